@@ -1,0 +1,274 @@
+package keeper
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/logfile"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+)
+
+// Restarts back off as Docker's do: the delay doubles, and starts over after a run that lasted.
+const (
+	firstDelay   = 100 * time.Millisecond
+	longestDelay = time.Minute
+	lastingRun   = 10 * time.Second
+)
+
+type instance struct {
+	keeper *keeper
+	log    *logfile.Writer
+	writes atomic.Uint64
+	output background.Signal
+
+	mu        sync.Mutex
+	record    Record
+	inherited proc.Env
+	// run is nil unless the phase is running; restart is nil unless a restart is due.
+	run     *run
+	restart *time.Timer
+	delay   time.Duration
+}
+
+func (i *instance) snapshot() Record {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.record
+}
+
+func (i *instance) store() error {
+	i.record.Version++
+	return i.keeper.write(i.record)
+}
+
+// report tells of something that has happened, whether or not it can be stored.
+func (i *instance) report() {
+	if i.record.Removed {
+		return
+	}
+	if err := i.store(); err != nil {
+		slog.Error("cannot store a process's state", "instance", i.record.Name, "error", err)
+	}
+	i.keeper.publish(i.record)
+	i.output.Fire()
+}
+
+func (i *instance) inherit(inheritance Inheritance) {
+	if len(inheritance.Env) > 0 && (inheritance.Replace || i.inherited == nil) {
+		i.inherited, i.record.Fallback = inheritance.Env, inheritance.Env.Storable()
+	}
+}
+
+func (i *instance) environment() proc.Env {
+	return i.record.Fallback.With(i.inherited...).With("PWD=" + i.record.Dir).With(i.record.Env...).With(Marker + "=" + i.record.marker())
+}
+
+func (i *instance) start(ctx context.Context, inheritance Inheritance) error {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	for i.run != nil {
+		if !i.record.Stopped {
+			return nil
+		}
+		// A stop is under way; its asker has given up on it.
+		ended := i.run.ended
+		i.mu.Unlock()
+		err := await(ctx, ended)
+		i.mu.Lock()
+		if err != nil {
+			return err
+		}
+	}
+	i.cancelRestart()
+	i.inherit(inheritance)
+	if !i.record.Lost {
+		i.record.Restarts, i.record.ExitCode, i.record.ExitNote = 0, 0, ""
+	}
+	i.delay = 0
+	return i.launch()
+}
+
+// launch returns an error only when the intent cannot be stored; a program that cannot run is a state.
+func (i *instance) launch() error {
+	before, r := i.record, &i.record
+	if r.Removed {
+		return nil
+	}
+	r.Phase, r.Process, r.Boot, r.StartedAt = stack.PhaseRunning, proc.Identity{}, i.keeper.boot, time.Now()
+	r.Error, r.Stopped, r.Lost = "", false, false
+	if err := i.store(); err != nil {
+		i.record = before
+		return err
+	}
+	run, err := i.spawn()
+	if err != nil {
+		r.Phase, r.FinishedAt, r.ExitCode, r.Error = stack.PhaseExited, time.Now(), 127, err.Error()
+	} else {
+		i.run, r.Process = run, run.family.leader
+		go i.supervise(run)
+	}
+	i.report()
+	return nil
+}
+
+func (i *instance) supervise(run *run) {
+	status, err := run.wait()
+	i.keeper.children.finished()
+	if i.keeper.children.idle() {
+		i.keeper.endUnclaimed()
+	}
+	i.log.Release()
+
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	defer close(run.ended)
+	r := &i.record
+	i.run, r.Phase, r.FinishedAt, r.ExitCode, r.ExitNote = nil, stack.PhaseExited, time.Now(), proc.ExitCode(status), ""
+	if status.Signaled() {
+		r.ExitNote = "signal: " + status.Signal().String()
+	}
+	if err != nil {
+		r.Error, r.Stopped = err.Error(), false
+	} else if !r.Stopped && r.Restart.Allows(r.ExitCode, r.Restarts) {
+		i.scheduleRestart()
+	}
+	i.report()
+}
+
+func (i *instance) scheduleRestart() {
+	r := &i.record
+	if r.FinishedAt.Sub(r.StartedAt) >= lastingRun {
+		i.delay = 0
+	}
+	i.delay = min(max(2*i.delay, firstDelay), longestDelay)
+	r.Phase, r.Restarts = stack.PhaseRestarting, r.Restarts+1
+	var timer *time.Timer
+	timer = time.AfterFunc(i.delay, func() {
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		if i.restart != timer {
+			return
+		}
+		i.restart = nil
+		if err := i.launch(); err != nil {
+			r.Phase, r.Error = stack.PhaseExited, fmt.Sprintf("cannot be restarted: %v", err)
+			i.report()
+		}
+	})
+	i.restart = timer
+}
+
+func (i *instance) cancelRestart() {
+	if i.restart != nil {
+		i.restart.Stop()
+		i.restart = nil
+	}
+}
+
+// halt makes the present run the last, and returns it if there is one.
+func (i *instance) halt() *run {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.cancelRestart()
+	if r := &i.record; i.run != nil || r.Phase == stack.PhaseRestarting {
+		r.Stopped, r.Lost = true, false
+		if i.run == nil {
+			r.Phase = stack.PhaseExited
+		}
+		i.report()
+	}
+	return i.run
+}
+
+func (i *instance) stop(ctx context.Context, grace *time.Duration) error {
+	run := i.halt()
+	if run == nil {
+		return nil
+	}
+	if grace == nil {
+		grace = &run.spec.StopGrace
+	}
+	run.stop(*grace)
+	if err := await(ctx, run.ended); err != nil {
+		return err
+	}
+	if message := i.snapshot().Error; message != "" {
+		return errors.New(message)
+	}
+	return nil
+}
+
+func (i *instance) signal(ctx context.Context, signal syscall.Signal) error {
+	if signal == syscall.SIGKILL {
+		return i.stop(ctx, new(time.Duration))
+	}
+	if signal == i.snapshot().StopSignal {
+		i.halt()
+	}
+	if leader := i.snapshot().Process; leader.Alive() {
+		_ = syscall.Kill(-leader.PID, signal) // it may have just ended
+	}
+	return nil
+}
+
+func (i *instance) awaitOutput(ctx context.Context, seen uint64) (Output, error) {
+	for {
+		changed := i.output.Wait()
+		output := Output{Running: i.snapshot().Phase == stack.PhaseRunning, Writes: i.writes.Load()}
+		if output.Writes != seen || !output.Running {
+			return output, nil
+		}
+		if err := await(ctx, changed); err != nil {
+			return output, err
+		}
+	}
+}
+
+// recover settles an instance that an earlier keeper left. No one can learn the exit of a process that still
+// runs, so it is ended, and waits to be started again unless that would repeat a job.
+func (i *instance) recover() {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	r := &i.record
+	if r.Phase != stack.PhaseRunning && r.Phase != stack.PhaseRestarting {
+		i.keeper.publish(*r)
+		return
+	}
+	rebooted := r.Boot != i.keeper.boot
+	var err error
+	if !rebooted && r.Phase == stack.PhaseRunning {
+		orphans := &run{spec: r.Spec, census: &i.keeper.census, family: newFamily(r.Spec, r.Process, r.Process.Alive())}
+		orphans.family.signal(orphans.census, r.StopSignal)
+		err = orphans.end(time.Now().Add(min(r.StopGrace, 5*time.Second)))
+	}
+	r.Phase, r.FinishedAt, r.Lost = stack.PhaseExited, time.Now(), false
+	switch {
+	case err != nil:
+		r.Error, r.Stopped = err.Error(), false
+	case r.Stopped:
+	case r.Job:
+		r.Error = "its exit was lost with the keeper that ran it"
+	case rebooted && !r.Restart.Always():
+		r.Stopped = true
+	default:
+		r.Phase, r.Lost, r.Restarts, r.Error = stack.PhaseRestarting, true, r.Restarts+1, "its keeper was lost"
+	}
+	i.report()
+}
+
+func await(ctx context.Context, event <-chan struct{}) error {
+	select {
+	case <-event:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

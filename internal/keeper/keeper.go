@@ -1,0 +1,206 @@
+package keeper
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/logfile"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+)
+
+type keeper struct {
+	dir      string
+	boot     string
+	children *reaper
+	census   census
+	changed  background.Signal
+
+	mu        sync.Mutex
+	instances map[string]*instance
+	// published holds the last report of each instance, so that listing never waits for one that is busy.
+	published map[string]Record
+	live      int
+	// watchers holds, for each one, the reports that it has not been sent yet.
+	watchers map[*map[string]Record]bool
+}
+
+func open(dir string) (*keeper, error) {
+	if err := errors.Join(proc.AdoptOrphans(), os.MkdirAll(recordsDir(dir), 0o700)); err != nil {
+		return nil, err
+	}
+	k := &keeper{
+		dir: dir, boot: proc.BootID(), children: newReaper(),
+		instances: map[string]*instance{}, published: map[string]Record{}, watchers: map[*map[string]Record]bool{},
+	}
+	entries, err := os.ReadDir(recordsDir(dir))
+	if err != nil {
+		return nil, err
+	}
+	var recovering sync.WaitGroup
+	for _, entry := range entries {
+		path := filepath.Join(recordsDir(dir), entry.Name())
+		var record Record
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		if json.Unmarshal(data, &record) != nil || record.ID+".json" != entry.Name() {
+			// Half a record, from a write that was never renamed into place or that a power cut tore.
+			if err := os.Remove(path); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		i := k.add(record)
+		recovering.Go(i.recover)
+	}
+	recovering.Wait()
+	return k, nil
+}
+
+// add registers an instance, or returns the one that has its id.
+func (k *keeper) add(record Record) *instance {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.instances[record.ID] == nil {
+		k.instances[record.ID] = &instance{keeper: k, record: record, log: logfile.NewWriter(LogDir(k.dir, record.ID), record.Log)}
+	}
+	return k.instances[record.ID]
+}
+
+func (k *keeper) find(id string) *instance {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.instances[id]
+}
+
+func (k *keeper) create(spec Spec, inheritance Inheritance) (Record, error) {
+	i := k.add(Record{Spec: spec, Phase: stack.PhaseCreated, CreatedAt: time.Now()})
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.inherit(inheritance)
+	if err := i.store(); err != nil {
+		return Record{}, err
+	}
+	k.publish(i.record)
+	return i.record, nil
+}
+
+func (k *keeper) remove(ctx context.Context, id string) error {
+	i := k.find(id)
+	if i == nil {
+		return nil
+	}
+	if err := i.stop(ctx, new(time.Duration)); err != nil {
+		return err
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if err := os.RemoveAll(LogDir(k.dir, id)); err != nil {
+		return err
+	}
+	if err := os.Remove(k.recordPath(id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	i.record.Version++
+	i.record.Removed = true
+	k.publish(i.record)
+	return nil
+}
+
+func (k *keeper) recordPath(id string) string { return filepath.Join(recordsDir(k.dir), id+".json") }
+
+func (k *keeper) write(record Record) error {
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	path := k.recordPath(record.ID)
+	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
+		return errors.Join(err, os.RemoveAll(path+".new"))
+	}
+	return os.Rename(path+".new", path)
+}
+
+func (k *keeper) publish(record Record) {
+	holdsKeeper := func(r Record) int {
+		if r.Phase == stack.PhaseRunning || r.Phase == stack.PhaseRestarting && !r.Lost {
+			return 1
+		}
+		return 0
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.live += holdsKeeper(record) - holdsKeeper(k.published[record.ID])
+	k.published[record.ID] = record
+	if record.Removed {
+		delete(k.published, record.ID)
+		delete(k.instances, record.ID)
+	}
+	for unsent := range k.watchers {
+		(*unsent)[record.ID] = record
+	}
+	k.changed.Fire()
+}
+
+func (k *keeper) list() []Record {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.Collect(maps.Values(k.published))
+}
+
+func (k *keeper) busy() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.live > 0
+}
+
+func (k *keeper) watch(ctx context.Context, send func([]Record) error) error {
+	k.mu.Lock()
+	unsent := maps.Clone(k.published)
+	k.watchers[&unsent] = true
+	k.mu.Unlock()
+	defer func() {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		delete(k.watchers, &unsent)
+	}()
+	for {
+		changed := k.changed.Wait()
+		k.mu.Lock()
+		records := slices.Collect(maps.Values(unsent))
+		clear(unsent)
+		k.mu.Unlock()
+		if len(records) > 0 {
+			if err := send(records); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// endUnclaimed kills, once no instance runs, the descendants that hid from all of them by leaving their
+// parent, their group and their environment. They are still this keeper's, since it adopts orphans.
+func (k *keeper) endUnclaimed() {
+	self := os.Getpid()
+	err := k.census.kill(func(p proc.Process, _ string) bool { return p.Parent == self && k.children.idle() })
+	if err != nil {
+		slog.Error("cannot end the remaining processes", "error", err)
+	}
+}

@@ -1,0 +1,109 @@
+// Package keeper is the parent of one stack's host processes. It restarts them, writes their output and exits
+// to disk, and ends all that they started. It is a process of its own, so that they outlive the daemon.
+//
+// A keeper also outlives upgrades: a newer daemon talks to an older keeper, so its protocol and its records
+// only ever gain fields.
+package keeper
+
+import (
+	"encoding/json"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/logfile"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+)
+
+// Marker is the variable that every descendant of an instance inherits, by which strays are found.
+const Marker = "TUTTI_INSTANCE"
+
+// Spec says how to run an instance.
+type Spec struct {
+	ID      string   `json:"id"`
+	Name    string   `json:"name"`
+	Command []string `json:"command"`
+	Dir     string   `json:"dir"`
+	// Env is what the file sets. It wins over the inherited environment.
+	Env        proc.Env            `json:"env,omitempty"`
+	Restart    stack.RestartPolicy `json:"restart"`
+	StopSignal syscall.Signal      `json:"stop_signal"`
+	StopGrace  time.Duration       `json:"stop_grace"`
+	Log        logfile.Limits      `json:"log"`
+	// Job marks a run that must not be repeated when its exit is lost.
+	Job bool `json:"job,omitempty"`
+	// Meta is the caller's own, kept as it is.
+	Meta json.RawMessage `json:"meta,omitempty"`
+}
+
+func (s Spec) marker() string { return s.Name + "@" + s.ID }
+
+// InstanceOf names the instance that a process descends from, or "".
+func InstanceOf(pid int) string {
+	name, _, _ := strings.Cut(proc.Getenv(pid, Marker), "@")
+	return name
+}
+
+// Record is an instance's spec and state, as it is stored and reported.
+type Record struct {
+	Spec
+	// Version grows with every change, so that a late report can be told from a new one.
+	Version int `json:"version"`
+	// Fallback is the storable part of the inherited environment, for when the rest is forgotten.
+	Fallback proc.Env `json:"fallback,omitempty"`
+
+	Phase      stack.Phase   `json:"phase"`
+	Process    proc.Identity `json:"process"`
+	Boot       string        `json:"boot,omitempty"`
+	Restarts   int           `json:"restarts"`
+	CreatedAt  time.Time     `json:"created_at"`
+	StartedAt  time.Time     `json:"started_at,omitzero"`
+	FinishedAt time.Time     `json:"finished_at,omitzero"`
+	ExitCode   int           `json:"exit_code"`
+	ExitNote   string        `json:"exit_note,omitempty"`
+	Error      string        `json:"error,omitempty"`
+	// Stopped is set once someone has asked for the run to end.
+	Stopped bool `json:"stopped,omitempty"`
+	// Lost marks an instance that an earlier keeper ran, and that waits to be started again.
+	Lost    bool `json:"lost,omitempty"`
+	Removed bool `json:"removed,omitempty"`
+}
+
+// Inheritance is the environment that an instance gets from a command. It is held in memory only.
+type Inheritance struct {
+	Env proc.Env `json:"env,omitempty"`
+	// Replace drops an environment that is remembered from an earlier command.
+	Replace bool `json:"replace,omitempty"`
+}
+
+type createRequest struct {
+	Spec        Spec        `json:"spec"`
+	Inheritance Inheritance `json:"inheritance"`
+}
+
+type stopRequest struct {
+	// Grace overrides the spec's.
+	Grace *time.Duration `json:"grace,omitempty"`
+}
+
+type signalRequest struct {
+	Signal syscall.Signal `json:"signal"`
+}
+
+// Output counts an instance's writes to its log, and says whether more may come.
+type Output struct {
+	Writes  uint64 `json:"writes"`
+	Running bool   `json:"running"`
+}
+
+func process(dir string) background.Process {
+	return background.Process{Dir: dir, Name: "keeper", Args: []string{"keeper", dir}}
+}
+
+func recordsDir(dir string) string { return filepath.Join(dir, "processes") }
+
+// LogDir is where an instance's output is kept.
+func LogDir(dir, id string) string { return filepath.Join(dir, "logs", id) }

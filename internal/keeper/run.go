@@ -1,0 +1,146 @@
+package keeper
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"tutti/internal/logfile"
+	"tutti/internal/proc"
+)
+
+// run is one life of an instance, from its start until all that it started has ended.
+type run struct {
+	spec   Spec
+	census *census
+	family *family
+	exit   <-chan syscall.WaitStatus
+	// stops carries the moment at which a stop turns into a kill.
+	stops   chan time.Time
+	pipes   []*os.File
+	drained chan struct{}
+	ended   chan struct{}
+}
+
+func newFamily(spec Spec, leader proc.Identity, ownsGroup bool) *family {
+	return &family{leader: leader, marker: spec.marker(), seen: map[proc.Identity]bool{}, ownsGroup: ownsGroup}
+}
+
+func (i *instance) spawn() (*run, error) {
+	spec, env := i.record.Spec, i.environment()
+	if info, err := os.Stat(spec.Dir); err != nil || !info.IsDir() {
+		return nil, fmt.Errorf("its working folder %s does not exist", spec.Dir)
+	}
+	path, err := env.LookPath(spec.Command[0], spec.Dir)
+	if err != nil {
+		return nil, err
+	}
+	stdin, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	defer stdin.Close()
+
+	r := &run{spec: spec, census: &i.keeper.census, stops: make(chan time.Time, 16), drained: make(chan struct{}), ended: make(chan struct{})}
+	files := []uintptr{stdin.Fd()}
+	var copying sync.WaitGroup
+	for _, stderr := range []bool{false, true} {
+		reader, writer, err := os.Pipe()
+		if err != nil {
+			return nil, err
+		}
+		defer writer.Close() // which ends the copy, unless a child has taken the pipe by then
+		r.pipes, files = append(r.pipes, reader), append(files, writer.Fd())
+		copying.Go(func() { i.copyOutput(reader, stderr) })
+	}
+	leader, exit, err := i.keeper.children.spawn(path, spec.Command, &syscall.ProcAttr{Dir: spec.Dir, Env: env, Files: files})
+	if errors.Is(err, syscall.ENOEXEC) || errors.Is(err, syscall.ENOENT) {
+		return nil, fmt.Errorf("cannot run %s: %w; a script needs a first line such as #!/bin/sh that names a program, with no CR at its end", path, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot run %s: %w", path, err)
+	}
+	r.family, r.exit = newFamily(spec, leader, true), exit
+	go func() {
+		copying.Wait()
+		close(r.drained)
+	}()
+	return r, nil
+}
+
+func (i *instance) copyOutput(pipe *os.File, stderr bool) {
+	defer pipe.Close()
+	// Most processes say little, so only one that fills the small buffer gets the large one.
+	for buffer := make([]byte, 2<<10); ; {
+		n, err := pipe.Read(buffer)
+		if n > 0 {
+			i.log.Write(stderr, buffer[:n])
+			i.writes.Add(1)
+			i.output.Fire()
+		}
+		if err != nil {
+			return
+		}
+		if n == len(buffer) && n < logfile.MaxChunk {
+			buffer = make([]byte, logfile.MaxChunk)
+		}
+	}
+}
+
+// stop asks for the run to end within grace. A later, shorter grace wins.
+func (r *run) stop(grace time.Duration) {
+	select {
+	case r.stops <- time.Now().Add(grace):
+	case <-r.ended:
+	}
+}
+
+// wait returns the leader's status once the whole family has ended and its output is on disk.
+func (r *run) wait() (status syscall.WaitStatus, err error) {
+	select {
+	case status = <-r.exit:
+		// What the leader leaves behind goes with it, as in a container, after a moment to flush its output.
+		select {
+		case <-r.drained:
+		case <-time.After(50 * time.Millisecond):
+		}
+		r.family.signal(r.census, syscall.SIGTERM)
+		err = r.end(time.Now().Add(min(r.spec.StopGrace, time.Second)))
+	case deadline := <-r.stops:
+		if time.Now().Before(deadline) {
+			r.family.signal(r.census, r.spec.StopSignal)
+		}
+		if err = r.end(deadline); err == nil {
+			status = <-r.exit
+		}
+	}
+	// Something that is out of reach may still hold a pipe open.
+	for _, pipe := range r.pipes {
+		_ = pipe.SetReadDeadline(time.Now().Add(200 * time.Millisecond)) // it fails on one that is already closed
+	}
+	<-r.drained
+	return status, err
+}
+
+// end waits for the family to leave by itself, and kills what is left at the deadline. Only a parent is told
+// of an exit, so the rest is found by looking.
+func (r *run) end(deadline time.Time) error {
+	drained := r.drained
+	for pause := time.Millisecond; len(r.family.members(r.census)) > 0; pause = min(2*pause, 50*time.Millisecond) {
+		if !time.Now().Before(deadline) {
+			return r.census.kill(r.family.claims)
+		}
+		select {
+		case <-time.After(min(pause, time.Until(deadline))):
+		case <-drained:
+			drained, pause = nil, time.Millisecond
+		case sooner := <-r.stops:
+			if sooner.Before(deadline) {
+				deadline = sooner
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package proc
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+func path(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+// Find reads one process.
+func Find(pid int) (Process, error) {
+	stat, err := os.ReadFile(path(pid, "stat"))
+	if err != nil {
+		return Process{}, err
+	}
+	// The name is in parentheses and may hold any character, so the fields are counted from its end.
+	open, end := bytes.IndexByte(stat, '('), bytes.LastIndexByte(stat, ')')
+	fields := strings.Fields(string(stat[end+1:]))
+	if open < 0 || end < open || len(fields) < 22 {
+		return Process{}, fmt.Errorf("cannot read %s", path(pid, "stat"))
+	}
+	number := func(field int) int {
+		n, _ := strconv.Atoi(fields[field-3])
+		return n
+	}
+	return Process{
+		Identity: Identity{PID: pid, Start: uint64(number(22))},
+		Parent:   number(4),
+		Group:    number(5),
+		Name:     string(stat[open+1 : end]),
+		// A leader that ended before its threads reads as a zombie while the process still holds its files.
+		Zombie: fields[0] == "Z" && number(20) <= 1,
+	}, nil
+}
+
+// Table lists the running processes.
+func Table() ([]Process, error) {
+	entries, err := os.ReadDir("/proc")
+	if err != nil {
+		return nil, err
+	}
+	var table []Process
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			if p, err := Find(pid); err == nil && !p.Zombie {
+				table = append(table, p)
+			}
+		}
+	}
+	return table, nil
+}
+
+func environ(pid int) []byte {
+	data, _ := os.ReadFile(path(pid, "environ"))
+	return data
+}
+
+// BootID changes when the machine restarts.
+func BootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
+}
+
+// AdoptOrphans makes this process the parent of every descendant that loses its own.
+func AdoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) }
+
+// InContainer reports whether pid, as this machine numbers it, belongs to the container with that id.
+func InContainer(pid int, id string) bool {
+	groups, err := os.ReadFile(path(pid, "cgroup"))
+	return err == nil && bytes.Contains(groups, []byte(id))
+}
+
+// Listeners lists the listening TCP sockets of the network that pid is in.
+func Listeners(pid int) ([]Listener, error) {
+	v4, err := os.ReadFile(path(pid, "net/tcp"))
+	if err != nil {
+		return nil, err
+	}
+	v6, _ := os.ReadFile(path(pid, "net/tcp6")) // absent where IPv6 is off
+	return ParseListeners(string(v4) + string(v6)), nil
+}
+
+// PortHolder finds the process that listens on a TCP port. It cannot see into other users' processes.
+func PortHolder(port int) (Process, bool) {
+	listeners, _ := Listeners(os.Getpid())
+	var sockets []string
+	for _, listener := range listeners {
+		if listener.Port == port {
+			sockets = append(sockets, "socket:["+listener.inode+"]")
+		}
+	}
+	table, _ := Table()
+	for _, p := range table {
+		descriptors, _ := os.ReadDir(path(p.PID, "fd"))
+		for _, descriptor := range descriptors {
+			if target, _ := os.Readlink(filepath.Join(path(p.PID, "fd"), descriptor.Name())); slices.Contains(sockets, target) {
+				return p, true
+			}
+		}
+	}
+	return Process{}, false
+}

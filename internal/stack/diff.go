@@ -1,0 +1,153 @@
+package stack
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
+)
+
+// Change is one field that differs. From or To is empty where the field is absent.
+type Change struct {
+	Field string `json:"field"`
+	From  string `json:"from"`
+	To    string `json:"to"`
+}
+
+// Hidden stands in for a value that may be a secret.
+const Hidden = "(hidden)"
+
+// Diff lists the fields that differ between two specs of a service, sorted. The content of a config or secret
+// is never part of it; other values are, so pass the result through Mask before showing it.
+func Diff(from, to *Service) []Change {
+	before, after := from.flatten(), to.flatten()
+	fields := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
+	slices.Sort(fields)
+	var changes []Change
+	for _, field := range slices.Compact(fields) {
+		change := Change{Field: field, From: before[field], To: after[field]}
+		if change.From == change.To {
+			continue
+		}
+		if strings.HasSuffix(field, contentSuffix) && (strings.HasPrefix(field, "secrets.") || strings.HasPrefix(field, "configs.")) {
+			change = change.hidden()
+		}
+		changes = append(changes, change)
+	}
+	return changes
+}
+
+// Mask hides the values that secrets travel in: variables, and the commands and options that variables are
+// interpolated into.
+func Mask(changes []Change) []Change {
+	masked := slices.Clone(changes)
+	for i, change := range masked {
+		if slices.ContainsFunc(strings.Split(change.Field, "."), mayHoldSecrets) {
+			masked[i] = change.hidden()
+		}
+	}
+	return masked
+}
+
+func mayHoldSecrets(key string) bool {
+	switch key {
+	case "environment", "args", "command", "entrypoint", "test", "labels", "options", "driver_opts", "dockerfile_inline":
+		return true
+	}
+	return false
+}
+
+func (c Change) hidden() Change {
+	if c.From != "" {
+		c.From = Hidden
+	}
+	if c.To != "" {
+		c.To = Hidden
+	}
+	return c
+}
+
+const contentSuffix = ".content"
+
+// flatten maps each set field's path, as the file spells it, to its value.
+func (s *Service) flatten() map[string]string {
+	fields := map[string]string{"replicas": strconv.Itoa(s.Replicas())}
+	compose := s.Compose
+	compose.Name, compose.Scale = "", nil
+	deploy := Value(compose.Deploy)
+	deploy.Replicas, compose.Deploy = nil, nil
+	flattenInto(fields, "", reflect.ValueOf(compose))
+	flattenInto(fields, "deploy", reflect.ValueOf(deploy))
+	flattenInto(fields, "x-tutti", reflect.ValueOf(s.Tutti))
+	flattenInto(fields, "network", reflect.ValueOf(s.Networks))
+	flattenInto(fields, "volume", reflect.ValueOf(s.Volumes))
+	if _, lazy := fields["x-tutti.lazy"]; lazy {
+		delete(fields, "x-tutti.lazy")
+		fields["x-tutti.eager"] = "false"
+	}
+	if s.ImageID != "" {
+		fields["image.id"] = ShortID(s.ImageID)
+	}
+	for _, file := range s.Files {
+		prefix := "configs." + file.Name
+		if file.Secret {
+			prefix = "secrets." + file.Name
+		}
+		fields[prefix+contentSuffix] = file.Digest
+		fields[prefix+".file"] = file.Path
+	}
+	return fields
+}
+
+func flattenInto(fields map[string]string, path string, v reflect.Value) {
+	child := func(key string) string { return strings.TrimPrefix(path+"."+key, ".") }
+	switch v.Kind() {
+	case reflect.Pointer:
+		if v.IsNil() {
+			fields[path] = "(set)"
+		} else {
+			flattenInto(fields, path, v.Elem())
+		}
+	case reflect.Struct:
+		for _, f := range Fields(v.Type()) {
+			if field := v.FieldByIndex(f.Index); !omitted(f.Key, field) {
+				flattenInto(fields, child(f.Key), field)
+			}
+		}
+	case reflect.Map:
+		for key, value := range v.Seq2() {
+			flattenInto(fields, child(key.String()), value)
+		}
+	case reflect.Slice:
+		if v.Type().Elem().Kind() == reflect.String {
+			fields[path] = fmt.Sprintf("%q", v.Convert(reflect.TypeFor[[]string]()).Interface())
+			return
+		}
+		for i := range v.Len() {
+			flattenInto(fields, child(strconv.Itoa(i)), v.Index(i))
+		}
+	default:
+		fields[path] = formatScalar(v)
+	}
+}
+
+func formatScalar(v reflect.Value) string {
+	switch {
+	case v.Type() == reflect.TypeFor[types.Duration](), v.Type() == reflect.TypeFor[time.Duration]():
+		return time.Duration(v.Int()).String()
+	case v.Kind() == reflect.String && v.Len() == 0:
+		return `""`
+	}
+	return fmt.Sprint(encode(v))
+}
+
+// ShortID abbreviates a container or image id as Docker does.
+func ShortID(id string) string {
+	id = strings.TrimPrefix(id, "sha256:")
+	return id[:min(len(id), 12)]
+}

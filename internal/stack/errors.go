@@ -1,0 +1,37 @@
+package stack
+
+import "fmt"
+
+// InputError is a fault in the user's command or file. Nothing was changed, and the command exits 2.
+type InputError struct{ Message string }
+
+func (e *InputError) Error() string { return e.Message }
+
+// Invalidf returns an InputError.
+func Invalidf(format string, args ...any) error {
+	return &InputError{Message: fmt.Sprintf(format, args...)}
+}
+
+// UnreachableError says that a runtime cannot be asked, and what to do about it.
+type UnreachableError struct{ Message string }
+
+func (e *UnreachableError) Error() string { return e.Message }
+
+// Notice names something in the file that a target will not honour, or that may not do what the user expects.
+type Notice struct {
+	Service string `json:"service,omitempty"`
+	Field   string `json:"field,omitempty"`
+	Message string `json:"message"`
+	// Fatal is set when going on would change data or security.
+	Fatal bool `json:"fatal,omitempty"`
+}
+
+func (n Notice) String() string {
+	switch {
+	case n.Service == "":
+		return n.Message
+	case n.Field == "":
+		return n.Service + ": " + n.Message
+	}
+	return "services." + n.Service + "." + n.Field + ": " + n.Message
+}

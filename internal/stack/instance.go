@@ -1,0 +1,164 @@
+package stack
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+)
+
+// Phase is what a runtime says of an instance, before tutti judges it.
+type Phase string
+
+// The phases, in Docker's words.
+const (
+	PhaseCreated    Phase = "created"
+	PhaseRunning    Phase = "running"
+	PhasePaused     Phase = "paused"
+	PhaseRestarting Phase = "restarting"
+	PhaseExited     Phase = "exited"
+)
+
+// Health is the verdict of an instance's checks on its present run.
+type Health string
+
+// The verdicts. An instance with no check has none.
+const (
+	HealthPending Health = "starting"
+	HealthPassing Health = "healthy"
+	HealthFailing Health = "unhealthy"
+)
+
+// Instance is one observed replica of a service.
+type Instance struct {
+	ID      string `json:"id"`
+	Name    string `json:"name"`
+	Service string `json:"service"`
+	Index   int    `json:"index"`
+	Kind    Kind   `json:"kind"`
+	// OneOff marks what `run` started. It is no replica of its service.
+	OneOff bool `json:"one_off,omitempty"`
+	// Digest is that of the spec it was made from; empty when another tool made it.
+	Digest string `json:"digest,omitempty"`
+	// Unfinished marks a replacement that has not yet taken over its predecessor's name.
+	Unfinished bool `json:"-"`
+
+	Phase      Phase     `json:"phase"`
+	PID        int       `json:"pid"`
+	Restarts   int       `json:"restarts"`
+	CreatedAt  time.Time `json:"created_at"`
+	StartedAt  time.Time `json:"started_at,omitzero"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+	// UpSince is StartedAt by this machine's clock, which a remote engine does not share.
+	UpSince time.Time `json:"-"`
+	// ExitCode is that of the last run that ended; ExitNote explains one that was not the program's own doing.
+	ExitCode int    `json:"exit_code"`
+	ExitNote string `json:"exit_note,omitempty"`
+	// Error says why it could not be started, or why its exit is not known.
+	Error    string `json:"error,omitempty"`
+	Stopping bool   `json:"-"`
+	// Stopped is set when someone asked for the last exit.
+	Stopped bool `json:"-"`
+	// Unknown says why the runtime cannot be asked. The other fields are then the last that were seen.
+	Unknown string `json:"-"`
+
+	Checks      Checks `json:"-"`
+	Health      Health `json:"health,omitempty"`
+	CheckOutput string `json:"check_output,omitempty"`
+
+	Image   string   `json:"image,omitempty"`
+	ImageID string   `json:"image_id,omitempty"`
+	Command []string `json:"-"`
+	Ports   []Port   `json:"ports,omitempty"`
+	// Backends maps an endpoint's name to where this machine reaches this instance.
+	Backends map[string]string `json:"-"`
+	// Networks maps the names of the attached networks to their ids, where those are known.
+	Networks map[string]string `json:"-"`
+	Mounts   []Mount           `json:"-"`
+	Labels   map[string]string `json:"-"`
+}
+
+// Checks are the checks that an instance was made with. They stay with it when its service's spec moves on.
+type Checks struct {
+	Healthcheck *Healthcheck `json:"healthcheck,omitempty"`
+	Ready       *Ready       `json:"ready,omitempty"`
+	Lazy        bool         `json:"lazy,omitempty"`
+}
+
+// Any reports whether there is a check to ask.
+func (c Checks) Any() bool { return c.Healthcheck != nil || c.Ready != nil }
+
+// Port is a port of an instance. Published is 0 for one that is only declared.
+type Port struct {
+	HostIP    string `json:"host_ip,omitempty"`
+	Published int    `json:"published,omitempty"`
+	Target    int    `json:"target"`
+	Protocol  string `json:"protocol"`
+}
+
+// Mount is a volume or host path in a container.
+type Mount struct {
+	// Source is a volume's name or a path.
+	Source    string
+	Target    string
+	Volume    bool
+	Anonymous bool
+	ReadOnly  bool
+}
+
+// Live reports whether the instance runs, or will again by itself.
+func (i Instance) Live() bool {
+	return i.Phase == PhaseRunning || i.Phase == PhasePaused || i.Phase == PhaseRestarting
+}
+
+// Exit describes how the last run ended.
+func (i Instance) Exit() string {
+	if i.Error != "" {
+		return i.Error
+	}
+	exit := fmt.Sprintf("exited with code %d", i.ExitCode)
+	if i.ExitNote != "" {
+		exit += " (" + i.ExitNote + ")"
+	}
+	return exit
+}
+
+// CompareInstances orders by service, then index, then age.
+func CompareInstances(a, b Instance) int {
+	return cmp.Or(cmp.Compare(a.Service, b.Service), cmp.Compare(a.Index, b.Index),
+		a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
+}
+
+// Replicas groups instances by service, leaving out one-offs.
+func Replicas(instances []Instance) map[string][]Instance {
+	groups := map[string][]Instance{}
+	for _, instance := range instances {
+		if !instance.OneOff {
+			groups[instance.Service] = append(groups[instance.Service], instance)
+		}
+	}
+	return groups
+}
+
+// LogLine is one line of an instance's output, or a piece of a long one.
+type LogLine struct {
+	Service  string    `json:"service"`
+	Instance string    `json:"instance"`
+	Time     time.Time `json:"time"`
+	Stderr   bool      `json:"stderr,omitempty"`
+	// Data holds the bytes as they were written. It ends in a newline unless the line goes on or never ended.
+	Data []byte `json:"data"`
+	// Gap marks a note of tutti's, in Data, that output was lost here.
+	Gap bool `json:"gap,omitempty"`
+}
+
+// Complete reports whether the line ends here.
+func (l LogLine) Complete() bool { return len(l.Data) > 0 && l.Data[len(l.Data)-1] == '\n' }
+
+// LogRange selects lines of a log.
+type LogRange struct {
+	Since, Until time.Time
+	// Tail keeps only the last lines; nil keeps all.
+	Tail *int
+	// Follow goes on with new lines while the instance runs.
+	Follow bool
+}

@@ -1,0 +1,151 @@
+// Package stack holds tutti's model and its words: what is wanted, what is observed, and how one is judged
+// against the other. It does no I/O.
+package stack
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
+)
+
+// Project says where a stack came from.
+type Project struct {
+	Name     string   `json:"name"`
+	Dir      string   `json:"dir,omitempty"`
+	Files    []string `json:"files,omitempty"`
+	EnvFiles []string `json:"env_files,omitempty"`
+	// Separator joins the parts of generated names. It is "-" unless Compose's compatibility mode is on.
+	Separator string `json:"separator,omitempty"`
+}
+
+// Join builds a generated name: the project's, followed by parts.
+func (p Project) Join(parts ...string) string {
+	return strings.Join(append([]string{p.Name}, parts...), cmp.Or(p.Separator, "-"))
+}
+
+// InstanceName is the name that Compose gives replica index of a service.
+func (p Project) InstanceName(s *Service, index int) string {
+	if s.Compose.ContainerName != "" {
+		return s.Compose.ContainerName
+	}
+	return p.Join(s.Name, strconv.Itoa(index))
+}
+
+// Stack is a project with the services that a command selected.
+type Stack struct {
+	Project
+	Services map[string]*Service `json:"services"`
+	// Unselected names the file's other services. They are left alone, and are no orphans.
+	Unselected []string `json:"unselected,omitempty"`
+}
+
+// Names lists the selected services in alphabetical order.
+func (s *Stack) Names() []string { return slices.Sorted(maps.Keys(s.Services)) }
+
+// HasContainers reports whether the stack needs a container engine.
+func (s *Stack) HasContainers() bool {
+	for _, service := range s.Services {
+		if service.Kind() == Container {
+			return true
+		}
+	}
+	return false
+}
+
+// Kind is what a service runs as.
+type Kind string
+
+// The kinds of service.
+const (
+	Container Kind = "container"
+	Process   Kind = "process"
+)
+
+// Service is one entry under `services:`, with everything it refers to, so that it can be run again
+// when its file is gone.
+type Service struct {
+	Name     string                         `json:"name"`
+	Compose  types.ServiceConfig            `json:"compose"`
+	Tutti    Extension                      `json:"x-tutti"`
+	Networks map[string]types.NetworkConfig `json:"networks"`
+	Volumes  map[string]types.VolumeConfig  `json:"volumes"`
+	Files    []File                         `json:"files"`
+	// BuildSecrets are the sources of `build.secrets`, without their values.
+	BuildSecrets map[string]types.SecretConfig `json:"build_secrets"`
+	// Image is the name that the service's image is pulled or built under.
+	Image string `json:"image"`
+	// ImageID is empty until the target has resolved Image.
+	ImageID string `json:"image_id"`
+}
+
+// File is a config or a secret as one service sees it.
+type File struct {
+	Secret bool   `json:"secret"`
+	Name   string `json:"name"`
+	Target string `json:"target"`
+	// Path is the file to mount. Without one, Content is copied in.
+	Path    string `json:"path"`
+	Content string `json:"content"`
+	Digest  string `json:"digest"`
+	UID     int    `json:"uid"`
+	GID     int    `json:"gid"`
+	Mode    int64  `json:"mode"`
+}
+
+// Kind reports what the service runs as on this machine.
+func (s *Service) Kind() Kind {
+	if s.Tutti.Process != nil {
+		return Process
+	}
+	return Container
+}
+
+// Replicas is the wanted number of instances.
+func (s *Service) Replicas() int { return s.Compose.GetScale() }
+
+// WithReplicas returns a copy that wants n instances.
+func (s *Service) WithReplicas(n int) *Service {
+	scaled := *s
+	scaled.Compose.Scale = &n
+	return &scaled
+}
+
+// IsJob reports whether the service runs to completion.
+func (s *Service) IsJob() bool { return s.Tutti.Job != "" }
+
+// Dependencies lists the services that s depends on, in alphabetical order.
+func (s *Service) Dependencies() []string { return slices.Sorted(maps.Keys(s.Compose.DependsOn)) }
+
+// Hosts lists the services whose namespaces or volumes s shares. Its containers name theirs by id.
+func (s *Service) Hosts() []string {
+	if s.Kind() != Container {
+		return nil
+	}
+	var hosts []string
+	for _, mode := range []string{s.Compose.NetworkMode, s.Compose.Ipc, s.Compose.Pid} {
+		if name, ok := strings.CutPrefix(mode, types.ServicePrefix); ok {
+			hosts = append(hosts, name)
+		}
+	}
+	for _, from := range s.Compose.VolumesFrom {
+		if !strings.HasPrefix(from, types.ContainerPrefix) {
+			name, _, _ := strings.Cut(from, ":")
+			hosts = append(hosts, name)
+		}
+	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
+}
+
+// StopGrace is how long an instance may take to stop before it is killed.
+func (s *Service) StopGrace() time.Duration {
+	if s.Compose.StopGracePeriod != nil {
+		return time.Duration(*s.Compose.StopGracePeriod)
+	}
+	return 10 * time.Second
+}
