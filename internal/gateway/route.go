@@ -1,0 +1,121 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/stack"
+)
+
+// route joins an endpoint's listeners to its backends. Its connections outlive every update.
+type route struct {
+	// life ends with the route, and takes its connections along.
+	life     context.Context
+	end      context.CancelFunc
+	balancer balancer
+	http     *httpServer
+	// speaksHTTP is asked for each new connection, so that a change of protocol needs no new listener.
+	speaksHTTP atomic.Bool
+
+	// The gateway's lock guards these.
+	spec   Route
+	port   net.Listener
+	socket *socketListener
+}
+
+func newRoute(name string) *route {
+	r := &route{}
+	r.life, r.end = context.WithCancel(context.Background())
+	r.http = startHTTPServer(r.life, &httpProxy{name: name, life: r.life, balancer: &r.balancer})
+	return r
+}
+
+// update applies all of spec or nothing, and returns the backends that it dropped.
+func (r *route) update(spec Route) (dropped []*backend, err error) {
+	newPort := spec.Port != r.spec.Port
+	newSocket := spec.Socket != r.spec.Socket || r.socket != nil && !r.socket.inPlace()
+	var (
+		port   net.Listener
+		socket *socketListener
+	)
+	if newPort && spec.Port != 0 {
+		if port, err = listenOnPort(spec.Port); err != nil {
+			return nil, err
+		}
+	}
+	if newSocket && spec.Socket != "" {
+		if socket, err = listenOnSocket(spec.Socket); err != nil {
+			if port != nil {
+				_ = port.Close()
+			}
+			return nil, err
+		}
+	}
+
+	r.spec = spec
+	r.speaksHTTP.Store(spec.Protocol == stack.HTTP)
+	dropped = r.balancer.replace(spec.Backends)
+	if newPort {
+		r.usePort(port)
+	}
+	if newSocket {
+		r.useSocket(socket)
+	}
+	return dropped, nil
+}
+
+func (r *route) usePort(port net.Listener) {
+	if r.port != nil {
+		_ = r.port.Close()
+	}
+	if r.port = port; port != nil {
+		go r.accept(port)
+	}
+}
+
+func (r *route) useSocket(socket *socketListener) {
+	if r.socket != nil {
+		_ = r.socket.Close()
+	}
+	if r.socket = socket; socket != nil {
+		go r.accept(socket)
+	}
+}
+
+// close ends the listeners and the connections, and returns the backends that it dropped.
+func (r *route) close() []*backend {
+	r.usePort(nil)
+	r.useSocket(nil)
+	r.end()
+	r.http.close()
+	return r.balancer.replace(nil)
+}
+
+func (r *route) accept(listener net.Listener) {
+	for pause := time.Duration(0); ; {
+		conn, err := listener.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			// Descriptors ran out, most likely, and come back as connections end.
+			if pause == 0 {
+				faults.Printf("cannot accept a connection: %v", err)
+			}
+			pause = min(2*pause+5*time.Millisecond, time.Second)
+			if background.Sleep(r.life, pause) != nil {
+				return
+			}
+			continue
+		case r.speaksHTTP.Load():
+			r.http.serve(conn)
+		default:
+			go proxyTCP(r.life, conn.(callerConn), &r.balancer)
+		}
+		pause = 0
+	}
+}
