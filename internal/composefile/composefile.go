@@ -1,0 +1,111 @@
+// Package composefile turns Compose files into a stack.
+//
+// compose-go supplies the meaning of a file: its schema, merge rules, canonical forms and types. This package
+// reads the files and takes them through those stages itself, following include and extends, so that every
+// file is decoded and bounded in one place and every fault has a line.
+package composefile
+
+import (
+	"context"
+	"io"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/stack"
+)
+
+// Options are Compose's global flags.
+type Options struct {
+	// Files, EnvFiles and Profiles are -f, --env-file and --profile.
+	Files, EnvFiles, Profiles []string
+	// Name and Dir are -p and --project-directory.
+	Name, Dir     string
+	Compatibility bool
+	// Stdin is read for `-f -`.
+	Stdin io.Reader
+	// Environ is the caller's environment, as KEY=VALUE.
+	Environ []string
+}
+
+// Selection says which services a command is about. The zero value is every service of the active profiles.
+type Selection struct {
+	// Services turn on their profiles and, unless NoDeps is set, bring their dependencies.
+	Services    []string
+	NoDeps      bool
+	AllProfiles bool
+}
+
+// Loaded is a project that has been read and checked.
+type Loaded struct {
+	// Env is the caller's environment merged with .env.
+	Env      map[string]string
+	Warnings []string
+
+	identity stack.Project
+	// project holds the whole file, whatever is selected.
+	project    *types.Project
+	extensions map[string]stack.Extension
+	profiles   []string
+	selected   []string
+	origins    origins
+	// envFault is a fault in an env_file. It is held back, since listing or removing a stack needs none of them.
+	envFault error
+}
+
+// Load reads, merges and checks a project. A fault in the user's input is a *stack.InputError.
+func Load(ctx context.Context, options Options, selection Selection) (*Loaded, error) {
+	r := newReader(ctx, options)
+	defer r.collectWarnings()()
+	return r.load(selection)
+}
+
+// reader holds the state of one load.
+type reader struct {
+	ctx     context.Context
+	options Options
+	// skip names the stages that `config` asked to leave out.
+	skip           ConfigOptions
+	skipValidation bool
+
+	budget   budget
+	warnings warnings
+	origins  origins
+	sources  map[string]*source
+	included map[includeKey]tree
+	// homes maps each included service to its project's folder.
+	homes map[string]string
+}
+
+func newReader(ctx context.Context, options Options) *reader {
+	return &reader{
+		ctx:      ctx,
+		options:  options,
+		origins:  origins{},
+		sources:  map[string]*source{},
+		included: map[includeKey]tree{},
+		homes:    map[string]string{},
+	}
+}
+
+func (r *reader) load(selection Selection) (*Loaded, error) {
+	id, model, err := r.readModel()
+	if err != nil {
+		return nil, err
+	}
+	l := &Loaded{Env: id.Env, identity: id.Project, origins: r.origins, profiles: r.profiles(id.Env, selection)}
+	if l.project, err = r.bind(id, model); err != nil {
+		return nil, err
+	}
+	active, err := l.choose(selection)
+	if err != nil {
+		return nil, err
+	}
+	if !r.skip.NoConsistency {
+		if err := l.check(active, selection); err != nil {
+			return nil, err
+		}
+	}
+	l.envFault = r.resolveEnvFiles(l)
+	l.Warnings = r.warnings.list
+	return l, r.ctx.Err()
+}

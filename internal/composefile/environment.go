@@ -1,0 +1,92 @@
+package composefile
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+
+	"github.com/compose-spec/compose-go/v2/types"
+)
+
+// resolveEnvFiles folds the env files and label files of the selected services into their specs.
+func (r *reader) resolveEnvFiles(l *Loaded) error {
+	for _, name := range l.selected {
+		service := l.project.Services[name]
+		for at, spec := range containerSpecs(&service) {
+			if err := r.resolveLabels(at, spec, l.identity.Dir); err != nil {
+				return err
+			}
+			if r.skip.NoResolveEnv {
+				continue
+			}
+			if err := r.resolveEnvironment(at, spec, l.identity.Dir, l.Env); err != nil {
+				return err
+			}
+		}
+		l.project.Services[name] = service
+	}
+	return nil
+}
+
+func (r *reader) resolveEnvironment(at path, spec *types.ContainerSpec, dir string, env types.Mapping) error {
+	declared := spec.Environment.Resolve(env.Resolve)
+	if len(spec.EnvFiles) == 0 {
+		return nil
+	}
+	lookup := func(name string) (string, bool) {
+		if value, ok := env[name]; ok {
+			return value, true
+		}
+		if value := declared[name]; value != nil {
+			return *value, true
+		}
+		return "", false
+	}
+	vars := types.Mapping{}
+	for _, file := range spec.EnvFiles {
+		at := at.to("env_file", entry(filepath.Base(file.Path)))
+		s, err := r.read(absolute(dir, file.Path))
+		if errors.Is(err, errMissing) {
+			if !file.Required {
+				continue
+			}
+			err = fmt.Errorf("%w, or mark it `required: false`", err)
+		}
+		switch {
+		case err != nil:
+			err = r.unreadableAt(r.origins, at, absolute(dir, file.Path), err)
+		case file.Format == "raw":
+			err = r.parseRawEnv(s, vars, lookup)
+		case file.Format == "" || file.Format == ".env":
+			err = r.parseEnv(s, vars, lookup)
+		default:
+			err = r.origins.faultf(at.to("format"), "unknown format %q; write raw, or leave it out", file.Format)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	spec.Environment, spec.EnvFiles = vars.ToMappingWithEquals().OverrideBy(declared), nil
+	return nil
+}
+
+func (r *reader) resolveLabels(at path, spec *types.ContainerSpec, dir string) error {
+	labels := types.Mapping{}
+	for _, file := range spec.LabelFiles {
+		s, err := r.read(absolute(dir, file))
+		if err != nil {
+			return r.unreadableAt(r.origins, at.to("label_file", entry(filepath.Base(file))), absolute(dir, file), err)
+		}
+		own := map[string]string{}
+		if err := r.parseEnv(s, own, labels.Resolve); err != nil {
+			return err
+		}
+		maps.Copy(labels, own)
+	}
+	if len(labels) > 0 {
+		maps.Copy(labels, spec.Labels)
+		spec.Labels = types.Labels(labels)
+	}
+	return nil
+}

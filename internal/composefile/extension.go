@@ -1,0 +1,166 @@
+package composefile
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+const extensionKey = "x-tutti"
+
+// writtenExtension is a service's x-tutti once the schema has passed it and its host command is spelled out.
+type writtenExtension struct {
+	Process      writtenProcess            `json:"process"`
+	Endpoints    map[string]stack.Endpoint `json:"endpoints"`
+	Ready        *stack.Ready              `json:"ready"`
+	ReadyTimeout string                    `json:"ready_timeout"`
+	Eager        *bool                     `json:"eager"`
+	Job          stack.JobMode             `json:"job"`
+}
+
+// writtenProcess is a host command, or false.
+type writtenProcess struct{ command *stack.HostCommand }
+
+func (p *writtenProcess) UnmarshalJSON(data []byte) error {
+	if string(data) == "false" {
+		return nil
+	}
+	return json.Unmarshal(data, &p.command)
+}
+
+// readExtension checks what the schema cannot, and fills in the defaults.
+func (l *Loaded) readExtension(service *types.ServiceConfig) (stack.Extension, error) {
+	at := servicePath(service.Name, extensionKey)
+	var written writtenExtension
+	data, err := json.Marshal(service.Extensions[extensionKey])
+	if err != nil || json.Unmarshal(data, &written) != nil {
+		return stack.Extension{}, l.origins.faultf(at, "%v", errShape)
+	}
+	x := stack.Extension{
+		Process:   written.Process.command,
+		Endpoints: written.Endpoints,
+		Ready:     written.Ready,
+		Lazy:      written.Eager != nil && !*written.Eager,
+		Job:       written.Job,
+	}
+	if x.Process != nil && (len(x.Process.Command) == 0 || x.Process.Command[0] == "") {
+		return x, l.origins.faultf(at.to("process"), "there is nothing to run; set `command` here or on the service")
+	}
+	if written.ReadyTimeout != "" {
+		if x.ReadyTimeout, err = time.ParseDuration(written.ReadyTimeout); err != nil || x.ReadyTimeout <= 0 {
+			return x, l.origins.faultf(at.to("ready_timeout"), "must be a duration above zero; write it as in 90s")
+		}
+	}
+	if err := l.settleEndpoints(&x, at.to("endpoints")); err != nil {
+		return x, err
+	}
+	if x.Ready != nil {
+		return x, l.settleReady(&x, service, at.to("ready"))
+	}
+	return x, nil
+}
+
+func (l *Loaded) settleEndpoints(x *stack.Extension, at path) error {
+	variables := map[string]string{}
+	for name, endpoint := range sorted(x.Endpoints) {
+		switch placed := endpoint.Port != 0 || endpoint.PortEnv != ""; {
+		case !placed && x.Process != nil:
+			return l.origins.faultf(at.to(name), "where does it listen? Set port, or port_env to be handed a free one")
+		case !placed && endpoint.Publish == 0:
+			return l.origins.faultf(at.to(name), "where does it listen? Set port, port_env or publish")
+		case endpoint.PortEnv != "" && variables[endpoint.PortEnv] != "":
+			return l.origins.faultf(at.to(name, "port_env"), "%s already carries the port of %q; use another variable", endpoint.PortEnv, variables[endpoint.PortEnv])
+		}
+		variables[endpoint.PortEnv] = name
+		if name == string(stack.HTTP) {
+			endpoint.Protocol = cmp.Or(endpoint.Protocol, stack.HTTP)
+		}
+		endpoint.Protocol = cmp.Or(endpoint.Protocol, stack.TCP)
+		x.Endpoints[name] = endpoint
+	}
+	return nil
+}
+
+func (l *Loaded) settleReady(x *stack.Extension, service *types.ServiceConfig, at path) error {
+	ready, endpoints := x.Ready, sortedKeys(x.Endpoints)
+	set := slices.DeleteFunc([]bool{ready.HTTP != "", ready.TCP, ready.Log != ""}, func(set bool) bool { return !set })
+	switch ports := declaredTCPPorts(service); {
+	case len(set) != 1:
+		return l.origins.faultf(at, "needs exactly one of `http: PATH`, `tcp: true` and `log: REGEX`")
+	case ready.Log != "" && ready.Endpoint != "":
+		return l.origins.faultf(at.to("endpoint"), "a log check asks no endpoint; remove it")
+	case ready.Log != "":
+		var bad *syntax.Error
+		if _, err := regexp.Compile(ready.Log); errors.As(err, &bad) {
+			return l.origins.faultf(at.to("log"), "not a regular expression: %s; put \\ before a sign that is meant as it is", bad.Code)
+		}
+	case ready.Endpoint != "":
+		if !slices.Contains(endpoints, ready.Endpoint) {
+			return l.origins.faultf(at.to("endpoint"), "no endpoint is named %q%s", ready.Endpoint, suggest(ready.Endpoint, endpoints, "declare it under x-tutti.endpoints"))
+		}
+	case len(endpoints) == 1:
+		ready.Endpoint = endpoints[0]
+	case len(endpoints) > 1:
+		return l.origins.faultf(at, "which endpoint should it ask? Set `endpoint` to one of %s", text.List(endpoints))
+	case x.Process == nil && len(ports) == 1:
+		ready.Port = ports[0]
+	default:
+		return l.origins.faultf(at, "which port should it ask? Declare one under x-tutti.endpoints, as in {http: {port: 8080}}")
+	}
+	return nil
+}
+
+// declaredTCPPorts lists the distinct container ports of `ports` and `expose`. A range counts by its two ends.
+func declaredTCPPorts(service *types.ServiceConfig) []int {
+	var ports []int
+	for _, port := range service.Ports {
+		if port.Protocol == "" || port.Protocol == "tcp" {
+			ports = append(ports, int(port.Target))
+		}
+	}
+	for _, exposed := range service.Expose {
+		for end := range strings.SplitSeq(strings.TrimSuffix(exposed, "/tcp"), "-") {
+			if port, err := strconv.Atoi(end); err == nil && !strings.Contains(strings.TrimSuffix(exposed, "/tcp"), "/") {
+				ports = append(ports, port)
+			}
+		}
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
+}
+
+// CheckScale reports why a service cannot have as many replicas as it wants.
+func CheckScale(s *stack.Service) error {
+	if at, problem := scaleProblem(s); problem != "" {
+		return stack.Invalidf("%s", oneLinef("%s: %s", at, problem))
+	}
+	return nil
+}
+
+func scaleProblem(s *stack.Service) (path, string) {
+	if s.Replicas() <= 1 {
+		return nil, ""
+	}
+	if s.Compose.ContainerName != "" {
+		return servicePath(s.Name, "container_name"), fmt.Sprintf("%d replicas cannot share one name; remove container_name", s.Replicas())
+	}
+	for name, endpoint := range sorted(s.Tutti.Endpoints) {
+		if port := endpoint.FixedHostPort(); port != 0 && s.Kind() == stack.Process {
+			return servicePath(s.Name, extensionKey, "endpoints", name, "port"),
+				fmt.Sprintf("%d replicas cannot all listen on port %d; use port_env, which hands each a free one", s.Replicas(), port)
+		}
+	}
+	return nil, ""
+}

@@ -1,0 +1,161 @@
+package composefile
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"hash"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/paths"
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/stack"
+)
+
+// The bounds on the digest of one config or secret.
+const (
+	// MaxDigestSize is how much is read. A file beyond it counts by its size and its time of change.
+	MaxDigestSize = 64 << 20
+	// MaxDigestFiles is how many entries of a folder count.
+	MaxDigestFiles = 10_000
+)
+
+func (b *builder) files(s *stack.Service) ([]stack.File, error) {
+	var files []stack.File
+	for _, use := range s.Compose.Configs {
+		file, err := b.file(s, "configs", "/", types.FileReferenceConfig(use), types.FileObjectConfig(b.project.Configs[use.Source]))
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, file)
+	}
+	for _, use := range s.Compose.Secrets {
+		file, err := b.file(s, "secrets", "/run/secrets/", types.FileReferenceConfig(use), types.FileObjectConfig(b.project.Secrets[use.Source]))
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+func (b *builder) file(s *stack.Service, section, folder string, use types.FileReferenceConfig, source types.FileObjectConfig) (_ stack.File, err error) {
+	file := stack.File{Secret: section == "secrets", Name: use.Source, Target: cmp.Or(use.Target, use.Source), Path: source.File, Mode: 0o444}
+	if !strings.HasPrefix(file.Target, "/") && !paths.IsWindowsAbs(file.Target) {
+		file.Target = folder + file.Target
+	}
+	at := path{section, use.Source}
+	if err := b.checkSource(at, source); err != nil {
+		return file, err
+	}
+	if file.Path != "" {
+		if (use.UID != "" || use.GID != "" || use.Mode != nil) && s.Kind() == stack.Container {
+			b.notices = append(b.notices, stack.Notice{
+				Service: s.Name,
+				Field:   section + "." + use.Source,
+				Message: "uid, gid and mode are ignored, since the file is bind-mounted; set them on " + shortPath(file.Path) + " itself",
+			})
+		}
+		if b.digests[file.Path] == "" {
+			if b.digests[file.Path], err = digestPath(file.Path); err != nil {
+				return file, b.origins.faultf(at.to("file"), "%s: %v", shortPath(file.Path), plainFileError(err))
+			}
+		}
+		file.Digest = b.digests[file.Path]
+		return file, nil
+	}
+
+	key := at.String()
+	if b.digests[key] == "" {
+		sum := sha256.Sum256([]byte(source.Content))
+		b.digests[key] = hex.EncodeToString(sum[:])
+	}
+	file.Content, file.Digest = source.Content, b.digests[key]
+	if use.Mode != nil {
+		file.Mode = int64(*use.Mode)
+	}
+	at = servicePath(s.Name, section, entry(use.Source))
+	if file.UID, err = b.numericID(at.to("uid"), use.UID); err != nil {
+		return file, err
+	}
+	file.GID, err = b.numericID(at.to("gid"), use.GID)
+	return file, err
+}
+
+func (b *builder) checkSource(at path, source types.FileObjectConfig) error {
+	var swarmOnly string
+	switch _, set := b.Env[source.Environment]; {
+	case bool(source.External):
+		swarmOnly = "external"
+	case source.Driver != "":
+		swarmOnly = "driver"
+	case source.TemplateDriver != "":
+		swarmOnly = "template_driver"
+	case source.Environment != "" && source.Content == "" && !set:
+		return b.origins.faultf(at.to("environment"), "the variable %s is not set; set it in the environment or in .env", source.Environment)
+	default:
+		return nil
+	}
+	return b.origins.faultf(at.to(swarmOnly), "only Swarm has this; use `file` or `environment` instead")
+}
+
+func (b *builder) numericID(at path, id string) (int, error) {
+	n, err := strconv.Atoi(cmp.Or(id, "0"))
+	if err != nil || n < 0 {
+		return 0, b.origins.faultf(at, "%q is not an id; write the number, as in \"1000\"", id)
+	}
+	return n, nil
+}
+
+// digestPath hashes a file's content, or the names and contents of a folder's files.
+func digestPath(root string) (string, error) {
+	root, err := filepath.EvalSymlinks(root)
+	if err != nil {
+		return "", err
+	}
+	d := digester{sum: sha256.New(), bytesLeft: MaxDigestSize}
+	entries := 0
+	err = filepath.WalkDir(root, func(file string, _ fs.DirEntry, _ error) error {
+		if entries++; entries > MaxDigestFiles {
+			return fs.SkipAll
+		}
+		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
+			if file != root {
+				_, _ = fmt.Fprintf(d.sum, "%q %d\n", relative(root, file), info.Size())
+			}
+			d.add(file, info)
+		}
+		return nil
+	})
+	return hex.EncodeToString(d.sum.Sum(nil)), err
+}
+
+type digester struct {
+	sum       hash.Hash
+	bytesLeft int64
+}
+
+// add falls back on a file's size and time where it cannot be read: the engine can mount what the user cannot open.
+func (d *digester) add(file string, info fs.FileInfo) {
+	if info.Size() > d.bytesLeft || d.addContent(file) != nil {
+		_, _ = fmt.Fprintln(d.sum, info.Size(), info.ModTime().UnixNano())
+	}
+}
+
+func (d *digester) addContent(file string) error {
+	content, err := os.Open(file)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = content.Close() }()
+	n, err := io.Copy(d.sum, io.LimitReader(content, d.bytesLeft))
+	d.bytesLeft -= n
+	return err
+}

@@ -1,0 +1,257 @@
+package composefile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/cli"
+	"github.com/compose-spec/compose-go/v2/consts"
+	"github.com/compose-spec/compose-go/v2/loader"
+	"github.com/compose-spec/compose-go/v2/paths"
+	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/compose-spec/compose-go/v2/utils"
+	"go.yaml.in/yaml/v4"
+
+	"tutti/internal/stack"
+)
+
+// ErrNoFile says that no Compose file was named, and that none was found.
+var ErrNoFile error = &stack.InputError{
+	Message: "no compose.yaml in this folder or any above it; go to the project's folder, or name its file with -f",
+}
+
+// Identity is what a command needs in order to find a stack.
+type Identity struct {
+	stack.Project
+	// Explicit is set when the name came from -p or COMPOSE_PROJECT_NAME.
+	Explicit bool
+	// Env is the caller's environment merged with .env.
+	Env map[string]string
+}
+
+// Identify finds a project's files and name without loading it. With an explicit name it needs no file, and
+// parses none. Along with an error it returns what it had found by then.
+func Identify(options Options) (Identity, error) {
+	r := newReader(context.Background(), options)
+	defer r.collectWarnings()()
+	return r.identify()
+}
+
+func (r *reader) identify() (Identity, error) {
+	id, err := r.discover()
+	if err != nil {
+		return id, err
+	}
+	id.Separator = "-"
+	if r.options.Compatibility || utils.StringToBool(id.Env["COMPOSE_COMPATIBILITY"]) {
+		id.Separator = "_"
+	}
+	name := cmp.Or(r.options.Name, id.Env[consts.ComposeProjectName])
+	switch {
+	case name != loader.NormalizeProjectName(name):
+		return id, stack.Invalidf("%q cannot name a project; use lowercase letters, digits, - and _, and start with a letter or digit", name)
+	case name != "":
+		id.Explicit = true
+	case len(id.Files) == 0:
+		return id, ErrNoFile
+	default:
+		if name, err = r.implicitName(id); err != nil {
+			return id, err
+		}
+	}
+	id.Name, id.Env[consts.ComposeProjectName] = name, name
+	return id, nil
+}
+
+// discover reads .env twice, as Compose does: the one at hand may set COMPOSE_FILE, and the file that is
+// found may have another beside it.
+func (r *reader) discover() (Identity, error) {
+	id := Identity{Env: utils.GetAsEqualsMap(r.options.Environ)}
+	cwd, err := os.Getwd()
+	if err != nil {
+		return id, stack.Invalidf("the current folder cannot be read (%v); go to one that exists", err)
+	}
+	if _, ok := id.Env["PWD"]; !ok {
+		id.Env["PWD"] = cwd
+	}
+	envFiles := r.options.EnvFiles
+	if len(envFiles) == 0 {
+		envFiles = strings.FieldsFunc(id.Env["COMPOSE_ENV_FILES"], func(c rune) bool { return c == ',' })
+	}
+	for _, file := range envFiles {
+		id.EnvFiles = append(id.EnvFiles, absolute(cwd, paths.ExpandUser(file)))
+	}
+
+	firstDir := r.projectDir(cwd, r.options.Files)
+	if err := r.mergeDotEnv(id, firstDir); err != nil {
+		return id, err
+	}
+	if id.Files, err = r.findFiles(cwd, firstDir, id.Env); err != nil || len(id.Files) == 0 {
+		return id, err
+	}
+	id.Dir = r.projectDir(cwd, id.Files)
+	if id.Dir != firstDir && len(id.EnvFiles) == 0 {
+		err = r.mergeDotEnv(id, id.Dir)
+	}
+	return id, err
+}
+
+func (r *reader) projectDir(cwd string, files []string) string {
+	if r.options.Dir != "" {
+		return absolute(cwd, r.options.Dir)
+	}
+	for _, file := range files {
+		if file != stdinPath {
+			return filepath.Dir(absolute(cwd, file))
+		}
+	}
+	return cwd
+}
+
+// mergeDotEnv adds to id.Env the variables of the named env files, or else of dir's .env.
+func (r *reader) mergeDotEnv(id Identity, dir string) error {
+	files := id.EnvFiles
+	if disabled, _ := strconv.ParseBool(id.Env[consts.ComposeDisableDefaultEnvFile]); len(files) == 0 && !disabled {
+		files = r.defaultEnvFile(dir)
+	}
+	vars := map[string]string{}
+	for _, file := range files {
+		s, err := r.read(file)
+		if err != nil {
+			return r.unreadable(file, err)
+		}
+		if err := r.parseEnv(s, vars, types.Mapping(id.Env).Resolve); err != nil {
+			return err
+		}
+	}
+	types.Mapping(id.Env).Merge(vars)
+	return nil
+}
+
+func (r *reader) defaultEnvFile(dir string) []string {
+	file := filepath.Join(dir, ".env")
+	info, err := os.Stat(file)
+	if errors.Is(err, fs.ErrPermission) {
+		r.warnings.add(fmt.Sprintf("%s is ignored: %v", shortPath(file), plainFileError(err)))
+	}
+	if err != nil || info.IsDir() {
+		return nil
+	}
+	return []string{file}
+}
+
+func (r *reader) findFiles(cwd, dir string, env map[string]string) ([]string, error) {
+	named, origin := r.options.Files, ""
+	if list := env[consts.ComposeFilePath]; len(named) == 0 && list != "" {
+		named = strings.Split(list, cmp.Or(env[consts.ComposePathSeparator], string(os.PathListSeparator)))
+		origin = " (from COMPOSE_FILE)"
+	}
+	if len(named) == 0 {
+		return r.searchUpwards(dir), nil
+	}
+	files := slices.Clone(named)
+	for i, file := range named {
+		if file == stdinPath {
+			continue
+		}
+		if isRemote(file) {
+			return nil, stack.Invalidf("%s", oneLinef("%s%s: %v", file, origin, errRemote))
+		}
+		files[i] = absolute(cwd, file)
+		if _, err := os.Stat(files[i]); err != nil {
+			return nil, stack.Invalidf("%s%s: %v", shortPath(files[i]), origin, plainFileError(err))
+		}
+	}
+	return files, nil
+}
+
+var errRemote = errors.New("tutti does not fetch Compose files; download it, and name the copy")
+
+func isRemote(file string) bool {
+	return strings.Contains(file, "://") || strings.HasPrefix(file, "git@")
+}
+
+func (r *reader) searchUpwards(dir string) []string {
+	for {
+		if main := r.firstPresent(dir, cli.DefaultFileNames); main != nil {
+			return append(main, r.firstPresent(dir, cli.DefaultOverrideFileNames)...)
+		}
+		if filepath.Dir(dir) == dir {
+			return nil
+		}
+		dir = filepath.Dir(dir)
+	}
+}
+
+func (r *reader) firstPresent(dir string, names []string) []string {
+	var found []string
+	for _, name := range names {
+		file := filepath.Join(dir, name)
+		if _, err := os.Stat(file); err != nil {
+			continue
+		}
+		if found == nil {
+			found = []string{file}
+		} else {
+			r.warnings.add(fmt.Sprintf("%s is ignored, since %s is there too", shortPath(file), filepath.Base(found[0])))
+		}
+	}
+	return found
+}
+
+// implicitName is the last `name:` of the files, or else the folder's.
+func (r *reader) implicitName(id Identity) (string, error) {
+	var named *source
+	var node *yaml.Node
+	for _, file := range id.Files {
+		documents, err := r.topDocuments(file)
+		if err != nil {
+			return "", err
+		}
+		for _, d := range documents {
+			if _, value := child(d.root, "name"); value != nil && value.Value != "" && value.Tag != "!!null" {
+				named, node = d.source, value
+			}
+		}
+	}
+	if node == nil {
+		name := loader.NormalizeProjectName(filepath.Base(id.Dir))
+		if name == "" {
+			return "", stack.Invalidf("the folder %q cannot name the project; set `name:` in the file, or pass -p", filepath.Base(id.Dir))
+		}
+		return name, nil
+	}
+
+	name := node.Value
+	if !r.skip.NoInterpolate {
+		defer r.warnings.at(func() string { return named.position(node.Line) })()
+		var err error
+		if name, err = r.substitute(name, id.Env); err != nil {
+			return "", named.faultf(node.Line, "name: %v", err)
+		}
+	}
+	if !r.skip.NoNormalize {
+		name = loader.NormalizeProjectName(name)
+	}
+	if name == "" {
+		return "", named.faultf(node.Line, "name: nothing is left of it; use lowercase letters, digits, - and _")
+	}
+	return name, nil
+}
+
+// topDocuments parses a file that the command line or discovery named.
+func (r *reader) topDocuments(file string) ([]*document, error) {
+	s, err := r.read(file)
+	if err != nil {
+		return nil, r.unreadable(file, err)
+	}
+	return s.parse()
+}

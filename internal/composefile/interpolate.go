@@ -1,0 +1,168 @@
+package composefile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/compose-spec/compose-go/v2/interpolation"
+	"github.com/compose-spec/compose-go/v2/loader"
+	"github.com/compose-spec/compose-go/v2/template"
+	"github.com/compose-spec/compose-go/v2/types"
+)
+
+// casts is a trie of the places where text, which is all that a variable gives, stands for a number or a boolean.
+type casts struct {
+	cast  interpolation.Cast
+	below map[string]*casts
+}
+
+var allCasts = sync.OnceValue(func() *casts {
+	root := &casts{}
+	library := loader.ToOptions(&types.ConfigDetails{}, nil).Interpolate.TypeCastMapping
+	for pattern, cast := range library {
+		root.add(string(pattern), cast)
+	}
+	toBoolean := library["services.*.privileged"]
+	toNumber := func(value string) (any, error) { return strconv.Atoi(value) }
+	root.add("services.*.x-tutti.process", toBoolean)
+	root.add("services.*.x-tutti.eager", toBoolean)
+	root.add("services.*.x-tutti.ready.tcp", toBoolean)
+	root.add("services.*.x-tutti.endpoints.*.port", toNumber)
+	root.add("services.*.x-tutti.endpoints.*.publish", toNumber)
+	return root
+})
+
+func (c *casts) add(pattern string, cast interpolation.Cast) {
+	for key := range strings.SplitSeq(pattern, ".") {
+		if c.below == nil {
+			c.below = map[string]*casts{}
+		}
+		c.below[key] = cmp.Or(c.below[key], &casts{})
+		c = c.below[key]
+	}
+	c.cast = cast
+}
+
+// follow returns the branches that match one more key.
+func follow(branches []*casts, key string) []*casts {
+	var next []*casts
+	for _, branch := range branches {
+		for _, pattern := range []string{key, "*"} {
+			if below := branch.below[pattern]; below != nil {
+				next = append(next, below)
+			}
+		}
+	}
+	return next
+}
+
+type interpolator struct {
+	*reader
+	env   map[string]string
+	where origins
+	at    path
+}
+
+// interpolate replaces the variables in a document's values.
+func (r *reader) interpolate(model tree, env map[string]string, where origins) error {
+	in := interpolator{reader: r, env: env, where: where}
+	defer r.warnings.at(func() string { return where.position(in.at) })()
+	_, err := in.value(model, []*casts{allCasts()})
+	return err
+}
+
+func (in *interpolator) value(value any, branches []*casts) (_ any, err error) {
+	switch v := value.(type) {
+	case string:
+		return in.text(v, branches)
+	case tree:
+		for key, inner := range sorted(v) {
+			if v[key], err = in.below(key, inner, follow(branches, key)); err != nil {
+				return nil, err
+			}
+		}
+	case []any:
+		for i, inner := range v {
+			if v[i], err = in.below(item(len(v)-i), inner, follow(branches, "[]")); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return value, nil
+}
+
+func (in *interpolator) below(step, value any, branches []*casts) (any, error) {
+	in.at = append(in.at, step)
+	defer func() { in.at = in.at[:len(in.at)-1] }()
+	return in.value(value, branches)
+}
+
+func (in *interpolator) text(written string, branches []*casts) (any, error) {
+	value, err := in.substitute(written, in.env)
+	if err != nil {
+		return nil, in.where.faultf(in.at, "%v", err)
+	}
+	for _, branch := range branches {
+		if branch.cast == nil {
+			continue
+		}
+		cast, err := branch.cast(value)
+		var notNumber *strconv.NumError
+		switch {
+		case err == nil:
+			return cast, nil
+		case errors.As(err, &notNumber):
+			return nil, in.where.faultf(in.at, "must be a number, not %q%s", value, unsetHint(written, value))
+		case in.at[len(in.at)-1] == "process" && value != "":
+			return nil, in.where.faultf(in.at, "must be true, false or a mapping; write a command as {command: %q}", value)
+		}
+		return nil, in.where.faultf(in.at, "must be true or false, not %q%s", value, unsetHint(written, value))
+	}
+	return value, nil
+}
+
+func unsetHint(written, value string) string {
+	if value == "" && written != "" {
+		return "; set the variable, or give it a default as in ${NAME:-value}"
+	}
+	return ""
+}
+
+func (r *reader) substitute(value string, env types.Mapping) (string, error) {
+	if !strings.Contains(value, "$") {
+		return value, nil
+	}
+	if err := checkTemplateCost(value); err != nil {
+		return "", err
+	}
+	err := guard(func() (err error) {
+		value, err = template.Substitute(value, r.metered(env.Resolve))
+		return err
+	})
+	var missing *template.MissingRequiredError
+	switch {
+	case errors.As(err, &missing) && missing.Reason != "":
+		return "", fmt.Errorf("the variable %s is required (%s); set it in the environment or in .env", missing.Variable, missing.Reason)
+	case missing != nil:
+		return "", fmt.Errorf("the variable %s is required; set it in the environment or in .env", missing.Variable)
+	case err != nil:
+		return "", errors.New("malformed ${...}; write ${NAME} or ${NAME:-default}, or $$ for a plain $")
+	}
+	return value, r.budget.used.check()
+}
+
+// metered charges for each value that is looked up. Past the limit it gives empty ones, and the caller's
+// next look at the budget fails.
+func (r *reader) metered(lookup lookupFunc) lookupFunc {
+	return func(name string) (string, bool) {
+		value, ok := lookup(name)
+		if r.budget.spend(size{bytes: len(value)}) != nil {
+			return "", true
+		}
+		return value, ok
+	}
+}

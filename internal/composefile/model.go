@@ -1,0 +1,224 @@
+package composefile
+
+import (
+	"github.com/compose-spec/compose-go/v2/loader"
+	"github.com/compose-spec/compose-go/v2/override"
+	"github.com/compose-spec/compose-go/v2/paths"
+	"github.com/compose-spec/compose-go/v2/transform"
+	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/compose-spec/compose-go/v2/validation"
+
+	"tutti/internal/stack"
+)
+
+// scope is the top project or an included one.
+type scope struct {
+	dir string
+	// base is what relative paths are joined to: for an included project, its folder as seen from its parent.
+	// It is empty when they are to stay as they are.
+	base string
+	env  map[string]string
+	// envDigest stands for what includes have added to env.
+	envDigest string
+	// chain lists the files that led here by include.
+	chain []string
+	// extended holds the files that `extends` has named.
+	extended map[string]*catalog
+}
+
+// readModel returns the project as one canonical tree.
+func (r *reader) readModel() (Identity, tree, error) {
+	// Compiling a schema takes longer than everything else on a small file.
+	go composeSchema()
+	go tuttiSchema()
+
+	id, err := r.identify()
+	if err != nil {
+		return id, nil, err
+	}
+	if len(id.Files) == 0 {
+		return id, nil, ErrNoFile
+	}
+	var documents []*document
+	for _, file := range id.Files {
+		more, err := r.topDocuments(file)
+		if err != nil {
+			return id, nil, err
+		}
+		documents = append(documents, more...)
+	}
+	top := &scope{dir: id.Dir, base: id.Dir, env: id.Env}
+	if r.skip.NoResolvePaths {
+		top.base = ""
+	}
+	model, err := r.readProject(top, documents)
+	if err != nil {
+		return id, nil, err
+	}
+	if len(model) == 0 {
+		return id, nil, stack.Invalidf("%s: the file is empty; start it with `services:`", shortPath(id.Files[0]))
+	}
+	return id, model, r.finish(id, model)
+}
+
+func (r *reader) finish(id Identity, model tree) error {
+	if !r.skipValidation {
+		if err := r.validateExtensions(model); err != nil {
+			return err
+		}
+	}
+	if !r.skip.NoInterpolate {
+		r.settleHostCommands(model, id.Dir)
+	}
+	if r.skip.NoNormalize {
+		return nil
+	}
+	if err := r.spendOnHooks(model); err != nil {
+		return err
+	}
+	model["name"] = id.Name
+	return r.origins.run(model, inPlace(func(m tree) (tree, error) { return loader.Normalize(m, id.Env) }))
+}
+
+func (r *reader) readProject(sc *scope, documents []*document) (tree, error) {
+	model := tree{}
+	for _, d := range documents {
+		if err := r.addDocument(sc, model, d); err != nil {
+			return nil, err
+		}
+	}
+	stages := []stage{inPlace(transform.SetDefaultValues)}
+	if !r.skipValidation {
+		stages = append(stages, validation.Validate)
+	}
+	if sc.base != "" {
+		stages = append(stages, resolvePaths(sc.base))
+		rebaseHostDirs(model, sc.base)
+	}
+	if err := r.origins.run(model, stages...); err != nil {
+		return nil, err
+	}
+	loader.ResolveEnvironment(model, sc.env)
+	return model, nil
+}
+
+func resolvePaths(base string) stage {
+	return func(model tree) error {
+		return paths.ResolveRelativePaths(model, base, []paths.RemoteResource{isRemote})
+	}
+}
+
+func (r *reader) addDocument(sc *scope, model tree, d *document) error {
+	if err := r.countServices(d); err != nil {
+		return err
+	}
+	own, dropped, err := r.expand(sc, d)
+	if err != nil {
+		return err
+	}
+	if err := r.include(sc, d, own, dropped); err != nil {
+		return err
+	}
+	r.origins.add(d)
+	if err := r.extendAll(sc, d, own, dropped); err != nil {
+		return err
+	}
+	dropped.apply(model)
+	if err := r.merge(model, own, r.origins, !r.skipValidation); err != nil {
+		return err
+	}
+	if _, ok := model["version"]; ok {
+		r.warnings.add(r.origins.position(path{"version"}) + ": `version` is obsolete and ignored; remove it")
+		delete(model, "version")
+	}
+	return nil
+}
+
+// expand returns a document's own tree, with its aliases and variables replaced.
+func (r *reader) expand(sc *scope, d *document) (tree, *resets, error) {
+	if err := r.ctx.Err(); err != nil {
+		return nil, nil, err
+	}
+	if err := r.budget.spend(d.size); err != nil {
+		return nil, nil, d.source.faultf(d.root.Line, "%v", err)
+	}
+	own, dropped, err := d.decode()
+	if err != nil {
+		return nil, nil, err
+	}
+	where := d.origins()
+	if !r.skip.NoInterpolate {
+		if err := r.interpolate(own, sc.env, where); err != nil {
+			return nil, nil, err
+		}
+	}
+	adoptOldResets(dropped)
+	return own, dropped, where.run(own, adoptOldNames)
+}
+
+// merge lays a document's tree over the model, and brings what it touched into canonical form.
+func (r *reader) merge(model, own tree, where origins, validate bool) error {
+	part, err := r.overlay(overlap(model, own), own, where)
+	if err != nil {
+		return err
+	}
+	// Duplicates go first, as the schema forbids them; but where both fail, the schema says it better.
+	unicityErr := where.run(part, inPlace(override.EnforceUnicity))
+	if validate {
+		if err := where.validate(composeSchema(), part); err != nil {
+			return err
+		}
+	}
+	if unicityErr != nil {
+		return unicityErr
+	}
+	if err := r.spendOnPortRanges(part, where); err != nil {
+		return err
+	}
+	err = where.run(part,
+		inPlace(func(m tree) (tree, error) { return transform.Canonical(m, r.skip.NoInterpolate) }),
+		inPlace(func(m tree) (tree, error) { return loader.OmitEmpty(m), nil }),
+		inPlace(override.EnforceUnicity))
+	store(model, part)
+	return err
+}
+
+// overlay merges upper over a copy of lower, by Compose's rules.
+func (r *reader) overlay(lower, upper tree, where origins) (tree, error) {
+	if err := r.budget.spend(sizeOf(lower)); err != nil {
+		return nil, where.faultf(firstDefinition(upper), "%v", err)
+	}
+	var merged tree
+	err := where.run(upper, func(piece tree) (err error) {
+		base := clone(overlap(lower, piece))
+		for name, service := range treeAt(piece, "services") {
+			yieldExtension(treeAt(base, "services", name, extensionKey), treeAt(service, extensionKey))
+		}
+		merged, err = override.Merge(base, piece)
+		return err
+	})
+	return merged, err
+}
+
+func firstDefinition(model tree) path {
+	for at := range workloads(model) {
+		return at
+	}
+	for key := range sorted(model) {
+		return path{key}
+	}
+	return nil
+}
+
+// bind decodes the model into compose-go's types, with every profile on.
+func (r *reader) bind(id Identity, model tree) (*types.Project, error) {
+	details := types.ConfigDetails{WorkingDir: id.Dir, Environment: id.Env}
+	options := &loader.Options{Profiles: []string{"*"}, SkipConsistencyCheck: true, SkipResolveEnvironment: true, SkipResolveLabels: true}
+	options.SetProjectName(id.Name, true)
+	var project *types.Project
+	err := r.origins.run(model, func(m tree) (err error) {
+		project, err = loader.ModelToProject(clone(m), options, details)
+		return err
+	})
+	return project, err
+}

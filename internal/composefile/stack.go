@@ -1,0 +1,179 @@
+package composefile
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/paths"
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/stack"
+)
+
+// builder makes the services of one stack.
+type builder struct {
+	*Loaded
+	notices []stack.Notice
+	// digests and seccomp hold what was read from each path, as many services may share it.
+	digests, seccomp map[string]string
+}
+
+// Stack returns the selected services, each with all that it refers to. It reads the files of configs and secrets.
+func (l *Loaded) Stack() (*stack.Stack, []stack.Notice, error) {
+	if l.envFault != nil {
+		return nil, nil, l.envFault
+	}
+	b := builder{Loaded: l, digests: map[string]string{}, seccomp: map[string]string{}}
+	result := &stack.Stack{Project: l.identity, Services: make(map[string]*stack.Service, len(l.selected))}
+	awaited := l.awaitedToComplete()
+	for name := range sorted(l.project.Services) {
+		if !l.isSelected(name) {
+			result.Unselected = append(result.Unselected, name)
+			continue
+		}
+		s, err := b.service(name)
+		if err != nil {
+			return nil, nil, err
+		}
+		if awaited[name] {
+			s.Tutti.Job = cmp.Or(s.Tutti.Job, stack.JobAlways)
+		}
+		result.Services[name] = s
+	}
+	if len(l.project.Jobs) > 0 {
+		b.notices = append(b.notices, stack.Notice{Field: "jobs", Message: "the top-level `jobs` are not supported and will not run; make each a service with x-tutti.job"})
+	}
+	if len(l.project.Models) > 0 {
+		b.notices = append(b.notices, stack.Notice{Field: "models", Message: "the top-level `models` are not supported and will not be served; run a model server as a service"})
+	}
+	return result, b.notices, nil
+}
+
+func (l *Loaded) awaitedToComplete() map[string]bool {
+	awaited := map[string]bool{}
+	for _, service := range l.project.Services {
+		for name, dependency := range service.DependsOn {
+			if dependency.Condition == types.ServiceConditionCompletedSuccessfully {
+				awaited[name] = true
+			}
+		}
+	}
+	return awaited
+}
+
+func (b *builder) service(name string) (_ *stack.Service, err error) {
+	s := &stack.Service{Name: name, Compose: b.selectedService(name), Tutti: b.extensions[name]}
+	s.Compose.PreStart = slices.Clone(s.Compose.PreStart)
+	for _, spec := range containerSpecs(&s.Compose) {
+		spec.EnvFiles, spec.LabelFiles = nil, nil
+	}
+	refs := references(&s.Compose)
+	s.Volumes = used(b.project.Volumes, "volumes", refs)
+	for _, use := range stack.Value(s.Compose.Build).Secrets {
+		if s.BuildSecrets == nil {
+			s.BuildSecrets = map[string]types.SecretConfig{}
+		}
+		secret := b.project.Secrets[use.Source]
+		secret.Content = ""
+		s.BuildSecrets[use.Source] = secret
+	}
+	if s.Files, err = b.files(s); err != nil || s.Kind() == stack.Process {
+		return s, err
+	}
+
+	s.Networks, s.Image = used(b.project.Networks, "networks", refs), b.imageName(&s.Compose)
+	b.noteMissingFiles(s)
+	if err := b.defaultPlatform(&s.Compose); err != nil {
+		return nil, err
+	}
+	for at, spec := range containerSpecs(&s.Compose) {
+		if spec.SecurityOpt, err = b.inlineSeccomp(at, spec.SecurityOpt); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+func (l *Loaded) imageName(service *types.ServiceConfig) string {
+	return cmp.Or(service.Image, l.identity.Join(service.Name))
+}
+
+func (b *builder) defaultPlatform(service *types.ServiceConfig) error {
+	service.Platform = cmp.Or(service.Platform, b.Env["DOCKER_DEFAULT_PLATFORM"])
+	if built := stack.Value(service.Build).Platforms; service.Platform != "" && len(built) > 0 && !slices.Contains(built, service.Platform) {
+		return b.origins.faultf(servicePath(service.Name, "build", "platforms"), "lacks %s, which DOCKER_DEFAULT_PLATFORM asks for; add it, or set platform", service.Platform)
+	}
+	return nil
+}
+
+var seccompOption = regexp.MustCompile(`^seccomp[=:](.+)$`)
+
+// inlineSeccomp replaces the path of a profile by its content, which is what the engine takes.
+func (b *builder) inlineSeccomp(at path, options []string) ([]string, error) {
+	options = slices.Clone(options)
+	for i, option := range options {
+		match := seccompOption.FindStringSubmatch(option)
+		if match == nil || match[1] == "unconfined" || match[1] == "builtin" {
+			continue
+		}
+		file := absolute(b.identity.Dir, paths.ExpandUser(match[1]))
+		if b.seccomp[file] == "" {
+			profile, err := compactJSON(file)
+			if err != nil {
+				return nil, b.origins.faultf(at.to("security_opt", entry(option)), "%s: %v", shortPath(file), err)
+			}
+			b.seccomp[file] = "seccomp=" + profile
+		}
+		options[i] = b.seccomp[file]
+	}
+	return options, nil
+}
+
+func compactJSON(file string) (string, error) {
+	data, err := readFile(context.Background(), file)
+	if err != nil {
+		return "", plainFileError(err)
+	}
+	decoded, err := decodeText(data)
+	if err != nil {
+		return "", err
+	}
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, []byte(decoded)); err != nil {
+		return "", fmt.Errorf("not valid JSON (%w); correct the profile", err)
+	}
+	return compact.String(), nil
+}
+
+func (b *builder) noteMissingFiles(s *stack.Service) {
+	for i, mount := range s.Compose.Volumes {
+		if mount.Type != types.VolumeTypeBind || !looksLikeFile(mount.Source) || mount.Bind != nil && !bool(mount.Bind.CreateHostPath) {
+			continue
+		}
+		if _, err := os.Stat(mount.Source); errors.Is(err, fs.ErrNotExist) {
+			b.notices = append(b.notices, stack.Notice{
+				Service: s.Name,
+				Field:   fmt.Sprintf("volumes.%d", i),
+				Message: shortPath(mount.Source) + " does not exist, so Docker will make a folder of it; if it is meant to be a file, create it first",
+			})
+		}
+	}
+}
+
+// folderEndings are the dot names and extensions that folders commonly have.
+var folderEndings = []string{".d", ".cache", ".config", ".data", ".docker", ".git", ".local", ".ssh", ".venv", ".aws", ".kube", ".m2", ".npm", ".next"}
+
+func looksLikeFile(source string) bool {
+	ending := filepath.Ext(source)
+	return strings.Trim(ending, ".0123456789") != "" && !slices.Contains(folderEndings, ending)
+}
