@@ -37,7 +37,8 @@ type backend struct {
 	mu       sync.Mutex
 	dropped  bool
 	inFlight int
-	pooled   map[*pooledConn]bool
+	// pooled is kept because a transport cannot be told to close all that it holds.
+	pooled map[*pooledConn]bool
 }
 
 func newBackend(address string) *backend {
@@ -73,12 +74,6 @@ func (b *backend) dial() (*net.TCPConn, error) {
 	return conn.(*net.TCPConn), nil
 }
 
-// pooledConn is known to its backend, because a transport cannot be told to close all that it holds.
-type pooledConn struct {
-	*net.TCPConn
-	backend *backend
-}
-
 func (b *backend) dialForPool(context.Context, string, string) (net.Conn, error) {
 	conn, err := b.dial()
 	if err != nil {
@@ -90,16 +85,15 @@ func (b *backend) dialForPool(context.Context, string, string) (net.Conn, error)
 		_ = conn.Close()
 		return nil, errUnreachable
 	}
-	pooled := &pooledConn{conn, b}
+	pooled := &pooledConn{Conn: conn, backend: b, closed: make(chan struct{})}
 	b.pooled[pooled] = true
 	return pooled, nil
 }
 
-func (c *pooledConn) Close() error {
-	c.backend.mu.Lock()
-	delete(c.backend.pooled, c)
-	c.backend.mu.Unlock()
-	return c.TCPConn.Close()
+func (b *backend) forget(conn *pooledConn) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.pooled, conn)
 }
 
 // acquire counts a request or connection as in flight until release, unless the backend has been dropped.
@@ -133,7 +127,7 @@ func (b *backend) retireIfDrained() {
 		return
 	}
 	for conn := range b.pooled {
-		_ = conn.TCPConn.Close()
+		_ = conn.shut()
 	}
 	close(b.drained)
 }

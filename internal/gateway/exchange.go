@@ -39,6 +39,7 @@ func newExchange(w http.ResponseWriter, r *http.Request) *exchange {
 	}
 	_ = http.NewResponseController(w).EnableFullDuplex() // both of net/http's servers can
 	x.upload = newUpload(r)
+	x.trace.GotConn = func(got httptrace.GotConnInfo) { x.upload.sendOn(got.Conn) }
 	if r.Header.Get("Expect") != "" {
 		x.upload.invite = func() { x.writeInterim(http.StatusContinue, nil) }
 	} else {
@@ -53,6 +54,7 @@ func (x *exchange) send(b *backend) (err error) {
 	in := x.request
 	out := (&http.Request{
 		Method: in.Method, URL: targetAt(b.address, in), Host: in.Host, Header: x.header, ContentLength: in.ContentLength,
+		ProtoMajor: 1, ProtoMinor: 1, // without which a transport does not wait for 100 Continue
 	}).WithContext(httptrace.WithClientTrace(in.Context(), &x.trace))
 	if x.upload != nil {
 		out.TransferEncoding, out.Trailer, out.GetBody = in.TransferEncoding, x.upload.trailer, x.upload.open

@@ -18,8 +18,11 @@ var faults = log.New(os.Stderr, "", log.LstdFlags)
 func Serve(ctx context.Context, dir string) error {
 	// net/http's client quotes a backend's stray bytes in the standard log, and they may be a user's data.
 	log.SetOutput(io.Discard)
+	return newGateway().serve(ctx, dir)
+}
+
+func (g *gateway) serve(ctx context.Context, dir string) error {
 	return process(dir).Serve(ctx, func() (background.Service, error) {
-		g := newGateway()
 		return background.Service{Handler: g.api(), Busy: g.busy, Changed: &g.changed, Linger: 100 * time.Millisecond, Close: g.close}, nil
 	})
 }

@@ -4,13 +4,17 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"sync"
 
 	"tutti/internal/background"
 )
 
-var errBodySpent = errors.New("too much of the request's body was sent to send it again")
+var (
+	errBodySpent     = errors.New("too much of the request's body was sent to send it again")
+	errCarrierClosed = errors.New("it closed the connection before the request had ended")
+)
 
 // upload passes a request's body on through a window. Until the window first moves, the body can be sent again
 // from its start. A goroutine of its own fills the window, because a transport reports a backend's failure only
@@ -25,6 +29,8 @@ type upload struct {
 
 	mu     sync.Mutex
 	reader *uploadReader
+	// carrierClosed tells when the connection that the body is sent on has gone.
+	carrierClosed <-chan struct{}
 	// window holds the body from offset start on.
 	window  []byte
 	start   int64
@@ -68,6 +74,22 @@ func (u *upload) fill() {
 	}
 }
 
+// sendOn ties the wait for more of the body to a connection. The HTTP/1 transport does not close
+// the reader when it loses one.
+func (u *upload) sendOn(conn net.Conn) {
+	if pooled, ok := conn.(*pooledConn); ok {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.carrierClosed = pooled.closed
+	}
+}
+
+func (u *upload) carrierLost() <-chan struct{} {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.carrierClosed
+}
+
 func (u *upload) isComplete() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -103,7 +125,11 @@ func (r *uploadReader) Read(p []byte) (int, error) {
 		if n, err := r.take(p); n > 0 || err != nil || len(p) == 0 {
 			return n, err
 		}
-		<-changed
+		select {
+		case <-changed:
+		case <-r.upload.carrierLost():
+			return 0, errCarrierClosed
+		}
 	}
 }
 
