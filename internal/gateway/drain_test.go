@@ -66,15 +66,10 @@ func TestDrainClosesIdleConnections(t *testing.T) {
 		f.gateway.mu.Unlock()
 		f.setBackends()
 		f.expectDrained(old)
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		for conn := range b.pooled {
-			select {
-			case <-conn.closed:
-			default:
-				t.Error("a connection is still open")
-			}
-		}
+		equal(t, b.http1.take(), nil)
+		b.http2.mu.Lock()
+		defer b.http2.mu.Unlock()
+		equal(t, len(b.http2.conns), 0)
 	})
 }
 

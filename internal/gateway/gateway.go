@@ -85,7 +85,7 @@ func (g *gateway) drain(ctx context.Context, addresses []string, limit time.Dura
 		select {
 		case <-b.drained:
 		case <-patience.Done():
-			b.closeIdle()
+			b.http2.CloseIdleConnections()
 		}
 	}
 	return ctx.Err()

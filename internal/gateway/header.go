@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -29,6 +30,7 @@ func forwardedHeader(r *http.Request) http.Header {
 	if hasToken(r.Header["Te"], "trailers") { // gRPC servers insist on it
 		header["Te"] = []string{"trailers"}
 	}
+	delete(header, "Content-Length") // it is written from the length that the server went by
 	withhold(header, "User-Agent")
 	return header
 }
@@ -42,6 +44,14 @@ func withhold(header http.Header, name string) {
 	if _, present := header[name]; !present {
 		header[name] = nil
 	}
+}
+
+// fieldNames is the value of the Trailer field that announces trailer.
+func fieldNames(trailer http.Header) string {
+	if len(trailer) == 0 {
+		return ""
+	}
+	return strings.Join(slices.Sorted(maps.Keys(trailer)), ", ")
 }
 
 func tokens(values []string) iter.Seq[string] {

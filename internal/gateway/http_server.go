@@ -6,8 +6,11 @@ import (
 	"net/http"
 )
 
-// mostStreams bounds the requests on one HTTP/2 connection. gRPC puts all of a client's calls on one.
-const mostStreams = 1000
+const (
+	maxHeaderBytes = 1 << 20
+	// mostStreams bounds the requests on one HTTP/2 connection. gRPC puts all of a client's calls on one.
+	mostStreams = 1000
+)
 
 // httpServer speaks HTTP on the connections that it is handed.
 type httpServer struct {

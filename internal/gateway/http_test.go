@@ -45,7 +45,7 @@ func TestHTTPIsTransparent(t *testing.T) {
 	backend, heads := scriptedBackend(t, "HTTP/1.1 200 OK\r\nContent-Length: 6\r\nSet-Cookie: a\r\nSet-Cookie: b\r\nKeep-Alive: timeout=5\r\n\r\n<html>")
 	conn := start(t, stack.HTTP, backend).dial()
 	for _, line := range []string{
-		"GET /a%2Fb/../c|d/é?x=1;y=%zz&&z", "GET //a//b%2f?", "GET /?", "OPTIONS *", "PURGE http://shop.test/a",
+		"GET /a%2Fb/../c|d/é?x=1;y=%zz&&z", "GET //a//b|%2f?", "GET /?", "OPTIONS *", "PURGE http://shop.test/a",
 	} {
 		conn.send(line + " HTTP/1.1\r\nHost: shop.test\r\nX-Forwarded-For: 10.0.0.1\r\nX-Forwarded-Proto: https\r\nConnection: X-Hop\r\nX-Hop: 1\r\n\r\n")
 		equal(t, <-heads, line+" HTTP/1.1|Host: shop.test|X-Forwarded-For: 10.0.0.1|X-Forwarded-Proto: https")
@@ -146,6 +146,56 @@ func TestStaleConnectionIsRetriedOnlyWhereSafe(t *testing.T) {
 	}
 	conn.send("POST /pay HTTP/1.1\r\nHost: a\r\n\r\n").response()
 	equal(t, posts.Load(), 1)
+}
+
+func TestLengthSurvivesBeingNamedHopByHop(t *testing.T) {
+	t.Parallel()
+	conn := start(t, stack.HTTP, httpBackend(t, answerAs(""))).dial()
+	conn.send("POST / HTTP/1.1\r\nHost: a\r\nConnection: Content-Length\r\nContent-Length: 4\r\n\r\nbody")
+	equal(t, readAll(t, conn.response().Body), "body")
+}
+
+func TestHTTP2KeepsTheTarget(t *testing.T) {
+	t.Parallel()
+	f := start(t, stack.HTTP, httpBackend(t, func(w http.ResponseWriter, r *http.Request) { say(w, r.Host+r.RequestURI) }))
+	for _, target := range []string{"/a%2Fb/../c?x=1;y=%zz", "//a//b%2f?"} {
+		equal(t, post(newHTTPClient(t, http2), f.url()+target, nil), "200 "+addressOf(f.route)+target)
+	}
+}
+
+func TestIdleConnectionIsReusedAndThenClosed(t *testing.T) {
+	t.Parallel()
+	served := make(chan int, 64)
+	conn := start(t, stack.HTTP, tcpBackend(t, func(conn *net.TCPConn) {
+		requests := 0
+		for reader := bufio.NewReader(conn); readHead(reader) != ""; requests++ {
+			say(conn, "HTTP/1.1 204 No Content\r\n\r\n")
+		}
+		served <- requests
+	})).dial()
+	conn.send(strings.Repeat("GET / HTTP/1.1\r\nHost: a\r\n\r\n", 10))
+	for <-served < 2 {
+	}
+}
+
+func TestSpoiledIdleConnectionIsNotUsed(t *testing.T) {
+	t.Parallel()
+	backend, _ := scriptedBackend(t, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi, and more")
+	f, client := start(t, stack.HTTP, backend), newHTTPClient(t, http1)
+	for range 2 {
+		equal(t, post(client, f.url(), nil), "200 hi")
+	}
+
+	closed := make(chan error)
+	f.setBackends(tcpBackend(t, func(conn *net.TCPConn) {
+		readHead(bufio.NewReader(conn))
+		say(conn, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi")
+		closed <- conn.Close()
+	}))
+	for range 2 {
+		equal(t, post(client, f.url(), nil), "200 hi")
+		check(t, <-closed)
+	}
 }
 
 func TestResponseStreams(t *testing.T) {
@@ -272,6 +322,18 @@ func TestExpectContinueIsTheBackendsToAnswer(t *testing.T) {
 	equal(t, conn.send("PUT /closed"+head).response().StatusCode, http.StatusForbidden)
 }
 
+func TestBackendThatIgnoresExpectGetsTheBody(t *testing.T) {
+	t.Parallel()
+	conn := start(t, stack.HTTP, tcpBackend(t, func(conn *net.TCPConn) {
+		if r, err := http.ReadRequest(bufio.NewReader(conn)); err == nil {
+			body, _ := io.ReadAll(r.Body)
+			say(conn, "HTTP/1.0 200 OK\r\n\r\n"+string(body))
+		}
+	})).dial().send("PUT / HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 4\r\n\r\n")
+	equal(t, readHead(conn.reader), "HTTP/1.1 100 Continue")
+	equal(t, readAll(t, conn.send("body").response().Body), "body")
+}
+
 func TestEarlyHintsPass(t *testing.T) {
 	t.Parallel()
 	backend, _ := scriptedBackend(t, "HTTP/1.1 103 Early Hints\r\nLink: </a.css>\r\n\r\nHTTP/1.1 204 No Content\r\n\r\n")
@@ -331,7 +393,10 @@ func TestNonsenseIsBlamedOnItsSender(t *testing.T) {
 	f := start(t, stack.HTTP, httpBackend(t, answerAs("")))
 	conn := f.dial().send("POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n")
 	equal(t, conn.response().StatusCode, http.StatusBadRequest)
-	for _, reply := range []string{"-ERR unknown command\r\n", "HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n"} {
+	for _, reply := range []string{
+		"-ERR unknown command\r\n", "HTTP/1.1 007 OK\r\n\r\n", "HTTP/1.1 200 OK\r\nA: " + strings.Repeat("a", maxHeaderBytes) + "\r\n\r\n",
+		"HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: x\r\n\r\n",
+	} {
 		backend, _ := scriptedBackend(t, reply)
 		f.setBackends(backend)
 		equal(t, f.dial().send("GET / HTTP/1.1\r\nHost: a\r\n\r\n").response().StatusCode, http.StatusBadGateway)

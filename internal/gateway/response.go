@@ -1,12 +1,8 @@
 package gateway
 
 import (
-	"errors"
-	"io"
 	"maps"
 	"net/http"
-	"slices"
-	"strings"
 	"time"
 )
 
@@ -16,7 +12,7 @@ const headDelay = 2 * time.Millisecond
 // relayResponse passes the backend's answer on as it arrives.
 func (x *exchange) relayResponse() error {
 	x.writeHead()
-	if err := x.copyBody(); err != nil {
+	if err := copyPromptly(x.writer, &responseBody{x: x}, x.flush); err != nil {
 		return err
 	}
 	if len(x.response.Trailer) == 0 {
@@ -43,35 +39,24 @@ func (x *exchange) writeHead() {
 	if x.request.ProtoMajor == 2 {
 		withhold(header, "Content-Length")
 	}
-	if announced := x.response.Trailer; len(announced) > 0 {
-		header.Set("Trailer", strings.Join(slices.Sorted(maps.Keys(announced)), ", "))
+	if announced := fieldNames(x.response.Trailer); announced != "" {
+		header.Set("Trailer", announced)
 	}
 	x.closeIfStillUploading()
 	x.writer.WriteHeader(x.response.StatusCode)
 }
 
-func (x *exchange) copyBody() error {
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
-	for n, end := x.readFirst(buffer[:]); ; n, end = x.response.Body.Read(buffer[:]) {
-		if n > 0 {
-			if _, err := x.writer.Write(buffer[:n]); err != nil {
-				return err
-			}
-		}
-		if errors.Is(end, io.EOF) {
-			return nil
-		}
-		if err := errors.Join(x.flush(), end); err != nil {
-			return err
-		}
-	}
+// responseBody sends the head alone if the body is slow to begin.
+type responseBody struct {
+	x     *exchange
+	begun bool
 }
 
-// readFirst begins the body, and sends the head alone if that takes a while.
-func (x *exchange) readFirst(buffer []byte) (int, error) {
+func (b *responseBody) Read(buffer []byte) (int, error) {
+	x := b.x
 	// An empty answer must stay in one piece: that is how gRPC reports an error.
-	if x.response.ContentLength != 0 {
+	if !b.begun && x.response.ContentLength != 0 {
+		b.begun = true
 		flushed := make(chan struct{})
 		timer := time.AfterFunc(headDelay, func() {
 			defer close(flushed)

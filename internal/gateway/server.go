@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"io"
 	"log"
 	"net/http"
 	"os"
@@ -16,8 +15,6 @@ var faults = log.New(os.Stderr, "", log.LstdFlags)
 
 // Serve is the gateway's main function. It returns when ctx ends, or shortly after the last route is deleted.
 func Serve(ctx context.Context, dir string) error {
-	// net/http's client quotes a backend's stray bytes in the standard log, and they may be a user's data.
-	log.SetOutput(io.Discard)
 	return newGateway().serve(ctx, dir)
 }
 

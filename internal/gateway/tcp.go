@@ -50,7 +50,7 @@ func whilePresent(ctx context.Context, caller callerConn) (_ context.Context, st
 	})
 	return ctx, func() {
 		// These fail only on a closed connection, which ends the watch as well.
-		_ = caller.SetReadDeadline(time.Unix(1, 0))
+		_ = caller.SetReadDeadline(longAgo)
 		watch.Wait()
 		_ = caller.SetReadDeadline(time.Time{})
 	}
@@ -59,7 +59,7 @@ func whilePresent(ctx context.Context, caller callerConn) (_ context.Context, st
 // hasLeft reports whether the peer has reset the connection, or ended it without a word. An end that follows
 // some bytes may be a half-close that awaits its answer.
 func hasLeft(fd uintptr) bool {
-	n, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK)
+	n, err := peek(fd)
 	if err != nil {
 		return !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, syscall.EINTR)
 	}

@@ -7,19 +7,8 @@ import (
 	"sync"
 )
 
-const (
-	bufferSize = 32 << 10
-	// spliceRun is how much is spliced before it is asked again whether the flow is bulk.
-	spliceRun = 16 << 20
-)
-
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
-
-// duplex is a stream whose directions end separately.
-type duplex interface {
-	io.ReadWriteCloser
-	CloseWrite() error
-}
+// spliceRun is how much is spliced before it is asked again whether the flow is bulk.
+const spliceRun = 16 << 20
 
 // tunnel copies both ways until both have ended or ctx does, and closes both streams.
 func tunnel(ctx context.Context, a, b duplex) {

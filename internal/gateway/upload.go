@@ -4,21 +4,17 @@ import (
 	"errors"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"sync"
 
 	"tutti/internal/background"
 )
 
-var (
-	errBodySpent     = errors.New("too much of the request's body was sent to send it again")
-	errCarrierClosed = errors.New("it closed the connection before the request had ended")
-)
+var errBodySpent = errors.New("too much of the request's body was sent to send it again")
 
 // upload passes a request's body on through a window. Until the window first moves, the body can be sent again
-// from its start. A goroutine of its own fills the window, because a transport reports a backend's failure only
-// once its read of the body has returned, and a read of the caller's stream cannot be interrupted.
+// from its start. A goroutine of its own fills the window, because the wait for more must end when a backend
+// fails, and a read of the caller's stream cannot be interrupted.
 type upload struct {
 	request *http.Request
 	// trailer has the announced names from the start, and their values once the body has been read from here.
@@ -29,8 +25,6 @@ type upload struct {
 
 	mu     sync.Mutex
 	reader *uploadReader
-	// carrierClosed tells when the connection that the body is sent on has gone.
-	carrierClosed <-chan struct{}
 	// window holds the body from offset start on.
 	window  []byte
 	start   int64
@@ -74,22 +68,6 @@ func (u *upload) fill() {
 	}
 }
 
-// sendOn ties the wait for more of the body to a connection. The HTTP/1 transport does not close
-// the reader when it loses one.
-func (u *upload) sendOn(conn net.Conn) {
-	if pooled, ok := conn.(*pooledConn); ok {
-		u.mu.Lock()
-		defer u.mu.Unlock()
-		u.carrierClosed = pooled.closed
-	}
-}
-
-func (u *upload) carrierLost() <-chan struct{} {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.carrierClosed
-}
-
 func (u *upload) isComplete() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -125,11 +103,7 @@ func (r *uploadReader) Read(p []byte) (int, error) {
 		if n, err := r.take(p); n > 0 || err != nil || len(p) == 0 {
 			return n, err
 		}
-		select {
-		case <-changed:
-		case <-r.upload.carrierLost():
-			return 0, errCarrierClosed
-		}
+		<-changed
 	}
 }
 
@@ -141,23 +115,24 @@ func (r *uploadReader) take(p []byte) (int, error) {
 	if u.reader != r {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	if unread := u.window[r.offset-u.start:]; len(unread) > 0 {
-		n := copy(p, unread)
-		r.offset += int64(n)
+	unread := u.window[r.offset-u.start:]
+	n := copy(p, unread)
+	r.offset += int64(n)
+	if n < len(unread) {
 		return n, nil
 	}
 	switch {
 	case errors.Is(u.end, io.EOF) && !u.trailerTaken:
 		u.trailerTaken = true
 		maps.Copy(u.trailer, u.request.Trailer)
-	case u.end == nil && !u.filling:
+	case u.end == nil && !u.filling && n == 0:
 		if u.invite != nil && r.offset == 0 {
 			u.invite()
 		}
 		u.start, u.window = r.offset, u.window[:0]
 		u.readAhead()
 	}
-	return 0, u.end
+	return n, u.end
 }
 
 func (r *uploadReader) Close() error {
