@@ -3,6 +3,8 @@ package composefile
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -43,26 +45,34 @@ func (o origins) run(model tree, stages ...stage) error {
 }
 
 func (o origins) blame(model tree, failing stage, err error) error {
-	// Down to a definition's keys the pieces stand alone. Below that, a new error may only mean that a
-	// sibling is missed.
+	// Down to a definition's keys, and in lists, the pieces stand alone. Elsewhere a piece may fail only for
+	// want of its siblings, so it is to blame if they pass without it.
 	const independentLevels = 3
+	try := func(at path, value any) error { return guard(func() error { return failing(nest(at, clone(value))) }) }
 	var at path
 	var value any = model
 	for narrowed := true; narrowed; {
 		narrowed = false
 		for step, piece := range pieces(value) {
-			candidate := at.to(step)
-			again := guard(func() error { return failing(nest(candidate, clone(piece))) })
-			if again != nil && (len(at) < independentLevels || strings.Contains(err.Error(), cause(again))) {
-				at, value, err, narrowed = candidate, piece, again, true
-				break
+			again := try(at.to(step), piece)
+			if again == nil {
+				continue
 			}
+			if key, isKey := step.(string); isKey && len(at) >= independentLevels {
+				siblings := maps.Clone(treeAt(value))
+				delete(siblings, key)
+				if rest := try(at, siblings); !strings.Contains(err.Error(), cause(again)) || rest != nil && cause(rest) == cause(again) {
+					break
+				}
+			}
+			at, value, err, narrowed = at.to(step), piece, again, true
+			break
 		}
 	}
 	return o.faultf(at, "%s", explain(at, value, cause(err)))
 }
 
-func pieces(value any) func(yield func(step, piece any) bool) {
+func pieces(value any) iter.Seq2[any, any] {
 	return func(yield func(step, piece any) bool) {
 		for key, piece := range sorted(treeAt(value)) {
 			if !yield(key, piece) {
@@ -101,8 +111,7 @@ func cause(err error) string {
 // explain rewords the library's complaint about a value, and adds the cure.
 func explain(at path, value any, problem string) string {
 	_, isText := value.(string)
-	shown := at.String()
-	switch field := shown[strings.LastIndex(shown, ".")+1:]; {
+	switch field := at.lastKey(); {
 	case problem == errShape.Error():
 		return problem
 	case strings.Contains(problem, "duration"):
@@ -117,6 +126,16 @@ func explain(at path, value any, problem string) string {
 		return "this has another form than the value that it overrides; use the same form, or tag it !override"
 	case strings.HasSuffix(problem, "mutually exclusive"), strings.HasSuffix(problem, "are exclusive"), strings.HasPrefix(problem, "conflicting"):
 		return problem + "; keep one"
+	case strings.HasSuffix(problem, "is missing a target port"), strings.HasSuffix(problem, "is missing a mount target"):
+		return "target is missing; add it"
+	case strings.HasSuffix(problem, "field Source must not be empty"):
+		return "a bind mount needs a source; add it"
+	case field == "extra_hosts":
+		return problem + "; write HOST=ADDRESS"
+	case field == "host_ip":
+		return problem + "; write it as in 127.0.0.1"
+	case field == "ssh":
+		return problem + "; write default, or ID=PATH"
 	case field == "ports" && isText:
 		return problem + "; write [[IP:]HOST_PORT:]PORT[/PROTOCOL], as in 8080:80"
 	case field == "volumes" && isText:

@@ -111,6 +111,9 @@ func (l *Loaded) checkDependencies(name string, noDeps bool) error {
 		switch {
 		case isJob && !ok:
 			return l.origins.faultf(at, "%q is under `jobs`, which a service cannot depend on; make it a service", needed)
+		case !ok && !dependency.Required:
+			// The output of `config` has these, where the other's profile was off.
+			l.Warnings = append(l.Warnings, oneLinef("%s: %s: the optional dependency %q is ignored, as no service has that name", l.origins.position(at), at, needed))
 		case !ok:
 			return l.noSuchService(at, needed)
 		case dependency.Required && !noDeps && !other.HasProfile(l.profiles):

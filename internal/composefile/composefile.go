@@ -106,6 +106,7 @@ func (r *reader) load(selection Selection) (*Loaded, error) {
 		}
 	}
 	l.envFault = r.resolveEnvFiles(l)
+	r.warnings.list = append(r.warnings.list, l.Warnings...)
 	l.Warnings = r.warnings.list
 	return l, r.ctx.Err()
 }

@@ -55,6 +55,10 @@ func (r *reader) printProject(selection Selection, pins *pinner) ([]byte, error)
 	}
 	project := l.selectedProject(r.skip.AllResources)
 	for name, service := range sorted(project.Services) {
+		if len(selection.Services) == 0 {
+			// Compose drops an optional dependency that is off only when services are named.
+			service.DependsOn = l.project.Services[name].DependsOn
+		}
 		if service.Scale != nil && service.Deploy != nil && !r.skip.NoConsistency {
 			service.Deploy.Replicas = service.Scale
 		}

@@ -2,6 +2,7 @@ package composefile
 
 import (
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -95,6 +96,8 @@ func (d decoder) mapping(node *yaml.Node, at []string) (tree, error) {
 		switch first, repeated := lines[key.Value]; {
 		case key.Kind != yaml.ScalarNode:
 			return nil, d.source.faultf(line, "a key must be text; quote a value that starts with { or [")
+		case strings.HasPrefix(key.Value, "\u00a0") && key.Style == 0:
+			return nil, d.source.faultf(line, "this line is indented with no-break spaces, as web pages have; use plain ones")
 		case repeated:
 			return nil, d.source.faultf(line, "%q is already set on line %d; keep one of the two", key.Value, first)
 		case isMergeKey(key):

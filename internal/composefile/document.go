@@ -21,10 +21,11 @@ func (s *source) parse() ([]*document, error) {
 	if s.documents != nil {
 		return s.documents, nil
 	}
-	if err := s.checkCharacters(); err != nil {
+	if err := s.screen(); err != nil {
 		return nil, err
 	}
 	var documents []*document
+	m := measurer{source: s, anchors: map[*yaml.Node]*extent{}}
 	for decoder := yaml.NewDecoder(strings.NewReader(s.text)); ; {
 		var node yaml.Node
 		if err := guard(func() error { return decoder.Decode(&node) }); errors.Is(err, io.EOF) {
@@ -37,7 +38,7 @@ func (s *source) parse() ([]*document, error) {
 		if root.Tag == "!!null" {
 			continue
 		}
-		m := measurer{source: s, maxNodes: MaxAliasFactor * countWritten(root), anchors: map[*yaml.Node]*extent{}}
+		m.maxNodes += MaxAliasFactor * countWritten(root)
 		whole, err := m.measure(root, 1)
 		if err != nil {
 			return nil, err
@@ -77,7 +78,7 @@ func (m *measurer) measure(node *yaml.Node, level int) (extent, error) {
 	case yaml.AliasNode:
 		target := m.anchors[node.Alias]
 		if target == nil {
-			return whole, m.source.faultf(node.Line, "*%s is inside its own anchor, or in another document; define &%[1]s before it", node.Value)
+			return whole, m.source.faultf(node.Line, "*%s is inside its own anchor, so it has no end; move it out", node.Value)
 		}
 		whole = *target
 	case yaml.MappingNode, yaml.SequenceNode:

@@ -2,7 +2,6 @@ package composefile
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"path/filepath"
 
@@ -51,7 +50,7 @@ func (r *reader) resolveEnvironment(at path, spec *types.ContainerSpec, dir stri
 			if !file.Required {
 				continue
 			}
-			err = fmt.Errorf("%w, or mark it `required: false`", err)
+			err = errors.New("no such file; create it, or write it as {path: FILE, required: false}")
 		}
 		switch {
 		case err != nil:

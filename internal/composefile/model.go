@@ -39,6 +39,10 @@ func (r *reader) readModel() (Identity, tree, error) {
 	if len(id.Files) == 0 {
 		return id, nil, ErrNoFile
 	}
+	if r.skip.NoInterpolate {
+		// No value may reach the output, not even by `environment: [NAME]`.
+		id.Env = map[string]string{}
+	}
 	var documents []*document
 	for _, file := range id.Files {
 		more, err := r.topDocuments(file)
@@ -99,7 +103,24 @@ func (r *reader) readProject(sc *scope, documents []*document) (tree, error) {
 		return nil, err
 	}
 	loader.ResolveEnvironment(model, sc.env)
+	carryConfigValues(model, len(sc.chain) > 0)
 	return model, nil
+}
+
+// carryConfigValues keeps the value of an included config's variable out of `content` until the top project
+// has been validated, which would take the two for rival sources.
+func carryConfigValues(model tree, included bool) {
+	for _, definition := range treeAt(model, "configs") {
+		config := treeAt(definition)
+		if config["environment"] != nil && config["content"] != nil {
+			config[types.SecretConfigXValue] = config["content"]
+			delete(config, "content")
+		}
+		if value, carried := config[types.SecretConfigXValue]; carried && !included {
+			config["content"] = value
+			delete(config, types.SecretConfigXValue)
+		}
+	}
 }
 
 func resolvePaths(base string) stage {

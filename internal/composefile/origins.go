@@ -31,6 +31,15 @@ func (p path) String() string {
 	return strings.Join(keys, ".")
 }
 
+func (p path) lastKey() string {
+	for _, step := range slices.Backward(p) {
+		if key, ok := step.(string); ok {
+			return key
+		}
+	}
+	return ""
+}
+
 func servicePath(name string, steps ...any) path { return path{"services", name}.to(steps...) }
 
 // origins maps each top-level key, and each definition under one, to where it was written. Later layers

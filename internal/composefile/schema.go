@@ -2,11 +2,10 @@ package composefile
 
 import (
 	_ "embed"
+	"encoding/json"
 	"fmt"
-	"math"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/compose-spec/compose-go/v2/schema"
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -18,19 +17,30 @@ import (
 var Schema []byte
 
 var (
-	composeSchema = sync.OnceValue(func() *jsonschema.Schema { return mustCompile(schema.Schema) })
-	tuttiSchema   = sync.OnceValue(func() *jsonschema.Schema { return mustCompile(string(Schema)) })
+	composeSchema = sync.OnceValue(func() *jsonschema.Schema { return mustCompile(mustParse(schema.Schema)) })
+	// writtenSchema is for x-tutti as it is written.
+	writtenSchema = sync.OnceValue(func() *jsonschema.Schema { return mustCompile(mustParse(string(Schema))) })
+	// tuttiSchema is for x-tutti after interpolation, when a $ no longer excuses a value.
+	tuttiSchema = sync.OnceValue(func() *jsonschema.Schema {
+		parsed := mustParse(string(Schema))
+		treeAt(parsed, "$defs")["variable"] = false
+		return mustCompile(parsed)
+	})
 )
 
-// mustCompile is for the schemas that are built in.
-func mustCompile(source string) *jsonschema.Schema {
+// mustParse and mustCompile are for the schemas that are built in.
+func mustParse(source string) any {
+	parsed, err := jsonschema.UnmarshalJSON(strings.NewReader(source))
+	if err != nil {
+		panic(err)
+	}
+	return parsed
+}
+
+func mustCompile(parsed any) *jsonschema.Schema {
 	const location = "urn:tutti:schema"
 	compiler := jsonschema.NewCompiler()
-	parsed, err := jsonschema.UnmarshalJSON(strings.NewReader(source))
-	if err == nil {
-		err = compiler.AddResource(location, parsed)
-	}
-	if err != nil {
+	if err := compiler.AddResource(location, parsed); err != nil {
 		panic(err)
 	}
 	return compiler.MustCompile(location)
@@ -56,12 +66,18 @@ func (r *reader) validateExtensions(model tree) error {
 	if len(services) == 0 && model[extensionKey] == nil {
 		return nil
 	}
-	return r.origins.validate(tuttiSchema(), tree{"services": services, extensionKey: model[extensionKey]})
+	against := tuttiSchema
+	if r.skip.NoInterpolate {
+		against = writtenSchema
+	}
+	return r.origins.validate(against(), tree{"services": services, extensionKey: model[extensionKey]})
 }
 
-// asJSON copies a value, with text for the scalars that YAML has and JSON lacks.
+// asJSON copies a value into the types that the validator knows. YAML has more, and compose-go adds its own.
 func asJSON(value any) any {
 	switch v := value.(type) {
+	case nil, string, bool, int:
+		return value
 	case tree:
 		mapping := make(tree, len(v))
 		for key, inner := range v {
@@ -74,14 +90,10 @@ func asJSON(value any) any {
 			list[i] = asJSON(inner)
 		}
 		return list
-	case time.Time:
-		return v.Format(time.RFC3339Nano)
-	case float32:
-		return asJSON(float64(v))
-	case float64:
-		if math.IsNaN(v) || math.IsInf(v, 0) {
-			return fmt.Sprint(v)
-		}
 	}
-	return value
+	var plain any
+	if data, err := json.Marshal(value); err != nil || json.Unmarshal(data, &plain) != nil {
+		return fmt.Sprint(value)
+	}
+	return plain
 }

@@ -2,6 +2,7 @@ package composefile
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -11,13 +12,20 @@ import (
 
 var errNotUTF8 = errors.New("this line is not UTF-8 text; save the file as UTF-8")
 
-// checkCharacters finds what the YAML reader would refuse with only a byte offset.
-func (s *source) checkCharacters() error {
-	number := 0
+// screen looks at the text before the parser does. The parser reports a bad character with only a byte offset,
+// and takes hundreds of bytes for each value before any can be counted.
+func (s *source) screen() error {
+	number, values := 0, size{}
 	for line := range strings.Lines(s.text) {
 		number++
 		if !utf8.ValidString(line) {
 			return s.faultf(number, "%v", errNotUTF8)
+		}
+		if !strings.HasPrefix(strings.TrimSpace(line), "#") {
+			values.nodes += strings.Count(line, ",") + strings.Count(line, "- ") + 2*strings.Count(line, ": ")
+		}
+		if err := values.check(); err != nil {
+			return s.faultf(number, "%v", err)
 		}
 		for _, c := range line {
 			if unicode.IsControl(c) && !unicode.IsSpace(c) || c == '\v' || c == '\f' || c == 0xfffe || c == 0xffff {
@@ -47,7 +55,7 @@ var syntaxCures = []struct{ problem, cure string }{
 }
 
 func (s *source) syntaxFault(err error) error {
-	match := yamlError.FindStringSubmatch(err.Error())
+	match := yamlError.FindStringSubmatch(strings.ReplaceAll(err.Error(), "<unknown position>", "line 0"))
 	if match == nil {
 		return s.faultf(1, "not valid YAML: %v", err)
 	}
@@ -55,8 +63,14 @@ func (s *source) syntaxFault(err error) error {
 	opened, _ := strconv.Atoi(match[2])
 	line, _ := strconv.Atoi(match[3])
 	// These are noticed late: the fault is where the key, quote or bracket began.
-	if line == 0 || strings.Contains(context, "simple key") || strings.Contains(context, "flow") || strings.HasPrefix(problem, "found unexpected") {
+	if match[3] == "" || strings.Contains(context, "simple key") || strings.Contains(context, "flow") || strings.HasPrefix(problem, "found unexpected") {
 		line = opened
+	}
+	if fmt.Sprintf("%T", err) == "libyaml.ParserError" {
+		line++ // the parser counts from 0, the scanner from 1
+	}
+	if before := s.line(line - 1); strings.Contains(before, ":\u00a0") {
+		line-- // that line was read as text, which went on into this one
 	}
 	line = min(max(line, 1), strings.Count(strings.TrimRight(s.text, "\n"), "\n")+1)
 
@@ -64,6 +78,10 @@ func (s *source) syntaxFault(err error) error {
 	switch indent := source[:len(source)-len(strings.TrimLeft(source, " \t"))]; {
 	case strings.Contains(indent, "\t"):
 		return s.faultf(line, "this line is indented with a tab, which YAML does not allow; use spaces")
+	case strings.Contains(source, "\u00a0"):
+		return s.faultf(line, "this line has a no-break space, as web pages have; use a plain one")
+	case strings.HasPrefix(source, "```"):
+		return s.faultf(line, "this is a Markdown fence, not YAML; remove it")
 	case strings.HasPrefix(problem, "exceeded max depth"):
 		return s.faultf(line, "this is nested more than %d deep; flatten it", MaxDepth)
 	}

@@ -2,6 +2,7 @@ package composefile
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -95,7 +96,7 @@ func unknownKeys(v violation, keys ...string) []violation {
 	var all []violation
 	for _, key := range keys {
 		if len(propertySchemas(v.schemas, key)) == 0 {
-			all = append(all, violation{at: v.at.to(entry(key)), schemas: v.schemas, unknown: &key})
+			all = append(all, violation{at: v.at.to(entry(key)), value: treeAt(v.value)[key], schemas: v.schemas, unknown: &key})
 		}
 	}
 	return all
@@ -152,7 +153,7 @@ func (v violation) message() string {
 	}
 	switch k := v.kind.(type) {
 	case *kind.Type:
-		return fmt.Sprintf("must be %s, not %s%s", v.wantedTypes(), typeNames[k.Got], v.typeCure())
+		return fmt.Sprintf("must be %s, not %s%s", v.wantedTypes(), v.describe(k.Got), v.typeCure())
 	case *kind.Enum:
 		var choices []string
 		for _, choice := range k.Want {
@@ -191,6 +192,8 @@ func (v violation) unknownKeyMessage(key string) string {
 		return fmt.Sprintf("%q cannot be a name here; it must match %s", key, slices.Min(patterns))
 	case len(known) == 0:
 		return fmt.Sprintf("unknown key %q; remove it, as there are none here", key)
+	case len(v.at) == 1 && (treeAt(v.value)["image"] != nil || treeAt(v.value)["build"] != nil):
+		return fmt.Sprintf("unknown key %q; if it is a service, indent it under `services:`", key)
 	case onService && len(violationAt(tuttiSchema(), nil, []string{"services", "any", extensionKey, key}, nil).schemas) > 0:
 		return fmt.Sprintf("unknown key %q; put it under %s", key, extensionKey)
 	}
@@ -200,6 +203,13 @@ func (v violation) unknownKeyMessage(key string) string {
 var typeNames = map[string]string{
 	"object": "a mapping", "array": "a list", "string": "text", "integer": "a whole number", "number": "a number",
 	"boolean": "a boolean", "null": "empty",
+}
+
+func (v violation) describe(typeName string) string {
+	if typeName == "number" || typeName == "boolean" {
+		return fmt.Sprint(v.value)
+	}
+	return typeNames[typeName]
 }
 
 func (v violation) wantedTypes() string {
@@ -220,6 +230,12 @@ func (v violation) wantedTypes() string {
 	return strings.Join(names, "")
 }
 
+// Compose's schema takes the values of these keys for any text.
+var (
+	durationKeys   = []string{"interval", "timeout", "start_period", "start_interval", "stop_grace_period", "delay", "window", "monitor"}
+	assignmentKeys = []string{"environment", "labels", "args", "annotations", "sysctls"}
+)
+
 func (v violation) typeCure() string {
 	_, isList := v.value.([]any)
 	_, inList := v.at[len(v.at)-1].(item)
@@ -228,6 +244,10 @@ func (v violation) typeCure() string {
 		return v.example()
 	case v.value == nil:
 		return "; give it a value, or remove it"
+	case slices.Contains(durationKeys, v.at.lastKey()) && wanted == "text":
+		return "; write a number with its unit, as in 30s"
+	case slices.Contains(assignmentKeys, v.at.lastKey()) && inList:
+		return "; write `- NAME=value`, or `NAME: value` with no dash"
 	case strings.Contains(wanted, "text") && !isList && (inList || treeAt(v.value) == nil):
 		return "; put it in quotes"
 	case strings.Contains(wanted, "a list"):
@@ -241,7 +261,8 @@ func (v violation) typeCure() string {
 func (v violation) example() string {
 	for _, s := range v.schemas {
 		if len(s.Examples) > 0 {
-			return fmt.Sprintf("; write it as in %v", s.Examples[0])
+			example, _ := json.Marshal(s.Examples[0]) // it was read from JSON
+			return "; write it as in " + strings.ReplaceAll(strings.Trim(string(example), `"`), `":`, `": `)
 		}
 	}
 	return ""
