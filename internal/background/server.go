@@ -151,6 +151,8 @@ type Problem struct {
 	Type   string `json:"type,omitempty"`
 	Status int    `json:"status"`
 	Detail string `json:"detail"`
+	// Errors holds the single faults, in a shape that Type decides.
+	Errors json.RawMessage `json:"errors,omitempty"`
 }
 
 func (p *Problem) Error() string { return p.Detail }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"regexp"
 	"regexp/syntax"
 	"slices"
@@ -139,28 +138,4 @@ func declaredTCPPorts(service *types.ServiceConfig) []int {
 	}
 	slices.Sort(ports)
 	return slices.Compact(ports)
-}
-
-// CheckScale reports why a service cannot have as many replicas as it wants.
-func CheckScale(s *stack.Service) error {
-	if at, problem := scaleProblem(s); problem != "" {
-		return stack.Invalidf("%s", oneLinef("%s: %s", at, problem))
-	}
-	return nil
-}
-
-func scaleProblem(s *stack.Service) (path, string) {
-	if s.Replicas() <= 1 {
-		return nil, ""
-	}
-	if s.Compose.ContainerName != "" {
-		return servicePath(s.Name, "container_name"), fmt.Sprintf("%d replicas cannot share one name; remove container_name", s.Replicas())
-	}
-	for name, endpoint := range sorted(s.Tutti.Endpoints) {
-		if port := endpoint.FixedHostPort(); port != 0 && s.Kind() == stack.Process {
-			return servicePath(s.Name, extensionKey, "endpoints", name, "port"),
-				fmt.Sprintf("%d replicas cannot all listen on port %d; use port_env, which hands each a free one", s.Replicas(), port)
-		}
-	}
-	return nil, ""
 }

@@ -90,11 +90,11 @@ func TestExtensionDefaults(t *testing.T) {
 	}
 }
 
-func TestCheckScale(t *testing.T) {
+func TestCheckReplicas(t *testing.T) {
 	enter(t, only(process+"      endpoints: {http: {port: 80}}\n  free: {command: a, x-tutti: {process: true, endpoints: {http: {port: 80, port_env: P}}}}"))
 	s := mustStack(t)
-	must(t, CheckScale(s.Services["free"].WithReplicas(3)))
-	equal(t, "message", inputMessage(t, CheckScale(s.Services["web"].WithReplicas(3))),
+	must(t, s.Services["free"].WithReplicas(3).CheckReplicas())
+	equal(t, "message", inputMessage(t, s.Services["web"].WithReplicas(3).CheckReplicas()),
 		"services.web.x-tutti.endpoints.http.port: 3 replicas cannot all listen on port 80; use port_env, which hands each a free one")
 }
 

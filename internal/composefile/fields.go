@@ -132,3 +132,12 @@ func signalProblem(s *stack.Service) (path, string) {
 	}
 	return nil, ""
 }
+
+func scaleProblem(s *stack.Service) (path, string) {
+	field, problem := s.ScaleProblem()
+	at := servicePath(s.Name)
+	for _, key := range field {
+		at = at.to(key)
+	}
+	return at, problem
+}

@@ -79,14 +79,7 @@ func (b *builder) service(name string) (_ *stack.Service, err error) {
 	}
 	refs := references(&s.Compose)
 	s.Volumes = used(b.project.Volumes, "volumes", refs)
-	for _, use := range stack.Value(s.Compose.Build).Secrets {
-		if s.BuildSecrets == nil {
-			s.BuildSecrets = map[string]types.SecretConfig{}
-		}
-		secret := b.project.Secrets[use.Source]
-		secret.Content = ""
-		s.BuildSecrets[use.Source] = secret
-	}
+	s.BuildSecrets = b.buildSecrets(s.Compose.Build)
 	if s.Files, err = b.files(s); err != nil || s.Kind() == stack.Process {
 		return s, err
 	}
@@ -102,6 +95,42 @@ func (b *builder) service(name string) (_ *stack.Service, err error) {
 		}
 	}
 	return s, nil
+}
+
+// Images returns the selected services with only what it takes to pull, build or push their images. It reads no
+// further file, so it works before a stack's secrets are in place. A host process has an image if it names one.
+func (l *Loaded) Images() *stack.Stack {
+	result := &stack.Stack{Project: l.identity, Services: map[string]*stack.Service{}}
+	for name, service := range l.project.Services {
+		if l.isSelected(name) && (service.Image != "" || service.Build != nil) {
+			service.Platform = cmp.Or(service.Platform, l.Env["DOCKER_DEFAULT_PLATFORM"])
+			result.Services[name] = &stack.Service{Name: name, Compose: service, Image: l.imageName(&service), BuildSecrets: l.buildSecrets(service.Build)}
+		}
+	}
+	return result
+}
+
+// NeedsEngine reports whether a selected service is a container.
+func (l *Loaded) NeedsEngine() bool {
+	for name := range l.project.Services {
+		if l.isSelected(name) && l.extensions[name].Process == nil {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *Loaded) buildSecrets(build *types.BuildConfig) map[string]types.SecretConfig {
+	var secrets map[string]types.SecretConfig
+	for _, use := range stack.Value(build).Secrets {
+		if secrets == nil {
+			secrets = map[string]types.SecretConfig{}
+		}
+		secret := l.project.Secrets[use.Source]
+		secret.Content = ""
+		secrets[use.Source] = secret
+	}
+	return secrets
 }
 
 func (l *Loaded) imageName(service *types.ServiceConfig) string {

@@ -68,7 +68,7 @@ func (i *instance) inherit(inheritance Inheritance) {
 }
 
 func (i *instance) environment() proc.Env {
-	return i.record.Fallback.With(i.inherited...).With("PWD=" + i.record.Dir).With(i.record.Env...).With(Marker + "=" + i.record.marker())
+	return i.record.Fallback.With(i.inherited...).With("PWD=" + i.record.Dir).With(i.record.Env...).With(i.record.MarkerVariable())
 }
 
 func (i *instance) start(ctx context.Context, inheritance Inheritance) error {

@@ -41,6 +41,9 @@ type Spec struct {
 
 func (s Spec) marker() string { return s.Name + "@" + s.ID }
 
+// MarkerVariable is the environment entry that marks the instance's processes.
+func (s Spec) MarkerVariable() string { return Marker + "=" + s.marker() }
+
 // InstanceOf names the instance that a process descends from, or "".
 func InstanceOf(pid int) string {
 	name, _, _ := strings.Cut(proc.Getenv(pid, Marker), "@")

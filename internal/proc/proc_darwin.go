@@ -49,6 +49,17 @@ func environ(pid int) []byte {
 	return data
 }
 
+// Args returns a process's command line.
+func Args(pid int) []string {
+	// The block holds the count of arguments, the program's path, padding, and then the arguments.
+	data := environ(pid)
+	if len(data) < 4 {
+		return nil
+	}
+	words := strings.FieldsFunc(string(data[4:]), func(r rune) bool { return r == 0 })
+	return words[min(1, len(words)):min(1+int(data[0]), len(words))]
+}
+
 // BootID changes when the machine restarts.
 func BootID() string {
 	id, _ := unix.Sysctl("kern.bootsessionuuid")

@@ -62,6 +62,12 @@ func environ(pid int) []byte {
 	return data
 }
 
+// Args returns a process's command line.
+func Args(pid int) []string {
+	data, _ := os.ReadFile(path(pid, "cmdline"))
+	return strings.Split(strings.TrimSuffix(string(data), "\x00"), "\x00")
+}
+
 // BootID changes when the machine restarts.
 func BootID() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")

@@ -25,19 +25,25 @@ const Hidden = "(hidden)"
 // Diff lists the fields that differ between two specs of a service, sorted. The content of a config or secret
 // is never part of it; other values are, so pass the result through Mask before showing it.
 func Diff(from, to *Service) []Change {
-	before, after := from.flatten(), to.flatten()
+	changes := DiffFields(from.flatten(), to.flatten())
+	for i, change := range changes {
+		kind, _, _ := strings.Cut(change.Field, ".")
+		if (kind == "secrets" || kind == "configs") && strings.HasSuffix(change.Field, contentSuffix) {
+			changes[i] = change.hidden()
+		}
+	}
+	return changes
+}
+
+// DiffFields lists the keys whose values differ, sorted.
+func DiffFields(before, after map[string]string) []Change {
 	fields := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
 	slices.Sort(fields)
 	var changes []Change
 	for _, field := range slices.Compact(fields) {
-		change := Change{Field: field, From: before[field], To: after[field]}
-		if change.From == change.To {
-			continue
+		if before[field] != after[field] {
+			changes = append(changes, Change{Field: field, From: before[field], To: after[field]})
 		}
-		if strings.HasSuffix(field, contentSuffix) && (strings.HasPrefix(field, "secrets.") || strings.HasPrefix(field, "configs.")) {
-			change = change.hidden()
-		}
-		changes = append(changes, change)
 	}
 	return changes
 }

@@ -1,6 +1,9 @@
 package stack
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // InputError is a fault in the user's command or file. Nothing was changed, and the command exits 2.
 type InputError struct{ Message string }
@@ -34,4 +37,12 @@ func (n Notice) String() string {
 		return n.Service + ": " + n.Message
 	}
 	return "services." + n.Service + "." + n.Field + ": " + n.Message
+}
+
+// Reason words an error without naming its service.
+func Reason(err error) string {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return failure.Reason
+	}
+	return err.Error()
 }

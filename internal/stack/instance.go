@@ -3,6 +3,8 @@ package stack
 import (
 	"cmp"
 	"fmt"
+	"net"
+	"strconv"
 	"time"
 )
 
@@ -64,6 +66,8 @@ type Instance struct {
 	Checks      Checks `json:"-"`
 	Health      Health `json:"health,omitempty"`
 	CheckOutput string `json:"check_output,omitempty"`
+	// CheckedAt tells one of the runtime's own verdicts from the next.
+	CheckedAt time.Time `json:"-"`
 
 	Image   string   `json:"image,omitempty"`
 	ImageID string   `json:"image_id,omitempty"`
@@ -75,6 +79,25 @@ type Instance struct {
 	Networks map[string]string `json:"-"`
 	Mounts   []Mount           `json:"-"`
 	Labels   map[string]string `json:"-"`
+	Origin   Origin            `json:"-"`
+	// Hosts are the ids of the instances whose namespaces or volumes it shares.
+	Hosts []string `json:"-"`
+	// Settings are those that can be changed on a live instance; Drift lists the ones that someone did change.
+	Settings map[string]string `json:"-"`
+	Drift    []Change          `json:"-"`
+}
+
+// Origin is what an instance itself says of where it came from, which is all there is if tutti has no record.
+type Origin struct {
+	Dir       string
+	Files     []string
+	DependsOn []Dependency
+}
+
+// Dependency is one entry of `depends_on`.
+type Dependency struct {
+	Service, Condition string
+	Restart            bool
 }
 
 // Checks are the checks that an instance was made with. They stay with it when its service's spec moves on.
@@ -82,6 +105,14 @@ type Checks struct {
 	Healthcheck *Healthcheck `json:"healthcheck,omitempty"`
 	Ready       *Ready       `json:"ready,omitempty"`
 	Lazy        bool         `json:"lazy,omitempty"`
+	// Timeout is the service's ready_timeout, if it has one.
+	Timeout time.Duration `json:"timeout,omitempty"`
+}
+
+// Deadline is how long an instance may take to pass its checks.
+func (c Checks) Deadline() time.Duration {
+	h := Value(c.Healthcheck)
+	return cmp.Or(c.Timeout, max(DefaultDeadline, h.StartPeriod+time.Duration(h.Retries)*(h.Interval+h.Timeout)))
 }
 
 // Any reports whether there is a check to ask.
@@ -93,16 +124,36 @@ type Port struct {
 	Published int    `json:"published,omitempty"`
 	Target    int    `json:"target"`
 	Protocol  string `json:"protocol"`
+	// Internal marks one that is published only for tutti's own gateway and checks.
+	Internal bool `json:"internal,omitempty"`
+}
+
+// Address is where this machine reaches a published port.
+func (p Port) Address() string {
+	if p.Everywhere() {
+		return Loopback(p.Published)
+	}
+	return net.JoinHostPort(p.HostIP, strconv.Itoa(p.Published))
+}
+
+// Everywhere reports whether the port is published on all of its machine's addresses.
+func (p Port) Everywhere() bool { return p.HostIP == "" || net.ParseIP(p.HostIP).IsUnspecified() }
+
+// Collides reports whether two published ports cannot both be bound.
+func (p Port) Collides(other Port) bool {
+	return p.Published == other.Published && p.Protocol == other.Protocol && (p.Everywhere() || other.Everywhere() || p.HostIP == other.HostIP)
 }
 
 // Mount is a volume or host path in a container.
 type Mount struct {
 	// Source is a volume's name or a path.
-	Source    string
-	Target    string
-	Volume    bool
-	Anonymous bool
-	ReadOnly  bool
+	Source    string `json:"source"`
+	Target    string `json:"target"`
+	Volume    bool   `json:"volume,omitempty"`
+	Anonymous bool   `json:"anonymous,omitempty"`
+	// FromImage is set where the image asks for a volume.
+	FromImage bool `json:"from_image,omitempty"`
+	ReadOnly  bool `json:"read_only,omitempty"`
 }
 
 // Live reports whether the instance runs, or will again by itself.

@@ -66,17 +66,17 @@ func (s *Service) Healthcheck() *Healthcheck {
 	})
 }
 
-// Deadline is how long an instance with the given check may take to get ready, or a job to complete.
-func (s *Service) Deadline(check *Healthcheck) time.Duration {
-	switch {
-	case s.Tutti.ReadyTimeout > 0:
-		return s.Tutti.ReadyTimeout
-	case s.IsJob():
-		return LongDeadline
-	case check != nil:
-		return max(DefaultDeadline, check.StartPeriod+time.Duration(check.Retries)*(check.Interval+check.Timeout))
+// Checks returns the checks that an instance of the service is made with.
+func (s *Service) Checks() Checks {
+	return Checks{Healthcheck: s.Healthcheck(), Ready: s.Tutti.Ready, Lazy: s.Tutti.Lazy, Timeout: s.Tutti.ReadyTimeout}
+}
+
+// Deadline is how long an instance may take to get ready, or to complete if the service is a job.
+func (s *Service) Deadline(instance Instance) time.Duration {
+	if s.IsJob() {
+		return cmp.Or(s.Tutti.ReadyTimeout, LongDeadline)
 	}
-	return DefaultDeadline
+	return Checks{Healthcheck: instance.Checks.Healthcheck, Timeout: s.Tutti.ReadyTimeout}.Deadline()
 }
 
 // RestartPolicy says when an instance that exited is started again.

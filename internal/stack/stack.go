@@ -149,3 +149,41 @@ func (s *Service) StopGrace() time.Duration {
 	}
 	return 10 * time.Second
 }
+
+// SourceAt names what the file mounts at a path in the container: a volume, a host path or "tmpfs". It is
+// empty where an anonymous volume may go.
+func (s *Service) SourceAt(target string) string {
+	for _, volume := range s.Compose.Volumes {
+		switch {
+		case volume.Target != target:
+		case volume.Type == types.VolumeTypeVolume:
+			return s.Volumes[volume.Source].Name
+		default:
+			return cmp.Or(volume.Source, volume.Type)
+		}
+	}
+	for _, tmpfs := range s.Compose.Tmpfs {
+		if path, _, _ := strings.Cut(tmpfs, ":"); path == target {
+			return types.VolumeTypeTmpfs
+		}
+	}
+	return ""
+}
+
+// Inherits reports whether a new instance of the service takes over a predecessor's anonymous volume.
+func (s *Service) Inherits(mount Mount) bool {
+	declared := slices.ContainsFunc(s.Compose.Volumes, func(v types.ServiceVolumeConfig) bool { return v.Target == mount.Target })
+	return s.Kind() == Container && mount.Anonymous && (mount.FromImage || declared) && s.SourceAt(mount.Target) == ""
+}
+
+// Bases lists the services whose images the service's build starts from.
+func (s *Service) Bases() []string {
+	var names []string
+	for _, source := range Value(s.Compose.Build).AdditionalContexts {
+		if name, ok := strings.CutPrefix(source, types.ServicePrefix); ok {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}

@@ -96,14 +96,12 @@ type Failure struct {
 	Mends bool `json:"mends,omitempty"`
 }
 
-func (f *Failure) Error() string { return f.Service + " failed: " + f.Reason }
+func (f *Failure) Error() string { return strings.TrimPrefix(f.Service+": "+f.Reason, ": ") }
 
 // Record is what tutti remembers of a service.
 type Record struct {
 	Spec   *Service `json:"spec"`
 	Digest string   `json:"digest"`
-	// Revision is the one that brought Digest.
-	Revision int `json:"revision"`
 	// Idle is set when the user stopped the service, or never asked for it to start.
 	Idle bool `json:"idle,omitempty"`
 	// Pending is set from the moment a step is planned until it has been carried out.
@@ -159,4 +157,16 @@ func (r Record) Judge(replicas []Instance, blockers []string, now time.Time) Ver
 		return Verdict{Failed, fmt.Sprintf("%d of %d instances are gone: something else removed them", wanted-len(present), wanted)}
 	}
 	return worst
+}
+
+// Recovered reports whether a failed service has come right by itself. After a crash loop, an instance with no
+// check has to outlast the loop's window.
+func (r Record) Recovered(replicas []Instance, now time.Time) bool {
+	if r.Failure == nil || !r.Failure.Mends {
+		return false
+	}
+	r.Failure = nil
+	return r.Judge(replicas, nil, now).State.OK() && !slices.ContainsFunc(replicas, func(i Instance) bool {
+		return i.Live() && i.Restarts > 0 && !i.Checks.Any() && now.Sub(i.UpSince) < CrashLoopWindow
+	})
 }

@@ -15,11 +15,14 @@ const maxLine = 300
 
 var colour = regexp.MustCompile("\x1b\\[[0-9;]*m")
 
+// Uncoloured drops the escape sequences that set colours.
+func Uncoloured(s string) string { return colour.ReplaceAllString(s, "") }
+
 // Printable makes someone else's output safe to show on one line. Colours are dropped; other control
 // characters and bytes that are not text are spelled out; a long line is cut.
 func Printable(s string) string {
 	cut := len(s) > 8*maxLine
-	s = strings.TrimRight(colour.ReplaceAllString(s[:min(len(s), 8*maxLine)], ""), "\r\n")
+	s = strings.TrimRight(Uncoloured(s[:min(len(s), 8*maxLine)]), "\r\n")
 	if utf8.RuneCountInString(s) > maxLine {
 		for range utf8.RuneCountInString(s) - maxLine {
 			_, size := utf8.DecodeLastRuneInString(s)

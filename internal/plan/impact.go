@@ -1,0 +1,133 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/stack"
+)
+
+func (p *planner) rollout(service *stack.Service) stack.Rollout {
+	rollout := service.Rollout(p.Rollback)
+	rollout.StartFirst = rollout.StartFirst && service.Exclusive() == "" && !service.IsJob()
+	return rollout
+}
+
+// assess says what a step means for the service's callers and its data.
+func (p *planner) assess(step *Step, service *stack.Service) {
+	instances := map[string]stack.Instance{}
+	serving := 0
+	for _, instance := range p.replicas[service.Name] {
+		if instances[instance.ID] = instance; instance.Live() {
+			serving++
+		}
+	}
+	disturbed, replaced := 0, false
+	for _, slot := range step.Slots {
+		replacesLive := slices.ContainsFunc(slot.Retire, func(id string) bool { return instances[id].Live() })
+		if replaced = replaced || replacesLive; replacesLive || slot.Stop {
+			disturbed++
+		}
+		if slot.Keep == "" && len(slot.Retire) > 0 {
+			step.Data = append(step.Data, fateOfVolumes(instances[slot.Retire[len(slot.Retire)-1]], service, p.RenewVolumes)...)
+		}
+	}
+	if disturbed == 0 {
+		return
+	}
+	p.bounced[service.Name] = true
+
+	if replaced && service.Rollout(p.Rollback).StartFirst && service.Exclusive() != "" {
+		p.plan.Notices = append(p.plan.Notices, stack.Notice{Service: service.Name, Field: "deploy.update_config.order",
+			Message: "start-first is ruled out, so the old instance stops first: " + service.Exclusive()})
+	}
+	atOnce := step.Rollout.Parallelism
+	switch {
+	case service.IsJob():
+	case replaced && step.Rollout.StartFirst && !p.NoStart:
+		for _, volume := range service.Compose.Volumes {
+			if volume.Type == types.VolumeTypeVolume && !volume.ReadOnly {
+				step.Data = append(step.Data, fmt.Sprintf("the old and the new instance both write to %s for a moment, as start-first asks", volume.Target))
+			}
+		}
+	case p.NoStart:
+		step.Downtime = "it is stopped and not started again"
+	case disturbed == serving && (atOnce == 0 || atOnce >= serving):
+		step.Downtime = "it is down from its stop until it is ready again"
+	}
+}
+
+func anonymousVolumes(instance stack.Instance, fate string) []string {
+	var notes []string
+	for _, mount := range instance.Mounts {
+		if mount.Anonymous {
+			notes = append(notes, fmt.Sprintf("the anonymous volume %s at %s %s", stack.ShortID(mount.Source), mount.Target, fate))
+		}
+	}
+	return notes
+}
+
+func fateOfVolumes(predecessor stack.Instance, service *stack.Service, renew bool) []string {
+	var notes []string
+	for _, mount := range predecessor.Mounts {
+		one := stack.Instance{Mounts: []stack.Mount{mount}}
+		switch source := service.SourceAt(mount.Target); {
+		case mount.Anonymous && (renew || !service.Inherits(mount)):
+			notes = append(notes, anonymousVolumes(one, "is left behind")...)
+		case mount.Anonymous:
+			notes = append(notes, anonymousVolumes(one, "moves to the new instance")...)
+		case mount.Volume && source != mount.Source && len(service.Compose.VolumesFrom) == 0:
+			notes = append(notes, fmt.Sprintf("the volume %s is no longer mounted at %s; its data is kept", mount.Source, mount.Target))
+		}
+	}
+	return notes
+}
+
+func (p *planner) planResources() {
+	seen := map[[2]string]bool{}
+	first := func(kind, name string) bool {
+		was := seen[[2]string{kind, name}]
+		seen[[2]string{kind, name}] = true
+		return !was
+	}
+	for _, user := range p.Wanted.Names() {
+		service := p.Wanted.Services[user]
+		if service.Kind() != stack.Container {
+			continue
+		}
+		for _, key := range slices.Sorted(maps.Keys(service.Networks)) {
+			if network := service.Networks[key]; !bool(network.External) && first(Network, network.Name) {
+				p.planResource(ResourceStep{Kind: Network, Name: network.Name, Key: key, User: user}, stack.DigestOf(network), p.Survey.Networks)
+			}
+		}
+		for _, key := range slices.Sorted(maps.Keys(service.Volumes)) {
+			if volume := service.Volumes[key]; !bool(volume.External) && first(Volume, volume.Name) {
+				p.planResource(ResourceStep{Kind: Volume, Name: volume.Name, Key: key, User: user}, stack.DigestOf(volume), p.Survey.Volumes)
+			}
+		}
+	}
+}
+
+func (p *planner) planResource(step ResourceStep, digest string, existing map[string]Resource) {
+	notice := func(format string) {
+		p.plan.Notices = append(p.plan.Notices, stack.Notice{Message: fmt.Sprintf(format, step.Kind, step.Name)})
+	}
+	switch resource, exists := existing[step.Name]; {
+	case !exists:
+		step.Action, step.Reason = Create, "it does not exist yet"
+	case !resource.Owned:
+		notice("the %s %s exists but was not made for this project; it is used as it is (say `external: true` if that is meant)")
+	case resource.Digest == "" || resource.Digest == digest:
+	case step.Kind == Volume:
+		notice("the definition of the %s %s changed, but it holds data and stays as it is; `tutti down -v` drops it")
+	case !p.NoRecreate:
+		step.Action, step.Reason = Replace, "its definition changed"
+	}
+	if step.Action != "" {
+		p.plan.Resources = append(p.plan.Resources, step)
+		p.renewed[step.Name] = p.renewed[step.Name] || step.Kind == Network
+	}
+}

@@ -1,0 +1,196 @@
+// Package plan works out the steps from what is observed to what is wanted. It is pure: no I/O, no clock and
+// no randomness, and the same input gives the same plan.
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"tutti/internal/stack"
+)
+
+// Input is everything that a plan depends on.
+type Input struct {
+	Wanted    *stack.Stack
+	Records   map[string]stack.Record
+	Instances []stack.Instance
+	// Earlier holds, by digest, the specs that instances were made from, as far as they are remembered.
+	Earlier map[string]*stack.Service
+	Survey  Survey
+	Options
+}
+
+// Survey is what a target found out for one plan, beyond its instances.
+type Survey struct {
+	// Networks and Volumes are the ones that exist, by name.
+	Networks, Volumes map[string]Resource
+	// Foreign holds, for each instance that another tool made, how it differs from its service's spec.
+	Foreign map[string][]stack.Change
+}
+
+// Resource is an existing network or volume.
+type Resource struct {
+	ID string
+	// Owned is set when its labels say that it is this project's.
+	Owned bool
+	// Digest is that of the definition that tutti made it from, if tutti did.
+	Digest string
+}
+
+// Options are the flags that bend a plan.
+type Options struct {
+	NoStart    bool `json:"no_start,omitempty"`
+	NoRecreate bool `json:"no_recreate,omitempty"`
+	// Recreate names the services to replace even if nothing changed.
+	Recreate      []string `json:"recreate,omitempty"`
+	RenewVolumes  bool     `json:"renew_volumes,omitempty"`
+	RemoveOrphans bool     `json:"remove_orphans,omitempty"`
+	// Rerun starts services again that ran to a clean end, as an attached `up` does.
+	Rerun    bool `json:"rerun,omitempty"`
+	Rollback bool `json:"rollback,omitempty"`
+	// OnlyNew starts none of the instances that are already there, as `scale` does.
+	OnlyNew bool `json:"-"`
+	// Prepare names a service that gets its networks and volumes but no step, because `run` is about to use it.
+	Prepare string `json:"prepare,omitempty"`
+	// Resumed is when the interrupted operation began that this plan finishes. What it did is not done again.
+	Resumed time.Time `json:"-"`
+}
+
+// Action is what a step does to a service.
+type Action string
+
+// The actions.
+const (
+	Create  Action = "create"
+	Update  Action = "update"  // the spec changed
+	Replace Action = "replace" // the spec did not, but the instances are made anew
+	Scale   Action = "scale"
+	Start   Action = "start"
+	Restart Action = "restart"
+	Run     Action = "run" // a job runs again
+	Remove  Action = "remove"
+	Keep    Action = "keep"
+)
+
+// Plan is the steps for every selected service, each after its dependencies.
+type Plan struct {
+	Steps     []Step         `json:"steps"`
+	Unchanged []Step         `json:"unchanged"`
+	Resources []ResourceStep `json:"resources"`
+	// Orphans are the services that have instances but are not in the file, and stay.
+	Orphans []string       `json:"orphans,omitempty"`
+	Notices []stack.Notice `json:"notices,omitempty"`
+}
+
+// Empty reports whether the plan changes nothing.
+func (p Plan) Empty() bool { return len(p.Steps)+len(p.Resources) == 0 }
+
+// All returns the steps together with the services that are left alone.
+func (p Plan) All() []Step { return slices.Concat(p.Steps, p.Unchanged) }
+
+// Masked returns the plan with the values hidden that may be secrets.
+func (p Plan) Masked() Plan {
+	p.Steps = slices.Clone(p.Steps)
+	for i := range p.Steps {
+		p.Steps[i].Changes = stack.Mask(p.Steps[i].Changes)
+	}
+	return p
+}
+
+// Step is what happens to one service.
+type Step struct {
+	Service string         `json:"service"`
+	Action  Action         `json:"action"`
+	Reason  string         `json:"reason"`
+	Changes []stack.Change `json:"changes,omitempty"`
+	// Downtime says why the service will be out of reach for a while; Data, what happens to its data.
+	Downtime string   `json:"downtime,omitempty"`
+	Data     []string `json:"data,omitempty"`
+
+	// Digest is the one that its instances have afterwards; empty if they are left as someone else made them.
+	Digest  string        `json:"-"`
+	Slots   []Slot        `json:"-"`
+	Rollout stack.Rollout `json:"-"`
+	// Surplus are the ids of the instances that go without a successor.
+	Surplus []string `json:"-"`
+	// RenewVolumes leaves the predecessors' anonymous volumes behind.
+	RenewVolumes bool `json:"-"`
+}
+
+// Slot is what happens to one replica.
+type Slot struct {
+	Index int
+	// Keep is the id of the instance that fills the slot; empty if one is to be created.
+	Keep string
+	// Adopt takes in Keep, which another tool made.
+	Adopt bool
+	// Retire are the ids of the instances that give way, oldest first.
+	Retire []string
+	// Stop stops Keep before Start starts it.
+	Stop, Start bool
+	// Hooks runs the post_start hooks on Keep, whose start was interrupted.
+	Hooks bool
+}
+
+// ResourceStep creates or replaces a network or a volume.
+type ResourceStep struct {
+	Kind   string `json:"kind"`
+	Name   string `json:"name"`
+	Action Action `json:"action"`
+	Reason string `json:"reason"`
+	// Key is its name in the file, and User a service whose spec defines it.
+	Key  string `json:"-"`
+	User string `json:"-"`
+}
+
+// The kinds of resource.
+const (
+	Network = "network"
+	Volume  = "volume"
+)
+
+func (p *Plan) add(step Step) {
+	if step.Action == Keep {
+		p.Unchanged = append(p.Unchanged, step)
+	} else {
+		p.Steps = append(p.Steps, step)
+	}
+}
+
+// planner holds what the steps so far mean for the ones to come.
+type planner struct {
+	Input
+	replicas map[string][]stack.Instance
+	// renewed holds the networks that will be new, and retired the instances that will be gone.
+	renewed, retired map[string]bool
+	// bounced holds the services whose running instances will be stopped and started.
+	bounced map[string]bool
+	plan    Plan
+}
+
+func newPlanner(in Input) *planner {
+	in.Instances = slices.SortedFunc(slices.Values(in.Instances), stack.CompareInstances)
+	return &planner{
+		Input: in, replicas: stack.Replicas(in.Instances),
+		renewed: map[string]bool{}, retired: map[string]bool{}, bounced: map[string]bool{},
+		plan: Plan{Steps: []Step{}, Unchanged: []Step{}, Resources: []ResourceStep{}},
+	}
+}
+
+// each plans the wanted services, dependencies first.
+func (p *planner) each(step func(*stack.Service) Step) {
+	order, cycle := stack.Order(p.Wanted.Names(), func(name string) []string { return p.Wanted.Services[name].Dependencies() })
+	if cycle != nil { // only specs of different revisions can form one
+		order = p.Wanted.Names()
+	}
+	for _, name := range order {
+		if name != p.Prepare {
+			p.plan.add(step(p.Wanted.Services[name]))
+		}
+	}
+}
+
+// Starts reports whether the step creates or starts an instance, or finishes starting one.
+func (s Step) Starts() bool {
+	return slices.ContainsFunc(s.Slots, func(slot Slot) bool { return slot.Keep == "" || slot.Start || slot.Hooks })
+}

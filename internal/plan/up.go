@@ -1,0 +1,274 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"tutti/internal/stack"
+)
+
+// Up plans the way to the wanted stack.
+func Up(in Input) Plan {
+	p := newPlanner(in)
+	p.planResources()
+	p.planOrphans()
+	p.each(p.planService)
+	return p.plan
+}
+
+func (p *planner) planOrphans() {
+	defined := map[string]bool{}
+	for _, name := range slices.Concat(p.Wanted.Names(), p.Wanted.Unselected) {
+		defined[name] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.replicas)) {
+		switch {
+		case defined[name]:
+		case p.RemoveOrphans:
+			step := Step{Service: name, Action: Remove, Reason: "it is no longer in the file"}
+			p.drop(&step, p.replicas[name])
+			p.plan.add(step)
+		default:
+			p.plan.Orphans = append(p.plan.Orphans, name)
+		}
+	}
+}
+
+func (p *planner) drop(step *Step, instances []stack.Instance) {
+	for _, instance := range instances {
+		step.Surplus, p.retired[instance.ID] = append(step.Surplus, instance.ID), true
+		step.Data = append(step.Data, anonymousVolumes(instance, "is left behind")...)
+	}
+}
+
+// cause is one reason for a step. The strongest names the step.
+type cause struct {
+	action  Action
+	reason  string
+	changes []stack.Change
+}
+
+var strength = []Action{Keep, Start, Run, Restart, Scale, Replace, Update, Create}
+
+func (c *cause) consider(other cause) {
+	if slices.Index(strength, other.action) > slices.Index(strength, c.action) {
+		*c = other
+	}
+}
+
+func (p *planner) planService(service *stack.Service) Step {
+	step := Step{Service: service.Name, Digest: service.Digest(), Rollout: p.rollout(service), RenewVolumes: p.RenewVolumes}
+	record, replicas := p.Records[service.Name], p.replicas[service.Name]
+	if service.Tutti.Job == stack.JobOnce && record.Completed != "" && !slices.Contains(p.Recreate, service.Name) {
+		step.Action, step.Reason, step.Digest = Keep, "it has had its one run", ""
+		return step
+	}
+
+	byIndex := map[int][]stack.Instance{}
+	for _, instance := range replicas {
+		byIndex[instance.Index] = append(byIndex[instance.Index], instance)
+	}
+	indexes := slices.Sorted(maps.Keys(byIndex))
+	why := cause{action: Keep, reason: "nothing changed"}
+	why.consider(countChange(service, record, len(indexes)))
+	for _, index := range indexes[min(len(indexes), service.Replicas()):] {
+		p.drop(&step, byIndex[index])
+	}
+	indexes = indexes[:min(len(indexes), service.Replicas())]
+	for index := 1; len(indexes) < service.Replicas(); index++ {
+		if byIndex[index] == nil {
+			indexes = append(indexes, index)
+		}
+	}
+	slices.Sort(indexes)
+
+	digest := step.Digest
+	for _, index := range indexes {
+		slot, kept := p.planSlot(service, digest, index, byIndex[index], &why)
+		if slot.Keep != "" && !slot.Adopt && kept.Digest != digest {
+			step.Digest = ""
+		}
+		step.Slots = append(step.Slots, slot)
+	}
+	if why.action == Keep && record.Spec != nil && record.Digest == digest {
+		if changes := stack.Diff(record.Spec, service); len(changes) > 0 && !p.NoRecreate {
+			why = cause{Update, "only settings that need no restart changed", changes}
+		}
+	}
+	if why.action == Keep && slices.ContainsFunc(step.Slots, func(s Slot) bool { return s.Adopt }) {
+		why.reason = "another tool started it, and it already matches"
+	}
+	step.Action, step.Reason, step.Changes = why.action, why.reason, why.changes
+	p.assess(&step, service)
+	return step
+}
+
+func countChange(service *stack.Service, record stack.Record, have int) cause {
+	want := service.Replicas()
+	switch {
+	case have == want:
+		return cause{action: Keep}
+	case record.Spec != nil && !record.Pending && !record.Idle && have < min(want, record.Spec.Replicas()):
+		return cause{action: Create, reason: fmt.Sprintf("%d of its instances went missing", min(want, record.Spec.Replicas())-have)}
+	case have == 0:
+		return cause{action: Create, reason: "it does not exist yet"}
+	}
+	return cause{Scale, fmt.Sprintf("it has %d replicas and should have %d", have, want),
+		[]stack.Change{{Field: "replicas", From: strconv.Itoa(have), To: strconv.Itoa(want)}}}
+}
+
+// planSlot keeps the newest candidate that fits. There are several where an update was interrupted or failed.
+func (p *planner) planSlot(service *stack.Service, digest string, index int, candidates []stack.Instance, why *cause) (Slot, stack.Instance) {
+	slot := Slot{Index: index}
+	var kept stack.Instance
+	var misfit cause
+	for _, candidate := range slices.Backward(candidates) {
+		if objection, fits := p.fit(service, digest, candidate); !fits {
+			// The oldest one that runs is what the user knows as the service.
+			if misfit.action == "" || candidate.Live() {
+				misfit = objection
+			}
+		} else if slot.Keep == "" {
+			slot.Keep, kept = candidate.ID, candidate
+		}
+	}
+	for _, candidate := range candidates {
+		if candidate.ID != slot.Keep {
+			slot.Retire, p.retired[candidate.ID] = append(slot.Retire, candidate.ID), true
+		}
+	}
+	if slot.Keep == "" {
+		slot.Start = !p.NoStart
+		why.consider(misfit)
+		return slot, kept
+	}
+
+	differences, foreign := p.Survey.Foreign[kept.ID]
+	slot.Adopt = foreign && len(differences) == 0
+	switch {
+	case kept.ID == candidates[len(candidates)-1].ID && misfit.action != "":
+		why.consider(misfit)
+	case kept.Unfinished:
+		why.consider(cause{action: Replace, reason: "an earlier replacement was not finished"})
+	case len(slot.Retire) > 0:
+		why.consider(cause{action: Replace, reason: "an earlier update left an instance behind, which goes"})
+	}
+	if !p.NoStart && !p.OnlyNew {
+		why.consider(p.wake(service, kept, &slot))
+	}
+	return slot, kept
+}
+
+// fit reports whether an instance can stay, and if not, why.
+func (p *planner) fit(service *stack.Service, digest string, instance stack.Instance) (cause, bool) {
+	differences, foreign := p.Survey.Foreign[instance.ID]
+	switch {
+	case p.NoRecreate:
+		return cause{}, true
+	case foreign && len(differences) > 0:
+		return cause{Update, "another tool started it, and it differs from the file", differences}, false
+	case !foreign && instance.Digest != digest:
+		return p.specChange(service, instance), false
+	case slices.Contains(p.Recreate, service.Name) && (p.Resumed.IsZero() || instance.CreatedAt.Before(p.Resumed)):
+		return cause{action: Replace, reason: "it is recreated on request"}, false
+	case len(instance.Drift) > 0:
+		return cause{Replace, instance.Name + " was altered by hand", instance.Drift}, false
+	}
+	for _, host := range instance.Hosts {
+		if p.retired[host] || !p.exists(service.Hosts(), host) {
+			return cause{action: Replace, reason: "the container whose namespace or volumes it shares is replaced"}, false
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(service.Compose.Networks)) {
+		name := service.Networks[key].Name
+		network, listed := p.Survey.Networks[name]
+		switch id, attached := instance.Networks[name]; {
+		case name == "":
+		case p.renewed[name], listed && id != "" && id != network.ID:
+			return cause{action: Replace, reason: "its network " + name + " is new"}, false
+		case !attached && listed:
+			return cause{action: Replace, reason: instance.Name + " is not attached to the network " + name}, false
+		}
+	}
+	return cause{}, true
+}
+
+func (p *planner) exists(services []string, id string) bool {
+	return slices.ContainsFunc(services, func(name string) bool {
+		return slices.ContainsFunc(p.replicas[name], func(i stack.Instance) bool { return i.ID == id })
+	})
+}
+
+func (p *planner) specChange(service *stack.Service, instance stack.Instance) cause {
+	earlier := p.Earlier[instance.Digest]
+	if earlier == nil {
+		return cause{action: Update, reason: "it was made from another definition"}
+	}
+	changes := stack.Diff(earlier, service)
+	if len(changes) == 1 && changes[0].Field == "image.id" {
+		return cause{Update, "there is a new image behind " + service.Image, changes}
+	}
+	return cause{Update, describeChanges(changes), changes}
+}
+
+func describeChanges(changes []stack.Change) string {
+	switch len(changes) {
+	case 0:
+		return "its definition changed"
+	case 1:
+		return changes[0].Field + " changed"
+	case 2:
+		return changes[0].Field + " and " + changes[1].Field + " changed"
+	}
+	return fmt.Sprintf("%s and %d more fields changed", changes[0].Field, len(changes)-1)
+}
+
+// wake decides whether an instance that stays has to be started.
+func (p *planner) wake(service *stack.Service, instance stack.Instance, slot *Slot) cause {
+	record := p.Records[service.Name]
+	start := func(action Action, reason string) cause {
+		slot.Start, slot.Stop = true, action == Restart
+		return cause{action: action, reason: reason}
+	}
+	switch {
+	case instance.Phase == stack.PhasePaused:
+		return start(Start, "it is paused")
+	case instance.Phase == stack.PhaseRestarting:
+		return start(Restart, "it keeps exiting")
+	case instance.Phase == stack.PhaseRunning && instance.Stopped:
+		return start(Restart, "it is being stopped")
+	case instance.Phase == stack.PhaseRunning:
+		if dependency := p.bouncedDependency(service); dependency != "" {
+			return start(Restart, "it restarts with "+dependency)
+		}
+		if slot.Hooks = record.Pending && len(service.Compose.PostStart) > 0; slot.Hooks {
+			return cause{action: Start, reason: "its post_start hooks may not have run"}
+		}
+	case instance.Error != "":
+		return start(Start, "it failed")
+	case instance.Phase == stack.PhaseCreated:
+		return start(Start, "it has not been started")
+	case instance.Stopped:
+		return start(Start, "it is stopped")
+	case instance.ExitCode != 0:
+		return start(Start, "it "+instance.Exit())
+	case !p.Resumed.IsZero() && instance.StartedAt.After(p.Resumed):
+	case service.Tutti.Job == stack.JobAlways:
+		return start(Run, "it is a job that runs every time")
+	case !service.IsJob() && (p.Rerun || record.Completed != cmp.Or(instance.Digest, record.Digest) || record.Completed == ""):
+		return start(Start, "it has exited")
+	}
+	return cause{action: Keep}
+}
+
+func (p *planner) bouncedDependency(service *stack.Service) string {
+	for _, name := range service.Dependencies() {
+		if service.Compose.DependsOn[name].Restart && p.bounced[name] {
+			return name
+		}
+	}
+	return ""
+}

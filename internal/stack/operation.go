@@ -1,0 +1,146 @@
+package stack
+
+import "time"
+
+// Outcome is how far an operation, a task or a revision has come.
+type Outcome string
+
+// The outcomes. All but the first two are final.
+const (
+	OutcomePending     Outcome = "pending"
+	OutcomeRunning     Outcome = "running"
+	OutcomeSucceeded   Outcome = "succeeded"
+	OutcomeFailed      Outcome = "failed"
+	OutcomeCancelled   Outcome = "cancelled"
+	OutcomeSuperseded  Outcome = "superseded"
+	OutcomeInterrupted Outcome = "interrupted"
+	// OutcomeSkipped is a task's that was not reached.
+	OutcomeSkipped Outcome = "skipped"
+)
+
+// Final reports whether nothing more will happen.
+func (o Outcome) Final() bool { return o != OutcomePending && o != OutcomeRunning }
+
+// Operation is one run of a plan.
+type Operation struct {
+	ID      string    `json:"id"`
+	Stack   string    `json:"stack"`
+	Kind    string    `json:"kind"`
+	Outcome Outcome   `json:"outcome"`
+	Began   time.Time `json:"began"`
+	Ended   time.Time `json:"ended,omitzero"`
+	// Revision is the one that it applied; RolledBackTo, the one that it went back to after failing.
+	Revision     int      `json:"revision,omitempty"`
+	RolledBackTo int      `json:"rolled_back_to,omitempty"`
+	Tasks        []Task   `json:"tasks,omitempty"`
+	Notices      []Notice `json:"notices,omitempty"`
+
+	// Error says why it did not succeed, and Diagnosis which services are to blame.
+	Error     string     `json:"error,omitempty"`
+	Diagnosis *Diagnosis `json:"diagnosis,omitempty"`
+	// Invalid is set when the fault was in the request, and nothing was changed.
+	Invalid   bool   `json:"invalid,omitempty"`
+	Successor string `json:"successor,omitempty"`
+
+	// KeptVolumes describes the data that a removal left behind.
+	KeptVolumes []string `json:"kept_volumes,omitempty"`
+	// ImageID is the image that it prepared for `run`.
+	ImageID string `json:"image_id,omitempty"`
+}
+
+// Task is one piece of an operation's work.
+type Task struct {
+	ID int `json:"id"`
+	// Parent is the task that it is part of or waits for, or 0.
+	Parent int    `json:"parent,omitempty"`
+	Name   string `json:"name"`
+	// Service is set on the task that carries out a service's step, and Step then says what that is and why.
+	Service string  `json:"service,omitempty"`
+	Step    string  `json:"step,omitempty"`
+	Outcome Outcome `json:"outcome"`
+	// Detail says what it is doing or waiting for, or how it ended.
+	Detail string    `json:"detail,omitempty"`
+	Began  time.Time `json:"began,omitzero"`
+	Ended  time.Time `json:"ended,omitzero"`
+	// Log holds the last of its details, and Logged counts all there have been.
+	Log    []string `json:"log,omitempty"`
+	Logged int      `json:"logged,omitempty"`
+}
+
+// Note moves the task on. An empty detail keeps the last one.
+func (t *Task) Note(outcome Outcome, detail string, now time.Time) {
+	const keptLines = 200
+	if t.Outcome = outcome; outcome != OutcomePending && t.Began.IsZero() {
+		t.Began = now
+	}
+	if outcome.Final() {
+		t.Ended = now
+	}
+	if detail != "" && detail != t.Detail {
+		t.Detail, t.Logged = detail, t.Logged+1
+		t.Log = append(t.Log[max(0, len(t.Log)-keptLines+1):], detail)
+	}
+}
+
+// Diagnosis gives the root causes of what is not ready.
+type Diagnosis struct {
+	Causes []Cause `json:"causes"`
+	// Serving is the earlier revision whose instances still run in place of failed ones, or 0.
+	Serving int `json:"serving,omitempty"`
+}
+
+// Cause is a service that is not ready for a reason of its own.
+type Cause struct {
+	Failure
+	State State `json:"state"`
+	// Blocked lists the waits that lead back to it.
+	Blocked []Wait `json:"blocked,omitempty"`
+}
+
+// Wait is one service waiting for another.
+type Wait struct {
+	Service string `json:"service"`
+	For     string `json:"for"`
+}
+
+// Revision is one applied stack.
+type Revision struct {
+	Number  int       `json:"revision"`
+	Outcome Outcome   `json:"outcome"`
+	At      time.Time `json:"at"`
+	// Digest covers all its services' specs.
+	Digest    string `json:"digest"`
+	Operation string `json:"operation"`
+	// RollbackOf is the earlier revision that it repeats.
+	RollbackOf int           `json:"rollback_of,omitempty"`
+	Error      string        `json:"error,omitempty"`
+	Steps      []AppliedStep `json:"steps,omitempty"`
+}
+
+// AppliedStep is a step of a revision's plan, with how far it got.
+type AppliedStep struct {
+	Service string   `json:"service"`
+	Action  string   `json:"action"`
+	Reason  string   `json:"reason"`
+	Changes []Change `json:"changes,omitempty"`
+	Outcome Outcome  `json:"outcome"`
+	// Instances are the ones that were seen to fulfil it.
+	Instances []InstanceRef `json:"instances,omitempty"`
+}
+
+// InstanceRef names an instance.
+type InstanceRef struct {
+	Name string `json:"name"`
+	ID   string `json:"id"`
+}
+
+// Event is something that happened to an instance, in the shape of Compose's events.
+type Event struct {
+	Sequence   int64             `json:"sequence,omitempty"`
+	Time       time.Time         `json:"time"`
+	Type       Kind              `json:"type"`
+	Service    string            `json:"service"`
+	ID         string            `json:"id"`
+	Action     string            `json:"action"`
+	Attributes map[string]string `json:"attributes"`
+}

@@ -1,0 +1,340 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/local/driver"
+)
+
+// rollout carries out one step.
+type rollout struct {
+	*Target
+	target.Change
+	driver driver.Driver
+	// preStarted runs the pre_start hooks that are for the whole service, once.
+	preStarted sync.Once
+	preStart   error
+}
+
+func (t *Target) newRollout(change target.Change) *rollout {
+	change.Step.Slots = slices.Clone(change.Step.Slots)
+	return &rollout{Target: t, Change: change, driver: t.driver(change.Service.Kind())}
+}
+
+func (r *rollout) slots(keep func(*plan.Slot) bool) []*plan.Slot {
+	var slots []*plan.Slot
+	for i := range r.Step.Slots {
+		if keep(&r.Step.Slots[i]) {
+			slots = append(slots, &r.Step.Slots[i])
+		}
+	}
+	return slots
+}
+
+func (r *rollout) live(id string) bool {
+	instance, _ := r.view.Get(id)
+	return instance.Live()
+}
+
+// serves reports whether the service runs once the step is done.
+func (r *rollout) serves() bool {
+	return slices.ContainsFunc(r.Step.Slots, func(slot plan.Slot) bool { return slot.Start || r.live(slot.Keep) })
+}
+
+// Stage implements target.Target. It opens the service's addresses and creates its new instances.
+func (t *Target) Stage(ctx context.Context, change target.Change) (plan.Step, error) {
+	r := t.newRollout(change)
+	if r.serves() {
+		_ = t.routes.open(ctx, r.Service.Name) // an old instance may hold the port; Apply tries again when it is gone
+	}
+	// What names another service's container has to wait for that container.
+	if len(r.Service.Hosts())+len(r.Service.Compose.Links) > 0 {
+		return r.Step, nil
+	}
+	err := together(r.slots(func(*plan.Slot) bool { return true }), func(slot *plan.Slot) error { return r.create(ctx, slot) })
+	return r.Step, err
+}
+
+// Apply implements target.Target.
+func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, error) {
+	r := t.newRollout(change)
+	if err := r.retire(ctx, r.Step.Surplus, r.serves()); err != nil {
+		return nil, err
+	}
+	disturbs := func(slot *plan.Slot) bool { return slot.Stop || slices.ContainsFunc(slot.Retire, r.live) }
+	calm, turns := r.slots(func(slot *plan.Slot) bool { return !disturbs(slot) }), r.slots(disturbs)
+	if err := together(calm, func(slot *plan.Slot) error { return r.stopFirst(ctx, slot) }); err != nil {
+		return nil, err
+	}
+	if err := r.inTurns(ctx, turns); err != nil {
+		return nil, err
+	}
+	ids := make([]string, len(r.Step.Slots))
+	for i, slot := range r.Step.Slots {
+		ids[i] = slot.Keep
+	}
+	if !r.serves() {
+		return ids, t.routes.close(ctx, r.Service.Name)
+	}
+	return ids, t.routes.open(ctx, r.Service.Name)
+}
+
+// inTurns replaces or restarts running instances a few at a time.
+func (r *rollout) inTurns(ctx context.Context, slots []*plan.Slot) error {
+	policy := r.Step.Rollout
+	var overlooked error
+	for len(slots) > 0 {
+		size := min(cmp.Or(policy.Parallelism, len(slots)), len(slots))
+		turn := slots[:size]
+		slots = slots[size:]
+		err := together(turn, func(slot *plan.Slot) error {
+			if policy.StartFirst && !slot.Stop && (slot.Start || r.live(slot.Keep)) {
+				return r.startFirst(ctx, slot)
+			}
+			// After the last turn the engine does the waiting, and dependents need not wait for that.
+			if err := r.stopFirst(ctx, slot); err != nil || !slot.Start || len(slots) == 0 && policy.Monitor == 0 {
+				return err
+			}
+			return r.Await(ctx, slot.Keep, policy.Monitor)
+		})
+		if _, failed := errors.AsType[*stack.Failure](err); failed && policy.OnFailure == stack.Continue {
+			overlooked = cmp.Or(overlooked, err)
+		} else if err != nil {
+			return err
+		}
+		if len(slots) > 0 && policy.Delay > 0 {
+			r.Progress(fmt.Sprintf("pausing %s before the next instance", policy.Delay))
+			if err := background.Sleep(ctx, policy.Delay); err != nil {
+				return err
+			}
+		}
+	}
+	return overlooked
+}
+
+// stopFirst creates before it stops, so that an instance that cannot even be created costs no downtime.
+func (r *rollout) stopFirst(ctx context.Context, slot *plan.Slot) error {
+	if err := r.create(ctx, slot); err != nil {
+		return err
+	}
+	if err := r.retire(ctx, slot.Retire, r.live(slot.Keep) || len(r.Step.Slots) > 1); err != nil {
+		return err
+	}
+	if slot.Stop {
+		if err := r.stopInstances(ctx, r.removal(slot.Keep), len(r.Step.Slots) > 1); err != nil {
+			return err
+		}
+	}
+	if err := r.finish(ctx, slot); err != nil {
+		return err
+	}
+	return r.start(ctx, slot)
+}
+
+// startFirst gives the new instance traffic only when it is ready, and stops the old one only then. A new one
+// that fails is stopped but kept, for its log.
+func (r *rollout) startFirst(ctx context.Context, slot *plan.Slot) error {
+	if err := r.create(ctx, slot); err != nil {
+		return err
+	}
+	r.update(slot.Keep, func(i *tracked) { i.held = !i.raw.Live() })
+	defer r.update(slot.Keep, func(i *tracked) { i.held = false })
+	err := r.start(ctx, slot)
+	if err == nil {
+		err = r.Await(ctx, slot.Keep, r.Step.Rollout.Monitor)
+	}
+	if err == nil {
+		err = r.awaitEndpoints(ctx, slot.Keep)
+	}
+	if err != nil {
+		return errors.Join(err, r.abandon(ctx, slot.Keep))
+	}
+	r.update(slot.Keep, func(i *tracked) { i.held = false })
+	if err := r.retire(ctx, slot.Retire, true); err != nil {
+		return err
+	}
+	return r.finish(ctx, slot)
+}
+
+// abandon stops an instance that never served, even if the operation was cancelled.
+func (r *rollout) abandon(ctx context.Context, id string) error {
+	removal := r.removal(id)
+	removal.Grace = new(min(r.Service.StopGrace(), time.Second))
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+	defer cancel()
+	return r.stopInstances(ctx, removal, false)
+}
+
+// awaitEndpoints stands in for the check that a service lacks: staying up is not enough to take over traffic.
+func (r *rollout) awaitEndpoints(ctx context.Context, id string) error {
+	began := time.Now()
+	for _, endpoint := range r.Service.EndpointNames() {
+		for {
+			instance, _ := r.view.Get(id)
+			if instance.Checks.Any() {
+				return nil
+			}
+			problem := r.accepts(ctx, instance, endpoint)
+			if problem == "" {
+				break
+			}
+			if time.Since(began) > r.Service.Deadline(instance) {
+				return &stack.Failure{Reason: "its endpoint " + endpoint + " never opened", Instance: instance.Name, Check: problem}
+			}
+			r.Progress("waiting for its endpoint " + endpoint + " to open")
+			if err := cmp.Or(background.Sleep(ctx, 50*time.Millisecond), r.Await(ctx, id, 0)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (r *rollout) creation(slot *plan.Slot) driver.Creation {
+	c := driver.Creation{
+		Project: r.Project, Service: r.Service, Digest: r.Service.Digest(), Index: slot.Index,
+		RenewVolumes: r.Step.RenewVolumes, Peers: r.view.Replicas, Caller: r.Caller, Warn: r.Warn,
+	}
+	for _, id := range slot.Retire {
+		if predecessor, ok := r.view.Get(id); ok {
+			c.Predecessor = &predecessor
+		}
+	}
+	return c
+}
+
+func (r *rollout) create(ctx context.Context, slot *plan.Slot) (err error) {
+	if slot.Adopt {
+		r.update(slot.Keep, func(i *tracked) { i.memo.Adopted = r.Step.Digest })
+	}
+	if slot.Keep == "" {
+		r.Progress("creating")
+		slot.Keep, err = r.driver.Create(ctx, r.creation(slot))
+	}
+	return err
+}
+
+func (r *rollout) removal(ids ...string) target.Removal {
+	removal := target.Removal{Service: r.Service, Grace: r.Grace, Reporter: r.Reporter}
+	for _, id := range ids {
+		if instance, ok := r.view.Get(id); ok {
+			removal.Instances = append(removal.Instances, instance)
+		}
+	}
+	return removal
+}
+
+func (r *rollout) retire(ctx context.Context, ids []string, othersServe bool) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	return r.removeInstances(ctx, r.removal(ids...), othersServe)
+}
+
+func (r *rollout) kept(slot *plan.Slot) (stack.Instance, error) {
+	instance, ok := r.view.Get(slot.Keep)
+	if !ok {
+		return instance, &stack.Failure{Reason: "something else removed its instance", Next: "tutti up"}
+	}
+	return instance, nil
+}
+
+func (r *rollout) finish(ctx context.Context, slot *plan.Slot) error {
+	instance, err := r.kept(slot)
+	if err != nil {
+		return err
+	}
+	return r.Target.driver(instance.Kind).Finish(ctx, instance)
+}
+
+func (r *rollout) start(ctx context.Context, slot *plan.Slot) error {
+	instance, err := r.kept(slot)
+	if err != nil || !slot.Start && !slot.Hooks {
+		return err
+	}
+	runner, resumed := r.Target.driver(instance.Kind), instance.Phase == stack.PhasePaused
+	if slot.Start {
+		if err := r.prepareStart(ctx, slot, instance); err != nil {
+			return err
+		}
+		r.Progress("starting")
+		if err := runner.Start(ctx, instance, r.Service, r.Caller); err != nil {
+			return r.explainStart(ctx, err)
+		}
+	}
+	if instance, _ = r.view.Get(slot.Keep); resumed || instance.Phase != stack.PhaseRunning {
+		return nil
+	}
+	// An instance whose hook failed is not as the file wants it, and must not pass for it.
+	err = driver.RunHooks(ctx, runner, instance, "post_start", r.Service.Compose.PostStart, r.Progress)
+	if err != nil && ctx.Err() == nil {
+		return errors.Join(err, r.abandon(ctx, slot.Keep))
+	}
+	return err
+}
+
+func (r *rollout) prepareStart(ctx context.Context, slot *plan.Slot, instance stack.Instance) error {
+	if instance.Live() {
+		return nil
+	}
+	if instance.Kind == stack.Process {
+		for _, port := range instance.Ports {
+			if holder := (&portCheck{Target: r.Target}).holder(ctx, port, stack.Process); holder != "" {
+				return portFailure(r.Service.Name, port, holder, false)
+			}
+		}
+	}
+	run := func(perReplica bool) error {
+		for n, hook := range r.Service.Compose.PreStart {
+			if hook.PerReplica != perReplica {
+				continue
+			}
+			err := driver.RunHook(ctx, "pre_start", n, r.Progress, func(ctx context.Context, streams target.Streams) (int, error) {
+				return r.driver.PreStart(ctx, instance, r.creation(slot), hook, streams)
+			})
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	// As in Compose, a replica that joins running ones finds the service's own hooks done.
+	r.preStarted.Do(func() {
+		if !slices.ContainsFunc(r.Step.Slots, func(s plan.Slot) bool { return !s.Start }) {
+			r.preStart = run(false)
+		}
+	})
+	if r.preStart != nil {
+		return r.preStart
+	}
+	return run(true)
+}
+
+func (r *rollout) explainStart(ctx context.Context, err error) error {
+	message := err.Error()
+	if strings.Contains(message, "address already in use") || strings.Contains(message, "port is already allocated") {
+		check := &portCheck{Target: r.Target}
+		for _, port := range fixedPorts(r.Service) {
+			if holder := check.holder(ctx, port.Port, stack.Container); holder != "" {
+				return portFailure(r.Service.Name, port.Port, holder, true)
+			}
+		}
+	}
+	// The runtime wraps what matters in a long chain of its own steps.
+	if _, cause, ok := strings.Cut(message, "unable to start container process: "); ok {
+		cause = strings.TrimPrefix(strings.TrimSuffix(cause, ": unknown"), "error during container init: ")
+		return &stack.Failure{Reason: "cannot be started: " + cause, Next: "check its command, entrypoint, user and mounts against the image"}
+	}
+	return err
+}

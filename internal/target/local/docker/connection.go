@@ -1,0 +1,167 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/docker/cli/cli/connhelper"
+	dockercontext "github.com/docker/cli/cli/context/docker"
+	"github.com/docker/cli/cli/context/store"
+	"github.com/docker/go-connections/tlsconfig"
+	"github.com/moby/moby/client"
+
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// Resolve finds the engine as the docker program does: the context flag, DOCKER_HOST, DOCKER_CONTEXT, the
+// current context, and last the default socket.
+func Resolve(contextFlag string, env proc.Env) (target.Connection, error) {
+	connection := target.Connection{APIVersion: env.Get("DOCKER_API_VERSION")}
+	var err error
+	if connection.ConfigDir, err = filepath.Abs(cmp.Or(env.Get("DOCKER_CONFIG"), filepath.Join(env.Get("HOME"), ".docker"))); err != nil {
+		return connection, err
+	}
+	name := contextFlag
+	if name == "" && env.Get("DOCKER_HOST") == "" {
+		// As for the docker program, a configuration that cannot be read selects no context.
+		config, _ := loadConfig(connection.ConfigDir)
+		name = cmp.Or(env.Get("DOCKER_CONTEXT"), config.CurrentContext)
+	}
+	if name == "" || name == "default" {
+		err = fromVariables(&connection, env)
+	} else {
+		err = fromContext(&connection, name)
+	}
+	// One engine must have one name, since it tells stacks apart.
+	if path, ok := strings.CutPrefix(connection.Host, "unix://"); ok {
+		if resolved, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+			connection.Host = "unix://" + filepath.Join(resolved, filepath.Base(path))
+		}
+	}
+	return connection, err
+}
+
+func fromVariables(connection *target.Connection, env proc.Env) error {
+	connection.Host = cmp.Or(env.Get("DOCKER_HOST"), client.DefaultDockerHost)
+	if !strings.Contains(connection.Host, "://") {
+		connection.Host = "tcp://" + connection.Host
+	}
+	verify := env.Get("DOCKER_TLS_VERIFY") != ""
+	if !verify && env.Get("DOCKER_TLS") == "" || !strings.HasPrefix(connection.Host, "tcp://") {
+		return nil
+	}
+	dir, err := filepath.Abs(cmp.Or(env.Get("DOCKER_CERT_PATH"), connection.ConfigDir))
+	useCertificates(connection, dir)
+	connection.TLS, connection.SkipVerify = true, !verify
+	return err
+}
+
+func fromContext(connection *target.Connection, name string) error {
+	contexts := store.New(filepath.Join(connection.ConfigDir, "contexts"), store.NewConfig(nil,
+		store.EndpointTypeGetter(dockercontext.DockerEndpoint, func() any { return &dockercontext.EndpointMeta{} })))
+	metadata, err := contexts.GetMetadata(name)
+	if err != nil {
+		return stack.Invalidf("the Docker context %q cannot be read; `docker context ls` lists the ones there are", name)
+	}
+	endpoint, err := dockercontext.EndpointFromContext(metadata)
+	if err != nil {
+		return stack.Invalidf("the Docker context %q: %v", name, err)
+	}
+	useCertificates(connection, filepath.Join(contexts.GetStorageInfo(name).TLSPath, dockercontext.DockerEndpoint))
+	connection.Host, connection.Context, connection.SkipVerify = endpoint.Host, name, endpoint.SkipTLSVerify
+	connection.TLS = endpoint.SkipTLSVerify || connection.CAFile+connection.CertFile != ""
+	return nil
+}
+
+func useCertificates(connection *target.Connection, dir string) {
+	for name, field := range map[string]*string{"ca.pem": &connection.CAFile, "cert.pem": &connection.CertFile, "key.pem": &connection.KeyFile} {
+		if _, err := os.Stat(filepath.Join(dir, name)); err == nil {
+			*field = filepath.Join(dir, name)
+		}
+	}
+}
+
+func newClient(connection target.Connection) (*client.Client, error) {
+	transport := &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second}
+	scheme := "http"
+	if connection.TLS {
+		config, err := tlsconfig.Client(tlsconfig.Options{
+			CAFile: connection.CAFile, CertFile: connection.CertFile, KeyFile: connection.KeyFile,
+			InsecureSkipVerify: connection.SkipVerify, ExclusiveRootPools: true,
+		})
+		if err != nil {
+			return nil, stack.Invalidf("the TLS files for the Docker engine at %s: %v", connection.Host, err)
+		}
+		transport.TLSClientConfig, scheme = config, "https"
+	}
+	options := []client.Opt{client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}), client.WithScheme(scheme), client.WithUserAgent("tutti")}
+	switch helper, err := connhelper.GetConnectionHelper(connection.Host); {
+	case err != nil:
+		return nil, stack.Invalidf("the Docker host %q: %v", connection.Host, err)
+	case helper != nil:
+		options = append(options, client.WithHost(helper.Host), client.WithDialContext(helper.Dialer))
+	default:
+		options = append(options, client.WithHost(connection.Host))
+	}
+	if connection.APIVersion != "" {
+		options = append(options, client.WithAPIVersion(connection.APIVersion))
+	}
+	api, err := client.New(options...)
+	if err != nil {
+		return nil, stack.Invalidf("the Docker host %q: %v", connection.Host, err)
+	}
+	return api, nil
+}
+
+// Local reports whether the engine's published ports are this machine's.
+func (d *Driver) Local() bool {
+	scheme, address, _ := strings.Cut(d.connection.Host, "://")
+	host, _, _ := net.SplitHostPort(address)
+	return scheme == "unix" || scheme == "tcp" && (host == "localhost" || net.ParseIP(host).IsLoopback())
+}
+
+// patience bounds a call that the engine should answer at once.
+const patience = 15 * time.Second
+
+// Ping settles the API version, and says why if the engine cannot be reached.
+func (d *Driver) Ping(ctx context.Context) error {
+	bounded, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_, err := d.api.Ping(bounded, client.PingOptions{NegotiateAPIVersion: true})
+	return d.unreachable(ctx, err)
+}
+
+// unreachable explains why a call that asks the engine for its state failed.
+func (d *Driver) unreachable(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	host := d.connection.Host
+	message := fmt.Sprintf("cannot reach the Docker engine at %s: %v", host, err)
+	if errors.Is(err, context.DeadlineExceeded) {
+		message = fmt.Sprintf("the Docker engine at %s did not answer in %s; it may need a restart", host, patience)
+	} else if path, ok := strings.CutPrefix(host, "unix://"); ok {
+		switch conn, err := net.DialTimeout("unix", path, time.Second); {
+		case err == nil:
+			conn.Close()
+		case errors.Is(err, fs.ErrPermission):
+			message = fmt.Sprintf("permission denied on the Docker socket %s; join the group that owns it (usually `sudo usermod -aG docker $USER`), log in again, and run `tutti daemon stop`", path)
+		case errors.Is(err, fs.ErrNotExist):
+			message = fmt.Sprintf("Docker is not running or not installed: there is no socket at %s; start Docker, or name another engine with DOCKER_HOST or a Docker context", path)
+		default:
+			message = fmt.Sprintf("Docker is not running: nothing listens on %s; start Docker", path)
+		}
+	}
+	return &stack.UnreachableError{Message: message}
+}

@@ -1,0 +1,149 @@
+package docker
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/distribution/reference"
+	"github.com/docker/cli/cli/config/configfile"
+	"github.com/docker/cli/cli/config/credentials"
+	clitypes "github.com/docker/cli/cli/config/types"
+	"github.com/moby/moby/api/pkg/authconfig"
+	"github.com/moby/moby/api/types/registry"
+
+	"tutti/internal/proc"
+	"tutti/internal/text"
+)
+
+// loadConfig reads the user's config.json. The result is usable, and empty, even with an error.
+func loadConfig(dir string) (*configfile.ConfigFile, error) {
+	config := configfile.New(filepath.Join(dir, "config.json"))
+	file, err := os.Open(config.Filename)
+	if errors.Is(err, fs.ErrNotExist) {
+		return config, nil
+	} else if err != nil {
+		return config, err
+	}
+	defer file.Close()
+	if err := config.LoadFromReader(file); err != nil {
+		return configfile.New(config.Filename), fmt.Errorf("%s: %w", config.Filename, err)
+	}
+	return config, nil
+}
+
+// hubKey is the name that `docker login` files Docker Hub's credentials under.
+const hubKey = "https://index.docker.io/v1/"
+
+// keychain looks credentials up with the environment of the command that asked, not the daemon's: a helper
+// needs that session's path and keyring.
+type keychain struct {
+	config *configfile.ConfigFile
+	env    proc.Env
+}
+
+func (d *Driver) keychain(env proc.Env) (keychain, error) {
+	config, err := loadConfig(d.connection.ConfigDir)
+	return keychain{config, env}, err
+}
+
+// registryAuth returns the encoded credentials for an image's registry, or "" if there are none.
+func (d *Driver) registryAuth(ctx context.Context, image string, env proc.Env) (string, error) {
+	named, err := reference.ParseNormalizedNamed(image)
+	if err != nil {
+		return "", fmt.Errorf("%q is no image name: %w", image, err)
+	}
+	key := reference.Domain(named)
+	if key == "docker.io" {
+		key = hubKey
+	}
+	chain, err := d.keychain(env)
+	if err != nil {
+		return "", err
+	}
+	auth, err := chain.get(ctx, key)
+	if err != nil {
+		return "", err
+	}
+	return authconfig.Encode(registry.AuthConfig{
+		Username: auth.Username, Password: auth.Password, ServerAddress: key,
+		IdentityToken: auth.IdentityToken, RegistryToken: auth.RegistryToken,
+	})
+}
+
+func (k keychain) get(ctx context.Context, key string) (clitypes.AuthConfig, error) {
+	if inline := k.env.Get("DOCKER_AUTH_CONFIG"); inline != "" {
+		config := configfile.New("")
+		if config.LoadFromReader(strings.NewReader(inline)) != nil {
+			return clitypes.AuthConfig{}, errors.New("DOCKER_AUTH_CONFIG is not a Docker configuration in JSON")
+		}
+		if auth, ok := config.AuthConfigs[key]; ok {
+			return auth, nil
+		}
+	}
+	helper := cmp.Or(k.config.CredentialHelpers[key], k.config.CredentialsStore)
+	if helper == "" {
+		return credentials.NewFileStore(k.config).Get(key)
+	}
+	var stored struct{ Username, Secret string }
+	if err := k.ask(ctx, helper, "get", key, &stored); err != nil {
+		return clitypes.AuthConfig{}, err
+	}
+	if stored.Username == "<token>" {
+		return clitypes.AuthConfig{IdentityToken: stored.Secret}, nil
+	}
+	return clitypes.AuthConfig{Username: stored.Username, Password: stored.Secret}, nil
+}
+
+// ask speaks Docker's credential helper protocol. It leaves answer as it is if the helper knows nothing.
+func (k keychain) ask(ctx context.Context, helper, verb, input string, answer any) error {
+	program := "docker-credential-" + helper
+	path, err := k.env.LookPath(program, "/")
+	if err != nil {
+		return fmt.Errorf("%s names the credential helper %s: %w", k.config.Filename, helper, err)
+	}
+	command := exec.CommandContext(ctx, path, verb)
+	command.Env, command.Stdin = k.env, strings.NewReader(input)
+	out, err := command.Output()
+	switch {
+	case err == nil:
+		return json.Unmarshal(out, answer)
+	case bytes.Contains(out, []byte("credentials not found")):
+		return nil
+	}
+	return fmt.Errorf("%s failed (%w): %s", program, err, text.OneLine(string(out)))
+}
+
+// export writes a config.json that holds all the user's credentials, for `use_api_socket`.
+func (k keychain) export(ctx context.Context) (string, error) {
+	keys := map[string]string{}
+	if k.config.CredentialsStore != "" {
+		if err := k.ask(ctx, k.config.CredentialsStore, "list", "", &keys); err != nil {
+			return "", err
+		}
+	}
+	maps.Copy(keys, k.config.CredentialHelpers)
+	for key := range k.config.AuthConfigs {
+		keys[key] = ""
+	}
+	exported := configfile.New("")
+	for key := range keys {
+		auth, err := k.get(ctx, key)
+		if err != nil {
+			return "", err
+		}
+		exported.AuthConfigs[key] = auth
+	}
+	var out strings.Builder
+	err := exported.SaveToWriter(&out)
+	return out.String(), err
+}

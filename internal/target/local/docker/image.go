@@ -1,0 +1,212 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/containerd/platforms"
+	"github.com/docker/go-units"
+	"github.com/moby/moby/api/types/jsonstream"
+	"github.com/moby/moby/client"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/text"
+)
+
+// ResolveImage returns the id of a service's image, pulled or built first as its policy says.
+func (d *Driver) ResolveImage(ctx context.Context, project stack.Project, service *stack.Service, options target.ImageOptions) (string, error) {
+	config := service.Compose
+	config.PullPolicy = cmp.Or(options.Pull, config.PullPolicy)
+	if config.PullPolicy == types.PullPolicyRefresh && config.PullRefreshAfter != "" {
+		config.PullPolicy = "every_" + config.PullRefreshAfter
+	}
+	policy, maxAge, err := config.GetPullPolicy()
+	if err != nil {
+		return "", err
+	}
+	local, err := d.localImage(ctx, service.Image, config.Platform)
+	if err != nil || options.DryRun {
+		return local.ID, err
+	}
+	if err := d.pullCompanions(ctx, service, options, policy); err != nil {
+		return "", err
+	}
+
+	buildable := config.Build != nil && !options.NoBuild
+	build := buildable && (options.Build || policy == types.PullPolicyBuild)
+	pull := !build && config.Image != "" && policy != types.PullPolicyNever && policy != types.PullPolicyBuild &&
+		(local.ID == "" || policy == types.PullPolicyAlways || policy == types.PullPolicyRefresh && time.Since(local.Metadata.LastTagTime) > maxAge)
+	if pull {
+		if err := d.Pull(ctx, service.Image, config.Platform, options.Env, options.Progress); err != nil && (config.Build == nil || ctx.Err() != nil) {
+			return "", err
+		} else if err != nil {
+			options.Progress(err.Error())
+			pull = false
+		}
+	}
+	if build = build || buildable && !pull && local.ID == ""; build {
+		err := d.Build(ctx, project, service, BuildOptions{Env: options.Env, Images: options.Images, Progress: options.Progress, OnePlatform: true})
+		if err != nil {
+			return "", err
+		}
+	}
+	if pull || build {
+		local, err = d.localImage(ctx, service.Image, "")
+	}
+	if err == nil && local.ID == "" {
+		err = &stack.Failure{
+			Reason: fmt.Sprintf("no such image: %s is not on the engine, and may be neither pulled nor built", service.Image),
+			Next:   "pull or build it, or change pull_policy, --pull or --no-build",
+		}
+	}
+	return local.ID, err
+}
+
+// pullCompanions fetches the missing images of a service's hooks and image mounts.
+func (d *Driver) pullCompanions(ctx context.Context, service *stack.Service, options target.ImageOptions, policy string) error {
+	var images []string
+	for _, hook := range service.Compose.PreStart {
+		images = append(images, hook.Image)
+	}
+	for _, volume := range service.Compose.Volumes {
+		if volume.Type == types.VolumeTypeImage {
+			images = append(images, volume.Source)
+		}
+	}
+	for _, image := range images {
+		if image == "" || image == service.Image || policy == types.PullPolicyNever {
+			continue
+		}
+		local, err := d.localImage(ctx, image, "")
+		if err == nil && (local.ID == "" || policy == types.PullPolicyAlways) {
+			err = d.Pull(ctx, image, "", options.Env, options.Progress)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// localImage returns the zero value where the engine has no such image for the platform.
+func (d *Driver) localImage(ctx context.Context, name, platform string) (client.ImageInspectResult, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	image, err := d.api.ImageInspect(ctx, name)
+	if err != nil || platform == "" {
+		return image, plain(ignoreAbsent(err))
+	}
+	wanted, err := platforms.Parse(platform)
+	if err != nil || platforms.NewMatcher(wanted).Match(ocispec.Platform{OS: image.Os, Architecture: image.Architecture, Variant: image.Variant}) {
+		return image, err
+	}
+	// With the containerd store, one id covers all of an image's platforms.
+	if !d.olderThan("1.49") {
+		if _, err := d.api.ImageInspect(ctx, name, client.ImageInspectWithPlatform(&wanted)); err == nil && image.Descriptor != nil {
+			return image, nil
+		}
+	}
+	return client.ImageInspectResult{}, nil
+}
+
+// HasImage reports whether the engine has an image.
+func (d *Driver) HasImage(ctx context.Context, name, platform string) (bool, error) {
+	image, err := d.localImage(ctx, name, platform)
+	return image.ID != "", err
+}
+
+// Pull fetches an image with the user's credentials.
+func (d *Driver) Pull(ctx context.Context, image, platform string, env proc.Env, progress target.Progress) error {
+	auth, err := d.registryAuth(ctx, image, env)
+	if err != nil {
+		return err
+	}
+	options := client.ImagePullOptions{RegistryAuth: auth}
+	if platform != "" {
+		parsed, err := platforms.Parse(platform)
+		if err != nil {
+			return err
+		}
+		options.Platforms = []ocispec.Platform{parsed}
+	}
+	progress("pulling " + image)
+	response, err := d.api.ImagePull(ctx, image, options)
+	if err == nil {
+		err = followTransfer(response.JSONMessages(ctx), "pulling "+image, progress)
+	}
+	return transferFailure(ctx, "pull", image, err)
+}
+
+// Push sends an image to its registry with the user's credentials.
+func (d *Driver) Push(ctx context.Context, image string, env proc.Env, progress target.Progress) error {
+	auth, err := d.registryAuth(ctx, image, env)
+	if err != nil {
+		return err
+	}
+	progress("pushing " + image)
+	response, err := d.api.ImagePush(ctx, image, client.ImagePushOptions{RegistryAuth: auth})
+	if err == nil {
+		err = followTransfer(response.JSONMessages(ctx), "pushing "+image, progress)
+	}
+	return transferFailure(ctx, "push", image, err)
+}
+
+// RemoteDigest asks the registry what an image's tag stands for.
+func (d *Driver) RemoteDigest(ctx context.Context, image string, env proc.Env) (string, error) {
+	auth, err := d.registryAuth(ctx, image, env)
+	if err != nil {
+		return "", err
+	}
+	found, err := d.api.DistributionInspect(ctx, image, client.DistributionInspectOptions{EncodedRegistryAuth: auth})
+	return found.Descriptor.Digest.String(), transferFailure(ctx, "look up", image, err)
+}
+
+func transferFailure(ctx context.Context, verb, image string, err error) error {
+	if err == nil || ctx.Err() != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	failure := &stack.Failure{Reason: fmt.Sprintf("cannot %s the image %s: %s", verb, image, text.OneLine(plain(err).Error())), Next: "check the image's name and tag, and that its registry can be reached"}
+	if message := strings.ToLower(err.Error()); cerrdefs.IsUnauthorized(err) || strings.Contains(message, "denied") || strings.Contains(message, "auth") {
+		failure.Next = "check the image's name; if it is private, run `docker login`"
+	}
+	return failure
+}
+
+// followTransfer sums the engine's messages about single layers into one line, a few times a second.
+func followTransfer(messages iter.Seq2[jsonstream.Message, error], title string, progress target.Progress) error {
+	layers := map[string]jsonstream.Progress{}
+	var reported time.Time
+	for message, err := range messages {
+		switch {
+		case err != nil:
+			return err
+		case message.Error != nil:
+			return errors.New(message.Error.Message)
+		case message.Progress != nil && (message.Status == "Downloading" || message.Status == "Pushing"):
+			layers[message.ID] = *message.Progress
+		case message.Status == "Download complete" || message.Status == "Pushed":
+			layers[message.ID] = jsonstream.Progress{Current: layers[message.ID].Total, Total: layers[message.ID].Total}
+		default:
+			continue
+		}
+		var current, total int64
+		for _, layer := range layers {
+			current, total = current+layer.Current, total+max(layer.Total, layer.Current)
+		}
+		if total > 0 && time.Since(reported) > 250*time.Millisecond {
+			reported = time.Now()
+			progress(fmt.Sprintf("%s: %s of %s", title, units.HumanSizeWithPrecision(float64(current), 3), units.HumanSizeWithPrecision(float64(total), 3)))
+		}
+	}
+	return nil
+}

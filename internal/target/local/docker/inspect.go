@@ -1,0 +1,168 @@
+package docker
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+
+	"tutti/internal/stack"
+	"tutti/internal/target/local/driver"
+	"tutti/internal/text"
+)
+
+// temporaryName matches the prefix that Compose and tutti give a replacement until its predecessor is gone.
+var temporaryName = regexp.MustCompile(`^[0-9a-f]{12}_`)
+
+func instanceOf(c *container.InspectResponse) stack.Instance {
+	labels, state := c.Config.Labels, c.State
+	var m meta
+	_ = json.Unmarshal([]byte(labels[labelMeta]), &m) // another tool's container has none
+	name := strings.TrimPrefix(c.Name, "/")
+	instance := stack.Instance{
+		ID: c.ID, Name: name, Service: labels[labelService], Kind: stack.Container, Digest: labels[labelDigest],
+		OneOff: labels[labelOneOff] == "True", Phase: phaseOf(state), PID: state.Pid, Restarts: c.RestartCount,
+		CreatedAt: parseTime(c.Created), StartedAt: parseTime(state.StartedAt), FinishedAt: parseTime(state.FinishedAt),
+		ExitCode: state.ExitCode, Checks: m.Checks,
+		Image: c.Config.Image, ImageID: c.Image, Command: append([]string{c.Path}, c.Args...),
+		Ports: portsOf(c, m.Internal), Mounts: mountsOf(c), Labels: labels, Origin: originOf(labels), Hosts: m.Hosts,
+		Networks: map[string]string{}, Backends: map[string]string{}, Settings: settingsOf(c.HostConfig),
+	}
+	instance.Index, _ = strconv.Atoi(labels[labelNumber])
+	if own := cmp.Or(m.Name, temporaryName.ReplaceAllString(name, "")); own != name {
+		instance.Name, instance.Unfinished = own, true
+	}
+	if !instance.Live() {
+		instance.Error = text.OneLine(state.Error)
+	}
+	if state.OOMKilled {
+		instance.ExitNote = "out of memory"
+	}
+	if check := c.Config.Healthcheck; check != nil {
+		instance.Checks.Healthcheck = stack.NewHealthcheck(stack.Healthcheck{
+			Test: check.Test, Interval: check.Interval, Timeout: check.Timeout, StartPeriod: check.StartPeriod, Retries: check.Retries,
+		})
+	}
+	if health := state.Health; health != nil {
+		instance.Health = stack.Health(health.Status)
+		if len(health.Log) > 0 {
+			last := health.Log[len(health.Log)-1]
+			instance.CheckedAt = last.End
+			if last.ExitCode != 0 {
+				instance.CheckOutput = driver.DescribeCheck(last.ExitCode, last.Output)
+			}
+		}
+	}
+	if c.NetworkSettings != nil {
+		for name, settings := range c.NetworkSettings.Networks {
+			instance.Networks[name] = settings.NetworkID
+		}
+	}
+	if instance.Phase == stack.PhaseRunning {
+		for name, port := range m.Endpoints {
+			instance.Backends[name] = backendOf(c, instance.Ports, port)
+		}
+	}
+	return instance
+}
+
+func phaseOf(state *container.State) stack.Phase {
+	switch state.Status {
+	case container.StateCreated, container.StateRunning, container.StatePaused, container.StateRestarting:
+		return stack.Phase(state.Status)
+	}
+	return stack.PhaseExited
+}
+
+func parseTime(s string) time.Time {
+	t, _ := time.Parse(time.RFC3339Nano, s) // the engine writes "never" as the zero time
+	return t
+}
+
+func portsOf(c *container.InspectResponse, internal []int) []stack.Port {
+	var ports []stack.Port
+	for port := range c.Config.ExposedPorts {
+		declared := stack.Port{Target: int(port.Num()), Protocol: string(port.Proto())}
+		declared.Internal = declared.Protocol == "tcp" && slices.Contains(internal, declared.Target)
+		bindings := stack.Value(c.NetworkSettings).Ports[port]
+		if len(bindings) == 0 {
+			ports = append(ports, declared)
+		}
+		for _, binding := range bindings {
+			declared.HostIP = binding.HostIP.String()
+			declared.Published, _ = strconv.Atoi(binding.HostPort)
+			ports = append(ports, declared)
+		}
+	}
+	slices.SortFunc(ports, func(a, b stack.Port) int {
+		return cmp.Or(cmp.Compare(a.Target, b.Target), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.HostIP, b.HostIP), cmp.Compare(a.Published, b.Published))
+	})
+	return ports
+}
+
+// backendOf says where this machine reaches a container's port. Its own address is best, where its bridge is
+// on this machine: Docker's port proxy is slower, and accepts connections that nothing will answer.
+func backendOf(c *container.InspectResponse, ports []stack.Port, port int) string {
+	if c.HostConfig.NetworkMode.IsHost() {
+		return stack.Loopback(port)
+	}
+	var direct []string
+	for _, settings := range c.NetworkSettings.Networks {
+		if _, err := net.InterfaceByName("br-" + stack.ShortID(settings.NetworkID)); err == nil && settings.IPAddress.IsValid() {
+			direct = append(direct, netip.AddrPortFrom(settings.IPAddress, uint16(port)).String())
+		}
+	}
+	if len(direct) > 0 {
+		return slices.Min(direct)
+	}
+	for _, p := range ports {
+		if p.Target == port && p.Protocol == "tcp" && p.Published != 0 {
+			return p.Address()
+		}
+	}
+	return ""
+}
+
+var anonymousName = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+func mountsOf(c *container.InspectResponse) []stack.Mount {
+	var mounts []stack.Mount
+	for _, point := range c.Mounts {
+		m := stack.Mount{Source: cmp.Or(point.Name, point.Source), Target: point.Destination, Volume: point.Type == mount.TypeVolume, ReadOnly: !point.RW}
+		_, m.FromImage = c.Config.Volumes[m.Target]
+		// A volume that the file names is not anonymous whatever it is called, nor is another container's ours.
+		named := slices.ContainsFunc(c.HostConfig.Binds, func(bind string) bool { return strings.HasPrefix(bind, m.Source+":") })
+		own := slices.ContainsFunc(c.HostConfig.Mounts, func(own mount.Mount) bool { return own.Target == m.Target })
+		m.Anonymous = m.Volume && anonymousName.MatchString(m.Source) && !named && (own || len(c.HostConfig.VolumesFrom) == 0)
+		mounts = append(mounts, m)
+	}
+	slices.SortFunc(mounts, func(a, b stack.Mount) int { return cmp.Compare(a.Target, b.Target) })
+	return mounts
+}
+
+// settingsOf lists what `docker update` can change, under the file's keys.
+func settingsOf(host *container.HostConfig) map[string]string {
+	settings := map[string]string{"cpuset": host.CpusetCpus}
+	if policy := host.RestartPolicy; !policy.IsNone() {
+		settings["restart"] = strings.TrimSuffix(fmt.Sprintf("%s:%d", policy.Name, policy.MaximumRetryCount), ":0")
+	}
+	for key, value := range map[string]float64{
+		"mem_limit": float64(host.Memory), "mem_reservation": float64(host.MemoryReservation), "cpus": float64(host.NanoCPUs) / 1e9,
+		"cpu_shares": float64(host.CPUShares), "cpu_period": float64(host.CPUPeriod), "cpu_quota": float64(host.CPUQuota),
+		"pids_limit": float64(stack.Value(host.PidsLimit)), "blkio_config.weight": float64(host.BlkioWeight),
+	} {
+		if value > 0 {
+			settings[key] = strconv.FormatFloat(value, 'f', -1, 64)
+		}
+	}
+	return settings
+}

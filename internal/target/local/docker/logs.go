@@ -1,0 +1,86 @@
+package docker
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"time"
+
+	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/client"
+
+	"tutti/internal/stack"
+)
+
+// Logs implements driver.Driver.
+func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.LogRange, emit func(stack.LogLine) error) error {
+	options := client.ContainerLogsOptions{
+		ShowStdout: true, ShowStderr: true, Timestamps: true, Follow: lines.Follow, Since: engineTime(lines.Since), Until: engineTime(lines.Until),
+	}
+	if lines.Tail != nil {
+		options.Tail = strconv.Itoa(*lines.Tail)
+	}
+	_, inspected := d.known(instance.ID)
+	if inspected == nil {
+		return nil
+	}
+	stream, err := d.api.ContainerLogs(ctx, instance.ID, options)
+	if err != nil {
+		return plain(ignoreAbsent(err))
+	}
+	defer stream.Close()
+
+	out := messageWriter{template: stack.LogLine{Service: instance.Service, Instance: instance.Name}, emit: emit}
+	if inspected.Config.Tty {
+		err = splitMessages(stream, out)
+	} else {
+		errOut := out
+		errOut.template.Stderr = true
+		_, err = stdcopy.StdCopy(out, errOut, stream)
+	}
+	return cmp.Or(context.Cause(ctx), err)
+}
+
+func engineTime(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return fmt.Sprintf("%d.%09d", t.Unix(), t.Nanosecond())
+}
+
+// messageWriter takes one message of the engine's log with each write: a time, a space, and a line or a piece of one.
+type messageWriter struct {
+	template stack.LogLine
+	emit     func(stack.LogLine) error
+}
+
+func (w messageWriter) Write(message []byte) (int, error) {
+	stamp, data, _ := bytes.Cut(message, []byte{' '})
+	line := w.template
+	line.Time, line.Data = parseTime(string(stamp)), bytes.Clone(data)
+	return len(message), w.emit(line)
+}
+
+// splitMessages finds the messages in a terminal's log, which has no frames. The engine cuts a long line every
+// 16 KiB, and gives each piece its time.
+func splitMessages(stream io.Reader, out messageWriter) error {
+	const stampAndPiece = len("2006-01-02T15:04:05.000000000Z ") + 16<<10
+	for reader := bufio.NewReaderSize(stream, stampAndPiece); ; {
+		message, err := reader.ReadSlice('\n')
+		if len(message) > 0 {
+			if _, err := out.Write(message); err != nil {
+				return err
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
+			return err
+		}
+	}
+}

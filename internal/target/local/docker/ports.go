@@ -1,0 +1,62 @@
+package docker
+
+import (
+	"context"
+	"net/netip"
+	"strings"
+
+	"github.com/moby/moby/client"
+
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// Listeners returns the listening TCP sockets of a container, and whether reading them was cheap. It returns
+// false where they cannot be seen at all.
+func (d *Driver) Listeners(ctx context.Context, instance stack.Instance) (listeners []proc.Listener, cheap, ok bool) {
+	// The engine's process ids are this machine's only if it runs here, outside a virtual machine.
+	if proc.InContainer(instance.PID, instance.ID) {
+		if listeners, err := proc.Listeners(instance.PID); err == nil {
+			return listeners, true, true
+		}
+	}
+	var table strings.Builder
+	_, err := d.Exec(ctx, instance, target.Command{Args: []string{"cat", "/proc/net/tcp", "/proc/net/tcp6"}}, target.Streams{Out: &table})
+	// cat fails on tcp6 where IPv6 is off, so its output counts and not its exit code.
+	return proc.ParseListeners(table.String()), false, err == nil && strings.Contains(table.String(), "local_address")
+}
+
+// Publisher is a running container that publishes a port.
+type Publisher struct {
+	Port stack.Port
+	ID   string
+	// Description names the container and its stack.
+	Description string
+}
+
+// Publishers lists the published ports of all the engine's running containers.
+func (d *Driver) Publishers(ctx context.Context) ([]Publisher, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	listed, err := d.api.ContainerList(ctx, client.ContainerListOptions{})
+	var publishers []Publisher
+	for _, c := range listed.Items {
+		name := stack.ShortID(c.ID)
+		for _, candidate := range c.Names { // the others are link aliases
+			if strings.Count(candidate, "/") == 1 {
+				name = candidate[1:]
+			}
+		}
+		for _, p := range c.Ports {
+			if p.PublicPort != 0 {
+				port := stack.Port{Published: int(p.PublicPort), Target: int(p.PrivatePort), Protocol: p.Type}
+				if p.IP != (netip.Addr{}) {
+					port.HostIP = p.IP.String()
+				}
+				publishers = append(publishers, Publisher{Port: port, ID: c.ID, Description: describeContainer(name, c.Labels)})
+			}
+		}
+	}
+	return publishers, plain(err)
+}

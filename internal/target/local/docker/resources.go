@@ -1,0 +1,217 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/types"
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/network"
+	"github.com/moby/moby/client"
+	"golang.org/x/sync/errgroup"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// Resources looks up the networks and volumes that the stack's containers use. An external one must exist.
+func (d *Driver) Resources(ctx context.Context, wanted *stack.Stack) (networks, volumes map[string]plan.Resource, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	listed, err := d.api.NetworkList(ctx, client.NetworkListOptions{})
+	if err != nil {
+		return nil, nil, plain(err)
+	}
+	networks, volumes = map[string]plan.Resource{}, map[string]plan.Resource{}
+	ids := map[string]bool{}
+	for _, n := range listed.Items {
+		networks[n.Name], ids[n.ID], ids[stack.ShortID(n.ID)] = d.resource(n.ID, n.Labels), true, true
+	}
+	absent := func(service *stack.Service, kind, name string) error {
+		return stack.Invalidf("%s uses the external %s %s, which does not exist; `docker %s create %s` makes it", service.Name, kind, name, kind, name)
+	}
+	asked := map[string]bool{}
+	for _, name := range wanted.Names() {
+		service := wanted.Services[name]
+		if service.Kind() != stack.Container {
+			continue
+		}
+		for _, n := range service.Networks {
+			// A swarm's node lists an overlay network only while it uses it.
+			if _, exists := networks[n.Name]; bool(n.External) && !exists && !ids[n.Name] && !d.inSwarm(ctx) {
+				return nil, nil, absent(service, plan.Network, n.Name)
+			}
+		}
+		for _, v := range service.Volumes {
+			if asked[v.Name] {
+				continue
+			}
+			asked[v.Name] = true
+			switch found, err := d.api.VolumeInspect(ctx, v.Name, client.VolumeInspectOptions{}); {
+			case err == nil:
+				volumes[v.Name] = d.resource(v.Name, found.Volume.Labels)
+			case !cerrdefs.IsNotFound(err):
+				return nil, nil, plain(err)
+			case bool(v.External):
+				return nil, nil, absent(service, plan.Volume, v.Name)
+			}
+		}
+	}
+	return networks, volumes, nil
+}
+
+func (d *Driver) inSwarm(ctx context.Context) bool {
+	info, err := d.api.Info(ctx, client.InfoOptions{})
+	return err == nil && info.Info.Swarm.LocalNodeState == "active"
+}
+
+func (d *Driver) resource(id string, labels map[string]string) plan.Resource {
+	return plan.Resource{ID: id, Owned: labels[labelProject] == d.project, Digest: labels[labelDigest]}
+}
+
+// CreateVolume makes a volume. The engine takes that as done if it exists.
+func (d *Driver) CreateVolume(ctx context.Context, key string, config types.VolumeConfig) error {
+	return d.change(ctx, func(ctx context.Context) error {
+		_, err := d.api.VolumeCreate(ctx, client.VolumeCreateOptions{
+			Name: config.Name, Driver: config.Driver, DriverOpts: config.DriverOpts,
+			Labels: resourceLabels(d.project, labelVolume, key, stack.DigestOf(config), config.Labels),
+		})
+		return err
+	})
+}
+
+// CreateNetwork makes a network unless there is one of its name.
+func (d *Driver) CreateNetwork(ctx context.Context, key string, config types.NetworkConfig) error {
+	options, err := networkOptions(config)
+	if err != nil {
+		return err
+	}
+	options.Labels = resourceLabels(d.project, labelNetwork, key, stack.DigestOf(config), config.Labels)
+	return d.change(ctx, func(ctx context.Context) error {
+		created, err := d.api.NetworkCreate(ctx, config.Name, options)
+		if cerrdefs.IsConflict(err) {
+			return nil
+		} else if err != nil || !d.olderThan("1.44") {
+			return err
+		}
+		// An old engine lets two networks share a name, and then can use neither.
+		namesakes, err := d.api.NetworkList(ctx, client.NetworkListOptions{Filters: make(client.Filters).Add("name", config.Name)})
+		if slices.ContainsFunc(namesakes.Items, func(n network.Summary) bool { return n.Name == config.Name && n.ID != created.ID }) {
+			_, err = d.api.NetworkRemove(ctx, created.ID, client.NetworkRemoveOptions{})
+		}
+		return err
+	})
+}
+
+func networkOptions(config types.NetworkConfig) (client.NetworkCreateOptions, error) {
+	options := client.NetworkCreateOptions{
+		Driver: config.Driver, Options: config.DriverOpts, Internal: config.Internal, Attachable: config.Attachable,
+		EnableIPv4: config.EnableIPv4, EnableIPv6: config.EnableIPv6,
+	}
+	if ipam := config.Ipam; ipam.Driver != "" || len(ipam.Config)+len(ipam.Options) > 0 {
+		options.IPAM = &network.IPAM{Driver: ipam.Driver, Options: ipam.Options}
+	}
+	var errs []error
+	prefix := func(s string) (p netip.Prefix) {
+		errs = append(errs, p.UnmarshalText([]byte(s)))
+		return p
+	}
+	address := func(s string) (a netip.Addr) {
+		errs = append(errs, a.UnmarshalText([]byte(s)))
+		return a
+	}
+	for _, pointer := range config.Ipam.Config {
+		pool := stack.Value(pointer)
+		converted := network.IPAMConfig{Subnet: prefix(pool.Subnet), IPRange: prefix(pool.IPRange), Gateway: address(pool.Gateway), AuxAddress: map[string]netip.Addr{}}
+		for name, auxiliary := range pool.AuxiliaryAddresses {
+			converted.AuxAddress[name] = address(auxiliary)
+		}
+		options.IPAM.Config = append(options.IPAM.Config, converted)
+	}
+	return options, errors.Join(errs...)
+}
+
+// NetworkUsers returns the ids of the running containers on a network, whoever made them, with their names.
+func (d *Driver) NetworkUsers(ctx context.Context, name string) (map[string]string, error) {
+	found, err := d.api.NetworkInspect(ctx, name, client.NetworkInspectOptions{})
+	users := map[string]string{}
+	for id, endpoint := range found.Network.Containers {
+		users[id] = endpoint.Name
+	}
+	return users, plain(ignoreAbsent(err))
+}
+
+// RemoveNetwork removes a network by name or id.
+func (d *Driver) RemoveNetwork(ctx context.Context, name string) error {
+	return d.change(ctx, func(ctx context.Context) error {
+		_, err := d.api.NetworkRemove(ctx, name, client.NetworkRemoveOptions{})
+		return ignoreAbsent(err)
+	})
+}
+
+// Teardown removes the project's networks, and the volumes and images that options name. It goes by the
+// project's label alone, so it never touches what is someone else's.
+func (d *Driver) Teardown(ctx context.Context, options target.TeardownOptions) (target.Leftovers, error) {
+	var left target.Leftovers
+	networks, networksErr := d.api.NetworkList(ctx, client.NetworkListOptions{Filters: d.ownFilter()})
+	volumes, volumesErr := d.api.VolumeList(ctx, client.VolumeListOptions{Filters: d.ownFilter()})
+	if err := cmp.Or(networksErr, volumesErr); err != nil {
+		return left, d.unreachable(ctx, err)
+	}
+
+	type removal struct {
+		what   string
+		remove func() error
+		inUse  bool
+	}
+	var removals []*removal
+	for _, n := range networks.Items {
+		if !slices.Contains(options.KeepNetworks, n.Name) {
+			removals = append(removals, &removal{what: "network " + n.Name, remove: func() error { return d.RemoveNetwork(ctx, n.ID) }})
+		}
+	}
+	for _, v := range volumes.Items {
+		if options.DropVolume == nil || !options.DropVolume(v.Name) {
+			left.Volumes = append(left.Volumes, v.Name)
+			continue
+		}
+		removals = append(removals, &removal{what: "volume " + v.Name, remove: func() error {
+			_, err := d.api.VolumeRemove(ctx, v.Name, client.VolumeRemoveOptions{})
+			return err
+		}})
+	}
+	for _, image := range options.Images {
+		removals = append(removals, &removal{what: "image " + image, remove: func() error {
+			_, err := d.api.ImageRemove(ctx, image, client.ImageRemoveOptions{PruneChildren: true})
+			return err
+		}})
+	}
+	var group errgroup.Group
+	for _, r := range removals {
+		group.Go(func() error {
+			switch err := ignoreAbsent(r.remove()); {
+			case err == nil:
+				options.Progress(r.what)
+			case cerrdefs.IsConflict(err), cerrdefs.IsPermissionDenied(err), strings.Contains(err.Error(), "active endpoints"):
+				r.inUse = true
+			default:
+				return fmt.Errorf("cannot remove the %s: %w", r.what, plain(err))
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	for _, r := range removals {
+		if r.inUse {
+			left.Notices = append(left.Notices, stack.Notice{Message: "the " + r.what + " stays: a container outside this stack uses it"})
+		}
+	}
+	slices.Sort(left.Volumes)
+	return left, err
+}

@@ -1,0 +1,113 @@
+package docker
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/stack"
+	"tutti/internal/target/local/driver"
+)
+
+// passedOver maps the service keys that no single engine takes to what the user should know.
+var passedOver = map[string]string{
+	"credential_spec": "has no effect: it is for Windows containers, and Compose passes it over too",
+	"log_driver":      "has no effect; write logging.driver",
+	"log_opt":         "has no effect; write logging.options",
+	"net":             "has no effect; write network_mode",
+	"dockerfile":      "has no effect; write build.dockerfile",
+}
+
+// Review names what this engine will not honour of a service.
+func (d *Driver) Review(project stack.Project, service *stack.Service) []stack.Notice {
+	r := review{service: service, notices: driver.SwarmOnly(service), olderThan: d.olderThan, api: d.api.ClientVersion()}
+	r.check(project)
+	if ready := service.Tutti.Ready; !d.Local() && (len(service.Tutti.Endpoints) > 0 || ready != nil && ready.HTTP != "") {
+		r.refuse("x-tutti", fmt.Sprintf("endpoints and ready.http need an engine on this machine, and %s is not; use `ports` and a `healthcheck`", d.connection.Host))
+	}
+	return r.notices
+}
+
+type review struct {
+	service   *stack.Service
+	notices   []stack.Notice
+	api       string
+	olderThan func(version string) bool
+}
+
+func (r *review) warn(field, message string) {
+	r.notices = append(r.notices, stack.Notice{Service: r.service.Name, Field: field, Message: message})
+}
+
+func (r *review) refuse(field, message string) {
+	r.warn(field, message)
+	r.notices[len(r.notices)-1].Fatal = true
+}
+
+// needs reports a field that is used and that an older engine would drop without a word.
+func (r *review) needs(used bool, field, api string, report func(field, message string)) {
+	if used && r.olderThan(api) {
+		report(field, fmt.Sprintf("needs Docker's API %s, and this engine speaks %s; upgrade Docker, or remove it", api, r.api))
+	}
+}
+
+func (r *review) check(project stack.Project) {
+	service, s := r.service, r.service.Compose
+	for _, key := range driver.SetFields(s) {
+		if message, ok := passedOver[key]; ok {
+			r.warn(key, message)
+		}
+	}
+	r.needs(len(s.Annotations) > 0, "annotations", "1.43", r.warn)
+	r.needs(stack.Value(s.HealthCheck).StartInterval != nil, "healthcheck.start_interval", "1.44", r.warn)
+	r.needs(s.MacAddress != "", "mac_address", "1.44", r.warn)
+	r.needs(s.Umask != nil, "umask", "1.56", r.refuse)
+	for _, key := range slices.Sorted(maps.Keys(s.Networks)) {
+		attachment, field := stack.Value(s.Networks[key]), "networks."+key
+		r.needs(attachment.MacAddress != "", field+".mac_address", "1.44", r.warn)
+		r.needs(attachment.GatewayPriority != 0, field+".gw_priority", "1.48", r.warn)
+		r.needs(attachment.InterfaceName != "", field+".interface_name", "1.49", r.refuse)
+		ipv4 := service.Networks[key].EnableIPv4
+		r.needs(ipv4 != nil && !*ipv4, field+".enable_ipv4", "1.48", r.refuse)
+		if _, err := networkOptions(service.Networks[key]); err != nil {
+			r.refuse(field, "the network's ipam: "+err.Error())
+		}
+	}
+	for i, volume := range s.Volumes {
+		r.checkMount(fmt.Sprintf("volumes.%d", i), volume)
+	}
+	if s.ReadOnly && (s.UseAPISocket || slices.ContainsFunc(service.Files, func(f stack.File) bool { return f.Path == "" })) {
+		r.refuse("read_only", "a config or secret cannot be copied into a read-only container; give it a `file`")
+	}
+	if len(service.Tutti.Endpoints) > 0 && (s.NetworkMode == "none" || strings.Contains(s.NetworkMode, ":")) {
+		r.refuse("x-tutti.endpoints", "with network_mode "+s.NetworkMode+" it has no port of its own; declare the endpoint on the service that owns the network")
+	}
+
+	peers := func(name string) []stack.Instance { return []stack.Instance{{ID: name, Name: name}} }
+	_, err := translate(driver.Creation{Project: project, Service: service, Index: 1, Peers: peers}, naming{}, nil)
+	if bad, ok := errors.AsType[*fieldError](err); ok {
+		r.refuse(bad.field, bad.err.Error())
+	}
+}
+
+func (r *review) checkMount(field string, volume types.ServiceVolumeConfig) {
+	bind := stack.Value(volume.Bind)
+	r.needs(volume.Type == types.VolumeTypeImage, field, "1.48", r.refuse)
+	r.needs(stack.Value(volume.Volume).Subpath != "", field+".volume.subpath", "1.45", r.refuse)
+	r.needs(bind.Recursive == "readonly", field+".bind.recursive", "1.44", r.refuse)
+	if bind.SELinux != "" && !fitsBind(volume) {
+		r.warn(field+".bind.selinux", "has no effect beside propagation, recursive or create_host_path: false")
+	}
+	if volume.Consistency != "" && volume.Consistency != "consistent" && fitsBind(volume) {
+		r.warn(field+".consistency", "has no effect: engines no longer use it, and Compose passes it over too")
+	}
+	for kind, set := range map[string]bool{"bind": volume.Bind != nil, "volume": volume.Volume != nil, "tmpfs": volume.Tmpfs != nil, "image": volume.Image != nil} {
+		if set && kind != volume.Type && !fitsBind(volume) {
+			r.warn(field+"."+kind, "has no effect on a mount of type "+volume.Type)
+		}
+	}
+}

@@ -1,0 +1,246 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+
+	"tutti/internal/background"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/local/driver"
+)
+
+// Exec implements target.Sessions.
+func (d *Driver) Exec(ctx context.Context, instance stack.Instance, command target.Command, streams target.Streams) (int, error) {
+	terminal := streams.Terminal != nil && !command.Detach
+	options := client.ExecCreateOptions{
+		Cmd: command.Args, Env: command.Env, User: command.User, WorkingDir: command.WorkingDir, Privileged: command.Privileged,
+		TTY: terminal, AttachStdin: streams.In != nil && !command.Detach, AttachStdout: !command.Detach, AttachStderr: !command.Detach,
+	}
+	if terminal {
+		options.ConsoleSize = client.ConsoleSize{Height: uint(streams.Terminal.Size.Rows), Width: uint(streams.Terminal.Size.Columns)}
+	}
+	created, err := d.api.ExecCreate(ctx, instance.ID, options)
+	if err != nil {
+		return 0, plain(err)
+	}
+	if command.Detach {
+		_, err := d.api.ExecStart(ctx, created.ID, client.ExecStartOptions{Detach: true})
+		return 0, plain(err)
+	}
+	attached, err := d.api.ExecAttach(ctx, created.ID, client.ExecAttachOptions{TTY: terminal, ConsoleSize: options.ConsoleSize})
+	if err != nil {
+		return 0, plain(err)
+	}
+	// The engine cannot signal an exec, so a signal only ends the wait, as with the docker program.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	err = relay(ctx, attached.HijackedResponse, streams, controls{
+		resize: func(size client.ContainerResizeOptions) error {
+			_, err := d.api.ExecResize(ctx, created.ID, client.ExecResizeOptions(size))
+			return err
+		},
+		signal: func(signal syscall.Signal) { cancel(signalled(signal)) },
+	})
+	if signal, ok := errors.AsType[signalled](err); ok {
+		return 128 + int(signal), nil
+	} else if err != nil {
+		return 0, err
+	}
+	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) { // the stream can end before the command
+		result, err := d.api.ExecInspect(ctx, created.ID, client.ExecInspectOptions{})
+		if err != nil || !result.Running {
+			return result.ExitCode, plain(err)
+		}
+		if err := background.Sleep(ctx, pause); err != nil {
+			return 0, err
+		}
+	}
+}
+
+type signalled syscall.Signal
+
+func (s signalled) Error() string { return syscall.Signal(s).String() }
+
+type controls struct {
+	resize func(client.ContainerResizeOptions) error
+	signal func(syscall.Signal)
+}
+
+// relay connects streams to a command in a container until its output ends.
+func relay(ctx context.Context, connection client.HijackedResponse, streams target.Streams, control controls) error {
+	defer connection.Close()
+	done := make(chan error, 1)
+	go func() {
+		out, errOut := cmp.Or(streams.Out, io.Discard), cmp.Or(streams.Err, io.Discard)
+		var err error
+		if streams.Terminal != nil {
+			_, err = io.Copy(out, connection.Reader)
+		} else {
+			_, err = stdcopy.StdCopy(out, errOut, connection.Reader)
+		}
+		done <- err
+	}()
+
+	var resized <-chan target.Size
+	resize := func(size target.Size) error {
+		return control.resize(client.ContainerResizeOptions{Height: uint(size.Rows), Width: uint(size.Columns)})
+	}
+	if streams.Terminal != nil {
+		resized = streams.Terminal.Resized
+		// An old engine takes no size at the start, nor before the command runs.
+		for attempt := 0; resize(streams.Terminal.Size) != nil && attempt < 5 && len(done) == 0; attempt++ {
+			_ = background.Sleep(ctx, 20*time.Millisecond) // the loop below sees the end of ctx
+		}
+	}
+	if streams.In != nil {
+		go func() {
+			_, _ = io.Copy(connection.Conn, streams.In) // the command need not read all its input
+			_ = connection.CloseWrite()
+		}()
+	}
+	for {
+		select {
+		case err := <-done:
+			if errors.Is(err, syscall.ECONNRESET) { // it ended with input unread
+				return nil
+			}
+			return err
+		case size := <-resized:
+			_ = resize(size) // the command may have just ended
+		case signal := <-streams.Signals:
+			control.signal(signal.(syscall.Signal))
+		case <-ctx.Done():
+			connection.Close()
+			<-done
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// Run implements target.Sessions.
+func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.Streams) (int, error) {
+	if err := d.Ping(ctx); err != nil {
+		return 0, err
+	}
+	service := oneOff.Service
+	c := driver.Creation{
+		Project: oneOff.Project, Service: service, Index: 1,
+		Peers: func(name string) []stack.Instance { return oneOff.Peers[name] },
+		Warn:  func(line string) { _, _ = io.WriteString(cmp.Or(streams.Err, io.Discard), line+"\n") },
+	}
+	r, err := d.request(c, naming{name: oneOff.Name, aliases: oneOff.Aliases})
+	if err != nil {
+		return 0, err
+	}
+	delete(r.Config.Labels, labelNumber)
+	r.Config.Labels[labelOneOff], r.Config.Labels[labelSlug] = "True", strings.ToLower(rand.Text())
+	r.Config.AttachStdin = streams.In != nil && !oneOff.Detach
+	r.Config.StdinOnce, r.HostConfig.AutoRemove = r.Config.AttachStdin, oneOff.Remove
+	if streams.Terminal != nil {
+		r.HostConfig.ConsoleSize = [2]uint{uint(streams.Terminal.Size.Rows), uint(streams.Terminal.Size.Columns)}
+	}
+	id, err := d.create(ctx, r, c)
+	if err != nil {
+		return 0, plain(err)
+	}
+	code, err := d.runCreated(ctx, id, oneOff, streams)
+	if err != nil && oneOff.Remove {
+		err = errors.Join(err, d.remove(context.WithoutCancel(ctx), id, true))
+	}
+	return code, plain(err)
+}
+
+func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff, streams target.Streams) (int, error) {
+	if err := d.copyFiles(ctx, id, oneOff.Service, oneOff.Env); err != nil {
+		return 0, err
+	}
+	start := func() error {
+		_, err := d.api.ContainerStart(ctx, id, client.ContainerStartOptions{})
+		return err
+	}
+	postStart := func(ctx context.Context) error {
+		return driver.RunHooks(ctx, d, stack.Instance{ID: id}, "post_start", oneOff.Service.Compose.PostStart, func(string) {})
+	}
+	if oneOff.Detach {
+		if err := start(); err != nil {
+			return 0, err
+		}
+		return 0, postStart(ctx)
+	}
+
+	attached, err := d.api.ContainerAttach(ctx, id, client.ContainerAttachOptions{Stream: true, Stdin: streams.In != nil, Stdout: true, Stderr: true})
+	if err != nil {
+		return 0, err
+	}
+	defer attached.Close()
+	condition := container.WaitConditionNextExit
+	if oneOff.Remove {
+		condition = container.WaitConditionRemoved
+	}
+	wait := d.api.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: condition})
+	if err := start(); err != nil {
+		return 0, err
+	}
+	hooks := make(chan error, 1)
+	go func() { hooks <- postStart(ctx) }()
+	err = relay(ctx, attached.HijackedResponse, streams, controls{
+		resize: func(size client.ContainerResizeOptions) error {
+			_, err := d.api.ContainerResize(ctx, id, size)
+			return err
+		},
+		signal: func(signal syscall.Signal) {
+			_, _ = d.api.ContainerKill(ctx, id, client.ContainerKillOptions{Signal: strconv.Itoa(int(signal))}) // it may have just ended
+		},
+	})
+	if err != nil {
+		return 0, err
+	}
+	select {
+	case result := <-wait.Result:
+		// A command may well end before its hooks do, so their failure is only told.
+		if err := <-hooks; err != nil {
+			_, _ = io.WriteString(cmp.Or(streams.Err, io.Discard), stack.Reason(err)+"\n")
+		}
+		return int(result.StatusCode), nil
+	case err := <-wait.Error:
+		return 0, err
+	}
+}
+
+// PreStart implements driver.Driver. The hook gets a container of its own, with the instance's volumes.
+func (d *Driver) PreStart(ctx context.Context, instance stack.Instance, c driver.Creation, hook types.PreStartHook, streams target.Streams) (int, error) {
+	service := &stack.Service{Name: c.Service.Name, Networks: c.Service.Networks, Volumes: c.Service.Volumes, Image: cmp.Or(hook.Image, c.Service.Image)}
+	service.Compose.ContainerSpec = hook.ContainerSpec
+	service.Compose.VolumesFrom = append(slices.Clone(hook.VolumesFrom), types.ContainerPrefix+instance.ID)
+	service.Files = slices.DeleteFunc(slices.Clone(c.Service.Files), func(f stack.File) bool { return f.Path != "" })
+	if service.Image == c.Service.Image {
+		service.ImageID = c.Service.ImageID
+	}
+	oneOff := target.OneOff{
+		Project: c.Project, Service: service, Name: instance.Name + "-pre-start", Env: c.Caller.Env, Remove: true, Peers: map[string][]stack.Instance{},
+	}
+	for _, host := range service.Hosts() {
+		oneOff.Peers[host] = c.Peers(host)
+	}
+	// One may be left from an operation that was killed.
+	if found, err := d.api.ContainerInspect(ctx, oneOff.Name, client.ContainerInspectOptions{}); err == nil && found.Container.Config.Labels[labelProject] == d.project {
+		if err := d.remove(ctx, found.Container.ID, false); err != nil {
+			return 0, plain(err)
+		}
+	}
+	return d.Run(ctx, oneOff, streams)
+}

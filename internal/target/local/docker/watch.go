@@ -1,0 +1,241 @@
+package docker
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/events"
+	"github.com/moby/moby/client"
+	"golang.org/x/sync/errgroup"
+
+	"tutti/internal/background"
+	"tutti/internal/stack"
+)
+
+// entry is what the driver knows of one container. Driver.mu guards all but looking.
+type entry struct {
+	// looking keeps inspections in order, so that an old answer never overwrites a new one.
+	looking   sync.Mutex
+	inspected *container.InspectResponse
+	instance  stack.Instance
+	// acting counts the driver's own calls in flight. Each ends with a look, so events need none meanwhile.
+	acting int
+	queued bool
+	// The engine forgets the last exit code when it restarts a container, and never says who stopped one.
+	lastExit int
+	stopped  bool
+}
+
+func (d *Driver) entry(id string) *entry {
+	if d.entries[id] == nil {
+		d.entries[id] = &entry{}
+	}
+	return d.entries[id]
+}
+
+func (d *Driver) known(id string) (stack.Instance, *container.InspectResponse) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if e := d.entries[id]; e != nil {
+		return e.instance, e.inspected
+	}
+	return stack.Instance{}, nil
+}
+
+// acting runs a call on a container and then reports what became of it, whether or not the call failed.
+func (d *Driver) acting(ctx context.Context, id string, call func() error) error {
+	d.mu.Lock()
+	e := d.entry(id)
+	e.acting++
+	d.mu.Unlock()
+	err := call()
+	d.mu.Lock()
+	e.acting--
+	d.mu.Unlock()
+	if lookErr := d.look(context.WithoutCancel(ctx), id); err == nil {
+		return lookErr
+	}
+	return err
+}
+
+// look inspects a container and reports it.
+func (d *Driver) look(ctx context.Context, id string) error {
+	d.mu.Lock()
+	e := d.entry(id)
+	d.mu.Unlock()
+	e.looking.Lock()
+	defer e.looking.Unlock()
+	d.mu.Lock()
+	e.queued = false
+	d.mu.Unlock()
+
+	// An inspection waits for whatever the engine is doing to that container.
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	result, err := d.api.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case d.entries[id] != e || d.lifetime.Err() != nil:
+		return nil
+	case cerrdefs.IsNotFound(err):
+		delete(d.entries, id)
+		d.sink.Drop(id)
+		return nil
+	case err != nil:
+		return err
+	}
+	instance := instanceOf(&result.Container)
+	switch now := time.Now(); {
+	case e.inspected == nil && instance.StartedAt.Before(now):
+		instance.UpSince = instance.StartedAt
+	case e.inspected != nil && instance.StartedAt.Equal(e.instance.StartedAt):
+		instance.UpSince = e.instance.UpSince
+	default:
+		instance.UpSince = now
+	}
+	if instance.Phase == stack.PhaseRunning && instance.Restarts > 0 {
+		instance.ExitCode = e.lastExit
+	}
+	instance.Stopped = e.stopped && instance.Phase == stack.PhaseExited
+	e.inspected, e.instance = &result.Container, instance
+	d.sink.Put(instance)
+	return nil
+}
+
+// Refresh implements driver.Driver.
+func (d *Driver) Refresh(ctx context.Context) error {
+	d.refreshing.Lock()
+	defer d.refreshing.Unlock()
+	err := d.refresh(ctx)
+	if ctx.Err() == nil {
+		d.sink.Unreachable(stack.Container, err)
+		if err != nil {
+			go d.reconnect()
+		}
+	}
+	return err
+}
+
+func (d *Driver) refresh(ctx context.Context) error {
+	d.mu.Lock()
+	resumed, unlisted := !d.watching, maps.Clone(d.entries)
+	d.mu.Unlock()
+	if resumed {
+		// The stream opens before the listing, so that nothing falls between them.
+		if err := d.Ping(ctx); err != nil {
+			return err
+		}
+		d.watch()
+	}
+
+	bounded, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	listed, err := d.api.ContainerList(bounded, client.ContainerListOptions{All: true, Filters: d.ownFilter()})
+	if err != nil {
+		return d.unreachable(ctx, err)
+	}
+	var looks errgroup.Group
+	looks.SetLimit(8)
+	for _, summary := range listed.Items {
+		// Containers made from an image that Compose built inherit its project label, but not this one.
+		if summary.Labels[labelOneOff] == "" {
+			continue
+		}
+		delete(unlisted, summary.ID)
+		if _, inspected := d.known(summary.ID); resumed || outdated(inspected, summary) {
+			looks.Go(func() error { return d.look(ctx, summary.ID) })
+		}
+	}
+	for id := range unlisted {
+		looks.Go(func() error { return d.look(ctx, id) })
+	}
+	return d.unreachable(ctx, looks.Wait())
+}
+
+// outdated reports whether a listing shows something whose event has not been handled yet, or that has no
+// event with the project's label.
+func outdated(inspected *container.InspectResponse, summary container.Summary) bool {
+	if inspected == nil || inspected.State.Status != summary.State || !slices.Contains(summary.Names, inspected.Name) {
+		return true
+	}
+	return summary.NetworkSettings != nil && inspected.NetworkSettings != nil &&
+		!slices.Equal(slices.Sorted(maps.Keys(summary.NetworkSettings.Networks)), slices.Sorted(maps.Keys(inspected.NetworkSettings.Networks)))
+}
+
+func (d *Driver) watch() {
+	ctx, cancel := context.WithCancel(d.lifetime)
+	stream := d.api.Events(ctx, client.EventsListOptions{Filters: d.ownFilter().Add("type", "container")})
+	d.mu.Lock()
+	d.watching = true
+	d.mu.Unlock()
+	go func() {
+		defer cancel()
+		for {
+			select {
+			case message := <-stream.Messages:
+				d.handle(message)
+			case <-stream.Err:
+				d.mu.Lock()
+				d.watching = false
+				d.mu.Unlock()
+				d.reconnect()
+				return
+			}
+		}
+	}()
+}
+
+// reconnect lists afresh until the engine answers.
+func (d *Driver) reconnect() {
+	if !d.reconnecting.TryLock() {
+		return
+	}
+	defer d.reconnecting.Unlock()
+	for pause := 50 * time.Millisecond; background.Sleep(d.lifetime, pause) == nil; pause = min(2*pause, 5*time.Second) {
+		if d.Refresh(d.lifetime) == nil {
+			return
+		}
+	}
+}
+
+// handle takes an event as a hint to look again.
+func (d *Driver) handle(message events.Message) {
+	if message.Actor.Attributes[labelOneOff] == "" {
+		return
+	}
+	id := message.Actor.ID
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch action, _, _ := strings.Cut(string(message.Action), ":"); events.Action(action) {
+	case events.ActionDie:
+		d.entry(id).lastExit, _ = strconv.Atoi(message.Actor.Attributes["exitCode"])
+	case events.ActionStop, events.ActionStart:
+		d.entry(id).stopped = message.Action == events.ActionStop
+	case events.ActionExecDie:
+		// While a container stays unhealthy, this is the only sign of a new verdict.
+		if e := d.entries[id]; e == nil || e.instance.Health != stack.HealthFailing {
+			return
+		}
+	case events.ActionCreate, events.ActionDestroy, events.ActionHealthStatus, events.ActionPause, events.ActionUnPause,
+		events.ActionRename, events.ActionUpdate:
+	default:
+		return
+	}
+	if e := d.entry(id); e.acting == 0 && !e.queued {
+		e.queued = true
+		go func() {
+			if err := d.look(d.lifetime, id); err != nil {
+				slog.Warn("cannot inspect a container", "id", stack.ShortID(id), "error", err)
+			}
+		}()
+	}
+}

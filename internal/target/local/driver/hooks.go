@@ -1,0 +1,57 @@
+package driver
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/text"
+)
+
+// RunHooks runs post_start or pre_stop hooks beside an instance, in order, until one fails.
+func RunHooks(ctx context.Context, sessions target.Sessions, instance stack.Instance, kind string, hooks []types.ServiceHook, progress target.Progress) error {
+	for i, hook := range hooks {
+		command := target.Command{Args: hook.Command, Env: Variables(hook.Environment), User: hook.User, WorkingDir: hook.WorkingDir, Privileged: hook.Privileged}
+		err := RunHook(ctx, kind, i, progress, func(ctx context.Context, streams target.Streams) (int, error) {
+			return sessions.Exec(ctx, instance, command, streams)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// RunHook runs one hook under the long deadline, and words its failure with its output.
+func RunHook(ctx context.Context, kind string, index int, progress target.Progress, run func(context.Context, target.Streams) (int, error)) error {
+	name := fmt.Sprintf("%s hook %d", kind, index+1)
+	progress("running its " + name)
+	bounded, cancel := context.WithTimeoutCause(ctx, stack.LongDeadline, fmt.Errorf("it did not end in %s", stack.LongDeadline))
+	defer cancel()
+	output := text.NewTranscript(progress)
+	code, err := run(bounded, target.Streams{Out: output, Err: output})
+	failure := &stack.Failure{Lines: output.Lines(), Next: "mend the hook, then run `tutti up`"}
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case err != nil:
+		failure.Reason = fmt.Sprintf("its %s did not run: %v", name, err)
+	case code != 0:
+		failure.Reason = fmt.Sprintf("its %s exited with code %d", name, code)
+	default:
+		return nil
+	}
+	return failure
+}
+
+// DescribeCheck words the result of a check's command that failed.
+func DescribeCheck(code int, output string) string {
+	description := fmt.Sprintf("its check exited with code %d", code)
+	if output = text.OneLine(output); output != "" {
+		description += ": " + output
+	}
+	return description
+}

@@ -1,0 +1,62 @@
+package driver
+
+import (
+	"errors"
+	"math/rand/v2"
+	"net/netip"
+	"sync"
+	"syscall"
+)
+
+// Ports that tutti picks lie below the range that Linux and macOS give to outgoing connections, so that none
+// of those takes a remembered port while it is not in use.
+const (
+	firstPort = 20000
+	portCount = 12000
+)
+
+var picked = struct {
+	sync.Mutex
+	next int
+}{next: rand.IntN(portCount)}
+
+// FreePort picks a TCP port that nothing listens on and that is not reserved. Successive calls walk the range,
+// so a port that was handed out but is not bound yet is not handed out again soon.
+func FreePort(reserved func(port int) bool) (int, error) {
+	picked.Lock()
+	defer picked.Unlock()
+	for range portCount {
+		picked.next = (picked.next + 1) % portCount
+		if port := firstPort + picked.next; !reserved(port) && !PortTaken("", port, "tcp") {
+			return port, nil
+		}
+	}
+	return 0, errors.New("no port between 20000 and 31999 is free")
+}
+
+// PortTaken reports whether a server could not bind an address on this machine. An empty host means all.
+// It never listens, so it is in no one's way.
+func PortTaken(host string, port int, protocol string) bool {
+	family, kind := syscall.AF_INET, syscall.SOCK_STREAM
+	if protocol == "udp" {
+		kind = syscall.SOCK_DGRAM
+	}
+	var address syscall.Sockaddr = &syscall.SockaddrInet4{Port: port}
+	if ip, err := netip.ParseAddr(host); err == nil && ip.Is4() {
+		address = &syscall.SockaddrInet4{Port: port, Addr: ip.As4()}
+	} else if err == nil {
+		family, address = syscall.AF_INET6, &syscall.SockaddrInet6{Port: port, Addr: ip.As16()}
+	}
+	// The lock keeps the socket out of a child that is forked meanwhile.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	socket, err := syscall.Socket(family, kind, 0)
+	if err != nil {
+		return false
+	}
+	defer syscall.Close(socket)
+	if kind == syscall.SOCK_STREAM && syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) != nil {
+		return false
+	}
+	return errors.Is(syscall.Bind(socket, address), syscall.EADDRINUSE)
+}

@@ -1,0 +1,257 @@
+// Package local is the target for one machine. It runs a stack as host processes and as containers on a
+// Docker engine, through one driver for each, and does the probing, routing and rollouts that they lack.
+package local
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"tutti/internal/gateway"
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/local/docker"
+	"tutti/internal/target/local/driver"
+	"tutti/internal/target/local/process"
+)
+
+// Name is what the target is called.
+const Name = "local"
+
+// Target implements target.Target.
+type Target struct {
+	stack     string
+	view      *target.View
+	notes     target.Notes
+	processes *process.Driver
+	routes    *router
+
+	lifetime context.Context
+	close    func()
+
+	mu         sync.Mutex
+	containers *docker.Driver
+	instances  map[string]*tracked
+	// memos holds what was stored of instances that have not been observed yet.
+	memos       map[string]memo
+	unreachable map[stack.Kind]string
+	refreshed   bool
+}
+
+// Open returns the target for one stack. It observes nothing before the first Refresh.
+func Open(options target.Options) (target.Target, error) {
+	t := &Target{
+		stack: options.Stack, view: options.View, notes: options.Notes,
+		instances: map[string]*tracked{}, unreachable: map[stack.Kind]string{},
+	}
+	var err error
+	if t.memos, err = load[memo](options.Notes, memoPrefix); err != nil {
+		return nil, err
+	}
+	if t.routes, err = newRouter(gateway.NewClient(options.Dir), options.Notes, t.backends); err != nil {
+		return nil, err
+	}
+	if options.Connection != nil {
+		if t.containers, err = docker.New(*options.Connection, t.stack, sink{t}); err != nil {
+			return nil, err
+		}
+	}
+	t.processes = process.New(options.Dir, sink{t}, options.Env, t.routes.reserved)
+	t.lifetime, t.close = context.WithCancel(context.Background())
+	return t, nil
+}
+
+// Connect implements target.Target.
+func (t *Target) Connect(ctx context.Context, connection target.Connection) error {
+	if t.docker() != nil {
+		return nil
+	}
+	containers, err := docker.New(connection, t.stack, sink{t})
+	if err != nil {
+		return err
+	}
+	err = containers.Ping(ctx)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err != nil || t.containers != nil {
+		containers.Close()
+		return err
+	}
+	t.containers = containers
+	return nil
+}
+
+// docker is nil for a stack that has never needed an engine.
+func (t *Target) docker() *docker.Driver {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.containers
+}
+
+func (t *Target) driver(kind stack.Kind) driver.Driver {
+	if kind == stack.Process {
+		return t.processes
+	}
+	return t.docker()
+}
+
+// Refresh implements target.Target.
+func (t *Target) Refresh(ctx context.Context) error {
+	err := t.processes.Refresh(ctx)
+	if containers := t.docker(); containers != nil {
+		err = errors.Join(err, containers.Refresh(ctx))
+	}
+	if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	first, gone := !t.refreshed, t.memos
+	t.refreshed, t.memos = true, nil
+	instances := slices.Collect(maps.Values(t.instances))
+	t.mu.Unlock()
+	if !first {
+		return nil
+	}
+	for id := range gone {
+		t.forget(id)
+	}
+	// What was already running when this target opened is not "starting" just because no one has asked it yet.
+	patience, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	for _, instance := range instances {
+		select {
+		case <-instance.judged:
+		case <-patience.Done():
+		}
+	}
+	t.routes.start(t.lifetime)
+	return nil
+}
+
+// Review implements target.Target.
+func (t *Target) Review(wanted *stack.Stack) []stack.Notice {
+	var notices []stack.Notice
+	for _, name := range wanted.Names() {
+		service := wanted.Services[name]
+		refuse := func(field, message string) {
+			notices = append(notices, stack.Notice{Service: name, Field: field, Message: message, Fatal: true})
+		}
+		switch {
+		case service.Compose.Provider != nil:
+			refuse("provider", "resource providers are not supported; run the resource as a service with an image")
+		case len(service.Compose.Models) > 0:
+			refuse("models", "models are not supported; give the service its model's address in `environment`")
+		case service.Kind() == stack.Process:
+			notices = append(notices, process.Review(service)...)
+		default:
+			notices = append(notices, t.docker().Review(wanted.Project, service)...)
+		}
+		for _, host := range service.Hosts() {
+			if other := wanted.Services[host]; other != nil && other.Kind() == stack.Process {
+				refuse("", "it shares a namespace or volumes with "+host+", which is a host process and has none")
+			}
+		}
+	}
+	return notices
+}
+
+// ResolveImage implements target.Target.
+func (t *Target) ResolveImage(ctx context.Context, project stack.Project, service *stack.Service, options target.ImageOptions) (string, error) {
+	return t.docker().ResolveImage(ctx, project, service, options)
+}
+
+// Survey implements target.Target.
+func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (survey plan.Survey, err error) {
+	if !wanted.HasContainers() {
+		return survey, nil
+	}
+	survey.Networks, survey.Volumes, err = t.docker().Resources(ctx, wanted)
+	return survey, err
+}
+
+// Provision implements target.Target.
+func (t *Target) Provision(ctx context.Context, wanted *stack.Stack, step plan.ResourceStep, reporter target.Reporter) error {
+	user := wanted.Services[step.User]
+	if step.Kind == plan.Volume {
+		return t.docker().CreateVolume(ctx, step.Key, user.Volumes[step.Key])
+	}
+	if step.Action == plan.Replace {
+		if err := t.vacate(ctx, wanted, step.Name, reporter); err != nil {
+			return err
+		}
+	}
+	return t.docker().CreateNetwork(ctx, step.Key, user.Networks[step.Key])
+}
+
+// vacate stops a network's containers and removes it, provided that the plan replaces all of them.
+func (t *Target) vacate(ctx context.Context, wanted *stack.Stack, network string, reporter target.Reporter) error {
+	users, err := t.docker().NetworkUsers(ctx, network)
+	if err != nil {
+		return err
+	}
+	var stops []func() error
+	for id, name := range users {
+		instance, own := t.view.Get(id)
+		service := wanted.Services[instance.Service]
+		if !own || instance.OneOff || service == nil {
+			return errors.New("it cannot be replaced while " + name + " uses it, which this command would not start again; stop that container, or run `tutti up` for the whole stack")
+		}
+		stops = append(stops, func() error {
+			return t.stopInstances(ctx, target.Removal{Service: service, Instances: []stack.Instance{instance}, Reporter: reporter}, false)
+		})
+	}
+	if err := together(stops, func(stop func() error) error { return stop() }); err != nil {
+		return err
+	}
+	return t.docker().RemoveNetwork(ctx, network)
+}
+
+// Teardown implements target.Target.
+func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (target.Leftovers, error) {
+	if err := t.routes.closeAll(ctx); err != nil || t.docker() == nil {
+		return target.Leftovers{}, err
+	}
+	return t.docker().Teardown(ctx, options)
+}
+
+// Logs implements target.Target.
+func (t *Target) Logs(ctx context.Context, instance stack.Instance, lines stack.LogRange, emit func(stack.LogLine) error) error {
+	return t.driver(instance.Kind).Logs(ctx, instance, lines, emit)
+}
+
+// Close implements target.Target.
+func (t *Target) Close() {
+	t.close()
+	t.processes.Close()
+	if containers := t.docker(); containers != nil {
+		containers.Close()
+	}
+}
+
+// together runs do for all items at once, and returns the first error in their order.
+func together[T any](items []T, do func(T) error) error {
+	errs := make([]error, len(items))
+	var group sync.WaitGroup
+	for i, item := range items {
+		group.Go(func() { errs[i] = do(item) })
+	}
+	group.Wait()
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// OpenSessions returns what a command needs to work with instances of one kind by itself.
+func OpenSessions(kind stack.Kind, options target.Options) (target.Sessions, error) {
+	if kind == stack.Process {
+		return process.New(options.Dir, nil, nil, func(int) bool { return false }), nil
+	}
+	return docker.New(*options.Connection, options.Stack, nil)
+}

@@ -1,0 +1,177 @@
+// Package process runs host processes, through their stack's keeper.
+package process
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"tutti/internal/keeper"
+	"tutti/internal/logfile"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/local/driver"
+)
+
+// Driver is the driver for host processes.
+type Driver struct {
+	keeper   keeper.Client
+	sink     driver.Sink
+	reserved func(port int) bool
+
+	refreshing sync.Mutex
+	mu         sync.Mutex
+	// versions holds the last report passed on for each instance; removed, the ones to hear no more of.
+	versions map[string]int
+	removed  map[string]bool
+	// env is the latest caller's, for instances that lose theirs with their keeper.
+	env          proc.Env
+	stopWatching func()
+	closed       bool
+}
+
+// New returns a driver for the stack whose state is in dir. Sessions need no sink. reserved names ports that
+// must not be given to an instance.
+func New(dir string, sink driver.Sink, env proc.Env, reserved func(port int) bool) *Driver {
+	return &Driver{keeper: keeper.NewClient(dir), sink: sink, env: env, reserved: reserved, versions: map[string]int{}, removed: map[string]bool{}}
+}
+
+// meta is what the keeper stores for this driver with each instance.
+type meta struct {
+	Service string         `json:"service"`
+	Index   int            `json:"index"`
+	Digest  string         `json:"digest,omitempty"`
+	OneOff  bool           `json:"one_off,omitempty"`
+	Checks  stack.Checks   `json:"checks"`
+	Ports   map[string]int `json:"ports,omitempty"`
+}
+
+// Create implements driver.Driver.
+func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) {
+	spec, err := d.spec(c.Service, c.Project.InstanceName(c.Service, c.Index),
+		meta{Service: c.Service.Name, Index: c.Index, Digest: c.Digest, Checks: c.Service.Checks()})
+	if err != nil {
+		return "", err
+	}
+	return spec.ID, d.observe(d.keeper.Create(context.WithoutCancel(ctx), spec, d.inheritance(c.Caller)))
+}
+
+func (d *Driver) spec(service *stack.Service, name string, m meta) (keeper.Spec, error) {
+	signal, err := proc.ParseSignal(cmp.Or(service.Compose.StopSignal, "SIGTERM"))
+	if err != nil {
+		return keeper.Spec{}, err
+	}
+	limits, err := logLimits(service)
+	if err != nil {
+		return keeper.Spec{}, err
+	}
+	id := make([]byte, 8)
+	rand.Read(id)
+	spec := keeper.Spec{
+		ID: hex.EncodeToString(id), Name: name, Command: service.Tutti.Process.Command, Dir: service.Tutti.Process.WorkingDir,
+		Env: driver.Variables(service.Compose.Environment), Restart: service.RestartPolicy(),
+		StopSignal: signal, StopGrace: service.StopGrace(), Log: limits, Job: service.IsJob() || m.OneOff,
+	}
+	m.Ports = map[string]int{}
+	for name, endpoint := range service.Tutti.Endpoints {
+		if m.Ports[name] = endpoint.FixedHostPort(); endpoint.PortEnv != "" {
+			if m.Ports[name], err = driver.FreePort(d.reserved); err != nil {
+				return keeper.Spec{}, err
+			}
+			spec.Env = spec.Env.With(endpoint.PortEnv + "=" + strconv.Itoa(m.Ports[name]))
+		}
+	}
+	spec.Meta, err = json.Marshal(m)
+	return spec, err
+}
+
+// logLimits reads the two options that Docker's own file log drivers take.
+func logLimits(service *stack.Service) (logfile.Limits, error) {
+	limits, options := logfile.DefaultLimits, stack.Value(service.Compose.Logging).Options
+	var err error
+	if size, set := options["max-size"]; set {
+		if limits.SegmentSize, err = units.RAMInBytes(size); err != nil || limits.SegmentSize <= 0 {
+			return limits, fmt.Errorf("max-size is %q; write a size such as 10m", size)
+		}
+	}
+	if count, set := options["max-file"]; set {
+		if limits.Segments, err = strconv.Atoi(count); err != nil || limits.Segments < 1 {
+			return limits, fmt.Errorf("max-file is %q; write a number from 1 up", count)
+		}
+	}
+	return limits, nil
+}
+
+func (d *Driver) inheritance(caller target.Caller) keeper.Inheritance {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if caller.Fresh || len(d.env) == 0 {
+		d.env = caller.Env
+	}
+	return keeper.Inheritance{Env: caller.Env, Replace: caller.Fresh}
+}
+
+// Start implements driver.Driver.
+func (d *Driver) Start(ctx context.Context, instance stack.Instance, _ *stack.Service, caller target.Caller) error {
+	return d.observe(d.keeper.Run(ctx, instance.ID, d.inheritance(caller)))
+}
+
+// Finish implements driver.Driver. Processes may share a name, so a replacement has its own from the start.
+func (*Driver) Finish(context.Context, stack.Instance) error { return nil }
+
+// Stop implements driver.Driver.
+func (d *Driver) Stop(ctx context.Context, id string, grace *time.Duration) error {
+	if err := d.observe(d.keeper.Stop(ctx, id, grace)); !keeper.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
+
+// Signal implements driver.Driver.
+func (d *Driver) Signal(ctx context.Context, id, name string) error {
+	signal, err := proc.ParseSignal(name)
+	if err != nil {
+		return err
+	}
+	return d.observe(d.keeper.Signal(ctx, id, signal))
+}
+
+// Remove implements driver.Driver.
+func (d *Driver) Remove(ctx context.Context, id string, _ bool) error {
+	if err := d.keeper.Remove(ctx, id); err != nil {
+		return err
+	}
+	d.report(keeper.Record{Spec: keeper.Spec{ID: id}, Removed: true})
+	return nil
+}
+
+func instanceOf(r keeper.Record) stack.Instance {
+	var m meta
+	_ = json.Unmarshal(r.Meta, &m) // this driver wrote it
+	instance := stack.Instance{
+		ID: r.ID, Name: r.Name, Service: m.Service, Index: m.Index, Kind: stack.Process, OneOff: m.OneOff, Digest: m.Digest,
+		Phase: r.Phase, Restarts: r.Restarts, CreatedAt: r.CreatedAt, StartedAt: r.StartedAt, FinishedAt: r.FinishedAt, UpSince: r.StartedAt,
+		ExitCode: r.ExitCode, ExitNote: r.ExitNote, Error: r.Error, Stopped: r.Stopped,
+		Checks: m.Checks, Command: r.Command, Backends: map[string]string{},
+	}
+	if r.Phase == stack.PhaseRunning {
+		instance.PID = r.Process.PID
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Ports)) {
+		port := m.Ports[name]
+		instance.Backends[name] = stack.Loopback(port)
+		instance.Ports = append(instance.Ports, stack.Port{HostIP: "127.0.0.1", Published: port, Target: port, Protocol: "tcp"})
+	}
+	return instance
+}

@@ -1,0 +1,57 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"tutti/internal/keeper"
+	"tutti/internal/logfile"
+	"tutti/internal/stack"
+)
+
+// restOfLine is how long a follower waits for a line to end before it shows what there is, such as a prompt.
+const restOfLine = 200 * time.Millisecond
+
+// Logs implements driver.Driver. It reads the files itself; the keeper only says when there is more.
+func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.LogRange, emit func(stack.LogLine) error) error {
+	reader, err := logfile.NewReader(keeper.LogDir(d.keeper.Dir, instance.ID), lines, func(line stack.LogLine) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		line.Service, line.Instance = instance.Service, instance.Name
+		return emit(line)
+	})
+	if err != nil {
+		return err
+	}
+	defer reader.Close()
+	for output := (keeper.Output{Running: lines.Follow}); ; {
+		if err := reader.Drain(); err != nil {
+			return err
+		}
+		if !output.Running {
+			return reader.Flush()
+		}
+		next, err := d.awaitOutput(ctx, instance.ID, output.Writes, reader.Unfinished())
+		switch {
+		case err == nil, keeper.IsNotFound(err):
+			output = next
+		case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded):
+			if err := reader.Flush(); err != nil {
+				return err
+			}
+		default:
+			return err
+		}
+	}
+}
+
+func (d *Driver) awaitOutput(ctx context.Context, id string, seen uint64, briefly bool) (keeper.Output, error) {
+	if briefly {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, restOfLine)
+		defer cancel()
+	}
+	return d.keeper.AwaitOutput(ctx, id, seen)
+}

@@ -1,0 +1,85 @@
+package process
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"tutti/internal/stack"
+	"tutti/internal/target/local/driver"
+)
+
+// honoured lists the service keys that apply to a host process. Any other that is set gets a notice, so a key
+// that a later compose-go adds is reported without a change here.
+var honoured = []string{
+	"name", "command", "environment", "env_file", "depends_on", "healthcheck", "restart", "stop_signal", "stop_grace_period",
+	"scale", "deploy", "profiles", "attach", "container_name", "logging", "pre_start", "post_start", "pre_stop", "extends", "develop",
+}
+
+// guarded lists the keys whose loss would change data or security.
+var guarded = []string{"user", "read_only", "cap_drop", "security_opt", "userns_mode", "network_mode", "volumes", "volumes_from", "tmpfs", "secrets", "configs"}
+
+var cures = map[string]string{
+	"ports":       "declare the port under x-tutti.endpoints",
+	"expose":      "declare the port under x-tutti.endpoints",
+	"working_dir": "set x-tutti.process.working_dir",
+}
+
+// Review names what a host process cannot honour. Where the service also has an image, such keys describe its
+// container, so they are only listed.
+func Review(service *stack.Service) []stack.Notice {
+	compose := service.Compose
+	hasImage := compose.Image != "" || compose.Build != nil
+	notices := driver.SwarmOnly(service)
+	notice := func(field, message string, fatal bool) {
+		notices = append(notices, stack.Notice{Service: service.Name, Field: field, Message: message, Fatal: fatal})
+	}
+
+	var unused []string
+	for _, key := range driver.SetFields(compose) {
+		_, onDefault := compose.Networks["default"]
+		switch {
+		case slices.Contains(honoured, key), key == "image", key == "build", key == "entrypoint" && !hasImage,
+			key == "networks" && onDefault && len(compose.Networks) == 1,
+			key == "network_mode" && compose.NetworkMode == "host",
+			key == "platform" && !hasImage:
+		default:
+			unused = append(unused, key)
+		}
+	}
+	if len(driver.SetFields(stack.Value(compose.Deploy).Resources)) > 0 {
+		unused = append(unused, "deploy.resources")
+	}
+	if logging := stack.Value(compose.Logging); !slices.Contains([]string{"", "local", "json-file"}, logging.Driver) {
+		unused = append(unused, "logging.driver")
+	}
+	if hasImage && len(unused) > 0 {
+		notice("", "it runs as a host process here, so these do not apply: "+strings.Join(unused, ", "), false)
+		unused = nil
+	}
+	for _, key := range unused {
+		switch {
+		case slices.Contains(guarded, key):
+			notice(key, "a host process cannot honour this, and running without it would change data or security; remove it, or run the service in a container", true)
+		case cures[key] != "":
+			notice(key, "has no effect on a host process; "+cures[key], false)
+		default:
+			notice(key, "has no effect on a host process", false)
+		}
+	}
+
+	if _, err := logLimits(service); err != nil {
+		notice("logging.options", err.Error(), true)
+	}
+	for i, hook := range compose.PreStart {
+		if hook.Image != "" && hook.Image != compose.Image {
+			notice(fmt.Sprintf("pre_start.%d.image", i), "the hooks of a host process run on the host; make this a job that the service depends on", true)
+		}
+	}
+	for _, hook := range slices.Concat(compose.PostStart, compose.PreStop) {
+		if hook.User != "" || hook.Privileged {
+			notice("", "the hooks of a host process run as you; remove their `user` and `privileged`", true)
+		}
+	}
+	return notices
+}

@@ -1,0 +1,172 @@
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/creack/pty"
+
+	"tutti/internal/keeper"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/local/driver"
+)
+
+// Exec implements target.Sessions. The command gets the instance's environment and folder, and ends with it.
+func (d *Driver) Exec(ctx context.Context, instance stack.Instance, command target.Command, streams target.Streams) (int, error) {
+	if command.User != "" || command.Privileged {
+		return 0, stack.Invalidf("%s is a host process, which runs as you: another user or privileges cannot be given", instance.Name)
+	}
+	env, err := d.keeper.Env(ctx, instance.ID)
+	if err != nil {
+		return 0, err
+	}
+	dir := within(env.Get("PWD"), command.WorkingDir)
+	if command.Detach {
+		streams = target.Streams{}
+	}
+	return run(ctx, command.Args, dir, env.With("PWD="+dir).With(command.Env...), streams, command.Detach)
+}
+
+func within(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+// PreStart implements driver.Driver.
+func (d *Driver) PreStart(ctx context.Context, instance stack.Instance, c driver.Creation, hook types.PreStartHook, streams target.Streams) (int, error) {
+	command := target.Command{Args: hook.Command, Env: driver.Variables(hook.Environment)}
+	// A hook inherits the service's working_dir, which is a path in its container.
+	if hook.WorkingDir != c.Service.Compose.WorkingDir {
+		command.WorkingDir = hook.WorkingDir
+	}
+	return d.Exec(ctx, instance, command, streams)
+}
+
+// Run implements target.Sessions. A detached run is the keeper's child; any other is the command's own.
+func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.Streams) (int, error) {
+	spec, err := d.spec(oneOff.Service, oneOff.Name, meta{Service: oneOff.Service.Name, OneOff: true})
+	if err != nil {
+		return 0, err
+	}
+	if !oneOff.Detach {
+		env := oneOff.Env.With("PWD=" + spec.Dir).With(spec.Env...).With(spec.MarkerVariable())
+		code, err := run(ctx, spec.Command, spec.Dir, env, streams, false)
+		return code, errors.Join(err, keeper.EndStrays(spec))
+	}
+	inheritance := keeper.Inheritance{Env: oneOff.Env}
+	if _, err := d.keeper.Create(ctx, spec, inheritance); err != nil {
+		return 0, err
+	}
+	record, err := d.keeper.Run(ctx, spec.ID, inheritance)
+	if err == nil && record.Error != "" {
+		err = errors.Join(errors.New(record.Error), d.keeper.Remove(ctx, spec.ID))
+	}
+	return 0, err
+}
+
+// run runs a program in a session of its own, so that all of it can be signalled.
+func run(ctx context.Context, args []string, dir string, env proc.Env, streams target.Streams, detach bool) (int, error) {
+	if len(args) == 0 {
+		return 0, errors.New("there is no command to run")
+	}
+	path, err := env.LookPath(args[0], dir)
+	if err != nil {
+		if streams.Err == nil {
+			return 0, err
+		}
+		fmt.Fprintln(streams.Err, err)
+		return 127, nil
+	}
+	command := exec.CommandContext(ctx, path)
+	command.Args, command.Dir, command.Env = args, dir, env
+	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	// What it leaves running in the background may hold its output open.
+	command.WaitDelay = 200 * time.Millisecond
+
+	finish := func() {}
+	if streams.Terminal == nil {
+		command.Stdin, command.Stdout, command.Stderr = streams.In, streams.Out, streams.Err
+		err = command.Start()
+	} else {
+		finish, err = startOnTerminal(command, streams)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("cannot run %s in %s: %w", args[0], dir, err)
+	}
+	if detach {
+		return 0, command.Process.Release()
+	}
+
+	done := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case signal := <-streams.Signals:
+				_ = syscall.Kill(-command.Process.Pid, signal.(syscall.Signal)) // it may have just ended
+			case <-done:
+				return
+			}
+		}
+	}()
+	err = command.Wait()
+	close(done)
+	finish()
+	if ctx.Err() != nil {
+		return 0, context.Cause(ctx)
+	}
+	if command.ProcessState == nil {
+		return 0, err
+	}
+	return proc.ExitCode(command.ProcessState.Sys().(syscall.WaitStatus)), nil
+}
+
+func startOnTerminal(command *exec.Cmd, streams target.Streams) (finish func(), err error) {
+	size := func(s target.Size) *pty.Winsize { return &pty.Winsize{Rows: uint16(s.Rows), Cols: uint16(s.Columns)} }
+	terminal, err := pty.StartWithSize(command, size(streams.Terminal.Size))
+	if err != nil {
+		return nil, err
+	}
+	drained, finished := make(chan struct{}), make(chan struct{})
+	if streams.In != nil {
+		go func() { _, _ = io.Copy(terminal, streams.In) }() // it ends with either side
+	}
+	go func() {
+		defer close(drained)
+		_, _ = io.Copy(streams.Out, terminal) // a terminal reports its end as an error
+	}()
+	go func() {
+		defer terminal.Close()
+		for {
+			select {
+			case s := <-streams.Terminal.Resized:
+				_ = pty.Setsize(terminal, size(s)) // the command may have just ended
+			case <-finished:
+				return
+			}
+		}
+	}()
+	return func() {
+		select {
+		case <-drained:
+		case <-time.After(time.Second):
+		}
+		close(finished)
+	}, nil
+}
+
+// Copy implements target.Sessions.
+func (*Driver) Copy(_ context.Context, instance stack.Instance, _ target.Transfer) error {
+	return stack.Invalidf("%s is a host process, so its files are this machine's own: use cp", instance.Name)
+}

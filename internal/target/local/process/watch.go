@@ -1,0 +1,124 @@
+package process
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/keeper"
+	"tutti/internal/stack"
+)
+
+// Refresh implements driver.Driver.
+func (d *Driver) Refresh(ctx context.Context) error {
+	d.refreshing.Lock()
+	defer d.refreshing.Unlock()
+	d.mu.Lock()
+	unseen := maps.Clone(d.versions)
+	clear(d.removed)
+	d.mu.Unlock()
+	if len(unseen) == 0 && !d.keeper.HasInstances() {
+		return nil
+	}
+	records, err := d.keeper.List(ctx)
+	if err != nil {
+		if ctx.Err() == nil {
+			err = &stack.UnreachableError{Message: fmt.Sprintf("the keeper of the host processes cannot be asked: %v", err)}
+			d.sink.Unreachable(stack.Process, err)
+		}
+		return err
+	}
+	for _, record := range records {
+		delete(unseen, record.ID)
+		d.report(record)
+	}
+	for id := range unseen {
+		d.report(keeper.Record{Spec: keeper.Spec{ID: id}, Removed: true})
+	}
+	d.sink.Unreachable(stack.Process, nil)
+	return nil
+}
+
+func (d *Driver) observe(record keeper.Record, err error) error {
+	if err == nil {
+		d.report(record)
+	}
+	return err
+}
+
+// report passes a record on unless a later one has been. Answers and the watch overtake each other.
+func (d *Driver) report(record keeper.Record) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case d.sink == nil || d.closed || d.removed[record.ID]:
+		return
+	case record.Removed:
+		delete(d.versions, record.ID)
+		d.removed[record.ID] = true
+		d.sink.Drop(record.ID)
+	case record.Version > d.versions[record.ID]:
+		d.versions[record.ID] = record.Version
+		d.sink.Put(instanceOf(record))
+		if record.Lost {
+			go d.replace(record, keeper.Inheritance{Env: d.env})
+		}
+	}
+	// The watch keeps the keeper alive, so it lasts only as long as there are instances.
+	if len(d.versions) == 0 {
+		d.unwatch()
+	} else if d.stopWatching == nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		d.stopWatching = cancel
+		go d.watch(ctx)
+	}
+}
+
+func (d *Driver) replace(lost keeper.Record, inheritance keeper.Inheritance) {
+	if err := d.observe(d.keeper.Run(context.Background(), lost.ID, inheritance)); err != nil {
+		slog.Error("cannot replace a process whose keeper was lost", "instance", lost.Name, "error", err)
+	}
+}
+
+func (d *Driver) watch(ctx context.Context) {
+	for pause := time.Duration(0); background.Sleep(ctx, pause) == nil; {
+		began := time.Now()
+		err := d.keeper.Watch(ctx, func(records []keeper.Record) {
+			for _, record := range records {
+				d.report(record)
+			}
+		})
+		if ctx.Err() != nil {
+			return
+		}
+		d.sink.Unreachable(stack.Process, fmt.Errorf("the keeper of the host processes was lost: %w", err))
+		// A new keeper may count versions again that its predecessor reported but could not store.
+		d.mu.Lock()
+		for id := range d.versions {
+			d.versions[id] = 0
+		}
+		d.mu.Unlock()
+		if pause = min(2*pause+10*time.Millisecond, 30*time.Second); d.Refresh(ctx) == nil && time.Since(began) > time.Second {
+			pause = 0
+		}
+	}
+}
+
+func (d *Driver) unwatch() {
+	if d.stopWatching != nil {
+		d.stopWatching()
+		d.stopWatching = nil
+	}
+}
+
+// Close implements driver.Driver.
+func (d *Driver) Close() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.closed = true
+	d.unwatch()
+	d.keeper.Close()
+}

@@ -1,0 +1,281 @@
+package local
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/gateway"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+const placementPrefix = "placement/"
+
+// placement is where one service is reached on this machine. It is stored, and outlives `down`.
+type placement struct {
+	Endpoints map[string]address `json:"endpoints,omitempty"`
+	// Moved maps an entry of `ports` that was taken to the port that it got instead.
+	Moved map[string]int `json:"moved,omitempty"`
+	// Open is set while the gateway should listen for the service.
+	Open bool `json:"open,omitempty"`
+}
+
+type address struct {
+	Port     int            `json:"port"`
+	Protocol stack.Protocol `json:"protocol"`
+	// Asked is the file's `publish`, and Direct is set where the process itself listens on Port.
+	Asked  int  `json:"asked,omitempty"`
+	Direct bool `json:"direct,omitempty"`
+}
+
+// router keeps the gateway's routes in step with the placements and the ready instances.
+type router struct {
+	gateway  gateway.Client
+	notes    target.Notes
+	backends func(service, endpoint string) []string
+	wake     background.Signal
+
+	mu         sync.Mutex
+	placements map[string]placement
+	stale      map[string]bool
+	// taken caches the ports that any stack remembers.
+	taken map[int]bool
+
+	// syncing guards pushed and watching, and keeps an old list of backends from overtaking a new one.
+	syncing  sync.Mutex
+	pushed   map[string]gateway.Route
+	watching bool
+	lifetime context.Context
+}
+
+func newRouter(client gateway.Client, notes target.Notes, backends func(service, endpoint string) []string) (*router, error) {
+	placements, err := load[placement](notes, placementPrefix)
+	return &router{gateway: client, notes: notes, backends: backends, placements: placements, stale: map[string]bool{}}, err
+}
+
+func (r *router) placement(service string) placement {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.placements[service]
+}
+
+func (r *router) change(service string, change func(*placement)) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := r.placements[service]
+	if change(&p); len(p.Endpoints)+len(p.Moved) == 0 {
+		p = placement{}
+	}
+	if reflect.DeepEqual(p, r.placements[service]) {
+		return nil
+	}
+	if err := r.notes.Save(placementPrefix+service, p); err != nil {
+		return err
+	}
+	r.placements[service], r.taken = p, nil
+	return nil
+}
+
+// reserved reports whether some stack remembers a port, even if it is down now.
+func (r *router) reserved(port int) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.taken == nil {
+		r.taken = map[int]bool{}
+		stored, _ := r.notes.LoadEveryones(placementPrefix) // without them a clash is only more likely, and is still reported
+		for _, data := range stored {
+			var p placement
+			_ = json.Unmarshal(data, &p)
+			for _, a := range p.Endpoints {
+				r.taken[a.Port] = true
+			}
+			for _, moved := range p.Moved {
+				r.taken[moved] = true
+			}
+		}
+	}
+	return r.taken[port]
+}
+
+// held lists the ports that the gateway listens on for this stack.
+func (r *router) held() []stack.Port {
+	r.syncing.Lock()
+	defer r.syncing.Unlock()
+	var ports []stack.Port
+	for _, route := range r.pushed {
+		ports = append(ports, loopbackPort(route.Port))
+	}
+	return ports
+}
+
+// touch notes that a service's instances changed. It never blocks.
+func (r *router) touch(service string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.placements[service].Open {
+		r.stale[service] = true
+		r.wake.Fire()
+	}
+}
+
+func (r *router) services() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Keys(r.placements))
+}
+
+// start begins following the instances. It waits for the first full listing, since before that a gateway that
+// has outlived the daemon knows better than this router does.
+func (r *router) start(ctx context.Context) {
+	r.syncing.Lock()
+	r.lifetime = ctx
+	if err := r.recall(ctx); err != nil {
+		slog.Warn("cannot ask the gateway for its routes", "error", err)
+	}
+	r.syncing.Unlock()
+	r.touchAll()
+	go func() {
+		for {
+			wake := r.wake.Wait()
+			r.mu.Lock()
+			stale := slices.Collect(maps.Keys(r.stale))
+			clear(r.stale)
+			r.mu.Unlock()
+			for _, service := range stale {
+				if err := r.sync(ctx, service); err != nil && ctx.Err() == nil {
+					slog.Warn("cannot update an endpoint", "service", service, "error", err)
+				}
+			}
+			select {
+			case <-wake:
+			case <-ctx.Done():
+				r.gateway.Close()
+				return
+			}
+		}
+	}()
+}
+
+func (r *router) touchAll() {
+	for _, service := range r.services() {
+		r.touch(service)
+	}
+}
+
+// recall learns what a gateway that is already running serves. The caller holds syncing.
+func (r *router) recall(ctx context.Context) error {
+	if r.pushed != nil {
+		return nil
+	}
+	routes, err := r.gateway.Routes(ctx)
+	if err != nil {
+		return err
+	}
+	r.pushed = map[string]gateway.Route{}
+	for _, route := range routes {
+		r.pushed[route.Name] = route
+	}
+	r.watch()
+	return nil
+}
+
+// watch notices the loss of the gateway, and gives its successor the routes. The caller holds syncing.
+func (r *router) watch() {
+	if r.watching || len(r.pushed) == 0 || r.lifetime == nil {
+		return
+	}
+	r.watching = true
+	go func(ctx context.Context) {
+		_ = r.gateway.Watch(ctx) // however it ends, what is there has to be asked again
+		if background.Sleep(ctx, 10*time.Millisecond) != nil {
+			return
+		}
+		r.syncing.Lock()
+		r.watching, r.pushed = false, nil
+		r.syncing.Unlock()
+		r.touchAll()
+	}(r.lifetime)
+}
+
+// sync makes the gateway's routes for a service what they should be.
+func (r *router) sync(ctx context.Context, service string) error {
+	r.syncing.Lock()
+	defer r.syncing.Unlock()
+	if err := r.recall(ctx); err != nil {
+		return err
+	}
+	defer r.watch()
+	wanted, p := map[string]gateway.Route{}, r.placement(service)
+	for endpoint, a := range p.Endpoints {
+		if name := service + "/" + endpoint; p.Open && !a.Direct {
+			wanted[name] = gateway.Route{Name: name, Port: a.Port, Protocol: a.Protocol, Backends: r.backends(service, endpoint)}
+		}
+	}
+	var errs []error
+	for name := range r.pushed {
+		if _, stays := wanted[name]; !stays && strings.HasPrefix(name, service+"/") {
+			err := r.gateway.Delete(ctx, name)
+			if errs = append(errs, err); err == nil {
+				delete(r.pushed, name)
+			}
+		}
+	}
+	for name, route := range wanted {
+		if reflect.DeepEqual(r.pushed[name], route) {
+			continue
+		}
+		switch err := r.gateway.Put(context.WithoutCancel(ctx), route); {
+		case err == nil:
+			r.pushed[name] = route
+		case gateway.IsPortTaken(err):
+			errs = append(errs, portFailure(service, loopbackPort(route.Port), hostHolder(route.Port), true))
+		default:
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (r *router) open(ctx context.Context, service string) error  { return r.set(ctx, service, true) }
+func (r *router) close(ctx context.Context, service string) error { return r.set(ctx, service, false) }
+
+func (r *router) set(ctx context.Context, service string, open bool) error {
+	if err := r.change(service, func(p *placement) { p.Open = open }); err != nil {
+		return err
+	}
+	return r.sync(ctx, service)
+}
+
+func (r *router) closeAll(ctx context.Context) error {
+	var errs []error
+	for _, service := range r.services() {
+		errs = append(errs, r.close(ctx, service))
+	}
+	return errors.Join(errs...)
+}
+
+// drain returns when backends that are no longer fit get no new traffic and have finished the old.
+func (r *router) drain(ctx context.Context, service string, backends []string, limit time.Duration) error {
+	if len(backends) == 0 || !r.placement(service).Open {
+		return nil
+	}
+	return errors.Join(r.sync(ctx, service), r.gateway.Drain(ctx, backends, limit))
+}
+
+// Addresses implements target.Target.
+func (t *Target) Addresses(service string) map[string]stack.Address {
+	addresses := map[string]stack.Address{}
+	for name, a := range t.routes.placement(service).Endpoints {
+		addresses[name] = stack.LoopbackAddress(a.Protocol, a.Port)
+	}
+	return addresses
+}

@@ -1,0 +1,116 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"syscall"
+	"time"
+
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/local/driver"
+)
+
+// briefDrain bounds the wait for open connections when nothing else serves meanwhile.
+const briefDrain = 2 * time.Second
+
+// Stop implements target.Target.
+func (t *Target) Stop(ctx context.Context, removal target.Removal) error {
+	if err := t.stopInstances(ctx, removal, t.othersServe(removal)); err != nil {
+		return err
+	}
+	return t.closeUnserved(ctx, removal.Service.Name)
+}
+
+// Remove implements target.Target.
+func (t *Target) Remove(ctx context.Context, removal target.Removal) error {
+	if err := t.removeInstances(ctx, removal, t.othersServe(removal)); err != nil {
+		return err
+	}
+	return t.closeUnserved(ctx, removal.Service.Name)
+}
+
+// Signal implements target.Target. As in Docker, SIGKILL and the stop signal count as a stop.
+func (t *Target) Signal(ctx context.Context, removal target.Removal, name string) error {
+	signal, err := proc.ParseSignal(name)
+	if err != nil {
+		return err
+	}
+	stopSignal, _ := proc.ParseSignal(cmp.Or(removal.Service.Compose.StopSignal, "SIGTERM")) // an unknown one matches nothing
+	err = together(removal.Instances, func(instance stack.Instance) error {
+		if !instance.Live() {
+			return nil
+		}
+		if signal == syscall.SIGKILL || signal == stopSignal {
+			t.update(instance.ID, func(i *tracked) { i.memo.Stopped = true })
+		}
+		return t.driver(instance.Kind).Signal(ctx, instance.ID, name)
+	})
+	if err != nil {
+		return err
+	}
+	return t.closeUnserved(ctx, removal.Service.Name)
+}
+
+func (t *Target) othersServe(removal target.Removal) bool {
+	leaving := map[string]bool{}
+	for _, instance := range removal.Instances {
+		leaving[instance.ID] = true
+	}
+	return slices.ContainsFunc(t.view.Replicas(removal.Service.Name), func(i stack.Instance) bool { return i.Live() && !leaving[i.ID] })
+}
+
+// closeUnserved frees a stopped service's ports. They are remembered for its next start.
+func (t *Target) closeUnserved(ctx context.Context, service string) error {
+	if slices.ContainsFunc(t.view.Replicas(service), stack.Instance.Live) {
+		return nil
+	}
+	return t.routes.close(ctx, service)
+}
+
+// stopInstances takes instances out of their endpoints, lets open requests finish, and stops them.
+func (t *Target) stopInstances(ctx context.Context, removal target.Removal, othersServe bool) error {
+	live := slices.DeleteFunc(slices.Clone(removal.Instances), func(i stack.Instance) bool { return !i.Live() })
+	if len(live) == 0 {
+		return nil
+	}
+	removal.Progress("stopping")
+	var backends []string
+	for _, instance := range live {
+		backends = slices.AppendSeq(backends, maps.Values(instance.Backends))
+		t.update(instance.ID, func(i *tracked) { i.stopping, i.memo.Stopped = i.stopping+1, true })
+		defer t.update(instance.ID, func(i *tracked) { i.stopping-- })
+	}
+	limit := removal.Service.StopGrace()
+	if removal.Grace != nil {
+		limit = *removal.Grace
+	}
+	if !othersServe {
+		limit = min(limit, briefDrain)
+	}
+	if err := t.routes.drain(ctx, removal.Service.Name, backends, limit); err != nil && ctx.Err() == nil {
+		removal.Progress("its connections could not be drained: " + err.Error())
+	}
+	return together(live, func(instance stack.Instance) error {
+		runner := t.driver(instance.Kind)
+		if instance.Phase == stack.PhaseRunning && !instance.OneOff && instance.Kind == removal.Service.Kind() {
+			// A failing hook must not make a service impossible to stop.
+			if err := driver.RunHooks(ctx, runner, instance, "pre_stop", removal.Service.Compose.PreStop, removal.Progress); err != nil && ctx.Err() == nil {
+				removal.Warn(stack.Reason(err))
+			}
+		}
+		return runner.Stop(ctx, instance.ID, removal.Grace)
+	})
+}
+
+func (t *Target) removeInstances(ctx context.Context, removal target.Removal, othersServe bool) error {
+	if err := t.stopInstances(ctx, removal, othersServe); err != nil {
+		return err
+	}
+	return together(removal.Instances, func(instance stack.Instance) error {
+		return t.driver(instance.Kind).Remove(ctx, instance.ID, removal.Volumes)
+	})
+}

@@ -1,0 +1,165 @@
+// Package target is the contract between the engine and the places where stacks run. A target works on whole
+// services and holds no policy about their order. Every method may run twice, and succeeds if it finds its
+// work done.
+package target
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"tutti/internal/plan"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+)
+
+// Target runs one stack, and keeps the View that it was opened with current.
+type Target interface {
+	// Connect adds a runtime to a target that was opened without it, if that runtime answers.
+	Connect(ctx context.Context, connection Connection) error
+	// Refresh lists the instances afresh. Where it fails, the view says unknown, not absent.
+	Refresh(ctx context.Context) error
+	// Review names the fields that the target will not honour. It changes nothing.
+	Review(wanted *stack.Stack) []stack.Notice
+	// Place settles the services' addresses, moving them in wanted if asked to.
+	Place(ctx context.Context, wanted *stack.Stack, options PlaceOptions) ([]stack.Notice, error)
+	// Addresses returns where a service's endpoints are reached from this machine.
+	Addresses(service string) map[string]stack.Address
+	// ResolveImage returns the id of the service's image, pulling or building it as its policy says.
+	ResolveImage(ctx context.Context, project stack.Project, service *stack.Service, options ImageOptions) (string, error)
+	// Survey gathers what a plan needs beyond the instances.
+	Survey(ctx context.Context, wanted *stack.Stack) (plan.Survey, error)
+	// Provision carries out one of a plan's steps for a network or volume.
+	Provision(ctx context.Context, wanted *stack.Stack, step plan.ResourceStep, reporter Reporter) error
+	// Stage does ahead of time what it can of a step without disturbing anything, and returns the rest.
+	Stage(ctx context.Context, change Change) (plan.Step, error)
+	// Apply carries out a step. It returns the ids of the service's instances once the last has been started.
+	Apply(ctx context.Context, change Change) ([]string, error)
+	// Stop, Signal and Remove return when the view shows their effect.
+	Stop(ctx context.Context, removal Removal) error
+	Signal(ctx context.Context, removal Removal, signal string) error
+	Remove(ctx context.Context, removal Removal) error
+	// Teardown removes what the stack has besides instances. It describes the data that it leaves behind.
+	Teardown(ctx context.Context, options TeardownOptions) (Leftovers, error)
+	// Logs emits an instance's output. If it follows, it returns when the present run has ended.
+	Logs(ctx context.Context, instance stack.Instance, lines stack.LogRange, emit func(stack.LogLine) error) error
+	// Close stops watching. Workloads go on.
+	Close()
+}
+
+// Connection says how to reach a Docker engine. A command resolves it from its flags, variables and context.
+type Connection struct {
+	Host       string `json:"host"`
+	CAFile     string `json:"ca_file,omitempty"`
+	CertFile   string `json:"cert_file,omitempty"`
+	KeyFile    string `json:"key_file,omitempty"`
+	TLS        bool   `json:"tls,omitempty"`
+	SkipVerify bool   `json:"skip_verify,omitempty"`
+	APIVersion string `json:"api_version,omitempty"`
+	// ConfigDir holds the user's config.json, with credentials and proxies.
+	ConfigDir string `json:"config_dir,omitempty"`
+	// Context is the Docker context that all this came from, if any.
+	Context string `json:"context,omitempty"`
+}
+
+// Options are what a target is opened with.
+type Options struct {
+	Stack string
+	// Dir is the stack's own folder in the state folder.
+	Dir        string
+	Connection *Connection
+	View       *View
+	Notes      Notes
+	// Env is the environment of the command that woke the stack, for host processes that lost theirs.
+	Env proc.Env
+}
+
+// Notes is a target's durable memory for one stack.
+type Notes interface {
+	// Load returns the values whose keys start with prefix, by the rest of their keys.
+	Load(prefix string) (map[string]json.RawMessage, error)
+	// LoadEveryones returns such values of all stacks.
+	LoadEveryones(prefix string) ([]json.RawMessage, error)
+	Save(key string, value any) error
+	Delete(key string) error
+}
+
+// Caller is the environment of the command that asked for something. It stays in memory.
+type Caller struct {
+	Env proc.Env
+	// Fresh makes Env replace what an instance inherited before. Only `up` does that.
+	Fresh bool
+}
+
+// Progress takes one line about what is being done.
+type Progress func(line string)
+
+// Reporter takes what a target has to say while it works on a service.
+type Reporter struct {
+	// Progress is shown while it is current; Warn is shown for good.
+	Progress, Warn Progress
+}
+
+// Change is a step with what is needed to carry it out.
+type Change struct {
+	Project stack.Project
+	Service *stack.Service
+	Step    plan.Step
+	Caller  Caller
+	// Grace overrides the service's stop_grace_period.
+	Grace *time.Duration
+	// Await blocks until an instance is up and has stayed so for the given time, or says why it will not be.
+	// A target that replaces instances in turns calls it between them.
+	Await func(ctx context.Context, id string, stayFor time.Duration) error
+	Reporter
+}
+
+// Removal names instances of one service to stop or remove.
+type Removal struct {
+	Service   *stack.Service
+	Instances []stack.Instance
+	Grace     *time.Duration
+	// Volumes removes the instances' anonymous volumes with them.
+	Volumes bool
+	Reporter
+}
+
+// PlaceOptions bend Place.
+type PlaceOptions struct {
+	// Move gives a service another port where its own is taken.
+	Move bool
+	// Lenient overlooks taken ports, for a command that starts nothing.
+	Lenient bool
+	// DryRun remembers nothing.
+	DryRun bool
+}
+
+// ImageOptions bend ResolveImage.
+type ImageOptions struct {
+	// Pull overrides the service's pull_policy.
+	Pull           string
+	Build, NoBuild bool
+	// DryRun neither pulls nor builds, and returns "" for an image that is not there.
+	DryRun bool
+	// Images maps services to their images' names, for builds that start from another service's.
+	Images   map[string]string
+	Env      proc.Env
+	Progress Progress
+}
+
+// TeardownOptions bend Teardown.
+type TeardownOptions struct {
+	// DropVolume reports whether one of the project's volumes goes; nil keeps all.
+	DropVolume func(name string) bool
+	// KeepNetworks names networks that the file declares external.
+	KeepNetworks []string
+	// Images are removed, unless something else uses them.
+	Images   []string
+	Progress Progress
+}
+
+// Leftovers is what a teardown left.
+type Leftovers struct {
+	Volumes []string
+	Notices []stack.Notice
+}

@@ -1,0 +1,112 @@
+package target
+
+import (
+	"slices"
+	"sync"
+
+	"tutti/internal/background"
+	"tutti/internal/stack"
+)
+
+// View is the observed instances of one stack. A target writes it, and anyone may read it or wait on it.
+type View struct {
+	observer func(before, after *stack.Instance)
+	changed  background.Signal
+
+	mu        sync.Mutex
+	instances map[string]stack.Instance
+	services  map[string]*serviceView
+}
+
+type serviceView struct {
+	ids     map[string]bool
+	changed background.Signal
+}
+
+// NewView returns an empty view. observer hears of every change, in order, with nil for an instance that was
+// not there or is gone; it must not use the view.
+func NewView(observer func(before, after *stack.Instance)) *View {
+	return &View{observer: observer, instances: map[string]stack.Instance{}, services: map[string]*serviceView{}}
+}
+
+func (v *View) service(name string) *serviceView {
+	if v.services[name] == nil {
+		v.services[name] = &serviceView{ids: map[string]bool{}}
+	}
+	return v.services[name]
+}
+
+// Put adds or updates an instance.
+func (v *View) Put(instance stack.Instance) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if before, existed := v.instances[instance.ID]; existed {
+		v.observer(&before, &instance)
+	} else {
+		v.observer(nil, &instance)
+	}
+	service := v.service(instance.Service)
+	v.instances[instance.ID], service.ids[instance.ID] = instance, true
+	service.changed.Fire()
+	v.changed.Fire()
+}
+
+// Drop takes out an instance that is known to be gone.
+func (v *View) Drop(id string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	instance, existed := v.instances[id]
+	if !existed {
+		return
+	}
+	v.observer(&instance, nil)
+	service := v.service(instance.Service)
+	delete(v.instances, id)
+	delete(service.ids, id)
+	service.changed.Fire()
+	v.changed.Fire()
+}
+
+// Get returns one instance.
+func (v *View) Get(id string) (stack.Instance, bool) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	instance, ok := v.instances[id]
+	return instance, ok
+}
+
+// Replicas returns a service's instances in order, without its one-offs.
+func (v *View) Replicas(service string) []stack.Instance {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	var replicas []stack.Instance
+	for id := range v.service(service).ids {
+		if instance := v.instances[id]; !instance.OneOff {
+			replicas = append(replicas, instance)
+		}
+	}
+	slices.SortFunc(replicas, stack.CompareInstances)
+	return replicas
+}
+
+// All returns every instance in order.
+func (v *View) All() []stack.Instance {
+	v.mu.Lock()
+	all := make([]stack.Instance, 0, len(v.instances))
+	for _, instance := range v.instances {
+		all = append(all, instance)
+	}
+	v.mu.Unlock()
+	slices.SortFunc(all, stack.CompareInstances)
+	return all
+}
+
+// Changed returns a channel that closes at the next change. Take it before reading.
+func (v *View) Changed() <-chan struct{} { return v.changed.Wait() }
+
+// ServiceChanged is Changed for one service.
+func (v *View) ServiceChanged(service string) <-chan struct{} {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.service(service).changed.Wait()
+}
