@@ -1,0 +1,10 @@
+// Command tutti runs a Compose file as host processes and containers.
+package main
+
+import (
+	"os"
+
+	"tutti/internal/cli"
+)
+
+func main() { os.Exit(cli.Main(os.Args[1:])) }

@@ -1,0 +1,201 @@
+package api
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/engine"
+	"tutti/internal/home"
+	"tutti/internal/plan"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+)
+
+// Client talks to the daemon of one state folder. It starts one when none runs, and carries on with the next
+// when one is lost.
+type Client struct {
+	daemon *background.Client
+	home   home.Dir
+}
+
+// NewClient returns a client. It connects on first use.
+func NewClient(dir home.Dir) *Client {
+	c := &Client{daemon: background.NewClient(process(dir)), home: dir}
+	c.daemon.Header.Set(headerBuild, strconv.FormatInt(buildTime(), 10))
+	return c
+}
+
+// Warm starts the daemon, so that it does so while the caller is still loading the file.
+func (c *Client) Warm(ctx context.Context) {
+	_ = c.daemon.Start(ctx) // the first real call reports the same error
+}
+
+func (c *Client) retry(ctx context.Context, call func() error) error {
+	return c.home.Explain(fromProblem(c.daemon.Retry(ctx, call)))
+}
+
+func ask[Out any](ctx context.Context, c *Client, method, path string, in any) (out Out, err error) {
+	err = c.retry(ctx, func() error { return c.daemon.Call(ctx, method, prefix+path, in, &out) })
+	return out, err
+}
+
+func stackPath(ref engine.Ref, rest string, q *query) string {
+	if ref.Connection != nil {
+		connection, _ := json.Marshal(ref.Connection) // plain data always marshals
+		q.Set("engine", string(connection))
+	}
+	return "/stacks/" + url.PathEscape(ref.Name) + rest + "?" + q.setFlag("host_only", ref.HostOnly).Encode()
+}
+
+// Daemon describes the daemon without starting or replacing one.
+func (c *Client) Daemon(ctx context.Context) (Daemon, error) {
+	return c.askDaemon(ctx, http.MethodGet, "/daemon")
+}
+
+func (c *Client) askDaemon(ctx context.Context, method, path string) (Daemon, error) {
+	daemon := Daemon{Home: string(c.home)}
+	err := background.NewClient(process(c.home)).Call(ctx, method, prefix+path, nil, &daemon)
+	if background.Gone(err) {
+		err = nil
+	}
+	return daemon, err
+}
+
+// StopDaemon returns, with a description of the daemon that ran, once that has ended.
+func (c *Client) StopDaemon(ctx context.Context) (Daemon, error) {
+	daemon, err := c.askDaemon(ctx, http.MethodPost, "/daemon/stop")
+	stopped, _ := proc.Find(daemon.PID) // one that is gone already is not alive either
+	for err == nil && daemon.Running && stopped.Alive() {
+		err = background.Sleep(ctx, 5*time.Millisecond)
+	}
+	return daemon, err
+}
+
+// List sums up the stacks that are not down.
+func (c *Client) List(ctx context.Context) ([]engine.Summary, error) {
+	return ask[[]engine.Summary](ctx, c, http.MethodGet, "/stacks", nil)
+}
+
+// Status returns a stack as `ps` shows it.
+func (c *Client) Status(ctx context.Context, ref engine.Ref, selection engine.Selection, details bool) (engine.Status, error) {
+	return ask[engine.Status](ctx, c, http.MethodGet, stackPath(ref, "", newQuery().setSelection(selection).setFlag("details", details)), nil)
+}
+
+// Why returns the root causes of what is not ready.
+func (c *Client) Why(ctx context.Context, ref engine.Ref, selection engine.Selection) (engine.Explanation, error) {
+	return ask[engine.Explanation](ctx, c, http.MethodGet, stackPath(ref, "/why", newQuery().setSelection(selection)), nil)
+}
+
+// Plan returns what a request would do.
+func (c *Client) Plan(ctx context.Context, ref engine.Ref, request engine.Request, showValues bool) (engine.PlanResult, error) {
+	return ask[engine.PlanResult](ctx, c, http.MethodPost, stackPath(ref, "/plan", newQuery().setFlag("show_values", showValues)), request)
+}
+
+// Reserve returns the addresses that a service's endpoints have or will have.
+func (c *Client) Reserve(ctx context.Context, ref engine.Ref, service *stack.Service) (map[string]stack.Address, error) {
+	return ask[map[string]stack.Address](ctx, c, http.MethodPost, stackPath(ref, "/addresses", newQuery()), service)
+}
+
+// History returns a stack's revisions, oldest first.
+func (c *Client) History(ctx context.Context, ref engine.Ref) ([]stack.Revision, error) {
+	return ask[[]stack.Revision](ctx, c, http.MethodGet, stackPath(ref, "/revisions", newQuery()), nil)
+}
+
+// Difference compares two revisions.
+func (c *Client) Difference(ctx context.Context, ref engine.Ref, from, to int, showValues bool) ([]plan.Step, error) {
+	q := newQuery().setNumber("from", int64(from)).setNumber("to", int64(to)).setFlag("show_values", showValues)
+	return ask[[]plan.Step](ctx, c, http.MethodGet, stackPath(ref, "/difference", q), nil)
+}
+
+func newID() string { return strings.ToLower(rand.Text()[:12]) }
+
+// Ticket is a request that the daemon has accepted.
+type Ticket struct {
+	client  *Client
+	ref     engine.Ref
+	request engine.Request
+}
+
+// Submit asks for an operation, and returns once its intent is stored.
+func (c *Client) Submit(ctx context.Context, ref engine.Ref, request engine.Request) (*Ticket, string, error) {
+	request.ID = newID()
+	ticket := &Ticket{client: c, ref: ref, request: request}
+	accepted, err := ask[submitted](ctx, c, http.MethodPost, ticket.path(), request)
+	return ticket, accepted.Operation, err
+}
+
+func (t *Ticket) path() string { return stackPath(t.ref, "/operations", newQuery()) }
+
+// Follow reports each change to the operation until it ends. If the daemon is lost, the request goes to its
+// successor, which finishes the work; fresh is then set on the first report, which starts the tree anew.
+func (t *Ticket) Follow(ctx context.Context, id string, each func(report stack.Operation, fresh bool)) error {
+	c, lost := t.client, false
+	return c.retry(ctx, func() error {
+		accepted := submitted{id}
+		if lost {
+			if err := c.daemon.Call(ctx, http.MethodPost, prefix+t.path(), t.request, &accepted); err != nil {
+				return err
+			}
+		}
+		lost = true
+		fresh, outcome := true, stack.OutcomeInterrupted
+		err := background.Stream(ctx, c.daemon, prefix+"/operations/"+accepted.Operation+"?follow=true", func(report stack.Operation) error {
+			if outcome = report.Outcome; outcome != stack.OutcomeInterrupted {
+				each(report, fresh)
+				fresh = false
+			}
+			return nil
+		})
+		if err == nil && (outcome == stack.OutcomeInterrupted || !outcome.Final()) {
+			return background.ErrLost
+		}
+		return err
+	})
+}
+
+// Cancel withdraws the request, and reports whether that ends the operation.
+func (t *Ticket) Cancel(ctx context.Context) (bool, error) {
+	answer, err := ask[cancellation](ctx, t.client, http.MethodPost, "/operations/"+t.request.ID+"/cancel", nil)
+	return answer.Cancelled, err
+}
+
+// Watch reports a stack's status now and after each change, until each returns an error.
+func (c *Client) Watch(ctx context.Context, ref engine.Ref, each func(engine.Status) error) error {
+	return c.retry(ctx, func() error {
+		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/watch", newQuery()), each)
+	})
+}
+
+// Logs passes on the selected lines in batches.
+func (c *Client) Logs(ctx context.Context, ref engine.Ref, logs engine.LogQuery, each func([]stack.LogLine) error) error {
+	return c.retry(ctx, func() error {
+		q := newQuery().setSelection(logs.Selection).setTime("since", logs.Since).setTime("until", logs.Until).
+			setFlag("follow", logs.Follow).setFlag("until_quiet", logs.UntilQuiet)
+		if q.Set("operation", logs.Operation); logs.Tail != nil {
+			q.setNumber("tail", int64(*logs.Tail))
+		}
+		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/logs", q), func(lines []stack.LogLine) error {
+			// The next daemon goes on from here.
+			logs.Since, logs.Tail, logs.Operation = lines[len(lines)-1].Time.Add(time.Nanosecond), nil, ""
+			return each(lines)
+		})
+	})
+}
+
+// Events passes on a stack's events.
+func (c *Client) Events(ctx context.Context, ref engine.Ref, selection engine.Selection, span engine.EventRange, each func(stack.Event) error) error {
+	return c.retry(ctx, func() error {
+		q := newQuery().setSelection(selection).setNumber("after", span.After).setTime("since", span.Since).setTime("until", span.Until)
+		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/events", q), func(event stack.Event) error {
+			span.After = event.Sequence
+			return each(event)
+		})
+	})
+}

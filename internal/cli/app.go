@@ -1,0 +1,253 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"tutti/internal/api"
+	"tutti/internal/composefile"
+	"tutti/internal/engine"
+	"tutti/internal/home"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/local/docker"
+)
+
+// globals are the flags that come before a command's name.
+type globals struct {
+	file                    composefile.Options
+	context, ansi, progress string
+	noColor                 bool
+	dryRun, allResources    bool
+}
+
+func (g *globals) register(flags *pflag.FlagSet) {
+	flags.StringArrayVarP(&g.file.Files, "file", "f", nil, "Compose file; repeat it to add overrides")
+	flags.StringVarP(&g.file.Name, "project-name", "p", "", "name of the stack")
+	flags.StringArrayVar(&g.file.Profiles, "profile", nil, "profile to turn on")
+	flags.StringArrayVar(&g.file.EnvFiles, "env-file", nil, "file of variables to use instead of .env")
+	flags.StringVar(&g.file.Dir, "project-directory", "", "folder that relative paths start from (default: that of the first file)")
+	flags.BoolVar(&g.file.Compatibility, "compatibility", false, "join generated names with _ as Compose v1 did")
+	flags.StringVar(&g.context, "context", "", "Docker context to use")
+	flags.StringVar(&g.ansi, "ansi", "", "when to use colour: auto, always or never")
+	flags.StringVar(&g.progress, "progress", "", "how to show progress: auto, tty, plain, json or quiet")
+	flags.BoolVar(&g.dryRun, "dry-run", false, "show what up or rollback would do")
+	flags.BoolVar(&g.allResources, "all-resources", false, "let config list networks and volumes that no service uses")
+	flags.Int("parallel", -1, "")
+	flags.Lookup("parallel").Hidden = true
+	ignored(flags, "verbose")
+}
+
+const annotationDryRun = "dry-run"
+
+func (g *globals) check(command *cobra.Command) error {
+	if _, understood := command.Annotations[annotationDryRun]; g.dryRun && !understood {
+		return stack.Invalidf("%s has no dry run; only up and rollback do", command.Name())
+	}
+	g.ansi, g.progress = cmp.Or(g.ansi, os.Getenv("COMPOSE_ANSI")), cmp.Or(g.progress, os.Getenv("COMPOSE_PROGRESS"))
+	return cmp.Or(oneOf("ansi", g.ansi, "auto", "always", "never"), oneOf("progress", g.progress, "auto", "tty", "plain", "json", "quiet"))
+}
+
+// app is what the commands share.
+type app struct {
+	globals globals
+	console *console
+	signals chan os.Signal
+	// running is set once the command line has been understood.
+	running bool
+	json    bool
+
+	stdin  []byte
+	home   home.Dir
+	client *api.Client
+}
+
+func (a *app) jsonFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&a.json, "json", false, "print the result as JSON")
+}
+
+func printJSON(value any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+func printJSONLine(value any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+func (a *app) daemon() (*api.Client, error) {
+	if a.client == nil {
+		var err error
+		if a.home, err = home.Open(); err != nil {
+			return nil, err
+		}
+		a.client = api.NewClient(a.home)
+	}
+	return a.client, nil
+}
+
+func (a *app) connection() (*target.Connection, error) {
+	connection, err := docker.Resolve(a.globals.context, os.Environ())
+	return &connection, err
+}
+
+// fileOptions can be called again, even when the file comes from standard input.
+func (a *app) fileOptions() composefile.Options {
+	options := a.globals.file
+	options.Environ = os.Environ()
+	if slices.Contains(options.Files, "-") && a.stdin == nil {
+		a.stdin, _ = io.ReadAll(io.LimitReader(os.Stdin, composefile.MaxFileSize+1)) // the loader reports what is missing or too much
+	}
+	if options.Stdin = os.Stdin; a.stdin != nil {
+		options.Stdin = bytes.NewReader(a.stdin)
+	}
+	return options
+}
+
+// project is a loaded file.
+type project struct {
+	*composefile.Loaded
+	stack *stack.Stack
+}
+
+// load reads the file for a command that needs all of it, and shows its warnings.
+func (a *app) load(ctx context.Context, selection composefile.Selection) (*project, error) {
+	loaded, err := composefile.Load(ctx, a.fileOptions(), selection)
+	if err != nil {
+		return nil, err
+	}
+	p := &project{Loaded: loaded}
+	for _, warning := range loaded.Warnings {
+		a.console.warn(warning)
+	}
+	var notices []stack.Notice
+	p.stack, notices, err = loaded.Stack()
+	for _, notice := range notices {
+		a.console.warn(p.describe(notice))
+	}
+	return p, err
+}
+
+// describe puts the file and line before a notice about a field. p may be nil.
+func (p *project) describe(notice stack.Notice) string {
+	if p != nil && notice.Field != "" {
+		if place := p.Locate(notice); place != "" {
+			return place + ": " + notice.String()
+		}
+	}
+	return notice.String()
+}
+
+// explain gives the fields that a target refused their places in the file.
+func (p *project) explain(err error) error {
+	refused, ok := errors.AsType[*engine.RefusedError](err)
+	if !ok {
+		return err
+	}
+	lines := make([]string, len(refused.Notices))
+	for i, notice := range refused.Notices {
+		if lines[i] = p.describe(notice); notice.Field == "" {
+			lines[i] = strings.TrimPrefix(p.Locate(notice)+": "+lines[i], ": ")
+		}
+	}
+	return stack.Invalidf("%s", strings.Join(lines, "\n"))
+}
+
+// place is a stack as a command has found it.
+type place struct {
+	*api.Client
+	ref engine.Ref
+	// dir is the folder that the name was taken from; empty if the user gave the name.
+	dir     string
+	hasFile bool
+}
+
+func (a *app) placeOf(p *project) (*place, error) {
+	client, err := a.daemon()
+	if err != nil {
+		return nil, err
+	}
+	ref := engine.Ref{Name: p.stack.Name, HostOnly: !p.stack.HasContainers()}
+	if ref.Connection, err = a.connection(); err != nil && ref.HostOnly {
+		ref.Connection, err = nil, nil
+	}
+	return &place{Client: client, ref: ref, dir: p.stack.Dir, hasFile: true}, err
+}
+
+// onStack runs a command that needs only the stack's name, which is much cheaper to find than the whole file.
+func (a *app) onStack(ctx context.Context, do func(*place) error) error {
+	identity, identifyErr := composefile.Identify(a.fileOptions())
+	if identifyErr != nil && identity.Dir == "" {
+		return identifyErr
+	}
+	client, err := a.daemon()
+	if err != nil {
+		return err
+	}
+	at := &place{Client: client, ref: engine.Ref{Name: identity.Name}, hasFile: len(identity.Files) > 0}
+	if !identity.Explicit {
+		at.dir = identity.Dir
+	}
+	if identifyErr != nil {
+		if at.ref.Name = a.stackFrom(ctx, identity); at.ref.Name == "" {
+			return identifyErr
+		}
+		a.console.warn("the file has a fault, so this uses the stack " + at.ref.Name + " that was started from it")
+	}
+	at.ref.Connection, err = a.connection()
+	if err == nil {
+		err = do(at)
+	} else {
+		at.ref.Connection = nil
+	}
+	// Only the whole file tells whether an engine that cannot be had is needed at all.
+	if _, unreachable := errors.AsType[*stack.UnreachableError](err); at.hasFile && (unreachable || at.ref.Connection == nil) {
+		loaded, loadErr := composefile.Load(ctx, a.fileOptions(), composefile.Selection{AllProfiles: true})
+		if loadErr == nil && !loaded.NeedsEngine() {
+			at.ref.HostOnly = true
+			return do(at)
+		}
+	}
+	return err
+}
+
+// stackFrom finds the one stack that was started from a file that cannot be read now, or returns "".
+func (a *app) stackFrom(ctx context.Context, identity composefile.Identity) string {
+	stacks, _ := a.client.List(ctx) // without them, the file's own fault is reported
+	stacks = slices.DeleteFunc(stacks, func(s engine.Summary) bool { return s.Dir != identity.Dir || !slices.Equal(s.Files, identity.Files) })
+	if len(stacks) != 1 {
+		return ""
+	}
+	return stacks[0].Name
+}
+
+// completeServices offers the file's services to the shell.
+func (a *app) completeServices(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	loaded, err := composefile.Load(context.Background(), a.fileOptions(), composefile.Selection{AllProfiles: true})
+	if err != nil {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return slices.DeleteFunc(loaded.List("services"), func(name string) bool { return slices.Contains(args, name) }), cobra.ShellCompDirectiveNoFileComp
+}
+
+// completeFirstService is for commands that take one service and then other words.
+func (a *app) completeFirstService(command *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+	return a.completeServices(command, args, prefix)
+}

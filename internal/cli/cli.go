@@ -1,0 +1,204 @@
+// Package cli is tutti's command line. Results go to standard output; progress and errors to standard error.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// The exit codes.
+const (
+	exitFailed      = 1
+	exitUsage       = 2
+	exitChanges     = 3
+	exitInterrupted = 130
+)
+
+// exitCode ends a command with a code, after all there is to say has been said.
+type exitCode int
+
+func (e exitCode) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
+
+func exitWith(code int) error {
+	if code == 0 {
+		return nil
+	}
+	return exitCode(code)
+}
+
+var errInterrupted = exitCode(exitInterrupted)
+
+// Main runs a command line and returns its exit code.
+func Main(args []string) int {
+	a := &app{signals: make(chan os.Signal, 8), console: newConsole()}
+	signal.Notify(a.signals, os.Interrupt, syscall.SIGTERM)
+	root := a.rootCommand()
+	root.SetArgs(args)
+	command, err := root.ExecuteC()
+	a.console.close()
+	if code, ok := errors.AsType[exitCode](err); ok || err == nil {
+		return int(code)
+	}
+	a.console.errorf("%s", err)
+	if !a.running {
+		fmt.Fprintf(os.Stderr, "`%s --help` shows how to use it.\n", command.CommandPath())
+	}
+	if _, invalid := errors.AsType[*stack.InputError](err); invalid || !a.running {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+const (
+	groupRun     = "run"
+	groupInspect = "inspect"
+	groupWork    = "work"
+)
+
+func (a *app) rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "tutti",
+		Short: "Run a Compose file as containers and host processes",
+		Long:  "tutti runs a Compose file as containers and host processes.\nIt does not say \"up\" until that is true, and says why when it is not.",
+		Example: `  tutti up -d                  start the stack, and return when it is ready
+  tutti why                    explain whatever is not ready
+  tutti -f other.yaml logs -f  follow another file's logs`,
+		Version: version(), SilenceErrors: true, SilenceUsage: true, TraverseChildren: true,
+		Args: unknownCommand,
+		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	root.SetVersionTemplate("tutti {{.Version}}\n")
+	root.AddGroup(&cobra.Group{ID: groupRun, Title: "Run a stack:"}, &cobra.Group{ID: groupInspect, Title: "Look at it:"}, &cobra.Group{ID: groupWork, Title: "Work with it:"})
+	for _, group := range []struct {
+		id       string
+		commands []*cobra.Command
+	}{
+		{groupRun, []*cobra.Command{a.upCommand(), a.planCommand(), a.downCommand(), a.startCommand(), a.stopCommand(), a.restartCommand(), a.scaleCommand(), a.rollbackCommand(), a.killCommand(), a.rmCommand()}},
+		{groupInspect, []*cobra.Command{a.psCommand(), a.whyCommand(), a.logsCommand(), a.portCommand(), a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.configCommand()}},
+		{groupWork, []*cobra.Command{a.execCommand(), a.runCommand(), a.cpCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand()}},
+		{"", []*cobra.Command{a.daemonCommand(), a.versionCommand(), a.keeperCommand(), a.gatewayCommand()}},
+	} {
+		for _, command := range group.commands {
+			command.GroupID = group.id
+			root.AddCommand(command)
+		}
+	}
+	a.globals.register(root.Flags())
+	shareFlags(root.Flags(), root.Commands())
+	return root
+}
+
+func unknownCommand(command *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	var names []string
+	for _, child := range command.Commands() {
+		if child.IsAvailableCommand() {
+			names = append(names, child.Name())
+		}
+	}
+	return fmt.Errorf("there is no command %q%s", args[0], text.Suggest(args[0], names))
+}
+
+// shareFlags also accepts the global flags after a command's name, except where that has a flag of its own.
+func shareFlags(global *pflag.FlagSet, commands []*cobra.Command) {
+	for _, command := range commands {
+		global.VisitAll(func(flag *pflag.Flag) {
+			shared := *flag
+			if shared.Hidden = true; command.Flags().ShorthandLookup(flag.Shorthand) != nil {
+				shared.Shorthand = ""
+			}
+			if command.Flags().Lookup(flag.Name) == nil {
+				command.Flags().AddFlag(&shared)
+			}
+		})
+		shareFlags(global, command.Commands())
+	}
+}
+
+// handler is a command's work. Its context ends at the first interrupt.
+type handler func(ctx context.Context, args []string) error
+
+// run adapts a handler that an interrupt simply ends.
+func (a *app) run(handle handler) func(*cobra.Command, []string) error {
+	return a.runHandlingSignals(func(ctx context.Context, args []string) error {
+		ctx, stop := a.interruptible(ctx)
+		defer stop()
+		return interrupted(ctx, handle(ctx, args))
+	})
+}
+
+// runHandlingSignals adapts a handler that reads a.signals itself.
+func (a *app) runHandlingSignals(handle handler) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		if err := a.globals.check(command); err != nil {
+			return err
+		}
+		a.console.configure(a.globals)
+		a.running = true
+		return handle(context.Background(), args)
+	}
+}
+
+// interruptible returns a context that the next interrupt ends, until stop is called.
+func (a *app) interruptible(parent context.Context) (ctx context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		select {
+		case <-a.signals:
+			cancel(errInterrupted)
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() {
+		cancel(nil)
+		<-done
+	}
+}
+
+// interrupted prefers the interrupt to whatever error it caused.
+func interrupted(ctx context.Context, err error) error {
+	if err != nil && errors.Is(context.Cause(ctx), errInterrupted) {
+		return errInterrupted
+	}
+	return err
+}
+
+func oneOf(flag, value string, choices ...string) error {
+	if value == "" || slices.Contains(choices, value) {
+		return nil
+	}
+	return stack.Invalidf("--%s cannot be %q; the choices are %s", flag, value, strings.Join(choices, ", "))
+}
+
+// conflict refuses two flags that were both given.
+func conflict(a string, aSet bool, b string, bSet bool) error {
+	if aSet && bSet {
+		return stack.Invalidf("%s and %s cannot be used together", a, b)
+	}
+	return nil
+}
+
+// ignored accepts one of Compose's flags that has nothing to do here.
+func ignored(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flags.Bool(name, false, "")
+		flags.Lookup(name).Hidden = true
+	}
+}

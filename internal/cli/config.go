@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/composefile"
+	"tutti/internal/target/local/docker"
+)
+
+type configFlags struct {
+	composefile.ConfigOptions
+	lists                                   map[string]*bool
+	quiet, pin, variables, environment, own bool
+	output, hash                            string
+}
+
+func (a *app) configCommand() *cobra.Command {
+	f := configFlags{lists: map[string]*bool{}}
+	command := &cobra.Command{
+		Use:               "config [SERVICE...]",
+		Aliases:           []string{"convert"},
+		Short:             "Check the file and print it in canonical form",
+		Example:           "  tutti config -q          only check\n  tutti config --format json\n  tutti config --services",
+		ValidArgsFunction: a.completeServices,
+		RunE: a.run(func(ctx context.Context, services []string) error {
+			if a.json {
+				f.Format = "json"
+			}
+			if err := oneOf("format", f.Format, "yaml", "json"); err != nil {
+				return err
+			}
+			return a.config(ctx, f, composefile.Selection{Services: services})
+		}),
+	}
+	flags := command.Flags()
+	flags.StringVar(&f.Format, "format", "", "yaml or json")
+	flags.StringVarP(&f.output, "output", "o", "", "write to a file")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "only check the file")
+	for _, kind := range []string{"services", "volumes", "networks", "profiles", "images"} {
+		f.lists[kind] = flags.Bool(kind, false, "print only the names of the "+kind)
+	}
+	flags.BoolVar(&f.variables, "variables", false, "print the variables that the file uses")
+	flags.BoolVar(&f.environment, "environment", false, "print the environment that variables are taken from")
+	flags.StringVar(&f.hash, "hash", "", "print Compose's configuration hash of some services, or of *")
+	flags.BoolVar(&f.own, "schema", false, "print the JSON Schema of x-tutti")
+	flags.BoolVar(&f.pin, "resolve-image-digests", false, "pin each image to its digest")
+	flags.BoolVar(&f.NoInterpolate, "no-interpolate", false, "leave variables as they are")
+	flags.BoolVar(&f.NoNormalize, "no-normalize", false, "do not add what is implied")
+	flags.BoolVar(&f.NoResolvePaths, "no-path-resolution", false, "leave paths relative")
+	flags.BoolVar(&f.NoResolveEnv, "no-env-resolution", false, "do not read env_file")
+	flags.BoolVar(&f.NoConsistency, "no-consistency", false, "do not check that the parts fit together")
+	a.jsonFlag(command)
+	return command
+}
+
+func (a *app) config(ctx context.Context, f configFlags, selection composefile.Selection) error {
+	for kind, wanted := range f.lists {
+		if *wanted {
+			loaded, err := composefile.Load(ctx, a.fileOptions(), selection)
+			if err != nil {
+				return err
+			}
+			return a.printList(loaded.List(kind))
+		}
+	}
+	switch {
+	case f.own:
+		_, err := os.Stdout.Write(composefile.Schema)
+		return err
+	case f.variables:
+		return a.printVariables(ctx, f.Format)
+	case f.environment:
+		identity, err := composefile.Identify(a.fileOptions())
+		if err != nil {
+			return err
+		}
+		var lines []string
+		for _, key := range slices.Sorted(maps.Keys(identity.Env)) {
+			lines = append(lines, key+"="+identity.Env[key])
+		}
+		return a.printList(lines)
+	case f.hash != "":
+		return a.printHashes(ctx, f.hash)
+	}
+
+	if f.AllResources = a.globals.allResources; f.pin {
+		engine, err := a.engine(ctx, "")
+		if err != nil {
+			return err
+		}
+		f.ResolveDigest = func(image string) (string, error) { return engine.RemoteDigest(ctx, image, os.Environ()) }
+	}
+	output, warnings, err := composefile.Config(ctx, a.fileOptions(), selection, f.ConfigOptions)
+	for _, warning := range warnings {
+		a.console.warn(warning)
+	}
+	switch {
+	case err != nil || f.quiet:
+		return err
+	case f.output != "":
+		return os.WriteFile(f.output, output, 0o600) // it holds the values of variables
+	}
+	_, err = os.Stdout.Write(output)
+	return err
+}
+
+func (a *app) printList(lines []string) error {
+	if a.json {
+		return printJSON(append([]string{}, lines...))
+	}
+	printLines(lines)
+	return nil
+}
+
+func (a *app) printVariables(ctx context.Context, format string) error {
+	variables, err := composefile.Variables(ctx, a.fileOptions())
+	if err != nil {
+		return err
+	}
+	byName, rows := map[string]composefile.Variable{}, [][]span{cells(dim, "NAME", "REQUIRED", "DEFAULT VALUE", "ALTERNATE VALUE")}
+	for _, v := range variables {
+		byName[v.Name], rows = v, append(rows, cells(plain, v.Name, strconv.FormatBool(v.Required), v.DefaultValue, v.PresenceValue))
+	}
+	if format == "json" {
+		return printJSON(byName)
+	}
+	printTable(os.Stdout, a.console.out, rows)
+	return nil
+}
+
+func (a *app) printHashes(ctx context.Context, which string) error {
+	selection := composefile.Selection{NoDeps: true}
+	if which != "*" {
+		selection.Services = strings.Split(which, ",")
+	}
+	p, err := a.load(ctx, selection)
+	if err != nil {
+		return err
+	}
+	var lines []string
+	for _, name := range p.stack.Names() {
+		lines = append(lines, name+" "+docker.ConfigHash(p.stack.Services[name]))
+	}
+	return a.printList(lines)
+}

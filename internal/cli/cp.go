@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// splitPlace reads SERVICE:PATH. A local path with a colon starts with / or a dot.
+func splitPlace(arg string) (service, path string) {
+	if service, path, ok := strings.Cut(arg, ":"); ok && !filepath.IsAbs(arg) && !strings.HasPrefix(arg, ".") {
+		return service, path
+	}
+	return "", arg
+}
+
+func (a *app) cpCommand() *cobra.Command {
+	transfer := target.Transfer{In: os.Stdin, Out: os.Stdout}
+	var index int
+	command := &cobra.Command{
+		Use:   "cp SOURCE DESTINATION",
+		Short: "Copy files to or from a container",
+		Long: `Copy between this machine and SERVICE:PATH, by the rules of docker cp. A copy to a service reaches
+all its replicas, and one from a service reads the first. - stands for a tar archive.`,
+		Example: "  tutti cp ./seed.sql db:/tmp/\n  tutti cp front:/etc/nginx ./nginx",
+		Args:    cobra.ExactArgs(2),
+		RunE: a.run(func(ctx context.Context, args []string) error {
+			service, source := splitPlace(args[0])
+			destinationService, destination := splitPlace(args[1])
+			if (service == "") == (destinationService == "") || source == "" || destination == "" {
+				return stack.Invalidf("exactly one of the two must be SERVICE:PATH")
+			}
+			if transfer.Remote, transfer.Local = source, destination; destinationService != "" {
+				service, transfer.ToInstance, transfer.Remote, transfer.Local = destinationService, true, destination, source
+			}
+			return a.onStack(ctx, func(at *place) error {
+				status, instances, err := at.instances(ctx, service, index)
+				if err != nil {
+					return err
+				}
+				if !transfer.ToInstance {
+					instances = instances[:1]
+				} else if transfer.Local == "-" && len(instances) > 1 {
+					return stack.Invalidf("standard input can be copied to one replica only; pick it with --index")
+				}
+				sessions, err := a.sessions(at, status, instances[0].Kind)
+				if err != nil {
+					return err
+				}
+				defer sessions.Close()
+				for _, instance := range instances {
+					if err := sessions.Copy(ctx, instance.Instance, transfer); err != nil {
+						return fmt.Errorf("cannot copy: %w", err)
+					}
+				}
+				return nil
+			})
+		}),
+	}
+	flags := command.Flags()
+	flags.BoolVarP(&transfer.FollowLink, "follow-link", "L", false, "copy what a link points to")
+	flags.BoolVarP(&transfer.KeepOwner, "archive", "a", false, "give the files to the container's user")
+	indexFlag(flags, &index)
+	ignored(flags, "all")
+	return command
+}

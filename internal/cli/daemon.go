@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/api"
+	"tutti/internal/gateway"
+	"tutti/internal/home"
+	"tutti/internal/keeper"
+)
+
+func (a *app) daemonCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "daemon",
+		Short: "Run, inspect or stop the daemon",
+		Long: `The daemon starts on demand and leaves when it has nothing to watch.
+Services and their endpoints do not depend on it: they go on while it is away.`,
+		Example: "  tutti daemon status\n  tutti daemon stop",
+		Args:    unknownCommand,
+		RunE:    func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	var onDemand string
+	run := &cobra.Command{
+		Use: "run", Short: "Run the daemon in the foreground, until it is stopped", Example: "  tutti daemon run", Args: cobra.NoArgs,
+		RunE: a.run(func(ctx context.Context, _ []string) (err error) {
+			dir := home.Dir(onDemand)
+			if onDemand == "" {
+				if dir, err = home.Open(); err != nil {
+					return err
+				}
+			}
+			return api.Serve(ctx, dir, version(), onDemand != "")
+		}),
+	}
+	run.Flags().StringVar(&onDemand, "on-demand", "", "")
+	run.Flags().Lookup("on-demand").Hidden = true
+
+	status := a.daemonQuestion(&cobra.Command{Use: "status", Short: "Say whether the daemon runs", Example: "  tutti daemon status --json"},
+		(*api.Client).Daemon, func(d api.Daemon) string {
+			return fmt.Sprintf("The daemon runs: pid %d, version %s, up %s, state in %s", d.PID, d.Version, age(time.Since(d.Since)), d.Home)
+		})
+	stop := a.daemonQuestion(&cobra.Command{Use: "stop", Short: "Stop the daemon, and leave the services running", Example: "  tutti daemon stop"},
+		(*api.Client).StopDaemon, func(d api.Daemon) string {
+			return fmt.Sprintf("Stopped the daemon (pid %d). Services go on running.", d.PID)
+		})
+	command.AddCommand(run, status, stop)
+	return command
+}
+
+func (a *app) daemonQuestion(command *cobra.Command, ask func(*api.Client, context.Context) (api.Daemon, error), describe func(api.Daemon) string) *cobra.Command {
+	command.Args = cobra.NoArgs
+	command.RunE = a.run(func(ctx context.Context, _ []string) error {
+		client, err := a.daemon()
+		if err != nil {
+			return err
+		}
+		switch daemon, err := ask(client, ctx); {
+		case err != nil:
+			return err
+		case a.json:
+			return printJSON(daemon)
+		case daemon.Running:
+			fmt.Println(describe(daemon))
+		default:
+			fmt.Println("The daemon is not running. It starts with the next command that needs it.")
+		}
+		return nil
+	})
+	a.jsonFlag(command)
+	return command
+}
+
+func (a *app) keeperCommand() *cobra.Command  { return a.modeCommand("keeper", keeper.Serve) }
+func (a *app) gatewayCommand() *cobra.Command { return a.modeCommand("gateway", gateway.Serve) }
+
+// modeCommand is how the daemon starts one of a stack's own processes.
+func (a *app) modeCommand(name string, serve func(context.Context, string) error) *cobra.Command {
+	return &cobra.Command{
+		Use: name + " DIR", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: a.run(func(ctx context.Context, args []string) error { return serve(ctx, args[0]) }),
+	}
+}

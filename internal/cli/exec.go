@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/local"
+)
+
+// instances returns a service's instances, or only the one with an index, those that run first.
+func (at *place) instances(ctx context.Context, service string, index int) (engine.Status, []engine.InstanceStatus, error) {
+	status, err := at.Status(ctx, at.ref, engine.Selection{Services: []string{service}, Index: index}, false)
+	if err != nil {
+		return status, nil, err
+	}
+	var running, others []engine.InstanceStatus
+	for _, s := range status.Services {
+		for _, instance := range s.Instances {
+			switch {
+			case instance.State == stack.Unknown:
+				return status, nil, &stack.UnreachableError{Message: instance.Reason}
+			case index != 0 && instance.Index != index:
+			case instance.Phase == stack.PhaseRunning:
+				running = append(running, instance)
+			default:
+				others = append(others, instance)
+			}
+		}
+	}
+	if len(running)+len(others) == 0 {
+		return status, nil, fmt.Errorf("%s has no instance; `tutti up -d %s` starts one", service, service)
+	}
+	return status, append(running, others...), nil
+}
+
+// running is instances for a command that needs one that runs.
+func (at *place) running(ctx context.Context, service string, index int) (engine.Status, []engine.InstanceStatus, error) {
+	status, instances, err := at.instances(ctx, service, index)
+	if err == nil && instances[0].Phase != stack.PhaseRunning {
+		err = fmt.Errorf("%s is not running; `tutti why %s` says why", instances[0].Name, service)
+	}
+	return status, instances, err
+}
+
+func (a *app) sessions(at *place, status engine.Status, kind stack.Kind) (target.Sessions, error) {
+	return local.OpenSessions(kind, target.Options{Stack: status.Stack, Dir: a.home.Stack(status.ID), Connection: at.ref.Connection})
+}
+
+// variables completes -e flags: a bare name takes its value from lookup, or is left out.
+func variables(entries []string, lookup func(string) (string, bool)) []string {
+	var env []string
+	for _, entry := range entries {
+		if strings.Contains(entry, "=") {
+			env = append(env, entry)
+		} else if value, set := lookup(entry); set {
+			env = append(env, entry+"="+value)
+		}
+	}
+	return env
+}
+
+// commandAfter returns the words after the service's name, without a leading --.
+func commandAfter(args []string) []string {
+	if len(args) > 1 && args[1] == "--" {
+		return slices.Clone(args[2:])
+	}
+	return slices.Clone(args[1:])
+}
+
+func (a *app) execCommand() *cobra.Command {
+	var (
+		streams streamFlags
+		inside  target.Command
+		env     []string
+		index   int
+	)
+	command := &cobra.Command{
+		Use:   "exec SERVICE COMMAND [ARG...]",
+		Short: "Run a command in a running instance",
+		Long:  "Run a command in a container, or with a host process's environment and folder. It exits with the command's code.",
+		Example: `  tutti exec db psql -U postgres
+  tutti exec -T db pg_dump -U postgres > dump.sql
+  tutti exec --index 2 worker env`,
+		Args: cobra.MinimumNArgs(2), ValidArgsFunction: a.completeFirstService,
+		RunE: a.runHandlingSignals(func(parent context.Context, args []string) error {
+			inside.Args, inside.Env, inside.Detach = commandAfter(args), variables(env, os.LookupEnv), streams.detach
+			ctx, stop := a.interruptible(parent)
+			defer stop()
+			return interrupted(ctx, a.onStack(ctx, func(at *place) error {
+				status, instances, err := at.running(ctx, args[0], index)
+				if err != nil {
+					return err
+				}
+				sessions, err := a.sessions(at, status, instances[0].Kind)
+				if err != nil {
+					return err
+				}
+				defer sessions.Close()
+				stop()
+				return a.withStreams(streams, func(s target.Streams) (int, error) { return sessions.Exec(parent, instances[0].Instance, inside, s) })
+			}))
+		}),
+	}
+	flags := command.Flags()
+	streams.register(flags)
+	flags.StringArrayVarP(&env, "env", "e", nil, "set a variable, as KEY=VALUE")
+	flags.StringVarP(&inside.User, "user", "u", "", "run it as this user")
+	flags.StringVarP(&inside.WorkingDir, "workdir", "w", "", "run it in this folder")
+	flags.BoolVar(&inside.Privileged, "privileged", false, "give it all privileges")
+	indexFlag(flags, &index)
+	return command
+}

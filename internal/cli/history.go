@@ -1,0 +1,176 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/engine"
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+func parseRevisions(args []string) ([]int, error) {
+	numbers := make([]int, len(args))
+	for i, arg := range args {
+		var err error
+		if numbers[i], err = strconv.Atoi(arg); err != nil || numbers[i] < 1 {
+			return nil, stack.Invalidf("%q is no revision; `tutti history` lists their numbers", arg)
+		}
+	}
+	return numbers, nil
+}
+
+func (a *app) historyCommand() *cobra.Command {
+	var showValues bool
+	command := &cobra.Command{
+		Use:   "history [REVISION [REVISION]]",
+		Short: "List revisions, or compare two",
+		Long:  "List the stack's revisions. With one number, show its steps and how far they got; with two, their difference.",
+		Example: `  tutti history
+  tutti history 7     the steps of revision 7
+  tutti history 5 7   what changed from 5 to 7`,
+		Args: cobra.MaximumNArgs(2), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: a.run(func(ctx context.Context, args []string) error {
+			numbers, err := parseRevisions(args)
+			if err != nil {
+				return err
+			}
+			return a.onStack(ctx, func(at *place) error {
+				if len(numbers) == 2 {
+					return a.showDifference(ctx, at, numbers[0], numbers[1], showValues)
+				}
+				return a.showHistory(ctx, at, numbers)
+			})
+		}),
+	}
+	command.Flags().BoolVar(&showValues, "show-values", false, "show the values of variables, commands and labels in a difference")
+	a.jsonFlag(command)
+	return command
+}
+
+func (a *app) showDifference(ctx context.Context, at *place, from, to int, showValues bool) error {
+	steps, err := at.Difference(ctx, at.ref, from, to, showValues)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return printJSON(struct {
+			From  int         `json:"from"`
+			To    int         `json:"to"`
+			Steps []plan.Step `json:"steps"`
+		}{from, to, steps})
+	}
+	for _, step := range steps {
+		fmt.Print(describeStep(a.console.out, step))
+	}
+	if len(steps) == 0 {
+		fmt.Printf("Revisions %d and %d are the same.\n", from, to)
+	}
+	return nil
+}
+
+func (a *app) showHistory(ctx context.Context, at *place, only []int) error {
+	revisions, err := at.History(ctx, at.ref)
+	if err != nil {
+		return err
+	}
+	if len(only) > 0 {
+		if revisions = slices.DeleteFunc(revisions, func(r stack.Revision) bool { return r.Number != only[0] }); len(revisions) == 0 {
+			return stack.Invalidf("the stack %s has no revision %d; `tutti history` lists what there is", at.ref.Name, only[0])
+		}
+	}
+	if a.json {
+		return printJSON(struct {
+			Stack     string           `json:"stack"`
+			Revisions []stack.Revision `json:"revisions"`
+		}{at.ref.Name, revisions})
+	}
+	p, rows := a.console.out, [][]span{cells(dim, "REVISION", "OUTCOME", "AT", "WHAT")}
+	for _, r := range revisions {
+		rows = append(rows, []span{{plain, strconv.Itoa(r.Number)}, outcomeSpan(r.Outcome), {plain, r.At.Local().Format(time.DateTime)}, {plain, summarize(r)}})
+	}
+	printTable(os.Stdout, p, rows)
+	if len(only) == 0 {
+		return nil
+	}
+	fmt.Println()
+	for _, step := range revisions[0].Steps {
+		fmt.Print(describeStep(p, plan.Step{Service: step.Service, Action: plan.Action(step.Action), Reason: step.Reason, Changes: step.Changes}))
+		outcome := outcomeSpan(step.Outcome)
+		if step.Outcome == stack.OutcomePending && revisions[0].Outcome.Final() {
+			outcome.text = "not finished"
+		}
+		var instances []string
+		for _, instance := range step.Instances {
+			instances = append(instances, fmt.Sprintf("%s (%s)", instance.Name, stack.ShortID(instance.ID)))
+		}
+		fmt.Printf("    %s\n", strings.TrimSuffix(p.paint(outcome.colour, outcome.text)+": "+text.List(instances), ": "))
+	}
+	return nil
+}
+
+func outcomeSpan(outcome stack.Outcome) span {
+	switch outcome {
+	case stack.OutcomeSucceeded:
+		return span{green, string(outcome)}
+	case stack.OutcomeFailed:
+		return span{red, string(outcome)}
+	}
+	return span{yellow, string(outcome)}
+}
+
+func summarize(revision stack.Revision) string {
+	var parts, steps []string
+	done := 0
+	for _, step := range revision.Steps {
+		if steps = append(steps, step.Action+" "+step.Service); step.Outcome == stack.OutcomeSucceeded {
+			done++
+		}
+	}
+	if revision.RollbackOf != 0 {
+		parts = append(parts, fmt.Sprintf("back to %d", revision.RollbackOf))
+	}
+	if len(steps) > 0 {
+		parts = append(parts, text.List(steps))
+	}
+	if revision.Outcome != stack.OutcomeSucceeded {
+		parts = append(parts, fmt.Sprintf("%d of %s done", done, text.Count(len(steps), "step")))
+	}
+	if revision.Error != "" {
+		parts = append(parts, text.Printable(revision.Error))
+	}
+	return strings.Join(parts, "; ")
+}
+
+func (a *app) rollbackCommand() *cobra.Command {
+	request := &engine.Request{Kind: engine.Rollback}
+	command := a.startingCommand(&cobra.Command{
+		Use:   "rollback [REVISION]",
+		Short: "Go back to an earlier revision",
+		Long: `Apply an earlier revision as a new one: by default the last good one before this.
+It restores specs and images, not data or source files, and runs no job again.`,
+		Example:     "  tutti rollback\n  tutti rollback 5 --dry-run",
+		Args:        cobra.MaximumNArgs(1),
+		Annotations: map[string]string{annotationDryRun: ""},
+	}, request, func(ctx context.Context, at *place) (bool, error) {
+		numbers, err := parseRevisions(request.Services)
+		if len(numbers) > 0 {
+			request.Revision = numbers[0]
+		}
+		if request.Services = nil; err != nil || !a.globals.dryRun {
+			return false, err
+		}
+		return true, a.showPlan(ctx, at, nil, *request, planFlags{})
+	})
+	command.ValidArgsFunction = cobra.NoFileCompletions
+	graceFlag(command.Flags(), request)
+	return command
+}

@@ -1,0 +1,257 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/composefile"
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// operationCommand makes a command that sends one request about the services that it is given.
+func (a *app) operationCommand(command *cobra.Command, request *engine.Request, do func(context.Context, *place) error) *cobra.Command {
+	if do == nil {
+		do = func(ctx context.Context, at *place) error {
+			_, err := a.perform(ctx, at, *request)
+			return err
+		}
+	}
+	command.ValidArgsFunction = a.completeServices
+	command.RunE = a.run(func(ctx context.Context, services []string) error {
+		request.Services = services
+		return a.onStack(ctx, func(at *place) error { return do(ctx, at) })
+	})
+	command.Flags().BoolVarP(&request.Yes, "yes", "y", false, "act on the stack even if another folder owns it")
+	a.jsonFlag(command)
+	return command
+}
+
+// startingCommand is operationCommand for one that waits for readiness, and ends with the addresses.
+func (a *app) startingCommand(command *cobra.Command, request *engine.Request, prepare func(context.Context, *place) (done bool, err error)) *cobra.Command {
+	var wait waitFlags
+	wait.register(command.Flags())
+	return a.operationCommand(command, request, func(ctx context.Context, at *place) error {
+		began := time.Now()
+		if prepare != nil {
+			if done, err := prepare(ctx, at); done || err != nil {
+				return err
+			}
+		}
+		request.WaitTimeout = stack.Value(wait.timeout)
+		op, err := a.submit(ctx, at, *request)
+		if err != nil {
+			return err
+		}
+		if wait.noWait {
+			return a.leave(op)
+		}
+		final, err := op.wait(ctx)
+		if err != nil {
+			return err
+		}
+		return a.concludeUp(ctx, at, final, began, false)
+	})
+}
+
+func (a *app) startCommand() *cobra.Command {
+	request := &engine.Request{Kind: engine.Start}
+	command := a.startingCommand(&cobra.Command{
+		Use:     "start [SERVICE...]",
+		Short:   "Start existing instances",
+		Long:    "Start existing instances as they are, dependencies first, and return when they are ready.",
+		Example: "  tutti start\n  tutti start --index 2 worker",
+	}, request, nil)
+	indexFlag(command.Flags(), &request.Index)
+	return command
+}
+
+func (a *app) restartCommand() *cobra.Command {
+	request := &engine.Request{Kind: engine.Restart}
+	command := a.startingCommand(&cobra.Command{
+		Use:     "restart [SERVICE...]",
+		Short:   "Stop and start instances",
+		Long:    "Stop and start instances, one replica at a time, and return when they are ready.\nIt does not read changes to the file; up does.",
+		Example: "  tutti restart api\n  tutti restart -t 1 --index 2 worker",
+	}, request, nil)
+	command.Flags().BoolVar(&request.NoDeps, "no-deps", false, "leave out the dependents that ask to restart too")
+	graceFlag(command.Flags(), request)
+	indexFlag(command.Flags(), &request.Index)
+	return command
+}
+
+func (a *app) scaleCommand() *cobra.Command {
+	request := &engine.Request{Kind: engine.Scale}
+	command := a.startingCommand(&cobra.Command{
+		Use:     "scale SERVICE=N...",
+		Short:   "Change the number of replicas",
+		Long:    "Add or remove replicas, touching no other. The number lasts until the next up.",
+		Example: "  tutti scale worker=5 api=2",
+		Args:    cobra.MinimumNArgs(1),
+	}, request, func(context.Context, *place) (_ bool, err error) {
+		if request.Replicas == nil {
+			request.Replicas, err = parseReplicas(request.Services)
+		}
+		request.Services = nil
+		return false, err
+	})
+	graceFlag(command.Flags(), request)
+	ignored(command.Flags(), "no-deps")
+	return command
+}
+
+func (a *app) stopCommand() *cobra.Command {
+	request := &engine.Request{Kind: engine.Stop}
+	command := a.operationCommand(&cobra.Command{
+		Use:     "stop [SERVICE...]",
+		Short:   "Stop instances and keep them",
+		Long:    "Stop instances, dependents first. They keep their logs and data, and start brings them back.",
+		Example: "  tutti stop\n  tutti stop -t 30 db",
+	}, request, nil)
+	graceFlag(command.Flags(), request)
+	indexFlag(command.Flags(), &request.Index)
+	return command
+}
+
+func (a *app) killCommand() *cobra.Command {
+	request := &engine.Request{Kind: engine.Kill}
+	command := a.operationCommand(&cobra.Command{
+		Use:     "kill [SERVICE...]",
+		Short:   "Send a signal to instances",
+		Example: "  tutti kill worker\n  tutti kill -s HUP front",
+	}, request, nil)
+	command.Flags().StringVarP(&request.Signal, "signal", "s", "SIGKILL", "the signal to send")
+	indexFlag(command.Flags(), &request.Index)
+	ignored(command.Flags(), "remove-orphans")
+	return command
+}
+
+func (a *app) rmCommand() *cobra.Command {
+	request := &engine.Request{Kind: engine.Remove}
+	var force bool
+	command := a.operationCommand(&cobra.Command{
+		Use:     "rm [SERVICE...]",
+		Short:   "Remove stopped instances",
+		Long:    "Remove stopped instances with their logs. Volumes stay, unless -v removes the anonymous ones.",
+		Example: "  tutti rm -f\n  tutti rm -fs worker",
+	}, request, func(ctx context.Context, at *place) error {
+		status, err := at.Status(ctx, at.ref, engine.Selection{Services: request.Services}, false)
+		if err != nil {
+			return err
+		}
+		var names []string
+		for _, service := range status.Services {
+			for _, instance := range slices.Concat(service.Instances, service.OneOffs) {
+				if request.StopFirst || !instance.Live() {
+					names = append(names, instance.Name)
+				}
+			}
+		}
+		if len(names) == 0 {
+			a.console.sayf("No instance is stopped; -s stops them first.")
+		} else if !force && !request.Yes {
+			if err := a.confirm(ctx, "Remove "+text.List(names)+"?", "-f"); err != nil {
+				return err
+			}
+		}
+		final, err := a.perform(ctx, at, *request)
+		a.tellKept(final, "")
+		return err
+	})
+	flags := command.Flags()
+	flags.BoolVarP(&force, "force", "f", false, "do not ask")
+	flags.BoolVarP(&request.StopFirst, "stop", "s", false, "stop running instances and remove them too")
+	flags.BoolVarP(&request.Volumes, "volumes", "v", false, "remove their anonymous volumes")
+	return command
+}
+
+// confirm asks a question on standard input, which may be a pipe, as with Compose.
+func (a *app) confirm(ctx context.Context, question, flag string) error {
+	fmt.Fprintf(os.Stderr, "%s [y/N] ", question)
+	answer := start(func() string {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no answer is a no
+		return strings.ToLower(strings.TrimSpace(line))
+	})
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case word := <-answer:
+		if !isTerminal(os.Stdin) {
+			fmt.Fprintln(os.Stderr)
+		}
+		if word == "y" || word == "yes" {
+			return nil
+		}
+		return stack.Invalidf("nothing was changed; answer y, or pass %s", flag)
+	}
+}
+
+func (a *app) downCommand() *cobra.Command {
+	request := &engine.Request{Kind: engine.Down}
+	command := a.operationCommand(&cobra.Command{
+		Use:   "down [SERVICE...]",
+		Short: "Remove the stack and keep its data",
+		Long: `Stop and remove every instance of the stack, whatever its profile, and its networks.
+Volumes stay unless -v is given. With services, only they and their dependents go.`,
+		Example: "  tutti down\n  tutti down -v        drop the data too\n  tutti -p shop down   from any folder",
+	}, request, func(ctx context.Context, at *place) error {
+		if err := oneOf("rmi", request.Images, "local", "all"); err != nil {
+			return err
+		}
+		// The file as it is now decides which volumes are the stack's to drop.
+		if request.Volumes && at.hasFile {
+			loaded, err := composefile.Load(ctx, a.fileOptions(), composefile.Selection{AllProfiles: true})
+			switch {
+			case err != nil && at.dir != "":
+				return errors.Join(err, errors.New("-v needs the file, to know which volumes are external; `tutti down` works without"))
+			case err == nil && a.isFileOf(ctx, at):
+				request.FileVolumes = new(loaded.DeclaredVolumes())
+			}
+		}
+		final, err := a.perform(ctx, at, *request)
+		if err == nil && len(final.Tasks) == 0 && len(final.KeptVolumes) == 0 {
+			a.console.sayf("%s has nothing to remove.", at.ref.Name)
+		}
+		why := ""
+		if request.Volumes {
+			why = " that the file does not declare as its own"
+		}
+		a.tellKept(final, why)
+		return err
+	})
+	flags := command.Flags()
+	flags.BoolVarP(&request.Volumes, "volumes", "v", false, "remove the file's named volumes and the anonymous ones too")
+	flags.StringVar(&request.Images, "rmi", "", "remove images too: local (those with no name of their own) or all")
+	graceFlag(flags, request)
+	ignored(flags, "remove-orphans")
+	return command
+}
+
+// isFileOf is false when the user named a stack from a folder whose file is another project's.
+func (a *app) isFileOf(ctx context.Context, at *place) bool {
+	if at.dir != "" {
+		return true
+	}
+	identity, _ := composefile.Identify(a.fileOptions()) // it has just been loaded
+	status, err := at.Status(ctx, at.ref, engine.Selection{}, false)
+	return err != nil || status.Dir == "" || status.Dir == identity.Dir
+}
+
+func (a *app) tellKept(final stack.Operation, why string) {
+	if len(final.KeptVolumes) == 0 || a.globals.progress == "quiet" {
+		return
+	}
+	a.console.sayf("Kept the data in %s%s:", text.Count(len(final.KeptVolumes), "volume"), why)
+	for _, volume := range final.KeptVolumes {
+		a.console.sayf("  %s", volume)
+	}
+}

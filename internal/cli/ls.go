@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+func (a *app) lsCommand() *cobra.Command {
+	var (
+		all, quiet     bool
+		format, filter string
+	)
+	command := &cobra.Command{
+		Use:     "ls",
+		Short:   "List the stacks on this machine",
+		Long:    "List the stacks that run or are in trouble. With -a, those that are stopped too.",
+		Example: "  tutti ls\n  tutti ls -a --json",
+		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: a.run(func(ctx context.Context, _ []string) error {
+			pattern, ok := strings.CutPrefix(filter, "name=")
+			matcher, err := regexp.Compile(pattern)
+			if err != nil || !ok && filter != "" {
+				return stack.Invalidf("--filter cannot be %q; only name=PATTERN is known", filter)
+			}
+			if err := oneOf("format", format, "table", "json"); err != nil {
+				return err
+			}
+			client, err := a.daemon()
+			if err != nil {
+				return err
+			}
+			stacks, err := client.List(ctx)
+			if err != nil {
+				return err
+			}
+			stacks = slices.DeleteFunc(stacks, func(s engine.Summary) bool { return !matcher.MatchString(s.Name) || !all && atRest(s) })
+			switch {
+			case a.json:
+				return printJSON(struct {
+					Stacks []engine.Summary `json:"stacks"`
+				}{stacks})
+			case quiet:
+				for _, s := range stacks {
+					fmt.Println(s.Name)
+				}
+			case format == "json":
+				return printJSONLine(composeProjects(stacks))
+			default:
+				a.printStacks(stacks)
+			}
+			return nil
+		}),
+	}
+	flags := command.Flags()
+	flags.BoolVarP(&all, "all", "a", false, "include stacks in which nothing runs")
+	flags.BoolVarP(&quiet, "quiet", "q", false, "print only names")
+	flags.StringVar(&format, "format", "table", "table, or json in Compose's shape")
+	flags.StringVar(&filter, "filter", "", "name=PATTERN")
+	a.jsonFlag(command)
+	return command
+}
+
+func atRest(s engine.Summary) bool {
+	for state := range s.Services {
+		if state != stack.Stopped && state != stack.Completed {
+			return false
+		}
+	}
+	return s.Phases[stack.PhaseRunning] == 0
+}
+
+func (a *app) printStacks(stacks []engine.Summary) {
+	rows := [][]span{cells(dim, "NAME", "SERVICES", "REVISION", "FOLDER")}
+	for _, s := range stacks {
+		var counts []string
+		var worst colour
+		for _, state := range slices.Backward(stack.States) {
+			if n := s.Services[state]; n > 0 {
+				counts, worst = slices.Insert(counts, 0, fmt.Sprintf("%d %s", n, state)), stateColour(state)
+			}
+		}
+		rows = append(rows, []span{{plain, s.Name}, {worst, strings.Join(counts, ", ")}, {plain, strconv.Itoa(s.Revision)}, {plain, text.Escape(s.Dir)}})
+	}
+	printTable(os.Stdout, a.console.out, rows)
+}
+
+type composeProject struct{ Name, Status, ConfigFiles string }
+
+func composeProjects(stacks []engine.Summary) []composeProject {
+	projects := []composeProject{}
+	for _, s := range stacks {
+		var counts []string
+		for _, phase := range slices.Sorted(maps.Keys(s.Phases)) {
+			counts = append(counts, fmt.Sprintf("%s(%d)", phase, s.Phases[phase]))
+		}
+		projects = append(projects, composeProject{s.Name, strings.Join(counts, ", "), strings.Join(s.Files, ",")})
+	}
+	return projects
+}

@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"strings"
+	"time"
+
+	"tutti/internal/api"
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// pending is an operation that the daemon has accepted.
+type pending struct {
+	app    *app
+	ticket *api.Ticket
+	id     string
+	// project, if there is one, gives notices their lines in the file.
+	project *project
+	hide    func(stack.Task) bool
+}
+
+func (a *app) submit(ctx context.Context, at *place, request engine.Request) (*pending, error) {
+	request.Dir = at.dir
+	if request.Kind == engine.Up || request.Kind == engine.Start || request.Kind == engine.Restart || request.Kind == engine.Scale || request.Kind == engine.Rollback {
+		request.Env = os.Environ()
+	}
+	ticket, id, err := at.Submit(ctx, at.ref, request)
+	if err != nil && ctx.Err() != nil {
+		withdraw(ticket) // it may have been accepted just then
+	}
+	return &pending{app: a, ticket: ticket, id: id}, interrupted(ctx, err)
+}
+
+// follow shows the operation until it ends, and returns it with all its tasks.
+func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
+	shown := p.app.startProgress(p.hide)
+	defer shown.finish()
+	var final stack.Operation
+	var tasks []stack.Task
+	var notices []stack.Notice
+	err := p.ticket.Follow(ctx, p.id, func(report stack.Operation, fresh bool) {
+		if fresh {
+			tasks, notices = nil, nil
+		}
+		for _, notice := range report.Notices {
+			p.app.console.warn(text.Escape(p.project.describe(notice)))
+		}
+		for _, task := range report.Tasks {
+			tasks = append(tasks, make([]stack.Task, max(0, task.ID-len(tasks)))...)
+			tasks[task.ID-1] = task
+		}
+		shown.update(report.Tasks, fresh)
+		final, notices = report, append(notices, report.Notices...)
+	})
+	final.Tasks, final.Notices = tasks, notices
+	return final, err
+}
+
+// wait is follow for a command that an interrupt cancels.
+func (p *pending) wait(ctx context.Context) (stack.Operation, error) {
+	final, err := p.follow(ctx)
+	if ctx.Err() == nil || final.Outcome.Final() {
+		return final, err
+	}
+	if withdraw(p.ticket) {
+		p.app.console.sayf("Cancelled. What was done so far stays; `tutti ps` shows it.")
+	} else {
+		p.app.console.sayf("Left. The operation goes on for another command that joined it.")
+	}
+	return final, errInterrupted
+}
+
+const withdrawPatience = 5 * time.Second
+
+func withdraw(ticket *api.Ticket) (cancelled bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), withdrawPatience)
+	defer cancel()
+	cancelled, err := ticket.Cancel(ctx)
+	return cancelled || err != nil
+}
+
+// perform carries out a request, and reports its failure.
+func (a *app) perform(ctx context.Context, at *place, request engine.Request) (stack.Operation, error) {
+	op, err := a.submit(ctx, at, request)
+	if err != nil {
+		return stack.Operation{}, err
+	}
+	final, err := op.wait(ctx)
+	if err != nil {
+		return final, err
+	}
+	return final, a.conclude(final, nil)
+}
+
+// result is what a command that runs an operation prints for --json.
+type result struct {
+	OK bool `json:"ok"`
+	stack.Operation
+	Services []engine.ServiceStatus `json:"services,omitempty"`
+}
+
+// conclude reports how an operation ended, and returns the error that gives the exit code.
+func (a *app) conclude(final stack.Operation, services []engine.ServiceStatus) error {
+	succeeded := final.Outcome == stack.OutcomeSucceeded
+	if a.json {
+		if err := printJSON(result{OK: succeeded, Operation: final, Services: services}); err != nil {
+			return err
+		}
+	}
+	switch {
+	case succeeded:
+		return nil
+	case final.Invalid:
+		return stack.Invalidf("%s", final.Error)
+	case final.Diagnosis != nil && final.Outcome == stack.OutcomeFailed:
+		report := describeDiagnosis(a.console.err, *final.Diagnosis, final.RolledBackTo)
+		a.console.sayf("\n%s", strings.TrimSuffix(report, "\n"))
+	default:
+		a.console.errorf("%s", text.Escape(final.Error))
+	}
+	return exitCode(exitFailed)
+}

@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/engine"
+	"tutti/internal/plan"
+	"tutti/internal/text"
+)
+
+type planFlags struct{ exitCode, showValues bool }
+
+func (a *app) planCommand() *cobra.Command {
+	var want wantFlags
+	var flags planFlags
+	command := &cobra.Command{
+		Use:   "plan [SERVICE...]",
+		Short: "Show what up would change",
+		Long: `Show each step that up would take, with its reason, field by field, and what it means for
+callers and data. It changes nothing, and pulls and builds nothing.`,
+		Example:           "  tutti plan\n  tutti plan --exit-code   exit 3 if there is anything to do",
+		Annotations:       map[string]string{annotationDryRun: ""},
+		ValidArgsFunction: a.completeServices,
+		RunE:              a.run(func(ctx context.Context, services []string) error { return a.plan(ctx, &want, services, flags) }),
+	}
+	want.register(command.Flags())
+	command.Flags().BoolVar(&flags.exitCode, "exit-code", false, "exit 3 if there are steps")
+	command.Flags().BoolVar(&flags.showValues, "show-values", false, "show the values of variables, commands and labels")
+	a.jsonFlag(command)
+	return command
+}
+
+func (a *app) plan(ctx context.Context, want *wantFlags, services []string, flags planFlags) error {
+	p, at, request, err := a.want(ctx, want, services)
+	if err != nil {
+		return err
+	}
+	return p.explain(a.showPlan(ctx, at, p, request, flags))
+}
+
+func (a *app) showPlan(ctx context.Context, at *place, p *project, request engine.Request, flags planFlags) error {
+	request.Dir = at.dir
+	result, err := at.Plan(ctx, at.ref, request, flags.showValues)
+	switch {
+	case err != nil:
+		return err
+	case a.json:
+		err = printJSON(result)
+	default:
+		fmt.Print(describePlan(a.console.out, p, result))
+	}
+	if err == nil && flags.exitCode && !result.Empty() {
+		return exitCode(exitChanges)
+	}
+	return err
+}
+
+func actionMark(p palette, action plan.Action) string {
+	switch action {
+	case plan.Create:
+		return p.paint(green, "+")
+	case plan.Remove:
+		return p.paint(red, "-")
+	case plan.Update, plan.Replace, plan.Scale:
+		return p.paint(yellow, "~")
+	}
+	return p.paint(cyan, ">")
+}
+
+func describeStep(p palette, step plan.Step) string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "%s %s %s: %s\n", actionMark(p, step.Action), step.Action, p.paint(bold, step.Service), text.Escape(step.Reason))
+	for _, change := range step.Changes {
+		fmt.Fprintf(&out, "    %s: %s → %s\n", text.Escape(change.Field), text.Printable(cmp.Or(change.From, "(none)")), text.Printable(cmp.Or(change.To, "(none)")))
+	}
+	if step.Downtime != "" {
+		fmt.Fprintf(&out, "    %s %s\n", p.paint(yellow, "downtime:"), step.Downtime)
+	}
+	for _, note := range step.Data {
+		fmt.Fprintf(&out, "    %s %s\n", p.paint(yellow, "data:"), text.Escape(note))
+	}
+	return out.String()
+}
+
+func describePlan(p palette, file *project, result engine.PlanResult) string {
+	var out strings.Builder
+	for _, resource := range result.Resources {
+		out.WriteString(describeStep(p, plan.Step{Action: resource.Action, Service: resource.Kind + " " + resource.Name, Reason: resource.Reason}))
+	}
+	for _, step := range result.Steps {
+		out.WriteString(describeStep(p, step))
+	}
+	var unchanged []string
+	for _, step := range result.Unchanged {
+		unchanged = append(unchanged, step.Service)
+	}
+	if len(unchanged) > 0 {
+		fmt.Fprintln(&out, p.paint(dim, "= left alone: "+strings.Join(unchanged, ", ")))
+	}
+	if len(result.Orphans) > 0 {
+		fmt.Fprintf(&out, "%s orphans, which stay without --remove-orphans: %s\n", p.paint(yellow, "!"), text.List(result.Orphans))
+	}
+	for _, notice := range result.Notices {
+		fmt.Fprintf(&out, "%s %s\n", p.paint(yellow, "!"), text.Escape(file.describe(notice)))
+	}
+	if result.Empty() {
+		fmt.Fprintf(&out, "%s has nothing to do.\n", result.Stack)
+	}
+	return out.String()
+}

@@ -1,0 +1,207 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mattn/go-runewidth"
+
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// progress shows an operation's tasks: as a live tree on a terminal, and as plain lines elsewhere.
+type progress struct {
+	console *console
+	mode    string
+	// hide leaves tasks out.
+	hide func(stack.Task) bool
+
+	mu    sync.Mutex
+	tasks map[int]stack.Task
+	stop  chan struct{}
+	done  sync.WaitGroup
+}
+
+const spinner = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+const frameTime = 80 * time.Millisecond
+
+func (a *app) startProgress(hide func(stack.Task) bool) *progress {
+	p := &progress{console: a.console, mode: a.globals.progress, hide: hide, tasks: map[int]stack.Task{}, stop: make(chan struct{})}
+	if p.console.live {
+		p.done.Go(func() {
+			for ticker := time.NewTicker(frameTime); ; {
+				select {
+				case <-ticker.C:
+					_, rows := p.console.size()
+					p.console.show(p.tree(rows - 2))
+				case <-p.stop:
+					return
+				}
+			}
+		})
+	}
+	return p
+}
+
+// update takes the tasks that have changed; with fresh, all that there are.
+func (p *progress) update(tasks []stack.Task, fresh bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if fresh {
+		clear(p.tasks)
+	}
+	for _, task := range tasks {
+		before, seen := p.tasks[task.ID]
+		if p.hide != nil && p.hide(task) && task.Outcome != stack.OutcomeFailed {
+			continue
+		}
+		p.tasks[task.ID] = task
+		switch {
+		case p.console.live, p.mode == "quiet":
+		case p.mode == "json":
+			line, _ := json.Marshal(task) // plain data always marshals
+			_ = p.console.write(os.Stderr, append(line, '\n'))
+		default:
+			if !seen && task.Step != "" && !strings.HasPrefix(task.Step, "create: it does not exist") {
+				p.console.sayf("%s: %s", task.Name, text.Escape(task.Step))
+			}
+			for _, line := range task.Log[max(0, len(task.Log)-(task.Logged-before.Logged)):] {
+				p.console.sayf("%s: %s", task.Name, text.Escape(line))
+			}
+		}
+	}
+}
+
+// finish leaves the whole tree on the screen.
+func (p *progress) finish() {
+	close(p.stop)
+	p.done.Wait()
+	if p.console.live {
+		p.console.settle(p.tree(1 << 30))
+	}
+}
+
+type branch struct {
+	stack.Task
+	// stem draws its place in the tree.
+	stem string
+}
+
+// branches lists the tasks depth first, each service beneath what it waits for.
+func (p *progress) branches() []branch {
+	const deepest = 8
+	children := map[int][]stack.Task{}
+	for _, id := range slices.Sorted(maps.Keys(p.tasks)) {
+		task := p.tasks[id]
+		if _, shown := p.tasks[task.Parent]; !shown {
+			task.Parent = 0
+		}
+		children[task.Parent] = append(children[task.Parent], task)
+	}
+	var all []branch
+	var walk func(parent, depth int, indent string)
+	walk = func(parent, depth int, indent string) {
+		for i, task := range children[parent] {
+			fork, below := "├ ", "│ "
+			switch {
+			case depth == 0:
+				fork, below = "", ""
+			case i == len(children[parent])-1:
+				fork, below = "└ ", "  "
+			}
+			if depth >= deepest {
+				below = ""
+			}
+			all = append(all, branch{task, indent + fork})
+			walk(task.ID, depth+1, indent+below)
+		}
+	}
+	walk(0, 0, "")
+	return all
+}
+
+// tree draws at most so many lines. Where they do not all fit, what is done gives way first.
+func (p *progress) tree(height int) [][]span {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	branches := p.branches()
+	total, done := len(branches), 0
+	if total > height {
+		branches = slices.DeleteFunc(branches, func(b branch) bool { return b.Outcome == stack.OutcomeSucceeded })
+		done = total - len(branches)
+		slices.SortStableFunc(branches, func(a, b branch) int { return urgency(a.Outcome) - urgency(b.Outcome) })
+		branches = branches[:max(0, min(len(branches), height-1))]
+		for i := range branches {
+			branches[i].stem = ""
+		}
+	}
+	width := 0
+	for _, b := range branches {
+		width = max(width, runewidth.StringWidth(b.stem+b.Name))
+	}
+	var lines [][]span
+	for _, b := range branches {
+		lines = append(lines, b.draw(width))
+	}
+	if total > len(branches) {
+		lines = append(lines, []span{{dim, fmt.Sprintf("  %d of %d done", done, total)}})
+	}
+	return lines
+}
+
+func urgency(outcome stack.Outcome) int {
+	return slices.Index([]stack.Outcome{stack.OutcomeFailed, stack.OutcomeRunning, stack.OutcomePending, stack.OutcomeSkipped}, outcome)
+}
+
+func (b branch) draw(nameWidth int) []span {
+	mark, detail, end := span{dim, "·"}, span{dim, text.Escape(b.Detail)}, b.Ended
+	switch b.Outcome {
+	case stack.OutcomeRunning:
+		frames := []rune(spinner)
+		mark, detail.colour, end = span{cyan, string(frames[time.Now().UnixNano()/int64(frameTime)%int64(len(frames))])}, plain, time.Now()
+	case stack.OutcomeSucceeded:
+		mark, detail.colour = span{green, "✓"}, plain
+	case stack.OutcomeFailed:
+		mark, detail.colour = span{red, "✗"}, red
+	}
+	took := ""
+	if elapsed := end.Sub(b.Began); !b.Began.IsZero() && elapsed >= 50*time.Millisecond && b.Outcome != stack.OutcomeSkipped {
+		took = text.Duration(elapsed)
+	}
+	padding := strings.Repeat(" ", nameWidth-runewidth.StringWidth(b.stem+b.Name))
+	line := []span{mark, {dim, " " + b.stem}, {plain, b.Name + padding}, {dim, fmt.Sprintf(" %5s  ", took)}, detail}
+	if action, reason, _ := strings.Cut(b.Step, ": "); b.Step != "" && action != "create" {
+		line = append(line, span{dim, "  (" + text.Escape(reason) + ")"})
+	}
+	return line
+}
+
+// localTask is work that a command does by itself, shown like an operation's.
+type localTask struct {
+	progress *progress
+	mu       sync.Mutex
+	state    stack.Task
+}
+
+func (p *progress) add(id int, name string) *localTask {
+	t := &localTask{progress: p, state: stack.Task{ID: id, Name: name, Outcome: stack.OutcomePending}}
+	p.update([]stack.Task{t.state}, false)
+	return t
+}
+
+func (t *localTask) say(outcome stack.Outcome, detail string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.state.Note(outcome, detail, time.Now())
+	t.progress.update([]stack.Task{t.state}, false)
+}
+
+func (t *localTask) report(line string) { t.say(stack.OutcomeRunning, line) }

@@ -1,0 +1,171 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+type psFlags struct {
+	all, quiet, services, orphans, noTrunc bool
+	format                                 string
+	statuses, filters                      []string
+}
+
+func (a *app) psCommand() *cobra.Command {
+	var f psFlags
+	command := &cobra.Command{
+		Use:   "ps [SERVICE...]",
+		Short: "Show the state of each service",
+		Long: `Show every service with its instances, their states and reasons, and where to reach them.
+-q, --services and --format list instances as Compose does: only running ones, unless -a is given.`,
+		Example:           "  tutti ps\n  tutti ps --json\n  tutti ps -q db\n  tutti ps --format '{{.Name}} {{.Health}}'",
+		ValidArgsFunction: a.completeServices,
+		RunE: a.run(func(ctx context.Context, services []string) error {
+			if err := f.check(); err != nil {
+				return err
+			}
+			return a.onStack(ctx, func(at *place) error {
+				composeFormat := f.format != "table" && f.format != "pretty"
+				status, err := at.Status(ctx, at.ref, engine.Selection{Services: services}, composeFormat)
+				switch {
+				case err != nil:
+					return err
+				case a.json:
+					return printJSON(status)
+				case f.quiet || f.services || composeFormat:
+					return f.printAsCompose(status)
+				}
+				a.printStatus(status, f)
+				return nil
+			})
+		}),
+	}
+	flags := command.Flags()
+	flags.BoolVarP(&f.all, "all", "a", false, "include stopped instances, and those of run")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print only ids")
+	flags.BoolVar(&f.services, "services", false, "print only the names of services")
+	flags.StringVar(&f.format, "format", "table", "table, json (Compose's shape), or a Go template")
+	flags.StringArrayVar(&f.statuses, "status", nil, "keep instances in one of Docker's states or tutti's")
+	flags.StringArrayVar(&f.filters, "filter", nil, "status=STATE, the same as --status")
+	flags.BoolVar(&f.orphans, "orphans", true, "include services that are no longer in the file")
+	flags.BoolVar(&f.noTrunc, "no-trunc", false, "do not shorten ids and commands")
+	a.jsonFlag(command)
+	return command
+}
+
+func (f *psFlags) check() error {
+	for _, filter := range f.filters {
+		status, ok := strings.CutPrefix(filter, "status=")
+		if !ok {
+			return stack.Invalidf("--filter cannot be %q; only status=STATE is known", filter)
+		}
+		f.statuses = append(f.statuses, status)
+	}
+	choices := []string{"created", "paused", "exited", "removing", "dead"}
+	for _, state := range stack.States {
+		choices = append(choices, string(state))
+	}
+	for _, status := range f.statuses {
+		if err := oneOf("status", status, choices...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *psFlags) matches(phase stack.Phase, state stack.State) bool {
+	return len(f.statuses) == 0 || slices.Contains(f.statuses, string(phase)) || slices.Contains(f.statuses, string(state))
+}
+
+func (a *app) printStatus(status engine.Status, f psFlags) {
+	rows := [][]span{cells(dim, "SERVICE", "INSTANCE", "STATE", "UP", "RESTARTS", "ADDRESS", "REASON")}
+	for _, service := range status.Services {
+		if service.Orphan && !f.orphans {
+			continue
+		}
+		addresses := strings.Join(addressesOf(service, status.Engine), " ")
+		row := func(instance engine.InstanceStatus, verdict stack.Verdict, note string) {
+			if !f.matches(instance.Phase, verdict.State) {
+				return
+			}
+			up, restarts := "", ""
+			if instance.Phase == stack.PhaseRunning && verdict.State != stack.Unknown {
+				up = age(time.Since(instance.StartedAt))
+			}
+			if instance.ID != "" {
+				restarts = strconv.Itoa(instance.Restarts)
+			}
+			if service.Orphan {
+				note = "no longer in the file"
+			}
+			reason := strings.Trim(note+"; "+text.Printable(verdict.Reason), "; ")
+			rows = append(rows, []span{
+				{plain, service.Name}, {plain, cmp.Or(instance.Name, "-")}, {stateColour(verdict.State), string(verdict.State)},
+				{plain, up}, {plain, restarts}, {cyan, addresses}, {plain, reason},
+			})
+			addresses = ""
+		}
+		// What is known of the service as a whole, such as what it waits for, goes on the instance that it is about.
+		told := slices.ContainsFunc(service.Instances, func(i engine.InstanceStatus) bool { return !i.Outdated && i.State == service.State })
+		for _, instance := range service.Instances {
+			switch {
+			case instance.Outdated:
+				row(instance, instance.Verdict, "from an earlier revision")
+			case len(service.Instances) == 1, !told && !instance.State.OK():
+				row(instance, service.Verdict, "")
+				told = true
+			default:
+				row(instance, instance.Verdict, "")
+			}
+		}
+		if !told && (len(service.Instances) > 0 || len(service.OneOffs) == 0 || service.Replicas > 0) {
+			row(engine.InstanceStatus{}, service.Verdict, "")
+		}
+		for _, oneOff := range service.OneOffs {
+			if f.all || oneOff.Live() {
+				addresses = ""
+				row(oneOff, oneOff.Verdict, "started by run")
+			}
+		}
+	}
+	printTable(os.Stdout, a.console.out, dropEmptyColumns(rows))
+	for _, host := range status.Elsewhere {
+		a.console.sayf("A stack named %s is up on another engine: %s", status.Stack, host)
+	}
+}
+
+// dropEmptyColumns leaves out the columns that hold nothing but their heading.
+func dropEmptyColumns(rows [][]span) [][]span {
+	for column := len(rows[0]) - 1; column >= 0 && len(rows) > 1; column-- {
+		if !slices.ContainsFunc(rows[1:], func(row []span) bool { return row[column].text != "" }) {
+			for i := range rows {
+				rows[i] = slices.Delete(rows[i], column, column+1)
+			}
+		}
+	}
+	return rows
+}
+
+func age(d time.Duration) string {
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%ds", max(0, int(d.Seconds())))
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%dm", int(d.Minutes()))
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%dh", int(d.Hours()))
+	}
+	return fmt.Sprintf("%dd", int(d.Hours()/24))
+}

@@ -1,0 +1,212 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/format"
+	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/spf13/cobra"
+
+	"tutti/internal/composefile"
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+type runFlags struct {
+	streamFlags
+	want                            wantFlags
+	name, user, workdir             string
+	entrypoint                      *string
+	env, envFiles, labels           []string
+	volumes, ports, capAdd, capDrop []string
+	remove, aliases, servicePorts   bool
+	quiet, quietPull, quietBuild    bool
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var f runFlags
+	var entrypoint string
+	command := &cobra.Command{
+		Use:   "run SERVICE [COMMAND [ARG...]]",
+		Short: "Run a one-off instance of a service",
+		Long:  "Bring up what a service depends on, then run one instance of it, with another command if one is given.\nIt exits with the command's code.",
+		Example: `  tutti run --rm api ./manage.py migrate
+  tutti run --rm --no-deps -e DEBUG=1 worker sh`,
+		Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.completeFirstService,
+	}
+	command.RunE = a.runHandlingSignals(func(ctx context.Context, args []string) error {
+		if command.Flags().Changed("entrypoint") {
+			f.entrypoint = &entrypoint
+		}
+		return a.runOnce(ctx, &f, args[0], commandAfter(args))
+	})
+	flags, request := command.Flags(), &f.want.request
+	f.register(flags)
+	flags.BoolVar(&f.remove, "rm", false, "remove the container when it ends")
+	flags.StringVar(&f.name, "name", "", "name the instance")
+	flags.StringVar(&entrypoint, "entrypoint", "", "use another entrypoint")
+	flags.StringVarP(&f.user, "user", "u", "", "run it as this user")
+	flags.StringVarP(&f.workdir, "workdir", "w", "", "run it in this folder")
+	flags.StringArrayVarP(&f.env, "env", "e", nil, "set a variable, as KEY=VALUE")
+	flags.StringArrayVar(&f.envFiles, "env-from-file", nil, "set the variables of a file")
+	flags.StringArrayVarP(&f.labels, "label", "l", nil, "set a label, as KEY=VALUE")
+	flags.StringArrayVarP(&f.volumes, "volume", "v", nil, "mount a volume or a path")
+	flags.StringArrayVarP(&f.ports, "publish", "p", nil, "publish a port")
+	flags.StringArrayVar(&f.capAdd, "cap-add", nil, "add a capability")
+	flags.StringArrayVar(&f.capDrop, "cap-drop", nil, "drop a capability")
+	flags.BoolVarP(&f.servicePorts, "service-ports", "P", false, "publish the service's own ports")
+	flags.BoolVar(&f.aliases, "use-aliases", false, "let it answer to the service's names on its networks")
+	flags.BoolVar(&f.want.noDeps, "no-deps", false, "do not start what it depends on")
+	flags.BoolVar(&request.Build, "build", false, "build images first")
+	flags.StringVar(&request.Pull, "pull", "", "when to pull images: always, missing or never")
+	flags.BoolVar(&request.Plan.RemoveOrphans, "remove-orphans", false, "remove services that are no longer in the file")
+	flags.BoolVarP(&request.Yes, "yes", "y", false, "take over a stack that another folder owns")
+	flags.BoolVarP(&f.quiet, "quiet", "q", false, "do not show progress")
+	flags.BoolVar(&f.quietPull, "quiet-pull", false, "do not show the progress of images")
+	flags.BoolVar(&f.quietBuild, "quiet-build", false, "the same as --quiet-pull")
+	return command
+}
+
+func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []string) error {
+	ctx, stop := a.interruptible(parent)
+	defer stop()
+	p, at, request, err := a.want(ctx, &f.want, []string{name})
+	if err != nil {
+		return interrupted(ctx, err)
+	}
+	service, err := f.override(p, *p.stack.Services[name], args)
+	if err != nil {
+		return err
+	}
+	request.Plan.Prepare = name
+	op, err := a.submit(ctx, at, request)
+	if err != nil {
+		return p.explain(err)
+	}
+	op.project, op.hide = p, func(task stack.Task) bool {
+		return f.quiet || task.Service != "" && task.Step == "" || (f.quietPull || f.quietBuild) && isImageTask(task)
+	}
+	final, err := op.wait(ctx)
+	if err != nil || final.Outcome != stack.OutcomeSucceeded {
+		return cmp.Or(err, a.conclude(final, nil))
+	}
+	status, err := at.Status(ctx, at.ref, engine.Selection{}, false)
+	if err != nil {
+		return interrupted(ctx, err)
+	}
+	service.ImageID = final.ImageID
+	slug := make([]byte, 6)
+	rand.Read(slug)
+	oneOff := target.OneOff{
+		Project: p.stack.Project, Service: service, Name: cmp.Or(f.name, p.stack.Join(name, "run", hex.EncodeToString(slug))),
+		Peers: map[string][]stack.Instance{}, Env: os.Environ(), Aliases: f.aliases, Remove: f.remove, Detach: f.detach,
+	}
+	for _, peer := range status.Services {
+		for _, instance := range peer.Instances {
+			oneOff.Peers[peer.Name] = append(oneOff.Peers[peer.Name], instance.Instance)
+		}
+	}
+	sessions, err := a.sessions(at, status, service.Kind())
+	if err != nil {
+		return err
+	}
+	defer sessions.Close()
+	stop()
+	err = a.withStreams(f.streamFlags, func(streams target.Streams) (int, error) { return sessions.Run(parent, oneOff, streams) })
+	if err == nil && f.detach {
+		fmt.Println(oneOff.Name)
+	}
+	return err
+}
+
+// override lays the command line over a copy of the service.
+func (f *runFlags) override(p *project, service stack.Service, args []string) (*stack.Service, error) {
+	c := &service.Compose
+	c.Restart, c.ContainerName, c.Tty, c.StdinOpen = "", "", f.wantsTerminal(), f.interactive
+	if c.Deploy != nil {
+		c.Deploy = &types.DeployConfig{Resources: c.Deploy.Resources}
+	}
+	c.Environment = types.MappingWithEquals{}.OverrideBy(c.Environment)
+	for _, path := range f.envFiles {
+		values, err := composefile.ReadEnvFile(path, p.Env)
+		if err != nil {
+			return nil, err
+		}
+		c.Environment.OverrideBy(types.Mapping(values).ToMappingWithEquals())
+	}
+	c.Environment.OverrideBy(types.NewMappingWithEquals(variables(f.env, types.Mapping(p.Env).Resolve)))
+
+	var entrypoint types.ShellCommand
+	if f.entrypoint != nil {
+		if err := entrypoint.DecodeMapstructure(*f.entrypoint); err != nil {
+			return nil, stack.Invalidf("--entrypoint: %v", err)
+		}
+		c.Entrypoint, c.Command = append(types.ShellCommand{}, entrypoint...), types.ShellCommand{}
+	}
+	if len(args) > 0 {
+		c.Command = args
+	}
+	if service.Kind() == stack.Container {
+		return &service, f.overrideContainer(&service)
+	}
+	if f.user != "" || len(f.volumes)+len(f.ports)+len(f.capAdd)+len(f.capDrop)+len(f.labels) > 0 {
+		return nil, stack.Invalidf("%s is a host process: --user, --volume, --publish, --label and --cap-* are for containers", service.Name)
+	}
+	process := *service.Tutti.Process
+	if words := slices.Concat([]string(entrypoint), args); len(words) > 0 {
+		process.Command = words
+	}
+	if process.WorkingDir = filepath.Join(process.WorkingDir, f.workdir); filepath.IsAbs(f.workdir) {
+		process.WorkingDir = f.workdir
+	}
+	service.Tutti.Process = &process
+	return &service, nil
+}
+
+func (f *runFlags) overrideContainer(service *stack.Service) error {
+	c := &service.Compose
+	c.User, c.WorkingDir = cmp.Or(f.user, c.User), cmp.Or(f.workdir, c.WorkingDir)
+	without := func(list, removed []string) []string {
+		return slices.DeleteFunc(slices.Clone(list), func(s string) bool { return slices.Contains(removed, s) })
+	}
+	c.CapAdd, c.CapDrop = append(without(c.CapAdd, f.capDrop), f.capAdd...), append(without(c.CapDrop, f.capAdd), f.capDrop...)
+	c.Labels = maps.Clone(c.Labels)
+	for _, label := range f.labels {
+		key, value, _ := strings.Cut(label, "=")
+		c.Labels = c.Labels.Add(key, value)
+	}
+	if err := conflict("--service-ports", f.servicePorts, "--publish", len(f.ports) > 0); err != nil {
+		return err
+	}
+	if !f.servicePorts {
+		c.Ports = nil
+	}
+	for _, entry := range f.ports {
+		ports, err := types.ParsePortConfig(entry)
+		if err != nil {
+			return stack.Invalidf("--publish %s: %v", entry, err)
+		}
+		c.Ports = append(c.Ports, ports...)
+	}
+	for _, entry := range f.volumes {
+		volume, err := format.ParseVolume(entry)
+		if err == nil && volume.Type == types.VolumeTypeBind {
+			volume.Source, err = filepath.Abs(volume.Source)
+		}
+		if err != nil {
+			return stack.Invalidf("--volume %s: %v", entry, err)
+		}
+		c.Volumes = append(slices.DeleteFunc(slices.Clone(c.Volumes), func(v types.ServiceVolumeConfig) bool { return v.Target == volume.Target }), volume)
+	}
+	return nil
+}

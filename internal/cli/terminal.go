@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"tutti/internal/target"
+)
+
+// streamFlags say how a command in an instance is connected to the user.
+type streamFlags struct {
+	noTTY, tty, interactive, detach bool
+}
+
+func (f *streamFlags) register(flags *pflag.FlagSet) {
+	flags.BoolVarP(&f.detach, "detach", "d", false, "run it in the background")
+	flags.BoolVarP(&f.noTTY, "no-tty", "T", false, "give it no terminal (default: one if tutti has one)")
+	flags.BoolVarP(&f.interactive, "interactive", "i", true, "pass standard input on")
+	flags.BoolVarP(&f.tty, "tty", "t", true, "")
+	flags.Lookup("tty").Hidden = true
+	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if name == "no-TTY" {
+			name = "no-tty"
+		}
+		return pflag.NormalizedName(name)
+	})
+	// Whatever follows the service's name belongs to the command.
+	flags.SetInterspersed(false)
+}
+
+func (f streamFlags) wantsTerminal() bool {
+	return !f.noTTY && f.tty && !f.detach && isTerminal(os.Stdin) && isTerminal(os.Stdout)
+}
+
+func windowSize() target.Size {
+	columns, rows, _ := term.GetSize(int(os.Stdout.Fd())) // 0 by 0 leaves the size to the runtime
+	return target.Size{Rows: rows, Columns: columns}
+}
+
+// withStreams hands the user's terminal or pipes, and signals, to a command, and returns its code as an error.
+func (a *app) withStreams(f streamFlags, run func(target.Streams) (int, error)) error {
+	signal.Notify(a.signals, syscall.SIGHUP, syscall.SIGQUIT)
+	streams := target.Streams{Out: os.Stdout, Err: os.Stderr, Signals: a.signals}
+	if f.interactive {
+		streams.In = os.Stdin
+	}
+	if f.wantsTerminal() {
+		if f.interactive {
+			saved, err := term.MakeRaw(int(os.Stdin.Fd()))
+			if err != nil {
+				return err
+			}
+			defer func() { _ = term.Restore(int(os.Stdin.Fd()), saved) }() // it fails only if the terminal is gone
+		}
+		changes, resized := make(chan os.Signal, 1), make(chan target.Size)
+		signal.Notify(changes, syscall.SIGWINCH)
+		go func() {
+			for range changes {
+				resized <- windowSize()
+			}
+		}()
+		streams.Terminal = &target.Terminal{Size: windowSize(), Resized: resized}
+	}
+	code, err := run(streams)
+	if err != nil {
+		return err
+	}
+	return exitWith(code)
+}

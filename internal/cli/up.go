@@ -1,0 +1,342 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"tutti/internal/composefile"
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// wantFlags are the flags that shape what `up` wants, which `plan` shares.
+type wantFlags struct {
+	request                        engine.Request
+	noDeps, recreate, recreateDeps bool
+	scale                          []string
+}
+
+func (f *wantFlags) register(flags *pflag.FlagSet) {
+	r := &f.request
+	flags.BoolVar(&r.Build, "build", false, "build images first")
+	flags.BoolVar(&r.NoBuild, "no-build", false, "do not build an image, even if it is missing")
+	flags.StringVar(&r.Pull, "pull", "", "when to pull images: always, missing or never (default: each service's pull_policy)")
+	flags.BoolVar(&f.noDeps, "no-deps", false, "leave out the services that the named ones depend on")
+	flags.BoolVar(&f.recreate, "force-recreate", false, "replace instances even if nothing changed")
+	flags.BoolVar(&f.recreateDeps, "always-recreate-deps", false, "replace the dependencies of the named services too")
+	flags.BoolVar(&r.Plan.NoRecreate, "no-recreate", false, "keep existing instances even if their service changed")
+	flags.BoolVar(&r.Plan.NoStart, "no-start", false, "create instances without starting them")
+	flags.BoolVarP(&r.Plan.RenewVolumes, "renew-anon-volumes", "V", false, "give new containers new anonymous volumes")
+	flags.BoolVar(&r.Plan.RemoveOrphans, "remove-orphans", false, "remove services that are no longer in the file")
+	flags.StringArrayVar(&f.scale, "scale", nil, "run SERVICE=N replicas, until the next up")
+	flags.BoolVar(&r.AutoPorts, "auto-ports", false, "move a port that is taken to a free one")
+	flags.BoolVarP(&r.Yes, "yes", "y", false, "take over a stack that another folder owns")
+}
+
+// want loads the file and makes the request.
+func (a *app) want(ctx context.Context, f *wantFlags, services []string) (*project, *place, engine.Request, error) {
+	request := f.request
+	request.Kind, request.Services = engine.Up, services
+	if request.Pull == "policy" {
+		request.Pull = ""
+	}
+	replicas, err := parseReplicas(f.scale)
+	if err := cmp.Or(err, oneOf("pull", request.Pull, "always", "missing", "never", "build"),
+		conflict("--build", request.Build, "--no-build", request.NoBuild),
+		conflict("--no-recreate", request.Plan.NoRecreate, "a flag that recreates", f.recreate || f.recreateDeps || request.Plan.RenewVolumes)); err != nil {
+		return nil, nil, request, err
+	}
+	p, err := a.load(ctx, composefile.Selection{Services: services, NoDeps: f.noDeps})
+	if err != nil {
+		return nil, nil, request, err
+	}
+	if len(p.stack.Services) == 0 && !request.Plan.RemoveOrphans {
+		return nil, nil, request, stack.Invalidf("no service is selected; name one, or turn on its profile with --profile")
+	}
+	for name, count := range replicas {
+		if err := p.checkService(name); err != nil {
+			return nil, nil, request, err
+		}
+		p.stack.Services[name] = p.stack.Services[name].WithReplicas(count)
+	}
+	for _, name := range p.stack.Names() {
+		if named := len(services) == 0 || slices.Contains(services, name); named && (f.recreate || request.Plan.RenewVolumes) || !named && f.recreateDeps {
+			request.Plan.Recreate = append(request.Plan.Recreate, name)
+		}
+	}
+	request.Stack, request.BuildEnv = p.stack, p.buildSecrets()
+	request.Plan.RemoveOrphans = request.Plan.RemoveOrphans || isTrue(p.Env["COMPOSE_REMOVE_ORPHANS"])
+	request.IgnoreOrphans = isTrue(p.Env["COMPOSE_IGNORE_ORPHANS"])
+	at, err := a.placeOf(p)
+	return p, at, request, err
+}
+
+func isTrue(s string) bool {
+	b, _ := strconv.ParseBool(s)
+	return b || strings.EqualFold(s, "y")
+}
+
+func (p *project) checkService(name string) error {
+	if p.stack.Services[name] == nil {
+		return stack.Invalidf("%q is not among the selected services%s", name, text.Suggest(name, p.stack.Names()))
+	}
+	return nil
+}
+
+// buildSecrets returns the variables that builds read secrets from, which may come from .env.
+func (p *project) buildSecrets() []string {
+	var env []string
+	for _, name := range p.stack.Names() {
+		for _, secret := range p.stack.Services[name].BuildSecrets {
+			if value, set := p.Env[secret.Environment]; set {
+				env = append(env, secret.Environment+"="+value)
+			}
+		}
+	}
+	return env
+}
+
+func parseReplicas(entries []string) (map[string]int, error) {
+	replicas := map[string]int{}
+	for _, entry := range entries {
+		name, count, _ := strings.Cut(entry, "=")
+		n, err := strconv.Atoi(count)
+		if err != nil || n < 0 || name == "" {
+			return nil, stack.Invalidf("%q is not SERVICE=N with a number from 0 up, such as web=3", entry)
+		}
+		replicas[name] = n
+	}
+	return replicas, nil
+}
+
+// seconds is a flag that takes a number of seconds, as Compose's do, or a duration such as 2m.
+type seconds struct{ value **time.Duration }
+
+func (s seconds) Type() string { return "seconds" }
+
+func (s seconds) String() string {
+	if s.value == nil || *s.value == nil {
+		return ""
+	}
+	return (*s.value).String()
+}
+
+func (s seconds) Set(text string) error {
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		d, err = time.ParseDuration(text + "s")
+	}
+	if err != nil || d < 0 {
+		return errors.New("give a number of seconds, or a duration such as 2m")
+	}
+	*s.value = &d
+	return nil
+}
+
+func graceFlag(flags *pflag.FlagSet, request *engine.Request) {
+	flags.VarP(seconds{&request.Grace}, "timeout", "t", "how long an instance may take to stop (default: its stop_grace_period)")
+}
+
+// waitFlags say whether, and for how long, a command waits for its services to be ready.
+type waitFlags struct {
+	wait, noWait bool
+	timeout      *time.Duration
+}
+
+func (f *waitFlags) register(flags *pflag.FlagSet) {
+	flags.BoolVar(&f.wait, "wait", false, "return when all is ready")
+	flags.BoolVar(&f.noWait, "no-wait", false, "return at once, and leave the work to the daemon")
+	flags.Var(seconds{&f.timeout}, "wait-timeout", "how long to wait for readiness (default: 120 s for each service)")
+}
+
+func (a *app) upCommand() *cobra.Command {
+	var (
+		want                  wantFlags
+		wait                  waitFlags
+		attach                attachFlags
+		detach                bool
+		quietPull, quietBuild bool
+	)
+	command := &cobra.Command{
+		Use:   "up [SERVICE...]",
+		Short: "Start the stack, changing only what differs",
+		Long: `Create, update and start the named services and what they depend on, or all of them.
+
+With -d it returns when every service is ready, or says why one is not. Without, it stays
+attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.`,
+		Example: `  tutti up                         start everything and follow the logs
+  tutti up -d                      return when all is ready
+  tutti up -d --build api          rebuild and update one service
+  tutti up --exit-code-from tests  stop when tests ends, and exit with its code`,
+		Annotations:       map[string]string{annotationDryRun: ""},
+		ValidArgsFunction: a.completeServices,
+		RunE: a.runHandlingSignals(func(parent context.Context, services []string) error {
+			began := time.Now()
+			detach = detach || wait.wait || wait.noWait || want.request.Plan.NoStart
+			if err := cmp.Or(conflict("--wait", wait.wait, "--no-wait", wait.noWait), attach.check(detach, a.json && !a.globals.dryRun)); err != nil {
+				return err
+			}
+			ctx, stop := a.interruptible(parent)
+			defer stop()
+			if a.globals.dryRun {
+				return interrupted(ctx, a.plan(ctx, &want, services, planFlags{}))
+			}
+			if client, err := a.daemon(); err == nil {
+				go client.Warm(ctx)
+			}
+			p, at, request, err := a.want(ctx, &want, services)
+			if err != nil {
+				return interrupted(ctx, err)
+			}
+			if err := attach.resolve(p, services); err != nil {
+				return err
+			}
+			request.WaitTimeout, request.Plan.Rerun = stack.Value(wait.timeout), !detach
+			op, err := a.submit(ctx, at, request)
+			if err != nil {
+				return p.explain(err)
+			}
+			op.project = p
+			if quietPull || quietBuild {
+				op.hide = isImageTask
+			}
+			switch {
+			case wait.noWait:
+				return a.leave(op)
+			case !detach:
+				stop()
+				return (&attachment{app: a, flags: attach, at: at, project: p, request: request, began: began}).run(parent, op)
+			}
+			final, err := op.wait(ctx)
+			if err != nil {
+				return err
+			}
+			return a.concludeUp(ctx, at, final, began, request.Plan.NoStart)
+		}),
+	}
+	flags := command.Flags()
+	flags.BoolVarP(&detach, "detach", "d", false, "return when all is ready, instead of following the logs")
+	want.register(flags)
+	wait.register(flags)
+	attach.register(flags, &a.globals)
+	graceFlag(flags, &want.request)
+	flags.BoolVar(&want.request.RollbackOnFailure, "rollback-on-failure", false, "go back to the last good revision if this one fails")
+	flags.BoolVar(&quietPull, "quiet-pull", false, "do not show the progress of images")
+	flags.BoolVar(&quietBuild, "quiet-build", false, "the same as --quiet-pull")
+	ignored(flags, "menu")
+	a.jsonFlag(command)
+	return command
+}
+
+func isImageTask(task stack.Task) bool {
+	return task.Service == "" && strings.HasPrefix(task.Name, "image ")
+}
+
+// leave ends a command that does not wait for its operation.
+func (a *app) leave(op *pending) error {
+	if a.json {
+		return printJSON(stack.Operation{ID: op.id, Outcome: stack.OutcomeRunning})
+	}
+	a.console.sayf("Under way. `tutti ps` shows how far it is.")
+	return nil
+}
+
+// concludeUp ends an operation that starts services with where to reach them.
+func (a *app) concludeUp(ctx context.Context, at *place, final stack.Operation, began time.Time, noStart bool) error {
+	if final.Outcome != stack.OutcomeSucceeded && !a.json {
+		return a.conclude(final, nil)
+	}
+	took := time.Since(began)
+	status, err := at.Status(ctx, at.ref, engine.Selection{}, false)
+	if err != nil || a.json {
+		return cmp.Or(interrupted(ctx, err), a.conclude(final, status.Services))
+	}
+	involved := map[string]bool{}
+	for _, task := range final.Tasks {
+		involved[task.Service] = true
+	}
+	var names []string
+	var rows [][]span
+	running := false
+	for _, service := range status.Services {
+		if !involved[service.Name] {
+			continue
+		}
+		names, running = append(names, service.Name), running || service.State != stack.Completed
+		for _, address := range addressesOf(service, status.Engine) {
+			rows = append(rows, []span{{plain, "  " + service.Name}, {cyan, address}})
+		}
+	}
+	subject, state := status.Stack, "up"
+	if len(names) > 0 && len(names) < len(status.Services) {
+		subject = text.List(names)
+	}
+	switch {
+	case noStart:
+		state, rows = "created, not started", nil
+	case !running:
+		state = "completed"
+	}
+	if a.globals.progress != "quiet" && a.globals.progress != "json" {
+		a.console.sayf("%s %s: %s %s", a.console.err.paint(green, "✓"), a.console.err.paint(bold, subject), state,
+			a.console.err.paint(dim, fmt.Sprintf("(revision %d, %s)", status.Revision, text.Duration(took))))
+	}
+	var table strings.Builder
+	printTable(&table, a.console.out, rows)
+	return a.console.write(os.Stdout, []byte(table.String()))
+}
+
+// webPorts are the container ports that are shown as links.
+var webPorts = []int{80, 3000, 4200, 5000, 5173, 8000, 8080, 8081, 8888, 9000, 9090}
+
+// addressesOf lists a service's endpoints, and the ports that Docker publishes for it.
+func addressesOf(service engine.ServiceStatus, engineHost string) []string {
+	var addresses []string
+	remote := ""
+	if host, err := url.Parse(engineHost); err == nil {
+		remote = host.Hostname()
+	}
+	if service.State == stack.Completed {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(service.Endpoints)) {
+		addresses = append(addresses, service.Endpoints[name].URL)
+	}
+	for _, instance := range service.Instances {
+		for _, port := range instance.Ports {
+			if instance.Kind != stack.Container || port.Published == 0 || port.Internal {
+				continue
+			}
+			address := port.Address()
+			if remote != "" && port.Everywhere() {
+				address = net.JoinHostPort(remote, strconv.Itoa(port.Published))
+			}
+			switch {
+			case port.Protocol != "tcp":
+				address += "/" + port.Protocol
+			case port.Target == 443 || port.Target == 8443:
+				address = "https://" + address
+			case slices.Contains(webPorts, port.Target):
+				address = "http://" + address
+			}
+			if !slices.Contains(addresses, address) {
+				addresses = append(addresses, address)
+			}
+		}
+	}
+	return addresses
+}

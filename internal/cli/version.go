@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+const release = "0.1.0"
+
+// version adds the commit to the release's number, where the build knows it.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range info.Settings {
+			if setting.Key == "vcs.revision" {
+				return release + "+" + setting.Value[:min(len(setting.Value), 8)]
+			}
+		}
+	}
+	return release
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	var short bool
+	var format string
+	command := &cobra.Command{
+		Use: "version", Short: "Print the version", Example: "  tutti version --short", Args: cobra.NoArgs,
+		RunE: a.run(func(context.Context, []string) error {
+			platform := runtime.GOOS + "/" + runtime.GOARCH
+			switch err := oneOf("format", format, "pretty", "json"); {
+			case err != nil:
+				return err
+			case a.json || format == "json":
+				return printJSONLine(struct {
+					Version  string `json:"version"`
+					Go       string `json:"go"`
+					Platform string `json:"platform"`
+				}{version(), runtime.Version(), platform})
+			case short:
+				fmt.Println(version())
+			default:
+				fmt.Printf("tutti %s (%s, %s)\n", version(), runtime.Version(), platform)
+			}
+			return nil
+		}),
+	}
+	command.Flags().BoolVar(&short, "short", false, "print only the number")
+	command.Flags().StringVarP(&format, "format", "f", "", "pretty or json")
+	a.jsonFlag(command)
+	return command
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+func (a *app) whyCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:               "why [SERVICE...]",
+		Short:             "Explain whatever is not ready",
+		Long:              "Follow each wait down to its root cause, and show that with its evidence and the next step.",
+		Example:           "  tutti why\n  tutti why front --json",
+		ValidArgsFunction: a.completeServices,
+		RunE: a.run(func(ctx context.Context, services []string) error {
+			return a.onStack(ctx, func(at *place) error {
+				explanation, err := at.Why(ctx, at.ref, engine.Selection{Services: services})
+				switch {
+				case err != nil:
+					return err
+				case a.json:
+					return printJSON(explanation)
+				case explanation.Services == 0 && len(services) > 0:
+					fmt.Printf("%s has not been started. Next: tutti up %s\n", text.List(services), strings.Join(services, " "))
+				case explanation.Services == 0:
+					fmt.Printf("%s is not up. Next: tutti up\n", explanation.Stack)
+				case explanation.OK:
+					fmt.Printf("%s nothing is wrong: %s ready, running or completed\n", a.console.out.paint(green, "✓"), text.Count(explanation.Services, "service"))
+				default:
+					fmt.Print(describeDiagnosis(a.console.out, explanation.Diagnosis, 0))
+				}
+				return nil
+			})
+		}),
+	}
+	a.jsonFlag(command)
+	return command
+}
+
+// describeDiagnosis words each cause: what happened, its evidence, who waits for it, and what to do.
+func describeDiagnosis(p palette, diagnosis stack.Diagnosis, rolledBackTo int) string {
+	const mostWaits = 8
+	var out strings.Builder
+	for i, cause := range diagnosis.Causes {
+		mark, verb := p.paint(stateColour(cause.State), "•"), "is "+string(cause.State)
+		switch cause.State {
+		case stack.Failed:
+			mark, verb = p.paint(red, "✗"), "failed"
+		case stack.Unhealthy, stack.Restarting:
+			mark = p.paint(red, "✗")
+		}
+		fmt.Fprintf(&out, "%s %s\n", mark, strings.TrimSuffix(p.paint(bold, cause.Service)+" "+verb+": "+text.Escape(cause.Reason), ": "))
+		if cause.Check != "" {
+			fmt.Fprintf(&out, "    %s\n", text.Escape(cause.Check))
+		}
+		source := cause.Service
+		if at := strings.LastIndex(cause.Instance, cause.Service); at >= 0 {
+			source = cause.Instance[at:]
+		}
+		for _, line := range cause.Lines {
+			fmt.Fprintf(&out, "    %s %s\n", p.paint(dim, source+" |"), line)
+		}
+		for _, wait := range cause.Blocked[:min(len(cause.Blocked), mostWaits)] {
+			fmt.Fprintf(&out, "  %s is waiting for %s\n", wait.Service, wait.For)
+		}
+		if more := len(cause.Blocked) - mostWaits; more > 0 {
+			fmt.Fprintf(&out, "  and %d more are waiting\n", more)
+		}
+
+		var closing []string
+		switch last := i == len(diagnosis.Causes)-1; {
+		case last && rolledBackTo != 0:
+			closing = append(closing, fmt.Sprintf("Rolled back: revision %d is serving again.", rolledBackTo))
+		case last && diagnosis.Serving != 0:
+			closing = append(closing, fmt.Sprintf("Revision %d is still serving.", diagnosis.Serving))
+		}
+		if cause.Next != "" {
+			closing = append(closing, "Next: "+p.paint(cyan, cause.Next))
+		}
+		if len(closing) > 0 {
+			fmt.Fprintf(&out, "  %s\n", strings.Join(closing, " "))
+		}
+	}
+	return out.String()
+}
+
+func stateColour(state stack.State) colour {
+	switch state {
+	case stack.IsReady, stack.Running:
+		return green
+	case stack.Failed, stack.Unhealthy:
+		return red
+	case stack.Completed, stack.Stopped:
+		return dim
+	}
+	return yellow
+}

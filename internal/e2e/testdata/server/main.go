@@ -1,0 +1,41 @@
+// Command server is the application that the tests run, as a host process or in a container.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+func main() {
+	name := os.Getenv("TUTTI_INSTANCE")
+	if name == "" {
+		name, _ = os.Hostname()
+	}
+	// It is healthy unless SICK is set, or the file that SICK_FILE names exists.
+	http.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if _, err := os.Stat(os.Getenv("SICK_FILE")); err == nil || os.Getenv("SICK") != "" {
+			http.Error(w, "feeling sick", http.StatusServiceUnavailable)
+		}
+	})
+	// Any other path answers with VERSION and the instance, after ?wait=DURATION.
+	http.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		wait, _ := time.ParseDuration(r.URL.Query().Get("wait"))
+		time.Sleep(wait)
+		if os.Getenv("SICK") != "" {
+			log.Println("served while sick")
+		}
+		fmt.Fprintln(w, os.Getenv("VERSION"), name)
+	})
+	// It ends abruptly, as most programs do, so that a dropped request is tutti's fault to prevent.
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	go func() { log.Fatal(http.ListenAndServe(":"+os.Getenv("PORT"), nil)) }()
+	log.Println("listening on", os.Getenv("PORT"))
+	<-ctx.Done()
+}

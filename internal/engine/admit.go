@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// RefusedError lists the fields of a file that its target cannot run without changing data or security.
+type RefusedError struct{ Notices []stack.Notice }
+
+func (e *RefusedError) Error() string {
+	lines := make([]string, len(e.Notices))
+	for i, notice := range e.Notices {
+		lines[i] = notice.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// admit refuses a request that is wrong, before it can supersede anything or change anything.
+func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
+	switch {
+	case request.Kind != Up:
+		request.Connection = r.engineFor(ref)
+	case request.Stack == nil || request.Stack.Name != ref.Name:
+		return stack.Invalidf("an `up` needs the stack that it names")
+	case !request.Stack.HasContainers():
+		request.Connection = nil
+	case ref.Connection == nil:
+		return stack.Invalidf("a stack with containers needs an engine to run on")
+	default:
+		request.Connection = ref.Connection
+	}
+	// Host processes can be stopped while the engine is away; the operation then fails for the rest.
+	partial := slices.Contains([]Kind{Stop, Kill, Down}, request.Kind) && !r.snapshot().Down
+	if err := r.look(ctx, request.Connection, request.Env); err != nil && (!partial || !isUnreachable(err)) {
+		return err
+	}
+	if err := r.checkOwner(*request); err != nil {
+		return err
+	}
+
+	switch request.Kind {
+	case Up:
+		for _, service := range request.Stack.Services {
+			if err := service.CheckReplicas(); err != nil {
+				return err
+			}
+		}
+		fatal := slices.DeleteFunc(r.target.Review(request.Stack), func(n stack.Notice) bool { return !n.Fatal })
+		if len(fatal) > 0 {
+			return &RefusedError{fatal}
+		}
+		_, err := r.target.Survey(ctx, request.Stack)
+		return err
+	case Scale:
+		_, err := r.scaled(request.Replicas)
+		return err
+	case Rollback:
+		// A resumed rollback must go to the same revision, although by then it has added one itself.
+		_, number, err := r.rolledBack(request.Revision)
+		request.Revision = number
+		return err
+	case Kill:
+		if _, err := proc.ParseSignal(request.Signal); err != nil {
+			return stack.Invalidf("%v", err)
+		}
+	case Start, Restart, Stop, Remove, Down:
+	default:
+		return stack.Invalidf("%q is no kind of operation", request.Kind)
+	}
+	return r.checkSelection(request.Services, request.Index)
+}
+
+// checkOwner keeps two folders of one name from taking each other's containers and data.
+func (r *runner) checkOwner(request Request) error {
+	header, instances := r.snapshot(), r.view.All()
+	owner := ""
+	if _, err := os.Stat(header.Dir); !header.Down && (len(instances) > 0 || r.busy()) || header.HasData && err == nil {
+		owner = header.Dir
+	} else if len(instances) > 0 {
+		owner = instances[0].Origin.Dir
+	}
+	if request.Yes || request.Dir == "" || owner == "" || sameFolder(owner, request.Dir) {
+		return nil
+	}
+	return stack.Invalidf("the stack %s belongs to the folder %s, and this is %s; give this one another name with -p, or pass --yes to use that stack and its data from here",
+		header.Name, text.Escape(owner), text.Escape(request.Dir))
+}
+
+func sameFolder(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return a == b || errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// checkSelection makes sure that the services that a command names, and the instance, exist.
+func (r *runner) checkSelection(services []string, index int) error {
+	header, instances := r.snapshot(), r.view.All()
+	known := map[string]bool{}
+	for _, name := range slices.AppendSeq(slices.Clone(header.Defined), maps.Keys(r.specs(instances))) {
+		known[name] = true
+	}
+	if index < 0 || index > 0 && len(services) != 1 {
+		return stack.Invalidf("--index takes a number from 1 up, and one service")
+	}
+	for _, name := range services {
+		if len(known) == 0 {
+			return stack.Invalidf("the stack %s has no service %q: it has not been started; `tutti up` does that", header.Name, name)
+		}
+		if !known[name] {
+			return stack.Invalidf("the stack %s has no service %q%s", header.Name, name, text.Suggest(name, slices.Collect(maps.Keys(known))))
+		}
+	}
+	if index == 0 {
+		return nil
+	}
+	var indexes []string
+	for _, replica := range r.view.Replicas(services[0]) {
+		if replica.Index == index {
+			return nil
+		}
+		indexes = append(indexes, strconv.Itoa(replica.Index))
+	}
+	has := "none"
+	if len(indexes) > 0 {
+		has = text.List(slices.Compact(indexes))
+	}
+	return &stack.InputError{Message: fmt.Sprintf("%s has no instance %d; it has %s", services[0], index, has)}
+}
+
+// selected keeps the instances of the named services, or of all, and with an index only that one.
+func selected(instances []stack.Instance, services []string, index int) []stack.Instance {
+	named := set(services)
+	return slices.DeleteFunc(slices.Clone(instances), func(i stack.Instance) bool {
+		return len(services) > 0 && !named[i.Service] || index > 0 && (i.OneOff || i.Index != index)
+	})
+}
+
+func set(names []string) map[string]bool {
+	members := make(map[string]bool, len(names))
+	for _, name := range names {
+		members[name] = true
+	}
+	return members
+}

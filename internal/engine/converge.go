@@ -1,0 +1,431 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/text"
+)
+
+// convergence carries out the steps of one plan, each as soon as its dependencies allow.
+type convergence struct {
+	*operation
+	project stack.Project
+	noStart bool
+	// revision is the number that the steps are stored under, or 0.
+	revision  int
+	nodes     map[string]*node
+	order     []*node
+	unordered bool
+	// deadline is the end of --wait-timeout, if one was given.
+	deadline time.Time
+	// rootsStarted closes when the services that wait for nothing have started. The others are staged only
+	// then, so that they do not slow down what all of them wait for.
+	rootsStarted chan struct{}
+	// halted ends with the first failure. What is under way then finishes, but nothing new begins.
+	halted context.Context
+	halt   func()
+
+	failuresMu sync.Mutex
+	failures   []*stack.Failure
+}
+
+// node is one service's step.
+type node struct {
+	step    plan.Step
+	service *stack.Service
+	task    *task
+	// optional is set when others depend on it, and all of them can do without.
+	optional bool
+
+	// Each channel closes when the fields below it are final.
+	started chan struct{}
+	ids     []string
+	applied bool
+	settled chan struct{}
+	state   stack.State
+}
+
+var errHalted = errors.New("another service failed")
+
+func (op *operation) newConvergence(wanted *stack.Stack, p plan.Plan, options plan.Options) *convergence {
+	c := &convergence{operation: op, project: wanted.Project, noStart: options.NoStart, nodes: map[string]*node{}, rootsStarted: make(chan struct{})}
+	records := op.specs(op.view.All())
+	var names []string
+	for _, step := range p.All() {
+		service := cmp.Or(wanted.Services[step.Service], records[step.Service].Spec, &stack.Service{Name: step.Service})
+		c.nodes[step.Service] = &node{step: step, service: service, started: make(chan struct{}), settled: make(chan struct{})}
+		names = append(names, step.Service)
+	}
+	slices.Sort(names)
+	order, cycle := stack.Order(names, func(name string) []string { return c.nodes[name].dependencies() })
+	if cycle != nil { // only specs of different revisions can form one
+		order, c.unordered = names, true
+	}
+	required := map[string]bool{}
+	for _, name := range order {
+		n := c.nodes[name]
+		c.order = append(c.order, n)
+		for _, dependency := range c.dependenciesOf(n) {
+			name := dependency.service.Name
+			required[name] = required[name] || n.service.Compose.DependsOn[name].Required
+			dependency.optional = !required[name]
+		}
+	}
+	return c
+}
+
+func (n *node) dependencies() []string {
+	if n.step.Action == plan.Remove {
+		return nil
+	}
+	return n.service.Dependencies()
+}
+
+// dependenciesOf leaves out the services that are not part of this plan.
+func (c *convergence) dependenciesOf(n *node) []*node {
+	var nodes []*node
+	for _, name := range n.dependencies() {
+		if dependency := c.nodes[name]; dependency != nil && !c.unordered {
+			nodes = append(nodes, dependency)
+		}
+	}
+	return nodes
+}
+
+// addTasks hangs each service under the dependency that is likely to hold it up longest: the last in order.
+func (c *convergence) addTasks() {
+	for _, n := range c.order {
+		state := stack.Task{Name: n.service.Name, Service: n.service.Name, Parent: c.parentTask}
+		if n.step.Action != plan.Keep {
+			state.Step = string(n.step.Action) + ": " + n.step.Reason
+		}
+		for _, dependency := range c.dependenciesOf(n) {
+			state.Parent = max(state.Parent, dependency.task.state.ID)
+		}
+		n.task = c.addTask(state)
+	}
+}
+
+func (c *convergence) run(ctx context.Context) error {
+	c.addTasks()
+	if timeout := c.request.WaitTimeout; timeout > 0 {
+		c.deadline = time.Now().Add(timeout)
+	}
+	c.halted, c.halt = context.WithCancel(ctx)
+	defer c.halt()
+	// What is being removed may hold a port or a name that a new service needs.
+	removals := slices.DeleteFunc(slices.Clone(c.order), func(n *node) bool { return n.step.Action != plan.Remove })
+	_ = together(len(removals), func(i int) error { return c.carryOut(ctx, removals[i]) }) // failures holds the errors
+
+	guarding, stopGuarding := context.WithCancel(c.halted)
+	var steps, guards sync.WaitGroup
+	nodes := slices.DeleteFunc(slices.Clone(c.order), func(n *node) bool { return n.step.Action == plan.Remove })
+	for _, n := range nodes {
+		steps.Go(func() {
+			if c.carryOut(ctx, n) == nil && !c.noStart {
+				guards.Go(func() { c.guard(guarding, n) })
+			}
+		})
+	}
+	for _, n := range nodes {
+		if len(c.dependenciesOf(n)) == 0 {
+			<-n.started
+		}
+	}
+	close(c.rootsStarted)
+	steps.Wait()
+	stopGuarding()
+	guards.Wait()
+	if !c.noStart {
+		c.confirm(nodes)
+	}
+
+	if err := context.Cause(ctx); err != nil || len(c.failures) == 0 {
+		return err
+	}
+	failed := c.blame(c.failures)
+	failed.revision = c.revision
+	failed.wantsRollback = slices.ContainsFunc(c.failures, func(f *stack.Failure) bool {
+		step := c.nodes[f.Service].step
+		return step.Action != plan.Keep && step.Rollout.OnFailure == stack.RollBack
+	})
+	return failed
+}
+
+// carryOut takes one service through its step, and stores how that ended.
+func (c *convergence) carryOut(ctx context.Context, n *node) error {
+	defer close(n.settled)
+	err := c.act(ctx, n)
+	close(n.started)
+	if err == nil && !c.noStart && n.step.Action != plan.Remove {
+		err = c.settle(n)
+	}
+	if err == nil {
+		err = c.store(n)
+	}
+	if err != nil {
+		c.fail(n, err)
+	}
+	return err
+}
+
+func (c *convergence) act(ctx context.Context, n *node) (err error) {
+	change := target.Change{
+		Project: c.project, Service: n.service, Step: n.step, Caller: c.caller, Grace: c.request.Grace, Reporter: n.task.reporter(),
+		Await: func(_ context.Context, id string, stayFor time.Duration) error {
+			_, err := c.await(n, id, stayFor)
+			return err
+		},
+	}
+	dependencies := c.dependenciesOf(n)
+	if len(dependencies) > 0 {
+		c.showWait(n, dependencies)
+		if err := c.until(c.rootsStarted); err != nil {
+			return err
+		}
+	}
+	if c.halted.Err() != nil {
+		return errHalted
+	}
+	if n.step.Starts() {
+		staging := change
+		if len(dependencies) > 0 {
+			staging.Progress = func(string) {}
+		}
+		if change.Step, err = c.target.Stage(ctx, staging); err != nil {
+			return err
+		}
+	}
+	for i, dependency := range dependencies {
+		c.showWait(n, dependencies[i:])
+		if err := c.awaitDependency(n, dependency); err != nil {
+			return err
+		}
+	}
+	if n.ids, err = c.target.Apply(ctx, change); err != nil {
+		return err
+	}
+	n.applied = true
+	return c.write(func(w *writer) { w.changeRecord(n.service.Name, func(r *stack.Record) { r.Pending = false }) })
+}
+
+func (c *convergence) until(event <-chan struct{}) error {
+	select {
+	case <-event:
+	case <-c.halted.Done():
+	}
+	if c.halted.Err() != nil {
+		return errHalted
+	}
+	return nil
+}
+
+func isClosed(event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *convergence) condition(n, dependency *node) (condition string, met <-chan struct{}) {
+	condition = n.service.Compose.DependsOn[dependency.service.Name].Condition
+	if c.noStart || condition == types.ServiceConditionStarted {
+		return types.ServiceConditionStarted, dependency.started
+	}
+	return condition, dependency.settled
+}
+
+func (c *convergence) showWait(n *node, dependencies []*node) {
+	var names []string
+	for _, dependency := range dependencies {
+		if _, met := c.condition(n, dependency); !isClosed(met) {
+			names = append(names, dependency.service.Name)
+		}
+	}
+	if len(names) > 0 && n.step.Action != plan.Keep {
+		n.task.wait("waiting for " + text.List(names))
+	}
+}
+
+func (c *convergence) awaitDependency(n, dependency *node) error {
+	condition, met := c.condition(n, dependency)
+	if err := c.until(met); err != nil {
+		return err
+	}
+	name, problem := dependency.service.Name, ""
+	switch {
+	case condition == types.ServiceConditionStarted && dependency.applied:
+	case condition == types.ServiceConditionStarted, dependency.state == "":
+		problem = "failed"
+	case len(dependency.ids) == 0:
+	case condition == types.ServiceConditionHealthy && dependency.state == stack.Completed:
+		problem = "exited before it was healthy"
+	case condition == types.ServiceConditionHealthy && dependency.state == stack.Running:
+		problem = "has no check to pass; give it a healthcheck or x-tutti.ready, or wait with service_started"
+	}
+	switch {
+	case problem == "":
+		return nil
+	case !n.service.Compose.DependsOn[name].Required:
+		c.notice(stack.Notice{Service: n.service.Name, Message: fmt.Sprintf("it goes ahead without %s, which %s", name, problem)})
+		return nil
+	case problem == "failed":
+		return errHalted
+	}
+	return &stack.Failure{Reason: fmt.Sprintf("it waits for %s to be healthy, but %s %s", name, name, problem), Next: "mend the file, then run `tutti up`"}
+}
+
+// settle waits for all of a service's instances. The first that fails ends the wait for the others.
+func (c *convergence) settle(n *node) error {
+	states := make([]stack.State, len(n.ids))
+	var failing sync.Once
+	var first error
+	_ = together(len(n.ids), func(i int) (err error) { // first holds the error
+		if states[i], err = c.await(n, n.ids[i], 0); err != nil {
+			failing.Do(func() {
+				if first = err; !n.optional {
+					c.halt()
+				}
+			})
+		}
+		return nil
+	})
+	if first != nil {
+		return first
+	}
+	n.state = stack.Completed
+	for _, state := range states {
+		if slices.Index(stack.States, state) < slices.Index(stack.States, n.state) {
+			n.state = state
+		}
+	}
+	return nil
+}
+
+// store notes a step as done, with the instances that fulfilled it.
+func (c *convergence) store(n *node) error {
+	var instances []stack.InstanceRef
+	for _, id := range n.ids {
+		instance, _ := c.view.Get(id)
+		instances = append(instances, stack.InstanceRef{Name: instance.Name, ID: id})
+	}
+	err := c.write(func(w *writer) {
+		if n.step.Action == plan.Remove {
+			w.putRecord(n.service.Name, stack.Record{})
+		}
+		if n.state == stack.Completed && len(n.ids) > 0 {
+			w.changeRecord(n.service.Name, func(r *stack.Record) { r.Completed = cmp.Or(r.Digest, "unknown") })
+		}
+		if c.revision != 0 && n.step.Action != plan.Keep {
+			w.PutStep(c.runner.id, c.revision, applied(n.step, stack.OutcomeSucceeded, instances))
+		}
+	})
+	if err == nil {
+		n.task.end(stack.OutcomeSucceeded, c.describeEnd(n))
+	}
+	return err
+}
+
+func (c *convergence) describeEnd(n *node) string {
+	words := []string{string(n.state)}
+	switch {
+	case n.step.Action == plan.Remove:
+		return "removed"
+	case c.noStart && n.step.Action == plan.Keep:
+		return "unchanged"
+	case c.noStart:
+		return "created"
+	case len(n.ids) == 0 && n.service.Replicas() == 0:
+		return "scaled to 0"
+	case len(n.ids) > 1:
+		words = append(words, text.Count(len(n.ids), "instance"))
+	}
+	if n.step.Action == plan.Keep {
+		words = append(words, "unchanged")
+	}
+	return strings.Join(words, ", ")
+}
+
+func (c *convergence) fail(n *node, err error) {
+	if errors.Is(err, errHalted) || c.ctx.Err() != nil {
+		n.task.end(stack.OutcomeSkipped, "")
+		return
+	}
+	if !n.optional {
+		c.halt()
+	}
+	failure := failureOf(n.service.Name, c.engine.home.Explain(err))
+	n.task.say(stack.OutcomeFailed, failure.Reason)
+	c.failuresMu.Lock()
+	defer c.failuresMu.Unlock()
+	if !slices.ContainsFunc(c.failures, func(f *stack.Failure) bool { return f.Service == failure.Service }) {
+		c.failures = append(c.failures, failure)
+	}
+	if c.revision != 0 && n.step.Action != plan.Keep {
+		_ = c.write(func(w *writer) { w.PutStep(c.runner.id, c.revision, applied(n.step, stack.OutcomeFailed, nil)) }) // blame reports a store that fails
+	}
+}
+
+// guard watches a service that is up while others are not yet, and fails the operation if it dies for good.
+func (c *convergence) guard(ctx context.Context, n *node) {
+	for {
+		changed := c.view.ServiceChanged(n.service.Name)
+		for _, id := range n.ids {
+			if instance, ok := c.view.Get(id); !ok || !instance.Live() && instance.Unknown == "" {
+				if _, err := c.await(n, id, 0); err != nil {
+					c.fail(n, err)
+					return
+				}
+			}
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// confirm returns at a moment when every service is up at once. One that was, but is now restarting or
+// unhealthy, is waited for again, a bounded number of times.
+func (c *convergence) confirm(nodes []*node) {
+	const rounds = 5
+	for round := 1; c.halted.Err() == nil; round++ {
+		lapsed := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool {
+			return n.task.snapshot().Outcome != stack.OutcomeSucceeded || !slices.ContainsFunc(n.ids, func(id string) bool {
+				instance, ok := c.view.Get(id)
+				return !ok || !instance.Judge(time.Now()).State.OK()
+			})
+		})
+		if len(lapsed) == 0 {
+			return
+		}
+		_ = together(len(lapsed), func(i int) error { // failures holds the errors
+			n := lapsed[i]
+			err := error(&stack.Failure{Reason: "it keeps going down after coming up", Mends: true})
+			if round <= rounds {
+				err = c.settle(n)
+			}
+			if err != nil {
+				c.fail(n, err)
+			} else {
+				n.task.say(stack.OutcomeSucceeded, c.describeEnd(n))
+			}
+			return nil
+		})
+	}
+}

@@ -1,0 +1,191 @@
+// Package engine runs operations on stacks: it observes, plans, stores its intent, acts, and observes again.
+// It decides order, deadlines and what counts as failure; targets do the acting.
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/home"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/store"
+	"tutti/internal/target"
+)
+
+// Ref says which stack a command means.
+type Ref struct {
+	Name string
+	// Connection is the engine that the command would use. Stacks of one name on two engines are two stacks.
+	Connection *target.Connection
+	// HostOnly says that the file has no containers, so that a stack that is not up needs no engine.
+	HostOnly bool
+}
+
+// Opener opens the target that a stack runs on.
+type Opener func(target.Options) (target.Target, error)
+
+// Engine holds every stack that the daemon knows.
+type Engine struct {
+	store      *store.Store
+	home       home.Dir
+	targetName string
+	open       Opener
+	// Changed fires when Busy may have changed.
+	Changed background.Signal
+
+	lifetime context.Context
+	close    func()
+	work     sync.WaitGroup
+	waking   atomic.Bool
+
+	mu      sync.Mutex
+	runners map[string]*runner
+}
+
+// wakeDelay gives the command that started the daemon the first word on its stack: only that command has the
+// environment that an interrupted `up` was run with.
+const wakeDelay = time.Second
+
+// New returns an engine that soon watches the stored stacks again, and finishes their interrupted operations.
+func New(db *store.Store, dir home.Dir, targetName string, open Opener) (*Engine, error) {
+	stacks, err := db.Stacks()
+	if err != nil {
+		return nil, err
+	}
+	e := &Engine{store: db, home: dir, targetName: targetName, open: open, runners: map[string]*runner{}}
+	e.lifetime, e.close = context.WithCancel(context.Background())
+	for _, stored := range stacks {
+		e.runners[stored.ID] = newRunner(e, stored, true)
+	}
+	e.waking.Store(len(stacks) > 0)
+	e.work.Go(func() {
+		defer e.Changed.Fire()
+		defer e.waking.Store(false)
+		if len(stacks) == 0 || background.Sleep(e.lifetime, wakeDelay) != nil {
+			return
+		}
+		var group sync.WaitGroup
+		for _, r := range e.all() {
+			group.Go(func() {
+				if header := r.snapshot(); r.isStored() && !header.Down {
+					if err := r.observe(e.lifetime, nil); err != nil && e.lifetime.Err() == nil {
+						slog.Warn("cannot watch a stack", "stack", header.Name, "error", err)
+					}
+				}
+			})
+		}
+		group.Wait()
+	})
+	return e, nil
+}
+
+// Close stops watching and leaves running operations as a kill would, for the next daemon to finish.
+func (e *Engine) Close() {
+	e.close()
+	done := make(chan struct{})
+	go func() {
+		e.work.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(5 * time.Second): // a call that an engine never answers
+	}
+}
+
+// Busy reports whether there is anything to watch.
+func (e *Engine) Busy() bool { return e.waking.Load() || slices.ContainsFunc(e.all(), (*runner).busy) }
+
+func (e *Engine) all() []*runner {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	runners := make([]*runner, 0, len(e.runners))
+	for _, id := range slices.Sorted(maps.Keys(e.runners)) {
+		runners = append(runners, e.runners[id])
+	}
+	return runners
+}
+
+// runner finds the stack that a command means. One that has never been up gets a runner too, since its engine
+// may hold containers of that name.
+func (e *Engine) runner(ref Ref) *runner {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	id := ref.Name
+	if first := e.runners[id]; first != nil && ref.Connection != nil {
+		elsewhere := id + "@" + stack.DigestOf(ref.Connection.Host)[2:10]
+		if host := first.engineHost(); e.runners[elsewhere] != nil || host != "" && host != ref.Connection.Host {
+			id = elsewhere
+		}
+	}
+	if e.runners[id] == nil {
+		e.runners[id] = newRunner(e, store.Stack{ID: id, Project: stack.Project{Name: ref.Name}, Target: e.targetName, Down: true}, false)
+	}
+	return e.runners[id]
+}
+
+// observed returns a stack with a fresh listing, for a command that only reads. A runtime that cannot be asked
+// is an error only if nothing is known of the stack without it.
+func (e *Engine) observed(ctx context.Context, ref Ref) (*runner, error) {
+	r := e.runner(ref)
+	err := r.observe(ctx, r.engineFor(ref))
+	if isUnreachable(err) && !r.snapshot().Down {
+		return r, nil
+	}
+	return r, err
+}
+
+// Summary is a stack's line in `ls`.
+type Summary struct {
+	Name     string              `json:"name"`
+	Target   string              `json:"target"`
+	Engine   string              `json:"engine,omitempty"`
+	Dir      string              `json:"dir"`
+	Files    []string            `json:"files"`
+	Revision int                 `json:"revision"`
+	OK       bool                `json:"ok"`
+	Services map[stack.State]int `json:"services"`
+	// Phases counts the instances.
+	Phases map[stack.Phase]int `json:"instances"`
+}
+
+// List sums up the stacks that are not down.
+func (e *Engine) List(ctx context.Context) ([]Summary, error) {
+	runners := slices.DeleteFunc(e.all(), func(r *runner) bool { return r.snapshot().Down })
+	summaries, errs := make([]Summary, len(runners)), make([]error, len(runners))
+	var group sync.WaitGroup
+	for i, r := range runners {
+		group.Go(func() {
+			if err := r.observe(ctx, nil); !isUnreachable(err) {
+				errs[i] = err
+			}
+			summaries[i] = r.status(false).summary()
+		})
+	}
+	group.Wait()
+	return summaries, firstError(errs)
+}
+
+func firstError(errs []error) error {
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// fallbackEnv prefers the environment of a command that is here to what was stored of an earlier one.
+func fallbackEnv(caller, stored proc.Env) proc.Env {
+	if len(caller) > 0 {
+		return caller
+	}
+	return stored
+}

@@ -1,0 +1,82 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// History lists a stack's revisions with their steps, oldest first.
+func (e *Engine) History(ref Ref) ([]stack.Revision, error) {
+	r := e.runner(ref)
+	if err := r.open(nil); err != nil {
+		return nil, err
+	}
+	revisions := append([]stack.Revision{}, r.allRevisions()...)
+	slices.Reverse(revisions)
+	for i := range revisions {
+		var err error
+		if revisions[i].Steps, err = e.store.Steps(r.id, revisions[i].Number); err != nil {
+			return nil, err
+		}
+	}
+	return revisions, nil
+}
+
+// Difference compares two revisions, field by field.
+func (e *Engine) Difference(ref Ref, from, to int, showValues bool) ([]plan.Step, error) {
+	r := e.runner(ref)
+	if err := r.open(nil); err != nil {
+		return nil, err
+	}
+	before, err := r.revisionSpecs(from)
+	if err != nil {
+		return nil, err
+	}
+	after, err := r.revisionSpecs(to)
+	if err != nil {
+		return nil, err
+	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
+	slices.Sort(names)
+	difference := plan.Plan{Steps: []plan.Step{}}
+	for _, name := range slices.Compact(names) {
+		step := plan.Step{Service: name}
+		switch {
+		case before[name] == nil:
+			step.Action, step.Reason = plan.Create, "it was added"
+		case after[name] == nil:
+			step.Action, step.Reason = plan.Remove, "it was taken out"
+		default:
+			step.Action, step.Reason, step.Changes = plan.Update, "its definition changed", stack.Diff(before[name], after[name])
+		}
+		if step.Action != plan.Update || len(step.Changes) > 0 {
+			difference.Steps = append(difference.Steps, step)
+		}
+	}
+	if !showValues {
+		difference = difference.Masked()
+	}
+	return difference.Steps, nil
+}
+
+// Reserve gives a service's endpoints their addresses without starting anything, and returns them.
+func (e *Engine) Reserve(ctx context.Context, ref Ref, service *stack.Service) (map[string]stack.Address, error) {
+	r := e.runner(ref)
+	if err := r.look(ctx, nil, nil); err != nil && !isUnreachable(err) {
+		return nil, err
+	}
+	// The addresses of a service that is up move only with `up`.
+	if len(r.view.Replicas(service.Name)) == 0 {
+		service.Compose.Ports = nil
+		wanted := &stack.Stack{Services: map[string]*stack.Service{service.Name: service}}
+		if _, err := r.target.Place(ctx, wanted, target.PlaceOptions{Lenient: true}); err != nil {
+			return nil, err
+		}
+	}
+	return r.target.Addresses(service.Name), nil
+}

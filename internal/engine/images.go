@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// image is one image and the services that use it. The first of them builds it, if any does.
+type image struct {
+	users []*stack.Service
+	done  chan struct{}
+}
+
+func imagesOf(wanted *stack.Stack) (images []*image, byService map[string]*image) {
+	byName, byService := map[[2]string]*image{}, map[string]*image{}
+	for _, name := range wanted.Names() {
+		service := wanted.Services[name]
+		if service.Kind() != stack.Container {
+			continue
+		}
+		key := [2]string{service.Image, service.Compose.Platform}
+		// Hooks and image mounts bring images of their own, which only that service knows of.
+		if len(service.Compose.PreStart) > 0 || slices.ContainsFunc(service.Compose.Volumes, func(v types.ServiceVolumeConfig) bool { return v.Type == types.VolumeTypeImage }) {
+			key[1] += "/" + name
+		}
+		if byName[key] == nil {
+			byName[key] = &image{done: make(chan struct{})}
+			images = append(images, byName[key])
+		}
+		byName[key].users, byService[name] = append(byName[key].users, service), byName[key]
+	}
+	eagerness := func(s *stack.Service) int {
+		switch {
+		case s.Compose.Build != nil:
+			return 0
+		case s.Compose.PullPolicy == types.PullPolicyAlways:
+			return 1
+		}
+		return 2
+	}
+	for _, i := range images {
+		slices.SortStableFunc(i.users, func(a, b *stack.Service) int { return eagerness(a) - eagerness(b) })
+	}
+	return images, byService
+}
+
+// resolveImages pulls and builds all that is needed, side by side, before anything is changed.
+func (op *operation) resolveImages(ctx context.Context, wanted *stack.Stack) error {
+	images, byService := imagesOf(wanted)
+	names := map[string]string{}
+	for name := range byService {
+		names[name] = wanted.Services[name].Image
+	}
+	if _, cycle := stack.Order(slices.Sorted(maps.Keys(byService)), func(name string) []string { return wanted.Services[name].Bases() }); cycle != nil {
+		return stack.Invalidf("these builds start from each other's images: %s", strings.Join(cycle, " → "))
+	}
+	work, abort := context.WithTimeoutCause(ctx, stack.LongDeadline, fmt.Errorf("its image was not there after %s", stack.LongDeadline))
+	defer abort()
+	var (
+		mu       sync.Mutex
+		failures []*stack.Failure
+	)
+	slots := make(chan struct{}, 8)
+	_ = together(len(images), func(n int) error { // failures holds the errors
+		i, first := images[n], images[n].users[0]
+		defer close(i.done)
+		for _, base := range first.Bases() {
+			if other := byService[base]; other != nil && other != i {
+				<-other.done
+			}
+		}
+		slots <- struct{}{}
+		defer func() { <-slots }()
+		// An image that is already there gets no line in the tree.
+		shown := false
+		t := sync.OnceValue(func() *task {
+			shown = true
+			return op.addTask(stack.Task{Name: "image " + first.Image})
+		})
+		id, err := op.target.ResolveImage(work, wanted.Project, first, target.ImageOptions{
+			Pull: op.request.Pull, Build: op.request.Build, NoBuild: op.request.NoBuild, Images: names, Env: op.request.Env.With(op.request.BuildEnv...),
+			Progress: func(line string) { t().progress(line) },
+		})
+		if shown {
+			_ = t().settle(err, "ready")
+		}
+		for _, user := range i.users {
+			user.ImageID = id
+		}
+		if err != nil && !errors.Is(context.Cause(work), context.Canceled) && ctx.Err() == nil {
+			mu.Lock()
+			defer mu.Unlock()
+			failures = append(failures, failureOf(first.Name, err))
+			abort()
+		}
+		return nil
+	})
+	if err := context.Cause(ctx); err != nil || len(failures) == 0 {
+		return err
+	}
+	return op.blame(failures)
+}
+
+// unknownImage stands for the id of an image that a plan has not fetched.
+const unknownImage = "(new)"
+
+// peekImages fills in the ids of the images that are there, and says which would be fetched first.
+func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Request) ([]stack.Notice, error) {
+	var notices []stack.Notice
+	images, _ := imagesOf(wanted)
+	for _, i := range images {
+		first := i.users[0]
+		if first.ImageID != "" {
+			continue
+		}
+		id, err := r.target.ResolveImage(ctx, wanted.Project, first, target.ImageOptions{DryRun: true})
+		if err != nil {
+			return nil, err
+		}
+		for _, user := range i.users {
+			user.ImageID = cmp.Or(id, unknownImage)
+		}
+		policy := cmp.Or(request.Pull, first.Compose.PullPolicy)
+		switch built := first.Compose.Build != nil; {
+		case id == "":
+			notices = append(notices, stack.Notice{Message: "the image " + first.Image + " is not there yet, and is pulled or built first"})
+		case built && (request.Build || policy == types.PullPolicyBuild), policy == types.PullPolicyAlways:
+			notices = append(notices, stack.Notice{Message: "the image " + first.Image + " is pulled or built first; if that changes it, its services are updated too"})
+		}
+	}
+	return notices, nil
+}
+
+// together runs do for each of n items at once, and returns the first error in their order.
+func together(n int, do func(i int) error) error {
+	errs := make([]error, n)
+	var group sync.WaitGroup
+	for i := range n {
+		group.Go(func() { errs[i] = do(i) })
+	}
+	group.Wait()
+	return firstError(errs)
+}

@@ -1,0 +1,287 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// operation is a request being carried out.
+type operation struct {
+	*runner
+	id      string
+	request Request
+	key     [sha256.Size]byte
+	caller  target.Caller
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	done    chan struct{}
+	updated background.Signal
+	// preexisting holds the ids of the instances that were there before it.
+	preexisting map[string]bool
+	// parentTask is the id of the task that the next plan's steps go beneath.
+	parentTask int
+
+	stateMu sync.Mutex
+	state   stack.Operation
+	tasks   []*task
+	// version counts changes to tasks, so that a follower is sent only the new ones.
+	version int
+	// askers maps the ids of the requests that it serves to whether they still want it.
+	askers map[string]bool
+}
+
+var errCancelled = errors.New("cancelled")
+
+func newOperation(r *runner, request Request, key [sha256.Size]byte, fresh bool) *operation {
+	op := &operation{
+		runner: r, id: request.ID, request: request, key: key, done: make(chan struct{}), askers: map[string]bool{request.ID: true},
+		caller: target.Caller{Env: request.Env, Fresh: fresh && request.Kind == Up},
+		state:  stack.Operation{ID: request.ID, Stack: r.snapshot().Name, Kind: string(request.Kind), Outcome: stack.OutcomeRunning, Began: time.Now()},
+	}
+	op.preexisting = map[string]bool{}
+	for _, instance := range r.view.All() {
+		op.preexisting[instance.ID] = true
+	}
+	op.ctx, op.cancel = context.WithCancelCause(r.engine.lifetime)
+	return op
+}
+
+func (op *operation) join(id string) bool {
+	op.stateMu.Lock()
+	defer op.stateMu.Unlock()
+	if op.ctx.Err() != nil || op.state.Outcome.Final() {
+		return false
+	}
+	op.askers[id] = true
+	return true
+}
+
+func (op *operation) knownAs(id string) bool {
+	op.stateMu.Lock()
+	defer op.stateMu.Unlock()
+	_, known := op.askers[id]
+	return known
+}
+
+func (op *operation) withdraw(id string) (cancelled bool) {
+	op.stateMu.Lock()
+	defer op.stateMu.Unlock()
+	op.askers[id] = false
+	for _, wanted := range op.askers {
+		if wanted {
+			return false
+		}
+	}
+	op.cancel(errCancelled)
+	return true
+}
+
+func (op *operation) change(change func(*stack.Operation)) {
+	op.stateMu.Lock()
+	defer op.stateMu.Unlock()
+	change(&op.state)
+	op.updated.Fire()
+}
+
+func (op *operation) notice(notices ...stack.Notice) {
+	const most = 1000
+	op.change(func(state *stack.Operation) {
+		for _, notice := range notices {
+			if len(state.Notices) < most && !slices.Contains(state.Notices, notice) {
+				state.Notices = append(state.Notices, notice)
+			}
+		}
+	})
+}
+
+func (op *operation) run() {
+	defer close(op.done)
+	err := context.Cause(op.ctx)
+	if err == nil {
+		err = op.perform(op.ctx)
+	}
+	if op.engine.lifetime.Err() == nil {
+		op.finish(err)
+	}
+}
+
+func (op *operation) perform(ctx context.Context) error {
+	switch op.request.Kind {
+	case Up:
+		return op.up(ctx)
+	case Scale:
+		return op.scale(ctx)
+	case Rollback:
+		return op.rollBack(ctx, op.request.Revision, nil)
+	case Start, Restart:
+		return op.startExisting(ctx)
+	case Stop, Kill:
+		return op.stop(ctx)
+	case Remove:
+		return op.remove(ctx)
+	case Down:
+		return op.down(ctx)
+	}
+	return fmt.Errorf("%q is no kind of operation", op.request.Kind)
+}
+
+// outcomeOf classifies what ended a piece of work.
+func outcomeOf(ctx context.Context, err error) stack.Outcome {
+	_, superseded := errors.AsType[*supersededError](context.Cause(ctx))
+	switch {
+	case err == nil:
+		return stack.OutcomeSucceeded
+	case superseded:
+		return stack.OutcomeSuperseded
+	case ctx.Err() != nil:
+		return stack.OutcomeCancelled
+	}
+	return stack.OutcomeFailed
+}
+
+func (op *operation) finish(err error) {
+	op.stateMu.Lock()
+	final, tasks := op.state, slices.Clone(op.tasks)
+	op.stateMu.Unlock()
+	final.Outcome, final.Ended = outcomeOf(op.ctx, err), time.Now()
+	if err != nil && op.ctx.Err() != nil {
+		err = context.Cause(op.ctx)
+	}
+	if err != nil {
+		final.Error = op.engine.home.Explain(err).Error()
+		_, final.Invalid = errors.AsType[*stack.InputError](err)
+	}
+	if superseded, ok := errors.AsType[*supersededError](err); ok {
+		final.Successor = superseded.by
+	}
+	for _, t := range tasks {
+		t.end(stack.OutcomeSkipped, "")
+	}
+	if err := op.write(func(w *writer) {
+		for _, t := range tasks {
+			w.PutTask(op.id, t.snapshot())
+		}
+		w.EndOperation(final)
+	}); err != nil {
+		slog.Error("cannot store the end of an operation", "operation", op.id, "error", err)
+	}
+	op.events.flush(op.engine.store, op.runner.id)
+
+	op.mu.Lock()
+	if op.current == op {
+		op.current = nil
+	}
+	op.mu.Unlock()
+	op.change(func(state *stack.Operation) { *state = final })
+	op.changed.Fire()
+	op.cancel(nil)
+	// It is kept for its followers, who need neither of these.
+	op.request, op.caller = Request{}, target.Caller{}
+}
+
+func (op *operation) follow(ctx context.Context, follow bool, send func(stack.Operation) error) error {
+	for seen, notices := 0, 0; ; {
+		updated := op.updated.Wait()
+		op.stateMu.Lock()
+		report := op.state
+		report.Notices = slices.Clone(report.Notices[notices:])
+		for _, t := range op.tasks {
+			if t.version > seen {
+				report.Tasks = append(report.Tasks, t.copy())
+			}
+		}
+		seen, notices = op.version, len(op.state.Notices)
+		op.stateMu.Unlock()
+		if err := send(report); err != nil || !follow || report.Outcome.Final() {
+			return err
+		}
+		// A short rest gathers a burst of changes into one report, but the end is never held back.
+		select {
+		case <-time.After(15 * time.Millisecond):
+		case <-op.done:
+		}
+		select {
+		case <-updated:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// task is a line of the operation's tree. The operation's stateMu guards it.
+type task struct {
+	op      *operation
+	state   stack.Task
+	version int
+}
+
+func (op *operation) addTask(state stack.Task) *task {
+	t := &task{op: op, state: state}
+	t.change(func(state *stack.Task) {
+		op.tasks = append(op.tasks, t)
+		state.ID, state.Outcome = len(op.tasks), stack.OutcomePending
+	})
+	return t
+}
+
+func (t *task) change(change func(*stack.Task)) {
+	t.op.stateMu.Lock()
+	defer t.op.stateMu.Unlock()
+	change(&t.state)
+	t.op.version++
+	t.version = t.op.version
+	t.op.updated.Fire()
+}
+
+func (t *task) copy() stack.Task {
+	state := t.state
+	state.Log = slices.Clone(state.Log)
+	return state
+}
+
+func (t *task) snapshot() stack.Task {
+	t.op.stateMu.Lock()
+	defer t.op.stateMu.Unlock()
+	return t.copy()
+}
+
+func (t *task) say(outcome stack.Outcome, detail string) {
+	t.change(func(state *stack.Task) { state.Note(outcome, detail, time.Now()) })
+}
+
+func (t *task) wait(detail string)     { t.say(stack.OutcomePending, detail) }
+func (t *task) progress(detail string) { t.say(stack.OutcomeRunning, detail) }
+
+// end gives the task its outcome, unless it has one.
+func (t *task) end(outcome stack.Outcome, detail string) {
+	if !t.snapshot().Outcome.Final() {
+		t.say(outcome, detail)
+	}
+}
+
+// settle ends the task with the result of its work.
+func (t *task) settle(err error, success string) error {
+	switch {
+	case err == nil:
+		t.end(stack.OutcomeSucceeded, success)
+	case t.op.ctx.Err() != nil, errors.Is(err, context.Canceled):
+		t.end(stack.OutcomeSkipped, "")
+	default:
+		t.say(stack.OutcomeFailed, stack.Reason(err))
+	}
+	return err
+}
+
+func (t *task) reporter() target.Reporter {
+	return target.Reporter{Progress: t.progress, Warn: func(line string) { t.op.notice(stack.Notice{Service: t.state.Service, Message: line}) }}
+}

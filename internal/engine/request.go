@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"time"
+
+	"tutti/internal/plan"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// Kind is what an operation does.
+type Kind string
+
+// The kinds of operation, named after their commands.
+const (
+	Up       Kind = "up"
+	Scale    Kind = "scale"
+	Rollback Kind = "rollback"
+	Start    Kind = "start"
+	Restart  Kind = "restart"
+	Stop     Kind = "stop"
+	Kill     Kind = "kill"
+	Remove   Kind = "rm"
+	Down     Kind = "down"
+)
+
+// Request asks for an operation.
+type Request struct {
+	// ID is chosen by the client, so that asking again after a lost answer starts nothing new.
+	ID   string `json:"id"`
+	Kind Kind   `json:"kind"`
+	// Env is the caller's environment. BuildEnv adds the values of build secrets. Neither is ever stored.
+	Env      proc.Env `json:"env,omitempty"`
+	BuildEnv proc.Env `json:"build_env,omitempty"`
+	// Dir is the project folder that the stack's name was taken from. Unless Yes is set, it must be the stack's.
+	Dir string `json:"dir,omitempty"`
+	Yes bool   `json:"yes,omitempty"`
+
+	// Stack is what `up` wants. The other kinds take Services, of which none means all, and Index.
+	Stack    *stack.Stack `json:"stack,omitempty"`
+	Services []string     `json:"services,omitempty"`
+	Index    int          `json:"index,omitempty"`
+	NoDeps   bool         `json:"no_deps,omitempty"`
+
+	Plan              plan.Options   `json:"plan,omitzero"`
+	Pull              string         `json:"pull,omitempty"`
+	Build             bool           `json:"build,omitempty"`
+	NoBuild           bool           `json:"no_build,omitempty"`
+	AutoPorts         bool           `json:"auto_ports,omitempty"`
+	RollbackOnFailure bool           `json:"rollback_on_failure,omitempty"`
+	IgnoreOrphans     bool           `json:"ignore_orphans,omitempty"`
+	WaitTimeout       time.Duration  `json:"wait_timeout,omitempty"`
+	Grace             *time.Duration `json:"grace,omitempty"`
+
+	// Replicas is what `scale` wants, and Revision what `rollback` does; 0 means the last good one.
+	Replicas map[string]int `json:"replicas,omitempty"`
+	Revision int            `json:"revision,omitempty"`
+	Signal   string         `json:"signal,omitempty"`
+	// StopFirst lets `rm` remove instances that run.
+	StopFirst bool `json:"stop_first,omitempty"`
+	// Volumes removes anonymous volumes, and with `down` the named ones too: those in FileVolumes if the
+	// caller has the file, and otherwise all that carry the project's label and are not known as external.
+	Volumes     bool      `json:"volumes,omitempty"`
+	FileVolumes *[]string `json:"file_volumes,omitempty"`
+	// Images is "local" or "all", for `down --rmi`.
+	Images string `json:"images,omitempty"`
+
+	// Connection is filled in by the engine, for finishing the operation after a kill.
+	Connection *target.Connection `json:"connection,omitempty"`
+}
+
+// key is equal for requests that ask for the same thing.
+func (q Request) key() [sha256.Size]byte {
+	q.ID, q.Env, q.BuildEnv, q.Yes, q.Connection = "", nil, nil, false, nil
+	data, _ := json.Marshal(q) // it was decoded from JSON
+	return sha256.Sum256(data)
+}
+
+func (q Request) describe() string {
+	description := "tutti " + string(q.Kind)
+	for _, service := range q.Services[:min(len(q.Services), 3)] {
+		description += " " + service
+	}
+	return description
+}

@@ -1,0 +1,265 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/background"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/store"
+	"tutti/internal/target"
+)
+
+// runner is one stack in the daemon. It shares no lock with any other.
+type runner struct {
+	engine *Engine
+	id     string
+	view   *target.View
+	events eventLog
+	// changed fires when the records or the operation change; the view has its own signal.
+	changed background.Signal
+
+	opening sync.Mutex
+	target  target.Target
+	// submitting makes looking at the current operation and replacing it one step.
+	submitting sync.Mutex
+	// writing makes a change to the records and its storing one step.
+	writing sync.Mutex
+
+	mu        sync.Mutex
+	header    store.Stack
+	stored    bool
+	records   map[string]stack.Record
+	revisions []stack.Revision
+	// host is the engine that the target is connected to, and unreachable why it cannot be asked.
+	host        string
+	unreachable error
+	current     *operation
+	// recent keeps the last operations, the current one too, for the commands that joined them under their own ids.
+	recent      []*operation
+	interrupted *store.Unfinished
+}
+
+func newRunner(e *Engine, header store.Stack, stored bool) *runner {
+	r := &runner{engine: e, id: header.ID, header: header, stored: stored}
+	if header.Connection != nil {
+		r.host = header.Connection.Host
+	}
+	r.view = target.NewView(r.events.observe)
+	return r
+}
+
+func (r *runner) snapshot() store.Stack {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.header
+}
+
+func (r *runner) isStored() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.stored
+}
+
+func (r *runner) engineHost() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.host
+}
+
+func (r *runner) allRecords() map[string]stack.Record {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.records)
+}
+
+func (r *runner) record(service string) stack.Record {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.records[service]
+}
+
+func (r *runner) busy() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.current != nil || !r.header.Down && r.events.live.Load() > 0
+}
+
+func isUnreachable(err error) bool {
+	_, ok := errors.AsType[*stack.UnreachableError](err)
+	return ok
+}
+
+// open loads the stack's state and opens its target, once.
+func (r *runner) open(env proc.Env) error {
+	r.opening.Lock()
+	defer r.opening.Unlock()
+	if r.target != nil {
+		return nil
+	}
+	db, header := r.engine.store, r.snapshot()
+	records, recordsErr := db.Records(r.id)
+	revisions, revisionsErr := db.Revisions(r.id)
+	if err := errors.Join(recordsErr, revisionsErr); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	r.records, r.revisions = records, revisions
+	r.mu.Unlock()
+	if err := r.findInterrupted(); err != nil {
+		return err
+	}
+	options := target.Options{Stack: header.Name, Dir: r.engine.home.Stack(r.id), View: r.view, Notes: db.Notes(r.id), Env: fallbackEnv(env, header.Env)}
+	if !header.Down {
+		options.Connection = header.Connection
+	}
+	r.events.since = time.Now()
+	opened, err := r.engine.open(options)
+	if err != nil {
+		return err
+	}
+	r.target = opened
+	r.engine.work.Go(r.loop)
+	return nil
+}
+
+// connect gives the target an engine, if it has none yet.
+func (r *runner) connect(ctx context.Context, connection *target.Connection) error {
+	if connection == nil {
+		return nil
+	}
+	if err := r.target.Connect(ctx, *connection); err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.host = connection.Host
+	return nil
+}
+
+// engineFor returns the engine to ask about the stack. It is nil for one that is known to consist of host
+// processes, which then never waits for an engine.
+func (r *runner) engineFor(ref Ref) *target.Connection {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stored && r.header.Connection == nil || r.header.Down && ref.HostOnly {
+		return nil
+	}
+	return ref.Connection
+}
+
+// look opens the stack and lists it afresh.
+func (r *runner) look(ctx context.Context, connection *target.Connection, env proc.Env) error {
+	if err := r.open(env); err != nil {
+		return err
+	}
+	if err := r.connect(ctx, connection); err != nil {
+		return err
+	}
+	return r.refresh(ctx)
+}
+
+func (r *runner) refresh(ctx context.Context) error {
+	err := r.target.Refresh(ctx)
+	if ctx.Err() == nil {
+		r.mu.Lock()
+		r.unreachable = err
+		r.mu.Unlock()
+	}
+	return err
+}
+
+// observe is look for a command that changes nothing itself, but still finishes what a kill interrupted.
+func (r *runner) observe(ctx context.Context, connection *target.Connection) error {
+	err := r.look(ctx, connection, nil)
+	if err == nil {
+		r.resume()
+	}
+	return err
+}
+
+// loop does what follows from an observation outside any operation.
+func (r *runner) loop() {
+	defer r.target.Close()
+	for {
+		observed, changed := r.view.Changed(), r.changed.Wait()
+		r.events.flush(r.engine.store, r.id)
+		recheck := r.mend()
+		r.engine.Changed.Fire()
+		select {
+		case <-observed:
+		case <-changed:
+		case <-recheck:
+		case <-r.engine.lifetime.Done():
+			r.events.flush(r.engine.store, r.id)
+			return
+		}
+		// Changes come in bursts, which are cheaper to store together.
+		_ = background.Sleep(r.engine.lifetime, 20*time.Millisecond)
+	}
+}
+
+// mend ends the failures of services that have recovered by themselves. It returns when to look again.
+func (r *runner) mend() <-chan time.Time {
+	var failed []string
+	r.mu.Lock()
+	for name, record := range r.records {
+		if record.Failure != nil && record.Failure.Mends {
+			failed = append(failed, name)
+		}
+	}
+	r.mu.Unlock()
+	var recheck <-chan time.Time
+	for _, name := range failed {
+		replicas := r.view.Replicas(name)
+		if !r.record(name).Recovered(replicas, time.Now()) {
+			// An instance with no check proves itself by time alone, which is no event.
+			if slices.ContainsFunc(replicas, func(i stack.Instance) bool { return i.Phase == stack.PhaseRunning && !i.Checks.Any() }) {
+				recheck = time.After(5 * time.Second)
+			}
+			continue
+		}
+		err := r.write(func(w *writer) {
+			if record := w.record(name); record.Recovered(replicas, time.Now()) {
+				record.Failure = nil
+				w.putRecord(name, record)
+			}
+		})
+		if err != nil {
+			slog.Warn("cannot store a service's recovery", "service", name, "error", err)
+		}
+	}
+	return recheck
+}
+
+// specs returns a record for every service that has one or has instances. A service that tutti has no record
+// of gets a spec with what its instances say of themselves, and no digest.
+func (r *runner) specs(instances []stack.Instance) map[string]stack.Record {
+	records := r.allRecords()
+	if r.snapshot().Down {
+		clear(records)
+	}
+	for name, replicas := range stack.Replicas(instances) {
+		if _, known := records[name]; known {
+			continue
+		}
+		spec := &stack.Service{Name: name}
+		spec.Compose.Scale, spec.Compose.DependsOn = new(len(replicas)), types.DependsOnConfig{}
+		for _, d := range replicas[0].Origin.DependsOn {
+			spec.Compose.DependsOn[d.Service] = types.ServiceDependency{Condition: d.Condition, Restart: d.Restart, Required: true}
+		}
+		if replicas[0].Kind == stack.Process {
+			spec.Tutti.Process = &stack.HostCommand{}
+		}
+		records[name] = stack.Record{Spec: spec}
+	}
+	return records
+}

@@ -1,0 +1,235 @@
+package engine
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/background"
+	"tutti/internal/stack"
+)
+
+// Status is a stack as `ps` shows it.
+type Status struct {
+	Stack    string `json:"stack"`
+	Revision int    `json:"revision"`
+	// OK is set when the stack has services, and every one is ready, running or completed.
+	OK       bool            `json:"ok"`
+	Services []ServiceStatus `json:"services"`
+
+	// ID tells apart stacks of one name on several engines.
+	ID     string   `json:"id"`
+	Target string   `json:"target"`
+	Engine string   `json:"engine,omitempty"`
+	Dir    string   `json:"dir,omitempty"`
+	Files  []string `json:"files,omitempty"`
+	// Operation is the id of the one that is running.
+	Operation string `json:"operation,omitempty"`
+	// Elsewhere lists the other engines on which a stack of this name is up.
+	Elsewhere []string `json:"elsewhere,omitempty"`
+}
+
+// ServiceStatus is one service of a Status.
+type ServiceStatus struct {
+	Name string `json:"name"`
+	stack.Verdict
+	Kind      stack.Kind               `json:"kind"`
+	Job       stack.JobMode            `json:"job,omitempty"`
+	Orphan    bool                     `json:"orphan,omitempty"`
+	Replicas  int                      `json:"replicas"`
+	Endpoints map[string]stack.Address `json:"endpoints"`
+	Instances []InstanceStatus         `json:"instances"`
+	// OneOffs are what `run` has started or left.
+	OneOffs    []InstanceStatus `json:"one_offs,omitempty"`
+	WaitingFor []string         `json:"waiting_for,omitempty"`
+
+	record stack.Record
+}
+
+// InstanceStatus is one instance of a ServiceStatus.
+type InstanceStatus struct {
+	stack.Instance
+	stack.Verdict
+	// Outdated marks one that was made from another spec than the service's present one.
+	Outdated bool     `json:"outdated,omitempty"`
+	Details  *Details `json:"details,omitempty"`
+}
+
+// Details are the parts of an instance that only Compose's own format has. They can hold secrets.
+type Details struct {
+	Command  []string          `json:"command"`
+	Labels   map[string]string `json:"labels"`
+	Mounts   []stack.Mount     `json:"mounts"`
+	Networks []string          `json:"networks"`
+}
+
+// Selection narrows what a command reads.
+type Selection struct {
+	Services []string
+	Index    int
+}
+
+// Status lists a stack afresh and judges it.
+func (e *Engine) Status(ctx context.Context, ref Ref, selection Selection, details bool) (Status, error) {
+	r, err := e.selectFrom(ctx, ref, selection)
+	if err != nil {
+		return Status{}, err
+	}
+	status := r.status(details).narrowed(selection.Services)
+	for _, other := range e.all() {
+		if header := other.snapshot(); other != r && header.Name == ref.Name && !header.Down {
+			status.Elsewhere = append(status.Elsewhere, other.engineHost())
+		}
+	}
+	return status, nil
+}
+
+func (e *Engine) selectFrom(ctx context.Context, ref Ref, selection Selection) (*runner, error) {
+	r, err := e.observed(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	return r, r.checkSelection(selection.Services, selection.Index)
+}
+
+// Watch sends a stack's status now and after each change.
+func (e *Engine) Watch(ctx context.Context, ref Ref, send func(Status) error) error {
+	r, err := e.observed(ctx, ref)
+	for err == nil {
+		observed, changed := r.view.Changed(), r.changed.Wait()
+		status := r.status(false)
+		if err := send(status); err != nil {
+			return err
+		}
+		// An instance with no check goes from starting to running by time alone.
+		var settled <-chan time.Time
+		if slices.ContainsFunc(status.Services, func(s ServiceStatus) bool { return s.State == stack.Starting }) {
+			settled = time.After(stack.SettleTime)
+		}
+		select {
+		case <-observed:
+		case <-changed:
+		case <-settled:
+		case <-ctx.Done():
+		}
+		err = background.Sleep(ctx, 25*time.Millisecond+time.Duration(len(status.Services))*time.Millisecond/2)
+	}
+	return err
+}
+
+func (r *runner) status(details bool) Status {
+	now, header, instances := time.Now(), r.snapshot(), r.view.All()
+	records, replicas, defined := r.specs(instances), stack.Replicas(instances), set(header.Defined)
+	r.mu.Lock()
+	status := Status{
+		Stack: header.Name, ID: r.id, Target: header.Target, Engine: r.host, Dir: header.Dir, Files: header.Files,
+		Revision: latest(r.revisions).Number, Services: []ServiceStatus{},
+	}
+	current, unreachable := r.current, r.unreachable
+	r.mu.Unlock()
+	if current != nil {
+		status.Operation = current.id
+	}
+	if header.Down && len(instances) > 0 {
+		status.Dir, status.Files = instances[0].Origin.Dir, instances[0].Origin.Files
+	}
+
+	names := slices.Sorted(maps.Keys(records))
+	order, cycle := stack.Order(names, func(name string) []string { return records[name].Spec.Dependencies() })
+	if cycle != nil {
+		order = names
+	}
+	services := map[string]*ServiceStatus{}
+	for _, name := range order {
+		record := records[name]
+		if record.Recovered(replicas[name], now) {
+			record.Failure = nil
+		}
+		s := &ServiceStatus{
+			Name: name, Kind: record.Spec.Kind(), Job: record.Spec.Tutti.Job, Replicas: record.Spec.Replicas(), record: record,
+			Orphan: !header.Down && !defined[name], Endpoints: r.target.Addresses(name), Instances: []InstanceStatus{},
+		}
+		waits := blockers(record.Spec, services)
+		switch s.Verdict = record.Judge(replicas[name], waits, now); {
+		case unreachable != nil && s.Kind == stack.Container && len(replicas[name]) == 0:
+			s.Verdict = stack.Verdict{State: stack.Unknown, Reason: unreachable.Error()}
+		case s.State != stack.Waiting:
+		case len(waits) > 0:
+			s.WaitingFor = waits
+		case current != nil:
+			s.Reason = "waiting for its turn in the running `tutti " + current.state.Kind + "`"
+		}
+		services[name] = s
+	}
+	for _, instance := range instances {
+		s := services[instance.Service]
+		if s == nil { // only `run` has started it
+			s = &ServiceStatus{Name: instance.Service, Kind: instance.Kind, Verdict: stack.Verdict{State: stack.Stopped}, Endpoints: map[string]stack.Address{}, Instances: []InstanceStatus{}}
+			services[s.Name] = s
+		}
+		shown := InstanceStatus{Instance: instance, Verdict: instance.Judge(now)}
+		if details {
+			shown.Details = &Details{instance.Command, instance.Labels, instance.Mounts, slices.Sorted(maps.Keys(instance.Networks))}
+		}
+		if instance.OneOff {
+			s.OneOffs = append(s.OneOffs, shown)
+		} else {
+			shown.Outdated = s.record.Digest != "" && instance.Digest != s.record.Digest
+			s.Instances = append(s.Instances, shown)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(services)) {
+		status.Services = append(status.Services, *services[name])
+	}
+	return status.narrowed(nil)
+}
+
+// blockers names the dependencies that are not as a service needs them.
+func blockers(service *stack.Service, judged map[string]*ServiceStatus) []string {
+	var names []string
+	for _, name := range service.Dependencies() {
+		dependency, how := judged[name], service.Compose.DependsOn[name]
+		if dependency == nil || dependency.Replicas == 0 || !how.Required && dependency.State == stack.Failed {
+			continue
+		}
+		met := dependency.State != stack.Waiting && dependency.State != stack.Failed && dependency.State != stack.Stopped
+		switch how.Condition {
+		case types.ServiceConditionHealthy:
+			met = dependency.State == stack.IsReady
+		case types.ServiceConditionCompletedSuccessfully:
+			met = dependency.State == stack.Completed
+		}
+		if !met {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// narrowed keeps the named services, or all, and says whether they are all right.
+func (s Status) narrowed(services []string) Status {
+	named := set(services)
+	s.Services = slices.DeleteFunc(s.Services, func(service ServiceStatus) bool { return len(services) > 0 && !named[service.Name] })
+	s.OK = len(s.Services) > 0 && !slices.ContainsFunc(s.Services, ServiceStatus.troubled)
+	return s
+}
+
+// troubled leaves out what is not meant to run.
+func (s ServiceStatus) troubled() bool { return !s.State.OK() && s.Replicas > 0 && !s.Orphan }
+
+func (s Status) summary() Summary {
+	summary := Summary{
+		Name: s.Stack, Target: s.Target, Engine: s.Engine, Dir: s.Dir, Files: s.Files, Revision: s.Revision, OK: s.OK,
+		Services: map[stack.State]int{}, Phases: map[stack.Phase]int{},
+	}
+	for _, service := range s.Services {
+		summary.Services[service.State]++
+		for _, instance := range service.Instances {
+			summary.Phases[instance.Phase]++
+		}
+	}
+	return summary
+}

@@ -1,0 +1,223 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"syscall"
+
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/store"
+	"tutti/internal/target"
+)
+
+// inReverse does something to the instances of each service once it has been done to its dependents. A failure
+// holds up nothing else.
+func (op *operation) inReverse(ctx context.Context, instances []stack.Instance, done string, do func(target.Removal) error) error {
+	records, groups := op.specs(op.view.All()), map[string][]stack.Instance{}
+	for _, instance := range instances {
+		if instance.Unknown == "" {
+			groups[instance.Service] = append(groups[instance.Service], instance)
+		}
+	}
+	names, users := slices.Sorted(maps.Keys(groups)), dependents(records, func(bool) bool { return true })
+	order, cycle := stack.Order(names, users)
+	if cycle != nil || op.request.Kind == Kill {
+		order, users = names, func(string) []string { return nil }
+	}
+	finished, tasks := map[string]chan struct{}{}, map[string]*task{}
+	for _, name := range order {
+		finished[name], tasks[name] = make(chan struct{}), op.addTask(stack.Task{Name: name, Service: name})
+	}
+	return together(len(order), func(i int) error {
+		name := order[i]
+		defer close(finished[name])
+		for _, user := range users(name) {
+			if event := finished[user]; event != nil && !isClosed(event) {
+				tasks[name].wait("waiting for " + user)
+				<-event
+			}
+		}
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		err := do(target.Removal{
+			Service: cmp.Or(records[name].Spec, &stack.Service{Name: name}), Instances: groups[name],
+			Grace: op.request.Grace, Volumes: op.request.Volumes, Reporter: tasks[name].reporter(),
+		})
+		if tasks[name].settle(err, done) != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		return nil
+	})
+}
+
+// refreshPartly lists afresh, and returns apart the error of a runtime that cannot be asked, so that the
+// operation can do what it can before it fails.
+func (op *operation) refreshPartly(ctx context.Context) (unreachable, err error) {
+	if err = op.refresh(ctx); isUnreachable(err) {
+		return err, nil
+	}
+	return nil, err
+}
+
+// markIdle stores that the user wants services not to run, before they are stopped.
+func (op *operation) markIdle(services []string) error {
+	if len(services) == 0 {
+		services = slices.Collect(maps.Keys(op.allRecords()))
+	}
+	return op.write(func(w *writer) {
+		for _, name := range services {
+			w.changeRecord(name, func(r *stack.Record) { r.Idle, r.Pending, r.Failure = true, false, nil })
+		}
+	})
+}
+
+// stop carries out `stop` and `kill`.
+func (op *operation) stop(ctx context.Context) error {
+	unreachable, err := op.refreshPartly(ctx)
+	if err != nil {
+		return err
+	}
+	request := op.request
+	if request.Index == 0 && (request.Kind == Stop || isKill(request.Signal)) {
+		if err := op.markIdle(request.Services); err != nil {
+			return err
+		}
+	}
+	instances := selected(op.view.All(), request.Services, request.Index)
+	if request.Kind == Kill {
+		instances = slices.DeleteFunc(instances, func(i stack.Instance) bool { return !i.Live() })
+		err = op.inReverse(ctx, instances, "sent "+request.Signal, func(r target.Removal) error { return op.target.Signal(ctx, r, request.Signal) })
+	} else {
+		instances = slices.DeleteFunc(instances, func(i stack.Instance) bool { return i.OneOff })
+		err = op.inReverse(ctx, instances, "stopped", func(r target.Removal) error { return op.target.Stop(ctx, r) })
+	}
+	return cmp.Or(err, unreachable)
+}
+
+func isKill(name string) bool {
+	signal, _ := proc.ParseSignal(name) // admit has checked it
+	return signal == syscall.SIGKILL
+}
+
+func (op *operation) removeInstances(ctx context.Context, instances []stack.Instance) error {
+	if !op.request.Volumes {
+		op.change(func(state *stack.Operation) {
+			for _, instance := range instances {
+				for _, mount := range instance.Mounts {
+					if mount.Anonymous {
+						state.KeptVolumes = append(state.KeptVolumes, fmt.Sprintf("%s (anonymous, from %s at %s)", mount.Source, instance.Name, mount.Target))
+					}
+				}
+			}
+		})
+	}
+	return op.inReverse(ctx, instances, "removed", func(r target.Removal) error { return op.target.Remove(ctx, r) })
+}
+
+// remove carries out `rm`.
+func (op *operation) remove(ctx context.Context) error {
+	if err := op.refresh(ctx); err != nil {
+		return err
+	}
+	instances := selected(op.view.All(), op.request.Services, op.request.Index)
+	instances = slices.DeleteFunc(instances, func(i stack.Instance) bool { return i.Live() && !op.request.StopFirst })
+	if len(instances) == 0 {
+		return nil
+	}
+	if err := op.markIdle(slices.Collect(maps.Keys(stack.Replicas(instances)))); err != nil {
+		return err
+	}
+	return op.removeInstances(ctx, instances)
+}
+
+func (op *operation) down(ctx context.Context) error {
+	unreachable, err := op.refreshPartly(ctx)
+	if err != nil {
+		return err
+	}
+	request, all := op.request, op.view.All()
+	records, names := op.specs(all), request.Services
+	if len(names) > 0 {
+		names = slices.Collect(maps.Keys(stack.Reach(names, dependents(records, func(bool) bool { return true }))))
+	}
+	// A full disk must not stand in the way of what would free it.
+	_ = op.markIdle(names)
+	instances := selected(all, names, 0)
+	if err := cmp.Or(op.removeInstances(ctx, instances), unreachable); err != nil {
+		return err
+	}
+	// A container that a killed operation asked for can appear after the listing.
+	if err := op.refresh(ctx); err != nil {
+		return err
+	}
+	if err := op.removeInstances(ctx, selected(op.view.All(), names, 0)); err != nil {
+		return err
+	}
+
+	var left target.Leftovers
+	if len(names) == 0 {
+		if left, err = op.target.Teardown(ctx, op.teardown(records, instances)); err != nil {
+			return err
+		}
+		op.notice(left.Notices...)
+		op.change(func(state *stack.Operation) { state.KeptVolumes = append(left.Volumes, state.KeptVolumes...) })
+	} else if request.Volumes || request.Images != "" {
+		op.notice(stack.Notice{Message: "named volumes and images go only with the whole stack"})
+	}
+	return op.write(func(w *writer) {
+		for name, record := range op.allRecords() {
+			// A `once` job has had its effect on the data, so it is remembered for as long as that is.
+			if (len(names) == 0 || slices.Contains(names, name)) && (request.Volumes || !record.DoneForGood()) {
+				w.putRecord(name, stack.Record{})
+			}
+		}
+		if len(names) == 0 && op.isStored() {
+			w.changeHeader(func(header *store.Stack) { header.Down, header.HasData = true, len(left.Volumes) > 0 })
+		}
+	})
+}
+
+func (op *operation) teardown(records map[string]stack.Record, removed []stack.Instance) target.TeardownOptions {
+	request := op.request
+	options := target.TeardownOptions{Progress: func(what string) { op.addTask(stack.Task{Name: what}).end(stack.OutcomeSucceeded, "removed") }}
+	external, images := map[string]bool{}, map[string]bool{}
+	// After an earlier `down` there are no records, but the last revision still knows what was external.
+	specs, _ := op.engine.store.Specs(op.runner.id, latest(op.allRevisions()).Number)
+	services := slices.Collect(maps.Values(specs))
+	for _, record := range records {
+		services = append(services, record.Spec)
+	}
+	for _, service := range services {
+		for _, volume := range service.Volumes {
+			external[volume.Name] = external[volume.Name] || bool(volume.External)
+		}
+		for _, network := range service.Networks {
+			if network.External {
+				options.KeepNetworks = append(options.KeepNetworks, network.Name)
+			}
+		}
+		if service.Image != "" && (request.Images == "all" || request.Images == "local" && service.Compose.Image == "") {
+			images[service.Image] = true
+		}
+	}
+	for _, instance := range removed {
+		if instance.Image != "" && request.Images == "all" && records[instance.Service].Spec != nil && records[instance.Service].Spec.Image == "" {
+			images[instance.Image] = true
+		}
+	}
+	options.Images = slices.Sorted(maps.Keys(images))
+	if request.Volumes {
+		options.DropVolume = func(name string) bool {
+			if request.FileVolumes != nil {
+				return slices.Contains(*request.FileVolumes, name)
+			}
+			return !external[name]
+		}
+	}
+	return options
+}

@@ -1,0 +1,211 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"tutti/internal/stack"
+	"tutti/internal/store"
+)
+
+// Submit checks a request and starts its operation, or joins an equal one that is running. Any other that is
+// running is superseded. It returns the operation's id once its intent is stored.
+func (e *Engine) Submit(ctx context.Context, ref Ref, request Request) (string, error) {
+	r := e.runner(ref)
+	if op := r.operation(request.ID); op != nil {
+		return op.id, nil
+	}
+	if done, found, err := e.store.Operation(request.ID); err != nil || found && done.Outcome.Final() && done.Outcome != stack.OutcomeInterrupted {
+		return request.ID, err
+	}
+	if err := r.admit(ctx, ref, &request); err != nil {
+		return "", err
+	}
+	for {
+		op, ahead, err := r.begin(request, true)
+		if ahead == nil {
+			if err != nil {
+				return "", err
+			}
+			return op.id, nil
+		}
+		select {
+		case <-ahead.done:
+		case <-ctx.Done():
+			return "", context.Cause(ctx)
+		}
+	}
+}
+
+// begin starts or joins an operation. The preparation for `run` is no change that the user asked for, so it
+// supersedes nothing: it gets back the operation to wait for.
+func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err error) {
+	key := request.key()
+	r.submitting.Lock()
+	defer r.submitting.Unlock()
+	r.mu.Lock()
+	previous, interrupted := r.current, r.interrupted
+	r.mu.Unlock()
+	switch {
+	case !fresh && interrupted == nil: // a command got there first
+		return nil, nil, nil
+	case previous == nil:
+	case previous.key == key && previous.join(request.ID):
+		return previous, nil, nil
+	case request.Plan.Prepare != "":
+		return nil, previous, nil
+	}
+
+	op = newOperation(r, request, key, fresh)
+	if interrupted != nil {
+		var earlier Request
+		if json.Unmarshal(interrupted.Request, &earlier) == nil && earlier.key() == key {
+			op.request.Plan.Resumed, op.state.Began = interrupted.Operation.Began, interrupted.Operation.Began
+		}
+	}
+	err = r.write(func(w *writer) {
+		if interrupted != nil {
+			endInterrupted(w, interrupted.Operation)
+		}
+		stored := request
+		stored.Env, stored.BuildEnv = nil, nil
+		w.BeginOperation(r.id, op.state, stored)
+		if request.Kind == Up {
+			w.changeHeader(func(header *store.Stack) { claim(header, request) })
+		}
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	r.mu.Lock()
+	const remembered = 8
+	r.current, r.interrupted, r.recent = op, nil, append(r.recent[max(0, len(r.recent)-remembered):], op)
+	r.mu.Unlock()
+	if previous != nil {
+		previous.cancel(&supersededError{by: op.id, command: request.describe()})
+	}
+	r.engine.work.Go(func() {
+		if previous != nil {
+			<-previous.done
+		}
+		op.run()
+	})
+	return op, nil, nil
+}
+
+// claim makes a stack the one that an `up` describes.
+func claim(header *store.Stack, request Request) {
+	if header.Down {
+		header.Connection = nil
+	}
+	if request.Stack.HasContainers() {
+		header.Connection = request.Connection
+	}
+	header.Project, header.Down = request.Stack.Project, false
+	header.Defined = slices.Concat(request.Stack.Names(), request.Stack.Unselected)
+	header.Env = fallbackEnv(request.Env.Storable(), header.Env)
+}
+
+type supersededError struct{ by, command string }
+
+func (e *supersededError) Error() string {
+	return fmt.Sprintf("superseded by `%s` (operation %s)", e.command, e.by)
+}
+
+// findInterrupted notes the operation that the last daemon left unfinished.
+func (r *runner) findInterrupted() error {
+	unfinished, err := r.engine.store.Unfinished(r.id)
+	if len(unfinished) == 0 {
+		return err
+	}
+	last := len(unfinished) - 1
+	r.mu.Lock()
+	r.interrupted = &unfinished[last]
+	r.mu.Unlock()
+	return r.write(func(w *writer) {
+		for _, superseded := range unfinished[:last] {
+			endInterrupted(w, superseded.Operation)
+		}
+		if revision := latest(w.revisions); revision.Outcome == stack.OutcomeRunning {
+			w.changeRevision(revision.Number, func(r *stack.Revision) { r.Outcome = stack.OutcomeInterrupted })
+		}
+	})
+}
+
+func endInterrupted(w *writer, op stack.Operation) {
+	op.Outcome, op.Error = stack.OutcomeInterrupted, "the daemon ended before it did"
+	w.EndOperation(op)
+}
+
+// resume finishes the interrupted operation, if there is one and nothing has taken its place.
+func (r *runner) resume() {
+	r.mu.Lock()
+	interrupted := r.interrupted
+	r.mu.Unlock()
+	if interrupted == nil {
+		return
+	}
+	var request Request
+	err := json.Unmarshal(interrupted.Request, &request)
+	if err == nil {
+		err = r.connect(r.engine.lifetime, request.Connection)
+	}
+	if err == nil {
+		request.Env = r.snapshot().Env
+		_, _, err = r.begin(request, false)
+	}
+	if err != nil {
+		slog.Warn("cannot finish an interrupted operation", "operation", interrupted.Operation.ID, "error", err)
+	}
+}
+
+// operation finds an operation that a client knows by id, as long as it is in memory.
+func (r *runner) operation(id string) *operation {
+	r.mu.Lock()
+	candidates := slices.Clone(r.recent)
+	r.mu.Unlock()
+	for _, op := range candidates {
+		if op.knownAs(id) {
+			return op
+		}
+	}
+	return nil
+}
+
+func (e *Engine) operation(id string) *operation {
+	for _, r := range e.all() {
+		if op := r.operation(id); op != nil {
+			return op
+		}
+	}
+	return nil
+}
+
+// ErrNoOperation means that no operation has the id.
+var ErrNoOperation = stack.Invalidf("there is no such operation")
+
+// Follow sends an operation, and with follow then each change to it until it has ended. After the first
+// report, Tasks and Notices hold only what is new.
+func (e *Engine) Follow(ctx context.Context, id string, follow bool, send func(stack.Operation) error) error {
+	if op := e.operation(id); op != nil {
+		return op.follow(ctx, follow, send)
+	}
+	stored, found, err := e.store.Operation(id)
+	if !found {
+		return cmp.Or(err, ErrNoOperation)
+	}
+	if !stored.Outcome.Final() {
+		stored.Outcome = stack.OutcomeInterrupted
+	}
+	return send(stored)
+}
+
+// Cancel withdraws the request that has the id. The operation ends unless another command has joined it.
+func (e *Engine) Cancel(id string) (cancelled bool) {
+	op := e.operation(id)
+	return op != nil && op.withdraw(id)
+}

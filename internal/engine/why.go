@@ -1,0 +1,179 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// Explanation is the answer of `why`.
+type Explanation struct {
+	Stack string `json:"stack"`
+	OK    bool   `json:"ok"`
+	// Services counts the ones that were looked at.
+	Services int `json:"services"`
+	stack.Diagnosis
+}
+
+// Why finds the root causes of whatever is not ready among the selected services.
+func (e *Engine) Why(ctx context.Context, ref Ref, selection Selection) (Explanation, error) {
+	r, err := e.selectFrom(ctx, ref, selection)
+	if err != nil {
+		return Explanation{}, err
+	}
+	status := r.status(false)
+	asked := Status{Services: slices.Clone(status.Services)}.narrowed(selection.Services)
+	var troubled []string
+	for _, service := range asked.Services {
+		if service.troubled() {
+			troubled = append(troubled, service.Name)
+		}
+	}
+	return Explanation{Stack: ref.Name, OK: asked.OK, Services: len(asked.Services), Diagnosis: r.diagnose(ctx, status, troubled, nil)}, nil
+}
+
+// diagnose follows the waits of the named services down to those that wait for nothing. known holds failures
+// that are at hand, which may be for services that have no record.
+func (r *runner) diagnose(ctx context.Context, status Status, names []string, known []*stack.Failure) stack.Diagnosis {
+	services, waiters := map[string]ServiceStatus{}, map[string][]string{}
+	for _, service := range status.Services {
+		services[service.Name] = service
+		for _, blocker := range service.WaitingFor {
+			waiters[blocker] = append(waiters[blocker], service.Name)
+		}
+	}
+	for _, failure := range known {
+		service := services[failure.Service]
+		service.Name, service.State, service.WaitingFor, service.record.Failure = failure.Service, stack.Failed, nil, failure
+		services[failure.Service] = service
+	}
+	involved := stack.Reach(names, func(name string) []string { return services[name].WaitingFor })
+	diagnosis := stack.Diagnosis{Causes: []stack.Cause{}}
+	for name := range involved {
+		if service := services[name]; len(service.WaitingFor) == 0 {
+			diagnosis.Causes = append(diagnosis.Causes, stack.Cause{State: service.State, Failure: stack.Failure{Service: name}})
+		}
+	}
+	slices.SortFunc(diagnosis.Causes, func(a, b stack.Cause) int {
+		return cmp.Or(slices.Index(stack.States, a.State)-slices.Index(stack.States, b.State), cmp.Compare(a.Service, b.Service))
+	})
+	const withEvidence = 20
+	for i := range diagnosis.Causes {
+		cause := &diagnosis.Causes[i]
+		service := services[cause.Service]
+		cause.Failure = r.evidence(ctx, service, i < withEvidence)
+		for seen, queue := map[string]bool{}, []string{cause.Service}; len(queue) > 0; queue = queue[1:] {
+			for _, waiter := range waiters[queue[0]] {
+				if !seen[waiter] {
+					seen[waiter], queue = true, append(queue, waiter)
+					cause.Blocked = append(cause.Blocked, stack.Wait{Service: waiter, For: queue[0]})
+				}
+			}
+		}
+		if service.State == stack.Failed && slices.ContainsFunc(service.Instances, func(i InstanceStatus) bool { return i.State.Up() && (i.Outdated || cause.Instance == "") }) {
+			diagnosis.Serving = lastGood(r.allRevisions(), status.Revision+1)
+		}
+	}
+	return diagnosis
+}
+
+// evidence says what is wrong with a service, and what to do next.
+func (r *runner) evidence(ctx context.Context, service ServiceStatus, withLog bool) stack.Failure {
+	failure := stack.Failure{Service: service.Name, Reason: service.Reason}
+	if stored := service.record.Failure; stored != nil && service.State == stack.Failed {
+		failure = *stored
+	} else if i := slices.IndexFunc(service.Instances, func(i InstanceStatus) bool { return !i.Outdated && i.State == service.State }); i >= 0 {
+		instance := service.Instances[i]
+		failure.Instance, failure.Reason = instance.Name, instance.Reason
+		switch service.State {
+		case stack.Unhealthy, stack.Starting:
+			failure.Reason, failure.Check = "", instance.CheckOutput
+		case stack.Restarting:
+			failure.Reason += ", " + text.Count(instance.Restarts, "time") + " so far"
+		}
+		if withLog && service.State != stack.Stopped && service.State != stack.Unknown {
+			failure.Lines = r.lastLines(ctx, instance.Instance)
+		}
+	}
+	switch {
+	case failure.Next != "", service.State == stack.Unknown, service.State == stack.Stopping:
+	case service.State == stack.Stopped && len(service.Instances) > 0:
+		failure.Next = "tutti start " + service.Name
+	case failure.Instance == "":
+		failure.Next = "tutti up"
+	default:
+		failure.Next = "tutti logs " + service.Name
+	}
+	failure.Mends = false
+	return failure
+}
+
+// lastLines returns the end of an instance's log as text that is safe to print.
+func (r *runner) lastLines(ctx context.Context, instance stack.Instance) []string {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	transcript, stderr := text.NewTranscript(nil), false
+	// The failure stands without its log, as under a log driver that cannot be read.
+	_ = r.target.Logs(ctx, instance, stack.LogRange{Tail: new(10)}, func(line stack.LogLine) error {
+		if line.Stderr != stderr {
+			stderr = line.Stderr
+			transcript.Lines()
+		}
+		_, err := transcript.Write(line.Data)
+		return err
+	})
+	return transcript.Lines()
+}
+
+func failureOf(service string, err error) *stack.Failure {
+	failure := stack.Failure{Reason: text.OneLine(err.Error()), Next: "mend that, then run `tutti up`"}
+	if known, ok := errors.AsType[*stack.Failure](err); ok {
+		failure = *known
+	}
+	failure.Service = service
+	return &failure
+}
+
+// failedError is the end of an operation in which services failed.
+type failedError struct {
+	failures []*stack.Failure
+	// revision is the one that failed, or 0.
+	revision      int
+	wantsRollback bool
+}
+
+func (e *failedError) Error() string {
+	lines := make([]string, len(e.failures))
+	for i, failure := range e.failures {
+		lines[i] = fmt.Sprintf("%s failed: %s", failure.Service, failure.Reason)
+	}
+	return strings.Join(lines, "; ")
+}
+
+// blame makes failures last, and puts their diagnosis into the operation.
+func (op *operation) blame(failures []*stack.Failure) *failedError {
+	names := make([]string, len(failures))
+	if err := op.write(func(w *writer) {
+		for i, failure := range failures {
+			names[i] = failure.Service
+			w.changeRecord(failure.Service, func(r *stack.Record) { r.Failure = failure })
+		}
+	}); err != nil {
+		op.notice(stack.Notice{Message: "the failure could not be stored: " + err.Error()})
+	}
+	diagnosis := op.diagnose(op.ctx, op.status(false), names, failures)
+	op.change(func(state *stack.Operation) {
+		if state.Diagnosis != nil { // a rollback failed too
+			diagnosis.Causes = append(state.Diagnosis.Causes, diagnosis.Causes...)
+		}
+		state.Diagnosis = &diagnosis
+	})
+	return &failedError{failures: failures}
+}

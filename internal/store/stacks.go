@@ -1,0 +1,73 @@
+package store
+
+import (
+	"encoding/json"
+
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// Stack is what is stored of a stack as a whole.
+type Stack struct {
+	// ID is the project's name, with a suffix if that name is also used on another engine.
+	ID string `json:"id"`
+	stack.Project
+	Target     string             `json:"target"`
+	Connection *target.Connection `json:"connection,omitempty"`
+	// Defined names all the services of the file, selected or not.
+	Defined []string `json:"defined,omitempty"`
+	// Env is the storable part of the last `up`'s environment.
+	Env proc.Env `json:"env,omitempty"`
+	// Down is set after `down`; HasData, if that left volumes behind.
+	Down    bool `json:"down,omitempty"`
+	HasData bool `json:"has_data,omitempty"`
+}
+
+// Stacks lists every stack.
+func (s *Store) Stacks() ([]Stack, error) {
+	return list[Stack](s, "SELECT id, body FROM stacks ORDER BY id")
+}
+
+// PutStack adds or replaces a stack.
+func (t *Tx) PutStack(st Stack) {
+	t.exec("INSERT OR REPLACE INTO stacks VALUES (?, ?)", st.ID, t.encode(st))
+}
+
+// Records returns a stack's services by name.
+func (s *Store) Records(id string) (map[string]stack.Record, error) {
+	return byKey[stack.Record](s, "SELECT name, body FROM services WHERE stack = ?", id)
+}
+
+// PutRecord adds or replaces a service; one with no spec is deleted.
+func (t *Tx) PutRecord(id, service string, record stack.Record) {
+	if record.Spec == nil {
+		t.exec("DELETE FROM services WHERE stack = ? AND name = ?", id, service)
+	} else {
+		t.exec("INSERT OR REPLACE INTO services VALUES (?, ?, ?)", id, service, t.encode(record))
+	}
+}
+
+// Notes returns the memory of one stack's target.
+func (s *Store) Notes(id string) target.Notes { return notes{s, id} }
+
+type notes struct {
+	store *Store
+	stack string
+}
+
+func (n notes) Load(prefix string) (map[string]json.RawMessage, error) {
+	return byKey[json.RawMessage](n.store, "SELECT substr(key, length(?1) + 1), body FROM notes WHERE stack = ?2 AND instr(key, ?1) = 1", prefix, n.stack)
+}
+
+func (n notes) LoadEveryones(prefix string) ([]json.RawMessage, error) {
+	return list[json.RawMessage](n.store, "SELECT key, body FROM notes WHERE instr(key, ?) = 1", prefix)
+}
+
+func (n notes) Save(key string, value any) error {
+	return n.store.Update(func(t *Tx) { t.exec("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", n.stack, key, t.encode(value)) })
+}
+
+func (n notes) Delete(key string) error {
+	return n.store.Update(func(t *Tx) { t.exec("DELETE FROM notes WHERE stack = ? AND key = ?", n.stack, key) })
+}
