@@ -1,0 +1,23 @@
+.PHONY: build test lint bench
+
+# The packages to test, and flags for the benchmark (`go run ./internal/bench -h` lists them).
+PACKAGES ?= ./...
+BENCH ?=
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/tutti ./cmd/tutti
+
+# End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
+test:
+	@go run ./internal/testsummary -count=1 -timeout=60m -parallel=4 $(if $(filter 1,$(RACE)),-race) $(PACKAGES)
+
+lint:
+	@files=$$(gofmt -l cmd examples internal) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
+	go mod tidy -diff
+	go vet ./...
+	GOOS=darwin go vet ./...
+	golangci-lint run ./...
+
+bench: build
+	go run ./internal/bench $(BENCH)
+	go test ./internal/e2e -run '^$$' -bench BenchmarkWatchSync
