@@ -74,22 +74,23 @@ func (d *Driver) ResolveImage(ctx context.Context, project stack.Project, servic
 
 // pullCompanions fetches the missing images of a service's hooks and image mounts.
 func (d *Driver) pullCompanions(ctx context.Context, service *stack.Service, options target.ImageOptions, policy string) error {
-	var images []string
+	type companion struct{ image, platform string }
+	var companions []companion
 	for _, hook := range service.Compose.PreStart {
-		images = append(images, hook.Image)
+		companions = append(companions, companion{hook.Image, hook.Platform})
 	}
 	for _, volume := range service.Compose.Volumes {
 		if volume.Type == types.VolumeTypeImage {
-			images = append(images, volume.Source)
+			companions = append(companions, companion{image: volume.Source})
 		}
 	}
-	for _, image := range images {
-		if image == "" || image == service.Image || policy == types.PullPolicyNever {
+	for _, c := range companions {
+		if c.image == "" || c.image == service.Image || policy == types.PullPolicyNever {
 			continue
 		}
-		local, err := d.localImage(ctx, image, "")
+		local, err := d.localImage(ctx, c.image, c.platform)
 		if err == nil && (local.ID == "" || policy == types.PullPolicyAlways) {
-			err = d.Pull(ctx, image, "", options.Env, options.Progress)
+			err = d.Pull(ctx, c.image, c.platform, options.Env, options.Progress)
 		}
 		if err != nil {
 			return err

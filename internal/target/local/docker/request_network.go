@@ -75,6 +75,13 @@ func optionalAddress(s string) (netip.Addr, error) {
 func (r *request) addNetworks(c driver.Creation, n naming) error {
 	s := c.Service.Compose
 	r.HostConfig.Links = links(c)
+	if s.NetworkMode == network.NetworkBridge && s.MacAddress != "" {
+		settings, err := endpointSettings(types.ServiceNetworkConfig{MacAddress: s.MacAddress}, false)
+		if err != nil {
+			return &fieldError{"mac_address", err}
+		}
+		r.attachments = []attachment{{s.NetworkMode, settings}}
+	}
 	if s.NetworkMode != "" {
 		return nil
 	}

@@ -78,12 +78,15 @@ func (d *Driver) resource(id string, labels map[string]string) plan.Resource {
 // CreateVolume makes a volume. The engine takes that as done if it exists.
 func (d *Driver) CreateVolume(ctx context.Context, key string, config types.VolumeConfig) error {
 	return d.change(ctx, func(ctx context.Context) error {
-		_, err := d.api.VolumeCreate(ctx, client.VolumeCreateOptions{
-			Name: config.Name, Driver: config.Driver, DriverOpts: config.DriverOpts,
-			Labels: resourceLabels(d.project, labelVolume, key, stack.DigestOf(config), config.Labels),
-		})
+		options := volumeOptions(config)
+		options.Labels = resourceLabels(d.project, labelVolume, key, stack.DigestOf(config), options.Labels)
+		_, err := d.api.VolumeCreate(ctx, options)
 		return err
 	})
+}
+
+func volumeOptions(config types.VolumeConfig) client.VolumeCreateOptions {
+	return client.VolumeCreateOptions{Name: config.Name, Driver: config.Driver, DriverOpts: config.DriverOpts, Labels: config.Labels}
 }
 
 // CreateNetwork makes a network unless there is one of its name.
@@ -92,7 +95,7 @@ func (d *Driver) CreateNetwork(ctx context.Context, key string, config types.Net
 	if err != nil {
 		return err
 	}
-	options.Labels = resourceLabels(d.project, labelNetwork, key, stack.DigestOf(config), config.Labels)
+	options.Labels = resourceLabels(d.project, labelNetwork, key, stack.DigestOf(config), options.Labels)
 	return d.change(ctx, func(ctx context.Context) error {
 		created, err := d.api.NetworkCreate(ctx, config.Name, options)
 		if cerrdefs.IsConflict(err) {
@@ -112,7 +115,7 @@ func (d *Driver) CreateNetwork(ctx context.Context, key string, config types.Net
 func networkOptions(config types.NetworkConfig) (client.NetworkCreateOptions, error) {
 	options := client.NetworkCreateOptions{
 		Driver: config.Driver, Options: config.DriverOpts, Internal: config.Internal, Attachable: config.Attachable,
-		EnableIPv4: config.EnableIPv4, EnableIPv6: config.EnableIPv6,
+		EnableIPv4: config.EnableIPv4, EnableIPv6: config.EnableIPv6, Labels: config.Labels,
 	}
 	if ipam := config.Ipam; ipam.Driver != "" || len(ipam.Config)+len(ipam.Options) > 0 {
 		options.IPAM = &network.IPAM{Driver: ipam.Driver, Options: ipam.Options}

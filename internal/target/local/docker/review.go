@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -65,16 +66,26 @@ func (r *review) check(project stack.Project) {
 	r.needs(len(s.Annotations) > 0, "annotations", "1.43", r.warn)
 	r.needs(stack.Value(s.HealthCheck).StartInterval != nil, "healthcheck.start_interval", "1.44", r.warn)
 	r.needs(s.MacAddress != "", "mac_address", "1.44", r.warn)
+	if s.MacAddress != "" && s.NetworkMode != "" && s.NetworkMode != "bridge" {
+		r.warn("mac_address", "has no effect with network_mode "+s.NetworkMode)
+	}
 	r.needs(s.Umask != nil, "umask", "1.56", r.refuse)
 	for _, key := range slices.Sorted(maps.Keys(s.Networks)) {
 		attachment, field := stack.Value(s.Networks[key]), "networks."+key
 		r.needs(attachment.MacAddress != "", field+".mac_address", "1.44", r.warn)
 		r.needs(attachment.GatewayPriority != 0, field+".gw_priority", "1.48", r.warn)
 		r.needs(attachment.InterfaceName != "", field+".interface_name", "1.49", r.refuse)
+		_, sysctls := attachment.DriverOpts["com.docker.network.endpoint.sysctls"]
+		r.needs(sysctls, field+".driver_opts", "1.46", r.refuse)
 		ipv4 := service.Networks[key].EnableIPv4
 		r.needs(ipv4 != nil && !*ipv4, field+".enable_ipv4", "1.48", r.refuse)
 		if _, err := networkOptions(service.Networks[key]); err != nil {
 			r.refuse(field, "the network's ipam: "+err.Error())
+		}
+	}
+	for i, secret := range stack.Value(s.Build).Secrets {
+		if secret.UID != "" || secret.GID != "" || secret.Mode != nil {
+			r.warn(fmt.Sprintf("build.secrets.%d", i), "uid, gid and mode have no effect; set them on the Dockerfile's RUN --mount")
 		}
 	}
 	for i, volume := range s.Volumes {
@@ -92,6 +103,39 @@ func (r *review) check(project stack.Project) {
 	if bad, ok := errors.AsType[*fieldError](err); ok {
 		r.refuse(bad.field, bad.err.Error())
 	}
+	for i, hook := range s.PreStart {
+		r.checkHook(project, fmt.Sprintf("pre_start.%d.", i), hook)
+	}
+}
+
+// checkHook reports what a pre_start hook adds to its service's faults, which it inherits with the fields.
+func (r *review) checkHook(project stack.Project, prefix string, hook types.PreStartHook) {
+	own, s := review{service: hookService(r.service, "id", hook), olderThan: r.olderThan, api: r.api}, r.service.Compose
+	own.check(project)
+	if !within(hook.Configs, s.Configs) {
+		own.refuse("configs", "a hook gets only its service's configs; list them on the service")
+	}
+	if !within(hook.Secrets, s.Secrets) {
+		own.refuse("secrets", "a hook gets only its service's secrets; list them on the service")
+	}
+	if len(hook.Models) > 0 {
+		own.refuse("models", "models are not supported; give the hook its model's address in `environment`")
+	}
+	if hook.PullPolicy != s.PullPolicy || hook.PullRefreshAfter != s.PullRefreshAfter {
+		own.warn("pull_policy", "has no effect: a hook's image follows its service's pull_policy")
+	}
+	for _, notice := range own.notices {
+		if !slices.Contains(r.notices, notice) {
+			notice.Field = prefix + notice.Field
+			r.notices = append(r.notices, notice)
+		}
+	}
+}
+
+func within[T any](part, whole []T) bool {
+	return !slices.ContainsFunc(part, func(a T) bool {
+		return !slices.ContainsFunc(whole, func(b T) bool { return reflect.DeepEqual(a, b) })
+	})
 }
 
 func (r *review) checkMount(field string, volume types.ServiceVolumeConfig) {

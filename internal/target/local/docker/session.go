@@ -221,15 +221,21 @@ func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff
 	}
 }
 
-// PreStart implements driver.Driver. The hook gets a container of its own, with the instance's volumes.
-func (d *Driver) PreStart(ctx context.Context, instance stack.Instance, c driver.Creation, hook types.PreStartHook, streams target.Streams) (int, error) {
-	service := &stack.Service{Name: c.Service.Name, Networks: c.Service.Networks, Volumes: c.Service.Volumes, Image: cmp.Or(hook.Image, c.Service.Image)}
+// hookService describes the container of a pre_start hook, which gets the mounts of its owner's container.
+func hookService(owner *stack.Service, container string, hook types.PreStartHook) *stack.Service {
+	service := &stack.Service{Name: owner.Name, Networks: owner.Networks, Volumes: owner.Volumes, Image: cmp.Or(hook.Image, owner.Image)}
 	service.Compose.ContainerSpec = hook.ContainerSpec
-	service.Compose.VolumesFrom = append(slices.Clone(hook.VolumesFrom), types.ContainerPrefix+instance.ID)
-	service.Files = slices.DeleteFunc(slices.Clone(c.Service.Files), func(f stack.File) bool { return f.Path != "" })
-	if service.Image == c.Service.Image {
-		service.ImageID = c.Service.ImageID
+	service.Compose.VolumesFrom = append(slices.Clone(hook.VolumesFrom), types.ContainerPrefix+container)
+	service.Files = slices.DeleteFunc(slices.Clone(owner.Files), func(f stack.File) bool { return f.Path != "" })
+	if service.Image == owner.Image {
+		service.ImageID = owner.ImageID
 	}
+	return service
+}
+
+// PreStart implements driver.Driver.
+func (d *Driver) PreStart(ctx context.Context, instance stack.Instance, c driver.Creation, hook types.PreStartHook, streams target.Streams) (int, error) {
+	service := hookService(c.Service, instance.ID, hook)
 	oneOff := target.OneOff{
 		Project: c.Project, Service: service, Name: instance.Name + "-pre-start", Env: c.Caller.Env, Remove: true, Peers: map[string][]stack.Instance{},
 	}
