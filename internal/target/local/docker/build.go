@@ -85,7 +85,7 @@ func (d *Driver) programFlags() []string {
 // show to every user of the machine if they were on the command line.
 func buildArguments(project stack.Project, service *stack.Service, options BuildOptions) (args []string, variables proc.Env) {
 	build := service.Compose.Build
-	args = []string{"build"}
+	args = []string{"build", "--force-rm"} // the classic builder would keep the container of a failed step
 	add := func(flag string, values ...string) {
 		for _, value := range values {
 			if value != "" {
