@@ -25,6 +25,8 @@ type Options struct {
 	Stdin io.Reader
 	// Environ is the caller's environment, as KEY=VALUE.
 	Environ []string
+	// Inputs, if set, is told of every path that the load depends on.
+	Inputs *Inputs
 }
 
 // Selection says which services a command is about. The zero value is every service of the active profiles.
@@ -96,6 +98,7 @@ func (r *reader) load(selection Selection) (*Loaded, error) {
 	if l.project, err = r.bind(id, model); err != nil {
 		return nil, err
 	}
+	r.options.Inputs.addMounted(l.project)
 	active, err := l.choose(selection)
 	if err != nil {
 		return nil, err

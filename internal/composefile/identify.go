@@ -138,6 +138,7 @@ func (r *reader) mergeDotEnv(id Identity, dir string) error {
 
 func (r *reader) defaultEnvFile(dir string) []string {
 	file := filepath.Join(dir, ".env")
+	r.options.Inputs.add(file)
 	info, err := os.Stat(file)
 	if errors.Is(err, fs.ErrPermission) {
 		r.warnings.add(fmt.Sprintf("%s is ignored: %v", shortPath(file), plainFileError(err)))
@@ -195,6 +196,7 @@ func (r *reader) firstPresent(dir string, names []string) []string {
 	var found []string
 	for _, name := range names {
 		file := filepath.Join(dir, name)
+		r.options.Inputs.add(file)
 		if _, err := os.Stat(file); err != nil {
 			continue
 		}

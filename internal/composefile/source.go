@@ -30,6 +30,7 @@ func (r *reader) read(path string) (*source, error) {
 	if s, ok := r.sources[path]; ok {
 		return s, nil
 	}
+	r.options.Inputs.add(path)
 	var data []byte
 	var err error
 	switch {
