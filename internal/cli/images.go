@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -248,6 +249,7 @@ func (a *app) pullCommand() *cobra.Command {
 			if work.project, err = a.loadImages(ctx, composefile.Selection{Services: services, NoDeps: !withDependencies}); err != nil {
 				return err
 			}
+			addHookImages(work.project.stack)
 			work.wants = func(s *stack.Service) bool {
 				never := slices.Contains([]string{types.PullPolicyNever, types.PullPolicyBuild}, cmp.Or(policy, s.Compose.PullPolicy))
 				return s.Compose.Image != "" && !never && (!skipBuildable || s.Compose.Build == nil)
@@ -276,6 +278,23 @@ func (a *app) pullCommand() *cobra.Command {
 	ignored(flags, "parallel", "no-parallel")
 	a.jsonFlag(command)
 	return command
+}
+
+// addHookImages lists each pre_start hook that has an image of its own as a service, so that it is pulled too.
+func addHookImages(wanted *stack.Stack) {
+	for _, name := range wanted.Names() {
+		owner := wanted.Services[name]
+		for i, hook := range owner.Compose.PreStart {
+			if hook.Image != "" && hook.Image != owner.Image {
+				service := &stack.Service{Name: fmt.Sprintf("%s.pre_start.%d", name, i), Image: hook.Image}
+				service.Compose.Image, service.Compose.Platform = hook.Image, hook.Platform
+				if owner.Compose.PullPolicy != types.PullPolicyBuild { // a hook's image cannot be built
+					service.Compose.PullPolicy = owner.Compose.PullPolicy
+				}
+				wanted.Services[service.Name] = service
+			}
+		}
+	}
 }
 
 // floats reports whether an image's tag is latest, which `pull` refreshes even under the policy missing.

@@ -87,7 +87,7 @@ func newProjectBehindTLS(t *testing.T) (*project, *tlsEngine) {
 	p.compose(`
 		services:
 		  app:
-		    build: {dockerfile_inline: "FROM busybox\nENV BUILT=through-tls"}
+		    build: {dockerfile_inline: "FROM busybox\nENV BUILT=through-tls-$COMPOSE_PROJECT_NAME"}
 		    command: [sh, -c, "echo $$BUILT; exec sleep 1000"]
 		    init: true`)
 	return p, engine

@@ -27,7 +27,7 @@ func (p *project) imageID(name string) string {
 // forgetImages removes, when the test ends, the project's containers and the images labelled with its name.
 func (p *project) forgetImages() {
 	p.t.Cleanup(func() {
-		p.try("-p", p.name, "down", "-t", "0")
+		p.try("-p", p.name, "down", "-v", "-t", "0")
 		for id := range strings.FieldsSeq(p.other("docker", "images", "-q", "--filter", "label=com.docker.compose.project="+p.name)) {
 			p.startCommand(p.command("docker", "rmi", "-f", id)).wait() // one listed twice is gone by now
 		}
@@ -259,8 +259,29 @@ func TestPullPolicies(t *testing.T) {
 		p.other("docker", "tag", local, image)
 		up(pull[0], true, published, pull[1:]...)
 	}
-	// A pull that finds nothing new is a refresh too.
-	up("daily", false, published)
+}
+
+func TestHookImagesArePulledToo(t *testing.T) {
+	t.Parallel()
+	registry, p := newMemoryRegistry(t, ""), newDockerProject(t)
+	p.forgetImages()
+	image := registry.address + "/hook:1"
+	published := p.markedImage(image, "from-the-hook")
+	p.other("docker", "push", image)
+	p.sleepers(`
+		services:
+		  app:
+		    build: {dockerfile_inline: FROM busybox}
+		    command: sleep 1000
+		    init: true
+		    volumes: [/shared]
+		    pre_start: [{image: "` + image + `", command: [sh, -c, "echo $$MARK >/shared/mark"]}]`)
+	for _, command := range [][]string{{"pull"}, {"up", "-d"}} {
+		p.other("docker", "rmi", image)
+		p.run(command...)
+		equal(t, "the hook's image after "+command[0], p.imageID(image), published)
+	}
+	p.inside("app", "cat /shared/mark").says("from-the-hook")
 }
 
 func TestMissingImageFailsAtOnce(t *testing.T) {

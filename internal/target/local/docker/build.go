@@ -168,6 +168,8 @@ func buildArguments(project stack.Project, service *stack.Service, options Build
 	add("sbom", build.SBOM)
 	addIf("no-cache", build.NoCache || options.NoCache)
 	addIf("pull", build.Pull || options.Pull)
+	// Any builder but the engine's own keeps the image to itself.
+	addIf("load", options.Env.Get("BUILDX_BUILDER") != "")
 	return slices.Concat(args, options.Flags, []string{"--", build.Context}), variables
 }
 
