@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -16,6 +15,7 @@ import (
 	"tutti/internal/plan"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
+	"tutti/internal/target"
 )
 
 // Client talks to the daemon of one state folder. It starts one when none runs, and carries on with the next
@@ -47,11 +47,7 @@ func ask[Out any](ctx context.Context, c *Client, method, path string, in any) (
 }
 
 func stackPath(ref engine.Ref, rest string, q *query) string {
-	if ref.Connection != nil {
-		connection, _ := json.Marshal(ref.Connection) // plain data always marshals
-		q.Set("engine", string(connection))
-	}
-	return "/stacks/" + url.PathEscape(ref.Name) + rest + "?" + q.setFlag("host_only", ref.HostOnly).Encode()
+	return "/stacks/" + url.PathEscape(ref.Name) + rest + "?" + q.setConnection(ref.Connection).setFlag("host_only", ref.HostOnly).Encode()
 }
 
 // Daemon describes the daemon without starting or replacing one.
@@ -78,9 +74,21 @@ func (c *Client) StopDaemon(ctx context.Context) (Daemon, error) {
 	return daemon, err
 }
 
-// List sums up the stacks that are not down.
-func (c *Client) List(ctx context.Context) ([]engine.Summary, error) {
-	return ask[[]engine.Summary](ctx, c, http.MethodGet, "/stacks", nil)
+// List sums up the stacks that are not down, and the other projects on an engine if one is given.
+func (c *Client) List(ctx context.Context, connection *target.Connection) ([]engine.Summary, error) {
+	return ask[[]engine.Summary](ctx, c, http.MethodGet, "/stacks?"+newQuery().setConnection(connection).Encode(), nil)
+}
+
+// Imported returns the definition of a stack that was imported.
+func (c *Client) Imported(ctx context.Context, ref engine.Ref) (*stack.Stack, error) {
+	return ask[*stack.Stack](ctx, c, http.MethodGet, stackPath(ref, "/imported", newQuery()), nil)
+}
+
+// Stats passes on a measurement each second, until each returns an error.
+func (c *Client) Stats(ctx context.Context, ref engine.Ref, selection engine.Selection, each func(engine.Stats) error) error {
+	return c.retry(ctx, func() error {
+		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/stats", newQuery().setSelection(selection)), each)
+	})
 }
 
 // Status returns a stack as `ps` shows it.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"regexp"
 	"strconv"
+	"strings"
 	"time"
 
 	"tutti/internal/background"
@@ -32,7 +33,7 @@ func Serve(ctx context.Context, dir home.Dir, version string, onDemand bool) err
 		if err != nil {
 			return background.Service{}, err
 		}
-		if s.engine, err = engine.New(db, dir, local.Name, local.Open); err != nil {
+		if s.engine, err = engine.New(db, dir, local.Type); err != nil {
 			db.Close()
 			return background.Service{}, err
 		}
@@ -71,7 +72,7 @@ func callOf(r *http.Request) call {
 		err = json.Unmarshal([]byte(s), &connection)
 		return connection, err
 	})
-	if !stackName.MatchString(c.ref.Name) {
+	if strings.Contains(r.Pattern, "{stack}") && !stackName.MatchString(c.ref.Name) {
 		c.err = stack.Invalidf("%q is no stack name; use up to 200 lowercase letters, digits, hyphens and underscores", c.ref.Name)
 	}
 	return c
@@ -147,7 +148,16 @@ func (s *server) operationRoutes(route router) {
 
 func (s *server) stackRoutes(route router) {
 	e := s.engine
-	route("GET", "/stacks", background.Handle(func(r *http.Request, _ none) ([]engine.Summary, error) { return e.List(r.Context()) }))
+	route("GET", "/stacks", answer(func(c call, _ none) func() ([]engine.Summary, error) {
+		return func() ([]engine.Summary, error) { return e.List(c.ctx, c.ref.Connection) }
+	}))
+	route("GET", "/stacks/{stack}/imported", answer(func(c call, _ none) func() (*stack.Stack, error) {
+		return func() (*stack.Stack, error) { return e.Imported(c.ref) }
+	}))
+	route("GET", "/stacks/{stack}/stats", stream(func(c call, send func(engine.Stats) error) func() error {
+		selection := c.selection()
+		return func() error { return e.Stats(c.ctx, c.ref, selection, send) }
+	}))
 	route("GET", "/stacks/{stack}", answer(func(c call, _ none) func() (engine.Status, error) {
 		selection, details := c.selection(), c.flag("details")
 		return func() (engine.Status, error) { return e.Status(c.ctx, c.ref, selection, details) }

@@ -16,6 +16,7 @@ import (
 	"tutti/internal/engine"
 	"tutti/internal/home"
 	"tutti/internal/stack"
+	"tutti/internal/target"
 )
 
 const prefix = "/api/v1"
@@ -116,6 +117,14 @@ func (q *query) setNumber(key string, n int64) *query {
 func (q *query) setTime(key string, t time.Time) *query {
 	if !t.IsZero() {
 		q.Set(key, t.Format(time.RFC3339Nano))
+	}
+	return q
+}
+
+func (q *query) setConnection(connection *target.Connection) *query {
+	if connection != nil {
+		data, _ := json.Marshal(connection) // plain data always marshals
+		q.Set("engine", string(data))
 	}
 	return q
 }

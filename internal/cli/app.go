@@ -227,7 +227,7 @@ func (a *app) onStack(ctx context.Context, do func(*place) error) error {
 
 // stackFrom finds the one stack that was started from a file that cannot be read now, or returns "".
 func (a *app) stackFrom(ctx context.Context, identity composefile.Identity) string {
-	stacks, _ := a.client.List(ctx) // without them, the file's own fault is reported
+	stacks, _ := a.client.List(ctx, nil) // without them, the file's own fault is reported
 	stacks = slices.DeleteFunc(stacks, func(s engine.Summary) bool { return s.Dir != identity.Dir || !slices.Equal(s.Files, identity.Files) })
 	if len(stacks) != 1 {
 		return ""

@@ -86,16 +86,17 @@ func (a *app) rootCommand() *cobra.Command {
 		id       string
 		commands []*cobra.Command
 	}{
-		{groupRun, []*cobra.Command{a.upCommand(), a.planCommand(), a.downCommand(), a.startCommand(), a.stopCommand(), a.restartCommand(), a.scaleCommand(), a.rollbackCommand(), a.killCommand(), a.rmCommand()}},
-		{groupInspect, []*cobra.Command{a.psCommand(), a.whyCommand(), a.logsCommand(), a.portCommand(), a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.configCommand()}},
-		{groupWork, []*cobra.Command{a.execCommand(), a.runCommand(), a.cpCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand()}},
-		{"", []*cobra.Command{a.daemonCommand(), a.versionCommand(), a.keeperCommand(), a.gatewayCommand()}},
+		{groupRun, []*cobra.Command{a.upCommand(), a.watchCommand(), a.planCommand(), a.downCommand(), a.startCommand(), a.stopCommand(), a.restartCommand(), a.scaleCommand(), a.rollbackCommand(), a.killCommand(), a.rmCommand()}},
+		{groupInspect, []*cobra.Command{a.psCommand(), a.whyCommand(), a.logsCommand(), a.portCommand(), a.statsCommand(), a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.configCommand()}},
+		{groupWork, []*cobra.Command{a.execCommand(), a.runCommand(), a.cpCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand(), a.importCommand()}},
+		{"", []*cobra.Command{a.daemonCommand(), a.versionCommand(), completionCommand(), a.keeperCommand(), a.gatewayCommand(), a.relayCommand()}},
 	} {
 		for _, command := range group.commands {
 			command.GroupID = group.id
 			root.AddCommand(command)
 		}
 	}
+	root.SetHelpCommand(helpCommand())
 	a.globals.register(root.Flags())
 	shareFlags(root.Flags(), root.Commands())
 	return root
@@ -105,13 +106,16 @@ func unknownCommand(command *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
 	}
-	var names []string
+	return fmt.Errorf("there is no command %q%s", args[0], text.Suggest(args[0], commandNames(command)))
+}
+
+func commandNames(command *cobra.Command) (names []string) {
 	for _, child := range command.Commands() {
 		if child.IsAvailableCommand() {
 			names = append(names, child.Name())
 		}
 	}
-	return fmt.Errorf("there is no command %q%s", args[0], text.Suggest(args[0], names))
+	return names
 }
 
 // shareFlags also accepts the global flags after a command's name, except where that has a flag of its own.

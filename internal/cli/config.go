@@ -36,6 +36,7 @@ func (a *app) configCommand() *cobra.Command {
 			if err := oneOf("format", f.Format, "yaml", "json"); err != nil {
 				return err
 			}
+			a.useImportedFile(ctx)
 			return a.config(ctx, f, composefile.Selection{Services: services})
 		}),
 	}

@@ -84,3 +84,8 @@ func (a *app) modeCommand(name string, serve func(context.Context, string) error
 		RunE: a.run(func(ctx context.Context, args []string) error { return serve(ctx, args[0]) }),
 	}
 }
+
+// relayCommand is what a relay container runs.
+func (a *app) relayCommand() *cobra.Command {
+	return &cobra.Command{Use: "relay PORT=SOCKET...", Hidden: true, Args: cobra.MinimumNArgs(1), RunE: a.run(gateway.Relay)}
+}

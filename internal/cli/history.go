@@ -135,6 +135,9 @@ func summarize(revision stack.Revision) string {
 			done++
 		}
 	}
+	if revision.Imported {
+		parts = append(parts, "imported")
+	}
 	if revision.RollbackOf != 0 {
 		parts = append(parts, fmt.Sprintf("back to %d", revision.RollbackOf))
 	}

@@ -25,7 +25,7 @@ func (a *app) lsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "ls",
 		Short:   "List the stacks on this machine",
-		Long:    "List the stacks that run or are in trouble. With -a, those that are stopped too.",
+		Long:    "List the stacks that run or are in trouble, with the Compose projects that tutti does not manage.\nWith -a, those that are stopped too.",
 		Example: "  tutti ls\n  tutti ls -a --json",
 		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.run(func(ctx context.Context, _ []string) error {
@@ -41,7 +41,12 @@ func (a *app) lsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			stacks, err := client.List(ctx)
+			connection, err := a.connection()
+			if err != nil {
+				a.console.warn("Compose projects are left out: " + err.Error())
+				connection = nil
+			}
+			stacks, err := client.List(ctx, connection)
 			if err != nil {
 				return err
 			}
@@ -78,7 +83,7 @@ func atRest(s engine.Summary) bool {
 			return false
 		}
 	}
-	return s.Phases[stack.PhaseRunning] == 0
+	return s.Phases[stack.PhaseRunning]+s.Phases[stack.PhaseRestarting] == 0
 }
 
 func (a *app) printStacks(stacks []engine.Summary) {
@@ -91,7 +96,14 @@ func (a *app) printStacks(stacks []engine.Summary) {
 				counts, worst = slices.Insert(counts, 0, fmt.Sprintf("%d %s", n, state)), stateColour(state)
 			}
 		}
-		rows = append(rows, []span{{plain, s.Name}, {worst, strings.Join(counts, ", ")}, {plain, strconv.Itoa(s.Revision)}, {plain, text.Escape(s.Dir)}})
+		revision := span{plain, strconv.Itoa(s.Revision)}
+		if !s.Managed {
+			revision = span{dim, "not managed"}
+			for _, phase := range slices.Sorted(maps.Keys(s.Phases)) {
+				counts = append(counts, fmt.Sprintf("%d %s", s.Phases[phase], phase))
+			}
+		}
+		rows = append(rows, []span{{plain, text.Escape(s.Name)}, {worst, strings.Join(counts, ", ")}, revision, {plain, text.Escape(s.Dir)}})
 	}
 	printTable(os.Stdout, a.console.out, rows)
 }

@@ -27,6 +27,7 @@ type writtenExtension struct {
 	ReadyTimeout string                    `json:"ready_timeout"`
 	Eager        *bool                     `json:"eager"`
 	Job          stack.JobMode             `json:"job"`
+	Heal         bool                      `json:"heal"`
 }
 
 // writtenProcess is a host command, or false.
@@ -53,6 +54,7 @@ func (l *Loaded) readExtension(service *types.ServiceConfig) (stack.Extension, e
 		Ready:     written.Ready,
 		Lazy:      written.Eager != nil && !*written.Eager,
 		Job:       written.Job,
+		Heal:      written.Heal,
 	}
 	if x.Process != nil && (len(x.Process.Command) == 0 || x.Process.Command[0] == "") {
 		return x, l.origins.faultf(at.to("process"), "there is nothing to run; set `command` here or on the service")

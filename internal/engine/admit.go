@@ -28,6 +28,8 @@ func (e *RefusedError) Error() string {
 // admit refuses a request that is wrong, before it can supersede anything or change anything.
 func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 	switch {
+	case request.Kind == Import:
+		request.Connection = ref.Connection
 	case request.Kind != Up:
 		request.Connection = r.engineFor(ref)
 	case request.Stack == nil || request.Stack.Name != ref.Name:
@@ -40,7 +42,7 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		request.Connection = ref.Connection
 	}
 	// Host processes can be stopped while the engine is away; the operation then fails for the rest.
-	partial := slices.Contains([]Kind{Stop, Kill, Down}, request.Kind) && !r.snapshot().Down
+	partial := request.onlyEnds() && !r.snapshot().Down
 	if err := r.look(ctx, request.Connection, request.Env); err != nil && (!partial || !isUnreachable(err)) {
 		return err
 	}
@@ -69,6 +71,8 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		_, number, err := r.rolledBack(request.Revision)
 		request.Revision = number
 		return err
+	case Import:
+		return r.checkImport()
 	case Kill:
 		if _, err := proc.ParseSignal(request.Signal); err != nil {
 			return stack.Invalidf("%v", err)

@@ -114,7 +114,9 @@ func (c *convergence) await(n *node, id string, stayFor time.Duration) (stack.St
 		}
 		f := v.look(instance, time.Now())
 		if f.failure != nil {
-			f.failure.Lines = c.lastLines(c.ctx, instance)
+			if f.failure.Lines = c.lastLines(c.ctx, instance); len(f.failure.Lines) == 0 && instance.Error != "" {
+				f.failure.Next = mendAndRetry // it never ran, so its log has nothing to add
+			}
 			return "", f.failure
 		}
 		if f.state != "" {

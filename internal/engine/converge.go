@@ -23,6 +23,8 @@ type convergence struct {
 	*operation
 	project stack.Project
 	noStart bool
+	// waits is false where the steps are done once they are applied.
+	waits bool
 	// revision is the number that the steps are stored under, or 0.
 	revision  int
 	nodes     map[string]*node
@@ -60,7 +62,7 @@ type node struct {
 var errHalted = errors.New("another service failed")
 
 func (op *operation) newConvergence(wanted *stack.Stack, p plan.Plan, options plan.Options) *convergence {
-	c := &convergence{operation: op, project: wanted.Project, noStart: options.NoStart, nodes: map[string]*node{}, rootsStarted: make(chan struct{})}
+	c := &convergence{operation: op, project: wanted.Project, noStart: options.NoStart, waits: !options.NoStart && op.request.Heal == "", nodes: map[string]*node{}, rootsStarted: make(chan struct{})}
 	records := op.specs(op.view.All())
 	var names []string
 	for _, step := range p.All() {
@@ -134,7 +136,7 @@ func (c *convergence) run(ctx context.Context) error {
 	nodes := slices.DeleteFunc(slices.Clone(c.order), func(n *node) bool { return n.step.Action == plan.Remove })
 	for _, n := range nodes {
 		steps.Go(func() {
-			if c.carryOut(ctx, n) == nil && !c.noStart {
+			if c.carryOut(ctx, n) == nil && c.waits {
 				guards.Go(func() { c.guard(guarding, n) })
 			}
 		})
@@ -148,7 +150,7 @@ func (c *convergence) run(ctx context.Context) error {
 	steps.Wait()
 	stopGuarding()
 	guards.Wait()
-	if !c.noStart {
+	if c.waits {
 		c.confirm(nodes)
 	}
 
@@ -169,7 +171,7 @@ func (c *convergence) carryOut(ctx context.Context, n *node) error {
 	defer close(n.settled)
 	err := c.act(ctx, n)
 	close(n.started)
-	if err == nil && !c.noStart && n.step.Action != plan.Remove {
+	if err == nil && c.waits && n.step.Action != plan.Remove {
 		err = c.settle(n)
 	}
 	if err == nil {
@@ -345,6 +347,8 @@ func (c *convergence) describeEnd(n *node) string {
 	switch {
 	case n.step.Action == plan.Remove:
 		return "removed"
+	case c.request.Heal != "":
+		return "started"
 	case c.noStart && n.step.Action == plan.Keep:
 		return "unchanged"
 	case c.noStart:

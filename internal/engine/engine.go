@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,15 +29,11 @@ type Ref struct {
 	HostOnly bool
 }
 
-// Opener opens the target that a stack runs on.
-type Opener func(target.Options) (target.Target, error)
-
 // Engine holds every stack that the daemon knows.
 type Engine struct {
-	store      *store.Store
-	home       home.Dir
-	targetName string
-	open       Opener
+	store   *store.Store
+	home    home.Dir
+	targets target.Type
 	// Changed fires when Busy may have changed.
 	Changed background.Signal
 
@@ -54,12 +51,12 @@ type Engine struct {
 const wakeDelay = time.Second
 
 // New returns an engine that soon watches the stored stacks again, and finishes their interrupted operations.
-func New(db *store.Store, dir home.Dir, targetName string, open Opener) (*Engine, error) {
+func New(db *store.Store, dir home.Dir, targets target.Type) (*Engine, error) {
 	stacks, err := db.Stacks()
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{store: db, home: dir, targetName: targetName, open: open, runners: map[string]*runner{}}
+	e := &Engine{store: db, home: dir, targets: targets, runners: map[string]*runner{}}
 	e.lifetime, e.close = context.WithCancel(context.Background())
 	for _, stored := range stacks {
 		e.runners[stored.ID] = newRunner(e, stored, true)
@@ -126,7 +123,7 @@ func (e *Engine) runner(ref Ref) *runner {
 		}
 	}
 	if e.runners[id] == nil {
-		e.runners[id] = newRunner(e, store.Stack{ID: id, Project: stack.Project{Name: ref.Name}, Target: e.targetName, Down: true}, false)
+		e.runners[id] = newRunner(e, store.Stack{ID: id, Project: stack.Project{Name: ref.Name}, Target: e.targets.Name, Down: true}, false)
 	}
 	return e.runners[id]
 }
@@ -144,11 +141,13 @@ func (e *Engine) observed(ctx context.Context, ref Ref) (*runner, error) {
 
 // Summary is a stack's line in `ls`.
 type Summary struct {
-	Name     string              `json:"name"`
-	Target   string              `json:"target"`
-	Engine   string              `json:"engine,omitempty"`
-	Dir      string              `json:"dir"`
-	Files    []string            `json:"files"`
+	Name   string   `json:"name"`
+	Target string   `json:"target"`
+	Engine string   `json:"engine,omitempty"`
+	Dir    string   `json:"dir"`
+	Files  []string `json:"files"`
+	// Managed is false for a Compose project that tutti has only found.
+	Managed  bool                `json:"managed"`
 	Revision int                 `json:"revision"`
 	OK       bool                `json:"ok"`
 	Services map[stack.State]int `json:"services"`
@@ -156,8 +155,8 @@ type Summary struct {
 	Phases map[stack.Phase]int `json:"instances"`
 }
 
-// List sums up the stacks that are not down.
-func (e *Engine) List(ctx context.Context) ([]Summary, error) {
+// List sums up the stacks that are not down, and the other projects on an engine, if one is given and answers.
+func (e *Engine) List(ctx context.Context, connection *target.Connection) ([]Summary, error) {
 	runners := slices.DeleteFunc(e.all(), func(r *runner) bool { return r.snapshot().Down })
 	summaries, errs := make([]Summary, len(runners)), make([]error, len(runners))
 	var group sync.WaitGroup
@@ -169,7 +168,20 @@ func (e *Engine) List(ctx context.Context) ([]Summary, error) {
 			summaries[i] = r.status(false).summary()
 		})
 	}
+	var found []target.Found
+	if connection != nil {
+		found, _ = e.targets.Discover(ctx, *connection) // a machine need not have an engine
+	}
 	group.Wait()
+	for _, project := range found {
+		if !slices.ContainsFunc(summaries, func(s Summary) bool { return s.Name == project.Name && s.Engine == connection.Host }) {
+			summaries = append(summaries, Summary{
+				Name: project.Name, Target: e.targets.Name, Engine: connection.Host, Dir: project.Origin.Dir, Files: project.Origin.Files,
+				Services: map[stack.State]int{}, Phases: project.Phases,
+			})
+		}
+	}
+	slices.SortStableFunc(summaries, func(a, b Summary) int { return strings.Compare(a.Name, b.Name) })
 	return summaries, firstError(errs)
 }
 

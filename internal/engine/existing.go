@@ -93,7 +93,7 @@ func (r *runner) scaled(replicas map[string]int) (*stack.Stack, error) {
 	specs := map[string]*stack.Service{}
 	for _, name := range names {
 		record := r.record(name)
-		if record.Digest == "" || r.snapshot().Down {
+		if record.Spec == nil || record.Digest == "" && record.Spec.ImageID == "" || r.snapshot().Down {
 			return nil, stack.Invalidf("%s has not been started by tutti; `tutti up --scale %s=%d` does both", name, name, replicas[name])
 		}
 		specs[name] = record.Spec.WithReplicas(replicas[name])

@@ -152,3 +152,25 @@ func together(n int, do func(i int) error) error {
 	group.Wait()
 	return firstError(errs)
 }
+
+// movableImages lists the ids of the images that are known by a tag, which a later build or pull can take.
+func movableImages(specs map[string]*stack.Service) []string {
+	ids := map[string]bool{}
+	for _, spec := range specs {
+		if spec.ImageID != "" && !strings.Contains(spec.Image, "sha256:") && !strings.HasPrefix(stack.ShortID(spec.ImageID), stack.ShortID(spec.Image)) {
+			ids[spec.ImageID] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(ids))
+}
+
+// pinImages keeps the images of the stored revisions, so that each can still be rolled back to.
+func (op *operation) pinImages(ctx context.Context) {
+	var ids []string
+	for _, revision := range op.allRevisions() {
+		ids = append(ids, revision.Images...)
+	}
+	if err := op.target.PinImages(ctx, ids); err != nil && ctx.Err() == nil {
+		op.notice(stack.Notice{Message: "the images of its revisions could not be pinned, so a prune may prevent a rollback: " + err.Error()})
+	}
+}

@@ -30,6 +30,8 @@ type operation struct {
 	preexisting map[string]bool
 	// parentTask is the id of the task that the next plan's steps go beneath.
 	parentTask int
+	// unstored is set if its beginning could not be stored, and stores that with its end.
+	unstored func(*writer)
 
 	stateMu sync.Mutex
 	state   stack.Operation
@@ -129,6 +131,8 @@ func (op *operation) perform(ctx context.Context) error {
 		return op.stop(ctx)
 	case Remove:
 		return op.remove(ctx)
+	case Import:
+		return op.importProject(ctx)
 	case Down:
 		return op.down(ctx)
 	}
@@ -168,6 +172,9 @@ func (op *operation) finish(err error) {
 		t.end(stack.OutcomeSkipped, "")
 	}
 	if err := op.write(func(w *writer) {
+		if op.unstored != nil {
+			op.unstored(w)
+		}
 		for _, t := range tasks {
 			w.PutTask(op.id, t.snapshot())
 		}
@@ -185,8 +192,8 @@ func (op *operation) finish(err error) {
 	op.change(func(state *stack.Operation) { *state = final })
 	op.changed.Fire()
 	op.cancel(nil)
-	// It is kept for its followers, who need neither of these.
-	op.request, op.caller = Request{}, target.Caller{}
+	// It is kept for its followers, who need none of these.
+	op.request, op.caller, op.unstored = Request{}, target.Caller{}, nil
 }
 
 func (op *operation) follow(ctx context.Context, follow bool, send func(stack.Operation) error) error {

@@ -25,6 +25,7 @@ const (
 	Kill     Kind = "kill"
 	Remove   Kind = "rm"
 	Down     Kind = "down"
+	Import   Kind = "import"
 )
 
 // Request asks for an operation.
@@ -68,6 +69,9 @@ type Request struct {
 	// Images is "local" or "all", for `down --rmi`.
 	Images string `json:"images,omitempty"`
 
+	// Heal is the reason for a repair that the engine asks of itself. It yields to any other operation, and does
+	// not wait for readiness.
+	Heal string `json:"heal,omitempty"`
 	// Connection is filled in by the engine, for finishing the operation after a kill.
 	Connection *target.Connection `json:"connection,omitempty"`
 }

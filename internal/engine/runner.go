@@ -7,9 +7,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/compose-spec/compose-go/v2/types"
 
 	"tutti/internal/background"
 	"tutti/internal/proc"
@@ -34,6 +33,10 @@ type runner struct {
 	// writing makes a change to the records and its storing one step.
 	writing sync.Mutex
 
+	// healings belongs to the loop. healDue is set while that waits to make another attempt.
+	healings map[string]healing
+	healDue  atomic.Bool
+
 	mu        sync.Mutex
 	header    store.Stack
 	stored    bool
@@ -42,6 +45,8 @@ type runner struct {
 	// host is the engine that the target is connected to, and unreachable why it cannot be asked.
 	host        string
 	unreachable error
+	// observedAll is set while the last listing is whole, so that what the view lacks is really gone.
+	observedAll bool
 	current     *operation
 	// recent keeps the last operations, the current one too, for the commands that joined them under their own ids.
 	recent      []*operation
@@ -49,7 +54,7 @@ type runner struct {
 }
 
 func newRunner(e *Engine, header store.Stack, stored bool) *runner {
-	r := &runner{engine: e, id: header.ID, header: header, stored: stored}
+	r := &runner{engine: e, id: header.ID, header: header, stored: stored, healings: map[string]healing{}}
 	if header.Connection != nil {
 		r.host = header.Connection.Host
 	}
@@ -90,7 +95,7 @@ func (r *runner) record(service string) stack.Record {
 func (r *runner) busy() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.current != nil || !r.header.Down && r.events.live.Load() > 0
+	return r.current != nil || r.healDue.Load() || !r.header.Down && r.events.live.Load() > 0
 }
 
 func isUnreachable(err error) bool {
@@ -122,7 +127,7 @@ func (r *runner) open(env proc.Env) error {
 		options.Connection = header.Connection
 	}
 	r.events.since = time.Now()
-	opened, err := r.engine.open(options)
+	opened, err := r.engine.targets.Open(options)
 	if err != nil {
 		return err
 	}
@@ -171,7 +176,10 @@ func (r *runner) refresh(ctx context.Context) error {
 	err := r.target.Refresh(ctx)
 	if ctx.Err() == nil {
 		r.mu.Lock()
-		r.unreachable = err
+		if r.unreachable = err; r.observedAll != (err == nil) {
+			r.observedAll = err == nil
+			r.changed.Fire()
+		}
 		r.mu.Unlock()
 	}
 	return err
@@ -191,13 +199,14 @@ func (r *runner) loop() {
 	defer r.target.Close()
 	for {
 		observed, changed := r.view.Changed(), r.changed.Wait()
+		recheck, healAgain := r.mend(), r.heal()
 		r.events.flush(r.engine.store, r.id)
-		recheck := r.mend()
 		r.engine.Changed.Fire()
 		select {
 		case <-observed:
 		case <-changed:
 		case <-recheck:
+		case <-healAgain:
 		case <-r.engine.lifetime.Done():
 			r.events.flush(r.engine.store, r.id)
 			return
@@ -252,10 +261,7 @@ func (r *runner) specs(instances []stack.Instance) map[string]stack.Record {
 			continue
 		}
 		spec := &stack.Service{Name: name}
-		spec.Compose.Scale, spec.Compose.DependsOn = new(len(replicas)), types.DependsOnConfig{}
-		for _, d := range replicas[0].Origin.DependsOn {
-			spec.Compose.DependsOn[d.Service] = types.ServiceDependency{Condition: d.Condition, Restart: d.Restart, Required: true}
-		}
+		spec.Compose.Scale, spec.Compose.DependsOn = new(len(replicas)), replicas[0].Origin.DependsOn
 		if replicas[0].Kind == stack.Process {
 			spec.Tutti.Process = &stack.HostCommand{}
 		}

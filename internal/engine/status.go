@@ -222,7 +222,7 @@ func (s ServiceStatus) troubled() bool { return !s.State.OK() && s.Replicas > 0 
 
 func (s Status) summary() Summary {
 	summary := Summary{
-		Name: s.Stack, Target: s.Target, Engine: s.Engine, Dir: s.Dir, Files: s.Files, Revision: s.Revision, OK: s.OK,
+		Name: s.Stack, Target: s.Target, Engine: s.Engine, Dir: s.Dir, Files: s.Files, Revision: s.Revision, OK: s.OK, Managed: true,
 		Services: map[stack.State]int{}, Phases: map[stack.Phase]int{},
 	}
 	for _, service := range s.Services {

@@ -84,9 +84,7 @@ func (op *operation) stop(ctx context.Context) error {
 	}
 	request := op.request
 	if request.Index == 0 && (request.Kind == Stop || isKill(request.Signal)) {
-		if err := op.markIdle(request.Services); err != nil {
-			return err
-		}
+		_ = op.markIdle(request.Services) // on a full disk, the instances themselves still show that they were stopped
 	}
 	instances := selected(op.view.All(), request.Services, request.Index)
 	if request.Kind == Kill {
@@ -161,6 +159,11 @@ func (op *operation) down(ctx context.Context) error {
 
 	var left target.Leftovers
 	if len(names) == 0 {
+		if request.Volumes || request.Images != "" {
+			if err := op.target.PinImages(ctx, nil); err != nil {
+				return err
+			}
+		}
 		if left, err = op.target.Teardown(ctx, op.teardown(records, instances)); err != nil {
 			return err
 		}

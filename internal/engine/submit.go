@@ -56,7 +56,7 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 	case previous == nil:
 	case previous.key == key && previous.join(request.ID):
 		return previous, nil, nil
-	case request.Plan.Prepare != "":
+	case request.Plan.Prepare != "", request.Heal != "":
 		return nil, previous, nil
 	}
 
@@ -67,7 +67,7 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 			op.request.Plan.Resumed, op.state.Began = interrupted.Operation.Began, interrupted.Operation.Began
 		}
 	}
-	err = r.write(func(w *writer) {
+	beginning := func(w *writer) {
 		if interrupted != nil {
 			endInterrupted(w, interrupted.Operation)
 		}
@@ -77,9 +77,17 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 		if request.Kind == Up {
 			w.changeHeader(func(header *store.Stack) { claim(header, request) })
 		}
-	})
-	if err != nil {
-		return nil, nil, err
+	}
+	if err := r.write(beginning); err != nil {
+		if !request.onlyEnds() {
+			return nil, nil, err
+		}
+		// A full disk must not stand in the way of what would free it.
+		op.unstored = func(w *writer) {
+			if beginning(w); previous != nil {
+				w.EndOperation(previous.state)
+			}
+		}
 	}
 	r.mu.Lock()
 	const remembered = 8
@@ -97,6 +105,9 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 	return op, nil, nil
 }
 
+// onlyEnds reports whether a request starts nothing, so that doing a part of it is better than refusing it.
+func (q Request) onlyEnds() bool { return q.Kind == Stop || q.Kind == Kill || q.Kind == Down }
+
 // claim makes a stack the one that an `up` describes.
 func claim(header *store.Stack, request Request) {
 	if header.Down {
@@ -105,7 +116,7 @@ func claim(header *store.Stack, request Request) {
 	if request.Stack.HasContainers() {
 		header.Connection = request.Connection
 	}
-	header.Project, header.Down = request.Stack.Project, false
+	header.Project, header.Down, header.Imported = request.Stack.Project, false, false
 	header.Defined = slices.Concat(request.Stack.Names(), request.Stack.Unselected)
 	header.Env = fallbackEnv(request.Env.Storable(), header.Env)
 }

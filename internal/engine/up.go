@@ -145,6 +145,9 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 	if c.revision, err = op.storeIntent(wanted, p, options, revision); err != nil {
 		return err
 	}
+	if c.revision != 0 {
+		op.pinImages(ctx)
+	}
 	if err = op.provision(ctx, wanted, p.Resources); err == nil {
 		err = c.run(ctx)
 	}
@@ -198,6 +201,7 @@ func (op *operation) storeIntent(wanted *stack.Stack, p plan.Plan, options plan.
 		default:
 			number = last.Number + 1
 			revision.Number, revision.Outcome, revision.At, revision.Digest, revision.Operation = number, stack.OutcomeRunning, time.Now().UTC(), digest, op.id
+			revision.Images = movableImages(specs)
 			w.addRevision(*revision, specs)
 		}
 		for _, step := range p.Steps {

@@ -94,7 +94,9 @@ func (r *runner) evidence(ctx context.Context, service ServiceStatus, withLog bo
 		failure.Instance, failure.Reason = instance.Name, instance.Reason
 		switch service.State {
 		case stack.Unhealthy, stack.Starting:
-			failure.Reason, failure.Check = "", instance.CheckOutput
+			if failure.Reason, failure.Check = "", instance.CheckOutput; instance.Restarts > 0 {
+				failure.Reason = "it has restarted " + text.Count(instance.Restarts, "time")
+			}
 		case stack.Restarting:
 			failure.Reason += ", " + text.Count(instance.Restarts, "time") + " so far"
 		}
@@ -132,8 +134,10 @@ func (r *runner) lastLines(ctx context.Context, instance stack.Instance) []strin
 	return transcript.Lines()
 }
 
+const mendAndRetry = "mend that, then run `tutti up`"
+
 func failureOf(service string, err error) *stack.Failure {
-	failure := stack.Failure{Reason: text.OneLine(err.Error()), Next: "mend that, then run `tutti up`"}
+	failure := stack.Failure{Reason: text.OneLine(err.Error()), Next: mendAndRetry}
 	if known, ok := errors.AsType[*stack.Failure](err); ok {
 		failure = *known
 	}

@@ -50,6 +50,12 @@ func InstanceOf(pid int) string {
 	return name
 }
 
+// IDOf returns the id of the instance that a process descends from, or "".
+func IDOf(pid int) string {
+	_, id, _ := strings.Cut(proc.Getenv(pid, Marker), "@")
+	return id
+}
+
 // Record is an instance's spec and state, as it is stored and reported.
 type Record struct {
 	Spec

@@ -26,6 +26,8 @@ type Survey struct {
 	Networks, Volumes map[string]Resource
 	// Foreign holds, for each instance that another tool made, how it differs from its service's spec.
 	Foreign map[string][]stack.Change
+	// Unrelayed holds the services that need a relay and lack it.
+	Unrelayed map[string]bool
 }
 
 // Resource is an existing network or volume.

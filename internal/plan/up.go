@@ -93,6 +93,9 @@ func (p *planner) planService(service *stack.Service) Step {
 		}
 		step.Slots = append(step.Slots, slot)
 	}
+	if p.Survey.Unrelayed[service.Name] && !p.NoStart && slices.ContainsFunc(replicas, stack.Instance.Live) {
+		why.consider(cause{action: Start, reason: "the relay that carries its name is not running"})
+	}
 	if why.action == Keep && record.Spec != nil && record.Digest == digest {
 		if changes := stack.Diff(record.Spec, service); len(changes) > 0 && !p.NoRecreate {
 			why = cause{Update, "only settings that need no restart changed", changes}
@@ -178,7 +181,7 @@ func (p *planner) fit(service *stack.Service, digest string, instance stack.Inst
 		return cause{Replace, instance.Name + " was altered by hand", instance.Drift}, false
 	}
 	for _, host := range instance.Hosts {
-		if p.retired[host] || !p.exists(service.Hosts(), host) {
+		if hosts := service.Hosts(); len(hosts) > 0 && (p.retired[host] || !p.exists(hosts, host)) {
 			return cause{action: Replace, reason: "the container whose namespace or volumes it shares is replaced"}, false
 		}
 	}

@@ -100,12 +100,10 @@ func (s *Service) flatten() map[string]string {
 		fields["image.id"] = ShortID(s.ImageID)
 	}
 	for _, file := range s.Files {
-		prefix := "configs." + file.Name
-		if file.Secret {
-			prefix = "secrets." + file.Name
-		}
-		fields[prefix+contentSuffix] = file.Digest
-		fields[prefix+".file"] = file.Path
+		fields[file.Field()+contentSuffix], fields[file.Field()+".file"] = file.Digest, file.Path
+	}
+	if s.Relayed {
+		fields["relay"] = "true"
 	}
 	return fields
 }

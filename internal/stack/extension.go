@@ -18,6 +18,7 @@ type Extension struct {
 	// Lazy is `eager: false`.
 	Lazy bool    `json:"lazy"`
 	Job  JobMode `json:"job"`
+	Heal bool    `json:"heal"`
 }
 
 // HostCommand is what a host process runs.

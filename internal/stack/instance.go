@@ -6,6 +6,8 @@ import (
 	"net"
 	"strconv"
 	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
 )
 
 // Phase is what a runtime says of an instance, before tutti judges it.
@@ -91,13 +93,7 @@ type Instance struct {
 type Origin struct {
 	Dir       string
 	Files     []string
-	DependsOn []Dependency
-}
-
-// Dependency is one entry of `depends_on`.
-type Dependency struct {
-	Service, Condition string
-	Restart            bool
+	DependsOn types.DependsOnConfig
 }
 
 // Checks are the checks that an instance was made with. They stay with it when its service's spec moves on.

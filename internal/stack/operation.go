@@ -111,6 +111,9 @@ type Revision struct {
 	// Digest covers all its services' specs.
 	Digest    string `json:"digest"`
 	Operation string `json:"operation"`
+	// Images are the ids of those that a later build or pull could take the name of.
+	Images   []string `json:"images,omitempty"`
+	Imported bool     `json:"imported,omitempty"`
 	// RollbackOf is the earlier revision that it repeats.
 	RollbackOf int           `json:"rollback_of,omitempty"`
 	Error      string        `json:"error,omitempty"`

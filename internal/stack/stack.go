@@ -57,6 +57,17 @@ func (s *Stack) HasContainers() bool {
 	return false
 }
 
+// MarkAwaitedJobs makes a job of each service that another waits for to complete, as Compose treats it.
+func (s *Stack) MarkAwaitedJobs() {
+	for _, service := range s.Services {
+		for name, dependency := range service.Compose.DependsOn {
+			if awaited := s.Services[name]; awaited != nil && dependency.Condition == types.ServiceConditionCompletedSuccessfully {
+				awaited.Tutti.Job = cmp.Or(awaited.Tutti.Job, JobAlways)
+			}
+		}
+	}
+}
+
 // Kind is what a service runs as.
 type Kind string
 
@@ -81,6 +92,8 @@ type Service struct {
 	Image string `json:"image"`
 	// ImageID is empty until the target has resolved Image.
 	ImageID string `json:"image_id"`
+	// Relayed is set by a target that gives the service's names to a relay instead of its instances.
+	Relayed bool `json:"relayed"`
 }
 
 // File is a config or a secret as one service sees it.
@@ -95,6 +108,14 @@ type File struct {
 	UID     int    `json:"uid"`
 	GID     int    `json:"gid"`
 	Mode    int64  `json:"mode"`
+}
+
+// Field names the file in a list of changes.
+func (f File) Field() string {
+	if f.Secret {
+		return "secrets." + f.Name
+	}
+	return "configs." + f.Name
 }
 
 // Kind reports what the service runs as on this machine.

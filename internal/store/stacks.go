@@ -19,6 +19,8 @@ type Stack struct {
 	Defined []string `json:"defined,omitempty"`
 	// Env is the storable part of the last `up`'s environment.
 	Env proc.Env `json:"env,omitempty"`
+	// Imported is set while the stack has no file of its own.
+	Imported bool `json:"imported,omitempty"`
 	// Down is set after `down`; HasData, if that left volumes behind.
 	Down    bool `json:"down,omitempty"`
 	HasData bool `json:"has_data,omitempty"`

@@ -52,8 +52,9 @@ func Open(dir home.Dir) (*Store, error) {
 	}
 	file.Close()
 	// With a write-ahead log, a commit survives any kill without waiting for the disk. A power cut can lose the
-	// last ones but not corrupt the file.
-	address := url.URL{Scheme: "file", Path: dir.Database(), RawQuery: "_pragma=busy_timeout(5000)&_pragma=synchronous(NORMAL)&_txlock=immediate"}
+	// last ones but not corrupt the file. Holding it exclusively spares a shared-memory file, which a full disk
+	// would refuse just when `down` is needed.
+	address := url.URL{Scheme: "file", Path: dir.Database(), RawQuery: "_pragma=busy_timeout(5000)&_pragma=locking_mode(EXCLUSIVE)&_pragma=synchronous(NORMAL)&_txlock=immediate"}
 	db, err := sql.Open("sqlite", address.String())
 	if err != nil {
 		return nil, err

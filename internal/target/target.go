@@ -43,8 +43,30 @@ type Target interface {
 	Teardown(ctx context.Context, options TeardownOptions) (Leftovers, error)
 	// Logs emits an instance's output. If it follows, it returns when the present run has ended.
 	Logs(ctx context.Context, instance stack.Instance, lines stack.LogRange, emit func(stack.LogLine) error) error
+	// Usage measures running instances, by id.
+	Usage(ctx context.Context, instances []stack.Instance) (map[string]stack.Usage, error)
+	// PinImages keeps the images with these ids from being replaced or pruned, and lets go of the stack's others.
+	PinImages(ctx context.Context, ids []string) error
+	// Describe works out a definition from instances that another tool made, and names what that misses.
+	Describe(ctx context.Context, project stack.Project) (*stack.Stack, []stack.Notice, error)
 	// Close stops watching. Workloads go on.
 	Close()
+}
+
+// Type is one kind of target.
+type Type struct {
+	Name string
+	Open func(Options) (Target, error)
+	// Discover lists the projects that run there, whoever started them.
+	Discover func(context.Context, Connection) ([]Found, error)
+}
+
+// Found is a project that was discovered.
+type Found struct {
+	Name   string
+	Origin stack.Origin
+	// Phases counts its instances.
+	Phases map[stack.Phase]int
 }
 
 // Connection says how to reach a Docker engine. A command resolves it from its flags, variables and context.

@@ -55,8 +55,8 @@ func (r *rollout) serves() bool {
 // Stage implements target.Target. It opens the service's addresses and creates its new instances.
 func (t *Target) Stage(ctx context.Context, change target.Change) (plan.Step, error) {
 	r := t.newRollout(change)
-	if r.serves() {
-		_ = t.routes.open(ctx, r.Service.Name) // an old instance may hold the port; Apply tries again when it is gone
+	if err := r.openEarly(ctx); err != nil {
+		return r.Step, err
 	}
 	// What names another service's container has to wait for that container.
 	if len(r.Service.Hosts())+len(r.Service.Compose.Links) > 0 {
@@ -66,9 +66,22 @@ func (t *Target) Stage(ctx context.Context, change target.Change) (plan.Step, er
 	return r.Step, err
 }
 
+// openEarly gives the service its addresses before it has an instance to serve them.
+func (r *rollout) openEarly(ctx context.Context) error {
+	if !r.serves() {
+		return nil
+	}
+	err := r.openRelay(ctx, r.Project, r.Service)
+	_ = r.routes.open(ctx, r.Service.Name) // an old instance may hold the port; Apply tries again when that is gone
+	return err
+}
+
 // Apply implements target.Target.
 func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, error) {
 	r := t.newRollout(change)
+	if err := r.openEarly(ctx); err != nil {
+		return nil, err
+	}
 	if err := r.retire(ctx, r.Step.Surplus, r.serves()); err != nil {
 		return nil, err
 	}
@@ -83,6 +96,11 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 	ids := make([]string, len(r.Step.Slots))
 	for i, slot := range r.Step.Slots {
 		ids[i] = slot.Keep
+	}
+	if !r.serves() || !r.Service.Relayed {
+		if err := t.closeRelay(ctx, r.Service.Name); err != nil {
+			return nil, err
+		}
 	}
 	if !r.serves() {
 		return ids, t.routes.close(ctx, r.Service.Name)

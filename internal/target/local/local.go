@@ -6,9 +6,12 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
 
 	"tutti/internal/gateway"
 	"tutti/internal/plan"
@@ -19,16 +22,20 @@ import (
 	"tutti/internal/target/local/process"
 )
 
-// Name is what the target is called.
-const Name = "local"
+// Type describes this target to the engine.
+var Type = target.Type{Name: "local", Open: Open, Discover: Discover}
 
 // Target implements target.Target.
 type Target struct {
 	stack     string
+	dir       string
 	view      *target.View
 	notes     target.Notes
 	processes *process.Driver
 	routes    *router
+
+	// packing guards the copy of the program that relays run.
+	packing sync.Mutex
 
 	lifetime context.Context
 	close    func()
@@ -45,7 +52,7 @@ type Target struct {
 // Open returns the target for one stack. It observes nothing before the first Refresh.
 func Open(options target.Options) (target.Target, error) {
 	t := &Target{
-		stack: options.Stack, view: options.View, notes: options.Notes,
+		stack: options.Stack, dir: options.Dir, view: options.View, notes: options.Notes,
 		instances: map[string]*tracked{}, unreachable: map[stack.Kind]string{},
 	}
 	var err error
@@ -169,8 +176,37 @@ func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (survey plan.S
 	if !wanted.HasContainers() {
 		return survey, nil
 	}
-	survey.Networks, survey.Volumes, err = t.docker().Resources(ctx, wanted)
+	if survey.Networks, survey.Volumes, err = t.docker().Resources(ctx, wanted); err != nil {
+		return survey, err
+	}
+	if survey.Foreign, err = t.compareForeign(ctx, wanted); err != nil {
+		return survey, err
+	}
+	survey.Unrelayed, err = t.unrelayed(ctx, slices.Collect(maps.Values(wanted.Services))...)
 	return survey, err
+}
+
+// PinImages implements target.Target.
+func (t *Target) PinImages(ctx context.Context, ids []string) error {
+	if t.docker() == nil {
+		return nil
+	}
+	return t.docker().PinImages(ctx, ids)
+}
+
+// Usage implements target.Target.
+func (t *Target) Usage(ctx context.Context, instances []stack.Instance) (map[string]stack.Usage, error) {
+	all := map[string]stack.Usage{}
+	for _, kind := range []stack.Kind{stack.Process, stack.Container} {
+		if own := slices.DeleteFunc(slices.Clone(instances), func(i stack.Instance) bool { return i.Kind != kind }); len(own) > 0 {
+			usage, err := t.driver(kind).Usage(ctx, own)
+			if err != nil {
+				return nil, err
+			}
+			maps.Copy(all, usage)
+		}
+	}
+	return all, nil
 }
 
 // Provision implements target.Target.
@@ -189,6 +225,13 @@ func (t *Target) Provision(ctx context.Context, wanted *stack.Stack, step plan.R
 
 // vacate stops a network's containers and removes it, provided that the plan replaces all of them.
 func (t *Target) vacate(ctx context.Context, wanted *stack.Stack, network string, reporter target.Reporter) error {
+	for name, service := range wanted.Services {
+		if slices.ContainsFunc(slices.Collect(maps.Values(service.Networks)), func(n types.NetworkConfig) bool { return n.Name == network }) {
+			if err := t.closeRelay(ctx, name); err != nil {
+				return err
+			}
+		}
+	}
 	users, err := t.docker().NetworkUsers(ctx, network)
 	if err != nil {
 		return err
@@ -213,6 +256,9 @@ func (t *Target) vacate(ctx context.Context, wanted *stack.Stack, network string
 // Teardown implements target.Target.
 func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (target.Leftovers, error) {
 	if err := t.routes.closeAll(ctx); err != nil || t.docker() == nil {
+		return target.Leftovers{}, err
+	}
+	if err := errors.Join(t.docker().RemoveRelays(ctx, ""), os.RemoveAll(t.programDir())); err != nil {
 		return target.Leftovers{}, err
 	}
 	return t.docker().Teardown(ctx, options)

@@ -34,6 +34,9 @@ func (t *Target) Place(ctx context.Context, wanted *stack.Stack, options target.
 		if placements[name], err = p.place(ctx, wanted.Services[name]); err != nil {
 			return nil, err
 		}
+		if err := p.placeRelay(ctx, wanted.Services[name]); err != nil {
+			return nil, err
+		}
 	}
 	for name, next := range placements {
 		if options.DryRun {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -27,6 +28,8 @@ type placement struct {
 	Moved map[string]int `json:"moved,omitempty"`
 	// Open is set while the gateway should listen for the service.
 	Open bool `json:"open,omitempty"`
+	// Relayed is set from before its relay is made until that is gone.
+	Relayed bool `json:"relayed,omitempty"`
 }
 
 type address struct {
@@ -72,7 +75,7 @@ func (r *router) change(service string, change func(*placement)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.placements[service]
-	if change(&p); len(p.Endpoints)+len(p.Moved) == 0 {
+	if change(&p); len(p.Endpoints)+len(p.Moved) == 0 && !p.Relayed {
 		p = placement{}
 	}
 	if reflect.DeepEqual(p, r.placements[service]) {
@@ -217,7 +220,11 @@ func (r *router) sync(ctx context.Context, service string) error {
 	wanted, p := map[string]gateway.Route{}, r.placement(service)
 	for endpoint, a := range p.Endpoints {
 		if name := service + "/" + endpoint; p.Open && !a.Direct {
-			wanted[name] = gateway.Route{Name: name, Port: a.Port, Protocol: a.Protocol, Backends: r.backends(service, endpoint)}
+			route := gateway.Route{Name: name, Port: a.Port, Protocol: a.Protocol, Backends: r.backends(service, endpoint)}
+			if p.Relayed {
+				route.Socket = filepath.Join(socketDir(r.gateway.Dir, service), endpoint+".sock")
+			}
+			wanted[name] = route
 		}
 	}
 	var errs []error

@@ -68,7 +68,7 @@ func (t *Target) closeUnserved(ctx context.Context, service string) error {
 	if slices.ContainsFunc(t.view.Replicas(service), stack.Instance.Live) {
 		return nil
 	}
-	return t.routes.close(ctx, service)
+	return cmp.Or(t.closeRelay(ctx, service), t.routes.close(ctx, service))
 }
 
 // stopInstances takes instances out of their endpoints, lets open requests finish, and stops them.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
@@ -35,6 +36,8 @@ type Driver struct {
 	calls chan struct{}
 	// portRanges serialises the starts that take a port from a range, which the engine does not do safely.
 	portRanges sync.Mutex
+
+	knownFacts atomic.Pointer[engineFacts]
 
 	refreshing   sync.Mutex
 	reconnecting sync.Mutex
@@ -109,7 +112,7 @@ func ignoreAbsent(err error) error {
 // Create implements driver.Driver. A replacement gets a temporary name, so that it holds its predecessor's
 // anonymous volumes before that is removed.
 func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) {
-	r, err := d.request(c, naming{name: c.Project.InstanceName(c.Service, c.Index), aliases: true})
+	r, err := d.request(c, naming{name: c.Project.InstanceName(c.Service, c.Index), aliases: !c.Service.Relayed})
 	if err != nil {
 		return "", err
 	}

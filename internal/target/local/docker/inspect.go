@@ -37,6 +37,9 @@ func instanceOf(c *container.InspectResponse) stack.Instance {
 		Ports: portsOf(c, m.Internal), Mounts: mountsOf(c), Labels: labels, Origin: originOf(labels), Hosts: m.Hosts,
 		Networks: map[string]string{}, Backends: map[string]string{}, Settings: settingsOf(c.HostConfig),
 	}
+	if instance.Digest == "" {
+		instance.Hosts = sharedWith(c.HostConfig)
+	}
 	instance.Index, _ = strconv.Atoi(labels[labelNumber])
 	if own := cmp.Or(m.Name, temporaryName.ReplaceAllString(name, "")); own != name {
 		instance.Name, instance.Unfinished = own, true
@@ -73,6 +76,17 @@ func instanceOf(c *container.InspectResponse) stack.Instance {
 		}
 	}
 	return instance
+}
+
+// sharedWith finds the hosts of a container that lacks tutti's label for them.
+func sharedWith(host *container.HostConfig) []string {
+	var ids []string
+	for _, reference := range append([]string{string(host.NetworkMode), string(host.IpcMode), string(host.PidMode)}, host.VolumesFrom...) {
+		if id, _, _ := strings.Cut(strings.TrimPrefix(reference, "container:"), ":"); generatedID.MatchString(id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 func phaseOf(state *container.State) stack.Phase {
@@ -132,7 +146,7 @@ func backendOf(c *container.InspectResponse, ports []stack.Port, port int) strin
 	return ""
 }
 
-var anonymousName = regexp.MustCompile(`^[0-9a-f]{64}$`)
+var generatedID = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 func mountsOf(c *container.InspectResponse) []stack.Mount {
 	var mounts []stack.Mount
@@ -142,7 +156,7 @@ func mountsOf(c *container.InspectResponse) []stack.Mount {
 		// A volume that the file names is not anonymous whatever it is called, nor is another container's ours.
 		named := slices.ContainsFunc(c.HostConfig.Binds, func(bind string) bool { return strings.HasPrefix(bind, m.Source+":") })
 		own := slices.ContainsFunc(c.HostConfig.Mounts, func(own mount.Mount) bool { return own.Target == m.Target })
-		m.Anonymous = m.Volume && anonymousName.MatchString(m.Source) && !named && (own || len(c.HostConfig.VolumesFrom) == 0)
+		m.Anonymous = m.Volume && generatedID.MatchString(m.Source) && !named && (own || len(c.HostConfig.VolumesFrom) == 0)
 		mounts = append(mounts, m)
 	}
 	slices.SortFunc(mounts, func(a, b stack.Mount) int { return cmp.Compare(a.Target, b.Target) })

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/moby/moby/client"
 
 	"tutti/internal/stack"
@@ -55,6 +56,11 @@ type meta struct {
 	Hosts    []string `json:"hosts,omitempty"`
 }
 
+// isInstance leaves out relays, and containers that only inherit a project's label from an image that it built.
+func isInstance(labels map[string]string) bool {
+	return labels[labelOneOff] != "" && labels[labelRelay] == ""
+}
+
 func (d *Driver) ownFilter() client.Filters {
 	return make(client.Filters).Add("label", labelProject+"="+d.project)
 }
@@ -88,6 +94,9 @@ func containerLabels(c driver.Creation, m meta) map[string]string {
 // changes between Compose's releases, so tutti never reads it.
 func ConfigHash(service *stack.Service) string {
 	config := service.Compose
+	if service.Relayed { // without its aliases it is not what Compose would make
+		config.Networks = nil
+	}
 	config.Build, config.PullPolicy, config.Scale, config.DependsOn, config.Profiles = nil, "", nil, nil, nil
 	if config.Deploy != nil {
 		deploy := *config.Deploy
@@ -107,13 +116,13 @@ func resourceLabels(project, kindLabel, key, digest string, own map[string]strin
 
 // originOf reads where a container came from, whichever tool made it.
 func originOf(labels map[string]string) stack.Origin {
-	origin := stack.Origin{Dir: labels[labelWorkingDir]}
+	origin := stack.Origin{Dir: labels[labelWorkingDir], DependsOn: types.DependsOnConfig{}}
 	if files := labels[labelFiles]; files != "" {
 		origin.Files = strings.Split(files, ",")
 	}
 	for entry := range strings.SplitSeq(labels[labelDependsOn], ",") {
 		if parts := strings.Split(entry, ":"); len(parts) >= 2 {
-			origin.DependsOn = append(origin.DependsOn, stack.Dependency{Service: parts[0], Condition: parts[1], Restart: parts[len(parts)-1] == "true"})
+			origin.DependsOn[parts[0]] = types.ServiceDependency{Condition: parts[1], Restart: parts[len(parts)-1] == "true", Required: true}
 		}
 	}
 	return origin

@@ -146,8 +146,7 @@ func (d *Driver) refresh(ctx context.Context) error {
 	var looks errgroup.Group
 	looks.SetLimit(8)
 	for _, summary := range listed.Items {
-		// Containers made from an image that Compose built inherit its project label, but not this one.
-		if summary.Labels[labelOneOff] == "" {
+		if !isInstance(summary.Labels) {
 			continue
 		}
 		delete(unlisted, summary.ID)
@@ -209,7 +208,7 @@ func (d *Driver) reconnect() {
 
 // handle takes an event as a hint to look again.
 func (d *Driver) handle(message events.Message) {
-	if message.Actor.Attributes[labelOneOff] == "" {
+	if !isInstance(message.Actor.Attributes) {
 		return
 	}
 	id := message.Actor.ID

@@ -31,6 +31,7 @@ type Driver interface {
 	Stop(ctx context.Context, id string, grace *time.Duration) error
 	Signal(ctx context.Context, id, signal string) error
 	Remove(ctx context.Context, id string, volumes bool) error
+	Usage(ctx context.Context, instances []stack.Instance) (map[string]stack.Usage, error)
 	Logs(ctx context.Context, instance stack.Instance, lines stack.LogRange, emit func(stack.LogLine) error) error
 }
 

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
+
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+)
+
+// statsRow is an instance in the shape of `docker compose stats --format json`.
+type statsRow struct{ CPUPerc, Container, ID, MemPerc, MemUsage, Name, NetIO, PIDs string }
+
+func statsRowOf(s engine.InstanceStats) statsRow {
+	row := statsRow{
+		CPUPerc: fmt.Sprintf("%.2f%%", s.CPUPercent), Container: s.ID, ID: stack.ShortID(s.ID), Name: s.Name, PIDs: strconv.Itoa(s.Processes),
+		MemUsage: units.BytesSize(float64(s.Memory)), MemPerc: "--", NetIO: "--",
+	}
+	if s.MemoryLimit > 0 {
+		row.MemUsage += " / " + units.BytesSize(float64(s.MemoryLimit))
+		row.MemPerc = fmt.Sprintf("%.2f%%", 100*float64(s.Memory)/float64(s.MemoryLimit))
+	}
+	if s.Network != nil {
+		row.NetIO = units.HumanSizeWithPrecision(float64(s.Network.Received), 3) + " / " + units.HumanSizeWithPrecision(float64(s.Network.Sent), 3)
+	}
+	return row
+}
+
+var errEnough = errors.New("enough")
+
+func (a *app) statsCommand() *cobra.Command {
+	var (
+		selection engine.Selection
+		once      bool
+		format    string
+	)
+	command := &cobra.Command{
+		Use:   "stats [SERVICE...]",
+		Short: "Show the processor, memory and network use of instances",
+		Long: `Show what each running instance uses, measured over one second; 100% is one core. A host process
+counts with all that it started. On a terminal it goes on until Ctrl-C; elsewhere it prints once.`,
+		Example:           "  tutti stats\n  tutti stats --no-stream api\n  tutti stats --json",
+		ValidArgsFunction: a.completeServices,
+		RunE: a.run(func(ctx context.Context, services []string) error {
+			selection.Services, once = services, once || a.json || !isTerminal(os.Stdout)
+			drawn := 0
+			return a.onStack(ctx, func(at *place) error {
+				err := at.Stats(ctx, at.ref, selection, func(stats engine.Stats) (err error) {
+					if drawn, err = a.printStats(stats, format, drawn); err == nil && once {
+						return errEnough
+					}
+					return err
+				})
+				if errors.Is(err, errEnough) {
+					return nil
+				}
+				return err
+			})
+		}),
+	}
+	flags := command.Flags()
+	flags.BoolVar(&once, "no-stream", false, "print once")
+	flags.StringVar(&format, "format", "table", "table, json (Compose's shape), or a Go template")
+	indexFlag(flags, &selection.Index)
+	ignored(flags, "no-trunc")
+	a.jsonFlag(command)
+	return command
+}
+
+// printStats draws over the lines of the last table, and returns how many this one has.
+func (a *app) printStats(stats engine.Stats, format string, drawn int) (int, error) {
+	if a.json {
+		return 0, printJSON(stats)
+	}
+	var rows []statsRow
+	table := [][]span{cells(dim, "INSTANCE", "CPU", "MEMORY", "NETWORK IN / OUT", "PIDS")}
+	for _, instance := range stats.Instances {
+		row := statsRowOf(instance)
+		rows, table = append(rows, row), append(table, cells(plain, row.Name, row.CPUPerc, row.MemUsage, row.NetIO, row.PIDs))
+	}
+	if format != "table" {
+		return 0, printFormatted(format, rows)
+	}
+	var out strings.Builder
+	if drawn > 0 && a.console.live {
+		fmt.Fprintf(&out, "\x1b[%dA\x1b[J", drawn)
+	}
+	printTable(&out, a.console.out, table)
+	_, err := os.Stdout.WriteString(out.String())
+	return len(table), err
+}

@@ -1,0 +1,113 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const composeProject = `
+	services:
+	  cache:
+	    image: redis
+	    restart: unless-stopped
+	    volumes: [data:/var/cache]
+	    healthcheck: {test: [CMD, redis-cli, ping], interval: 1s}
+	    networks: {back: {aliases: [store]}}
+	    mem_limit: 256m
+	  web:
+	    image: busybox
+	    init: true
+	    command: [sh, -c, "echo serving $$GREETING; exec sleep 600"]
+	    environment: {GREETING: "${GREETING:-hello}", PRICE: "$$5"}
+	    labels: {team: shop}
+	    ports: ["127.0.0.1::80"]
+	    volumes: [/scratch, ./site:/site:ro]
+	    tmpfs: [/run]
+	    cap_drop: [NET_RAW]
+	    ulimits: {nofile: 1024}
+	    networks: [back, default]
+	    depends_on: {cache: {condition: service_started}}
+	    deploy: {replicas: 2}
+	  sidecar:
+	    image: busybox
+	    init: true
+	    command: [sleep, "600"]
+	    network_mode: service:cache
+	networks: {back: }
+	volumes: {data: }`
+
+// startedByCompose returns a project that Docker Compose has brought up, and a way to run Compose on it.
+func startedByCompose(t *testing.T, yaml string) (*project, func(args ...string) string) {
+	t.Helper()
+	program := needCompose(t)
+	p := newDockerProject(t)
+	compose := func(args ...string) string {
+		t.Helper()
+		return p.other(program[0], slices.Concat(program[1:], args)...)
+	}
+	p.compose(yaml)
+	p.write("site/index.html", "hello")
+	compose("up", "-d")
+	return p, compose
+}
+
+func (p *project) runsOfContainers() string {
+	p.t.Helper()
+	ids := strings.Fields(p.other("docker", "ps", "-aq", "--filter", "label=com.docker.compose.project="+p.name))
+	slices.Sort(ids)
+	return p.other("docker", append([]string{"inspect", "-f", "{{.Name}} {{.Id}} {{.State.StartedAt}}"}, ids...)...)
+}
+
+func TestUpAdoptsWhatComposeStarted(t *testing.T) {
+	t.Parallel()
+	p, compose := startedByCompose(t, strings.Replace(composeProject, "    tmpfs:", "    configs: [motd]\n    tmpfs:", 1)+`
+		configs: {motd: {content: "${MOTD:-welcome}"}}`)
+	before := p.runsOfContainers()
+	p.run("ls", "--filter", "name="+p.name).says(p.name, "not managed", "4 running")
+	equal(t, "the plan", p.planned(), "")
+	p.with("GREETING=hi").run("plan", "--show-values").says("~ update web", "environment.GREETING: hello → hi", "left alone: cache, sidecar")
+	equal(t, "the plan for another config", p.with("MOTD=go away").planned(), "update web")
+
+	p.run("up", "-d")
+	p.run("daemon", "stop")
+	p.run("up", "-d")
+	equal(t, "containers after adoption", p.runsOfContainers(), before)
+	p.run("ls", "--filter", "name="+p.name).says(p.name).omits("not managed")
+
+	cache := p.idsOf("cache")
+	p.run("exec", "web", "touch", "/scratch/kept")
+	p.with("GREETING=hi").run("up", "-d")
+	p.run("exec", "web", "ls", "/scratch/kept")
+	equal(t, "cache after updating web", p.idsOf("cache"), cache)
+	equal(t, "the plan for a new host of the sidecar", p.with("GREETING=hi").planned("--force-recreate", "cache", "sidecar"), "replace cache, replace sidecar")
+
+	equal(t, "Compose's ps", compose("ps", "--format", "{{.Name}}", "web"), p.name+"-web-1\n"+p.name+"-web-2")
+	equal(t, "Compose's logs", compose("logs", "--no-log-prefix", "web"), "serving hi\nserving hi")
+	compose("down", "-v", "-t", "0")
+	equal(t, "what Compose's down left", p.other("docker", "ps", "-aq", "--filter", "name="+p.name)+p.other("docker", "network", "ls", "-q", "--filter", "name="+p.name), "")
+}
+
+func TestImportNeedsNoFile(t *testing.T) {
+	t.Parallel()
+	p, _ := startedByCompose(t, composeProject)
+	before := p.runsOfContainers()
+	must(t, os.Remove(p.path("compose.yaml")))
+	p.try("import", p.name+"x").exits(2).says("no Compose project named")
+	p.run("import", p.name).omits("does not capture")
+	equal(t, "history", p.with("COMPOSE_PROJECT_NAME="+p.name).outcomes(), "1 succeeded")
+	p.run("-p", p.name, "ps").says(p.name+"-web-2", p.name+"-cache-1")
+
+	p.other("sh", "-c", `"$0" -p "$1" config > compose.yaml`, filepath.Join(binDir, "tutti"), p.name)
+	for _, want := range []string{"network_mode: service:cache", "PRICE: $$5", "- store", "restart: unless-stopped"} {
+		if !strings.Contains(p.read("compose.yaml"), want) {
+			t.Fatalf("want %q in:\n%s", want, p.read("compose.yaml"))
+		}
+	}
+	equal(t, "the plan for the printed file", p.planned(), "")
+	p.run("up", "-d")
+	equal(t, "containers", p.runsOfContainers(), before)
+	p.try("import", p.name).exits(2).says("already manages")
+}

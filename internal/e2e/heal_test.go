@@ -1,0 +1,80 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+)
+
+const healedAPI = `
+	services:
+	  api:
+	    <<: *base
+	    command: [sh, -c, "rm -f sick; touch well; exec sleep 600"]
+	    healthcheck: {test: [CMD, sh, -c, "test -e well && ! cat sick 2>/dev/null"], interval: 200ms, retries: 1}
+	    x-tutti: {process: $HOST, heal: true, ready_timeout: "${TIMEOUT:-120s}"}`
+
+func (p *project) healings() int {
+	p.t.Helper()
+	return strings.Count(p.run("events", "--json", "--since", "1h", "--until", "0s").stdout, `"action":"heal"`)
+}
+
+func (p *project) awaitNewRun(service string, oldPID int) {
+	p.t.Helper()
+	eventually(p.t, func() error {
+		if s := p.service(service); s.State != "ready" || s.Instances[0].PID == oldPID {
+			return fmt.Errorf("%s has not been healed: %+v", service, s)
+		}
+		return nil
+	})
+}
+
+func TestHealRestartsTheUnhealthy(t *testing.T) {
+	forBothKinds(t, func(t *testing.T, p *project) {
+		p.compose(healedAPI)
+		p.run("up", "-d")
+		pid := p.instance("api").PID
+		p.write("sick", "the pool is empty")
+		p.awaitNewRun("api", pid)
+		p.run("events", "--since", "1h", "--until", "0s").says(" heal ", "attempt=1", "the pool is empty")
+
+		p.run("stop")
+		p.write("sick", "still")
+		p.run("daemon", "stop")
+		equal(t, "state after a stop", p.service("api").State, "stopped")
+		equal(t, "healings", p.healings(), 1)
+	})
+}
+
+func TestHealPutsBackWhatWasRemoved(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose(healedAPI)
+	p.run("up", "-d")
+	removed := p.instance("api")
+	p.other("docker", "rm", "-f", removed.ID)
+	p.awaitNewRun("api", removed.PID)
+
+	p.other("docker", "stop", p.instance("api").ID)
+	p.awaitState("api", "stopped")
+	p.run("rm", "-f")
+	equal(t, "instances after rm", len(p.service("api").Instances), 0)
+	equal(t, "healings", p.healings(), 1)
+}
+
+func TestHealGivesUp(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(strings.Replace(healedAPI, "rm -f sick; ", "", 1))
+	p.write("well", "")
+	p.with("TIMEOUT=2s").run("up", "-d")
+	p.write("sick", "the disk is gone")
+	reason := p.awaitState("api", "failed").Reason
+	if !strings.Contains(reason, "heal gave up after 5 attempts") || !strings.Contains(reason, "the disk is gone") {
+		t.Fatalf("the reason is %q", reason)
+	}
+	equal(t, "healings", p.healings(), 5)
+	must(t, os.Remove(p.path("sick")))
+	p.awaitState("api", "ready")
+}

@@ -1,0 +1,110 @@
+package engine
+
+import (
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"tutti/internal/stack"
+)
+
+// A service is healed at once the first time, and then after pauses that double. healLimit attempts within
+// healWindow end it, since a restart is then not the cure.
+const (
+	healLimit  = 5
+	healWindow = 10 * time.Minute
+	healPause  = time.Second
+)
+
+// healing holds the times of a service's recent attempts.
+type healing []time.Time
+
+// next returns when another attempt may be made, or false if none may.
+func (h healing) next(now time.Time) (healing, time.Time, bool) {
+	h = slices.DeleteFunc(h, func(at time.Time) bool { return now.Sub(at) > healWindow })
+	if len(h) == 0 {
+		return h, now, true
+	}
+	return h, h[len(h)-1].Add(healPause << (len(h) - 1)), len(h) < healLimit
+}
+
+// ailment says what `heal` should do for a service, and to which instance. The request is zero if nothing.
+func ailment(record stack.Record, replicas []stack.Instance) (Request, stack.Instance) {
+	name := record.Spec.Name
+	if record.Idle || record.Pending || record.Failure != nil || record.Spec.IsJob() ||
+		slices.ContainsFunc(replicas, func(i stack.Instance) bool { return i.Unknown != "" }) {
+		return Request{}, stack.Instance{}
+	}
+	if wanted := record.Spec.Replicas(); len(replicas) < wanted {
+		return Request{Kind: Scale, Replicas: map[string]int{name: wanted}, Heal: "an instance was removed"}, stack.Instance{Service: name, Kind: record.Spec.Kind(), Name: name}
+	}
+	for _, replica := range replicas {
+		if replica.Phase == stack.PhaseRunning && replica.Health == stack.HealthFailing && !replica.Stopped {
+			return Request{Kind: Restart, Services: []string{name}, Index: replica.Index, NoDeps: true, Heal: "it is unhealthy: " + replica.CheckOutput}, replica
+		}
+	}
+	return Request{}, stack.Instance{}
+}
+
+// heal starts at most one repair, and only while no operation runs. It returns when to look again, or nil.
+func (r *runner) heal() <-chan time.Time {
+	var records []stack.Record
+	r.mu.Lock()
+	if r.current == nil && r.interrupted == nil && r.observedAll && !r.header.Down {
+		for _, record := range r.records {
+			if record.Spec.Tutti.Heal {
+				records = append(records, record)
+			}
+		}
+	}
+	r.mu.Unlock()
+
+	var soonest time.Time
+	defer func() { r.healDue.Store(!soonest.IsZero()) }()
+	for _, record := range records {
+		name, now := record.Spec.Name, time.Now()
+		request, instance := ailment(record, r.view.Replicas(name))
+		if request.Heal == "" {
+			continue
+		}
+		attempts, at, allowed := r.healings[name].next(now)
+		switch r.healings[name] = attempts; {
+		case at.After(now):
+			if soonest.IsZero() || at.Before(soonest) {
+				soonest = at
+			}
+		case !allowed:
+			r.giveUp(instance, request.Heal)
+		default:
+			request.ID, request.Connection = strings.ToLower(rand.Text()[:12]), r.snapshot().Connection
+			if op, _, err := r.begin(request, true); err != nil {
+				slog.Warn("cannot heal a service", "service", name, "error", err)
+			} else if op != nil {
+				r.healings[name] = append(attempts, now)
+				r.events.add(instance, now, "heal", "reason", request.Heal, "attempt", strconv.Itoa(len(attempts)+1), "operation", op.id)
+			}
+			return nil
+		}
+	}
+	if soonest.IsZero() {
+		return nil
+	}
+	return time.After(time.Until(soonest))
+}
+
+func (r *runner) giveUp(instance stack.Instance, why string) {
+	failure := &stack.Failure{Service: instance.Service, Reason: fmt.Sprintf("heal gave up after %d attempts, and %s", healLimit, why), Mends: true}
+	if instance.ID != "" {
+		failure.Instance, failure.Lines = instance.Name, r.lastLines(r.engine.lifetime, instance)
+	}
+	if err := r.write(func(w *writer) { w.changeRecord(instance.Service, func(r *stack.Record) { r.Failure = failure }) }); err != nil {
+		slog.Warn("cannot store that healing has ended", "service", instance.Service, "error", err)
+		return
+	}
+	delete(r.healings, instance.Service)
+	r.events.add(instance, time.Now(), "heal_gave_up", "reason", why)
+}

@@ -1,0 +1,63 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/stack"
+)
+
+// Stats is what a stack's running instances use.
+type Stats struct {
+	Stack     string          `json:"stack"`
+	Instances []InstanceStats `json:"instances"`
+}
+
+// InstanceStats is one instance of Stats.
+type InstanceStats struct {
+	Service string `json:"service"`
+	Name    string `json:"name"`
+	ID      string `json:"id"`
+	// CPUPercent is 100 for one core.
+	CPUPercent float64 `json:"cpu_percent"`
+	stack.Usage
+}
+
+// statsInterval is the time that processor use is measured over.
+const statsInterval = time.Second
+
+// Stats sends a measurement each second, until send returns an error. Nothing is measured unless someone asks.
+func (e *Engine) Stats(ctx context.Context, ref Ref, selection Selection, send func(Stats) error) error {
+	r, err := e.selectFrom(ctx, ref, selection)
+	if err != nil {
+		return err
+	}
+	var previous map[string]stack.Usage
+	for {
+		instances := slices.DeleteFunc(selected(r.view.All(), selection.Services, selection.Index), func(i stack.Instance) bool { return i.Phase != stack.PhaseRunning })
+		current, err := r.target.Usage(ctx, instances)
+		if err != nil {
+			return err
+		}
+		stats := Stats{Stack: ref.Name, Instances: []InstanceStats{}}
+		for _, instance := range instances {
+			now, before := current[instance.ID], previous[instance.ID]
+			row := InstanceStats{Service: instance.Service, Name: instance.Name, ID: instance.ID, Usage: now}
+			if elapsed := now.At.Sub(before.At); !before.At.IsZero() && elapsed > 0 {
+				row.CPUPercent = float64(max(0, now.CPU-before.CPU)*10000/elapsed) / 100
+			}
+			stats.Instances = append(stats.Instances, row)
+		}
+		if previous != nil || len(instances) == 0 {
+			if err := send(stats); err != nil {
+				return err
+			}
+		}
+		previous = current
+		if err := background.Sleep(ctx, statsInterval); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,212 @@
+package docker
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+
+	"tutti/internal/background"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target/local/driver"
+)
+
+// labelRelay marks a relay, which is no instance of the service whose name it carries.
+const labelRelay = "tutti.relay"
+
+// relayImage holds no file: the program is mounted.
+const relayImage = "tutti-relay:empty"
+
+// Relay describes the container that answers to a service's name and passes callers on to the gateway.
+type Relay struct {
+	Project stack.Project
+	Service *stack.Service
+	// ProgramDir holds what Command needs, and SocketDir the gateway's sockets, named ENDPOINT.sock.
+	ProgramDir, SocketDir string
+	// Command starts tutti from RelayProgramDir.
+	Command []string
+}
+
+// Where a relay finds its program and the sockets.
+const (
+	RelayProgramDir = "/tutti"
+	relaySocketDir  = "/sockets"
+)
+
+// engineFacts are the things about an engine that decide whether and how a relay can run.
+type engineFacts struct{ sharesMachine, rootless bool }
+
+func (d *Driver) facts(ctx context.Context) (engineFacts, error) {
+	if known := d.knownFacts.Load(); known != nil {
+		return *known, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	result, err := d.api.Info(ctx, client.InfoOptions{})
+	if err != nil {
+		return engineFacts{}, plain(err)
+	}
+	// An engine in a virtual machine, or outside the container that tutti runs in, has another host name.
+	hostname, _ := os.Hostname()
+	facts := engineFacts{
+		sharesMachine: runtime.GOOS == "linux" && d.Local() && result.Info.Name == hostname,
+		rootless:      slices.Contains(result.Info.SecurityOptions, "name=rootless"),
+	}
+	d.knownFacts.Store(&facts)
+	return facts, nil
+}
+
+// CanRelay reports whether the engine's containers can run this binary and use this machine's sockets.
+func (d *Driver) CanRelay(ctx context.Context) (bool, error) {
+	facts, err := d.facts(ctx)
+	return facts.sharesMachine, err
+}
+
+// RelayDigest changes when a service needs another relay.
+func RelayDigest(service *stack.Service) string {
+	shape := stack.Service{Networks: service.Networks}
+	shape.Compose.Networks, shape.Compose.Command = relayNetworks(service), forwards(service)
+	return stack.DigestOf(shape)
+}
+
+func relayNetworks(service *stack.Service) map[string]*types.ServiceNetworkConfig {
+	networks := map[string]*types.ServiceNetworkConfig{}
+	for key, attachment := range service.Compose.Networks {
+		config := stack.Value(attachment)
+		networks[key] = &types.ServiceNetworkConfig{Aliases: config.Aliases, UseServiceNameAlias: config.UseServiceNameAlias}
+	}
+	return networks
+}
+
+func forwards(service *stack.Service) []string {
+	var all []string
+	seen := map[int]bool{}
+	for _, name := range service.EndpointNames() {
+		if port := service.Tutti.Endpoints[name].ContainerPort(); !seen[port] {
+			seen[port], all = true, append(all, fmt.Sprintf("%d=%s/%s.sock", port, relaySocketDir, name))
+		}
+	}
+	return all
+}
+
+// Relays returns the project's relays, for one service or for all.
+func (d *Driver) Relays(ctx context.Context, service string) ([]container.Summary, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	listed, err := d.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: d.ownFilter().Add("label", labelRelay)})
+	return slices.DeleteFunc(listed.Items, func(c container.Summary) bool { return service != "" && c.Labels[labelService] != service }), plain(err)
+}
+
+// Serves reports whether a relay runs and is the one that a service needs.
+func Serves(relay container.Summary, service *stack.Service) bool {
+	return relay.Labels[labelService] == service.Name && relay.State == container.StateRunning && relay.Labels[labelRelay] == RelayDigest(service) &&
+		len(stack.Value(relay.NetworkSettings).Networks) >= len(service.Compose.Networks)
+}
+
+// RemoveRelays removes the project's relays, for one service or for all.
+func (d *Driver) RemoveRelays(ctx context.Context, service string) error {
+	relays, err := d.Relays(ctx, service)
+	for _, relay := range relays {
+		err = errors.Join(err, d.change(ctx, func(ctx context.Context) error { return d.remove(ctx, relay.ID, false) }))
+	}
+	return err
+}
+
+// StartRelay replaces a service's relay, and returns when the new one listens.
+func (d *Driver) StartRelay(ctx context.Context, relay Relay) error {
+	facts, err := d.facts(ctx)
+	if err == nil {
+		err = d.RemoveRelays(ctx, relay.Service.Name)
+	}
+	if err != nil {
+		return err
+	}
+	c := driver.Creation{Project: relay.Project, Service: relayService(relay, facts), Warn: func(string) {}}
+	r, err := translate(c, naming{name: relay.Project.Join(relay.Service.Name, "relay"), aliases: true}, nil)
+	if err != nil {
+		return err
+	}
+	// Compose's `down` goes by the service's label; its `exec` takes the lowest number.
+	r.Config.Labels[labelRelay], r.Config.Labels[labelNumber] = RelayDigest(relay.Service), strconv.Itoa(stack.MaxReplicas+1)
+	return d.change(ctx, func(ctx context.Context) error {
+		if err := d.ensureRelayImage(ctx); err != nil {
+			return err
+		}
+		id, err := d.create(ctx, r, c)
+		if err != nil {
+			return err
+		}
+		if _, err = d.api.ContainerStart(ctx, id, client.ContainerStartOptions{}); err == nil {
+			err = d.awaitRelay(ctx, id, len(forwards(relay.Service)))
+		}
+		if err != nil {
+			return errors.Join(fmt.Errorf("its relay cannot start: %w", plain(err)), d.remove(ctx, id, false))
+		}
+		return nil
+	})
+}
+
+func relayService(relay Relay, facts engineFacts) *stack.Service {
+	service := &stack.Service{Name: relay.Service.Name, Image: relayImage, Networks: relay.Service.Networks}
+	c := &service.Compose
+	c.Entrypoint, c.Command = append(slices.Clone(relay.Command), "relay"), forwards(relay.Service)
+	c.Networks, c.Restart = relayNetworks(relay.Service), types.RestartPolicyUnlessStopped
+	c.ReadOnly, c.CapDrop, c.SecurityOpt = true, []string{"ALL"}, []string{"no-new-privileges", "label=disable"}
+	c.Sysctls = types.Mapping{"net.ipv4.ip_unprivileged_port_start": "0"}
+	// The sockets are the user's alone, and a rootless engine's root is the user.
+	if c.User = "0"; !facts.rootless {
+		c.User, c.UserNSMode = fmt.Sprintf("%d:%d", os.Getuid(), os.Getgid()), "host"
+	}
+	c.Volumes = []types.ServiceVolumeConfig{
+		{Type: types.VolumeTypeBind, Source: relay.ProgramDir, Target: RelayProgramDir, ReadOnly: true, Bind: &types.ServiceVolumeBind{}},
+		{Type: types.VolumeTypeBind, Source: relay.SocketDir, Target: relaySocketDir, ReadOnly: true, Bind: &types.ServiceVolumeBind{}},
+	}
+	return service
+}
+
+func (d *Driver) ensureRelayImage(ctx context.Context) error {
+	if there, err := d.HasImage(ctx, relayImage, ""); there || err != nil {
+		return err
+	}
+	emptyArchive := bytes.NewReader(make([]byte, 1024))
+	answer, err := d.api.ImageImport(ctx, client.ImageImportSource{Source: emptyArchive, SourceName: "-"}, relayImage, client.ImageImportOptions{})
+	if err != nil {
+		return err
+	}
+	defer answer.Close()
+	_, err = new(bytes.Buffer).ReadFrom(answer) // the import is done when its report ends
+	return err
+}
+
+func (d *Driver) awaitRelay(ctx context.Context, id string, ports int) error {
+	for began := time.Now(); ; {
+		found, err := d.api.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+		if err != nil {
+			return err
+		}
+		state := found.Container.State
+		if !state.Running || found.Container.RestartCount > 0 || time.Since(began) > patience {
+			return fmt.Errorf("it is %s, with exit code %d %s", state.Status, state.ExitCode, strings.TrimSpace(state.Error))
+		}
+		// Where its sockets cannot be seen, running has to do.
+		listeners, err := proc.Listeners(state.Pid)
+		listeners = slices.DeleteFunc(listeners, func(l proc.Listener) bool { return l.Address.IsLoopback() })
+		if err != nil || !proc.InContainer(state.Pid, id) || len(listeners) >= ports {
+			return nil
+		}
+		if err := background.Sleep(ctx, 10*time.Millisecond); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,110 @@
+package local
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/moby/moby/api/types/container"
+
+	"tutti/internal/stack"
+	"tutti/internal/target/local/docker"
+)
+
+// Docker's DNS gives out a container's address from its start to its end, ready or not. So for a service with
+// endpoints and start-first, a relay container carries the name instead, and passes callers on to the gateway.
+
+// placeRelay decides whether a service gets a relay, and says what that means for callers that use its name.
+func (p *placer) placeRelay(ctx context.Context, service *stack.Service) error {
+	service.Relayed = false
+	if service.Kind() != stack.Container || len(service.Tutti.Endpoints) == 0 || len(service.Compose.Networks) == 0 ||
+		!service.Rollout(false).StartFirst || service.Exclusive() != "" || service.IsJob() || p.docker() == nil {
+		return nil
+	}
+	var err error
+	if service.Relayed, err = p.docker().CanRelay(ctx); err != nil {
+		return err
+	}
+	notice := func(message string) {
+		p.notices = append(p.notices, stack.Notice{Service: service.Name, Field: "deploy.update_config.order", Message: message})
+	}
+	if !service.Relayed {
+		notice("the engine does not run directly on this Linux machine, so containers that call it by name may lose requests during an update")
+	} else if others := portsBesideEndpoints(service); len(others) > 0 {
+		notice("with start-first only its endpoints are reached by its name, which leaves out port " + strings.Join(others, ", ") + "; make that an endpoint too")
+	}
+	return nil
+}
+
+func portsBesideEndpoints(service *stack.Service) []string {
+	var ports []string
+	for _, port := range service.Compose.Ports {
+		ports = append(ports, fmt.Sprintf("%d/%s", port.Target, port.Protocol))
+	}
+	ports = append(ports, service.Compose.Expose...)
+	for i := range ports {
+		ports[i] = strings.TrimSuffix(ports[i], "/tcp")
+	}
+	for _, endpoint := range service.Tutti.Endpoints {
+		ports = slices.DeleteFunc(ports, func(port string) bool { return port == strconv.Itoa(endpoint.ContainerPort()) })
+	}
+	return slices.Compact(slices.Sorted(slices.Values(ports)))
+}
+
+func (t *Target) programDir() string { return filepath.Join(t.dir, "relay") }
+
+func socketDir(dir, service string) string { return filepath.Join(dir, "sockets", service) }
+
+// unrelayed names the services whose relay is missing or not the one that they need.
+func (t *Target) unrelayed(ctx context.Context, services ...*stack.Service) (map[string]bool, error) {
+	services = slices.DeleteFunc(slices.Clone(services), func(s *stack.Service) bool { return !s.Relayed })
+	if len(services) == 0 {
+		return nil, nil
+	}
+	relays, err := t.docker().Relays(ctx, "")
+	lacking := map[string]bool{}
+	for _, service := range services {
+		lacking[service.Name] = !slices.ContainsFunc(relays, func(relay container.Summary) bool { return docker.Serves(relay, service) })
+	}
+	return lacking, err
+}
+
+// openRelay makes sure that a service that needs a relay has it.
+func (t *Target) openRelay(ctx context.Context, project stack.Project, service *stack.Service) error {
+	if !service.Relayed {
+		return nil
+	}
+	if err := t.routes.change(service.Name, func(p *placement) { p.Relayed = true }); err != nil {
+		return err
+	}
+	lacking, err := t.unrelayed(ctx, service)
+	if err != nil || !lacking[service.Name] {
+		return err
+	}
+	relay := docker.Relay{Project: project, Service: service, ProgramDir: t.programDir(), SocketDir: socketDir(t.dir, service.Name)}
+	t.packing.Lock()
+	relay.Command, err = packSelf(relay.ProgramDir, docker.RelayProgramDir)
+	t.packing.Unlock()
+	if err == nil {
+		err = os.MkdirAll(relay.SocketDir, 0o700)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot prepare its relay: %w", err)
+	}
+	return t.docker().StartRelay(ctx, relay)
+}
+
+// closeRelay removes a service's relay, if it has one.
+func (t *Target) closeRelay(ctx context.Context, service string) error {
+	if !t.routes.placement(service).Relayed || t.docker() == nil {
+		return nil
+	}
+	if err := t.docker().RemoveRelays(ctx, service); err != nil {
+		return err
+	}
+	return t.routes.change(service, func(p *placement) { p.Relayed = false })
+}
