@@ -168,7 +168,7 @@ func (a *app) upCommand() *cobra.Command {
 		want                  wantFlags
 		wait                  waitFlags
 		attach                attachFlags
-		detach                bool
+		detach, watch         bool
 		quietPull, quietBuild bool
 	)
 	command := &cobra.Command{
@@ -181,6 +181,7 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 		Example: `  tutti up                         start everything and follow the logs
   tutti up -d                      return when all is ready
   tutti up -d --build api          rebuild and update one service
+  tutti up --watch                 follow the logs, and act on each saved file
   tutti up --exit-code-from tests  stop when tests ends, and exit with its code`,
 		Annotations:       map[string]string{annotationDryRun: ""},
 		ValidArgsFunction: a.completeServices,
@@ -189,6 +190,10 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 			detach = detach || wait.wait || wait.noWait || want.request.Plan.NoStart
 			if err := cmp.Or(conflict("--wait", wait.wait, "--no-wait", wait.noWait), attach.check(detach, a.json && !a.globals.dryRun)); err != nil {
 				return err
+			}
+			if watch && !a.globals.dryRun {
+				want.request.WaitTimeout = stack.Value(wait.timeout)
+				return a.upWatch(parent, watchOptions{wanted: want, services: services, quiet: quietPull || quietBuild, attach: &attach}, detach)
 			}
 			ctx, stop := a.interruptible(parent)
 			defer stop()
@@ -230,6 +235,7 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 	}
 	flags := command.Flags()
 	flags.BoolVarP(&detach, "detach", "d", false, "return when all is ready, instead of following the logs")
+	flags.BoolVarP(&watch, "watch", "w", false, "also sync, restart or rebuild services as their files change")
 	want.register(flags)
 	wait.register(flags)
 	attach.register(flags, &a.globals)

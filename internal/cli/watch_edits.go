@@ -1,0 +1,258 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"tutti/internal/composefile"
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+	"tutti/internal/watch"
+)
+
+// edition is the project as it was read at one moment. It never changes.
+type edition struct {
+	*project
+	at      *place
+	request engine.Request
+	attach  attachFlags
+	rules   map[string]watch.Rules
+	// inputs are the files that it was read from, and ignoreFiles those that only its rules depend on.
+	inputs, ignoreFiles []string
+	snapshot            watch.Snapshot
+}
+
+// editTime is how long the project's files must rest before they are read. It is longer than the wait for
+// a source file, since acting on half of one replaces instances.
+const editTime = 250 * time.Millisecond
+
+// editTracker follows the project's files between two editions.
+type editTracker struct {
+	inputs   []string
+	scope    watch.Scope
+	settled  <-chan time.Time
+	withheld watch.Changes
+	// doubted holds the files as they were when one looked half-saved. Saving it again confirms it.
+	doubted watch.Snapshot
+	// complaint is what was last said against the files.
+	complaint string
+	// attached names every service that `up --watch` has stood for.
+	attached map[string]bool
+}
+
+// withhold keeps changes to the project's files from the rules until those files have proved sound.
+func (e *editTracker) withhold(changes watch.Changes) (others watch.Changes) {
+	others = watch.Changes{}
+	for path, change := range changes {
+		if e.scope.Covers(path, change.Dir) {
+			e.withheld.Add(watch.Changes{path: change})
+			e.settled = time.After(editTime)
+		} else {
+			others[path] = change
+		}
+	}
+	return others
+}
+
+// read loads the project. Even if that fails, it returns the files that it came to.
+func (w *watching) read(ctx context.Context) (_ *edition, inputs []string, err error) {
+	e, collected := &edition{rules: map[string]watch.Rules{}}, &composefile.Inputs{}
+	w.globals.file.Inputs = collected
+	e.project, e.at, e.request, err = w.want(ctx, &w.wanted, w.services)
+	w.globals.file.Inputs, e.inputs = nil, collected.Paths()
+	if err != nil {
+		return nil, e.inputs, err
+	}
+	e.snapshot = watch.TakeSnapshot(e.inputs)
+	for _, name := range e.stack.Names() {
+		e.ignoreFiles = append(e.ignoreFiles, watch.IgnoreFiles(e.stack.Services[name])...)
+		e.rules[name], err = watch.RulesOf(e.stack.Services[name])
+		if err == nil {
+			err = conflict("--no-build", e.request.NoBuild, "rebuild", slices.ContainsFunc(e.rules[name], (*watch.Rule).Rebuilds))
+		}
+		if err != nil {
+			notice := stack.Notice{Service: name, Field: "develop.watch", Message: err.Error()}
+			return nil, slices.Concat(e.inputs, e.ignoreFiles), stack.Invalidf("%s", e.describe(notice))
+		}
+	}
+	if w.attach != nil {
+		e.attach = *w.attach
+		err = e.attach.resolve(e.project, w.services)
+	}
+	return e, e.inputs, err
+}
+
+// adopt makes an edition the one that rules and operations follow.
+func (w *watching) adopt(ctx context.Context, e *edition) error {
+	if w.disconnect != nil && e.at.ref.HostOnly != w.current.at.ref.HostOnly {
+		w.disconnect()
+		w.disconnect, w.began = nil, time.Now()
+	}
+	w.current, w.edits.doubted, w.edits.complaint = e, nil, ""
+	w.shown.Store(&e.attach)
+	if w.edits.attached == nil {
+		w.edits.attached, w.edits.withheld = map[string]bool{}, watch.Changes{}
+	}
+	for _, name := range e.attach.services {
+		w.edits.attached[name] = true
+	}
+	for name, rules := range e.rules {
+		if w.mirrors[name] == nil && len(rules) > 0 {
+			m := newMirror(w.app, name, w.restarts)
+			m.follow(e)
+			w.mirrors[name] = m
+			w.background.Go(func() { m.run(ctx) })
+		}
+	}
+	for _, m := range w.mirrors {
+		m.follow(e)
+		m.observe(w.status)
+	}
+	err := w.watchFiles(nil)
+	if len(watch.TakeSnapshot(e.inputs).Edited(e.snapshot)) > 0 { // saved before its watch began
+		w.edits.settled = time.After(editTime)
+	}
+	return err
+}
+
+// watchFiles watches what the current edition depends on, and more files that a rejected one did.
+func (w *watching) watchFiles(more []string) error {
+	w.edits.inputs = slices.Concat(w.current.inputs, w.current.ignoreFiles, more)
+	w.edits.scope = watch.ScopeOf(w.edits.inputs...)
+	scope := slices.Clone(w.edits.scope)
+	for _, rules := range w.current.rules {
+		scope = append(scope, rules.Scope()...)
+	}
+	return w.files.SetScope(scope)
+}
+
+// reload plans and applies an edit, or says why it changes nothing.
+func (w *watching) reload(ctx context.Context) {
+	w.edits.settled = nil
+	before := watch.TakeSnapshot(w.edits.inputs)
+	edited := before.Edited(w.current.snapshot)
+	if i := slices.IndexFunc(edited, watch.IsBeingWritten); i >= 0 {
+		if complaint := w.current.describePaths(edited[i:i+1]) + " is still being written"; complaint != w.edits.complaint {
+			w.reject(complaint)
+		}
+		w.edits.settled = time.After(editTime) // closing a file causes no event
+		return
+	}
+	next, inputs, err := w.read(ctx)
+	if len(watch.TakeSnapshot(w.edits.inputs).Edited(before)) > 0 {
+		w.edits.settled = time.After(editTime)
+		return
+	}
+	if err == nil {
+		err = w.doubt(next)
+	}
+	if err == nil {
+		err = w.accept(ctx, next, edited)
+	}
+	if err != nil && ctx.Err() == nil {
+		w.warnOf(w.watchFiles(inputs))
+		w.reject(err.Error())
+	}
+}
+
+func (w *watching) reject(complaint string) {
+	w.edits.complaint = complaint
+	w.console.errorf("%s\n  Nothing was changed; still watching.", complaint)
+}
+
+func (a *app) warnOf(err error) {
+	if err != nil {
+		a.console.warn(text.Escape(err.Error()))
+	}
+}
+
+// doubt objects to an edition that is valid, but looks like an accident.
+func (w *watching) doubt(next *edition) error {
+	was, now := w.current.stack, next.stack
+	if now.Name != was.Name || now.Dir != was.Dir {
+		return fmt.Errorf("the files now describe the project %s in %s; start again to watch that one", now.Name, now.Dir)
+	}
+	for _, path := range next.snapshot.Edited(w.current.snapshot) {
+		damage := next.snapshot[path].DamageSince(w.current.snapshot[path])
+		if damage == watch.Intact || damage == watch.Shortened && !breaksOffInService(was, now) {
+			continue
+		}
+		witness := path
+		if damage == watch.Missing {
+			witness = now.Files[0]
+		}
+		if doubted, ok := w.edits.doubted[path]; ok && doubted.Content == next.snapshot[path].Content &&
+			next.snapshot[witness].Saved.After(w.edits.doubted[witness].Saved) && !w.edits.doubted[witness].Saved.IsZero() {
+			continue
+		}
+		w.edits.doubted = next.snapshot
+		return fmt.Errorf("%s %s, as if half-saved; if that is meant, save %s again", next.describePaths([]string{path}), damage, next.describePaths([]string{witness}))
+	}
+	return nil
+}
+
+// breaksOffInService tells a file that was cut from one whose last services were deleted: it loses services,
+// and a part of one that stays.
+func breaksOffInService(was, now *stack.Stack) bool {
+	lost, altered := false, false
+	for name, service := range was.Services {
+		lost = lost || now.Services[name] == nil
+		altered = altered || now.Services[name] != nil && stack.DigestOf(now.Services[name]) != stack.DigestOf(service)
+	}
+	return lost && altered
+}
+
+func (w *watching) accept(ctx context.Context, next *edition, edited []string) error {
+	earlier, subject := w.current, cmp.Or(next.describePaths(edited), "A file of the project")
+	if stack.DigestOf(next.stack.Services) != stack.DigestOf(earlier.stack.Services) || w.queue.failed && len(edited) > 0 {
+		request := w.applyRequest(next)
+		request.Dir = next.at.dir
+		result, err := next.at.Plan(ctx, next.at.ref, request, false)
+		if err != nil {
+			return next.explain(err)
+		}
+		w.notef("%s changed:", subject)
+		_ = w.console.write(os.Stdout, []byte(describePlan(w.console.out, next.project, result))) // the work matters more than its report
+		w.queue.hurry(work{kind: applyWork})
+		for name, service := range next.stack.Services {
+			if was := earlier.stack.Services[name]; was != nil && !request.NoBuild && isBuilt(service) && stack.DigestOf(was.Compose.Build) != stack.DigestOf(service.Compose.Build) {
+				w.notef("%s: rebuilding, since its build section changed", name)
+				w.queue.hurry(work{rebuildWork, []string{name}})
+			}
+		}
+	} else if len(edited) > 0 || w.edits.complaint != "" {
+		w.notef("%s was saved, and the stack stays as it is.", subject)
+	}
+	w.warnOf(w.adopt(ctx, next))
+
+	// A rule for the whole folder does not mean the Compose files, which have just been dealt with.
+	changes, composeFiles := w.edits.withheld, watch.ScopeOf(next.stack.Files...)
+	w.edits.withheld = watch.Changes{}
+	maps.DeleteFunc(changes, func(path string, _ watch.Change) bool { return composeFiles.Covers(path, false) })
+	w.react(changes)
+	return nil
+}
+
+func isBuilt(s *stack.Service) bool { return s.Kind() == stack.Container && s.Compose.Build != nil }
+
+// describePaths names the last of some paths, which is a file if any is, and counts the others.
+func (e *edition) describePaths(paths []string) string {
+	if len(paths) == 0 {
+		return ""
+	}
+	name := paths[len(paths)-1]
+	if relative, err := filepath.Rel(e.stack.Dir, name); err == nil && len(relative) < len(name) {
+		name = relative
+	}
+	if len(paths) > 1 {
+		name += fmt.Sprintf(" and %d more", len(paths)-1)
+	}
+	return text.Escape(name)
+}

@@ -1,0 +1,86 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// connect follows the stack's status, and for `up --watch` its logs.
+func (w *watching) connect(parent context.Context) {
+	ctx, cancel := context.WithCancel(parent)
+	w.disconnect = cancel
+	at := w.current.at
+	w.keepOpen(ctx, "the stack's state", func() error {
+		return at.Watch(ctx, at.ref, func(status engine.Status) error {
+			select {
+			case <-w.statuses: // only the newest counts
+			default:
+			}
+			select {
+			case w.statuses <- status:
+			case <-ctx.Done():
+			}
+			return nil
+		})
+	})
+	if w.attach == nil {
+		return
+	}
+	printer := w.newLogPrinter(w.attach.logFormat)
+	printer.expect(w.current.stack, w.current.attach.shown)
+	query := engine.LogQuery{LogRange: stack.LogRange{Since: w.began, Follow: true}}
+	if w.queue.running != nil {
+		query.Operation = w.queue.running.id
+	}
+	w.keepOpen(ctx, "the logs", func() error {
+		defer printer.close()
+		defer func() { query.Since, query.Operation = time.Now(), "" }()
+		return at.Logs(ctx, at.ref, query, func(lines []stack.LogLine) error {
+			shown := w.shown.Load().shown
+			return printer.print(slices.DeleteFunc(lines, func(line stack.LogLine) bool { return !slices.Contains(shown, line.Service) }))
+		})
+	})
+}
+
+// keepOpen opens a stream again whenever it ends, as it does while Docker restarts.
+func (w *watching) keepOpen(ctx context.Context, what string, follow func() error) {
+	w.background.Go(func() {
+		for reported := ""; ctx.Err() == nil; _ = background.Sleep(ctx, time.Second) {
+			if err := follow(); err != nil && ctx.Err() == nil && err.Error() != reported {
+				reported = err.Error()
+				w.console.warn(what + " cannot be followed for now: " + text.Escape(reported))
+			}
+		}
+	})
+}
+
+// lastWordsTime lets the lines through that services wrote as they stopped.
+const lastWordsTime = 200 * time.Millisecond
+
+// stopServices ends `up --watch` as an interrupt ends any attached `up`.
+func (w *watching) stopServices(ctx context.Context) error {
+	w.console.sayf("\nStopping. Press Ctrl-C again to kill.")
+	attached := &attachment{app: w.app, flags: w.current.attach, at: w.current.at, project: w.current.project, request: w.current.request}
+	// An edit may have named a service that never came to exist, or dropped one that still runs.
+	if status, err := attached.at.Status(ctx, attached.at.ref, engine.Selection{}, false); err == nil {
+		attached.flags.services = nil
+		for _, service := range status.Services {
+			if w.edits.attached[service.Name] {
+				attached.flags.services = append(attached.flags.services, service.Name)
+			}
+		}
+		if len(attached.flags.services) == 0 {
+			return errInterrupted
+		}
+	}
+	err := attached.stopServices(ctx)
+	time.Sleep(lastWordsTime)
+	return cmp.Or[error](err, errInterrupted)
+}

@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/text"
+	"tutti/internal/watch"
+)
+
+// removeFrom runs as root, since the image's files seldom belong to the container's user.
+func removeFrom(ctx context.Context, sessions target.Sessions, instance stack.Instance, paths []string) error {
+	const pathsPerCommand = 200
+	for some := range slices.Chunk(paths, pathsPerCommand) {
+		var output strings.Builder
+		command := target.Command{Args: append([]string{"rm", "-rf", "--"}, some...), User: "0", WorkingDir: "/"}
+		code, err := sessions.Exec(ctx, instance, command, target.Streams{Out: &output, Err: &output})
+		if err != nil {
+			return err
+		}
+		if code != 0 {
+			return fmt.Errorf("rm exited with code %d: %s", code, text.OneLine(output.String()))
+		}
+	}
+	return nil
+}
+
+func copyInto(ctx context.Context, sessions target.Sessions, instance stack.Instance, copies []watch.Copy, skipped func(error)) error {
+	byBase := map[string][]watch.Copy{}
+	for _, c := range copies {
+		byBase[c.Base] = append(byBase[c.Base], c)
+	}
+	for base, copies := range byBase {
+		send := func(asUser bool) error {
+			reader, writer := io.Pipe()
+			defer reader.Close()
+			go func() { writer.CloseWithError(watch.Pack(writer, copies, skipped)) }()
+			return sessions.Copy(ctx, instance, target.Transfer{Local: "-", Remote: base, ToInstance: true, KeepOwner: asUser, In: reader})
+		}
+		// Some engines cannot give files to a user who is missing from the container's /etc/passwd.
+		if err := send(true); err != nil && send(false) != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,249 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"tutti/internal/engine"
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+type workKind int
+
+const (
+	applyWork workKind = iota
+	rebuildWork
+	restartWork
+)
+
+// work is an operation to ask for. Its request is made at the last moment, from the current edition.
+type work struct {
+	kind     workKind
+	services []string
+}
+
+// workQueue orders the operations of `watch`. A stack runs one at a time, and the newest change may be the
+// cure for the one that is stuck. So new work goes first, and what it displaced is taken up again afterwards.
+type workQueue struct {
+	waiting []work
+	// urgent is set when the first that waits must not wait for the one that runs.
+	urgent bool
+
+	running       *pending
+	runningWork   work
+	runningSince  time.Time
+	ended         <-chan ending
+	stopFollowing func()
+
+	// starting is set until the first apply has ended, and failed while the last one has not succeeded.
+	starting, failed bool
+}
+
+// take removes the waiting work of a kind, and merges it with more.
+func (q *workQueue) take(more work) work {
+	if i := slices.IndexFunc(q.waiting, func(w work) bool { return w.kind == more.kind }); i >= 0 {
+		more.services = slices.Compact(slices.Sorted(slices.Values(slices.Concat(more.services, q.waiting[i].services))))
+		q.waiting = slices.Delete(q.waiting, i, i+1)
+	}
+	return more
+}
+
+func (q *workQueue) hurry(w work) {
+	w = q.take(w)
+	q.waiting, q.urgent = slices.Insert(q.waiting, 0, w), true
+}
+
+// postpone adds work at the end, unless it can join some that waits.
+func (q *workQueue) postpone(w work) {
+	i := slices.IndexFunc(q.waiting, func(other work) bool { return other.kind == w.kind })
+	if w = q.take(w); i < 0 {
+		i = len(q.waiting)
+	}
+	q.waiting = slices.Insert(q.waiting, i, w)
+}
+
+// unfollow leaves the running operation to the daemon.
+func (q *workQueue) unfollow() {
+	if q.running != nil {
+		q.stopFollowing()
+		<-q.ended
+		q.running, q.ended = nil, nil
+	}
+}
+
+// advance starts the next operation if its turn has come.
+func (w *watching) advance(ctx context.Context) {
+	q := &w.queue
+	if displaced := q.running; displaced != nil && q.urgent {
+		q.unfollow()
+		withdraw(displaced.ticket) // an equal request would join it, and miss the newer files
+		q.postpone(q.runningWork)
+	}
+	for q.urgent = false; q.running == nil && len(q.waiting) > 0 && ctx.Err() == nil; {
+		next := q.waiting[0]
+		q.waiting = q.waiting[1:]
+		if err := w.launch(ctx, next); err != nil && ctx.Err() == nil {
+			q.failed = q.failed || next.kind == applyWork
+			w.console.errorf("%s", err)
+		}
+	}
+}
+
+func (w *watching) launch(ctx context.Context, next work) error {
+	e := w.current
+	request := w.applyRequest(e)
+	if next.kind != applyWork {
+		next.services = slices.DeleteFunc(next.services, func(name string) bool {
+			return e.stack.Services[name] == nil || next.kind == rebuildWork && !isBuilt(e.stack.Services[name])
+		})
+		if len(next.services) == 0 {
+			return nil
+		}
+	}
+	switch next.kind {
+	case rebuildWork:
+		request.Stack, request.Services, request.Build = narrowed(e.stack, next.services), next.services, true
+		request.Plan, request.Pull, request.IgnoreOrphans = plan.Options{}, "", true
+	case restartWork:
+		request = engine.Request{Kind: engine.Restart, Services: next.services, Grace: request.Grace, WaitTimeout: request.WaitTimeout, Yes: request.Yes}
+	}
+	op, err := w.submit(ctx, e.at, request)
+	if err != nil {
+		return e.explain(err)
+	}
+	if op.project = e.project; w.quiet {
+		op.hide = isImageTask
+	}
+	following, stop := context.WithCancel(ctx)
+	q := &w.queue
+	q.running, q.runningWork, q.runningSince, q.stopFollowing = op, next, time.Now(), stop
+	q.ended = start(func() ending {
+		defer stop()
+		final, err := op.follow(following)
+		return ending{final, err}
+	})
+	return nil
+}
+
+// applyRequest asks for a whole edition. The flags that force something hold only for the first time.
+func (w *watching) applyRequest(e *edition) engine.Request {
+	request := e.request
+	switch {
+	case !w.queue.starting:
+		request.Build, request.Plan = false, plan.Options{RemoveOrphans: request.Plan.RemoveOrphans}
+		if request.Pull != "never" {
+			request.Pull = ""
+		}
+	case w.attach != nil:
+		request.Plan.Rerun = true
+	default: // as in Compose, `watch` starts from images that have the present files
+		for name, rules := range e.rules {
+			request.Build = request.Build || len(rules) > 0 && isBuilt(e.stack.Services[name])
+		}
+	}
+	return request
+}
+
+// narrowed selects some services, with those whose images they are built from.
+func narrowed(whole *stack.Stack, names []string) *stack.Stack {
+	part := *whole
+	part.Services, part.Unselected = map[string]*stack.Service{}, slices.Clone(whole.Unselected)
+	needed := stack.Reach(names, func(name string) []string {
+		if service := whole.Services[name]; service != nil {
+			return service.Bases()
+		}
+		return nil
+	})
+	for _, name := range whole.Names() {
+		if needed[name] {
+			part.Services[name] = whole.Services[name]
+		} else {
+			part.Unselected = append(part.Unselected, name)
+		}
+	}
+	return &part
+}
+
+// finish reports an operation's end, and adds the work that follows from it.
+func (w *watching) finish(ctx context.Context, end ending) {
+	q, done := &w.queue, w.queue.runningWork
+	q.running, q.ended = nil, nil
+	if ctx.Err() != nil {
+		return
+	}
+	succeeded, err := end.final.Outcome == stack.OutcomeSucceeded, end.err
+	if done.kind == applyWork {
+		q.starting, q.failed = false, end.final.Outcome == stack.OutcomeFailed
+	}
+	switch {
+	case err != nil:
+	case done.kind == applyWork:
+		err = w.concludeUp(ctx, w.current.at, end.final, q.runningSince, false)
+	case !succeeded:
+		err = w.conclude(end.final, nil)
+	case done.kind == rebuildWork:
+		w.notef("%s: rebuilt", text.List(done.services))
+		w.tendDependents(done.services)
+	default:
+		w.notef("%s: restarted", text.List(done.services))
+	}
+	if _, said := errors.AsType[exitCode](err); err != nil && !said {
+		w.console.errorf("%s", err)
+	}
+	switch {
+	case succeeded && q.failed: // what waited for the mended service can start now
+		q.postpone(work{kind: applyWork})
+	case !succeeded && end.err == nil && end.final.Outcome != stack.OutcomeFailed: // another command has taken over
+		q.waiting = nil
+	}
+}
+
+// tendDependents does for the services around rebuilt ones what a whole `up` would have.
+func (w *watching) tendDependents(rebuilt []string) {
+	for name, service := range w.current.stack.Services {
+		for _, other := range rebuilt {
+			switch {
+			case slices.Contains(rebuilt, name):
+			case slices.Contains(service.Hosts(), other):
+				w.queue.postpone(work{kind: applyWork})
+			case service.Compose.DependsOn[other].Restart && len(instancesOf(w.status, name)) > 0:
+				w.queue.postpone(work{restartWork, []string{name}})
+			}
+		}
+	}
+}
+
+// restartWish comes from a mirror once the files are in place.
+type restartWish struct {
+	service, reason string
+	// patient lets the running operation end first, since it is what made the instance.
+	patient bool
+}
+
+func (w *watching) wishRestart(ctx context.Context, wish restartWish) {
+	status, err := w.current.at.Status(ctx, w.current.at.ref, engine.Selection{}, false)
+	if err != nil {
+		w.console.errorf("%s was not restarted: %s", wish.service, err)
+		return
+	}
+	idle := w.queue.running == nil
+	stopped := slices.ContainsFunc(status.Services, func(s engine.ServiceStatus) bool { return s.Name == wish.service && s.State == stack.Stopped })
+	switch {
+	case len(instancesOf(status, wish.service)) == 0:
+		if idle && w.queue.failed { // the change may be what it lacked in order to start
+			w.queue.postpone(work{kind: applyWork})
+		}
+	case idle && stopped:
+		w.notef("%s: stays stopped, though %s", wish.service, wish.reason)
+	case wish.patient:
+		w.notef("%s: restarting, since %s", wish.service, wish.reason)
+		w.queue.postpone(work{restartWork, []string{wish.service}})
+	default:
+		w.notef("%s: restarting, since %s", wish.service, wish.reason)
+		w.queue.hurry(work{restartWork, []string{wish.service}})
+	}
+}
