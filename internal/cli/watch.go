@@ -75,7 +75,7 @@ type watching struct {
 	status     engine.Status
 	statuses   chan engine.Status
 	disconnect func()
-	restarts   chan restartWish
+	updates    chan serviceUpdate
 	background sync.WaitGroup
 
 	began     time.Time
@@ -91,7 +91,7 @@ func (a *app) watch(parent context.Context, options watchOptions) error {
 	defer files.Close()
 	w := &watching{
 		app: a, watchOptions: options, files: files, began: time.Now(),
-		mirrors: map[string]*mirror{}, statuses: make(chan engine.Status, 1), restarts: make(chan restartWish),
+		mirrors: map[string]*mirror{}, statuses: make(chan engine.Status, 1), updates: make(chan serviceUpdate),
 	}
 	streaming, stopStreaming := context.WithCancel(parent)
 	defer w.background.Wait()
@@ -151,8 +151,8 @@ func (w *watching) loop(ctx, streaming context.Context) {
 			for _, m := range w.mirrors {
 				m.observe(w.status)
 			}
-		case wish := <-w.restarts:
-			w.wishRestart(ctx, wish)
+		case update := <-w.updates:
+			w.followUp(ctx, update)
 		case end := <-w.queue.ended:
 			w.finish(ctx, end)
 		case <-ctx.Done():
@@ -184,7 +184,7 @@ func (w *watching) react(changes watch.Changes) {
 			continue
 		}
 		if rules.Actions(matching).Rebuild {
-			w.notef("%s: rebuilding, since %s changed", name, w.current.describePaths(matching.Paths()))
+			w.notef("%s: rebuilding, since %s changed", name, w.current.describeChanges(matching))
 			w.queue.hurry(work{rebuildWork, []string{name}})
 		}
 		w.mirrors[name].add(matching)

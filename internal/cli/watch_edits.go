@@ -39,12 +39,18 @@ type editTracker struct {
 	scope    watch.Scope
 	settled  <-chan time.Time
 	withheld watch.Changes
-	// doubted holds the files as they were when one looked half-saved. Saving it again confirms it.
-	doubted watch.Snapshot
+	// doubted holds the content of each file that looked half-saved, and when it was last saved then. A later
+	// save confirms it.
+	doubted map[string]doubtedFile
 	// complaint is what was last said against the files.
 	complaint string
 	// attached names every service that `up --watch` has stood for.
 	attached map[string]bool
+}
+
+type doubtedFile struct {
+	watch.Version
+	damage watch.Damage
 }
 
 // withhold keeps changes to the project's files from the rules until those files have proved sound.
@@ -95,7 +101,7 @@ func (w *watching) adopt(ctx context.Context, e *edition) error {
 		w.disconnect()
 		w.disconnect, w.began = nil, time.Now()
 	}
-	w.current, w.edits.doubted, w.edits.complaint = e, nil, ""
+	w.current, w.edits.doubted, w.edits.complaint = e, map[string]doubtedFile{}, ""
 	w.shown.Store(&e.attach)
 	if w.edits.attached == nil {
 		w.edits.attached, w.edits.withheld = map[string]bool{}, watch.Changes{}
@@ -105,7 +111,7 @@ func (w *watching) adopt(ctx context.Context, e *edition) error {
 	}
 	for name, rules := range e.rules {
 		if w.mirrors[name] == nil && len(rules) > 0 {
-			m := newMirror(w.app, name, w.restarts)
+			m := newMirror(w.app, name, w.updates)
 			m.follow(e)
 			w.mirrors[name] = m
 			w.background.Go(func() { m.run(ctx) })
@@ -152,6 +158,8 @@ func (w *watching) reload(ctx context.Context) {
 	}
 	if err == nil {
 		err = w.doubt(next)
+	} else {
+		clear(w.edits.doubted) // the save that mends this fault confirms nothing else
 	}
 	if err == nil {
 		err = w.accept(ctx, next, edited)
@@ -179,20 +187,21 @@ func (w *watching) doubt(next *edition) error {
 	if now.Name != was.Name || now.Dir != was.Dir {
 		return fmt.Errorf("the files now describe the project %s in %s; start again to watch that one", now.Name, now.Dir)
 	}
-	for _, path := range next.snapshot.Edited(w.current.snapshot) {
+	for _, path := range slices.Sorted(maps.Keys(next.snapshot)) {
 		damage := next.snapshot[path].DamageSince(w.current.snapshot[path])
 		if damage == watch.Intact || damage == watch.Shortened && !breaksOffInService(was, now) {
+			delete(w.edits.doubted, path)
 			continue
 		}
 		witness := path
 		if damage == watch.Missing {
 			witness = now.Files[0]
 		}
-		if doubted, ok := w.edits.doubted[path]; ok && doubted.Content == next.snapshot[path].Content &&
-			next.snapshot[witness].Saved.After(w.edits.doubted[witness].Saved) && !w.edits.doubted[witness].Saved.IsZero() {
+		seen := watch.Version{Content: next.snapshot[path].Content, Saved: next.snapshot[witness].Saved}
+		if doubted, ok := w.edits.doubted[path]; ok && doubted.damage == damage && doubted.Content == seen.Content && seen.Saved.After(doubted.Saved) {
 			continue
 		}
-		w.edits.doubted = next.snapshot
+		w.edits.doubted[path] = doubtedFile{seen, damage}
 		return fmt.Errorf("%s %s, as if half-saved; if that is meant, save %s again", next.describePaths([]string{path}), damage, next.describePaths([]string{witness}))
 	}
 	return nil
@@ -227,8 +236,10 @@ func (w *watching) accept(ctx context.Context, next *edition, edited []string) e
 				w.queue.hurry(work{rebuildWork, []string{name}})
 			}
 		}
-	} else if len(edited) > 0 || w.edits.complaint != "" {
-		w.notef("%s was saved, and the stack stays as it is.", subject)
+	} else if w.edits.complaint != "" {
+		w.notef("The files are sound again, and the stack stays as it is.")
+	} else if len(edited) > 0 {
+		w.notef("%s changed, and the stack stays as it is.", subject)
 	}
 	w.warnOf(w.adopt(ctx, next))
 
@@ -242,12 +253,18 @@ func (w *watching) accept(ctx context.Context, next *edition, edited []string) e
 
 func isBuilt(s *stack.Service) bool { return s.Kind() == stack.Container && s.Compose.Build != nil }
 
-// describePaths names the last of some paths, which is a file if any is, and counts the others.
+// describeChanges leaves out the folders, unless there is nothing else.
+func (e *edition) describeChanges(changes watch.Changes) string {
+	files := slices.DeleteFunc(changes.Paths(), func(path string) bool { return changes[path].Dir })
+	return cmp.Or(e.describePaths(files), e.describePaths(changes.Paths()))
+}
+
+// describePaths names the first path, and counts the others.
 func (e *edition) describePaths(paths []string) string {
 	if len(paths) == 0 {
 		return ""
 	}
-	name := paths[len(paths)-1]
+	name := paths[0]
 	if relative, err := filepath.Rel(e.stack.Dir, name); err == nil && len(relative) < len(name) {
 		name = relative
 	}

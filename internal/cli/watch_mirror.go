@@ -16,10 +16,10 @@ import (
 // mirror keeps the instances of one service in step with its files. It has a goroutine of its own, so that
 // a build or a slow service holds up no sync.
 type mirror struct {
-	app      *app
-	service  string
-	restarts chan<- restartWish
-	wake     chan struct{}
+	app     *app
+	service string
+	updates chan<- serviceUpdate
+	wake    chan struct{}
 
 	mu    sync.Mutex
 	inbox mirrorInput
@@ -56,9 +56,9 @@ type mirrored struct {
 	seeded map[[2]string]bool
 }
 
-func newMirror(a *app, service string, restarts chan<- restartWish) *mirror {
+func newMirror(a *app, service string, updates chan<- serviceUpdate) *mirror {
 	return &mirror{
-		app: a, service: service, restarts: restarts, wake: make(chan struct{}, 1),
+		app: a, service: service, updates: updates, wake: make(chan struct{}, 1),
 		inbox: mirrorInput{changes: watch.Changes{}}, journal: watch.Changes{}, replicas: map[string]*mirrored{},
 	}
 }
@@ -101,9 +101,9 @@ func (m *mirror) run(ctx context.Context) {
 	}
 }
 
-func (m *mirror) wishRestart(ctx context.Context, reason string, patient bool) {
+func (m *mirror) tell(ctx context.Context, next sequel, reason string) {
 	select {
-	case m.restarts <- restartWish{m.service, reason, patient}:
+	case m.updates <- serviceUpdate{m.service, next, reason}:
 	case <-ctx.Done():
 	}
 }
@@ -121,7 +121,7 @@ func (m *mirror) updateProcesses(ctx context.Context, in mirrorInput) {
 		m.queueCommands(ctx, in, instance, actions.Execs)
 	}
 	m.commands.add(ctx, "restart", func(context.Context) {
-		m.wishRestart(ctx, in.edition.describePaths(in.changes.Paths())+" changed", false)
+		m.tell(ctx, restartNow, in.edition.describeChanges(in.changes)+" changed")
 	})
 }
 
@@ -158,10 +158,13 @@ func (m *mirror) updateContainers(ctx context.Context, in mirrorInput) {
 	}
 	deliveries.Wait()
 
-	if restarting {
-		m.wishRestart(ctx, in.edition.describePaths(in.changes.Paths())+" changed", false)
-	} else if restored {
-		m.wishRestart(ctx, "a new container started without the synced files", true)
+	switch {
+	case restarting:
+		m.tell(ctx, restartNow, in.edition.describeChanges(in.changes)+" changed")
+	case restored:
+		m.tell(ctx, restartLater, "a new container started without the synced files")
+	case len(fresh) > 0:
+		m.tell(ctx, retryIfBroken, "")
 	}
 }
 
@@ -226,7 +229,7 @@ func (m *mirror) deliver(ctx context.Context, in mirrorInput, instance stack.Ins
 		err = copyInto(ctx, sessions, instance, actions.Copies, m.app.warnOf)
 	}
 	if m.report(ctx, in, instance, "not synced", err); err == nil {
-		m.app.notef("%s: synced %s", instance.Name, in.edition.describePaths(changes.Paths()))
+		m.app.notef("%s: synced %s", instance.Name, in.edition.describeChanges(changes))
 	}
 	return err == nil
 }

@@ -83,7 +83,8 @@ func (w *watching) advance(ctx context.Context) {
 		withdraw(displaced.ticket) // an equal request would join it, and miss the newer files
 		q.postpone(q.runningWork)
 	}
-	for q.urgent = false; q.running == nil && len(q.waiting) > 0 && ctx.Err() == nil; {
+	mayStart := q.urgent || w.status.Operation == "" // only a new change supersedes another command's operation
+	for q.urgent = false; mayStart && q.running == nil && len(q.waiting) > 0 && ctx.Err() == nil; {
 		next := q.waiting[0]
 		q.waiting = q.waiting[1:]
 		if err := w.launch(ctx, next); err != nil && ctx.Err() == nil {
@@ -177,7 +178,7 @@ func (w *watching) finish(ctx context.Context, end ending) {
 	}
 	succeeded, err := end.final.Outcome == stack.OutcomeSucceeded, end.err
 	if done.kind == applyWork {
-		q.starting, q.failed = false, end.final.Outcome == stack.OutcomeFailed
+		q.starting, q.failed = false, end.final.Outcome == stack.OutcomeFailed && end.final.RolledBackTo == 0
 	}
 	switch {
 	case err != nil:
@@ -217,33 +218,57 @@ func (w *watching) tendDependents(rebuilt []string) {
 	}
 }
 
-// restartWish comes from a mirror once the files are in place.
-type restartWish struct {
-	service, reason string
-	// patient lets the running operation end first, since it is what made the instance.
-	patient bool
+// sequel is what a service needs once its files are in place.
+type sequel int
+
+const (
+	restartNow sequel = iota
+	// restartLater lets the running operation end first, since it is what made the instance.
+	restartLater
+	// retryIfBroken follows a plain sync, which may have brought what a failed start lacked.
+	retryIfBroken
+)
+
+// serviceUpdate comes from a mirror.
+type serviceUpdate struct {
+	service string
+	next    sequel
+	reason  string
 }
 
-func (w *watching) wishRestart(ctx context.Context, wish restartWish) {
-	status, err := w.current.at.Status(ctx, w.current.at.ref, engine.Selection{}, false)
-	if err != nil {
-		w.console.errorf("%s was not restarted: %s", wish.service, err)
-		return
-	}
-	idle := w.queue.running == nil
-	stopped := slices.ContainsFunc(status.Services, func(s engine.ServiceStatus) bool { return s.Name == wish.service && s.State == stack.Stopped })
-	switch {
-	case len(instancesOf(status, wish.service)) == 0:
-		if idle && w.queue.failed { // the change may be what it lacked in order to start
+func (w *watching) followUp(ctx context.Context, update serviceUpdate) {
+	idle, name := w.queue.running == nil, update.service
+	if update.next == retryIfBroken {
+		if state := stateOf(w.status, name); idle && w.queue.failed && state != stack.IsReady && state != stack.Running {
 			w.queue.postpone(work{kind: applyWork})
 		}
-	case idle && stopped:
-		w.notef("%s: stays stopped, though %s", wish.service, wish.reason)
-	case wish.patient:
-		w.notef("%s: restarting, since %s", wish.service, wish.reason)
-		w.queue.postpone(work{restartWork, []string{wish.service}})
-	default:
-		w.notef("%s: restarting, since %s", wish.service, wish.reason)
-		w.queue.hurry(work{restartWork, []string{wish.service}})
+		return
 	}
+	status, err := w.current.at.Status(ctx, w.current.at.ref, engine.Selection{}, false)
+	switch {
+	case ctx.Err() != nil:
+	case err != nil:
+		w.console.errorf("%s was not restarted: %s", name, err)
+	case len(instancesOf(status, name)) == 0:
+		if idle && w.queue.failed {
+			w.queue.postpone(work{kind: applyWork})
+		}
+	case idle && stateOf(status, name) == stack.Stopped:
+		w.notef("%s: stays stopped, though %s", name, update.reason)
+	case update.next == restartLater:
+		w.notef("%s: restarting, since %s", name, update.reason)
+		w.queue.postpone(work{restartWork, []string{name}})
+	default:
+		w.notef("%s: restarting, since %s", name, update.reason)
+		w.queue.hurry(work{restartWork, []string{name}})
+	}
+}
+
+func stateOf(status engine.Status, service string) stack.State {
+	for _, s := range status.Services {
+		if s.Name == service {
+			return s.State
+		}
+	}
+	return stack.Unknown
 }

@@ -97,7 +97,7 @@ func TestWatchRestoresFilesInAReplacement(t *testing.T) {
 	p.awaitInside(1, "cat /seen /installed", "fastone")
 
 	before := p.instance("app").ID
-	p.try("up", "-d", "--force-recreate") // the watcher's restart may supersede it
+	p.run("up", "-d", "--force-recreate")
 	p.awaitInside(1, "cat /seen /installed", "fastone")
 	equal(t, "the container was kept", p.instance("app").ID == before, false)
 }
@@ -274,6 +274,50 @@ func TestUpWatchStaysWhenAServiceFails(t *testing.T) {
 	p.write("app.sh", "echo serving; exec sleep 600")
 	p.awaitState("front", "running")
 	up.interruptWatching().says("app failed", "| oops", "| serving")
+}
+
+func TestWatchRunsTheCommandOfACrashedProcess(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.write("built.sh", "exit 3")
+	p.compose(`
+		services:
+		  app:
+		    command: sh built.sh
+		    x-tutti: {process: true, ready: {log: serving}}
+		    develop: {watch: [{path: source, action: sync+exec, target: /app, exec: {command: [cp, source, built.sh]}}]}`)
+	p.startWatching("watch")
+	p.write("source", "echo serving; exec sleep 600")
+	p.awaitState("app", "ready")
+}
+
+func TestWatchSyncMendsAFailedStart(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose(`
+		services:
+		  app:
+		    image: busybox
+		    init: true
+		    command: [sh, /app/main.sh]
+		    x-tutti: {ready: {log: serving}}
+		    develop: {watch: [{path: src, action: sync, target: /app}]}`)
+	p.startWatching("watch")
+	p.write("src/main.sh", "echo serving; exec sleep 600")
+	p.awaitState("app", "ready")
+}
+
+func TestWatchFollowsAConfig(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.write("app.conf", "one\n")
+	p.compose(`
+		services:
+		  app: {image: busybox, init: true, command: [sleep, "600"], configs: [settings]}
+		configs: {settings: {file: app.conf}}`)
+	p.startWatching("watch")
+	p.write("app.conf", "two\n")
+	p.awaitInside(1, "cat /settings", "two")
 }
 
 func TestWatchWithoutUp(t *testing.T) {
