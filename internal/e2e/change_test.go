@@ -183,6 +183,10 @@ func TestHistoryAndRollback(t *testing.T) {
 		equal(t, "the worker", p.idsOf("worker"), worker)
 		equal(t, "the job's runs", p.read("migrated"), "calm-value\nwild-value\n")
 		equal(t, "ok", p.status().OK, true)
+
+		p.run("stop", "worker")
+		p.run("rollback", "2")
+		equal(t, "a stopped service that the rollback does not change", p.service("worker").State, "stopped")
 	})
 }
 

@@ -231,6 +231,7 @@ func TestRevisionThatIsNeverReadyServesNothing(t *testing.T) {
 		broken.try("up", "-d").exits(1).says("✗ api failed: it was not ready in 2s", "feeling sick", "Revision 1 is still serving. Next: tutti logs api")
 		equal(t, "state", p.service("api").State, "failed")
 		p.run("logs", "api").omits("served while sick")
+		p.try("scale", "api=2").exits(2).says("in the middle of an update")
 		p.run("rollback")
 		equal(t, "instances after the rollback", p.idsOf("api"), old)
 

@@ -96,6 +96,9 @@ func (r *runner) scaled(replicas map[string]int) (*stack.Stack, error) {
 		if record.Spec == nil || record.Digest == "" && record.Spec.ImageID == "" || r.snapshot().Down {
 			return nil, stack.Invalidf("%s has not been started by tutti; `tutti up --scale %s=%d` does both", name, name, replicas[name])
 		}
+		if record.Digest != "" && slices.ContainsFunc(r.view.Replicas(name), func(i stack.Instance) bool { return i.Digest != record.Digest }) {
+			return nil, stack.Invalidf("%s is in the middle of an update; finish that with `tutti up`, or undo it with `tutti rollback`", name)
+		}
 		specs[name] = record.Spec.WithReplicas(replicas[name])
 		if err := specs[name].CheckReplicas(); err != nil {
 			return nil, err
@@ -118,8 +121,8 @@ func (op *operation) scale(ctx context.Context) error {
 
 var rollbackOptions = plan.Options{Rollback: true, RemoveOrphans: true}
 
-// rolledBack returns the stack as a revision had it; 0 means the last good one before the present. Jobs are
-// left as they are, and services that came later are removed.
+// rolledBack returns the stack as a revision had it; 0 means the last good one before the present. Jobs, and
+// stopped services that need no change, are left as they are; services that came later are removed.
 func (r *runner) rolledBack(number int) (*stack.Stack, int, error) {
 	header, revisions := r.snapshot(), r.allRevisions()
 	if number == 0 {
@@ -137,8 +140,11 @@ func (r *runner) rolledBack(number int) (*stack.Stack, int, error) {
 	wanted, records := &stack.Stack{Project: header.Project, Services: specs}, r.allRecords()
 	for name, record := range r.specs(r.view.All()) {
 		_, managed := records[name]
-		if spec := specs[name]; spec == nil && (!managed || !slices.Contains(header.Defined, name)) || record.Spec.IsJob() && spec != nil {
+		switch spec := specs[name]; {
+		case spec == nil && managed && slices.Contains(header.Defined, name):
+		case spec == nil, spec.IsJob(), record.Idle && record.Digest == spec.Digest():
 			wanted.Unselected = append(wanted.Unselected, name)
+			delete(specs, name)
 		}
 	}
 	maps.DeleteFunc(specs, func(_ string, spec *stack.Service) bool { return spec.IsJob() })

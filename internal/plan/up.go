@@ -134,7 +134,7 @@ func (p *planner) planSlot(service *stack.Service, digest string, index int, can
 			if misfit.action == "" || candidate.Live() {
 				misfit = objection
 			}
-		} else if slot.Keep == "" {
+		} else if slot.Keep == "" || candidate.Live() && !kept.Live() && p.NoRecreate {
 			slot.Keep, kept = candidate.ID, candidate
 		}
 	}
