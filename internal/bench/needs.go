@@ -1,0 +1,49 @@
+package main
+
+import (
+	"context"
+	"os/exec"
+	"strings"
+
+	"tutti/internal/stack"
+)
+
+// lackError names what a case cannot run without.
+type lackError string
+
+func (e lackError) Error() string { return "it needs " + string(e) }
+
+func needPrograms(names ...string) error {
+	for _, name := range names {
+		if _, err := exec.LookPath(name); err != nil {
+			return lackError("`" + name + "` on the path")
+		}
+	}
+	return nil
+}
+
+var dockerProgram = tool{args: []string{"docker"}}
+
+// needContainers makes sure of an engine with the stack's images, and returns Compose's command line and name.
+func needContainers(ctx context.Context, s *stack.Stack) (compose []string, name string, err error) {
+	if _, err := dockerProgram.output(ctx, "info"); err != nil {
+		return nil, "", lackError("a Docker engine")
+	}
+	for _, compose = range [][]string{{"docker-compose"}, {"docker", "compose"}} {
+		if version, err := (tool{args: compose}).output(ctx, "version", "--short"); err == nil && !strings.HasPrefix(version, "1.") {
+			return compose, "Compose " + strings.TrimSpace(version), pullMissing(ctx, s)
+		}
+	}
+	return nil, "", lackError("Docker Compose")
+}
+
+func pullMissing(ctx context.Context, s *stack.Stack) error {
+	for _, service := range s.Services {
+		if _, err := dockerProgram.output(ctx, "image", "inspect", service.Image); err != nil {
+			if _, err := dockerProgram.output(ctx, "pull", service.Image); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// The roles of a case's contenders.
+const (
+	ours = iota
+	peer
+	floor
+	roles
+)
+
+// samples holds one row's figures by role.
+type samples [roles][]float64
+
+// row is one figure that a case yields.
+type row struct {
+	work   string
+	unit   func(float64) string
+	target target
+}
+
+// target judges the medians.
+type target struct {
+	text  string
+	judge func(medians [roles]float64) (comparison string, met bool)
+}
+
+func timesAsFast(factor float64, text string) target {
+	return target{text, func(m [roles]float64) (string, bool) {
+		return fmt.Sprintf("%.2f× as fast", m[peer]/m[ours]), m[peer] >= factor*m[ours]
+	}}
+}
+
+func nearFloor(margin float64) target {
+	return target{fmt.Sprintf("within %g s of the floor", margin), func(m [roles]float64) (string, bool) {
+		return fmt.Sprintf("%+.3f s", m[ours]-m[floor]), m[ours]-m[floor] <= margin
+	}}
+}
+
+func shareOfPeer(share float64, text string) target {
+	return target{text, func(m [roles]float64) (string, bool) {
+		return fmt.Sprintf("%.0f%%", 100*m[ours]/m[peer]), m[ours] >= share*m[peer]
+	}}
+}
+
+func seconds(s float64) string     { return fmt.Sprintf("%.3f s", s) }
+func requestRate(n float64) string { return fmt.Sprintf("%.0f req/s", n) }
+func byteRate(n float64) string    { return fmt.Sprintf("%.0f MiB/s", n/(1<<20)) }
+
+const tableHead = "| case | work | tutti | peer | floor | comparison | target | verdict |\n|---|---|--:|--:|--:|--:|---|---|"
+
+func (r row) line(name, peerName string, s samples) string {
+	var medians [roles]float64
+	var cells [roles]string
+	for role, figures := range s {
+		if len(figures) > 0 {
+			medians[role] = median(figures)
+			cells[role] = r.unit(medians[role])
+		}
+	}
+	comparison, met := r.target.judge(medians)
+	verdict := "**missed**"
+	if met {
+		verdict = "met"
+	}
+	columns := []string{name, r.work, cells[ours], strings.TrimPrefix(peerName+": "+cells[peer], ": "), cells[floor], comparison, r.target.text, verdict}
+	return "| " + strings.Join(columns, " | ") + " |"
+}
+
+func median(figures []float64) float64 {
+	sorted := slices.Sorted(slices.Values(figures))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
