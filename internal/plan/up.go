@@ -96,6 +96,14 @@ func (p *planner) planService(service *stack.Service) Step {
 	if p.Survey.Unrelayed[service.Name] && !p.NoStart && slices.ContainsFunc(replicas, stack.Instance.Live) {
 		why.consider(cause{action: Start, reason: "the relay that carries its name is not running"})
 	}
+	// A service rests after a clean end only as a whole: once one replica starts, the next plan would wake the rest.
+	if step.Starts() && !service.IsJob() && !p.NoStart && !p.OnlyNew {
+		for i, slot := range step.Slots {
+			step.Slots[i].Start = slot.Start || slices.ContainsFunc(byIndex[slot.Index], func(c stack.Instance) bool {
+				return c.ID == slot.Keep && c.Phase == stack.PhaseExited && (p.Resumed.IsZero() || !c.StartedAt.After(p.Resumed))
+			})
+		}
+	}
 	if why.action == Keep && record.Spec != nil && record.Digest == digest {
 		if changes := stack.Diff(record.Spec, service); len(changes) > 0 && !p.NoRecreate {
 			why = cause{Update, "only settings that need no restart changed", changes}
