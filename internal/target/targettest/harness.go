@@ -1,0 +1,189 @@
+package targettest
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"tutti/internal/home"
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/store"
+	"tutti/internal/target"
+)
+
+// patience bounds every wait. Only a test that fails uses it up.
+const patience = 3 * time.Minute
+
+var quiet = target.Reporter{Progress: func(string) {}, Warn: func(string) {}}
+
+// harness stands in for the engine, for a stack of one service.
+type harness struct {
+	target.Target
+	t       *testing.T
+	ctx     context.Context
+	subject Subject
+	project stack.Project
+	options target.Options
+	service *stack.Service
+}
+
+func newHarness(t *testing.T, subject Subject) *harness {
+	dir := home.Dir(t.TempDir())
+	h := &harness{t: t, subject: subject, project: stack.Project{Name: "t" + strings.ToLower(rand.Text()[:9]), Dir: string(dir)}}
+	var cancel func()
+	h.ctx, cancel = context.WithTimeout(context.Background(), patience)
+	t.Cleanup(cancel)
+	notes, err := store.Open(dir)
+	h.must(err)
+	t.Cleanup(func() { notes.Close() })
+	h.options = target.Options{Stack: h.project.Name, Dir: dir.Stack("s"), Notes: notes.Notes(h.project.Name), Env: os.Environ()}
+	h.open()
+	t.Cleanup(func() {
+		defer h.Close()
+		h.ctx, cancel = context.WithTimeout(context.Background(), patience)
+		defer cancel()
+		if h.service != nil {
+			h.must(h.Remove(h.ctx, h.removal()))
+		}
+		_, err := h.Teardown(h.ctx, target.TeardownOptions{Progress: quiet.Progress})
+		h.must(err)
+	})
+	return h
+}
+
+func (h *harness) must(err error) {
+	h.t.Helper()
+	if err != nil {
+		h.t.Fatal(err)
+	}
+}
+
+// open starts with an empty view, as a new daemon does.
+func (h *harness) open() {
+	h.options.View = target.NewView(func(_, _ *stack.Instance) {})
+	opened, err := h.subject.Open(h.options)
+	h.must(err)
+	h.Target = opened
+	h.must(h.Refresh(h.ctx))
+}
+
+func (h *harness) instances() []stack.Instance { return h.options.View.All() }
+
+func (h *harness) ids() (ids []string) {
+	for _, instance := range h.instances() {
+		ids = append(ids, instance.ID)
+	}
+	return ids
+}
+
+func (h *harness) removal() target.Removal {
+	return target.Removal{Service: h.service, Instances: h.instances(), Reporter: quiet}
+}
+
+// want makes the script the wanted service.
+func (h *harness) want(script string, replicas int) {
+	h.service = h.subject.Service("app", script).WithReplicas(replicas)
+	if h.service.Image != "" {
+		var err error
+		h.service.ImageID, err = h.ResolveImage(h.ctx, h.project, h.service, target.ImageOptions{Env: os.Environ(), Progress: quiet.Progress})
+		h.must(err)
+	}
+}
+
+// plan makes the service's networks and volumes, and returns its step.
+func (h *harness) plan() target.Change {
+	wanted := &stack.Stack{Project: h.project, Services: map[string]*stack.Service{h.service.Name: h.service}}
+	_, err := h.Place(h.ctx, wanted, target.PlaceOptions{})
+	h.must(err)
+	survey, err := h.Survey(h.ctx, wanted)
+	h.must(err)
+	p := plan.Up(plan.Input{Wanted: wanted, Instances: h.instances(), Survey: survey})
+	for _, step := range p.Resources {
+		h.must(h.Provision(h.ctx, wanted, step, quiet))
+	}
+	return target.Change{
+		Project: h.project, Service: h.service, Step: p.All()[0], Caller: target.Caller{Env: os.Environ(), Fresh: true}, Reporter: quiet,
+		Await: func(ctx context.Context, id string, _ time.Duration) error {
+			return h.until(ctx, func() bool {
+				instance, _ := h.options.View.Get(id)
+				return instance.Phase == stack.PhaseRunning
+			})
+		},
+	}
+}
+
+func (h *harness) apply(change target.Change) []string {
+	h.t.Helper()
+	ids, err := h.Apply(h.ctx, change)
+	h.must(err)
+	return ids
+}
+
+func (h *harness) up(script string, replicas int) []string {
+	h.t.Helper()
+	h.want(script, replicas)
+	return h.apply(h.plan())
+}
+
+// until relies on the target to keep the view current: it never refreshes.
+func (h *harness) until(ctx context.Context, condition func() bool) error {
+	for {
+		changed := h.options.View.Changed()
+		if condition() {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return fmt.Errorf("the view stays at %+v", h.instances())
+		}
+	}
+}
+
+func (h *harness) awaitExit() stack.Instance {
+	h.t.Helper()
+	h.must(h.until(h.ctx, func() bool { return h.instances()[0].Phase == stack.PhaseExited }))
+	return h.instances()[0]
+}
+
+// expect checks that the view holds exactly these instances of the wanted spec, now.
+func (h *harness) expect(phase stack.Phase, ids []string) {
+	h.t.Helper()
+	if !slices.Equal(h.ids(), ids) {
+		h.t.Fatalf("want the instances %v, got %+v", ids, h.instances())
+	}
+	for n, i := range h.instances() {
+		if i.Phase != phase || i.Index != n+1 || i.Name != h.project.InstanceName(h.service, n+1) ||
+			i.Service != h.service.Name || i.Digest != h.service.Digest() || i.Unfinished {
+			h.t.Fatalf("want replica %d to be %s with the digest %s, got %+v", n+1, phase, h.service.Digest(), i)
+		}
+	}
+}
+
+// logs returns the first instance's output, with standard error marked by "!".
+func (h *harness) logs(lines stack.LogRange) (got []string) {
+	h.t.Helper()
+	h.must(h.Logs(h.ctx, h.instances()[0], lines, func(line stack.LogLine) error {
+		if line.Stderr {
+			got = append(got, "!"+string(line.Data))
+		} else {
+			got = append(got, string(line.Data))
+		}
+		return nil
+	}))
+	return got
+}
+
+func (h *harness) awaitLine(line string) {
+	h.t.Helper()
+	for !slices.Contains(h.logs(stack.LogRange{}), line+"\n") {
+		h.must(h.ctx.Err())
+		time.Sleep(20 * time.Millisecond)
+	}
+}

@@ -1,0 +1,148 @@
+// Package targettest holds the tests that every target must pass.
+package targettest
+
+import (
+	"slices"
+	"testing"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// Subject is a target with one kind of service.
+type Subject struct {
+	Open func(target.Options) (target.Target, error)
+	// Service returns a service that runs a script under sh.
+	Service func(name, script string) *stack.Service
+}
+
+// idle runs until it is told to stop.
+const idle = "trap 'exit 0' TERM; echo up; while :; do sleep 1 & wait; done"
+
+// Run tests the contract of target.Target.
+func Run(t *testing.T, subject Subject) {
+	for name, test := range map[string]func(*testing.T, *harness){
+		"staging starts nothing":          stagingStartsNothing,
+		"a step may run twice":            stepMayRunTwice,
+		"an update replaces":              updateReplaces,
+		"scaling keeps the rest":          scalingKeepsTheRest,
+		"stop, start and remove":          stopStartAndRemove,
+		"a signal arrives":                signalArrives,
+		"logs outlast the run":            logsOutlastTheRun,
+		"a reopened target sees the same": reopenedSeesTheSame,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, newHarness(t, subject))
+		})
+	}
+}
+
+func stagingStartsNothing(t *testing.T, h *harness) {
+	h.want(idle, 2)
+	change := h.plan()
+	var err error
+	change.Step, err = h.Stage(h.ctx, change)
+	if h.must(err); slices.ContainsFunc(h.instances(), stack.Instance.Live) {
+		t.Fatalf("staging started %+v", h.instances())
+	}
+	ids := h.apply(change)
+	if h.expect(stack.PhaseRunning, ids); len(ids) != 2 {
+		t.Fatalf("got the instances %v, want two", ids)
+	}
+}
+
+func stepMayRunTwice(t *testing.T, h *harness) {
+	h.want(idle, 1)
+	change := h.plan()
+	var err error
+	change.Step, err = h.Stage(h.ctx, change)
+	h.must(err)
+	ids := h.apply(change)
+	started := h.instances()[0].StartedAt
+	h.apply(change)
+	again := h.plan()
+	h.apply(again)
+	if h.expect(stack.PhaseRunning, ids); again.Step.Action != plan.Keep || !h.instances()[0].StartedAt.Equal(started) {
+		t.Fatalf("planned %+v, and left %+v", again.Step, h.instances())
+	}
+}
+
+func updateReplaces(t *testing.T, h *harness) {
+	old := h.up(idle, 2)
+	ids := h.up("echo new; "+idle, 2)
+	if h.expect(stack.PhaseRunning, ids); slices.Contains(ids, old[0]) || slices.Contains(ids, old[1]) {
+		t.Fatalf("went from %v to %v", old, ids)
+	}
+	h.awaitLine("new")
+}
+
+func scalingKeepsTheRest(_ *testing.T, h *harness) {
+	first := h.up(idle, 1)
+	h.expect(stack.PhaseRunning, append(first, h.up(idle, 2)[1]))
+	h.up(idle, 1)
+	h.expect(stack.PhaseRunning, first)
+}
+
+func stopStartAndRemove(t *testing.T, h *harness) {
+	ids := h.up(idle, 1)
+	h.awaitLine("up")
+	removal := h.removal()
+	for range 2 {
+		h.must(h.Stop(h.ctx, removal))
+		if h.expect(stack.PhaseExited, ids); !h.instances()[0].Stopped {
+			t.Fatal("the exit is not marked as asked for")
+		}
+	}
+	h.apply(h.plan())
+	h.expect(stack.PhaseRunning, ids)
+	for range 2 {
+		h.must(h.Remove(h.ctx, removal))
+		h.expect("", nil)
+	}
+	h.must(h.Refresh(h.ctx))
+	h.expect("", nil)
+}
+
+func signalArrives(t *testing.T, h *harness) {
+	h.up("trap 'exit 7' USR1; "+idle, 1)
+	h.awaitLine("up")
+	h.must(h.Signal(h.ctx, h.removal(), "SIGUSR1"))
+	if instance := h.awaitExit(); instance.ExitCode != 7 || instance.Stopped {
+		t.Fatalf("want an exit of its own with 7, got %+v", instance)
+	}
+}
+
+func logsOutlastTheRun(t *testing.T, h *harness) {
+	h.up("echo one; echo two; echo oops >&2; exit 3", 1)
+	followed := h.logs(stack.LogRange{Follow: true})
+	h.awaitExit()
+	all := h.logs(stack.LogRange{})
+	// The two streams may overtake each other.
+	if !slices.Equal(slices.Sorted(slices.Values(all)), []string{"!oops\n", "one\n", "two\n"}) || !slices.Equal(followed, all) {
+		t.Fatalf("followed %q, and read %q", followed, all)
+	}
+	if tail := h.logs(stack.LogRange{Tail: new(1)}); !slices.Equal(tail, all[2:]) {
+		t.Fatalf("the tail of %q is %q", all, tail)
+	}
+}
+
+func reopenedSeesTheSame(t *testing.T, h *harness) {
+	ids := h.up(idle, 1)
+	h.awaitLine("up")
+	started := h.instances()[0].StartedAt
+	h.Close()
+	h.open()
+	if h.expect(stack.PhaseRunning, ids); !h.instances()[0].StartedAt.Equal(started) {
+		t.Fatal("it was restarted")
+	}
+	h.awaitLine("up")
+
+	h.must(h.Stop(h.ctx, h.removal()))
+	h.Close()
+	h.open()
+	if h.expect(stack.PhaseExited, ids); !h.instances()[0].Stopped {
+		t.Fatal("it is no longer known to have been stopped")
+	}
+}
