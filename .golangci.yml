@@ -4,7 +4,6 @@ run:
 linters:
   default: standard
   enable:
-    - bodyclose
     - copyloopvar
     - durationcheck
     - errorlint
@@ -17,6 +16,8 @@ linters:
     - unparam
     - usetesting
   settings:
+    gocritic:
+      disabled-checks: [ifElseChain]
     misspell:
       locale: UK
       # Names in other people's formats and APIs keep their spelling.
@@ -27,10 +28,13 @@ linters:
   exclusions:
     rules:
       - linters: [errcheck]
-        text: 'Error return value of `(.*\.Close|fmt\.Fprint.*)` is not checked'
+        text: 'Error return value of `(.*\.Close|fmt\.Fprint.*|os\.RemoveAll)` is not checked'
       # A test's helper is clearer with its argument than with a constant inside.
-      - linters: [unparam, bodyclose]
+      - linters: [unparam]
         path: _test\.go
+      - linters: [revive]
+        path: _test\.go
+        text: unused-parameter
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

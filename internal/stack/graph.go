@@ -18,7 +18,7 @@ func Order(names []string, dependencies func(name string) []string) (order, cycl
 	var visit func(name string) bool
 	visit = func(name string) bool {
 		if marks[name] == onPath {
-			cycle = append(path[slices.Index(path, name):], name)
+			cycle = slices.Concat(path[slices.Index(path, name):], []string{name})
 			return false
 		}
 		if marks[name] != unvisited {

@@ -6,6 +6,7 @@ import (
 	"log"
 	"net/http"
 	"os"
+	"os/signal"
 	"strconv"
 	"strings"
 )
@@ -23,5 +24,9 @@ func main() {
 		fmt.Fprintf(w, "%s, %s, by player %d\n", odeToJoy[n%len(odeToJoy)], os.Getenv("TEMPO"), os.Getpid())
 	})
 	fmt.Printf("player %d takes a seat at port %s\n", os.Getpid(), os.Getenv("PORT"))
-	log.Fatal(http.ListenAndServe("127.0.0.1:"+os.Getenv("PORT"), nil))
+	interrupt := make(chan os.Signal, 1)
+	signal.Notify(interrupt, os.Interrupt)
+	go func() { log.Fatal(http.ListenAndServe("127.0.0.1:"+os.Getenv("PORT"), nil)) }()
+	<-interrupt
+	fmt.Printf("player %d takes a bow\n", os.Getpid())
 }

@@ -9,6 +9,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"os/signal"
 )
 
 //go:embed index.html
@@ -22,5 +23,9 @@ func main() {
 	http.Handle("GET /notes/", httputil.NewSingleHostReverseProxy(orchestra))
 	http.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, page) })
 	fmt.Println("the curtain is up")
-	log.Fatal(http.ListenAndServe("127.0.0.1:"+os.Getenv("PORT"), nil))
+	interrupt := make(chan os.Signal, 1)
+	signal.Notify(interrupt, os.Interrupt)
+	go func() { log.Fatal(http.ListenAndServe("127.0.0.1:"+os.Getenv("PORT"), nil)) }()
+	<-interrupt
+	fmt.Println("the curtain falls")
 }
