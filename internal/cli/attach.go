@@ -130,7 +130,11 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 			}
 		case service := <-ended:
 			t.console.sayf("%s has ended, so the stack stops.", cmp.Or(service.Name, "A service"))
-			return cmp.Or(shutDown(nil), t.exitCodeOf(ctx, cmp.Or(t.flags.exitCodeFrom, service.Name)))
+			if name := t.flags.exitCodeFrom; name != "" && name != service.Name {
+				return cmp.Or(shutDown(nil), t.exitCodeOf(ctx, name))
+			}
+			// Its restart policy may run it again before the stop, so the code is taken from before that.
+			return shutDown(t.exitCodeIn(service))
 		case <-t.signals:
 			t.console.sayf("\nStopping. Press Ctrl-C again to kill.")
 			return shutDown(errInterrupted)
@@ -206,8 +210,10 @@ func (t *attachment) awaitEnd(ctx context.Context) (ended engine.ServiceStatus) 
 				fresh := instance.StartedAt.After(t.began) || status.Operation == ""
 				clean := instance.ExitCode == 0 || instance.State == stack.Stopped
 				expected := t.flags.abortOnFailure || service.Job != "" && service.Name != t.flags.exitCodeFrom
-				if fresh && !instance.Outdated && instance.Phase == stack.PhaseExited && (!clean || !expected) {
+				exited := instance.Phase == stack.PhaseExited || instance.Phase == stack.PhaseRestarting
+				if fresh && !instance.Outdated && exited && (!clean || !expected) {
 					ended = service
+					ended.Instances = []engine.InstanceStatus{instance}
 					return errFound
 				}
 			}
@@ -221,21 +227,29 @@ func (t *attachment) awaitEnd(ctx context.Context) (ended engine.ServiceStatus) 
 }
 
 func (t *attachment) exitCodeOf(ctx context.Context, service string) error {
-	if service == "" {
-		return nil
-	}
 	status, err := t.at.Status(ctx, t.at.ref, engine.Selection{Services: []string{service}}, false)
 	if err != nil {
 		return err
 	}
-	for _, service := range status.Services {
-		for _, instance := range service.Instances {
-			if instance.Phase == stack.PhaseCreated {
-				return errors.New(service.Name + " never started, so it has no exit code")
-			}
-			if instance.ExitCode != 0 {
-				return exitCode(instance.ExitCode)
-			}
+	if len(status.Services) == 0 || len(status.Services[0].Instances) == 0 {
+		return errNoExitCode(service)
+	}
+	return t.exitCodeIn(status.Services[0])
+}
+
+func errNoExitCode(service string) error {
+	return errors.New(service + " did not get to run, so it has no exit code")
+}
+
+// exitCodeIn never passes off an earlier command's run as this one's, except for a job that need not run again.
+func (t *attachment) exitCodeIn(service engine.ServiceStatus) error {
+	for _, instance := range service.Instances {
+		lasts := service.State == stack.Completed && (service.Job == stack.JobOnce || service.Job == stack.JobOnChange)
+		if instance.Phase == stack.PhaseCreated || !lasts && instance.FinishedAt.Before(t.began) && service.Name == t.flags.exitCodeFrom {
+			return errNoExitCode(service.Name)
+		}
+		if instance.ExitCode != 0 {
+			return exitCode(instance.ExitCode)
 		}
 	}
 	return nil

@@ -347,3 +347,34 @@ func TestExitCodeFrom(t *testing.T) {
 		}
 	})
 }
+
+func TestExitCodeFromAServiceThatRestarts(t *testing.T) {
+	forBothKinds(t, func(t *testing.T, p *project) {
+		p.compose(`
+			services:
+			  tests: {<<: *base, command: [sh, -c, "exit 3"], restart: always, x-tutti: {process: $HOST}}`)
+		p.try("up", "--exit-code-from", "tests").exits(3)
+	})
+}
+
+func TestExitCodeIsNeverAnEarlierRuns(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(`
+		services:
+		  db: {command: "test -e quit || exec sleep 600", x-tutti: {process: true}}
+		  slow: {command: "test -e quit || echo ok; exec sleep 600", x-tutti: {process: true, ready: {log: ok}}}
+		  tests: {command: "true", depends_on: {slow: {condition: service_healthy}}, x-tutti: {process: true}}`)
+	p.run("up", "--exit-code-from", "tests")
+	p.write("quit", "")
+	p.try("up", "--exit-code-from", "tests").exits(1).says("tests did not get to run")
+}
+
+func TestProgramThatCannotStartPointsAtNoLog(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(`
+		services:
+		  api: {x-tutti: {process: {command: ls, working_dir: missing}}}`)
+	p.try("up", "-d").exits(1).says(p.path("missing"), "Next: mend that").omits("tutti logs")
+}
