@@ -156,7 +156,9 @@ func (a *app) rmCommand() *cobra.Command {
 				}
 			}
 		}
-		if len(names) == 0 {
+		if len(names) == 0 && request.StopFirst {
+			a.console.sayf("There is no instance to remove.")
+		} else if len(names) == 0 {
 			a.console.sayf("No instance is stopped; -s stops them first.")
 		} else if !force && !request.Yes {
 			if err := a.confirm(ctx, "Remove "+text.List(names)+"?", "-f"); err != nil {
