@@ -130,13 +130,16 @@ func TestHugeLinesLeaveMemoryFlat(t *testing.T) {
 		lacks(t, "/proc")
 	}
 	p := newProject(t)
-	const lines, length = 200, 1_000_000
+	lines, length := 200, 1_000_000
+	if len(buildFlags) > 0 { // the race detector would take minutes over them all
+		lines = 5
+	}
 	p.write("line", strings.Repeat("x", length-1)+"\n")
 	p.compose(`
 		services:
 		  idle: {command: sleep 600, x-tutti: {process: true}}
 		  flood:
-		    command: "i=0; while test $$((i+=1)) -le 200; do cat line; done; exit 1"
+		    command: "i=0; while test $$((i+=1)) -le ` + strconv.Itoa(lines) + `; do cat line; done; exit 1"
 		    logging: {options: {max-size: 100m, max-file: "3"}}
 		    x-tutti: {process: true, job: always}`)
 	p.run("up", "-d", "idle")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -112,7 +113,11 @@ func TestCrashLoopFailsUp(t *testing.T) {
 			    x-tutti: {process: $HOST, ready: {log: serving}, ready_timeout: 1h}`)
 		up := p.start("up", "-d")
 		up.awaitOutput("exited with code 3; restart")
-		up.wait().exits(1).says("✗ api failed: exited with code 3, ", " times in ", "api-1 | no database")
+		failure := up.wait().exits(1).says("api-1 | no database")
+		// The delay doubles from 100 ms, so only a few exits fit into the 30 s that it is given.
+		if !regexp.MustCompile(`✗ api failed: exited with code 3, ([3-9]|1[01]) times in ([3-5]\d|\d+m)`).MatchString(failure.stderr) {
+			t.Fatalf("want a few exits in 30 s or more: %s", failure)
+		}
 		equal(t, "state", p.service("api").State, "failed")
 
 		p.write("mended", "")
@@ -344,4 +349,34 @@ func TestFailedJobRunsAgain(t *testing.T) {
 	p.write("mended", "")
 	p.run("up", "-d")
 	equal(t, "api's state", p.service("api").State, "running")
+}
+
+func TestWhyCountsTheRestartsOfAStartingService(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(`
+		services:
+		  api:
+		    command: "test -e crashed && touch again && exec sleep 600; touch crashed; exit 1"
+		    restart: on-failure
+		    x-tutti: {process: true, ready: {log: never}}`)
+	p.run("up", "--no-wait")
+	eventually(t, func() error {
+		_, err := os.Stat(p.path("again"))
+		return err
+	})
+	p.awaitState("api", "starting")
+	p.run("why").says("api is starting: it has restarted 1 time")
+}
+
+func TestContainerTakenAwayFailsUp(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose(gatedService)
+	up := p.start("up", "-d")
+	p.awaitFile("starts")
+	p.other("docker", "rm", "-f", p.instance("api").ID)
+	up.wait().exits(1).says("✗ api failed")
+	p.write("open-1", "")
+	p.run("up", "-d")
 }

@@ -119,11 +119,9 @@ func TestExecAndRunOnATerminal(t *testing.T) {
 			session.awaitOutput("41 123")
 			session.press("\x03")
 			session.running.wait().exits(7)
+			equal(t, "the terminal's mode after "+command[0], session.mode(), untouched)
 		}
-		session := p.startOnTerminal("exec", "-T", "db", "sh", "-c", "echo plain")
-		session.awaitOutput("plain")
-		equal(t, "the terminal's mode under -T", session.mode(), untouched)
-		session.wait().exits(0)
+		p.startOnTerminal("exec", "-T", "db", "sh", "-c", "echo plain").wait().exits(0).says("plain\r\n").omits("\r\r")
 	})
 }
 
