@@ -226,7 +226,7 @@ func (m *mirror) deliver(ctx context.Context, in mirrorInput, instance stack.Ins
 		defer sessions.Close()
 		// An image with no rm still gets its copies.
 		m.report(ctx, in, instance, "files that were deleted here are still there", removeFrom(ctx, sessions, instance, actions.Removals))
-		err = copyInto(ctx, sessions, instance, actions.Copies, m.app.warnOf)
+		err = copyInto(ctx, sessions, instance, in.edition.stack.Services[m.service].Compose.User, actions.Copies, m.app.warnOf)
 	}
 	if m.report(ctx, in, instance, "not synced", err); err == nil {
 		m.app.notef("%s: synced %s", instance.Name, in.edition.describeChanges(changes))

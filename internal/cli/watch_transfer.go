@@ -30,7 +30,8 @@ func removeFrom(ctx context.Context, sessions target.Sessions, instance stack.In
 	return nil
 }
 
-func copyInto(ctx context.Context, sessions target.Sessions, instance stack.Instance, copies []watch.Copy, skipped func(error)) error {
+func copyInto(ctx context.Context, sessions target.Sessions, instance stack.Instance, user string, copies []watch.Copy, skipped func(error)) error {
+	owner, numeric := watch.OwnerOf(user)
 	byBase := map[string][]watch.Copy{}
 	for _, c := range copies {
 		byBase[c.Base] = append(byBase[c.Base], c)
@@ -39,11 +40,11 @@ func copyInto(ctx context.Context, sessions target.Sessions, instance stack.Inst
 		send := func(asUser bool) error {
 			reader, writer := io.Pipe()
 			defer reader.Close()
-			go func() { writer.CloseWithError(watch.Pack(writer, copies, skipped)) }()
+			go func() { writer.CloseWithError(watch.Pack(writer, copies, owner, skipped)) }()
 			return sessions.Copy(ctx, instance, target.Transfer{Local: "-", Remote: base, ToInstance: true, KeepOwner: asUser, In: reader})
 		}
-		// Some engines cannot give files to a user who is missing from the container's /etc/passwd.
-		if err := send(true); err != nil && send(false) != nil {
+		// The engine finds the container's user, but some fail on one who is missing from its /etc/passwd.
+		if err := send(!numeric); err != nil && send(false) != nil {
 			return err
 		}
 	}

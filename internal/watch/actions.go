@@ -47,7 +47,17 @@ func (rules Rules) Actions(changes Changes) Actions {
 		actions.Rebuild = actions.Rebuild || rule.Rebuilds()
 		actions.Restart = actions.Restart || rule.host || rule.Action == types.WatchActionRestart || rule.Action == types.WatchActionSyncRestart
 	}
+	actions.Removals = outermost(actions.Removals)
 	return actions
+}
+
+// outermost drops the paths that go with their folder.
+func outermost(paths []string) []string {
+	listed := make(map[string]bool, len(paths))
+	for _, p := range paths {
+		listed[p] = true
+	}
+	return slices.DeleteFunc(paths, func(p string) bool { return listed[path.Dir(p)] })
 }
 
 func (a *Actions) sync(rule *Rule, file string, change Change) {

@@ -97,6 +97,12 @@ func TestActions(t *testing.T) {
 	}
 }
 
+func TestFolderIsRemovedInOneStep(t *testing.T) {
+	rules := rulesOf(t, serviceWith(types.Trigger{Path: "/p", Action: "sync", Target: "/app"}))
+	gone := Change{Removed: true, Dir: true}
+	same(t, describe(rules.Actions(Changes{"/p/a": gone, "/p/a-b": gone, "/p/a/b": gone, "/p/a/b/c": gone})), "rm /app/a, rm /app/a-b")
+}
+
 func TestDockerignore(t *testing.T) {
 	dir := realPath(t.TempDir())
 	for _, name := range []string{"src/a", "src/gen/b", "src/gen/keep", "Dockerfile"} {

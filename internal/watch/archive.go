@@ -2,16 +2,33 @@ package watch
 
 import (
 	"archive/tar"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"strconv"
+	"strings"
 	"syscall"
 )
 
+// Owner is whom packed files belong to.
+type Owner struct{ UID, GID int }
+
+// OwnerOf reads a service's `user`, if it is given in numbers.
+func OwnerOf(user string) (owner Owner, numeric bool) {
+	name, group, _ := strings.Cut(user, ":")
+	uid, userErr := strconv.Atoi(name)
+	gid, groupErr := strconv.Atoi(cmp.Or(group, "0"))
+	if userErr != nil || groupErr != nil {
+		return Owner{}, false
+	}
+	return Owner{uid, gid}, true
+}
+
 // Pack writes copies that share a Base as a tar archive to be unpacked there. A source that has gone
 // meanwhile is left out, and one that cannot be read is passed to skipped.
-func Pack(out io.Writer, copies []Copy, skipped func(error)) error {
+func Pack(out io.Writer, copies []Copy, owner Owner, skipped func(error)) error {
 	archive := tar.NewWriter(out)
 	for _, c := range copies {
 		header, content, err := open(c.Source)
@@ -21,6 +38,7 @@ func Pack(out io.Writer, copies []Copy, skipped func(error)) error {
 			}
 			continue
 		}
+		header.Uid, header.Gid = owner.UID, owner.GID
 		header.Name, _ = within(c.Base, c.Target)
 		if err := writeEntry(archive, header, content); err != nil {
 			return err

@@ -21,7 +21,7 @@ func TestPack(t *testing.T) {
 		copies = append(copies, Copy{Source: dir + "/" + name, Target: "/volume/app/" + name, Base: "/volume"})
 	}
 	var packed bytes.Buffer
-	must(t, Pack(&packed, copies, func(err error) { t.Error(err) }))
+	must(t, Pack(&packed, copies, Owner{7, 8}, func(err error) { t.Error(err) }))
 
 	var got []string
 	for archive := tar.NewReader(&packed); ; {
@@ -33,6 +33,7 @@ func TestPack(t *testing.T) {
 		got = append(got, fmt.Sprintf("%s %c %d %s", header.Name, header.Typeflag, header.Size, header.Linkname))
 		if header.Name == "app/d/run" {
 			same(t, header.Mode, 0o750)
+			same(t, Owner{header.Uid, header.Gid}, Owner{7, 8})
 		}
 	}
 	same(t, got, []string{"app/d 5 0 ", "app/d/run 0 4 ", fmt.Sprintf("app/large 0 %d ", largestBuffered+1), "app/link 2 0 d/run"})
