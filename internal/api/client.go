@@ -47,6 +47,7 @@ func ask[Out any](ctx context.Context, c *Client, method, path string, in any) (
 }
 
 func stackPath(ref engine.Ref, rest string, q *query) string {
+	q.Values["defined"] = ref.Defined
 	return "/stacks/" + url.PathEscape(ref.Name) + rest + "?" + q.setConnection(ref.Connection).setFlag("host_only", ref.HostOnly).Encode()
 }
 

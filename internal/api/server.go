@@ -67,7 +67,7 @@ var stackName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,199}$`)
 
 func callOf(r *http.Request) call {
 	c := call{query: &query{Values: r.URL.Query()}, ctx: r.Context()}
-	c.ref = engine.Ref{Name: r.PathValue("stack"), HostOnly: c.flag("host_only")}
+	c.ref = engine.Ref{Name: r.PathValue("stack"), HostOnly: c.flag("host_only"), Defined: c.Values["defined"]}
 	c.ref.Connection = parse(c.query, "engine", func(s string) (connection *target.Connection, err error) {
 		err = json.Unmarshal([]byte(s), &connection)
 		return connection, err

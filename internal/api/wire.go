@@ -56,6 +56,7 @@ type cancellation struct {
 // The types of problem that a client tells apart.
 const (
 	problemInvalid     = "tutti:invalid"
+	problemNoService   = "tutti:unknown-service"
 	problemRefused     = "tutti:refused"
 	problemUnreachable = "tutti:unreachable"
 )
@@ -64,6 +65,9 @@ func toProblem(err error) error {
 	if refused, ok := errors.AsType[*engine.RefusedError](err); ok {
 		notices, _ := json.Marshal(refused.Notices) // plain data always marshals
 		return &background.Problem{Type: problemRefused, Status: http.StatusUnprocessableEntity, Detail: err.Error(), Errors: notices}
+	}
+	if _, ok := errors.AsType[*engine.UnknownServiceError](err); ok {
+		return &background.Problem{Type: problemNoService, Status: http.StatusNotFound, Detail: err.Error()}
 	}
 	if errors.Is(err, engine.ErrNoOperation) {
 		return &background.Problem{Type: problemInvalid, Status: http.StatusNotFound, Detail: err.Error()}
@@ -86,6 +90,8 @@ func fromProblem(err error) error {
 	switch {
 	case problem.Type == problemRefused && json.Unmarshal(problem.Errors, &refused.Notices) == nil:
 		return refused
+	case problem.Type == problemNoService:
+		return &engine.UnknownServiceError{InputError: stack.InputError{Message: problem.Detail}}
 	case problem.Type == problemInvalid:
 		return &stack.InputError{Message: problem.Detail}
 	case problem.Type == problemUnreachable:

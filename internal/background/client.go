@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 )
 
@@ -20,8 +21,9 @@ var ErrLost = errors.New("the connection was lost")
 type Client struct {
 	Process
 	// Header goes with every request.
-	Header http.Header
-	http   *http.Client
+	Header   http.Header
+	http     *http.Client
+	starting sync.Mutex
 }
 
 // NewClient returns a client. It connects on first use.
@@ -32,6 +34,13 @@ func NewClient(p Process) *Client {
 		IdleConnTimeout:     10 * time.Second,
 		DisableCompression:  true,
 	}}}
+}
+
+// Start is Process.Start for one caller at a time, so that many callers at once spawn only one process.
+func (c *Client) Start(ctx context.Context) error {
+	c.starting.Lock()
+	defer c.starting.Unlock()
+	return c.Process.Start(ctx)
 }
 
 // Close drops the idle connections.

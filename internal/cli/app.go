@@ -171,9 +171,11 @@ func (p *project) explain(err error) error {
 type place struct {
 	*api.Client
 	ref engine.Ref
-	// dir is the folder that the name was taken from; empty if the user gave the name.
+	// dir is the folder that the name was taken from; empty if the user named the stack with -p.
 	dir     string
 	hasFile bool
+	// profiles are the active ones, where there is a file.
+	profiles *[]string
 }
 
 func (a *app) placeOf(p *project) (*place, error) {
@@ -199,8 +201,12 @@ func (a *app) onStack(ctx context.Context, do func(*place) error) error {
 		return err
 	}
 	at := &place{Client: client, ref: engine.Ref{Name: identity.Name}, hasFile: len(identity.Files) > 0}
-	if !identity.Explicit {
+	// A name from a variable, as in the .env of two clones, says no more about the stack than a folder's does.
+	if a.globals.file.Name == "" {
 		at.dir = identity.Dir
+	}
+	if at.hasFile {
+		at.profiles = new(strings.Fields(strings.ReplaceAll(cmp.Or(strings.Join(a.globals.file.Profiles, ","), identity.Env["COMPOSE_PROFILES"], ","), ",", " ")))
 	}
 	if identifyErr != nil {
 		if at.ref.Name = a.stackFrom(ctx, identity); at.ref.Name == "" {
@@ -214,15 +220,18 @@ func (a *app) onStack(ctx context.Context, do func(*place) error) error {
 	} else {
 		at.ref.Connection = nil
 	}
-	// Only the whole file tells whether an engine that cannot be had is needed at all.
-	if _, unreachable := errors.AsType[*stack.UnreachableError](err); at.hasFile && (unreachable || at.ref.Connection == nil) {
-		loaded, loadErr := composefile.Load(ctx, a.fileOptions(), composefile.Selection{AllProfiles: true})
-		if loadErr == nil && !loaded.NeedsEngine() {
-			at.ref.HostOnly = true
-			return do(at)
-		}
+	// Only the whole file tells whether an engine that cannot be had is needed at all, and which services there are.
+	_, unreachable := errors.AsType[*stack.UnreachableError](err)
+	_, unknown := errors.AsType[*engine.UnknownServiceError](err)
+	if unreachable = unreachable || at.ref.Connection == nil; !at.hasFile || !unreachable && !unknown {
+		return err
 	}
-	return err
+	loaded, loadErr := composefile.Load(ctx, a.fileOptions(), composefile.Selection{AllProfiles: true})
+	if loadErr != nil || unreachable && loaded.NeedsEngine() {
+		return err
+	}
+	at.ref.HostOnly, at.ref.Defined = !loaded.NeedsEngine(), loaded.List("services")
+	return do(at)
 }
 
 // stackFrom finds the one stack that was started from a file that cannot be read now, or returns "".

@@ -102,9 +102,21 @@ func (a *app) rootCommand() *cobra.Command {
 	return root
 }
 
+const throughDocker = "the docker command of that name, with the ids from `tutti ps -q SERVICE`"
+
+// composeOnly says what takes the place of Compose's other commands.
+var composeOnly = map[string]string{
+	"create": "`tutti up --no-start`", "images": "`tutti config --images`", "volumes": "`tutti config --volumes`",
+	"wait":   "`tutti up --exit-code-from SERVICE`, or " + throughDocker,
+	"attach": throughDocker, "commit": throughDocker, "export": throughDocker, "pause": throughDocker, "unpause": throughDocker, "top": throughDocker,
+}
+
 func unknownCommand(command *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
+	}
+	if instead, known := composeOnly[args[0]]; known && !command.HasParent() {
+		return fmt.Errorf("tutti has no %s; use %s", args[0], instead)
 	}
 	return fmt.Errorf("there is no command %q%s", args[0], text.Suggest(args[0], commandNames(command)))
 }

@@ -43,12 +43,12 @@ type span struct {
 func (p palette) line(spans []span, width int) string {
 	var out strings.Builder
 	for _, s := range spans {
-		if used := runewidth.StringWidth(s.text); used > width {
+		used := runewidth.StringWidth(s.text)
+		if used > width {
 			out.WriteString(p.paint(s.colour, runewidth.Truncate(s.text, width, "…")))
 			break
-		} else {
-			width -= used
 		}
+		width -= used
 		out.WriteString(p.paint(s.colour, s.text))
 	}
 	return strings.TrimRight(out.String(), " ")

@@ -129,8 +129,9 @@ func outcomeSpan(outcome stack.Outcome) span {
 
 func summarize(revision stack.Revision) string {
 	var parts, steps []string
-	done := 0
+	done, started := 0, 0
 	for _, step := range revision.Steps {
+		started += len(step.Instances)
 		if steps = append(steps, step.Action+" "+step.Service); step.Outcome == stack.OutcomeSucceeded {
 			done++
 		}
@@ -144,8 +145,8 @@ func summarize(revision stack.Revision) string {
 	if len(steps) > 0 {
 		parts = append(parts, text.List(steps))
 	}
-	if revision.Outcome != stack.OutcomeSucceeded {
-		parts = append(parts, fmt.Sprintf("%d of %s done", done, text.Count(len(steps), "step")))
+	if revision.Outcome != stack.OutcomeSucceeded && revision.Outcome != stack.OutcomeCreated {
+		parts = append(parts, fmt.Sprintf("%d of %s done, %s started", done, text.Count(len(steps), "step"), text.Count(started, "instance")))
 	}
 	if revision.Error != "" {
 		parts = append(parts, text.Printable(revision.Error))

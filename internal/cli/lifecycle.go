@@ -47,7 +47,7 @@ func (a *app) startingCommand(command *cobra.Command, request *engine.Request, p
 				return err
 			}
 		}
-		request.WaitTimeout = stack.Value(wait.timeout)
+		request.WaitTimeout, request.Profiles = stack.Value(wait.timeout), at.profiles
 		op, err := a.submit(ctx, at, *request)
 		if err != nil {
 			return err
@@ -213,9 +213,10 @@ Volumes stay unless -v is given. With services, only they and their dependents g
 		if request.Volumes && at.hasFile {
 			loaded, err := composefile.Load(ctx, a.fileOptions(), composefile.Selection{AllProfiles: true})
 			switch {
-			case err != nil && at.dir != "":
+			case !a.isFileOf(ctx, at):
+			case err != nil:
 				return errors.Join(err, errors.New("-v needs the file, to know which volumes are external; `tutti down` works without"))
-			case err == nil && a.isFileOf(ctx, at):
+			default:
 				request.FileVolumes = new(loaded.DeclaredVolumes())
 			}
 		}
@@ -243,7 +244,7 @@ func (a *app) isFileOf(ctx context.Context, at *place) bool {
 	if at.dir != "" {
 		return true
 	}
-	identity, _ := composefile.Identify(a.fileOptions()) // it has just been loaded
+	identity, _ := composefile.Identify(a.fileOptions()) // it has found the folder, even if the file has a fault
 	status, err := at.Status(ctx, at.ref, engine.Selection{}, false)
 	return err != nil || status.Dir == "" || status.Dir == identity.Dir
 }

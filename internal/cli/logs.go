@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"hash/fnv"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -30,7 +32,7 @@ func (a *app) logsCommand() *cobra.Command {
 		Example:           "  tutti logs -f\n  tutti logs --tail 50 api\n  tutti logs --since 10m --index 2 worker",
 		ValidArgsFunction: a.completeServices,
 		RunE: a.run(func(ctx context.Context, services []string) error {
-			query.Services = services
+			query.Services, query.UntilQuiet = services, true
 			if n, err := strconv.Atoi(tail); err == nil && n >= 0 {
 				query.Tail = &n
 			} else if err != nil && tail != "all" {
@@ -52,12 +54,18 @@ func (a *app) logsCommand() *cobra.Command {
 						printer.label(instance.Name)
 					}
 				}
-				return at.Logs(ctx, at.ref, query, printer.print)
+				if err := at.Logs(ctx, at.ref, query, printer.print); err != nil || query.Follow {
+					return err
+				}
+				if i := slices.IndexFunc(status.Services, func(s engine.ServiceStatus) bool { return s.State == stack.Unknown }); i >= 0 {
+					return errors.New(status.Services[i].Reason)
+				}
+				return nil
 			})
 		}),
 	}
 	flags := command.Flags()
-	flags.BoolVarP(&query.Follow, "follow", "f", false, "go on with new lines, through restarts and updates")
+	flags.BoolVarP(&query.Follow, "follow", "f", false, "go on with new lines, through restarts and updates, until nothing runs")
 	flags.StringVarP(&tail, "tail", "n", "all", "show only each instance's last lines")
 	flags.StringVar(&since, "since", "", "show lines from a time, such as 2026-01-02T15:04:05Z or 42m")
 	flags.StringVar(&until, "until", "", "show lines up to a time")
@@ -171,7 +179,7 @@ func (p *logPrinter) print(lines []stack.LogLine) error {
 			}
 			continue
 		}
-		continues := p.open != nil && p.open.Instance == line.Instance && p.open.Stderr == line.Stderr && !line.Gap
+		continues := p.open != nil && p.open.Instance == line.Instance && p.open.Stderr == line.Stderr && !line.Note
 		if p.open != nil && !continues {
 			p.buffer = append(p.buffer, '\n')
 		}
@@ -198,14 +206,14 @@ func (p *logPrinter) appendPrefix(line stack.LogLine) {
 	if p.timestamps {
 		p.buffer = line.Time.UTC().AppendFormat(p.buffer, "2006-01-02T15:04:05.000000000Z ")
 	}
-	if line.Gap {
+	if line.Note {
 		p.buffer = append(p.buffer, "[tutti] "...)
 	}
 }
 
 func jsonOf(line stack.LogLine) jsonLine {
 	stream := "stdout"
-	if line.Gap {
+	if line.Note {
 		stream = "tutti"
 	} else if line.Stderr {
 		stream = "stderr"

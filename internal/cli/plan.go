@@ -97,6 +97,9 @@ func describePlan(p palette, file *project, result engine.PlanResult) string {
 	}
 	var unchanged []string
 	for _, step := range result.Unchanged {
+		if step.Reason == plan.Adopted {
+			step.Service += " (adopted)"
+		}
 		unchanged = append(unchanged, step.Service)
 	}
 	if len(unchanged) > 0 {

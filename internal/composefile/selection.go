@@ -73,11 +73,11 @@ func (l *Loaded) isSelected(name string) bool {
 	return found
 }
 
-// selectedService returns a service without its dependencies on those that are not selected.
-func (l *Loaded) selectedService(name string) types.ServiceConfig {
+// serviceAmong returns a service with only its dependencies on those for which kept holds.
+func (l *Loaded) serviceAmong(name string, kept func(string) bool) types.ServiceConfig {
 	service := l.project.Services[name]
 	service.DependsOn = maps.Clone(service.DependsOn)
-	maps.DeleteFunc(service.DependsOn, func(dependency string, _ types.ServiceDependency) bool { return !l.isSelected(dependency) })
+	maps.DeleteFunc(service.DependsOn, func(dependency string, _ types.ServiceDependency) bool { return !kept(dependency) })
 	return service
 }
 
@@ -152,7 +152,7 @@ func (l *Loaded) selectedProject(allResources bool) *types.Project {
 	maps.DeleteFunc(p.Jobs, func(_ string, job types.JobConfig) bool { return !job.HasProfile(l.profiles) })
 	var refs []usage
 	for _, name := range l.selected {
-		service := l.selectedService(name)
+		service := l.serviceAmong(name, l.isSelected)
 		p.Services[name], refs = service, append(refs, references(&service)...)
 	}
 	if !allResources {

@@ -37,7 +37,7 @@ func TestSelection(t *testing.T) {
 		{"profile", Options{Profiles: []string{"debug"}}, Selection{}, "db[] trace[] web[db trace]"},
 		{"COMPOSE_PROFILES", Options{Environ: []string{"COMPOSE_PROFILES=x, debug"}}, Selection{}, "db[] trace[] web[db trace]"},
 		{"named", Options{}, Selection{Services: []string{"web"}}, "db[] web[db]"},
-		{"no dependencies", Options{}, Selection{Services: []string{"web"}, NoDeps: true}, "web[]"},
+		{"no dependencies", Options{}, Selection{Services: []string{"web"}, NoDeps: true}, "web[db]"},
 		{"named in a profile", Options{}, Selection{Services: []string{"shell"}}, "seed[] shell[seed]"},
 		{"all profiles", Options{}, Selection{AllProfiles: true}, "db[] lint[] seed[] shell[seed] trace[] web[db trace]"},
 	}

@@ -72,7 +72,8 @@ func (l *Loaded) awaitedToComplete() map[string]bool {
 }
 
 func (b *builder) service(name string) (_ *stack.Service, err error) {
-	s := &stack.Service{Name: name, Compose: b.selectedService(name), Tutti: b.extensions[name]}
+	// A dependency that --no-deps leaves out of this command still orders later ones.
+	s := &stack.Service{Name: name, Compose: b.serviceAmong(name, b.isActive), Tutti: b.extensions[name]}
 	s.Compose.PreStart = slices.Clone(s.Compose.PreStart)
 	for _, spec := range containerSpecs(&s.Compose) {
 		spec.EnvFiles, spec.LabelFiles = nil, nil

@@ -68,7 +68,7 @@ func TestUpAdoptsWhatComposeStarted(t *testing.T) {
 	before := p.runsOfContainers()
 	p.run("ls", "--filter", "name="+p.name).says(p.name, "not managed", "4 running")
 	equal(t, "the plan", p.planned(), "")
-	p.with("GREETING=hi").run("plan", "--show-values").says("~ update web", "environment.GREETING: hello → hi", "left alone: cache, sidecar")
+	p.with("GREETING=hi").run("plan", "--show-values").says("~ update web", "environment.GREETING: hello → hi", "left alone: cache (adopted), sidecar (adopted)")
 	equal(t, "the plan for another config", p.with("MOTD=go away").planned(), "update web")
 
 	p.run("up", "-d")
@@ -110,4 +110,34 @@ func TestImportNeedsNoFile(t *testing.T) {
 	p.run("up", "-d")
 	equal(t, "containers", p.runsOfContainers(), before)
 	p.try("import", p.name).exits(2).says("already manages")
+}
+
+func TestAdoptionSeesSmallDifferences(t *testing.T) {
+	t.Parallel()
+	p, _ := startedByCompose(t, `
+		services:
+		  db: {image: busybox, init: true, command: [sleep, "600"], networks: {default: {aliases: [store, "${ALIAS:-extra}"]}}}
+		  web:
+		    image: busybox
+		    init: true
+		    command: [sleep, "600"]
+		    links: ["db:${LINK:-primary}"]
+		    volumes: [{type: tmpfs, target: /scratch, tmpfs: {size: "${SIZE:-1m}"}}]`)
+	equal(t, "the plan", p.planned(), "")
+	for edit, field := range map[string]string{"ALIAS=store2": ".aliases", "LINK=other": ".links", "SIZE=9m": "volumes./scratch.tmpfs.size"} {
+		p.with(edit).run("plan").says("it differs from the file", field)
+	}
+}
+
+func TestFirstUpOnComposeHasAWayBack(t *testing.T) {
+	t.Parallel()
+	p, _ := startedByCompose(t, `
+		services:
+		  db: {image: busybox, init: true, command: [sleep, "600"]}
+		  web: {image: busybox, init: true, command: [sh, -c, "${COMMAND:-exec sleep 600}"], volumes: [/data]}`)
+	db := p.idsOf("db")
+	p.run("exec", "web", "touch", "/data/row")
+	p.with("COMMAND=exit 3").try("up", "-d", "--rollback-on-failure").exits(1).says("Rolled back: revision 1 is serving again")
+	p.run("exec", "web", "ls", "/data/row")
+	equal(t, "the container that needed no change", p.idsOf("db"), db)
 }

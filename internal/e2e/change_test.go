@@ -315,3 +315,75 @@ func TestAnonymousVolumeFollowsItsService(t *testing.T) {
 	p.run("down").says(volume, "anonymous")
 	p.other("docker", "volume", "rm", volume)
 }
+
+func TestAnonymousVolumeOutlastsABrokenUpdate(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose(`
+		services:
+		  db:
+		    image: ${IMAGE:-redis}
+		    init: true
+		    stop_grace_period: 0s
+		    entrypoint: [sh, -c, "${COMMAND:-exec sleep 600}"]
+		    volumes: ["${PLACE:-/declared}"]
+		    deploy: {update_config: {order: "${ORDER:-stop-first}", failure_action: "${ACTION:-rollback}"}}`)
+	p.run("up", "-d")
+	p.run("exec", "db", "touch", "/declared/row", "/data/row")
+	broken := p.with("COMMAND=exit 3", "PLACE=/typo", "IMAGE=busybox")
+
+	broken.try("up", "-d").exits(1).says("Rolled back", "at /declared is left behind")
+	p.run("exec", "db", "ls", "/declared/row", "/data/row")
+
+	broken.with("ORDER=start-first", "ACTION=pause").try("up", "-d").exits(1)
+	p.with("COMMAND=exec sleep 601").run("up", "-d")
+	p.run("exec", "db", "ls", "/declared/row", "/data/row")
+
+	p.run("up", "-d", "--renew-anon-volumes").says("is left behind")
+	p.try("exec", "db", "ls", "/declared/row").exits(1)
+}
+
+func TestOnlyWhatHasRunCountsAsGood(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(`
+		services:
+		  a: {command: "${COMMAND:-exec sleep 600}", x-tutti: {process: true}}
+		  b: {command: "exec sleep ${NAP:-600}", x-tutti: {process: true}}`)
+	p.run("up", "-d")
+	broken := p.with("COMMAND=exit 3")
+	broken.try("up", "-d").exits(1)
+	broken.run("up", "-d", "b")
+	broken.with("NAP=601").run("up", "-d", "b")
+	p.run("history", "1", "3").says("update b").omits("update a")
+	broken.run("up", "--no-start", "a")
+	equal(t, "history", p.outcomes(), "1 succeeded, 2 failed, 3 succeeded, 4 created")
+	p.with("COMMAND=exit 4").try("up", "-d", "--rollback-on-failure").exits(1).says("Rolled back: revision 3")
+	equal(t, "ok", p.status().OK, true)
+}
+
+func TestScaleBesideAStoppedReplica(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(twoIdlers)
+	p.run("up", "-d", "--scale", "worker=2")
+	serving := strings.Fields(p.idsOf("worker"))[1]
+	p.run("stop", "--index", "1", "worker")
+	p.run("scale", "worker=3")
+	equal(t, "the stopped replica", p.service("worker").Instances[0].State, "stopped")
+	p.run("scale", "worker=1")
+	equal(t, "the replica that stays", p.idsOf("worker"), serving)
+}
+
+func TestFailedPullMovesNoAddress(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose(`
+		services:
+		  web: {image: "${IMAGE:-nginx}", pull_policy: "${PULL:-missing}", x-tutti: {endpoints: {http: {port: 80, publish: $PUBLISH}}}}`)
+	p.with(fmt.Sprint("PUBLISH=", freePort(t))).run("up", "-d")
+	p = p.with(fmt.Sprint("PUBLISH=", freePort(t)))
+	url := p.endpointURL("web")
+	p.with("IMAGE="+p.name, "PULL=never").try("up", "-d").exits(1).says("no such image")
+	equal(t, "the address", p.endpointURL("web"), url)
+}

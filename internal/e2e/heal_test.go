@@ -58,8 +58,14 @@ func TestHealPutsBackWhatWasRemoved(t *testing.T) {
 
 	p.other("docker", "stop", p.instance("api").ID)
 	p.awaitState("api", "stopped")
-	p.run("rm", "-f")
-	equal(t, "instances after rm", len(p.service("api").Instances), 0)
+	p.run("daemon", "stop")
+	p.other("docker", "rm", p.name+"-api-1")
+	equal(t, "the state after a stop and a removal", p.service("api").State, "stopped")
+
+	p.run("up", "-d")
+	compose := needCompose(t)
+	p.other(compose[0], append(compose[1:], "down")...)
+	p.awaitState("api", "stopped")
 	equal(t, "healings", p.healings(), 1)
 }
 

@@ -262,6 +262,12 @@ func normalizeInspected(kind string, object, model jsonObject) {
 				slices.SortFunc(list, func(a, b any) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
 			}
 		}
+		for _, endpoints := range [][]string{{"NetworkSettings", "Networks"}, {"Config", "NetworkingConfig", "EndpointsConfig"}} {
+			for _, endpoint := range objectsAt(object, endpoints...) {
+				links, _ := endpoint["Links"].([]any) // in the order that the engine lists containers
+				slices.SortFunc(links, func(a, b any) int { return strings.Compare(fmt.Sprint(a), fmt.Sprint(b)) })
+			}
+		}
 		if dependencies, ok := labels["com.docker.compose.depends_on"].(string); ok {
 			labels["com.docker.compose.depends_on"] = slices.Sorted(strings.SplitSeq(dependencies, ","))
 		}

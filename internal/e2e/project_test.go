@@ -43,7 +43,9 @@ func newProject(t *testing.T) *project {
 	must(t, os.Mkdir(p.dir, 0o755))
 	p.env = []string{"DOCKER_HOST=unix://" + filepath.Join(root, "no-docker.sock"), "DOCKER_CONTEXT="}
 	t.Cleanup(func() {
-		p.try("-p", p.name, "down", "-v", "-t", "0", "--rmi", "local")
+		elsewhere := *p // where the file, which a test may have broken, is not in the way
+		elsewhere.dir = root
+		elsewhere.try("-p", p.name, "down", "-v", "-t", "0", "--rmi", "local")
 		p.try("daemon", "stop")
 		p.checkBackground(root)
 	})

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -213,6 +214,7 @@ func TestCallersByNameLoseNoRequest(t *testing.T) {
 	awaitVersion(100)
 	p.run("stop", "caller")
 	p.other("docker", "rm", "-f", p.name+"-api-relay")
+	p.run("why", "api").says("its relay is not running", "Next: tutti up")
 	p.run("plan").says("the relay that carries its name is not running")
 	p.run("up", "-d", "api")
 	p.run("run", "--rm", "--no-deps", "caller", "wget", "-qO-", "http://api:8080/").says("100 ")
@@ -231,6 +233,7 @@ func TestRevisionThatIsNeverReadyServesNothing(t *testing.T) {
 		broken.try("up", "-d").exits(1).says("✗ api failed: it was not ready in 2s", "feeling sick", "Revision 1 is still serving. Next: tutti logs api")
 		equal(t, "state", p.service("api").State, "failed")
 		p.run("logs", "api").omits("served while sick")
+		p.run("history", "2").says("1 instance started", "failed: "+p.name+"-api-1")
 		p.try("scale", "api=2").exits(2).says("in the middle of an update")
 		p.run("rollback")
 		equal(t, "instances after the rollback", p.idsOf("api"), old)
@@ -349,8 +352,52 @@ func TestAutoPortsRunsTwoCheckouts(t *testing.T) {
 		if p.containers {
 			moved.says(fmt.Sprintf("port %d was taken", published))
 		}
+		second.run("rollback", "1")
+		second.run("up", "-d")
 		equal(t, "the second plan", second.planned(), "")
 		equal(t, "the first", strings.Fields(mustAnswer(t, p.endpointURL("api")))[0], p.name)
 		equal(t, "the second", strings.Fields(mustAnswer(t, second.endpointURL("api")))[0], p.name+"b")
 	})
+}
+
+func TestRepeatingAFailedUpdateCostsNoMoreReplicas(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(rollingAPI)
+	p = p.with("ORDER=stop-first", "REPLICAS=3")
+	p.run("up", "-d")
+	ready := func() string {
+		return fmt.Sprint(slices.DeleteFunc(p.service("api").Instances, func(i instanceStatus) bool { return i.State != "ready" || i.Index == 1 }))
+	}
+	good := ready()
+	for _, version := range []string{"bad", "bad", "worse"} {
+		p.with("VERSION="+version, "SICK=1", "TIMEOUT=500ms").try("up", "-d").exits(1).says("Revision 1 is still serving")
+		equal(t, "the other replicas", ready(), good)
+	}
+}
+
+func TestFailedUpdateKeepsARenamedEndpoint(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(rollingAPI)
+	p.run("up", "-d")
+	url := p.endpointURL("api")
+	p.compose(strings.Replace(rollingAPI, "{http: {port_env: PORT}}", "{web: {port_env: PORT, protocol: http}}", 1))
+	p.with("SICK=1", "TIMEOUT=500ms").try("up", "-d").exits(1).says("its endpoint http is no longer in the file")
+	mustAnswer(t, url)
+	p.run("rollback")
+	equal(t, "the address after the rollback", p.endpointURL("api"), url)
+	mustAnswer(t, url)
+}
+
+func TestFailedFirstUpResurrectsNothing(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(rollingAPI)
+	p.run("up", "-d")
+	p.run("down")
+	for range 2 {
+		p.with("SICK=1", "TIMEOUT=500ms").try("up", "-d", "--rollback-on-failure").exits(1).says("nothing is rolled back")
+	}
+	equal(t, "state", p.service("api").State, "failed")
 }

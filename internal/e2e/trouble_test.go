@@ -54,7 +54,7 @@ func TestForbiddenDockerSocketHasItsOwnMessage(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
 	p.compose(oneContainer)
-	dir, err := os.MkdirTemp("", "tutti") // a socket's path must be short
+	dir, err := os.MkdirTemp("", "tutti") //nolint:usetesting // a socket's path must be short
 	must(t, err)
 	defer os.RemoveAll(dir)
 	socket := filepath.Join(dir, "engine.sock")

@@ -25,6 +25,12 @@ func (e *RefusedError) Error() string {
 	return strings.Join(lines, "\n")
 }
 
+// UnknownServiceError is bad input that the file may yet put right, since it can have services that the stack
+// has never had.
+type UnknownServiceError struct{ stack.InputError }
+
+func (e *UnknownServiceError) Unwrap() error { return &e.InputError }
+
 // admit refuses a request that is wrong, before it can supersede anything or change anything.
 func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 	switch {
@@ -43,7 +49,7 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 	}
 	// Host processes can be stopped while the engine is away; the operation then fails for the rest.
 	partial := request.onlyEnds() && !r.snapshot().Down
-	if err := r.look(ctx, request.Connection, request.Env); err != nil && (!partial || !isUnreachable(err)) {
+	if err := r.overlook(r.look(ctx, request.Connection, request.Env), *request); err != nil && (!partial || !isUnreachable(err)) {
 		return err
 	}
 	if err := r.checkOwner(*request); err != nil {
@@ -68,8 +74,8 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		return err
 	case Rollback:
 		// A resumed rollback must go to the same revision, although by then it has added one itself.
-		_, number, err := r.rolledBack(request.Revision)
-		request.Revision = number
+		earlier, err := r.rolledBack(request.Revision, nil)
+		request.Revision = earlier.number
 		return err
 	case Import:
 		return r.checkImport()
@@ -81,7 +87,34 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 	default:
 		return stack.Invalidf("%q is no kind of operation", request.Kind)
 	}
-	return r.checkSelection(request.Services, request.Index)
+	return r.checkSelection(ref, request.Services, request.Index)
+}
+
+// overlook drops the error of an engine that is away, for a request that concerns only host processes.
+func (r *runner) overlook(err error, request Request) error {
+	if !isUnreachable(err) || request.Plan.RemoveOrphans {
+		return err
+	}
+	records, names := r.allRecords(), request.Services
+	switch request.Kind {
+	case Up:
+		if names = request.Stack.Names(); request.Stack.HasContainers() {
+			return err
+		}
+	case Start, Restart:
+		names = existingScope(request, records)
+	default:
+		return err
+	}
+	container := func(name string) bool {
+		spec := records[name].Spec
+		return spec != nil && spec.Kind() == stack.Container || spec == nil && request.Kind != Up ||
+			slices.ContainsFunc(r.view.Replicas(name), func(i stack.Instance) bool { return i.Unknown != "" })
+	}
+	if len(names) == 0 || slices.ContainsFunc(names, container) {
+		return err
+	}
+	return nil
 }
 
 // checkOwner keeps two folders of one name from taking each other's containers and data.
@@ -107,10 +140,10 @@ func sameFolder(a, b string) bool {
 }
 
 // checkSelection makes sure that the services that a command names, and the instance, exist.
-func (r *runner) checkSelection(services []string, index int) error {
+func (r *runner) checkSelection(ref Ref, services []string, index int) error {
 	header, instances := r.snapshot(), r.view.All()
 	known := map[string]bool{}
-	for _, name := range slices.AppendSeq(slices.Clone(header.Defined), maps.Keys(r.specs(instances))) {
+	for _, name := range slices.AppendSeq(slices.Concat(header.Defined, ref.Defined), maps.Keys(r.specs(instances))) {
 		known[name] = true
 	}
 	if index < 0 || index > 0 && len(services) != 1 {
@@ -118,10 +151,10 @@ func (r *runner) checkSelection(services []string, index int) error {
 	}
 	for _, name := range services {
 		if len(known) == 0 {
-			return stack.Invalidf("the stack %s has no service %q: it has not been started; `tutti up` does that", header.Name, name)
+			return &UnknownServiceError{stack.InputError{Message: fmt.Sprintf("the stack %s has no service %q: it has not been started; `tutti up` does that", header.Name, name)}}
 		}
 		if !known[name] {
-			return stack.Invalidf("the stack %s has no service %q%s", header.Name, name, text.Suggest(name, slices.Collect(maps.Keys(known))))
+			return &UnknownServiceError{stack.InputError{Message: fmt.Sprintf("the stack %s has no service %q%s", header.Name, name, text.Suggest(name, slices.Collect(maps.Keys(known))))}}
 		}
 	}
 	if index == 0 {

@@ -85,6 +85,13 @@ func (op *operation) newConvergence(wanted *stack.Stack, p plan.Plan, options pl
 			dependency.optional = !required[name]
 		}
 	}
+	if prepared := wanted.Services[options.Prepare]; prepared != nil {
+		for name, how := range prepared.Compose.DependsOn {
+			if dependency := c.nodes[name]; dependency != nil {
+				dependency.optional = !required[name] && !how.Required
+			}
+		}
+	}
 	return c
 }
 
@@ -158,10 +165,14 @@ func (c *convergence) run(ctx context.Context) error {
 		return err
 	}
 	failed := c.blame(c.failures)
+	if c.request.Plan.Prepare != "" && !slices.ContainsFunc(c.failures, func(f *stack.Failure) bool { return !c.nodes[f.Service].optional }) {
+		c.notice(stack.Notice{Service: c.request.Plan.Prepare, Message: "it goes ahead although " + failed.Error()})
+		return nil
+	}
 	failed.revision = c.revision
-	failed.wantsRollback = slices.ContainsFunc(c.failures, func(f *stack.Failure) bool {
-		step := c.nodes[f.Service].step
-		return step.Action != plan.Keep && step.Rollout.OnFailure == stack.RollBack
+	// A service asks for it if it failed, or if its update was left half way by another that did.
+	failed.wantsRollback = slices.ContainsFunc(nodes, func(n *node) bool {
+		return n.step.Action != plan.Keep && n.step.Rollout.OnFailure == stack.RollBack && n.task.snapshot().Outcome != stack.OutcomeSucceeded
 	})
 	return failed
 }
@@ -187,6 +198,7 @@ func (c *convergence) act(ctx context.Context, n *node) (err error) {
 	change := target.Change{
 		Project: c.project, Service: n.service, Step: n.step, Caller: c.caller, Grace: c.request.Grace, Reporter: n.task.reporter(),
 		Await: func(_ context.Context, id string, stayFor time.Duration) error {
+			c.storeProgress(n, stack.OutcomePending)
 			_, err := c.await(n, id, stayFor)
 			return err
 		},
@@ -373,15 +385,15 @@ func (c *convergence) fail(n *node, err error) {
 		c.halt()
 	}
 	failure := failureOf(n.service.Name, c.engine.home.Explain(err))
+	// A call whose answer was lost may have done its work, which is then seen.
+	failure.Mends = failure.Mends || isUnreachable(err)
 	n.task.say(stack.OutcomeFailed, failure.Reason)
 	c.failuresMu.Lock()
 	defer c.failuresMu.Unlock()
 	if !slices.ContainsFunc(c.failures, func(f *stack.Failure) bool { return f.Service == failure.Service }) {
 		c.failures = append(c.failures, failure)
 	}
-	if c.revision != 0 && n.step.Action != plan.Keep {
-		_ = c.write(func(w *writer) { w.PutStep(c.runner.id, c.revision, applied(n.step, stack.OutcomeFailed, nil)) }) // blame reports a store that fails
-	}
+	c.storeProgress(n, stack.OutcomeFailed)
 }
 
 // guard watches a service that is up while others are not yet, and fails the operation if it dies for good.

@@ -27,6 +27,8 @@ type Ref struct {
 	Connection *target.Connection
 	// HostOnly says that the file has no containers, so that a stack that is not up needs no engine.
 	HostOnly bool
+	// Defined names services of the file that the stack has not heard of yet. They have no instances.
+	Defined []string
 }
 
 // Engine holds every stack that the daemon knows.

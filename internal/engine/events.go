@@ -112,7 +112,7 @@ func (e *Engine) Events(ctx context.Context, ref Ref, selection Selection, span 
 	}
 	// Someone may watch for the events of a stack that has yet to start, whose services no one here knows.
 	if r.isStored() {
-		if err := r.checkSelection(selection.Services, 0); err != nil {
+		if err := r.checkSelection(ref, selection.Services, 0); err != nil {
 			return err
 		}
 	}

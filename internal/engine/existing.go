@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -8,7 +9,6 @@ import (
 
 	"tutti/internal/plan"
 	"tutti/internal/stack"
-	"tutti/internal/text"
 )
 
 // stackOf builds a wanted stack from stored specs. Every other service that the stack has is left alone.
@@ -35,27 +35,29 @@ func dependents(records map[string]stack.Record, keep func(restart bool) bool) f
 	return func(name string) []string { return edges[name] }
 }
 
+// existingScope adds to the named services the dependencies that start with them, or the dependents that ask to
+// restart with them. None named means all, and gives none.
+func existingScope(request Request, records map[string]stack.Record) []string {
+	if request.NoDeps || request.Index > 0 {
+		return request.Services
+	}
+	edges := dependents(records, func(restart bool) bool { return restart })
+	if request.Kind == Start {
+		edges = func(name string) []string { return cmp.Or(records[name].Spec, &stack.Service{}).Dependencies() }
+	}
+	return slices.Collect(maps.Keys(stack.Reach(request.Services, edges)))
+}
+
 // startExisting carries out `start` and `restart`.
 func (op *operation) startExisting(ctx context.Context) error {
-	if err := op.refresh(ctx); err != nil {
+	if err := op.overlook(op.refresh(ctx), op.request); err != nil {
 		return err
 	}
 	request, instances := op.request, op.view.All()
 	records, replicas := op.specs(instances), stack.Replicas(instances)
-	names := request.Services
-	switch {
-	case len(names) == 0:
-		names = slices.Collect(maps.Keys(replicas))
-	case request.NoDeps || request.Index > 0:
-	case request.Kind == Start:
-		names = slices.Collect(maps.Keys(stack.Reach(names, func(name string) []string {
-			if spec := records[name].Spec; spec != nil {
-				return spec.Dependencies()
-			}
-			return nil
-		})))
-	default:
-		names = slices.Collect(maps.Keys(stack.Reach(names, dependents(records, func(restart bool) bool { return restart }))))
+	names := existingScope(request, records)
+	if len(names) == 0 {
+		names = slices.DeleteFunc(slices.Collect(maps.Keys(replicas)), func(name string) bool { return request.leavesOut(records[name]) })
 	}
 	specs := map[string]*stack.Service{}
 	for _, name := range names {
@@ -87,7 +89,7 @@ func (op *operation) startExisting(ctx context.Context) error {
 // scaled returns the stack with other numbers of replicas.
 func (r *runner) scaled(replicas map[string]int) (*stack.Stack, error) {
 	names := slices.Sorted(maps.Keys(replicas))
-	if err := r.checkSelection(names, 0); err != nil {
+	if err := r.checkSelection(Ref{}, names, 0); err != nil {
 		return nil, err
 	}
 	specs := map[string]*stack.Service{}
@@ -117,81 +119,4 @@ func (op *operation) scale(ctx context.Context) error {
 		return err
 	}
 	return op.apply(ctx, wanted, plan.Options{NoRecreate: true, OnlyNew: true}, nil)
-}
-
-var rollbackOptions = plan.Options{Rollback: true, RemoveOrphans: true}
-
-// rolledBack returns the stack as a revision had it; 0 means the last good one before the present. Jobs, and
-// stopped services that need no change, are left as they are; services that came later are removed.
-func (r *runner) rolledBack(number int) (*stack.Stack, int, error) {
-	header, revisions := r.snapshot(), r.allRevisions()
-	if number == 0 {
-		if number = lastGood(revisions, latest(revisions).Number); number == 0 {
-			return nil, 0, stack.Invalidf("the stack %s has no earlier revision that succeeded; `tutti history` lists what there is", header.Name)
-		}
-	}
-	specs, err := r.revisionSpecs(number)
-	if err != nil {
-		return nil, 0, err
-	}
-	if header.Down {
-		return nil, 0, stack.Invalidf("the stack %s is down; run `tutti up` first", header.Name)
-	}
-	wanted, records := &stack.Stack{Project: header.Project, Services: specs}, r.allRecords()
-	for name, record := range r.specs(r.view.All()) {
-		_, managed := records[name]
-		switch spec := specs[name]; {
-		case spec == nil && managed && slices.Contains(header.Defined, name):
-		case spec == nil, spec.IsJob(), record.Idle && record.Digest == spec.Digest():
-			wanted.Unselected = append(wanted.Unselected, name)
-			delete(specs, name)
-		}
-	}
-	maps.DeleteFunc(specs, func(_ string, spec *stack.Service) bool { return spec.IsJob() })
-	return wanted, number, nil
-}
-
-func (r *runner) revisionSpecs(number int) (map[string]*stack.Service, error) {
-	specs, err := r.engine.store.Specs(r.id, number)
-	if specs != nil || err != nil {
-		return specs, err
-	}
-	var known []string
-	for _, revision := range r.allRevisions() {
-		known = append(known, fmt.Sprint(revision.Number))
-	}
-	if len(known) == 0 {
-		return nil, stack.Invalidf("the stack %s has no revision %d: it has never been up", r.snapshot().Name, number)
-	}
-	return nil, stack.Invalidf("the stack %s has no revision %d; it has %s", r.snapshot().Name, number, text.List(known))
-}
-
-// rollBack applies an earlier revision as a new one. under is the task that its steps go beneath, if any.
-func (op *operation) rollBack(ctx context.Context, number int, under *task) (err error) {
-	if under != nil {
-		op.parentTask = under.state.ID
-		under.progress("rolling back")
-		defer func() { _ = under.settle(err, "done") }()
-	}
-	if err := op.refresh(ctx); err != nil {
-		return err
-	}
-	wanted, _, err := op.rolledBack(number)
-	if err != nil {
-		return err
-	}
-	if err := op.place(ctx, wanted); err != nil {
-		return err
-	}
-	// A job that failed is not run again, and must not go on marking the stack as failed either.
-	if err := op.write(func(w *writer) {
-		for _, name := range wanted.Unselected {
-			w.changeRecord(name, func(r *stack.Record) { r.Idle, r.Pending = r.Idle || r.Pending, false })
-		}
-	}); err != nil {
-		return err
-	}
-	options := rollbackOptions
-	options.Resumed = op.request.Plan.Resumed
-	return op.apply(ctx, wanted, options, &stack.Revision{RollbackOf: number})
 }

@@ -35,7 +35,7 @@ func (h healing) next(now time.Time) (healing, time.Time, bool) {
 // ailment says what `heal` should do for a service, and to which instance. The request is zero if nothing.
 func ailment(record stack.Record, replicas []stack.Instance) (Request, stack.Instance) {
 	name := record.Spec.Name
-	if record.Idle || record.Pending || record.Failure != nil || record.Spec.IsJob() ||
+	if !record.Spec.Tutti.Heal || record.Idle || record.Pending || record.Failure != nil || record.Spec.IsJob() ||
 		slices.ContainsFunc(replicas, func(i stack.Instance) bool { return i.Unknown != "" }) {
 		return Request{}, stack.Instance{}
 	}
@@ -56,7 +56,7 @@ func (r *runner) heal() <-chan time.Time {
 	r.mu.Lock()
 	if r.current == nil && r.interrupted == nil && r.observedAll && !r.header.Down {
 		for _, record := range r.records {
-			if record.Spec.Tutti.Heal {
+			if _, dismissed := r.dismissed.Load(record.Spec.Name); record.Spec.Tutti.Heal || dismissed {
 				records = append(records, record)
 			}
 		}
@@ -67,7 +67,8 @@ func (r *runner) heal() <-chan time.Time {
 	defer func() { r.healDue.Store(!soonest.IsZero()) }()
 	for _, record := range records {
 		name, now := record.Spec.Name, time.Now()
-		request, instance := ailment(record, r.view.Replicas(name))
+		replicas := r.view.Replicas(name)
+		request, instance := ailment(r.followUser(record, replicas), replicas)
 		if request.Heal == "" {
 			continue
 		}
@@ -94,6 +95,42 @@ func (r *runner) heal() <-chan time.Time {
 		return nil
 	}
 	return time.After(time.Until(soonest))
+}
+
+// followUser stores a stop or a start that was made without tutti, so that a service that the user stopped is
+// not put back when its container is removed afterwards, as `docker compose down` does.
+func (r *runner) followUser(record stack.Record, replicas []stack.Instance) stack.Record {
+	name, idle := record.Spec.Name, record.Idle
+	_, dismissed := r.dismissed.LoadAndDelete(name)
+	all := func(holds func(stack.Instance) bool) bool {
+		return len(replicas) > 0 && !slices.ContainsFunc(replicas, func(i stack.Instance) bool { return !holds(i) })
+	}
+	switch short := len(replicas) < record.Spec.Replicas(); {
+	case record.Pending, record.Failure != nil:
+	case !record.Spec.Tutti.Heal:
+		idle = idle || len(replicas) == 0
+	case dismissed && short, all(func(i stack.Instance) bool { return i.Stopped && !i.Live() }):
+		idle = true
+	case !short && all(func(i stack.Instance) bool { return i.Live() && !i.Stopped }):
+		idle = false
+	}
+	if idle == record.Idle {
+		return record
+	}
+	// An operation that has begun meanwhile knows better.
+	err := r.write(func(w *writer) {
+		r.mu.Lock()
+		quiet := r.current == nil
+		r.mu.Unlock()
+		if quiet && w.record(name) == record {
+			w.changeRecord(name, func(r *stack.Record) { r.Idle = idle })
+		}
+	})
+	if err != nil {
+		slog.Warn("cannot store that a service was stopped or started", "service", name, "error", err)
+	}
+	record.Idle = idle
+	return record
 }
 
 func (r *runner) giveUp(instance stack.Instance, why string) {

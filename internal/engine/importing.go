@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"os"
-	"time"
 
 	"tutti/internal/stack"
 	"tutti/internal/store"
@@ -41,10 +40,6 @@ func (op *operation) importProject(ctx context.Context) error {
 		return err
 	}
 	op.notice(notices...)
-	revision := stack.Revision{
-		Outcome: stack.OutcomeSucceeded, At: time.Now().UTC(), Digest: stack.DigestOf(described.Services), Operation: op.id,
-		Images: movableImages(described.Services), Imported: true,
-	}
 	err = op.write(func(w *writer) {
 		w.changeHeader(func(header *store.Stack) {
 			header.Project, header.Connection, header.Defined, header.Down, header.Imported = project, op.request.Connection, described.Names(), false, true
@@ -56,13 +51,13 @@ func (op *operation) importProject(ctx context.Context) error {
 		for name, spec := range described.Services {
 			w.putRecord(name, stack.Record{Spec: spec})
 		}
-		revision.Number = latest(w.revisions).Number + 1
-		w.addRevision(revision, described.Services)
+		w.addImported(op.id, described.Services)
 	})
 	if err != nil {
 		return err
 	}
-	op.change(func(state *stack.Operation) { state.Revision = revision.Number })
+	number := latest(op.allRevisions()).Number
+	op.change(func(state *stack.Operation) { state.Revision = number })
 	for _, name := range described.Names() {
 		op.addTask(stack.Task{Name: name, Service: name}).end(stack.OutcomeSucceeded, "imported")
 	}

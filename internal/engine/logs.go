@@ -24,7 +24,7 @@ type LogQuery struct {
 func (e *Engine) Logs(ctx context.Context, ref Ref, query LogQuery, send func([]stack.LogLine) error) error {
 	r, err := e.observed(ctx, ref)
 	if err == nil {
-		err = r.checkSelection(query.Services, query.Index)
+		err = r.checkSelection(ref, query.Services, query.Index)
 	}
 	if err != nil {
 		return err
@@ -83,7 +83,7 @@ func (f *logFollower) emit(ctx context.Context, line stack.LogLine) error {
 func (f *logFollower) instances() []stack.Instance {
 	var instances []stack.Instance
 	for _, instance := range selected(f.view.All(), f.query.Services, f.query.Index) {
-		if !instance.OneOff || instance.Kind == stack.Process {
+		if !instance.OneOff || instance.Kind == stack.Process && (instance.PID != 0 || !instance.Live()) {
 			instances = append(instances, instance)
 		}
 	}
@@ -107,7 +107,7 @@ func (f *logFollower) read(ctx context.Context, instance stack.Instance, c *curs
 	if err != nil && ctx.Err() == nil && !c.unreadable {
 		c.unreadable = true
 		note := fmt.Appendf(nil, "its log cannot be read: %v\n", err)
-		_ = emit(stack.LogLine{Service: instance.Service, Instance: instance.Name, Time: time.Now(), Gap: true, Data: note}) // it fails only at the end
+		_ = emit(stack.LogLine{Service: instance.Service, Instance: instance.Name, Time: time.Now(), Note: true, Data: note}) // it fails only at the end
 	}
 }
 
@@ -136,7 +136,7 @@ func (f *logFollower) backlog(ctx context.Context) error {
 		readers.Go(func() {
 			defer close(source)
 			f.read(ctx, instance, c, lines, func(line stack.LogLine) error {
-				if silent && (!line.Gap || !c.unreadable) {
+				if silent && (!line.Note || !c.unreadable) {
 					return nil
 				}
 				select {
@@ -170,12 +170,41 @@ func (f *logFollower) backlog(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
+// news is what a follower has been told of an instance.
+type news struct {
+	finished time.Time
+	health   stack.Health
+}
+
+// tell puts a note among the lines when an instance exits unasked, turns unhealthy or recovers.
+func (f *logFollower) tell(ctx context.Context, told *news, instance stack.Instance, ended bool) error {
+	note := ""
+	switch {
+	case ended && !instance.FinishedAt.Equal(told.finished):
+		if told.finished = instance.FinishedAt; !instance.Stopped {
+			note = instance.Exit()
+		}
+		if note != "" && instance.Live() {
+			note += ", and restarts"
+		}
+	case instance.Health == stack.HealthFailing && told.health != stack.HealthFailing:
+		note = "is unhealthy: " + instance.CheckOutput
+	case instance.Health == stack.HealthPassing && told.health == stack.HealthFailing:
+		note = "is ready again"
+	}
+	if told.health = instance.Health; note == "" {
+		return nil
+	}
+	return f.emit(ctx, stack.LogLine{Service: instance.Service, Instance: instance.Name, Time: time.Now(), Note: true, Data: []byte(note + "\n")})
+}
+
 // follow keeps one reader on each instance that has a run not yet read to its end.
 func (f *logFollower) follow(ctx context.Context) error {
 	type run struct{ started, finished time.Time }
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	reading, read, ended := map[string]bool{}, map[string]run{}, make(chan string)
+	told := map[string]news{}
 	for {
 		observed, changed := f.view.Changed(), f.changed.Wait()
 		f.mu.Lock()
@@ -187,6 +216,16 @@ func (f *logFollower) follow(ctx context.Context) error {
 			now := run{instance.StartedAt, instance.FinishedAt}
 			if instance.Unknown != "" {
 				delete(read, instance.ID) // its stream is broken, and is opened again when the runtime is back
+			}
+			if before, seen := told[instance.ID]; seen && instance.Unknown == "" {
+				// An exit is told after the last lines of its run, and a verdict at once.
+				ended := !reading[instance.ID] && (read[instance.ID] == now || instance.Live())
+				if err := f.tell(ctx, &before, instance, ended); err != nil {
+					return err
+				}
+				told[instance.ID] = before
+			} else if !seen {
+				told[instance.ID] = news{instance.FinishedAt, instance.Health}
 			}
 			if reading[instance.ID] || read[instance.ID] == now || instance.Unknown != "" {
 				continue
@@ -208,6 +247,7 @@ func (f *logFollower) follow(ctx context.Context) error {
 			if !present[id] && !reading[id] {
 				delete(f.cursors, id)
 				delete(read, id)
+				delete(told, id)
 			}
 		}
 		if quiet && f.query.UntilQuiet && len(reading) == 0 {

@@ -19,6 +19,7 @@ import (
 type operation struct {
 	*runner
 	id      string
+	kind    string
 	request Request
 	key     [sha256.Size]byte
 	caller  target.Caller
@@ -46,7 +47,7 @@ var errCancelled = errors.New("cancelled")
 
 func newOperation(r *runner, request Request, key [sha256.Size]byte, fresh bool) *operation {
 	op := &operation{
-		runner: r, id: request.ID, request: request, key: key, done: make(chan struct{}), askers: map[string]bool{request.ID: true},
+		runner: r, id: request.ID, kind: string(request.Kind), request: request, key: key, done: make(chan struct{}), askers: map[string]bool{request.ID: true},
 		caller: target.Caller{Env: request.Env, Fresh: fresh && request.Kind == Up},
 		state:  stack.Operation{ID: request.ID, Stack: r.snapshot().Name, Kind: string(request.Kind), Outcome: stack.OutcomeRunning, Began: time.Now()},
 	}

@@ -44,7 +44,9 @@ type Request struct {
 	Stack    *stack.Stack `json:"stack,omitempty"`
 	Services []string     `json:"services,omitempty"`
 	Index    int          `json:"index,omitempty"`
-	NoDeps   bool         `json:"no_deps,omitempty"`
+	// Profiles, if the caller has the file, are the active ones. Naming no service then leaves out the others'.
+	Profiles *[]string `json:"profiles,omitempty"`
+	NoDeps   bool      `json:"no_deps,omitempty"`
 
 	Plan              plan.Options   `json:"plan,omitzero"`
 	Pull              string         `json:"pull,omitempty"`
@@ -89,4 +91,9 @@ func (q Request) describe() string {
 		description += " " + service
 	}
 	return description
+}
+
+// leavesOut reports whether a request for all services passes one over, because its profile is off.
+func (q Request) leavesOut(record stack.Record) bool {
+	return len(q.Services) == 0 && q.Profiles != nil && record.Spec != nil && !record.Spec.Compose.HasProfile(*q.Profiles)
 }

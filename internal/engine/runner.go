@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -36,6 +37,8 @@ type runner struct {
 	// healings belongs to the loop. healDue is set while that waits to make another attempt.
 	healings map[string]healing
 	healDue  atomic.Bool
+	// dismissed holds the services that have just lost an instance that someone had stopped.
+	dismissed sync.Map
 
 	mu        sync.Mutex
 	header    store.Stack
@@ -58,7 +61,11 @@ func newRunner(e *Engine, header store.Stack, stored bool) *runner {
 	if header.Connection != nil {
 		r.host = header.Connection.Host
 	}
-	r.view = target.NewView(r.events.observe)
+	r.view = target.NewView(func(before, after *stack.Instance) {
+		if r.events.observe(before, after); after == nil && before.Stopped && !before.OneOff {
+			r.dismissed.Store(before.Service, true)
+		}
+	})
 	return r
 }
 
@@ -182,7 +189,33 @@ func (r *runner) refresh(ctx context.Context) error {
 		}
 		r.mu.Unlock()
 	}
-	return err
+	return cmp.Or(err, r.noteOnceJobs())
+}
+
+// noteOnceJobs stores the success of a `once` job that ended with no operation watching, before anything can
+// remove its instance or change its spec.
+func (r *runner) noteOnceJobs() error {
+	var undone []stack.Record
+	r.mu.Lock()
+	for _, record := range r.records {
+		if record.Spec.Tutti.Job == stack.JobOnce && record.Completed == "" && record.Digest != "" && !record.Pending {
+			record.Failure = nil // a missed deadline
+			undone = append(undone, record)
+		}
+	}
+	r.mu.Unlock()
+	for _, record := range undone {
+		name := record.Spec.Name
+		if replicas := r.view.Replicas(name); len(replicas) == 0 || record.Judge(replicas, nil, time.Now()).State != stack.Completed {
+			continue
+		}
+		if err := r.write(func(w *writer) {
+			w.changeRecord(name, func(r *stack.Record) { r.Completed, r.Failure = record.Digest, nil })
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // observe is look for a command that changes nothing itself, but still finishes what a kill interrupted.

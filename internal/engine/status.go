@@ -92,7 +92,7 @@ func (e *Engine) selectFrom(ctx context.Context, ref Ref, selection Selection) (
 	if err != nil {
 		return nil, err
 	}
-	return r, r.checkSelection(selection.Services, selection.Index)
+	return r, r.checkSelection(ref, selection.Services, selection.Index)
 }
 
 // Watch sends a stack's status now and after each change.
@@ -156,11 +156,13 @@ func (r *runner) status(details bool) Status {
 		switch s.Verdict = record.Judge(replicas[name], waits, now); {
 		case unreachable != nil && s.Kind == stack.Container && len(replicas[name]) == 0:
 			s.Verdict = stack.Verdict{State: stack.Unknown, Reason: unreachable.Error()}
+		case s.State.Up() && r.target.Impaired(name) != "":
+			s.Verdict = stack.Verdict{State: stack.Unhealthy, Reason: r.target.Impaired(name)}
 		case s.State != stack.Waiting:
 		case len(waits) > 0:
 			s.WaitingFor = waits
 		case current != nil:
-			s.Reason = "waiting for its turn in the running `tutti " + current.state.Kind + "`"
+			s.Reason = "waiting for its turn in the running `tutti " + current.kind + "`"
 		}
 		services[name] = s
 	}

@@ -127,7 +127,19 @@ func (op *operation) remove(ctx context.Context) error {
 	if len(instances) == 0 {
 		return nil
 	}
-	if err := op.markIdle(slices.Collect(maps.Keys(stack.Replicas(instances)))); err != nil {
+	// What stays of a service is all that is wanted of it, until the next `up`.
+	all := stack.Replicas(op.view.All())
+	if err := op.write(func(w *writer) {
+		for name, removed := range stack.Replicas(instances) {
+			w.changeRecord(name, func(r *stack.Record) {
+				if left := len(all[name]) - len(removed); left == 0 {
+					r.Idle, r.Pending, r.Failure = true, false, nil
+				} else if left < r.Spec.Replicas() {
+					r.Spec = r.Spec.WithReplicas(left)
+				}
+			})
+		}
+	}); err != nil {
 		return err
 	}
 	return op.removeInstances(ctx, instances)
@@ -180,7 +192,9 @@ func (op *operation) down(ctx context.Context) error {
 			}
 		}
 		if len(names) == 0 && op.isStored() {
-			w.changeHeader(func(header *store.Stack) { header.Down, header.HasData = true, len(left.Volumes) > 0 })
+			w.changeHeader(func(header *store.Stack) {
+				header.Down, header.HasData, header.DownAt = true, len(left.Volumes) > 0, latest(w.revisions).Number
+			})
 		}
 	})
 }

@@ -60,6 +60,11 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 		return nil, previous, nil
 	}
 
+	// A signal that stops nothing, such as a cron job's SIGHUP, changes no intent: it goes alongside.
+	alongside := previous != nil && request.Kind == Kill && !isKill(request.Signal)
+	if alongside {
+		previous = nil
+	}
 	op = newOperation(r, request, key, fresh)
 	if interrupted != nil {
 		var earlier Request
@@ -91,7 +96,9 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 	}
 	r.mu.Lock()
 	const remembered = 8
-	r.current, r.interrupted, r.recent = op, nil, append(r.recent[max(0, len(r.recent)-remembered):], op)
+	if r.interrupted, r.recent = nil, append(r.recent[max(0, len(r.recent)-remembered):], op); !alongside {
+		r.current = op
+	}
 	r.mu.Unlock()
 	if previous != nil {
 		previous.cancel(&supersededError{by: op.id, command: request.describe()})
@@ -177,10 +184,10 @@ func (r *runner) resume() {
 // operation finds an operation that a client knows by id, as long as it is in memory.
 func (r *runner) operation(id string) *operation {
 	r.mu.Lock()
-	candidates := slices.Clone(r.recent)
+	candidates := append(slices.Clone(r.recent), r.current)
 	r.mu.Unlock()
 	for _, op := range candidates {
-		if op.knownAs(id) {
+		if op != nil && op.knownAs(id) {
 			return op
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
+	"strings"
 
 	"tutti/internal/plan"
 	"tutti/internal/stack"
@@ -18,7 +18,7 @@ import (
 func (op *operation) up(ctx context.Context) error {
 	request := op.request
 	wanted := cloneStack(request.Stack)
-	if err := op.refresh(ctx); err != nil {
+	if err := op.overlook(op.refresh(ctx), request); err != nil {
 		return err
 	}
 	op.notice(op.target.Review(wanted)...)
@@ -32,10 +32,14 @@ func (op *operation) up(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	if err := op.place(ctx, wanted); err != nil {
+	// A taken port should not wait for a pull, but no address may move before the images are there.
+	if err := op.place(ctx, cloneStack(wanted), true); err != nil {
 		return err
 	}
 	if err := op.resolveImages(ctx, wanted); err != nil {
+		return err
+	}
+	if err := op.place(ctx, wanted, false); err != nil {
 		return err
 	}
 	if prepared := wanted.Services[request.Plan.Prepare]; prepared != nil {
@@ -47,22 +51,7 @@ func (op *operation) up(ctx context.Context) error {
 	if !ok || ctx.Err() != nil || !request.RollbackOnFailure && !failed.wantsRollback {
 		return err
 	}
-	good := lastGood(op.allRevisions(), failed.revision)
-	if good == 0 {
-		op.notice(stack.Notice{Message: "there is no earlier revision to roll back to"})
-		return err
-	}
-	if rollbackErr := op.rollBack(ctx, good, op.addTask(stack.Task{Name: fmt.Sprintf("roll back to revision %d", good)})); rollbackErr != nil {
-		return fmt.Errorf("%w; the rollback to revision %d failed too: %w", err, good, rollbackErr)
-	}
-	op.change(func(state *stack.Operation) {
-		state.RolledBackTo = good
-		for i := range state.Diagnosis.Causes { // their instances and logs are gone
-			state.Diagnosis.Causes[i].Next, state.Diagnosis.Causes[i].Blocked = "", nil
-		}
-		state.Diagnosis.Serving = 0
-	})
-	return err
+	return op.undo(ctx, wanted, failed)
 }
 
 // cloneStack copies what an operation fills in, since a request's specs are shared with the records.
@@ -75,12 +64,14 @@ func cloneStack(original *stack.Stack) *stack.Stack {
 	return &clone
 }
 
-func (op *operation) place(ctx context.Context, wanted *stack.Stack) error {
+func (op *operation) place(ctx context.Context, wanted *stack.Stack, dryRun bool) error {
 	placed := *wanted
 	placed.Services = maps.Clone(wanted.Services)
 	delete(placed.Services, op.request.Plan.Prepare)
-	notices, err := op.target.Place(ctx, &placed, target.PlaceOptions{Move: op.request.AutoPorts, Lenient: op.request.Plan.NoStart})
-	op.notice(notices...)
+	notices, err := op.target.Place(ctx, &placed, target.PlaceOptions{Move: op.request.AutoPorts, Lenient: op.request.Plan.NoStart, DryRun: dryRun})
+	if !dryRun {
+		op.notice(notices...)
+	}
 	if failure, ok := errors.AsType[*stack.Failure](err); ok {
 		return op.blame([]*stack.Failure{failure})
 	}
@@ -138,8 +129,20 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 		return err
 	}
 	op.notice(p.Notices...)
+	for _, step := range p.Steps {
+		for _, note := range step.Data {
+			if strings.HasSuffix(note, plan.LeftBehind) {
+				op.notice(stack.Notice{Service: step.Service, Message: note})
+			}
+		}
+	}
 	if len(p.Orphans) > 0 && !op.request.IgnoreOrphans && op.request.Kind == Up {
 		op.notice(stack.Notice{Message: "no longer in the file, and left as they are: " + text.List(p.Orphans) + "; --remove-orphans removes them"})
+	}
+	if op.request.Kind == Up {
+		if err := op.keepForeign(ctx, wanted, p); err != nil {
+			return err
+		}
 	}
 	c := op.newConvergence(wanted, p, options)
 	if c.revision, err = op.storeIntent(wanted, p, options, revision); err != nil {
@@ -158,82 +161,11 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 		w.changeRevision(c.revision, func(r *stack.Revision) {
 			if r.Outcome = outcomeOf(ctx, err); err != nil {
 				r.Error = cmp.Or(context.Cause(ctx), err).Error()
+			} else if options.NoStart {
+				r.Outcome = stack.OutcomeCreated
 			}
 		})
 	}), err)
-}
-
-// storeIntent writes the wanted specs and their revision in one transaction, before anything is done. It returns
-// the number of the revision that the plan works on, or 0 if it only repeats one that has succeeded.
-func (op *operation) storeIntent(wanted *stack.Stack, p plan.Plan, options plan.Options, revision *stack.Revision) (number int, err error) {
-	replicas, defined := stack.Replicas(op.view.All()), set(slices.Concat(wanted.Names(), wanted.Unselected))
-	records := op.allRecords()
-	for name := range records {
-		if !defined[name] && len(replicas[name]) == 0 {
-			records[name] = stack.Record{}
-		}
-	}
-	for _, step := range p.All() {
-		if step.Action != plan.Remove {
-			records[step.Service] = intend(records[step.Service], wanted.Services[step.Service], step, replicas[step.Service], options)
-		}
-	}
-	specs := map[string]*stack.Service{}
-	for name, record := range records {
-		if record.Spec != nil && defined[name] {
-			specs[name] = record.Spec
-		}
-	}
-	digest := stack.DigestOf(specs)
-
-	err = op.write(func(w *writer) {
-		for name, record := range records {
-			w.putRecord(name, record)
-		}
-		switch last := latest(w.revisions); {
-		case revision == nil, len(p.All()) == 0:
-			return
-		case last.Digest == digest && last.Outcome == stack.OutcomeInterrupted:
-			number = last.Number
-			w.changeRevision(number, func(r *stack.Revision) { r.Outcome, r.Operation = stack.OutcomeRunning, op.id })
-		case last.Digest == digest && last.Outcome == stack.OutcomeSucceeded && revision.RollbackOf == 0:
-			return
-		default:
-			number = last.Number + 1
-			revision.Number, revision.Outcome, revision.At, revision.Digest, revision.Operation = number, stack.OutcomeRunning, time.Now().UTC(), digest, op.id
-			revision.Images = movableImages(specs)
-			w.addRevision(*revision, specs)
-		}
-		for _, step := range p.Steps {
-			w.PutStep(op.runner.id, number, applied(step, stack.OutcomePending, nil))
-		}
-	})
-	current := latest(op.allRevisions()).Number
-	op.change(func(state *stack.Operation) { state.Revision = cmp.Or(state.Revision, current) })
-	return number, err
-}
-
-// intend returns a service's record as it is while its step is still to be done.
-func intend(record stack.Record, service *stack.Service, step plan.Step, replicas []stack.Instance, options plan.Options) stack.Record {
-	// Instances that stay as they were made keep the spec that they were made from.
-	if step.Digest == "" && record.Spec != nil && record.Digest != "" && options.NoRecreate {
-		service = record.Spec.WithReplicas(service.Replicas())
-	}
-	if record.Spec == nil || stack.DigestOf(record.Spec) != stack.DigestOf(service) {
-		record.Spec = service
-	}
-	if step.Action != plan.Keep && slices.ContainsFunc(step.Slots, func(s plan.Slot) bool { return s.Start || s.Keep == "" }) {
-		record.Completed = ""
-	}
-	record.Digest, record.Failure, record.Pending = step.Digest, nil, step.Action != plan.Keep && (record.Pending || step.Starts())
-	record.Idle = options.NoStart && !slices.ContainsFunc(replicas, stack.Instance.Live)
-	return record
-}
-
-func applied(step plan.Step, outcome stack.Outcome, instances []stack.InstanceRef) stack.AppliedStep {
-	return stack.AppliedStep{
-		Service: step.Service, Action: string(step.Action), Reason: step.Reason, Changes: stack.Mask(step.Changes), Outcome: outcome, Instances: instances,
-	}
 }
 
 func (op *operation) provision(ctx context.Context, wanted *stack.Stack, steps []plan.ResourceStep) error {
@@ -262,20 +194,22 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 		return PlanResult{}, err
 	}
 	var wanted *stack.Stack
+	var notices []stack.Notice
 	var err error
 	switch request.Kind {
 	case Up:
 		wanted = cloneStack(request.Stack)
 	case Rollback:
-		wanted, _, err = r.rolledBack(request.Revision)
-		request.Plan = rollbackOptions
+		var earlier earlierStack
+		earlier, err = r.rolledBack(request.Revision, nil)
+		wanted, notices, request.Plan = earlier.Stack, earlier.notices, rollbackOptions
 	default:
 		err = stack.Invalidf("only `up` and `rollback` have a plan to show")
 	}
 	if err != nil {
 		return PlanResult{}, err
 	}
-	notices := r.target.Review(wanted)
+	notices = append(notices, r.target.Review(wanted)...)
 	placement, err := r.target.Place(ctx, wanted, target.PlaceOptions{Move: request.AutoPorts, DryRun: true})
 	if failure, ok := errors.AsType[*stack.Failure](err); ok {
 		notices = append(notices, stack.Notice{Service: failure.Service, Message: failure.Reason + ", so this would fail"})

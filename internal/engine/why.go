@@ -64,6 +64,8 @@ func (r *runner) diagnose(ctx context.Context, status Status, names []string, kn
 	slices.SortFunc(diagnosis.Causes, func(a, b stack.Cause) int {
 		return cmp.Or(slices.Index(stack.States, a.State)-slices.Index(stack.States, b.State), cmp.Compare(a.Service, b.Service))
 	})
+	// A failure that came before any change, such as a pull's, leaves the last revision in place.
+	settled := latest(r.allRevisions()).Outcome == stack.OutcomeSucceeded
 	const withEvidence = 20
 	for i := range diagnosis.Causes {
 		cause := &diagnosis.Causes[i]
@@ -77,8 +79,8 @@ func (r *runner) diagnose(ctx context.Context, status Status, names []string, kn
 				}
 			}
 		}
-		if service.State == stack.Failed && slices.ContainsFunc(service.Instances, func(i InstanceStatus) bool { return i.State.Up() && (i.Outdated || cause.Instance == "") }) {
-			diagnosis.Serving = lastGood(r.allRevisions(), status.Revision+1)
+		if service.State == stack.Failed && slices.ContainsFunc(service.Instances, func(i InstanceStatus) bool { return i.State.Up() && (i.Outdated || cause.Instance == "" && settled) }) {
+			diagnosis.Serving = r.standing(status.Revision + 1)
 		}
 	}
 	return diagnosis

@@ -174,7 +174,8 @@ func TestIdleConnectionIsReusedAndThenClosed(t *testing.T) {
 		served <- requests
 	})).dial()
 	conn.send(strings.Repeat("GET / HTTP/1.1\r\nHost: a\r\n\r\n", 10))
-	for <-served < 2 {
+	for requests := 0; requests < 2; {
+		requests = <-served
 	}
 }
 

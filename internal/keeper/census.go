@@ -115,8 +115,3 @@ func (f *family) signal(c *census, signal syscall.Signal) {
 	}
 	signalAll(outside, signal)
 }
-
-// EndStrays kills what a run that was no keeper's child has left behind.
-func EndStrays(spec Spec) error {
-	return new(census).kill(newFamily(spec, proc.Identity{}, false).claims)
-}

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -189,6 +190,11 @@ func (i *instance) halt() *run {
 }
 
 func (i *instance) stop(ctx context.Context, grace *time.Duration) error {
+	if spec := i.snapshot().Spec; spec.Attached {
+		attached := &run{spec: spec, census: &i.keeper.census, family: newFamily(spec, proc.Identity{}, false)}
+		attached.family.signal(attached.census, spec.StopSignal)
+		return attached.end(time.Now().Add(*cmp.Or(grace, &spec.StopGrace)))
+	}
 	run := i.halt()
 	if run == nil {
 		return nil

@@ -35,6 +35,8 @@ type Spec struct {
 	Log        logfile.Limits      `json:"log"`
 	// Job marks a run that must not be repeated when its exit is lost.
 	Job bool `json:"job,omitempty"`
+	// Attached marks a run that is a command's own child. The keeper never starts it, but can end it.
+	Attached bool `json:"attached,omitempty"`
 	// Meta is the caller's own, kept as it is.
 	Meta json.RawMessage `json:"meta,omitempty"`
 }

@@ -51,7 +51,7 @@ func read(t rapid.TB, dir string, lines stack.LogRange) []stack.LogLine {
 
 func texts(lines []stack.LogLine) (all []string) {
 	for _, line := range lines {
-		if line.Gap {
+		if line.Note {
 			line.Data = []byte("gap")
 		}
 		all = append(all, string(line.Data))

@@ -152,7 +152,7 @@ func (r *Reader) gap(at time.Time, note []byte) error {
 	if err := r.Flush(); err != nil {
 		return err
 	}
-	return r.emit(stack.LogLine{Time: at, Data: bytes.Clone(note), Gap: true})
+	return r.emit(stack.LogLine{Time: at, Data: bytes.Clone(note), Note: true})
 }
 
 func (r *Reader) split(f frame) error {

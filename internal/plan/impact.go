@@ -32,7 +32,11 @@ func (p *planner) assess(step *Step, service *stack.Service) {
 			disturbed++
 		}
 		if slot.Keep == "" && len(slot.Retire) > 0 {
-			step.Data = append(step.Data, fateOfVolumes(instances[slot.Retire[len(slot.Retire)-1]], service, p.RenewVolumes)...)
+			predecessor := slot.Retire[len(slot.Retire)-1]
+			if i := slices.IndexFunc(slot.Retire, func(id string) bool { return instances[id].Live() }); i >= 0 {
+				predecessor = slot.Retire[i]
+			}
+			step.Data = append(step.Data, fateOfVolumes(instances[predecessor], service, p.RenewVolumes)...)
 		}
 	}
 	if disturbed == 0 {
@@ -76,7 +80,9 @@ func fateOfVolumes(predecessor stack.Instance, service *stack.Service, renew boo
 		one := stack.Instance{Mounts: []stack.Mount{mount}}
 		switch source := service.SourceAt(mount.Target); {
 		case mount.Anonymous && (renew || !service.Inherits(mount)):
-			notes = append(notes, anonymousVolumes(one, "is left behind")...)
+			notes = append(notes, anonymousVolumes(one, LeftBehind)...)
+		case mount.Anonymous && predecessor.ImageID != service.ImageID && !service.Inherits(stack.Mount{Target: mount.Target, Anonymous: true}):
+			notes = append(notes, anonymousVolumes(one, "moves to the new instance, if the new image has a volume there")...)
 		case mount.Anonymous:
 			notes = append(notes, anonymousVolumes(one, "moves to the new instance")...)
 		case mount.Volume && source != mount.Source && len(service.Compose.VolumesFrom) == 0:
@@ -131,3 +137,6 @@ func (p *planner) planResource(step ResourceStep, digest string, existing map[st
 		p.renewed[step.Name] = p.renewed[step.Name] || step.Kind == Network
 	}
 }
+
+// LeftBehind ends a note about data that no instance will have any more.
+const LeftBehind = "is left behind"

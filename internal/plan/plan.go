@@ -74,6 +74,9 @@ const (
 	Keep    Action = "keep"
 )
 
+// Adopted is the reason for keeping a service whose instances another tool made.
+const Adopted = "another tool started it, and it already matches"
+
 // Plan is the steps for every selected service, each after its dependencies.
 type Plan struct {
 	Steps     []Step         `json:"steps"`

@@ -91,7 +91,7 @@ func TestReasonsDowntimeAndData(t *testing.T) {
 		"ended":                    {before: a(), meddle: exit(0), want: "start a: it has exited"},
 		"scale starts nothing old": {before: a(), meddle: meddle(stop), options: Options{OnlyNew: true}, want: "keep a: nothing changed"},
 
-		"unfinished replacement": {before: a(), meddle: meddle(func(i *stack.Instance) { i.Unfinished = true }), want: "replace a: an earlier replacement was not finished"},
+		"unfinished replacement": {before: a(), meddle: meddle(func(i *stack.Instance) { i.Unfinished = true }), want: "replace a: an earlier replacement was not finished, or it was renamed; it gets its own name back"},
 		"abandoned update": {before: a(), meddle: func(w *world) { w.upFor(1, a(edit), Options{}) },
 			want: "replace a: an earlier update left an instance behind, which goes"},
 		"interrupted hooks": {before: stackOf(), wanted: a(hooked), meddle: func(w *world) { w.upFor(2, a(hooked), Options{}) },

@@ -29,6 +29,9 @@ func (p *planner) planOrphans() {
 		case defined[name]:
 		case p.RemoveOrphans:
 			step := Step{Service: name, Action: Remove, Reason: "it is no longer in the file"}
+			if p.Rollback {
+				step.Reason = "that revision did not have it"
+			}
 			p.drop(&step, p.replicas[name])
 			p.plan.add(step)
 		default:
@@ -40,7 +43,7 @@ func (p *planner) planOrphans() {
 func (p *planner) drop(step *Step, instances []stack.Instance) {
 	for _, instance := range instances {
 		step.Surplus, p.retired[instance.ID] = append(step.Surplus, instance.ID), true
-		step.Data = append(step.Data, anonymousVolumes(instance, "is left behind")...)
+		step.Data = append(step.Data, anonymousVolumes(instance, LeftBehind)...)
 	}
 }
 
@@ -74,6 +77,14 @@ func (p *planner) planService(service *stack.Service) Step {
 	indexes := slices.Sorted(maps.Keys(byIndex))
 	why := cause{action: Keep, reason: "nothing changed"}
 	why.consider(countChange(service, record, len(indexes)))
+	// Where some must go, those that do not run go first.
+	idle := func(index int) int {
+		if slices.ContainsFunc(byIndex[index], stack.Instance.Live) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(indexes, func(a, b int) int { return idle(a) - idle(b) })
 	for _, index := range indexes[min(len(indexes), service.Replicas()):] {
 		p.drop(&step, byIndex[index])
 	}
@@ -91,7 +102,9 @@ func (p *planner) planService(service *stack.Service) Step {
 		if slot.Keep != "" && !slot.Adopt && kept.Digest != digest {
 			step.Digest = ""
 		}
-		step.Slots = append(step.Slots, slot)
+		if !p.OnlyNew || slot.Keep == "" || kept.Live() || len(slot.Retire) > 0 {
+			step.Slots = append(step.Slots, slot)
+		}
 	}
 	if p.Survey.Unrelayed[service.Name] && !p.NoStart && slices.ContainsFunc(replicas, stack.Instance.Live) {
 		why.consider(cause{action: Start, reason: "the relay that carries its name is not running"})
@@ -110,7 +123,7 @@ func (p *planner) planService(service *stack.Service) Step {
 		}
 	}
 	if why.action == Keep && slices.ContainsFunc(step.Slots, func(s Slot) bool { return s.Adopt }) {
-		why.reason = "another tool started it, and it already matches"
+		why.reason = Adopted
 	}
 	step.Action, step.Reason, step.Changes = why.action, why.reason, why.changes
 	p.assess(&step, service)
@@ -163,7 +176,7 @@ func (p *planner) planSlot(service *stack.Service, digest string, index int, can
 	case kept.ID == candidates[len(candidates)-1].ID && misfit.action != "":
 		why.consider(misfit)
 	case kept.Unfinished:
-		why.consider(cause{action: Replace, reason: "an earlier replacement was not finished"})
+		why.consider(cause{action: Replace, reason: "an earlier replacement was not finished, or it was renamed; it gets its own name back"})
 	case len(slot.Retire) > 0:
 		why.consider(cause{action: Replace, reason: "an earlier update left an instance behind, which goes"})
 	}

@@ -76,7 +76,7 @@ func InContainer(int, string) bool { return false }
 func Listeners(int) ([]Listener, error) { return nil, errors.ErrUnsupported }
 
 // PortHolder finds the process that listens on a TCP port.
-func PortHolder(port int) (Process, bool) {
+func PortHolder(port, _ int) (Process, bool) {
 	out, _ := exec.Command("/usr/sbin/lsof", "-t", "-n", "-sTCP:LISTEN", "-iTCP:"+strconv.Itoa(port)).Output()
 	first, _, _ := strings.Cut(string(out), "\n")
 	pid, err := strconv.Atoi(first)

@@ -93,8 +93,9 @@ func Listeners(pid int) ([]Listener, error) {
 	return ParseListeners(string(v4) + string(v6)), nil
 }
 
-// PortHolder finds the process that listens on a TCP port. It cannot see into other users' processes.
-func PortHolder(port int) (Process, bool) {
+// PortHolder finds the process that listens on a TCP port, looking at likely first. It cannot see into other
+// users' processes.
+func PortHolder(port, likely int) (Process, bool) {
 	listeners, _ := Listeners(os.Getpid())
 	var sockets []string
 	for _, listener := range listeners {
@@ -102,14 +103,19 @@ func PortHolder(port int) (Process, bool) {
 			sockets = append(sockets, "socket:["+listener.inode+"]")
 		}
 	}
-	table, _ := Table()
-	for _, p := range table {
+	holds := func(p Process) bool {
 		descriptors, _ := os.ReadDir(path(p.PID, "fd"))
-		for _, descriptor := range descriptors {
-			if target, _ := os.Readlink(filepath.Join(path(p.PID, "fd"), descriptor.Name())); slices.Contains(sockets, target) {
-				return p, true
-			}
-		}
+		return slices.ContainsFunc(descriptors, func(descriptor os.DirEntry) bool {
+			target, _ := os.Readlink(filepath.Join(path(p.PID, "fd"), descriptor.Name()))
+			return slices.Contains(sockets, target)
+		})
+	}
+	if p, err := Find(likely); err == nil && holds(p) {
+		return p, true
+	}
+	table, _ := Table()
+	if i := slices.IndexFunc(table, holds); i >= 0 {
+		return table[i], true
 	}
 	return Process{}, false
 }

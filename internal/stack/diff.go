@@ -85,6 +85,9 @@ func (s *Service) flatten() map[string]string {
 	fields := map[string]string{"replicas": strconv.Itoa(s.Replicas())}
 	compose := s.Compose
 	compose.Name, compose.Scale = "", nil
+	if s.Kind() == Process && compose.Image == "" && compose.Build == nil { // x-tutti.process.command says the same
+		compose.Command = nil
+	}
 	deploy := Value(compose.Deploy)
 	deploy.Replicas, compose.Deploy = nil, nil
 	flattenInto(fields, "", reflect.ValueOf(compose))

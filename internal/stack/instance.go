@@ -101,6 +101,8 @@ type Checks struct {
 	Healthcheck *Healthcheck `json:"healthcheck,omitempty"`
 	Ready       *Ready       `json:"ready,omitempty"`
 	Lazy        bool         `json:"lazy,omitempty"`
+	// FixedPort is where a host process's `ready` check asks, if the file chose that port.
+	FixedPort int `json:"fixed_port,omitempty"`
 	// Timeout is the service's ready_timeout, if it has one.
 	Timeout time.Duration `json:"timeout,omitempty"`
 }
@@ -194,8 +196,8 @@ type LogLine struct {
 	Stderr   bool      `json:"stderr,omitempty"`
 	// Data holds the bytes as they were written. It ends in a newline unless the line goes on or never ended.
 	Data []byte `json:"data"`
-	// Gap marks a note of tutti's, in Data, that output was lost here.
-	Gap bool `json:"gap,omitempty"`
+	// Note marks words of tutti's own, such as that output was lost here or that the instance exited.
+	Note bool `json:"note,omitempty"`
 }
 
 // Complete reports whether the line ends here.

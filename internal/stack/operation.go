@@ -14,6 +14,8 @@ const (
 	OutcomeCancelled   Outcome = "cancelled"
 	OutcomeSuperseded  Outcome = "superseded"
 	OutcomeInterrupted Outcome = "interrupted"
+	// OutcomeCreated is a revision's whose instances were not started, so that it is not known to be good.
+	OutcomeCreated Outcome = "created"
 	// OutcomeSkipped is a task's that was not reached.
 	OutcomeSkipped Outcome = "skipped"
 )

@@ -68,7 +68,11 @@ func (s *Service) Healthcheck() *Healthcheck {
 
 // Checks returns the checks that an instance of the service is made with.
 func (s *Service) Checks() Checks {
-	return Checks{Healthcheck: s.Healthcheck(), Ready: s.Tutti.Ready, Lazy: s.Tutti.Lazy, Timeout: s.Tutti.ReadyTimeout}
+	checks := Checks{Healthcheck: s.Healthcheck(), Ready: s.Tutti.Ready, Lazy: s.Tutti.Lazy, Timeout: s.Tutti.ReadyTimeout}
+	if s.Kind() == Process {
+		checks.FixedPort = s.Tutti.Endpoints[Value(s.Tutti.Ready).Endpoint].FixedHostPort()
+	}
+	return checks
 }
 
 // Deadline is how long an instance may take to get ready, or to complete if the service is a job.

@@ -62,10 +62,8 @@ func (s *Service) Exclusive() string {
 	if s.Compose.ContainerName != "" {
 		return "it has a container_name" + cure
 	}
-	for _, port := range s.Compose.Ports {
-		if port.Published != "" && port.Published != "0" && !strings.Contains(port.Published, "-") {
-			return "`ports` fixes the host port " + port.Published + cure
-		}
+	if port := s.fixedPublishedPort(); port != "" {
+		return "`ports` fixes the host port " + port + cure
 	}
 	if s.SharesNetwork() {
 		return "its network_mode is " + s.Compose.NetworkMode + cure
@@ -73,6 +71,16 @@ func (s *Service) Exclusive() string {
 	for _, network := range s.Compose.Networks {
 		if network != nil && network.Ipv4Address+network.Ipv6Address != "" {
 			return "it has a fixed IP address" + cure
+		}
+	}
+	return ""
+}
+
+// fixedPublishedPort returns the first host port that a container must have to itself, or "".
+func (s *Service) fixedPublishedPort() string {
+	for _, port := range s.Compose.Ports {
+		if s.Kind() == Container && port.Published != "" && port.Published != "0" && !strings.Contains(port.Published, "-") {
+			return port.Published
 		}
 	}
 	return ""
@@ -110,6 +118,10 @@ func (s *Service) CheckReplicas() error {
 	}
 	if field, problem := s.ScaleProblem(); problem != "" {
 		return Invalidf("services.%s.%s: %s", s.Name, strings.Join(field, "."), problem)
+	}
+	// Compose accepts this file, and fails only at the second replica's start.
+	if port := s.fixedPublishedPort(); port != "" && s.Replicas() > 1 {
+		return Invalidf("services.%s.ports: %d replicas cannot all publish port %s; give a range, leave the host port out, or use x-tutti.endpoints", s.Name, s.Replicas(), port)
 	}
 	return nil
 }

@@ -118,12 +118,14 @@ func (r Record) DoneForGood() bool { return r.Spec.Tutti.Job == JobOnce && r.Com
 // are not yet as it needs them.
 func (r Record) Judge(replicas []Instance, blockers []string, now time.Time) Verdict {
 	worst, present, begun := Verdict{State: Completed}, map[int]bool{}, 0
+	outdatedRuns := false
 	for _, instance := range replicas {
 		verdict := instance.Judge(now)
 		if verdict.State == Unknown {
 			return verdict
 		}
 		if r.Digest != "" && instance.Digest != r.Digest {
+			outdatedRuns = outdatedRuns || instance.Live()
 			continue
 		}
 		present[instance.Index] = true
@@ -153,6 +155,8 @@ func (r Record) Judge(replicas []Instance, blockers []string, now time.Time) Ver
 		return Verdict{Waiting, "waiting for " + strings.Join(blockers, ", ")}
 	case r.Pending && (begun < wanted || worst.State == Stopped):
 		return Verdict{Waiting, "waiting for `tutti up` to start it"}
+	case outdatedRuns && !r.Pending && (worst.State == Stopped || len(present) < wanted):
+		return Verdict{Failed, "its update did not finish; `tutti up` finishes it, and `tutti rollback` undoes it"}
 	case len(present) < wanted:
 		return Verdict{Failed, fmt.Sprintf("%d of %d instances are gone: something else removed them", wanted-len(present), wanted)}
 	}

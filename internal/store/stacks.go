@@ -24,6 +24,8 @@ type Stack struct {
 	// Down is set after `down`; HasData, if that left volumes behind.
 	Down    bool `json:"down,omitempty"`
 	HasData bool `json:"has_data,omitempty"`
+	// DownAt is the revision that the stack had at its last `down`.
+	DownAt int `json:"down_at,omitempty"`
 }
 
 // Stacks lists every stack.

@@ -1,6 +1,6 @@
 // Package target is the contract between the engine and the places where stacks run. A target works on whole
-// services and holds no policy about their order. Every method may run twice, and succeeds if it finds its
-// work done.
+// services and holds no policy about their order. Any method may be cut off at any point: a plan made from
+// what is then observed finishes the work.
 package target
 
 import (
@@ -25,6 +25,8 @@ type Target interface {
 	Place(ctx context.Context, wanted *stack.Stack, options PlaceOptions) ([]stack.Notice, error)
 	// Addresses returns where a service's endpoints are reached from this machine.
 	Addresses(service string) map[string]stack.Address
+	// Impaired says what, as of the last Refresh, keeps callers from a service whose instances are up, or "".
+	Impaired(service string) string
 	// ResolveImage returns the id of the service's image, pulling or building it as its policy says.
 	ResolveImage(ctx context.Context, project stack.Project, service *stack.Service, options ImageOptions) (string, error)
 	// Survey gathers what a plan needs beyond the instances.

@@ -78,7 +78,7 @@ func newRule(s *stack.Service, trigger types.Trigger) (*Rule, error) {
 		}
 	}
 	if r.syncs() && s.SourceAt(r.Target) == types.VolumeTypeTmpfs {
-		return nil, fmt.Errorf("Docker cannot copy into the tmpfs %s; sync to a volume or to the image's own files", r.Target)
+		return nil, fmt.Errorf("nothing can be copied into the tmpfs %s; sync to a volume or to the image's own files", r.Target)
 	}
 	var errs [3]error
 	r.include, errs[0] = newPatterns(r.Path, r.Include)

@@ -71,7 +71,11 @@ func (r *rollout) openEarly(ctx context.Context) error {
 	if !r.serves() {
 		return nil
 	}
-	err := r.openRelay(ctx, r.Project, r.Service)
+	// A relay that runs is the old instances' until they are gone.
+	var err error
+	if !r.routes.placement(r.Service.Name).Relayed || r.Impaired(r.Service.Name) != "" {
+		err = r.openRelay(ctx, r.Project, r.Service)
+	}
 	_ = r.routes.open(ctx, r.Service.Name) // an old instance may hold the port; Apply tries again when that is gone
 	return err
 }
@@ -90,6 +94,11 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 	if err := together(calm, func(slot *plan.Slot) error { return r.stopFirst(ctx, slot) }); err != nil {
 		return nil, err
 	}
+	if err := r.awaitCover(ctx, calm, turns); err != nil {
+		return nil, err
+	}
+	// What does not serve anyway is the cheapest place to find out that the update is bad.
+	slices.SortStableFunc(turns, func(a, b *plan.Slot) int { return r.serving(a) - r.serving(b) })
 	if err := r.inTurns(ctx, turns); err != nil {
 		return nil, err
 	}
@@ -105,7 +114,34 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 	if !r.serves() {
 		return ids, t.routes.close(ctx, r.Service.Name)
 	}
-	return ids, t.routes.open(ctx, r.Service.Name)
+	return ids, cmp.Or(t.routes.open(ctx, r.Service.Name), t.openRelay(ctx, r.Project, r.Service))
+}
+
+// serving counts a slot's instances that are up.
+func (r *rollout) serving(slot *plan.Slot) (n int) {
+	for _, instance := range r.removal(append([]string{slot.Keep}, slot.Retire...)...).Instances {
+		if instance.Judge(time.Now()).State.Up() {
+			n++
+		}
+	}
+	return n
+}
+
+// awaitCover holds the turns back until the other replicas are ready. Otherwise each repeat of a failed update
+// would cost one more good replica.
+func (r *rollout) awaitCover(ctx context.Context, others, turns []*plan.Slot) error {
+	if r.Step.Rollout.OnFailure == stack.Continue || !slices.ContainsFunc(turns, func(slot *plan.Slot) bool { return slot.Start && r.serving(slot) > 0 }) {
+		return nil
+	}
+	return together(others, func(slot *plan.Slot) error {
+		if slot.Start {
+			return r.Await(ctx, slot.Keep, r.Step.Rollout.Monitor)
+		}
+		if r.live(slot.Keep) {
+			return r.Await(ctx, slot.Keep, 0)
+		}
+		return nil
+	})
 }
 
 // inTurns replaces or restarts running instances a few at a time.
@@ -124,7 +160,10 @@ func (r *rollout) inTurns(ctx context.Context, slots []*plan.Slot) error {
 			if err := r.stopFirst(ctx, slot); err != nil || !slot.Start || len(slots) == 0 && policy.Monitor == 0 {
 				return err
 			}
-			return r.Await(ctx, slot.Keep, policy.Monitor)
+			if err := r.Await(ctx, slot.Keep, policy.Monitor); err != nil || len(slots) == 0 || !r.live(slot.Keep) {
+				return err
+			}
+			return r.awaitEndpoints(ctx, slot.Keep)
 		})
 		if _, failed := errors.AsType[*stack.Failure](err); failed && policy.OnFailure == stack.Continue {
 			overlooked = cmp.Or(overlooked, err)
@@ -222,7 +261,7 @@ func (r *rollout) awaitEndpoints(ctx context.Context, id string) error {
 func (r *rollout) creation(slot *plan.Slot) driver.Creation {
 	c := driver.Creation{
 		Project: r.Project, Service: r.Service, Digest: r.Service.Digest(), Index: slot.Index,
-		RenewVolumes: r.Step.RenewVolumes, Peers: r.view.Replicas, Caller: r.Caller, Warn: r.Warn,
+		Peers: r.view.Replicas, Caller: r.Caller, Warn: r.Warn,
 	}
 	for _, id := range slot.Retire {
 		if predecessor, ok := r.view.Get(id); ok {
@@ -236,10 +275,20 @@ func (r *rollout) create(ctx context.Context, slot *plan.Slot) (err error) {
 	if slot.Adopt {
 		r.update(slot.Keep, func(i *tracked) { i.memo.Adopted = r.Step.Digest })
 	}
-	if slot.Keep == "" {
-		r.Progress("creating")
-		slot.Keep, err = r.driver.Create(ctx, r.creation(slot))
+	if slot.Keep != "" {
+		return nil
 	}
+	r.Progress("creating")
+	c := r.creation(slot)
+	if !r.Step.RenewVolumes {
+		if c.Volumes, err = r.rememberVolumes(r.Service.Name, slot.Index, r.removal(slot.Retire...).Instances, false); err != nil {
+			return err
+		}
+	}
+	if slot.Keep, err = r.driver.Create(ctx, c); err != nil {
+		return err
+	}
+	_, err = r.rememberVolumes(r.Service.Name, slot.Index, r.removal(slot.Keep).Instances, r.Step.RenewVolumes)
 	return err
 }
 

@@ -46,7 +46,10 @@ type Target struct {
 	// memos holds what was stored of instances that have not been observed yet.
 	memos       map[string]memo
 	unreachable map[stack.Kind]string
-	refreshed   bool
+	// volumes holds each replica's anonymous volumes, by their paths.
+	volumes    map[string]map[string]stack.Mount
+	relaysDown map[string]bool
+	refreshed  bool
 }
 
 // Open returns the target for one stack. It observes nothing before the first Refresh.
@@ -57,6 +60,9 @@ func Open(options target.Options) (target.Target, error) {
 	}
 	var err error
 	if t.memos, err = load[memo](options.Notes, memoPrefix); err != nil {
+		return nil, err
+	}
+	if t.volumes, err = load[map[string]stack.Mount](options.Notes, volumesPrefix); err != nil {
 		return nil, err
 	}
 	if t.routes, err = newRouter(gateway.NewClient(options.Dir), options.Notes, t.backends); err != nil {
@@ -111,6 +117,9 @@ func (t *Target) Refresh(ctx context.Context) error {
 	err := t.processes.Refresh(ctx)
 	if containers := t.docker(); containers != nil {
 		err = errors.Join(err, containers.Refresh(ctx))
+	}
+	if err == nil {
+		err = t.refreshRelays(ctx)
 	}
 	if err != nil {
 		return err
@@ -261,7 +270,13 @@ func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (
 	if err := errors.Join(t.docker().RemoveRelays(ctx, ""), os.RemoveAll(t.programDir())); err != nil {
 		return target.Leftovers{}, err
 	}
-	return t.docker().Teardown(ctx, options)
+	notices, err := t.releaseAllVolumes(ctx, options.DropVolume != nil)
+	if err != nil {
+		return target.Leftovers{}, err
+	}
+	left, err := t.docker().Teardown(ctx, options)
+	left.Notices = append(notices, left.Notices...)
+	return left, err
 }
 
 // Logs implements target.Target.

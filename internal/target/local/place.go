@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -42,7 +43,9 @@ func (t *Target) Place(ctx context.Context, wanted *stack.Stack, options target.
 		if options.DryRun {
 			break
 		}
-		if err := t.routes.change(name, func(stored *placement) { stored.Endpoints, stored.Moved = next.Endpoints, next.Moved }); err != nil {
+		if err := t.routes.change(name, func(stored *placement) {
+			stored.Endpoints, stored.Former, stored.Moved = next.Endpoints, next.Former, next.Moved
+		}); err != nil {
 			return nil, err
 		}
 	}
@@ -68,7 +71,7 @@ func (p *placer) place(ctx context.Context, service *stack.Service) (placement, 
 	// A moved port stays where it is for as long as its service is there.
 	sticky := p.options.Move || len(p.view.Replicas(service.Name)) > 0
 	for _, name := range service.EndpointNames() {
-		endpoint, remembered := service.Tutti.Endpoints[name], before.Endpoints[name]
+		endpoint, remembered := service.Tutti.Endpoints[name], before.all()[name]
 		a := address{Port: endpoint.Publish, Protocol: endpoint.Protocol, Asked: endpoint.Publish, Direct: service.Direct(endpoint)}
 		if fixed := endpoint.FixedHostPort(); service.Kind() == stack.Process && fixed != 0 {
 			if _, err := p.secure(ctx, service, loopbackPort(fixed), stack.Process, false); err != nil {
@@ -91,10 +94,29 @@ func (p *placer) place(ctx context.Context, service *stack.Service) (placement, 
 		next.Endpoints[name] = a
 	}
 
+	for name, a := range before.all() {
+		if _, stays := next.Endpoints[name]; stays {
+			continue
+		}
+		if next.Former == nil {
+			next.Former = map[string]address{}
+		}
+		next.Former[name] = a
+		if _, offered := p.backends(service.Name, name); offered && !slices.ContainsFunc(slices.Collect(maps.Values(next.Endpoints)), func(kept address) bool { return kept.Port == a.Port }) {
+			p.notices = append(p.notices, stack.Notice{Service: service.Name, Message: fmt.Sprintf("its endpoint %s is no longer in the file, so port %d closes with the old instances", name, a.Port)})
+		}
+	}
+
 	service.Compose.Ports = slices.Clone(service.Compose.Ports)
 	for _, fixed := range fixedPorts(service) {
 		port, asked := fixed.Port, fixed.Published
 		key := fmt.Sprintf("%s:%d/%s", port.HostIP, asked, port.Protocol)
+		// A stored revision holds the port that it was moved to.
+		for original, moved := range before.Moved {
+			if moved == asked {
+				next.move(original, moved)
+			}
+		}
 		if sticky {
 			port.Published = cmp.Or(before.Moved[key], asked)
 		}
@@ -103,14 +125,19 @@ func (p *placer) place(ctx context.Context, service *stack.Service) (placement, 
 			return next, err
 		}
 		if got != asked {
-			if next.Moved == nil {
-				next.Moved = map[string]int{}
-			}
-			next.Moved[key], service.Compose.Ports[fixed.index].Published = got, strconv.Itoa(got)
+			next.move(key, got)
+			service.Compose.Ports[fixed.index].Published = strconv.Itoa(got)
 			p.noteMove(service, "ports", asked, got)
 		}
 	}
 	return next, nil
+}
+
+func (p *placement) move(entry string, to int) {
+	if p.Moved == nil {
+		p.Moved = map[string]int{}
+	}
+	p.Moved[entry] = to
 }
 
 func (p *placer) noteMove(service *stack.Service, field string, from, to int) {
@@ -201,7 +228,7 @@ func (c *portCheck) holder(ctx context.Context, port stack.Port, binder stack.Ki
 }
 
 func hostHolder(port int) string {
-	holder, found := proc.PortHolder(port)
+	holder, found := proc.PortHolder(port, 0)
 	if !found {
 		return "a process of another user"
 	}

@@ -10,10 +10,13 @@ import (
 	"net/url"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"tutti/internal/background"
+	"tutti/internal/keeper"
+	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -33,9 +36,24 @@ func (p *prober) followReady(ctx context.Context) {
 	case ready.Log != "":
 		p.awaitLogLine(ctx, ready.Log)
 	case ready.HTTP != "":
-		p.poll(ctx, p.tryHTTP, s)
+		p.poll(ctx, p.fromItself(p.tryHTTP), s)
 	default:
-		p.poll(ctx, func(ctx context.Context) string { return p.target.accepts(ctx, p.latest(), ready.Endpoint) }, s)
+		p.poll(ctx, p.fromItself(func(ctx context.Context) string { return p.target.accepts(ctx, p.latest(), ready.Endpoint) }), s)
+	}
+}
+
+// fromItself refuses a first pass that came from another instance, which took the port after this one started.
+// Any other holder may be a helper of its own, such as a container that it ran.
+func (p *prober) fromItself(try attempt) attempt {
+	return func(ctx context.Context) string {
+		port, problem := p.instance.Checks.FixedPort, try(ctx)
+		if problem != "" || port == 0 || p.health == stack.HealthPassing {
+			return problem
+		}
+		if holder, found := proc.PortHolder(port, p.instance.PID); found && !slices.Contains([]string{"", p.instance.ID}, keeper.IDOf(holder.PID)) {
+			return fmt.Sprintf("port %d is taken by %s, which is what answers there", port, text.Printable(keeper.InstanceOf(holder.PID)))
+		}
+		return ""
 	}
 }
 
@@ -136,7 +154,7 @@ func (p *prober) awaitLogLine(ctx context.Context, pattern string) {
 	lines := stack.LogRange{Since: p.instance.FinishedAt}
 	for pause := time.Duration(0); background.Sleep(ctx, pause) == nil; {
 		err := p.target.Logs(ctx, p.instance, lines, func(line stack.LogLine) error {
-			if !line.Gap && expression.MatchString(strings.TrimRight(text.Uncoloured(string(line.Data)), "\r\n")) {
+			if !line.Note && expression.MatchString(strings.TrimRight(text.Uncoloured(string(line.Data)), "\r\n")) {
 				return errMatched
 			}
 			return nil

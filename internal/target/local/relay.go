@@ -95,7 +95,43 @@ func (t *Target) openRelay(ctx context.Context, project stack.Project, service *
 	if err != nil {
 		return fmt.Errorf("cannot prepare its relay: %w", err)
 	}
-	return t.docker().StartRelay(ctx, relay)
+	if err := t.docker().StartRelay(ctx, relay); err != nil {
+		return err
+	}
+	return t.refreshRelays(ctx)
+}
+
+// refreshRelays finds the services whose relay should run and does not.
+func (t *Target) refreshRelays(ctx context.Context) error {
+	down := map[string]bool{}
+	for _, service := range t.routes.services() {
+		if t.routes.placement(service).Relayed {
+			down[service] = true
+		}
+	}
+	if len(down) > 0 && t.docker() != nil {
+		running, err := t.docker().RunningRelays(ctx)
+		if err != nil {
+			return err
+		}
+		for _, service := range running {
+			delete(down, service)
+		}
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.relaysDown = down
+	return nil
+}
+
+// Impaired implements target.Target.
+func (t *Target) Impaired(service string) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.relaysDown[service] {
+		return "its relay is not running, so other containers cannot reach it by name"
+	}
+	return ""
 }
 
 // closeRelay removes a service's relay, if it has one.

@@ -24,12 +24,22 @@ const placementPrefix = "placement/"
 // placement is where one service is reached on this machine. It is stored, and outlives `down`.
 type placement struct {
 	Endpoints map[string]address `json:"endpoints,omitempty"`
+	// Former holds the endpoints of earlier revisions. They are served for as long as an instance has them, and
+	// get their ports back after a rollback.
+	Former map[string]address `json:"former,omitempty"`
 	// Moved maps an entry of `ports` that was taken to the port that it got instead.
 	Moved map[string]int `json:"moved,omitempty"`
 	// Open is set while the gateway should listen for the service.
 	Open bool `json:"open,omitempty"`
 	// Relayed is set from before its relay is made until that is gone.
 	Relayed bool `json:"relayed,omitempty"`
+}
+
+func (p placement) all() map[string]address {
+	all := map[string]address{}
+	maps.Copy(all, p.Former)
+	maps.Copy(all, p.Endpoints)
+	return all
 }
 
 type address struct {
@@ -40,11 +50,14 @@ type address struct {
 	Direct bool `json:"direct,omitempty"`
 }
 
+// backendsOf lists where an endpoint's traffic may go, and reports whether any live instance has the endpoint.
+type backendsOf func(service, endpoint string) (ready []string, offered bool)
+
 // router keeps the gateway's routes in step with the placements and the ready instances.
 type router struct {
 	gateway  gateway.Client
 	notes    target.Notes
-	backends func(service, endpoint string) []string
+	backends backendsOf
 	wake     background.Signal
 
 	mu         sync.Mutex
@@ -60,7 +73,7 @@ type router struct {
 	lifetime context.Context
 }
 
-func newRouter(client gateway.Client, notes target.Notes, backends func(service, endpoint string) []string) (*router, error) {
+func newRouter(client gateway.Client, notes target.Notes, backends backendsOf) (*router, error) {
 	placements, err := load[placement](notes, placementPrefix)
 	return &router{gateway: client, notes: notes, backends: backends, placements: placements, stale: map[string]bool{}}, err
 }
@@ -75,7 +88,7 @@ func (r *router) change(service string, change func(*placement)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.placements[service]
-	if change(&p); len(p.Endpoints)+len(p.Moved) == 0 && !p.Relayed {
+	if change(&p); len(p.Endpoints)+len(p.Former)+len(p.Moved) == 0 && !p.Relayed {
 		p = placement{}
 	}
 	if reflect.DeepEqual(p, r.placements[service]) {
@@ -98,7 +111,7 @@ func (r *router) reserved(port int) bool {
 		for _, data := range stored {
 			var p placement
 			_ = json.Unmarshal(data, &p)
-			for _, a := range p.Endpoints {
+			for _, a := range p.all() {
 				r.taken[a.Port] = true
 			}
 			for _, moved := range p.Moved {
@@ -209,6 +222,33 @@ func (r *router) watch() {
 	}(r.lifetime)
 }
 
+func (r *router) routesOf(service string) map[string]gateway.Route {
+	p, byPort := r.placement(service), map[int]gateway.Route{}
+	all := p.all()
+	// A former endpoint whose port has gone to a present one lends that its instances.
+	for _, endpoint := range slices.Concat(slices.Sorted(maps.Keys(p.Endpoints)), slices.Sorted(maps.Keys(p.Former))) {
+		a := all[endpoint]
+		backends, offered := r.backends(service, endpoint)
+		if _, present := p.Endpoints[endpoint]; !p.Open || a.Direct || !present && !offered {
+			continue
+		}
+		route, exists := byPort[a.Port]
+		if !exists {
+			route = gateway.Route{Name: service + "/" + endpoint, Port: a.Port, Protocol: a.Protocol}
+			if p.Relayed {
+				route.Socket = filepath.Join(socketDir(r.gateway.Dir, service), endpoint+".sock")
+			}
+		}
+		route.Backends = append(route.Backends, backends...)
+		byPort[a.Port] = route
+	}
+	routes := map[string]gateway.Route{}
+	for _, route := range byPort {
+		routes[route.Name] = route
+	}
+	return routes
+}
+
 // sync makes the gateway's routes for a service what they should be.
 func (r *router) sync(ctx context.Context, service string) error {
 	r.syncing.Lock()
@@ -217,16 +257,7 @@ func (r *router) sync(ctx context.Context, service string) error {
 		return err
 	}
 	defer r.watch()
-	wanted, p := map[string]gateway.Route{}, r.placement(service)
-	for endpoint, a := range p.Endpoints {
-		if name := service + "/" + endpoint; p.Open && !a.Direct {
-			route := gateway.Route{Name: name, Port: a.Port, Protocol: a.Protocol, Backends: r.backends(service, endpoint)}
-			if p.Relayed {
-				route.Socket = filepath.Join(socketDir(r.gateway.Dir, service), endpoint+".sock")
-			}
-			wanted[name] = route
-		}
-	}
+	wanted := r.routesOf(service)
 	var errs []error
 	for name := range r.pushed {
 		if _, stays := wanted[name]; !stays && strings.HasPrefix(name, service+"/") {

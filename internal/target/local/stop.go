@@ -71,6 +71,12 @@ func (t *Target) closeUnserved(ctx context.Context, service string) error {
 	return cmp.Or(t.closeRelay(ctx, service), t.routes.close(ctx, service))
 }
 
+// asksToFinishRequests is false where a grace period would be used up by a connection that merely stays open.
+func asksToFinishRequests(service *stack.Service) bool {
+	return service.Compose.StopGracePeriod != nil &&
+		!slices.ContainsFunc(slices.Collect(maps.Values(service.Tutti.Endpoints)), func(e stack.Endpoint) bool { return e.Protocol != stack.HTTP })
+}
+
 // stopInstances takes instances out of their endpoints, lets open requests finish, and stops them.
 func (t *Target) stopInstances(ctx context.Context, removal target.Removal, othersServe bool) error {
 	live := slices.DeleteFunc(slices.Clone(removal.Instances), func(i stack.Instance) bool { return !i.Live() })
@@ -88,7 +94,7 @@ func (t *Target) stopInstances(ctx context.Context, removal target.Removal, othe
 	if removal.Grace != nil {
 		limit = *removal.Grace
 	}
-	if !othersServe {
+	if !othersServe && !asksToFinishRequests(removal.Service) {
 		limit = min(limit, briefDrain)
 	}
 	if err := t.routes.drain(ctx, removal.Service.Name, backends, limit); err != nil && ctx.Err() == nil {
@@ -110,7 +116,11 @@ func (t *Target) removeInstances(ctx context.Context, removal target.Removal, ot
 	if err := t.stopInstances(ctx, removal, othersServe); err != nil {
 		return err
 	}
-	return together(removal.Instances, func(instance stack.Instance) error {
+	err := together(removal.Instances, func(instance stack.Instance) error {
 		return t.driver(instance.Kind).Remove(ctx, instance.ID, removal.Volumes)
 	})
+	if err != nil {
+		return err
+	}
+	return t.forgetVolumes(ctx, removal)
 }

@@ -175,13 +175,13 @@ func (t *Target) publish(i *tracked) {
 }
 
 // backends lists where an endpoint's traffic may go: to the replicas that run and are not known to be unfit.
-func (t *Target) backends(service, endpoint string) []string {
+func (t *Target) backends(service, endpoint string) (backends []string, offered bool) {
 	replicas := t.view.Replicas(service)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var backends []string
 	for _, replica := range replicas {
 		i := t.instances[replica.ID]
+		offered = offered || replica.Live() && replica.Backends[endpoint] != ""
 		fit := i != nil && !i.held && !replica.Stopping && replica.Phase == stack.PhaseRunning &&
 			(replica.Health == "" || replica.Health == stack.HealthPassing)
 		if address := replica.Backends[endpoint]; fit && address != "" {
@@ -189,7 +189,7 @@ func (t *Target) backends(service, endpoint string) []string {
 		}
 	}
 	slices.Sort(backends)
-	return backends
+	return backends, offered
 }
 
 func load[T any](notes target.Notes, prefix string) (map[string]T, error) {

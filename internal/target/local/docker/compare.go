@@ -32,6 +32,11 @@ func (d *Driver) Compare(ctx context.Context, instance stack.Instance, c driver.
 	if err != nil {
 		return nil, err
 	}
+	facts, err := d.facts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r.HostConfig.LogConfig.Type = cmp.Or(r.HostConfig.LogConfig.Type, facts.logDriver)
 	have, want := describeConfig(*actual.Config), describeConfig(withDefaults(*r.Config, image, actual))
 	maps.Copy(have, describeHost(*actual.HostConfig))
 	maps.Copy(want, describeHost(d.withEngineDefaults(*r.HostConfig, actual.HostConfig)))
@@ -41,7 +46,14 @@ func (d *Driver) Compare(ctx context.Context, instance stack.Instance, c driver.
 		have["container_name"], want["container_name"] = instance.Name, r.Name
 	}
 	compareMounts(have, want, instance, r.HostConfig, image)
-	compareNetworks(have, want, actual, r)
+	maps.Copy(have, describeMountOptions(actual.HostConfig))
+	maps.Copy(want, describeMountOptions(r.HostConfig))
+	compareNetworks(have, want, actual, r, d.olderThan("1.44"))
+	if !d.olderThan("1.44") {
+		const field = "healthcheck.start_interval"
+		wanted := cmp.Or(stack.Value(r.Config.Healthcheck).StartInterval, stack.Value(image.Healthcheck).StartInterval)
+		have[field], want[field] = stack.Value(actual.Config.Healthcheck).StartInterval.String(), wanted.String()
+	}
 	if len(r.meta.Endpoints) > 0 || r.meta.Checks.Ready != nil || r.meta.Checks.Lazy {
 		want["x-tutti"] = "(set)" // they live in labels, which cannot be added later
 	}
@@ -156,7 +168,8 @@ func (d *Driver) withEngineDefaults(host container.HostConfig, actual *container
 	if host.IpcMode == "" && (actual.IpcMode.IsPrivate() || actual.IpcMode.IsShareable()) {
 		host.IpcMode = actual.IpcMode
 	}
-	if host.LogConfig.Type == "" || host.LogConfig.Type == actual.LogConfig.Type {
+	// The engine adds its own default options, and does not say which those are.
+	if host.LogConfig.Type == actual.LogConfig.Type {
 		host.LogConfig = container.LogConfig{Type: actual.LogConfig.Type, Config: merged(actual.LogConfig.Config, host.LogConfig.Config)}
 	}
 	if host.MaskedPaths == nil && (len(actual.MaskedPaths) > 0 || actual.Privileged) {
@@ -260,7 +273,35 @@ func compareMounts(have, want map[string]string, instance stack.Instance, host *
 	}
 }
 
-func compareNetworks(have, want map[string]string, actual *container.InspectResponse, r *request) {
+func describeMountOptions(host *container.HostConfig) map[string]string {
+	fields := map[string]string{}
+	for _, bind := range host.Binds {
+		if parts := strings.Split(bind, ":"); len(parts) == 3 {
+			options := slices.DeleteFunc(strings.Split(parts[2], ","), func(option string) bool { return option == "rw" || option == "ro" })
+			fields["volumes."+parts[1]+".bind"] = strings.Join(options, ",")
+		}
+	}
+	for _, m := range host.Mounts {
+		bind, volume, tmpfs := stack.Value(m.BindOptions), stack.Value(m.VolumeOptions), stack.Value(m.TmpfsOptions)
+		for key, value := range map[string]any{
+			"bind": string(bind.Propagation), "bind.recursive": [3]bool{bind.NonRecursive, bind.ReadOnlyNonRecursive, bind.ReadOnlyForceRecursive},
+			"volume.nocopy": volume.NoCopy, "volume.subpath": volume.Subpath, "tmpfs.size": tmpfs.SizeBytes, "tmpfs.mode": tmpfs.Mode,
+			"image.subpath": stack.Value(m.ImageOptions).Subpath,
+		} {
+			fields["volumes."+m.Target+"."+key] = describeValue(reflect.ValueOf(value))
+		}
+	}
+	return fields
+}
+
+// chosenAliases leaves out the names that a container has on a network without being given them.
+func chosenAliases(aliases []string, c *container.InspectResponse) []string {
+	automatic := []string{temporaryName.ReplaceAllString(strings.TrimPrefix(c.Name, "/"), ""), stack.ShortID(c.ID), c.Config.Hostname}
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(aliases))), func(alias string) bool { return slices.Contains(automatic, alias) })
+}
+
+// compareNetworks takes old for an engine that drops MAC addresses.
+func compareNetworks(have, want map[string]string, actual *container.InspectResponse, r *request, old bool) {
 	for name := range stack.Value(actual.NetworkSettings).Networks {
 		if r.HostConfig.NetworkMode.IsUserDefined() && len(r.attachments) > 0 {
 			have["networks."+name] = "attached"
@@ -269,10 +310,11 @@ func compareNetworks(have, want map[string]string, actual *container.InspectResp
 	for _, a := range r.attachments {
 		field, settings := "networks."+a.network, stack.Value(stack.Value(actual.NetworkSettings).Networks[a.network])
 		want[field] = "attached"
-		for _, alias := range a.settings.Aliases[1:] { // the first is the container's own name
-			if want[field+".aliases."+alias] = "set"; slices.Contains(settings.Aliases, alias) {
-				have[field+".aliases."+alias] = "set"
-			}
+		// The first that tutti would give is the container's own name.
+		have[field+".aliases"], want[field+".aliases"] = strings.Join(chosenAliases(settings.Aliases, actual), ", "), strings.Join(chosenAliases(a.settings.Aliases[1:], actual), ", ")
+		have[field+".links"], want[field+".links"] = strings.Join(slices.Sorted(slices.Values(settings.Links)), ", "), strings.Join(slices.Sorted(slices.Values(a.settings.Links)), ", ")
+		if mac := a.settings.MacAddress; len(mac) > 0 && !old {
+			have[field+".mac_address"], want[field+".mac_address"] = settings.MacAddress.String(), mac.String()
 		}
 		has, wants := stack.Value(settings.IPAMConfig), stack.Value(a.settings.IPAMConfig)
 		have[field+".ipv4_address"], want[field+".ipv4_address"] = describeValue(reflect.ValueOf(has.IPv4Address)), describeValue(reflect.ValueOf(wants.IPv4Address))

@@ -45,11 +45,27 @@ func Resolve(contextFlag string, env proc.Env) (target.Connection, error) {
 	}
 	// One engine must have one name, since it tells stacks apart.
 	if path, ok := strings.CutPrefix(connection.Host, "unix://"); ok {
-		if resolved, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
-			connection.Host = "unix://" + filepath.Join(resolved, filepath.Base(path))
-		}
+		connection.Host = "unix://" + followLinks(path)
 	}
 	return connection, err
+}
+
+// followLinks works while the socket is not there, as when its engine is down.
+func followLinks(path string) string {
+	for range 8 {
+		if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+			path = filepath.Join(dir, filepath.Base(path))
+		}
+		link, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if !filepath.IsAbs(link) {
+			link = filepath.Join(filepath.Dir(path), link)
+		}
+		path = link
+	}
+	return path
 }
 
 func fromVariables(connection *target.Connection, env proc.Env) error {

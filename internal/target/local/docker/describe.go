@@ -59,7 +59,7 @@ func (d *Driver) Describe(ctx context.Context, project stack.Project, instance s
 	c.DependsOn = maps.Clone(instance.Origin.DependsOn)
 	recoverConfig(c, actual, image)
 	recoverHost(c, actual.HostConfig, services)
-	return service, cmp.Or(d.recoverMounts(ctx, service, instance, actual), d.recoverNetworks(ctx, service, instance, actual))
+	return service, cmp.Or(d.recoverMounts(ctx, service, instance, actual), d.recoverNetworks(ctx, service, actual))
 }
 
 // unless returns a value, or the zero value if it is only the default.
@@ -189,12 +189,30 @@ func (d *Driver) recoverMounts(ctx context.Context, service *stack.Service, inst
 		default:
 			volume.Type, volume.Source = types.VolumeTypeBind, m.Source
 		}
+		for _, asked := range actual.HostConfig.Mounts {
+			if asked.Target == m.Target {
+				recoverMountOptions(&volume, asked)
+			}
+		}
 		service.Compose.Volumes = append(service.Compose.Volumes, volume)
 	}
 	return nil
 }
 
-func (d *Driver) recoverNetworks(ctx context.Context, service *stack.Service, instance stack.Instance, actual *container.InspectResponse) error {
+func recoverMountOptions(volume *types.ServiceVolumeConfig, m mount.Mount) {
+	if options := m.VolumeOptions; options != nil {
+		volume.Volume = &types.ServiceVolumeVolume{NoCopy: options.NoCopy, Subpath: options.Subpath}
+	}
+	if options := m.TmpfsOptions; options != nil {
+		volume.Tmpfs = &types.ServiceVolumeTmpfs{Size: types.UnitBytes(options.SizeBytes), Mode: uint32(options.Mode)}
+	}
+	if m.Type == mount.TypeBind {
+		options := stack.Value(m.BindOptions)
+		volume.Bind = &types.ServiceVolumeBind{Propagation: string(options.Propagation), CreateHostPath: types.OptOut(options.CreateMountpoint)}
+	}
+}
+
+func (d *Driver) recoverNetworks(ctx context.Context, service *stack.Service, actual *container.InspectResponse) error {
 	if service.Compose.NetworkMode != "" {
 		return nil
 	}
@@ -211,9 +229,7 @@ func (d *Driver) recoverNetworks(ctx context.Context, service *stack.Service, in
 		}
 		attachment := types.ServiceNetworkConfig{
 			Ipv4Address: describeValue(reflect.ValueOf(ipam.IPv4Address)), Ipv6Address: describeValue(reflect.ValueOf(ipam.IPv6Address)),
-			Aliases: slices.DeleteFunc(slices.Clone(settings.Aliases), func(alias string) bool {
-				return slices.Contains([]string{instance.Name, service.Name, stack.ShortID(instance.ID), actual.Config.Hostname}, alias)
-			}),
+			Aliases: slices.DeleteFunc(chosenAliases(settings.Aliases, actual), func(alias string) bool { return alias == service.Name }),
 		}
 		// A fixed address needs the subnet that it lies in.
 		for _, pool := range found.Network.IPAM.Config {

@@ -98,6 +98,9 @@ func plain(err error) error {
 	if err == nil {
 		return nil
 	}
+	if client.IsErrConnectionFailed(err) {
+		return &stack.UnreachableError{Message: "the connection to the Docker engine was lost"}
+	}
 	return engineError{err}
 }
 
@@ -112,6 +115,15 @@ func ignoreAbsent(err error) error {
 // Create implements driver.Driver. A replacement gets a temporary name, so that it holds its predecessor's
 // anonymous volumes before that is removed.
 func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) {
+	if len(c.Volumes) > 0 {
+		image, err := d.imageDefaults(ctx, cmp.Or(c.Service.ImageID, c.Service.Image))
+		if err != nil {
+			return "", err
+		}
+		for i, mount := range c.Volumes {
+			_, c.Volumes[i].FromImage = image.Volumes[mount.Target]
+		}
+	}
 	r, err := d.request(c, naming{name: c.Project.InstanceName(c.Service, c.Index), aliases: !c.Service.Relayed})
 	if err != nil {
 		return "", err
@@ -179,10 +191,14 @@ func (d *Driver) createOverNamesake(ctx context.Context, r *request, c driver.Cr
 			holder := found.Container
 			labels := holder.Config.Labels
 			if labels[labelProject] != d.project || labels[labelService] != c.Service.Name || labels[labelDigest] == "" || holder.State.Status != "created" {
-				return "", &stack.Failure{
+				failure := &stack.Failure{
 					Reason: fmt.Sprintf("the name %s is taken by %s", r.Name, describeContainer(stack.ShortID(holder.ID), labels)),
 					Next:   "remove or rename that container, or change container_name",
 				}
+				if labels[labelProject] == d.project && labels[labelService] != c.Service.Name {
+					failure.Next = "it is of the service " + labels[labelService] + "; if that has left the file, run `tutti up --remove-orphans`"
+				}
+				return "", failure
 			}
 			err = d.remove(ctx, holder.ID, false)
 		}
@@ -276,13 +292,21 @@ func (d *Driver) Remove(ctx context.Context, id string, volumes bool) error {
 		// The engine keeps an anonymous volume that was inherited, since it was mounted by name.
 		for _, mount := range instance.Mounts {
 			if mount.Anonymous {
-				if _, err := d.api.VolumeRemove(ctx, mount.Source, client.VolumeRemoveOptions{}); ignoreAbsent(err) != nil && !cerrdefs.IsConflict(err) {
+				if err := d.RemoveVolume(ctx, mount.Source); err != nil {
 					return err
 				}
 			}
 		}
 		return nil
 	})
+}
+
+// RemoveVolume removes a volume, unless a container still uses it.
+func (d *Driver) RemoveVolume(ctx context.Context, name string) error {
+	if _, err := d.api.VolumeRemove(ctx, name, client.VolumeRemoveOptions{}); !cerrdefs.IsConflict(err) {
+		return ignoreAbsent(err)
+	}
+	return nil
 }
 
 func (d *Driver) remove(ctx context.Context, id string, volumes bool) error {

@@ -30,7 +30,7 @@ var elsewhere = map[string][2]string{
 	"label_file":            {"composefile/environment.go", ".LabelFiles"},
 	"configs.":              {"composefile/files.go", "Compose.Configs"},
 	"secrets.":              {"composefile/files.go", "Compose.Secrets"},
-	"develop.":              {"composefile/fields.go", ".Develop"},
+	"develop.":              {"watch/rules.go", ".Develop"},
 	"provider.":             {"target/local/local.go", ".Provider"},
 	"models.":               {"target/local/local.go", ".Models"},
 	"attach":                {"cli/attach.go", ".Attach"},

@@ -44,8 +44,11 @@ const (
 	relaySocketDir  = "/sockets"
 )
 
-// engineFacts are the things about an engine that decide whether and how a relay can run.
-type engineFacts struct{ sharesMachine, rootless bool }
+// engineFacts are the things about an engine that do not change while it runs.
+type engineFacts struct {
+	sharesMachine, rootless bool
+	logDriver               string
+}
 
 func (d *Driver) facts(ctx context.Context) (engineFacts, error) {
 	if known := d.knownFacts.Load(); known != nil {
@@ -62,6 +65,7 @@ func (d *Driver) facts(ctx context.Context) (engineFacts, error) {
 	facts := engineFacts{
 		sharesMachine: runtime.GOOS == "linux" && d.Local() && result.Info.Name == hostname,
 		rootless:      slices.Contains(result.Info.SecurityOptions, "name=rootless"),
+		logDriver:     result.Info.LoggingDriver,
 	}
 	d.knownFacts.Store(&facts)
 	return facts, nil
@@ -106,6 +110,18 @@ func (d *Driver) Relays(ctx context.Context, service string) ([]container.Summar
 	defer cancel()
 	listed, err := d.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: d.ownFilter().Add("label", labelRelay)})
 	return slices.DeleteFunc(listed.Items, func(c container.Summary) bool { return service != "" && c.Labels[labelService] != service }), plain(err)
+}
+
+// RunningRelays names the services whose relay runs.
+func (d *Driver) RunningRelays(ctx context.Context) ([]string, error) {
+	relays, err := d.Relays(ctx, "")
+	var services []string
+	for _, relay := range relays {
+		if relay.State == container.StateRunning {
+			services = append(services, relay.Labels[labelService])
+		}
+	}
+	return services, err
 }
 
 // Serves reports whether a relay runs and is the one that a service needs.

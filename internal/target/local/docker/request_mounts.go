@@ -27,13 +27,11 @@ func (r *request) addMounts(c driver.Creation) {
 	}
 
 	taken := map[string]bool{}
-	if c.Predecessor != nil && !c.RenewVolumes {
-		for _, m := range c.Predecessor.Mounts {
-			if service.Inherits(m) {
-				taken[m.Target] = true
-				readOnly := slices.ContainsFunc(service.Compose.Volumes, func(v types.ServiceVolumeConfig) bool { return v.Target == m.Target && v.ReadOnly })
-				host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeVolume, Source: m.Source, Target: m.Target, ReadOnly: readOnly})
-			}
+	for _, m := range c.Volumes {
+		if service.Inherits(m) {
+			taken[m.Target] = true
+			readOnly := slices.ContainsFunc(service.Compose.Volumes, func(v types.ServiceVolumeConfig) bool { return v.Target == m.Target && v.ReadOnly })
+			host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeVolume, Source: m.Source, Target: m.Target, ReadOnly: readOnly})
 		}
 	}
 	volumes := service.Compose.Volumes

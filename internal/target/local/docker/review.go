@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/distribution/reference"
 
+	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target/local/driver"
 )
@@ -27,6 +30,15 @@ var passedOver = map[string]string{
 func (d *Driver) Review(project stack.Project, service *stack.Service) []stack.Notice {
 	r := review{service: service, notices: driver.SwarmOnly(service), olderThan: d.olderThan, api: d.api.ClientVersion()}
 	r.check(project)
+	if _, err := reference.ParseAnyReference(service.Image); err != nil && service.Compose.Image != "" {
+		r.refuse("image", fmt.Sprintf("%q is no image name (%v); write it as NAME or NAME:TAG, in lower case", service.Image, err))
+	}
+	// The engine also knows real-time signals, and Linux's own where this machine is another system.
+	if name := service.Compose.StopSignal; name != "" && runtime.GOOS == "linux" && !strings.Contains(strings.ToUpper(name), "RTM") {
+		if _, err := proc.ParseSignal(name); err != nil {
+			r.refuse("stop_signal", err.Error())
+		}
+	}
 	if ready := service.Tutti.Ready; !d.Local() && (len(service.Tutti.Endpoints) > 0 || ready != nil && ready.HTTP != "") {
 		r.refuse("x-tutti", fmt.Sprintf("endpoints and ready.http need an engine on this machine, and %s is not; use `ports` and a `healthcheck`", d.connection.Host))
 	}

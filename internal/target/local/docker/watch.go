@@ -87,6 +87,11 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	case d.entries[id] != e || d.lifetime.Err() != nil:
 		return nil
 	case cerrdefs.IsNotFound(err):
+		// It may have been stopped and removed between two looks, which is not the same as being removed.
+		if last := e.instance; e.stopped && e.inspected != nil && !last.Stopped {
+			last.Phase, last.Stopped = stack.PhaseExited, true
+			d.sink.Put(last)
+		}
 		delete(d.entries, id)
 		d.sink.Drop(id)
 		return nil

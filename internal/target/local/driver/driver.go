@@ -51,8 +51,8 @@ type Creation struct {
 	Index   int
 	// Predecessor is the instance that it replaces, which still exists.
 	Predecessor *stack.Instance
-	// RenewVolumes leaves the predecessor's anonymous volumes behind.
-	RenewVolumes bool
+	// Volumes are the anonymous ones that the replica has had. It takes those that it has a place for.
+	Volumes []stack.Mount
 	// Peers returns the instances of another service.
 	Peers  func(service string) []stack.Instance
 	Caller target.Caller

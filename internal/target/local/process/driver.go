@@ -165,6 +165,9 @@ func instanceOf(r keeper.Record) stack.Instance {
 		ExitCode: r.ExitCode, ExitNote: r.ExitNote, Error: r.Error, Stopped: r.Stopped,
 		Checks: m.Checks, Command: r.Command, Backends: map[string]string{},
 	}
+	if r.Attached { // its record goes when it ends
+		instance.Phase, instance.StartedAt, instance.UpSince = stack.PhaseRunning, r.CreatedAt, r.CreatedAt
+	}
 	if r.Phase == stack.PhaseRunning {
 		instance.PID = r.Process.PID
 	}

@@ -60,9 +60,14 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 		return 0, err
 	}
 	if !oneOff.Detach {
+		// On record first, so that `down` finds it even if this command is killed.
+		spec.Attached = true
+		if _, err := d.keeper.Create(ctx, spec, keeper.Inheritance{}); err != nil {
+			return 0, err
+		}
 		env := oneOff.Env.With("PWD=" + spec.Dir).With(spec.Env...).With(spec.MarkerVariable())
 		code, err := run(ctx, spec.Command, spec.Dir, env, streams, false)
-		return code, errors.Join(err, keeper.EndStrays(spec))
+		return code, errors.Join(err, d.keeper.Remove(context.WithoutCancel(ctx), spec.ID))
 	}
 	inheritance := keeper.Inheritance{Env: oneOff.Env}
 	if _, err := d.keeper.Create(ctx, spec, inheritance); err != nil {

@@ -17,7 +17,9 @@ func (*Driver) Usage(_ context.Context, instances []stack.Instance) (map[string]
 	}
 	now, leaders := time.Now(), map[int]string{}
 	for _, instance := range instances {
-		leaders[instance.PID] = instance.ID
+		if instance.PID != 0 {
+			leaders[instance.PID] = instance.ID
+		}
 	}
 	parents, owners := map[int]int{}, map[int]string{}
 	for _, p := range table {

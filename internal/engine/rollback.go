@@ -1,0 +1,143 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+var rollbackOptions = plan.Options{Rollback: true, RemoveOrphans: true}
+
+// earlierStack is a stack as a revision had it.
+type earlierStack struct {
+	*stack.Stack
+	number  int
+	notices []stack.Notice
+}
+
+// rolledBack returns the stack as a revision had it; 0 means the last good one before the present. Jobs, and
+// stopped services that need no change, are left as they are; services that came later are removed. only, if not
+// nil, limits it to some services.
+func (r *runner) rolledBack(number int, only map[string]bool) (earlierStack, error) {
+	header, revisions := r.snapshot(), r.allRevisions()
+	if number == 0 {
+		if number = lastGood(revisions, latest(revisions).Number); number == 0 {
+			return earlierStack{}, stack.Invalidf("the stack %s has no earlier revision that succeeded; `tutti history` lists what there is", header.Name)
+		}
+	}
+	specs, err := r.revisionSpecs(number)
+	if err != nil {
+		return earlierStack{}, err
+	}
+	if header.Down {
+		return earlierStack{}, stack.Invalidf("the stack %s is down; run `tutti up` first", header.Name)
+	}
+	earlier := earlierStack{Stack: &stack.Stack{Project: header.Project, Services: map[string]*stack.Service{}}, number: number}
+	present, managed := r.specs(r.view.All()), r.allRecords()
+	concerned := func(name string) bool { return only == nil || only[name] }
+	for name, spec := range specs {
+		if record := present[name]; concerned(name) && !spec.IsJob() && (!record.Idle || record.Digest != spec.Digest()) {
+			earlier.Services[name] = spec
+		}
+	}
+	for name := range present {
+		cameLater := specs[name] == nil && managed[name].Spec != nil && slices.Contains(header.Defined, name) && concerned(name)
+		if earlier.Services[name] == nil && !cameLater {
+			earlier.Unselected = append(earlier.Unselected, name)
+		}
+	}
+	for _, name := range earlier.Names() {
+		earlier.keepMountedFiles(earlier.Services[name], present[name].Spec, r.view.Replicas(name))
+	}
+	return earlier, nil
+}
+
+// keepMountedFiles owns up to the configs and secrets that a rollback cannot restore, because they are files of
+// the user's. It takes them as they are now, so that nothing restarts for a change that would not be made.
+func (e *earlierStack) keepMountedFiles(spec, present *stack.Service, replicas []stack.Instance) {
+	digest := spec.Digest()
+	stillRuns := slices.ContainsFunc(replicas, func(i stack.Instance) bool { return i.Live() && i.Digest == digest })
+	for i, file := range spec.Files {
+		for _, now := range stack.Value(present).Files {
+			if file.Path == "" || now.Path != file.Path || now.Digest == file.Digest {
+				continue
+			}
+			e.notices = append(e.notices, stack.Notice{Service: spec.Name, Message: fmt.Sprintf("%s has changed since revision %d, and a rollback does not restore it", file.Path, e.number)})
+			if !stillRuns {
+				spec.Files[i].Digest = now.Digest
+			}
+		}
+	}
+}
+
+func (r *runner) revisionSpecs(number int) (map[string]*stack.Service, error) {
+	specs, err := r.engine.store.Specs(r.id, number)
+	if specs != nil || err != nil {
+		return specs, err
+	}
+	var known []string
+	for _, revision := range r.allRevisions() {
+		known = append(known, fmt.Sprint(revision.Number))
+	}
+	if len(known) == 0 {
+		return nil, stack.Invalidf("the stack %s has no revision %d: it has never been up", r.snapshot().Name, number)
+	}
+	return nil, stack.Invalidf("the stack %s has no revision %d; it has %s", r.snapshot().Name, number, text.List(known))
+}
+
+// rollBack applies an earlier revision as a new one.
+func (op *operation) rollBack(ctx context.Context, number int, only map[string]bool) error {
+	if err := op.refresh(ctx); err != nil {
+		return err
+	}
+	earlier, err := op.rolledBack(number, only)
+	if err != nil {
+		return err
+	}
+	op.notice(earlier.notices...)
+	if err := op.place(ctx, earlier.Stack, false); err != nil {
+		return err
+	}
+	// A job that was still waiting for its turn is not going to get one.
+	if err := op.write(func(w *writer) {
+		for _, name := range earlier.Unselected {
+			w.changeRecord(name, func(r *stack.Record) { r.Idle, r.Pending = r.Idle || r.Pending, false })
+		}
+	}); err != nil {
+		return err
+	}
+	options := rollbackOptions
+	options.Resumed = op.request.Plan.Resumed
+	return op.apply(ctx, earlier.Stack, options, &stack.Revision{RollbackOf: number})
+}
+
+// undo takes the services of a failed `up` back to the revision that was up before it.
+func (op *operation) undo(ctx context.Context, wanted *stack.Stack, failed *failedError) error {
+	good := op.standing(failed.revision)
+	if good == 0 {
+		op.notice(stack.Notice{Message: "no earlier revision was up, so nothing is rolled back"})
+		return failed
+	}
+	t := op.addTask(stack.Task{Name: fmt.Sprintf("roll back to revision %d", good)})
+	op.parentTask = t.state.ID
+	t.progress("rolling back")
+	if err := t.settle(op.rollBack(ctx, good, set(wanted.Names())), "done"); err != nil {
+		op.change(func(state *stack.Operation) {
+			for i := len(failed.failures); i < len(state.Diagnosis.Causes); i++ {
+				state.Diagnosis.Causes[i].Reason = fmt.Sprintf("in the rollback to revision %d too: %s", good, state.Diagnosis.Causes[i].Reason)
+			}
+		})
+		return fmt.Errorf("%w; the rollback to revision %d failed too: %w", failed, good, err)
+	}
+	op.change(func(state *stack.Operation) {
+		state.RolledBackTo, state.Diagnosis.Serving = good, 0
+		for i := range state.Diagnosis.Causes { // their instances and logs are gone
+			state.Diagnosis.Causes[i].Next, state.Diagnosis.Causes[i].Blocked = "", nil
+		}
+	})
+	return failed
+}
