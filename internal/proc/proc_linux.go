@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
 	"os"
@@ -93,21 +94,36 @@ func Listeners(pid int) ([]Listener, error) {
 	return ParseListeners(string(v4) + string(v6)), nil
 }
 
+// listeningInode reads a table a little at a time and no further than it must: the listeners come first, and
+// going past them makes the kernel walk its whole table of connections, which takes milliseconds.
+func listeningInode(table string, port int) string {
+	file, err := os.Open(path(os.Getpid(), table))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	for lines := bufio.NewReaderSize(file, 16); ; {
+		line, err := lines.ReadString('\n')
+		if found := ParseListeners(line); len(found) > 0 && found[0].Port == port {
+			return found[0].inode
+		} else if err != nil {
+			return ""
+		}
+	}
+}
+
 // PortHolder finds the process that listens on a TCP port, looking at likely first. It cannot see into other
 // users' processes.
 func PortHolder(port, likely int) (Process, bool) {
-	listeners, _ := Listeners(os.Getpid())
-	var sockets []string
-	for _, listener := range listeners {
-		if listener.Port == port {
-			sockets = append(sockets, "socket:["+listener.inode+"]")
-		}
+	inode := listeningInode("net/tcp", port)
+	if inode == "" {
+		inode = listeningInode("net/tcp6", port)
 	}
 	holds := func(p Process) bool {
 		descriptors, _ := os.ReadDir(path(p.PID, "fd"))
 		return slices.ContainsFunc(descriptors, func(descriptor os.DirEntry) bool {
 			target, _ := os.Readlink(filepath.Join(path(p.PID, "fd"), descriptor.Name()))
-			return slices.Contains(sockets, target)
+			return target == "socket:["+inode+"]"
 		})
 	}
 	if p, err := Find(likely); err == nil && holds(p) {

@@ -286,8 +286,14 @@ func (d *Driver) Signal(ctx context.Context, id, signal string) error {
 func (d *Driver) Remove(ctx context.Context, id string, volumes bool) error {
 	instance, _ := d.known(id)
 	return d.change(ctx, func(ctx context.Context) error {
-		if err := d.acting(ctx, id, func() error { return d.remove(ctx, id, volumes) }); err != nil || !volumes {
+		if err := d.remove(ctx, id, volumes); err != nil {
 			return err
+		}
+		d.mu.Lock()
+		d.drop(id)
+		d.mu.Unlock()
+		if !volumes {
+			return nil
 		}
 		// The engine keeps an anonymous volume that was inherited, since it was mounted by name.
 		for _, mount := range instance.Mounts {

@@ -87,13 +87,7 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	case d.entries[id] != e || d.lifetime.Err() != nil:
 		return nil
 	case cerrdefs.IsNotFound(err):
-		// It may have been stopped and removed between two looks, which is not the same as being removed.
-		if last := e.instance; e.stopped && e.inspected != nil && !last.Stopped {
-			last.Phase, last.Stopped = stack.PhaseExited, true
-			d.sink.Put(last)
-		}
-		delete(d.entries, id)
-		d.sink.Drop(id)
+		d.drop(id)
 		return nil
 	case err != nil:
 		return err
@@ -114,6 +108,21 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	e.inspected, e.instance = &result.Container, instance
 	d.sink.Put(instance)
 	return nil
+}
+
+// drop reports a container as gone. The caller holds d.mu.
+func (d *Driver) drop(id string) {
+	e := d.entries[id]
+	if e == nil || d.lifetime.Err() != nil {
+		return
+	}
+	// It may have been stopped and removed between two looks, which is not the same as being removed.
+	if last := e.instance; e.stopped && e.inspected != nil && !last.Stopped {
+		last.Phase, last.Stopped = stack.PhaseExited, true
+		d.sink.Put(last)
+	}
+	delete(d.entries, id)
+	d.sink.Drop(id)
 }
 
 // Refresh implements driver.Driver.
@@ -229,7 +238,10 @@ func (d *Driver) handle(message events.Message) {
 		if e := d.entries[id]; e == nil || e.instance.Health != stack.HealthFailing {
 			return
 		}
-	case events.ActionCreate, events.ActionDestroy, events.ActionHealthStatus, events.ActionPause, events.ActionUnPause,
+	case events.ActionDestroy: // there is nothing left to look at
+		d.drop(id)
+		return
+	case events.ActionCreate, events.ActionHealthStatus, events.ActionPause, events.ActionUnPause,
 		events.ActionRename, events.ActionUpdate:
 	default:
 		return
