@@ -95,7 +95,8 @@ func (r *runner) overlook(err error, request Request) error {
 	if !isUnreachable(err) || request.Plan.RemoveOrphans {
 		return err
 	}
-	records, names := r.allRecords(), request.Services
+	records := r.allRecords()
+	var names []string
 	switch request.Kind {
 	case Up:
 		if names = request.Stack.Names(); request.Stack.HasContainers() {

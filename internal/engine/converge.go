@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/compose-spec/compose-go/v2/types"
 
 	"tutti/internal/plan"
 	"tutti/internal/stack"
@@ -233,74 +230,6 @@ func (c *convergence) act(ctx context.Context, n *node) (err error) {
 	}
 	n.applied = true
 	return c.write(func(w *writer) { w.changeRecord(n.service.Name, func(r *stack.Record) { r.Pending = false }) })
-}
-
-func (c *convergence) until(event <-chan struct{}) error {
-	select {
-	case <-event:
-	case <-c.halted.Done():
-	}
-	if c.halted.Err() != nil {
-		return errHalted
-	}
-	return nil
-}
-
-func isClosed(event <-chan struct{}) bool {
-	select {
-	case <-event:
-		return true
-	default:
-		return false
-	}
-}
-
-func (c *convergence) condition(n, dependency *node) (condition string, met <-chan struct{}) {
-	condition = n.service.Compose.DependsOn[dependency.service.Name].Condition
-	if c.noStart || condition == types.ServiceConditionStarted {
-		return types.ServiceConditionStarted, dependency.started
-	}
-	return condition, dependency.settled
-}
-
-func (c *convergence) showWait(n *node, dependencies []*node) {
-	var names []string
-	for _, dependency := range dependencies {
-		if _, met := c.condition(n, dependency); !isClosed(met) {
-			names = append(names, dependency.service.Name)
-		}
-	}
-	if len(names) > 0 && n.step.Action != plan.Keep {
-		n.task.wait("waiting for " + text.List(names))
-	}
-}
-
-func (c *convergence) awaitDependency(n, dependency *node) error {
-	condition, met := c.condition(n, dependency)
-	if err := c.until(met); err != nil {
-		return err
-	}
-	name, problem := dependency.service.Name, ""
-	switch {
-	case condition == types.ServiceConditionStarted && dependency.applied:
-	case condition == types.ServiceConditionStarted, dependency.state == "":
-		problem = "failed"
-	case len(dependency.ids) == 0:
-	case condition == types.ServiceConditionHealthy && dependency.state == stack.Completed:
-		problem = "exited before it was healthy"
-	case condition == types.ServiceConditionHealthy && dependency.state == stack.Running:
-		problem = "has no check to pass; give it a healthcheck or x-tutti.ready, or wait with service_started"
-	}
-	switch {
-	case problem == "":
-		return nil
-	case !n.service.Compose.DependsOn[name].Required:
-		c.notice(stack.Notice{Service: n.service.Name, Message: fmt.Sprintf("it goes ahead without %s, which %s", name, problem)})
-		return nil
-	case problem == "failed":
-		return errHalted
-	}
-	return &stack.Failure{Reason: fmt.Sprintf("it waits for %s to be healthy, but %s %s", name, name, problem), Next: "mend the file, then run `tutti up`"}
 }
 
 // settle waits for all of a service's instances. The first that fails ends the wait for the others.
