@@ -67,9 +67,12 @@ func (r *runner) heal() <-chan time.Time {
 	defer func() { r.healDue.Store(!soonest.IsZero()) }()
 	for _, record := range records {
 		name, now := record.Spec.Name, time.Now()
+		// The mark is set just before the instance goes, so it is read on both sides of the view.
+		_, markedBefore := r.dismissed.LoadAndDelete(name)
 		replicas := r.view.Replicas(name)
-		request, instance := ailment(r.followUser(record, replicas), replicas)
-		if request.Heal == "" {
+		_, markedSince := r.dismissed.Load(name)
+		request, instance := ailment(r.followUser(record, replicas, markedBefore || markedSince), replicas)
+		if request.Heal == "" || r.engine.lifetime.Err() != nil {
 			continue
 		}
 		attempts, at, allowed := r.healings[name].next(now)
@@ -99,9 +102,8 @@ func (r *runner) heal() <-chan time.Time {
 
 // followUser stores a stop or a start that was made without tutti, so that a service that the user stopped is
 // not put back when its container is removed afterwards, as `docker compose down` does.
-func (r *runner) followUser(record stack.Record, replicas []stack.Instance) stack.Record {
+func (r *runner) followUser(record stack.Record, replicas []stack.Instance, dismissed bool) stack.Record {
 	name, idle := record.Spec.Name, record.Idle
-	_, dismissed := r.dismissed.LoadAndDelete(name)
 	all := func(holds func(stack.Instance) bool) bool {
 		return len(replicas) > 0 && !slices.ContainsFunc(replicas, func(i stack.Instance) bool { return !holds(i) })
 	}

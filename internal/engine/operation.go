@@ -202,6 +202,9 @@ func (op *operation) follow(ctx context.Context, follow bool, send func(stack.Op
 		updated := op.updated.Wait()
 		op.stateMu.Lock()
 		report := op.state
+		if !report.Outcome.Final() {
+			report.Diagnosis = nil // a rollback may still change it
+		}
 		report.Notices = slices.Clone(report.Notices[notices:])
 		for _, t := range op.tasks {
 			if t.version > seen {

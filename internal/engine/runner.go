@@ -241,6 +241,7 @@ func (r *runner) loop() {
 		case <-recheck:
 		case <-healAgain:
 		case <-r.engine.lifetime.Done():
+			r.heal() // which now only stores what the user has stopped
 			r.events.flush(r.engine.store, r.id)
 			return
 		}

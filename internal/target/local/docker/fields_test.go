@@ -39,7 +39,7 @@ var elsewhere = map[string][2]string{
 	"depends_on.required":   {"engine/converge.go", ".Required"},
 	"pull_policy":           {"target/local/docker/image.go", ".PullPolicy"},
 	"pull_refresh_after":    {"target/local/docker/image.go", ".PullRefreshAfter"},
-	"pre_start.per_replica": {"target/local/apply.go", ".PerReplica"},
+	"pre_start.per_replica": {"target/local/slot.go", ".PerReplica"},
 	"pre_start.env_file.":   {"composefile/environment.go", "containerSpecs("},
 	"pre_start.label_file":  {"composefile/environment.go", "containerSpecs("},
 	"NETWORK.external":      {"target/local/docker/resources.go", "n.External"},
