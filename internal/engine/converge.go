@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"tutti/internal/parallel"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -133,7 +134,7 @@ func (c *convergence) run(ctx context.Context) error {
 	defer c.halt()
 	// What is being removed may hold a port or a name that a new service needs.
 	removals := slices.DeleteFunc(slices.Clone(c.order), func(n *node) bool { return n.step.Action != plan.Remove })
-	_ = together(len(removals), func(i int) error { return c.carryOut(ctx, removals[i]) }) // failures holds the errors
+	_ = parallel.Range(len(removals), func(i int) error { return c.carryOut(ctx, removals[i]) }) // failures holds the errors
 
 	guarding, stopGuarding := context.WithCancel(c.halted)
 	var steps, guards sync.WaitGroup
@@ -237,7 +238,7 @@ func (c *convergence) settle(n *node) error {
 	states := make([]stack.State, len(n.ids))
 	var failing sync.Once
 	var first error
-	_ = together(len(n.ids), func(i int) (err error) { // first holds the error
+	_ = parallel.Range(len(n.ids), func(i int) (err error) { // first holds the error
 		if states[i], err = c.await(n, n.ids[i], 0); err != nil {
 			failing.Do(func() {
 				if first = err; !n.optional {
@@ -359,7 +360,7 @@ func (c *convergence) confirm(nodes []*node) {
 		if len(lapsed) == 0 {
 			return
 		}
-		_ = together(len(lapsed), func(i int) error { // failures holds the errors
+		_ = parallel.Range(len(lapsed), func(i int) error { // failures holds the errors
 			n := lapsed[i]
 			err := error(&stack.Failure{Reason: "it keeps going down after coming up", Mends: true})
 			if round <= rounds {

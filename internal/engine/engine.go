@@ -3,6 +3,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -184,16 +185,7 @@ func (e *Engine) List(ctx context.Context, connection *target.Connection) ([]Sum
 		}
 	}
 	slices.SortStableFunc(summaries, func(a, b Summary) int { return strings.Compare(a.Name, b.Name) })
-	return summaries, firstError(errs)
-}
-
-func firstError(errs []error) error {
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return summaries, cmp.Or(errs...)
 }
 
 // fallbackEnv prefers the environment of a command that is here to what was stored of an earlier one.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
+	"tutti/internal/parallel"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -72,7 +73,7 @@ func (op *operation) resolveImages(ctx context.Context, wanted *stack.Stack) err
 		failures []*stack.Failure
 	)
 	slots := make(chan struct{}, 8)
-	_ = together(len(images), func(n int) error { // failures holds the errors
+	_ = parallel.Range(len(images), func(n int) error { // failures holds the errors
 		i, first := images[n], images[n].users[0]
 		defer close(i.done)
 		for _, base := range first.Bases() {
@@ -140,17 +141,6 @@ func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Re
 		}
 	}
 	return notices, nil
-}
-
-// together runs do for each of n items at once, and returns the first error in their order.
-func together(n int, do func(i int) error) error {
-	errs := make([]error, n)
-	var group sync.WaitGroup
-	for i := range n {
-		group.Go(func() { errs[i] = do(i) })
-	}
-	group.Wait()
-	return firstError(errs)
 }
 
 // movableImages lists the ids of the images that are known by a tag, which a later build or pull can take.

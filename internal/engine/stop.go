@@ -8,6 +8,7 @@ import (
 	"slices"
 	"syscall"
 
+	"tutti/internal/parallel"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/store"
@@ -32,7 +33,7 @@ func (op *operation) inReverse(ctx context.Context, instances []stack.Instance, 
 	for _, name := range order {
 		finished[name], tasks[name] = make(chan struct{}), op.addTask(stack.Task{Name: name, Service: name})
 	}
-	return together(len(order), func(i int) error {
+	return parallel.Range(len(order), func(i int) error {
 		name := order[i]
 		defer close(finished[name])
 		for _, user := range users(name) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"tutti/internal/parallel"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -169,7 +170,7 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 }
 
 func (op *operation) provision(ctx context.Context, wanted *stack.Stack, steps []plan.ResourceStep) error {
-	return together(len(steps), func(i int) error {
+	return parallel.Range(len(steps), func(i int) error {
 		step := steps[i]
 		t := op.addTask(stack.Task{Name: step.Kind + " " + step.Name})
 		t.progress("creating")

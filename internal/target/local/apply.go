@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"tutti/internal/background"
+	"tutti/internal/parallel"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -61,7 +62,7 @@ func (t *Target) Stage(ctx context.Context, change target.Change) (plan.Step, er
 	if len(r.Service.Hosts())+len(r.Service.Compose.Links) > 0 {
 		return r.Step, nil
 	}
-	err := together(r.slots(func(*plan.Slot) bool { return true }), func(slot *plan.Slot) error { return r.create(ctx, slot) })
+	err := parallel.Each(r.slots(func(*plan.Slot) bool { return true }), func(slot *plan.Slot) error { return r.create(ctx, slot) })
 	return r.Step, err
 }
 
@@ -90,7 +91,7 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 	}
 	disturbs := func(slot *plan.Slot) bool { return slot.Stop || slices.ContainsFunc(slot.Retire, r.live) }
 	calm, turns := r.slots(func(slot *plan.Slot) bool { return !disturbs(slot) }), r.slots(disturbs)
-	if err := together(calm, func(slot *plan.Slot) error { return r.stopFirst(ctx, slot) }); err != nil {
+	if err := parallel.Each(calm, func(slot *plan.Slot) error { return r.stopFirst(ctx, slot) }); err != nil {
 		return nil, err
 	}
 	if err := r.awaitCover(ctx, calm, turns); err != nil {
@@ -132,7 +133,7 @@ func (r *rollout) awaitCover(ctx context.Context, others, turns []*plan.Slot) er
 	if r.Step.Rollout.OnFailure == stack.Continue || !slices.ContainsFunc(turns, func(slot *plan.Slot) bool { return slot.Start && r.serving(slot) > 0 }) {
 		return nil
 	}
-	return together(others, func(slot *plan.Slot) error {
+	return parallel.Each(others, func(slot *plan.Slot) error {
 		if slot.Start {
 			return r.Await(ctx, slot.Keep, r.Step.Rollout.Monitor)
 		}
@@ -151,7 +152,7 @@ func (r *rollout) inTurns(ctx context.Context, slots []*plan.Slot) error {
 		size := min(cmp.Or(policy.Parallelism, len(slots)), len(slots))
 		turn := slots[:size]
 		slots = slots[size:]
-		err := together(turn, func(slot *plan.Slot) error {
+		err := parallel.Each(turn, func(slot *plan.Slot) error {
 			if policy.StartFirst && !slot.Stop && (slot.Start || r.live(slot.Keep)) {
 				return r.startFirst(ctx, slot)
 			}

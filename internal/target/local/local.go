@@ -14,6 +14,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"tutti/internal/gateway"
+	"tutti/internal/parallel"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -256,7 +257,7 @@ func (t *Target) vacate(ctx context.Context, wanted *stack.Stack, network string
 			return t.stopInstances(ctx, target.Removal{Service: service, Instances: []stack.Instance{instance}, Reporter: reporter}, false)
 		})
 	}
-	if err := together(stops, func(stop func() error) error { return stop() }); err != nil {
+	if err := parallel.Each(stops, func(stop func() error) error { return stop() }); err != nil {
 		return err
 	}
 	return t.docker().RemoveNetwork(ctx, network)
@@ -291,22 +292,6 @@ func (t *Target) Close() {
 	if containers := t.docker(); containers != nil {
 		containers.Close()
 	}
-}
-
-// together runs do for all items at once, and returns the first error in their order.
-func together[T any](items []T, do func(T) error) error {
-	errs := make([]error, len(items))
-	var group sync.WaitGroup
-	for i, item := range items {
-		group.Go(func() { errs[i] = do(item) })
-	}
-	group.Wait()
-	for _, err := range errs {
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // OpenSessions returns what a command needs to work with instances of one kind by itself.

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"tutti/internal/parallel"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -40,7 +41,7 @@ func (t *Target) Signal(ctx context.Context, removal target.Removal, name string
 		return err
 	}
 	stopSignal, _ := proc.ParseSignal(cmp.Or(removal.Service.Compose.StopSignal, "SIGTERM")) // an unknown one matches nothing
-	err = together(removal.Instances, func(instance stack.Instance) error {
+	err = parallel.Each(removal.Instances, func(instance stack.Instance) error {
 		if !instance.Live() {
 			return nil
 		}
@@ -100,7 +101,7 @@ func (t *Target) stopInstances(ctx context.Context, removal target.Removal, othe
 	if err := t.routes.drain(ctx, removal.Service.Name, backends, limit); err != nil && ctx.Err() == nil {
 		removal.Progress("its connections could not be drained: " + err.Error())
 	}
-	return together(live, func(instance stack.Instance) error {
+	return parallel.Each(live, func(instance stack.Instance) error {
 		runner := t.driver(instance.Kind)
 		if instance.Phase == stack.PhaseRunning && !instance.OneOff && instance.Kind == removal.Service.Kind() {
 			// A failing hook must not make a service impossible to stop.
@@ -116,7 +117,7 @@ func (t *Target) removeInstances(ctx context.Context, removal target.Removal, ot
 	if err := t.stopInstances(ctx, removal, othersServe); err != nil {
 		return err
 	}
-	err := together(removal.Instances, func(instance stack.Instance) error {
+	err := parallel.Each(removal.Instances, func(instance stack.Instance) error {
 		return t.driver(instance.Kind).Remove(ctx, instance.ID, removal.Volumes)
 	})
 	if err != nil {

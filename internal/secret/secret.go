@@ -1,0 +1,65 @@
+// Package secret recognises credentials in other programs' words, so that tutti can show the rest.
+package secret
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"tutti/internal/stack"
+)
+
+const names = `passw(?:or)?d|passphrase|secret|token|credential|authorization|signature|(?:api|access|private|account|encryption|signing)[_.-]?key|connection[_.-]?string`
+
+var (
+	secretName = regexp.MustCompile(`(?i)` + names + `|(?:^|[^a-z])(?:pass|pwd|key|auth|dsn|sig|jwt|cookie)$`)
+	// A URL's password ends at its last @, since people do not always escape theirs.
+	urlPassword = regexp.MustCompile(`(?i)([a-z][a-z0-9+.-]*://[^\s:/@]*:)([^\s/]+)@`)
+	assignment  = regexp.MustCompile(`(?i)((?:` + names + `)\w*["']?\s*(?:[=:]|\sis\s)\s*(?:bearer |basic )?)("(?:[^"\\]|\\.)*"?|'[^']*'?|[^\s&]+)`)
+)
+
+// Named reports whether a variable, field or header of this name is likely to hold a credential.
+func Named(key string) bool { return secretName.MatchString(key) }
+
+// InText hides the passwords of URLs, and what is assigned to a name that credentials have.
+func InText(s string) string {
+	s = urlPassword.ReplaceAllString(s, "${1}"+stack.Hidden+"@")
+	return assignment.ReplaceAllString(s, "${1}"+stack.Hidden)
+}
+
+// Values are credentials that are known by their value, wherever they turn up.
+type Values []string
+
+// shortest keeps a value such as "1" or "yes" from blotting out half of a log.
+const shortest = 4
+
+// With adds a value if its key names a credential, and otherwise the password of any URL in it.
+func (v Values) With(key, value string) Values {
+	for _, match := range urlPassword.FindAllStringSubmatch(value, -1) {
+		v = v.Add(match[2])
+	}
+	if Named(key) {
+		return v.Add(value)
+	}
+	return v
+}
+
+// Add adds a value. One of several lines, such as a private key, is hidden line by line.
+func (v Values) Add(value string) Values {
+	for line := range strings.Lines(value) {
+		if line = strings.TrimSpace(line); len(line) >= shortest && !slices.Contains(v, line) {
+			v = append(slices.Clip(v), line)
+		}
+	}
+	return v
+}
+
+// Hide hides the values in s, and whatever InText does.
+func (v Values) Hide(s string) string {
+	var pairs []string
+	for _, value := range slices.SortedFunc(slices.Values(v), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
+		pairs = append(pairs, value, stack.Hidden)
+	}
+	return InText(strings.NewReplacer(pairs...).Replace(s))
+}
