@@ -69,6 +69,24 @@ func TestHealPutsBackWhatWasRemoved(t *testing.T) {
 	equal(t, "healings", p.healings(), 1)
 }
 
+func TestHealLeavesAloneWhatTurnsUnhealthyAsItIsStopped(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose(strings.Replace(healedAPI, "exec sleep 600", "trap 'touch sick' TERM; while [ ! -e done ]; do sleep 0.1; done", 1))
+	p.run("up", "-d")
+	stop := p.startCommand(p.command("docker", "stop", p.instance("api").ID))
+	eventually(t, func() error {
+		if events := p.run("events", "--since", "1h", "--until", "0s").stdout; !strings.Contains(events, "health_status: unhealthy") {
+			return fmt.Errorf("it has not turned unhealthy:\n%s", events)
+		}
+		return nil
+	})
+	p.write("done", "")
+	stop.wait().exits(0)
+	equal(t, "healings", p.healings(), 0)
+	p.awaitState("api", "stopped")
+}
+
 func TestHealGivesUp(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)

@@ -56,6 +56,9 @@ func (op *operation) startExisting(ctx context.Context) error {
 	request, instances := op.request, op.view.All()
 	records, replicas := op.specs(instances), stack.Replicas(instances)
 	names := existingScope(request, records)
+	if request.Heal != "" && !slices.ContainsFunc(selected(instances, names, request.Index), isSick) {
+		return nil // it has recovered, or someone has stopped it since
+	}
 	if len(names) == 0 {
 		names = slices.DeleteFunc(slices.Collect(maps.Keys(replicas)), func(name string) bool { return request.leavesOut(records[name]) })
 	}

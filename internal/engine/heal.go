@@ -43,11 +43,15 @@ func ailment(record stack.Record, replicas []stack.Instance) (Request, stack.Ins
 		return Request{Kind: Scale, Replicas: map[string]int{name: wanted}, Heal: "an instance was removed"}, stack.Instance{Service: name, Kind: record.Spec.Kind(), Name: name}
 	}
 	for _, replica := range replicas {
-		if replica.Phase == stack.PhaseRunning && replica.Health == stack.HealthFailing && !replica.Stopped {
+		if isSick(replica) {
 			return Request{Kind: Restart, Services: []string{name}, Index: replica.Index, NoDeps: true, Heal: "it is unhealthy: " + replica.CheckOutput}, replica
 		}
 	}
 	return Request{}, stack.Instance{}
+}
+
+func isSick(i stack.Instance) bool {
+	return i.Phase == stack.PhaseRunning && i.Health == stack.HealthFailing && !i.Stopped
 }
 
 // heal starts at most one repair, and only while no operation runs. It returns when to look again, or nil.
@@ -76,6 +80,10 @@ func (r *runner) heal() <-chan time.Time {
 			continue
 		}
 		attempts, at, allowed := r.healings[name].next(now)
+		// A check that fails because someone is stopping the instance is no ailment.
+		if stopped := instance.Signalled.Add(record.Spec.StopGrace() + healPause); stopped.After(at) {
+			at = stopped
+		}
 		switch r.healings[name] = attempts; {
 		case at.After(now):
 			if soonest.IsZero() || at.Before(soonest) {

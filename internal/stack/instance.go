@@ -60,6 +60,8 @@ type Instance struct {
 	// Error says why it could not be started, or why its exit is not known.
 	Error    string `json:"error,omitempty"`
 	Stopping bool   `json:"-"`
+	// Signalled is when this run last got its stop signal, from whomever. Its runtime reports a stop only afterwards.
+	Signalled time.Time `json:"-"`
 	// Stopped is set when someone asked for the last exit.
 	Stopped bool `json:"-"`
 	// Unknown says why the runtime cannot be asked. The other fields are then the last that were seen.

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -17,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"tutti/internal/background"
+	"tutti/internal/proc"
 	"tutti/internal/stack"
 )
 
@@ -30,8 +32,9 @@ type entry struct {
 	acting int
 	queued bool
 	// The engine forgets the last exit code when it restarts a container, and never says who stopped one.
-	lastExit int
-	stopped  bool
+	lastExit  int
+	stopped   bool
+	signalled time.Time
 }
 
 func (d *Driver) entry(id string) *entry {
@@ -105,6 +108,7 @@ func (d *Driver) look(ctx context.Context, id string) error {
 		instance.ExitCode = e.lastExit
 	}
 	instance.Stopped = e.stopped && instance.Phase == stack.PhaseExited
+	instance.Signalled = e.signalled
 	e.inspected, e.instance = &result.Container, instance
 	d.sink.Put(instance)
 	return nil
@@ -232,7 +236,13 @@ func (d *Driver) handle(message events.Message) {
 	case events.ActionDie:
 		d.entry(id).lastExit, _ = strconv.Atoi(message.Actor.Attributes["exitCode"])
 	case events.ActionStop, events.ActionStart:
-		d.entry(id).stopped = message.Action == events.ActionStop
+		d.entry(id).stopped, d.entry(id).signalled = message.Action == events.ActionStop, time.Time{}
+	case events.ActionKill:
+		e := d.entry(id)
+		if e.inspected == nil || !isStopSignal(message.Actor.Attributes["signal"], e.inspected.Config.StopSignal) {
+			return
+		}
+		e.signalled = time.Now()
 	case events.ActionExecDie:
 		// While a container stays unhealthy, this is the only sign of a new verdict.
 		if e := d.entries[id]; e == nil || e.instance.Health != stack.HealthFailing {
@@ -254,4 +264,10 @@ func (d *Driver) handle(message events.Message) {
 			}
 		}()
 	}
+}
+
+func isStopSignal(sent, own string) bool {
+	signal, _ := proc.ParseSignal(sent) // an unknown one matches nothing
+	stop, err := proc.ParseSignal(cmp.Or(own, "SIGTERM"))
+	return err == nil && signal == stop
 }
