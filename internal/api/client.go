@@ -112,6 +112,11 @@ func (c *Client) Reserve(ctx context.Context, ref engine.Ref, service *stack.Ser
 	return ask[map[string]stack.Address](ctx, c, http.MethodPost, stackPath(ref, "/addresses", newQuery()), service)
 }
 
+// Environment returns a service's variables.
+func (c *Client) Environment(ctx context.Context, ref engine.Ref, query engine.EnvironmentQuery) (engine.Environment, error) {
+	return ask[engine.Environment](ctx, c, http.MethodPost, stackPath(ref, "/environment", newQuery()), query)
+}
+
 // History returns a stack's revisions, oldest first.
 func (c *Client) History(ctx context.Context, ref engine.Ref) ([]stack.Revision, error) {
 	return ask[[]stack.Revision](ctx, c, http.MethodGet, stackPath(ref, "/revisions", newQuery()), nil)

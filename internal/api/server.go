@@ -173,6 +173,9 @@ func (s *server) stackRoutes(route router) {
 	route("POST", "/stacks/{stack}/addresses", answer(func(c call, service stack.Service) func() (map[string]stack.Address, error) {
 		return func() (map[string]stack.Address, error) { return e.Reserve(c.ctx, c.ref, &service) }
 	}))
+	route("POST", "/stacks/{stack}/environment", answer(func(c call, query engine.EnvironmentQuery) func() (engine.Environment, error) {
+		return func() (engine.Environment, error) { return e.Environment(c.ctx, c.ref, query) }
+	}))
 	route("GET", "/stacks/{stack}/revisions", answer(func(c call, _ none) func() ([]stack.Revision, error) {
 		return func() ([]stack.Revision, error) { return e.History(c.ref) }
 	}))

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"tutti/internal/composefile"
 	"tutti/internal/engine"
 	"tutti/internal/home"
+	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/docker"
@@ -176,6 +178,8 @@ type place struct {
 	hasFile bool
 	// profiles are the active ones, where there is a file.
 	profiles *[]string
+	// fileEnv holds the variables that .env adds.
+	fileEnv proc.Env
 }
 
 func (a *app) placeOf(p *project) (*place, error) {
@@ -187,7 +191,30 @@ func (a *app) placeOf(p *project) (*place, error) {
 	if ref.Connection, err = a.connection(); err != nil && ref.HostOnly {
 		ref.Connection, err = nil, nil
 	}
-	return &place{Client: client, ref: ref, dir: p.stack.Dir, hasFile: true}, err
+	return &place{Client: client, ref: ref, dir: p.stack.Dir, hasFile: true, fileEnv: addedVariables(p.Env)}, err
+}
+
+// addedVariables lists those of a project that are not the caller's own.
+func addedVariables(project map[string]string) (env proc.Env) {
+	for _, key := range slices.Sorted(maps.Keys(project)) {
+		if _, own := os.LookupEnv(key); !own {
+			env = append(env, key+"="+project[key])
+		}
+	}
+	return env
+}
+
+// needs loads the stacks that start on demand for this one.
+func (p *project) needs(ctx context.Context) (map[string]engine.Need, error) {
+	loaded, err := p.Needs(ctx)
+	var needs map[string]engine.Need
+	for name, need := range loaded {
+		if needs == nil {
+			needs = map[string]engine.Need{}
+		}
+		needs[name] = engine.Need{Stack: need.Stack, FileEnv: addedVariables(need.Env)}
+	}
+	return needs, err
 }
 
 // onStack runs a command that needs only the stack's name, which is much cheaper to find than the whole file.
@@ -200,7 +227,7 @@ func (a *app) onStack(ctx context.Context, do func(*place) error) error {
 	if err != nil {
 		return err
 	}
-	at := &place{Client: client, ref: engine.Ref{Name: identity.Name}, hasFile: len(identity.Files) > 0}
+	at := &place{Client: client, ref: engine.Ref{Name: identity.Name}, hasFile: len(identity.Files) > 0, fileEnv: addedVariables(identity.Env)}
 	// A name from a variable, as in the .env of two clones, says no more about the stack than a folder's does.
 	if a.globals.file.Name == "" {
 		at.dir = identity.Dir

@@ -23,6 +23,9 @@ func (at *place) instances(ctx context.Context, service string, index int) (engi
 	}
 	var running, others []engine.InstanceStatus
 	for _, s := range status.Services {
+		if s.Kind == stack.Resource {
+			return status, nil, stack.Invalidf("%s is a resource with no instance of its own; `tutti env %s` prints how to reach it", service, service)
+		}
 		for _, instance := range s.Instances {
 			switch {
 			case instance.State == stack.Unknown:

@@ -217,22 +217,25 @@ Volumes stay unless -v is given. With services, only they and their dependents g
 			case err != nil:
 				return errors.Join(err, errors.New("-v needs the file, to know which volumes are external; `tutti down` works without"))
 			default:
-				request.FileVolumes = new(loaded.DeclaredVolumes())
+				request.FileVolumes, request.Resources = new(loaded.DeclaredVolumes()), loaded.Resources()
 			}
 		}
 		final, err := a.perform(ctx, at, *request)
-		if err == nil && len(final.Tasks) == 0 && len(final.KeptVolumes) == 0 {
+		if err == nil && len(final.Tasks) == 0 && len(final.KeptVolumes)+len(final.KeptResources) == 0 {
 			a.console.sayf("%s has nothing to remove.", at.ref.Name)
 		}
 		why := ""
 		if request.Volumes {
 			why = " that the file does not declare as its own"
 		}
-		a.tellKept(final, why)
+		if a.tellKept(final, why); len(final.KeptResources) > 0 && err == nil && a.globals.progress != "quiet" {
+			a.console.sayf("Kept the data of %s; `tutti down -v` drops it.", text.List(final.KeptResources))
+		}
 		return err
 	})
 	flags := command.Flags()
-	flags.BoolVarP(&request.Volumes, "volumes", "v", false, "remove the file's named volumes and the anonymous ones too")
+	flags.BoolVarP(&request.Volumes, "volumes", "v", false, "remove the file's named volumes, the anonymous ones and the resources' data too")
+	flags.Lookup("yes").Usage = "go ahead even if other stacks use this one, or another folder owns it"
 	flags.StringVar(&request.Images, "rmi", "", "remove images too: local (those with no name of their own) or all")
 	graceFlag(flags, request)
 	ignored(flags, "remove-orphans")

@@ -97,6 +97,9 @@ func (a *app) printStacks(stacks []engine.Summary) {
 			}
 		}
 		revision := span{plain, strconv.Itoa(s.Revision)}
+		if s.OnDemand {
+			revision.text += ", on demand"
+		}
 		if !s.Managed {
 			revision = span{dim, "not managed"}
 			for _, phase := range slices.Sorted(maps.Keys(s.Phases)) {

@@ -24,9 +24,7 @@ type pending struct {
 
 func (a *app) submit(ctx context.Context, at *place, request engine.Request) (*pending, error) {
 	request.Dir = at.dir
-	if request.Kind == engine.Up || request.Kind == engine.Start || request.Kind == engine.Restart || request.Kind == engine.Scale || request.Kind == engine.Rollback {
-		request.Env = os.Environ()
-	}
+	request.Env, request.FileEnv = os.Environ(), at.fileEnv
 	ticket, id, err := at.Submit(ctx, at.ref, request)
 	if err != nil && ctx.Err() != nil {
 		withdraw(ticket) // it may have been accepted just then

@@ -121,6 +121,7 @@ func (a *app) printStatus(status engine.Status, f psFlags) {
 		told := slices.ContainsFunc(service.Instances, func(i engine.InstanceStatus) bool { return !i.Outdated && i.State == service.State })
 		for _, instance := range service.Instances {
 			switch {
+			case service.State == stack.Intercepted:
 			case instance.Outdated:
 				row(instance, instance.Verdict, "from an earlier revision")
 			case len(service.Instances) == 1, !told && !instance.State.OK():
@@ -130,11 +131,13 @@ func (a *app) printStatus(status engine.Status, f psFlags) {
 				row(instance, instance.Verdict, "")
 			}
 		}
-		if !told && (len(service.Instances) > 0 || len(service.OneOffs) == 0 || service.Replicas > 0) {
+		if service.State == stack.Intercepted {
+			row(engine.InstanceStatus{}, service.Verdict, describeDetours(service.Detours))
+		} else if !told && (len(service.Instances) > 0 || len(service.OneOffs) == 0 || service.Replicas > 0) {
 			row(engine.InstanceStatus{}, service.Verdict, "")
 		}
 		for _, oneOff := range service.OneOffs {
-			if f.all || oneOff.Live() {
+			if (f.all || oneOff.Live()) && service.Kind != stack.Resource && service.State != stack.Intercepted {
 				addresses = ""
 				row(oneOff, oneOff.Verdict, "started by run")
 			}

@@ -20,6 +20,7 @@ import (
 	"tutti/internal/engine"
 	"tutti/internal/stack"
 	"tutti/internal/target"
+	"tutti/internal/text"
 )
 
 type runFlags struct {
@@ -84,8 +85,11 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 	if err != nil {
 		return interrupted(ctx, err)
 	}
-	service, err := f.override(p, *p.stack.Services[name], args)
-	if err != nil {
+	spec := *p.stack.Services[name]
+	if spec.Kind() == stack.Resource {
+		return stack.Invalidf("%s is a resource, which has no instance to run", name)
+	}
+	if _, err := f.override(p, spec, args); err != nil {
 		return err
 	}
 	request.Plan.Prepare = name
@@ -104,7 +108,18 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 	if err != nil {
 		return interrupted(ctx, err)
 	}
-	service.ImageID = final.ImageID
+	supplied, err := at.Environment(ctx, at.ref, engine.EnvironmentQuery{Service: name, Stack: p.stack, Inside: true})
+	if err != nil {
+		return interrupted(ctx, err)
+	}
+	if len(supplied.Unknown) > 0 {
+		return fmt.Errorf("no value is known for %s, since what supplies it has not been started; leave out --no-deps", text.List(supplied.Unknown))
+	}
+	spec.ImageID, spec.Supplied = final.ImageID, supplied.Variables
+	service, err := f.override(p, spec, args)
+	if err != nil {
+		return err
+	}
 	slug := make([]byte, 6)
 	rand.Read(slug)
 	oneOff := target.OneOff{
@@ -136,7 +151,7 @@ func (f *runFlags) override(p *project, service stack.Service, args []string) (*
 	if c.Deploy != nil {
 		c.Deploy = &types.DeployConfig{Resources: c.Deploy.Resources}
 	}
-	c.Environment = types.MappingWithEquals{}.OverrideBy(c.Environment)
+	c.Environment, service.Supplied = types.MappingWithEquals{}.OverrideBy(service.Variables()), nil
 	for _, path := range f.envFiles {
 		values, err := composefile.ReadEnvFile(path, p.Env)
 		if err != nil {

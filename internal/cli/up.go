@@ -79,6 +79,11 @@ func (a *app) want(ctx context.Context, f *wantFlags, services []string) (*proje
 		}
 	}
 	request.Stack, request.BuildEnv = p.stack, p.buildSecrets()
+	if !f.noDeps {
+		if request.Needs, err = p.needs(ctx); err != nil {
+			return nil, nil, request, err
+		}
+	}
 	request.Plan.RemoveOrphans = request.Plan.RemoveOrphans || isTrue(p.Env["COMPOSE_REMOVE_ORPHANS"])
 	request.IgnoreOrphans = isTrue(p.Env["COMPOSE_IGNORE_ORPHANS"])
 	at, err := a.placeOf(p)

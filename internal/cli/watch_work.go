@@ -151,22 +151,13 @@ func (w *watching) applyRequest(e *edition) engine.Request {
 
 // narrowed selects some services, with those whose images they are built from.
 func narrowed(whole *stack.Stack, names []string) *stack.Stack {
-	part := *whole
-	part.Services, part.Unselected = map[string]*stack.Service{}, slices.Clone(whole.Unselected)
 	needed := stack.Reach(names, func(name string) []string {
 		if service := whole.Services[name]; service != nil {
 			return service.Bases()
 		}
 		return nil
 	})
-	for _, name := range whole.Names() {
-		if needed[name] {
-			part.Services[name] = whole.Services[name]
-		} else {
-			part.Unselected = append(part.Unselected, name)
-		}
-	}
-	return &part
+	return whole.Filter(func(name string) bool { return needed[name] })
 }
 
 // finish reports an operation's end, and adds the work that follows from it.

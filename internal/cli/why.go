@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"path"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -56,12 +57,15 @@ func describeDiagnosis(p palette, diagnosis stack.Diagnosis, rolledBackTo int) s
 		case stack.Unhealthy, stack.Restarting:
 			mark = p.paint(red, "✗")
 		}
+		if awaited, ok := strings.CutPrefix(cause.Reason, "waiting for "); ok && cause.State == stack.Waiting {
+			verb, cause.Reason = "is waiting for "+text.Escape(awaited), ""
+		}
 		fmt.Fprintf(&out, "%s %s\n", mark, strings.TrimSuffix(p.paint(bold, cause.Service)+" "+verb+": "+text.Escape(cause.Reason), ": "))
 		if cause.Check != "" {
 			fmt.Fprintf(&out, "    %s\n", text.Escape(cause.Check))
 		}
 		source := cause.Service
-		if at := strings.LastIndex(cause.Instance, cause.Service); at >= 0 {
+		if at := strings.LastIndex(cause.Instance, path.Base(cause.Service)); at >= 0 { // it may be another stack's
 			source = cause.Instance[at:]
 		}
 		for _, line := range cause.Lines {

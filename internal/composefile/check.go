@@ -1,6 +1,7 @@
 package composefile
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -13,14 +14,11 @@ import (
 // check does the work of compose-go's consistency check, in linear time and with places, and checks x-tutti.
 // This file has the checks between definitions; fields.go has those within one service.
 func (l *Loaded) check(names []string, selection Selection) error {
-	l.extensions = make(map[string]stack.Extension, len(names))
 	for _, name := range names {
-		s := &stack.Service{Name: name, Compose: l.project.Services[name]}
-		var err error
-		if s.Tutti, err = l.readExtension(&s.Compose); err != nil {
+		s, err := l.outline(name)
+		if err != nil {
 			return err
 		}
-		l.extensions[name] = s.Tutti
 		for _, problem := range fieldChecks {
 			if at, message := problem(s); message != "" {
 				return l.origins.faultf(at, "%s", message)
@@ -31,7 +29,7 @@ func (l *Loaded) check(names []string, selection Selection) error {
 		}
 	}
 	for _, name := range names {
-		if err := l.checkDependencies(name, selection.NoDeps); err != nil {
+		if err := cmp.Or(l.checkTemplates(name, l.outline), l.checkDependencies(name, selection.NoDeps)); err != nil {
 			return err
 		}
 	}

@@ -27,6 +27,9 @@ type Options struct {
 	Environ []string
 	// Inputs, if set, is told of every path that the load depends on.
 	Inputs *Inputs
+
+	// cwd stands in for the working folder when another stack's file is loaded.
+	cwd string
 }
 
 // Selection says which services a command is about. The zero value is every service of the active profiles.
@@ -52,6 +55,16 @@ type Loaded struct {
 	origins    origins
 	// envFault is a fault in an env_file. It is held back, since listing or removing a stack needs none of them.
 	envFault error
+
+	options         Options
+	top             writtenStack
+	providers       map[string]*stack.Provider
+	providerOptions map[string]tree
+	// names are the ones that a reference may start with, and consumed those that one does.
+	names    []string
+	consumed map[string]bool
+	// ways lead to the stacks that the selected services need.
+	ways []way
 }
 
 // Load reads, merges and checks a project. A fault in the user's input is a *stack.InputError.
@@ -99,6 +112,10 @@ func (r *reader) load(selection Selection) (*Loaded, error) {
 		return nil, err
 	}
 	r.options.Inputs.addMounted(l.project)
+	l.options, l.extensions, l.providers = r.options, map[string]stack.Extension{}, map[string]*stack.Provider{}
+	if err := l.readWiring(model); err != nil {
+		return nil, err
+	}
 	active, err := l.choose(selection)
 	if err != nil {
 		return nil, err

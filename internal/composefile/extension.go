@@ -67,6 +67,9 @@ func (l *Loaded) readExtension(service *types.ServiceConfig) (stack.Extension, e
 	if err := l.settleEndpoints(&x, at.to("endpoints")); err != nil {
 		return x, err
 	}
+	if x.Environment, err = l.readTemplates(service, x.Endpoints); err != nil {
+		return x, err
+	}
 	if x.Ready != nil {
 		return x, l.settleReady(&x, service, at.to("ready"))
 	}

@@ -16,7 +16,7 @@ import (
 // fieldChecks each return the place and the wording of a problem within a service, or "".
 var fieldChecks = []func(*stack.Service) (path, string){
 	imageProblem, networkProblem, healthcheckProblem, replicasProblem, scaleProblem, resourcesProblem,
-	watchProblem, mountsProblem, restartProblem, signalProblem,
+	watchProblem, mountsProblem, restartProblem, signalProblem, providerProblem,
 }
 
 func imageProblem(s *stack.Service) (path, string) {

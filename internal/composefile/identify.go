@@ -79,7 +79,8 @@ func (r *reader) discover() (Identity, error) {
 	if err != nil {
 		return id, stack.Invalidf("the current folder cannot be read (%v); go to one that exists", err)
 	}
-	if _, ok := id.Env["PWD"]; !ok {
+	cwd = cmp.Or(r.options.cwd, cwd)
+	if _, ok := id.Env["PWD"]; !ok || r.options.cwd != "" {
 		id.Env["PWD"] = cwd
 	}
 	envFiles := r.options.EnvFiles

@@ -41,6 +41,9 @@ func (r *reader) include(sc *scope, d *document, own tree, dropped *resets) erro
 		if err != nil {
 			return err
 		}
+		if len(treeAt(imported, extensionKey)) > 0 {
+			r.warnings.add(where.position(at) + ": the top-level x-tutti of an included file is ignored; move it to this one")
+		}
 		if err := r.budget.spend(sizeOf(imported)); err != nil {
 			return where.faultf(at, "%v", err)
 		}

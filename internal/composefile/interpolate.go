@@ -30,6 +30,8 @@ var allCasts = sync.OnceValue(func() *casts {
 	toNumber := func(value string) (any, error) { return strconv.Atoi(value) }
 	root.add("services.*.x-tutti.process", toBoolean)
 	root.add("services.*.x-tutti.eager", toBoolean)
+	root.add("services.*.x-tutti.heal", toBoolean)
+	root.add("x-tutti.uses.*.wait", toBoolean)
 	root.add("services.*.x-tutti.ready.tcp", toBoolean)
 	root.add("services.*.x-tutti.endpoints.*.port", toNumber)
 	root.add("services.*.x-tutti.endpoints.*.publish", toNumber)

@@ -1,8 +1,10 @@
 package composefile
 
 import (
+	"cmp"
 	"slices"
 
+	"tutti/internal/resource"
 	"tutti/internal/stack"
 )
 
@@ -34,6 +36,9 @@ func (l *Loaded) List(kind string) []string {
 
 func (l *Loaded) images(name string) []string {
 	service := l.project.Services[name]
+	if provider := l.providers[name]; provider != nil {
+		service.Image = cmp.Or(provider.Image, service.Image)
+	}
 	if service.Image == "" && service.Build == nil {
 		return nil
 	}
@@ -58,6 +63,11 @@ func (l *Loaded) volumeNames(external bool) []string {
 	for _, volume := range l.project.Volumes {
 		if bool(volume.External) == external {
 			names = append(names, volume.Name)
+		}
+	}
+	for name, provider := range l.providers {
+		if provider.OwnServer() && !external {
+			names = append(names, resource.VolumeName(l.identity.Name, name, provider.Type))
 		}
 	}
 	slices.Sort(names)

@@ -215,6 +215,7 @@ func (r *reader) overlay(lower, upper tree, where origins) (tree, error) {
 		for name, service := range treeAt(piece, "services") {
 			yieldExtension(treeAt(base, "services", name, extensionKey), treeAt(service, extensionKey))
 		}
+		yieldProviders(treeAt(base, extensionKey, "providers"), treeAt(piece, extensionKey, "providers"))
 		merged, err = override.Merge(base, piece)
 		return err
 	})

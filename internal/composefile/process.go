@@ -30,6 +30,15 @@ func yieldExtension(base, upper tree) {
 	}
 }
 
+// yieldProviders does the same for the command and the schemas of a provider.
+func yieldProviders(base, upper tree) {
+	for kind, provider := range upper {
+		for key := range treeAt(provider) {
+			delete(treeAt(base, kind), key)
+		}
+	}
+}
+
 // rebaseHostDirs does for process.working_dir what compose-go does for the paths that it knows.
 func rebaseHostDirs(model tree, base string) {
 	for _, service := range treeAt(model, "services") {

@@ -45,10 +45,13 @@ func (l *Loaded) Stack() (*stack.Stack, []stack.Notice, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		if awaited[name] {
+		if awaited[name] && s.Provider == nil {
 			s.Tutti.Job = cmp.Or(s.Tutti.Job, stack.JobAlways)
 		}
 		result.Services[name] = s
+	}
+	if err := cmp.Or(b.addReferred(result), l.addUses(result)); err != nil {
+		return nil, nil, err
 	}
 	if len(l.project.Jobs) > 0 {
 		b.notices = append(b.notices, stack.Notice{Field: "jobs", Message: "the top-level `jobs` are not supported and will not run; make each a service with x-tutti.job"})
@@ -73,7 +76,13 @@ func (l *Loaded) awaitedToComplete() map[string]bool {
 
 func (b *builder) service(name string) (_ *stack.Service, err error) {
 	// A dependency that --no-deps leaves out of this command still orders later ones.
-	s := &stack.Service{Name: name, Compose: b.serviceAmong(name, b.isActive), Tutti: b.extensions[name]}
+	s := &stack.Service{Name: name, Compose: b.serviceAmong(name, b.isActive), Tutti: b.extensions[name], Provider: b.providers[name]}
+	// A resource is of no use before it is ready, whatever condition the file gives.
+	for _, needed := range b.resourcesAmong(s.Dependencies()) {
+		dependency := s.Compose.DependsOn[needed]
+		dependency.Condition = types.ServiceConditionHealthy
+		s.Compose.DependsOn[needed] = dependency
+	}
 	s.Compose.PreStart = slices.Clone(s.Compose.PreStart)
 	for _, spec := range containerSpecs(&s.Compose) {
 		spec.EnvFiles, spec.LabelFiles = nil, nil
@@ -86,6 +95,12 @@ func (b *builder) service(name string) (_ *stack.Service, err error) {
 	}
 
 	s.Networks, s.Image = used(b.project.Networks, "networks", refs), b.imageName(&s.Compose)
+	if s.Provider != nil {
+		s.Image = ""
+		if err := b.resource(s); err != nil || s.Kind() == stack.Resource {
+			return s, err
+		}
+	}
 	b.noteMissingFiles(s)
 	if err := b.defaultPlatform(&s.Compose); err != nil {
 		return nil, err
@@ -103,6 +118,9 @@ func (b *builder) service(name string) (_ *stack.Service, err error) {
 func (l *Loaded) Images() *stack.Stack {
 	result := &stack.Stack{Project: l.identity, Services: map[string]*stack.Service{}}
 	for name, service := range l.project.Services {
+		if provider := l.providers[name]; provider != nil {
+			service.Image, service.Build = provider.Image, nil
+		}
 		if l.isSelected(name) && (service.Image != "" || service.Build != nil) {
 			service.Platform = cmp.Or(service.Platform, l.Env["DOCKER_DEFAULT_PLATFORM"])
 			result.Services[name] = &stack.Service{Name: name, Compose: service, Image: l.imageName(&service), BuildSecrets: l.buildSecrets(service.Build)}
@@ -111,10 +129,10 @@ func (l *Loaded) Images() *stack.Stack {
 	return result
 }
 
-// NeedsEngine reports whether a selected service is a container.
+// NeedsEngine reports whether a container runs for a selected service.
 func (l *Loaded) NeedsEngine() bool {
 	for name := range l.project.Services {
-		if l.isSelected(name) && l.extensions[name].Process == nil {
+		if s := (stack.Service{Tutti: l.extensions[name], Provider: l.providers[name]}); l.isSelected(name) && s.NeedsEngine() {
 			return true
 		}
 	}

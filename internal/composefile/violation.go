@@ -168,8 +168,14 @@ func (v violation) message() string {
 		return fmt.Sprintf("must be at most %s, not %v", k.Want.RatString(), v.value)
 	case *kind.UniqueItems:
 		return fmt.Sprintf("items %d and %d are the same; remove one", k.Duplicates[0]+1, k.Duplicates[1]+1)
-	case *kind.MinLength, *kind.MinItems:
-		return "must not be empty" + v.example()
+	case *kind.MinLength:
+		if k.Want == 1 {
+			return "must not be empty" + v.example()
+		}
+	case *kind.MinItems:
+		if k.Want == 1 {
+			return "must not be empty" + v.example()
+		}
 	case *kind.Pattern:
 		return fmt.Sprintf("%q is not valid here%s", k.Got, cmp.Or(v.example(), "; it must match "+k.Want))
 	}

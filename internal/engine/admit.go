@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -33,6 +34,7 @@ func (e *UnknownServiceError) Unwrap() error { return &e.InputError }
 
 // admit refuses a request that is wrong, before it can supersede anything or change anything.
 func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
+	r.noteEngine(ref)
 	switch {
 	case request.Kind == Import:
 		request.Connection = ref.Connection
@@ -67,7 +69,14 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		if len(fatal) > 0 {
 			return &RefusedError{fatal}
 		}
-		_, err := r.target.Survey(ctx, request.Stack)
+		r.lookAround(ctx, r.usesFor(*request))
+		if err := r.checkUses(*request); err != nil {
+			return err
+		}
+		if err := r.newWiring(ctx, request.Stack).supply(cloneStack(request.Stack), r.dueProviders(request.Stack, *request)); err != nil {
+			return err
+		}
+		_, err := r.target.Survey(ctx, r.surveyable(request.Stack, *request))
 		return err
 	case Scale:
 		_, err := r.scaled(request.Replicas)
@@ -83,7 +92,17 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		if _, err := proc.ParseSignal(request.Signal); err != nil {
 			return stack.Invalidf("%v", err)
 		}
-	case Start, Restart, Stop, Remove, Down:
+	case Intercept, Release:
+		return cmp.Or(r.checkSelection(ref, request.Services, 0), r.checkIntercept(*request))
+	case Start, Restart:
+		if err := r.checkNotIntercepted(request.Services); err != nil {
+			return err
+		}
+	case Down:
+		if err := r.checkUsers(*request); err != nil {
+			return err
+		}
+	case Stop, Remove:
 	default:
 		return stack.Invalidf("%q is no kind of operation", request.Kind)
 	}
@@ -109,7 +128,7 @@ func (r *runner) overlook(err error, request Request) error {
 	}
 	container := func(name string) bool {
 		spec := records[name].Spec
-		return spec != nil && spec.Kind() == stack.Container || spec == nil && request.Kind != Up ||
+		return spec != nil && spec.NeedsEngine() || spec == nil && request.Kind != Up ||
 			slices.ContainsFunc(r.view.Replicas(name), func(i stack.Instance) bool { return i.Unknown != "" })
 	}
 	if len(names) == 0 || slices.ContainsFunc(names, container) {

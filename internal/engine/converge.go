@@ -12,7 +12,6 @@ import (
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
-	"tutti/internal/target"
 	"tutti/internal/text"
 )
 
@@ -33,12 +32,22 @@ type convergence struct {
 	// rootsStarted closes when the services that wait for nothing have started. The others are staged only
 	// then, so that they do not slow down what all of them wait for.
 	rootsStarted chan struct{}
+	// bridged closes when the relays are there, or bridgeErr says why not.
+	bridged   chan struct{}
+	bridgeErr error
+	// wanted, options and before are what the plan was made from, for the steps that are planned again.
+	wanted  *stack.Stack
+	options plan.Options
+	before  map[string]stack.Record
+
 	// halted ends with the first failure. What is under way then finishes, but nothing new begins.
 	halted context.Context
 	halt   func()
 
 	failuresMu sync.Mutex
 	failures   []*stack.Failure
+	// waiting holds the services that gave up on another stack for now.
+	waiting []*stack.Failure
 }
 
 // node is one service's step.
@@ -48,6 +57,11 @@ type node struct {
 	task    *task
 	// optional is set when others depend on it, and all of them can do without.
 	optional bool
+	// late is set on a step that is planned again at its turn, and recorded if it had been stored with its
+	// revision by then. held is set on one that goes on by itself if this operation leaves it undone.
+	late, recorded, held bool
+	// bridged is set on containers, which may call a relay as soon as they start.
+	bridged bool
 
 	// Each channel closes when the fields below it are final.
 	started chan struct{}
@@ -65,7 +79,7 @@ func (op *operation) newConvergence(wanted *stack.Stack, p plan.Plan, options pl
 	var names []string
 	for _, step := range p.All() {
 		service := cmp.Or(wanted.Services[step.Service], records[step.Service].Spec, &stack.Service{Name: step.Service})
-		c.nodes[step.Service] = &node{step: step, service: service, started: make(chan struct{}), settled: make(chan struct{})}
+		c.nodes[step.Service] = &node{step: step, service: service, bridged: !service.OnHost() && step.Action != plan.Remove, started: make(chan struct{}), settled: make(chan struct{})}
 		names = append(names, step.Service)
 	}
 	slices.Sort(names)
@@ -114,15 +128,19 @@ func (c *convergence) dependenciesOf(n *node) []*node {
 // addTasks hangs each service under the dependency that is likely to hold it up longest: the last in order.
 func (c *convergence) addTasks() {
 	for _, n := range c.order {
-		state := stack.Task{Name: n.service.Name, Service: n.service.Name, Parent: c.parentTask}
-		if n.step.Action != plan.Keep {
-			state.Step = string(n.step.Action) + ": " + n.step.Reason
-		}
+		state := stack.Task{Name: n.service.Name, Service: n.service.Name, Parent: c.parentTask, Step: describeStep(n.step)}
 		for _, dependency := range c.dependenciesOf(n) {
 			state.Parent = max(state.Parent, dependency.task.state.ID)
 		}
 		n.task = c.addTask(state)
 	}
+}
+
+func describeStep(step plan.Step) string {
+	if step.Action == plan.Keep {
+		return ""
+	}
+	return string(step.Action) + ": " + step.Reason
 }
 
 func (c *convergence) run(ctx context.Context) error {
@@ -139,6 +157,14 @@ func (c *convergence) run(ctx context.Context) error {
 	guarding, stopGuarding := context.WithCancel(c.halted)
 	var steps, guards sync.WaitGroup
 	nodes := slices.DeleteFunc(slices.Clone(c.order), func(n *node) bool { return n.step.Action == plan.Remove })
+	roots := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return len(c.dependenciesOf(n)) > 0 || n.late || n.step.Provide })
+	c.bridged = make(chan struct{})
+	steps.Go(func() {
+		defer close(c.bridged)
+		if c.bridgeErr = c.bridge(ctx, true, c.warn); c.bridgeErr != nil && ctx.Err() == nil && !slices.ContainsFunc(nodes, func(n *node) bool { return n.bridged }) {
+			c.warn(c.bridgeErr.Error())
+		}
+	})
 	for _, n := range nodes {
 		steps.Go(func() {
 			if c.carryOut(ctx, n) == nil && c.waits {
@@ -146,10 +172,8 @@ func (c *convergence) run(ctx context.Context) error {
 			}
 		})
 	}
-	for _, n := range nodes {
-		if len(c.dependenciesOf(n)) == 0 {
-			<-n.started
-		}
+	for _, n := range roots {
+		<-n.started
 	}
 	close(c.rootsStarted)
 	steps.Wait()
@@ -159,11 +183,11 @@ func (c *convergence) run(ctx context.Context) error {
 		c.confirm(nodes)
 	}
 
-	if err := context.Cause(ctx); err != nil || len(c.failures) == 0 {
+	if err := context.Cause(ctx); err != nil || len(c.failures)+len(c.waiting) == 0 {
 		return err
 	}
-	failed := c.blame(c.failures)
-	if c.request.Plan.Prepare != "" && !slices.ContainsFunc(c.failures, func(f *stack.Failure) bool { return !c.nodes[f.Service].optional }) {
+	failed := c.blame(c.failures, c.waiting...)
+	if c.request.Plan.Prepare != "" && !slices.ContainsFunc(slices.Concat(c.failures, c.waiting), func(f *stack.Failure) bool { return !c.nodes[f.Service].optional }) {
 		c.notice(stack.Notice{Service: c.request.Plan.Prepare, Message: "it goes ahead although " + failed.Error()})
 		return nil
 	}
@@ -183,6 +207,11 @@ func (c *convergence) carryOut(ctx context.Context, n *node) error {
 	if err == nil && c.waits && n.step.Action != plan.Remove {
 		err = c.settle(n)
 	}
+	if err == nil && c.waits && n.service.Provider.OwnServer() {
+		if err = c.own(ctx, n.service); err != nil {
+			n.state = ""
+		}
+	}
 	if err == nil {
 		err = c.store(n)
 	}
@@ -190,47 +219,6 @@ func (c *convergence) carryOut(ctx context.Context, n *node) error {
 		c.fail(n, err)
 	}
 	return err
-}
-
-func (c *convergence) act(ctx context.Context, n *node) (err error) {
-	change := target.Change{
-		Project: c.project, Service: n.service, Step: n.step, Caller: c.caller, Grace: c.request.Grace, Reporter: n.task.reporter(),
-		Await: func(_ context.Context, id string, stayFor time.Duration) error {
-			c.storeProgress(n, stack.OutcomePending)
-			_, err := c.await(n, id, stayFor)
-			return err
-		},
-	}
-	dependencies := c.dependenciesOf(n)
-	if len(dependencies) > 0 {
-		c.showWait(n, dependencies)
-		if err := c.until(c.rootsStarted); err != nil {
-			return err
-		}
-	}
-	if c.halted.Err() != nil {
-		return errHalted
-	}
-	if n.step.Starts() {
-		staging := change
-		if len(dependencies) > 0 {
-			staging.Progress = func(string) {}
-		}
-		if change.Step, err = c.target.Stage(ctx, staging); err != nil {
-			return err
-		}
-	}
-	for i, dependency := range dependencies {
-		c.showWait(n, dependencies[i:])
-		if err := c.awaitDependency(n, dependency); err != nil {
-			return err
-		}
-	}
-	if n.ids, err = c.target.Apply(ctx, change); err != nil {
-		return err
-	}
-	n.applied = true
-	return c.write(func(w *writer) { w.changeRecord(n.service.Name, func(r *stack.Record) { r.Pending = false }) })
 }
 
 // settle waits for all of a service's instances. The first that fails ends the wait for the others.
@@ -251,7 +239,12 @@ func (c *convergence) settle(n *node) error {
 	if first != nil {
 		return first
 	}
-	n.state = stack.Completed
+	switch n.state = stack.Completed; {
+	case n.step.Intercepted:
+		n.state = stack.Intercepted
+	case n.service.Kind() == stack.Resource:
+		n.state = stack.IsReady
+	}
 	for _, state := range states {
 		if slices.Index(stack.States, state) < slices.Index(stack.States, n.state) {
 			n.state = state
@@ -274,7 +267,7 @@ func (c *convergence) store(n *node) error {
 		if n.state == stack.Completed && len(n.ids) > 0 {
 			w.changeRecord(n.service.Name, func(r *stack.Record) { r.Completed = cmp.Or(r.Digest, "unknown") })
 		}
-		if c.revision != 0 && n.step.Action != plan.Keep {
+		if c.revision != 0 && (n.step.Action != plan.Keep || n.recorded) {
 			w.PutStep(c.runner.id, c.revision, applied(n.step, stack.OutcomeSucceeded, instances))
 		}
 	})
@@ -289,6 +282,10 @@ func (c *convergence) describeEnd(n *node) string {
 	switch {
 	case n.step.Action == plan.Remove:
 		return "removed"
+	case n.step.Intercepted:
+		return "intercepted"
+	case c.noStart && n.step.Action != plan.Keep && (n.service.Kind() == stack.Resource || n.service.Incomplete()):
+		return "not started"
 	case c.request.Heal != "":
 		return "started"
 	case c.noStart && n.step.Action == plan.Keep:
@@ -309,6 +306,10 @@ func (c *convergence) describeEnd(n *node) string {
 func (c *convergence) fail(n *node, err error) {
 	if errors.Is(err, errHalted) || c.ctx.Err() != nil {
 		n.task.end(stack.OutcomeSkipped, "")
+		return
+	}
+	if held, ok := errors.AsType[*heldError](err); ok {
+		c.hold(n, held)
 		return
 	}
 	if !n.optional {

@@ -39,6 +39,10 @@ type Engine struct {
 	targets target.Type
 	// Changed fires when Busy may have changed.
 	Changed background.Signal
+	// stirred fires when any stack has changed, for those that use others or are used.
+	stirred background.Signal
+	// accounting keeps two stacks from taking one database of a shared server.
+	accounting sync.Mutex
 
 	lifetime context.Context
 	close    func()
@@ -136,6 +140,7 @@ func (e *Engine) runner(ref Ref) *runner {
 func (e *Engine) observed(ctx context.Context, ref Ref) (*runner, error) {
 	r := e.runner(ref)
 	err := r.observe(ctx, r.engineFor(ref))
+	r.lookAround(ctx, r.uses())
 	if isUnreachable(err) && !r.snapshot().Down {
 		return r, nil
 	}
@@ -150,7 +155,9 @@ type Summary struct {
 	Dir    string   `json:"dir"`
 	Files  []string `json:"files"`
 	// Managed is false for a Compose project that tutti has only found.
-	Managed  bool                `json:"managed"`
+	Managed bool `json:"managed"`
+	// OnDemand is set on a stack that leaves with its last user.
+	OnDemand bool                `json:"on_demand,omitempty"`
 	Revision int                 `json:"revision"`
 	OK       bool                `json:"ok"`
 	Services map[stack.State]int `json:"services"`
@@ -168,6 +175,7 @@ func (e *Engine) List(ctx context.Context, connection *target.Connection) ([]Sum
 			if err := r.observe(ctx, nil); !isUnreachable(err) {
 				errs[i] = err
 			}
+			r.lookAround(ctx, r.uses())
 			summaries[i] = r.status(false).summary()
 		})
 	}

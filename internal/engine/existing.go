@@ -60,11 +60,11 @@ func (op *operation) startExisting(ctx context.Context) error {
 		return nil // it has recovered, or someone has stopped it since
 	}
 	if len(names) == 0 {
-		names = slices.DeleteFunc(slices.Collect(maps.Keys(replicas)), func(name string) bool { return request.leavesOut(records[name]) })
+		names = slices.DeleteFunc(slices.Collect(maps.Keys(records)), func(name string) bool { return request.leavesOut(records[name]) })
 	}
 	specs := map[string]*stack.Service{}
 	for _, name := range names {
-		if len(replicas[name]) > 0 {
+		if spec := records[name].Spec; len(replicas[name]) > 0 || spec != nil && spec.Kind() == stack.Resource && records[name].Digest != "" {
 			specs[name] = records[name].Spec
 		} else if slices.Contains(request.Services, name) {
 			return fmt.Errorf("%s has no instance to %s; `tutti up %s` creates it", name, request.Kind, name)
@@ -75,6 +75,7 @@ func (op *operation) startExisting(ctx context.Context) error {
 	}
 
 	input := plan.Input{Wanted: op.stackOf(specs), Records: records, Instances: selected(instances, names, request.Index), Options: request.Plan}
+	input.Due = op.dueProviders(input.Wanted, request)
 	p := plan.StartExisting(input)
 	if request.Kind == Restart {
 		p = plan.RestartExisting(input, request.Services)
@@ -85,6 +86,12 @@ func (op *operation) startExisting(ctx context.Context) error {
 		}
 	}); err != nil {
 		return err
+	}
+	if request.Cause == "" && request.Heal == "" {
+		op.summonAll(ctx, op.resting(ctx))
+		for _, s := range op.summonses { // they were up before it, and none can be waiting for it
+			<-s.done
+		}
 	}
 	return op.newConvergence(input.Wanted, p, request.Plan).run(ctx)
 }
@@ -100,6 +107,15 @@ func (r *runner) scaled(replicas map[string]int) (*stack.Stack, error) {
 		record := r.record(name)
 		if record.Spec == nil || record.Digest == "" && record.Spec.ImageID == "" || r.snapshot().Down {
 			return nil, stack.Invalidf("%s has not been started by tutti; `tutti up --scale %s=%d` does both", name, name, replicas[name])
+		}
+		if record.Spec.Provider != nil {
+			return nil, stack.Invalidf("%s is a resource, which has no replicas", name)
+		}
+		if err := r.checkNotIntercepted([]string{name}); err != nil {
+			return nil, err
+		}
+		if record.Spec.Incomplete() {
+			return nil, stack.Invalidf("%s is still waiting for what it consumes; `tutti why %s` says more", name, name)
 		}
 		if record.Digest != "" && slices.ContainsFunc(r.view.Replicas(name), func(i stack.Instance) bool { return i.Digest != record.Digest }) {
 			return nil, stack.Invalidf("%s is in the middle of an update; finish that with `tutti up`, or undo it with `tutti rollback`", name)

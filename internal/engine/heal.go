@@ -1,12 +1,10 @@
 package engine
 
 import (
-	"crypto/rand"
 	"fmt"
 	"log/slog"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"tutti/internal/stack"
@@ -60,7 +58,7 @@ func (r *runner) heal() <-chan time.Time {
 	r.mu.Lock()
 	if r.current == nil && r.interrupted == nil && r.observedAll && !r.header.Down {
 		for _, record := range r.records {
-			if _, dismissed := r.dismissed.Load(record.Spec.Name); record.Spec.Tutti.Heal || dismissed {
+			if _, dismissed := r.dismissed.Load(record.Spec.Name); (record.Spec.Tutti.Heal || dismissed) && record.Intercept == nil && record.Spec.Kind() != stack.Resource {
 				records = append(records, record)
 			}
 		}
@@ -92,7 +90,7 @@ func (r *runner) heal() <-chan time.Time {
 		case !allowed:
 			r.giveUp(instance, request.Heal)
 		default:
-			request.ID, request.Connection = strings.ToLower(rand.Text()[:12]), r.snapshot().Connection
+			request.ID, request.Connection = newID(), r.snapshot().Connection
 			if op, _, err := r.begin(request, true); err != nil {
 				slog.Warn("cannot heal a service", "service", name, "error", err)
 			} else if op != nil {

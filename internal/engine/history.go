@@ -1,13 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 
 	"tutti/internal/plan"
 	"tutti/internal/stack"
-	"tutti/internal/target"
 )
 
 // History lists a stack's revisions with their steps, oldest first.
@@ -70,13 +70,9 @@ func (e *Engine) Reserve(ctx context.Context, ref Ref, service *stack.Service) (
 	if err := r.look(ctx, nil, nil); err != nil && !isUnreachable(err) {
 		return nil, err
 	}
-	// The addresses of a service that is up move only with `up`.
-	if len(r.view.Replicas(service.Name)) == 0 {
-		service.Compose.Ports = nil
-		wanted := &stack.Stack{Services: map[string]*stack.Service{service.Name: service}}
-		if _, err := r.target.Place(ctx, wanted, target.PlaceOptions{Lenient: true}); err != nil {
-			return nil, err
-		}
+	r.noteEngine(ref)
+	if err := cmp.Or(r.placeAhead(ctx, service), r.reserve(ctx, service)); err != nil {
+		return nil, err
 	}
-	return r.target.Addresses(service.Name), nil
+	return r.offer(service).Addresses, nil
 }

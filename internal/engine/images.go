@@ -27,7 +27,7 @@ func imagesOf(wanted *stack.Stack) (images []*image, byService map[string]*image
 	byName, byService := map[[2]string]*image{}, map[string]*image{}
 	for _, name := range wanted.Names() {
 		service := wanted.Services[name]
-		if service.Kind() != stack.Container {
+		if service.Kind() != stack.Container && service.Image == "" {
 			continue
 		}
 		key := [2]string{service.Image, service.Compose.Platform}

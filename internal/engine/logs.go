@@ -112,6 +112,14 @@ func (f *logFollower) read(ctx context.Context, instance stack.Instance, c *curs
 }
 
 func (f *logFollower) run(ctx context.Context) error {
+	// An operation's own tree shows what its providers say.
+	if f.query.Operation == "" {
+		for _, line := range f.providerLogs(f.query) {
+			if err := f.emit(ctx, line); err != nil {
+				return err
+			}
+		}
+	}
 	if err := f.backlog(ctx); err != nil || !f.query.Follow {
 		return err
 	}

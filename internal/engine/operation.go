@@ -29,6 +29,16 @@ type operation struct {
 	updated background.Signal
 	// preexisting holds the ids of the instances that were there before it.
 	preexisting map[string]bool
+	// converged closes when its own services are done with, and ownError is then how that went. It may still
+	// wait for other stacks.
+	converged chan struct{}
+	ownError  error
+	// borrowed is what it needs of other stacks, and summonses its calls for them.
+	borrowed      []stack.Use
+	summonses     map[string]*summons
+	stopSummoning func()
+	// departs is set where the stack leaves with its last user.
+	departs bool
 	// parentTask is the id of the task that the next plan's steps go beneath.
 	parentTask int
 	// unstored is set if its beginning could not be stored, and stores that with its end.
@@ -51,7 +61,8 @@ func newOperation(r *runner, request Request, key [sha256.Size]byte, fresh bool)
 		caller: target.Caller{Env: request.Env, Fresh: fresh && request.Kind == Up},
 		state:  stack.Operation{ID: request.ID, Stack: r.snapshot().Name, Kind: string(request.Kind), Outcome: stack.OutcomeRunning, Began: time.Now()},
 	}
-	op.preexisting = map[string]bool{}
+	op.preexisting, op.converged, op.summonses = map[string]bool{}, make(chan struct{}), map[string]*summons{}
+	op.state.Cause, op.borrowed, op.departs = request.Cause, r.usesFor(request), request.Cause != "" && request.onlyEnds()
 	for _, instance := range r.view.All() {
 		op.preexisting[instance.ID] = true
 	}
@@ -110,8 +121,15 @@ func (op *operation) notice(notices ...stack.Notice) {
 func (op *operation) run() {
 	defer close(op.done)
 	err := context.Cause(op.ctx)
+	used := op.lookAround(op.ctx, op.uses())
 	if err == nil {
 		err = op.perform(op.ctx)
+	}
+	op.ownError = err
+	close(op.converged)
+	op.changed.Fire()
+	if err = op.awaitSummonses(err); op.request.Cause == "" && op.request.Heal == "" && op.ctx.Err() == nil {
+		op.dismiss(op.ctx, used)
 	}
 	if op.engine.lifetime.Err() == nil {
 		op.finish(err)
@@ -119,7 +137,19 @@ func (op *operation) run() {
 }
 
 func (op *operation) perform(ctx context.Context) error {
+	// A user that has come since then either is seen here, or sees this operation and waits for its end.
+	if op.departs {
+		if kind, _ := op.departure(); kind != op.request.Kind {
+			return nil
+		}
+	}
 	switch op.request.Kind {
+	case Intercept:
+		return op.intercept(ctx)
+	case Release:
+		return op.release(ctx)
+	case Rewire:
+		return op.rewire(ctx)
 	case Up:
 		return op.up(ctx)
 	case Scale:

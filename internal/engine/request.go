@@ -1,8 +1,11 @@
 package engine
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
+	"maps"
+	"strings"
 	"time"
 
 	"tutti/internal/plan"
@@ -16,16 +19,20 @@ type Kind string
 
 // The kinds of operation, named after their commands.
 const (
-	Up       Kind = "up"
-	Scale    Kind = "scale"
-	Rollback Kind = "rollback"
-	Start    Kind = "start"
-	Restart  Kind = "restart"
-	Stop     Kind = "stop"
-	Kill     Kind = "kill"
-	Remove   Kind = "rm"
-	Down     Kind = "down"
-	Import   Kind = "import"
+	Up        Kind = "up"
+	Scale     Kind = "scale"
+	Rollback  Kind = "rollback"
+	Start     Kind = "start"
+	Restart   Kind = "restart"
+	Stop      Kind = "stop"
+	Kill      Kind = "kill"
+	Remove    Kind = "rm"
+	Down      Kind = "down"
+	Import    Kind = "import"
+	Intercept Kind = "intercept"
+	// Release ends an interception, and Rewire hands services new values.
+	Release Kind = "release"
+	Rewire  Kind = "rewire"
 )
 
 // Request asks for an operation.
@@ -33,9 +40,11 @@ type Request struct {
 	// ID is chosen by the client, so that asking again after a lost answer starts nothing new.
 	ID   string `json:"id"`
 	Kind Kind   `json:"kind"`
-	// Env is the caller's environment. BuildEnv adds the values of build secrets. Neither is ever stored.
+	// Env is the caller's environment. BuildEnv adds the values of build secrets, and FileEnv the variables of
+	// .env, which Compose's providers get. None is ever stored.
 	Env      proc.Env `json:"env,omitempty"`
 	BuildEnv proc.Env `json:"build_env,omitempty"`
+	FileEnv  proc.Env `json:"file_env,omitempty"`
 	// Dir is the project folder that the stack's name was taken from. Unless Yes is set, it must be the stack's.
 	Dir string `json:"dir,omitempty"`
 	Yes bool   `json:"yes,omitempty"`
@@ -71,6 +80,15 @@ type Request struct {
 	// Images is "local" or "all", for `down --rmi`.
 	Images string `json:"images,omitempty"`
 
+	// Needs holds the stacks that an `up` starts on demand, and Resources those of the file that `down` has.
+	Needs     map[string]Need           `json:"needs,omitempty"`
+	Resources map[string]*stack.Service `json:"resources,omitempty"`
+	// Token names the lease of an interception, and Ports are the ones that its user has chosen.
+	Token string         `json:"token,omitempty"`
+	Ports map[string]int `json:"ports,omitempty"`
+
+	// Cause is set where no command on this stack has asked. Such a request yields to any other operation.
+	Cause string `json:"cause,omitempty"`
 	// Heal is the reason for a repair that the engine asks of itself. It yields to any other operation, and does
 	// not wait for readiness.
 	Heal string `json:"heal,omitempty"`
@@ -80,10 +98,27 @@ type Request struct {
 
 // key is equal for requests that ask for the same thing.
 func (q Request) key() [sha256.Size]byte {
-	q.ID, q.Env, q.BuildEnv, q.Yes, q.Connection = "", nil, nil, false, nil
+	q = q.storable()
+	q.ID, q.Yes, q.Connection = "", false, nil
 	data, _ := json.Marshal(q) // it was decoded from JSON
 	return sha256.Sum256(data)
 }
+
+// storable leaves out the environments.
+func (q Request) storable() Request {
+	q.Env, q.BuildEnv, q.FileEnv, q.Needs = nil, nil, nil, maps.Clone(q.Needs)
+	for name, need := range q.Needs {
+		q.Needs[name] = Need{Stack: need.Stack}
+	}
+	return q
+}
+
+// yields reports whether a request waits for the running operation, instead of superseding it.
+func (q Request) yields() bool {
+	return q.Plan.Prepare != "" || q.Heal != "" || q.Cause != "" || q.Kind == Intercept || q.Kind == Release
+}
+
+func newID() string { return strings.ToLower(rand.Text()[:12]) }
 
 func (q Request) describe() string {
 	description := "tutti " + string(q.Kind)

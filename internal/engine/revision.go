@@ -12,13 +12,15 @@ import (
 
 // storeIntent writes the wanted specs and their revision in one transaction, before anything is done. It returns
 // the number of the revision that the plan works on, or 0 if it only repeats one that has succeeded.
-func (op *operation) storeIntent(wanted *stack.Stack, p plan.Plan, options plan.Options, revision *stack.Revision) (number int, err error) {
+func (c *convergence) storeIntent(wanted *stack.Stack, p plan.Plan, options plan.Options, revision *stack.Revision) (number int, err error) {
+	op := c.operation
 	replicas, defined := stack.Replicas(op.view.All()), set(slices.Concat(wanted.Names(), wanted.Unselected))
 	records, specs, bystanders := op.allRecords(), map[string]*stack.Service{}, map[string]stack.Record{}
 	for _, step := range p.All() {
 		if step.Action != plan.Remove {
-			records[step.Service] = intend(records[step.Service], wanted.Services[step.Service], step, replicas[step.Service], options)
-			specs[step.Service] = records[step.Service].Spec
+			record := intend(records[step.Service], wanted.Services[step.Service], step, replicas[step.Service], options)
+			record.Held = record.Pending && c.nodes[step.Service].held
+			records[step.Service], specs[step.Service] = record, record.Spec.WithSupplied(nil)
 		}
 	}
 	for name, record := range records {
@@ -95,7 +97,7 @@ func intend(record stack.Record, service *stack.Service, step plan.Step, replica
 		record.Completed = ""
 	}
 	record.Digest, record.Failure, record.Pending = step.Digest, nil, step.Action != plan.Keep && (record.Pending || step.Starts())
-	record.Idle = options.NoStart && !slices.ContainsFunc(replicas, stack.Instance.Live)
+	record.Idle = options.NoStart && !slices.ContainsFunc(replicas, stack.Instance.Live) && (service.Kind() != stack.Resource || step.Action != plan.Keep)
 	return record
 }
 

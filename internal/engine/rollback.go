@@ -19,7 +19,7 @@ type earlierStack struct {
 	notices []stack.Notice
 }
 
-// rolledBack returns the stack as a revision had it; 0 means the last good one before the present. Jobs, and
+// rolledBack returns the stack as a revision had it; 0 means the last good one before the present. Jobs, resources and
 // stopped services that need no change, are left as they are; services that came later are removed. only, if not
 // nil, limits it to some services.
 func (r *runner) rolledBack(number int, only map[string]bool) (earlierStack, error) {
@@ -40,7 +40,10 @@ func (r *runner) rolledBack(number int, only map[string]bool) (earlierStack, err
 	present, managed := r.specs(r.view.All()), r.allRecords()
 	concerned := func(name string) bool { return only == nil || only[name] }
 	for name, spec := range specs {
-		if record := present[name]; concerned(name) && !spec.IsJob() && (!record.Idle || record.Digest != spec.Digest()) {
+		record := present[name]
+		spec = suppliedAs(spec, record.Spec)
+		provided := spec.Kind() == stack.Resource && record.Spec != nil && record.Spec.Kind() == stack.Resource
+		if concerned(name) && !spec.IsJob() && !provided && (!record.Idle || record.Digest != spec.Digest()) {
 			earlier.Services[name] = spec
 		}
 	}

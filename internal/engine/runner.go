@@ -40,11 +40,26 @@ type runner struct {
 	// dismissed holds the services that have just lost an instance that someone had stopped.
 	dismissed sync.Map
 
-	mu        sync.Mutex
-	header    store.Stack
-	stored    bool
-	records   map[string]stack.Record
-	revisions []stack.Revision
+	// placing and bridging each let one caller at the target; the second guards bridged, the last relays' digest.
+	placing, bridging sync.Mutex
+	bridged           string
+	// nearby is the engine on which the stacks that this one uses are looked for.
+	nearby atomic.Pointer[target.Connection]
+	// lastEnv is the last `up`'s, for what starts later by itself, and guest the service of the last `run`.
+	lastEnv atomic.Pointer[proc.Env]
+	guest   atomic.Pointer[stack.Service]
+	// providing holds the resources whose providers run, and leases the tokens of the interceptions that are watched.
+	providing, leases sync.Map
+	// attempted belongs to the loop. commands counts those that have begun an operation.
+	attempted string
+	commands  atomic.Int64
+
+	mu         sync.Mutex
+	header     store.Stack
+	stored     bool
+	records    map[string]stack.Record
+	revisions  []stack.Revision
+	provisions map[string]provision
 	// host is the engine that the target is connected to, and unreachable why it cannot be asked.
 	host        string
 	unreachable error
@@ -61,6 +76,7 @@ func newRunner(e *Engine, header store.Stack, stored bool) *runner {
 	if header.Connection != nil {
 		r.host = header.Connection.Host
 	}
+	r.nearby.Store(header.Nearby)
 	r.view = target.NewView(func(before, after *stack.Instance) {
 		if r.events.observe(before, after); after == nil && before.Stopped && !before.OneOff {
 			r.dismissed.Store(before.Service, true)
@@ -102,6 +118,11 @@ func (r *runner) record(service string) stack.Record {
 func (r *runner) busy() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	for _, record := range r.records {
+		if record.Held || record.Intercept != nil {
+			return true
+		}
+	}
 	return r.current != nil || r.healDue.Load() || !r.header.Down && r.events.live.Load() > 0
 }
 
@@ -120,11 +141,12 @@ func (r *runner) open(env proc.Env) error {
 	db, header := r.engine.store, r.snapshot()
 	records, recordsErr := db.Records(r.id)
 	revisions, revisionsErr := db.Revisions(r.id)
-	if err := errors.Join(recordsErr, revisionsErr); err != nil {
+	provisions, provisionsErr := r.loadProvisions()
+	if err := errors.Join(recordsErr, revisionsErr, provisionsErr); err != nil {
 		return err
 	}
 	r.mu.Lock()
-	r.records, r.revisions = records, revisions
+	r.records, r.revisions, r.provisions = records, revisions, provisions
 	r.mu.Unlock()
 	if err := r.findInterrupted(); err != nil {
 		return err
@@ -141,6 +163,13 @@ func (r *runner) open(env proc.Env) error {
 	r.target = opened
 	r.engine.work.Go(r.loop)
 	return nil
+}
+
+// noteEngine remembers a command's engine as the one on which other stacks are looked for.
+func (r *runner) noteEngine(ref Ref) {
+	if ref.Connection != nil {
+		r.nearby.Store(ref.Connection)
+	}
 }
 
 // connect gives the target an engine, if it has none yet.
@@ -230,15 +259,26 @@ func (r *runner) observe(ctx context.Context, connection *target.Connection) err
 // loop does what follows from an observation outside any operation.
 func (r *runner) loop() {
 	defer r.target.Close()
+	observed, changed := r.view.Changed(), r.changed.Wait()
 	for {
-		observed, changed := r.view.Changed(), r.changed.Wait()
-		recheck, healAgain := r.mend(), r.heal()
+		// Only its own changes are news to others, or two stacks would wake each other for ever.
+		lastObserved, lastChanged := observed, changed
+		if observed, changed = r.view.Changed(), r.changed.Wait(); isClosed(lastObserved) || isClosed(lastChanged) {
+			r.engine.stirred.Fire()
+		}
+		var stirred <-chan struct{}
+		if r.snapshot().OnDemand || len(r.uses()) > 0 {
+			stirred = r.engine.stirred.Wait()
+		}
+		recheck, attendAgain, healAgain := r.mend(), r.attend(), r.heal()
 		r.events.flush(r.engine.store, r.id)
 		r.engine.Changed.Fire()
 		select {
 		case <-observed:
 		case <-changed:
 		case <-recheck:
+		case <-stirred:
+		case <-attendAgain:
 		case <-healAgain:
 		case <-r.engine.lifetime.Done():
 			r.heal() // which now only stores what the user has stopped

@@ -28,6 +28,8 @@ type Status struct {
 	Files  []string `json:"files,omitempty"`
 	// Operation is the id of the one that is running.
 	Operation string `json:"operation,omitempty"`
+	// OnDemand is set on a stack that leaves with its last user.
+	OnDemand bool `json:"on_demand,omitempty"`
 	// Elsewhere lists the other engines on which a stack of this name is up.
 	Elsewhere []string `json:"elsewhere,omitempty"`
 }
@@ -46,7 +48,12 @@ type ServiceStatus struct {
 	OneOffs    []InstanceStatus `json:"one_offs,omitempty"`
 	WaitingFor []string         `json:"waiting_for,omitempty"`
 
-	record stack.Record
+	// Resource is the type of its provider, and Detours say where an intercepting program is to listen.
+	Resource string         `json:"resource,omitempty"`
+	Detours  []stack.Detour `json:"detours,omitempty"`
+
+	record  stack.Record
+	awaited hindrance
 }
 
 // InstanceStatus is one instance of a ServiceStatus.
@@ -126,7 +133,7 @@ func (r *runner) status(details bool) Status {
 	r.mu.Lock()
 	status := Status{
 		Stack: header.Name, ID: r.id, Target: header.Target, Engine: r.host, Dir: header.Dir, Files: header.Files,
-		Revision: latest(r.revisions).Number, Services: []ServiceStatus{},
+		Revision: latest(r.revisions).Number, OnDemand: header.OnDemand && !header.Down, Services: []ServiceStatus{},
 	}
 	current, unreachable := r.current, r.unreachable
 	r.mu.Unlock()
@@ -164,6 +171,7 @@ func (r *runner) status(details bool) Status {
 		case current != nil:
 			s.Reason = "waiting for its turn in the running `tutti " + current.kind + "`"
 		}
+		r.addWiring(s)
 		services[name] = s
 	}
 	for _, instance := range instances {
@@ -197,6 +205,9 @@ func blockers(service *stack.Service, judged map[string]*ServiceStatus) []string
 		if dependency == nil || dependency.Replicas == 0 || !how.Required && dependency.State == stack.Failed {
 			continue
 		}
+		if dependency.State == stack.Intercepted {
+			continue
+		}
 		met := dependency.State != stack.Waiting && dependency.State != stack.Failed && dependency.State != stack.Stopped
 		switch how.Condition {
 		case types.ServiceConditionHealthy:
@@ -224,7 +235,7 @@ func (s ServiceStatus) troubled() bool { return !s.State.OK() && s.Replicas > 0 
 
 func (s Status) summary() Summary {
 	summary := Summary{
-		Name: s.Stack, Target: s.Target, Engine: s.Engine, Dir: s.Dir, Files: s.Files, Revision: s.Revision, OK: s.OK, Managed: true,
+		Name: s.Stack, Target: s.Target, Engine: s.Engine, Dir: s.Dir, Files: s.Files, Revision: s.Revision, OK: s.OK, Managed: true, OnDemand: s.OnDemand,
 		Services: map[stack.State]int{}, Phases: map[stack.Phase]int{},
 	}
 	for _, service := range s.Services {

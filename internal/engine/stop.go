@@ -15,13 +15,21 @@ import (
 	"tutti/internal/target"
 )
 
-// inReverse does something to the instances of each service once it has been done to its dependents. A failure
-// holds up nothing else.
-func (op *operation) inReverse(ctx context.Context, instances []stack.Instance, done string, do func(target.Removal) error) error {
+// inReverse does something to the instances of each service once it has been done to its dependents, and
+// parts with resources in the same order. A failure holds up nothing else.
+func (op *operation) inReverse(ctx context.Context, instances []stack.Instance, partings map[string][]parting, done string, do func(target.Removal) error) error {
 	records, groups := op.specs(op.view.All()), map[string][]stack.Instance{}
 	for _, instance := range instances {
 		if instance.Unknown == "" {
 			groups[instance.Service] = append(groups[instance.Service], instance)
+		}
+	}
+	for name, parts := range partings {
+		if _, listed := groups[name]; !listed {
+			groups[name] = nil
+		}
+		if records[name].Spec == nil {
+			records[name] = stack.Record{Spec: parts[0].spec}
 		}
 	}
 	names, users := slices.Sorted(maps.Keys(groups)), dependents(records, func(bool) bool { return true })
@@ -49,6 +57,12 @@ func (op *operation) inReverse(ctx context.Context, instances []stack.Instance, 
 			Service: cmp.Or(records[name].Spec, &stack.Service{Name: name}), Instances: groups[name],
 			Grace: op.request.Grace, Volumes: op.request.Volumes, Reporter: tasks[name].reporter(),
 		})
+		for _, part := range partings[name] {
+			// It is told at the end, so that it does not keep the rest of the stack from going.
+			if err := part.do(tasks[name]); err != nil {
+				op.partingFailed(tasks[name], failureOf(name, err))
+			}
+		}
 		if tasks[name].settle(err, done) != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
@@ -68,6 +82,7 @@ func (op *operation) refreshPartly(ctx context.Context) (unreachable, err error)
 // markIdle stores that the user wants services not to run, before they are stopped.
 func (op *operation) markIdle(services []string) error {
 	if len(services) == 0 {
+		op.guest.Store(nil)
 		services = slices.Collect(maps.Keys(op.allRecords()))
 	}
 	return op.write(func(w *writer) {
@@ -90,12 +105,12 @@ func (op *operation) stop(ctx context.Context) error {
 	instances := selected(op.view.All(), request.Services, request.Index)
 	if request.Kind == Kill {
 		instances = slices.DeleteFunc(instances, func(i stack.Instance) bool { return !i.Live() })
-		err = op.inReverse(ctx, instances, "sent "+request.Signal, func(r target.Removal) error { return op.target.Signal(ctx, r, request.Signal) })
+		err = op.inReverse(ctx, instances, nil, "sent "+request.Signal, func(r target.Removal) error { return op.target.Signal(ctx, r, request.Signal) })
 	} else {
 		instances = slices.DeleteFunc(instances, func(i stack.Instance) bool { return i.OneOff })
-		err = op.inReverse(ctx, instances, "stopped", func(r target.Removal) error { return op.target.Stop(ctx, r) })
+		err = op.inReverse(ctx, instances, op.partings(ctx, request.Services), "stopped", func(r target.Removal) error { return op.target.Stop(ctx, r) })
 	}
-	return cmp.Or(err, unreachable)
+	return cmp.Or(err, unreachable, op.bridge(ctx, false, op.warn), op.partingError())
 }
 
 func isKill(name string) bool {
@@ -103,7 +118,7 @@ func isKill(name string) bool {
 	return signal == syscall.SIGKILL
 }
 
-func (op *operation) removeInstances(ctx context.Context, instances []stack.Instance) error {
+func (op *operation) removeInstances(ctx context.Context, instances []stack.Instance, partings map[string][]parting) error {
 	if !op.request.Volumes {
 		op.change(func(state *stack.Operation) {
 			for _, instance := range instances {
@@ -115,7 +130,7 @@ func (op *operation) removeInstances(ctx context.Context, instances []stack.Inst
 			}
 		})
 	}
-	return op.inReverse(ctx, instances, "removed", func(r target.Removal) error { return op.target.Remove(ctx, r) })
+	return op.inReverse(ctx, instances, partings, "removed", func(r target.Removal) error { return op.target.Remove(ctx, r) })
 }
 
 // remove carries out `rm`.
@@ -143,7 +158,7 @@ func (op *operation) remove(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	return op.removeInstances(ctx, instances)
+	return cmp.Or(op.removeInstances(ctx, instances, nil), op.bridge(ctx, false, op.warn))
 }
 
 func (op *operation) down(ctx context.Context) error {
@@ -159,18 +174,27 @@ func (op *operation) down(ctx context.Context) error {
 	// A full disk must not stand in the way of what would free it.
 	_ = op.markIdle(names)
 	instances := selected(all, names, 0)
-	if err := cmp.Or(op.removeInstances(ctx, instances), unreachable); err != nil {
+	for name, record := range records {
+		if record.Intercept != nil && (len(names) == 0 || slices.Contains(names, name)) {
+			_ = op.write(func(w *writer) { w.changeRecord(name, func(r *stack.Record) { r.Intercept = nil }) }) // the record goes at the end
+			if err := cmp.Or(op.target.Undivert(ctx, name), op.target.Stop(ctx, target.Removal{Service: record.Spec})); err != nil {
+				return err
+			}
+		}
+	}
+	if err := cmp.Or(op.removeInstances(ctx, instances, op.partings(ctx, names)), unreachable); err != nil {
 		return err
 	}
 	// A container that a killed operation asked for can appear after the listing.
 	if err := op.refresh(ctx); err != nil {
 		return err
 	}
-	if err := op.removeInstances(ctx, selected(op.view.All(), names, 0)); err != nil {
+	if err := op.removeInstances(ctx, selected(op.view.All(), names, 0), nil); err != nil {
 		return err
 	}
 
 	var left target.Leftovers
+	keptResources := false
 	if len(names) == 0 {
 		if request.Volumes || request.Images != "" {
 			if err := op.target.PinImages(ctx, nil); err != nil {
@@ -180,12 +204,15 @@ func (op *operation) down(ctx context.Context) error {
 		if left, err = op.target.Teardown(ctx, op.teardown(records, instances)); err != nil {
 			return err
 		}
+		if keptResources, err = op.settleProvisions(); err != nil {
+			return err
+		}
 		op.notice(left.Notices...)
 		op.change(func(state *stack.Operation) { state.KeptVolumes = append(left.Volumes, state.KeptVolumes...) })
 	} else if request.Volumes || request.Images != "" {
-		op.notice(stack.Notice{Message: "named volumes and images go only with the whole stack"})
+		op.notice(stack.Notice{Message: "named volumes, resources' data and images go only with the whole stack"})
 	}
-	return op.write(func(w *writer) {
+	err = op.write(func(w *writer) {
 		for name, record := range op.allRecords() {
 			// A `once` job has had its effect on the data, so it is remembered for as long as that is.
 			if (len(names) == 0 || slices.Contains(names, name)) && (request.Volumes || !record.DoneForGood()) {
@@ -194,10 +221,11 @@ func (op *operation) down(ctx context.Context) error {
 		}
 		if len(names) == 0 && op.isStored() {
 			w.changeHeader(func(header *store.Stack) {
-				header.Down, header.HasData, header.DownAt = true, len(left.Volumes) > 0, latest(w.revisions).Number
+				header.Down, header.HasData, header.DownAt = true, len(left.Volumes) > 0 || keptResources, latest(w.revisions).Number
 			})
 		}
 	})
+	return cmp.Or(err, op.bridge(ctx, false, op.warn), op.partingError())
 }
 
 func (op *operation) teardown(records map[string]stack.Record, removed []stack.Instance) target.TeardownOptions {
@@ -232,7 +260,7 @@ func (op *operation) teardown(records map[string]stack.Record, removed []stack.I
 	if request.Volumes {
 		options.DropVolume = func(name string) bool {
 			if request.FileVolumes != nil {
-				return slices.Contains(*request.FileVolumes, name)
+				return slices.Contains(*request.FileVolumes, name) || op.isResourceVolume(name)
 			}
 			return !external[name]
 		}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 
 	"tutti/internal/stack"
@@ -54,9 +55,9 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 	case !fresh && interrupted == nil: // a command got there first
 		return nil, nil, nil
 	case previous == nil:
-	case previous.key == key && previous.join(request.ID):
+	case request.Cause == "" && previous.key == key && previous.join(request.ID):
 		return previous, nil, nil
-	case request.Plan.Prepare != "", request.Heal != "":
+	case request.yields():
 		return nil, previous, nil
 	}
 
@@ -76,11 +77,16 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 		if interrupted != nil {
 			endInterrupted(w, interrupted.Operation)
 		}
-		stored := request
-		stored.Env, stored.BuildEnv = nil, nil
-		w.BeginOperation(r.id, op.state, stored)
+		w.BeginOperation(r.id, op.state, request.storable())
 		if request.Kind == Up {
-			w.changeHeader(func(header *store.Stack) { claim(header, request) })
+			w.changeHeader(func(header *store.Stack) {
+				// What another tool has started was started by hand.
+				header.OnDemand = request.Cause != "" && header.Down && len(op.preexisting) == 0 || header.OnDemand && !header.Down && request.yields()
+				header.Nearby = r.nearby.Load()
+				claim(header, request)
+			})
+		} else if request.Kind == Start && request.Cause == "" && r.snapshot().OnDemand {
+			w.changeHeader(func(header *store.Stack) { header.OnDemand = false })
 		}
 	}
 	if err := r.write(beginning); err != nil {
@@ -100,6 +106,12 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 		r.current = op
 	}
 	r.mu.Unlock()
+	if request.Cause == "" {
+		r.commands.Add(1)
+	}
+	if op.caller.Fresh {
+		r.lastEnv.Store(&request.Env)
+	}
 	if previous != nil {
 		previous.cancel(&supersededError{by: op.id, command: request.describe()})
 	}
@@ -118,13 +130,18 @@ func (q Request) onlyEnds() bool { return q.Kind == Stop || q.Kind == Kill || q.
 // claim makes a stack the one that an `up` describes.
 func claim(header *store.Stack, request Request) {
 	if header.Down {
-		header.Connection = nil
+		header.Connection, header.Referred = nil, nil
 	}
 	if request.Stack.HasContainers() {
 		header.Connection = request.Connection
 	}
 	header.Project, header.Down, header.Imported = request.Stack.Project, false, false
 	header.Defined = slices.Concat(request.Stack.Names(), request.Stack.Unselected)
+	referred := map[string]*stack.Service{}
+	maps.Copy(referred, header.Referred)
+	maps.Copy(referred, request.Stack.Referred)
+	maps.DeleteFunc(referred, func(name string, _ *stack.Service) bool { return !slices.Contains(request.Stack.Unselected, name) })
+	header.Referred, header.Requires = referred, request.Stack.Requires
 	header.Env = fallbackEnv(request.Env.Storable(), header.Env)
 }
 

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"tutti/internal/parallel"
@@ -37,17 +36,29 @@ func (op *operation) up(ctx context.Context) error {
 	if err := op.place(ctx, cloneStack(wanted), true); err != nil {
 		return err
 	}
+	if !request.Plan.NoStart {
+		op.summonAll(ctx, request.Needs)
+	}
 	if err := op.resolveImages(ctx, wanted); err != nil {
+		return err
+	}
+	if err := op.awaitSupport(ctx, wanted.Name, wanted.Requires); err != nil {
 		return err
 	}
 	if err := op.place(ctx, wanted, false); err != nil {
 		return err
 	}
-	if prepared := wanted.Services[request.Plan.Prepare]; prepared != nil {
+	op.notice(op.strandedData(wanted)...)
+	prepared := wanted.Services[request.Plan.Prepare]
+	if prepared != nil {
+		op.guest.Store(new(*prepared))
 		op.change(func(state *stack.Operation) { state.ImageID = prepared.ImageID })
 	}
 
 	err := op.apply(ctx, wanted, request.Plan, &stack.Revision{})
+	if err == nil && prepared != nil {
+		return op.prepareGuest(ctx, prepared)
+	}
 	failed, ok := errors.AsType[*failedError](err)
 	if !ok || ctx.Err() != nil || !request.RollbackOnFailure && !failed.wantsRollback {
 		return err
@@ -69,7 +80,7 @@ func (op *operation) place(ctx context.Context, wanted *stack.Stack, dryRun bool
 	placed := *wanted
 	placed.Services = maps.Clone(wanted.Services)
 	delete(placed.Services, op.request.Plan.Prepare)
-	notices, err := op.target.Place(ctx, &placed, target.PlaceOptions{Move: op.request.AutoPorts, Lenient: op.request.Plan.NoStart, DryRun: dryRun})
+	notices, err := op.placeAlone(ctx, &placed, target.PlaceOptions{Move: op.request.AutoPorts, Lenient: op.request.Plan.NoStart, DryRun: dryRun})
 	if !dryRun {
 		op.notice(notices...)
 	}
@@ -79,13 +90,12 @@ func (op *operation) place(ctx context.Context, wanted *stack.Stack, dryRun bool
 	return err
 }
 
-// planUp makes the plan for a stack whose images and ports are settled.
-func (r *runner) planUp(ctx context.Context, wanted *stack.Stack, options plan.Options) (plan.Plan, error) {
-	survey, err := r.target.Survey(ctx, wanted)
-	if err != nil {
+// planUp adds what is observed to the input for a stack whose images and ports are settled, and makes its plan.
+func (r *runner) planUp(ctx context.Context, input plan.Input, surveyed *stack.Stack) (_ plan.Plan, err error) {
+	if input.Survey, err = r.target.Survey(ctx, surveyed); err != nil {
 		return plan.Plan{}, err
 	}
-	input := plan.Input{Wanted: wanted, Records: r.allRecords(), Instances: r.view.All(), Survey: survey, Options: options}
+	input.Instances = r.view.All()
 	if input.Earlier, err = r.earlierSpecs(input.Records, input.Instances); err != nil {
 		return plan.Plan{}, err
 	}
@@ -113,7 +123,7 @@ func (r *runner) earlierSpecs(records map[string]stack.Record, instances []stack
 			return nil, err
 		}
 		for digest, service := range missing {
-			if spec := earlier[service]; spec != nil && spec.Digest() == digest {
+			if spec := suppliedAs(earlier[service], records[service].Spec); spec != nil && spec.Digest() == digest {
 				specs[digest] = spec
 				delete(missing, digest)
 			}
@@ -122,10 +132,29 @@ func (r *runner) earlierSpecs(records map[string]stack.Record, instances []stack
 	return specs, nil
 }
 
+// suppliedAs gives a revision's spec, which has no supplied values, those of the present one. Either may be nil.
+func suppliedAs(spec, present *stack.Service) *stack.Service {
+	if spec == nil || present == nil {
+		return spec
+	}
+	return spec.WithSupplied(present.Supplied)
+}
+
 // apply plans, stores the intent, and carries the plan out. revision describes the one to add if the stack
 // changes; nil adds none.
 func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options plan.Options, revision *stack.Revision) error {
-	p, err := op.planUp(ctx, wanted, options)
+	input := plan.Input{Wanted: wanted, Records: op.allRecords(), Options: options}
+	if !options.OnlyNew { // further replicas are made just as the others were
+		w, request := op.newWiring(ctx, wanted), op.request
+		if options.Rollback {
+			request.Kind = Rollback
+		}
+		input.Due = op.dueProviders(wanted, request)
+		if err := cmp.Or(op.reserve(ctx, w.concerned(wanted)...), w.supply(wanted, input.Due)); err != nil {
+			return err
+		}
+	}
+	p, err := op.planUp(ctx, input, wanted)
 	if err != nil {
 		return err
 	}
@@ -146,7 +175,8 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 		}
 	}
 	c := op.newConvergence(wanted, p, options)
-	if c.revision, err = op.storeIntent(wanted, p, options, revision); err != nil {
+	c.markLate(wanted, options, input.Records)
+	if c.revision, err = c.storeIntent(wanted, p, options, revision); err != nil {
 		return err
 	}
 	if c.revision != 0 {
@@ -179,54 +209,4 @@ func (op *operation) provision(ctx context.Context, wanted *stack.Stack, steps [
 		}
 		return nil
 	})
-}
-
-// PlanResult is a plan with the stack that it is for.
-type PlanResult struct {
-	Stack string `json:"stack"`
-	plan.Plan
-}
-
-// Plan shows what a request would do, and changes nothing. It pulls and builds nothing either, so an image
-// that is not there yet counts as new.
-func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues bool) (PlanResult, error) {
-	r := e.runner(ref)
-	if err := r.admit(ctx, ref, &request); err != nil {
-		return PlanResult{}, err
-	}
-	var wanted *stack.Stack
-	var notices []stack.Notice
-	var err error
-	switch request.Kind {
-	case Up:
-		wanted = cloneStack(request.Stack)
-	case Rollback:
-		var earlier earlierStack
-		earlier, err = r.rolledBack(request.Revision, nil)
-		wanted, notices, request.Plan = earlier.Stack, earlier.notices, rollbackOptions
-	default:
-		err = stack.Invalidf("only `up` and `rollback` have a plan to show")
-	}
-	if err != nil {
-		return PlanResult{}, err
-	}
-	notices = append(notices, r.target.Review(wanted)...)
-	placement, err := r.target.Place(ctx, wanted, target.PlaceOptions{Move: request.AutoPorts, DryRun: true})
-	if failure, ok := errors.AsType[*stack.Failure](err); ok {
-		notices = append(notices, stack.Notice{Service: failure.Service, Message: failure.Reason + ", so this would fail"})
-		placement, err = r.target.Place(ctx, wanted, target.PlaceOptions{Lenient: true, DryRun: true})
-	}
-	if err != nil {
-		return PlanResult{}, err
-	}
-	images, err := r.peekImages(ctx, wanted, request)
-	if err != nil {
-		return PlanResult{}, err
-	}
-	p, err := r.planUp(ctx, wanted, request.Plan)
-	p.Notices = slices.Concat(notices, placement, images, p.Notices)
-	if !showValues {
-		p = p.Masked()
-	}
-	return PlanResult{Stack: ref.Name, Plan: p}, err
 }

@@ -108,6 +108,14 @@ func (r *runner) evidence(ctx context.Context, service ServiceStatus, withLog bo
 	}
 	switch {
 	case failure.Next != "", service.State == stack.Unknown, service.State == stack.Stopping:
+	case service.State == stack.Waiting && service.awaited.Stack != "":
+		failure.Next = "tutti -p " + service.awaited.Stack + " why"
+		if service.awaited.absent {
+			failure.Next = "start the stack " + service.awaited.Stack
+		}
+		if service.record.Held {
+			failure.Next += "; " + service.Name + " then goes on by itself"
+		}
 	case service.State == stack.Stopped && len(service.Instances) > 0:
 		failure.Next = "tutti start " + service.Name
 	case failure.Instance == "":
@@ -149,7 +157,7 @@ func failureOf(service string, err error) *stack.Failure {
 
 // failedError is the end of an operation in which services failed.
 type failedError struct {
-	failures []*stack.Failure
+	failures, waiting []*stack.Failure
 	// revision is the one that failed, or 0.
 	revision      int
 	wantsRollback bool
@@ -160,11 +168,14 @@ func (e *failedError) Error() string {
 	for i, failure := range e.failures {
 		lines[i] = fmt.Sprintf("%s failed: %s", failure.Service, failure.Reason)
 	}
+	for _, wait := range e.waiting {
+		lines = append(lines, wait.Service+" is "+wait.Reason)
+	}
 	return strings.Join(lines, "; ")
 }
 
 // blame makes failures last, and puts their diagnosis into the operation.
-func (op *operation) blame(failures []*stack.Failure) *failedError {
+func (op *operation) blame(failures []*stack.Failure, waiting ...*stack.Failure) *failedError {
 	names := make([]string, len(failures))
 	if err := op.write(func(w *writer) {
 		for i, failure := range failures {
@@ -174,6 +185,9 @@ func (op *operation) blame(failures []*stack.Failure) *failedError {
 	}); err != nil {
 		op.notice(stack.Notice{Message: "the failure could not be stored: " + err.Error()})
 	}
+	for _, wait := range waiting {
+		names = append(names, wait.Service)
+	}
 	diagnosis := op.diagnose(op.ctx, op.status(false), names, failures)
 	op.change(func(state *stack.Operation) {
 		if state.Diagnosis != nil { // a rollback failed too
@@ -181,5 +195,5 @@ func (op *operation) blame(failures []*stack.Failure) *failedError {
 		}
 		state.Diagnosis = &diagnosis
 	})
-	return &failedError{failures: failures}
+	return &failedError{failures: failures, waiting: waiting}
 }

@@ -57,6 +57,7 @@ func (w *writer) record(service string) stack.Record {
 // putRecord stores a record if it differs; one with no spec is deleted. Specs are compared by identity, so an
 // unchanged one must be passed as it is.
 func (w *writer) putRecord(service string, record stack.Record) {
+	record.Held = record.Held && record.Pending && record.Failure == nil
 	if record != w.record(service) {
 		w.records[service] = record
 		w.PutRecord(w.runner.id, service, record)

@@ -42,7 +42,7 @@ func (p *planner) assess(step *Step, service *stack.Service) {
 	if disturbed == 0 {
 		return
 	}
-	p.bounced[service.Name] = true
+	p.bounced[service.Name], step.Bounces = true, true
 
 	if replaced && service.Rollout(p.Rollback).StartFirst && service.Exclusive() != "" {
 		p.plan.Notices = append(p.plan.Notices, stack.Notice{Service: service.Name, Field: "deploy.update_config.order",
@@ -101,7 +101,7 @@ func (p *planner) planResources() {
 	}
 	for _, user := range p.Wanted.Names() {
 		service := p.Wanted.Services[user]
-		if service.Kind() != stack.Container {
+		if !service.NeedsEngine() {
 			continue
 		}
 		for _, key := range slices.Sorted(maps.Keys(service.Networks)) {

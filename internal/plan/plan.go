@@ -17,6 +17,10 @@ type Input struct {
 	// Earlier holds, by digest, the specs that instances were made from, as far as they are remembered.
 	Earlier map[string]*stack.Service
 	Survey  Survey
+	// Due holds the steps of the resources whose providers have work to do.
+	Due map[string]Step
+	// Bounced names services whose instances an earlier part of the operation has stopped and started.
+	Bounced []string
 	Options
 }
 
@@ -120,6 +124,10 @@ type Step struct {
 	Surplus []string `json:"-"`
 	// RenewVolumes leaves the predecessors' anonymous volumes behind.
 	RenewVolumes bool `json:"-"`
+	// Provide runs a resource's provider, and Bounces is set where running instances are stopped.
+	Provide, Bounces bool `json:"-"`
+	// Intercepted leaves the service to whoever runs it.
+	Intercepted bool `json:"-"`
 }
 
 // Slot is what happens to one replica.
@@ -152,6 +160,9 @@ type ResourceStep struct {
 const (
 	Network = "network"
 	Volume  = "volume"
+	// A relay, and another stack, are only shown among these.
+	Relay = "relay"
+	Stack = "stack"
 )
 
 func (p *Plan) add(step Step) {
@@ -175,9 +186,13 @@ type planner struct {
 
 func newPlanner(in Input) *planner {
 	in.Instances = slices.SortedFunc(slices.Values(in.Instances), stack.CompareInstances)
+	bounced := map[string]bool{}
+	for _, name := range in.Bounced {
+		bounced[name] = true
+	}
 	return &planner{
 		Input: in, replicas: stack.Replicas(in.Instances),
-		renewed: map[string]bool{}, retired: map[string]bool{}, bounced: map[string]bool{},
+		renewed: map[string]bool{}, retired: map[string]bool{}, bounced: bounced,
 		plan: Plan{Steps: []Step{}, Unchanged: []Step{}, Resources: []ResourceStep{}},
 	}
 }
@@ -189,13 +204,37 @@ func (p *planner) each(step func(*stack.Service) Step) {
 		order = p.Wanted.Names()
 	}
 	for _, name := range order {
-		if name != p.Prepare {
-			p.plan.add(step(p.Wanted.Services[name]))
+		switch service := p.Wanted.Services[name]; {
+		case name == p.Prepare:
+		case p.Records[name].Intercept != nil:
+			p.plan.add(Step{Service: name, Action: Keep, Reason: "it is intercepted, and catches up when that ends", Digest: service.Digest(), Intercepted: true})
+		case service.Kind() == stack.Resource:
+			p.plan.add(p.planProvided(service))
+		default:
+			p.plan.add(step(service))
 		}
 	}
 }
 
-// Starts reports whether the step creates or starts an instance, or finishes starting one.
+// planProvided plans a resource, which has no instances unless it used to be something else.
+func (p *planner) planProvided(service *stack.Service) Step {
+	step, due := p.Due[service.Name]
+	switch record := p.Records[service.Name]; {
+	case due:
+		if step.Provide = !p.NoStart; record.Spec != nil {
+			step.Changes = stack.Diff(record.Spec, service)
+		}
+	case record.Spec == nil || record.Idle || record.Pending || record.Failure != nil || len(p.replicas[service.Name]) > 0:
+		step.Action, step.Reason = Start, "it has been provided before, and its outputs still hold"
+	default:
+		step.Action, step.Reason = Keep, "nothing changed"
+	}
+	step.Service, step.Digest = service.Name, service.Digest()
+	p.drop(&step, p.replicas[service.Name])
+	return step
+}
+
+// Starts reports whether the step runs a provider, creates or starts an instance, or finishes starting one.
 func (s Step) Starts() bool {
-	return slices.ContainsFunc(s.Slots, func(slot Slot) bool { return slot.Keep == "" || slot.Start || slot.Hooks })
+	return s.Provide || slices.ContainsFunc(s.Slots, func(slot Slot) bool { return slot.Keep == "" || slot.Start || slot.Hooks })
 }

@@ -232,6 +232,9 @@ func (p *planner) specChange(service *stack.Service, instance stack.Instance) ca
 		return cause{action: Update, reason: "it was made from another definition"}
 	}
 	changes := stack.Diff(earlier, service)
+	if service.Incomplete() {
+		return cause{Update, "values that it consumes are not known yet; it is left alone if nothing turns out to differ", changes}
+	}
 	if len(changes) == 1 && changes[0].Field == "image.id" {
 		return cause{Update, "there is a new image behind " + service.Image, changes}
 	}

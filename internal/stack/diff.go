@@ -72,7 +72,7 @@ func (c Change) hidden() Change {
 	if c.From != "" {
 		c.From = Hidden
 	}
-	if c.To != "" {
+	if c.To != "" && c.To != Later {
 		c.To = Hidden
 	}
 	return c
@@ -84,7 +84,7 @@ const contentSuffix = ".content"
 func (s *Service) flatten() map[string]string {
 	fields := map[string]string{"replicas": strconv.Itoa(s.Replicas())}
 	compose := s.Compose
-	compose.Name, compose.Scale = "", nil
+	compose.Name, compose.Scale, compose.Environment = "", nil, s.Variables()
 	if s.Kind() == Process && compose.Image == "" && compose.Build == nil { // x-tutti.process.command says the same
 		compose.Command = nil
 	}
@@ -92,7 +92,14 @@ func (s *Service) flatten() map[string]string {
 	deploy.Replicas, compose.Deploy = nil, nil
 	flattenInto(fields, "", reflect.ValueOf(compose))
 	flattenInto(fields, "deploy", reflect.ValueOf(deploy))
-	flattenInto(fields, "x-tutti", reflect.ValueOf(s.Tutti))
+	extension := s.Tutti
+	extension.Environment = nil // its values are among the variables
+	flattenInto(fields, "x-tutti", reflect.ValueOf(extension))
+	flattenInto(fields, "x-tutti.uses", reflect.ValueOf(s.Uses))
+	if provider := Value(s.Provider); provider.Kind == Declared {
+		provider.Type, provider.Kind, provider.Options = "", "", ""
+		flattenInto(fields, "x-tutti.providers."+s.Provider.Type, reflect.ValueOf(provider))
+	}
 	flattenInto(fields, "network", reflect.ValueOf(s.Networks))
 	flattenInto(fields, "volume", reflect.ValueOf(s.Volumes))
 	if _, lazy := fields["x-tutti.lazy"]; lazy {

@@ -26,6 +26,9 @@ func DigestOf(value any) string {
 
 // essence strips the settings that steer tutti and never reach an instance.
 func (s *Service) essence() Service {
+	if s.Kind() == Resource {
+		return s.providerEssence()
+	}
 	e := Service{Name: s.Name, Tutti: Extension{Process: s.Tutti.Process, Ready: s.Tutti.Ready, Lazy: s.Tutti.Lazy}}
 	e.Tutti.Endpoints = make(map[string]Endpoint, len(s.Tutti.Endpoints))
 	for name, endpoint := range s.Tutti.Endpoints {
@@ -37,6 +40,7 @@ func (s *Service) essence() Service {
 	}
 
 	c, deploy := s.Compose, Value(s.Compose.Deploy)
+	c.Environment = s.Variables()
 	if s.Kind() == Process {
 		e.Compose.Environment, e.Compose.HealthCheck, e.Compose.Logging = c.Environment, c.HealthCheck, c.Logging
 		e.Compose.StopSignal, e.Compose.StopGracePeriod = c.StopSignal, c.StopGracePeriod

@@ -60,6 +60,19 @@ func Fields(t reflect.Type) []Field {
 	return fields
 }
 
+// SetFields lists the keys that are set in a part of a Compose file, in the order of its struct.
+func SetFields(part any) []string {
+	value := reflect.ValueOf(part)
+	var keys []string
+	for _, field := range Fields(value.Type()) {
+		v := value.FieldByIndex(field.Index)
+		if empty := (v.Kind() == reflect.Map || v.Kind() == reflect.Slice) && v.Len() == 0; !empty && !v.IsZero() {
+			keys = append(keys, field.Key)
+		}
+	}
+	return keys
+}
+
 func encode(v reflect.Value) any {
 	switch v.Kind() {
 	case reflect.Pointer:

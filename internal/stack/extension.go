@@ -16,9 +16,10 @@ type Extension struct {
 	Ready        *Ready              `json:"ready"`
 	ReadyTimeout time.Duration       `json:"ready_timeout"`
 	// Lazy is `eager: false`.
-	Lazy bool    `json:"lazy"`
-	Job  JobMode `json:"job"`
-	Heal bool    `json:"heal"`
+	Lazy        bool                `json:"lazy"`
+	Job         JobMode             `json:"job"`
+	Heal        bool                `json:"heal"`
+	Environment map[string]Template `json:"environment"`
 }
 
 // HostCommand is what a host process runs.

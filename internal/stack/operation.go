@@ -25,9 +25,11 @@ func (o Outcome) Final() bool { return o != OutcomePending && o != OutcomeRunnin
 
 // Operation is one run of a plan.
 type Operation struct {
-	ID      string    `json:"id"`
-	Stack   string    `json:"stack"`
-	Kind    string    `json:"kind"`
+	ID    string `json:"id"`
+	Stack string `json:"stack"`
+	Kind  string `json:"kind"`
+	// Cause says why tutti began it, where no command on this stack did.
+	Cause   string    `json:"cause,omitempty"`
 	Outcome Outcome   `json:"outcome"`
 	Began   time.Time `json:"began"`
 	Ended   time.Time `json:"ended,omitzero"`
@@ -46,6 +48,8 @@ type Operation struct {
 
 	// KeptVolumes describes the data that a removal left behind.
 	KeptVolumes []string `json:"kept_volumes,omitempty"`
+	// KeptResources names the resources whose data outlasts it.
+	KeptResources []string `json:"kept_resources,omitempty"`
 	// ImageID is the image that it prepared for `run`.
 	ImageID string `json:"image_id,omitempty"`
 }

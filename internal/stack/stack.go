@@ -42,15 +42,39 @@ type Stack struct {
 	Services map[string]*Service `json:"services"`
 	// Unselected names the file's other services. They are left alone, and are no orphans.
 	Unselected []string `json:"unselected,omitempty"`
+	// Referred holds the unselected services that selected ones take values from.
+	Referred map[string]*Service `json:"referred,omitempty"`
+	// Requires lists what the stack needs of others as a whole. Its services name their own needs.
+	Requires []Use `json:"requires,omitempty"`
 }
 
 // Names lists the selected services in alphabetical order.
 func (s *Stack) Names() []string { return slices.Sorted(maps.Keys(s.Services)) }
 
+// Only returns the stack with only some services and what they depend on selected.
+func (s *Stack) Only(names []string) *Stack {
+	kept := Reach(names, func(name string) []string { return cmp.Or(s.Services[name], &Service{}).Dependencies() })
+	return s.Filter(func(name string) bool { return kept[name] })
+}
+
+// Filter returns the stack with only the services selected for which keep holds.
+func (s *Stack) Filter(keep func(name string) bool) *Stack {
+	part := *s
+	part.Services, part.Unselected = map[string]*Service{}, slices.Clone(s.Unselected)
+	for _, name := range s.Names() {
+		if keep(name) {
+			part.Services[name] = s.Services[name]
+		} else {
+			part.Unselected = append(part.Unselected, name)
+		}
+	}
+	return &part
+}
+
 // HasContainers reports whether the stack needs a container engine.
 func (s *Stack) HasContainers() bool {
 	for _, service := range s.Services {
-		if service.Kind() == Container {
+		if service.NeedsEngine() {
 			return true
 		}
 	}
@@ -75,6 +99,8 @@ type Kind string
 const (
 	Container Kind = "container"
 	Process   Kind = "process"
+	// Resource has no instance: a provider or a shared server holds it.
+	Resource Kind = "resource"
 )
 
 // Service is one entry under `services:`, with everything it refers to, so that it can be run again
@@ -94,6 +120,12 @@ type Service struct {
 	ImageID string `json:"image_id"`
 	// Relayed is set by a target that gives the service's names to a relay instead of its instances.
 	Relayed bool `json:"relayed"`
+
+	// Provider is set on a resource, and Uses holds the aliases that the service consumes.
+	Provider *Provider      `json:"provider"`
+	Uses     map[string]Use `json:"uses"`
+	// Supplied holds the variables that references and resources have resolved to. No revision has them.
+	Supplied map[string]string `json:"supplied"`
 }
 
 // File is a config or a secret as one service sees it.
@@ -120,8 +152,11 @@ func (f File) Field() string {
 
 // Kind reports what the service runs as on this machine.
 func (s *Service) Kind() Kind {
-	if s.Tutti.Process != nil {
+	switch {
+	case s.Tutti.Process != nil:
 		return Process
+	case s.Provider != nil && !s.Provider.OwnServer():
+		return Resource
 	}
 	return Container
 }

@@ -23,16 +23,18 @@ const (
 	Stopping   State = "stopping"
 	Stopped    State = "stopped"
 	Unknown    State = "unknown"
+	// Intercepted means that someone else runs it.
+	Intercepted State = "intercepted"
 )
 
 // States lists every state, worst first. A service is in the worst state of its replicas.
-var States = []State{Unknown, Failed, Restarting, Unhealthy, Stopping, Waiting, Starting, Stopped, Running, IsReady, Completed}
+var States = []State{Unknown, Failed, Restarting, Unhealthy, Stopping, Waiting, Starting, Stopped, Intercepted, Running, IsReady, Completed}
 
 // Up reports whether the state is one that serves.
 func (s State) Up() bool { return s == Running || s == IsReady }
 
 // OK reports whether nothing is wrong or under way.
-func (s State) OK() bool { return s.Up() || s == Completed }
+func (s State) OK() bool { return s.Up() || s == Completed || s == Intercepted }
 
 // Verdict is a state with its reason.
 type Verdict struct {
@@ -106,6 +108,9 @@ type Record struct {
 	Idle bool `json:"idle,omitempty"`
 	// Pending is set from the moment a step is planned until it has been carried out.
 	Pending bool `json:"pending,omitempty"`
+	// Held is set on a pending step that goes on by itself, with no command, once nothing holds it up.
+	Held      bool          `json:"held,omitempty"`
+	Intercept *Interception `json:"intercept,omitempty"`
 	// Completed is the digest with which an operation saw the service run to a clean end.
 	Completed string   `json:"completed,omitempty"`
 	Failure   *Failure `json:"failure,omitempty"`
@@ -117,6 +122,12 @@ func (r Record) DoneForGood() bool { return r.Spec.Tutti.Job == JobOnce && r.Com
 // Judge gives the state of a service from its record and its replicas. blockers names the dependencies that
 // are not yet as it needs them.
 func (r Record) Judge(replicas []Instance, blockers []string, now time.Time) Verdict {
+	if r.Intercept != nil {
+		return Verdict{State: Intercepted}
+	}
+	if r.Spec.Kind() == Resource {
+		return r.judgeResource(blockers)
+	}
 	worst, present, begun := Verdict{State: Completed}, map[int]bool{}, 0
 	outdatedRuns := false
 	for _, instance := range replicas {
@@ -161,6 +172,20 @@ func (r Record) Judge(replicas []Instance, blockers []string, now time.Time) Ver
 		return Verdict{Failed, fmt.Sprintf("%d of %d instances are gone: something else removed them", wanted-len(present), wanted)}
 	}
 	return worst
+}
+
+func (r Record) judgeResource(blockers []string) Verdict {
+	switch {
+	case r.Failure != nil:
+		return Verdict{Failed, r.Failure.Reason}
+	case r.Idle:
+		return Verdict{State: Stopped}
+	case r.Pending && len(blockers) > 0:
+		return Verdict{Waiting, "waiting for " + strings.Join(blockers, ", ")}
+	case r.Pending:
+		return Verdict{Waiting, "waiting for `tutti up` to provide it"}
+	}
+	return Verdict{State: IsReady}
 }
 
 // Recovered reports whether a failed service has come right by itself. After a crash loop, an instance with no

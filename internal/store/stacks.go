@@ -17,6 +17,13 @@ type Stack struct {
 	Connection *target.Connection `json:"connection,omitempty"`
 	// Defined names all the services of the file, selected or not.
 	Defined []string `json:"defined,omitempty"`
+	// Referred holds the services that others take values from, as far as they have not been started.
+	Referred map[string]*stack.Service `json:"referred,omitempty"`
+	// Requires is what it needs of other stacks as a whole, and Nearby the engine on which those are looked for.
+	Requires []stack.Use        `json:"requires,omitempty"`
+	Nearby   *target.Connection `json:"nearby,omitempty"`
+	// OnDemand is set on a stack that started for another, and leaves with its last user.
+	OnDemand bool `json:"on_demand,omitempty"`
 	// Env is the storable part of the last `up`'s environment.
 	Env proc.Env `json:"env,omitempty"`
 	// Imported is set while the stack has no file of its own.

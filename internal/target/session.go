@@ -62,6 +62,8 @@ type OneOff struct {
 	// Aliases lets it answer to the service's names.
 	Aliases        bool
 	Remove, Detach bool
+	// Kept leaves the record of a host process for the caller to remove.
+	Kept bool
 }
 
 // Transfer is one copy.

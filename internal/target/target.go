@@ -15,6 +15,8 @@ import (
 
 // Target runs one stack, and keeps the View that it was opened with current.
 type Target interface {
+	Wiring
+
 	// Connect adds a runtime to a target that was opened without it, if that runtime answers.
 	Connect(ctx context.Context, connection Connection) error
 	// Refresh lists the instances afresh. Where it fails, the view says unknown, not absent.
@@ -156,6 +158,8 @@ type PlaceOptions struct {
 	Lenient bool
 	// DryRun remembers nothing.
 	DryRun bool
+	// Foreseen, if set, is told the addresses that do not depend on chance.
+	Foreseen func(service, endpoint string, address stack.Address)
 }
 
 // ImageOptions bend ResolveImage.

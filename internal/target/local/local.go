@@ -36,7 +36,8 @@ type Target struct {
 	routes    *router
 
 	// packing guards the copy of the program that relays run.
-	packing sync.Mutex
+	packing  sync.Mutex
+	bridging sync.Mutex
 
 	lifetime context.Context
 	close    func()
@@ -158,8 +159,7 @@ func (t *Target) Review(wanted *stack.Stack) []stack.Notice {
 			notices = append(notices, stack.Notice{Service: name, Field: field, Message: message, Fatal: true})
 		}
 		switch {
-		case service.Compose.Provider != nil:
-			refuse("provider", "resource providers are not supported; run the resource as a service with an image")
+		case service.Kind() == stack.Resource:
 		case len(service.Compose.Models) > 0:
 			refuse("models", "models are not supported; give the service its model's address in `environment`")
 		case service.Kind() == stack.Process:
@@ -242,6 +242,9 @@ func (t *Target) vacate(ctx context.Context, wanted *stack.Stack, network string
 			}
 		}
 	}
+	if err := t.docker().RemoveBridges(ctx, ""); err != nil { // they are made again once the networks are there
+		return err
+	}
 	users, err := t.docker().NetworkUsers(ctx, network)
 	if err != nil {
 		return err
@@ -268,7 +271,7 @@ func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (
 	if err := t.routes.closeAll(ctx); err != nil || t.docker() == nil {
 		return target.Leftovers{}, err
 	}
-	if err := errors.Join(t.docker().RemoveRelays(ctx, ""), os.RemoveAll(t.programDir())); err != nil {
+	if err := errors.Join(t.docker().RemoveRelays(ctx, ""), t.docker().RemoveBridges(ctx, ""), os.RemoveAll(t.programDir())); err != nil {
 		return target.Leftovers{}, err
 	}
 	notices, err := t.releaseAllVolumes(ctx, options.DropVolume != nil)

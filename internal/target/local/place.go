@@ -92,6 +92,9 @@ func (p *placer) place(ctx context.Context, service *stack.Service) (placement, 
 			next.Endpoints = map[string]address{}
 		}
 		next.Endpoints[name] = a
+		if p.options.Foreseen != nil && (a.Direct || a.Port == a.Asked || a.Port == remembered.Port) {
+			p.options.Foreseen(service.Name, name, stack.LoopbackAddress(a.Protocol, a.Port))
+		}
 	}
 
 	for name, a := range before.all() {

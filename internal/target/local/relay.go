@@ -85,7 +85,11 @@ func (t *Target) openRelay(ctx context.Context, project stack.Project, service *
 	if err != nil || !lacking[service.Name] {
 		return err
 	}
-	relay := docker.Relay{Project: project, Service: service, ProgramDir: t.programDir(), SocketDir: socketDir(t.dir, service.Name)}
+	return t.startRelay(ctx, docker.Relay{Project: project, Service: service})
+}
+
+func (t *Target) startRelay(ctx context.Context, relay docker.Relay) (err error) {
+	relay.ProgramDir, relay.SocketDir = t.programDir(), socketDir(t.dir, relay.Service.Name)
 	t.packing.Lock()
 	relay.Command, err = packSelf(relay.ProgramDir, docker.RelayProgramDir)
 	t.packing.Unlock()
@@ -105,7 +109,7 @@ func (t *Target) openRelay(ctx context.Context, project stack.Project, service *
 func (t *Target) refreshRelays(ctx context.Context) error {
 	down := map[string]bool{}
 	for _, service := range t.routes.services() {
-		if t.routes.placement(service).Relayed {
+		if p := t.routes.placement(service); p.Relayed || len(p.Bridged) > 0 {
 			down[service] = true
 		}
 	}

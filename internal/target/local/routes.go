@@ -6,7 +6,6 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -33,7 +32,24 @@ type placement struct {
 	Open bool `json:"open,omitempty"`
 	// Relayed is set from before its relay is made until that is gone.
 	Relayed bool `json:"relayed,omitempty"`
+	// Bridged holds the ports of its bridge, likewise.
+	Bridged map[string]forward `json:"bridged,omitempty"`
+
+	// Diverted is set while it is intercepted. Detours holds where its endpoints then go, and is remembered so
+	// that an IDE's settings hold the next time. Borrowed maps the host ports of its `ports` in the same way.
+	Diverted bool           `json:"diverted,omitempty"`
+	Detours  map[string]int `json:"detours,omitempty"`
+	Borrowed map[int]int    `json:"borrowed,omitempty"`
 }
+
+// forward leads to one of the service's own endpoints, or else to a port on 127.0.0.1.
+type forward struct {
+	Own bool `json:"own,omitempty"`
+	To  int  `json:"to,omitempty"`
+}
+
+// served reports whether the gateway may have routes for it.
+func (p placement) served() bool { return p.Open || len(p.Bridged) > 0 }
 
 func (p placement) all() map[string]address {
 	all := map[string]address{}
@@ -88,7 +104,7 @@ func (r *router) change(service string, change func(*placement)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.placements[service]
-	if change(&p); len(p.Endpoints)+len(p.Former)+len(p.Moved) == 0 && !p.Relayed {
+	if change(&p); len(p.Endpoints)+len(p.Former)+len(p.Moved)+len(p.Bridged)+len(p.Detours) == 0 && !p.Relayed && !p.Diverted {
 		p = placement{}
 	}
 	if reflect.DeepEqual(p, r.placements[service]) {
@@ -117,18 +133,28 @@ func (r *router) reserved(port int) bool {
 			for _, moved := range p.Moved {
 				r.taken[moved] = true
 			}
+			for _, detour := range p.Detours {
+				r.taken[detour] = true
+			}
 		}
 	}
 	return r.taken[port]
 }
 
-// held lists the ports that the gateway listens on for this stack.
+// held lists the ports that the gateway listens on for this stack, and those of intercepting programs.
 func (r *router) held() []stack.Port {
 	r.syncing.Lock()
 	defer r.syncing.Unlock()
 	var ports []stack.Port
 	for _, route := range r.pushed {
 		ports = append(ports, loopbackPort(route.Port))
+	}
+	for _, service := range r.services() {
+		if p := r.placement(service); p.Diverted {
+			for _, port := range p.Detours {
+				ports = append(ports, loopbackPort(port))
+			}
+		}
 	}
 	return ports
 }
@@ -137,7 +163,7 @@ func (r *router) held() []stack.Port {
 func (r *router) touch(service string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.placements[service].Open {
+	if r.placements[service].served() {
 		r.stale[service] = true
 		r.wake.Fire()
 	}
@@ -222,33 +248,6 @@ func (r *router) watch() {
 	}(r.lifetime)
 }
 
-func (r *router) routesOf(service string) map[string]gateway.Route {
-	p, byPort := r.placement(service), map[int]gateway.Route{}
-	all := p.all()
-	// A former endpoint whose port has gone to a present one lends that its instances.
-	for _, endpoint := range slices.Concat(slices.Sorted(maps.Keys(p.Endpoints)), slices.Sorted(maps.Keys(p.Former))) {
-		a := all[endpoint]
-		backends, offered := r.backends(service, endpoint)
-		if _, present := p.Endpoints[endpoint]; !p.Open || a.Direct || !present && !offered {
-			continue
-		}
-		route, exists := byPort[a.Port]
-		if !exists {
-			route = gateway.Route{Name: service + "/" + endpoint, Port: a.Port, Protocol: a.Protocol}
-			if p.Relayed {
-				route.Socket = filepath.Join(socketDir(r.gateway.Dir, service), endpoint+".sock")
-			}
-		}
-		route.Backends = append(route.Backends, backends...)
-		byPort[a.Port] = route
-	}
-	routes := map[string]gateway.Route{}
-	for _, route := range byPort {
-		routes[route.Name] = route
-	}
-	return routes
-}
-
 // sync makes the gateway's routes for a service what they should be.
 func (r *router) sync(ctx context.Context, service string) error {
 	r.syncing.Lock()
@@ -296,7 +295,7 @@ func (r *router) set(ctx context.Context, service string, open bool) error {
 func (r *router) closeAll(ctx context.Context) error {
 	var errs []error
 	for _, service := range r.services() {
-		errs = append(errs, r.close(ctx, service))
+		errs = append(errs, r.change(service, func(p *placement) { p.Bridged, p.Diverted, p.Borrowed = nil, false, nil }), r.close(ctx, service))
 	}
 	return errors.Join(errs...)
 }

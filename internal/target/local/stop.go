@@ -66,7 +66,7 @@ func (t *Target) othersServe(removal target.Removal) bool {
 
 // closeUnserved frees a stopped service's ports. They are remembered for its next start.
 func (t *Target) closeUnserved(ctx context.Context, service string) error {
-	if slices.ContainsFunc(t.view.Replicas(service), stack.Instance.Live) {
+	if slices.ContainsFunc(t.view.Replicas(service), stack.Instance.Live) || t.routes.placement(service).Diverted {
 		return nil
 	}
 	return cmp.Or(t.closeRelay(ctx, service), t.routes.close(ctx, service))

@@ -94,6 +94,7 @@ func containerLabels(c driver.Creation, m meta) map[string]string {
 // changes between Compose's releases, so tutti never reads it.
 func ConfigHash(service *stack.Service) string {
 	config := service.Compose
+	config.Environment = service.Variables()
 	if service.Relayed { // without its aliases it is not what Compose would make
 		config.Networks = nil
 	}

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"tutti/internal/background"
+	"tutti/internal/parallel"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target/local/driver"
@@ -24,6 +26,9 @@ import (
 
 // labelRelay marks a relay, which is no instance of the service whose name it carries.
 const labelRelay = "tutti.relay"
+
+// labelBridge marks a relay that stands for something outside the stack's containers.
+const labelBridge = "tutti.bridge"
 
 // relayImage holds no file: the program is mounted.
 const relayImage = "tutti-relay:empty"
@@ -36,6 +41,7 @@ type Relay struct {
 	ProgramDir, SocketDir string
 	// Command starts tutti from RelayProgramDir.
 	Command []string
+	Bridge  bool
 }
 
 // Where a relay finds its program and the sockets.
@@ -104,8 +110,24 @@ func forwards(service *stack.Service) []string {
 	return all
 }
 
-// Relays returns the project's relays, for one service or for all.
+// Relays returns the relays of start-first services, for one service or for all.
 func (d *Driver) Relays(ctx context.Context, service string) ([]container.Summary, error) {
+	all, err := d.allRelays(ctx, service)
+	return slices.DeleteFunc(all, isBridge), err
+}
+
+// Bridges is Relays for the other kind.
+func (d *Driver) Bridges(ctx context.Context, name string) ([]container.Summary, error) {
+	all, err := d.allRelays(ctx, name)
+	return slices.DeleteFunc(all, func(c container.Summary) bool { return !isBridge(c) }), err
+}
+
+func isBridge(c container.Summary) bool { return c.Labels[labelBridge] != "" }
+
+// RelayName is the name that a relay carries.
+func RelayName(relay container.Summary) string { return relay.Labels[labelService] }
+
+func (d *Driver) allRelays(ctx context.Context, service string) ([]container.Summary, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	listed, err := d.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: d.ownFilter().Add("label", labelRelay)})
@@ -114,7 +136,7 @@ func (d *Driver) Relays(ctx context.Context, service string) ([]container.Summar
 
 // RunningRelays names the services whose relay runs.
 func (d *Driver) RunningRelays(ctx context.Context) ([]string, error) {
-	relays, err := d.Relays(ctx, "")
+	relays, err := d.allRelays(ctx, "")
 	var services []string
 	for _, relay := range relays {
 		if relay.State == container.StateRunning {
@@ -130,31 +152,47 @@ func Serves(relay container.Summary, service *stack.Service) bool {
 		len(stack.Value(relay.NetworkSettings).Networks) >= len(service.Compose.Networks)
 }
 
-// RemoveRelays removes the project's relays, for one service or for all.
+// RemoveRelays removes the relays that Relays lists.
 func (d *Driver) RemoveRelays(ctx context.Context, service string) error {
 	relays, err := d.Relays(ctx, service)
-	for _, relay := range relays {
-		err = errors.Join(err, d.change(ctx, func(ctx context.Context) error { return d.remove(ctx, relay.ID, false) }))
-	}
-	return err
+	return cmp.Or(err, d.removeAll(ctx, relays))
+}
+
+// RemoveBridges removes the relays that Bridges lists.
+func (d *Driver) RemoveBridges(ctx context.Context, name string) error {
+	bridges, err := d.Bridges(ctx, name)
+	return cmp.Or(err, d.removeAll(ctx, bridges))
+}
+
+func (d *Driver) removeAll(ctx context.Context, relays []container.Summary) error {
+	return parallel.Each(relays, func(relay container.Summary) error {
+		return d.change(ctx, func(ctx context.Context) error { return d.remove(ctx, relay.ID, false) })
+	})
 }
 
 // StartRelay replaces a service's relay, and returns when the new one listens.
 func (d *Driver) StartRelay(ctx context.Context, relay Relay) error {
 	facts, err := d.facts(ctx)
+	remove, suffix := d.RemoveRelays, "relay"
+	if relay.Bridge {
+		remove, suffix = d.RemoveBridges, "bridge"
+	}
 	if err == nil {
-		err = d.RemoveRelays(ctx, relay.Service.Name)
+		err = remove(ctx, relay.Service.Name)
 	}
 	if err != nil {
 		return err
 	}
 	c := driver.Creation{Project: relay.Project, Service: relayService(relay, facts), Warn: func(string) {}}
-	r, err := translate(c, naming{name: relay.Project.Join(relay.Service.Name, "relay"), aliases: true}, nil)
+	r, err := translate(c, naming{name: relay.Project.Join(relay.Service.Name, suffix), aliases: true}, nil)
 	if err != nil {
 		return err
 	}
 	// Compose's `down` goes by the service's label; its `exec` takes the lowest number.
 	r.Config.Labels[labelRelay], r.Config.Labels[labelNumber] = RelayDigest(relay.Service), strconv.Itoa(stack.MaxReplicas+1)
+	if relay.Bridge {
+		r.Config.Labels[labelBridge] = "true"
+	}
 	return d.change(ctx, func(ctx context.Context) error {
 		if err := d.ensureRelayImage(ctx); err != nil {
 			return err

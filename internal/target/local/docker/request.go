@@ -102,7 +102,7 @@ func environment(service *stack.Service, proxies map[string]*string) []string {
 	if service.Compose.UseAPISocket {
 		variables["DOCKER_CONFIG"] = new(credentialsDir)
 	}
-	maps.Copy(variables, service.Compose.Environment)
+	maps.Copy(variables, service.Variables())
 	for _, endpoint := range service.Tutti.Endpoints {
 		if endpoint.PortEnv != "" {
 			variables[endpoint.PortEnv] = new(strconv.Itoa(endpoint.ContainerPort()))

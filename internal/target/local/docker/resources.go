@@ -39,7 +39,7 @@ func (d *Driver) Resources(ctx context.Context, wanted *stack.Stack) (networks, 
 	asked := map[string]bool{}
 	for _, name := range wanted.Names() {
 		service := wanted.Services[name]
-		if service.Kind() != stack.Container {
+		if !service.NeedsEngine() {
 			continue
 		}
 		for _, n := range service.Networks {

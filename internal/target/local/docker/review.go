@@ -70,7 +70,7 @@ func (r *review) needs(used bool, field, api string, report func(field, message 
 
 func (r *review) check(project stack.Project) {
 	service, s := r.service, r.service.Compose
-	for _, key := range driver.SetFields(s) {
+	for _, key := range stack.SetFields(s) {
 		if message, ok := passedOver[key]; ok {
 			r.warn(key, message)
 		}

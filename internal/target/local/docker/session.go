@@ -224,7 +224,7 @@ func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff
 // hookService describes the container of a pre_start hook, which gets the mounts of its owner's container.
 func hookService(owner *stack.Service, container string, hook types.PreStartHook) *stack.Service {
 	service := &stack.Service{Name: owner.Name, Networks: owner.Networks, Volumes: owner.Volumes, Image: cmp.Or(hook.Image, owner.Image)}
-	service.Compose.ContainerSpec = hook.ContainerSpec
+	service.Compose.ContainerSpec, service.Supplied = hook.ContainerSpec, owner.Supplied
 	service.Compose.VolumesFrom = append(slices.Clone(hook.VolumesFrom), types.ContainerPrefix+container)
 	service.Files = slices.DeleteFunc(slices.Clone(owner.Files), func(f stack.File) bool { return f.Path != "" })
 	if service.Image == owner.Image {

@@ -1,23 +1,8 @@
 package driver
 
 import (
-	"reflect"
-
 	"tutti/internal/stack"
 )
-
-// SetFields lists the keys that are set in a part of a Compose file, in the order of its struct.
-func SetFields(part any) []string {
-	value := reflect.ValueOf(part)
-	var keys []string
-	for _, field := range stack.Fields(value.Type()) {
-		v := value.FieldByIndex(field.Index)
-		if empty := (v.Kind() == reflect.Map || v.Kind() == reflect.Slice) && v.Len() == 0; !empty && !v.IsZero() {
-			keys = append(keys, field.Key)
-		}
-	}
-	return keys
-}
 
 // SwarmOnly names the `deploy` settings that mean nothing on one machine.
 func SwarmOnly(service *stack.Service) []stack.Notice {
@@ -30,7 +15,7 @@ func SwarmOnly(service *stack.Service) []stack.Notice {
 	}{
 		{"mode", deploy.Mode != "" && deploy.Mode != "replicated"},
 		{"labels", len(deploy.Labels) > 0},
-		{"placement", len(SetFields(deploy.Placement)) > 0},
+		{"placement", len(stack.SetFields(deploy.Placement)) > 0},
 		{"endpoint_mode", deploy.EndpointMode != ""},
 		{"restart_policy.delay", restart.Delay != nil},
 		{"restart_policy.window", restart.Window != nil},

@@ -80,7 +80,7 @@ func (d *Driver) spec(service *stack.Service, name string, m meta) (keeper.Spec,
 	rand.Read(id)
 	spec := keeper.Spec{
 		ID: hex.EncodeToString(id), Name: name, Command: service.Tutti.Process.Command, Dir: service.Tutti.Process.WorkingDir,
-		Env: driver.Variables(service.Compose.Environment), Restart: service.RestartPolicy(),
+		Env: driver.Variables(service.Variables()), Restart: service.RestartPolicy(),
 		StopSignal: signal, StopGrace: service.StopGrace(), Log: limits, Job: service.IsJob() || m.OneOff,
 	}
 	m.Ports = map[string]int{}

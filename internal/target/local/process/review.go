@@ -36,7 +36,7 @@ func Review(service *stack.Service) []stack.Notice {
 	}
 
 	var unused []string
-	for _, key := range driver.SetFields(compose) {
+	for _, key := range stack.SetFields(compose) {
 		_, onDefault := compose.Networks["default"]
 		switch {
 		case slices.Contains(honoured, key), key == "image", key == "build", key == "entrypoint" && !hasImage,
@@ -47,7 +47,7 @@ func Review(service *stack.Service) []stack.Notice {
 			unused = append(unused, key)
 		}
 	}
-	if len(driver.SetFields(stack.Value(compose.Deploy).Resources)) > 0 {
+	if len(stack.SetFields(stack.Value(compose.Deploy).Resources)) > 0 {
 		unused = append(unused, "deploy.resources")
 	}
 	if logging := stack.Value(compose.Logging); !slices.Contains([]string{"", "local", "json-file"}, logging.Driver) {

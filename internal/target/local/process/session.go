@@ -67,6 +67,9 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 		}
 		env := oneOff.Env.With("PWD=" + spec.Dir).With(spec.Env...).With(spec.MarkerVariable())
 		code, err := run(ctx, spec.Command, spec.Dir, env, streams, false)
+		if oneOff.Kept {
+			return code, err
+		}
 		return code, errors.Join(err, d.keeper.Remove(context.WithoutCancel(ctx), spec.ID))
 	}
 	inheritance := keeper.Inheritance{Env: oneOff.Env}

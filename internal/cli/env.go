@@ -1,0 +1,103 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/composefile"
+	"tutti/internal/engine"
+	"tutti/internal/text"
+)
+
+func (a *app) envCommand() *cobra.Command {
+	var format string
+	command := &cobra.Command{
+		Use:   "env SERVICE",
+		Short: "Print a service's environment as a host process needs it",
+		Long: `Print a service's variables with every reference resolved to an address on this machine, or a
+resource's outputs. It starts nothing, and what it prints still holds after up.`,
+		Example: `  tutti env api > .env.local
+  eval "$(tutti env api --format shell)"
+  tutti env db --json`,
+		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeFirstService,
+		RunE: a.run(func(ctx context.Context, args []string) error {
+			if err := cmp.Or(oneOf("format", format, "dotenv", "shell", "json"), conflict("--json", a.json, "--format "+format, format != "" && format != "json")); err != nil {
+				return err
+			}
+			p, err := a.load(ctx, composefile.Selection{Services: args, NoDeps: true})
+			if err != nil {
+				return err
+			}
+			query := engine.EnvironmentQuery{Service: args[0], Stack: p.stack, Dir: p.stack.Dir}
+			if query.Needs, err = p.needs(ctx); err != nil {
+				return err
+			}
+			at, err := a.placeOf(p)
+			if err != nil {
+				return err
+			}
+			environment, err := at.Environment(ctx, at.ref, query)
+			if err != nil {
+				return err
+			}
+			if a.json {
+				format = "json"
+			}
+			return a.printEnvironment(environment, format)
+		}),
+	}
+	command.Flags().StringVar(&format, "format", "", "dotenv (the default), shell or json")
+	a.jsonFlag(command)
+	return command
+}
+
+func (a *app) warnOfUnknown(environment engine.Environment) {
+	if len(environment.Unknown) > 0 {
+		a.console.warn("left out, since no value is known before what supplies it has started: " + text.List(environment.Unknown))
+	}
+}
+
+func (a *app) printEnvironment(environment engine.Environment, format string) error {
+	if a.warnOfUnknown(environment); format == "json" {
+		return printJSON(environment.Variables)
+	}
+	var out strings.Builder
+	for _, key := range slices.Sorted(maps.Keys(environment.Variables)) {
+		switch value := environment.Variables[key]; {
+		case format == "shell" && shellName.MatchString(key):
+			fmt.Fprintf(&out, "export %s=%s\n", key, shellQuoted(value))
+		case format != "shell" && dotenvName.MatchString(key):
+			fmt.Fprintf(&out, "%s=%s\n", key, dotenvQuoted(value))
+		default:
+			a.console.warn(fmt.Sprintf("%q is left out, since it cannot be a name in this format; --json has it", key))
+		}
+	}
+	return a.console.write(os.Stdout, []byte(out.String()))
+}
+
+var (
+	shellName  = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	dotenvName = regexp.MustCompile(`^[\w.-]+$`)
+	plainValue = regexp.MustCompile(`^[\w@%+=:,./-]*$`)
+)
+
+func shellQuoted(value string) string { return "'" + strings.ReplaceAll(value, "'", `'\''`) + "'" }
+
+// dotenvQuoted writes a value as Compose reads it, in the form that most other readers agree on.
+func dotenvQuoted(value string) string {
+	switch {
+	case plainValue.MatchString(value):
+		return value
+	case !strings.ContainsAny(value, "'\\\r\n"):
+		return "'" + value + "'"
+	}
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "\n", `\n`, "\r", `\r`).Replace(value) + `"`
+}

@@ -1,0 +1,232 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tutti/internal/engine"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+
+	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/spf13/cobra"
+)
+
+// interception is one run of `intercept`.
+type interception struct {
+	*app
+	at      *place
+	request engine.Request
+	command []string
+	format  string
+}
+
+func (a *app) interceptCommand() *cobra.Command {
+	var ports []string
+	i := &interception{app: a, request: engine.Request{Kind: engine.Intercept}}
+	command := &cobra.Command{
+		Use:   "intercept SERVICE [-- COMMAND [ARG...]]",
+		Short: "Hand a service's traffic to a program of your own",
+		Long: `Stop a service's instances and send its traffic to a program on this machine: COMMAND, which gets the
+service's environment, or one that you start yourself, for which the environment and the port are printed.
+The service comes back when COMMAND or this command ends.`,
+		Example: `  tutti intercept api -- dlv debug ./api
+  tutti intercept api > debug.env     then start it from an IDE with that file
+  tutti intercept api --port 3000`,
+		Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.completeFirstService,
+	}
+	command.RunE = a.runHandlingSignals(func(ctx context.Context, args []string) (err error) {
+		if len(args) > 1 && command.ArgsLenAtDash() != 1 {
+			return stack.Invalidf("intercept takes one service; put -- before a command, as in `tutti intercept %s -- %s`", args[0], args[1])
+		}
+		i.request.Services, i.command = args[:1], args[1:]
+		if i.request.Ports, err = parsePorts(ports); err != nil {
+			return err
+		}
+		if err := cmp.Or(oneOf("format", i.format, "dotenv", "shell", "json"), conflict("--json", a.json, "a command", len(i.command) > 0)); err != nil {
+			return err
+		}
+		if len(i.command) > 0 { // a typo should not cost the service its instances
+			if _, err := proc.Env(os.Environ()).LookPath(i.command[0], "."); err != nil {
+				return stack.Invalidf("%v", err)
+			}
+		}
+		return a.onStack(ctx, func(at *place) error {
+			i.at = at
+			return i.run(ctx)
+		})
+	})
+	flags := command.Flags()
+	flags.StringArrayVar(&ports, "port", nil, "where your program listens, as PORT or ENDPOINT=PORT (default: tutti says)")
+	flags.StringVar(&i.format, "format", "", "how to print the environment: dotenv (the default), shell or json")
+	flags.BoolVarP(&i.request.Yes, "yes", "y", false, "act on the stack even if another folder owns it")
+	graceFlag(flags, &i.request)
+	a.jsonFlag(command)
+	return command
+}
+
+func parsePorts(entries []string) (map[string]int, error) {
+	ports := map[string]int{}
+	for _, entry := range entries {
+		endpoint, number, named := strings.Cut(entry, "=")
+		if !named {
+			endpoint, number = "", entry
+		}
+		port, err := strconv.ParseUint(number, 10, 16)
+		if err != nil || port == 0 {
+			return nil, stack.Invalidf("--port cannot be %q; give a port, or ENDPOINT=PORT", entry)
+		}
+		ports[endpoint] = int(port)
+	}
+	return ports, nil
+}
+
+func (i *interception) run(parent context.Context) error {
+	ctx, stop := i.interruptible(parent)
+	defer stop()
+	selection := engine.Selection{Services: i.request.Services}
+	status, err := i.at.Status(ctx, i.at.ref, selection, false)
+	if err != nil {
+		return interrupted(ctx, err)
+	}
+	if status.Operation != "" {
+		i.console.sayf("Waiting for the stack's running operation to end.")
+	}
+
+	// The daemon gives the service back when this lease ends, however this command does.
+	i.request.Token = strings.ToLower(rand.Text())
+	end, err := i.home.Lease(status.ID, i.request.Token).Take()
+	if err != nil {
+		return i.home.Explain(err)
+	}
+	defer end()
+	op, err := i.submit(ctx, i.at, i.request)
+	if err != nil {
+		return err
+	}
+	final, err := op.wait(ctx)
+	if err != nil || final.Outcome != stack.OutcomeSucceeded {
+		return cmp.Or(err, i.conclude(final, nil))
+	}
+	environment, err := i.at.Environment(ctx, i.at.ref, engine.EnvironmentQuery{Service: i.request.Services[0]})
+	if err == nil {
+		status, err = i.at.Status(ctx, i.at.ref, selection, false)
+	}
+	if err != nil || len(status.Services) == 0 {
+		return cmp.Or(interrupted(ctx, err), errTakenDown)
+	}
+
+	if len(i.command) == 0 {
+		err = i.serveUser(ctx, status.Services[0], environment)
+		stop()
+	} else {
+		stop()
+		err = i.serveCommand(parent, status, environment)
+	}
+	return cmp.Or(err, i.release(parent))
+}
+
+var errTakenDown = errors.New("the service has been taken down, which ends the interception")
+
+func describeDetours(detours []stack.Detour) string {
+	var routes []string
+	for _, detour := range detours {
+		route := detour.Endpoint + " → " + stack.Loopback(detour.Port)
+		if detour.Variable != "" {
+			route += " (" + detour.Variable + ")"
+		}
+		routes = append(routes, route)
+	}
+	return strings.Join(routes, ", ")
+}
+
+func (i *interception) announce(service engine.ServiceStatus) {
+	if len(service.Detours) == 0 {
+		i.console.sayf("%s is intercepted. It has no port, so there is no traffic to send on.", service.Name)
+		return
+	}
+	i.console.sayf("%s is intercepted: %s", i.console.err.paint(bold, service.Name), i.console.err.paint(cyan, describeDetours(service.Detours)))
+}
+
+// serveUser prints what a program needs, and waits for an interrupt.
+func (i *interception) serveUser(ctx context.Context, service engine.ServiceStatus, environment engine.Environment) (err error) {
+	if i.json {
+		ports := map[string]int{}
+		for _, detour := range service.Detours {
+			ports[detour.Endpoint] = detour.Port
+		}
+		err = printJSONLine(struct {
+			Service     string            `json:"service"`
+			Ports       map[string]int    `json:"ports"`
+			Environment map[string]string `json:"environment"`
+			Unknown     []string          `json:"unknown,omitempty"`
+		}{service.Name, ports, environment.Variables, environment.Unknown})
+	} else {
+		err = i.printEnvironment(environment, i.format)
+	}
+	if err != nil {
+		return err
+	}
+	i.announce(service)
+	i.console.sayf("Start your program with this environment. Ctrl-C gives the service back.")
+	err = i.at.Watch(ctx, i.at.ref, func(status engine.Status) error {
+		if !slices.ContainsFunc(status.Services, func(s engine.ServiceStatus) bool {
+			return s.Name == service.Name && (s.State == stack.Intercepted || s.State == stack.Unknown)
+		}) {
+			return errTakenDown
+		}
+		return nil
+	})
+	if ctx.Err() != nil { // that is how it is meant to end
+		return nil
+	}
+	return err
+}
+
+// serveCommand runs the command as a one-off host process, which the daemon can end if this command is killed.
+func (i *interception) serveCommand(ctx context.Context, status engine.Status, environment engine.Environment) error {
+	service := status.Services[0]
+	i.warnOfUnknown(environment)
+	i.announce(service)
+	dir, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	sessions, err := i.sessions(i.at, status, stack.Process)
+	if err != nil {
+		return err
+	}
+	defer sessions.Close()
+	spec := &stack.Service{Name: service.Name, Tutti: stack.Extension{Process: &stack.HostCommand{Command: i.command, WorkingDir: dir}}}
+	spec.Compose.Environment = types.Mapping(environment.Variables).ToMappingWithEquals()
+	oneOff := target.OneOff{Service: spec, Name: engine.InterceptName(status.Stack, service.Name), Env: os.Environ()}
+	return i.withStreams(streamFlags{tty: true, interactive: true}, func(streams target.Streams) (int, error) { return sessions.Run(ctx, oneOff, streams) })
+}
+
+// release gives the service back, and waits until it is ready. An interrupt leaves that to the daemon.
+func (i *interception) release(parent context.Context) error {
+	ctx, stop := i.interruptible(parent)
+	defer stop()
+	i.json = false // the one document has been printed
+	op, err := i.submit(ctx, i.at, engine.Request{Kind: engine.Release, Services: i.request.Services, Token: i.request.Token, Yes: true})
+	if _, gone := errors.AsType[*stack.InputError](err); gone {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	final, err := op.follow(ctx)
+	if err != nil {
+		return interrupted(ctx, err)
+	}
+	if final.Outcome == stack.OutcomeSuperseded {
+		return nil
+	}
+	return i.conclude(final, nil)
+}

@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// act takes a step from waiting for its dependencies to having been applied.
+func (c *convergence) act(ctx context.Context, n *node) (err error) {
+	if n.step.Intercepted {
+		n.applied = true
+		return nil
+	}
+	change := target.Change{
+		Project: c.project, Service: n.service, Step: n.step, Caller: c.caller, Grace: c.request.Grace, Reporter: n.task.reporter(),
+		Await: func(_ context.Context, id string, stayFor time.Duration) error {
+			c.storeProgress(n, stack.OutcomePending)
+			_, err := c.await(n, id, stayFor)
+			return err
+		},
+	}
+	if change.Step, err = c.awaitTurn(ctx, n, change); err != nil {
+		return err
+	}
+	if n.late {
+		if change.Service, err = c.bind(ctx, n); err != nil {
+			return err
+		}
+		if change.Step = n.step; change.Service.Incomplete() && c.noStart {
+			c.notice(stack.Notice{Service: n.service.Name, Message: "it is not created, since what it consumes has to start first"})
+			n.applied = true
+			return nil
+		} else if change.Service.Incomplete() {
+			return unprovided(change.Service)
+		}
+	}
+	if n.bridged {
+		if err := c.until(c.bridged); err != nil {
+			return err
+		}
+		if err := cmp.Or(c.bridgeErr, c.bridgeLate(ctx, n)); err != nil {
+			return err
+		}
+	}
+
+	if n.service.Kind() == stack.Resource {
+		err = c.applyResource(ctx, n, change)
+	} else {
+		n.ids, err = c.target.Apply(ctx, change)
+	}
+	if err != nil {
+		return err
+	}
+	n.applied = true
+	return c.write(func(w *writer) { w.changeRecord(n.service.Name, func(r *stack.Record) { r.Pending = false }) })
+}
+
+// awaitTurn stages what it can of a step while that waits for its dependencies, and returns the rest.
+func (c *convergence) awaitTurn(ctx context.Context, n *node, change target.Change) (step plan.Step, err error) {
+	step, dependencies := n.step, c.dependenciesOf(n)
+	if len(dependencies) > 0 {
+		c.showWait(n, dependencies)
+		if err := c.until(c.rootsStarted); err != nil {
+			return step, err
+		}
+		change.Progress = func(string) {}
+	}
+	if c.halted.Err() != nil {
+		return step, errHalted
+	}
+	if step.Starts() && !n.late && !step.Provide {
+		if step, err = c.target.Stage(ctx, change); err != nil {
+			return step, err
+		}
+	}
+	for i, dependency := range dependencies {
+		c.showWait(n, dependencies[i:])
+		if err := c.awaitDependency(n, dependency); err != nil {
+			return step, err
+		}
+	}
+	return step, nil
+}
+
+// bridgeLate adds the relays for what was not there when the operation began.
+func (c *convergence) bridgeLate(ctx context.Context, n *node) error {
+	if !n.late {
+		return nil
+	}
+	return c.bridge(ctx, false, c.warn)
+}
+
+func (c *convergence) applyResource(ctx context.Context, n *node, change target.Change) error {
+	if instances := c.view.Replicas(n.service.Name); len(instances) > 0 { // it used to be something else
+		if err := c.target.Remove(ctx, target.Removal{Service: n.service, Instances: instances, Grace: change.Grace, Reporter: change.Reporter}); err != nil {
+			return err
+		}
+	}
+	if !n.step.Provide {
+		return nil
+	}
+	return c.provide(ctx, change.Service, n.task)
+}

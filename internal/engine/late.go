@@ -1,0 +1,148 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// heldError ends a step that goes on by itself when another stack's service is there.
+type heldError struct{ hindrance }
+
+func (e *heldError) Error() string { return "waiting for " + e.hindrance.String() }
+
+// markLate finds the steps that are planned again when their turn comes, because what is supplied to them may
+// differ by then. before holds the records from which the plan was made.
+func (c *convergence) markLate(wanted *stack.Stack, options plan.Options, before map[string]stack.Record) {
+	c.wanted, c.options, c.before = wanted, options, before
+	for _, n := range c.order {
+		if n.step.Action == plan.Remove || n.step.Intercepted || options.OnlyNew {
+			continue
+		}
+		_, hindered := c.hindrance(n.service)
+		n.late = n.service.Incomplete() || len(n.service.Uses) > 0
+		for _, dependency := range c.dependenciesOf(n) {
+			n.late = n.late || dependency.step.Provide || dependency.late && n.service.Compose.DependsOn[dependency.service.Name].Restart
+			hindered = hindered || dependency.held
+		}
+		// What the engine has begun by itself, it also finishes if a command gets in between.
+		n.held = !options.NoStart && (hindered || c.request.Kind == Rewire || c.request.Kind == Release)
+	}
+}
+
+// bind waits for what a late step consumes, and plans it again with the values that there are now.
+func (c *convergence) bind(ctx context.Context, n *node) (*stack.Service, error) {
+	name := n.service.Name
+	// What runs as it should is not held up by another stack's trouble, only by its absence.
+	if h, hindered := c.hindrance(n.service); hindered && !c.noStart && (n.step.Action != plan.Keep || h.absent || c.summonses[h.Stack] != nil) {
+		if err := c.awaitUses(c.halted, n.service, n.task); err != nil {
+			return nil, err
+		}
+	}
+	values, err := c.newWiring(ctx, c.wanted).Supply(n.service, false)
+	if err != nil {
+		return nil, errors.New(err.Error()) // too late to be a fault of the input that changed nothing
+	}
+	service := n.service.WithSupplied(values)
+	if service.Incomplete() || service.Kind() == stack.Resource {
+		return service, nil
+	}
+
+	input := plan.Input{Wanted: c.stackOf(map[string]*stack.Service{name: service}), Records: c.before, Options: c.options}
+	input.RemoveOrphans, input.Prepare = false, ""
+	restarts := false
+	for _, dependency := range c.dependenciesOf(n) {
+		if restarts = restarts || dependency.late; dependency.step.Bounces {
+			input.Bounced = append(input.Bounced, dependency.service.Name)
+		}
+	}
+	if maps.Equal(values, n.service.Supplied) && !restarts {
+		return n.service, nil
+	}
+	p, err := c.planUp(ctx, input, input.Wanted)
+	if err != nil {
+		return nil, err
+	}
+	n.recorded, n.step = n.step.Action != plan.Keep, p.All()[0]
+	n.task.change(func(state *stack.Task) { state.Step = describeStep(n.step) })
+	record := intend(c.before[name], service, n.step, c.view.Replicas(name), c.options)
+	record.Held = record.Pending && n.held
+	return service, c.write(func(w *writer) { w.putRecord(name, record) })
+}
+
+// hold leaves a step for later. It is no failure of the service, and stops none but its dependents.
+func (c *convergence) hold(n *node, held *heldError) {
+	n.task.say(stack.OutcomeFailed, held.Error())
+	c.failuresMu.Lock()
+	defer c.failuresMu.Unlock()
+	c.waiting = append(c.waiting, &stack.Failure{Service: n.service.Name, Reason: held.Error()})
+}
+
+func unprovided(service *stack.Service) error {
+	var variables []string
+	for _, key := range slices.Sorted(maps.Keys(service.Supplied)) {
+		if service.Supplied[key] == stack.Later {
+			variables = append(variables, key)
+		}
+	}
+	return &stack.Failure{Reason: "no value is known for " + text.List(variables) + ", since what supplies it has not been started", Next: "tutti up"}
+}
+
+// awaitUses waits until nothing in another stack hinders a consumer. While that stack is at work on the very
+// service, its own deadlines stand in for the default one.
+func (op *operation) awaitUses(ctx context.Context, consumer *stack.Service, t *task) error {
+	began, limit := time.Now(), cmp.Or(op.request.WaitTimeout, consumer.Tutti.ReadyTimeout)
+	for {
+		stirred := op.engine.stirred.Wait()
+		h, hindered := op.hindrance(consumer)
+		if !hindered {
+			return nil
+		}
+		other, allowed := op.neighbour(h.Stack), cmp.Or(limit, stack.DefaultDeadline)
+		atWork := other.converging() != nil && other.record(h.Service).Spec != nil
+		var summoned <-chan struct{}
+		if s := op.summonses[h.Stack]; s != nil && !isClosed(s.done) {
+			summoned, atWork = s.done, true
+		} else if s != nil && s.err != nil && !atWork {
+			allowed = 0
+		}
+		if atWork {
+			allowed = cmp.Or(limit, stack.LongDeadline)
+		} else if h.State == stack.Failed {
+			allowed = 0
+		}
+		left := allowed - time.Since(began)
+		if left <= 0 {
+			return &heldError{h}
+		}
+		if t.wait("waiting for " + h.String()); h.State == stack.Starting {
+			left = min(left, stack.SettleTime) // one with no check comes up by time alone
+		}
+		select {
+		case <-stirred:
+		case <-summoned:
+		case <-time.After(left):
+		case <-ctx.Done():
+			return errHalted
+		}
+	}
+}
+
+// prepareGuest makes ready what the service of a `run` consumes.
+func (op *operation) prepareGuest(ctx context.Context, guest *stack.Service) error {
+	if _, hindered := op.hindrance(guest); hindered {
+		t := op.addTask(stack.Task{Name: "what " + guest.Name + " uses"})
+		if err := t.settle(op.awaitUses(ctx, guest, t), "there"); err != nil {
+			return fmt.Errorf("%s: %w", guest.Name, err)
+		}
+	}
+	return op.bridge(ctx, false, op.warn)
+}

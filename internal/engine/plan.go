@@ -1,0 +1,81 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// PlanResult is a plan with the stack that it is for.
+type PlanResult struct {
+	Stack string `json:"stack"`
+	plan.Plan
+}
+
+// Plan shows what a request would do, and changes nothing. It pulls and builds nothing either, so an image
+// that is not there yet counts as new.
+func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues bool) (PlanResult, error) {
+	r := e.runner(ref)
+	if err := r.admit(ctx, ref, &request); err != nil {
+		return PlanResult{}, err
+	}
+	var wanted *stack.Stack
+	var notices []stack.Notice
+	var err error
+	switch request.Kind {
+	case Up:
+		wanted = cloneStack(request.Stack)
+	case Rollback:
+		var earlier earlierStack
+		earlier, err = r.rolledBack(request.Revision, nil)
+		wanted, notices, request.Plan = earlier.Stack, earlier.notices, rollbackOptions
+	default:
+		err = stack.Invalidf("only `up` and `rollback` have a plan to show")
+	}
+	if err != nil {
+		return PlanResult{}, err
+	}
+	notices = append(notices, r.target.Review(wanted)...)
+	w := r.newWiring(ctx, wanted)
+	w.foreseen = map[string]map[string]stack.Address{}
+	for name := range wanted.Services {
+		w.foreseen[name] = map[string]stack.Address{}
+	}
+	foreseen := func(service, endpoint string, address stack.Address) { w.foreseen[service][endpoint] = address }
+	placement, err := r.target.Place(ctx, wanted, target.PlaceOptions{Move: request.AutoPorts, DryRun: true, Foreseen: foreseen})
+	if failure, ok := errors.AsType[*stack.Failure](err); ok {
+		notices = append(notices, stack.Notice{Service: failure.Service, Message: failure.Reason + ", so this would fail"})
+		placement, err = r.target.Place(ctx, wanted, target.PlaceOptions{Lenient: true, DryRun: true, Foreseen: foreseen})
+	}
+	if err != nil {
+		return PlanResult{}, err
+	}
+	images, err := r.peekImages(ctx, wanted, request)
+	if err != nil {
+		return PlanResult{}, err
+	}
+	input := plan.Input{Wanted: wanted, Records: r.allRecords(), Options: request.Plan, Due: r.dueProviders(wanted, request)}
+	if err := w.supply(wanted, input.Due); err != nil {
+		return PlanResult{}, err
+	}
+	p, err := r.planUp(ctx, input, r.surveyable(wanted, request))
+	if err != nil {
+		return PlanResult{}, err
+	}
+	request.Stack = wanted
+	stacks, waits := r.planSummonses(request)
+	var relays []plan.ResourceStep
+	if !request.Plan.NoStart {
+		relays, err = w.planBridges(ctx, wanted)
+	}
+	p.Resources = slices.Insert(append(p.Resources, relays...), 0, stacks...)
+	p.Notices = slices.Concat(notices, placement, images, waits, r.strandedData(wanted), p.Notices)
+	if !showValues {
+		p = p.Masked()
+	}
+	return PlanResult{Stack: ref.Name, Plan: p}, err
+}

@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"tutti/internal/resource"
+	"tutti/internal/stack"
+)
+
+const provisionPrefix = "provision/"
+
+// provision is what is remembered of a resource for as long as its data may exist, which is past `down`.
+type provision struct {
+	// Spec is the one that it was last provided with.
+	Spec *stack.Service `json:"spec"`
+	// Begun is set before anything is made, so that `down -v` also undoes a run that failed half way.
+	Begun bool `json:"begun,omitempty"`
+
+	// Result is the last that the provider gave, and Done the digest that it holds for.
+	Result *resource.Result `json:"result,omitempty"`
+	Done   string           `json:"done,omitempty"`
+	Log    []string         `json:"log,omitempty"`
+	At     time.Time        `json:"at,omitzero"`
+
+	// Account is a built-in resource's. Server names its shared server, and Admitted is the id of the
+	// instance that is known to accept it.
+	Account  *resource.Account `json:"account,omitempty"`
+	Server   string            `json:"server,omitempty"`
+	Admitted string            `json:"admitted,omitempty"`
+}
+
+// serverName is empty for a service that is no shared resource.
+func (e *Engine) serverName(spec *stack.Service) string {
+	if !stack.Value(spec.Provider).Shared {
+		return ""
+	}
+	return resource.ServerName(string(e.home), spec.Provider)
+}
+
+// provisionKey differs wherever the data would be elsewhere, so that an edit never makes tutti forget any.
+func (e *Engine) provisionKey(spec *stack.Service) string {
+	if spec.Provider == nil {
+		return ""
+	}
+	return path.Join(spec.Name, string(spec.Provider.Kind), spec.Provider.Type, e.serverName(spec))
+}
+
+func (r *runner) loadProvisions() (map[string]provision, error) {
+	stored, err := r.engine.store.Notes(r.id).Load(provisionPrefix)
+	provisions := make(map[string]provision, len(stored))
+	for key, data := range stored {
+		var p provision
+		if err := json.Unmarshal(data, &p); err != nil {
+			return nil, fmt.Errorf("the stored resource %s: %w", key, err)
+		}
+		provisions[key] = p
+	}
+	return provisions, err
+}
+
+func (r *runner) provisionOf(spec *stack.Service) provision {
+	key := r.engine.provisionKey(spec)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.provisions[key]
+}
+
+func (r *runner) allProvisions() []provision {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var all []provision
+	for _, key := range slices.Sorted(maps.Keys(r.provisions)) {
+		all = append(all, r.provisions[key])
+	}
+	return all
+}
+
+// changeProvision stores a change. Leaving it with no spec forgets the resource.
+func (r *runner) changeProvision(spec *stack.Service, change func(*provision)) (err error) {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	key, p, notes := r.engine.provisionKey(spec), r.provisionOf(spec), r.engine.store.Notes(r.id)
+	p.Spec, p.Server = cmp.Or(p.Spec, spec), r.engine.serverName(spec)
+	if change(&p); p.Spec == nil {
+		err = notes.Delete(provisionPrefix + key)
+	} else {
+		err = notes.Save(provisionPrefix+key, p)
+	}
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.provisions[key] = p; p.Spec == nil {
+		delete(r.provisions, key)
+	}
+	r.changed.Fire()
+	return nil
+}
+
+// openAccount generates a built-in resource's credentials, unless it has them.
+func (r *runner) openAccount(spec *stack.Service) error {
+	if stack.Value(spec.Provider).Kind != stack.BuiltIn || r.provisionOf(spec).Account != nil {
+		return nil
+	}
+	r.engine.accounting.Lock()
+	defer r.engine.accounting.Unlock()
+	account := resource.NewOwner(spec.Provider.Type)
+	if server := r.engine.serverName(spec); server != "" {
+		everyones, err := r.engine.store.Notes(r.id).LoadEveryones(provisionPrefix)
+		if err != nil {
+			return err
+		}
+		var taken []string
+		for _, data := range everyones {
+			var p provision
+			if json.Unmarshal(data, &p) == nil && p.Server == server {
+				taken = append(taken, stack.Value(p.Account).Database)
+			}
+		}
+		if account, err = resource.NewTenant(spec.Provider.Type, r.id, spec.Name, taken); err != nil {
+			return err
+		}
+	}
+	return r.changeProvision(spec, func(p *provision) { p.Account = cmp.Or(p.Account, account) })
+}

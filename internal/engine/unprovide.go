@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"tutti/internal/resource"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// parting is what a resource's provider is asked to do when its stack stops or goes.
+type parting struct {
+	spec *stack.Service
+	do   func(t *task) error
+}
+
+// partings lists them by service. As in Compose, a plugin hears of every `stop` and `down`; any other resource
+// keeps its data until `down -v`.
+func (op *operation) partings(ctx context.Context, services []string) map[string][]parting {
+	request, all := op.request, map[string][]parting{}
+	for _, p := range op.allProvisions() {
+		name, plugin := p.Spec.Name, p.Spec.Provider.Kind == stack.Plugin
+		part := parting{spec: p.Spec}
+		switch {
+		case !p.Begun, p.Spec.Provider.OwnServer(), len(services) > 0 && !slices.Contains(services, name):
+		case request.Kind == Stop && plugin:
+			part.do = func(t *task) error {
+				_, err := op.callProvider(ctx, resource.Stop, p.Spec, t)
+				return err
+			}
+		case request.Kind == Down && (plugin || request.Volumes && len(services) == 0):
+			part.do = func(t *task) error { return op.drop(ctx, p, t) }
+		}
+		if part.do != nil {
+			all[name] = append(all[name], part)
+		}
+	}
+	return all
+}
+
+// drop ends a resource for good. One that cannot be dropped is remembered, so that the next `down` tries again.
+func (op *operation) drop(ctx context.Context, p provision, t *task) (err error) {
+	spec := new(*p.Spec)
+	if spec.Provider.Shared {
+		server, instance, err := op.summonServer(ctx, spec, t)
+		if err != nil {
+			return err
+		}
+		t.progress("dropping its database")
+		if err := server.administer(ctx, instance, *p.Account, p.Account.Evict(spec.Provider.Type)); err != nil {
+			return err
+		}
+		return op.forget(spec)
+	}
+
+	// The options say what was made, but the provider is the file's as it is now, which may have been mended.
+	if now := op.request.Resources[spec.Name]; now != nil && op.engine.provisionKey(now) == op.engine.provisionKey(spec) {
+		spec.Provider, spec.Image = new(*now.Provider), now.Image
+		spec.Provider.Options = p.Spec.Provider.Options
+	}
+	if spec.Image != "" {
+		if spec.ImageID, err = op.target.ResolveImage(ctx, op.snapshot().Project, spec, target.ImageOptions{Env: op.request.Env, Progress: t.progress}); err != nil {
+			return err
+		}
+	}
+	if _, err := op.callProvider(ctx, resource.Down, spec, t); err != nil {
+		return err
+	}
+	return op.forget(spec)
+}
+
+func (r *runner) forget(spec *stack.Service) error {
+	return r.changeProvision(spec, func(p *provision) { *p = provision{} })
+}
+
+// settleProvisions ends `down`. With -v it forgets the credentials whose data has gone with the volumes, and
+// without, it says what is kept. It reports whether any data is left.
+func (op *operation) settleProvisions() (kept bool, err error) {
+	for _, p := range op.allProvisions() {
+		switch own := p.Spec.Provider.OwnServer(); {
+		case op.request.Volumes && (own || !p.Begun):
+			err = cmp.Or(err, op.forget(p.Spec))
+		case p.Begun && !own:
+			kept = true
+			op.change(func(state *stack.Operation) { state.KeptResources = append(state.KeptResources, p.Spec.Name) })
+		}
+	}
+	return kept, err
+}
+
+// isResourceVolume reports whether a volume holds the data of a built-in resource, in the file or not.
+func (r *runner) isResourceVolume(name string) bool {
+	return slices.ContainsFunc(r.allProvisions(), func(p provision) bool {
+		return p.Spec.Provider.OwnServer() && name == resource.VolumeName(r.snapshot().Name, p.Spec.Name, p.Spec.Provider.Type)
+	})
+}
+
+func (op *operation) partingFailed(t *task, failure *stack.Failure) {
+	t.say(stack.OutcomeFailed, failure.Reason)
+	failure.Next = "mend that, then run the same command again"
+	op.change(func(state *stack.Operation) {
+		state.Diagnosis = &stack.Diagnosis{Causes: append(stack.Value(state.Diagnosis).Causes, stack.Cause{State: stack.Failed, Failure: *failure})}
+	})
+}
+
+// partingError reports the partings that have failed.
+func (op *operation) partingError() error {
+	op.stateMu.Lock()
+	defer op.stateMu.Unlock()
+	if op.state.Diagnosis == nil {
+		return nil
+	}
+	failed := &failedError{}
+	for _, cause := range op.state.Diagnosis.Causes {
+		failed.failures = append(failed.failures, &cause.Failure)
+	}
+	return failed
+}

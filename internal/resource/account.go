@@ -1,0 +1,116 @@
+package resource
+
+import (
+	"crypto/rand"
+	"errors"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tutti/internal/stack"
+)
+
+// Account is what a built-in resource's consumers log in with.
+type Account struct {
+	User     string `json:"user"`
+	Password string `json:"password,omitempty"`
+	Database string `json:"database"`
+}
+
+// Letters and digits need no escaping in a URL, in SQL or in a shell.
+func newPassword() string { return strings.ToLower(rand.Text()) }
+
+// NewOwner returns the account that owns a server of its own.
+func NewOwner(kind string) *Account {
+	account := &Account{User: servers[kind].user, Password: newPassword(), Database: "postgres"}
+	if kind == Redis {
+		account.Database = "0"
+	}
+	return account
+}
+
+var notInIdentifier = regexp.MustCompile(`[^a-z0-9]+`)
+
+// NewTenant returns an account on a shared server. taken lists the databases that others have there. A Redis
+// tenant has no password of its own.
+func NewTenant(kind, stackID, service string, taken []string) (*Account, error) {
+	if kind == Postgres {
+		// Postgres cuts names at 63 bytes and reserves pg_. The digest keeps a-b/c and a/b-c apart.
+		readable := notInIdentifier.ReplaceAllString(strings.ToLower(stackID+"_"+service), "_")
+		if strings.HasPrefix(readable, "pg_") {
+			readable = "db_" + readable
+		}
+		name := readable[:min(len(readable), 54)] + "_" + stack.DigestOf([]string{stackID, service})[2:10]
+		return &Account{User: name, Password: newPassword(), Database: name}, nil
+	}
+	for n := 1; n < RedisDatabases; n++ {
+		if database := strconv.Itoa(n); !slices.Contains(taken, database) {
+			return &Account{User: servers[kind].user, Database: database}, nil
+		}
+	}
+	return nil, errors.New("the shared Redis has no database left; `tutti down -v` frees a stack's")
+}
+
+// Outputs returns a built-in resource's outputs, for a consumer that reaches its server at a host and port.
+func (a Account) Outputs(kind, host string, port int) map[string]string {
+	address := url.URL{Scheme: servers[kind].scheme, User: url.UserPassword(a.User, a.Password), Host: net.JoinHostPort(host, strconv.Itoa(port)), Path: "/" + a.Database}
+	return map[string]string{"url": address.String(), "host": host, "port": strconv.Itoa(port), "user": a.User, "password": a.Password, "database": a.Database}
+}
+
+// PasswordVariable names the variable in which a server's own container takes its owner's password.
+func PasswordVariable(kind string) string { return servers[kind].passwordVariable }
+
+// Script is work for a server's own client, run inside its container. The zero value is nothing to do.
+type Script struct {
+	Command []string
+	Input   string
+}
+
+// sql keeps passwords out of the server's log too, which by default shows a statement that fails.
+func sql(a Account, statements string) Script {
+	return Script{
+		Command: []string{"psql", "-X", "-q", "-v", "ON_ERROR_STOP=1", "-U", "postgres", "-d", "postgres"},
+		Input: "SET log_min_error_statement = panic; SET log_statement = none; SET client_min_messages = warning;\n" +
+			strings.NewReplacer("{name}", a.User, "{password}", a.Password).Replace(statements),
+	}
+}
+
+// Own makes the owner's password the server's. It differs where the data has outlived tutti's state.
+func (a Account) Own(kind string) Script {
+	if kind != Postgres {
+		return Script{}
+	}
+	return sql(a, "ALTER ROLE {name} PASSWORD '{password}';\n")
+}
+
+// Admit gives a tenant its role and database, unless it has them. The database takes no connection until it is
+// closed to the other tenants.
+func (a Account) Admit(kind string) Script {
+	if kind != Postgres {
+		return Script{}
+	}
+	return sql(a, `SELECT pg_advisory_lock(1);
+REVOKE CONNECT ON DATABASE postgres, template1 FROM PUBLIC;
+SELECT 'CREATE ROLE "{name}"' WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = '{name}') \gexec
+ALTER ROLE "{name}" LOGIN PASSWORD '{password}';
+SELECT 'CREATE DATABASE "{name}" OWNER "{name}" TEMPLATE template0 ALLOW_CONNECTIONS false' WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = '{name}') \gexec
+REVOKE ALL ON DATABASE "{name}" FROM PUBLIC;
+ALTER DATABASE "{name}" ALLOW_CONNECTIONS true;
+`)
+}
+
+// Evict drops a tenant's data.
+func (a Account) Evict(kind string) Script {
+	if kind != Postgres {
+		return Script{Command: []string{"sh", "-c", `redis-cli -n "$0" flushdb | grep -x OK`, a.Database}}
+	}
+	return sql(a, `SELECT pg_advisory_lock(1);
+SELECT 'ALTER DATABASE "{name}" ALLOW_CONNECTIONS false' FROM pg_database WHERE datname = '{name}' \gexec
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}';
+DROP DATABASE IF EXISTS "{name}";
+DROP ROLE IF EXISTS "{name}";
+`)
+}

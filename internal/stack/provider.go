@@ -1,0 +1,47 @@
+package stack
+
+import "time"
+
+// ProviderKind says where a resource's type was found.
+type ProviderKind string
+
+// The kinds of provider, in the order in which a type is looked up.
+const (
+	Declared ProviderKind = "declared" // under x-tutti.providers
+	BuiltIn  ProviderKind = "built-in"
+	Plugin   ProviderKind = "plugin" // a program that speaks Compose's protocol
+)
+
+// Provider says how a resource comes to be.
+type Provider struct {
+	Type string       `json:"type"`
+	Kind ProviderKind `json:"kind"`
+	// Options is a JSON object. Compose's own copy has lost the types of its values.
+	Options string `json:"options"`
+
+	// Image is a built-in server's, or the one that a declared provider runs in.
+	Image  string `json:"image"`
+	Shared bool   `json:"shared"`
+
+	Command []string      `json:"command"`
+	Timeout time.Duration `json:"timeout"`
+	// Result is the JSON Schema of a declared provider's result, if it has one.
+	Result string `json:"result"`
+}
+
+// OwnServer reports whether the resource is a container of its stack, like any other service.
+func (p *Provider) OwnServer() bool { return p != nil && p.Kind == BuiltIn && !p.Shared }
+
+// NeedsEngine reports whether a container runs for the service.
+func (s *Service) NeedsEngine() bool {
+	return s.Kind() == Container || s.Kind() == Resource && s.Provider.Image != ""
+}
+
+// providerEssence is what a provider runs again for. What is supplied to it is left out, so that no change can
+// travel round a ring of stacks for ever.
+func (s *Service) providerEssence() Service {
+	e := Service{Name: s.Name, Provider: new(*s.Provider)}
+	e.Provider.Timeout = 0
+	e.Compose.Environment, e.Tutti.Environment = s.Compose.Environment, s.Tutti.Environment
+	return e
+}

@@ -1,0 +1,63 @@
+package target
+
+import (
+	"context"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/stack"
+)
+
+// Wiring is the part of a target that joins services to what is outside their own runtime.
+type Wiring interface {
+	// HostRoute says how the stack's containers reach this machine.
+	HostRoute(ctx context.Context) (HostRoute, error)
+	// Bridge makes the stack's bridges exactly these, and Unbridged names the ones that it would have to make.
+	Bridge(ctx context.Context, project stack.Project, bridges []Bridge, warn Progress) error
+	Unbridged(ctx context.Context, bridges []Bridge) ([]string, error)
+
+	// Divert stops a service's instances and sends its traffic to a program on this machine, until Undivert.
+	Divert(ctx context.Context, diversion Diversion) ([]stack.Detour, error)
+	Undivert(ctx context.Context, service string) error
+
+	// RunTask runs a one-off instance to its end and removes it, with any namesake that a kill has left. It only
+	// warns of one that cannot be removed.
+	RunTask(ctx context.Context, task OneOff, streams Streams, warn Progress) (int, error)
+	// Exec runs a command beside an instance and returns its exit code.
+	Exec(ctx context.Context, instance stack.Instance, command Command, streams Streams) (int, error)
+}
+
+// HostRoute is the way from containers to this machine's loopback. The zero value means through bridges.
+type HostRoute struct {
+	// Name is the one that the engine gives this machine.
+	Name string
+	// Refusal says why there is no way, and the cure.
+	Refusal string
+}
+
+// Bridge gives a name on container networks to something that is reached on this machine's loopback.
+type Bridge struct {
+	Name        string
+	Networks    map[string]types.NetworkConfig
+	Attachments map[string]*types.ServiceNetworkConfig
+	// Ports are keyed by their endpoints' names.
+	Ports map[string]Forward
+	// Optional is set where no container has asked for it.
+	Optional bool
+}
+
+// Forward is one port of a bridge.
+type Forward struct {
+	// From is the port that containers call, and To the one on 127.0.0.1; 0 while that is not known.
+	From, To int
+	// Own sends callers to the stack's own endpoint instead.
+	Own bool
+}
+
+// Diversion hands a service to a program on this machine.
+type Diversion struct {
+	Project stack.Project
+	Removal
+	// Ports holds the ones that the user has chosen for the program, by endpoint; "" stands for the only one.
+	Ports map[string]int
+}
