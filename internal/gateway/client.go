@@ -2,12 +2,14 @@ package gateway
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
 	"time"
 
 	"tutti/internal/background"
+	"tutti/internal/stack"
 )
 
 // Client drives the gateway of the stack whose state is in a folder. Only Put starts it.
@@ -44,6 +46,20 @@ func (c Client) Drain(ctx context.Context, backends []string, limit time.Duratio
 // not running, Watch returns an error for which background.Gone holds.
 func (c Client) Watch(ctx context.Context) error {
 	return background.Stream(ctx, c.Client, "/v1/watch", func(background.None) error { return nil })
+}
+
+// ErrNoTraffic means that the gateway is from a release that recorded nothing.
+var ErrNoTraffic = errors.New("the stack's gateway was started by an older tutti, and records no traffic; `tutti down` and then `tutti up` replace it")
+
+// Traffic passes on the exchanges that a query selects, in one batch or more. A follow returns nil once the
+// gateway has no route. If the gateway is lost or was not running, background.Gone holds for the error.
+func (c Client) Traffic(ctx context.Context, query stack.TrafficQuery, each func(stack.TrafficBatch) error) error {
+	encoded, _ := json.Marshal(query) // plain data always marshals
+	err := background.Stream(ctx, c.Client, "/v1/traffic?query="+url.QueryEscape(string(encoded)), each)
+	if problem, ok := errors.AsType[*background.Problem](err); ok && problem.Status == http.StatusNotFound {
+		return ErrNoTraffic
+	}
+	return err
 }
 
 func (c Client) callIfRunning(ctx context.Context, method, path string, in, out any) error {

@@ -16,19 +16,20 @@ type exchange struct {
 	// upload is nil for a request without a body.
 	upload   *upload
 	response *http.Response
+	record   *record
 
 	// Interim answers are also written from other goroutines, which may outlive the wait for the final one.
 	interim     sync.Mutex
 	interimOver bool
 }
 
-func newExchange(w http.ResponseWriter, r *http.Request) *exchange {
-	x := &exchange{writer: w, request: r, header: forwardedHeader(r), announced: fieldNames(r.Trailer)}
+func newExchange(w http.ResponseWriter, r *http.Request, record *record) *exchange {
+	x := &exchange{writer: w, request: r, record: record, header: forwardedHeader(r), announced: fieldNames(r.Trailer)}
 	if r.ContentLength == 0 {
 		return x
 	}
 	_ = http.NewResponseController(w).EnableFullDuplex() // both of net/http's servers can
-	x.upload = newUpload(r)
+	x.upload = newUpload(r, record)
 	if r.Header.Get("Expect") != "" && r.ProtoAtLeast(1, 1) {
 		x.upload.invite = func() { x.writeInterim(http.StatusContinue, nil) }
 	} else {

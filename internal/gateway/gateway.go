@@ -14,6 +14,8 @@ import (
 // gateway is the table of routes. Traffic never takes its lock.
 type gateway struct {
 	changed background.Signal
+	journal *journal
+	callers callerFinder
 
 	mu     sync.Mutex
 	routes map[string]*route
@@ -21,7 +23,7 @@ type gateway struct {
 	dropped []*backend
 }
 
-func newGateway() *gateway { return &gateway{routes: map[string]*route{}} }
+func newGateway() *gateway { return &gateway{journal: newJournal(), routes: map[string]*route{}} }
 
 func (g *gateway) put(ctx context.Context, spec Route) error {
 	g.mu.Lock()
@@ -37,7 +39,7 @@ func (g *gateway) put(ctx context.Context, spec Route) error {
 	}
 	r, exists := g.routes[spec.Name]
 	if !exists {
-		r = newRoute(spec.Name)
+		r = newRoute(spec.Name, g.journal, &g.callers)
 	}
 	dropped, err := r.update(spec)
 	if err != nil {

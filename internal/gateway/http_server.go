@@ -18,10 +18,11 @@ type httpServer struct {
 	handoff handoff
 }
 
-func startHTTPServer(ctx context.Context, handler http.Handler) *httpServer {
+func startHTTPServer(ctx context.Context, handler http.Handler, callers *callerFinder) *httpServer {
 	// It sets no timeouts: how long a caller may take is for the backend to say.
 	s := &httpServer{server: &http.Server{
 		Handler:                      handler,
+		ConnContext:                  callers.attach,
 		Protocols:                    new(http.Protocols),
 		HTTP2:                        &http.HTTP2Config{MaxConcurrentStreams: mostStreams},
 		MaxHeaderBytes:               maxHeaderBytes,

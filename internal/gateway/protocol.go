@@ -1,6 +1,6 @@
 // Package gateway owns one stack's listening sockets. It balances each over the replicas that are ready, holds
-// callers briefly while there is none, and tells when a replica has no traffic left. It is a process of its own,
-// so that traffic outlives the daemon, and it keeps nothing on disk.
+// callers briefly while there is none, tells when a replica has no traffic left, and remembers the recent HTTP
+// exchanges. It is a process of its own, so that traffic outlives the daemon, and it keeps nothing on disk.
 //
 // A gateway also outlives upgrades: a newer daemon talks to an older gateway, so its protocol only ever gains
 // fields.

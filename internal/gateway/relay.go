@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/netip"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"tutti/internal/background"
@@ -50,7 +52,7 @@ func relay(ctx context.Context, caller *net.TCPConn, socket string) {
 	defer caller.Close()
 	const patience = 10 * time.Second
 	for began := time.Now(); time.Since(began) < patience; {
-		if gateway, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket}); err == nil {
+		if gateway, err := dialFor(caller, socket); err == nil {
 			defer gateway.Close()
 			tunnel(ctx, caller, gateway)
 			return
@@ -59,4 +61,29 @@ func relay(ctx context.Context, caller *net.TCPConn, socket string) {
 			return
 		}
 	}
+}
+
+// relayedPrefix begins the abstract name that a relay gives its end of a connection to the gateway. The caller's
+// address and a serial number follow. The stream is as it was, so either side may be of a release without this.
+const relayedPrefix = "@tutti-caller/"
+
+var relayed atomic.Uint64
+
+func dialFor(caller *net.TCPConn, socket string) (*net.UnixConn, error) {
+	gateway := &net.UnixAddr{Name: socket}
+	if from, ok := caller.RemoteAddr().(*net.TCPAddr); ok {
+		name := fmt.Sprintf("%s%s/%d", relayedPrefix, from.IP, relayed.Add(1))
+		if conn, err := net.DialUnix("unix", &net.UnixAddr{Name: name}, gateway); err == nil {
+			return conn, nil
+		}
+	}
+	return net.DialUnix("unix", nil, gateway) // a name that is refused must not cost the call
+}
+
+// relayedFrom reads the caller's address out of the name of a relay's end.
+func relayedFrom(end *net.UnixAddr) (netip.Addr, bool) {
+	rest, named := strings.CutPrefix(end.String(), relayedPrefix)
+	ip, _, _ := strings.Cut(rest, "/")
+	address, err := netip.ParseAddr(ip)
+	return address.WithZone(""), named && err == nil
 }

@@ -68,7 +68,9 @@ func (b *responseBody) Read(buffer []byte) (int, error) {
 			}
 		}()
 	}
-	return x.response.Body.Read(buffer)
+	n, err := x.response.Body.Read(buffer)
+	x.record.passed(&x.record.response, buffer[:n])
+	return n, err
 }
 
 func (x *exchange) flush() error { return http.NewResponseController(x.writer).Flush() }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -27,10 +28,12 @@ type route struct {
 	socket *socketListener
 }
 
-func newRoute(name string) *route {
+func newRoute(name string, journal *journal, callers *callerFinder) *route {
 	r := &route{}
 	r.life, r.end = context.WithCancel(context.Background())
-	r.http = startHTTPServer(r.life, &httpProxy{name: name, life: r.life, balancer: &r.balancer})
+	service, endpoint, _ := strings.Cut(name, "/")
+	proxy := &httpProxy{name: name, endpoint: endpoint, book: journal.book(service), life: r.life, balancer: &r.balancer}
+	r.http = startHTTPServer(r.life, proxy, callers)
 	return r
 }
 

@@ -2,12 +2,14 @@ package gateway
 
 import (
 	"context"
+	"encoding/json"
 	"log"
 	"net/http"
 	"os"
 	"time"
 
 	"tutti/internal/background"
+	"tutti/internal/stack"
 )
 
 // faults takes what goes wrong in the gateway itself, and nothing that it relays.
@@ -49,6 +51,13 @@ func (g *gateway) api() http.Handler {
 			return err
 		}
 		return g.awaitEmpty(r.Context())
+	}))
+	mux.Handle("GET /v1/traffic", background.HandleStream(func(r *http.Request, send func(stack.TrafficBatch) error) error {
+		var query stack.TrafficQuery
+		if err := json.Unmarshal([]byte(r.URL.Query().Get("query")), &query); err != nil {
+			return &background.Problem{Status: http.StatusBadRequest, Detail: "cannot read the query: " + err.Error()}
+		}
+		return g.traffic(r.Context(), query, send)
 	}))
 	return mux
 }

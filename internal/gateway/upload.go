@@ -17,6 +17,7 @@ var errBodySpent = errors.New("too much of the request's body was sent to send i
 // fails, and a read of the caller's stream cannot be interrupted.
 type upload struct {
 	request *http.Request
+	record  *record
 	// trailer has the announced names from the start, and their values once the body has been read from here.
 	trailer http.Header
 	// invite, if set, tells a caller that waits for it to send the body.
@@ -34,8 +35,8 @@ type upload struct {
 	trailerTaken bool
 }
 
-func newUpload(r *http.Request) *upload {
-	u := &upload{request: r}
+func newUpload(r *http.Request, record *record) *upload {
+	u := &upload{request: r, record: record}
 	size := int64(bufferSize)
 	if r.ContentLength > 0 {
 		size = min(size, r.ContentLength+1) // with room for the read that finds the end
@@ -60,6 +61,7 @@ func (u *upload) fill() {
 	for filling := true; filling; u.changed.Fire() {
 		// While filling is set nothing else changes the window, and nothing reads beyond its length.
 		n, err := u.request.Body.Read(u.window[len(u.window):cap(u.window)])
+		u.record.passed(&u.record.request, u.window[len(u.window):][:n])
 		u.mu.Lock()
 		u.window, u.end = u.window[:len(u.window)+n], err
 		filling = err == nil && len(u.window) < cap(u.window)

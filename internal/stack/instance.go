@@ -81,9 +81,11 @@ type Instance struct {
 	Backends map[string]string `json:"-"`
 	// Networks maps the names of the attached networks to their ids, where those are known.
 	Networks map[string]string `json:"-"`
-	Mounts   []Mount           `json:"-"`
-	Labels   map[string]string `json:"-"`
-	Origin   Origin            `json:"-"`
+	// Addresses are a container's own on those networks.
+	Addresses []string          `json:"-"`
+	Mounts    []Mount           `json:"-"`
+	Labels    map[string]string `json:"-"`
+	Origin    Origin            `json:"-"`
 	// Hosts are the ids of the instances whose namespaces or volumes it shares.
 	Hosts []string `json:"-"`
 	// Settings are those that can be changed on a live instance; Drift lists the ones that someone did change.
