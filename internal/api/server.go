@@ -108,6 +108,7 @@ func (s *server) routes() http.Handler {
 	s.daemonRoutes(route)
 	s.operationRoutes(route)
 	s.stackRoutes(route)
+	s.trafficRoutes(route)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if build, _ := strconv.ParseInt(r.Header.Get(headerBuild), 10, 64); build > s.build {
 			// The client starts its own binary when it finds this one gone.

@@ -24,6 +24,7 @@ type runner struct {
 	id     string
 	view   *target.View
 	events eventLog
+	leases leases
 	// changed fires when the records or the operation change; the view has its own signal.
 	changed background.Signal
 
@@ -78,6 +79,7 @@ func newRunner(e *Engine, header store.Stack, stored bool) *runner {
 	}
 	r.nearby.Store(header.Nearby)
 	r.view = target.NewView(func(before, after *stack.Instance) {
+		r.leases.observe(before, after)
 		if r.events.observe(before, after); after == nil && before.Stopped && !before.OneOff {
 			r.dismissed.Store(before.Service, true)
 		}

@@ -68,7 +68,13 @@ func instanceOf(c *container.InspectResponse) stack.Instance {
 	if c.NetworkSettings != nil {
 		for name, settings := range c.NetworkSettings.Networks {
 			instance.Networks[name] = settings.NetworkID
+			for _, address := range []netip.Addr{settings.IPAddress, settings.GlobalIPv6Address} {
+				if address.IsValid() {
+					instance.Addresses = append(instance.Addresses, address.String())
+				}
+			}
 		}
+		slices.Sort(instance.Addresses)
 	}
 	if instance.Phase == stack.PhaseRunning {
 		for name, port := range m.Endpoints {

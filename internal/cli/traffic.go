@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/composefile"
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+func (a *app) trafficCommand() *cobra.Command {
+	var (
+		query stack.TrafficQuery
+		tail  string
+	)
+	command := &cobra.Command{
+		Use:   "traffic SERVICE",
+		Short: "Show the HTTP exchanges through a service's endpoints",
+		Long: "Show the recent HTTP exchanges through a service's endpoints, and the streams that are open.\n" +
+			"Credentials are masked, and nothing is written to disk.",
+		Example: "  tutti traffic api\n  tutti traffic -f api\n  tutti traffic -n 1 --headers --bodies api",
+		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.completeFirstService,
+		RunE: a.run(func(ctx context.Context, args []string) error {
+			query.Service = args[0]
+			if n, err := strconv.Atoi(tail); err == nil && n >= 0 {
+				query.Tail = &n
+			} else if err != nil && tail != "all" {
+				return stack.Invalidf("--tail cannot be %q; give a number of exchanges, or all", tail)
+			}
+			return a.onStack(ctx, func(at *place) error { return a.showTraffic(ctx, at, query) })
+		}),
+	}
+	flags := command.Flags()
+	flags.BoolVarP(&query.Follow, "follow", "f", false, "go on with new exchanges until interrupted")
+	flags.StringVarP(&tail, "tail", "n", "all", "show only the last exchanges")
+	flags.BoolVar(&query.Headers, "headers", false, "show the headers of requests and answers")
+	flags.BoolVar(&query.Bodies, "bodies", false, "show the first 16 KiB of their bodies")
+	a.jsonFlag(command)
+	return command
+}
+
+// trafficReport is the document of `traffic --json`.
+type trafficReport struct {
+	Stack     string           `json:"stack"`
+	Service   string           `json:"service"`
+	Exchanges []stack.Exchange `json:"exchanges"`
+}
+
+func (a *app) showTraffic(ctx context.Context, at *place, query stack.TrafficQuery) error {
+	report := trafficReport{Stack: at.ref.Name, Service: query.Service, Exchanges: []stack.Exchange{}}
+	printer := &trafficPrinter{console: a.console, json: a.json}
+	var outlook *engine.Traffic
+	err := at.Traffic(ctx, at.ref, query, func(part engine.Traffic) error {
+		if outlook == nil {
+			outlook = &part
+			return a.introduceTraffic(ctx, at, query, part)
+		}
+		if part.Missed > 0 {
+			a.console.warn(fmt.Sprintf("missed %s, which came faster than this could show them", text.Count(int(part.Missed), "exchange")))
+		}
+		if query.Follow {
+			return printer.print(part.Exchanges)
+		}
+		report.Exchanges = append(report.Exchanges, part.Exchanges...)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	// They come in the order of their ends. Open ones stay last, where they are not lost among the past.
+	ended := len(report.Exchanges)
+	for ended > 0 && report.Exchanges[ended-1].Open {
+		ended--
+	}
+	slices.SortStableFunc(report.Exchanges[:ended], func(a, b stack.Exchange) int { return a.Time.Compare(b.Time) })
+	if a.json {
+		return printJSON(report)
+	}
+	if len(report.Exchanges) == 0 && query.Tail == nil && !outlook.Unstarted {
+		a.console.sayf("%s has had no recent HTTP exchanges; `tutti traffic -f %[1]s` waits for them", query.Service)
+	}
+	return printer.print(report.Exchanges)
+}
+
+// introduceTraffic says what will not be seen. Of a service that has not been started, only the file can tell.
+func (a *app) introduceTraffic(ctx context.Context, at *place, query stack.TrafficQuery, outlook engine.Traffic) error {
+	if outlook.Unstarted && at.hasFile {
+		p, err := a.load(ctx, composefile.Selection{Services: []string{query.Service}, NoDeps: true})
+		if err == nil {
+			outlook.Notes, err = p.stack.Services[query.Service].UnrecordedTraffic()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, note := range outlook.Notes {
+		a.console.warn(note)
+	}
+	switch {
+	case outlook.Unstarted && query.Follow:
+		a.console.sayf("%s has not been started; waiting for it", query.Service)
+	case outlook.Unstarted:
+		a.console.sayf("%s has not been started; `tutti up` does that", query.Service)
+	case query.Follow && !a.json && isTerminal(os.Stderr):
+		a.console.sayf("%s", a.console.err.paint(dim, "following the traffic of "+query.Service+"; Ctrl-C ends this"))
+	}
+	return nil
+}

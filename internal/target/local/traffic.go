@@ -1,0 +1,43 @@
+package local
+
+import (
+	"context"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+var _ target.TrafficSource = (*Target)(nil)
+
+// Traffic implements target.TrafficSource.
+func (t *Target) Traffic(ctx context.Context, query stack.TrafficQuery, send func(stack.TrafficBatch) error) error {
+	const firstPause, longestPause = 10 * time.Millisecond, time.Second
+	answered := false
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		err := t.routes.gateway.Traffic(ctx, query, func(batch stack.TrafficBatch) error {
+			query.Resume(batch)
+			answered, pause = true, firstPause
+			return send(batch)
+		})
+		if err != nil && !background.Gone(err) {
+			return err
+		}
+		// With no gateway there is no history, and all that the next one records is news.
+		if !answered && query.After == "" {
+			batch := stack.TrafficBatch{Cursor: stack.BeforeAllTraffic}
+			query.Resume(batch)
+			if err := send(batch); err != nil {
+				return err
+			}
+		}
+		if !query.Follow || !t.routes.placement(query.Service).Open {
+			return nil
+		}
+		// The router is about to start the next gateway.
+		if err := background.Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+}
