@@ -185,6 +185,9 @@ func TestGatewaysOwnAnswersAreRecorded(t *testing.T) {
 	check(t, held.Close())
 	equal(t, outline(f.awaitEnd(2)), "GET /held 0 open=false the caller left")
 
+	if testing.Short() {
+		return // the rest waits out the hold
+	}
 	answer := post(client, f.url(), nil)
 	x := f.awaitEnd(3)
 	equal(t, outline(x), "POST / 503 open=false no replica is ready after 10s")
@@ -333,4 +336,17 @@ func TestJournalKeepsWithinItsCaps(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAnotherStacksGatewayStandsForThatStack(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs Linux")
+	}
+	t.Parallel()
+	f := start(t, stack.HTTP, httpBackend(t, answerAs("a")))
+	other := NewClient(filepath.Join(t.TempDir(), "shop@1234"))
+	route := putOnFreePort(t, other, Route{Name: "billing/http", Protocol: stack.TCP, Backends: []string{addressOf(f.route)}})
+	t.Cleanup(func() { check(t, other.Delete(context.WithoutCancel(t.Context()), route.Name)) })
+	dial(t, "tcp", addressOf(route)).send("GET / HTTP/1.1\r\nHost: h\r\n\r\n").response()
+	eventually(t, "the caller is known", func() bool { return f.awaitEnd(1).Peer.String() == "stack shop" })
 }

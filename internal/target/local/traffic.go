@@ -16,9 +16,10 @@ func (t *Target) Traffic(ctx context.Context, query stack.TrafficQuery, send fun
 	const firstPause, longestPause = 10 * time.Millisecond, time.Second
 	answered := false
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		began := time.Now()
 		err := t.routes.gateway.Traffic(ctx, query, func(batch stack.TrafficBatch) error {
 			query.Resume(batch)
-			answered, pause = true, firstPause
+			answered = true
 			return send(batch)
 		})
 		if err != nil && !background.Gone(err) {
@@ -34,6 +35,9 @@ func (t *Target) Traffic(ctx context.Context, query stack.TrafficQuery, send fun
 		}
 		if !query.Follow || !t.routes.placement(query.Service).Open {
 			return nil
+		}
+		if time.Since(began) > longestPause {
+			pause = firstPause
 		}
 		// The router is about to start the next gateway.
 		if err := background.Sleep(ctx, pause); err != nil {
