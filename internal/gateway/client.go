@@ -48,8 +48,9 @@ func (c Client) Watch(ctx context.Context) error {
 	return background.Stream(ctx, c.Client, "/v1/watch", func(background.None) error { return nil })
 }
 
-// ErrNoTraffic means that the gateway is from a release that recorded nothing.
-var ErrNoTraffic = errors.New("the stack's gateway was started by an older tutti, and records no traffic; `tutti down` and then `tutti up` replace it")
+// ErrNoTraffic means that the gateway is from a release that recorded nothing. An `up` straight after `down`
+// would find it still lingering.
+var ErrNoTraffic = errors.New("the stack's gateway was started by an older tutti, and records no traffic; `tutti down; sleep 1; tutti up -d` replaces it")
 
 // Traffic passes on the exchanges that a query selects, in one batch or more. A follow returns nil once the
 // gateway has no route. If the gateway is lost or was not running, background.Gone holds for the error.
