@@ -137,7 +137,8 @@ func (g *gateway) traffic(ctx context.Context, query stack.TrafficQuery, send fu
 func (j *journal) sendPage(p page, missed uint64, query stack.TrafficQuery, send func(stack.TrafficBatch) error) error {
 	patience, cancel := context.WithTimeout(context.Background(), callerPatience)
 	defer cancel()
-	batch, at, records := stack.TrafficBatch{Missed: missed}, p.start, append(p.ended, p.open...)
+	batch, at, records := stack.TrafficBatch{Missed: missed}, p.start, slices.Concat(p.ended, p.open)
+	clear(p.ended) // so that what has been sent can be freed
 	for i, r := range records {
 		if len(batch.Exchanges) == batchSize {
 			batch.Cursor = j.formatCursor(at)
