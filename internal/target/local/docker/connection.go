@@ -109,7 +109,9 @@ func useCertificates(connection *target.Connection, dir string) {
 }
 
 func newClient(connection target.Connection) (*client.Client, error) {
-	transport := &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second}
+	// With HTTP/2 on, the transport gives itself a TLS configuration, which the client's streams then dial with.
+	transport := &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second, Protocols: new(http.Protocols)}
+	transport.Protocols.SetHTTP1(true)
 	scheme := "http"
 	if connection.TLS {
 		config, err := tlsconfig.Client(tlsconfig.Options{
