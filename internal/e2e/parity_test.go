@@ -68,7 +68,7 @@ func TestParityOfEveryField(t *testing.T) {
 // notInEveryField says why a service key is missing from testdata/every-field.
 var notInEveryField = map[string]string{
 	"name":               "is the service's key, not a field of the file",
-	"provider":           "is unsupported",
+	"provider":           "makes no container under Compose; TestComposeProviderUnderBothTools compares it",
 	"models":             "is unsupported",
 	"dockerfile":         "is Compose 1's, and the schema refuses it",
 	"log_driver":         "is Compose 1's, and the schema refuses it",

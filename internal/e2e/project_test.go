@@ -45,7 +45,7 @@ func newProject(t *testing.T) *project {
 	t.Cleanup(func() {
 		elsewhere := *p // where the file, which a test may have broken, is not in the way
 		elsewhere.dir = root
-		elsewhere.try("-p", p.name, "down", "-v", "-t", "0", "--rmi", "local")
+		elsewhere.try("-p", p.name, "down", "-v", "--yes", "-t", "0", "--rmi", "local")
 		p.try("daemon", "stop")
 		p.checkBackground(root)
 	})

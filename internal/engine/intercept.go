@@ -136,10 +136,10 @@ func (r *runner) abandoned() (request Request) {
 		token := intercepted[name]
 		if lease := r.lease(token); !lease.Held() {
 			request = Request{Kind: Release, Services: []string{name}, Token: token, Cause: "`tutti intercept` has ended"}
-		} else if _, watched := r.leases.LoadOrStore(token, true); !watched {
+		} else if _, watched := r.watched.LoadOrStore(token, true); !watched {
 			go func() {
 				lease.AwaitEnd()
-				r.leases.Delete(token)
+				r.watched.Delete(token)
 				r.changed.Fire()
 			}()
 		}

@@ -49,8 +49,8 @@ type runner struct {
 	// lastEnv is the last `up`'s, for what starts later by itself, and guest the service of the last `run`.
 	lastEnv atomic.Pointer[proc.Env]
 	guest   atomic.Pointer[stack.Service]
-	// providing holds the resources whose providers run, and leases the tokens of the interceptions that are watched.
-	providing, leases sync.Map
+	// providing holds the resources whose providers run, and watched the tokens of the interceptions.
+	providing, watched sync.Map
 	// attempted belongs to the loop. commands counts those that have begun an operation.
 	attempted string
 	commands  atomic.Int64

@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"log"
 	"net/http"
 	"os"
@@ -22,6 +23,21 @@ func main() {
 		if _, err := os.Stat(os.Getenv("SICK_FILE")); err == nil || os.Getenv("SICK") != "" {
 			http.Error(w, "feeling sick", http.StatusServiceUnavailable)
 		}
+	})
+	// /env answers with the variable ?name=, and /call with what the URL in that variable, or ?url=, answers.
+	http.HandleFunc("/env", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintln(w, os.Getenv(r.URL.Query().Get("name")))
+	})
+	http.HandleFunc("/call", func(w http.ResponseWriter, r *http.Request) {
+		client := http.Client{Timeout: 20 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+		response, err := client.Get(os.Getenv(r.URL.Query().Get("name")) + r.URL.Query().Get("url"))
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadGateway)
+			return
+		}
+		defer response.Body.Close()
+		w.WriteHeader(response.StatusCode)
+		io.Copy(w, response.Body)
 	})
 	// Any other path answers with VERSION and the instance, after ?wait=DURATION.
 	http.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {

@@ -31,7 +31,7 @@ var elsewhere = map[string][2]string{
 	"configs.":              {"composefile/files.go", "Compose.Configs"},
 	"secrets.":              {"composefile/files.go", "Compose.Secrets"},
 	"develop.":              {"watch/rules.go", ".Develop"},
-	"provider.":             {"target/local/local.go", ".Provider"},
+	"provider.":             {"composefile/providers.go", ".Provider"},
 	"models.":               {"target/local/local.go", ".Models"},
 	"attach":                {"cli/attach.go", ".Attach"},
 	"scale":                 {"stack/stack.go", "GetScale()"},

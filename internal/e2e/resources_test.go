@@ -1,0 +1,176 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+)
+
+// query runs SQL as a client on this machine would, through the URL.
+func (p *project) query(url, sql string) result {
+	p.t.Helper()
+	return p.startCommand(p.command("docker", "run", "--rm", "--network", "host", "--entrypoint", "psql", "postgres", url, "-XAtq", "-v", "ON_ERROR_STOP=1", "-c", sql)).wait()
+}
+
+func (p *project) redis(url string, args ...string) string {
+	p.t.Helper()
+	return p.other("docker", append([]string{"run", "--rm", "--network", "host", "--entrypoint", "redis-cli", "redis", "--no-auth-warning", "-u", url}, args...)...)
+}
+
+func TestBuiltInResources(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose(`
+		services:
+		  db: {provider: {type: postgres}}
+		  cache: {provider: {type: redis, options: {image: redis}}}
+		  migrate:
+		    image: postgres
+		    command: [sh, -c, 'psql "$$DB_URL" -c "create table if not exists t (n int)" -c "insert into t values (1)"']
+		    depends_on: [db]
+		    tmpfs: [/var/lib/postgresql/data]
+		    networks: [back]
+		    x-tutti: {job: once}
+		  api: {command: [sleep, "600"], x-tutti: {process: true, environment: {DSN: "{{db.url}}", SESSIONS: "{{cache.url}}"}}}
+		networks: {back: {}}`)
+	p.run("plan").says("create db", "create volume "+p.name+"_db-postgres")
+	before := p.environment("api")
+	password := before["DB_PASSWORD"]
+	if len(password) < 20 || password == before["CACHE_PASSWORD"] {
+		t.Fatalf("the passwords are %q and %q", password, before["CACHE_PASSWORD"])
+	}
+
+	p.run("up", "-d", "--json").omits(password)
+	equal(t, "the URL from before the start", p.variable("api", "DSN"), before["DSN"])
+	equal(t, "from its parts", fmt.Sprintf("postgresql://%s:%s@%s:%s/%s", before["DB_USER"], password, before["DB_HOST"], before["DB_PORT"], before["DB_DATABASE"]), before["DB_URL"])
+	equal(t, "rows", p.query(before["DSN"], "select count(*) from t").exits(0).stdout, "1\n")
+	p.query(strings.Replace(before["DSN"], password, "wrong", 1), "select 1").exits(2).says("authentication failed")
+	equal(t, "set", p.redis(before["SESSIONS"], "set", "k", "v"), "OK")
+	equal(t, "with no password", p.redis("redis://127.0.0.1:"+before["CACHE_PORT"], "get", "k"), "NOAUTH Authentication required.")
+	p.run("exec", "-T", "db", "psql", "-U", "postgres", "-c", "select 1")
+	p.run("plan", "--exit-code")
+	for _, command := range [][]string{{"ps", "--json"}, {"ps", "--format", "json", "--no-trunc"}, {"history", "--json"}, {"logs"}, {"config"}, {"plan", "--force-recreate"}} {
+		p.run(command...).omits(password, before["CACHE_PASSWORD"])
+	}
+
+	p.run("down").says("_db-postgres").omits("anonymous")
+	p.run("up", "-d")
+	equal(t, "the URL after down", p.variable("api", "DSN"), before["DSN"])
+	equal(t, "rows after down", p.query(before["DSN"], "select count(*) from t").exits(0).stdout, "1\n")
+	equal(t, "the key after down", p.redis(before["SESSIONS"], "get", "k"), "v")
+
+	// The data outlives tutti's state, and stays within reach.
+	p.run("down")
+	p.run("daemon", "stop")
+	must(t, os.RemoveAll(p.home))
+	p.run("up", "-d", "db")
+	equal(t, "rows with a new password", p.query(p.environment("db")["DB_URL"], "select count(*) from t").exits(0).stdout, "1\n")
+
+	p.run("down", "-v")
+	equal(t, "volumes", p.other("docker", "volume", "ls", "-q", "--filter", "name="+p.name), "")
+}
+
+const sharedDB = `
+	services:
+	  db: {provider: {type: postgres, options: {shared: true}}}
+	  app:
+	    image: postgres
+	    init: true
+	    command: [sh, -c, 'psql "$$DB_URL" -c "create table if not exists t as select current_user" && exec sleep 600']
+	    stop_signal: SIGTERM
+	    tmpfs: [/var/lib/postgresql/data]
+	    depends_on: [db]`
+
+func TestSharedPostgres(t *testing.T) {
+	t.Parallel()
+	a := newSharingProject(t)
+	b := a.sibling()
+	a.compose(sharedDB)
+	b.compose(sharedDB)
+	ups := []*running{a.start("up", "-d"), b.start("up", "-d")}
+	ups[0].wait().exits(0)
+	ups[1].wait().exits(0)
+	servers := a.sharedServers()
+	equal(t, "servers", len(servers), 1)
+	serverRuns := func() bool { return a.other("docker", "ps", "-q", "--filter", "name="+servers[0]) != "" }
+
+	ofA, ofB := a.environment("db"), b.environment("db")
+	equal(t, "the port", ofA["DB_PORT"], ofB["DB_PORT"])
+	equal(t, "a's table", a.query(ofA["DB_URL"], "select * from t").exits(0).stdout, ofA["DB_USER"]+"\n")
+	for _, database := range []string{ofB["DB_DATABASE"], "postgres"} {
+		a.query(strings.TrimSuffix(ofA["DB_URL"], ofA["DB_DATABASE"])+database, "select 1").exits(2).says("permission denied")
+	}
+	a.query(ofA["DB_URL"], `set role "`+ofB["DB_USER"]+`"`).exits(1).says("permission denied")
+	a.run("plan", "--exit-code")
+	a.try("-p", servers[0], "down").exits(2).says(a.name, b.name, "--yes")
+
+	a.query(ofA["DB_URL"], "insert into t values ('kept')").exits(0)
+	a.run("down").says("Kept the data of db")
+	equal(t, "the server runs for its other user", serverRuns(), true)
+	b.run("stop")
+	equal(t, "it runs when that is stopped", serverRuns(), false)
+	b.run("start")
+	b.query(ofB["DB_URL"], "insert into t values ('kept')").exits(0)
+	b.run("down")
+	equal(t, "it runs when that is down", serverRuns(), false)
+
+	// Dropping one database needs the server for a moment, and touches no other.
+	b.run("down", "-v")
+	equal(t, "it runs after down -v", serverRuns(), false)
+	a.run("up", "-d")
+	equal(t, "a's rows", a.query(ofA["DB_URL"], "select count(*) from t").exits(0).stdout, "2\n")
+	a.query(ofA["DB_URL"], "select datname from pg_database union select rolname from pg_roles").exits(0).omits(ofB["DB_DATABASE"])
+
+	a.other("docker", "kill", servers[0]+"-postgres-1")
+	a.awaitState("db", "failed")
+	a.run("why").says("its shared server " + servers[0])
+	a.run("up", "-d")
+	a.query(ofA["DB_URL"], "select 1").exits(0)
+}
+
+func TestSharedRedis(t *testing.T) {
+	t.Parallel()
+	p := newSharingProject(t)
+	other := p.sibling()
+	const file = `services: {cache: {provider: {type: redis, options: {shared: "${SHARED:-true}"}}}}`
+	p.compose(file)
+	other.compose(file)
+	p.run("up", "-d")
+	other.run("up", "-d")
+	own, others := p.environment("cache")["CACHE_URL"], other.environment("cache")["CACHE_URL"]
+	p.redis(own, "set", "k", "own")
+	p.redis(others, "set", "k", "others")
+	equal(t, "its own key", p.redis(own, "get", "k"), "own")
+
+	p.with("SHARED=false").run("plan").says("is not moved")
+	p.run("down", "-v")
+	equal(t, "after down -v", p.redis(own, "get", "k"), "")
+	equal(t, "the other's", p.redis(others, "get", "k"), "others")
+}
+
+func TestBadResources(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	for service, want := range map[string]string{
+		"{provider: {type: postgress}}":                          `did you mean "postgres"`,
+		"{provider: {type: postgres, options: {shard: true}}}":   `did you mean "shared"`,
+		"{provider: {type: postgres, options: {shared: maybe}}}": "must be a boolean",
+		"{provider: {type: redis}, scale: 2}":                    "has no replicas",
+		"{provider: {type: queue}}":                              "size is missing",
+		"{provider: {type: queue, options: {size: 0}}}":          "must be at least 1",
+	} {
+		p.compose("services:\n  db: " + service + "\nx-tutti: {providers: {queue: {command: touch ran, options: {required: [size], properties: {size: {type: integer, minimum: 1}}}}}}")
+		p.try("up", "-d").exits(2).says("compose.yaml:3", want)
+	}
+	for provider, want := range map[string]string{
+		"{}":                              "set command or image",
+		"{comand: x}":                     `did you mean "command"`,
+		"{command: x, result: {type: 7}}": "not a valid JSON Schema",
+		`{command: x, result: {$ref: "file:///etc/hostname"}}`: "not a valid JSON Schema",
+	} {
+		p.compose("services: {db: {provider: {type: queue}}}\nx-tutti: {providers: {queue: " + provider + "}}")
+		p.try("up", "-d").exits(2).says("compose.yaml:3", want)
+	}
+	equal(t, "a provider ran", p.exists("ran"), false)
+}
