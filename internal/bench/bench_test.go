@@ -17,6 +17,8 @@ func TestRowsJudgeMedians(t *testing.T) {
 		{nearFloor(0.3), samples{ours: {0.5}, floor: {0.1}}, "| **missed** |"},
 		{shareOfPeer(0.8, "t"), samples{ours: {90}, peer: {100}}, "| 90% | t | met |"},
 		{shareOfPeer(0.8, "t"), samples{ours: {79}, peer: {100}}, "| 79% | t | **missed** |"},
+		{underShareOfPeer(0.25, "t"), samples{ours: {1}, peer: {5}}, "| 20% | t | met |"},
+		{underShareOfPeer(0.25, "t"), samples{ours: {1}, peer: {4}}, "| 25% | t | **missed** |"},
 	} {
 		if got := (row{"work", seconds, test.target}).line("case", "peer", test.samples); !strings.HasSuffix(got, test.want) {
 			t.Errorf("got %s, want it to end in %s", got, test.want)
@@ -37,7 +39,7 @@ func TestParseWrk(t *testing.T) {
 }
 
 func TestStacksLoad(t *testing.T) {
-	for name, services := range map[string]int{"shop": 5, "wide": 30, "procs-chain": 5} {
+	for name, services := range map[string]int{"shop": 5, "wide": 30, "procs-chain": 5, "shared": 1} {
 		if s, err := (bench{stacks: "../../bench"}).load(t.Context(), name); err != nil || len(s.Services) != services {
 			t.Errorf("%s: want %d services, got %v, %v", name, services, s, err)
 		}

@@ -20,7 +20,7 @@ type benchCase struct {
 }
 
 var cases = map[string]func(context.Context, bench) (benchCase, error){
-	"shop": shopCase, "wide": wideCase, "procs-chain": chainCase, "gateway": gatewayCase,
+	"shop": shopCase, "wide": wideCase, "procs-chain": chainCase, "gateway": gatewayCase, "shared": sharedCase,
 }
 
 // load reads a stack for its floor, which is thus never out of step with the file.

@@ -24,20 +24,24 @@ func needPrograms(names ...string) error {
 
 var dockerProgram = tool{args: []string{"docker"}}
 
-// needContainers makes sure of an engine with the stack's images, and returns Compose's command line and name.
+// needContainers is needEngine that also returns Compose's command line and name.
 func needContainers(ctx context.Context, s *stack.Stack) (compose []string, name string, err error) {
-	if _, err := dockerProgram.output(ctx, "info"); err != nil {
-		return nil, "", lackError("a Docker engine")
+	if err := needEngine(ctx, s); err != nil {
+		return nil, "", err
 	}
 	for _, compose = range [][]string{{"docker-compose"}, {"docker", "compose"}} {
 		if version, err := (tool{args: compose}).output(ctx, "version", "--short"); err == nil && !strings.HasPrefix(version, "1.") {
-			return compose, "Compose " + strings.TrimSpace(version), pullMissing(ctx, s)
+			return compose, "Compose " + strings.TrimSpace(version), nil
 		}
 	}
 	return nil, "", lackError("Docker Compose")
 }
 
-func pullMissing(ctx context.Context, s *stack.Stack) error {
+// needEngine makes sure of an engine with the stack's images.
+func needEngine(ctx context.Context, s *stack.Stack) error {
+	if _, err := dockerProgram.output(ctx, "info"); err != nil {
+		return lackError("a Docker engine")
+	}
 	for _, service := range s.Services {
 		if _, err := dockerProgram.output(ctx, "image", "inspect", service.Image); err != nil {
 			if _, err := dockerProgram.output(ctx, "pull", service.Image); err != nil {

@@ -48,6 +48,12 @@ func shareOfPeer(share float64, text string) target {
 	}}
 }
 
+func underShareOfPeer(share float64, text string) target {
+	return target{text, func(m [roles]float64) (string, bool) {
+		return fmt.Sprintf("%.0f%%", 100*m[ours]/m[peer]), m[ours] < share*m[peer]
+	}}
+}
+
 func seconds(s float64) string     { return fmt.Sprintf("%.3f s", s) }
 func requestRate(n float64) string { return fmt.Sprintf("%.0f req/s", n) }
 func byteRate(n float64) string    { return fmt.Sprintf("%.0f MiB/s", n/(1<<20)) }

@@ -1,0 +1,10 @@
+# A support stack, at a port that every project on the machine knows. `tutti -p shop-mail logs` shows the mail.
+name: ${SHOP:-shop}-mail
+services:
+  catcher:
+    command: [go, run, .]
+    stop_signal: SIGINT
+    x-tutti:
+      process: true
+      endpoints: {http: {port_env: PORT, publish: "${MAIL_PORT:-18452}"}}
+      ready: {tcp: true}
