@@ -112,7 +112,7 @@ func (p *project) awaitCall(service, variable, want string) {
 	p.t.Helper()
 	eventually(p.t, func() error {
 		if answer, err := answerOf(http.DefaultClient, p.endpointURL(service)+"/call?name="+variable); err != nil || !strings.HasPrefix(answer, want+" ") {
-			return fmt.Errorf("%s got %q (%v) from %s, want %s", service, answer, err, variable, want)
+			return fmt.Errorf("%s got %q from %s, want %s: %w", service, answer, variable, want, err)
 		}
 		return nil
 	})

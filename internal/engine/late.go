@@ -17,7 +17,7 @@ import (
 // heldError ends a step that goes on by itself when another stack's service is there.
 type heldError struct{ hindrance }
 
-func (e *heldError) Error() string { return "waiting for " + e.hindrance.String() }
+func (e *heldError) Error() string { return "waiting for " + e.String() }
 
 // markLate finds the steps that are planned again when their turn comes, because what is supplied to them may
 // differ by then. before holds the records from which the plan was made.

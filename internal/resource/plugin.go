@@ -29,8 +29,10 @@ func FindPlugin(kind string, env proc.Env, dir string) (string, bool) {
 	var config struct{ CLIPluginsExtraDirs []string }
 	data, _ := os.ReadFile(filepath.Join(configDir, "config.json"))
 	_ = json.Unmarshal(data, &config) // one that cannot be read adds no folder
-	folders := append(config.CLIPluginsExtraDirs, filepath.Join(configDir, "cli-plugins"),
-		"/usr/local/lib/docker/cli-plugins", "/usr/local/libexec/docker/cli-plugins", "/usr/lib/docker/cli-plugins", "/usr/libexec/docker/cli-plugins")
+	folders := slices.Concat(config.CLIPluginsExtraDirs, []string{
+		filepath.Join(configDir, "cli-plugins"),
+		"/usr/local/lib/docker/cli-plugins", "/usr/local/libexec/docker/cli-plugins", "/usr/lib/docker/cli-plugins", "/usr/libexec/docker/cli-plugins",
+	})
 	for _, folder := range folders {
 		if path, err := env.LookPath(filepath.Join(folder, "docker-"+kind), dir); err == nil {
 			return path, true
