@@ -204,9 +204,19 @@ func addedVariables(project map[string]string) (env proc.Env) {
 	return env
 }
 
-// needs loads the stacks that start on demand for this one.
-func (p *project) needs(ctx context.Context) (map[string]engine.Need, error) {
+// needs loads the stacks that start on demand for this one. With recall, the services that these use in turn
+// are selected too.
+func (p *project) needs(ctx context.Context, options composefile.Options, recall bool) (map[string]engine.Need, error) {
 	loaded, err := p.Needs(ctx)
+	if recalled := p.Recalled(loaded); recall && len(recalled) > 0 {
+		if p.Loaded, err = composefile.Load(ctx, options, composefile.Selection{Services: append(p.stack.Names(), recalled...)}); err != nil {
+			return nil, err
+		}
+		if p.stack, _, err = p.Stack(); err != nil {
+			return nil, err
+		}
+		return p.needs(ctx, options, true)
+	}
 	var needs map[string]engine.Need
 	for name, need := range loaded {
 		if needs == nil {

@@ -37,7 +37,7 @@ resource's outputs. It starts nothing, and what it prints still holds after up.`
 				return err
 			}
 			query := engine.EnvironmentQuery{Service: args[0], Stack: p.stack, Dir: p.stack.Dir}
-			if query.Needs, err = p.needs(ctx); err != nil {
+			if query.Needs, err = p.needs(ctx, a.fileOptions(), false); err != nil {
 				return err
 			}
 			at, err := a.placeOf(p)

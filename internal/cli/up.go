@@ -64,6 +64,11 @@ func (a *app) want(ctx context.Context, f *wantFlags, services []string) (*proje
 	if err != nil {
 		return nil, nil, request, err
 	}
+	if !f.noDeps {
+		if request.Needs, err = p.needs(ctx, a.fileOptions(), true); err != nil {
+			return nil, nil, request, err
+		}
+	}
 	if len(p.stack.Services) == 0 && !request.Plan.RemoveOrphans {
 		return nil, nil, request, stack.Invalidf("no service is selected; name one, or turn on its profile with --profile")
 	}
@@ -79,11 +84,6 @@ func (a *app) want(ctx context.Context, f *wantFlags, services []string) (*proje
 		}
 	}
 	request.Stack, request.BuildEnv = p.stack, p.buildSecrets()
-	if !f.noDeps {
-		if request.Needs, err = p.needs(ctx); err != nil {
-			return nil, nil, request, err
-		}
-	}
 	request.Plan.RemoveOrphans = request.Plan.RemoveOrphans || isTrue(p.Env["COMPOSE_REMOVE_ORPHANS"])
 	request.IgnoreOrphans = isTrue(p.Env["COMPOSE_IGNORE_ORPHANS"])
 	at, err := a.placeOf(p)

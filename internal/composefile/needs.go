@@ -163,3 +163,15 @@ func (l *Loaded) checkWay(k way, other *Loaded) error {
 	}
 	return nil
 }
+
+// Recalled lists this stack's services that the stacks it needs use in turn, and that are not selected.
+func (l *Loaded) Recalled(needs map[string]Need) (names []string) {
+	for _, need := range sorted(needs) {
+		for _, use := range need.Stack.Uses() {
+			if _, defined := l.project.Services[use.Service]; defined && use.Stack == l.identity.Name && !l.isSelected(use.Service) {
+				names = append(names, use.Service)
+			}
+		}
+	}
+	return names
+}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -215,4 +216,139 @@ func TestBadUses(t *testing.T) {
 	p.compose("services:" + server("front", "front", `environment: {X: "{{api.htp.url}}"}`) + "\nx-tutti: {uses: {api: {" + other.pathTo() + "}}}")
 	p.try("up", "-d").exits(2).says("compose.yaml:3", `did you mean "http"`)
 	equal(t, "stacks", p.stacks(), "")
+}
+
+// movable writes a file whose `api` is published on $PUBLISH, and returns a function that moves it there.
+func (p *project) movable() (move func(port int)) {
+	p.compose("services:" + strings.Replace(server("api", "billing", ""), "PORT}", "PORT, publish: $PUBLISH}", 1))
+	return func(port int) { p.with(fmt.Sprint("PUBLISH=", port)).run("up", "-d") }
+}
+
+func TestUpdatesThatNoCommandAskedFor(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	billing, good, bad := p.sibling(), freePort(t), freePort(t)
+	move := billing.movable()
+	move(good)
+	p.compose(fmt.Sprintf(`
+		services:
+		  picky:
+		    command: 'echo $$AT $$INHERITED >>starts; [ $$AT = %d ] || echo fine; exec sleep 600'
+		    x-tutti: {process: true, ready: {log: fine}, ready_timeout: 1h, environment: {AT: "{{api.port}}"}}
+		x-tutti: {uses: {api: {stack: %s}}}`, bad, billing.name))
+	p.with("INHERITED=yes").run("up", "-d")
+	awaitStart := func(port int) {
+		t.Helper()
+		eventually(t, func() error {
+			if starts := p.read("starts"); !strings.HasSuffix(starts, fmt.Sprintln(port, "yes")) {
+				return fmt.Errorf("its starts are %q, and the last should have %d", starts, port)
+			}
+			return nil
+		})
+	}
+
+	p.run("daemon", "stop")
+	move(bad)
+	awaitStart(bad)
+	move(good) // the update that is stuck gives way
+	awaitStart(good)
+	p.awaitState("picky", "ready")
+
+	p.run("stop")
+	moved := freePort(t)
+	move(moved)
+	p.write("starts", "")
+	p.with("INHERITED=yes").run("start")
+	equal(t, "its starts after start", p.read("starts"), fmt.Sprintln(moved, "yes"))
+
+	billing.write("compose.yaml", strings.Replace(billing.read("compose.yaml"), "ready: {http: /healthz}", "ready: {http: /healthz, endpoint: http}", 1))
+	billing.write("compose.yaml", strings.Replace(billing.read("compose.yaml"), "endpoints: {", "endpoints: {admin: {port_env: ADMIN}, ", 1))
+	move(moved)
+	p.run("why").says("no longer resolve", "name one")
+}
+
+func TestOnlyWhatIsNeededOfAStackCounts(t *testing.T) {
+	t.Parallel()
+	a := newProject(t)
+	b, c := a.sibling(), a.sibling()
+	b.compose("services:" + server("api", "${VERSION:-first}", "") + `
+		  seed: {command: "true", x-tutti: {process: true, job: always}}
+		  worker: {command: [sleep, "600"], x-tutti: {process: true}}
+		  slow: {command: [sleep, "600"], profiles: [slow], x-tutti: {process: true, ready: {log: never}, ready_timeout: 1h}}`)
+	a.using(b, b.pathTo())
+	c.using(b, b.pathTo())
+	a.run("up", "-d")
+	b.run("stop", "worker")
+	c.with("VERSION=second").run("up", "-d")
+	equal(t, "the service that was up", c.calls("front", "OTHER"), "first")
+	equal(t, "the one that no one needs", b.service("worker").State, "stopped")
+
+	b.run("up", "--no-wait", "slow")
+	a.run("up", "-d")
+	b.run("down", "slow")
+	b.run("stop")
+	a.run("plan").says("start stack " + b.name)
+	c.compose("services:" + server("api", "c", "") + "\nx-tutti: {requires: [../" + b.name + "]}")
+	c.run("up", "-d")
+	equal(t, "a required stack", b.status().OK, true)
+}
+
+func TestPartsOfARing(t *testing.T) {
+	t.Parallel()
+	a := newProject(t)
+	b := a.sibling()
+	a.using(b, b.pathTo())
+	b.using(a, a.pathTo())
+	a.run("up", "-d", "front")
+	equal(t, "b's call", b.calls("front", "OTHER"), a.name)
+	a.run("down")
+
+	ups := []*running{a.start("up", "-d", "front"), b.start("up", "-d", "front")}
+	for _, up := range ups {
+		up.wait().exits(0).omits("stack "+a.name+": stack ", "stack "+b.name+": stack ")
+	}
+}
+
+func TestRunUsesAStackForAsLongAsItRuns(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	billing := p.sibling()
+	billing.compose("services:" + server("api", "billing", ""))
+	p.using(billing, billing.pathTo())
+	run := p.start("run", "front", "sh", "-c", "echo $OTHER >url; while [ ! -e done ]; do sleep 0.05; done")
+	url := p.awaitFile("url")
+	p.run("daemon", "stop")
+	billing.try("down").exits(2).says(p.name)
+	equal(t, "the call", versionAt(t, url), "billing")
+	p.write("done", "")
+	run.wait().exits(0)
+	eventually(t, func() error {
+		if stacks := p.stacks(); stacks != p.name {
+			return errors.New("the stacks are " + stacks)
+		}
+		return nil
+	})
+}
+
+func TestRollbackBringsBackWhatItNeeded(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	billing, support := p.sibling(), p.sibling()
+	billing.compose("services:" + server("api", "billing", ""))
+	support.compose("services:" + server("proxy", "proxy", ""))
+	p.using(billing, billing.pathTo())
+	p.write("compose.yaml", strings.Replace(p.read("compose.yaml"), "x-tutti: {uses", "x-tutti: {requires: [../"+support.name+"], uses", 1))
+	p.run("up", "-d")
+
+	p.compose(`services: {front: {command: "exit 3", x-tutti: {process: true}}}`)
+	p.try("up", "-d", "--rollback-on-failure").exits(1).says("Rolled back")
+	equal(t, "stacks after a failure", p.stacks(), namesOf(p, billing, support))
+
+	p.compose("services:" + server("front", "alone", ""))
+	p.run("up", "-d")
+	equal(t, "stacks with no need", p.stacks(), p.name)
+	p.run("rollback", "--dry-run").says("start stack " + billing.name)
+	p.run("rollback")
+	equal(t, "stacks after a rollback", p.stacks(), namesOf(p, billing, support))
+	equal(t, "the call", p.calls("front", "OTHER"), "billing")
 }

@@ -69,6 +69,11 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		if len(fatal) > 0 {
 			return &RefusedError{fatal}
 		}
+		for name, need := range request.Needs {
+			if need.Stack == nil || need.Stack.Name != name {
+				return stack.Invalidf("the need %q lacks the stack that it names", name)
+			}
+		}
 		r.lookAround(ctx, r.usesFor(*request))
 		if err := r.checkUses(*request); err != nil {
 			return err

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -19,8 +20,13 @@ import (
 func (r *runner) attend() <-chan time.Time {
 	r.mu.Lock()
 	quiet := r.current == nil && r.interrupted == nil && r.observedAll && !r.header.Down
+	current := r.current
 	r.mu.Unlock()
 	abandoned := r.abandoned()
+	// Waiting for instances whose values are out of date again would hold up the update that mends them.
+	if current != nil && current.kind == string(Rewire) && current.planned.Load() && r.rewiring().outdated {
+		current.cancel(errors.New("what it consumes has changed again"))
+	}
 	if !quiet {
 		return nil
 	}
@@ -29,11 +35,14 @@ func (r *runner) attend() <-chan time.Time {
 	if kind, turn := r.departure(); turn && request.Kind == "" {
 		request = departureRequest(kind)
 	} else if request.Kind == "" && kind == "" {
-		request, state, again = r.rewiring()
+		due := r.rewiring()
+		if state, again = stack.DigestOf(due.values), due.again; len(due.values) > 0 {
+			request = Request{Kind: Rewire, Services: slices.Sorted(maps.Keys(due.values)), Cause: "what it consumes has changed"}
+		}
 	}
 	if request.Kind == "" {
 		r.attempted = ""
-		if len(r.uses()) > 0 { // another stack's address may have moved behind a relay
+		if len(r.uses())+len(r.snapshot().Guests) > 0 { // another stack's address may have moved behind a relay
 			if err := r.bridge(r.engine.lifetime, false, func(string) {}); err != nil && r.engine.lifetime.Err() == nil {
 				slog.Warn("cannot update the relays", "stack", r.id, "error", err)
 			}
@@ -65,9 +74,17 @@ func (r *runner) volunteer(request Request) *operation {
 	return op
 }
 
-// rewiring asks for the services whose supplied values have changed, and those that were held and can go on.
+// rewiring is the services that are due for an update, with their values.
+type rewiring struct {
+	values map[string]map[string]string
+	// outdated is set if one has been planned with other values.
+	outdated bool
+	again    <-chan time.Time
+}
+
+// rewiring finds the services whose supplied values have changed, and those that were held and can go on.
 // It ends, since an update changes no address and runs no provider again.
-func (r *runner) rewiring() (request Request, state string, again <-chan time.Time) {
+func (r *runner) rewiring() (due rewiring) {
 	var candidates []stack.Record
 	r.mu.Lock()
 	for _, record := range r.records {
@@ -78,30 +95,29 @@ func (r *runner) rewiring() (request Request, state string, again <-chan time.Ti
 	}
 	r.mu.Unlock()
 	if len(candidates) == 0 {
-		return request, "", nil
+		return due
 	}
 
-	w, values := r.newWiring(r.engine.lifetime, nil), map[string]map[string]string{}
+	due.values = map[string]map[string]string{}
+	w := r.newWiring(r.engine.lifetime, nil)
 	status := sync.OnceValue(func() Status { return r.status(false) })
 	for _, record := range candidates {
 		name := record.Spec.Name
 		supplied, err := w.Supply(record.Spec, false)
-		if !record.Held && (err != nil || maps.Equal(supplied, record.Spec.Supplied) || record.Spec.WithSupplied(supplied).Incomplete()) {
+		changed := err == nil && !maps.Equal(supplied, record.Spec.Supplied) && !record.Spec.WithSupplied(supplied).Incomplete()
+		if !record.Held && !changed {
 			continue
 		}
 		h, hindered := r.hindrance(record.Spec)
 		waits := record.Held && slices.ContainsFunc(status().Services, func(s ServiceStatus) bool { return s.Name == name && len(s.WaitingFor) > 0 })
 		if h.State == stack.Starting || waits && slices.ContainsFunc(status().Services, func(s ServiceStatus) bool { return s.State == stack.Starting }) {
-			again = time.After(stack.SettleTime) // one with no check comes up by time alone
+			due.again = time.After(stack.SettleTime) // one with no check comes up by time alone
 		}
 		if !hindered && !waits {
-			values[name] = supplied
+			due.values[name], due.outdated = supplied, due.outdated || changed && !record.Spec.Incomplete()
 		}
 	}
-	if len(values) == 0 {
-		return request, "", again
-	}
-	return Request{Kind: Rewire, Services: slices.Sorted(maps.Keys(values)), Cause: "what it consumes has changed"}, stack.DigestOf(values), again
+	return due
 }
 
 // rewire applies services as they are on record, with the values that there are now. It adds no revision.

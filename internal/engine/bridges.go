@@ -14,7 +14,7 @@ import (
 // bridges lists the relays that the stack's containers need, counting those that are about to start.
 func (w *wiring) bridges(starting ...*stack.Service) ([]target.Bridge, error) {
 	r := w.runner
-	consumers := slices.DeleteFunc(append(starting, r.guest.Load()), func(s *stack.Service) bool { return s == nil })
+	consumers := append(r.guests(), starting...)
 	var diversions []target.Bridge
 	records := r.allRecords()
 	for _, name := range slices.Sorted(maps.Keys(records)) {

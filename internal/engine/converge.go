@@ -78,6 +78,9 @@ func (op *operation) newConvergence(wanted *stack.Stack, p plan.Plan, options pl
 	records := op.specs(op.view.All())
 	var names []string
 	for _, step := range p.All() {
+		if op.request.Kind == Release && step.Action == plan.Start {
+			step.Reason = "it is given back"
+		}
 		service := cmp.Or(wanted.Services[step.Service], records[step.Service].Spec, &stack.Service{Name: step.Service})
 		c.nodes[step.Service] = &node{step: step, service: service, bridged: !service.OnHost() && step.Action != plan.Remove, started: make(chan struct{}), settled: make(chan struct{})}
 		names = append(names, step.Service)

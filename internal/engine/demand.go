@@ -55,7 +55,7 @@ func (e *Engine) takeCensus(without *runner) census {
 	}
 	for r := range c.used {
 		switch header := r.snapshot(); {
-		case header.OnDemand && !header.Down:
+		case header.OnDemand && !header.Down && !r.isVisited():
 		case r.converging() != nil || r.hasActiveService():
 			spread(r, inUse)
 		default:
@@ -75,15 +75,33 @@ func (c census) reaches(from, to *runner) bool {
 	return seen[to]
 }
 
-func (r *runner) hasActiveService() bool {
+// isVisited reports whether someone is at work in the stack with `run` or `intercept`.
+func (r *runner) isVisited() bool {
+	if len(r.guests()) > 0 {
+		return true
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, record := range r.records {
-		if !record.DoneForGood() && !record.Idle || record.Intercept != nil {
+		if record.Intercept != nil {
 			return true
 		}
 	}
-	return r.guest.Load() != nil
+	return false
+}
+
+func (r *runner) hasActiveService() bool {
+	if r.isVisited() {
+		return true
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, record := range r.records {
+		if !record.DoneForGood() && !record.Idle {
+			return true
+		}
+	}
+	return false
 }
 
 // departure says whether a stack that started on demand should now stop or go, and whether its turn has come:
@@ -118,7 +136,7 @@ func (op *operation) dismiss(ctx context.Context, used []*runner) {
 			return nil
 		}
 		name := other.snapshot().Name
-		t := op.addTask(stack.Task{Name: "stack " + name})
+		t := op.addTask(stack.Task{Name: stackTask + name})
 		t.progress("leaving with its last user")
 		err := other.awaitDeparture(ctx)
 		if t.settle(err, map[bool]string{true: "down", false: "stopped"}[other.snapshot().Down]) != nil && ctx.Err() == nil {

@@ -80,20 +80,27 @@ func (op *operation) startExisting(ctx context.Context) error {
 	if request.Kind == Restart {
 		p = plan.RestartExisting(input, request.Services)
 	}
+	c := op.newConvergence(input.Wanted, p, request.Plan)
+	if request.Heal == "" {
+		c.markLate(input.Wanted, request.Plan, records)
+	}
 	if err := op.write(func(w *writer) {
 		for _, step := range p.All() {
-			w.changeRecord(step.Service, func(r *stack.Record) { r.Idle, r.Failure, r.Pending = false, nil, r.Pending || step.Starts() })
+			w.changeRecord(step.Service, func(r *stack.Record) {
+				r.Idle, r.Failure, r.Pending, r.Held = false, nil, r.Pending || step.Starts(), c.nodes[step.Service].held
+			})
 		}
 	}); err != nil {
 		return err
 	}
 	if request.Cause == "" && request.Heal == "" {
-		op.summonAll(ctx, op.resting(ctx))
-		for _, s := range op.summonses { // they were up before it, and none can be waiting for it
-			<-s.done
+		input.Wanted.Requires = op.snapshot().Requires
+		op.summonAll(ctx, input.Wanted.Uses(), op.revivable(input.Wanted.Uses()))
+		if err := op.awaitSupport(ctx, input.Wanted.Name); err != nil {
+			return err
 		}
 	}
-	return op.newConvergence(input.Wanted, p, request.Plan).run(ctx)
+	return c.run(ctx)
 }
 
 // scaled returns the stack with other numbers of replicas.

@@ -28,8 +28,8 @@ func (r *runner) checkIntercept(request Request) error {
 	case request.Kind == Release:
 	case r.offered(name) == nil:
 		return stack.Invalidf("%s has not been started, so there is nothing to take over; `tutti up -d %s` starts it", name, name)
-	case record.Spec.Kind() == stack.Resource:
-		return stack.Invalidf("%s is a resource with no instance, so there is nothing to take over", name)
+	case record.Spec.Provider != nil:
+		return stack.Invalidf("%s is a resource, which only its provider runs; `tutti env %s` prints how to reach it", name, name)
 	case record.Spec.IsJob():
 		return stack.Invalidf("%s is a job; `tutti env %s` prints the environment to run it with", name, name)
 	case record.Intercept != nil && record.Intercept.Token != request.Token && r.lease(record.Intercept.Token).Held():

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -28,7 +27,7 @@ func (c *convergence) markLate(wanted *stack.Stack, options plan.Options, before
 			continue
 		}
 		_, hindered := c.hindrance(n.service)
-		n.late = n.service.Incomplete() || len(n.service.Uses) > 0
+		n.late = n.service.Incomplete() || len(n.service.Uses) > 0 || c.asItIs() && len(n.service.Supplied) > 0
 		for _, dependency := range c.dependenciesOf(n) {
 			n.late = n.late || dependency.step.Provide || dependency.late && n.service.Compose.DependsOn[dependency.service.Name].Restart
 			hindered = hindered || dependency.held
@@ -38,11 +37,18 @@ func (c *convergence) markLate(wanted *stack.Stack, options plan.Options, before
 	}
 }
 
+// asItIs is true of `start` and `restart`, which change a service only if what it consumes has changed.
+func (c *convergence) asItIs() bool { return c.request.Kind == Start || c.request.Kind == Restart }
+
 // bind waits for what a late step consumes, and plans it again with the values that there are now.
 func (c *convergence) bind(ctx context.Context, n *node) (*stack.Service, error) {
 	name := n.service.Name
-	// What runs as it should is not held up by another stack's trouble, only by its absence.
-	if h, hindered := c.hindrance(n.service); hindered && !c.noStart && (n.step.Action != plan.Keep || h.absent || c.summonses[h.Stack] != nil) {
+	h, hindered := c.hindrance(n.service)
+	switch {
+	case !hindered, c.noStart:
+	case c.summonses[h.Stack] == nil && n.step.Action == plan.Keep && (!h.absent || c.asItIs()): // it runs as it should
+	case c.summonses[h.Stack] == nil && c.asItIs() && !h.Wait: // its last values will do
+	default:
 		if err := c.awaitUses(c.halted, n.service, n.task); err != nil {
 			return nil, err
 		}
@@ -52,6 +58,9 @@ func (c *convergence) bind(ctx context.Context, n *node) (*stack.Service, error)
 		return nil, errors.New(err.Error()) // too late to be a fault of the input that changed nothing
 	}
 	service := n.service.WithSupplied(values)
+	if c.asItIs() && (service.Incomplete() || maps.Equal(values, n.service.Supplied)) {
+		return n.service, nil
+	}
 	if service.Incomplete() || service.Kind() == stack.Resource {
 		return service, nil
 	}
@@ -110,7 +119,7 @@ func (op *operation) awaitUses(ctx context.Context, consumer *stack.Service, t *
 		atWork := other.converging() != nil && other.record(h.Service).Spec != nil
 		var summoned <-chan struct{}
 		if s := op.summonses[h.Stack]; s != nil && !isClosed(s.done) {
-			summoned, atWork = s.done, true
+			summoned, atWork = s.done, atWork || other.converging() == nil || other.snapshot().Down
 		} else if s != nil && s.err != nil && !atWork {
 			allowed = 0
 		}
@@ -134,15 +143,4 @@ func (op *operation) awaitUses(ctx context.Context, consumer *stack.Service, t *
 			return errHalted
 		}
 	}
-}
-
-// prepareGuest makes ready what the service of a `run` consumes.
-func (op *operation) prepareGuest(ctx context.Context, guest *stack.Service) error {
-	if _, hindered := op.hindrance(guest); hindered {
-		t := op.addTask(stack.Task{Name: "what " + guest.Name + " uses"})
-		if err := t.settle(op.awaitUses(ctx, guest, t), "there"); err != nil {
-			return fmt.Errorf("%s: %w", guest.Name, err)
-		}
-	}
-	return op.bridge(ctx, false, op.warn)
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -43,7 +44,16 @@ func (e *Engine) usesOf(specs ...*stack.Service) []stack.Use {
 func (r *runner) usesFor(request Request) []stack.Use {
 	wanted := stack.Value(request.Stack)
 	uses := append(r.engine.usesOf(slices.Collect(maps.Values(wanted.Services))...), wanted.Requires...)
-	for name := range request.Needs {
+	needs := request.Needs
+	if request.Kind == Rollback {
+		if earlier, err := r.asAt(request.Revision); err == nil {
+			uses = append(earlier.Uses(), r.engine.usesOf(slices.Collect(maps.Values(earlier.Services))...)...)
+			needs = r.revivable(earlier.Uses())
+		}
+	} else if request.Kind == Start || request.Kind == Restart {
+		needs = r.revivable(r.standingUses())
+	}
+	for name := range needs {
 		uses = append(uses, stack.Use{Stack: name})
 	}
 	if request.Kind == Down && request.Volumes {
@@ -54,24 +64,38 @@ func (r *runner) usesFor(request Request) []stack.Use {
 	return uses
 }
 
-// uses lists all that the stack needs of others now.
-func (r *runner) uses() []stack.Use {
+// standingUses lists what the stack needs of others, whatever operation is running.
+func (r *runner) standingUses() []stack.Use {
+	specs := r.guests()
 	r.mu.Lock()
-	header, current, specs := r.header, r.current, []*stack.Service{r.guest.Load()}
+	header := r.header
 	for _, record := range r.records {
 		if len(record.Spec.Uses) > 0 || record.Spec.Provider != nil {
 			specs = append(specs, record.Spec)
 		}
 	}
 	r.mu.Unlock()
+	if header.Down {
+		return nil
+	}
+	return append(r.engine.usesOf(specs...), header.Requires...)
+}
+
+// uses lists all that the stack needs of others now.
+func (r *runner) uses() []stack.Use {
+	r.mu.Lock()
+	current := r.current
+	r.mu.Unlock()
+	// In this order, a need that passes from the operation to the records is seen in one of them.
 	var uses []stack.Use
-	if !header.Down {
-		uses = append(r.engine.usesOf(specs...), header.Requires...)
+	switch {
+	case current == nil:
+	case !isClosed(current.converged):
+		uses = slices.Concat(current.borrowed, current.former)
+	case current.kind != string(Down):
+		uses = slices.Clone(current.borrowed)
 	}
-	if current != nil && (current.kind != string(Down) || !isClosed(current.converged)) {
-		uses = append(uses, current.borrowed...)
-	}
-	return uses
+	return append(uses, r.standingUses()...)
 }
 
 // lookAround makes sure that the stacks behind some uses have been listed, and returns them with all that they use.
@@ -168,7 +192,7 @@ func (r *runner) checkUses(request Request) error {
 		uses := own.Uses()
 		if name != own.Name {
 			other := r.neighbour(name)
-			if uses = other.uses(); other.snapshot().Down && request.Needs[name].Stack != nil {
+			if uses = other.standingUses(); other.snapshot().Down && request.Needs[name].Stack != nil {
 				uses = request.Needs[name].Stack.Uses()
 			}
 		}
@@ -187,7 +211,7 @@ func (r *runner) checkUses(request Request) error {
 }
 
 // addWiring adds to a service's status what lies outside its own instances.
-func (r *runner) addWiring(s *ServiceStatus) {
+func (r *runner) addWiring(s *ServiceStatus, wiring func() *wiring) {
 	spec := s.record.Spec
 	s.Resource, s.Detours = stack.Value(spec.Provider).Type, stack.Value(s.record.Intercept).Detours
 	if s.Kind == stack.Resource {
@@ -202,6 +226,12 @@ func (r *runner) addWiring(s *ServiceStatus) {
 		s.Reason, s.awaited = "waiting for "+h.String(), h
 	case s.State.Up():
 		s.Reason = "it uses " + h.String()
+	}
+	if len(spec.Uses) > 0 && s.State.Up() {
+		_, err := wiring().Supply(spec, false)
+		if _, broken := errors.AsType[*stack.InputError](err); broken {
+			s.Verdict, s.unwired = stack.Verdict{State: stack.Unhealthy, Reason: "it runs with values that no longer resolve: " + err.Error()}, true
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(spec.Uses)) {
 		if problem := r.target.Impaired(name); problem != "" && s.State.Up() && !spec.OnHost() {

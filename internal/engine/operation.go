@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tutti/internal/background"
@@ -33,12 +34,18 @@ type operation struct {
 	// wait for other stacks.
 	converged chan struct{}
 	ownError  error
-	// borrowed is what it needs of other stacks, and summonses its calls for them.
+	// borrowed is what it needs of other stacks, and summonses its calls for them. former is what the stack needed
+	// before, and may again after a rollback.
+	former        []stack.Use
 	borrowed      []stack.Use
 	summonses     map[string]*summons
 	stopSummoning func()
-	// departs is set where the stack leaves with its last user.
-	departs bool
+	// planned is set once its intent is stored.
+	planned atomic.Bool
+	// needGraph holds the uses of this stack and of those that it summons.
+	needGraph map[string][]stack.Use
+	// ends is set where it stops services, and departs where that is because the stack's last user has gone.
+	ends, departs bool
 	// parentTask is the id of the task that the next plan's steps go beneath.
 	parentTask int
 	// unstored is set if its beginning could not be stored, and stores that with its end.
@@ -58,10 +65,13 @@ var errCancelled = errors.New("cancelled")
 func newOperation(r *runner, request Request, key [sha256.Size]byte, fresh bool) *operation {
 	op := &operation{
 		runner: r, id: request.ID, kind: string(request.Kind), request: request, key: key, done: make(chan struct{}), askers: map[string]bool{request.ID: true},
-		caller: target.Caller{Env: request.Env, Fresh: fresh && request.Kind == Up},
+		caller: target.Caller{Env: request.Env, Fresh: fresh && request.Kind == Up, Absent: request.Kind == Rewire || request.Kind == Release || request.Heal != ""},
 		state:  stack.Operation{ID: request.ID, Stack: r.snapshot().Name, Kind: string(request.Kind), Outcome: stack.OutcomeRunning, Began: time.Now()},
 	}
 	op.preexisting, op.converged, op.summonses = map[string]bool{}, make(chan struct{}), map[string]*summons{}
+	if op.ends = request.onlyEnds(); request.Kind == Up || request.Kind == Rollback {
+		op.former = r.standingUses()
+	}
 	op.state.Cause, op.borrowed, op.departs = request.Cause, r.usesFor(request), request.Cause != "" && request.onlyEnds()
 	for _, instance := range r.view.All() {
 		op.preexisting[instance.ID] = true

@@ -33,6 +33,9 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 		var earlier earlierStack
 		earlier, err = r.rolledBack(request.Revision, nil)
 		wanted, notices, request.Plan = earlier.Stack, earlier.notices, rollbackOptions
+		if err == nil {
+			request.Needs = r.revivable(wanted.Uses())
+		}
 	default:
 		err = stack.Invalidf("only `up` and `rollback` have a plan to show")
 	}
@@ -66,10 +69,10 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	if err != nil {
 		return PlanResult{}, err
 	}
-	request.Stack = wanted
-	stacks, waits := r.planSummonses(request)
-	var relays []plan.ResourceStep
+	var stacks, relays []plan.ResourceStep
+	var waits []stack.Notice
 	if !request.Plan.NoStart {
+		stacks, waits = r.planSummonses(wanted, request.Needs)
 		relays, err = w.planBridges(ctx, wanted)
 	}
 	p.Resources = slices.Insert(append(p.Resources, relays...), 0, stacks...)

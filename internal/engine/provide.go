@@ -120,7 +120,7 @@ func (op *operation) own(ctx context.Context, spec *stack.Service) error {
 
 func (op *operation) summonServer(ctx context.Context, spec *stack.Service, t *task) (*runner, stack.Instance, error) {
 	server, wanted := op.sharedServer(spec)
-	err := op.summon(ctx, server, Need{Stack: wanted, movable: true}, []string{spec.Provider.Type}, t)
+	err := op.summon(ctx, server, Need{Stack: wanted, movable: true}, errand{services: []string{spec.Provider.Type}}, t)
 	if failed, ok := errors.AsType[*summonError](err); ok && len(failed.causes) > 0 {
 		failure := failed.causes[0].Failure
 		failure.Reason, failure.Instance = "its shared server "+wanted.Name+" failed: "+failure.Reason, ""

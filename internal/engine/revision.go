@@ -60,11 +60,14 @@ func (c *convergence) storeIntent(wanted *stack.Stack, p plan.Plan, options plan
 			number = last.Number
 			w.changeRevision(number, func(r *stack.Revision) { r.Outcome, r.Operation = stack.OutcomeRunning, op.id })
 		case repeatsBase && revision.RollbackOf == 0 && (last.Number == base || unsettled):
+			if !slices.Equal(last.Requires, wanted.Requires) && last.Number == base {
+				w.changeRevision(base, func(r *stack.Revision) { r.Requires = wanted.Requires })
+			}
 			return
 		default:
 			number = last.Number + 1
 			revision.Number, revision.Outcome, revision.At, revision.Digest, revision.Operation = number, stack.OutcomeRunning, time.Now().UTC(), digest, op.id
-			revision.Images = movableImages(specs)
+			revision.Images, revision.Requires = movableImages(specs), wanted.Requires
 			w.addRevision(*revision, specs)
 		}
 		for _, step := range p.Steps {

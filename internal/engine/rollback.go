@@ -7,6 +7,7 @@ import (
 
 	"tutti/internal/plan"
 	"tutti/internal/stack"
+	"tutti/internal/store"
 	"tutti/internal/text"
 )
 
@@ -29,14 +30,15 @@ func (r *runner) rolledBack(number int, only map[string]bool) (earlierStack, err
 			return earlierStack{}, stack.Invalidf("the stack %s has no earlier revision that succeeded; `tutti history` lists what there is", header.Name)
 		}
 	}
-	specs, err := r.revisionSpecs(number)
+	whole, err := r.asAt(number)
 	if err != nil {
 		return earlierStack{}, err
 	}
+	specs := whole.Services
 	if header.Down {
 		return earlierStack{}, stack.Invalidf("the stack %s is down; run `tutti up` first", header.Name)
 	}
-	earlier := earlierStack{Stack: &stack.Stack{Project: header.Project, Services: map[string]*stack.Service{}}, number: number}
+	earlier := earlierStack{Stack: &stack.Stack{Project: header.Project, Services: map[string]*stack.Service{}, Requires: whole.Requires}, number: number}
 	present, managed := r.specs(r.view.All()), r.allRecords()
 	concerned := func(name string) bool { return only == nil || only[name] }
 	for name, spec := range specs {
@@ -110,8 +112,16 @@ func (op *operation) rollBack(ctx context.Context, number int, only map[string]b
 		for _, name := range earlier.Unselected {
 			w.changeRecord(name, func(r *stack.Record) { r.Idle, r.Pending = r.Idle || r.Pending, false })
 		}
+		w.changeHeader(func(header *store.Stack) { header.Requires = earlier.Requires })
 	}); err != nil {
 		return err
+	}
+	// After a failed `up`, what the stack used before is still there.
+	if op.request.Kind == Rollback {
+		op.summonAll(ctx, earlier.Uses(), op.revivable(earlier.Uses()))
+		if err := op.awaitSupport(ctx, earlier.Name); err != nil {
+			return err
+		}
 	}
 	options := rollbackOptions
 	options.Resumed = op.request.Plan.Resumed

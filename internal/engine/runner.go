@@ -46,9 +46,10 @@ type runner struct {
 	bridged           string
 	// nearby is the engine on which the stacks that this one uses are looked for.
 	nearby atomic.Pointer[target.Connection]
-	// lastEnv is the last `up`'s, for what starts later by itself, and guest the service of the last `run`.
+	// lastEnv is the last `up`'s, for what starts later by itself.
 	lastEnv atomic.Pointer[proc.Env]
-	guest   atomic.Pointer[stack.Service]
+	// expected holds until when a one-off instance of a service is about to appear.
+	expected sync.Map
 	// providing holds the resources whose providers run, and watched the tokens of the interceptions.
 	providing, watched sync.Map
 	// attempted belongs to the loop. commands counts those that have begun an operation.
@@ -80,6 +81,9 @@ func newRunner(e *Engine, header store.Stack, stored bool) *runner {
 	r.nearby.Store(header.Nearby)
 	r.view = target.NewView(func(before, after *stack.Instance) {
 		r.leases.observe(before, after)
+		if seen := cmp.Or(after, before); seen.OneOff && seen.Phase != stack.PhaseCreated && (before == nil || before.Phase == stack.PhaseCreated) {
+			r.expected.Delete(seen.Service)
+		}
 		if r.events.observe(before, after); after == nil && before.Stopped && !before.OneOff {
 			r.dismissed.Store(before.Service, true)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
@@ -54,6 +55,7 @@ type ServiceStatus struct {
 
 	record  stack.Record
 	awaited hindrance
+	unwired bool
 }
 
 // InstanceStatus is one instance of a ServiceStatus.
@@ -149,7 +151,7 @@ func (r *runner) status(details bool) Status {
 	if cycle != nil {
 		order = names
 	}
-	services := map[string]*ServiceStatus{}
+	services, wiring := map[string]*ServiceStatus{}, sync.OnceValue(func() *wiring { return r.newWiring(r.engine.lifetime, nil) })
 	for _, name := range order {
 		record := records[name]
 		if record.Recovered(replicas[name], now) {
@@ -171,7 +173,7 @@ func (r *runner) status(details bool) Status {
 		case current != nil:
 			s.Reason = "waiting for its turn in the running `tutti " + current.kind + "`"
 		}
-		r.addWiring(s)
+		r.addWiring(s, wiring)
 		services[name] = s
 	}
 	for _, instance := range instances {

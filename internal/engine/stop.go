@@ -82,7 +82,7 @@ func (op *operation) refreshPartly(ctx context.Context) (unreachable, err error)
 // markIdle stores that the user wants services not to run, before they are stopped.
 func (op *operation) markIdle(services []string) error {
 	if len(services) == 0 {
-		op.guest.Store(nil)
+		op.expected.Clear()
 		services = slices.Collect(maps.Keys(op.allRecords()))
 	}
 	return op.write(func(w *writer) {

@@ -73,6 +73,7 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 			op.request.Plan.Resumed, op.state.Began = interrupted.Operation.Began, interrupted.Operation.Began
 		}
 	}
+	startedByHand := request.Cause == "" && r.snapshot().OnDemand && (request.Kind == Start || request.Kind == Restart && !r.hasActiveService())
 	beginning := func(w *writer) {
 		if interrupted != nil {
 			endInterrupted(w, interrupted.Operation)
@@ -85,7 +86,7 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 				header.Nearby = r.nearby.Load()
 				claim(header, request)
 			})
-		} else if request.Kind == Start && request.Cause == "" && r.snapshot().OnDemand {
+		} else if startedByHand {
 			w.changeHeader(func(header *store.Stack) { header.OnDemand = false })
 		}
 	}
@@ -130,7 +131,7 @@ func (q Request) onlyEnds() bool { return q.Kind == Stop || q.Kind == Kill || q.
 // claim makes a stack the one that an `up` describes.
 func claim(header *store.Stack, request Request) {
 	if header.Down {
-		header.Connection, header.Referred = nil, nil
+		header.Connection, header.Referred, header.Guests = nil, nil, nil
 	}
 	if request.Stack.HasContainers() {
 		header.Connection = request.Connection

@@ -37,12 +37,12 @@ func (op *operation) up(ctx context.Context) error {
 		return err
 	}
 	if !request.Plan.NoStart {
-		op.summonAll(ctx, request.Needs)
+		op.summonAll(ctx, wanted.Uses(), request.Needs)
 	}
 	if err := op.resolveImages(ctx, wanted); err != nil {
 		return err
 	}
-	if err := op.awaitSupport(ctx, wanted.Name, wanted.Requires); err != nil {
+	if err := op.awaitSupport(ctx, wanted.Name); err != nil {
 		return err
 	}
 	if err := op.place(ctx, wanted, false); err != nil {
@@ -51,7 +51,11 @@ func (op *operation) up(ctx context.Context) error {
 	op.notice(op.strandedData(wanted)...)
 	prepared := wanted.Services[request.Plan.Prepare]
 	if prepared != nil {
-		op.guest.Store(new(*prepared))
+		leave, err := op.expectGuest(new(*prepared))
+		if err != nil {
+			return err
+		}
+		defer leave()
 		op.change(func(state *stack.Operation) { state.ImageID = prepared.ImageID })
 	}
 
@@ -179,7 +183,7 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 	if c.revision, err = c.storeIntent(wanted, p, options, revision); err != nil {
 		return err
 	}
-	if c.revision != 0 {
+	if op.planned.Store(true); c.revision != 0 {
 		op.pinImages(ctx)
 	}
 	if err = op.provision(ctx, wanted, p.Resources); err == nil {

@@ -108,6 +108,8 @@ func (r *runner) evidence(ctx context.Context, service ServiceStatus, withLog bo
 	}
 	switch {
 	case failure.Next != "", service.State == stack.Unknown, service.State == stack.Stopping:
+	case service.unwired:
+		failure.Next = mendAndRetry
 	case service.State == stack.Waiting && service.awaited.Stack != "":
 		failure.Next = "tutti -p " + service.awaited.Stack + " why"
 		if service.awaited.absent {

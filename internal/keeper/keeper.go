@@ -86,6 +86,12 @@ func (k *keeper) find(id string) *instance {
 }
 
 func (k *keeper) create(spec Spec, inheritance Inheritance) (Record, error) {
+	for _, id := range inheritance.Like {
+		if env := k.inheritedBy(id); env != nil {
+			inheritance.Env = env
+			break
+		}
+	}
 	i := k.add(Record{Spec: spec, Phase: stack.PhaseCreated, CreatedAt: time.Now()})
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -95,6 +101,16 @@ func (k *keeper) create(spec Spec, inheritance Inheritance) (Record, error) {
 	}
 	k.publish(i.record)
 	return i.record, nil
+}
+
+func (k *keeper) inheritedBy(id string) proc.Env {
+	i := k.find(id)
+	if i == nil {
+		return nil
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.inherited
 }
 
 func (k *keeper) remove(ctx context.Context, id string) error {

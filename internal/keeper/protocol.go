@@ -88,6 +88,8 @@ type Inheritance struct {
 	Env proc.Env `json:"env,omitempty"`
 	// Replace drops an environment that is remembered from an earlier command.
 	Replace bool `json:"replace,omitempty"`
+	// Like names instances, of which the first that remembers an environment passes it on in place of Env.
+	Like []string `json:"like,omitempty"`
 }
 
 type createRequest struct {

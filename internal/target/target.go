@@ -115,6 +115,8 @@ type Caller struct {
 	Env proc.Env
 	// Fresh makes Env replace what an instance inherited before. Only `up` does that.
 	Fresh bool
+	// Absent is set where no command has asked. A new instance then inherits what its relatives did.
+	Absent bool
 }
 
 // Progress takes one line about what is being done.

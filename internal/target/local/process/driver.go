@@ -64,7 +64,24 @@ func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	return spec.ID, d.observe(d.keeper.Create(context.WithoutCancel(ctx), spec, d.inheritance(c.Caller)))
+	inheritance := d.inheritance(c.Caller)
+	if c.Caller.Absent {
+		inheritance.Like = d.relatives(c)
+	}
+	return spec.ID, d.observe(d.keeper.Create(context.WithoutCancel(ctx), spec, inheritance))
+}
+
+// relatives lists a service's instances, and after them all the others if the daemon has forgotten the last `up`.
+func (d *Driver) relatives(c driver.Creation) (ids []string) {
+	for _, peer := range c.Peers(c.Service.Name) {
+		ids = append(ids, peer.ID)
+	}
+	if len(c.Caller.Env) > len(c.Caller.Env.Storable()) {
+		return ids
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return append(ids, slices.Sorted(maps.Keys(d.versions))...)
 }
 
 func (d *Driver) spec(service *stack.Service, name string, m meta) (keeper.Spec, error) {
