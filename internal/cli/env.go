@@ -59,14 +59,17 @@ resource's outputs. It starts nothing, and what it prints still holds after up.`
 	return command
 }
 
-func (a *app) warnOfUnknown(environment engine.Environment) {
+func (a *app) warnOfLeftOut(environment engine.Environment) {
 	if len(environment.Unknown) > 0 {
 		a.console.warn("left out, since no value is known before what supplies it has started: " + text.List(environment.Unknown))
+	}
+	if len(environment.Inner) > 0 {
+		a.console.warn("left out, since they describe the inside of the container: " + text.List(environment.Inner))
 	}
 }
 
 func (a *app) printEnvironment(environment engine.Environment, format string) error {
-	if a.warnOfUnknown(environment); format == "json" {
+	if a.warnOfLeftOut(environment); format == "json" {
 		return printJSON(environment.Variables)
 	}
 	var out strings.Builder

@@ -129,8 +129,17 @@ func (i *interception) run(parent context.Context) error {
 	} else {
 		stop()
 		err = i.serveCommand(parent, status, environment)
+		if after, statusErr := i.at.Status(parent, i.at.ref, selection, false); statusErr == nil && !isIntercepted(after, status.Services[0].Name) {
+			return errTakenDown
+		}
 	}
 	return cmp.Or(err, i.release(parent))
+}
+
+func isIntercepted(status engine.Status, service string) bool {
+	return slices.ContainsFunc(status.Services, func(s engine.ServiceStatus) bool {
+		return s.Name == service && (s.State == stack.Intercepted || s.State == stack.Unknown)
+	})
 }
 
 var errTakenDown = errors.New("the service has been taken down, which ends the interception")
@@ -177,9 +186,7 @@ func (i *interception) serveUser(ctx context.Context, service engine.ServiceStat
 	i.announce(service)
 	i.console.sayf("Start your program with this environment. Ctrl-C gives the service back.")
 	err = i.at.Watch(ctx, i.at.ref, func(status engine.Status) error {
-		if !slices.ContainsFunc(status.Services, func(s engine.ServiceStatus) bool {
-			return s.Name == service.Name && (s.State == stack.Intercepted || s.State == stack.Unknown)
-		}) {
+		if !isIntercepted(status, service.Name) {
 			return errTakenDown
 		}
 		return nil
@@ -193,7 +200,7 @@ func (i *interception) serveUser(ctx context.Context, service engine.ServiceStat
 // serveCommand runs the command as a one-off host process, which the daemon can end if this command is killed.
 func (i *interception) serveCommand(ctx context.Context, status engine.Status, environment engine.Environment) error {
 	service := status.Services[0]
-	i.warnOfUnknown(environment)
+	i.warnOfLeftOut(environment)
 	i.announce(service)
 	dir, err := os.Getwd()
 	if err != nil {

@@ -240,6 +240,8 @@ func (w *watching) followUp(ctx context.Context, update serviceUpdate) {
 	case ctx.Err() != nil:
 	case err != nil:
 		w.console.errorf("%s was not restarted: %s", name, err)
+	case stateOf(status, name) == stack.Intercepted:
+		w.notef("%s: is intercepted, so it is yours to restart; %s", name, update.reason)
 	case len(instancesOf(status, name)) == 0:
 		if idle && w.queue.failed {
 			w.queue.postpone(work{kind: applyWork})

@@ -114,6 +114,8 @@ func (l *Loaded) checkDependencies(name string, noDeps bool) error {
 			l.Warnings = append(l.Warnings, oneLinef("%s: %s: the optional dependency %q is ignored, as no service has that name", l.origins.position(at), at, needed))
 		case !ok:
 			return l.noSuchService(at, needed)
+		case l.implied[[2]string{name, needed}] && !noDeps && !other.HasProfile(l.profiles):
+			return l.origins.faultf(servicePath(name, extensionKey, "environment"), "it refers to %s, which is in a profile that is off; pass --profile %s", needed, other.Profiles[0])
 		case dependency.Required && !noDeps && !other.HasProfile(l.profiles):
 			return l.origins.faultf(at, "%s is in a profile that is off; pass --profile %s, or mark the dependency `required: false`", needed, other.Profiles[0])
 		case dependency.Condition == types.ServiceConditionHealthy && awaited.Kind() == stack.Process && awaited.Tutti.Ready == nil && awaited.Healthcheck() == nil:

@@ -63,6 +63,8 @@ type Loaded struct {
 	// names are the ones that a reference may start with, and consumed those that one does.
 	names    []string
 	consumed map[string]bool
+	// implied holds the services and the resources that they depend on only by a reference.
+	implied map[[2]string]bool
 	// ways lead to the stacks that the selected services need.
 	ways []way
 }

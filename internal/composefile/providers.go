@@ -133,7 +133,9 @@ func (b *builder) resource(s *stack.Service) error {
 	provider := s.Provider
 	if provider.OwnServer() {
 		b.joinNetworks(s, b.consumersOf(s.Name))
-		resource.Serve(b.identity.Name, s)
+		if err := resource.Serve(b.identity.Name, s); err != nil {
+			return b.origins.faultf(servicePath(s.Name), "%v", err)
+		}
 		return nil
 	}
 	if provider.Kind == stack.Plugin {
@@ -176,6 +178,9 @@ func (b *builder) consumersOf(name string) (consumers []types.ServiceConfig) {
 		if _, depends := service.DependsOn[name]; depends {
 			if owner, shared := strings.CutPrefix(service.NetworkMode, types.ServicePrefix); shared {
 				service = b.project.Services[owner]
+			}
+			if service.Provider != nil && len(service.Networks) == 0 && b.top.Providers[service.Provider.Type].Image != "" {
+				service.Networks = map[string]*types.ServiceNetworkConfig{"default": nil}
 			}
 			consumers = append(consumers, service)
 		}

@@ -43,7 +43,7 @@ func (l *Loaded) readWiring(model tree) error {
 		}
 	}
 	l.names = append(sortedKeys(l.project.Services), sortedKeys(l.top.Uses)...)
-	l.providerOptions, l.consumed = map[string]tree{}, map[string]bool{}
+	l.providerOptions, l.consumed, l.implied = map[string]tree{}, map[string]bool{}, map[[2]string]bool{}
 	for name, service := range l.project.Services {
 		if service.Provider != nil {
 			l.providerOptions[name] = tree{}
@@ -58,7 +58,7 @@ func (l *Loaded) readWiring(model tree) error {
 						service.DependsOn = types.DependsOnConfig{}
 					}
 					service.DependsOn[part.Name] = types.ServiceDependency{Condition: types.ServiceConditionStarted, Required: true}
-					l.project.Services[name] = service
+					l.project.Services[name], l.implied[[2]string{name, part.Name}] = service, true
 				}
 			}
 		}

@@ -118,6 +118,19 @@ func TestInterceptOfAPlainComposeService(t *testing.T) {
 	check("real")
 }
 
+func TestInterceptOfAContainerThatDeclaresNothing(t *testing.T) {
+	t.Parallel()
+	p, port := newDockerProject(t), strconv.Itoa(freePort(t))
+	p.compose("services:" + server("front", "front", "") + `
+		  api: {<<: *base, command: [$SERVER], environment: {PATH: /app/bin, VERSION: real, PORT: ` + port + `}}`)
+	p.run("up", "-d")
+	intercept := p.start("intercept", "api", "--port", port, "--", "env", "VERSION=debug", filepath.Join(binDir, "server"))
+	intercept.awaitOutput("listening on")
+	equal(t, "the call", versionAt(t, p.endpointURL("front")+"/call?url=http://api:"+port), "debug")
+	p.run("down")
+	intercept.wait().exits(1).says("inside of the container: PATH", "taken down")
+}
+
 func TestBadIntercepts(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)

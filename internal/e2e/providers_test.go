@@ -109,7 +109,7 @@ func TestProviderFailures(t *testing.T) {
 			{"", "2m", "printed no result line"},
 			{`echo 'tutti.result: {"n": 1}'; echo 'namespace.provision.result: {"n": 1}'`, "2m", "more than one result line"},
 			{`echo 'tutti.result: {"n": '`, "2m", "not valid JSON"},
-			{`echo 'tutti.result: {"n": "one", "token": "open-sesame"}'`, "2m", "does not fit its schema: n: got string, want integer"},
+			{`echo 'tutti.result: {"n": "one", "token": "open-sesame"}'`, "2m", "does not fit its schema: at n, got string, want integer"},
 			{`echo 'tutti.result: {"n": 1}'; exit 7`, "2m", "exited with code 7"},
 			{"setsid sleep 600 & echo $! >pid; trap '' TERM; sleep 600", "5s", "timed out after 5s"},
 		} {
@@ -215,4 +215,55 @@ func TestComposeProviderUnderBothTools(t *testing.T) {
 	p.with("REFUSE=1").try("up", "-d").exits(1).says("reported an error: no quota")
 	p.compose("services: {database: {provider: {type: awesomecloud}}}")
 	p.try("up", "-d").exits(1).says("requires the option size")
+}
+
+func TestProviderFollowsWhatItConsumes(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.write("first.sh", `echo "tutti.result: {\"v\": $(sed 's/.*"v":"\([0-9]*\).*/\1/')}"`)
+	p.write("second.sh", `echo $FIRST_V >>runs; echo "tutti.result: {\"saw\": \"$FIRST_V\"}"`)
+	p.compose(`
+		services:
+		  first: {provider: {type: first, options: {v: "${V:-1}", other: "${OTHER:-a}"}}}
+		  second: {provider: {type: second}, depends_on: [first]}
+		  app: {command: [sleep, "600"], depends_on: [second], x-tutti: {process: true}}
+		x-tutti: {providers: {first: {command: sh first.sh}, second: {command: sh second.sh}}}`)
+	p.run("up", "--no-start")
+	equal(t, "runs with --no-start", p.read("runs"), "")
+	p.run("start")
+	app := p.instance("app").ID
+	p.with("OTHER=b").run("up", "-d")
+	equal(t, "runs for the same output", p.read("runs"), "1\n")
+	equal(t, "the consumer", p.instance("app").ID, app)
+
+	p = p.with("V=2")
+	p.run("plan").says("update second", "environment.SECOND_SAW: (hidden) → (known after apply)")
+	p.run("up", "-d")
+	equal(t, "the value at the end of the chain", p.variable("app", "SECOND_SAW"), "2")
+	p.run("plan", "--exit-code")
+}
+
+func TestProviderHasItsDependenciesForDown(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose(fmt.Sprintf(`
+		services:
+		  cache: {provider: {type: redis}}
+		  seed: {provider: {type: seed}, depends_on: [cache], volumes: [%q]}
+		x-tutti: {providers: {seed: {image: redis, command: [sh, /here/seed.sh]}}}`, p.dir+":/here"))
+	p.write("seed.sh", `
+		if grep -q '"down"'; then [ ! -e /here/refuse ] && redis-cli -u "$CACHE_URL" get k >/here/dropped; exit; fi
+		redis-cli -u "$CACHE_URL" incr k && echo 'tutti.result: {}'`)
+	p.run("up", "-d")
+	p.run("down")
+	p.write("refuse", "")
+	p.try("down", "-v").exits(1).says("the remaining data is kept", p.name+"_cache-redis")
+	p.run("up", "-d").says("its provider's last run did not succeed")
+
+	p.run("stop")
+	must(t, os.Remove(p.path("refuse")))
+	p.run("down", "-v")
+	equal(t, "what the provider found", p.read("dropped"), "2\n")
+	equal(t, "volumes", p.other("docker", "volume", "ls", "-q", "--filter", "name="+p.name), "")
+	equal(t, "stacks", p.stacks(), "")
 }

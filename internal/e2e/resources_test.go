@@ -174,3 +174,26 @@ func TestBadResources(t *testing.T) {
 	}
 	equal(t, "a provider ran", p.exists("ran"), false)
 }
+
+func TestAPlainServerBecomesAResource(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	const file = `
+		services:
+		  db: {%s, environment: {POSTGRES_USER: app, POSTGRES_DB: shop, %s}, volumes: ["data:/var/lib/postgresql/data"]}
+		  cache: {provider: {type: redis}, command: redis-server --maxmemory 64mb}
+		volumes: {data: {}}`
+	p.compose(fmt.Sprintf(file, "image: postgres, healthcheck: {test: pg_isready}", "POSTGRES_PASSWORD: mine"))
+	p.run("up", "-d")
+	p.run("exec", "-T", "db", "psql", "-U", "app", "shop", "-c", "create table t as select 7")
+	equal(t, "the option", p.redis(p.environment("cache")["CACHE_URL"], "config", "get", "maxmemory"), "maxmemory\n67108864")
+
+	for _, password := range []string{"", `POSTGRES_PASSWORD: "it's/new"`} {
+		p.compose(fmt.Sprintf(file, "provider: {type: postgres}", password))
+		p.run("up", "-d")
+		equal(t, "the data", p.query(p.environment("db")["DB_URL"], "select * from t").exits(0).stdout, "7\n")
+	}
+	equal(t, "the file's password", p.environment("db")["DB_PASSWORD"], "it's/new")
+	p.compose(fmt.Sprintf(file, "provider: {type: postgres}", "PGDATA: /var/lib/postgresql/other"))
+	p.try("up", "-d").exits(2).says("the data would be lost")
+}

@@ -78,7 +78,7 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		if err := r.checkUses(*request); err != nil {
 			return err
 		}
-		if err := r.newWiring(ctx, request.Stack).supply(cloneStack(request.Stack), r.dueProviders(request.Stack, *request)); err != nil {
+		if _, err := r.newWiring(ctx, request.Stack).supply(cloneStack(request.Stack), *request); err != nil {
 			return err
 		}
 		_, err := r.target.Survey(ctx, r.surveyable(request.Stack, *request))

@@ -26,7 +26,11 @@ type EnvironmentQuery struct {
 type Environment struct {
 	Variables map[string]string `json:"variables"`
 	Unknown   []string          `json:"unknown,omitempty"`
+	// Inner names a container's variables that describe its own file system, and are left out.
+	Inner []string `json:"inner,omitempty"`
 }
+
+var innerVariables = []string{"HOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "SHELL", "TMPDIR"}
 
 // Environment resolves a service's variables. It starts nothing, but settles the addresses and credentials
 // that it hands out, so that they still hold after `up`.
@@ -61,9 +65,12 @@ func (e *Engine) Environment(ctx context.Context, ref Ref, query EnvironmentQuer
 	}
 	answer := Environment{Variables: map[string]string{}}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		if values[key] == stack.Later {
+		switch {
+		case values[key] == stack.Later:
 			answer.Unknown = append(answer.Unknown, key)
-		} else {
+		case !query.Inside && spec.Kind() == stack.Container && slices.Contains(innerVariables, key):
+			answer.Inner = append(answer.Inner, key)
+		default:
 			answer.Variables[key] = values[key]
 		}
 	}

@@ -64,7 +64,7 @@ func (op *operation) startExisting(ctx context.Context) error {
 	}
 	specs := map[string]*stack.Service{}
 	for _, name := range names {
-		if spec := records[name].Spec; len(replicas[name]) > 0 || spec != nil && spec.Kind() == stack.Resource && records[name].Digest != "" {
+		if spec := records[name].Spec; len(replicas[name]) > 0 || records[name].Digest != "" && (spec.Kind() == stack.Resource || spec.Incomplete()) {
 			specs[name] = records[name].Spec
 		} else if slices.Contains(request.Services, name) {
 			return fmt.Errorf("%s has no instance to %s; `tutti up %s` creates it", name, request.Kind, name)

@@ -29,7 +29,8 @@ func (c *convergence) markLate(wanted *stack.Stack, options plan.Options, before
 		_, hindered := c.hindrance(n.service)
 		n.late = n.service.Incomplete() || len(n.service.Uses) > 0 || c.asItIs() && len(n.service.Supplied) > 0
 		for _, dependency := range c.dependenciesOf(n) {
-			n.late = n.late || dependency.step.Provide || dependency.late && n.service.Compose.DependsOn[dependency.service.Name].Restart
+			follows := dependency.service.Kind() == stack.Resource || n.service.Compose.DependsOn[dependency.service.Name].Restart
+			n.late = n.late || dependency.step.Provide || dependency.late && follows
 			hindered = hindered || dependency.held
 		}
 		// What the engine has begun by itself, it also finishes if a command gets in between.
@@ -61,8 +62,11 @@ func (c *convergence) bind(ctx context.Context, n *node) (*stack.Service, error)
 	if c.asItIs() && (service.Incomplete() || maps.Equal(values, n.service.Supplied)) {
 		return n.service, nil
 	}
-	if service.Incomplete() || service.Kind() == stack.Resource {
+	if service.Incomplete() {
 		return service, nil
+	}
+	if service.Kind() == stack.Resource {
+		return service, c.bindResource(n, service)
 	}
 
 	input := plan.Input{Wanted: c.stackOf(map[string]*stack.Service{name: service}), Records: c.before, Options: c.options}
@@ -80,11 +84,26 @@ func (c *convergence) bind(ctx context.Context, n *node) (*stack.Service, error)
 	if err != nil {
 		return nil, err
 	}
-	n.recorded, n.step = n.step.Action != plan.Keep, p.All()[0]
-	n.task.change(func(state *stack.Task) { state.Step = describeStep(n.step) })
+	n.replan(p.All()[0])
 	record := intend(c.before[name], service, n.step, c.view.Replicas(name), c.options)
 	record.Held = record.Pending && n.held
 	return service, c.write(func(w *writer) { w.putRecord(name, record) })
+}
+
+// bindResource runs a provider for what it consumes only if that has really changed.
+func (c *convergence) bindResource(n *node, service *stack.Service) error {
+	switch anew := c.consumesAnew(service, c.request) && !c.noStart; {
+	case anew && !n.step.Provide:
+		n.replan(plan.Step{Service: service.Name, Action: consumedChange.Action, Reason: consumedChange.Reason, Provide: true})
+	case !anew && n.step.Reason == consumedChange.Reason:
+		n.replan(plan.Step{Service: service.Name, Action: plan.Keep})
+	}
+	return c.write(func(w *writer) { w.changeRecord(service.Name, func(r *stack.Record) { r.Spec = service }) })
+}
+
+func (n *node) replan(step plan.Step) {
+	n.recorded, n.step = n.step.Action != plan.Keep, step
+	n.task.change(func(state *stack.Task) { state.Step = describeStep(step) })
 }
 
 // hold leaves a step for later. It is no failure of the service, and stops none but its dependents.

@@ -40,6 +40,8 @@ type operation struct {
 	borrowed      []stack.Use
 	summonses     map[string]*summons
 	stopSummoning func()
+	// keepsData is set when a provider's failure keeps the rest of a `down -v` from dropping anything.
+	keepsData atomic.Bool
 	// planned is set once its intent is stored.
 	planned atomic.Bool
 	// needGraph holds the uses of this stack and of those that it summons.

@@ -61,8 +61,8 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	if err != nil {
 		return PlanResult{}, err
 	}
-	input := plan.Input{Wanted: wanted, Records: r.allRecords(), Options: request.Plan, Due: r.dueProviders(wanted, request)}
-	if err := w.supply(wanted, input.Due); err != nil {
+	input := plan.Input{Wanted: wanted, Records: r.allRecords(), Options: request.Plan}
+	if input.Due, err = w.supply(wanted, request); err != nil {
 		return PlanResult{}, err
 	}
 	p, err := r.planUp(ctx, input, r.surveyable(wanted, request))

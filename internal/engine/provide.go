@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -34,7 +35,7 @@ func (r *runner) dueProviders(wanted *stack.Stack, request Request) map[string]p
 			if server.serving(spec.Provider.Type).ID != p.Admitted {
 				step(plan.Start, "its shared server is not running, or has been replaced")
 			}
-		case request.Kind == Rollback:
+		case request.Kind == Rollback, request.Kind == Down:
 		case p.Result == nil:
 			step(plan.Create, "its provider "+spec.Provider.Type+" has not provided it yet")
 		case p.Done == "":
@@ -49,6 +50,15 @@ func (r *runner) dueProviders(wanted *stack.Stack, request Request) map[string]p
 	}
 	return due
 }
+
+// consumesAnew reports whether a declared provider would now be given other values than at its last run. Only an
+// `up` runs it for that, so that no change can travel round a ring of stacks for ever.
+func (r *runner) consumesAnew(spec *stack.Service, request Request) bool {
+	last := r.provisionOf(spec).Spec
+	return request.Kind == Up && stack.Value(spec.Provider).Kind == stack.Declared && last != nil && !maps.Equal(spec.Supplied, last.Supplied)
+}
+
+var consumedChange = plan.Step{Action: plan.Update, Reason: "what it consumes changes, so its provider runs again"}
 
 // serving returns a service's instance that is up, or the zero value.
 func (r *runner) serving(service string) stack.Instance {
@@ -106,13 +116,17 @@ func (op *operation) provide(ctx context.Context, spec *stack.Service, t *task) 
 	return op.changeProvision(spec, func(p *provision) { p.Result, p.Done = &result, spec.Digest() })
 }
 
-// own makes sure, once, that a built-in resource's own server takes the generated password.
+// own makes sure, once for each password, that a built-in resource's own server takes it.
 func (op *operation) own(ctx context.Context, spec *stack.Service) error {
 	p, instance := op.provisionOf(spec), op.serving(spec.Name)
-	if p.Admitted != "" || p.Account == nil || instance.ID == "" {
+	if p.Account == nil || instance.ID == "" {
 		return nil
 	}
-	if err := op.administer(ctx, instance, *p.Account, p.Account.Own(spec.Provider.Type)); err != nil {
+	account := p.Account.As(spec)
+	if p.Admitted != "" && *account == *p.Account.As(p.Spec) {
+		return nil
+	}
+	if err := op.administer(ctx, instance, *account, account.Own(spec.Provider.Type)); err != nil {
 		return err
 	}
 	return op.changeProvision(spec, func(p *provision) { p.Spec, p.Begun, p.Admitted = spec, true, instance.ID })
@@ -145,7 +159,7 @@ func (r *runner) administer(ctx context.Context, server stack.Instance, account 
 	if err != nil || code == 0 {
 		return err
 	}
-	failure := &stack.Failure{Reason: fmt.Sprintf("%s exited with code %d in %s", script.Command[0], code, server.Name), Next: "check that its image has that program, and works as the official one does"}
+	failure := &stack.Failure{Reason: fmt.Sprintf("%s exited with code %d in %s", script.Command[0], code, server.Name), Next: "check that its image works as the official one does, and that its data was made for this user"}
 	for _, line := range complaints.Lines() {
 		failure.Lines = append(failure.Lines, secret.Values{}.Add(account.Password).Hide(line))
 	}

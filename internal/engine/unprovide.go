@@ -5,9 +5,12 @@ import (
 	"context"
 	"slices"
 
+	"tutti/internal/plan"
 	"tutti/internal/resource"
 	"tutti/internal/stack"
+	"tutti/internal/store"
 	"tutti/internal/target"
+	"tutti/internal/text"
 )
 
 // parting is what a resource's provider is asked to do when its stack stops or goes.
@@ -40,9 +43,50 @@ func (op *operation) partings(ctx context.Context, services []string) map[string
 	return all
 }
 
+// reviveForProviders starts what the providers that are about to hear `down -v` depend on, as the last revision
+// had it. They are called even if that fails, since they may not need it.
+func (op *operation) reviveForProviders(ctx context.Context) error {
+	if !op.request.Volumes || len(op.request.Services) > 0 {
+		return nil
+	}
+	var needy []string
+	for _, p := range op.allProvisions() {
+		if p.Begun && p.Spec.Provider.Kind == stack.Declared && slices.ContainsFunc(p.Spec.Dependencies(), func(name string) bool { return !op.verdict(name).State.OK() }) {
+			needy = append(needy, p.Spec.Name)
+		}
+	}
+	if len(needy) == 0 {
+		return nil
+	}
+	t := op.addTask(stack.Task{Name: "what " + text.List(needy) + " may need"})
+	op.parentTask = t.state.ID
+	t.progress("starting")
+	last, err := op.asAt(latest(op.allRevisions()).Number)
+	if err == nil {
+		last = last.Only(needy)
+		err = cmp.Or(op.write(func(w *writer) { w.changeHeader(func(header *store.Stack) { header.Down = false }) }), op.place(ctx, last, false))
+	}
+	if err == nil {
+		err = op.apply(ctx, last, plan.Options{NoRecreate: true}, nil)
+	}
+	if op.parentTask = 0; t.settle(err, "started") != nil {
+		op.change(func(state *stack.Operation) { state.Diagnosis = nil })
+	}
+	return context.Cause(ctx)
+}
+
 // drop ends a resource for good. One that cannot be dropped is remembered, so that the next `down` tries again.
 func (op *operation) drop(ctx context.Context, p provision, t *task) (err error) {
 	spec := new(*p.Spec)
+	if op.keepsData.Load() && spec.Provider.Kind != stack.Plugin {
+		t.end(stack.OutcomeSkipped, "kept")
+		return nil
+	}
+	defer func() {
+		if err != nil && op.request.Volumes && len(spec.Compose.DependsOn) > 0 && !op.keepsData.Swap(true) {
+			op.warn("the remaining data is kept, since the provider of " + spec.Name + " may need it to try again")
+		}
+	}()
 	if spec.Provider.Shared {
 		server, instance, err := op.summonServer(ctx, spec, t)
 		if err != nil {
@@ -59,6 +103,13 @@ func (op *operation) drop(ctx context.Context, p provision, t *task) (err error)
 	if now := op.request.Resources[spec.Name]; now != nil && op.engine.provisionKey(now) == op.engine.provisionKey(spec) {
 		spec.Provider, spec.Image = new(*now.Provider), now.Image
 		spec.Provider.Options = p.Spec.Provider.Options
+	}
+	if values, err := op.newWiring(ctx, nil).Supply(spec, false); err == nil && !spec.WithSupplied(values).Incomplete() {
+		spec.Supplied = values
+	}
+	// What is half dropped has to be provided again.
+	if err := op.changeProvision(spec, func(p *provision) { p.Done = "" }); err != nil {
+		return err
 	}
 	if spec.Image != "" {
 		if spec.ImageID, err = op.target.ResolveImage(ctx, op.snapshot().Project, spec, target.ImageOptions{Env: op.request.Env, Progress: t.progress}); err != nil {
@@ -80,7 +131,7 @@ func (r *runner) forget(spec *stack.Service) error {
 func (op *operation) settleProvisions() (kept bool, err error) {
 	for _, p := range op.allProvisions() {
 		switch own := p.Spec.Provider.OwnServer(); {
-		case op.request.Volumes && (own || !p.Begun):
+		case op.dropsData() && (own || !p.Begun):
 			err = cmp.Or(err, op.forget(p.Spec))
 		case p.Begun && !own:
 			kept = true
@@ -118,3 +169,5 @@ func (op *operation) partingError() error {
 	}
 	return failed
 }
+
+func (op *operation) dropsData() bool { return op.request.Volumes && !op.keepsData.Load() }

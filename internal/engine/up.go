@@ -153,8 +153,11 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 		if options.Rollback {
 			request.Kind = Rollback
 		}
-		input.Due = op.dueProviders(wanted, request)
-		if err := cmp.Or(op.reserve(ctx, w.concerned(wanted)...), w.supply(wanted, input.Due)); err != nil {
+		err := op.reserve(ctx, w.concerned(wanted)...)
+		if err == nil {
+			input.Due, err = w.supply(wanted, request)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -56,7 +56,7 @@ func (w *wiring) source(consumer *stack.Service, name string) wire.Source {
 		source.Addresses = addresses
 	}
 	if w.unsettled[name] {
-		source.Result = nil
+		source.Result, source.Last = nil, source.Result
 	}
 	return source
 }
@@ -77,6 +77,9 @@ func (r *runner) offer(spec *stack.Service) wire.Source {
 	}
 	p := r.provisionOf(spec)
 	source := wire.Source{Spec: spec, Addresses: r.target.Addresses(spec.Name), Account: p.Account, Result: p.Result}
+	if spec.Provider.OwnServer() && p.Account != nil {
+		source.Account = p.Account.As(spec)
+	}
 	if server, wanted := r.sharedServer(spec); server != nil {
 		owner := server.offer(wanted.Services[spec.Provider.Type])
 		source.Elsewhere, source.Addresses, source.Account = true, owner.Addresses, nil
@@ -97,13 +100,29 @@ func (r *runner) sharedServer(spec *stack.Service) (*runner, *stack.Stack) {
 	return r.neighbour(wanted.Name), wanted
 }
 
-// supply gives the wanted services their values, in place. due holds the providers that are about to run: their
-// last results stand for the next, unless their definitions have changed.
-func (w *wiring) supply(wanted *stack.Stack, due map[string]plan.Step) error {
+// supply gives the wanted services their values, in place, and returns the steps of the providers that a request
+// runs. Their last results stand for the next, unless what they are given has changed.
+func (w *wiring) supply(wanted *stack.Stack, request Request) (map[string]plan.Step, error) {
+	due := w.runner.dueProviders(wanted, request)
 	for name := range due {
 		spec := wanted.Services[name]
 		w.unsettled[name] = w.runner.provisionOf(spec).Done != spec.Digest()
 	}
+	for settled := false; !settled; {
+		if err := w.resolve(wanted, due); err != nil {
+			return nil, err
+		}
+		settled = true
+		for name, spec := range wanted.Services {
+			if _, runs := due[name]; !runs && spec.Provider != nil && w.runner.consumesAnew(spec, request) {
+				due[name], w.unsettled[name], settled = consumedChange, true, false
+			}
+		}
+	}
+	return due, nil
+}
+
+func (w *wiring) resolve(wanted *stack.Stack, due map[string]plan.Step) error {
 	for _, name := range wanted.Names() {
 		service := wanted.Services[name]
 		values, err := w.Supply(service, false)

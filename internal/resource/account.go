@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"net"
@@ -30,6 +31,15 @@ func NewOwner(kind string) *Account {
 		account.Database = "0"
 	}
 	return account
+}
+
+// As returns the account with what a server's own variables say of it.
+func (a Account) As(server *stack.Service) *Account {
+	set := func(variable string) string { return stack.Value(server.Compose.Environment[variable]) }
+	if a.Password = cmp.Or(set(PasswordVariable(server.Provider.Type)), a.Password); server.Provider.Type == Postgres {
+		a.User, a.Database = cmp.Or(set("POSTGRES_USER"), a.User), cmp.Or(set("POSTGRES_DB"), set("POSTGRES_USER"), a.Database)
+	}
+	return &a
 }
 
 var notInIdentifier = regexp.MustCompile(`[^a-z0-9]+`)
@@ -70,11 +80,11 @@ type Script struct {
 }
 
 // sql keeps passwords out of the server's log too, which by default shows a statement that fails.
-func sql(a Account, statements string) Script {
+func sql(superuser string, a Account, statements string) Script {
 	return Script{
-		Command: []string{"psql", "-X", "-q", "-v", "ON_ERROR_STOP=1", "-U", "postgres", "-d", "postgres"},
+		Command: []string{"psql", "-X", "-q", "-v", "ON_ERROR_STOP=1", "-U", superuser, "-d", "postgres"},
 		Input: "SET log_min_error_statement = panic; SET log_statement = none; SET client_min_messages = warning;\n" +
-			strings.NewReplacer("{name}", a.User, "{password}", a.Password).Replace(statements),
+			strings.NewReplacer("{name}", a.User, "{password}", strings.ReplaceAll(a.Password, "'", "''")).Replace(statements),
 	}
 }
 
@@ -83,7 +93,7 @@ func (a Account) Own(kind string) Script {
 	if kind != Postgres {
 		return Script{}
 	}
-	return sql(a, "ALTER ROLE {name} PASSWORD '{password}';\n")
+	return sql(a.User, a, "ALTER ROLE CURRENT_USER PASSWORD '{password}';\n")
 }
 
 // Admit gives a tenant its role and database, unless it has them. The database takes no connection until it is
@@ -92,7 +102,7 @@ func (a Account) Admit(kind string) Script {
 	if kind != Postgres {
 		return Script{}
 	}
-	return sql(a, `SELECT pg_advisory_lock(1);
+	return sql(servers[kind].user, a, `SELECT pg_advisory_lock(1);
 REVOKE CONNECT ON DATABASE postgres, template1 FROM PUBLIC;
 SELECT 'CREATE ROLE "{name}"' WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = '{name}') \gexec
 ALTER ROLE "{name}" LOGIN PASSWORD '{password}';
@@ -107,7 +117,7 @@ func (a Account) Evict(kind string) Script {
 	if kind != Postgres {
 		return Script{Command: []string{"sh", "-c", `redis-cli -n "$0" flushdb | grep -x OK`, a.Database}}
 	}
-	return sql(a, `SELECT pg_advisory_lock(1);
+	return sql(servers[kind].user, a, `SELECT pg_advisory_lock(1);
 SELECT 'ALTER DATABASE "{name}" ALLOW_CONNECTIONS false' FROM pg_database WHERE datname = '{name}' \gexec
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}';
 DROP DATABASE IF EXISTS "{name}";

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -113,6 +114,8 @@ type resultReader struct {
 	fault   error
 }
 
+var jsonPair = regexp.MustCompile(`([\w.-]+)["']?\s*:\s*("(?:[^"\\]|\\.)*|[^\s,{}]+)`)
+
 func (r *resultReader) read(line string) {
 	for _, prefix := range resultPrefixes {
 		if result, ok := strings.CutPrefix(line, prefix); ok {
@@ -123,6 +126,10 @@ func (r *resultReader) read(line string) {
 				r.Journal.Learn(r.Service.Provider, r.outputs)
 				r.Journal.addResult(r.Service.Provider, r.outputs)
 				return
+			}
+			// What is not JSON goes into the log, and may still hold credentials.
+			for _, pair := range jsonPair.FindAllStringSubmatch(result[:min(len(result), longestLine)], -1) {
+				r.Journal.Learn(r.Service.Provider, map[string]string{pair[1]: strings.Trim(pair[2], `"'`)})
 			}
 			break
 		}

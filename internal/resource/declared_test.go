@@ -72,3 +72,13 @@ func TestTenantsGetDistinctPlainNames(t *testing.T) {
 		seen[account.User] = true
 	}
 }
+
+func TestAResultThatIsNotJSONKeepsItsSecrets(t *testing.T) {
+	_, log, err := play(`tutti.result: {"host": "example", "key": "bare-value", pwd: 987654`, 100)
+	if shown := strings.Join(log, ""); err == nil || !strings.Contains(shown, "example") || strings.Contains(shown, "bare") || strings.Contains(shown, "987") {
+		t.Errorf("the log is %q (%v)", log, err)
+	}
+	if nested := (&stack.Provider{Result: `{"properties":{"conn":{"properties":{"x":{"writeOnly":true}}}}}`}); !markedSecret(nested, "conn") || markedSecret(nested, "x") {
+		t.Error("a mark on a part of an output should hide that output")
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -45,7 +46,10 @@ func Misfit(err error) string {
 			queue = append(queue, leaf.Causes...)
 		} else {
 			reason := leaf.ErrorKind.LocalizedString(message.NewPrinter(language.English))
-			reasons = append(reasons, strings.TrimPrefix(strings.Join(leaf.InstanceLocation, ".")+": "+reason, ": "))
+			if len(leaf.InstanceLocation) > 0 {
+				reason = "at " + strings.Join(leaf.InstanceLocation, ".") + ", " + reason
+			}
+			reasons = append(reasons, reason)
 		}
 	}
 	slices.Sort(reasons)
@@ -81,12 +85,9 @@ func OutputNames(provider *stack.Provider) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(schema.Required, maps.Keys(schema.Properties)))))
 }
 
-// markedSecret reports whether the schema says that an output is a credential, whatever its name.
+var secretMark = regexp.MustCompile(`"writeOnly":\s*true|"format":\s*"password"`)
+
+// markedSecret reports whether the schema says that an output, or a part of it, is a credential.
 func markedSecret(provider *stack.Provider, output string) bool {
-	var property struct {
-		WriteOnly bool
-		Format    string
-	}
-	_ = json.Unmarshal(resultSchemaOf(provider).Properties[output], &property) // one that is absent marks nothing
-	return property.WriteOnly || property.Format == "password"
+	return secretMark.Match(resultSchemaOf(provider).Properties[output])
 }

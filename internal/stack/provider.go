@@ -37,8 +37,7 @@ func (s *Service) NeedsEngine() bool {
 	return s.Kind() == Container || s.Kind() == Resource && s.Provider.Image != ""
 }
 
-// providerEssence is what a provider runs again for. What is supplied to it is left out, so that no change can
-// travel round a ring of stacks for ever.
+// providerEssence is a resource's definition, without the values that are supplied to it.
 func (s *Service) providerEssence() Service {
 	e := Service{Name: s.Name, Provider: new(*s.Provider)}
 	e.Provider.Timeout = 0

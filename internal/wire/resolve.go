@@ -26,6 +26,8 @@ type Source struct {
 	// Account is a built-in resource's, and Result another provider's. Each is nil until it is known.
 	Account *resource.Account
 	Result  *resource.Result
+	// Last is the result that is about to be replaced.
+	Last *resource.Result
 }
 
 // endpoints are the service's, or those of the server that it shares.
@@ -102,7 +104,18 @@ type resolver struct {
 
 var notInVariable = regexp.MustCompile(`[^A-Z0-9_]`)
 
+func toCome(last map[string]string) map[string]string {
+	values := map[string]string{}
+	for key := range last {
+		values[key] = stack.Later
+	}
+	return values
+}
+
 func variableName(service, output string) string {
+	if output == "*" {
+		return variableName(service, "") + output
+	}
 	return notInVariable.ReplaceAllString(strings.ToUpper(service+"_"+output), "_")
 }
 
@@ -113,15 +126,21 @@ func (r resolver) addOutputs(values map[string]string, name string, required boo
 	}
 	source := r.Source(r.consumer, name)
 	outputs, err := r.outputs(name, source)
+	raw := stack.Value(source.Result).Raw
 	if outputs == nil && required {
-		values[variableName(name, "")+"*"] = stack.Later
+		// The next result most likely has the outputs of the last.
+		last := stack.Value(source.Last)
+		outputs, raw = toCome(last.Outputs), toCome(last.Raw)
+		if len(outputs) == 0 {
+			outputs["*"] = stack.Later
+		}
 	}
 	// As in Compose, a plugin's variables are named just so, and override the file's.
 	if source.Spec.Provider.Kind == stack.Plugin {
 		for key, value := range outputs {
 			values[strings.ToUpper(name)+"_"+key] = value
 		}
-		maps.Copy(values, stack.Value(source.Result).Raw)
+		maps.Copy(values, raw)
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(outputs)) {

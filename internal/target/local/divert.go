@@ -18,6 +18,16 @@ import (
 func (t *Target) Divert(ctx context.Context, d target.Diversion) ([]stack.Detour, error) {
 	name, remembered := d.Service.Name, t.routes.placement(d.Service.Name).Detours
 	detours := detoursOf(d.Service, d.Instances)
+	// A container may be called on a port that nothing declares.
+	for endpoint, port := range d.Ports {
+		usual, err := strconv.ParseUint(endpoint, 10, 16)
+		if endpoint == "" && len(detours) == 0 {
+			usual, err = uint64(port), nil
+		}
+		if err == nil && usual != 0 && d.Service.Kind() == stack.Container && !slices.ContainsFunc(detours, func(d stack.Detour) bool { return d.Usual == int(usual) }) {
+			detours = append(detours, stack.Detour{Endpoint: strconv.Itoa(int(usual)), Usual: int(usual)})
+		}
+	}
 	if err := t.takeChosenPorts(detours, d); err != nil {
 		return nil, err
 	}
@@ -96,7 +106,7 @@ func (t *Target) takeChosenPorts(detours []stack.Detour, d target.Diversion) err
 		i := slices.Index(names, endpoint)
 		switch {
 		case len(names) == 0:
-			return stack.Invalidf("--port: %s has no port to send anywhere; declare one under x-tutti.endpoints or `expose`", d.Service.Name)
+			return stack.Invalidf("--port: %s has no port to send anywhere; declare one under x-tutti.endpoints", d.Service.Name)
 		case endpoint == "" && len(names) > 1:
 			return stack.Invalidf("--port: %s has the ports %s; say which, as in --port %s=%d", d.Service.Name, text.List(names), names[0], port)
 		case endpoint == "":

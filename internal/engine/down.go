@@ -1,0 +1,130 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"tutti/internal/stack"
+	"tutti/internal/store"
+	"tutti/internal/target"
+)
+
+func (op *operation) down(ctx context.Context) error {
+	unreachable, err := op.refreshPartly(ctx)
+	if err != nil {
+		return err
+	}
+	if unreachable == nil {
+		if err := op.reviveForProviders(ctx); err != nil {
+			return err
+		}
+	}
+	request, all := op.request, op.view.All()
+	records, names := op.specs(all), request.Services
+	if len(names) > 0 {
+		names = slices.Collect(maps.Keys(stack.Reach(names, dependents(records, func(bool) bool { return true }))))
+	}
+	// A full disk must not stand in the way of what would free it.
+	_ = op.markIdle(names)
+	instances := selected(all, names, 0)
+	for name, record := range records {
+		if record.Intercept != nil && (len(names) == 0 || slices.Contains(names, name)) {
+			_ = op.write(func(w *writer) { w.changeRecord(name, func(r *stack.Record) { r.Intercept = nil }) }) // the record goes at the end
+			if err := cmp.Or(op.target.Undivert(ctx, name), op.target.Stop(ctx, target.Removal{Service: record.Spec})); err != nil {
+				return err
+			}
+		}
+	}
+	partings := op.partings(ctx, names)
+	if err := cmp.Or(op.removeInstances(ctx, instances, partings), unreachable); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(records)) {
+		if records[name].Spec.Kind() == stack.Resource && partings[name] == nil && (len(names) == 0 || slices.Contains(names, name)) {
+			op.addTask(stack.Task{Name: name, Service: name}).end(stack.OutcomeSucceeded, "released")
+		}
+	}
+	// A container that a killed operation asked for can appear after the listing.
+	if err := op.refresh(ctx); err != nil {
+		return err
+	}
+	if err := op.removeInstances(ctx, selected(op.view.All(), names, 0), nil); err != nil {
+		return err
+	}
+
+	var left target.Leftovers
+	keptResources := false
+	if len(names) == 0 {
+		if request.Volumes || request.Images != "" {
+			if err := op.target.PinImages(ctx, nil); err != nil {
+				return err
+			}
+		}
+		if left, err = op.target.Teardown(ctx, op.teardown(records, instances)); err != nil {
+			return err
+		}
+		if keptResources, err = op.settleProvisions(); err != nil {
+			return err
+		}
+		op.notice(left.Notices...)
+		op.change(func(state *stack.Operation) { state.KeptVolumes = append(left.Volumes, state.KeptVolumes...) })
+	} else if request.Volumes || request.Images != "" {
+		op.notice(stack.Notice{Message: "named volumes, resources' data and images go only with the whole stack"})
+	}
+	err = op.write(func(w *writer) {
+		for name, record := range op.allRecords() {
+			// A `once` job has had its effect on the data, so it is remembered for as long as that is.
+			if (len(names) == 0 || slices.Contains(names, name)) && (op.dropsData() || !record.DoneForGood()) {
+				w.putRecord(name, stack.Record{})
+			}
+		}
+		if len(names) == 0 && op.isStored() {
+			w.changeHeader(func(header *store.Stack) {
+				header.Down, header.HasData, header.DownAt = true, len(left.Volumes) > 0 || keptResources, latest(w.revisions).Number
+			})
+		}
+	})
+	return cmp.Or(err, op.bridge(ctx, false, op.warn), op.partingError())
+}
+
+func (op *operation) teardown(records map[string]stack.Record, removed []stack.Instance) target.TeardownOptions {
+	request := op.request
+	options := target.TeardownOptions{Progress: func(what string) { op.addTask(stack.Task{Name: what}).end(stack.OutcomeSucceeded, "removed") }}
+	external, images := map[string]bool{}, map[string]bool{}
+	// After an earlier `down` there are no records, but the last revision still knows what was external.
+	specs, _ := op.engine.store.Specs(op.runner.id, latest(op.allRevisions()).Number)
+	services := slices.Collect(maps.Values(specs))
+	for _, record := range records {
+		services = append(services, record.Spec)
+	}
+	for _, service := range services {
+		for _, volume := range service.Volumes {
+			external[volume.Name] = external[volume.Name] || bool(volume.External)
+		}
+		for _, network := range service.Networks {
+			if network.External {
+				options.KeepNetworks = append(options.KeepNetworks, network.Name)
+			}
+		}
+		if service.Image != "" && (request.Images == "all" || request.Images == "local" && service.Compose.Image == "") {
+			images[service.Image] = true
+		}
+	}
+	for _, instance := range removed {
+		if instance.Image != "" && request.Images == "all" && records[instance.Service].Spec != nil && records[instance.Service].Spec.Image == "" {
+			images[instance.Image] = true
+		}
+	}
+	options.Images = slices.Sorted(maps.Keys(images))
+	if op.dropsData() {
+		options.DropVolume = func(name string) bool {
+			if request.FileVolumes != nil {
+				return slices.Contains(*request.FileVolumes, name) || op.isResourceVolume(name)
+			}
+			return !external[name]
+		}
+	}
+	return options
+}
