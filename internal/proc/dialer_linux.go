@@ -21,9 +21,10 @@ func Dialers(connections []Connection, likely []int, deadline time.Time) iter.Se
 		sought := socketInodes(connections)
 		// goOn searches one process.
 		goOn := func(pid int) bool {
+			process, _ := Find(pid) // one that is gone has no sockets either
 			for inode := range socketsOf(pid, deadline) {
 				if index, found := sought[inode]; found {
-					if delete(sought, inode); !yield(index, pid) || len(sought) == 0 {
+					if delete(sought, inode); !yield(index, dialerOf(inode, pid, process.Parent)) || len(sought) == 0 {
 						return false
 					}
 				}
@@ -46,6 +47,17 @@ func Dialers(connections []Connection, likely []int, deadline time.Time) iter.Se
 			}
 		}
 	}
+}
+
+// dialerOf prefers the parent if that holds the socket too: a child has all of its parent's for a moment after a fork.
+func dialerOf(inode uint32, pid, parent int) int {
+	const patience = 50 * time.Millisecond
+	for held := range socketsOf(parent, time.Now().Add(patience)) {
+		if held == inode {
+			return parent
+		}
+	}
+	return pid
 }
 
 // lastPID is the id that was given out last, to a process or a thread.
