@@ -67,6 +67,8 @@ type Loaded struct {
 	implied map[[2]string]bool
 	// ways lead to the stacks that the selected services need.
 	ways []way
+	// substituted is the reader's.
+	substituted map[[2]string]bool
 }
 
 // Load reads, merges and checks a project. A fault in the user's input is a *stack.InputError.
@@ -91,6 +93,8 @@ type reader struct {
 	included map[includeKey]tree
 	// homes maps each included service to its project's folder.
 	homes map[string]string
+	// substituted holds each variable that was interpolated, with its value.
+	substituted map[[2]string]bool
 }
 
 func newReader(ctx context.Context, options Options) *reader {
@@ -101,6 +105,8 @@ func newReader(ctx context.Context, options Options) *reader {
 		sources:  map[string]*source{},
 		included: map[includeKey]tree{},
 		homes:    map[string]string{},
+
+		substituted: map[[2]string]bool{},
 	}
 }
 
@@ -109,7 +115,7 @@ func (r *reader) load(selection Selection) (*Loaded, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Loaded{Env: id.Env, identity: id.Project, origins: r.origins, profiles: r.profiles(id.Env, selection)}
+	l := &Loaded{Env: id.Env, identity: id.Project, origins: r.origins, substituted: r.substituted, profiles: r.profiles(id.Env, selection)}
 	if l.project, err = r.bind(id, model); err != nil {
 		return nil, err
 	}

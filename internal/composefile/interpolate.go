@@ -35,6 +35,7 @@ var allCasts = sync.OnceValue(func() *casts {
 	root.add("services.*.x-tutti.ready.tcp", toBoolean)
 	root.add("services.*.x-tutti.endpoints.*.port", toNumber)
 	root.add("services.*.x-tutti.endpoints.*.publish", toNumber)
+	root.add("x-tutti.targets.*.expose.*.port", toNumber)
 	return root
 })
 
@@ -162,6 +163,7 @@ func (r *reader) substitute(value string, env types.Mapping) (string, error) {
 func (r *reader) metered(lookup lookupFunc) lookupFunc {
 	return func(name string) (string, bool) {
 		value, ok := lookup(name)
+		r.substituted[[2]string{name, value}] = true
 		if r.budget.spend(size{bytes: len(value)}) != nil {
 			return "", true
 		}

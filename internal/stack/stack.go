@@ -140,6 +140,8 @@ type File struct {
 	UID     int    `json:"uid"`
 	GID     int    `json:"gid"`
 	Mode    int64  `json:"mode"`
+	// External names the object that holds it, on a cluster that has it already.
+	External string `json:"external"`
 }
 
 // Field names the file in a list of changes.

@@ -1,0 +1,148 @@
+package composefile
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/secret"
+	"tutti/internal/stack"
+)
+
+// Deployable is Stack for a target that is not this machine.
+func (l *Loaded) Deployable(ctx context.Context, target stack.Target) (*stack.Deployable, []stack.Notice, error) {
+	away, err := l.awayFromHost()
+	if err != nil {
+		return nil, nil, err
+	}
+	s, notices, err := away.Stack()
+	if err != nil {
+		return nil, nil, err
+	}
+	// What is noted of a service's fields is about Docker's bind mounts.
+	notices = slices.DeleteFunc(notices, func(n stack.Notice) bool { return n.Service != "" && n.Field != "" })
+	for name, service := range sorted(s.Services) {
+		if err := l.settleFiles(service); err != nil {
+			return nil, nil, err
+		}
+		if stack.Value(l.providers[name]).Shared {
+			notices = append(notices, stack.Notice{Service: name, Field: "provider.options.shared", Message: "has no effect on a cluster, where the resource gets a server of its own"})
+		}
+	}
+	d := &stack.Deployable{Stack: s, Target: target, Whole: l.whole(), Credentials: l.credentials()}
+	d.Peers, err = away.peers(ctx, target.Name)
+	return d, notices, err
+}
+
+// awayFromHost returns a copy of the project without what ties it to this machine.
+func (l *Loaded) awayFromHost() (*Loaded, error) {
+	for _, name := range l.resourcesAmong(sortedKeys(l.project.Services)) {
+		if _, err := l.outline(name); err != nil && l.consumed[name] {
+			return nil, err
+		}
+	}
+	away, project := *l, *l.project
+	away.project, away.Env = &project, maps.Clone(l.Env)
+	away.extensions, away.providers = maps.Clone(l.extensions), maps.Clone(l.providers)
+	delete(away.Env, "DOCKER_DEFAULT_PLATFORM")
+	for name, extension := range away.extensions {
+		extension.Process = nil
+		away.extensions[name] = extension
+	}
+	for name, provider := range away.providers {
+		if provider != nil {
+			away.providers[name] = new(*provider)
+			away.providers[name].Shared = false
+		}
+	}
+	// A cluster can have an external config or secret, which Docker cannot.
+	project.Configs, project.Secrets = maps.Clone(project.Configs), maps.Clone(project.Secrets)
+	maps.DeleteFunc(project.Configs, func(_ string, c types.ConfigObjConfig) bool { return bool(c.External) })
+	maps.DeleteFunc(project.Secrets, func(_ string, s types.SecretConfig) bool { return bool(s.External) })
+	return &away, nil
+}
+
+// settleFiles adds to configs and secrets what means nothing where they are bind-mounted.
+func (l *Loaded) settleFiles(s *stack.Service) (err error) {
+	b := builder{Loaded: l}
+	for i := range s.Files {
+		file := &s.Files[i]
+		var use types.FileReferenceConfig
+		var source types.FileObjectConfig
+		if file.Secret {
+			use, source = types.FileReferenceConfig(s.Compose.Secrets[i-len(s.Compose.Configs)]), types.FileObjectConfig(l.project.Secrets[file.Name])
+		} else {
+			use, source = types.FileReferenceConfig(s.Compose.Configs[i]), types.FileObjectConfig(l.project.Configs[file.Name])
+		}
+		if source.External {
+			file.External = cmp.Or(source.Name, file.Name)
+		}
+		if use.Mode != nil {
+			file.Mode = int64(*use.Mode)
+		}
+		section, _, _ := strings.Cut(file.Field(), ".")
+		at := servicePath(s.Name, section, entry(file.Name))
+		if file.UID, err = b.numericID(at.to("uid"), use.UID); err != nil {
+			return err
+		}
+		if file.GID, err = b.numericID(at.to("gid"), use.GID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// credentials lists the interpolated values that look like one. PWD is only named so.
+func (l *Loaded) credentials() []string {
+	var values secret.Values
+	for variable := range l.substituted {
+		if name, value := variable[0], variable[1]; name != "PWD" {
+			values = values.With(name, value)
+		}
+	}
+	return slices.Sorted(slices.Values(values))
+}
+
+func (l *Loaded) whole() stack.Outline {
+	o := stack.Outline{Volumes: l.declaredVolumes(), Configs: sortedKeys(l.project.Configs), Secrets: sortedKeys(l.project.Secrets)}
+	networks := map[string]bool{}
+	for _, service := range sorted(l.project.Services) {
+		for name := range service.Networks {
+			networks[name] = true
+		}
+		if service.Build != nil {
+			o.Built = append(o.Built, l.imageName(&service))
+		}
+	}
+	o.Networks = sortedKeys(networks)
+	return o
+}
+
+// peers reads the used services from their own files. Nothing of those stacks is run, so none of the files that
+// they mount need be there.
+func (l *Loaded) peers(ctx context.Context, target string) (map[string]stack.UsedService, error) {
+	peers := map[string]stack.UsedService{}
+	for _, k := range l.ways {
+		if k.alias == "" {
+			continue
+		}
+		other, err := Load(ctx, k.options, Selection{})
+		if err != nil {
+			return nil, err
+		}
+		if err := l.checkWay(k, other); err != nil {
+			return nil, err
+		}
+		spec, err := other.outline(k.Service)
+		if err != nil {
+			return nil, err
+		}
+		namespace, _ := treeAt(other.project.Extensions[extensionKey], "targets", target)["namespace"].(string)
+		peers[k.alias] = stack.UsedService{Namespace: namespace, Spec: spec}
+	}
+	return peers, nil
+}

@@ -1,0 +1,105 @@
+package composefile
+
+import (
+	"cmp"
+	"encoding/json"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/distribution/reference"
+
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+var builtInTargets = []string{string(stack.Kubernetes), string(stack.Local)}
+
+func targetPath(name string) path { return path{extensionKey, "targets", name} }
+
+// Target returns the settings of a target. Beyond the schema, an entry is checked only here, so that a fault in
+// one target keeps no one from another.
+func (l *Loaded) Target(name string) (stack.Target, error) {
+	entries, at := treeAt(l.project.Extensions[extensionKey], "targets"), targetPath(name)
+	builtIn := slices.Contains(builtInTargets, name)
+	if entries[name] == nil && !builtIn {
+		known := slices.Compact(slices.Sorted(slices.Values(append(sortedKeys(entries), builtInTargets...))))
+		return stack.Target{}, stack.Invalidf("%s", oneLinef("no target is named %q%s", name, text.Suggest(name, known)))
+	}
+	t := stack.Target{Name: name}
+	if data, err := json.Marshal(entries[name]); err != nil || json.Unmarshal(data, &t) != nil {
+		return t, l.origins.faultf(at, "%v", errShape)
+	}
+	if builtIn {
+		t.Type = cmp.Or(t.Type, stack.TargetType(name))
+	}
+	settings := slices.DeleteFunc(sortedKeys(treeAt(entries, name)), func(key string) bool { return key == "type" })
+	switch t.Registry = strings.TrimSuffix(t.Registry, "/"); {
+	case t.Type == "":
+		return t, l.origins.faultf(at, "what kind of target is it? Set type to kubernetes or local")
+	case builtIn && string(t.Type) != name:
+		return t, l.origins.faultf(at.to("type"), "the target named %s is always of that type; give this one another name", name)
+	case t.Type == stack.Local && len(settings) > 0:
+		return t, l.origins.faultf(at.to(settings[0]), "is for a target of type kubernetes; remove it")
+	case t.Registry != "" && !isRegistry(t.Registry):
+		return t, l.origins.faultf(at.to("registry"), "%q cannot start an image's name; write it as in registry.example.com/team, in lower case and with no scheme or tag", t.Registry)
+	}
+	return t, cmp.Or(l.checkTargetVolumes(t), l.settleExposures(t))
+}
+
+func isRegistry(prefix string) bool {
+	_, err := reference.ParseNormalizedNamed(prefix + "/image")
+	return err == nil
+}
+
+// declaredVolumes lists the file's volumes, and those of its built-in resources.
+func (l *Loaded) declaredVolumes() []string {
+	names := sortedKeys(l.project.Volumes)
+	for name, service := range sorted(l.project.Services) {
+		if service.Provider != nil {
+			names = append(names, name+"-"+service.Provider.Type)
+		}
+	}
+	return names
+}
+
+func (l *Loaded) checkTargetVolumes(t stack.Target) error {
+	known := l.declaredVolumes()
+	for name := range sorted(t.Volumes) {
+		switch at := targetPath(t.Name).to("volumes", name); {
+		case !slices.Contains(known, name):
+			return l.origins.faultf(at, "no volume is named %q%s", name, text.Suggest(name, known))
+		case bool(l.project.Volumes[name].External):
+			return l.origins.faultf(at, "the volume is external, so its claim is not tutti's to make; remove this")
+		}
+	}
+	return nil
+}
+
+func (l *Loaded) settleExposures(t stack.Target) error {
+	for key, e := range sorted(t.Expose) {
+		at := targetPath(t.Name).to("expose", key)
+		service, _, _ := strings.Cut(key, ".")
+		if _, defined := l.project.Services[service]; !defined {
+			return l.noSuchService(at, service)
+		}
+		if e.Host != "" {
+			e.Type = cmp.Or(e.Type, stack.Ingress)
+		}
+		ingressKeys := slices.DeleteFunc(stack.SetFields(e), func(key string) bool { return key == "type" || key == "port" })
+		switch ingress := e.Type == stack.Ingress; {
+		case e.Type == "":
+			return l.origins.faultf(at, "how is it reached? Set host for an Ingress, or type to LoadBalancer or NodePort")
+		case ingress && e.Host == "":
+			return l.origins.faultf(at, "an Ingress needs a host name; set host")
+		case ingress && net.ParseIP(e.Host) != nil:
+			return l.origins.faultf(at.to("host"), "an Ingress takes a name, not an address; write it as in shop.example.com")
+		case ingress && e.Port != 0:
+			return l.origins.faultf(at.to("port"), "an Ingress listens where its controller does; to choose the service's port, name this entry %s.%d", service, e.Port)
+		case !ingress && len(ingressKeys) > 0:
+			return l.origins.faultf(at.to(ingressKeys[0]), "is for an Ingress, not a %s; remove it", e.Type)
+		}
+		t.Expose[key] = e
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package composefile
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"tutti/internal/stack"
+)
+
+func loadTarget(t *testing.T, name, entries string) (stack.Target, error) {
+	t.Helper()
+	enter(t, only(web+"volumes: {data: {}}\nx-tutti:\n  targets:\n"+entries))
+	l, err := Load(t.Context(), Options{}, Selection{})
+	if err != nil {
+		return stack.Target{}, err
+	}
+	return l.Target(name)
+}
+
+func TestBuiltInTargetsNeedNoEntry(t *testing.T) {
+	for _, kind := range []stack.TargetType{stack.Local, stack.Kubernetes} {
+		target, err := loadTarget(t, string(kind), "    prod: {}")
+		must(t, err)
+		equal(t, "the target", target, stack.Target{Name: string(kind), Type: kind})
+	}
+}
+
+func TestFaultsOfATargetHaveLines(t *testing.T) {
+	for setting, want := range map[string]string{
+		"namspace: a":                              `unknown key "namspace"; did you mean "namespace"?`,
+		"namespace: My_Shop":                       "write it as in my-shop",
+		"registry: https://r.example":              "no scheme or tag",
+		"storage: {size: 10GB}":                    "write it as in 10Gi",
+		"volumes: {dta: {size: 1Gi}}":              `did you mean "data"?`,
+		"expose: {wbe: {host: a}}":                 `did you mean "web"?`,
+		"expose: {web: {}}":                        "Set host for an Ingress",
+		"expose: {web: {type: Ingress}}":           "set host",
+		"expose: {web: {type: nodeport}}":          `did you mean "NodePort"?`,
+		"expose: {web: {host: 192.0.2.1}}":         "a name, not an address",
+		"expose: {web: {host: a, port: 80}}":       "name this entry web.80",
+		"expose: {web: {type: NodePort, path: /}}": "is for an Ingress",
+		"patches: {Service: []}":                   "must be a mapping",
+	} {
+		_, err := loadTarget(t, "prod", "    prod:\n      type: kubernetes\n      "+setting)
+		if message := inputMessage(t, err); !strings.HasPrefix(message, "compose.yaml:9: x-tutti.targets.prod") || !strings.Contains(message, want) {
+			t.Errorf("%s: got %q, want line 9 and %q", setting, message, want)
+		}
+	}
+}
+
+func TestATargetHasOneType(t *testing.T) {
+	for _, c := range [][3]string{
+		{"prod", "prod: {namespace: a}", "Set type"},
+		{"prod", "prod: {type: local, namespace: a}", "is for a target of type kubernetes"},
+		{"local", "local: {type: kubernetes}", "another name"},
+		{"prd", "prod: {type: kubernetes}", `did you mean "prod"?`},
+	} {
+		_, err := loadTarget(t, c[0], "    "+c[1])
+		if message := inputMessage(t, err); !strings.Contains(message, c[2]) {
+			t.Errorf("%s: got %q, want %q", c[1], message, c[2])
+		}
+	}
+}
+
+func TestDeployableLeavesTheLocalStackAlone(t *testing.T) {
+	enter(t, only(web+"    x-tutti: {process: {command: a}}\n  db: {provider: {type: redis, options: {shared: true}}}\n"))
+	l, err := Load(t.Context(), Options{}, Selection{})
+	must(t, err)
+	away, notices, err := l.Deployable(t.Context(), stack.Target{})
+	must(t, err)
+	here, _, err := l.Stack()
+	must(t, err)
+	equal(t, "kinds", []stack.Kind{away.Services["web"].Kind(), away.Services["db"].Kind(), here.Services["web"].Kind(), here.Services["db"].Kind()},
+		[]stack.Kind{stack.Container, stack.Container, stack.Process, stack.Resource})
+	equal(t, "the notice", notices[0].Field, "provider.options.shared")
+}
+
+func TestCopies(t *testing.T) {
+	enter(t, files{"site/a": "12", "site/in/b": "34", "linked/a": "1", "outside": "1", "big/a": "12345", "big/b": "67890"})
+	must(t, os.Symlink("in/b", "site/c"))
+	must(t, os.Symlink("../outside", "linked/out"))
+	copies := ReadCopies([]string{"site", "outside", "linked", "big", "missing", os.DevNull}, 8)
+	file := func(path, content string) stack.CopiedFile {
+		return stack.CopiedFile{Path: path, Mode: 0o600, Content: []byte(content)}
+	}
+	equal(t, "a folder", copies["site"], stack.Copy{Folder: true, Files: []stack.CopiedFile{file("a", "12"), file("c", "34"), file("in/b", "34")}})
+	equal(t, "a file", copies["outside"], stack.Copy{Files: []stack.CopiedFile{file("outside", "1")}})
+	for source, want := range map[string]string{"linked": "at out, ", "big": "over the limit", "missing": "missing: ", os.DevNull: "kernel"} {
+		if c := copies[source]; !strings.Contains(c.Problem, want) || c.Files != nil {
+			t.Errorf("%s: got %+v, want the problem %q", source, c, want)
+		}
+	}
+}

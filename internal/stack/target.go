@@ -1,0 +1,107 @@
+package stack
+
+import (
+	"encoding/json"
+	"io/fs"
+)
+
+// TargetType says what kind of place a target is.
+type TargetType string
+
+// The types of target. Each is also the name of a target that needs no entry in the file.
+const (
+	Local      TargetType = "local"
+	Kubernetes TargetType = "kubernetes"
+)
+
+// Target is an entry of x-tutti.targets.
+type Target struct {
+	Name string     `json:"-"`
+	Type TargetType `json:"type"`
+
+	Context     string   `json:"context"`
+	Namespace   string   `json:"namespace"`
+	Registry    string   `json:"registry"`
+	PullSecrets []string `json:"pull_secrets"`
+	// Storage is for every claim, and Volumes overrides it for some.
+	Storage Storage            `json:"storage"`
+	Volumes map[string]Storage `json:"volumes"`
+	// Expose is keyed by SERVICE, SERVICE.ENDPOINT or SERVICE.PORT.
+	Expose map[string]Exposure `json:"expose"`
+	// Patches are strategic merge patches, keyed by KIND or KIND/NAME.
+	Patches map[string]json.RawMessage `json:"patches"`
+}
+
+// Field spells out where one of the target's keys is in the file.
+func (t Target) Field(key string) string { return "x-tutti.targets." + t.Name + "." + key }
+
+// Storage says what a volume claims.
+type Storage struct {
+	Class      string `json:"class"`
+	Size       string `json:"size"`
+	AccessMode string `json:"access_mode"`
+}
+
+// ExposureType is a way into a cluster, under the name that Kubernetes has for it.
+type ExposureType string
+
+// The types of exposure.
+const (
+	Ingress      ExposureType = "Ingress"
+	LoadBalancer ExposureType = "LoadBalancer"
+	NodePort     ExposureType = "NodePort"
+)
+
+// Exposure opens a port to callers outside the cluster.
+type Exposure struct {
+	Type ExposureType `json:"type"`
+	// Port is the one that callers use, of a load balancer or of the nodes.
+	Port int `json:"port"`
+
+	Host      string `json:"host"`
+	Path      string `json:"path"`
+	Class     string `json:"class"`
+	TLSSecret string `json:"tls_secret"`
+}
+
+// Deployable is a stack as it runs away from this machine: every service is a container, and no server is shared.
+type Deployable struct {
+	*Stack
+	Target Target
+	Whole  Outline
+	// Credentials are values that interpolation may have put anywhere in the services.
+	Credentials []string
+	// Peers holds what the aliases of `uses` stand for, where the other stack's file is at hand.
+	Peers map[string]UsedService
+}
+
+// Outline holds the facts about a whole file that bear on each service, so that a service comes out the same
+// whichever others are selected.
+type Outline struct {
+	Volumes, Configs, Secrets []string
+	// Networks are those that some service is on, and Built the images that some service builds.
+	Networks, Built []string
+}
+
+// UsedService is a service of another stack.
+type UsedService struct {
+	// Namespace is empty unless the other file sets one for a target of the same name.
+	Namespace string
+	Spec      *Service
+}
+
+// Copy is a file or a folder of this machine, read so that it can be mounted elsewhere.
+type Copy struct {
+	Folder bool
+	Files  []CopiedFile
+	// Problem says why it could not be read.
+	Problem string
+}
+
+// CopiedFile is one file of a Copy.
+type CopiedFile struct {
+	// Path starts from the folder, or is the name of a lone file.
+	Path    string
+	Mode    fs.FileMode
+	Content []byte
+}
