@@ -25,8 +25,11 @@ type Account struct {
 func newPassword() string { return strings.ToLower(rand.Text()) }
 
 // NewOwner returns the account that owns a server of its own.
-func NewOwner(kind string) *Account {
-	account := &Account{User: servers[kind].user, Password: newPassword(), Database: "postgres"}
+func NewOwner(kind string) *Account { return new(Owner(kind, newPassword())) }
+
+// Owner returns the account that owns a server of its own, with a password that is kept elsewhere.
+func Owner(kind, password string) Account {
+	account := Account{User: servers[kind].user, Password: password, Database: "postgres"}
 	if kind == Redis {
 		account.Database = "0"
 	}
