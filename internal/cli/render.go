@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/composefile"
+	"tutti/internal/stack"
+	"tutti/internal/target/kube/manifest"
+	"tutti/internal/text"
+)
+
+// digestKeyVariable holds the key of the digests that cover secret values.
+const digestKeyVariable = "TUTTI_DIGEST_KEY"
+
+type renderFlags struct {
+	target     string
+	showValues bool
+}
+
+func (a *app) renderCommand() *cobra.Command {
+	var flags renderFlags
+	command := &cobra.Command{
+		Use:   "render [SERVICE...]",
+		Short: "Print the stack as Kubernetes objects",
+		Long: `Print the Kubernetes objects for some services and what they depend on, or for all. It needs no
+cluster and no Docker, and builds and pushes nothing. What a cluster cannot honour is named on
+standard error.`,
+		Example: `  tutti render                   with the values of variables and secrets left out
+  tutti render --target prod --show-values | kubectl apply --server-side -f -`,
+		ValidArgsFunction: a.completeServices,
+		RunE:              a.run(func(ctx context.Context, services []string) error { return a.render(ctx, services, flags) }),
+	}
+	command.Flags().StringVar(&flags.target, "target", string(stack.Kubernetes), "entry of x-tutti.targets to take the settings from")
+	command.Flags().BoolVar(&flags.showValues, "show-values", false, "include the values of variables and secrets")
+	a.jsonFlag(command)
+	return command
+}
+
+func (a *app) render(ctx context.Context, services []string, flags renderFlags) error {
+	p, in, err := a.loadForCluster(ctx, flags.target, composefile.Selection{Services: services})
+	if err != nil {
+		return err
+	}
+	in.Withhold = !flags.showValues
+	result := manifest.Translate(in)
+	if err := a.reportNotices(p, result.Notices); err != nil {
+		return err
+	}
+	encode := manifest.YAML
+	if a.json {
+		encode = manifest.JSON
+	}
+	output, err := encode(result.Objects())
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stdout.Write(output); err != nil {
+		return err
+	}
+	a.tellWhatIsLeft(result)
+	return nil
+}
+
+// loadForCluster reads all that a translation needs, and shows the file's warnings.
+func (a *app) loadForCluster(ctx context.Context, targetName string, selection composefile.Selection) (*project, manifest.Input, error) {
+	var in manifest.Input
+	loaded, err := composefile.Load(ctx, a.fileOptions(), selection)
+	if err != nil {
+		return nil, in, err
+	}
+	for _, warning := range loaded.Warnings {
+		a.console.warn(warning)
+	}
+	target, err := loaded.Target(targetName)
+	if err != nil {
+		return nil, in, err
+	}
+	if target.Type != stack.Kubernetes {
+		return nil, in, stack.Invalidf("the target %s is of type %s, which has no objects; name one of type kubernetes, or use `tutti plan`", target.Name, target.Type)
+	}
+	var notices []stack.Notice
+	if in.Deployable, notices, err = loaded.Deployable(ctx, target); err != nil {
+		return nil, in, err
+	}
+	in.Copies, in.DigestKey = composefile.ReadCopies(manifest.Sources(in.Stack), manifest.MaxData), []byte(loaded.Env[digestKeyVariable])
+	p := &project{Loaded: loaded, stack: in.Stack}
+	return p, in, a.reportNotices(p, notices)
+}
+
+// reportNotices shows the warnings, and returns the refusals as one error.
+func (a *app) reportNotices(p *project, notices []stack.Notice) error {
+	var refusals []string
+	for _, notice := range notices {
+		line := text.Escape(strings.TrimPrefix(p.Locate(notice)+": "+notice.String(), ": "))
+		if notice.Fatal {
+			refusals = append(refusals, line)
+		} else {
+			a.console.warn(line)
+		}
+	}
+	if len(refusals) > 0 {
+		return stack.Invalidf("%s", strings.Join(refusals, "\n"))
+	}
+	return nil
+}
+
+// tellWhatIsLeft names what the objects need before their pods can start.
+func (a *app) tellWhatIsLeft(result *manifest.Manifest) {
+	note := func(format string, args ...any) {
+		a.console.sayf("%s %s", a.console.err.paint(cyan, "note:"), fmt.Sprintf(format, args...))
+	}
+	for _, s := range result.Services {
+		if s.Image != "" {
+			note("%s needs its image built and pushed as %s", s.Name, s.Image)
+		}
+		if s.PasswordSecret != "" {
+			note("%s needs a password, made once: openssl rand -hex 16 | tr -d '\\n' | kubectl -n %s create secret generic %s --from-file=%s=/dev/stdin",
+				s.Name, result.Namespace, s.PasswordSecret, manifest.PasswordKey)
+		}
+	}
+	if result.Withheld {
+		note("the values of variables and secrets are left out, and pods cannot start without them; --show-values puts them in")
+	}
+}
