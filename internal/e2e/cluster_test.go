@@ -1,0 +1,77 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// clusterAnswers takes only the lab's cluster, so that no test lands on whatever a developer's kubeconfig points at.
+var clusterAnswers = sync.OnceValue(func() bool {
+	context, err := exec.Command("kubectl", "config", "current-context").Output()
+	return err == nil && strings.TrimSpace(string(context)) == "lab" && exec.Command("kubectl", "get", "--raw", "/readyz", "--request-timeout=20s").Run() == nil
+})
+
+// newClusterProject returns a project with a namespace of its name.
+func newClusterProject(t *testing.T) *project {
+	t.Helper()
+	if !clusterAnswers() {
+		lacks(t, "the lab's Kubernetes cluster")
+	}
+	p := newProject(t)
+	p.kubectl("create", "namespace", p.name)
+	t.Cleanup(func() { p.kubectl("delete", "namespace", p.name, "--wait=false") })
+	return p
+}
+
+// offerVolumes makes volumes of a storage class of the project's own, and returns that. The lab never reuses one of
+// its own, so tests would run it out of them.
+func (p *project) offerVolumes(count int) (class string) {
+	p.t.Helper()
+	for i := range count {
+		dir := p.t.TempDir()
+		must(p.t, os.Chmod(dir, 0o777))
+		p.tryKubectl(fmt.Sprintf(`---
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s-%[2]d, labels: {test: %[1]s}},
+  spec: {storageClassName: %[1]s, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: %[3]q}}}`, p.name, i, dir), "create", "-f", "-").exits(0)
+	}
+	p.t.Cleanup(func() {
+		p.logCluster()
+		p.kubectl("delete", "deployments,jobs,pvc", "--all")
+		p.kubectl("delete", "pv", "-l", "test="+p.name)
+	})
+	return p.name
+}
+
+func (p *project) logCluster() {
+	if p.t.Failed() {
+		p.t.Log(p.tryKubectl("", "get", "pods,pvc,events").stdout, p.tryKubectl("", "logs", "--prefix", "-l", "tutti.stack").stdout)
+	}
+}
+
+func (p *project) tryKubectl(input string, args ...string) result {
+	p.t.Helper()
+	command := p.command("kubectl", append([]string{"--namespace", p.name}, args...)...)
+	command.Stdin = strings.NewReader(input)
+	return p.startCommand(command).wait()
+}
+
+// kubectl works in the project's namespace, must succeed, and returns its trimmed output.
+func (p *project) kubectl(args ...string) string {
+	p.t.Helper()
+	return strings.TrimSpace(p.tryKubectl("", args...).exits(0).stdout)
+}
+
+// awaitInPod runs a script in a service's pod until it prints a text.
+func (p *project) awaitInPod(service, script, want string) {
+	p.t.Helper()
+	eventually(p.t, func() error {
+		if r := p.tryKubectl("", "exec", "deployment/"+service, "--", "sh", "-c", script); strings.TrimSpace(r.stdout) != want {
+			return fmt.Errorf("want %q: %s", want, r)
+		}
+		return nil
+	})
+}
