@@ -225,7 +225,7 @@ Volumes stay unless -v is given. With services, only they and their dependents g
 			a.console.sayf("%s has nothing to remove.", at.ref.Name)
 		}
 		why := ""
-		if request.Volumes {
+		if request.Volumes && err == nil {
 			why = " that the file does not declare as its own"
 		}
 		if a.tellKept(final, why); len(final.KeptResources) > 0 && err == nil && a.globals.progress != "quiet" {

@@ -126,6 +126,7 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 		Project: p.stack.Project, Service: service, Name: cmp.Or(f.name, p.stack.Join(name, "run", hex.EncodeToString(slug))),
 		Peers: map[string][]stack.Instance{}, Env: os.Environ(), Aliases: f.aliases, Remove: f.remove, Detach: f.detach,
 	}
+	oneOff.Recorded = func() { _, _ = at.Status(parent, at.ref, engine.Selection{}, false) } // the next daemon lists it anyway
 	for _, peer := range status.Services {
 		for _, instance := range peer.Instances {
 			oneOff.Peers[peer.Name] = append(oneOff.Peers[peer.Name], instance.Instance)

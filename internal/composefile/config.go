@@ -63,6 +63,9 @@ func (r *reader) printProject(selection Selection, pins *pinner) ([]byte, error)
 			service.Deploy.Replicas = service.Scale
 		}
 		pins.pinService(&service)
+		if r.skip.Format != "json" {
+			l.keepOptionTypes(&service)
+		}
 		project.Services[name] = service
 	}
 	if pins.err != nil {
@@ -76,6 +79,7 @@ func (r *reader) printProject(selection Selection, pins *pinner) ([]byte, error)
 	if err != nil {
 		return nil, unprintable(err)
 	}
+	output = bytes.ReplaceAll(output, []byte("\n    "+providerStandIn+":\n"), []byte("\n    provider:\n"))
 	return bytes.ReplaceAll(output, []byte("$"), []byte("$$")), nil
 }
 

@@ -74,6 +74,9 @@ func (r *reader) finish(id Identity, model tree) error {
 	if !r.skip.NoInterpolate {
 		r.settleHostCommands(model, id.Dir)
 	}
+	if !r.skip.NoInterpolate && !r.skip.NoResolvePaths {
+		settleStackPaths(treeAt(model, extensionKey), id.Dir)
+	}
 	if r.skip.NoNormalize {
 		return nil
 	}

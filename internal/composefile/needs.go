@@ -175,3 +175,17 @@ func (l *Loaded) Recalled(needs map[string]Need) (names []string) {
 	}
 	return names
 }
+
+// settleStackPaths makes the paths of other stacks absolute, so that the output of `config` holds in any folder.
+func settleStackPaths(top tree, dir string) {
+	for _, use := range treeAt(top, "uses") {
+		if written, ok := treeAt(use)["path"].(string); ok {
+			treeAt(use)["path"] = absolute(dir, paths.ExpandUser(written))
+		}
+	}
+	for i, required := range listAt(top, "requires") {
+		if written, ok := required.(string); ok {
+			listAt(top, "requires")[i] = absolute(dir, paths.ExpandUser(written))
+		}
+	}
+}

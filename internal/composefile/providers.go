@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -90,6 +91,10 @@ func (l *Loaded) declare(provider *stack.Provider, written writtenProvider) erro
 // checkOptions first gives each option the type that its schema asks for, since a variable only ever gives text.
 func (l *Loaded) checkOptions(service string, schema *jsonschema.Schema, options tree) error {
 	for key, property := range schema.Properties {
+		// Compose's `config` prints every option as a list.
+		if list, _ := options[key].([]any); len(list) == 1 && property.Types != nil && !slices.Contains(property.Types.ToStrings(), "array") {
+			options[key] = list[0]
+		}
 		written, isText := options[key].(string)
 		var cast any
 		if !isText || property.Types == nil || slices.Contains(property.Types.ToStrings(), "string") || json.Unmarshal([]byte(written), &cast) != nil {
@@ -219,4 +224,17 @@ func (l *Loaded) Resources() map[string]*stack.Service {
 		}
 	}
 	return resources
+}
+
+// providerStandIn is renamed in the output, since the encoder refuses an extension with the name of a field.
+const providerStandIn = "provider-as-written"
+
+// keepOptionTypes prints the options of tutti's own providers as they were written, where compose-go would make a
+// list of text of each.
+func (l *Loaded) keepOptionTypes(service *types.ServiceConfig) {
+	if provider := l.providers[service.Name]; provider != nil && provider.Kind != stack.Plugin && len(service.Provider.Options) > 0 {
+		extensions := types.Extensions{providerStandIn: tree{"type": provider.Type, "options": l.providerOptions[service.Name]}}
+		maps.Copy(extensions, service.Extensions)
+		service.Provider, service.Extensions = nil, extensions
+	}
 }

@@ -267,3 +267,30 @@ func TestProviderHasItsDependenciesForDown(t *testing.T) {
 	equal(t, "volumes", p.other("docker", "volume", "ls", "-q", "--filter", "name="+p.name), "")
 	equal(t, "stacks", p.stacks(), "")
 }
+
+func TestProviderOfAnotherStacksServiceAndItsConfig(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	billing := p.sibling()
+	billing.compose("services:" + server("api", "billing", ""))
+	p.write("hook.sh", `cat >>requests; bash -c 'exec 3<>/dev/tcp/127.0.0.1/$AT' && echo 'tutti.result: {}'`)
+	p.compose(`
+		services:
+		  seed: {command: "echo ran >>runs", x-tutti: {process: true, job: always}}
+		  hook: {provider: {type: hook, options: {n: 4, tags: [a]}}, depends_on: {seed: {condition: service_completed_successfully}}, x-tutti: {environment: {AT: "{{api.port}}"}}}
+		x-tutti: {uses: {api: {` + billing.pathTo() + `, wait: true}}, providers: {hook: {command: sh hook.sh}}}`)
+	p.run("up", "-d")
+	p.write("elsewhere/printed.yaml", p.run("config").stdout)
+	p.run("-f", "elsewhere/printed.yaml", "plan", "--yes").says("left alone: hook")
+
+	for _, first := range []string{"stop", "down"} {
+		p.run("up", "-d")
+		p.run(first)
+		p.write("runs", "")
+		p.write("requests", "")
+		p.run("down", "-v")
+		equal(t, "requests after "+first, strings.Count(p.read("requests"), `"down"`), 1)
+		equal(t, "runs of the job", p.read("runs"), "")
+		equal(t, "stacks", p.stacks(), "")
+	}
+}

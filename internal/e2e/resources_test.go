@@ -193,6 +193,9 @@ func TestAPlainServerBecomesAResource(t *testing.T) {
 		p.run("up", "-d")
 		equal(t, "the data", p.query(p.environment("db")["DB_URL"], "select * from t").exits(0).stdout, "7\n")
 	}
+	p.write("compose.yaml", strings.Replace(p.read("compose.yaml"), "POSTGRES_DB: shop", "POSTGRES_DB: Other's", 1))
+	p.run("up", "-d")
+	equal(t, "another database", p.query(p.environment("db")["DB_URL"], "select current_database()").exits(0).stdout, "Other's\n")
 	equal(t, "the file's password", p.environment("db")["DB_PASSWORD"], "it's/new")
 	p.compose(fmt.Sprintf(file, "provider: {type: postgres}", "PGDATA: /var/lib/postgresql/other"))
 	p.try("up", "-d").exits(2).says("the data would be lost")

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -291,6 +290,10 @@ func TestOnlyWhatIsNeededOfAStackCounts(t *testing.T) {
 	c.compose("services:" + server("api", "c", "") + "\nx-tutti: {requires: [../" + b.name + "]}")
 	c.run("up", "-d")
 	equal(t, "a required stack", b.status().OK, true)
+
+	b.run("down", "--yes")
+	b.write("compose.yaml", strings.Replace(b.read("compose.yaml"), "profiles: [slow], ", "", 1))
+	a.run("up", "-d").says("the rest of the stack " + b.name + " is still starting")
 }
 
 func TestPartsOfARing(t *testing.T) {
@@ -315,6 +318,20 @@ func TestRunUsesAStackForAsLongAsItRuns(t *testing.T) {
 	billing := p.sibling()
 	billing.compose("services:" + server("api", "billing", ""))
 	p.using(billing, billing.pathTo())
+	awaitAlone := func() {
+		t.Helper()
+		// Asking about this stack would make the daemon look for the instance.
+		eventually(t, func() error {
+			if services := billing.status().Services; len(services) > 0 {
+				return fmt.Errorf("billing still has %+v", services)
+			}
+			return nil
+		})
+	}
+	p.run("run", "front", "true")
+	awaitAlone()
+	p.run("events", "--since", "1h", "--until", "0s").says("-front-run-")
+
 	run := p.start("run", "front", "sh", "-c", "echo $OTHER >url; while [ ! -e done ]; do sleep 0.05; done")
 	url := p.awaitFile("url")
 	p.run("daemon", "stop")
@@ -322,12 +339,7 @@ func TestRunUsesAStackForAsLongAsItRuns(t *testing.T) {
 	equal(t, "the call", versionAt(t, url), "billing")
 	p.write("done", "")
 	run.wait().exits(0)
-	eventually(t, func() error {
-		if stacks := p.stacks(); stacks != p.name {
-			return errors.New("the stacks are " + stacks)
-		}
-		return nil
-	})
+	awaitAlone()
 }
 
 func TestRollbackBringsBackWhatItNeeded(t *testing.T) {

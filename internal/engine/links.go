@@ -60,6 +60,11 @@ func (r *runner) usesFor(request Request) []stack.Use {
 		for _, p := range r.allProvisions() {
 			uses = append(uses, r.engine.usesOf(p.Spec)...)
 		}
+		if last, err := r.asAt(latest(r.allRevisions()).Number); err == nil && len(r.allProvisions()) > 0 {
+			for name := range r.revivable(last.Uses()) {
+				uses = append(uses, stack.Use{Stack: name})
+			}
+		}
 	}
 	return uses
 }
@@ -227,8 +232,11 @@ func (r *runner) addWiring(s *ServiceStatus, wiring func() *wiring) {
 	case s.State.Up():
 		s.Reason = "it uses " + h.String()
 	}
-	if len(spec.Uses) > 0 && s.State.Up() {
-		_, err := wiring().Supply(spec, false)
+	if (len(spec.Uses) > 0 || s.Kind == stack.Resource && len(spec.Supplied) > 0) && s.State.Up() {
+		values, err := wiring().Supply(spec, false)
+		if now := spec.WithSupplied(values); err == nil && !now.Incomplete() && r.consumesAnew(now, Request{Kind: Up}) {
+			s.Reason = "what it consumes has changed; `tutti up` runs its provider again"
+		}
 		if _, broken := errors.AsType[*stack.InputError](err); broken {
 			s.Verdict, s.unwired = stack.Verdict{State: stack.Unhealthy, Reason: "it runs with values that no longer resolve: " + err.Error()}, true
 		}

@@ -106,6 +106,9 @@ func (op *operation) awaitSummonses(own error) error {
 	return own
 }
 
+// restPatience is how long the services of a summoned stack that no one uses may hold up its summoner.
+const restPatience = 5 * time.Second
+
 // summon returns when another stack serves an errand. It never supersedes what that stack is doing.
 func (op *operation) summon(ctx context.Context, other *runner, need Need, e errand, t *task) error {
 	name, patience := need.Stack.Name, ctx
@@ -123,7 +126,9 @@ func (op *operation) summon(ctx context.Context, other *runner, need Need, e err
 		// A departure that begins after this look sees that the stack has a user again.
 		current := other.converging()
 		if (current == nil || !current.ends) && other.serves(e) {
-			if asked != nil && asked.ownError != nil {
+			if asked != nil && !isClosed(asked.converged) {
+				op.warn(fmt.Sprintf("the rest of the stack %s is still starting; `tutti -p %s ps` shows it", name, name))
+			} else if asked != nil && asked.ownError != nil {
 				op.warn(fmt.Sprintf("in the stack %s: %v", name, asked.ownError))
 			}
 			return nil
@@ -135,6 +140,7 @@ func (op *operation) summon(ctx context.Context, other *runner, need Need, e err
 			continue
 		}
 		if asked != nil {
+			<-asked.converged
 			return other.explainAbsence(ctx, asked)
 		}
 
@@ -150,7 +156,14 @@ func (op *operation) summon(ctx context.Context, other *runner, need Need, e err
 		case err != nil:
 			return &summonError{stack: name, reason: err.Error()}
 		case asked != nil:
-			if err := asked.relay(ctx, t, func() bool { return false }); err != nil {
+			var served time.Time
+			enough := func() bool {
+				if served.IsZero() && other.serves(e) {
+					served = time.Now()
+				}
+				return !served.IsZero() && time.Since(served) > restPatience
+			}
+			if err := asked.relay(ctx, t, enough); err != nil {
 				if op.ctx.Err() != nil {
 					asked.withdraw(asked.id)
 				}

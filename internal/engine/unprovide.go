@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"tutti/internal/plan"
 	"tutti/internal/resource"
@@ -43,15 +44,20 @@ func (op *operation) partings(ctx context.Context, services []string) map[string
 	return all
 }
 
+// revivalPatience is short, since `down -v` is what people run on a stack that does not come up.
+const revivalPatience = 20 * time.Second
+
 // reviveForProviders starts what the providers that are about to hear `down -v` depend on, as the last revision
-// had it. They are called even if that fails, since they may not need it.
+// had it, except for jobs. They are called even if that fails, since they may not need it.
 func (op *operation) reviveForProviders(ctx context.Context) error {
 	if !op.request.Volumes || len(op.request.Services) > 0 {
 		return nil
 	}
 	var needy []string
 	for _, p := range op.allProvisions() {
-		if p.Begun && p.Spec.Provider.Kind == stack.Declared && slices.ContainsFunc(p.Spec.Dependencies(), func(name string) bool { return !op.verdict(name).State.OK() }) {
+		_, hindered := op.hindrance(p.Spec)
+		lacks := slices.ContainsFunc(p.Spec.Dependencies(), func(name string) bool { return !op.verdict(name).State.OK() })
+		if p.Begun && p.Spec.Provider.Kind == stack.Declared && (lacks || hindered || len(p.Spec.Uses) > 0 && op.record(p.Spec.Name).Idle) {
 			needy = append(needy, p.Spec.Name)
 		}
 	}
@@ -63,11 +69,17 @@ func (op *operation) reviveForProviders(ctx context.Context) error {
 	t.progress("starting")
 	last, err := op.asAt(latest(op.allRevisions()).Number)
 	if err == nil {
-		last = last.Only(needy)
+		needed := last.Only(needy)
+		last = needed.Filter(func(name string) bool { return !needed.Services[name].IsJob() })
 		err = cmp.Or(op.write(func(w *writer) { w.changeHeader(func(header *store.Stack) { header.Down = false }) }), op.place(ctx, last, false))
 	}
 	if err == nil {
-		err = op.apply(ctx, last, plan.Options{NoRecreate: true}, nil)
+		op.request.WaitTimeout = revivalPatience
+		op.summonAll(ctx, last.Uses(), op.revivable(last.Uses()))
+		if err = op.awaitSupport(ctx, last.Name); err == nil {
+			err = op.apply(ctx, last, plan.Options{NoRecreate: true}, nil)
+		}
+		err, op.stopSummoning = op.awaitSummonses(err), nil
 	}
 	if op.parentTask = 0; t.settle(err, "started") != nil {
 		op.change(func(state *stack.Operation) { state.Diagnosis = nil })

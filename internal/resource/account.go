@@ -82,21 +82,25 @@ type Script struct {
 	Input   string
 }
 
+func literal(s string) string { return strings.ReplaceAll(s, "'", "''") }
+
 // sql keeps passwords out of the server's log too, which by default shows a statement that fails.
 func sql(superuser string, a Account, statements string) Script {
 	return Script{
 		Command: []string{"psql", "-X", "-q", "-v", "ON_ERROR_STOP=1", "-U", superuser, "-d", "postgres"},
 		Input: "SET log_min_error_statement = panic; SET log_statement = none; SET client_min_messages = warning;\n" +
-			strings.NewReplacer("{name}", a.User, "{password}", strings.ReplaceAll(a.Password, "'", "''")).Replace(statements),
+			strings.NewReplacer("{name}", a.User, "{password}", literal(a.Password), "{database}", literal(a.Database)).Replace(statements),
 	}
 }
 
-// Own makes the owner's password the server's. It differs where the data has outlived tutti's state.
+// Own gives the server the owner's password and database, which older data may lack.
 func (a Account) Own(kind string) Script {
 	if kind != Postgres {
 		return Script{}
 	}
-	return sql(a.User, a, "ALTER ROLE CURRENT_USER PASSWORD '{password}';\n")
+	return sql(a.User, a, `ALTER ROLE CURRENT_USER PASSWORD '{password}';
+SELECT format('CREATE DATABASE %I', '{database}') WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = '{database}') \gexec
+`)
 }
 
 // Admit gives a tenant its role and database, unless it has them. The database takes no connection until it is

@@ -64,6 +64,8 @@ type OneOff struct {
 	Remove, Detach bool
 	// Kept leaves the record of a host process for the caller to remove.
 	Kept bool
+	// Recorded, if set, is called once a host process is on record, which no event tells a daemon that is not watching.
+	Recorded func()
 }
 
 // Transfer is one copy.

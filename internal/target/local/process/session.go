@@ -59,12 +59,18 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 	if err != nil {
 		return 0, err
 	}
+	recorded := func() {
+		if oneOff.Recorded != nil {
+			oneOff.Recorded()
+		}
+	}
 	if !oneOff.Detach {
 		// On record first, so that `down` finds it even if this command is killed.
 		spec.Attached = true
 		if _, err := d.keeper.Create(ctx, spec, keeper.Inheritance{}); err != nil {
 			return 0, err
 		}
+		recorded()
 		env := oneOff.Env.With("PWD=" + spec.Dir).With(spec.Env...).With(spec.MarkerVariable())
 		code, err := run(ctx, spec.Command, spec.Dir, env, streams, false)
 		if oneOff.Kept {
@@ -80,6 +86,7 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 	if err == nil && record.Error != "" {
 		err = errors.Join(errors.New(record.Error), d.keeper.Remove(ctx, spec.ID))
 	}
+	recorded()
 	return 0, err
 }
 
