@@ -96,12 +96,18 @@ func (l *Loaded) settleFiles(s *stack.Service) (err error) {
 	return nil
 }
 
-// credentials lists the interpolated values that look like one. PWD is only named so.
+// credentials lists the values that look like one, among those that the file takes from variables.
+// PWD is only named so.
 func (l *Loaded) credentials() []string {
 	var values secret.Values
 	for variable := range l.substituted {
 		if name, value := variable[0], variable[1]; name != "PWD" {
 			values = values.With(name, value)
+		}
+	}
+	for _, config := range l.project.Configs {
+		if config.Environment != "" {
+			values = values.With(config.Environment, l.Env[config.Environment])
 		}
 	}
 	return slices.Sorted(slices.Values(values))

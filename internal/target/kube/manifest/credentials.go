@@ -1,25 +1,75 @@
 package manifest
 
 import (
+	"cmp"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 	corev1 "k8s.io/api/core/v1"
+
+	"tutti/internal/secret"
 )
 
-// holdsCredential reports whether interpolation has put a credential into any of some texts.
-func (t *translation) holdsCredential(texts ...string) bool {
+// maxCredential is the size above which a secret is taken for a file that no command quotes.
+const maxCredential = 1 << 10
+
+var (
+	// plainWord matches values such as postgres, true and 3600, which are likely to stand elsewhere by chance.
+	plainWord = regexp.MustCompile(`^(?:[A-Za-z][a-z]{0,8}|[0-9]{1,5})$`)
+	// placeName matches a variable that says where a credential is.
+	placeName = regexp.MustCompile(`(?i)_(?:file|path|dir|url)$`)
+)
+
+func holdsAny(values []string, texts ...string) bool {
 	return slices.ContainsFunc(texts, func(text string) bool {
-		return slices.ContainsFunc(t.Credentials, func(credential string) bool { return strings.Contains(text, credential) })
+		return slices.ContainsFunc(values, func(value string) bool { return strings.Contains(text, value) })
 	})
+}
+
+// findCredentials lists the interpolated credentials, and those among the service's variables, secrets and URLs,
+// longest first. It leaves out plain words.
+func (s *service) findCredentials() []string {
+	c, values := &s.spec.Compose, secret.Values(s.Credentials)
+	for name, value := range c.Environment {
+		if placeName.MatchString(name) {
+			name = ""
+		}
+		if value != nil && len(*value) <= maxCredential {
+			values = values.With(name, *value)
+		}
+	}
+	for _, file := range s.spec.Files {
+		content := file.Content
+		if copied := s.Copies[file.Path].Files; len(copied) == 1 {
+			content = string(copied[0].Content)
+		}
+		if content = strings.TrimSpace(content); file.Secret && len(content) <= maxCredential && !strings.Contains(content, "\n") {
+			values = values.Add(content)
+		}
+	}
+	words := slices.Concat(c.Entrypoint, c.Command)
+	if check := s.spec.Healthcheck(); check != nil {
+		words = append(words, check.Command()...)
+	}
+	for _, word := range words {
+		for _, password := range (secret.Values{}).With("", word) {
+			if !strings.Contains(password, "$") { // else a shell fills it in
+				values = values.Add(password)
+			}
+		}
+	}
+	found := slices.DeleteFunc(slices.Clone(values), plainWord.MatchString)
+	slices.SortFunc(found, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
+	return found
 }
 
 // hideArguments moves each word of a command that holds a credential into the Secret. The kubelet puts it back.
 func (e *environment) hideArguments(container *corev1.Container, written *types.ContainerSpec) {
 	for _, word := range slices.Concat(written.Entrypoint, written.Command) {
-		if !e.holdsCredential(word) {
+		if !holdsAny(e.Credentials, word) && !holdsAny(e.credentials, word) {
 			continue
 		}
 		helper := e.helper()
@@ -33,17 +83,61 @@ func (e *environment) hideArguments(container *corev1.Container, written *types.
 	}
 }
 
-// warnOfCredentials covers the commands in which the kubelet takes nothing from a Secret.
-func (s *service) warnOfCredentials() {
-	const message = "it holds a credential, which shows in the pod's spec and in what render prints; pass that in `environment`, and have a shell read it as $$NAME"
-	if check := s.spec.Healthcheck(); check != nil && !s.spec.IsJob() && s.holdsCredential(check.Command()...) {
-		s.warn("healthcheck.test", message)
-	}
-	for _, key := range []string{"post_start", "pre_stop"} {
-		for i, hook := range map[string][]types.ServiceHook{"post_start": s.spec.Compose.PostStart, "pre_stop": s.spec.Compose.PreStop}[key] {
-			if s.holdsCredential(hook.Command...) {
-				s.warn(key+"."+strconv.Itoa(i), message)
+// hideInActions covers probes and hooks, in which the kubelet takes nothing from a Secret.
+func (e *environment) hideInActions(container *corev1.Container) {
+	var check []string
+	for _, probe := range []*corev1.Probe{container.ReadinessProbe, container.StartupProbe, container.LivenessProbe} {
+		switch {
+		case probe == nil:
+		case probe.Exec != nil:
+			if check == nil {
+				check = e.throughShell("healthcheck.test", e.spec.Healthcheck().Command())
 			}
+			probe.Exec.Command = literal(check)
+		case probe.HTTPGet != nil && holdsAny(e.credentials, probe.HTTPGet.Path):
+			e.warn("x-tutti.ready.http", "it holds a credential, which shows in the pod's spec and in what render prints; use a healthcheck instead")
 		}
 	}
+	if container.Lifecycle == nil {
+		return
+	}
+	for i, hook := range []*corev1.LifecycleHandler{container.Lifecycle.PostStart, container.Lifecycle.PreStop} {
+		if hook != nil && hook.Exec != nil {
+			hook.Exec.Command = e.throughShell([]string{"post_start", "pre_stop"}[i], hook.Exec.Command)
+		}
+	}
+}
+
+// throughShell moves a command's credentials into the Secret, and has a shell put them back.
+func (e *environment) throughShell(field string, command []string) []string {
+	if holdsAny(slices.DeleteFunc(slices.Clone(e.Credentials), func(value string) bool { return !plainWord.MatchString(value) }), command...) {
+		e.warn(field, "it may hold a credential, which shows in the pod's spec and in what render prints; pass that in `environment`, and have a shell read it as $$NAME")
+	}
+	if !holdsAny(e.credentials, command...) {
+		return command
+	}
+	if command[0] != "/bin/sh" {
+		e.warn(field, "it holds a credential, which only a shell can take from a Secret, so the image needs /bin/sh")
+	}
+	script, helpers := []string{"exec"}, map[string]string{}
+	for _, word := range command {
+		var quoted strings.Builder
+		start := 0
+		for at := 0; at < len(word); at++ {
+			i := slices.IndexFunc(e.credentials, func(value string) bool { return strings.HasPrefix(word[at:], value) })
+			if i < 0 {
+				continue
+			}
+			value := e.credentials[i]
+			if helpers[value] == "" {
+				helpers[value] = e.helper()
+				e.addText(helpers[value], variable{value: value})
+			}
+			quoted.WriteString(shellWords(word[start:at]) + strconv.Quote("$"+helpers[value]))
+			start = at + len(value)
+			at = start - 1
+		}
+		script = append(script, quoted.String()+shellWords(word[start:]))
+	}
+	return []string{"/bin/sh", "-c", strings.Join(script, " ")}
 }

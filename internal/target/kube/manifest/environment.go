@@ -44,6 +44,7 @@ func (s *service) variables(written types.MappingWithEquals) map[string]variable
 func (s *service) setEnvironment(field string, container *corev1.Container, written *types.ContainerSpec) {
 	if s.spec.Provider != nil {
 		s.out.PasswordSecret = passwordSecret(s.spec)
+		s.expect(Ref{KindSecret, s.out.PasswordSecret}, "the password of "+s.spec.Name)
 	}
 	e := &environment{service: s, secret: newSecret(withSuffix(container.Name, "env")), holders: map[string]string{}}
 	variables := s.variables(written.Environment)
@@ -64,6 +65,7 @@ func (s *service) setEnvironment(field string, container *corev1.Container, writ
 		e.addJoined(name, variables[name])
 	}
 	e.hideArguments(container, written)
+	e.hideInActions(container)
 	if size := sizeOf(e.secret.Data); size > MaxData {
 		s.refuse(field, "it has %d KiB, and a Secret holds %d; move the large values into files", size>>10, MaxData>>10)
 	}

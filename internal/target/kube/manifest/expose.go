@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,8 @@ import (
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
+
+var badPath = regexp.MustCompile(`//|%2[fF]|/\.\.?(?:/|$)`)
 
 // addExposures opens the ports that the target lists, and returns them. A load balancer and node ports get a
 // Service apart, so that the service's other ports stay inside.
@@ -29,6 +32,12 @@ func (s *service) addExposures(ports []port) (exposed []port) {
 			continue
 		}
 		if e.Type == stack.Ingress {
+			if e.TLSSecret != "" {
+				s.expect(Ref{KindSecret, e.TLSSecret}, "in "+field+".tls_secret")
+			}
+			if badPath.MatchString(e.Path) {
+				s.noteTop(true, field+".path", "an Ingress takes no //, %%2F, . or .. in a path; write it as in /shop")
+			}
 			s.own("", s.ingress(fold(key), e, chosen[0]))
 			continue
 		}
@@ -81,6 +90,11 @@ func (s *service) openPort(field string, outer *corev1.Service, e stack.Exposure
 	if e.Type == stack.NodePort {
 		if opened.NodePort = int32(e.Port); e.Port != 0 && (e.Port < 30000 || e.Port > 32767) {
 			s.noteTop(false, field+".port", "most clusters take only node ports from 30000 to 32767")
+		}
+		if taken := s.nodePorts[opened.NodePort]; taken != "" && taken != s.spec.Name {
+			s.noteTop(true, field+".port", "%s has that node port too; give each its own", taken)
+		} else if e.Port != 0 {
+			s.nodePorts[opened.NodePort] = s.spec.Name
 		}
 	} else {
 		opened.Port = cmp.Or(int32(e.Port), p.published, p.number)

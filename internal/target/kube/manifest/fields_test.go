@@ -38,7 +38,9 @@ var beside = map[string]func(*subject){
 			s.Service.HealthCheck.Test = []string{"CMD", "a"}
 		}
 	},
-	"ports.": func(s *subject) { s.Service.Ports[0].Target = max(s.Service.Ports[0].Target, 80) },
+	"post_start.working_dir": func(s *subject) { s.Service.PostStart[0].Command = []string{"a"} },
+	"pre_stop.working_dir":   func(s *subject) { s.Service.PreStop[0].Command = []string{"a"} },
+	"ports.":                 func(s *subject) { s.Service.Ports[0].Target = max(s.Service.Ports[0].Target, 80) },
 	"ports.published": func(s *subject) {
 		s.expose = map[string]stack.Exposure{"s": {Type: stack.LoadBalancer}}
 	},

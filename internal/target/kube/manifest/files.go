@@ -20,6 +20,8 @@ import (
 // MaxData is how many bytes a ConfigMap or a Secret holds.
 const MaxData = corev1.MaxSecretSize
 
+const privateKeyMark = "PRIVATE KEY"
+
 // Sources lists the paths on this machine whose content the objects carry.
 func Sources(s *stack.Stack) []string {
 	var paths []string
@@ -51,19 +53,25 @@ func (m *mounter) mountBind(field string, volume types.ServiceVolumeConfig) {
 	case !read || copied.Problem != "":
 		m.refuse(field, "cannot send a copy of %s; a mount takes small, plain files, so put anything else in the image or a named volume", cmp.Or(copied.Problem, volume.Source))
 	default:
-		holder := newHolder(namedAfter(m.spec.Name, volume.Target), slices.ContainsFunc(copied.Files, looksSecret), copied.Files)
+		holder := newHolder(namedAfter(m.spec.Name, volume.Target), slices.ContainsFunc(copied.Files, m.looksSecret), copied.Files)
 		m.own(field, holder)
 		m.mountHolder(field, RefOf(holder), copied, volume.Target, 0o644)
 	}
 }
 
 // looksSecret keeps a bind-mounted credential out of a ConfigMap, which more people may read.
-func looksSecret(file stack.CopiedFile) bool {
+func (s *service) looksSecret(file stack.CopiedFile) bool {
 	name := path.Base(file.Path)
 	extension := path.Ext(name)
-	return secret.Named(name) || secret.Named(strings.TrimSuffix(name, extension)) || strings.HasPrefix(name, ".env") ||
+	return holdsAny(s.credentials, string(file.Content)) || secret.Named(name) || secret.Named(strings.TrimSuffix(name, extension)) || strings.HasPrefix(name, ".env") ||
 		slices.Contains([]string{".env", ".p12", ".pfx", ".jks", ".keystore", ".keytab", ".pgpass"}, extension) ||
-		bytes.Contains(file.Content, []byte("PRIVATE KEY")) || secret.InText(string(file.Content)) != string(file.Content)
+		bytes.Contains(file.Content, []byte(privateKeyMark)) || secret.InText(string(file.Content)) != string(file.Content)
+}
+
+func (m *mounter) holdsPrivateKey(file stack.File) bool {
+	return strings.Contains(file.Content, privateKeyMark) || slices.ContainsFunc(m.Copies[file.Path].Files, func(copied stack.CopiedFile) bool {
+		return bytes.Contains(copied.Content, []byte(privateKeyMark))
+	})
 }
 
 // mountFile mounts a config or a secret.
@@ -72,7 +80,7 @@ func (m *mounter) mountFile(file stack.File) {
 	if file.Secret {
 		declared = m.Whole.Secrets
 	}
-	if file.Secret || m.holdsCredential(file.Content) {
+	if file.Secret || holdsAny(m.Credentials, file.Content) || file.External == "" && m.holdsPrivateKey(file) {
 		holder.Kind = KindSecret
 	}
 	// A lone file's key is its name in the Compose file, wherever its content comes from.
@@ -94,6 +102,7 @@ func (m *mounter) mountFile(file stack.File) {
 		m.share(field, field, newHolder(holder.Name, holder.Kind == KindSecret, content.Files))
 	case isObjectName(file.External):
 		holder.Name = file.External
+		m.expect(holder, "the external "+field)
 	default:
 		m.noteTop(true, field, "%q cannot be the name of a %s; set `name` to that of one in the namespace", file.External, holder.Kind)
 	}
@@ -106,6 +115,9 @@ func (m *mounter) grantFile(field string, file stack.File) {
 	user, group := stack.Value(m.user.RunAsUser), stack.Value(m.user.RunAsGroup)
 	switch {
 	case file.UID == 0 && file.GID == 0:
+		if user != 0 && file.Mode&0o004 == 0 && (group != 0 || file.Mode&0o040 == 0) {
+			m.warn(field, "on a cluster the file belongs to root, and its mode may keep the service's user out; set its `uid` to %d, or the mode to 0444", user)
+		}
 	case file.Mode&0o004 != 0:
 		m.warn(field, "uid and gid have no effect: on a cluster the file belongs to root, and its mode lets all read it")
 	case user != 0 && (user == int64(file.UID) || group != 0 && group == int64(file.GID)):

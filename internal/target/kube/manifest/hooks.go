@@ -40,6 +40,9 @@ func (s *service) hookHandler(key string, hooks []types.ServiceHook) *corev1.Lif
 	var steps []string
 	for i, hook := range hooks {
 		field := key + "." + strconv.Itoa(i)
+		if len(hook.Command) == 0 {
+			s.refuse(field+".command", "it is empty; write a command, or remove the hook")
+		}
 		if hook.User != "" && hook.User != s.spec.Compose.User {
 			s.refuse(field+".user", "on a cluster a hook runs as its container's user; remove this, or make it a pre_start hook")
 		}

@@ -16,6 +16,11 @@ func (s *service) image() string {
 		return s.resolveImage("image", s.spec.Image)
 	}
 	s.out.Image = s.pushName("build", s.spec.Image)
+	built := strings.TrimSuffix(s.spec.Image, ":latest")
+	if other := s.pushedAs[s.out.Image]; other != "" && other != built && s.out.Image != "" {
+		s.refuse("image", "it and %s would both be pushed as %s; give one another path or tag", other, s.out.Image)
+	}
+	s.pushedAs[s.out.Image] = built
 	return cmp.Or(s.Pushed[s.out.Image], s.out.Image)
 }
 

@@ -84,6 +84,8 @@ func (s *service) usableKeys(field string, pairs map[string]string) map[string]s
 			s.warn(field, "%q is left out, as that key is tutti's own", key)
 		case len(validation.IsQualifiedName(key)) > 0:
 			s.warn(field, "%q is left out: a key on a cluster has at most 63 letters, digits, dots, hyphens and underscores", key)
+		case holdsAny(s.credentials, pairs[key]):
+			s.warn(field, "%q is left out, as it holds a credential that all who can list pods would see", key)
 		default:
 			usable[key] = pairs[key]
 		}

@@ -107,6 +107,7 @@ func Translate(in Input) *Manifest {
 	t := &translation{
 		Input: in, result: &Manifest{Namespace: cmp.Or(in.Target.Namespace, in.Name)},
 		made: map[Ref]origin{}, public: map[secretKey]bool{}, noted: map[stack.Notice]bool{},
+		expected: map[Ref]string{}, pushedAs: map[string]string{}, nodePorts: map[int32]string{},
 	}
 	t.checkStack()
 	order, _ := stack.Order(in.Names(), func(name string) []string { return in.Services[name].Dependencies() })
@@ -123,6 +124,7 @@ func Translate(in Input) *Manifest {
 		s.addIncidentalNames()
 		t.result.Services = append(t.result.Services, s.out)
 	}
+	t.checkExpected()
 	if !t.result.Refused() {
 		t.patch()
 	}
@@ -152,6 +154,12 @@ type translation struct {
 	// public marks the values in Secrets that hold nothing of the user's.
 	public map[secretKey]bool
 	noted  map[stack.Notice]bool
+	// expected has words for each object that someone else makes.
+	expected map[Ref]string
+	// pushedAs maps a name in the registry to the built image that has it.
+	pushedAs map[string]string
+	// nodePorts maps each fixed one to its service.
+	nodePorts map[int32]string
 }
 
 // origin is an object with the words for what in the file it stands for.
@@ -187,6 +195,8 @@ type service struct {
 	out  *Service
 	// claimModes holds the access mode of each claim that it mounts.
 	claimModes []string
+	// credentials are the values to keep out of its pod's spec.
+	credentials []string
 }
 
 func (s *service) warn(field, format string, args ...any) {
@@ -212,6 +222,7 @@ func (s *service) translatable() bool {
 }
 
 func (s *service) translate() {
+	s.credentials = s.findCredentials()
 	s.review()
 	ports := s.knownPorts()
 	s.addWorkload(s.pod(ports))

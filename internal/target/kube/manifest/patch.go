@@ -10,6 +10,9 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	strictjson "sigs.k8s.io/json"
 
@@ -25,6 +28,9 @@ func (t *translation) patch() {
 		if !slices.Contains(Kinds, kind) {
 			t.noteTop(true, field, "tutti makes no %q%s", kind, text.Suggest(kind, Kinds))
 			continue
+		}
+		if kind != KindSecret && holdsAny(t.Credentials, string(t.Target.Patches[key])) {
+			t.noteTop(false, field, "it may hold a credential, which shows in the object and in what render prints; pass that in the service's `environment`")
 		}
 		var names []string
 		for _, o := range objects {
@@ -93,9 +99,9 @@ func mergePatch(original, patch []byte, schema Object) (changed []byte, err erro
 
 // identity is what no patch may change.
 type identity struct {
-	version, namespace          string
-	ref                         Ref
-	labels, podLabels, selector map[string]string
+	version, namespace, selector string
+	ref                          Ref
+	labels, podLabels            map[string]string
 }
 
 func identityOf(o Object) identity {
@@ -108,8 +114,13 @@ func identityOf(o Object) identity {
 	if pod := templateOf(o); pod != nil {
 		id.podLabels = reserved(pod.Labels)
 	}
-	if deployment, ok := o.(*appsv1.Deployment); ok && deployment.Spec.Selector != nil {
-		id.selector = deployment.Spec.Selector.MatchLabels
+	switch o := o.(type) {
+	case *appsv1.Deployment:
+		id.selector = metav1.FormatLabelSelector(o.Spec.Selector)
+	case *batchv1.Job:
+		id.selector = metav1.FormatLabelSelector(o.Spec.Selector)
+	case *corev1.Service:
+		id.selector = fmt.Sprint(o.Spec.Selector)
 	}
 	return id
 }

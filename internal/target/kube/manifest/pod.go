@@ -3,11 +3,13 @@ package manifest
 import (
 	"cmp"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"tutti/internal/stack"
 )
@@ -35,13 +37,13 @@ func (s *service) pod(ports []port) corev1.PodTemplateSpec {
 
 	main := s.container("", s.spec.Name, &c.ContainerSpec)
 	main.Image, main.Stdin, main.TTY, main.Resources = s.image(), c.StdinOpen, c.Tty, s.resources()
+	s.setProbes(&main)
+	s.setLifecycle(&pod, &main)
 	s.setEnvironment("environment", &main, &c.ContainerSpec)
 	for _, p := range ports {
 		main.Ports = append(main.Ports, corev1.ContainerPort{ContainerPort: p.number, Protocol: p.protocol})
 	}
 	main.VolumeMounts = s.mounts(&pod, main.SecurityContext)
-	s.setProbes(&main)
-	s.setLifecycle(&pod, &main)
 	pod.InitContainers, pod.Containers = s.initContainers(&main), []corev1.Container{main}
 	return corev1.PodTemplateSpec{ObjectMeta: meta, Spec: pod}
 }
@@ -114,6 +116,26 @@ func (s *service) setHostname(pod *corev1.PodSpec) {
 	} else if name != "" {
 		s.warn("hostname", "has no effect: a pod's is one word of lower-case letters, digits and hyphens, as in %s", fold(name))
 	}
+	// A Service leads only to ready pods, so a check that goes through it would never pass. A pod's host name leads
+	// to itself.
+	switch name := s.spec.Name; {
+	case pod.Hostname == name || !s.checkCalls(name):
+	case pod.Hostname == "" && !pod.HostNetwork:
+		pod.Hostname = name
+	default:
+		s.warn("healthcheck.test", "on a cluster the name %s leads only to pods that are ready, so this would never pass; call localhost", name)
+	}
+}
+
+// checkCalls reports whether the service's healthcheck seems to use a name as a host.
+func (s *service) checkCalls(name string) bool {
+	check := s.spec.Healthcheck()
+	if check == nil || s.spec.IsJob() {
+		return false
+	}
+	host := regexp.MustCompile(strings.ReplaceAll(
+		`(?:(?://|@|/tcp/|\s-[hH]\s*|host(?:name)?[=\s]|(?:curl|wget|nc|ping)\s(?:[^|;&]*\s)?)["']?NAME(?:[\s:/"';]|$))|[\s="']NAME:\d`, "NAME", regexp.QuoteMeta(name)))
+	return host.MatchString(strings.Join(check.Command(), " "))
 }
 
 func (s *service) setRuntime(pod *corev1.PodSpec) {
@@ -149,12 +171,13 @@ func (s *service) hostAliases() []corev1.HostAlias {
 		for _, written := range hosts[host] {
 			name := strings.ToLower(host)
 			switch address, err := netip.ParseAddr(written); {
-			case err != nil:
+			case err != nil || address.Zone() != "":
 				s.warn("extra_hosts", "%s is left out, as a pod has no %s; give an IP address", host, written)
 			case !isObjectName(name):
 				s.refuse("extra_hosts", "DNS cannot carry the name %q; use letters, digits, hyphens and dots", host)
 			default:
-				byAddress[address.String()] = append(byAddress[address.String()], name)
+				ip := address.Unmap().String()
+				byAddress[ip] = append(byAddress[ip], name)
 			}
 		}
 	}
@@ -172,7 +195,11 @@ func (s *service) dnsConfig() *corev1.PodDNSConfig {
 	}
 	config := &corev1.PodDNSConfig{}
 	for _, domain := range c.DNSSearch {
-		config.Searches = append(config.Searches, strings.ToLower(domain))
+		domain = strings.ToLower(domain)
+		if domain != "." && len(validation.IsDNS1123SubdomainWithUnderscore(strings.TrimSuffix(domain, "."))) > 0 {
+			s.refuse("dns_search", "DNS cannot carry the name %q; use letters, digits, hyphens and dots", domain)
+		}
+		config.Searches = append(config.Searches, domain)
 	}
 	for _, written := range c.DNSOpts {
 		name, value, valued := strings.Cut(written, ":")

@@ -59,7 +59,6 @@ func (s *service) review() {
 		}
 	}
 	s.reviewDeploy()
-	s.warnOfCredentials()
 }
 
 func (s *service) reviewDeploy() {

@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +18,11 @@ var safeSysctls = []string{
 	"net.ipv4.tcp_keepalive_time", "net.ipv4.tcp_rmem", "net.ipv4.tcp_syncookies", "net.ipv4.tcp_wmem",
 }
 
+var (
+	sysctlName = regexp.MustCompile(`^(?:[a-z0-9](?:[-_a-z0-9]*[a-z0-9])?(?:[./]|$))+\b$`)
+	ipcSysctl  = regexp.MustCompile(`^(?:kernel[./](?:shm|msg|sem)|fs[./]mqueue)`)
+)
+
 func (s *service) podSecurity() *corev1.PodSecurityContext {
 	c := &s.spec.Compose
 	// Docker filters system calls unless told not to, and Kubernetes only when told to.
@@ -28,7 +34,12 @@ func (s *service) podSecurity() *corev1.PodSecurityContext {
 	}
 	for _, name := range sortedKeys(c.Sysctls) {
 		security.Sysctls = append(security.Sysctls, corev1.Sysctl{Name: name, Value: c.Sysctls[name]})
-		if !slices.Contains(safeSysctls, name) {
+		switch {
+		case !sysctlName.MatchString(name):
+			s.refuse("sysctls", "%q is no name of a kernel setting; write it as in net.core.somaxconn", name)
+		case c.NetworkMode == hostMode && strings.HasPrefix(name, "net"), c.Ipc == hostMode && ipcSysctl.MatchString(name):
+			s.refuse("sysctls", "%s would change the node, whose namespace the pod shares; set it on the nodes, and remove it here", name)
+		case !slices.Contains(safeSysctls, name):
 			s.warn("sysctls", "its pods start only on nodes that list %s in allowedUnsafeSysctls", name)
 		}
 	}

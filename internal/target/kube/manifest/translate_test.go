@@ -1,11 +1,14 @@
 package manifest
 
 import (
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 
 	"tutti/internal/stack"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 const dataVolume = "volumes: {data: {}}"
@@ -256,6 +259,81 @@ func TestWithheldValuesAreNowhere(t *testing.T) {
 	equal(t, "a value is printed", strings.Contains(yamlOf(t, m), "hush"), false)
 	has(t, find(t, m, "Secret/web-env"), "{metadata: {annotations: {tutti.withheld: 'A, TUTTI_PART_1, TUTTI_PART_2'}}, data: null, stringData: {A: null, C: db}}")
 	equal(t, "the pod", podOf(t, m, "web"), podOf(t, shown, "web"))
+}
+
+func TestCredentialsStayOutOfTheDefaultOutput(t *testing.T) {
+	const password = `s3'cr"et $(A)$$`
+	const dotEnv = `DB_PASSWORD="s3'cr\"et \$(A)\$\$"` + "\nAPI_KEY=s3-of-a-config"
+	in := load(t, web(`environment: {REDIS_PASSWORD: s3-literal, PG_PASSWORD: postgres}, volumes: [./conf:/conf:ro], secrets: [token], configs: [key, pem], labels: {auth: "${DB_PASSWORD}"},
+    command: [serve, postgres, s3-literal, s3-in-a-file, "amqp://u:s3-in-a-url@h"], post_start: [{command: [printf, "%s", "${DB_PASSWORD}"]}],
+    healthcheck: {test: [CMD, printf, "%s|", "a'${DB_PASSWORD}$$(B)${DB_PASSWORD}", ""]}`,
+		"secrets: {token: {file: token}}", "configs: {key: {environment: API_KEY}, pem: {file: pem}}"), "token", "s3-in-a-file\n", "pem", "PRIVATE KEY s3-", ".env", dotEnv, "conf", "requirepass s3-literal")
+	m := translated(t, in)
+	container, values := podOf(t, m, "web").Spec.Containers[0], readable(find(t, m, "Secret/web-env"))
+	equal(t, "a plain word", container.Args[1], "postgres")
+	equal(t, "the probes", container.StartupProbe.Exec, container.ReadinessProbe.Exec)
+	secret, _ := values.(*corev1.Secret)
+	run := func(script string) string {
+		shell := exec.CommandContext(t.Context(), "/bin/sh", "-c", script)
+		for name, value := range secret.StringData {
+			shell.Env = append(shell.Env, name+"="+value)
+		}
+		out, err := shell.Output()
+		must(t, err)
+		return string(out)
+	}
+	equal(t, "the check", run(strings.ReplaceAll(container.ReadinessProbe.Exec.Command[2], "$$", "$")), "a'"+password+"$(B)"+password+"||")
+	equal(t, "the hook", run(container.Lifecycle.PostStart.Exec.Command[2]), password)
+	in.Withhold = true
+	if out := yamlOf(t, translated(t, in)); strings.Contains(out, "s3") {
+		t.Fatalf("a credential shows:\n%s", out)
+	}
+}
+
+func TestAFileInsideACopiedFolderJoinsIt(t *testing.T) {
+	in := load(t, web("volumes: [./site:/site:ro, ./other:/site/a:ro], secrets: [{source: s, target: /site/sub/s, mode: 0440}]", "secrets: {s: {file: other}}"),
+		"site/a", "a", "site/b", "b", "other", "c")
+	has(t, podOf(t, translated(t, in), "web").Spec, `{containers: [{volumeMounts: [{mountPath: /site}]}], volumes: [{projected: {sources: [
+    {configMap: {items: [{key: b, path: b, mode: 420}]}}, {configMap: {items: [{key: other, path: a}]}}, {secret: {name: s, items: [{path: sub/s, mode: 288}]}}]}}]}`)
+}
+
+func TestAModeThatShutsTheUserOutIsNamed(t *testing.T) {
+	m := translated(t, load(t, web("user: '5', secrets: [{source: s, mode: 0400}]", "secrets: {s: {file: s}}"), "s", "a"))
+	equal(t, "the cure", strings.Contains(noticeAt(m, "secrets.s").Message, "`uid` to 5"), true)
+}
+
+func TestACheckReachesItsOwnPodByName(t *testing.T) {
+	for check, want := range map[string]string{
+		"curl -f http://web/up": "web", "pg_isready -h web": "web", "nc -z web 80": "web", "probe -addr=web:80": "web",
+		"pg_isready -U web": "", "curl http://localhost/web": "", "curl http://web2": "",
+	} {
+		equal(t, check, podOf(t, translated(t, load(t, web("healthcheck: {test: '"+check+"'}"))), "web").Spec.Hostname, want)
+	}
+}
+
+func TestWhatWouldClashOrBeRefusedByTheServer(t *testing.T) {
+	const ported = "services: {a: {image: nginx, expose: [80]}, b: {image: nginx, expose: [80]}}\n"
+	for file, want := range map[string]string{
+		web("volumes: [data:/a, old:/b]", "volumes: {data: {}, old: {external: true, name: data}}"):                            "overwrite PersistentVolumeClaim/data",
+		web("environment: {A: b}, secrets: [x]", "secrets: {x: {external: true, name: web-env}}"):                              "overwrite Secret/web-env",
+		web("environment: {A: b}", onTarget("pull_secrets: [web-env]")):                                                        "overwrite Secret/web-env",
+		web("configs: [kube-root-ca.crt]", "configs: {kube-root-ca.crt: {content: a}}"):                                        "overwrite ConfigMap/",
+		web("secrets: [db-redis-password]", "  db: {provider: {type: redis}}", "secrets: {db-redis-password: {file: a}}"):      "the password of db",
+		"services: {a: {build: ., image: a.test/app}, b: {build: ., image: b.test/app}}\n" + onTarget("registry: r.test/team"): "both be pushed",
+		ported + onTarget("expose: {a: {type: NodePort, port: 30001}, b: {type: NodePort, port: 30001}}"):                      "that node port too",
+		ported + onTarget("expose: {a: {host: a.test, path: /a/../b}}"):                                                        "in a path",
+		web("network_mode: host, sysctls: {net.core.somaxconn: 1}"):                                                            "would change the node",
+		web("ipc: host, sysctls: {kernel.shmmax: 1}"):                                                                          "would change the node",
+		ported + onTarget("patches: {Service/a: {spec: {selector: {a: b}}}}"):                                                  "a selector",
+		"services: {kubernetes: {image: nginx}}\n" + onTarget("namespace: default"):                                            "the cluster's API",
+		web("sysctls: {net.: 1}"):          "no name of a kernel setting",
+		web("dns_search: [a b]"):           "DNS cannot carry",
+		web("post_start: [{command: []}]"): "it is empty",
+	} {
+		if m := Translate(load(t, file, "a", "a")); !slices.ContainsFunc(m.Notices, func(n stack.Notice) bool { return n.Fatal && strings.Contains(n.Message, want) }) {
+			t.Errorf("want %q for %s\ngot %v", want, file, m.Notices)
+		}
+	}
 }
 
 func TestInterpolatedCredentialsGoIntoSecrets(t *testing.T) {

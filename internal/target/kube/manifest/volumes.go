@@ -58,6 +58,7 @@ func (s *service) mounts(pod *corev1.PodSpec, security *corev1.SecurityContext) 
 	}
 	// A folder comes before what is mounted inside it.
 	slices.SortFunc(m.list, func(a, b corev1.VolumeMount) int { return cmp.Compare(a.MountPath, b.MountPath) })
+	m.joinNestedFiles()
 	return m.list
 }
 
@@ -66,6 +67,7 @@ func (m *mounter) mount(field string, source corev1.VolumeSource, mount corev1.V
 	mount.MountPath = path.Join("/", mount.MountPath)
 	if slices.ContainsFunc(m.list, func(other corev1.VolumeMount) bool { return other.MountPath == mount.MountPath }) {
 		m.refuse(field, "%s is mounted twice; keep one", mount.MountPath)
+		return
 	}
 	if !slices.ContainsFunc(m.pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }) {
 		m.pod.Volumes = append(m.pod.Volumes, corev1.Volume{Name: mount.Name, VolumeSource: source})
@@ -135,6 +137,7 @@ func (m *mounter) mountClaim(field string, volume types.ServiceVolumeConfig) {
 	case bool(declared.External):
 		// Its access mode is not known, so the file is taken at its word.
 		folder, storage.AccessMode = "", ""
+		m.expect(Ref{KindClaim, name}, "the external volumes."+volume.Source)
 		if !isObjectName(name) {
 			m.noteTop(true, "volumes."+volume.Source, "%q cannot be the name of a claim; set `name` to that of one in the namespace", name)
 		}
