@@ -84,11 +84,19 @@ func TestConsumerWaitsForAnAbsentStack(t *testing.T) {
 		equal(t, "the later call", p.calls("front", "OTHER"), "billing")
 
 		front := p.instance("front").ID
+		relay := func() string {
+			if !p.containers {
+				return ""
+			}
+			return p.other("docker", "inspect", "-f", "{{.Id}}", p.name+"-other-bridge")
+		}
+		before := relay()
 		billing.run("down", "--yes")
 		p.run("ps").says("it uses api of the stack " + billing.name + ", which is not up")
 		billing.run("up", "-d")
 		equal(t, "the call at the same address", p.calls("front", "OTHER"), "billing")
 		equal(t, "the consumer", p.instance("front").ID, front)
+		equal(t, "its relay", relay(), before)
 	})
 }
 

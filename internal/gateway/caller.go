@@ -20,8 +20,10 @@ const (
 	// The search for callers takes one part in searchShare of a core's time, and may save up searchBurst.
 	searchShare = 20
 	searchBurst = 250 * time.Millisecond
-	// searchLimit ends one walk through the machine's processes.
+	// searchLimit ends one walk through the machine's processes. On a busy machine that may be too soon, so a
+	// caller that is still connected gets further walks, each twice as long, up to mostWalks.
 	searchLimit = 50 * time.Millisecond
+	mostWalks   = 8
 	// mostSought bounds the connections that wait for a search. Further ones stay unknown.
 	mostSought = 256
 	// mostRegulars is how many recent callers are asked before all other processes.
@@ -33,6 +35,7 @@ const (
 // caller is the far end of one connection. It is nil if nothing will be known of that.
 type caller struct {
 	connection proc.Connection
+	walks      int
 	// peer may be read once settled is closed.
 	peer    stack.Peer
 	settled chan struct{}
@@ -122,7 +125,8 @@ func (f *callerFinder) take() (sought []*caller) {
 func (f *callerFinder) search() {
 	for sought := f.take(); len(sought) > 0; sought = f.take() {
 		began := time.Now()
-		f.identify(sought, began.Add(searchLimit))
+		limit := searchLimit << slices.MaxFunc(sought, func(a, b *caller) int { return a.walks - b.walks }).walks
+		f.identify(sought, began.Add(limit))
 		if f.paidUntil.Before(began) {
 			f.paidUntil = began
 		}
@@ -143,8 +147,11 @@ func (f *callerFinder) identify(sought []*caller, deadline time.Time) {
 		}
 		sought[i].peer = peers[pid]
 	}
+	cutShort := !time.Now().Before(deadline)
 	for _, c := range sought {
-		close(c.settled)
+		if c.walks++; c.peer.PID != 0 || !cutShort || c.walks == mostWalks || !f.seek(c) {
+			close(c.settled)
+		}
 	}
 	for pid := range peers {
 		others := slices.DeleteFunc(f.regulars, func(regular int) bool { return regular == pid })

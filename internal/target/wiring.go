@@ -44,6 +44,8 @@ type Bridge struct {
 	Ports map[string]Forward
 	// Optional is set where no container has asked for it.
 	Optional bool
+	// Dormant is set while what it stands for is away. A relay that is there then stays, and with it its address.
+	Dormant bool
 }
 
 // Forward is one port of a bridge.

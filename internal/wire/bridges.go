@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -26,7 +27,7 @@ func (w World) Bridges(consumers []*stack.Service) []target.Bridge {
 			continue
 		}
 		attach := func(name string, source Source, key string, asked bool) {
-			if bridges[name] == nil {
+			if bridges[name] == nil || bridges[name].Dormant {
 				bridges[name] = newBridge(name, source)
 			}
 			b := bridges[name]
@@ -36,7 +37,9 @@ func (w World) Bridges(consumers []*stack.Service) []target.Bridge {
 			}
 		}
 		for _, name := range w.sources(consumer) {
-			if source := w.Source(consumer, name); source.Spec != nil && w.outside(source) && len(source.endpoints()) > 0 {
+			if source := w.Source(consumer, name); source.Spec == nil {
+				bridges[name] = cmp.Or(bridges[name], &target.Bridge{Name: name, Dormant: true})
+			} else if w.outside(source) && len(source.endpoints()) > 0 {
 				for key := range owner.Compose.Networks {
 					attach(name, source, key, true)
 				}

@@ -51,7 +51,7 @@ func (t *Target) Unbridged(ctx context.Context, bridges []target.Bridge) ([]stri
 	var lacking []string
 	for _, bridge := range bridges {
 		service := bridgeService(bridge)
-		if !slices.ContainsFunc(relays, func(relay container.Summary) bool { return docker.Serves(relay, service) }) {
+		if !bridge.Dormant && !slices.ContainsFunc(relays, func(relay container.Summary) bool { return docker.Serves(relay, service) }) {
 			lacking = append(lacking, bridge.Name)
 		}
 	}
@@ -65,6 +65,7 @@ func (t *Target) Bridge(ctx context.Context, project stack.Project, bridges []ta
 	stale := slices.DeleteFunc(t.routes.services(), func(name string) bool {
 		return len(t.routes.placement(name).Bridged) == 0 || slices.ContainsFunc(bridges, func(b target.Bridge) bool { return b.Name == name })
 	})
+	bridges = slices.DeleteFunc(slices.Clone(bridges), func(b target.Bridge) bool { return b.Dormant })
 	if t.docker() == nil || len(stale)+len(bridges) == 0 {
 		return nil
 	}
