@@ -45,12 +45,13 @@ func (r *runner) usesFor(request Request) []stack.Use {
 	wanted := stack.Value(request.Stack)
 	uses := append(r.engine.usesOf(slices.Collect(maps.Values(wanted.Services))...), wanted.Requires...)
 	needs := request.Needs
-	if request.Kind == Rollback {
+	switch request.Kind {
+	case Rollback:
 		if earlier, err := r.asAt(request.Revision); err == nil {
 			uses = append(earlier.Uses(), r.engine.usesOf(slices.Collect(maps.Values(earlier.Services))...)...)
 			needs = r.revivable(earlier.Uses())
 		}
-	} else if request.Kind == Start || request.Kind == Restart {
+	case Start, Restart:
 		needs = r.revivable(r.standingUses())
 	}
 	for name := range needs {
