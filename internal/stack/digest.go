@@ -29,6 +29,9 @@ func (s *Service) essence() Service {
 	if s.Kind() == Resource {
 		return s.providerEssence()
 	}
+	if r := s.Rendering; r != nil {
+		return Service{Name: s.Name, Supplied: s.Supplied, Rendering: &Rendering{Objects: r.Objects, Salt: r.Salt}}
+	}
 	e := Service{Name: s.Name, Tutti: Extension{Process: s.Tutti.Process, Ready: s.Tutti.Ready, Lazy: s.Tutti.Lazy}}
 	e.Tutti.Endpoints = make(map[string]Endpoint, len(s.Tutti.Endpoints))
 	for name, endpoint := range s.Tutti.Endpoints {

@@ -58,7 +58,9 @@ type Instance struct {
 	ExitCode int    `json:"exit_code"`
 	ExitNote string `json:"exit_note,omitempty"`
 	// Error says why it could not be started, or why its exit is not known.
-	Error    string `json:"error,omitempty"`
+	Error string `json:"error,omitempty"`
+	// Pending says what a cluster's instance that has not started is waiting for.
+	Pending  string `json:"-"`
 	Stopping bool   `json:"-"`
 	// Signalled is when this run last got its stop signal, from whomever. Its runtime reports a stop only afterwards.
 	Signalled time.Time `json:"-"`

@@ -46,6 +46,8 @@ type Stack struct {
 	Referred map[string]*Service `json:"referred,omitempty"`
 	// Requires lists what the stack needs of others as a whole. Its services name their own needs.
 	Requires []Use `json:"requires,omitempty"`
+	// Away is set on a stack that has been read from its file for a cluster.
+	Away *Away `json:"away,omitempty"`
 }
 
 // Names lists the selected services in alphabetical order.
@@ -126,6 +128,8 @@ type Service struct {
 	Uses     map[string]Use `json:"uses"`
 	// Supplied holds the variables that references and resources have resolved to. No revision has them.
 	Supplied map[string]string `json:"supplied"`
+	// Rendering is set on a service that runs on a cluster.
+	Rendering *Rendering `json:"rendering"`
 }
 
 // File is a config or a secret as one service sees it.

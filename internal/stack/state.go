@@ -47,7 +47,7 @@ func (i Instance) Judge(now time.Time) Verdict {
 	switch {
 	case i.Unknown != "":
 		return Verdict{Unknown, i.Unknown}
-	case i.Stopping && i.Live():
+	case i.Stopping && (i.Live() || i.Pending != ""):
 		return Verdict{State: Stopping}
 	case i.Phase == PhaseRunning:
 		return i.judgeRunning(now)
@@ -59,6 +59,8 @@ func (i Instance) Judge(now time.Time) Verdict {
 		return Verdict{State: Stopped}
 	case i.Error != "":
 		return Verdict{Failed, i.Error}
+	case i.Pending != "":
+		return Verdict{Starting, i.Pending}
 	case i.Phase == PhaseCreated:
 		return Verdict{Stopped, "created, not started"}
 	case i.ExitCode == 0:

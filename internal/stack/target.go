@@ -75,6 +75,33 @@ type Deployable struct {
 	Peers map[string]UsedService
 }
 
+// Away is what a request carries of a Deployable besides its stack, with the files that it mounts.
+type Away struct {
+	TargetName  string                 `json:"target_name"`
+	Target      Target                 `json:"target"`
+	Whole       Outline                `json:"whole"`
+	Credentials []string               `json:"credentials,omitempty"`
+	Peers       map[string]UsedService `json:"peers,omitempty"`
+	Copies      map[string]Copy        `json:"copies,omitempty"`
+}
+
+// Packed returns the stack with all that its translation needs.
+func (d *Deployable) Packed(copies map[string]Copy) *Stack {
+	packed := *d.Stack
+	packed.Away = &Away{d.Target.Name, d.Target, d.Whole, d.Credentials, d.Peers, copies}
+	for _, service := range packed.Services {
+		service.Rendering = &Rendering{}
+	}
+	return &packed
+}
+
+// Unpacked undoes Packed.
+func (s *Stack) Unpacked() *Deployable {
+	d := &Deployable{s, s.Away.Target, s.Away.Whole, s.Away.Credentials, s.Away.Peers}
+	d.Target.Name = s.Away.TargetName
+	return d
+}
+
 // Outline holds the facts about a whole file that bear on each service, so that a service comes out the same
 // whichever others are selected.
 type Outline struct {

@@ -94,8 +94,10 @@ type Options struct {
 	// Dir is the stack's own folder in the state folder.
 	Dir        string
 	Connection *Connection
-	View       *View
-	Notes      Notes
+	// Cluster is set for a stack on one.
+	Cluster *Cluster
+	View    *View
+	Notes   Notes
 	// Env is the environment of the command that woke the stack, for host processes that lost theirs.
 	Env proc.Env
 }

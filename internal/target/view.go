@@ -1,6 +1,7 @@
 package target
 
 import (
+	"reflect"
 	"slices"
 	"sync"
 
@@ -19,8 +20,9 @@ type View struct {
 }
 
 type serviceView struct {
-	ids     map[string]bool
-	changed background.Signal
+	ids      map[string]bool
+	workload *stack.Workload
+	changed  background.Signal
 }
 
 // NewView returns an empty view. observer hears of every change, in order, with nil for an instance that was
@@ -109,4 +111,35 @@ func (v *View) ServiceChanged(service string) <-chan struct{} {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.service(service).changed.Wait()
+}
+
+// PutWorkload sets a service's workload; nil takes it out. The view keeps the value, which must not change.
+func (v *View) PutWorkload(service string, workload *stack.Workload) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if s := v.service(service); !reflect.DeepEqual(s.workload, workload) {
+		s.workload = workload
+		s.changed.Fire()
+		v.changed.Fire()
+	}
+}
+
+// Workload returns nil for a service that has none.
+func (v *View) Workload(service string) *stack.Workload {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.service(service).workload
+}
+
+// Workloads returns them all, by service.
+func (v *View) Workloads() map[string]*stack.Workload {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	workloads := map[string]*stack.Workload{}
+	for name, s := range v.services {
+		if s.workload != nil {
+			workloads[name] = s.workload
+		}
+	}
+	return workloads
 }

@@ -16,12 +16,16 @@ const (
 	LabelService = "tutti.service"
 	// LabelData is on what must outlive its service, and is never pruned.
 	LabelData = "tutti.data"
+	// LabelOneOff takes the place of LabelService on what `run` and providers start, which gets no traffic.
+	LabelOneOff = "tutti.one-off"
 	// LabelManager has the value Manager.
 	LabelManager = "app.kubernetes.io/managed-by"
 	Manager      = "tutti"
 
 	// AnnotationInputs, on a pod template, is a digest of the variables and files that the pod is given.
 	AnnotationInputs = "tutti.inputs"
+	// AnnotationDigest, on a workload that tutti has applied, is the digest of its service's spec.
+	AnnotationDigest = "tutti.digest"
 	// AnnotationJob holds a Job's stack.JobMode.
 	AnnotationJob = "tutti.job"
 	// AnnotationWithheld lists the keys that were left out of a Secret.

@@ -1,0 +1,81 @@
+package stack
+
+import (
+	"strings"
+	"time"
+)
+
+// Rendering is what a service is on a cluster. It is empty until the target has translated the stack.
+type Rendering struct {
+	// Objects is a JSON list, in the order in which to apply them. A Deployment's replicas are left out.
+	Objects string `json:"objects"`
+	// Password names the Secret that holds a built-in resource's.
+	Password string `json:"password"`
+	// Salt is secret, so that the service's digest, which others may read, tells nothing of its values.
+	Salt string `json:"salt"`
+	// Inputs holds, by field, what the objects were made from besides the spec. It only explains a change.
+	Inputs map[string]string `json:"inputs"`
+}
+
+// Workload is a service as a cluster runs it. Its instances are the cluster's to start and replace.
+type Workload struct {
+	Service string
+	// Digest is that of the spec that was last applied; empty when another tool applied it.
+	Digest string
+	// Replicas is how many the cluster is asked for, and Ready how many of this generation are up.
+	Replicas, Ready int
+	// Verdict is ready or running only when this generation is up in full, and no earlier one takes requests.
+	Verdict
+	// Cause says what is in the way, where the cluster has evidence of that.
+	Cause *Failure
+	// Hopeless is set on a cause that cannot mend itself.
+	Hopeless bool
+	// Crashes counts the exits of the instance that Cause names, if they may add up to a crash loop.
+	Crashes int
+	// Pulling is set while an image is being fetched.
+	Pulling bool
+	// Stuck names the instances that wait out a back-off, and would try again at once if they were made anew.
+	Stuck []string
+	// Began is when a job was created.
+	Began time.Time
+}
+
+// JudgeWorkload is Judge for a service on a cluster. workload is nil if there is none.
+func (r Record) JudgeWorkload(workload *Workload, blockers []string) Verdict {
+	if r.Spec.Kind() == Resource {
+		if verdict := r.judgeResource(blockers); workload == nil || !verdict.State.OK() {
+			return verdict
+		}
+		return workload.Verdict
+	}
+	w := Value(workload)
+	applied := workload != nil && (r.Digest == "" || w.Digest == r.Digest)
+	switch {
+	case w.State == Unknown:
+		return w.Verdict
+	case r.Failure != nil && !r.WorkloadRecovered(workload):
+		return Verdict{Failed, r.Failure.Reason}
+	case r.DoneForGood():
+		return Verdict{State: Completed}
+	case r.Idle && (workload == nil || w.State == Stopped):
+		return Verdict{State: Stopped}
+	case r.Idle:
+		return w.Verdict
+	case r.Pending && len(blockers) > 0:
+		return Verdict{Waiting, "waiting for " + strings.Join(blockers, ", ")}
+	case r.Pending && (!applied || w.State == Stopped || w.State == Completed):
+		return Verdict{Waiting, "waiting for `tutti up` to start it"}
+	case workload == nil && r.Completed != "":
+		return Verdict{State: Completed} // a cluster may sweep up finished Jobs
+	case workload == nil:
+		return Verdict{Failed, "it is gone from the cluster: something else removed it"}
+	case !applied:
+		return Verdict{Failed, "the cluster runs another definition of it; `tutti up` applies this one"}
+	}
+	return w.Verdict
+}
+
+// WorkloadRecovered is Recovered for a service on a cluster.
+func (r Record) WorkloadRecovered(workload *Workload) bool {
+	return Value(r.Failure).Mends && workload != nil && workload.State.OK() && (workload.Digest == r.Digest || r.Spec.Kind() == Resource)
+}
