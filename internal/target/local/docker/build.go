@@ -30,6 +30,8 @@ type BuildOptions struct {
 	Flags []string
 	// OnePlatform builds only what this engine is about to run.
 	OnePlatform bool
+	// Tag replaces all the names that the file gives the image.
+	Tag string
 	// Images maps services to their images' names.
 	Images   map[string]string
 	Env      proc.Env
@@ -99,8 +101,10 @@ func buildArguments(project stack.Project, service *stack.Service, options Build
 		}
 	}
 
-	add("tag", service.Image)
-	add("tag", build.Tags...)
+	add("tag", cmp.Or(options.Tag, service.Image))
+	if options.Tag == "" {
+		add("tag", build.Tags...)
+	}
 	switch {
 	case build.DockerfileInline != "":
 		add("file", "-")

@@ -148,20 +148,6 @@ func (d *Driver) Pull(ctx context.Context, image, platform string, env proc.Env,
 	return transferFailure(ctx, "pull", image, err)
 }
 
-// Push sends an image to its registry with the user's credentials.
-func (d *Driver) Push(ctx context.Context, image string, env proc.Env, progress target.Progress) error {
-	auth, err := d.registryAuth(ctx, image, env)
-	if err != nil {
-		return err
-	}
-	progress("pushing " + image)
-	response, err := d.api.ImagePush(ctx, image, client.ImagePushOptions{RegistryAuth: auth})
-	if err == nil {
-		err = followTransfer(response.JSONMessages(ctx), "pushing "+image, progress)
-	}
-	return transferFailure(ctx, "push", image, err)
-}
-
 // RemoteDigest asks the registry what an image's tag stands for.
 func (d *Driver) RemoteDigest(ctx context.Context, image string, env proc.Env) (string, error) {
 	auth, err := d.registryAuth(ctx, image, env)
