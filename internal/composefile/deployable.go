@@ -53,10 +53,22 @@ func (l *Loaded) awayFromHost() (*Loaded, error) {
 		extension.Process = nil
 		away.extensions[name] = extension
 	}
-	for name, provider := range away.providers {
-		if provider != nil {
-			away.providers[name] = new(*provider)
-			away.providers[name].Shared = false
+	away.top.Providers = maps.Clone(l.top.Providers)
+	for kind, written := range away.top.Providers {
+		if written.Image != "" {
+			written.Process = nil
+			away.top.Providers[kind] = written
+		}
+	}
+	for name, provider := range sorted(away.providers) {
+		if provider == nil {
+			continue
+		}
+		provider = new(*provider)
+		if away.providers[name], provider.Shared = provider, false; provider.Kind == stack.Declared {
+			if err := away.declare(provider, away.top.Providers[provider.Type]); err != nil {
+				return nil, err
+			}
 		}
 	}
 	// A cluster can have an external config or secret, which Docker cannot.

@@ -25,7 +25,13 @@ type writtenProvider struct {
 	Timeout string          `json:"timeout"`
 	Options json.RawMessage `json:"options"`
 	Result  json.RawMessage `json:"result"`
+	// Process is the form that this machine runs in place of the image.
+	Process *struct {
+		Command any `json:"command"`
+	} `json:"process"`
 }
+
+func (w writtenProvider) inContainer() bool { return w.Image != "" && w.Process == nil }
 
 // readProvider looks a resource's type up, and checks its options. A plugin's program is found later, since
 // only a command that runs it needs it.
@@ -68,10 +74,18 @@ func (l *Loaded) readProvider(service *types.ServiceConfig) (*stack.Provider, er
 func (l *Loaded) declare(provider *stack.Provider, written writtenProvider) error {
 	at := path{extensionKey, "providers", provider.Type}
 	provider.Kind, provider.Image, provider.Result = stack.Declared, written.Image, string(written.Result)
-	for _, word := range hostCommand(written.Command) {
+	command := written.Command
+	if written.Process != nil {
+		provider.Image, command = "", written.Process.Command
+	}
+	provider.Command = nil
+	for _, word := range hostCommand(command) {
 		provider.Command = append(provider.Command, fmt.Sprint(word))
 	}
 	if provider.Image == "" && (len(provider.Command) == 0 || provider.Command[0] == "") {
+		if written.Process != nil {
+			return l.origins.faultf(at.to("process"), "there is nothing to run; set its command")
+		}
 		return l.origins.faultf(at, "there is nothing to run; set command or image")
 	}
 	if written.Timeout != "" {
@@ -153,9 +167,9 @@ func (b *builder) resource(s *stack.Service) error {
 		s.Provider.Command = []string{program}
 	}
 
-	inContainer := provider.Kind == stack.Declared && provider.Image != ""
+	inContainer, hasImage := provider.Kind == stack.Declared && provider.Image != "", b.top.Providers[provider.Type].Image != ""
 	unused := slices.DeleteFunc(stack.SetFields(s.Compose), func(key string) bool {
-		return slices.Contains(resourceKeys, key) || inContainer && (key == "networks" || key == "volumes") || provider.Shared && key == "image"
+		return slices.Contains(resourceKeys, key) || hasImage && (key == "networks" || key == "volumes") || provider.Shared && key == "image"
 	})
 	if len(s.Tutti.Endpoints) > 0 || s.Tutti.Ready != nil || s.Tutti.Heal {
 		unused = append(unused, "x-tutti's endpoints, ready and heal")
@@ -184,7 +198,7 @@ func (b *builder) consumersOf(name string) (consumers []types.ServiceConfig) {
 			if owner, shared := strings.CutPrefix(service.NetworkMode, types.ServicePrefix); shared {
 				service = b.project.Services[owner]
 			}
-			if service.Provider != nil && len(service.Networks) == 0 && b.top.Providers[service.Provider.Type].Image != "" {
+			if service.Provider != nil && len(service.Networks) == 0 && b.top.Providers[service.Provider.Type].inContainer() {
 				service.Networks = map[string]*types.ServiceNetworkConfig{"default": nil}
 			}
 			consumers = append(consumers, service)

@@ -1,6 +1,7 @@
 package composefile
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -91,4 +92,20 @@ func TestCopies(t *testing.T) {
 			t.Errorf("%s: got %+v, want the problem %q", source, c, want)
 		}
 	}
+}
+
+func TestAProviderHasAFormForEachTarget(t *testing.T) {
+	const file = "services: {r: {provider: {type: x}, volumes: ['./a:/a:ro']}}\nx-tutti: {providers: {x: {%s}}}"
+	enter(t, only(fmt.Sprintf(file, "command: [here]")))
+	before := mustStack(t).Services["r"]
+	write(t, only(fmt.Sprintf(file, "image: i, command: [away], process: {command: [here]}")))
+	l, err := Load(t.Context(), Options{}, Selection{})
+	must(t, err)
+	away, _, err := l.Deployable(t.Context(), stack.Target{})
+	must(t, err)
+	here, notices, err := l.Stack()
+	must(t, err)
+	equal(t, "on a cluster", *away.Services["r"].Provider, stack.Provider{Type: "x", Kind: stack.Declared, Image: "i", Command: []string{"away"}})
+	equal(t, "on this machine it does not run again", here.Services["r"].Digest(), before.Digest())
+	equal(t, "notices", notices, nil)
 }
