@@ -118,6 +118,15 @@ func (a *app) tellWhatIsLeft(result *manifest.Manifest) {
 		if s.Image != "" {
 			note("%s needs its image built and pushed as %s", s.Name, s.Image)
 		}
+		switch stack.Value(s.Provider).Kind {
+		case stack.Declared:
+			note("%s is left out: `tutti up` runs its provider as a Job", s.Name)
+		case stack.Chart:
+			note("%s is left out: `tutti up` installs its chart with helm", s.Name)
+		}
+		if s.Outputs != nil && s.Provider == nil {
+			note("%s needs the Secret %s, which is left out: `tutti up` fills it with what its providers report", s.Name, s.Outputs.Secret)
+		}
 		if s.PasswordSecret != "" {
 			note("%s needs a password, made once: openssl rand -hex 16 | tr -d '\\n' | kubectl -n %s create secret generic %s --from-file=%s=/dev/stdin",
 				s.Name, result.Namespace, s.PasswordSecret, manifest.PasswordKey)

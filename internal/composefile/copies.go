@@ -63,6 +63,10 @@ func (c *copier) read(source string) error {
 		}
 		if err == nil && !entry.IsDir() {
 			err = c.add(root.FS(), name)
+		} else if err == nil && name != "." {
+			if inside, _ := fs.ReadDir(root.FS(), name); len(inside) == 0 { // the walk reports one that cannot be read
+				c.Empty = append(c.Empty, name)
+			}
 		}
 		if err != nil {
 			return fmt.Errorf("at %s, %w", name, plainFileError(err))

@@ -29,6 +29,16 @@ func (l *Loaded) Deployable(ctx context.Context, target stack.Target) (*stack.De
 		if err := l.settleFiles(service); err != nil {
 			return nil, nil, err
 		}
+		if service.IsChart() {
+			if err := l.settleChart(ctx, service); err != nil {
+				return nil, nil, err
+			}
+		}
+		for _, notice := range l.reviewFiles(service) {
+			if !slices.Contains(notices, notice) {
+				notices = append(notices, notice)
+			}
+		}
 		if stack.Value(l.providers[name]).Shared {
 			notices = append(notices, stack.Notice{Service: name, Field: "provider.options.shared", Message: "has no effect on a cluster, where the resource gets a server of its own"})
 		}
@@ -106,6 +116,27 @@ func (l *Loaded) settleFiles(s *stack.Service) (err error) {
 		}
 	}
 	return nil
+}
+
+// reviewFiles names what the objects of a service's configs and secrets do not carry.
+func (l *Loaded) reviewFiles(s *stack.Service) (notices []stack.Notice) {
+	for _, file := range s.Files {
+		source := types.FileObjectConfig(l.project.Configs[file.Name])
+		if file.Secret {
+			source = types.FileObjectConfig(l.project.Secrets[file.Name])
+		}
+		note := func(key, message string) {
+			field := file.Field() + "." + key
+			notices = append(notices, stack.Notice{Field: field, Message: field + ": " + message})
+		}
+		if !bool(source.External) && source.Name != "" && source.Name != file.Name && source.Name != l.identity.Name+"_"+file.Name {
+			note("name", "has no effect: on a cluster the object is named after the key "+file.Name)
+		}
+		if len(source.Labels) > 0 {
+			note("labels", "have no effect on a cluster; set them with a patch on the target")
+		}
+	}
+	return notices
 }
 
 // credentials lists the values that look like one, among those that the file takes from variables.

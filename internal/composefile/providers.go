@@ -48,6 +48,11 @@ func (l *Loaded) readProvider(service *types.ServiceConfig) (*stack.Provider, er
 		schema = string(written.Options)
 	} else if slices.Contains(resource.BuiltIns(), kind) {
 		provider.Kind, schema = stack.BuiltIn, resource.BuiltInOptions
+	} else if kind == resource.Helm {
+		provider.Kind, schema = stack.Chart, resource.ChartSchema
+	}
+	if _, isMapping := options[valuesKey].(tree); isMapping && provider.Kind != stack.Chart {
+		return nil, l.origins.faultf(servicePath(service.Name, "provider", "options", valuesKey), "only a chart's may be a mapping; write text, a number, a boolean or a list")
 	}
 	if schema != "" {
 		compiled, err := resource.CompileSchema(schema)
@@ -160,7 +165,7 @@ func (b *builder) resource(s *stack.Service) error {
 	if provider.Kind == stack.Plugin {
 		program, found := resource.FindPlugin(provider.Type, types.Mapping(b.Env).Values(), b.identity.Dir)
 		if !found {
-			known := append(resource.BuiltIns(), sortedKeys(b.top.Providers)...)
+			known := slices.Concat(resource.BuiltIns(), []string{resource.Helm}, sortedKeys(b.top.Providers))
 			return b.origins.faultf(servicePath(s.Name, "provider", "type"), "%q is not built in, not under x-tutti.providers, and no program on the PATH%s", provider.Type, text.Suggest(provider.Type, known))
 		}
 		s.Provider = new(*provider)
@@ -173,6 +178,9 @@ func (b *builder) resource(s *stack.Service) error {
 	})
 	if len(s.Tutti.Endpoints) > 0 || s.Tutti.Ready != nil || s.Tutti.Heal {
 		unused = append(unused, "x-tutti's endpoints, ready and heal")
+	}
+	if s.IsChart() && len(s.Compose.Environment)+len(s.Tutti.Environment) > 0 {
+		unused, s.Compose.Environment, s.Tutti.Environment = append(unused, "environment"), nil, nil
 	}
 	if len(unused) > 0 {
 		b.notices = append(b.notices, stack.Notice{Service: s.Name, Message: "it has no container of its own, so these do not apply: " + strings.Join(unused, ", ")})

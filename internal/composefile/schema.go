@@ -17,7 +17,7 @@ import (
 var Schema []byte
 
 var (
-	composeSchema = sync.OnceValue(func() *jsonschema.Schema { return mustCompile(mustParse(schema.Schema)) })
+	composeSchema = sync.OnceValue(func() *jsonschema.Schema { return mustCompile(allowChartValues(mustParse(schema.Schema))) })
 	// writtenSchema is for x-tutti as it is written.
 	writtenSchema = sync.OnceValue(func() *jsonschema.Schema { return mustCompile(mustParse(string(Schema))) })
 	// tuttiSchema is for x-tutti after interpolation, when a $ no longer excuses a value.

@@ -109,3 +109,17 @@ func TestAProviderHasAFormForEachTarget(t *testing.T) {
 	equal(t, "on this machine it does not run again", here.Services["r"].Digest(), before.Digest())
 	equal(t, "notices", notices, nil)
 }
+
+func TestWhatAClusterDropsOfAConfigIsNamedOnce(t *testing.T) {
+	enter(t, only("services: {a: {image: a, configs: [c, plain], secrets: [s]}, b: {image: a, configs: [c]}}\n"+
+		"configs: {c: {content: a, name: other, labels: {a: b}}, plain: {content: a}}\nsecrets: {s: {external: true, name: theirs}}"))
+	l, err := Load(t.Context(), Options{}, Selection{})
+	must(t, err)
+	_, notices, err := l.Deployable(t.Context(), stack.Target{})
+	must(t, err)
+	var fields []string
+	for _, notice := range notices {
+		fields = append(fields, notice.Field)
+	}
+	equal(t, "fields", fields, []string{"configs.c.name", "configs.c.labels"})
+}

@@ -74,8 +74,11 @@ func resultSchemaOf(provider *stack.Provider) (schema resultSchema) {
 
 // OutputNames lists a provider's outputs, or returns nil where only a run can tell.
 func OutputNames(provider *stack.Provider) []string {
-	if provider.Kind == stack.BuiltIn {
+	switch provider.Kind {
+	case stack.BuiltIn:
 		return BuiltInOutputs
+	case stack.Chart:
+		return slices.Sorted(maps.Keys(ChartResult("", "").Outputs))
 	}
 	schema := resultSchemaOf(provider)
 	if len(schema.Properties) == 0 || schema.Additional != nil && string(schema.Additional) != "false" ||

@@ -11,6 +11,8 @@ type Rendering struct {
 	Objects string `json:"objects"`
 	// Password names the Secret that holds a built-in resource's.
 	Password string `json:"password"`
+	// Outputs is set on a consumer of a declared provider.
+	Outputs *Outputs `json:"outputs"`
 	// Salt is secret, so that the service's digest, which others may read, tells nothing of its values.
 	Salt string `json:"salt"`
 	// Inputs holds, by field, what the objects were made from besides the spec. It only explains a change.

@@ -100,6 +100,9 @@ func (s *Service) flatten() map[string]string {
 		provider.Type, provider.Kind, provider.Options = "", "", ""
 		flattenInto(fields, "x-tutti.providers."+s.Provider.Type, reflect.ValueOf(provider))
 	}
+	if content := Value(s.Provider).Content; content != "" {
+		fields["provider.chart.content"] = ShortID(content)
+	}
 	flattenInto(fields, "network", reflect.ValueOf(s.Networks))
 	flattenInto(fields, "volume", reflect.ValueOf(s.Volumes))
 	if _, lazy := fields["x-tutti.lazy"]; lazy {

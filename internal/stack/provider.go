@@ -9,6 +9,7 @@ type ProviderKind string
 const (
 	Declared ProviderKind = "declared" // under x-tutti.providers
 	BuiltIn  ProviderKind = "built-in"
+	Chart    ProviderKind = "chart"  // the built-in type helm, which is no server
 	Plugin   ProviderKind = "plugin" // a program that speaks Compose's protocol
 )
 
@@ -27,7 +28,20 @@ type Provider struct {
 	Timeout time.Duration `json:"timeout"`
 	// Result is the JSON Schema of a declared provider's result, if it has one.
 	Result string `json:"result"`
+	// Content is a digest of a local chart's files.
+	Content string `json:"content"`
 }
+
+// Outputs says how a service on a cluster gets what declared providers report. Its objects hold none of that.
+type Outputs struct {
+	// Secret is the name of the one that holds the service's supplied values.
+	Secret string `json:"secret"`
+	// References holds the keys that it needs besides those that its dependencies bring.
+	References map[string]Template `json:"references"`
+}
+
+// IsChart reports whether the service is a release of a Helm chart.
+func (s *Service) IsChart() bool { return s != nil && Value(s.Provider).Kind == Chart }
 
 // OwnServer reports whether the resource is a container of its stack, like any other service.
 func (p *Provider) OwnServer() bool { return p != nil && p.Kind == BuiltIn && !p.Shared }

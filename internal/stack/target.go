@@ -121,6 +121,8 @@ type UsedService struct {
 type Copy struct {
 	Folder bool
 	Files  []CopiedFile
+	// Empty lists the subfolders that have nothing in them.
+	Empty []string
 	// Problem says why it could not be read.
 	Problem string
 }

@@ -90,6 +90,22 @@ func (w World) Supply(consumer *stack.Service, onHost bool) (map[string]string, 
 	return values, nil
 }
 
+// SupplyOutputs is Supply for a service on a cluster, whose objects hold all but what declared providers report.
+func (w World) SupplyOutputs(consumer *stack.Service) (map[string]string, error) {
+	outputs := stack.Value(consumer.Rendering).Outputs
+	if outputs == nil {
+		return nil, nil
+	}
+	narrowed := *consumer
+	narrowed.Provider, narrowed.Tutti.Environment, narrowed.Compose.DependsOn = nil, outputs.References, maps.Clone(consumer.Compose.DependsOn)
+	for name := range narrowed.Compose.DependsOn {
+		if stack.Value(stack.Value(w.Specs[name]).Provider).Kind != stack.Declared {
+			delete(narrowed.Compose.DependsOn, name)
+		}
+	}
+	return w.Supply(&narrowed, false)
+}
+
 // Outputs returns the variables that a host process gets by depending on a resource.
 func (w World) Outputs(service *stack.Service) (map[string]string, error) {
 	values := map[string]string{}

@@ -159,6 +159,8 @@ func (t *Target) Review(wanted *stack.Stack) []stack.Notice {
 			notices = append(notices, stack.Notice{Service: name, Field: field, Message: message, Fatal: true})
 		}
 		switch {
+		case service.IsChart():
+			refuse("provider.type", "a chart needs a cluster; pass --target kubernetes, or give the service a profile that is off on this machine")
 		case service.Kind() == stack.Resource:
 		case len(service.Compose.Models) > 0:
 			refuse("models", "models are not supported; give the service its model's address in `environment`")

@@ -21,7 +21,7 @@ func (t *translation) checkExpected() {
 	for _, name := range t.Target.PullSecrets {
 		t.expect(Ref{KindSecret, name}, "in "+t.Target.Field("pull_secrets"))
 	}
-	for _, o := range t.result.Objects() {
+	for _, o := range objectsOf(t.result.Services) {
 		if what := t.expected[RefOf(o)]; what != "" {
 			t.note(stack.Notice{Fatal: true, Message: t.made[RefOf(o)].what + " would overwrite " + RefOf(o).String() + ", which is " + what + "; rename one of them"})
 		}

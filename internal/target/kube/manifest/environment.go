@@ -13,7 +13,7 @@ import (
 	"tutti/internal/stack"
 )
 
-// variable is a value that may hold marks for passwords.
+// variable is a value that may hold marks.
 type variable struct {
 	value string
 	// public is set where the value is of tutti's making, with no text from the file.
@@ -46,17 +46,17 @@ func (s *service) setEnvironment(field string, container *corev1.Container, writ
 		s.out.PasswordSecret = passwordSecret(s.spec)
 		s.expect(Ref{KindSecret, s.out.PasswordSecret}, "the password of "+s.spec.Name)
 	}
-	e := &environment{service: s, secret: newSecret(withSuffix(container.Name, "env")), holders: map[string]string{}}
+	e := &environment{service: s, secret: newSecret(withSuffix(container.Name, "env")), holders: map[secretKey]string{}}
 	variables := s.variables(written.Environment)
 	var joined []string
 	for _, name := range sortedKeys(variables) {
-		switch pieces := splitAtPasswords(variables[name].value); {
+		switch pieces := splitAtMarks(variables[name].value); {
 		case len(validation.IsRelaxedEnvVarName(name)) > 0:
 			s.refuse(field, "%q cannot be the name of a variable on a cluster; use printable ASCII without =", name)
 		case !slices.ContainsFunc(pieces, func(p piece) bool { return p.secret != "" }):
 			e.addText(name, variables[name])
 		case len(pieces) == 1:
-			e.addPassword(name, pieces[0].secret)
+			e.addMarked(name, pieces[0].secretKey)
 		default:
 			joined = append(joined, name)
 		}
@@ -72,15 +72,15 @@ func (s *service) setEnvironment(field string, container *corev1.Container, writ
 	if len(e.secret.Data) > 0 {
 		s.own(field, e.secret)
 	}
-	container.Env = e.list
+	container.Env, container.EnvFrom = e.list, s.outputsSource()
 }
 
 type environment struct {
 	*service
 	secret *corev1.Secret
 	list   []corev1.EnvVar
-	// holders maps the name of a password's Secret to a variable that has just that password.
-	holders map[string]string
+	// holders maps a marked value to a variable that has just that.
+	holders map[secretKey]string
 	helpers int
 }
 
@@ -95,10 +95,10 @@ func (e *environment) addText(name string, v variable) {
 	e.add(name, e.secret.Name, key)
 }
 
-func (e *environment) addPassword(name, secret string) {
-	e.add(name, secret, PasswordKey)
-	if e.holders[secret] == "" && !strings.Contains(name, ")") {
-		e.holders[secret] = name
+func (e *environment) addMarked(name string, at secretKey) {
+	e.add(name, at.secret, at.key)
+	if e.holders[at] == "" && !strings.Contains(name, ")") {
+		e.holders[at] = name
 	}
 }
 
@@ -110,13 +110,13 @@ func (e *environment) helper() string {
 // addJoined writes text of the file's into the Secret, not into the pod, as it may be a credential too.
 func (e *environment) addJoined(name string, v variable) {
 	var value strings.Builder
-	for _, p := range splitAtPasswords(v.value) {
+	for _, p := range splitAtMarks(v.value) {
 		switch {
 		case p.secret != "":
-			if e.holders[p.secret] == "" {
-				e.addPassword(e.helper(), p.secret)
+			if e.holders[p.secretKey] == "" {
+				e.addMarked(e.helper(), p.secretKey)
 			}
-			value.WriteString("$(" + e.holders[p.secret] + ")")
+			value.WriteString("$(" + e.holders[p.secretKey] + ")")
 		case v.public:
 			value.WriteString(escape(p.text, "$"))
 		default:

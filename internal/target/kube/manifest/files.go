@@ -15,6 +15,7 @@ import (
 
 	"tutti/internal/secret"
 	"tutti/internal/stack"
+	"tutti/internal/text"
 )
 
 // MaxData is how many bytes a ConfigMap or a Secret holds.
@@ -131,6 +132,9 @@ func (m *mounter) grantFile(field string, file stack.File) {
 // mountHolder names each key, so that a pod does not start if one is missing.
 func (m *mounter) mountHolder(field string, holder Ref, content stack.Copy, target string, mode int32) {
 	mount := corev1.VolumeMount{Name: volumeName(strings.ToLower(holder.Kind), holder.Name), MountPath: target, ReadOnly: true}
+	if len(content.Empty) > 0 {
+		m.warn(field, "a copy carries only files, so these empty folders are left out: %s; put a file in each", text.List(content.Empty))
+	}
 	// A volume has one mode for each file, and a service may mount one config twice.
 	if slices.ContainsFunc(m.pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name }) {
 		mount.Name = withSuffix(mount.Name, strconv.Itoa(len(m.pod.Volumes)))

@@ -24,6 +24,8 @@ const (
 
 	// AnnotationInputs, on a pod template, is a digest of the variables and files that the pod is given.
 	AnnotationInputs = "tutti.inputs"
+	// AnnotationOutputs is the same for what providers have reported.
+	AnnotationOutputs = "tutti.outputs"
 	// AnnotationDigest, on a workload that tutti has applied, is the digest of its service's spec.
 	AnnotationDigest = "tutti.digest"
 	// AnnotationJob holds a Job's stack.JobMode.
@@ -47,7 +49,7 @@ func Selector(stackName, service string) map[string]string {
 func (t *translation) stackLabels() map[string]string { return Owner(t.Name) }
 
 func (s *service) serviceLabels() map[string]string {
-	return merged(Owner(s.Name), Selector(s.Name, s.spec.Name))
+	return merged(Owner(s.Name), s.selector())
 }
 
 // conventionalLabels are the ones that other tools show. The file may override them.

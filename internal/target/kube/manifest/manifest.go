@@ -24,6 +24,8 @@ type Input struct {
 	DigestKey []byte
 	// Withhold leaves out the values of Secrets. Nothing else changes.
 	Withhold bool
+	// Applied is set where tutti applies the objects, and so honours some fields that are in none of them.
+	Applied bool
 }
 
 // Object is one of the typed objects of k8s.io/api.
@@ -81,6 +83,11 @@ type Service struct {
 	// PasswordSecret names the Secret that a built-in resource expects, with the key PasswordKey. It is among no
 	// objects, as it is to be made once and kept for as long as the data.
 	PasswordSecret string
+	// Outputs is set if it consumes a declared provider's. WithOutputs adds the Secret that holds them.
+	Outputs *stack.Outputs
+	// Provider is set on a resource that has no server of its own. A declared provider's objects are those of one
+	// run, and have LabelOneOff for LabelService. A chart has none.
+	Provider *stack.Provider
 }
 
 // Refused reports whether a notice is fatal.
@@ -88,11 +95,15 @@ func (m *Manifest) Refused() bool {
 	return slices.ContainsFunc(m.Notices, func(n stack.Notice) bool { return n.Fatal })
 }
 
-// Objects lists each object once, in the order in which to apply them.
+// Objects lists each object once, in the order in which to apply them. It leaves out the providers'.
 func (m *Manifest) Objects() []Object {
+	return objectsOf(slices.DeleteFunc(slices.Clone(m.Services), func(s *Service) bool { return s.Provider != nil }))
+}
+
+func objectsOf(services []*Service) []Object {
 	var all []Object
 	seen := map[Ref]bool{}
-	for _, s := range m.Services {
+	for _, s := range services {
 		for _, o := range slices.Concat(s.Shared, s.Objects) {
 			if !seen[RefOf(o)] {
 				all, seen[RefOf(o)] = append(all, o), true
@@ -132,7 +143,11 @@ func Translate(in Input) *Manifest {
 		return &Manifest{Namespace: t.result.Namespace, Notices: t.result.Notices}
 	}
 	for _, s := range services {
-		s.seal()
+		if s.out.Provider != nil {
+			s.nameProviderJob()
+		} else {
+			s.seal()
+		}
 		slices.SortStableFunc(s.out.Shared, inApplyOrder)
 		slices.SortStableFunc(s.out.Objects, inApplyOrder)
 	}
@@ -209,8 +224,8 @@ func (s *service) refuse(field, format string, args ...any) {
 
 func (s *service) translatable() bool {
 	switch spec := s.spec; {
-	case spec.Provider != nil && !spec.Provider.OwnServer():
-		s.refuse("provider.type", "%s is not supported on Kubernetes, where the only providers are postgres and redis; run it as a service, or pass its outputs in `environment`", spec.Provider.Type)
+	case spec.Kind() == stack.Resource:
+		return s.providable()
 	case spec.Compose.Image == "" && spec.Compose.Build == nil:
 		s.refuse("x-tutti.process", "a cluster runs no host process; give the service an `image` or a `build`, which this machine will not use")
 	case !isServiceName(spec.Name):
@@ -222,6 +237,13 @@ func (s *service) translatable() bool {
 }
 
 func (s *service) translate() {
+	if !s.spec.IsChart() {
+		s.expectOutputs()
+	}
+	if s.spec.Kind() == stack.Resource {
+		s.translateProvider()
+		return
+	}
 	s.credentials = s.findCredentials()
 	s.review()
 	ports := s.knownPorts()

@@ -42,7 +42,7 @@ func (s *service) isInternal() bool {
 
 func (s *service) addNetworkPolicy(exposed []port) {
 	s.reviewNetworks()
-	spec := networkingv1.NetworkPolicySpec{PodSelector: metav1.LabelSelector{MatchLabels: Selector(s.Name, s.spec.Name)}}
+	spec := networkingv1.NetworkPolicySpec{PodSelector: metav1.LabelSelector{MatchLabels: s.selector()}}
 	if s.spec.Compose.NetworkMode == noNetwork {
 		spec.PolicyTypes = []networkingv1.PolicyType{networkingv1.PolicyTypeIngress, networkingv1.PolicyTypeEgress}
 	}

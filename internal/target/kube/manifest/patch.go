@@ -21,7 +21,7 @@ import (
 
 // patch applies the target's patches. KIND sorts before KIND/NAME, so the narrower one wins.
 func (t *translation) patch() {
-	objects := t.result.Objects()
+	objects := objectsOf(t.result.Services)
 	for _, key := range sortedKeys(t.Target.Patches) {
 		field := t.Target.Field("patches." + key)
 		kind, name, named := strings.Cut(key, "/")

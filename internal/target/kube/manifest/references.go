@@ -16,22 +16,26 @@ import (
 // PasswordKey is the key of the Secret that Service.PasswordSecret names.
 const PasswordKey = "password"
 
-// A password is not known here, so a mark stands in for it while references are resolved. The mark is made of
-// letters and digits, which a URL leaves alone, and has the Secret's name in it.
-const passwordMark = "x7tuttipasswordmark7x"
+// A password or a provider's output is not known here, so a mark stands in for it while references are resolved. The
+// mark is made of letters and digits, which a URL leaves alone, and has the Secret's name and key in it.
+const valueMark = "x7tuttivaluemark7x"
 
-func markFor(secret string) string {
-	return passwordMark + hex.EncodeToString([]byte(secret)) + passwordMark
+func markFor(at secretKey) string {
+	return valueMark + hex.EncodeToString([]byte(at.secret+"/"+at.key)) + valueMark
 }
 
-// piece is literal text, or else the password in a Secret.
-type piece struct{ text, secret string }
+// piece is literal text, or else a value in a Secret.
+type piece struct {
+	text string
+	secretKey
+}
 
-func splitAtPasswords(value string) []piece {
+func splitAtMarks(value string) []piece {
 	var pieces []piece
-	for i, part := range strings.Split(value, passwordMark) {
-		if secret, err := hex.DecodeString(part); i%2 == 1 && err == nil {
-			pieces = append(pieces, piece{secret: string(secret)})
+	for i, part := range strings.Split(value, valueMark) {
+		if at, err := hex.DecodeString(part); i%2 == 1 && err == nil {
+			secret, key, _ := strings.Cut(string(at), "/")
+			pieces = append(pieces, piece{secretKey: secretKey{secret, key}})
 		} else if part != "" {
 			pieces = append(pieces, piece{text: part})
 		}
@@ -51,13 +55,16 @@ func reachableAs(host string, spec *stack.Service) *stack.Service {
 	return &reachable
 }
 
-// supplied resolves the service's references and the outputs of its resources, with marks for passwords.
+// supplied resolves the service's references and the outputs of its resources, with marks for what is not known here.
 func (s *service) supplied() map[string]string {
 	consumer := reachableAs(s.spec.Name, s.spec)
 	consumer.Tutti.Environment = maps.Clone(s.spec.Tutti.Environment)
 	specs := map[string]*stack.Service{s.spec.Name: consumer}
 	for _, name := range append(s.spec.Dependencies(), s.spec.Referred()...) {
 		if spec := cmp.Or(s.Services[name], s.Referred[name]); spec != nil {
+			if stack.Value(spec.Provider).Kind == stack.Plugin && s.Services[name] == nil {
+				s.refuse("depends_on."+name, "the provider of %s is not supported on Kubernetes; pass its outputs in `environment`", name)
+			}
 			specs[name] = reachableAs(name, spec)
 		}
 	}
@@ -66,8 +73,14 @@ func (s *service) supplied() map[string]string {
 	}
 	world := wire.World{Specs: specs, Source: func(_ *stack.Service, name string) wire.Source {
 		source := wire.Source{Spec: specs[name]}
-		if source.Spec != nil && source.Spec.Provider.OwnServer() {
-			source.Account = new(resource.Owner(source.Spec.Provider.Type, markFor(passwordSecret(source.Spec))))
+		switch spec := source.Spec; {
+		case spec == nil:
+		case spec.Provider.OwnServer():
+			source.Account = new(resource.Owner(spec.Provider.Type, markFor(secretKey{passwordSecret(spec), PasswordKey})))
+		case spec.IsChart():
+			source.Result = new(resource.ChartResult(name, s.result.Namespace))
+		default: // its outputs come from a Secret of their own
+			source.Result = &resource.Result{}
 		}
 		return source
 	}}
@@ -78,10 +91,10 @@ func (s *service) supplied() map[string]string {
 	return values
 }
 
-// resolveAliases returns a variable's template with text in place of its references to other stacks.
+// resolveAliases returns a variable's template with text in place of its references to other stacks and to outputs.
 func (s *service) resolveAliases(variable string) stack.Template {
 	var template stack.Template
-	for _, part := range s.spec.Tutti.Environment[variable] {
+	for _, part := range s.markOutputs(variable) {
 		field := "x-tutti.environment." + variable
 		if use, isAlias := s.spec.Uses[part.Name]; isAlias {
 			part = stack.Part{Text: s.peerValue(field, part, use)}
@@ -94,13 +107,8 @@ func (s *service) resolveAliases(variable string) stack.Template {
 }
 
 func (s *service) checkReach(field string, other *stack.Service) {
-	if s.Services[other.Name] == nil {
-		switch {
-		case !isServiceName(other.Name):
-			s.refuse(field, "DNS cannot carry the name %s; %s", other.Name, renameTo(other.Name))
-		case other.Provider != nil && !other.Provider.OwnServer():
-			s.refuse(field, "the provider of %s is not supported on Kubernetes; pass the value in `environment`", other.Name)
-		}
+	if s.Services[other.Name] == nil && !isServiceName(other.Name) {
+		s.refuse(field, "DNS cannot carry the name %s; %s", other.Name, renameTo(other.Name))
 	}
 	if !s.segmented() || len(s.spec.Compose.Networks) == 0 || len(other.Compose.Networks) == 0 {
 		return

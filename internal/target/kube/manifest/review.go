@@ -81,7 +81,7 @@ func (s *service) reviewDeploy() {
 		{"restart_policy.delay", restart.Delay != nil, ownBackOff},
 		{"restart_policy.window", restart.Window != nil, ownBackOff},
 		{"update_config.max_failure_ratio", update.MaxFailureRatio != 0, "has no effect: a rollout waits for every new pod"},
-		{"update_config.failure_action", s.spec.Rollout(false).OnFailure != stack.Pause, "is in no object: by itself, a cluster pauses a rollout that fails"},
+		{"update_config.failure_action", s.spec.Rollout(false).OnFailure != stack.Pause && !s.Applied, "is in no object: by itself, a cluster pauses a rollout that fails"},
 		{"resources.limits.pids", limits.Pids != 0, perNode},
 		{"resources.reservations.pids", reserved.Pids != 0, perNode},
 		{"resources.limits.devices", len(limits.Devices) > 0, "has no effect; list them under reservations"},

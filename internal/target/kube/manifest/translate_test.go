@@ -106,7 +106,7 @@ func TestNotices(t *testing.T) {
 	}{
 		{"services: {web: {command: a, x-tutti: {process: true}}}", "x-tutti.process", refuses, "give the service an `image`"},
 		{"services: {my_web: {image: nginx}}", "", refuses, "as in my-web"},
-		{"services: {web: {provider: {type: x}}}\nx-tutti: {providers: {x: {command: a}}}", "provider.type", refuses, "run it as a service"},
+		{"services: {web: {provider: {type: x}}}\nx-tutti: {providers: {x: {command: a}}}", "provider.type", refuses, "give x-tutti.providers.x an `image`"},
 		{web("build: ."), "build", refuses, "set " + target + "registry"},
 		{web("volumes: ['./a:/a']"), "volumes.0", refuses, "add :ro"},
 		{web("volumes: ['./missing:/a:ro']"), "volumes.0", refuses, "missing"},
@@ -209,7 +209,7 @@ x-tutti: {uses: {pay: {path: billing, service: api}, mail: {stack: post}}}`,
  {name: DSN, value: $(TUTTI_PART_2)$(TUTTI_PART_1)$(TUTTI_PART_3)}]`)
 	find(t, m, "PersistentVolumeClaim/db-postgres")
 	equal(t, "the Secret to make", m.Services[1].PasswordSecret, "db-postgres-password")
-	equal(t, "it is not made", strings.Contains(refs(m), "password") || strings.Contains(yamlOf(t, m), passwordMark), false)
+	equal(t, "it is not made", strings.Contains(refs(m), "password") || strings.Contains(yamlOf(t, m), valueMark), false)
 }
 
 func TestMountedFiles(t *testing.T) {
