@@ -25,9 +25,10 @@ type Client struct {
 	home   home.Dir
 }
 
-// NewClient returns a client. It connects on first use.
-func NewClient(dir home.Dir) *Client {
+// NewClient returns a client. It connects on first use. env is the caller's, which a cluster's credentials may need.
+func NewClient(dir home.Dir, env proc.Env) *Client {
 	c := &Client{daemon: background.NewClient(process(dir)), home: dir}
+	c.daemon.Header.Set(headerEnv, encodeEnv(env))
 	c.daemon.Header.Set(headerBuild, strconv.FormatInt(buildTime(), 10))
 	return c
 }
@@ -48,7 +49,7 @@ func ask[Out any](ctx context.Context, c *Client, method, path string, in any) (
 
 func stackPath(ref engine.Ref, rest string, q *query) string {
 	q.Values["defined"] = ref.Defined
-	return "/stacks/" + url.PathEscape(ref.Name) + rest + "?" + q.setConnection(ref.Connection).setFlag("host_only", ref.HostOnly).Encode()
+	return "/stacks/" + url.PathEscape(ref.Name) + rest + "?" + setJSON(q, "cluster", ref.Cluster).setConnection(ref.Connection).setFlag("host_only", ref.HostOnly).Encode()
 }
 
 // Daemon describes the daemon without starting or replacing one.
@@ -78,6 +79,11 @@ func (c *Client) StopDaemon(ctx context.Context) (Daemon, error) {
 // List sums up the stacks that are not down, and the other projects on an engine if one is given.
 func (c *Client) List(ctx context.Context, connection *target.Connection) ([]engine.Summary, error) {
 	return ask[[]engine.Summary](ctx, c, http.MethodGet, "/stacks?"+newQuery().setConnection(connection).Encode(), nil)
+}
+
+// Places says where a stack is known to be.
+func (c *Client) Places(ctx context.Context, name string) (engine.Places, error) {
+	return ask[engine.Places](ctx, c, http.MethodGet, stackPath(engine.Ref{Name: name}, "/places", newQuery()), nil)
 }
 
 // Imported returns the definition of a stack that was imported.

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"os"
 	"regexp"
@@ -17,6 +16,7 @@ import (
 	"tutti/internal/stack"
 	"tutti/internal/store"
 	"tutti/internal/target"
+	"tutti/internal/target/kube"
 	"tutti/internal/target/local"
 )
 
@@ -33,7 +33,7 @@ func Serve(ctx context.Context, dir home.Dir, version string, onDemand bool) err
 		if err != nil {
 			return background.Service{}, err
 		}
-		if s.engine, err = engine.New(db, dir, local.Type); err != nil {
+		if s.engine, err = engine.New(db, dir, local.Type, kube.Type); err != nil {
 			db.Close()
 			return background.Service{}, err
 		}
@@ -68,10 +68,10 @@ var stackName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,199}$`)
 func callOf(r *http.Request) call {
 	c := call{query: &query{Values: r.URL.Query()}, ctx: r.Context()}
 	c.ref = engine.Ref{Name: r.PathValue("stack"), HostOnly: c.flag("host_only"), Defined: c.Values["defined"]}
-	c.ref.Connection = parse(c.query, "engine", func(s string) (connection *target.Connection, err error) {
-		err = json.Unmarshal([]byte(s), &connection)
-		return connection, err
-	})
+	c.ref.Connection, c.ref.Cluster = parse(c.query, "engine", fromJSON[target.Connection]), parse(c.query, "cluster", fromJSON[target.Cluster])
+	if c.ref.Cluster != nil {
+		c.ref.Env = decodeEnv(r.Header.Get(headerEnv))
+	}
 	if strings.Contains(r.Pattern, "{stack}") && !stackName.MatchString(c.ref.Name) {
 		c.err = stack.Invalidf("%q is no stack name; use up to 200 lowercase letters, digits, hyphens and underscores", c.ref.Name)
 	}
@@ -152,6 +152,9 @@ func (s *server) stackRoutes(route router) {
 	route("GET", "/stacks", answer(func(c call, _ none) func() ([]engine.Summary, error) {
 		return func() ([]engine.Summary, error) { return e.List(c.ctx, c.ref.Connection) }
 	}))
+	route("GET", "/stacks/{stack}/places", answer(func(c call, _ none) func() (engine.Places, error) {
+		return func() (engine.Places, error) { return e.Places(c.ref.Name), nil }
+	}))
 	route("GET", "/stacks/{stack}/imported", answer(func(c call, _ none) func() (*stack.Stack, error) {
 		return func() (*stack.Stack, error) { return e.Imported(c.ref) }
 	}))
@@ -178,11 +181,11 @@ func (s *server) stackRoutes(route router) {
 		return func() (engine.Environment, error) { return e.Environment(c.ctx, c.ref, query) }
 	}))
 	route("GET", "/stacks/{stack}/revisions", answer(func(c call, _ none) func() ([]stack.Revision, error) {
-		return func() ([]stack.Revision, error) { return e.History(c.ref) }
+		return func() ([]stack.Revision, error) { return e.History(c.ctx, c.ref) }
 	}))
 	route("GET", "/stacks/{stack}/difference", answer(func(c call, _ none) func() ([]plan.Step, error) {
 		from, to, showValues := c.number("from"), c.number("to"), c.flag("show_values")
-		return func() ([]plan.Step, error) { return e.Difference(c.ref, from, to, showValues) }
+		return func() ([]plan.Step, error) { return e.Difference(c.ctx, c.ref, from, to, showValues) }
 	}))
 	route("GET", "/stacks/{stack}/watch", stream(func(c call, send func(engine.Status) error) func() error {
 		return func() error { return e.Watch(c.ctx, c.ref, send) }

@@ -3,18 +3,22 @@
 package api
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	"tutti/internal/background"
 	"tutti/internal/engine"
 	"tutti/internal/home"
+	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -23,6 +27,20 @@ const prefix = "/api/v1"
 
 // headerBuild carries the age of the client's binary, so that a newer one replaces an older daemon.
 const headerBuild = "Tutti-Build"
+
+// headerEnv carries the caller's environment, which a cluster's credentials may need. A URL would show it in errors.
+const headerEnv = "Tutti-Env"
+
+// encodeEnv leaves out the values that are too long to be a credential, so that the header stays within its limit.
+func encodeEnv(env proc.Env) string {
+	env = slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return len(entry) > 16<<10 })
+	return base64.StdEncoding.EncodeToString([]byte(strings.Join(env, "\x00")))
+}
+
+func decodeEnv(header string) proc.Env {
+	data, _ := base64.StdEncoding.DecodeString(header) // without it, only credentials that need none work
+	return strings.FieldsFunc(string(data), func(r rune) bool { return r == 0 })
+}
 
 var buildTime = sync.OnceValue(func() int64 {
 	info, err := os.Stat(background.Executable())
@@ -127,12 +145,21 @@ func (q *query) setTime(key string, t time.Time) *query {
 	return q
 }
 
-func (q *query) setConnection(connection *target.Connection) *query {
-	if connection != nil {
-		data, _ := json.Marshal(connection) // plain data always marshals
-		q.Set("engine", string(data))
+func setJSON[T any](q *query, key string, value *T) *query {
+	if value != nil {
+		data, _ := json.Marshal(value) // plain data always marshals
+		q.Set(key, string(data))
 	}
 	return q
+}
+
+func fromJSON[T any](s string) (value *T, err error) {
+	err = json.Unmarshal([]byte(s), &value)
+	return value, err
+}
+
+func (q *query) setConnection(connection *target.Connection) *query {
+	return setJSON(q, "engine", connection)
 }
 
 func (q *query) setSelection(selection engine.Selection) *query {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -29,6 +30,7 @@ import (
 type globals struct {
 	file                    composefile.Options
 	context, ansi, progress string
+	target, kubeContext     string
 	noColor                 bool
 	dryRun, allResources    bool
 }
@@ -41,6 +43,8 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringVar(&g.file.Dir, "project-directory", "", "folder that relative paths start from (default: that of the first file)")
 	flags.BoolVar(&g.file.Compatibility, "compatibility", false, "join generated names with _ as Compose v1 did")
 	flags.StringVar(&g.context, "context", "", "Docker context to use")
+	flags.StringVar(&g.target, "target", "", "where the stack runs: local, kubernetes, or an entry of x-tutti.targets")
+	flags.StringVar(&g.kubeContext, "kube-context", "", "kubeconfig context to use, even if the stack is bound to another")
 	flags.StringVar(&g.ansi, "ansi", "", "when to use colour: auto, always or never")
 	flags.StringVar(&g.progress, "progress", "", "how to show progress: auto, tty, plain, json or quiet")
 	flags.BoolVar(&g.dryRun, "dry-run", false, "show what up or rollback would do")
@@ -56,6 +60,9 @@ func (g *globals) check(command *cobra.Command) error {
 	if _, understood := command.Annotations[annotationDryRun]; g.dryRun && !understood {
 		return stack.Invalidf("%s has no dry run; only up and rollback do", command.Name())
 	}
+	if g.target = cmp.Or(g.target, os.Getenv(targetVariable)); g.kubeContext != "" && (g.target == "" || g.target == string(stack.Local)) {
+		return errKubeContext
+	}
 	g.ansi, g.progress = cmp.Or(g.ansi, os.Getenv("COMPOSE_ANSI")), cmp.Or(g.progress, os.Getenv("COMPOSE_PROGRESS"))
 	return cmp.Or(oneOf("ansi", g.ansi, "auto", "always", "never"), oneOf("progress", g.progress, "auto", "tty", "plain", "json", "quiet"))
 }
@@ -68,6 +75,9 @@ type app struct {
 	// running is set once the command line has been understood.
 	running bool
 	json    bool
+	// reads is set for a command that changes nothing, and noted holds what has been said once.
+	reads bool
+	noted sync.Map
 
 	stdin  []byte
 	home   home.Dir
@@ -97,7 +107,7 @@ func (a *app) daemon() (*api.Client, error) {
 		if a.home, err = home.Open(); err != nil {
 			return nil, err
 		}
-		a.client = api.NewClient(a.home)
+		a.client = api.NewClient(a.home, os.Environ())
 	}
 	return a.client, nil
 }
@@ -128,14 +138,26 @@ type project struct {
 
 // load reads the file for a command that needs all of it, and shows its warnings.
 func (a *app) load(ctx context.Context, selection composefile.Selection) (*project, error) {
+	loaded, err := a.read(ctx, selection)
+	if err != nil {
+		return nil, err
+	}
+	return a.forThisMachine(loaded)
+}
+
+func (a *app) read(ctx context.Context, selection composefile.Selection) (*composefile.Loaded, error) {
 	loaded, err := composefile.Load(ctx, a.fileOptions(), selection)
 	if err != nil {
 		return nil, err
 	}
-	p := &project{Loaded: loaded}
 	for _, warning := range loaded.Warnings {
 		a.console.warn(warning)
 	}
+	return loaded, nil
+}
+
+func (a *app) forThisMachine(loaded *composefile.Loaded) (p *project, err error) {
+	p = &project{Loaded: loaded}
 	var notices []stack.Notice
 	p.stack, notices, err = loaded.Stack()
 	for _, notice := range notices {
@@ -182,16 +204,20 @@ type place struct {
 	fileEnv proc.Env
 }
 
-func (a *app) placeOf(p *project) (*place, error) {
+func (a *app) placeOf(ctx context.Context, p *project) (*place, error) {
 	client, err := a.daemon()
 	if err != nil {
 		return nil, err
 	}
 	ref := engine.Ref{Name: p.stack.Name, HostOnly: !p.stack.HasContainers()}
-	if ref.Connection, err = a.connection(); err != nil && ref.HostOnly {
+	if ref.Connection, err = a.connection(); err != nil && (ref.HostOnly || p.stack.Away != nil) {
 		ref.Connection, err = nil, nil
 	}
-	return &place{Client: client, ref: ref, dir: p.stack.Dir, hasFile: true, fileEnv: addedVariables(p.Env)}, err
+	at := &place{Client: client, ref: ref, dir: p.stack.Dir, hasFile: true, fileEnv: addedVariables(p.Env)}
+	if away := p.stack.Away; away != nil {
+		err = a.goToCluster(ctx, at, away.TargetName, &away.Target)
+	}
+	return at, err
 }
 
 // addedVariables lists those of a project that are not the caller's own.
@@ -250,6 +276,11 @@ func (a *app) onStack(ctx context.Context, do func(*place) error) error {
 			return identifyErr
 		}
 		a.console.warn("the file has a fault, so this uses the stack " + at.ref.Name + " that was started from it")
+	}
+	if err := a.findCluster(ctx, at); err != nil {
+		return err
+	} else if at.ref.Cluster != nil {
+		return do(at)
 	}
 	at.ref.Connection, err = a.connection()
 	if err == nil {

@@ -71,8 +71,8 @@ func (a *app) rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "tutti",
-		Short: "Run a Compose file as containers and host processes",
-		Long:  "tutti runs a Compose file as containers and host processes.\nIt does not say \"up\" until that is true, and says why when it is not.",
+		Short: "Run a Compose file as containers, as host processes or on Kubernetes",
+		Long:  "tutti runs a Compose file as containers, as host processes or on Kubernetes.\nIt does not say \"up\" until that is true, and says why when it is not.",
 		Example: `  tutti up -d                  start the stack, and return when it is ready
   tutti why                    explain whatever is not ready
   tutti -f other.yaml logs -f  follow another file's logs`,
@@ -87,7 +87,7 @@ func (a *app) rootCommand() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{groupRun, []*cobra.Command{a.upCommand(), a.watchCommand(), a.planCommand(), a.downCommand(), a.startCommand(), a.stopCommand(), a.restartCommand(), a.scaleCommand(), a.rollbackCommand(), a.killCommand(), a.rmCommand()}},
-		{groupInspect, []*cobra.Command{a.psCommand(), a.whyCommand(), a.logsCommand(), a.trafficCommand(), a.portCommand(), a.statsCommand(), a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.configCommand(), a.renderCommand()}},
+		{groupInspect, reading(a.psCommand(), a.whyCommand(), a.logsCommand(), a.trafficCommand(), a.portCommand(), a.statsCommand(), a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.configCommand(), a.renderCommand())},
 		{groupWork, []*cobra.Command{a.execCommand(), a.runCommand(), a.envCommand(), a.interceptCommand(), a.cpCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand(), a.importCommand()}},
 		{"", []*cobra.Command{a.daemonCommand(), a.versionCommand(), completionCommand(), a.keeperCommand(), a.gatewayCommand(), a.relayCommand()}},
 	} {
@@ -165,6 +165,7 @@ func (a *app) runHandlingSignals(handle handler) func(*cobra.Command, []string) 
 			return err
 		}
 		a.console.configure(a.globals)
+		_, a.reads = command.Annotations[annotationReads]
 		a.running = true
 		return handle(context.Background(), args)
 	}

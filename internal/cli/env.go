@@ -14,6 +14,7 @@ import (
 
 	"tutti/internal/composefile"
 	"tutti/internal/engine"
+	"tutti/internal/stack"
 	"tutti/internal/text"
 )
 
@@ -32,15 +33,18 @@ resource's outputs. It starts nothing, and what it prints still holds after up.`
 			if err := cmp.Or(oneOf("format", format, "dotenv", "shell", "json"), conflict("--json", a.json, "--format "+format, format != "" && format != "json")); err != nil {
 				return err
 			}
-			p, err := a.load(ctx, composefile.Selection{Services: args, NoDeps: true})
+			p, err := a.loadForTarget(ctx, composefile.Selection{Services: args, NoDeps: true})
 			if err != nil {
 				return err
+			}
+			if p.stack.Away != nil {
+				return stack.Invalidf("env gives addresses on this machine; for a pod's variables, run `tutti --target %s exec %s env`", a.globals.target, args[0])
 			}
 			query := engine.EnvironmentQuery{Service: args[0], Stack: p.stack, Dir: p.stack.Dir}
 			if query.Needs, err = p.needs(ctx, a.fileOptions(), false); err != nil {
 				return err
 			}
-			at, err := a.placeOf(p)
+			at, err := a.placeOf(ctx, p)
 			if err != nil {
 				return err
 			}

@@ -244,7 +244,7 @@ Volumes stay unless -v is given. With services, only they and their dependents g
 
 // isFileOf is false when the user named a stack from a folder whose file is another project's.
 func (a *app) isFileOf(ctx context.Context, at *place) bool {
-	if at.dir != "" {
+	if at.dir != "" || at.ref.Cluster != nil && a.globals.target != "" { // which has taken the target from this file
 		return true
 	}
 	identity, _ := composefile.Identify(a.fileOptions()) // it has found the folder, even if the file has a fault

@@ -106,7 +106,12 @@ func (a *app) printStacks(stacks []engine.Summary) {
 				counts = append(counts, fmt.Sprintf("%d %s", s.Phases[phase], phase))
 			}
 		}
-		rows = append(rows, []span{{plain, text.Escape(s.Name)}, {worst, strings.Join(counts, ", ")}, revision, {plain, text.Escape(s.Dir)}})
+		row := []span{{plain, text.Escape(s.Name)}, {worst, strings.Join(counts, ", ")}, revision, {plain, text.Escape(s.Dir)}}
+		if s.Cluster != nil {
+			rows[0] = append(rows[0][:len(row)], span{dim, "TARGET"})
+			row = append(row, span{plain, text.Escape(fmt.Sprintf("%s (%s/%s)", s.Cluster.Target, s.Cluster.Context, s.Cluster.Namespace))})
+		}
+		rows = append(rows, row)
 	}
 	printTable(os.Stdout, a.console.out, rows)
 }

@@ -23,6 +23,9 @@ type pending struct {
 }
 
 func (a *app) submit(ctx context.Context, at *place, request engine.Request) (*pending, error) {
+	if at.ref.Cluster != nil {
+		a.noteOnce(describePlace(at.ref.Name, at.ref.Cluster))
+	}
 	request.Dir = at.dir
 	request.Env, request.FileEnv = os.Environ(), at.fileEnv
 	ticket, id, err := at.Submit(ctx, at.ref, request)

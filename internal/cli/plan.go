@@ -89,6 +89,9 @@ func describeStep(p palette, step plan.Step) string {
 
 func describePlan(p palette, file *project, result engine.PlanResult) string {
 	var out strings.Builder
+	if result.Cluster != nil {
+		fmt.Fprintf(&out, "%s %s\n", p.paint(cyan, "→"), text.Escape(describePlace(result.Stack, result.Cluster)))
+	}
 	for _, resource := range result.Resources {
 		out.WriteString(describeStep(p, plan.Step{Action: resource.Action, Service: resource.Kind + " " + resource.Name, Reason: resource.Reason}))
 	}

@@ -91,7 +91,7 @@ func (a *app) endpointAddress(ctx context.Context, service, endpoint string) (st
 		if loadErr != nil {
 			return stack.Address{}, cmp.Or(err, loadErr)
 		}
-		at, err := a.placeOf(p)
+		at, err := a.placeOf(ctx, p)
 		if err != nil {
 			return stack.Address{}, err
 		}

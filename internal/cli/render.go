@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -17,13 +18,8 @@ import (
 // digestKeyVariable holds the key of the digests that cover secret values.
 const digestKeyVariable = "TUTTI_DIGEST_KEY"
 
-type renderFlags struct {
-	target     string
-	showValues bool
-}
-
 func (a *app) renderCommand() *cobra.Command {
-	var flags renderFlags
+	var showValues bool
 	command := &cobra.Command{
 		Use:   "render [SERVICE...]",
 		Short: "Print the stack as Kubernetes objects",
@@ -33,20 +29,31 @@ standard error.`,
 		Example: `  tutti render                   with the values of variables and secrets left out
   tutti render --target prod --show-values | kubectl apply --server-side -f -`,
 		ValidArgsFunction: a.completeServices,
-		RunE:              a.run(func(ctx context.Context, services []string) error { return a.render(ctx, services, flags) }),
+		RunE:              a.run(func(ctx context.Context, services []string) error { return a.render(ctx, services, showValues) }),
 	}
-	command.Flags().StringVar(&flags.target, "target", string(stack.Kubernetes), "entry of x-tutti.targets to take the settings from")
-	command.Flags().BoolVar(&flags.showValues, "show-values", false, "include the values of variables and secrets")
+	command.Flags().StringVar(&a.globals.target, "target", "", "entry of x-tutti.targets to take the settings from (default: kubernetes)")
+	command.Flags().BoolVar(&showValues, "show-values", false, "include the values of variables and secrets")
 	a.jsonFlag(command)
 	return command
 }
 
-func (a *app) render(ctx context.Context, services []string, flags renderFlags) error {
-	p, in, err := a.loadForCluster(ctx, flags.target, composefile.Selection{Services: services})
+func (a *app) render(ctx context.Context, services []string, showValues bool) error {
+	loaded, err := a.read(ctx, composefile.Selection{Services: services})
 	if err != nil {
 		return err
 	}
-	in.Withhold = !flags.showValues
+	settings, err := loaded.Target(cmp.Or(a.globals.target, string(stack.Kubernetes)))
+	if err != nil {
+		return err
+	}
+	if settings.Type != stack.Kubernetes {
+		return stack.Invalidf("the target %s is of type %s, which has no objects; name one of type kubernetes, or use `tutti plan`", settings.Name, settings.Type)
+	}
+	p, in, err := a.forCluster(ctx, loaded, settings)
+	if err != nil {
+		return err
+	}
+	in.Withhold, in.DigestKey = !showValues, []byte(loaded.Env[digestKeyVariable])
 	result := manifest.Translate(in)
 	if err := a.reportNotices(p, result.Notices); err != nil {
 		return err
@@ -64,32 +71,6 @@ func (a *app) render(ctx context.Context, services []string, flags renderFlags) 
 	}
 	a.tellWhatIsLeft(result)
 	return nil
-}
-
-// loadForCluster reads all that a translation needs, and shows the file's warnings.
-func (a *app) loadForCluster(ctx context.Context, targetName string, selection composefile.Selection) (*project, manifest.Input, error) {
-	var in manifest.Input
-	loaded, err := composefile.Load(ctx, a.fileOptions(), selection)
-	if err != nil {
-		return nil, in, err
-	}
-	for _, warning := range loaded.Warnings {
-		a.console.warn(warning)
-	}
-	target, err := loaded.Target(targetName)
-	if err != nil {
-		return nil, in, err
-	}
-	if target.Type != stack.Kubernetes {
-		return nil, in, stack.Invalidf("the target %s is of type %s, which has no objects; name one of type kubernetes, or use `tutti plan`", target.Name, target.Type)
-	}
-	var notices []stack.Notice
-	if in.Deployable, notices, err = loaded.Deployable(ctx, target); err != nil {
-		return nil, in, err
-	}
-	in.Copies, in.DigestKey = composefile.ReadCopies(manifest.Sources(in.Stack), manifest.MaxData), []byte(loaded.Env[digestKeyVariable])
-	p := &project{Loaded: loaded, stack: in.Stack}
-	return p, in, a.reportNotices(p, notices)
 }
 
 // reportNotices shows the warnings, and returns the refusals as one error.

@@ -60,11 +60,11 @@ func (a *app) want(ctx context.Context, f *wantFlags, services []string) (*proje
 		conflict("--no-recreate", request.Plan.NoRecreate, "a flag that recreates", f.recreate || f.recreateDeps || request.Plan.RenewVolumes)); err != nil {
 		return nil, nil, request, err
 	}
-	p, err := a.load(ctx, composefile.Selection{Services: services, NoDeps: f.noDeps})
+	p, err := a.loadForTarget(ctx, composefile.Selection{Services: services, NoDeps: f.noDeps})
 	if err != nil {
 		return nil, nil, request, err
 	}
-	if !f.noDeps {
+	if !f.noDeps && p.stack.Away == nil {
 		if request.Needs, err = p.needs(ctx, a.fileOptions(), true); err != nil {
 			return nil, nil, request, err
 		}
@@ -86,7 +86,7 @@ func (a *app) want(ctx context.Context, f *wantFlags, services []string) (*proje
 	request.Stack, request.BuildEnv = p.stack, p.buildSecrets()
 	request.Plan.RemoveOrphans = request.Plan.RemoveOrphans || isTrue(p.Env["COMPOSE_REMOVE_ORPHANS"])
 	request.IgnoreOrphans = isTrue(p.Env["COMPOSE_IGNORE_ORPHANS"])
-	at, err := a.placeOf(p)
+	at, err := a.placeOf(ctx, p)
 	return p, at, request, err
 }
 

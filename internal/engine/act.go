@@ -18,6 +18,7 @@ func (c *convergence) act(ctx context.Context, n *node) (err error) {
 	}
 	change := target.Change{
 		Project: c.project, Service: n.service, Step: n.step, Caller: c.caller, Grace: c.request.Grace, Reporter: n.task.reporter(),
+		Patience: cmp.Or(c.request.WaitTimeout, n.service.Tutti.ReadyTimeout, stack.DefaultDeadline),
 		Await: func(_ context.Context, id string, stayFor time.Duration) error {
 			c.storeProgress(n, stack.OutcomePending)
 			_, err := c.await(n, id, stayFor)
@@ -56,8 +57,14 @@ func (c *convergence) act(ctx context.Context, n *node) (err error) {
 	if err != nil {
 		return err
 	}
-	n.applied = true
-	return c.write(func(w *writer) { w.changeRecord(n.service.Name, func(r *stack.Record) { r.Pending = false }) })
+	if err := c.write(func(w *writer) { w.changeRecord(n.service.Name, func(r *stack.Record) { r.Pending = false }) }); err != nil {
+		return err
+	}
+	if c.rolls(n) && c.waits && n.step.Action != plan.Remove {
+		err = c.awaitStart(n)
+	}
+	n.applied = err == nil
+	return err
 }
 
 // awaitTurn stages what it can of a step while that waits for its dependencies, and returns the rest.
@@ -97,7 +104,7 @@ func (c *convergence) bridgeLate(ctx context.Context, n *node) error {
 
 func (c *convergence) applyResource(ctx context.Context, n *node, change target.Change) error {
 	if instances := c.view.Replicas(n.service.Name); len(instances) > 0 { // it used to be something else
-		if err := c.target.Remove(ctx, target.Removal{Service: n.service, Instances: instances, Grace: change.Grace, Reporter: change.Reporter}); err != nil {
+		if err := c.target.Remove(ctx, target.Removal{Service: n.service, Instances: instances, Whole: c.onCluster(), Grace: change.Grace, Reporter: change.Reporter}); err != nil {
 			return err
 		}
 	}

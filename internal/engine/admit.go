@@ -42,6 +42,10 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		request.Connection = r.engineFor(ref)
 	case request.Stack == nil || request.Stack.Name != ref.Name:
 		return stack.Invalidf("an `up` needs the stack that it names")
+	case ref.Cluster != nil:
+		request.Connection = ref.Connection
+	case request.Stack.Away != nil:
+		return stack.Invalidf("a stack that was read for a cluster needs one to run on")
 	case !request.Stack.HasContainers():
 		request.Connection = nil
 	case ref.Connection == nil:
@@ -50,11 +54,15 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		request.Connection = ref.Connection
 	}
 	// Host processes can be stopped while the engine is away; the operation then fails for the rest.
-	partial := request.onlyEnds() && !r.snapshot().Down
+	partial := request.onlyEnds() && !r.snapshot().Down && !r.onCluster()
 	if err := r.overlook(r.look(ctx, request.Connection, request.Env), *request); err != nil && (!partial || !isUnreachable(err)) {
 		return err
 	}
-	if err := r.checkOwner(*request); err != nil {
+	check := r.checkOwner
+	if r.onCluster() {
+		check = r.admitOnCluster
+	}
+	if err := check(*request); err != nil {
 		return err
 	}
 
@@ -80,6 +88,9 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		}
 		if _, err := r.newWiring(ctx, request.Stack).supply(cloneStack(request.Stack), *request); err != nil {
 			return err
+		}
+		if orchestrator := r.orchestrator(); orchestrator != nil {
+			return orchestrator.Vet(ctx, request.Stack)
 		}
 		_, err := r.target.Survey(ctx, r.surveyable(request.Stack, *request))
 		return err
@@ -116,7 +127,7 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 
 // overlook drops the error of an engine that is away, for a request that concerns only host processes.
 func (r *runner) overlook(err error, request Request) error {
-	if !isUnreachable(err) || request.Plan.RemoveOrphans {
+	if !isUnreachable(err) || request.Plan.RemoveOrphans || r.onCluster() {
 		return err
 	}
 	records := r.allRecords()
@@ -151,7 +162,7 @@ func (r *runner) checkOwner(request Request) error {
 	} else if len(instances) > 0 {
 		owner = instances[0].Origin.Dir
 	}
-	if request.Yes || request.Dir == "" || owner == "" || sameFolder(owner, request.Dir) {
+	if request.Yes || r.onCluster() || request.Dir == "" || owner == "" || sameFolder(owner, request.Dir) {
 		return nil
 	}
 	return stack.Invalidf("the stack %s belongs to the folder %s, and this is %s; give this one another name with -p, or pass --yes to use that stack and its data from here",

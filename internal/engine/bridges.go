@@ -14,6 +14,9 @@ import (
 // bridges lists the relays that the stack's containers need, counting those that are about to start.
 func (w *wiring) bridges(starting ...*stack.Service) ([]target.Bridge, error) {
 	r := w.runner
+	if r.onCluster() {
+		return nil, nil
+	}
 	consumers := append(r.guests(), starting...)
 	var diversions []target.Bridge
 	records := r.allRecords()

@@ -63,6 +63,10 @@ type node struct {
 	// bridged is set on containers, which may call a relay as soon as they start.
 	bridged bool
 
+	// vigil and lastWords belong to the wait for a cluster's rollout.
+	vigil     *rolloutVigil
+	lastWords string
+
 	// Each channel closes when the fields below it are final.
 	started chan struct{}
 	ids     []string
@@ -160,7 +164,7 @@ func (c *convergence) run(ctx context.Context) error {
 	guarding, stopGuarding := context.WithCancel(c.halted)
 	var steps, guards sync.WaitGroup
 	nodes := slices.DeleteFunc(slices.Clone(c.order), func(n *node) bool { return n.step.Action == plan.Remove })
-	roots := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return len(c.dependenciesOf(n)) > 0 || n.late || n.step.Provide })
+	roots := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return len(c.dependenciesOf(n)) > 0 || n.late || n.step.Provide || c.onCluster() })
 	c.bridged = make(chan struct{})
 	steps.Go(func() {
 		defer close(c.bridged)
@@ -170,7 +174,7 @@ func (c *convergence) run(ctx context.Context) error {
 	})
 	for _, n := range nodes {
 		steps.Go(func() {
-			if c.carryOut(ctx, n) == nil && c.waits {
+			if c.carryOut(ctx, n) == nil && c.waits && !c.onCluster() {
 				guards.Go(func() { c.guard(guarding, n) })
 			}
 		})
@@ -226,6 +230,9 @@ func (c *convergence) carryOut(ctx context.Context, n *node) error {
 
 // settle waits for all of a service's instances. The first that fails ends the wait for the others.
 func (c *convergence) settle(n *node) error {
+	if c.rolls(n) {
+		return c.settleRollout(n)
+	}
 	states := make([]stack.State, len(n.ids))
 	var failing sync.Once
 	var first error
@@ -356,6 +363,9 @@ func (c *convergence) confirm(nodes []*node) {
 	const rounds = 5
 	for round := 1; c.halted.Err() == nil; round++ {
 		lapsed := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool {
+			if c.rolls(n) {
+				return n.task.snapshot().Outcome != stack.OutcomeSucceeded || !c.lapsedRollout(n)
+			}
 			return n.task.snapshot().Outcome != stack.OutcomeSucceeded || !slices.ContainsFunc(n.ids, func(id string) bool {
 				instance, ok := c.view.Get(id)
 				return !ok || !instance.Judge(time.Now()).State.OK()

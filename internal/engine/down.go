@@ -38,7 +38,7 @@ func (op *operation) down(ctx context.Context) error {
 		}
 	}
 	partings := op.partings(ctx, names)
-	if err := cmp.Or(op.removeInstances(ctx, instances, partings), unreachable); err != nil {
+	if err := cmp.Or(op.removeInstances(ctx, instances, op.wholeServices(names), partings), unreachable); err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(records)) {
@@ -50,7 +50,7 @@ func (op *operation) down(ctx context.Context) error {
 	if err := op.refresh(ctx); err != nil {
 		return err
 	}
-	if err := op.removeInstances(ctx, selected(op.view.All(), names, 0), nil); err != nil {
+	if err := op.removeInstances(ctx, selected(op.view.All(), names, 0), nil, nil); err != nil {
 		return err
 	}
 

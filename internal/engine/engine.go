@@ -30,13 +30,17 @@ type Ref struct {
 	HostOnly bool
 	// Defined names services of the file that the stack has not heard of yet. They have no instances.
 	Defined []string
+	// Cluster is set for a stack on one, and Env is then the caller's, which its credentials may need.
+	Cluster *target.Cluster
+	Env     proc.Env
 }
 
 // Engine holds every stack that the daemon knows.
 type Engine struct {
-	store   *store.Store
-	home    home.Dir
-	targets target.Type
+	store *store.Store
+	home  home.Dir
+	// targets is where stacks run on this machine, and clusters where they run on Kubernetes.
+	targets, clusters target.Type
 	// Changed fires when Busy may have changed.
 	Changed background.Signal
 	// stirred fires when any stack has changed, for those that use others or are used.
@@ -58,12 +62,12 @@ type Engine struct {
 const wakeDelay = time.Second
 
 // New returns an engine that soon watches the stored stacks again, and finishes their interrupted operations.
-func New(db *store.Store, dir home.Dir, targets target.Type) (*Engine, error) {
+func New(db *store.Store, dir home.Dir, targets, clusters target.Type) (*Engine, error) {
 	stacks, err := db.Stacks()
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{store: db, home: dir, targets: targets, runners: map[string]*runner{}}
+	e := &Engine{store: db, home: dir, targets: targets, clusters: clusters, runners: map[string]*runner{}}
 	e.lifetime, e.close = context.WithCancel(context.Background())
 	for _, stored := range stacks {
 		e.runners[stored.ID] = newRunner(e, stored, true)
@@ -78,7 +82,7 @@ func New(db *store.Store, dir home.Dir, targets target.Type) (*Engine, error) {
 		var group sync.WaitGroup
 		for _, r := range e.all() {
 			group.Go(func() {
-				if header := r.snapshot(); r.isStored() && !header.Down {
+				if header := r.snapshot(); r.isStored() && !header.Down && !r.onCluster() { // a cluster is asked only for a command
 					if err := r.observe(e.lifetime, nil); err != nil && e.lifetime.Err() == nil {
 						slog.Warn("cannot watch a stack", "stack", header.Name, "error", err)
 					}
@@ -122,6 +126,9 @@ func (e *Engine) all() []*runner {
 func (e *Engine) runner(ref Ref) *runner {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if ref.Cluster != nil {
+		return e.clusterRunner(ref)
+	}
 	id := ref.Name
 	if first := e.runners[id]; first != nil && ref.Connection != nil {
 		elsewhere := id + "@" + stack.DigestOf(ref.Connection.Host)[2:10]
@@ -141,7 +148,7 @@ func (e *Engine) observed(ctx context.Context, ref Ref) (*runner, error) {
 	r := e.runner(ref)
 	err := r.observe(ctx, r.engineFor(ref))
 	r.lookAround(ctx, r.uses())
-	if isUnreachable(err) && !r.snapshot().Down {
+	if isUnreachable(err) && !r.snapshot().Down && !r.onCluster() {
 		return r, nil
 	}
 	return r, err
@@ -149,11 +156,12 @@ func (e *Engine) observed(ctx context.Context, ref Ref) (*runner, error) {
 
 // Summary is a stack's line in `ls`.
 type Summary struct {
-	Name   string   `json:"name"`
-	Target string   `json:"target"`
-	Engine string   `json:"engine,omitempty"`
-	Dir    string   `json:"dir"`
-	Files  []string `json:"files"`
+	Name    string          `json:"name"`
+	Target  string          `json:"target"`
+	Engine  string          `json:"engine,omitempty"`
+	Cluster *target.Cluster `json:"cluster,omitempty"`
+	Dir     string          `json:"dir"`
+	Files   []string        `json:"files"`
 	// Managed is false for a Compose project that tutti has only found.
 	Managed bool `json:"managed"`
 	// OnDemand is set on a stack that leaves with its last user.
@@ -167,12 +175,12 @@ type Summary struct {
 
 // List sums up the stacks that are not down, and the other projects on an engine, if one is given and answers.
 func (e *Engine) List(ctx context.Context, connection *target.Connection) ([]Summary, error) {
-	runners := slices.DeleteFunc(e.all(), func(r *runner) bool { return r.snapshot().Down })
+	runners := slices.DeleteFunc(e.all(), func(r *runner) bool { return r.snapshot().Down || r.onCluster() && !r.snapshot().Bound })
 	summaries, errs := make([]Summary, len(runners)), make([]error, len(runners))
 	var group sync.WaitGroup
 	for i, r := range runners {
 		group.Go(func() {
-			if err := r.observe(ctx, nil); !isUnreachable(err) {
+			if err := r.observe(ctx, nil); !isUnreachable(err) && !r.onCluster() {
 				errs[i] = err
 			}
 			r.lookAround(ctx, r.uses())

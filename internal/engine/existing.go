@@ -64,7 +64,8 @@ func (op *operation) startExisting(ctx context.Context) error {
 	}
 	specs := map[string]*stack.Service{}
 	for _, name := range names {
-		if spec := records[name].Spec; len(replicas[name]) > 0 || records[name].Digest != "" && (spec.Kind() == stack.Resource || spec.Incomplete()) {
+		if spec := records[name].Spec; len(replicas[name]) > 0 || op.view.Workload(name) != nil ||
+			records[name].Digest != "" && (spec.Kind() == stack.Resource || spec.Incomplete() || op.onCluster() && spec.IsJob()) {
 			specs[name] = records[name].Spec
 		} else if slices.Contains(request.Services, name) {
 			return fmt.Errorf("%s has no instance to %s; `tutti up %s` creates it", name, request.Kind, name)
@@ -75,6 +76,7 @@ func (op *operation) startExisting(ctx context.Context) error {
 	}
 
 	input := plan.Input{Wanted: op.stackOf(specs), Records: records, Instances: selected(instances, names, request.Index), Options: request.Plan}
+	input.Survey.Cluster, input.OneInstance = op.workloadSurvey(), request.Index > 0
 	input.Due = op.dueProviders(input.Wanted, request)
 	p := plan.StartExisting(input)
 	if request.Kind == Restart {
@@ -91,6 +93,9 @@ func (op *operation) startExisting(ctx context.Context) error {
 			})
 		}
 	}); err != nil {
+		return err
+	}
+	if err := op.persist(ctx); err != nil {
 		return err
 	}
 	if request.Cause == "" && request.Heal == "" {
@@ -124,7 +129,7 @@ func (r *runner) scaled(replicas map[string]int) (*stack.Stack, error) {
 		if record.Spec.Incomplete() {
 			return nil, stack.Invalidf("%s is still waiting for what it consumes; `tutti why %s` says more", name, name)
 		}
-		if record.Digest != "" && slices.ContainsFunc(r.view.Replicas(name), func(i stack.Instance) bool { return i.Digest != record.Digest }) {
+		if record.Digest != "" && !r.onCluster() && slices.ContainsFunc(r.view.Replicas(name), func(i stack.Instance) bool { return i.Digest != record.Digest }) {
 			return nil, stack.Invalidf("%s is in the middle of an update; finish that with `tutti up`, or undo it with `tutti rollback`", name)
 		}
 		specs[name] = record.Spec.WithReplicas(replicas[name])

@@ -10,15 +10,26 @@ import (
 	"tutti/internal/stack"
 )
 
+// recall opens a stack for its past, which only a cluster has to be asked for.
+func (r *runner) recall(ctx context.Context) error {
+	if r.onCluster() {
+		return r.look(ctx, nil, nil)
+	}
+	return r.open(nil)
+}
+
 // History lists a stack's revisions with their steps, oldest first.
-func (e *Engine) History(ref Ref) ([]stack.Revision, error) {
+func (e *Engine) History(ctx context.Context, ref Ref) ([]stack.Revision, error) {
 	r := e.runner(ref)
-	if err := r.open(nil); err != nil {
+	if err := r.recall(ctx); err != nil {
 		return nil, err
 	}
 	revisions := append([]stack.Revision{}, r.allRevisions()...)
 	slices.Reverse(revisions)
 	for i := range revisions {
+		if revisions[i].Outcome == stack.OutcomeRunning && r.onCluster() && !r.orchestrator().Locked() {
+			revisions[i].Outcome = stack.OutcomeInterrupted
+		}
 		var err error
 		if revisions[i].Steps, err = e.store.Steps(r.id, revisions[i].Number); err != nil {
 			return nil, err
@@ -28,9 +39,9 @@ func (e *Engine) History(ref Ref) ([]stack.Revision, error) {
 }
 
 // Difference compares two revisions, field by field.
-func (e *Engine) Difference(ref Ref, from, to int, showValues bool) ([]plan.Step, error) {
+func (e *Engine) Difference(ctx context.Context, ref Ref, from, to int, showValues bool) ([]plan.Step, error) {
 	r := e.runner(ref)
-	if err := r.open(nil); err != nil {
+	if err := r.recall(ctx); err != nil {
 		return nil, err
 	}
 	before, err := r.revisionSpecs(from)

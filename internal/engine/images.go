@@ -90,7 +90,7 @@ func (op *operation) resolveImages(ctx context.Context, wanted *stack.Stack) err
 			return op.addTask(stack.Task{Name: "image " + first.Image})
 		})
 		id, err := op.target.ResolveImage(work, wanted.Project, first, target.ImageOptions{
-			Pull: op.request.Pull, Build: op.request.Build, NoBuild: op.request.NoBuild, Images: names, Env: op.request.Env.With(op.request.BuildEnv...),
+			Pull: op.request.Pull, Build: op.request.Build, NoBuild: op.request.NoBuild, Images: names, Wanted: wanted, Env: op.request.Env.With(op.request.BuildEnv...),
 			Progress: func(line string) { t().progress(line) },
 		})
 		if shown {
@@ -125,7 +125,7 @@ func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Re
 		if first.ImageID != "" {
 			continue
 		}
-		id, err := r.target.ResolveImage(ctx, wanted.Project, first, target.ImageOptions{DryRun: true})
+		id, err := r.target.ResolveImage(ctx, wanted.Project, first, target.ImageOptions{DryRun: true, Wanted: wanted})
 		if err != nil {
 			return nil, err
 		}
@@ -134,6 +134,10 @@ func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Re
 		}
 		policy := cmp.Or(request.Pull, first.Compose.PullPolicy)
 		switch built := first.Compose.Build != nil; {
+		case r.onCluster():
+			if built && (id == "" || request.Build) {
+				notices = append(notices, stack.Notice{Message: "the image " + first.Image + " is built and pushed first; if that changes nothing in it, its services are left alone"})
+			}
 		case id == "":
 			notices = append(notices, stack.Notice{Message: "the image " + first.Image + " is not there yet, and is pulled or built first"})
 		case built && (request.Build || policy == types.PullPolicyBuild), policy == types.PullPolicyAlways:

@@ -134,10 +134,8 @@ func (r *runner) verdict(service string) stack.Verdict {
 		return stack.Verdict{State: stack.Stopped, Reason: "it is not up"}
 	case !r.isObserved() && len(replicas) == 0:
 		return stack.Verdict{State: stack.Unknown}
-	case record.Recovered(replicas, now):
-		record.Failure = nil
 	}
-	return r.withServer(record.Spec, record.Judge(replicas, nil, now))
+	return r.withServer(record.Spec, r.judge(record, replicas, nil, now))
 }
 
 // withServer lets a shared resource be no better than its server.

@@ -48,6 +48,8 @@ type operation struct {
 	needGraph map[string][]stack.Use
 	// ends is set where it stops services, and departs where that is because the stack's last user has gone.
 	ends, departs bool
+	// unasked is set where it finishes an interrupted one that no command has asked for again.
+	unasked bool
 	// parentTask is the id of the task that the next plan's steps go beneath.
 	parentTask int
 	// unstored is set if its beginning could not be stored, and stores that with its end.
@@ -71,6 +73,7 @@ func newOperation(r *runner, request Request, key [sha256.Size]byte, fresh bool)
 		state:  stack.Operation{ID: request.ID, Stack: r.snapshot().Name, Kind: string(request.Kind), Outcome: stack.OutcomeRunning, Began: time.Now()},
 	}
 	op.preexisting, op.converged, op.summonses = map[string]bool{}, make(chan struct{}), map[string]*summons{}
+	op.unasked = !fresh
 	if op.ends = request.onlyEnds(); request.Kind == Up || request.Kind == Rollback {
 		op.former = r.standingUses()
 	}
@@ -134,7 +137,9 @@ func (op *operation) run() {
 	defer close(op.done)
 	err := context.Cause(op.ctx)
 	used := op.lookAround(op.ctx, op.uses())
-	if err == nil {
+	if err == nil && op.onCluster() {
+		err = op.underLock(op.ctx)
+	} else if err == nil {
 		err = op.perform(op.ctx)
 	}
 	op.ownError = err

@@ -12,7 +12,8 @@ import (
 
 // PlanResult is a plan with the stack that it is for.
 type PlanResult struct {
-	Stack string `json:"stack"`
+	Stack   string          `json:"stack"`
+	Cluster *target.Cluster `json:"cluster,omitempty"`
 	plan.Plan
 }
 
@@ -61,6 +62,9 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	if err != nil {
 		return PlanResult{}, err
 	}
+	if err := r.render(wanted); err != nil {
+		return PlanResult{}, err
+	}
 	input := plan.Input{Wanted: wanted, Records: r.allRecords(), Options: request.Plan}
 	if input.Due, err = w.supply(wanted, request); err != nil {
 		return PlanResult{}, err
@@ -80,5 +84,5 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	if !showValues {
 		p = p.Masked()
 	}
-	return PlanResult{Stack: ref.Name, Plan: p}, err
+	return PlanResult{Stack: ref.Name, Cluster: ref.Cluster, Plan: p}, err
 }

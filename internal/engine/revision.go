@@ -24,7 +24,7 @@ func (c *convergence) storeIntent(wanted *stack.Stack, p plan.Plan, options plan
 		}
 	}
 	for name, record := range records {
-		if !defined[name] && len(replicas[name]) == 0 {
+		if !defined[name] && len(replicas[name]) == 0 && op.view.Workload(name) == nil {
 			records[name] = stack.Record{}
 		} else if defined[name] && specs[name] == nil {
 			bystanders[name] = record
@@ -96,11 +96,14 @@ func intend(record stack.Record, service *stack.Service, step plan.Step, replica
 	if record.Spec == nil || stack.DigestOf(record.Spec) != stack.DigestOf(service) {
 		record.Spec = service
 	}
-	if step.Action != plan.Keep && slices.ContainsFunc(step.Slots, func(s plan.Slot) bool { return s.Start || s.Keep == "" }) {
+	if step.Order.Apply || step.Action != plan.Keep && slices.ContainsFunc(step.Slots, func(s plan.Slot) bool { return s.Start || s.Keep == "" }) {
 		record.Completed = ""
 	}
 	record.Digest, record.Failure, record.Pending = step.Digest, nil, step.Action != plan.Keep && (record.Pending || step.Starts())
 	record.Idle = options.NoStart && !slices.ContainsFunc(replicas, stack.Instance.Live) && (service.Kind() != stack.Resource || step.Action != plan.Keep)
+	if options.NoStart && step.Order.Replicas != nil {
+		record.Idle = *step.Order.Replicas == 0
+	}
 	return record
 }
 

@@ -80,6 +80,9 @@ func (e *earlierStack) keepMountedFiles(spec, present *stack.Service, replicas [
 }
 
 func (r *runner) revisionSpecs(number int) (map[string]*stack.Service, error) {
+	if slices.ContainsFunc(r.allRevisions(), func(revision stack.Revision) bool { return revision.Number == number && revision.Lost }) {
+		return nil, stack.Invalidf("the Secret of revision %d has been deleted from the cluster; `tutti history` lists the others", number)
+	}
 	specs, err := r.engine.store.Specs(r.id, number)
 	if specs != nil || err != nil {
 		return specs, err

@@ -52,6 +52,9 @@ type runner struct {
 	expected sync.Map
 	// providing holds the resources whose providers run, and watched the tokens of the interceptions.
 	providing, watched sync.Map
+	// reached is set for a stack on a cluster.
+	reached atomic.Pointer[access]
+	ledger  ledgerCopy
 	// attempted belongs to the loop. commands counts those that have begun an operation.
 	attempted string
 	commands  atomic.Int64
@@ -78,7 +81,10 @@ func newRunner(e *Engine, header store.Stack, stored bool) *runner {
 	if header.Connection != nil {
 		r.host = header.Connection.Host
 	}
-	r.nearby.Store(header.Nearby)
+	if r.nearby.Store(header.Nearby); header.Cluster != nil {
+		r.host = ""
+		r.reached.Store(&access{*header.Cluster, header.Env})
+	}
 	r.view = target.NewView(func(before, after *stack.Instance) {
 		r.leases.observe(before, after)
 		if seen := cmp.Or(after, before); seen.OneOff && seen.Phase != stack.PhaseCreated && (before == nil || before.Phase == stack.PhaseCreated) {
@@ -129,7 +135,7 @@ func (r *runner) busy() bool {
 			return true
 		}
 	}
-	return r.current != nil || r.healDue.Load() || !r.header.Down && r.events.live.Load() > 0
+	return r.current != nil || r.healDue.Load() || !r.header.Down && r.events.live.Load() > 0 && !r.onCluster()
 }
 
 func isUnreachable(err error) bool {
@@ -162,7 +168,11 @@ func (r *runner) open(env proc.Env) error {
 		options.Connection = header.Connection
 	}
 	r.events.since = time.Now()
-	opened, err := r.engine.targets.Open(options)
+	kind := r.engine.targets
+	if at := r.reached.Load(); at != nil {
+		kind, options.Cluster, options.Env = r.engine.clusters, &at.Cluster, at.env
+	}
+	opened, err := kind.Open(options)
 	if err != nil {
 		return err
 	}
@@ -183,7 +193,7 @@ func (r *runner) connect(ctx context.Context, connection *target.Connection) err
 	if connection == nil {
 		return nil
 	}
-	if err := r.target.Connect(ctx, *connection); err != nil {
+	if err := r.target.Connect(ctx, *connection); err != nil || r.onCluster() {
 		return err
 	}
 	r.mu.Lock()
@@ -208,6 +218,14 @@ func (r *runner) look(ctx context.Context, connection *target.Connection, env pr
 	if err := r.open(env); err != nil {
 		return err
 	}
+	if at := r.reached.Load(); at != nil {
+		if err := r.orchestrator().Reach(at.Cluster, at.env); err != nil {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			r.unreachable = err
+			return err
+		}
+	}
 	if err := r.connect(ctx, connection); err != nil {
 		return err
 	}
@@ -215,7 +233,14 @@ func (r *runner) look(ctx context.Context, connection *target.Connection, env pr
 }
 
 func (r *runner) refresh(ctx context.Context) error {
+	// An operation on a cluster has listed it on taking the lock, and its watches have kept up since.
+	if holder, _ := ctx.Value(lockHolder{}).(*runner); holder == r {
+		return r.noteOnceJobs()
+	}
 	err := r.target.Refresh(ctx)
+	if err == nil {
+		err = r.pull(ctx)
+	}
 	if ctx.Err() == nil {
 		r.mu.Lock()
 		if r.unreachable = err; r.observedAll != (err == nil) {
@@ -241,7 +266,7 @@ func (r *runner) noteOnceJobs() error {
 	r.mu.Unlock()
 	for _, record := range undone {
 		name := record.Spec.Name
-		if replicas := r.view.Replicas(name); len(replicas) == 0 || record.Judge(replicas, nil, time.Now()).State != stack.Completed {
+		if replicas := r.view.Replicas(name); len(replicas) == 0 || r.judge(record, replicas, nil, time.Now()).State != stack.Completed {
 			continue
 		}
 		if err := r.write(func(w *writer) {
@@ -276,7 +301,12 @@ func (r *runner) loop() {
 		if r.snapshot().OnDemand || len(r.uses()) > 0 {
 			stirred = r.engine.stirred.Wait()
 		}
-		recheck, attendAgain, healAgain := r.mend(), r.attend(), r.heal()
+		var recheck, attendAgain, healAgain <-chan time.Time
+		if r.onCluster() { // which heals by itself
+			_ = r.pull(r.engine.lifetime) // the next command reports it
+		} else {
+			recheck, attendAgain, healAgain = r.mend(), r.attend(), r.heal()
+		}
 		r.events.flush(r.engine.store, r.id)
 		r.engine.Changed.Fire()
 		select {
@@ -287,7 +317,9 @@ func (r *runner) loop() {
 		case <-attendAgain:
 		case <-healAgain:
 		case <-r.engine.lifetime.Done():
-			r.heal() // which now only stores what the user has stopped
+			if !r.onCluster() {
+				r.heal() // which now only stores what the user has stopped
+			}
 			r.events.flush(r.engine.store, r.id)
 			return
 		}
@@ -347,5 +379,21 @@ func (r *runner) specs(instances []stack.Instance) map[string]stack.Record {
 		}
 		records[name] = stack.Record{Spec: spec}
 	}
+	for name, workload := range r.view.Workloads() {
+		if record := records[name]; record.Spec == nil {
+			records[name] = stack.Record{Spec: (&stack.Service{Name: name}).WithReplicas(workload.Replicas)}
+		}
+	}
 	return records
+}
+
+// judge gives the state of a service.
+func (r *runner) judge(record stack.Record, replicas []stack.Instance, blockers []string, now time.Time) stack.Verdict {
+	if r.onCluster() {
+		return record.JudgeWorkload(r.view.Workload(record.Spec.Name), blockers)
+	}
+	if record.Recovered(replicas, now) {
+		record.Failure = nil
+	}
+	return record.Judge(replicas, blockers, now)
 }

@@ -11,6 +11,7 @@ import (
 
 	"tutti/internal/background"
 	"tutti/internal/stack"
+	"tutti/internal/target"
 )
 
 // Status is a stack as `ps` shows it.
@@ -22,11 +23,13 @@ type Status struct {
 	Services []ServiceStatus `json:"services"`
 
 	// ID tells apart stacks of one name on several engines.
-	ID     string   `json:"id"`
-	Target string   `json:"target"`
-	Engine string   `json:"engine,omitempty"`
-	Dir    string   `json:"dir,omitempty"`
-	Files  []string `json:"files,omitempty"`
+	ID     string `json:"id"`
+	Target string `json:"target"`
+	Engine string `json:"engine,omitempty"`
+	// Cluster is set for a stack on one.
+	Cluster *target.Cluster `json:"cluster,omitempty"`
+	Dir     string          `json:"dir,omitempty"`
+	Files   []string        `json:"files,omitempty"`
 	// Operation is the id of the one that is running.
 	Operation string `json:"operation,omitempty"`
 	// OnDemand is set on a stack that leaves with its last user.
@@ -89,7 +92,7 @@ func (e *Engine) Status(ctx context.Context, ref Ref, selection Selection, detai
 	}
 	status := r.status(details).narrowed(selection.Services)
 	for _, other := range e.all() {
-		if header := other.snapshot(); other != r && header.Name == ref.Name && !header.Down {
+		if header := other.snapshot(); other != r && header.Name == ref.Name && !header.Down && !r.onCluster() && !other.onCluster() {
 			status.Elsewhere = append(status.Elsewhere, other.engineHost())
 		}
 	}
@@ -139,6 +142,9 @@ func (r *runner) status(details bool) Status {
 	}
 	current, unreachable := r.current, r.unreachable
 	r.mu.Unlock()
+	if at := r.reached.Load(); at != nil {
+		status.Cluster = &at.Cluster
+	}
 	if current != nil {
 		status.Operation = current.id
 	}
@@ -154,15 +160,15 @@ func (r *runner) status(details bool) Status {
 	services, wiring := map[string]*ServiceStatus{}, sync.OnceValue(func() *wiring { return r.newWiring(r.engine.lifetime, nil) })
 	for _, name := range order {
 		record := records[name]
-		if record.Recovered(replicas[name], now) {
-			record.Failure = nil
-		}
 		s := &ServiceStatus{
 			Name: name, Kind: record.Spec.Kind(), Job: record.Spec.Tutti.Job, Replicas: record.Spec.Replicas(), record: record,
 			Orphan: !header.Down && !defined[name], Endpoints: r.target.Addresses(name), Instances: []InstanceStatus{},
 		}
+		if workload := r.view.Workload(name); workload != nil && workload.Replicas > 0 { // an autoscaler may have chosen
+			s.Replicas = workload.Replicas
+		}
 		waits := blockers(record.Spec, services)
-		switch s.Verdict = record.Judge(replicas[name], waits, now); {
+		switch s.Verdict = r.judge(record, replicas[name], waits, now); {
 		case unreachable != nil && s.Kind == stack.Container && len(replicas[name]) == 0:
 			s.Verdict = stack.Verdict{State: stack.Unknown, Reason: unreachable.Error()}
 		case s.State.Up() && r.target.Impaired(name) != "":
@@ -213,7 +219,7 @@ func blockers(service *stack.Service, judged map[string]*ServiceStatus) []string
 		met := dependency.State != stack.Waiting && dependency.State != stack.Failed && dependency.State != stack.Stopped
 		switch how.Condition {
 		case types.ServiceConditionHealthy:
-			met = dependency.State == stack.IsReady
+			met = dependency.State == stack.IsReady || dependency.State == stack.Running && service.Rendering != nil
 		case types.ServiceConditionCompletedSuccessfully:
 			met = dependency.State == stack.Completed
 		}
@@ -237,7 +243,7 @@ func (s ServiceStatus) troubled() bool { return !s.State.OK() && s.Replicas > 0 
 
 func (s Status) summary() Summary {
 	summary := Summary{
-		Name: s.Stack, Target: s.Target, Engine: s.Engine, Dir: s.Dir, Files: s.Files, Revision: s.Revision, OK: s.OK, Managed: true, OnDemand: s.OnDemand,
+		Name: s.Stack, Target: s.Target, Engine: s.Engine, Cluster: s.Cluster, Dir: s.Dir, Files: s.Files, Revision: s.Revision, OK: s.OK, Managed: true, OnDemand: s.OnDemand,
 		Services: map[stack.State]int{}, Phases: map[stack.Phase]int{},
 	}
 	for _, service := range s.Services {

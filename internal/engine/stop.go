@@ -15,9 +15,16 @@ import (
 )
 
 // inReverse does something to the instances of each service once it has been done to its dependents, and
-// parts with resources in the same order. A failure holds up nothing else.
-func (op *operation) inReverse(ctx context.Context, instances []stack.Instance, partings map[string][]parting, done string, do func(target.Removal) error) error {
+// parts with resources in the same order. A failure holds up nothing else. whole names the services of a cluster
+// that are meant themselves, whatever instances they have.
+func (op *operation) inReverse(ctx context.Context, instances []stack.Instance, whole []string, partings map[string][]parting, done string, do func(target.Removal) error) error {
 	records, groups := op.specs(op.view.All()), map[string][]stack.Instance{}
+	for _, name := range whole {
+		groups[name] = nil
+	}
+	if err := op.persist(ctx); err != nil {
+		op.warn(err.Error()) // which must not stand in the way of what would free a quota
+	}
 	for _, instance := range instances {
 		if instance.Unknown == "" {
 			groups[instance.Service] = append(groups[instance.Service], instance)
@@ -53,7 +60,7 @@ func (op *operation) inReverse(ctx context.Context, instances []stack.Instance, 
 			return err
 		}
 		err := do(target.Removal{
-			Service: cmp.Or(records[name].Spec, &stack.Service{Name: name}), Instances: groups[name],
+			Service: cmp.Or(records[name].Spec, &stack.Service{Name: name}), Instances: groups[name], Whole: slices.Contains(whole, name),
 			Grace: op.request.Grace, Volumes: op.dropsData(), Reporter: tasks[name].reporter(),
 		})
 		for _, part := range partings[name] {
@@ -98,16 +105,18 @@ func (op *operation) stop(ctx context.Context) error {
 		return err
 	}
 	request := op.request
+	var whole []string
 	if request.Index == 0 && (request.Kind == Stop || isKill(request.Signal)) {
+		whole = op.wholeServices(request.Services)
 		_ = op.markIdle(request.Services) // on a full disk, the instances themselves still show that they were stopped
 	}
 	instances := selected(op.view.All(), request.Services, request.Index)
 	if request.Kind == Kill {
 		instances = slices.DeleteFunc(instances, func(i stack.Instance) bool { return !i.Live() })
-		err = op.inReverse(ctx, instances, nil, "sent "+request.Signal, func(r target.Removal) error { return op.target.Signal(ctx, r, request.Signal) })
+		err = op.inReverse(ctx, instances, whole, nil, "sent "+request.Signal, func(r target.Removal) error { return op.target.Signal(ctx, r, request.Signal) })
 	} else {
 		instances = slices.DeleteFunc(instances, func(i stack.Instance) bool { return i.OneOff })
-		err = op.inReverse(ctx, instances, op.partings(ctx, request.Services), "stopped", func(r target.Removal) error { return op.target.Stop(ctx, r) })
+		err = op.inReverse(ctx, instances, whole, op.partings(ctx, request.Services), "stopped", func(r target.Removal) error { return op.target.Stop(ctx, r) })
 	}
 	return cmp.Or(err, unreachable, op.bridge(ctx, false, op.warn), op.partingError())
 }
@@ -117,7 +126,7 @@ func isKill(name string) bool {
 	return signal == syscall.SIGKILL
 }
 
-func (op *operation) removeInstances(ctx context.Context, instances []stack.Instance, partings map[string][]parting) error {
+func (op *operation) removeInstances(ctx context.Context, instances []stack.Instance, whole []string, partings map[string][]parting) error {
 	if !op.request.Volumes {
 		op.change(func(state *stack.Operation) {
 			for _, instance := range instances {
@@ -129,7 +138,7 @@ func (op *operation) removeInstances(ctx context.Context, instances []stack.Inst
 			}
 		})
 	}
-	return op.inReverse(ctx, instances, partings, "removed", func(r target.Removal) error { return op.target.Remove(ctx, r) })
+	return op.inReverse(ctx, instances, whole, partings, "removed", func(r target.Removal) error { return op.target.Remove(ctx, r) })
 }
 
 // remove carries out `rm`.
@@ -144,10 +153,16 @@ func (op *operation) remove(ctx context.Context) error {
 	}
 	// What stays of a service is all that is wanted of it, until the next `up`.
 	all := stack.Replicas(op.view.All())
+	whole := slices.DeleteFunc(op.wholeServices(op.request.Services), func(name string) bool {
+		ended := op.request.StopFirst || stack.Value(op.view.Workload(name)).State == stack.Completed || op.record(name).Spec != nil && op.record(name).Spec.IsJob()
+		return !ended || len(all[name]) == 0 || len(stack.Replicas(instances)[name]) < len(all[name])
+	})
 	if err := op.write(func(w *writer) {
 		for name, removed := range stack.Replicas(instances) {
 			w.changeRecord(name, func(r *stack.Record) {
-				if left := len(all[name]) - len(removed); left == 0 {
+				if left := len(all[name]) - len(removed); op.onCluster() && !slices.Contains(whole, name) {
+					return // the cluster replaces them
+				} else if left == 0 {
 					r.Idle, r.Pending, r.Failure = true, false, nil
 				} else if left < r.Spec.Replicas() {
 					r.Spec = r.Spec.WithReplicas(left)
@@ -157,5 +172,5 @@ func (op *operation) remove(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	return cmp.Or(op.removeInstances(ctx, instances, nil), op.bridge(ctx, false, op.warn))
+	return cmp.Or(op.removeInstances(ctx, instances, whole, nil), op.bridge(ctx, false, op.warn))
 }

@@ -79,7 +79,7 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 			endInterrupted(w, interrupted.Operation)
 		}
 		w.BeginOperation(r.id, op.state, request.storable())
-		if request.Kind == Up {
+		if request.Kind == Up && !r.onCluster() { // which is claimed under its lock
 			w.changeHeader(func(header *store.Stack) {
 				// What another tool has started was started by hand.
 				header.OnDemand = request.Cause != "" && header.Down && len(op.preexisting) == 0 || header.OnDemand && !header.Down && request.yields()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"tutti/internal/parallel"
@@ -100,7 +101,14 @@ func (r *runner) planUp(ctx context.Context, input plan.Input, surveyed *stack.S
 		return plan.Plan{}, err
 	}
 	input.Instances = r.view.All()
-	if input.Earlier, err = r.earlierSpecs(input.Records, input.Instances); err != nil {
+	made := input.Instances
+	if r.onCluster() {
+		made = nil
+		for name, workload := range r.view.Workloads() {
+			made = append(made, stack.Instance{Service: name, Digest: workload.Digest})
+		}
+	}
+	if input.Earlier, err = r.earlierSpecs(input.Records, made); err != nil {
 		return plan.Plan{}, err
 	}
 	return plan.Up(input), nil
@@ -147,6 +155,9 @@ func suppliedAs(spec, present *stack.Service) *stack.Service {
 // apply plans, stores the intent, and carries the plan out. revision describes the one to add if the stack
 // changes; nil adds none.
 func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options plan.Options, revision *stack.Revision) error {
+	if err := op.render(wanted); err != nil {
+		return err
+	}
 	input := plan.Input{Wanted: wanted, Records: op.allRecords(), Options: options}
 	if !options.OnlyNew { // further replicas are made just as the others were
 		w, request := op.newWiring(ctx, wanted), op.request
@@ -164,6 +175,9 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 	p, err := op.planUp(ctx, input, wanted)
 	if err != nil {
 		return err
+	}
+	if i := slices.IndexFunc(p.Notices, func(n stack.Notice) bool { return n.Fatal }); i >= 0 {
+		return stack.Invalidf("%s", p.Notices[i])
 	}
 	op.notice(p.Notices...)
 	for _, step := range p.Steps {
@@ -186,11 +200,17 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 	if c.revision, err = c.storeIntent(wanted, p, options, revision); err != nil {
 		return err
 	}
+	if err := op.persist(ctx); err != nil {
+		return err
+	}
 	if op.planned.Store(true); c.revision != 0 {
 		op.pinImages(ctx)
 	}
 	if err = op.provision(ctx, wanted, p.Resources); err == nil {
 		err = c.run(ctx)
+	}
+	if err == nil {
+		err = op.prune(ctx, wanted, p.Resources)
 	}
 	if op.engine.lifetime.Err() != nil || c.revision == 0 {
 		return err
@@ -209,6 +229,9 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 func (op *operation) provision(ctx context.Context, wanted *stack.Stack, steps []plan.ResourceStep) error {
 	return parallel.Range(len(steps), func(i int) error {
 		step := steps[i]
+		if step.Action == plan.Remove {
+			return nil
+		}
 		t := op.addTask(stack.Task{Name: step.Kind + " " + step.Name})
 		t.progress("creating")
 		if err := t.settle(op.target.Provision(ctx, wanted, step, t.reporter()), "created"); err != nil {

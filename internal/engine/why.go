@@ -91,6 +91,8 @@ func (r *runner) evidence(ctx context.Context, service ServiceStatus, withLog bo
 	failure := stack.Failure{Service: service.Name, Reason: service.Reason}
 	if stored := service.record.Failure; stored != nil && service.State == stack.Failed {
 		failure = *stored
+	} else if told, ok := r.workloadEvidence(ctx, r.view.Workload(service.Name), withLog); ok && service.State != stack.Waiting {
+		failure = told
 	} else if i := slices.IndexFunc(service.Instances, func(i InstanceStatus) bool { return !i.Outdated && i.State == service.State }); i >= 0 {
 		instance := service.Instances[i]
 		failure.Instance, failure.Reason = instance.Name, instance.Reason
@@ -118,7 +120,7 @@ func (r *runner) evidence(ctx context.Context, service ServiceStatus, withLog bo
 		if service.record.Held {
 			failure.Next += "; " + service.Name + " then goes on by itself"
 		}
-	case service.State == stack.Stopped && len(service.Instances) > 0:
+	case service.State == stack.Stopped && (len(service.Instances) > 0 || r.view.Workload(service.Name) != nil):
 		failure.Next = "tutti start " + service.Name
 	case failure.Instance == "":
 		failure.Next = "tutti up"

@@ -43,6 +43,14 @@ func (r *runner) newWiring(ctx context.Context, wanted *stack.Stack) *wiring {
 	return w
 }
 
+// Supply gives a service on a cluster nothing: its objects carry its references.
+func (w *wiring) Supply(consumer *stack.Service, onHost bool) (map[string]string, error) {
+	if consumer.Rendering != nil {
+		return nil, nil
+	}
+	return w.World.Supply(consumer, onHost)
+}
+
 func (w *wiring) source(consumer *stack.Service, name string) wire.Source {
 	if use, aliased := consumer.Uses[name]; aliased {
 		other := w.runner.neighbour(use.Stack)
@@ -144,7 +152,7 @@ func (w *wiring) resolve(wanted *stack.Stack, due map[string]plan.Step) error {
 
 // reserve settles what can be known of services before they start: their addresses and their credentials.
 func (r *runner) reserve(ctx context.Context, specs ...*stack.Service) error {
-	if err := r.open(nil); err != nil {
+	if err := r.open(nil); err != nil || r.onCluster() {
 		return err
 	}
 	for _, spec := range specs {

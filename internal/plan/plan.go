@@ -32,6 +32,8 @@ type Survey struct {
 	Foreign map[string][]stack.Change
 	// Unrelayed holds the services that need a relay and lack it.
 	Unrelayed map[string]bool
+	// Cluster is set, in place of all these, for a stack on one.
+	Cluster *ClusterSurvey
 }
 
 // Resource is an existing network or volume.
@@ -56,6 +58,8 @@ type Options struct {
 	Rollback bool `json:"rollback,omitempty"`
 	// OnlyNew starts none of the instances that are already there, as `scale` does.
 	OnlyNew bool `json:"-"`
+	// OneInstance is set where --index has picked one.
+	OneInstance bool `json:"-"`
 	// Prepare names a service that gets its networks and volumes but no step, because `run` is about to use it.
 	Prepare string `json:"prepare,omitempty"`
 	// Resumed is when the interrupted operation began that this plan finishes. What it did is not done again.
@@ -126,6 +130,8 @@ type Step struct {
 	RenewVolumes bool `json:"-"`
 	// Provide runs a resource's provider, and Bounces is set where running instances are stopped.
 	Provide, Bounces bool `json:"-"`
+	// Order takes the place of Slots on a cluster.
+	Order Order `json:"-"`
 	// Intercepted leaves the service to whoever runs it.
 	Intercepted bool `json:"-"`
 }
@@ -236,5 +242,5 @@ func (p *planner) planProvided(service *stack.Service) Step {
 
 // Starts reports whether the step runs a provider, creates or starts an instance, or finishes starting one.
 func (s Step) Starts() bool {
-	return s.Provide || slices.ContainsFunc(s.Slots, func(slot Slot) bool { return slot.Keep == "" || slot.Start || slot.Hooks })
+	return s.Provide || !s.Order.Empty() || slices.ContainsFunc(s.Slots, func(slot Slot) bool { return slot.Keep == "" || slot.Start || slot.Hooks })
 }

@@ -9,6 +9,9 @@ import (
 // StartExisting plans `start`: the wanted services' instances are started as they are, and none is created.
 func StartExisting(in Input) Plan {
 	p := newPlanner(in)
+	if in.Survey.Cluster != nil {
+		return p.existingOnCluster(false, nil)
+	}
 	p.each(func(service *stack.Service) Step {
 		return p.planExisting(service, func(instance stack.Instance, slot *Slot) cause { return p.wake(service, instance, slot) })
 	})
@@ -18,6 +21,9 @@ func StartExisting(in Input) Plan {
 // RestartExisting plans `restart`. A job that need not run again does so only if it is named.
 func RestartExisting(in Input, named []string) Plan {
 	p := newPlanner(in)
+	if in.Survey.Cluster != nil {
+		return p.existingOnCluster(true, named)
+	}
 	p.each(func(service *stack.Service) Step {
 		return p.planExisting(service, func(instance stack.Instance, slot *Slot) cause {
 			if !instance.Live() && service.IsJob() && !slices.Contains(named, service.Name) {

@@ -13,6 +13,9 @@ import (
 // Up plans the way to the wanted stack.
 func Up(in Input) Plan {
 	p := newPlanner(in)
+	if in.Survey.Cluster != nil {
+		return p.upOnCluster()
+	}
 	p.planResources()
 	p.planOrphans()
 	p.each(p.planService)
@@ -28,16 +31,20 @@ func (p *planner) planOrphans() {
 		switch {
 		case defined[name]:
 		case p.RemoveOrphans:
-			step := Step{Service: name, Action: Remove, Reason: "it is no longer in the file"}
-			if p.Rollback {
-				step.Reason = "that revision did not have it"
-			}
+			step := p.removal(name)
 			p.drop(&step, p.replicas[name])
 			p.plan.add(step)
 		default:
 			p.plan.Orphans = append(p.plan.Orphans, name)
 		}
 	}
+}
+
+func (p *planner) removal(service string) Step {
+	if p.Rollback {
+		return Step{Service: service, Action: Remove, Reason: "that revision did not have it"}
+	}
+	return Step{Service: service, Action: Remove, Reason: "it is no longer in the file"}
 }
 
 func (p *planner) drop(step *Step, instances []stack.Instance) {

@@ -28,8 +28,8 @@ func Diff(from, to *Service) []Change {
 	changes := DiffFields(from.flatten(), to.flatten())
 	for i, change := range changes {
 		kind, _, _ := strings.Cut(change.Field, ".")
-		if (kind == "secrets" || kind == "configs") && strings.HasSuffix(change.Field, contentSuffix) {
-			changes[i] = change.hidden()
+		if (kind == "secrets" || kind == "configs" || kind == "volumes") && strings.HasSuffix(change.Field, contentSuffix) {
+			changes[i] = change.Hidden()
 		}
 	}
 	return changes
@@ -54,7 +54,7 @@ func Mask(changes []Change) []Change {
 	masked := slices.Clone(changes)
 	for i, change := range masked {
 		if slices.ContainsFunc(strings.Split(change.Field, "."), mayHoldSecrets) {
-			masked[i] = change.hidden()
+			masked[i] = change.Hidden()
 		}
 	}
 	return masked
@@ -62,13 +62,14 @@ func Mask(changes []Change) []Change {
 
 func mayHoldSecrets(key string) bool {
 	switch key {
-	case "environment", "args", "command", "entrypoint", "test", "labels", "options", "driver_opts", "dockerfile_inline":
+	case "environment", "args", "command", "entrypoint", "test", "labels", "options", "driver_opts", "dockerfile_inline", "env", "patches":
 		return true
 	}
 	return false
 }
 
-func (c Change) hidden() Change {
+// Hidden returns the change without its values.
+func (c Change) Hidden() Change {
 	if c.From != "" {
 		c.From = Hidden
 	}
@@ -110,13 +111,23 @@ func (s *Service) flatten() map[string]string {
 		fields["x-tutti.eager"] = "false"
 	}
 	if s.ImageID != "" {
-		fields["image.id"] = ShortID(s.ImageID)
+		fields["image.id"] = ShortID(s.ImageID[strings.LastIndex(s.ImageID, "@")+1:])
 	}
+	maps.Copy(fields, Value(s.Rendering).Inputs)
 	for _, file := range s.Files {
 		fields[file.Field()+contentSuffix], fields[file.Field()+".file"] = file.Digest, file.Path
 	}
 	if s.Relayed {
 		fields["relay"] = "true"
+	}
+	return fields
+}
+
+// Flatten maps the path of each field that is set in a value to what it holds.
+func Flatten(path string, value any) map[string]string {
+	fields := map[string]string{}
+	if v := reflect.ValueOf(value); !omitted("", v) {
+		flattenInto(fields, path, v)
 	}
 	return fields
 }

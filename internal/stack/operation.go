@@ -120,6 +120,8 @@ type Revision struct {
 	// Images are the ids of those that a later build or pull could take the name of.
 	Images   []string `json:"images,omitempty"`
 	Imported bool     `json:"imported,omitempty"`
+	// Lost is set if someone has deleted its specs from the cluster.
+	Lost bool `json:"lost,omitempty"`
 	// Requires is what it needed of other stacks as a whole.
 	Requires []Use `json:"requires,omitempty"`
 	// RollbackOf is the earlier revision that it repeats.

@@ -170,6 +170,11 @@ func (s *Service) Kind() Kind {
 // Replicas is the wanted number of instances.
 func (s *Service) Replicas() int { return s.Compose.GetScale() }
 
+// HasReplicas reports whether anyone has given a number.
+func (s *Service) HasReplicas() bool {
+	return s.Compose.Scale != nil || Value(s.Compose.Deploy).Replicas != nil
+}
+
 // WithReplicas returns a copy that wants n instances.
 func (s *Service) WithReplicas(n int) *Service {
 	scaled := *s

@@ -83,23 +83,36 @@ type Away struct {
 	Credentials []string               `json:"credentials,omitempty"`
 	Peers       map[string]UsedService `json:"peers,omitempty"`
 	Copies      map[string]Copy        `json:"copies,omitempty"`
+	// Uses, by service, and Requires are kept apart, since a cluster's stacks do not start or wait for each other.
+	Uses     map[string]map[string]Use `json:"uses,omitempty"`
+	Requires []Use                     `json:"requires,omitempty"`
 }
 
 // Packed returns the stack with all that its translation needs.
 func (d *Deployable) Packed(copies map[string]Copy) *Stack {
 	packed := *d.Stack
-	packed.Away = &Away{d.Target.Name, d.Target, d.Whole, d.Credentials, d.Peers, copies}
-	for _, service := range packed.Services {
-		service.Rendering = &Rendering{}
-	}
+	packed.Away = &Away{d.Target.Name, d.Target, d.Whole, d.Credentials, d.Peers, copies, map[string]map[string]Use{}, d.Requires}
+	packed.Requires = nil
+	pack := func(s *Service) { packed.Away.Uses[s.Name], s.Uses, s.Rendering = s.Uses, nil, &Rendering{} }
+	packed.Services, packed.Referred = changedCopies(d.Services, pack), changedCopies(d.Referred, pack)
 	return &packed
 }
 
 // Unpacked undoes Packed.
 func (s *Stack) Unpacked() *Deployable {
-	d := &Deployable{s, s.Away.Target, s.Away.Whole, s.Away.Credentials, s.Away.Peers}
-	d.Target.Name = s.Away.TargetName
+	d := &Deployable{new(*s), s.Away.Target, s.Away.Whole, s.Away.Credentials, s.Away.Peers}
+	d.Target.Name, d.Requires = s.Away.TargetName, s.Away.Requires
+	d.Services = changedCopies(s.Services, func(service *Service) { service.Uses = s.Away.Uses[service.Name] })
 	return d
+}
+
+func changedCopies(services map[string]*Service, change func(*Service)) map[string]*Service {
+	copies := make(map[string]*Service, len(services))
+	for name, service := range services {
+		copies[name] = new(*service)
+		change(copies[name])
+	}
+	return copies
 }
 
 // Outline holds the facts about a whole file that bear on each service, so that a service comes out the same

@@ -32,6 +32,23 @@ func (t *Tx) AddRevision(id string, revision stack.Revision, specs map[string]*s
 	t.exec("DELETE FROM steps WHERE stack = ? AND revision <= ? AND revision != ?", id, revision.Number-KeptRevisions, keep)
 }
 
+// ReplaceRevisions makes a stack's revisions these, with their steps. specs has those that are not stored as they are.
+func (t *Tx) ReplaceRevisions(id string, revisions []stack.Revision, specs map[int]map[string]*stack.Service) {
+	numbers := []int{}
+	t.exec("DELETE FROM steps WHERE stack = ?", id)
+	for _, revision := range revisions {
+		for _, step := range revision.Steps {
+			t.PutStep(id, revision.Number, step)
+		}
+		if numbers, revision.Steps = append(numbers, revision.Number), nil; specs[revision.Number] == nil {
+			t.UpdateRevision(id, revision)
+		} else {
+			t.exec("INSERT OR REPLACE INTO revisions VALUES (?, ?, ?, ?)", id, revision.Number, t.encode(revision), t.encode(specs[revision.Number]))
+		}
+	}
+	t.exec("DELETE FROM revisions WHERE stack = ? AND number NOT IN (SELECT value FROM json_each(?))", id, t.encode(numbers))
+}
+
 // UpdateRevision stores a revision's outcome.
 func (t *Tx) UpdateRevision(id string, revision stack.Revision) {
 	t.exec("UPDATE revisions SET body = ? WHERE stack = ? AND number = ?", t.encode(revision), id, revision.Number)

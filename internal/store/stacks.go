@@ -15,6 +15,9 @@ type Stack struct {
 	stack.Project
 	Target     string             `json:"target"`
 	Connection *target.Connection `json:"connection,omitempty"`
+	// Cluster is set for a stack on one. Bound is set on the one that its name and target mean to this user.
+	Cluster *target.Cluster `json:"cluster,omitempty"`
+	Bound   bool            `json:"bound,omitempty"`
 	// Defined names all the services of the file, selected or not.
 	Defined []string `json:"defined,omitempty"`
 	// Referred holds the services that others take values from, as far as they have not been started.
@@ -78,7 +81,17 @@ func (n notes) LoadEveryones(prefix string) ([]json.RawMessage, error) {
 }
 
 func (n notes) Save(key string, value any) error {
-	return n.store.Update(func(t *Tx) { t.exec("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", n.stack, key, t.encode(value)) })
+	return n.store.Update(func(t *Tx) { t.PutNote(n.stack, key, value) })
+}
+
+// PutNote adds or replaces a note.
+func (t *Tx) PutNote(id, key string, value any) {
+	t.exec("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", id, key, t.encode(value))
+}
+
+// DropNotes deletes the notes whose keys start with prefix.
+func (t *Tx) DropNotes(id, prefix string) {
+	t.exec("DELETE FROM notes WHERE stack = ? AND instr(key, ?) = 1", id, prefix)
 }
 
 func (n notes) Delete(key string) error {

@@ -2,6 +2,7 @@ package target
 
 import (
 	"context"
+	"time"
 
 	"tutti/internal/proc"
 	"tutti/internal/stack"
@@ -29,14 +30,16 @@ type Orchestrator interface {
 	Ledger
 	// Reach takes up the credentials of the command at hand.
 	Reach(cluster Cluster, env proc.Env) error
+	// Vet refuses a stack that needs the name of someone else's object.
+	Vet(ctx context.Context, wanted *stack.Stack) error
 	// Render gives the wanted services their objects, in place. It leaves those of a revision as they are.
 	Render(wanted *stack.Stack) error
 }
 
 // Ledger keeps a stack's state where all who deploy it can read it.
 type Ledger interface {
-	// Lock waits until no one else works on the stack.
-	Lock(ctx context.Context, options LockOptions) (unlock func(), err error)
+	// Lock waits until no one else works on the stack. held ends if someone takes the lock over.
+	Lock(ctx context.Context, options LockOptions) (held context.Context, unlock func(), err error)
 	// Locked reports whether someone seems to be at work on the stack.
 	Locked() bool
 	// State returns the entry that was last seen, unless its version is the given one. The version is "" if there is none.
@@ -54,8 +57,8 @@ type LockOptions struct {
 	// Holder tells others who has the lock, and for what.
 	Holder string
 	// Create makes the place for the stack, if that is missing.
-	Create  bool
-	Waiting Progress
-	// Lost is called if someone takes the lock over.
-	Lost func(error)
+	Create bool
+	// Patience bounds the wait for another holder.
+	Patience time.Duration
+	Waiting  Progress
 }

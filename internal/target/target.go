@@ -141,6 +141,8 @@ type Change struct {
 	// Await blocks until an instance is up and has stayed so for the given time, or says why it will not be.
 	// A target that replaces instances in turns calls it between them.
 	Await func(ctx context.Context, id string, stayFor time.Duration) error
+	// Patience is how long a cluster may refuse an object for a cause that can mend itself.
+	Patience time.Duration
 	Reporter
 }
 
@@ -148,7 +150,9 @@ type Change struct {
 type Removal struct {
 	Service   *stack.Service
 	Instances []stack.Instance
-	Grace     *time.Duration
+	// Whole is set for an Orchestrator where the service itself is meant, and not only these instances.
+	Whole bool
+	Grace *time.Duration
 	// Volumes removes the instances' anonymous volumes with them.
 	Volumes bool
 	Reporter
@@ -174,7 +178,9 @@ type ImageOptions struct {
 	// DryRun neither pulls nor builds, and returns "" for an image that is not there.
 	DryRun bool
 	// Images maps services to their images' names, for builds that start from another service's.
-	Images   map[string]string
+	Images map[string]string
+	// Wanted is the service's stack, where there is one.
+	Wanted   *stack.Stack
 	Env      proc.Env
 	Progress Progress
 }

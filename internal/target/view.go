@@ -17,6 +17,7 @@ type View struct {
 	mu        sync.Mutex
 	instances map[string]stack.Instance
 	services  map[string]*serviceView
+	version   string
 }
 
 type serviceView struct {
@@ -142,4 +143,14 @@ func (v *View) Workloads() map[string]*stack.Workload {
 		}
 	}
 	return workloads
+}
+
+// PutVersion counts another version of the stack's ledger as a change.
+func (v *View) PutVersion(version string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.version != version {
+		v.version = version
+		v.changed.Fire()
+	}
 }

@@ -52,6 +52,9 @@ type shelf struct {
 	// err says why the copies cannot be trusted.
 	err      error
 	watching bool
+	// denied is set on an optional kind that may not be listed, and soundSince is when err last became nil.
+	denied     bool
+	soundSince time.Time
 }
 
 var errUnlisted = errors.New("the cluster has not been asked yet")
@@ -83,7 +86,10 @@ func (m *Mirror) list(ctx context.Context, s *shelf) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	defer m.changed.Fire()
-	if s.err = err; s.Optional && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)) {
+	if s.err != nil {
+		s.soundSince = time.Now()
+	}
+	if s.err, s.denied = err, s.Optional && (apierrors.IsForbidden(err) || apierrors.IsNotFound(err)); s.denied {
 		s.err = nil
 		return nil
 	} else if err != nil {
@@ -199,6 +205,20 @@ func (m *Mirror) Err() error {
 		}
 	}
 	return nil
+}
+
+// SoundFor reports whether the server has been there for so long.
+func (m *Mirror) SoundFor(d time.Duration) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return !slices.ContainsFunc(m.sorted(), func(s *shelf) bool { return !s.Unwatched && (s.err != nil || time.Since(s.soundSince) < d) })
+}
+
+// Denied reports whether an optional kind may not be listed.
+func (m *Mirror) Denied(k *Kind) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.shelves[k].denied
 }
 
 // Get returns nil for an object that is not there.

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"tutti/internal/stack"
+
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/distribution/reference"
 	corev1 "k8s.io/api/core/v1"
@@ -60,6 +62,19 @@ func (s *service) pushName(field, image string) string {
 	if named == nil {
 		return ""
 	}
+	return underRegistry(registry, named)
+}
+
+// PushName returns the name that a built image is pushed under, or "" if it cannot be pushed.
+func PushName(target stack.Target, image string) string {
+	named, err := reference.ParseNormalizedNamed(image)
+	if err != nil || target.Registry == "" {
+		return ""
+	}
+	return underRegistry(target.Registry, named)
+}
+
+func underRegistry(registry string, named reference.Named) string {
 	tag := "latest"
 	if tagged, ok := named.(reference.Tagged); ok {
 		tag = tagged.Tag()

@@ -1,0 +1,273 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"tutti/internal/stack"
+)
+
+// ClusterSurvey is what a cluster has of a stack. Plans for it work on whole workloads, and leave the instances to it.
+type ClusterSurvey struct {
+	// Services has the wanted ones, and any other that has an object.
+	Services map[string]Standing
+	// Loose are the objects that no wanted service has.
+	Loose []Loose
+}
+
+// Standing is how a service stands on a cluster.
+type Standing struct {
+	// Workload is nil if there is none of tutti's. Adopts is set if there is one that `render` printed.
+	Workload *stack.Workload
+	Adopts   bool
+	// Autoscaled is set where something else decides the number of replicas.
+	Autoscaled bool
+	// Drift lists what has been changed or removed by hand. Tainted is set if pods may have started with that.
+	Drift   []stack.Change
+	Tainted bool
+	// Rolls is set if applying the service replaces its pods, and Recreates if the old ones then stop first.
+	Rolls, Recreates bool
+	// Data says what applying it does to its data, and Warnings what it cannot do.
+	Data, Warnings []string
+}
+
+// Loose is an object that goes, unless one of its users stays.
+type Loose struct {
+	Kind, Name string
+	Users      []string
+}
+
+// Order is what a cluster is told about a service.
+type Order struct {
+	// Apply sends all its objects, and Renew replaces its pods even if they have not changed.
+	Apply, Renew bool
+	// Replicas is nil to leave the number as it is. A job runs only if it is above 0.
+	Replicas *int
+	// Delete holds the ids of instances that the cluster is to make anew.
+	Delete []string
+}
+
+// Empty reports whether the cluster is told nothing.
+func (o Order) Empty() bool { return !o.Apply && !o.Renew && o.Replicas == nil && len(o.Delete) == 0 }
+
+func (p *planner) upOnCluster() Plan {
+	found, removed := p.Survey.Cluster, map[string]bool{}
+	for _, name := range slices.Sorted(maps.Keys(found.Services)) {
+		switch {
+		case p.Wanted.Services[name] != nil || slices.Contains(p.Wanted.Unselected, name):
+		case p.RemoveOrphans:
+			removed[name] = true
+			p.plan.add(p.removal(name))
+		default:
+			p.plan.Orphans = append(p.plan.Orphans, name)
+		}
+	}
+	p.each(p.planWorkload)
+	// A service that stays as it was may still need what its new spec does not.
+	if p.NoRecreate || p.Prepare != "" {
+		return p.plan
+	}
+	for _, loose := range found.Loose {
+		if !slices.ContainsFunc(loose.Users, func(name string) bool { return !removed[name] }) {
+			p.plan.Resources = append(p.plan.Resources, ResourceStep{Kind: loose.Kind, Name: loose.Name, Action: Remove, Reason: "no service needs it any more"})
+		}
+	}
+	return p.plan
+}
+
+func (p *planner) planWorkload(service *stack.Service) Step {
+	standing := p.Survey.Cluster.Services[service.Name]
+	step := Step{Service: service.Name, Digest: service.Digest(), Rollout: service.Rollout(p.Rollback)}
+	for _, warning := range standing.Warnings {
+		p.plan.Notices = append(p.plan.Notices, stack.Notice{Service: service.Name, Message: warning})
+	}
+	var why cause
+	if service.IsJob() {
+		why = p.planJob(service, standing, &step)
+	} else {
+		why = p.planDeployment(service, standing, &step)
+	}
+	if record := p.Records[service.Name]; why.action == Keep && record.Spec != nil && record.Digest == step.Digest && step.Digest != "" && !p.NoRecreate {
+		if changes := stack.Diff(record.Spec, service.WithReplicas(record.Spec.Replicas())); len(changes) > 0 {
+			why = cause{Update, "only settings that need no restart changed", changes}
+		}
+	}
+	if step.Action, step.Reason, step.Changes = why.action, why.reason, why.changes; step.Order.Apply {
+		step.Data = standing.Data
+	}
+	return step
+}
+
+// misfit says why a service's objects have to be applied, or returns Keep.
+func (p *planner) misfit(service *stack.Service, standing Standing) cause {
+	record, w := p.Records[service.Name], standing.Workload
+	switch {
+	case w == nil && standing.Adopts:
+		return cause{action: Update, reason: "another tool applied its objects, which tutti takes over"}
+	case w == nil && record.Digest != "" && !record.Pending && !record.Idle:
+		return cause{action: Create, reason: "it went missing from the cluster"}
+	case w == nil:
+		return cause{action: Create, reason: "it does not exist yet"}
+	case p.NoRecreate:
+	case w.Digest != service.Digest():
+		why := p.specChange(service, stack.Instance{Digest: w.Digest})
+		if len(standing.Drift) > 0 {
+			why.reason, why.changes = why.reason+", and it was altered by hand", slices.Concat(why.changes, standing.Drift)
+		}
+		return why
+	case len(standing.Drift) > 0 && !service.IsJob():
+		return cause{Update, "it was altered by hand", standing.Drift}
+	}
+	return cause{action: Keep, reason: "nothing changed"}
+}
+
+func (p *planner) planDeployment(service *stack.Service, standing Standing, step *Step) cause {
+	why, order, w := p.misfit(service, standing), &step.Order, stack.Value(standing.Workload)
+	if order.Apply = why.action != Keep; !order.Apply && w.Digest != step.Digest {
+		step.Digest = ""
+	}
+	recreate := standing.Workload != nil && slices.Contains(p.Recreate, service.Name)
+	if recreate {
+		why.consider(cause{action: Replace, reason: "it is recreated on request"})
+	}
+	rolls := order.Apply && standing.Rolls
+	order.Renew = w.Replicas > 0 && !rolls && (recreate || order.Apply && standing.Tainted)
+
+	want := service.Replicas()
+	switch {
+	case p.NoStart && (w.Replicas == 0 || rolls || order.Renew):
+		want, order.Renew = 0, false
+	case standing.Autoscaled && w.Replicas == 0 && p.Records[service.Name].Idle:
+		want = max(1, want)
+	case standing.Autoscaled:
+		if want != w.Replicas && (p.OnlyNew || service.HasReplicas()) {
+			p.plan.Notices = append(p.plan.Notices, stack.Notice{Service: service.Name, Fatal: p.OnlyNew,
+				Message: fmt.Sprintf("an autoscaler sets its replicas, now %d, so tutti does not set %d; change the autoscaler instead", w.Replicas, want)})
+		}
+		want = w.Replicas
+	}
+	if want != w.Replicas || order.Apply && !standing.Autoscaled {
+		order.Replicas = &want
+	}
+	switch {
+	case standing.Workload == nil, want == w.Replicas:
+	case w.Replicas == 0 && p.Records[service.Name].Idle:
+		why.consider(cause{action: Start, reason: "it is stopped"})
+	default:
+		change := stack.Change{Field: "replicas", From: strconv.Itoa(w.Replicas), To: strconv.Itoa(want)}
+		why.consider(cause{action: Scale, reason: fmt.Sprintf("it has %d replicas and should have %d", w.Replicas, want)})
+		why.changes = append(slices.DeleteFunc(slices.Clone(why.changes), func(c stack.Change) bool { return c.Field == change.Field }), change)
+	}
+	if !rolls && !order.Renew && !p.NoStart && !p.OnlyNew && want > 0 {
+		why.consider(p.unstick(w, order))
+	}
+	switch {
+	case w.Ready == 0 || !rolls && !order.Renew:
+	case p.NoStart:
+		step.Downtime = "it is stopped and not started again"
+	case standing.Recreates:
+		step.Downtime = "it is down from its stop until it is ready again"
+	}
+	return why
+}
+
+// unstick spares the user a back-off of minutes after its cause has been mended.
+func (p *planner) unstick(w stack.Workload, order *Order) cause {
+	for _, instance := range p.replicas[w.Service] {
+		if slices.Contains(w.Stuck, instance.Name) {
+			order.Delete = append(order.Delete, instance.ID)
+		}
+	}
+	if len(order.Delete) == 0 {
+		return cause{action: Keep}
+	}
+	return cause{action: Restart, reason: "it keeps failing, and tries again at once"}
+}
+
+func (p *planner) planJob(service *stack.Service, standing Standing, step *Step) cause {
+	record, w := p.Records[service.Name], stack.Value(standing.Workload)
+	recreate := slices.Contains(p.Recreate, service.Name)
+	why := p.misfit(service, standing)
+	switch {
+	case service.Tutti.Job == stack.JobOnce && record.Completed != "" && !recreate:
+		step.Digest = ""
+		return cause{action: Keep, reason: "it has had its one run"}
+	case service.Replicas() == 0:
+		return cause{action: Keep, reason: "it is scaled to 0"}
+	case standing.Workload == nil && p.NoStart && record.Idle && record.Digest == step.Digest:
+		return cause{action: Keep, reason: "nothing changed"}
+	case standing.Workload == nil && record.Completed == step.Digest: // a cluster may sweep up finished Jobs
+		why, w.State = cause{action: Keep, reason: "nothing changed"}, stack.Completed
+	case why.action == Keep && w.Digest != step.Digest:
+		step.Digest = ""
+	}
+	if recreate {
+		why.consider(cause{action: Replace, reason: "it is recreated on request"})
+	}
+	if !p.NoStart {
+		why.consider(p.rerun(service, w))
+	}
+	if why.action != Keep {
+		if step.Order, step.Digest = runOrder(service), service.Digest(); p.NoStart {
+			step.Order.Replicas = new(0)
+		}
+	}
+	return why
+}
+
+func runOrder(job *stack.Service) Order { return Order{Apply: true, Replicas: new(job.Replicas())} }
+
+// rerun decides whether a job that has not changed runs again.
+func (p *planner) rerun(job *stack.Service, w stack.Workload) cause {
+	switch {
+	case w.State == stack.Failed, len(w.Stuck) > 0:
+		return cause{action: Run, reason: "it failed"}
+	case w.State != stack.Completed, !p.Resumed.IsZero() && !w.Began.Before(p.Resumed.Truncate(time.Second)):
+	case job.Tutti.Job == stack.JobAlways:
+		return cause{action: Run, reason: "it is a job that runs every time"}
+	}
+	return cause{action: Keep}
+}
+
+// existingOnCluster plans `start`, or with restart `restart`. With an index, the input has only that instance.
+func (p *planner) existingOnCluster(restart bool, named []string) Plan {
+	p.each(func(service *stack.Service) Step {
+		record, standing := p.Records[service.Name], p.Survey.Cluster.Services[service.Name]
+		step, w := Step{Service: service.Name}, stack.Value(standing.Workload)
+		why := cause{action: Keep, reason: "nothing to start"}
+		switch {
+		case service.Replicas() == 0 && w.Replicas == 0:
+		case service.IsJob() && service.Rendering != nil:
+			switch {
+			case restart && slices.Contains(named, service.Name):
+				why = cause{action: Restart, reason: "it is restarted on request"}
+			case standing.Workload == nil && record.Completed == "":
+				why = cause{action: Start, reason: "it has not run to its end"}
+			case !record.DoneForGood():
+				w.State = cmp.Or(w.State, stack.Completed)
+				why.consider(p.rerun(service, w))
+			}
+			if why.action != Keep {
+				step.Order = runOrder(service)
+			}
+		case w.Replicas == 0:
+			why, step.Order.Replicas = cause{action: Start, reason: "it is stopped"}, new(service.Replicas())
+		case restart && p.OneInstance:
+			why = cause{action: Restart, reason: "it is restarted on request"}
+			for _, instance := range p.replicas[service.Name] {
+				step.Order.Delete = append(step.Order.Delete, instance.ID)
+			}
+		case restart:
+			why, step.Order.Renew = cause{action: Restart, reason: "it is restarted on request"}, true
+		default:
+			why.consider(p.unstick(w, &step.Order))
+		}
+		step.Action, step.Reason = why.action, why.reason
+		return step
+	})
+	return p.plan
+}

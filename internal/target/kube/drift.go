@@ -1,0 +1,200 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
+
+	"tutti/internal/stack"
+	"tutti/internal/target/kube/cluster"
+)
+
+// drift lists how a live object differs from the one that was applied. Unless current is set, wanted is about to
+// change it anyway, and only what was edited by hand is listed.
+func (t *Target) drift(ctx context.Context, live, wanted cluster.Object, current bool) ([]stack.Change, error) {
+	have, want, edited := fieldsOf(live), fieldsOf(wanted), handEdits(live)
+	isEdited := func(field string) bool {
+		return slices.ContainsFunc(edited, func(path string) bool { return field == path || strings.HasPrefix(field, path+".") })
+	}
+	var byHand, others []stack.Change
+	for _, change := range stack.DiffFields(have, want) {
+		if isEdited(change.Field) {
+			byHand = append(byHand, change)
+		} else if change.To != "" && current { // what is only on the live object is the server's, or a controller's
+			others = append(others, change)
+		}
+	}
+	// Admission may have rewritten what was sent, and would do so again. Only the server can tell.
+	if len(byHand) == 0 && len(others) > 0 {
+		if deployment, ok := wanted.(*appsv1.Deployment); ok {
+			deployment.Spec.Replicas = live.(*appsv1.Deployment).Spec.Replicas
+		}
+		if outcome, err := t.client.Apply(ctx, cluster.KindOf(wanted), wanted.GetName(), bodyOf(wanted), true); err == nil {
+			others = stack.DiffFields(have, fieldsOf(outcome))
+		} else if ctx.Err() != nil {
+			return nil, err
+		}
+	}
+	changes := slices.Concat(byHand, others)
+	for i, change := range changes {
+		if strings.HasPrefix(change.Field, "data.") || strings.HasPrefix(change.Field, "binaryData.") {
+			change = change.Hidden()
+		}
+		change.Field = refOf(live).String() + "." + change.Field
+		changes[i] = change
+	}
+	return changes, nil
+}
+
+func isInTemplate(change stack.Change) bool { return strings.Contains(change.Field, ".spec.template.") }
+
+// contentKeys are the parts of an object in which drift counts. Anyone may add a label or an annotation.
+var contentKeys = []string{"spec", "data", "binaryData"}
+
+func isContent(path string) bool {
+	key, _, _ := strings.Cut(path, ".")
+	return slices.Contains(contentKeys, key) && path != "spec.replicas"
+}
+
+// fieldsOf maps the path of each value in an object's content to that value.
+func fieldsOf(o cluster.Object) map[string]string {
+	var tree map[string]any
+	data, _ := json.Marshal(o) // the API's types always marshal
+	_ = json.Unmarshal(data, &tree)
+	fields := map[string]string{}
+	var walk func(path string, node any)
+	walk = func(path string, node any) {
+		switch node := node.(type) {
+		case nil:
+		case map[string]any:
+			for key, inner := range node {
+				walk(path+"."+key, inner)
+			}
+		case []any:
+			if len(node) > 0 && isScalar(node[0]) {
+				fields[path] = fmt.Sprintf("%q", scalars(node))
+				return
+			}
+			for i, item := range node {
+				walk(path+"."+itemKey(item, i), item)
+			}
+		default:
+			fields[path] = scalars([]any{node})[0]
+		}
+	}
+	for _, key := range contentKeys {
+		walk(key, tree[key])
+	}
+	maps.DeleteFunc(fields, func(path, _ string) bool { return !isContent(path) })
+	return fields
+}
+
+func isScalar(node any) bool {
+	_, isObject := node.(map[string]any)
+	return !isObject
+}
+
+func scalars(list []any) (texts []string) {
+	for _, item := range list {
+		switch value := item.(type) {
+		case float64:
+			texts = append(texts, strconv.FormatFloat(value, 'f', -1, 64))
+		case string:
+			if value == "" {
+				value = `""`
+			}
+			texts = append(texts, value)
+		default:
+			texts = append(texts, fmt.Sprint(value))
+		}
+	}
+	return texts
+}
+
+// itemKey names an item of a list by what server-side apply merges it on, so that an insertion moves no other.
+func itemKey(item any, index int) string {
+	fields, _ := item.(map[string]any)
+	for _, key := range []string{"mountPath", "containerPort", "port", "name", "ip"} {
+		if value := fields[key]; value != nil && isScalar(value) {
+			if protocol, _ := fields["protocol"].(string); protocol != "" && protocol != "TCP" {
+				return scalars([]any{value})[0] + "/" + protocol
+			}
+			return scalars([]any{value})[0]
+		}
+	}
+	return strconv.Itoa(index)
+}
+
+// managedPaths lists the fields that a manager owns, spelt as fieldsOf does.
+func managedPaths(entry metav1.ManagedFieldsEntry) (paths []string) {
+	var tree map[string]any
+	data, _ := json.Marshal(entry.FieldsV1) // it came from JSON
+	_ = json.Unmarshal(data, &tree)
+	var walk func(path string, node map[string]any)
+	walk = func(path string, node map[string]any) {
+		if len(node) == 0 {
+			paths = append(paths, strings.TrimPrefix(path, "."))
+		}
+		for key, inner := range node {
+			children, _ := inner.(map[string]any)
+			switch marker, name, _ := strings.Cut(key, ":"); marker {
+			case "f":
+				walk(path+"."+name, children)
+			case "k":
+				var item any
+				_ = json.Unmarshal([]byte(name), &item) // without its key, the item matches no field
+				walk(path+"."+itemKey(item, -1), children)
+			}
+		}
+	}
+	walk("", tree)
+	return paths
+}
+
+// isByHand is true of kubectl's edits to an object's content. A restart is none, and scaling is planned apart.
+func isByHand(entry metav1.ManagedFieldsEntry) bool {
+	return strings.HasPrefix(entry.Manager, "kubectl") && entry.Subresource == "" && slices.ContainsFunc(managedPaths(entry), isEdit)
+}
+
+func isEdit(path string) bool {
+	return isContent(path) && !strings.HasSuffix(path, "kubectl.kubernetes.io/restartedAt")
+}
+
+func handEdits(live cluster.Object) (paths []string) {
+	for _, entry := range live.GetManagedFields() {
+		if isByHand(entry) {
+			paths = append(paths, slices.DeleteFunc(managedPaths(entry), func(path string) bool { return !isEdit(path) })...)
+		}
+	}
+	return paths
+}
+
+// takeBack makes the fields that were set by hand tutti's, so that the next apply removes those that it does not have.
+func (t *Target) takeBack(ctx context.Context, live cluster.Object) error {
+	edited, managers := live.DeepCopyObject().(cluster.Object), sets.New[string]()
+	entries := edited.GetManagedFields()
+	for i, entry := range entries {
+		if isByHand(entry) {
+			entries[i].Operation = metav1.ManagedFieldsOperationUpdate // the library takes no other
+			managers.Insert(entry.Manager)
+		}
+	}
+	if len(managers) == 0 {
+		return nil
+	}
+	patch, err := csaupgrade.UpgradeManagedFieldsPatch(edited, managers, cluster.Manager)
+	if err == nil && patch != nil {
+		_, err = t.client.Patch(ctx, cluster.KindOf(live), live.GetName(), types.JSONPatchType, patch)
+	}
+	return err
+}

@@ -1,0 +1,99 @@
+// Package kube runs a stack on Kubernetes. It applies objects and reports what the cluster makes of them; the
+// scheduling and the rolling are the cluster's.
+package kube
+
+import (
+	"context"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/manifest"
+	"tutti/internal/target/kube/observe"
+	"tutti/internal/target/kube/session"
+)
+
+// Type is the target type kubernetes.
+var Type = target.Type{Name: string(stack.Kubernetes), Open: Open}
+
+// Target is one stack in one namespace.
+type Target struct {
+	stack  string
+	view   *target.View
+	notes  target.Notes
+	client *cluster.Client
+	mirror *cluster.Mirror
+	close  func()
+
+	// observing makes a look at the mirror and its showing in the view one step.
+	observing sync.Mutex
+	observer  observe.Observer
+
+	mu sync.Mutex
+	// engine builds images.
+	engine *target.Connection
+	lease  *lease
+	// unstored is what has been added to the stack's memory since that was last stored.
+	unstored memory
+}
+
+var _ target.Orchestrator = (*Target)(nil)
+
+// Open calls nothing yet.
+func Open(options target.Options) (target.Target, error) {
+	t := &Target{stack: options.Stack, view: options.View, notes: options.Notes, client: cluster.New(*options.Cluster, options.Env), unstored: newMemory()}
+	own := cluster.Selector{Labels: labels.Set(manifest.Owner(t.stack)).String()}
+	t.mirror = cluster.NewMirror(t.client,
+		cluster.Source{Kind: cluster.Deployments, Selector: own},
+		cluster.Source{Kind: cluster.ReplicaSets, Selector: own},
+		cluster.Source{Kind: cluster.Jobs, Selector: own},
+		cluster.Source{Kind: cluster.Pods, Selector: own},
+		cluster.Source{Kind: cluster.Claims, Selector: own},
+		cluster.Source{Kind: cluster.Secrets, Selector: own},
+		cluster.Source{Kind: cluster.Services, Selector: own},
+		cluster.Source{Kind: cluster.Leases, Selector: own, Optional: true},
+		cluster.Source{Kind: cluster.Events, Optional: true},
+		cluster.Source{Kind: cluster.ConfigMaps, Selector: own, Unwatched: true},
+		cluster.Source{Kind: cluster.Ingresses, Selector: own, Unwatched: true, Optional: true},
+		cluster.Source{Kind: cluster.NetworkPolicies, Selector: own, Unwatched: true, Optional: true},
+		cluster.Source{Kind: cluster.Autoscalers, Unwatched: true, Optional: true},
+	)
+	var lifetime context.Context
+	lifetime, t.close = context.WithCancel(context.Background())
+	go t.keepObserving(lifetime)
+	return t, nil
+}
+
+// Close implements target.Target.
+func (t *Target) Close() {
+	t.close()
+	t.mirror.Close()
+	t.client.Close()
+}
+
+// Reach implements target.Orchestrator.
+func (t *Target) Reach(at target.Cluster, env proc.Env) error { return t.client.Reload(at, env) }
+
+// Connect takes the engine that builds images, which is not asked until one has to be built.
+func (t *Target) Connect(_ context.Context, connection target.Connection) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.engine = &connection
+	return nil
+}
+
+// Refresh implements target.Target.
+func (t *Target) Refresh(ctx context.Context) error {
+	err := t.mirror.Refresh(ctx)
+	t.observe()
+	return t.explain(err)
+}
+
+// Exec implements target.Target.
+func (t *Target) Exec(ctx context.Context, instance stack.Instance, command target.Command, streams target.Streams) (int, error) {
+	return session.Exec(ctx, t.client, instance, command, streams)
+}

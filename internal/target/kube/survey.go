@@ -1,0 +1,217 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"tutti/internal/parallel"
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/manifest"
+)
+
+// Vet implements target.Orchestrator. Apply checks each name again, in the call that takes it.
+func (t *Target) Vet(ctx context.Context, wanted *stack.Stack) error {
+	unknown := slices.DeleteFunc(t.translate(wanted).Objects(), func(o manifest.Object) bool { return t.live(refOf(o)) != nil })
+	taken := make([]string, len(unknown))
+	if err := parallel.Range(len(unknown), func(i int) error {
+		namesake, err := t.client.Get(ctx, cluster.KindOf(unknown[i]), unknown[i].GetName())
+		if err == nil && namesake != nil && !t.isOurs(namesake) {
+			taken[i] = t.foreignError(refOf(namesake))
+		}
+		return err
+	}); err != nil {
+		return t.explain(err)
+	}
+	if taken = slices.DeleteFunc(taken, func(line string) bool { return line == "" }); len(taken) > 0 {
+		return stack.Invalidf("%s", strings.Join(taken, "\n"))
+	}
+	return nil
+}
+
+// Survey implements target.Target.
+func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (plan.Survey, error) {
+	s := &survey{Target: t, wanted: wanted, needed: map[manifest.Ref]bool{}, found: &plan.ClusterSurvey{Services: map[string]plan.Standing{}}}
+	names := slices.DeleteFunc(wanted.Names(), func(name string) bool { return wanted.Services[name].Kind() == stack.Resource })
+	if err := parallel.Each(names, func(name string) error { return s.service(ctx, wanted.Services[name]) }); err != nil {
+		return plan.Survey{}, t.explain(err)
+	}
+	s.findLoose()
+	return plan.Survey{Cluster: s.found}, nil
+}
+
+type survey struct {
+	*Target
+	wanted *stack.Stack
+
+	mu     sync.Mutex
+	found  *plan.ClusterSurvey
+	needed map[manifest.Ref]bool
+}
+
+func (s *survey) service(ctx context.Context, service *stack.Service) error {
+	workload, others, err := objectsOf(service)
+	if err != nil {
+		return err
+	}
+	standing, live := plan.Standing{Workload: s.view.Workload(service.Name)}, s.live(refOf(workload))
+	current := standing.Workload != nil && standing.Workload.Digest == service.Digest()
+	objects := append(others, workload)
+	drifts := make([][]stack.Change, len(objects))
+	if err := parallel.Range(len(objects), func(i int) (err error) {
+		drifts[i], err = s.object(ctx, objects[i], current)
+		return err
+	}); err != nil {
+		return err
+	}
+	for i, drift := range drifts {
+		kind := cluster.KindOf(objects[i])
+		standing.Drift = append(standing.Drift, drift...)
+		standing.Rolls = standing.Rolls || kind == cluster.Deployments && slices.ContainsFunc(drift, isInTemplate)
+		standing.Tainted = standing.Tainted || (kind == cluster.Secrets || kind == cluster.ConfigMaps) && len(drift) > 0 && s.live(refOf(objects[i])) != nil
+	}
+	if deployment, ok := live.(*appsv1.Deployment); ok {
+		strategy := workload.(*appsv1.Deployment).Spec.Strategy
+		standing.Adopts, standing.Autoscaled, standing.Recreates = !isOwned(live), s.isAutoscaled(deployment), strategy.Type == appsv1.RecreateDeploymentStrategyType
+		standing.Rolls = standing.Rolls || live.GetAnnotations()[annotationTemplate] != workload.GetAnnotations()[annotationTemplate]
+	}
+	standing.Data, standing.Warnings = s.fateOfClaims(service.Name, others)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.found.Services[service.Name] = standing
+	return nil
+}
+
+// object returns how an object has drifted. Only where the service's spec is current does every difference count.
+func (s *survey) object(ctx context.Context, wanted cluster.Object, current bool) ([]stack.Change, error) {
+	ref, kind := refOf(wanted), cluster.KindOf(wanted)
+	s.mu.Lock()
+	s.needed[ref] = true
+	s.mu.Unlock()
+	live := s.live(ref)
+	if live == nil && current {
+		return []stack.Change{{Field: ref.String(), From: "(missing)", To: "(present)"}}, nil
+	}
+	if live == nil || kind == cluster.Claims || kind == cluster.Jobs || !isOwned(live) {
+		return nil, nil
+	}
+	return s.drift(ctx, live, wanted, current)
+}
+
+// isOurs is for an object that has not come through the mirror, and so may lack the stack's labels.
+func (t *Target) isOurs(o cluster.Object) bool {
+	for key, value := range manifest.Owner(t.stack) {
+		if o.GetLabels()[key] != value {
+			return false
+		}
+	}
+	return isOwned(o) || isRendered(o)
+}
+
+// isAutoscaled also knows an autoscaler by what it has written, for a user who may not list them.
+func (t *Target) isAutoscaled(deployment *appsv1.Deployment) bool {
+	for _, scaler := range cluster.All[*autoscalingv1.HorizontalPodAutoscaler](t.mirror, cluster.Autoscalers) {
+		if aim := scaler.Spec.ScaleTargetRef; aim.Kind == manifest.KindDeployment && aim.Name == deployment.Name {
+			return true
+		}
+	}
+	for _, entry := range deployment.ManagedFields {
+		// The controller manager writes for an autoscaler that may since have been removed.
+		byHand, byListed := strings.HasPrefix(entry.Manager, "kubectl"), entry.Manager == "kube-controller-manager" && !t.mirror.Denied(cluster.Autoscalers)
+		if entry.Subresource == "scale" && !byHand && !byListed && slices.Contains(managedPaths(entry), "spec.replicas") {
+			return true
+		}
+	}
+	return false
+}
+
+func describeClaim(claim *corev1.PersistentVolumeClaim) string {
+	words := []string{claim.Spec.Resources.Requests.Storage().String()}
+	if class := stack.Value(claim.Spec.StorageClassName); class != "" {
+		words = append(words, "class "+class)
+	}
+	for _, mode := range claim.Spec.AccessModes {
+		words = append(words, string(mode))
+	}
+	return strings.Join(words, ", ")
+}
+
+// fitClaim gives a wanted claim what a live one cannot change, and reports whether the file asked for something else.
+func fitClaim(wanted, live *corev1.PersistentVolumeClaim) (differs bool) {
+	w, l := &wanted.Spec, live.Spec
+	differs = w.StorageClassName != nil && *w.StorageClassName != stack.Value(l.StorageClassName) || !slices.Equal(w.AccessModes, l.AccessModes)
+	w.StorageClassName, w.AccessModes = l.StorageClassName, l.AccessModes
+	if growth := w.Resources.Requests.Storage().Cmp(*l.Resources.Requests.Storage()); growth < 0 || live.Status.Phase != corev1.ClaimBound {
+		w.Resources, differs = l.Resources, differs || growth != 0
+	}
+	return differs
+}
+
+// holdsNothing is true of a claim that has never had a volume, which can so be made anew.
+func holdsNothing(claim *corev1.PersistentVolumeClaim) bool {
+	return claim.Status.Phase == corev1.ClaimPending && claim.Spec.VolumeName == ""
+}
+
+func (s *survey) fateOfClaims(service string, objects []cluster.Object) (data, warnings []string) {
+	mounted := map[string]bool{}
+	for _, o := range objects {
+		claim, ok := o.(*corev1.PersistentVolumeClaim)
+		if !ok {
+			continue
+		}
+		mounted[claim.Name] = true
+		switch live, exists := s.live(refOf(o)).(*corev1.PersistentVolumeClaim); {
+		case !exists:
+			data = append(data, fmt.Sprintf("the claim %s (%s) is new, and starts empty", claim.Name, describeClaim(claim)))
+		case !fitClaim(claim.DeepCopy(), live):
+		case holdsNothing(live):
+			data = append(data, fmt.Sprintf("the claim %s has never had a volume, and is made anew (%s)", claim.Name, describeClaim(claim)))
+		default:
+			warnings = append(warnings, fmt.Sprintf("the claim %s holds data, and stays as it is (%s); `tutti down -v` drops it", claim.Name, describeClaim(live)))
+		}
+	}
+	for _, workload := range s.workloadsOf(service) {
+		for _, name := range claimsOf(templateOf(workload).Spec) {
+			if !mounted[name] && s.live(manifest.Ref{Kind: manifest.KindClaim, Name: name}) != nil {
+				data = append(data, "the claim "+name+" is no longer mounted; its data is kept")
+			}
+		}
+	}
+	return data, warnings
+}
+
+func claimsOf(pod corev1.PodSpec) (names []string) {
+	for _, volume := range pod.Volumes {
+		if volume.PersistentVolumeClaim != nil {
+			names = append(names, volume.PersistentVolumeClaim.ClaimName)
+		}
+	}
+	return names
+}
+
+// findLoose lists the objects that no wanted service has, and the services that are there without being wanted.
+func (s *survey) findLoose() {
+	owned, users := s.owned(), map[string][]string{}
+	for _, o := range owned {
+		if service := serviceOf(o); service != "" && s.wanted.Services[service] == nil && !isData(o) {
+			s.found.Services[service] = plan.Standing{Workload: s.view.Workload(service)}
+			for ref := range strings.SplitSeq(o.GetAnnotations()[annotationUses], ",") {
+				users[ref] = append(users[ref], service)
+			}
+		}
+	}
+	for _, o := range owned {
+		ref, service := refOf(o), serviceOf(o)
+		if !s.needed[ref] && !isData(o) && !isWorkload(o) && (service == "" || s.wanted.Services[service] != nil) {
+			s.found.Loose = append(s.found.Loose, plan.Loose{Kind: ref.Kind, Name: ref.Name, Users: users[ref.String()]})
+		}
+	}
+}
