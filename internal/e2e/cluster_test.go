@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -74,4 +76,32 @@ func (p *project) awaitInPod(service, script, want string) {
 		}
 		return nil
 	})
+}
+
+// newDeployedProject returns a project whose commands all go to the cluster.
+func newDeployedProject(t *testing.T) *project {
+	t.Helper()
+	p := newClusterProject(t).with("TUTTI_TARGET=kubernetes", "BIN="+binDir)
+	t.Cleanup(p.logCluster)
+	return p
+}
+
+// teammate returns the project as someone else has it: a copy in another folder, and an empty state folder.
+func (p *project) teammate() *project {
+	p.t.Helper()
+	root, other := p.t.TempDir(), *p
+	other.dir, other.home = filepath.Join(root, "checkout", p.name), filepath.Join(root, "home")
+	must(p.t, os.CopyFS(other.dir, os.DirFS(p.dir)))
+	p.t.Cleanup(func() {
+		other.try("daemon", "stop")
+		other.checkBackground(root)
+	})
+	return &other
+}
+
+// objects lists what the namespace has of some kinds, without what the cluster puts into each.
+func (p *project) objects(kinds string) string {
+	p.t.Helper()
+	names := strings.Fields(p.kubectl("get", kinds, "--output=name"))
+	return strings.Join(slices.DeleteFunc(names, func(name string) bool { return name == "configmap/kube-root-ca.crt" }), " ")
 }

@@ -67,8 +67,13 @@ type steadyLoad struct {
 }
 
 func startLoad(t *testing.T, url string) *steadyLoad {
+	return startLoadWith(t, url, true, true, false, false)
+}
+
+// startLoadWith has one sender for each choice of keep-alive.
+func startLoadWith(t *testing.T, url string, keepAlives ...bool) *steadyLoad {
 	l := &steadyLoad{stop: make(chan struct{}), answers: map[string]int{}}
-	for _, keepAlive := range []bool{true, true, false, false} {
+	for _, keepAlive := range keepAlives {
 		client := &http.Client{Timeout: patience, Transport: postTransport{&http.Transport{DisableKeepAlives: !keepAlive}}}
 		l.senders.Go(func() {
 			for deadline := time.Now().Add(3 * patience); time.Now().Before(deadline); {

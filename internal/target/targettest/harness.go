@@ -31,6 +31,11 @@ type harness struct {
 	project stack.Project
 	options target.Options
 	service *stack.Service
+	// job makes the service one, so that a cluster does not restart it.
+	job bool
+	// orchestrator is nil for a target that is none.
+	orchestrator target.Orchestrator
+	unlock       func()
 }
 
 func newHarness(t *testing.T, subject Subject) *harness {
@@ -71,6 +76,17 @@ func (h *harness) open() {
 	h.must(err)
 	h.Target = opened
 	h.must(h.Refresh(h.ctx))
+	if h.orchestrator, _ = opened.(target.Orchestrator); h.orchestrator != nil {
+		_, h.unlock, err = h.orchestrator.Lock(h.ctx, target.LockOptions{Create: true, Patience: patience, Waiting: quiet.Progress})
+		h.must(err)
+	}
+}
+
+func (h *harness) Close() {
+	if h.unlock != nil {
+		h.unlock()
+	}
+	h.Target.Close()
 }
 
 func (h *harness) instances() []stack.Instance { return h.options.View.All() }
@@ -83,12 +99,23 @@ func (h *harness) ids() (ids []string) {
 }
 
 func (h *harness) removal() target.Removal {
-	return target.Removal{Service: h.service, Instances: h.instances(), Reporter: quiet}
+	return target.Removal{Service: h.service, Instances: h.instances(), Whole: true, Grace: h.grace(), Reporter: quiet}
+}
+
+// grace cuts short a pod's pause before its stop.
+func (h *harness) grace() *time.Duration {
+	if h.orchestrator == nil {
+		return nil
+	}
+	return new(time.Second)
 }
 
 // want makes the script the wanted service.
 func (h *harness) want(script string, replicas int) {
 	h.service = h.subject.Service("app", script).WithReplicas(replicas)
+	if h.job {
+		h.service.Tutti.Job = stack.JobOnChange
+	}
 	if h.service.Image != "" {
 		var err error
 		h.service.ImageID, err = h.ResolveImage(h.ctx, h.project, h.service, target.ImageOptions{Env: os.Environ(), Progress: quiet.Progress})
@@ -99,6 +126,11 @@ func (h *harness) want(script string, replicas int) {
 // plan makes the service's networks and volumes, and returns its step.
 func (h *harness) plan() target.Change {
 	wanted := &stack.Stack{Project: h.project, Services: map[string]*stack.Service{h.service.Name: h.service}}
+	if h.orchestrator != nil {
+		wanted = h.subject.Pack(wanted)
+		h.must(h.orchestrator.Render(wanted))
+		h.service = wanted.Services[h.service.Name]
+	}
 	_, err := h.Place(h.ctx, wanted, target.PlaceOptions{})
 	h.must(err)
 	survey, err := h.Survey(h.ctx, wanted)
@@ -108,7 +140,7 @@ func (h *harness) plan() target.Change {
 		h.must(h.Provision(h.ctx, wanted, step, quiet))
 	}
 	return target.Change{
-		Project: h.project, Service: h.service, Step: p.All()[0], Caller: target.Caller{Env: os.Environ(), Fresh: true}, Reporter: quiet,
+		Project: h.project, Service: h.service, Step: p.All()[0], Caller: target.Caller{Env: os.Environ(), Fresh: true}, Reporter: quiet, Patience: patience,
 		Await: func(ctx context.Context, id string, _ time.Duration) error {
 			return h.until(ctx, func() bool {
 				instance, _ := h.options.View.Get(id)
@@ -121,8 +153,14 @@ func (h *harness) plan() target.Change {
 func (h *harness) apply(change target.Change) []string {
 	h.t.Helper()
 	ids, err := h.Apply(h.ctx, change)
-	h.must(err)
-	return ids
+	if h.must(err); h.orchestrator == nil {
+		return ids
+	}
+	h.must(h.until(h.ctx, func() bool {
+		instances, workload := h.instances(), h.options.View.Workload(h.service.Name)
+		return len(instances) == h.service.Replicas() && (h.job && instances[0].Phase != stack.PhaseCreated || !h.job && workload != nil && workload.State.OK())
+	}))
+	return h.ids()
 }
 
 func (h *harness) up(script string, replicas int) []string {
@@ -159,10 +197,21 @@ func (h *harness) expect(phase stack.Phase, ids []string) {
 		h.t.Fatalf("want the instances %v, got %+v", ids, h.instances())
 	}
 	for n, i := range h.instances() {
-		if i.Phase != phase || i.Index != n+1 || i.Name != h.project.InstanceName(h.service, n+1) ||
+		if i.Phase != phase || i.Index != n+1 || h.orchestrator == nil && i.Name != h.project.InstanceName(h.service, n+1) ||
 			i.Service != h.service.Name || i.Digest != h.service.Digest() || i.Unfinished {
 			h.t.Fatalf("want replica %d to be %s with the digest %s, got %+v", n+1, phase, h.service.Digest(), i)
 		}
+	}
+}
+
+func (h *harness) expectStopped(ids []string) {
+	h.t.Helper()
+	if h.orchestrator != nil {
+		if h.expect("", nil); stack.Value(h.options.View.Workload(h.service.Name)).State != stack.Stopped {
+			h.t.Fatalf("the workload is %+v, want it stopped", h.options.View.Workload(h.service.Name))
+		}
+	} else if h.expect(stack.PhaseExited, ids); !h.instances()[0].Stopped {
+		h.t.Fatal("the exit is not marked as asked for")
 	}
 }
 

@@ -10,11 +10,14 @@ import (
 	"tutti/internal/target"
 )
 
-// Subject is a target with one kind of service.
+// Subject is a target with one kind of service. Of a target.Orchestrator the tests ask only what a cluster can give:
+// it names the instances, keeps none that is stopped, and merges their two streams.
 type Subject struct {
 	Open func(target.Options) (target.Target, error)
 	// Service returns a service that runs a script under sh.
 	Service func(name, script string) *stack.Service
+	// Pack, if set, adds what a stack needs for this target.
+	Pack func(*stack.Stack) *stack.Stack
 }
 
 // idle runs until it is told to stop.
@@ -78,10 +81,16 @@ func updateReplaces(t *testing.T, h *harness) {
 	h.awaitLine("new")
 }
 
-func scalingKeepsTheRest(_ *testing.T, h *harness) {
+func scalingKeepsTheRest(t *testing.T, h *harness) {
 	first := h.up(idle, 1)
-	h.expect(stack.PhaseRunning, append(first, h.up(idle, 2)[1]))
-	h.up(idle, 1)
+	both := h.up(idle, 2)
+	if h.expect(stack.PhaseRunning, both); len(both) != 2 || both[0] != first[0] {
+		t.Fatalf("went from %v to %v", first, both)
+	}
+	// A cluster chooses for itself which one goes.
+	if left := h.up(idle, 1); h.orchestrator != nil && slices.Contains(both, left[0]) {
+		first = left[:1]
+	}
 	h.expect(stack.PhaseRunning, first)
 }
 
@@ -91,12 +100,14 @@ func stopStartAndRemove(t *testing.T, h *harness) {
 	removal := h.removal()
 	for range 2 {
 		h.must(h.Stop(h.ctx, removal))
-		if h.expect(stack.PhaseExited, ids); !h.instances()[0].Stopped {
-			t.Fatal("the exit is not marked as asked for")
-		}
+		h.expectStopped(ids)
 	}
-	h.apply(h.plan())
-	h.expect(stack.PhaseRunning, ids)
+	if again := h.apply(h.plan()); h.orchestrator != nil {
+		ids = again
+	}
+	if h.expect(stack.PhaseRunning, ids); len(ids) != 1 {
+		t.Fatalf("got the instances %v, want one", ids)
+	}
 	for range 2 {
 		h.must(h.Remove(h.ctx, removal))
 		h.expect("", nil)
@@ -106,6 +117,7 @@ func stopStartAndRemove(t *testing.T, h *harness) {
 }
 
 func signalArrives(t *testing.T, h *harness) {
+	h.job = true
 	h.up("trap 'exit 7' USR1; "+idle, 1)
 	h.awaitLine("up")
 	h.must(h.Signal(h.ctx, h.removal(), "SIGUSR1"))
@@ -115,12 +127,17 @@ func signalArrives(t *testing.T, h *harness) {
 }
 
 func logsOutlastTheRun(t *testing.T, h *harness) {
+	h.job = true
 	h.up("echo one; echo two; echo oops >&2; exit 3", 1)
 	followed := h.logs(stack.LogRange{Follow: true})
 	h.awaitExit()
 	all := h.logs(stack.LogRange{})
+	want := []string{"!oops\n", "one\n", "two\n"}
+	if h.orchestrator != nil {
+		want = []string{"one\n", "oops\n", "two\n"}
+	}
 	// The two streams may overtake each other.
-	if !slices.Equal(slices.Sorted(slices.Values(all)), []string{"!oops\n", "one\n", "two\n"}) || !slices.Equal(followed, all) {
+	if !slices.Equal(slices.Sorted(slices.Values(all)), want) || !slices.Equal(followed, all) {
 		t.Fatalf("followed %q, and read %q", followed, all)
 	}
 	if tail := h.logs(stack.LogRange{Tail: new(1)}); !slices.Equal(tail, all[2:]) {
@@ -142,7 +159,5 @@ func reopenedSeesTheSame(t *testing.T, h *harness) {
 	h.must(h.Stop(h.ctx, h.removal()))
 	h.Close()
 	h.open()
-	if h.expect(stack.PhaseExited, ids); !h.instances()[0].Stopped {
-		t.Fatal("it is no longer known to have been stopped")
-	}
+	h.expectStopped(ids)
 }
