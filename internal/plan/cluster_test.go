@@ -1,0 +1,110 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"tutti/internal/stack"
+)
+
+var clusterNames = []string{"a", "b", "c", "d"}
+
+func drawClusterService(t *rapid.T, name string) *stack.Service {
+	s := &stack.Service{Name: name, Rendering: &stack.Rendering{Objects: rapid.SampledFrom([]string{"one", "two"}).Draw(t, "objects")}}
+	s.Tutti.Job = rapid.SampledFrom([]stack.JobMode{"", "", stack.JobAlways, stack.JobOnChange, stack.JobOnce}).Draw(t, "job")
+	s.Rendering.Objects += string(s.Tutti.Job)
+	return s.WithReplicas(rapid.IntRange(0, 3).Draw(t, "replicas"))
+}
+
+func drawCluster(t *rapid.T) Input {
+	in := Input{Wanted: &stack.Stack{Services: map[string]*stack.Service{}}, Records: map[string]stack.Record{}}
+	in.Survey.Cluster = &ClusterSurvey{Services: map[string]Standing{}}
+	in.RemoveOrphans = rapid.Bool().Draw(t, "remove orphans")
+	for _, name := range clusterNames {
+		if rapid.Bool().Draw(t, "there") {
+			earlier := drawClusterService(t, name)
+			w := &stack.Workload{Service: name, Digest: earlier.Digest(), Replicas: rapid.IntRange(0, 4).Draw(t, "running")}
+			if earlier.IsJob() {
+				w.State = rapid.SampledFrom([]stack.State{stack.Completed, stack.Failed, stack.Starting}).Draw(t, "state")
+			}
+			standing := Standing{Workload: w, Autoscaled: !earlier.IsJob() && rapid.Bool().Draw(t, "autoscaled"), Rolls: rapid.Bool().Draw(t, "rolls")}
+			if rapid.Bool().Draw(t, "drifted") {
+				standing.Drift, standing.Tainted = []stack.Change{{Field: "x"}}, rapid.Bool().Draw(t, "tainted")
+			}
+			in.Survey.Cluster.Services[name] = standing
+			in.Records[name] = stack.Record{Spec: earlier, Digest: w.Digest, Idle: w.Replicas == 0 && rapid.Bool().Draw(t, "stopped")}
+			in.Survey.Cluster.Loose = append(in.Survey.Cluster.Loose, Loose{Kind: "ConfigMap", Name: name, Users: []string{name}})
+		}
+		switch rapid.SampledFrom([]string{"wanted", "wanted", "unselected", "gone"}).Draw(t, "fate") {
+		case "wanted":
+			in.Wanted.Services[name] = drawClusterService(t, name)
+		case "unselected":
+			in.Wanted.Unselected = append(in.Wanted.Unselected, name)
+		}
+	}
+	return in
+}
+
+// carryOutOnCluster does what a cluster that works, and the engine, would.
+func carryOutOnCluster(in Input, p Plan) {
+	found := in.Survey.Cluster
+	for _, step := range p.All() {
+		standing, service := found.Services[step.Service], in.Wanted.Services[step.Service]
+		if step.Action == Remove {
+			delete(found.Services, step.Service)
+			continue
+		}
+		w, record := stack.Value(standing.Workload), stack.Record{Spec: service, Digest: step.Digest}
+		if step.Order.Apply {
+			w.Digest, standing.Drift, standing.Tainted, standing.Rolls = service.Digest(), nil, false, false
+		}
+		if step.Order.Replicas != nil {
+			w.Replicas = *step.Order.Replicas
+		}
+		if standing.Workload != nil || step.Order.Apply {
+			if standing.Workload = &w; service.IsJob() {
+				w.State, record.Completed = stack.Completed, step.Digest
+			}
+		}
+		found.Services[step.Service], in.Records[step.Service] = standing, record
+	}
+	found.Loose = slices.DeleteFunc(found.Loose, func(loose Loose) bool {
+		return slices.ContainsFunc(p.Resources, func(step ResourceStep) bool { return step.Name == loose.Name })
+	})
+}
+
+func TestClusterPlanConverges(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		in := drawCluster(t)
+		before, first := maps.Clone(in.Survey.Cluster.Services), Up(in)
+		for _, step := range first.All() {
+			standing := before[step.Service]
+			switch service := in.Wanted.Services[step.Service]; {
+			case slices.Contains(in.Wanted.Unselected, step.Service), service == nil && !in.RemoveOrphans:
+				t.Fatalf("%+v touches what was not asked for", step)
+			case step.Action == Keep && !step.Order.Empty():
+				t.Fatalf("%+v does more than it shows", step)
+			case service != nil && !service.IsJob() && standing.Autoscaled && standing.Workload.Replicas > 0 && step.Order.Replicas != nil:
+				t.Fatalf("%+v fights an autoscaler", step)
+			}
+		}
+		for _, step := range first.Resources {
+			if !slices.ContainsFunc(first.Steps, func(s Step) bool { return s.Service == step.Name && s.Action == Remove }) {
+				t.Fatalf("%+v takes what a service that stays needs", step)
+			}
+		}
+		carryOutOnCluster(in, first)
+		second := Up(in)
+		for _, step := range second.Steps {
+			if in.Wanted.Services[step.Service].Tutti.Job != stack.JobAlways || step.Action != Run {
+				t.Fatalf("after %+v there is still %+v", first.Steps, step)
+			}
+		}
+		if len(second.Resources) > 0 {
+			t.Fatalf("there is still %+v", second.Resources)
+		}
+	})
+}
