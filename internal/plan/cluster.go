@@ -182,7 +182,7 @@ func (p *planner) unstick(w stack.Workload, order *Order) cause {
 			order.Delete = append(order.Delete, instance.ID)
 		}
 	}
-	if len(order.Delete) == 0 {
+	if order.Renew = w.Refused; len(order.Delete) == 0 && !w.Refused {
 		return cause{action: Keep}
 	}
 	return cause{action: Restart, reason: "it keeps failing, and tries again at once"}
@@ -224,7 +224,7 @@ func runOrder(job *stack.Service) Order { return Order{Apply: true, Replicas: ne
 // rerun decides whether a job that has not changed runs again.
 func (p *planner) rerun(job *stack.Service, w stack.Workload) cause {
 	switch {
-	case w.State == stack.Failed, len(w.Stuck) > 0:
+	case w.State == stack.Failed, len(w.Stuck) > 0, w.Refused:
 		return cause{action: Run, reason: "it failed"}
 	case w.State != stack.Completed, !p.Resumed.IsZero() && !w.Began.Before(p.Resumed.Truncate(time.Second)):
 	case job.Tutti.Job == stack.JobAlways:

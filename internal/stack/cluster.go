@@ -38,6 +38,8 @@ type Workload struct {
 	Pulling bool
 	// Stuck names the instances that wait out a back-off, and would try again at once if they were made anew.
 	Stuck []string
+	// Refused is set when the cluster could create no pod of this generation, and waits ever longer to try again.
+	Refused bool
 	// Began is when a job was created.
 	Began time.Time
 }

@@ -16,6 +16,7 @@ import (
 
 	"tutti/internal/stack"
 	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/observe"
 )
 
 // Logs implements target.Target. A cluster merges the two streams, and keeps only the last two runs of a container.
@@ -24,7 +25,7 @@ func (t *Target) Logs(ctx context.Context, instance stack.Instance, lines stack.
 	if pod == nil {
 		return nil
 	}
-	status := shownContainer(pod, instance.Service)
+	status := observe.ShownContainer(pod, instance.Service)
 	r := &logReader{client: t.client, instance: instance, container: status.Name, lines: lines, emit: emit}
 	if lines.Tail != nil {
 		return t.explain(r.tail(ctx, status))
@@ -49,24 +50,6 @@ func (t *Target) Logs(ctx context.Context, instance stack.Instance, lines stack.
 			return context.Cause(ctx)
 		}
 	}
-}
-
-// shownContainer is the service's own, unless an init container holds that up.
-func shownContainer(pod *corev1.Pod, service string) corev1.ContainerStatus {
-	own := corev1.ContainerStatus{Name: pod.Spec.Containers[0].Name}
-	for _, status := range pod.Status.ContainerStatuses {
-		if status.Name == service || status.Name == own.Name {
-			own = status
-		}
-	}
-	if own.State.Running == nil && own.State.Terminated == nil && own.RestartCount == 0 {
-		for _, status := range pod.Status.InitContainerStatuses {
-			if !status.Ready {
-				return status
-			}
-		}
-	}
-	return own
 }
 
 // hasEarlierRun is false of a container that waits to restart, whose last run is what the cluster gives anyway.

@@ -38,7 +38,7 @@ func (t *Target) Stop(ctx context.Context, removal target.Removal) error {
 		}
 		return t.explain(t.awaitNoPods(ctx, service, removal.Grace))
 	}
-	if workload := t.view.Workload(service); workload == nil || workload.State == stack.Completed || workload.State == stack.Failed {
+	if workload := t.view.Workload(service); workload == nil || workload.State == stack.Completed || workload.State == stack.Failed && len(workload.Stuck) == 0 && !workload.Refused {
 		return nil
 	}
 	return t.explain(t.removeWorkloads(ctx, service, workloads, removal.Grace))
