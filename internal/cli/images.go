@@ -155,6 +155,10 @@ func (a *app) buildCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			pusher, err := a.pusherFor(p, push)
+			if err != nil {
+				return err
+			}
 			options.Env, options.Images = proc.Env(os.Environ()).With(p.buildSecrets()...), map[string]string{}
 			options.Args = types.NewMappingWithEquals(buildArgs).Resolve(types.Mapping(p.Env).Resolve)
 			for name, service := range p.stack.Services {
@@ -179,10 +183,11 @@ func (a *app) buildCommand() *cobra.Command {
 				do: func(engine *docker.Driver, service *stack.Service, progress func(string)) (string, error) {
 					own := options
 					own.Progress = progress
-					if err := engine.Build(ctx, p.stack.Project, service, own); err != nil || !push || service.Compose.Image == "" {
+					if err := engine.Build(ctx, p.stack.Project, service, own); err != nil || !push || !pusher.wants(service) {
 						return "built " + service.Image, err
 					}
-					return "built and pushed " + service.Image, pushAll(ctx, engine, service, progress)
+					name, err := pusher.push(ctx, engine, service, progress)
+					return "built and pushed " + name, err
 				},
 			})
 		}),
@@ -190,7 +195,7 @@ func (a *app) buildCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.BoolVar(&options.NoCache, "no-cache", false, "do not use the build cache")
 	flags.BoolVar(&options.Pull, "pull", false, "pull newer base images")
-	flags.BoolVar(&push, "push", false, "push each image that has a name")
+	flags.BoolVar(&push, "push", false, "push each image that has a name, or with --target, each to its registry")
 	flags.BoolVar(&withDependencies, "with-dependencies", false, "build the dependencies of the named services too")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "do not show progress")
 	flags.BoolVar(&check, "check", false, "only check the Dockerfile (BuildKit)")
@@ -212,6 +217,9 @@ func (a *app) loadImages(ctx context.Context, selection composefile.Selection) (
 		loaded, err := composefile.Load(ctx, a.fileOptions(), selection)
 		if err != nil {
 			return nil, err
+		}
+		if settings, _ := a.settingsIn(loaded); settings.Type == stack.Kubernetes { // the caller reports a wrong target
+			delete(loaded.Env, "DOCKER_DEFAULT_PLATFORM") // as for `up`, only the file says what a cluster runs
 		}
 		p, missing := &project{Loaded: loaded, stack: loaded.Images()}, false
 		for _, name := range p.stack.Names() {
@@ -248,6 +256,9 @@ func (a *app) pullCommand() *cobra.Command {
 			}
 			if work.project, err = a.loadImages(ctx, composefile.Selection{Services: services, NoDeps: !withDependencies}); err != nil {
 				return err
+			}
+			if settings, err := a.settingsIn(work.project.Loaded); err != nil || settings.Type != stack.Local {
+				return cmp.Or(err, stack.Invalidf("a cluster's nodes pull their own images; to pull to this machine, pass --target local"))
 			}
 			addHookImages(work.project.stack)
 			work.wants = func(s *stack.Service) bool {
@@ -309,16 +320,21 @@ func (a *app) pushCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:               "push [SERVICE...]",
 		Short:             "Push built images",
-		Long:              "Push the images of the services that have both `build` and `image`.",
+		Long:              "Push the images of the services that have both `build` and `image`.\nWith --target, push every built image to that target's registry.",
 		Example:           "  tutti build && tutti push",
 		ValidArgsFunction: a.completeServices,
 		RunE: a.run(func(ctx context.Context, services []string) (err error) {
 			if work.project, err = a.loadImages(ctx, composefile.Selection{Services: services, NoDeps: !withDependencies}); err != nil {
 				return err
 			}
-			work.wants = func(s *stack.Service) bool { return s.Compose.Build != nil && s.Compose.Image != "" }
+			pusher, err := a.pusherFor(work.project, true)
+			if err != nil {
+				return err
+			}
+			work.wants = pusher.wants
 			work.do = func(engine *docker.Driver, s *stack.Service, progress func(string)) (string, error) {
-				return "pushed " + s.Image, pushAll(ctx, engine, s, progress)
+				name, err := pusher.push(ctx, engine, s, progress)
+				return "pushed " + name, err
 			}
 			return a.workOnImages(ctx, work)
 		}),
@@ -329,13 +345,4 @@ func (a *app) pushCommand() *cobra.Command {
 	flags.BoolVar(&work.lenient, "ignore-push-failures", false, "exit 0 even if an image cannot be pushed")
 	a.jsonFlag(command)
 	return command
-}
-
-func pushAll(ctx context.Context, engine *docker.Driver, service *stack.Service, progress func(string)) error {
-	for _, image := range append([]string{service.Image}, service.Compose.Build.Tags...) {
-		if err := engine.Push(ctx, image, os.Environ(), progress); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -105,8 +105,12 @@ func (p *project) checkService(name string) error {
 // buildSecrets returns the variables that builds read secrets from, which may come from .env.
 func (p *project) buildSecrets() []string {
 	var env []string
-	for _, name := range p.stack.Names() {
-		for _, secret := range p.stack.Services[name].BuildSecrets {
+	builders := p.stack.Services
+	if p.stack.Away != nil {
+		builders = p.stack.Away.Whole.Builds
+	}
+	for _, name := range slices.Sorted(maps.Keys(builders)) {
+		for _, secret := range builders[name].BuildSecrets {
 			if value, set := p.Env[secret.Environment]; set {
 				env = append(env, secret.Environment+"="+value)
 			}

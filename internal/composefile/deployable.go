@@ -158,6 +158,7 @@ func (l *Loaded) credentials() []string {
 
 func (l *Loaded) whole() stack.Outline {
 	o := stack.Outline{Volumes: l.declaredVolumes(), Configs: sortedKeys(l.project.Configs), Secrets: sortedKeys(l.project.Secrets)}
+	o.Builds = map[string]*stack.Service{}
 	networks := map[string]bool{}
 	for _, service := range sorted(l.project.Services) {
 		for name := range service.Networks {
@@ -165,6 +166,9 @@ func (l *Loaded) whole() stack.Outline {
 		}
 		if service.Build != nil {
 			o.Built = append(o.Built, l.imageName(&service))
+			build := &stack.Service{Name: service.Name, Image: l.imageName(&service), BuildSecrets: l.buildSecrets(service.Build)}
+			build.Compose.Build, build.Compose.Platform, build.Compose.PullPolicy = service.Build, service.Platform, service.PullPolicy
+			o.Builds[service.Name] = build
 		}
 	}
 	o.Networks = sortedKeys(networks)

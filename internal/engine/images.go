@@ -135,7 +135,7 @@ func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Re
 		policy := cmp.Or(request.Pull, first.Compose.PullPolicy)
 		switch built := first.Compose.Build != nil; {
 		case r.onCluster():
-			if built && (id == "" || request.Build) {
+			if id == "" || built && (request.Build || policy == types.PullPolicyBuild) {
 				notices = append(notices, stack.Notice{Message: "the image " + first.Image + " is built and pushed first; if that changes nothing in it, its services are left alone"})
 			}
 		case id == "":

@@ -219,7 +219,7 @@ func (op *operation) persist(ctx context.Context) error {
 		return err
 	}
 	content, err := json.Marshal(state)
-	if err != nil || bytes.Equal(content, l.content) {
+	if err != nil || bytes.Equal(content, l.content) && !op.orchestrator().Unstored() {
 		return err
 	}
 	added, kept := map[int][]byte{}, []int{}

@@ -121,6 +121,8 @@ type Outline struct {
 	Volumes, Configs, Secrets []string
 	// Networks are those that some service is on, and Built the images that some service builds.
 	Networks, Built []string
+	// Builds holds those services, with only what a build needs.
+	Builds map[string]*Service
 }
 
 // UsedService is a service of another stack.

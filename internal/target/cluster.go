@@ -48,6 +48,8 @@ type Ledger interface {
 	Revision(ctx context.Context, number int) ([]byte, error)
 	// Store needs the lock. It adds revisions, replaces the state, and then drops the revisions that are not kept.
 	Store(ctx context.Context, state []byte, added map[int][]byte, kept []int) (version string, err error)
+	// Unstored reports whether the target has something of its own for the next Store to keep.
+	Unstored() bool
 	// Erase needs the lock, and removes all entries.
 	Erase(ctx context.Context) error
 }

@@ -36,6 +36,7 @@ type Target struct {
 	mu sync.Mutex
 	// engine builds images.
 	engine *target.Connection
+	builds *builds
 	lease  *lease
 	// unstored is what has been added to the stack's memory since that was last stored.
 	unstored memory

@@ -213,6 +213,7 @@ func (t *Target) Store(ctx context.Context, state []byte, added map[int][]byte, 
 		return "", t.explain(err)
 	}
 	t.mirror.Put(written)
+	t.noteStored(m.Images)
 	for _, name := range obsolete { // one that stays goes with Erase
 		if entry, _ := t.client.Get(ctx, cluster.Secrets, name); entry != nil {
 			_ = t.client.Delete(ctx, entry, nil)
