@@ -37,7 +37,7 @@ func TestClusterStackFromFirstUpToDown(t *testing.T) {
 	    environment: {MODE: "${MODE:-first-value}"}
 	    configs: [%[2]s]
 	    volumes: [data:/data, ./page.txt:/page.txt:ro]
-	    healthcheck: {test: [test, -s, /data/runs]}
+	    healthcheck: {test: [CMD, test, -s, /data/runs]}
 	    depends_on: {setup: {condition: service_completed_successfully}}
 	configs: {one: {content: "1"}, two: {content: "2"}}
 	volumes: {data: {}}
