@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -127,7 +126,7 @@ func (op *operation) prune(ctx context.Context, wanted *stack.Stack, steps []pla
 		}
 		t := op.addTask(stack.Task{Name: step.Kind + " " + step.Name})
 		if err := t.settle(op.target.Provision(ctx, wanted, step, t.reporter()), "removed"); err != nil {
-			return fmt.Errorf("the %s %s: %w", step.Kind, step.Name, errors.New(stack.Reason(err)))
+			return fmt.Errorf("the %s %s: %s", step.Kind, step.Name, stack.Advice(err))
 		}
 		return nil
 	})

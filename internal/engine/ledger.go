@@ -236,7 +236,7 @@ func (op *operation) persist(ctx context.Context) error {
 	data, _ := json.Marshal(state) // it just has
 	version, err := op.orchestrator().Store(ctx, data, added, kept)
 	if err != nil {
-		return fmt.Errorf("the stack's state cannot be stored on the cluster: %s", stack.Reason(err))
+		return fmt.Errorf("the stack's state cannot be stored on the cluster: %s", stack.Advice(err))
 	}
 	l.version, l.content, l.operation = version, content, op.id
 	for number := range added {
@@ -261,7 +261,7 @@ func (op *operation) underLock(parent context.Context) error {
 		_ = waiting().settle(err, "taken")
 	}
 	if err != nil {
-		return errors.New(stack.Reason(err))
+		return errors.New(stack.Advice(err))
 	}
 	defer unlock()
 	if err := op.takeOver(ctx); err != nil {
@@ -312,7 +312,7 @@ func holderOf(request Request) string {
 // takeOver starts an operation from the ledger as it is once the lock is held.
 func (op *operation) takeOver(ctx context.Context) error {
 	if err := op.target.Refresh(ctx); err != nil {
-		return errors.New(stack.Reason(err))
+		return errors.New(stack.Advice(err))
 	}
 	op.ledger.mu.Lock()
 	defer op.ledger.mu.Unlock()

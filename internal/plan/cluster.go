@@ -194,7 +194,9 @@ func (p *planner) planJob(service *stack.Service, standing Standing, step *Step)
 	why := p.misfit(service, standing)
 	switch {
 	case service.Tutti.Job == stack.JobOnce && record.Completed != "" && !recreate:
-		step.Digest = ""
+		if record.Completed != step.Digest {
+			step.Digest = ""
+		}
 		return cause{action: Keep, reason: "it has had its one run"}
 	case service.Replicas() == 0:
 		return cause{action: Keep, reason: "it is scaled to 0"}

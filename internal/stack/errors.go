@@ -46,3 +46,11 @@ func Reason(err error) string {
 	}
 	return err.Error()
 }
+
+// Advice is Reason with the step to take, for an error that is shown as one line.
+func Advice(err error) string {
+	if failure, ok := errors.AsType[*Failure](err); ok && failure.Next != "" {
+		return failure.Reason + "; " + failure.Next
+	}
+	return Reason(err)
+}
