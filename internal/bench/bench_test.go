@@ -39,7 +39,7 @@ func TestParseWrk(t *testing.T) {
 }
 
 func TestStacksLoad(t *testing.T) {
-	for name, services := range map[string]int{"shop": 5, "wide": 30, "procs-chain": 5, "shared": 1} {
+	for name, services := range map[string]int{"shop": 5, "wide": 30, "procs-chain": 5, "shared": 1, "cluster": 5} {
 		if s, err := (bench{stacks: "../../bench"}).load(t.Context(), name); err != nil || len(s.Services) != services {
 			t.Errorf("%s: want %d services, got %v, %v", name, services, s, err)
 		}

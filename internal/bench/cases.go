@@ -17,10 +17,12 @@ type benchCase struct {
 	rows               []row
 	peerName           string
 	tutti, peer, floor contender
+	// end, if set, runs after the last round.
+	end func(context.Context) error
 }
 
 var cases = map[string]func(context.Context, bench) (benchCase, error){
-	"shop": shopCase, "wide": wideCase, "procs-chain": chainCase, "gateway": gatewayCase, "shared": sharedCase,
+	"shop": shopCase, "wide": wideCase, "procs-chain": chainCase, "gateway": gatewayCase, "shared": sharedCase, "cluster": clusterCase,
 }
 
 // load reads a stack for its floor, which is thus never out of step with the file.

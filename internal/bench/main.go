@@ -28,7 +28,7 @@ func main() {
 	flag.StringVar(&b.tutti, "tutti", "bin/tutti", "the binary to measure")
 	flag.StringVar(&b.stacks, "stacks", "bench", "the folder that holds the stacks")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often each contender runs")
-	names := flag.String("cases", "shop,wide,procs-chain,gateway,shared", "the cases to run")
+	names := flag.String("cases", "shop,wide,procs-chain,gateway,shared,cluster", "the cases to run")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := b.run(ctx, strings.Split(*names, ","))
@@ -61,6 +61,11 @@ func (b bench) run(ctx context.Context, names []string) (err error) {
 			var lines []string
 			lines, err = b.measure(ctx, name, c)
 			table = append(table, lines...)
+			if c.end != nil {
+				cleaning, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+				err = errors.Join(err, c.end(cleaning))
+				cancel()
+			}
 		}
 		if lack, ok := errors.AsType[lackError](err); ok {
 			notes = append(notes, fmt.Sprintf("Skipped %s: %v.", name, lack))

@@ -51,3 +51,21 @@ func needEngine(ctx context.Context, s *stack.Stack) error {
 	}
 	return nil
 }
+
+// needCluster returns Helm's name. It takes only the lab's cluster, so that no run lands on whatever a developer's
+// kubeconfig points at.
+func needCluster(ctx context.Context) (string, error) {
+	lack := lackError("the lab's Kubernetes cluster (`lab/lab up kube`)")
+	if current, _, err := kubectl.streams(ctx, "config", "current-context"); err != nil || strings.TrimSpace(current) != "lab" {
+		return "", lack
+	}
+	if _, err := kubectl.output(ctx, "get", "--raw", "/readyz", "--request-timeout=20s"); err != nil {
+		return "", lack
+	}
+	if err := needPrograms("helm"); err != nil {
+		return "", err
+	}
+	version, _, err := tool{args: []string{"helm"}}.streams(ctx, "version", "--template", "{{.Version}}")
+	version, _, _ = strings.Cut(strings.TrimPrefix(version, "v"), "+")
+	return "Helm " + version, err
+}

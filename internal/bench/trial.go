@@ -25,9 +25,11 @@ type trial struct {
 	cleanups  []func(context.Context) error
 }
 
+// patience bounds a run, and its cleaning up.
+const patience = 5 * time.Minute
+
 // attempt cleans up even after an interrupt.
 func attempt(ctx context.Context, run contender) ([]float64, error) {
-	const patience = 5 * time.Minute
 	dir, err := os.MkdirTemp("", "tutti-bench")
 	if err != nil {
 		return nil, err
@@ -78,24 +80,26 @@ func (t *trial) project(program []string, file string) tool {
 
 func (t *trial) tutti(binary, file string) tool {
 	var project tool
-	t.onEnd(func(ctx context.Context) error {
-		_, err := tool{[]string{binary}, project.env}.output(ctx, "daemon", "stop")
-		return err
-	})
+	t.onEnd(func(ctx context.Context) error { return stopDaemon(ctx, tool{[]string{binary}, project.env}) })
 	project = t.project([]string{binary}, file)
 	return project
 }
 
 func (t tool) output(ctx context.Context, args ...string) (string, error) {
+	stdout, stderr, err := t.streams(ctx, args...)
+	return stdout + stderr, err
+}
+
+func (t tool) streams(ctx context.Context, args ...string) (string, string, error) {
 	args = slices.Concat(t.args, args)
 	var stderr bytes.Buffer
 	command := exec.CommandContext(ctx, args[0], args[1:]...)
 	command.Env, command.Stderr, command.WaitDelay = append(os.Environ(), t.env...), &stderr, time.Second
 	out, err := command.Output()
 	if err != nil {
-		return "", fmt.Errorf("%s: %w\n%s", strings.Join(args, " "), err, &stderr)
+		return "", "", fmt.Errorf("%s: %w\n%s", strings.Join(args, " "), err, &stderr)
 	}
-	return string(out) + stderr.String(), nil
+	return string(out), stderr.String(), nil
 }
 
 func (t tool) time(ctx context.Context, args ...string) (float64, error) {
