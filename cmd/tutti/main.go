@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"tutti/internal/cli"
+	_ "tutti/internal/startup"
 )
 
 func main() { os.Exit(cli.Main(os.Args[1:])) }
