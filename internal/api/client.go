@@ -49,7 +49,8 @@ func ask[Out any](ctx context.Context, c *Client, method, path string, in any) (
 
 func stackPath(ref engine.Ref, rest string, q *query) string {
 	q.Values["defined"] = ref.Defined
-	return "/stacks/" + url.PathEscape(ref.Name) + rest + "?" + setJSON(q, "cluster", ref.Cluster).setConnection(ref.Connection).setFlag("host_only", ref.HostOnly).Encode()
+	return "/stacks/" + url.PathEscape(ref.Name) + rest + "?" + setJSON(q, "cluster", ref.Cluster).setConnection(ref.Connection).
+		setFlag("host_only", ref.HostOnly).setFlag("watched", ref.Watched).Encode()
 }
 
 // Daemon describes the daemon without starting or replacing one.

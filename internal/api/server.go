@@ -67,7 +67,7 @@ var stackName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,199}$`)
 
 func callOf(r *http.Request) call {
 	c := call{query: &query{Values: r.URL.Query()}, ctx: r.Context()}
-	c.ref = engine.Ref{Name: r.PathValue("stack"), HostOnly: c.flag("host_only"), Defined: c.Values["defined"]}
+	c.ref = engine.Ref{Name: r.PathValue("stack"), HostOnly: c.flag("host_only"), Watched: c.flag("watched"), Defined: c.Values["defined"]}
 	c.ref.Connection, c.ref.Cluster = parse(c.query, "engine", fromJSON[target.Connection]), parse(c.query, "cluster", fromJSON[target.Cluster])
 	if c.ref.Cluster != nil {
 		c.ref.Env = decodeEnv(r.Header.Get(headerEnv))

@@ -275,8 +275,9 @@ func (a *app) concludeUp(ctx context.Context, at *place, final stack.Operation, 
 	if final.Outcome != stack.OutcomeSucceeded && !a.json {
 		return a.conclude(final, nil)
 	}
-	took := time.Since(began)
-	status, err := at.Status(ctx, at.ref, engine.Selection{}, false)
+	took, ref := time.Since(began), at.ref
+	ref.Watched = final.Outcome == stack.OutcomeSucceeded
+	status, err := at.Status(ctx, ref, engine.Selection{}, false)
 	if err != nil || a.json {
 		return cmp.Or(interrupted(ctx, err), a.conclude(final, status.Services))
 	}

@@ -33,6 +33,8 @@ type Ref struct {
 	// Cluster is set for a stack on one, and Env is then the caller's, which its credentials may need.
 	Cluster *target.Cluster
 	Env     proc.Env
+	// Watched says that what a cluster's watches have reported will do, as it does just after an operation.
+	Watched bool
 }
 
 // Engine holds every stack that the daemon knows.
@@ -146,6 +148,12 @@ func (e *Engine) runner(ref Ref) *runner {
 // is an error only if nothing is known of the stack without it.
 func (e *Engine) observed(ctx context.Context, ref Ref) (*runner, error) {
 	r := e.runner(ref)
+	r.mu.Lock()
+	listed := r.observedAll
+	r.mu.Unlock()
+	if ref.Watched && listed && r.onCluster() {
+		return r, nil
+	}
 	err := r.observe(ctx, r.engineFor(ref))
 	r.lookAround(ctx, r.uses())
 	if isUnreachable(err) && !r.snapshot().Down && !r.onCluster() {

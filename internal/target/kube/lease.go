@@ -65,6 +65,9 @@ func (t *Target) Lock(ctx context.Context, options target.LockOptions) (context.
 		return nil, nil, err
 	}
 	ctx = cluster.Patient(ctx, outage, nil)
+	if options.Create && t.head() == nil {
+		t.expectNamespace(ctx)
+	}
 	l, err := t.acquire(ctx, identity, options)
 	if err != nil || l == nil {
 		return ctx, func() {}, t.explain(err)
@@ -131,6 +134,13 @@ func (t *Target) acquire(ctx context.Context, identity string, options target.Lo
 		if err != nil {
 			return nil, err
 		}
+	}
+}
+
+// expectNamespace only saves time: the server waits 50 ms before it refuses a write to a namespace that is not there.
+func (t *Target) expectNamespace(ctx context.Context) {
+	if found, err := t.client.Get(ctx, cluster.Namespaces, t.client.Namespace); found == nil && err == nil {
+		_ = t.makeNamespace(ctx) // acquire tries again, and reports it
 	}
 }
 
