@@ -197,9 +197,12 @@ func (l *look) unprepared(pod *corev1.Pod) trouble {
 	return t
 }
 
+// schedulerAside matches what the scheduler tried after it had found no node.
+var schedulerAside = regexp.MustCompile(`\.? (no new claims to deallocate|preemption: ).*`)
+
 func (l *look) unscheduled(pod *corev1.Pod) trouble {
 	condition := conditionOf(pod, corev1.PodScheduled)
-	message, _, _ := strings.Cut(tidy(condition.Message), " preemption: ")
+	message := schedulerAside.ReplaceAllString(tidy(condition.Message), "")
 	if message == "" || mentions(message, "persistentvolumeclaim", "persistent volumes", "volumebinding") {
 		if t := l.unboundClaim(pod); t.found() {
 			return t
@@ -227,7 +230,7 @@ func (l *look) ownsClaims(pod *corev1.Pod) bool {
 }
 
 func (l *look) unboundClaim(pod *corev1.Pod) trouble {
-	const next = "set a `storage_class` that the cluster has on the target, or add a volume that fits"
+	const next = "set the target's `storage.class` to one that the cluster has, or add a volume that fits"
 	for _, volume := range pod.Spec.Volumes {
 		if volume.PersistentVolumeClaim == nil {
 			continue
