@@ -87,6 +87,11 @@ func (c *Client) Places(ctx context.Context, name string) (engine.Places, error)
 	return ask[engine.Places](ctx, c, http.MethodGet, stackPath(engine.Ref{Name: name}, "/places", newQuery()), nil)
 }
 
+// Installation says what is installed under a stack's name.
+func (c *Client) Installation(ctx context.Context, ref engine.Ref) (engine.Installation, error) {
+	return ask[engine.Installation](ctx, c, http.MethodGet, stackPath(ref, "/installation", newQuery()), nil)
+}
+
 // Imported returns the definition of a stack that was imported.
 func (c *Client) Imported(ctx context.Context, ref engine.Ref) (*stack.Stack, error) {
 	return ask[*stack.Stack](ctx, c, http.MethodGet, stackPath(ref, "/imported", newQuery()), nil)

@@ -155,6 +155,9 @@ func (s *server) stackRoutes(route router) {
 	route("GET", "/stacks/{stack}/places", answer(func(c call, _ none) func() (engine.Places, error) {
 		return func() (engine.Places, error) { return e.Places(c.ref.Name), nil }
 	}))
+	route("GET", "/stacks/{stack}/installation", answer(func(c call, _ none) func() (engine.Installation, error) {
+		return func() (engine.Installation, error) { return e.Installation(c.ctx, c.ref) }
+	}))
 	route("GET", "/stacks/{stack}/imported", answer(func(c call, _ none) func() (*stack.Stack, error) {
 		return func() (*stack.Stack, error) { return e.Imported(c.ref) }
 	}))

@@ -86,7 +86,10 @@ func (op *operation) down(ctx context.Context) error {
 			})
 		}
 	})
-	return cmp.Or(err, op.bridge(ctx, false, op.warn), op.partingError())
+	if err := cmp.Or(err, op.bridge(ctx, false, op.warn), op.partingError()); err != nil || len(names) > 0 {
+		return err
+	}
+	return op.dropApp()
 }
 
 func (op *operation) teardown(records map[string]stack.Record, removed []stack.Instance) target.TeardownOptions {

@@ -40,6 +40,7 @@ type sharedState struct {
 	Records    map[string]stack.Record `json:"records,omitempty"`
 	Revisions  []stack.Revision        `json:"revisions,omitempty"`
 	Provisions map[string]provision    `json:"provisions,omitempty"`
+	App        *stack.App              `json:"app,omitempty"`
 }
 
 // sharedRevision is the ledger's entry for a revision.
@@ -165,6 +166,7 @@ func (r *runner) takeIn(state sharedState, specs map[int]map[string]*stack.Servi
 		w.changeHeader(func(header *store.Stack) {
 			header.Defined, header.Down, header.HasData, header.DownAt = state.Defined, state.Down, state.HasData, state.DownAt
 			header.Cluster, header.Bound = new(r.reached.Load().Cluster), bind
+			header.App = state.App.WithPrivileges(stack.Value(header.App).Privileges)
 		})
 		for name := range r.allRecords() {
 			w.putRecord(name, state.Records[name])
@@ -197,7 +199,7 @@ func (r *runner) sharedState() (state sharedState, err error) {
 	r.mu.Lock()
 	state = sharedState{
 		Format: ledgerFormat, Defined: slices.Sorted(slices.Values(r.header.Defined)), Down: r.header.Down, HasData: r.header.HasData, DownAt: r.header.DownAt,
-		Records: maps.Clone(r.records), Revisions: slices.Clone(r.revisions), Provisions: maps.Clone(r.provisions),
+		Records: maps.Clone(r.records), Revisions: slices.Clone(r.revisions), Provisions: maps.Clone(r.provisions), App: r.header.App.WithPrivileges(nil),
 	}
 	r.mu.Unlock()
 	for i := 0; i < len(state.Revisions) && err == nil; i++ {
@@ -322,6 +324,9 @@ func (op *operation) takeOver(ctx context.Context) error {
 	// What a kill has interrupted is not finished over someone's later work.
 	if op.unasked && op.ledger.operation != op.id {
 		return errors.New("it was interrupted before it had changed anything, or someone has changed the stack since")
+	}
+	if err := op.checkAnswers(op.request); err != nil {
+		return err
 	}
 	err := op.write(func(w *writer) {
 		if revision := latest(w.revisions); revision.Outcome == stack.OutcomeRunning {

@@ -73,7 +73,7 @@ func (r *runner) serves(e errand) bool { return !r.snapshot().Down && len(r.lack
 // that someone started by hand it starts no more than it must, as that is.
 func (r *runner) wayUp(need Need, e errand) Request {
 	header, lacking := r.snapshot(), r.lacking(e)
-	request := Request{Kind: Up, Stack: need.Stack, Dir: need.Stack.Dir, FileEnv: need.FileEnv, BuildEnv: need.FileEnv, AutoPorts: need.movable, IgnoreOrphans: true}
+	request := Request{Kind: Up, Stack: need.Stack, Dir: need.Stack.Dir, FileEnv: need.FileEnv, BuildEnv: need.FileEnv, AutoPorts: need.movable || need.Stack.App != nil, IgnoreOrphans: true}
 	startable := !slices.ContainsFunc(lacking, func(name string) bool { return len(r.view.Replicas(name)) == 0 })
 	switch resting := !r.hasActiveService(); {
 	case header.Down:
@@ -131,7 +131,9 @@ func (r *runner) planSummonses(wanted *stack.Stack, needs map[string]Need) (step
 	for _, name := range slices.Sorted(maps.Keys(needs)) {
 		step := plan.ResourceStep{Kind: plan.Stack, Name: name, Action: plan.Start, Reason: "it is needed, and is down"}
 		if other := r.neighbour(name); !other.serves(errands[name]) {
-			if !other.snapshot().Down {
+			if app := needs[name].Stack.App; app != nil && other.snapshot().App == nil {
+				step.Reason = "it is needed, and will be installed from " + app.FullName()
+			} else if !other.snapshot().Down {
 				step.Reason = "these are needed, and are not up: " + text.List(other.lacking(errands[name]))
 			}
 			steps = append(steps, step)

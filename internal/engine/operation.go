@@ -69,7 +69,7 @@ var errCancelled = errors.New("cancelled")
 func newOperation(r *runner, request Request, key [sha256.Size]byte, fresh bool) *operation {
 	op := &operation{
 		runner: r, id: request.ID, kind: string(request.Kind), request: request, key: key, done: make(chan struct{}), askers: map[string]bool{request.ID: true},
-		caller: target.Caller{Env: request.Env, Fresh: fresh && request.Kind == Up, Absent: request.Kind == Rewire || request.Kind == Release || request.Heal != ""},
+		caller: target.Caller{Env: r.inheritable(request, request.Env), Fresh: fresh && request.Kind == Up, Absent: request.Kind == Rewire || request.Kind == Release || request.Heal != ""},
 		state:  stack.Operation{ID: request.ID, Stack: r.snapshot().Name, Kind: string(request.Kind), Outcome: stack.OutcomeRunning, Began: time.Now()},
 	}
 	op.preexisting, op.converged, op.summonses = map[string]bool{}, make(chan struct{}), map[string]*summons{}

@@ -168,7 +168,7 @@ func (r *runner) administer(ctx context.Context, server stack.Instance, account 
 
 // callProvider runs a provider once. Its log stays with the task, and with the resource for `logs`.
 func (op *operation) callProvider(ctx context.Context, action resource.Action, spec *stack.Service, t *task) (result resource.Result, err error) {
-	env := fallbackEnv(op.request.Env, op.snapshot().Env)
+	env := op.inheritable(op.request, fallbackEnv(op.request.Env, op.snapshot().Env))
 	if spec.Provider.Kind == stack.Plugin {
 		env = op.request.FileEnv.With(env...)
 	}

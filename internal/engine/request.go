@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,6 +95,19 @@ type Request struct {
 	Heal string `json:"heal,omitempty"`
 	// Connection is filled in by the engine, for finishing the operation after a kill.
 	Connection *target.Connection `json:"connection,omitempty"`
+}
+
+// Stacks lists the stacks that a request may bring up: its own, and then those that it needs.
+func (q Request) Stacks() (stacks []*stack.Stack) {
+	if q.Stack != nil {
+		stacks = append(stacks, q.Stack)
+	}
+	for _, name := range slices.Sorted(maps.Keys(q.Needs)) {
+		if need := q.Needs[name].Stack; need != nil {
+			stacks = append(stacks, need)
+		}
+	}
+	return stacks
 }
 
 // key is equal for requests that ask for the same thing.

@@ -23,6 +23,9 @@ func (e *Engine) Submit(ctx context.Context, ref Ref, request Request) (string, 
 	if done, found, err := e.store.Operation(request.ID); err != nil || found && done.Outcome.Final() && done.Outcome != stack.OutcomeInterrupted {
 		return request.ID, err
 	}
+	if err := checkConsent(request); err != nil {
+		return "", err
+	}
 	if err := r.admit(ctx, ref, &request); err != nil {
 		return "", err
 	}
@@ -59,6 +62,9 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 		return previous, nil, nil
 	case request.yields():
 		return nil, previous, nil
+	}
+	if err := r.checkAnswers(request); err != nil {
+		return nil, nil, err
 	}
 
 	// A signal that stops nothing, such as a cron job's SIGHUP, changes no intent: it goes alongside.
@@ -143,6 +149,9 @@ func claim(header *store.Stack, request Request) {
 	maps.Copy(referred, request.Stack.Referred)
 	maps.DeleteFunc(referred, func(name string, _ *stack.Service) bool { return !slices.Contains(request.Stack.Unselected, name) })
 	header.Referred, header.Requires = referred, request.Stack.Requires
+	if app := request.Stack.App; app != nil {
+		header.App = app.Kept()
+	}
 	header.Env = fallbackEnv(request.Env.Storable(), header.Env)
 }
 

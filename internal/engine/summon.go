@@ -156,6 +156,9 @@ func (op *operation) summon(ctx context.Context, other *runner, need Need, e err
 		case err != nil:
 			return &summonError{stack: name, reason: err.Error()}
 		case asked != nil:
+			if app := stack.Value(request.Stack).App; app != nil {
+				t.progress(fetching(app))
+			}
 			var served time.Time
 			enough := func() bool {
 				if served.IsZero() && other.serves(e) {

@@ -22,6 +22,9 @@ func (op *operation) up(ctx context.Context) error {
 	if err := op.overlook(op.refresh(ctx), request); err != nil {
 		return err
 	}
+	if err := op.fetchApp(wanted.App); err != nil {
+		return err
+	}
 	op.notice(op.target.Review(wanted)...)
 	// A new service shows in `ps` from now on, and has a record to hold its failure.
 	if err := op.write(func(w *writer) {

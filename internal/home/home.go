@@ -83,3 +83,12 @@ func (d Dir) Database() string { return filepath.Join(string(d), "state.db") }
 
 // Stack is the folder of one stack's keeper, gateway and logs.
 func (d Dir) Stack(id string) string { return filepath.Join(string(d), "stacks", id) }
+
+// App is the folder of the files of a stack that was installed from a catalog.
+func (d Dir) App(id string) string { return filepath.Join(string(d), "apps", id) }
+
+// Catalogs is the folder of the user's catalogs.
+func (d Dir) Catalogs() string { return filepath.Join(string(d), "catalogs") }
+
+// Targets is the file of the targets that belong to no project.
+func (d Dir) Targets() string { return filepath.Join(string(d), "targets.yaml") }

@@ -104,6 +104,9 @@ func (s *Service) flatten() map[string]string {
 	if content := Value(s.Provider).Content; content != "" {
 		fields["provider.chart.content"] = ShortID(content)
 	}
+	if s.AppFiles != "" {
+		fields["app.files"] = s.AppFiles
+	}
 	flattenInto(fields, "network", reflect.ValueOf(s.Networks))
 	flattenInto(fields, "volume", reflect.ValueOf(s.Volumes))
 	if _, lazy := fields["x-tutti.lazy"]; lazy {

@@ -32,7 +32,7 @@ func (s *Service) essence() Service {
 	if r := s.Rendering; r != nil {
 		return Service{Name: s.Name, Supplied: s.Supplied, Rendering: &Rendering{Objects: r.Objects, Salt: r.Salt}}
 	}
-	e := Service{Name: s.Name, Tutti: Extension{Process: s.Tutti.Process, Ready: s.Tutti.Ready, Lazy: s.Tutti.Lazy}}
+	e := Service{Name: s.Name, AppFiles: s.AppFiles, Tutti: Extension{Process: s.Tutti.Process, Ready: s.Tutti.Ready, Lazy: s.Tutti.Lazy}}
 	e.Tutti.Endpoints = make(map[string]Endpoint, len(s.Tutti.Endpoints))
 	for name, endpoint := range s.Tutti.Endpoints {
 		port := endpoint.ContainerPort()

@@ -48,6 +48,8 @@ type Stack struct {
 	Requires []Use `json:"requires,omitempty"`
 	// Away is set on a stack that has been read from its file for a cluster.
 	Away *Away `json:"away,omitempty"`
+	// App is set on an instance of a catalog's app.
+	App *App `json:"app,omitempty"`
 }
 
 // Names lists the selected services in alphabetical order.
@@ -120,6 +122,8 @@ type Service struct {
 	Image string `json:"image"`
 	// ImageID is empty until the target has resolved Image.
 	ImageID string `json:"image_id"`
+	// AppFiles is a digest of the files of its app that it runs or mounts, so that it is updated with them.
+	AppFiles string `json:"app_files"`
 	// Relayed is set by a target that gives the service's names to a relay instead of its instances.
 	Relayed bool `json:"relayed"`
 

@@ -31,6 +31,8 @@ type Stack struct {
 	OnDemand bool `json:"on_demand,omitempty"`
 	// Env is the storable part of the last `up`'s environment.
 	Env proc.Env `json:"env,omitempty"`
+	// App is set on an instance of a catalog's app, for as long as it has data.
+	App *stack.App `json:"app,omitempty"`
 	// Imported is set while the stack has no file of its own.
 	Imported bool `json:"imported,omitempty"`
 	// Down is set after `down`; HasData, if that left volumes behind.

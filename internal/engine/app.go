@@ -1,0 +1,93 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+
+	"tutti/internal/catalog/appfiles"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/store"
+	"tutti/internal/text"
+)
+
+// Installation is what an install must know of the stack that has its name.
+type Installation struct {
+	// App is nil unless one is installed, or has left its data. It holds the secrets.
+	App *stack.App `json:"app,omitempty"`
+	// Folder is for the instance's files.
+	Folder appfiles.Folder `json:"folder"`
+	// Exists is set if the stack is up or has data, and Down if it is not up.
+	Exists bool `json:"exists"`
+	Down   bool `json:"down"`
+}
+
+// Installation asks the stack's target, which on a cluster knows what others have installed.
+func (e *Engine) Installation(ctx context.Context, ref Ref) (Installation, error) {
+	r := e.runner(ref)
+	if r.onCluster() {
+		if err := r.observe(ctx, nil); err != nil {
+			return Installation{}, err
+		}
+	}
+	header := r.snapshot()
+	return Installation{App: header.App, Folder: r.appFolder(), Exists: !header.Down || header.HasData || len(r.view.All()) > 0, Down: header.Down}, nil
+}
+
+func (r *runner) appFolder() appfiles.Folder { return appfiles.Folder(r.engine.home.App(r.id)) }
+
+// checkConsent refuses a request with an app whose privileges have not been agreed to.
+func checkConsent(request Request) error {
+	for _, wanted := range request.Stacks() {
+		if app := wanted.App; app != nil && len(app.Unapproved) > 0 {
+			return stack.Invalidf("the app %s needs consent: %s", app.FullName(), text.Escape(app.Unapproved[0].String()))
+		}
+	}
+	return nil
+}
+
+// checkAnswers keeps two installs that cross from replacing each other's generated passwords.
+func (r *runner) checkAnswers(request Request) error {
+	app, stored := stack.Value(request.Stack).App, r.snapshot().App.Fingerprint()
+	if app == nil || stored == app.Basis || stored == app.Fingerprint() {
+		return nil
+	}
+	return stack.Invalidf("another command has just changed the answers of %s; run this one again", request.Stack.Name)
+}
+
+// fetchApp gives the instance its own copy of the app's files.
+func (op *operation) fetchApp(app *stack.App) error {
+	if app == nil {
+		return nil
+	}
+	t := op.addTask(stack.Task{Name: "app " + app.Name})
+	t.progress(fetching(app))
+	if err := t.settle(op.appFolder().Fetch(app.Source, app.Digest, !op.onCluster(), t.progress), "fetched"); err != nil {
+		return fmt.Errorf("the app %s cannot be fetched: %w", app.FullName(), op.engine.home.Explain(err))
+	}
+	return nil
+}
+
+func fetching(app *stack.App) string {
+	return fmt.Sprintf("fetching %s from the catalog %s", app.Name, app.Catalog)
+}
+
+// dropApp forgets an instance's answers, once all the data that they may be the keys to is gone.
+func (op *operation) dropApp() error {
+	if header := op.snapshot(); header.App == nil || !header.Down || header.HasData || !op.dropsData() {
+		return nil
+	}
+	if err := op.appFolder().Remove(); err != nil {
+		return err
+	}
+	op.addTask(stack.Task{Name: "files and answers"}).end(stack.OutcomeSucceeded, "removed")
+	return op.write(func(w *writer) { w.changeHeader(func(header *store.Stack) { header.App = nil }) })
+}
+
+// inheritable is as much of the user's environment as the stack's host processes and providers get.
+func (r *runner) inheritable(request Request, env proc.Env) proc.Env {
+	if stack.Value(request.Stack).App != nil || r.snapshot().App != nil {
+		return env.Storable()
+	}
+	return env
+}
