@@ -12,6 +12,7 @@ import (
 	"tutti/internal/engine"
 	"tutti/internal/stack"
 	"tutti/internal/target"
+	"tutti/internal/target/kube"
 	"tutti/internal/target/local"
 )
 
@@ -23,7 +24,7 @@ func (at *place) instances(ctx context.Context, service string, index int) (engi
 	}
 	var running, others []engine.InstanceStatus
 	for _, s := range status.Services {
-		if s.Kind == stack.Resource {
+		if s.Kind == stack.Resource && len(s.Instances) == 0 {
 			return status, nil, stack.Invalidf("%s is a resource with no instance of its own; `tutti env %s` prints how to reach it", service, service)
 		}
 		for _, instance := range s.Instances {
@@ -31,6 +32,7 @@ func (at *place) instances(ctx context.Context, service string, index int) (engi
 			case instance.State == stack.Unknown:
 				return status, nil, &stack.UnreachableError{Message: instance.Reason}
 			case index != 0 && instance.Index != index:
+			case at.ref.Cluster != nil && instance.State == stack.Stopping: // a pod that has been replaced
 			case instance.Phase == stack.PhaseRunning:
 				running = append(running, instance)
 			default:
@@ -54,6 +56,9 @@ func (at *place) running(ctx context.Context, service string, index int) (engine
 }
 
 func (a *app) sessions(at *place, status engine.Status, kind stack.Kind) (target.Sessions, error) {
+	if at.ref.Cluster != nil {
+		return kube.OpenSessions(target.Options{Stack: status.Stack, Cluster: at.ref.Cluster, Env: os.Environ()}), nil
+	}
 	return local.OpenSessions(kind, target.Options{Stack: status.Stack, Dir: a.home.Stack(status.ID), Connection: at.ref.Connection})
 }
 

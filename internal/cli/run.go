@@ -89,7 +89,7 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 	if spec.Kind() == stack.Resource {
 		return stack.Invalidf("%s is a resource, which has no instance to run", name)
 	}
-	if _, err := f.override(p, spec, args); err != nil {
+	if _, _, err := f.oneOff(p, spec, args); err != nil {
 		return err
 	}
 	request.Plan.Prepare = name
@@ -116,14 +116,18 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 		return fmt.Errorf("no value is known for %s, since what supplies it has not been started; leave out --no-deps", text.List(supplied.Unknown))
 	}
 	spec.ImageID, spec.Supplied = final.ImageID, supplied.Variables
-	service, err := f.override(p, spec, args)
+	service, translatable, err := f.oneOff(p, spec, args)
 	if err != nil {
 		return err
 	}
 	slug := make([]byte, 6)
 	rand.Read(slug)
+	generated := p.stack.Join(name, "run", hex.EncodeToString(slug))
+	if at.ref.Cluster != nil {
+		generated = name + "-run-" + hex.EncodeToString(slug)
+	}
 	oneOff := target.OneOff{
-		Project: p.stack.Project, Service: service, Name: cmp.Or(f.name, p.stack.Join(name, "run", hex.EncodeToString(slug))),
+		Project: p.stack.Project, Service: service, Name: cmp.Or(f.name, generated), Stack: translatable,
 		Peers: map[string][]stack.Instance{}, Env: os.Environ(), Aliases: f.aliases, Remove: f.remove, Detach: f.detach,
 	}
 	oneOff.Recorded = func() { _, _ = at.Status(parent, at.ref, engine.Selection{}, false) } // the next daemon lists it anyway
@@ -145,6 +149,21 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 	return err
 }
 
+// oneOff returns the service to run, and for a cluster the stack to translate it in.
+func (f *runFlags) oneOff(p *project, spec stack.Service, args []string) (*stack.Service, *stack.Stack, error) {
+	service, err := f.override(p, spec, args)
+	if err != nil || p.stack.Away == nil {
+		return service, nil, err
+	}
+	if err := f.checkForCluster(); err != nil {
+		return nil, nil, err
+	}
+	// The target may expose these ports, and a translation resolves the supplied values itself.
+	service.Compose.Ports, service.Supplied = spec.Compose.Ports, spec.Supplied
+	translatable, err := p.withOneOff(service)
+	return service, translatable, err
+}
+
 // override lays the command line over a copy of the service.
 func (f *runFlags) override(p *project, service stack.Service, args []string) (*stack.Service, error) {
 	c := &service.Compose
@@ -152,15 +171,20 @@ func (f *runFlags) override(p *project, service stack.Service, args []string) (*
 	if c.Deploy != nil {
 		c.Deploy = &types.DeployConfig{Resources: c.Deploy.Resources}
 	}
-	c.Environment, service.Supplied = types.MappingWithEquals{}.OverrideBy(service.Variables()), nil
+	given := types.MappingWithEquals{}
 	for _, path := range f.envFiles {
 		values, err := composefile.ReadEnvFile(path, p.Env)
 		if err != nil {
 			return nil, err
 		}
-		c.Environment.OverrideBy(types.Mapping(values).ToMappingWithEquals())
+		given.OverrideBy(types.Mapping(values).ToMappingWithEquals())
 	}
-	c.Environment.OverrideBy(types.NewMappingWithEquals(variables(f.env, types.Mapping(p.Env).Resolve)))
+	given.OverrideBy(types.NewMappingWithEquals(variables(f.env, types.Mapping(p.Env).Resolve)))
+	if p.stack.Away != nil {
+		service.Supplied = nil
+		overrideReferences(&service, given)
+	}
+	c.Environment, service.Supplied = types.MappingWithEquals{}.OverrideBy(service.Variables()).OverrideBy(given), nil
 
 	var entrypoint types.ShellCommand
 	if f.entrypoint != nil {

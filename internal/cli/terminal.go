@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"os"
 	"os/signal"
 	"syscall"
@@ -9,6 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"tutti/internal/target"
+	"tutti/internal/target/kube/session"
 )
 
 // streamFlags say how a command in an instance is connected to the user.
@@ -43,6 +45,18 @@ func windowSize() target.Size {
 
 // withStreams hands the user's terminal or pipes, and signals, to a command, and returns its code as an error.
 func (a *app) withStreams(f streamFlags, run func(target.Streams) (int, error)) error {
+	err := a.connectStreams(f, run)
+	if _, missing := errors.AsType[*session.MissingError](err); missing {
+		a.console.errorf("%s", err)
+		return exitCode(exitNoProgram)
+	}
+	return err
+}
+
+// exitNoProgram is a shell's code for a command that it cannot find.
+const exitNoProgram = 127
+
+func (a *app) connectStreams(f streamFlags, run func(target.Streams) (int, error)) error {
 	signal.Notify(a.signals, syscall.SIGHUP, syscall.SIGQUIT)
 	streams := target.Streams{Out: os.Stdout, Err: os.Stderr, Signals: a.signals}
 	if f.interactive {

@@ -157,7 +157,25 @@ func narrowed(whole *stack.Stack, names []string) *stack.Stack {
 		}
 		return nil
 	})
-	return whole.Filter(func(name string) bool { return needed[name] })
+	part := whole.Filter(func(name string) bool { return needed[name] })
+	if whole.Away != nil {
+		keepReferred(part, whole)
+	}
+	return part
+}
+
+// keepReferred gives a part of a stack what its translation takes from the other services.
+func keepReferred(part, whole *stack.Stack) {
+	part.Referred = map[string]*stack.Service{}
+	for _, service := range part.Services {
+		for _, name := range slices.Concat(service.Referred(), service.Dependencies()) {
+			if other := whole.Services[name]; other != nil && part.Services[name] == nil {
+				part.Referred[name] = other
+			} else if other := whole.Referred[name]; other != nil {
+				part.Referred[name] = other
+			}
+		}
+	}
 }
 
 // finish reports an operation's end, and adds the work that follows from it.

@@ -56,6 +56,8 @@ type OneOff struct {
 	Project stack.Project
 	Service *stack.Service
 	Name    string
+	// Stack is set on a cluster. It has Service, and all that the translation of that needs.
+	Stack *stack.Stack
 	// Peers are the stack's instances, by service.
 	Peers map[string][]stack.Instance
 	Env   proc.Env

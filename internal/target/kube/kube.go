@@ -46,6 +46,14 @@ var _ target.Orchestrator = (*Target)(nil)
 
 // Open calls nothing yet.
 func Open(options target.Options) (target.Target, error) {
+	t := newTarget(options)
+	var lifetime context.Context
+	lifetime, t.close = context.WithCancel(context.Background())
+	go t.keepObserving(lifetime)
+	return t, nil
+}
+
+func newTarget(options target.Options) *Target {
 	t := &Target{stack: options.Stack, view: options.View, notes: options.Notes, client: cluster.New(*options.Cluster, options.Env), unstored: newMemory()}
 	own := cluster.Selector{Labels: labels.Set(manifest.Owner(t.stack)).String()}
 	t.mirror = cluster.NewMirror(t.client,
@@ -63,10 +71,7 @@ func Open(options target.Options) (target.Target, error) {
 		cluster.Source{Kind: cluster.NetworkPolicies, Selector: own, Unwatched: true, Optional: true},
 		cluster.Source{Kind: cluster.Autoscalers, Unwatched: true, Optional: true},
 	)
-	var lifetime context.Context
-	lifetime, t.close = context.WithCancel(context.Background())
-	go t.keepObserving(lifetime)
-	return t, nil
+	return t
 }
 
 // Close implements target.Target.

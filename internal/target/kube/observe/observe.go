@@ -71,16 +71,21 @@ type look struct {
 	pods map[types.UID][]*corev1.Pod
 }
 
-// Observe does not change the objects.
-func (o *Observer) Observe(objects Objects, now time.Time) Observation {
+func newLook(objects Objects, before map[types.UID]sighting, now time.Time) *look {
 	l := &look{
-		Observation: Observation{Workloads: map[string]*stack.Workload{}}, now: now, before: o.seen, seen: map[types.UID]sighting{},
+		Observation: Observation{Workloads: map[string]*stack.Workload{}}, now: now, before: before, seen: map[types.UID]sighting{},
 		events: indexEvents(objects.Events), claims: map[string]*corev1.PersistentVolumeClaim{},
 		sets: byController(objects.ReplicaSets), pods: byController(objects.Pods),
 	}
 	for _, claim := range objects.Claims {
 		l.claims[claim.Name] = claim
 	}
+	return l
+}
+
+// Observe does not change the objects.
+func (o *Observer) Observe(objects Objects, now time.Time) Observation {
+	l := newLook(objects, o.seen, now)
 	for service, r := range o.rollouts(l, objects) {
 		l.Workloads[service] = l.judge(service, r)
 	}

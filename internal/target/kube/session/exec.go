@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
+	"tutti/internal/text"
 )
 
 // container is one container of a pod.
@@ -49,15 +51,8 @@ func find(ctx context.Context, client *cluster.Client, instance stack.Instance) 
 // Exec runs a command in an instance's container and returns its exit code.
 func Exec(ctx context.Context, client *cluster.Client, instance stack.Instance, command target.Command, streams target.Streams) (int, error) {
 	// A cluster cannot signal an exec, so a signal only ends the wait, as with Docker.
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	go func() {
-		select {
-		case signal := <-streams.Signals:
-			cancel(signalled(signal.(syscall.Signal)))
-		case <-ctx.Done():
-		}
-	}()
+	ctx, stop := untilSignal(ctx, streams.Signals)
+	defer stop()
 	var code int
 	c, err := find(ctx, client, instance)
 	if err == nil {
@@ -76,6 +71,24 @@ type signalled syscall.Signal
 
 func (s signalled) Error() string { return syscall.Signal(s).String() }
 
+// untilSignal returns a context that the next signal ends, with that as its cause. No signal is taken after stop.
+func untilSignal(parent context.Context, signals <-chan os.Signal) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(parent)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		select {
+		case signal := <-signals:
+			cancel(signalled(signal.(syscall.Signal)))
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() {
+		cancel(nil)
+		<-done
+	}
+}
+
 // MissingError is a program that a container does not have.
 type MissingError struct{ Pod, Program string }
 
@@ -90,6 +103,16 @@ func isMissing(err error) bool {
 
 // notFound matches what runc and crun say of a missing program.
 var notFound = regexp.MustCompile(`executable file .*not found|exec: .*no such file or directory`)
+
+var quotedProgram = regexp.MustCompile("(?:exec: \"|executable file `)(.*?)[\"`]")
+
+// missingProgram finds the name in a message that notFound matches.
+func missingProgram(message string) string {
+	if found := quotedProgram.FindStringSubmatch(message); found != nil {
+		return found[1]
+	}
+	return text.OneLine(message)
+}
 
 // exec runs a program as it is.
 func (c container) exec(ctx context.Context, streams target.Streams, args ...string) (int, error) {

@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"tutti/internal/composefile"
+	"tutti/internal/stack"
+	"tutti/internal/target/kube/manifest"
+)
+
+// checkForCluster refuses the flags that a pod cannot honour.
+func (f *runFlags) checkForCluster() error {
+	switch {
+	case len(f.ports) > 0 || f.servicePorts:
+		return stack.Invalidf("a one-off pod cannot publish a port; leave out --publish and --service-ports, and reach it with `kubectl port-forward`")
+	case f.aliases:
+		return stack.Invalidf("on a cluster a service's names lead only to its replicas; leave out --use-aliases")
+	case f.remove && f.detach:
+		return stack.Invalidf("on a cluster no one is left to remove a detached pod; leave out --rm, and `tutti down` removes it")
+	case f.name != "" && len(validation.IsDNS1123Subdomain(f.name)) > 0:
+		return stack.Invalidf("--name %s cannot be a pod's; use lower-case letters, digits and hyphens", f.name)
+	}
+	return nil
+}
+
+// overrideReferences makes the variables of the command line win over supplied ones, which a translation resolves.
+func overrideReferences(service *stack.Service, given map[string]*string) {
+	references := map[string]stack.Template{}
+	maps.Copy(references, service.Tutti.Environment)
+	for name, value := range given {
+		references[name] = stack.Template{{Text: stack.Value(value)}}
+	}
+	service.Tutti.Environment = references
+}
+
+// withOneOff returns the stack with a one-off in its service's place, or what a cluster refuses of that.
+func (p *project) withOneOff(service *stack.Service) (*stack.Stack, error) {
+	changed := narrowed(p.stack, []string{service.Name})
+	changed.Services[service.Name], changed.Away = service, new(*p.stack.Away)
+	mounted := slices.DeleteFunc(manifest.Sources(changed), func(path string) bool {
+		_, read := p.stack.Away.Copies[path]
+		return read
+	})
+	changed.Away.Copies = composefile.ReadCopies(mounted, manifest.MaxData)
+	maps.Copy(changed.Away.Copies, p.stack.Away.Copies)
+
+	var refusals []string
+	for _, notice := range manifest.Translate(manifest.Input{Deployable: changed.Unpacked(), Copies: changed.Away.Copies, Applied: true}).Notices {
+		if notice.Fatal {
+			refusals = append(refusals, p.describe(notice))
+		}
+	}
+	if len(refusals) > 0 {
+		return nil, stack.Invalidf("%s", strings.Join(refusals, "\n"))
+	}
+	return changed, nil
+}
