@@ -3,10 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"time"
 
@@ -76,10 +78,16 @@ func (w *watching) read(ctx context.Context) (_ *edition, inputs []string, err e
 	if err != nil {
 		return nil, e.inputs, err
 	}
+	e.inputs = append(e.inputs, copiedPaths(e.stack)...)
 	e.snapshot = watch.TakeSnapshot(e.inputs)
 	for _, name := range e.stack.Names() {
 		e.ignoreFiles = append(e.ignoreFiles, watch.IgnoreFiles(e.stack.Services[name])...)
 		e.rules[name], err = watch.RulesOf(e.stack.Services[name])
+		if err == nil && e.stack.Away != nil {
+			for _, notice := range fitToCluster(e.stack.Services[name], e.rules[name], e.request.NoBuild) {
+				w.noteOnce(e.describe(notice))
+			}
+		}
 		if err == nil {
 			err = conflict("--no-build", e.request.NoBuild, "rebuild", slices.ContainsFunc(e.rules[name], (*watch.Rule).Rebuilds))
 		}
@@ -187,6 +195,9 @@ func (w *watching) doubt(next *edition) error {
 	if now.Name != was.Name || now.Dir != was.Dir {
 		return fmt.Errorf("the files now describe the project %s in %s; start again to watch that one", now.Name, now.Dir)
 	}
+	if before, after := w.current.at.ref.Cluster, next.at.ref.Cluster; stack.Value(before).Server != stack.Value(after).Server || stack.Value(before).Namespace != stack.Value(after).Namespace {
+		return errors.New("the target now leads to another place; start again to watch the stack there")
+	}
 	for _, path := range slices.Sorted(maps.Keys(next.snapshot)) {
 		damage := next.snapshot[path].DamageSince(w.current.snapshot[path])
 		if damage == watch.Intact || damage == watch.Shortened && !breaksOffInService(was, now) {
@@ -220,7 +231,7 @@ func breaksOffInService(was, now *stack.Stack) bool {
 
 func (w *watching) accept(ctx context.Context, next *edition, edited []string) error {
 	earlier, subject := w.current, cmp.Or(next.describePaths(edited), "A file of the project")
-	if stack.DigestOf(next.stack.Services) != stack.DigestOf(earlier.stack.Services) || w.queue.failed && len(edited) > 0 {
+	if stack.DigestOf(next.stack.Services) != stack.DigestOf(earlier.stack.Services) || !reflect.DeepEqual(next.stack.Away, earlier.stack.Away) || w.queue.failed && len(edited) > 0 {
 		request := w.applyRequest(next)
 		request.Dir = next.at.dir
 		result, err := next.at.Plan(ctx, next.at.ref, request, false)

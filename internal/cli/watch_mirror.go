@@ -54,6 +54,9 @@ type mirrored struct {
 	commands []owedCommand
 	// seeded holds the paths and targets of the `initial_sync` rules that it has had.
 	seeded map[[2]string]bool
+	// lost is set when a restart on a cluster has undone its syncs. relapses counts those since the last change.
+	lost     bool
+	relapses int
 }
 
 func newMirror(a *app, service string, updates chan<- serviceUpdate) *mirror {
@@ -133,13 +136,17 @@ func (m *mirror) updateContainers(ctx context.Context, in mirrorInput) {
 
 	earlier, restarting, restored := m.replicas, rules.Actions(in.changes).Restart, false
 	m.replicas = map[string]*mirrored{}
+	onCluster := in.status.Cluster != nil
 	var deliveries sync.WaitGroup
 	for _, instance := range instancesOf(in.status, m.service) {
 		replica := earlier[instance.ID]
-		due := replica == nil || len(fresh) > 0 || replica.Phase != instance.Phase
+		due := replica == nil || len(fresh) > 0 || replica.Phase != instance.Phase || onCluster && replica.Restarts != instance.Restarts
 		if replica == nil {
 			replica = &mirrored{owed: maps.Clone(m.journal), seeded: map[[2]string]bool{}}
-			restored = restored || syncing.Actions(m.journal).Restart
+			// On a cluster, a rule that restarts has its files on a volume.
+			restored = restored || !onCluster && syncing.Actions(m.journal).Restart
+		} else if onCluster {
+			m.trackRestart(replica, instance, len(fresh) > 0)
 		}
 		replica.owed.Add(fresh)
 		replica.Instance, m.replicas[instance.ID] = instance, replica
@@ -147,6 +154,9 @@ func (m *mirror) updateContainers(ctx context.Context, in mirrorInput) {
 			if command.instance == instance.ID {
 				replica.owe(command.rule, command.after)
 			}
+		}
+		if onCluster && (instance.Phase != stack.PhaseRunning || instance.Stopping) { // its files are out of reach
+			continue
 		}
 		restarts := restored || restarting
 		deliveries.Go(func() {
@@ -225,7 +235,7 @@ func (m *mirror) deliver(ctx context.Context, in mirrorInput, instance stack.Ins
 	if err == nil {
 		defer sessions.Close()
 		// An image with no rm still gets its copies.
-		m.report(ctx, in, instance, "files that were deleted here are still there", removeFrom(ctx, sessions, instance, actions.Removals))
+		m.report(ctx, in, instance, "files that were deleted here are still there", removeFrom(ctx, sessions, instance, actions.Removals, in.status.Cluster == nil))
 		err = copyInto(ctx, sessions, instance, in.edition.stack.Services[m.service].Compose.User, actions.Copies, m.app.warnOf)
 	}
 	if m.report(ctx, in, instance, "not synced", err); err == nil {

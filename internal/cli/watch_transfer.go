@@ -13,12 +13,15 @@ import (
 	"tutti/internal/watch"
 )
 
-// removeFrom runs as root, since the image's files seldom belong to the container's user.
-func removeFrom(ctx context.Context, sessions target.Sessions, instance stack.Instance, paths []string) error {
+// removeFrom runs as root where it can, since the image's files seldom belong to the container's user.
+func removeFrom(ctx context.Context, sessions target.Sessions, instance stack.Instance, paths []string, asRoot bool) error {
 	const pathsPerCommand = 200
 	for some := range slices.Chunk(paths, pathsPerCommand) {
 		var output strings.Builder
-		command := target.Command{Args: append([]string{"rm", "-rf", "--"}, some...), User: "0", WorkingDir: "/"}
+		command := target.Command{Args: append([]string{"rm", "-rf", "--"}, some...)}
+		if asRoot {
+			command.User, command.WorkingDir = "0", "/"
+		}
 		code, err := sessions.Exec(ctx, instance, command, target.Streams{Out: &output, Err: &output})
 		if err != nil {
 			return err

@@ -90,6 +90,12 @@ func newRule(s *stack.Service, trigger types.Trigger) (*Rule, error) {
 // Rebuilds reports whether the rule builds an image.
 func (r *Rule) Rebuilds() bool { return !r.host && r.Action == types.WatchActionRebuild }
 
+// OnVolume reports whether what the rule syncs outlasts its container.
+func (r *Rule) OnVolume() bool { return r.mountOf(r.Target).target != "/" }
+
+// Within reports whether the rule's files are all in a folder.
+func (r *Rule) Within(dir string) bool { return contains(realPath(dir), r.Path) }
+
 func (r *Rule) syncs() bool { return !r.host && strings.HasPrefix(string(r.Action), "sync") }
 
 // skips is the rule's Root.Skip. A file that the rule names itself is never skipped: a Dockerfile is often
