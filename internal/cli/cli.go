@@ -88,7 +88,7 @@ func (a *app) rootCommand() *cobra.Command {
 	}{
 		{groupRun, []*cobra.Command{a.upCommand(), a.watchCommand(), a.planCommand(), a.downCommand(), a.startCommand(), a.stopCommand(), a.restartCommand(), a.scaleCommand(), a.rollbackCommand(), a.killCommand(), a.rmCommand()}},
 		{groupInspect, reading(a.psCommand(), a.whyCommand(), a.logsCommand(), a.trafficCommand(), a.portCommand(), a.statsCommand(), a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.configCommand(), a.renderCommand())},
-		{groupWork, []*cobra.Command{a.execCommand(), a.runCommand(), a.envCommand(), a.interceptCommand(), a.cpCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand(), a.importCommand()}},
+		{groupWork, []*cobra.Command{a.execCommand(), a.runCommand(), reading(a.forwardCommand())[0], a.envCommand(), a.interceptCommand(), a.cpCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand(), a.importCommand()}},
 		{"", []*cobra.Command{a.daemonCommand(), a.versionCommand(), completionCommand(), a.keeperCommand(), a.gatewayCommand(), a.relayCommand()}},
 	} {
 		for _, command := range group.commands {

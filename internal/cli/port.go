@@ -24,18 +24,26 @@ func (a *app) portCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "port SERVICE [ENDPOINT|PORT]",
 		Short: "Print where an endpoint or a port is reached",
-		Long:  "Print the address of an endpoint, which it has even before the service starts, or the one that a container's port is published on.",
+		Long:  "Print the address of an endpoint, which it has even before the service starts, or the one that a container's port is published on.\nOn a cluster it is the exposed address if there is one, and otherwise the one that `tutti forward` listens on.",
 		Example: `  curl "http://$(tutti port api http)/healthz"
   tutti port db 5432`,
 		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: a.completeFirstService,
 		RunE: a.run(func(ctx context.Context, args []string) error {
 			service, which := args[0], strings.Join(args[1:], "")
 			var address stack.Address
-			var err error
 			number, suffix, _ := strings.Cut(which, "/")
-			if port, notNumber := strconv.Atoi(number); notNumber == nil {
-				address, err = a.publishedPort(ctx, service, index, port, strings.ToLower(cmp.Or(suffix, protocol)))
-			} else {
+			protocol, onCluster := strings.ToLower(cmp.Or(suffix, protocol)), false
+			err := a.onStack(ctx, func(at *place) (err error) {
+				if onCluster = at.ref.Cluster != nil; onCluster {
+					address, err = a.clusterAddress(ctx, at, service, number, protocol)
+				}
+				return err
+			})
+			switch port, notNumber := strconv.Atoi(number); {
+			case onCluster || err != nil && a.globals.target != "":
+			case notNumber == nil:
+				address, err = a.publishedPort(ctx, service, index, port, protocol)
+			default:
 				address, err = a.endpointAddress(ctx, service, which)
 			}
 			if err != nil {

@@ -48,6 +48,8 @@ type ServiceStatus struct {
 	Replicas  int                      `json:"replicas"`
 	Endpoints map[string]stack.Address `json:"endpoints"`
 	Instances []InstanceStatus         `json:"instances"`
+	// Forwards are set on a cluster.
+	Forwards []stack.Forward `json:"forwards,omitempty"`
 	// OneOffs are what `run` has started or left.
 	OneOffs    []InstanceStatus `json:"one_offs,omitempty"`
 	WaitingFor []string         `json:"waiting_for,omitempty"`
@@ -166,6 +168,9 @@ func (r *runner) status(details bool) Status {
 		}
 		if workload := r.view.Workload(name); workload != nil && workload.Replicas > 0 { // an autoscaler may have chosen
 			s.Replicas = workload.Replicas
+		}
+		if r.onCluster() {
+			s.Forwards = record.Spec.Forwards()
 		}
 		waits := blockers(record.Spec, services)
 		switch s.Verdict = r.judge(record, replicas[name], waits, now); {
