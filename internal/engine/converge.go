@@ -165,6 +165,7 @@ func (c *convergence) run(ctx context.Context) error {
 	var steps, guards sync.WaitGroup
 	nodes := slices.DeleteFunc(slices.Clone(c.order), func(n *node) bool { return n.step.Action == plan.Remove })
 	roots := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return len(c.dependenciesOf(n)) > 0 || n.late || n.step.Provide || c.onCluster() })
+	c.announce(ctx, nodes)
 	c.bridged = make(chan struct{})
 	steps.Go(func() {
 		defer close(c.bridged)

@@ -1,9 +1,11 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"tutti/internal/stack"
@@ -152,6 +154,18 @@ func (c *convergence) settleRollout(n *node) error {
 
 // rolls reports whether a step is a cluster's to carry out.
 func (c *convergence) rolls(n *node) bool { return c.onCluster() && n.service.Kind() != stack.Resource }
+
+// announce gives a cluster the names of the services that have to wait for their turn. To name an endpoint implies
+// no order, and a program such as nginx exits if a name does not resolve when it starts.
+func (c *convergence) announce(ctx context.Context, nodes []*node) {
+	var calls sync.WaitGroup
+	for _, n := range nodes {
+		if c.rolls(n) && n.step.Order.Apply && (n.late || len(c.dependenciesOf(n)) > 0) {
+			calls.Go(func() { c.orchestrator().Announce(ctx, n.service) })
+		}
+	}
+	calls.Wait()
+}
 
 // lapsedRollout reports whether a service that was up is no longer so.
 func (c *convergence) lapsedRollout(n *node) bool {

@@ -34,6 +34,8 @@ type Orchestrator interface {
 	Vet(ctx context.Context, wanted *stack.Stack) error
 	// Render gives the wanted services their objects, in place. It leaves those of a revision as they are.
 	Render(wanted *stack.Stack) error
+	// Announce makes the names of a service resolve before it is applied. What fails is left for Apply to report.
+	Announce(ctx context.Context, service *stack.Service)
 }
 
 // Ledger keeps a stack's state where all who deploy it can read it.

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -84,6 +85,17 @@ func (t *Target) applyService(ctx context.Context, change target.Change) error {
 		return nil
 	}
 	return t.put(ctx, workload, change)
+}
+
+// Announce makes the Services that are missing, and leaves those that may lead to running pods as they are.
+func (t *Target) Announce(ctx context.Context, service *stack.Service) {
+	_, others, _ := objectsOf(service)
+	_ = parallel.Each(others, func(o cluster.Object) error {
+		if s, ok := o.(*corev1.Service); !ok || cmp.Or(s.Spec.Type, corev1.ServiceTypeClusterIP) != corev1.ServiceTypeClusterIP || t.live(refOf(o)) != nil {
+			return nil
+		}
+		return t.putOver(ctx, nil, o, target.Change{})
+	})
 }
 
 // makePassword leaves one that is there as it is, whoever made it.
