@@ -8,6 +8,8 @@ build:
 	CGO_ENABLED=0 go build -trimpath -o bin/tutti ./cmd/tutti
 
 # End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
+# Property tests run the same cases every time; RAPID_SEED=0 draws new ones.
+test: export RAPID_SEED ?= 1
 test:
 	@go run ./internal/testsummary -count=1 -timeout=60m -parallel=4 $(if $(filter 1,$(RACE)),-race) $(PACKAGES)
 
