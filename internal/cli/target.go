@@ -76,6 +76,30 @@ func (a *app) forCluster(ctx context.Context, loaded *composefile.Loaded, settin
 	return p, in, a.reportNotices(p, notices)
 }
 
+// providersForCluster returns the declared providers' resources with what they depend on, or nil if the file has
+// none, or cannot be read for the target.
+func (a *app) providersForCluster(ctx context.Context, whole *composefile.Loaded) *stack.Stack {
+	var names []string
+	for name, resource := range whole.Resources() {
+		if stack.Value(resource.Provider).Kind == stack.Declared {
+			names = append(names, name)
+		}
+	}
+	settings, err := a.settingsIn(whole)
+	if slices.Sort(names); err != nil || len(names) == 0 || settings.Type == stack.Local {
+		return nil
+	}
+	loaded, err := composefile.Load(ctx, a.fileOptions(), composefile.Selection{Services: names})
+	if err != nil {
+		return nil
+	}
+	deployable, _, err := loaded.Deployable(ctx, settings)
+	if err != nil {
+		return nil
+	}
+	return deployable.Packed(composefile.ReadCopies(manifest.Sources(deployable.Stack), manifest.MaxData))
+}
+
 // goToCluster points a place at the cluster that a target means. settings is nil if no file tells them.
 func (a *app) goToCluster(ctx context.Context, at *place, name string, settings *stack.Target) error {
 	places, err := at.Places(ctx, at.ref.Name)

@@ -97,6 +97,9 @@ func (op *operation) provide(ctx context.Context, spec *stack.Service, t *task) 
 	if err := op.changeProvision(spec, func(p *provision) { p.Spec, p.Begun, p.Done = spec, true, "" }); err != nil {
 		return err
 	}
+	if err := op.persist(ctx); err != nil {
+		return err
+	}
 	if spec.Provider.Shared {
 		server, instance, err := op.summonServer(ctx, spec, t)
 		if err != nil {

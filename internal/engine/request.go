@@ -82,6 +82,7 @@ type Request struct {
 	Images string `json:"images,omitempty"`
 
 	// Needs holds the stacks that an `up` starts on demand, and Resources those of the file that `down` has.
+	// On a cluster, `down` has them in Stack.
 	Needs     map[string]Need           `json:"needs,omitempty"`
 	Resources map[string]*stack.Service `json:"resources,omitempty"`
 	// Token names the lease of an interception, and Ports are the ones that its user has chosen.

@@ -112,8 +112,8 @@ func (op *operation) drop(ctx context.Context, p provision, t *task) (err error)
 	}
 
 	// The options say what was made, but the provider is the file's as it is now, which may have been mended.
-	if now := op.request.Resources[spec.Name]; now != nil && op.engine.provisionKey(now) == op.engine.provisionKey(spec) {
-		spec.Provider, spec.Image = new(*now.Provider), now.Image
+	if now := op.resourceInFile(spec.Name); now != nil && op.engine.provisionKey(now) == op.engine.provisionKey(spec) {
+		spec.Provider, spec.Image, spec.Rendering = new(*now.Provider), now.Image, now.Rendering
 		spec.Provider.Options = p.Spec.Provider.Options
 	}
 	if values, err := op.newWiring(ctx, nil).Supply(spec, false); err == nil && !spec.WithSupplied(values).Incomplete() {
@@ -122,6 +122,9 @@ func (op *operation) drop(ctx context.Context, p provision, t *task) (err error)
 	// What is half dropped has to be provided again.
 	if err := op.changeProvision(spec, func(p *provision) { p.Done = "" }); err != nil {
 		return err
+	}
+	if err := op.persist(ctx); err != nil {
+		op.warn(err.Error()) // which must not stand in the way of what would free a quota
 	}
 	if spec.Image != "" {
 		if spec.ImageID, err = op.target.ResolveImage(ctx, op.snapshot().Project, spec, target.ImageOptions{Env: op.request.Env, Progress: t.progress}); err != nil {
@@ -132,6 +135,21 @@ func (op *operation) drop(ctx context.Context, p provision, t *task) (err error)
 		return err
 	}
 	return op.forget(spec)
+}
+
+// resourceInFile returns nil if the request has no file, or one that the target refuses.
+func (op *operation) resourceInFile(name string) *stack.Service {
+	if !op.onCluster() {
+		return op.request.Resources[name]
+	}
+	if op.request.Stack == nil || op.request.Stack.Services[name] == nil {
+		return nil
+	}
+	file := cloneStack(op.request.Stack)
+	if op.render(file) != nil {
+		return nil
+	}
+	return file.Services[name]
 }
 
 func (r *runner) forget(spec *stack.Service) error {

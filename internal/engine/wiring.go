@@ -43,10 +43,10 @@ func (r *runner) newWiring(ctx context.Context, wanted *stack.Stack) *wiring {
 	return w
 }
 
-// Supply gives a service on a cluster nothing: its objects carry its references.
+// Supply gives a service on a cluster only what declared providers report: its objects carry its other references.
 func (w *wiring) Supply(consumer *stack.Service, onHost bool) (map[string]string, error) {
 	if consumer.Rendering != nil {
-		return nil, nil
+		return w.SupplyOutputs(consumer)
 	}
 	return w.World.Supply(consumer, onHost)
 }

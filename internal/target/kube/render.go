@@ -71,7 +71,7 @@ func (t *Target) Render(wanted *stack.Stack) error {
 		if err != nil {
 			return err
 		}
-		spec.Rendering = &stack.Rendering{Objects: string(encoded), Password: made.PasswordSecret, Salt: salt, Inputs: inputsOf(wanted, made, salt)}
+		spec.Rendering = &stack.Rendering{Objects: string(encoded), Password: made.PasswordSecret, Outputs: made.Outputs, Salt: salt, Inputs: inputsOf(wanted, made, salt)}
 		wanted.Services[made.Name] = spec
 	}
 	return nil
@@ -188,12 +188,12 @@ func annotate(o metav1.Object, key, value string) {
 }
 
 // decodeObjects reads Rendering.Objects.
-func decodeObjects(service *stack.Service) ([]cluster.Object, error) {
+func decodeObjects(service *stack.Service) ([]manifest.Object, error) {
 	var items []json.RawMessage
 	if err := json.Unmarshal([]byte(service.Rendering.Objects), &items); err != nil {
 		return nil, fmt.Errorf("the stored objects of %s cannot be read: %w", service.Name, err)
 	}
-	objects := make([]cluster.Object, len(items))
+	objects := make([]manifest.Object, len(items))
 	for i, item := range items {
 		var meta metav1.TypeMeta
 		if json.Unmarshal(item, &meta) != nil || cluster.KindNamed(meta.Kind) == nil {
@@ -214,7 +214,7 @@ func objectsOf(service *stack.Service) (workload cluster.Object, others []cluste
 		return nil, nil, err
 	}
 	var shared []string
-	for _, o := range objects {
+	for _, o := range manifest.WithOutputs(objects, service) {
 		if annotate(o, annotationObject, refOf(o).String()); isWorkload(o) {
 			workload = o
 		} else if others = append(others, o); serviceOf(o) == "" {

@@ -40,8 +40,7 @@ func (t *Target) Vet(ctx context.Context, wanted *stack.Stack) error {
 // Survey implements target.Target.
 func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (plan.Survey, error) {
 	s := &survey{Target: t, wanted: wanted, needed: map[manifest.Ref]bool{}, found: &plan.ClusterSurvey{Services: map[string]plan.Standing{}}}
-	names := slices.DeleteFunc(wanted.Names(), func(name string) bool { return wanted.Services[name].Kind() == stack.Resource })
-	if err := parallel.Each(names, func(name string) error { return s.service(ctx, wanted.Services[name]) }); err != nil {
+	if err := parallel.Each(wanted.Names(), func(name string) error { return s.service(ctx, wanted.Services[name]) }); err != nil {
 		return plan.Survey{}, t.explain(err)
 	}
 	s.findLoose()
@@ -57,7 +56,21 @@ type survey struct {
 	needed map[manifest.Ref]bool
 }
 
+// resource keeps what a provider's runs share with services, such as a copy of a mounted file.
+func (s *survey) resource(service *stack.Service) error {
+	objects, err := decodeObjects(service)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, o := range objects {
+		s.needed[refOf(o)] = true
+	}
+	return err
+}
+
 func (s *survey) service(ctx context.Context, service *stack.Service) error {
+	if service.Kind() == stack.Resource {
+		return s.resource(service)
+	}
 	workload, others, err := objectsOf(service)
 	if err != nil {
 		return err

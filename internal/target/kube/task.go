@@ -1,13 +1,234 @@
 package kube
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tutti/internal/parallel"
 	"tutti/internal/stack"
 	"tutti/internal/target"
+	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/manifest"
+	"tutti/internal/target/kube/observe"
+	"tutti/internal/target/kube/session"
 )
 
-// RunTask implements target.Target.
-func (t *Target) RunTask(context.Context, target.OneOff, target.Streams, target.Progress) (int, error) {
-	return 0, stack.Invalidf("a provider cannot run on a cluster")
+// RunTask runs a declared provider as a Job. What holds its pod up goes to streams.Err, and its log to streams.Out.
+func (t *Target) RunTask(ctx context.Context, task target.OneOff, streams target.Streams, warn target.Progress) (int, error) {
+	workload, others, err := objectsOf(task.Service)
+	if err != nil {
+		return 0, err
+	}
+	tell := func(line string) { fmt.Fprintln(streams.Err, line) }
+	ctx = cluster.WithWarnings(cluster.Patient(ctx, outage, tell), warn)
+	if err := t.removeTask(ctx, task.Service.Name, workload.GetName()); err != nil {
+		return 0, fmt.Errorf("%s is left from an earlier run and cannot be removed: %s", refOf(workload), stack.Reason(err))
+	}
+	defer func() {
+		afterwards, cancel := context.WithTimeout(context.WithoutCancel(ctx), taskRemoval)
+		defer cancel()
+		if err := t.removeTask(afterwards, task.Service.Name, workload.GetName()); err != nil {
+			warn(fmt.Sprintf("%s could not be removed, and goes with the next run or with `tutti down`: %s", refOf(workload), stack.Reason(err)))
+		}
+	}()
+
+	// A write that is broken off may still take effect, and leave what the removal has not seen.
+	change := target.Change{Patience: stack.DefaultDeadline, Reporter: target.Reporter{Progress: tell, Warn: warn}}
+	putting, stop := outlasting(ctx, 5*time.Second)
+	defer stop()
+	if err := parallel.Each(others, func(o cluster.Object) error { return t.put(putting, o, change) }); err != nil {
+		return 0, errors.New(stack.Reason(err))
+	}
+	if err := t.put(putting, workload, change); err != nil {
+		return 0, errors.New(stack.Reason(err))
+	}
+	run := &taskRun{Target: t, service: task.Service.Name, job: workload.GetName(), tell: tell}
+	code, err := run.carryOut(ctx, streams)
+	return code, t.explain(err)
+}
+
+const taskRemoval = 30 * time.Second
+
+// outlasting returns a context that ends a while after another.
+func outlasting(parent context.Context, by time.Duration) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(by, func() { cancel(context.Cause(parent)) }) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
+// removeTask returns when the Job's pod is gone, and with it the log that holds the result.
+func (t *Target) removeTask(ctx context.Context, service, job string) error {
+	objects := slices.DeleteFunc(t.owned(), func(o cluster.Object) bool {
+		return o.GetLabels()[manifest.LabelOneOff] != service || isData(o)
+	})
+	if err := parallel.Each(objects, func(o cluster.Object) error { return t.delete(ctx, o) }); err != nil {
+		return err
+	}
+	pods := func() []*corev1.Pod {
+		return slices.DeleteFunc(cluster.All[*corev1.Pod](t.mirror, cluster.Pods), func(pod *corev1.Pod) bool {
+			return pod.Labels[batchv1.JobNameLabel] != job
+		})
+	}
+	if err := parallel.Each(pods(), func(pod *corev1.Pod) error { return t.client.Delete(ctx, pod, new(int64(1))) }); err != nil {
+		return err
+	}
+	defer t.observe()
+	ctx, cancel := context.WithTimeoutCause(ctx, taskRemoval-time.Second, errors.New("its pod is still there; its node may be down"))
+	defer cancel()
+	return t.mirror.Await(ctx, func() bool { return len(pods()) == 0 })
+}
+
+// taskRun follows one Job.
+type taskRun struct {
+	*Target
+	service, job string
+	tell         target.Progress
+	pod          *corev1.Pod
+}
+
+func (r *taskRun) carryOut(ctx context.Context, streams target.Streams) (int, error) {
+	input, err := io.ReadAll(streams.In)
+	if err == nil {
+		err = r.awaitStart(ctx)
+	}
+	if err != nil {
+		return 0, err
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	go func(pod string) {
+		if err := r.feed(ctx, pod, input); err != nil {
+			fail(err)
+		}
+	}(r.pod.Name)
+	code, err := r.follow(ctx, streams.Out)
+	return code, cmp.Or(context.Cause(ctx), err)
+}
+
+func (r *taskRun) stateIn(pod *corev1.Pod) corev1.ContainerState {
+	for _, status := range stack.Value(pod).Status.ContainerStatuses {
+		if status.Name == r.service {
+			return status.State
+		}
+	}
+	return corev1.ContainerState{}
+}
+
+// awaitStart gives up on the causes that fail a job of the file early, and tells the others.
+func (r *taskRun) awaitStart(ctx context.Context) error {
+	observer, told := observe.Observer{ServiceOf: func(string, metav1.Object) string { return r.service }}, ""
+	var fault error
+	err := r.mirror.Await(ctx, func() bool {
+		job, ok := r.mirror.Get(cluster.Jobs, r.job).(*batchv1.Job)
+		if !ok {
+			fault = errors.New("something else removed its Job")
+			return true
+		}
+		pods := slices.DeleteFunc(cluster.All[*corev1.Pod](r.mirror, cluster.Pods), func(pod *corev1.Pod) bool { return !metav1.IsControlledBy(pod, job) })
+		for _, r.pod = range pods {
+			if state := r.stateIn(r.pod); state.Running != nil || state.Terminated != nil {
+				return true
+			}
+		}
+		seen := observer.Observe(observe.Objects{
+			Jobs: []*batchv1.Job{job}, Pods: pods,
+			Claims: cluster.All[*corev1.PersistentVolumeClaim](r.mirror, cluster.Claims), Events: cluster.All[*corev1.Event](r.mirror, cluster.Events),
+		}, time.Now())
+		w := stack.Value(seen.Workloads[r.service])
+		switch cause := stack.Value(w.Cause).Reason; {
+		case w.Hopeless:
+			fault = errors.New(cmp.Or(cause, w.Reason))
+		case cause != "" && cause != told:
+			r.tell("its pod cannot start yet: " + cause)
+			told = cause
+		}
+		return fault != nil
+	})
+	return cmp.Or(fault, err)
+}
+
+// ended waits a while for the container to end or its pod to go. It returns the pod as it then is, or nil.
+func (r *taskRun) ended(ctx context.Context, name string, patience time.Duration) (pod *corev1.Pod, over bool) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	over = r.mirror.Await(ctx, func() bool {
+		pod, _ = r.mirror.Get(cluster.Pods, name).(*corev1.Pod)
+		return pod == nil || pod.Status.Phase == corev1.PodFailed || r.stateIn(pod).Terminated != nil
+	}) == nil
+	return pod, over
+}
+
+// feed sends the request. The pod closes its input after the first attachment, so a second try cannot repeat it.
+func (r *taskRun) feed(ctx context.Context, pod string, input []byte) error {
+	const tries = 4
+	for try := 1; ; try++ {
+		err := session.Attach(ctx, r.client, pod, r.service, target.Streams{In: bytes.NewReader(input)})
+		if err == nil {
+			return nil
+		}
+		if _, over := r.ended(ctx, pod, 2*time.Second); over || ctx.Err() != nil { // it need not read its request
+			return nil
+		}
+		if try == tries {
+			return fmt.Errorf("its request cannot be sent: %w", err)
+		}
+	}
+}
+
+// follow passes on the log until the container has ended. It goes by the container, since a sidecar may outlive that.
+func (r *taskRun) follow(ctx context.Context, out io.Writer) (int, error) {
+	var newest time.Time
+	log := &logReader{client: r.client, instance: stack.Instance{Name: r.pod.Name}, container: r.service, emit: func(line stack.LogLine) error {
+		if line.Time.After(newest) {
+			newest = line.Time
+		}
+		_, err := out.Write(line.Data)
+		return err
+	}}
+	// A stream can end early without a sign, so only a reading that begins after the end is known to be whole.
+	for pod, over := r.pod, false; ; pod, over = r.ended(ctx, r.pod.Name, 2*time.Second) {
+		if ctx.Err() != nil {
+			return 0, context.Cause(ctx)
+		}
+		if !newest.IsZero() { // the two streams of a container are not in order with each other
+			log.lines.Since = newest.Add(time.Nanosecond)
+		}
+		err := log.read(ctx, url.Values{"follow": {strconv.FormatBool(!over)}})
+		if _, away := errors.AsType[*stack.UnreachableError](err); err != nil && (over || !away) {
+			return 0, fmt.Errorf("its log cannot be read: %s", stack.Reason(r.explain(err)))
+		}
+		if over {
+			return r.exitOf(pod)
+		}
+	}
+}
+
+func (r *taskRun) exitOf(pod *corev1.Pod) (int, error) {
+	switch end := r.stateIn(pod).Terminated; {
+	case pod == nil, pod.DeletionTimestamp != nil:
+		return 0, errors.New("something else removed its pod")
+	case end == nil:
+		return 0, fmt.Errorf("the cluster ended its pod: %s", cmp.Or(pod.Status.Message, pod.Status.Reason))
+	case end.Reason == "OOMKilled":
+		return 0, errors.New("it ran out of memory")
+	case end.Reason == "StartError", end.Reason == "ContainerCannotRun":
+		return 0, errors.New(cmp.Or(end.Message, end.Reason))
+	default:
+		return int(end.ExitCode), nil
+	}
 }

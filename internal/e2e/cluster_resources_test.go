@@ -1,0 +1,120 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestClusterServersKeepTheirPasswordsWithTheirClaims(t *testing.T) {
+	t.Parallel()
+	p := newDeployedProject(t)
+	p.compose(fmt.Sprintf(`
+	services:
+	  db: {provider: {type: postgres}}
+	  cache: {provider: {type: redis}}
+	  sql:
+	    image: postgres
+	    command: [sh, -c, 'psql "$$DB_URL" -Atq -c "create table if not exists runs(); insert into runs default values" -c "select count(*) || \$$\$$ rows\$$\$$ from runs"']
+	    depends_on: [db]
+	    x-tutti: {job: always}
+	  count:
+	    image: redis
+	    command: [sh, -c, 'echo "$$(redis-cli -u "$$SESSIONS" incr runs) visits"; redis-cli -h cache get runs']
+	    x-tutti: {job: always, environment: {SESSIONS: "{{cache.url}}"}}
+	x-tutti: {targets: {kubernetes: {storage: {class: %s}}}}`, p.offerVolumes(2)))
+	passwords := func() []string {
+		return strings.Fields(p.kubectl("get", "secrets", "--selector=tutti.data", `--output=go-template={{range .items}}{{.data.password | base64decode}} {{end}}`))
+	}
+
+	up := p.run("up", "-d")
+	first := passwords()
+	equal(t, "passwords", len(first), 2)
+	up.omits(first...)
+	p.run("logs", "sql", "count").says("1 rows", "1 visits", "NOAUTH")
+	if workloads := p.kubectl("get", "deployments,jobs", "--output=yaml"); strings.Contains(workloads, first[0]) || strings.Contains(workloads, first[1]) {
+		t.Error("a workload shows a password")
+	}
+
+	p.run("down", "-t", "0").says("db-postgres", "cache-redis")
+	mate := p.teammate()
+	mate.run("up", "-d")
+	mate.run("logs", "sql", "count").says("2 rows", "2 visits")
+	equal(t, "the passwords after down", strings.Join(passwords(), " "), strings.Join(first, " "))
+
+	mate.run("down", "-v", "-t", "0")
+	equal(t, "what is left", p.objects("deploy,job,pod,svc,secret,cm,pvc"), "")
+}
+
+// ticketProvider keeps no state of its own, so each run gives another ticket.
+const ticketProvider = `
+	x-tutti:
+	  providers:
+	    ticket:
+	      image: busybox
+	      timeout: ${LIMIT:-2m}
+	      command: |
+	        read -r request
+	        echo "asked $$request"
+	        case "$$request" in
+	          *'"action":"down"'*) test -z "${STUBBORN:-}"; exit;;
+	          *broken*) echo "no such seat" >&2; exit 3;;
+	          *slow*) echo "thinking"; sleep 600;;
+	        esac
+	        echo "tutti.result: {\"token\": \"t-$$(cat /proc/sys/kernel/random/uuid)\"}"`
+
+func TestClusterProviderRunsAsAJobAndFeedsItsConsumers(t *testing.T) {
+	t.Parallel()
+	p := newDeployedProject(t)
+	p.compose(`
+	services:
+	  pass: {provider: {type: ticket, options: {seat: "${SEAT:-one}"}}}
+	  app:
+	    <<: {` + idlePod + `}
+	    x-tutti: {environment: {MODE: "Bearer {{pass.token}}"}}` + ticketProvider)
+	token := func() string {
+		return p.kubectl("get", "secret/app-outputs", "--output=go-template={{.data.PASS_TOKEN | base64decode}}")
+	}
+	const runs = "job,pod --selector=tutti.one-off"
+	noRunIsLeft := func() { equal(t, runs, p.kubectl(append([]string{"get", "--output=name"}, strings.Fields(runs)...)...), "") }
+
+	p.run("plan").says("create pass", "create app")
+	up := p.run("up", "-d").says(`"action":"up"`, `"seat":"one"`)
+	first := token()
+	up.omits(first)
+	noRunIsLeft()
+	p.run("logs", "app").says("hello Bearer " + first)
+
+	mate := p.teammate()
+	mate.run("plan", "--exit-code")
+	mate.run("up", "-d").says("revision 1").omits("asked")
+	mate.run("logs", "pass").says("asked").omits(first)
+	equal(t, "the teammate's token", token(), first)
+
+	mate.with("SEAT=two").run("up", "-d").says(`"seat":"two"`)
+	equal(t, "the token is the first", token() == first, false)
+	p.run("logs", "app").says("hello Bearer " + token())
+
+	p.with("STUBBORN=1").try("down", "-v", "-t", "0").exits(1).says(`"action":"down"`, "exited with code 1")
+	noRunIsLeft()
+	p.teammate().run("down", "-v").says(`"action":"down"`, `"seat":"two"`)
+	equal(t, "what is left", p.objects("deploy,job,pod,svc,secret,cm"), "")
+}
+
+func TestClusterProviderThatFailsLeavesNoJob(t *testing.T) {
+	t.Parallel()
+	p := newDeployedProject(t)
+	file := `
+	services:
+	  pass: {provider: {type: ticket, options: {seat: "${SEAT:-one}"}}}` + ticketProvider
+	p.compose(file)
+	p.with("SEAT=broken").try("up", "-d").exits(1).says("exited with code 3", "no such seat")
+	equal(t, "after a failure", p.objects("job,pod"), "")
+
+	p.with("SEAT=slow", "LIMIT=1s").try("up", "-d").exits(1).says("timed out after 1s")
+	equal(t, "after the deadline", p.objects("job,pod"), "")
+
+	p.compose(strings.Replace(file, "image: busybox", "image: busybox:no-such-tag", 1))
+	p.try("up", "-d").exits(1).says("no such image busybox:no-such-tag")
+	equal(t, "after a failed pull", p.objects("job,pod"), "")
+}
