@@ -70,9 +70,23 @@ func (l *Loaded) settleChart(ctx context.Context, s *stack.Service) error {
 	// A plan shows Compose's copy.
 	shown := types.MultiOptions{}
 	maps.Copy(shown, s.Compose.Provider.Options)
-	shown["chart"], shown[valuesKey] = []string{options.Chart}, []string{string(options.Values)}
+	shown["chart"] = []string{options.Chart}
+	delete(shown, valuesKey)
+	showValues(shown, valuesKey, values)
 	s.Compose.Provider = &types.ServiceProviderConfig{Type: provider.Type, Options: shown}
 	return nil
+}
+
+// showValues gives each value an option of its own, so that a plan can name the one that has changed.
+func showValues(shown types.MultiOptions, prefix string, values tree) {
+	for key, value := range values {
+		if inner, ok := value.(tree); ok && len(inner) > 0 {
+			showValues(shown, prefix+"."+key, inner)
+		} else {
+			encoded, _ := json.Marshal(value) // it came from JSON
+			shown[prefix+"."+key] = []string{string(encoded)}
+		}
+	}
 }
 
 // readValues takes a mapping, YAML text of whole lines, or the paths of files, of which later ones win.

@@ -9,18 +9,19 @@ import (
 func TestClusterServersKeepTheirPasswordsWithTheirClaims(t *testing.T) {
 	t.Parallel()
 	p := newDeployedProject(t)
+	// The jobs wait for the route, which a busy node may take any time to set up.
 	p.compose(fmt.Sprintf(`
 	services:
 	  db: {provider: {type: postgres}}
 	  cache: {provider: {type: redis}}
 	  sql:
 	    image: postgres
-	    command: [sh, -c, 'psql "$$DB_URL" -Atq -c "create table if not exists runs(); insert into runs default values" -c "select count(*) || \$$\$$ rows\$$\$$ from runs"']
+	    command: [sh, -c, 'until pg_isready -qh db; do sleep 0.1; done; psql "$$DB_URL" -Atq -c "create table if not exists runs(); insert into runs default values" -c "select count(*) || \$$\$$ rows\$$\$$ from runs"']
 	    depends_on: [db]
 	    x-tutti: {job: always}
 	  count:
 	    image: redis
-	    command: [sh, -c, 'echo "$$(redis-cli -u "$$SESSIONS" incr runs) visits"; redis-cli -h cache get runs']
+	    command: [sh, -c, 'until redis-cli -h cache ping; do sleep 0.1; done; echo "$$(redis-cli -u "$$SESSIONS" incr runs) visits"']
 	    x-tutti: {job: always, environment: {SESSIONS: "{{cache.url}}"}}
 	x-tutti: {targets: {kubernetes: {storage: {class: %s}}}}`, p.offerVolumes(2)))
 	passwords := func() []string {
@@ -42,6 +43,8 @@ func TestClusterServersKeepTheirPasswordsWithTheirClaims(t *testing.T) {
 	mate.run("logs", "sql", "count").says("2 rows", "2 visits")
 	equal(t, "the passwords after down", strings.Join(passwords(), " "), strings.Join(first, " "))
 
+	p.kubectl("delete", "secret/db-postgres-password")
+	mate.run("plan").says("its data may take no other password")
 	mate.run("down", "-v", "-t", "0")
 	equal(t, "what is left", p.objects("deploy,job,pod,svc,secret,cm,pvc"), "")
 }

@@ -49,9 +49,12 @@ func (c *convergence) act(ctx context.Context, n *node) (err error) {
 		}
 	}
 
-	if n.service.Kind() == stack.Resource {
+	switch {
+	case n.service.IsProvided():
 		err = c.applyResource(ctx, n, change)
-	} else {
+	case n.service.IsChart() && n.step.Order.Apply:
+		err = c.applyChart(ctx, n, change)
+	default:
 		n.ids, err = c.target.Apply(ctx, change)
 	}
 	if err != nil {

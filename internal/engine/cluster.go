@@ -114,7 +114,7 @@ func (r *runner) wholeServices(named []string) []string {
 	}
 	records := r.specs(r.view.All())
 	return slices.DeleteFunc(slices.Collect(maps.Keys(records)), func(name string) bool {
-		return len(named) > 0 && !slices.Contains(named, name) || records[name].Spec.Kind() == stack.Resource
+		return len(named) > 0 && !slices.Contains(named, name) || records[name].Spec.IsProvided()
 	})
 }
 

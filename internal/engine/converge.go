@@ -66,6 +66,8 @@ type node struct {
 	// vigil and lastWords belong to the wait for a cluster's rollout.
 	vigil     *rolloutVigil
 	lastWords string
+	// parts holds the tasks of a chart's workloads.
+	parts map[string]*task
 
 	// Each channel closes when the fields below it are final.
 	started chan struct{}
@@ -73,6 +75,7 @@ type node struct {
 	applied bool
 	settled chan struct{}
 	state   stack.State
+	upAt    time.Time
 }
 
 var errHalted = errors.New("another service failed")
@@ -220,7 +223,7 @@ func (c *convergence) carryOut(ctx context.Context, n *node) error {
 			n.state = ""
 		}
 	}
-	if err == nil {
+	if c.endParts(n, err); err == nil {
 		err = c.store(n)
 	}
 	if err != nil {

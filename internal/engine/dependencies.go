@@ -67,6 +67,8 @@ func (c *convergence) awaitDependency(n, dependency *node) error {
 		problem = "has no check to pass; give it a healthcheck or x-tutti.ready, or wait with service_started"
 	}
 	switch {
+	case problem == "" && condition == types.ServiceConditionHealthy:
+		return c.awaitRouting(n, dependency)
 	case problem == "":
 		return nil
 	case !n.service.Compose.DependsOn[name].Required:

@@ -42,7 +42,7 @@ func (op *operation) down(ctx context.Context) error {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(records)) {
-		if records[name].Spec.Kind() == stack.Resource && partings[name] == nil && (len(names) == 0 || slices.Contains(names, name)) {
+		if records[name].Spec.IsProvided() && partings[name] == nil && (len(names) == 0 || slices.Contains(names, name)) {
 			op.addTask(stack.Task{Name: name, Service: name}).end(stack.OutcomeSucceeded, "released")
 		}
 	}
@@ -69,7 +69,9 @@ func (op *operation) down(ctx context.Context) error {
 			return err
 		}
 		op.notice(left.Notices...)
-		op.change(func(state *stack.Operation) { state.KeptVolumes = append(left.Volumes, state.KeptVolumes...) })
+		op.change(func(state *stack.Operation) {
+			state.KeptVolumes, state.KeptResources = append(left.Volumes, state.KeptVolumes...), append(state.KeptResources, left.Resources...)
+		})
 	} else if request.Volumes || request.Images != "" {
 		op.notice(stack.Notice{Message: "named volumes, resources' data and images go only with the whole stack"})
 	}
@@ -82,7 +84,7 @@ func (op *operation) down(ctx context.Context) error {
 		}
 		if len(names) == 0 && op.isStored() {
 			w.changeHeader(func(header *store.Stack) {
-				header.Down, header.HasData, header.DownAt = true, len(left.Volumes) > 0 || keptResources, latest(w.revisions).Number
+				header.Down, header.HasData, header.DownAt = true, len(left.Volumes)+len(left.Resources) > 0 || keptResources, latest(w.revisions).Number
 			})
 		}
 	})

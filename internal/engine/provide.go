@@ -23,7 +23,7 @@ import (
 func (r *runner) dueProviders(wanted *stack.Stack, request Request) map[string]plan.Step {
 	due := map[string]plan.Step{}
 	for name, spec := range wanted.Services {
-		if spec.Kind() != stack.Resource {
+		if !spec.IsProvided() {
 			continue
 		}
 		p, record := r.provisionOf(spec), r.record(name)

@@ -45,6 +45,9 @@ func (r *runner) rolledBack(number int, only map[string]bool) (earlierStack, err
 		record := present[name]
 		spec = suppliedAs(spec, record.Spec)
 		provided := spec.Kind() == stack.Resource && record.Spec != nil && record.Spec.Kind() == stack.Resource
+		if concerned(name) && provided && record.Spec.IsChart() && record.Spec.Digest() != spec.Digest() {
+			earlier.notices = append(earlier.notices, stack.Notice{Service: name, Message: "a rollback leaves its release as it is; put its options back in the file, and run `tutti up`"})
+		}
 		if concerned(name) && !spec.IsJob() && !provided && (!record.Idle || record.Digest != spec.Digest()) {
 			earlier.Services[name] = spec
 		}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"tutti/internal/background"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -97,6 +98,7 @@ func (c *convergence) awaitRollout(n *node, enough func() bool) (stack.State, er
 		changed := c.view.ServiceChanged(name)
 		workload := c.view.Workload(name)
 		f := n.vigil.look(workload, time.Now())
+		c.showParts(n, workload, f.state != "" || f.failure != nil)
 		if f.failure != nil {
 			evidence, _ := c.workloadEvidence(c.ctx, workload, true)
 			f.failure.Lines = evidence.Lines
@@ -145,15 +147,30 @@ func (c *convergence) settleRollout(n *node) error {
 	if err != nil {
 		return err
 	}
-	n.state, n.ids = state, nil
+	n.state, n.ids, n.upAt = state, nil, time.Now()
 	for _, instance := range c.currentPods(n.service.Name) {
 		n.ids = append(n.ids, instance.ID)
 	}
 	return nil
 }
 
+// routingLag is how long kube-proxy, by default, may put off routing a Service to a pod that has become ready. A
+// cluster does not tell when that is done.
+const routingLag = time.Second
+
+// awaitRouting keeps the first call of a consumer from being refused by a resource that has only just come up.
+func (c *convergence) awaitRouting(n, dependency *node) error {
+	if !c.rolls(dependency) || dependency.service.Provider == nil || dependency.step.Order.Empty() || !n.step.Starts() || !dependency.state.Up() {
+		return nil
+	}
+	if background.Sleep(c.halted, time.Until(dependency.upAt.Add(routingLag))) != nil {
+		return errHalted
+	}
+	return nil
+}
+
 // rolls reports whether a step is a cluster's to carry out.
-func (c *convergence) rolls(n *node) bool { return c.onCluster() && n.service.Kind() != stack.Resource }
+func (c *convergence) rolls(n *node) bool { return c.onCluster() && !n.service.IsProvided() }
 
 // announce gives a cluster the names of the services that have to wait for their turn. To name an endpoint implies
 // no order, and a program such as nginx exits if a name does not resolve when it starts.

@@ -86,9 +86,12 @@ func (p *planner) planWorkload(service *stack.Service) Step {
 		p.plan.Notices = append(p.plan.Notices, stack.Notice{Service: service.Name, Message: warning})
 	}
 	var why cause
-	if service.IsJob() {
+	switch {
+	case service.IsChart():
+		why = p.planChart(service, standing, &step)
+	case service.IsJob():
 		why = p.planJob(service, standing, &step)
-	} else {
+	default:
 		why = p.planDeployment(service, standing, &step)
 	}
 	if record := p.Records[service.Name]; why.action == Keep && record.Spec != nil && record.Digest == step.Digest && step.Digest != "" && !p.NoRecreate {
@@ -242,6 +245,10 @@ func (p *planner) existingOnCluster(restart bool, named []string) Plan {
 		step, w := Step{Service: service.Name}, stack.Value(standing.Workload)
 		why := cause{action: Keep, reason: "nothing to start"}
 		switch {
+		case service.IsChart() && standing.Workload == nil:
+			why, step.Order.Apply = cause{action: Start, reason: "it has not been installed"}, true
+		case service.IsChart() && (!restart || w.Replicas == 0):
+			why.consider(p.reviveChart(w, &step.Order))
 		case service.Replicas() == 0 && w.Replicas == 0:
 		case service.IsJob() && service.Rendering != nil:
 			switch {

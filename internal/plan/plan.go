@@ -214,7 +214,7 @@ func (p *planner) each(step func(*stack.Service) Step) {
 		case name == p.Prepare:
 		case p.Records[name].Intercept != nil:
 			p.plan.add(Step{Service: name, Action: Keep, Reason: "it is intercepted, and catches up when that ends", Digest: service.Digest(), Intercepted: true})
-		case service.Kind() == stack.Resource:
+		case service.IsProvided():
 			p.plan.add(p.planProvided(service))
 		default:
 			p.plan.add(step(service))

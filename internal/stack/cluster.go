@@ -42,15 +42,18 @@ type Workload struct {
 	Refused bool
 	// Began is when a job was created.
 	Began time.Time
+
+	// Parts are the workloads of a Helm release, each with its kind and name as its Service.
+	Parts []Workload
+	// Installing is the number of the revision that helm is at work on, or 0. Unfinished is set until helm has made all of the release.
+	Installing int
+	Unfinished bool
 }
 
 // JudgeWorkload is Judge for a service on a cluster. workload is nil if there is none.
 func (r Record) JudgeWorkload(workload *Workload, blockers []string) Verdict {
-	if r.Spec.Kind() == Resource {
-		if verdict := r.judgeResource(blockers); workload == nil || !verdict.State.OK() {
-			return verdict
-		}
-		return workload.Verdict
+	if r.Spec.IsProvided() {
+		return r.judgeResource(blockers)
 	}
 	w := Value(workload)
 	applied := workload != nil && (r.Digest == "" || w.Digest == r.Digest)
@@ -81,5 +84,5 @@ func (r Record) JudgeWorkload(workload *Workload, blockers []string) Verdict {
 
 // WorkloadRecovered is Recovered for a service on a cluster.
 func (r Record) WorkloadRecovered(workload *Workload) bool {
-	return Value(r.Failure).Mends && workload != nil && workload.State.OK() && (workload.Digest == r.Digest || r.Spec.Kind() == Resource)
+	return Value(r.Failure).Mends && workload != nil && workload.State.OK() && workload.Digest == r.Digest
 }

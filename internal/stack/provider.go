@@ -43,6 +43,9 @@ type Outputs struct {
 // IsChart reports whether the service is a release of a Helm chart.
 func (s *Service) IsChart() bool { return s != nil && Value(s.Provider).Kind == Chart }
 
+// IsProvided reports whether the service is a resource that has no instances, as a chart has.
+func (s *Service) IsProvided() bool { return s.Kind() == Resource && !s.IsChart() }
+
 // OwnServer reports whether the resource is a container of its stack, like any other service.
 func (p *Provider) OwnServer() bool { return p != nil && p.Kind == BuiltIn && !p.Shared }
 

@@ -199,5 +199,7 @@ type TeardownOptions struct {
 // Leftovers is what a teardown left.
 type Leftovers struct {
 	Volumes []string
-	Notices []stack.Notice
+	// Resources are the services whose Helm releases are kept for their data.
+	Resources []string
+	Notices   []stack.Notice
 }

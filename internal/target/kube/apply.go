@@ -41,6 +41,9 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 	if err := t.fence(ctx); err != nil {
 		return nil, err
 	}
+	if change.Service.IsChart() {
+		return nil, t.explain(t.applyChart(ctx, change))
+	}
 	var err error
 	if order.Apply {
 		err = t.applyService(ctx, change)
@@ -59,6 +62,9 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 func (t *Target) applyService(ctx context.Context, change target.Change) error {
 	workload, others, err := objectsOf(change.Service)
 	if err != nil {
+		return err
+	}
+	if err := t.retire(ctx, change.Service.Name, change.Grace); err != nil { // it used to be a chart
 		return err
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, change.Patience+outage, errors.New("the cluster did not take its objects in time"))
@@ -287,7 +293,11 @@ func (t *Target) scale(ctx context.Context, service string, replicas int) error 
 
 // renew has the cluster replace a service's pods, by the strategy that it has.
 func (t *Target) renew(ctx context.Context, service string) error {
-	return t.patchDeployment(ctx, service, fmt.Sprintf(`{"template":{"metadata":{"annotations":{%q:%q}}}}`, annotationRestarted, time.Now().UTC().Format(time.RFC3339Nano)))
+	return t.patchDeployment(ctx, service, renewal())
+}
+
+func renewal() string {
+	return fmt.Sprintf(`{"template":{"metadata":{"annotations":{%q:%q}}}}`, annotationRestarted, time.Now().UTC().Format(time.RFC3339Nano))
 }
 
 // Provision removes an object that the stack no longer needs.

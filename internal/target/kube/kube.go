@@ -27,6 +27,7 @@ type Target struct {
 	notes  target.Notes
 	client *cluster.Client
 	mirror *cluster.Mirror
+	charts *charts
 	close  func()
 
 	// observing makes a look at the mirror and its showing in the view one step.
@@ -71,6 +72,7 @@ func newTarget(options target.Options) *Target {
 		cluster.Source{Kind: cluster.NetworkPolicies, Selector: own, Unwatched: true, Optional: true},
 		cluster.Source{Kind: cluster.Autoscalers, Unwatched: true, Optional: true},
 	)
+	t.charts = newCharts(t.client, options.Env)
 	return t
 }
 
@@ -78,11 +80,18 @@ func newTarget(options target.Options) *Target {
 func (t *Target) Close() {
 	t.close()
 	t.mirror.Close()
+	t.charts.mirror.Close()
 	t.client.Close()
 }
 
 // Reach implements target.Orchestrator.
-func (t *Target) Reach(at target.Cluster, env proc.Env) error { return t.client.Reload(at, env) }
+func (t *Target) Reach(at target.Cluster, env proc.Env) error {
+	err := t.client.Reload(at, env)
+	if err == nil && env != nil {
+		t.charts.env.Store(&env)
+	}
+	return err
+}
 
 // Connect takes the engine that builds images, which is not asked until one has to be built.
 func (t *Target) Connect(_ context.Context, connection target.Connection) error {
@@ -95,6 +104,9 @@ func (t *Target) Connect(_ context.Context, connection target.Connection) error 
 // Refresh implements target.Target.
 func (t *Target) Refresh(ctx context.Context) error {
 	err := t.mirror.Refresh(ctx)
+	if err == nil {
+		err = t.refreshCharts(ctx)
+	}
 	t.observe()
 	return t.explain(err)
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -31,6 +32,10 @@ func (t *Target) Stop(ctx context.Context, removal target.Removal) error {
 		return err
 	}
 	workloads := t.workloadsOf(service)
+	if _, isRelease := t.releases()[service]; isRelease && len(workloads) == 0 {
+		removal.Progress("stopping")
+		return t.explain(t.halt(ctx, service, removal.Grace))
+	}
 	if slices.ContainsFunc(workloads, func(o cluster.Object) bool { return cluster.KindOf(o) == cluster.Deployments }) {
 		removal.Progress("stopping")
 		if err := t.scale(ctx, service, 0); err != nil {
@@ -84,11 +89,7 @@ func (t *Target) Remove(ctx context.Context, removal target.Removal) error {
 	service := removal.Service.Name
 	if removal.Whole {
 		removal.Progress("stopping")
-		if err := t.removeWorkloads(ctx, service, t.workloadsOf(service), removal.Grace); err != nil {
-			return t.explain(err)
-		}
-		rest := slices.DeleteFunc(t.owned(), func(o cluster.Object) bool { return serviceOf(o) != service || isData(o) })
-		if err := parallel.Each(rest, func(o cluster.Object) error { return t.delete(ctx, o) }); err != nil {
+		if err := cmp.Or(t.retire(ctx, service, removal.Grace), t.removeOwn(ctx, service, removal.Grace)); err != nil {
 			return t.explain(err)
 		}
 	}
@@ -98,6 +99,15 @@ func (t *Target) Remove(ctx context.Context, removal target.Removal) error {
 	return t.awaitEnd(ctx, service, removal.Grace, func() []stack.Instance {
 		return slices.DeleteFunc(slices.Clone(removal.Instances), func(i stack.Instance) bool { return t.podOf(i) == nil })
 	})
+}
+
+// removeOwn takes the objects that tutti has applied for a service, but for its data.
+func (t *Target) removeOwn(ctx context.Context, service string, grace *time.Duration) error {
+	if err := t.removeWorkloads(ctx, service, t.workloadsOf(service), grace); err != nil {
+		return err
+	}
+	rest := slices.DeleteFunc(t.owned(), func(o cluster.Object) bool { return serviceOf(o) != service || isData(o) })
+	return parallel.Each(rest, func(o cluster.Object) error { return t.delete(ctx, o) })
 }
 
 // delete takes an object that nothing holds up.
@@ -120,7 +130,9 @@ func (t *Target) removeWorkloads(ctx context.Context, service string, workloads 
 }
 
 func (t *Target) awaitNoPods(ctx context.Context, service string, grace *time.Duration) error {
-	return t.awaitEnd(ctx, service, grace, func() []stack.Instance { return t.view.Replicas(service) })
+	return t.awaitEnd(ctx, service, grace, func() []stack.Instance {
+		return slices.DeleteFunc(t.view.Replicas(service), func(i stack.Instance) bool { return t.mirrorOf(i.Labels) != t.mirror })
+	})
 }
 
 // awaitEnd waits until none of some pods is left. It cuts their grace once the cluster has begun to stop them, since
@@ -175,16 +187,19 @@ func (t *Target) deletePods(ctx context.Context, service string, ids []string, g
 	if err := t.fence(ctx); err != nil {
 		return err
 	}
-	if err := parallel.Each(pods, func(pod *corev1.Pod) error { return refusal(refOf(pod), t.client.Delete(ctx, pod, graceSeconds(grace))) }); err != nil {
+	if err := parallel.Each(pods, func(pod *corev1.Pod) error {
+		return refusal(refOf(pod), t.client.Delete(ctx, pod, graceSeconds(grace)))
+	}); err != nil {
 		return err
 	}
 	defer t.observe()
 	ctx, cancel := context.WithTimeoutCause(ctx, goneTime, fmt.Errorf("the cluster has not shown the removal of the pods of %s", service))
 	defer cancel()
-	return t.mirror.Await(ctx, func() bool {
-		return !slices.ContainsFunc(pods, func(pod *corev1.Pod) bool {
-			now := t.mirror.Get(cluster.Pods, pod.Name)
-			return now != nil && now.GetUID() == pod.UID && now.GetDeletionTimestamp() == nil
+	return parallel.Each(pods, func(pod *corev1.Pod) error {
+		mirror := t.mirrorOf(pod.Labels)
+		return mirror.Await(ctx, func() bool {
+			now := mirror.Get(cluster.Pods, pod.Name)
+			return now == nil || now.GetUID() != pod.UID || now.GetDeletionTimestamp() != nil
 		})
 	})
 }
@@ -201,6 +216,9 @@ func (t *Target) awaitGone(ctx context.Context, o cluster.Object) error {
 
 // Teardown leaves the namespace, which may hold what is not the stack's.
 func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (left target.Leftovers, err error) {
+	if left.Resources, err = t.dropReleases(ctx, options); err != nil {
+		return left, t.explain(err)
+	}
 	var going, claims, passwords []cluster.Object
 	for _, o := range t.owned() {
 		switch volume := o.GetAnnotations()[annotationVolume]; {

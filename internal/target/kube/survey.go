@@ -34,7 +34,7 @@ func (t *Target) Vet(ctx context.Context, wanted *stack.Stack) error {
 	if taken = slices.DeleteFunc(taken, func(line string) bool { return line == "" }); len(taken) > 0 {
 		return stack.Invalidf("%s", strings.Join(taken, "\n"))
 	}
-	return nil
+	return t.vetCharts(ctx, wanted)
 }
 
 // Survey implements target.Target.
@@ -44,6 +44,7 @@ func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (plan.Survey, 
 		return plan.Survey{}, t.explain(err)
 	}
 	s.findLoose()
+	s.findOrphanedCharts()
 	return plan.Survey{Cluster: s.found}, nil
 }
 
@@ -68,7 +69,10 @@ func (s *survey) resource(service *stack.Service) error {
 }
 
 func (s *survey) service(ctx context.Context, service *stack.Service) error {
-	if service.Kind() == stack.Resource {
+	if service.IsChart() {
+		s.chart(service.Name)
+		return nil
+	} else if service.IsProvided() {
 		return s.resource(service)
 	}
 	workload, others, err := objectsOf(service)
@@ -97,10 +101,20 @@ func (s *survey) service(ctx context.Context, service *stack.Service) error {
 		standing.Rolls = standing.Rolls || live.GetAnnotations()[annotationTemplate] != workload.GetAnnotations()[annotationTemplate]
 	}
 	standing.Data, standing.Warnings = s.fateOfClaims(service.Name, others)
+	if s.hasLostPassword(service, others) {
+		standing.Warnings = append(standing.Warnings, fmt.Sprintf("the Secret %s is gone, and its data may take no other password; restore it, or drop the data with `tutti down -v`", service.Rendering.Password))
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.found.Services[service.Name] = standing
 	return nil
+}
+
+func (s *survey) hasLostPassword(service *stack.Service, objects []cluster.Object) bool {
+	return service.Rendering.Password != "" && s.mirror.Get(cluster.Secrets, service.Rendering.Password) == nil && slices.ContainsFunc(objects, func(o cluster.Object) bool {
+		claim, exists := s.live(refOf(o)).(*corev1.PersistentVolumeClaim)
+		return exists && !holdsNothing(claim)
+	})
 }
 
 // object returns how an object has drifted. Only where the service's spec is current does every difference count.

@@ -21,7 +21,10 @@ import (
 
 func (t *Target) keepObserving(lifetime context.Context) {
 	for lifetime.Err() == nil {
-		changed, began := t.mirror.Changed(), time.Now()
+		if !t.charts.listed.Load() { // someone else may have installed the first chart
+			_ = t.refreshCharts(lifetime) // the view shows the error
+		}
+		changed, chartsChanged, began := t.mirror.Changed(), t.charts.mirror.Changed(), time.Now()
 		var again <-chan time.Time
 		if moment := t.observe(); !moment.IsZero() {
 			again = time.After(time.Until(moment))
@@ -30,6 +33,7 @@ func (t *Target) keepObserving(lifetime context.Context) {
 		_ = background.Sleep(lifetime, 5*time.Millisecond+4*time.Since(began))
 		select {
 		case <-changed:
+		case <-chartsChanged:
 		case <-again:
 		case <-lifetime.Done():
 		}
@@ -45,6 +49,7 @@ func (t *Target) observe() time.Time {
 		return time.Time{}
 	}
 	seen := t.observer.Observe(t.objects(), time.Now())
+	t.observeCharts(&seen)
 	present := map[string]bool{}
 	for _, instance := range seen.Instances {
 		present[instance.ID] = true
@@ -125,8 +130,16 @@ func (t *Target) awaitView(ctx context.Context, service string, condition func()
 
 // podOf returns nil if the instance is gone.
 func (t *Target) podOf(instance stack.Instance) *corev1.Pod {
-	if pod, ok := t.mirror.Get(cluster.Pods, instance.Name).(*corev1.Pod); ok && string(pod.UID) == instance.ID {
+	if pod, ok := t.mirrorOf(instance.Labels).Get(cluster.Pods, instance.Name).(*corev1.Pod); ok && string(pod.UID) == instance.ID {
 		return pod
 	}
 	return nil
+}
+
+// mirrorOf returns the one that has a pod with some labels.
+func (t *Target) mirrorOf(labels map[string]string) *cluster.Mirror {
+	if labels[manifest.LabelManager] == manifest.Manager {
+		return t.mirror
+	}
+	return t.charts.mirror
 }

@@ -21,8 +21,8 @@ import (
 	"tutti/internal/text"
 )
 
-// inPod is the context of a tutti that runs in a pod and has no kubeconfig, as a CI job may.
-const inPod = "(this pod)"
+// InPod is the context of a tutti that runs in a pod and has no kubeconfig, as a CI job may.
+const InPod = "(this pod)"
 
 // Files lists the kubeconfig files that kubectl would read in an environment.
 func Files(env proc.Env) []string {
@@ -57,8 +57,8 @@ func load(at target.Cluster, env proc.Env) (config *rest.Config, context string,
 	context = cmp.Or(at.Context, raw.CurrentContext)
 	known := slices.Sorted(maps.Keys(raw.Contexts))
 	switch host := env.Get("KUBERNETES_SERVICE_HOST"); {
-	case len(known) == 0 && host != "" && (context == "" || context == inPod):
-		return podConfig(host, env.Get("KUBERNETES_SERVICE_PORT")), inPod, nil
+	case len(known) == 0 && host != "" && (context == "" || context == InPod):
+		return podConfig(host, env.Get("KUBERNETES_SERVICE_PORT")), InPod, nil
 	case len(known) == 0:
 		return nil, "", unreachablef("there is no cluster to use: the kubeconfig %s is missing or has no context; set KUBECONFIG to one that has", files)
 	case context == "":

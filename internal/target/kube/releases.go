@@ -1,0 +1,160 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"tutti/internal/plan"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/helm"
+	"tutti/internal/target/kube/observe"
+)
+
+// charts is what a target knows of the stack's Helm releases. Their Secrets have the stack's labels.
+type charts struct {
+	// mirror has the whole namespace, since a chart labels its pods as it likes. It is listed only once there is a release.
+	mirror   *cluster.Mirror
+	listed   atomic.Bool
+	observer helm.Observer
+	// env is that of the last command, which helm runs in.
+	env atomic.Pointer[proc.Env]
+}
+
+func newCharts(client *cluster.Client, env proc.Env) *charts {
+	c := &charts{mirror: cluster.NewMirror(client,
+		cluster.Source{Kind: cluster.Deployments, Selector: helm.Managed},
+		cluster.Source{Kind: cluster.StatefulSets, Selector: helm.Managed},
+		cluster.Source{Kind: cluster.DaemonSets, Selector: helm.Managed, Optional: true},
+		cluster.Source{Kind: cluster.ReplicaSets},
+		cluster.Source{Kind: cluster.Jobs},
+		cluster.Source{Kind: cluster.Pods},
+		cluster.Source{Kind: cluster.Claims},
+	)}
+	c.env.Store(&env)
+	return c
+}
+
+func (c *charts) refresh(ctx context.Context) error {
+	c.listed.Store(true)
+	return c.mirror.Refresh(ctx)
+}
+
+// servers lists a release's workloads, without its Jobs.
+func (c *charts) servers(release string) (workloads []cluster.Object) {
+	for _, kind := range []*cluster.Kind{cluster.Deployments, cluster.StatefulSets, cluster.DaemonSets} {
+		workloads = append(workloads, without[cluster.Object](c.mirror, kind, func(o cluster.Object) bool { return helm.ReleaseOf(o) != release })...)
+	}
+	return workloads
+}
+
+func (c *charts) statefulSets(release string) []*appsv1.StatefulSet {
+	return without[*appsv1.StatefulSet](c.mirror, cluster.StatefulSets, func(o cluster.Object) bool { return helm.ReleaseOf(o) != release })
+}
+
+// releases returns the latest revision of each of the stack's.
+func (t *Target) releases() map[string]helm.Revision {
+	return helm.Latest(cluster.All[*corev1.Secret](t.mirror, cluster.Secrets))
+}
+
+func (t *Target) refreshCharts(ctx context.Context) error {
+	if len(t.releases()) == 0 && !t.charts.listed.Load() {
+		return nil
+	}
+	return t.charts.refresh(ctx)
+}
+
+// observeCharts adds the releases to what has been seen. A service's own workload comes before a release of its name.
+func (t *Target) observeCharts(seen *observe.Observation) {
+	releases, m := t.releases(), t.charts.mirror
+	if err := m.Err(); err != nil {
+		for name, revision := range releases {
+			seen.Workloads[name] = &stack.Workload{Service: name, Digest: revision.Digest(), Verdict: stack.Verdict{State: stack.Unknown, Reason: t.explain(err).Error()}}
+		}
+		return
+	}
+	found := t.charts.observer.Observe(releases, observe.Objects{
+		Deployments: cluster.All[*appsv1.Deployment](m, cluster.Deployments), ReplicaSets: cluster.All[*appsv1.ReplicaSet](m, cluster.ReplicaSets),
+		StatefulSets: cluster.All[*appsv1.StatefulSet](m, cluster.StatefulSets), DaemonSets: cluster.All[*appsv1.DaemonSet](m, cluster.DaemonSets),
+		Jobs: cluster.All[*batchv1.Job](m, cluster.Jobs), Pods: cluster.All[*corev1.Pod](m, cluster.Pods),
+		Claims: cluster.All[*corev1.PersistentVolumeClaim](m, cluster.Claims), Events: cluster.All[*corev1.Event](t.mirror, cluster.Events),
+	}, time.Now())
+	maps.Copy(found.Workloads, seen.Workloads)
+	seen.Workloads, seen.Instances = found.Workloads, append(seen.Instances, found.Instances...)
+	if !found.Again.IsZero() && (seen.Again.IsZero() || found.Again.Before(seen.Again)) {
+		seen.Again = found.Again
+	}
+}
+
+func (t *Target) findHelm() (helm.Program, error) {
+	return helm.Find(*t.charts.env.Load(), t.client.Where())
+}
+
+// vetCharts refuses, before anything has changed, the charts that cannot be installed.
+func (t *Target) vetCharts(ctx context.Context, wanted *stack.Stack) error {
+	for _, name := range wanted.Names() {
+		if service := wanted.Services[name]; !service.IsChart() || t.releases()[name].Digest() == service.Digest() {
+			continue
+		}
+		_, err := t.findHelm()
+		if err == nil {
+			err = t.claimRelease(ctx, name)
+		}
+		if failure, ok := errors.AsType[*stack.Failure](err); ok {
+			return stack.Invalidf("%s: %s; %s", name, failure.Reason, failure.Next)
+		} else if err != nil {
+			return t.explain(err)
+		}
+	}
+	return nil
+}
+
+// claimRelease fails if someone else has a release of a name.
+func (t *Target) claimRelease(ctx context.Context, name string) error {
+	objects, _, err := t.client.List(ctx, cluster.Secrets, helm.Named(name))
+	var secrets []*corev1.Secret
+	for _, o := range objects {
+		secrets = append(secrets, o.(*corev1.Secret))
+	}
+	if theirs, exists := helm.Latest(secrets)[name]; exists && !t.isOurs(theirs.Secret) {
+		return &stack.Failure{
+			Reason: fmt.Sprintf("the Helm release %s is in the namespace %s already, and is not this stack's", name, t.client.Namespace),
+			Next:   "uninstall it, rename the service, or set another `namespace` on the target",
+		}
+	}
+	return err
+}
+
+// chart notes how a wanted release stands.
+func (s *survey) chart(name string) {
+	standing := plan.Standing{Workload: s.view.Workload(name)}
+	if r, exists := s.releases()[name]; exists && !r.MadeByTutti() {
+		standing.Drift = []stack.Change{{Field: "release", From: fmt.Sprintf("revision %d, made with helm", r.Number()), To: "as the file has it"}}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.found.Services[name] = standing
+}
+
+// findOrphanedCharts passes over a release that is only kept for its data.
+func (s *survey) findOrphanedCharts() {
+	for name, revision := range s.releases() {
+		if s.wanted.Services[name] != nil {
+			continue
+		}
+		content, _ := revision.Content() // one that cannot be read counts as holding data
+		if !content.HoldsData || slices.ContainsFunc(s.view.Replicas(name), stack.Instance.Live) {
+			s.found.Services[name] = plan.Standing{Workload: s.view.Workload(name)}
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"slices"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/helm"
+	"tutti/internal/target/kube/manifest"
+)
+
+// halt takes a release's pods away, and leaves its Jobs to finish.
+func (t *Target) halt(ctx context.Context, release string, grace *time.Duration) error {
+	if err := t.patchRelease(ctx, release, helm.HaltPatch); err != nil {
+		return err
+	}
+	return t.awaitEnd(ctx, release, grace, func() []stack.Instance {
+		return slices.DeleteFunc(t.view.Replicas(release), func(i stack.Instance) bool {
+			return i.Labels[batchv1.JobNameLabel] != "" || t.mirrorOf(i.Labels) == t.mirror
+		})
+	})
+}
+
+// retire uninstalls a service's release, if it has one. One that may hold data is only halted.
+func (t *Target) retire(ctx context.Context, service string, grace *time.Duration) error {
+	revision, exists := t.releases()[service]
+	if !exists {
+		return nil
+	}
+	if content, _ := revision.Content(); content.HoldsData { // as does one that cannot be read
+		return t.halt(ctx, service, grace)
+	}
+	return t.uninstall(ctx, revision, grace)
+}
+
+func (t *Target) uninstall(ctx context.Context, revision helm.Revision, grace *time.Duration) error {
+	name := revision.Release()
+	program, err := t.findHelm()
+	if err != nil {
+		return err
+	}
+	content, _ := revision.Content() // helm names one that cannot be read
+	if content.SeesOff {             // its hooks may call it
+		err = t.wake(ctx, name)
+	}
+	if err = cmp.Or(err, t.fence(ctx)); err != nil {
+		return err
+	}
+	if err := program.Uninstall(ctx, name); err != nil {
+		return err
+	}
+	if err := t.Refresh(ctx); err != nil {
+		return err
+	}
+	for _, job := range cluster.All[*batchv1.Job](t.charts.mirror, cluster.Jobs) { // helm leaves these
+		if helm.IsHook(job) && !helm.IsKept(job.Annotations) && slices.Contains(content.Hooks, helm.Ref(refOf(job))) {
+			if err := t.client.Delete(ctx, job, nil); err != nil {
+				return refusal(refOf(job), err)
+			}
+		}
+	}
+	if content.HoldsData { // the chart may have asked for a workload to be kept
+		return nil
+	}
+	return t.awaitEnd(ctx, name, grace, func() []stack.Instance {
+		return slices.DeleteFunc(t.view.Replicas(name), func(i stack.Instance) bool { return t.mirrorOf(i.Labels) == t.mirror })
+	})
+}
+
+// dropReleases uninstalls all that are left if data is to go, and otherwise returns their names.
+func (t *Target) dropReleases(ctx context.Context, options target.TeardownOptions) (kept []string, err error) {
+	releases := t.releases()
+	names := slices.Sorted(maps.Keys(releases))
+	if options.DropVolume == nil {
+		return names, nil
+	}
+	for _, name := range names {
+		if err := t.adoptClaims(ctx, name); err != nil {
+			return nil, err
+		}
+		if err := t.uninstall(ctx, releases[name], nil); err != nil {
+			return nil, err
+		}
+		options.Progress("release " + name)
+	}
+	return nil, nil
+}
+
+// adoptClaims marks those of a release's StatefulSets as the stack's data, while there is still proof of that.
+func (t *Target) adoptClaims(ctx context.Context, release string) error {
+	for _, set := range t.charts.statefulSets(release) {
+		for _, claim := range cluster.All[*corev1.PersistentVolumeClaim](t.charts.mirror, cluster.Claims) {
+			if !helm.IsClaimOf(set, claim) || helm.IsKept(claim.Annotations) || helm.IsKept(set.Annotations) {
+				continue
+			}
+			meta := metav1.ObjectMeta{UID: claim.UID, Labels: manifest.Owner(t.stack), Annotations: map[string]string{annotationObject: refOf(claim).String()}}
+			meta.Labels[manifest.LabelData] = "true"
+			patch, _ := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: meta}) // the API's types always marshal
+			if _, err := t.client.Patch(ctx, cluster.Claims, claim.Name, types.MergePatchType, patch); err != nil {
+				return refusal(refOf(claim), err)
+			}
+		}
+	}
+	return nil
+}
