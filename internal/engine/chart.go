@@ -37,8 +37,6 @@ func (c *convergence) applyChart(ctx context.Context, n *node, change target.Cha
 			cancel()
 			<-applied
 			return f.failure
-		} else if installing {
-			n.task.progress(f.detail)
 		}
 		select {
 		case err := <-applied:

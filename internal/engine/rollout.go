@@ -116,6 +116,9 @@ func (c *convergence) awaitRollout(n *node, enough func() bool) (stack.State, er
 		if workload.Crashes > 0 && n.lastWords != "" {
 			f.detail += " | " + n.lastWords
 		}
+		if len(workload.Parts) > 0 && workload.Cause == nil { // their own tasks say more
+			f.detail = "waiting for its workloads"
+		}
 		n.task.progress(f.detail)
 		timer := time.NewTimer(time.Until(f.again))
 		select {
