@@ -53,7 +53,7 @@ func (l *Loaded) settleChart(ctx context.Context, s *stack.Service) error {
 	provider := *s.Provider
 	source := absolute(l.identity.Dir, paths.ExpandUser(options.Chart))
 	if _, err := os.Stat(source); options.Repo == "" && (err == nil || strings.ContainsAny(options.Chart[:1], "./~")) {
-		if provider.Content, err = digestChart(ctx, source); err != nil {
+		if provider.Content, err = viaDisk(l.options.sandbox, source, func(folder string) (string, error) { return digestChart(ctx, folder) }); err != nil {
 			return l.origins.faultf(at.to("chart"), "%s: %v", shortPath(source), err)
 		}
 		relative, _ := filepath.Rel(l.identity.Dir, source) // both are absolute
@@ -106,7 +106,7 @@ func (l *Loaded) readValues(ctx context.Context, at path, written json.RawMessag
 		if !strings.Contains(source, "\n") {
 			var err error
 			file := absolute(l.identity.Dir, paths.ExpandUser(source))
-			if content, err = readFile(ctx, file); err != nil {
+			if content, err = viaDisk(l.options.sandbox, file, func(file string) ([]byte, error) { return readFile(ctx, file) }); err != nil {
 				return nil, l.origins.faultf(at, "%s: %v; give a mapping, or the path of a values file", shortPath(file), plainFileError(err))
 			}
 			what = shortPath(file)

@@ -8,6 +8,7 @@ package composefile
 import (
 	"context"
 	"io"
+	"slices"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
@@ -28,6 +29,11 @@ type Options struct {
 	// Inputs, if set, is told of every path that the load depends on.
 	Inputs *Inputs
 
+	// Apps finds the apps that `uses` and `requires` name.
+	Apps AppFinder
+
+	// sandbox is set for a catalog's app.
+	sandbox *Sandbox
 	// cwd stands in for the working folder when another stack's file is loaded.
 	cwd string
 }
@@ -69,6 +75,8 @@ type Loaded struct {
 	ways []way
 	// substituted is the reader's.
 	substituted map[[2]string]bool
+	// lendsTarget is set where only a target has been read, for a stack whose services are not known here.
+	lendsTarget bool
 }
 
 // Load reads, merges and checks a project. A fault in the user's input is a *stack.InputError.
@@ -121,6 +129,9 @@ func (r *reader) load(selection Selection) (*Loaded, error) {
 	}
 	r.options.Inputs.addMounted(l.project)
 	l.options, l.extensions, l.providers = r.options, map[string]stack.Extension{}, map[string]*stack.Provider{}
+	if err := l.confine(); err != nil {
+		return nil, err
+	}
 	if err := l.readWiring(model); err != nil {
 		return nil, err
 	}
@@ -135,6 +146,6 @@ func (r *reader) load(selection Selection) (*Loaded, error) {
 	}
 	l.envFault = r.resolveEnvFiles(l)
 	r.warnings.list = append(r.warnings.list, l.Warnings...)
-	l.Warnings = r.warnings.list
+	l.Warnings = slices.DeleteFunc(r.warnings.list, r.options.sandbox.excuses)
 	return l, r.ctx.Err()
 }

@@ -153,6 +153,9 @@ func (l *Loaded) credentials() []string {
 			values = values.With(config.Environment, l.Env[config.Environment])
 		}
 	}
+	for _, value := range stack.Value(l.options.sandbox).Secrets {
+		values = values.Add(value)
+	}
 	return slices.Sorted(slices.Values(values))
 }
 
@@ -182,6 +185,10 @@ func (l *Loaded) peers(ctx context.Context, target string) (map[string]stack.Use
 	for _, k := range l.ways {
 		if k.alias == "" {
 			continue
+		}
+		k, err := l.open(ctx, k)
+		if err != nil {
+			return nil, err
 		}
 		other, err := Load(ctx, k.options, Selection{})
 		if err != nil {

@@ -50,7 +50,9 @@ func (r *reader) resolveEnvironment(at path, spec *types.ContainerSpec, dir stri
 			if !file.Required {
 				continue
 			}
-			err = errors.New("no such file; create it, or write it as {path: FILE, required: false}")
+			if !errors.Is(err, errLoneFile) {
+				err = errors.New("no such file; create it, or write it as {path: FILE, required: false}")
+			}
 		}
 		switch {
 		case err != nil:

@@ -64,8 +64,8 @@ func (b *builder) file(s *stack.Service, section, folder string, use types.FileR
 			})
 		}
 		if b.digests[file.Path] == "" {
-			if b.digests[file.Path], err = digestPath(file.Path); err != nil {
-				return file, b.origins.faultf(at.to("file"), "%s: %v", shortPath(file.Path), plainFileError(err))
+			if b.digests[file.Path], err = viaDisk(b.options.sandbox, file.Path, digestPath); err != nil {
+				return file, b.origins.faultf(at.to("file"), "%s: %v", b.options.sandbox.shown(file.Path), plainFileError(err))
 			}
 		}
 		file.Digest = b.digests[file.Path]

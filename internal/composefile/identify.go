@@ -140,7 +140,7 @@ func (r *reader) mergeDotEnv(id Identity, dir string) error {
 func (r *reader) defaultEnvFile(dir string) []string {
 	file := filepath.Join(dir, ".env")
 	r.options.Inputs.add(file)
-	info, err := os.Stat(file)
+	info, err := r.options.sandbox.stat(file)
 	if errors.Is(err, fs.ErrPermission) {
 		r.warnings.add(fmt.Sprintf("%s is ignored: %v", shortPath(file), plainFileError(err)))
 	}
@@ -168,7 +168,7 @@ func (r *reader) findFiles(cwd, dir string, env map[string]string) ([]string, er
 			return nil, stack.Invalidf("%s", oneLinef("%s%s: %v", file, origin, errRemote))
 		}
 		files[i] = absolute(cwd, file)
-		if _, err := os.Stat(files[i]); err != nil {
+		if _, err := r.options.sandbox.stat(files[i]); err != nil {
 			return nil, stack.Invalidf("%s%s: %v", shortPath(files[i]), origin, plainFileError(err))
 		}
 	}
@@ -237,7 +237,7 @@ func (r *reader) implicitName(id Identity) (string, error) {
 	if !r.skip.NoInterpolate {
 		defer r.warnings.at(func() string { return named.position(node.Line) })()
 		var err error
-		if name, err = r.substitute(name, id.Env); err != nil {
+		if name, err = r.substitute(name, r.metered(types.Mapping(id.Env).Resolve)); err != nil {
 			return "", named.faultf(node.Line, "name: %v", err)
 		}
 	}

@@ -68,6 +68,8 @@ type interpolator struct {
 	env   map[string]string
 	where origins
 	at    path
+	// inScript is set at the word of a command that a shell runs.
+	inScript bool
 }
 
 // interpolate replaces the variables in a document's values.
@@ -90,10 +92,12 @@ func (in *interpolator) value(value any, branches []*casts) (_ any, err error) {
 		}
 	case []any:
 		for i, inner := range v {
+			in.inScript = in.at.isCommand() && isScript(v, i)
 			if v[i], err = in.below(item(len(v)-i), inner, follow(branches, "[]")); err != nil {
 				return nil, err
 			}
 		}
+		in.inScript = false
 	}
 	return value, nil
 }
@@ -105,9 +109,17 @@ func (in *interpolator) below(step, value any, branches []*casts) (any, error) {
 }
 
 func (in *interpolator) text(written string, branches []*casts) (any, error) {
-	value, err := in.substitute(written, in.env)
+	lookup, confined := in.metered(types.Mapping(in.env).Resolve), in.options.sandbox != nil
+	isCommand := confined && (in.inScript || in.at.isCommand())
+	if isCommand || confined && in.at.isTemplate() {
+		lookup = sealed(lookup)
+	}
+	value, err := in.substitute(written, lookup)
 	if err != nil {
 		return nil, in.where.faultf(in.at, "%v", err)
+	}
+	if isCommand {
+		return unseal(value, &script{}), nil
 	}
 	for _, branch := range branches {
 		if branch.cast == nil {
@@ -135,7 +147,7 @@ func unsetHint(written, value string) string {
 	return ""
 }
 
-func (r *reader) substitute(value string, env types.Mapping) (string, error) {
+func (r *reader) substitute(value string, lookup lookupFunc) (string, error) {
 	if !strings.Contains(value, "$") {
 		return value, nil
 	}
@@ -143,7 +155,7 @@ func (r *reader) substitute(value string, env types.Mapping) (string, error) {
 		return "", err
 	}
 	err := guard(func() (err error) {
-		value, err = template.Substitute(value, r.metered(env.Resolve))
+		value, err = template.Substitute(value, lookup)
 		return err
 	})
 	var missing *template.MissingRequiredError

@@ -75,7 +75,7 @@ func (r *reader) finish(id Identity, model tree) error {
 		r.settleHostCommands(model, id.Dir)
 	}
 	if !r.skip.NoInterpolate && !r.skip.NoResolvePaths {
-		settleStackPaths(treeAt(model, extensionKey), id.Dir)
+		r.settleStackPaths(treeAt(model, extensionKey), id.Dir)
 	}
 	if r.skip.NoNormalize {
 		return nil
@@ -169,6 +169,12 @@ func (r *reader) expand(sc *scope, d *document) (tree, *resets, error) {
 	own, dropped, err := d.decode()
 	if err != nil {
 		return nil, nil, err
+	}
+	if sandbox := r.options.sandbox; sandbox != nil {
+		delete(treeAt(own, extensionKey), "app") // Describe has read it
+		if sandbox.Adapt != nil && d.source.path == absolute(sandbox.Dir, r.options.Files[0]) {
+			sandbox.Adapt(own)
+		}
 	}
 	where := d.origins()
 	if !r.skip.NoInterpolate {

@@ -21,13 +21,15 @@ type way struct {
 	at      path
 	alias   string
 	options Options
+	// app is set where a catalog has the file. The options are then left to open.
+	app *AppNeed
 }
 
 // locate finds the project at a path, which is its folder or its file. Compose's variables are about this
 // project, so they do not reach that one.
 func (l *Loaded) locate(at path, written, name string) (way, error) {
 	where := absolute(l.identity.Dir, paths.ExpandUser(written))
-	options := Options{Name: name, Inputs: l.options.Inputs, cwd: where}
+	options := Options{Name: name, Inputs: l.options.Inputs, Apps: l.options.Apps, cwd: where}
 	options.Environ = slices.DeleteFunc(slices.Clone(l.options.Environ), func(entry string) bool { return strings.HasPrefix(entry, "COMPOSE_") })
 	info, err := os.Stat(where)
 	if err != nil {
@@ -51,7 +53,7 @@ func (l *Loaded) locate(at path, written, name string) (way, error) {
 func (l *Loaded) addUses(result *stack.Stack) error {
 	l.ways = nil
 	for i, written := range l.top.Requires {
-		found, err := l.locate(path{extensionKey, "requires", item(len(l.top.Requires) - i)}, written, "")
+		found, err := l.wayTo(path{extensionKey, "requires", item(len(l.top.Requires) - i)}, written.writtenUse)
 		if err != nil {
 			return err
 		}
@@ -65,8 +67,12 @@ func (l *Loaded) addUses(result *stack.Stack) error {
 			continue
 		}
 		use := stack.Use{Stack: written.Stack, Service: cmp.Or(written.Service, alias), Wait: written.Wait}
-		if written.Path != "" {
-			found, err := l.locate(usePath(alias).to("path"), written.Path, written.Stack)
+		if written.Path != "" || written.App != "" {
+			at := usePath(alias).to("path")
+			if written.App != "" {
+				at = usePath(alias).to("app")
+			}
+			found, err := l.wayTo(at, written)
 			if err != nil {
 				return err
 			}
@@ -102,6 +108,10 @@ func (l *Loaded) Needs(ctx context.Context) (map[string]Need, error) {
 		for _, k := range user.ways {
 			other := l
 			if k.Stack != l.identity.Name {
+				k, err := user.open(ctx, k)
+				if err != nil {
+					return nil, err
+				}
 				need, fresh, err := user.loadNeed(ctx, k, needs[k.Stack])
 				if err != nil {
 					return nil, err
@@ -124,7 +134,7 @@ func (l *Loaded) loadNeed(ctx context.Context, k way, need Need) (_ Need, fresh 
 		if need.Loaded, err = Load(ctx, k.options, Selection{}); err != nil {
 			return need, false, err
 		}
-	} else if id, _ := Identify(k.options); !sameFile(id.Dir, need.identity.Dir) {
+	} else if id, _ := Identify(k.options); id.Dir != need.identity.Dir && !sameFile(id.Dir, need.identity.Dir) {
 		return need, false, l.origins.faultf(k.at, "the stack %s is also taken from %s; give one of the two another name", k.Stack, shortPath(need.identity.Dir))
 	}
 	if _, defined := need.project.Services[k.Service]; defined && !need.isSelected(k.Service) {
@@ -177,7 +187,7 @@ func (l *Loaded) Recalled(needs map[string]Need) (names []string) {
 }
 
 // settleStackPaths makes the paths of other stacks absolute, so that the output of `config` holds in any folder.
-func settleStackPaths(top tree, dir string) {
+func (r *reader) settleStackPaths(top tree, dir string) {
 	for _, use := range treeAt(top, "uses") {
 		if written, ok := treeAt(use)["path"].(string); ok {
 			treeAt(use)["path"] = absolute(dir, paths.ExpandUser(written))
@@ -185,7 +195,11 @@ func settleStackPaths(top tree, dir string) {
 	}
 	for i, required := range listAt(top, "requires") {
 		if written, ok := required.(string); ok {
-			listAt(top, "requires")[i] = absolute(dir, paths.ExpandUser(written))
+			where := absolute(dir, paths.ExpandUser(written))
+			listAt(top, "requires")[i] = where
+			if _, err := r.options.sandbox.stat(where); err != nil && appName.MatchString(written) {
+				listAt(top, "requires")[i] = tree{"app": written}
+			}
 		}
 	}
 }

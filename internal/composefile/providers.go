@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -163,7 +164,11 @@ func (b *builder) resource(s *stack.Service) error {
 		return nil
 	}
 	if provider.Kind == stack.Plugin {
-		program, found := resource.FindPlugin(provider.Type, types.Mapping(b.Env).Values(), b.identity.Dir)
+		env := types.Mapping(b.Env).Values()
+		if b.options.sandbox != nil {
+			env = os.Environ() // only to find the program
+		}
+		program, found := resource.FindPlugin(provider.Type, env, b.identity.Dir)
 		if !found {
 			known := slices.Concat(resource.BuiltIns(), []string{resource.Helm}, sortedKeys(b.top.Providers))
 			return b.origins.faultf(servicePath(s.Name, "provider", "type"), "%q is not built in, not under x-tutti.providers, and no program on the PATH%s", provider.Type, text.Suggest(provider.Type, known))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
@@ -15,15 +16,17 @@ import (
 // writtenStack is the top-level x-tutti once the schema has passed it.
 type writtenStack struct {
 	Uses      map[string]writtenUse      `json:"uses"`
-	Requires  []string                   `json:"requires"`
+	Requires  []writtenRequirement       `json:"requires"`
 	Providers map[string]writtenProvider `json:"providers"`
 }
 
 type writtenUse struct {
-	Stack   string `json:"stack"`
-	Service string `json:"service"`
-	Path    string `json:"path"`
-	Wait    bool   `json:"wait"`
+	Stack   string                  `json:"stack"`
+	Service string                  `json:"service"`
+	Path    string                  `json:"path"`
+	Wait    bool                    `json:"wait"`
+	App     string                  `json:"app"`
+	Inputs  map[string]writtenInput `json:"inputs"`
 }
 
 // readWiring takes from the model what compose-go's types lose, and adds the dependencies that references imply.
@@ -36,8 +39,12 @@ func (l *Loaded) readWiring(model tree) error {
 		switch _, taken := l.project.Services[alias]; {
 		case taken:
 			return l.origins.faultf(usePath(alias), "a service has this name too; choose another alias")
-		case use.Stack == "" && use.Path == "":
-			return l.origins.faultf(usePath(alias), "which stack is it? Set stack, path or both")
+		case use.Stack == "" && use.Path == "" && use.App == "":
+			return l.origins.faultf(usePath(alias), "which stack is it? Set stack, path or both, or app")
+		case use.Path != "" && use.App != "":
+			return l.origins.faultf(usePath(alias).to("app"), "cannot go with path; keep one")
+		case use.Inputs != nil && use.App == "":
+			return l.origins.faultf(usePath(alias).to("inputs"), "only a catalog's app has inputs; set app")
 		case use.Stack == l.identity.Name:
 			return l.origins.faultf(usePath(alias).to("stack"), "that is this stack; refer to its services by their own names")
 		}
@@ -78,6 +85,12 @@ func (l *Loaded) readTemplates(service *types.ServiceConfig, endpoints map[strin
 		template, err := wire.Parse(fmt.Sprint(value), l.names)
 		if err != nil {
 			return nil, l.origins.faultf(templatePath(service.Name, variable), "%v", err)
+		}
+		for i, part := range template {
+			if strings.Contains(part.Path, sealMark) {
+				return nil, l.origins.faultf(templatePath(service.Name, variable), "an input cannot be part of a reference; write the reference out")
+			}
+			template[i].Text = unseal(part.Text, nil)
 		}
 		for name, endpoint := range endpoints {
 			if endpoint.PortEnv == variable {

@@ -19,8 +19,9 @@ const stdinPath = "-"
 
 // source is the decoded text of a file.
 type source struct {
-	path string
-	text string
+	// path is the file's within the project, and file where it was read from.
+	path, file string
+	text       string
 	// documents is set once the text has been parsed as YAML.
 	documents []*document
 }
@@ -32,10 +33,13 @@ func (r *reader) read(path string) (*source, error) {
 	}
 	r.options.Inputs.add(path)
 	var data []byte
-	var err error
+	file, err := r.options.sandbox.onDisk(path)
 	switch {
+	case errors.Is(err, errLoneFile):
+		return nil, fmt.Errorf("%w (%w)", errMissing, err)
+	case err != nil:
 	case path != stdinPath:
-		data, err = readFile(r.ctx, path)
+		data, err = readFile(r.ctx, file)
 	case r.options.Stdin != nil:
 		data, err = interruptible(r.ctx, func() ([]byte, error) { return readBounded(r.options.Stdin) })
 	}
@@ -46,7 +50,7 @@ func (r *reader) read(path string) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.sources[path] = &source{path: path, text: decoded}
+	r.sources[path] = &source{path: path, file: file, text: decoded}
 	return r.sources[path], nil
 }
 
@@ -125,7 +129,7 @@ func (r *reader) unreadable(path string, err error) error {
 	if r.ctx.Err() != nil {
 		return r.ctx.Err()
 	}
-	return stack.Invalidf("%s: %v", shortPath(path), err)
+	return stack.Invalidf("%s: %v", r.options.sandbox.shown(path), err)
 }
 
 // unreadableAt reports a file that another file named.
@@ -133,7 +137,7 @@ func (r *reader) unreadableAt(where origins, at path, file string, err error) er
 	if r.ctx.Err() != nil {
 		return r.ctx.Err()
 	}
-	return where.faultf(at, "%s: %v", shortPath(file), err)
+	return where.faultf(at, "%s: %v", r.options.sandbox.shown(file), err)
 }
 
 // shortPath shows a path from the working folder where that is shorter.
@@ -156,7 +160,7 @@ func absolute(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-func (s *source) position(line int) string { return fmt.Sprintf("%s:%d", shortPath(s.path), line) }
+func (s *source) position(line int) string { return fmt.Sprintf("%s:%d", shortPath(s.file), line) }
 
 func (s *source) line(number int) string {
 	for line := range strings.Lines(s.text) {

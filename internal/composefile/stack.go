@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -58,6 +57,9 @@ func (l *Loaded) Stack() (*stack.Stack, []stack.Notice, error) {
 	}
 	if len(l.project.Models) > 0 {
 		b.notices = append(b.notices, stack.Notice{Field: "models", Message: "the top-level `models` are not supported and will not be served; run a model server as a service"})
+	}
+	if sandbox := l.options.sandbox; sandbox != nil && sandbox.Finish != nil {
+		return result, b.notices, sandbox.Finish(result)
 	}
 	return result, b.notices, nil
 }
@@ -176,7 +178,7 @@ func (b *builder) inlineSeccomp(at path, options []string) ([]string, error) {
 		}
 		file := absolute(b.identity.Dir, paths.ExpandUser(match[1]))
 		if b.seccomp[file] == "" {
-			profile, err := compactJSON(file)
+			profile, err := viaDisk(b.options.sandbox, file, compactJSON)
 			if err != nil {
 				return nil, b.origins.faultf(at.to("security_opt", entry(option)), "%s: %v", shortPath(file), err)
 			}
@@ -208,7 +210,7 @@ func (b *builder) noteMissingFiles(s *stack.Service) {
 		if mount.Type != types.VolumeTypeBind || !looksLikeFile(mount.Source) || mount.Bind != nil && !bool(mount.Bind.CreateHostPath) {
 			continue
 		}
-		if _, err := os.Stat(mount.Source); errors.Is(err, fs.ErrNotExist) {
+		if _, err := b.options.sandbox.stat(mount.Source); errors.Is(err, fs.ErrNotExist) {
 			b.notices = append(b.notices, stack.Notice{
 				Service: s.Name,
 				Field:   fmt.Sprintf("volumes.%d", i),

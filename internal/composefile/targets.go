@@ -20,6 +20,9 @@ func targetPath(name string) path { return path{extensionKey, "targets", name} }
 // Target returns the settings of a target. Beyond the schema, an entry is checked only here, so that a fault in
 // one target keeps no one from another.
 func (l *Loaded) Target(name string) (stack.Target, error) {
+	if lent := stack.Value(l.options.sandbox).Target; lent != nil {
+		return l.fit(*lent), nil
+	}
 	entries, at := treeAt(l.project.Extensions[extensionKey], "targets"), targetPath(name)
 	builtIn := slices.Contains(builtInTargets, name)
 	if entries[name] == nil && !builtIn {
@@ -67,6 +70,7 @@ func (l *Loaded) checkTargetVolumes(t stack.Target) error {
 	known := l.declaredVolumes()
 	for name := range sorted(t.Volumes) {
 		switch at := targetPath(t.Name).to("volumes", name); {
+		case l.lendsTarget:
 		case !slices.Contains(known, name):
 			return l.origins.faultf(at, "no volume is named %q%s", name, text.Suggest(name, known))
 		case bool(l.project.Volumes[name].External):
@@ -80,7 +84,7 @@ func (l *Loaded) settleExposures(t stack.Target) error {
 	for key, e := range sorted(t.Expose) {
 		at := targetPath(t.Name).to("expose", key)
 		service, _, _ := strings.Cut(key, ".")
-		if _, defined := l.project.Services[service]; !defined {
+		if _, defined := l.project.Services[service]; !defined && !l.lendsTarget {
 			return l.noSuchService(at, service)
 		}
 		if e.Host != "" {

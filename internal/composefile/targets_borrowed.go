@@ -1,0 +1,114 @@
+package composefile
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/compose-spec/compose-go/v2/utils"
+	"go.yaml.in/yaml/v4"
+
+	"tutti/internal/stack"
+)
+
+// ProjectTarget returns a project's entry for a target, for another stack to run on, or nil if there is no such
+// entry or no project. Nothing else of the project need be sound.
+func ProjectTarget(ctx context.Context, options Options, name string) (*stack.Target, error) {
+	r := newReader(ctx, options)
+	defer r.collectWarnings()()
+	id, err := r.discover()
+	if err != nil {
+		return nil, err
+	}
+	var documents []*document
+	for _, file := range id.Files {
+		more, err := r.topDocuments(file)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, more...)
+	}
+	return r.borrowTarget(id, documents, name)
+}
+
+// FileTarget is ProjectTarget for a file that holds only targets: by themselves, or under `targets`, or under x-tutti.
+func FileTarget(ctx context.Context, file string, environ []string, name string) (*stack.Target, error) {
+	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	r := newReader(ctx, Options{})
+	defer r.collectWarnings()()
+	documents, err := r.topDocuments(file)
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range documents {
+		if key, _ := child(d.root, extensionKey); key != nil {
+			continue
+		}
+		if key, _ := child(d.root, "targets"); key == nil {
+			d.root = under("targets", d.root)
+		}
+		d.root = under(extensionKey, d.root)
+	}
+	return r.borrowTarget(Identity{Project: stack.Project{Dir: filepath.Dir(file)}, Env: utils.GetAsEqualsMap(environ)}, documents, name)
+}
+
+func under(key string, value *yaml.Node) *yaml.Node {
+	return &yaml.Node{Kind: yaml.MappingNode, Line: value.Line, Content: []*yaml.Node{{Kind: yaml.ScalarNode, Tag: "!!str", Value: key, Line: value.Line}, value}}
+}
+
+func (r *reader) borrowTarget(id Identity, documents []*document, name string) (*stack.Target, error) {
+	model := tree{}
+	for _, d := range documents {
+		whole, dropped, err := d.decode()
+		if err != nil {
+			return nil, err
+		}
+		dropped.apply(model)
+		written, defined := treeAt(whole, extensionKey, "targets")[name]
+		if !defined {
+			continue
+		}
+		own := nest(targetPath(name), written)
+		r.origins.add(d)
+		if err := r.interpolate(own, id.Env, r.origins); err != nil {
+			return nil, err
+		}
+		if model, err = r.overlay(model, own, r.origins); err != nil {
+			return nil, err
+		}
+	}
+	if _, defined := treeAt(model, extensionKey, "targets")[name]; !defined {
+		return nil, nil
+	}
+	if err := r.validateExtensions(model); err != nil {
+		return nil, err
+	}
+	l := &Loaded{Env: id.Env, identity: id.Project, origins: r.origins, project: &types.Project{Extensions: model}, options: r.options, lendsTarget: true}
+	target, err := l.Target(name)
+	return &target, err
+}
+
+// fit leaves out of a borrowed target what it says of other stacks' services and volumes.
+func (l *Loaded) fit(t stack.Target) stack.Target {
+	foreign := func(service string) bool {
+		_, defined := l.project.Services[service]
+		return !defined
+	}
+	t.Expose, t.Volumes, t.Patches = maps.Clone(t.Expose), maps.Clone(t.Volumes), maps.Clone(t.Patches)
+	maps.DeleteFunc(t.Expose, func(key string, _ stack.Exposure) bool { return foreign(strings.Split(key, ".")[0]) })
+	maps.DeleteFunc(t.Volumes, func(name string, _ stack.Storage) bool { return !slices.Contains(l.declaredVolumes(), name) })
+	maps.DeleteFunc(t.Patches, func(key string, _ json.RawMessage) bool {
+		_, name, named := strings.Cut(key, "/")
+		return named && foreign(name)
+	})
+	return t
+}

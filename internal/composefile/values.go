@@ -1,0 +1,80 @@
+package composefile
+
+import (
+	"context"
+	"io"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v4"
+
+	"tutti/internal/stack"
+)
+
+// ReadValues reads the answers to an app's inputs: a YAML or JSON mapping, or lines of NAME=value. Each value is
+// the text as it is written. Faults quote no line, which may hold a secret.
+func ReadValues(ctx context.Context, file string, stdin io.Reader) (map[string]string, error) {
+	r := newReader(ctx, Options{Stdin: stdin})
+	s, err := r.read(file)
+	if err != nil {
+		return nil, r.unreadable(file, err)
+	}
+	if !utf8.ValidString(s.text) {
+		return nil, r.unreadable(file, errNotUTF8)
+	}
+	if startsWithAssignment.MatchString(s.text) {
+		return s.assignedValues()
+	}
+	values, err := s.mappedValues()
+	if err != nil {
+		place, _, _ := strings.Cut(err.Error(), "\n")
+		return nil, stack.Invalidf("%s", strings.Replace(place, "a Compose file is a mapping; start it with `services:`", "write each answer as NAME: value, or as NAME=value", 1))
+	}
+	return values, nil
+}
+
+var (
+	startsWithAssignment = regexp.MustCompile(`^(?:\s*#.*\n)*\s*(?:export\s+)?\w+\s*=`)
+	assignmentLine       = regexp.MustCompile(`^(?:export\s+)?(\w+)\s*=\s*(?:"([^"]*)"(?:\s+#.*)?|'([^']*)'(?:\s+#.*)?|([^"'\s].*?)?(?:\s+#.*)?)$`)
+)
+
+func (s *source) assignedValues() (map[string]string, error) {
+	values := map[string]string{}
+	for i, line := range strings.Split(s.text, "\n") {
+		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+			continue
+		}
+		match := assignmentLine.FindStringSubmatch(line)
+		if match == nil {
+			return nil, stack.Invalidf("%s: this is not NAME=value with its quotes closed; for several lines or both kinds of quote, write the file as YAML", s.position(i+1))
+		}
+		if _, repeated := values[match[1]]; repeated {
+			return nil, stack.Invalidf("%s: %s is already set; keep one of the two", s.position(i+1), match[1])
+		}
+		values[match[1]] = match[2] + match[3] + match[4]
+	}
+	return values, nil
+}
+
+func (s *source) mappedValues() (map[string]string, error) {
+	documents, err := s.parse()
+	if err != nil {
+		return nil, err
+	}
+	values := map[string]string{}
+	for _, d := range documents {
+		if _, _, err := d.decode(); err != nil {
+			return nil, err
+		}
+		for key, value := range pairs(d.root) {
+			if value.Kind != yaml.ScalarNode {
+				return nil, s.faultf(key.Line, "%s must be text, a number or a boolean; put it in quotes", key.Value)
+			}
+			if values[key.Value] = value.Value; value.Tag == "!!null" {
+				values[key.Value] = ""
+			}
+		}
+	}
+	return values, nil
+}
