@@ -47,7 +47,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringVar(&g.kubeContext, "kube-context", "", "kubeconfig context to use, even if the stack is bound to another")
 	flags.StringVar(&g.ansi, "ansi", "", "when to use colour: auto, always or never")
 	flags.StringVar(&g.progress, "progress", "", "how to show progress: auto, tty, plain, json or quiet")
-	flags.BoolVar(&g.dryRun, "dry-run", false, "show what up or rollback would do")
+	flags.BoolVar(&g.dryRun, "dry-run", false, "show what up, install or rollback would do")
 	flags.BoolVar(&g.allResources, "all-resources", false, "let config list networks and volumes that no service uses")
 	flags.Int("parallel", -1, "")
 	flags.Lookup("parallel").Hidden = true
@@ -58,7 +58,7 @@ const annotationDryRun = "dry-run"
 
 func (g *globals) check(command *cobra.Command) error {
 	if _, understood := command.Annotations[annotationDryRun]; g.dryRun && !understood {
-		return stack.Invalidf("%s has no dry run; only up and rollback do", command.Name())
+		return stack.Invalidf("%s has no dry run; only up, install and rollback do", command.Name())
 	}
 	if g.target = cmp.Or(g.target, os.Getenv(targetVariable)); g.kubeContext != "" && (g.target == "" || g.target == string(stack.Local)) {
 		return errKubeContext
@@ -78,6 +78,9 @@ type app struct {
 	// reads is set for a command that changes nothing, and noted holds what has been said once.
 	reads bool
 	noted sync.Map
+
+	// installing takes the place of the file at hand, once `install` has its app.
+	installing *composefile.Options
 
 	stdin  []byte
 	home   home.Dir
@@ -119,8 +122,13 @@ func (a *app) connection() (*target.Connection, error) {
 
 // fileOptions can be called again, even when the file comes from standard input.
 func (a *app) fileOptions() composefile.Options {
+	if a.installing != nil {
+		options := *a.installing
+		options.Apps = a.appFinder()
+		return options
+	}
 	options := a.globals.file
-	options.Environ = os.Environ()
+	options.Environ, options.Apps = os.Environ(), a.appFinder()
 	if slices.Contains(options.Files, "-") && a.stdin == nil {
 		a.stdin, _ = io.ReadAll(io.LimitReader(os.Stdin, composefile.MaxFileSize+1)) // the loader reports what is missing or too much
 	}

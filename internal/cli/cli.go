@@ -65,6 +65,7 @@ const (
 	groupRun     = "run"
 	groupInspect = "inspect"
 	groupWork    = "work"
+	groupApps    = "apps"
 )
 
 func (a *app) rootCommand() *cobra.Command {
@@ -81,7 +82,8 @@ func (a *app) rootCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	root.SetVersionTemplate("tutti {{.Version}}\n")
-	root.AddGroup(&cobra.Group{ID: groupRun, Title: "Run a stack:"}, &cobra.Group{ID: groupInspect, Title: "Look at it:"}, &cobra.Group{ID: groupWork, Title: "Work with it:"})
+	root.AddGroup(&cobra.Group{ID: groupRun, Title: "Run a stack:"}, &cobra.Group{ID: groupInspect, Title: "Look at it:"}, &cobra.Group{ID: groupWork, Title: "Work with it:"},
+		&cobra.Group{ID: groupApps, Title: "Install apps:"})
 	for _, group := range []struct {
 		id       string
 		commands []*cobra.Command
@@ -89,6 +91,7 @@ func (a *app) rootCommand() *cobra.Command {
 		{groupRun, []*cobra.Command{a.upCommand(), a.watchCommand(), a.planCommand(), a.downCommand(), a.startCommand(), a.stopCommand(), a.restartCommand(), a.scaleCommand(), a.rollbackCommand(), a.killCommand(), a.rmCommand()}},
 		{groupInspect, reading(a.psCommand(), a.whyCommand(), a.logsCommand(), a.trafficCommand(), a.portCommand(), a.statsCommand(), a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.configCommand(), a.renderCommand())},
 		{groupWork, []*cobra.Command{a.execCommand(), a.runCommand(), reading(a.forwardCommand())[0], a.envCommand(), a.interceptCommand(), a.cpCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand(), a.importCommand()}},
+		{groupApps, []*cobra.Command{a.catalogCommand(), a.installCommand(), a.uninstallCommand()}},
 		{"", []*cobra.Command{a.daemonCommand(), a.versionCommand(), completionCommand(), a.keeperCommand(), a.gatewayCommand(), a.relayCommand()}},
 	} {
 		for _, command := range group.commands {

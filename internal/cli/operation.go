@@ -23,6 +23,9 @@ type pending struct {
 }
 
 func (a *app) submit(ctx context.Context, at *place, request engine.Request) (*pending, error) {
+	if err := a.consent(ctx, request, request.Yes); err != nil {
+		return nil, err
+	}
 	if at.ref.Cluster != nil {
 		a.noteOnce(describePlace(at.ref.Name, at.ref.Cluster))
 	}

@@ -168,6 +168,12 @@ func (a *app) findCluster(ctx context.Context, at *place) error {
 	if name == string(stack.Local) {
 		return nil
 	}
+	if settings, err := a.usersTarget(ctx, name); err != nil || stack.Value(settings).Type == stack.Local {
+		return err
+	} else if settings != nil {
+		at.hasFile, at.profiles = false, nil
+		return a.goToCluster(ctx, at, name, settings)
+	}
 	if !at.hasFile {
 		return a.goToCluster(ctx, at, name, nil)
 	}

@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
 	"tutti/internal/target"
@@ -84,4 +85,14 @@ func (a *app) connectStreams(f streamFlags, run func(target.Streams) (int, error
 		return err
 	}
 	return exitWith(code)
+}
+
+// stopEcho comes before a prompt, so that even an answer that is pasted at once is not shown.
+func stopEcho(terminal int) error {
+	settings, err := unix.IoctlGetTermios(terminal, getTermios)
+	if err != nil {
+		return err
+	}
+	settings.Lflag &^= unix.ECHO
+	return unix.IoctlSetTermios(terminal, setTermios, settings)
 }

@@ -56,7 +56,7 @@ func (e *Engine) Places(name string) Places {
 		case header.Name != name || !r.isStored():
 		case header.Cluster == nil:
 			places.Local = true
-		case header.Bound && (!header.Down || header.HasData):
+		case header.Bound && (!header.Down || header.HasData || header.App != nil):
 			places.Clusters = append(places.Clusters, *header.Cluster)
 		}
 	}

@@ -115,6 +115,10 @@ func (q Request) Stacks() (stacks []*stack.Stack) {
 func (q Request) key() [sha256.Size]byte {
 	q = q.storable()
 	q.ID, q.Yes, q.Connection = "", false, nil
+	if app := stack.Value(q.Stack).App; app != nil {
+		q.Stack = new(*q.Stack)
+		q.Stack.App = app.Kept()
+	}
 	data, _ := json.Marshal(q) // it was decoded from JSON
 	return sha256.Sum256(data)
 }

@@ -1,0 +1,31 @@
+package catalog
+
+import (
+	"bytes"
+	"embed"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// BuiltIn names the catalog that comes with tutti.
+const BuiltIn = "builtin"
+
+//go:embed builtin
+var builtIn embed.FS
+
+// unpackBuiltIn writes the apps out, where they are read like any others.
+func (l *Library) unpackBuiltIn() (Catalog, error) {
+	c := Catalog{Name: BuiltIn, Kind: Embedded, folder: filepath.Join(l.home.Catalogs(), BuiltIn)}
+	return c, fs.WalkDir(builtIn, BuiltIn, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		file := filepath.Join(c.folder, entry.Name())
+		content, err := builtIn.ReadFile(name)
+		if present, _ := os.ReadFile(file); err != nil || bytes.Equal(present, content) {
+			return err
+		}
+		return l.home.Explain(replaceFile(file, content))
+	})
+}

@@ -1,0 +1,58 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+
+	"tutti/internal/composefile"
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// Finder returns what finds the apps that one project needs, on this machine. It answers for each instance once,
+// so that its generated secrets are the same however often it is loaded.
+func (l *Library) Finder(look func(ctx context.Context, name string) (engine.Installation, error)) composefile.AppFinder {
+	setups := map[string]*Setup{}
+	var find composefile.AppFinder
+	find = func(ctx context.Context, need composefile.AppNeed) (composefile.Options, error) {
+		if setups[need.Stack] == nil {
+			setup, err := l.setUpNeed(ctx, need, look)
+			if err != nil {
+				return composefile.Options{}, err
+			}
+			setup.Options.Apps, setups[need.Stack] = find, setup
+		}
+		setup := setups[need.Stack]
+		return setup.Options, Instance{Name: need.Stack, Installation: engine.Installation{App: &setup.app}}.accepts(need.App)
+	}
+	return find
+}
+
+// setUpNeed leaves an instance that exists with the version that it has. Only `install` updates one.
+func (l *Library) setUpNeed(ctx context.Context, need composefile.AppNeed, look func(context.Context, string) (engine.Installation, error)) (_ *Setup, err error) {
+	instance := Instance{Name: need.Stack}
+	if err := CheckName(instance.Name); err != nil {
+		return nil, err
+	}
+	if instance.Installation, err = look(ctx, need.Stack); err != nil {
+		return nil, err
+	}
+	if err := instance.accepts(need.App); err != nil {
+		return nil, err
+	}
+	app, err := instance.ownCopy(ctx)
+	if app == nil {
+		app, err = l.Find(ctx, need.App)
+	}
+	if _, unknown := errors.AsType[*UnknownAppError](err); unknown {
+		return nil, stack.Invalidf("there is no such folder here, and %v", err)
+	} else if err != nil {
+		return nil, err
+	}
+	setup, err := app.Configure(instance, need.Inputs)
+	if _, faulty := errors.AsType[*InputsError](err); faulty {
+		err = stack.Invalidf("%v; give them under `inputs`, or run `tutti install %s --name %s` first", err, text.Escape(need.App), need.Stack)
+	}
+	return setup, err
+}

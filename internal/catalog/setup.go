@@ -1,0 +1,198 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/catalog/appfiles"
+	"tutti/internal/composefile"
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// Instance is a stack's name on a target, with what is installed there.
+type Instance struct {
+	Name   string
+	Target stack.Target
+	engine.Installation
+}
+
+func (i Instance) away() bool { return i.Target.Type != "" && i.Target.Type != stack.Local }
+
+// nowhere stands in for an instance where an app is only looked at.
+func nowhere(source string) engine.Installation {
+	return engine.Installation{Folder: appfiles.Folder(source + "#"), Down: true}
+}
+
+var instanceName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,199}$`)
+
+// CheckName refuses what cannot name an instance.
+func CheckName(name string) error {
+	if !instanceName.MatchString(name) {
+		return stack.Invalidf("%q cannot name an instance; use lowercase letters, digits, - and _, and start with a letter or digit", text.Escape(name))
+	}
+	return nil
+}
+
+// Choose finds the app to install as an instance. One that exists stays with its catalog, and with its own copy of
+// the app if that catalog no longer has it.
+func (l *Library) Choose(ctx context.Context, fullName string, instance Instance) (*App, error) {
+	if err := instance.accepts(fullName); err != nil {
+		return nil, err
+	}
+	installed := instance.App
+	if within, _ := splitName(fullName); installed == nil || within != "" && within != installed.Catalog {
+		return l.Find(ctx, fullName)
+	}
+	if catalogs, err := l.only(installed.Catalog); err == nil {
+		entries, _ := l.entries(catalogs[0]) // a catalog that is gone has none
+		if i := slices.IndexFunc(entries, func(e entry) bool { return e.name == installed.Name }); i >= 0 {
+			return entries[i].read(ctx)
+		}
+	}
+	if app, err := instance.ownCopy(ctx); app != nil {
+		return app, err
+	}
+	return l.Find(ctx, fullName)
+}
+
+func (i Instance) accepts(fullName string) error {
+	switch _, name := splitName(fullName); {
+	case i.App == nil && i.Exists:
+		return stack.Invalidf("there is a stack named %s that was not installed from a catalog; give the instance another name", i.Name)
+	case i.App != nil && i.App.Name != name:
+		return stack.Invalidf("%s is an instance of %s; give this one another name, or run `tutti uninstall -v %[1]s`, which deletes its data", i.Name, text.Escape(i.App.FullName()))
+	}
+	return nil
+}
+
+// ownCopy returns nil if the instance was installed from another machine.
+func (i Instance) ownCopy(ctx context.Context) (*App, error) {
+	source, err := filepath.EvalSymlinks(i.Folder.Source())
+	if err != nil || i.App == nil {
+		return nil, nil
+	}
+	app, err := entry{name: i.App.Name, catalog: Catalog{Name: i.App.Catalog, Source: i.App.Origin}, source: source}.read(ctx)
+	app.Kept = true
+	return app, err
+}
+
+// Setup is an app with its answers, for one instance.
+type Setup struct {
+	// Options load it. The stack has its App, with the privileges that lack consent.
+	Options composefile.Options
+
+	app      stack.App
+	instance Instance
+	files    appfiles.List
+	sandbox  *composefile.Sandbox
+}
+
+// Configure lays answers over the instance's earlier ones. It changes nothing. An *InputsError lists what is wrong
+// with them.
+func (a *App) Configure(instance Instance, given map[string]string) (*Setup, error) {
+	files, err := appfiles.Scan(a.source)
+	if err != nil {
+		return nil, stack.Invalidf("the app %s cannot be installed: %v", text.Escape(a.FullName()), err)
+	}
+	answers, variables, err := a.answer(instance.App.Values(), given)
+	if err != nil {
+		return nil, err
+	}
+	ports, err := a.template.choosePorts(instance)
+	if err != nil {
+		return nil, err
+	}
+	faults := &InputsError{App: a.FullName()}
+	if a.template.supply(variables, instance, ports, faults); len(faults.Faults) > 0 {
+		return nil, faults
+	}
+	s := &Setup{instance: instance, files: files, app: stack.App{
+		Name: a.Name, Catalog: a.Catalog, Origin: a.origin, Digest: files.Digest(nil), Ports: ports,
+		Answers: map[string]string{}, Secrets: map[string]string{}, Source: a.source, Basis: instance.App.Fingerprint(),
+	}}
+	s.sandbox = &composefile.Sandbox{Source: a.source, Dir: a.projectFolder(instance), Values: variables, Target: &instance.Target, Finish: s.finish}
+	for name, value := range answers {
+		// The answer to an input that the app has lost is kept for a version that has it again.
+		input := a.input(name)
+		if _, open := stack.Value(instance.App).Answers[name]; input == nil && !open || input != nil && input.hides(value) {
+			s.app.Secrets[name], s.sandbox.Secrets = value, append(s.sandbox.Secrets, value)
+		} else {
+			s.app.Answers[name] = value
+		}
+	}
+	slices.SortFunc(s.sandbox.Secrets, func(a, b string) int { return len(b) - len(a) })
+	if a.template.coolify {
+		s.sandbox.Adapt = adaptation{a.template, variables, ports, len(files) == 1}.apply
+	}
+	if a.template.coolify || a.schema != nil {
+		s.sandbox.Optional = a.inputNames()
+	}
+	s.Options = s.sandbox.Options(instance.Name)
+	return s, nil
+}
+
+// projectFolder is, on this machine, the instance's own. What goes elsewhere is read where it is.
+func (a *App) projectFolder(instance Instance) string {
+	if !instance.away() {
+		return instance.Folder.Work()
+	}
+	if info, err := os.Stat(a.source); err == nil && info.IsDir() {
+		return a.source
+	}
+	return instance.Folder.Source()
+}
+
+func (s *Setup) finish(made *stack.Stack) error {
+	app, earlier := s.app, stack.Value(s.instance.App)
+	app.Privileges = privilegesOf(made, s.sandbox)
+	app.Unapproved = unapproved(app.Privileges, earlier.Privileges)
+	// Consent was given to one catalog's code. A folder has another path on each machine, so there its name will do.
+	if earlier.Name != "" && earlier.Origin != app.Origin && (earlier.Catalog != app.Catalog || !s.instance.away() || gitURL.MatchString(earlier.Origin)) {
+		moved := stack.Privilege{What: fmt.Sprintf("it comes from another catalog than before, and takes over the data and secrets of %s", earlier.FullName()), Detail: app.Origin}
+		app.Unapproved = append(slices.Clone(app.Privileges), moved)
+	}
+	made.App = &app
+	for _, service := range made.Services {
+		if !s.instance.away() {
+			service.AppFiles = s.files.Digest(func(name string) bool { return s.reads(made, service, filepath.Join(made.Dir, name)) })
+		}
+	}
+	return nil
+}
+
+// reads reports whether a service may depend on a file of the app in a way that its definition does not show.
+func (s *Setup) reads(made *stack.Stack, service *stack.Service, file string) bool {
+	if slices.Contains(made.Files, file) {
+		return false
+	}
+	return service.Kind() == stack.Process || slices.ContainsFunc(service.Compose.Volumes, func(mount types.ServiceVolumeConfig) bool {
+		return mount.Type == types.VolumeTypeBind && appfiles.Within(filepath.Clean(mount.Source), file)
+	})
+}
+
+// Shape makes an `up` of the loaded stack an install: its ports give way, and it ends up as the app now is.
+func (s *Setup) Shape(request *engine.Request) {
+	earlier := s.instance.App
+	request.AutoPorts, request.Plan.RemoveOrphans = true, true
+	changed := earlier == nil || earlier.Digest != s.app.Digest || earlier.Fingerprint() != s.app.Fingerprint()
+	for _, service := range request.Stack.Services {
+		request.Build = request.Build || changed && !s.instance.away() && service.Compose.Build != nil
+	}
+}
+
+// Hide takes the secret answers out of a fault in the app's file, which may quote what they were put into.
+func (s *Setup) Hide(err error) error {
+	if _, invalid := errors.AsType[*stack.InputError](err); invalid {
+		return &stack.InputError{Message: hide(err.Error(), s.sandbox.Secrets)}
+	}
+	return err
+}

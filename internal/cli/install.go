@@ -1,0 +1,241 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/catalog"
+	"tutti/internal/composefile"
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// installation is one run of `install`.
+type installation struct {
+	*app
+	library *catalog.Library
+
+	appName, name    string
+	set, valuesFiles []string
+	yes, showValues  bool
+	wait             waitFlags
+}
+
+func (a *app) installCommand() *cobra.Command {
+	in := &installation{app: a}
+	command := a.withLibrary(&cobra.Command{
+		Use:   "install APP",
+		Short: "Install an app of a catalog, or update an instance",
+		Long: `Install an app, and return with its address when it is ready. On a terminal it asks for what is missing.
+
+With the name of an instance that exists, it shows the plan and updates that: earlier answers and
+generated secrets are kept. An instance is an ordinary stack, as in tutti -p NAME logs.`,
+		Example: `  tutti install hello
+  tutti install postgres --name orders --set DATABASE=orders
+  tutti install team/wiki --values wiki.yaml --target kubernetes --yes`,
+		Args:              cobra.ExactArgs(1),
+		Annotations:       map[string]string{annotationDryRun: ""},
+		ValidArgsFunction: completeApps,
+	}, func(ctx context.Context, library *catalog.Library, args []string) error {
+		in.library, in.appName = library, args[0]
+		in.name = cmp.Or(in.name, a.globals.file.Name, composefile.InstanceName(in.appName))
+		return in.run(ctx)
+	})
+	flags := command.Flags()
+	flags.StringVar(&in.name, "name", "", "name of the instance (default: the app's)")
+	flags.StringArrayVar(&in.set, "set", nil, "answer an input, as KEY=VALUE")
+	flags.StringArrayVar(&in.valuesFiles, "values", nil, "file of answers: YAML, JSON or KEY=VALUE lines; - is standard input")
+	flags.BoolVarP(&in.yes, "yes", "y", false, "agree to all that the app needs consent for")
+	flags.BoolVar(&in.showValues, "show-values", false, "show the values of variables, commands and labels in the plan")
+	in.wait.register(flags)
+	flags.Lookup("wait").Hidden = true
+	return command
+}
+
+// given gathers the answers of the command line. Later ones win, and --set over the files.
+func (in *installation) given(ctx context.Context) (map[string]string, error) {
+	given := map[string]string{}
+	for _, file := range in.valuesFiles {
+		values, err := composefile.ReadValues(ctx, file, in.fileOptions().Stdin)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(given, values)
+	}
+	for _, entry := range in.set {
+		name, value, ok := strings.Cut(entry, "=")
+		if !ok || name == "" {
+			return nil, stack.Invalidf("--set takes KEY=VALUE, as in --set MESSAGE=hello")
+		}
+		given[name] = value
+	}
+	return given, nil
+}
+
+func (in *installation) run(ctx context.Context) error {
+	given, err := in.given(ctx)
+	if err := cmp.Or(err, catalog.CheckName(in.name)); err != nil {
+		return err
+	}
+	at, instance, err := in.locate(ctx, given)
+	if err != nil {
+		return err
+	}
+	// An install that crosses another starts again from that one's answers.
+	for again := true; ; again = false {
+		if instance.Installation, err = at.Installation(ctx, at.ref); err != nil {
+			return err
+		}
+		op, err := in.begin(ctx, instance, given)
+		if op != nil {
+			return in.follow(ctx, at, op)
+		}
+		if err == nil || !again {
+			return err
+		}
+		if now, lookErr := at.Installation(ctx, at.ref); lookErr != nil || now.App.Fingerprint() == instance.App.Fingerprint() {
+			return err
+		}
+	}
+}
+
+// locate finds the target: the one that is named, or else the one that the instance is on.
+func (in *installation) locate(ctx context.Context, given map[string]string) (*place, catalog.Instance, error) {
+	instance := catalog.Instance{Name: in.name}
+	at, err := in.placeNamed(in.name)
+	if err != nil {
+		return nil, instance, err
+	}
+	bound, err := in.boundCluster(ctx, at)
+	if err != nil {
+		return nil, instance, err
+	}
+	name := cmp.Or(in.globals.target, stack.Value(bound).Target)
+	settings, err := in.library.Target(ctx, in.fileOptions(), name)
+	if settings == nil && err == nil {
+		settings, err = in.ownTarget(ctx, name, given)
+	}
+	if err != nil {
+		return nil, instance, err
+	}
+	if in.globals.target == "" && bound != nil && cmp.Or(settings.Namespace, in.name) != bound.Namespace {
+		return nil, instance, stack.Invalidf("%s is in %s, but here the target %s means another; go to the folder that defines it, or pass --target", in.name, bound, name)
+	}
+	if instance.Target, in.globals.target = *settings, name; settings.Type != stack.Local {
+		err = in.goToCluster(ctx, at, name, settings)
+	}
+	return at, instance, err
+}
+
+func (in *installation) ownTarget(ctx context.Context, name string, given map[string]string) (*stack.Target, error) {
+	entry, err := in.library.Find(ctx, in.appName)
+	if err != nil {
+		return nil, err
+	}
+	settings, privilege, err := entry.OwnTarget(ctx, name, given)
+	if settings == nil {
+		return nil, cmp.Or(err, in.library.UnknownTarget(name))
+	}
+	return settings, in.agree(ctx, fmt.Sprintf("The app %s needs consent:\n%s", text.Escape(entry.FullName()), listPrivileges([]stack.Privilege{privilege})), in.yes)
+}
+
+// begin submits the install. It returns no operation after a dry run.
+func (in *installation) begin(ctx context.Context, instance catalog.Instance, given map[string]string) (*pending, error) {
+	entry, err := in.library.Choose(ctx, in.appName, instance)
+	if err != nil {
+		return nil, err
+	}
+	if entry.Kept {
+		in.noteOnce(fmt.Sprintf("no catalog has %s any more, so %s stays with its own copy", entry.FullName(), in.name))
+	}
+	setup, err := in.configure(ctx, entry, instance, given)
+	if err != nil {
+		return nil, err
+	}
+	in.installing = &setup.Options
+	p, at, request, err := in.want(ctx, &wantFlags{}, nil)
+	if err != nil {
+		return nil, setup.Hide(err)
+	}
+	setup.Shape(&request)
+	request.WaitTimeout = stack.Value(in.wait.timeout)
+
+	if in.globals.dryRun || instance.App != nil && !in.json {
+		if err := in.showPlan(ctx, at, p, request, planFlags{showValues: in.showValues}); err != nil {
+			return nil, setup.Hide(p.explain(err))
+		}
+	}
+	if in.globals.dryRun {
+		if list := lackingConsent(request); list != "" {
+			in.console.sayf("%s", strings.TrimSuffix(list, "\n"))
+		}
+		return nil, nil
+	}
+	if err := in.consent(ctx, request, in.yes); err != nil {
+		return nil, err
+	}
+	op, err := in.submit(ctx, at, request)
+	if err != nil {
+		return nil, setup.Hide(p.explain(err))
+	}
+	op.project = p
+	return op, nil
+}
+
+func (in *installation) follow(ctx context.Context, at *place, op *pending) error {
+	if in.wait.noWait {
+		return in.leave(op)
+	}
+	began := time.Now()
+	final, err := op.wait(ctx)
+	if err != nil {
+		return err
+	}
+	advice := strings.NewReplacer("tutti -p ", "tutti -p ", "tutti up --auto-ports", "tutti install", "tutti up", "tutti install", "tutti ", "tutti -p "+in.name+" ")
+	for i, cause := range stack.Value(final.Diagnosis).Causes {
+		final.Diagnosis.Causes[i].Next = advice.Replace(cause.Next)
+	}
+	if err := in.concludeUp(ctx, at, final, began, false); err != nil {
+		return err
+	}
+	if installed := op.project.stack.App; len(installed.Secrets) > 0 && installed.Basis == "" && !in.json {
+		in.noteOnce(fmt.Sprintf("`tutti catalog answers %s --show-values` shows its passwords", in.name))
+	}
+	return nil
+}
+
+func (a *app) uninstallCommand() *cobra.Command {
+	request := engine.Request{Kind: engine.Down}
+	command := a.withLibrary(&cobra.Command{
+		Use:               "uninstall NAME",
+		Short:             "Remove an instance and keep its data",
+		Long:              "Remove an instance of an app. Its data, answers and secrets stay for the next install, unless -v is given.",
+		Example:           "  tutti uninstall orders\n  tutti uninstall orders -v   drop the data too",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}, func(ctx context.Context, library *catalog.Library, args []string) error {
+		at, _, err := a.findInstalled(ctx, library, args[0])
+		if err != nil {
+			return err
+		}
+		final, err := a.perform(ctx, at, request)
+		if err != nil {
+			return err
+		}
+		if a.tellKept(final, ""); !request.Volumes {
+			a.noteOnce(fmt.Sprintf("%s keeps its data and answers for the next install; `tutti uninstall -v %[1]s` drops them", args[0]))
+		}
+		return nil
+	})
+	command.Flags().BoolVarP(&request.Volumes, "volumes", "v", false, "remove its volumes, files, answers and secrets too")
+	command.Flags().BoolVarP(&request.Yes, "yes", "y", false, "go ahead even if other stacks use it")
+	graceFlag(command.Flags(), &request)
+	return command
+}
