@@ -5,6 +5,8 @@
 #   tutti env api                          what the API is given
 #   tutti intercept api -- go run ./api    run the API yourself; Ctrl-C gives it back
 #   tutti down                             the other stacks leave with it; -v drops the data
+#
+# docs/laptop-to-cluster.md takes it to Kubernetes.
 name: ${SHOP:-shop}
 services:
   # A database of its own, on a server that billing shares.
@@ -15,6 +17,7 @@ services:
   # A resource from a provider of the shop's own, declared at the end.
   receipts:
     provider: {type: folder, options: {purpose: receipts}}
+    volumes: [./folder.sh:/folder.sh:ro, files:/data] # for the provider's image
 
   migrate:
     image: postgres
@@ -24,8 +27,10 @@ services:
     depends_on: [db]
     x-tutti: {job: on-change}
 
+  # A host process on a laptop, and an image on a cluster.
   api:
-    command: [go, run, ./api]
+    build: {context: ./bin/api, dockerfile: ../../Dockerfile}
+    volumes: [files:/data]
     stop_signal: SIGINT # `go run` tidies up after this one
     environment:
       MAIL_URL: http://127.0.0.1:${MAIL_PORT:-18452}
@@ -33,7 +38,7 @@ services:
       cache: {condition: service_started} # brings CACHE_HOST, CACHE_PORT and CACHE_PASSWORD
       migrate: {condition: service_completed_successfully}
     x-tutti:
-      process: true
+      process: {command: [go, run, ./api]}
       endpoints: {http: {port_env: PORT}}
       ready: {http: /orders}
       environment:
@@ -59,13 +64,25 @@ services:
 configs:
   schema: {file: ./schema.sql}
 
+volumes:
+  files:
+
 x-tutti:
   uses:
     billing: {path: ./billing, service: api, wait: true}
   requires: [./mail]
   providers:
     folder:
-      command: [sh, folder.sh]
+      process: {command: [sh, folder.sh]}
+      image: busybox
+      command: [sh, /folder.sh]
       timeout: 30s
       options: {required: [purpose], properties: {purpose: {type: string, pattern: "^[a-z]+$$"}}}
       result: {required: [path], properties: {path: {type: string}}}
+  targets:
+    kubernetes:
+      type: kubernetes
+      registry: ${REGISTRY:-}
+      patches: # a pod finds the mail by its name, not on 127.0.0.1
+        Secret/api-env:
+          stringData: {MAIL_URL: "http://catcher.${SHOP:-shop}-mail:${MAIL_PORT:-18452}"}

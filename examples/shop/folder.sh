@@ -4,7 +4,7 @@ set -eu
 read -r request
 # A stack's name and the options' schema allow only plain words, so sed will do for this JSON.
 field() { printf '%s\n' "$request" | sed "s/.*\"$1\":\"\([^\"]*\)\".*/\1/"; }
-folder=$PWD/data/$(field stack)-$(field purpose)
+folder=${PWD%/}/data/$(field stack)-$(field purpose)
 
 if [ "$(field action)" = down ]; then
   rm -rf "$folder"

@@ -3,6 +3,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -38,7 +39,7 @@ func main() {
 		}
 	})
 	log.Println("the shop is open")
-	log.Fatal(http.ListenAndServe("127.0.0.1:"+os.Getenv("PORT"), nil))
+	log.Fatal(http.ListenAndServe(cmp.Or(os.Getenv("LISTEN_HOST"), "127.0.0.1")+":"+os.Getenv("PORT"), nil))
 }
 
 // serve places an order if it is given one, and lists them all.

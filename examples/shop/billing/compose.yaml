@@ -4,10 +4,15 @@ services:
   ledger:
     provider: {type: postgres, options: {shared: true}}
   api:
-    command: [go, run, .]
+    build: {context: ../bin/billing, dockerfile: ../../Dockerfile}
     stop_signal: SIGINT
     depends_on: [ledger] # brings LEDGER_URL
     x-tutti:
-      process: true
+      process: {command: [go, run, .]}
       endpoints: {http: {port_env: PORT}}
       ready: {tcp: true}
+x-tutti:
+  targets:
+    kubernetes:
+      type: kubernetes
+      registry: ${REGISTRY:-}

@@ -2,9 +2,14 @@
 name: ${SHOP:-shop}-mail
 services:
   catcher:
-    command: [go, run, .]
+    build: {context: ../bin/mail, dockerfile: ../../Dockerfile}
     stop_signal: SIGINT
     x-tutti:
-      process: true
+      process: {command: [go, run, .]}
       endpoints: {http: {port_env: PORT, publish: "${MAIL_PORT:-18452}"}}
       ready: {tcp: true}
+x-tutti:
+  targets:
+    kubernetes:
+      type: kubernetes
+      registry: ${REGISTRY:-}
