@@ -57,8 +57,12 @@ func TestBuildsReachAClusterByDigest(t *testing.T) {
 	checkOut(p, "laptop")
 	p.try("push").exits(1).says("has not been built", "tutti build --push --target prod")
 	p.with("REGISTRY=").try("push").exits(2).says("x-tutti.targets.prod.registry")
-	p.run("build", "--push").says(registry + "/" + p.name + "-app@sha256:")
+	pushed := p.run("build", "--push")
 	laptop := localImage()
+	p.run("up", "-d", "--no-build")
+	pushed.says(deployed())
+	must(t, os.RemoveAll(p.path("app")))
+	p.try("plan").exits(1).says("web: its build cannot be read", "check `build`")
 
 	checkOut(p, "one")
 	p.run("plan").says("is built and pushed first")
@@ -67,6 +71,7 @@ func TestBuildsReachAClusterByDigest(t *testing.T) {
 	p.write("app/debug.log", "ignored")
 	p.run("plan", "--exit-code")
 	p.run("plan", "--exit-code", "worker")
+	p.run("up", "-d", "--build").says("image "+p.name+"-app", "unchanged", "revision 2")
 
 	p.write("app/Dockerfile", "FROM busybox\nCOPY absent /\n")
 	p.try("up", "-d").exits(1).says("the build of "+p.name+"-app failed", "absent")

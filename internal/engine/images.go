@@ -126,7 +126,9 @@ func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Re
 			continue
 		}
 		id, err := r.target.ResolveImage(ctx, wanted.Project, first, target.ImageOptions{DryRun: true, Wanted: wanted})
-		if err != nil {
+		if failure, ok := errors.AsType[*stack.Failure](err); ok {
+			return nil, errors.New(strings.TrimSuffix(first.Name+": "+failure.Reason+"; "+failure.Next, "; "))
+		} else if err != nil {
 			return nil, err
 		}
 		for _, user := range i.users {
