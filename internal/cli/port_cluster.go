@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 
 	"tutti/internal/composefile"
 	"tutti/internal/engine"
+	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -69,5 +71,8 @@ func (a *app) clusterAddress(ctx context.Context, at *place, service, which, pro
 		address = stack.LoopbackAddress(s.Forwards[i].Protocol, port)
 		return err
 	})
+	if _, held := proc.PortHolder(address.Port, 0); err == nil && !held && isTerminal(os.Stderr) {
+		a.noteOnce("this address answers while `tutti --target " + at.ref.Cluster.Target + " forward` runs")
+	}
 	return address, err
 }

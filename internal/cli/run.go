@@ -88,6 +88,8 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 	spec := *p.stack.Services[name]
 	if spec.Kind() == stack.Resource {
 		return stack.Invalidf("%s is a resource, which has no instance to run", name)
+	} else if p.stack.Away != nil && spec.Provider.OwnServer() {
+		return stack.Invalidf("%s is a resource, and a second server on its data would damage that; `tutti exec %s` runs a command beside the first", name, name)
 	}
 	if _, _, err := f.oneOff(p, spec, args); err != nil {
 		return err
@@ -142,6 +144,9 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 	}
 	defer sessions.Close()
 	stop()
+	if at.ref.Cluster != nil && !f.detach {
+		a.prepareOutputOfPod()
+	}
 	err = a.withStreams(f.streamFlags, func(streams target.Streams) (int, error) { return sessions.Run(parent, oneOff, streams) })
 	if err == nil && f.detach {
 		fmt.Println(oneOff.Name)

@@ -2,8 +2,11 @@ package cli
 
 import (
 	"maps"
+	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -25,6 +28,17 @@ func (f *runFlags) checkForCluster() error {
 		return stack.Invalidf("--name %s cannot be a pod's; use lower-case letters, digits and hyphens", f.name)
 	}
 	return nil
+}
+
+// prepareOutputOfPod allows for a one-off whose output comes through its node's log, and which only tutti can remove.
+func (a *app) prepareOutputOfPod() {
+	// A reader that leaves must not end tutti before it has removed the pod.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	out, outErr := os.Stdout.Stat()
+	errs, errsErr := os.Stderr.Stat()
+	if outErr == nil && errsErr == nil && out.Mode().IsRegular() && !os.SameFile(out, errs) {
+		a.console.warn("this output is the pod's log, which has standard error too and may lose bytes; for data, use `tutti exec -T`")
+	}
 }
 
 // overrideReferences makes the variables of the command line win over supplied ones, which a translation resolves.

@@ -48,6 +48,8 @@ func TestClusterExecAndCopy(t *testing.T) {
 	equal(t, "what a link leads to", p.read("followed"), "deep")
 	p.pipeInto(p.run("cp", "app:/tmp/new/deep", "-").stdout, "cp", "--index", "1", "-", "app:/tmp").exits(0)
 	p.awaitInside(1, "cat /tmp/deep/file", "deep")
+	p.write("large", strings.Repeat("x", 16<<20))
+	p.try("cp", "large", "app:/proc").exits(1).says("tar exited", "large")
 	p.try("cp", "app:/absent", "here").exits(1).says("has no file or folder /absent")
 	p.try("cp", "data", "app:/absent/new").exits(1).says("has no folder /absent")
 }
@@ -122,22 +124,30 @@ func TestClusterRunEnds(t *testing.T) {
 	p.compose(`
 	services:
 	  app: {` + idlePod + `}
+	  db: {provider: {type: postgres}}
+	  client: {` + idlePod + `, depends_on: [db]}
 	  absent: {image: "${LAB_REGISTRY}/absent"}
-	  huge: {` + idlePod + `, deploy: {resources: {reservations: {cpus: "999"}}}, x-tutti: {ready_timeout: 3s}}`)
+	  huge: {` + idlePod + `, deploy: {resources: {reservations: {cpus: "999"}}}, x-tutti: {ready_timeout: "${TIMEOUT:-120s}"}}`)
 	p.try("run", "-p", "8080:80", "app").exits(2).says("cannot publish a port")
 	p.try("run", "-v", ".:/src", "app").exits(2).says("bind mount")
+	p.try("run", "db").exits(2).says("a second server")
 
+	unread := p.startCommand(p.command("sh", "-c", `"$BIN/tutti" run --rm --no-deps client sh -c 'while echo $DB_URL; do sleep 0.1; done' | head -1`))
 	missing, absent, huge := p.start("run", "app", "no-such-program"), p.start("run", "absent"), p.start("run", "huge")
+	late := p.with("TIMEOUT=1s").start("run", "huge")
 	trapping := p.start("run", "--rm", "app", "sh", "-c", "trap 'exit 3' TERM; echo trapped; while :; do sleep 0.1; done")
 	deaf := p.start("run", "--rm", "app")
 	equal(t, "how often a terminal shows the first line", strings.Count(p.useTerminal("run", "--rm", "app").stdout, "begun"), 1)
 	trapping.awaitOutput("trapped\n")
 	deaf.awaitOutput("hello")
-	deaf.signal(syscall.SIGINT)
+	deaf.signal(syscall.SIGHUP)
 	trapping.signal(syscall.SIGTERM).wait().exits(3)
-	deaf.wait().exits(130).says("Stopping the pod")
+	deaf.wait().exits(129).says("Stopping the pod")
 	missing.wait().exits(127).says(`no program "no-such-program"`)
 	absent.wait().exits(1).says("no such image", "pull_secrets")
-	huge.wait().exits(1).says("has not started", "no node fits")
-	admin.awaitObjects("pod", "")
+	late.wait().exits(1).says("has not started")
+	huge.awaitOutput("no node fits")
+	huge.signal(syscall.SIGINT).wait().exits(130)
+	unread.wait().says("postgresql://postgres:", "@db:5432/").omits("error:")
+	admin.awaitObjects("pod,deployment", "")
 }

@@ -38,8 +38,9 @@ func TestClusterWatchSyncsAndRebuilds(t *testing.T) {
 	p.awaitInside(1, list+"; cat /installed", "/app/new/"+awkward+"\none")
 
 	// A container that the cluster restarts has lost its files, and so has a new pod.
-	p.run("exec", "app", "touch", "/tmp/crash")
+	p.try("exec", "app", "touch", "/tmp/crash") // which the crash may cut short
 	p.awaitInside(1, "test -e /tmp/crash || cat /app/new/* /installed", "xone")
+	equal(t, "restarts", p.instance("app").Restarts, 1)
 	p.write("app/version", p.name+"-2")
 	p.awaitInside(1, "cat /version /app/new/* /installed", p.name+"-2xone")
 	p.write("mounted.conf", "new")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,7 @@ import (
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/manifest"
 	"tutti/internal/target/kube/session"
 )
 
@@ -40,14 +42,19 @@ func (s sessions) run(ctx context.Context, run target.OneOff, streams target.Str
 	if err := s.Render(run.Stack); err != nil {
 		return 0, err
 	}
-	service := run.Stack.Services[run.Service.Name]
-	workload, others, err := objectsOf(service)
+	workload, others, err := objectsOf(run.Stack.Services[run.Service.Name])
 	if err != nil {
 		return 0, err
 	}
 	oneOff := session.NewOneOff(run, templateOf(workload), others)
-	if err := s.makePassword(ctx, service); err != nil {
-		return 0, err
+	// With --no-deps, the pod's variables hold the passwords of servers that may never have been started.
+	for _, name := range slices.Concat(run.Service.Dependencies(), run.Service.Referred()) {
+		if server := stack.Value(run.Stack.Referred[name]); server.Provider.OwnServer() {
+			server.Rendering = &stack.Rendering{Password: manifest.PasswordSecret(&server)}
+			if err := s.makePassword(ctx, &server); err != nil {
+				return 0, err
+			}
+		}
 	}
 	if err := parallel.Each(oneOff.Shared, func(o cluster.Object) error { return s.makeIfMissing(ctx, o) }); err != nil {
 		return 0, err

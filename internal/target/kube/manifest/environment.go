@@ -43,7 +43,7 @@ func (s *service) variables(written types.MappingWithEquals) map[string]variable
 // missing. The kubelet joins a value that holds a password from variables that come before it.
 func (s *service) setEnvironment(field string, container *corev1.Container, written *types.ContainerSpec) {
 	if s.spec.Provider != nil {
-		s.out.PasswordSecret = passwordSecret(s.spec)
+		s.out.PasswordSecret = PasswordSecret(s.spec)
 		s.expect(Ref{KindSecret, s.out.PasswordSecret}, "the password of "+s.spec.Name)
 	}
 	e := &environment{service: s, secret: newSecret(withSuffix(container.Name, "env")), holders: map[secretKey]string{}}

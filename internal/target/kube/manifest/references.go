@@ -43,7 +43,8 @@ func splitAtMarks(value string) []piece {
 	return pieces
 }
 
-func passwordSecret(resource *stack.Service) string {
+// PasswordSecret names the Secret with the password of a built-in resource.
+func PasswordSecret(resource *stack.Service) string {
 	return withSuffix(resource.Name, resource.Provider.Type+"-password")
 }
 
@@ -76,7 +77,7 @@ func (s *service) supplied() map[string]string {
 		switch spec := source.Spec; {
 		case spec == nil:
 		case spec.Provider.OwnServer():
-			source.Account = new(resource.Owner(spec.Provider.Type, markFor(secretKey{passwordSecret(spec), PasswordKey})))
+			source.Account = new(resource.Owner(spec.Provider.Type, markFor(secretKey{PasswordSecret(spec), PasswordKey})))
 		case spec.IsChart():
 			source.Result = new(resource.ChartResult(name, s.result.Namespace))
 		default: // its outputs come from a Secret of their own

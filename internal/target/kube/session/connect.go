@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"syscall"
 	"time"
 
 	"tutti/internal/background"
@@ -54,12 +55,17 @@ func (r *run) showLog(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
+		case errors.Is(writeErr, syscall.EPIPE):
+			return signalled(syscall.SIGPIPE)
 		case writeErr != nil:
 			return writeErr
-		case ended && (err == nil || whole), r.current() == nil:
+		case errors.Is(err, errRotated) && ended && whole:
+			r.say("Some of the output may be missing, since %v.", err)
 			return nil
 		case errors.Is(err, errRotated):
 			r.say("The rest of the output cannot be shown: the connection broke, and %v.", err)
+			return nil
+		case ended && (err == nil || whole), r.current() == nil:
 			return nil
 		}
 		if whole, failures = err == nil, failures+1; whole {

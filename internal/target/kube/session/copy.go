@@ -39,12 +39,15 @@ func Copy(ctx context.Context, client *cluster.Client, instance stack.Instance, 
 	return err
 }
 
-// output runs a program that must succeed.
-func (c container) output(ctx context.Context, in io.Reader, out io.Writer, args ...string) error {
+// output runs a command that must succeed, and blames a program for its failure.
+func (c container) output(ctx context.Context, program string, in io.Reader, out io.Writer, args ...string) error {
+	const notFoundByShell = 127
 	complaint := text.NewTranscript(nil)
 	code, err := c.exec(ctx, target.Streams{In: in, Out: out, Err: complaint}, args...)
-	if err == nil && code != 0 {
-		err = fmt.Errorf("%s exited with code %d in %s: %s", args[0], code, c.pod, text.OneLine(strings.Join(complaint.Lines(), "; ")))
+	if code == notFoundByShell {
+		err = &MissingError{c.pod, program}
+	} else if err == nil && code != 0 {
+		err = fmt.Errorf("%s exited with code %d in %s: %s", program, code, c.pod, text.OneLine(strings.Join(complaint.Lines(), "; ")))
 	}
 	return err
 }
@@ -61,7 +64,7 @@ func (c container) stat(ctx context.Context, remote string, follow bool) (archiv
 		args = append(args, "follow")
 	}
 	var out strings.Builder
-	if err := c.output(ctx, nil, &out, args...); err != nil {
+	if err := c.output(ctx, "sh", nil, &out, args...); err != nil {
 		return archive.CopyInfo{}, err
 	}
 	answer := out.String()
@@ -114,11 +117,19 @@ func (c container) copyIn(ctx context.Context, transfer target.Transfer) error {
 	return c.unpack(ctx, dir, content)
 }
 
+// unpackScript reads to the end whatever tar does, since a node never reports the exit of a command that has left
+// much of its input unread.
+const unpackScript = `tar -x -o -p -f - -C "$1"; code=$?; cat >/dev/null 2>&1; exit $code`
+
 // unpack gives the files to the container's user, who may have no right to give them away.
 func (c container) unpack(ctx context.Context, dir string, content io.Reader) error {
 	rewritten := rewrite(content, withoutRoot)
 	defer rewritten.Close()
-	return c.output(ctx, rewritten, nil, "tar", "-x", "-o", "-p", "-f", "-", "-C", dir)
+	err := c.output(ctx, "tar", rewritten, nil, "sh", "-c", unpackScript, "sh", dir)
+	if err != nil && strings.Contains(err.Error(), "Permission denied") {
+		return fmt.Errorf("%w; on a cluster the container's own user writes the files, so let the image give it the folder", err)
+	}
+	return err
 }
 
 func (c container) copyOut(ctx context.Context, transfer target.Transfer) error {
@@ -142,7 +153,7 @@ func (c container) copyOut(ctx context.Context, transfer target.Transfer) error 
 	defer packed.Close()
 	ended := make(chan error, 1)
 	go func() {
-		err := c.output(ctx, nil, writer, "tar", "-c", "-f", "-", "-C", dir, "./"+packedAs)
+		err := c.output(ctx, "tar", nil, writer, "tar", "-c", "-f", "-", "-C", dir, "./"+packedAs)
 		ended <- err
 		writer.CloseWithError(err)
 	}()

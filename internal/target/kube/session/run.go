@@ -6,9 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"strconv"
-	"syscall"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -20,12 +17,8 @@ import (
 	"tutti/internal/text"
 )
 
-const (
-	// outage is how long a run outlasts an API server that is away.
-	outage = time.Minute
-	// signalTime is how long a program has to end by a signal, before its pod is stopped.
-	signalTime = 2 * time.Second
-)
+// outage is how long a run outlasts an API server that is away.
+const outage = time.Minute
 
 // run is a one-off pod that has been created.
 type run struct {
@@ -64,7 +57,9 @@ func (o *OneOff) Run(ctx context.Context, client *cluster.Client, streams target
 	}
 	// One that has not started might do so later, when no one expects it.
 	if !started || o.Remove {
-		err = errors.Join(err, r.remove(ctx))
+		if left := r.remove(ctx); left != nil {
+			r.say("%v", left) // the program's own end still decides the exit code
+		}
 	}
 	if signal, ok := errors.AsType[signalled](err); ok {
 		return 128 + int(signal), nil
@@ -129,7 +124,7 @@ func (r *run) follow(parent context.Context) (int, error) {
 	case pod == nil:
 		return 0, fmt.Errorf("the pod %s was removed while it ran", r.pod)
 	case err != nil && end == nil && !r.Remove:
-		return 0, fmt.Errorf("%w; the pod %s goes on until `tutti down`", err, r.pod)
+		return 0, fmt.Errorf("%v; the pod %s goes on until `tutti down`", err, r.pod) //nolint:errorlint // a signal as the cause must not hide this
 	case err != nil:
 		return 0, err
 	case end == nil:
@@ -140,40 +135,6 @@ func (r *run) follow(parent context.Context) (int, error) {
 		}
 		return int(end.ExitCode), nil
 	}
-}
-
-// passSignals has the container's `kill` send the first, since a cluster has no call for that. If that does not end
-// the program, it stops the pod, and at a further signal kills it.
-func (r *run) passSignals(ctx context.Context, stopped chan<- signalled, giveUp context.CancelCauseFunc) {
-	var first os.Signal
-	select {
-	case first = <-r.streams.Signals:
-	case <-ctx.Done():
-		return
-	}
-	signal := signalled(first.(syscall.Signal))
-	patient, stop := untilSignal(ctx, r.streams.Signals)
-	defer stop()
-	// With `init` or `pid`, the first process is not the program.
-	if spec := r.Pod.Spec; !spec.HostPID && !stack.Value(spec.ShareProcessNamespace) {
-		if _, err := r.exec(patient, target.Streams{}, "sh", "-c", `kill -"$0" 1`, strconv.Itoa(int(signal))); err == nil && r.endsWithin(patient, signalTime) {
-			return
-		}
-	}
-	if r.hasEnded() {
-		return
-	}
-	stopped <- signal
-	if patient.Err() == nil {
-		r.say("Stopping the pod %s. Press Ctrl-C again to kill it.", r.pod)
-		if r.client.Delete(patient, r.created, nil) == nil && r.mirror.Await(patient, r.hasEnded) == nil {
-			return
-		}
-	}
-	if err := r.client.Delete(context.WithoutCancel(ctx), r.created, new(int64(1))); err != nil {
-		r.say("the pod %s could not be stopped: %v", r.pod, err)
-	}
-	giveUp(signal)
 }
 
 // remove does not wait for what the pod owns, which the cluster sweeps up.

@@ -38,7 +38,6 @@ func (r *run) start(ctx context.Context) error {
 	return r.awaitStart(ctx)
 }
 
-
 // awaitStart gives up at once on a cause that cannot mend itself, and otherwise at the service's deadline. A pull
 // does not count towards that.
 func (r *run) awaitStart(ctx context.Context) error {
