@@ -91,7 +91,8 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 	} else if p.stack.Away != nil && spec.Provider.OwnServer() {
 		return stack.Invalidf("%s is a resource, and a second server on its data would damage that; `tutti exec %s` runs a command beside the first", name, name)
 	}
-	if _, _, err := f.oneOff(p, spec, args); err != nil {
+	_, translatable, err := f.oneOff(p, spec, args)
+	if err != nil {
 		return err
 	}
 	request.Plan.Prepare = name
@@ -110,7 +111,7 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 	if err != nil {
 		return interrupted(ctx, err)
 	}
-	supplied, err := at.Environment(ctx, at.ref, engine.EnvironmentQuery{Service: name, Stack: p.stack, Inside: true})
+	supplied, err := at.Environment(ctx, at.ref, engine.EnvironmentQuery{Service: name, Stack: cmp.Or(translatable, p.stack), Inside: true})
 	if err != nil {
 		return interrupted(ctx, err)
 	}

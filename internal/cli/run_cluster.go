@@ -62,8 +62,14 @@ func (p *project) withOneOff(service *stack.Service) (*stack.Stack, error) {
 	changed.Away.Copies = composefile.ReadCopies(mounted, manifest.MaxData)
 	maps.Copy(changed.Away.Copies, p.stack.Away.Copies)
 
+	translated := manifest.Translate(manifest.Input{Deployable: changed.Unpacked(), Copies: changed.Away.Copies, Applied: true})
+	for _, made := range translated.Services {
+		if made.Name == service.Name { // which tells the daemon what outputs to supply
+			service.Rendering = &stack.Rendering{Outputs: made.Outputs}
+		}
+	}
 	var refusals []string
-	for _, notice := range manifest.Translate(manifest.Input{Deployable: changed.Unpacked(), Copies: changed.Away.Copies, Applied: true}).Notices {
+	for _, notice := range translated.Notices {
 		if notice.Fatal {
 			refusals = append(refusals, p.describe(notice))
 		}

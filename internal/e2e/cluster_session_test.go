@@ -88,30 +88,33 @@ func TestClusterRun(t *testing.T) {
 	class, p := admin.offerVolumes(1), admin.withManualsRole()
 	p.compose(`
 	services:
+	  queue: {provider: {type: queue}}
 	  db: {` + idlePod + `, x-tutti: {endpoints: {sql: {port: 5432}}}}
 	  app:
 	    <<: {` + idlePod + `}
-	    depends_on: [db]
+	    depends_on: [queue]
 	    environment: {V: hush-hush}
 	    configs: [note]
 	    volumes: [data:/data]
 	    x-tutti: {environment: {DB: "{{db.host}}:{{db.port}}"}}
 	configs: {note: {content: noted}}
 	volumes: {data: {}}
-	x-tutti: {targets: {kubernetes: {storage: {class: ` + class + `}}}}`)
-	p.pipeInto("typed\n", "run", "--rm", "-e", "W=flag", "app", "sh", "-c", "cat >/data/kept; echo $V $W $DB $(cat /note /data/kept); exit 42").
-		exits(42).says("hush-hush flag db:5432 notedtyped\n")
-	equal(t, "the states", p.states(), "db=running")
+	x-tutti:
+	  providers: {queue: {image: busybox, command: [echo, 'tutti.result: {"url": "q://jobs"}']}}
+	  targets: {kubernetes: {storage: {class: ` + class + `}}}`)
+	p.try("run", "--rm", "--no-deps", "app").exits(1).says("QUEUE_", "leave out --no-deps")
+	p.pipeInto("typed\n", "run", "--rm", "-e", "W=flag", "app", "sh", "-c", "cat >/data/kept; echo $V $W $DB $QUEUE_URL $(cat /note /data/kept); exit 42").
+		exits(42).says("hush-hush flag db:5432 q://jobs notedtyped\n")
+	equal(t, "the states", p.states(), "queue=ready")
 	admin.awaitObjects("configmap", "")
 
-	name := strings.TrimSpace(p.run("run", "-d", "-e", "DB=other", "app").stdout)
+	name := strings.TrimSpace(p.run("run", "-d", "-e", "DB=other", "-e", "QUEUE_URL=mine", "app").stdout)
 	p.run("ps").says(name, "started by run")
-	equal(t, "its variable and volume", admin.kubectl("exec", name, "--", "sh", "-c", "echo $DB $(cat /data/kept)"), "other typed")
+	equal(t, "its variable and volume", admin.kubectl("exec", name, "--", "sh", "-c", "echo $DB $QUEUE_URL $(cat /data/kept)"), "other mine typed")
 	admin.tryKubectl("", "get", "pod", name, "--output=yaml").exits(0).omits("hush-hush", "tutti.service:", "tutti.inputs")
 	p.try("run", "--name", name, "app").exits(2).says("has a pod named " + name)
 
-	p.run("up", "-d")
-	equal(t, "the plan beside a one-off", p.planned(), "")
+	equal(t, "the plan, to which the one-off is no replica", p.planned("app"), "create app")
 	p.run("down", "-t", "0")
 	equal(t, "pods after down", admin.objects("pod"), "")
 	admin.awaitObjects("configmap,pvc", "persistentvolumeclaim/data")
