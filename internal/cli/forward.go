@@ -112,6 +112,8 @@ func (f *forwarding) check(status engine.Status, at *place) error {
 	for _, name := range f.services {
 		if i := slices.IndexFunc(status.Services, func(s engine.ServiceStatus) bool { return s.Name == name }); i < 0 {
 			return fmt.Errorf("%s is not on the cluster; `tutti --target %s up -d %s` starts it", name, at.ref.Cluster.Target, name)
+		} else if status.Services[i].Kind == stack.Resource && len(status.Services[i].Forwards) == 0 {
+			return stack.Invalidf("tutti knows no port of the resource %s; `kubectl port-forward` reaches the Services of a chart", name)
 		} else if len(status.Services[i].Forwards) == 0 {
 			return stack.Invalidf("%s has no port to forward; %s", name, cure)
 		}

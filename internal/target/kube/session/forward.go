@@ -22,6 +22,9 @@ const (
 	// holdTime is how long a connection waits for a pod that takes it, and dialTime how long for one tunnel.
 	holdTime = 30 * time.Second
 	dialTime = 10 * time.Second
+	// Pods that refuse are asked again after pauses that double, for long enough to learn that they have died.
+	firstPause = 100 * time.Millisecond
+	lastPause  = 3200 * time.Millisecond
 	// maxReplay bounds what is kept of a caller's first bytes, for another pod if this one refuses.
 	maxReplay = 1 << 20
 	// A node does not pass a half-close on: it cuts the connection a second later. So the end of a request is held
@@ -79,19 +82,24 @@ func (f *Forwarder) Serve(parent context.Context, conn net.Conn, port int) error
 	c := newCaller(ctx, conn)
 	var tried []string
 	var refusal error
-	for pause := 100 * time.Millisecond; held.Err() == nil; {
+	for pause := firstPause; held.Err() == nil; {
 		changed := f.changed.Wait()
 		pod := f.next(tried)
 		if pod == "" {
 			var again <-chan time.Time
-			if tried != nil {
-				again, tried, pause = time.After(pause), nil, min(2*pause, 2*time.Second)
+			if tried != nil && f.next(nil) != "" {
+				if pause > lastPause {
+					break
+				}
+				again, pause = time.After(pause), 2*pause
 			}
 			select {
 			case <-changed:
+				pause = firstPause
 			case <-again:
 			case <-held.Done():
 			}
+			tried = nil
 			continue
 		}
 		dialling, stop := context.WithTimeoutCause(ctx, dialTime, errors.New("the cluster did not answer in "+dialTime.String()))

@@ -70,10 +70,15 @@ func TestAConnectionFindsAPodThatTakesIt(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			f := &Forwarder{open: openFake, pods: c.pods}
 			if c.later != nil {
-				time.AfterFunc(10*time.Second, func() { f.Use(c.later) })
+				time.AfterFunc(2*time.Second, func() { f.Use(nil) })
+				time.AfterFunc(20*time.Second, func() { f.Use(c.later) })
 			}
 			conn := &halfClosed{request: strings.NewReader("ping")}
+			began := time.Now()
 			err := f.Serve(t.Context(), conn, 80)
+			if waited := time.Since(began); c.pods != nil && c.later == nil && waited > holdTime/2 {
+				t.Errorf("%s: it was held for %s, although a pod was ready", name, waited)
+			}
 			if got := conn.answer.String(); got != c.want || (err == nil) != (c.complaint == "") || err != nil && !strings.Contains(err.Error(), c.complaint) {
 				t.Errorf("%s: got %q and the error %v", name, got, err)
 			}

@@ -90,8 +90,8 @@ func (l *latecomer) Write(data []byte) (int, error) {
 func (l *latecomer) join(lines []byte) {
 	l.joined, lines = true, asLogged(lines)
 	for range 3 {
-		if unseen := l.unseen(l.fetch()); bytes.Contains(unseen, lines) {
-			l.insert(unseen[:bytes.Index(unseen, lines)])
+		if earlier, _, found := bytes.Cut(l.unseen(l.fetch()), lines); found {
+			l.insert(earlier)
 			return
 		}
 		time.Sleep(lagTime)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"tutti/internal/target"
@@ -126,7 +127,7 @@ func (f *promptFilter) Write(data []byte) (int, error) {
 	if !f.passed {
 		f.held = append(f.held, data...)
 		if before, after, found := bytes.Cut(f.held, []byte(prompt)); found {
-			pass, f.passed = append(before, after...), true
+			pass, f.passed = slices.Concat(before, after), true
 			close(f.seen)
 		} else {
 			start := 0
