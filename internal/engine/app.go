@@ -72,6 +72,12 @@ func fetching(app *stack.App) string {
 	return fmt.Sprintf("fetching %s from the catalog %s", app.Name, app.Catalog)
 }
 
+func (w *writer) noteAnswers(added stack.Revision) {
+	if app := w.runner.snapshot().App; app != nil {
+		w.changeHeader(func(header *store.Stack) { header.App = app.AtRevision(added, w.revisions) })
+	}
+}
+
 // dropApp forgets an instance's answers, once all the data that they may be the keys to is gone.
 func (op *operation) dropApp() error {
 	if header := op.snapshot(); header.App == nil || !header.Down || header.HasData || !op.dropsData() {
@@ -81,7 +87,12 @@ func (op *operation) dropApp() error {
 		return err
 	}
 	op.addTask(stack.Task{Name: "files and answers"}).end(stack.OutcomeSucceeded, "removed")
-	return op.write(func(w *writer) { w.changeHeader(func(header *store.Stack) { header.App = nil }) })
+	// Its revisions go too: they hold its secrets, and would not fit the data of the next instance of its name.
+	return op.write(func(w *writer) {
+		w.changeHeader(func(header *store.Stack) { header.App, header.DownAt = nil, 0 })
+		w.ReplaceRevisions(op.runner.id, nil, nil)
+		w.revisions = nil
+	})
 }
 
 // inheritable is as much of the user's environment as the stack's host processes and providers get.

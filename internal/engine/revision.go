@@ -69,6 +69,7 @@ func (c *convergence) storeIntent(wanted *stack.Stack, p plan.Plan, options plan
 			revision.Number, revision.Outcome, revision.At, revision.Digest, revision.Operation = number, stack.OutcomeRunning, time.Now().UTC(), digest, op.id
 			revision.Images, revision.Requires = movableImages(specs), wanted.Requires
 			w.addRevision(*revision, specs)
+			w.noteAnswers(*revision)
 		}
 		for _, step := range p.Steps {
 			w.PutStep(op.runner.id, number, applied(step, stack.OutcomePending, nil))

@@ -150,7 +150,9 @@ func claim(header *store.Stack, request Request) {
 	maps.DeleteFunc(referred, func(name string, _ *stack.Service) bool { return !slices.Contains(request.Stack.Unselected, name) })
 	header.Referred, header.Requires = referred, request.Stack.Requires
 	if app := request.Stack.App; app != nil {
+		earlier := stack.Value(header.App).Revisions
 		header.App = app.Kept()
+		header.App.Revisions = earlier
 	}
 	header.Env = fallbackEnv(request.Env.Storable(), header.Env)
 }

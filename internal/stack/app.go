@@ -17,6 +17,8 @@ type App struct {
 	Ports map[string]int `json:"ports,omitempty"`
 	// Privileges are what it needs consent for. Consent is personal, so they never leave this machine.
 	Privileges []Privilege `json:"privileges,omitempty"`
+	// Revisions holds the answers that each was made with, secret or not, for a rollback to restore.
+	Revisions map[int]Answers `json:"revisions,omitempty"`
 
 	// Source is the file or folder that the app was read from. It and the rest matter only to one request.
 	Source string `json:"source,omitempty"`
@@ -24,6 +26,31 @@ type App struct {
 	Basis string `json:"basis,omitempty"`
 	// Unapproved lists the privileges that still need consent. No operation begins with any.
 	Unapproved []Privilege `json:"unapproved,omitempty"`
+}
+
+// Answers are an App's at one time.
+type Answers struct {
+	Open    map[string]string `json:"open,omitempty"`
+	Secrets map[string]string `json:"secrets,omitempty"`
+}
+
+// AtRevision returns a copy that has noted the answers of a new revision, and forgotten those of revisions that are
+// gone. A rollback takes up the earlier answers. It keeps the secrets that came later, which data may depend on.
+func (a *App) AtRevision(added Revision, kept []Revision) *App {
+	next := *a
+	if earlier, known := a.Revisions[added.RollbackOf]; known {
+		next.Answers, next.Secrets = earlier.Open, map[string]string{}
+		maps.Copy(next.Secrets, a.Secrets)
+		maps.DeleteFunc(next.Secrets, func(name, _ string) bool { return earlier.Open[name] != "" })
+		maps.Copy(next.Secrets, earlier.Secrets)
+	}
+	next.Revisions = map[int]Answers{added.Number: {next.Answers, next.Secrets}}
+	for _, revision := range kept {
+		if answers, known := a.Revisions[revision.Number]; known && revision.Number != added.Number {
+			next.Revisions[revision.Number] = answers
+		}
+	}
+	return &next
 }
 
 // Privilege is something that an app may do only with consent.
