@@ -17,6 +17,12 @@ var builtIn embed.FS
 // unpackBuiltIn writes the apps out, where they are read like any others.
 func (l *Library) unpackBuiltIn() (Catalog, error) {
 	c := Catalog{Name: BuiltIn, Kind: Embedded, folder: filepath.Join(l.home.Catalogs(), BuiltIn)}
+	unpacked, _ := os.ReadDir(c.folder) // there is none at first
+	for _, file := range unpacked {
+		if _, err := fs.Stat(builtIn, BuiltIn+"/"+file.Name()); err != nil && filepath.Ext(file.Name()) == ".yaml" {
+			os.RemoveAll(filepath.Join(c.folder, file.Name())) // another release had it
+		}
+	}
 	return c, fs.WalkDir(builtIn, BuiltIn, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"cmp"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -15,7 +14,9 @@ import (
 // template is what a file says in the dialect of Coolify's templates.
 type template struct {
 	// coolify is set if it says anything. Only then does it get Coolify's defaults.
-	coolify  bool
+	coolify bool
+	// headed is set if it has Coolify's header, and so was written for Coolify and nothing else.
+	headed   bool
 	services []string
 	sites    []*site
 }
@@ -38,20 +39,14 @@ func readHeader(text string) map[string]string {
 
 func readTemplate(app *composefile.App, header map[string]string) *template {
 	services := mapping(app.Model["services"])
-	t := &template{coolify: header["slogan"] != "", services: slices.Sorted(maps.Keys(services))}
-	written := func(name string) int {
-		return stack.Value(first(regexp.MustCompile(`(?m)^\s*["']?` + regexp.QuoteMeta(name) + `["']?:\s*$`).FindStringIndex(app.Text)))
-	}
-	places := map[string]int{}
+	t := &template{headed: header["slogan"] != "", services: app.Services}
 	for _, name := range t.services {
 		service := mapping(services[name])
-		places[name] = written(name)
 		t.coolify = t.coolify || service[excludeKey] != nil || slices.ContainsFunc(list(service["volumes"]), func(mount any) bool {
 			return slices.ContainsFunc(mountKeys, func(key string) bool { return mapping(mount)[key] != nil })
 		})
 	}
-	slices.SortStableFunc(t.services, func(a, b string) int { return places[a] - places[b] })
-	t.coolify = t.coolify || slices.ContainsFunc(app.Variables, func(v composefile.AppVariable) bool {
+	t.coolify = t.coolify || t.headed || slices.ContainsFunc(app.Variables, func(v composefile.AppVariable) bool {
 		return generatedName.MatchString(v.Name) || addressName.MatchString(v.Name)
 	})
 	if t.coolify {
@@ -114,12 +109,15 @@ func (t *template) inputFor(v composefile.AppVariable) (input Input, special boo
 		return Input{}, false
 	}
 	// Coolify takes what follows :? for a default, and makes any default that of every use.
-	if v.Required && v.Reason != "" {
+	if t.headed && v.Reason != "" && !readsAsMessage.MatchString(v.Reason) {
 		input.Default, input.Description = &v.Reason, ""
 	}
 	input.leftToFile = !v.Required && (!v.Bare || v.Preset) || strings.Contains(stack.Value(input.Default), "$")
 	return input, false
 }
+
+// readsAsMessage keeps the words of an author who meant :? as Compose does from becoming, say, a password.
+var readsAsMessage = regexp.MustCompile(`(?i)\s|required|needed|missing|unset|error`)
 
 func variableForm(service string) string {
 	return strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(service))

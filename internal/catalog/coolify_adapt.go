@@ -96,7 +96,11 @@ type mountPlan struct {
 	contents map[string]string
 	// folders are the ones that become volumes, so that they go with `uninstall -v` and can be had on a cluster.
 	folders map[string]bool
+	// volumes holds one spelling for each slug. To Coolify app_data and app-data are one volume.
+	volumes map[string]string
 }
+
+func slug(volume string) string { return strings.ReplaceAll(strings.ToLower(volume), "_", "-") }
 
 // splitMount returns a mount's source and target, from either of its forms.
 func splitMount(mount any) (source, target string) {
@@ -109,11 +113,14 @@ func splitMount(mount any) (source, target string) {
 }
 
 func (a adaptation) surveyMounts(services composefile.Model) mountPlan {
-	plan := mountPlan{map[string]string{}, map[string]bool{}}
+	plan := mountPlan{map[string]string{}, map[string]bool{}, map[string]string{}}
 	var folders []string
 	for _, name := range slices.Sorted(maps.Keys(services)) {
 		for _, mount := range list(mapping(services[name])["volumes"]) {
 			source, _ := splitMount(mount)
+			if name := path.Clean(source); looseName.MatchString(source) {
+				plan.volumes[slug(name)] = min(name, cmp.Or(plan.volumes[slug(name)], name))
+			}
 			if content, inline := mapping(mount)["content"].(string); inline {
 				plan.contents[path.Clean(source)] = content
 			} else if a.lone && strings.HasPrefix(source, "./") && !strings.Contains(source, "$") && !strings.Contains(source, "..") {
@@ -157,7 +164,7 @@ func (p mountPlan) rewrite(model, service composefile.Model) {
 		} else if inline && (written == "" || content != shared) {
 			name = nameFor(content)
 		}
-		if inline {
+		if inline && target != "" {
 			// Coolify writes the content as it is, and makes it executable.
 			section(model, "configs")[name] = composefile.Model{"content": cmp.Or(strings.ReplaceAll(content, "$", "$$"), "\n")}
 			service["configs"] = append(list(service["configs"]), composefile.Model{"source": name, "target": target, "mode": 0o755})
@@ -169,7 +176,7 @@ func (p mountPlan) rewrite(model, service composefile.Model) {
 		// Coolify takes whatever is no path for a volume, and declares it.
 		switch named := looseName.MatchString(written) && (long == nil || long["type"] == types.VolumeTypeVolume); {
 		case named && volumeName.MatchString(source):
-			name = source
+			name = p.volumes[slug(source)]
 		case !named && (!p.folders[source] || !strings.HasPrefix(written, "./")):
 			kept = append(kept, mount)
 			continue

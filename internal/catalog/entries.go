@@ -55,6 +55,8 @@ func (l *Library) entries(c Catalog) ([]entry, error) {
 		}
 		if e.source, err = filepath.EvalSymlinks(e.source); err != nil || !appfiles.Within(root, e.source) {
 			e.problem = stack.Invalidf("%s is a link that leads outside the catalog, or nowhere; put the app itself there", text.Escape(file.Name()))
+		} else if info, err := os.Stat(e.source); err != nil || !info.IsDir() && !info.Mode().IsRegular() || text.Escape(e.name) != e.name {
+			e.problem = stack.Invalidf("%s is not a plain file or folder with a plain name; replace it", text.Escape(file.Name()))
 		}
 		if i := slices.IndexFunc(entries, func(other entry) bool { return other.name == e.name }); i >= 0 {
 			if entries[i].source != e.source {

@@ -88,9 +88,12 @@ func (a *App) readInputs(written *composefile.App) error {
 			continue
 		}
 		if known := a.input(input.Name); known != nil {
-			if known.Required = known.Required || input.Required; known.Default == nil && !known.Generated && !input.Generated {
+			if input.Generated && known.Default == nil && !known.Generated {
+				known.Secret, known.Generated, known.generate = true, true, input.generate
+			} else if known.Default == nil && !known.Generated && !known.Required {
 				known.Default, known.leftToFile = input.Default, input.leftToFile
 			}
+			known.Required = known.Required || input.Required
 		} else if a.schema == nil || special || input.Required {
 			a.Inputs = append(a.Inputs, input)
 		}

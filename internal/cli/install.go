@@ -167,8 +167,8 @@ func (in *installation) begin(ctx context.Context, instance catalog.Instance, gi
 	setup.Shape(&request)
 	request.WaitTimeout = stack.Value(in.wait.timeout)
 
-	if in.globals.dryRun || instance.App != nil && !in.json {
-		if err := in.showPlan(ctx, at, p, request, planFlags{showValues: in.showValues}); err != nil {
+	if in.globals.dryRun || instance.App != nil {
+		if err := in.plan(ctx, at, p, request); err != nil {
 			return nil, setup.Hide(p.explain(err))
 		}
 	}
@@ -187,6 +187,18 @@ func (in *installation) begin(ctx context.Context, instance catalog.Instance, gi
 	}
 	op.project = p
 	return op, nil
+}
+
+// plan is a result, unless JSON is to follow it.
+func (in *installation) plan(ctx context.Context, at *place, p *project, request engine.Request) error {
+	if in.globals.dryRun || !in.json {
+		return in.showPlan(ctx, at, p, request, planFlags{showValues: in.showValues})
+	}
+	result, err := at.Plan(ctx, at.ref, request, in.showValues)
+	if err == nil && in.globals.progress != "quiet" && in.globals.progress != "json" {
+		in.console.sayf("%s", strings.TrimSuffix(describePlan(in.console.err, p, result), "\n"))
+	}
+	return err
 }
 
 func (in *installation) follow(ctx context.Context, at *place, op *pending) error {

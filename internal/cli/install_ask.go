@@ -131,7 +131,7 @@ func (a *app) agree(ctx context.Context, list string, yes bool) error {
 	case list == "":
 		return nil
 	case !yes && !canAsk():
-		return stack.Invalidf("nothing was changed. %sPass --yes to agree", list)
+		return stack.Invalidf("nothing was changed. %sTo agree, pass --yes to `install` or `up`", list)
 	case yes && (a.globals.progress == "quiet" || a.globals.progress == "json"):
 		return nil
 	}

@@ -10,10 +10,14 @@ import (
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/consts"
+	"go.yaml.in/yaml/v4"
 
 	"tutti/internal/resource"
 	"tutti/internal/stack"
 )
+
+// MaxInputs bounds the variables of an app.
+const MaxInputs = 1000
 
 // App is what can be told of a catalog's app before it has its inputs.
 type App struct {
@@ -27,6 +31,8 @@ type App struct {
 	// Text and Model are the main file.
 	Text  string `json:"-"`
 	Model Model  `json:"-"`
+	// Services are that file's, in its order.
+	Services []string `json:"-"`
 	// Variables are those of all its files.
 	Variables []AppVariable `json:"-"`
 }
@@ -65,7 +71,7 @@ func (s *Sandbox) Describe(ctx context.Context) (*App, error) {
 				return nil, err
 			}
 			if d.app.Model == nil {
-				d.app.Model, d.app.Text = model, document.source.text
+				d.app.Model, d.app.Text, d.app.Services = model, document.source.text, keysAt(document.root, "services")
 			}
 		}
 	}
@@ -105,14 +111,19 @@ func (d *describer) readEntry(document *document, model tree) error {
 			return where.faultf(at.to("inputs"), "not a valid JSON Schema: %v", err)
 		}
 	}
-	node := document.root
-	for _, key := range []string{extensionKey, "app", "inputs", "properties"} {
+	d.app.Order = append(d.app.Order, keysAt(document.root, extensionKey, "app", "inputs", "properties")...)
+	return nil
+}
+
+// keysAt lists the keys of a mapping in the order in which they are written.
+func keysAt(node *yaml.Node, at ...string) (keys []string) {
+	for _, key := range at {
 		_, node = child(node, key)
 	}
 	for key := range pairs(node) {
-		d.app.Order = append(d.app.Order, key.Value)
+		keys = append(keys, key.Value)
 	}
-	return nil
+	return keys
 }
 
 // add notes the variables of a document, and of the files that it names.
@@ -120,15 +131,22 @@ func (d *describer) add(dir string, document *document) (tree, error) {
 	if err := d.budget.spend(document.size); err != nil {
 		return nil, document.source.faultf(document.root.Line, "%v", err)
 	}
+	if err := d.countServices(document); err != nil {
+		return nil, err
+	}
 	model, _, err := document.decode()
 	if err != nil {
 		return nil, err
 	}
 	known := len(d.app.Variables)
-	d.walk(nil, model)
-	slices.SortStableFunc(d.app.Variables[known:], func(a, b AppVariable) int {
-		return strings.Index(document.source.text, a.Name) - strings.Index(document.source.text, b.Name)
-	})
+	if d.walk(nil, model); len(d.app.Variables) > MaxInputs {
+		return nil, document.source.faultf(document.root.Line, "the app has more than %d variables; give it fewer", MaxInputs)
+	}
+	places := map[string]int{}
+	for _, v := range d.app.Variables[known:] {
+		places[v.Name] = strings.Index(document.source.text, v.Name)
+	}
+	slices.SortStableFunc(d.app.Variables[known:], func(a, b AppVariable) int { return places[a.Name] - places[b.Name] })
 	for _, included := range listAt(model, "include") {
 		for _, name := range pathsIn(included) {
 			file := absolute(dir, name)
@@ -254,7 +272,7 @@ func untilClosingBrace(text string) string {
 }
 
 func (d *describer) note(use AppVariable) {
-	if use.Name == "" || use.Name == "PWD" || use.Name == consts.ComposeProjectName {
+	if use.Name == "" || use.Name == "PWD" || use.Name == consts.ComposeProjectName || len(d.app.Variables) > MaxInputs {
 		return
 	}
 	i := slices.IndexFunc(d.app.Variables, func(v AppVariable) bool { return v.Name == use.Name })

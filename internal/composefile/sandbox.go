@@ -1,10 +1,12 @@
 package composefile
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -172,7 +174,7 @@ func (l *Loaded) confine() error {
 				}
 			}
 		}
-		l.project.Services[name] = withoutContainerName(service)
+		l.project.Services[name] = withoutContainerName(service, stack.Value(s.Target).Type)
 	}
 	for key, volume := range l.project.Volumes {
 		if !volume.External {
@@ -188,9 +190,14 @@ func isFetched(context string) bool {
 	return slices.ContainsFunc([]string{"https://", "http://", "git://", "docker-image://"}, func(scheme string) bool { return strings.HasPrefix(context, scheme) })
 }
 
-// withoutContainerName frees the name for other instances, and keeps it for the service's peers.
-func withoutContainerName(service types.ServiceConfig) types.ServiceConfig {
+var dnsLabel = regexp.MustCompile(`^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$`)
+
+// withoutContainerName frees the name for other instances, and keeps it for the service's peers where the target can.
+func withoutContainerName(service types.ServiceConfig, target stack.TargetType) types.ServiceConfig {
 	name := service.ContainerName
+	if cmp.Or(target, stack.Local) != stack.Local && !dnsLabel.MatchString(name) {
+		name = ""
+	}
 	if service.ContainerName = ""; name == "" || name == service.Name || treeAt(service.Extensions[extensionKey], "process") != nil {
 		return service
 	}
