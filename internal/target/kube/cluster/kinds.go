@@ -30,7 +30,8 @@ type Kind struct {
 
 var kinds = map[string]*Kind{}
 
-func kind[T any, P interface {
+// Register makes a kind known. It is for the variables of a package.
+func Register[T any, P interface {
 	*T
 	Object
 }](name, apiVersion, plural string) *Kind {
@@ -40,22 +41,22 @@ func kind[T any, P interface {
 
 // The kinds that tutti reads or writes.
 var (
-	Namespaces      = kind[corev1.Namespace]("Namespace", "v1", "namespaces")
-	Pods            = kind[corev1.Pod]("Pod", "v1", "pods")
-	Events          = kind[corev1.Event]("Event", "v1", "events")
-	Services        = kind[corev1.Service]("Service", "v1", "services")
-	Secrets         = kind[corev1.Secret]("Secret", "v1", "secrets")
-	ConfigMaps      = kind[corev1.ConfigMap]("ConfigMap", "v1", "configmaps")
-	Claims          = kind[corev1.PersistentVolumeClaim]("PersistentVolumeClaim", "v1", "persistentvolumeclaims")
-	Deployments     = kind[appsv1.Deployment]("Deployment", "apps/v1", "deployments")
-	ReplicaSets     = kind[appsv1.ReplicaSet]("ReplicaSet", "apps/v1", "replicasets")
-	StatefulSets    = kind[appsv1.StatefulSet]("StatefulSet", "apps/v1", "statefulsets")
-	DaemonSets      = kind[appsv1.DaemonSet]("DaemonSet", "apps/v1", "daemonsets")
-	Jobs            = kind[batchv1.Job]("Job", "batch/v1", "jobs")
-	Ingresses       = kind[networkingv1.Ingress]("Ingress", "networking.k8s.io/v1", "ingresses")
-	NetworkPolicies = kind[networkingv1.NetworkPolicy]("NetworkPolicy", "networking.k8s.io/v1", "networkpolicies")
-	Autoscalers     = kind[autoscalingv1.HorizontalPodAutoscaler]("HorizontalPodAutoscaler", "autoscaling/v1", "horizontalpodautoscalers")
-	Leases          = kind[coordinationv1.Lease]("Lease", "coordination.k8s.io/v1", "leases")
+	Namespaces      = Register[corev1.Namespace]("Namespace", "v1", "namespaces")
+	Pods            = Register[corev1.Pod]("Pod", "v1", "pods")
+	Events          = Register[corev1.Event]("Event", "v1", "events")
+	Services        = Register[corev1.Service]("Service", "v1", "services")
+	Secrets         = Register[corev1.Secret]("Secret", "v1", "secrets")
+	ConfigMaps      = Register[corev1.ConfigMap]("ConfigMap", "v1", "configmaps")
+	Claims          = Register[corev1.PersistentVolumeClaim]("PersistentVolumeClaim", "v1", "persistentvolumeclaims")
+	Deployments     = Register[appsv1.Deployment]("Deployment", "apps/v1", "deployments")
+	ReplicaSets     = Register[appsv1.ReplicaSet]("ReplicaSet", "apps/v1", "replicasets")
+	StatefulSets    = Register[appsv1.StatefulSet]("StatefulSet", "apps/v1", "statefulsets")
+	DaemonSets      = Register[appsv1.DaemonSet]("DaemonSet", "apps/v1", "daemonsets")
+	Jobs            = Register[batchv1.Job]("Job", "batch/v1", "jobs")
+	Ingresses       = Register[networkingv1.Ingress]("Ingress", "networking.k8s.io/v1", "ingresses")
+	NetworkPolicies = Register[networkingv1.NetworkPolicy]("NetworkPolicy", "networking.k8s.io/v1", "networkpolicies")
+	Autoscalers     = Register[autoscalingv1.HorizontalPodAutoscaler]("HorizontalPodAutoscaler", "autoscaling/v1", "horizontalpodautoscalers")
+	Leases          = Register[coordinationv1.Lease]("Lease", "coordination.k8s.io/v1", "leases")
 )
 
 // KindNamed returns nil for a kind that tutti does not know.
