@@ -16,6 +16,7 @@ import (
 	"tutti/internal/stack"
 	"tutti/internal/store"
 	"tutti/internal/target"
+	"tutti/internal/target/gitops"
 	"tutti/internal/target/kube"
 	"tutti/internal/target/local"
 )
@@ -33,7 +34,7 @@ func Serve(ctx context.Context, dir home.Dir, version string, onDemand bool) err
 		if err != nil {
 			return background.Service{}, err
 		}
-		if s.engine, err = engine.New(db, dir, local.Type, kube.Type); err != nil {
+		if s.engine, err = engine.New(db, dir, local.Type, kube.Type, gitops.Type); err != nil {
 			db.Close()
 			return background.Service{}, err
 		}

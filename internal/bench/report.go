@@ -42,6 +42,10 @@ func nearFloor(margin float64) target {
 	}}
 }
 
+func within(limit float64) target {
+	return target{fmt.Sprintf("under %g s", limit), func(m [roles]float64) (string, bool) { return "", m[ours] < limit }}
+}
+
 func shareOfPeer(share float64, text string) target {
 	return target{text, func(m [roles]float64) (string, bool) {
 		return fmt.Sprintf("%.0f%%", 100*m[ours]/m[peer]), m[ours] >= share*m[peer]

@@ -218,7 +218,7 @@ func (a *app) loadImages(ctx context.Context, selection composefile.Selection) (
 		if err != nil {
 			return nil, err
 		}
-		if settings, _ := a.settingsIn(loaded); settings.Type == stack.Kubernetes { // the caller reports a wrong target
+		if settings, err := a.settingsIn(loaded); err == nil && settings.Type != stack.Local { // the caller reports a wrong target
 			delete(loaded.Env, "DOCKER_DEFAULT_PLATFORM") // as for `up`, only the file says what a cluster runs
 		}
 		p, missing := &project{Loaded: loaded, stack: loaded.Images()}, false

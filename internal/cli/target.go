@@ -120,6 +120,9 @@ func (a *app) goToCluster(ctx context.Context, at *place, name string, settings 
 	if err != nil {
 		return err
 	}
+	if cluster.Route = stack.Value(bound).Route; settings != nil {
+		cluster.Route = settings.Route
+	}
 	at.ref.Cluster, at.ref.HostOnly = &cluster, false
 	switch {
 	case stayed:
@@ -138,6 +141,9 @@ func (a *app) noteOnce(message string) {
 }
 
 func describePlace(name string, cluster *target.Cluster) string {
+	if cluster.Type() == stack.GitOps {
+		return name + " through " + cluster.Route.Repo + " and Flux, in " + cluster.String()
+	}
 	return name + " on Kubernetes, in " + cluster.String()
 }
 

@@ -33,13 +33,13 @@ func (l *Loaded) Target(name string) (stack.Target, error) {
 	if data, err := json.Marshal(entries[name]); err != nil || json.Unmarshal(data, &t) != nil {
 		return t, l.origins.faultf(at, "%v", errShape)
 	}
-	if builtIn {
+	if builtIn || name == string(stack.GitOps) {
 		t.Type = cmp.Or(t.Type, stack.TargetType(name))
 	}
 	settings := slices.DeleteFunc(sortedKeys(treeAt(entries, name)), func(key string) bool { return key == "type" })
 	switch t.Registry = strings.TrimSuffix(t.Registry, "/"); {
 	case t.Type == "":
-		return t, l.origins.faultf(at, "what kind of target is it? Set type to kubernetes or local")
+		return t, l.origins.faultf(at, "what kind of target is it? Set type to kubernetes, gitops or local")
 	case builtIn && string(t.Type) != name:
 		return t, l.origins.faultf(at.to("type"), "the target named %s is always of that type; give this one another name", name)
 	case t.Type == stack.Local && len(settings) > 0:
@@ -47,7 +47,8 @@ func (l *Loaded) Target(name string) (stack.Target, error) {
 	case t.Registry != "" && !isRegistry(t.Registry):
 		return t, l.origins.faultf(at.to("registry"), "%q cannot start an image's name; write it as in registry.example.com/team, in lower case and with no scheme or tag", t.Registry)
 	}
-	return t, cmp.Or(l.checkTargetVolumes(t), l.settleExposures(t))
+	err := cmp.Or(l.settleRoute(&t), l.checkTargetVolumes(t), l.settleExposures(t))
+	return t, err
 }
 
 func isRegistry(prefix string) bool {

@@ -79,7 +79,9 @@ func TestClusterProviderRunsAsAJobAndFeedsItsConsumers(t *testing.T) {
 		return p.kubectl("get", "secret/app-outputs", "--output=go-template={{.data.PASS_TOKEN | base64decode}}")
 	}
 	const runs = "job,pod --selector=tutti.one-off"
-	noRunIsLeft := func() { equal(t, runs, p.kubectl(append([]string{"get", "--output=name"}, strings.Fields(runs)...)...), "") }
+	noRunIsLeft := func() {
+		equal(t, runs, p.kubectl(append([]string{"get", "--output=name"}, strings.Fields(runs)...)...), "")
+	}
 
 	p.run("plan").says("create pass", "create app")
 	up := p.run("up", "-d").says(`"action":"up"`, `"seat":"one"`)

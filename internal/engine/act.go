@@ -48,11 +48,14 @@ func (c *convergence) act(ctx context.Context, n *node) (err error) {
 			return err
 		}
 	}
+	if err := c.awaitArrival(ctx, n, change); err != nil {
+		return err
+	}
 
 	switch {
 	case n.service.IsProvided():
 		err = c.applyResource(ctx, n, change)
-	case n.service.IsChart() && n.step.Order.Apply:
+	case n.service.IsChart() && n.step.Order.Apply && c.post == nil:
 		err = c.applyChart(ctx, n, change)
 	default:
 		n.ids, err = c.target.Apply(ctx, change)

@@ -31,6 +31,12 @@ func (e *Engine) Installation(ctx context.Context, ref Ref) (Installation, error
 		}
 	}
 	header := r.snapshot()
+	if courier := r.courier(); courier != nil && header.App == nil { // the cluster may have been made anew
+		var err error
+		if header.App, err = courier.Installed(ctx); err != nil {
+			return Installation{}, err
+		}
+	}
 	return Installation{App: header.App, Folder: r.appFolder(), Exists: !header.Down || header.HasData || len(r.view.All()) > 0, Down: header.Down}, nil
 }
 
@@ -49,7 +55,7 @@ func checkConsent(request Request) error {
 // checkAnswers keeps two installs that cross from replacing each other's generated passwords.
 func (r *runner) checkAnswers(request Request) error {
 	app, stored := stack.Value(request.Stack).App, r.snapshot().App.Fingerprint()
-	if app == nil || stored == app.Basis || stored == app.Fingerprint() {
+	if app == nil || stored == "" || stored == app.Basis || stored == app.Fingerprint() {
 		return nil
 	}
 	return stack.Invalidf("another command has just changed the answers of %s; run this one again", request.Stack.Name)

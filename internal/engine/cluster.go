@@ -23,8 +23,11 @@ type access struct {
 // clusterRunner finds a stack by its server and namespace, whatever the user calls them. It needs e.mu.
 func (e *Engine) clusterRunner(ref Ref) *runner {
 	id := ref.Name + "@" + stack.DigestOf([]string{ref.Cluster.Server, ref.Cluster.Namespace})[2:14]
+	if route := ref.Cluster.Route; ref.Cluster.Type() == stack.GitOps {
+		id += "-" + stack.DigestOf([]string{route.Kustomization, route.Path})[2:8]
+	}
 	if e.runners[id] == nil {
-		header := store.Stack{ID: id, Project: stack.Project{Name: ref.Name}, Target: string(stack.Kubernetes), Cluster: ref.Cluster, Down: true}
+		header := store.Stack{ID: id, Project: stack.Project{Name: ref.Name}, Target: string(ref.Cluster.Type()), Cluster: ref.Cluster, Down: true}
 		e.runners[id] = newRunner(e, header, false)
 	}
 	e.runners[id].reached.Store(&access{*ref.Cluster, ref.Env})
@@ -79,12 +82,28 @@ func (r *runner) admitOnCluster(request Request) error {
 	case request.Pull == "always":
 		return stack.Invalidf("a cluster's nodes do the pulling; set `pull_policy: always` on the service, and pass --force-recreate")
 	}
+	if err := r.checkRoute(); err != nil {
+		return err
+	}
 	for name := range request.Replicas {
 		if spec := r.record(name).Spec; spec != nil && spec.IsJob() {
 			return stack.Invalidf("%s is a job, whose replicas a cluster cannot change; `tutti up --scale %s=N` runs it anew", name, name)
 		}
 	}
 	return nil
+}
+
+// checkRoute keeps tutti and Flux, or two folders, from undoing each other's work.
+func (r *runner) checkRoute() error {
+	header, standing := r.snapshot(), stack.Value(r.ledger.route.Load())
+	switch {
+	case header.Down || standing.LeadsAlike(r.reached.Load().Route):
+		return nil
+	case standing == stack.Route{}:
+		return stack.Invalidf("%s is up without Git; to move it, run `tutti down` with a target of type kubernetes, which keeps its data", header.Name)
+	}
+	return stack.Invalidf("%s is run from Git, by a target with the repo %q, the path %q and the kustomization %q; use such a one, or run `tutti down` with it, which keeps its data",
+		header.Name, standing.Repo, standing.Path, standing.Kustomization)
 }
 
 // render gives the wanted services their objects, if they run on a cluster.

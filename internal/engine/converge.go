@@ -39,6 +39,9 @@ type convergence struct {
 	wanted  *stack.Stack
 	options plan.Options
 	before  map[string]stack.Record
+	// post is set where a courier takes the steps, whose tasks then go beneath stepsParent.
+	post        *post
+	stepsParent int
 
 	// halted ends with the first failure. What is under way then finishes, but nothing new begins.
 	halted context.Context
@@ -63,6 +66,8 @@ type node struct {
 	// bridged is set on containers, which may call a relay as soon as they start.
 	bridged bool
 
+	// shipment is the one that has taken its change, if a courier has.
+	shipment *shipment
 	// vigil and lastWords belong to the wait for a cluster's rollout.
 	vigil     *rolloutVigil
 	lastWords string
@@ -126,6 +131,9 @@ func (n *node) dependencies() []string {
 
 // dependenciesOf leaves out the services that are not part of this plan.
 func (c *convergence) dependenciesOf(n *node) []*node {
+	if c.post != nil && n.goesAtOnce() {
+		return nil
+	}
 	var nodes []*node
 	for _, name := range n.dependencies() {
 		if dependency := c.nodes[name]; dependency != nil && !c.unordered {
@@ -138,7 +146,7 @@ func (c *convergence) dependenciesOf(n *node) []*node {
 // addTasks hangs each service under the dependency that is likely to hold it up longest: the last in order.
 func (c *convergence) addTasks() {
 	for _, n := range c.order {
-		state := stack.Task{Name: n.service.Name, Service: n.service.Name, Parent: c.parentTask, Step: describeStep(n.step)}
+		state := stack.Task{Name: n.service.Name, Service: n.service.Name, Parent: max(c.parentTask, c.stepsParent), Step: describeStep(n.step)}
 		for _, dependency := range c.dependenciesOf(n) {
 			state.Parent = max(state.Parent, dependency.task.state.ID)
 		}
@@ -154,19 +162,23 @@ func describeStep(step plan.Step) string {
 }
 
 func (c *convergence) run(ctx context.Context) error {
-	c.addTasks()
 	if timeout := c.request.WaitTimeout; timeout > 0 {
 		c.deadline = time.Now().Add(timeout)
 	}
 	c.halted, c.halt = context.WithCancel(ctx)
 	defer c.halt()
+	if err := c.openPost(ctx); err != nil {
+		return err
+	}
+	c.addTasks()
 	// What is being removed may hold a port or a name that a new service needs.
-	removals := slices.DeleteFunc(slices.Clone(c.order), func(n *node) bool { return n.step.Action != plan.Remove })
+	goesFirst := func(n *node) bool { return n.step.Action == plan.Remove && c.post == nil }
+	removals := slices.DeleteFunc(slices.Clone(c.order), func(n *node) bool { return !goesFirst(n) })
 	_ = parallel.Range(len(removals), func(i int) error { return c.carryOut(ctx, removals[i]) }) // failures holds the errors
 
 	guarding, stopGuarding := context.WithCancel(c.halted)
 	var steps, guards sync.WaitGroup
-	nodes := slices.DeleteFunc(slices.Clone(c.order), func(n *node) bool { return n.step.Action == plan.Remove })
+	nodes := slices.DeleteFunc(slices.Clone(c.order), goesFirst)
 	roots := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return len(c.dependenciesOf(n)) > 0 || n.late || n.step.Provide || c.onCluster() })
 	c.announce(ctx, nodes)
 	c.bridged = make(chan struct{})
@@ -190,12 +202,16 @@ func (c *convergence) run(ctx context.Context) error {
 	steps.Wait()
 	stopGuarding()
 	guards.Wait()
+	undelivered := c.post.wait()
 	if c.waits {
 		c.confirm(nodes)
 	}
 
 	if err := context.Cause(ctx); err != nil || len(c.failures)+len(c.waiting) == 0 {
-		return err
+		return cmp.Or(err, undelivered)
+	}
+	if undelivered != nil {
+		c.warn(undelivered.Error())
 	}
 	failed := c.blame(c.failures, c.waiting...)
 	if c.request.Plan.Prepare != "" && !slices.ContainsFunc(slices.Concat(c.failures, c.waiting), func(f *stack.Failure) bool { return !c.nodes[f.Service].optional }) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/store"
 	"tutti/internal/target"
@@ -38,6 +39,9 @@ func (op *operation) down(ctx context.Context) error {
 		}
 	}
 	partings := op.partings(ctx, names)
+	if err := op.recall(ctx, op.wholeServices(names), plan.Remove, len(names) == 0); err != nil {
+		return err
+	}
 	if err := cmp.Or(op.removeInstances(ctx, instances, op.wholeServices(names), partings), unreachable); err != nil {
 		return err
 	}

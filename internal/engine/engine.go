@@ -41,8 +41,9 @@ type Ref struct {
 type Engine struct {
 	store *store.Store
 	home  home.Dir
-	// targets is where stacks run on this machine, and clusters where they run on Kubernetes.
-	targets, clusters target.Type
+	// targets is where stacks run on this machine, and clusters has the types for those that run elsewhere.
+	targets  target.Type
+	clusters []target.Type
 	// Changed fires when Busy may have changed.
 	Changed background.Signal
 	// stirred fires when any stack has changed, for those that use others or are used.
@@ -64,7 +65,7 @@ type Engine struct {
 const wakeDelay = time.Second
 
 // New returns an engine that soon watches the stored stacks again, and finishes their interrupted operations.
-func New(db *store.Store, dir home.Dir, targets, clusters target.Type) (*Engine, error) {
+func New(db *store.Store, dir home.Dir, targets target.Type, clusters ...target.Type) (*Engine, error) {
 	stacks, err := db.Stacks()
 	if err != nil {
 		return nil, err

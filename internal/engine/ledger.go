@@ -41,6 +41,7 @@ type sharedState struct {
 	Revisions  []stack.Revision        `json:"revisions,omitempty"`
 	Provisions map[string]provision    `json:"provisions,omitempty"`
 	App        *stack.App              `json:"app,omitempty"`
+	Route      stack.Route             `json:"gitops,omitzero"`
 }
 
 // sharedRevision is the ledger's entry for a revision.
@@ -52,6 +53,8 @@ type sharedRevision struct {
 type ledgerCopy struct {
 	// holding is set while an operation has the lock, and the store is ahead.
 	holding atomic.Bool
+	// route is the one that the stack was last brought up by.
+	route atomic.Pointer[stack.Route]
 
 	mu sync.Mutex
 	// version is that of the entry that the store has, if valid is set.
@@ -106,6 +109,7 @@ func (r *runner) pullLocked(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	l.route.Store(&state.Route)
 	if version != "" || r.isStored() {
 		if err := r.takeIn(state, specs); err != nil {
 			return err
@@ -161,11 +165,13 @@ func (r *runner) fetchRevisions(ctx context.Context, state *sharedState) (map[in
 }
 
 func (r *runner) takeIn(state sharedState, specs map[int]map[string]*stack.Service) error {
+	// To look at a stack by another route does not make that one its own.
+	alike := state.Route.LeadsAlike(r.reached.Load().Route)
 	bind := r.snapshot().Bound || !slices.ContainsFunc(r.namesakes(), func(other *runner) bool { return other.snapshot().Bound })
 	err := r.write(func(w *writer) {
 		w.changeHeader(func(header *store.Stack) {
 			header.Defined, header.Down, header.HasData, header.DownAt = state.Defined, state.Down, state.HasData, state.DownAt
-			header.Cluster, header.Bound = new(r.reached.Load().Cluster), bind
+			header.Cluster, header.Bound = new(r.reached.Load().Cluster), bind && alike
 			header.App = state.App.WithPrivileges(stack.Value(header.App).Privileges)
 		})
 		for name := range r.allRecords() {
@@ -200,6 +206,7 @@ func (r *runner) sharedState() (state sharedState, err error) {
 	state = sharedState{
 		Format: ledgerFormat, Defined: slices.Sorted(slices.Values(r.header.Defined)), Down: r.header.Down, HasData: r.header.HasData, DownAt: r.header.DownAt,
 		Records: maps.Clone(r.records), Revisions: slices.Clone(r.revisions), Provisions: maps.Clone(r.provisions), App: r.header.App.WithPrivileges(nil),
+		Route: stack.Value(r.ledger.route.Load()),
 	}
 	r.mu.Unlock()
 	for i := 0; i < len(state.Revisions) && err == nil; i++ {
@@ -325,8 +332,11 @@ func (op *operation) takeOver(ctx context.Context) error {
 	if op.unasked && op.ledger.operation != op.id {
 		return errors.New("it was interrupted before it had changed anything, or someone has changed the stack since")
 	}
-	if err := op.checkAnswers(op.request); err != nil {
+	if err := cmp.Or(op.checkAnswers(op.request), op.checkRoute()); err != nil {
 		return err
+	}
+	if op.request.Kind == Up && op.snapshot().Down {
+		op.ledger.route.Store(new(op.reached.Load().Route))
 	}
 	err := op.write(func(w *writer) {
 		if revision := latest(w.revisions); revision.Outcome == stack.OutcomeRunning {

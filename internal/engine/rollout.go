@@ -161,9 +161,9 @@ func (c *convergence) settleRollout(n *node) error {
 // cluster does not tell when that is done.
 const routingLag = time.Second
 
-// awaitRouting keeps the first call of a consumer from being refused by a resource that has only just come up.
+// awaitRouting keeps the first call of a consumer from being refused by a dependency that has only just come up.
 func (c *convergence) awaitRouting(n, dependency *node) error {
-	if !c.rolls(dependency) || dependency.service.Provider == nil || dependency.step.Order.Empty() || !n.step.Starts() || !dependency.state.Up() {
+	if !c.rolls(dependency) || dependency.step.Order.Empty() || !n.step.Starts() || !dependency.state.Up() {
 		return nil
 	}
 	if background.Sleep(c.halted, time.Until(dependency.upAt.Add(routingLag))) != nil {

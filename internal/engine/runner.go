@@ -170,7 +170,8 @@ func (r *runner) open(env proc.Env) error {
 	r.events.since = time.Now()
 	kind := r.engine.targets
 	if at := r.reached.Load(); at != nil {
-		kind, options.Cluster, options.Env = r.engine.clusters, &at.Cluster, at.env
+		kind = r.engine.clusters[slices.IndexFunc(r.engine.clusters, func(t target.Type) bool { return t.Name == string(at.Type()) })]
+		options.Cluster, options.Env = &at.Cluster, at.env
 	}
 	opened, err := kind.Open(options)
 	if err != nil {
@@ -390,7 +391,11 @@ func (r *runner) specs(instances []stack.Instance) map[string]stack.Record {
 // judge gives the state of a service.
 func (r *runner) judge(record stack.Record, replicas []stack.Instance, blockers []string, now time.Time) stack.Verdict {
 	if r.onCluster() {
-		return record.JudgeWorkload(r.view.Workload(record.Spec.Name), blockers)
+		verdict := record.JudgeWorkload(r.view.Workload(record.Spec.Name), blockers)
+		if courier := r.courier(); courier != nil && verdict.State == stack.Waiting {
+			verdict.Reason = cmp.Or(courier.Holdup(), verdict.Reason)
+		}
+		return verdict
 	}
 	if record.Recovered(replicas, now) {
 		record.Failure = nil

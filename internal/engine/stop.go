@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"tutti/internal/parallel"
+	"tutti/internal/plan"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -110,6 +111,9 @@ func (op *operation) stop(ctx context.Context) error {
 		whole = op.wholeServices(request.Services)
 		_ = op.markIdle(request.Services) // on a full disk, the instances themselves still show that they were stopped
 	}
+	if err := op.recall(ctx, whole, plan.Scale, false); err != nil {
+		return err
+	}
 	instances := selected(op.view.All(), request.Services, request.Index)
 	if request.Kind == Kill {
 		instances = slices.DeleteFunc(instances, func(i stack.Instance) bool { return !i.Live() })
@@ -170,6 +174,9 @@ func (op *operation) remove(ctx context.Context) error {
 			})
 		}
 	}); err != nil {
+		return err
+	}
+	if err := op.recall(ctx, whole, plan.Remove, false); err != nil {
 		return err
 	}
 	return cmp.Or(op.removeInstances(ctx, instances, whole, nil), op.bridge(ctx, false, op.warn))

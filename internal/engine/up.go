@@ -232,7 +232,7 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 func (op *operation) provision(ctx context.Context, wanted *stack.Stack, steps []plan.ResourceStep) error {
 	return parallel.Range(len(steps), func(i int) error {
 		step := steps[i]
-		if step.Action == plan.Remove {
+		if step.Action == plan.Remove || step.Kind == plan.Folder {
 			return nil
 		}
 		t := op.addTask(stack.Task{Name: step.Kind + " " + step.Name})

@@ -17,6 +17,11 @@ type ClusterSurvey struct {
 	Services map[string]Standing
 	// Loose are the objects that no wanted service has.
 	Loose []Loose
+	// InRepository is set where the workloads are those that a repository has. Folder is then what changes there
+	// besides the services, and Notices what stands between it and the cluster.
+	InRepository bool
+	Folder       []ResourceStep
+	Notices      []stack.Notice
 }
 
 // Standing is how a service stands on a cluster.
@@ -56,6 +61,7 @@ func (o Order) Empty() bool { return !o.Apply && !o.Renew && o.Replicas == nil &
 
 func (p *planner) upOnCluster() Plan {
 	found, removed := p.Survey.Cluster, map[string]bool{}
+	p.plan.Resources, p.plan.Notices = append(p.plan.Resources, found.Folder...), append(p.plan.Notices, found.Notices...)
 	for _, name := range slices.Sorted(maps.Keys(found.Services)) {
 		switch {
 		case p.Wanted.Services[name] != nil || slices.Contains(p.Wanted.Unselected, name):
@@ -111,6 +117,8 @@ func (p *planner) misfit(service *stack.Service, standing Standing) cause {
 	switch {
 	case w == nil && standing.Adopts:
 		return cause{action: Update, reason: "another tool applied its objects, which tutti takes over"}
+	case w == nil && p.Survey.Cluster.InRepository:
+		return cause{action: Create, reason: "it is not in the repository"}
 	case w == nil && record.Digest != "" && !record.Pending && !record.Idle:
 		return cause{action: Create, reason: "it went missing from the cluster"}
 	case w == nil:

@@ -166,9 +166,10 @@ type ResourceStep struct {
 const (
 	Network = "network"
 	Volume  = "volume"
-	// A relay, and another stack, are only shown among these.
-	Relay = "relay"
-	Stack = "stack"
+	// A relay, another stack, and a folder in a repository are only shown among these.
+	Relay  = "relay"
+	Stack  = "stack"
+	Folder = "folder"
 )
 
 func (p *Plan) add(step Step) {

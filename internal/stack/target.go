@@ -8,16 +8,18 @@ import (
 // TargetType says what kind of place a target is.
 type TargetType string
 
-// The types of target. Each is also the name of a target that needs no entry in the file.
+// The types of target. The first two are also the names of targets that need no entry in the file.
 const (
 	Local      TargetType = "local"
 	Kubernetes TargetType = "kubernetes"
+	GitOps     TargetType = "gitops"
 )
 
 // Target is an entry of x-tutti.targets.
 type Target struct {
 	Name string     `json:"-"`
 	Type TargetType `json:"type"`
+	Route
 
 	Context     string   `json:"context"`
 	Namespace   string   `json:"namespace"`
@@ -30,6 +32,21 @@ type Target struct {
 	Expose map[string]Exposure `json:"expose"`
 	// Patches are strategic merge patches, keyed by KIND or KIND/NAME.
 	Patches map[string]json.RawMessage `json:"patches"`
+}
+
+// Route is the way of a stack's objects through Git and Flux. It is empty for other targets.
+type Route struct {
+	// Repo holds no password. Branch and Path are empty where they are to be Flux's own.
+	Repo   string `json:"repo,omitempty"`
+	Branch string `json:"branch,omitempty"`
+	Path   string `json:"path,omitempty"`
+	// Kustomization is NAMESPACE/NAME.
+	Kustomization string `json:"kustomization,omitempty"`
+}
+
+// LeadsAlike leaves the repository out, since people reach one by different addresses.
+func (r Route) LeadsAlike(other Route) bool {
+	return r.Kustomization == other.Kustomization && r.Path == other.Path
 }
 
 // Field spells out where one of the target's keys is in the file.

@@ -17,6 +17,16 @@ type Cluster struct {
 	Context   string   `json:"context"`
 	Server    string   `json:"server"`
 	Namespace string   `json:"namespace"`
+	// Route is set where Flux applies the stack.
+	Route stack.Route `json:"gitops,omitzero"`
+}
+
+// Type says how the stack gets there.
+func (c Cluster) Type() stack.TargetType {
+	if c.Route != (stack.Route{}) {
+		return stack.GitOps
+	}
+	return stack.Kubernetes
 }
 
 func (c Cluster) String() string {

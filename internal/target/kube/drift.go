@@ -45,15 +45,19 @@ func (t *Target) drift(ctx context.Context, live, wanted cluster.Object, current
 			return nil, err
 		}
 	}
-	changes := slices.Concat(byHand, others)
+	return ofObject(live, slices.Concat(byHand, others)), nil
+}
+
+// ofObject names the object in each of its changes, and hides its data.
+func ofObject(o cluster.Object, changes []stack.Change) []stack.Change {
 	for i, change := range changes {
 		if strings.HasPrefix(change.Field, "data.") || strings.HasPrefix(change.Field, "binaryData.") {
 			change = change.Hidden()
 		}
-		change.Field = refOf(live).String() + "." + change.Field
+		change.Field = refOf(o).String() + "." + change.Field
 		changes[i] = change
 	}
-	return changes, nil
+	return changes
 }
 
 func isInTemplate(change stack.Change) bool { return strings.Contains(change.Field, ".spec.template.") }

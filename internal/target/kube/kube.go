@@ -46,12 +46,16 @@ type Target struct {
 var _ target.Orchestrator = (*Target)(nil)
 
 // Open calls nothing yet.
-func Open(options target.Options) (target.Target, error) {
+func Open(options target.Options) (target.Target, error) { return OpenWith(options, nil), nil }
+
+// OpenWith is Open for a stack whose releases someone else makes, unless releaser is nil.
+func OpenWith(options target.Options, releaser Releaser) *Target {
 	t := newTarget(options)
+	t.charts.releaser = releaser
 	var lifetime context.Context
 	lifetime, t.close = context.WithCancel(context.Background())
 	go t.keepObserving(lifetime)
-	return t, nil
+	return t
 }
 
 func newTarget(options target.Options) *Target {

@@ -220,11 +220,15 @@ func (l *lease) renew(ctx context.Context, within time.Duration) error {
 	return nil
 }
 
+func (t *Target) heldLease() *lease {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.lease
+}
+
 // fence comes before each change, so that one who has lost the lock makes none.
 func (t *Target) fence(ctx context.Context) error {
-	t.mu.Lock()
-	l := t.lease
-	t.mu.Unlock()
+	l := t.heldLease()
 	if l == nil {
 		return errors.New("the stack is not locked")
 	}

@@ -27,8 +27,31 @@ type charts struct {
 	mirror   *cluster.Mirror
 	listed   atomic.Bool
 	observer helm.Observer
+	releaser Releaser
 	// env is that of the last command, which helm runs in.
 	env atomic.Pointer[proc.Env]
+}
+
+// Releaser stands in for helm, where a controller makes a stack's releases.
+type Releaser interface {
+	// Releases gives the controller's word on each, by service.
+	Releases() map[string]stack.Workload
+	// Changed returns a channel that closes when that may have changed.
+	Changed() <-chan struct{}
+}
+
+func (c *charts) ordered() map[string]stack.Workload {
+	if c.releaser == nil {
+		return nil
+	}
+	return c.releaser.Releases()
+}
+
+func (c *charts) ordersChanged() <-chan struct{} {
+	if c.releaser == nil {
+		return nil
+	}
+	return c.releaser.Changed()
 }
 
 func newCharts(client *cluster.Client, env proc.Env) *charts {
@@ -68,7 +91,7 @@ func (t *Target) releases() map[string]helm.Revision {
 }
 
 func (t *Target) refreshCharts(ctx context.Context) error {
-	if len(t.releases()) == 0 && !t.charts.listed.Load() {
+	if len(t.releases())+len(t.charts.ordered()) == 0 && !t.charts.listed.Load() {
 		return nil
 	}
 	return t.charts.refresh(ctx)
@@ -76,19 +99,28 @@ func (t *Target) refreshCharts(ctx context.Context) error {
 
 // observeCharts adds the releases to what has been seen. A service's own workload comes before a release of its name.
 func (t *Target) observeCharts(seen *observe.Observation) {
-	releases, m := t.releases(), t.charts.mirror
+	releases, ordered, m := t.releases(), t.charts.ordered(), t.charts.mirror
 	if err := m.Err(); err != nil {
+		for name, told := range ordered {
+			seen.Workloads[name] = &told
+		}
 		for name, revision := range releases {
 			seen.Workloads[name] = &stack.Workload{Service: name, Digest: revision.Digest(), Verdict: stack.Verdict{State: stack.Unknown, Reason: t.explain(err).Error()}}
 		}
 		return
 	}
-	found := t.charts.observer.Observe(releases, observe.Objects{
+	objects := observe.Objects{
 		Deployments: cluster.All[*appsv1.Deployment](m, cluster.Deployments), ReplicaSets: cluster.All[*appsv1.ReplicaSet](m, cluster.ReplicaSets),
 		StatefulSets: cluster.All[*appsv1.StatefulSet](m, cluster.StatefulSets), DaemonSets: cluster.All[*appsv1.DaemonSet](m, cluster.DaemonSets),
 		Jobs: cluster.All[*batchv1.Job](m, cluster.Jobs), Pods: cluster.All[*corev1.Pod](m, cluster.Pods),
 		Claims: cluster.All[*corev1.PersistentVolumeClaim](m, cluster.Claims), Events: cluster.All[*corev1.Event](t.mirror, cluster.Events),
-	}, time.Now())
+	}
+	var found observe.Observation
+	if t.charts.releaser != nil {
+		found = t.charts.observer.ObserveOrdered(ordered, objects, time.Now())
+	} else {
+		found = t.charts.observer.Observe(releases, objects, time.Now())
+	}
 	maps.Copy(found.Workloads, seen.Workloads)
 	seen.Workloads, seen.Instances = found.Workloads, append(seen.Instances, found.Instances...)
 	if !found.Again.IsZero() && (seen.Again.IsZero() || found.Again.Before(seen.Again)) {
@@ -103,7 +135,7 @@ func (t *Target) findHelm() (helm.Program, error) {
 // vetCharts refuses, before anything has changed, the charts that cannot be installed.
 func (t *Target) vetCharts(ctx context.Context, wanted *stack.Stack) error {
 	for _, name := range wanted.Names() {
-		if service := wanted.Services[name]; !service.IsChart() || t.releases()[name].Digest() == service.Digest() {
+		if service := wanted.Services[name]; !service.IsChart() || t.charts.releaser != nil || t.releases()[name].Digest() == service.Digest() {
 			continue
 		}
 		_, err := t.findHelm()

@@ -57,7 +57,7 @@ type survey struct {
 	needed map[manifest.Ref]bool
 }
 
-// resource keeps what a provider's runs share with services, such as a copy of a mounted file.
+// resource keeps what a provider's runs or a release need, such as a copy of a mounted file.
 func (s *survey) resource(service *stack.Service) error {
 	objects, err := decodeObjects(service)
 	s.mu.Lock()
@@ -71,8 +71,8 @@ func (s *survey) resource(service *stack.Service) error {
 func (s *survey) service(ctx context.Context, service *stack.Service) error {
 	if service.IsChart() {
 		s.chart(service.Name)
-		return nil
-	} else if service.IsProvided() {
+	}
+	if service.Kind() == stack.Resource {
 		return s.resource(service)
 	}
 	workload, others, err := objectsOf(service)
@@ -81,7 +81,7 @@ func (s *survey) service(ctx context.Context, service *stack.Service) error {
 	}
 	standing, live := plan.Standing{Workload: s.view.Workload(service.Name)}, s.live(refOf(workload))
 	current := standing.Workload != nil && standing.Workload.Digest == service.Digest()
-	objects := append(others, workload)
+	objects := slices.Concat(others, []cluster.Object{workload})
 	drifts := make([][]stack.Change, len(objects))
 	if err := parallel.Range(len(objects), func(i int) (err error) {
 		drifts[i], err = s.object(ctx, objects[i], current)

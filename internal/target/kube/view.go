@@ -21,6 +21,7 @@ import (
 
 func (t *Target) keepObserving(lifetime context.Context) {
 	for lifetime.Err() == nil {
+		ordersChanged := t.charts.ordersChanged()
 		if !t.charts.listed.Load() { // someone else may have installed the first chart
 			_ = t.refreshCharts(lifetime) // the view shows the error
 		}
@@ -34,6 +35,7 @@ func (t *Target) keepObserving(lifetime context.Context) {
 		select {
 		case <-changed:
 		case <-chartsChanged:
+		case <-ordersChanged:
 		case <-again:
 		case <-lifetime.Done():
 		}

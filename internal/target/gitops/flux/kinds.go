@@ -94,10 +94,6 @@ type HelmRepository struct {
 		Type     string `json:"type,omitempty"`
 		URL      string `json:"url"`
 		Interval string `json:"interval"`
-		// SecretRef has the keys username and password.
-		SecretRef struct {
-			Name string `json:"name"`
-		} `json:"secretRef,omitzero"`
 	} `json:"spec"`
 }
 
@@ -105,11 +101,12 @@ type HelmRepository struct {
 type HelmRelease struct {
 	Base
 	Spec struct {
-		Interval    string `json:"interval"`
-		ReleaseName string `json:"releaseName"`
-		Suspend     bool   `json:"suspend,omitempty"`
-		Timeout     string `json:"timeout,omitempty"`
-		Chart       struct {
+		Interval      string          `json:"interval"`
+		ReleaseName   string          `json:"releaseName"`
+		Suspend       bool            `json:"suspend,omitempty"`
+		Timeout       string          `json:"timeout,omitempty"`
+		PostRenderers json.RawMessage `json:"postRenderers,omitempty"`
+		Chart         struct {
 			Spec struct {
 				Chart     string    `json:"chart"`
 				Version   string    `json:"version,omitempty"`

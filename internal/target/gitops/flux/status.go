@@ -18,7 +18,8 @@ type Standing struct {
 	// Detail says what is going on, or what is in the way.
 	Detail string
 	// Halt is set where nothing will happen until someone acts.
-	Halt *stack.Failure
+	Halt      *stack.Failure
+	Suspended bool
 	// Checking is set while a Kustomization waits for the health of what it has applied, within its own timeout.
 	Checking bool
 }
@@ -50,7 +51,7 @@ func (b *Base) judge(suspended bool, word, controller string) Standing {
 	}
 	switch {
 	case suspended:
-		s.Halt = &stack.Failure{Reason: b.Title() + " is suspended", Next: fmt.Sprintf("flux resume %s %s --namespace %s", word, b.Name, b.Namespace)}
+		s.Suspended, s.Halt = true, &stack.Failure{Reason: b.Title() + " is suspended", Next: fmt.Sprintf("flux resume %s %s --namespace %s", word, b.Name, b.Namespace)}
 	case stalled.Status == metav1.ConditionTrue && b.Handled():
 		s.Ready, s.Halt = false, &stack.Failure{Reason: b.Title() + " has stalled: " + stalled.Message, Next: "mend that, then run `tutti up`"}
 		if ready.Status == metav1.ConditionFalse && ready.Message != stalled.Message {
@@ -70,7 +71,9 @@ func (b *Base) judge(suspended bool, word, controller string) Standing {
 }
 
 // Judge reads the status.
-func (o *GitRepository) Judge() Standing { return o.judge(o.Spec.Suspend, "source git", "source-controller") }
+func (o *GitRepository) Judge() Standing {
+	return o.judge(o.Spec.Suspend, "source git", "source-controller")
+}
 
 // Judge reads the status.
 func (o *Kustomization) Judge() Standing {
@@ -78,7 +81,9 @@ func (o *Kustomization) Judge() Standing {
 }
 
 // Judge reads the status.
-func (o *HelmRelease) Judge() Standing { return o.judge(o.Spec.Suspend, "helmrelease", "helm-controller") }
+func (o *HelmRelease) Judge() Standing {
+	return o.judge(o.Spec.Suspend, "helmrelease", "helm-controller")
+}
 
 // CommitOf returns the commit in a revision such as main@sha1:ID.
 func CommitOf(revision string) string { return revision[strings.LastIndexAny(revision, ":/")+1:] }

@@ -47,7 +47,9 @@ type gitError struct {
 	said string
 }
 
-func (e *gitError) Error() string { return cmp.Or(e.said, fmt.Sprintf("git exited with code %d", e.code)) }
+func (e *gitError) Error() string {
+	return cmp.Or(e.said, fmt.Sprintf("git exited with code %d", e.code))
+}
 
 func says(err error, phrases ...string) bool {
 	failed, ok := errors.AsType[*gitError](err)

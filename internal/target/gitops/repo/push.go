@@ -21,14 +21,11 @@ type Edit map[string][]byte
 const mostRaces = 20
 
 // Push commits an edit to the branch. If someone else pushes first, it asks for the edit again on their commit; it
-// never forces. It returns the head of the branch, which is not a new commit if the edit is empty.
-func (c *Copy) Push(ctx context.Context, remote Remote, message string, edit func(*Snapshot) (Edit, error)) (head *Snapshot, pushed bool, err error) {
+// never forces. It starts from head, and returns the head of the branch, which is no new commit if the edit is empty.
+func (c *Copy) Push(ctx context.Context, remote Remote, head *Snapshot, message string, edit func(*Snapshot) (Edit, error)) (_ *Snapshot, pushed bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g := newGit(c.dir, remote.Env)
-	if head, err = c.fetchLocked(ctx, remote); err != nil {
-		return nil, false, err
-	}
 	for race := 1; ; race++ {
 		changes, err := edit(head)
 		if err != nil || len(changes) == 0 {

@@ -31,8 +31,18 @@ func newRemote(t *testing.T) Remote {
 
 func newCopy(t *testing.T) *Copy { return NewCopy(t.TempDir(), func(string) bool { return true }) }
 
+func push(t *testing.T, c *Copy, remote Remote, message string, edit func(*Snapshot) (Edit, error)) (*Snapshot, bool, error) {
+	head, err := c.Fetch(t.Context(), remote)
+	if err != nil {
+		return nil, false, err
+	}
+	return c.Push(t.Context(), remote, head, message, edit)
+}
+
 func appending(line string) func(*Snapshot) (Edit, error) {
-	return func(head *Snapshot) (Edit, error) { return Edit{`a "list"`: []byte(string(head.Files[`a "list"`]) + line)}, nil }
+	return func(head *Snapshot) (Edit, error) {
+		return Edit{`a "list"`: []byte(string(head.Files[`a "list"`]) + line)}, nil
+	}
 }
 
 func TestPushesThatRaceAllLand(t *testing.T) {
@@ -40,14 +50,14 @@ func TestPushesThatRaceAllLand(t *testing.T) {
 	const pushers = 5
 	commits := make([]string, pushers)
 	must(t, parallel.Range(pushers, func(i int) error {
-		head, pushed, err := newCopy(t).Push(t.Context(), remote, "add", appending(fmt.Sprintln(i)))
+		head, pushed, err := push(t, newCopy(t), remote, "add", appending(fmt.Sprintln(i)))
 		if pushed {
 			commits[i] = head.Commit
 		}
 		return err
 	}))
 	c := newCopy(t)
-	head, pushed, err := c.Push(t.Context(), remote, "nothing", func(*Snapshot) (Edit, error) { return nil, nil })
+	head, pushed, err := push(t, c, remote, "nothing", func(*Snapshot) (Edit, error) { return nil, nil })
 	if must(t, err); pushed || strings.Count(string(head.Files[`a "list"`]), "\n") != pushers {
 		t.Fatalf("pushed %v, with the files %q", pushed, head.Files)
 	}
@@ -62,14 +72,14 @@ func TestPushesThatRaceAllLand(t *testing.T) {
 
 func TestEachRefusalHasItsOwnWords(t *testing.T) {
 	remote, c := newRemote(t), newCopy(t)
-	first, _, err := c.Push(t.Context(), remote, "first", appending("1"))
+	first, _, err := push(t, c, remote, "first", appending("1"))
 	must(t, err)
 	must(t, os.MkdirAll(filepath.Join(remote.URL, "hooks"), 0o755))
 	must(t, os.WriteFile(filepath.Join(remote.URL, "hooks", "pre-receive"), []byte("#!/bin/sh\necho main is protected; exit 1\n"), 0o755))
 	absent, otherBranch, option := remote, remote, remote
 	absent.URL, otherBranch.Branch, option.URL = remote.URL+"/none", "mian", "--upload-pack=touch x"
 	for want, at := range map[string]Remote{"refuses the push to main: remote: main is protected": remote, "cannot reach": absent, "has no branch mian": otherBranch, "cannot reach the repository --": option} {
-		if _, _, err := c.Push(t.Context(), at, "second", appending("2")); err == nil || !strings.Contains(err.Error(), want) {
+		if _, _, err := push(t, c, at, "second", appending("2")); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

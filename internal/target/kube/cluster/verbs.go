@@ -81,7 +81,17 @@ func (c *Client) Update(ctx context.Context, o Object) (Object, error) {
 
 // Apply is server-side apply. It takes the fields that others have changed.
 func (c *Client) Apply(ctx context.Context, k *Kind, name string, body []byte, dryRun bool) (Object, error) {
-	query := url.Values{"fieldManager": {Manager}, "force": {"true"}}
+	return c.apply(ctx, Manager, k, name, body, dryRun)
+}
+
+// Rehearse returns the error that another field manager would get for applying an object. It changes nothing.
+func (c *Client) Rehearse(ctx context.Context, manager string, k *Kind, name string, body []byte) error {
+	_, err := c.apply(ctx, manager, k, name, body, true)
+	return err
+}
+
+func (c *Client) apply(ctx context.Context, manager string, k *Kind, name string, body []byte, dryRun bool) (Object, error) {
+	query := url.Values{"fieldManager": {manager}, "force": {"true"}}
 	if dryRun {
 		query.Set("dryRun", metav1.DryRunAll)
 	}

@@ -20,6 +20,8 @@ type Observer struct {
 	parts observe.Observer
 	// decoded holds the releases of the last look, since decoding one takes far longer than judging it.
 	decoded map[string]*release
+	// orders holds those that a controller makes, as of the last look.
+	orders map[string]order
 }
 
 type release struct {

@@ -81,7 +81,7 @@ func (m *mounter) mountFile(file stack.File) {
 	if file.Secret {
 		declared = m.Whole.Secrets
 	}
-	if file.Secret || holdsAny(m.Credentials, file.Content) || file.External == "" && m.holdsPrivateKey(file) {
+	if file.Secret || holdsAny(m.Credentials, file.Content) || file.External == "" && (m.holdsPrivateKey(file) || m.unfitForGit(file)) {
 		holder.Kind = KindSecret
 	}
 	// A lone file's key is its name in the Compose file, wherever its content comes from.

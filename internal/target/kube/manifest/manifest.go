@@ -139,6 +139,9 @@ func Translate(in Input) *Manifest {
 	if !t.result.Refused() {
 		t.patch()
 	}
+	if in.Target.Type == stack.GitOps {
+		t.reviewForGit(services)
+	}
 	if t.result.Refused() {
 		return &Manifest{Namespace: t.result.Namespace, Notices: t.result.Notices}
 	}

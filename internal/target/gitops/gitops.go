@@ -1,0 +1,171 @@
+// Package gitops runs a stack on Kubernetes through a Git repository that Flux applies. Only Secrets, the lock and
+// the stack's state go straight to the cluster, and all that is observed comes from there.
+package gitops
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"tutti/internal/parallel"
+	"tutti/internal/plan"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/gitops/layout"
+	"tutti/internal/target/gitops/repo"
+	"tutti/internal/target/kube"
+)
+
+// Type is the target type gitops.
+var Type = target.Type{Name: string(stack.GitOps), Open: Open}
+
+// Target is one stack in one folder of a repository, and in one namespace.
+type Target struct {
+	*kube.Target
+	stack    string
+	view     *target.View
+	clone    *repo.Copy
+	pipeline *pipeline
+	releases *releases
+
+	mu    sync.Mutex
+	route stack.Route
+	env   proc.Env
+	// surveyed is the head that the last plan was made from, until something is pushed.
+	surveyed *repo.Snapshot
+	// behind holds the services that the cluster did not then have as the repository says.
+	behind map[string]bool
+}
+
+var _ target.Courier = (*Target)(nil)
+
+// Open calls nothing yet.
+func Open(options target.Options) (target.Target, error) {
+	t := &Target{
+		stack: options.Stack, view: options.View, route: options.Cluster.Route, env: options.Env, behind: map[string]bool{},
+		clone: repo.NewCopy(filepath.Join(options.Dir, "repository"), layout.Reads), pipeline: newPipeline(*options.Cluster, options.Env),
+	}
+	t.releases = newReleases(options)
+	t.Target = kube.OpenWith(options, t.releases)
+	return t, nil
+}
+
+// Close implements target.Target.
+func (t *Target) Close() {
+	t.Target.Close()
+	t.pipeline.close()
+	t.releases.close()
+}
+
+// Reach implements target.Orchestrator.
+func (t *Target) Reach(at target.Cluster, env proc.Env) error {
+	if err := cmp.Or(t.Target.Reach(at, env), t.releases.client.Reload(at, env), t.pipeline.reach(at, env)); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.route, t.env = at.Route, env
+	return nil
+}
+
+// Refresh does without Flux's own objects, which only a change needs.
+func (t *Target) Refresh(ctx context.Context) error {
+	var flux sync.WaitGroup
+	defer flux.Wait()
+	flux.Go(func() { t.pipeline.refresh(ctx) })
+	return cmp.Or(t.Explain(t.releases.mirror.Refresh(ctx)), t.Target.Refresh(ctx))
+}
+
+// Holdup implements target.Courier.
+func (t *Target) Holdup() string { return t.pipeline.holdup() }
+
+// Review implements target.Target.
+func (t *Target) Review(wanted *stack.Stack) []stack.Notice {
+	notices := t.Target.Review(wanted)
+	for _, name := range wanted.Names() {
+		if service := wanted.Services[name]; service.IsChart() && wanted.Away != nil {
+			notices = append(notices, reviewChart(service)...)
+		}
+	}
+	return notices
+}
+
+// Vet also refuses a route that does not lead to the cluster.
+func (t *Target) Vet(ctx context.Context, wanted *stack.Stack) error {
+	err := parallel.Each([]func() error{
+		func() error { return t.Target.Vet(ctx, wanted) },
+		func() error {
+			_, _, err := t.look(ctx, nil)
+			return err
+		},
+	}, func(check func() error) error { return check() })
+	return advised(err)
+}
+
+// advised puts the cure into the words of an error that no task will show.
+func advised(err error) error {
+	if _, ok := errors.AsType[*stack.Failure](err); ok {
+		return errors.New(stack.Advice(err))
+	}
+	return err
+}
+
+// Render implements target.Orchestrator.
+func (t *Target) Render(wanted *stack.Stack) error {
+	if wanted.Away == nil {
+		return nil
+	}
+	for _, service := range wanted.Services {
+		if service.Tutti.Job == stack.JobAlways {
+			service.Tutti.Job = stack.JobOnChange
+		}
+	}
+	if err := t.Target.Render(wanted); err != nil {
+		return err
+	}
+	for _, service := range wanted.Services {
+		if service.IsChart() {
+			if err := t.renderChart(service, wanted.Away.Credentials); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Announce has nothing to do, since Flux applies all names at once.
+func (*Target) Announce(context.Context, *stack.Service) {}
+
+// Apply replaces pods, which changes nothing that the repository says.
+func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, error) {
+	if change.Step.Action == plan.Remove {
+		return nil, t.Remove(ctx, target.Removal{Service: change.Service, Whole: true, Grace: change.Grace, Reporter: change.Reporter})
+	}
+	change.Step.Order.Apply, change.Step.Order.Replicas = false, nil
+	return t.Target.Apply(ctx, change)
+}
+
+// Stop implements target.Target.
+func (t *Target) Stop(ctx context.Context, removal target.Removal) error {
+	if name := removal.Service.Name; t.releases.get(name) != nil {
+		return errors.New("Flux keeps a release running; `tutti down " + name + "` removes it") //nolint:staticcheck // a name
+	}
+	return t.Target.Stop(ctx, removal)
+}
+
+// Remove also takes what a Kustomization that does not prune has left.
+func (t *Target) Remove(ctx context.Context, removal target.Removal) error {
+	if name := removal.Service.Name; removal.Whole && (removal.Service.IsChart() || t.releases.get(name) != nil) {
+		removal.Progress("waiting for helm-controller to uninstall it")
+		if err := t.releases.remove(ctx, name); err != nil {
+			return t.Explain(err)
+		}
+		removal.Instances = slices.DeleteFunc(slices.Clone(removal.Instances), func(i stack.Instance) bool { return !i.Stopping })
+		removal.Warn("any claims of its chart stay, even with -v")
+	}
+	return t.Target.Remove(ctx, removal)
+}

@@ -1,0 +1,136 @@
+package gitops
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/gitops/flux"
+	"tutti/internal/target/kube/cluster"
+	"tutti/internal/text"
+)
+
+// journey follows a commit through Flux.
+type journey struct {
+	*Target
+	site   site
+	commit string
+	// again is set where Flux has to apply anew even what it has applied.
+	again    bool
+	patience time.Duration
+	deadline time.Time
+	warn     target.Progress
+}
+
+func (j *journey) legs() []target.Leg {
+	source, kustomization := j.site.sourceWatch, j.pipeline.kustomization
+	return []target.Leg{
+		{Name: "source " + source.String(), Await: func(ctx context.Context, progress target.Progress) (string, error) {
+			commit, err := j.await(ctx, source, "fetch", false, progress)
+			return fmt.Sprintf("has %.7s", commit), err
+		}},
+		{Name: "kustomization " + kustomization.String(), Await: func(ctx context.Context, progress target.Progress) (string, error) {
+			commit, err := j.await(ctx, kustomization, "apply", j.again, progress)
+			if err == nil {
+				err = j.Refresh(ctx)
+			}
+			return fmt.Sprintf("applied %.7s", commit), err
+		}},
+	}
+}
+
+// sight returns an object with the commit that it has fetched or applied, or nil if it is gone.
+func sight(w *watched) (judged, string) {
+	switch o := w.get().(type) {
+	case *flux.GitRepository:
+		return o, flux.CommitOf(o.Status.Artifact.Revision)
+	case *flux.Kustomization:
+		return o, flux.CommitOf(o.Status.LastAppliedRevision)
+	}
+	return nil, ""
+}
+
+// await returns the commit, or its descendant, once an object has got that far. Until then it has asked it to reconcile.
+func (j *journey) await(ctx context.Context, w *watched, verb string, again bool, progress target.Progress) (string, error) {
+	began, asked, compared, has := time.Now(), false, "", false
+	for deadline := began.Add(j.patience); ; {
+		changed := w.mirror.Changed()
+		o, commit := sight(w)
+		if o == nil {
+			return "", failf("create it, then run the same command again", "the %s %s has been removed", w.kind.Name, w)
+		}
+		if commit != compared {
+			var err error
+			if has, err = j.clone.Contains(ctx, j.site.Remote, commit, j.commit); err != nil {
+				return "", err
+			}
+			compared = commit
+		}
+		standing := o.Judge()
+		switch {
+		case has && (!again || asked && o.Handled() && standing.Ready):
+			return commit, nil
+		case standing.Suspended, standing.Halt != nil && asked:
+			return "", failf(standing.Halt.Next, "%s, so it does not %s the commit %.7s", standing.Halt.Reason, verb, j.commit)
+		case !asked:
+			if err := j.ask(ctx, w, again); err != nil {
+				return "", err
+			}
+			asked = true
+			continue
+		case w.mirror.Err() != nil:
+			standing.Detail = w.mirror.Err().Error()
+		case standing.Ready && o.Handled():
+			standing.Detail = fmt.Sprintf("it is still at %.7s", commit)
+		case standing.Checking && time.Since(began) < stack.LongDeadline:
+			deadline = time.Now().Add(j.patience)
+		}
+		if !j.deadline.IsZero() && j.deadline.Before(deadline) {
+			deadline = j.deadline
+		}
+		if !time.Now().Before(deadline) {
+			return "", failf("Flux goes on trying, and the same command follows it again", "%s did not %s the commit %.7s in %s: %s", o.Title(), verb, j.commit, text.Duration(time.Since(began)), standing.Detail)
+		}
+		progress(standing.Detail)
+		select {
+		case <-changed:
+		case <-time.After(time.Until(deadline)):
+		case <-ctx.Done():
+			return "", ctx.Err()
+		}
+	}
+}
+
+// ask does without the right to, unless nothing else would show that Flux has been through again.
+func (j *journey) ask(ctx context.Context, w *watched, needed bool) error {
+	patched, err := annotate(ctx, w.client, w.kind, w.name, flux.AnnotationRequested)
+	switch {
+	case err == nil:
+		w.mirror.Put(patched)
+	case apierrors.IsForbidden(err) && needed:
+		return failf(askForRole, "RBAC refuses the request that the %s %s reconcile", w.kind.Name, w)
+	case apierrors.IsForbidden(err):
+		j.warn(fmt.Sprintf("you may not ask the %s %s to reconcile, so this waits for its interval; %s", w.kind.Name, w, askForRole))
+	default:
+		return j.Explain(err)
+	}
+	return nil
+}
+
+// annotate gives some annotations one value that is new.
+func annotate(ctx context.Context, client *cluster.Client, kind *cluster.Kind, name string, keys ...string) (cluster.Object, error) {
+	var meta metav1.PartialObjectMetadata
+	now := time.Now().UTC().Format(time.RFC3339Nano)
+	for _, key := range keys {
+		metav1.SetMetaDataAnnotation(&meta.ObjectMeta, key, now)
+	}
+	patch, _ := json.Marshal(meta) // the API's types always marshal
+	return client.Patch(ctx, kind, name, types.MergePatchType, patch)
+}

@@ -1,0 +1,88 @@
+package gitops
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/gitops/flux"
+	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/manifest"
+	"tutti/internal/text"
+)
+
+// releases is the stack's HelmReleases on the cluster. It implements kube.Releaser.
+type releases struct {
+	client *cluster.Client
+	mirror *cluster.Mirror
+}
+
+func newReleases(options target.Options) *releases {
+	r := &releases{client: cluster.New(*options.Cluster, options.Env)}
+	own := cluster.Selector{Labels: labels.Set(manifest.Owner(options.Stack)).String()}
+	r.mirror = cluster.NewMirror(r.client,
+		cluster.Source{Kind: flux.HelmReleases, Selector: own, Optional: true},
+		cluster.Source{Kind: flux.HelmRepositories, Selector: own, Optional: true, Unwatched: true},
+	)
+	return r
+}
+
+func (r *releases) close() {
+	r.mirror.Close()
+	r.client.Close()
+}
+
+func (r *releases) get(name string) *flux.HelmRelease {
+	release, _ := r.mirror.Get(flux.HelmReleases, name).(*flux.HelmRelease)
+	return release
+}
+
+func (r *releases) Changed() <-chan struct{} { return r.mirror.Changed() }
+
+func (r *releases) Releases() map[string]stack.Workload {
+	words := map[string]stack.Workload{}
+	for _, release := range cluster.All[*flux.HelmRelease](r.mirror, flux.HelmReleases) {
+		standing := release.Judge()
+		w := stack.Workload{Service: release.Name, Digest: digestOf(release), Verdict: stack.Verdict{State: stack.Starting, Reason: standing.Detail}}
+		switch {
+		case release.DeletionTimestamp != nil:
+			w.Verdict = stack.Verdict{State: stack.Stopping}
+		case standing.Halt != nil:
+			w.Cause, w.Hopeless, w.Unfinished = standing.Halt, true, !standing.Suspended
+		case standing.Ready:
+			w.Verdict = stack.Verdict{State: stack.IsReady}
+		}
+		words[release.Name] = w
+	}
+	return words
+}
+
+// retry has a release that has run out of tries begin again.
+func (r *releases) retry(ctx context.Context, release *flux.HelmRelease) error {
+	patched, err := annotate(ctx, r.client, flux.HelmReleases, release.Name, flux.AnnotationRequested, flux.AnnotationReset, flux.AnnotationForce)
+	if err == nil {
+		r.mirror.Put(patched)
+	}
+	return err
+}
+
+// remove returns when a release has been uninstalled.
+func (r *releases) remove(ctx context.Context, name string) error {
+	for _, kind := range []*cluster.Kind{flux.HelmReleases, flux.HelmRepositories} {
+		if o := r.mirror.Get(kind, name); o != nil && o.GetDeletionTimestamp() == nil {
+			if err := r.client.Delete(ctx, o, nil); err != nil {
+				return err
+			}
+		}
+	}
+	bounded, cancel := context.WithTimeout(ctx, stack.DefaultDeadline)
+	defer cancel()
+	err := r.mirror.Await(bounded, func() bool { return r.get(name) == nil })
+	if release := r.get(name); err != nil && ctx.Err() == nil && release != nil {
+		return fmt.Errorf("%s is still there after %s: %s", release.Title(), text.Duration(stack.DefaultDeadline), release.Judge().Detail)
+	}
+	return context.Cause(ctx)
+}

@@ -1,0 +1,218 @@
+package gitops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"tutti/internal/parallel"
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/gitops/repo"
+	"tutti/internal/target/kube"
+	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/manifest"
+	"tutti/internal/text"
+)
+
+// fluxManager is the field manager that applies what is committed.
+const fluxManager = "kustomize-controller"
+
+// sending is one call of Send.
+type sending struct {
+	*Target
+	target.Parcel
+	site site
+	// handovers holds the services that are applied whole.
+	handovers map[string]kube.Handover
+	// before and after are the folder on either side of the commit.
+	before, after *folder
+}
+
+// Send implements target.Courier. Secrets go first, since Flux may start pods the moment that the commit is there.
+func (t *Target) Send(ctx context.Context, parcel target.Parcel) (target.Delivery, error) {
+	s := &sending{Target: t, Parcel: parcel, handovers: map[string]kube.Handover{}}
+	head, err := s.begin(ctx)
+	if err != nil {
+		return target.Delivery{}, err
+	}
+	var services []*stack.Service
+	for _, change := range parcel.Changes {
+		if change.Step.Order.Apply {
+			if s.handovers[change.Service.Name], err = t.HandOver(change.Service); err != nil {
+				return target.Delivery{}, err
+			}
+			services = append(services, change.Service)
+		}
+	}
+	if err := s.rehearse(ctx); err != nil {
+		return target.Delivery{}, err
+	}
+	live, direct := t.view.Workloads(), target.Change{Patience: parcel.Patience, Reporter: parcel.Reporter}
+	restore, err := t.PutSecrets(ctx, services, s.gather(func(h kube.Handover) []cluster.Object { return h.Secrets }), direct)
+	pushed := false
+	if err == nil {
+		parcel.Progress("pushing to " + s.site.Branch)
+		head, pushed, err = t.clone.Push(ctx, s.site.Remote, head, s.message(), func(head *repo.Snapshot) (repo.Edit, error) { return s.edit(ctx, head) })
+	}
+	if err != nil {
+		if ctx.Err() == nil { // otherwise the push may yet have gone through
+			restore(ctx)
+		}
+		return target.Delivery{}, err
+	}
+	if err := s.clearTheWay(ctx, direct); err != nil {
+		return target.Delivery{}, err
+	}
+	return s.delivery(ctx, head, pushed, live)
+}
+
+func (s *sending) begin(ctx context.Context) (head *repo.Snapshot, err error) {
+	s.mu.Lock()
+	if head, s.surveyed = s.surveyed, nil; !s.Planned {
+		head = nil
+	}
+	s.mu.Unlock()
+	if !s.All {
+		s.site, head, err = s.look(ctx, head)
+		return head, err
+	}
+	// What has gone wrong with Flux since the stack came up must not keep it from going.
+	s.site, err = s.locate()
+	if _, gone := errors.AsType[*missingError](err); gone && s.site.Branch != "" && s.site.Parent != "" {
+		s.Warn(stack.Reason(err) + ", so tutti removes the objects itself")
+	} else if err != nil {
+		return nil, err
+	}
+	return s.clone.Fetch(ctx, s.site.Remote)
+}
+
+// gather lists some of the handovers' objects, each once.
+func (s *sending) gather(pick func(kube.Handover) []cluster.Object) []cluster.Object {
+	objects := map[manifest.Ref]cluster.Object{}
+	for _, h := range s.handovers {
+		for _, o := range pick(h) {
+			objects[manifest.RefOf(o)] = o
+		}
+	}
+	return slices.Collect(maps.Values(objects))
+}
+
+// rehearse keeps an object that the cluster refuses out of Git, where it would hold up everyone's apps.
+func (s *sending) rehearse(ctx context.Context) error {
+	return parallel.Each(s.gather(func(h kube.Handover) []cluster.Object {
+		return slices.DeleteFunc(slices.Clone(h.Objects), func(o cluster.Object) bool {
+			return slices.ContainsFunc(h.Spent, func(spent cluster.Object) bool { return manifest.RefOf(spent) == manifest.RefOf(o) })
+		})
+	}), func(o cluster.Object) error { return s.Rehearse(ctx, fluxManager, o) })
+}
+
+func (s *sending) edit(ctx context.Context, head *repo.Snapshot) (_ repo.Edit, err error) {
+	if err := s.Fence(ctx); err != nil {
+		return nil, err
+	}
+	if s.before, err = s.site.read(head); err != nil {
+		return nil, err
+	}
+	s.after = &folder{objects: maps.Clone(s.before.objects), files: maps.Clone(s.before.files), answers: s.before.answers}
+	for _, change := range s.Changes {
+		if err := s.change(change); err != nil {
+			return nil, err
+		}
+	}
+	s.after.drop(func(cluster.Object) bool { return s.All })
+	s.after.dropUnused()
+	s.after.setAnswers(s.App)
+	return s.site.edit(head, s.after)
+}
+
+func (s *sending) change(change target.Change) error {
+	name, order, f := change.Step.Service, change.Step.Order, s.after
+	if change.Step.Action == plan.Remove || order.Apply || change.Service.IsProvided() {
+		f.drop(func(o cluster.Object) bool { return serviceOf(o) == name })
+	}
+	for _, o := range s.handovers[name].Objects {
+		if err := f.put(o); err != nil {
+			return err
+		}
+	}
+	switch workload := f.workload(name); {
+	case workload == nil, order.Replicas == nil && !order.Apply:
+	case cluster.KindOf(workload) == cluster.Deployments:
+		deployment := workload.(*appsv1.Deployment).DeepCopy()
+		setReplicas(deployment, change.Service, order.Replicas)
+		return f.put(deployment)
+	case cluster.KindOf(workload) == cluster.Jobs && stack.Value(order.Replicas) == 0 && (order.Apply || stack.Value(s.view.Workload(name)).State != stack.Completed):
+		f.drop(func(o cluster.Object) bool { return o == workload })
+	}
+	return nil
+}
+
+// message is the plan. It has only such values as can hold no secret.
+func (s *sending) message() string {
+	var steps strings.Builder
+	for _, change := range s.Changes {
+		if step := change.Step; step.Action != plan.Keep {
+			fmt.Fprintf(&steps, "%s %s: %s\n", step.Action, step.Service, text.OneLine(step.Reason))
+			for _, c := range step.Changes {
+				if steps.WriteString("    " + text.OneLine(c.Field)); c.Field == "image" || c.Field == "replicas" {
+					fmt.Fprintf(&steps, ": %s -> %s", c.From, c.To)
+				}
+				steps.WriteString("\n")
+			}
+		}
+	}
+	return strings.TrimSpace(s.Title+"\n\n"+steps.String()) + "\n"
+}
+
+// clearTheWay comes after the push, or Flux would make the old objects again.
+func (s *sending) clearTheWay(ctx context.Context, direct target.Change) error {
+	if err := s.Discard(ctx, s.gather(func(h kube.Handover) []cluster.Object { return h.Spent }), direct); err != nil {
+		return err
+	}
+	for name := range s.handovers {
+		if release := s.releases.get(name); release != nil && digestOf(release) == digestOf(s.after.workload(name)) && !release.Judge().Ready {
+			if err := s.releases.retry(ctx, release); err != nil {
+				return s.Explain(err)
+			}
+		}
+	}
+	return nil
+}
+
+// delivery takes the workloads as they were before the push.
+func (s *sending) delivery(ctx context.Context, head *repo.Snapshot, pushed bool, live map[string]*stack.Workload) (d target.Delivery, err error) {
+	j := &journey{Target: s.Target, site: s.site, commit: head.Commit, patience: s.Patience, deadline: s.Deadline, warn: s.Warn}
+	d.Summary = fmt.Sprintf("pushed %.7s to %s", head.Commit, s.site.Branch)
+	if !pushed {
+		d.Summary = "nothing to commit"
+		if j.commit != "" { // others' later commits need not be waited for
+			j.commit, err = s.clone.LastChange(ctx, s.site.Remote, head.Commit, s.site.Path(), path.Join(s.site.Parent, "kustomization.yaml"))
+		}
+	}
+	// unseen holds the services whose change does not show in their digest.
+	unseen := map[string]bool{}
+	s.mu.Lock()
+	for _, change := range s.Changes {
+		name, order := change.Step.Service, change.Step.Order
+		digest, has := digestOf(s.after.workload(name)), stack.Value(live[name]).Digest
+		pending := s.behind[name] && s.Planned || order.Apply || order.Replicas != nil
+		unseen[name] = digest == "" || pending && has == digest
+		j.again = j.again || len(s.handovers[name].Spent) > 0 || !pushed && digest != "" && (pending || has != digest)
+	}
+	s.mu.Unlock()
+	if j.commit != "" && s.site.kustomization != nil {
+		d.Legs = j.legs()
+	}
+	d.Arrived = func(service string, applied bool) bool {
+		return (applied || !unseen[service]) && slices.Contains([]string{"", stack.Value(s.view.Workload(service)).Digest}, digestOf(s.after.workload(service)))
+	}
+	return d, err
+}

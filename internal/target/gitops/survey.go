@@ -1,0 +1,122 @@
+package gitops
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target/kube"
+	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/manifest"
+	"tutti/internal/text"
+)
+
+// Survey compares with the repository. Only Secrets are compared with the cluster, whose other drift is Flux's to undo.
+func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (plan.Survey, error) {
+	s, head, err := t.look(ctx, nil)
+	if err != nil {
+		return plan.Survey{}, advised(err)
+	}
+	f, err := s.read(head)
+	if err != nil {
+		return plan.Survey{}, err
+	}
+	survey, err := t.Target.Survey(ctx, wanted)
+	if err != nil {
+		return survey, err
+	}
+	found, behind := survey.Cluster, map[string]bool{}
+	for _, name := range f.services() {
+		if _, listed := found.Services[name]; !listed && wanted.Services[name] == nil {
+			found.Services[name] = plan.Standing{Workload: t.view.Workload(name)}
+		}
+	}
+	for name, standing := range found.Services {
+		if service := wanted.Services[name]; service != nil {
+			if found.Services[name], behind[name], err = t.compare(service, standing, f); err != nil {
+				return survey, err
+			}
+		}
+	}
+	if found.Folder, err = s.folderSteps(head, f, wanted.App); err != nil {
+		return survey, advised(err)
+	}
+	found.InRepository, found.Notices = true, s.notices(behind)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.surveyed = head
+	maps.Copy(t.behind, behind)
+	return survey, nil
+}
+
+// compare turns how a service stands on the cluster into how it stands in the repository. behind is set if those differ.
+func (t *Target) compare(service *stack.Service, standing plan.Standing, f *folder) (_ plan.Standing, behind bool, err error) {
+	committed, live, drift := f.workload(service.Name), stack.Value(standing.Workload), standing.Drift
+	if standing.Adopts, standing.Workload, standing.Drift = false, nil, nil; committed == nil {
+		return standing, false, nil
+	}
+	if behind = live.Digest != digestOf(committed); behind {
+		live = stack.Workload{Service: service.Name, Digest: digestOf(committed), Replicas: live.Replicas, Ready: live.Ready, Verdict: stack.Verdict{State: stack.Starting}}
+	}
+	if deployment, ok := committed.(*appsv1.Deployment); ok {
+		switch replicas := deployment.Spec.Replicas; {
+		case replicas != nil && standing.Autoscaled && *replicas != 0:
+			standing.Drift = []stack.Change{{Field: manifest.RefOf(committed).String() + ".spec.replicas", From: "(set)", To: "(left to the autoscaler)"}}
+		case replicas != nil:
+			behind, live.Replicas = behind || live.Replicas != int(*replicas), int(*replicas)
+		case !standing.Autoscaled && live.Replicas != 1:
+			standing.Warnings = append(standing.Warnings, "Flux does not set its replicas, since the file does not; give it `scale: 1` to hold them")
+			live.Replicas = 1
+		}
+	}
+	standing.Workload = &live
+	for _, change := range drift {
+		if isOfSecret := strings.HasPrefix(change.Field, manifest.KindSecret+"/"); isOfSecret && change.From != missing.From {
+			standing.Drift = append(standing.Drift, change)
+		} else {
+			behind = behind || !isOfSecret
+		}
+	}
+	if live.Digest != service.Digest() {
+		return standing, behind, nil
+	}
+	h, err := t.HandOver(service)
+	for _, secret := range h.Secrets {
+		if !t.Has(manifest.RefOf(secret)) {
+			standing.Drift = append(standing.Drift, absent(secret))
+		}
+	}
+	for _, want := range h.Objects {
+		if have := f.objects[manifest.RefOf(want)]; have == nil {
+			standing.Drift = append(standing.Drift, absent(want))
+		} else {
+			standing.Drift = append(standing.Drift, kube.Differences(have, want)...)
+		}
+	}
+	standing.Rolls = slices.ContainsFunc(standing.Drift, kube.Rolls)
+	return standing, behind, err
+}
+
+var missing = stack.Change{From: "(missing)", To: "(present)"}
+
+func absent(o cluster.Object) stack.Change {
+	return stack.Change{Field: manifest.RefOf(o).String(), From: missing.From, To: missing.To}
+}
+
+// notices names what stands between the repository and the cluster.
+func (s site) notices(behind map[string]bool) (notices []stack.Notice) {
+	for _, o := range []judged{s.source, s.kustomization} {
+		if halt := o.Judge().Halt; halt != nil {
+			notices = append(notices, stack.Notice{Message: halt.Reason + ", so no commit reaches the cluster"})
+		}
+	}
+	if names := slices.DeleteFunc(slices.Sorted(maps.Keys(behind)), func(name string) bool { return !behind[name] }); len(names) > 0 {
+		notices = append(notices, stack.Notice{Message: "the cluster does not have " + text.List(names) + " as the repository says; `up` asks Flux to reconcile"})
+	}
+	return notices
+}
