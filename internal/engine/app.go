@@ -95,7 +95,7 @@ func (op *operation) dropApp() error {
 	op.addTask(stack.Task{Name: "files and answers"}).end(stack.OutcomeSucceeded, "removed")
 	// Its revisions go too: they hold its secrets, and would not fit the data of the next instance of its name.
 	return op.write(func(w *writer) {
-		w.changeHeader(func(header *store.Stack) { header.App, header.DownAt = nil, 0 })
+		w.changeHeader(func(header *store.Stack) { header.App, header.DownAt, header.Uninstalled = nil, 0, true })
 		w.ReplaceRevisions(op.runner.id, nil, nil)
 		w.revisions = nil
 	})

@@ -58,7 +58,7 @@ func (e *Engine) Places(name string) Places {
 		switch header := r.snapshot(); {
 		case header.Name != name || !r.isStored():
 		case header.Cluster == nil:
-			places.Local = true
+			places.Local = places.Local || !header.Uninstalled || !header.Down
 		case header.Bound && (!header.Down || header.HasData || header.App != nil):
 			places.Clusters = append(places.Clusters, *header.Cluster)
 		}

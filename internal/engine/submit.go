@@ -143,6 +143,7 @@ func claim(header *store.Stack, request Request) {
 		header.Connection = request.Connection
 	}
 	header.Project, header.Down, header.Imported = request.Stack.Project, false, false
+	header.Uninstalled = false
 	header.Defined = slices.Concat(request.Stack.Names(), request.Stack.Unselected)
 	referred := map[string]*stack.Service{}
 	maps.Copy(referred, header.Referred)

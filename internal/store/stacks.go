@@ -33,6 +33,8 @@ type Stack struct {
 	Env proc.Env `json:"env,omitempty"`
 	// App is set on an instance of a catalog's app, for as long as it has data.
 	App *stack.App `json:"app,omitempty"`
+	// Uninstalled is set once that is gone with all its data, which frees its name for another target.
+	Uninstalled bool `json:"uninstalled,omitempty"`
 	// Imported is set while the stack has no file of its own.
 	Imported bool `json:"imported,omitempty"`
 	// Down is set after `down`; HasData, if that left volumes behind.
