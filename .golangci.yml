@@ -22,6 +22,8 @@ linters:
       locale: UK
       # Names in other people's formats and APIs keep their spelling.
       mode: restricted
+      # The command is `tutti catalog`.
+      ignore-rules: [catalogs]
     nolintlint:
       require-explanation: true
       require-specific: true

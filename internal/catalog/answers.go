@@ -119,8 +119,8 @@ func (a *App) inputNames() (names []string) {
 
 var (
 	typeWords  = map[string]string{typeInteger: "a whole number", typeNumber: "a number", typeBoolean: "true or false"}
-	integer    = regexp.MustCompile(`^-?(0|[1-9]\d{0,30})$`)
-	number     = regexp.MustCompile(`^-?(0|[1-9]\d{0,30})(\.\d{1,30})?([eE][-+]?\d{1,2})?$`)
+	integer    = regexp.MustCompile(`^-?(0|[1-9]\d*)$`)
+	number     = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,2})?$`)
 	trueWords  = []string{"true", "yes", "y", "on", "1"}
 	falseWords = []string{"false", "no", "n", "off", "0"}
 )
@@ -129,6 +129,7 @@ var (
 func parse(inputType, value string) (parsed any, ok bool) {
 	switch word := strings.ToLower(strings.TrimSpace(value)); inputType {
 	case typeInteger:
+		word = strings.TrimSuffix(word, ".0")
 		return json.Number(word), integer.MatchString(word)
 	case typeNumber:
 		return json.Number(word), number.MatchString(word)

@@ -63,7 +63,10 @@ type Library struct {
 // Open returns the catalogs of a state folder.
 func Open(dir home.Dir, env proc.Env) *Library { return &Library{dir, env} }
 
-var catalogName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
+var nameForm = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]*$`)
+
+// isName holds for what can name a catalog or a stack.
+func isName(name string) bool { return len(name) <= 200 && nameForm.MatchString(name) }
 
 func (l *Library) recordFile(name string) string {
 	return filepath.Join(l.home.Catalogs(), name+".json")
@@ -91,7 +94,7 @@ func (l *Library) Catalogs() ([]Catalog, error) {
 func (l *Library) names() (names []string) {
 	files, _ := os.ReadDir(l.home.Catalogs()) // there is none before the first catalog
 	for _, file := range files {
-		if name, ok := strings.CutSuffix(file.Name(), ".json"); ok && catalogName.MatchString(name) {
+		if name, ok := strings.CutSuffix(file.Name(), ".json"); ok && isName(name) {
 			names = append(names, name)
 		}
 	}
@@ -132,7 +135,7 @@ func (l *Library) Add(ctx context.Context, a Addition) (Catalog, error) {
 	r := record{Catalog: Catalog{Name: a.Name, Kind: Git, Source: a.Source, Ref: a.Ref, Path: a.Path}}
 	info, statErr := os.Stat(a.Source)
 	switch {
-	case !catalogName.MatchString(a.Name):
+	case !isName(a.Name):
 		return r.Catalog, stack.Invalidf("%q cannot name a catalog; use lowercase letters, digits, - and _", text.Escape(a.Name))
 	case a.Name == BuiltIn:
 		return r.Catalog, stack.Invalidf("%s is the catalog that comes with tutti; choose another name", BuiltIn)

@@ -26,6 +26,7 @@ services:
       - API=${SERVICE_URL_API}
       - DB=${DB_NAME:-shop} $DB_NAME ${PLAYERS:?4} $SERVICE_NAME_THE_DB
       - MADE=$SERVICE_USER_DB $SERVICE_PASSWORD_64_DB $SERVICE_BASE64_A_B $SERVICE_REALBASE64_C $SERVICE_HEX_32_D
+      - ALIAS=${ALIAS:?${SERVICE_USER_DB}}
       - TOKEN=$SERVICE_SUPABASEANON_KEY
     volumes:
       - app_data:/data
@@ -56,6 +57,7 @@ func TestCoolifysDialect(t *testing.T) {
 	equal(t, "defaults", env["DB"], "shop shop 4 the-db")
 	equal(t, env["MADE"], regexp.MustCompile(`^[a-zA-Z]{16} \w{64} \w{32} [\w+/]{43}= [0-9a-f]{32}$`).MatchString(env["MADE"]), true)
 	equal(t, "a file's variable", env["SERVICE_USER_DB"], made.App.Secrets["SERVICE_USER_DB"])
+	equal(t, "a default that is a variable", env["ALIAS"], env["SERVICE_USER_DB"])
 	equal(t, "inline files", fmt.Sprintf("%s %o %s", web.Files[0].Content, web.Files[0].Mode, setup.Files[0].Target), `echo "$@" $SERVICE_USER_DB ${UNSEEN:?} 755 /again.sh`)
 	equal(t, "volumes", []int{len(web.Volumes), len(web.Compose.Volumes)}, []int{3, 3})
 	equal(t, "one volume in two spellings", web.SourceAt("/data"), setup.SourceAt("/data"))

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 
 	"github.com/compose-spec/compose-go/v2/types"
@@ -32,11 +31,9 @@ func nowhere(source string) engine.Installation {
 	return engine.Installation{Folder: appfiles.Folder(source + "#"), Down: true}
 }
 
-var instanceName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,199}$`)
-
 // CheckName refuses what cannot name an instance.
 func CheckName(name string) error {
-	if !instanceName.MatchString(name) {
+	if !isName(name) {
 		return stack.Invalidf("%q cannot name an instance; use lowercase letters, digits, - and _, and start with a letter or digit", text.Escape(name))
 	}
 	return nil
@@ -114,6 +111,12 @@ func (a *App) Configure(instance Instance, given map[string]string) (*Setup, err
 	faults := &InputsError{App: a.FullName()}
 	if a.template.supply(variables, instance, ports, faults); len(faults.Faults) > 0 {
 		return nil, faults
+	}
+	for _, input := range a.Inputs {
+		// In ${A:?${B}} the file cannot apply what Coolify takes for a default.
+		if _, set := variables[input.Name]; !set && input.Required {
+			variables[input.Name] = os.Expand(stack.Value(input.Default), func(name string) string { return variables[name] })
+		}
 	}
 	s := &Setup{instance: instance, files: files, app: stack.App{
 		Name: a.Name, Catalog: a.Catalog, Origin: a.origin, Digest: files.Digest(nil), Ports: ports,

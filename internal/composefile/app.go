@@ -260,9 +260,10 @@ func (d *describer) scan(text string) {
 func untilClosingBrace(text string) string {
 	depth := 0
 	for i, c := range text {
-		if c == '{' {
+		switch c {
+		case '{':
 			depth++
-		} else if c == '}' {
+		case '}':
 			if depth--; depth < 0 {
 				return text[:i]
 			}

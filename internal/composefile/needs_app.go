@@ -46,10 +46,19 @@ func (w *writtenRequirement) UnmarshalJSON(data []byte) error {
 type writtenInput string
 
 func (w *writtenInput) UnmarshalJSON(data []byte) error {
-	if *w = writtenInput(data); data[0] == '"' {
+	if strings.ContainsAny(string(data[:1]), `"n[{`) {
 		return json.Unmarshal(data, (*string)(w))
 	}
+	*w = writtenInput(data)
 	return nil
+}
+
+func inputTexts(written map[string]writtenInput) map[string]string {
+	texts := map[string]string{}
+	for name, value := range written {
+		texts[name] = string(value)
+	}
+	return texts
 }
 
 // wayTo finds the stack that starts on demand for an entry.
@@ -60,10 +69,7 @@ func (l *Loaded) wayTo(at path, written writtenUse) (way, error) {
 	case written.App == "":
 		return l.locate(at, written.Path, written.Stack)
 	}
-	need := &AppNeed{App: written.App, Stack: cmp.Or(written.Stack, InstanceName(written.App)), Inputs: map[string]string{}}
-	for name, value := range written.Inputs {
-		need.Inputs[name] = string(value)
-	}
+	need := &AppNeed{App: written.App, Stack: cmp.Or(written.Stack, InstanceName(written.App)), Inputs: inputTexts(written.Inputs)}
 	if need.Stack == l.identity.Name {
 		return way{}, l.origins.faultf(at, "its instance would be named %s, as this stack is; set `stack` to another name", need.Stack)
 	}

@@ -190,7 +190,7 @@ func isFetched(context string) bool {
 	return slices.ContainsFunc([]string{"https://", "http://", "git://", "docker-image://"}, func(scheme string) bool { return strings.HasPrefix(context, scheme) })
 }
 
-var dnsLabel = regexp.MustCompile(`^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$`)
+var dnsLabel = regexp.MustCompile(`^[a-z]([a-z0-9-]*[a-z0-9])?$`)
 
 // withoutContainerName frees the name for other instances, and keeps it for the service's peers where the target can.
 func withoutContainerName(service types.ServiceConfig, target stack.TargetType) types.ServiceConfig {

@@ -106,9 +106,13 @@ func (l *Loaded) fit(t stack.Target) stack.Target {
 	t.Expose, t.Volumes, t.Patches = maps.Clone(t.Expose), maps.Clone(t.Volumes), maps.Clone(t.Patches)
 	maps.DeleteFunc(t.Expose, func(key string, _ stack.Exposure) bool { return foreign(strings.Split(key, ".")[0]) })
 	maps.DeleteFunc(t.Volumes, func(name string, _ stack.Storage) bool { return !slices.Contains(l.declaredVolumes(), name) })
+	sources := slices.Concat(sortedKeys(l.project.Services), l.declaredVolumes(), sortedKeys(l.project.Configs), sortedKeys(l.project.Secrets))
 	maps.DeleteFunc(t.Patches, func(key string, _ json.RawMessage) bool {
 		_, name, named := strings.Cut(key, "/")
-		return named && foreign(name)
+		// An object is named after what it is made from, perhaps with more at the end.
+		return named && !slices.ContainsFunc(sources, func(source string) bool {
+			return strings.HasPrefix(name+"-", strings.ToLower(strings.NewReplacer("_", "-", ".", "-").Replace(source))+"-")
+		})
 	})
 	return t
 }

@@ -3,6 +3,7 @@ package composefile
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -122,4 +123,27 @@ func TestWhatAClusterDropsOfAConfigIsNamedOnce(t *testing.T) {
 		fields = append(fields, notice.Field)
 	}
 	equal(t, "fields", fields, []string{"configs.c.name", "configs.c.labels"})
+}
+
+func TestATargetIsLentToAnApp(t *testing.T) {
+	dir := enter(t, files{
+		"app/compose.yaml": web + "    volumes: [my_data:/d]\nvolumes: {my_data: }",
+		"targets.yaml": `prod:
+  type: kubernetes
+  context: ${CONTEXT}
+  expose: {web: {host: a.example.com}, api: {type: NodePort}}
+  volumes: {my_data: {size: 2Gi}, other: {size: 3Gi}}
+  patches: {Deployment: {}, Deployment/api: {}, PersistentVolumeClaim/my-data: {}}
+faulty: {type: kubernetes, namespce: x}`,
+	})
+	_, err := FileTarget(t.Context(), "targets.yaml", nil, "faulty")
+	equal(t, "a fault has its line", strings.HasPrefix(inputMessage(t, err), "targets.yaml:7: "), true)
+	lent, err := FileTarget(t.Context(), "targets.yaml", []string{"CONTEXT=far"}, "prod")
+	must(t, err)
+	loaded, err := Load(t.Context(), (&Sandbox{Source: dir + "/app", Dir: dir + "/app", Target: lent}).Options("one"), Selection{})
+	must(t, err)
+	got, err := loaded.Target("prod")
+	must(t, err)
+	equal(t, "what fits", slices.Concat([]string{got.Context}, sortedKeys(got.Expose), sortedKeys(got.Volumes), sortedKeys(got.Patches)),
+		[]string{"far", "web", "my_data", "Deployment", "PersistentVolumeClaim/my-data"})
 }

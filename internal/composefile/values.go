@@ -2,6 +2,7 @@ package composefile
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"regexp"
 	"strings"
@@ -25,6 +26,10 @@ func ReadValues(ctx context.Context, file string, stdin io.Reader) (map[string]s
 	}
 	if startsWithAssignment.MatchString(s.text) {
 		return s.assignedValues()
+	}
+	// YAML's parser refuses the surrogate pairs that JSON writes an emoji as.
+	if answers := map[string]writtenInput{}; json.Unmarshal([]byte(s.text), &answers) == nil {
+		return inputTexts(answers), nil
 	}
 	values, err := s.mappedValues()
 	if err != nil {
@@ -64,16 +69,23 @@ func (s *source) mappedValues() (map[string]string, error) {
 	}
 	values := map[string]string{}
 	for _, d := range documents {
-		if _, _, err := d.decode(); err != nil {
-			return nil, err
-		}
+		// A mapping's own keys come first, and win over those that it merges in.
+		own := map[string]bool{}
 		for key, value := range pairs(d.root) {
-			if value.Kind != yaml.ScalarNode {
+			if own[key.Value] {
+				continue
+			}
+			own[key.Value] = true
+			// A password that starts with ! or & would be taken for a tag or an anchor, with no value.
+			if value.Kind != yaml.ScalarNode || !strings.HasPrefix(value.Tag, "!!") || value.Anchor != "" && value.Value == "" {
 				return nil, s.faultf(key.Line, "%s must be text, a number or a boolean; put it in quotes", key.Value)
 			}
 			if values[key.Value] = value.Value; value.Tag == "!!null" {
 				values[key.Value] = ""
 			}
+		}
+		if _, _, err := d.decode(); err != nil {
+			return nil, err
 		}
 	}
 	return values, nil
