@@ -1,4 +1,4 @@
-.PHONY: build test lint bench
+.PHONY: build modules test lint bench
 
 # The packages to test, and flags for the benchmark (`go run ./internal/bench -h` lists them).
 PACKAGES ?= ./...
@@ -6,6 +6,14 @@ BENCH ?=
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/tutti ./cmd/tutti
+
+# Fetches all that the tests build, earlier releases included, for a run with no network.
+modules:
+	go mod download
+	@for commit in $$(cat internal/e2e/testdata/releases); do \
+		git cat-file -e $$commit 2>/dev/null || continue; \
+		dir=$$(mktemp -d) && git archive $$commit go.mod go.sum | tar -xC $$dir && go -C $$dir mod download && rm -r $$dir || exit 1; \
+	done
 
 # End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
 # Property tests run the same cases every time; RAPID_SEED=0 draws new ones.

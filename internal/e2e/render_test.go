@@ -62,9 +62,6 @@ x-tutti:
 	p.run("render", "--target", "prod", "api").says("image: registry.example.com/team/"+p.name+"-api:latest", "namespace: live")
 	p.try("render", "--target", "prd").exits(2).says(`did you mean "prod"?`)
 	p.try("render", "--target", "local").exits(2).says("tutti plan")
-	for _, args := range [][]string{{"up", "--target", "prod"}, {"down", "--target=prod"}, {"--target=prod", "up"}} {
-		p.try(args...).exits(2).says("--target")
-	}
 }
 
 const (

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	_ "embed"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,8 +11,10 @@ import (
 	"time"
 )
 
-// releases are the commits whose state and workloads every later one must take over.
-var releases = []string{"13a3ee8"}
+// releases lists the commits whose state and workloads every later one must take over.
+//
+//go:embed testdata/releases
+var releases string
 
 // buildRelease builds tutti as it was at a commit, dated so that the present one replaces its daemon.
 func buildRelease(t *testing.T, commit string) string {
@@ -32,7 +35,7 @@ func buildRelease(t *testing.T, commit string) string {
 
 func TestUpgrade(t *testing.T) {
 	t.Parallel()
-	for _, commit := range releases {
+	for commit := range strings.FieldsSeq(releases) {
 		p, old := newDockerProject(t), buildRelease(t, commit)
 		relayed := strings.Replace(server("relayed", "relayed", ""), "command:", "deploy: {update_config: {order: start-first}}, command:", 1)
 		p.compose("services:" + hostServer("host", "${VERSION:-1}", "") + server("box", "box", "") + relayed)
