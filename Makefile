@@ -19,7 +19,7 @@ modules:
 # Property tests run the same cases every time; RAPID_SEED=0 draws new ones.
 test: export RAPID_SEED ?= 1
 test:
-	@go run ./internal/testsummary -count=1 -timeout=60m -parallel=4 $(if $(filter 1,$(RACE)),-race) $(PACKAGES)
+	@go run ./internal/testsummary -count=1 -timeout=60m -parallel=6 $(if $(filter 1,$(RACE)),-race) $(PACKAGES)
 
 lint:
 	@files=$$(gofmt -l cmd examples internal) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
