@@ -9,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"tutti/internal/composefile"
 	"tutti/internal/stack"
 )
 
@@ -27,6 +28,8 @@ func TestAnAppReadsNothingOutsideItsFolder(t *testing.T) {
 		"config":             {"compose.yaml": web("configs: [c]") + "configs: {c: {file: ROOT/private/env}}"},
 		"secret":             {"compose.yaml": web("secrets: [c]") + "secrets: {c: {file: ~/env}}"},
 		"build secret":       {"compose.yaml": web("build: {secrets: [c]}") + "secrets: {c: {file: '${PWD}/../../env'}}"},
+		"secret's target":    {"compose.yaml": web("build: {secrets: [{source: c, target: 'c,type=file,src=ROOT/private/env'}]}") + "secrets: {c: {environment: A}}"},
+		"sourceless secret":  {"compose.yaml": web("build: {secrets: [LEAK]}") + "secrets: {LEAK: {external: true}}"},
 		"build context":      {"compose.yaml": web("build: ..")},
 		"dockerfile":         {"compose.yaml": web("build: {dockerfile: ../Dockerfile}")},
 		"further context":    {"compose.yaml": web("build: {additional_contexts: {x: ROOT/private}}")},
@@ -67,6 +70,21 @@ func TestAnAppSeesNoVariableOfTheUsers(t *testing.T) {
 	web := made.Services["web"]
 	equal(t, "values", environment(made, "web")["A"]+environment(made, "web")["B"]+environment(made, "web")["D"]+environment(made, "web")["LEAK"]+
 		web.Files[0].Content+stack.Value(web.Compose.Build.Args["LEAK"]), "unset")
+}
+
+func TestABuildSecretDoesNotSteerDocker(t *testing.T) {
+	s := newShelf(t, files{"app/.env": "PATH=./bin", "app/compose.yaml": "services: {web: {build: {secrets: [s]}}}\nsecrets: {s: {environment: PATH}}"})
+	app, err := s.Find(t.Context(), "app")
+	must(t, err)
+	setup, err := app.Configure(s.instance(nil), nil)
+	must(t, err)
+	loaded, err := composefile.Load(t.Context(), setup.Options, composefile.Selection{})
+	must(t, err)
+	made, _, err := loaded.Stack()
+	must(t, err)
+	variable := made.Services["web"].BuildSecrets["s"].Environment
+	equal(t, variable+" is tutti's", strings.HasPrefix(variable, "TUTTI_BUILD_SECRET_"), true)
+	equal(t, "its value", loaded.Env[variable], "./bin")
 }
 
 func TestWhatNeedsConsent(t *testing.T) {

@@ -2,6 +2,7 @@ package composefile
 
 import (
 	"cmp"
+	"encoding/hex"
 	"errors"
 	"io/fs"
 	"os"
@@ -152,9 +153,10 @@ func (l *Loaded) confine() error {
 	}
 	for name, secret := range sorted(l.project.Secrets) {
 		check(path{"secrets", name, "file"}, secret.File)
-		// A build takes a secret from the environment of the command, unless the project has it.
-		if _, set := l.Env[secret.Environment]; !set && secret.Environment != "" {
-			l.Env[secret.Environment] = ""
+		if secret.Environment != "" {
+			// Both are set even if empty: an input may be left out, and a build would fall back on the user's variable.
+			value := l.Env[secret.Environment]
+			l.Env[secret.Environment], l.Env[s.carrierOf(secret.Environment)] = value, value
 		}
 	}
 	for name, service := range sorted(l.project.Services) {
@@ -167,6 +169,11 @@ func (l *Loaded) confine() error {
 				check(at.to("dockerfile"), dockerfile)
 			} else if !isFetched(build.Context) {
 				check(at.to("dockerfile"), filepath.Join(build.Context, dockerfile))
+			}
+			for _, use := range build.Secrets {
+				if fault == nil {
+					fault = l.checkBuildSecret(at.to("secrets"), use)
+				}
 			}
 			for key, context := range sorted(build.AdditionalContexts) {
 				if !isFetched(context) && !strings.HasPrefix(context, types.ServicePrefix) {
@@ -183,6 +190,28 @@ func (l *Loaded) confine() error {
 		}
 	}
 	return fault
+}
+
+// carrierOf names the variable that takes a secret to the docker program. An app does not choose that, since PATH
+// or LD_PRELOAD would run its code on the host.
+func (s *Sandbox) carrierOf(variable string) string {
+	if s == nil || variable == "" {
+		return variable
+	}
+	return "TUTTI_BUILD_SECRET_" + hex.EncodeToString([]byte(variable))
+}
+
+var secretID = regexp.MustCompile(`^[\w./-]*$`)
+
+// checkBuildSecret refuses what docker would look for among the user's own variables and files.
+func (l *Loaded) checkBuildSecret(at path, use types.ServiceSecretConfig) error {
+	switch secret, defined := l.project.Secrets[use.Source]; {
+	case !secretID.MatchString(use.Source + use.Target):
+		return l.origins.faultf(at, "%q could name what is outside the app; use letters, digits, ., - and _", cmp.Or(use.Target, use.Source))
+	case defined && secret.File == "" && secret.Environment == "":
+		return l.origins.faultf(at, "the secret %s would be read from outside the app; give it a `file` or an `environment`", use.Source)
+	}
+	return nil
 }
 
 // isFetched reports whether a build's context comes from a server.

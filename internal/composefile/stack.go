@@ -148,7 +148,7 @@ func (l *Loaded) buildSecrets(build *types.BuildConfig) map[string]types.SecretC
 			secrets = map[string]types.SecretConfig{}
 		}
 		secret := l.project.Secrets[use.Source]
-		secret.Content = ""
+		secret.Content, secret.Environment = "", l.options.sandbox.carrierOf(secret.Environment)
 		secrets[use.Source] = secret
 	}
 	return secrets

@@ -3,6 +3,8 @@ package engine
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"tutti/internal/catalog/appfiles"
 	"tutti/internal/proc"
@@ -99,6 +101,21 @@ func (op *operation) dropApp() error {
 		w.ReplaceRevisions(op.runner.id, nil, nil)
 		w.revisions = nil
 	})
+}
+
+// buildEnv is what a needed stack adds to the docker program's environment. An app adds only its builds' secrets.
+func (n Need) buildEnv() (env proc.Env) {
+	if n.Stack.App == nil {
+		return n.FileEnv
+	}
+	for _, name := range n.Stack.Names() {
+		for _, key := range slices.Sorted(maps.Keys(n.Stack.Services[name].BuildSecrets)) {
+			if variable := n.Stack.Services[name].BuildSecrets[key].Environment; variable != "" {
+				env = env.With(variable + "=" + n.FileEnv.Get(variable))
+			}
+		}
+	}
+	return env
 }
 
 // inheritable is as much of the user's environment as the stack's host processes and providers get.

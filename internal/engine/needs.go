@@ -73,7 +73,7 @@ func (r *runner) serves(e errand) bool { return !r.snapshot().Down && len(r.lack
 // that someone started by hand it starts no more than it must, as that is.
 func (r *runner) wayUp(need Need, e errand) Request {
 	header, lacking := r.snapshot(), r.lacking(e)
-	request := Request{Kind: Up, Stack: need.Stack, Dir: need.Stack.Dir, FileEnv: need.FileEnv, BuildEnv: need.FileEnv, AutoPorts: need.movable || need.Stack.App != nil, IgnoreOrphans: true}
+	request := Request{Kind: Up, Stack: need.Stack, Dir: need.Stack.Dir, FileEnv: need.FileEnv, BuildEnv: need.buildEnv(), AutoPorts: need.movable || need.Stack.App != nil, IgnoreOrphans: true}
 	startable := !slices.ContainsFunc(lacking, func(name string) bool { return len(r.view.Replicas(name)) == 0 })
 	switch resting := !r.hasActiveService(); {
 	case header.Down:
