@@ -101,27 +101,30 @@ func TestWhatNeedsConsent(t *testing.T) {
 		"device_cgroup_rules: ['a *:* rwm']":    "devices",
 		"gpus: all":                             "GPU",
 		"deploy: {resources: {reservations: {devices: [{capabilities: [gpu]}]}}}": "devices",
-		"network_mode: host":                             "network_mode: host",
-		"network_mode: 'container:db'":                   "container:db",
-		"pid: host":                                      "pid: host",
-		"ipc: host":                                      "ipc: host",
-		"uts: host":                                      "uts: host",
-		"userns_mode: host":                              "userns_mode: host",
-		"cgroup: host":                                   "cgroup: host",
-		"use_api_socket: true":                           "Docker engine",
-		"volumes_from: ['container:db']":                 "container:db",
-		"volumes: ['/etc:/x:ro']":                        "outside the app, /etc, read-only",
-		"volumes: ['../source:/x']":                      "outside the app",
-		"volumes: ['${PWD}/../..:/x']":                   "outside the app",
-		"volumes: ['./planted:/x']":                      "outside the app",
-		"volumes: [bound:/x]":                            "outside the app, /etc",
-		"volumes: [theirs:/x]":                           "theirs, which is not its own",
-		"networks: [edge]":                               "network host",
-		"pre_start: [{command: x, privileged: true}]":    "privileged",
-		"post_start: [{command: x, privileged: true}]":   "privileged",
-		"build: {ssh: [default]}":                        "SSH",
-		"build: .":                                       "replaces the image nginx",
-		"x-tutti: {environment: {A: '{{db.password}}'}}": "credentials of db of the stack shop",
+		"network_mode: host":                                  "network_mode: host",
+		"network_mode: 'container:db'":                        "container:db",
+		"pid: host":                                           "pid: host",
+		"ipc: host":                                           "ipc: host",
+		"uts: host":                                           "uts: host",
+		"userns_mode: host":                                   "userns_mode: host",
+		"cgroup: host":                                        "cgroup: host",
+		"use_api_socket: true":                                "Docker engine",
+		"volumes_from: ['container:db']":                      "container:db",
+		"volumes: ['/etc:/x:ro']":                             "outside the app, /etc, read-only",
+		"volumes: ['../source:/x']":                           "outside the app",
+		"volumes: ['${PWD}/../..:/x']":                        "outside the app",
+		"volumes: ['./planted:/x']":                           "outside the app",
+		"volumes: ['.:/w', './a/b:/x:ro']":                    "mounts ./a/b, which the app can replace with a link",
+		"volumes: ['.:/w'], configs: [own]":                   "mounts ./compose.yaml, which the app can replace",
+		"volumes: ['.:/w:ro', './a:/x', './a:/y', './ab:/z']": "",
+		"volumes: [bound:/x]":                                 "outside the app, /etc",
+		"volumes: [theirs:/x]":                                "theirs, which is not its own",
+		"networks: [edge]":                                    "network host",
+		"pre_start: [{command: x, privileged: true}]":         "privileged",
+		"post_start: [{command: x, privileged: true}]":        "privileged",
+		"build: {ssh: [default]}":                             "SSH",
+		"build: .":                                            "replaces the image nginx",
+		"x-tutti: {environment: {A: '{{db.password}}'}}":      "credentials of db of the stack shop",
 	} {
 		uses := ""
 		if strings.Contains(keys, "{{db") {
@@ -129,6 +132,7 @@ func TestWhatNeedsConsent(t *testing.T) {
 		}
 		s := newShelf(t, files{"../home/apps/one/work/planted": "->/etc", "app/compose.yaml": "services: {web: {image: nginx, " + keys + `}}
 			volumes: {own: {name: shop_data}, theirs: {external: true}, bound: {driver_opts: {type: none, o: bind, device: /etc}}}
+			configs: {own: {file: compose.yaml}}
 			networks: {edge: {external: true, name: host}}
 			x-tutti: {providers: {mine: {command: ./provide}}` + uses + "}"})
 		made := s.load("app", nil, nil)

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
+	"tutti/internal/catalog/appfiles"
 	"tutti/internal/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/text"
@@ -19,11 +21,13 @@ type audit struct {
 	sandbox *composefile.Sandbox
 	project string
 	service string
-	found   []stack.Privilege
+	// writable holds the folders of the app in which its containers can make links.
+	writable []string
+	found    []stack.Privilege
 }
 
 func privilegesOf(s *stack.Stack, sandbox *composefile.Sandbox) []stack.Privilege {
-	a := &audit{sandbox: sandbox, project: s.Name}
+	a := &audit{sandbox: sandbox, project: s.Name, writable: writableFolders(s, sandbox)}
 	for _, name := range s.Names() {
 		a.service = name
 		a.review(s.Services[name])
@@ -33,6 +37,34 @@ func privilegesOf(s *stack.Stack, sandbox *composefile.Sandbox) []stack.Privileg
 		a.addIf(use.Service != "", "it is given the addresses and credentials of %s", use)
 	}
 	return a.found
+}
+
+func writableFolders(s *stack.Stack, sandbox *composefile.Sandbox) (folders []string) {
+	if s.Away != nil { // a pod gets copies
+		return nil
+	}
+	for _, name := range s.Names() {
+		c := &s.Services[name].Compose
+		mounts := c.Volumes
+		for _, hook := range c.PreStart {
+			mounts = slices.Concat(mounts, hook.Volumes)
+		}
+		for _, mount := range mounts {
+			if mount.Type == types.VolumeTypeBind && !mount.ReadOnly && sandbox.Holds(mount.Source) {
+				folders = append(folders, filepath.Clean(mount.Source))
+			}
+		}
+	}
+	return folders
+}
+
+// reviewSource looks at a path within the app that is mounted. The engine follows links anew at each start, so
+// whoever can write the folder above the path decides what is mounted.
+func (a *audit) reviewSource(source string) {
+	source = filepath.Clean(source)
+	if slices.ContainsFunc(a.writable, func(folder string) bool { return folder != source && appfiles.Within(folder, source) }) {
+		a.addIf(true, "mounts .%s, which the app can replace with a link to a path outside it", strings.TrimPrefix(source, a.sandbox.Dir))
+	}
 }
 
 func (a *audit) add(what, detail string) {
@@ -92,6 +124,7 @@ func (a *audit) review(s *stack.Service) {
 	}
 	for _, file := range s.Files {
 		a.addIf(file.External != "", "reads %s, which is not its own", file.External)
+		a.reviewSource(file.Path)
 	}
 	if c.Build != nil {
 		a.reviewBuild(c.Build, c.Image)
@@ -131,7 +164,11 @@ func (a *audit) reviewContainer(c *types.ContainerSpec) {
 		a.addIf(strings.HasPrefix(from, types.ContainerPrefix), "mounts the volumes of %s", from)
 	}
 	for _, mount := range c.Volumes {
-		if slices.Contains([]string{types.VolumeTypeVolume, types.VolumeTypeTmpfs, types.VolumeTypeImage}, mount.Type) || a.sandbox.Holds(mount.Source) {
+		if slices.Contains([]string{types.VolumeTypeVolume, types.VolumeTypeTmpfs, types.VolumeTypeImage}, mount.Type) {
+			continue
+		}
+		if a.sandbox.Holds(mount.Source) {
+			a.reviewSource(mount.Source)
 			continue
 		}
 		a.addIf(mount.ReadOnly, "mounts a path outside the app, %s, read-only", mount.Source)
