@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -195,4 +196,27 @@ func TestAValueStaysText(t *testing.T) {
 	s.write(files{"chooser.yaml": "services: {db: {provider: {type: postgres}}, web: {image: nginx, x-tutti: {environment: {A: '{{db.${V}}}'}}}}"})
 	_, err := s.try("chooser", nil, map[string]string{"V": "password"})
 	refused(t, err, "an input cannot be part of a reference")
+}
+
+func TestAValueStaysTextHoweverTheShellIsStarted(t *testing.T) {
+	const value = `$HOME; echo "it's" $(echo run)`
+	for _, keys := range []string{
+		`entrypoint: [sh, -c], command: ['printf %s ${V}']`,
+		`entrypoint: /bin/sh -ec, command: ['printf %s "${V}"']`,
+		`entrypoint: sh, command: [-c, 'printf %s ${V}']`,
+		`entrypoint: [sh, -c], command: '"printf %s ${V}"'`,
+		`entrypoint: [sh], command: "-c 'printf %s ${V}'"`,
+		`entrypoint: [sh, -c, 'printf %s "$$0"'], command: ['${V}']`,
+		`entrypoint: [printf, '%s'], command: ['${V}']`,
+		`command: [sh, -eu, -o, noglob, -c, 'printf %s ${V}']`,
+		`command: [sh, -ce, 'printf %s ${V}']`,
+		`command: [sh, -c, --, 'printf %s ${V}']`,
+		`command: "sh -euo noglob -c 'printf %s ${V}'"`,
+	} {
+		web := newShelf(t, files{"app.yaml": "services: {web: {image: nginx, " + keys + "}}"}).load("app", nil, map[string]string{"V": value}).Services["web"].Compose
+		words := slices.Concat(web.Entrypoint, web.Command)
+		if out, _ := exec.Command(words[0], words[1:]...).CombinedOutput(); string(out) != value {
+			t.Errorf("%s: %q printed %q", keys, words, out)
+		}
+	}
 }

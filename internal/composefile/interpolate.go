@@ -70,6 +70,8 @@ type interpolator struct {
 	at    path
 	// inScript is set at the word of a command that a shell runs.
 	inScript bool
+	// entrypoint holds, within a command, the words that come before it.
+	entrypoint string
 }
 
 // interpolate replaces the variables in a document's values.
@@ -85,14 +87,19 @@ func (in *interpolator) value(value any, branches []*casts) (_ any, err error) {
 	case string:
 		return in.text(v, branches)
 	case tree:
+		entrypoint := v["entrypoint"]
 		for key, inner := range sorted(v) {
+			if in.entrypoint = ""; key == "command" {
+				in.entrypoint = lineEnd(wordsOf(entrypoint))
+			}
 			if v[key], err = in.below(key, inner, follow(branches, key)); err != nil {
 				return nil, err
 			}
 		}
+		in.entrypoint = ""
 	case []any:
 		for i, inner := range v {
-			in.inScript = in.at.isCommand() && isScript(v, i)
+			in.inScript = in.at.isCommand() && isScript(in.entrypoint, v, i)
 			if v[i], err = in.below(item(len(v)-i), inner, follow(branches, "[]")); err != nil {
 				return nil, err
 			}
@@ -118,8 +125,11 @@ func (in *interpolator) text(written string, branches []*casts) (any, error) {
 	if err != nil {
 		return nil, in.where.faultf(in.at, "%v", err)
 	}
-	if isCommand {
+	if in.inScript && confined {
 		return unseal(value, &script{}), nil
+	}
+	if isCommand {
+		return unseal(value, &script{line: []byte(in.entrypoint)}), nil
 	}
 	for _, branch := range branches {
 		if branch.cast == nil {

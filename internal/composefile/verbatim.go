@@ -49,18 +49,33 @@ func (p path) isCommand() bool {
 		!slices.ContainsFunc(p[2:], named("environment", "labels", "args", "annotations", "options", "inputs", "patches"))
 }
 
-// beforeScript matches the words after which the next is a script.
-var beforeScript = regexp.MustCompile(`(?:^CMD-SHELL|(?:^|[\s/])(?:a|ba|da|z)?sh(?:\s+-\w+)*\s+-\w*c)\s+$`)
+const shellOptions = `(?:\s+(?:[-+]\w*[oO]\s+\w+|[-+][\w-]+))*`
 
-// isScript reports whether a word of a command is run by a shell.
-func isScript(words []any, i int) bool {
-	var before strings.Builder
-	for _, word := range words[max(0, i-4):i] {
-		text, _ := word.(string)
-		before.WriteString(text + " ")
+// beforeScript matches the words after which the next is a script.
+var beforeScript = regexp.MustCompile(`(?:^CMD-SHELL|(?:^|[\s/])(?:(?:a|ba|da|k|z)?sh` + shellOptions + `\s+-\w*c\w*` + shellOptions + `|su(?:\s+[\w./-]+)*\s+-\w*c))\s+$`)
+
+// wordsOf spells a command in either of its forms as a line that more words can follow.
+func wordsOf(command any) string {
+	if line, ok := command.(string); ok {
+		return line + " "
 	}
-	return beforeScript.MatchString(before.String())
+	var line strings.Builder
+	words, _ := command.([]any)
+	for _, word := range words {
+		text, _ := word.(string)
+		line.WriteString(text + " ")
+	}
+	return line.String()
 }
+
+// isScript reports whether a word of a command, which follows an entrypoint, is run by a shell.
+func isScript(entrypoint string, words []any, i int) bool {
+	const farthest = 12
+	return beforeScript.MatchString(lineEnd(entrypoint + wordsOf(words[max(0, i-farthest):i])))
+}
+
+// lineEnd keeps a long line from being searched over and over.
+func lineEnd[Text string | []byte](line Text) Text { return line[max(0, len(line)-120):] }
 
 // script follows the text for a shell far enough to know how a value must be quoted at its end.
 type script struct {
@@ -127,7 +142,7 @@ func (s *script) step(c byte) {
 	case quoted:
 		s.inner.read(string([]byte{c}))
 	case c == '\'' || c == '"':
-		if s.open = append(s.open, c); beforeScript.Match(s.line[max(0, len(s.line)-80):]) {
+		if s.open = append(s.open, c); beforeScript.Match(lineEnd(s.line)) {
 			s.inner = &script{}
 		}
 	case c == ' ' || c == '\t' || c == '\n':
