@@ -149,9 +149,16 @@ func TestWhatNeedsConsent(t *testing.T) {
 }
 
 func TestInstancesShareNoName(t *testing.T) {
-	web := newShelf(t, files{"app.yaml": "name: fixed\nservices: {web: {image: nginx, container_name: front, volumes: [data:/d]}}\nvolumes: {data: {name: shop_data}}"}).
+	web := newShelf(t, files{"app.yaml": "name: fixed\nservices: {web: {image: nginx, container_name: front, volumes: [data:/d]}}\nvolumes: {data: {name: shop_data}}\nnetworks: {default: {name: shop}}"}).
 		load("app", nil, nil).Services["web"]
-	equal(t, "names", []string{web.Compose.ContainerName, web.Compose.Networks["default"].Aliases[0], web.Volumes["data"].Name}, []string{"", "front", "one_data"})
+	equal(t, "names", []string{web.Compose.ContainerName, web.Compose.Networks["default"].Aliases[0], web.Volumes["data"].Name, web.Networks["default"].Name}, []string{"", "front", "one_data", "one_default"})
+
+	volumeOf := func(name, key string) string {
+		s := newShelf(t, files{"app.yaml": "services: {web: {image: nginx, volumes: ['" + key + ":/d']}}\nvolumes: {" + key + ": {}}"})
+		s.name = name
+		return s.load("app", nil, nil).Services["web"].Volumes[key].Name
+	}
+	equal(t, "names that run together", []string{volumeOf("wiki", "db_data"), volumeOf("wiki_db", "data")}, []string{"wiki_db_data", "wiki.db_data"})
 }
 
 func TestAValueStaysText(t *testing.T) {

@@ -32,13 +32,15 @@ type shelf struct {
 	*Library
 	t    *testing.T
 	root string
+	// name is that of the instance.
+	name string
 }
 
 func newShelf(t *testing.T, content files) *shelf {
 	t.Helper()
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)
-	s := &shelf{Open(home.Dir(filepath.Join(root, "home")), os.Environ()), t, root}
+	s := &shelf{Open(home.Dir(filepath.Join(root, "home")), os.Environ()), t, root, "one"}
 	s.write(files{"../private/compose.yaml": "services: {other: {image: hush}}", "../private/env": "LEAK=hush", ".keep": ""})
 	s.write(content)
 	_, err = s.Add(t.Context(), Addition{Name: "shelf", Source: filepath.Join(root, "shelf")})
@@ -61,7 +63,7 @@ func (s *shelf) write(content files) {
 }
 
 func (s *shelf) instance(earlier *stack.App) Instance {
-	return Instance{Name: "one", Installation: engine.Installation{App: earlier, Folder: appfiles.Folder(s.home.App("one"))}}
+	return Instance{Name: s.name, Installation: engine.Installation{App: earlier, Folder: appfiles.Folder(s.home.App(s.name))}}
 }
 
 func (s *shelf) try(name string, earlier *stack.App, given map[string]string) (*stack.Stack, error) {

@@ -19,7 +19,6 @@ import (
 // audit lists what a stack does beyond running containers of its own.
 type audit struct {
 	sandbox *composefile.Sandbox
-	project string
 	service string
 	// writable holds the folders of the app in which its containers can make links.
 	writable []string
@@ -27,7 +26,7 @@ type audit struct {
 }
 
 func privilegesOf(s *stack.Stack, sandbox *composefile.Sandbox) []stack.Privilege {
-	a := &audit{sandbox: sandbox, project: s.Name, writable: writableFolders(s, sandbox)}
+	a := &audit{sandbox: sandbox, writable: writableFolders(s, sandbox)}
 	for _, name := range s.Names() {
 		a.service = name
 		a.review(s.Services[name])
@@ -119,7 +118,7 @@ func (a *audit) review(s *stack.Service) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Networks)) {
 		n := s.Networks[key]
-		a.addIf(bool(n.External) || n.Name != a.project+"_"+key, "joins the network %s, which is not its alone", n.Name)
+		a.addIf(bool(n.External), "joins the network %s, which is not its alone", n.Name)
 		a.addIf(cmp.Or(n.Driver, "bridge") != "bridge" || n.DriverOpts["com.docker.network.bridge.name"] != "", "attaches the network %s to the host's", key)
 	}
 	for _, file := range s.Files {

@@ -185,11 +185,23 @@ func (l *Loaded) confine() error {
 	}
 	for key, volume := range l.project.Volumes {
 		if !volume.External {
-			volume.Name = l.identity.Name + "_" + key
+			volume.Name = volumeNameOf(l.identity.Name, key)
 			l.project.Volumes[key] = volume
 		}
 	}
+	for key, network := range l.project.Networks {
+		if !network.External {
+			network.Name = l.identity.Name + "_" + key
+			l.project.Networks[key] = network
+		}
+	}
 	return fault
+}
+
+// volumeNameOf keeps the volume db_data of the instance wiki apart from the volume data of wiki_db. No instance has a dot
+// in its name.
+func volumeNameOf(instance, volume string) string {
+	return strings.ReplaceAll(instance, "_", ".") + "_" + volume
 }
 
 // carrierOf names the variable that takes a secret to the docker program. An app does not choose that, since PATH
