@@ -24,7 +24,7 @@ services:
   web:
     command: sh run.sh
     environment: {VERSION: '${GREETING}', WORKERS: '${WORKERS}', ADMIN_PASSWORD: '${ADMIN_PASSWORD}', INTERPOLATED: '${LEAK:-}'}
-    x-tutti: {process: true, endpoints: {http: {port_env: PORT}}, ready: {http: /healthz}}
+    x-tutti: {process: true, endpoints: {http: {port_env: PORT}}, ready: {http: '/healthz?key=${ADMIN_PASSWORD}'}}
 `
 }
 
@@ -98,6 +98,9 @@ func TestAnInstanceFromInstallToUninstall(t *testing.T) {
 	p.run("-p", "greeter", "rollback")
 	p.run("install", "greeter").says("nothing to do")
 	equal(t, "after a rollback", one.served("WORKERS")+" "+one.endpointURL("web"), "1 "+address)
+	earlier := two.served("ADMIN_PASSWORD")
+	p.run("install", "greeter", "--name", "two", "--set", "ADMIN_PASSWORD=changed-by-hand").says("x-tutti.ready.http").omits(earlier, "changed-by-hand")
+	p.run("-p", "two", "history", "--json").says("x-tutti.ready.http").omits(earlier, "changed-by-hand")
 
 	p.write("apps/greeter/run.sh", hostScript("second"))
 	p.commit("apps")

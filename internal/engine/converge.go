@@ -298,7 +298,7 @@ func (c *convergence) store(n *node) error {
 			w.changeRecord(n.service.Name, func(r *stack.Record) { r.Completed = cmp.Or(r.Digest, "unknown") })
 		}
 		if c.revision != 0 && (n.step.Action != plan.Keep || n.recorded) {
-			w.PutStep(c.runner.id, c.revision, applied(n.step, stack.OutcomeSucceeded, instances))
+			w.PutStep(c.runner.id, c.revision, c.applied(n.step, stack.OutcomeSucceeded, instances))
 		}
 	})
 	if err == nil {

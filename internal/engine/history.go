@@ -70,7 +70,7 @@ func (e *Engine) Difference(ctx context.Context, ref Ref, from, to int, showValu
 		}
 	}
 	if !showValues {
-		difference = difference.Masked()
+		difference = difference.Masked(r.snapshot().App)
 	}
 	return difference.Steps, nil
 }

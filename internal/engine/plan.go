@@ -82,7 +82,7 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	p.Resources = slices.Insert(append(p.Resources, relays...), 0, stacks...)
 	p.Notices = slices.Concat(notices, placement, images, waits, r.strandedData(wanted), p.Notices)
 	if !showValues {
-		p = p.Masked()
+		p = p.Masked(r.snapshot().App, stack.Value(request.Stack).App)
 	}
 	return PlanResult{Stack: ref.Name, Cluster: ref.Cluster, Plan: p}, err
 }

@@ -72,7 +72,7 @@ func (c *convergence) storeIntent(wanted *stack.Stack, p plan.Plan, options plan
 			w.noteAnswers(*revision)
 		}
 		for _, step := range p.Steps {
-			w.PutStep(op.runner.id, number, applied(step, stack.OutcomePending, nil))
+			w.PutStep(op.runner.id, number, op.applied(step, stack.OutcomePending, nil))
 		}
 	})
 	current := latest(op.allRevisions()).Number
@@ -108,9 +108,9 @@ func intend(record stack.Record, service *stack.Service, step plan.Step, replica
 	return record
 }
 
-func applied(step plan.Step, outcome stack.Outcome, instances []stack.InstanceRef) stack.AppliedStep {
+func (r *runner) applied(step plan.Step, outcome stack.Outcome, instances []stack.InstanceRef) stack.AppliedStep {
 	return stack.AppliedStep{
-		Service: step.Service, Action: string(step.Action), Reason: step.Reason, Changes: stack.Mask(step.Changes), Outcome: outcome, Instances: instances,
+		Service: step.Service, Action: string(step.Action), Reason: step.Reason, Changes: r.snapshot().App.Hide(stack.Mask(step.Changes)), Outcome: outcome, Instances: instances,
 	}
 }
 
@@ -125,7 +125,7 @@ func (c *convergence) storeProgress(n *node, outcome stack.Outcome) {
 			started = append(started, stack.InstanceRef{Name: instance.Name, ID: instance.ID})
 		}
 	}
-	_ = c.write(func(w *writer) { w.PutStep(c.runner.id, c.revision, applied(n.step, outcome, started)) }) // the operation's end reports a store that fails
+	_ = c.write(func(w *writer) { w.PutStep(c.runner.id, c.revision, c.applied(n.step, outcome, started)) }) // the operation's end reports a store that fails
 }
 
 // keepForeign gives the first `up` on another tool's containers a way back, by storing them as a revision

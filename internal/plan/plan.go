@@ -101,11 +101,14 @@ func (p Plan) Empty() bool { return len(p.Steps)+len(p.Resources) == 0 }
 // All returns the steps together with the services that are left alone.
 func (p Plan) All() []Step { return slices.Concat(p.Steps, p.Unchanged) }
 
-// Masked returns the plan with the values hidden that may be secrets.
-func (p Plan) Masked() Plan {
+// Masked returns the plan with the values hidden that may be secrets, or that hold one of an app's.
+func (p Plan) Masked(apps ...*stack.App) Plan {
 	p.Steps = slices.Clone(p.Steps)
 	for i := range p.Steps {
 		p.Steps[i].Changes = stack.Mask(p.Steps[i].Changes)
+		for _, app := range apps {
+			p.Steps[i].Changes = app.Hide(p.Steps[i].Changes)
+		}
 	}
 	return p
 }

@@ -1,6 +1,11 @@
 package stack
 
-import "maps"
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
 
 // App says what a stack was installed from, and with which answers.
 type App struct {
@@ -82,6 +87,29 @@ func (a *App) Values() map[string]string {
 	maps.Copy(values, Value(a).Answers)
 	maps.Copy(values, Value(a).Secrets)
 	return values
+}
+
+// Hide takes the secrets of any of its revisions out of changes, whatever field they were put into. a may be nil.
+func (a *App) Hide(changes []Change) []Change {
+	secrets := slices.Collect(maps.Values(Value(a).Secrets))
+	for _, answers := range Value(a).Revisions {
+		secrets = slices.AppendSeq(secrets, maps.Values(answers.Secrets))
+	}
+	const shortest = 4 // a shorter one would be found in most values
+	secrets = slices.DeleteFunc(secrets, func(value string) bool { return len(value) < shortest })
+	hidden := slices.Clone(changes)
+	for i, change := range hidden {
+		if slices.ContainsFunc(secrets, change.holds) {
+			hidden[i] = change.Hidden()
+		}
+	}
+	return hidden
+}
+
+func (c Change) holds(value string) bool {
+	quoted := strconv.Quote(value) // as it is within a list
+	values := c.From + "\n" + c.To
+	return strings.Contains(values, value) || strings.Contains(values, quoted[1:len(quoted)-1])
 }
 
 // Fingerprint is equal for equal answers. It is as secret as they are.
