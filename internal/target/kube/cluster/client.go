@@ -72,7 +72,7 @@ func (c *Client) Reload(at target.Cluster, env proc.Env) error {
 		proxy := forCaller(config, env)
 		next.fingerprint = stack.DigestOf(fmt.Sprint(at.Context, proxy, config.BearerToken, config.BearerTokenFile, config.Username, config.Password,
 			config.Impersonate, stack.Value(config.ExecProvider).Command, stack.Value(config.ExecProvider).Args, stack.Value(config.ExecProvider).Env,
-			config.CertFile, config.CertData, config.CAFile, config.CAData, config.Insecure))
+			config.CertFile, string(config.CertData), config.CAFile, string(config.CAData), config.Insecure))
 		if next.fingerprint == c.session.fingerprint {
 			return nil
 		}
