@@ -153,6 +153,9 @@ func TestInstancesShareNoName(t *testing.T) {
 		load("app", nil, nil).Services["web"]
 	equal(t, "names", []string{web.Compose.ContainerName, web.Compose.Networks["default"].Aliases[0], web.Volumes["data"].Name, web.Networks["default"].Name}, []string{"", "front", "one_data", "one_default"})
 
+	built := newShelf(t, files{"app/compose.yaml": "services: {web: {image: shop, build: .}, worker: {image: shop}}"}).load("app", nil, nil).Services
+	equal(t, "images", []string{built["web"].Image, built["worker"].Image, built["web"].Compose.Build.Tags[0]}, []string{"one-web", "one-web", "shop"})
+
 	volumeOf := func(name, key string) string {
 		s := newShelf(t, files{"app.yaml": "services: {web: {image: nginx, volumes: ['" + key + ":/d']}}\nvolumes: {" + key + ": {}}"})
 		s.name = name

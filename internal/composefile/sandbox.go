@@ -183,6 +183,9 @@ func (l *Loaded) confine() error {
 		}
 		l.project.Services[name] = withoutContainerName(service, stack.Value(s.Target).Type)
 	}
+	if cmp.Or(stack.Value(s.Target).Type, stack.Local) == stack.Local {
+		l.nameOwnImages()
+	}
 	for key, volume := range l.project.Volumes {
 		if !volume.External {
 			volume.Name = volumeNameOf(l.identity.Name, key)
@@ -196,6 +199,31 @@ func (l *Loaded) confine() error {
 		}
 	}
 	return fault
+}
+
+// nameOwnImages keeps an instance from running what another has built with its own answers. The file's name stays as
+// a tag, for a Dockerfile that starts from it.
+func (l *Loaded) nameOwnImages() {
+	own := map[string]string{}
+	for name, service := range sorted(l.project.Services) {
+		if service.Build != nil && service.Image != "" {
+			own[service.Image] = l.identity.Join(name)
+		}
+	}
+	for name, service := range l.project.Services {
+		if own[service.Image] == "" {
+			continue
+		}
+		if service.Build == nil {
+			service.Image = own[service.Image]
+		} else {
+			service.Build.Tags, service.Image = append(service.Build.Tags, service.Image), ""
+		}
+		if service.PullPolicy != types.PullPolicyBuild { // no registry has that name
+			service.PullPolicy = ""
+		}
+		l.project.Services[name] = service
+	}
 }
 
 // volumeNameOf keeps the volume db_data of the instance wiki apart from the volume data of wiki_db. No instance has a dot
