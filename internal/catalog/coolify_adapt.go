@@ -47,8 +47,8 @@ func (a adaptation) apply(model composefile.Model) {
 		a.passVariables(service)
 		mounts.rewrite(model, service)
 
-		restart := types.RestartPolicyUnlessStopped
-		if fmt.Sprint(service[excludeKey]) == "true" {
+		restart, excluded := types.RestartPolicyUnlessStopped, fmt.Sprint(service[excludeKey]) == "true"
+		if excluded {
 			restart = types.RestartPolicyOnFailure // it may be meant to end
 			if !conditions[[2]string{name, types.ServiceConditionHealthy}] {
 				service["healthcheck"] = composefile.Model{"disable": true}
@@ -58,6 +58,9 @@ func (a adaptation) apply(model composefile.Model) {
 		ends := conditions[[2]string{name, types.ServiceConditionCompletedSuccessfully}] || mapping(service["x-tutti"])["job"] != nil
 		if service["restart"] == nil && service["provider"] == nil && !ends {
 			service["restart"] = restart
+		}
+		if !ends && !excluded {
+			a.awaitSite(name, service)
 		}
 	}
 	a.addEndpoints(services, a.ports)

@@ -41,6 +41,8 @@ type site struct {
 	port              int
 	// publish is its port on this machine, if the file has fixed that.
 	publish int
+	// sure is set if its service spells out the port, which is otherwise a guess.
+	sure bool
 }
 
 func (s *site) key() string { return s.service + "." + s.endpoint }
@@ -79,7 +81,8 @@ func (t *template) findSites(app *composefile.App, usualPort int) {
 		for _, variable := range slices.Concat(declared, mentioned) {
 			if name, port, ok := parseAddress(variable); ok && withPort == (port != 0) && t.site(name, port) == nil {
 				service := cmp.Or(owners[name], t.serviceNames()["SERVICE_NAME_"+name], t.services[0])
-				t.addSite(&site{name: name, path: paths[name], service: service, port: port}, mapping(services[service]), usualPort)
+				_, own := environmentOf(mapping(services[service]))[variable]
+				t.addSite(&site{name: name, path: paths[name], service: service, port: port, sure: own && withPort}, mapping(services[service]), usualPort)
 			}
 		}
 	}
@@ -173,6 +176,14 @@ func (t *template) supply(variables map[string]string, instance Instance, ports 
 			_, host, _ := strings.Cut(address, "://")
 			variables[urlPrefix+suffix], variables[hostPrefix+suffix] = address, host
 		}
+	}
+}
+
+// awaitSite keeps a service with no check from counting as up while its address still refuses.
+func (t *template) awaitSite(name string, service composefile.Model) {
+	i := slices.IndexFunc(t.sites, func(s *site) bool { return s.service == name && s.sure && s.endpoint != "" })
+	if i >= 0 && service["healthcheck"] == nil && mapping(service["x-tutti"])["ready"] == nil {
+		section(service, "x-tutti")["ready"] = composefile.Model{"tcp": true, "endpoint": t.sites[i].endpoint}
 	}
 }
 

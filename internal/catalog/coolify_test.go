@@ -75,6 +75,19 @@ func TestCoolifysDialect(t *testing.T) {
 	equal(t, "the token's signature", env["TOKEN"][dot+1:], base64.RawURLEncoding.EncodeToString(mac.Sum(nil)))
 }
 
+func TestASiteWithNoCheckIsReadyWhenItListens(t *testing.T) {
+	for keys, awaited := range map[string]bool{
+		"environment: [SERVICE_URL_WEB_8000]":                               true,
+		"environment: [SERVICE_URL_WEB]":                                    false,
+		"environment: [SERVICE_URL_WEB_8000], healthcheck: {disable: true}": false,
+		"environment: [SERVICE_URL_WEB_8000], exclude_from_hc: true":        false,
+		"environment: [SERVICE_URL_WEB_8000], network_mode: host":           false,
+	} {
+		web := newShelf(t, files{"app.yaml": "services: {web: {image: nginx, " + keys + "}}"}).load("app", nil, nil).Services["web"]
+		equal(t, keys, stack.Value(web.Tutti.Ready).TCP, awaited)
+	}
+}
+
 func TestOddShapesInATemplateAreFaultsOfItsOwn(t *testing.T) {
 	for _, service := range []string{
 		"7", "[a]", "{image: x, environment: SERVICE_URL_A}", "{image: x, volumes: {a: b}}", "{image: x, volumes: [7]}", "{image: x, volumes: [{content: x}]}",
