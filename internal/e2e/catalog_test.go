@@ -113,6 +113,7 @@ func TestAnInstanceFromInstallToUninstall(t *testing.T) {
 
 	p.run("uninstall", "greeter").says("keeps its data")
 	equal(t, "stacks", p.stacks(), "two")
+	p.try("-p", "greeter", "rollback").exits(2).says("tutti install greeter --name greeter")
 	p.run("install", "greeter")
 	equal(t, "data and password after uninstall", one.served("STARTS", "ADMIN_PASSWORD"), "5 "+password)
 	p.run("uninstall", "greeter", "-v")

@@ -36,7 +36,11 @@ func (r *runner) rolledBack(number int, only map[string]bool) (earlierStack, err
 	}
 	specs := whole.Services
 	if header.Down {
-		return earlierStack{}, stack.Invalidf("the stack %s is down; run `tutti up` first", header.Name)
+		cure := "tutti up"
+		if header.App != nil {
+			cure = "tutti install " + header.App.Name + " --name " + header.Name
+		}
+		return earlierStack{}, stack.Invalidf("the stack %s is down; run `%s` first", header.Name, cure)
 	}
 	earlier := earlierStack{Stack: &stack.Stack{Project: header.Project, Services: map[string]*stack.Service{}, Requires: whole.Requires}, number: number}
 	present, managed := r.specs(r.view.All()), r.allRecords()
