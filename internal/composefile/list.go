@@ -59,7 +59,7 @@ func (l *Loaded) ExternalVolumes() []string { return l.volumeNames(true) }
 func (l *Loaded) DeclaredVolumes() []string { return l.volumeNames(false) }
 
 func (l *Loaded) volumeNames(external bool) []string {
-	var names []string
+	names := []string{} // nil would reach the daemon as no list at all, and not as an empty one
 	for _, volume := range l.project.Volumes {
 		if bool(volume.External) == external {
 			names = append(names, volume.Name)

@@ -76,9 +76,46 @@ func TestClusterStackFromFirstUpToDown(t *testing.T) {
 	equal(t, "objects after down", p.objects("deploy,job,pod,svc,cm,pvc,lease"), "configmap/their-copy persistentvolumeclaim/data")
 	mate.run("up", "-d")
 	p.awaitInPod("app", "cat /data/runs", "ran")
-	p.run("down", "-v", "-t", "0")
+	p.tryKubectl(`{apiVersion: v1, kind: Pod, metadata: {name: backup}, spec: {nodeSelector: {never: here},
+  containers: [{name: backup, image: busybox}], volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}}`, "create", "-f", "-").exits(0)
+	p.run("down", "-v", "-t", "0").says("the claim data stays", "the pod backup")
+	p.kubectl("delete", "pod/backup")
+	p.run("down", "-v")
 	equal(t, "objects after down -v", p.objects("deploy,job,pod,svc,cm,pvc,lease,secret"), "configmap/their-copy")
 	equal(t, "the teammate's history after down -v", mate.outcomes(), "")
+}
+
+// It starts no pod, and so takes no time.
+func TestClusterKeepsWhatTheFileHasComeToCallExternal(t *testing.T) {
+	t.Parallel()
+	p := newDeployedProject(t)
+	const file = `
+	services:
+	  app: {image: busybox, deploy: {replicas: 0}, secrets: [key], configs: [settings], volumes: [data:/data]}
+	secrets: {key: %s}
+	configs: {settings: %s}
+	volumes: {data: %s}
+	x-tutti: {targets: {kubernetes: {storage: {class: none}}}}`
+	const external, all = "{external: true}", "secret/key configmap/settings persistentvolumeclaim/data"
+	own := fmt.Sprintf(file, "{file: key.txt}", "{content: calm}", "{}")
+	p.write("key.txt", "only-copy")
+	p.compose(own)
+	p.run("up", "-d")
+
+	p.compose(fmt.Sprintf(file, external, external, external))
+	p.run("up", "-d").says("subpath: data").omits("removed", "no longer mounted")
+	p.run("down", "-v")
+	p.run("down", "-v")
+	equal(t, "objects after down -v", p.objects("deploy,secret,cm,pvc"), all)
+
+	p.compose(own)
+	p.run("up", "-d")
+	p.compose(fmt.Sprintf(file, "{file: key.txt}", "{content: calm}", external))
+	p.run("down", "-v")
+	equal(t, "claims when no up has seen the file", p.objects("deploy,cm,pvc"), "persistentvolumeclaim/data")
+	p.compose(own)
+	p.run("down", "-v")
+	equal(t, "objects once the file declares them", p.objects("deploy,secret,cm,pvc"), "")
 }
 
 func TestClusterDriftAndDailyCommands(t *testing.T) {

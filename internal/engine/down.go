@@ -108,6 +108,7 @@ func (op *operation) teardown(records map[string]stack.Record, removed []stack.I
 	for _, record := range records {
 		services = append(services, record.Spec)
 	}
+	options.Last = services
 	for _, service := range services {
 		for _, volume := range service.Volumes {
 			external[volume.Name] = external[volume.Name] || bool(volume.External)

@@ -191,6 +191,8 @@ type TeardownOptions struct {
 	DropVolume func(name string) bool
 	// KeepNetworks names networks that the file declares external.
 	KeepNetworks []string
+	// Last holds the services as they last ran. What they take to be someone else's stays, even if the stack once made it.
+	Last []*stack.Service
 	// Images are removed, unless something else uses them.
 	Images   []string
 	Progress Progress

@@ -220,17 +220,25 @@ func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (
 		return left, t.explain(err)
 	}
 	var going, claims, passwords []cluster.Object
+	borrowed := borrowedBy(options.Last)
 	for _, o := range t.owned() {
 		switch volume := o.GetAnnotations()[annotationVolume]; {
+		case isData(o) && cluster.KindOf(o) != cluster.Claims:
+			passwords = append(passwords, o)
+		case borrowed[refOf(o)]:
+			if err := t.disown(ctx, o); err != nil {
+				return left, t.explain(err)
+			}
 		case !isData(o):
 			going = append(going, o)
-		case cluster.KindOf(o) != cluster.Claims:
-			passwords = append(passwords, o)
 		case options.DropVolume != nil && (volume == "" || options.DropVolume(volume)):
 			claims = append(claims, o)
 		default:
 			left.Volumes = append(left.Volumes, o.GetName())
 		}
+	}
+	if claims, err = t.spareMounted(ctx, claims, &left); err != nil {
+		return left, t.explain(err)
 	}
 	if len(options.Images) > 0 {
 		left.Notices = append(left.Notices, stack.Notice{Message: "--rmi has no effect on a cluster, whose nodes remove unused images by themselves"})

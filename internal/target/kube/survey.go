@@ -100,13 +100,16 @@ func (s *survey) service(ctx context.Context, service *stack.Service) error {
 		standing.Adopts, standing.Autoscaled, standing.Recreates = !isOwned(live), s.isAutoscaled(deployment), strategy.Type == appsv1.RecreateDeploymentStrategyType
 		standing.Rolls = standing.Rolls || live.GetAnnotations()[annotationTemplate] != workload.GetAnnotations()[annotationTemplate]
 	}
-	standing.Data, standing.Warnings = s.fateOfClaims(service.Name, others)
+	standing.Data, standing.Warnings = s.fateOfClaims(service.Name, templateOf(workload).Spec, others)
 	if s.hasLostPassword(service, others) {
 		standing.Warnings = append(standing.Warnings, fmt.Sprintf("the Secret %s is gone, and its data may take no other password; restore it, or drop the data with `tutti down -v`", service.Rendering.Password))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.found.Services[service.Name] = standing
+	for _, ref := range namedBy(templateOf(workload).Spec) {
+		s.needed[ref] = true // also one that the stack made, and that the file now calls external
+	}
 	return nil
 }
 
@@ -187,7 +190,7 @@ func holdsNothing(claim *corev1.PersistentVolumeClaim) bool {
 	return claim.Status.Phase == corev1.ClaimPending && claim.Spec.VolumeName == ""
 }
 
-func (s *survey) fateOfClaims(service string, objects []cluster.Object) (data, warnings []string) {
+func (s *survey) fateOfClaims(service string, pod corev1.PodSpec, objects []cluster.Object) (data, warnings []string) {
 	mounted := map[string]bool{}
 	for _, o := range objects {
 		claim, ok := o.(*corev1.PersistentVolumeClaim)
@@ -198,12 +201,20 @@ func (s *survey) fateOfClaims(service string, objects []cluster.Object) (data, w
 		switch live, exists := s.live(refOf(o)).(*corev1.PersistentVolumeClaim); {
 		case !exists:
 			data = append(data, fmt.Sprintf("the claim %s (%s) is new, and starts empty", claim.Name, describeClaim(claim)))
+		case live.DeletionTimestamp != nil:
+			warnings = append(warnings, fmt.Sprintf("someone has deleted the claim %s, which goes with its data when its last pod ends; save that with `tutti cp`, then run `tutti down` and `tutti up`", claim.Name))
 		case !fitClaim(claim.DeepCopy(), live):
 		case holdsNothing(live):
 			data = append(data, fmt.Sprintf("the claim %s has never had a volume, and is made anew (%s)", claim.Name, describeClaim(claim)))
 		default:
 			warnings = append(warnings, fmt.Sprintf("the claim %s holds data, and stays as it is (%s); `tutti down -v` drops it", claim.Name, describeClaim(live)))
 		}
+	}
+	for _, name := range claimsOf(pod) {
+		if live := s.live(manifest.Ref{Kind: manifest.KindClaim, Name: name}); live != nil && !mounted[name] && mountsWhole(pod, name) {
+			warnings = append(warnings, fmt.Sprintf("the claim %s is external and so mounted whole, but what the stack wrote to it is in its folder %s; give the mount `volume: {subpath: %[2]s}`", name, manifest.ClaimFolder))
+		}
+		mounted[name] = true
 	}
 	for _, workload := range s.workloadsOf(service) {
 		for _, name := range claimsOf(templateOf(workload).Spec) {
@@ -215,15 +226,6 @@ func (s *survey) fateOfClaims(service string, objects []cluster.Object) (data, w
 	return data, warnings
 }
 
-func claimsOf(pod corev1.PodSpec) (names []string) {
-	for _, volume := range pod.Volumes {
-		if volume.PersistentVolumeClaim != nil {
-			names = append(names, volume.PersistentVolumeClaim.ClaimName)
-		}
-	}
-	return names
-}
-
 // findLoose lists the objects that no wanted service has, and the services that are there without being wanted.
 func (s *survey) findLoose() {
 	owned, users := s.owned(), map[string][]string{}
@@ -232,6 +234,9 @@ func (s *survey) findLoose() {
 			s.found.Services[service] = plan.Standing{Workload: s.view.Workload(service)}
 			for ref := range strings.SplitSeq(o.GetAnnotations()[annotationUses], ",") {
 				users[ref] = append(users[ref], service)
+			}
+			for _, ref := range namedBy(stack.Value(templateOf(o)).Spec) {
+				users[ref.String()] = append(users[ref.String()], service)
 			}
 		}
 	}

@@ -18,9 +18,9 @@ import (
 
 const (
 	defaultClaimSize = "1Gi"
-	// claimFolder is the part of a claim that is mounted. The root of a new disk has a lost+found, and databases
+	// ClaimFolder is the part of a claim that is mounted. The root of a new disk has a lost+found, and databases
 	// refuse to set themselves up in a folder that is not empty.
-	claimFolder = "data"
+	ClaimFolder = "data"
 )
 
 // mounter collects a pod's volumes and its container's mounts.
@@ -124,7 +124,7 @@ func onOneNode(accessMode string) bool { return strings.HasPrefix(accessMode, "R
 
 func (m *mounter) mountClaim(field string, volume types.ServiceVolumeConfig) {
 	options, declared := stack.Value(volume.Volume), m.spec.Volumes[volume.Source]
-	storage, name, folder := m.storageOf(volume.Source), declared.Name, claimFolder
+	storage, name, folder := m.storageOf(volume.Source), declared.Name, ClaimFolder
 	switch {
 	case volume.Source == "":
 		name = namedAfter(m.spec.Name, volume.Target)

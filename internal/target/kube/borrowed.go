@@ -1,0 +1,134 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/manifest"
+)
+
+// An object that the stack has made can come to be needed by more than its file declares. It then stays.
+
+func claimsOf(pod corev1.PodSpec) (names []string) {
+	for _, volume := range pod.Volumes {
+		if volume.PersistentVolumeClaim != nil {
+			names = append(names, volume.PersistentVolumeClaim.ClaimName)
+		}
+	}
+	return names
+}
+
+// mountsWhole reports whether a container sees the root of a claim.
+func mountsWhole(pod corev1.PodSpec, claim string) bool {
+	for _, volume := range pod.Volumes {
+		for _, container := range pod.Containers {
+			if stack.Value(volume.PersistentVolumeClaim).ClaimName == claim &&
+				slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume.Name && m.SubPath == "" }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// namedBy lists the claims, Secrets and ConfigMaps that a pod needs.
+func namedBy(pod corev1.PodSpec) (refs []manifest.Ref) {
+	add := func(kind, name string) {
+		if name != "" {
+			refs = append(refs, manifest.Ref{Kind: kind, Name: name})
+		}
+	}
+	for _, volume := range pod.Volumes {
+		add(manifest.KindClaim, stack.Value(volume.PersistentVolumeClaim).ClaimName)
+		add(manifest.KindSecret, stack.Value(volume.Secret).SecretName)
+		add(manifest.KindConfigMap, stack.Value(volume.ConfigMap).Name)
+		for _, source := range stack.Value(volume.Projected).Sources {
+			add(manifest.KindSecret, stack.Value(source.Secret).Name)
+			add(manifest.KindConfigMap, stack.Value(source.ConfigMap).Name)
+		}
+	}
+	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+		for _, source := range container.EnvFrom {
+			add(manifest.KindSecret, stack.Value(source.SecretRef).Name)
+			add(manifest.KindConfigMap, stack.Value(source.ConfigMapRef).Name)
+		}
+		for _, variable := range container.Env {
+			source := stack.Value(variable.ValueFrom)
+			add(manifest.KindSecret, stack.Value(source.SecretKeyRef).Name)
+			add(manifest.KindConfigMap, stack.Value(source.ConfigMapKeyRef).Name)
+		}
+	}
+	return refs
+}
+
+// borrowedBy returns what the services' pods need and their objects do not include, as with an `external` secret.
+func borrowedBy(services []*stack.Service) map[manifest.Ref]bool {
+	borrowed := map[manifest.Ref]bool{}
+	var made []cluster.Object
+	for _, service := range services {
+		if service.Rendering == nil {
+			continue
+		}
+		workload, others, err := objectsOf(service)
+		if err != nil { // a chart has no pod of tutti's
+			continue
+		}
+		for _, ref := range namedBy(templateOf(workload).Spec) {
+			borrowed[ref] = true
+		}
+		made = append(made, others...)
+	}
+	for _, o := range made {
+		delete(borrowed, refOf(o))
+	}
+	return borrowed
+}
+
+// disown keeps an object from ever being removed, unless the file declares it again and so takes it over.
+func (t *Target) disown(ctx context.Context, o cluster.Object) error {
+	if err := t.fence(ctx); err != nil {
+		return err
+	}
+	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:null}}}`, o.GetUID(), annotationObject)
+	patched, err := t.client.Patch(ctx, cluster.KindOf(o), o.GetName(), types.MergePatchType, patch)
+	if err == nil {
+		t.mirror.Put(patched)
+	}
+	return refusal(refOf(o), err)
+}
+
+// spareMounted returns the claims that no one else's pod has mounted. A cluster would take the removal of any other,
+// and carry it out whenever that pod ends.
+func (t *Target) spareMounted(ctx context.Context, claims []cluster.Object, left *target.Leftovers) ([]cluster.Object, error) {
+	if len(claims) == 0 {
+		return nil, nil
+	}
+	pods, _, err := t.client.List(ctx, cluster.Pods, cluster.Selector{})
+	if err != nil {
+		return nil, err
+	}
+	users := map[string]string{}
+	for _, o := range pods {
+		_, ours := t.view.Get(string(o.GetUID())) // a release's may not have been told to go yet
+		if pod := o.(*corev1.Pod); !ours && pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+			for _, name := range claimsOf(pod.Spec) {
+				users[name] = pod.Name
+			}
+		}
+	}
+	return slices.DeleteFunc(claims, func(claim cluster.Object) bool {
+		name := claim.GetName()
+		if users[name] != "" {
+			left.Volumes = append(left.Volumes, name)
+			left.Notices = append(left.Notices, stack.Notice{Message: fmt.Sprintf("the claim %s stays, since the pod %s has it mounted; remove that, then run `tutti down -v`", name, users[name])})
+		}
+		return users[name] != ""
+	}), nil
+}
