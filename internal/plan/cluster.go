@@ -34,6 +34,8 @@ type Standing struct {
 	// Drift lists what has been changed or removed by hand. Tainted is set if pods may have started with that.
 	Drift   []stack.Change
 	Tainted bool
+	// Misfed is set if a roll would keep pods that have started with the values of a later revision.
+	Misfed bool
 	// Rolls is set if applying the service replaces its pods, and Recreates if the old ones then stop first.
 	Rolls, Recreates bool
 	// Data says what applying it does to its data, and Warnings what it cannot do.
@@ -146,7 +148,7 @@ func (p *planner) planDeployment(service *stack.Service, standing Standing, step
 		why.consider(cause{action: Replace, reason: "it is recreated on request"})
 	}
 	rolls := order.Apply && standing.Rolls
-	order.Renew = w.Replicas > 0 && !rolls && (recreate || order.Apply && standing.Tainted)
+	order.Renew = w.Replicas > 0 && (rolls && standing.Misfed && !p.Survey.Cluster.InRepository || !rolls && (recreate || order.Apply && standing.Tainted))
 
 	want := service.Replicas()
 	switch {

@@ -108,3 +108,14 @@ func TestClusterPlanConverges(t *testing.T) {
 		}
 	})
 }
+
+func TestARollReplacesMisfedPodsToo(t *testing.T) {
+	service := &stack.Service{Name: "app"}
+	for _, misfed := range []bool{false, true} {
+		in := Input{Wanted: &stack.Stack{Services: map[string]*stack.Service{"app": service}}}
+		in.Survey.Cluster = &ClusterSurvey{Services: map[string]Standing{"app": {Workload: &stack.Workload{Digest: "later", Replicas: 1}, Rolls: true, Misfed: misfed}}}
+		if order := Up(in).Steps[0].Order; !order.Apply || order.Renew != misfed {
+			t.Errorf("misfed: %t, order: %+v", misfed, order)
+		}
+	}
+}

@@ -16,6 +16,7 @@ import (
 	"tutti/internal/stack"
 	"tutti/internal/target/kube/cluster"
 	"tutti/internal/target/kube/manifest"
+	"tutti/internal/target/kube/observe"
 )
 
 // Vet implements target.Orchestrator. Apply checks each name again, in the call that takes it.
@@ -99,6 +100,8 @@ func (s *survey) service(ctx context.Context, service *stack.Service) error {
 		strategy := workload.(*appsv1.Deployment).Spec.Strategy
 		standing.Adopts, standing.Autoscaled, standing.Recreates = !isOwned(live), s.isAutoscaled(deployment), strategy.Type == appsv1.RecreateDeploymentStrategyType
 		standing.Rolls = standing.Rolls || live.GetAnnotations()[annotationTemplate] != workload.GetAnnotations()[annotationTemplate]
+		standing.Misfed = standing.Rolls && observe.Misfed(deployment, templateOf(workload),
+			cluster.All[*appsv1.ReplicaSet](s.mirror, cluster.ReplicaSets), cluster.All[*corev1.Pod](s.mirror, cluster.Pods))
 	}
 	standing.Data, standing.Warnings = s.fateOfClaims(service.Name, templateOf(workload).Spec, others)
 	if s.hasLostPassword(service, others) {
