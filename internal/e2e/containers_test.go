@@ -212,6 +212,15 @@ func TestExternalNetworksAndVolumesAreNeverMadeOrRemoved(t *testing.T) {
 	byName.run("-p", p.name, "down", "-v")
 	equal(t, "volumes after down -v without the file", left("volume"), name)
 	equal(t, "networks after down -v without the file", left("network"), name)
+
+	// No up has seen this file, and it has no volume of its own.
+	p.other("docker", "volume", "create", label, "--label=com.docker.compose.volume=own", p.name+"_own")
+	t.Cleanup(func() { p.other("docker", "volume", "rm", "--force", p.name+"_own") })
+	p.sleepers(`
+		services: {app: *idle}
+		volumes: {own: {external: true, name: ` + p.name + `_own}}`)
+	p.run("down", "-v")
+	equal(t, "volumes after one was marked external", left("volume"), name+" "+p.name+"_own")
 }
 
 func TestUseAPISocketBringsTheSocketAndCredentials(t *testing.T) {

@@ -232,15 +232,24 @@ func (s *survey) fateOfClaims(service string, pod corev1.PodSpec, objects []clus
 // findLoose lists the objects that no wanted service has, and the services that are there without being wanted.
 func (s *survey) findLoose() {
 	owned, users := s.owned(), map[string][]string{}
+	use := func(service string, pod corev1.PodSpec) {
+		for _, ref := range namedBy(pod) {
+			users[ref.String()] = append(users[ref.String()], service)
+		}
+	}
 	for _, o := range owned {
 		if service := serviceOf(o); service != "" && s.wanted.Services[service] == nil && !isData(o) {
 			s.found.Services[service] = plan.Standing{Workload: s.view.Workload(service)}
 			for ref := range strings.SplitSeq(o.GetAnnotations()[annotationUses], ",") {
 				users[ref] = append(users[ref], service)
 			}
-			for _, ref := range namedBy(stack.Value(templateOf(o)).Spec) {
-				users[ref.String()] = append(users[ref.String()], service)
-			}
+			use(service, stack.Value(templateOf(o)).Spec)
+		}
+	}
+	// In a stuck rollout, the pods that still serve need what their workload no longer does.
+	for _, pod := range cluster.All[*corev1.Pod](s.mirror, cluster.Pods) {
+		if service := serviceOf(pod); service != "" && s.wanted.Services[service] == nil && pod.DeletionTimestamp == nil {
+			use(service, pod.Spec)
 		}
 	}
 	for _, o := range owned {

@@ -1,0 +1,47 @@
+package kube
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/manifest"
+)
+
+// surveyOf takes the objects for the stack's own, and wants no service.
+func surveyOf(objects map[string]cluster.Object) *survey {
+	t := newTarget(target.Options{Stack: "shop", Cluster: &target.Cluster{}})
+	for name, o := range objects {
+		o.SetName(name)
+		o.SetResourceVersion("1")
+		annotate(o, annotationObject, refOf(o).String())
+		t.mirror.Put(o)
+	}
+	return &survey{Target: t, wanted: &stack.Stack{}, found: &plan.ClusterSurvey{}}
+}
+
+func TestWhatAnOldPodNeedsHasAUser(t *testing.T) {
+	pod, source := cluster.Pods.New().(*corev1.Pod), new(corev1.ConfigMapVolumeSource)
+	source.Name, pod.Labels = "old", manifest.Selector("shop", "api")
+	pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{ConfigMap: source}}}
+	s := surveyOf(map[string]cluster.Object{"api-1": pod, "old": cluster.ConfigMaps.New()})
+	if s.findLoose(); len(s.found.Loose) != 1 || !slices.Equal(s.found.Loose[0].Users, []string{"api"}) {
+		t.Fatalf("loose: %+v", s.found.Loose)
+	}
+}
+
+func TestADeletedClaimDrawsAWarning(t *testing.T) {
+	claim := cluster.Claims.New()
+	claim.SetDeletionTimestamp(new(metav1.Now()))
+	_, warnings := surveyOf(map[string]cluster.Object{"data": claim}).fateOfClaims("db", corev1.PodSpec{}, []cluster.Object{claim})
+	if len(warnings) != 1 || !strings.Contains(warnings[0], "someone has deleted the claim data") {
+		t.Fatalf("warnings: %q", warnings)
+	}
+}
