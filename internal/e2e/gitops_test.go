@@ -61,7 +61,8 @@ func TestGitOpsFromFirstUpToDown(t *testing.T) {
 	equal(t, "the plan after mending", mate.planned(), "")
 
 	p.run("down", "-t", "0").says("Kept the data in 1 volume")
-	equal(t, "files after down", f.files(), "README.md apps/kustomization.yaml "+folder+"NOTES.md apps/theirs.yaml")
+	equal(t, "files after down", strings.Replace(f.files(), " "+folder+"NOTES.md", "", 1), "README.md apps/kustomization.yaml apps/theirs.yaml")
+	equal(t, "their notes after down", strings.Contains(f.files(), folder+"NOTES.md"), true)
 	equal(t, "their kustomization after down", f.served("show", "main:apps/kustomization.yaml")+"\n", theirKustomization)
 	equal(t, "objects after down", p.objects("deploy,job,pod,svc,cm,pvc"), "persistentvolumeclaim/data")
 	equal(t, "the claim and the namespace", p.kubectl("get", "pvc/data", "namespace/"+p.name, "--output=jsonpath={.items[*].status.phase}{.items[*].metadata.deletionTimestamp}"), "Bound Active")
