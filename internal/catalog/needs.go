@@ -3,6 +3,7 @@ package catalog
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"tutti/internal/composefile"
 	"tutti/internal/engine"
@@ -54,5 +55,17 @@ func (l *Library) setUpNeed(ctx context.Context, need composefile.AppNeed, look 
 	if _, faulty := errors.AsType[*InputsError](err); faulty {
 		err = stack.Invalidf("%v; give them under `inputs`, or run `tutti install %s --name %s` first", err, text.Escape(need.App), need.Stack)
 	}
+	if err == nil && need.By != "" && instance.App != nil {
+		setup.imposed = imposedBy(need.By, instance.App.Values(), setup.app.Values())
+	}
 	return setup, err
+}
+
+// imposedBy lists the answers of an instance that another app would change. They may be its passwords, or steer what
+// it has consent for.
+func imposedBy(other string, before, after map[string]string) (imposed []stack.Privilege) {
+	for _, change := range stack.DiffFields(before, after) {
+		imposed = append(imposed, stack.Privilege{What: fmt.Sprintf("it is installed already, and %s changes its answer to %s", other, change.Field)})
+	}
+	return imposed
 }

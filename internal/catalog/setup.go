@@ -91,6 +91,8 @@ type Setup struct {
 	instance Instance
 	files    appfiles.List
 	sandbox  *composefile.Sandbox
+	// imposed needs consent this once.
+	imposed []stack.Privilege
 }
 
 // Configure lays answers over the instance's earlier ones. It changes nothing. An *InputsError lists what is wrong
@@ -163,6 +165,7 @@ func (s *Setup) finish(made *stack.Stack) error {
 		moved := stack.Privilege{What: fmt.Sprintf("it comes from another catalog than before, and takes over the data and secrets of %s", earlier.FullName()), Detail: app.Origin}
 		app.Unapproved = append(slices.Clone(app.Privileges), moved)
 	}
+	app.Unapproved = append(app.Unapproved, s.imposed...)
 	made.App = &app
 	for _, service := range made.Services {
 		if !s.instance.away() {

@@ -19,6 +19,8 @@ type AppNeed struct {
 	// App is NAME or CATALOG/NAME, and Stack the name of its instance.
 	App, Stack string
 	Inputs     map[string]string
+	// By names the instance that needs it. It is empty for the user's own project.
+	By string
 }
 
 // AppFinder returns the options that load an app's instance.
@@ -70,6 +72,9 @@ func (l *Loaded) wayTo(at path, written writtenUse) (way, error) {
 		return l.locate(at, written.Path, written.Stack)
 	}
 	need := &AppNeed{App: written.App, Stack: cmp.Or(written.Stack, InstanceName(written.App)), Inputs: inputTexts(written.Inputs)}
+	if l.options.sandbox != nil {
+		need.By = l.identity.Name
+	}
 	if need.Stack == l.identity.Name {
 		return way{}, l.origins.faultf(at, "its instance would be named %s, as this stack is; set `stack` to another name", need.Stack)
 	}

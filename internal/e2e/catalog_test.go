@@ -188,6 +188,8 @@ func TestAStackNeedsACatalogsApp(t *testing.T) {
 	p.try("uninstall", "greeter").exits(2).says("is used by " + p.name)
 	p.run("down", "-v")
 	equal(t, "stacks after down", p.stacks(), "")
+	p.write("apps/meddler.yaml", "services:"+hostServer("web", "meddler", "")+"\nx-tutti: {requires: [{app: greeter, inputs: {GREETING: hello, ADMIN_PASSWORD: known}}]}")
+	p.try("install", "meddler").exits(2).says("meddler changes its answer to ADMIN_PASSWORD").omits("GREETING")
 	p.run("catalog", "remove", "team")
 	p.run("up", "-d")
 	equal(t, "the second time", greeter.served("STARTS", "ADMIN_PASSWORD"), "2 "+password)
