@@ -64,6 +64,15 @@ func snapshot(source, into string) (List, error) {
 // setAside ends the name of a file that both the instance and the catalog have changed.
 const setAside = ".before-update"
 
+// freeName numbers a name that an earlier update has used.
+func freeName(root *os.Root, wanted string) string {
+	for name, n := wanted, 2; ; name, n = fmt.Sprintf("%s.%d", wanted, n), n+1 {
+		if _, err := root.Lstat(name); err != nil {
+			return name
+		}
+	}
+}
+
 // update takes a folder from one version of an app to another, and loses nothing that the instance has written.
 // The instance may have left links there, so all goes through a root.
 func update(folder string, before, after List, report func(string)) error {
@@ -100,8 +109,9 @@ func update(folder string, before, after List, report func(string)) error {
 		case known && old.isIn(root) && !old.Mode.IsDir():
 			err = root.Remove(file.Name)
 		default:
-			report(fmt.Sprintf("%s has changed here too, so this one is kept as %[1]s%s", file.Name, setAside))
-			err = root.Rename(file.Name, file.Name+setAside)
+			aside := freeName(root, file.Name+setAside)
+			report(fmt.Sprintf("%s has changed here too, so this one is kept as %s", file.Name, aside))
+			err = root.Rename(file.Name, aside)
 		}
 		if err == nil {
 			err = file.writeTo(root)

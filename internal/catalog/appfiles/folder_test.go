@@ -66,6 +66,17 @@ func TestAnUpdateLosesNothingThatTheInstanceWrote(t *testing.T) {
 	}
 }
 
+func TestEachUpdateSetsAFileAsideUnderItsOwnName(t *testing.T) {
+	folder := Folder(t.TempDir())
+	for _, version := range []string{"1", "2", "3"} {
+		if err := fetch(t, folder, write(t, t.TempDir(), files{"db": version})); err != nil {
+			t.Fatal(err)
+		}
+		write(t, folder.Work(), files{"db": "rows " + version})
+	}
+	expect(t, folder.Work(), files{"db": "rows 3", "db.before-update": "rows 1", "db.before-update.2": "rows 2"})
+}
+
 func TestAnUpdateFollowsNoLinkThatTheInstanceLeft(t *testing.T) {
 	folder, outside := Folder(t.TempDir()), write(t, t.TempDir(), files{"file": "mine"})
 	if err := fetch(t, folder, write(t, t.TempDir(), files{"sub/file": "1"})); err != nil {
