@@ -1,6 +1,8 @@
 package composefile
 
 import (
+	"context"
+	"maps"
 	"net/url"
 	slashed "path"
 	"regexp"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/paths"
 
+	"tutti/internal/secret"
 	"tutti/internal/stack"
 )
 
@@ -18,6 +21,8 @@ var (
 	notInBranch = regexp.MustCompile(`[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/.]|[/.]$`)
 	// remoteRepo matches what git does not take for a folder: anything with a colon before its first slash.
 	remoteRepo = regexp.MustCompile(`^[^/]*:`)
+	// plainPath matches the value of a variable such as TLS_KEY=/certs/tls.key.
+	plainPath = regexp.MustCompile(`^\.?/[a-z0-9_./-]*$`)
 )
 
 // settleRoute checks the keys of a gitops target, and spells its repository and path the same from any folder.
@@ -53,6 +58,39 @@ func (l *Loaded) settleRoute(t *stack.Target) error {
 		t.Path = slashed.Clean("./" + t.Path)
 	}
 	return nil
+}
+
+// withWrittenCredentials adds those among the variables and secrets of all services, selected or not. One service's
+// command or config often repeats another's password, and a repository never forgets it.
+func (l *Loaded) withWrittenCredentials(ctx context.Context, interpolated []string) []string {
+	const longest = 1 << 10
+	var written secret.Values
+	for name, service := range l.project.Services {
+		if service.Environment = maps.Clone(service.Environment); !l.isSelected(name) { // whose env files need not be there
+			_ = newReader(ctx, l.options).resolveEnvironment(servicePath(name), &service.ContainerSpec, l.identity.Dir, l.Env)
+		}
+		for name, value := range service.Environment {
+			if secret.NamesPlace(name) {
+				name = ""
+			}
+			if value != nil && len(*value) <= longest {
+				written = written.With(name, *value)
+			}
+		}
+	}
+	for _, source := range l.project.Secrets {
+		content := source.Content
+		if source.File != "" && l.options.sandbox == nil { // an app's own files are public
+			if files := ReadCopies([]string{source.File}, longest)[source.File].Files; len(files) == 1 {
+				content = string(files[0].Content)
+			}
+		}
+		if content = strings.TrimSpace(content); !strings.Contains(content, "\n") {
+			written = written.Add(content)
+		}
+	}
+	written = slices.DeleteFunc(written, func(value string) bool { return secret.IsPlain(value) || plainPath.MatchString(value) })
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(interpolated, written))))
 }
 
 func holdsPassword(repo string) bool {

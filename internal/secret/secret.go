@@ -14,6 +14,8 @@ const names = `passw(?:or)?d|passphrase|secret|token|credential|authorization|si
 
 var (
 	secretName = regexp.MustCompile(`(?i)` + names + `|(?:^|[^a-z])(?:pass|pwd|key|auth|dsn|sig|jwt|cookie)$`)
+	placeName  = regexp.MustCompile(`(?i)_(?:file|path|dir|url)$`)
+	plainWord  = regexp.MustCompile(`^(?:[A-Za-z][a-z]{0,8}|[0-9]{1,5})$`)
 	// A URL's password ends at its last @, since people do not always escape theirs.
 	urlPassword = regexp.MustCompile(`(?i)([a-z][a-z0-9+.-]*://[^\s:/@]*:)([^\s/]+)@`)
 	assignment  = regexp.MustCompile(`(?i)((?:` + names + `)\w*["']?\s*(?:[=:]|\sis\s)\s*(?:bearer |basic )?)("(?:[^"\\]|\\.)*"?|'[^']*'?|[^\s&]+)`)
@@ -21,6 +23,12 @@ var (
 
 // Named reports whether a variable, field or header of this name is likely to hold a credential.
 func Named(key string) bool { return secretName.MatchString(key) }
+
+// NamesPlace reports whether a variable of this name says where a credential is, and holds none.
+func NamesPlace(key string) bool { return placeName.MatchString(key) }
+
+// IsPlain is true of values such as postgres, true and 3600, which are likely to stand elsewhere by chance.
+func IsPlain(value string) bool { return plainWord.MatchString(value) }
 
 // InText hides the passwords of URLs, and what is assigned to a name that credentials have.
 func InText(s string) string {

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,25 +15,33 @@ import (
 // maxCredential is the size above which a secret is taken for a file that no command quotes.
 const maxCredential = 1 << 10
 
-var (
-	// plainWord matches values such as postgres, true and 3600, which are likely to stand elsewhere by chance.
-	plainWord = regexp.MustCompile(`^(?:[A-Za-z][a-z]{0,8}|[0-9]{1,5})$`)
-	// placeName matches a variable that says where a credential is.
-	placeName = regexp.MustCompile(`(?i)_(?:file|path|dir|url)$`)
-)
-
 func holdsAny(values []string, texts ...string) bool {
 	return slices.ContainsFunc(texts, func(text string) bool {
 		return slices.ContainsFunc(values, func(value string) bool { return strings.Contains(text, value) })
 	})
 }
 
-// findCredentials lists the interpolated credentials, and those among the service's variables, secrets and URLs,
-// longest first. It leaves out plain words.
+// findCredentials lists the values to keep out of a pod's spec, longest first.
 func (s *service) findCredentials() []string {
+	found := append(s.sureCredentials(), s.suspects()...)
+	slices.SortFunc(found, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
+	return slices.Compact(found)
+}
+
+func (s *service) commandWords() []string {
+	words := slices.Concat(s.spec.Compose.Entrypoint, s.spec.Compose.Command)
+	if check := s.spec.Healthcheck(); check != nil {
+		words = append(words, check.Command()...)
+	}
+	return words
+}
+
+// sureCredentials lists the interpolated credentials, and those among the service's variables, secrets and URLs.
+// It leaves out plain words.
+func (s *service) sureCredentials() []string {
 	c, values := &s.spec.Compose, secret.Values(s.Credentials)
 	for name, value := range c.Environment {
-		if placeName.MatchString(name) {
+		if secret.NamesPlace(name) {
 			name = ""
 		}
 		if value != nil && len(*value) <= maxCredential {
@@ -50,20 +57,14 @@ func (s *service) findCredentials() []string {
 			values = values.Add(content)
 		}
 	}
-	words := slices.Concat(c.Entrypoint, c.Command)
-	if check := s.spec.Healthcheck(); check != nil {
-		words = append(words, check.Command()...)
-	}
-	for _, word := range words {
+	for _, word := range s.commandWords() {
 		for _, password := range (secret.Values{}).With("", word) {
 			if !strings.Contains(password, "$") { // else a shell fills it in
 				values = values.Add(password)
 			}
 		}
 	}
-	found := slices.DeleteFunc(slices.Clone(values), plainWord.MatchString)
-	slices.SortFunc(found, func(a, b string) int { return cmp.Or(cmp.Compare(len(b), len(a)), cmp.Compare(a, b)) })
-	return found
+	return slices.DeleteFunc(slices.Clone(values), secret.IsPlain)
 }
 
 // hideArguments moves each word of a command that holds a credential into the Secret. The kubelet puts it back.
@@ -110,7 +111,7 @@ func (e *environment) hideInActions(container *corev1.Container) {
 
 // throughShell moves a command's credentials into the Secret, and has a shell put them back.
 func (e *environment) throughShell(field string, command []string) []string {
-	if holdsAny(slices.DeleteFunc(slices.Clone(e.Credentials), func(value string) bool { return !plainWord.MatchString(value) }), command...) {
+	if holdsAny(slices.DeleteFunc(slices.Clone(e.Credentials), func(value string) bool { return !secret.IsPlain(value) }), command...) {
 		e.warn(field, "it may hold a credential, which shows in the pod's spec and in what render prints; pass that in `environment`, and have a shell read it as $$NAME")
 	}
 	if !holdsAny(e.credentials, command...) {

@@ -67,10 +67,15 @@ func load(t *testing.T, file string, others ...string) Input {
 
 func loadIn(t failer, dir, file string, services ...string) Input {
 	t.Helper()
+	return loadFor(t, "kubernetes", dir, file, services...)
+}
+
+func loadFor(t failer, targetName, dir, file string, services ...string) Input {
+	t.Helper()
 	options := composefile.Options{Name: "shop", Dir: dir, Files: []string{"-"}, Stdin: strings.NewReader(file)}
 	loaded, err := composefile.Load(t.Context(), options, composefile.Selection{Services: services})
 	must(t, err)
-	target, err := loaded.Target("kubernetes")
+	target, err := loaded.Target(targetName)
 	must(t, err)
 	deployable, _, err := loaded.Deployable(t.Context(), target)
 	must(t, err)
