@@ -148,6 +148,15 @@ func TestGitOpsFollowsAHelmRelease(t *testing.T) {
 	      options: {chart: cache, repo: "http://` + closedAddress(t) + `", version: 1.2.3, values: {size: "${SIZE:-small}", auth: {password: v4lue-of-a-chart}}}
 	  app: {` + idlePod + `, healthcheck: {test: [CMD, "true"]}}` + f.target(""))
 
+	for theirs, what := range map[string]string{
+		`{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: cache}, spec: {interval: 1h, chartRef: {kind: HelmChart, name: theirs}}}`: "HelmRelease/cache",
+		`{apiVersion: v1, kind: Secret, metadata: {name: sh.helm.release.v1.cache.v1, labels: {owner: helm, name: cache, version: "1", status: deployed}}}`:    "the Helm release cache",
+	} {
+		p.tryKubectl("---\n"+theirs, "create", "-f", "-").exits(0)
+		p.try("up", "-d").exits(2).says(what, "is not this stack's")
+		p.tryKubectl("---\n"+theirs, "delete", "-f", "-").exits(0)
+	}
+
 	up := p.start("up", "-d")
 	up.awaitOutput("cache: waiting for helm-controller")
 	up.awaitOutput("app: ready")

@@ -98,6 +98,7 @@ func (t *Target) Review(wanted *stack.Stack) []stack.Notice {
 func (t *Target) Vet(ctx context.Context, wanted *stack.Stack) error {
 	err := parallel.Each([]func() error{
 		func() error { return t.Target.Vet(ctx, wanted) },
+		func() error { return t.vetReleases(ctx, wanted) },
 		func() error {
 			_, _, err := t.look(ctx, nil)
 			return err

@@ -2,10 +2,13 @@ package gitops
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"tutti/internal/parallel"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/gitops/flux"
@@ -58,6 +61,30 @@ func (r *releases) Releases() map[string]stack.Workload {
 		words[release.Name] = w
 	}
 	return words
+}
+
+// vetReleases refuses a chart whose name others use. Flux would take over what they have, and remove it at `down`.
+func (t *Target) vetReleases(ctx context.Context, wanted *stack.Stack) error {
+	return parallel.Each(wanted.Names(), func(name string) error {
+		if !wanted.Services[name].IsChart() || t.releases.get(name) != nil {
+			return nil
+		}
+		for _, kind := range []*cluster.Kind{flux.HelmReleases, flux.HelmRepositories} {
+			// The Role for Flux has no `get`. The dry run names a kind that the cluster lacks.
+			found, _, err := t.releases.client.List(ctx, kind, cluster.Selector{Fields: "metadata.name=" + name})
+			if err != nil && !apierrors.IsNotFound(err) {
+				return t.Explain(err)
+			}
+			if len(found) > 0 && !labels.SelectorFromSet(manifest.Owner(t.stack)).Matches(labels.Set(found[0].GetLabels())) {
+				return t.Foreign(manifest.Ref{Kind: kind.Name, Name: name})
+			}
+		}
+		err := t.VetRelease(ctx, name)
+		if _, taken := errors.AsType[*stack.Failure](err); taken {
+			return stack.Invalidf("%s: %s", name, stack.Advice(err))
+		}
+		return t.Explain(err)
+	})
 }
 
 // retry has a release that has run out of tries begin again.

@@ -87,6 +87,12 @@ func Rolls(change stack.Change) bool { return isInTemplate(change) }
 // Has reports whether the cluster has an object of the stack's, of one of the kinds that tutti applies.
 func (t *Target) Has(ref manifest.Ref) bool { return t.live(ref) != nil }
 
+// VetRelease fails if someone else has a Helm release of a name.
+func (t *Target) VetRelease(ctx context.Context, name string) error { return t.claimRelease(ctx, name) }
+
+// Foreign says that an object which the stack needs is someone else's.
+func (t *Target) Foreign(ref manifest.Ref) error { return stack.Invalidf("%s", t.foreignError(ref)) }
+
 // Client calls the stack's namespace.
 func (t *Target) Client() *cluster.Client { return t.client }
 
