@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -71,6 +72,12 @@ func relist(content []byte, name string, listed bool) ([]byte, error) {
 		want.Resources = append(want.Resources, name)
 	}
 	top := document.Content[0]
+	// kustomize takes a key in any case, so a second list would replace this one, and Flux would prune all that it has.
+	for key := range slices.Chunk(top.Content, 2) {
+		if spelt := key[0].Value; spelt != "resources" && strings.EqualFold(spelt, "resources") {
+			return nil, fmt.Errorf("line %d: write %s as resources", key[0].Line, spelt)
+		}
+	}
 	var after kustomization
 	if edited := editLine(content, top, name, listed); yaml.Unmarshal(edited, &after) == nil && slices.Equal(after.entries(), want.entries()) && after.Resources != nil {
 		return edited, nil
@@ -122,21 +129,49 @@ func editLine(content []byte, top *yaml.Node, name string, listed bool) []byte {
 	case listed && key == nil:
 		lines = append(lines, "resources:"+newline, "  - "+scalar(name)+newline)
 	case listed && len(list.Content) == 0:
-		lines[key.Line-1] = strings.NewReplacer(" []", "", "[]", "").Replace(lines[key.Line-1])
+		lines[key.Line-1] = emptyList.ReplaceAllString(lines[key.Line-1], "$1")
 		lines = slices.Insert(lines, key.Line, strings.Repeat(" ", key.Column+1)+"- "+scalar(name)+newline)
-	case list == nil || list.Style&yaml.FlowStyle != 0:
+	case list == nil || !listed && at < 0:
 		return nil
+	case list.Style&yaml.FlowStyle != 0:
+		editFlow(lines, list.Content, at, name)
 	case listed:
 		last := list.Content[len(list.Content)-1]
 		indent, _, _ := strings.Cut(lines[last.Line-1], "-")
 		lines = slices.Insert(lines, last.Line, indent+"- "+scalar(name)+newline)
-	case at >= 0:
+	default:
 		// With no list at all, kustomize refuses the file as empty.
 		if lines = slices.Delete(lines, list.Content[at].Line-1, list.Content[at].Line); len(list.Content) == 1 && key.Line <= len(lines) {
 			lines[key.Line-1] = strings.Replace(lines[key.Line-1], ":", ": []", 1)
 		}
 	}
 	return []byte(strings.Join(lines, ""))
+}
+
+var emptyList = regexp.MustCompile(`(:)[ \t]*(?:\[[ \t]*\]|null|~)`)
+
+// editFlow takes the item at an index out of a list in brackets, or adds a name if the index is negative.
+func editFlow(lines []string, items []*yaml.Node, at int, name string) {
+	item := items[len(items)-1]
+	if at >= 0 {
+		item = items[at]
+	}
+	quote := map[yaml.Style]string{yaml.DoubleQuotedStyle: `"`, yaml.SingleQuotedStyle: "'"}[item.Style]
+	line, written := []rune(lines[item.Line-1]), quote+item.Value+quote
+	start := min(item.Column-1, len(line))
+	before := string(line[:start])
+	after, found := strings.CutPrefix(string(line[start:]), written)
+	switch trimmed := strings.TrimRight(before, " "); {
+	case !found:
+	case at < 0 && quote != "":
+		lines[item.Line-1] = before + written + ", " + quote + name + quote + after
+	case at < 0:
+		lines[item.Line-1] = before + written + ", " + scalar(name) + after
+	case strings.HasSuffix(trimmed, ","):
+		lines[item.Line-1] = strings.TrimSuffix(trimmed, ",") + after
+	default:
+		lines[item.Line-1] = before + strings.TrimLeft(strings.TrimPrefix(after, ","), " ")
+	}
 }
 
 func valueOf(node *yaml.Node) yaml.Node {

@@ -117,7 +117,10 @@ func (f Folder) list(files, changes Files, listed bool) error {
 	if parent == "" {
 		// Without one, Flux applies all that it finds, so a list would drop what others have there. An empty folder
 		// cannot be kept in Git, and Flux prunes nothing while its path is missing.
-		others := slices.ContainsFunc(files.within(f.Parent), func(file string) bool { return Reads(file) && !isWithin(file, f.Path()) })
+		others := slices.ContainsFunc(files.within(f.Parent), func(file string) bool {
+			maybeSubmodule := path.Ext(file) == "" && files.has(".gitmodules")
+			return (Reads(file) || maybeSubmodule) && !isWithin(file, f.Path())
+		})
 		if file := path.Join(f.Parent, kustomizationNames[0]); !others && listed {
 			changes[file] = []byte(kustomizationStart + "resources:\n  - " + scalar(f.Stack) + "\n")
 		} else if !others && len(changes) > 0 {

@@ -37,6 +37,10 @@ func TestListingChangesOneLine(t *testing.T) {
 		{"kind: Kustomization", "kind: Kustomization\nresources:\n  - shop\n", "kind: Kustomization\nresources: []\n"},
 		{"resources:\nkind: Kustomization\n", "resources:\n  - shop\nkind: Kustomization\n", "resources: []\nkind: Kustomization\n"},
 		{"resources: [a, b] # two\n", "resources: [a, b, shop] # two\n", ""},
+		{"resources: [\n    é, # one\n    b,\n]\n\nlabels:   []\n---\nmore: 1\n", "resources: [\n    é, # one\n    b, shop,\n]\n\nlabels:   []\n---\nmore: 1\n", ""},
+		{"{\n  \"resources\": [\"é\", \"b\"]\n}\n", "{\n  \"resources\": [\"é\", \"b\", \"shop\"]\n}\n", ""},
+		{"resources: [shop, b]\n\nlabels:   []\n", "resources: [shop, b]\n\nlabels:   []\n", "resources: [b]\n\nlabels:   []\n"},
+		{"resources: ~ # none\n", "resources: # none\n  - shop\n", "resources: [] # none\n"},
 		{"resources:\n  - ./shop/\n  - b\n", "resources:\n  - ./shop/\n  - b\n", "resources:\n  - b\n"},
 	} {
 		if c.unlisted == "" {
@@ -95,6 +99,12 @@ func TestAnEmptyParentOutlastsTheFolder(t *testing.T) {
 	}
 }
 
+func TestNoListHidesASubmodule(t *testing.T) {
+	if files := written(t, shop, Files{".gitmodules": nil, "apps/theirs": nil}, filesOf("a.yaml", "a")); files.has("apps/kustomization.yaml") {
+		t.Fatalf("written: %q", files)
+	}
+}
+
 func TestSurvey(t *testing.T) {
 	const namespace = "kind: ConfigMap\n---\nkind: Namespace\nmetadata: {name: shop}\n"
 	elsewhere := shop
@@ -114,6 +124,7 @@ func TestSurvey(t *testing.T) {
 		"another namespace":            {root: "apps", files: filesOf("apps/kustomization.yaml", "namespace: team"), refusal: "to the namespace team"},
 		"a prefix for others only":     {root: ".", files: filesOf("infra/kustomization.yaml", "namePrefix: x-")},
 		"a broken parent":              {root: "apps", files: filesOf("apps/kustomization.yaml", "resources: {"), refusal: "apps/kustomization.yaml in the repository cannot be read"},
+		"a list in capitals":           {root: "apps", files: filesOf("apps/kustomization.yaml", "Resources: [theirs]"), refusal: "write Resources as resources"},
 		"a parent that is a link":      {root: "apps", files: Files{"apps/kustomization.yaml": nil}, refusal: "no plain file"},
 		"a path that is a link":        {root: ".", files: Files{"apps": nil}, refusal: "no folder"},
 		"someone else's folder":        {root: "apps", files: filesOf("apps/shop/web.yaml", "kind: Pod"), refusal: "is not that of this stack"},
