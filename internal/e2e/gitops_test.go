@@ -31,6 +31,7 @@ func TestGitOpsFromFirstUpToDown(t *testing.T) {
 	p = p.with("API_TOKEN=t0ken-in-a-command")
 	folder, first := "apps/"+p.name+"/", f.head()
 
+	p.kubectl("label", "namespace", p.name, "team=blue")
 	p.run("plan").says("create folder apps/"+p.name, "create app: it is not in the repository", "Flux does not honour depends_on", "`always` acts as `on-change`")
 	equal(t, "the head after a plan", f.head(), first)
 	f.beforePush.Store(new(func() { f.push("README.md", "a rival's push") }))
@@ -66,6 +67,7 @@ func TestGitOpsFromFirstUpToDown(t *testing.T) {
 	equal(t, "their kustomization after down", f.served("show", "main:apps/kustomization.yaml")+"\n", theirKustomization)
 	equal(t, "objects after down", p.objects("deploy,job,pod,svc,cm,pvc"), "persistentvolumeclaim/data")
 	equal(t, "the claim and the namespace", p.kubectl("get", "pvc/data", "namespace/"+p.name, "--output=jsonpath={.items[*].status.phase}{.items[*].metadata.deletionTimestamp}"), "Bound Active")
+	equal(t, "an administrator's label", p.kubectl("get", "namespace", p.name, "--output=jsonpath={.metadata.labels.team}"), "blue")
 	f.omits("the-s3cret-of-a-file", "t0ken-in-a-command", "w0rd-in-a-config", "first-value", "second-value")
 	p.run("down", "-v")
 	equal(t, "objects after down -v", p.objects("pvc,secret"), "")

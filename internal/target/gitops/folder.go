@@ -86,6 +86,9 @@ func forFlux(o cluster.Object) cluster.Object {
 	} else if kind == cluster.Services { // to gain or lose its address, one has to be replaced
 		annotations[flux.AnnotationReplace] = "enabled"
 	}
+	if cluster.KindOf(o) == cluster.Namespaces { // or Flux takes away what an administrator has set with kubectl
+		annotations[flux.AnnotationApply] = "merge"
+	}
 	o = o.DeepCopyObject().(cluster.Object)
 	maps.Copy(annotations, o.GetAnnotations())
 	o.SetAnnotations(annotations)

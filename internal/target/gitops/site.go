@@ -77,9 +77,17 @@ func (t *Target) look(ctx context.Context, head *repo.Snapshot) (s site, _ *repo
 	// Flux applies every Kustomization as one field manager, so a second definition would wipe the first one's labels.
 	namespace, err := t.Client().Get(ctx, cluster.Namespaces, s.Namespace)
 	if s.namespaceUnknown = err != nil; err == nil && s.kustomization.Spec.ServiceAccountName == "" {
-		s.mayDefineNamespace = namespace == nil || slices.Contains([]string{"", s.kustomization.Name}, namespace.GetLabels()["kustomize.toolkit.fluxcd.io/name"])
+		s.mayDefineNamespace = namespace == nil || !s.isOthers(namespace)
 	}
 	return s, head, nil
+}
+
+// isOthers reports whether Flux applies a namespace from a definition that is not tutti's in this Kustomization. The
+// repository does not show all of those, such as one in a remote base.
+func (s site) isOthers(namespace cluster.Object) bool {
+	const by = "kustomize.toolkit.fluxcd.io/"
+	labels, k := namespace.GetLabels(), s.kustomization
+	return labels[by+"name"] != "" && (labels[by+"name"] != k.Name || labels[by+"namespace"] != k.Namespace || namespace.GetAnnotations()[flux.AnnotationSubstitute] == "")
 }
 
 func nameOf(address string) string {

@@ -25,6 +25,7 @@ const (
 	AnnotationForce = "reconcile.fluxcd.io/forceAt"
 	AnnotationReset = "reconcile.fluxcd.io/resetAt"
 
+	AnnotationApply      = "kustomize.toolkit.fluxcd.io/ssa"
 	AnnotationPrune      = "kustomize.toolkit.fluxcd.io/prune"
 	AnnotationReplace    = "kustomize.toolkit.fluxcd.io/force"
 	AnnotationSubstitute = "kustomize.toolkit.fluxcd.io/substitute"
