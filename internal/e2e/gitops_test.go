@@ -124,6 +124,15 @@ func TestGitOpsNamesWhatIsInTheWay(t *testing.T) {
 	up.wait().exits(0).says("nothing to commit", "applied "+f.head()[:7])
 
 	p.with("IMAGE="+os.Getenv("LAB_REGISTRY")+"/none").try("up", "-d").exits(1).says("app failed: no such image", "is still serving")
+
+	// With the source gone, only the target can say which branch has the folder.
+	f.kubectl("", "delete", "gitrepository/fleet")
+	p.compose(file + strings.Replace(f.target(""), "branch: '${BRANCH:-main}', ", "", 1))
+	p.run("down", "-t", "0").says("cannot tell where their folder is")
+	equal(t, "objects after down", p.objects("deploy,svc"), "")
+	p.compose(file + f.target(""))
+	p.run("down")
+	equal(t, "files after down", f.files(), "apps/kustomization.yaml apps/theirs.yaml")
 }
 
 // tell writes a HelmRelease's status, as helm-controller does for a generation. Each condition is TYPE=STATUS=REASON=MESSAGE.

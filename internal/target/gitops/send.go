@@ -42,6 +42,8 @@ func (t *Target) Send(ctx context.Context, parcel target.Parcel) (target.Deliver
 	head, err := s.begin(ctx)
 	if err != nil {
 		return target.Delivery{}, err
+	} else if head == nil {
+		return target.Delivery{Summary: "the repository is left as it is"}, nil
 	}
 	var services []*stack.Service
 	for _, change := range parcel.Changes {
@@ -74,6 +76,7 @@ func (t *Target) Send(ctx context.Context, parcel target.Parcel) (target.Deliver
 	return s.delivery(ctx, head, pushed, live)
 }
 
+// begin returns no head where a stack is to go whose folder is not known.
 func (s *sending) begin(ctx context.Context) (head *repo.Snapshot, err error) {
 	s.mu.Lock()
 	if head, s.surveyed = s.surveyed, nil; !s.Planned {
@@ -86,9 +89,13 @@ func (s *sending) begin(ctx context.Context) (head *repo.Snapshot, err error) {
 	}
 	// What has gone wrong with Flux since the stack came up must not keep it from going.
 	s.site, err = s.locate()
-	if _, gone := errors.AsType[*missingError](err); gone && s.site.Branch != "" && s.site.Parent != "" {
+	switch _, gone := errors.AsType[*missingError](err); {
+	case gone && (s.site.Branch == "" || s.site.Parent == ""): // a guess could take another cluster's folder
+		s.Warn(stack.Reason(err) + ", so tutti removes the objects itself, and cannot tell where their folder is; to remove that, set the target's `branch` and `path`, and run `tutti down` again")
+		return nil, nil
+	case gone:
 		s.Warn(stack.Reason(err) + ", so tutti removes the objects itself")
-	} else if err != nil {
+	case err != nil:
 		return nil, err
 	}
 	return s.clone.Fetch(ctx, s.site.Remote)
