@@ -75,8 +75,9 @@ func TestGitOpsFromFirstUpToDown(t *testing.T) {
 
 func TestGitOpsNamesWhatIsInTheWay(t *testing.T) {
 	t.Parallel()
-	// With this, Flux calls nothing applied before its pods are ready.
-	p, f := newGitProject(t, "wait: true")
+	// With this, Flux calls nothing applied before its pods are ready. The last wait outlasts the test, and holds
+	// one of its four workers until the timeout.
+	p, f := newGitProject(t, "wait: true, timeout: 100s")
 	const file = `
 	services:
 	  app: {image: "${IMAGE:-busybox}", command: [sleep, "600"], stop_grace_period: 0s, environment: {MODE: "${MODE:-a}"}, healthcheck: {test: [CMD, "true"]}}`
