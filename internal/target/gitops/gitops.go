@@ -153,7 +153,7 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 // Stop implements target.Target.
 func (t *Target) Stop(ctx context.Context, removal target.Removal) error {
 	if name := removal.Service.Name; t.releases.get(name) != nil {
-		return errors.New("Flux keeps a release running; `tutti down " + name + "` removes it") //nolint:staticcheck // a name
+		return errors.New("Flux keeps a release running; `tutti down " + name + "` removes it")
 	}
 	return t.Target.Stop(ctx, removal)
 }
