@@ -51,13 +51,15 @@ func TestClusterNamesWhatMayMendAndWaitsForIt(t *testing.T) {
 func TestClusterFailsEarlyOnACrashLoopButNotOnMemory(t *testing.T) {
 	t.Parallel()
 	p := newDeployedProject(t)
+	p.compose("services: {crash: {" + idlePod + "}}")
+	p.run("up", "-d")
 	p.compose(`
 	services:
 	  crash: {image: busybox, command: [sh, -c, 'echo starting; echo "KeyError: DATABASE_URL" >&2; exit 3'], stop_grace_period: 0s}
 	  hungry: {image: busybox, command: [sh, -c, 'x=0123456789; while :; do x=$$x$$x; done'], mem_limit: 16m, stop_grace_period: 0s}
 	  front: {` + idlePod + `, depends_on: {crash: {condition: service_healthy}}}`)
 	p.try("up", "-d", "--wait-timeout", "600").exits(1).
-		says("exited with code 3 | KeyError: DATABASE_URL", "✗ crash failed: crash loop: exited with code 3", "| starting").
+		says("exited with code 3 | KeyError: DATABASE_URL", "✗ crash failed: crash loop: exited with code 3", "| starting", "Revision 1 is still serving").
 		says("out of memory: it was killed at its limit of 16Mi").omits("hungry failed", "was not ready")
 	p.run("why", "hungry").says("out of memory", "raise its memory limit")
 }

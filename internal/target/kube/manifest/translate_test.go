@@ -57,7 +57,7 @@ func TestObjects(t *testing.T) {
 			"{spec: {replicas: 4, minReadySeconds: 4, strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 2}}}}"},
 		{"one that stops first", web("deploy: {update_config: {order: stop-first}}"), "Deployment/web", "{spec: {strategy: {type: Recreate}}}"},
 		{"all at once", web("deploy: {update_config: {parallelism: 0}}"), "Deployment/web", "{spec: {strategy: {rollingUpdate: {maxSurge: 100%}}}}"},
-		{"deadline", web("x-tutti: {ready_timeout: 9s}"), "Deployment/web", "{spec: {progressDeadlineSeconds: 9}}"},
+		{"deadline", web("x-tutti: {ready_timeout: 9s}"), "Deployment/web", "{spec: {minReadySeconds: 3, progressDeadlineSeconds: 12}}"},
 		{"volume", web("volumes: ['data:/d'], deploy: {update_config: {order: start-first}}", dataVolume), "Deployment/web", "{spec: {strategy: {type: Recreate}}}"},
 		{"volume for many", web("volumes: ['data:/d'], deploy: {update_config: {order: start-first}}", dataVolume, onTarget("storage: {access_mode: ReadWriteMany}")),
 			"Deployment/web", "{spec: {strategy: {type: RollingUpdate}}}"},

@@ -19,6 +19,10 @@ import (
 // defaultProgressDeadline is Kubernetes' own. It has to cover the pull too.
 const defaultProgressDeadline = 10 * time.Minute
 
+// uncheckedSeconds is how long a pod with no check must stay up before an old one goes. A cluster calls it ready as
+// it starts, takes a second to notice an exit, and keeps the time only to the second.
+const uncheckedSeconds = 3
+
 // seconds rounds up, as a cluster knows no shorter time.
 func seconds(d time.Duration) int32 { return int32(min(max(math.Ceil(d.Seconds()), 0), 1e9)) }
 
@@ -59,6 +63,9 @@ func (s *service) deployment(meta metav1.ObjectMeta, pod corev1.PodTemplateSpec)
 	spec := appsv1.DeploymentSpec{
 		Replicas: s.replicas(), Selector: &metav1.LabelSelector{MatchLabels: Selector(s.Name, s.spec.Name)},
 		Template: pod, Strategy: s.strategy(rollout), MinReadySeconds: seconds(rollout.Monitor + rollout.Delay),
+	}
+	if spec.MinReadySeconds == 0 && spec.Strategy.RollingUpdate != nil && pod.Spec.Containers[0].ReadinessProbe == nil {
+		spec.MinReadySeconds = uncheckedSeconds
 	}
 	if deadline := s.spec.Checks().Deadline(); s.spec.Tutti.ReadyTimeout != 0 || deadline+rollout.Monitor+rollout.Delay > defaultProgressDeadline {
 		spec.ProgressDeadlineSeconds = new(seconds(deadline) + spec.MinReadySeconds)

@@ -42,7 +42,8 @@ func (l *look) deployment(d *appsv1.Deployment) rollout {
 			continue
 		}
 		found, r.current = true, l.pods[set.UID]
-		r.settled = replicasOf(set.Spec.Replicas) == r.replicas && (d.Spec.MinReadySeconds == 0 || int(set.Status.AvailableReplicas) >= r.replicas)
+		monitored := d.Spec.MinReadySeconds > 0 && len(l.sets[d.UID]) > 1 // as elsewhere, only an update is
+		r.settled = replicasOf(set.Spec.Replicas) == r.replicas && (!monitored || int(set.Status.AvailableReplicas) >= r.replicas)
 		for _, condition := range set.Status.Conditions {
 			if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Status == corev1.ConditionTrue {
 				r.refusal = condition.Message
