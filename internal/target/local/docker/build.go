@@ -16,6 +16,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"tutti/internal/proc"
+	"tutti/internal/secret"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/driver"
@@ -177,9 +178,14 @@ func buildArguments(project stack.Project, service *stack.Service, options Build
 	return slices.Concat(args, options.Flags, []string{"--", build.Context}), variables
 }
 
-// steersDocker reports whether a variable would change how the docker program itself behaves.
+// steersDocker reports whether a variable would change how the docker program behaves, or what that runs: git, ssh,
+// and credential helpers, which are often scripts.
 func steersDocker(key string) bool {
 	key = strings.ToUpper(key)
-	return slices.Contains([]string{"PATH", "HOME", "TMPDIR", "GODEBUG"}, key) || strings.HasSuffix(key, "_PROXY") ||
-		slices.ContainsFunc([]string{"DOCKER_", "BUILDKIT_", "BUILDX_", "XDG_", "LD_", "SSL_CERT_", "SSH_AUTH_"}, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	startsWith := func(prefixes ...string) bool {
+		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	}
+	return slices.Contains([]string{"PATH", "HOME", "TMPDIR", "GODEBUG", "ENV", "SHELLOPTS", "PS4", "GCONV_PATH", "NODE_OPTIONS", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"}, key) ||
+		strings.HasSuffix(key, "_PROXY") || startsWith("DOCKER_", "BUILDKIT_", "BUILDX_", "XDG_", "LD_", "DYLD_", "SSL_CERT_", "SSH_AUTH_") ||
+		startsWith("GIT_", "SSH_", "BASH", "PYTHON", "PERL5", "RUBY", "CLOUDSDK_") && !secret.Named(key)
 }
