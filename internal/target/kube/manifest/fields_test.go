@@ -110,7 +110,7 @@ func fill(v reflect.Value, path []string, sample any) {
 	default:
 		value := reflect.ValueOf(sample)
 		if sample == anySample {
-			value = reflect.ValueOf(7_000_000_007) // also some whole seconds
+			value = reflect.ValueOf(1_500_000_007) // also some whole seconds
 			if other, ok := map[reflect.Kind]any{reflect.String: "key", reflect.Bool: true}[v.Kind()]; ok {
 				value = reflect.ValueOf(other)
 			}
