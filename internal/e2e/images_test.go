@@ -360,7 +360,9 @@ func TestDownRemovesImagesOnRequest(t *testing.T) {
 	p.compose(`
 		services:
 		  built: {build: {dockerfile_inline: FROM busybox}, network_mode: none}
-		  given: {image: "${COMPOSE_PROJECT_NAME}-given", network_mode: none}`)
+		  given: {image: "${COMPOSE_PROJECT_NAME}-given", network_mode: none}
+		  supplied: {provider: {type: own}}
+		x-tutti: {providers: {own: {image: "${COMPOSE_PROJECT_NAME}-given"}}}`)
 	for _, c := range []struct {
 		flags        []string
 		built, given bool

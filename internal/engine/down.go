@@ -118,7 +118,7 @@ func (op *operation) teardown(records map[string]stack.Record, removed []stack.I
 				options.KeepNetworks = append(options.KeepNetworks, network.Name)
 			}
 		}
-		if service.Image != "" && (request.Images == "all" || request.Images == "local" && service.Compose.Image == "") {
+		if service.Image != "" && (request.Images == "all" || request.Images == "local" && service.Compose.Image == "" && service.Provider == nil) {
 			images[service.Image] = true
 		}
 	}
