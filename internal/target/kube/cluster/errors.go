@@ -116,8 +116,17 @@ func (s *session) refusal(response *http.Response) error {
 		return away
 	case code >= http.StatusInternalServerError:
 		return s.away(message)
+	case !isStatus && code == http.StatusNotFound && isAddOn(response.Request.URL.Path):
+		return &apierrors.StatusError{ErrStatus: metav1.Status{Code: int32(code), Reason: metav1.StatusReasonNotFound, Message: "the server does not know this kind"}}
 	case !isStatus:
 		return unreachablef("%s does not answer as Kubernetes does: %s", s.place(), response.Status)
 	}
 	return &apierrors.StatusError{ErrStatus: status}
+}
+
+// isAddOn reports whether a path is of a group that a cluster need not have. It answers for such a one in plain text.
+func isAddOn(path string) bool {
+	_, rest, _ := strings.Cut(path, "/apis/")
+	group, _, _ := strings.Cut(rest, "/")
+	return strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
 }
