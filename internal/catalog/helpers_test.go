@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"errors"
-	"flag"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -15,14 +14,6 @@ import (
 	"tutti/internal/home"
 	"tutti/internal/stack"
 )
-
-func TestMain(m *testing.M) {
-	// The property tests run the same cases every time, unless -rapid.seed says otherwise.
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
 
 // files maps paths to contents. A content that starts with -> makes a link.
 type files map[string]string

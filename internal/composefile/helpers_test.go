@@ -2,7 +2,6 @@ package composefile
 
 import (
 	"errors"
-	"flag"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -10,14 +9,6 @@ import (
 
 	"tutti/internal/stack"
 )
-
-func TestMain(m *testing.M) {
-	// The property tests run the same cases every time, unless -rapid.seed says otherwise.
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
 
 // files maps paths within a project to their contents.
 type files map[string]string

@@ -3,7 +3,6 @@ package manifest
 import (
 	"context"
 	"encoding/json"
-	"flag"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,14 +16,6 @@ import (
 	"tutti/internal/composefile"
 	"tutti/internal/stack"
 )
-
-func TestMain(m *testing.M) {
-	// The property tests run the same cases every time, unless -rapid.seed says otherwise.
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
 
 // failer is what testing.T and rapid.T share.
 type failer interface {

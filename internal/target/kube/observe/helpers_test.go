@@ -1,9 +1,6 @@
 package observe
 
 import (
-	"flag"
-	"os"
-	"testing"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -14,14 +11,6 @@ import (
 	"tutti/internal/stack"
 	"tutti/internal/target/kube/manifest"
 )
-
-func TestMain(m *testing.M) {
-	// The property tests run the same cases every time, unless -rapid.seed says otherwise.
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	os.Exit(m.Run())
-}
 
 var now = time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 
