@@ -75,15 +75,17 @@ func clusterCase(ctx context.Context, b bench) (benchCase, error) {
 			return tool{args: []string{"helm", "upgrade", "--install", "--wait", "--create-namespace", "--namespace", t.name, t.name, chart}}, writeChart(ctx, tutti, chart)
 		}),
 		// Deleting a namespace keeps the API server busy some seconds later, which would fall on the next run.
-		end: func(ctx context.Context) error {
-			_, err := kubectl.output(ctx, slices.Concat([]string{"delete", "namespace", "--ignore-not-found"}, namespaces)...)
-			return err
-		},
+		end: func(ctx context.Context) error { return deleteNamespaces(ctx, namespaces) },
 	}
 	for _, step := range deploys {
 		c.rows = append(c.rows, step.row)
 	}
 	return c, nil
+}
+
+func deleteNamespaces(ctx context.Context, names []string) error {
+	_, err := kubectl.output(ctx, slices.Concat([]string{"delete", "namespace", "--ignore-not-found"}, names)...)
+	return err
 }
 
 func stopDaemon(ctx context.Context, tutti tool) error {

@@ -53,10 +53,7 @@ func gitopsCase(ctx context.Context, b bench) (benchCase, error) {
 			}
 			return figures, nil
 		},
-		end: func(ctx context.Context) error {
-			_, err := kubectl.output(ctx, slices.Concat([]string{"delete", "namespace", "--ignore-not-found"}, namespaces)...)
-			return err
-		},
+		end: func(ctx context.Context) error { return deleteNamespaces(ctx, namespaces) },
 	}, err
 }
 

@@ -102,9 +102,8 @@ func (a *App) answer(earlier, given map[string]string) (answers, variables map[s
 		}
 	}
 	if len(faults.Faults) > 0 {
-		slices.SortStableFunc(faults.Faults, func(x, y Fault) int {
-			return slices.Index(a.inputNames(), x.Input) - slices.Index(a.inputNames(), y.Input)
-		})
+		names := a.inputNames()
+		slices.SortStableFunc(faults.Faults, func(x, y Fault) int { return slices.Index(names, x.Input) - slices.Index(names, y.Input) })
 		return nil, nil, faults
 	}
 	return answers, variables, nil

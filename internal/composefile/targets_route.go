@@ -63,25 +63,17 @@ func (l *Loaded) settleRoute(t *stack.Target) error {
 // withWrittenCredentials adds those among the variables and secrets of all services, selected or not. One service's
 // command or config often repeats another's password, and a repository never forgets it.
 func (l *Loaded) withWrittenCredentials(ctx context.Context, interpolated []string) []string {
-	const longest = 1 << 10
 	var written secret.Values
 	for name, service := range l.project.Services {
 		if service.Environment = maps.Clone(service.Environment); !l.isSelected(name) { // whose env files need not be there
 			_ = newReader(ctx, l.options).resolveEnvironment(servicePath(name), &service.ContainerSpec, l.identity.Dir, l.Env)
 		}
-		for name, value := range service.Environment {
-			if secret.NamesPlace(name) {
-				name = ""
-			}
-			if value != nil && len(*value) <= longest {
-				written = written.With(name, *value)
-			}
-		}
+		written = written.WithVariables(service.Environment)
 	}
 	for _, source := range l.project.Secrets {
 		content := source.Content
 		if source.File != "" && l.options.sandbox == nil { // an app's own files are public
-			if files := ReadCopies([]string{source.File}, longest)[source.File].Files; len(files) == 1 {
+			if files := ReadCopies([]string{source.File}, secret.Longest)[source.File].Files; len(files) == 1 {
 				content = string(files[0].Content)
 			}
 		}

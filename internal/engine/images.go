@@ -126,8 +126,8 @@ func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Re
 			continue
 		}
 		id, err := r.target.ResolveImage(ctx, wanted.Project, first, target.ImageOptions{DryRun: true, Wanted: wanted})
-		if failure, ok := errors.AsType[*stack.Failure](err); ok {
-			return nil, errors.New(strings.TrimSuffix(first.Name+": "+failure.Reason+"; "+failure.Next, "; "))
+		if _, ok := errors.AsType[*stack.Failure](err); ok {
+			return nil, errors.New(first.Name + ": " + stack.Advice(err))
 		} else if err != nil {
 			return nil, err
 		}

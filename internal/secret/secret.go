@@ -53,6 +53,22 @@ func (v Values) With(key, value string) Values {
 	return v
 }
 
+// Longest is the size above which a value is taken for a file that no command quotes.
+const Longest = 1 << 10
+
+// WithVariables is With for a service's environment. A variable that says where a credential is holds none.
+func (v Values) WithVariables(variables map[string]*string) Values {
+	for name, value := range variables {
+		if NamesPlace(name) {
+			name = ""
+		}
+		if value != nil && len(*value) <= Longest {
+			v = v.With(name, *value)
+		}
+	}
+	return v
+}
+
 // Add adds a value. One of several lines, such as a private key, is hidden line by line.
 func (v Values) Add(value string) Values {
 	for line := range strings.Lines(value) {

@@ -11,7 +11,6 @@ import (
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target/kube"
-	"tutti/internal/target/kube/cluster"
 	"tutti/internal/target/kube/manifest"
 	"tutti/internal/text"
 )
@@ -76,7 +75,7 @@ func (t *Target) compare(service *stack.Service, standing plan.Standing, f *fold
 	}
 	standing.Workload = &live
 	for _, change := range drift {
-		if isOfSecret := strings.HasPrefix(change.Field, manifest.KindSecret+"/"); isOfSecret && change.From != missing.From {
+		if isOfSecret := strings.HasPrefix(change.Field, manifest.KindSecret+"/"); isOfSecret && change.From != kube.Missing {
 			standing.Drift = append(standing.Drift, change)
 		} else {
 			behind = behind || !isOfSecret
@@ -88,24 +87,18 @@ func (t *Target) compare(service *stack.Service, standing plan.Standing, f *fold
 	h, err := t.HandOver(service)
 	for _, secret := range h.Secrets {
 		if !t.Has(manifest.RefOf(secret)) {
-			standing.Drift = append(standing.Drift, absent(secret))
+			standing.Drift = append(standing.Drift, kube.Absent(manifest.RefOf(secret)))
 		}
 	}
 	for _, want := range h.Objects {
 		if have := f.objects[manifest.RefOf(want)]; have == nil {
-			standing.Drift = append(standing.Drift, absent(want))
+			standing.Drift = append(standing.Drift, kube.Absent(manifest.RefOf(want)))
 		} else {
 			standing.Drift = append(standing.Drift, kube.Differences(have, want)...)
 		}
 	}
 	standing.Rolls = slices.ContainsFunc(standing.Drift, kube.Rolls)
 	return standing, behind, err
-}
-
-var missing = stack.Change{From: "(missing)", To: "(present)"}
-
-func absent(o cluster.Object) stack.Change {
-	return stack.Change{Field: manifest.RefOf(o).String(), From: missing.From, To: missing.To}
 }
 
 // notices names what stands between the repository and the cluster.

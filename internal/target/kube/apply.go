@@ -273,18 +273,21 @@ func refusal(ref manifest.Ref, err error) error {
 	return &stack.Failure{Reason: fmt.Sprintf("admission refuses %s: %s", ref, message), Next: "change the service, or add a patch to the target, then run `tutti up`"}
 }
 
-// patchDeployment changes a service's Deployment, and never a namesake.
 func (t *Target) patchDeployment(ctx context.Context, service, spec string) error {
-	ref := manifest.Ref{Kind: manifest.KindDeployment, Name: service}
-	live := t.live(ref)
+	live := t.live(manifest.Ref{Kind: manifest.KindDeployment, Name: service})
 	if live == nil {
 		return &stack.Failure{Reason: "it is gone from the cluster", Next: "tutti up"}
 	}
-	patched, err := t.client.Patch(ctx, cluster.Deployments, service, types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":%s}`, live.GetUID(), spec))
+	return t.patchSpec(ctx, t.mirror, live, spec)
+}
+
+// patchSpec changes an object that a mirror has, and never a namesake.
+func (t *Target) patchSpec(ctx context.Context, mirror *cluster.Mirror, o cluster.Object, spec string) error {
+	patched, err := t.client.Patch(ctx, cluster.KindOf(o), o.GetName(), types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":%s}`, o.GetUID(), spec))
 	if err == nil {
-		t.mirror.Put(patched)
+		mirror.Put(patched)
 	}
-	return refusal(ref, err)
+	return refusal(refOf(o), err)
 }
 
 func (t *Target) scale(ctx context.Context, service string, replicas int) error {

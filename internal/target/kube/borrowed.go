@@ -45,26 +45,10 @@ func namedBy(pod corev1.PodSpec) (refs []manifest.Ref) {
 			refs = append(refs, manifest.Ref{Kind: kind, Name: name})
 		}
 	}
-	for _, volume := range pod.Volumes {
-		add(manifest.KindClaim, stack.Value(volume.PersistentVolumeClaim).ClaimName)
-		add(manifest.KindSecret, stack.Value(volume.Secret).SecretName)
-		add(manifest.KindConfigMap, stack.Value(volume.ConfigMap).Name)
-		for _, source := range stack.Value(volume.Projected).Sources {
-			add(manifest.KindSecret, stack.Value(source.Secret).Name)
-			add(manifest.KindConfigMap, stack.Value(source.ConfigMap).Name)
-		}
+	for _, name := range claimsOf(pod) {
+		add(manifest.KindClaim, name)
 	}
-	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
-		for _, source := range container.EnvFrom {
-			add(manifest.KindSecret, stack.Value(source.SecretRef).Name)
-			add(manifest.KindConfigMap, stack.Value(source.ConfigMapRef).Name)
-		}
-		for _, variable := range container.Env {
-			source := stack.Value(variable.ValueFrom)
-			add(manifest.KindSecret, stack.Value(source.SecretKeyRef).Name)
-			add(manifest.KindConfigMap, stack.Value(source.ConfigMapKeyRef).Name)
-		}
-	}
+	manifest.EachReference(&pod, func(kind string, name *string) { add(kind, *name) })
 	return refs
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"tutti/internal/stack"
 	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/manifest"
 )
 
 // drift lists how a live object differs from the one that was applied. Unless current is set, wanted is about to
@@ -60,7 +61,16 @@ func ofObject(o cluster.Object, changes []stack.Change) []stack.Change {
 	return changes
 }
 
-func isInTemplate(change stack.Change) bool { return strings.Contains(change.Field, ".spec.template.") }
+// Missing is what the change of an object that is not there starts from.
+const Missing = "(missing)"
+
+// Absent is the drift of an object that is not there.
+func Absent(ref manifest.Ref) stack.Change {
+	return stack.Change{Field: ref.String(), From: Missing, To: "(present)"}
+}
+
+// Rolls reports whether a change to a Deployment replaces its pods.
+func Rolls(change stack.Change) bool { return strings.Contains(change.Field, ".spec.template.") }
 
 // contentKeys are the parts of an object in which drift counts. Anyone may add a label or an annotation.
 var contentKeys = []string{"spec", "data", "binaryData"}

@@ -81,9 +81,6 @@ func Differences(have, want cluster.Object) []stack.Change {
 	return ofObject(have, stack.DiffFields(fieldsOf(have), fieldsOf(want)))
 }
 
-// Rolls reports whether a change from Differences replaces pods.
-func Rolls(change stack.Change) bool { return isInTemplate(change) }
-
 // Has reports whether the cluster has an object of the stack's, of one of the kinds that tutti applies.
 func (t *Target) Has(ref manifest.Ref) bool { return t.live(ref) != nil }
 

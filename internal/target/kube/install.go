@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"tutti/internal/parallel"
 	"tutti/internal/resource"
@@ -153,10 +151,6 @@ func (t *Target) patchRelease(ctx context.Context, release string, patch func(cl
 		if spec == "" {
 			return nil
 		}
-		patched, err := t.client.Patch(ctx, cluster.KindOf(o), o.GetName(), types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":%s}`, o.GetUID(), spec))
-		if err == nil {
-			t.charts.mirror.Put(patched)
-		}
-		return refusal(refOf(o), err)
+		return t.patchSpec(ctx, t.charts.mirror, o, spec)
 	})
 }

@@ -142,8 +142,8 @@ func (t *Target) vetCharts(ctx context.Context, wanted *stack.Stack) error {
 		if err == nil {
 			err = t.claimRelease(ctx, name)
 		}
-		if failure, ok := errors.AsType[*stack.Failure](err); ok {
-			return stack.Invalidf("%s: %s; %s", name, failure.Reason, failure.Next)
+		if _, ok := errors.AsType[*stack.Failure](err); ok {
+			return stack.Invalidf("%s: %s", name, stack.Advice(err))
 		} else if err != nil {
 			return t.explain(err)
 		}

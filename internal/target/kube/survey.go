@@ -93,7 +93,7 @@ func (s *survey) service(ctx context.Context, service *stack.Service) error {
 	for i, drift := range drifts {
 		kind := cluster.KindOf(objects[i])
 		standing.Drift = append(standing.Drift, drift...)
-		standing.Rolls = standing.Rolls || kind == cluster.Deployments && slices.ContainsFunc(drift, isInTemplate)
+		standing.Rolls = standing.Rolls || kind == cluster.Deployments && slices.ContainsFunc(drift, Rolls)
 		standing.Tainted = standing.Tainted || (kind == cluster.Secrets || kind == cluster.ConfigMaps) && len(drift) > 0 && s.live(refOf(objects[i])) != nil
 	}
 	if deployment, ok := live.(*appsv1.Deployment); ok {
@@ -131,7 +131,7 @@ func (s *survey) object(ctx context.Context, wanted cluster.Object, current bool
 	s.mu.Unlock()
 	live := s.live(ref)
 	if live == nil && current {
-		return []stack.Change{{Field: ref.String(), From: "(missing)", To: "(present)"}}, nil
+		return []stack.Change{Absent(ref)}, nil
 	}
 	if live == nil || kind == cluster.Claims || kind == cluster.Jobs || !isOwned(live) {
 		return nil, nil
@@ -240,7 +240,7 @@ func (s *survey) findLoose() {
 	for _, o := range owned {
 		if service := serviceOf(o); service != "" && s.wanted.Services[service] == nil && !isData(o) {
 			s.found.Services[service] = plan.Standing{Workload: s.view.Workload(service)}
-			for ref := range strings.SplitSeq(o.GetAnnotations()[annotationUses], ",") {
+			for _, ref := range Uses(o) {
 				users[ref] = append(users[ref], service)
 			}
 			use(service, stack.Value(templateOf(o)).Spec)

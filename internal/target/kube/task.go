@@ -121,12 +121,7 @@ func (r *taskRun) carryOut(ctx context.Context, streams target.Streams) (int, er
 }
 
 func (r *taskRun) stateIn(pod *corev1.Pod) corev1.ContainerState {
-	for _, status := range stack.Value(pod).Status.ContainerStatuses {
-		if status.Name == r.service {
-			return status.State
-		}
-	}
-	return corev1.ContainerState{}
+	return observe.StatusOf(pod, r.service).State
 }
 
 // awaitStart gives up on the causes that fail a job of the file early, and tells the others.

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"tutti/internal/stack"
 )
 
 // kustomizationNames are those that kustomize looks for.
@@ -125,7 +127,7 @@ func editLine(content []byte, top *yaml.Node, name string, listed bool) []byte {
 	if key != nil && max(key.Line, list.Line) > len(lines) || list != nil && slices.ContainsFunc(list.Content, func(item *yaml.Node) bool { return item.Line > len(lines) }) {
 		return nil // YAML knows more kinds of line break
 	}
-	switch at := slices.IndexFunc(valueOf(list).Content, func(item *yaml.Node) bool { return isEntryFor(name)(item.Value) }); {
+	switch at := slices.IndexFunc(stack.Value(list).Content, func(item *yaml.Node) bool { return isEntryFor(name)(item.Value) }); {
 	case listed && key == nil:
 		lines = append(lines, "resources:"+newline, "  - "+scalar(name)+newline)
 	case listed && len(list.Content) == 0:
@@ -172,13 +174,6 @@ func editFlow(lines []string, items []*yaml.Node, at int, name string) {
 	default:
 		lines[item.Line-1] = before + strings.TrimLeft(strings.TrimPrefix(after, ","), " ")
 	}
-}
-
-func valueOf(node *yaml.Node) yaml.Node {
-	if node == nil {
-		return yaml.Node{}
-	}
-	return *node
 }
 
 // setList keeps the items that stay, with their comments.

@@ -12,9 +12,6 @@ import (
 	"tutti/internal/secret"
 )
 
-// maxCredential is the size above which a secret is taken for a file that no command quotes.
-const maxCredential = 1 << 10
-
 func holdsAny(values []string, texts ...string) bool {
 	return slices.ContainsFunc(texts, func(text string) bool {
 		return slices.ContainsFunc(values, func(value string) bool { return strings.Contains(text, value) })
@@ -39,21 +36,13 @@ func (s *service) commandWords() []string {
 // sureCredentials lists the interpolated credentials, and those among the service's variables, secrets and URLs.
 // It leaves out plain words.
 func (s *service) sureCredentials() []string {
-	c, values := &s.spec.Compose, secret.Values(s.Credentials)
-	for name, value := range c.Environment {
-		if secret.NamesPlace(name) {
-			name = ""
-		}
-		if value != nil && len(*value) <= maxCredential {
-			values = values.With(name, *value)
-		}
-	}
+	values := secret.Values(s.Credentials).WithVariables(s.spec.Compose.Environment)
 	for _, file := range s.spec.Files {
 		content := file.Content
 		if copied := s.Copies[file.Path].Files; len(copied) == 1 {
 			content = string(copied[0].Content)
 		}
-		if content = strings.TrimSpace(content); file.Secret && len(content) <= maxCredential && !strings.Contains(content, "\n") {
+		if content = strings.TrimSpace(content); file.Secret && len(content) <= secret.Longest && !strings.Contains(content, "\n") {
 			values = values.Add(content)
 		}
 	}

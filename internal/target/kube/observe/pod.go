@@ -24,7 +24,7 @@ type member struct {
 
 // ShownContainer is the status of the service's own container, unless an init container holds that up.
 func ShownContainer(pod *corev1.Pod, service string) corev1.ContainerStatus {
-	own := statusOf(pod, ownContainer(pod, service).Name)
+	own := StatusOf(pod, ownContainer(pod, service).Name)
 	if own.State.Running == nil && own.State.Terminated == nil && own.RestartCount == 0 {
 		for _, status := range pod.Status.InitContainerStatuses {
 			if !status.Ready {
@@ -47,7 +47,11 @@ func ownContainer(pod *corev1.Pod, service string) corev1.Container {
 	return pod.Spec.Containers[max(at, 0)]
 }
 
-func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {
+// StatusOf has only the name until the node has reported the container. pod may be nil.
+func StatusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {
+	if pod == nil {
+		return corev1.ContainerStatus{Name: container}
+	}
 	for _, status := range pod.Status.ContainerStatuses {
 		if status.Name == container {
 			return status
@@ -80,7 +84,7 @@ func hasProbe(pod *corev1.Pod) bool {
 
 func (l *look) inspect(service string, pod *corev1.Pod) member {
 	own := ownContainer(pod, service)
-	status := statusOf(pod, own.Name)
+	status := StatusOf(pod, own.Name)
 	m := member{Instance: stack.Instance{
 		ID: string(pod.UID), Name: pod.Name, Service: service, Kind: stack.Container, Phase: stack.PhaseCreated,
 		CreatedAt: pod.CreationTimestamp.Time, Restarts: int(status.RestartCount), Stopping: pod.DeletionTimestamp != nil,

@@ -72,7 +72,7 @@ func NewOneOff(run target.OneOff, template *corev1.PodTemplateSpec, objects []cl
 		object.SetAnnotations(nil)
 		o.Private = append(o.Private, object)
 	}
-	eachReference(&pod.Spec, func(kind string, name *string) {
+	manifest.EachReference(&pod.Spec, func(kind string, name *string) {
 		if private, ok := renamed[manifest.Ref{Kind: kind, Name: *name}]; ok {
 			*name = private
 		}
@@ -103,40 +103,6 @@ func (o *OneOff) makeScratch(claim string) {
 	for i, volume := range o.Pod.Spec.Volumes {
 		if stack.Value(volume.PersistentVolumeClaim).ClaimName == claim {
 			o.Pod.Spec.Volumes[i].VolumeSource = corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
-		}
-	}
-}
-
-// eachReference visits the names of the Secrets and ConfigMaps that a pod reads.
-func eachReference(pod *corev1.PodSpec, visit func(kind string, name *string)) {
-	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
-		for _, variable := range c.Env {
-			if from := stack.Value(variable.ValueFrom); from.SecretKeyRef != nil {
-				visit(manifest.KindSecret, &from.SecretKeyRef.Name)
-			} else if from.ConfigMapKeyRef != nil {
-				visit(manifest.KindConfigMap, &from.ConfigMapKeyRef.Name)
-			}
-		}
-		for _, from := range c.EnvFrom {
-			if from.SecretRef != nil {
-				visit(manifest.KindSecret, &from.SecretRef.Name)
-			} else if from.ConfigMapRef != nil {
-				visit(manifest.KindConfigMap, &from.ConfigMapRef.Name)
-			}
-		}
-	}
-	for _, volume := range pod.Volumes {
-		if volume.Secret != nil {
-			visit(manifest.KindSecret, &volume.Secret.SecretName)
-		} else if volume.ConfigMap != nil {
-			visit(manifest.KindConfigMap, &volume.ConfigMap.Name)
-		}
-		for _, source := range stack.Value(volume.Projected).Sources {
-			if source.Secret != nil {
-				visit(manifest.KindSecret, &source.Secret.Name)
-			} else if source.ConfigMap != nil {
-				visit(manifest.KindConfigMap, &source.ConfigMap.Name)
-			}
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/observe"
 	"tutti/internal/text"
 )
 
@@ -85,12 +86,7 @@ func (r *run) current() *corev1.Pod {
 }
 
 func (r *run) stateIn(pod *corev1.Pod) corev1.ContainerState {
-	for _, status := range stack.Value(pod).Status.ContainerStatuses {
-		if status.Name == r.spec.Name {
-			return status.State
-		}
-	}
-	return corev1.ContainerState{}
+	return observe.StatusOf(pod, r.spec.Name).State
 }
 
 func (r *run) hasEnded() bool {
