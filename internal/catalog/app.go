@@ -8,6 +8,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"tutti/internal/composefile"
+	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -41,11 +42,13 @@ type App struct {
 	template       *template
 	// schema is nil where the inputs are just the file's variables.
 	schema *jsonschema.Schema
+	// env is the library's.
+	env proc.Env
 }
 
-// read returns the app's name even with an error.
-func (e entry) read(ctx context.Context) (*App, error) {
-	app := &App{Summary: Summary{Name: e.name, Catalog: e.catalog.Name, Title: e.name}, source: e.source, origin: e.catalog.Source}
+// readApp returns the app's name even with an error.
+func (l *Library) readApp(ctx context.Context, e entry) (*App, error) {
+	app := &App{Summary: Summary{Name: e.name, Catalog: e.catalog.Name, Title: e.name}, source: e.source, origin: e.catalog.Source, env: l.env}
 	if e.problem != nil {
 		return app, e.problem
 	}

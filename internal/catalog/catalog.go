@@ -56,7 +56,7 @@ type record struct {
 // Library holds a user's catalogs.
 type Library struct {
 	home home.Dir
-	// env is the user's, for git and for the variables of targets. No app sees it.
+	// env is the user's, for git, providers' programs and the variables of targets. No app sees it.
 	env proc.Env
 }
 

@@ -86,7 +86,7 @@ func (l *Library) List(ctx context.Context, name string) (Listing, error) {
 			catalogs[i].Problem = err.Error()
 		}
 		for _, e := range entries {
-			app, err := e.read(ctx)
+			app, err := l.readApp(ctx, e)
 			if err != nil {
 				app.Problem, _, _ = strings.Cut(err.Error(), "\n")
 			}
@@ -154,7 +154,7 @@ func (l *Library) Find(ctx context.Context, fullName string) (*App, error) {
 		}
 		return nil, &UnknownAppError{stack.InputError{Message: text.Escape(fmt.Sprintf("no catalog has an app named %q%s", fullName, cure))}}
 	}
-	return found[0].read(ctx)
+	return l.readApp(ctx, found[0])
 }
 
 func splitName(fullName string) (catalog, name string) {

@@ -42,7 +42,7 @@ func (l *Library) setUpNeed(ctx context.Context, need composefile.AppNeed, look 
 	if err := instance.accepts(need.App); err != nil {
 		return nil, err
 	}
-	app, err := instance.ownCopy(ctx)
+	app, err := l.ownCopy(ctx, instance)
 	if app == nil {
 		app, err = l.Find(ctx, need.App)
 	}

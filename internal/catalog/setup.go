@@ -52,10 +52,10 @@ func (l *Library) Choose(ctx context.Context, fullName string, instance Instance
 	if catalogs, err := l.only(installed.Catalog); err == nil {
 		entries, _ := l.entries(catalogs[0]) // a catalog that is gone has none
 		if i := slices.IndexFunc(entries, func(e entry) bool { return e.name == installed.Name }); i >= 0 {
-			return entries[i].read(ctx)
+			return l.readApp(ctx, entries[i])
 		}
 	}
-	if app, err := instance.ownCopy(ctx); app != nil {
+	if app, err := l.ownCopy(ctx, instance); app != nil {
 		return app, err
 	}
 	return l.Find(ctx, fullName)
@@ -72,12 +72,12 @@ func (i Instance) accepts(fullName string) error {
 }
 
 // ownCopy returns nil if the instance was installed from another machine.
-func (i Instance) ownCopy(ctx context.Context) (*App, error) {
+func (l *Library) ownCopy(ctx context.Context, i Instance) (*App, error) {
 	source, err := filepath.EvalSymlinks(i.Folder.Source())
 	if err != nil || i.App == nil {
 		return nil, nil
 	}
-	app, err := entry{name: i.App.Name, catalog: Catalog{Name: i.App.Catalog, Source: i.App.Origin}, source: source}.read(ctx)
+	app, err := l.readApp(ctx, entry{name: i.App.Name, catalog: Catalog{Name: i.App.Catalog, Source: i.App.Origin}, source: source})
 	app.Kept = true
 	return app, err
 }
@@ -124,7 +124,7 @@ func (a *App) Configure(instance Instance, given map[string]string) (*Setup, err
 		Name: a.Name, Catalog: a.Catalog, Origin: a.origin, Digest: files.Digest(nil), Ports: ports,
 		Answers: map[string]string{}, Secrets: map[string]string{}, Source: a.source, Basis: instance.App.Fingerprint(),
 	}}
-	s.sandbox = &composefile.Sandbox{Source: a.source, Dir: a.projectFolder(instance), Values: variables, Target: &instance.Target, Finish: s.finish}
+	s.sandbox = &composefile.Sandbox{Source: a.source, Dir: a.projectFolder(instance), Values: variables, Programs: a.env, Target: &instance.Target, Finish: s.finish}
 	for name, value := range answers {
 		// The answer to an input that the app has lost is kept for a version that has it again.
 		input := a.input(name)

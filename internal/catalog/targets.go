@@ -11,13 +11,15 @@ import (
 	"tutti/internal/text"
 )
 
-// Target looks a name up in a project, then in the user's file of targets, then among the built-in names. It
-// returns nil if none has it.
-func (l *Library) Target(ctx context.Context, project composefile.Options, name string) (*stack.Target, error) {
+// Target looks a name up in a project, if one is at hand, then in the user's file of targets, then among the
+// built-in names. It returns nil if none has it.
+func (l *Library) Target(ctx context.Context, project *composefile.Options, name string) (target *stack.Target, err error) {
 	if name == "" || name == string(stack.Local) {
 		return &stack.Target{Name: string(stack.Local), Type: stack.Local}, nil
 	}
-	target, err := composefile.ProjectTarget(ctx, project, name)
+	if project != nil {
+		target, err = composefile.ProjectTarget(ctx, *project, name)
+	}
 	if target == nil && err == nil {
 		target, err = composefile.FileTarget(ctx, l.home.Targets(), l.env, name)
 	}

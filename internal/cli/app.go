@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -20,6 +19,7 @@ import (
 	"tutti/internal/composefile"
 	"tutti/internal/engine"
 	"tutti/internal/home"
+	"tutti/internal/intent"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -61,7 +61,7 @@ func (g *globals) check(command *cobra.Command) error {
 		return stack.Invalidf("%s has no dry run; only up, install and rollback do", command.Name())
 	}
 	if g.target = cmp.Or(g.target, os.Getenv(targetVariable)); g.kubeContext != "" && (g.target == "" || g.target == string(stack.Local)) {
-		return errKubeContext
+		return intent.ErrKubeContext
 	}
 	g.ansi, g.progress = cmp.Or(g.ansi, os.Getenv("COMPOSE_ANSI")), cmp.Or(g.progress, os.Getenv("COMPOSE_PROGRESS"))
 	return cmp.Or(oneOf("ansi", g.ansi, "auto", "always", "never"), oneOf("progress", g.progress, "auto", "tty", "plain", "json", "quiet"))
@@ -78,9 +78,6 @@ type app struct {
 	// reads is set for a command that changes nothing, and noted holds what has been said once.
 	reads bool
 	noted sync.Map
-
-	// installing takes the place of the file at hand, once `install` has its app.
-	installing *composefile.Options
 
 	stdin  []byte
 	home   home.Dir
@@ -120,15 +117,26 @@ func (a *app) connection() (*target.Connection, error) {
 	return &connection, err
 }
 
+// reader is the user, for a command that reads the file and needs no daemon.
+func (a *app) reader() *intent.Caller {
+	return &intent.Caller{
+		Env: os.Environ(), Connection: a.connection, Target: a.globals.target, KubeContext: a.globals.kubeContext,
+		Warn: a.console.warn, Note: a.noteOnce,
+	}
+}
+
+// caller is the user with their daemon.
+func (a *app) caller() (*intent.Caller, error) {
+	client, err := a.daemon()
+	caller := a.reader()
+	caller.Daemon, caller.Home = client, a.home
+	return caller, err
+}
+
 // fileOptions can be called again, even when the file comes from standard input.
 func (a *app) fileOptions() composefile.Options {
-	if a.installing != nil {
-		options := *a.installing
-		options.Apps = a.appFinder()
-		return options
-	}
 	options := a.globals.file
-	options.Environ, options.Apps = os.Environ(), a.appFinder()
+	options.Environ = os.Environ()
 	if slices.Contains(options.Files, "-") && a.stdin == nil {
 		a.stdin, _ = io.ReadAll(io.LimitReader(os.Stdin, composefile.MaxFileSize+1)) // the loader reports what is missing or too much
 	}
@@ -138,65 +146,14 @@ func (a *app) fileOptions() composefile.Options {
 	return options
 }
 
-// project is a loaded file.
-type project struct {
-	*composefile.Loaded
-	stack *stack.Stack
-}
-
-// load reads the file for a command that needs all of it, and shows its warnings.
-func (a *app) load(ctx context.Context, selection composefile.Selection) (*project, error) {
-	loaded, err := a.read(ctx, selection)
+// load reads the file for this machine, for a command that needs all of it, and shows its warnings.
+func (a *app) load(ctx context.Context, selection composefile.Selection) (*intent.Project, error) {
+	reader := a.reader()
+	loaded, err := reader.Read(ctx, a.fileOptions(), selection)
 	if err != nil {
 		return nil, err
 	}
-	return a.forThisMachine(loaded)
-}
-
-func (a *app) read(ctx context.Context, selection composefile.Selection) (*composefile.Loaded, error) {
-	loaded, err := composefile.Load(ctx, a.fileOptions(), selection)
-	if err != nil {
-		return nil, err
-	}
-	for _, warning := range loaded.Warnings {
-		a.console.warn(warning)
-	}
-	return loaded, nil
-}
-
-func (a *app) forThisMachine(loaded *composefile.Loaded) (p *project, err error) {
-	p = &project{Loaded: loaded}
-	var notices []stack.Notice
-	p.stack, notices, err = loaded.Stack()
-	for _, notice := range notices {
-		a.console.warn(p.describe(notice))
-	}
-	return p, err
-}
-
-// describe puts the file and line before a notice about a field. p may be nil.
-func (p *project) describe(notice stack.Notice) string {
-	if p != nil && notice.Field != "" {
-		if place := p.Locate(notice); place != "" {
-			return place + ": " + notice.String()
-		}
-	}
-	return notice.String()
-}
-
-// explain gives the fields that a target refused their places in the file.
-func (p *project) explain(err error) error {
-	refused, ok := errors.AsType[*engine.RefusedError](err)
-	if !ok {
-		return err
-	}
-	lines := make([]string, len(refused.Notices))
-	for i, notice := range refused.Notices {
-		if lines[i] = p.describe(notice); notice.Field == "" {
-			lines[i] = strings.TrimPrefix(p.Locate(notice)+": "+lines[i], ": ")
-		}
-	}
-	return stack.Invalidf("%s", strings.Join(lines, "\n"))
+	return reader.ForThisMachine(loaded)
 }
 
 // place is a stack as a command has found it.
@@ -212,53 +169,18 @@ type place struct {
 	fileEnv proc.Env
 }
 
-func (a *app) placeOf(ctx context.Context, p *project) (*place, error) {
-	client, err := a.daemon()
+func (a *app) placeOf(ctx context.Context, p *intent.Project) (*place, error) {
+	caller, err := a.caller()
 	if err != nil {
 		return nil, err
 	}
-	ref := engine.Ref{Name: p.stack.Name, HostOnly: !p.stack.HasContainers()}
-	if ref.Connection, err = a.connection(); err != nil && (ref.HostOnly || p.stack.Away != nil) {
-		ref.Connection, err = nil, nil
-	}
-	at := &place{Client: client, ref: ref, dir: p.stack.Dir, hasFile: true, fileEnv: addedVariables(p.Env)}
-	if away := p.stack.Away; away != nil {
-		err = a.goToCluster(ctx, at, away.TargetName, &away.Target)
-	}
-	return at, err
+	ref, err := caller.RefOf(ctx, p)
+	return a.placeAt(ref, p), err
 }
 
-// addedVariables lists those of a project that are not the caller's own.
-func addedVariables(project map[string]string) (env proc.Env) {
-	for _, key := range slices.Sorted(maps.Keys(project)) {
-		if _, own := os.LookupEnv(key); !own {
-			env = append(env, key+"="+project[key])
-		}
-	}
-	return env
-}
-
-// needs loads the stacks that start on demand for this one. With recall, the services that these use in turn
-// are selected too.
-func (p *project) needs(ctx context.Context, options composefile.Options, recall bool) (map[string]engine.Need, error) {
-	loaded, err := p.Needs(ctx)
-	if recalled := p.Recalled(loaded); recall && len(recalled) > 0 {
-		if p.Loaded, err = composefile.Load(ctx, options, composefile.Selection{Services: append(p.stack.Names(), recalled...)}); err != nil {
-			return nil, err
-		}
-		if p.stack, _, err = p.Stack(); err != nil {
-			return nil, err
-		}
-		return p.needs(ctx, options, true)
-	}
-	var needs map[string]engine.Need
-	for name, need := range loaded {
-		if needs == nil {
-			needs = map[string]engine.Need{}
-		}
-		needs[name] = engine.Need{Stack: need.Stack, FileEnv: addedVariables(need.Env)}
-	}
-	return needs, err
+// placeAt is placeOf once the daemon has told where the stack is.
+func (a *app) placeAt(ref engine.Ref, p *intent.Project) *place {
+	return &place{Client: a.client, ref: ref, dir: p.Stack.Dir, hasFile: true, fileEnv: a.reader().AddedVariables(p.Env)}
 }
 
 // onStack runs a command that needs only the stack's name, which is much cheaper to find than the whole file.
@@ -271,7 +193,7 @@ func (a *app) onStack(ctx context.Context, do func(*place) error) error {
 	if err != nil {
 		return err
 	}
-	at := &place{Client: client, ref: engine.Ref{Name: identity.Name}, hasFile: len(identity.Files) > 0, fileEnv: addedVariables(identity.Env)}
+	at := &place{Client: client, ref: engine.Ref{Name: identity.Name}, hasFile: len(identity.Files) > 0, fileEnv: a.reader().AddedVariables(identity.Env)}
 	// A name from a variable, as in the .env of two clones, says no more about the stack than a folder's does.
 	if a.globals.file.Name == "" {
 		at.dir = identity.Dir

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"tutti/internal/engine"
+	"tutti/internal/intent"
 	"tutti/internal/stack"
 )
 
@@ -45,17 +46,17 @@ func (f *attachFlags) check(detached, json bool) error {
 		conflict("--abort-on-container-exit", f.abortOnExit, "--abort-on-container-failure", f.abortOnFailure))
 }
 
-func (f *attachFlags) resolve(p *project, named []string) error {
+func (f *attachFlags) resolve(p *intent.Project, named []string) error {
 	for _, name := range slices.Concat(f.only, strings.Fields(f.exitCodeFrom)) {
-		if err := p.checkService(name); err != nil {
+		if err := p.CheckService(name); err != nil {
 			return err
 		}
 	}
 	if f.services = named; len(named) == 0 || f.aborts() {
-		f.services = p.stack.Names()
+		f.services = p.Stack.Names()
 	}
-	for _, name := range p.stack.Names() {
-		attach := p.stack.Services[name].Compose.Attach
+	for _, name := range p.Stack.Names() {
+		attach := p.Stack.Services[name].Compose.Attach
 		byDefault := len(f.only) == 0 && (attach == nil || *attach) && (len(named) == 0 || f.withDependencies || slices.Contains(named, name))
 		if (byDefault || slices.Contains(f.only, name)) && !slices.Contains(f.except, name) {
 			f.shown = append(f.shown, name)
@@ -70,7 +71,7 @@ type attachment struct {
 	*app
 	flags   attachFlags
 	at      *place
-	project *project
+	project *intent.Project
 	request engine.Request
 	began   time.Time
 }
@@ -96,7 +97,7 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 		return ending{final, err}
 	})
 	printer := t.newLogPrinter(t.flags.logFormat)
-	printer.expect(t.project.stack, t.flags.shown)
+	printer.expect(t.project.Stack, t.flags.shown)
 	logs := start(func() error { return t.followLogs(ctx, op.id, printer) })
 	var ended <-chan engine.ServiceStatus
 	if t.flags.aborts() {
@@ -160,7 +161,7 @@ func (t *attachment) followLogs(ctx context.Context, operation string, printer *
 	for _, name := range t.flags.shown {
 		shown[name] = true
 	}
-	if len(t.project.stack.Unselected) == 0 && len(t.flags.services) == len(t.project.stack.Services) {
+	if len(t.project.Stack.Unselected) == 0 && len(t.flags.services) == len(t.project.Stack.Services) {
 		query.Services = nil
 	}
 	defer printer.close()

@@ -13,8 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/catalog"
-	"tutti/internal/composefile"
-	"tutti/internal/engine"
 	"tutti/internal/home"
 	"tutti/internal/stack"
 	"tutti/internal/text"
@@ -36,27 +34,6 @@ func (a *app) withLibrary(command *cobra.Command, handle func(context.Context, *
 	})
 	a.jsonFlag(command)
 	return command
-}
-
-// appFinder opens nothing until a file names an app.
-func (a *app) appFinder() composefile.AppFinder {
-	var find composefile.AppFinder
-	return func(ctx context.Context, need composefile.AppNeed) (composefile.Options, error) {
-		if find == nil {
-			library, err := openLibrary()
-			if err != nil {
-				return composefile.Options{}, err
-			}
-			find = library.Finder(func(ctx context.Context, name string) (engine.Installation, error) {
-				at, err := a.placeNamed(name)
-				if err != nil {
-					return engine.Installation{}, err
-				}
-				return at.Installation(ctx, at.ref)
-			})
-		}
-		return find(ctx, need)
-	}
 }
 
 func (a *app) catalogCommand() *cobra.Command {

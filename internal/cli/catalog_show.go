@@ -87,8 +87,8 @@ func (a *app) answersCommand() *cobra.Command {
 		Example:           "  tutti catalog answers postgres --show-values   with its generated password",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
-	}, func(ctx context.Context, library *catalog.Library, args []string) error {
-		_, installed, err := a.findInstalled(ctx, library, args[0])
+	}, func(ctx context.Context, _ *catalog.Library, args []string) error {
+		_, installed, err := a.findInstalled(ctx, args[0])
 		if err != nil {
 			return err
 		}

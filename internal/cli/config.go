@@ -146,8 +146,8 @@ func (a *app) printHashes(ctx context.Context, which string) error {
 		return err
 	}
 	var lines []string
-	for _, name := range p.stack.Names() {
-		lines = append(lines, name+" "+docker.ConfigHash(p.stack.Services[name]))
+	for _, name := range p.Stack.Names() {
+		lines = append(lines, name+" "+docker.ConfigHash(p.Stack.Services[name]))
 	}
 	return a.printList(lines)
 }

@@ -33,15 +33,19 @@ resource's outputs. It starts nothing, and what it prints still holds after up.`
 			if err := cmp.Or(oneOf("format", format, "dotenv", "shell", "json"), conflict("--json", a.json, "--format "+format, format != "" && format != "json")); err != nil {
 				return err
 			}
-			p, err := a.loadForTarget(ctx, composefile.Selection{Services: args, NoDeps: true})
+			caller, err := a.caller()
 			if err != nil {
 				return err
 			}
-			if p.stack.Away != nil {
+			p, err := caller.Load(ctx, caller.WithApps(a.fileOptions()), composefile.Selection{Services: args, NoDeps: true})
+			if err != nil {
+				return err
+			}
+			if p.Stack.Away != nil {
 				return stack.Invalidf("env gives addresses on this machine; for a pod's variables, run `tutti --target %s exec %s env`", a.globals.target, args[0])
 			}
-			query := engine.EnvironmentQuery{Service: args[0], Stack: p.stack, Dir: p.stack.Dir}
-			if query.Needs, err = p.needs(ctx, a.fileOptions(), false); err != nil {
+			query := engine.EnvironmentQuery{Service: args[0], Stack: p.Stack, Dir: p.Stack.Dir}
+			if query.Needs, err = caller.Needs(ctx, p); err != nil {
 				return err
 			}
 			at, err := a.placeOf(ctx, p)

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/composefile"
+	"tutti/internal/intent"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target/local/docker"
@@ -34,7 +35,7 @@ func (a *app) engine(ctx context.Context, project string) (*docker.Driver, error
 
 // imageWork is what `build`, `pull` or `push` does to the images of a project.
 type imageWork struct {
-	project *project
+	project *intent.Project
 	quiet   bool
 	// lenient turns failures into warnings.
 	lenient bool
@@ -55,7 +56,7 @@ type imageResult struct {
 }
 
 func (a *app) workOnImages(ctx context.Context, work imageWork) error {
-	wanted, results, byImage := work.project.stack, []*imageResult{}, map[[2]string]*imageResult{}
+	wanted, results, byImage := work.project.Stack, []*imageResult{}, map[[2]string]*imageResult{}
 	order, cycle := stack.Order(wanted.Names(), func(name string) []string { return wanted.Services[name].Bases() })
 	if cycle != nil {
 		return stack.Invalidf("these builds start from each other's images: %s", strings.Join(cycle, " → "))
@@ -159,9 +160,9 @@ func (a *app) buildCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options.Env, options.Images = proc.Env(os.Environ()).With(p.buildSecrets()...), map[string]string{}
+			options.Env, options.Images = proc.Env(os.Environ()).With(p.BuildSecrets()...), map[string]string{}
 			options.Args = types.NewMappingWithEquals(buildArgs).Resolve(types.Mapping(p.Env).Resolve)
-			for name, service := range p.stack.Services {
+			for name, service := range p.Stack.Services {
 				options.Images[name] = service.Image
 			}
 			for flag, value := range passed {
@@ -183,7 +184,7 @@ func (a *app) buildCommand() *cobra.Command {
 				do: func(engine *docker.Driver, service *stack.Service, progress func(string)) (string, error) {
 					own := options
 					own.Progress = progress
-					if err := engine.Build(ctx, p.stack.Project, service, own); err != nil || !push || !pusher.wants(service) {
+					if err := engine.Build(ctx, p.Stack.Project, service, own); err != nil || !push || !pusher.wants(service) {
 						return "built " + service.Image, err
 					}
 					name, err := pusher.push(ctx, engine, service, progress)
@@ -212,20 +213,20 @@ func (a *app) buildCommand() *cobra.Command {
 
 // loadImages loads the file for a command that needs no config or secret, with the services that the selected
 // builds start from.
-func (a *app) loadImages(ctx context.Context, selection composefile.Selection) (*project, error) {
+func (a *app) loadImages(ctx context.Context, selection composefile.Selection) (*intent.Project, error) {
 	for {
 		loaded, err := composefile.Load(ctx, a.fileOptions(), selection)
 		if err != nil {
 			return nil, err
 		}
-		if settings, err := a.settingsIn(loaded); err == nil && settings.Type != stack.Local { // the caller reports a wrong target
+		if settings, err := a.reader().Settings(loaded); err == nil && settings.Type != stack.Local { // the caller reports a wrong target
 			delete(loaded.Env, "DOCKER_DEFAULT_PLATFORM") // as for `up`, only the file says what a cluster runs
 		}
-		p, missing := &project{Loaded: loaded, stack: loaded.Images()}, false
-		for _, name := range p.stack.Names() {
-			for _, base := range p.stack.Services[name].Bases() {
-				if p.stack.Services[base] == nil && !slices.Contains(selection.Services, base) {
-					selection.Services, missing = slices.Concat(selection.Services, p.stack.Names(), []string{base}), true
+		p, missing := &intent.Project{Loaded: loaded, Stack: loaded.Images()}, false
+		for _, name := range p.Stack.Names() {
+			for _, base := range p.Stack.Services[name].Bases() {
+				if p.Stack.Services[base] == nil && !slices.Contains(selection.Services, base) {
+					selection.Services, missing = slices.Concat(selection.Services, p.Stack.Names(), []string{base}), true
 				}
 			}
 		}
@@ -257,10 +258,10 @@ func (a *app) pullCommand() *cobra.Command {
 			if work.project, err = a.loadImages(ctx, composefile.Selection{Services: services, NoDeps: !withDependencies}); err != nil {
 				return err
 			}
-			if settings, err := a.settingsIn(work.project.Loaded); err != nil || settings.Type != stack.Local {
+			if settings, err := a.reader().Settings(work.project.Loaded); err != nil || settings.Type != stack.Local {
 				return cmp.Or(err, stack.Invalidf("a cluster's nodes pull their own images; to pull to this machine, pass --target local"))
 			}
-			addHookImages(work.project.stack)
+			addHookImages(work.project.Stack)
 			work.wants = func(s *stack.Service) bool {
 				never := slices.Contains([]string{types.PullPolicyNever, types.PullPolicyBuild}, cmp.Or(policy, s.Compose.PullPolicy))
 				return s.Compose.Image != "" && !never && (!skipBuildable || s.Compose.Build == nil)

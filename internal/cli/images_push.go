@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 
+	"tutti/internal/intent"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/kube/image"
@@ -15,8 +16,8 @@ import (
 // pusher sends built images to where the chosen target takes them from.
 type pusher struct{ settings stack.Target }
 
-func (a *app) pusherFor(p *project, pushes bool) (pusher, error) {
-	settings, err := a.settingsIn(p.Loaded)
+func (a *app) pusherFor(p *intent.Project, pushes bool) (pusher, error) {
+	settings, err := a.reader().Settings(p.Loaded)
 	if err == nil && pushes && settings.Type != stack.Local && settings.Registry == "" {
 		err = stack.Invalidf("the target %s has no registry to push to; set %s, as in registry.example.com/team", settings.Name, settings.Field("registry"))
 	}

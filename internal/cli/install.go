@@ -13,14 +13,13 @@ import (
 	"tutti/internal/catalog"
 	"tutti/internal/composefile"
 	"tutti/internal/engine"
+	"tutti/internal/intent"
 	"tutti/internal/stack"
-	"tutti/internal/text"
 )
 
 // installation is one run of `install`.
 type installation struct {
 	*app
-	library *catalog.Library
 
 	appName, name    string
 	set, valuesFiles []string
@@ -43,8 +42,8 @@ generated secrets are kept. An instance is an ordinary stack, as in tutti -p NAM
 		Args:              cobra.ExactArgs(1),
 		Annotations:       map[string]string{annotationDryRun: ""},
 		ValidArgsFunction: completeApps,
-	}, func(ctx context.Context, library *catalog.Library, args []string) error {
-		in.library, in.appName = library, args[0]
+	}, func(ctx context.Context, _ *catalog.Library, args []string) error {
+		in.appName = args[0]
 		in.name = cmp.Or(in.name, a.globals.file.Name, composefile.InstanceName(in.appName))
 		return in.run(ctx)
 	})
@@ -81,116 +80,58 @@ func (in *installation) given(ctx context.Context) (map[string]string, error) {
 
 func (in *installation) run(ctx context.Context) error {
 	given, err := in.given(ctx)
-	if err := cmp.Or(err, catalog.CheckName(in.name)); err != nil {
-		return err
-	}
-	at, instance, err := in.locate(ctx, given)
 	if err != nil {
 		return err
 	}
-	// An install that crosses another starts again from that one's answers.
-	for again := true; ; again = false {
-		if instance.Installation, err = at.Installation(ctx, at.ref); err != nil {
+	caller, err := in.caller()
+	if err != nil {
+		return err
+	}
+	var op *pending
+	wanted, err := caller.Install(ctx, intent.InstallOptions{
+		App: in.appName, Name: in.name, Answers: given, Project: new(in.fileOptions()), Ask: in.mend,
+		Agree: func(ctx context.Context, consent intent.Consent) error {
+			return in.agree(ctx, listConsents(consent), in.yes)
+		},
+		Then: func(wanted *intent.Wanted) (err error) {
+			op, err = in.begin(ctx, wanted)
 			return err
-		}
-		op, err := in.begin(ctx, instance, given)
-		if op != nil {
-			return in.follow(ctx, at, op)
-		}
-		if err == nil || !again {
-			return err
-		}
-		if now, lookErr := at.Installation(ctx, at.ref); lookErr != nil || now.App.Fingerprint() == instance.App.Fingerprint() {
-			return err
-		}
+		},
+	})
+	if op == nil {
+		return err
 	}
-}
-
-// locate finds the target: the one that is named, or else the one that the instance is on.
-func (in *installation) locate(ctx context.Context, given map[string]string) (*place, catalog.Instance, error) {
-	instance := catalog.Instance{Name: in.name}
-	at, err := in.placeNamed(in.name)
-	if err != nil {
-		return nil, instance, err
-	}
-	bound, err := in.boundCluster(ctx, at)
-	if err != nil {
-		return nil, instance, err
-	}
-	name := cmp.Or(in.globals.target, stack.Value(bound).Target)
-	settings, err := in.library.Target(ctx, in.fileOptions(), name)
-	if settings == nil && err == nil {
-		settings, err = in.ownTarget(ctx, name, given)
-	}
-	if err != nil {
-		return nil, instance, err
-	}
-	if in.globals.target == "" && bound != nil && cmp.Or(settings.Namespace, in.name) != bound.Namespace {
-		return nil, instance, stack.Invalidf("%s is in %s, but here the target %s means another; go to the folder that defines it, or pass --target", in.name, bound, name)
-	}
-	if instance.Target, in.globals.target = *settings, name; settings.Type != stack.Local {
-		err = in.goToCluster(ctx, at, name, settings)
-	}
-	return at, instance, err
-}
-
-func (in *installation) ownTarget(ctx context.Context, name string, given map[string]string) (*stack.Target, error) {
-	entry, err := in.library.Find(ctx, in.appName)
-	if err != nil {
-		return nil, err
-	}
-	settings, privilege, err := entry.OwnTarget(ctx, name, given)
-	if settings == nil {
-		return nil, cmp.Or(err, in.library.UnknownTarget(name))
-	}
-	return settings, in.agree(ctx, fmt.Sprintf("The app %s needs consent:\n%s", text.Escape(entry.FullName()), listPrivileges([]stack.Privilege{privilege})), in.yes)
+	return in.follow(ctx, in.placeAt(wanted.Ref, wanted.Project), op)
 }
 
 // begin submits the install. It returns no operation after a dry run.
-func (in *installation) begin(ctx context.Context, instance catalog.Instance, given map[string]string) (*pending, error) {
-	entry, err := in.library.Choose(ctx, in.appName, instance)
-	if err != nil {
-		return nil, err
-	}
-	if entry.Kept {
-		in.noteOnce(fmt.Sprintf("no catalog has %s any more, so %s stays with its own copy", entry.FullName(), in.name))
-	}
-	setup, err := in.configure(ctx, entry, instance, given)
-	if err != nil {
-		return nil, err
-	}
-	in.installing = &setup.Options
-	p, at, request, err := in.want(ctx, &wantFlags{}, nil)
-	if err != nil {
-		return nil, setup.Hide(err)
-	}
-	setup.Shape(&request)
-	request.WaitTimeout = stack.Value(in.wait.timeout)
-
-	if in.globals.dryRun || instance.App != nil {
-		if err := in.plan(ctx, at, p, request); err != nil {
-			return nil, setup.Hide(p.explain(err))
+func (in *installation) begin(ctx context.Context, wanted *intent.Wanted) (*pending, error) {
+	at := in.placeAt(wanted.Ref, wanted.Project)
+	wanted.Request.WaitTimeout = stack.Value(in.wait.timeout)
+	if in.globals.dryRun || wanted.Reinstall {
+		if err := in.plan(ctx, at, wanted.Project, wanted.Request); err != nil {
+			return nil, wanted.Explain(err)
 		}
 	}
 	if in.globals.dryRun {
-		if list := lackingConsent(request); list != "" {
+		if list := listConsents(wanted.Unapproved()...); list != "" {
 			in.console.sayf("%s", strings.TrimSuffix(list, "\n"))
 		}
 		return nil, nil
 	}
-	if err := in.consent(ctx, request, in.yes); err != nil {
+	if err := in.consent(ctx, wanted, in.yes); err != nil {
 		return nil, err
 	}
-	op, err := in.submit(ctx, at, request)
+	op, err := in.submit(ctx, at, wanted.Request)
 	if err != nil {
-		return nil, setup.Hide(p.explain(err))
+		return nil, wanted.Explain(err)
 	}
-	op.project = p
+	op.project = wanted.Project
 	return op, nil
 }
 
 // plan is a result, unless JSON is to follow it.
-func (in *installation) plan(ctx context.Context, at *place, p *project, request engine.Request) error {
+func (in *installation) plan(ctx context.Context, at *place, p *intent.Project, request engine.Request) error {
 	if in.globals.dryRun || !in.json {
 		return in.showPlan(ctx, at, p, request, planFlags{showValues: in.showValues})
 	}
@@ -217,10 +158,20 @@ func (in *installation) follow(ctx context.Context, at *place, op *pending) erro
 	if err := in.concludeUp(ctx, at, final, began, false); err != nil {
 		return err
 	}
-	if installed := op.project.stack.App; len(installed.Secrets) > 0 && installed.Basis == "" && !in.json {
+	if installed := op.project.Stack.App; len(installed.Secrets) > 0 && installed.Basis == "" && !in.json {
 		in.noteOnce(fmt.Sprintf("`tutti catalog answers %s --show-values` shows its passwords", in.name))
 	}
 	return nil
+}
+
+// findInstalled finds an instance that exists, or has left its data.
+func (a *app) findInstalled(ctx context.Context, name string) (*place, *stack.App, error) {
+	caller, err := a.caller()
+	if err != nil {
+		return nil, nil, err
+	}
+	ref, installed, err := caller.Installed(ctx, name, new(a.fileOptions()))
+	return &place{Client: a.client, ref: ref}, installed, err
 }
 
 func (a *app) uninstallCommand() *cobra.Command {
@@ -232,8 +183,8 @@ func (a *app) uninstallCommand() *cobra.Command {
 		Example:           "  tutti uninstall orders\n  tutti uninstall orders -v   drop the data too",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
-	}, func(ctx context.Context, library *catalog.Library, args []string) error {
-		at, _, err := a.findInstalled(ctx, library, args[0])
+	}, func(ctx context.Context, _ *catalog.Library, args []string) error {
+		at, _, err := a.findInstalled(ctx, args[0])
 		if err != nil {
 			return err
 		}

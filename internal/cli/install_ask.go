@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -11,38 +10,30 @@ import (
 	"golang.org/x/term"
 
 	"tutti/internal/catalog"
-	"tutti/internal/engine"
+	"tutti/internal/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
 
 func canAsk() bool { return isTerminal(os.Stdin) && isTerminal(os.Stderr) }
 
-// configure asks on a terminal for the inputs that are missing or invalid, until none is.
-func (a *app) configure(ctx context.Context, entry *catalog.App, instance catalog.Instance, given map[string]string) (*catalog.Setup, error) {
-	for {
-		setup, err := entry.Configure(instance, given)
-		faulty, ok := errors.AsType[*catalog.InputsError](err)
-		if !ok {
-			return setup, err
-		}
-		find := func(fault catalog.Fault) int {
-			return slices.IndexFunc(entry.Inputs, func(input catalog.Input) bool { return input.Name == fault.Input })
-		}
-		if !canAsk() || slices.ContainsFunc(faulty.Faults, func(fault catalog.Fault) bool { return find(fault) < 0 }) {
-			return nil, fmt.Errorf("%w\nGive each with --set KEY=VALUE or in --values FILE; `tutti catalog show %s` describes them", err, text.Escape(entry.Name))
-		}
-		fault := faulty.Faults[0]
-		input := entry.Inputs[find(fault)]
-		if _, asked := given[input.Name]; asked || !fault.Missing {
-			a.console.sayf("%s %s", a.console.err.paint(red, "✗"), text.Escape(input.Name+" "+fault.Message))
-		} else if input.Description != "" {
-			a.console.sayf("%s", a.console.err.paint(dim, text.OneLine(input.Description)))
-		}
-		if given[input.Name], err = a.ask(ctx, input); err != nil {
-			return nil, err
-		}
+// mend asks on a terminal for the first input that is missing or invalid.
+func (a *app) mend(ctx context.Context, entry *catalog.App, faulty *catalog.InputsError, given map[string]string) (err error) {
+	find := func(fault catalog.Fault) int {
+		return slices.IndexFunc(entry.Inputs, func(input catalog.Input) bool { return input.Name == fault.Input })
 	}
+	if !canAsk() || slices.ContainsFunc(faulty.Faults, func(fault catalog.Fault) bool { return find(fault) < 0 }) {
+		return fmt.Errorf("%w\nGive each with --set KEY=VALUE or in --values FILE; `tutti catalog show %s` describes them", faulty, text.Escape(entry.Name))
+	}
+	fault := faulty.Faults[0]
+	input := entry.Inputs[find(fault)]
+	if _, asked := given[input.Name]; asked || !fault.Missing {
+		a.console.sayf("%s %s", a.console.err.paint(red, "✗"), text.Escape(input.Name+" "+fault.Message))
+	} else if input.Description != "" {
+		a.console.sayf("%s", a.console.err.paint(dim, text.OneLine(input.Description)))
+	}
+	given[input.Name], err = a.ask(ctx, input)
+	return err
 }
 
 // ask reads one line from the terminal, unseen if it is a secret.
@@ -102,28 +93,21 @@ func listPrivileges(privileges []stack.Privilege) string {
 	return list.String()
 }
 
-// lackingConsent describes what the apps of a request may not do yet, or returns "".
-func lackingConsent(request engine.Request) string {
+func listConsents(consents ...intent.Consent) string {
 	var list strings.Builder
-	for _, wanted := range request.Stacks() {
-		if installed := wanted.App; installed != nil && len(installed.Unapproved) > 0 {
-			fmt.Fprintf(&list, "The app %s needs consent:\n%s", text.Escape(installed.FullName()), listPrivileges(installed.Unapproved))
-		}
+	for _, consent := range consents {
+		fmt.Fprintf(&list, "The app %s needs consent:\n%s", text.Escape(consent.App), listPrivileges(consent.Privileges))
 	}
 	return list.String()
 }
 
 // consent asks once for all the apps of a request, and marks them as approved.
-func (a *app) consent(ctx context.Context, request engine.Request, yes bool) error {
-	if err := a.agree(ctx, lackingConsent(request), yes); err != nil {
-		return err
+func (a *app) consent(ctx context.Context, wanted *intent.Wanted, yes bool) error {
+	err := a.agree(ctx, listConsents(wanted.Unapproved()...), yes)
+	if err == nil {
+		wanted.Approve()
 	}
-	for _, wanted := range request.Stacks() {
-		if wanted.App != nil {
-			wanted.App.Unapproved = nil
-		}
-	}
-	return nil
+	return err
 }
 
 func (a *app) agree(ctx context.Context, list string, yes bool) error {

@@ -217,7 +217,7 @@ Volumes stay unless -v is given. With services, only they and their dependents g
 			case err != nil:
 				return errors.Join(err, errors.New("-v needs the file, to know which volumes are external; `tutti down` works without"))
 			case at.ref.Cluster != nil:
-				request.FileVolumes, request.Stack = new(loaded.DeclaredVolumes()), a.providersForCluster(ctx, loaded)
+				request.FileVolumes, request.Stack = new(loaded.DeclaredVolumes()), a.reader().ProvidersForCluster(ctx, a.fileOptions(), loaded)
 			default:
 				request.FileVolumes, request.Resources = new(loaded.DeclaredVolumes()), loaded.Resources()
 			}

@@ -8,6 +8,7 @@ import (
 
 	"tutti/internal/api"
 	"tutti/internal/engine"
+	"tutti/internal/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -18,12 +19,12 @@ type pending struct {
 	ticket *api.Ticket
 	id     string
 	// project, if there is one, gives notices their lines in the file.
-	project *project
+	project *intent.Project
 	hide    func(stack.Task) bool
 }
 
 func (a *app) submit(ctx context.Context, at *place, request engine.Request) (*pending, error) {
-	if err := a.consent(ctx, request, request.Yes); err != nil {
+	if err := a.consent(ctx, &intent.Wanted{Request: request}, request.Yes); err != nil {
 		return nil, err
 	}
 	if at.ref.Cluster != nil {
@@ -50,7 +51,7 @@ func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
 			tasks, notices = nil, nil
 		}
 		for _, notice := range report.Notices {
-			p.app.console.warn(text.Escape(p.project.describe(notice)))
+			p.app.console.warn(text.Escape(p.project.Describe(notice)))
 		}
 		for _, task := range report.Tasks {
 			tasks = append(tasks, make([]stack.Task, max(0, task.ID-len(tasks)))...)

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/engine"
+	"tutti/internal/intent"
 	"tutti/internal/plan"
 	"tutti/internal/text"
 )
@@ -36,14 +37,14 @@ callers and data. It changes nothing, and pulls and builds nothing.`,
 }
 
 func (a *app) plan(ctx context.Context, want *wantFlags, services []string, flags planFlags) error {
-	p, at, request, err := a.want(ctx, want, services)
+	wanted, at, err := a.want(ctx, want, services)
 	if err != nil {
 		return err
 	}
-	return p.explain(a.showPlan(ctx, at, p, request, flags))
+	return wanted.Explain(a.showPlan(ctx, at, wanted.Project, wanted.Request, flags))
 }
 
-func (a *app) showPlan(ctx context.Context, at *place, p *project, request engine.Request, flags planFlags) error {
+func (a *app) showPlan(ctx context.Context, at *place, p *intent.Project, request engine.Request, flags planFlags) error {
 	request.Dir = at.dir
 	result, err := at.Plan(ctx, at.ref, request, flags.showValues)
 	switch {
@@ -87,7 +88,7 @@ func describeStep(p palette, step plan.Step) string {
 	return out.String()
 }
 
-func describePlan(p palette, file *project, result engine.PlanResult) string {
+func describePlan(p palette, file *intent.Project, result engine.PlanResult) string {
 	var out strings.Builder
 	if result.Cluster != nil {
 		fmt.Fprintf(&out, "%s %s\n", p.paint(cyan, "→"), text.Escape(describePlace(result.Stack, result.Cluster)))
@@ -112,7 +113,7 @@ func describePlan(p palette, file *project, result engine.PlanResult) string {
 		fmt.Fprintf(&out, "%s orphans, which stay without --remove-orphans: %s\n", p.paint(yellow, "!"), text.List(result.Orphans))
 	}
 	for _, notice := range result.Notices {
-		fmt.Fprintf(&out, "%s %s\n", p.paint(yellow, "!"), text.Escape(file.describe(notice)))
+		fmt.Fprintf(&out, "%s %s\n", p.paint(yellow, "!"), text.Escape(file.Describe(notice)))
 	}
 	if result.Empty() {
 		fmt.Fprintf(&out, "%s has nothing to do.\n", result.Stack)

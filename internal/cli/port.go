@@ -103,7 +103,7 @@ func (a *app) endpointAddress(ctx context.Context, service, endpoint string) (st
 		if err != nil {
 			return stack.Address{}, err
 		}
-		if addresses, err = at.Reserve(ctx, at.ref, p.stack.Services[service]); err != nil {
+		if addresses, err = at.Reserve(ctx, at.ref, p.Stack.Services[service]); err != nil {
 			return stack.Address{}, err
 		}
 	}

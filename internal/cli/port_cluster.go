@@ -28,11 +28,11 @@ func (a *app) clusterAddress(ctx context.Context, at *place, service, which, pro
 		s = status.Services[0]
 	}
 	if s.Forwards == nil && len(s.Instances) == 0 && at.hasFile {
-		p, err := a.loadForTarget(ctx, composefile.Selection{Services: []string{service}, NoDeps: true})
+		p, err := a.reader().Load(ctx, a.fileOptions(), composefile.Selection{Services: []string{service}, NoDeps: true})
 		if err != nil {
 			return address, err
 		}
-		s.Forwards = p.stack.Services[service].Forwards()
+		s.Forwards = p.Stack.Services[service].Forwards()
 	}
 	exposed := maps.Clone(s.Endpoints)
 	maps.DeleteFunc(exposed, func(_ string, inner stack.Address) bool {

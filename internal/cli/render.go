@@ -5,14 +5,12 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"tutti/internal/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/target/kube/manifest"
-	"tutti/internal/text"
 )
 
 // digestKeyVariable holds the key of the digests that cover secret values.
@@ -38,7 +36,8 @@ standard error.`,
 }
 
 func (a *app) render(ctx context.Context, services []string, showValues bool) error {
-	loaded, err := a.read(ctx, composefile.Selection{Services: services})
+	reader := a.reader()
+	loaded, err := reader.Read(ctx, a.fileOptions(), composefile.Selection{Services: services})
 	if err != nil {
 		return err
 	}
@@ -49,13 +48,13 @@ func (a *app) render(ctx context.Context, services []string, showValues bool) er
 	if settings.Type == stack.Local {
 		return stack.Invalidf("the target %s is of type %s, which has no objects; name one of type kubernetes, or use `tutti plan`", settings.Name, settings.Type)
 	}
-	p, in, err := a.forCluster(ctx, loaded, settings)
+	p, in, err := reader.ForCluster(ctx, loaded, settings)
 	if err != nil {
 		return err
 	}
 	in.Withhold, in.DigestKey = !showValues, []byte(loaded.Env[digestKeyVariable])
 	result := manifest.Translate(in)
-	if err := a.reportNotices(p, result.Notices); err != nil {
+	if err := reader.Report(p, result.Notices); err != nil {
 		return err
 	}
 	encode := manifest.YAML
@@ -70,23 +69,6 @@ func (a *app) render(ctx context.Context, services []string, showValues bool) er
 		return err
 	}
 	a.tellWhatIsLeft(result)
-	return nil
-}
-
-// reportNotices shows the warnings, and returns the refusals as one error.
-func (a *app) reportNotices(p *project, notices []stack.Notice) error {
-	var refusals []string
-	for _, notice := range notices {
-		line := text.Escape(strings.TrimPrefix(p.Locate(notice)+": "+notice.String(), ": "))
-		if notice.Fatal {
-			refusals = append(refusals, line)
-		} else {
-			a.console.warn(line)
-		}
-	}
-	if len(refusals) > 0 {
-		return stack.Invalidf("%s", strings.Join(refusals, "\n"))
-	}
 	return nil
 }
 

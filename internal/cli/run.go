@@ -18,6 +18,7 @@ import (
 
 	"tutti/internal/composefile"
 	"tutti/internal/engine"
+	"tutti/internal/intent"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/text"
@@ -51,7 +52,7 @@ func (a *app) runCommand() *cobra.Command {
 		}
 		return a.runOnce(ctx, &f, args[0], commandAfter(args))
 	})
-	flags, request := command.Flags(), &f.want.request
+	flags, request := command.Flags(), &f.want.Request
 	f.register(flags)
 	flags.BoolVar(&f.remove, "rm", false, "remove the container when it ends")
 	flags.StringVar(&f.name, "name", "", "name the instance")
@@ -67,7 +68,7 @@ func (a *app) runCommand() *cobra.Command {
 	flags.StringArrayVar(&f.capDrop, "cap-drop", nil, "drop a capability")
 	flags.BoolVarP(&f.servicePorts, "service-ports", "P", false, "publish the service's own ports")
 	flags.BoolVar(&f.aliases, "use-aliases", false, "let it answer to the service's names on its networks")
-	flags.BoolVar(&f.want.noDeps, "no-deps", false, "do not start what it depends on")
+	flags.BoolVar(&f.want.NoDeps, "no-deps", false, "do not start what it depends on")
 	flags.BoolVar(&request.Build, "build", false, "build images first")
 	flags.StringVar(&request.Pull, "pull", "", "when to pull images: always, missing or never")
 	flags.BoolVar(&request.Plan.RemoveOrphans, "remove-orphans", false, "remove services that are no longer in the file")
@@ -81,14 +82,15 @@ func (a *app) runCommand() *cobra.Command {
 func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []string) error {
 	ctx, stop := a.interruptible(parent)
 	defer stop()
-	p, at, request, err := a.want(ctx, &f.want, []string{name})
+	wanted, at, err := a.want(ctx, &f.want, []string{name})
 	if err != nil {
 		return interrupted(ctx, err)
 	}
-	spec := *p.stack.Services[name]
+	p, request := wanted.Project, wanted.Request
+	spec := *p.Stack.Services[name]
 	if spec.Kind() == stack.Resource {
 		return stack.Invalidf("%s is a resource, which has no instance to run", name)
-	} else if p.stack.Away != nil && spec.Provider.OwnServer() {
+	} else if p.Stack.Away != nil && spec.Provider.OwnServer() {
 		return stack.Invalidf("%s is a resource, and a second server on its data would damage that; `tutti exec %s` runs a command beside the first", name, name)
 	}
 	_, translatable, err := f.oneOff(p, spec, args)
@@ -98,7 +100,7 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 	request.Plan.Prepare = name
 	op, err := a.submit(ctx, at, request)
 	if err != nil {
-		return p.explain(err)
+		return p.Explain(err)
 	}
 	op.project, op.hide = p, func(task stack.Task) bool {
 		return f.quiet || task.Service != "" && task.Step == "" || (f.quietPull || f.quietBuild) && isImageTask(task)
@@ -111,7 +113,7 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 	if err != nil {
 		return interrupted(ctx, err)
 	}
-	supplied, err := at.Environment(ctx, at.ref, engine.EnvironmentQuery{Service: name, Stack: cmp.Or(translatable, p.stack), Inside: true})
+	supplied, err := at.Environment(ctx, at.ref, engine.EnvironmentQuery{Service: name, Stack: cmp.Or(translatable, p.Stack), Inside: true})
 	if err != nil {
 		return interrupted(ctx, err)
 	}
@@ -125,12 +127,12 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 	}
 	slug := make([]byte, 6)
 	rand.Read(slug)
-	generated := p.stack.Join(name, "run", hex.EncodeToString(slug))
+	generated := p.Stack.Join(name, "run", hex.EncodeToString(slug))
 	if at.ref.Cluster != nil {
 		generated = name + "-run-" + hex.EncodeToString(slug)
 	}
 	oneOff := target.OneOff{
-		Project: p.stack.Project, Service: service, Name: cmp.Or(f.name, generated), Stack: translatable,
+		Project: p.Stack.Project, Service: service, Name: cmp.Or(f.name, generated), Stack: translatable,
 		Peers: map[string][]stack.Instance{}, Env: os.Environ(), Aliases: f.aliases, Remove: f.remove, Detach: f.detach,
 	}
 	oneOff.Recorded = func() { _, _ = at.Status(parent, at.ref, engine.Selection{}, false) } // the next daemon lists it anyway
@@ -156,9 +158,9 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 }
 
 // oneOff returns the service to run, and for a cluster the stack to translate it in.
-func (f *runFlags) oneOff(p *project, spec stack.Service, args []string) (*stack.Service, *stack.Stack, error) {
+func (f *runFlags) oneOff(p *intent.Project, spec stack.Service, args []string) (*stack.Service, *stack.Stack, error) {
 	service, err := f.override(p, spec, args)
-	if err != nil || p.stack.Away == nil {
+	if err != nil || p.Stack.Away == nil {
 		return service, nil, err
 	}
 	if err := f.checkForCluster(); err != nil {
@@ -166,12 +168,12 @@ func (f *runFlags) oneOff(p *project, spec stack.Service, args []string) (*stack
 	}
 	// The target may expose these ports, and a translation resolves the supplied values itself.
 	service.Compose.Ports, service.Supplied = spec.Compose.Ports, spec.Supplied
-	translatable, err := p.withOneOff(service)
+	translatable, err := withOneOff(p, service)
 	return service, translatable, err
 }
 
 // override lays the command line over a copy of the service.
-func (f *runFlags) override(p *project, service stack.Service, args []string) (*stack.Service, error) {
+func (f *runFlags) override(p *intent.Project, service stack.Service, args []string) (*stack.Service, error) {
 	c := &service.Compose
 	c.Restart, c.ContainerName, c.Tty, c.StdinOpen = "", "", f.wantsTerminal(), f.interactive
 	if c.Deploy != nil {
@@ -186,7 +188,7 @@ func (f *runFlags) override(p *project, service stack.Service, args []string) (*
 		given.OverrideBy(types.Mapping(values).ToMappingWithEquals())
 	}
 	given.OverrideBy(types.NewMappingWithEquals(variables(f.env, types.Mapping(p.Env).Resolve)))
-	if p.stack.Away != nil {
+	if p.Stack.Away != nil {
 		service.Supplied = nil
 		overrideReferences(&service, given)
 	}

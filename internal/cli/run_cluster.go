@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"tutti/internal/composefile"
+	"tutti/internal/intent"
 	"tutti/internal/stack"
 	"tutti/internal/target/kube/manifest"
 )
@@ -52,15 +53,15 @@ func overrideReferences(service *stack.Service, given map[string]*string) {
 }
 
 // withOneOff returns the stack with a one-off in its service's place, or what a cluster refuses of that.
-func (p *project) withOneOff(service *stack.Service) (*stack.Stack, error) {
-	changed := narrowed(p.stack, []string{service.Name})
-	changed.Services[service.Name], changed.Away = service, new(*p.stack.Away)
+func withOneOff(p *intent.Project, service *stack.Service) (*stack.Stack, error) {
+	changed := narrowed(p.Stack, []string{service.Name})
+	changed.Services[service.Name], changed.Away = service, new(*p.Stack.Away)
 	mounted := slices.DeleteFunc(manifest.Sources(changed), func(path string) bool {
-		_, read := p.stack.Away.Copies[path]
+		_, read := p.Stack.Away.Copies[path]
 		return read
 	})
 	changed.Away.Copies = composefile.ReadCopies(mounted, manifest.MaxData)
-	maps.Copy(changed.Away.Copies, p.stack.Away.Copies)
+	maps.Copy(changed.Away.Copies, p.Stack.Away.Copies)
 
 	translated := manifest.Translate(manifest.Input{Deployable: changed.Unpacked(), Copies: changed.Away.Copies, Applied: true})
 	for _, made := range translated.Services {
@@ -71,7 +72,7 @@ func (p *project) withOneOff(service *stack.Service) (*stack.Stack, error) {
 	var refusals []string
 	for _, notice := range translated.Notices {
 		if notice.Fatal {
-			refusals = append(refusals, p.describe(notice))
+			refusals = append(refusals, p.Describe(notice))
 		}
 	}
 	if len(refusals) > 0 {

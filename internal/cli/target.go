@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -12,8 +10,6 @@ import (
 	"tutti/internal/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/target"
-	"tutti/internal/target/kube"
-	"tutti/internal/target/kube/manifest"
 	"tutti/internal/text"
 )
 
@@ -32,105 +28,12 @@ func reading(commands ...*cobra.Command) []*cobra.Command {
 	return commands
 }
 
-// loadForTarget is load for the target that the user has chosen.
-func (a *app) loadForTarget(ctx context.Context, selection composefile.Selection) (*project, error) {
-	loaded, err := a.read(ctx, selection)
-	if err != nil {
-		return nil, err
-	}
-	settings, err := a.settingsIn(loaded)
-	switch {
-	case err != nil:
-		return nil, err
-	case settings.Type == stack.Local:
-		return a.forThisMachine(loaded)
-	}
-	p, in, err := a.forCluster(ctx, loaded, settings)
-	if err == nil {
-		p.stack = in.Packed(in.Copies)
-	}
-	return p, err
-}
-
-func (a *app) settingsIn(loaded *composefile.Loaded) (stack.Target, error) {
-	if a.globals.target == "" {
-		return stack.Target{Type: stack.Local}, nil
-	}
-	settings, err := loaded.Target(a.globals.target)
-	if err == nil && settings.Type == stack.Local && a.globals.kubeContext != "" {
-		err = errKubeContext
-	}
-	return settings, err
-}
-
-var errKubeContext = stack.Invalidf("--kube-context is for a cluster; choose one with --target, as in --target kubernetes")
-
-// forCluster reads all that a translation needs.
-func (a *app) forCluster(ctx context.Context, loaded *composefile.Loaded, settings stack.Target) (_ *project, in manifest.Input, err error) {
-	var notices []stack.Notice
-	if in.Deployable, notices, err = loaded.Deployable(ctx, settings); err != nil {
-		return nil, in, err
-	}
-	in.Copies = composefile.ReadCopies(manifest.Sources(in.Stack), manifest.MaxData)
-	p := &project{Loaded: loaded, stack: in.Stack}
-	return p, in, a.reportNotices(p, notices)
-}
-
-// providersForCluster returns the declared providers' resources with what they depend on, or nil if the file has
-// none, or cannot be read for the target.
-func (a *app) providersForCluster(ctx context.Context, whole *composefile.Loaded) *stack.Stack {
-	var names []string
-	for name, resource := range whole.Resources() {
-		if stack.Value(resource.Provider).Kind == stack.Declared {
-			names = append(names, name)
-		}
-	}
-	settings, err := a.settingsIn(whole)
-	if slices.Sort(names); err != nil || len(names) == 0 || settings.Type == stack.Local {
-		return nil
-	}
-	loaded, err := composefile.Load(ctx, a.fileOptions(), composefile.Selection{Services: names})
-	if err != nil {
-		return nil
-	}
-	deployable, _, err := loaded.Deployable(ctx, settings)
-	if err != nil {
-		return nil
-	}
-	return deployable.Packed(composefile.ReadCopies(manifest.Sources(deployable.Stack), manifest.MaxData))
-}
-
-// goToCluster points a place at the cluster that a target means. settings is nil if no file tells them.
 func (a *app) goToCluster(ctx context.Context, at *place, name string, settings *stack.Target) error {
-	places, err := at.Places(ctx, at.ref.Name)
+	caller, err := a.caller()
 	if err != nil {
 		return err
 	}
-	var bound *target.Cluster
-	if i := slices.IndexFunc(places.Clusters, func(c target.Cluster) bool { return c.Target == name }); i >= 0 {
-		bound = &places.Clusters[i]
-	}
-	wish := kube.Wish{Target: name, Context: cmp.Or(a.globals.kubeContext, stack.Value(settings).Context), Insists: a.globals.kubeContext != ""}
-	if settings != nil {
-		wish.Namespace = cmp.Or(settings.Namespace, at.ref.Name)
-	} else if bound == nil && name != string(stack.Kubernetes) {
-		return stack.Invalidf("only the file of %s tells what the target %q is; go to its folder, or name it with -f", at.ref.Name, name)
-	}
-	cluster, stayed, err := kube.Locate(at.ref.Name, wish, bound, os.Environ())
-	if err != nil {
-		return err
-	}
-	if cluster.Route = stack.Value(bound).Route; settings != nil {
-		cluster.Route = settings.Route
-	}
-	at.ref.Cluster, at.ref.HostOnly = &cluster, false
-	switch {
-	case stayed:
-		a.noteOnce(fmt.Sprintf("%s stays with the context %s, which is not the current one; --kube-context names another", at.ref.Name, cluster.Context))
-	case bound != nil && (bound.Server != cluster.Server || bound.Namespace != cluster.Namespace):
-		a.noteOnce(fmt.Sprintf("%s is also in %s, and is left there as it is", at.ref.Name, bound))
-	}
-	return nil
+	return caller.GoToCluster(ctx, &at.ref, name, settings)
 }
 
 // noteOnce is for what a command that stays would otherwise say at each of its operations.
@@ -186,7 +89,7 @@ func (a *app) findCluster(ctx context.Context, at *place) error {
 	loaded, err := composefile.Load(ctx, a.fileOptions(), composefile.Selection{AllProfiles: true})
 	var settings stack.Target
 	if err == nil {
-		settings, err = a.settingsIn(loaded)
+		settings, err = a.reader().Settings(loaded)
 	}
 	switch {
 	case err != nil && a.goToCluster(ctx, at, name, nil) == nil && a.isBound(ctx, at):
@@ -202,4 +105,21 @@ func (a *app) findCluster(ctx context.Context, at *place) error {
 func (a *app) isBound(ctx context.Context, at *place) bool {
 	places, _ := at.Places(ctx, at.ref.Name) // without them, the file's own fault is reported
 	return slices.ContainsFunc(places.Clusters, func(c target.Cluster) bool { return c.Target == at.ref.Cluster.Target })
+}
+
+// usersTarget returns the target that the user's own file has for a stack that is named with -p, or nil. A project
+// at hand that defines the name comes first.
+func (a *app) usersTarget(ctx context.Context, name string) (*stack.Target, error) {
+	if a.globals.file.Name == "" {
+		return nil, nil
+	}
+	options := a.fileOptions()
+	settings, err := composefile.FileTarget(ctx, a.home.Targets(), options.Environ, name)
+	if settings == nil {
+		return nil, err
+	}
+	if own, _ := composefile.ProjectTarget(ctx, options, name); own != nil { // its load reports a fault
+		return nil, nil
+	}
+	return settings, err
 }

@@ -94,7 +94,7 @@ func (a *app) introduceTraffic(ctx context.Context, at *place, query stack.Traff
 	if outlook.Unstarted && at.hasFile {
 		p, err := a.load(ctx, composefile.Selection{Services: []string{query.Service}, NoDeps: true})
 		if err == nil {
-			outlook.Notes, err = p.stack.Services[query.Service].UnrecordedTraffic()
+			outlook.Notes, err = p.Stack.Services[query.Service].UnrecordedTraffic()
 		}
 		if err != nil {
 			return err

@@ -17,27 +17,26 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"tutti/internal/composefile"
 	"tutti/internal/engine"
+	"tutti/internal/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
 
 // wantFlags are the flags that shape what `up` wants, which `plan` shares.
 type wantFlags struct {
-	request                        engine.Request
-	noDeps, recreate, recreateDeps bool
-	scale                          []string
+	intent.UpOptions
+	scale []string
 }
 
 func (f *wantFlags) register(flags *pflag.FlagSet) {
-	r := &f.request
+	r := &f.Request
 	flags.BoolVar(&r.Build, "build", false, "build images first")
 	flags.BoolVar(&r.NoBuild, "no-build", false, "do not build an image, even if it is missing")
 	flags.StringVar(&r.Pull, "pull", "", "when to pull images: always, missing or never (default: each service's pull_policy)")
-	flags.BoolVar(&f.noDeps, "no-deps", false, "leave out the services that the named ones depend on")
-	flags.BoolVar(&f.recreate, "force-recreate", false, "replace instances even if nothing changed")
-	flags.BoolVar(&f.recreateDeps, "always-recreate-deps", false, "replace the dependencies of the named services too")
+	flags.BoolVar(&f.NoDeps, "no-deps", false, "leave out the services that the named ones depend on")
+	flags.BoolVar(&f.Recreate, "force-recreate", false, "replace instances even if nothing changed")
+	flags.BoolVar(&f.RecreateDeps, "always-recreate-deps", false, "replace the dependencies of the named services too")
 	flags.BoolVar(&r.Plan.NoRecreate, "no-recreate", false, "keep existing instances even if their service changed")
 	flags.BoolVar(&r.Plan.NoStart, "no-start", false, "create instances without starting them")
 	flags.BoolVarP(&r.Plan.RenewVolumes, "renew-anon-volumes", "V", false, "give new containers new anonymous volumes")
@@ -48,75 +47,20 @@ func (f *wantFlags) register(flags *pflag.FlagSet) {
 }
 
 // want loads the file and makes the request.
-func (a *app) want(ctx context.Context, f *wantFlags, services []string) (*project, *place, engine.Request, error) {
-	request := f.request
-	request.Kind, request.Services = engine.Up, services
-	if request.Pull == "policy" {
-		request.Pull = ""
+func (a *app) want(ctx context.Context, f *wantFlags, services []string) (wanted *intent.Wanted, at *place, err error) {
+	options := f.UpOptions
+	options.Services = services
+	if options.Scale, err = parseReplicas(f.scale); err != nil {
+		return nil, nil, err
 	}
-	replicas, err := parseReplicas(f.scale)
-	if err := cmp.Or(err, oneOf("pull", request.Pull, "always", "missing", "never", "build"),
-		conflict("--build", request.Build, "--no-build", request.NoBuild),
-		conflict("--no-recreate", request.Plan.NoRecreate, "a flag that recreates", f.recreate || f.recreateDeps || request.Plan.RenewVolumes)); err != nil {
-		return nil, nil, request, err
-	}
-	p, err := a.loadForTarget(ctx, composefile.Selection{Services: services, NoDeps: f.noDeps})
+	caller, err := a.caller()
 	if err != nil {
-		return nil, nil, request, err
+		return nil, nil, err
 	}
-	if !f.noDeps && p.stack.Away == nil {
-		if request.Needs, err = p.needs(ctx, a.fileOptions(), true); err != nil {
-			return nil, nil, request, err
-		}
+	if wanted, err = caller.Up(ctx, a.fileOptions(), options); err != nil {
+		return nil, nil, err
 	}
-	if len(p.stack.Services) == 0 && !request.Plan.RemoveOrphans {
-		return nil, nil, request, stack.Invalidf("no service is selected; name one, or turn on its profile with --profile")
-	}
-	for name, count := range replicas {
-		if err := p.checkService(name); err != nil {
-			return nil, nil, request, err
-		}
-		p.stack.Services[name] = p.stack.Services[name].WithReplicas(count)
-	}
-	for _, name := range p.stack.Names() {
-		if named := len(services) == 0 || slices.Contains(services, name); named && (f.recreate || request.Plan.RenewVolumes) || !named && f.recreateDeps {
-			request.Plan.Recreate = append(request.Plan.Recreate, name)
-		}
-	}
-	request.Stack, request.BuildEnv = p.stack, p.buildSecrets()
-	request.Plan.RemoveOrphans = request.Plan.RemoveOrphans || isTrue(p.Env["COMPOSE_REMOVE_ORPHANS"])
-	request.IgnoreOrphans = isTrue(p.Env["COMPOSE_IGNORE_ORPHANS"])
-	at, err := a.placeOf(ctx, p)
-	return p, at, request, err
-}
-
-func isTrue(s string) bool {
-	b, _ := strconv.ParseBool(s)
-	return b || strings.EqualFold(s, "y")
-}
-
-func (p *project) checkService(name string) error {
-	if p.stack.Services[name] == nil {
-		return stack.Invalidf("%q is not among the selected services%s", name, text.Suggest(name, p.stack.Names()))
-	}
-	return nil
-}
-
-// buildSecrets returns the variables that builds read secrets from, which may come from .env.
-func (p *project) buildSecrets() []string {
-	var env []string
-	builders := p.stack.Services
-	if p.stack.Away != nil {
-		builders = p.stack.Away.Whole.Builds
-	}
-	for _, name := range slices.Sorted(maps.Keys(builders)) {
-		for _, secret := range builders[name].BuildSecrets {
-			if value, set := p.Env[secret.Environment]; set {
-				env = append(env, secret.Environment+"="+value)
-			}
-		}
-	}
-	return env
+	return wanted, a.placeAt(wanted.Ref, wanted.Project), nil
 }
 
 func parseReplicas(entries []string) (map[string]int, error) {
@@ -196,12 +140,12 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 		ValidArgsFunction: a.completeServices,
 		RunE: a.runHandlingSignals(func(parent context.Context, services []string) error {
 			began := time.Now()
-			detach = detach || wait.wait || wait.noWait || want.request.Plan.NoStart
+			detach = detach || wait.wait || wait.noWait || want.Request.Plan.NoStart
 			if err := cmp.Or(conflict("--wait", wait.wait, "--no-wait", wait.noWait), attach.check(detach, a.json && !a.globals.dryRun)); err != nil {
 				return err
 			}
 			if watch && !a.globals.dryRun {
-				want.request.WaitTimeout = stack.Value(wait.timeout)
+				want.Request.WaitTimeout = stack.Value(wait.timeout)
 				return a.upWatch(parent, watchOptions{wanted: want, services: services, quiet: quietPull || quietBuild, attach: &attach}, detach)
 			}
 			ctx, stop := a.interruptible(parent)
@@ -212,17 +156,18 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 			if client, err := a.daemon(); err == nil {
 				go client.Warm(ctx)
 			}
-			p, at, request, err := a.want(ctx, &want, services)
+			wanted, at, err := a.want(ctx, &want, services)
 			if err != nil {
 				return interrupted(ctx, err)
 			}
+			p, request := wanted.Project, wanted.Request
 			if err := attach.resolve(p, services); err != nil {
 				return err
 			}
 			request.WaitTimeout, request.Plan.Rerun = stack.Value(wait.timeout), !detach
 			op, err := a.submit(ctx, at, request)
 			if err != nil {
-				return p.explain(err)
+				return p.Explain(err)
 			}
 			op.project = p
 			if quietPull || quietBuild {
@@ -248,8 +193,8 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 	want.register(flags)
 	wait.register(flags)
 	attach.register(flags, &a.globals)
-	graceFlag(flags, &want.request)
-	flags.BoolVar(&want.request.RollbackOnFailure, "rollback-on-failure", false, "go back to the last good revision if this one fails")
+	graceFlag(flags, &want.Request)
+	flags.BoolVar(&want.Request.RollbackOnFailure, "rollback-on-failure", false, "go back to the last good revision if this one fails")
 	flags.BoolVar(&quietPull, "quiet-pull", false, "do not show the progress of images")
 	flags.BoolVar(&quietBuild, "quiet-build", false, "the same as --quiet-pull")
 	ignored(flags, "menu")

@@ -37,8 +37,8 @@ half-saved or invalid file is reported and changes nothing. Ctrl-C leaves the se
 	flags := command.Flags()
 	flags.BoolVar(&options.noUp, "no-up", false, "do not build and start the services first")
 	flags.BoolVar(&options.quiet, "quiet", false, "do not show the progress of images")
-	flags.BoolVar(&options.wanted.request.Plan.RemoveOrphans, "remove-orphans", false, "remove services that are no longer in the file")
-	flags.BoolVarP(&options.wanted.request.Yes, "yes", "y", false, "take over a stack that another folder owns")
+	flags.BoolVar(&options.wanted.Request.Plan.RemoveOrphans, "remove-orphans", false, "remove services that are no longer in the file")
+	flags.BoolVarP(&options.wanted.Request.Yes, "yes", "y", false, "take over a stack that another folder owns")
 	ignored(flags, "prune") // an image that a rebuild replaces belongs to its revision
 	return command
 }
@@ -163,7 +163,7 @@ func (w *watching) loop(ctx, streaming context.Context) {
 func (w *watching) announce() {
 	w.announced = true
 	var watched []string
-	for _, name := range w.current.stack.Names() {
+	for _, name := range w.current.Stack.Names() {
 		if len(w.current.rules[name]) > 0 {
 			watched = append(watched, name)
 		}
@@ -177,7 +177,7 @@ func (w *watching) announce() {
 
 // react sets off what the rules make of changes.
 func (w *watching) react(changes watch.Changes) {
-	for _, name := range w.current.stack.Names() {
+	for _, name := range w.current.Stack.Names() {
 		rules := w.current.rules[name]
 		matching := rules.Matching(changes)
 		if len(matching) == 0 {

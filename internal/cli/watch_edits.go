@@ -14,6 +14,7 @@ import (
 
 	"tutti/internal/composefile"
 	"tutti/internal/engine"
+	"tutti/internal/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 	"tutti/internal/watch"
@@ -21,7 +22,7 @@ import (
 
 // edition is the project as it was read at one moment. It never changes.
 type edition struct {
-	*project
+	*intent.Project
 	at      *place
 	request engine.Request
 	attach  attachFlags
@@ -73,19 +74,20 @@ func (e *editTracker) withhold(changes watch.Changes) (others watch.Changes) {
 func (w *watching) read(ctx context.Context) (_ *edition, inputs []string, err error) {
 	e, collected := &edition{rules: map[string]watch.Rules{}}, &composefile.Inputs{}
 	w.globals.file.Inputs = collected
-	e.project, e.at, e.request, err = w.want(ctx, &w.wanted, w.services)
+	wanted, at, err := w.want(ctx, &w.wanted, w.services)
 	w.globals.file.Inputs, e.inputs = nil, collected.Paths()
 	if err != nil {
 		return nil, e.inputs, err
 	}
-	e.inputs = append(e.inputs, copiedPaths(e.stack)...)
+	e.Project, e.at, e.request = wanted.Project, at, wanted.Request
+	e.inputs = append(e.inputs, copiedPaths(e.Stack)...)
 	e.snapshot = watch.TakeSnapshot(e.inputs)
-	for _, name := range e.stack.Names() {
-		e.ignoreFiles = append(e.ignoreFiles, watch.IgnoreFiles(e.stack.Services[name])...)
-		e.rules[name], err = watch.RulesOf(e.stack.Services[name])
-		if err == nil && e.stack.Away != nil {
-			for _, notice := range fitToCluster(e.stack.Services[name], e.rules[name], e.request.NoBuild) {
-				w.noteOnce(e.describe(notice))
+	for _, name := range e.Stack.Names() {
+		e.ignoreFiles = append(e.ignoreFiles, watch.IgnoreFiles(e.Stack.Services[name])...)
+		e.rules[name], err = watch.RulesOf(e.Stack.Services[name])
+		if err == nil && e.Stack.Away != nil {
+			for _, notice := range fitToCluster(e.Stack.Services[name], e.rules[name], e.request.NoBuild) {
+				w.noteOnce(e.Describe(notice))
 			}
 		}
 		if err == nil {
@@ -93,12 +95,12 @@ func (w *watching) read(ctx context.Context) (_ *edition, inputs []string, err e
 		}
 		if err != nil {
 			notice := stack.Notice{Service: name, Field: "develop.watch", Message: err.Error()}
-			return nil, slices.Concat(e.inputs, e.ignoreFiles), stack.Invalidf("%s", e.describe(notice))
+			return nil, slices.Concat(e.inputs, e.ignoreFiles), stack.Invalidf("%s", e.Describe(notice))
 		}
 	}
 	if w.attach != nil {
 		e.attach = *w.attach
-		err = e.attach.resolve(e.project, w.services)
+		err = e.attach.resolve(e.Project, w.services)
 	}
 	return e, e.inputs, err
 }
@@ -191,7 +193,7 @@ func (a *app) warnOf(err error) {
 
 // doubt objects to an edition that is valid, but looks like an accident.
 func (w *watching) doubt(next *edition) error {
-	was, now := w.current.stack, next.stack
+	was, now := w.current.Stack, next.Stack
 	if now.Name != was.Name || now.Dir != was.Dir {
 		return fmt.Errorf("the files now describe the project %s in %s; start again to watch that one", now.Name, now.Dir)
 	}
@@ -231,18 +233,18 @@ func breaksOffInService(was, now *stack.Stack) bool {
 
 func (w *watching) accept(ctx context.Context, next *edition, edited []string) error {
 	earlier, subject := w.current, cmp.Or(next.describePaths(edited), "A file of the project")
-	if stack.DigestOf(next.stack.Services) != stack.DigestOf(earlier.stack.Services) || !reflect.DeepEqual(next.stack.Away, earlier.stack.Away) || w.queue.failed && len(edited) > 0 {
+	if stack.DigestOf(next.Stack.Services) != stack.DigestOf(earlier.Stack.Services) || !reflect.DeepEqual(next.Stack.Away, earlier.Stack.Away) || w.queue.failed && len(edited) > 0 {
 		request := w.applyRequest(next)
 		request.Dir = next.at.dir
 		result, err := next.at.Plan(ctx, next.at.ref, request, false)
 		if err != nil {
-			return next.explain(err)
+			return next.Explain(err)
 		}
 		w.notef("%s changed:", subject)
-		_ = w.console.write(os.Stdout, []byte(describePlan(w.console.out, next.project, result))) // the work matters more than its report
+		_ = w.console.write(os.Stdout, []byte(describePlan(w.console.out, next.Project, result))) // the work matters more than its report
 		w.queue.hurry(work{kind: applyWork})
-		for name, service := range next.stack.Services {
-			if was := earlier.stack.Services[name]; was != nil && !request.NoBuild && isBuilt(service) && stack.DigestOf(was.Compose.Build) != stack.DigestOf(service.Compose.Build) {
+		for name, service := range next.Stack.Services {
+			if was := earlier.Stack.Services[name]; was != nil && !request.NoBuild && isBuilt(service) && stack.DigestOf(was.Compose.Build) != stack.DigestOf(service.Compose.Build) {
 				w.notef("%s: rebuilding, since its build section changed", name)
 				w.queue.hurry(work{rebuildWork, []string{name}})
 			}
@@ -255,7 +257,7 @@ func (w *watching) accept(ctx context.Context, next *edition, edited []string) e
 	w.warnOf(w.adopt(ctx, next))
 
 	// A rule for the whole folder does not mean the Compose files, which have just been dealt with.
-	changes, composeFiles := w.edits.withheld, watch.ScopeOf(next.stack.Files...)
+	changes, composeFiles := w.edits.withheld, watch.ScopeOf(next.Stack.Files...)
 	w.edits.withheld = watch.Changes{}
 	maps.DeleteFunc(changes, func(path string, _ watch.Change) bool { return composeFiles.Covers(path, false) })
 	w.react(changes)
@@ -276,7 +278,7 @@ func (e *edition) describePaths(paths []string) string {
 		return ""
 	}
 	name := paths[0]
-	if relative, err := filepath.Rel(e.stack.Dir, name); err == nil && len(relative) < len(name) {
+	if relative, err := filepath.Rel(e.Stack.Dir, name); err == nil && len(relative) < len(name) {
 		name = relative
 	}
 	if len(paths) > 1 {

@@ -94,7 +94,7 @@ func (m *mirror) run(ctx context.Context) {
 			m.inbox.changes, m.inbox.cutShort = watch.Changes{}, nil
 		}
 		m.mu.Unlock()
-		switch service := in.edition.stack.Services[m.service]; {
+		switch service := in.edition.Stack.Services[m.service]; {
 		case service == nil, in.status.ID == "":
 		case service.Kind() == stack.Process:
 			m.updateProcesses(ctx, in)
@@ -236,7 +236,7 @@ func (m *mirror) deliver(ctx context.Context, in mirrorInput, instance stack.Ins
 		defer sessions.Close()
 		// An image with no rm still gets its copies.
 		m.report(ctx, in, instance, "files that were deleted here are still there", removeFrom(ctx, sessions, instance, actions.Removals, in.status.Cluster == nil))
-		err = copyInto(ctx, sessions, instance, in.edition.stack.Services[m.service].Compose.User, actions.Copies, m.app.warnOf)
+		err = copyInto(ctx, sessions, instance, in.edition.Stack.Services[m.service].Compose.User, actions.Copies, m.app.warnOf)
 	}
 	if m.report(ctx, in, instance, "not synced", err); err == nil {
 		m.app.notef("%s: synced %s", instance.Name, in.edition.describeChanges(changes))

@@ -34,7 +34,7 @@ func (w *watching) connect(parent context.Context) {
 		return
 	}
 	printer := w.newLogPrinter(w.attach.logFormat)
-	printer.expect(w.current.stack, w.current.attach.shown)
+	printer.expect(w.current.Stack, w.current.attach.shown)
 	query := engine.LogQuery{LogRange: stack.LogRange{Since: w.began, Follow: true}}
 	if w.queue.running != nil {
 		query.Operation = w.queue.running.id
@@ -69,7 +69,7 @@ const lastWordsTime = 200 * time.Millisecond
 // stopServices ends `up --watch` as an interrupt ends any attached `up`.
 func (w *watching) stopServices(ctx context.Context) error {
 	w.console.sayf("\nStopping. Press Ctrl-C again to kill.")
-	attached := &attachment{app: w.app, flags: w.current.attach, at: w.current.at, project: w.current.project, request: w.current.request}
+	attached := &attachment{app: w.app, flags: w.current.attach, at: w.current.at, project: w.current.Project, request: w.current.request}
 	// An edit may have named a service that never came to exist, or dropped one that still runs.
 	if status, err := attached.at.Status(ctx, attached.at.ref, engine.Selection{}, false); err == nil {
 		attached.flags.services = nil

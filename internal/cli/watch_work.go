@@ -99,7 +99,7 @@ func (w *watching) launch(ctx context.Context, next work) error {
 	request := w.applyRequest(e)
 	if next.kind != applyWork {
 		next.services = slices.DeleteFunc(next.services, func(name string) bool {
-			return e.stack.Services[name] == nil || next.kind == rebuildWork && !isBuilt(e.stack.Services[name])
+			return e.Stack.Services[name] == nil || next.kind == rebuildWork && !isBuilt(e.Stack.Services[name])
 		})
 		if len(next.services) == 0 {
 			return nil
@@ -107,16 +107,16 @@ func (w *watching) launch(ctx context.Context, next work) error {
 	}
 	switch next.kind {
 	case rebuildWork:
-		request.Stack, request.Services, request.Build = narrowed(e.stack, next.services), next.services, true
+		request.Stack, request.Services, request.Build = narrowed(e.Stack, next.services), next.services, true
 		request.Plan, request.Pull, request.IgnoreOrphans = plan.Options{}, "", true
 	case restartWork:
 		request = engine.Request{Kind: engine.Restart, Services: next.services, Grace: request.Grace, WaitTimeout: request.WaitTimeout, Yes: request.Yes}
 	}
 	op, err := w.submit(ctx, e.at, request)
 	if err != nil {
-		return e.explain(err)
+		return e.Explain(err)
 	}
-	if op.project = e.project; w.quiet {
+	if op.project = e.Project; w.quiet {
 		op.hide = isImageTask
 	}
 	following, stop := context.WithCancel(ctx)
@@ -143,7 +143,7 @@ func (w *watching) applyRequest(e *edition) engine.Request {
 		request.Plan.Rerun = true
 	default: // as in Compose, `watch` starts from images that have the present files
 		for name, rules := range e.rules {
-			request.Build = request.Build || len(rules) > 0 && isBuilt(e.stack.Services[name])
+			request.Build = request.Build || len(rules) > 0 && isBuilt(e.Stack.Services[name])
 		}
 	}
 	return request
@@ -214,7 +214,7 @@ func (w *watching) finish(ctx context.Context, end ending) {
 
 // tendDependents does for the services around rebuilt ones what a whole `up` would have.
 func (w *watching) tendDependents(rebuilt []string) {
-	for name, service := range w.current.stack.Services {
+	for name, service := range w.current.Stack.Services {
 		for _, other := range rebuilt {
 			switch {
 			case slices.Contains(rebuilt, name):

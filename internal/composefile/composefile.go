@@ -24,8 +24,9 @@ type Options struct {
 	Compatibility bool
 	// Stdin is read for `-f -`.
 	Stdin io.Reader
-	// Environ is the caller's environment, as KEY=VALUE.
+	// Environ is the caller's environment, as KEY=VALUE. Cwd, if set, stands in for this process's working folder.
 	Environ []string
+	Cwd     string
 	// Inputs, if set, is told of every path that the load depends on.
 	Inputs *Inputs
 
@@ -34,8 +35,6 @@ type Options struct {
 
 	// sandbox is set for a catalog's app.
 	sandbox *Sandbox
-	// cwd stands in for the working folder when another stack's file is loaded.
-	cwd string
 }
 
 // Selection says which services a command is about. The zero value is every service of the active profiles.

@@ -75,12 +75,11 @@ func (r *reader) identify() (Identity, error) {
 // found may have another beside it.
 func (r *reader) discover() (Identity, error) {
 	id := Identity{Env: utils.GetAsEqualsMap(r.options.Environ)}
-	cwd, err := os.Getwd()
+	cwd, err := r.options.workingFolder()
 	if err != nil {
 		return id, stack.Invalidf("the current folder cannot be read (%v); go to one that exists", err)
 	}
-	cwd = cmp.Or(r.options.cwd, cwd)
-	if _, ok := id.Env["PWD"]; !ok || r.options.cwd != "" {
+	if _, ok := id.Env["PWD"]; !ok || r.options.Cwd != "" {
 		id.Env["PWD"] = cwd
 	}
 	envFiles := r.options.EnvFiles
@@ -103,6 +102,13 @@ func (r *reader) discover() (Identity, error) {
 		err = r.mergeDotEnv(id, id.Dir)
 	}
 	return id, err
+}
+
+func (o Options) workingFolder() (string, error) {
+	if o.Cwd != "" {
+		return o.Cwd, nil
+	}
+	return os.Getwd()
 }
 
 func (r *reader) projectDir(cwd string, files []string) string {

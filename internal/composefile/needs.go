@@ -29,14 +29,14 @@ type way struct {
 // project, so they do not reach that one.
 func (l *Loaded) locate(at path, written, name string) (way, error) {
 	where := absolute(l.identity.Dir, paths.ExpandUser(written))
-	options := Options{Name: name, Inputs: l.options.Inputs, Apps: l.options.Apps, cwd: where}
+	options := Options{Name: name, Inputs: l.options.Inputs, Apps: l.options.Apps, Cwd: where}
 	options.Environ = slices.DeleteFunc(slices.Clone(l.options.Environ), func(entry string) bool { return strings.HasPrefix(entry, "COMPOSE_") })
 	info, err := os.Stat(where)
 	if err != nil {
 		return way{}, l.origins.faultf(at, "%s: %v; give the folder or the Compose file of the other stack", shortPath(where), plainFileError(err))
 	}
 	if !info.IsDir() {
-		options.Files, options.cwd = []string{where}, filepath.Dir(where)
+		options.Files, options.Cwd = []string{where}, filepath.Dir(where)
 	}
 	// The search for a file goes on into the folders above, where it would find the wrong one.
 	id, err := Identify(options)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -166,7 +165,7 @@ func (b *builder) resource(s *stack.Service) error {
 	if provider.Kind == stack.Plugin {
 		env := types.Mapping(b.Env).Values()
 		if b.options.sandbox != nil {
-			env = os.Environ() // only to find the program
+			env = b.options.sandbox.Programs
 		}
 		program, found := resource.FindPlugin(provider.Type, env, b.identity.Dir)
 		if !found {

@@ -26,6 +26,8 @@ type Sandbox struct {
 	// Values stand in for the environment. Secrets are those of them that are credentials.
 	Values  map[string]string
 	Secrets []string
+	// Programs is the user's environment, which serves only to find a provider's program.
+	Programs []string
 	// Optional names the variables that may be unset without a warning.
 	Optional []string
 	// Target, if set, takes the place of the app's own.
@@ -59,7 +61,7 @@ func (s *Sandbox) Options(name string) Options {
 	if names := AppFiles(s.Source); names != nil {
 		files = names
 	}
-	return Options{Name: name, Dir: s.Dir, Files: files, Environ: types.Mapping(s.Values).Values(), cwd: s.Dir, sandbox: s}
+	return Options{Name: name, Dir: s.Dir, Files: files, Environ: types.Mapping(s.Values).Values(), Cwd: s.Dir, sandbox: s}
 }
 
 var (

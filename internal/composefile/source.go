@@ -140,12 +140,12 @@ func (r *reader) unreadableAt(where origins, at path, file string, err error) er
 	return where.faultf(at, "%s: %v", r.options.sandbox.shown(file), err)
 }
 
-// shortPath shows a path from the working folder where that is shorter.
+// shortPath shows a path from the working folder where that is shorter. The root is the daemon's, and no user's.
 func shortPath(path string) string {
 	if path == stdinPath {
 		return "(stdin)"
 	}
-	if cwd, err := os.Getwd(); err == nil {
+	if cwd, err := os.Getwd(); err == nil && cwd != "/" {
 		if relative, err := filepath.Rel(cwd, path); err == nil && len(relative) < len(path) {
 			path = relative
 		}

@@ -40,15 +40,41 @@ func ProjectTarget(ctx context.Context, options Options, name string) (*stack.Ta
 
 // FileTarget is ProjectTarget for a file that holds only targets: by themselves, or under `targets`, or under x-tutti.
 func FileTarget(ctx context.Context, file string, environ []string, name string) (*stack.Target, error) {
-	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
 	r := newReader(ctx, Options{})
 	defer r.collectWarnings()()
-	documents, err := r.topDocuments(file)
+	documents, err := r.targetDocuments(file)
 	if err != nil {
 		return nil, err
 	}
+	return r.borrowTarget(Identity{Project: stack.Project{Dir: filepath.Dir(file)}, Env: utils.GetAsEqualsMap(environ)}, documents, name)
+}
+
+// FileTargets lists the names that such a file defines.
+func FileTargets(ctx context.Context, file string) ([]string, error) {
+	r := newReader(ctx, Options{})
+	defer r.collectWarnings()()
+	documents, err := r.targetDocuments(file)
+	if err != nil {
+		return nil, err
+	}
+	targets := tree{}
+	for _, d := range documents {
+		whole, dropped, err := d.decode()
+		if err != nil {
+			return nil, err
+		}
+		dropped.apply(tree{extensionKey: tree{"targets": targets}})
+		maps.Copy(targets, treeAt(whole, extensionKey, "targets"))
+	}
+	return sortedKeys(targets), nil
+}
+
+// targetDocuments reads a file of targets as if it were a project's. One that is not there has no documents.
+func (r *reader) targetDocuments(file string) ([]*document, error) {
+	if _, err := os.Stat(file); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	documents, err := r.topDocuments(file)
 	for _, d := range documents {
 		if key, _ := child(d.root, extensionKey); key != nil {
 			continue
@@ -58,7 +84,7 @@ func FileTarget(ctx context.Context, file string, environ []string, name string)
 		}
 		d.root = under(extensionKey, d.root)
 	}
-	return r.borrowTarget(Identity{Project: stack.Project{Dir: filepath.Dir(file)}, Env: utils.GetAsEqualsMap(environ)}, documents, name)
+	return documents, err
 }
 
 func under(key string, value *yaml.Node) *yaml.Node {

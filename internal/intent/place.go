@@ -1,0 +1,67 @@
+package intent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"tutti/internal/engine"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/kube"
+)
+
+// RefOf says where a project's stack is, or would be.
+func (c *Caller) RefOf(ctx context.Context, p *Project) (ref engine.Ref, err error) {
+	ref = engine.Ref{Name: p.Stack.Name, HostOnly: !p.Stack.HasContainers()}
+	if ref.Connection, err = c.Connection(); err != nil && (ref.HostOnly || p.Stack.Away != nil) {
+		ref.Connection, err = nil, nil
+	}
+	if away := p.Stack.Away; away != nil {
+		err = c.GoToCluster(ctx, &ref, away.TargetName, &away.Target)
+	}
+	return ref, err
+}
+
+// refNamed is a stack on this machine, whatever file is at hand.
+func (c *Caller) refNamed(name string) engine.Ref {
+	ref := engine.Ref{Name: name, HostOnly: true}
+	if connection, err := c.Connection(); err == nil { // a stack that needs an engine is refused later
+		ref.Connection = connection
+	}
+	return ref
+}
+
+// GoToCluster points a reference at the cluster that a target means. settings is nil if no file tells them.
+func (c *Caller) GoToCluster(ctx context.Context, ref *engine.Ref, name string, settings *stack.Target) error {
+	places, err := c.Daemon.Places(ctx, ref.Name)
+	if err != nil {
+		return err
+	}
+	var bound *target.Cluster
+	if i := slices.IndexFunc(places.Clusters, func(c target.Cluster) bool { return c.Target == name }); i >= 0 {
+		bound = &places.Clusters[i]
+	}
+	wish := kube.Wish{Target: name, Context: cmp.Or(c.KubeContext, stack.Value(settings).Context), Insists: c.KubeContext != ""}
+	if settings != nil {
+		wish.Namespace = cmp.Or(settings.Namespace, ref.Name)
+	} else if bound == nil && name != string(stack.Kubernetes) {
+		return stack.Invalidf("only the file of %s tells what the target %q is; go to its folder, or name it with -f", ref.Name, name)
+	}
+	cluster, stayed, err := kube.Locate(ref.Name, wish, bound, c.Env)
+	if err != nil {
+		return err
+	}
+	if cluster.Route = stack.Value(bound).Route; settings != nil {
+		cluster.Route = settings.Route
+	}
+	ref.Cluster, ref.Env, ref.HostOnly = &cluster, c.Env, false
+	switch {
+	case stayed:
+		c.note(fmt.Sprintf("%s stays with the context %s, which is not the current one; --kube-context names another", ref.Name, cluster.Context))
+	case bound != nil && (bound.Server != cluster.Server || bound.Namespace != cluster.Namespace):
+		c.note(fmt.Sprintf("%s is also in %s, and is left there as it is", ref.Name, bound))
+	}
+	return nil
+}
