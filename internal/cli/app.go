@@ -47,7 +47,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringVar(&g.kubeContext, "kube-context", "", "kubeconfig context to use, even if the stack is bound to another")
 	flags.StringVar(&g.ansi, "ansi", "", "when to use colour: auto, always or never")
 	flags.StringVar(&g.progress, "progress", "", "how to show progress: auto, tty, plain, json or quiet")
-	flags.BoolVar(&g.dryRun, "dry-run", false, "show what up, install or rollback would do")
+	flags.BoolVar(&g.dryRun, "dry-run", false, "show what a command would change, and change nothing")
 	flags.BoolVar(&g.allResources, "all-resources", false, "let config list networks and volumes that no service uses")
 	flags.Int("parallel", -1, "")
 	flags.Lookup("parallel").Hidden = true
@@ -58,7 +58,7 @@ const annotationDryRun = "dry-run"
 
 func (g *globals) check(command *cobra.Command) error {
 	if _, understood := command.Annotations[annotationDryRun]; g.dryRun && !understood {
-		return stack.Invalidf("%s has no dry run; only up, install and rollback do", command.Name())
+		return stack.Invalidf("%s has no dry run; only up, down, start, stop, restart, scale, rm, rollback, install and uninstall do", command.Name())
 	}
 	if g.target = cmp.Or(g.target, os.Getenv(targetVariable)); g.kubeContext != "" && (g.target == "" || g.target == string(stack.Local)) {
 		return intent.ErrKubeContext

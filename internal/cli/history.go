@@ -161,18 +161,15 @@ func (a *app) rollbackCommand() *cobra.Command {
 		Short: "Go back to an earlier revision",
 		Long: `Apply an earlier revision as a new one: by default the last good one before this.
 It restores specs and images, not data or source files, and runs no job again.`,
-		Example:     "  tutti rollback\n  tutti rollback 5 --dry-run",
-		Args:        cobra.MaximumNArgs(1),
-		Annotations: map[string]string{annotationDryRun: ""},
-	}, request, func(ctx context.Context, at *place) (bool, error) {
+		Example: "  tutti rollback\n  tutti rollback 5 --dry-run",
+		Args:    cobra.MaximumNArgs(1),
+	}, request, func() error {
 		numbers, err := parseRevisions(request.Services)
 		if len(numbers) > 0 {
 			request.Revision = numbers[0]
 		}
-		if request.Services = nil; err != nil || !a.globals.dryRun {
-			return false, err
-		}
-		return true, a.showPlan(ctx, at, nil, *request, planFlags{})
+		request.Services = nil
+		return err
 	})
 	command.ValidArgsFunction = cobra.NoFileCompletions
 	graceFlag(command.Flags(), request)

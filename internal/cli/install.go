@@ -182,11 +182,15 @@ func (a *app) uninstallCommand() *cobra.Command {
 		Long:              "Remove an instance of an app. Its data, answers and secrets stay for the next install, unless -v is given.",
 		Example:           "  tutti uninstall orders\n  tutti uninstall orders -v   drop the data too",
 		Args:              cobra.ExactArgs(1),
+		Annotations:       map[string]string{annotationDryRun: ""},
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}, func(ctx context.Context, _ *catalog.Library, args []string) error {
 		at, _, err := a.findInstalled(ctx, args[0])
 		if err != nil {
 			return err
+		}
+		if a.globals.dryRun {
+			return a.showPlan(ctx, at, nil, request, planFlags{})
 		}
 		final, err := a.perform(ctx, at, request)
 		if err != nil {

@@ -22,11 +22,16 @@ import (
 func (a *app) operationCommand(command *cobra.Command, request *engine.Request, do func(context.Context, *place) error) *cobra.Command {
 	if do == nil {
 		do = func(ctx context.Context, at *place) error {
+			if a.globals.dryRun {
+				return a.showPlan(ctx, at, nil, *request, planFlags{})
+			}
 			_, err := a.perform(ctx, at, *request)
 			return err
 		}
 	}
-	command.ValidArgsFunction = a.completeServices
+	if command.ValidArgsFunction = a.completeServices; request.Kind != engine.Kill {
+		command.Annotations = map[string]string{annotationDryRun: ""}
+	}
 	command.RunE = a.run(func(ctx context.Context, services []string) error {
 		request.Services = services
 		return a.onStack(ctx, func(at *place) error { return do(ctx, at) })
@@ -37,17 +42,20 @@ func (a *app) operationCommand(command *cobra.Command, request *engine.Request, 
 }
 
 // startingCommand is operationCommand for one that waits for readiness, and ends with the addresses.
-func (a *app) startingCommand(command *cobra.Command, request *engine.Request, prepare func(context.Context, *place) (done bool, err error)) *cobra.Command {
+func (a *app) startingCommand(command *cobra.Command, request *engine.Request, prepare func() error) *cobra.Command {
 	var wait waitFlags
 	wait.register(command.Flags())
 	return a.operationCommand(command, request, func(ctx context.Context, at *place) error {
 		began := time.Now()
 		if prepare != nil {
-			if done, err := prepare(ctx, at); done || err != nil {
+			if err := prepare(); err != nil {
 				return err
 			}
 		}
 		request.WaitTimeout, request.Profiles = stack.Value(wait.timeout), at.profiles
+		if a.globals.dryRun {
+			return a.showPlan(ctx, at, nil, *request, planFlags{})
+		}
 		op, err := a.submit(ctx, at, *request)
 		if err != nil {
 			return err
@@ -97,12 +105,12 @@ func (a *app) scaleCommand() *cobra.Command {
 		Long:    "Add or remove replicas, touching no other. The number lasts until the next up.",
 		Example: "  tutti scale worker=5 api=2",
 		Args:    cobra.MinimumNArgs(1),
-	}, request, func(context.Context, *place) (_ bool, err error) {
+	}, request, func() (err error) {
 		if request.Replicas == nil {
 			request.Replicas, err = parseReplicas(request.Services)
 		}
 		request.Services = nil
-		return false, err
+		return err
 	})
 	graceFlag(command.Flags(), request)
 	ignored(command.Flags(), "no-deps")
@@ -144,6 +152,9 @@ func (a *app) rmCommand() *cobra.Command {
 		Long:    "Remove stopped instances with their logs. Volumes stay, unless -v removes the anonymous ones.",
 		Example: "  tutti rm -f\n  tutti rm -fs worker",
 	}, request, func(ctx context.Context, at *place) error {
+		if a.globals.dryRun {
+			return a.showPlan(ctx, at, nil, *request, planFlags{})
+		}
 		status, err := at.Status(ctx, at.ref, engine.Selection{Services: request.Services}, false)
 		if err != nil {
 			return err
@@ -204,7 +215,7 @@ func (a *app) downCommand() *cobra.Command {
 		Short: "Remove the stack and keep its data",
 		Long: `Stop and remove every instance of the stack, whatever its profile, and its networks.
 Volumes stay unless -v is given. With services, only they and their dependents go.`,
-		Example: "  tutti down\n  tutti down -v        drop the data too\n  tutti -p shop down   from any folder",
+		Example: "  tutti down\n  tutti down -v             drop the data too\n  tutti down -v --dry-run   see first what would go\n  tutti -p shop down        from any folder",
 	}, request, func(ctx context.Context, at *place) error {
 		if err := oneOf("rmi", request.Images, "local", "all"); err != nil {
 			return err
@@ -221,6 +232,9 @@ Volumes stay unless -v is given. With services, only they and their dependents g
 			default:
 				request.FileVolumes, request.Resources = new(loaded.DeclaredVolumes()), loaded.Resources()
 			}
+		}
+		if a.globals.dryRun {
+			return a.showPlan(ctx, at, nil, *request, planFlags{})
 		}
 		final, err := a.perform(ctx, at, *request)
 		if err == nil && len(final.Tasks) == 0 && len(final.KeptVolumes)+len(final.KeptResources) == 0 {

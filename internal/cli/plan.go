@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -69,6 +70,8 @@ func actionMark(p palette, action plan.Action) string {
 		return p.paint(red, "-")
 	case plan.Update, plan.Replace, plan.Scale:
 		return p.paint(yellow, "~")
+	case plan.Keep:
+		return p.paint(dim, "=")
 	}
 	return p.paint(cyan, ">")
 }
@@ -78,6 +81,13 @@ func describeStep(p palette, step plan.Step) string {
 	fmt.Fprintf(&out, "%s %s %s: %s\n", actionMark(p, step.Action), step.Action, p.paint(bold, step.Service), text.Escape(step.Reason))
 	for _, change := range step.Changes {
 		fmt.Fprintf(&out, "    %s: %s → %s\n", text.Escape(change.Field), text.Printable(cmp.Or(change.From, "(none)")), text.Printable(cmp.Or(change.To, "(none)")))
+	}
+	if len(step.Instances) > 0 {
+		var names []string
+		for _, instance := range step.Instances {
+			names = append(names, instance.Name)
+		}
+		fmt.Fprintf(&out, "    instances: %s\n", text.Escape(strings.Join(names, ", ")))
 	}
 	if step.Downtime != "" {
 		fmt.Fprintf(&out, "    %s %s\n", p.paint(yellow, "downtime:"), step.Downtime)
@@ -93,10 +103,17 @@ func describePlan(p palette, file *intent.Project, result engine.PlanResult) str
 	if result.Cluster != nil {
 		fmt.Fprintf(&out, "%s %s\n", p.paint(cyan, "→"), text.Escape(describePlace(result.Stack, result.Cluster)))
 	}
+	// What the services need comes before them, and what they leave behind after.
+	var before, after []plan.Step
 	for _, resource := range result.Resources {
-		out.WriteString(describeStep(p, plan.Step{Action: resource.Action, Service: resource.Kind + " " + resource.Name, Reason: resource.Reason}))
+		switch step := (plan.Step{Action: resource.Action, Service: resource.Kind + " " + text.Escape(resource.Name), Reason: resource.Reason}); step.Action {
+		case plan.Remove, plan.Stop, plan.Keep:
+			after = append(after, step)
+		default:
+			before = append(before, step)
+		}
 	}
-	for _, step := range result.Steps {
+	for _, step := range slices.Concat(before, result.Steps, after) {
 		out.WriteString(describeStep(p, step))
 	}
 	var unchanged []string

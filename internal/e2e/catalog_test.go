@@ -111,6 +111,8 @@ func TestAnInstanceFromInstallToUninstall(t *testing.T) {
 	p.run("install", "greeter", "--name", "two", "--set", "GREETING=alone").says("its own copy")
 	equal(t, "editions", one.served("EDITION")+" "+two.served("EDITION", "VERSION"), "second first alone")
 
+	p.run("uninstall", "greeter", "--dry-run").says("- remove web", "= keep app greeter")
+	p.run("uninstall", "greeter", "-v", "--dry-run").says("- remove web", "- remove app greeter").omits(password)
 	p.run("uninstall", "greeter").says("keeps its data")
 	equal(t, "stacks", p.stacks(), "two")
 	p.try("-p", "greeter", "rollback").exits(2).says("tutti install greeter --name greeter")

@@ -85,7 +85,7 @@ func TestPlanShowsTheChangeAndMakesNone(t *testing.T) {
 		equal(t, "the plan after a stop", p.planned(), "start worker")
 		edited.run("up", "-d")
 		equal(t, "the plan after up", edited.planned(), "")
-		p.try("down", "--dry-run").exits(2)
+		p.try("kill", "--dry-run").exits(2)
 		equal(t, "api after a refused dry run", p.service("api").State, "running")
 	})
 }

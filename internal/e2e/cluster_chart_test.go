@@ -131,7 +131,8 @@ func TestClusterChartKeepsItsDataUntilDownV(t *testing.T) {
 	p.run("up", "-d").says("Deployment/broker", "StatefulSet/store", "DaemonSet/agent")
 	claim := p.kubectl("get", "pvc/data-store-0", "--output=jsonpath={.metadata.uid}")
 
-	p.run("down").says("Kept the data of mq")
+	p.run("down", "--dry-run").says("= keep release mq")
+	p.asPlanned("down").says("Kept the data of mq")
 	equal(t, "pods after down", p.objects("pod"), "")
 	mate := p.teammate()
 	mate.run("plan").says("start mq")
@@ -140,7 +141,7 @@ func TestClusterChartKeepsItsDataUntilDownV(t *testing.T) {
 	equal(t, "the claim", p.kubectl("get", "pvc/data-store-0", "--output=jsonpath={.metadata.uid}"), claim)
 
 	must(t, os.RemoveAll(mate.path("chart")))
-	mate.run("down", "-v").says("release mq", "claim data-store-0")
+	mate.asPlanned("down", "-v").says("release mq", "claim data-store-0")
 	equal(t, "what is left", p.objects("deploy,sts,ds,pod,secret,pvc"), "")
 }
 

@@ -37,7 +37,7 @@ func TestClusterServersKeepTheirPasswordsWithTheirClaims(t *testing.T) {
 		t.Error("a workload shows a password")
 	}
 
-	p.run("down", "-t", "0").says("db-postgres", "cache-redis")
+	p.asPlanned("down", "-t", "0").says("db-postgres", "cache-redis")
 	mate := p.teammate()
 	mate.run("up", "-d")
 	mate.run("logs", "sql", "count").says("2 rows", "2 visits")
@@ -45,7 +45,7 @@ func TestClusterServersKeepTheirPasswordsWithTheirClaims(t *testing.T) {
 
 	p.kubectl("delete", "secret/db-postgres-password")
 	mate.run("plan").says("its data may take no other password")
-	mate.run("down", "-v", "-t", "0")
+	mate.asPlanned("down", "-v", "-t", "0")
 	equal(t, "what is left", p.objects("deploy,job,pod,svc,secret,cm,pvc"), "")
 }
 

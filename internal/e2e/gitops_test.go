@@ -56,12 +56,13 @@ func TestGitOpsFromFirstUpToDown(t *testing.T) {
 	f.push(folder+"deployment-app.yaml", strings.Replace(f.served("show", "main:"+folder+"deployment-app.yaml"), "image: busybox", "image: nginx", 1), folder+"NOTES.md", "ours")
 	mate.try("plan", "--exit-code").exits(3).says("update app: it was altered by hand", "nginx → busybox")
 	p.try("--target", "kubernetes", "down").exits(2).says("is run from Git")
-	p.run("stop", "-t", "0", "app")
+	p.asPlanned("stop", "-t", "0", "app")
 	equal(t, "replicas in Git", strings.Contains(f.served("show", "main:"+folder+"deployment-app.yaml"), "replicas: 0"), true)
 	p.run("up", "-d")
 	equal(t, "the plan after mending", mate.planned(), "")
 
-	p.run("down", "-t", "0").says("Kept the data in 1 volume")
+	p.run("down", "--dry-run").says("- remove folder ", "a commit takes it off the branch")
+	p.asPlanned("down", "-t", "0").says("Kept the data in 1 volume")
 	equal(t, "files after down", strings.Replace(f.files(), " "+folder+"NOTES.md", "", 1), "README.md apps/kustomization.yaml apps/theirs.yaml")
 	equal(t, "their notes after down", strings.Contains(f.files(), folder+"NOTES.md"), true)
 	equal(t, "their kustomization after down", f.served("show", "main:apps/kustomization.yaml")+"\n", theirKustomization)
@@ -69,7 +70,7 @@ func TestGitOpsFromFirstUpToDown(t *testing.T) {
 	equal(t, "the claim and the namespace", p.kubectl("get", "pvc/data", "namespace/"+p.name, "--output=jsonpath={.items[*].status.phase}{.items[*].metadata.deletionTimestamp}"), "Bound Active")
 	equal(t, "an administrator's label", p.kubectl("get", "namespace", p.name, "--output=jsonpath={.metadata.labels.team}"), "blue")
 	f.omits("the-s3cret-of-a-file", "t0ken-in-a-command", "w0rd-in-a-config", "first-value", "second-value")
-	p.run("down", "-v")
+	p.asPlanned("down", "-v")
 	equal(t, "objects after down -v", p.objects("pvc,secret"), "")
 }
 
@@ -129,6 +130,7 @@ func TestGitOpsNamesWhatIsInTheWay(t *testing.T) {
 	// With the source gone, only the target can say which branch has the folder.
 	f.kubectl("", "delete", "gitrepository/fleet")
 	p.compose(file + strings.Replace(f.target(""), "branch: '${BRANCH:-main}', ", "", 1))
+	p.run("down", "--dry-run").says("cannot tell where their folder is").omits("remove folder")
 	p.run("down", "-t", "0").says("cannot tell where their folder is")
 	equal(t, "objects after down", p.objects("deploy,svc"), "")
 	p.compose(file + f.target(""))

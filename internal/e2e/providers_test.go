@@ -210,6 +210,8 @@ func TestComposeProviderUnderBothTools(t *testing.T) {
 	p = p.with("CALLS=" + p.path("more.calls"))
 	p.run("up", "-d").says("pulling 50%")
 	app := p.idsOf("app")
+	p.run("stop", "--dry-run").says("stop database: its provider is told")
+	p.run("down", "--dry-run").says("- remove resource database")
 	p.run("up", "-d")
 	equal(t, "the consumer after a second up", p.idsOf("app"), app)
 	p.with("REFUSE=1").try("up", "-d").exits(1).says("reported an error: no quota")

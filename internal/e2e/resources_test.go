@@ -106,8 +106,10 @@ func TestSharedPostgres(t *testing.T) {
 	a.try("-p", servers[0], "down").exits(2).says(a.name, b.name, "--yes")
 
 	a.query(ofA["DB_URL"], "insert into t values ('kept')").exits(0)
+	a.run("down", "-v", "--dry-run").says("- remove resource db: its data on the shared server " + servers[0]).omits("remove stack")
 	a.run("down").says("Kept the data of db")
 	equal(t, "the server runs for its other user", serverRuns(), true)
+	b.run("stop", "--dry-run").says("stop stack " + servers[0])
 	b.run("stop")
 	equal(t, "it runs when that is stopped", serverRuns(), false)
 	b.run("start")

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"tutti/internal/parallel"
+	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -26,16 +28,37 @@ type census struct {
 	demand map[*runner]demand
 }
 
+// outlook is how one stack will stand after an operation. The zero value is about no stack.
+type outlook struct {
+	of      *runner
+	down    bool
+	records map[string]stack.Record
+}
+
+func (o outlook) uses(r *runner) []stack.Use {
+	if r != o.of {
+		return r.uses()
+	}
+	return append(r.engine.usesOf(append(r.guests(), dependingOnOthers(o.records)...)...), r.snapshot().Requires...)
+}
+
+func (o outlook) isActive(r *runner) bool {
+	if r != o.of {
+		return r.converging() != nil || r.hasActiveService()
+	}
+	return len(r.guests()) > 0 || anyActive(o.records)
+}
+
 // takeCensus spreads demand from the stacks that were started by hand, so that a ring keeps nothing alive by
-// itself. It leaves out one stack, if that is not nil.
-func (e *Engine) takeCensus(without *runner) census {
+// itself. It takes one stack as it will be.
+func (e *Engine) takeCensus(then outlook) census {
 	c := census{used: map[*runner][]*runner{}, demand: map[*runner]demand{}}
 	for _, r := range e.all() {
-		if r == without || r.snapshot().Down && r.converging() == nil || r.open(nil) != nil {
+		if r == then.of && then.down || r.snapshot().Down && r.converging() == nil || r.open(nil) != nil {
 			continue
 		}
 		c.used[r] = nil
-		for _, use := range r.uses() {
+		for _, use := range then.uses(r) {
 			if other := r.neighbour(use.Stack); !slices.Contains(c.used[r], other) {
 				c.used[r] = append(c.used[r], other)
 			}
@@ -56,7 +79,7 @@ func (e *Engine) takeCensus(without *runner) census {
 	for r := range c.used {
 		switch header := r.snapshot(); {
 		case header.OnDemand && !header.Down && !r.isVisited():
-		case r.converging() != nil || r.hasActiveService():
+		case then.isActive(r):
 			spread(r, inUse)
 		default:
 			spread(r, atRest)
@@ -91,32 +114,66 @@ func (r *runner) isVisited() bool {
 }
 
 func (r *runner) hasActiveService() bool {
-	if r.isVisited() {
+	if len(r.guests()) > 0 {
 		return true
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, record := range r.records {
-		if !record.DoneForGood() && !record.Idle {
+	return anyActive(r.records)
+}
+
+func anyActive(records map[string]stack.Record) bool {
+	for _, record := range records {
+		if record.Intercept != nil || !record.DoneForGood() && !record.Idle {
 			return true
 		}
 	}
 	return false
 }
 
+func (r *runner) isUpOnDemand() bool {
+	header := r.snapshot()
+	return header.OnDemand && !header.Down
+}
+
+// fate says whether a stack that is up on demand should stop or go, or is "".
+func (c census) fate(r *runner) Kind {
+	switch {
+	case c.demand[r] == unwanted:
+		return Down
+	case c.demand[r] == atRest && r.hasActiveService():
+		return Stop
+	}
+	return ""
+}
+
+// planDepartures shows which of the stacks that one has used will follow it.
+func (e *Engine) planDepartures(used []*runner, then outlook) (steps []plan.ResourceStep) {
+	c := e.takeCensus(then)
+	for _, other := range used {
+		step := plan.ResourceStep{Kind: plan.Stack, Name: other.snapshot().Name}
+		switch fate := c.fate(other); {
+		case !other.isUpOnDemand() || fate == "":
+			continue
+		case fate == Down:
+			step.Action, step.Reason = plan.Remove, "it leaves with its last user, and "+plan.KeepsData
+		default:
+			step.Action, step.Reason = plan.Stop, "it stops with its last user"
+		}
+		steps = append(steps, step)
+	}
+	slices.SortFunc(steps, func(a, b plan.ResourceStep) int { return strings.Compare(a.Name, b.Name) })
+	return steps
+}
+
 // departure says whether a stack that started on demand should now stop or go, and whether its turn has come:
 // its users go first, unless they are in a ring with it.
 func (r *runner) departure() (kind Kind, turn bool) {
-	if header := r.snapshot(); !header.OnDemand || header.Down {
+	if !r.isUpOnDemand() {
 		return "", false
 	}
-	c := r.engine.takeCensus(nil)
-	switch {
-	case c.demand[r] == unwanted:
-		kind = Down
-	case c.demand[r] == atRest && r.hasActiveService():
-		kind = Stop
-	default:
+	c := r.engine.takeCensus(outlook{})
+	if kind = c.fate(r); kind == "" {
 		return "", false
 	}
 	for user, used := range c.used {
@@ -183,25 +240,35 @@ func (r *runner) awaitDeparture(ctx context.Context) error {
 
 // checkUsers keeps `down` from pulling a stack, or some of its services, from under those that use them.
 func (r *runner) checkUsers(request Request) error {
-	if request.Yes || r.snapshot().Down {
+	if request.Yes {
 		return nil
 	}
-	name, going := r.snapshot().Name, stack.Reach(request.Services, dependents(r.allRecords(), func(bool) bool { return true }))
-	var users []string
-	without := r
-	if len(going) > 0 {
-		without = nil
+	if users := r.users(stack.Reach(request.Services, dependents(r.allRecords(), always))); len(users) > 0 {
+		return stack.Invalidf("%s; take those down first, or pass --yes to go ahead", r.usedBy(users))
 	}
-	c := r.engine.takeCensus(without)
+	return nil
+}
+
+func (r *runner) usedBy(users []string) string {
+	return "the stack " + r.snapshot().Name + " is used by " + text.List(users)
+}
+
+// users names the stacks that use some of this one's services, or with none given any part of it.
+func (r *runner) users(going map[string]bool) (users []string) {
+	if r.snapshot().Down {
+		return nil
+	}
+	name, then := r.snapshot().Name, outlook{}
+	if len(going) == 0 {
+		then = outlook{of: r, down: true}
+	}
+	c := r.engine.takeCensus(then)
 	for user, used := range c.used {
 		concerned := slices.ContainsFunc(user.uses(), func(use stack.Use) bool { return use.Stack == name && (len(going) == 0 || going[use.Service]) })
 		if c.demand[user] != unwanted && slices.Contains(used, r) && concerned {
 			users = append(users, user.snapshot().Name)
 		}
 	}
-	if len(users) == 0 {
-		return nil
-	}
 	slices.Sort(users)
-	return stack.Invalidf("the stack %s is used by %s; take those down first, or pass --yes to go ahead", name, text.List(users))
+	return users
 }

@@ -22,16 +22,12 @@ func (op *operation) down(ctx context.Context) error {
 			return err
 		}
 	}
-	request, all := op.request, op.view.All()
-	records, names := op.specs(all), request.Services
-	if len(names) > 0 {
-		names = slices.Collect(maps.Keys(stack.Reach(names, dependents(records, func(bool) bool { return true }))))
-	}
+	request, e := op.request, op.toTakeDown(op.request)
+	records, names := op.specs(op.view.All()), e.services
 	// A full disk must not stand in the way of what would free it.
 	_ = op.markIdle(names)
-	instances := selected(all, names, 0)
 	for name, record := range records {
-		if record.Intercept != nil && (len(names) == 0 || slices.Contains(names, name)) {
+		if record.Intercept != nil && e.covers(name) {
 			_ = op.write(func(w *writer) { w.changeRecord(name, func(r *stack.Record) { r.Intercept = nil }) }) // the record goes at the end
 			if err := cmp.Or(op.target.Undivert(ctx, name), op.target.Stop(ctx, target.Removal{Service: record.Spec})); err != nil {
 				return err
@@ -39,14 +35,15 @@ func (op *operation) down(ctx context.Context) error {
 		}
 	}
 	partings := op.partings(ctx, names)
-	if err := op.recall(ctx, op.wholeServices(names), plan.Remove, len(names) == 0); err != nil {
+	if err := op.recall(ctx, e.whole, plan.Remove, len(names) == 0); err != nil {
 		return err
 	}
-	if err := cmp.Or(op.removeInstances(ctx, instances, op.wholeServices(names), partings), unreachable); err != nil {
+	e.whole = op.wholeServices(names) // a courier has removed some
+	if err := cmp.Or(op.removeInstances(ctx, e, partings), unreachable); err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(records)) {
-		if records[name].Spec.IsProvided() && partings[name] == nil && (len(names) == 0 || slices.Contains(names, name)) {
+		if records[name].Spec.IsProvided() && partings[name] == nil && e.covers(name) {
 			op.addTask(stack.Task{Name: name, Service: name}).end(stack.OutcomeSucceeded, "released")
 		}
 	}
@@ -54,7 +51,7 @@ func (op *operation) down(ctx context.Context) error {
 	if err := op.refresh(ctx); err != nil {
 		return err
 	}
-	if err := op.removeInstances(ctx, selected(op.view.All(), names, 0), nil, nil); err != nil {
+	if err := op.removeInstances(ctx, ending{instances: selected(op.view.All(), names, 0)}, nil); err != nil {
 		return err
 	}
 
@@ -66,7 +63,12 @@ func (op *operation) down(ctx context.Context) error {
 				return err
 			}
 		}
-		if left, err = op.target.Teardown(ctx, op.teardown(records, instances)); err != nil {
+		teardown := op.teardown(request, records, e.instances)
+		if !op.dropsData() { // a provider has failed, and may need it
+			teardown.DropVolume = nil
+		}
+		teardown.Progress = func(what string) { op.addTask(stack.Task{Name: what}).end(stack.OutcomeSucceeded, "removed") }
+		if left, err = op.target.Teardown(ctx, teardown); err != nil {
 			return err
 		}
 		if keptResources, err = op.settleProvisions(); err != nil {
@@ -77,18 +79,18 @@ func (op *operation) down(ctx context.Context) error {
 			state.KeptVolumes, state.KeptResources = append(left.Volumes, state.KeptVolumes...), append(state.KeptResources, left.Resources...)
 		})
 	} else if request.Volumes || request.Images != "" {
-		op.notice(stack.Notice{Message: "named volumes, resources' data and images go only with the whole stack"})
+		op.notice(stack.Notice{Message: onlyWithTheStack})
 	}
 	err = op.write(func(w *writer) {
 		for name, record := range op.allRecords() {
 			// A `once` job has had its effect on the data, so it is remembered for as long as that is.
-			if (len(names) == 0 || slices.Contains(names, name)) && (op.dropsData() || !record.DoneForGood()) {
+			if e.covers(name) && (op.dropsData() || !record.DoneForGood()) {
 				w.putRecord(name, stack.Record{})
 			}
 		}
 		if len(names) == 0 && op.isStored() {
 			w.changeHeader(func(header *store.Stack) {
-				header.Down, header.HasData, header.DownAt = true, len(left.Volumes)+len(left.Resources) > 0 || keptResources, latest(w.revisions).Number
+				header.Down, header.HasData, header.DownAt = true, holdsData(left) || keptResources, latest(w.revisions).Number
 			})
 		}
 	})
@@ -98,12 +100,16 @@ func (op *operation) down(ctx context.Context) error {
 	return op.dropApp()
 }
 
-func (op *operation) teardown(records map[string]stack.Record, removed []stack.Instance) target.TeardownOptions {
-	request := op.request
-	options := target.TeardownOptions{Progress: func(what string) { op.addTask(stack.Task{Name: what}).end(stack.OutcomeSucceeded, "removed") }}
+const onlyWithTheStack = "named volumes, resources' data and images go only with the whole stack"
+
+func holdsData(left target.Leftovers) bool { return len(left.Volumes)+len(left.Resources) > 0 }
+
+// teardown says what goes with the whole stack.
+func (r *runner) teardown(request Request, records map[string]stack.Record, removed []stack.Instance) target.TeardownOptions {
+	var options target.TeardownOptions
 	external, images := map[string]bool{}, map[string]bool{}
 	// After an earlier `down` there are no records, but the last revision still knows what was external.
-	specs, _ := op.engine.store.Specs(op.runner.id, latest(op.allRevisions()).Number)
+	specs, _ := r.engine.store.Specs(r.id, latest(r.allRevisions()).Number)
 	services := slices.Collect(maps.Values(specs))
 	for _, record := range records {
 		services = append(services, record.Spec)
@@ -128,10 +134,10 @@ func (op *operation) teardown(records map[string]stack.Record, removed []stack.I
 		}
 	}
 	options.Images = slices.Sorted(maps.Keys(images))
-	if op.dropsData() {
+	if request.Volumes {
 		options.DropVolume = func(name string) bool {
 			if request.FileVolumes != nil {
-				return slices.Contains(*request.FileVolumes, name) || op.isResourceVolume(name)
+				return slices.Contains(*request.FileVolumes, name) || r.isResourceVolume(name)
 			}
 			return !external[name]
 		}

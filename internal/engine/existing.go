@@ -48,43 +48,51 @@ func existingScope(request Request, records map[string]stack.Record) []string {
 	return slices.Collect(maps.Keys(stack.Reach(request.Services, edges)))
 }
 
+// planExisting plans `start` and `restart`.
+func (r *runner) planExisting(request Request, instances []stack.Instance) (input plan.Input, p plan.Plan, _ error) {
+	records, replicas := r.specs(instances), stack.Replicas(instances)
+	names := existingScope(request, records)
+	if len(names) == 0 {
+		names = slices.DeleteFunc(slices.Collect(maps.Keys(records)), func(name string) bool { return request.leavesOut(records[name]) })
+	}
+	specs := map[string]*stack.Service{}
+	for _, name := range names {
+		if spec := records[name].Spec; len(replicas[name]) > 0 || r.view.Workload(name) != nil ||
+			records[name].Digest != "" && (spec.Kind() == stack.Resource || spec.Incomplete() || r.onCluster() && spec.IsJob()) {
+			specs[name] = records[name].Spec
+		} else if slices.Contains(request.Services, name) {
+			return input, p, fmt.Errorf("%s has no instance to %s; `tutti up %s` creates it", name, request.Kind, name)
+		}
+	}
+	if len(specs) == 0 {
+		return input, p, fmt.Errorf("the stack %s has no instance to %s; `tutti up` creates them", r.snapshot().Name, request.Kind)
+	}
+
+	input = plan.Input{Wanted: r.stackOf(specs), Records: records, Instances: selected(instances, names, request.Index), Options: request.Plan}
+	input.Survey.Cluster, input.OneInstance = r.workloadSurvey(), request.Index > 0
+	input.Due = r.dueProviders(input.Wanted, request)
+	if request.Kind == Restart {
+		return input, plan.RestartExisting(input, request.Services), nil
+	}
+	return input, plan.StartExisting(input), nil
+}
+
 // startExisting carries out `start` and `restart`.
 func (op *operation) startExisting(ctx context.Context) error {
 	if err := op.overlook(op.refresh(ctx), op.request); err != nil {
 		return err
 	}
 	request, instances := op.request, op.view.All()
-	records, replicas := op.specs(instances), stack.Replicas(instances)
-	names := existingScope(request, records)
-	if request.Heal != "" && !slices.ContainsFunc(selected(instances, names, request.Index), isSick) {
+	if request.Heal != "" && !slices.ContainsFunc(selected(instances, existingScope(request, op.specs(instances)), request.Index), isSick) {
 		return nil // it has recovered, or someone has stopped it since
 	}
-	if len(names) == 0 {
-		names = slices.DeleteFunc(slices.Collect(maps.Keys(records)), func(name string) bool { return request.leavesOut(records[name]) })
-	}
-	specs := map[string]*stack.Service{}
-	for _, name := range names {
-		if spec := records[name].Spec; len(replicas[name]) > 0 || op.view.Workload(name) != nil ||
-			records[name].Digest != "" && (spec.Kind() == stack.Resource || spec.Incomplete() || op.onCluster() && spec.IsJob()) {
-			specs[name] = records[name].Spec
-		} else if slices.Contains(request.Services, name) {
-			return fmt.Errorf("%s has no instance to %s; `tutti up %s` creates it", name, request.Kind, name)
-		}
-	}
-	if len(specs) == 0 {
-		return fmt.Errorf("the stack %s has no instance to %s; `tutti up` creates them", op.state.Stack, request.Kind)
-	}
-
-	input := plan.Input{Wanted: op.stackOf(specs), Records: records, Instances: selected(instances, names, request.Index), Options: request.Plan}
-	input.Survey.Cluster, input.OneInstance = op.workloadSurvey(), request.Index > 0
-	input.Due = op.dueProviders(input.Wanted, request)
-	p := plan.StartExisting(input)
-	if request.Kind == Restart {
-		p = plan.RestartExisting(input, request.Services)
+	input, p, err := op.planExisting(request, instances)
+	if err != nil {
+		return err
 	}
 	c := op.newConvergence(input.Wanted, p, request.Plan)
 	if request.Heal == "" {
-		c.markLate(input.Wanted, request.Plan, records)
+		c.markLate(input.Wanted, request.Plan, input.Records)
 	}
 	if err := op.write(func(w *writer) {
 		for _, step := range p.All() {
@@ -140,6 +148,8 @@ func (r *runner) scaled(replicas map[string]int) (*stack.Stack, error) {
 	return r.stackOf(specs), nil
 }
 
+var scaleOptions = plan.Options{NoRecreate: true, OnlyNew: true}
+
 // scale adds no revision: it lasts only until the next `up`.
 func (op *operation) scale(ctx context.Context) error {
 	if err := op.refresh(ctx); err != nil {
@@ -149,5 +159,5 @@ func (op *operation) scale(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return op.apply(ctx, wanted, plan.Options{NoRecreate: true, OnlyNew: true}, nil)
+	return op.apply(ctx, wanted, scaleOptions, nil)
 }

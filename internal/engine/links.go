@@ -72,19 +72,24 @@ func (r *runner) usesFor(request Request) []stack.Use {
 
 // standingUses lists what the stack needs of others, whatever operation is running.
 func (r *runner) standingUses() []stack.Use {
-	specs := r.guests()
+	guests := r.guests()
 	r.mu.Lock()
-	header := r.header
-	for _, record := range r.records {
-		if len(record.Spec.Uses) > 0 || record.Spec.Provider != nil {
-			specs = append(specs, record.Spec)
-		}
-	}
+	header, specs := r.header, dependingOnOthers(r.records)
 	r.mu.Unlock()
 	if header.Down {
 		return nil
 	}
-	return append(r.engine.usesOf(specs...), header.Requires...)
+	return append(r.engine.usesOf(append(guests, specs...)...), header.Requires...)
+}
+
+// dependingOnOthers picks the services that may need another stack.
+func dependingOnOthers(records map[string]stack.Record) (specs []*stack.Service) {
+	for _, record := range records {
+		if len(record.Spec.Uses) > 0 || record.Spec.Provider != nil {
+			specs = append(specs, record.Spec)
+		}
+	}
+	return specs
 }
 
 // uses lists all that the stack needs of others now.

@@ -14,6 +14,8 @@ import (
 type PlanResult struct {
 	Stack   string          `json:"stack"`
 	Cluster *target.Cluster `json:"cluster,omitempty"`
+	// NeedsYes is set if the operation is refused unless its request has Yes. A notice says why.
+	NeedsYes bool `json:"needs_yes,omitempty"`
 	plan.Plan
 }
 
@@ -21,28 +23,62 @@ type PlanResult struct {
 // that is not there yet counts as new.
 func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues bool) (PlanResult, error) {
 	r := e.runner(ref)
+	// What `down` would do is shown first, since that is what --yes agrees to.
+	request.Yes = request.Yes || request.Kind == Down
 	if err := r.admit(ctx, ref, &request); err != nil {
 		return PlanResult{}, err
 	}
-	var wanted *stack.Stack
-	var notices []stack.Notice
-	var err error
-	switch request.Kind {
-	case Up:
-		wanted = cloneStack(request.Stack)
-	case Rollback:
-		var earlier earlierStack
-		earlier, err = r.rolledBack(request.Revision, nil)
-		wanted, notices, request.Plan = earlier.Stack, earlier.notices, rollbackOptions
-		if err == nil {
-			request.Needs = r.revivable(wanted.Uses())
-		}
-	default:
-		err = stack.Invalidf("only `up` and `rollback` have a plan to show")
-	}
+	p, err := r.planRequest(ctx, request)
 	if err != nil {
 		return PlanResult{}, err
 	}
+	objections := r.objections(request)
+	if p.Notices = append(objections, p.Notices...); !showValues {
+		p = p.Masked(r.snapshot().App, stack.Value(request.Stack).App)
+	}
+	return PlanResult{Stack: ref.Name, Cluster: ref.Cluster, NeedsYes: len(objections) > 0, Plan: p}, nil
+}
+
+// objections says why a `down` needs --yes.
+func (r *runner) objections(request Request) (notices []stack.Notice) {
+	if request.Yes = false; request.Kind != Down {
+		return nil
+	}
+	for _, err := range []error{r.checkOwner(request), r.checkUsers(request)} {
+		if err != nil {
+			notices = append(notices, stack.Notice{Message: err.Error()})
+		}
+	}
+	return notices
+}
+
+func (r *runner) planRequest(ctx context.Context, request Request) (plan.Plan, error) {
+	switch request.Kind {
+	case Up:
+		return r.planWanted(ctx, request, cloneStack(request.Stack), nil)
+	case Rollback:
+		earlier, err := r.rolledBack(request.Revision, nil)
+		if err != nil {
+			return plan.Plan{}, err
+		}
+		request.Plan, request.Needs = rollbackOptions, r.revivable(earlier.Uses())
+		return r.planWanted(ctx, request, earlier.Stack, earlier.notices)
+	case Scale:
+		return r.planScale(ctx, request)
+	case Start, Restart:
+		return r.planStart(ctx, request)
+	case Stop:
+		return r.planEnding(ctx, request, r.toStop)
+	case Remove:
+		return r.planEnding(ctx, request, r.toRemove)
+	case Down:
+		return r.planEnding(ctx, request, r.toTakeDown)
+	}
+	return plan.Plan{}, stack.Invalidf("`%s` has no plan to show", request.Kind)
+}
+
+// planWanted plans `up` and `rollback`.
+func (r *runner) planWanted(ctx context.Context, request Request, wanted *stack.Stack, notices []stack.Notice) (plan.Plan, error) {
 	notices = append(notices, r.target.Review(wanted)...)
 	w := r.newWiring(ctx, wanted)
 	w.foreseen = map[string]map[string]stack.Address{}
@@ -56,22 +92,22 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 		placement, err = r.target.Place(ctx, wanted, target.PlaceOptions{Lenient: true, DryRun: true, Foreseen: foreseen})
 	}
 	if err != nil {
-		return PlanResult{}, err
+		return plan.Plan{}, err
 	}
 	images, err := r.peekImages(ctx, wanted, request)
 	if err != nil {
-		return PlanResult{}, err
+		return plan.Plan{}, err
 	}
 	if err := r.render(wanted); err != nil {
-		return PlanResult{}, err
+		return plan.Plan{}, err
 	}
 	input := plan.Input{Wanted: wanted, Records: r.allRecords(), Options: request.Plan}
 	if input.Due, err = w.supply(wanted, request); err != nil {
-		return PlanResult{}, err
+		return plan.Plan{}, err
 	}
 	p, err := r.planUp(ctx, input, r.surveyable(wanted, request))
 	if err != nil {
-		return PlanResult{}, err
+		return plan.Plan{}, err
 	}
 	var stacks, relays []plan.ResourceStep
 	var waits []stack.Notice
@@ -81,8 +117,5 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	}
 	p.Resources = slices.Insert(append(p.Resources, relays...), 0, stacks...)
 	p.Notices = slices.Concat(notices, placement, images, waits, r.strandedData(wanted), p.Notices)
-	if !showValues {
-		p = p.Masked(r.snapshot().App, stack.Value(request.Stack).App)
-	}
-	return PlanResult{Stack: ref.Name, Cluster: ref.Cluster, Plan: p}, err
+	return p, err
 }

@@ -16,20 +16,11 @@ import (
 )
 
 // inReverse does something to the instances of each service once it has been done to its dependents, and
-// parts with resources in the same order. A failure holds up nothing else. whole names the services of a cluster
-// that are meant themselves, whatever instances they have.
-func (op *operation) inReverse(ctx context.Context, instances []stack.Instance, whole []string, partings map[string][]parting, done string, do func(target.Removal) error) error {
-	records, groups := op.specs(op.view.All()), map[string][]stack.Instance{}
-	for _, name := range whole {
-		groups[name] = nil
-	}
+// parts with resources in the same order. A failure holds up nothing else.
+func (op *operation) inReverse(ctx context.Context, e ending, partings map[string][]parting, done string, do func(target.Removal) error) error {
+	records, groups := op.specs(op.view.All()), e.groups()
 	if err := op.persist(ctx); err != nil {
 		op.warn(err.Error()) // which must not stand in the way of what would free a quota
-	}
-	for _, instance := range instances {
-		if instance.Unknown == "" {
-			groups[instance.Service] = append(groups[instance.Service], instance)
-		}
 	}
 	for name, parts := range partings {
 		if _, listed := groups[name]; !listed {
@@ -39,7 +30,7 @@ func (op *operation) inReverse(ctx context.Context, instances []stack.Instance, 
 			records[name] = stack.Record{Spec: parts[0].spec}
 		}
 	}
-	names, users := slices.Sorted(maps.Keys(groups)), dependents(records, func(bool) bool { return true })
+	names, users := slices.Sorted(maps.Keys(groups)), dependents(records, always)
 	order, cycle := stack.Order(names, users)
 	if cycle != nil || op.request.Kind == Kill {
 		order, users = names, func(string) []string { return nil }
@@ -60,10 +51,9 @@ func (op *operation) inReverse(ctx context.Context, instances []stack.Instance, 
 		if err := context.Cause(ctx); err != nil {
 			return err
 		}
-		err := do(target.Removal{
-			Service: cmp.Or(records[name].Spec, &stack.Service{Name: name}), Instances: groups[name], Whole: slices.Contains(whole, name),
-			Grace: op.request.Grace, Volumes: op.dropsData(), Reporter: tasks[name].reporter(),
-		})
+		removal := e.removal(name, records, groups[name])
+		removal.Grace, removal.Volumes, removal.Reporter = op.request.Grace, op.dropsData(), tasks[name].reporter()
+		err := do(removal)
 		for _, part := range partings[name] {
 			// It is told at the end, so that it does not keep the rest of the stack from going.
 			if err := part.do(tasks[name]); err != nil {
@@ -79,8 +69,8 @@ func (op *operation) inReverse(ctx context.Context, instances []stack.Instance, 
 
 // refreshPartly lists afresh, and returns apart the error of a runtime that cannot be asked, so that the
 // operation can do what it can before it fails.
-func (op *operation) refreshPartly(ctx context.Context) (unreachable, err error) {
-	if err = op.refresh(ctx); isUnreachable(err) {
+func (r *runner) refreshPartly(ctx context.Context) (unreachable, err error) {
+	if err = r.refresh(ctx); isUnreachable(err) {
 		return err, nil
 	}
 	return nil, err
@@ -94,7 +84,7 @@ func (op *operation) markIdle(services []string) error {
 	}
 	return op.write(func(w *writer) {
 		for _, name := range services {
-			w.changeRecord(name, func(r *stack.Record) { r.Idle, r.Pending, r.Failure = true, false, nil })
+			w.changeRecord(name, rest)
 		}
 	})
 }
@@ -106,21 +96,18 @@ func (op *operation) stop(ctx context.Context) error {
 		return err
 	}
 	request := op.request
-	var whole []string
-	if request.Index == 0 && (request.Kind == Stop || isKill(request.Signal)) {
-		whole = op.wholeServices(request.Services)
+	e := op.toStop(request)
+	if request.endsServices() {
 		_ = op.markIdle(request.Services) // on a full disk, the instances themselves still show that they were stopped
 	}
-	if err := op.recall(ctx, whole, plan.Scale, false); err != nil {
+	if err := op.recall(ctx, e.whole, plan.Scale, false); err != nil {
 		return err
 	}
-	instances := selected(op.view.All(), request.Services, request.Index)
+	e.instances = op.toStop(request).instances // a courier has ended some
 	if request.Kind == Kill {
-		instances = slices.DeleteFunc(instances, func(i stack.Instance) bool { return !i.Live() })
-		err = op.inReverse(ctx, instances, whole, nil, "sent "+request.Signal, func(r target.Removal) error { return op.target.Signal(ctx, r, request.Signal) })
+		err = op.inReverse(ctx, e, nil, "sent "+request.Signal, func(r target.Removal) error { return op.target.Signal(ctx, r, request.Signal) })
 	} else {
-		instances = slices.DeleteFunc(instances, func(i stack.Instance) bool { return i.OneOff })
-		err = op.inReverse(ctx, instances, whole, op.partings(ctx, request.Services), "stopped", func(r target.Removal) error { return op.target.Stop(ctx, r) })
+		err = op.inReverse(ctx, e, op.partings(ctx, request.Services), "stopped", func(r target.Removal) error { return op.target.Stop(ctx, r) })
 	}
 	return cmp.Or(err, unreachable, op.bridge(ctx, false, op.warn), op.partingError())
 }
@@ -130,10 +117,10 @@ func isKill(name string) bool {
 	return signal == syscall.SIGKILL
 }
 
-func (op *operation) removeInstances(ctx context.Context, instances []stack.Instance, whole []string, partings map[string][]parting) error {
+func (op *operation) removeInstances(ctx context.Context, e ending, partings map[string][]parting) error {
 	if !op.request.Volumes {
 		op.change(func(state *stack.Operation) {
-			for _, instance := range instances {
+			for _, instance := range e.instances {
 				for _, mount := range instance.Mounts {
 					if mount.Anonymous {
 						state.KeptVolumes = append(state.KeptVolumes, fmt.Sprintf("%s (anonymous, from %s at %s)", mount.Source, instance.Name, mount.Target))
@@ -142,7 +129,7 @@ func (op *operation) removeInstances(ctx context.Context, instances []stack.Inst
 			}
 		})
 	}
-	return op.inReverse(ctx, instances, whole, partings, "removed", func(r target.Removal) error { return op.target.Remove(ctx, r) })
+	return op.inReverse(ctx, e, partings, "removed", func(r target.Removal) error { return op.target.Remove(ctx, r) })
 }
 
 // remove carries out `rm`.
@@ -150,34 +137,22 @@ func (op *operation) remove(ctx context.Context) error {
 	if err := op.refresh(ctx); err != nil {
 		return err
 	}
-	instances := selected(op.view.All(), op.request.Services, op.request.Index)
-	instances = slices.DeleteFunc(instances, func(i stack.Instance) bool { return i.Live() && !op.request.StopFirst })
-	if len(instances) == 0 {
+	e := op.toRemove(op.request)
+	if len(e.instances) == 0 {
 		return nil
 	}
-	// What stays of a service is all that is wanted of it, until the next `up`.
 	all := stack.Replicas(op.view.All())
-	whole := slices.DeleteFunc(op.wholeServices(op.request.Services), func(name string) bool {
-		ended := op.request.StopFirst || stack.Value(op.view.Workload(name)).State == stack.Completed || op.record(name).Spec != nil && op.record(name).Spec.IsJob()
-		return !ended || len(all[name]) == 0 || len(stack.Replicas(instances)[name]) < len(all[name])
-	})
 	if err := op.write(func(w *writer) {
-		for name, removed := range stack.Replicas(instances) {
-			w.changeRecord(name, func(r *stack.Record) {
-				if left := len(all[name]) - len(removed); op.onCluster() && !slices.Contains(whole, name) {
-					return // the cluster replaces them
-				} else if left == 0 {
-					r.Idle, r.Pending, r.Failure = true, false, nil
-				} else if left < r.Spec.Replicas() {
-					r.Spec = r.Spec.WithReplicas(left)
-				}
-			})
+		for name, removed := range stack.Replicas(e.instances) {
+			if !op.replaces(e, name) {
+				w.changeRecord(name, func(r *stack.Record) { shrink(r, all[name], removed) })
+			}
 		}
 	}); err != nil {
 		return err
 	}
-	if err := op.recall(ctx, whole, plan.Remove, false); err != nil {
+	if err := op.recall(ctx, e.whole, plan.Remove, false); err != nil {
 		return err
 	}
-	return cmp.Or(op.removeInstances(ctx, instances, whole, nil), op.bridge(ctx, false, op.warn))
+	return cmp.Or(op.removeInstances(ctx, e, nil), op.bridge(ctx, false, op.warn))
 }

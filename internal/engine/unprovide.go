@@ -20,28 +20,51 @@ type parting struct {
 	do   func(t *task) error
 }
 
-// partings lists them by service. As in Compose, a plugin hears of every `stop` and `down`; any other resource
-// keeps its data until `down -v`.
+// hasDataElsewhere is true of a resource whose data, if it has any, is in no volume of its stack.
+func (p provision) hasDataElsewhere() bool { return p.Begun && !p.Spec.Provider.OwnServer() }
+
+// partsAt reports whether a request about some services, or all, calls the provider. As in Compose, a plugin hears
+// of every `stop` and `down`; any other resource keeps its data until `down -v`.
+func (p provision) partsAt(request Request, services []string) bool {
+	if !p.hasDataElsewhere() || len(services) > 0 && !slices.Contains(services, p.Spec.Name) {
+		return false
+	}
+	plugin := p.Spec.Provider.Kind == stack.Plugin
+	return request.Kind == Stop && plugin || request.Kind == Down && (plugin || request.Volumes && len(services) == 0)
+}
+
+func (r *runner) parted(request Request, services []string) []provision {
+	return slices.DeleteFunc(r.allProvisions(), func(p provision) bool { return !p.partsAt(request, services) })
+}
+
+// partings lists them by service.
 func (op *operation) partings(ctx context.Context, services []string) map[string][]parting {
-	request, all := op.request, map[string][]parting{}
-	for _, p := range op.allProvisions() {
-		name, plugin := p.Spec.Name, p.Spec.Provider.Kind == stack.Plugin
-		part := parting{spec: p.Spec}
-		switch {
-		case !p.Begun, p.Spec.Provider.OwnServer(), len(services) > 0 && !slices.Contains(services, name):
-		case request.Kind == Stop && plugin:
-			part.do = func(t *task) error {
-				_, err := op.callProvider(ctx, resource.Stop, p.Spec, t)
-				return err
+	all := map[string][]parting{}
+	for _, p := range op.parted(op.request, services) {
+		all[p.Spec.Name] = append(all[p.Spec.Name], parting{p.Spec, func(t *task) error {
+			if op.request.Kind == Down {
+				return op.drop(ctx, p, t)
 			}
-		case request.Kind == Down && (plugin || request.Volumes && len(services) == 0):
-			part.do = func(t *task) error { return op.drop(ctx, p, t) }
-		}
-		if part.do != nil {
-			all[name] = append(all[name], part)
-		}
+			_, err := op.callProvider(ctx, resource.Stop, p.Spec, t)
+			return err
+		}})
 	}
 	return all
+}
+
+// needyProviders names the resources whose providers are about to hear `down -v`, and lack what they depend on.
+func (r *runner) needyProviders(request Request) (needy []string) {
+	if !request.Volumes || len(request.Services) > 0 {
+		return nil
+	}
+	for _, p := range r.allProvisions() {
+		_, hindered := r.hindrance(p.Spec)
+		lacks := slices.ContainsFunc(p.Spec.Dependencies(), func(name string) bool { return !r.verdict(name).State.OK() })
+		if p.Begun && p.Spec.Provider.Kind == stack.Declared && (lacks || hindered || len(p.Spec.Uses) > 0 && r.record(p.Spec.Name).Idle) {
+			needy = append(needy, p.Spec.Name)
+		}
+	}
+	return needy
 }
 
 // revivalPatience is short, since `down -v` is what people run on a stack that does not come up.
@@ -50,17 +73,7 @@ const revivalPatience = 20 * time.Second
 // reviveForProviders starts what the providers that are about to hear `down -v` depend on, as the last revision
 // had it, except for jobs. They are called even if that fails, since they may not need it.
 func (op *operation) reviveForProviders(ctx context.Context) error {
-	if !op.request.Volumes || len(op.request.Services) > 0 {
-		return nil
-	}
-	var needy []string
-	for _, p := range op.allProvisions() {
-		_, hindered := op.hindrance(p.Spec)
-		lacks := slices.ContainsFunc(p.Spec.Dependencies(), func(name string) bool { return !op.verdict(name).State.OK() })
-		if p.Begun && p.Spec.Provider.Kind == stack.Declared && (lacks || hindered || len(p.Spec.Uses) > 0 && op.record(p.Spec.Name).Idle) {
-			needy = append(needy, p.Spec.Name)
-		}
-	}
+	needy := op.needyProviders(op.request)
 	if len(needy) == 0 {
 		return nil
 	}
@@ -163,7 +176,7 @@ func (op *operation) settleProvisions() (kept bool, err error) {
 		switch own := p.Spec.Provider.OwnServer(); {
 		case op.dropsData() && (own || !p.Begun):
 			err = cmp.Or(err, op.forget(p.Spec))
-		case p.Begun && !own:
+		case p.hasDataElsewhere():
 			kept = true
 			op.change(func(state *stack.Operation) { state.KeptResources = append(state.KeptResources, p.Spec.Name) })
 		}

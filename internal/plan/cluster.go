@@ -69,7 +69,7 @@ func (p *planner) upOnCluster() Plan {
 		case p.Wanted.Services[name] != nil || slices.Contains(p.Wanted.Unselected, name):
 		case p.RemoveOrphans:
 			removed[name] = true
-			p.plan.add(p.removal(name))
+			p.plan.Add(p.removal(name))
 		default:
 			p.plan.Orphans = append(p.plan.Orphans, name)
 		}

@@ -64,7 +64,8 @@ func (p *planner) assess(step *Step, service *stack.Service) {
 	}
 }
 
-func anonymousVolumes(instance stack.Instance, fate string) []string {
+// AnonymousVolumes notes the fate of each that an instance has.
+func AnonymousVolumes(instance stack.Instance, fate string) []string {
 	var notes []string
 	for _, mount := range instance.Mounts {
 		if mount.Anonymous {
@@ -80,11 +81,11 @@ func fateOfVolumes(predecessor stack.Instance, service *stack.Service, renew boo
 		one := stack.Instance{Mounts: []stack.Mount{mount}}
 		switch source := service.SourceAt(mount.Target); {
 		case mount.Anonymous && (renew || !service.Inherits(mount)):
-			notes = append(notes, anonymousVolumes(one, LeftBehind)...)
+			notes = append(notes, AnonymousVolumes(one, LeftBehind)...)
 		case mount.Anonymous && predecessor.ImageID != service.ImageID && !service.Inherits(stack.Mount{Target: mount.Target, Anonymous: true}):
-			notes = append(notes, anonymousVolumes(one, "moves to the new instance, if the new image has a volume there")...)
+			notes = append(notes, AnonymousVolumes(one, "moves to the new instance, if the new image has a volume there")...)
 		case mount.Anonymous:
-			notes = append(notes, anonymousVolumes(one, "moves to the new instance")...)
+			notes = append(notes, AnonymousVolumes(one, "moves to the new instance")...)
 		case mount.Volume && source != mount.Source && len(service.Compose.VolumesFrom) == 0:
 			notes = append(notes, fmt.Sprintf("the volume %s is no longer mounted at %s; its data is kept", mount.Source, mount.Target))
 		}

@@ -78,6 +78,7 @@ const (
 	Start   Action = "start"
 	Restart Action = "restart"
 	Run     Action = "run" // a job runs again
+	Stop    Action = "stop"
 	Remove  Action = "remove"
 	Keep    Action = "keep"
 )
@@ -95,8 +96,13 @@ type Plan struct {
 	Notices []stack.Notice `json:"notices,omitempty"`
 }
 
+// New returns a plan with no steps, whose lists are empty and not null in JSON.
+func New() Plan { return Plan{Steps: []Step{}, Unchanged: []Step{}, Resources: []ResourceStep{}} }
+
 // Empty reports whether the plan changes nothing.
-func (p Plan) Empty() bool { return len(p.Steps)+len(p.Resources) == 0 }
+func (p Plan) Empty() bool {
+	return len(p.Steps) == 0 && !slices.ContainsFunc(p.Resources, func(step ResourceStep) bool { return step.Action != Keep })
+}
 
 // All returns the steps together with the services that are left alone.
 func (p Plan) All() []Step { return slices.Concat(p.Steps, p.Unchanged) }
@@ -113,12 +119,34 @@ func (p Plan) Masked(apps ...*stack.App) Plan {
 	return p
 }
 
+// NamingInstances returns the plan with each step's Instances filled in.
+func (p Plan) NamingInstances(instances []stack.Instance) Plan {
+	p.Steps = slices.Clone(p.Steps)
+	replicas := stack.Replicas(instances)
+	for i, step := range p.Steps {
+		touched := slices.Concat(step.Surplus, step.Order.Delete)
+		for _, slot := range step.Slots {
+			if touched = append(touched, slot.Retire...); slot.Stop || slot.Start || slot.Hooks {
+				touched = append(touched, slot.Keep)
+			}
+		}
+		for _, instance := range replicas[step.Service] {
+			if step.Order.Renew || slices.Contains(touched, instance.ID) {
+				p.Steps[i].Instances = append(p.Steps[i].Instances, stack.InstanceRef{Name: instance.Name, ID: instance.ID})
+			}
+		}
+	}
+	return p
+}
+
 // Step is what happens to one service.
 type Step struct {
 	Service string         `json:"service"`
 	Action  Action         `json:"action"`
 	Reason  string         `json:"reason"`
 	Changes []stack.Change `json:"changes,omitempty"`
+	// Instances names the existing ones that it acts on, in the plans of commands that can pick among them.
+	Instances []stack.InstanceRef `json:"instances,omitempty"`
 	// Downtime says why the service will be out of reach for a while; Data, what happens to its data.
 	Downtime string   `json:"downtime,omitempty"`
 	Data     []string `json:"data,omitempty"`
@@ -154,7 +182,8 @@ type Slot struct {
 	Hooks bool
 }
 
-// ResourceStep creates or replaces a network or a volume.
+// ResourceStep creates or replaces a network or a volume. In the plan of a removal it also says what goes, and with
+// Keep what stays.
 type ResourceStep struct {
 	Kind   string `json:"kind"`
 	Name   string `json:"name"`
@@ -173,9 +202,23 @@ const (
 	Relay  = "relay"
 	Stack  = "stack"
 	Folder = "folder"
+	// These are only in the plan of a removal. Provided is a provider's resource, and Release is Helm's.
+	Image    = "image"
+	Claim    = "claim"
+	Release  = "release"
+	Provided = "resource"
+	App      = "app"
+	History  = "history"
 )
 
-func (p *Plan) add(step Step) {
+// The reasons for removing and for keeping something that holds data.
+const (
+	DeletesData = "its data is deleted"
+	KeepsData   = "its data stays"
+)
+
+// Add puts a step among those that change something, or those that do not.
+func (p *Plan) Add(step Step) {
 	if step.Action == Keep {
 		p.Unchanged = append(p.Unchanged, step)
 	} else {
@@ -203,7 +246,7 @@ func newPlanner(in Input) *planner {
 	return &planner{
 		Input: in, replicas: stack.Replicas(in.Instances),
 		renewed: map[string]bool{}, retired: map[string]bool{}, bounced: bounced,
-		plan: Plan{Steps: []Step{}, Unchanged: []Step{}, Resources: []ResourceStep{}},
+		plan: New(),
 	}
 }
 
@@ -217,11 +260,11 @@ func (p *planner) each(step func(*stack.Service) Step) {
 		switch service := p.Wanted.Services[name]; {
 		case name == p.Prepare:
 		case p.Records[name].Intercept != nil:
-			p.plan.add(Step{Service: name, Action: Keep, Reason: "it is intercepted, and catches up when that ends", Digest: service.Digest(), Intercepted: true})
+			p.plan.Add(Step{Service: name, Action: Keep, Reason: "it is intercepted, and catches up when that ends", Digest: service.Digest(), Intercepted: true})
 		case service.IsProvided():
-			p.plan.add(p.planProvided(service))
+			p.plan.Add(p.planProvided(service))
 		default:
-			p.plan.add(step(service))
+			p.plan.Add(step(service))
 		}
 	}
 }

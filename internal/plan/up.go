@@ -33,7 +33,7 @@ func (p *planner) planOrphans() {
 		case p.RemoveOrphans:
 			step := p.removal(name)
 			p.drop(&step, p.replicas[name])
-			p.plan.add(step)
+			p.plan.Add(step)
 		default:
 			p.plan.Orphans = append(p.plan.Orphans, name)
 		}
@@ -50,7 +50,7 @@ func (p *planner) removal(service string) Step {
 func (p *planner) drop(step *Step, instances []stack.Instance) {
 	for _, instance := range instances {
 		step.Surplus, p.retired[instance.ID] = append(step.Surplus, instance.ID), true
-		step.Data = append(step.Data, anonymousVolumes(instance, LeftBehind)...)
+		step.Data = append(step.Data, AnonymousVolumes(instance, LeftBehind)...)
 	}
 }
 

@@ -45,6 +45,9 @@ type Target interface {
 	Remove(ctx context.Context, removal Removal) error
 	// Teardown removes what the stack has besides instances. It describes the data that it leaves behind.
 	Teardown(ctx context.Context, options TeardownOptions) (Leftovers, error)
+	// PlanRemoval says what, besides instances, some calls of Remove would take and leave, and then one of Teardown
+	// unless that is nil. It changes nothing.
+	PlanRemoval(ctx context.Context, removals []Removal, teardown *TeardownOptions) ([]plan.ResourceStep, Leftovers, error)
 	// Logs emits an instance's output. If it follows, it returns when the present run has ended.
 	Logs(ctx context.Context, instance stack.Instance, lines stack.LogRange, emit func(stack.LogLine) error) error
 	// Usage measures running instances, by id.
@@ -196,6 +199,14 @@ type TeardownOptions struct {
 	// Images are removed, unless something else uses them.
 	Images   []string
 	Progress Progress
+}
+
+// WhyKept gives a plan the reason for a volume that DropVolume spares.
+func (o TeardownOptions) WhyKept() string {
+	if o.DropVolume == nil {
+		return plan.KeepsData
+	}
+	return "the file does not declare it as its own, so " + plan.KeepsData
 }
 
 // Leftovers is what a teardown left.

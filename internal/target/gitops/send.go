@@ -87,7 +87,11 @@ func (s *sending) begin(ctx context.Context) (head *repo.Snapshot, err error) {
 		s.site, head, err = s.look(ctx, head)
 		return head, err
 	}
-	// What has gone wrong with Flux since the stack came up must not keep it from going.
+	return s.headForRemoval(ctx)
+}
+
+// headForRemoval lets nothing that has gone wrong with Flux since the stack came up keep it from going.
+func (s *sending) headForRemoval(ctx context.Context) (_ *repo.Snapshot, err error) {
 	s.site, err = s.locate()
 	switch _, gone := errors.AsType[*missingError](err); {
 	case gone && (s.site.Branch == "" || s.site.Parent == ""): // a guess could take another cluster's folder

@@ -18,7 +18,6 @@ import (
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
-	"tutti/internal/target/kube/manifest"
 	"tutti/internal/text"
 )
 
@@ -212,54 +211,4 @@ func (t *Target) awaitGone(ctx context.Context, o cluster.Object) error {
 		now := t.mirror.Get(cluster.KindOf(o), o.GetName())
 		return now == nil || now.GetUID() != o.GetUID()
 	})
-}
-
-// Teardown leaves the namespace, which may hold what is not the stack's.
-func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (left target.Leftovers, err error) {
-	if left.Resources, err = t.dropReleases(ctx, options); err != nil {
-		return left, t.explain(err)
-	}
-	var going, claims, passwords []cluster.Object
-	borrowed := borrowedBy(options.Last)
-	for _, o := range t.owned() {
-		switch volume := o.GetAnnotations()[annotationVolume]; {
-		case isData(o) && cluster.KindOf(o) != cluster.Claims:
-			passwords = append(passwords, o)
-		case borrowed[refOf(o)]:
-			if err := t.disown(ctx, o); err != nil {
-				return left, t.explain(err)
-			}
-		case !isData(o):
-			going = append(going, o)
-		case options.DropVolume != nil && (volume == "" || options.DropVolume(volume)):
-			claims = append(claims, o)
-		default:
-			left.Volumes = append(left.Volumes, o.GetName())
-		}
-	}
-	if claims, err = t.spareMounted(ctx, claims, &left); err != nil {
-		return left, t.explain(err)
-	}
-	if len(options.Images) > 0 {
-		left.Notices = append(left.Notices, stack.Notice{Message: "--rmi has no effect on a cluster, whose nodes remove unused images by themselves"})
-	}
-	if err := parallel.Each(going, func(o cluster.Object) error { return t.delete(ctx, o) }); err != nil {
-		return left, t.explain(err)
-	}
-	if err := parallel.Each(claims, func(claim cluster.Object) error {
-		if err := t.fence(ctx); err != nil {
-			return err
-		}
-		if err := t.client.Delete(ctx, claim, nil); err != nil {
-			return refusal(manifest.RefOf(claim), err)
-		}
-		if err := t.awaitGone(ctx, claim); err != nil {
-			return err
-		}
-		options.Progress("claim " + claim.GetName())
-		return nil
-	}); err != nil || options.DropVolume == nil || len(left.Volumes) > 0 {
-		return left, t.explain(err)
-	}
-	return left, t.explain(parallel.Each(passwords, func(o cluster.Object) error { return t.delete(ctx, o) }))
 }

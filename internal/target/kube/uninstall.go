@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
@@ -38,10 +39,15 @@ func (t *Target) retire(ctx context.Context, service string, grace *time.Duratio
 	if !exists {
 		return nil
 	}
-	if content, _ := revision.Content(); content.HoldsData { // as does one that cannot be read
+	if holdsData(revision) {
 		return t.halt(ctx, service, grace)
 	}
 	return t.uninstall(ctx, revision, grace)
+}
+
+func holdsData(revision helm.Revision) bool {
+	content, _ := revision.Content() // one that cannot be read counts as holding some
+	return content.HoldsData
 }
 
 func (t *Target) uninstall(ctx context.Context, revision helm.Revision, grace *time.Duration) error {
@@ -92,24 +98,31 @@ func (t *Target) dropReleases(ctx context.Context, options target.TeardownOption
 		if err := t.uninstall(ctx, releases[name], nil); err != nil {
 			return nil, err
 		}
-		options.Progress("release " + name)
+		options.Progress(plan.Release + " " + name)
 	}
 	return nil, nil
 }
 
-// adoptClaims marks those of a release's StatefulSets as the stack's data, while there is still proof of that.
-func (t *Target) adoptClaims(ctx context.Context, release string) error {
+// claimsOfRelease lists those of its StatefulSets, which helm leaves, unless the chart asks for them to be kept.
+func (t *Target) claimsOfRelease(release string) (claims []cluster.Object) {
 	for _, set := range t.charts.statefulSets(release) {
 		for _, claim := range cluster.All[*corev1.PersistentVolumeClaim](t.charts.mirror, cluster.Claims) {
-			if !helm.IsClaimOf(set, claim) || helm.IsKept(claim.Annotations) || helm.IsKept(set.Annotations) {
-				continue
+			if helm.IsClaimOf(set, claim) && !helm.IsKept(claim.Annotations) && !helm.IsKept(set.Annotations) {
+				claims = append(claims, claim)
 			}
-			meta := metav1.ObjectMeta{UID: claim.UID, Labels: manifest.Owner(t.stack), Annotations: map[string]string{annotationObject: refOf(claim).String()}}
-			meta.Labels[manifest.LabelData] = "true"
-			patch, _ := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: meta}) // the API's types always marshal
-			if _, err := t.client.Patch(ctx, cluster.Claims, claim.Name, types.MergePatchType, patch); err != nil {
-				return refusal(refOf(claim), err)
-			}
+		}
+	}
+	return claims
+}
+
+// adoptClaims marks a release's as the stack's data, while there is still proof of that.
+func (t *Target) adoptClaims(ctx context.Context, release string) error {
+	for _, claim := range t.claimsOfRelease(release) {
+		meta := metav1.ObjectMeta{UID: claim.GetUID(), Labels: manifest.Owner(t.stack), Annotations: map[string]string{annotationObject: refOf(claim).String()}}
+		meta.Labels[manifest.LabelData] = "true"
+		patch, _ := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: meta}) // the API's types always marshal
+		if _, err := t.client.Patch(ctx, cluster.Claims, claim.GetName(), types.MergePatchType, patch); err != nil {
+			return refusal(refOf(claim), err)
 		}
 	}
 	return nil

@@ -15,11 +15,15 @@ import (
 // the name of would otherwise be dangling, and go with the next prune.
 const pinRepository = "tutti-revision"
 
+func (d *Driver) pinPrefix() string {
+	return pinRepository + ":" + d.project[:min(len(d.project), 100)] + "."
+}
+
 // PinImages keeps the images with these ids, and lets go of the project's others.
 func (d *Driver) PinImages(ctx context.Context, ids []string) error {
 	ctx, cancel := context.WithTimeout(ctx, 4*patience)
 	defer cancel()
-	prefix := pinRepository + ":" + d.project[:min(len(d.project), 100)] + "."
+	prefix := d.pinPrefix()
 	listed, err := d.api.ImageList(ctx, client.ImageListOptions{Filters: make(client.Filters).Add("reference", prefix+"*")})
 	if err != nil {
 		return plain(err)

@@ -1,23 +1,18 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
-	"golang.org/x/sync/errgroup"
 
 	"tutti/internal/plan"
 	"tutti/internal/stack"
-	"tutti/internal/target"
 )
 
 // Resources looks up the networks and volumes that the stack's containers use. An external one must exist.
@@ -156,65 +151,4 @@ func (d *Driver) RemoveNetwork(ctx context.Context, name string) error {
 		_, err := d.api.NetworkRemove(ctx, name, client.NetworkRemoveOptions{})
 		return ignoreAbsent(err)
 	})
-}
-
-// Teardown removes the project's networks, and the volumes and images that options name. It goes by the
-// project's label alone, so it never touches what is someone else's.
-func (d *Driver) Teardown(ctx context.Context, options target.TeardownOptions) (target.Leftovers, error) {
-	var left target.Leftovers
-	networks, networksErr := d.api.NetworkList(ctx, client.NetworkListOptions{Filters: d.ownFilter()})
-	volumes, volumesErr := d.api.VolumeList(ctx, client.VolumeListOptions{Filters: d.ownFilter()})
-	if err := cmp.Or(networksErr, volumesErr); err != nil {
-		return left, d.unreachable(ctx, err)
-	}
-
-	type removal struct {
-		what   string
-		remove func() error
-		inUse  bool
-	}
-	var removals []*removal
-	for _, n := range networks.Items {
-		if !slices.Contains(options.KeepNetworks, n.Name) {
-			removals = append(removals, &removal{what: "network " + n.Name, remove: func() error { return d.RemoveNetwork(ctx, n.ID) }})
-		}
-	}
-	for _, v := range volumes.Items {
-		if options.DropVolume == nil || !options.DropVolume(v.Name) {
-			left.Volumes = append(left.Volumes, v.Name)
-			continue
-		}
-		removals = append(removals, &removal{what: "volume " + v.Name, remove: func() error {
-			_, err := d.api.VolumeRemove(ctx, v.Name, client.VolumeRemoveOptions{})
-			return err
-		}})
-	}
-	for _, image := range options.Images {
-		removals = append(removals, &removal{what: "image " + image, remove: func() error {
-			_, err := d.api.ImageRemove(ctx, image, client.ImageRemoveOptions{PruneChildren: true})
-			return err
-		}})
-	}
-	var group errgroup.Group
-	for _, r := range removals {
-		group.Go(func() error {
-			switch err := ignoreAbsent(r.remove()); {
-			case err == nil:
-				options.Progress(r.what)
-			case cerrdefs.IsConflict(err), cerrdefs.IsPermissionDenied(err), strings.Contains(err.Error(), "active endpoints"):
-				r.inUse = true
-			default:
-				return fmt.Errorf("cannot remove the %s: %w", r.what, plain(err))
-			}
-			return nil
-		})
-	}
-	err := group.Wait()
-	for _, r := range removals {
-		if r.inUse {
-			left.Notices = append(left.Notices, stack.Notice{Message: "the " + r.what + " stays: a container outside this stack uses it"})
-		}
-	}
-	slices.Sort(left.Volumes)
-	return left, err
 }

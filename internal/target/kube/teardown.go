@@ -1,0 +1,147 @@
+package kube
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"tutti/internal/parallel"
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/manifest"
+)
+
+// estate is the stack's objects, by what a teardown does with them.
+type estate struct {
+	// going and claims are removed. borrowed are no longer the stack's, and passwords last as long as any claim.
+	going, claims, borrowed, passwords []cluster.Object
+	left                               target.Leftovers
+	// mounted names those of the claims that are left only because someone else uses them.
+	mounted []string
+}
+
+// sortOut changes nothing. adopted are claims that the stack does not own yet, but will.
+func (t *Target) sortOut(ctx context.Context, options target.TeardownOptions, adopted []cluster.Object) (e estate, err error) {
+	borrowed := borrowedBy(options.Last)
+	for _, o := range t.owned() {
+		switch volume := o.GetAnnotations()[annotationVolume]; {
+		case isData(o) && cluster.KindOf(o) != cluster.Claims:
+			e.passwords = append(e.passwords, o)
+		case borrowed[refOf(o)]:
+			e.borrowed = append(e.borrowed, o)
+		case !isData(o):
+			e.going = append(e.going, o)
+		case options.DropVolume != nil && (volume == "" || options.DropVolume(volume)):
+			e.claims = append(e.claims, o)
+		default:
+			e.left.Volumes = append(e.left.Volumes, o.GetName())
+		}
+	}
+	spared := len(e.left.Volumes)
+	e.claims, err = t.spareMounted(ctx, append(e.claims, adopted...), &e.left)
+	e.mounted = e.left.Volumes[spared:]
+	if len(options.Images) > 0 {
+		e.left.Notices = append(e.left.Notices, stack.Notice{Message: "--rmi has no effect on a cluster, whose nodes remove unused images by themselves"})
+	}
+	return e, err
+}
+
+func (e estate) dropsPasswords(options target.TeardownOptions) bool {
+	return options.DropVolume != nil && len(e.left.Volumes) == 0
+}
+
+// Teardown leaves the namespace, which may hold what is not the stack's.
+func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (target.Leftovers, error) {
+	kept, err := t.dropReleases(ctx, options)
+	if err != nil {
+		return target.Leftovers{}, t.explain(err)
+	}
+	e, err := t.sortOut(ctx, options, nil)
+	if e.left.Resources = kept; err != nil {
+		return e.left, t.explain(err)
+	}
+	for _, o := range e.borrowed {
+		if err := t.disown(ctx, o); err != nil {
+			return e.left, t.explain(err)
+		}
+	}
+	if err := parallel.Each(e.going, func(o cluster.Object) error { return t.delete(ctx, o) }); err != nil {
+		return e.left, t.explain(err)
+	}
+	if err := parallel.Each(e.claims, func(claim cluster.Object) error {
+		if err := t.fence(ctx); err != nil {
+			return err
+		}
+		if err := t.client.Delete(ctx, claim, nil); err != nil {
+			return refusal(manifest.RefOf(claim), err)
+		}
+		if err := t.awaitGone(ctx, claim); err != nil {
+			return err
+		}
+		options.Progress(plan.Claim + " " + claim.GetName())
+		return nil
+	}); err != nil || !e.dropsPasswords(options) {
+		return e.left, t.explain(err)
+	}
+	return e.left, t.explain(parallel.Each(e.passwords, func(o cluster.Object) error { return t.delete(ctx, o) }))
+}
+
+// PlanRemoval implements target.Target. A service's own objects go with it, and are not listed.
+func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, teardown *target.TeardownOptions) (steps []plan.ResourceStep, _ target.Leftovers, _ error) {
+	whole := map[string]bool{}
+	for _, removal := range removals {
+		whole[removal.Service.Name] = removal.Whole
+	}
+	add := func(kind, name string, action plan.Action, reason string) {
+		steps = append(steps, plan.ResourceStep{Kind: kind, Name: name, Action: action, Reason: reason})
+	}
+	var adopted []cluster.Object
+	var kept []string
+	releases, drops := t.releases(), stack.Value(teardown).DropVolume != nil
+	for _, name := range slices.Sorted(maps.Keys(releases)) {
+		switch holds := holdsData(releases[name]); {
+		case holds && drops:
+			add(plan.Release, name, plan.Remove, "helm uninstalls it, and "+plan.DeletesData)
+			adopted = append(adopted, slices.DeleteFunc(t.claimsOfRelease(name), isOwned)...)
+		case drops || whole[name] && !holds:
+			add(plan.Release, name, plan.Remove, "helm uninstalls it")
+		case whole[name] || teardown != nil:
+			add(plan.Release, name, plan.Keep, plan.KeepsData)
+			kept = append(kept, name)
+		}
+	}
+	if teardown == nil {
+		return steps, target.Leftovers{}, nil
+	}
+	e, err := t.sortOut(ctx, *teardown, adopted)
+	for _, o := range slices.Concat(e.going, e.borrowed) {
+		switch ref := refOf(o); {
+		case whole[serviceOf(o)] && !isData(o):
+		case slices.Contains(e.borrowed, o):
+			add(ref.Kind, ref.Name, plan.Keep, "the file has come to call it external")
+		default:
+			add(ref.Kind, ref.Name, plan.Remove, "the stack goes down")
+		}
+	}
+	for _, claim := range e.claims {
+		add(plan.Claim, claim.GetName(), plan.Remove, plan.DeletesData)
+	}
+	for _, name := range e.left.Volumes {
+		if slices.Contains(e.mounted, name) {
+			add(plan.Claim, name, plan.Keep, "a pod outside this stack has it mounted")
+		} else {
+			add(plan.Claim, name, plan.Keep, teardown.WhyKept())
+		}
+	}
+	for _, o := range e.passwords {
+		if ref := refOf(o); e.dropsPasswords(*teardown) {
+			add(ref.Kind, ref.Name, plan.Remove, "it goes with the data that it is the key to")
+		} else {
+			add(ref.Kind, ref.Name, plan.Keep, "it lasts as long as the data that it is the key to")
+		}
+	}
+	e.left.Resources = kept
+	return steps, e.left, t.explain(err)
+}

@@ -1,0 +1,137 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+	"golang.org/x/sync/errgroup"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// belonging is a network, a volume or an image that a teardown removes.
+type belonging struct {
+	kind, name string
+	remove     func() error
+	inUse      bool
+}
+
+func (b *belonging) String() string { return b.kind + " " + b.name }
+
+// sortOut lists what a teardown removes, and the volumes that it leaves. It goes by the project's label alone, so
+// it never touches what is someone else's.
+func (d *Driver) sortOut(ctx context.Context, options target.TeardownOptions) (going []*belonging, left target.Leftovers, err error) {
+	networks, networksErr := d.api.NetworkList(ctx, client.NetworkListOptions{Filters: d.ownFilter()})
+	volumes, volumesErr := d.api.VolumeList(ctx, client.VolumeListOptions{Filters: d.ownFilter()})
+	if err := cmp.Or(networksErr, volumesErr); err != nil {
+		return nil, left, d.unreachable(ctx, err)
+	}
+	for _, n := range networks.Items {
+		if !slices.Contains(options.KeepNetworks, n.Name) {
+			going = append(going, &belonging{kind: plan.Network, name: n.Name, remove: func() error { return d.RemoveNetwork(ctx, n.ID) }})
+		}
+	}
+	for _, v := range volumes.Items {
+		if options.DropVolume == nil || !options.DropVolume(v.Name) {
+			left.Volumes = append(left.Volumes, v.Name)
+			continue
+		}
+		going = append(going, &belonging{kind: plan.Volume, name: v.Name, remove: func() error {
+			_, err := d.api.VolumeRemove(ctx, v.Name, client.VolumeRemoveOptions{})
+			return err
+		}})
+	}
+	for _, image := range options.Images {
+		going = append(going, &belonging{kind: plan.Image, name: image, remove: func() error {
+			_, err := d.api.ImageRemove(ctx, image, client.ImageRemoveOptions{PruneChildren: true})
+			return err
+		}})
+	}
+	slices.Sort(left.Volumes)
+	slices.SortFunc(going, func(a, b *belonging) int { return strings.Compare(a.String(), b.String()) })
+	return going, left, nil
+}
+
+const usedOutside = "a container outside this stack uses it"
+
+// Teardown removes the project's networks, and the volumes and images that options name.
+func (d *Driver) Teardown(ctx context.Context, options target.TeardownOptions) (target.Leftovers, error) {
+	going, left, err := d.sortOut(ctx, options)
+	if err != nil {
+		return left, err
+	}
+	var group errgroup.Group
+	for _, b := range going {
+		group.Go(func() error {
+			switch err := ignoreAbsent(b.remove()); {
+			case err == nil:
+				options.Progress(b.String())
+			case cerrdefs.IsConflict(err), cerrdefs.IsPermissionDenied(err), strings.Contains(err.Error(), "active endpoints"):
+				b.inUse = true
+			default:
+				return fmt.Errorf("cannot remove the %s: %w", b, plain(err))
+			}
+			return nil
+		})
+	}
+	err = group.Wait()
+	for _, b := range going {
+		if b.inUse {
+			left.Notices = append(left.Notices, stack.Notice{Message: "the " + b.String() + " stays: " + usedOutside})
+		}
+	}
+	return left, err
+}
+
+// PlanTeardown says what Teardown would do once the project's containers are gone.
+func (d *Driver) PlanTeardown(ctx context.Context, options target.TeardownOptions) (steps []plan.ResourceStep, _ target.Leftovers, _ error) {
+	going, left, err := d.sortOut(ctx, options)
+	if err != nil {
+		return nil, left, err
+	}
+	all, err := d.api.ContainerList(ctx, client.ContainerListOptions{All: true})
+	if err != nil {
+		return nil, left, d.unreachable(ctx, err)
+	}
+	outsiders := slices.DeleteFunc(all.Items, func(c container.Summary) bool { return c.Labels[labelProject] == d.project })
+	for _, b := range going {
+		step := plan.ResourceStep{Kind: b.kind, Name: b.name, Action: plan.Remove}
+		var holds func(container.Summary) bool
+		switch b.kind {
+		case plan.Network:
+			step.Reason, holds = "the stack goes down", func(c container.Summary) bool {
+				return stack.Value(stack.Value(c.NetworkSettings).Networks[b.name]).EndpointID != ""
+			}
+		case plan.Volume:
+			step.Reason, holds = plan.DeletesData, func(c container.Summary) bool {
+				return slices.ContainsFunc(c.Mounts, func(m container.MountPoint) bool { return m.Name == b.name })
+			}
+		case plan.Image:
+			image, err := d.api.ImageInspect(ctx, b.name)
+			if cerrdefs.IsNotFound(err) {
+				continue
+			} else if err != nil {
+				return nil, left, d.unreachable(ctx, err)
+			}
+			// The engine refuses only to take the last name of an image that is in use.
+			names := slices.DeleteFunc(image.RepoTags, func(tag string) bool { return strings.HasPrefix(tag, d.pinPrefix()) })
+			step.Reason, holds = "it is removed on request", func(c container.Summary) bool { return c.ImageID == image.ID && len(names) <= 1 }
+		}
+		if slices.ContainsFunc(outsiders, holds) {
+			step.Action, step.Reason = plan.Keep, usedOutside
+		}
+		steps = append(steps, step)
+	}
+	for _, name := range left.Volumes {
+		steps = append(steps, plan.ResourceStep{Kind: plan.Volume, Name: name, Action: plan.Keep, Reason: options.WhyKept()})
+	}
+	return steps, left, nil
+}

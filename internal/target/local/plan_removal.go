@@ -1,0 +1,62 @@
+package local
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// PlanRemoval implements target.Target.
+func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, teardown *target.TeardownOptions) ([]plan.ResourceStep, target.Leftovers, error) {
+	if t.docker() == nil {
+		return nil, target.Leftovers{}, nil
+	}
+	steps := t.planUnmounted(removals, teardown)
+	if teardown == nil {
+		return steps, target.Leftovers{}, nil
+	}
+	rest, left, err := t.docker().PlanTeardown(ctx, *teardown)
+	return append(rest, steps...), left, err
+}
+
+// planUnmounted covers the anonymous volumes that are only remembered, since no instance mounts them now.
+func (t *Target) planUnmounted(removals []target.Removal, teardown *target.TeardownOptions) (steps []plan.ResourceStep) {
+	t.mu.Lock()
+	remembered := maps.Clone(t.volumes)
+	t.mu.Unlock()
+	drops, mounted := map[string]bool{}, map[string]bool{}
+	if teardown != nil {
+		for key := range remembered {
+			drops[key] = teardown.DropVolume != nil
+		}
+	}
+	for _, removal := range removals {
+		for _, instance := range removal.Instances {
+			if !instance.OneOff {
+				drops[volumesKey(instance.Service, instance.Index)] = removal.Volumes
+			}
+			for _, mount := range instance.Mounts {
+				mounted[mount.Source] = true
+			}
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(drops)) {
+		for _, path := range slices.Sorted(maps.Keys(remembered[key])) {
+			mount := remembered[key][path]
+			step := plan.ResourceStep{Kind: plan.Volume, Name: stack.ShortID(mount.Source), Action: plan.Keep, Reason: "it was at " + path + " in an earlier instance, and "}
+			if drops[key] {
+				step.Action, step.Reason = plan.Remove, step.Reason+"is deleted"
+			} else {
+				step.Reason += plan.LeftBehind
+			}
+			if !mounted[mount.Source] {
+				steps = append(steps, step)
+			}
+		}
+	}
+	return steps
+}
