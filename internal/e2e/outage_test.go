@@ -79,6 +79,7 @@ func TestUnknownIsNotAbsent(t *testing.T) {
 	equal(t, "ok", p.status().OK, false)
 	p.try("up", "-d").exits(1).says("cannot reach the Docker engine")
 	p.try("logs", "kept").exits(1)
+	p.run("down", "--dry-run").says("- remove host", "left alone: ", "and then fail: cannot reach the Docker engine").omits("remove kept", "network")
 	p.run("restart", "host")
 	if p.instance("host").PID == pid {
 		t.Fatal("the host process was not restarted while the engine was away")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
@@ -49,8 +50,12 @@ func (d *Driver) sortOut(ctx context.Context, options target.TeardownOptions) (g
 			return err
 		}})
 	}
+	// The engine fails the removal of an image whose layers another removal is pruning.
+	var oneImage sync.Mutex
 	for _, image := range options.Images {
 		going = append(going, &belonging{kind: plan.Image, name: image, remove: func() error {
+			oneImage.Lock()
+			defer oneImage.Unlock()
 			_, err := d.api.ImageRemove(ctx, image, client.ImageRemoveOptions{PruneChildren: true})
 			return err
 		}})
