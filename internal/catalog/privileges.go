@@ -96,6 +96,9 @@ func (a *audit) review(s *stack.Service) {
 		return
 	case provider.Kind == stack.Chart:
 		a.add("installs a Helm chart, which may do all that you may on the cluster", strings.Join(s.Compose.Provider.Options["chart"], " "))
+	case provider.Kind == stack.Cloud:
+		where := provider.Bucket.Where
+		a.add("makes a bucket in your cloud account, with your credentials", strings.Join(strings.Fields(string(where.Cloud)+" "+where.Profile+where.Project+" "+provider.Bucket.Name), " "))
 	case provider.Kind == stack.Declared && provider.Image != "":
 		a.add("runs a provider command in a container", provider.Image)
 	case provider.Kind == stack.Declared, provider.Kind == stack.Plugin:

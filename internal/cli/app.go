@@ -136,7 +136,7 @@ func (a *app) caller() (*intent.Caller, error) {
 // fileOptions can be called again, even when the file comes from standard input.
 func (a *app) fileOptions() composefile.Options {
 	options := a.globals.file
-	options.Environ = os.Environ()
+	options.Environ, options.Target = os.Environ(), a.globals.target
 	if slices.Contains(options.Files, "-") && a.stdin == nil {
 		a.stdin, _ = io.ReadAll(io.LimitReader(os.Stdin, composefile.MaxFileSize+1)) // the loader reports what is missing or too much
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,6 +12,8 @@ import (
 	"tutti/internal/gateway"
 	"tutti/internal/home"
 	"tutti/internal/keeper"
+	"tutti/internal/resource/cloud"
+	"tutti/internal/resource/cloud/agent"
 )
 
 func (a *app) daemonCommand() *cobra.Command {
@@ -82,6 +85,14 @@ func (a *app) modeCommand(name string, serve func(context.Context, string) error
 	return &cobra.Command{
 		Use: name + " DIR", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: a.run(func(ctx context.Context, args []string) error { return serve(ctx, args[0]) }),
+	}
+}
+
+// agentCommand is how the daemon calls a cloud with a caller's environment.
+func (a *app) agentCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: cloud.AgentCommand, Hidden: true, Args: cobra.NoArgs,
+		RunE: a.run(func(ctx context.Context, _ []string) error { return agent.Serve(ctx, os.Stdin, os.Stdout) }),
 	}
 }
 

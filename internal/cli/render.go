@@ -84,6 +84,8 @@ func (a *app) tellWhatIsLeft(result *manifest.Manifest) {
 		switch stack.Value(s.Provider).Kind {
 		case stack.Declared:
 			note("%s is left out: `tutti up` runs its provider as a Job", s.Name)
+		case stack.Cloud:
+			note("%s is left out: `tutti up` makes its bucket with your credentials", s.Name)
 		case stack.Chart:
 			note("%s is left out: `tutti up` installs its chart with helm", s.Name)
 		}

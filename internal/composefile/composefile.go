@@ -22,6 +22,8 @@ type Options struct {
 	// Name and Dir are -p and --project-directory.
 	Name, Dir     string
 	Compatibility bool
+	// Target is --target, which may say where buckets go.
+	Target string
 	// Stdin is read for `-f -`.
 	Stdin io.Reader
 	// Environ is the caller's environment, as KEY=VALUE. Cwd, if set, stands in for this process's working folder.
@@ -65,6 +67,8 @@ type Loaded struct {
 	top             writtenStack
 	providers       map[string]*stack.Provider
 	providerOptions map[string]tree
+	// target is the one that buckets are placed for.
+	target stack.Target
 	// names are the ones that a reference may start with, and consumed those that one does.
 	names    []string
 	consumed map[string]bool
@@ -128,6 +132,7 @@ func (r *reader) load(selection Selection) (*Loaded, error) {
 	}
 	r.options.Inputs.addMounted(l.project)
 	l.options, l.extensions, l.providers = r.options, map[string]stack.Extension{}, map[string]*stack.Provider{}
+	l.target = l.chosenTarget()
 	if err := l.confine(); err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 
 // Deployable is Stack for a target that is not this machine.
 func (l *Loaded) Deployable(ctx context.Context, target stack.Target) (*stack.Deployable, []stack.Notice, error) {
-	away, err := l.awayFromHost()
+	away, err := l.awayFromHost(target)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -52,14 +52,14 @@ func (l *Loaded) Deployable(ctx context.Context, target stack.Target) (*stack.De
 }
 
 // awayFromHost returns a copy of the project without what ties it to this machine.
-func (l *Loaded) awayFromHost() (*Loaded, error) {
+func (l *Loaded) awayFromHost(target stack.Target) (*Loaded, error) {
 	for _, name := range l.resourcesAmong(sortedKeys(l.project.Services)) {
 		if _, err := l.outline(name); err != nil && l.consumed[name] {
 			return nil, err
 		}
 	}
 	away, project := *l, *l.project
-	away.project, away.Env = &project, maps.Clone(l.Env)
+	away.project, away.Env, away.target = &project, maps.Clone(l.Env), target
 	away.extensions, away.providers = maps.Clone(l.extensions), maps.Clone(l.providers)
 	delete(away.Env, "DOCKER_DEFAULT_PLATFORM")
 	for name, extension := range away.extensions {
@@ -80,6 +80,11 @@ func (l *Loaded) awayFromHost() (*Loaded, error) {
 		provider = new(*provider)
 		if away.providers[name], provider.Shared = provider, false; provider.Kind == stack.Declared {
 			if err := away.declare(provider, away.top.Providers[provider.Type]); err != nil {
+				return nil, err
+			}
+		} else if provider.Bucket != nil {
+			var err error
+			if away.providers[name], err = away.readProvider(new(project.Services[name])); err != nil {
 				return nil, err
 			}
 		}

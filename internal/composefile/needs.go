@@ -29,7 +29,7 @@ type way struct {
 // project, so they do not reach that one.
 func (l *Loaded) locate(at path, written, name string) (way, error) {
 	where := absolute(l.identity.Dir, paths.ExpandUser(written))
-	options := Options{Name: name, Inputs: l.options.Inputs, Apps: l.options.Apps, Cwd: where}
+	options := Options{Name: name, Target: l.options.Target, Inputs: l.options.Inputs, Apps: l.options.Apps, Cwd: where}
 	options.Environ = slices.DeleteFunc(slices.Clone(l.options.Environ), func(entry string) bool { return strings.HasPrefix(entry, "COMPOSE_") })
 	info, err := os.Stat(where)
 	if err != nil {

@@ -47,7 +47,7 @@ func (l *Loaded) readProvider(service *types.ServiceConfig) (*stack.Provider, er
 		}
 		schema = string(written.Options)
 	} else if slices.Contains(resource.BuiltIns(), kind) {
-		provider.Kind, schema = stack.BuiltIn, resource.BuiltInOptions
+		provider.Kind, schema = stack.BuiltIn, resource.BuiltInOptions(kind)
 	} else if kind == resource.Helm {
 		provider.Kind, schema = stack.Chart, resource.ChartSchema
 	}
@@ -65,7 +65,10 @@ func (l *Loaded) readProvider(service *types.ServiceConfig) (*stack.Provider, er
 	}
 	if provider.Kind == stack.BuiltIn {
 		image, _ := options["image"].(string)
-		provider.Image, provider.Shared = cmp.Or(image, service.Image, kind), options["shared"] == true
+		provider.Image, provider.Shared = cmp.Or(image, service.Image, resource.DefaultImage(kind)), options["shared"] == true
+		if kind == resource.Bucket {
+			return provider, l.placeBucket(service.Name, provider, options, l.target)
+		}
 	} else if len(options) > 0 {
 		encoded, err := json.Marshal(options)
 		if err != nil {
@@ -178,7 +181,7 @@ func (b *builder) resource(s *stack.Service) error {
 
 	inContainer, hasImage := provider.Kind == stack.Declared && provider.Image != "", b.top.Providers[provider.Type].Image != ""
 	unused := slices.DeleteFunc(stack.SetFields(s.Compose), func(key string) bool {
-		return slices.Contains(resourceKeys, key) || hasImage && (key == "networks" || key == "volumes") || provider.Shared && key == "image"
+		return slices.Contains(resourceKeys, key) || hasImage && (key == "networks" || key == "volumes") || (provider.Shared || provider.Kind == stack.Cloud) && key == "image"
 	})
 	if len(s.Tutti.Endpoints) > 0 || s.Tutti.Ready != nil || s.Tutti.Heal {
 		unused = append(unused, "x-tutti's endpoints, ready and heal")

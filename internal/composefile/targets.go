@@ -36,7 +36,7 @@ func (l *Loaded) Target(name string) (stack.Target, error) {
 	if builtIn || name == string(stack.GitOps) {
 		t.Type = cmp.Or(t.Type, stack.TargetType(name))
 	}
-	settings := slices.DeleteFunc(sortedKeys(treeAt(entries, name)), func(key string) bool { return key == "type" })
+	settings := slices.DeleteFunc(sortedKeys(treeAt(entries, name)), func(key string) bool { return key == "type" || slices.Contains(cloudKeys, key) })
 	switch t.Registry = strings.TrimSuffix(t.Registry, "/"); {
 	case t.Type == "":
 		return t, l.origins.faultf(at, "what kind of target is it? Set type to kubernetes, gitops or local")

@@ -118,6 +118,9 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		if err := r.checkUsers(*request); err != nil {
 			return err
 		}
+		if err := r.checkBuckets(ctx, *request); err != nil {
+			return err
+		}
 	case Stop, Remove:
 	default:
 		return stack.Invalidf("%q is no kind of operation", request.Kind)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"tutti/internal/background"
+	"tutti/internal/resource/cloud"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -52,6 +53,8 @@ type operation struct {
 	unasked bool
 	// parentTask is the id of the task that the next plan's steps go beneath.
 	parentTask int
+	// sites holds where the plan has said that each due bucket of a cloud is.
+	sites map[string]cloud.Site
 	// unstored is set if its beginning could not be stored, and stores that with its end.
 	unstored func(*writer)
 

@@ -105,6 +105,9 @@ func (r *runner) planWanted(ctx context.Context, request Request, wanted *stack.
 	if input.Due, err = w.supply(wanted, request); err != nil {
 		return plan.Plan{}, err
 	}
+	if _, err := r.surveyBuckets(ctx, request, wanted, input.Due); err != nil {
+		return PlanResult{}, withAdvice(err)
+	}
 	p, err := r.planUp(ctx, input, r.surveyable(wanted, request))
 	if err != nil {
 		return plan.Plan{}, err

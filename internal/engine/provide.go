@@ -44,6 +44,8 @@ func (r *runner) dueProviders(wanted *stack.Stack, request Request) map[string]p
 			step(plan.Update, "its options or its provider changed")
 		case slices.Contains(request.Services, name) && slices.Contains(request.Plan.Recreate, name):
 			step(plan.Run, "its provider runs again on request")
+		case spec.IsCloudBucket() && request.Kind == Up && (record.Spec == nil || record.Pending):
+			step(plan.Start, "its bucket may have gone while the stack was down")
 		case spec.Provider.Kind == stack.Plugin && (request.Kind == Up || record.Idle || record.Pending):
 			step(plan.Run, "a provider of Compose's protocol runs every time")
 		}
@@ -78,6 +80,8 @@ func (r *runner) strandedData(wanted *stack.Stack) []stack.Notice {
 		what := fmt.Sprintf("what it has as a %s resource", p.Spec.Provider.Type)
 		if p.Server != "" {
 			what += " on " + p.Server
+		} else if p.Site != nil {
+			what = "its " + p.Site.Name()
 		}
 		switch now := wanted.Services[name]; {
 		case !p.Begun, slices.Contains(wanted.Unselected, name):
@@ -94,6 +98,9 @@ func (r *runner) strandedData(wanted *stack.Stack) []stack.Notice {
 func (op *operation) provide(ctx context.Context, spec *stack.Service, t *task) error {
 	op.providing.Store(spec.Name, true)
 	defer op.providing.Delete(spec.Name)
+	if spec.IsCloudBucket() {
+		return op.provideBucket(ctx, spec, t)
+	}
 	if err := op.changeProvision(spec, func(p *provision) { p.Spec, p.Begun, p.Done = spec, true, "" }); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"tutti/internal/resource"
+	"tutti/internal/resource/cloud"
 	"tutti/internal/stack"
 )
 
@@ -33,6 +34,9 @@ type provision struct {
 	Account  *resource.Account `json:"account,omitempty"`
 	Server   string            `json:"server,omitempty"`
 	Admitted string            `json:"admitted,omitempty"`
+
+	// Site is where a cloud's bucket is. It is stored before the bucket is made.
+	Site *cloud.Site `json:"site,omitempty"`
 }
 
 // serverName is empty for a service that is no shared resource.
@@ -48,7 +52,11 @@ func (e *Engine) provisionKey(spec *stack.Service) string {
 	if spec.Provider == nil {
 		return ""
 	}
-	return path.Join(spec.Name, string(spec.Provider.Kind), spec.Provider.Type, e.serverName(spec))
+	key := path.Join(spec.Name, string(spec.Provider.Kind), spec.Provider.Type, e.serverName(spec))
+	if spec.IsCloudBucket() {
+		return path.Join(key, string(spec.Provider.Bucket.Where.Cloud), spec.Provider.Bucket.Name)
+	}
+	return key
 }
 
 func (r *runner) loadProvisions() (map[string]provision, error) {

@@ -203,7 +203,7 @@ func (r *runner) resume() {
 		err = r.connect(r.engine.lifetime, request.Connection)
 	}
 	if err == nil {
-		request.Env = r.snapshot().Env
+		request.Env, request.unattended = r.snapshot().Env, true
 		_, _, err = r.begin(request, false)
 	}
 	if err != nil {

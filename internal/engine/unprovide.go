@@ -112,6 +112,9 @@ func (op *operation) drop(ctx context.Context, p provision, t *task) (err error)
 			op.warn("the remaining data is kept, since the provider of " + spec.Name + " may need it to try again")
 		}
 	}()
+	if spec.IsCloudBucket() {
+		return op.dropBucket(ctx, p, t)
+	}
 	if spec.Provider.Shared {
 		server, instance, err := op.summonServer(ctx, spec, t)
 		if err != nil {
@@ -193,7 +196,9 @@ func (r *runner) isResourceVolume(name string) bool {
 
 func (op *operation) partingFailed(t *task, failure *stack.Failure) {
 	t.say(stack.OutcomeFailed, failure.Reason)
-	failure.Next = "mend that, then run the same command again"
+	if !slices.ContainsFunc(op.allProvisions(), func(p provision) bool { return p.Site != nil && p.Spec.Name == failure.Service }) || failure.Next == "" {
+		failure.Next = "mend that, then run the same command again" // a cloud's fault has its own cure
+	}
 	op.change(func(state *stack.Operation) {
 		state.Diagnosis = &stack.Diagnosis{Causes: append(stack.Value(state.Diagnosis).Causes, stack.Cause{State: stack.Failed, Failure: *failure})}
 	})

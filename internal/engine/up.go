@@ -171,6 +171,12 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 		if err == nil {
 			input.Due, err = w.supply(wanted, request)
 		}
+		if err == nil {
+			op.sites, err = op.surveyBuckets(ctx, request, wanted, input.Due)
+			if failure, ok := errors.AsType[*stack.Failure](err); ok {
+				err = op.blame([]*stack.Failure{failure})
+			}
+		}
 		if err != nil {
 			return err
 		}

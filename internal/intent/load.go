@@ -96,12 +96,12 @@ func (c *Caller) Report(p *Project, notices []stack.Notice) error {
 	return nil
 }
 
-// ProvidersForCluster returns the declared providers' resources with what they depend on, or nil if the file has
+// ProvidersForCluster returns the resources that `down -v` calls on, with what they depend on, or nil if the file has
 // none, or cannot be read for the target.
 func (c *Caller) ProvidersForCluster(ctx context.Context, file composefile.Options, whole *composefile.Loaded) *stack.Stack {
 	var names []string
 	for name, resource := range whole.Resources() {
-		if stack.Value(resource.Provider).Kind == stack.Declared {
+		if resource.Provider.Reports() {
 			names = append(names, name)
 		}
 	}

@@ -59,6 +59,7 @@ func (c *Caller) want(ctx context.Context, file composefile.Options, options UpO
 		return nil, err
 	}
 	request, services := options.Request, options.Services
+	file.Target = c.Target
 	request.Kind, request.Services, file = engine.Up, services, c.WithApps(file)
 	p, err := c.Load(ctx, file, composefile.Selection{Services: services, NoDeps: options.NoDeps})
 	if err != nil {

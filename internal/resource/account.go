@@ -29,11 +29,7 @@ func NewOwner(kind string) *Account { return new(Owner(kind, newPassword())) }
 
 // Owner returns the account that owns a server of its own, with a password that is kept elsewhere.
 func Owner(kind, password string) Account {
-	account := Account{User: servers[kind].user, Password: password, Database: "postgres"}
-	if kind == Redis {
-		account.Database = "0"
-	}
-	return account
+	return Account{User: servers[kind].user, Password: password, Database: servers[kind].database}
 }
 
 // As returns the account with what a server's own variables say of it.
@@ -68,8 +64,11 @@ func NewTenant(kind, stackID, service string, taken []string) (*Account, error) 
 }
 
 // Outputs returns a built-in resource's outputs, for a consumer that reaches its server at a host and port.
-func (a Account) Outputs(kind, host string, port int) map[string]string {
-	address := url.URL{Scheme: servers[kind].scheme, User: url.UserPassword(a.User, a.Password), Host: net.JoinHostPort(host, strconv.Itoa(port)), Path: "/" + a.Database}
+func (a Account) Outputs(provider *stack.Provider, host string, port int) map[string]string {
+	if provider.Bucket != nil {
+		return a.bucketOutputs(provider.Bucket, host, port)
+	}
+	address := url.URL{Scheme: servers[provider.Type].scheme, User: url.UserPassword(a.User, a.Password), Host: net.JoinHostPort(host, strconv.Itoa(port)), Path: "/" + a.Database}
 	return map[string]string{"url": address.String(), "host": host, "port": strconv.Itoa(port), "user": a.User, "password": a.Password, "database": a.Database}
 }
 

@@ -23,6 +23,8 @@ type server struct {
 	port   int
 	scheme string
 	data   string
+	// database is the one that the owner gets.
+	database string
 	// user owns a server that is not shared, and passwordVariable carries the password into its container.
 	user, passwordVariable string
 	// configure reports whether the server still needs a volume.
@@ -43,14 +45,15 @@ const postgresData = "/var/lib/postgresql/data"
 
 var servers = map[string]server{
 	Postgres: {
-		port: 5432, scheme: "postgresql", data: postgresData, user: "postgres", passwordVariable: "POSTGRES_PASSWORD", configure: configurePostgres,
+		port: 5432, scheme: "postgresql", data: postgresData, database: "postgres", user: "postgres", passwordVariable: "POSTGRES_PASSWORD", configure: configurePostgres,
 		// The set-up server of a first start has no TCP port, so it does not pass this.
 		check: []string{"CMD-SHELL", `pg_isready -h 127.0.0.1 -U "${POSTGRES_USER:-postgres}" -d postgres`},
 	},
 	Redis: {
-		port: 6379, scheme: "redis", data: "/data", user: "default", passwordVariable: "REDISCLI_AUTH", configure: configureRedis,
+		port: 6379, scheme: "redis", data: "/data", database: "0", user: "default", passwordVariable: "REDISCLI_AUTH", configure: configureRedis,
 		check: []string{"CMD-SHELL", "redis-cli ping | grep PONG"},
 	},
+	Bucket: bucketServer,
 }
 
 func configurePostgres(s *stack.Service) (needsVolume bool, err error) {
@@ -93,11 +96,23 @@ func configureRedis(s *stack.Service) (needsVolume bool, err error) {
 // BuiltIns lists the built-in types.
 func BuiltIns() []string { return slices.Sorted(maps.Keys(servers)) }
 
-// BuiltInOptions is the JSON Schema of every built-in type's options.
-const BuiltInOptions = `{"additionalProperties": false, "properties": {"image": {"type": "string", "minLength": 1}, "shared": {"type": "boolean"}}}`
+// BuiltInOptions returns the JSON Schema of a built-in type's options.
+func BuiltInOptions(kind string) string {
+	if kind == Bucket {
+		return bucketOptions
+	}
+	return `{"additionalProperties": false, "properties": {"image": {"type": "string", "minLength": 1}, "shared": {"type": "boolean"}}}`
+}
 
-// BuiltInOutputs lists the outputs of every built-in type.
-var BuiltInOutputs = []string{"database", "host", "password", "port", "url", "user"}
+// DefaultImage names the image of a built-in type's server.
+func DefaultImage(kind string) string {
+	if kind == Bucket {
+		return bucketImage
+	}
+	return kind
+}
+
+var databaseOutputs = []string{"database", "host", "password", "port", "url", "user"}
 
 // Endpoints returns the endpoint of a built-in type's server, which is named after the type.
 func Endpoints(kind string) map[string]stack.Endpoint {

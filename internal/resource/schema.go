@@ -74,10 +74,12 @@ func resultSchemaOf(provider *stack.Provider) (schema resultSchema) {
 
 // OutputNames lists a provider's outputs, or returns nil where only a run can tell.
 func OutputNames(provider *stack.Provider) []string {
-	switch provider.Kind {
-	case stack.BuiltIn:
-		return BuiltInOutputs
-	case stack.Chart:
+	switch {
+	case provider.Bucket != nil:
+		return bucketOutputs
+	case provider.Kind == stack.BuiltIn:
+		return databaseOutputs
+	case provider.Kind == stack.Chart:
 		return slices.Sorted(maps.Keys(ChartResult("", "").Outputs))
 	}
 	schema := resultSchemaOf(provider)

@@ -101,6 +101,10 @@ func (s *Service) flatten() map[string]string {
 		provider.Type, provider.Kind, provider.Options = "", "", ""
 		flattenInto(fields, "x-tutti.providers."+s.Provider.Type, reflect.ValueOf(provider))
 	}
+	if bucket := Value(s.Provider).Bucket; bucket != nil {
+		fields["bucket.name"] = bucket.Name
+		flattenInto(fields, "bucket", reflect.ValueOf(bucket.Where))
+	}
 	if content := Value(s.Provider).Content; content != "" {
 		fields["provider.chart.content"] = ShortID(content)
 	}

@@ -10,6 +10,7 @@ const (
 	Declared ProviderKind = "declared" // under x-tutti.providers
 	BuiltIn  ProviderKind = "built-in"
 	Chart    ProviderKind = "chart"  // the built-in type helm, which is no server
+	Cloud    ProviderKind = "cloud"  // the built-in type bucket, where a cloud keeps it
 	Plugin   ProviderKind = "plugin" // a program that speaks Compose's protocol
 )
 
@@ -30,7 +31,12 @@ type Provider struct {
 	Result string `json:"result"`
 	// Content is a digest of a local chart's files.
 	Content string `json:"content"`
+	// Bucket is set for the built-in type of that name.
+	Bucket *Bucket `json:"bucket,omitempty"`
 }
+
+// Reports is true of a provider whose outputs only a run tells, and that a cluster can have.
+func (p *Provider) Reports() bool { return p != nil && (p.Kind == Declared || p.Kind == Cloud) }
 
 // Outputs says how a service on a cluster gets what declared providers report. Its objects hold none of that.
 type Outputs struct {

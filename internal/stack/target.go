@@ -20,6 +20,7 @@ type Target struct {
 	Name string     `json:"-"`
 	Type TargetType `json:"type"`
 	Route
+	CloudSettings
 
 	Context     string   `json:"context"`
 	Namespace   string   `json:"namespace"`

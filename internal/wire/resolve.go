@@ -73,6 +73,9 @@ func (w World) Supply(consumer *stack.Service, onHost bool) (map[string]string, 
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(consumer.Tutti.Environment)) {
+		if Withheld(consumer.Tutti.Environment[key], func(name string) *stack.Service { return w.Source(consumer, name).Spec }) {
+			continue
+		}
 		var err error
 		if values[key], err = r.render(consumer.Tutti.Environment[key]); err != nil {
 			if _, unreachable := errors.AsType[*stack.UnreachableError](err); unreachable {
@@ -99,7 +102,7 @@ func (w World) SupplyOutputs(consumer *stack.Service) (map[string]string, error)
 	narrowed := *consumer
 	narrowed.Provider, narrowed.Tutti.Environment, narrowed.Compose.DependsOn = nil, outputs.References, maps.Clone(consumer.Compose.DependsOn)
 	for name := range narrowed.Compose.DependsOn {
-		if stack.Value(stack.Value(w.Specs[name]).Provider).Kind != stack.Declared {
+		if !stack.Value(w.Specs[name]).Provider.Reports() {
 			delete(narrowed.Compose.DependsOn, name)
 		}
 	}
@@ -182,7 +185,7 @@ func (r resolver) outputs(name string, source Source) (map[string]string, error)
 	if err != nil || address.Port == 0 || source.Account == nil {
 		return nil, err
 	}
-	return source.Account.Outputs(provider.Type, address.Host, address.Port), nil
+	return source.Account.Outputs(provider, address.Host, address.Port), nil
 }
 
 // address returns the zero value while it is not known.

@@ -73,6 +73,12 @@ func Check(part stack.Part, spec *stack.Service) error {
 	return err
 }
 
+// Withheld reports whether a template needs credentials of a bucket that is in a cloud. Its variable is then not
+// supplied, so that one file serves with both kinds of bucket, and the user's own credentials can take its place.
+func Withheld(template stack.Template, find func(name string) *stack.Service) bool {
+	return slices.ContainsFunc(template, func(part stack.Part) bool { return part.Name != "" && resource.Withholds(find(part.Name), part.Path) })
+}
+
 func checkOutput(part stack.Part, outputs []string) error {
 	if outputs == nil || slices.Contains(outputs, part.Path) {
 		return nil

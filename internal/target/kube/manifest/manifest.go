@@ -240,7 +240,7 @@ func (s *service) translatable() bool {
 }
 
 func (s *service) translate() {
-	if !s.spec.IsChart() {
+	if !s.spec.IsChart() && !s.spec.IsCloudBucket() {
 		s.expectOutputs()
 	}
 	if s.spec.Kind() == stack.Resource {

@@ -18,7 +18,7 @@ import (
 // givesOutputs reports whether a name is that of a resource whose outputs only a run of its provider tells.
 func (t *translation) givesOutputs(name string) bool {
 	spec := cmp.Or(t.Services[name], t.Referred[name])
-	return spec != nil && stack.Value(spec.Provider).Kind == stack.Declared
+	return spec != nil && spec.Provider.Reports()
 }
 
 func (s *service) expectOutputs() {

@@ -29,10 +29,11 @@ func (s *service) providable() bool {
 	return false
 }
 
-// translateProvider makes the objects of one run of a declared provider. A chart's are helm's to make.
+// translateProvider makes the objects of one run of a declared provider. A chart's are helm's to make, and a
+// cloud's bucket has none.
 func (s *service) translateProvider() {
 	provider := s.spec.Provider
-	if s.out.Provider = provider; provider.Kind == stack.Chart {
+	if s.out.Provider = provider; provider.Kind != stack.Declared {
 		return
 	}
 	run := *s.spec

@@ -70,7 +70,11 @@ func (s *service) supplied() map[string]string {
 		}
 	}
 	for _, variable := range sortedKeys(consumer.Tutti.Environment) {
-		consumer.Tutti.Environment[variable] = s.resolveAliases(variable)
+		if wire.Withheld(consumer.Tutti.Environment[variable], func(name string) *stack.Service { return specs[name] }) {
+			delete(consumer.Tutti.Environment, variable)
+		} else {
+			consumer.Tutti.Environment[variable] = s.resolveAliases(variable)
+		}
 	}
 	world := wire.World{Specs: specs, Source: func(_ *stack.Service, name string) wire.Source {
 		source := wire.Source{Spec: specs[name]}

@@ -1,0 +1,182 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"slices"
+	"strings"
+
+	"tutti/internal/parallel"
+	"tutti/internal/plan"
+	"tutti/internal/resource/cloud"
+	"tutti/internal/stack"
+)
+
+// askCloud asks about a cloud's bucket with the credentials of a request's caller. A fault becomes a *stack.Failure.
+func (r *runner) askCloud(ctx context.Context, request Request, spec *stack.Service, question cloud.Question) (cloud.Answer, error) {
+	// The stored environment would lead to the default profile, which may be another account than the user meant.
+	if len(request.Env) == 0 || request.unattended {
+		return cloud.Answer{}, &stack.Failure{Service: spec.Name, Reason: "its bucket needs your cloud credentials, which only a command brings", Next: "run the command again"}
+	}
+	question.Bucket, question.Owner = *spec.Provider.Bucket, r.bucketOwner(spec)
+	answer, err := cloud.Ask(ctx, request.Env, question)
+	if fault, ok := errors.AsType[*cloud.Fault](err); ok {
+		err = &stack.Failure{Service: spec.Name, Reason: fault.Reason, Next: fault.Next}
+	}
+	return answer, err
+}
+
+func (r *runner) bucketOwner(spec *stack.Service) cloud.Owner {
+	owner := cloud.Owner{Stack: r.snapshot().Name, Service: spec.Name, Place: string(stack.Local)}
+	if _, cluster, away := strings.Cut(r.id, "@"); away {
+		owner.Place = "cluster-" + cluster
+		return owner
+	}
+	owner.Person, _ = os.Hostname() // these only make a clash of names less likely
+	if person, err := user.Current(); err == nil {
+		owner.Person += "/" + person.Username
+	}
+	return owner
+}
+
+// surveyBuckets has each due step of a cloud's bucket say where that is, or is going to be, and returns those sites.
+func (r *runner) surveyBuckets(ctx context.Context, request Request, wanted *stack.Stack, due map[string]plan.Step) (map[string]cloud.Site, error) {
+	names := slices.DeleteFunc(wanted.Names(), func(name string) bool {
+		_, isDue := due[name]
+		return !isDue || !wanted.Services[name].IsCloudBucket() || request.Plan.NoStart
+	})
+	answers := make([]cloud.Answer, len(names))
+	if err := parallel.Range(len(names), func(i int) (err error) {
+		spec := wanted.Services[names[i]]
+		answers[i], err = r.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Survey, Site: r.provisionOf(spec).Site})
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	sites := map[string]cloud.Site{}
+	for i, name := range names {
+		step, site := due[name], answers[i].Site
+		switch answers[i].State {
+		case cloud.Owned:
+			if step.Reason = "it has the " + site.String(); step.Action == plan.Create {
+				step.Action = plan.Start
+			}
+		case cloud.Hidden:
+			step.Action, step.Reason = plan.Create, "a private "+site.String()+"; the name cannot be looked up, so it may be taken"
+		default:
+			step.Action, step.Reason = plan.Create, "a private "+site.String()
+		}
+		due[name], sites[name] = step, site
+	}
+	return sites, nil
+}
+
+// withAdvice puts a failure's next step into its one line.
+func withAdvice(err error) error {
+	if failure, ok := errors.AsType[*stack.Failure](err); ok {
+		return errors.New(failure.Service + ": " + stack.Advice(failure))
+	}
+	return err
+}
+
+// provideBucket makes a bucket where the plan has said.
+func (op *operation) provideBucket(ctx context.Context, spec *stack.Service, t *task) error {
+	before := op.provisionOf(spec)
+	site, planned := op.sites[spec.Name]
+	if !planned { // as with `start`
+		answer, err := op.askCloud(ctx, op.request, spec, cloud.Question{Action: cloud.Survey, Site: before.Site})
+		if site = answer.Site; err != nil {
+			return err
+		}
+	}
+	t.progress("providing the " + site.String())
+	if err := op.changeProvision(spec, func(p *provision) { p.Spec, p.Begun, p.Done, p.Site = spec, true, "", &site }); err != nil {
+		return err
+	}
+	if err := op.persist(ctx); err != nil {
+		return err
+	}
+	answer, err := op.askCloud(ctx, op.request, spec, cloud.Question{Action: cloud.Create, Site: &site})
+	if err != nil {
+		if stack.Value(answer.Fault).Refused && before.Site == nil && answer.State != cloud.Owned { // there is nothing to remember
+			_ = op.forget(spec) // `down -v` does that otherwise
+		}
+		return err
+	}
+	return op.changeProvision(spec, func(p *provision) { p.Site, p.Result, p.Done = &answer.Site, new(answer.Site.Result()), spec.Digest() })
+}
+
+// bucketToDrop returns a bucket's spec as it was made, but with the profile that the file has now.
+func (r *runner) bucketToDrop(p provision, request Request) *stack.Service {
+	now := request.Resources[p.Spec.Name]
+	if now == nil {
+		now = stack.Value(request.Stack).Services[p.Spec.Name]
+	}
+	if now == nil || r.engine.provisionKey(now) != r.engine.provisionKey(p.Spec) || now.Provider.Bucket.Where.Profile == "" {
+		return p.Spec
+	}
+	spec, provider, bucket := *p.Spec, *p.Spec.Provider, *p.Spec.Provider.Bucket
+	spec.Provider, provider.Bucket, bucket.Where.Profile = &provider, &bucket, now.Provider.Bucket.Where.Profile
+	return &spec
+}
+
+// doomedBucket is a cloud's bucket that a request deletes, with what is known of it.
+type doomedBucket struct {
+	service string
+	site    cloud.Site
+	answer  cloud.Answer
+	err     error
+}
+
+// doomedBuckets looks into the buckets that a `down` would delete.
+func (r *runner) doomedBuckets(ctx context.Context, request Request) []doomedBucket {
+	if !request.Volumes || len(request.Services) > 0 {
+		return nil
+	}
+	provisions := slices.DeleteFunc(r.allProvisions(), func(p provision) bool { return p.Site == nil })
+	doomed := make([]doomedBucket, len(provisions))
+	_ = parallel.Range(len(provisions), func(i int) error { // each holds its error
+		p := provisions[i]
+		answer, err := r.askCloud(ctx, request, r.bucketToDrop(p, request), cloud.Question{Action: cloud.Weigh, Site: p.Site})
+		doomed[i] = doomedBucket{p.Spec.Name, *p.Site, answer, err}
+		return nil
+	})
+	return doomed
+}
+
+// checkBuckets stops a `down -v` that would delete objects unasked. A bucket that cannot be looked into fails by
+// itself later, and keeps no other service from going.
+func (r *runner) checkBuckets(ctx context.Context, request Request) error {
+	if request.Yes {
+		return nil
+	}
+	var full []string
+	for _, bucket := range r.doomedBuckets(ctx, request) {
+		if bucket.answer.HoldsObjects {
+			full = append(full, fmt.Sprintf("%s: the %s holds objects", bucket.service, bucket.site))
+		}
+	}
+	if len(full) == 0 {
+		return nil
+	}
+	return stack.Invalidf("%s; nothing was changed. Pass --yes to delete them for good, or leave out -v to keep them", strings.Join(full, "; "))
+}
+
+func (op *operation) dropBucket(ctx context.Context, p provision, t *task) error {
+	t.progress("deleting the " + p.Site.String())
+	// What is half emptied has to be looked at again.
+	if err := op.changeProvision(p.Spec, func(p *provision) { p.Done = "" }); err != nil {
+		return err
+	}
+	answer, err := op.askCloud(ctx, op.request, op.bucketToDrop(p, op.request), cloud.Question{Action: cloud.Delete, Site: p.Site, Force: op.request.Yes})
+	if err != nil {
+		return err
+	}
+	if answer.State == cloud.Foreign {
+		op.notice(stack.Notice{Service: p.Spec.Name, Message: "the " + p.Site.Name() + " is not tagged as this stack's, so it is left as it is"})
+	}
+	return op.forget(p.Spec)
+}

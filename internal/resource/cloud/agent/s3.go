@@ -1,0 +1,172 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go"
+
+	"tutti/internal/resource"
+	"tutti/internal/resource/cloud"
+	"tutti/internal/stack"
+)
+
+type s3Storage struct {
+	settings aws.Config
+	client   *s3.Client
+	at       cloud.Site
+	// expectedOwner has Amazon hide another account's bucket, whatever that is tagged with and open to.
+	expectedOwner *string
+}
+
+func (s *s3Storage) site() cloud.Site { return s.at }
+
+func (s *s3Storage) look(ctx context.Context, name string) (*sighting, error) {
+	query := &s3.GetBucketTaggingInput{Bucket: &name, ExpectedBucketOwner: s.expectedOwner}
+	tagging, err := s.client.GetBucketTagging(ctx, query)
+	if region := responseOf(err).Header.Get("X-Amz-Bucket-Region"); region != "" && region != s.at.Region && hasCode(err, "PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException") {
+		if err := s.enter(ctx, region); err != nil {
+			return nil, err
+		}
+		tagging, err = s.client.GetBucketTagging(ctx, query)
+	}
+	switch fault := awsFault("s3:GetBucketTagging", err); {
+	case hasCode(err, "NoSuchBucket"):
+		return nil, nil
+	case hasCode(err, "NoSuchTagSet"):
+		return &sighting{}, nil
+	case hasCode(err, deniedCodes...) && s.isNoneOfOurs(ctx, name):
+		return &sighting{denial: fault}, nil
+	case err != nil:
+		return nil, fault
+	}
+	seen := &sighting{tags: tags{}}
+	for _, tag := range tagging.TagSet {
+		seen.tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
+	}
+	return seen, nil
+}
+
+// isNoneOfOurs must be sure: in us-east-1, creating one's own bucket again succeeds, and resets who may use it.
+func (s *s3Storage) isNoneOfOurs(ctx context.Context, name string) bool {
+	for pages := s3.NewListBucketsPaginator(s.client, &s3.ListBucketsInput{Prefix: &name}); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil || slices.ContainsFunc(page.Buckets, func(b types.Bucket) bool { return aws.ToString(b.Name) == name }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *s3Storage) create(ctx context.Context, name string, wanted tags) error {
+	configuration := &types.CreateBucketConfiguration{}
+	for _, key := range slices.Sorted(maps.Keys(wanted)) {
+		configuration.Tags = append(configuration.Tags, types.Tag{Key: &key, Value: new(wanted[key])})
+	}
+	if s.at.Region != resource.DefaultS3Region { // which must not be named
+		configuration.LocationConstraint = types.BucketLocationConstraint(s.at.Region)
+	}
+	_, err := s.client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: &name, CreateBucketConfiguration: configuration})
+	if hasCode(err, "BucketAlreadyExists", "BucketAlreadyOwnedByYou") {
+		return errExists
+	} else if err != nil {
+		return awsFault("s3:CreateBucket and s3:TagResource", err)
+	}
+	if !s.at.Custom {
+		return nil
+	}
+	// Amazon tags a bucket as it makes it. Other servers may pass over those tags.
+	if _, err = s.client.PutBucketTagging(ctx, &s3.PutBucketTaggingInput{Bucket: &name, Tagging: &types.Tagging{TagSet: configuration.Tags}}); err != nil {
+		fault := asFault(awsFault("s3:PutBucketTagging", err))
+		if holds, err := s.holdsObjects(ctx, name); err != nil || holds || s.remove(ctx, name) != nil {
+			fault.Next = "delete the bucket " + name + ", which is left without its tags; then " + fault.Next
+		}
+		return fault
+	}
+	return nil
+}
+
+// makePrivate looks first, since Amazon blocks public access by default, and many organisations forbid setting it.
+func (s *s3Storage) makePrivate(ctx context.Context, name string) error {
+	if present, err := s.client.GetPublicAccessBlock(ctx, &s3.GetPublicAccessBlockInput{Bucket: &name}); err == nil {
+		block := stack.Value(present.PublicAccessBlockConfiguration)
+		if aws.ToBool(block.BlockPublicAcls) && aws.ToBool(block.IgnorePublicAcls) && aws.ToBool(block.BlockPublicPolicy) && aws.ToBool(block.RestrictPublicBuckets) {
+			return nil
+		}
+	}
+	_, err := s.client.PutPublicAccessBlock(ctx, &s3.PutPublicAccessBlockInput{Bucket: &name, PublicAccessBlockConfiguration: &types.PublicAccessBlockConfiguration{
+		BlockPublicAcls: new(true), IgnorePublicAcls: new(true), BlockPublicPolicy: new(true), RestrictPublicBuckets: new(true),
+	}})
+	if isUnimplemented(err) {
+		return nil
+	}
+	return awsFault("s3:PutBucketPublicAccessBlock", err)
+}
+
+func isUnimplemented(err error) bool { return responseOf(err).StatusCode == http.StatusNotImplemented }
+
+// someObjects lists the first versions of objects, or the objects themselves where a server keeps none.
+func (s *s3Storage) someObjects(ctx context.Context, name string, most int32) (objects []types.ObjectIdentifier, err error) {
+	versions, err := s.client.ListObjectVersions(ctx, &s3.ListObjectVersionsInput{Bucket: &name, MaxKeys: &most})
+	if err != nil && !isUnimplemented(err) {
+		return nil, awsFault("s3:ListBucketVersions", err)
+	}
+	for _, version := range stack.Value(versions).Versions {
+		objects = append(objects, types.ObjectIdentifier{Key: version.Key, VersionId: version.VersionId})
+	}
+	for _, marker := range stack.Value(versions).DeleteMarkers {
+		objects = append(objects, types.ObjectIdentifier{Key: marker.Key, VersionId: marker.VersionId})
+	}
+	if len(objects) > 0 {
+		return objects, nil
+	}
+	plain, err := s.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{Bucket: &name, MaxKeys: &most})
+	for _, object := range stack.Value(plain).Contents {
+		objects = append(objects, types.ObjectIdentifier{Key: object.Key})
+	}
+	return objects, awsFault("s3:ListBucket", err)
+}
+
+func (s *s3Storage) holdsObjects(ctx context.Context, name string) (bool, error) {
+	objects, err := s.someObjects(ctx, name, 1)
+	return len(objects) > 0, err
+}
+
+func (s *s3Storage) empty(ctx context.Context, name string) error {
+	const permission, mostInOneCall = "s3:DeleteObject and s3:DeleteObjectVersion", 1000
+	for last := ""; ; {
+		objects, err := s.someObjects(ctx, name, mostInOneCall)
+		if err != nil || len(objects) == 0 {
+			return err
+		}
+		// What comes back although it was deleted is left for the bucket's own removal to judge.
+		batch := fmt.Sprint(len(objects), aws.ToString(objects[0].Key), aws.ToString(objects[0].VersionId))
+		if batch == last {
+			return nil
+		}
+		deleted, err := s.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &name, Delete: &types.Delete{Objects: objects, Quiet: new(true)}})
+		if last = batch; err != nil {
+			return awsFault(permission, err)
+		}
+		if len(deleted.Errors) > 0 {
+			first := deleted.Errors[0]
+			message := fmt.Sprintf("%s for %s", cmp.Or(aws.ToString(first.Message), "no reason"), aws.ToString(first.Key))
+			return awsFault(permission, &smithy.GenericAPIError{Code: aws.ToString(first.Code), Message: message})
+		}
+	}
+}
+
+func (s *s3Storage) remove(ctx context.Context, name string) error {
+	_, err := s.client.DeleteBucket(ctx, &s3.DeleteBucketInput{Bucket: &name, ExpectedBucketOwner: s.expectedOwner})
+	if hasCode(err, "NoSuchBucket") {
+		return nil
+	}
+	return awsFault("s3:DeleteBucket", err)
+}
