@@ -106,7 +106,7 @@ func (r *runner) planWanted(ctx context.Context, request Request, wanted *stack.
 		return plan.Plan{}, err
 	}
 	if _, err := r.surveyBuckets(ctx, request, wanted, input.Due); err != nil {
-		return PlanResult{}, withAdvice(err)
+		return plan.Plan{}, withAdvice(err)
 	}
 	p, err := r.planUp(ctx, input, r.surveyable(wanted, request))
 	if err != nil {
