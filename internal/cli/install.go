@@ -202,7 +202,7 @@ func (a *app) uninstallCommand() *cobra.Command {
 		return nil
 	})
 	command.Flags().BoolVarP(&request.Volumes, "volumes", "v", false, "remove its volumes, files, answers and secrets too")
-	command.Flags().BoolVarP(&request.Yes, "yes", "y", false, "go ahead even if other stacks use it")
+	command.Flags().BoolVarP(&request.Yes, "yes", "y", false, "go ahead even if other stacks use it, or a cloud's bucket holds objects")
 	graceFlag(command.Flags(), &request)
 	return command
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -46,7 +47,7 @@ func (a *app) plan(ctx context.Context, want *wantFlags, services []string, flag
 }
 
 func (a *app) showPlan(ctx context.Context, at *place, p *intent.Project, request engine.Request, flags planFlags) error {
-	request.Dir = at.dir
+	request.Dir, request.Env = at.dir, os.Environ()
 	result, err := at.Plan(ctx, at.ref, request, flags.showValues)
 	switch {
 	case err != nil:

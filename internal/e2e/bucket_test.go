@@ -74,6 +74,21 @@ func TestS3Buckets(t *testing.T) {
 			test(t, newProject(t).useAWS(f), f, admin)
 		})
 	}
+	t.Run("manual", func(t *testing.T) {
+		t.Parallel()
+		p, manual := newDockerProject(t).useAWS(amazonFront(t, seaweed)), readManual(t, "buckets.md", strings.NewReplacer())
+		p.write("compose.yaml", manual.next("type: bucket"))
+		var printed string
+		for line := range strings.Lines(manual.next("--target real up")) {
+			command, _, _ := strings.Cut(line, "#")
+			p.run(strings.Fields(command)[1:]...)
+			printed += p.run("logs", "app").stdout
+		}
+		contains(t, "what app has printed", printed, "s3://"+p.name+"-files at http://files:8333, key tutti", "s3://"+p.bucketsOf(admin)+" at", "key none")
+		p.run("plan").says("it leaves the cloud")
+		p.run("down", "-v")
+		equal(t, "buckets and volumes", p.bucketsOf(admin)+p.other("docker", "volume", "ls", "-q", "--filter", "name="+p.name), "")
+	})
 	t.Run("container", func(t *testing.T) {
 		t.Parallel()
 		f := amazonFront(t, seaweed)
@@ -132,13 +147,22 @@ func s3BucketsLife(t *testing.T, p *project, f *front, admin *s3.Client) {
 	must(t, err)
 	putObject(t, admin, bucket, "<new> & odd", "1")
 	putObject(t, admin, bucket, "<new> & odd", "2")
+	p.run("down", "-v", "--dry-run").says("the S3 bucket "+bucket, awsAccount, "deleted with all its objects")
+	equal(t, "needs_yes", decode[struct {
+		NeedsYes bool `json:"needs_yes"`
+	}](p.run("down", "-v", "--dry-run", "--json")).NeedsYes, true)
 	p.try("down", "-v").exits(2).says(bucket, "holds objects", "--yes")
 	equal(t, "the object", objectIn(t, admin, bucket, "old"), "kept")
 	equal(t, "the stack", p.service("files").State, "ready")
 	p.run("down", "-v", "--yes")
 	equal(t, "buckets after down -v", p.bucketsOf(admin), "")
 
-	p.run("up", "-d")
+	p.run("up", "--no-start")
+	p.run("start", "--dry-run").says("a private S3 bucket " + bucket)
+	equal(t, "buckets before the start", p.bucketsOf(admin), "")
+	p.with("AWS_ACCESS_KEY_ID="+adminKey, "AWS_SECRET_ACCESS_KEY="+adminSecret).run("start")
+	p.storesNone(adminKey, adminSecret)
+	p.run("down", "-v", "--dry-run").says(bucket, "is empty").omits("--yes")
 	p.run("down", "-v") // an empty one needs no --yes
 	equal(t, "buckets at the end", p.bucketsOf(admin), "")
 }
@@ -164,6 +188,7 @@ func s3BucketsOfOthers(t *testing.T, p *project, f *front, admin *s3.Client) {
 	must(t, err)
 	_, err = admin.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: &ours})
 	must(t, err)
+	p.run("down", "-v", "--dry-run").says("left as it is")
 	p.run("down", "-v", "--yes").says("left as it is")
 	equal(t, "changes", f.takeChanges(), "")
 	equal(t, "buckets", p.bucketsOf(admin), byHand+" "+ours)
@@ -233,6 +258,12 @@ func s3ByTarget(t *testing.T, p *project, f *front, admin *s3.Client) {
 	p.with("CLOUD=azure").try("plan").exits(2).says("compose.yaml:", "azure")
 	p.run("--target", "real", "up", "-d")
 	equal(t, "buckets", p.bucketsOf(admin), p.cloudBucket("s3", "eu-north-1", f))
+
+	user := p.sibling()
+	user.compose("services: {app: {command: 'true', x-tutti: {process: true, environment: {U: '{{theirs.url}}'}}}}\nx-tutti: {uses: {theirs: {path: ../" + p.name + ", service: files}}}")
+	p.run("down", "-v")
+	user.with("CLOUD=aws").run("plan").says("the stack "+p.name+" creates a private S3 bucket", awsAccount)
+	p.run("--target", "real", "up", "-d")
 
 	// A server with no STS is known by its buckets' owner.
 	p.compose(fmt.Sprintf(bucketFile, "cloud: aws, name: "+p.name+"-second", ""))

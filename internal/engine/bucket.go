@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/user"
 	"slices"
@@ -74,6 +75,30 @@ func (r *runner) surveyBuckets(ctx context.Context, request Request, wanted *sta
 	return sites, nil
 }
 
+// summonedBuckets names the clouds' buckets that the stacks which an `up` starts on demand would make.
+func (r *runner) summonedBuckets(ctx context.Context, request Request) (notices []stack.Notice, err error) {
+	for _, name := range slices.Sorted(maps.Keys(request.Needs)) {
+		other, wanted := r.neighbour(name), request.Needs[name].Stack
+		if !other.snapshot().Down || !slices.ContainsFunc(slices.Collect(maps.Values(wanted.Services)), (*stack.Service).IsCloudBucket) {
+			continue
+		}
+		if err := other.open(nil); err != nil {
+			return nil, err
+		}
+		due := other.dueProviders(wanted, Request{Kind: Up})
+		sites, err := other.surveyBuckets(ctx, request, wanted, due)
+		if err != nil {
+			return nil, fmt.Errorf("the stack %s: %w", name, withAdvice(err))
+		}
+		for _, service := range slices.Sorted(maps.Keys(sites)) {
+			if due[service].Action == plan.Create {
+				notices = append(notices, stack.Notice{Message: "the stack " + name + " creates " + due[service].Reason})
+			}
+		}
+	}
+	return notices, nil
+}
+
 // withAdvice puts a failure's next step into its one line.
 func withAdvice(err error) error {
 	if failure, ok := errors.AsType[*stack.Failure](err); ok {
@@ -125,26 +150,44 @@ func (r *runner) bucketToDrop(p provision, request Request) *stack.Service {
 
 // doomedBucket is a cloud's bucket that a request deletes, with what is known of it.
 type doomedBucket struct {
-	service string
-	site    cloud.Site
-	answer  cloud.Answer
-	err     error
+	provision
+	answer cloud.Answer
+	err    error
 }
 
-// doomedBuckets looks into the buckets that a `down` would delete.
-func (r *runner) doomedBuckets(ctx context.Context, request Request) []doomedBucket {
-	if !request.Volumes || len(request.Services) > 0 {
-		return nil
+// doomedBuckets looks into the buckets that a `down` would delete, and returns them by their provisions' keys.
+func (r *runner) doomedBuckets(ctx context.Context, request Request) map[string]*doomedBucket {
+	doomed := map[string]*doomedBucket{}
+	for _, p := range r.allProvisions() {
+		if p.Site != nil && p.partsAt(request, request.Services) {
+			doomed[r.engine.provisionKey(p.Spec)] = &doomedBucket{provision: p}
+		}
 	}
-	provisions := slices.DeleteFunc(r.allProvisions(), func(p provision) bool { return p.Site == nil })
-	doomed := make([]doomedBucket, len(provisions))
-	_ = parallel.Range(len(provisions), func(i int) error { // each holds its error
-		p := provisions[i]
-		answer, err := r.askCloud(ctx, request, r.bucketToDrop(p, request), cloud.Question{Action: cloud.Weigh, Site: p.Site})
-		doomed[i] = doomedBucket{p.Spec.Name, *p.Site, answer, err}
+	_ = parallel.Each(slices.Collect(maps.Values(doomed)), func(b *doomedBucket) error { // each holds its error
+		b.answer, b.err = r.askCloud(ctx, request, r.bucketToDrop(b.provision, request), cloud.Question{Action: cloud.Weigh, Site: b.Site})
 		return nil
 	})
 	return doomed
+}
+
+// fate words what becomes of the bucket.
+func (b *doomedBucket) fate() (plan.Action, string) {
+	switch it := "the " + b.Site.String(); {
+	case b.err != nil:
+		return plan.Remove, it + ", is to be deleted, which would fail: " + stack.Advice(b.err)
+	case b.answer.State == cloud.Absent:
+		return plan.Remove, it + ", is gone already, and is forgotten"
+	case b.answer.State != cloud.Owned:
+		return plan.Keep, notOurs(b.Site)
+	case b.answer.HoldsObjects:
+		return plan.Remove, it + ", is deleted with all its objects"
+	default:
+		return plan.Remove, it + ", is empty, and is deleted"
+	}
+}
+
+func notOurs(site *cloud.Site) string {
+	return "the " + site.Name() + " is no longer this stack's, so it is left as it is"
 }
 
 // checkBuckets stops a `down -v` that would delete objects unasked. A bucket that cannot be looked into fails by
@@ -156,13 +199,13 @@ func (r *runner) checkBuckets(ctx context.Context, request Request) error {
 	var full []string
 	for _, bucket := range r.doomedBuckets(ctx, request) {
 		if bucket.answer.HoldsObjects {
-			full = append(full, fmt.Sprintf("%s: the %s holds objects", bucket.service, bucket.site))
+			full = append(full, "the "+bucket.Site.Name()+" in "+bucket.Site.Holder()+" holds objects")
 		}
 	}
-	if len(full) == 0 {
+	if slices.Sort(full); len(full) == 0 {
 		return nil
 	}
-	return stack.Invalidf("%s; nothing was changed. Pass --yes to delete them for good, or leave out -v to keep them", strings.Join(full, "; "))
+	return stack.Invalidf("%s; pass --yes to delete them for good, or leave out -v to keep them", strings.Join(full, "; "))
 }
 
 func (op *operation) dropBucket(ctx context.Context, p provision, t *task) error {
@@ -175,8 +218,8 @@ func (op *operation) dropBucket(ctx context.Context, p provision, t *task) error
 	if err != nil {
 		return err
 	}
-	if answer.State == cloud.Foreign {
-		op.notice(stack.Notice{Service: p.Spec.Name, Message: "the " + p.Site.Name() + " is not tagged as this stack's, so it is left as it is"})
+	if answer.State == cloud.Foreign || answer.State == cloud.Hidden {
+		op.notice(stack.Notice{Service: p.Spec.Name, Message: notOurs(p.Site)})
 	}
 	return op.forget(p.Spec)
 }

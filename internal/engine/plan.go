@@ -32,7 +32,7 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	if err != nil {
 		return PlanResult{}, err
 	}
-	objections := r.objections(request)
+	objections := r.objections(ctx, request)
 	if p.Notices = append(objections, p.Notices...); !showValues {
 		p = p.Masked(r.snapshot().App, stack.Value(request.Stack).App)
 	}
@@ -40,11 +40,11 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 }
 
 // objections says why a `down` needs --yes.
-func (r *runner) objections(request Request) (notices []stack.Notice) {
+func (r *runner) objections(ctx context.Context, request Request) (notices []stack.Notice) {
 	if request.Yes = false; request.Kind != Down {
 		return nil
 	}
-	for _, err := range []error{r.checkOwner(request), r.checkUsers(request)} {
+	for _, err := range []error{r.checkOwner(request), r.checkUsers(request), r.checkBuckets(ctx, request)} {
 		if err != nil {
 			notices = append(notices, stack.Notice{Message: err.Error()})
 		}
@@ -108,6 +108,11 @@ func (r *runner) planWanted(ctx context.Context, request Request, wanted *stack.
 	if _, err := r.surveyBuckets(ctx, request, wanted, input.Due); err != nil {
 		return plan.Plan{}, withAdvice(err)
 	}
+	elsewhere, err := r.summonedBuckets(ctx, request)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	notices = append(notices, elsewhere...)
 	p, err := r.planUp(ctx, input, r.surveyable(wanted, request))
 	if err != nil {
 		return plan.Plan{}, err

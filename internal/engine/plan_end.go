@@ -186,7 +186,7 @@ func (f *forecast) planDown(ctx context.Context, reachable bool) error {
 			delete(f.after, name)
 		}
 	})
-	keepsResources := f.planResourceData()
+	keepsResources := f.planResourceData(ctx)
 	if !reachable {
 		return nil
 	}
@@ -206,7 +206,8 @@ func (f *forecast) planDown(ctx context.Context, reachable bool) error {
 }
 
 // planResourceData covers the resources whose data is in no volume of the stack's, and reports whether any stays.
-func (f *forecast) planResourceData() (keeps bool) {
+func (f *forecast) planResourceData(ctx context.Context) (keeps bool) {
+	doomed := f.doomedBuckets(ctx, f.request)
 	for _, p := range f.allProvisions() {
 		if !p.hasDataElsewhere() || !f.covers(p.Spec.Name) {
 			continue
@@ -216,6 +217,9 @@ func (f *forecast) planResourceData() (keeps bool) {
 			keeps, step.Action, step.Reason = true, plan.Keep, plan.KeepsData
 		} else if p.Spec.Provider.Shared {
 			step.Reason = "its data on the shared server " + p.Server + " is deleted"
+		} else if bucket, found := doomed[f.engine.provisionKey(p.Spec)]; found {
+			step.Action, step.Reason = bucket.fate()
+			keeps = keeps || bucket.err != nil
 		}
 		f.plan.Resources = append(f.plan.Resources, step)
 	}

@@ -19,8 +19,15 @@ func (r *runner) planStart(ctx context.Context, request Request) (plan.Plan, err
 	wanted.Requires = r.snapshot().Requires
 	r.lookAround(ctx, wanted.Uses())
 	needs, w := r.revivable(wanted.Uses()), r.newWiring(ctx, wanted)
+	sites, err := r.surveyBuckets(ctx, request, wanted, input.Due)
+	if err != nil {
+		return p, withAdvice(err)
+	}
 	for _, step := range steps.All() {
 		service := wanted.Services[step.Service]
+		if _, surveyed := sites[step.Service]; surveyed {
+			step.Action, step.Reason = input.Due[step.Service].Action, input.Due[step.Service].Reason
+		}
 		if step, err = w.resupply(ctx, step, service, input.Records); err != nil {
 			return p, err
 		}

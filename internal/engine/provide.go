@@ -44,8 +44,8 @@ func (r *runner) dueProviders(wanted *stack.Stack, request Request) map[string]p
 			step(plan.Update, "its options or its provider changed")
 		case slices.Contains(request.Services, name) && slices.Contains(request.Plan.Recreate, name):
 			step(plan.Run, "its provider runs again on request")
-		case spec.IsCloudBucket() && request.Kind == Up && (record.Spec == nil || record.Pending):
-			step(plan.Start, "its bucket may have gone while the stack was down")
+		case spec.IsCloudBucket() && request.Kind == Up && (record.Digest != spec.Digest() || record.Pending):
+			step(plan.Start, "its bucket may have gone while it was not in use")
 		case spec.Provider.Kind == stack.Plugin && (request.Kind == Up || record.Idle || record.Pending):
 			step(plan.Run, "a provider of Compose's protocol runs every time")
 		}

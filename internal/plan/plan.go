@@ -4,6 +4,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"tutti/internal/stack"
@@ -276,6 +277,9 @@ func (p *planner) planProvided(service *stack.Service) Step {
 	case due:
 		if step.Provide = !p.NoStart; record.Spec != nil {
 			step.Changes = stack.Diff(record.Spec, service)
+		}
+		if service.IsCloudBucket() { // the rest would describe the server that it leaves
+			step.Changes = slices.DeleteFunc(step.Changes, func(c stack.Change) bool { return !strings.HasPrefix(c.Field, "bucket.") })
 		}
 	case record.Spec == nil || record.Idle || record.Pending || record.Failure != nil || len(p.replicas[service.Name]) > 0:
 		step.Action, step.Reason = Start, "it has been provided before, and its outputs still hold"

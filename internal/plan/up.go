@@ -142,6 +142,8 @@ func countChange(service *stack.Service, record stack.Record, have int) cause {
 	switch {
 	case have == want:
 		return cause{action: Keep}
+	case have == 0 && record.Spec.IsCloudBucket():
+		return cause{action: Create, reason: "it leaves the cloud for a server of its own"}
 	case record.Spec != nil && !record.Pending && !record.Idle && have < min(want, record.Spec.Replicas()):
 		return cause{action: Create, reason: fmt.Sprintf("%d of its instances went missing", min(want, record.Spec.Replicas())-have)}
 	case have == 0:

@@ -21,6 +21,8 @@ const callTimeout = 30 * time.Second
 
 // storage is one cloud's buckets, as one user has them. It holds no policy about whose a bucket is.
 type storage interface {
+	// logIn finds the credentials and their account. It comes before every other call that reaches the network.
+	logIn(ctx context.Context) error
 	// look returns nil if nothing has the name.
 	look(ctx context.Context, name string) (*sighting, error)
 	// create makes a bucket with its tags, or none. It returns errExists if the name is in use.
@@ -29,7 +31,7 @@ type storage interface {
 	holdsObjects(ctx context.Context, name string) (bool, error)
 	empty(ctx context.Context, name string) error
 	remove(ctx context.Context, name string) error
-	// site says where the calls go, which look may correct.
+	// site says where the calls go. logIn adds the account, and look may correct the region.
 	site() cloud.Site
 }
 
@@ -71,11 +73,18 @@ func (e *errand) run(ctx context.Context) (err error) {
 	where.Region = cmp.Or(known.Region, where.Region)
 	if where.Cloud == stack.GCP {
 		where.Project = cmp.Or(where.Project, known.Account)
-		e.storage, err = openGCS(ctx, where)
+		e.storage, err = openGCS(where)
 	} else {
 		e.storage, err = openS3(ctx, where)
 	}
 	if err != nil {
+		return err
+	}
+	// Another server would call the bucket absent, and it would be forgotten while it still exists.
+	if site := e.storage.site(); e.Site != nil && (site.Custom || known.Custom) && site.Endpoint != known.Endpoint {
+		return elsewhere(known, site.Endpoint)
+	}
+	if err := e.storage.logIn(ctx); err != nil {
 		return err
 	}
 	if err := e.locate(ctx); err != nil {
@@ -87,7 +96,8 @@ func (e *errand) run(ctx context.Context) (err error) {
 	case cloud.Create:
 		return e.create(ctx)
 	}
-	if e.answer.State == cloud.Hidden {
+	// A cloud lists all of an account's buckets, but another server may list only those that the caller can use.
+	if e.answer.State == cloud.Hidden && e.answer.Site.Custom {
 		return e.denial
 	}
 	if e.answer.State != cloud.Owned {
@@ -102,10 +112,6 @@ func (e *errand) run(ctx context.Context) (err error) {
 // locate settles the bucket's name, and finds out whose that is.
 func (e *errand) locate(ctx context.Context) error {
 	site, known := e.storage.site(), stack.Value(e.Site)
-	// Another server would call the bucket absent, and it would be forgotten while it still exists.
-	if e.Site != nil && (site.Custom || known.Custom) && site.Endpoint != known.Endpoint {
-		return elsewhere(known, site)
-	}
 	name := cmp.Or(known.Bucket, e.Bucket.Name, defaultName(e.Owner, site.Account))
 	seen, err := e.storage.look(ctx, name)
 	if err != nil {
@@ -116,7 +122,7 @@ func (e *errand) locate(ctx context.Context) error {
 	case seen == nil:
 		e.answer.State = cloud.Absent
 	case seen.denial != nil && e.Site != nil && site.Account != known.Account:
-		return elsewhere(known, site)
+		return elsewhere(known, site.Holder())
 	case seen.denial != nil:
 		e.answer.State, e.denial = cloud.Hidden, seen.denial
 	case seen.tags.claim(e.Owner):
@@ -201,9 +207,9 @@ func (e *errand) taken() error {
 	return &cloud.Fault{Reason: "the bucket name " + e.answer.Site.Bucket + " is taken " + whose, Next: "choose another with the option `name`", Refused: true}
 }
 
-func elsewhere(known, now cloud.Site) error {
+func elsewhere(known cloud.Site, now string) error {
 	return &cloud.Fault{
-		Reason: "the " + known.Name() + " is in " + known.Holder() + ", but your settings lead to " + now.Holder(),
+		Reason: "the " + known.Name() + " is in " + known.Holder() + ", but your settings lead to " + now,
 		Next:   "use the credentials and endpoint that it was made with",
 	}
 }

@@ -29,7 +29,7 @@ import (
 
 var amazon = vendor{"AWS", "run `aws configure` or `aws sso login`, or set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"}
 
-// openS3 finds the user's credentials, as the aws command does, and the account that they are for.
+// openS3 reads the user's settings, as the aws command does.
 func openS3(ctx context.Context, where stack.CloudSettings) (storage, error) {
 	settings, err := config.LoadDefaultConfig(ctx,
 		config.WithSharedConfigProfile(where.Profile), config.WithRegion(where.Region), config.WithDefaultRegion(resource.DefaultS3Region),
@@ -39,16 +39,17 @@ func openS3(ctx context.Context, where stack.CloudSettings) (storage, error) {
 	} else if err != nil {
 		return nil, &cloud.Fault{Reason: "your AWS configuration cannot be read" + aside(err.Error()), Next: tryAgain}
 	}
-	if held, err := settings.Credentials.Retrieve(ctx); err != nil {
-		return nil, credentialsFault(err, cmp.Or(where.Profile, os.Getenv("AWS_PROFILE"), "default"))
+	s := &s3Storage{settings: settings, profile: cmp.Or(where.Profile, os.Getenv("AWS_PROFILE"), "default")}
+	return s, s.enter(ctx, settings.Region)
+}
+
+func (s *s3Storage) logIn(ctx context.Context) error {
+	if held, err := s.settings.Credentials.Retrieve(ctx); err != nil {
+		return credentialsFault(err, s.profile)
 	} else if held.Expired() {
-		return nil, amazon.expired("")
+		return amazon.expired("")
 	}
-	s := &s3Storage{settings: settings}
-	if err := s.enter(ctx, settings.Region); err != nil {
-		return nil, err
-	}
-	return s, s.identify(ctx)
+	return s.identify(ctx)
 }
 
 // enter points the client at a region.

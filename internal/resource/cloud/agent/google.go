@@ -29,9 +29,8 @@ const (
 
 var googleCloud = vendor{"Google Cloud", "run `gcloud auth application-default login`, or set " + credentialsVariable}
 
-// openGCS finds the user's application default credentials, and the project to use them in.
-func openGCS(ctx context.Context, where stack.CloudSettings) (storage, error) {
-	at := cloud.Site{Cloud: stack.GCP, Region: strings.ToLower(cmp.Or(where.Region, defaultGCSRegion)), Endpoint: "https://storage.googleapis.com"}
+func openGCS(where stack.CloudSettings) (storage, error) {
+	at := cloud.Site{Cloud: stack.GCP, Account: where.Project, Region: strings.ToLower(cmp.Or(where.Region, defaultGCSRegion)), Endpoint: "https://storage.googleapis.com"}
 	if emulator := os.Getenv(emulatorVariable); emulator != "" {
 		if !strings.Contains(emulator, "://") {
 			emulator = "http://" + emulator
@@ -42,25 +41,31 @@ func openGCS(ctx context.Context, where stack.CloudSettings) (storage, error) {
 		}
 		at.Endpoint, at.Custom = address.Scheme+"://"+address.Host, true
 	}
+	return &gcsStorage{at: at}, nil
+}
+
+// logIn finds the user's application default credentials, and the project to use them in.
+func (g *gcsStorage) logIn(ctx context.Context) error {
 	// The tokens outlast a cancellation, as the making of a bucket does.
 	ctx = context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, &http.Client{Timeout: callTimeout})
-	credentials, err := googleCredentials(ctx, !at.Custom && !strings.EqualFold(os.Getenv("NO_GCE_CHECK"), "true"))
+	credentials, err := googleCredentials(ctx, !g.at.Custom && !strings.EqualFold(os.Getenv("NO_GCE_CHECK"), "true"))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	tokens := oauth2.ReuseTokenSource(nil, credentials.TokenSource)
 	if _, err := tokens.Token(); err != nil {
-		return nil, tokenFault(err)
+		return tokenFault(err)
 	}
 	var file struct {
 		QuotaProject string `json:"quota_project_id"`
 	}
 	_ = json.Unmarshal(credentials.JSON, &file) // not all credentials come from a file
-	at.Account = cmp.Or(where.Project, os.Getenv("GOOGLE_CLOUD_PROJECT"), os.Getenv("CLOUDSDK_CORE_PROJECT"), credentials.ProjectID, gcloudProject(), file.QuotaProject)
-	if at.Account == "" {
-		return nil, &cloud.Fault{Reason: "your Google Cloud credentials name no project", Next: "set the option `project` or GOOGLE_CLOUD_PROJECT, or run `gcloud config set project`"}
+	g.at.Account = cmp.Or(g.at.Account, os.Getenv("GOOGLE_CLOUD_PROJECT"), os.Getenv("CLOUDSDK_CORE_PROJECT"), credentials.ProjectID, gcloudProject(), file.QuotaProject)
+	if g.at.Account == "" {
+		return &cloud.Fault{Reason: "your Google Cloud credentials name no project", Next: "set the option `project` or GOOGLE_CLOUD_PROJECT, or run `gcloud config set project`"}
 	}
-	return &gcsStorage{at: at, client: oauth2.NewClient(ctx, tokens)}, nil
+	g.client = oauth2.NewClient(ctx, tokens)
+	return nil
 }
 
 func gcloudFile(path ...string) string {

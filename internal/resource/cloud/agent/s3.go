@@ -20,6 +20,7 @@ import (
 
 type s3Storage struct {
 	settings aws.Config
+	profile  string
 	client   *s3.Client
 	at       cloud.Site
 	// expectedOwner has Amazon hide another account's bucket, whatever that is tagged with and open to.
