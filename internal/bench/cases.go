@@ -23,7 +23,7 @@ type benchCase struct {
 
 var cases = map[string]func(context.Context, bench) (benchCase, error){
 	"shop": shopCase, "wide": wideCase, "procs-chain": chainCase, "gateway": gatewayCase, "shared": sharedCase, "cluster": clusterCase,
-	"gitops": gitopsCase,
+	"gitops": gitopsCase, "start": startCase,
 }
 
 // load reads a stack for its floor, which is thus never out of step with the file.

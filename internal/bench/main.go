@@ -28,7 +28,7 @@ func main() {
 	flag.StringVar(&b.tutti, "tutti", "bin/tutti", "the binary to measure")
 	flag.StringVar(&b.stacks, "stacks", "bench", "the folder that holds the stacks")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often each contender runs")
-	names := flag.String("cases", "shop,wide,procs-chain,gateway,shared,cluster,gitops", "the cases to run")
+	names := flag.String("cases", "shop,wide,procs-chain,gateway,shared,cluster,gitops,start", "the cases to run")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := b.run(ctx, strings.Split(*names, ","))

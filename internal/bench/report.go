@@ -42,6 +42,12 @@ func nearFloor(margin float64) target {
 	}}
 }
 
+func nearPeer(margin float64) target {
+	return target{fmt.Sprintf("at most %g ms more", 1000*margin), func(m [roles]float64) (string, bool) {
+		return fmt.Sprintf("%+.2f ms", 1000*(m[ours]-m[peer])), m[ours]-m[peer] <= margin
+	}}
+}
+
 func within(limit float64) target {
 	return target{fmt.Sprintf("under %g s", limit), func(m [roles]float64) (string, bool) { return "", m[ours] < limit }}
 }
@@ -58,9 +64,10 @@ func underShareOfPeer(share float64, text string) target {
 	}}
 }
 
-func seconds(s float64) string     { return fmt.Sprintf("%.3f s", s) }
-func requestRate(n float64) string { return fmt.Sprintf("%.0f req/s", n) }
-func byteRate(n float64) string    { return fmt.Sprintf("%.0f MiB/s", n/(1<<20)) }
+func seconds(s float64) string      { return fmt.Sprintf("%.3f s", s) }
+func milliseconds(s float64) string { return fmt.Sprintf("%.2f ms", 1000*s) }
+func requestRate(n float64) string  { return fmt.Sprintf("%.0f req/s", n) }
+func byteRate(n float64) string     { return fmt.Sprintf("%.0f MiB/s", n/(1<<20)) }
 
 const tableHead = "| case | work | tutti | peer | floor | comparison | target | verdict |\n|---|---|--:|--:|--:|--:|---|---|"
 
