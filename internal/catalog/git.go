@@ -1,19 +1,16 @@
 package catalog
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
+	"tutti/internal/git"
 	"tutti/internal/text"
 )
 
@@ -36,8 +33,6 @@ func isBareRepository(folder string) bool {
 
 // fetch puts the head of a catalog's repository into its checkout, and returns the commit.
 func (l *Library) fetch(ctx context.Context, r record) (string, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, fetchDeadline, fmt.Errorf("it took longer than %s", text.Duration(fetchDeadline)))
-	defer cancel()
 	if err := os.MkdirAll(l.checkout(r.Name, ""), 0o700); err != nil {
 		return "", l.home.Explain(err)
 	}
@@ -51,18 +46,18 @@ func (l *Library) fetch(ctx context.Context, r record) (string, error) {
 		clone = append(clone, "--branch="+r.Ref)
 	}
 	// Credentials in the URL reach git through its environment, and stay off its command line.
-	var rewrite []string
+	program := git.Program{Env: l.env, Patience: fetchDeadline, Attended: true}
 	if r.URL != r.Source {
-		rewrite = []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url." + r.URL + ".insteadOf", "GIT_CONFIG_VALUE_0=" + r.Source}
+		program.Env = l.env.With("GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url."+r.URL+".insteadOf", "GIT_CONFIG_VALUE_0="+r.Source)
 	}
-	_, err = l.git(ctx, rewrite, append(clone, "--depth=1", "--", r.Source, draft)...)
-	if err != nil && strings.Contains(err.Error(), "shallow") { // a plain web server cannot leave the history out
-		_, err = l.git(ctx, rewrite, append(clone, "--", r.Source, draft)...)
+	_, err = program.Line(ctx, append(clone, "--depth=1", "--", r.Source, draft)...)
+	if git.Says(err, "shallow") { // a plain web server cannot leave the history out
+		_, err = program.Line(ctx, append(clone, "--", r.Source, draft)...)
 	}
 	if err != nil {
-		return "", fmt.Errorf("cannot fetch %s: %w", text.Escape(r.Source), err)
+		return "", fmt.Errorf("cannot fetch %s: %s", text.Escape(r.Source), withoutCredentials(err.Error()))
 	}
-	commit, err := l.git(ctx, nil, "-C", draft, "rev-parse", "--verify", "--quiet", "HEAD")
+	commit, err := program.Line(ctx, "-C", draft, "rev-parse", "--verify", "--quiet", "HEAD")
 	if err != nil {
 		return "", fmt.Errorf("%s has no commit on its default branch; push one, or name a branch with --ref", text.Escape(r.Source))
 	}
@@ -73,24 +68,4 @@ func (l *Library) fetch(ctx context.Context, r record) (string, error) {
 		return "", err
 	}
 	return commit, nil
-}
-
-func (l *Library) git(ctx context.Context, env []string, args ...string) (string, error) {
-	program, err := l.env.LookPath("git", "/")
-	if err != nil {
-		return "", errors.New("that needs the git program, which is not on the PATH")
-	}
-	command := exec.CommandContext(ctx, program, args...)
-	// Under a hook of git's, these would point it at the user's own repository.
-	command.Env = slices.DeleteFunc(l.env.With(env...).With("GIT_TERMINAL_PROMPT=0"), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return name == "GIT_DIR" || name == "GIT_WORK_TREE" || name == "GIT_INDEX_FILE"
-	})
-	var complaints bytes.Buffer
-	command.Stderr, command.WaitDelay = &complaints, time.Second
-	out, err := command.Output()
-	if err != nil {
-		return "", cmp.Or(context.Cause(ctx), errors.New(cmp.Or(text.OneLine(withoutCredentials(complaints.String())), err.Error())))
-	}
-	return strings.TrimSpace(string(out)), nil
 }

@@ -368,6 +368,9 @@ func TestDownRemovesImagesOnRequest(t *testing.T) {
 		built, given bool
 	}{{nil, true, true}, {[]string{"--rmi", "local"}, false, true}, {[]string{"--rmi", "all"}, false, false}} {
 		p.run("up", "--no-start")
+		planned := p.run(append([]string{"down", "--dry-run"}, c.flags...)...).stdout
+		equal(t, fmt.Sprint("the built image in the plan of down ", c.flags), strings.Contains(planned, "remove image "+p.name+"-built"), !c.built)
+		equal(t, fmt.Sprint("the named image in it ", c.flags), strings.Contains(planned, "remove image "+p.name+"-given"), !c.given)
 		p.run(append([]string{"down"}, c.flags...)...)
 		equal(t, fmt.Sprint("the built image after down ", c.flags), p.imageID(p.name+"-built") != "", c.built)
 		equal(t, fmt.Sprint("the named image after down ", c.flags), p.imageID(p.name+"-given") != "", c.given)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tutti/internal/background"
+	"tutti/internal/git"
 	"tutti/internal/stack"
 )
 
@@ -35,7 +36,7 @@ func (c *Copy) Push(ctx context.Context, remote Remote, head *Snapshot, message 
 		if err != nil {
 			return nil, false, &stack.Failure{Reason: "git cannot make the commit: " + err.Error(), Next: "mend that in your Git settings"}
 		}
-		_, refusal := g.run(ctx, nil, "push", "--quiet", "--no-verify", "--no-follow-tags", "--", remote.URL, commit+":refs/heads/"+remote.Branch)
+		_, refusal := g.Run(ctx, nil, "push", "--quiet", "--no-verify", "--no-follow-tags", "--", remote.URL, commit+":refs/heads/"+remote.Branch)
 		if refusal == nil {
 			return head.with(commit, changes), true, nil
 		}
@@ -47,11 +48,11 @@ func (c *Copy) Push(ctx context.Context, remote Remote, head *Snapshot, message 
 		if err != nil {
 			return nil, false, err
 		}
-		if _, err := g.run(ctx, nil, "merge-base", "--is-ancestor", commit, now.Commit); err == nil {
+		if _, err := g.Run(ctx, nil, "merge-base", "--is-ancestor", commit, now.Commit); err == nil {
 			return now, true, nil
 		}
 		const locked = 3 // tries, while another push holds the branch and has not moved it yet
-		if now.Commit == head.Commit && (race >= locked || !says(refusal, "lock", "failed to update ref")) || race == mostRaces {
+		if now.Commit == head.Commit && (race >= locked || !git.Says(refusal, "lock", "failed to update ref")) || race == mostRaces {
 			return nil, false, explainPush(remote, refusal, race == mostRaces)
 		}
 		head = now
@@ -81,7 +82,7 @@ func (s *Snapshot) with(commit string, changes Edit) *Snapshot {
 
 // commit has fast-import build the tree, which takes one run for all files. The commit itself is made apart, since
 // only so does it get the user's name and signature.
-func (g git) commit(ctx context.Context, parent *Snapshot, changes Edit, message string) (string, error) {
+func (g plumbing) commit(ctx context.Context, parent *Snapshot, changes Edit, message string) (string, error) {
 	const draft = "refs/tutti/draft"
 	var script bytes.Buffer
 	fmt.Fprintf(&script, "reset %[1]s\ncommit %[1]s\ncommitter tutti <> 0 +0000\ndata 0\n", draft)
@@ -98,15 +99,15 @@ func (g git) commit(ctx context.Context, parent *Snapshot, changes Edit, message
 			fmt.Fprintf(&script, "M %s inline %s\ndata %d\n%s\n", mode, quoted, len(content), content)
 		}
 	}
-	if _, err := g.run(ctx, script.Bytes(), "fast-import", "--quiet", "--force"); err != nil {
+	if _, err := g.Run(ctx, script.Bytes(), "fast-import", "--quiet", "--force"); err != nil {
 		return "", err
 	}
-	if signs, _ := g.line(ctx, "config", "--type=bool", "commit.gpgSign"); signs == "true" { // it fails where that is not set
+	if signs, _ := g.Line(ctx, "config", "--type=bool", "commit.gpgSign"); signs == "true" { // it fails where that is not set
 		args = append(args, "--gpg-sign")
 	}
-	out, err := g.run(ctx, []byte(message), args...)
-	if says(err, "identity unknown", "empty ident", "tell me who you are") { // as in CI
-		out, err = g.run(ctx, []byte(message), append([]string{"-c", "user.name=tutti", "-c", "user.email=tutti@localhost"}, args...)...)
+	out, err := g.Run(ctx, []byte(message), args...)
+	if git.Says(err, "identity unknown", "empty ident", "tell me who you are") { // as in CI
+		out, err = g.Run(ctx, []byte(message), append([]string{"-c", "user.name=tutti", "-c", "user.email=tutti@localhost"}, args...)...)
 	}
 	return strings.TrimSpace(string(out)), err
 }

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"sync"
 
+	"tutti/internal/git"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 )
@@ -65,7 +66,7 @@ func (c *Copy) fetchLocked(ctx context.Context, remote Remote) (*Snapshot, error
 	g := newGit(c.dir, remote.Env)
 	commit, err := g.fetch(ctx, remote)
 	// A git that was killed may have left a lock, or half an object.
-	if says(err, ".lock", "corrupt", "not a git repository: '"+strings.ToLower(c.dir), "bad object", "is empty") {
+	if git.Says(err, ".lock", "corrupt", "not a git repository: '"+strings.ToLower(c.dir), "bad object", "is empty") {
 		if err = os.RemoveAll(c.dir); err == nil {
 			commit, err = g.fetch(ctx, remote)
 		}
@@ -87,18 +88,18 @@ func (c *Copy) fetchLocked(ctx context.Context, remote Remote) (*Snapshot, error
 
 var errNoBranch = errors.New("no such branch")
 
-func (g git) fetch(ctx context.Context, remote Remote) (commit string, err error) {
-	if _, err := os.Stat(filepath.Join(g.dir, "objects")); err != nil {
-		if err := os.MkdirAll(g.dir, 0o700); err != nil {
+func (g plumbing) fetch(ctx context.Context, remote Remote) (commit string, err error) {
+	if _, err := os.Stat(filepath.Join(g.Bare, "objects")); err != nil {
+		if err := os.MkdirAll(g.Bare, 0o700); err != nil {
 			return "", err
 		}
-		if _, err := g.run(ctx, nil, "init", "--quiet", "--bare", "--template="); err != nil {
+		if _, err := g.Run(ctx, nil, "init", "--quiet", "--bare", "--template="); err != nil {
 			return "", err
 		}
 	}
-	_, err = g.run(ctx, nil, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", remote.URL, "+refs/heads/"+remote.Branch+":"+headRef)
-	if says(err, "couldn't find remote ref") {
-		branches, err := g.line(ctx, "ls-remote", "--heads", "--", remote.URL)
+	_, err = g.Run(ctx, nil, "fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--", remote.URL, "+refs/heads/"+remote.Branch+":"+headRef)
+	if git.Says(err, "couldn't find remote ref") {
+		branches, err := g.Line(ctx, "ls-remote", "--heads", "--", remote.URL)
 		if err == nil && branches != "" {
 			err = errNoBranch
 		}
@@ -106,11 +107,11 @@ func (g git) fetch(ctx context.Context, remote Remote) (commit string, err error
 	} else if err != nil {
 		return "", err
 	}
-	return g.line(ctx, "rev-parse", "--verify", headRef+"^{commit}")
+	return g.Line(ctx, "rev-parse", "--verify", headRef+"^{commit}")
 }
 
 func isDenied(err error) bool {
-	return says(err, "authentication failed", "could not read username", "could not read password", "permission denied", "error: 401", "error: 403", "host key verification")
+	return git.Says(err, "authentication failed", "could not read username", "could not read password", "permission denied", "error: 401", "error: 403", "host key verification")
 }
 
 const logIn = "give your own git access without a prompt, by an SSH agent or a credential helper"
@@ -125,8 +126,8 @@ func explainFetch(remote Remote, err error) error {
 	return &stack.Failure{Reason: fmt.Sprintf("cannot reach the repository %s: %v", remote.URL, err), Next: "check the target's `repo`"}
 }
 
-func (c *Copy) read(ctx context.Context, g git, commit string) (*Snapshot, error) {
-	listing, err := g.run(ctx, nil, "ls-tree", "-r", "-z", "--long", "--full-tree", commit)
+func (c *Copy) read(ctx context.Context, g plumbing, commit string) (*Snapshot, error) {
+	listing, err := g.Run(ctx, nil, "ls-tree", "-r", "-z", "--long", "--full-tree", commit)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +144,7 @@ func (c *Copy) read(ctx context.Context, g git, commit string) (*Snapshot, error
 			}
 		}
 	}
-	blobs, err := g.run(ctx, ids.Bytes(), "cat-file", "--batch=%(objectsize)")
+	blobs, err := g.Run(ctx, ids.Bytes(), "cat-file", "--batch=%(objectsize)")
 	if err != nil {
 		return nil, err
 	}
@@ -169,7 +170,7 @@ func (c *Copy) Knows(ctx context.Context, remote Remote, commit string) bool {
 	if !commitID.MatchString(commit) {
 		return false
 	}
-	_, err := newGit(c.dir, remote.Env).run(ctx, nil, "cat-file", "-e", commit+"^{commit}")
+	_, err := newGit(c.dir, remote.Env).Run(ctx, nil, "cat-file", "-e", commit+"^{commit}")
 	return err == nil
 }
 
@@ -183,8 +184,8 @@ func (c *Copy) Contains(ctx context.Context, remote Remote, commit, ancestor str
 			return false, err
 		}
 	}
-	_, err := newGit(c.dir, remote.Env).run(ctx, nil, "merge-base", "--is-ancestor", ancestor, commit)
-	if failed, ok := errors.AsType[*gitError](err); ok && failed.code == 1 {
+	_, err := newGit(c.dir, remote.Env).Run(ctx, nil, "merge-base", "--is-ancestor", ancestor, commit)
+	if failed, ok := errors.AsType[*git.Error](err); ok && failed.Code == 1 {
 		return false, nil
 	}
 	return err == nil, err
@@ -192,7 +193,7 @@ func (c *Copy) Contains(ctx context.Context, remote Remote, commit, ancestor str
 
 // LastChange returns the last commit up to head that has changed one of some paths, or head if none has.
 func (c *Copy) LastChange(ctx context.Context, remote Remote, head string, paths ...string) (string, error) {
-	commit, err := newGit(c.dir, remote.Env).line(ctx, append([]string{"--literal-pathspecs", "rev-list", "--first-parent", "--max-count=1", head, "--"}, paths...)...)
+	commit, err := newGit(c.dir, remote.Env).Line(ctx, append([]string{"--literal-pathspecs", "rev-list", "--first-parent", "--max-count=1", head, "--"}, paths...)...)
 	if commit == "" {
 		return head, err
 	}
