@@ -107,16 +107,21 @@ func (l *Library) only(name string) ([]Catalog, error) {
 // Search lists the apps that mention every word, those that have them in their names first.
 func (l *Library) Search(ctx context.Context, query string) ([]Summary, error) {
 	listing, err := l.List(ctx, "")
+	return Matching(listing.Apps, query), err
+}
+
+// Matching is Search among some apps.
+func Matching(apps []Summary, query string) []Summary {
 	words := strings.Fields(strings.ToLower(query))
 	lacking := func(texts ...string) int {
 		all := strings.ToLower(strings.Join(texts, " "))
 		return len(slices.DeleteFunc(slices.Clone(words), func(word string) bool { return strings.Contains(all, word) }))
 	}
-	found := slices.DeleteFunc(listing.Apps, func(app Summary) bool {
+	found := slices.DeleteFunc(slices.Clone(apps), func(app Summary) bool {
 		return lacking(append([]string{app.Name, app.Title, app.Description, app.Category}, app.Tags...)...) > 0
 	})
 	slices.SortStableFunc(found, func(a, b Summary) int { return lacking(a.Name, a.Title) - lacking(b.Name, b.Title) })
-	return found, err
+	return found
 }
 
 // UnknownAppError says that no catalog has an app.

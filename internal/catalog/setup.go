@@ -31,10 +31,19 @@ func nowhere(source string) engine.Installation {
 	return engine.Installation{Folder: appfiles.Folder(source + "#"), Down: true}
 }
 
+// NameError says that an instance cannot have the name.
+type NameError struct{ stack.InputError }
+
+func (e *NameError) Unwrap() error { return &e.InputError }
+
+func badName(format string, args ...any) error {
+	return &NameError{stack.InputError{Message: fmt.Sprintf(format, args...)}}
+}
+
 // CheckName refuses what cannot name an instance.
 func CheckName(name string) error {
 	if !isName(name) {
-		return stack.Invalidf("%q cannot name an instance; use lowercase letters, digits, - and _, and start with a letter or digit", text.Escape(name))
+		return badName("%q cannot name an instance; use lowercase letters, digits, - and _, and start with a letter or digit", text.Escape(name))
 	}
 	return nil
 }
@@ -64,9 +73,9 @@ func (l *Library) Choose(ctx context.Context, fullName string, instance Instance
 func (i Instance) accepts(fullName string) error {
 	switch _, name := splitName(fullName); {
 	case i.App == nil && i.Exists:
-		return stack.Invalidf("there is a stack named %s that was not installed from a catalog; give the instance another name", i.Name)
+		return badName("there is a stack named %s that was not installed from a catalog; give the instance another name", i.Name)
 	case i.App != nil && i.App.Name != name:
-		return stack.Invalidf("%s is an instance of %s; give this one another name, or run `tutti uninstall -v %[1]s`, which deletes its data", i.Name, text.Escape(i.App.FullName()))
+		return badName("%s is an instance of %s; give this one another name, or run `tutti uninstall -v %[1]s`, which deletes its data", i.Name, text.Escape(i.App.FullName()))
 	}
 	return nil
 }

@@ -24,6 +24,8 @@ import (
 // Ref says which stack a command means.
 type Ref struct {
 	Name string
+	// ID is set where Locate has found the stack.
+	ID string
 	// Connection is the engine that the command would use. Stacks of one name on two engines are two stacks.
 	Connection *target.Connection
 	// HostOnly says that the file has no containers, so that a stack that is not up needs no engine.
@@ -50,6 +52,7 @@ type Engine struct {
 	stirred background.Signal
 	// accounting keeps two stacks from taking one database of a shared server.
 	accounting sync.Mutex
+	tally      tally
 
 	lifetime context.Context
 	close    func()
@@ -129,6 +132,9 @@ func (e *Engine) all() []*runner {
 func (e *Engine) runner(ref Ref) *runner {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if r := e.runners[ref.ID]; r != nil {
+		return r
+	}
 	if ref.Cluster != nil {
 		return e.clusterRunner(ref)
 	}
@@ -165,7 +171,9 @@ func (e *Engine) observed(ctx context.Context, ref Ref) (*runner, error) {
 
 // Summary is a stack's line in `ls`.
 type Summary struct {
-	Name    string          `json:"name"`
+	Name string `json:"name"`
+	// ID tells apart stacks of one name. A project that tutti has only found has none.
+	ID      string          `json:"id,omitempty"`
 	Target  string          `json:"target"`
 	Engine  string          `json:"engine,omitempty"`
 	Cluster *target.Cluster `json:"cluster,omitempty"`
@@ -184,7 +192,7 @@ type Summary struct {
 
 // List sums up the stacks that are not down, and the other projects on an engine, if one is given and answers.
 func (e *Engine) List(ctx context.Context, connection *target.Connection) ([]Summary, error) {
-	runners := slices.DeleteFunc(e.all(), func(r *runner) bool { return r.snapshot().Down || r.onCluster() && !r.snapshot().Bound })
+	runners := slices.DeleteFunc(e.all(), func(r *runner) bool { return !r.present() })
 	summaries, errs := make([]Summary, len(runners)), make([]error, len(runners))
 	var group sync.WaitGroup
 	for i, r := range runners {
@@ -203,14 +211,18 @@ func (e *Engine) List(ctx context.Context, connection *target.Connection) ([]Sum
 	group.Wait()
 	for _, project := range found {
 		if !slices.ContainsFunc(summaries, func(s Summary) bool { return s.Name == project.Name && s.Engine == connection.Host }) {
-			summaries = append(summaries, Summary{
-				Name: project.Name, Target: e.targets.Name, Engine: connection.Host, Dir: project.Origin.Dir, Files: project.Origin.Files,
-				Services: map[stack.State]int{}, Phases: project.Phases,
-			})
+			summaries = append(summaries, e.unmanaged(project, *connection))
 		}
 	}
 	slices.SortStableFunc(summaries, func(a, b Summary) int { return strings.Compare(a.Name, b.Name) })
 	return summaries, cmp.Or(errs...)
+}
+
+func (e *Engine) unmanaged(project target.Found, on target.Connection) Summary {
+	return Summary{
+		Name: project.Name, Target: e.targets.Name, Engine: on.Host, Dir: project.Origin.Dir, Files: project.Origin.Files,
+		Services: map[stack.State]int{}, Phases: project.Phases,
+	}
 }
 
 // fallbackEnv prefers the environment of a command that is here to what was stored of an earlier one.

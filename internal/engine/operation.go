@@ -72,7 +72,7 @@ var errCancelled = errors.New("cancelled")
 func newOperation(r *runner, request Request, key [sha256.Size]byte, fresh bool) *operation {
 	op := &operation{
 		runner: r, id: request.ID, kind: string(request.Kind), request: request, key: key, done: make(chan struct{}), askers: map[string]bool{request.ID: true},
-		caller: target.Caller{Env: r.inheritable(request, request.Env), Fresh: fresh && request.Kind == Up, Absent: request.Kind == Rewire || request.Kind == Release || request.Heal != ""},
+		caller: target.Caller{Env: r.inheritable(request, request.Env), Fresh: fresh && request.Kind == Up, Absent: request.Inherit || request.Kind == Rewire || request.Kind == Release || request.Heal != ""},
 		state:  stack.Operation{ID: request.ID, Stack: r.snapshot().Name, Kind: string(request.Kind), Outcome: stack.OutcomeRunning, Began: time.Now()},
 	}
 	op.preexisting, op.converged, op.summonses = map[string]bool{}, make(chan struct{}), map[string]*summons{}
@@ -138,6 +138,7 @@ func (op *operation) notice(notices ...stack.Notice) {
 
 func (op *operation) run() {
 	defer close(op.done)
+	stopStoring := op.keepStoringTasks()
 	err := context.Cause(op.ctx)
 	used := op.lookAround(op.ctx, op.uses())
 	if err == nil && op.onCluster() {
@@ -151,7 +152,7 @@ func (op *operation) run() {
 	if err = op.awaitSummonses(err); op.request.Cause == "" && op.request.Heal == "" && op.ctx.Err() == nil {
 		op.dismiss(op.ctx, used)
 	}
-	if op.engine.lifetime.Err() == nil {
+	if stopStoring(); op.engine.lifetime.Err() == nil {
 		op.finish(err)
 	}
 }
@@ -234,6 +235,7 @@ func (op *operation) finish(err error) {
 		slog.Error("cannot store the end of an operation", "operation", op.id, "error", err)
 	}
 	op.events.flush(op.engine.store, op.runner.id)
+	op.engine.tally.count(final)
 
 	op.mu.Lock()
 	if op.current == op {
@@ -256,11 +258,7 @@ func (op *operation) follow(ctx context.Context, follow bool, send func(stack.Op
 			report.Diagnosis = nil // a rollback may still change it
 		}
 		report.Notices = slices.Clone(report.Notices[notices:])
-		for _, t := range op.tasks {
-			if t.version > seen {
-				report.Tasks = append(report.Tasks, t.copy())
-			}
-		}
+		report.Tasks = op.tasksSince(seen)
 		seen, notices = op.version, len(op.state.Notices)
 		op.stateMu.Unlock()
 		if err := send(report); err != nil || !follow || report.Outcome.Final() {

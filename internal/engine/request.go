@@ -46,6 +46,8 @@ type Request struct {
 	Env      proc.Env `json:"env,omitempty"`
 	BuildEnv proc.Env `json:"build_env,omitempty"`
 	FileEnv  proc.Env `json:"file_env,omitempty"`
+	// Inherit gives new host processes what their relatives inherited, for a caller who is not in the project's shell.
+	Inherit bool `json:"inherit,omitempty"`
 	// Dir is the project folder that the stack's name was taken from. Unless Yes is set, it must be the stack's.
 	Dir string `json:"dir,omitempty"`
 	Yes bool   `json:"yes,omitempty"`

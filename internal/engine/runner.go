@@ -25,6 +25,7 @@ type runner struct {
 	view   *target.View
 	events eventLog
 	leases leases
+	hidden hiddenValues
 	// changed fires when the records or the operation change; the view has its own signal.
 	changed background.Signal
 

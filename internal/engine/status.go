@@ -248,7 +248,7 @@ func (s ServiceStatus) troubled() bool { return !s.State.OK() && s.Replicas > 0 
 
 func (s Status) summary() Summary {
 	summary := Summary{
-		Name: s.Stack, Target: s.Target, Engine: s.Engine, Cluster: s.Cluster, Dir: s.Dir, Files: s.Files, Revision: s.Revision, OK: s.OK, Managed: true, OnDemand: s.OnDemand,
+		Name: s.Stack, ID: s.ID, Target: s.Target, Engine: s.Engine, Cluster: s.Cluster, Dir: s.Dir, Files: s.Files, Revision: s.Revision, OK: s.OK, Managed: true, OnDemand: s.OnDemand,
 		Services: map[stack.State]int{}, Phases: map[stack.Phase]int{},
 	}
 	for _, service := range s.Services {

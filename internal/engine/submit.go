@@ -113,6 +113,8 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 		r.current = op
 	}
 	r.mu.Unlock()
+	r.changed.Fire()
+	r.engine.stirred.Fire()
 	if request.Cause == "" {
 		r.commands.Add(1)
 	}
@@ -246,14 +248,21 @@ func (e *Engine) Follow(ctx context.Context, id string, follow bool, send func(s
 	if !found {
 		return cmp.Or(err, ErrNoOperation)
 	}
-	if !stored.Outcome.Final() {
-		stored.Outcome = stack.OutcomeInterrupted
-	}
-	return send(stored)
+	return send(cutOff(stored))
 }
 
 // Cancel withdraws the request that has the id. The operation ends unless another command has joined it.
 func (e *Engine) Cancel(id string) (cancelled bool) {
 	op := e.operation(id)
 	return op != nil && op.withdraw(id)
+}
+
+// Abort cancels an operation, whoever else has joined it.
+func (e *Engine) Abort(id string) (cancelled bool) {
+	op := e.operation(id)
+	if op == nil || op.header().Outcome.Final() {
+		return false
+	}
+	op.cancel(errCancelled)
+	return true
 }

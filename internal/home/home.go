@@ -90,5 +90,8 @@ func (d Dir) App(id string) string { return filepath.Join(string(d), "apps", id)
 // Catalogs is the folder of the user's catalogs.
 func (d Dir) Catalogs() string { return filepath.Join(string(d), "catalogs") }
 
+// Dashboard is the file of the dashboard's address and token, while it is turned on.
+func (d Dir) Dashboard() string { return filepath.Join(string(d), "dashboard.json") }
+
 // Targets is the file of the targets that belong to no project.
 func (d Dir) Targets() string { return filepath.Join(string(d), "targets.yaml") }

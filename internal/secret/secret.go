@@ -16,6 +16,7 @@ var (
 	secretName = regexp.MustCompile(`(?i)` + names + `|(?:^|[^a-z])(?:pass|pwd|key|auth|dsn|sig|jwt|cookie)$`)
 	placeName  = regexp.MustCompile(`(?i)_(?:file|path|dir|url)$`)
 	plainWord  = regexp.MustCompile(`^(?:[A-Za-z][a-z]{0,8}|[0-9]{1,5})$`)
+	setting    = regexp.MustCompile(`(?i)^(?:true|false|none|null|enabled|disabled|required|optional|[0-9]{1,5})$`)
 	// A URL's password ends at its last @, since people do not always escape theirs.
 	urlPassword = regexp.MustCompile(`(?i)([a-z][a-z0-9+.-]*://[^\s:/@]*:)([^\s/]+)@`)
 	assignment  = regexp.MustCompile(`(?i)((?:` + names + `)\w*["']?\s*(?:[=:]|\sis\s)\s*(?:bearer |basic )?)("(?:[^"\\]|\\.)*"?|'[^']*'?|[^\s&]+)`)
@@ -29,6 +30,9 @@ func NamesPlace(key string) bool { return placeName.MatchString(key) }
 
 // IsPlain is true of values such as postgres, true and 3600, which are likely to stand elsewhere by chance.
 func IsPlain(value string) bool { return plainWord.MatchString(value) }
+
+// IsSetting is true of the plain values that switch or size something, as under TOKEN_TTL or USE_AUTH.
+func IsSetting(value string) bool { return setting.MatchString(value) }
 
 // InText hides the passwords of URLs, and what is assigned to a name that credentials have.
 func InText(s string) string {
@@ -80,10 +84,24 @@ func (v Values) Add(value string) Values {
 }
 
 // Hide hides the values in s, and whatever InText does.
-func (v Values) Hide(s string) string {
+func (v Values) Hide(s string) string { return InText(v.Hider().Hide(s)) }
+
+// Hider hides the same values in many texts. It guesses at nothing but URLs, so it is fast enough for logs.
+type Hider struct{ values *strings.Replacer }
+
+// Hider prepares the values, longest first, so that no part of one is left showing.
+func (v Values) Hider() *Hider {
 	var pairs []string
 	for _, value := range slices.SortedFunc(slices.Values(v), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
 		pairs = append(pairs, value, stack.Hidden)
 	}
-	return InText(strings.NewReplacer(pairs...).Replace(s))
+	return &Hider{strings.NewReplacer(pairs...)}
+}
+
+// Hide hides the values in s, and the passwords of URLs.
+func (h *Hider) Hide(s string) string {
+	if s = h.values.Replace(s); strings.Contains(s, "@") && strings.Contains(s, "://") {
+		return urlPassword.ReplaceAllString(s, "${1}"+stack.Hidden+"@")
+	}
+	return s
 }

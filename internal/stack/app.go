@@ -89,14 +89,19 @@ func (a *App) Values() map[string]string {
 	return values
 }
 
-// Hide takes the secrets of any of its revisions out of changes, whatever field they were put into. a may be nil.
-func (a *App) Hide(changes []Change) []Change {
+// AllSecrets lists those of all its revisions. a may be nil.
+func (a *App) AllSecrets() []string {
 	secrets := slices.Collect(maps.Values(Value(a).Secrets))
 	for _, answers := range Value(a).Revisions {
 		secrets = slices.AppendSeq(secrets, maps.Values(answers.Secrets))
 	}
+	return secrets
+}
+
+// Hide takes the secrets of any of its revisions out of changes, whatever field they were put into. a may be nil.
+func (a *App) Hide(changes []Change) []Change {
 	const shortest = 4 // a shorter one would be found in most values
-	secrets = slices.DeleteFunc(secrets, func(value string) bool { return len(value) < shortest })
+	secrets := slices.DeleteFunc(a.AllSecrets(), func(value string) bool { return len(value) < shortest })
 	hidden := slices.Clone(changes)
 	for i, change := range hidden {
 		if slices.ContainsFunc(secrets, change.holds) {

@@ -36,6 +36,9 @@ func (s State) Up() bool { return s == Running || s == IsReady }
 // OK reports whether nothing is wrong or under way.
 func (s State) OK() bool { return s.Up() || s == Completed || s == Intercepted }
 
+// Broken reports whether the state is a fault, and not a stage of starting or stopping.
+func (s State) Broken() bool { return s == Unknown || s == Failed || s == Restarting || s == Unhealthy }
+
 // Verdict is a state with its reason.
 type Verdict struct {
 	State  State  `json:"state"`

@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/json"
+	"strings"
 
 	"tutti/internal/stack"
 )
@@ -85,6 +86,17 @@ func (s *Store) Operation(id string) (stack.Operation, bool, error) {
 	}
 	found[0].Tasks, err = list[stack.Task](s, "SELECT id, body FROM tasks WHERE operation = ? ORDER BY id", id)
 	return found[0], true, err
+}
+
+// Operations lists a stack's last operations, newest first, without their tasks.
+func (s *Store) Operations(id string, most int) ([]stack.Operation, error) {
+	return list[stack.Operation](s, "SELECT id, body FROM operations WHERE stack = ? ORDER BY rowid DESC LIMIT ?", id, most)
+}
+
+// StackOf returns the id of the stack that an operation belongs to, or "".
+func (s *Store) StackOf(operation string) (string, error) {
+	found, err := list[string](s, "SELECT id, json_quote(stack) FROM operations WHERE id = ?", operation)
+	return strings.Join(found, ""), err
 }
 
 // Unfinished is an operation that no daemon saw to its end.

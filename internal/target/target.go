@@ -66,6 +66,8 @@ type Type struct {
 	Open func(Options) (Target, error)
 	// Discover lists the projects that run there, whoever started them.
 	Discover func(context.Context, Connection) ([]Found, error)
+	// WatchProjects calls changed with "" once it listens, and then with each project that changes, until it fails.
+	WatchProjects func(ctx context.Context, connection Connection, changed func(project string)) error
 }
 
 // Found is a project that was discovered.

@@ -24,6 +24,15 @@ func Discover(ctx context.Context, connection target.Connection) ([]target.Found
 	return engine.Projects(ctx)
 }
 
+func watchProjects(ctx context.Context, connection target.Connection, changed func(project string)) error {
+	engine, err := docker.New(connection, "", nil)
+	if err != nil {
+		return err
+	}
+	defer engine.Close()
+	return engine.WatchProjects(ctx, changed)
+}
+
 // compareForeign says how each container that another tool made, and that has not been adopted, differs from
 // its service.
 func (t *Target) compareForeign(ctx context.Context, wanted *stack.Stack) (map[string][]stack.Change, error) {

@@ -24,7 +24,7 @@ import (
 )
 
 // Type describes this target to the engine.
-var Type = target.Type{Name: "local", Open: Open, Discover: Discover}
+var Type = target.Type{Name: "local", Open: Open, Discover: Discover, WatchProjects: watchProjects}
 
 // Target implements target.Target.
 type Target struct {

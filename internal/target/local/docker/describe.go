@@ -39,6 +39,20 @@ func (d *Driver) Projects(ctx context.Context) ([]target.Found, error) {
 	return slices.Collect(maps.Values(projects)), d.unreachable(ctx, err)
 }
 
+// WatchProjects calls changed once it listens, and whenever a container of any project changes its phase.
+func (d *Driver) WatchProjects(ctx context.Context, changed func(project string)) error {
+	filters := make(client.Filters).Add("type", "container").Add("label", labelProject).Add("event", "create", "start", "die", "pause", "unpause", "destroy")
+	stream := d.api.Events(ctx, client.EventsListOptions{Filters: filters})
+	for changed(""); ; {
+		select {
+		case message := <-stream.Messages:
+			changed(message.Actor.Attributes[labelProject])
+		case err := <-stream.Err:
+			return d.unreachable(ctx, err)
+		}
+	}
+}
+
 // Describe works a service's definition out from one of its containers, leaving out what the image supplies.
 // services maps the ids of the project's containers to their services.
 func (d *Driver) Describe(ctx context.Context, project stack.Project, instance stack.Instance, services map[string]string) (*stack.Service, error) {

@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"tutti/internal/stack"
+	"tutti/internal/store"
+)
+
+// taskStoreDelay is how much of a task tree a kill can lose. A short operation stores its tasks only at its end.
+const taskStoreDelay = 200 * time.Millisecond
+
+// keepStoringTasks stores the tree as it grows, so that it is there to read if the daemon does not see its end.
+func (op *operation) keepStoringTasks() (stop func()) {
+	stopped := make(chan struct{})
+	var storing sync.WaitGroup
+	storing.Go(func() {
+		for stored := 0; ; {
+			select {
+			case <-time.After(taskStoreDelay):
+			case <-stopped:
+				return
+			}
+			updated := op.updated.Wait()
+			op.stateMu.Lock()
+			tasks := op.tasksSince(stored)
+			stored = op.version
+			op.stateMu.Unlock()
+			if len(tasks) > 0 && op.engine.lifetime.Err() == nil {
+				_ = op.engine.store.Update(func(tx *store.Tx) { // its end stores them all again
+					for _, t := range tasks {
+						tx.PutTask(op.id, t)
+					}
+				})
+			}
+			select {
+			case <-updated:
+			case <-stopped:
+				return
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		storing.Wait()
+	}
+}
+
+// tasksSince needs stateMu.
+func (op *operation) tasksSince(version int) (tasks []stack.Task) {
+	for _, t := range op.tasks {
+		if t.version > version {
+			tasks = append(tasks, t.copy())
+		}
+	}
+	return tasks
+}
+
+// header is the operation without its tasks.
+func (op *operation) header() stack.Operation {
+	op.stateMu.Lock()
+	defer op.stateMu.Unlock()
+	header := op.state
+	if header.Notices = slices.Clone(header.Notices); !header.Outcome.Final() {
+		header.Diagnosis = nil // a rollback may still change it
+	}
+	return header
+}
+
+// cutOff marks what was under way in a stored operation that is not running.
+func cutOff(stored stack.Operation) stack.Operation {
+	if !stored.Outcome.Final() {
+		stored.Outcome = stack.OutcomeInterrupted
+	}
+	for i, t := range stored.Tasks {
+		switch t.Outcome {
+		case stack.OutcomeRunning:
+			stored.Tasks[i].Outcome = stack.OutcomeInterrupted
+		case stack.OutcomePending:
+			stored.Tasks[i].Outcome = stack.OutcomeSkipped
+		}
+	}
+	return stored
+}
+
+// Operations lists those that a stack has kept, newest first, without their tasks.
+func (e *Engine) Operations(_ context.Context, ref Ref) ([]stack.Operation, error) {
+	return e.runner(ref).lastOperations(store.KeptOperations)
+}
+
+func (r *runner) lastOperations(most int) ([]stack.Operation, error) {
+	// One that is stored is in memory by the time that this lock is free.
+	r.submitting.Lock()
+	defer r.submitting.Unlock()
+	operations, err := r.engine.store.Operations(r.id, most)
+	for i, stored := range operations {
+		if op := r.operation(stored.ID); op != nil {
+			operations[i] = op.header()
+		} else {
+			operations[i] = cutOff(stored)
+		}
+	}
+	return operations, err
+}
+
+// StackOf returns the id of the stack that an operation belongs to.
+func (e *Engine) StackOf(operation string) (string, error) {
+	if op := e.operation(operation); op != nil {
+		return op.runner.id, nil
+	}
+	id, err := e.store.StackOf(operation)
+	if id == "" {
+		return "", cmp.Or(err, ErrNoOperation)
+	}
+	return id, nil
+}
+
+// Tally counts the operations of one kind and outcome that this daemon has seen to their end.
+type Tally struct {
+	Kind    string
+	Outcome stack.Outcome
+	Count   int
+	Took    time.Duration
+}
+
+type tally struct {
+	mu   sync.Mutex
+	rows map[string]Tally
+}
+
+func (t *tally) count(ended stack.Operation) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.rows == nil {
+		t.rows = map[string]Tally{}
+	}
+	key := ended.Kind + " " + string(ended.Outcome)
+	t.rows[key] = Tally{ended.Kind, ended.Outcome, t.rows[key].Count + 1, t.rows[key].Took + ended.Ended.Sub(ended.Began)}
+}
+
+// Tallies are sorted by kind and outcome.
+func (e *Engine) Tallies() (rows []Tally) {
+	e.tally.mu.Lock()
+	defer e.tally.mu.Unlock()
+	for _, key := range slices.Sorted(maps.Keys(e.tally.rows)) {
+		rows = append(rows, e.tally.rows[key])
+	}
+	return rows
+}
