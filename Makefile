@@ -31,3 +31,4 @@ lint:
 bench: build
 	go run ./internal/bench $(BENCH)
 	go test ./internal/e2e -run '^$$' -bench BenchmarkWatchSync
+	go test ./internal/e2e -run '^$$' -bench BenchmarkDashboard -benchtime 9x -timeout 30m

@@ -164,7 +164,7 @@ func (t *Ticket) path() string { return stackPath(t.ref, "/operations", newQuery
 func (t *Ticket) Follow(ctx context.Context, id string, each func(report stack.Operation, fresh bool)) error {
 	c, lost := t.client, false
 	return c.retry(ctx, func() error {
-		accepted := submitted{id}
+		accepted := submitted{Operation: id}
 		if lost {
 			if err := c.daemon.Call(ctx, http.MethodPost, prefix+t.path(), t.request, &accepted); err != nil {
 				return err
@@ -224,4 +224,33 @@ func (c *Client) Events(ctx context.Context, ref engine.Ref, selection engine.Se
 			return each(event)
 		})
 	})
+}
+
+// Traffic passes on a service's HTTP exchanges in parts. Each daemon begins with one that has none.
+func (c *Client) Traffic(ctx context.Context, ref engine.Ref, traffic stack.TrafficQuery, each func(engine.Traffic) error) error {
+	return c.retry(ctx, func() error {
+		q := newQuery().setFlag("follow", traffic.Follow).setFlag("headers", traffic.Headers).setFlag("bodies", traffic.Bodies)
+		q.Set("service", traffic.Service)
+		q.Set("id", traffic.ID)
+		if q.Set("after", traffic.After); traffic.Tail != nil {
+			q.setNumber("tail", int64(*traffic.Tail))
+		}
+		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/traffic", q), func(part engine.Traffic) error {
+			// The next daemon goes on from here, even if the stack is down by then.
+			traffic.Resume(part.TrafficBatch)
+			ref.Defined = []string{traffic.Service}
+			return each(part)
+		})
+	})
+}
+
+// OpenDashboard makes the daemon listen on a port, unless it does so as asked.
+func (c *Client) OpenDashboard(ctx context.Context, wish DashboardWish) (Dashboard, error) {
+	return ask[Dashboard](ctx, c, http.MethodPost, "/dashboard", wish)
+}
+
+// CloseDashboard closes the port and forgets the token. It reports whether there was one.
+func (c *Client) CloseDashboard(ctx context.Context) (bool, error) {
+	closed, err := ask[closure](ctx, c, http.MethodPost, "/dashboard/stop", nil)
+	return closed.Stopped, err
 }

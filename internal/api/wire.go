@@ -1,12 +1,10 @@
-// Package api is the daemon's HTTP API, with its server and its client. The command line has no other way to a
-// stack's state.
+// Package api is the daemon's HTTP API, with its server and its client. The command line calls it on a private
+// socket and the dashboard on a port, and neither has another way to a stack's state.
 package api
 
 import (
 	"encoding/base64"
 	"encoding/json"
-	"errors"
-	"net/http"
 	"net/url"
 	"os"
 	"slices"
@@ -19,7 +17,6 @@ import (
 	"tutti/internal/engine"
 	"tutti/internal/home"
 	"tutti/internal/proc"
-	"tutti/internal/stack"
 	"tutti/internal/target"
 )
 
@@ -64,67 +61,18 @@ type Daemon struct {
 }
 
 type submitted struct {
-	Operation string `json:"operation"`
+	Operation string `json:"operation" doc:"The id to follow or cancel it by."`
+	Stack     string `json:"stack" doc:"The id of its stack."`
 }
 
 type cancellation struct {
 	Cancelled bool `json:"cancelled"`
 }
 
-// The types of problem that a client tells apart.
-const (
-	problemInvalid     = "tutti:invalid"
-	problemNoService   = "tutti:unknown-service"
-	problemRefused     = "tutti:refused"
-	problemUnreachable = "tutti:unreachable"
-)
+// query is the parameters of a client's URL.
+type query struct{ url.Values }
 
-func toProblem(err error) error {
-	if refused, ok := errors.AsType[*engine.RefusedError](err); ok {
-		notices, _ := json.Marshal(refused.Notices) // plain data always marshals
-		return &background.Problem{Type: problemRefused, Status: http.StatusUnprocessableEntity, Detail: err.Error(), Errors: notices}
-	}
-	if _, ok := errors.AsType[*engine.UnknownServiceError](err); ok {
-		return &background.Problem{Type: problemNoService, Status: http.StatusNotFound, Detail: err.Error()}
-	}
-	if errors.Is(err, engine.ErrNoOperation) {
-		return &background.Problem{Type: problemInvalid, Status: http.StatusNotFound, Detail: err.Error()}
-	}
-	if _, ok := errors.AsType[*stack.InputError](err); ok {
-		return &background.Problem{Type: problemInvalid, Status: http.StatusBadRequest, Detail: err.Error()}
-	}
-	if _, ok := errors.AsType[*stack.UnreachableError](err); ok {
-		return &background.Problem{Type: problemUnreachable, Status: http.StatusBadGateway, Detail: err.Error()}
-	}
-	return err
-}
-
-func fromProblem(err error) error {
-	problem, ok := errors.AsType[*background.Problem](err)
-	if !ok {
-		return err
-	}
-	refused := &engine.RefusedError{}
-	switch {
-	case problem.Type == problemRefused && json.Unmarshal(problem.Errors, &refused.Notices) == nil:
-		return refused
-	case problem.Type == problemNoService:
-		return &engine.UnknownServiceError{InputError: stack.InputError{Message: problem.Detail}}
-	case problem.Type == problemInvalid:
-		return &stack.InputError{Message: problem.Detail}
-	case problem.Type == problemUnreachable:
-		return &stack.UnreachableError{Message: problem.Detail}
-	}
-	return err
-}
-
-// query is a URL's parameters. Reading one that is malformed notes an error and gives the zero value.
-type query struct {
-	url.Values
-	err error
-}
-
-func newQuery() *query { return &query{Values: url.Values{}} }
+func newQuery() *query { return &query{url.Values{}} }
 
 func (q *query) setFlag(key string, on bool) *query {
 	if on {
@@ -153,11 +101,6 @@ func setJSON[T any](q *query, key string, value *T) *query {
 	return q
 }
 
-func fromJSON[T any](s string) (value *T, err error) {
-	err = json.Unmarshal([]byte(s), &value)
-	return value, err
-}
-
 func (q *query) setConnection(connection *target.Connection) *query {
 	return setJSON(q, "engine", connection)
 }
@@ -165,26 +108,4 @@ func (q *query) setConnection(connection *target.Connection) *query {
 func (q *query) setSelection(selection engine.Selection) *query {
 	q.Values["service"] = selection.Services
 	return q.setNumber("index", int64(selection.Index))
-}
-
-func parse[T any](q *query, key string, parse func(string) (T, error)) (value T) {
-	if !q.Has(key) {
-		return value
-	}
-	value, err := parse(q.Get(key))
-	if err != nil && q.err == nil {
-		q.err = stack.Invalidf("the parameter %s: %v", key, err)
-	}
-	return value
-}
-
-func (q *query) flag(key string) bool  { return parse(q, key, strconv.ParseBool) }
-func (q *query) number(key string) int { return parse(q, key, strconv.Atoi) }
-
-func (q *query) time(key string) time.Time {
-	return parse(q, key, func(s string) (time.Time, error) { return time.Parse(time.RFC3339Nano, s) })
-}
-
-func (q *query) selection() engine.Selection {
-	return engine.Selection{Services: q.Values["service"], Index: q.number("index")}
 }

@@ -149,6 +149,7 @@ func (s Service) serve(ctx context.Context, listener net.Listener) {
 // Problem is an error on the wire, in the shape of RFC 9457.
 type Problem struct {
 	Type   string `json:"type,omitempty"`
+	Title  string `json:"title"`
 	Status int    `json:"status"`
 	Detail string `json:"detail"`
 	// Errors holds the single faults, in a shape that Type decides.
@@ -157,15 +158,15 @@ type Problem struct {
 
 func (p *Problem) Error() string { return p.Detail }
 
-// maxBody bounds a request: the largest stack that the loader lets through fits.
-const maxBody = 256 << 20
+// MaxBody bounds a request: the largest stack that the loader lets through fits.
+const MaxBody = 256 << 20
 
 // Handle adapts a function from a JSON body to a JSON result.
 func Handle[In, Out any](handle func(r *http.Request, in In) (Out, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var in In
 		if r.ContentLength != 0 {
-			if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBody)).Decode(&in); err != nil {
+			if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, MaxBody)).Decode(&in); err != nil {
 				Fail(w, r, &Problem{Status: http.StatusBadRequest, Detail: "cannot read the request: " + err.Error()})
 				return
 			}
@@ -187,7 +188,7 @@ type None struct{}
 func HandleStream[Out any](handle func(r *http.Request, send func(Out) error) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		encoder, begun := json.NewEncoder(w), false
-		w.Header().Set("Content-Type", "application/x-ndjson")
+		w.Header().Set("Content-Type", MediaLines)
 		err := handle(r, func(out Out) error {
 			begun = true
 			if err := encoder.Encode(out); err != nil {
@@ -200,13 +201,20 @@ func HandleStream[Out any](handle func(r *http.Request, send func(Out) error) er
 		case !begun || r.Context().Err() != nil:
 			Fail(w, r, err)
 		default:
-			w.Header().Set(http.TrailerPrefix+errorTrailer, strconv.Quote(err.Error()))
+			FailLate(w, err)
 		}
 	}
 }
 
-// errorTrailer carries the error of a stream that had already begun.
+// MediaLines is the type of a stream.
+const MediaLines = "application/x-ndjson"
+
 const errorTrailer = "Tutti-Error"
+
+// FailLate ends a stream that had already begun with an error.
+func FailLate(w http.ResponseWriter, err error) {
+	w.Header().Set(http.TrailerPrefix+errorTrailer, strconv.Quote(err.Error()))
+}
 
 // Fail answers with err as a Problem.
 func Fail(w http.ResponseWriter, r *http.Request, err error) {
@@ -216,6 +224,7 @@ func Fail(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	problem := &Problem{Status: http.StatusInternalServerError, Detail: err.Error()}
 	errors.As(err, &problem)
+	problem.Title = http.StatusText(problem.Status)
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.WriteHeader(problem.Status)
 	_ = json.NewEncoder(w).Encode(problem) // a client that left needs no answer

@@ -95,7 +95,7 @@ func (a *app) printStatus(status engine.Status, f psFlags) {
 		if service.Orphan && !f.orphans {
 			continue
 		}
-		addresses := strings.Join(addressesOf(service, status.Engine), " ")
+		addresses := strings.Join(service.Reachable(status.Engine), " ")
 		row := func(instance engine.InstanceStatus, verdict stack.Verdict, note string) {
 			if !f.matches(instance.Phase, verdict.State) {
 				return

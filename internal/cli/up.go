@@ -5,11 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"net"
-	"net/url"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -238,7 +234,7 @@ func (a *app) concludeUp(ctx context.Context, at *place, final stack.Operation, 
 			continue
 		}
 		names, running = append(names, service.Name), running || service.State != stack.Completed
-		for _, address := range addressesOf(service, status.Engine) {
+		for _, address := range service.Reachable(status.Engine) {
 			rows = append(rows, []span{{plain, "  " + service.Name}, {cyan, address}})
 		}
 	}
@@ -259,45 +255,4 @@ func (a *app) concludeUp(ctx context.Context, at *place, final stack.Operation, 
 	var table strings.Builder
 	printTable(&table, a.console.out, rows)
 	return a.console.write(os.Stdout, []byte(table.String()))
-}
-
-// webPorts are the container ports that are shown as links.
-var webPorts = []int{80, 3000, 4200, 5000, 5173, 8000, 8080, 8081, 8888, 9000, 9090}
-
-// addressesOf lists a service's endpoints, and the ports that Docker publishes for it.
-func addressesOf(service engine.ServiceStatus, engineHost string) []string {
-	var addresses []string
-	remote := ""
-	if host, err := url.Parse(engineHost); err == nil {
-		remote = host.Hostname()
-	}
-	if service.State == stack.Completed {
-		return nil
-	}
-	for _, name := range slices.Sorted(maps.Keys(service.Endpoints)) {
-		addresses = append(addresses, service.Endpoints[name].URL)
-	}
-	for _, instance := range service.Instances {
-		for _, port := range instance.Ports {
-			if instance.Kind != stack.Container || port.Published == 0 || port.Internal {
-				continue
-			}
-			address := port.Address()
-			if remote != "" && port.Everywhere() {
-				address = net.JoinHostPort(remote, strconv.Itoa(port.Published))
-			}
-			switch {
-			case port.Protocol != "tcp":
-				address += "/" + port.Protocol
-			case port.Target == 443 || port.Target == 8443:
-				address = "https://" + address
-			case slices.Contains(webPorts, port.Target):
-				address = "http://" + address
-			}
-			if !slices.Contains(addresses, address) {
-				addresses = append(addresses, address)
-			}
-		}
-	}
-	return addresses
 }

@@ -46,7 +46,7 @@ func runTests(m *testing.M) int {
 }
 
 // lacks skips a test for want of something, or fails it where everything is meant to be there.
-func lacks(t *testing.T, what string) {
+func lacks(t testing.TB, what string) {
 	t.Helper()
 	if os.Getenv("TUTTI_TEST_NO_SKIP") != "" {
 		t.Fatalf("needs %s", what)
@@ -85,4 +85,16 @@ func needCorpus(t *testing.T, name string) string {
 		t.Skip("needs TUTTI_CORPUS")
 	}
 	return filepath.Join(root, name)
+}
+
+// needProgram returns the path of the first of some programs that is installed.
+func needProgram(t testing.TB, names ...string) string {
+	t.Helper()
+	for _, name := range names {
+		if path, err := exec.LookPath(name); err == nil {
+			return path
+		}
+	}
+	lacks(t, "the program "+names[0])
+	return ""
 }

@@ -349,7 +349,7 @@ func (p *project) daemonPID() int {
 }
 
 // eventually waits until a condition holds.
-func eventually(t *testing.T, condition func() error) {
+func eventually(t testing.TB, condition func() error) {
 	t.Helper()
 	for deadline, pause := time.Now().Add(patience), 5*time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
 		err := condition()
@@ -363,14 +363,14 @@ func eventually(t *testing.T, condition func() error) {
 	}
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
+func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Fatalf("%s: got %v, want %v", what, got, want)

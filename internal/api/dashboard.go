@@ -1,0 +1,229 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/local/driver"
+	"tutti/internal/web"
+)
+
+// Shell is what a command would have brought along, for the callers on the port, who bring nothing.
+type Shell struct {
+	Env        proc.Env           `json:"env"`
+	Connection *target.Connection `json:"connection,omitempty"`
+}
+
+// DashboardWish is what `tutti ui` asks for. What it leaves empty stays as it is.
+type DashboardWish struct {
+	Shell
+	// Address is HOST:PORT, where port 0 means any. Hosts are the names that it may be called by, beside addresses.
+	Address string   `json:"address,omitempty"`
+	Hosts   []string `json:"hosts,omitempty"`
+}
+
+// Dashboard says where the port is.
+type Dashboard struct {
+	Address string `json:"address"`
+	Token   string `json:"token"`
+	// Ticket opens the page once, so that it can stand on a browser's command line.
+	Ticket string `json:"ticket"`
+}
+
+type closure struct {
+	Stopped bool `json:"stopped"`
+}
+
+// settings are stored, so that a page finds the next daemon where it lost this one.
+type settings struct {
+	DashboardWish
+	Token string `json:"token"`
+}
+
+type dashboard struct {
+	switching sync.Mutex
+	port      atomic.Pointer[port]
+	shell     atomic.Pointer[Shell]
+}
+
+// port is the daemon's listener for browsers and scripts.
+type port struct {
+	settings
+	gate   *web.Gate
+	server *http.Server
+	// listener is closed by name, since the server may not have taken it up yet.
+	listener net.Listener
+}
+
+func (p *port) close() {
+	if p != nil {
+		p.server.Close()
+		p.listener.Close()
+	}
+}
+
+func (s *server) caller() Shell {
+	if shell := s.shell.Load(); shell != nil {
+		return *shell
+	}
+	return Shell{Env: os.Environ()}
+}
+
+func (s *server) storedSettings() (stored settings, err error) {
+	data, err := os.ReadFile(s.home.Dashboard())
+	if err == nil {
+		err = json.Unmarshal(data, &stored)
+	}
+	if err != nil || stored.Token == "" || stored.Address == "" {
+		return settings{}, cmp.Or(err, errors.New("it has no token or address"))
+	}
+	return stored, nil
+}
+
+// reopenDashboard listens again where the last daemon did.
+func (s *server) reopenDashboard() {
+	stored, err := s.storedSettings()
+	var listener net.Listener
+	if err == nil {
+		listener, err = net.Listen("tcp", stored.Address)
+	}
+	if err == nil {
+		s.shell.Store(&stored.Shell)
+		s.port.Store(s.servePort(listener, stored))
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		slog.Warn("cannot open the dashboard again; `tutti ui` does so", "error", err)
+	}
+}
+
+func (s *server) openDashboard(wish DashboardWish) (Dashboard, error) {
+	s.switching.Lock()
+	defer s.switching.Unlock()
+	old := s.port.Load()
+	next, _ := s.storedSettings() // one that cannot be read is replaced
+	if old != nil {
+		next = old.settings
+	}
+	next.Token = cmp.Or(next.Token, rand.Text())
+	if next.Shell = (Shell{wish.Env.Storable(), wish.Connection}); wish.Env.Get("KUBECONFIG") != "" {
+		next.Env = next.Env.With("KUBECONFIG=" + wish.Env.Get("KUBECONFIG")) // without it, an install could go to another cluster
+	}
+	if wish.Hosts != nil || wish.Address != "" {
+		next.Hosts = wish.Hosts
+	}
+	wanted := samePort(cmp.Or(wish.Address, next.Address, "127.0.0.1:0"), next.Address)
+	var listener net.Listener
+	if old == nil || wanted != old.Address || !slices.Equal(next.Hosts, old.Hosts) {
+		var err error
+		if listener, err = s.listenInstead(old, wanted, wish.Address == ""); err != nil {
+			return Dashboard{}, err
+		}
+		host, _, _ := net.SplitHostPort(wanted)
+		next.Address = net.JoinHostPort(host, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
+	}
+	if s.shell.Store(&wish.Shell); listener != nil {
+		s.port.Store(s.servePort(listener, next))
+	}
+	s.watching.Restart()
+	data, _ := json.Marshal(next) // plain data always marshals
+	err := os.WriteFile(s.home.Dashboard()+".new", data, 0o600)
+	if err == nil {
+		err = os.Rename(s.home.Dashboard()+".new", s.home.Dashboard())
+	}
+	return Dashboard{Address: next.Address, Token: next.Token, Ticket: s.port.Load().gate.Ticket()}, s.home.Explain(err)
+}
+
+// samePort keeps the earlier port where any will do, so that bookmarks last.
+func samePort(address, earlier string) string {
+	host, number, _ := net.SplitHostPort(address)
+	if _, before, err := net.SplitHostPort(earlier); number == "0" && err == nil {
+		return net.JoinHostPort(host, before)
+	}
+	return address
+}
+
+// listenInstead closes the old port for a new one, or else leaves it open. With anyPort, one that is taken gives way.
+func (s *server) listenInstead(old *port, address string, anyPort bool) (listener net.Listener, err error) {
+	old.close()
+	host, number, _ := net.SplitHostPort(address)
+	if number != "0" {
+		listener, err = net.Listen("tcp", address)
+	}
+	if number == "0" || err != nil && anyPort {
+		free, _ := driver.FreePort(func(int) bool { return false }) // with 0, the system picks
+		listener, err = net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(free)))
+	}
+	if err == nil {
+		return listener, nil
+	}
+	if s.port.Store(nil); old != nil {
+		if again, err := net.Listen("tcp", old.Address); err == nil {
+			s.port.Store(s.servePort(again, old.settings))
+		}
+	}
+	return nil, stack.Invalidf("the dashboard cannot %v; choose another address with --listen", err)
+}
+
+func (s *server) closeDashboard() (closure, error) {
+	s.switching.Lock()
+	defer s.switching.Unlock()
+	if err := os.Remove(s.home.Dashboard()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return closure{}, err
+	}
+	old := s.port.Swap(nil)
+	old.close()
+	s.shell.Store(nil)
+	return closure{old != nil}, nil
+}
+
+// maxConnections leaves room for requests beside the streams.
+const maxConnections = 4 * maxStreams
+
+func (s *server) servePort(listener net.Listener, at settings) *port {
+	mux := s.router(true)
+	for _, pattern := range web.Pages {
+		mux.HandleFunc("GET "+pattern, s.handler(true, (*call).page))
+	}
+	mux.HandleFunc("/", s.handler(true, func(c *call) error { return c.pageWith(http.StatusNotFound) }))
+	bound, _ := netip.ParseAddrPort(listener.Addr().String())
+	p := &port{settings: at, listener: listener, gate: web.NewGate(at.Token, bound, at.Hosts)}
+	p.server = &http.Server{
+		Handler: p.gate.Guard(mux), BaseContext: func(net.Listener) context.Context { return s.lifetime },
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 256 << 10, // all of localhost's cookies come along
+	}
+	go func() { _ = p.server.Serve(netutil.LimitListener(listener, maxConnections)) }() // it returns when the port is closed
+	return p
+}
+
+func (c *call) page() error {
+	if c.findSubject() != nil { // the page itself says what is missing
+		return c.pageWith(http.StatusNotFound)
+	}
+	return c.pageWith(http.StatusOK)
+}
+
+func (c *call) pageWith(status int) error {
+	snapshot, err := c.snapshot()
+	if err == nil {
+		web.Page(c.w, status, snapshot)
+	}
+	return err
+}

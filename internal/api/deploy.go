@@ -1,0 +1,124 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+
+	"tutti/internal/composefile"
+	"tutti/internal/engine"
+	"tutti/internal/intent"
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// Deployment is `tutti up -d --no-wait`, run in a folder of the daemon's machine.
+type Deployment struct {
+	Dir               string            `json:"dir" doc:"The project's folder, as an absolute path."`
+	Files             []string          `json:"files,omitempty" doc:"As -f, from that folder."`
+	Name              string            `json:"name,omitempty" doc:"As -p."`
+	Profiles          []string          `json:"profiles,omitempty"`
+	Services          []string          `json:"services,omitempty" doc:"None means all."`
+	Target            string            `json:"target,omitempty"`
+	Env               map[string]string `json:"env,omitempty" doc:"Variables to add to the environment that tutti ui was run in."`
+	Build             bool              `json:"build,omitempty"`
+	ForceRecreate     bool              `json:"force_recreate,omitempty"`
+	RemoveOrphans     bool              `json:"remove_orphans,omitempty"`
+	RollbackOnFailure bool              `json:"rollback_on_failure,omitempty"`
+	Terms
+}
+
+func (d Deployment) terms() Terms { return d.Terms }
+
+func (d Deployment) want(c *call) (*intent.Wanted, error) {
+	if !filepath.IsAbs(d.Dir) {
+		return nil, stack.Invalidf(`dir must be the project's folder as an absolute path, as in {"dir": "/srv/shop"}`)
+	}
+	caller := c.intentCaller(d.Target)
+	for name, value := range d.Env {
+		caller.Env = caller.Env.With(name + "=" + value)
+	}
+	file := composefile.Options{Cwd: d.Dir, Files: d.Files, Name: d.Name, Profiles: d.Profiles}
+	flags := engine.Request{Build: d.Build, RollbackOnFailure: d.RollbackOnFailure, Yes: d.Yes, Plan: plan.Options{RemoveOrphans: d.RemoveOrphans}}
+	return caller.Up(c.ctx, file, intent.UpOptions{Services: d.Services, Request: flags, Recreate: d.ForceRecreate})
+}
+
+// Install is `tutti install --no-wait`.
+type Install struct {
+	App     string            `json:"app" doc:"NAME or CATALOG/NAME."`
+	Name    string            `json:"name,omitempty" doc:"Of the instance; by default the app's. One that exists is reconfigured."`
+	Target  string            `json:"target,omitempty" doc:"By default the one that the instance is on, or local."`
+	Answers map[string]string `json:"answers,omitempty" doc:"By input. Those that are left out keep their earlier answers."`
+	Terms
+}
+
+func (i Install) terms() Terms { return i.Terms }
+
+func (i Install) want(c *call) (*intent.Wanted, error) {
+	return c.intentCaller(i.Target).Install(c.ctx, intent.InstallOptions{App: i.App, Name: i.Name, Answers: i.Answers})
+}
+
+// wish is a request that takes reading files to make.
+type wish interface {
+	want(*call) (*intent.Wanted, error)
+	terms() Terms
+}
+
+func deployRoutes() []route {
+	return []route{
+		answer(about{pattern: "POST /deployments/plan", id: "planDeployment", summary: "What deploying a Compose file would do", side: onPort}, planWish[Deployment]),
+		answer(about{pattern: "POST /deployments", id: "deploy", summary: "Deploy a Compose file", side: onPort}, submitWish[Deployment]),
+		answer(about{pattern: "POST /installs/plan", id: "planInstall", summary: "Check an app's answers, and say what installing it would do", side: onPort}, planWish[Install]),
+		answer(about{pattern: "POST /installs", id: "install", summary: "Install an app, or reconfigure an instance", side: onPort}, submitWish[Install]),
+	}
+}
+
+func (c *call) wanted(w wish) (*intent.Wanted, error) {
+	wanted, err := w.want(c)
+	if err == nil {
+		c.ref, c.secretsOf = wanted.Ref, c.engine.IDOf(wanted.Ref)
+	}
+	return wanted, err
+}
+
+func planWish[W wish](c *call, _ none, w W) (ShownPlan, error) {
+	wanted, err := c.wanted(w)
+	if err != nil {
+		return ShownPlan{}, err
+	}
+	shown, err := c.plan(wanted.Request, wanted.Unapproved())
+	shown.Notices = append(c.warnings, shown.Notices...)
+	return shown, wanted.Explain(err)
+}
+
+func submitWish[W wish](c *call, _ none, w W) (submitted, error) {
+	wanted, err := c.wanted(w)
+	if err != nil {
+		return submitted{}, err
+	}
+	accepted, err := c.submit(wanted.Request, w.terms(), wanted.Unapproved(), wanted.Approve)
+	return accepted, wanted.Explain(err)
+}
+
+// intentCaller stands where a command would, in the shell that `tutti ui` was run in.
+func (c *call) intentCaller(targetName string) *intent.Caller {
+	caller := c.caller()
+	warn := func(message string) { c.warnings = append(c.warnings, stack.Notice{Message: message}) }
+	return &intent.Caller{
+		Daemon: ownDaemon{c.engine}, Home: c.home, Env: caller.Env, Target: targetName, Warn: warn, Note: warn,
+		Connection: func() (*target.Connection, error) {
+			if caller.Connection == nil {
+				return nil, errors.New("no Docker engine was found when `tutti ui` was run; check your Docker context, and run it again")
+			}
+			return caller.Connection, nil
+		},
+	}
+}
+
+// ownDaemon answers from within what a command would ask on the socket.
+type ownDaemon struct{ *engine.Engine }
+
+func (d ownDaemon) Places(_ context.Context, name string) (engine.Places, error) {
+	return d.Engine.Places(name), nil
+}

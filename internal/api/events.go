@@ -1,0 +1,186 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/engine"
+	"tutti/internal/live"
+	"tutti/internal/secret"
+	"tutti/internal/stack"
+)
+
+const feedLinger = 30 * time.Second
+
+// The types of event, each with the data that eventData gives it.
+const (
+	eventStack     = "stack"
+	eventService   = "service"
+	eventWhy       = "why"
+	eventOperation = "operation"
+	eventProjects  = "projects"
+	// eventReset comes before the whole state, and eventSynced once the reader has caught up.
+	eventReset  = "reset"
+	eventSynced = "synced"
+)
+
+// ServiceEvent is a service as it is now.
+type ServiceEvent struct {
+	StackID string `json:"stack_id"`
+	engine.LinkedService
+}
+
+// WhyEvent has the root causes of what is wrong with a stack.
+type WhyEvent struct {
+	StackID string `json:"stack_id"`
+	stack.Diagnosis
+}
+
+// OperationEvent is an operation without its tasks.
+type OperationEvent struct {
+	StackID string `json:"stack_id"`
+	stack.Operation
+}
+
+// ProjectsEvent lists the Compose projects that can be imported.
+type ProjectsEvent struct {
+	Projects []engine.Summary `json:"projects"`
+}
+
+func (s *server) fillFeed(ctx context.Context, ready func()) {
+	caller := s.caller()
+	var unmanaged sync.WaitGroup
+	defer unmanaged.Wait()
+	if caller.Connection != nil {
+		unmanaged.Go(func() {
+			s.engine.WatchUnmanaged(ctx, *caller.Connection, func(projects []engine.Summary) {
+				s.feed.Publish("", live.Group{Type: eventProjects, Members: []live.Member{member("", ProjectsEvent{projects}, s.engine.Hider(""))}})
+			})
+		})
+	}
+	s.engine.WatchAll(ctx, caller.Env, s.publish, ready)
+}
+
+func member(name string, value any, hider *secret.Hider) live.Member {
+	data, _ := json.Marshal(value) // plain data always marshals
+	return live.Member{Name: name, Data: hideInJSON(data, hider)}
+}
+
+func (s *server) publish(picture engine.Picture) {
+	id := picture.Outline.ID
+	hider := s.engine.Hider(id)
+	services, why, operations := live.Group{Type: eventService}, live.Group{Type: eventWhy}, live.Group{Type: eventOperation}
+	for _, service := range picture.Services {
+		services.Members = append(services.Members, member(service.Name, ServiceEvent{id, service}, hider))
+	}
+	if len(picture.Why.Causes) > 0 {
+		why.Members = []live.Member{member("", WhyEvent{id, picture.Why}, hider)}
+	}
+	for _, operation := range slices.Backward(picture.Operations) {
+		operations.Members = append(operations.Members, member(operation.ID, OperationEvent{id, operation}, hider))
+	}
+	s.feed.Publish(id, live.Group{Type: eventStack, Members: []live.Member{member("", picture.Outline, hider)}}, services, why, operations)
+}
+
+type eventParams struct {
+	After   int64    `query:"after" doc:"The id of the last event that was seen. The header Last-Event-ID does the same."`
+	Stacks  []string `query:"stack" doc:"Only the stack with this id; it may be repeated."`
+	Types   []string `query:"type" doc:"Only events of this type, with their removals; it may be repeated."`
+	Measure bool     `query:"measure" doc:"Record CPU and memory while the stream is open."`
+}
+
+// watch returns once the feed is current.
+func (c *call) watch() (release func(), err error) {
+	ready, release := c.watching.Hold()
+	select {
+	case <-ready:
+		return release, nil
+	case <-c.ctx.Done():
+		release()
+		return nil, context.Cause(c.ctx)
+	}
+}
+
+// gathering is a reader's rest between two writes, in which a burst of changes becomes one.
+const gathering = 40 * time.Millisecond
+
+func (c *call) events(p eventParams) error {
+	if header := c.r.Header.Get("Last-Event-ID"); header != "" {
+		p.After, _ = strconv.ParseInt(header, 10, 64) // one that is none of ours means the beginning
+	}
+	leave, err := c.admitStream()
+	if err != nil {
+		return err
+	}
+	defer leave()
+	release, err := c.watch()
+	if err != nil {
+		return err
+	}
+	defer release()
+	if p.Measure {
+		_, release := c.usage.Hold()
+		defer release()
+	}
+	return c.sendEvents(func(write func([]byte) error) error {
+		for first := true; ; first = false {
+			batch := c.feed.After(p.After)
+			if frames := p.frames(batch, first); len(frames) > 0 {
+				if err := write(frames); err != nil {
+					return err
+				}
+			}
+			p.After = batch.Last
+			if err := background.Sleep(c.ctx, gathering); err != nil {
+				return err
+			}
+			select {
+			case <-batch.More:
+			case <-c.ctx.Done():
+				return context.Cause(c.ctx)
+			}
+		}
+	})
+}
+
+func (p eventParams) frames(batch live.Batch, first bool) (frames []byte) {
+	if first {
+		frames = append(frames, "retry: 1000\n"...)
+	}
+	if batch.Reset {
+		frames = fmt.Appendf(frames, "event: %s\ndata: {}\n\n", eventReset)
+	}
+	for _, event := range batch.Events {
+		if (p.Stacks == nil || slices.Contains(p.Stacks, event.Stack)) && (p.Types == nil || slices.Contains(p.Types, event.Type)) {
+			frames = append(frames, event.Frame...)
+		}
+	}
+	if first || batch.Reset {
+		frames = fmt.Appendf(frames, "id: %d\nevent: %s\ndata: {}\n\n", batch.Last, eventSynced)
+	}
+	return frames
+}
+
+// snapshot is what the event stream would begin with, as JSON, for a page that is drawn before it has connected.
+func (c *call) snapshot() ([]byte, error) {
+	release, err := c.watch()
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	batch := c.feed.After(0)
+	out := fmt.Appendf(nil, `{"after":"%d","events":[`, batch.Last)
+	for i, event := range batch.Events {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = fmt.Appendf(out, `[%q,%s]`, event.Type, event.Data)
+	}
+	return append(out, "]}"...), nil
+}

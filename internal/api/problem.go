@@ -1,0 +1,90 @@
+package api
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"tutti/internal/background"
+	"tutti/internal/catalog"
+	"tutti/internal/engine"
+	"tutti/internal/intent"
+	"tutti/internal/stack"
+)
+
+// The types of problem that a client tells apart.
+const (
+	problemInvalid     = "tutti:invalid"
+	problemNoService   = "tutti:unknown-service"
+	problemRefused     = "tutti:refused"
+	problemUnreachable = "tutti:unreachable"
+	problemInputs      = "tutti:inputs"
+	problemName        = "tutti:name"
+	problemConsent     = "tutti:consent"
+	problemPlanChanged = "tutti:plan-changed"
+)
+
+func problemf(status int, format string, args ...any) *background.Problem {
+	return &background.Problem{Status: status, Detail: fmt.Sprintf(format, args...)}
+}
+
+func typed(kind string, status int, detail string, faults any) *background.Problem {
+	problem := &background.Problem{Type: kind, Status: status, Detail: detail}
+	if faults != nil {
+		problem.Errors, _ = json.Marshal(faults) // plain data always marshals
+	}
+	return problem
+}
+
+func is[E error](err error) bool {
+	_, ok := errors.AsType[E](err)
+	return ok
+}
+
+func toProblem(err error) *background.Problem {
+	if problem, ok := errors.AsType[*background.Problem](err); ok {
+		return new(*problem)
+	}
+	if refused, ok := errors.AsType[*engine.RefusedError](err); ok {
+		return typed(problemRefused, http.StatusUnprocessableEntity, err.Error(), refused.Notices)
+	}
+	if faulty, ok := errors.AsType[*catalog.InputsError](err); ok {
+		return typed(problemInputs, http.StatusUnprocessableEntity, err.Error(), faulty.Faults)
+	}
+	if lacking, ok := errors.AsType[*intent.ConsentError](err); ok {
+		return typed(problemConsent, http.StatusUnprocessableEntity, err.Error(), []intent.Consent{lacking.Consent})
+	}
+	switch {
+	case is[*catalog.NameError](err):
+		return typed(problemName, http.StatusUnprocessableEntity, err.Error(), nil)
+	case is[*engine.UnknownServiceError](err):
+		return typed(problemNoService, http.StatusNotFound, err.Error(), nil)
+	case errors.Is(err, engine.ErrNoOperation), errors.Is(err, engine.ErrNoStack), is[*catalog.UnknownAppError](err):
+		return typed(problemInvalid, http.StatusNotFound, err.Error(), nil)
+	case is[*stack.InputError](err):
+		return typed(problemInvalid, http.StatusBadRequest, err.Error(), nil)
+	case is[*stack.UnreachableError](err):
+		return typed(problemUnreachable, http.StatusBadGateway, err.Error(), nil)
+	}
+	return problemf(http.StatusInternalServerError, "%v", err)
+}
+
+func fromProblem(err error) error {
+	problem, ok := errors.AsType[*background.Problem](err)
+	if !ok {
+		return err
+	}
+	refused := &engine.RefusedError{}
+	switch {
+	case problem.Type == problemRefused && json.Unmarshal(problem.Errors, &refused.Notices) == nil:
+		return refused
+	case problem.Type == problemNoService:
+		return &engine.UnknownServiceError{InputError: stack.InputError{Message: problem.Detail}}
+	case problem.Type == problemInvalid:
+		return &stack.InputError{Message: problem.Detail}
+	case problem.Type == problemUnreachable:
+		return &stack.UnreachableError{Message: problem.Detail}
+	}
+	return err
+}

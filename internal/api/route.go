@@ -1,0 +1,246 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"tutti/internal/background"
+	"tutti/internal/engine"
+	"tutti/internal/secret"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/text"
+)
+
+// side is where a route is served.
+type side int
+
+const (
+	everywhere side = iota
+	// onSocket is for what carries secrets or a command's own state. It is not in the OpenAPI document.
+	onSocket
+	onPort
+)
+
+// about is what is said of a route, beside what its types tell.
+type about struct {
+	// pattern is a method and a path under the prefix.
+	pattern, id, summary string
+	side                 side
+	// media is the result's type where that is not JSON.
+	media string
+}
+
+// route is one operation of the API. The router and the OpenAPI document are both made from a list of these.
+type route struct {
+	about
+	params, body, result reflect.Type
+	streams              bool
+	serve                func(*call) error
+}
+
+// call is one request.
+type call struct {
+	*server
+	w   http.ResponseWriter
+	r   *http.Request
+	ctx context.Context
+	// public is set on the port, where requests are checked strictly and secrets are hidden.
+	public bool
+	// ref is the stack in the path, if there is one.
+	ref engine.Ref
+	// secretsOf is the id of the stack whose secrets the answer may hold.
+	secretsOf string
+	// warnings are what reading a file has given.
+	warnings []stack.Notice
+}
+
+type none = background.None
+
+// raw makes a route whose handler writes the answer itself.
+func raw[Params any](a about, handle func(*call, Params) error) route {
+	return route{about: a, params: reflect.TypeFor[Params](), serve: func(c *call) error {
+		var params Params
+		values := c.r.URL.Query()
+		if c.public {
+			if err := checkNames(values, reflect.TypeFor[Params]()); err != nil {
+				return err
+			}
+		}
+		if err := bind(values, &params); err != nil {
+			return err
+		}
+		if err := c.findSubject(); err != nil {
+			return err
+		}
+		return handle(c, params)
+	}}
+}
+
+// answer makes a route with a JSON result.
+func answer[Params, In, Out any](a about, handle func(*call, Params, In) (Out, error)) route {
+	r := raw(a, func(c *call, params Params) error {
+		var in In
+		if err := c.decode(&in); err != nil {
+			return err
+		}
+		out, err := handle(c, params, in)
+		if err != nil {
+			return err
+		}
+		data, err := c.encode(out)
+		if err != nil {
+			return err
+		}
+		c.w.Header().Set("Content-Type", "application/json")
+		_ = c.write(append(data, '\n')) // a client that left needs no answer
+		return nil
+	})
+	r.body, r.result = reflect.TypeFor[In](), reflect.TypeFor[Out]()
+	return r
+}
+
+// maxPortBody is small, since a caller on the port sends names and answers, and not whole stacks.
+const maxPortBody = 1 << 20
+
+func (c *call) decode(in any) error {
+	limit := int64(background.MaxBody)
+	if c.public {
+		limit = maxPortBody
+		controller := http.NewResponseController(c.w)
+		_ = controller.SetReadDeadline(time.Now().Add(patience)) // a connection that is gone fails the read too
+		defer func() { _ = controller.SetReadDeadline(time.Time{}) }()
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))
+	if is[*http.MaxBytesError](err) {
+		return problemf(http.StatusRequestEntityTooLarge, "the request is larger than %d MiB", limit>>20)
+	}
+	if err == nil && len(body) > 0 {
+		decoder := json.NewDecoder(bytes.NewReader(body))
+		if c.public {
+			decoder.DisallowUnknownFields()
+		}
+		if err = decoder.Decode(in); err == nil && decoder.More() {
+			err = errors.New("something follows its JSON")
+		}
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
+		return stack.Invalidf("cannot read the request: %s cannot be a JSON %s; %s/openapi.json gives its type", mismatch.Field, mismatch.Value, prefix)
+	} else if err != nil {
+		return stack.Invalidf("cannot read the request: %s", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	return nil
+}
+
+func (c *call) hider() *secret.Hider { return c.engine.Hider(c.secretsOf) }
+
+func (c *call) encode(out any) ([]byte, error) {
+	data, err := json.Marshal(out)
+	if c.public {
+		data = hideInJSON(data, c.hider())
+	}
+	return data, err
+}
+
+func (c *call) problem(err error) *background.Problem {
+	problem := toProblem(err)
+	if problem.Title = http.StatusText(problem.Status); c.public {
+		problem.Detail, problem.Errors = c.hider().Hide(problem.Detail), hideInJSON(problem.Errors, c.hider())
+	}
+	return problem
+}
+
+// stackName is Compose's rule for project names, which also makes a name safe as that of a folder. An id may follow.
+var stackName = regexp.MustCompile(`^([a-z0-9][a-z0-9_-]*)(@[0-9a-f-]+)?$`)
+
+// commandRef is how a command says which stack it means, since it may be one that the daemon has never seen.
+type commandRef struct {
+	Engine   *target.Connection `query:"engine"`
+	Cluster  *target.Cluster    `query:"cluster"`
+	HostOnly bool               `query:"host_only"`
+	Watched  bool               `query:"watched"`
+	Defined  []string           `query:"defined"`
+}
+
+// findSubject finds the stack or the operation in the path.
+func (c *call) findSubject() (err error) {
+	if id := c.r.PathValue("id"); id != "" && c.public {
+		c.secretsOf, err = c.engine.StackOf(id)
+		return err
+	}
+	name := c.r.PathValue("stack")
+	parts := stackName.FindStringSubmatch(name)
+	switch {
+	case name != "" && (len(parts) == 0 || len(parts[1]) > 200):
+		return stack.Invalidf("%q is no stack name; use up to 200 lowercase letters, digits, hyphens and underscores", text.Printable(name))
+	case c.public && name == "":
+		c.ref.Connection = c.caller().Connection
+	case c.public || strings.Contains(name, "@"):
+		c.ref, err = c.locate(c.ctx, name)
+		c.secretsOf = c.ref.ID
+	default:
+		var given commandRef
+		err = bind(c.r.URL.Query(), &given)
+		c.ref = engine.Ref{Name: name, Connection: given.Engine, Cluster: given.Cluster, HostOnly: given.HostOnly, Watched: given.Watched, Defined: given.Defined}
+		if given.Cluster != nil {
+			c.ref.Env = decodeEnv(c.r.Header.Get(headerEnv))
+		}
+	}
+	return err
+}
+
+// locate finds a stack, or else a Compose project that could become one.
+func (s *server) locate(ctx context.Context, name string) (engine.Ref, error) {
+	caller := s.caller()
+	ref, err := s.engine.Locate(name, caller.Env)
+	if errors.Is(err, engine.ErrNoStack) && caller.Connection != nil && s.engine.Finds(ctx, *caller.Connection, name) {
+		return engine.Ref{Name: name, Connection: caller.Connection, Env: caller.Env}, nil
+	}
+	if errors.Is(err, engine.ErrNoStack) {
+		return ref, typed(problemInvalid, http.StatusNotFound, "there is no stack "+name+"; GET "+prefix+"/stacks lists them", nil)
+	}
+	return ref, err
+}
+
+// router serves the routes of one side.
+func (s *server) router(public bool) *http.ServeMux {
+	mux, methods := http.NewServeMux(), map[string][]string{}
+	for _, route := range s.routes() {
+		if route.side == onSocket && public || route.side == onPort && !public {
+			continue
+		}
+		method, path, _ := strings.Cut(route.pattern, " ")
+		methods[path] = append(methods[path], method)
+		mux.HandleFunc(method+" "+prefix+path, s.handler(public, route.serve))
+	}
+	for path, allowed := range methods {
+		slices.Sort(allowed)
+		mux.HandleFunc(prefix+path, s.handler(public, func(c *call) error {
+			c.w.Header().Set("Allow", strings.Join(allowed, ", "))
+			return problemf(http.StatusMethodNotAllowed, "this route takes %s", strings.Join(allowed, " and "))
+		}))
+	}
+	mux.HandleFunc("/api/", s.handler(public, func(*call) error {
+		return problemf(http.StatusNotFound, "there is no such route; %s/openapi.json lists them", prefix)
+	}))
+	mux.HandleFunc("GET /metrics", s.handler(public, (*call).metrics))
+	return mux
+}
+
+func (s *server) handler(public bool, serve func(*call) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		c := &call{server: s, w: w, r: r, ctx: r.Context(), public: public}
+		if err := serve(c); err != nil {
+			background.Fail(w, r, c.problem(err))
+		}
+	}
+}

@@ -1,0 +1,65 @@
+package api
+
+import (
+	"strconv"
+
+	"tutti/internal/engine"
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+)
+
+type selectionParams struct {
+	Services []string `query:"service" doc:"Only this service; it may be repeated."`
+	Index    int      `query:"index" doc:"Only this instance of the one service."`
+}
+
+func (p selectionParams) selection() engine.Selection { return engine.Selection(p) }
+
+// unmasked reads a flag by which a command asks for secrets. The port knows no such parameter.
+func (c *call) unmasked(flag string) bool {
+	asked, _ := strconv.ParseBool(c.r.URL.Query().Get(flag)) // anything else leaves them hidden
+	return asked && !c.public
+}
+
+type differenceParams struct {
+	From int `query:"from" required:"true" doc:"The earlier revision."`
+	To   int `query:"to" required:"true" doc:"The later revision."`
+}
+
+func stackRoutes() []route {
+	return []route{
+		answer(about{pattern: "GET /stacks", id: "listStacks", summary: "List the stacks that are up, and the Compose projects that can be imported"},
+			func(c *call, _, _ none) ([]engine.Summary, error) {
+				return c.engine.List(c.ctx, c.ref.Connection)
+			}),
+		answer(about{pattern: "GET /stacks/{stack}", id: "getStack", summary: "A stack's services and instances, as `tutti ps --json` has them"},
+			func(c *call, p selectionParams, _ none) (engine.Status, error) {
+				return c.engine.Status(c.ctx, c.ref, p.selection(), c.unmasked("details"))
+			}),
+		answer(about{pattern: "GET /stacks/{stack}/why", id: "explainStack", summary: "The root causes of what is not ready"},
+			func(c *call, p selectionParams, _ none) (engine.Explanation, error) {
+				return c.engine.Why(c.ctx, c.ref, p.selection())
+			}),
+		answer(about{pattern: "GET /stacks/{stack}/revisions", id: "listRevisions", summary: "The revisions with their steps, oldest first"},
+			func(c *call, _, _ none) ([]stack.Revision, error) { return c.engine.History(c.ctx, c.ref) }),
+		answer(about{pattern: "GET /stacks/{stack}/difference", id: "compareRevisions", summary: "The difference between two revisions, field by field"},
+			func(c *call, p differenceParams, _ none) ([]plan.Step, error) {
+				return c.engine.Difference(c.ctx, c.ref, p.From, p.To, c.unmasked("show_values"))
+			}),
+
+		answer(about{pattern: "GET /stacks/{stack}/places", side: onSocket},
+			func(c *call, _, _ none) (engine.Places, error) { return c.engine.Places(c.ref.Name), nil }),
+		answer(about{pattern: "GET /stacks/{stack}/installation", side: onSocket},
+			func(c *call, _, _ none) (engine.Installation, error) { return c.engine.Installation(c.ctx, c.ref) }),
+		answer(about{pattern: "GET /stacks/{stack}/imported", side: onSocket},
+			func(c *call, _, _ none) (*stack.Stack, error) { return c.engine.Imported(c.ref) }),
+		answer(about{pattern: "POST /stacks/{stack}/addresses", side: onSocket},
+			func(c *call, _ none, service stack.Service) (map[string]stack.Address, error) {
+				return c.engine.Reserve(c.ctx, c.ref, &service)
+			}),
+		answer(about{pattern: "POST /stacks/{stack}/environment", side: onSocket},
+			func(c *call, _ none, query engine.EnvironmentQuery) (engine.Environment, error) {
+				return c.engine.Environment(c.ctx, c.ref, query)
+			}),
+	}
+}

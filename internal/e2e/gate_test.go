@@ -1,0 +1,152 @@
+package e2e
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+func TestDashboardLetsInOnlyItsUser(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	at := p.ui()
+	equal(t, "the address", regexp.MustCompile(`^http://127\.0\.0\.1:\d+/\?token=`+at.Token+`$`).MatchString(at.URL), true)
+	equal(t, "a second ui", p.ui(), at)
+	stored, err := os.Stat(filepath.Join(p.home, "dashboard.json"))
+	must(t, err)
+	equal(t, "the mode of the token's file", stored.Mode().Perm(), 0o600)
+
+	for _, path := range []string{"/api/v1/stacks", "/api/v1/openapi.json", "/api/v1/events", "/metrics", "/api/v1/stacks?token=" + at.Token} {
+		at.anonymous("GET "+path, "").isProblem(http.StatusUnauthorized)
+	}
+	at.anonymous("GET /api/v1/stacks", "", "Authorization", "Bearer wrong").isProblem(http.StatusUnauthorized)
+	at.anonymous("GET /", "").is(http.StatusUnauthorized, "tutti ui")
+	equal(t, "cookies for a wrong token", len(at.anonymous("GET /?token=wrong", "").is(http.StatusUnauthorized).Cookies()), 0)
+	policy := at.anonymous("GET /", "", at.bearer()...).is(http.StatusOK).Header.Get("Content-Security-Policy")
+	equal(t, "a strict "+policy, strings.HasPrefix(policy, "default-src 'none'") && !strings.Contains(policy, "unsafe"), true)
+	at.anonymous("GET /stacks/none", "", at.bearer()...).is(http.StatusNotFound, "<title>")
+
+	exchange := at.anonymous("GET /catalog?q=db&token="+at.Token, "").is(http.StatusSeeOther)
+	page, key, _ := strings.Cut(exchange.Header.Get("Location"), "#key=")
+	equal(t, "the page after the exchange", page, "/catalog?q=db")
+	equal(t, "a path that looks like a host", at.anonymous("GET //elsewhere.test/?token="+at.Token, "").Header.Get("Location"), "/elsewhere.test/#key="+key)
+	cookie := exchange.Cookies()[0]
+	equal(t, "a guarded cookie", cookie.HttpOnly && cookie.SameSite == http.SameSiteStrictMode && cookie.Value != at.Token && key != at.Token, true)
+
+	// An app on another port of this machine is sent the cookie, can set one of that name, and is the same site.
+	jar := cookie.Name + "=tossed; " + cookie.Name + "=" + cookie.Value
+	const change = "POST /api/v1/installs/plan"
+	at.anonymous("GET /api/v1/stacks", "", "Cookie", jar).is(http.StatusOK)
+	at.anonymous(change, `{"app": "none"}`, "Cookie", jar, "Origin", at.base()).isProblem(http.StatusForbidden, "may look but not change")
+	at.anonymous(change, `{"app": "none"}`, "Cookie", jar, "Origin", at.base(), "Tutti-Key", key).isProblem(http.StatusNotFound, "none")
+	for _, origin := range []string{"http://127.0.0.1:1", "http://localhost:3000", "null", "https://elsewhere.test"} {
+		at.anonymous(change, "{}", "Cookie", jar, "Origin", origin, "Tutti-Key", key).isProblem(http.StatusForbidden, "other origins")
+		at.anonymous("GET /api/v1/stacks", "", at.bearer("Origin", origin)...).isProblem(http.StatusForbidden)
+	}
+	at.anonymous("GET /api/v1/stacks", "", "Cookie", jar, "Sec-Fetch-Site", "same-site").isProblem(http.StatusForbidden)
+	at.anonymous("GET /", "", "Cookie", jar, "Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "iframe").isProblem(http.StatusForbidden)
+	at.anonymous("GET /", "", "Cookie", jar, "Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "document").is(http.StatusOK)
+	for host, status := range map[string]int{"localhost:9": 200, "[::1]:9": 200, "rebound.test": 403, "localhost.rebound.test": 403, "192.0.2.1": 403} {
+		at.anonymous("GET /api/v1/stacks", "", at.bearer("Host", host)...).is(status)
+	}
+
+	// What only a command may do is not on the port.
+	daemon := p.daemonPID()
+	at.anonymous("GET /api/v1/stacks", "", at.bearer("Tutti-Build", strconv.Itoa(1<<62))...).is(http.StatusOK)
+	at.post("/daemon/stop", "").isProblem(http.StatusNotFound)
+	at.post("/dashboard", `{"address": "0.0.0.0:0"}`).isProblem(http.StatusNotFound)
+	equal(t, "the daemon", p.daemonPID(), daemon)
+}
+
+func TestDashboardMovesAndStops(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	first := p.ui()
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer taken.Close()
+	p.try("ui", "--listen", taken.Addr().String()).exits(2).says("address already in use", "--listen")
+	p.try("ui", "--listen", "some.name:80").exits(2).says("IP:PORT")
+	first.get("/stacks").is(http.StatusOK)
+
+	number := strconv.Itoa(freePort(t))
+	moved := p.ui("--listen", number, "--host", "box.test")
+	equal(t, "the new address", moved.URL, "http://127.0.0.1:"+number+"/?token="+first.Token)
+	p.run("daemon", "stop")
+	p.run("ls")
+	moved.anonymous("GET /api/v1/stacks", "", moved.bearer("Host", "box.test")...).is(http.StatusOK)
+
+	p.run("ui", "--stop").says("off")
+	for _, at := range []port{first, moved} {
+		if conn, err := net.Dial("tcp", strings.TrimPrefix(at.base(), "http://")); err == nil {
+			conn.Close()
+			t.Fatalf("%s is still open", at.base())
+		}
+	}
+	again := p.ui()
+	again.anonymous("GET /api/v1/stacks", "", first.bearer()...).isProblem(http.StatusUnauthorized)
+}
+
+func TestPortHidesSecrets(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	const earlier, present, inURL, inherited = `earlier"<s3cret>`, "swordfish", "url-pa55word", "from-the-sh3ll"
+	p.compose(`services:
+	  web:
+	    command: 'echo "$$API_TOKEN $$DATABASE $$DEPLOY_TOKEN"; exec $SERVER'
+	    environment: {API_TOKEN: $TOKEN, DATABASE: 'postgres://me:` + inURL + `@db/x', USE_AUTH: "true", WEAK_PASSWORD: web}
+	    x-tutti: {process: true, endpoints: {http: {port_env: PORT}}, ready: {http: /healthz}}
+	  crash:
+	    command: 'echo "cannot use $$API_TOKEN, which is true"; exit 1'
+	    environment: {API_TOKEN: $TOKEN}
+	    depends_on: {web: {condition: service_healthy}}
+	    x-tutti: {process: true}`)
+	p.with("TOKEN="+earlier).try("up", "-d").exits(1)
+	p.with("TOKEN="+present, "DEPLOY_TOKEN="+inherited).try("up", "-d").exits(1)
+	mustAnswer(t, p.endpointURL("web")+"/env?name=API_TOKEN&plain="+url.QueryEscape(present))
+	p.write("apps/greeter/compose.yaml", hostApp(""))
+	p.write("apps/greeter/run.sh", "echo the password is $ADMIN_PASSWORD; "+hostScript("first"))
+	p.run("catalog", "add", "team", p.path("apps"))
+	p.run("install", "greeter", "--set", "GREETING=hello", "--yes")
+	generated := p.installed("greeter").served("ADMIN_PASSWORD")
+	at, stack := p.ui(), "/stacks/"+p.name
+
+	shown := at.anonymous("GET "+stack, "", at.bearer()...).is(http.StatusOK, "cannot use (hidden), which is true").body
+	for _, path := range []string{
+		"/stacks", stack, stack + "/why", stack + "/revisions", stack + "/difference?from=1&to=2", stack + "/operations", stack + "/logs.txt",
+		stack + "/traffic?service=web&headers=true&bodies=true", "/stacks/greeter", "/stacks/greeter/app", "/stacks/greeter/logs.txt", "/stacks/greeter/revisions",
+	} {
+		shown += at.get(path).is(http.StatusOK).body
+	}
+	for _, operation := range last[[]struct{ ID string }](at.get(stack + "/operations")) {
+		shown += at.get("/operations/" + operation.ID).is(http.StatusOK, "cannot use (hidden)").body
+	}
+	for _, data := range regexp.MustCompile(`"data":"([^"]*)"`).FindAllStringSubmatch(at.get(stack+"/logs").body, -1) {
+		line, err := base64.StdEncoding.DecodeString(data[1])
+		must(t, err)
+		shown += "decoded: " + string(line)
+	}
+	shown += fmt.Sprint(at.events("/events").until("synced", "")) + at.post(stack+"/plan", `{"kind": "rollback", "revision": 1}`).body
+	for _, want := range []string{"decoded: (hidden) postgres://me:(hidden)@db/x (hidden)", "the password is (hidden)", `"name":"web"`, `"GREETING":"hello"`} {
+		equal(t, "shows "+want, strings.Contains(shown, want), true)
+	}
+	for _, secret := range []string{"s3cret", present, inURL, inherited, generated} {
+		if i := strings.Index(shown, secret); i >= 0 {
+			t.Errorf("%s shows in %s", secret, shown[max(0, i-200):i+len(secret)])
+		}
+	}
+	for _, path := range []string{"/stacks/greeter/installation", stack + "/imported", stack + "/environment"} {
+		at.get(path).isProblem(http.StatusNotFound)
+	}
+	at.get(stack + "/difference?from=1&to=2&show_values=true").isProblem(http.StatusBadRequest)
+	at.get(stack + "?details=true").isProblem(http.StatusBadRequest)
+	p.run("logs", "web").says(present)
+}

@@ -1,0 +1,164 @@
+import { kept, useEffect, useReducer, useState } from './view.js';
+
+// The exchange of the token leaves the key for changes in the fragment.
+let key = /^#key=(\w+)$/.exec(location.hash)?.[1];
+if (key) {
+  kept.set('key', key);
+  history.replaceState(null, '', location.pathname + location.search);
+}
+
+export class Problem extends Error {
+  constructor({ status = 0, type = '', detail, errors }) {
+    super(detail);
+    Object.assign(this, { status, type, errors });
+  }
+}
+
+export function url(path, params = {}) {
+  const query = new URLSearchParams();
+  for (const [name, value] of Object.entries(params)) {
+    for (const one of [value].flat()) if (one || one === 0) query.append(name, one);
+  }
+  return query.size ? `${path}?${query}` : path;
+}
+
+export const apiURL = (path, params) => url(`/api/v1${path}`, params);
+
+async function send(address, options) {
+  let response;
+  try {
+    response = await fetch(address, options);
+  } catch {
+    throw new Problem({ detail: 'The daemon does not answer. Any tutti command starts it again.' });
+  }
+  if (response.ok) return response;
+  throw new Problem(await response.json().catch(() => ({ status: response.status, detail: response.statusText })));
+}
+
+export const get = async (path, params, signal) => (await send(apiURL(path, params), { signal })).json();
+
+export async function post(path, body, params) {
+  key = kept.get('key') ?? key;
+  const headers = { 'Content-Type': 'application/json', 'Tutti-Key': key ?? '' };
+  return (await send(apiURL(path, params), { method: 'POST', headers, body: JSON.stringify(body ?? {}) })).json();
+}
+
+// Two heartbeats may be missed.
+const SILENCE = 12000;
+
+/** Reads server-sent events. EventSource would hide why a stream was refused, and cannot see heartbeats. */
+async function read(address, stopped, each) {
+  const own = new AbortController();
+  const signal = AbortSignal.any([stopped, own.signal]);
+  let watchdog = setTimeout(() => own.abort(), SILENCE);
+  try {
+    const response = await send(address, { signal, headers: { Accept: 'text/event-stream' } });
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    for (let rest = ''; ; ) {
+      const { value, done } = await reader.read();
+      if (done) return false;
+      clearTimeout(watchdog);
+      watchdog = setTimeout(() => own.abort(), SILENCE);
+      const frames = (rest + value).split('\n\n');
+      rest = frames.pop();
+      const events = frames.map(parseFrame).filter((event) => event.data !== undefined);
+      const last = ['end', 'problem'].includes(events.at(-1)?.type) ? events.pop() : null;
+      if (events.length) each(events);
+      if (last?.type === 'problem') throw new Problem(last.data);
+      if (last) return true;
+    }
+  } finally {
+    clearTimeout(watchdog);
+    own.abort();
+  }
+}
+
+function parseFrame(frame) {
+  const event = {};
+  for (const line of frame.split('\n')) {
+    if (line.startsWith('data: ')) event.data = JSON.parse(line.slice(6));
+    else if (line.startsWith('event: ')) event.type = line.slice(7);
+    else if (line.startsWith('id: ')) event.id = line.slice(4);
+  }
+  return event;
+}
+
+/**
+ * Follows a stream to its end, connecting again whenever it is lost. `address` is asked for each connection, so that
+ * it can go on from where the last stopped. It returns a function that stops it.
+ */
+export function follow({ address, events, lost, ended }) {
+  const stop = new AbortController();
+  (async () => {
+    for (let failures = 0; !stop.signal.aborted; failures++) {
+      let refused = false;
+      try {
+        const began = (batch) => {
+          failures = 0;
+          events(batch);
+        };
+        if (await read(address(), stop.signal, began)) return ended?.();
+        lost?.(null);
+      } catch (error) {
+        refused = error.status > 0;
+        if (!stop.signal.aborted) lost?.(refused ? error : null);
+      }
+      await new Promise((resolve) => setTimeout(resolve, refused ? 3000 : Math.min(200 + 200 * failures, 1000)));
+    }
+  })();
+  return () => stop.abort();
+}
+
+const HIDDEN_GRACE = 5000;
+
+/**
+ * Runs `start` while the tab is in view. A browser gives all of the dashboard's tabs six connections between them, so
+ * those in the background must let go of theirs.
+ */
+export function whileVisible(start, paused) {
+  let stop = start();
+  let timer;
+  const changed = () => {
+    clearTimeout(timer);
+    if (!document.hidden) stop ??= start();
+    else {
+      timer = setTimeout(() => {
+        stop?.();
+        stop = null;
+        paused?.();
+      }, HIDDEN_GRACE);
+    }
+  };
+  document.addEventListener('visibilitychange', changed);
+  changed();
+  return () => {
+    document.removeEventListener('visibilitychange', changed);
+    clearTimeout(timer);
+    stop?.();
+  };
+}
+
+/** Asks for something, and again when `version` changes. The last answer stays until the next has come. */
+export function useAnswer(path, params, version) {
+  const address = path && url(path, params);
+  const [state, setState] = useState({});
+  const [attempt, retry] = useReducer((n) => n + 1, 0);
+  useEffect(() => {
+    if (!address) return undefined;
+    const stop = new AbortController();
+    let timer;
+    get(address, {}, stop.signal).then(
+      (data) => setState({ path, data }),
+      (error) => {
+        if (stop.signal.aborted) return;
+        setState((before) => (error.status || before.path !== path || !before.data ? { path, error } : before));
+        if (!error.status) timer = setTimeout(retry, 1000);
+      },
+    );
+    return () => {
+      stop.abort();
+      clearTimeout(timer);
+    };
+  }, [address, version, attempt]);
+  return { ...(state.path === path ? state : {}), retry };
+}

@@ -1,0 +1,139 @@
+// Every change that the page can ask for, with the dialog that shows its plan first.
+import { post } from '../lib/api.js';
+import { capital } from '../lib/format.js';
+import { go } from '../lib/router.js';
+import { isUnderWay } from '../lib/states.js';
+import { pathOf, store } from '../lib/store.js';
+import { html, signal, useEffect, useLayoutEffect, useState } from '../lib/view.js';
+import { Dialog, Failure, Loading, Note } from './common.js';
+import { icon } from './icon.js';
+import { Plan, privileges } from './plan.js';
+
+const proposed = signal();
+const refused = signal();
+
+/**
+ * Opens the dialog. A proposal has a title, a verb, the paths that plan and begin it, and a request. Its `controls`
+ * may change the request, which is then planned again.
+ */
+export const propose = (proposal) => proposed.fire({ ...proposal, opened: performance.now() });
+
+export function showOperation({ stack, operation }) {
+  go(pathOf(store.stacks.get(stack)?.stack ?? { name: stack }, 'operations', operation));
+}
+
+export const attempt = (promise) => promise.catch((error) => refused.fire(error));
+
+const about = (stack) => ({ stack, planPath: `/stacks/${stack.id}/plan`, path: `/stacks/${stack.id}/operations` });
+
+/** Starts, stops or restarts. It asks first only where instances are replaced, or more is at stake than one service. */
+export function act(id, kind, service, instance) {
+  const { stack, operations } = store.stacks.get(id);
+  const request = { kind, services: service && [service], index: instance?.index };
+  if (!isUnderWay(operations[0]) && (kind === 'start' || (service && stack.target === 'local'))) return attempt(post(about(stack).path, request));
+  return propose({ ...about(stack), title: `${capital(kind)} ${instance?.name ?? service ?? stack.name}`, verb: capital(kind), request, stays: true });
+}
+
+export function scale(id, service) {
+  const controls = (request, change) => {
+    const typed = ({ target }) => change({ ...request, replicas: { [service.name]: target.validity.valid ? target.valueAsNumber : null } }, !target.validity.valid);
+    return html`<label class="inline">Replicas <input type="number" min="0" max="10000" required defaultValue=${service.replicas} onInput=${typed} /></label>`;
+  };
+  const request = { kind: 'scale', replicas: { [service.name]: service.replicas } };
+  propose({ ...about(store.stacks.get(id).stack), title: `Scale ${service.name}`, verb: 'Scale', request, controls, stays: true });
+}
+
+export function rollBack(stack, revision) {
+  const title = revision ? `Roll ${stack.name} back to revision ${revision}` : `Roll ${stack.name} back`;
+  propose({ ...about(stack), title, verb: 'Roll back', request: { kind: 'rollback', revision }, note: 'A rollback restores definitions and images, not data or source files.' });
+}
+
+export function remove(stack) {
+  const check = (request, change, key, label) => html`<label class="inline"><input type="checkbox" name=${key} checked=${request[key]} onChange=${(event) => change({ ...request, [key]: event.target.checked })} />${label}</label>`;
+  const controls = (request, change, plan) => [
+    check(request, change, 'volumes', 'Delete its data too. That cannot be undone.'),
+    (request.yes || plan?.needs_yes) && check(request, change, 'yes', 'Go ahead all the same.'),
+  ];
+  const verb = stack.app ? 'Uninstall' : 'Take down';
+  propose({ ...about(stack), title: `${verb} ${stack.name}`, verb, request: { kind: 'down', volumes: Boolean(stack.down) }, controls, dangerous: true });
+}
+
+export const importProject = (name) => attempt(post(`/stacks/${encodeURIComponent(name)}/operations`, { kind: 'import' }).then(showOperation));
+
+function Proposal({ proposal, close }) {
+  const [{ request, faulty }, setRequest] = useState({ request: proposal.request });
+  // A plan counts only for the request that it was made for.
+  const [shown, setShown] = useState({ request, plan: proposal.plan });
+  const [{ sending, problem }, setSending] = useState({});
+  const [agreed, setAgreed] = useState(false);
+  const current = shown.request === request && !faulty && shown.plan;
+
+  useEffect(() => {
+    if (current || faulty) return undefined;
+    let wanted = true;
+    post(proposal.planPath, request).then(
+      (plan) => wanted && setShown({ request, plan }),
+      (error) => wanted && setShown({ request, error }),
+    );
+    return () => {
+      wanted = false;
+    };
+  }, [request]);
+
+  const consent = shown.plan?.consent ?? [];
+  const allowed = current && !sending && (agreed || !consent.length) && (request.yes || !shown.plan.needs_yes);
+  const submit = async (event) => {
+    event.preventDefault();
+    if (!allowed) return;
+    setSending({ sending: true });
+    try {
+      const accepted = await post(proposal.path, { ...request, plan: shown.plan.digest, yes: request.yes || agreed });
+      close();
+      if (!proposal.stays) showOperation(accepted);
+    } catch (error) {
+      setSending({ problem: error });
+      if (error.type === 'tutti:plan-changed') {
+        setAgreed(false);
+        setRequest({ request: { ...request } });
+      }
+    }
+  };
+  const running = store.stacks.get(proposal.stack?.id)?.operations.find(isUnderWay);
+  return html`<${Dialog} title=${proposal.title} onClose=${close}>
+    <form onSubmit=${submit}>
+      <div class="body" aria-busy=${!current && !shown.error}>
+        ${proposal.controls?.(request, (changed, invalid) => setRequest({ request: changed, faulty: invalid }), shown.plan)}
+        ${shown.error ? html`<${Failure} error=${shown.error} />` : shown.plan ? html`<${Plan} plan=${shown.plan} />` : html`<${Loading} />`}
+        ${proposal.note && html`<p class="quiet">${proposal.note}</p>`}
+        ${running && html`<${Note}>This takes the place of the <code>${running.kind}</code> that is running.<//>`}
+        ${consent.length > 0 &&
+        html`<fieldset class="consent">
+          <legend>It needs your consent</legend>
+          ${consent.map((one) => [consent.length > 1 && html`<p><strong>${one.app}</strong></p>`, privileges(one.privileges)])}
+          <label class="inline"><input type="checkbox" name="consent" checked=${agreed} onChange=${(event) => setAgreed(event.target.checked)} />Allow this</label>
+        </fieldset>`}
+        ${problem && html`<${Failure} error=${problem} />`}
+      </div>
+      <footer>
+        <button type="button" onClick=${close}>Cancel</button>
+        <button type="submit" class=${proposal.dangerous ? 'danger' : 'primary'} disabled=${!allowed}>${proposal.verb}</button>
+      </footer>
+    </form>
+  <//>`;
+}
+
+/** Stands once in the page, for the dialog and for what was refused without one. */
+export function Actions() {
+  const [proposal, setProposal] = useState(null);
+  const [error, setError] = useState(null);
+  useLayoutEffect(() => proposed.on(setProposal), []);
+  useLayoutEffect(() => refused.on(setError), []);
+  return html`
+    ${proposal && html`<${Proposal} key=${proposal.opened} proposal=${proposal} close=${() => setProposal(null)} />`}
+    ${error &&
+    html`<div class="toast">
+      <${Failure} error=${error} />
+      <button type="button" class="bare" aria-label="Dismiss" onClick=${() => setError(null)}>${icon('close')}</button>
+    </div>`}
+  `;
+}

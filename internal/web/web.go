@@ -1,0 +1,111 @@
+// Package web is the dashboard: its page, which is a client of the API like any other, and the gate in front of both.
+package web
+
+import (
+	"crypto/sha256"
+	"embed"
+	"encoding/base64"
+	"encoding/hex"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"path"
+	"strings"
+	"sync"
+)
+
+//go:embed assets
+var embedded embed.FS
+
+//go:embed page.html
+var pageHTML string
+
+//go:embed signin.html
+var signInHTML string
+
+// Pages are the addresses that the page can draw, as patterns of a ServeMux. assets/app.js has the same.
+var Pages = []string{
+	"/{$}", "/catalog", "/catalog/{catalog}/{app}", "/stacks/{stack}", "/stacks/{stack}/logs", "/stacks/{stack}/traffic",
+	"/stacks/{stack}/operations", "/stacks/{stack}/operations/{operation}", "/stacks/{stack}/revisions", "/stacks/{stack}/settings",
+}
+
+const assetsPath = "/assets/"
+
+type site struct {
+	// base has a digest of the files in it, so that browsers may keep them for good.
+	base                          string
+	beforeData, afterData, signIn string
+	policy                        string
+}
+
+// built is made at the first request, so that no command pays for it.
+var built = sync.OnceValue(func() site {
+	digest := sha256.New()
+	var modules []string
+	_ = fs.WalkDir(embedded, "assets", func(name string, _ fs.DirEntry, _ error) error { // the binary itself can be read
+		data, _ := embedded.ReadFile(name)
+		fmt.Fprintf(digest, "%s %x\n", name, sha256.Sum256(data))
+		if path.Ext(name) == ".js" {
+			modules = append(modules, strings.TrimPrefix(name, "assets/"))
+		}
+		return nil
+	})
+	s := site{base: assetsPath + hex.EncodeToString(digest.Sum(nil)[:6]) + "/"}
+	var preloads strings.Builder
+	for _, module := range modules {
+		if module != "theme.js" {
+			fmt.Fprintf(&preloads, "<link rel=\"modulepreload\" href=\"%s%s\">\n", s.base, module)
+		}
+	}
+	imports := `{"imports":{"preact":"` + s.base + `vendor/preact.js"}}`
+	fill := strings.NewReplacer("{assets}", s.base, "{imports}", imports, "{preloads}", preloads.String())
+	s.beforeData, s.afterData, _ = strings.Cut(fill.Replace(pageHTML), "{snapshot}")
+	s.signIn = fill.Replace(signInHTML)
+	importsDigest := sha256.Sum256([]byte(imports))
+	s.policy = "default-src 'none'; script-src 'self' 'sha256-" + base64.StdEncoding.EncodeToString(importsDigest[:]) + "'; style-src 'self'; " +
+		"img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+		"require-trusted-types-for 'script'; trusted-types 'none'"
+	return s
+})
+
+func setPolicies(header http.Header) {
+	header.Set("Content-Security-Policy", built().policy)
+	header.Set("Cache-Control", "no-store")
+	header.Set("Referrer-Policy", "same-origin")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("X-Frame-Options", "DENY")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+}
+
+const mediaHTML = "text/html; charset=utf-8"
+
+// Page writes the one document that all addresses share. snapshot must come from json.Marshal, which leaves no < in it.
+func Page(w http.ResponseWriter, status int, snapshot []byte) {
+	w.Header().Set("Content-Type", mediaHTML)
+	w.WriteHeader(status)
+	fmt.Fprintf(w, "%s%s%s", built().beforeData, snapshot, built().afterData)
+}
+
+func signIn(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", mediaHTML)
+	w.Header().Set("WWW-Authenticate", "Bearer")
+	w.WriteHeader(http.StatusUnauthorized)
+	fmt.Fprint(w, built().signIn)
+}
+
+// mediaTypes does not depend on the machine's own table, as the mime package does.
+var mediaTypes = map[string]string{".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=utf-8", ".svg": "image/svg+xml", ".txt": "text/plain; charset=utf-8"}
+
+func serveAsset(w http.ResponseWriter, r *http.Request) {
+	version, name, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, assetsPath), "/")
+	data, err := embedded.ReadFile("assets/" + name)
+	if err != nil {
+		refuse(w, r, http.StatusNotFound, "there is no such file")
+		return
+	}
+	if assetsPath+version+"/" == built().base {
+		w.Header().Set("Cache-Control", "max-age=31536000, immutable")
+	}
+	w.Header().Set("Content-Type", mediaTypes[path.Ext(name)])
+	_, _ = w.Write(data) // a client that left needs no answer
+}
