@@ -53,9 +53,10 @@ func startCase(ctx context.Context, _ bench) (benchCase, error) {
 		return benchCase{}, err
 	}
 	const allowed = 0.003
+	linked, bare := starts(with, without)
 	return benchCase{
 		rows:     []row{{"`tutti version`", milliseconds, nearPeer(allowed)}, {"its packages' initialisation", milliseconds, nearPeer(allowed)}},
-		peerName: "without the clouds' libraries", tutti: starts(with), peer: starts(without),
+		peerName: "without the clouds' libraries", tutti: linked, peer: bare,
 		end: func(context.Context) error { return os.RemoveAll(dir) },
 	}, nil
 }
@@ -93,31 +94,58 @@ func buildTutti(ctx context.Context, binary string, withClouds bool, flags ...st
 	return err
 }
 
-// starts gives the medians of many, since one takes less time than the machine's noise.
-func starts(binary string) contender {
-	const runs = 60
-	plain, traced := tool{args: []string{binary}}, tool{[]string{binary}, []string{"GODEBUG=inittrace=1"}}
-	return func(ctx context.Context, _ *trial) ([]float64, error) {
-		var whole, initialising []float64
-		for range runs {
-			took, err := plain.time(ctx, "version")
-			if err != nil {
-				return nil, err
+// starts measures two binaries run by run in turn, since the machine's load drifts by more than they differ. The
+// first contender of a round does that work, and leaves the other its figures.
+func starts(binaries ...string) (first, second contender) {
+	waiting := map[string][]float64{}
+	contenderFor := func(binary string) contender {
+		return func(ctx context.Context, _ *trial) (figures []float64, err error) {
+			if waiting[binary] == nil {
+				if waiting, err = fastestStarts(ctx, binaries); err != nil {
+					return nil, err
+				}
 			}
-			_, trace, err := traced.streams(ctx, "version")
-			if err != nil {
-				return nil, err
-			}
-			sum := 0.0
-			for _, match := range initTime.FindAllStringSubmatch(trace, -1) {
-				ms, _ := strconv.ParseFloat(match[1], 64) // the runtime has printed a number
-				sum += ms / 1000
-			}
-			if sum == 0 {
-				return nil, errors.New("GODEBUG=inittrace=1 has printed no times")
-			}
-			whole, initialising = append(whole, took), append(initialising, sum)
+			figures = waiting[binary]
+			delete(waiting, binary)
+			return figures, nil
 		}
-		return []float64{median(whole), median(initialising)}, nil
 	}
+	return contenderFor(binaries[0]), contenderFor(binaries[1])
+}
+
+// fastestStarts gives each binary's best times, since a start is the same work each time and noise only adds to it.
+func fastestStarts(ctx context.Context, binaries []string) (map[string][]float64, error) {
+	const runs = 100
+	whole, initialising := map[string][]float64{}, map[string][]float64{}
+	for range runs {
+		for _, binary := range binaries {
+			took, err := tool{args: []string{binary}}.time(ctx, "version")
+			if err != nil {
+				return nil, err
+			}
+			sum, err := initialisation(ctx, binary)
+			if err != nil {
+				return nil, err
+			}
+			whole[binary], initialising[binary] = append(whole[binary], took), append(initialising[binary], sum)
+		}
+	}
+	best := map[string][]float64{}
+	for _, binary := range binaries {
+		best[binary] = []float64{slices.Min(whole[binary]), slices.Min(initialising[binary])}
+	}
+	return best, nil
+}
+
+// initialisation sums the seconds that a binary's packages take before main.
+func initialisation(ctx context.Context, binary string) (sum float64, _ error) {
+	_, trace, err := tool{[]string{binary}, []string{"GODEBUG=inittrace=1"}}.streams(ctx, "version")
+	for _, match := range initTime.FindAllStringSubmatch(trace, -1) {
+		ms, _ := strconv.ParseFloat(match[1], 64) // the runtime has printed a number
+		sum += ms / 1000
+	}
+	if err == nil && sum == 0 {
+		err = errors.New("GODEBUG=inittrace=1 has printed no times")
+	}
+	return sum, err
 }
