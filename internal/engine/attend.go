@@ -61,7 +61,6 @@ func (r *runner) attend() <-chan time.Time {
 func (r *runner) volunteer(request Request) *operation {
 	header := r.snapshot()
 	request.ID, request.Connection, request.Env = newID(), header.Connection, fallbackEnv(stack.Value(r.lastEnv.Load()), header.Env)
-	request.unattended = true
 	r.mu.Lock()
 	interrupted := r.interrupted != nil
 	r.mu.Unlock()

@@ -12,15 +12,15 @@ import (
 
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
+	"tutti/internal/proc"
 	"tutti/internal/resource/cloud"
 	"tutti/internal/stack"
 )
 
 // askCloud asks about a cloud's bucket with the credentials of a request's caller. A fault becomes a *stack.Failure.
 func (r *runner) askCloud(ctx context.Context, request Request, spec *stack.Service, question cloud.Question) (cloud.Answer, error) {
-	// The stored environment would lead to the default profile, which may be another account than the user meant.
-	if len(request.Env) == 0 || request.unattended {
-		return cloud.Answer{}, &stack.Failure{Service: spec.Name, Reason: "its bucket needs your cloud credentials, which only a command brings", Next: "run the command again"}
+	if isRemnant(request.Env) {
+		return cloud.Answer{}, &stack.Failure{Service: spec.Name, Reason: "its bucket needs your cloud credentials, which only a command brings", Next: "run the command again; for the dashboard, run `tutti ui` again"}
 	}
 	question.Bucket, question.Owner = *spec.Provider.Bucket, r.bucketOwner(spec)
 	answer, err := cloud.Ask(ctx, request.Env, question)
@@ -28,6 +28,13 @@ func (r *runner) askCloud(ctx context.Context, request Request, spec *stack.Serv
 		err = &stack.Failure{Service: spec.Name, Reason: fault.Reason, Next: fault.Next}
 	}
 	return answer, err
+}
+
+// isRemnant is true of what is stored of an environment, on which a new daemon finishes an operation or serves the
+// dashboard. That would lead to the default profile, which may be another account than the user meant.
+func isRemnant(env proc.Env) bool {
+	rest := slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return strings.HasPrefix(entry, "KUBECONFIG=") })
+	return len(rest.Storable()) == len(rest)
 }
 
 func (r *runner) bucketOwner(spec *stack.Service) cloud.Owner {

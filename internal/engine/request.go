@@ -98,8 +98,6 @@ type Request struct {
 	Heal string `json:"heal,omitempty"`
 	// Connection is filled in by the engine, for finishing the operation after a kill.
 	Connection *target.Connection `json:"connection,omitempty"`
-	// unattended is set where no command has brought Env, which may then be only the part that is stored.
-	unattended bool
 }
 
 // Stacks lists the stacks that a request may bring up: its own, and then those that it needs.

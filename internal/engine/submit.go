@@ -205,7 +205,7 @@ func (r *runner) resume() {
 		err = r.connect(r.engine.lifetime, request.Connection)
 	}
 	if err == nil {
-		request.Env, request.unattended = r.snapshot().Env, true
+		request.Env = r.snapshot().Env
 		_, _, err = r.begin(request, false)
 	}
 	if err != nil {
