@@ -17,6 +17,7 @@ import (
 	"tutti/internal/target/gitops"
 	"tutti/internal/target/kube"
 	"tutti/internal/target/local"
+	"tutti/internal/target/triton"
 )
 
 // linger is how long a daemon that was started on demand waits for another command once it has nothing to watch.
@@ -32,7 +33,7 @@ func Serve(ctx context.Context, dir home.Dir, version string, onDemand bool) err
 		if err != nil {
 			return background.Service{}, err
 		}
-		if s.engine, err = engine.New(db, dir, local.Type, kube.Type, gitops.Type); err != nil {
+		if s.engine, err = engine.New(db, dir, local.Type, kube.Type, gitops.Type, triton.Type); err != nil {
 			db.Close()
 			return background.Service{}, err
 		}

@@ -42,7 +42,7 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		request.Connection = r.engineFor(ref)
 	case request.Stack == nil || request.Stack.Name != ref.Name:
 		return stack.Invalidf("an `up` needs the stack that it names")
-	case ref.Cluster != nil:
+	case ref.Cluster != nil, r.onTriton() && request.Stack.Away == nil:
 		request.Connection = ref.Connection
 	case request.Stack.Away != nil:
 		return stack.Invalidf("a stack that was read for a cluster needs one to run on")
@@ -66,6 +66,9 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		return err
 	}
 
+	if r.onTriton() && request.Kind == Intercept {
+		return stack.Invalidf("a service on Triton cannot be intercepted, since its machines cannot reach this one")
+	}
 	switch request.Kind {
 	case Up:
 		for _, service := range request.Stack.Services {

@@ -49,6 +49,8 @@ type Places struct {
 	Local bool `json:"local"`
 	// Clusters are the ones that it is bound to, one for each target, for as long as it or its data is there.
 	Clusters []target.Cluster `json:"clusters"`
+	// Triton leads to the data centres that it or its data is in.
+	Triton []target.Connection `json:"triton,omitempty"`
 }
 
 // Places asks no target.
@@ -57,6 +59,10 @@ func (e *Engine) Places(name string) Places {
 	for _, r := range e.all() {
 		switch header := r.snapshot(); {
 		case header.Name != name || !r.isStored():
+		case r.onTriton():
+			if !header.Down || header.HasData {
+				places.Triton = append(places.Triton, *header.Connection)
+			}
 		case header.Cluster == nil:
 			places.Local = places.Local || !header.Uninstalled || !header.Down
 		case header.Bound && (!header.Down || header.HasData || header.App != nil):

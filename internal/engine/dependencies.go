@@ -63,7 +63,7 @@ func (c *convergence) awaitDependency(n, dependency *node) error {
 	case len(dependency.ids) == 0:
 	case condition == types.ServiceConditionHealthy && dependency.state == stack.Completed:
 		problem = "exited before it was healthy"
-	case condition == types.ServiceConditionHealthy && dependency.state == stack.Running && !c.onCluster(): // where the plan has warned of it
+	case condition == types.ServiceConditionHealthy && dependency.state == stack.Running && !c.lacksChecks():
 		problem = "has no check to pass; give it a healthcheck or x-tutti.ready, or wait with service_started"
 	}
 	switch {

@@ -13,7 +13,7 @@ import (
 )
 
 func (op *operation) down(ctx context.Context) error {
-	unreachable, err := op.refreshPartly(ctx)
+	unreachable, err := op.refreshPartly(ctx, op.request)
 	if err != nil {
 		return err
 	}

@@ -39,6 +39,9 @@ type Ref struct {
 	Watched bool
 }
 
+// Triton returns the stack's data centre, or nil.
+func (r Ref) Triton() *target.DataCentre { return stack.Value(r.Connection).Triton }
+
 // Engine holds every stack that the daemon knows.
 type Engine struct {
 	store *store.Store
@@ -138,6 +141,9 @@ func (e *Engine) runner(ref Ref) *runner {
 	if ref.Cluster != nil {
 		return e.clusterRunner(ref)
 	}
+	if ref.Triton() != nil {
+		return e.tritonRunner(ref)
+	}
 	id := ref.Name
 	if first := e.runners[id]; first != nil && ref.Connection != nil {
 		elsewhere := id + "@" + stack.DigestOf(ref.Connection.Host)[2:10]
@@ -173,12 +179,13 @@ func (e *Engine) observed(ctx context.Context, ref Ref) (*runner, error) {
 type Summary struct {
 	Name string `json:"name"`
 	// ID tells apart stacks of one name. A project that tutti has only found has none.
-	ID      string          `json:"id,omitempty"`
-	Target  string          `json:"target"`
-	Engine  string          `json:"engine,omitempty"`
-	Cluster *target.Cluster `json:"cluster,omitempty"`
-	Dir     string          `json:"dir"`
-	Files   []string        `json:"files"`
+	ID      string             `json:"id,omitempty"`
+	Target  string             `json:"target"`
+	Engine  string             `json:"engine,omitempty"`
+	Cluster *target.Cluster    `json:"cluster,omitempty"`
+	Triton  *target.DataCentre `json:"triton,omitempty"`
+	Dir     string             `json:"dir"`
+	Files   []string           `json:"files"`
 	// Managed is false for a Compose project that tutti has only found.
 	Managed bool `json:"managed"`
 	// OnDemand is set on a stack that leaves with its last user.
@@ -197,7 +204,7 @@ func (e *Engine) List(ctx context.Context, connection *target.Connection) ([]Sum
 	var group sync.WaitGroup
 	for i, r := range runners {
 		group.Go(func() {
-			if err := r.observe(ctx, nil); !isUnreachable(err) && !r.onCluster() {
+			if err := r.observe(ctx, r.sameDataCentre(connection)); !isUnreachable(err) && !r.onCluster() {
 				errs[i] = err
 			}
 			r.lookAround(ctx, r.uses())
@@ -205,22 +212,27 @@ func (e *Engine) List(ctx context.Context, connection *target.Connection) ([]Sum
 		})
 	}
 	var found []target.Found
+	var undiscovered error
 	if connection != nil {
-		found, _ = e.targets.Discover(ctx, *connection) // a machine need not have an engine
+		var err error
+		// A machine need not have an engine, but a data centre has been asked for.
+		if found, err = e.typeFor(connection).Discover(ctx, *connection); connection.Triton != nil {
+			undiscovered = err
+		}
 	}
 	group.Wait()
 	for _, project := range found {
-		if !slices.ContainsFunc(summaries, func(s Summary) bool { return s.Name == project.Name && s.Engine == connection.Host }) {
+		if !slices.ContainsFunc(summaries, func(s Summary) bool { return s.Name == project.Name && s.Engine == connection.Place() }) {
 			summaries = append(summaries, e.unmanaged(project, *connection))
 		}
 	}
 	slices.SortStableFunc(summaries, func(a, b Summary) int { return strings.Compare(a.Name, b.Name) })
-	return summaries, cmp.Or(errs...)
+	return summaries, cmp.Or(undiscovered, cmp.Or(errs...))
 }
 
 func (e *Engine) unmanaged(project target.Found, on target.Connection) Summary {
 	return Summary{
-		Name: project.Name, Target: e.targets.Name, Engine: on.Host, Dir: project.Origin.Dir, Files: project.Origin.Files,
+		Name: project.Name, Target: e.typeFor(&on).Name, Engine: on.Place(), Triton: on.Triton, Dir: project.Origin.Dir, Files: project.Origin.Files,
 		Services: map[stack.State]int{}, Phases: project.Phases,
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tutti/internal/stack"
+	"tutti/internal/target"
 )
 
 // LogQuery selects the output of a stack.
@@ -25,6 +26,9 @@ func (e *Engine) Logs(ctx context.Context, ref Ref, query LogQuery, send func([]
 	r, err := e.observed(ctx, ref)
 	if err == nil {
 		err = r.checkSelection(ref, query.Services, query.Index)
+	}
+	if mute, ok := r.target.(target.Mute); ok && err == nil {
+		err = mute.NoLogs()
 	}
 	if err != nil {
 		return err

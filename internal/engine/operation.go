@@ -139,6 +139,9 @@ func (op *operation) notice(notices ...stack.Notice) {
 func (op *operation) run() {
 	defer close(op.done)
 	stopStoring := op.keepStoringTasks()
+	if poller, polls := op.target.(target.Poller); polls {
+		defer poller.Hurry()()
+	}
 	err := context.Cause(op.ctx)
 	used := op.lookAround(op.ctx, op.uses())
 	if err == nil && op.onCluster() {

@@ -12,8 +12,9 @@ import (
 
 // PlanResult is a plan with the stack that it is for.
 type PlanResult struct {
-	Stack   string          `json:"stack"`
-	Cluster *target.Cluster `json:"cluster,omitempty"`
+	Stack   string             `json:"stack"`
+	Cluster *target.Cluster    `json:"cluster,omitempty"`
+	Triton  *target.DataCentre `json:"triton,omitempty"`
 	// NeedsYes is set if the operation is refused unless its request has Yes. A notice says why.
 	NeedsYes bool `json:"needs_yes,omitempty"`
 	plan.Plan
@@ -36,7 +37,7 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	if p.Notices = append(objections, p.Notices...); !showValues {
 		p = p.Masked(r.snapshot().App, stack.Value(request.Stack).App)
 	}
-	return PlanResult{Stack: ref.Name, Cluster: ref.Cluster, NeedsYes: len(objections) > 0, Plan: p}, nil
+	return PlanResult{Stack: ref.Name, Cluster: ref.Cluster, Triton: ref.Triton(), NeedsYes: len(objections) > 0, Plan: p}, nil
 }
 
 // objections says why a `down` needs --yes.

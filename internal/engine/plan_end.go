@@ -31,7 +31,7 @@ type forecast struct {
 func (r *runner) planEnding(ctx context.Context, request Request, choose func(Request) ending) (_ plan.Plan, err error) {
 	var unreachable error
 	if !r.onCluster() { // which is admitted only if it answers
-		if unreachable, err = r.refreshPartly(ctx); err != nil {
+		if unreachable, err = r.refreshPartly(ctx, request); err != nil {
 			return plan.Plan{}, err
 		}
 	}
@@ -41,7 +41,9 @@ func (r *runner) planEnding(ctx context.Context, request Request, choose func(Re
 		before: r.specs(r.view.All()), after: r.allRecords(), plan: plan.New(),
 	}
 	used := r.lookAround(ctx, append(r.uses(), r.usesFor(request)...))
-	if unreachable != nil {
+	if unreachable != nil && r.onTriton() {
+		f.notice("this would end only the machines whose state is known, and then fail: " + unreachable.Error())
+	} else if unreachable != nil {
 		f.notice("this would end only the host processes, and then fail: " + unreachable.Error())
 	}
 	switch request.Kind {

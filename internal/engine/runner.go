@@ -80,7 +80,7 @@ type runner struct {
 func newRunner(e *Engine, header store.Stack, stored bool) *runner {
 	r := &runner{engine: e, id: header.ID, header: header, stored: stored, healings: map[string]healing{}}
 	if header.Connection != nil {
-		r.host = header.Connection.Host
+		r.host = header.Connection.Place()
 	}
 	if r.nearby.Store(header.Nearby); header.Cluster != nil {
 		r.host = ""
@@ -165,13 +165,13 @@ func (r *runner) open(env proc.Env) error {
 		return err
 	}
 	options := target.Options{Stack: header.Name, Dir: r.engine.home.Stack(r.id), View: r.view, Notes: db.Notes(r.id), Env: fallbackEnv(env, header.Env)}
-	if !header.Down {
+	if !header.Down || r.onTriton() {
 		options.Connection = header.Connection
 	}
 	r.events.since = time.Now()
-	kind := r.engine.targets
+	kind := r.engine.typeFor(header.Connection)
 	if at := r.reached.Load(); at != nil {
-		kind = r.engine.clusters[slices.IndexFunc(r.engine.clusters, func(t target.Type) bool { return t.Name == string(at.Type()) })]
+		kind = r.engine.typeNamed(at.Type())
 		options.Cluster, options.Env = &at.Cluster, at.env
 	}
 	opened, err := kind.Open(options)
@@ -200,7 +200,7 @@ func (r *runner) connect(ctx context.Context, connection *target.Connection) err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.host = connection.Host
+	r.host = connection.Place()
 	return nil
 }
 
@@ -209,7 +209,7 @@ func (r *runner) connect(ctx context.Context, connection *target.Connection) err
 func (r *runner) engineFor(ref Ref) *target.Connection {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.stored && r.header.Connection == nil || r.header.Down && ref.HostOnly {
+	if r.stored && r.header.Connection == nil || r.header.Down && ref.HostOnly && r.header.Target != string(stack.Triton) {
 		return nil
 	}
 	return ref.Connection

@@ -28,8 +28,10 @@ type Status struct {
 	Engine string `json:"engine,omitempty"`
 	// Cluster is set for a stack on one.
 	Cluster *target.Cluster `json:"cluster,omitempty"`
-	Dir     string          `json:"dir,omitempty"`
-	Files   []string        `json:"files,omitempty"`
+	// Triton is set for a stack there.
+	Triton *target.DataCentre `json:"triton,omitempty"`
+	Dir    string             `json:"dir,omitempty"`
+	Files  []string           `json:"files,omitempty"`
 	// Operation is the id of the one that is running.
 	Operation string `json:"operation,omitempty"`
 	// OnDemand is set on a stack that leaves with its last user.
@@ -94,7 +96,7 @@ func (e *Engine) Status(ctx context.Context, ref Ref, selection Selection, detai
 	}
 	status := r.status(details).narrowed(selection.Services)
 	for _, other := range e.all() {
-		if header := other.snapshot(); other != r && header.Name == ref.Name && !header.Down && !r.onCluster() && !other.onCluster() {
+		if header := other.snapshot(); other != r && header.Name == ref.Name && !header.Down && !r.onCluster() && !other.onCluster() && !r.onTriton() && !other.onTriton() {
 			status.Elsewhere = append(status.Elsewhere, other.engineHost())
 		}
 	}
@@ -139,7 +141,7 @@ func (r *runner) status(details bool) Status {
 	records, replicas, defined := r.specs(instances), stack.Replicas(instances), set(header.Defined)
 	r.mu.Lock()
 	status := Status{
-		Stack: header.Name, ID: r.id, Target: header.Target, Engine: r.host, Dir: header.Dir, Files: header.Files,
+		Stack: header.Name, ID: r.id, Target: header.Target, Engine: r.host, Triton: stack.Value(header.Connection).Triton, Dir: header.Dir, Files: header.Files,
 		Revision: latest(r.revisions).Number, OnDemand: header.OnDemand && !header.Down, Services: []ServiceStatus{},
 	}
 	current, unreachable := r.current, r.unreachable
@@ -172,7 +174,7 @@ func (r *runner) status(details bool) Status {
 		if r.onCluster() {
 			s.Forwards = record.Spec.Forwards()
 		}
-		waits := blockers(record.Spec, services)
+		waits := blockers(record.Spec, services, r.lacksChecks())
 		switch s.Verdict = r.judge(record, replicas[name], waits, now); {
 		case unreachable != nil && s.Kind == stack.Container && len(replicas[name]) == 0:
 			s.Verdict = stack.Verdict{State: stack.Unknown, Reason: unreachable.Error()}
@@ -211,7 +213,7 @@ func (r *runner) status(details bool) Status {
 }
 
 // blockers names the dependencies that are not as a service needs them.
-func blockers(service *stack.Service, judged map[string]*ServiceStatus) []string {
+func blockers(service *stack.Service, judged map[string]*ServiceStatus, runningWillDo bool) []string {
 	var names []string
 	for _, name := range service.Dependencies() {
 		dependency, how := judged[name], service.Compose.DependsOn[name]
@@ -224,7 +226,7 @@ func blockers(service *stack.Service, judged map[string]*ServiceStatus) []string
 		met := dependency.State != stack.Waiting && dependency.State != stack.Failed && dependency.State != stack.Stopped
 		switch how.Condition {
 		case types.ServiceConditionHealthy:
-			met = dependency.State == stack.IsReady || dependency.State == stack.Running && service.Rendering != nil
+			met = dependency.State == stack.IsReady || dependency.State == stack.Running && runningWillDo
 		case types.ServiceConditionCompletedSuccessfully:
 			met = dependency.State == stack.Completed
 		}
@@ -248,7 +250,7 @@ func (s ServiceStatus) troubled() bool { return !s.State.OK() && s.Replicas > 0 
 
 func (s Status) summary() Summary {
 	summary := Summary{
-		Name: s.Stack, ID: s.ID, Target: s.Target, Engine: s.Engine, Cluster: s.Cluster, Dir: s.Dir, Files: s.Files, Revision: s.Revision, OK: s.OK, Managed: true, OnDemand: s.OnDemand,
+		Name: s.Stack, ID: s.ID, Target: s.Target, Engine: s.Engine, Cluster: s.Cluster, Triton: s.Triton, Dir: s.Dir, Files: s.Files, Revision: s.Revision, OK: s.OK, Managed: true, OnDemand: s.OnDemand,
 		Services: map[stack.State]int{}, Phases: map[stack.Phase]int{},
 	}
 	for _, service := range s.Services {

@@ -69,11 +69,22 @@ func (op *operation) inReverse(ctx context.Context, e ending, partings map[strin
 
 // refreshPartly lists afresh, and returns apart the error of a runtime that cannot be asked, so that the
 // operation can do what it can before it fails.
-func (r *runner) refreshPartly(ctx context.Context) (unreachable, err error) {
+func (r *runner) refreshPartly(ctx context.Context, request Request) (unreachable, err error) {
 	if err = r.refresh(ctx); isUnreachable(err) {
 		return err, nil
+	} else if err != nil || !r.onTriton() {
+		return nil, err
 	}
-	return nil, err
+	choose := r.toStop
+	if request.Kind == Down {
+		choose = r.toTakeDown
+	}
+	for _, instance := range choose(request).instances {
+		if instance.Unknown != "" {
+			return &stack.UnreachableError{Message: instance.Name + " is left as it is: " + instance.Unknown}, nil
+		}
+	}
+	return nil, nil
 }
 
 // markIdle stores that the user wants services not to run, before they are stopped.
@@ -91,7 +102,7 @@ func (op *operation) markIdle(services []string) error {
 
 // stop carries out `stop` and `kill`.
 func (op *operation) stop(ctx context.Context) error {
-	unreachable, err := op.refreshPartly(ctx)
+	unreachable, err := op.refreshPartly(ctx, op.request)
 	if err != nil {
 		return err
 	}

@@ -141,7 +141,7 @@ func claim(header *store.Stack, request Request) {
 	if header.Down {
 		header.Connection, header.Referred, header.Guests = nil, nil, nil
 	}
-	if request.Stack.HasContainers() {
+	if request.Stack.HasContainers() || header.Target == string(stack.Triton) {
 		header.Connection = request.Connection
 	}
 	header.Project, header.Down, header.Imported = request.Stack.Project, false, false

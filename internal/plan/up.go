@@ -199,6 +199,8 @@ func (p *planner) planSlot(service *stack.Service, digest string, index int, can
 func (p *planner) fit(service *stack.Service, digest string, instance stack.Instance) (cause, bool) {
 	differences, foreign := p.Survey.Foreign[instance.ID]
 	switch {
+	case instance.Broken:
+		return cause{action: Replace, reason: instance.Name + ": " + instance.Error}, false
 	case p.NoRecreate:
 		return cause{}, true
 	case foreign && len(differences) > 0:
@@ -213,6 +215,12 @@ func (p *planner) fit(service *stack.Service, digest string, instance stack.Inst
 	for _, host := range instance.Hosts {
 		if hosts := service.Hosts(); len(hosts) > 0 && (p.retired[host] || !p.exists(hosts, host)) {
 			return cause{action: Replace, reason: "the container whose namespace or volumes it shares is replaced"}, false
+		}
+	}
+	for _, peer := range instance.Linked {
+		done := service.Tutti.Job == stack.JobOnChange && instance.Judge(instance.UpSince).State == stack.Completed
+		if !done && (p.retired[peer] || !p.exists(service.Dependencies(), peer)) {
+			return cause{action: Replace, reason: "a machine that it is linked to is replaced, and its address with it"}, false
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(service.Compose.Networks)) {

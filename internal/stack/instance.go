@@ -45,6 +45,8 @@ type Instance struct {
 	Digest string `json:"digest,omitempty"`
 	// Unfinished marks a replacement that has not yet taken over its predecessor's name.
 	Unfinished bool `json:"-"`
+	// Broken marks one that can never be started, and can only be replaced.
+	Broken bool `json:"-"`
 
 	Phase      Phase     `json:"phase"`
 	PID        int       `json:"pid"`
@@ -54,6 +56,8 @@ type Instance struct {
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 	// UpSince is StartedAt by this machine's clock, which a remote engine does not share.
 	UpSince time.Time `json:"-"`
+	// Unconfirmed is set until a runtime that sends no events has been asked whether this run outlasted SettleTime.
+	Unconfirmed bool `json:"-"`
 	// ExitCode is that of the last run that ended; ExitNote explains one that was not the program's own doing.
 	ExitCode int    `json:"exit_code"`
 	ExitNote string `json:"exit_note,omitempty"`
@@ -90,6 +94,8 @@ type Instance struct {
 	Origin    Origin            `json:"-"`
 	// Hosts are the ids of the instances whose namespaces or volumes it shares.
 	Hosts []string `json:"-"`
+	// Linked are the ids of the instances whose addresses it was given under their services' names.
+	Linked []string `json:"-"`
 	// Settings are those that can be changed on a live instance; Drift lists the ones that someone did change.
 	Settings map[string]string `json:"-"`
 	Drift    []Change          `json:"-"`

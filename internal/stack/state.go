@@ -83,7 +83,7 @@ func (i Instance) judgeRunning(now time.Time) Verdict {
 	case HealthPending:
 		return Verdict{Starting, i.CheckOutput}
 	}
-	if now.Sub(i.UpSince) < SettleTime {
+	if i.Unconfirmed || now.Sub(i.UpSince) < SettleTime {
 		return Verdict{State: Starting}
 	}
 	return Verdict{State: Running}

@@ -8,12 +8,16 @@ import (
 // TargetType says what kind of place a target is.
 type TargetType string
 
-// The types of target. The first two are also the names of targets that need no entry in the file.
+// The types of target. All but gitops are also the names of targets that need no entry in the file.
 const (
 	Local      TargetType = "local"
 	Kubernetes TargetType = "kubernetes"
 	GitOps     TargetType = "gitops"
+	Triton     TargetType = "triton"
 )
+
+// OnCluster reports whether a target of the type runs its stacks on Kubernetes.
+func (t TargetType) OnCluster() bool { return t == Kubernetes || t == GitOps }
 
 // Target is an entry of x-tutti.targets.
 type Target struct {
@@ -21,6 +25,7 @@ type Target struct {
 	Type TargetType `json:"type"`
 	Route
 	CloudSettings
+	TritonAccess
 
 	Context     string   `json:"context"`
 	Namespace   string   `json:"namespace"`
@@ -33,6 +38,16 @@ type Target struct {
 	Expose map[string]Exposure `json:"expose"`
 	// Patches are strategic merge patches, keyed by KIND or KIND/NAME.
 	Patches map[string]json.RawMessage `json:"patches"`
+}
+
+// TritonAccess is what a file says of the way to a data centre. It is empty for other targets.
+type TritonAccess struct {
+	URL        string `json:"url,omitempty"`
+	Account    string `json:"account,omitempty"`
+	KeyID      string `json:"key_id,omitempty"`
+	KeyFile    string `json:"key_file,omitempty"`
+	DockerHost string `json:"docker_host,omitempty"`
+	CertPath   string `json:"cert_path,omitempty"`
 }
 
 // Route is the way of a stack's objects through Git and Flux. It is empty for other targets.

@@ -33,7 +33,9 @@ type Target struct {
 	view      *target.View
 	notes     target.Notes
 	processes *process.Driver
-	routes    *router
+	// machines, if set, runs the containers in place of a Docker engine.
+	machines driver.Driver
+	routes   *router
 
 	// packing guards the copy of the program that relays run.
 	packing  sync.Mutex
@@ -56,6 +58,25 @@ type Target struct {
 
 // Open returns the target for one stack. It observes nothing before the first Refresh.
 func Open(options target.Options) (target.Target, error) {
+	t, err := open(options)
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+// OpenOver returns the rollouts and probes of this target over another driver of containers. What asks a Docker
+// engine for more than a driver has, such as images, networks and ports, is the caller's to do.
+func OpenOver(options target.Options, containers func(driver.Sink) driver.Driver) (*Target, error) {
+	options.Connection = nil
+	t, err := open(options)
+	if err == nil {
+		t.machines = containers(sink{t})
+	}
+	return t, err
+}
+
+func open(options target.Options) (*Target, error) {
 	t := &Target{
 		stack: options.Stack, dir: options.Dir, view: options.View, notes: options.Notes,
 		instances: map[string]*tracked{}, unreachable: map[stack.Kind]string{},
@@ -111,6 +132,9 @@ func (t *Target) driver(kind stack.Kind) driver.Driver {
 	if kind == stack.Process {
 		return t.processes
 	}
+	if t.machines != nil {
+		return t.machines
+	}
 	return t.docker()
 }
 
@@ -119,6 +143,8 @@ func (t *Target) Refresh(ctx context.Context) error {
 	err := t.processes.Refresh(ctx)
 	if containers := t.docker(); containers != nil {
 		err = errors.Join(err, containers.Refresh(ctx))
+	} else if t.machines != nil {
+		err = errors.Join(err, t.machines.Refresh(ctx))
 	}
 	if err == nil {
 		err = t.refreshRelays(ctx)

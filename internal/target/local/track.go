@@ -164,7 +164,7 @@ func (t *Target) publish(i *tracked) {
 
 	shown := i.raw
 	shown.Digest = cmp.Or(shown.Digest, i.memo.Adopted)
-	shown.Stopping, shown.Stopped, shown.Unknown = i.stopping > 0, i.memo.Stopped, t.unreachable[shown.Kind]
+	shown.Stopping, shown.Stopped, shown.Unknown = i.stopping > 0 || shown.Stopping, i.memo.Stopped, cmp.Or(t.unreachable[shown.Kind], shown.Unknown)
 	shown.Drift = stack.DiffFields(shown.Settings, i.memo.Settings)
 	shown.Health, shown.CheckOutput = "", ""
 	if i.stopProbing != nil {

@@ -49,6 +49,9 @@ func (d *Driver) Build(ctx context.Context, project stack.Project, service *stac
 	command := exec.CommandContext(ctx, path, slices.Concat(d.programFlags(), args)...)
 	// Default attestations carry a time, and would give an unchanged image a new id at every build.
 	command.Env = proc.Env{"BUILDX_NO_DEFAULT_ATTESTATIONS=1"}.With(options.Env...).With("BUILDKIT_PROGRESS=plain", "DOCKER_HOST=", "DOCKER_CONTEXT=").With(variables...)
+	if d.onTriton() {
+		command.Env = proc.Env(command.Env).With("DOCKER_BUILDKIT=0", "DOCKER_API_VERSION="+TritonAPI)
+	}
 	command.Dir, command.Stdin = project.Dir, strings.NewReader(service.Compose.Build.DockerfileInline)
 	command.Cancel = func() error { return command.Process.Signal(os.Interrupt) }
 	command.WaitDelay = 3 * time.Second

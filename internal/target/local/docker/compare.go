@@ -32,6 +32,9 @@ func (d *Driver) Compare(ctx context.Context, instance stack.Instance, c driver.
 	if err != nil {
 		return nil, err
 	}
+	if d.onTriton() {
+		return compareOnTriton(actual, r, image, c.Service), nil
+	}
 	facts, err := d.facts(ctx)
 	if err != nil {
 		return nil, err

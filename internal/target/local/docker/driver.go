@@ -48,7 +48,7 @@ type Driver struct {
 	close        func()
 }
 
-// New returns a driver without contacting the engine. Sessions and images need no sink.
+// New returns a driver without contacting the engine. Without a sink it reports nothing.
 func New(connection target.Connection, project string, sink driver.Sink) (*Driver, error) {
 	api, err := newClient(connection)
 	if err != nil {
@@ -147,7 +147,11 @@ func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) 
 func (d *Driver) request(c driver.Creation, n naming) (*request, error) {
 	// As for the docker program, a configuration that cannot be read sets no proxy.
 	config, _ := loadConfig(d.connection.ConfigDir)
-	return translate(c, n, config.ParseProxyConfig(d.connection.Host, nil))
+	r, err := translate(c, n, config.ParseProxyConfig(d.connection.Host, nil))
+	if err == nil && d.onTriton() {
+		r.narrowToTriton(c)
+	}
+	return r, err
 }
 
 func (d *Driver) create(ctx context.Context, r *request, c driver.Creation) (string, error) {
@@ -190,7 +194,7 @@ func (d *Driver) createOverNamesake(ctx context.Context, r *request, c driver.Cr
 		if err == nil {
 			holder := found.Container
 			labels := holder.Config.Labels
-			if labels[labelProject] != d.project || labels[labelService] != c.Service.Name || labels[labelDigest] == "" || holder.State.Status != "created" {
+			if labels[labelProject] != d.project || labels[labelService] != c.Service.Name || labels[labelDigest] == "" || phaseOf(holder.State) != stack.PhaseCreated {
 				failure := &stack.Failure{
 					Reason: fmt.Sprintf("the name %s is taken by %s", r.Name, describeContainer(stack.ShortID(holder.ID), labels)),
 					Next:   "remove or rename that container, or change container_name",

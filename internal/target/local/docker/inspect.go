@@ -23,26 +23,31 @@ import (
 // temporaryName matches the prefix that Compose and tutti give a replacement until its predecessor is gone.
 var temporaryName = regexp.MustCompile(`^[0-9a-f]{12}_`)
 
-func instanceOf(c *container.InspectResponse) stack.Instance {
-	labels, state := c.Config.Labels, c.State
+// labelled returns what a container's name and labels say of it.
+func labelled(name string, labels map[string]string) (stack.Instance, meta) {
 	var m meta
 	_ = json.Unmarshal([]byte(labels[labelMeta]), &m) // another tool's container has none
-	name := strings.TrimPrefix(c.Name, "/")
 	instance := stack.Instance{
-		ID: c.ID, Name: name, Service: labels[labelService], Kind: stack.Container, Digest: labels[labelDigest],
-		OneOff: labels[labelOneOff] == "True", Phase: phaseOf(state), PID: state.Pid, Restarts: c.RestartCount,
-		CreatedAt: parseTime(c.Created), StartedAt: parseTime(state.StartedAt), FinishedAt: parseTime(state.FinishedAt),
-		ExitCode: state.ExitCode, Checks: m.Checks,
-		Image: c.Config.Image, ImageID: c.Image, Command: append([]string{c.Path}, c.Args...),
-		Ports: portsOf(c, m.Internal), Mounts: mountsOf(c), Labels: labels, Origin: originOf(labels), Hosts: m.Hosts,
-		Networks: map[string]string{}, Backends: map[string]string{}, Settings: settingsOf(c.HostConfig),
-	}
-	if instance.Digest == "" {
-		instance.Hosts = sharedWith(c.HostConfig)
+		Name: name, Service: labels[labelService], Kind: stack.Container, Digest: labels[labelDigest], OneOff: labels[labelOneOff] == "True",
+		Checks: m.Checks, Labels: labels, Origin: originOf(labels), Hosts: m.Hosts,
 	}
 	instance.Index, _ = strconv.Atoi(labels[labelNumber])
 	if own := cmp.Or(m.Name, temporaryName.ReplaceAllString(name, "")); own != name {
 		instance.Name, instance.Unfinished = own, true
+	}
+	return instance, m
+}
+
+func instanceOf(c *container.InspectResponse) stack.Instance {
+	instance, m := labelled(strings.TrimPrefix(c.Name, "/"), c.Config.Labels)
+	state := c.State
+	instance.ID, instance.Phase, instance.PID, instance.Restarts, instance.ExitCode = c.ID, phaseOf(state), state.Pid, c.RestartCount, state.ExitCode
+	instance.CreatedAt, instance.StartedAt, instance.FinishedAt = parseTime(c.Created), parseTime(state.StartedAt), parseTime(state.FinishedAt)
+	instance.Image, instance.ImageID, instance.Command = c.Config.Image, c.Image, append([]string{c.Path}, c.Args...)
+	instance.Ports, instance.Mounts, instance.Settings = portsOf(c, m.Internal), mountsOf(c), settingsOf(c.HostConfig)
+	instance.Networks, instance.Backends = map[string]string{}, map[string]string{}
+	if instance.Digest == "" {
+		instance.Hosts = sharedWith(c.HostConfig)
 	}
 	if !instance.Live() {
 		instance.Error = text.OneLine(state.Error)
@@ -95,10 +100,23 @@ func sharedWith(host *container.HostConfig) []string {
 	return ids
 }
 
+// statusOf works out the status where an engine gives only flags, as Triton does.
+func statusOf(state *container.State) container.ContainerState {
+	switch {
+	case state.Status != "":
+		return state.Status
+	case state.Running:
+		return container.StateRunning
+	case parseTime(state.StartedAt).IsZero() && parseTime(state.FinishedAt).IsZero():
+		return container.StateCreated
+	}
+	return container.StateExited
+}
+
 func phaseOf(state *container.State) stack.Phase {
-	switch state.Status {
+	switch status := statusOf(state); status {
 	case container.StateCreated, container.StateRunning, container.StatePaused, container.StateRestarting:
-		return stack.Phase(state.Status)
+		return stack.Phase(status)
 	}
 	return stack.PhaseExited
 }

@@ -54,6 +54,9 @@ type meta struct {
 	// Internal lists the ports that are published only for tutti.
 	Internal []int    `json:"internal,omitempty"`
 	Hosts    []string `json:"hosts,omitempty"`
+	// On Triton, Linked holds the ids of the containers that it is linked to, and HTTP the endpoints that speak that.
+	Linked []string `json:"linked,omitempty"`
+	HTTP   []string `json:"http,omitempty"`
 }
 
 // isInstance leaves out relays, and containers that only inherit a project's label from an image that it built.

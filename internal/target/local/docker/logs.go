@@ -22,6 +22,9 @@ func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.
 	options := client.ContainerLogsOptions{
 		ShowStdout: true, ShowStderr: true, Timestamps: true, Follow: lines.Follow, Since: engineTime(lines.Since), Until: engineTime(lines.Until),
 	}
+	if d.onTriton() {
+		options.Tail = "all" // which it does not assume
+	}
 	if lines.Tail != nil {
 		options.Tail = strconv.Itoa(*lines.Tail)
 	}
@@ -35,6 +38,9 @@ func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.
 	}
 	defer stream.Close()
 
+	if d.onTriton() { // which takes no account of times
+		emit = between(lines.Since, lines.Until, emit)
+	}
 	out := messageWriter{template: stack.LogLine{Service: instance.Service, Instance: instance.Name}, emit: emit}
 	if inspected.Config.Tty {
 		err = splitMessages(stream, out)
@@ -43,7 +49,24 @@ func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.
 		errOut.template.Stderr = true
 		_, err = stdcopy.StdCopy(out, errOut, stream)
 	}
+	if errors.Is(err, errPastUntil) {
+		return nil
+	}
 	return cmp.Or(context.Cause(ctx), err)
+}
+
+var errPastUntil = errors.New("past the end of the range")
+
+func between(since, until time.Time, emit func(stack.LogLine) error) func(stack.LogLine) error {
+	return func(line stack.LogLine) error {
+		switch {
+		case line.Time.Before(since):
+			return nil
+		case !until.IsZero() && line.Time.After(until):
+			return errPastUntil
+		}
+		return emit(line)
+	}
 }
 
 func engineTime(t time.Time) string {

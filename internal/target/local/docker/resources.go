@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -74,6 +75,9 @@ func (d *Driver) resource(id string, labels map[string]string) plan.Resource {
 func (d *Driver) CreateVolume(ctx context.Context, key string, config types.VolumeConfig) error {
 	return d.change(ctx, func(ctx context.Context) error {
 		options := volumeOptions(config)
+		if d.onTriton() { // which insists on a driver, and takes this one for its own
+			options.Driver = cmp.Or(options.Driver, "local")
+		}
 		options.Labels = resourceLabels(d.project, labelVolume, key, stack.DigestOf(config), options.Labels)
 		_, err := d.api.VolumeCreate(ctx, options)
 		return err

@@ -30,9 +30,7 @@ var passedOver = map[string]string{
 func (d *Driver) Review(project stack.Project, service *stack.Service) []stack.Notice {
 	r := review{service: service, notices: driver.SwarmOnly(service), olderThan: d.olderThan, api: d.api.ClientVersion()}
 	r.check(project)
-	if _, err := reference.ParseAnyReference(service.Image); err != nil && service.Compose.Image != "" {
-		r.refuse("image", fmt.Sprintf("%q is no image name (%v); write it as NAME or NAME:TAG, in lower case", service.Image, err))
-	}
+	r.checkImageName()
 	// The engine also knows real-time signals, and Linux's own where this machine is another system.
 	if name := service.Compose.StopSignal; name != "" && runtime.GOOS == "linux" && !strings.Contains(strings.ToUpper(name), "RTM") {
 		if _, err := proc.ParseSignal(name); err != nil {
@@ -42,6 +40,14 @@ func (d *Driver) Review(project stack.Project, service *stack.Service) []stack.N
 	if ready := service.Tutti.Ready; !d.Local() && (len(service.Tutti.Endpoints) > 0 || ready != nil && ready.HTTP != "") {
 		r.refuse("x-tutti", fmt.Sprintf("endpoints and ready.http need an engine on this machine, and %s is not; use `ports` and a `healthcheck`", d.connection.Host))
 	}
+	return r.notices
+}
+
+// Malformed is the part of Review that holds for any engine: the values that no request can carry.
+func Malformed(project stack.Project, service *stack.Service) []stack.Notice {
+	r := review{service: service}
+	r.checkImageName()
+	r.checkTranslation(project)
 	return r.notices
 }
 
@@ -110,13 +116,24 @@ func (r *review) check(project stack.Project) {
 		r.refuse("x-tutti.endpoints", "with network_mode "+s.NetworkMode+" it has no port of its own; declare the endpoint on the service that owns the network")
 	}
 
-	peers := func(name string) []stack.Instance { return []stack.Instance{{ID: name, Name: name}} }
-	_, err := translate(driver.Creation{Project: project, Service: service, Index: 1, Peers: peers}, naming{}, nil)
-	if bad, ok := errors.AsType[*fieldError](err); ok {
-		r.refuse(bad.field, bad.err.Error())
-	}
+	r.checkTranslation(project)
 	for i, hook := range s.PreStart {
 		r.checkHook(project, fmt.Sprintf("pre_start.%d.", i), hook)
+	}
+}
+
+func (r *review) checkImageName() {
+	service := r.service
+	if _, err := reference.ParseAnyReference(service.Image); err != nil && service.Compose.Image != "" {
+		r.refuse("image", fmt.Sprintf("%q is no image name (%v); write it as NAME or NAME:TAG, in lower case", service.Image, err))
+	}
+}
+
+func (r *review) checkTranslation(project stack.Project) {
+	peers := func(name string) []stack.Instance { return []stack.Instance{{ID: name, Name: name}} }
+	_, err := translate(driver.Creation{Project: project, Service: r.service, Index: 1, Peers: peers}, naming{}, nil)
+	if bad, ok := errors.AsType[*fieldError](err); ok {
+		r.refuse(bad.field, bad.err.Error())
 	}
 }
 

@@ -25,6 +25,12 @@ import (
 
 // Exec implements target.Sessions.
 func (d *Driver) Exec(ctx context.Context, instance stack.Instance, command target.Command, streams target.Streams) (int, error) {
+	if d.onTriton() {
+		var err error
+		if command, err = selfContained(command); err != nil {
+			return 0, err
+		}
+	}
 	terminal := streams.Terminal != nil && !command.Detach
 	options := client.ExecCreateOptions{
 		Cmd: command.Args, Env: command.Env, User: command.User, WorkingDir: command.WorkingDir, Privileged: command.Privileged,
@@ -136,6 +142,9 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 	if err := d.Ping(ctx); err != nil {
 		return 0, err
 	}
+	if d.onTriton() && oneOff.Remove && oneOff.Detach {
+		return 0, stack.Invalidf("Triton does not remove a machine when it ends, so --rm cannot go with --detach; leave one out")
+	}
 	service := oneOff.Service
 	c := driver.Creation{
 		Project: oneOff.Project, Service: service, Index: 1,
@@ -149,7 +158,7 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 	delete(r.Config.Labels, labelNumber)
 	r.Config.Labels[labelOneOff], r.Config.Labels[labelSlug] = "True", strings.ToLower(rand.Text())
 	r.Config.AttachStdin = streams.In != nil && !oneOff.Detach
-	r.Config.StdinOnce, r.HostConfig.AutoRemove = r.Config.AttachStdin, oneOff.Remove
+	r.Config.StdinOnce, r.HostConfig.AutoRemove = r.Config.AttachStdin, oneOff.Remove && !d.onTriton()
 	if streams.Terminal != nil {
 		r.HostConfig.ConsoleSize = [2]uint{uint(streams.Terminal.Size.Rows), uint(streams.Terminal.Size.Columns)}
 	}
@@ -158,7 +167,7 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 		return 0, plain(err)
 	}
 	code, err := d.runCreated(ctx, id, oneOff, streams)
-	if err != nil && oneOff.Remove {
+	if oneOff.Remove && (err != nil || !r.HostConfig.AutoRemove) {
 		err = errors.Join(err, d.remove(context.WithoutCancel(ctx), id, true))
 	}
 	return code, plain(err)
@@ -191,7 +200,10 @@ func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff
 	if oneOff.Remove {
 		condition = container.WaitConditionRemoved
 	}
-	wait := d.api.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: condition})
+	var wait client.ContainerWaitResult
+	if !d.onTriton() {
+		wait = d.api.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: condition})
+	}
 	if err := start(); err != nil {
 		return 0, err
 	}
@@ -208,6 +220,9 @@ func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff
 	})
 	if err != nil {
 		return 0, err
+	}
+	if d.onTriton() { // which knows no conditions, and answers at once of a container that has not started
+		wait = d.api.ContainerWait(ctx, id, client.ContainerWaitOptions{})
 	}
 	select {
 	case result := <-wait.Result:

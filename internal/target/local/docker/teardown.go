@@ -10,6 +10,7 @@ import (
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/volume"
 	"github.com/moby/moby/client"
 	"golang.org/x/sync/errgroup"
 
@@ -27,12 +28,22 @@ type belonging struct {
 
 func (b *belonging) String() string { return b.kind + " " + b.name }
 
+func (d *Driver) ownResources(ctx context.Context) (networks client.NetworkListResult, volumes client.VolumeListResult, err error) {
+	if d.onTriton() { // where a stack has no network of its own, and volumes cannot be filtered by label
+		volumes, err = d.api.VolumeList(ctx, client.VolumeListOptions{})
+		volumes.Items = slices.DeleteFunc(volumes.Items, func(v volume.Volume) bool { return v.Labels[labelProject] != d.project })
+		return networks, volumes, err
+	}
+	networks, networksErr := d.api.NetworkList(ctx, client.NetworkListOptions{Filters: d.ownFilter()})
+	volumes, err = d.api.VolumeList(ctx, client.VolumeListOptions{Filters: d.ownFilter()})
+	return networks, volumes, cmp.Or(networksErr, err)
+}
+
 // sortOut lists what a teardown removes, and the volumes that it leaves. It goes by the project's label alone, so
 // it never touches what is someone else's.
 func (d *Driver) sortOut(ctx context.Context, options target.TeardownOptions) (going []*belonging, left target.Leftovers, err error) {
-	networks, networksErr := d.api.NetworkList(ctx, client.NetworkListOptions{Filters: d.ownFilter()})
-	volumes, volumesErr := d.api.VolumeList(ctx, client.VolumeListOptions{Filters: d.ownFilter()})
-	if err := cmp.Or(networksErr, volumesErr); err != nil {
+	networks, volumes, err := d.ownResources(ctx)
+	if err != nil {
 		return nil, left, d.unreachable(ctx, err)
 	}
 	for _, n := range networks.Items {
@@ -102,7 +113,10 @@ func (d *Driver) PlanTeardown(ctx context.Context, options target.TeardownOption
 	if err != nil {
 		return nil, left, err
 	}
-	all, err := d.api.ContainerList(ctx, client.ContainerListOptions{All: true})
+	var all client.ContainerListResult
+	if !d.onTriton() { // whose listing does not say what a container holds
+		all, err = d.api.ContainerList(ctx, client.ContainerListOptions{All: true})
+	}
 	if err != nil {
 		return nil, left, d.unreachable(ctx, err)
 	}

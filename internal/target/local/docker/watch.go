@@ -71,6 +71,9 @@ func (d *Driver) acting(ctx context.Context, id string, call func() error) error
 
 // look inspects a container and reports it.
 func (d *Driver) look(ctx context.Context, id string) error {
+	if d.sink == nil {
+		return nil
+	}
 	d.mu.Lock()
 	e := d.entry(id)
 	d.mu.Unlock()
@@ -117,7 +120,7 @@ func (d *Driver) look(ctx context.Context, id string) error {
 // drop reports a container as gone. The caller holds d.mu.
 func (d *Driver) drop(id string) {
 	e := d.entries[id]
-	if e == nil || d.lifetime.Err() != nil {
+	if e == nil || d.sink == nil || d.lifetime.Err() != nil {
 		return
 	}
 	// It may have been stopped and removed between two looks, which is not the same as being removed.

@@ -1,0 +1,65 @@
+package cloudapi
+
+import (
+	"encoding/asn1"
+	"encoding/base64"
+	"fmt"
+	"math/big"
+	"net/http"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+// algorithms gives, for each type of key, the names that SSH and HTTP Signatures have for the way it signs.
+var algorithms = map[string]struct{ ssh, http string }{
+	ssh.KeyAlgoRSA:      {ssh.KeyAlgoRSASHA256, "rsa-sha256"},
+	ssh.KeyAlgoECDSA256: {ssh.KeyAlgoECDSA256, "ecdsa-sha256"},
+	ssh.KeyAlgoECDSA384: {ssh.KeyAlgoECDSA384, "ecdsa-sha384"},
+	ssh.KeyAlgoECDSA521: {ssh.KeyAlgoECDSA521, "ecdsa-sha512"},
+}
+
+// authorise signs a request's method, path and date.
+func (c *Client) authorise(request *http.Request) error {
+	sign, err := c.loadKey()
+	if err != nil {
+		return err
+	}
+	date := time.Now().UTC().Format(http.TimeFormat)
+	key, signature, err := sign(request.Context(), fmt.Appendf(nil, "(request-target): %s %s\ndate: %s", strings.ToLower(request.Method), request.URL.RequestURI(), date))
+	if err != nil {
+		return err
+	}
+	algorithm, blob := algorithms[key.Type()], signature.Blob
+	if signature.Format != algorithm.ssh {
+		return fmt.Errorf("the SSH agent signs with %s and not %s; use a later agent, or a key file", signature.Format, algorithm.ssh)
+	}
+	if key.Type() != ssh.KeyAlgoRSA { // SSH has an encoding of its own for ECDSA's two numbers
+		var numbers struct{ R, S *big.Int }
+		if err := ssh.Unmarshal(blob, &numbers); err != nil {
+			return err
+		}
+		if blob, err = asn1.Marshal(numbers); err != nil {
+			return err
+		}
+	}
+	owner := "/" + c.at.Account
+	if c.at.User != "" {
+		owner += "/users/" + c.at.User
+	}
+	request.Header.Set("Date", date)
+	request.Header.Set("Authorization", fmt.Sprintf(`Signature keyId="%s/keys/%s",algorithm="%s",headers="(request-target) date",signature="%s"`,
+		owner, Fingerprint(key), algorithm.http, base64.StdEncoding.EncodeToString(blob)))
+	return nil
+}
+
+// loadKey reads the key until that has once succeeded.
+func (c *Client) loadKey() (_ signFunc, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.sign == nil {
+		c.sign, err = signerFor(c.at.KeyFile, c.at.KeyID, c.at.Agent)
+	}
+	return c.sign, err
+}
