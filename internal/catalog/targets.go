@@ -23,8 +23,8 @@ func (l *Library) Target(ctx context.Context, project *composefile.Options, name
 	if target == nil && err == nil {
 		target, err = composefile.FileTarget(ctx, l.home.Targets(), l.env, name)
 	}
-	if target == nil && err == nil && name == string(stack.Kubernetes) {
-		target = &stack.Target{Name: name, Type: stack.Kubernetes}
+	if target == nil && err == nil && (name == string(stack.Kubernetes) || name == string(stack.Triton)) {
+		target = &stack.Target{Name: name, Type: stack.TargetType(name)}
 	}
 	return target, err
 }

@@ -43,7 +43,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringVar(&g.file.Dir, "project-directory", "", "folder that relative paths start from (default: that of the first file)")
 	flags.BoolVar(&g.file.Compatibility, "compatibility", false, "join generated names with _ as Compose v1 did")
 	flags.StringVar(&g.context, "context", "", "Docker context to use")
-	flags.StringVar(&g.target, "target", "", "where the stack runs: local, kubernetes, or an entry of x-tutti.targets")
+	flags.StringVar(&g.target, "target", "", "where the stack runs: local, kubernetes, triton, or an entry of x-tutti.targets")
 	flags.StringVar(&g.kubeContext, "kube-context", "", "kubeconfig context to use, even if the stack is bound to another")
 	flags.StringVar(&g.ansi, "ansi", "", "when to use colour: auto, always or never")
 	flags.StringVar(&g.progress, "progress", "", "how to show progress: auto, tty, plain, json or quiet")
@@ -115,6 +115,21 @@ func (a *app) daemon() (*api.Client, error) {
 func (a *app) connection() (*target.Connection, error) {
 	connection, err := docker.Resolve(a.globals.context, os.Environ())
 	return &connection, err
+}
+
+// targetsEngine is connection, unless --target names a data centre.
+func (a *app) targetsEngine(ctx context.Context) (*target.Connection, error) {
+	if a.globals.target == "" {
+		return a.connection()
+	}
+	caller, err := a.caller()
+	if err != nil {
+		return nil, err
+	}
+	if connection, err := caller.DataCentre(ctx, new(a.fileOptions())); connection != nil || err != nil {
+		return connection, err
+	}
+	return a.connection()
 }
 
 // reader is the user, for a command that reads the file and needs no daemon.
@@ -209,7 +224,7 @@ func (a *app) onStack(ctx context.Context, do func(*place) error) error {
 	}
 	if err := a.findCluster(ctx, at); err != nil {
 		return err
-	} else if at.ref.Cluster != nil {
+	} else if at.ref.Cluster != nil || at.ref.Triton() != nil {
 		return do(at)
 	}
 	at.ref.Connection, err = a.connection()

@@ -44,6 +44,9 @@ resource's outputs. It starts nothing, and what it prints still holds after up.`
 			if p.Stack.Away != nil {
 				return stack.Invalidf("env gives addresses on this machine; for a pod's variables, run `tutti --target %s exec %s env`", a.globals.target, args[0])
 			}
+			if p.Triton != nil {
+				return stack.Invalidf("env gives addresses on this machine; for a machine's variables, run `tutti --target %s exec %s env`", a.globals.target, args[0])
+			}
 			query := engine.EnvironmentQuery{Service: args[0], Stack: p.Stack, Dir: p.Stack.Dir}
 			if query.Needs, err = caller.Needs(ctx, p); err != nil {
 				return err

@@ -14,6 +14,7 @@ import (
 	"tutti/internal/target"
 	"tutti/internal/target/kube"
 	"tutti/internal/target/local"
+	"tutti/internal/target/triton"
 )
 
 // instances returns a service's instances, or only the one with an index, those that run first.
@@ -58,6 +59,9 @@ func (at *place) running(ctx context.Context, service string, index int) (engine
 func (a *app) sessions(at *place, status engine.Status, kind stack.Kind) (target.Sessions, error) {
 	if at.ref.Cluster != nil {
 		return kube.OpenSessions(target.Options{Stack: status.Stack, Cluster: at.ref.Cluster, Env: os.Environ()}), nil
+	}
+	if at.ref.Triton() != nil {
+		return triton.OpenSessions(target.Options{Stack: status.Stack, Connection: at.ref.Connection})
 	}
 	return local.OpenSessions(kind, target.Options{Stack: status.Stack, Dir: a.home.Stack(status.ID), Connection: at.ref.Connection})
 }

@@ -79,7 +79,9 @@ type forwardAddress struct {
 }
 
 func (a *app) forward(ctx context.Context, at *place, services []string, autoPorts bool) error {
-	if at.ref.Cluster == nil {
+	if at.ref.Triton() != nil {
+		return stack.Invalidf("Triton forwards no ports; each machine has its own address, and `tutti ps` shows them")
+	} else if at.ref.Cluster == nil {
 		return stack.Invalidf("on this machine the addresses of %s are there already, and `tutti ps` shows them; for a stack on a cluster, pass --target", at.ref.Name)
 	}
 	status, err := at.Status(ctx, at.ref, engine.Selection{Services: services}, false)

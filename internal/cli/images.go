@@ -18,13 +18,17 @@ import (
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target/local/docker"
+	"tutti/internal/target/triton"
 )
 
 // engine connects to Docker for work on images, which touches no stack and so needs no daemon.
 func (a *app) engine(ctx context.Context, project string) (*docker.Driver, error) {
-	connection, err := a.connection()
+	connection, err := a.targetsEngine(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if connection.Triton != nil && connection.Host == "" {
+		return nil, triton.ErrNoEndpoint
 	}
 	driver, err := docker.New(*connection, project, nil)
 	if err != nil {
@@ -258,7 +262,7 @@ func (a *app) pullCommand() *cobra.Command {
 			if work.project, err = a.loadImages(ctx, composefile.Selection{Services: services, NoDeps: !withDependencies}); err != nil {
 				return err
 			}
-			if settings, err := a.reader().Settings(work.project.Loaded); err != nil || settings.Type != stack.Local {
+			if settings, err := a.reader().Settings(work.project.Loaded); err != nil || settings.Type.OnCluster() {
 				return cmp.Or(err, stack.Invalidf("a cluster's nodes pull their own images; to pull to this machine, pass --target local"))
 			}
 			addHookImages(work.project.Stack)

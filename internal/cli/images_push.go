@@ -18,7 +18,7 @@ type pusher struct{ settings stack.Target }
 
 func (a *app) pusherFor(p *intent.Project, pushes bool) (pusher, error) {
 	settings, err := a.reader().Settings(p.Loaded)
-	if err == nil && pushes && settings.Type != stack.Local && settings.Registry == "" {
+	if err == nil && pushes && settings.Type.OnCluster() && settings.Registry == "" {
 		err = stack.Invalidf("the target %s has no registry to push to; set %s, as in registry.example.com/team", settings.Name, settings.Field("registry"))
 	}
 	return pusher{settings}, err
@@ -26,12 +26,12 @@ func (a *app) pusherFor(p *intent.Project, pushes bool) (pusher, error) {
 
 // wants leaves out an image with no name, unless the target gives it one.
 func (p pusher) wants(s *stack.Service) bool {
-	return s.Compose.Build != nil && (s.Compose.Image != "" || p.settings.Type != stack.Local)
+	return s.Compose.Build != nil && (s.Compose.Image != "" || p.settings.Type.OnCluster())
 }
 
 // push returns what the image has been pushed as.
 func (p pusher) push(ctx context.Context, engine *docker.Driver, service *stack.Service, progress func(string)) (string, error) {
-	if p.settings.Type == stack.Local {
+	if !p.settings.Type.OnCluster() {
 		for _, name := range append([]string{service.Image}, service.Compose.Build.Tags...) {
 			if err := engine.Push(ctx, name, os.Environ(), progress); err != nil {
 				return "", err

@@ -23,14 +23,18 @@ With the file at hand there is no need: up adopts whatever matches it.`,
 		Example: "  tutti import wiki\n  tutti -p wiki config > compose.yaml",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.run(func(ctx context.Context, args []string) error {
-			at, err := a.named(args[0])
+			at, err := a.named(ctx, args[0])
 			if err != nil {
 				return err
 			}
 			if _, err := a.perform(ctx, at, engine.Request{Kind: engine.Import}); err != nil {
 				return err
 			}
-			a.console.sayf("%s Imported. `tutti -p %s config` prints a file for it.", a.console.err.paint(green, "✓"), args[0])
+			flags := "-p " + args[0]
+			if at.ref.Triton() != nil {
+				flags = "--target " + a.globals.target + " " + flags
+			}
+			a.console.sayf("%s Imported. `tutti %s config` prints a file for it.", a.console.err.paint(green, "✓"), flags)
 			return nil
 		}),
 	}
@@ -39,12 +43,12 @@ With the file at hand there is no need: up adopts whatever matches it.`,
 }
 
 // named is the place of a stack that is known by its name alone.
-func (a *app) named(name string) (*place, error) {
+func (a *app) named(ctx context.Context, name string) (*place, error) {
 	client, err := a.daemon()
 	if err != nil {
 		return nil, err
 	}
-	connection, err := a.connection()
+	connection, err := a.targetsEngine(ctx)
 	return &place{Client: client, ref: engine.Ref{Name: name, Connection: connection}}, err
 }
 
@@ -58,7 +62,7 @@ func (a *app) useImportedFile(ctx context.Context) {
 		return
 	}
 	// Any failure here leaves the command to say that it found no file.
-	if at, err := a.named(identity.Name); err == nil {
+	if at, err := a.named(ctx, identity.Name); err == nil {
 		if imported, err := at.Imported(ctx, at.ref); err == nil {
 			a.globals.file.Files, a.stdin = []string{"-"}, fileFor(imported)
 		}

@@ -25,7 +25,7 @@ func (a *app) lsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "ls",
 		Short:   "List the stacks on this machine",
-		Long:    "List the stacks that run or are in trouble, with the Compose projects that tutti does not manage.\nWith -a, those that are stopped too.",
+		Long:    "List the stacks that run or are in trouble, with the Compose projects that tutti does not manage.\nWith -a, those that are stopped too. With a --target on Triton, those in that account.",
 		Example: "  tutti ls\n  tutti ls -a --json",
 		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.run(func(ctx context.Context, _ []string) error {
@@ -41,8 +41,10 @@ func (a *app) lsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			connection, err := a.connection()
-			if err != nil {
+			connection, err := a.targetsEngine(ctx)
+			if err != nil && connection == nil { // the fault is the target's
+				return err
+			} else if err != nil {
 				a.console.warn("Compose projects are left out: " + err.Error())
 				connection = nil
 			}
@@ -51,6 +53,9 @@ func (a *app) lsCommand() *cobra.Command {
 				return err
 			}
 			stacks = slices.DeleteFunc(stacks, func(s engine.Summary) bool { return !matcher.MatchString(s.Name) || !all && atRest(s) })
+			if stack.Value(connection).Triton != nil {
+				stacks = slices.DeleteFunc(stacks, func(s engine.Summary) bool { return s.Engine != connection.Place() })
+			}
 			switch {
 			case a.json:
 				return printJSON(struct {
@@ -110,6 +115,10 @@ func (a *app) printStacks(stacks []engine.Summary) {
 		if s.Cluster != nil {
 			rows[0] = append(rows[0][:len(row)], span{dim, "TARGET"})
 			row = append(row, span{plain, text.Escape(fmt.Sprintf("%s (%s/%s)", s.Cluster.Target, s.Cluster.Context, s.Cluster.Namespace))})
+		}
+		if s.Triton != nil {
+			rows[0] = append(rows[0][:len(row)], span{dim, "TARGET"})
+			row = append(row, span{plain, text.Escape(fmt.Sprintf("%s (%s)", s.Triton.Target, s.Triton))})
 		}
 		rows = append(rows, row)
 	}

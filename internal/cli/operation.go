@@ -27,9 +27,7 @@ func (a *app) submit(ctx context.Context, at *place, request engine.Request) (*p
 	if err := a.consent(ctx, &intent.Wanted{Request: request}, request.Yes); err != nil {
 		return nil, err
 	}
-	if at.ref.Cluster != nil {
-		a.noteOnce(describePlace(at.ref.Name, at.ref.Cluster))
-	}
+	a.notePlace(at.ref)
 	request.Dir = at.dir
 	request.Env, request.FileEnv = os.Environ(), at.fileEnv
 	ticket, id, err := at.Submit(ctx, at.ref, request)

@@ -103,6 +103,8 @@ func describePlan(p palette, file *intent.Project, result engine.PlanResult) str
 	var out strings.Builder
 	if result.Cluster != nil {
 		fmt.Fprintf(&out, "%s %s\n", p.paint(cyan, "→"), text.Escape(describePlace(result.Stack, result.Cluster)))
+	} else if result.Triton != nil {
+		fmt.Fprintf(&out, "%s %s\n", p.paint(cyan, "→"), text.Escape(result.Stack+" on Triton, in "+describeAccount(result.Triton)))
 	}
 	// What the services need comes before them, and what they leave behind after.
 	var before, after []plan.Step

@@ -33,18 +33,22 @@ func (a *app) portCommand() *cobra.Command {
 			var address stack.Address
 			number, suffix, _ := strings.Cut(which, "/")
 			protocol, onCluster := strings.ToLower(cmp.Or(suffix, protocol)), false
+			onTriton := false
 			err := a.onStack(ctx, func(at *place) (err error) {
+				onTriton = at.ref.Triton() != nil
 				if onCluster = at.ref.Cluster != nil; onCluster {
 					address, err = a.clusterAddress(ctx, at, service, number, protocol)
 				}
 				return err
 			})
 			switch port, notNumber := strconv.Atoi(number); {
+			case onTriton && notNumber != nil && err == nil:
+				address, err = a.endpointAddress(ctx, service, which, false)
 			case onCluster || err != nil && a.globals.target != "":
 			case notNumber == nil:
 				address, err = a.publishedPort(ctx, service, index, port, protocol)
 			default:
-				address, err = a.endpointAddress(ctx, service, which)
+				address, err = a.endpointAddress(ctx, service, which, true)
 			}
 			if err != nil {
 				return err
@@ -85,7 +89,7 @@ func (a *app) publishedPort(ctx context.Context, service string, index, number i
 }
 
 // endpointAddress asks the stack that is up, and otherwise reserves the addresses that the file asks for.
-func (a *app) endpointAddress(ctx context.Context, service, endpoint string) (stack.Address, error) {
+func (a *app) endpointAddress(ctx context.Context, service, endpoint string, reservable bool) (stack.Address, error) {
 	var addresses map[string]stack.Address
 	err := a.onStack(ctx, func(at *place) error {
 		status, err := at.Status(ctx, at.ref, engine.Selection{}, false)
@@ -94,7 +98,9 @@ func (a *app) endpointAddress(ctx context.Context, service, endpoint string) (st
 		}
 		return err
 	})
-	if len(addresses) == 0 {
+	if len(addresses) == 0 && !reservable {
+		return stack.Address{}, cmp.Or(err, fmt.Errorf("%s has no endpoint with a machine that runs; `tutti ps` shows its state and ports", service))
+	} else if len(addresses) == 0 {
 		p, loadErr := a.load(ctx, composefile.Selection{Services: []string{service}, NoDeps: true})
 		if loadErr != nil {
 			return stack.Address{}, cmp.Or(err, loadErr)

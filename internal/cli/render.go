@@ -45,7 +45,7 @@ func (a *app) render(ctx context.Context, services []string, showValues bool) er
 	if err != nil {
 		return err
 	}
-	if settings.Type == stack.Local {
+	if !settings.Type.OnCluster() {
 		return stack.Invalidf("the target %s is of type %s, which has no objects; name one of type kubernetes, or use `tutti plan`", settings.Name, settings.Type)
 	}
 	p, in, err := reader.ForCluster(ctx, loaded, settings)

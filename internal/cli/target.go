@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/composefile"
+	"tutti/internal/engine"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/text"
@@ -50,6 +51,42 @@ func describePlace(name string, cluster *target.Cluster) string {
 	return name + " on Kubernetes, in " + cluster.String()
 }
 
+// whereIs describes the cluster or data centre of a stack that is not on this machine.
+func whereIs(ref engine.Ref) string {
+	if at := ref.Triton(); at != nil {
+		return describeAccount(at)
+	}
+	return ref.Cluster.String()
+}
+
+func describeAccount(at *target.DataCentre) string {
+	return "the account " + at.Account + " at " + at.URL
+}
+
+// notePlace says where a stack is, unless that is this machine.
+func (a *app) notePlace(ref engine.Ref) {
+	if ref.Cluster != nil {
+		a.noteOnce(describePlace(ref.Name, ref.Cluster))
+	} else if ref.Triton() != nil {
+		a.noteOnce(ref.Name + " on Triton, in " + whereIs(ref))
+	}
+}
+
+// followToTriton does for a data centre what findCluster does for a cluster without --target.
+func (a *app) followToTriton(at *place, places engine.Places) {
+	switch {
+	case places.Local:
+	case len(places.Triton) == 1 && (a.reads || !at.hasFile):
+		if a.reader().GoBackToTriton(&at.ref, places.Triton[0]); a.reads {
+			a.notePlace(at.ref)
+		}
+	default:
+		for _, connection := range places.Triton {
+			a.noteOnce(fmt.Sprintf("this is about this machine; for %s on Triton, pass --target %s", at.ref.Name, connection.Triton.Target))
+		}
+	}
+}
+
 // findCluster points a place at a cluster if the command means one. Without --target, only a stack that has never
 // run on this machine is followed there, and then not by a command that would change it from the project's folder,
 // where `tutti down -v` is a habit.
@@ -57,10 +94,13 @@ func (a *app) findCluster(ctx context.Context, at *place) error {
 	name := a.globals.target
 	if name == "" {
 		places, err := at.Places(ctx, at.ref.Name)
+		if err == nil && len(places.Clusters) == 0 {
+			a.followToTriton(at, places)
+		}
 		if err != nil || len(places.Clusters) == 0 {
 			return err
 		}
-		if name = places.Clusters[0].Target; places.Local || len(places.Clusters) > 1 || at.hasFile && !a.reads {
+		if name = places.Clusters[0].Target; places.Local || len(places.Clusters)+len(places.Triton) > 1 || at.hasFile && !a.reads {
 			for _, cluster := range places.Clusters {
 				if !places.Local {
 					a.noteOnce(fmt.Sprintf("this is about this machine; for %s on its cluster, pass --target %s", at.ref.Name, cluster.Target))
@@ -93,7 +133,7 @@ func (a *app) findCluster(ctx context.Context, at *place) error {
 	}
 	switch {
 	case err != nil && a.goToCluster(ctx, at, name, nil) == nil && a.isBound(ctx, at):
-		a.console.warn("the file does not tell where the target " + name + " is, so this uses " + at.ref.Cluster.String())
+		a.console.warn("the file does not tell where the target " + name + " is, so this uses " + whereIs(at.ref))
 		return nil
 	case err != nil || settings.Type == stack.Local:
 		return err
@@ -104,6 +144,9 @@ func (a *app) findCluster(ctx context.Context, at *place) error {
 
 func (a *app) isBound(ctx context.Context, at *place) bool {
 	places, _ := at.Places(ctx, at.ref.Name) // without them, the file's own fault is reported
+	if at.ref.Cluster == nil {
+		return slices.ContainsFunc(places.Triton, func(c target.Connection) bool { return c.Place() == at.ref.Connection.Place() })
+	}
 	return slices.ContainsFunc(places.Clusters, func(c target.Cluster) bool { return c.Target == at.ref.Cluster.Target })
 }
 

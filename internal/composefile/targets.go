@@ -25,29 +25,29 @@ func (l *Loaded) Target(name string) (stack.Target, error) {
 	}
 	entries, at := treeAt(l.project.Extensions[extensionKey], "targets"), targetPath(name)
 	builtIn := slices.Contains(builtInTargets, name)
-	if entries[name] == nil && !builtIn {
-		known := slices.Compact(slices.Sorted(slices.Values(append(sortedKeys(entries), builtInTargets...))))
+	if entries[name] == nil && !builtIn && name != string(stack.Triton) {
+		known := slices.Compact(slices.Sorted(slices.Values(slices.Concat(sortedKeys(entries), builtInTargets, []string{string(stack.Triton)}))))
 		return stack.Target{}, stack.Invalidf("%s", oneLinef("no target is named %q%s", name, text.Suggest(name, known)))
 	}
 	t := stack.Target{Name: name}
 	if data, err := json.Marshal(entries[name]); err != nil || json.Unmarshal(data, &t) != nil {
 		return t, l.origins.faultf(at, "%v", errShape)
 	}
-	if builtIn || name == string(stack.GitOps) {
+	if builtIn || name == string(stack.GitOps) || name == string(stack.Triton) {
 		t.Type = cmp.Or(t.Type, stack.TargetType(name))
 	}
 	settings := slices.DeleteFunc(sortedKeys(treeAt(entries, name)), func(key string) bool { return key == "type" || slices.Contains(cloudKeys, key) })
 	switch t.Registry = strings.TrimSuffix(t.Registry, "/"); {
 	case t.Type == "":
-		return t, l.origins.faultf(at, "what kind of target is it? Set type to kubernetes, gitops or local")
+		return t, l.origins.faultf(at, "what kind of target is it? Set type to kubernetes, gitops, triton or local")
 	case builtIn && string(t.Type) != name:
 		return t, l.origins.faultf(at.to("type"), "the target named %s is always of that type; give this one another name", name)
-	case t.Type == stack.Local && len(settings) > 0:
+	case t.Type == stack.Local && len(settings) > 0 && !slices.Contains(tritonKeys, settings[0]):
 		return t, l.origins.faultf(at.to(settings[0]), "is for a target of type kubernetes; remove it")
 	case t.Registry != "" && !isRegistry(t.Registry):
 		return t, l.origins.faultf(at.to("registry"), "%q cannot start an image's name; write it as in registry.example.com/team, in lower case and with no scheme or tag", t.Registry)
 	}
-	err := cmp.Or(l.settleRoute(&t), l.checkTargetVolumes(t), l.settleExposures(t))
+	err := cmp.Or(l.settleTriton(&t, settings), l.settleRoute(&t), l.checkTargetVolumes(t), l.settleExposures(t))
 	return t, err
 }
 

@@ -107,6 +107,9 @@ func (in *installation) locate(ctx context.Context) (engine.Ref, catalog.Instanc
 	if err != nil {
 		return ref, instance, err
 	}
+	if settings.Type == stack.Triton {
+		return ref, instance, stack.Invalidf("an app cannot be installed on Triton; choose this machine or a cluster")
+	}
 	if in.Target == "" && bound != nil && cmp.Or(settings.Namespace, in.Name) != bound.Namespace {
 		return ref, instance, stack.Invalidf("%s is in %s, but here the target %s means another; go to the folder that defines it, or pass --target", in.Name, bound, name)
 	}

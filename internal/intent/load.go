@@ -35,6 +35,8 @@ func (c *Caller) Load(ctx context.Context, file composefile.Options, selection c
 		return nil, err
 	case settings.Type == stack.Local:
 		return c.ForThisMachine(loaded)
+	case settings.Type == stack.Triton:
+		return c.forTriton(loaded, settings)
 	}
 	p, in, err := c.ForCluster(ctx, loaded, settings)
 	if err == nil {
@@ -51,7 +53,7 @@ func (c *Caller) Settings(loaded *composefile.Loaded) (settings stack.Target, er
 	if settings.Type = stack.Local; c.Target != "" {
 		settings, err = loaded.Target(c.Target)
 	}
-	if err == nil && settings.Type == stack.Local && c.KubeContext != "" {
+	if err == nil && !settings.Type.OnCluster() && c.KubeContext != "" {
 		err = ErrKubeContext
 	}
 	return settings, err
@@ -106,7 +108,7 @@ func (c *Caller) ProvidersForCluster(ctx context.Context, file composefile.Optio
 		}
 	}
 	settings, err := c.Settings(whole)
-	if slices.Sort(names); err != nil || len(names) == 0 || settings.Type == stack.Local {
+	if slices.Sort(names); err != nil || len(names) == 0 || !settings.Type.OnCluster() {
 		return nil
 	}
 	loaded, err := composefile.Load(ctx, file, composefile.Selection{Services: names})

@@ -15,6 +15,10 @@ import (
 // RefOf says where a project's stack is, or would be.
 func (c *Caller) RefOf(ctx context.Context, p *Project) (ref engine.Ref, err error) {
 	ref = engine.Ref{Name: p.Stack.Name, HostOnly: !p.Stack.HasContainers()}
+	if p.Triton != nil {
+		err = c.GoToCluster(ctx, &ref, p.Triton.Name, p.Triton)
+		return ref, err
+	}
 	if ref.Connection, err = c.Connection(); err != nil && (ref.HostOnly || p.Stack.Away != nil) {
 		ref.Connection, err = nil, nil
 	}
@@ -33,10 +37,14 @@ func (c *Caller) refNamed(name string) engine.Ref {
 	return ref
 }
 
-// GoToCluster points a reference at the cluster that a target means. settings is nil if no file tells them.
+// GoToCluster points a reference at the cluster or data centre that a target means. settings is nil if no file
+// tells them.
 func (c *Caller) GoToCluster(ctx context.Context, ref *engine.Ref, name string, settings *stack.Target) error {
 	places, err := c.Daemon.Places(ctx, ref.Name)
 	if err != nil {
+		return err
+	}
+	if there, err := c.goToTriton(ref, name, settings, places); there {
 		return err
 	}
 	var bound *target.Cluster

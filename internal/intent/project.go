@@ -16,6 +16,8 @@ import (
 type Project struct {
 	*composefile.Loaded
 	Stack *stack.Stack
+	// Triton is the target, if it is of that type.
+	Triton *stack.Target
 }
 
 // Describe puts the file and line before a notice about a field. p may be nil.

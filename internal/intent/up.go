@@ -65,7 +65,7 @@ func (c *Caller) want(ctx context.Context, file composefile.Options, options UpO
 	if err != nil {
 		return nil, err
 	}
-	if !options.NoDeps && p.Stack.Away == nil {
+	if !options.NoDeps && p.Stack.Away == nil && p.Triton == nil {
 		if request.Needs, err = c.needsRecalling(ctx, file, p); err != nil {
 			return nil, err
 		}

@@ -1,0 +1,65 @@
+package composefile
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/compose-spec/compose-go/v2/paths"
+
+	"tutti/internal/stack"
+)
+
+var tritonKeys = []string{"account", "cert_path", "docker_host", "key_file", "key_id", "url"}
+
+// settleTriton keeps Triton's keys and a cluster's apart, and spells paths the same from any folder.
+func (l *Loaded) settleTriton(t *stack.Target, keys []string) error {
+	for _, key := range keys {
+		switch at, tritons := targetPath(t.Name).to(key), slices.Contains(tritonKeys, key); {
+		case tritons && t.Type != stack.Triton:
+			return l.origins.faultf(at, "is for a target of type triton; set that type, or remove it")
+		case !tritons && t.Type == stack.Triton:
+			return l.origins.faultf(at, "is for a target on a cluster, not on Triton; remove it")
+		}
+	}
+	for _, path := range []*string{&t.KeyFile, &t.CertPath} {
+		if *path != "" {
+			*path = absolute(l.identity.Dir, paths.ExpandUser(*path))
+		}
+	}
+	return nil
+}
+
+// OnTriton is Stack for a data centre, where every service is a machine with an address of its own.
+func (l *Loaded) OnTriton(target stack.Target) (*stack.Stack, []stack.Notice, error) {
+	for name, service := range sorted(l.project.Services) {
+		if l.isSelected(name) && service.Image == "" && service.Build == nil && service.Provider == nil {
+			return nil, nil, l.origins.faultf(servicePath(name), "only an image runs on Triton; give the service an image or a build, or a profile that is off there")
+		}
+	}
+	away, err := l.awayFromHost(target)
+	if err != nil {
+		return nil, nil, err
+	}
+	away.project.Configs, away.project.Secrets = l.project.Configs, l.project.Secrets // Triton has no external ones either
+	s, notices, err := away.Stack()
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, service := range s.Services {
+		if err := l.settleFiles(service); err != nil {
+			return nil, nil, err
+		}
+		// A port is always published under its own number there, and that keeps no replica from it.
+		service.Compose.Ports = slices.Clone(service.Compose.Ports)
+		for i, port := range service.Compose.Ports {
+			if port.Published == "0" || port.Published == strconv.Itoa(int(port.Target)) {
+				service.Compose.Ports[i].Published = ""
+			}
+		}
+		if service.Provider.OwnServer() && service.Tutti.Ready == nil { // in place of its healthcheck
+			service.Tutti.Ready = &stack.Ready{TCP: true, Endpoint: service.Provider.Type}
+		}
+	}
+	// What is noted of a service's fields is about Docker's bind mounts.
+	return s, slices.DeleteFunc(notices, func(n stack.Notice) bool { return n.Service != "" && n.Field != "" }), nil
+}
