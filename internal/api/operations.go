@@ -57,7 +57,7 @@ func (c *call) requestFor(change Change) (engine.Request, error) {
 		return request, stack.Invalidf("revisions are numbered from 1")
 	case is(engine.Kill):
 		request.Signal = cmp.Or(change.Signal, "SIGKILL")
-	case is(engine.Import):
+	case is(engine.Import) && c.ref.Triton() == nil:
 		c.ref.Connection = cmp.Or(c.caller().Connection, c.ref.Connection)
 	}
 	for name, count := range change.Replicas {

@@ -49,7 +49,7 @@ func onTritonWithDocker(t *testing.T) (*project, *tritontest.DataCentre) {
 
 func onTriton(t *testing.T, centre *tritontest.DataCentre) *project {
 	p := newProject(t)
-	p.env = append(p.withoutTriton().env, "TUTTI_TARGET=local") // for its clearing up, which the stand-in does better
+	p.env = p.withoutTriton().with("TUTTI_TARGET=local").env // for its clearing up, which the stand-in does better
 	return p.with(append(centre.Env(), "TUTTI_TARGET=triton")...)
 }
 

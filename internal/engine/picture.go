@@ -147,7 +147,7 @@ func (s Status) settling() bool {
 // picture has no diagnosis yet. asking is set while the target is being asked for the first time, or again.
 func (r *runner) picture(problem error, asking bool) (Picture, Status) {
 	header := r.snapshot()
-	status := Status{Stack: header.Name, ID: r.id, Target: header.Target, Engine: r.engineHost(), Cluster: header.Cluster, Dir: header.Dir, Files: header.Files}
+	status := Status{Stack: header.Name, ID: r.id, Target: header.Target, Engine: r.engineHost(), Cluster: header.Cluster, Triton: stack.Value(header.Connection).Triton, Dir: header.Dir, Files: header.Files}
 	r.mu.Lock()
 	unseen, unreachable := !r.observedAll && r.unreachable == nil, r.unreachable
 	r.mu.Unlock()

@@ -69,6 +69,9 @@ func (t *Target) NoLogs() error { return t.machines.reach().noEngine }
 
 // Connect takes up the keys of the command at hand. One that names no Docker endpoint leaves the last in place.
 func (t *Target) Connect(ctx context.Context, connection target.Connection) error {
+	if connection.Triton == nil {
+		return stack.Invalidf("the stack %s is on Triton, and not on a Docker engine", t.stack)
+	}
 	last := t.machines.reach()
 	if connection.Host == "" {
 		at := connection.Triton
