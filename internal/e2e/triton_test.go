@@ -306,3 +306,16 @@ func TestTritonAdoptsWhatAnotherToolStarted(t *testing.T) {
 	p.with("MODE=a").run("up", "-d")
 	equal(t, "machines", centre.States(), `{"running":1}`)
 }
+
+func TestTritonThroughTheAPI(t *testing.T) {
+	p, centre := onCloudAPI(t)
+	centre.Add(tritontest.Composed("wiki", "web", 1))
+	p.run("import", "wiki")
+	id := decode[struct{ ID string }](p.run("-p", "wiki", "ps", "--json")).ID
+	p.run("daemon", "stop")
+	d, stack := describedBy(p.withoutTriton().ui()), "/stacks/"+id
+	d.fits("get /stacks", d.get("/stacks")).is(http.StatusOK, id, `"target":"triton"`)
+	d.fits("get /stacks/{stack}", d.get(stack)).is(http.StatusOK, "wiki_web_1")
+	equal(t, "a stop", d.outcome(d.post(stack+"/operations", `{"kind": "stop"}`)), "succeeded")
+	equal(t, "machines", centre.States(), `{"stopped":1}`)
+}

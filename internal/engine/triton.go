@@ -10,7 +10,7 @@ import (
 
 // tritonRunner finds a stack by its data centre and account, whatever the user calls them. It needs e.mu.
 func (e *Engine) tritonRunner(ref Ref) *runner {
-	id := ref.Name + "@triton-" + stack.DigestOf(ref.Connection.Place())[2:14]
+	id := ref.Name + "@" + stack.DigestOf([]string{string(stack.Triton), ref.Connection.Place()})[2:14]
 	if e.runners[id] == nil {
 		header := store.Stack{ID: id, Project: stack.Project{Name: ref.Name}, Target: string(stack.Triton), Connection: ref.Connection, Down: true}
 		e.runners[id] = newRunner(e, header, false)
