@@ -131,6 +131,20 @@ func TestSharedPostgres(t *testing.T) {
 	a.query(ofA["DB_URL"], "select 1").exits(0)
 }
 
+func TestAPasswordLastsWhileSomeoneElseHoldsItsVolume(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose("services: {cache: {provider: {type: redis}}}")
+	p.run("up", "-d")
+	password := p.environment("cache")["CACHE_PASSWORD"]
+	outsider := p.other("docker", "create", "-v", p.name+"_cache-redis:/data", "busybox")
+	p.run("down", "-v").says("stays")
+	equal(t, "the password of the data that stayed", p.environment("cache")["CACHE_PASSWORD"], password)
+	p.other("docker", "rm", outsider)
+	p.run("down", "-v")
+	equal(t, "it goes with the data", p.environment("cache")["CACHE_PASSWORD"] != password, true)
+}
+
 func TestSharedRedis(t *testing.T) {
 	t.Parallel()
 	p := newSharingProject(t)

@@ -71,7 +71,7 @@ func (op *operation) down(ctx context.Context) error {
 		if left, err = op.target.Teardown(ctx, teardown); err != nil {
 			return err
 		}
-		if keptResources, err = op.settleProvisions(); err != nil {
+		if keptResources, err = op.settleProvisions(left.Held); err != nil {
 			return err
 		}
 		op.notice(left.Notices...)
@@ -102,7 +102,9 @@ func (op *operation) down(ctx context.Context) error {
 
 const onlyWithTheStack = "named volumes, resources' data and images go only with the whole stack"
 
-func holdsData(left target.Leftovers) bool { return len(left.Volumes)+len(left.Resources) > 0 }
+func holdsData(left target.Leftovers) bool {
+	return len(left.Volumes)+len(left.Held)+len(left.Resources) > 0
+}
 
 // teardown says what goes with the whole stack.
 func (r *runner) teardown(request Request, records map[string]stack.Record, removed []stack.Instance) target.TeardownOptions {

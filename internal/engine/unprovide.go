@@ -174,9 +174,10 @@ func (r *runner) forget(spec *stack.Service) error {
 
 // settleProvisions ends `down`. With -v it forgets the credentials whose data has gone with the volumes, and
 // without, it says what is kept. It reports whether any data is left.
-func (op *operation) settleProvisions() (kept bool, err error) {
+func (op *operation) settleProvisions(heldVolumes []string) (kept bool, err error) {
 	for _, p := range op.allProvisions() {
 		switch own := p.Spec.Provider.OwnServer(); {
+		case own && slices.Contains(heldVolumes, op.volumeOf(p)):
 		case op.dropsData() && (own || !p.Begun):
 			err = cmp.Or(err, op.forget(p.Spec))
 		case p.hasDataElsewhere():
@@ -189,9 +190,11 @@ func (op *operation) settleProvisions() (kept bool, err error) {
 
 // isResourceVolume reports whether a volume holds the data of a built-in resource, in the file or not.
 func (r *runner) isResourceVolume(name string) bool {
-	return slices.ContainsFunc(r.allProvisions(), func(p provision) bool {
-		return p.Spec.Provider.OwnServer() && name == resource.VolumeName(r.snapshot().Name, p.Spec.Name, p.Spec.Provider.Type)
-	})
+	return slices.ContainsFunc(r.allProvisions(), func(p provision) bool { return p.Spec.Provider.OwnServer() && name == r.volumeOf(p) })
+}
+
+func (r *runner) volumeOf(p provision) string {
+	return resource.VolumeName(r.snapshot().Name, p.Spec.Name, p.Spec.Provider.Type)
 }
 
 func (op *operation) partingFailed(t *task, failure *stack.Failure) {

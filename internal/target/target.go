@@ -216,6 +216,8 @@ func (o TeardownOptions) WhyKept() string {
 // Leftovers is what a teardown left.
 type Leftovers struct {
 	Volumes []string
+	// Held are the volumes that were to go, but that someone else uses.
+	Held []string
 	// Resources are the services whose Helm releases are kept for their data.
 	Resources []string
 	Notices   []stack.Notice

@@ -103,6 +103,9 @@ func (d *Driver) Teardown(ctx context.Context, options target.TeardownOptions) (
 		if b.inUse {
 			left.Notices = append(left.Notices, stack.Notice{Message: "the " + b.String() + " stays: " + usedOutside})
 		}
+		if b.inUse && b.kind == plan.Volume {
+			left.Held = append(left.Held, b.name)
+		}
 	}
 	return left, err
 }
@@ -145,7 +148,9 @@ func (d *Driver) PlanTeardown(ctx context.Context, options target.TeardownOption
 			step.Reason, holds = "it is removed on request", func(c container.Summary) bool { return c.ImageID == image.ID && len(names) <= 1 }
 		}
 		if slices.ContainsFunc(outsiders, holds) {
-			step.Action, step.Reason = plan.Keep, usedOutside
+			if step.Action, step.Reason = plan.Keep, usedOutside; b.kind == plan.Volume {
+				left.Held = append(left.Held, b.name)
+			}
 		}
 		steps = append(steps, step)
 	}
