@@ -30,8 +30,8 @@ function History({ entry: { stack }, revisions }) {
   const row = (one) => html`<li key=${one.revision} class="revision ${one.revision === to ? 'chosen' : ''}" data-revision=${one.revision}>
     <a class="ordinal" href=${withParams({ to: one.revision, from: '' })} aria-label="What revision ${one.revision} changed">${one.revision}</a>
     <div>
-      <p>${outcomeLabel(one.outcome)} <span class="quiet"><${Ago} time=${one.at} /></span></p>
-      <p class="quiet">${summary(one)} ${one.operation && html`<a href=${pathOf(stack, 'operations', one.operation)}>tasks</a>`}</p>
+      <p>${outcomeLabel(one.outcome)} <span class="quiet"><${Ago} time=${one.at} /></span> ${one.operation && html`<a href=${pathOf(stack, 'operations', one.operation)}>Tasks</a>`}</p>
+      <p class="quiet">${summary(one)}</p>
       ${one.error && html`<p class="bad reason" title=${one.error}>${prose(one.error)}</p>`}
     </div>
     ${one.revision === numbers[0] && !stack.down
@@ -43,7 +43,7 @@ function History({ entry: { stack }, revisions }) {
     <section class="card difference" aria-label="Difference">
       <h2>From ${pick('from', from)} to ${pick('to', to)}</h2>
       ${from ? html`<${Difference} stack=${stack} from=${from} to=${to} />` : html`<${Steps} steps=${revisions.find((one) => one.revision === to)?.steps ?? []} />`}
-      <p class="quiet footnote">Values that may be secrets are hidden here. <code>tutti history --show-values</code> has them.</p>
+      <p class="quiet footnote">Values that may be secrets are hidden here. <code>tutti history FROM TO --show-values</code> has them.</p>
     </section>
   </div>`;
 }

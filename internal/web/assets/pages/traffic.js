@@ -98,7 +98,7 @@ function Exchanges({ stack, service, services }) {
   return html`
     <div class="toolbar">
       <select aria-label="Service" value=${service} onChange=${(event) => setParams({ service: event.target.value, id: '' })}>${services.map((one) => html`<option>${one.name}</option>`)}</select>
-      <${Search} label="Filter by path, status or caller" value=${param('q')} onInput=${(q) => setParams({ q })} />
+      <${Search} label="Filter exchanges" value=${param('q')} onInput=${(q) => setParams({ q })} />
       <span class="spacer"></span>
       ${exchanges && html`<span class="quiet">${count(shown.length, 'exchange')}</span>`}
     </div>

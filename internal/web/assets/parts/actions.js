@@ -51,11 +51,11 @@ export function rollBack(stack, revision) {
 export function remove(stack) {
   const check = (request, change, key, label) => html`<label class="inline"><input type="checkbox" name=${key} checked=${request[key]} onChange=${(event) => change({ ...request, [key]: event.target.checked })} />${label}</label>`;
   const controls = (request, change, plan) => [
-    check(request, change, 'volumes', 'Delete its data too. That cannot be undone.'),
+    stack.down ? html`<p>That cannot be undone.</p>` : check(request, change, 'volumes', 'Delete its data too. That cannot be undone.'),
     (request.yes || plan?.needs_yes) && check(request, change, 'yes', 'Go ahead all the same.'),
   ];
-  const verb = stack.app ? 'Uninstall' : 'Take down';
-  propose({ ...about(stack), title: `${verb} ${stack.name}`, verb, request: { kind: 'down', volumes: Boolean(stack.down) }, controls, dangerous: true });
+  const verb = stack.down ? 'Delete' : stack.app ? 'Uninstall' : 'Take down';
+  propose({ ...about(stack), title: `${verb} ${stack.down ? 'the data of ' : ''}${stack.name}`, verb, request: { kind: 'down', volumes: Boolean(stack.down) }, controls, dangerous: true });
 }
 
 export const importProject = (name) => attempt(post(`/stacks/${encodeURIComponent(name)}/operations`, { kind: 'import' }).then(showOperation));

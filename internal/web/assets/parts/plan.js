@@ -3,7 +3,7 @@ import { html } from '../lib/view.js';
 import { Note, prose } from './common.js';
 import { outcomeLabel } from './icon.js';
 
-const MARKS = { create: ['+', 'good'], remove: ['−', 'bad'], update: ['~', 'warn'], replace: ['~', 'warn'], scale: ['~', 'warn'] };
+const MARKS = { create: ['+', 'good'], remove: ['−', 'bad'], update: ['~', 'warn'], replace: ['~', 'warn'], scale: ['~', 'warn'], keep: ['=', 'idle'] };
 
 const value = (text) => (text ? html`<code>${text}</code>` : html`<span class="quiet">none</span>`);
 
@@ -12,13 +12,13 @@ function step({ action, service, reason, changes, instances, downtime, data, out
   return html`<li class="step" data-action=${action}>
     <span class="mark ${tone}" aria-hidden="true">${mark}</span>
     <div>
-      <p><span class=${tone}>${action}</span> <strong>${service}</strong> <span class="quiet">${prose(reason)}</span> ${outcome && outcomeLabel(outcome)}</p>
+      <p><span class=${tone}>${action}</span> <strong>${service}</strong> <span class="quiet">· ${prose(reason)}</span> ${outcome && outcomeLabel(outcome)}</p>
       ${changes?.length > 0 &&
       html`<table class="changes">
         <thead class="unseen"><tr><th>Field</th><th>Before</th><th>After</th></tr></thead>
         <tbody>${changes.map((change) => html`<tr><th scope="row">${change.field}</th><td class="before">${value(change.from)}</td><td class="after">${value(change.to)}</td></tr>`)}</tbody>
       </table>`}
-      ${instances?.length > 0 && html`<p class="impact quiet">${instances.map((one) => one.name).join(', ')}</p>`}
+      ${instances?.length > 0 && !(instances.length === 1 && action === 'remove') && html`<p class="impact quiet">${instances.map((one) => one.name).join(', ')}</p>`}
       ${downtime && html`<p class="impact"><b>Downtime</b> ${prose(downtime)}</p>`}
       ${data?.map((note) => html`<p class="impact"><b>Data</b> ${prose(note)}</p>`)}
     </div>
@@ -39,7 +39,8 @@ export function Plan({ plan }) {
   const [steps, alone] = [stepsOf(plan), plan.unchanged ?? []];
   return html`<div class="plan">
     ${plan.cluster && html`<p class="quiet">In the namespace <strong>${plan.cluster.namespace}</strong> of <strong>${plan.cluster.context}</strong>.</p>`}
-    ${steps.length ? html`<${Steps} steps=${steps} />` : html`<p>There is nothing to do.</p>`}
+    ${steps.every((one) => one.action === 'keep') && html`<p>There is nothing to do.</p>`}
+    ${steps.length > 0 && html`<${Steps} steps=${steps} />`}
     ${alone.length > 0 && html`<p class="quiet">Left alone: ${alone.length > 12 ? count(alone.length, 'service') : alone.map((one) => one.service).join(', ')}</p>`}
     ${notices(plan.notices)}
   </div>`;

@@ -18,7 +18,7 @@ function cause(stack, one) {
   return html`<li>
     <h3>${stateIcon(one.state)}<span>${prose(headline(one))}</span></h3>
     ${one.check && html`<pre class="evidence"><span class="quiet">check │ </span>${one.check}</pre>`}
-    ${one.lines?.length > 0 && html`<pre class="evidence" tabindex="0">${one.lines.map((line) => html`<span class="quiet">${one.instance ?? one.service} │ </span>${line}${'\n'}`)}</pre>`}
+    ${one.lines?.length > 0 && html`<pre class="evidence" tabindex="0">${one.lines.map((line) => html`<span class="quiet source">${one.instance ?? one.service} │ </span>${line}${'\n'}`)}</pre>`}
     <p class="follow">
       ${waiting.length > 0 && html`<span>Holds up <strong>${waiting.slice(0, 8).join(', ')}</strong>${waiting.length > 8 && ` and ${waiting.length - 8} more`}.</span>`}
       ${next && !hasButton(one.next) && !(stack.app && one.next.includes('tutti up')) && html`<span>${prose(capital(next))}.</span>`}
