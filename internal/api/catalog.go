@@ -34,8 +34,8 @@ func (c *call) library() *catalog.Library { return catalog.Open(c.home, c.caller
 func catalogRoutes() []route {
 	return []route{
 		answer(about{pattern: "GET /catalog", id: "listApps", summary: "The catalogs and their apps", side: onPort}, (*call).listApps),
-		answer(about{pattern: "GET /catalog/{catalog}/{app}", id: "getApp", summary: "An app with its inputs", side: onPort}, (*call).offer),
-		answer(about{pattern: "GET /stacks/{stack}/app", id: "getInstance", summary: "The app that a stack is an instance of, with its answers", side: onPort}, (*call).installed),
+		answer(about{pattern: "GET /catalog/{catalog}/{app}", id: "getApp", summary: "An app with its inputs", side: onPort, open: true}, (*call).offer),
+		answer(about{pattern: "GET /stacks/{stack}/app", id: "getInstance", summary: "The app that a stack is an instance of, with its answers", side: onPort, open: true}, (*call).installed),
 	}
 }
 

@@ -19,7 +19,7 @@ type Deployment struct {
 	Files             []string          `json:"files,omitempty" doc:"As -f, from that folder."`
 	Name              string            `json:"name,omitempty" doc:"As -p."`
 	Profiles          []string          `json:"profiles,omitempty"`
-	Services          []string          `json:"services,omitempty" doc:"None means all."`
+	Services          []string          `json:"services,omitempty" doc:"Leave it out for all."`
 	Target            string            `json:"target,omitempty"`
 	Env               map[string]string `json:"env,omitempty" doc:"Variables to add to the environment that tutti ui was run in."`
 	Build             bool              `json:"build,omitempty"`
@@ -35,6 +35,9 @@ func (d Deployment) want(c *call) (*intent.Wanted, error) {
 	if !filepath.IsAbs(d.Dir) {
 		return nil, stack.Invalidf(`dir must be the project's folder as an absolute path, as in {"dir": "/srv/shop"}`)
 	}
+	if d.Services != nil && len(d.Services) == 0 {
+		return nil, errNoServices
+	}
 	caller := c.intentCaller(d.Target)
 	for name, value := range d.Env {
 		caller.Env = caller.Env.With(name + "=" + value)
@@ -43,6 +46,8 @@ func (d Deployment) want(c *call) (*intent.Wanted, error) {
 	flags := engine.Request{Build: d.Build, RollbackOnFailure: d.RollbackOnFailure, Yes: d.Yes, Plan: plan.Options{RemoveOrphans: d.RemoveOrphans}}
 	return caller.Up(c.ctx, file, intent.UpOptions{Services: d.Services, Request: flags, Recreate: d.ForceRecreate})
 }
+
+func (Deployment) essence(wanted *intent.Wanted) any { return wanted.Request.Stack.Services }
 
 // Install is `tutti install --no-wait`.
 type Install struct {
@@ -56,13 +61,16 @@ type Install struct {
 func (i Install) terms() Terms { return i.Terms }
 
 func (i Install) want(c *call) (*intent.Wanted, error) {
+	if i.App == "" {
+		return nil, stack.Invalidf(`app is required, as in {"app": "hello"}; GET %s/catalog lists them`, prefix)
+	}
 	return c.intentCaller(i.Target).Install(c.ctx, intent.InstallOptions{App: i.App, Name: i.Name, Answers: i.Answers})
 }
 
-// wish is a request that takes reading files to make.
-type wish interface {
-	want(*call) (*intent.Wanted, error)
-	terms() Terms
+// essence leaves out the passwords and ports that are chosen anew at each reading.
+func (i Install) essence(wanted *intent.Wanted) any {
+	app := wanted.Request.Stack.App
+	return []any{app.FullName(), app.Digest, app.Basis, app.Answers, i.Answers}
 }
 
 func deployRoutes() []route {
@@ -72,33 +80,6 @@ func deployRoutes() []route {
 		answer(about{pattern: "POST /installs/plan", id: "planInstall", summary: "Check an app's answers, and say what installing it would do", side: onPort}, planWish[Install]),
 		answer(about{pattern: "POST /installs", id: "install", summary: "Install an app, or reconfigure an instance", side: onPort}, submitWish[Install]),
 	}
-}
-
-func (c *call) wanted(w wish) (*intent.Wanted, error) {
-	wanted, err := w.want(c)
-	if err == nil {
-		c.ref, c.secretsOf = wanted.Ref, c.engine.IDOf(wanted.Ref)
-	}
-	return wanted, err
-}
-
-func planWish[W wish](c *call, _ none, w W) (ShownPlan, error) {
-	wanted, err := c.wanted(w)
-	if err != nil {
-		return ShownPlan{}, err
-	}
-	shown, err := c.plan(wanted.Request, wanted.Unapproved())
-	shown.Notices = append(c.warnings, shown.Notices...)
-	return shown, wanted.Explain(err)
-}
-
-func submitWish[W wish](c *call, _ none, w W) (submitted, error) {
-	wanted, err := c.wanted(w)
-	if err != nil {
-		return submitted{}, err
-	}
-	accepted, err := c.submit(wanted.Request, w.terms(), wanted.Unapproved(), wanted.Approve)
-	return accepted, wanted.Explain(err)
 }
 
 // intentCaller stands where a command would, in the shell that `tutti ui` was run in.

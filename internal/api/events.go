@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"tutti/internal/live"
 	"tutti/internal/secret"
 	"tutti/internal/stack"
+	"tutti/internal/text"
 )
 
 const feedLinger = 30 * time.Second
@@ -29,6 +31,8 @@ const (
 	eventReset  = "reset"
 	eventSynced = "synced"
 )
+
+var topicTypes = []string{eventStack, eventService, eventWhy, eventOperation, eventProjects}
 
 // ServiceEvent is a service as it is now.
 type ServiceEvent struct {
@@ -90,7 +94,7 @@ func (s *server) publish(picture engine.Picture) {
 
 type eventParams struct {
 	After   int64    `query:"after" doc:"The id of the last event that was seen. The header Last-Event-ID does the same."`
-	Stacks  []string `query:"stack" doc:"Only the stack with this id; it may be repeated."`
+	Stacks  []string `query:"stack" doc:"Only the stacks with this name or id, now or later; it may be repeated."`
 	Types   []string `query:"type" doc:"Only events of this type, with their removals; it may be repeated."`
 	Measure bool     `query:"measure" doc:"Record CPU and memory while the stream is open."`
 }
@@ -113,6 +117,11 @@ const gathering = 40 * time.Millisecond
 func (c *call) events(p eventParams) error {
 	if header := c.r.Header.Get("Last-Event-ID"); header != "" {
 		p.After, _ = strconv.ParseInt(header, 10, 64) // one that is none of ours means the beginning
+	}
+	for _, kind := range p.Types {
+		if !slices.Contains(topicTypes, kind) {
+			return stack.Invalidf("type cannot be %q; the choices are %s", text.Printable(kind), text.List(topicTypes))
+		}
 	}
 	leave, err := c.admitStream()
 	if err != nil {
@@ -157,7 +166,8 @@ func (p eventParams) frames(batch live.Batch, first bool) (frames []byte) {
 		frames = fmt.Appendf(frames, "event: %s\ndata: {}\n\n", eventReset)
 	}
 	for _, event := range batch.Events {
-		if (p.Stacks == nil || slices.Contains(p.Stacks, event.Stack)) && (p.Types == nil || slices.Contains(p.Types, event.Type)) {
+		name, _, _ := strings.Cut(event.Stack, "@")
+		if (p.Stacks == nil || slices.Contains(p.Stacks, event.Stack) || slices.Contains(p.Stacks, name)) && (p.Types == nil || slices.Contains(p.Types, event.Type)) {
 			frames = append(frames, event.Frame...)
 		}
 	}

@@ -23,7 +23,7 @@ var eventData = map[string]reflect.Type{
 }
 
 var pathParams = map[string]string{
-	"stack": "A stack's name, or its id where several have that name.", "id": "An operation's id.",
+	"stack": "A stack's name; or where several have it, its id, or NAME@local for this machine's.", "id": "An operation's id.",
 	"catalog": "A catalog's name.", "app": "An app's name.",
 }
 

@@ -2,11 +2,10 @@ package api
 
 import (
 	"cmp"
-	"net/http"
-	"regexp"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"tutti/internal/engine"
 	"tutti/internal/intent"
@@ -14,115 +13,82 @@ import (
 	"tutti/internal/text"
 )
 
-// Terms are what any request for a change may add.
-type Terms struct {
-	ID          string `json:"id,omitempty" doc:"An id of your own for the operation, so that asking again starts nothing new."`
-	Plan        string `json:"plan,omitempty" doc:"The digest of the plan that was shown. If the plan is another by now, nothing is done."`
-	Yes         bool   `json:"yes,omitempty" doc:"As --yes: agree to what needs consent, and go ahead although other stacks use this one."`
-	WaitTimeout int    `json:"wait_timeout,omitempty" minimum:"0" doc:"Seconds to wait for readiness."`
-}
-
 // Change asks for an operation on a stack that is known, in the words of the command of that name.
 type Change struct {
-	Kind     engine.Kind    `json:"kind" enum:"start,stop,restart,kill,scale,rollback,rm,down,import"`
-	Services []string       `json:"services,omitempty" doc:"None means all."`
-	Index    int            `json:"index,omitempty" doc:"One instance of the one service."`
-	Replicas map[string]int `json:"replicas,omitempty" doc:"For scale, by service."`
-	Revision int            `json:"revision,omitempty" doc:"For rollback; by default the last good one before this."`
-	Signal   string         `json:"signal,omitempty" doc:"For kill; by default SIGKILL."`
-	Volumes  bool           `json:"volumes,omitempty" doc:"For down and rm: remove the data too."`
+	Kind     engine.Kind     `json:"kind" enum:"start,stop,restart,kill,scale,rollback,rm,down,import"`
+	Services []string        `json:"services,omitempty" doc:"Leave it out for all."`
+	Index    int             `json:"index,omitempty" doc:"One instance of the one service."`
+	Replicas map[string]*int `json:"replicas,omitempty" doc:"For scale, by service."`
+	Revision int             `json:"revision,omitempty" doc:"For rollback; by default the last good one before this."`
+	Signal   string          `json:"signal,omitempty" doc:"For kill; by default SIGKILL."`
+	Volumes  bool            `json:"volumes,omitempty" doc:"For down and rm: remove the data too."`
 	Terms
 }
 
-var changeKinds = []string{"start", "stop", "restart", "kill", "scale", "rollback", "rm", "down", "import"}
+// changeFields lists what each kind takes.
+var changeFields = map[engine.Kind][]string{
+	engine.Start: {"services", "index"}, engine.Stop: {"services", "index"}, engine.Restart: {"services", "index"},
+	engine.Kill: {"services", "index", "signal"}, engine.Remove: {"services", "volumes"}, engine.Down: {"services", "volumes"},
+	engine.Scale: {"replicas"}, engine.Rollback: {"revision"}, engine.Import: {},
+}
 
-func (c *call) requestFor(change Change) (engine.Request, error) {
-	request := engine.Request{
-		Kind: change.Kind, Services: change.Services, Index: change.Index, Replicas: change.Replicas, Revision: change.Revision,
-		Volumes: change.Volumes, Yes: change.Yes, Env: c.ref.Env, Inherit: true,
-	}
-	is := func(kinds ...engine.Kind) bool { return slices.Contains(kinds, change.Kind) }
+var errNoServices = stack.Invalidf("services is empty; name some, or leave it out for all")
+
+func (change Change) check() error {
+	taken, known := changeFields[change.Kind]
 	switch {
-	case is(engine.Up):
-		return request, stack.Invalidf("an up needs a file; POST %s/deployments takes one", prefix)
-	case !slices.Contains(changeKinds, string(change.Kind)):
-		return request, stack.Invalidf("kind cannot be %q; the choices are %s", text.Printable(string(change.Kind)), strings.Join(changeKinds, ", "))
-	case is(engine.Scale) != (len(change.Replicas) > 0):
-		return request, stack.Invalidf(`scale, and only scale, takes replicas, as in {"kind": "scale", "replicas": {"web": 3}}`)
-	case is(engine.Scale, engine.Rollback, engine.Import) && len(change.Services) > 0:
-		return request, stack.Invalidf("%s takes no services", change.Kind)
-	case change.Index != 0 && !is(engine.Start, engine.Stop, engine.Restart, engine.Kill):
-		return request, stack.Invalidf("%s takes no index", change.Kind)
-	case change.Revision < 0:
-		return request, stack.Invalidf("revisions are numbered from 1")
-	case is(engine.Kill):
-		request.Signal = cmp.Or(change.Signal, "SIGKILL")
-	case is(engine.Import) && c.ref.Triton() == nil:
-		c.ref.Connection = cmp.Or(c.caller().Connection, c.ref.Connection)
+	case change.Kind == engine.Up:
+		return stack.Invalidf("an up needs a file; POST %s/deployments takes one", prefix)
+	case !known:
+		return stack.Invalidf("kind cannot be %q; the choices are %s", text.Printable(string(change.Kind)), strings.Trim(fmt.Sprint(slices.Sorted(maps.Keys(changeFields))), "[]"))
+	case change.Services != nil && len(change.Services) == 0:
+		return errNoServices
+	case change.Kind == engine.Scale && len(change.Replicas) == 0:
+		return stack.Invalidf(`scale takes replicas, as in {"kind": "scale", "replicas": {"web": 3}}`)
+	case change.Revision < 0 || change.Index < 0:
+		return stack.Invalidf("revisions and instances are numbered from 1")
+	}
+	for field, given := range map[string]bool{
+		"services": change.Services != nil, "index": change.Index != 0, "signal": change.Signal != "",
+		"volumes": change.Volumes, "replicas": change.Replicas != nil, "revision": change.Revision != 0,
+	} {
+		if given && !slices.Contains(taken, field) {
+			return stack.Invalidf("%s takes no %s", change.Kind, field)
+		}
 	}
 	for name, count := range change.Replicas {
-		if count < 0 {
-			return request, stack.Invalidf("the replicas of %s must be a number from 0 up", text.Printable(name))
+		if count == nil || *count < 0 {
+			return stack.Invalidf("the replicas of %s must be a number from 0 up", text.Printable(name))
 		}
 	}
-	return request, nil
+	return nil
 }
 
-// ShownPlan is a plan that a later request can insist on.
-type ShownPlan struct {
-	engine.PlanResult
-	Digest string `json:"digest" doc:"Pass it as plan, to have this plan carried out or nothing."`
-	// Consent lists what apps may do only if the request says yes.
-	Consent []intent.Consent `json:"consent,omitempty"`
+func (change Change) terms() Terms { return change.Terms }
+
+func (change Change) want(c *call) (*intent.Wanted, error) {
+	if err := change.check(); err != nil {
+		return nil, err
+	}
+	wanted := &intent.Wanted{Ref: c.ref, Request: engine.Request{
+		Kind: change.Kind, Services: change.Services, Index: change.Index, Revision: change.Revision, Signal: change.Signal,
+		Replicas: map[string]int{}, Volumes: change.Volumes, Yes: change.Yes, Env: c.ref.Env, Inherit: true,
+	}}
+	for name, count := range change.Replicas {
+		wanted.Request.Replicas[name] = *count
+	}
+	switch {
+	case change.Kind == engine.Kill:
+		wanted.Request.Signal = cmp.Or(change.Signal, "SIGKILL")
+	case change.Kind == engine.Import && c.ref.Triton() == nil: // from this machine's engine, whatever else has its name
+		wanted.Ref = engine.Ref{Name: c.ref.Name, Connection: c.caller().Connection}
+	}
+	return wanted, nil
 }
 
-func (c *call) plan(request engine.Request, asks []intent.Consent) (ShownPlan, error) {
-	result, err := c.engine.Plan(c.ctx, c.ref, request, false)
-	// Values are left out, since a password or a port that is still to be chosen differs each time.
-	var essence []string
-	for _, step := range result.Steps {
-		essence = append(append(essence, step.Service, string(step.Action)), step.Data...)
-		for _, instance := range step.Instances {
-			essence = append(essence, instance.ID)
-		}
-		for _, change := range step.Changes {
-			essence = append(essence, change.Field)
-		}
-	}
-	for _, step := range result.Resources {
-		essence = append(essence, step.Kind, step.Name, string(step.Action))
-	}
-	for _, ask := range asks {
-		for _, privilege := range ask.Privileges {
-			essence = append(essence, ask.App, privilege.Service, privilege.What)
-		}
-	}
-	return ShownPlan{result, stack.DigestOf(essence), asks}, err
-}
-
-var operationID = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
-
-// submit begins the operation, unless its terms are not met. approve marks what is asked for as agreed to.
-func (c *call) submit(request engine.Request, terms Terms, asks []intent.Consent, approve func()) (accepted submitted, err error) {
-	if request.ID = cmp.Or(terms.ID, newID()); len(request.ID) > 64 || !operationID.MatchString(request.ID) {
-		return accepted, stack.Invalidf("an id is up to 64 letters, digits, hyphens and underscores")
-	}
-	if _, unknown := c.engine.StackOf(request.ID); terms.Plan != "" && unknown != nil {
-		now, err := c.plan(request, asks)
-		if err != nil {
-			return accepted, err
-		}
-		if now.Digest != terms.Plan {
-			return accepted, typed(problemPlanChanged, http.StatusConflict, "the plan has changed since it was shown, so nothing was done; look at it again", nil)
-		}
-	}
-	if len(asks) > 0 && !terms.Yes {
-		return accepted, typed(problemConsent, http.StatusUnprocessableEntity, "the app "+asks[0].App+" needs consent; to agree to what errors lists, set yes", asks)
-	} else if len(asks) > 0 {
-		approve()
-	}
-	request.WaitTimeout = time.Duration(max(0, terms.WaitTimeout)) * time.Second
-	return c.begin(request)
+func (change Change) essence(*intent.Wanted) any {
+	change.Terms = Terms{}
+	return change
 }
 
 func (c *call) begin(request engine.Request) (accepted submitted, err error) {
@@ -142,22 +108,8 @@ type cancelParams struct {
 
 func operationRoutes() []route {
 	return []route{
-		answer(about{pattern: "POST /stacks/{stack}/plan", id: "planChange", summary: "What a change would do", side: onPort},
-			func(c *call, _ none, change Change) (ShownPlan, error) {
-				request, err := c.requestFor(change)
-				if err != nil {
-					return ShownPlan{}, err
-				}
-				return c.plan(request, nil)
-			}),
-		answer(about{pattern: "POST /stacks/{stack}/operations", id: "changeStack", summary: "Begin an operation", side: onPort},
-			func(c *call, _ none, change Change) (submitted, error) {
-				request, err := c.requestFor(change)
-				if err != nil {
-					return submitted{}, err
-				}
-				return c.submit(request, change.Terms, nil, nil)
-			}),
+		answer(about{pattern: "POST /stacks/{stack}/plan", id: "planChange", summary: "What a change would do; kill and import have no plan", side: onPort}, planWish[Change]),
+		answer(about{pattern: "POST /stacks/{stack}/operations", id: "changeStack", summary: "Begin an operation", side: onPort}, submitWish[Change]),
 		answer(about{pattern: "GET /stacks/{stack}/operations", id: "listOperations", summary: "The last operations, newest first, without their tasks"},
 			func(c *call, _, _ none) ([]stack.Operation, error) { return c.engine.Operations(c.ctx, c.ref) }),
 		stream(about{pattern: "GET /operations/{id}", id: "followOperation", summary: "An operation with its tasks"},

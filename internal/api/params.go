@@ -73,5 +73,10 @@ func checkNames(values url.Values, params reflect.Type) error {
 			return stack.Invalidf("there is no parameter %q%s", text.Printable(name), text.Suggest(name, known))
 		}
 	}
+	for i, field := range paramFields(params) {
+		if field.Tag.Get("required") == "true" && values.Get(known[i]) == "" {
+			return stack.Invalidf("the parameter %s is required", known[i])
+		}
+	}
 	return nil
 }

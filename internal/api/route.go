@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,13 +22,12 @@ import (
 	"tutti/internal/text"
 )
 
-// side is where a route is served.
+// side is where a route is served, if not on both.
 type side int
 
 const (
-	everywhere side = iota
 	// onSocket is for what carries secrets or a command's own state. It is not in the OpenAPI document.
-	onSocket
+	onSocket side = iota + 1
 	onPort
 )
 
@@ -36,6 +36,8 @@ type about struct {
 	// pattern is a method and a path under the prefix.
 	pattern, id, summary string
 	side                 side
+	// open is set where the result holds no secret, and a form would send a hidden value back as the real one.
+	open bool
 	// media is the result's type where that is not JSON.
 	media string
 }
@@ -58,8 +60,8 @@ type call struct {
 	public bool
 	// ref is the stack in the path, if there is one.
 	ref engine.Ref
-	// secretsOf is the id of the stack whose secrets the answer may hold.
-	secretsOf string
+	// stackID is that of the stack that the request is about, whose secrets the answer may hold.
+	stackID string
 	// warnings are what reading a file has given.
 	warnings []stack.Notice
 }
@@ -97,9 +99,12 @@ func answer[Params, In, Out any](a about, handle func(*call, Params, In) (Out, e
 		if err != nil {
 			return err
 		}
-		data, err := c.encode(out)
+		data, err := json.Marshal(out)
 		if err != nil {
 			return err
+		}
+		if c.public && !a.open {
+			data = hideInJSON(data, c.hider())
 		}
 		c.w.Header().Set("Content-Type", "application/json")
 		_ = c.write(append(data, '\n')) // a client that left needs no answer
@@ -129,19 +134,19 @@ func (c *call) decode(in any) error {
 		if c.public {
 			decoder.DisallowUnknownFields()
 		}
-		if err = decoder.Decode(in); err == nil && decoder.More() {
+		if err = decoder.Decode(in); err == nil && len(bytes.TrimSpace(body[decoder.InputOffset():])) > 0 {
 			err = errors.New("something follows its JSON")
 		}
 	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mismatch.Field != "" {
-		return stack.Invalidf("cannot read the request: %s cannot be a JSON %s; %s/openapi.json gives its type", mismatch.Field, mismatch.Value, prefix)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return stack.Invalidf("cannot read the request: %s cannot be a JSON %s; %s/openapi.json gives its type", cmp.Or(mismatch.Field, "the body"), mismatch.Value, prefix)
 	} else if err != nil {
 		return stack.Invalidf("cannot read the request: %s", strings.TrimPrefix(err.Error(), "json: "))
 	}
 	return nil
 }
 
-func (c *call) hider() *secret.Hider { return c.engine.Hider(c.secretsOf) }
+func (c *call) hider() *secret.Hider { return c.engine.Hider(c.stackID) }
 
 func (c *call) encode(out any) ([]byte, error) {
 	data, err := json.Marshal(out)
@@ -160,7 +165,7 @@ func (c *call) problem(err error) *background.Problem {
 }
 
 // stackName is Compose's rule for project names, which also makes a name safe as that of a folder. An id may follow.
-var stackName = regexp.MustCompile(`^([a-z0-9][a-z0-9_-]*)(@[0-9a-f-]+)?$`)
+var stackName = regexp.MustCompile(`^([a-z0-9][a-z0-9_-]*)(@[a-z0-9-]+)?$`)
 
 // commandRef is how a command says which stack it means, since it may be one that the daemon has never seen.
 type commandRef struct {
@@ -174,7 +179,7 @@ type commandRef struct {
 // findSubject finds the stack or the operation in the path.
 func (c *call) findSubject() (err error) {
 	if id := c.r.PathValue("id"); id != "" && c.public {
-		c.secretsOf, err = c.engine.StackOf(id)
+		c.stackID, err = c.engine.StackOf(id)
 		return err
 	}
 	name := c.r.PathValue("stack")
@@ -185,8 +190,8 @@ func (c *call) findSubject() (err error) {
 	case c.public && name == "":
 		c.ref.Connection = c.caller().Connection
 	case c.public || strings.Contains(name, "@"):
-		c.ref, err = c.locate(c.ctx, name)
-		c.secretsOf = c.ref.ID
+		c.ref, err = c.locate(name)
+		c.stackID = c.ref.ID
 	default:
 		var given commandRef
 		err = bind(c.r.URL.Query(), &given)
@@ -199,16 +204,16 @@ func (c *call) findSubject() (err error) {
 }
 
 // locate finds a stack, or else a Compose project that could become one.
-func (s *server) locate(ctx context.Context, name string) (engine.Ref, error) {
-	caller := s.caller()
-	ref, err := s.engine.Locate(name, caller.Env)
-	if errors.Is(err, engine.ErrNoStack) && caller.Connection != nil && s.engine.Finds(ctx, *caller.Connection, name) {
+func (c *call) locate(nameOrID string) (engine.Ref, error) {
+	caller, name := c.caller(), strings.TrimSuffix(nameOrID, engine.OnThisMachine)
+	ref, err := c.engine.Locate(nameOrID, caller.Env, c.r.Method == http.MethodPost)
+	switch {
+	case !errors.Is(err, engine.ErrNoStack):
+		return ref, err
+	case caller.Connection != nil && c.engine.Finds(c.ctx, *caller.Connection, name):
 		return engine.Ref{Name: name, Connection: caller.Connection, Env: caller.Env}, nil
 	}
-	if errors.Is(err, engine.ErrNoStack) {
-		return ref, typed(problemInvalid, http.StatusNotFound, "there is no stack "+name+"; GET "+prefix+"/stacks lists them", nil)
-	}
-	return ref, err
+	return ref, typed(problemInvalid, http.StatusNotFound, "there is no stack "+name+"; GET "+prefix+"/stacks lists them", nil)
 }
 
 // router serves the routes of one side.

@@ -17,6 +17,7 @@ import (
 	"tutti/internal/engine"
 	"tutti/internal/home"
 	"tutti/internal/proc"
+	"tutti/internal/stack"
 	"tutti/internal/target"
 )
 
@@ -61,8 +62,9 @@ type Daemon struct {
 }
 
 type submitted struct {
-	Operation string `json:"operation" doc:"The id to follow or cancel it by."`
-	Stack     string `json:"stack" doc:"The id of its stack."`
+	Operation string         `json:"operation" doc:"The id to follow or cancel it by."`
+	Stack     string         `json:"stack" doc:"The id of its stack."`
+	Notices   []stack.Notice `json:"notices,omitempty" doc:"What was amiss in the file."`
 }
 
 type cancellation struct {

@@ -78,6 +78,9 @@ func TestAPIAnswersAsItsDocumentSays(t *testing.T) {
 	equal(t, "a deployment", d.outcome(d.fits("post /deployments", d.post("/deployments", deployment("1", "")))), "succeeded")
 	equal(t, "the next", d.outcome(d.post("/deployments", deployment("2", `, "id": "mine"`))), "succeeded")
 	equal(t, "one that is asked for again", d.outcome(d.post("/deployments", deployment("3", `, "id": "mine"`))), "succeeded")
+	d.post(stack+"/operations", `{"kind": "down", "id": "mine"}`).isProblem(http.StatusConflict, "is taken")
+	third := last[struct{ Digest string }](d.post("/deployments/plan", deployment("3", ""))).Digest
+	d.post("/deployments", deployment("4", `, "plan": "`+third+`"`)).isProblem(http.StatusConflict, "tutti:plan-changed")
 	equal(t, "the version", versionAt(t, p.endpointURL("web")), "2")
 
 	const install = `{"app": "greeter", "answers": {"GREETING": "hello"}`
@@ -127,17 +130,21 @@ func TestAPIRefusesWhatItCannotBeSureOf(t *testing.T) {
 	p.run("up", "-d")
 	at, stack, before := p.ui(), "/stacks/"+p.name, p.instance("web")
 	for body, complaint := range map[string]string{
-		`{"kind": "stop", "service": ["web"]}`:       `unknown field \"service\"`,
-		`{"kind": "stop", "services": "web"}`:        "services cannot be a JSON string",
-		`{"kind": "stop"} {}`:                        "something follows",
-		`{"kind": "stop"`:                            "cannot read the request",
-		`{"kind": "explode"}`:                        "the choices are",
-		`{"kind": "up"}`:                             "deployments",
-		`{"kind": "scale"}`:                          "takes replicas",
-		`{"kind": "scale", "replicas": {"web": -1}}`: "from 0 up",
-		`{"kind": "down", "index": 1}`:               "takes no index",
-		`{"kind": "stop", "id": "../x"}`:             "an id is",
-		``:                                           "the choices are",
+		`{"kind": "stop", "service": ["web"]}`:         `unknown field \"service\"`,
+		`{"kind": "stop", "services": "web"}`:          "services cannot be a JSON string",
+		`{"kind": "stop"} {}`:                          "something follows",
+		`{"kind": "stop"}}`:                            "something follows",
+		`{"kind": "stop", "services": []}`:             "leave it out for all",
+		`{"kind": "stop", "volumes": true}`:            "stop takes no volumes",
+		`{"kind": "scale", "replicas": {"web": null}}`: "from 0 up",
+		`{"kind": "stop"`:                              "cannot read the request",
+		`{"kind": "explode"}`:                          "the choices are",
+		`{"kind": "up"}`:                               "deployments",
+		`{"kind": "scale"}`:                            "takes replicas",
+		`{"kind": "scale", "replicas": {"web": -1}}`:   "from 0 up",
+		`{"kind": "down", "index": 1}`:                 "takes no index",
+		`{"kind": "stop", "id": "../x"}`:               "an id is",
+		``:                                             "the choices are",
 	} {
 		at.post(stack+"/operations", body).isProblem(http.StatusBadRequest, complaint)
 	}
@@ -148,6 +155,8 @@ func TestAPIRefusesWhatItCannotBeSureOf(t *testing.T) {
 	at.post("/installs", `{"app": "hello", "name": "`+p.name+`"}`).isProblem(http.StatusUnprocessableEntity, "tutti:name")
 	at.get(stack+"/logs?tail=all").isProblem(http.StatusBadRequest, "tail", "a whole number")
 	at.get(stack+"/logs?servce=web").isProblem(http.StatusBadRequest, "service")
+	at.get(stack+"/traffic").isProblem(http.StatusBadRequest, "service is required")
+	at.get("/events?type=servcie").isProblem(http.StatusBadRequest, "the choices are")
 	at.get("/stacks/No.Name").isProblem(http.StatusBadRequest)
 	at.get("/operations/none").isProblem(http.StatusNotFound)
 	at.get("/nothing").isProblem(http.StatusNotFound, "openapi.json")

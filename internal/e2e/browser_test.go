@@ -63,6 +63,13 @@ func (at port) browse() *browser {
 	return b
 }
 
+func (b *browser) newTab() (tab *browser, closeTab func()) {
+	b.t.Helper()
+	ctx, closeTab := chromedp.NewContext(b.ctx)
+	must(b.t, chromedp.Do(ctx))
+	return &browser{b.t, ctx, b.at}, closeTab
+}
+
 func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
@@ -119,7 +126,7 @@ func (b *browser) click(selector, label string) {
 	b.await(`(selector, label) => {
 		const control = [...document.querySelectorAll(selector)].find((e) => !e.disabled && (e.ariaLabel ?? e.textContent).trim().startsWith(label));
 		control?.scrollIntoView({ block: 'center' });
-		const box = control?.getBoundingClientRect(), before = String(window.aim);
+		const box = control?.getClientRects()[0], before = String(window.aim);
 		window.aim = box && [box.x + box.width / 2, box.y + box.height / 2];
 		return Boolean(box) && before === String(aim) && control.contains(document.elementFromPoint(...aim));
 	}`, selector, label)

@@ -77,14 +77,14 @@ services:
 
 	b.click(".tabs a", "Settings")
 	b.fill("[name=GREETING]", "welcome"+kb.Enter)
-	b.confirm("update web")
+	b.confirm("update web", "Greeting", "hello", "welcome")
 	b.sees(".operation[data-outcome=succeeded]", "revision 3")
 	equal(t, "after a reconfiguration", instance.served("VERSION", "WORKERS", "ADMIN_PASSWORD"), "welcome 2 "+password)
 
 	b.click(".tabs a", "Revisions")
 	b.sees(".difference", "update web", "environment.VERSION")
 	b.click("button", "Roll back to revision 2")
-	b.sees("dialog", "environment.VERSION")
+	b.sees("dialog", "to revision 2", "environment.VERSION")
 	equal(t, "while the plan is shown", instance.served("VERSION"), "welcome")
 	b.confirm()
 	b.sees(".operation[data-outcome=succeeded]", "Rollback")
@@ -93,6 +93,10 @@ services:
 	b.click("button", "Uninstall")
 	b.confirm("remove web")
 	b.sees("h1", "down")
+	b.visit("/catalog/team/greeter")
+	b.await("() => document.querySelector('[name=name]')?.value === 'greeter-2'")
+	b.fill("[name=name]", "greeter")
+	b.click(".callout a", "its settings")
 	b.click("button", "Delete its data")
 	b.confirm("answers")
 	b.lacks(".controls button")
@@ -187,6 +191,30 @@ func TestDashboardOutlastsItsDaemon(t *testing.T) {
 	p.run("ui", "--stop")
 	p.ui("--listen", strings.TrimPrefix(b.at.base(), "http://"))
 	b.sees(".stale", "signed out")
+}
+
+func TestDashboardsTabsShareOneEventStream(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose("services:" + server("web", "1", ""))
+	p.run("up", "-d")
+	tabs := []*browser{p.ui().browse()}
+	var closeLast func()
+	for range 7 { // more than a browser has connections for
+		var tab *browser
+		tab, closeLast = tabs[0].newTab()
+		tab.visit("/")
+		tabs = append(tabs, tab)
+	}
+	p.run("stop", "-t", "0")
+	for _, tab := range tabs {
+		tab.sees("[data-stack]", "1 stopped")
+	}
+	closeLast()
+	p.run("start")
+	for _, tab := range tabs[:7] {
+		tab.sees("[data-stack]", "1 ready")
+	}
 }
 
 func TestAnInterruptedOperationKeepsItsTasks(t *testing.T) {
@@ -329,4 +357,16 @@ func TestDashboardShowsEveryTargetAndImports(t *testing.T) {
 	b.confirm("stop app", onCluster.name)
 	b.sees("[data-service=app]", "stopped")
 	equal(t, "the replicas", onCluster.kubectl("get", "deployment/app", "-o", "jsonpath={.spec.replicas}"), "0")
+
+	// A namesake on this machine takes the name, but not the page; and once it is down, it hides nothing.
+	onCluster.compose("services: {host: {command: [sleep, '600'], x-tutti: {process: true}}}")
+	onCluster.run("up", "-d")
+	b.await("() => location.pathname.includes('@')")
+	b.sees("[data-service=app]")
+	named := "/stacks/" + onCluster.name
+	b.at.get(named).is(http.StatusOK, `"target":"local"`)
+	onCluster.run("down", "-t", "0")
+	b.at.get(named).is(http.StatusOK, `"target":"kubernetes"`)
+	b.at.get(named+"@local").is(http.StatusOK, `"target":"local"`)
+	b.at.post(named+"/operations", `{"kind": "down"}`).isProblem(http.StatusBadRequest, "several stacks", onCluster.name+"@local")
 }

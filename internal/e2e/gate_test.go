@@ -98,14 +98,14 @@ func TestDashboardMovesAndStops(t *testing.T) {
 func TestPortHidesSecrets(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
-	const earlier, present, inURL, inherited = `earlier"<s3cret>`, "swordfish", "url-pa55word", "from-the-sh3ll"
+	const earlier, present, inURL, inherited = `earlier"<s3cret>`, "marzipan", "url-pa55word", "from-the-sh3ll"
 	p.compose(`services:
 	  web:
-	    command: 'echo "$$API_TOKEN $$DATABASE $$DEPLOY_TOKEN"; exec $SERVER'
-	    environment: {API_TOKEN: $TOKEN, DATABASE: 'postgres://me:` + inURL + `@db/x', USE_AUTH: "true", WEAK_PASSWORD: web}
+	    command: 'echo "$$API_TOKEN $$DATABASE $$DEPLOY_TOKEN"; echo "$$OPTIONS" >&2; exec $SERVER'
+	    environment: {API_TOKEN: $TOKEN, DATABASE: 'postgres://me:` + inURL + `@db/x', OPTIONS: 'Server=db;Password=inl1ne-pass', USE_AUTH: "true", WEAK_PASSWORD: web}
 	    x-tutti: {process: true, endpoints: {http: {port_env: PORT}}, ready: {http: /healthz}}
 	  crash:
-	    command: 'echo "cannot use $$API_TOKEN, which is true"; exit 1'
+	    command: 'echo "cannot use $$API_TOKEN, which is true"; printf "%0293d%s" 0 "$$API_TOKEN"; exit 1'
 	    environment: {API_TOKEN: $TOKEN}
 	    depends_on: {web: {condition: service_healthy}}
 	    x-tutti: {process: true}`)
@@ -117,7 +117,9 @@ func TestPortHidesSecrets(t *testing.T) {
 	p.run("catalog", "add", "team", p.path("apps"))
 	p.run("install", "greeter", "--set", "GREETING=hello", "--yes")
 	generated := p.installed("greeter").served("ADMIN_PASSWORD")
+	p.run("daemon", "stop") // the next one has seen no command's environment
 	at, stack := p.ui(), "/stacks/"+p.name
+	p.run("ps")
 
 	shown := at.anonymous("GET "+stack, "", at.bearer()...).is(http.StatusOK, "cannot use (hidden), which is true").body
 	for _, path := range []string{
@@ -127,7 +129,7 @@ func TestPortHidesSecrets(t *testing.T) {
 		shown += at.get(path).is(http.StatusOK).body
 	}
 	for _, operation := range last[[]struct{ ID string }](at.get(stack + "/operations")) {
-		shown += at.get("/operations/" + operation.ID).is(http.StatusOK, "cannot use (hidden)").body
+		shown += at.get("/operations/"+operation.ID).is(http.StatusOK, "cannot use (hidden)").body
 	}
 	for _, data := range regexp.MustCompile(`"data":"([^"]*)"`).FindAllStringSubmatch(at.get(stack+"/logs").body, -1) {
 		line, err := base64.StdEncoding.DecodeString(data[1])
@@ -138,7 +140,7 @@ func TestPortHidesSecrets(t *testing.T) {
 	for _, want := range []string{"decoded: (hidden) postgres://me:(hidden)@db/x (hidden)", "the password is (hidden)", `"name":"web"`, `"GREETING":"hello"`} {
 		equal(t, "shows "+want, strings.Contains(shown, want), true)
 	}
-	for _, secret := range []string{"s3cret", present, inURL, inherited, generated} {
+	for _, secret := range []string{"s3cret", present[:5], "inl1ne", inURL, inherited, generated} {
 		if i := strings.Index(shown, secret); i >= 0 {
 			t.Errorf("%s shows in %s", secret, shown[max(0, i-200):i+len(secret)])
 		}
@@ -149,4 +151,16 @@ func TestPortHidesSecrets(t *testing.T) {
 	at.get(stack + "/difference?from=1&to=2&show_values=true").isProblem(http.StatusBadRequest)
 	at.get(stack + "?details=true").isProblem(http.StatusBadRequest)
 	p.run("logs", "web").says(present)
+}
+
+func TestAppsBehindAnEndpointAreNotSentTheCookie(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose("services:" + server("web", "1", ""))
+	p.run("up", "-d")
+	at := p.ui()
+	cookie := at.anonymous("GET /?token="+at.Token, "").Cookies()[0]
+	app := port{t: t, API: p.endpointURL("web")}
+	app.anonymous("GET /cookies", "", "Cookie", "a=1; "+cookie.Name+"="+cookie.Value+"; b=2").is(http.StatusOK, `["a=1; b=2"]`)
+	app.anonymous("GET /cookies", "", "Cookie", cookie.Name+"="+cookie.Value).is(http.StatusOK, "[]")
 }

@@ -1,24 +1,35 @@
 package engine
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
+	"tutti/internal/proc"
 	"tutti/internal/secret"
 	"tutti/internal/stack"
+	"tutti/internal/target"
 )
 
 // hiddenValues remembers a stack's secrets, also those of earlier revisions, which its logs may still hold.
 type hiddenValues struct {
-	mu      sync.Mutex
-	stale   <-chan struct{}
-	read    map[*stack.Service]bool
-	earlier bool
-	values  secret.Values
-	hider   *secret.Hider
+	mu sync.Mutex
+	// changed and observed close when there may be more.
+	changed, observed <-chan struct{}
+	// These hold what has been searched already.
+	specs     map[*stack.Service]bool
+	instances map[string]bool
+	lastEnv   *proc.Env
+	earlier   bool
+
+	values secret.Values
+	hider  *secret.Hider
 }
 
 // Hider hides the secrets that the stack with an id is known to have now. It is cheap to ask for again.
@@ -32,8 +43,8 @@ func (e *Engine) Hider(id string) *secret.Hider {
 	h := &r.hidden
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.stale == nil || isClosed(h.stale) {
-		h.stale = r.changed.Wait()
+	if h.changed == nil || isClosed(h.changed) || isClosed(h.observed) {
+		h.changed, h.observed = r.changed.Wait(), r.view.Changed()
 		r.gatherSecrets()
 	}
 	return h.hider
@@ -44,7 +55,7 @@ func (r *runner) gatherSecrets() {
 	found, read := slices.Clone(h.values), map[*stack.Service]bool{}
 	if records == nil { // it has not been opened, and opening is no change
 		records, _ = r.engine.store.Records(r.id) // nothing else of it can be read then
-		h.stale = nil
+		h.changed = nil
 	}
 	if !h.earlier {
 		h.earlier = true
@@ -57,7 +68,7 @@ func (r *runner) gatherSecrets() {
 		}
 	}
 	for _, record := range records {
-		if read[record.Spec] = true; !h.read[record.Spec] {
+		if read[record.Spec] = true; !h.specs[record.Spec] {
 			found = withSecretsOf(found, header.Name, record.Spec)
 		}
 	}
@@ -68,20 +79,57 @@ func (r *runner) gatherSecrets() {
 	for _, value := range header.App.AllSecrets() {
 		found = found.Add(value)
 	}
-	if env := r.lastEnv.Load(); env != nil { // host processes inherit it
-		inherited := map[string]string{}
-		for _, entry := range *env {
-			if name, value, _ := strings.Cut(entry, "="); !strings.HasPrefix(value, "/") {
-				inherited[name] = value
-			}
-		}
-		found = withGuessed(found, inherited, "")
+	for _, variables := range r.newlyInherited() {
+		found = withGuessed(found, variables, "")
 	}
 	const most = 2000
 	if found = found[max(0, len(found)-most):]; h.hider == nil || !slices.Equal(found, h.values) {
 		h.values, h.hider = found, found.Hider()
 	}
-	h.read = read
+	h.specs = read
+}
+
+// newlyInherited returns the environments that providers and host processes have from commands, each variable once.
+func (r *runner) newlyInherited() (all []map[string]string) {
+	h, seen := &r.hidden, map[string]bool{}
+	add := func(env proc.Env) {
+		variables := map[string]string{}
+		for _, entry := range env {
+			if name, value, _ := strings.Cut(entry, "="); !seen[entry] && !strings.HasPrefix(value, "/") {
+				seen[entry], variables[name] = true, value
+			}
+		}
+		all = append(all, variables)
+	}
+	if env := r.lastEnv.Load(); env != h.lastEnv {
+		h.lastEnv = env
+		add(*env)
+	}
+	ctx, cancel := context.WithTimeout(r.engine.lifetime, 2*time.Second)
+	defer cancel()
+	r.opening.Lock()
+	inheritor, inherits := r.target.(target.Inheritor)
+	r.opening.Unlock()
+	asked := map[string]bool{}
+	for _, instance := range r.view.All() {
+		if asked[instance.ID] = h.instances[instance.ID]; inherits && instance.Kind == stack.Process && !instance.StartedAt.IsZero() && !asked[instance.ID] {
+			env, err := inheritor.Inherited(ctx, instance.ID)
+			asked[instance.ID] = err == nil
+			add(r.beyondItsFile(env, instance.Service))
+		}
+	}
+	h.instances = asked
+	return all
+}
+
+// beyondItsFile leaves out a service's own variables, which are judged beside its name and image.
+func (r *runner) beyondItsFile(env proc.Env, service string) proc.Env {
+	own := cmp.Or(r.record(service).Spec, &stack.Service{}).Variables()
+	return slices.DeleteFunc(env, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		_, set := own[name]
+		return set
+	})
 }
 
 func withSecretsOf(found secret.Values, project string, spec *stack.Service) secret.Values {
@@ -98,7 +146,15 @@ func withSecretsOf(found secret.Values, project string, spec *stack.Service) sec
 		}
 	}
 	for _, file := range spec.Files {
-		if file.Secret && len(file.Content) <= 8*secret.Longest {
+		const longest = 8 * secret.Longest
+		if !file.Secret {
+			continue
+		}
+		if info, err := os.Stat(file.Path); err == nil && info.Mode().IsRegular() && info.Size() <= longest {
+			content, _ := os.ReadFile(file.Path) // one that cannot be read cannot be hidden
+			file.Content = string(content)
+		}
+		if len(file.Content) <= longest {
 			found = found.Add(file.Content)
 		}
 	}
@@ -111,7 +167,7 @@ func withGuessed(found secret.Values, variables map[string]string, open string) 
 	var guessed secret.Values
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		value := variables[name]
-		if guessed = guessed.WithVariables(map[string]*string{name: &value}); !secret.Named(name) && secret.IsPlain(value) {
+		if guessed = guessed.WithVariables(map[string]*string{name: &value}).WithAssigned(value); !secret.Named(name) && secret.IsPlain(value) {
 			open += " " + value
 		}
 	}

@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"slices"
+	"strings"
+
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/text"
@@ -9,27 +12,32 @@ import (
 // ErrNoStack means that no stored stack has the name or id.
 var ErrNoStack = stack.Invalidf("there is no such stack")
 
-// Locate finds a stored stack for a caller who has no file: the one with that id, or else the only one of that name
-// that is up. env stands in for a command's, if no command has brought its own.
-func (e *Engine) Locate(nameOrID string, env proc.Env) (Ref, error) {
-	var named []*runner
+// OnThisMachine follows the name of a stack whose id is just its name, to mean that one and no namesake.
+const OnThisMachine = "@local"
+
+// Locate finds a stored stack for a caller who has no file. A name means the stack of that name that is up, this
+// machine's first. For a change it never passes over this machine's, since the name is also that one's id. env stands
+// in for a command's, if no command has brought its own.
+func (e *Engine) Locate(nameOrID string, env proc.Env, forChange bool) (Ref, error) {
+	id := strings.TrimSuffix(nameOrID, OnThisMachine)
+	named := slices.DeleteFunc(e.all(), func(r *runner) bool { return !r.isStored() || r.id != id && r.snapshot().Name != nameOrID })
+	if len(named) == 0 {
+		return Ref{}, ErrNoStack
+	}
+	up := slices.DeleteFunc(slices.Clone(named), func(r *runner) bool { return !r.present() })
+	switch own := named[0].id == id; { // they are sorted by id
+	case len(named) == 1, own && (named[0].present() || len(up) == 0):
+		return named[0].ref(env), nil
+	case len(up) == 1 && (!own || !forChange):
+		return up[0].ref(env), nil
+	}
 	var ids []string
-	for _, r := range e.all() {
-		switch {
-		case !r.isStored():
-		case r.id == nameOrID:
-			return r.ref(env), nil
-		case r.snapshot().Name == nameOrID && r.present():
-			named, ids = append(named, r), append(ids, r.id)
+	for _, r := range named {
+		if ids = append(ids, r.id); r.id == id {
+			ids[0] += OnThisMachine
 		}
 	}
-	switch len(named) {
-	case 0:
-		return Ref{}, ErrNoStack
-	case 1:
-		return named[0].ref(env), nil
-	}
-	return Ref{}, stack.Invalidf("several stacks are named %s; use one of their ids: %s", nameOrID, text.List(ids))
+	return Ref{}, stack.Invalidf("several stacks are named %s; use one of %s", nameOrID, text.List(ids))
 }
 
 // Present finds every stack that is up.

@@ -170,7 +170,10 @@ func (r *runner) picture(problem error, asking bool) (Picture, Status) {
 	for _, service := range status.Services {
 		p.Services = append(p.Services, r.linked(service, status.Engine))
 	}
-	const shown = 10
+	shown := 10
+	if !r.present() { // stacks that are long gone would otherwise weigh on every page
+		shown = 1
+	}
 	p.Operations, _ = r.lastOperations(shown) // a store that cannot be read is each command's to report
 	return p, status
 }

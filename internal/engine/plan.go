@@ -15,6 +15,9 @@ type PlanResult struct {
 	Stack   string             `json:"stack"`
 	Cluster *target.Cluster    `json:"cluster,omitempty"`
 	Triton  *target.DataCentre `json:"triton,omitempty"`
+	// Revision is the present one, and RollbackTo the one that a rollback would repeat.
+	Revision   int `json:"revision,omitempty"`
+	RollbackTo int `json:"rollback_to,omitempty"`
 	// NeedsYes is set if the operation is refused unless its request has Yes. A notice says why.
 	NeedsYes bool `json:"needs_yes,omitempty"`
 	plan.Plan
@@ -37,7 +40,10 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	if p.Notices = append(objections, p.Notices...); !showValues {
 		p = p.Masked(r.snapshot().App, stack.Value(request.Stack).App)
 	}
-	return PlanResult{Stack: ref.Name, Cluster: ref.Cluster, Triton: ref.Triton(), NeedsYes: len(objections) > 0, Plan: p}, nil
+	return PlanResult{
+		Stack: ref.Name, Cluster: ref.Cluster, Triton: ref.Triton(),
+		Revision: latest(r.allRevisions()).Number, RollbackTo: request.Revision, NeedsYes: len(objections) > 0, Plan: p,
+	}, nil
 }
 
 // objections says why a `down` needs --yes.

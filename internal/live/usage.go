@@ -77,18 +77,22 @@ func (r *Recorder) record(ctx context.Context, _ func()) {
 func (r *Recorder) recordStack(ctx context.Context, ref engine.Ref) {
 	defer r.change(ref.ID, func(u *Usage) { *u = Usage{} })
 	var previous engine.Stats
-	for first := true; ctx.Err() == nil; first = false {
+	for first, failures := true, 0; ctx.Err() == nil; first = false {
 		if !slices.ContainsFunc(r.engine.Present(nil), func(present engine.Ref) bool { return present.ID == ref.ID }) {
 			return
 		}
 		began := time.Now()
 		stats, err := r.engine.Measure(ctx, ref, previous)
 		rest := min(max(interval, restFactor*time.Since(began)), slowest)
-		if previous = stats; err != nil {
-			r.change(ref.ID, func(u *Usage) { u.Problem = err.Error() })
-		} else if first { // processor use takes two measurements
+		if previous, failures = stats, failures+1; err == nil {
+			failures = 0
+		}
+		switch {
+		case first || failures == 1: // processor use takes two measurements, and one fails whenever an instance goes
 			rest /= 4
-		} else {
+		case err != nil:
+			r.change(ref.ID, func(u *Usage) { u.Problem = err.Error() })
+		default:
 			r.add(ref.ID, began, stats)
 		}
 		_ = background.Sleep(ctx, rest) // the loop sees the end

@@ -57,6 +57,19 @@ func (v Values) With(key, value string) Values {
 	return v
 }
 
+// WithAssigned adds what is assigned to a credential's name within a value, as in a connection string.
+func (v Values) WithAssigned(value string) Values {
+	if len(value) > Longest || !strings.Contains(value, "=") {
+		return v
+	}
+	for part := range strings.FieldsFuncSeq(value, func(r rune) bool { return strings.ContainsRune(" ;&,?", r) }) {
+		if key, assigned, _ := strings.Cut(part, "="); Named(key) && !NamesPlace(key) {
+			v = v.Add(strings.Trim(assigned, `"'`))
+		}
+	}
+	return v
+}
+
 // Longest is the size above which a value is taken for a file that no command quotes.
 const Longest = 1 << 10
 
@@ -87,7 +100,10 @@ func (v Values) Add(value string) Values {
 func (v Values) Hide(s string) string { return InText(v.Hider().Hide(s)) }
 
 // Hider hides the same values in many texts. It guesses at nothing but URLs, so it is fast enough for logs.
-type Hider struct{ values *strings.Replacer }
+type Hider struct {
+	values   Values
+	replacer *strings.Replacer
+}
 
 // Hider prepares the values, longest first, so that no part of one is left showing.
 func (v Values) Hider() *Hider {
@@ -95,13 +111,33 @@ func (v Values) Hider() *Hider {
 	for _, value := range slices.SortedFunc(slices.Values(v), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
 		pairs = append(pairs, value, stack.Hidden)
 	}
-	return &Hider{strings.NewReplacer(pairs...)}
+	return &Hider{v, strings.NewReplacer(pairs...)}
 }
 
 // Hide hides the values in s, and the passwords of URLs.
 func (h *Hider) Hide(s string) string {
-	if s = h.values.Replace(s); strings.Contains(s, "@") && strings.Contains(s, "://") {
+	if s = h.hideCut(h.replacer.Replace(s)); strings.Contains(s, "@") && strings.Contains(s, "://") {
 		return urlPassword.ReplaceAllString(s, "${1}"+stack.Hidden+"@")
 	}
 	return s
+}
+
+// hideCut hides the beginning of a value where a message has cut a line short.
+func (h *Hider) hideCut(s string) string {
+	before, after, cut := strings.Cut(s, "…")
+	if !cut {
+		return s
+	}
+	longest := 0
+	for _, value := range h.values {
+		for n := min(len(value), len(before)); n > longest && n >= shortest; n-- {
+			if strings.HasSuffix(before, value[:n]) {
+				longest = n
+			}
+		}
+	}
+	if longest > 0 {
+		before = before[:len(before)-longest] + stack.Hidden
+	}
+	return before + "…" + h.hideCut(after)
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"tutti/internal/background"
+	"tutti/internal/stack"
 )
 
 // Gate decides who may use the dashboard's port.
@@ -44,7 +45,7 @@ func NewGate(token string, bound netip.AddrPort, hosts []string) *Gate {
 		return hex.EncodeToString(mac.Sum(nil)[:20])
 	}
 	return &Gate{
-		token: token, cookie: derive("cookie"), key: derive("key"), cookieName: "tutti_" + strconv.Itoa(int(bound.Port())),
+		token: token, cookie: derive("cookie"), key: derive("key"), cookieName: stack.DashboardCookie + strconv.Itoa(int(bound.Port())),
 		anyAddress: !bound.Addr().IsLoopback(), hosts: hosts, tickets: map[string]time.Time{},
 	}
 }
@@ -146,8 +147,8 @@ func (g *Gate) exchange(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	page.Fragment = "key=" + g.key
-	const aYear = 365 * 24 * 60 * 60
-	http.SetCookie(w, &http.Cookie{Name: g.cookieName, Value: g.cookie, Path: "/", MaxAge: aYear, HttpOnly: true, SameSite: http.SameSiteStrictMode})
+	const aMonth = 30 * 24 * 60 * 60
+	http.SetCookie(w, &http.Cookie{Name: g.cookieName, Value: g.cookie, Path: "/", MaxAge: aMonth, HttpOnly: true, SameSite: http.SameSiteStrictMode})
 	w.Header().Set("Location", page.String())
 	w.WriteHeader(http.StatusSeeOther)
 }

@@ -16,6 +16,7 @@ import (
 	"tutti/internal/gateway"
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
+	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/docker"
@@ -314,6 +315,11 @@ func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (
 // Logs implements target.Target.
 func (t *Target) Logs(ctx context.Context, instance stack.Instance, lines stack.LogRange, emit func(stack.LogLine) error) error {
 	return t.driver(instance.Kind).Logs(ctx, instance, lines, emit)
+}
+
+// Inherited implements target.Inheritor.
+func (t *Target) Inherited(ctx context.Context, id string) (proc.Env, error) {
+	return t.processes.Environment(ctx, id)
 }
 
 // Close implements target.Target.

@@ -1,4 +1,4 @@
-import { place } from './lib/format.js';
+import { place, targetOf } from './lib/format.js';
 import { usePath } from './lib/router.js';
 import { inTrouble, stateOf } from './lib/states.js';
 import { connect, findStack, namesakes, pathOf, useStore } from './lib/store.js';
@@ -34,7 +34,7 @@ function switchTheme() {
 function sidebar(path, stacks, stale) {
   const current = path[0] === 'stacks' && findStack(path[1]);
   const link = (entry) => html`<a key=${entry.stack.id} href=${pathOf(entry.stack)} aria-current=${entry === current && 'page'} title="${stateOf(entry)} on ${place(entry.stack)}">
-    ${stateIcon(stateOf(entry))}<span>${entry.stack.name}</span>${(entry.stack.target !== 'local' || namesakes(entry.stack.name).length > 1) && html`<small>${entry.stack.cluster?.target ?? entry.stack.target}</small>`}
+    ${stateIcon(stateOf(entry))}<span>${entry.stack.name}</span>${(entry.stack.target !== 'local' || namesakes(entry.stack.name).length > 1) && html`<small>${targetOf(entry.stack)}</small>`}
   </a>`;
   return html`<header class="sidebar">
     <a class="wordmark" href="/" tabindex="-1">tutti</a>
@@ -52,11 +52,11 @@ function sidebar(path, stacks, stale) {
   </header>`;
 }
 
-const staleBanner = ({ since, problem }) => html`<div class="stale" role="alert">
+const staleBanner = ({ since, status }) => html`<div class="stale" role="alert">
   ${icon('alert')}
   <p>
     <strong>This page is stale.</strong> It shows how things were at ${new Date(since).toLocaleTimeString()}.${' '}
-    ${problem?.status === 401 ? html`It has been signed out; run <code>tutti ui</code> again.` : html`It keeps trying, and any tutti command starts the daemon again.`}
+    ${status === 401 ? html`It has been signed out; run <code>tutti ui</code> again.` : html`It keeps trying; <code>tutti ui</code> brings the daemon back.`}
   </p>
 </div>`;
 

@@ -71,6 +71,11 @@ func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) 
 	return spec.ID, d.observe(d.keeper.Create(context.WithoutCancel(ctx), spec, inheritance))
 }
 
+// Environment returns all the variables that an instance runs with.
+func (d *Driver) Environment(ctx context.Context, id string) (proc.Env, error) {
+	return d.keeper.Env(ctx, id)
+}
+
 // relatives lists a service's instances, and after them all the others if the daemon has forgotten the last `up`.
 func (d *Driver) relatives(c driver.Creation) (ids []string) {
 	for _, peer := range c.Peers(c.Service.Name) {

@@ -1,3 +1,4 @@
+// biome-ignore-all lint/suspicious/noControlCharactersInRegex: they are what this file is about
 // Turns a line of a program's output into text with styles. Colours are honoured; all else that could steer a
 // terminal is spelled out.
 

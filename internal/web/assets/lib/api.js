@@ -28,8 +28,9 @@ async function send(address, options) {
   let response;
   try {
     response = await fetch(address, options);
-  } catch {
-    throw new Problem({ detail: 'The daemon does not answer. Any tutti command starts it again.' });
+  } catch (error) {
+    if (error.name === 'TimeoutError') throw new Problem({ detail: 'No answer came in time. Look at the stack’s operations before you ask again.' });
+    throw new Problem({ detail: 'The daemon does not answer. `tutti ui` brings it back.' });
   }
   if (response.ok) return response;
   throw new Problem(await response.json().catch(() => ({ status: response.status, detail: response.statusText })));
@@ -37,10 +38,13 @@ async function send(address, options) {
 
 export const get = async (path, params, signal) => (await send(apiURL(path, params), { signal })).json();
 
+// A change must not wait in the browser's queue, and then happen long after its click.
+const PATIENCE = 30000;
+
 export async function post(path, body, params) {
   key = kept.get('key') ?? key;
   const headers = { 'Content-Type': 'application/json', 'Tutti-Key': key ?? '' };
-  return (await send(apiURL(path, params), { method: 'POST', headers, body: JSON.stringify(body ?? {}) })).json();
+  return (await send(apiURL(path, params), { method: 'POST', headers, body: JSON.stringify(body ?? {}), signal: AbortSignal.timeout(PATIENCE) })).json();
 }
 
 // Two heartbeats may be missed.
@@ -111,11 +115,8 @@ export function follow({ address, events, lost, ended }) {
 
 const HIDDEN_GRACE = 5000;
 
-/**
- * Runs `start` while the tab is in view. A browser gives all of the dashboard's tabs six connections between them, so
- * those in the background must let go of theirs.
- */
-export function whileVisible(start, paused) {
+/** Runs `start` while the tab is in view, so that those in the background hold none of the few connections. */
+export function whileVisible(start) {
   let stop = start();
   let timer;
   const changed = () => {
@@ -125,7 +126,6 @@ export function whileVisible(start, paused) {
       timer = setTimeout(() => {
         stop?.();
         stop = null;
-        paused?.();
       }, HIDDEN_GRACE);
     }
   };

@@ -27,5 +27,10 @@ export function clock(time) {
   return `${pad(at.getHours())}:${pad(at.getMinutes())}:${pad(at.getSeconds())}.${pad(at.getMilliseconds(), 3)}`;
 }
 
+export const targetOf = (stack) => (stack.cluster ?? stack.triton ?? stack).target;
+
 /** Where a stack runs, in a few words. */
-export const place = (stack) => (stack.cluster ? `${stack.cluster.target} · ${stack.cluster.context}/${stack.cluster.namespace}` : stack.target);
+export function place({ target, cluster, triton }) {
+  if (cluster) return `${cluster.target} · ${cluster.context}/${cluster.namespace}`;
+  return triton ? `${triton.target} · ${triton.account} at ${triton.url.replace(/^https:\/\//, '')}` : target;
+}

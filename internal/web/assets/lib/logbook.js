@@ -79,7 +79,8 @@ export class Logbook {
     for (let i = Math.max(0, this.#sifted - this.dropped); i < end - this.dropped; i++) {
       const line = this.lines[i];
       if (view.onlyErrors && !line.stderr && !line.note) continue;
-      const matches = search !== '' && (line.lower ??= plainText(line.raw).toLowerCase()).includes(search);
+      if (search) line.lower ??= plainText(line.raw).toLowerCase();
+      const matches = search !== '' && line.lower.includes(search);
       if (matches) this.matches.push(this.shown.length);
       if (matches || !search || !view.onlyMatches) this.shown.push(line);
     }

@@ -15,6 +15,7 @@ const LOOKS = {
   running: ['good', 'dot'],
   ready: ['good', 'ticked'],
   completed: ['done', 'tick'],
+  'partly stopped': ['warn', 'square'],
   down: ['idle', 'square'],
   changing: ['busy', 'spinner'],
   pending: ['idle', 'dashed'],
@@ -44,6 +45,7 @@ export function stateOf(entry) {
   if (stack.down) return 'down';
   if (stack.unseen) return 'waiting';
   if (stack.ok) return ['ready', 'running', 'intercepted', 'completed'].find((state) => stack.services[state]) ?? 'stopped';
+  if (worst === 'stopped' && (stack.services.ready || stack.services.running)) return 'partly stopped';
   return worst ?? (stack.problem ? 'unknown' : operations[0]?.outcome === 'failed' ? 'failed' : 'stopped');
 }
 

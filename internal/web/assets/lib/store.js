@@ -1,17 +1,16 @@
 // What the event stream has said of every stack.
-import { apiURL, follow, whileVisible } from './api.js';
+import { subscribe } from './feed.js';
 import { signal, useLayoutEffect, useReducer } from './view.js';
 
 export const store = {
   /** By id: {stack, services, why, operations}. An entry and its parts are replaced, never changed. */
   stacks: new Map(),
   projects: [],
-  /** Set while the stream is lost: {since, problem}. */
+  /** Set while the stream is lost: {since, status}. */
   stale: null,
 };
 
 const changed = signal();
-let after;
 
 export function useStore() {
   const [, redraw] = useReducer((n) => n + 1, 0);
@@ -50,65 +49,37 @@ function apply(events) {
 
 const newestFirst = (operations) => operations.sort((a, b) => (b.outcome === 'running') - (a.outcome === 'running') || Date.parse(b.began) - Date.parse(a.began));
 
-function listen() {
-  // What comes before `synced` is applied in one piece, so that no half of a state is ever drawn.
-  let pending;
-  return follow({
-    address() {
-      pending = [];
-      return apiURL('/events', { after, measure: true });
-    },
-    events(events) {
-      if (pending) {
-        pending = pending.concat(events);
-        if (!events.some((event) => event.type === 'synced')) return;
-        [events, pending, store.stale] = [pending, null, null];
-      }
-      apply(events);
-      after = events.findLast((event) => event.id)?.id ?? after;
-      changed.fire();
-    },
-    lost(problem) {
-      store.stale = { since: store.stale?.since ?? Date.now(), problem };
-      changed.fire();
-    },
-  });
-}
-
-/** One tab goes on listening in the background, so that its icon can show trouble. */
-function listenInBackground() {
-  const stop = new AbortController();
-  const hold = () => new Promise((release) => stop.signal.addEventListener('abort', release)).finally(listen());
-  navigator.locks?.request('events', { signal: stop.signal }, hold).catch(() => {});
-  return () => stop.abort();
-}
-
 export function connect() {
   const snapshot = JSON.parse(document.getElementById('snapshot').textContent);
   apply(snapshot.events.map(([type, data]) => ({ type, data })));
-  after = snapshot.after;
-  let stopBackground;
-  whileVisible(
-    () => {
-      stopBackground?.();
-      return listen();
-    },
-    () => {
-      stopBackground = listenInBackground();
-    },
-  );
+  subscribe(snapshot.after, ({ events, lost }) => {
+    store.stale = lost ? { since: store.stale?.since ?? Date.now(), status: lost.status } : null;
+    if (events) apply(events);
+    changed.fire();
+  });
 }
 
-/** Finds a stack as the API does: by its id, or else as the only one of that name that is up. */
+const named = (name) => [...store.stacks.values()].filter(({ stack }) => stack.name === name);
+
+export const namesakes = (name) => named(name).filter(({ stack }) => !stack.down);
+
+/** Finds a stack as the API does: by its id, or as the one of that name that is up, this machine's first. */
 export function findStack(nameOrID) {
-  const named = namesakes(nameOrID);
-  return store.stacks.get(nameOrID) ?? (named.length === 1 ? named[0] : undefined);
+  if (nameOrID.includes('@')) return store.stacks.get(nameOrID.replace(/@local$/, ''));
+  const [own, all, up] = [store.stacks.get(nameOrID), named(nameOrID), namesakes(nameOrID)];
+  if (own && (!own.stack.down || !up.length)) return own;
+  return up.length === 1 ? up[0] : all.length === 1 ? all[0] : undefined;
 }
 
-export const namesakes = (name) => [...store.stacks.values()].filter(({ stack }) => stack.name === name && !stack.down);
+export const choicesFor = (name) => (namesakes(name).length ? namesakes(name) : named(name));
+
+/** What means a stack and no namesake. */
+export const exact = (id) => (id.includes('@') ? id : `${id}@local`);
+
+/** The start of the API's routes about a stack. */
+export const routeOf = (id) => `/stacks/${exact(id)}`;
 
 /** A stack's address has its name, unless that could mean another. */
 export function pathOf(stack, ...rest) {
-  const byName = findStack(stack.name)?.stack.id === stack.id || !stack.id;
-  return ['/stacks', byName ? stack.name : stack.id, ...rest].join('/');
+  return ['/stacks', named(stack.name).length > 1 ? exact(stack.id) : stack.name, ...rest].join('/');
 }

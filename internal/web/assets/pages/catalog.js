@@ -3,7 +3,7 @@ import { count } from '../lib/format.js';
 import { param, setParams } from '../lib/router.js';
 import { stateOf } from '../lib/states.js';
 import { pathOf, store } from '../lib/store.js';
-import { html } from '../lib/view.js';
+import { html, useEffect, useState } from '../lib/view.js';
 import { Answered, Empty, Note, prose, Search } from '../parts/common.js';
 import { stateIcon } from '../parts/icon.js';
 
@@ -30,7 +30,13 @@ const tile = (app) => html`<li key="${app.catalog}/${app.name}" class="card app"
 
 export function Catalog() {
   const [q, only] = [param('q'), param('catalog')];
-  const answer = useAnswer('/catalog', { q });
+  // Each search reads every app, so it waits for a pause in the typing.
+  const [settled, settle] = useState(q);
+  useEffect(() => {
+    const timer = setTimeout(settle, 150, q);
+    return () => clearTimeout(timer);
+  }, [q]);
+  const answer = useAnswer('/catalog', { q: settled });
   const listing = ({ catalogs, apps }) => {
     const shown = apps.filter((app) => !only || app.catalog === only);
     return html`

@@ -1,12 +1,12 @@
 // The form of an app's inputs, for a new instance or for one that exists.
 import { post, useAnswer } from '../lib/api.js';
-import { capital } from '../lib/format.js';
-import { namesakes, store } from '../lib/store.js';
+import { capital, targetOf } from '../lib/format.js';
+import { pathOf, routeOf, store } from '../lib/store.js';
 import { html, useEffect, useRef, useState } from '../lib/view.js';
 import { propose, showOperation } from '../parts/actions.js';
 import { address, Answered, Empty, Failure, isWeb, Note, prose } from '../parts/common.js';
 import { stateIcon } from '../parts/icon.js';
-import { privileges, stepsOf } from '../parts/plan.js';
+import { changeTable, privileges, stepsOf } from '../parts/plan.js';
 import { emblem, instanceLink, instancesOf } from './catalog.js';
 
 // No input can have these names, since a variable has no space.
@@ -45,7 +45,7 @@ function inputField(input, { value, kept, fault, change }) {
 }
 
 function freeName(base) {
-  const taken = (name) => namesakes(name).length > 0 || store.projects.some((project) => project.name === name);
+  const taken = (name) => [...store.stacks.values()].some(({ stack }) => stack.name === name && (!stack.down || stack.app || stack.has_data)) || store.projects.some((project) => project.name === name);
   let name = base;
   for (let n = 2; taken(name); n++) name = `${base}-${n}`;
   return name;
@@ -54,7 +54,7 @@ function freeName(base) {
 /** `stack` is the instance that is being reconfigured, if there is one. Only the answers that were changed are sent. */
 function Form({ app, stack }) {
   const form = useRef();
-  const [typed, setTyped] = useState(() => new Map([[NAME, stack?.name ?? freeName(app.instance)], [TARGET, stack ? (stack.cluster?.target ?? stack.target) : 'local']]));
+  const [typed, setTyped] = useState(() => new Map([[NAME, stack?.name ?? freeName(app.instance)], [TARGET, stack ? targetOf(stack) : 'local']]));
   const [{ sending, error, faults = [] }, setOutcome] = useState({});
   useEffect(() => form.current.querySelector('[aria-invalid=true]')?.focus(), [error]);
 
@@ -64,17 +64,21 @@ function Form({ app, stack }) {
     setTyped((before) => new Map(before).set(name, value));
     setOutcome((before) => ({ ...before, faults: before.faults?.filter((fault) => fault.input !== name) }));
   };
+  // An install under that name would take up answers and data that this form does not show.
+  const existing = !stack && instancesOf(app).find((entry) => entry.stack.name === (typed.get(NAME) || app.instance) && targetOf(entry.stack) === typed.get(TARGET));
   const submit = async (event) => {
     event.preventDefault();
+    if (existing) return form.current.elements.name.focus();
     const changed = app.inputs.filter((input) => typed.has(input.name) && typed.get(input.name) !== present(input));
     const request = { app: `${app.catalog}/${app.name}`, name: typed.get(NAME), target: typed.get(TARGET), answers: Object.fromEntries(changed.map((input) => [input.name, typed.get(input.name)])) };
     setOutcome({ sending: true });
     try {
       const plan = await post('/installs/plan', request);
-      const exists = stack || instancesOf(app).some((entry) => entry.stack.name === plan.stack);
-      if (!exists && !plan.consent && !plan.cluster && stepsOf(plan).every((step) => step.action === 'create')) return showOperation(await post('/installs', { ...request, plan: plan.digest }));
-      const verb = exists && !stack?.down ? 'Reconfigure' : 'Install';
-      propose({ title: `${verb} ${plan.stack}`, verb, stack, planPath: '/installs/plan', path: '/installs', request, plan });
+      if (!stack && !plan.consent && !plan.cluster && !plan.notices?.length && stepsOf(plan).every((step) => step.action === 'create')) return showOperation(await post('/installs', { ...request, plan: plan.digest }));
+      const verb = stack && !stack.down ? 'Reconfigure' : 'Install';
+      const shown = (input, value) => (input.secret || app.secrets?.includes(input.name) ? '(hidden)' : value);
+      const answers = changed.map((input) => ({ field: input.title || input.name, from: shown(input, present(input)), to: shown(input, typed.get(input.name)) }));
+      propose({ title: `${verb} ${plan.stack}`, verb, stack, planPath: '/installs/plan', path: '/installs', request, plan, preface: stack && answers.length > 0 && changeTable(answers) });
       return setOutcome({});
     } catch (problem) {
       const aboutName = problem.type === 'tutti:name' && !stack;
@@ -89,6 +93,7 @@ function Form({ app, stack }) {
       ${field({ name: NAME, label: 'Instance name', fault: faultOf(NAME) }, (properties) => html`<input ...${properties} type="text" autocomplete="off" spellcheck=${false} placeholder=${app.instance} ...${text(NAME)} />`)}
       ${field({ name: TARGET, label: 'Target' }, (properties) => html`<select ...${properties} ...${text(TARGET)}>${app.targets.map((name) => html`<option>${name}</option>`)}</select>`)}
     </div>`}
+    ${existing && !sending && html`<${Note}>${existing.stack.name} ${existing.stack.down ? 'has kept its answers and data' : 'is installed already'}. Choose another name, or go to <a href=${pathOf(existing.stack, 'settings')}>its settings</a>.<//>`}
     ${app.inputs.map((input) => inputField(input, { value: typed.get(input.name) ?? present(input), kept: app.secrets?.includes(input.name), fault: faultOf(input.name), change: change(input.name) }))}
     ${!app.inputs.length && html`<p class="quiet">This app asks nothing.</p>`}
     ${unplaced.map((fault) => html`<${Failure} error=${{ message: `${fault.input} ${fault.message}`.trim() }} />`)}
@@ -122,7 +127,7 @@ export function Install({ catalog, app }) {
 }
 
 export function Settings({ entry: { stack } }) {
-  const answer = useAnswer(stack.app && `/stacks/${stack.id}/app`, {}, stack.revision);
+  const answer = useAnswer(stack.app && `${routeOf(stack.id)}/app`, {}, stack.revision);
   if (!stack.app) return html`<${Empty} title="It has no answers to change"><p>${stack.name} is not an instance of a catalog’s app. Edit its file, and run <code>tutti up</code>.</p><//>`;
   const page = (app) => html`
     ${app.kept && html`<${Note}>No catalog has this app any more, so ${stack.name} stays with its own copy.<//>`}

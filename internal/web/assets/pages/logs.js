@@ -3,6 +3,7 @@ import { apiURL, follow, whileVisible } from '../lib/api.js';
 import { byName, clock, count } from '../lib/format.js';
 import { KEPT_LINES, Logbook } from '../lib/logbook.js';
 import { param, setParams } from '../lib/router.js';
+import { routeOf } from '../lib/store.js';
 import { html, memo, useEffect, useLayoutEffect, useMemo, useReducer, useRef, useState } from '../lib/view.js';
 import { Failure, Search } from '../parts/common.js';
 import { icon } from '../parts/icon.js';
@@ -43,15 +44,13 @@ function useLogbook(entry, service, index) {
     let frame;
     const address = () => {
       book.expectRepeats();
-      return apiURL(`/stacks/${entry.stack.id}/logs`, { service, index, follow: true, tail, since: book.newest });
+      return apiURL(`${routeOf(entry.stack.id)}/logs`, { service, index, follow: true, tail, since: book.newest });
     };
     const events = (batch) => {
       for (const { data } of batch) book.add(data);
       setProblem(null);
-      frame ??= requestAnimationFrame(() => {
-        frame = null;
-        redraw();
-      });
+      cancelAnimationFrame(frame);
+      frame = requestAnimationFrame(redraw);
     };
     setProblem(null);
     return whileVisible(() => follow({ address, events, lost: setProblem }));
@@ -145,7 +144,7 @@ export function Logs({ entry }) {
       ${check('only', 'Only matches')} ${check('stderr', 'Only stderr')}
       <span class="spacer"></span>
       <button type="button" class=${paused ? 'primary' : ''} aria-keyshortcuts="p" onClick=${() => pause(!paused)}>${paused ? [icon('play'), 'Resume'] : [icon('pause'), 'Pause']}</button>
-      <a class="button" href=${apiURL(`/stacks/${stack.id}/logs.txt`, { service, index })} download="${service || stack.name}.log">${icon('save')}Download</a>
+      <a class="button" href=${apiURL(`${routeOf(stack.id)}/logs.txt`, { service, index })} download="${service || stack.name}.log">${icon('save')}Download</a>
     </div>
     ${problem && html`<${Failure} error=${problem} />`}
     <${Pane} key="${service} ${index}" book=${book} search=${search} current=${match && place >= 0 ? book.matches[place] : undefined} paused=${paused} drawLine=${drawLine}>

@@ -1,7 +1,7 @@
-import { apiURL, follow, post, useAnswer } from '../lib/api.js';
+import { apiURL, follow, post, useAnswer, whileVisible } from '../lib/api.js';
 import { byName, capital } from '../lib/format.js';
 import { isUnderWay } from '../lib/states.js';
-import { pathOf } from '../lib/store.js';
+import { pathOf, routeOf } from '../lib/store.js';
 import { html, memo, useEffect, useState } from '../lib/view.js';
 import { attempt } from '../parts/actions.js';
 import { address, Ago, Answered, Empty, Failure, isWeb, Loading, Note, prose, Took } from '../parts/common.js';
@@ -13,7 +13,7 @@ import { Why } from '../parts/why.js';
 export const progressOf = (entry) => entry.operations.map((one) => one.id + one.outcome).join();
 
 export function Operations({ entry }) {
-  const answer = useAnswer(`/stacks/${entry.stack.id}/operations`, {}, progressOf(entry));
+  const answer = useAnswer(`${routeOf(entry.stack.id)}/operations`, {}, progressOf(entry));
   const row = (one) => html`<tr key=${one.id}>
     <td>${outcomeLabel(one.outcome)}</td>
     <th scope="row"><a href=${pathOf(entry.stack, 'operations', one.id)}>${one.kind}</a></th>
@@ -52,7 +52,7 @@ function useOperation(id, running) {
       }
       setState({ operation: { ...batch.at(-1).data, tasks: [...tasks.values()], notices: told } });
     };
-    return follow({ address: connect, events, lost: (problem) => problem && setState({ problem }), ended: () => setState((before) => ({ ...before, ended: true })) });
+    return whileVisible(() => follow({ address: connect, events, lost: (problem) => problem && setState({ problem }), ended: () => setState((before) => ({ ...before, ended: true })) }));
   }, [round]);
   return state;
 }
@@ -74,7 +74,7 @@ const Task = memo(({ task, depth, from, width }) => html`<li data-task=${task.na
   <details open=${task.outcome === 'failed' || undefined}>
     <summary>
       <span class="task-name" style=${{ paddingLeft: `${Math.min(depth, 10) * 18}px` }}>${depth > 0 && html`<i class="branch"></i>`}${stateIcon(asState(task.outcome))}<strong>${task.name}</strong></span>
-      <span class="detail ${task.outcome === 'failed' ? 'bad' : 'quiet'}">${task.outcome !== 'succeeded' && task.outcome !== 'running' && html`<b>${task.outcome}</b>`}${task.detail}</span>
+      <span class="detail ${task.outcome === 'failed' ? 'bad' : 'quiet'}">${task.outcome !== 'succeeded' && task.outcome !== 'running' && html`<b>${task.outcome === 'skipped' && task.began ? 'cut short' : task.outcome}</b>`}${task.detail}</span>
       <span class="track" aria-hidden="true">${task.began && html`<i class=${task.outcome} style=${{ left: `${from}%`, width: `${width}%` }}></i>`}</span>
       <span class="number"><${Took} of=${task} /></span>
       ${icon('right')}
@@ -121,7 +121,7 @@ function ending(entry, operation) {
     return latest && stack.ok && ['up', 'rollback'].includes(operation.kind) && arrival(entry);
   }
   if (operation.outcome === 'failed') {
-    return html`<${Why} stack=${stack} diagnosis=${operation.diagnosis} title="Why it failed" settled=${!latest}>
+    return html`<${Why} stack=${stack} diagnosis=${operation.diagnosis} title="Why it failed" settled=${!latest} undoable=${operation.revision === stack.revision}>
       ${!operation.diagnosis?.causes.length && html`<p>${prose(capital(operation.error ?? ''))}</p>`}
       ${operation.rolled_back_to > 0 && html`<p>It was rolled back to revision ${operation.rolled_back_to}.</p>`}
     <//>`;
@@ -135,6 +135,8 @@ function ending(entry, operation) {
 
 export function Operation({ entry, id }) {
   const { operation, problem } = useOperation(id, isUnderWay(entry.operations.find((one) => one.id === id)));
+  const elsewhere = operation && entry.stack.id && operation.stack !== entry.stack.name;
+  if (elsewhere) return html`<${Empty} title="That operation is another stack’s"><a class="button" href="/stacks/${operation.stack}/operations/${operation.id}">See it under ${operation.stack}</a><//>`;
   if (!operation) return problem ? html`<${Failure} error=${problem} />` : html`<${Loading} />`;
   const done = operation.tasks.filter((task) => task.outcome === 'succeeded').length;
   return html`

@@ -5,7 +5,7 @@ import { pathOf, store } from '../lib/store.js';
 import { html } from '../lib/view.js';
 import { importProject } from '../parts/actions.js';
 import { address, Ago, Empty, isWeb, prose, Search } from '../parts/common.js';
-import { stateIcon, stateLabel } from '../parts/icon.js';
+import { stackLabel, stateIcon } from '../parts/icon.js';
 import { headline } from '../parts/why.js';
 
 /** Stacks that are up, those in trouble first. */
@@ -43,7 +43,7 @@ const tally = (counts, order) => order.filter((word) => counts?.[word]).map((wor
 
 function stackRow(entry) {
   const { stack, services, why, operations } = entry;
-  const [state, last] = [stateOf(entry), operations[0]];
+  const last = operations[0];
   const cause = why?.causes.find((one) => isBroken(one.state)) ?? why?.causes[0];
   const trouble = inTrouble(entry) && (stack.problem ?? (cause ? headline(cause) : last?.error));
   const links = [...services.values()].sort(byName).filter((one) => look(one.state).tone === 'good').flatMap((one) => (one.addresses ?? []).filter(isWeb).slice(0, 1).map((to) => address(to, one.name)));
@@ -52,7 +52,7 @@ function stackRow(entry) {
       <a class="name" href=${pathOf(stack)}>${stack.name}</a>
       <p class="quiet">${[place(stack), stack.app, stack.on_demand && 'on demand'].filter(Boolean).join(' · ')}</p>
     </div>
-    <div>${stateLabel(state, stack.unseen ? 'being asked' : state)}<p class="quiet">${tally(stack.services, STATES)}</p></div>
+    <div>${stackLabel(entry)}<p class="quiet">${tally(stack.services, STATES)}</p></div>
     ${stave(services)}
     <div class="latest">
       <p class="links">${links.slice(0, 3)}</p>

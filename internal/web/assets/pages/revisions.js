@@ -1,7 +1,7 @@
 import { useAnswer } from '../lib/api.js';
 import { capital } from '../lib/format.js';
 import { param, setParams, withParams } from '../lib/router.js';
-import { pathOf } from '../lib/store.js';
+import { pathOf, routeOf } from '../lib/store.js';
 import { html } from '../lib/view.js';
 import { rollBack } from '../parts/actions.js';
 import { Ago, Answered, Empty, prose } from '../parts/common.js';
@@ -16,7 +16,7 @@ function summary(revision) {
 }
 
 function Difference({ stack, from, to }) {
-  const answer = useAnswer(`/stacks/${stack.id}/difference?from=${from}&to=${to}`);
+  const answer = useAnswer(`${routeOf(stack.id)}/difference?from=${from}&to=${to}`);
   return html`<${Answered} answer=${answer}>${(steps) => (steps.length ? html`<${Steps} steps=${steps} />` : html`<p class="quiet">Revisions ${from} and ${to} are the same.</p>`)}<//>`;
 }
 
@@ -49,7 +49,7 @@ function History({ entry: { stack }, revisions }) {
 }
 
 export function Revisions({ entry }) {
-  const answer = useAnswer(`/stacks/${entry.stack.id}/revisions`, {}, `${entry.stack.revision} ${progressOf(entry)}`);
+  const answer = useAnswer(`${routeOf(entry.stack.id)}/revisions`, {}, `${entry.stack.revision} ${progressOf(entry)}`);
   return html`<${Answered} answer=${answer}>
     ${(revisions) => (revisions.length ? html`<${History} entry=${entry} revisions=${revisions} />` : html`<${Empty} title="No revision yet"><p>Each change that is applied becomes one.</p><//>`)}
   <//>`;

@@ -1,7 +1,7 @@
 import { url } from '../lib/api.js';
 import { byName, capital, count } from '../lib/format.js';
 import { param, setParams } from '../lib/router.js';
-import { isBroken, isUnderWay } from '../lib/states.js';
+import { isBroken, isUnderWay, stateOf } from '../lib/states.js';
 import { pathOf } from '../lib/store.js';
 import { html, kept, memo, useEffect, useState } from '../lib/view.js';
 import { act, scale } from '../parts/actions.js';
@@ -12,6 +12,8 @@ import { spark, useUsage } from '../parts/usage.js';
 import { Why } from '../parts/why.js';
 
 const isLive = (instance) => ['running', 'restarting', 'paused'].includes(instance.phase);
+
+const isMeasured = (instance) => instance.phase === 'running' && instance.state !== 'unknown';
 
 const tool = (shape, label, onClick) => html`<button type="button" class="bare" title=${label} aria-label=${label} onClick=${onClick}>${icon(shape)}</button>`;
 const gap = html`<span class="gap"></span>`;
@@ -40,7 +42,7 @@ function instanceRow(at, service, instance, series) {
     <th scope="row">${instance.name}<p class="quiet">${facts.filter(Boolean).join(' · ')}</p></th>
     ${stateCell(instance)} ${restartsCell(instance.restarts)}
     <td class="quiet addresses">${isLive(instance) && instance.started_at && html`started <${Ago} time=${instance.started_at} />`}</td>
-    ${usageCells(series.get(`instance ${instance.name}`), isLive(instance))} ${tools(at, service, instance)}
+    ${usageCells(series.get(`instance ${instance.name}`), isMeasured(instance))} ${tools(at, service, instance)}
   </tr>`;
 }
 
@@ -58,20 +60,21 @@ const Service = memo(({ id, base, onCluster, service, series, chosen }) => {
       </th>
       ${stateCell(service)} ${restartsCell(service.instances.reduce((sum, instance) => sum + instance.restarts, 0))}
       <td class="addresses">${service.addresses?.map((to) => address(to))}</td>
-      ${usageCells(series.get(`service ${service.name}`), service.instances.some(isLive))} ${tools(at, service)}
+      ${usageCells(series.get(`service ${service.name}`), service.instances.some(isMeasured))} ${tools(at, service)}
     </tr>
     ${open && instances.map((instance) => instanceRow(at, service, instance, series))}
   </tbody>`;
 });
 
 /** What is wrong now, or else what went wrong with the last thing that was asked. */
-function trouble({ stack, why, operations }) {
+function trouble(entry) {
+  const { stack, why, operations } = entry;
   const last = operations[0];
-  if (why?.causes.some((cause) => cause.state !== 'stopped') || (why && stack.services.stopped < Object.values(stack.services).reduce((a, b) => a + b))) {
+  if (why && stateOf(entry) !== 'stopped') {
     return html`<${Why} stack=${stack} diagnosis=${why} />`;
   }
   if (last?.outcome !== 'failed') return null;
-  return html`<${Why} stack=${stack} diagnosis=${last.diagnosis} title="Why the last ${last.kind} failed">
+  return html`<${Why} stack=${stack} diagnosis=${last.diagnosis} title="Why the last ${last.kind} failed" undoable=${last.revision === stack.revision}>
     <p class="follow">
       ${!last.diagnosis?.causes.length && html`<span>${prose(capital(last.error ?? ''))}</span>`}
       ${last.rolled_back_to > 0 && html`<span>It was rolled back to revision ${last.rolled_back_to}.</span>`}

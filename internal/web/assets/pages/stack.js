@@ -1,11 +1,12 @@
 // The frame of a stack's pages.
 import { place } from '../lib/format.js';
-import { isUnderWay, stateOf } from '../lib/states.js';
-import { findStack, namesakes, pathOf, store } from '../lib/store.js';
-import { html } from '../lib/view.js';
+import { go } from '../lib/router.js';
+import { isUnderWay } from '../lib/states.js';
+import { choicesFor, findStack, namesakes, pathOf, store } from '../lib/store.js';
+import { html, useLayoutEffect, useRef } from '../lib/view.js';
 import { act, importProject, remove } from '../parts/actions.js';
 import { Empty, Loading, Note, prose, Took } from '../parts/common.js';
-import { icon, stateIcon, stateLabel } from '../parts/icon.js';
+import { icon, stackLabel, stateIcon } from '../parts/icon.js';
 import { Settings } from './install.js';
 import { Logs } from './logs.js';
 import { Operation, Operations } from './operations.js';
@@ -25,7 +26,7 @@ export const TABS = new Map([
 const choices = (entries) => entries.map(({ stack }) => html`<a class="button" href=${pathOf(stack)}>${stack.name} on ${place(stack)}</a> `);
 
 function Missing({ name }) {
-  if (namesakes(name).length > 1) return html`<${Empty} title="Several stacks are named ${name}"><p>${choices(namesakes(name))}</p><//>`;
+  if (choicesFor(name).length > 1) return html`<${Empty} title="Several stacks are named ${name}"><p>${choices(choicesFor(name))}</p><//>`;
   if (store.projects.some((project) => project.name === name)) {
     return html`<${Empty} title="${name} is a Compose project">
       <p>tutti can take it in as it runs. Nothing is restarted.</p>
@@ -47,8 +48,19 @@ function controls({ stack, services }) {
   `;
 }
 
+/** An open page stays with its stack, although a namesake may come up and take the name. */
+function usePinned(name, rest) {
+  const pinned = useRef();
+  pinned.current ??= findStack(name)?.stack.id;
+  const entry = store.stacks.get(pinned.current);
+  useLayoutEffect(() => {
+    if (entry && findStack(name) !== entry) go(pathOf(entry.stack, ...rest.filter(Boolean)) + location.search, { replace: true });
+  });
+  return entry;
+}
+
 export function Stack({ name, tab, operation }) {
-  const entry = findStack(name);
+  const entry = usePinned(name, [tab, operation]);
   // The answer to a first install can be quicker than the news of its stack.
   if (!entry) return operation ? html`<${Operation} id=${operation} entry=${{ stack: { name }, services: new Map(), operations: [] }} />` : html`<${Missing} name=${name} />`;
   const { stack, operations } = entry;
@@ -57,7 +69,7 @@ export function Stack({ name, tab, operation }) {
   return html`
     <header class="page-head">
       <div>
-        <h1>${stack.name} ${stateLabel(stateOf(entry))}</h1>
+        <h1>${stack.name} <span role="status">${stackLabel(entry)}</span></h1>
         <p class="quiet">${[place(stack), stack.revision > 0 && `revision ${stack.revision}`, stack.on_demand && 'on demand', stack.app ?? stack.dir].filter(Boolean).join(' · ')}</p>
       </div>
       <div class="controls">${controls(entry)}</div>

@@ -1,6 +1,7 @@
 import { apiURL, follow, whileVisible } from '../lib/api.js';
 import { byName, bytes, capital, clock, count } from '../lib/format.js';
 import { go, param, setParams, withParams } from '../lib/router.js';
+import { routeOf } from '../lib/store.js';
 import { html, memo, useEffect, useState } from '../lib/view.js';
 import { Empty, Failure, Loading, Note, prose, Search } from '../parts/common.js';
 import { icon, stateLabel } from '../parts/icon.js';
@@ -13,7 +14,7 @@ function useExchanges(id, service) {
     const exchanges = new Map();
     let [after, notes] = [];
     setState({});
-    const address = () => apiURL(`/stacks/${id}/traffic`, { service, follow: true, after, tail: after ? null : KEPT });
+    const address = () => apiURL(`${routeOf(id)}/traffic`, { service, follow: true, after, tail: after ? null : KEPT });
     const events = (batch) => {
       for (const { data } of batch) {
         [after, notes] = [data.cursor ?? after, data.notes ?? notes];
@@ -51,7 +52,10 @@ function indented(body) {
     return body;
   }
   let depth = 0;
-  const newline = (by) => `\n${'  '.repeat(Math.min((depth += by), 20))}`;
+  const newline = (by) => {
+    depth += by;
+    return `\n${'  '.repeat(Math.min(depth, 20))}`;
+  };
   const after = { '{': () => `{${newline(1)}`, '[': () => `[${newline(1)}`, '}': () => `${newline(-1)}}`, ']': () => `${newline(-1)}]`, ',': () => `,${newline(0)}`, ':': () => ': ' };
   return body.replace(/"(?:[^"\\]|\\.)*"|\{\}|\[\]|[{}[\],:]|\s+/g, (token) => after[token]?.() ?? token.trim());
 }
@@ -74,7 +78,7 @@ function Detail({ stack, service, id, open }) {
       const found = batch.flatMap(({ data }) => data.exchanges ?? []).at(-1);
       if (found) setState({ exchange: found });
     };
-    const address = () => apiURL(`/stacks/${stack.id}/traffic`, { service, id, headers: true, bodies: true });
+    const address = () => apiURL(`${routeOf(stack.id)}/traffic`, { service, id, headers: true, bodies: true });
     return follow({ address, events, lost: (error) => error && setState({ problem: error }), ended: () => setState((before) => ({ ...before, ended: true })) });
   }, [open]);
   const facts = exchange && { Time: clock(exchange.time), Took: took(exchange.duration_ms), From: exchange.caller, To: exchange.instance ?? exchange.backend, Protocol: exchange.protocol, 'gRPC status': exchange.grpc_status };

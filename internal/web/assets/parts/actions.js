@@ -3,7 +3,7 @@ import { post } from '../lib/api.js';
 import { capital } from '../lib/format.js';
 import { go } from '../lib/router.js';
 import { isUnderWay } from '../lib/states.js';
-import { pathOf, store } from '../lib/store.js';
+import { pathOf, routeOf, store } from '../lib/store.js';
 import { html, signal, useEffect, useLayoutEffect, useState } from '../lib/view.js';
 import { Dialog, Failure, Loading, Note } from './common.js';
 import { icon } from './icon.js';
@@ -19,33 +19,35 @@ const refused = signal();
 export const propose = (proposal) => proposed.fire({ ...proposal, opened: performance.now() });
 
 export function showOperation({ stack, operation }) {
-  go(pathOf(store.stacks.get(stack)?.stack ?? { name: stack }, 'operations', operation));
+  const known = store.stacks.get(stack)?.stack;
+  go(known ? pathOf(known, 'operations', operation) : `/stacks/${stack}/operations/${operation}`);
 }
 
 export const attempt = (promise) => promise.catch((error) => refused.fire(error));
 
-const about = (stack) => ({ stack, planPath: `/stacks/${stack.id}/plan`, path: `/stacks/${stack.id}/operations` });
+const about = (stack) => ({ stack, planPath: `${routeOf(stack.id)}/plan`, path: `${routeOf(stack.id)}/operations` });
 
 /** Starts, stops or restarts. It asks first only where instances are replaced, or more is at stake than one service. */
 export function act(id, kind, service, instance) {
-  const { stack, operations } = store.stacks.get(id);
+  const { stack, services, operations } = store.stacks.get(id);
+  const runsAJob = kind === 'start' && [...services.values()].some((one) => one.job && (!service || one.name === service));
   const request = { kind, services: service && [service], index: instance?.index };
-  if (!isUnderWay(operations[0]) && (kind === 'start' || (service && stack.target === 'local'))) return attempt(post(about(stack).path, request));
+  if (!isUnderWay(operations[0]) && !runsAJob && (kind === 'start' || (service && stack.target === 'local'))) return attempt(post(about(stack).path, request));
   return propose({ ...about(stack), title: `${capital(kind)} ${instance?.name ?? service ?? stack.name}`, verb: capital(kind), request, stays: true });
 }
 
 export function scale(id, service) {
   const controls = (request, change) => {
     const typed = ({ target }) => change({ ...request, replicas: { [service.name]: target.validity.valid ? target.valueAsNumber : null } }, !target.validity.valid);
-    return html`<label class="inline">Replicas <input type="number" min="0" max="10000" required defaultValue=${service.replicas} onInput=${typed} /></label>`;
+    return html`<label class="inline">Replicas <input type="number" min="0" required defaultValue=${service.replicas} onInput=${typed} />
+      ${request.replicas[service.name] === null && html`<span class="bad" role="alert">Give a whole number from 0 up.</span>`}</label>`;
   };
   const request = { kind: 'scale', replicas: { [service.name]: service.replicas } };
   propose({ ...about(store.stacks.get(id).stack), title: `Scale ${service.name}`, verb: 'Scale', request, controls, stays: true });
 }
 
 export function rollBack(stack, revision) {
-  const title = revision ? `Roll ${stack.name} back to revision ${revision}` : `Roll ${stack.name} back`;
-  propose({ ...about(stack), title, verb: 'Roll back', request: { kind: 'rollback', revision }, note: 'A rollback restores definitions and images, not data or source files.' });
+  propose({ ...about(stack), title: `Roll ${stack.name} back`, verb: 'Roll back', request: { kind: 'rollback', revision }, note: 'A rollback restores definitions and images, not data or source files.' });
 }
 
 export function remove(stack) {
@@ -58,7 +60,7 @@ export function remove(stack) {
   propose({ ...about(stack), title: `${verb} ${stack.down ? 'the data of ' : ''}${stack.name}`, verb, request: { kind: 'down', volumes: Boolean(stack.down) }, controls, dangerous: true });
 }
 
-export const importProject = (name) => attempt(post(`/stacks/${encodeURIComponent(name)}/operations`, { kind: 'import' }).then(showOperation));
+export const importProject = (name) => attempt(post(`${routeOf(encodeURIComponent(name))}/operations`, { kind: 'import' }).then(showOperation));
 
 function Proposal({ proposal, close }) {
   const [{ request, faulty }, setRequest] = useState({ request: proposal.request });
@@ -99,10 +101,11 @@ function Proposal({ proposal, close }) {
     }
   };
   const running = store.stacks.get(proposal.stack?.id)?.operations.find(isUnderWay);
-  return html`<${Dialog} title=${proposal.title} onClose=${close}>
+  return html`<${Dialog} title=${shown.plan?.rollback_to ? `${proposal.title} to revision ${shown.plan.rollback_to}` : proposal.title} onClose=${close}>
     <form onSubmit=${submit}>
       <div class="body" aria-busy=${!current && !shown.error}>
         ${proposal.controls?.(request, (changed, invalid) => setRequest({ request: changed, faulty: invalid }), shown.plan)}
+        ${proposal.preface}
         ${shown.error ? html`<${Failure} error=${shown.error} />` : shown.plan ? html`<${Plan} plan=${shown.plan} />` : html`<${Loading} />`}
         ${proposal.note && html`<p class="quiet">${proposal.note}</p>`}
         ${running && html`<${Note}>This takes the place of the <code>${running.kind}</code> that is running.<//>`}

@@ -60,12 +60,14 @@ export function Graph({ graph: { nodes, edges } }) {
 
   const [needs, users] = chosen ? [reach(chosen, edges, 'from', 'to'), reach(chosen, edges, 'to', 'from')] : [];
   const emphasis = (...ids) => (!chosen ? '' : ids.every((id) => needs.has(id)) || ids.every((id) => users.has(id)) ? 'lit' : 'dim');
+  const [labels, outgoing] = [new Map(nodes.map((node) => [node.id, node.label])), Map.groupBy(edges, (edge) => edge.from)];
+  const needed = (id) => (outgoing.get(id) ?? []).map((edge) => `; ${edge.waits ? 'waits for' : 'refers to'} ${labels.get(edge.to)}`).join('');
   const drawNode = ({ id, state, href, label, caption, foreign }) => {
     const { x, y } = layout.corners.get(id);
     const [enter, leave] = [() => choose(id), () => choose(null)];
     return html`<a key=${id} href=${href} class="node ${look(state).tone} ${foreign ? 'foreign' : ''} ${emphasis(id)}" data-node=${id} data-state=${state}
       transform="translate(${x} ${y})" onPointerEnter=${enter} onPointerLeave=${leave} onfocusin=${enter} onfocusout=${leave}>
-      <title>${label}${caption ? ` (${caption})` : ''}: ${state}</title>
+      <title>${label}${caption ? ` (${caption})` : ''}: ${state}${needed(id)}</title>
       <rect width=${NODE.width} height=${NODE.height} rx="8" />
       ${stateIcon(state, { x: 10, y: 8 })}
       <text x="33" y=${caption ? 14.5 : 20.5}>${shorten(label, 15)}</text>

@@ -1,4 +1,4 @@
-import { look } from '../lib/states.js';
+import { look, stateOf } from '../lib/states.js';
 import { html } from '../lib/view.js';
 
 const DISC = 'M8 1a7 7 0 1 0 0 14A7 7 0 0 0 8 1Z';
@@ -48,6 +48,11 @@ export function stateIcon(state, at) {
 
 /** A state as its shape and its word. */
 export const stateLabel = (state, word = state) => html`<span class="state ${look(state).tone}" data-state=${word}>${stateIcon(state)}${word}</span>`;
+
+export function stackLabel(entry) {
+  const state = stateOf(entry);
+  return stateLabel(state, entry.stack.unseen ? 'being asked' : state);
+}
 
 /** An operation that is `running` is still at work, where a service that is has arrived. */
 export const asState = (outcome) => (outcome === 'running' ? 'changing' : outcome);

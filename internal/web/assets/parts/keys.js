@@ -3,7 +3,7 @@ import { url } from '../lib/api.js';
 import { go } from '../lib/router.js';
 import { stateOf } from '../lib/states.js';
 import { pathOf, store } from '../lib/store.js';
-import { html, signal, useLayoutEffect, useState } from '../lib/view.js';
+import { html, kept, signal, useLayoutEffect, useState } from '../lib/view.js';
 import { Dialog } from './common.js';
 import { icon, stateIcon } from './icon.js';
 
@@ -11,8 +11,10 @@ const opened = signal();
 export const openJump = () => opened.fire('jump');
 export const openHelp = () => opened.fire('help');
 
+const singleKeys = () => kept.get('keys') !== 'off';
+
 const KEYS = [
-  ['g', 'Go to a stack or a service'],
+  ['g', 'Go to a stack or a service (also Ctrl-K)'],
   ['/', 'Search this page'],
   ['o', 'Overview'],
   ['c', 'Catalog'],
@@ -64,7 +66,7 @@ export function Keys() {
     const pressed = (event) => {
       const command = event.metaKey || event.ctrlKey;
       const typing = event.target.closest?.('input:not([type=checkbox]), select, textarea');
-      if (document.querySelector('dialog[open]') || event.altKey || (command ? event.key !== 'k' : typing)) return;
+      if (document.querySelector('dialog[open]') || event.altKey || (command ? event.key !== 'k' : typing || !singleKeys())) return;
       const control = [...document.querySelectorAll('[aria-keyshortcuts]')].find((one) => one.getAttribute('aria-keyshortcuts') === event.key);
       if (command) open('jump');
       else if (event.key === '/') document.querySelector('main input[type=search]')?.select();
@@ -81,6 +83,7 @@ export function Keys() {
     dialog &&
     html`<${Dialog} title="Keys" onClose=${close}>
       <dl class="body keys">${KEYS.map(([key, what]) => html`<dt><kbd>${key}</kbd></dt><dd>${what}</dd>`)}</dl>
+      <footer><label class="inline"><input type="checkbox" defaultChecked=${singleKeys()} onChange=${(event) => kept.set('keys', event.target.checked ? 'on' : 'off')} />Use these keys</label></footer>
     <//>`
   );
 }

@@ -7,17 +7,25 @@ const MARKS = { create: ['+', 'good'], remove: ['−', 'bad'], update: ['~', 'wa
 
 const value = (text) => (text ? html`<code>${text}</code>` : html`<span class="quiet">none</span>`);
 
+const HIDDEN = '(hidden)';
+
+const changeRow = ({ field, from, to }) => html`<tr>
+  <th scope="row">${field}</th>
+  ${from === HIDDEN && to === HIDDEN ? html`<td colspan="2" class="quiet">changes; its values are hidden</td>` : html`<td class="before">${value(from)}</td><td class="after">${value(to)}</td>`}
+</tr>`;
+
+export const changeTable = (changes) => html`<table class="changes">
+  <colgroup><col /><col /><col /></colgroup>
+  <tbody>${changes.map(changeRow)}</tbody>
+</table>`;
+
 function step({ action, service, reason, changes, instances, downtime, data, outcome }) {
   const [mark, tone] = MARKS[action] ?? ['›', 'busy'];
   return html`<li class="step" data-action=${action}>
     <span class="mark ${tone}" aria-hidden="true">${mark}</span>
     <div>
       <p><span class=${tone}>${action}</span> <strong>${service}</strong> <span class="quiet">· ${prose(reason)}</span> ${outcome && outcomeLabel(outcome)}</p>
-      ${changes?.length > 0 &&
-      html`<table class="changes">
-        <thead class="unseen"><tr><th>Field</th><th>Before</th><th>After</th></tr></thead>
-        <tbody>${changes.map((change) => html`<tr><th scope="row">${change.field}</th><td class="before">${value(change.from)}</td><td class="after">${value(change.to)}</td></tr>`)}</tbody>
-      </table>`}
+      ${changes?.length > 0 && changeTable(changes)}
       ${instances?.length > 0 && !(instances.length === 1 && action === 'remove') && html`<p class="impact quiet">${instances.map((one) => one.name).join(', ')}</p>`}
       ${downtime && html`<p class="impact"><b>Downtime</b> ${prose(downtime)}</p>`}
       ${data?.map((note) => html`<p class="impact"><b>Data</b> ${prose(note)}</p>`)}

@@ -1,5 +1,6 @@
 import { apiURL, follow, whileVisible } from '../lib/api.js';
 import { bytes, duration } from '../lib/format.js';
+import { routeOf } from '../lib/store.js';
 import { html, useEffect, useState } from '../lib/view.js';
 
 const WINDOW = 5 * 60 * 1000;
@@ -12,7 +13,7 @@ export function useUsage(id) {
     let series;
     const address = () => {
       series = new Map();
-      return apiURL(`/stacks/${id}/usage`);
+      return apiURL(`${routeOf(id)}/usage`);
     };
     const events = (batch) => {
       series = extended(series, batch.flatMap(({ data }) => data.samples));

@@ -31,7 +31,7 @@ function cause(stack, one) {
 const SHOWN = 3;
 
 /** The root causes, with the ways out that this page has. */
-export function Why({ stack, diagnosis, title = 'Why', settled, children }) {
+export function Why({ stack, diagnosis, title = 'Why', settled, undoable = true, children }) {
   const causes = diagnosis?.causes ?? [];
   const broken = !causes.length || causes.some((one) => isBroken(one.state));
   const draw = (some) => html`<ul>${some.map((one) => cause(stack, one))}</ul>`;
@@ -45,7 +45,7 @@ export function Why({ stack, diagnosis, title = 'Why', settled, children }) {
     html`<p class="follow ways">
       ${diagnosis?.serving > 0 && html`<span>Revision ${diagnosis.serving} is still serving.</span>`}
       ${stack.app && html`<a class="button primary" href=${pathOf(stack, 'settings')}>Correct the answers</a>`}
-      ${stack.revision > 1 && html`<button type="button" onClick=${() => rollBack(stack)}>Roll back…</button>`}
+      ${stack.revision > 1 && diagnosis?.serving !== stack.revision && undoable && html`<button type="button" onClick=${() => rollBack(stack)}>Roll back…</button>`}
     </p>`}
   </section>`;
 }

@@ -1,0 +1,131 @@
+package api
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"regexp"
+	"time"
+
+	"tutti/internal/engine"
+	"tutti/internal/intent"
+	"tutti/internal/stack"
+)
+
+// wish is a request on the port that can be planned, and then carried out.
+type wish interface {
+	want(*call) (*intent.Wanted, error)
+	terms() Terms
+	// essence is plain data that differs wherever the result would.
+	essence(*intent.Wanted) any
+}
+
+// Terms are what any request for a change may add.
+type Terms struct {
+	ID          string `json:"id,omitempty" doc:"An id of your own for the operation, so that asking again starts nothing new."`
+	Plan        string `json:"plan,omitempty" doc:"The digest of the plan that was shown. If the plan is another by now, nothing is done."`
+	Yes         bool   `json:"yes,omitempty" doc:"As --yes: agree to what needs consent, and go ahead where the plan says needs_yes."`
+	WaitTimeout int    `json:"wait_timeout,omitempty" minimum:"0" doc:"Seconds to wait for readiness."`
+}
+
+// ShownPlan is a plan that a later request can insist on.
+type ShownPlan struct {
+	engine.PlanResult
+	Digest  string           `json:"digest" doc:"Pass it as plan, to have this plan carried out or nothing."`
+	Consent []intent.Consent `json:"consent,omitempty" doc:"What apps may do only if the request says yes."`
+}
+
+func (c *call) wanted(w wish) (*intent.Wanted, error) {
+	wanted, err := w.want(c)
+	if err == nil {
+		c.ref, c.stackID = wanted.Ref, c.engine.IDOf(wanted.Ref)
+	}
+	return wanted, err
+}
+
+func planWish[W wish](c *call, _ none, w W) (ShownPlan, error) {
+	wanted, err := c.wanted(w)
+	if err != nil {
+		return ShownPlan{}, err
+	}
+	shown, err := c.plan(w, wanted)
+	shown.Notices = append(c.warnings, shown.Notices...)
+	return shown, err
+}
+
+func (c *call) plan(w wish, wanted *intent.Wanted) (ShownPlan, error) {
+	result, err := c.engine.Plan(c.ctx, c.ref, wanted.Request, false)
+	if err != nil {
+		return ShownPlan{}, wanted.Explain(err)
+	}
+	// With the token in it, a digest is no help in guessing the secrets that it covers.
+	parts := []any{stack.Value(c.port.Load()).Token, c.stackID, result.Revision, w.essence(wanted)}
+	for _, step := range result.Steps {
+		parts = append(parts, step.Service, step.Action, step.Instances, step.Data)
+		for _, change := range step.Changes {
+			parts = append(parts, change.Field)
+		}
+	}
+	for _, step := range result.Resources {
+		parts = append(parts, step.Kind, step.Name, step.Action)
+	}
+	for _, consent := range wanted.Unapproved() {
+		for _, privilege := range consent.Privileges {
+			parts = append(parts, consent.App, privilege.Service, privilege.What)
+		}
+	}
+	data, err := json.Marshal(parts)
+	return ShownPlan{result, stack.DigestOf(string(data)), wanted.Unapproved()}, err
+}
+
+var operationID = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+
+// submitWish begins the operation, unless its terms are not met.
+func submitWish[W wish](c *call, _ none, w W) (accepted submitted, err error) {
+	terms := w.terms()
+	if terms.ID = cmp.Or(terms.ID, newID()); len(terms.ID) > 64 || !operationID.MatchString(terms.ID) {
+		return accepted, stack.Invalidf("an id is up to 64 letters, digits, hyphens and underscores")
+	}
+	wanted, err := c.wanted(w)
+	if err != nil {
+		return accepted, err
+	}
+	if repeated, err := c.repeats(terms.ID, wanted.Request.Kind); repeated || err != nil {
+		return submitted{Operation: terms.ID, Stack: c.stackID}, err
+	}
+	if terms.Plan != "" {
+		now, err := c.plan(w, wanted)
+		if err != nil {
+			return accepted, err
+		}
+		if now.Digest != terms.Plan {
+			return accepted, typed(problemPlanChanged, http.StatusConflict, "the plan has changed since it was shown, so nothing was done; look at it again", nil)
+		}
+	}
+	if lacking := wanted.Unapproved(); len(lacking) > 0 && !terms.Yes {
+		return accepted, typed(problemConsent, http.StatusUnprocessableEntity, "the app "+lacking[0].App+" needs consent; to agree to what errors lists, set yes", lacking)
+	}
+	wanted.Approve()
+	wanted.Request.ID, wanted.Request.WaitTimeout = terms.ID, time.Duration(max(0, terms.WaitTimeout))*time.Second
+	accepted, err = c.begin(wanted.Request)
+	accepted.Notices = c.warnings
+	return accepted, wanted.Explain(err)
+}
+
+// repeats reports whether an id is that of an earlier request of this kind to this stack, and refuses any other's.
+func (c *call) repeats(id string, kind engine.Kind) (bool, error) {
+	var earlier stack.Operation
+	of, err := c.engine.StackOf(id)
+	if errors.Is(err, engine.ErrNoOperation) {
+		return false, nil
+	}
+	err = cmp.Or(err, c.engine.Follow(c.ctx, id, false, func(op stack.Operation) error {
+		earlier = op
+		return nil
+	}))
+	if err == nil && (of != c.stackID || earlier.Kind != string(kind)) {
+		return false, problemf(http.StatusConflict, "the id %s is taken by a %s of %s; use a new one for each request", id, earlier.Kind, earlier.Stack)
+	}
+	return earlier.Outcome != stack.OutcomeInterrupted, err
+}
