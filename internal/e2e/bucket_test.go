@@ -67,6 +67,7 @@ func TestS3Buckets(t *testing.T) {
 	admin := s3Client(seaweed, adminKey, adminSecret)
 	for name, test := range map[string]func(*testing.T, *project, *front, *s3.Client){
 		"life": s3BucketsLife, "others' buckets": s3BucketsOfOthers, "faults": s3Faults, "targets": s3ByTarget, "kill": s3AfterAKill,
+		"colleagues": s3WithColleagues, "drift": s3AfterDrift, "renamed": s3Renamed, "older server": s3OnAnOlderServer,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -121,13 +122,15 @@ func s3BucketsLife(t *testing.T, p *project, f *front, admin *s3.Client) {
 	p.run("up", "-d").says(awsAccount)
 	bucket := p.cloudBucket("s3", "eu-west-1", f)
 	planned.says(bucket)
-	contains(t, "the calls", f.takeChanges(), "<LocationConstraint>eu-west-1<", "<RestrictPublicBuckets>true<")
+	contains(t, "the calls", f.takeChanges(), "<LocationConstraint>eu-west-1<", "<Tags><Tag>", "<RestrictPublicBuckets>true<")
 	tagging, err := admin.GetBucketTagging(t.Context(), &s3.GetBucketTaggingInput{Bucket: &bucket})
 	must(t, err)
 	tags := map[string]string{}
 	for _, tag := range tagging.TagSet {
 		tags[*tag.Key] = *tag.Value
 	}
+	equal(t, "the length of the maker's digest", len(tags["tutti-maker"]), 10)
+	delete(tags, "tutti-maker")
 	equal(t, "tags", fmt.Sprint(tags), "map[tutti-place:local tutti-service:files tutti-stack:"+p.name+"]")
 	putObject(t, admin, bucket, "old", "kept")
 	equal(t, "with no key", statusOf(t, http.MethodGet, f.url+"/"+bucket+"/old", ""), http.StatusForbidden)
@@ -376,9 +379,18 @@ func TestCloudStorageBuckets(t *testing.T) {
 		p.with("CLOUDSDK_AUTH_ACCESS_TOKEN=old").try("plan").exits(1).says("credentials have expired")
 		f.refuse("", "/token", http.StatusBadRequest, `{"error": "invalid_grant", "error_description": "Token has been expired or revoked."}`)
 		p.try("up", "-d").exits(1).says("your Google Cloud credentials have expired")
+		f.refuse("", "/token", http.StatusBadRequest, `{"error": "invalid_grant", "error_description": "Invalid JWT Signature."}`)
+		p.try("plan").exits(1).says("does not accept your credentials")
+		f.refuse(http.MethodPost, "/b?", http.StatusForbidden, `{"error": {"message": "No billing.", "errors": [{"reason": "accountDisabled"}]}}`)
+		p.try("up", "-d").exits(1).says("No billing").omits("ask for that permission")
 		f.refuse(http.MethodPost, "/b?", http.StatusForbidden, `{"error": {"code": 403, "message": "Ada may not."}}`)
 		p.try("up", "-d").exits(1).says("denied", "storage.buckets.create", "Ada may not")
+
+		// What Google has refused binds no later try.
+		f.refuse(http.MethodPost, "/b?", http.StatusBadRequest, `{"error": {"code": 400, "message": "The specified location constraint is not valid."}}`)
+		p.withBucket("cloud: gcp, region: europe-west").with("GOOGLE_CLOUD_PROJECT=typo").try("up", "-d").exits(1).says("location constraint")
 		f.answerWith(nil)
+		p.withBucket("cloud: gcp, region: europe-west1").run("plan").says("adas-project", "region europe-west1")
 
 		equal(t, "create", statusOf(t, http.MethodPost, gcs+"/storage/v1/b?project=x", `{"name": "`+p.name+`"}`), http.StatusOK)
 		p.withBucket("cloud: gcp, name: "+p.name).try("up", "-d").exits(1).says("is taken by a bucket that tutti did not create")

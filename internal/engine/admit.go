@@ -61,6 +61,8 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 	check := r.checkOwner
 	if r.onCluster() {
 		check = r.admitOnCluster
+	} else if request.Kind == Down { // its objections are raised together, below
+		check = func(Request) error { return nil }
 	}
 	if err := check(*request); err != nil {
 		return err
@@ -118,11 +120,9 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 			return err
 		}
 	case Down:
-		if err := r.checkUsers(*request); err != nil {
-			return err
-		}
-		if err := r.checkBuckets(ctx, *request); err != nil {
-			return err
+		// One --yes overrules them all, so none may go unsaid.
+		if objections := r.objections(ctx, *request); len(objections) > 0 {
+			return stack.Invalidf("%s", strings.Join(objections, "\n"))
 		}
 	case Stop, Remove:
 	default:
@@ -163,7 +163,7 @@ func (r *runner) overlook(err error, request Request) error {
 func (r *runner) checkOwner(request Request) error {
 	header, instances := r.snapshot(), r.view.All()
 	owner := ""
-	if _, err := os.Stat(header.Dir); !header.Down && (len(instances) > 0 || r.busy()) || header.HasData && err == nil {
+	if _, err := os.Stat(header.Dir); !header.Down && (len(instances) > 0 || r.busy()) || (header.HasData || r.hasCloudBucket()) && err == nil {
 		owner = header.Dir
 	} else if len(instances) > 0 {
 		owner = instances[0].Origin.Dir

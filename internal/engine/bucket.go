@@ -9,6 +9,7 @@ import (
 	"os/user"
 	"slices"
 	"strings"
+	"time"
 
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
@@ -50,6 +51,53 @@ func (r *runner) bucketOwner(spec *stack.Service) cloud.Owner {
 	return owner
 }
 
+func (r *runner) hasCloudBucket() bool {
+	return slices.ContainsFunc(r.allProvisions(), func(p provision) bool { return p.Site != nil })
+}
+
+// recheckPatience is short, since the stack starts with no answer too.
+const recheckPatience = 10 * time.Second
+
+// recheckBuckets makes those due that have gone, or become another's, since they were provided. Where the cloud does
+// not tell, as with no network, that is only said.
+func (r *runner) recheckBuckets(ctx context.Context, request Request, wanted *stack.Stack, due map[string]plan.Step) (notices []stack.Notice) {
+	names := slices.DeleteFunc(wanted.Names(), func(name string) bool {
+		_, isDue := due[name]
+		return isDue || !wanted.Services[name].IsCloudBucket()
+	})
+	if len(names) == 0 || request.Kind != Up || request.Cause != "" || request.Plan.NoStart || isRemnant(request.Env) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, recheckPatience, fmt.Errorf("the cloud did not answer in %s", recheckPatience))
+	defer cancel()
+	answers, faults := make([]cloud.Answer, len(names)), make([]error, len(names))
+	_ = parallel.Range(len(names), func(i int) error { // each has its own fault
+		spec := wanted.Services[names[i]]
+		answers[i], faults[i] = r.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Survey, Site: r.provisionOf(spec).Site})
+		return nil
+	})
+	for i, name := range names {
+		switch answers[i].State {
+		case cloud.Owned:
+		case "":
+			notices = append(notices, stack.Notice{Service: name, Message: "its bucket is taken to be there still, but cannot be checked: " + stack.Advice(faults[i])})
+		default:
+			due[name] = plan.Step{Action: plan.Create}
+		}
+	}
+	return notices
+}
+
+// surveyBucket finds a bucket where it was. One that is not there binds new settings to nothing.
+func (r *runner) surveyBucket(ctx context.Context, request Request, spec *stack.Service) (cloud.Answer, error) {
+	p := r.provisionOf(spec)
+	answer, err := r.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Survey, Site: p.Site})
+	if p.Site != nil && answer.State == cloud.Absent && p.Done != spec.Digest() {
+		return r.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Survey})
+	}
+	return answer, err
+}
+
 // surveyBuckets has each due step of a cloud's bucket say where that is, or is going to be, and returns those sites.
 func (r *runner) surveyBuckets(ctx context.Context, request Request, wanted *stack.Stack, due map[string]plan.Step) (map[string]cloud.Site, error) {
 	names := slices.DeleteFunc(wanted.Names(), func(name string) bool {
@@ -58,8 +106,7 @@ func (r *runner) surveyBuckets(ctx context.Context, request Request, wanted *sta
 	})
 	answers := make([]cloud.Answer, len(names))
 	if err := parallel.Range(len(names), func(i int) (err error) {
-		spec := wanted.Services[names[i]]
-		answers[i], err = r.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Survey, Site: r.provisionOf(spec).Site})
+		answers[i], err = r.surveyBucket(ctx, request, wanted.Services[names[i]])
 		return err
 	}); err != nil {
 		return nil, err
@@ -69,17 +116,34 @@ func (r *runner) surveyBuckets(ctx context.Context, request Request, wanted *sta
 		step, site := due[name], answers[i].Site
 		switch answers[i].State {
 		case cloud.Owned:
-			if step.Reason = "it has the " + site.String(); step.Action == plan.Create {
+			if step.Reason = "it has the " + site.String() + madeBy(answers[i]); step.Action == plan.Create {
 				step.Action = plan.Start
 			}
 		case cloud.Hidden:
 			step.Action, step.Reason = plan.Create, "a private "+site.String()+"; the name cannot be looked up, so it may be taken"
 		default:
 			step.Action, step.Reason = plan.Create, "a private "+site.String()
+			if r.provisionOf(wanted.Services[name]).Result != nil {
+				step.Reason += "; the one that it had is gone"
+			}
 		}
 		due[name], sites[name] = step, site
 	}
 	return sites, nil
+}
+
+func madeBy(answer cloud.Answer) string {
+	if answer.Shared {
+		return ", which another user or machine has made"
+	}
+	return ""
+}
+
+// namesBucket reports whether a service has a site's bucket by its name, as one that was renamed does.
+func namesBucket(wanted *stack.Stack, site *cloud.Site) bool {
+	return site != nil && slices.ContainsFunc(slices.Collect(maps.Values(wanted.Services)), func(s *stack.Service) bool {
+		return s.IsCloudBucket() && s.Provider.Bucket.Where.Cloud == site.Cloud && s.Provider.Bucket.Name == site.Bucket
+	})
 }
 
 // summonedBuckets names the clouds' buckets that the stacks which an `up` starts on demand would make.
@@ -119,7 +183,7 @@ func (op *operation) provideBucket(ctx context.Context, spec *stack.Service, t *
 	before := op.provisionOf(spec)
 	site, planned := op.sites[spec.Name]
 	if !planned { // as with `start`
-		answer, err := op.askCloud(ctx, op.request, spec, cloud.Question{Action: cloud.Survey, Site: before.Site})
+		answer, err := op.surveyBucket(ctx, op.request, spec)
 		if site = answer.Site; err != nil {
 			return err
 		}
@@ -179,7 +243,7 @@ func (r *runner) doomedBuckets(ctx context.Context, request Request) map[string]
 
 // fate words what becomes of the bucket.
 func (b *doomedBucket) fate() (plan.Action, string) {
-	switch it := "the " + b.Site.String(); {
+	switch it := "the " + b.Site.String() + madeBy(b.answer); {
 	case b.err != nil:
 		return plan.Remove, it + ", is to be deleted, which would fail: " + stack.Advice(b.err)
 	case b.answer.State == cloud.Absent:
@@ -197,22 +261,19 @@ func notOurs(site *cloud.Site) string {
 	return "the " + site.Name() + " is no longer this stack's, so it is left as it is"
 }
 
-// checkBuckets stops a `down -v` that would delete objects unasked. A bucket that cannot be looked into fails by
-// itself later, and keeps no other service from going.
+// checkBuckets stops a `down -v` that would delete objects, or a colleague's bucket, unasked. A bucket that cannot be
+// looked into fails by itself later, and keeps no other service from going.
 func (r *runner) checkBuckets(ctx context.Context, request Request) error {
-	if request.Yes {
-		return nil
-	}
 	var full []string
 	for _, bucket := range r.doomedBuckets(ctx, request) {
-		if bucket.answer.HoldsObjects {
-			full = append(full, "the "+bucket.Site.Name()+" in "+bucket.Site.Holder()+" holds objects")
+		if worth := bucket.answer.Worth(); worth != "" {
+			full = append(full, "the "+bucket.Site.Name()+" in "+bucket.Site.Holder()+" "+worth)
 		}
 	}
 	if slices.Sort(full); len(full) == 0 {
 		return nil
 	}
-	return stack.Invalidf("%s; pass --yes to delete them for good, or leave out -v to keep them", strings.Join(full, "; "))
+	return stack.Invalidf("%s; pass --yes to delete all that for good, or leave out -v to keep it", strings.Join(slices.Compact(full), "; "))
 }
 
 func (op *operation) dropBucket(ctx context.Context, p provision, t *task) error {

@@ -240,9 +240,6 @@ func (r *runner) awaitDeparture(ctx context.Context) error {
 
 // checkUsers keeps `down` from pulling a stack, or some of its services, from under those that use them.
 func (r *runner) checkUsers(request Request) error {
-	if request.Yes {
-		return nil
-	}
 	if users := r.users(stack.Reach(request.Services, dependents(r.allRecords(), always))); len(users) > 0 {
 		return stack.Invalidf("%s; take those down first, or pass --yes to go ahead", r.usedBy(users))
 	}

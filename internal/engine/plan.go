@@ -36,7 +36,11 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	if err != nil {
 		return PlanResult{}, err
 	}
-	objections := r.objections(ctx, request)
+	var objections []stack.Notice
+	request.Yes = false
+	for _, objection := range r.objections(ctx, request) {
+		objections = append(objections, stack.Notice{Message: objection})
+	}
 	if p.Notices = append(objections, p.Notices...); !showValues {
 		p = p.Masked(r.snapshot().App, stack.Value(request.Stack).App)
 	}
@@ -47,16 +51,16 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 }
 
 // objections says why a `down` needs --yes.
-func (r *runner) objections(ctx context.Context, request Request) (notices []stack.Notice) {
-	if request.Yes = false; request.Kind != Down {
+func (r *runner) objections(ctx context.Context, request Request) (reasons []string) {
+	if request.Yes || request.Kind != Down {
 		return nil
 	}
 	for _, err := range []error{r.checkOwner(request), r.checkUsers(request), r.checkBuckets(ctx, request)} {
 		if err != nil {
-			notices = append(notices, stack.Notice{Message: err.Error()})
+			reasons = append(reasons, err.Error())
 		}
 	}
-	return notices
+	return reasons
 }
 
 func (r *runner) planRequest(ctx context.Context, request Request) (plan.Plan, error) {
@@ -112,6 +116,7 @@ func (r *runner) planWanted(ctx context.Context, request Request, wanted *stack.
 	if input.Due, err = w.supply(wanted, request); err != nil {
 		return plan.Plan{}, err
 	}
+	notices = append(notices, r.recheckBuckets(ctx, request, wanted, input.Due)...)
 	if _, err := r.surveyBuckets(ctx, request, wanted, input.Due); err != nil {
 		return plan.Plan{}, withAdvice(err)
 	}

@@ -84,7 +84,7 @@ func (r *runner) strandedData(wanted *stack.Stack) []stack.Notice {
 			what = "its " + p.Site.Name()
 		}
 		switch now := wanted.Services[name]; {
-		case !p.Begun, slices.Contains(wanted.Unselected, name):
+		case !p.Begun, slices.Contains(wanted.Unselected, name), namesBucket(wanted, p.Site):
 		case now == nil:
 			notices = append(notices, stack.Notice{Service: name, Message: "it is no longer in the file; " + what + " is kept until `tutti down -v`"})
 		case r.engine.provisionKey(now) != key && !r.provisionOf(now).Begun:

@@ -172,6 +172,7 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 			input.Due, err = w.supply(wanted, request)
 		}
 		if err == nil {
+			op.notice(op.recheckBuckets(ctx, request, wanted, input.Due)...)
 			op.sites, err = op.surveyBuckets(ctx, request, wanted, input.Due)
 			if failure, ok := errors.AsType[*stack.Failure](err); ok {
 				err = op.blame([]*stack.Failure{failure})

@@ -30,7 +30,7 @@ type Question struct {
 	Owner  Owner        `json:"owner"`
 	// Site is where the bucket is, or has been planned to be.
 	Site *Site `json:"site,omitempty"`
-	// Force lets Delete take the objects too.
+	// Force lets Delete take a bucket whatever it is worth.
 	Force bool `json:"force,omitempty"`
 }
 
@@ -102,8 +102,23 @@ type Answer struct {
 	Site  Site  `json:"site"`
 	State State `json:"state"`
 	// HoldsObjects is answered to Weigh.
-	HoldsObjects bool   `json:"holds_objects,omitempty"`
-	Fault        *Fault `json:"fault,omitempty"`
+	HoldsObjects bool `json:"holds_objects,omitempty"`
+	// Shared is set if the bucket is this stack's, but another person has made it.
+	Shared bool   `json:"shared,omitempty"`
+	Fault  *Fault `json:"fault,omitempty"`
+}
+
+// Worth says why the bucket is not deleted unasked, or is empty.
+func (a Answer) Worth() string {
+	switch {
+	case a.HoldsObjects && a.Shared:
+		return "was made by another user or machine, and holds objects"
+	case a.Shared:
+		return "was made by another user or machine"
+	case a.HoldsObjects:
+		return "holds objects"
+	}
+	return ""
 }
 
 // Fault is why a question could not be answered.

@@ -38,7 +38,7 @@ type storage interface {
 // sighting is what look sees of a bucket.
 type sighting struct {
 	tags tags
-	// region is empty unless the cloud has told it.
+	// region is empty unless the cloud has told it, which it does only of a bucket that exists.
 	region string
 	// denial is set if the bucket cannot be looked at and is none of the account's.
 	denial error
@@ -63,9 +63,8 @@ type errand struct {
 	cloud.Question
 	storage storage
 	answer  cloud.Answer
-	// denial is why a hidden bucket cannot be seen, and holder the stack that a foreign one is tagged with.
-	denial error
-	holder string
+	// seen is what has the bucket's name, if anything does.
+	seen sighting
 }
 
 func (e *errand) run(ctx context.Context) (err error) {
@@ -98,15 +97,18 @@ func (e *errand) run(ctx context.Context) (err error) {
 	}
 	// A cloud lists all of an account's buckets, but another server may list only those that the caller can use.
 	if e.answer.State == cloud.Hidden && e.answer.Site.Custom {
-		return e.denial
+		return e.seen.denial
 	}
 	if e.answer.State != cloud.Owned {
 		return nil
 	}
-	if e.answer.HoldsObjects, err = e.storage.holdsObjects(ctx, known.Bucket); err != nil || e.Action == cloud.Weigh {
-		return err
+	if e.answer.HoldsObjects, err = e.storage.holdsObjects(ctx, known.Bucket); err == nil && e.Action == cloud.Delete {
+		err = e.delete(ctx)
 	}
-	return e.delete(ctx)
+	if err != nil && e.locate(ctx) == nil && e.answer.State == cloud.Absent { // another that has it was quicker
+		return nil
+	}
+	return err
 }
 
 // locate settles the bucket's name, and finds out whose that is.
@@ -117,18 +119,20 @@ func (e *errand) locate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	site = e.storage.site()
+	site, e.seen = e.storage.site(), stack.Value(seen)
+	// The clouds have one set of names for all accounts, but another S3 server may give each its own.
+	unseen := e.seen.denial != nil || seen == nil && site.Custom && site.Cloud == stack.AWS
 	switch site.Bucket = name; {
+	case unseen && e.Site != nil && site.Account != known.Account:
+		return elsewhere(known, site.Holder())
 	case seen == nil:
 		e.answer.State = cloud.Absent
-	case seen.denial != nil && e.Site != nil && site.Account != known.Account:
-		return elsewhere(known, site.Holder())
 	case seen.denial != nil:
-		e.answer.State, e.denial = cloud.Hidden, seen.denial
+		e.answer.State = cloud.Hidden
 	case seen.tags.claim(e.Owner):
-		e.answer.State, site.Region = cloud.Owned, cmp.Or(seen.region, site.Region)
+		e.answer.State, e.answer.Shared, site.Region = cloud.Owned, seen.tags.madeByAnother(e.Owner), cmp.Or(seen.region, site.Region)
 	default:
-		e.answer.State, e.holder = cloud.Foreign, seen.tags[stackTag]
+		e.answer.State = cloud.Foreign
 	}
 	e.answer.Site = site
 	return nil
@@ -144,9 +148,9 @@ func shortDigest(parts ...string) string { return stack.DigestOf(parts)[2:12] }
 // checkUsable refuses what `up` could not turn into the stack's bucket.
 func (e *errand) checkUsable() error {
 	switch site, region := e.answer.Site, e.Bucket.Where.Region; {
-	case e.answer.State == cloud.Foreign:
+	case e.answer.State == cloud.Foreign, e.answer.State == cloud.Hidden && e.seen.region != "":
 		return e.taken()
-	case region != "" && !strings.EqualFold(region, site.Region):
+	case e.answer.State == cloud.Owned && region != "" && !strings.EqualFold(region, site.Region):
 		return &cloud.Fault{
 			Reason: "the " + site.Name() + " is in the region " + site.Region + ", and a bucket cannot move to " + region,
 			Next:   "set the region back, give the bucket another `name`, or delete it with `tutti down -v`",
@@ -182,10 +186,10 @@ func (e *errand) create(ctx context.Context) error {
 
 func (e *errand) delete(ctx context.Context) error {
 	site := e.answer.Site
+	if worth := e.answer.Worth(); worth != "" && !e.Force {
+		return &cloud.Fault{Reason: "the " + site.Name() + " " + worth, Next: "pass --yes to delete it all the same"}
+	}
 	if e.answer.HoldsObjects {
-		if !e.Force {
-			return &cloud.Fault{Reason: "the " + site.Name() + " holds objects", Next: "pass --yes to delete them with it"}
-		}
 		if err := e.storage.empty(ctx, site.Bucket); err != nil {
 			return err
 		}
@@ -194,22 +198,25 @@ func (e *errand) delete(ctx context.Context) error {
 }
 
 func (e *errand) taken() error {
-	whose := "by another account"
-	switch {
+	whose, next := "by another account", "choose another with the option `name`"
+	switch holder := e.seen.tags[stackTag]; {
 	case e.answer.State != cloud.Foreign:
-	case e.holder == "":
+	case len(e.seen.tags) == 0 && e.Site != nil && e.Site.Custom: // where the tags take a second call
+		whose = "by a bucket that tutti did not create, or was cut off from tagging; it is left as it is"
+		next = "delete it yourself if it is of no use, or " + next
+	case holder == "":
 		whose = "by a bucket that tutti did not create, which is left as it is"
-	case e.holder == tagValue(e.Owner.Stack):
+	case holder == tagValue(e.Owner.Stack):
 		whose = "by this stack on another target"
 	default:
-		whose = "by the stack " + shown(e.holder)
+		whose = "by the stack " + shown(holder)
 	}
-	return &cloud.Fault{Reason: "the bucket name " + e.answer.Site.Bucket + " is taken " + whose, Next: "choose another with the option `name`", Refused: true}
+	return &cloud.Fault{Reason: "the bucket name " + e.answer.Site.Bucket + " is taken " + whose, Next: next, Refused: true}
 }
 
 func elsewhere(known cloud.Site, now string) error {
 	return &cloud.Fault{
 		Reason: "the " + known.Name() + " is in " + known.Holder() + ", but your settings lead to " + now,
-		Next:   "use the credentials and endpoint that it was made with",
+		Next:   "use the credentials and endpoint that it was made with; for a new bucket beside it, set another `name`",
 	}
 }

@@ -174,6 +174,9 @@ func (g *gcsStorage) delete(ctx context.Context, permission, path string, query 
 	return nil
 }
 
+// noMatterOfPermission lists the reasons for a 403 that no role would mend, such as a project with no billing.
+var noMatterOfPermission = []string{"accountDisabled", "accessNotConfigured", "objectUnderActiveHold", "retentionPolicyNotMet"}
+
 // gcsCall is one request. body and answer are JSON, and may be nil.
 type gcsCall struct {
 	permission, method, path string
@@ -221,12 +224,20 @@ func (g *gcsStorage) callOnce(ctx context.Context, c gcsCall) (status int, err e
 		}
 		return status, nil
 	}
-	var failure struct{ Error struct{ Message string } }
+	var failure struct {
+		Error struct {
+			Message string
+			Errors  []struct{ Reason string }
+		}
+	}
 	_ = decoder.Decode(&failure) // the status is left to go by
 	switch why := cmp.Or(failure.Error.Message, response.Status); status {
 	case http.StatusUnauthorized:
 		return status, googleCloud.expired(why)
 	case http.StatusForbidden:
+		if reasons := failure.Error.Errors; len(reasons) > 0 && slices.Contains(noMatterOfPermission, reasons[0].Reason) {
+			return status, googleCloud.failed(c.permission, why)
+		}
 		return status, googleCloud.denied(c.permission, why)
 	default:
 		return status, googleCloud.failed(c.permission, why)

@@ -23,8 +23,9 @@ import (
 const (
 	credentialsVariable = "GOOGLE_APPLICATION_CREDENTIALS"
 	emulatorVariable    = "STORAGE_EMULATOR_HOST"
-	storageScope        = "https://www.googleapis.com/auth/devstorage.full_control"
 	defaultGCSRegion    = "us-central1"
+	// storageScope is not Cloud Storage's own, with which a key could not act as another service account.
+	storageScope = "https://www.googleapis.com/auth/cloud-platform"
 )
 
 var googleCloud = vendor{"Google Cloud", "run `gcloud auth application-default login`, or set " + credentialsVariable}
@@ -119,7 +120,8 @@ func gcloudProject() string {
 	return ""
 }
 
-// tokenFault words why credentials gave no token. Google answers invalid_grant for those that have lapsed or been revoked.
+// tokenFault words why credentials gave no token. Google answers invalid_grant for a login that has lapsed, and also,
+// in words about the JWT or the account, for a key that it does not know.
 func tokenFault(err error) error {
 	refusal, answered := errors.AsType[*oauth2.RetrieveError](err)
 	if !answered {
@@ -136,7 +138,7 @@ func tokenFault(err error) error {
 	switch why := cmp.Or(body.Description, body.Error, refusal.Response.Status); {
 	case refusal.Response.StatusCode >= http.StatusInternalServerError:
 		return googleCloud.failed("a token", why)
-	case body.Error == "invalid_grant":
+	case body.Error == "invalid_grant" && !strings.Contains(why, "JWT") && !strings.Contains(why, "account not found"):
 		return googleCloud.expired(why)
 	default:
 		return googleCloud.rejected(why)

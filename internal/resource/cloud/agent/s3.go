@@ -9,9 +9,11 @@ import (
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"tutti/internal/resource"
 	"tutti/internal/resource/cloud"
@@ -32,23 +34,25 @@ func (s *s3Storage) site() cloud.Site { return s.at }
 func (s *s3Storage) look(ctx context.Context, name string) (*sighting, error) {
 	query := &s3.GetBucketTaggingInput{Bucket: &name, ExpectedBucketOwner: s.expectedOwner}
 	tagging, err := s.client.GetBucketTagging(ctx, query)
+	seen := &sighting{tags: tags{}}
 	if region := responseOf(err).Header.Get("X-Amz-Bucket-Region"); region != "" && region != s.at.Region && hasCode(err, "PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException") {
 		if err := s.enter(ctx, region); err != nil {
 			return nil, err
 		}
+		seen.region = region
 		tagging, err = s.client.GetBucketTagging(ctx, query)
 	}
 	switch fault := awsFault("s3:GetBucketTagging", err); {
 	case hasCode(err, "NoSuchBucket"):
 		return nil, nil
 	case hasCode(err, "NoSuchTagSet"):
-		return &sighting{}, nil
+		return seen, nil
 	case hasCode(err, deniedCodes...) && s.isNoneOfOurs(ctx, name):
-		return &sighting{denial: fault}, nil
+		seen.denial = fault
+		return seen, nil
 	case err != nil:
 		return nil, fault
 	}
-	seen := &sighting{tags: tags{}}
 	for _, tag := range tagging.TagSet {
 		seen.tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
 	}
@@ -67,14 +71,17 @@ func (s *s3Storage) isNoneOfOurs(ctx context.Context, name string) bool {
 }
 
 func (s *s3Storage) create(ctx context.Context, name string, wanted tags) error {
-	configuration := &types.CreateBucketConfiguration{}
+	var set []types.Tag
 	for _, key := range slices.Sorted(maps.Keys(wanted)) {
-		configuration.Tags = append(configuration.Tags, types.Tag{Key: &key, Value: new(wanted[key])})
+		set = append(set, types.Tag{Key: &key, Value: new(wanted[key])})
 	}
-	if s.at.Region != resource.DefaultS3Region { // which must not be named
-		configuration.LocationConstraint = types.BucketLocationConstraint(s.at.Region)
+	var err error
+	for _, configuration := range s.configurations(set) {
+		_, err = s.client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: &name, CreateBucketConfiguration: configuration})
+		if !s.isUnknownToServer(err) {
+			break
+		}
 	}
-	_, err := s.client.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: &name, CreateBucketConfiguration: configuration})
 	if hasCode(err, "BucketAlreadyExists", "BucketAlreadyOwnedByYou") {
 		return errExists
 	} else if err != nil {
@@ -83,8 +90,15 @@ func (s *s3Storage) create(ctx context.Context, name string, wanted tags) error 
 	if !s.at.Custom {
 		return nil
 	}
-	// Amazon tags a bucket as it makes it. Other servers may pass over those tags.
-	if _, err = s.client.PutBucketTagging(ctx, &s3.PutBucketTaggingInput{Bucket: &name, Tagging: &types.Tagging{TagSet: configuration.Tags}}); err != nil {
+	// Amazon tags a bucket as it makes it. Other servers may pass over those tags, and may report success for a
+	// bucket that was there already.
+	if seen, err := s.look(ctx, name); err == nil && seen != nil && len(seen.tags) > 0 {
+		return errExists
+	}
+	if holds, _ := s.holdsObjects(ctx, name); holds { // a user who may not list is not held up
+		return errExists
+	}
+	if _, err = s.client.PutBucketTagging(ctx, &s3.PutBucketTaggingInput{Bucket: &name, Tagging: &types.Tagging{TagSet: set}}, s.withMD5); err != nil {
 		fault := asFault(awsFault("s3:PutBucketTagging", err))
 		if holds, err := s.holdsObjects(ctx, name); err != nil || holds || s.remove(ctx, name) != nil {
 			fault.Next = "delete the bucket " + name + ", which is left without its tags; then " + fault.Next
@@ -94,9 +108,33 @@ func (s *s3Storage) create(ctx context.Context, name string, wanted tags) error 
 	return nil
 }
 
+// configurations lists the ways to ask for a bucket, the fullest first. Some servers refuse tags, and some any body.
+func (s *s3Storage) configurations(set []types.Tag) []*types.CreateBucketConfiguration {
+	if s.at.Region == resource.DefaultS3Region { // which must not be named
+		return []*types.CreateBucketConfiguration{{Tags: set}, nil}
+	}
+	region := types.BucketLocationConstraint(s.at.Region)
+	return []*types.CreateBucketConfiguration{{Tags: set, LocationConstraint: region}, {LocationConstraint: region}, nil}
+}
+
+// isUnknownToServer is true where a server other than Amazon's does not understand a request.
+func (s *s3Storage) isUnknownToServer(err error) bool {
+	return s.at.Custom && (isUnimplemented(err) || hasCode(err, "MalformedXML", "UnsupportedArgument", "MethodNotAllowed"))
+}
+
+// patiently is for a call on a new bucket, which takes a moment to be known everywhere.
+func patiently(o *s3.Options) { o.Retryer = retry.AddWithErrorCodes(o.Retryer, "NoSuchBucket") }
+
+// withMD5 adds the checksum that older servers insist on, and that the SDK has given up.
+func (s *s3Storage) withMD5(o *s3.Options) {
+	if s.at.Custom {
+		o.APIOptions = append(o.APIOptions, smithyhttp.AddContentChecksumMiddleware)
+	}
+}
+
 // makePrivate looks first, since Amazon blocks public access by default, and many organisations forbid setting it.
 func (s *s3Storage) makePrivate(ctx context.Context, name string) error {
-	if present, err := s.client.GetPublicAccessBlock(ctx, &s3.GetPublicAccessBlockInput{Bucket: &name}); err == nil {
+	if present, err := s.client.GetPublicAccessBlock(ctx, &s3.GetPublicAccessBlockInput{Bucket: &name}, patiently); err == nil {
 		block := stack.Value(present.PublicAccessBlockConfiguration)
 		if aws.ToBool(block.BlockPublicAcls) && aws.ToBool(block.IgnorePublicAcls) && aws.ToBool(block.BlockPublicPolicy) && aws.ToBool(block.RestrictPublicBuckets) {
 			return nil
@@ -104,8 +142,8 @@ func (s *s3Storage) makePrivate(ctx context.Context, name string) error {
 	}
 	_, err := s.client.PutPublicAccessBlock(ctx, &s3.PutPublicAccessBlockInput{Bucket: &name, PublicAccessBlockConfiguration: &types.PublicAccessBlockConfiguration{
 		BlockPublicAcls: new(true), IgnorePublicAcls: new(true), BlockPublicPolicy: new(true), RestrictPublicBuckets: new(true),
-	}})
-	if isUnimplemented(err) {
+	}}, patiently, s.withMD5)
+	if s.isUnknownToServer(err) {
 		return nil
 	}
 	return awsFault("s3:PutBucketPublicAccessBlock", err)
@@ -152,7 +190,7 @@ func (s *s3Storage) empty(ctx context.Context, name string) error {
 		if batch == last {
 			return nil
 		}
-		deleted, err := s.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &name, Delete: &types.Delete{Objects: objects, Quiet: new(true)}})
+		deleted, err := s.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &name, Delete: &types.Delete{Objects: objects, Quiet: new(true)}}, s.withMD5)
 		if last = batch; err != nil {
 			return awsFault(permission, err)
 		}

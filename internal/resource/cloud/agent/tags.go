@@ -13,10 +13,20 @@ const (
 	stackTag   = "tutti-stack"
 	serviceTag = "tutti-service"
 	placeTag   = "tutti-place"
+	makerTag   = "tutti-maker"
 )
 
 func tagsOf(owner cloud.Owner) tags {
-	return tags{stackTag: tagValue(owner.Stack), serviceTag: tagValue(owner.Service), placeTag: tagValue(owner.Place)}
+	t := tags{stackTag: tagValue(owner.Stack), serviceTag: tagValue(owner.Service), placeTag: tagValue(owner.Place)}
+	if owner.Person != "" {
+		t[makerTag] = shortDigest(owner.Person)
+	}
+	return t
+}
+
+// madeByAnother is true of a colleague's bucket, whose stack has the same name.
+func (t tags) madeByAnother(owner cloud.Owner) bool {
+	return t[makerTag] != "" && t[makerTag] != tagsOf(owner)[makerTag]
 }
 
 // claim leaves the service out, so that one which is renamed keeps the bucket that it names.
