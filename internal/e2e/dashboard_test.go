@@ -293,7 +293,7 @@ func TestDashboardDrawsFiftyServicesInAnyWindow(t *testing.T) {
 		const boxes = [...document.querySelectorAll('.node > rect')].map((node) => node.getBBox().width && node.getBoundingClientRect());
 		const within = (x, y) => boxes.filter((box) => x > box.left + 1 && x < box.right - 1 && y > box.top + 1 && y < box.bottom - 1).length;
 		const origin = document.querySelector('.graph > svg').getBoundingClientRect();
-		const passesBehind = (edge) => Array.from({ length: 40 }, (_, i) => edge.getPointAtLength(edge.getTotalLength() * i / 40)).some(({ x, y }) => within(origin.x + x, origin.y + y));
+		const passesBehind = (edge) => Array.from({ length: edge.getTotalLength() / 30 }, (_, i) => edge.getPointAtLength(30 * i)).some(({ x, y }) => within(origin.x + x, origin.y + y));
 		return boxes.length === 52 && boxes.every((box) => box.width > 140 && within(box.x + 5, box.y + 5) === 1) && ![...document.querySelectorAll('.edge')].some(passesBehind);
 	}`)
 	b.click(".node.foreign", "api")

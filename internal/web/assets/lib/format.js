@@ -2,7 +2,9 @@ export const count = (n, noun) => `${n.toLocaleString('en')} ${noun}${n === 1 ? 
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-export const byName = (a, b) => a.name.localeCompare(b.name, 'en', { numeric: true });
+const collator = new Intl.Collator('en', { numeric: true });
+
+export const byName = (a, b) => collator.compare(a.name, b.name);
 
 export function bytes(n) {
   const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB'];

@@ -91,9 +91,14 @@ function trace(slots) {
   return path;
 }
 
+function arrowhead(slots) {
+  const [from, to] = slots.slice(-2);
+  return to.x > from.x ? `M${to.x} ${to.y}l-7 -3.5v7Z` : `M${to.x + NODE.width} ${to.y}l7 -3.5v7Z`;
+}
+
 /**
- * ids are nodes that have an edge, and edges are {from, to}. It returns the top left corner of each node, and a path
- * for each edge. `room` is the width that the picture should keep within if its depth allows.
+ * ids are nodes that have an edge, and edges are {from, to}. It returns the top left corner of each node, and a line
+ * and a head for each edge. `room` is the width that the picture should keep within if its depth allows.
  */
 export function layOut(ids, edges, room) {
   const fitting = Math.max(2, Math.floor((room - 2 * MARGIN + COLUMN_GAP) / (NODE.width + COLUMN_GAP)));
@@ -134,6 +139,6 @@ export function layOut(ids, edges, room) {
     width: 2 * MARGIN + columns.length * pitch - gap,
     height: height + 2 * MARGIN,
     corners: new Map(ids.map((id) => [id, { x: slots.get(id).x, y: slots.get(id).y - NODE.height / 2 }])),
-    paths: routes.map(({ edge, route }) => ({ edge, path: trace(route) })),
+    paths: routes.map(({ edge, route }) => ({ edge, line: trace(route), head: arrowhead(route) })),
   };
 }

@@ -3,13 +3,15 @@ import { byName, capital, count } from '../lib/format.js';
 import { param, setParams } from '../lib/router.js';
 import { isBroken, isUnderWay, stateOf } from '../lib/states.js';
 import { pathOf } from '../lib/store.js';
-import { html, kept, memo, useEffect, useState } from '../lib/view.js';
+import { html, kept, memo, useEffect, useRef, useState } from '../lib/view.js';
 import { act, scale } from '../parts/actions.js';
 import { address, Ago, Empty, prose, Search } from '../parts/common.js';
 import { Graph, graphOf } from '../parts/graph.js';
 import { icon, stateLabel } from '../parts/icon.js';
 import { spark, useUsage } from '../parts/usage.js';
 import { Why } from '../parts/why.js';
+
+const FIRST_ROWS = 20;
 
 const isLive = (instance) => ['running', 'restarting', 'paused'].includes(instance.phase);
 
@@ -46,13 +48,14 @@ function instanceRow(at, service, instance, series) {
   </tr>`;
 }
 
-const Service = memo(({ id, base, onCluster, service, series, chosen }) => {
+const WholeRows = memo(({ id, base, onCluster, service, series, chosen }) => {
   const [toggled, toggle] = useState(null);
   const [at, instances] = [{ id, base, onCluster }, [...service.instances, ...(service.one_offs ?? [])]];
   const open = toggled ?? (chosen || (instances.length > 1 && instances.length <= 4));
   const up = service.instances.filter((instance) => instance.state === 'ready' || instance.state === 'running').length;
-  const facts = [service.resource && service.resource !== service.name ? service.resource : service.job ? 'job' : service.kind, service.replicas > 1 && `${up} of ${service.replicas} up`, service.orphan && 'orphan'];
-  return html`<tbody data-service=${service.name} class=${chosen ? 'chosen' : ''}>
+  const kind = service.resource && service.resource !== service.name ? service.resource : service.job ? 'job' : service.kind;
+  const facts = [kind, service.replicas > 1 && `${up} of ${service.replicas} up`, service.orphan && 'orphan'];
+  return html`
     <tr>
       <th scope="row">
         <button type="button" class="disclosure" aria-expanded=${open} disabled=${!instances.length} onClick=${() => toggle(!open)}>${icon('right')}${service.name}</button>
@@ -63,8 +66,26 @@ const Service = memo(({ id, base, onCluster, service, series, chosen }) => {
       ${usageCells(series.get(`service ${service.name}`), service.instances.some(isMeasured))} ${tools(at, service)}
     </tr>
     ${open && instances.map((instance) => instanceRow(at, service, instance, series))}
-  </tbody>`;
+  `;
 });
+
+const plainRow = (service) => html`<tr class="plain"><th scope="row">${service.name}</th><td data-state=${service.state}>${`${service.state} ${service.reason}`}</td></tr>`;
+
+/** A service far down the list is plain text until it first comes near the window, and its charts rest while it is away. */
+function Service({ early, series, ...rest }) {
+  const body = useRef();
+  const [near, setNear] = useState(early || null);
+  const drawn = useRef(series);
+  useEffect(() => {
+    const observer = new IntersectionObserver((entries) => setNear((before) => entries.at(-1).isIntersecting || (before === null ? null : false)), { rootMargin: '600px' });
+    observer.observe(body.current);
+    return () => observer.disconnect();
+  }, []);
+  if (near) drawn.current = series;
+  return html`<tbody ref=${body} data-service=${rest.service.name} class=${rest.chosen ? 'chosen' : ''}>
+    ${near === null && !rest.chosen ? plainRow(rest.service) : html`<${WholeRows} ...${rest} series=${drawn.current} />`}
+  </tbody>`;
+}
 
 /** What is wrong now, or else what went wrong with the last thing that was asked. */
 function trouble(entry) {
@@ -127,7 +148,7 @@ export function Services({ entry }) {
       <div class="card">
         <table class="services">
           <thead><tr><th>Service</th><th>State</th><th class="number">Restarts</th><th>Endpoints</th><th>CPU</th><th>Memory</th><th><span class="unseen">Actions</span></th></tr></thead>
-          ${services.map((one) => html`<${Service} key=${one.name} id=${stack.id} base=${base} onCluster=${Boolean(stack.cluster)} service=${one} series=${series} chosen=${one.name === chosen} />`)}
+          ${services.map((one, i) => html`<${Service} early=${i < FIRST_ROWS} key=${one.name} id=${stack.id} base=${base} onCluster=${Boolean(stack.cluster)} service=${one} series=${series} chosen=${one.name === chosen} />`)}
         </table>
         ${!services.length && html`<p class="nothing">No service has that name or state.</p>`}
       </div>

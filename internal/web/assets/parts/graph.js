@@ -2,7 +2,7 @@ import { url } from '../lib/api.js';
 import { layOut, NODE } from '../lib/layout.js';
 import { look, stateOf } from '../lib/states.js';
 import { pathOf, store } from '../lib/store.js';
-import { html, useLayoutEffect, useMemo, useRef, useState } from '../lib/view.js';
+import { html, memo, useLayoutEffect, useMemo, useRef, useState } from '../lib/view.js';
 import { stateIcon } from './icon.js';
 
 /** The stack that another's link means: the one of that name in the same place. */
@@ -44,6 +44,27 @@ function reach(start, edges, near, far) {
 // The end of a name is what tells it from its siblings.
 const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 7)}…${text.slice(-6)}` : text);
 
+const Node = memo(({ id, state, href, label, caption, foreign, x, y, needs, emphasis, choose }) => {
+  const [enter, leave] = [() => choose(id), () => choose(null)];
+  return html`<a href=${href} class="node ${look(state).tone} ${foreign ? 'foreign' : ''} ${emphasis}" data-node=${id} data-state=${state}
+    transform="translate(${x} ${y})" onPointerEnter=${enter} onPointerLeave=${leave} onfocusin=${enter} onfocusout=${leave}>
+    <title>${`${label}${caption ? ` (${caption})` : ''}: ${state}${needs}`}</title>
+    <rect width=${NODE.width} height=${NODE.height} rx="8" />
+    ${stateIcon(state, { x: 10, y: 8 })}
+    <text x="33" y=${caption ? 14.5 : 20.5}>${shorten(label, 15)}</text>
+    ${caption && html`<text class="caption" x="33" y="26.5">${shorten(caption, 19)}</text>`}
+  </a>`;
+});
+
+/** All edges of a kind are one path, since hundreds of elements are slow to draw. */
+function drawEdges(paths, emphasis) {
+  const kinds = Map.groupBy(paths, ({ edge }) => (edge.waits ? 'waits' : 'refers'));
+  return html`<g class=${emphasis}>
+    ${[...kinds].map(([kind, some]) => html`<path class="edge ${kind}" d=${some.map(({ line }) => line).join('')} />`)}
+    <path class="heads" d=${[...new Set(paths.map(({ head }) => head))].join('')} />
+  </g>`;
+}
+
 export function Graph({ graph: { nodes, edges } }) {
   const frame = useRef();
   const [room, setRoom] = useState(0);
@@ -52,6 +73,7 @@ export function Graph({ graph: { nodes, edges } }) {
     const measure = () => setRoom(Math.floor(frame.current.offsetWidth / 20) * 20 - 20);
     const observer = new ResizeObserver(() => frame.current && measure());
     observer.observe(frame.current);
+    measure();
     return () => observer.disconnect();
   }, []);
   // A change of state moves nothing.
@@ -62,23 +84,12 @@ export function Graph({ graph: { nodes, edges } }) {
   const emphasis = (...ids) => (!chosen ? '' : ids.every((id) => needs.has(id)) || ids.every((id) => users.has(id)) ? 'lit' : 'dim');
   const [labels, outgoing] = [new Map(nodes.map((node) => [node.id, node.label])), Map.groupBy(edges, (edge) => edge.from)];
   const needed = (id) => (outgoing.get(id) ?? []).map((edge) => `; ${edge.waits ? 'waits for' : 'refers to'} ${labels.get(edge.to)}`).join('');
-  const drawNode = ({ id, state, href, label, caption, foreign }) => {
-    const { x, y } = layout.corners.get(id);
-    const [enter, leave] = [() => choose(id), () => choose(null)];
-    return html`<a key=${id} href=${href} class="node ${look(state).tone} ${foreign ? 'foreign' : ''} ${emphasis(id)}" data-node=${id} data-state=${state}
-      transform="translate(${x} ${y})" onPointerEnter=${enter} onPointerLeave=${leave} onfocusin=${enter} onfocusout=${leave}>
-      <title>${label}${caption ? ` (${caption})` : ''}: ${state}${needed(id)}</title>
-      <rect width=${NODE.width} height=${NODE.height} rx="8" />
-      ${stateIcon(state, { x: 10, y: 8 })}
-      <text x="33" y=${caption ? 14.5 : 20.5}>${shorten(label, 15)}</text>
-      ${caption && html`<text class="caption" x="33" y="26.5">${shorten(caption, 19)}</text>`}
-    </a>`;
-  };
+  const drawNode = (node) => html`<${Node} key=${node.id} ...${node} ...${layout.corners.get(node.id)} needs=${needed(node.id)} emphasis=${emphasis(node.id)} choose=${choose} />`;
   return html`<div class="graph ${edges.length > 40 ? 'dense' : ''}" ref=${frame}>
     ${layout &&
     html`<svg width=${layout.width} height=${layout.height} role="group" aria-label="What needs what">
-      <marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="7" markerHeight="7" markerUnits="userSpaceOnUse" orient="auto"><path d="M0 0 8 4 0 8Z" /></marker>
-      ${layout.paths.map(({ edge, path }) => html`<path class="edge ${edge.waits ? '' : 'refers'} ${emphasis(edge.from, edge.to)}" d=${path} marker-end="url(#arrow)" />`)}
+      ${drawEdges(layout.paths, chosen ? 'dim' : '')}
+      ${chosen && drawEdges(layout.paths.filter(({ edge }) => emphasis(edge.from, edge.to) === 'lit'), 'lit')}
       ${nodes.map(drawNode)}
     </svg>`}
   </div>`;

@@ -34,11 +34,16 @@ const SHAPES = {
   grid: [null, 'M2.5 2.5h4.2v4.2H2.5Zm6.8 0h4.2v4.2H9.3ZM2.5 9.3h4.2v4.2H2.5Zm6.8 0h4.2v4.2H9.3Z'],
 };
 
-export function icon(name, { tone = '', x, y } = {}) {
+function strokes(name) {
   const [solid, line] = SHAPES[name];
-  return html`<svg class="icon shape-${name} ${tone}" x=${x} y=${y} width="16" height="16" viewBox="0 0 16 16" aria-hidden="true">
-    ${solid && html`<path class="solid" d=${solid} />`}${line && html`<path class=${solid ? 'cut' : 'line'} d=${line} />`}
-  </svg>`;
+  return [solid && html`<path class="solid" d=${solid} />`, line && html`<path class=${solid ? 'cut' : 'line'} d=${line} />`];
+}
+
+/** With x and y, it is a part of a larger drawing. */
+export function icon(name, { tone = '', x, y } = {}) {
+  const classes = `icon shape-${name} ${tone}`;
+  if (x !== undefined) return html`<g class=${classes} transform="translate(${x} ${y})">${strokes(name)}</g>`;
+  return html`<svg class=${classes} viewBox="0 0 16 16" aria-hidden="true">${strokes(name)}</svg>`;
 }
 
 export function stateIcon(state, at) {
