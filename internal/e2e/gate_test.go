@@ -164,3 +164,15 @@ func TestAppsBehindAnEndpointAreNotSentTheCookie(t *testing.T) {
 	app.anonymous("GET /cookies", "", "Cookie", "a=1; "+cookie.Name+"="+cookie.Value+"; b=2").is(http.StatusOK, `["a=1; b=2"]`)
 	app.anonymous("GET /cookies", "", "Cookie", cookie.Name+"="+cookie.Value).is(http.StatusOK, "[]")
 }
+
+func TestTheBrowserIsGivenATicketThatWorksOnce(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.write("browser", "#!/bin/sh\necho \"$1\" >"+p.path("opened"))
+	at := p.ui()
+	p.with("BROWSER="+p.path("browser")).startOnTerminal("ui").wait().exits(0).says(at.URL)
+	opened := p.awaitFile("opened")
+	equal(t, "the token on a command line", strings.Contains(opened, at.Token), false)
+	at.anonymous("GET "+strings.TrimPrefix(opened, at.base()), "").is(http.StatusSeeOther)
+	at.anonymous("GET "+strings.TrimPrefix(opened, at.base()), "").is(http.StatusUnauthorized)
+}
