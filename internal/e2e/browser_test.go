@@ -59,7 +59,7 @@ func (at port) browse() *browser {
 			at.t.Errorf("the browser's console has:\n%s", complaints.String())
 		}
 	})
-	b.do(chromedp.Navigate(at.URL))
+	b.visit(strings.TrimPrefix(at.URL, at.base()))
 	return b
 }
 
@@ -80,6 +80,7 @@ func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
 func (b *browser) visit(path string) {
 	b.t.Helper()
 	b.do(chromedp.Navigate(b.at.base() + path))
+	b.sees("main")
 }
 
 // evaluate calls a function in the page.

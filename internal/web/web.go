@@ -4,8 +4,6 @@ package web
 import (
 	"crypto/sha256"
 	"embed"
-	"encoding/base64"
-	"encoding/hex"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -31,45 +29,39 @@ var Pages = []string{
 
 const assetsPath = "/assets/"
 
+const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; " +
+	"form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+
 type site struct {
 	// base has a digest of the files in it, so that browsers may keep them for good.
 	base                          string
+	files                         map[string]string
 	beforeData, afterData, signIn string
-	policy                        string
 }
 
 // built is made at the first request, so that no command pays for it.
 var built = sync.OnceValue(func() site {
-	digest := sha256.New()
-	var modules []string
-	_ = fs.WalkDir(embedded, "assets", func(name string, _ fs.DirEntry, _ error) error { // the binary itself can be read
-		data, _ := embedded.ReadFile(name)
-		fmt.Fprintf(digest, "%s %x\n", name, sha256.Sum256(data))
-		if path.Ext(name) == ".js" {
-			modules = append(modules, strings.TrimPrefix(name, "assets/"))
-		}
-		return nil
-	})
-	s := site{base: assetsPath + hex.EncodeToString(digest.Sum(nil)[:6]) + "/"}
-	var preloads strings.Builder
-	for _, module := range modules {
-		if module != "theme.js" {
-			fmt.Fprintf(&preloads, "<link rel=\"modulepreload\" href=\"%s%s\">\n", s.base, module)
-		}
+	assets, _ := fs.Sub(embedded, "assets") // the name is valid
+	script, err := link(assets, "app.js")
+	if err != nil {
+		panic(err) // the binary was built from a broken page
 	}
-	imports := `{"imports":{"preact":"` + s.base + `vendor/preact.js"}}`
-	fill := strings.NewReplacer("{assets}", s.base, "{imports}", imports, "{preloads}", preloads.String())
-	s.beforeData, s.afterData, _ = strings.Cut(fill.Replace(pageHTML), "{snapshot}")
-	s.signIn = fill.Replace(signInHTML)
-	importsDigest := sha256.Sum256([]byte(imports))
-	s.policy = "default-src 'none'; script-src 'self' 'sha256-" + base64.StdEncoding.EncodeToString(importsDigest[:]) + "'; style-src 'self'; " +
-		"img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
-		"require-trusted-types-for 'script'; trusted-types 'none'"
+	read := func(name string) string {
+		data, _ := fs.ReadFile(assets, name) // the binary itself can be read
+		return string(data)
+	}
+	s := site{files: map[string]string{"app.js": script, "style.css": read("base.css") + read("pages.css")}}
+	for _, name := range []string{"early.js", "icon.svg", "icon-trouble.svg", "vendor/LICENSES.txt"} {
+		s.files[name] = read(name)
+	}
+	s.base = fmt.Sprintf("%s%.6x/", assetsPath, sha256.Sum256(fmt.Append(nil, s.files)))
+	s.beforeData, s.afterData, _ = strings.Cut(strings.ReplaceAll(pageHTML, "{assets}", s.base), "{snapshot}")
+	s.signIn = strings.ReplaceAll(signInHTML, "{assets}", s.base)
 	return s
 })
 
 func setPolicies(header http.Header) {
-	header.Set("Content-Security-Policy", built().policy)
+	header.Set("Content-Security-Policy", policy)
 	header.Set("Cache-Control", "no-store")
 	header.Set("Referrer-Policy", "same-origin")
 	header.Set("X-Content-Type-Options", "nosniff")
@@ -98,8 +90,8 @@ var mediaTypes = map[string]string{".js": "text/javascript; charset=utf-8", ".cs
 
 func serveAsset(w http.ResponseWriter, r *http.Request) {
 	version, name, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, assetsPath), "/")
-	data, err := embedded.ReadFile("assets/" + name)
-	if err != nil {
+	content, found := built().files[name]
+	if !found {
 		refuse(w, r, http.StatusNotFound, "there is no such file")
 		return
 	}
@@ -107,5 +99,5 @@ func serveAsset(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "max-age=31536000, immutable")
 	}
 	w.Header().Set("Content-Type", mediaTypes[path.Ext(name)])
-	_, _ = w.Write(data) // a client that left needs no answer
+	fmt.Fprint(w, content)
 }

@@ -24,12 +24,14 @@ export function url(path, params = {}) {
 
 export const apiURL = (path, params) => url(`/api/v1${path}`, params);
 
-async function send(address, options) {
+/** Every request may be repeated, and is: Chromium drops connections whenever a container's network comes or goes. */
+async function send(address, options, tries = 3) {
   let response;
   try {
     response = await fetch(address, options);
   } catch (error) {
     if (error.name === 'TimeoutError') throw new Problem({ detail: 'No answer came in time. Look at the stack’s operations before you ask again.' });
+    if (tries > 1 && !options.signal?.aborted) return send(address, options, tries - 1);
     throw new Problem({ detail: 'The daemon does not answer. `tutti ui` brings it back.' });
   }
   if (response.ok) return response;
@@ -45,6 +47,12 @@ export async function post(path, body, params) {
   key = kept.get('key') ?? key;
   const headers = { 'Content-Type': 'application/json', 'Tutti-Key': key ?? '' };
   return (await send(apiURL(path, params), { method: 'POST', headers, body: JSON.stringify(body ?? {}), signal: AbortSignal.timeout(PATIENCE) })).json();
+}
+
+/** Asks for an operation, under an id by which the daemon knows a repetition. */
+export function begin(path, request) {
+  const id = Array.from(crypto.getRandomValues(new Uint8Array(6)), (byte) => byte.toString(16).padStart(2, '0')).join('');
+  return post(path, { ...request, id });
 }
 
 // Two heartbeats may be missed.

@@ -1,5 +1,5 @@
 // The form of an app's inputs, for a new instance or for one that exists.
-import { post, useAnswer } from '../lib/api.js';
+import { begin, post, useAnswer } from '../lib/api.js';
 import { capital, targetOf } from '../lib/format.js';
 import { pathOf, routeOf, store } from '../lib/store.js';
 import { html, useEffect, useRef, useState } from '../lib/view.js';
@@ -74,7 +74,7 @@ function Form({ app, stack }) {
     setOutcome({ sending: true });
     try {
       const plan = await post('/installs/plan', request);
-      if (!stack && !plan.consent && !plan.cluster && !plan.notices?.length && stepsOf(plan).every((step) => step.action === 'create')) return showOperation(await post('/installs', { ...request, plan: plan.digest }));
+      if (!stack && !plan.consent && !plan.cluster && !plan.notices?.length && stepsOf(plan).every((step) => step.action === 'create')) return showOperation(await begin('/installs', { ...request, plan: plan.digest }));
       const verb = stack && !stack.down ? 'Reconfigure' : 'Install';
       const shown = (input, value) => (input.secret || app.secrets?.includes(input.name) ? '(hidden)' : value);
       const answers = changed.map((input) => ({ field: input.title || input.name, from: shown(input, present(input)), to: shown(input, typed.get(input.name)) }));

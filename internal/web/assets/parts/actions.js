@@ -1,5 +1,5 @@
 // Every change that the page can ask for, with the dialog that shows its plan first.
-import { post } from '../lib/api.js';
+import { begin, post } from '../lib/api.js';
 import { capital } from '../lib/format.js';
 import { go } from '../lib/router.js';
 import { isUnderWay } from '../lib/states.js';
@@ -32,7 +32,7 @@ export function act(id, kind, service, instance) {
   const { stack, services, operations } = store.stacks.get(id);
   const runsAJob = kind === 'start' && [...services.values()].some((one) => one.job && (!service || one.name === service));
   const request = { kind, services: service && [service], index: instance?.index };
-  if (!isUnderWay(operations[0]) && !runsAJob && (kind === 'start' || (service && stack.target === 'local'))) return attempt(post(about(stack).path, request));
+  if (!isUnderWay(operations[0]) && !runsAJob && (kind === 'start' || (service && stack.target === 'local'))) return attempt(begin(about(stack).path, request));
   return propose({ ...about(stack), title: `${capital(kind)} ${instance?.name ?? service ?? stack.name}`, verb: capital(kind), request, stays: true });
 }
 
@@ -60,7 +60,7 @@ export function remove(stack) {
   propose({ ...about(stack), title: `${verb} ${stack.down ? 'the data of ' : ''}${stack.name}`, verb, request: { kind: 'down', volumes: Boolean(stack.down) }, controls, dangerous: true });
 }
 
-export const importProject = (name) => attempt(post(`${routeOf(encodeURIComponent(name))}/operations`, { kind: 'import' }).then(showOperation));
+export const importProject = (name) => attempt(begin(`${routeOf(encodeURIComponent(name))}/operations`, { kind: 'import' }).then(showOperation));
 
 function Proposal({ proposal, close }) {
   const [{ request, faulty }, setRequest] = useState({ request: proposal.request });
@@ -89,7 +89,7 @@ function Proposal({ proposal, close }) {
     if (!allowed) return;
     setSending({ sending: true });
     try {
-      const accepted = await post(proposal.path, { ...request, plan: shown.plan.digest, yes: request.yes || agreed });
+      const accepted = await begin(proposal.path, { ...request, plan: shown.plan.digest, yes: request.yes || agreed });
       close();
       if (!proposal.stays) showOperation(accepted);
     } catch (error) {
