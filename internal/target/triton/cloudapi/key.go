@@ -2,6 +2,7 @@ package cloudapi
 
 import (
 	"context"
+	"crypto"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -22,16 +23,21 @@ func HasID(key ssh.PublicKey, id string) bool {
 }
 
 // ReadKey reads a private key. Of one with a passphrase it returns only the public half, and no signer.
-func ReadKey(path string) (ssh.PublicKey, ssh.Signer, error) {
+func ReadKey(path string) (ssh.PublicKey, crypto.Signer, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, nil, fmt.Errorf("the key cannot be read: %w", err)
 	}
-	signer, err := ssh.ParsePrivateKey(data)
+	private, err := ssh.ParseRawPrivateKey(data)
 	locked, isLocked := errors.AsType[*ssh.PassphraseMissingError](err)
 	switch {
 	case err == nil:
-		return signer.PublicKey(), signer, checkType(signer.PublicKey())
+		signer, err := ssh.NewSignerFromKey(private)
+		if err != nil {
+			return nil, nil, fmt.Errorf("%s cannot sign: %w; use an RSA or ECDSA key", path, err)
+		}
+		usable, _ := private.(crypto.Signer) // as each is that checkType takes
+		return signer.PublicKey(), usable, checkType(signer.PublicKey())
 	case !isLocked:
 		return nil, nil, fmt.Errorf("%s is no private key in PEM or OpenSSH form; name the file without .pub", path)
 	case locked.PublicKey != nil:
@@ -52,8 +58,7 @@ func checkType(key ssh.PublicKey) error {
 	return nil
 }
 
-// signFunc signs with a key, and says with which.
-type signFunc func(ctx context.Context, data []byte) (ssh.PublicKey, *ssh.Signature, error)
+type signFunc func(ctx context.Context, data []byte) (signature, error)
 
 // signerFor uses the file if there is one that needs no passphrase, and otherwise the agent.
 func signerFor(file, id, socket string) (signFunc, error) {
@@ -63,15 +68,29 @@ func signerFor(file, id, socket string) (signFunc, error) {
 			return nil, err
 		}
 		if id = Fingerprint(public); signer != nil {
-			return func(_ context.Context, data []byte) (ssh.PublicKey, *ssh.Signature, error) {
-				signature, err := signer.(ssh.AlgorithmSigner).SignWithAlgorithm(rand.Reader, data, algorithms[public.Type()].ssh)
-				return public, signature, err
-			}, nil
+			return func(_ context.Context, data []byte) (signature, error) { return signWithKey(public, signer, data) }, nil
 		}
 	}
-	return func(ctx context.Context, data []byte) (ssh.PublicKey, *ssh.Signature, error) {
-		return signWithAgent(ctx, socket, id, data)
+	return func(ctx context.Context, data []byte) (signature, error) {
+		key, signed, err := signWithAgent(ctx, socket, id, data)
+		if err != nil {
+			return signature{}, err
+		}
+		return fromSSH(key, signed)
 	}, nil
+}
+
+// signWithKey does not follow SSH in its hash for P-384: CloudAPI names SHA-384, but its verifier lacks it.
+func signWithKey(public ssh.PublicKey, private crypto.Signer, data []byte) (signature, error) {
+	algorithm, hash := algorithms[public.Type()].http, crypto.SHA256
+	switch public.Type() {
+	case ssh.KeyAlgoECDSA384:
+		algorithm = algorithms[ssh.KeyAlgoECDSA256].http
+	case ssh.KeyAlgoECDSA521:
+		hash = crypto.SHA512
+	}
+	blob, err := crypto.SignMessage(private, rand.Reader, data, hash)
+	return signature{public, algorithm, blob}, err
 }
 
 // signWithAgent connects each time, since an agent may come and go while the daemon stays.

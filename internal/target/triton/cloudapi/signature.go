@@ -20,6 +20,29 @@ var algorithms = map[string]struct{ ssh, http string }{
 	ssh.KeyAlgoECDSA521: {ssh.KeyAlgoECDSA521, "ecdsa-sha512"},
 }
 
+// signature is one in the terms of HTTP Signatures.
+type signature struct {
+	key       ssh.PublicKey
+	algorithm string
+	blob      []byte
+}
+
+func fromSSH(key ssh.PublicKey, signed *ssh.Signature) (signature, error) {
+	algorithm := algorithms[key.Type()]
+	if signed.Format != algorithm.ssh {
+		return signature{}, fmt.Errorf("the SSH agent signs with %s and not %s; use a later agent, or a key file", signed.Format, algorithm.ssh)
+	}
+	if key.Type() == ssh.KeyAlgoRSA {
+		return signature{key, algorithm.http, signed.Blob}, nil
+	}
+	var numbers struct{ R, S *big.Int } // SSH has an encoding of its own for ECDSA's two
+	if err := ssh.Unmarshal(signed.Blob, &numbers); err != nil {
+		return signature{}, err
+	}
+	blob, err := asn1.Marshal(numbers)
+	return signature{key, algorithm.http, blob}, err
+}
+
 // authorise signs a request's method, path and date.
 func (c *Client) authorise(request *http.Request) error {
 	sign, err := c.loadKey()
@@ -27,22 +50,9 @@ func (c *Client) authorise(request *http.Request) error {
 		return err
 	}
 	date := time.Now().UTC().Format(http.TimeFormat)
-	key, signature, err := sign(request.Context(), fmt.Appendf(nil, "(request-target): %s %s\ndate: %s", strings.ToLower(request.Method), request.URL.RequestURI(), date))
+	signed, err := sign(request.Context(), fmt.Appendf(nil, "(request-target): %s %s\ndate: %s", strings.ToLower(request.Method), request.URL.RequestURI(), date))
 	if err != nil {
 		return err
-	}
-	algorithm, blob := algorithms[key.Type()], signature.Blob
-	if signature.Format != algorithm.ssh {
-		return fmt.Errorf("the SSH agent signs with %s and not %s; use a later agent, or a key file", signature.Format, algorithm.ssh)
-	}
-	if key.Type() != ssh.KeyAlgoRSA { // SSH has an encoding of its own for ECDSA's two numbers
-		var numbers struct{ R, S *big.Int }
-		if err := ssh.Unmarshal(blob, &numbers); err != nil {
-			return err
-		}
-		if blob, err = asn1.Marshal(numbers); err != nil {
-			return err
-		}
 	}
 	owner := "/" + c.at.Account
 	if c.at.User != "" {
@@ -50,7 +60,7 @@ func (c *Client) authorise(request *http.Request) error {
 	}
 	request.Header.Set("Date", date)
 	request.Header.Set("Authorization", fmt.Sprintf(`Signature keyId="%s/keys/%s",algorithm="%s",headers="(request-target) date",signature="%s"`,
-		owner, Fingerprint(key), algorithm.http, base64.StdEncoding.EncodeToString(blob)))
+		owner, Fingerprint(signed.key), signed.algorithm, base64.StdEncoding.EncodeToString(signed.blob)))
 	return nil
 }
 

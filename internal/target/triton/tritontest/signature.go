@@ -25,7 +25,8 @@ import (
 var (
 	signatureParameter = regexp.MustCompile(`(\w+)="([^"]*)"`)
 	keyID              = regexp.MustCompile(`^/` + Account + `(?:/users/[^/]+)?/keys/([^/]+)$`)
-	hashes             = map[string]crypto.Hash{"sha256": crypto.SHA256, "sha384": crypto.SHA384, "sha512": crypto.SHA512}
+	// CloudAPI names SHA-384 too, but the library that it verifies with refuses that.
+	hashes = map[string]crypto.Hash{"sha256": crypto.SHA256, "sha512": crypto.SHA512}
 )
 
 // verify checks a request's HTTP Signature, and returns what is wrong with it, or "". It needs d.mu.
