@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/compose-spec/compose-go/v2/consts"
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"tutti/internal/stack"
@@ -71,6 +72,9 @@ func (l *Loaded) defines(o owner) (ok bool, known func() []string) {
 
 func (l *Loaded) checkReferences(service *types.ServiceConfig) error {
 	for _, ref := range references(service) {
+		if ref.name == consts.Extensions { // where compose-go, and so Compose, moves such keys
+			return l.origins.faultf(ref.at, "a name that starts with x- is read as an extension here; rename the %s", strings.TrimSuffix(ref.section, "s"))
+		}
 		if ok, known := l.defines(ref.owner); !ok {
 			cure := "declare it under the top-level `" + ref.section + "`"
 			if ref.section == "volumes" {

@@ -73,7 +73,8 @@ func checkValid(t failer, m *Manifest, stackName string) {
 // drawFile returns a file with awkward names, and its services.
 func drawFile(t *rapid.T) (file string, services []string) {
 	distinct := func(label, pattern string, least int) []string {
-		return rapid.SliceOfNDistinct(rapid.StringMatching(pattern), least, 3, fold).Draw(t, label)
+		name := rapid.StringMatching(pattern).Filter(func(name string) bool { return !strings.HasPrefix(name, "x-") }) // which is an extension
+		return rapid.SliceOfNDistinct(name, least, 3, fold).Draw(t, label)
 	}
 	const anyName = `[a-zA-Z0-9_][a-zA-Z0-9._-]{0,8}([a-z]{70})?`
 	services = distinct("services", `s[a-z0-9]{1,4}(-[a-z]{57})?`, 1)
