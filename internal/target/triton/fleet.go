@@ -38,6 +38,8 @@ func (f *fleet) see(machine cloudapi.Machine, tags docker.Tagged) {
 	case !seen && tags.Project != f.project, known.State == cloudapi.Deleted:
 		return
 	case machine.State == cloudapi.Deleted:
+	// Until a machine has a date of its own, CloudAPI gives it that of each request, which may be later than its first.
+	case known.State == cloudapi.Provisioning:
 	case known.State == cloudapi.Failed, machine.State != cloudapi.Failed && machine.Updated.Before(known.Updated):
 		return
 	}

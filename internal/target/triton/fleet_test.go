@@ -35,7 +35,7 @@ func presentAfter(reports ...cloudapi.Machine) (present []string) {
 }
 
 func TestOrderAndRepetitionChangeNothing(t *testing.T) {
-	passing := rapid.SampledFrom([]cloudapi.State{cloudapi.Provisioning, cloudapi.Running, cloudapi.Stopping, cloudapi.Stopped, cloudapi.Offline})
+	passing := rapid.SampledFrom([]cloudapi.State{cloudapi.Ready, cloudapi.Running, cloudapi.Stopping, cloudapi.Stopped, cloudapi.Offline})
 	ends := rapid.SampledFrom([][]cloudapi.State{nil, {cloudapi.Deleted}, {cloudapi.Failed}, {cloudapi.Failed, cloudapi.Deleted}})
 	rapid.Check(t, func(t *rapid.T) {
 		var reports, finals []cloudapi.Machine
@@ -43,7 +43,7 @@ func TestOrderAndRepetitionChangeNothing(t *testing.T) {
 			machine := composed(fmt.Sprint("m", n), "project", rapid.SampledFrom([]string{"shop", "shop", "other"}).Draw(t, "project"),
 				"service", "web", "container-number", rapid.SampledFrom([]string{"1", "2"}).Draw(t, "number"))
 			machine.Created = epoch.Add(time.Duration(n) * time.Second)
-			for step, state := range append(rapid.SliceOfN(passing, 1, 4).Draw(t, "states"), ends.Draw(t, "end")...) {
+			for step, state := range slices.Concat([]cloudapi.State{cloudapi.Provisioning}, rapid.SliceOfN(passing, 0, 4).Draw(t, "states"), ends.Draw(t, "end")) {
 				machine.State, machine.Updated = state, epoch.Add(time.Duration(step)*time.Minute)
 				reports = append(reports, machine)
 			}
@@ -61,6 +61,10 @@ func TestWhichMachinesBelong(t *testing.T) {
 		machine.State = state
 		return machine
 	}
+	undated := func(machine cloudapi.Machine) cloudapi.Machine {
+		machine.State, machine.Updated = cloudapi.Provisioning, epoch
+		return machine
+	}
 	web := func(id string) cloudapi.Machine {
 		return composed(id, "project", "shop", "service", "web", "container-number", "1")
 	}
@@ -72,6 +76,7 @@ func TestWhichMachinesBelong(t *testing.T) {
 		"labels of an image":      {[]cloudapi.Machine{composed("a", "project", "shop", "service", "web", "version", "2")}, nil},
 		"no number":               {[]cloudapi.Machine{composed("a", "project", "shop", "service", "web"), web("b")}, []string{"a 2 running", "b 1 running"}},
 		"tags taken off":          {[]cloudapi.Machine{web("a"), composed("a")}, nil},
+		"dated by the request":    {[]cloudapi.Machine{undated(web("a")), web("a")}, []string{"a 1 running"}},
 		"failed, with tags lost":  {[]cloudapi.Machine{web("a"), in(composed("a"), cloudapi.Failed)}, []string{"a 1 failed"}},
 		"failed beside an old":    {[]cloudapi.Machine{web("a"), in(web("b"), cloudapi.Failed)}, []string{"a 1 running", "b 1 failed"}},
 		"failed, and made again":  {[]cloudapi.Machine{in(web("a"), cloudapi.Failed), web("b")}, []string{"b 1 running"}},
