@@ -25,6 +25,8 @@ type memo struct {
 	Health  stack.Health `json:"health,omitempty"`
 	Output  string       `json:"output,omitempty"`
 	Stopped bool         `json:"stopped,omitempty"`
+	// End is when a run that was stopped ended, in Unix nanoseconds. Triton then no longer tells its start.
+	End int64 `json:"end,omitempty"`
 	// Adopted is the digest that another tool's instance was found to match.
 	Adopted string `json:"adopted,omitempty"`
 	// Settings are the changeable ones as they were first seen.
@@ -71,11 +73,17 @@ func (t sink) Put(raw stack.Instance) {
 	if i.memo.Settings == nil {
 		i.memo.Settings = raw.Settings
 	}
-	newRun := !raw.StartedAt.Equal(i.memo.Run)
+	var end int64
+	if t.machines != nil && !raw.Live() && !raw.FinishedAt.IsZero() {
+		end = raw.FinishedAt.UnixNano()
+	}
+	newRun := !raw.StartedAt.Equal(i.memo.Run) && (end == 0 || end != i.memo.End)
 	if newRun {
 		i.memo.Run, i.memo.Health, i.memo.Output, i.memo.Stopped = raw.StartedAt, "", "", i.memo.Stopped && i.stopping > 0
 	}
-	i.memo.Stopped = i.memo.Stopped || raw.Stopped
+	if i.memo.Stopped = i.memo.Stopped || raw.Stopped; i.memo.Stopped && end != 0 {
+		i.memo.End = end
+	}
 
 	probed := raw.Phase == stack.PhaseRunning && raw.Checks.Any() && !raw.OneOff
 	if i.stopProbing != nil && (newRun || !probed) {

@@ -21,6 +21,8 @@ type run struct {
 	updated time.Time
 	// started tells this run from the last. upSince is that by this machine's clock.
 	started, upSince time.Time
+	// finished is when it ended, if the Docker endpoint has told that.
+	finished time.Time
 	// unconfirmed is set from the start of a run until it has been seen to last.
 	unconfirmed bool
 
@@ -37,12 +39,14 @@ type run struct {
 
 func runs(state cloudapi.State) bool { return state == cloudapi.Running || state == cloudapi.Stopping }
 
-// advance takes in a listing that began at some time, after any inspection that it led to.
-func (r *run) advance(m member, began, now time.Time) {
+// advance takes in a listing that began at some time, after any inspection that it led to. A new run has to be
+// seen to last, unless it is found by chance: at first sight, or outside an operation in a machine that is not followed.
+func (r *run) advance(m member, began, now time.Time, operating bool) {
 	first, started := r.state == "", r.started
+	found := first || !r.followed && !operating
 	switch {
 	case r.inspection != nil:
-		started = r.inspection.StartedAt
+		started = r.startOf(r.inspection)
 	case runs(m.State) && !runs(r.state) && r.state != cloudapi.Offline && r.state != cloudapi.Unknown:
 		if started = m.Updated; !started.After(r.started) { // its clock is coarse
 			started = r.started.Add(time.Nanosecond)
@@ -51,14 +55,29 @@ func (r *run) advance(m member, began, now time.Time) {
 		started = m.Created
 	}
 	if !started.Equal(r.started) {
-		r.started, r.upSince, r.unconfirmed, r.stopped = started, now, !first, r.stopped && !runs(m.State)
-		if first {
+		r.started, r.upSince, r.unconfirmed, r.stopped = started, now, !found, r.stopped && !runs(m.State)
+		if found {
 			r.upSince = now.Add(-max(now.Sub(started), stack.SettleTime))
 		}
 	} else if began.Sub(r.upSince) >= stack.SettleTime {
 		r.unconfirmed = false
 	}
 	r.state, r.updated, r.unconfirmed = m.State, m.Updated, r.unconfirmed && m.State == cloudapi.Running
+}
+
+// startOf makes up for a zone's forgetting its start when it stops: a run that was never seen to start goes by its end.
+func (r *run) startOf(seen *docker.Inspection) time.Time {
+	before := r.finished
+	if r.finished = seen.FinishedAt; seen.Live() {
+		r.finished = time.Time{}
+	}
+	switch {
+	case !seen.StartedAt.IsZero():
+		return seen.StartedAt
+	case r.started.IsZero(), seen.FinishedAt.IsZero(), !before.IsZero() && seen.FinishedAt.After(before):
+		return seen.FinishedAt
+	}
+	return r.started
 }
 
 // instanceOf maps a machine to an instance.

@@ -215,7 +215,7 @@ func (d *machines) Start(ctx context.Context, instance stack.Instance, service *
 		case s.ended() || s.gone():
 			return false, &stack.Failure{Reason: cmp.Or(s.instance.Error, "something else removed its instance"), Next: "tutti up"}
 		case last != nil && s.inspection != nil: // a job can come and go between two listings
-			return last.Live() && runs(s.State) || s.started.After(last.StartedAt), nil
+			return last.Live() && runs(s.State) || s.inspection.StartedAt.After(last.StartedAt) || s.inspection.FinishedAt.After(last.FinishedAt), nil
 		case s.State != cloudapi.Stopped || !s.updated.After(before.updated):
 			relapsed = time.Time{}
 		case relapsed.IsZero():
@@ -295,7 +295,12 @@ func (d *machines) Remove(ctx context.Context, id string, _ bool) (err error) {
 	} else {
 		err = d.reach().cloud.Delete(ctx, id)
 	}
-	if err != nil {
+	if err != nil && s.State == cloudapi.Provisioning { // Triton may refuse until that has ended, one way or the other
+		if err := d.await(ctx, id, "provisioned", provisionPatience, func(now sighting) (bool, error) { return now.gone() || now.State != s.State, nil }); err != nil {
+			return err
+		}
+		return d.Remove(ctx, id, false)
+	} else if err != nil {
 		return err
 	}
 	return d.await(ctx, id, "deleted", stack.DefaultDeadline, func(s sighting) (bool, error) { return s.gone(), nil })

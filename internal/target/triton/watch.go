@@ -229,7 +229,7 @@ func (d *machines) publish(present []member, next map[string]run, began time.Tim
 	for _, m := range present {
 		r := next[m.ID]
 		r.stopped = d.runs[m.ID].stopped // a stop may have returned meanwhile
-		if r.advance(m, began, now); r.unconfirmed {
+		if r.advance(m, began, now, d.pace.hurried > 0); r.unconfirmed {
 			d.pace.active = now
 		}
 		d.runs[m.ID] = r

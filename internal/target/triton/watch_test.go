@@ -64,6 +64,26 @@ func TestHowARunEnded(t *testing.T) {
 	}
 }
 
+func TestRunsAreToldApartWithoutTheirStarts(t *testing.T) {
+	at := func(seconds time.Duration) time.Time { return epoch.Add(seconds * time.Second) }
+	var r run
+	for n, c := range []struct {
+		seen stack.Instance
+		want time.Time
+	}{
+		{stack.Instance{Phase: stack.PhaseCreated}, time.Time{}},
+		{stack.Instance{Phase: stack.PhaseExited, FinishedAt: at(1)}, at(1)},
+		{stack.Instance{Phase: stack.PhaseRunning, StartedAt: at(2), FinishedAt: at(1)}, at(2)},
+		{stack.Instance{Phase: stack.PhaseExited, FinishedAt: at(3)}, at(2)},
+		{stack.Instance{Phase: stack.PhaseExited, FinishedAt: at(3)}, at(2)},
+		{stack.Instance{Phase: stack.PhaseExited, FinishedAt: at(4)}, at(4)},
+	} {
+		if r.started = r.startOf(&docker.Inspection{Instance: c.seen}); !r.started.Equal(c.want) {
+			t.Errorf("sighting %d: got %s, want %s", n, r.started, c.want)
+		}
+	}
+}
+
 func TestACheckIsLeftOutWhereItCannotReach(t *testing.T) {
 	m := member{Machine: cloudapi.Machine{State: cloudapi.Running, PrimaryIP: "127.0.0.1"}}
 	m.tags.Checks.Ready, m.tags.Endpoints = &stack.Ready{TCP: true, Endpoint: "web"}, map[string]int{"web": 80}
@@ -122,5 +142,19 @@ func TestOnlyItsOwnMachineCompletesARemoval(t *testing.T) {
 	defer cancel()
 	if err := tt.Remove(ctx, planned); !errors.Is(err, context.DeadlineExceeded) || len(view.All()) != 1 {
 		t.Fatalf("got %v, with %+v", err, view.All())
+	}
+}
+
+func TestARemovalWaitsOutAProvision(t *testing.T) {
+	centre := tritontest.New(t)
+	machine := tritontest.Composed("shop", "web", 1)
+	machine.State = "provisioning"
+	id := centre.Add(machine)
+	tt, view := opened(t, centre)
+	centre.Set(tritontest.Faults{Lag: quickPause})
+	centre.Change(id, "stopped")
+	must(t, tt.Remove(t.Context(), removalOf(view.All()...)))
+	if states := centre.States(); states != `{"deleted":1}` {
+		t.Errorf("got %s", states)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
@@ -128,6 +130,12 @@ func (e endpoint) inspect(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	shown.State.Running, shown.HostConfig.NetworkMode, shown.HostConfig.Binds, shown.Config.Volumes = isRunning(c.State), "bridge", nil, map[string]struct{}{}
+	if !shown.State.Running { // only a zone that runs has a boot time
+		shown.State.StartedAt = time.Time{}.Format(time.RFC3339)
+	}
+	if shown.State.ExitCode == 128+int(syscall.SIGKILL) {
+		shown.State.ExitCode = -int(syscall.SIGKILL)
+	}
 	shown.HostConfig.PortBindings, shown.NetworkSettings.Ports = map[string][]binding{}, map[string][]binding{}
 	for port := range strings.FieldsSeq(c.Config.Labels[portsLabel]) {
 		number, _, _ := strings.Cut(port, "/")
