@@ -251,7 +251,7 @@ Volumes stay unless -v is given. With services, only they and their dependents g
 	})
 	flags := command.Flags()
 	flags.BoolVarP(&request.Volumes, "volumes", "v", false, "remove the file's named volumes, the anonymous ones and the resources' data too")
-	flags.Lookup("yes").Usage = "go ahead even if other stacks use this one, another folder owns it, or a cloud's bucket holds objects or is a colleague's"
+	flags.Lookup("yes").Usage = "go ahead even if other stacks use this one, another folder owns it, a cloud's bucket holds objects or is a colleague's, or a machine on Triton holds a volume"
 	flags.StringVar(&request.Images, "rmi", "", "remove images too: local (those with no name of their own) or all")
 	graceFlag(flags, request)
 	ignored(flags, "remove-orphans")

@@ -137,7 +137,8 @@ func TestTritonStatesAndFaults(t *testing.T) {
 	centre.Set(tritontest.Faults{})
 	centre.Change(ids["running"], "deleted")
 	zoo.run("down", "failed")
-	equal(t, "afterwards", zoo.machines(), strings.NewReplacer("failed: failed, ", "", "running: running, ", "").Replace(all))
+	centre.Change(ids["stopped"], "running")
+	equal(t, "afterwards", zoo.machines(), strings.NewReplacer("failed: failed, ", "", "stopped: stopped", "stopped: running", "running: running, ", "").Replace(all))
 }
 
 func TestTritonListsALargeStackInOneRequestAPage(t *testing.T) {
@@ -230,6 +231,9 @@ const tritonStack = `services:
 
 func TestTritonUpUpdateAndRollBack(t *testing.T) {
 	p, centre := onTritonWithDocker(t)
+	key := tritontest.NewKey(t, "rsa")
+	centre.Admit(key.Public)
+	p = p.with(centre.SecureDocker(key)...)
 	p.compose(tritonStack)
 	p.write("motto", "festina lente\n")
 	one, two := p.with("V=one"), p.with("V=two")
@@ -240,6 +244,7 @@ func TestTritonUpUpdateAndRollBack(t *testing.T) {
 	p.run("logs", "api").says("seeded", "festina lente")
 	p.run("logs", "--since", "0s", "api").omits("seeded")
 	p.try("exec", "-e", "A=b c", "-w", "/tmp", "front", "sh", "-c", `echo "$A" $PWD; exit 4`).exits(4).says("b c /tmp")
+	p.run("start", "seed") // which ends before any listing shows it running
 	p.run("daemon", "stop")
 	one.run("plan", "--exit-code")
 
@@ -257,6 +262,51 @@ func TestTritonUpUpdateAndRollBack(t *testing.T) {
 	equal(t, "machines", centre.States(), `{"deleted":8}`)
 	one.try("run", "--rm", "seed", "sh", "-c", "cat /data/log; exit 3").exits(3).says("seeded")
 	one.run("down", "-v").says("volume " + p.name + "_data")
+}
+
+func TestTritonChecksCertificatesBothWays(t *testing.T) {
+	p, centre := onTritonWithDocker(t)
+	key := tritontest.NewKey(t, "ecdsa256")
+	variables := centre.SecureDocker(key)
+	_, host, _ := strings.Cut(variables[1], "=")
+	_, dir, _ := strings.Cut(variables[3], "=")
+	p.write("compose.yaml", "services: {web: {image: busybox}}\nx-tutti: {targets: {triton: {type: triton, docker_host: '"+host+"', cert_path: '"+dir+"'}}}")
+	p.try("plan").exits(1).says(host, "the certificate is not the account's", "triton profile docker-setup")
+	centre.Admit(key.Public)
+	p.run("plan").says("create web")
+
+	p.run("daemon", "stop")
+	must(t, os.Remove(filepath.Join(dir, "ca.pem")))
+	p.try("plan").exits(1).says(host, "certificate signed by unknown authority")
+	p.with("TRITON_TLS_INSECURE=1").run("plan").says("create web")
+}
+
+func TestTritonRemovesNoDataUnasked(t *testing.T) {
+	p, centre := onTritonWithDocker(t)
+	p.compose(`services:
+		  cache: {image: redis, scale: 3}
+		  web: {image: redis, tmpfs: [/data]}`)
+	p.run("up", "-d")
+	data := p.name + "-cache-3:/data"
+	p.try("down").exits(2).says(data, "-v or --yes")
+	p.try("rm", "-sf", "cache").exits(2).says(data, "-v or --yes")
+	equal(t, "needs_yes", decode[dryRun](p.run("down", "--dry-run", "--json")).NeedsYes, true)
+	p.run("scale", "cache=2", "--dry-run").says("the volume at /data is deleted with " + p.name + "-cache-3")
+	p.try("scale", "cache=2").exits(2).says(data, "--yes").omits("cache-2:")
+	p.compose(`services: {web: {image: redis, tmpfs: [/data]}}`)
+	p.try("up", "-d", "--remove-orphans").exits(2).says(data, "--yes")
+	equal(t, "machines", centre.States(), `{"running":4}`)
+	p.run("scale", "cache=2", "--yes")
+	p.run("kill", "web")
+	p.run("daemon", "stop")
+	equal(t, "what was killed, to a new daemon", p.service("web").State, "stopped")
+
+	// Its tags tell someone who has only CloudAPI.
+	other := onTriton(t, centre).with("TRITON_DOCKER_HOST=", "COMPOSE_PROJECT_NAME="+p.name)
+	other.try("down").exits(2).says(p.name + "-cache-1:/data")
+	other.run("down", "web")
+	other.run("down", "-v")
+	equal(t, "machines", centre.States(), `{"deleted":4}`)
 }
 
 func TestTritonFailures(t *testing.T) {
@@ -290,7 +340,7 @@ func TestTritonFailures(t *testing.T) {
 func TestTritonAdoptsWhatAnotherToolStarted(t *testing.T) {
 	p, centre := onTritonWithDocker(t)
 	script := "trap exit TERM; sleep 999 & wait"
-	arguments := []string{"--host", centre.DockerHost, "create", "--name", p.name + "_app_1", "-e", "MODE=a"}
+	arguments := []string{"--host", centre.DockerHost, "create", "--name", p.name + "_app_1", "-e", "MODE=a", "-v", "/kept"}
 	for _, label := range []string{"project=" + p.name, "service=app", "container-number=1", "oneoff=False"} {
 		arguments = append(arguments, "--label", "com.docker.compose."+label)
 	}
@@ -298,10 +348,11 @@ func TestTritonAdoptsWhatAnotherToolStarted(t *testing.T) {
 	docker.other("docker", append(arguments, "busybox", "sh", "-c", script)...)
 	docker.other("docker", "--host", centre.DockerHost, "start", p.name+"_app_1")
 	p.with("COMPOSE_PROJECT_NAME="+p.name).awaitState("app", "running")
+	p.try("-p", p.name, "down").exits(2).says(p.name + "_app_1:/kept")
 	p.run("import", p.name)
 	p.run("-p", p.name, "config").says("image: busybox", "MODE: a", "com.joyent.package")
 
-	p.compose(`services: {app: {image: busybox, command: [sh, -c, "` + script + `"], environment: [MODE]}}`)
+	p.compose(`services: {app: {image: busybox, command: [sh, -c, "` + script + `"], environment: [MODE], volumes: [/kept]}}`)
 	p.with("MODE=b").run("plan").says("environment.MODE")
 	p.with("MODE=a").run("up", "-d")
 	equal(t, "machines", centre.States(), `{"running":1}`)

@@ -17,6 +17,9 @@ func (op *operation) down(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := op.checkEnclosed(ctx, op.request); err != nil { // it may have been admitted with no listing
+		return err
+	}
 	if unreachable == nil {
 		if err := op.reviveForProviders(ctx); err != nil {
 			return err

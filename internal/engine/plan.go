@@ -50,12 +50,13 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	}, nil
 }
 
-// objections says why a `down` needs --yes.
+// objections says why a `down` or an `rm` needs --yes.
 func (r *runner) objections(ctx context.Context, request Request) (reasons []string) {
-	if request.Yes || request.Kind != Down {
-		return nil
+	var refusals []error
+	if request.Kind == Down && !request.Yes {
+		refusals = []error{r.checkOwner(request), r.checkUsers(request), r.checkBuckets(ctx, request)}
 	}
-	for _, err := range []error{r.checkOwner(request), r.checkUsers(request), r.checkBuckets(ctx, request)} {
+	for _, err := range append(refusals, r.checkEnclosed(ctx, request)) {
 		if err != nil {
 			reasons = append(reasons, err.Error())
 		}

@@ -133,7 +133,7 @@ func (f *forecast) planRemove(ctx context.Context) error {
 		case f.replaces(f.ending, name):
 			step.Reason = "its pods are removed, and the cluster replaces them"
 		default:
-			step.Data = f.fateOfVolumes(name)
+			step.Data = f.fateOfVolumes(ctx, name)
 			f.foresee(name, func(record *stack.Record) {
 				was := record.Spec.Replicas()
 				if shrink(record, all[name], stack.Replicas(f.instances)[name]); record.Spec.Replicas() != was {
@@ -146,7 +146,7 @@ func (f *forecast) planRemove(ctx context.Context) error {
 	return err
 }
 
-func (f *forecast) fateOfVolumes(service string) (notes []string) {
+func (f *forecast) fateOfVolumes(ctx context.Context, service string) (notes []string) {
 	fate := plan.LeftBehind
 	if f.request.Volumes {
 		fate = "is deleted"
@@ -154,7 +154,7 @@ func (f *forecast) fateOfVolumes(service string) (notes []string) {
 	for _, instance := range f.groups[service] {
 		notes = append(notes, plan.AnonymousVolumes(instance, fate)...)
 	}
-	return notes
+	return append(notes, f.fateOfEnclosed(ctx, f.groups[service])...)
 }
 
 // askTarget adds what goes or stays besides the instances.
@@ -174,7 +174,7 @@ func (f *forecast) planDown(ctx context.Context, reachable bool) error {
 	request, all := f.request, len(f.services) == 0
 	f.each(func(step *plan.Step) {
 		name := step.Service
-		step.Action, step.Reason, step.Data = plan.Remove, "it is removed on request", f.fateOfVolumes(name)
+		step.Action, step.Reason, step.Data = plan.Remove, "it is removed on request", f.fateOfVolumes(ctx, name)
 		if all {
 			step.Reason = "the stack goes down"
 		} else if !slices.Contains(request.Services, name) {

@@ -148,6 +148,9 @@ func (op *operation) remove(ctx context.Context) error {
 	if err := op.refresh(ctx); err != nil {
 		return err
 	}
+	if err := op.checkEnclosed(ctx, op.request); err != nil {
+		return err
+	}
 	e := op.toRemove(op.request)
 	if len(e.instances) == 0 {
 		return nil

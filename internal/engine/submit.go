@@ -29,6 +29,9 @@ func (e *Engine) Submit(ctx context.Context, ref Ref, request Request) (string, 
 	if err := r.admit(ctx, ref, &request); err != nil {
 		return "", err
 	}
+	if err := r.checkEnclosed(ctx, request); err != nil {
+		return "", err
+	}
 	for {
 		op, ahead, err := r.begin(request, true)
 		if ahead == nil {

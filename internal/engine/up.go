@@ -114,7 +114,11 @@ func (r *runner) planUp(ctx context.Context, input plan.Input, surveyed *stack.S
 	if input.Earlier, err = r.earlierSpecs(input.Records, made); err != nil {
 		return plan.Plan{}, err
 	}
-	return plan.Up(input), nil
+	p := plan.Up(input)
+	for i, step := range p.Steps {
+		p.Steps[i].Data = append(step.Data, r.fateOfEnclosed(ctx, r.surplus(step))...)
+	}
+	return p, nil
 }
 
 // earlierSpecs finds the specs that instances were made from, going back through the revisions only as far as
@@ -188,6 +192,9 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 	}
 	if i := slices.IndexFunc(p.Notices, func(n stack.Notice) bool { return n.Fatal }); i >= 0 {
 		return stack.Invalidf("%s", p.Notices[i])
+	}
+	if err := op.checkSurplus(ctx, p, options); err != nil {
+		return err
 	}
 	op.notice(p.Notices...)
 	for _, step := range p.Steps {

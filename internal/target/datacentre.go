@@ -1,5 +1,11 @@
 package target
 
+import (
+	"context"
+
+	"tutti/internal/stack"
+)
+
 // DataCentre says how to reach an account on Triton. It names keys, and holds none.
 type DataCentre struct {
 	// Target is the name that the user knows it by.
@@ -31,6 +37,12 @@ func (c Connection) Place() string {
 type Mute interface {
 	// NoLogs says why, or returns nil.
 	NoLogs() error
+}
+
+// Enclosing is a Target whose instances take their unnamed volumes along when they are removed.
+type Enclosing interface {
+	// Enclosed returns the paths of those that are known and may hold data, by the instances' ids.
+	Enclosed(ctx context.Context, instances []stack.Instance) map[string][]string
 }
 
 // Poller is a Target that has no events to go by.

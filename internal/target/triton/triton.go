@@ -20,13 +20,12 @@ import (
 	"tutti/internal/target/local"
 	"tutti/internal/target/local/driver"
 	"tutti/internal/target/triton/cloudapi"
-	"tutti/internal/text"
 )
 
 // Type describes this target to the engine.
 var Type = target.Type{Name: string(stack.Triton), Open: Open, Discover: Discover}
 
-// Target implements target.Target and target.Poller.
+// Target implements target.Target, target.Poller and target.Enclosing.
 type Target struct {
 	// Target does whatever needs no more than a driver.
 	target.Target
@@ -105,14 +104,12 @@ func (t *Target) Place(ctx context.Context, wanted *stack.Stack, options target.
 		if engine == nil || service.Kind() != stack.Container || options.Lenient {
 			continue
 		}
-		paths, err := engine.ImageVolumes(ctx, cmp.Or(service.ImageID, service.Image))
+		paths, err := engine.ImageVolumes(ctx, service)
 		if err != nil {
 			return nil, err
 		}
 		for _, path := range paths {
-			if !slices.ContainsFunc(service.Compose.Volumes, func(v types.ServiceVolumeConfig) bool { return v.Target == path }) {
-				notices = append(notices, stack.Notice{Service: name, Message: "its image's volume " + path + " " + partOfMachine})
-			}
+			notices = append(notices, stack.Notice{Service: name, Message: "its image's volume " + path + " " + partOfMachine})
 		}
 	}
 	return notices, nil
@@ -210,29 +207,6 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 	}
 	change.Grace = cmp.Or(change.Grace, new(change.Service.StopGrace()))
 	return t.Target.Apply(ctx, change)
-}
-
-// guardData refuses to replace a machine whose volumes cannot follow.
-func (t *Target) guardData(ctx context.Context, step plan.Step) error {
-	engine := t.machines.reach().engine
-	if step.RenewVolumes || engine == nil {
-		return nil
-	}
-	for _, slot := range step.Slots {
-		for _, id := range slot.Retire {
-			old, err := engine.Inspect(ctx, cloudapi.ContainerID(id))
-			if err != nil {
-				return err
-			}
-			if old != nil && old.Phase != stack.PhaseCreated && len(old.DataVolumes) > 0 {
-				return &stack.Failure{
-					Reason: "replacing " + old.Name + " would lose the data in " + text.List(old.DataVolumes) + ", which on Triton is part of the machine",
-					Next:   "save it with `tutti cp`; then pass --renew-anon-volumes to `tutti up`, or remove the machine with `tutti rm -sf " + step.Service + "`",
-				}
-			}
-		}
-	}
-	return nil
 }
 
 // Stop implements target.Target. A machine does not keep its service's grace period, so each stop says it.

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/cli/cli/connhelper"
 	dockercontext "github.com/docker/cli/cli/context/docker"
 	"github.com/docker/cli/cli/context/store"
@@ -169,6 +170,8 @@ func (d *Driver) unreachable(ctx context.Context, err error) error {
 	message := fmt.Sprintf("cannot reach the Docker engine at %s: %v", host, err)
 	if errors.Is(err, context.DeadlineExceeded) {
 		message = fmt.Sprintf("the Docker engine at %s did not answer in %s; it may need a restart", host, patience)
+	} else if d.onTriton() && (cerrdefs.IsUnauthorized(err) || strings.Contains(message, "tls: ")) {
+		message += "; `triton profile docker-setup` makes new certificates for it, which count after `tutti daemon stop`"
 	} else if path, ok := strings.CutPrefix(host, "unix://"); ok {
 		switch conn, err := net.DialTimeout("unix", path, time.Second); {
 		case err == nil:

@@ -125,6 +125,9 @@ func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) 
 		}
 	}
 	r, err := d.request(c, naming{name: c.Project.InstanceName(c.Service, c.Index), aliases: !c.Service.Relayed})
+	if err == nil && d.onTriton() {
+		err = d.labelEnclosed(ctx, r, c)
+	}
 	if err != nil {
 		return "", err
 	}

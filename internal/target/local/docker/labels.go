@@ -57,6 +57,8 @@ type meta struct {
 	// On Triton, Linked holds the ids of the containers that it is linked to, and HTTP the endpoints that speak that.
 	Linked []string `json:"linked,omitempty"`
 	HTTP   []string `json:"http,omitempty"`
+	// Enclosed holds the paths of the volumes that are part of its machine there, which CloudAPI would not tell.
+	Enclosed []string `json:"enclosed,omitempty"`
 }
 
 // isInstance leaves out relays, and containers that only inherit a project's label from an image that it built.

@@ -72,6 +72,14 @@ func (r *request) narrowToTriton(c driver.Creation) {
 	r.Config.Labels = containerLabels(c, r.meta)
 }
 
+// labelEnclosed notes the volumes with no name that a machine gets from its file and its image.
+func (d *Driver) labelEnclosed(ctx context.Context, r *request, c driver.Creation) error {
+	paths, err := d.ImageVolumes(ctx, c.Service)
+	r.meta.Enclosed = slices.Sorted(slices.Values(slices.AppendSeq(paths, maps.Keys(r.Config.Volumes))))
+	r.Config.Labels = containerLabels(c, r.meta)
+	return err
+}
+
 // linkDependencies gives a container the names of what it depends on, which on Triton no network does.
 func (r *request) linkDependencies(c driver.Creation) {
 	s := c.Service.Compose
@@ -120,6 +128,8 @@ type Tagged struct {
 	Endpoints   map[string]int
 	Unpublished []int
 	HTTP        []string
+	// Enclosed holds the paths of the volumes that are part of it, if tutti has made it.
+	Enclosed []string
 }
 
 // ReadTags needs no engine.
@@ -131,7 +141,7 @@ func ReadTags(name string, labels map[string]string) Tagged {
 	}
 	instance, m := labelled(name, labels)
 	instance.ImageID, instance.Linked = labels[labelImage], m.Linked
-	return Tagged{labels[labelProject], instance, m.Endpoints, m.Internal, m.HTTP}
+	return Tagged{labels[labelProject], instance, m.Endpoints, m.Internal, m.HTTP, m.Enclosed}
 }
 
 // Inspection is what Triton's Docker endpoint knows of a machine.
@@ -158,6 +168,9 @@ func (d *Driver) Inspect(ctx context.Context, id string) (*Inspection, error) {
 	inspection.ID, inspection.DataVolumes = id, slices.DeleteFunc(inspection.DataVolumes, func(path string) bool {
 		return slices.ContainsFunc(inspection.Mounts, func(m stack.Mount) bool { return m.Target == path && !m.Anonymous })
 	})
+	if inspection.ExitCode < 0 { // a zone's way to say which signal ended it
+		inspection.ExitCode = 128 - inspection.ExitCode
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.entry(id).inspected = c
@@ -171,9 +184,17 @@ func (d *Driver) Forget(id string) {
 	delete(d.entries, id)
 }
 
-// ImageVolumes lists the paths at which an image asks for a volume, if the engine has it.
-func (d *Driver) ImageVolumes(ctx context.Context, image string) ([]string, error) {
-	config, err := d.imageDefaults(ctx, image)
+// ImageVolumes lists the paths at which a service's image, if the engine has it, asks for a volume that the file
+// does not give. What the file puts on a tmpfs is not meant to last.
+func (d *Driver) ImageVolumes(ctx context.Context, service *stack.Service) ([]string, error) {
+	config, err := d.imageDefaults(ctx, cmp.Or(service.ImageID, service.Image))
+	for _, volume := range service.Compose.Volumes {
+		delete(config.Volumes, volume.Target)
+	}
+	for _, entry := range service.Compose.Tmpfs {
+		path, _, _ := strings.Cut(entry, ":")
+		delete(config.Volumes, path)
+	}
 	return slices.Sorted(maps.Keys(config.Volumes)), err
 }
 

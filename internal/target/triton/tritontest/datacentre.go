@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"encoding/json"
+	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strconv"
@@ -78,6 +79,7 @@ type DataCentre struct {
 
 	t      testing.TB
 	engine *engine
+	docker http.Handler
 
 	mu   sync.Mutex
 	keys map[string]ssh.PublicKey

@@ -97,7 +97,7 @@ func (d *DataCentre) WithDocker(socket string) *DataCentre {
 	})
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.engine, d.DockerHost = e.engine, "tcp://"+server.Listener.Addr().String()
+	d.engine, d.docker, d.DockerHost = e.engine, server.Config.Handler, "tcp://"+server.Listener.Addr().String()
 	return d
 }
 
