@@ -288,7 +288,7 @@ func TestTritonRemovesNoDataUnasked(t *testing.T) {
 		  web: {image: redis, tmpfs: [/data]}`)
 	p.run("up", "-d")
 	data := p.name + "-cache-3:/data"
-	p.try("down").exits(2).says(data, "-v or --yes")
+	p.try("down").exits(2).says(data, "--yes, or -v")
 	p.try("rm", "-sf", "cache").exits(2).says(data, "-v or --yes")
 	equal(t, "needs_yes", decode[dryRun](p.run("down", "--dry-run", "--json")).NeedsYes, true)
 	p.run("scale", "cache=2", "--dry-run").says("the volume at /data is deleted with " + p.name + "-cache-3")

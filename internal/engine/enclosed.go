@@ -33,7 +33,7 @@ func (r *runner) refuseLoss(ctx context.Context, instances []stack.Instance, fla
 		return nil
 	}
 	return stack.Invalidf("this would delete the data in %s, since on Triton a volume with no name is part of its machine; "+
-		"pass %s to go ahead, or keep it with `tutti stop` or `tutti cp`", text.List(lost), flags)
+		"save it with `tutti cp` if you need it, then pass %s", text.List(lost), flags)
 }
 
 // checkEnclosed stops a `down` or an `rm` that would delete data unasked.
@@ -41,7 +41,7 @@ func (r *runner) checkEnclosed(ctx context.Context, request Request) error {
 	switch {
 	case request.Yes || request.Volumes || !r.onTriton():
 	case request.Kind == Down:
-		return r.refuseLoss(ctx, r.toTakeDown(request).instances, "-v or --yes")
+		return r.refuseLoss(ctx, r.toTakeDown(request).instances, "--yes, or -v to delete the named volumes too")
 	case request.Kind == Remove:
 		return r.refuseLoss(ctx, r.toRemove(request).instances, "-v or --yes")
 	}

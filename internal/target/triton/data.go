@@ -34,17 +34,21 @@ func (t *Target) Enclosed(ctx context.Context, instances []stack.Instance) map[s
 // any other only the Docker endpoint tells them.
 func (d *machines) dataOf(ctx context.Context, instance stack.Instance) (_ []string, err error) {
 	s, engine := d.sight(instance.ID), d.reach().engine
+	told, known := d.volumes.Load(instance.ID)
 	switch {
 	case instance.Phase == stack.PhaseCreated, instance.Unknown != "": // it has never run, or is left alone
 		return nil, nil
 	case s.tags.Digest != "" || engine == nil:
 		return s.tags.Enclosed, nil
+	case known:
+		return told.([]string), nil
 	case s.inspection == nil:
 		s.inspection, err = engine.Inspect(ctx, cloudapi.ContainerID(instance.ID))
 	}
 	if s.inspection == nil || s.inspection.Phase == stack.PhaseCreated {
 		return nil, err
 	}
+	d.volumes.Store(instance.ID, s.inspection.DataVolumes)
 	return s.inspection.DataVolumes, nil
 }
 

@@ -51,7 +51,7 @@ func (r *run) advance(m member, began, now time.Time, operating bool) {
 		if started = m.Updated; !started.After(r.started) { // its clock is coarse
 			started = r.started.Add(time.Nanosecond)
 		}
-	case first:
+	case first && m.State != cloudapi.Provisioning && m.State != cloudapi.Failed:
 		started = m.Created
 	}
 	if !started.Equal(r.started) {

@@ -34,6 +34,9 @@ type machines struct {
 	// changed fires after each listing, and paced when the time of the next may have changed.
 	changed, paced background.Signal
 
+	// volumes holds, by machine, the paths that the Docker endpoint has told. They never change.
+	volumes sync.Map
+
 	mu    sync.Mutex
 	fleet *fleet
 	runs  map[string]run

@@ -31,7 +31,7 @@ var refused = map[string]string{
 	"models": "give the service its model's address in `environment`",
 }
 
-const partOfMachine = "is part of the machine on Triton: `down` needs -v or --yes, and an update --renew-anon-volumes, since each deletes it; a named volume there keeps the data"
+const partOfMachine = "is part of the machine on Triton: `down` needs --yes or -v, and an update --renew-anon-volumes, since each deletes it; a named volume there keeps the data"
 
 type review struct {
 	service *stack.Service

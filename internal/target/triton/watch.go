@@ -244,6 +244,7 @@ func (d *machines) publish(present []member, next map[string]run, began time.Tim
 		}
 		delete(d.shown, id)
 		delete(d.runs, id)
+		d.volumes.Delete(id)
 		if engine := d.reach().engine; engine != nil {
 			engine.Forget(cloudapi.ContainerID(id))
 		}

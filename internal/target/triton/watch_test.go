@@ -84,6 +84,15 @@ func TestRunsAreToldApartWithoutTheirStarts(t *testing.T) {
 	}
 }
 
+func TestAMachineThatHasNotRunHasNoStart(t *testing.T) {
+	for _, state := range []cloudapi.State{cloudapi.Provisioning, cloudapi.Failed} {
+		var r run
+		if r.advance(member{Machine: cloudapi.Machine{State: state, Created: epoch}}, epoch, epoch, true); !r.started.IsZero() {
+			t.Errorf("%s: it started at %s", state, r.started)
+		}
+	}
+}
+
 func TestACheckIsLeftOutWhereItCannotReach(t *testing.T) {
 	m := member{Machine: cloudapi.Machine{State: cloudapi.Running, PrimaryIP: "127.0.0.1"}}
 	m.tags.Checks.Ready, m.tags.Endpoints = &stack.Ready{TCP: true, Endpoint: "web"}, map[string]int{"web": 80}
