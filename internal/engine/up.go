@@ -116,7 +116,7 @@ func (r *runner) planUp(ctx context.Context, input plan.Input, surveyed *stack.S
 	}
 	p := plan.Up(input)
 	for i, step := range p.Steps {
-		p.Steps[i].Data = append(step.Data, r.fateOfEnclosed(ctx, r.surplus(step))...)
+		p.Steps[i].Data = append(p.Steps[i].Data, r.fateOfEnclosed(ctx, r.surplus(step))...)
 	}
 	return p, nil
 }

@@ -65,7 +65,7 @@ func TestHowARunEnded(t *testing.T) {
 }
 
 func TestRunsAreToldApartWithoutTheirStarts(t *testing.T) {
-	at := func(seconds time.Duration) time.Time { return epoch.Add(seconds * time.Second) }
+	at := func(seconds int) time.Time { return epoch.Add(time.Duration(seconds) * time.Second) }
 	var r run
 	for n, c := range []struct {
 		seen stack.Instance
