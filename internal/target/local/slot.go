@@ -3,7 +3,6 @@ package local
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	"tutti/internal/plan"
@@ -134,7 +133,7 @@ func (r *rollout) prepareStart(ctx context.Context, slot *plan.Slot, instance st
 	}
 	// As in Compose, a replica that joins running ones finds the service's own hooks done.
 	r.preStarted.Do(func() {
-		if !slices.ContainsFunc(r.Step.Slots, func(s plan.Slot) bool { return !s.Start }) {
+		if len(r.slots(func(s *plan.Slot) bool { return !s.Start })) == 0 { // a copy would read what other replicas write
 			r.preStart = run(false)
 		}
 	})
