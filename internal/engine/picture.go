@@ -140,7 +140,7 @@ func (r *runner) keepShowing(ctx context.Context, env proc.Env, show func(Pictur
 
 func (s Status) settling() bool {
 	return slices.ContainsFunc(s.Services, func(service ServiceStatus) bool {
-		return slices.ContainsFunc(service.Instances, func(i InstanceStatus) bool { return i.State == stack.Starting && !i.Checks.Any() })
+		return slices.ContainsFunc(service.Instances, func(i InstanceStatus) bool { return i.State == stack.Starting && i.Phase == stack.PhaseRunning && i.Health == "" })
 	})
 }
 
