@@ -170,7 +170,7 @@ func TestTheBrowserIsGivenATicketThatWorksOnce(t *testing.T) {
 	p := newProject(t)
 	p.write("browser", "#!/bin/sh\necho \"$1\" >"+p.path("opened"))
 	at := p.ui()
-	p.with("BROWSER="+p.path("browser")).startOnTerminal("ui").wait().exits(0).says(at.URL)
+	p.with("BROWSER=" + p.path("browser")).startOnTerminal("ui").wait().exits(0).says(at.URL)
 	opened := p.awaitFile("opened")
 	equal(t, "the token on a command line", strings.Contains(opened, at.Token), false)
 	at.anonymous("GET "+strings.TrimPrefix(opened, at.base()), "").is(http.StatusSeeOther)
