@@ -35,7 +35,11 @@ func TestLocalBucket(t *testing.T) {
 	p.run("up", "-d", "files")
 	p.run("plan", "--exit-code", "files")
 	equal(t, "the object after down", objectIn(t, client, bucket, "a/b.txt"), "hello")
-	p.run("down", "-v")
+	p.try("down", "-v").exits(2).says("the bucket of files holds objects", "--yes")
+	equal(t, "the object after a refusal", objectIn(t, client, bucket, "a/b.txt"), "hello")
+	p.run("down", "-v", "--yes")
+	p.run("up", "-d", "files")
+	p.run("down", "-v") // an empty one needs no --yes
 	equal(t, "volumes", p.other("docker", "volume", "ls", "-q", "--filter", "name="+p.name), "")
 }
 

@@ -147,7 +147,7 @@ func TestTritonListsALargeStackInOneRequestAPage(t *testing.T) {
 		centre.Add(tritontest.Composed("big", fmt.Sprint("s", n%5), n/5+1))
 	}
 	equal(t, "machines that run", strings.Count(p.machines("-p", "big"), " running"), 2500)
-	equal(t, "requests", strings.Join(centre.Requests(), " "), strings.TrimSpace(fmt.Sprintf(strings.Repeat("GET /wendy/machines?limit=1000&offset=%d&tombstone=true ", 3), 0, 1000, 2000)))
+	equal(t, "requests", strings.Join(centre.Requests(), " "), strings.TrimSpace(fmt.Sprintf(strings.Repeat("GET /acme/machines?limit=1000&offset=%d&tombstone=true ", 3), 0, 1000, 2000)))
 }
 
 func TestTritonSettings(t *testing.T) {
@@ -157,13 +157,13 @@ func TestTritonSettings(t *testing.T) {
 	key, stranger := tritontest.NewKey(t, "rsa"), tritontest.NewKey(t, "ecdsa256")
 	centre.Admit(key.Public)
 	p.try("--target", "triton", "ls").exits(2).says("TRITON_URL")
-	old := p.with("SDC_URL="+centre.URL, "SDC_ACCOUNT=wendy", "SDC_KEY_ID="+ssh.FingerprintSHA256(key.Public))
+	old := p.with("SDC_URL="+centre.URL, "SDC_ACCOUNT=acme", "SDC_KEY_ID="+ssh.FingerprintSHA256(key.Public))
 	old.try("--target", "triton", "ls").exits(2).says("SSH_AUTH_SOCK")
 	old.with("SSH_AUTH_SOCK="+tritontest.NewAgent(t, stranger)).try("--target", "triton", "ls").exits(1).says("does not hold the key")
 	old.with("SSH_AUTH_SOCK="+tritontest.NewAgent(t, stranger, key)).run("--target", "triton", "ls").says(p.name)
 
 	file := func(settings string) {
-		p.write("compose.yaml", "services: {web: {image: nginx}}\nx-tutti:\n  targets:\n    dc: {type: triton, account: wendy, url: '"+centre.URL+"', "+settings+"}\n")
+		p.write("compose.yaml", "services: {web: {image: nginx}}\nx-tutti:\n  targets:\n    dc: {type: triton, account: acme, url: '"+centre.URL+"', "+settings+"}\n")
 	}
 	file("key_file: " + stranger.File)
 	p.try("--target", "dc", "ps").exits(1).says("does not accept the key")
@@ -186,7 +186,7 @@ func TestTritonPlanNamesWhatItCannotHonour(t *testing.T) {
 		    depends_on: {db: {condition: service_healthy}}
 		    x-tutti: {endpoints: {http: {port: 80}}, ready: {http: /}}
 		networks: {back: }`)
-	p.run("plan").says("on Triton, in the account wendy", "services.db.healthcheck: Triton runs no health checks", "services.db.init: has no effect",
+	p.run("plan").says("on Triton, in the account acme", "services.db.healthcheck: Triton runs no health checks", "services.db.init: has no effect",
 		"services.db.networks.back", "db has no check on Triton", "port 80 is not published").omits("network " + p.name)
 	p.compose(`services:
 		  web: {image: busybox, ports: ["8080:80", "127.0.0.1:81:81"], volumes: [".:/src"], read_only: true}`)

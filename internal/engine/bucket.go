@@ -14,8 +14,10 @@ import (
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
 	"tutti/internal/proc"
+	"tutti/internal/resource"
 	"tutti/internal/resource/cloud"
 	"tutti/internal/stack"
+	"tutti/internal/target"
 )
 
 // askCloud asks about a cloud's bucket with the credentials of a request's caller. A fault becomes a *stack.Failure.
@@ -264,7 +266,7 @@ func notOurs(site *cloud.Site) string {
 // checkBuckets stops a `down -v` that would delete objects, or a colleague's bucket, unasked. A bucket that cannot be
 // looked into fails by itself later, and keeps no other service from going.
 func (r *runner) checkBuckets(ctx context.Context, request Request) error {
-	var full []string
+	full := r.fullServers(ctx, request)
 	for _, bucket := range r.doomedBuckets(ctx, request) {
 		if worth := bucket.answer.Worth(); worth != "" {
 			full = append(full, "the "+bucket.Site.Name()+" in "+bucket.Site.Holder()+" "+worth)
@@ -274,6 +276,29 @@ func (r *runner) checkBuckets(ctx context.Context, request Request) error {
 		return nil
 	}
 	return stack.Invalidf("%s; pass --yes to delete all that for good, or leave out -v to keep it", strings.Join(slices.Compact(full), "; "))
+}
+
+// fullServers describes the local buckets whose objects a `down` would delete, as far as their servers run to be asked.
+func (r *runner) fullServers(ctx context.Context, request Request) (full []string) {
+	if !request.Volumes || len(request.Services) > 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	for name, record := range r.allRecords() {
+		if provider := record.Spec.Provider; !provider.OwnServer() || provider.Type != resource.Bucket {
+			continue
+		}
+		for _, server := range r.view.Replicas(name) {
+			if server.Phase != stack.PhaseRunning {
+				continue
+			}
+			if code, err := r.target.Exec(ctx, server, target.Command{Args: resource.HoldsObjects}, target.Streams{}); err == nil && code == 0 {
+				full = append(full, "the bucket of "+name+" holds objects")
+			}
+		}
+	}
+	return full
 }
 
 func (op *operation) dropBucket(ctx context.Context, p provision, t *task) error {

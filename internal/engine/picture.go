@@ -140,7 +140,9 @@ func (r *runner) keepShowing(ctx context.Context, env proc.Env, show func(Pictur
 
 func (s Status) settling() bool {
 	return slices.ContainsFunc(s.Services, func(service ServiceStatus) bool {
-		return slices.ContainsFunc(service.Instances, func(i InstanceStatus) bool { return i.State == stack.Starting && i.Phase == stack.PhaseRunning && i.Health == "" })
+		return slices.ContainsFunc(service.Instances, func(i InstanceStatus) bool {
+			return i.State == stack.Starting && i.Phase == stack.PhaseRunning && i.Health == ""
+		})
 	})
 }
 

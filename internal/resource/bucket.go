@@ -50,6 +50,11 @@ export AWS_ACCESS_KEY_ID=tutti AWS_SECRET_ACCESS_KEY="$S3_SECRET_KEY"
 exec $(command -v /entrypoint.sh || echo weed) server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.peers=none -master.telemetry=false \
   -master.volumeSizeLimitMB=1024 -volume.max=1000 -volume.minFreeSpace=100MiB -volume.preStopSeconds=0 -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0 "$@"`
 
+// HoldsObjects is a command for the local server that succeeds if any of its buckets has an entry. A folder counts,
+// since only a walk could tell that it is empty.
+var HoldsObjects = []string{"sh", "-c", `entries() { wget -q -Y off -O - --header 'Accept: application/json' "http://127.0.0.1:8888$1/?limit=$2" | grep -o '"FullPath":"[^"]*' | cut -d '"' -f 4; }
+for bucket in $(entries /buckets 1000 | grep -v '^/buckets/\.'); do entries "$bucket" 2 | grep -qv '/\.uploads$' && exit; done; exit 1`}
+
 func configureBucket(s *stack.Service) (needsVolume bool, err error) {
 	c := &s.Compose
 	if len(c.Entrypoint) > 0 || len(c.Command) > 0 && !strings.HasPrefix(c.Command[0], "-") {

@@ -16,16 +16,16 @@ import (
 
 func TestResolve(t *testing.T) {
 	home, key := t.TempDir(), tritontest.NewKey(t, "ecdsa256")
-	certificates, id := filepath.Join(home, ".triton/docker/wendy"), ssh.FingerprintLegacyMD5(key.Public)
+	certificates, id := filepath.Join(home, ".triton/docker/acme"), ssh.FingerprintLegacyMD5(key.Public)
 	private, err := os.ReadFile(key.File)
 	must(t, err)
 	for name, content := range map[string][]byte{
-		".ssh/id": private, ".ssh/id.pub": ssh.MarshalAuthorizedKey(key.Public), ".triton/docker/wendy/cert.pem": nil, ".triton/docker/wendy/key.pem": nil,
+		".ssh/id": private, ".ssh/id.pub": ssh.MarshalAuthorizedKey(key.Public), ".triton/docker/acme/cert.pem": nil, ".triton/docker/acme/key.pem": nil,
 	} {
 		must(t, os.MkdirAll(filepath.Dir(filepath.Join(home, name)), 0o700))
 		must(t, os.WriteFile(filepath.Join(home, name), content, 0o600))
 	}
-	usual := proc.Env{"HOME=" + home, "SDC_URL=https://DC.example:443/", "SDC_ACCOUNT=old", "TRITON_ACCOUNT=wendy", "SDC_KEY_ID=" + id}
+	usual := proc.Env{"HOME=" + home, "SDC_URL=https://DC.example:443/", "SDC_ACCOUNT=old", "TRITON_ACCOUNT=acme", "SDC_KEY_ID=" + id}
 	exported := []string{"DOCKER_HOST=tcp://docker.example:2376", "DOCKER_CERT_PATH=" + certificates}
 	for name, c := range map[string]struct {
 		file stack.TritonAccess
@@ -33,11 +33,11 @@ func TestResolve(t *testing.T) {
 		// want is the place, the key's file and the Docker endpoint, or a part of the fault.
 		want string
 	}{
-		"variables":                    {want: "https://dc.example/wendy id "},
+		"variables":                    {want: "https://dc.example/acme id "},
 		"the file first":               {stack.TritonAccess{URL: "https://b.example", Account: "peter", KeyFile: key.File}, nil, "https://b.example/peter id_ecdsa256 "},
-		"triton env":                   {env: exported, want: "https://dc.example/wendy id tcp://docker.example:2376"},
-		"another engine":               {env: []string{"DOCKER_HOST=tcp://127.0.0.1:2375"}, want: "https://dc.example/wendy id "},
-		"another centre's endpoint":    {stack.TritonAccess{URL: "https://b.example"}, exported, "https://b.example/wendy id "},
+		"triton env":                   {env: exported, want: "https://dc.example/acme id tcp://docker.example:2376"},
+		"another engine":               {env: []string{"DOCKER_HOST=tcp://127.0.0.1:2375"}, want: "https://dc.example/acme id "},
+		"another centre's endpoint":    {stack.TritonAccess{URL: "https://b.example"}, exported, "https://b.example/acme id "},
 		"another account's endpoint":   {stack.TritonAccess{Account: "peter"}, exported, "https://dc.example/peter id "},
 		"no certificate":               {file: stack.TritonAccess{DockerHost: "tcp://d.example:2376"}, want: "needs a certificate"},
 		"an empty folder":              {file: stack.TritonAccess{DockerHost: "tcp://d.example:2376", CertPath: home}, want: "lacks cert.pem"},

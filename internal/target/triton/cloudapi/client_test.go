@@ -71,7 +71,7 @@ func TestEveryKindOfKeySigns(t *testing.T) {
 
 func TestASignatureIsForOneRequest(t *testing.T) {
 	centre := tritontest.New(t)
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, centre.URL+"/wendy/machines", nil)
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, centre.URL+"/acme/machines", nil)
 	must(t, err)
 	must(t, clientOf(centre).authorise(request))
 	request.Header.Set("Accept-Version", "~9")

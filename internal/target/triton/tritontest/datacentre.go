@@ -18,7 +18,7 @@ import (
 )
 
 // Account is the one that a stand-in has.
-const Account = "wendy"
+const Account = "acme"
 
 // Machine is one as CloudAPI shows it. It is spelled out apart from the client's, so that the two check each other.
 type Machine struct {
@@ -121,7 +121,7 @@ func (d *DataCentre) Set(faults Faults) {
 	d.faults = faults
 }
 
-// Requests returns those that have come since the last call, as in "GET /wendy/machines?…" or "docker GET /_ping".
+// Requests returns those that have come since the last call, as in "GET /acme/machines?…" or "docker GET /_ping".
 func (d *DataCentre) Requests() []string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
