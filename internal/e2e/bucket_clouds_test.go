@@ -2,11 +2,13 @@ package e2e
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -67,9 +69,11 @@ func startSeaweedFS(t *testing.T) (endpoint string) {
 		{"name": "reader", "actions": ["Read", "List", "Tagging"], "credentials": [{"accessKey": %q, "secretKey": %q}]}]}`,
 		adminKey, adminSecret, readerKey, readerSecret), 0o600))
 	args := strings.Fields("server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.peers=none -master.telemetry=false -volume.max=100 -volume.minFreeSpace=1MiB -s3 -s3.port.iceberg=0 -s3.allowDeleteBucketNotEmpty=false")
+	var master string
 	for _, flag := range []string{"master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc", "s3.port.grpc", "s3.port"} {
 		port := strconv.Itoa(freePort(t))
 		args, endpoint = append(args, "-"+flag+"="+port), "http://127.0.0.1:"+port
+		master = cmp.Or(master, endpoint)
 		t.Cleanup(func() {
 			sockets, _ := filepath.Glob("/tmp/seaweedfs-*-" + port + ".sock")
 			for _, socket := range sockets {
@@ -78,6 +82,14 @@ func startSeaweedFS(t *testing.T) (endpoint string) {
 		})
 	}
 	serveOnLoopback(t, endpoint+"/healthz", "weed", append(args, "-s3.config="+identities)...)
+	// The gateway answers before there is anywhere to put an object.
+	eventually(t, func() error {
+		status, err := answerOf(&http.Client{Timeout: patience}, master+"/dir/status")
+		if err == nil && !strings.Contains(status, "PublicUrl") {
+			return errors.New("no volume server has joined")
+		}
+		return err
+	})
 	return endpoint
 }
 

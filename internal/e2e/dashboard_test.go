@@ -299,6 +299,12 @@ func TestDashboardDrawsFiftyServicesInAnyWindow(t *testing.T) {
 	b.click(".node.foreign", "api")
 	b.sees("h1", p.name+"-other")
 	b.sees(".node.foreign", "caller")
+	b.click("button", "Take down")
+	b.sees("dialog .callout", p.name, "--yes")
+	b.sees("dialog [type=submit]:disabled")
+	b.click("[name=yes]", "")
+	b.confirm("remove api")
+	b.sees(".operation[data-outcome=succeeded]", "Down")
 
 	background := "() => getComputedStyle(document.body).backgroundColor"
 	light := ask[string](b, background)

@@ -25,6 +25,8 @@ export function showOperation({ stack, operation }) {
 
 export const attempt = (promise) => promise.catch((error) => refused.fire(error));
 
+const check = (name, checked, change, label) => html`<label class="inline"><input type="checkbox" name=${name} checked=${checked} onChange=${(event) => change(event.target.checked)} />${label}</label>`;
+
 const about = (stack) => ({ stack, planPath: `${routeOf(stack.id)}/plan`, path: `${routeOf(stack.id)}/operations` });
 
 /** Starts, stops or restarts. It asks first only where instances are replaced, or more is at stake than one service. */
@@ -51,11 +53,7 @@ export function rollBack(stack, revision) {
 }
 
 export function remove(stack) {
-  const check = (request, change, key, label) => html`<label class="inline"><input type="checkbox" name=${key} checked=${request[key]} onChange=${(event) => change({ ...request, [key]: event.target.checked })} />${label}</label>`;
-  const controls = (request, change, plan) => [
-    stack.down ? html`<p>That cannot be undone.</p>` : check(request, change, 'volumes', 'Delete its data too. That cannot be undone.'),
-    (request.yes || plan?.needs_yes) && check(request, change, 'yes', 'Go ahead all the same.'),
-  ];
+  const controls = (request, change) => (stack.down ? html`<p>That cannot be undone.</p>` : check('volumes', request.volumes, (volumes) => change({ ...request, volumes }), 'Delete its data too. That cannot be undone.'));
   const verb = stack.down ? 'Delete' : stack.app ? 'Uninstall' : 'Take down';
   propose({ ...about(stack), title: `${verb} ${stack.down ? 'the data of ' : ''}${stack.name}`, verb, request: { kind: 'down', volumes: Boolean(stack.down) }, controls, dangerous: true });
 }
@@ -82,29 +80,31 @@ function Proposal({ proposal, close }) {
     };
   }, [request]);
 
+  // What was agreed to was one plan.
+  const change = (changed, invalid) => {
+    setAgreed(false);
+    setRequest({ request: changed, faulty: invalid });
+  };
   const consent = shown.plan?.consent ?? [];
-  const allowed = current && !sending && (agreed || !consent.length) && (request.yes || !shown.plan.needs_yes);
+  const allowed = current && !sending && (agreed || !(consent.length || shown.plan.needs_yes));
   const submit = async (event) => {
     event.preventDefault();
     if (!allowed) return;
     setSending({ sending: true });
     try {
-      const accepted = await begin(proposal.path, { ...request, plan: shown.plan.digest, yes: request.yes || agreed });
+      const accepted = await begin(proposal.path, { ...request, plan: shown.plan.digest, yes: agreed });
       close();
       if (!proposal.stays) showOperation(accepted);
     } catch (error) {
       setSending({ problem: error });
-      if (error.type === 'tutti:plan-changed') {
-        setAgreed(false);
-        setRequest({ request: { ...request } });
-      }
+      if (error.type === 'tutti:plan-changed') change({ ...request });
     }
   };
   const running = store.stacks.get(proposal.stack?.id)?.operations.find(isUnderWay);
   return html`<${Dialog} title=${shown.plan?.rollback_to ? `${proposal.title} to revision ${shown.plan.rollback_to}` : proposal.title} onClose=${close}>
     <form onSubmit=${submit}>
       <div class="body" aria-busy=${!current && !shown.error}>
-        ${proposal.controls?.(request, (changed, invalid) => setRequest({ request: changed, faulty: invalid }), shown.plan)}
+        ${proposal.controls?.(request, change)}
         ${proposal.preface}
         ${shown.error ? html`<${Failure} error=${shown.error} />` : shown.plan ? html`<${Plan} plan=${shown.plan} />` : html`<${Loading} />`}
         ${proposal.note && html`<p class="quiet">${proposal.note}</p>`}
@@ -113,8 +113,9 @@ function Proposal({ proposal, close }) {
         html`<fieldset class="consent">
           <legend>It needs your consent</legend>
           ${consent.map((one) => [consent.length > 1 && html`<p><strong>${one.app}</strong></p>`, privileges(one.privileges)])}
-          <label class="inline"><input type="checkbox" name="consent" checked=${agreed} onChange=${(event) => setAgreed(event.target.checked)} />Allow this</label>
+          ${check('consent', agreed, setAgreed, 'Allow this')}
         </fieldset>`}
+        ${shown.plan?.needs_yes && !consent.length && check('yes', agreed, setAgreed, 'Go ahead all the same, as --yes would.')}
         ${problem && html`<${Failure} error=${problem} />`}
       </div>
       <footer>
