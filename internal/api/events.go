@@ -140,10 +140,8 @@ func (c *call) events(p eventParams) error {
 	return c.sendEvents(func(write func([]byte) error) error {
 		for first := true; ; first = false {
 			batch := c.feed.After(p.After)
-			if frames := p.frames(batch, first); len(frames) > 0 {
-				if err := write(frames); err != nil {
-					return err
-				}
+			if err := p.send(batch, first, write); err != nil {
+				return err
 			}
 			p.After = batch.Last
 			if err := background.Sleep(c.ctx, gathering); err != nil {
@@ -158,7 +156,19 @@ func (c *call) events(p eventParams) error {
 	})
 }
 
-func (p eventParams) frames(batch live.Batch, first bool) (frames []byte) {
+// frameBuffers spares each reader a buffer of its own, which for a large stack would be most of a stream's cost.
+var frameBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (p eventParams) send(batch live.Batch, first bool, write func([]byte) error) error {
+	buffer := frameBuffers.Get().(*[]byte)
+	defer frameBuffers.Put(buffer)
+	if *buffer = p.appendFrames((*buffer)[:0], batch, first); len(*buffer) == 0 {
+		return nil
+	}
+	return write(*buffer)
+}
+
+func (p eventParams) appendFrames(frames []byte, batch live.Batch, first bool) []byte {
 	if first {
 		frames = append(frames, "retry: 1000\n"...)
 	}

@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/chromedp/chromedp"
 )
 
 // benched is a project with its dashboard on, for a benchmark.
@@ -64,7 +66,7 @@ func BenchmarkDashboardDraw(b *testing.B) {
 	}).observe(document, { childList: true, subtree: true })`)
 	var times []float64
 	for b.Loop() {
-		page.visit("/stacks/" + s.name)
+		page.do(chromedp.Navigate(s.base() + "/stacks/" + s.name)) // visit would keep the page busy with questions
 		times = append(times, ask[float64](page, "async () => { while (!window.drawn) await new Promise((r) => setTimeout(r, 100)); return drawn }"))
 	}
 	reportMilliseconds(b, times)

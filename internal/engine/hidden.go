@@ -101,6 +101,9 @@ func (r *runner) newlyInherited() (all []map[string]string) {
 		}
 		all = append(all, variables)
 	}
+	r.mu.Lock()
+	current := r.current
+	r.mu.Unlock()
 	if env := r.lastEnv.Load(); env != h.lastEnv {
 		h.lastEnv = env
 		add(*env)
@@ -112,7 +115,9 @@ func (r *runner) newlyInherited() (all []map[string]string) {
 	r.opening.Unlock()
 	asked := map[string]bool{}
 	for _, instance := range r.view.All() {
-		if asked[instance.ID] = h.instances[instance.ID]; inherits && instance.Kind == stack.Process && !instance.StartedAt.IsZero() && !asked[instance.ID] {
+		// What a running `up` makes has the environment that was just read.
+		asked[instance.ID] = h.instances[instance.ID] || current != nil && current.env != nil && current.env == h.lastEnv && !current.preexisting[instance.ID]
+		if inherits && instance.Kind == stack.Process && !instance.StartedAt.IsZero() && !asked[instance.ID] {
 			env, err := inheritor.Inherited(ctx, instance.ID)
 			asked[instance.ID] = err == nil
 			add(r.beyondItsFile(env, instance.Service))

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"tutti/internal/background"
+	"tutti/internal/proc"
 	"tutti/internal/resource/cloud"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -29,6 +30,8 @@ type operation struct {
 	cancel  context.CancelCauseFunc
 	done    chan struct{}
 	updated background.Signal
+	// env is set on an `up` that a command has asked for.
+	env *proc.Env
 	// preexisting holds the ids of the instances that were there before it.
 	preexisting map[string]bool
 	// converged closes when its own services are done with, and ownError is then how that went. It may still
@@ -76,7 +79,9 @@ func newOperation(r *runner, request Request, key [sha256.Size]byte, fresh bool)
 		state:  stack.Operation{ID: request.ID, Stack: r.snapshot().Name, Kind: string(request.Kind), Outcome: stack.OutcomeRunning, Began: time.Now()},
 	}
 	op.preexisting, op.converged, op.summonses = map[string]bool{}, make(chan struct{}), map[string]*summons{}
-	op.unasked = !fresh
+	if op.unasked = !fresh; op.caller.Fresh {
+		op.env = new(request.Env)
+	}
 	if op.ends = request.onlyEnds(); request.Kind == Up || request.Kind == Rollback {
 		op.former = r.standingUses()
 	}

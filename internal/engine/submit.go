@@ -121,8 +121,8 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 	if request.Cause == "" {
 		r.commands.Add(1)
 	}
-	if op.caller.Fresh {
-		r.lastEnv.Store(&request.Env)
+	if op.env != nil {
+		r.lastEnv.Store(op.env)
 	}
 	if previous != nil {
 		previous.cancel(&supersededError{by: op.id, command: request.describe()})

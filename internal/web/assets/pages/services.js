@@ -11,7 +11,7 @@ import { icon, stateLabel } from '../parts/icon.js';
 import { spark, useUsage } from '../parts/usage.js';
 import { Why } from '../parts/why.js';
 
-const FIRST_ROWS = 20;
+const FIRST_ROWS = 12;
 
 const isLive = (instance) => ['running', 'restarting', 'paused'].includes(instance.phase);
 

@@ -44,15 +44,17 @@ function reach(start, edges, near, far) {
 // The end of a name is what tells it from its siblings.
 const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 7)}…${text.slice(-6)}` : text);
 
-const Node = memo(({ id, state, href, label, caption, foreign, x, y, needs, emphasis, choose }) => {
-  const [enter, leave] = [() => choose(id), () => choose(null)];
-  return html`<a href=${href} class="node ${look(state).tone} ${foreign ? 'foreign' : ''} ${emphasis}" data-node=${id} data-state=${state}
-    transform="translate(${x} ${y})" onPointerEnter=${enter} onPointerLeave=${leave} onfocusin=${enter} onfocusout=${leave}>
+const TALLEST = 800;
+
+const Node = memo(({ id, state, href, label, caption, foreign, x, y, needs, emphasis, filled }) => {
+  return html`<a href=${href} class="node ${look(state).tone} ${foreign ? 'foreign' : ''} ${emphasis}" data-node=${id} data-state=${state} transform="translate(${x} ${y})">
     <title>${`${label}${caption ? ` (${caption})` : ''}: ${state}${needs}`}</title>
     <rect width=${NODE.width} height=${NODE.height} rx="8" />
-    ${stateIcon(state, { x: 10, y: 8 })}
-    <text x="33" y=${caption ? 14.5 : 20.5}>${shorten(label, 15)}</text>
-    ${caption && html`<text class="caption" x="33" y="26.5">${shorten(caption, 19)}</text>`}
+    ${filled && [
+      stateIcon(state, { x: 10, y: 8 }),
+      html`<text x="33" y=${caption ? 14.5 : 20.5}>${shorten(label, 15)}</text>`,
+      caption && html`<text class="caption" x="33" y="26.5">${shorten(caption, 19)}</text>`,
+    ]}
   </a>`;
 });
 
@@ -68,6 +70,8 @@ function drawEdges(paths, emphasis) {
 export function Graph({ graph: { nodes, edges } }) {
   const frame = useRef();
   const [room, setRoom] = useState(0);
+  // Nodes beyond the frame get their words and shapes once it is scrolled.
+  const [scrolled, scroll] = useState(false);
   const [chosen, choose] = useState(null);
   useLayoutEffect(() => {
     const measure = () => setRoom(Math.floor(frame.current.offsetWidth / 20) * 20 - 20);
@@ -84,8 +88,13 @@ export function Graph({ graph: { nodes, edges } }) {
   const emphasis = (...ids) => (!chosen ? '' : ids.every((id) => needs.has(id)) || ids.every((id) => users.has(id)) ? 'lit' : 'dim');
   const [labels, outgoing] = [new Map(nodes.map((node) => [node.id, node.label])), Map.groupBy(edges, (edge) => edge.from)];
   const needed = (id) => (outgoing.get(id) ?? []).map((edge) => `; ${edge.waits ? 'waits for' : 'refers to'} ${labels.get(edge.to)}`).join('');
-  const drawNode = (node) => html`<${Node} key=${node.id} ...${node} ...${layout.corners.get(node.id)} needs=${needed(node.id)} emphasis=${emphasis(node.id)} choose=${choose} />`;
-  return html`<div class="graph ${edges.length > 40 ? 'dense' : ''}" ref=${frame}>
+  const [point, leave] = [({ target }) => choose(target.closest('[data-node]')?.dataset.node ?? null), () => choose(null)];
+  const drawNode = (node) => {
+    const { x, y } = layout.corners.get(node.id);
+    return html`<${Node} key=${node.id} ...${node} x=${x} y=${y} needs=${needed(node.id)} emphasis=${emphasis(node.id)} filled=${scrolled || (x < room + NODE.width && y < TALLEST)} />`;
+  };
+  return html`<div class="graph ${edges.length > 40 ? 'dense' : ''}" ref=${frame} style=${{ maxHeight: `${TALLEST}px` }} onScroll=${() => scroll(true)}
+    onPointerOver=${point} onPointerLeave=${leave} onfocusin=${point} onfocusout=${leave}>
     ${layout &&
     html`<svg width=${layout.width} height=${layout.height} role="group" aria-label="What needs what">
       ${drawEdges(layout.paths, chosen ? 'dim' : '')}
