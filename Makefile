@@ -15,11 +15,18 @@ modules:
 		dir=$$(mktemp -d) && git archive $$commit go.mod go.sum | tar -xC $$dir && go -C $$dir mod download && rm -r $$dir || exit 1; \
 	done
 
+# These packages start no goroutine, and their property tests take ten times as long under the race detector.
+sequential = $(addprefix tutti/internal/,plan target/kube/manifest)
+listed = $(shell go list $(PACKAGES))
+plain = $(filter $(sequential),$(listed))
+raced = $(filter-out $(sequential),$(listed))
+racing = $(plain) $(and $(plain),$(raced),--then -count=1 -timeout=60m -parallel=6) $(if $(raced),-race $(raced))
+
 # End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
 # Property tests run the same cases every time; RAPID_SEED=0 draws new ones.
 test: export RAPID_SEED ?= 1
 test:
-	@go run ./internal/testsummary -count=1 -timeout=60m -parallel=6 $(if $(filter 1,$(RACE)),-race) $(PACKAGES)
+	@go run ./internal/testsummary -count=1 -timeout=60m -parallel=6 $(if $(filter 1,$(RACE)),$(racing),$(PACKAGES))
 
 lint:
 	@files=$$(gofmt -l cmd examples internal) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }

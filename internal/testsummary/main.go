@@ -1,5 +1,5 @@
-// Command testsummary runs `go test` with its own arguments. It prints failures in full, says which tests were
-// skipped and why, and ends with the totals.
+// Command testsummary runs `go test` with its own arguments, once for each list of them between the words --then.
+// It prints failures in full, says which tests were skipped and why, and ends with the totals.
 package main
 
 import (
@@ -7,11 +7,18 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 )
+
+const then = "--then"
 
 func main() {
 	s := newSummary(os.Stdout)
-	err := run(s, os.Args[1:])
+	var err error
+	for args := append(os.Args[1:], then); len(args) > 0; {
+		end := slices.Index(args, then)
+		err, args = errors.Join(err, run(s, args[:end])), args[end+1:]
+	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "go test:", err)
 	}
