@@ -15,7 +15,7 @@ const then = "--then"
 func main() {
 	s := newSummary(os.Stdout)
 	var err error
-	for args := append(os.Args[1:], then); len(args) > 0; {
+	for args := slices.Concat(os.Args[1:], []string{then}); len(args) > 0; {
 		end := slices.Index(args, then)
 		err, args = errors.Join(err, run(s, args[:end])), args[end+1:]
 	}
