@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"os"
 	"strconv"
-	"sync"
 	"syscall"
 	"time"
 )
@@ -97,24 +96,17 @@ func (p Process) listen() (listener *net.UnixListener, err error) {
 }
 
 func (s Service) serve(ctx context.Context, listener net.Listener) {
-	var (
-		mu       sync.Mutex
-		requests int
-	)
-	count := func(delta int) int {
-		mu.Lock()
-		defer mu.Unlock()
-		requests += delta
-		return requests
-	}
+	var door door
 	ctx, cancel := context.WithCancel(ctx)
 	server := &http.Server{
 		ReadHeaderTimeout: time.Minute,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			count(1)
+			if !door.enter() {
+				panic(http.ErrAbortHandler) // the client asks a successor
+			}
 			defer s.Changed.Fire()
-			defer count(-1)
+			defer door.exit()
 			s.Handler.ServeHTTP(w, r)
 		}),
 	}
@@ -127,14 +119,14 @@ func (s Service) serve(ctx context.Context, listener net.Listener) {
 	for linger := max(s.Linger, 5*time.Second); ctx.Err() == nil; linger = s.Linger {
 		changed := s.Changed.Wait()
 		var idle <-chan time.Time
-		if s.Linger >= 0 && count(0) == 0 && !s.Busy() {
+		if s.Linger >= 0 && door.empty() && !s.Busy() {
 			idle = time.After(linger)
 		}
 		select {
 		case <-ctx.Done():
 		case <-changed:
 		case <-idle:
-			if count(0) == 0 && !s.Busy() {
+			if door.shutUnless(s.Busy) {
 				cancel()
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"syscall"
@@ -56,7 +57,11 @@ func start(t testing.TB, protocol stack.Protocol, backends ...string) *fixture {
 		stop()
 		<-f.ended
 	})
-	eventually(t, "the gateway listens", func() bool { return f.Call(ctx, http.MethodGet, "/v1/routes", nil, nil) == nil })
+	// A request would not do as the question, since a gateway with no route leaves soon after its first.
+	eventually(t, "the gateway listens", func() bool {
+		_, err := os.Stat(filepath.Join(f.Dir, f.Name+".sock"))
+		return err == nil
+	})
 	f.route = putOnFreePort(t, f.Client, Route{Name: "api/main", Protocol: protocol, Backends: backends})
 	return f
 }
