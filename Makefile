@@ -1,4 +1,4 @@
-.PHONY: build modules test lint bench
+.PHONY: build modules test chaos lint bench
 
 # The packages to test, and flags for the benchmark (`go run ./internal/bench -h` lists them).
 PACKAGES ?= ./...
@@ -27,6 +27,11 @@ racing = $(plain) $(and $(plain),$(raced),--then -count=1 -timeout=60m -parallel
 test: export RAPID_SEED ?= 1
 test:
 	@go run ./internal/testsummary -count=1 -timeout=60m -parallel=6 $(if $(filter 1,$(RACE)),$(racing),$(PACKAGES))
+
+# The full counts of the trials that `make test` runs a few of. CHAOS narrows them, as -run does.
+CHAOS ?= ^TestChaos
+chaos:
+	TUTTI_CHAOS=full go test ./internal/e2e -count=1 -timeout=6h -parallel=4 -v -run '$(CHAOS)'
 
 lint:
 	@files=$$(gofmt -l cmd examples internal) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
