@@ -1,4 +1,4 @@
-.PHONY: build modules test chaos lint bench
+.PHONY: build modules test chaos fuzz lint bench
 
 # The packages to test, and flags for the benchmark (`go run ./internal/bench -h` lists them).
 PACKAGES ?= ./...
@@ -32,6 +32,15 @@ test:
 CHAOS ?= ^TestChaos
 chaos:
 	TUTTI_CHAOS=full go test ./internal/e2e -count=1 -timeout=6h -parallel=4 -v -run '$(CHAOS)'
+
+# Each fuzzer in turn, for FUZZTIME. FUZZ narrows them, as -run does; `make test` runs only their seeds.
+FUZZ ?= ^Fuzz
+FUZZTIME ?= 40s
+fuzz:
+	@failed=; for found in $$(grep -roE --include='*_test.go' '^func Fuzz\w+' internal | sed 's/:func /:/' | sort); do \
+		name=$${found#*:}; echo $$name | grep -qE '$(FUZZ)' || continue; echo "== $$name"; \
+		go test ./$${found%/*} -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5s $(FUZZFLAGS) || failed="$$failed $$name"; \
+	done; test -z "$$failed" || { echo "failed:$$failed"; exit 1; }
 
 lint:
 	@files=$$(gofmt -l cmd examples internal) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -160,6 +161,9 @@ func (w writtenInput) input(name string) (Input, error) {
 	}
 	if w.Default != nil {
 		input.Default, input.Type = &w.Default.text, cmp.Or(input.Type, w.Default.kind)
+	}
+	if strings.ContainsRune(stack.Value(input.Default), 0) {
+		return input, errors.New("its default holds a NUL, which no variable can")
 	}
 	input.Type = cmp.Or(input.Type, typeString)
 	input.Secret = w.Format == "password" || stack.Value(w.WriteOnly) || w.WriteOnly == nil && input.Type == typeString && w.Enum == nil && secret.Named(name)

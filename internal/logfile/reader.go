@@ -42,9 +42,9 @@ func (r *Reader) seekTail(tail int) error {
 	if err != nil {
 		return err
 	}
-	total := 0
+	total, later := 0, map[kind]bool{}
 	for _, number := range slices.Backward(numbers) {
-		count, err := r.countLines(number, total == 0)
+		count, err := r.countLines(number, later)
 		if errors.Is(err, fs.ErrNotExist) {
 			break
 		} else if err != nil {
@@ -58,8 +58,9 @@ func (r *Reader) seekTail(tail int) error {
 	return nil
 }
 
-// countLines counts a segment's line ends, and with unfinished also the lines that lack one.
-func (r *Reader) countLines(number int, unfinished bool) (int, error) {
+// countLines counts a segment's line ends, and the lines that lack one. later holds the streams that go on in a later
+// segment, whose lines are not left unfinished here; this segment's are added.
+func (r *Reader) countLines(number int, later map[kind]bool) (int, error) {
 	file, err := os.Open(segmentPath(r.dir, number))
 	if err != nil {
 		return 0, err
@@ -78,10 +79,11 @@ func (r *Reader) countLines(number int, unfinished bool) (int, error) {
 			open[f.kind] = !bytes.HasSuffix(f.data, []byte{'\n'})
 		}
 	}
-	for _, isOpen := range open {
-		if isOpen && unfinished {
+	for stream, isOpen := range open {
+		if isOpen && !later[stream] {
 			count++
 		}
+		later[stream] = true
 	}
 	return count, nil
 }

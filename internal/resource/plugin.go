@@ -157,8 +157,10 @@ func (c Call) readMessages(stream io.Reader) (Result, error) {
 		case m.Type == "debug":
 		case m.Type != "setenv" && m.Type != "rawsetenv":
 			return result, c.failf("sent a message of the unknown type %q", m.Type)
-		case !isVariable:
+		case !isVariable || key == "" && m.Type == "rawsetenv":
 			return result, c.failf("sent a %s message that is not KEY=VALUE", m.Type)
+		case strings.ContainsRune(m.Message, 0):
+			return result, c.failf("sent a %s message for %s that holds a NUL, which no variable can", m.Type, key)
 		case m.Type == "setenv":
 			c.Journal.learn(key, value)
 			result.Outputs[key] = value
