@@ -56,7 +56,7 @@ type Instance struct {
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 	// UpSince is StartedAt by this machine's clock, which a remote engine does not share.
 	UpSince time.Time `json:"-"`
-	// Unconfirmed is set until a runtime that sends no events has been asked whether this run outlasted SettleTime.
+	// Unconfirmed is set until the runtime has been asked whether this run outlasted SettleTime.
 	Unconfirmed bool `json:"-"`
 	// ExitCode is that of the last run that ended; ExitNote explains one that was not the program's own doing.
 	ExitCode int    `json:"exit_code"`
@@ -170,6 +170,9 @@ type Mount struct {
 func (i Instance) Live() bool {
 	return i.Phase == PhaseRunning || i.Phase == PhasePaused || i.Phase == PhaseRestarting
 }
+
+// Settles reports whether the instance runs with no check, so that it comes up by outlasting SettleTime.
+func (i Instance) Settles() bool { return i.Phase == PhaseRunning && !i.Checks.Any() }
 
 // Exit describes how the last run ended.
 func (i Instance) Exit() string {

@@ -31,6 +31,8 @@ type entry struct {
 	// acting counts the driver's own calls in flight. Each ends with a look, so events need none meanwhile.
 	acting int
 	queued bool
+	// confirmation is the look that will tell whether the run has outlasted stack.SettleTime.
+	confirmation *time.Timer
 	// The engine forgets the last exit code when it restarts a container, and never says who stopped one.
 	lastExit  int
 	stopped   bool
@@ -86,6 +88,7 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	// An inspection waits for whatever the engine is doing to that container.
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
+	began := time.Now()
 	result, err := d.api.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -96,6 +99,7 @@ func (d *Driver) look(ctx context.Context, id string) error {
 		d.drop(id)
 		return nil
 	case err != nil:
+		d.confirm(id, e, stack.SettleTime)
 		return err
 	}
 	instance := instanceOf(&result.Container)
@@ -112,9 +116,22 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	}
 	instance.Stopped = e.stopped && instance.Phase == stack.PhaseExited
 	instance.Signalled = e.signalled
+	instance.Unconfirmed = instance.Settles() && began.Sub(instance.UpSince) < stack.SettleTime
 	e.inspected, e.instance = &result.Container, instance
+	d.confirm(id, e, time.Until(instance.UpSince.Add(stack.SettleTime)))
 	d.sink.Put(instance)
 	return nil
+}
+
+// confirm looks at an unconfirmed run again after a pause. Silence proves nothing: the engine tells of an exit only
+// when it has cleaned up, which takes seconds on a busy machine. The caller holds d.mu.
+func (d *Driver) confirm(id string, e *entry, pause time.Duration) {
+	if e.confirmation != nil {
+		e.confirmation.Stop()
+	}
+	if e.instance.Unconfirmed {
+		e.confirmation = time.AfterFunc(pause, func() { _ = d.look(d.lifetime, id) }) // one that fails comes again
+	}
 }
 
 // drop reports a container as gone. The caller holds d.mu.

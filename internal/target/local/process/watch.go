@@ -62,7 +62,7 @@ func (d *Driver) report(record keeper.Record) {
 		d.sink.Drop(record.ID)
 	case record.Version > d.versions[record.ID]:
 		d.versions[record.ID] = record.Version
-		d.sink.Put(instanceOf(record))
+		d.put(record)
 		if record.Lost {
 			go d.replace(record, keeper.Inheritance{Env: d.env})
 		}
@@ -75,6 +75,25 @@ func (d *Driver) report(record keeper.Record) {
 		d.stopWatching = cancel
 		go d.watch(ctx)
 	}
+}
+
+// put shows a record. Whether a run has outlasted stack.SettleTime is asked of the system, since on a busy machine
+// the keeper's word of an exit can come later than that. The caller holds d.mu.
+func (d *Driver) put(record keeper.Record) {
+	instance := instanceOf(record)
+	if instance.Settles() && !record.Attached {
+		left := time.Until(instance.UpSince.Add(stack.SettleTime))
+		if instance.Unconfirmed = left > 0 || record.Process.Ended(); left > 0 {
+			time.AfterFunc(left, func() {
+				d.mu.Lock()
+				defer d.mu.Unlock()
+				if !d.closed && d.versions[record.ID] == record.Version {
+					d.put(record)
+				}
+			})
+		}
+	}
+	d.sink.Put(instance)
 }
 
 func (d *Driver) replace(lost keeper.Record, inheritance keeper.Inheritance) {
