@@ -325,7 +325,8 @@ func TestAnonymousVolumeOutlastsABrokenUpdate(t *testing.T) {
 		    image: ${IMAGE:-redis}
 		    init: true
 		    stop_grace_period: 0s
-		    entrypoint: [sh, -c, "${COMMAND:-exec sleep 600}"]
+		    entrypoint: [sh, -c, "${COMMAND:-echo serving; exec sleep 600}"]
+		    x-tutti: {ready: {log: serving}}
 		    volumes: ["${PLACE:-/declared}"]
 		    deploy: {update_config: {order: "${ORDER:-stop-first}", failure_action: "${ACTION:-rollback}"}}`)
 	p.run("up", "-d")
@@ -336,7 +337,7 @@ func TestAnonymousVolumeOutlastsABrokenUpdate(t *testing.T) {
 	p.run("exec", "db", "ls", "/declared/row", "/data/row")
 
 	broken.with("ORDER=start-first", "ACTION=pause").try("up", "-d").exits(1)
-	p.with("COMMAND=exec sleep 601").run("up", "-d")
+	p.with("COMMAND=echo serving; exec sleep 601").run("up", "-d")
 	p.run("exec", "db", "ls", "/declared/row", "/data/row")
 
 	p.run("up", "-d", "--renew-anon-volumes").says("is left behind")

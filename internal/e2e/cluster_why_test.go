@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"syscall"
 	"testing"
 )
 
@@ -55,11 +56,11 @@ func TestClusterFailsEarlyOnACrashLoopButNotOnMemory(t *testing.T) {
 	p.run("up", "-d")
 	p.compose(`
 	services:
-	  crash: {image: busybox, command: [sh, -c, 'echo starting; echo "KeyError: DATABASE_URL" >&2; exit 3'], stop_grace_period: 0s}
+	  crash: {image: busybox, command: [sh, -c, 'exec >&2; echo starting; echo "KeyError: DATABASE_URL"; exit 3'], stop_grace_period: 0s}
 	  hungry: {image: busybox, command: [sh, -c, 'x=0123456789; while :; do x=$$x$$x; done'], mem_limit: 16m, stop_grace_period: 0s}
 	  front: {` + idlePod + `, depends_on: {crash: {condition: service_healthy}}}`)
 	p.try("up", "-d", "--wait-timeout", "600").exits(1).
-		says("exited with code 3 | KeyError: DATABASE_URL", "✗ crash failed: crash loop: exited with code 3", "| starting", "Revision 1 is still serving").
+		says(" times | KeyError: DATABASE_URL", "✗ crash failed: crash loop: exited with code 3", "| starting", "Revision 1 is still serving").
 		says("out of memory: it was killed at its limit of 16Mi").omits("hungry failed", "was not ready")
 	p.run("why", "hungry").says("out of memory", "raise its memory limit")
 }
@@ -95,8 +96,17 @@ func TestClusterWaitsForAQuotaUntilTheDeadline(t *testing.T) {
 	  task: {image: busybox, command: [sh, -c, 'echo no table; exit 4'], profiles: [task], x-tutti: {job: always}}`)
 	p.kubectl("create", "quota", "small", "--hard=pods=0")
 	p.kubectl("wait", "quota/small", "--for=jsonpath={.status.used.pods}=0")
-	p.try("up", "-d", "--wait-timeout", "4").exits(1).says("it was not ready in", "a quota leaves no room for its pod", "exceeded quota: small")
+	p.interruptUpAt("a quota leaves no room for its pod")
+	p.try("up", "-d", "--wait-timeout", "2").exits(1).says("it was not ready in", "a quota leaves no room for its pod", "exceeded quota: small")
 	p.kubectl("delete", "quota", "small")
 	p.run("up", "-d")
 	p.try("up", "-d", "task").exits(1).says("task failed", "exited with code 4", "| no table")
+}
+
+// interruptUpAt leaves the cluster with a cause that it has already reported, so that no deadline can come first.
+func (p *project) interruptUpAt(cause string) {
+	p.t.Helper()
+	up := p.start("up", "-d")
+	up.awaitOutput(cause)
+	up.signal(syscall.SIGINT).wait().exits(130)
 }

@@ -195,10 +195,13 @@ func TestGitOpsFollowsAHelmRelease(t *testing.T) {
 	up.awaitOutput("cache: waiting for helm-controller")
 	p.tell("cache", 2, 2, "Stalled=True=RetriesExceeded=Failed to upgrade after 1 attempt(s)", "Ready=False=UpgradeFailed=Helm upgrade failed: no such size")
 	up.wait().exits(1).says("has stalled: Failed to upgrade after 1 attempt(s)", "no such size")
-	p.with("SIZE=large").try("up", "-d", "--wait-timeout", "3").exits(1).says("was not ready", "no such size")
+	up = p.with("SIZE=large").start("up", "-d")
+	up.awaitOutput("cache: UpgradeFailed: Helm upgrade failed: no such size")
 	equal(t, "a second try has been asked for", p.kubectl("get", "helmrelease/cache", `--output=jsonpath={.metadata.annotations.reconcile\.fluxcd\.io/resetAt}`) != "", true)
 	p.kubectl("patch", "helmrelease/cache", "--type=merge", `--patch={"spec":{"suspend":true}}`)
-	p.with("SIZE=large").try("up", "-d").exits(1).says("the HelmRelease " + p.name + "/cache is suspended")
+	suspended := "the HelmRelease " + p.name + "/cache is suspended"
+	up.wait().exits(1).says(suspended)
+	p.with("SIZE=large").try("up", "-d").exits(1).says(suspended)
 
 	p.run("down", "-t", "0")
 	equal(t, "objects after down", p.objects("helmrelease,helmrepository,deploy"), "")
