@@ -23,6 +23,8 @@ import (
 type Client struct {
 	daemon *background.Client
 	home   home.Dir
+	// Warn, if set, is given what the daemon has had to do unasked.
+	Warn func(string)
 }
 
 // NewClient returns a client. It connects on first use. env is the caller's, which a cluster's credentials may need.
@@ -44,7 +46,17 @@ func (c *Client) retry(ctx context.Context, call func() error) error {
 
 func ask[Out any](ctx context.Context, c *Client, method, path string, in any) (out Out, err error) {
 	err = c.retry(ctx, func() error { return c.daemon.Call(ctx, method, prefix+path, in, &out) })
+	c.PassOnNews()
 	return out, err
+}
+
+// PassOnNews gives Warn what is waiting for it. Calls that are not streams do so by themselves.
+func (c *Client) PassOnNews() {
+	if c.Warn != nil {
+		for _, line := range c.home.TakeNews() {
+			c.Warn(line)
+		}
+	}
 }
 
 func stackPath(ref engine.Ref, rest string, q *query) string {

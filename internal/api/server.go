@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"os"
 	"slices"
@@ -28,13 +29,15 @@ func Serve(ctx context.Context, dir home.Dir, version string, onDemand bool) err
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	s := &server{home: dir, lifetime: ctx, stop: stop, build: buildTime(), self: Daemon{PID: os.Getpid(), Running: true, Version: version, Since: time.Now(), Home: string(dir)}}
-	return dir.Explain(process(dir).Serve(ctx, func() (background.Service, error) {
-		db, err := store.Open(dir)
-		if err != nil {
-			return background.Service{}, err
+	if err := store.CheckFormat(dir); err != nil {
+		return err
+	}
+	var db *store.Store
+	err := process(dir).Serve(ctx, func() (_ background.Service, err error) {
+		if db, err = s.open(); errors.Is(err, store.ErrDamaged) {
+			db, err = s.open()
 		}
-		if s.engine, err = engine.New(db, dir, local.Type, kube.Type, gitops.Type, triton.Type); err != nil {
-			db.Close()
+		if err != nil {
 			return background.Service{}, err
 		}
 		s.feed, s.usage = live.NewFeed(), live.NewRecorder(ctx, s.engine)
@@ -52,7 +55,26 @@ func Serve(ctx context.Context, dir home.Dir, version string, onDemand bool) err
 			service.Linger = linger
 		}
 		return service, nil
-	}))
+	})
+	if err == nil {
+		err = db.Damaged()
+	}
+	return dir.Explain(err)
+}
+
+// open starts the engine on the store. Damage that shows later ends the daemon as a kill would, and its clients go
+// on with the next.
+func (s *server) open() (*store.Store, error) {
+	db, err := store.Open(s.home)
+	if err != nil {
+		return nil, err
+	}
+	if s.engine, err = engine.New(db, s.home, local.Type, kube.Type, gitops.Type, triton.Type); err != nil {
+		db.Close()
+		return nil, err
+	}
+	db.OnDamage(s.stop)
+	return db, nil
 }
 
 type server struct {

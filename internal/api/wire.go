@@ -18,6 +18,7 @@ import (
 	"tutti/internal/home"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
+	"tutti/internal/store"
 	"tutti/internal/target"
 )
 
@@ -49,7 +50,10 @@ var buildTime = sync.OnceValue(func() int64 {
 })
 
 func process(dir home.Dir) background.Process {
-	return background.Process{Dir: string(dir), Name: "daemon", Args: []string{"daemon", "run", "--on-demand", string(dir)}}
+	return background.Process{
+		Dir: string(dir), Name: "daemon", Args: []string{"daemon", "run", "--on-demand", string(dir)},
+		Check: func() error { return store.CheckFormat(dir) },
+	}
 }
 
 // Daemon describes the daemon. PID is 0 if none runs.

@@ -25,6 +25,8 @@ type Process struct {
 	Name string
 	// Args start it.
 	Args []string
+	// Check, if set, can refuse a start before anything is written to the folder.
+	Check func() error
 }
 
 func (p Process) file(extension string) string { return filepath.Join(p.Dir, p.Name+extension) }
@@ -107,6 +109,11 @@ func (p Process) Locked() bool {
 const reportVariable = "TUTTI_REPORT_START"
 
 func (p Process) spawn() error {
+	if p.Check != nil {
+		if err := p.Check(); err != nil {
+			return err
+		}
+	}
 	if err := os.MkdirAll(p.Dir, 0o700); err != nil {
 		return err
 	}

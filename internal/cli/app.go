@@ -108,6 +108,7 @@ func (a *app) daemon() (*api.Client, error) {
 			return nil, err
 		}
 		a.client = api.NewClient(a.home, os.Environ())
+		a.client.Warn = a.console.warn
 	}
 	return a.client, nil
 }

@@ -170,7 +170,11 @@ func (a *app) runHandlingSignals(handle handler) func(*cobra.Command, []string) 
 		a.console.configure(a.globals)
 		_, a.reads = command.Annotations[annotationReads]
 		a.running = true
-		return handle(context.Background(), args)
+		err := handle(context.Background(), args)
+		if a.client != nil {
+			a.client.PassOnNews()
+		}
+		return err
 	}
 }
 

@@ -78,6 +78,7 @@ func New(db *store.Store, dir home.Dir, targets target.Type, clusters ...target.
 	}
 	e := &Engine{store: db, home: dir, targets: targets, clusters: clusters, runners: map[string]*runner{}}
 	e.lifetime, e.close = context.WithCancel(context.Background())
+	db.OnDamage(e.close)
 	for _, stored := range stacks {
 		e.runners[stored.ID] = newRunner(e, stored, true)
 	}

@@ -12,9 +12,10 @@ import (
 	"tutti/internal/resource"
 	"tutti/internal/resource/cloud"
 	"tutti/internal/stack"
+	"tutti/internal/store"
 )
 
-const provisionPrefix = "provision/"
+const provisionPrefix = store.ProvisionPrefix
 
 // provision is what is remembered of a resource for as long as its data may exist, which is past `down`.
 type provision struct {

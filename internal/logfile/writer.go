@@ -113,6 +113,14 @@ func (w *Writer) Release() {
 	w.buffer = nil
 }
 
+// Reopen makes the next write begin a new segment, for when the folder has been deleted.
+func (w *Writer) Reopen() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.release()
+	w.number = 0
+}
+
 func (w *Writer) release() {
 	if w.file != nil {
 		w.file.Close()

@@ -51,6 +51,7 @@ func (s *Store) Stacks() ([]Stack, error) {
 
 // PutStack adds or replaces a stack.
 func (t *Tx) PutStack(st Stack) {
+	t.stale[st.ID] = true
 	t.exec("INSERT OR REPLACE INTO stacks VALUES (?, ?)", st.ID, t.encode(st))
 }
 
@@ -64,6 +65,9 @@ func (t *Tx) PutRecord(id, service string, record stack.Record) {
 	if record.Spec == nil {
 		t.exec("DELETE FROM services WHERE stack = ? AND name = ?", id, service)
 	} else {
+		if record.Spec.Tutti.Job == stack.JobOnce {
+			t.stale[id] = true
+		}
 		t.exec("INSERT OR REPLACE INTO services VALUES (?, ?, ?)", id, service, t.encode(record))
 	}
 }
@@ -90,14 +94,19 @@ func (n notes) Save(key string, value any) error {
 
 // PutNote adds or replaces a note.
 func (t *Tx) PutNote(id, key string, value any) {
+	t.noted(id, key)
 	t.exec("INSERT OR REPLACE INTO notes VALUES (?, ?, ?)", id, key, t.encode(value))
 }
 
 // DropNotes deletes the notes whose keys start with prefix.
 func (t *Tx) DropNotes(id, prefix string) {
+	t.noted(id, prefix)
 	t.exec("DELETE FROM notes WHERE stack = ? AND instr(key, ?) = 1", id, prefix)
 }
 
 func (n notes) Delete(key string) error {
-	return n.store.Update(func(t *Tx) { t.exec("DELETE FROM notes WHERE stack = ? AND key = ?", n.stack, key) })
+	return n.store.Update(func(t *Tx) {
+		t.noted(n.stack, key)
+		t.exec("DELETE FROM notes WHERE stack = ? AND key = ?", n.stack, key)
+	})
 }

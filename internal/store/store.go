@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"sync"
 	"syscall"
 
 	"modernc.org/sqlite"
@@ -39,12 +40,29 @@ const (
 
 // Store is the open database.
 type Store struct {
-	db   *sql.DB
-	home home.Dir
+	db      *sql.DB
+	home    home.Dir
+	damage  damage
+	sparing sync.Mutex
 }
 
-// Open opens the database in a state folder, creating or migrating it as needed.
+// Open opens the database in a state folder, creating or migrating it as needed. One that is damaged is set aside.
 func Open(dir home.Dir) (*Store, error) {
+	s, err := openOnce(dir)
+	if errors.Is(err, ErrDamaged) {
+		return openOnce(dir)
+	}
+	return s, err
+}
+
+func openOnce(dir home.Dir) (*Store, error) {
+	if err := CheckFormat(dir); err != nil {
+		return nil, err
+	}
+	s := &Store{home: dir}
+	if hasLostItsDatabase(dir.Database()) {
+		return nil, s.setAside(errors.New("only its log is left"))
+	}
 	// SQLite gives its journal the mode of the database, so that is set before it looks.
 	file, err := os.OpenFile(dir.Database(), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
@@ -54,14 +72,17 @@ func Open(dir home.Dir) (*Store, error) {
 	// With a write-ahead log, a commit survives any kill without waiting for the disk. A power cut can lose the
 	// last ones but not corrupt the file. Holding it exclusively spares a shared-memory file, which a full disk
 	// would refuse just when `down` is needed.
-	address := url.URL{Scheme: "file", Path: dir.Database(), RawQuery: "_pragma=busy_timeout(5000)&_pragma=locking_mode(EXCLUSIVE)&_pragma=synchronous(NORMAL)&_txlock=immediate"}
+	address := url.URL{Scheme: "file", Path: dir.Database(), RawQuery: "_pragma=busy_timeout(5000)&_pragma=locking_mode(EXCLUSIVE)&_txlock=immediate"}
 	db, err := sql.Open("sqlite", address.String())
 	if err != nil {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1)
-	s := &Store{db: db, home: dir}
-	if err := s.migrate(); err != nil {
+	s.db = db
+	if err = s.migrate(); err == nil {
+		err = s.beginSpares()
+	}
+	if err != nil {
 		db.Close()
 		return nil, err
 	}
@@ -69,13 +90,16 @@ func Open(dir home.Dir) (*Store, error) {
 }
 
 func (s *Store) migrate() error {
+	// In the address, this would meet a damaged file while connecting, and the driver would close it in place.
+	if _, err := s.db.Exec("PRAGMA synchronous = NORMAL"); err != nil {
+		return s.explain(err)
+	}
 	var version int
 	if err := s.db.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
 		return s.explain(err)
 	}
-	if version > len(migrations) {
-		return fmt.Errorf("%s was written by a newer tutti (format %d; this one reads up to %d); upgrade tutti, or set %s to another folder",
-			s.home.Database(), version, len(migrations), home.Variable)
+	if version < 0 || version > len(migrations) { // CheckFormat has found none such in a sound header
+		return s.setAside(fmt.Errorf("its format reads as %d", version))
 	}
 	if version == len(migrations) {
 		return nil
@@ -88,6 +112,9 @@ func (s *Store) migrate() error {
 			tx.exec(migration)
 		}
 		tx.exec(fmt.Sprintf("PRAGMA user_version = %d", len(migrations)))
+		if version == 0 {
+			s.restoreSpares(tx)
+		}
 	})
 }
 
@@ -107,8 +134,8 @@ func (s *Store) explain(err error) error {
 		return s.home.Explain(syscall.ENOSPC)
 	case code == sqlite3.SQLITE_READONLY, code == sqlite3.SQLITE_CANTOPEN:
 		return s.home.Explain(fmt.Errorf("%w: %w", os.ErrPermission, err))
-	case code == sqlite3.SQLITE_CORRUPT, code == sqlite3.SQLITE_NOTADB:
-		return fmt.Errorf("%s is damaged (%w); move it aside, and `tutti up` finds what is running again", s.home.Database(), err)
+	case isDamage(failure):
+		return s.setAside(err)
 	}
 	return fmt.Errorf("%s: %w", s.home.Database(), err)
 }
@@ -117,20 +144,31 @@ func (s *Store) explain(err error) error {
 type Tx struct {
 	tx  *sql.Tx
 	err error
+	// stale names the stacks whose spares this changes.
+	stale map[string]bool
 }
 
 // Update runs write in a transaction.
 func (s *Store) Update(write func(*Tx)) error {
+	if err := s.Damaged(); err != nil {
+		return err
+	}
 	begun, err := s.db.Begin()
 	if err != nil {
 		return s.explain(err)
 	}
-	tx := &Tx{tx: begun}
+	tx := &Tx{tx: begun, stale: map[string]bool{}}
 	if write(tx); tx.err != nil {
 		_ = begun.Rollback() // SQLite has already done so after some errors
 		return s.explain(tx.err)
 	}
-	return s.explain(begun.Commit())
+	if err := begun.Commit(); err != nil {
+		return s.explain(err)
+	}
+	for id := range tx.stale {
+		s.renewSpare(id)
+	}
+	return nil
 }
 
 func (t *Tx) exec(query string, args ...any) {
@@ -164,7 +202,9 @@ func rows[K, V any](s *Store, query string, args ...any) ([]row[K, V], error) {
 		if err := result.Scan(&r.key, &body); err != nil {
 			return nil, s.explain(err)
 		}
-		if err := json.Unmarshal(body, &r.value); err != nil {
+		if err := json.Unmarshal(body, &r.value); err != nil && !json.Valid(body) {
+			return nil, s.setAside(fmt.Errorf("its entry %v is garbled", r.key))
+		} else if err != nil {
 			return nil, fmt.Errorf("%s holds an entry (%v) that cannot be read: %w", s.home.Database(), r.key, err)
 		}
 		all = append(all, r)

@@ -1,12 +1,10 @@
 package store
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -133,23 +131,6 @@ func TestNotesAreFoundByStackAndPrefix(t *testing.T) {
 	must(t, s.Notes("shop").Delete("a_/2"))
 	equal(t, ok(s.Notes("shop").Load("a_/")), map[string]json.RawMessage{"1": []byte("1")})
 	equal(t, len(ok(s.Notes("shop").LoadEveryones("a_/"))), 2)
-}
-
-func TestAFileThatCannotBeReadIsRefusedUntouched(t *testing.T) {
-	newer, damaged := t.TempDir(), t.TempDir()
-	s := open(t, newer)
-	must(t, s.Update(func(tx *Tx) { tx.exec(fmt.Sprint("PRAGMA user_version = ", len(migrations)+1)) }))
-	must(t, s.Close())
-	must(t, os.WriteFile(home.Dir(damaged).Database(), bytes.Repeat([]byte("not SQLite"), 100), 0o600))
-	for dir, want := range map[home.Dir]string{home.Dir(newer): "written by a newer tutti", home.Dir(damaged): "is damaged"} {
-		before := ok(os.ReadFile(dir.Database()))
-		if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
-		}
-		if !bytes.Equal(before, ok(os.ReadFile(dir.Database()))) {
-			t.Errorf("the file that %s was changed", want)
-		}
-	}
 }
 
 func TestTheDatabaseAndItsJournalArePrivate(t *testing.T) {

@@ -174,7 +174,7 @@ func (t *Target) Refresh(ctx context.Context) error {
 		}
 	}
 	t.routes.start(t.lifetime)
-	return nil
+	return t.dropCutOffRelays(ctx)
 }
 
 // Review implements target.Target.

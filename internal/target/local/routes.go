@@ -182,6 +182,8 @@ func (r *router) start(ctx context.Context) {
 	r.lifetime = ctx
 	if err := r.recall(ctx); err != nil {
 		slog.Warn("cannot ask the gateway for its routes", "error", err)
+	} else if err := r.inheritPorts(); err != nil {
+		slog.Warn("cannot store the gateway's ports", "error", err)
 	}
 	r.syncing.Unlock()
 	r.touchAll()

@@ -1,0 +1,51 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"os"
+	"strings"
+)
+
+// What runs can outlast what was stored of it, when the database or the whole state folder is lost.
+
+// inheritPorts remembers the ports that the gateway serves for services that have no placement, so that they keep
+// their addresses. Their routes stay as they are until the next `up` or `down`. The caller holds syncing.
+func (r *router) inheritPorts() error {
+	found := map[string]map[string]address{}
+	for name, route := range r.pushed {
+		service, endpoint, _ := strings.Cut(name, "/")
+		if p := r.placement(service); route.Port == 0 || p.served() || len(p.all()) > 0 {
+			continue
+		}
+		if found[service] == nil {
+			found[service] = map[string]address{}
+		}
+		found[service][endpoint] = address{Port: route.Port, Protocol: route.Protocol}
+	}
+	var errs []error
+	for service, endpoints := range found {
+		errs = append(errs, r.change(service, func(p *placement) { p.Endpoints = maps.Clone(endpoints) }))
+	}
+	return errors.Join(errs...)
+}
+
+// dropCutOffRelays removes the relays whose mounted folders have been deleted, for `up` to make them again.
+func (t *Target) dropCutOffRelays(ctx context.Context) error {
+	if _, err := os.Stat(t.programDir()); err == nil || t.docker() == nil || !t.routes.servesSockets() {
+		return nil
+	}
+	return errors.Join(t.docker().RemoveRelays(ctx, ""), t.docker().RemoveBridges(ctx, ""))
+}
+
+func (r *router) servesSockets() bool {
+	r.syncing.Lock()
+	defer r.syncing.Unlock()
+	for _, route := range r.pushed {
+		if route.Socket != "" {
+			return true
+		}
+	}
+	return false
+}
