@@ -123,9 +123,7 @@ func (s *server) openDashboard(wish DashboardWish) (Dashboard, error) {
 		next = old.settings
 	}
 	next.Token = cmp.Or(next.Token, rand.Text())
-	if next.Shell = (Shell{wish.Env.Storable(), wish.Connection}); wish.Env.Get("KUBECONFIG") != "" {
-		next.Env = next.Env.With("KUBECONFIG=" + wish.Env.Get("KUBECONFIG")) // without it, an install could go to another cluster
-	}
+	next.Shell = Shell{wish.Env.StorableForClusters(), wish.Connection}
 	if wish.Hosts != nil || wish.Address != "" {
 		next.Hosts = wish.Hosts
 	}

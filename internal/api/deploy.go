@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
 
 	"tutti/internal/composefile"
 	"tutti/internal/engine"
@@ -29,14 +30,12 @@ type Deployment struct {
 	Terms
 }
 
-func (d Deployment) terms() Terms { return d.Terms }
-
-func (d Deployment) want(c *call) (*intent.Wanted, error) {
+func (d Deployment) want(c *call, then func(*intent.Wanted) error) error {
 	if !filepath.IsAbs(d.Dir) {
-		return nil, stack.Invalidf(`dir must be the project's folder as an absolute path, as in {"dir": "/srv/shop"}`)
+		return stack.Invalidf(`dir must be the project's folder as an absolute path, as in {"dir": "/srv/shop"}`)
 	}
 	if d.Services != nil && len(d.Services) == 0 {
-		return nil, errNoServices
+		return errNoServices
 	}
 	caller := c.intentCaller(d.Target)
 	for name, value := range d.Env {
@@ -44,7 +43,11 @@ func (d Deployment) want(c *call) (*intent.Wanted, error) {
 	}
 	file := composefile.Options{Cwd: d.Dir, Files: d.Files, Name: d.Name, Profiles: d.Profiles}
 	flags := engine.Request{Build: d.Build, RollbackOnFailure: d.RollbackOnFailure, Yes: d.Yes, Plan: plan.Options{RemoveOrphans: d.RemoveOrphans}}
-	return caller.Up(c.ctx, file, intent.UpOptions{Services: d.Services, Request: flags, Recreate: d.ForceRecreate})
+	wanted, err := caller.Up(c.ctx, file, intent.UpOptions{Services: d.Services, Request: flags, Recreate: d.ForceRecreate})
+	if err != nil {
+		return err
+	}
+	return then(wanted)
 }
 
 func (Deployment) essence(wanted *intent.Wanted) any { return wanted.Request.Stack.Services }
@@ -58,13 +61,12 @@ type Install struct {
 	Terms
 }
 
-func (i Install) terms() Terms { return i.Terms }
-
-func (i Install) want(c *call) (*intent.Wanted, error) {
+func (i Install) want(c *call, then func(*intent.Wanted) error) error {
 	if i.App == "" {
-		return nil, stack.Invalidf(`app is required, as in {"app": "hello"}; GET %s/catalog lists them`, prefix)
+		return stack.Invalidf(`app is required, as in {"app": "hello"}; GET %s/catalog lists them`, prefix)
 	}
-	return c.intentCaller(i.Target).Install(c.ctx, intent.InstallOptions{App: i.App, Name: i.Name, Answers: i.Answers})
+	_, err := c.intentCaller(i.Target).Install(c.ctx, intent.InstallOptions{App: i.App, Name: i.Name, Answers: i.Answers, Then: then})
+	return err
 }
 
 // essence leaves out the passwords and ports that are chosen anew at each reading.
@@ -85,7 +87,11 @@ func deployRoutes() []route {
 // intentCaller stands where a command would, in the shell that `tutti ui` was run in.
 func (c *call) intentCaller(targetName string) *intent.Caller {
 	caller := c.caller()
-	warn := func(message string) { c.warnings = append(c.warnings, stack.Notice{Message: message}) }
+	warn := func(message string) {
+		if notice := (stack.Notice{Message: message}); !slices.Contains(c.warnings, notice) { // an app may be read twice
+			c.warnings = append(c.warnings, notice)
+		}
+	}
 	return &intent.Caller{
 		Daemon: ownDaemon{c.engine}, Home: c.home, Env: caller.Env, Target: targetName, Warn: warn, Note: warn,
 		Connection: func() (*target.Connection, error) {

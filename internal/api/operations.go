@@ -64,11 +64,9 @@ func (change Change) check() error {
 	return nil
 }
 
-func (change Change) terms() Terms { return change.Terms }
-
-func (change Change) want(c *call) (*intent.Wanted, error) {
+func (change Change) want(c *call, then func(*intent.Wanted) error) error {
 	if err := change.check(); err != nil {
-		return nil, err
+		return err
 	}
 	wanted := &intent.Wanted{Ref: c.ref, Request: engine.Request{
 		Kind: change.Kind, Services: change.Services, Index: change.Index, Revision: change.Revision, Signal: change.Signal,
@@ -83,7 +81,7 @@ func (change Change) want(c *call) (*intent.Wanted, error) {
 	case change.Kind == engine.Import && c.ref.Triton() == nil: // from this machine's engine, whatever else has its name
 		wanted.Ref = engine.Ref{Name: c.ref.Name, Connection: c.caller().Connection}
 	}
-	return wanted, nil
+	return then(wanted)
 }
 
 func (change Change) essence(*intent.Wanted) any {

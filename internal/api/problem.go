@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 
 	"tutti/internal/background"
 	"tutti/internal/catalog"
@@ -35,6 +37,22 @@ func typed(kind string, status int, detail string, faults any) *background.Probl
 		problem.Errors, _ = json.Marshal(faults) // plain data always marshals
 	}
 	return problem
+}
+
+// flagFields holds the fields of a request that stand for the commands' flags.
+var flagFields = map[string]string{"--yes": "yes", "-v": "volumes", "-p": "name", "--target": "target", "--profile": "profiles", "--index": "index"}
+
+// inFields rewords a cure for a caller on the port, who has no flags. It goes by the word before, so that a flag within
+// a command or a line of the file stays.
+func inFields(detail string) string {
+	words := strings.Split(detail, " ")
+	for i := 1; i < len(words); i++ {
+		flag := strings.TrimRight(words[i], ",;")
+		if field := flagFields[flag]; field != "" && slices.Contains([]string{"pass", "with", "out", "or", "so"}, words[i-1]) {
+			words[i] = strings.Replace(words[i], flag, "`"+field+"`", 1)
+		}
+	}
+	return strings.Join(words, " ")
 }
 
 func is[E error](err error) bool {

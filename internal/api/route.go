@@ -9,7 +9,6 @@ import (
 	"io"
 	"net/http"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -18,8 +17,6 @@ import (
 	"tutti/internal/engine"
 	"tutti/internal/secret"
 	"tutti/internal/stack"
-	"tutti/internal/target"
-	"tutti/internal/text"
 )
 
 // side is where a route is served, if not on both.
@@ -99,12 +96,9 @@ func answer[Params, In, Out any](a about, handle func(*call, Params, In) (Out, e
 		if err != nil {
 			return err
 		}
-		data, err := json.Marshal(out)
+		data, err := c.encode(a, out)
 		if err != nil {
 			return err
-		}
-		if c.public && !a.open {
-			data = hideInJSON(data, c.hider())
 		}
 		c.w.Header().Set("Content-Type", "application/json")
 		_ = c.write(append(data, '\n')) // a client that left needs no answer
@@ -148,9 +142,9 @@ func (c *call) decode(in any) error {
 
 func (c *call) hider() *secret.Hider { return c.engine.Hider(c.stackID) }
 
-func (c *call) encode(out any) ([]byte, error) {
+func (c *call) encode(a about, out any) ([]byte, error) {
 	data, err := json.Marshal(out)
-	if c.public {
+	if c.public && !a.open {
 		data = hideInJSON(data, c.hider())
 	}
 	return data, err
@@ -159,61 +153,9 @@ func (c *call) encode(out any) ([]byte, error) {
 func (c *call) problem(err error) *background.Problem {
 	problem := toProblem(err)
 	if problem.Title = http.StatusText(problem.Status); c.public {
-		problem.Detail, problem.Errors = c.hider().Hide(problem.Detail), hideInJSON(problem.Errors, c.hider())
+		problem.Detail, problem.Errors = inFields(c.hider().Hide(problem.Detail)), hideInJSON(problem.Errors, c.hider())
 	}
 	return problem
-}
-
-// stackName is Compose's rule for project names, which also makes a name safe as that of a folder. An id may follow.
-var stackName = regexp.MustCompile(`^([a-z0-9][a-z0-9_-]*)(@[a-z0-9-]+)?$`)
-
-// commandRef is how a command says which stack it means, since it may be one that the daemon has never seen.
-type commandRef struct {
-	Engine   *target.Connection `query:"engine"`
-	Cluster  *target.Cluster    `query:"cluster"`
-	HostOnly bool               `query:"host_only"`
-	Watched  bool               `query:"watched"`
-	Defined  []string           `query:"defined"`
-}
-
-// findSubject finds the stack or the operation in the path.
-func (c *call) findSubject() (err error) {
-	if id := c.r.PathValue("id"); id != "" && c.public {
-		c.stackID, err = c.engine.StackOf(id)
-		return err
-	}
-	name := c.r.PathValue("stack")
-	parts := stackName.FindStringSubmatch(name)
-	switch {
-	case name != "" && (len(parts) == 0 || len(parts[1]) > 200):
-		return stack.Invalidf("%q is no stack name; use up to 200 lowercase letters, digits, hyphens and underscores", text.Printable(name))
-	case c.public && name == "":
-		c.ref.Connection = c.caller().Connection
-	case c.public || strings.Contains(name, "@"):
-		c.ref, err = c.locate(name)
-		c.stackID = c.ref.ID
-	default:
-		var given commandRef
-		err = bind(c.r.URL.Query(), &given)
-		c.ref = engine.Ref{Name: name, Connection: given.Engine, Cluster: given.Cluster, HostOnly: given.HostOnly, Watched: given.Watched, Defined: given.Defined}
-		if given.Cluster != nil {
-			c.ref.Env = decodeEnv(c.r.Header.Get(headerEnv))
-		}
-	}
-	return err
-}
-
-// locate finds a stack, or else a Compose project that could become one.
-func (c *call) locate(nameOrID string) (engine.Ref, error) {
-	caller, name := c.caller(), strings.TrimSuffix(nameOrID, engine.OnThisMachine)
-	ref, err := c.engine.Locate(nameOrID, caller.Env, c.r.Method == http.MethodPost)
-	switch {
-	case !errors.Is(err, engine.ErrNoStack):
-		return ref, err
-	case caller.Connection != nil && c.engine.Finds(c.ctx, *caller.Connection, name):
-		return engine.Ref{Name: name, Connection: caller.Connection, Env: caller.Env}, nil
-	}
-	return ref, typed(problemInvalid, http.StatusNotFound, "there is no stack "+name+"; GET "+prefix+"/stacks lists them", nil)
 }
 
 // router serves the routes of one side.

@@ -60,12 +60,12 @@ func stream[Params, Out any](a about, handle func(c *call, params Params, send f
 		defer leave()
 		if strings.Contains(c.r.Header.Get("Accept"), mediaEvents) {
 			return c.sendEvents(func(write func([]byte) error) error {
-				return handle(c, params, encoding[Out](c, "data: %s\n\n", write))
+				return handle(c, params, encoding[Out](c, a, "data: %s\n\n", write))
 			})
 		}
 		begun := false
 		c.w.Header().Set("Content-Type", background.MediaLines)
-		err = handle(c, params, encoding[Out](c, "%s\n", func(line []byte) error {
+		err = handle(c, params, encoding[Out](c, a, "%s\n", func(line []byte) error {
 			begun = true
 			return c.write(line)
 		}))
@@ -79,9 +79,9 @@ func stream[Params, Out any](a about, handle func(c *call, params Params, send f
 	return r
 }
 
-func encoding[Out any](c *call, frame string, write func([]byte) error) func(Out) error {
+func encoding[Out any](c *call, a about, frame string, write func([]byte) error) func(Out) error {
 	return func(out Out) error {
-		data, err := c.encode(out)
+		data, err := c.encode(a, out)
 		if err != nil {
 			return err
 		}

@@ -15,7 +15,8 @@ import (
 
 // wish is a request on the port that can be planned, and then carried out.
 type wish interface {
-	want(*call) (*intent.Wanted, error)
+	// want makes the request and hands it on. An install that another has crossed does so once more.
+	want(c *call, then func(*intent.Wanted) error) error
 	terms() Terms
 	// essence is plain data that differs wherever the result would.
 	essence(*intent.Wanted) any
@@ -29,6 +30,8 @@ type Terms struct {
 	WaitTimeout int    `json:"wait_timeout,omitempty" minimum:"0" doc:"Seconds to wait for readiness."`
 }
 
+func (t Terms) terms() Terms { return t }
+
 // ShownPlan is a plan that a later request can insist on.
 type ShownPlan struct {
 	engine.PlanResult
@@ -36,20 +39,19 @@ type ShownPlan struct {
 	Consent []intent.Consent `json:"consent,omitempty" doc:"What apps may do only if the request says yes."`
 }
 
-func (c *call) wanted(w wish) (*intent.Wanted, error) {
-	wanted, err := w.want(c)
-	if err == nil {
+// withWanted makes the wish's stack the call's own.
+func (c *call) withWanted(w wish, then func(*intent.Wanted) error) error {
+	return w.want(c, func(wanted *intent.Wanted) error {
 		c.ref, c.stackID = wanted.Ref, c.engine.IDOf(wanted.Ref)
-	}
-	return wanted, err
+		return then(wanted)
+	})
 }
 
-func planWish[W wish](c *call, _ none, w W) (ShownPlan, error) {
-	wanted, err := c.wanted(w)
-	if err != nil {
-		return ShownPlan{}, err
-	}
-	shown, err := c.plan(w, wanted)
+func planWish[W wish](c *call, _ none, w W) (shown ShownPlan, err error) {
+	err = c.withWanted(w, func(wanted *intent.Wanted) (err error) {
+		shown, err = c.plan(w, wanted)
+		return err
+	})
 	shown.Notices = append(c.warnings, shown.Notices...)
 	return shown, err
 }
@@ -81,16 +83,20 @@ func (c *call) plan(w wish, wanted *intent.Wanted) (ShownPlan, error) {
 
 var operationID = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
-// submitWish begins the operation, unless its terms are not met.
 func submitWish[W wish](c *call, _ none, w W) (accepted submitted, err error) {
 	terms := w.terms()
 	if terms.ID = cmp.Or(terms.ID, newID()); len(terms.ID) > 64 || !operationID.MatchString(terms.ID) {
 		return accepted, stack.Invalidf("an id is up to 64 letters, digits, hyphens and underscores")
 	}
-	wanted, err := c.wanted(w)
-	if err != nil {
-		return accepted, err
-	}
+	err = c.withWanted(w, func(wanted *intent.Wanted) (err error) {
+		accepted, err = c.submit(w, terms, wanted)
+		return err
+	})
+	return accepted, err
+}
+
+// submit begins the operation, unless its terms are not met.
+func (c *call) submit(w wish, terms Terms, wanted *intent.Wanted) (accepted submitted, err error) {
 	if repeated, err := c.repeats(terms.ID, wanted.Request.Kind); repeated || err != nil {
 		return submitted{Operation: terms.ID, Stack: c.stackID}, err
 	}

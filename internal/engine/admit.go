@@ -120,8 +120,11 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 			return err
 		}
 	case Down:
+		if request.Yes {
+			break
+		}
 		// One --yes overrules them all, so none may go unsaid.
-		if objections := r.objections(ctx, *request); len(objections) > 0 {
+		if objections := r.objections(ctx, *request, r.weighBuckets(ctx, *request)); len(objections) > 0 {
 			return stack.Invalidf("%s", strings.Join(objections, "\n"))
 		}
 	case Stop, Remove:

@@ -13,16 +13,13 @@ import (
 
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
-	"tutti/internal/proc"
-	"tutti/internal/resource"
 	"tutti/internal/resource/cloud"
 	"tutti/internal/stack"
-	"tutti/internal/target"
 )
 
 // askCloud asks about a cloud's bucket with the credentials of a request's caller. A fault becomes a *stack.Failure.
 func (r *runner) askCloud(ctx context.Context, request Request, spec *stack.Service, question cloud.Question) (cloud.Answer, error) {
-	if isRemnant(request.Env) {
+	if request.Env.IsRemnant() { // it would lead to the default profile, which may be another account than the user meant
 		return cloud.Answer{}, &stack.Failure{Service: spec.Name, Reason: "its bucket needs your cloud credentials, which only a command brings", Next: "run the command again; for the dashboard, run `tutti ui` again"}
 	}
 	question.Bucket, question.Owner = *spec.Provider.Bucket, r.bucketOwner(spec)
@@ -33,22 +30,22 @@ func (r *runner) askCloud(ctx context.Context, request Request, spec *stack.Serv
 	return answer, err
 }
 
-// isRemnant is true of what is stored of an environment, on which a new daemon finishes an operation or serves the
-// dashboard. That would lead to the default profile, which may be another account than the user meant.
-func isRemnant(env proc.Env) bool {
-	rest := slices.DeleteFunc(slices.Clone(env), func(entry string) bool { return strings.HasPrefix(entry, "KUBECONFIG=") })
-	return len(rest.Storable()) == len(rest)
-}
-
 func (r *runner) bucketOwner(spec *stack.Service) cloud.Owner {
 	owner := cloud.Owner{Stack: r.snapshot().Name, Service: spec.Name, Place: string(stack.Local)}
-	if _, cluster, away := strings.Cut(r.id, "@"); away {
-		owner.Place = "cluster-" + cluster
-		return owner
-	}
-	owner.Person, _ = os.Hostname() // these only make a clash of names less likely
-	if person, err := user.Current(); err == nil {
-		owner.Person += "/" + person.Username
+	_, where, _ := strings.Cut(r.id, "@")
+	switch {
+	case r.onCluster():
+		owner.Place = "cluster-" + namespaceID(r.reached.Load().Cluster) // with or without Git, since data outlasts that change
+	case r.onTriton():
+		owner.Place = "triton-" + where
+	default:
+		owner.Person, _ = os.Hostname() // these only make a clash of names less likely
+		if person, err := user.Current(); err == nil {
+			owner.Person += "/" + person.Username
+		}
+		if where != "" { // a namesake on a second engine must not share the first one's bucket unawares
+			owner.Person += "@" + where
+		}
 	}
 	return owner
 }
@@ -67,7 +64,7 @@ func (r *runner) recheckBuckets(ctx context.Context, request Request, wanted *st
 		_, isDue := due[name]
 		return isDue || !wanted.Services[name].IsCloudBucket()
 	})
-	if len(names) == 0 || request.Kind != Up || request.Cause != "" || request.Plan.NoStart || isRemnant(request.Env) {
+	if len(names) == 0 || request.Kind != Up || request.Cause != "" || request.Plan.NoStart || request.Env.IsRemnant() {
 		return nil
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, recheckPatience, fmt.Errorf("the cloud did not answer in %s", recheckPatience))
@@ -205,114 +202,4 @@ func (op *operation) provideBucket(ctx context.Context, spec *stack.Service, t *
 		return err
 	}
 	return op.changeProvision(spec, func(p *provision) { p.Site, p.Result, p.Done = &answer.Site, new(answer.Site.Result()), spec.Digest() })
-}
-
-// bucketToDrop returns a bucket's spec as it was made, but with the profile that the file has now.
-func (r *runner) bucketToDrop(p provision, request Request) *stack.Service {
-	now := request.Resources[p.Spec.Name]
-	if now == nil {
-		now = stack.Value(request.Stack).Services[p.Spec.Name]
-	}
-	if now == nil || r.engine.provisionKey(now) != r.engine.provisionKey(p.Spec) || now.Provider.Bucket.Where.Profile == "" {
-		return p.Spec
-	}
-	spec, provider, bucket := *p.Spec, *p.Spec.Provider, *p.Spec.Provider.Bucket
-	spec.Provider, provider.Bucket, bucket.Where.Profile = &provider, &bucket, now.Provider.Bucket.Where.Profile
-	return &spec
-}
-
-// doomedBucket is a cloud's bucket that a request deletes, with what is known of it.
-type doomedBucket struct {
-	provision
-	answer cloud.Answer
-	err    error
-}
-
-// doomedBuckets looks into the buckets that a `down` would delete, and returns them by their provisions' keys.
-func (r *runner) doomedBuckets(ctx context.Context, request Request) map[string]*doomedBucket {
-	doomed := map[string]*doomedBucket{}
-	for _, p := range r.allProvisions() {
-		if p.Site != nil && p.partsAt(request, request.Services) {
-			doomed[r.engine.provisionKey(p.Spec)] = &doomedBucket{provision: p}
-		}
-	}
-	_ = parallel.Each(slices.Collect(maps.Values(doomed)), func(b *doomedBucket) error { // each holds its error
-		b.answer, b.err = r.askCloud(ctx, request, r.bucketToDrop(b.provision, request), cloud.Question{Action: cloud.Weigh, Site: b.Site})
-		return nil
-	})
-	return doomed
-}
-
-// fate words what becomes of the bucket.
-func (b *doomedBucket) fate() (plan.Action, string) {
-	switch it := "the " + b.Site.String() + madeBy(b.answer); {
-	case b.err != nil:
-		return plan.Remove, it + ", is to be deleted, which would fail: " + stack.Advice(b.err)
-	case b.answer.State == cloud.Absent:
-		return plan.Remove, it + ", is gone already, and is forgotten"
-	case b.answer.State != cloud.Owned:
-		return plan.Keep, notOurs(b.Site)
-	case b.answer.HoldsObjects:
-		return plan.Remove, it + ", is deleted with all its objects"
-	default:
-		return plan.Remove, it + ", is empty, and is deleted"
-	}
-}
-
-func notOurs(site *cloud.Site) string {
-	return "the " + site.Name() + " is no longer this stack's, so it is left as it is"
-}
-
-// checkBuckets stops a `down -v` that would delete objects, or a colleague's bucket, unasked. A bucket that cannot be
-// looked into fails by itself later, and keeps no other service from going.
-func (r *runner) checkBuckets(ctx context.Context, request Request) error {
-	full := r.fullServers(ctx, request)
-	for _, bucket := range r.doomedBuckets(ctx, request) {
-		if worth := bucket.answer.Worth(); worth != "" {
-			full = append(full, "the "+bucket.Site.Name()+" in "+bucket.Site.Holder()+" "+worth)
-		}
-	}
-	if slices.Sort(full); len(full) == 0 {
-		return nil
-	}
-	return stack.Invalidf("%s; pass --yes to delete all that for good, or leave out -v to keep it", strings.Join(slices.Compact(full), "; "))
-}
-
-// fullServers describes the local buckets whose objects a `down` would delete, as far as their servers run to be asked.
-func (r *runner) fullServers(ctx context.Context, request Request) (full []string) {
-	if !request.Volumes || len(request.Services) > 0 {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	for name, record := range r.allRecords() {
-		if provider := record.Spec.Provider; !provider.OwnServer() || provider.Type != resource.Bucket {
-			continue
-		}
-		for _, server := range r.view.Replicas(name) {
-			if server.Phase != stack.PhaseRunning {
-				continue
-			}
-			if code, err := r.target.Exec(ctx, server, target.Command{Args: resource.HoldsObjects}, target.Streams{}); err == nil && code == 0 {
-				full = append(full, "the bucket of "+name+" holds objects")
-			}
-		}
-	}
-	return full
-}
-
-func (op *operation) dropBucket(ctx context.Context, p provision, t *task) error {
-	t.progress("deleting the " + p.Site.String())
-	// What is half emptied has to be looked at again.
-	if err := op.changeProvision(p.Spec, func(p *provision) { p.Done = "" }); err != nil {
-		return err
-	}
-	answer, err := op.askCloud(ctx, op.request, op.bucketToDrop(p, op.request), cloud.Question{Action: cloud.Delete, Site: p.Site, Force: op.request.Yes})
-	if err != nil {
-		return err
-	}
-	if answer.State == cloud.Foreign || answer.State == cloud.Hidden {
-		op.notice(stack.Notice{Service: p.Spec.Name, Message: notOurs(p.Site)})
-	}
-	return op.forget(p.Spec)
 }

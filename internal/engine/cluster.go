@@ -22,7 +22,7 @@ type access struct {
 
 // clusterRunner finds a stack by its server and namespace, whatever the user calls them. It needs e.mu.
 func (e *Engine) clusterRunner(ref Ref) *runner {
-	id := ref.Name + "@" + stack.DigestOf([]string{ref.Cluster.Server, ref.Cluster.Namespace})[2:14]
+	id := ref.Name + "@" + namespaceID(*ref.Cluster)
 	if route := ref.Cluster.Route; ref.Cluster.Type() == stack.GitOps {
 		id += "-" + stack.DigestOf([]string{route.Kustomization, route.Path})[2:8]
 	}
@@ -32,6 +32,10 @@ func (e *Engine) clusterRunner(ref Ref) *runner {
 	}
 	e.runners[id].reached.Store(&access{*ref.Cluster, ref.Env})
 	return e.runners[id]
+}
+
+func namespaceID(at target.Cluster) string {
+	return stack.DigestOf([]string{at.Server, at.Namespace})[2:14]
 }
 
 // namesakes lists the stacks that have had this one's name and target on other clusters.

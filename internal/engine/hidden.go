@@ -27,6 +27,8 @@ type hiddenValues struct {
 	instances map[string]bool
 	lastEnv   *proc.Env
 	earlier   bool
+	// opened says whether the stack was open then. Opening it signals no change, and brings its provisions.
+	opened bool
 
 	values secret.Values
 	hider  *secret.Hider
@@ -43,8 +45,11 @@ func (e *Engine) Hider(id string) *secret.Hider {
 	h := &r.hidden
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.changed == nil || isClosed(h.changed) || isClosed(h.observed) {
-		h.changed, h.observed = r.changed.Wait(), r.view.Changed()
+	r.mu.Lock()
+	opened := r.records != nil
+	r.mu.Unlock()
+	if h.hider == nil || h.opened != opened || isClosed(h.changed) || isClosed(h.observed) {
+		h.changed, h.observed, h.opened = r.changed.Wait(), r.view.Changed(), opened
 		r.gatherSecrets()
 	}
 	return h.hider
@@ -53,9 +58,8 @@ func (e *Engine) Hider(id string) *secret.Hider {
 func (r *runner) gatherSecrets() {
 	h, header, records := &r.hidden, r.snapshot(), r.allRecords()
 	found, read := slices.Clone(h.values), map[*stack.Service]bool{}
-	if records == nil { // it has not been opened, and opening is no change
+	if records == nil { // it has not been opened
 		records, _ = r.engine.store.Records(r.id) // nothing else of it can be read then
-		h.changed = nil
 	}
 	if !h.earlier {
 		h.earlier = true

@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -65,8 +64,13 @@ func (op *operation) tasksSince(version int) (tasks []stack.Task) {
 func (op *operation) header() stack.Operation {
 	op.stateMu.Lock()
 	defer op.stateMu.Unlock()
+	return op.headerFrom(0)
+}
+
+// headerFrom leaves out the first notices. It needs stateMu.
+func (op *operation) headerFrom(notice int) stack.Operation {
 	header := op.state
-	if header.Notices = slices.Clone(header.Notices); !header.Outcome.Final() {
+	if header.Notices = slices.Clone(header.Notices[notice:]); !header.Outcome.Final() {
 		header.Diagnosis = nil // a rollback may still change it
 	}
 	return header
@@ -118,37 +122,4 @@ func (e *Engine) StackOf(operation string) (string, error) {
 		return "", cmp.Or(err, ErrNoOperation)
 	}
 	return id, nil
-}
-
-// Tally counts the operations of one kind and outcome that this daemon has seen to their end.
-type Tally struct {
-	Kind    string
-	Outcome stack.Outcome
-	Count   int
-	Took    time.Duration
-}
-
-type tally struct {
-	mu   sync.Mutex
-	rows map[string]Tally
-}
-
-func (t *tally) count(ended stack.Operation) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.rows == nil {
-		t.rows = map[string]Tally{}
-	}
-	key := ended.Kind + " " + string(ended.Outcome)
-	t.rows[key] = Tally{ended.Kind, ended.Outcome, t.rows[key].Count + 1, t.rows[key].Took + ended.Ended.Sub(ended.Began)}
-}
-
-// Tallies are sorted by kind and outcome.
-func (e *Engine) Tallies() (rows []Tally) {
-	e.tally.mu.Lock()
-	defer e.tally.mu.Unlock()
-	for _, key := range slices.Sorted(maps.Keys(e.tally.rows)) {
-		rows = append(rows, e.tally.rows[key])
-	}
-	return rows
 }

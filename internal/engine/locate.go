@@ -60,7 +60,7 @@ func (r *runner) ref(env proc.Env) Ref {
 	header := r.snapshot()
 	ref := Ref{Name: header.Name, ID: r.id, Connection: header.Connection, Env: env}
 	if at := r.reached.Load(); at != nil {
-		if ref.Cluster = new(at.Cluster); len(at.env) > len(at.env.Storable()) {
+		if ref.Cluster = new(at.Cluster); !at.env.IsRemnant() {
 			ref.Env = at.env
 		} else {
 			r.reached.CompareAndSwap(at, &access{at.Cluster, fallbackEnv(env, at.env)})

@@ -119,10 +119,6 @@ func (r *runner) keepShowing(ctx context.Context, env proc.Env, show func(Pictur
 			picture.Why = why.Diagnosis
 		}
 		show(picture)
-		// An instance with no check goes from starting to running by time alone.
-		if status.settling() {
-			again = time.After(stack.SettleTime / 5)
-		}
 		rested := time.After(min(20*time.Millisecond+time.Duration(len(status.Services))*time.Millisecond/2, 120*time.Millisecond))
 		select {
 		case problem = <-answer:
@@ -131,19 +127,12 @@ func (r *runner) keepShowing(ctx context.Context, env proc.Env, show func(Pictur
 		case <-changed:
 		case <-stirred:
 		case <-again:
+		case <-status.settled():
 		case <-ctx.Done():
 			return
 		}
 		<-rested
 	}
-}
-
-func (s Status) settling() bool {
-	return slices.ContainsFunc(s.Services, func(service ServiceStatus) bool {
-		return slices.ContainsFunc(service.Instances, func(i InstanceStatus) bool {
-			return i.State == stack.Starting && i.Phase == stack.PhaseRunning && i.Health == ""
-		})
-	})
 }
 
 // picture has no diagnosis yet. asking is set while the target is being asked for the first time, or again.

@@ -32,13 +32,14 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	if err := r.admit(ctx, ref, &request); err != nil {
 		return PlanResult{}, err
 	}
-	p, err := r.planRequest(ctx, request)
+	doomed := r.weighBuckets(ctx, request)
+	p, err := r.planRequest(ctx, request, doomed)
 	if err != nil {
 		return PlanResult{}, err
 	}
 	var objections []stack.Notice
 	request.Yes = false
-	for _, objection := range r.objections(ctx, request) {
+	for _, objection := range r.objections(ctx, request, doomed) {
 		objections = append(objections, stack.Notice{Message: objection})
 	}
 	if p.Notices = append(objections, p.Notices...); !showValues {
@@ -51,10 +52,10 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 }
 
 // objections says why a `down` or an `rm` needs --yes.
-func (r *runner) objections(ctx context.Context, request Request) (reasons []string) {
+func (r *runner) objections(ctx context.Context, request Request, doomed doomedBuckets) (reasons []string) {
 	var refusals []error
-	if request.Kind == Down && !request.Yes {
-		refusals = []error{r.checkOwner(request), r.checkUsers(request), r.checkBuckets(ctx, request)}
+	if request.Kind == Down {
+		refusals = []error{r.checkOwner(request), r.checkUsers(request), r.checkBuckets(ctx, request, doomed)}
 	}
 	for _, err := range append(refusals, r.checkEnclosed(ctx, request)) {
 		if err != nil {
@@ -64,7 +65,7 @@ func (r *runner) objections(ctx context.Context, request Request) (reasons []str
 	return reasons
 }
 
-func (r *runner) planRequest(ctx context.Context, request Request) (plan.Plan, error) {
+func (r *runner) planRequest(ctx context.Context, request Request, doomed doomedBuckets) (plan.Plan, error) {
 	switch request.Kind {
 	case Up:
 		return r.planWanted(ctx, request, cloneStack(request.Stack), nil)
@@ -80,11 +81,11 @@ func (r *runner) planRequest(ctx context.Context, request Request) (plan.Plan, e
 	case Start, Restart:
 		return r.planStart(ctx, request)
 	case Stop:
-		return r.planEnding(ctx, request, r.toStop)
+		return r.planEnding(ctx, request, r.toStop, nil)
 	case Remove:
-		return r.planEnding(ctx, request, r.toRemove)
+		return r.planEnding(ctx, request, r.toRemove, nil)
 	case Down:
-		return r.planEnding(ctx, request, r.toTakeDown)
+		return r.planEnding(ctx, request, r.toTakeDown, doomed)
 	}
 	return plan.Plan{}, stack.Invalidf("`%s` has no plan to show", request.Kind)
 }

@@ -22,13 +22,14 @@ type forecast struct {
 	// groups holds the instances that are acted on, by service, and parted the providers that are called.
 	groups map[string][]stack.Instance
 	parted []provision
+	doomed doomedBuckets
 	// before and after are the records as they are, and as they will be.
 	before, after map[string]stack.Record
 	plan          plan.Plan
 }
 
 // planEnding plans a request that ends something, with the stacks that follow it.
-func (r *runner) planEnding(ctx context.Context, request Request, choose func(Request) ending) (_ plan.Plan, err error) {
+func (r *runner) planEnding(ctx context.Context, request Request, choose func(Request) ending, doomed doomedBuckets) (_ plan.Plan, err error) {
 	var unreachable error
 	if !r.onCluster() { // which is admitted only if it answers
 		if unreachable, err = r.refreshPartly(ctx, request); err != nil {
@@ -37,7 +38,7 @@ func (r *runner) planEnding(ctx context.Context, request Request, choose func(Re
 	}
 	selection := choose(request)
 	f := &forecast{
-		runner: r, request: request, ending: selection, groups: selection.groups(), parted: r.parted(request, selection.services),
+		runner: r, request: request, ending: selection, groups: selection.groups(), parted: r.parted(request, selection.services), doomed: doomed,
 		before: r.specs(r.view.All()), after: r.allRecords(), plan: plan.New(),
 	}
 	used := r.lookAround(ctx, append(r.uses(), r.usesFor(request)...))
@@ -188,7 +189,7 @@ func (f *forecast) planDown(ctx context.Context, reachable bool) error {
 			delete(f.after, name)
 		}
 	})
-	keepsResources := f.planResourceData(ctx)
+	keepsResources := f.planResourceData()
 	if !reachable {
 		return nil
 	}
@@ -208,8 +209,7 @@ func (f *forecast) planDown(ctx context.Context, reachable bool) error {
 }
 
 // planResourceData covers the resources whose data is in no volume of the stack's, and reports whether any stays.
-func (f *forecast) planResourceData(ctx context.Context) (keeps bool) {
-	doomed := f.doomedBuckets(ctx, f.request)
+func (f *forecast) planResourceData() (keeps bool) {
 	for _, p := range f.allProvisions() {
 		if !p.hasDataElsewhere() || !f.covers(p.Spec.Name) {
 			continue
@@ -219,7 +219,7 @@ func (f *forecast) planResourceData(ctx context.Context) (keeps bool) {
 			keeps, step.Action, step.Reason = true, plan.Keep, plan.KeepsData
 		} else if p.Spec.Provider.Shared {
 			step.Reason = "its data on the shared server " + p.Server + " is deleted"
-		} else if bucket, found := doomed[f.engine.provisionKey(p.Spec)]; found {
+		} else if bucket, found := f.doomed[f.engine.provisionKey(p.Spec)]; found {
 			step.Action, step.Reason = bucket.fate()
 			keeps = keeps || bucket.err != nil
 		}

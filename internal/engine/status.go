@@ -120,20 +120,28 @@ func (e *Engine) Watch(ctx context.Context, ref Ref, send func(Status) error) er
 		if err := send(status); err != nil {
 			return err
 		}
-		// An instance with no check goes from starting to running by time alone.
-		var settled <-chan time.Time
-		if slices.ContainsFunc(status.Services, func(s ServiceStatus) bool { return s.State == stack.Starting }) {
-			settled = time.After(stack.SettleTime)
-		}
 		select {
 		case <-observed:
 		case <-changed:
-		case <-settled:
+		case <-status.settled():
 		case <-ctx.Done():
 		}
 		err = background.Sleep(ctx, 25*time.Millisecond+time.Duration(len(status.Services))*time.Millisecond/2)
 	}
 	return err
+}
+
+// settled says when to look again at an instance with no check, which goes from starting to running by time alone.
+// With no such instance it is nil.
+func (s Status) settled() <-chan time.Time {
+	for _, service := range s.Services {
+		for _, i := range service.Instances {
+			if i.State == stack.Starting && i.Phase == stack.PhaseRunning && i.Health == "" {
+				return time.After(stack.SettleTime / 5)
+			}
+		}
+	}
+	return nil
 }
 
 func (r *runner) status(details bool) Status {

@@ -6,9 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -47,6 +45,18 @@ func (e Env) Storable() Env {
 		return key != "PATH" && key != "HOME" && key != "LANG" && key != "LANGUAGE" && !strings.HasPrefix(key, "LC_")
 	})
 }
+
+// StorableForClusters also keeps KUBECONFIG, without which a later request could go to another cluster.
+func (e Env) StorableForClusters() Env {
+	if files := e.Get("KUBECONFIG"); files != "" {
+		return e.Storable().With("KUBECONFIG=" + files)
+	}
+	return e.Storable()
+}
+
+// IsRemnant is true of what is stored of an environment, on which a new daemon finishes an operation or serves the
+// dashboard. It lacks the credentials and the settings of a shell.
+func (e Env) IsRemnant() bool { return len(e.StorableForClusters()) == len(e) }
 
 // LookPath finds a program on e's path. Relative names and path entries start from dir.
 func (e Env) LookPath(program, dir string) (string, error) {
@@ -92,23 +102,4 @@ func Getenv(pid int, key string) string {
 		}
 	}
 	return ""
-}
-
-// ParseSignal reads a signal as Docker does: SIGTERM, term or 15.
-func ParseSignal(name string) (syscall.Signal, error) {
-	if n, err := strconv.Atoi(name); err == nil && n > 0 && n <= 64 {
-		return syscall.Signal(n), nil
-	}
-	if signal := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(name), "SIG")); signal != 0 {
-		return signal, nil
-	}
-	return 0, fmt.Errorf("%q is no signal; use a name such as SIGTERM, or a number", name)
-}
-
-// ExitCode gives the code that a shell reports for a status: 128 plus the signal, if one ended the process.
-func ExitCode(status syscall.WaitStatus) int {
-	if status.Signaled() {
-		return 128 + int(status.Signal())
-	}
-	return status.ExitStatus()
 }

@@ -81,7 +81,7 @@ func (d *Driver) relatives(c driver.Creation) (ids []string) {
 	for _, peer := range c.Peers(c.Service.Name) {
 		ids = append(ids, peer.ID)
 	}
-	if len(c.Caller.Env) > len(c.Caller.Env.Storable()) {
+	if !c.Caller.Env.IsRemnant() {
 		return ids
 	}
 	d.mu.Lock()
