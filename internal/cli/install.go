@@ -136,7 +136,7 @@ func (in *installation) plan(ctx context.Context, at *place, p *intent.Project, 
 		return in.showPlan(ctx, at, p, request, planFlags{showValues: in.showValues})
 	}
 	result, err := at.Plan(ctx, at.ref, request, in.showValues)
-	if err == nil && in.globals.progress != "quiet" && in.globals.progress != "json" {
+	if err == nil && !in.terse() {
 		in.console.sayf("%s", strings.TrimSuffix(describePlan(in.console.err, p, result), "\n"))
 	}
 	return err

@@ -116,7 +116,7 @@ func (a *app) agree(ctx context.Context, list string, yes bool) error {
 		return nil
 	case !yes && !canAsk():
 		return stack.Invalidf("nothing was changed. %sTo agree, pass --yes to `install` or `up`", list)
-	case yes && (a.globals.progress == "quiet" || a.globals.progress == "json"):
+	case yes && a.terse():
 		return nil
 	}
 	if a.console.sayf("%s", strings.TrimSuffix(list, "\n")); yes {

@@ -11,6 +11,7 @@ import (
 
 	"tutti/internal/composefile"
 	"tutti/internal/engine"
+	"tutti/internal/forward"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/text"
@@ -40,8 +41,8 @@ func (a *app) clusterAddress(ctx context.Context, at *place, service, which, pro
 	})
 
 	names := slices.Sorted(maps.Keys(exposed))
-	for _, forward := range s.Forwards {
-		names = append(names, forward.Name)
+	for _, f := range s.Forwards {
+		names = append(names, f.Name)
 	}
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	name := which
@@ -66,11 +67,7 @@ func (a *app) clusterAddress(ctx context.Context, at *place, service, which, pro
 	case i < 0:
 		return address, stack.Invalidf("%s has no endpoint or published port %q%s", service, which, text.Suggest(name, names))
 	}
-	err = withPortBook(a.home, status.ID, func(book portBook) error {
-		port, err := book.port(service, s.Forwards[i])
-		address = stack.LoopbackAddress(s.Forwards[i].Protocol, port)
-		return err
-	})
+	address, err = forward.Reserve(a.home, status.ID, service, s.Forwards[i])
 	if _, held := proc.PortHolder(address.Port, 0); err == nil && !held && isTerminal(os.Stderr) {
 		a.noteOnce("this address answers while `tutti --target " + at.ref.Cluster.Target + " forward` runs")
 	}

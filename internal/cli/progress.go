@@ -203,5 +203,3 @@ func (t *localTask) say(outcome stack.Outcome, detail string) {
 	t.state.Note(outcome, detail, time.Now())
 	t.progress.update([]stack.Task{t.state}, false)
 }
-
-func (t *localTask) report(line string) { t.say(stack.OutcomeRunning, line) }

@@ -54,7 +54,7 @@ func overrideReferences(service *stack.Service, given map[string]*string) {
 
 // withOneOff returns the stack with a one-off in its service's place, or what a cluster refuses of that.
 func withOneOff(p *intent.Project, service *stack.Service) (*stack.Stack, error) {
-	changed := narrowed(p.Stack, []string{service.Name})
+	changed := p.Stack.Narrowed([]string{service.Name})
 	changed.Services[service.Name], changed.Away = service, new(*p.Stack.Away)
 	mounted := slices.DeleteFunc(manifest.Sources(changed), func(path string) bool {
 		_, read := p.Stack.Away.Copies[path]

@@ -11,7 +11,6 @@ import (
 	"tutti/internal/engine"
 	"tutti/internal/stack"
 	"tutti/internal/target"
-	"tutti/internal/text"
 )
 
 const targetVariable = "TUTTI_TARGET"
@@ -35,13 +34,6 @@ func (a *app) goToCluster(ctx context.Context, at *place, name string, settings 
 		return err
 	}
 	return caller.GoToCluster(ctx, &at.ref, name, settings)
-}
-
-// noteOnce is for what a command that stays would otherwise say at each of its operations.
-func (a *app) noteOnce(message string) {
-	if _, said := a.noted.LoadOrStore(message, true); !said && a.globals.progress != "quiet" && a.globals.progress != "json" {
-		a.console.sayf("%s %s", a.console.err.paint(cyan, "→"), text.Escape(message))
-	}
 }
 
 func describePlace(name string, cluster *target.Cluster) string {

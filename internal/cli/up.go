@@ -248,7 +248,7 @@ func (a *app) concludeUp(ctx context.Context, at *place, final stack.Operation, 
 	case !running:
 		state = "completed"
 	}
-	if a.globals.progress != "quiet" && a.globals.progress != "json" {
+	if !a.terse() {
 		a.console.sayf("%s %s: %s %s", a.console.err.paint(green, "✓"), a.console.err.paint(bold, subject), state,
 			a.console.err.paint(dim, fmt.Sprintf("(revision %d, %s)", status.Revision, text.Duration(took))))
 	}

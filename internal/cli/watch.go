@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/engine"
-	"tutti/internal/stack"
 	"tutti/internal/text"
 	"tutti/internal/watch"
+	"tutti/internal/watch/mirror"
 )
 
 func (a *app) watchCommand() *cobra.Command {
@@ -69,13 +69,13 @@ type watching struct {
 	current *edition
 	edits   editTracker
 	queue   workQueue
-	mirrors map[string]*mirror
+	mirrors map[string]*mirror.Mirror
 
 	// status is the last that the daemon sent; disconnect is nil until it has been asked for.
 	status     engine.Status
 	statuses   chan engine.Status
 	disconnect func()
-	updates    chan serviceUpdate
+	updates    chan mirror.Update
 	background sync.WaitGroup
 
 	began     time.Time
@@ -91,7 +91,7 @@ func (a *app) watch(parent context.Context, options watchOptions) error {
 	defer files.Close()
 	w := &watching{
 		app: a, watchOptions: options, files: files, began: time.Now(),
-		mirrors: map[string]*mirror{}, statuses: make(chan engine.Status, 1), updates: make(chan serviceUpdate),
+		mirrors: map[string]*mirror.Mirror{}, statuses: make(chan engine.Status, 1), updates: make(chan mirror.Update),
 	}
 	streaming, stopStreaming := context.WithCancel(parent)
 	defer w.background.Wait()
@@ -141,15 +141,13 @@ func (w *watching) loop(ctx, streaming context.Context) {
 		select {
 		case <-w.files.Ready():
 			changes, err := w.files.Take()
-			if err != nil {
-				w.console.warn(text.Escape(err.Error()))
-			}
+			w.warnOf(err)
 			w.react(w.edits.withhold(changes))
 		case <-w.edits.settled:
 			w.reload(ctx)
 		case w.status = <-w.statuses:
 			for _, m := range w.mirrors {
-				m.observe(w.status)
+				m.Observe(w.status)
 			}
 		case update := <-w.updates:
 			w.followUp(ctx, update)
@@ -184,27 +182,9 @@ func (w *watching) react(changes watch.Changes) {
 			continue
 		}
 		if rules.Actions(matching).Rebuild {
-			w.notef("%s: rebuilding, since %s changed", name, w.current.describeChanges(matching))
+			w.notef("%s: rebuilding, since %s changed", name, matching.Describe(w.current.Stack.Dir))
 			w.queue.hurry(work{rebuildWork, []string{name}})
 		}
-		w.mirrors[name].add(matching)
+		w.mirrors[name].Add(matching)
 	}
-}
-
-// notef says what the watching does, among the logs of services.
-func (a *app) notef(format string, args ...any) {
-	if a.globals.progress != "quiet" && a.globals.progress != "json" {
-		a.console.sayf(a.console.err.paint(cyan, "↻ ")+format, args...)
-	}
-}
-
-func instancesOf(status engine.Status, service string) (instances []stack.Instance) {
-	for _, s := range status.Services {
-		for _, instance := range s.Instances {
-			if s.Name == service && instance.State != stack.Unknown {
-				instances = append(instances, instance.Instance)
-			}
-		}
-	}
-	return instances
 }

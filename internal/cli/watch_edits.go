@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"time"
@@ -16,8 +15,10 @@ import (
 	"tutti/internal/engine"
 	"tutti/internal/intent"
 	"tutti/internal/stack"
-	"tutti/internal/text"
+	"tutti/internal/target"
+	"tutti/internal/target/kube/manifest"
 	"tutti/internal/watch"
+	"tutti/internal/watch/mirror"
 )
 
 // edition is the project as it was read at one moment. It never changes.
@@ -42,18 +43,11 @@ type editTracker struct {
 	scope    watch.Scope
 	settled  <-chan time.Time
 	withheld watch.Changes
-	// doubted holds the content of each file that looked half-saved, and when it was last saved then. A later
-	// save confirms it.
-	doubted map[string]doubtedFile
+	doubts   watch.Doubts
 	// complaint is what was last said against the files.
 	complaint string
 	// attached names every service that `up --watch` has stood for.
 	attached map[string]bool
-}
-
-type doubtedFile struct {
-	watch.Version
-	damage watch.Damage
 }
 
 // withhold keeps changes to the project's files from the rules until those files have proved sound.
@@ -80,13 +74,15 @@ func (w *watching) read(ctx context.Context) (_ *edition, inputs []string, err e
 		return nil, e.inputs, err
 	}
 	e.Project, e.at, e.request = wanted.Project, at, wanted.Request
-	e.inputs = append(e.inputs, copiedPaths(e.Stack)...)
+	if e.Stack.Away != nil { // a cluster has copies of these, so an edit of one is an edit of the project
+		e.inputs = append(e.inputs, manifest.Sources(e.Stack)...)
+	}
 	e.snapshot = watch.TakeSnapshot(e.inputs)
 	for _, name := range e.Stack.Names() {
 		e.ignoreFiles = append(e.ignoreFiles, watch.IgnoreFiles(e.Stack.Services[name])...)
 		e.rules[name], err = watch.RulesOf(e.Stack.Services[name])
 		if err == nil && e.Stack.Away != nil {
-			for _, notice := range fitToCluster(e.Stack.Services[name], e.rules[name], e.request.NoBuild) {
+			for _, notice := range e.rules[name].FitToCluster(e.Stack.Services[name], e.request.NoBuild) {
 				w.noteOnce(e.Describe(notice))
 			}
 		}
@@ -111,7 +107,7 @@ func (w *watching) adopt(ctx context.Context, e *edition) error {
 		w.disconnect()
 		w.disconnect, w.began = nil, time.Now()
 	}
-	w.current, w.edits.doubted, w.edits.complaint = e, map[string]doubtedFile{}, ""
+	w.current, w.edits.doubts, w.edits.complaint = e, watch.Doubts{}, ""
 	w.shown.Store(&e.attach)
 	if w.edits.attached == nil {
 		w.edits.attached, w.edits.withheld = map[string]bool{}, watch.Changes{}
@@ -119,23 +115,36 @@ func (w *watching) adopt(ctx context.Context, e *edition) error {
 	for _, name := range e.attach.services {
 		w.edits.attached[name] = true
 	}
-	for name, rules := range e.rules {
-		if w.mirrors[name] == nil && len(rules) > 0 {
-			m := newMirror(w.app, name, w.updates)
-			m.follow(e)
-			w.mirrors[name] = m
-			w.background.Go(func() { m.run(ctx) })
-		}
-	}
-	for _, m := range w.mirrors {
-		m.follow(e)
-		m.observe(w.status)
-	}
+	w.updateMirrors(ctx, e)
 	err := w.watchFiles(nil)
 	if len(watch.TakeSnapshot(e.inputs).Edited(e.snapshot)) > 0 { // saved before its watch began
 		w.edits.settled = time.After(editTime)
 	}
 	return err
+}
+
+// updateMirrors gives each service with rules a mirror, and all mirrors the edition.
+func (w *watching) updateMirrors(ctx context.Context, e *edition) {
+	mirrored := &mirror.Edition{
+		Stack: e.Stack, Rules: e.rules,
+		Status: func(ctx context.Context) (engine.Status, error) {
+			return e.at.Status(ctx, e.at.ref, engine.Selection{}, false)
+		},
+		Sessions: func(status engine.Status, kind stack.Kind) (target.Sessions, error) {
+			return w.sessions(e.at, status, kind)
+		},
+	}
+	for name, rules := range e.rules {
+		if w.mirrors[name] == nil && len(rules) > 0 {
+			m := mirror.New(name, mirrored, mirror.Console{Notef: w.notef, Sayf: w.console.sayf, Errorf: w.console.errorf, Warn: w.warnOf}, w.updates)
+			w.mirrors[name] = m
+			w.background.Go(func() { m.Run(ctx) })
+		}
+	}
+	for _, m := range w.mirrors {
+		m.Follow(mirrored)
+		m.Observe(w.status)
+	}
 }
 
 // watchFiles watches what the current edition depends on, and more files that a rejected one did.
@@ -155,7 +164,7 @@ func (w *watching) reload(ctx context.Context) {
 	before := watch.TakeSnapshot(w.edits.inputs)
 	edited := before.Edited(w.current.snapshot)
 	if i := slices.IndexFunc(edited, watch.IsBeingWritten); i >= 0 {
-		if complaint := w.current.describePaths(edited[i:i+1]) + " is still being written"; complaint != w.edits.complaint {
+		if complaint := watch.DescribePaths(w.current.Stack.Dir, edited[i]) + " is still being written"; complaint != w.edits.complaint {
 			w.reject(complaint)
 		}
 		w.edits.settled = time.After(editTime) // closing a file causes no event
@@ -169,7 +178,7 @@ func (w *watching) reload(ctx context.Context) {
 	if err == nil {
 		err = w.doubt(next)
 	} else {
-		clear(w.edits.doubted) // the save that mends this fault confirms nothing else
+		clear(w.edits.doubts) // the save that mends this fault confirms nothing else
 	}
 	if err == nil {
 		err = w.accept(ctx, next, edited)
@@ -185,12 +194,6 @@ func (w *watching) reject(complaint string) {
 	w.console.errorf("%s\n  Nothing was changed; still watching.", complaint)
 }
 
-func (a *app) warnOf(err error) {
-	if err != nil {
-		a.console.warn(text.Escape(err.Error()))
-	}
-}
-
 // doubt objects to an edition that is valid, but looks like an accident.
 func (w *watching) doubt(next *edition) error {
 	was, now := w.current.Stack, next.Stack
@@ -200,39 +203,11 @@ func (w *watching) doubt(next *edition) error {
 	if before, after := w.current.at.ref.Cluster, next.at.ref.Cluster; stack.Value(before).Server != stack.Value(after).Server || stack.Value(before).Namespace != stack.Value(after).Namespace {
 		return errors.New("the target now leads to another place; start again to watch the stack there")
 	}
-	for _, path := range slices.Sorted(maps.Keys(next.snapshot)) {
-		damage := next.snapshot[path].DamageSince(w.current.snapshot[path])
-		if damage == watch.Intact || damage == watch.Shortened && !breaksOffInService(was, now) {
-			delete(w.edits.doubted, path)
-			continue
-		}
-		witness := path
-		if damage == watch.Missing {
-			witness = now.Files[0]
-		}
-		seen := watch.Version{Content: next.snapshot[path].Content, Saved: next.snapshot[witness].Saved}
-		if doubted, ok := w.edits.doubted[path]; ok && doubted.damage == damage && doubted.Content == seen.Content && seen.Saved.After(doubted.Saved) {
-			continue
-		}
-		w.edits.doubted[path] = doubtedFile{seen, damage}
-		return fmt.Errorf("%s %s, as if half-saved; if that is meant, save %s again", next.describePaths([]string{path}), damage, next.describePaths([]string{witness}))
-	}
-	return nil
-}
-
-// breaksOffInService tells a file that was cut from one whose last services were deleted: it loses services,
-// and a part of one that stays.
-func breaksOffInService(was, now *stack.Stack) bool {
-	lost, altered := false, false
-	for name, service := range was.Services {
-		lost = lost || now.Services[name] == nil
-		altered = altered || now.Services[name] != nil && stack.DigestOf(now.Services[name]) != stack.DigestOf(service)
-	}
-	return lost && altered
+	return w.edits.doubts.Raise(watch.Reading{Stack: was, Files: w.current.snapshot}, watch.Reading{Stack: now, Files: next.snapshot})
 }
 
 func (w *watching) accept(ctx context.Context, next *edition, edited []string) error {
-	earlier, subject := w.current, cmp.Or(next.describePaths(edited), "A file of the project")
+	earlier, subject := w.current, cmp.Or(watch.DescribePaths(next.Stack.Dir, edited...), "A file of the project")
 	if stack.DigestOf(next.Stack.Services) != stack.DigestOf(earlier.Stack.Services) || !reflect.DeepEqual(next.Stack.Away, earlier.Stack.Away) || w.queue.failed && len(edited) > 0 {
 		request := w.applyRequest(next)
 		request.Dir = next.at.dir
@@ -244,7 +219,7 @@ func (w *watching) accept(ctx context.Context, next *edition, edited []string) e
 		_ = w.console.write(os.Stdout, []byte(describePlan(w.console.out, next.Project, result))) // the work matters more than its report
 		w.queue.hurry(work{kind: applyWork})
 		for name, service := range next.Stack.Services {
-			if was := earlier.Stack.Services[name]; was != nil && !request.NoBuild && isBuilt(service) && stack.DigestOf(was.Compose.Build) != stack.DigestOf(service.Compose.Build) {
+			if was := earlier.Stack.Services[name]; was != nil && !request.NoBuild && service.IsBuilt() && stack.DigestOf(was.Compose.Build) != stack.DigestOf(service.Compose.Build) {
 				w.notef("%s: rebuilding, since its build section changed", name)
 				w.queue.hurry(work{rebuildWork, []string{name}})
 			}
@@ -262,27 +237,4 @@ func (w *watching) accept(ctx context.Context, next *edition, edited []string) e
 	maps.DeleteFunc(changes, func(path string, _ watch.Change) bool { return composeFiles.Covers(path, false) })
 	w.react(changes)
 	return nil
-}
-
-func isBuilt(s *stack.Service) bool { return s.Kind() == stack.Container && s.Compose.Build != nil }
-
-// describeChanges leaves out the folders, unless there is nothing else.
-func (e *edition) describeChanges(changes watch.Changes) string {
-	files := slices.DeleteFunc(changes.Paths(), func(path string) bool { return changes[path].Dir })
-	return cmp.Or(e.describePaths(files), e.describePaths(changes.Paths()))
-}
-
-// describePaths names the first path, and counts the others.
-func (e *edition) describePaths(paths []string) string {
-	if len(paths) == 0 {
-		return ""
-	}
-	name := paths[0]
-	if relative, err := filepath.Rel(e.Stack.Dir, name); err == nil && len(relative) < len(name) {
-		name = relative
-	}
-	if len(paths) > 1 {
-		name += fmt.Sprintf(" and %d more", len(paths)-1)
-	}
-	return text.Escape(name)
 }

@@ -6,10 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"tutti/internal/background"
 	"tutti/internal/engine"
 	"tutti/internal/stack"
-	"tutti/internal/text"
 )
 
 // connect follows the stack's status, and for `up --watch` its logs.
@@ -49,18 +47,8 @@ func (w *watching) connect(parent context.Context) {
 	})
 }
 
-// keepOpen opens a stream again whenever it ends, as it does while Docker restarts.
 func (w *watching) keepOpen(ctx context.Context, what string, follow func() error) {
 	w.background.Go(func() { w.keepTrying(ctx, what, follow) })
-}
-
-func (a *app) keepTrying(ctx context.Context, what string, follow func() error) {
-	for reported := ""; ctx.Err() == nil; _ = background.Sleep(ctx, time.Second) {
-		if err := follow(); err != nil && ctx.Err() == nil && err.Error() != reported {
-			reported = err.Error()
-			a.console.warn(what + " cannot be followed for now: " + text.Escape(reported))
-		}
-	}
 }
 
 // lastWordsTime lets the lines through that services wrote as they stopped.

@@ -10,6 +10,7 @@ import (
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/text"
+	"tutti/internal/watch/mirror"
 )
 
 type workKind int
@@ -99,7 +100,7 @@ func (w *watching) launch(ctx context.Context, next work) error {
 	request := w.applyRequest(e)
 	if next.kind != applyWork {
 		next.services = slices.DeleteFunc(next.services, func(name string) bool {
-			return e.Stack.Services[name] == nil || next.kind == rebuildWork && !isBuilt(e.Stack.Services[name])
+			return e.Stack.Services[name] == nil || next.kind == rebuildWork && !e.Stack.Services[name].IsBuilt()
 		})
 		if len(next.services) == 0 {
 			return nil
@@ -107,7 +108,7 @@ func (w *watching) launch(ctx context.Context, next work) error {
 	}
 	switch next.kind {
 	case rebuildWork:
-		request.Stack, request.Services, request.Build = narrowed(e.Stack, next.services), next.services, true
+		request.Stack, request.Services, request.Build = e.Stack.Narrowed(next.services), next.services, true
 		request.Plan, request.Pull, request.IgnoreOrphans = plan.Options{}, "", true
 	case restartWork:
 		request = engine.Request{Kind: engine.Restart, Services: next.services, Grace: request.Grace, WaitTimeout: request.WaitTimeout, Yes: request.Yes}
@@ -143,39 +144,10 @@ func (w *watching) applyRequest(e *edition) engine.Request {
 		request.Plan.Rerun = true
 	default: // as in Compose, `watch` starts from images that have the present files
 		for name, rules := range e.rules {
-			request.Build = request.Build || len(rules) > 0 && isBuilt(e.Stack.Services[name])
+			request.Build = request.Build || len(rules) > 0 && e.Stack.Services[name].IsBuilt()
 		}
 	}
 	return request
-}
-
-// narrowed selects some services, with those whose images they are built from.
-func narrowed(whole *stack.Stack, names []string) *stack.Stack {
-	needed := stack.Reach(names, func(name string) []string {
-		if service := whole.Services[name]; service != nil {
-			return service.Bases()
-		}
-		return nil
-	})
-	part := whole.Filter(func(name string) bool { return needed[name] })
-	if whole.Away != nil {
-		keepReferred(part, whole)
-	}
-	return part
-}
-
-// keepReferred gives a part of a stack what its translation takes from the other services.
-func keepReferred(part, whole *stack.Stack) {
-	part.Referred = map[string]*stack.Service{}
-	for _, service := range part.Services {
-		for _, name := range slices.Concat(service.Referred(), service.Dependencies()) {
-			if other := whole.Services[name]; other != nil && part.Services[name] == nil {
-				part.Referred[name] = other
-			} else if other := whole.Referred[name]; other != nil {
-				part.Referred[name] = other
-			}
-		}
-	}
 }
 
 // finish reports an operation's end, and adds the work that follows from it.
@@ -220,35 +192,17 @@ func (w *watching) tendDependents(rebuilt []string) {
 			case slices.Contains(rebuilt, name):
 			case slices.Contains(service.Hosts(), other):
 				w.queue.postpone(work{kind: applyWork})
-			case service.Compose.DependsOn[other].Restart && len(instancesOf(w.status, name)) > 0:
+			case service.Compose.DependsOn[other].Restart && len(w.status.InstancesOf(name)) > 0:
 				w.queue.postpone(work{restartWork, []string{name}})
 			}
 		}
 	}
 }
 
-// sequel is what a service needs once its files are in place.
-type sequel int
-
-const (
-	restartNow sequel = iota
-	// restartLater lets the running operation end first, since it is what made the instance.
-	restartLater
-	// retryIfBroken follows a plain sync, which may have brought what a failed start lacked.
-	retryIfBroken
-)
-
-// serviceUpdate comes from a mirror.
-type serviceUpdate struct {
-	service string
-	next    sequel
-	reason  string
-}
-
-func (w *watching) followUp(ctx context.Context, update serviceUpdate) {
-	idle, name := w.queue.running == nil, update.service
-	if update.next == retryIfBroken {
-		if state := stateOf(w.status, name); idle && w.queue.failed && state != stack.IsReady && state != stack.Running {
+func (w *watching) followUp(ctx context.Context, update mirror.Update) {
+	idle, name := w.queue.running == nil, update.Service
+	if update.Next == mirror.RetryIfBroken {
+		if state := w.status.StateOf(name); idle && w.queue.failed && state != stack.IsReady && state != stack.Running {
 			w.queue.postpone(work{kind: applyWork})
 		}
 		return
@@ -258,28 +212,19 @@ func (w *watching) followUp(ctx context.Context, update serviceUpdate) {
 	case ctx.Err() != nil:
 	case err != nil:
 		w.console.errorf("%s was not restarted: %s", name, err)
-	case stateOf(status, name) == stack.Intercepted:
-		w.notef("%s: is intercepted, so it is yours to restart; %s", name, update.reason)
-	case len(instancesOf(status, name)) == 0:
+	case status.StateOf(name) == stack.Intercepted:
+		w.notef("%s: is intercepted, so it is yours to restart; %s", name, update.Reason)
+	case len(status.InstancesOf(name)) == 0:
 		if idle && w.queue.failed {
 			w.queue.postpone(work{kind: applyWork})
 		}
-	case idle && stateOf(status, name) == stack.Stopped:
-		w.notef("%s: stays stopped, though %s", name, update.reason)
-	case update.next == restartLater:
-		w.notef("%s: restarting, since %s", name, update.reason)
+	case idle && status.StateOf(name) == stack.Stopped:
+		w.notef("%s: stays stopped, though %s", name, update.Reason)
+	case update.Next == mirror.RestartLater:
+		w.notef("%s: restarting, since %s", name, update.Reason)
 		w.queue.postpone(work{restartWork, []string{name}})
 	default:
-		w.notef("%s: restarting, since %s", name, update.reason)
+		w.notef("%s: restarting, since %s", name, update.Reason)
 		w.queue.hurry(work{restartWork, []string{name}})
 	}
-}
-
-func stateOf(status engine.Status, service string) stack.State {
-	for _, s := range status.Services {
-		if s.Name == service {
-			return s.State
-		}
-	}
-	return stack.Unknown
 }

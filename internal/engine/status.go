@@ -253,6 +253,26 @@ func (s Status) narrowed(services []string) Status {
 	return s
 }
 
+// InstancesOf lists those of a service whose state is known.
+func (s Status) InstancesOf(service string) (instances []stack.Instance) {
+	for _, instance := range s.service(service).Instances {
+		if instance.State != stack.Unknown {
+			instances = append(instances, instance.Instance)
+		}
+	}
+	return instances
+}
+
+// StateOf is stack.Unknown for a service that the stack lacks.
+func (s Status) StateOf(service string) stack.State { return s.service(service).State }
+
+func (s Status) service(name string) ServiceStatus {
+	if i := slices.IndexFunc(s.Services, func(service ServiceStatus) bool { return service.Name == name }); i >= 0 {
+		return s.Services[i]
+	}
+	return ServiceStatus{Verdict: stack.Verdict{State: stack.Unknown}}
+}
+
 // troubled leaves out what is not meant to run.
 func (s ServiceStatus) troubled() bool { return !s.State.OK() && s.Replicas > 0 && !s.Orphan }
 

@@ -61,20 +61,6 @@ func (s *Stack) Only(names []string) *Stack {
 	return s.Filter(func(name string) bool { return kept[name] })
 }
 
-// Filter returns the stack with only the services selected for which keep holds.
-func (s *Stack) Filter(keep func(name string) bool) *Stack {
-	part := *s
-	part.Services, part.Unselected = map[string]*Service{}, slices.Clone(s.Unselected)
-	for _, name := range s.Names() {
-		if keep(name) {
-			part.Services[name] = s.Services[name]
-		} else {
-			part.Unselected = append(part.Unselected, name)
-		}
-	}
-	return &part
-}
-
 // HasContainers reports whether the stack needs a container engine.
 func (s *Stack) HasContainers() bool {
 	for _, service := range s.Services {
@@ -170,6 +156,9 @@ func (s *Service) Kind() Kind {
 	}
 	return Container
 }
+
+// IsBuilt reports whether the service runs an image that comes from its `build` section.
+func (s *Service) IsBuilt() bool { return s.Kind() == Container && s.Compose.Build != nil }
 
 // Replicas is the wanted number of instances.
 func (s *Service) Replicas() int { return s.Compose.GetScale() }

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -40,35 +39,4 @@ func (s Snapshot) Edited(earlier Snapshot) []string {
 		was, known := earlier[path]
 		return !known || was.Content == s[path].Content && was.Saved.IsZero() == s[path].Saved.IsZero()
 	})
-}
-
-// Damage is a sign that a save is not finished, though the file may well be valid.
-type Damage string
-
-// The signs.
-const (
-	Intact  Damage = ""
-	Missing Damage = "is missing"
-	Emptied Damage = "is empty"
-	Cut     Damage = "breaks off in the middle of a line"
-	// Shortened is the weakest: someone may have deleted the last lines.
-	Shortened Damage = "has lost its end"
-)
-
-// DamageSince compares a file with its last good version.
-func (v Version) DamageSince(good Version) Damage {
-	lost, isStart := strings.CutPrefix(good.Content, v.Content)
-	switch {
-	case v.Saved.IsZero() && !good.Saved.IsZero():
-		return Missing
-	case !isStart || strings.TrimSpace(lost) == "":
-		return Intact
-	case strings.TrimSpace(v.Content) == "":
-		return Emptied
-	case strings.HasSuffix(v.Content, "\n") || lost[0] == '\n' || lost[0] == '\r':
-		return Shortened
-	case !strings.Contains(lost, "\n"): // the last line was edited, in a file that never had a final newline
-		return Intact
-	}
-	return Cut
 }

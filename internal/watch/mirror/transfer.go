@@ -1,4 +1,4 @@
-package cli
+package mirror
 
 import (
 	"context"
@@ -12,6 +12,24 @@ import (
 	"tutti/internal/text"
 	"tutti/internal/watch"
 )
+
+// deliver reports whether the files have arrived.
+func (m *Mirror) deliver(ctx context.Context, in input, instance stack.Instance, changes watch.Changes, actions watch.Actions) bool {
+	if len(actions.Copies)+len(actions.Removals) == 0 {
+		return true
+	}
+	sessions, err := in.edition.Sessions(in.status, instance.Kind)
+	if err == nil {
+		defer sessions.Close()
+		// An image with no rm still gets its copies.
+		m.report(ctx, in, instance, "files that were deleted here are still there", removeFrom(ctx, sessions, instance, actions.Removals, in.status.Cluster == nil))
+		err = copyInto(ctx, sessions, instance, in.edition.Stack.Services[m.service].Compose.User, actions.Copies, m.console.Warn)
+	}
+	if m.report(ctx, in, instance, "not synced", err); err == nil {
+		m.console.Notef("%s: synced %s", instance.Name, changes.Describe(in.edition.Stack.Dir))
+	}
+	return err == nil
+}
 
 // removeFrom runs as root where it can, since the image's files seldom belong to the container's user.
 func removeFrom(ctx context.Context, sessions target.Sessions, instance stack.Instance, paths []string, asRoot bool) error {

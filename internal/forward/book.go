@@ -1,4 +1,4 @@
-package cli
+package forward
 
 import (
 	"cmp"
@@ -20,6 +20,16 @@ type bookedPort struct {
 	Port int `json:"port"`
 	// Asked is what the file asked for when the port was chosen.
 	Asked int `json:"asked,omitempty"`
+}
+
+// Reserve returns the address that a port of a service has, or will have, while it is forwarded.
+func Reserve(dir home.Dir, stackID, service string, forward stack.Forward) (address stack.Address, err error) {
+	err = withPortBook(dir, stackID, func(book portBook) error {
+		port, err := book.port(service, forward)
+		address = stack.LoopbackAddress(forward.Protocol, port)
+		return err
+	})
+	return address, err
 }
 
 // withPortBook locks a stack's book, and stores what use makes of it.

@@ -1,0 +1,28 @@
+package images
+
+import (
+	"context"
+
+	"tutti/internal/stack"
+	"tutti/internal/target/local/docker"
+)
+
+// Build builds the images that have a `build` section. With push, it then pushes those that this wants.
+func Build(wanted *stack.Stack, options docker.BuildOptions, push *Work) Work {
+	options.Images = map[string]string{}
+	for name, service := range wanted.Services {
+		options.Images[name] = service.Image
+	}
+	return Work{
+		wants: func(s *stack.Service) bool { return s.Compose.Build != nil },
+		do: func(ctx context.Context, engine *docker.Driver, service *stack.Service, progress func(string)) (string, error) {
+			own := options
+			own.Progress = progress
+			if err := engine.Build(ctx, wanted.Project, service, own); err != nil || push == nil || !push.wants(service) {
+				return "built " + service.Image, err
+			}
+			pushed, err := push.do(ctx, engine, service, progress)
+			return "built and " + pushed, err
+		},
+	}
+}

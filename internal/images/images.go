@@ -1,0 +1,80 @@
+// Package images builds, pulls and pushes the images of a file on request. That touches no stack, so it needs no daemon.
+package images
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+
+	"tutti/internal/stack"
+	"tutti/internal/target/local/docker"
+)
+
+// Work is what is done to each image.
+type Work struct {
+	wants func(*stack.Service) bool
+	// do returns how it ended.
+	do func(ctx context.Context, engine *docker.Driver, service *stack.Service, progress func(string)) (string, error)
+}
+
+// Result says what has become of one image.
+type Result struct {
+	Service string `json:"service"`
+	Image   string `json:"image"`
+	Result  string `json:"result"`
+	Error   string `json:"error,omitempty"`
+	// Failure is set with Error.
+	Failure *stack.Failure `json:"-"`
+}
+
+// Select lists the first service of each image that is concerned, after those that its build starts from.
+func (w Work) Select(wanted *stack.Stack) (selected []*stack.Service, err error) {
+	order, cycle := stack.Order(wanted.Names(), func(name string) []string { return wanted.Services[name].Bases() })
+	if cycle != nil {
+		return nil, stack.Invalidf("these builds start from each other's images: %s", strings.Join(cycle, " → "))
+	}
+	seen := map[[2]string]bool{}
+	for _, name := range order {
+		service := wanted.Services[name]
+		if key := [2]string{service.Image, service.Compose.Platform}; service.Image != "" && w.wants(service) && !seen[key] {
+			seen[key], selected = true, append(selected, service)
+		}
+	}
+	return selected, nil
+}
+
+const mostAtOnce = 8
+
+// Run works on the selected images side by side, and tells say how each is getting on, by its index.
+func (w Work) Run(ctx context.Context, engine *docker.Driver, selected []*stack.Service, say func(i int, outcome stack.Outcome, detail string)) []Result {
+	results, done, slots := make([]Result, len(selected)), map[string]chan struct{}{}, make(chan struct{}, mostAtOnce)
+	for _, service := range selected {
+		done[service.Name] = make(chan struct{})
+	}
+	var group sync.WaitGroup
+	for i, service := range selected {
+		group.Go(func() {
+			defer close(done[service.Name])
+			for _, base := range service.Bases() {
+				if done[base] != nil {
+					<-done[base]
+				}
+			}
+			slots <- struct{}{}
+			defer func() { <-slots }()
+			result := &results[i]
+			result.Service, result.Image = service.Name, service.Image
+			var err error
+			if result.Result, err = w.do(ctx, engine, service, func(line string) { say(i, stack.OutcomeRunning, line) }); err == nil {
+				say(i, stack.OutcomeSucceeded, result.Result)
+				return
+			}
+			result.Result, result.Error, result.Failure = "failed", stack.Reason(err), &stack.Failure{Reason: stack.Reason(err)}
+			errors.As(err, &result.Failure)
+			say(i, stack.OutcomeFailed, result.Error)
+		})
+	}
+	group.Wait()
+	return results
+}

@@ -1,0 +1,46 @@
+package stack
+
+import "slices"
+
+// Narrowed selects some services, with those whose images they are built from.
+func (s *Stack) Narrowed(names []string) *Stack {
+	needed := Reach(names, func(name string) []string {
+		if service := s.Services[name]; service != nil {
+			return service.Bases()
+		}
+		return nil
+	})
+	part := s.Filter(func(name string) bool { return needed[name] })
+	if s.Away != nil {
+		s.keepReferred(part)
+	}
+	return part
+}
+
+// keepReferred gives a part of a stack what its translation takes from the other services.
+func (s *Stack) keepReferred(part *Stack) {
+	part.Referred = map[string]*Service{}
+	for _, service := range part.Services {
+		for _, name := range slices.Concat(service.Referred(), service.Dependencies()) {
+			if other := s.Services[name]; other != nil && part.Services[name] == nil {
+				part.Referred[name] = other
+			} else if other := s.Referred[name]; other != nil {
+				part.Referred[name] = other
+			}
+		}
+	}
+}
+
+// Filter returns the stack with only the services selected for which keep holds.
+func (s *Stack) Filter(keep func(name string) bool) *Stack {
+	part := *s
+	part.Services, part.Unselected = map[string]*Service{}, slices.Clone(s.Unselected)
+	for _, name := range s.Names() {
+		if keep(name) {
+			part.Services[name] = s.Services[name]
+		} else {
+			part.Unselected = append(part.Unselected, name)
+		}
+	}
+	return &part
+}
