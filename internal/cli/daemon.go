@@ -19,7 +19,7 @@ import (
 func (a *app) daemonCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "daemon",
-		Short: "Run, inspect or stop the daemon",
+		Short: "Run, inspect or stop the daemon, or have it start at boot",
 		Long: `The daemon starts on demand and leaves when it has nothing to watch.
 Services and their endpoints do not depend on it: they go on while it is away.`,
 		Example: "  tutti daemon status\n  tutti daemon stop",
@@ -50,7 +50,7 @@ Services and their endpoints do not depend on it: they go on while it is away.`,
 		(*api.Client).StopDaemon, func(d api.Daemon) string {
 			return fmt.Sprintf("Stopped the daemon (pid %d). Services go on running.", d.PID)
 		})
-	command.AddCommand(run, status, stop)
+	command.AddCommand(run, a.daemonStartCommand(), status, stop, a.daemonInstallCommand(), a.daemonUninstallCommand())
 	return command
 }
 

@@ -244,13 +244,17 @@ func (i *instance) recover() {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	r := &i.record
+	if r.fromBefore(i.keeper.boot) {
+		*r = r.afterReboot(i.keeper.boot, time.Now())
+		i.report()
+		return
+	}
 	if r.Phase != stack.PhaseRunning && r.Phase != stack.PhaseRestarting {
 		i.keeper.publish(*r)
 		return
 	}
-	rebooted := r.Boot != i.keeper.boot
 	var err error
-	if !rebooted && r.Phase == stack.PhaseRunning {
+	if r.Phase == stack.PhaseRunning {
 		orphans := &run{spec: r.Spec, census: &i.keeper.census, family: newFamily(r.Spec, r.Process, r.Process.Alive())}
 		orphans.family.signal(orphans.census, r.StopSignal)
 		err = orphans.end(time.Now().Add(min(r.StopGrace, 5*time.Second)))
@@ -262,8 +266,6 @@ func (i *instance) recover() {
 	case r.Stopped:
 	case r.Job:
 		r.Error = "its exit was lost with the keeper that ran it"
-	case rebooted && !r.Restart.Always():
-		r.Stopped = true
 	default:
 		r.Phase, r.Lost, r.Restarts, r.Error = stack.PhaseRestarting, true, r.Restarts+1, "its keeper was lost"
 	}

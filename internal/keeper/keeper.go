@@ -55,8 +55,9 @@ func open(dir string) (*keeper, error) {
 		if err != nil {
 			return nil, err
 		}
-		if json.Unmarshal(data, &record) != nil || record.ID+".json" != entry.Name() {
-			// Half a record, from a write that was never renamed into place or that a power cut tore.
+		if json.Unmarshal(data, &record) != nil || record.ID+".json" != entry.Name() || record.Attached && record.fromBefore(k.boot) {
+			// Half a record, from a write that was never renamed into place or that a power cut tore; or that of a
+			// command that went down with the machine.
 			if err := os.Remove(path); err != nil {
 				return nil, err
 			}
@@ -92,7 +93,11 @@ func (k *keeper) create(spec Spec, inheritance Inheritance) (Record, error) {
 			break
 		}
 	}
-	i := k.add(Record{Spec: spec, Phase: stack.PhaseCreated, CreatedAt: time.Now()})
+	record := Record{Spec: spec, Phase: stack.PhaseCreated, CreatedAt: time.Now()}
+	if spec.Attached { // which runs without being started here
+		record.Boot = k.boot
+	}
+	i := k.add(record)
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.inherit(inheritance)

@@ -112,6 +112,11 @@ func (p RestartPolicy) Always() bool {
 	return p.Mode == types.RestartPolicyAlways || p.Mode == types.RestartPolicyUnlessStopped
 }
 
+// AfterReboot reports whether an instance comes back with the machine, as Docker's manual has it.
+func (p RestartPolicy) AfterReboot(stopped bool) bool {
+	return p.Mode == types.RestartPolicyAlways || p.Mode == types.RestartPolicyUnlessStopped && !stopped
+}
+
 // Allows reports whether an exit with code, after so many restarts, is followed by another.
 func (p RestartPolicy) Allows(code, restarts int) bool {
 	if p.Mode == types.RestartPolicyOnFailure {

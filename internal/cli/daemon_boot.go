@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"tutti/internal/autostart"
+	"tutti/internal/background"
+	"tutti/internal/engine"
+	"tutti/internal/home"
+	"tutti/internal/text"
+)
+
+func (a *app) daemonStartCommand() *cobra.Command {
+	var seconds uint
+	command := &cobra.Command{
+		Use: "start", Short: "Bring back host processes and endpoints, as after a reboot", Args: cobra.NoArgs,
+		Long: `Start the daemon, and return once it watches every stack that is up. After a reboot, that brings back
+host processes as their restart policy says, and endpoints. It waits for an engine that is still starting.`,
+		Example: "  tutti daemon start",
+		RunE: a.run(func(ctx context.Context, _ []string) error {
+			woken, err := a.wake(ctx, time.Now().Add(time.Duration(seconds)*time.Second))
+			if err != nil {
+				return err
+			}
+			if a.json {
+				err = printJSON(map[string]any{"stacks": woken})
+			}
+			if asleep := slices.DeleteFunc(slices.Clone(woken), isAwake); len(asleep) > 0 {
+				for _, s := range asleep {
+					a.console.errorf("cannot watch %s: %s", s.Name, s.Error)
+				}
+				return exitCode(exitFailed)
+			}
+			if !a.json {
+				fmt.Printf("The daemon watches %s.\n", text.Count(len(woken), "stack"))
+			}
+			return err
+		}),
+	}
+	command.Flags().UintVar(&seconds, "wait-timeout", 600, "seconds to wait for an engine")
+	a.jsonFlag(command)
+	return command
+}
+
+func isAwake(s engine.Woken) bool { return s.Error == "" }
+
+// wake asks until every stack is watched, or the deadline has passed. A user's unit cannot be ordered after Docker's.
+func (a *app) wake(ctx context.Context, deadline time.Time) ([]engine.Woken, error) {
+	client, err := a.daemon()
+	if err != nil {
+		return nil, err
+	}
+	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 3*time.Second) {
+		woken, err := client.Wake(ctx)
+		if err != nil || !time.Now().Before(deadline) || !slices.ContainsFunc(woken, func(s engine.Woken) bool { return !isAwake(s) }) {
+			return woken, err
+		}
+		for _, s := range woken {
+			if !isAwake(s) {
+				a.noteOnce(s.Name + " is waiting: " + s.Error)
+			}
+		}
+		if err := background.Sleep(ctx, pause); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (a *app) daemonInstallCommand() *cobra.Command {
+	return a.autostartCommand(&cobra.Command{
+		Use: "install", Short: "Have host processes and endpoints come back after a reboot", Example: "  tutti daemon install",
+		Long: "Write a systemd user unit, or on macOS a launchd agent, that runs `tutti daemon start` for this state folder.\nIt starts and stops nothing now.",
+	}, func(entry autostart.Entry) (string, error) {
+		program, err := autostart.Self(os.Environ())
+		if err == nil {
+			err = entry.Install(program)
+		}
+		if what, cure := entry.Caveat(); err == nil && what != "" {
+			a.console.warn(what + "; " + cure)
+		}
+		return "Wrote " + entry.Path() + ". Services with `restart: always` or `unless-stopped` come back after a reboot.", err
+	})
+}
+
+func (a *app) daemonUninstallCommand() *cobra.Command {
+	return a.autostartCommand(&cobra.Command{
+		Use: "uninstall", Short: "Undo `daemon install`, and leave the services running", Example: "  tutti daemon uninstall",
+	}, func(entry autostart.Entry) (string, error) {
+		if !entry.Installed() {
+			return "Nothing is installed for this state folder.", nil
+		}
+		return "Removed " + entry.Path() + ". Services go on running.", entry.Uninstall()
+	})
+}
+
+func (a *app) autostartCommand(command *cobra.Command, change func(autostart.Entry) (report string, _ error)) *cobra.Command {
+	command.Args = cobra.NoArgs
+	command.RunE = a.run(func(context.Context, []string) error {
+		dir, err := home.Locate()
+		if err != nil {
+			return err
+		}
+		entry, err := autostart.For(dir, os.Environ())
+		if err != nil {
+			return err
+		}
+		report, err := change(entry)
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return printJSON(map[string]any{"path": entry.Path(), "installed": entry.Installed()})
+		}
+		fmt.Println(report)
+		return nil
+	})
+	a.jsonFlag(command)
+	return command
+}
