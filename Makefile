@@ -1,4 +1,4 @@
-.PHONY: build modules test chaos fuzz lint bench
+.PHONY: build dist modules test chaos fuzz lint bench
 
 # The packages to test, and flags for the benchmark (`go run ./internal/bench -h` lists them).
 PACKAGES ?= ./...
@@ -6,6 +6,10 @@ BENCH ?=
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/tutti ./cmd/tutti
+
+# VERSION=1.2.3 numbers the release, and PLATFORMS=linux/amd64 narrows it.
+dist:
+	go run ./internal/dist $(if $(VERSION),-version '$(VERSION)') $(if $(PLATFORMS),-platforms '$(PLATFORMS)')
 
 # Fetches all that the tests build, earlier releases included, for a run with no network.
 modules:

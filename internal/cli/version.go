@@ -9,7 +9,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-const release = "0.1.0"
+// release is a variable so that `make dist` can set it.
+var release = "0.1.0"
 
 // version adds the commit to the release's number, where the build knows it.
 func version() string {
