@@ -1,0 +1,101 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+
+	"tutti/internal/api"
+	"tutti/internal/autostart"
+	"tutti/internal/background"
+	"tutti/internal/gateway"
+	"tutti/internal/home"
+	"tutti/internal/keeper"
+	"tutti/internal/store"
+	"tutti/internal/text"
+)
+
+// killCure finds a process by its lock, since one that hangs cannot be asked for its id.
+func killCure(dir, name, then string) string {
+	return fmt.Sprintf("kill the process that `lsof %q` names; %s", filepath.Join(dir, name+".lock"), then)
+}
+
+func (p Patient) daemonCheck(dir home.Dir) check {
+	cure := killCure(string(dir), "daemon", "services go on running")
+	return check{State, "daemon", func(ctx context.Context) []verdict {
+		switch daemon, err := api.NewClient(dir, nil).Daemon(ctx); {
+		case err != nil:
+			return explained(Problem, err, cure)
+		case !daemon.Running:
+			return fine("not running; it starts on demand")
+		case daemon.Version != p.Version:
+			return []verdict{{Note, fmt.Sprintf("the daemon (pid %d) is version %s, and this is %s", daemon.PID, daemon.Version, p.Version),
+				"`tutti daemon stop` makes way for this one; services go on running"}}
+		default:
+			return fine("running, pid %d", daemon.PID)
+		}
+	}, verdict{Problem, "the daemon", cure}}
+}
+
+func (p Patient) bootCheck(dir home.Dir) check {
+	const install = "run `tutti daemon install`"
+	return check{State, "reboot", func(context.Context) []verdict {
+		entry, err := autostart.For(dir, p.Env)
+		if err != nil || !entry.Installed() {
+			return []verdict{{Note, "after a reboot, host processes and endpoints wait for the first tutti command", install}}
+		}
+		if _, err := p.Env.LookPath(entry.Program(), "/"); err != nil {
+			return []verdict{{Problem, entry.Path() + " cannot run: " + err.Error(), install + " again"}}
+		}
+		if !entry.Enabled() {
+			return []verdict{{Warning, entry.Path() + " is disabled", install + " again"}}
+		}
+		if what, cure := entry.Caveat(); what != "" {
+			return []verdict{{Warning, what, cure}}
+		}
+		return fine("%s brings services back", entry.Path())
+	}, verdict{Warning, "the disk of your home folder", "mount it again"}}
+}
+
+// stackChecks says nothing of a stack that is well.
+func stackChecks(dir home.Dir, stacks []store.Stack) (checks []check) {
+	for _, s := range stacks {
+		own := dir.Stack(s.ID)
+		keeperCure, gatewayCure := killCure(own, "keeper", "the stack's host processes are then replaced"), killCure(own, "gateway", "the daemon starts another")
+		checks = append(checks,
+			check{State, s.Name, func(context.Context) []verdict { return examineProject(s) }, verdict{Warning, "the disk of " + s.Dir, "mount it again"}},
+			check{State, s.Name, func(ctx context.Context) []verdict { return examineKeeper(ctx, own, keeperCure) }, verdict{Problem, "its keeper", keeperCure}},
+			check{State, s.Name, func(ctx context.Context) []verdict {
+				if _, err := gateway.NewClient(own).Routes(ctx); err != nil {
+					return explained(Problem, err, gatewayCure)
+				}
+				return nil
+			}, verdict{Problem, "its gateway", gatewayCure}})
+	}
+	return checks
+}
+
+func examineProject(s store.Stack) []verdict {
+	if _, err := os.Stat(s.Dir); s.Dir == "" || s.Imported || s.Cluster != nil || !errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return []verdict{{Warning, "it is up, but its folder " + s.Dir + " is gone", "run `tutti up --yes` where the project is now, or `tutti -p " + s.Name + " down`"}}
+}
+
+func examineKeeper(ctx context.Context, dir, cure string) []verdict {
+	client := keeper.NewClient(dir)
+	// Not List, which would start one.
+	if err := client.Call(ctx, http.MethodGet, "/v1/instances", nil, nil); err == nil {
+		return nil
+	} else if !background.Gone(err) {
+		return explained(Problem, err, cure)
+	}
+	if names := client.Unfinished(); len(names) > 0 && !client.Locked() {
+		return []verdict{{Problem, "no keeper looks after " + text.List(names) + ", as after a reboot or a kill", "run `tutti daemon start`"}}
+	}
+	return nil
+}
