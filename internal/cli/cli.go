@@ -92,7 +92,7 @@ func (a *app) rootCommand() *cobra.Command {
 		{groupInspect, reading(a.psCommand(), a.whyCommand(), a.logsCommand(), a.trafficCommand(), a.portCommand(), a.statsCommand(), a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.uiCommand(), a.configCommand(), a.renderCommand())},
 		{groupWork, []*cobra.Command{a.execCommand(), a.runCommand(), reading(a.forwardCommand())[0], a.envCommand(), a.interceptCommand(), a.cpCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand(), a.importCommand()}},
 		{groupApps, []*cobra.Command{a.catalogCommand(), a.installCommand(), a.uninstallCommand()}},
-		{"", []*cobra.Command{a.daemonCommand(), a.versionCommand(), completionCommand(), a.keeperCommand(), a.gatewayCommand(), a.relayCommand(), a.agentCommand()}},
+		{"", []*cobra.Command{a.doctorCommand(), a.daemonCommand(), a.versionCommand(), completionCommand(), a.keeperCommand(), a.gatewayCommand(), a.relayCommand(), a.agentCommand()}},
 	} {
 		for _, command := range group.commands {
 			command.GroupID = group.id

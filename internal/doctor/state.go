@@ -87,7 +87,7 @@ func databaseCheck(dir home.Dir, stacks chan<- []store.Stack) check {
 			return []verdict{{Problem, path + " was written by a newer tutti", "upgrade tutti, or " + elsewhere}}
 		case found.Damage != "":
 			return []verdict{{Problem, path + " is damaged: " + text.OneLine(found.Damage),
-				"run `tutti daemon stop`, move it aside, and run `tutti up` in each project, which finds what is running again"}}
+				"run `tutti daemon stop`, and then `tutti up` in each project, which sets it aside and finds what is running again"}}
 		default:
 			stacks <- found.Stacks
 			return fine("sound, with %s", text.Count(len(found.Stacks), "stack"))

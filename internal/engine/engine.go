@@ -5,7 +5,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -86,20 +85,9 @@ func New(db *store.Store, dir home.Dir, targets target.Type, clusters ...target.
 	e.work.Go(func() {
 		defer e.Changed.Fire()
 		defer e.waking.Store(false)
-		if len(stacks) == 0 || background.Sleep(e.lifetime, wakeDelay) != nil {
-			return
+		if len(stacks) > 0 && background.Sleep(e.lifetime, wakeDelay) == nil {
+			e.Wake(e.lifetime)
 		}
-		var group sync.WaitGroup
-		for _, r := range e.all() {
-			group.Go(func() {
-				if header := r.snapshot(); r.isStored() && !header.Down && !r.onCluster() { // a cluster is asked only for a command
-					if err := r.observe(e.lifetime, nil); err != nil && e.lifetime.Err() == nil {
-						slog.Warn("cannot watch a stack", "stack", header.Name, "error", err)
-					}
-				}
-			})
-		}
-		group.Wait()
 	})
 	return e, nil
 }

@@ -8,10 +8,8 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
-	"slices"
 
 	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 
 	"tutti/internal/home"
 )
@@ -50,9 +48,9 @@ func Inspect(dir home.Dir) (Inspection, error) {
 	if err = db.QueryRow("PRAGMA user_version").Scan(&version); err == nil && version <= len(migrations) {
 		err = db.QueryRow("PRAGMA integrity_check(1)").Scan(&verdict)
 	}
-	failure, _ := errors.AsType[*sqlite.Error](err)
+	failure, isSQLites := errors.AsType[*sqlite.Error](err)
 	switch {
-	case failure != nil && slices.Contains([]int{sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}, failure.Code()&0xff):
+	case isSQLites && isDamage(failure):
 		return Inspection{Damage: err.Error()}, nil
 	case err != nil, version == 0:
 		return Inspection{}, err
@@ -61,7 +59,10 @@ func Inspect(dir home.Dir) (Inspection, error) {
 	case verdict != "ok":
 		return Inspection{Damage: verdict}, nil
 	}
-	stacks, err := (&Store{db: db, home: dir}).Stacks()
+	stacks, err := (&Store{db: db, home: copied}).Stacks()
+	if errors.Is(err, ErrDamaged) {
+		return Inspection{Damage: "an entry is garbled"}, nil
+	}
 	return Inspection{Stacks: stacks}, err
 }
 
