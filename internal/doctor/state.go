@@ -73,9 +73,9 @@ func examineFolder(dir string) []verdict {
 func databaseCheck(dir home.Dir, stacks chan<- []store.Stack) check {
 	return check{State, "database", func(context.Context) []verdict {
 		path := dir.Database()
-		if err := unix.Access(path, unix.R_OK|unix.W_OK); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-			return nil
-		} else if err != nil {
+		if err := unix.Access(path, unix.R_OK|unix.W_OK); errors.Is(err, syscall.ENOTDIR) {
+			return nil // the folder's check says so
+		} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return []verdict{{Problem, fmt.Sprintf("cannot use %s: %v", path, err), "make it yours to read and write, with chown and chmod"}}
 		}
 		switch found, err := store.Inspect(dir); {

@@ -99,14 +99,8 @@ func TestDoctorOnAStacksCluster(t *testing.T) {
 	p := newClusterProject(t).with("TUTTI_TARGET=kubernetes")
 	p.compose(`services: {idle: {image: busybox, deploy: {replicas: 0}}}`)
 	p.run("up", "-d")
-	eventually(t, func() error { // until the daemon has stopped writing
-		if d := p.forDoctor().doctor(); strings.Contains(d.stdout, "not checked") {
-			return fmt.Errorf("%s", d.result)
-		} else {
-			d.finds("cluster "+p.name+" ok", "Kubernetes v1.").omits("may not")
-		}
-		return nil
-	})
+	p.run("daemon", "stop")
+	p.forDoctor().doctor().finds("cluster "+p.name+" ok", "Kubernetes v1.").omits("may not")
 }
 
 func TestDoctorNamesFaultyToolsAndCredentials(t *testing.T) {

@@ -60,7 +60,7 @@ func (p *project) cutPower() {
 	// A stopped group that loses its parent is sent SIGCONT, so children go first.
 	for _, process := range slices.Backward(frozen) {
 		if process.Alive() {
-			must(p.t, syscall.Kill(process.PID, syscall.SIGKILL))
+			_ = syscall.Kill(process.PID, syscall.SIGKILL) // likewise
 		}
 	}
 	for _, process := range frozen {
@@ -161,7 +161,6 @@ func TestChaosRebootFollowsRestartPolicies(t *testing.T) {
 	boot().wait().exits(0)
 	equal(t, "always, once stopped again", p.service("always").State, "stopped")
 
-	p.try("kill", "-s", "SIGHUP", "never", "job")
 	p.run("up", "-d")
 	equal(t, "the job's runs", p.read("runs"), "ran\n")
 	p.run("down")

@@ -37,6 +37,11 @@ func Inspect(dir home.Dir) (Inspection, error) {
 	if err := copyAtRest(dir.Database(), copied.Database()); err != nil {
 		return Inspection{}, err
 	}
+	if CheckFormat(copied) != nil {
+		return Inspection{Newer: true}, nil
+	} else if hasLostItsDatabase(copied.Database()) {
+		return Inspection{Damage: "only its log is left"}, nil
+	}
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: copied.Database()}).String())
 	if err != nil {
 		return Inspection{}, err
@@ -45,7 +50,7 @@ func Inspect(dir home.Dir) (Inspection, error) {
 
 	var version int
 	var verdict string
-	if err = db.QueryRow("PRAGMA user_version").Scan(&version); err == nil && version <= len(migrations) {
+	if err = db.QueryRow("PRAGMA user_version").Scan(&version); err == nil {
 		err = db.QueryRow("PRAGMA integrity_check(1)").Scan(&verdict)
 	}
 	failure, isSQLites := errors.AsType[*sqlite.Error](err)
@@ -54,8 +59,6 @@ func Inspect(dir home.Dir) (Inspection, error) {
 		return Inspection{Damage: err.Error()}, nil
 	case err != nil, version == 0:
 		return Inspection{}, err
-	case version > len(migrations):
-		return Inspection{Newer: true}, nil
 	case verdict != "ok":
 		return Inspection{Damage: verdict}, nil
 	}
@@ -68,7 +71,7 @@ func Inspect(dir home.Dir) (Inspection, error) {
 
 // copyAtRest copies a database with its journal, again and again until neither has changed meanwhile.
 func copyAtRest(from, to string) error {
-	suffixes := []string{"", "-wal"}
+	suffixes := []string{"", logSuffix}
 	stamp := func() (all string) {
 		for _, suffix := range suffixes {
 			if info, err := os.Stat(from + suffix); err == nil {
