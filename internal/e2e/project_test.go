@@ -348,18 +348,18 @@ func (p *project) daemonPID() int {
 	return decode[struct{ PID int }](p.run("daemon", "status", "--json")).PID
 }
 
-// eventually waits until a condition holds.
+// eventually waits until a condition holds. It asks ever less often, since most conditions start a program.
 func eventually(t testing.TB, condition func() error) {
 	t.Helper()
-	for deadline, pause := time.Now().Add(patience), 5*time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
+	for began := time.Now(); ; {
 		err := condition()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
+		if time.Since(began) > patience {
 			t.Fatal(err)
 		}
-		time.Sleep(pause)
+		time.Sleep(min(5*time.Millisecond+time.Since(began)/3, time.Second))
 	}
 }
 

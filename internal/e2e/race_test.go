@@ -2,4 +2,9 @@
 
 package e2e
 
-func init() { buildFlags = append(buildFlags, "-race") }
+import (
+	"os"
+	"strings"
+)
+
+func init() { buildFlags = append(strings.Fields(os.Getenv("TUTTI_RACE_FLAGS")), "-race") }
