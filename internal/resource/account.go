@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"errors"
+	"hash/crc32"
 	"net"
 	"net/url"
 	"regexp"
@@ -55,8 +56,10 @@ func NewTenant(kind, stackID, service string, taken []string) (*Account, error) 
 		name := readable[:min(len(readable), 54)] + "_" + stack.DigestOf([]string{stackID, service})[2:10]
 		return &Account{User: name, Password: newPassword(), Database: name}, nil
 	}
-	for n := 1; n < RedisDatabases; n++ {
-		if database := strconv.Itoa(n); !slices.Contains(taken, database) {
+	// The search starts from the name, so that a tenant whose number was lost with the state folder finds its own data.
+	first := int(crc32.ChecksumIEEE([]byte(stackID+"/"+service)) % (RedisDatabases - 1))
+	for n := range RedisDatabases - 1 {
+		if database := strconv.Itoa(1 + (first+n)%(RedisDatabases-1)); !slices.Contains(taken, database) {
 			return &Account{User: servers[kind].user, Database: database}, nil
 		}
 	}
