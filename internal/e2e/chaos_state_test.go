@@ -77,15 +77,18 @@ func (p *project) goesWithoutTrace() {
 	if p.containers {
 		equal(p.t, "containers after down", p.other("docker", "ps", "-aq", "--filter", "label=com.docker.compose.project="+p.name), "")
 	}
-	eventually(p.t, func() error {
-		table, err := proc.Table()
-		for _, process := range table {
-			if args := proc.Args(process.PID); slices.Contains(args, filepath.Join(p.home, "stacks", p.name)) {
-				return fmt.Errorf("%v still runs", args)
-			}
+	eventually(p.t, p.stackProcessesGone)
+}
+
+// stackProcessesGone is nil once the stack has no keeper and no gateway.
+func (p *project) stackProcessesGone() error {
+	table, err := proc.Table()
+	for _, process := range table {
+		if args := proc.Args(process.PID); slices.Contains(args, filepath.Join(p.home, "stacks", p.name)) {
+			return fmt.Errorf("%v still runs", args)
 		}
-		return err
-	})
+	}
+	return err
 }
 
 func (p *project) database() string { return filepath.Join(p.home, "state.db") }

@@ -96,7 +96,7 @@ func TestClusterDeploysTakeTurns(t *testing.T) {
 // moodyServer stands before the API server, and misbehaves as one does.
 type moodyServer struct {
 	*httptest.Server
-	away             atomic.Bool
+	away, hung       atomic.Bool
 	throttle, expire atomic.Int32
 }
 
@@ -116,6 +116,8 @@ func newMoodyServer(t *testing.T, server, authority string) *moodyServer {
 		switch {
 		case m.away.Load():
 			panic(http.ErrAbortHandler)
+		case m.hung.Load():
+			<-r.Context().Done()
 		case r.URL.Query().Has("watch") && m.expire.Add(-1) >= 0:
 			fmt.Fprintln(w, `{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","status":"Failure","message":"too old resource version","reason":"Expired","code":410}}`)
 		case r.Method != http.MethodGet && m.throttle.Add(-1) >= 0:
@@ -139,7 +141,7 @@ func (p *project) trust(server *httptest.Server) string {
 	return p.path("authority.pem")
 }
 
-func TestClusterWithOneRoleAndAMoodyServer(t *testing.T) {
+func TestChaosClusterWithOneRoleAndAMoodyServer(t *testing.T) {
 	t.Parallel()
 	admin := newDeployedProject(t)
 	admin.compose(gatedPod)
@@ -156,11 +158,16 @@ func TestClusterWithOneRoleAndAMoodyServer(t *testing.T) {
 	moody.CloseClientConnections()
 	up.awaitOutput("cannot reach the cluster at " + moody.URL)
 	p.try("ps").exits(1).says("cannot reach the cluster")
-	admin.openGate()
+	moody.hung.Store(true)
 	moody.away.Store(false)
+	p.try("ps").exits(1).says("did not answer")
+	admin.openGate()
+	moody.hung.Store(false)
+	moody.CloseClientConnections()
 	up.wait().exits(0)
 	equal(t, "throttled and expired calls left over", max(moody.throttle.Load(), moody.expire.Load(), 0), 0)
 	p.run("logs").says("hello a")
+	equal(t, "the next plan", p.planned(), "")
 
 	// The stack stays where it is when the current context moves, and is found without --target.
 	moved := p.withKubeconfig("moved", "https://"+closedAddress(t), authority, "{token: x}")

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"time"
 
 	"tutti/internal/stack"
 	"tutti/internal/store"
@@ -78,7 +79,7 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 	op = newOperation(r, request, key, fresh)
 	if interrupted != nil {
 		var earlier Request
-		if json.Unmarshal(interrupted.Request, &earlier) == nil && earlier.key() == key {
+		if json.Unmarshal(interrupted.Request, &earlier) == nil && earlier.key() == key && !r.clockWentBack(interrupted.Operation.Began) {
 			op.request.Plan.Resumed, op.state.Began = interrupted.Operation.Began, interrupted.Operation.Began
 		}
 	}
@@ -134,6 +135,12 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 		op.run()
 	})
 	return op, nil, nil
+}
+
+// clockWentBack reports that times cannot tell what an interrupted operation has done, so that it has to do all again.
+func (r *runner) clockWentBack(began time.Time) bool {
+	now := time.Now()
+	return began.After(now) || slices.ContainsFunc(r.view.All(), func(i stack.Instance) bool { return i.CreatedAt.After(now) || i.StartedAt.After(now) })
 }
 
 // onlyEnds reports whether a request starts nothing, so that doing a part of it is better than refusing it.

@@ -26,8 +26,6 @@ const (
 	// leaseTime is how long a lock outlasts a holder that was killed.
 	leaseTime = 15 * time.Second
 	renewTime = 3 * time.Second
-	// mostSkew is how far two machines' clocks may be apart. A lease that seems older is not watched to its end.
-	mostSkew = 10 * time.Minute
 	// outage is how long an operation waits for an API server that is away.
 	outage = 2 * time.Minute
 
@@ -169,7 +167,7 @@ func (t *Target) awaitTurn(ctx context.Context, identity string, waiting target.
 		if theirs.Labels[manifest.LabelManager] != manifest.Manager {
 			return nil, errors.New(t.foreignError(refOf(theirs)))
 		}
-		if holder := stack.Value(theirs.Spec.HolderIdentity); holder == identity || holder == "" || time.Since(stack.Value(theirs.Spec.RenewTime).Time) > mostSkew {
+		if holder := stack.Value(theirs.Spec.HolderIdentity); holder == identity || holder == "" {
 			return theirs, nil
 		}
 		t.mirror.Put(theirs)

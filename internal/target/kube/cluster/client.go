@@ -33,8 +33,8 @@ const (
 // Client calls one API server. Its credentials can be replaced while it is in use.
 type Client struct {
 	Namespace string
-	// answered is when the server last said anything, in Unix nanoseconds.
-	answered atomic.Int64
+	// answers counts all that the server has said.
+	answers atomic.Int64
 
 	mu      sync.Mutex
 	session *session
@@ -157,10 +157,10 @@ func (l *listener) WrappedRoundTripper() http.RoundTripper { return l.inner }
 
 func (l *listener) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(request.Context())
-	began := time.Now()
+	answers := l.client.answers.Load()
 	// A write may wait for admission, and a followed log for its first line.
 	timer := time.AfterFunc(silence, func() {
-		if request.Method == http.MethodGet && !strings.HasSuffix(request.URL.Path, "/log") && l.client.answered.Load() < began.UnixNano() {
+		if request.Method == http.MethodGet && !strings.HasSuffix(request.URL.Path, "/log") && l.client.answers.Load() == answers {
 			cancel(errSilent)
 		}
 	})
@@ -173,7 +173,7 @@ func (l *listener) RoundTrip(request *http.Request) (*http.Response, error) {
 		cancel(nil)
 		return nil, err
 	}
-	l.client.answered.Store(time.Now().UnixNano())
+	l.client.answers.Add(1)
 	response.Body = &closer{response.Body, func() { cancel(nil) }}
 	return response, nil
 }

@@ -109,7 +109,7 @@ func useCertificates(connection *target.Connection, dir string) {
 	}
 }
 
-func newClient(connection target.Connection) (*client.Client, error) {
+func newClient(connection target.Connection, more ...client.Opt) (*client.Client, error) {
 	// With HTTP/2 on, the transport gives itself a TLS configuration, which the client's streams then dial with.
 	transport := &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second, Protocols: new(http.Protocols)}
 	transport.Protocols.SetHTTP1(true)
@@ -136,7 +136,7 @@ func newClient(connection target.Connection) (*client.Client, error) {
 	if connection.APIVersion != "" {
 		options = append(options, client.WithAPIVersion(connection.APIVersion))
 	}
-	api, err := client.New(options...)
+	api, err := client.New(append(options, more...)...)
 	if err != nil {
 		return nil, stack.Invalidf("the Docker host %q: %v", connection.Host, err)
 	}
@@ -154,11 +154,16 @@ func (d *Driver) Local() bool {
 const patience = 15 * time.Second
 
 // Ping settles the API version, and says why if the engine cannot be reached.
-func (d *Driver) Ping(ctx context.Context) error {
+func (d *Driver) Ping(ctx context.Context) error { return d.unreachable(ctx, d.ping(ctx)) }
+
+func (d *Driver) ping(ctx context.Context) error {
 	bounded, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	_, err := d.api.Ping(bounded, client.PingOptions{NegotiateAPIVersion: true})
-	return d.unreachable(ctx, err)
+	if err == nil {
+		d.watchdog.answered()
+	}
+	return err
 }
 
 // unreachable explains why a call that asks the engine for its state failed.
@@ -168,7 +173,7 @@ func (d *Driver) unreachable(ctx context.Context, err error) error {
 	}
 	host := d.connection.Host
 	message := fmt.Sprintf("cannot reach the Docker engine at %s: %v", host, err)
-	if errors.Is(err, context.DeadlineExceeded) {
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errHung) {
 		message = fmt.Sprintf("the Docker engine at %s did not answer in %s; it may need a restart", host, patience)
 	} else if d.onTriton() && (cerrdefs.IsUnauthorized(err) || strings.Contains(message, "tls: ")) {
 		message += "; `triton profile docker-setup` makes new certificates for it, which count after `tutti daemon stop`"

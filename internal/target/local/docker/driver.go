@@ -38,11 +38,12 @@ type Driver struct {
 	portRanges sync.Mutex
 
 	knownFacts atomic.Pointer[engineFacts]
+	watchdog   *watchdog
 
 	refreshing   sync.Mutex
-	reconnecting sync.Mutex
 	mu           sync.Mutex
 	entries      map[string]*entry
+	reconnecting bool
 	watching     bool
 	lifetime     context.Context
 	close        func()
@@ -50,12 +51,18 @@ type Driver struct {
 
 // New returns a driver without contacting the engine. Without a sink it reports nothing.
 func New(connection target.Connection, project string, sink driver.Sink) (*Driver, error) {
-	api, err := newClient(connection)
+	guard := &watchdog{hung: make(chan struct{})}
+	var options []client.Opt
+	if sink != nil { // a command's own calls end with Ctrl-C
+		options = append(options, client.WithHTTPRequestHook(guard.guard))
+	}
+	api, err := newClient(connection, options...)
 	if err != nil {
 		return nil, err
 	}
 	d := &Driver{api: api, connection: connection, project: project, sink: sink, calls: make(chan struct{}, 12), entries: map[string]*entry{}}
 	d.lifetime, d.close = context.WithCancel(context.Background())
+	d.watchdog, guard.ping = guard, func() error { return d.ping(d.lifetime) }
 	return d, nil
 }
 
@@ -98,8 +105,11 @@ func plain(err error) error {
 	if err == nil {
 		return nil
 	}
+	if errors.Is(err, errHung) {
+		return &stack.UnreachableError{Message: "the Docker engine has stopped answering; it may need a restart"}
+	}
 	if client.IsErrConnectionFailed(err) {
-		return &stack.UnreachableError{Message: "the connection to the Docker engine was lost"}
+		return &stack.UnreachableError{Message: "the connection to the Docker engine was lost, or it has stopped answering"}
 	}
 	return engineError{err}
 }

@@ -104,9 +104,9 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	}
 	instance := instanceOf(&result.Container)
 	switch now := time.Now(); {
-	case e.inspected == nil && instance.StartedAt.Before(now):
-		instance.UpSince = instance.StartedAt
-	case e.inspected != nil && instance.StartedAt.Equal(e.instance.StartedAt):
+	case e.inspected == nil:
+		instance.UpSince = stack.OnOwnClock(instance.StartedAt, now)
+	case instance.StartedAt.Equal(e.instance.StartedAt):
 		instance.UpSince = e.instance.UpSince
 	default:
 		instance.UpSince = now
@@ -231,14 +231,22 @@ func (d *Driver) watch() {
 	}()
 }
 
-// reconnect lists afresh until the engine answers.
+// reconnect lists afresh until the engine answers and its event stream holds.
 func (d *Driver) reconnect() {
-	if !d.reconnecting.TryLock() {
+	d.mu.Lock()
+	already := d.reconnecting
+	d.reconnecting = true
+	d.mu.Unlock()
+	if already {
 		return
 	}
-	defer d.reconnecting.Unlock()
 	for pause := 50 * time.Millisecond; background.Sleep(d.lifetime, pause) == nil; pause = min(2*pause, 5*time.Second) {
-		if d.Refresh(d.lifetime) == nil {
+		err := d.Refresh(d.lifetime)
+		d.mu.Lock()
+		mended := err == nil && d.watching
+		d.reconnecting = !mended
+		d.mu.Unlock()
+		if mended {
 			return
 		}
 	}

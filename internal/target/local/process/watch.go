@@ -77,10 +77,17 @@ func (d *Driver) report(record keeper.Record) {
 	}
 }
 
-// put shows a record. Whether a run has outlasted stack.SettleTime is asked of the system, since on a busy machine
-// the keeper's word of an exit can come later than that. The caller holds d.mu.
 func (d *Driver) put(record keeper.Record) {
 	instance := instanceOf(record)
+	if instance.Phase == stack.PhaseRunning {
+		instance.UpSince = stack.OnOwnClock(instance.UpSince, time.Now())
+	}
+	d.show(record, instance)
+}
+
+// show passes an instance on. Whether a run has outlasted stack.SettleTime is asked of the system, since on a busy machine
+// the keeper's word of an exit can come later than that. The caller holds d.mu.
+func (d *Driver) show(record keeper.Record, instance stack.Instance) {
 	if instance.Settles() && !record.Attached {
 		left := time.Until(instance.UpSince.Add(stack.SettleTime))
 		if instance.Unconfirmed = left > 0 || record.Process.Ended(); left > 0 {
@@ -88,7 +95,7 @@ func (d *Driver) put(record keeper.Record) {
 				d.mu.Lock()
 				defer d.mu.Unlock()
 				if !d.closed && d.versions[record.ID] == record.Version {
-					d.put(record)
+					d.show(record, instance)
 				}
 			})
 		}
