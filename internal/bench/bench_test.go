@@ -13,6 +13,13 @@ func TestRowsJudgeMedians(t *testing.T) {
 	}{
 		{timesAsFast(4, "t"), samples{ours: {2, 90, 1}, peer: {7, 9}}, "| 4.00× as fast | t | met |"},
 		{timesAsFast(4, "t"), samples{ours: {2.1}, peer: {8}}, "| 3.81× as fast | t | **missed** |"},
+		{both(timesAsFast(5, "t"), timesFloor(1.2)), samples{ours: {2}, peer: {10}, floor: {1.8}}, "| 5.00× as fast; 1.11× the floor | t, and within 1.2× the floor | met |"},
+		{both(timesAsFast(5, "t"), timesFloor(1.2)), samples{ours: {2}, peer: {10}, floor: {1.6}}, "| **missed** |"},
+		{both(timesAsFast(5, "t"), timesFloor(1.2)), samples{ours: {2}, peer: {9}, floor: {2}}, "| **missed** |"},
+		{timesPeer(12), samples{ours: {12}, peer: {1}}, "| peer: 1.000 s |  | 12.0× | at most 12× | met |"},
+		{timesPeer(12), samples{ours: {13}, peer: {1}}, "| **missed** |"},
+		{atMost(2, "t"), samples{ours: {2}}, "| 2.000 s |  |  |  | t | met |"},
+		{under(2, "t"), samples{ours: {2}}, "| **missed** |"},
 		{nearFloor(0.3), samples{ours: {0.3}, floor: {0.1}}, "| +0.200 s | within 0.3 s of the floor | met |"},
 		{nearFloor(0.3), samples{ours: {0.5}, floor: {0.1}}, "| **missed** |"},
 		{shareOfPeer(0.8, "t"), samples{ours: {90}, peer: {100}}, "| 90% | t | met |"},
@@ -34,6 +41,27 @@ func TestParseWrk(t *testing.T) {
 	for _, report := range []string{"", "  Non-2xx or 3xx responses: 3\n" + rates, "  Socket errors: connect 0, read 1\n" + rates} {
 		if _, _, err := parseWrk(report); err == nil {
 			t.Errorf("accepted %q", report)
+		}
+	}
+}
+
+func TestEveryGapMustBeMarked(t *testing.T) {
+	const mark = "[tutti] earlier output is missing here: it was rotated away\n"
+	line := func(n int) string { return string(appendLine(nil, n)) }
+	for _, test := range []struct {
+		log      string
+		unmarked int
+		fails    bool
+	}{
+		{log: line(1) + mark + line(4) + line(5)},
+		{log: line(1) + line(2)[:30] + "\n" + mark + line(3)[40:] + line(4) + line(5)},
+		{log: line(1) + mark + line(3) + line(5), unmarked: 1},
+		{log: line(2) + line(3) + line(5), unmarked: 2},
+		{log: line(1) + line(2) + line(3) + line(4) + line(5), fails: true},
+		{log: line(1) + mark + line(4), fails: true},
+	} {
+		if got, err := unmarkedGaps(strings.NewReader(test.log), 5); (err != nil) != test.fails || err == nil && got != test.unmarked {
+			t.Errorf("got %d, %v for\n%s", got, err, test.log)
 		}
 	}
 }

@@ -17,13 +17,15 @@ type benchCase struct {
 	rows               []row
 	peerName           string
 	tutti, peer, floor contender
+	// mostRounds, if set, bounds the rounds of a case that is slow and whose figures vary little.
+	mostRounds int
 	// end, if set, runs after the last round.
 	end func(context.Context) error
 }
 
 var cases = map[string]func(context.Context, bench) (benchCase, error){
 	"shop": shopCase, "wide": wideCase, "procs-chain": chainCase, "gateway": gatewayCase, "shared": sharedCase, "cluster": clusterCase,
-	"gitops": gitopsCase, "start": startCase,
+	"gitops": gitopsCase, "start": startCase, "processes": processesCase, "planning": planningCase, "idle": idleCase, "flood": floodCase,
 }
 
 // load reads a stack for its floor, which is thus never out of step with the file.
@@ -56,7 +58,7 @@ func shopCase(ctx context.Context, b bench) (benchCase, error) {
 	if err != nil {
 		return benchCase{}, err
 	}
-	rows := []row{{"from nothing to all ready", seconds, timesAsFast(4, "4× as fast")}}
+	rows := []row{{"from nothing to all ready", seconds, both(timesAsFast(5, "5× as fast"), timesFloor(1.2))}}
 	return b.againstCompose(ctx, s, rows, func(ctx context.Context, _ *trial, project tool, up []string) ([]float64, error) {
 		took, err := project.time(ctx, up...)
 		return []float64{took}, cmp.Or(err, answers(ctx, "http://127.0.0.1:"+s.Services["front"].Compose.Ports[0].Published))
@@ -68,9 +70,11 @@ func wideCase(ctx context.Context, b bench) (benchCase, error) {
 	if err != nil {
 		return benchCase{}, err
 	}
-	var rows []row
-	for _, work := range []string{"from nothing to all running", "`up` with nothing to do", "`ps`", "`down`"} {
-		rows = append(rows, row{work, seconds, timesAsFast(1, "no slower")})
+	rows := []row{
+		{"from nothing to all running", seconds, timesFloor(1.2)},
+		{"`up -d` with nothing to do", seconds, timesAsFast(1, "no slower")},
+		{"`ps`", seconds, timesAsFast(2, "half the time")},
+		{"`down`", seconds, timesAsFast(1, "no slower")},
 	}
 	return b.againstCompose(ctx, s, rows, func(ctx context.Context, t *trial, project tool, up []string) ([]float64, error) {
 		var figures []float64
@@ -99,7 +103,7 @@ func chainCase(ctx context.Context, b bench) (benchCase, error) {
 		return benchCase{}, err
 	}
 	return benchCase{
-		rows:  []row{{"from nothing to the last one answering", seconds, nearFloor(0.3)}},
+		rows:  []row{{"from nothing to the last one answering", seconds, nearFloor(0.15)}},
 		floor: processFloor(s),
 		tutti: func(ctx context.Context, t *trial) ([]float64, error) {
 			took, err := t.tutti(b.tutti, s.Files[0]).time(ctx, "up", "-d")

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -24,11 +25,18 @@ type bench struct {
 }
 
 func main() {
+	if len(os.Args) == 3 && os.Args[1] == shoutMode {
+		if err := shout(os.Args[2], os.Stdout); err != nil {
+			fmt.Fprintln(os.Stderr, "bench:", err)
+			os.Exit(1)
+		}
+		return
+	}
 	var b bench
 	flag.StringVar(&b.tutti, "tutti", "bin/tutti", "the binary to measure")
 	flag.StringVar(&b.stacks, "stacks", "bench", "the folder that holds the stacks")
 	flag.IntVar(&b.rounds, "rounds", 5, "how often each contender runs")
-	names := flag.String("cases", "shop,wide,procs-chain,gateway,shared,cluster,gitops,start", "the cases to run")
+	names := flag.String("cases", "shop,wide,procs-chain,processes,planning,idle,flood,gateway,shared,cluster,gitops,start", "the cases to run")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := b.run(ctx, strings.Split(*names, ","))
@@ -76,7 +84,7 @@ func (b bench) run(ctx context.Context, names []string) (err error) {
 			break
 		}
 	}
-	fmt.Printf("\nMedians of %d rounds on %s/%s with %d cores.\n\n", b.rounds, runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	fmt.Printf("\nMedians of up to %d rounds on %s/%s with %d cores.\n\n", b.rounds, runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	fmt.Println(strings.Join(slices.Concat([]string{tableHead}, table, []string{""}, notes), "\n"))
 	return errors.Join(failures...)
 }
@@ -86,7 +94,7 @@ func (b bench) measure(ctx context.Context, name string, c benchCase) ([]string,
 	contenders := [roles]contender{ours: c.tutti, peer: c.peer, floor: c.floor}
 	labels := [roles]string{ours: "tutti", peer: c.peerName, floor: "floor"}
 	results := make([]samples, len(c.rows))
-	for round := range b.rounds {
+	for round := range min(b.rounds, cmp.Or(c.mostRounds, b.rounds)) {
 		for turn := range roles {
 			role := (round + turn) % roles
 			if contenders[role] == nil {

@@ -36,6 +36,30 @@ func timesAsFast(factor float64, text string) target {
 	}}
 }
 
+func timesFloor(factor float64) target {
+	return target{fmt.Sprintf("within %g× the floor", factor), func(m [roles]float64) (string, bool) {
+		return fmt.Sprintf("%.2f× the floor", m[ours]/m[floor]), m[ours] <= factor*m[floor]
+	}}
+}
+
+func timesPeer(factor float64) target {
+	return target{fmt.Sprintf("at most %g×", factor), func(m [roles]float64) (string, bool) {
+		return fmt.Sprintf("%.1f×", m[ours]/m[peer]), m[ours] <= factor*m[peer]
+	}}
+}
+
+func atMost(limit float64, text string) target {
+	return target{text, func(m [roles]float64) (string, bool) { return "", m[ours] <= limit }}
+}
+
+func both(a, b target) target {
+	return target{a.text + ", and " + b.text, func(m [roles]float64) (string, bool) {
+		first, firstMet := a.judge(m)
+		second, secondMet := b.judge(m)
+		return first + "; " + second, firstMet && secondMet
+	}}
+}
+
 func nearFloor(margin float64) target {
 	return target{fmt.Sprintf("within %g s of the floor", margin), func(m [roles]float64) (string, bool) {
 		return fmt.Sprintf("%+.3f s", m[ours]-m[floor]), m[ours]-m[floor] <= margin
@@ -48,8 +72,10 @@ func nearPeer(margin float64) target {
 	}}
 }
 
-func within(limit float64) target {
-	return target{fmt.Sprintf("under %g s", limit), func(m [roles]float64) (string, bool) { return "", m[ours] < limit }}
+func within(limit float64) target { return under(limit, fmt.Sprintf("under %g s", limit)) }
+
+func under(limit float64, text string) target {
+	return target{text, func(m [roles]float64) (string, bool) { return "", m[ours] < limit }}
 }
 
 func shareOfPeer(share float64, text string) target {
@@ -67,7 +93,12 @@ func underShareOfPeer(share float64, text string) target {
 func seconds(s float64) string      { return fmt.Sprintf("%.3f s", s) }
 func milliseconds(s float64) string { return fmt.Sprintf("%.2f ms", 1000*s) }
 func requestRate(n float64) string  { return fmt.Sprintf("%.0f req/s", n) }
-func byteRate(n float64) string     { return fmt.Sprintf("%.0f MiB/s", n/(1<<20)) }
+func byteRate(n float64) string     { return fmt.Sprintf("%.0f MiB/s", n/mebibyte) }
+func mebibytes(n float64) string    { return fmt.Sprintf("%.1f MiB", n/mebibyte) }
+func percentage(n float64) string   { return fmt.Sprintf("%.3f%%", 100*n) }
+func count(n float64) string        { return fmt.Sprint(n) }
+
+const mebibyte = 1 << 20
 
 const tableHead = "| case | work | tutti | peer | floor | comparison | target | verdict |\n|---|---|--:|--:|--:|--:|---|---|"
 
@@ -85,7 +116,10 @@ func (r row) line(name, peerName string, s samples) string {
 	if met {
 		verdict = "met"
 	}
-	columns := []string{name, r.work, cells[ours], strings.TrimPrefix(peerName+": "+cells[peer], ": "), cells[floor], comparison, r.target.text, verdict}
+	if cells[peer] != "" {
+		cells[peer] = peerName + ": " + cells[peer]
+	}
+	columns := []string{name, r.work, cells[ours], cells[peer], cells[floor], comparison, r.target.text, verdict}
 	return "| " + strings.Join(columns, " | ") + " |"
 }
 

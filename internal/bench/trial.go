@@ -50,6 +50,14 @@ func attempt(ctx context.Context, run contender) ([]float64, error) {
 
 func (t *trial) onEnd(cleanup func(context.Context) error) { t.cleanups = append(t.cleanups, cleanup) }
 
+func (t *trial) home() string { return filepath.Join(t.dir, "home") }
+
+// writeStack makes the trial's own Compose file.
+func (t *trial) writeStack(content string) (file string, err error) {
+	file = filepath.Join(t.dir, "compose.yaml")
+	return file, os.WriteFile(file, []byte(content), 0o600)
+}
+
 // spawn starts a server that lasts as long as the trial.
 func (t *trial) spawn(dir string, args ...string) error {
 	command := exec.Command(args[0], args[1:]...)
@@ -70,7 +78,7 @@ type tool struct{ args, env []string }
 
 // project points tutti or Compose at a file, under the trial's name.
 func (t *trial) project(program []string, file string) tool {
-	project := tool{slices.Concat(program, []string{"-p", t.name, "-f", file}), []string{"TUTTI_HOME=" + filepath.Join(t.dir, "home")}}
+	project := tool{slices.Concat(program, []string{"-p", t.name, "-f", file}), []string{"TUTTI_HOME=" + t.home()}}
 	t.onEnd(func(ctx context.Context) error {
 		_, err := project.output(ctx, "down", "-v", "-t", "0")
 		return err
@@ -91,13 +99,22 @@ func (t tool) output(ctx context.Context, args ...string) (string, error) {
 }
 
 func (t tool) streams(ctx context.Context, args ...string) (string, string, error) {
+	return capture(t.command(ctx, args...))
+}
+
+func (t tool) command(ctx context.Context, args ...string) *exec.Cmd {
 	args = slices.Concat(t.args, args)
-	var stderr bytes.Buffer
 	command := exec.CommandContext(ctx, args[0], args[1:]...)
-	command.Env, command.Stderr, command.WaitDelay = append(os.Environ(), t.env...), &stderr, time.Second
+	command.Env, command.WaitDelay = append(os.Environ(), t.env...), time.Second
+	return command
+}
+
+func capture(command *exec.Cmd) (string, string, error) {
+	var stderr bytes.Buffer
+	command.Stderr = &stderr
 	out, err := command.Output()
 	if err != nil {
-		return "", "", fmt.Errorf("%s: %w\n%s", strings.Join(args, " "), err, &stderr)
+		return "", "", fmt.Errorf("%s: %w\n%s", strings.Join(command.Args, " "), err, &stderr)
 	}
 	return string(out), stderr.String(), nil
 }
