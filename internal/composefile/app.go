@@ -99,7 +99,7 @@ func (d *describer) readEntry(document *document, model tree) error {
 		return nil
 	}
 	at, where := path{extensionKey, "app"}, document.origins()
-	if err := where.validate(tuttiSchema(), nest(at, written)); err != nil {
+	if err := tuttiSchema.check(where, nest(at, written)); err != nil {
 		return err
 	}
 	data, err := json.Marshal(asJSON(written))

@@ -103,9 +103,9 @@ func TestSchemaTakesVariables(t *testing.T) {
 	var file tree
 	must(t, json.Unmarshal([]byte(`{"volumes": {}, "services": {"web": {"image": "x", "x-tutti": {
 		"process": "${HOST}", "job": "$J", "eager": "false", "ready": {"http": "${P}"}, "endpoints": {"http": {"port": "${N:-80}"}}}}}}`), &file))
-	must(t, writtenSchema().Validate(file))
+	must(t, writtenSchema.whole().Validate(file))
 	treeAt(file, "services", "web", extensionKey)["job"] = "often"
-	equal(t, "a plain wrong value is refused", writtenSchema().Validate(file) != nil, true)
+	equal(t, "a plain wrong value is refused", writtenSchema.whole().Validate(file) != nil, true)
 }
 
 func FuzzExtension(f *testing.F) {

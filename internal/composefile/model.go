@@ -28,9 +28,7 @@ type scope struct {
 
 // readModel returns the project as one canonical tree.
 func (r *reader) readModel() (Identity, tree, error) {
-	// Compiling a schema takes longer than everything else on a small file.
-	go composeSchema()
-	go tuttiSchema()
+	go composeSchema.parsed() // meanwhile, the files are read
 
 	id, err := r.identify()
 	if err != nil {
@@ -195,7 +193,7 @@ func (r *reader) merge(model, own tree, where origins, validate bool) error {
 	// Duplicates go first, as the schema forbids them; but where both fail, the schema says it better.
 	unicityErr := where.run(part, inPlace(override.EnforceUnicity))
 	if validate {
-		if err := where.validate(composeSchema(), part); err != nil {
+		if err := composeSchema.check(where, part); err != nil {
 			return err
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"sync"
 
 	"github.com/compose-spec/compose-go/v2/schema"
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -17,14 +16,14 @@ import (
 var Schema []byte
 
 var (
-	composeSchema = sync.OnceValue(func() *jsonschema.Schema { return mustCompile(allowChartValues(mustParse(schema.Schema))) })
+	composeSchema = newBuiltinSchema(func() any { return allowChartValues(mustParse(schema.Schema)) })
 	// writtenSchema is for x-tutti as it is written.
-	writtenSchema = sync.OnceValue(func() *jsonschema.Schema { return mustCompile(mustParse(string(Schema))) })
+	writtenSchema = newBuiltinSchema(func() any { return mustParse(string(Schema)) })
 	// tuttiSchema is for x-tutti after interpolation, when a $ no longer excuses a value.
-	tuttiSchema = sync.OnceValue(func() *jsonschema.Schema {
+	tuttiSchema = newBuiltinSchema(func() any {
 		parsed := mustParse(string(Schema))
 		treeAt(parsed, "$defs")["variable"] = false
-		return mustCompile(parsed)
+		return parsed
 	})
 )
 
@@ -70,7 +69,7 @@ func (r *reader) validateExtensions(model tree) error {
 	if r.skip.NoInterpolate {
 		against = writtenSchema
 	}
-	return r.origins.validate(against(), tree{"services": services, extensionKey: model[extensionKey]})
+	return against.check(r.origins, tree{"services": services, extensionKey: model[extensionKey]})
 }
 
 // asJSON copies a value into the types that the validator knows. YAML has more, and compose-go adds its own.

@@ -200,7 +200,7 @@ func (v violation) unknownKeyMessage(key string) string {
 		return fmt.Sprintf("unknown key %q; remove it, as there are none here", key)
 	case len(v.at) == 1 && (treeAt(v.value)["image"] != nil || treeAt(v.value)["build"] != nil):
 		return fmt.Sprintf("unknown key %q; if it is a service, indent it under `services:`", key)
-	case onService && len(violationAt(tuttiSchema(), nil, []string{"services", "any", extensionKey, key}, nil).schemas) > 0:
+	case onService && len(violationAt(tuttiSchema.whole(), nil, []string{"services", "any", extensionKey, key}, nil).schemas) > 0:
 		return fmt.Sprintf("unknown key %q; put it under %s", key, extensionKey)
 	}
 	return fmt.Sprintf("unknown key %q%s", key, text.Suggest(key, slices.Compact(known)))
