@@ -3,6 +3,7 @@ package proc
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,7 +18,7 @@ func path(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "
 
 // Find reads one process.
 func Find(pid int) (Process, error) {
-	stat, err := os.ReadFile(path(pid, "stat"))
+	stat, err := read(pid, "stat")
 	if err != nil {
 		return Process{}, err
 	}
@@ -41,25 +42,62 @@ func Find(pid int) (Process, error) {
 	}, nil
 }
 
-// Table lists the running processes.
-func Table() ([]Process, error) {
-	entries, err := os.ReadDir("/proc")
+func pids() (all []int, _ error) {
+	dir, err := os.Open("/proc")
 	if err != nil {
 		return nil, err
 	}
-	var table []Process
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if p, err := Find(pid); err == nil && !p.Zombie {
-				table = append(table, p)
-			}
+	defer dir.Close()
+	names, err := dir.Readdirnames(0)
+	for _, name := range names {
+		if pid, err := strconv.Atoi(name); err == nil {
+			all = append(all, pid)
+		}
+	}
+	return all, err
+}
+
+// Table lists the running processes.
+func Table() ([]Process, error) {
+	all, err := pids()
+	if err != nil {
+		return nil, err
+	}
+	table := make([]Process, 0, len(all))
+	for _, pid := range all {
+		if p, err := Find(pid); err == nil && !p.Zombie {
+			table = append(table, p)
 		}
 	}
 	return table, nil
 }
 
+// read takes four system calls for a small file, where os.ReadFile takes ten. A census reads two files of every process.
+func read(pid int, name string) ([]byte, error) {
+	file := path(pid, name)
+	fd, err := unix.Open(file, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &os.PathError{Op: "open", Path: file, Err: err}
+	}
+	defer unix.Close(fd)
+	for data := make([]byte, 0, 512); ; {
+		if len(data) == cap(data) {
+			data = slices.Grow(data, 7*len(data))
+		}
+		switch n, err := unix.Read(fd, data[len(data):cap(data)]); {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return nil, &os.PathError{Op: "read", Path: file, Err: err}
+		case n == 0:
+			return data, nil
+		default:
+			data = data[:len(data)+n]
+		}
+	}
+}
+
 func environ(pid int) []byte {
-	data, _ := os.ReadFile(path(pid, "environ"))
+	data, _ := read(pid, "environ")
 	return data
 }
 
@@ -112,26 +150,45 @@ func listeningInode(table string, port int) string {
 	}
 }
 
-// PortHolder finds the process that listens on a TCP port, looking at likely first. It cannot see into other
-// users' processes.
+// PortHolder finds the process that listens on a TCP port, looking first in the group that likely leads. It cannot
+// see into other users' processes.
 func PortHolder(port, likely int) (Process, bool) {
 	inode := listeningInode("net/tcp", port)
 	if inode == "" {
 		inode = listeningInode("net/tcp6", port)
 	}
-	holds := func(p Process) bool {
-		descriptors, _ := os.ReadDir(path(p.PID, "fd"))
+	if inode == "" {
+		return Process{}, false
+	}
+	holds := func(pid int) bool {
+		descriptors, _ := os.ReadDir(path(pid, "fd"))
 		return slices.ContainsFunc(descriptors, func(descriptor os.DirEntry) bool {
-			target, _ := os.Readlink(filepath.Join(path(p.PID, "fd"), descriptor.Name()))
+			target, _ := os.Readlink(filepath.Join(path(pid, "fd"), descriptor.Name()))
 			return target == "socket:["+inode+"]"
 		})
 	}
-	if p, err := Find(likely); err == nil && holds(p) {
+	first := func(candidates ...int) (Process, bool) {
+		for _, pid := range candidates {
+			if holds(pid) {
+				p, err := Find(pid)
+				return p, err == nil
+			}
+		}
+		return Process{}, false
+	}
+	// A shell's child comes soon after it, and no one's list of descriptors is cheap.
+	var group []int
+	for pid := likely; likely != 0 && pid < likely+nearby; pid++ {
+		if leader, err := unix.Getpgid(pid); err == nil && leader == likely {
+			group = append(group, pid)
+		}
+	}
+	if p, found := first(group...); found {
 		return p, true
 	}
-	table, _ := Table()
-	if i := slices.IndexFunc(table, holds); i >= 0 {
-		return table[i], true
-	}
-	return Process{}, false
+	all, _ := pids()
+	return first(all...)
 }
+
+// nearby is how many ids after a process are tried before the whole table is.
+const nearby = 256
