@@ -114,6 +114,7 @@ func (s Service) serve(ctx context.Context, listener net.Listener) {
 		defer cancel()
 		_ = server.Serve(listener) // it returns when the server is shut down
 	}()
+	go tidyWhenQuiet(ctx, s.Changed)
 
 	// A process that was just spawned waits for its first request however short its linger.
 	for linger := max(s.Linger, 5*time.Second); ctx.Err() == nil; linger = s.Linger {
