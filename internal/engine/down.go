@@ -29,6 +29,10 @@ func (op *operation) down(ctx context.Context) error {
 	records, names := op.specs(op.view.All()), e.services
 	// A full disk must not stand in the way of what would free it.
 	_ = op.markIdle(names)
+	before := op.allRecords()
+	if request.Volumes && len(names) == 0 && unreachable == nil {
+		_ = op.forgetOnceJobs()
+	}
 	for name, record := range records {
 		if record.Intercept != nil && e.covers(name) {
 			_ = op.write(func(w *writer) { w.changeRecord(name, func(r *stack.Record) { r.Intercept = nil }) }) // the record goes at the end
@@ -87,7 +91,11 @@ func (op *operation) down(ctx context.Context) error {
 	err = op.write(func(w *writer) {
 		for name, record := range op.allRecords() {
 			// A `once` job has had its effect on the data, so it is remembered for as long as that is.
-			if e.covers(name) && (op.dropsData() || !record.DoneForGood()) {
+			switch {
+			case !e.covers(name), !op.dropsData() && record.DoneForGood():
+			case !op.dropsData() && before[name].Spec != nil && before[name].DoneForGood():
+				w.putRecord(name, before[name])
+			default:
 				w.putRecord(name, stack.Record{})
 			}
 		}
@@ -101,6 +109,18 @@ func (op *operation) down(ctx context.Context) error {
 		return err
 	}
 	return op.dropApp()
+}
+
+// forgetOnceJobs comes before any data goes, or an `up` after a kill would take the empty place for one that they have
+// filled. Until a job's instance goes, which is before what it depends on, that still shows its success.
+func (op *operation) forgetOnceJobs() error {
+	return op.write(func(w *writer) {
+		for name, record := range op.allRecords() {
+			if record.Spec.Tutti.Job == stack.JobOnce {
+				w.changeRecord(name, func(r *stack.Record) { r.Completed, r.Digest = "", "" })
+			}
+		}
+	})
 }
 
 const onlyWithTheStack = "named volumes, resources' data and images go only with the whole stack"

@@ -109,7 +109,8 @@ func (p *planner) planService(service *stack.Service) Step {
 		if slot.Keep != "" && !slot.Adopt && kept.Digest != digest {
 			step.Digest = ""
 		}
-		if !p.OnlyNew || slot.Keep == "" || kept.Live() || len(slot.Retire) > 0 {
+		// A stop that was superseded still ends its instance.
+		if !p.OnlyNew || slot.Keep == "" || kept.Live() && !kept.Stopped || len(slot.Retire) > 0 {
 			step.Slots = append(step.Slots, slot)
 		}
 	}
