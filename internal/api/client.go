@@ -2,14 +2,13 @@ package api
 
 import (
 	"context"
-	"crypto/rand"
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"tutti/internal/background"
+	"tutti/internal/catalog/appfiles"
 	"tutti/internal/engine"
 	"tutti/internal/home"
 	"tutti/internal/plan"
@@ -100,8 +99,8 @@ func (c *Client) Places(ctx context.Context, name string) (engine.Places, error)
 }
 
 // Installation says what is installed under a stack's name.
-func (c *Client) Installation(ctx context.Context, ref engine.Ref) (engine.Installation, error) {
-	return ask[engine.Installation](ctx, c, http.MethodGet, stackPath(ref, "/installation", newQuery()), nil)
+func (c *Client) Installation(ctx context.Context, ref engine.Ref) (appfiles.Installation, error) {
+	return ask[appfiles.Installation](ctx, c, http.MethodGet, stackPath(ref, "/installation", newQuery()), nil)
 }
 
 // Imported returns the definition of a stack that was imported.
@@ -152,8 +151,6 @@ func (c *Client) Difference(ctx context.Context, ref engine.Ref, from, to int, s
 	return ask[[]plan.Step](ctx, c, http.MethodGet, stackPath(ref, "/difference", q), nil)
 }
 
-func newID() string { return strings.ToLower(rand.Text()[:12]) }
-
 // Ticket is a request that the daemon has accepted.
 type Ticket struct {
 	client  *Client
@@ -163,7 +160,7 @@ type Ticket struct {
 
 // Submit asks for an operation, and returns once its intent is stored.
 func (c *Client) Submit(ctx context.Context, ref engine.Ref, request engine.Request) (*Ticket, string, error) {
-	request.ID = newID()
+	request.ID = engine.NewID()
 	ticket := &Ticket{client: c, ref: ref, request: request}
 	accepted, err := ask[submitted](ctx, c, http.MethodPost, ticket.path(), request)
 	return ticket, accepted.Operation, err

@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
+	"tutti/internal/home"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -142,10 +143,7 @@ func (s *server) openDashboard(wish DashboardWish) (Dashboard, error) {
 	}
 	s.watching.Restart()
 	data, _ := json.Marshal(next) // plain data always marshals
-	err := os.WriteFile(s.home.Dashboard()+".new", data, 0o600)
-	if err == nil {
-		err = os.Rename(s.home.Dashboard()+".new", s.home.Dashboard())
-	}
+	err := home.ReplaceFile(s.home.Dashboard(), data)
 	return Dashboard{Address: next.Address, Token: next.Token, Ticket: s.port.Load().gate.Ticket()}, s.home.Explain(err)
 }
 

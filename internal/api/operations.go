@@ -129,7 +129,7 @@ func operationRoutes() []route {
 			}),
 		answer(about{pattern: "POST /stacks/{stack}/operations", side: onSocket},
 			func(c *call, _ none, request engine.Request) (submitted, error) {
-				request.ID = cmp.Or(request.ID, newID())
+				request.ID = cmp.Or(request.ID, engine.NewID())
 				return c.begin(request)
 			}),
 	}

@@ -3,6 +3,7 @@ package api
 import (
 	"strconv"
 
+	"tutti/internal/catalog/appfiles"
 	"tutti/internal/engine"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
@@ -50,7 +51,7 @@ func stackRoutes() []route {
 		answer(about{pattern: "GET /stacks/{stack}/places", side: onSocket},
 			func(c *call, _, _ none) (engine.Places, error) { return c.engine.Places(c.ref.Name), nil }),
 		answer(about{pattern: "GET /stacks/{stack}/installation", side: onSocket},
-			func(c *call, _, _ none) (engine.Installation, error) { return c.engine.Installation(c.ctx, c.ref) }),
+			func(c *call, _, _ none) (appfiles.Installation, error) { return c.engine.Installation(c.ctx, c.ref) }),
 		answer(about{pattern: "GET /stacks/{stack}/imported", side: onSocket},
 			func(c *call, _, _ none) (*stack.Stack, error) { return c.engine.Imported(c.ref) }),
 		answer(about{pattern: "POST /stacks/{stack}/addresses", side: onSocket},

@@ -85,7 +85,7 @@ var operationID = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 func submitWish[W wish](c *call, _ none, w W) (accepted submitted, err error) {
 	terms := w.terms()
-	if terms.ID = cmp.Or(terms.ID, newID()); len(terms.ID) > 64 || !operationID.MatchString(terms.ID) {
+	if terms.ID = cmp.Or(terms.ID, engine.NewID()); len(terms.ID) > 64 || !operationID.MatchString(terms.ID) {
 		return accepted, stack.Invalidf("an id is up to 64 letters, digits, hyphens and underscores")
 	}
 	err = c.withWanted(w, func(wanted *intent.Wanted) (err error) {

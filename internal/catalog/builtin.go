@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"tutti/internal/home"
 )
 
 // BuiltIn names the catalog that comes with tutti.
@@ -32,6 +34,6 @@ func (l *Library) unpackBuiltIn() (Catalog, error) {
 		if present, _ := os.ReadFile(file); err != nil || bytes.Equal(present, content) {
 			return err
 		}
-		return l.home.Explain(replaceFile(file, content))
+		return l.home.Explain(home.ReplaceFile(file, content))
 	})
 }

@@ -192,7 +192,7 @@ func (l *Library) refresh(ctx context.Context, r record) (_ Catalog, err error) 
 		return before, err
 	}
 	data, _ := json.MarshalIndent(r, "", "  ") // plain data always marshals
-	if err := replaceFile(l.recordFile(r.Name), data); err != nil {
+	if err := home.ReplaceFile(l.recordFile(r.Name), data); err != nil {
 		return before, l.home.Explain(err)
 	}
 	if before.Commit != "" {
@@ -213,20 +213,4 @@ func (l *Library) Remove(name string) error {
 		return err
 	}
 	return os.RemoveAll(l.checkout(name, ""))
-}
-
-func replaceFile(path string, content []byte) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".draft")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(draft.Name())
-	_, err = draft.Write(content)
-	if err := cmp.Or(err, draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
 }

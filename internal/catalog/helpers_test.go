@@ -10,7 +10,6 @@ import (
 
 	"tutti/internal/catalog/appfiles"
 	"tutti/internal/composefile"
-	"tutti/internal/engine"
 	"tutti/internal/home"
 	"tutti/internal/stack"
 )
@@ -54,7 +53,7 @@ func (s *shelf) write(content files) {
 }
 
 func (s *shelf) instance(earlier *stack.App) Instance {
-	return Instance{Name: s.name, Installation: engine.Installation{App: earlier, Folder: appfiles.Folder(s.home.App(s.name))}}
+	return Instance{Name: s.name, Installation: appfiles.Installation{App: earlier, Folder: appfiles.Folder(s.home.App(s.name))}}
 }
 
 func (s *shelf) try(name string, earlier *stack.App, given map[string]string) (*stack.Stack, error) {

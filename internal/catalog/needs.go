@@ -5,15 +5,15 @@ import (
 	"errors"
 	"fmt"
 
+	"tutti/internal/catalog/appfiles"
 	"tutti/internal/composefile"
-	"tutti/internal/engine"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
 
 // Finder returns what finds the apps that one project needs, on this machine. It answers for each instance once,
 // so that its generated secrets are the same however often it is loaded.
-func (l *Library) Finder(look func(ctx context.Context, name string) (engine.Installation, error)) composefile.AppFinder {
+func (l *Library) Finder(look func(ctx context.Context, name string) (appfiles.Installation, error)) composefile.AppFinder {
 	setups := map[string]*Setup{}
 	var find composefile.AppFinder
 	find = func(ctx context.Context, need composefile.AppNeed) (composefile.Options, error) {
@@ -25,13 +25,13 @@ func (l *Library) Finder(look func(ctx context.Context, name string) (engine.Ins
 			setup.Options.Apps, setups[need.Stack] = find, setup
 		}
 		setup := setups[need.Stack]
-		return setup.Options, Instance{Name: need.Stack, Installation: engine.Installation{App: &setup.app}}.accepts(need.App)
+		return setup.Options, Instance{Name: need.Stack, Installation: appfiles.Installation{App: &setup.app}}.accepts(need.App)
 	}
 	return find
 }
 
 // setUpNeed leaves an instance that exists with the version that it has. Only `install` updates one.
-func (l *Library) setUpNeed(ctx context.Context, need composefile.AppNeed, look func(context.Context, string) (engine.Installation, error)) (_ *Setup, err error) {
+func (l *Library) setUpNeed(ctx context.Context, need composefile.AppNeed, look func(context.Context, string) (appfiles.Installation, error)) (_ *Setup, err error) {
 	instance := Instance{Name: need.Stack}
 	if err := CheckName(instance.Name); err != nil {
 		return nil, err

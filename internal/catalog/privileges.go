@@ -12,6 +12,7 @@ import (
 
 	"tutti/internal/catalog/appfiles"
 	"tutti/internal/composefile"
+	"tutti/internal/secret"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -19,6 +20,7 @@ import (
 // audit lists what a stack does beyond running containers of its own.
 type audit struct {
 	sandbox *composefile.Sandbox
+	hider   *secret.Hider
 	service string
 	// writable holds the folders of the app in which its containers can make links.
 	writable []string
@@ -26,7 +28,7 @@ type audit struct {
 }
 
 func privilegesOf(s *stack.Stack, sandbox *composefile.Sandbox) []stack.Privilege {
-	a := &audit{sandbox: sandbox, writable: writableFolders(s, sandbox)}
+	a := &audit{sandbox: sandbox, hider: secret.Values{}.Add(sandbox.Secrets...).Hider(), writable: writableFolders(s, sandbox)}
 	for _, name := range s.Names() {
 		a.service = name
 		a.review(s.Services[name])
@@ -66,8 +68,9 @@ func (a *audit) reviewSource(source string) {
 	}
 }
 
+// add guesses at no secret, or an app could hide from the user what it asks consent for.
 func (a *audit) add(what, detail string) {
-	p := stack.Privilege{Service: a.service, What: hide(what, a.sandbox.Secrets), Detail: text.OneLine(hide(detail, a.sandbox.Secrets))}
+	p := stack.Privilege{Service: a.service, What: a.hider.Replace(what), Detail: text.OneLine(a.hider.Replace(detail))}
 	if !slices.Contains(a.found, p) {
 		a.found = append(a.found, p)
 	}
@@ -193,17 +196,6 @@ func (a *audit) reviewBuild(b *types.BuildConfig, image string) {
 	for _, tag := range append([]string{image}, b.Tags...) {
 		a.addIf(tag != "", "replaces the image %s with its build", tag)
 	}
-}
-
-// hide takes secrets out of a text. The shortest would blot out half of it.
-func hide(s string, secrets []string) string {
-	const shortest = 4
-	for _, value := range secrets {
-		if len(value) >= shortest {
-			s = strings.ReplaceAll(s, value, stack.Hidden)
-		}
-	}
-	return s
 }
 
 // unapproved lists the privileges that are not among those agreed to.

@@ -13,33 +13,22 @@ import (
 	"tutti/internal/text"
 )
 
-// Installation is what an install must know of the stack that has its name.
-type Installation struct {
-	// App is nil unless one is installed, or has left its data. It holds the secrets.
-	App *stack.App `json:"app,omitempty"`
-	// Folder is for the instance's files.
-	Folder appfiles.Folder `json:"folder"`
-	// Exists is set if the stack is up or has data, and Down if it is not up.
-	Exists bool `json:"exists"`
-	Down   bool `json:"down"`
-}
-
 // Installation asks the stack's target, which on a cluster knows what others have installed.
-func (e *Engine) Installation(ctx context.Context, ref Ref) (Installation, error) {
+func (e *Engine) Installation(ctx context.Context, ref Ref) (appfiles.Installation, error) {
 	r := e.runner(ref)
 	if r.onCluster() {
 		if err := r.observe(ctx, nil); err != nil {
-			return Installation{}, err
+			return appfiles.Installation{}, err
 		}
 	}
 	header := r.snapshot()
 	if courier := r.courier(); courier != nil && header.App == nil { // the cluster may have been made anew
 		var err error
 		if header.App, err = courier.Installed(ctx); err != nil {
-			return Installation{}, err
+			return appfiles.Installation{}, err
 		}
 	}
-	return Installation{App: header.App, Folder: r.appFolder(), Exists: !header.Down || header.HasData || len(r.view.All()) > 0, Down: header.Down}, nil
+	return appfiles.Installation{App: header.App, Folder: r.appFolder(), Exists: !header.Down || header.HasData || len(r.view.All()) > 0, Down: header.Down}, nil
 }
 
 func (r *runner) appFolder() appfiles.Folder { return appfiles.Folder(r.engine.home.App(r.id)) }

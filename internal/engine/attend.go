@@ -60,7 +60,7 @@ func (r *runner) attend() <-chan time.Time {
 // volunteer begins an operation that no command has asked for, unless another is running.
 func (r *runner) volunteer(request Request) *operation {
 	header := r.snapshot()
-	request.ID, request.Connection, request.Env = newID(), header.Connection, fallbackEnv(stack.Value(r.lastEnv.Load()), header.Env)
+	request.ID, request.Connection, request.Env = NewID(), header.Connection, fallbackEnv(stack.Value(r.lastEnv.Load()), header.Env)
 	r.mu.Lock()
 	interrupted := r.interrupted != nil
 	r.mu.Unlock()

@@ -90,7 +90,7 @@ func (r *runner) heal() <-chan time.Time {
 		case !allowed:
 			r.giveUp(instance, request.Heal)
 		default:
-			request.ID, request.Connection = newID(), r.snapshot().Connection
+			request.ID, request.Connection = NewID(), r.snapshot().Connection
 			if op, _, err := r.begin(request, true); err != nil {
 				slog.Warn("cannot heal a service", "service", name, "error", err)
 			} else if op != nil {

@@ -139,7 +139,8 @@ func (q Request) yields() bool {
 	return q.Plan.Prepare != "" || q.Heal != "" || q.Cause != "" || q.Kind == Intercept || q.Kind == Release
 }
 
-func newID() string { return strings.ToLower(rand.Text()[:12]) }
+// NewID makes one for a request.
+func NewID() string { return strings.ToLower(rand.Text()[:12]) }
 
 func (q Request) describe() string {
 	description := "tutti " + string(q.Kind)

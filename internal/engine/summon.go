@@ -145,7 +145,7 @@ func (op *operation) summon(ctx context.Context, other *runner, need Need, e err
 		}
 
 		request := other.wayUp(need, e)
-		request.ID, request.Cause, request.Env, request.WaitTimeout = newID(), "the stack "+op.snapshot().Name+" needs it", op.request.Env, op.request.WaitTimeout
+		request.ID, request.Cause, request.Env, request.WaitTimeout = NewID(), "the stack "+op.snapshot().Name+" needs it", op.request.Env, op.request.WaitTimeout
 		request.AutoPorts = request.AutoPorts || op.request.AutoPorts
 		var ahead *operation
 		err := other.admit(ctx, Ref{Name: name, Connection: op.nearby.Load(), HostOnly: !need.Stack.HasContainers()}, &request)

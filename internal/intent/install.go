@@ -154,7 +154,10 @@ func (in *installation) prepare(ctx context.Context, instance catalog.Instance) 
 		return nil, setup.Hide(err)
 	}
 	wanted.setup, wanted.Reinstall = setup, instance.App != nil
-	if setup.Shape(&wanted.Request); in.Yes {
+	// An install's ports give way, and it ends up as the app now is.
+	request := &wanted.Request
+	request.AutoPorts, request.Plan.RemoveOrphans, request.Build = true, true, setup.Rebuilds(request.Stack)
+	if in.Yes {
 		wanted.Approve()
 	}
 	return wanted, nil

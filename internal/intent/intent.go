@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"tutti/internal/catalog"
+	"tutti/internal/catalog/appfiles"
 	"tutti/internal/engine"
 	"tutti/internal/home"
 	"tutti/internal/proc"
@@ -19,7 +20,7 @@ import (
 // Daemon knows where stacks are, and what is installed there.
 type Daemon interface {
 	Places(ctx context.Context, name string) (engine.Places, error)
-	Installation(ctx context.Context, ref engine.Ref) (engine.Installation, error)
+	Installation(ctx context.Context, ref engine.Ref) (appfiles.Installation, error)
 }
 
 // Caller is a user with their surroundings. To read a file alone needs no Daemon, Home or Connection.

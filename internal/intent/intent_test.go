@@ -32,8 +32,8 @@ func (*oneInstance) Places(context.Context, string) (engine.Places, error) {
 	return engine.Places{}, nil
 }
 
-func (d *oneInstance) Installation(context.Context, engine.Ref) (engine.Installation, error) {
-	return engine.Installation{App: d.app, Folder: appfiles.Folder(d.folder), Exists: d.app != nil, Down: true}, nil
+func (d *oneInstance) Installation(context.Context, engine.Ref) (appfiles.Installation, error) {
+	return appfiles.Installation{App: d.app, Folder: appfiles.Folder(d.folder), Exists: d.app != nil, Down: true}, nil
 }
 
 func write(t *testing.T, path, content string) {

@@ -3,6 +3,7 @@ package intent
 import (
 	"context"
 
+	"tutti/internal/catalog/appfiles"
 	"tutti/internal/composefile"
 	"tutti/internal/engine"
 )
@@ -10,7 +11,7 @@ import (
 // WithApps lets a file name the apps of the caller's catalogs. An app's generated secrets are the same in each load
 // with the options that it returns.
 func (c *Caller) WithApps(file composefile.Options) composefile.Options {
-	file.Apps = c.library().Finder(func(ctx context.Context, name string) (engine.Installation, error) {
+	file.Apps = c.library().Finder(func(ctx context.Context, name string) (appfiles.Installation, error) {
 		return c.Daemon.Installation(ctx, c.refNamed(name))
 	})
 	return file

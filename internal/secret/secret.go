@@ -43,9 +43,6 @@ func InText(s string) string {
 // Values are credentials that are known by their value, wherever they turn up.
 type Values []string
 
-// shortest keeps a value such as "1" or "yes" from blotting out half of a log.
-const shortest = 4
-
 // With adds a value if its key names a credential, and otherwise the password of any URL in it.
 func (v Values) With(key, value string) Values {
 	for _, match := range urlPassword.FindAllStringSubmatch(value, -1) {
@@ -86,10 +83,10 @@ func (v Values) WithVariables(variables map[string]*string) Values {
 	return v
 }
 
-// Add adds a value. One of several lines, such as a private key, is hidden line by line.
-func (v Values) Add(value string) Values {
-	for line := range strings.Lines(value) {
-		if line = strings.TrimSpace(line); len(line) >= shortest && !slices.Contains(v, line) {
+// Add adds values. One of several lines, such as a private key, is hidden line by line.
+func (v Values) Add(values ...string) Values {
+	for line := range strings.Lines(strings.Join(values, "\n")) {
+		if line = strings.TrimSpace(line); len(line) >= stack.ShortestSecret && !slices.Contains(v, line) {
 			v = append(slices.Clip(v), line)
 		}
 	}
@@ -114,9 +111,12 @@ func (v Values) Hider() *Hider {
 	return &Hider{v, strings.NewReplacer(pairs...)}
 }
 
+// Replace hides the values alone, for a text of which nothing else may be missing.
+func (h *Hider) Replace(s string) string { return h.replacer.Replace(s) }
+
 // Hide hides the values in s, and the passwords of URLs.
 func (h *Hider) Hide(s string) string {
-	if s = h.hideCut(h.replacer.Replace(s)); strings.Contains(s, "@") && strings.Contains(s, "://") {
+	if s = h.hideCut(h.Replace(s)); strings.Contains(s, "@") && strings.Contains(s, "://") {
 		return urlPassword.ReplaceAllString(s, "${1}"+stack.Hidden+"@")
 	}
 	return s
@@ -130,7 +130,7 @@ func (h *Hider) hideCut(s string) string {
 	}
 	longest := 0
 	for _, value := range h.values {
-		for n := min(len(value), len(before)); n > longest && n >= shortest; n-- {
+		for n := min(len(value), len(before)); n > longest && n >= stack.ShortestSecret; n-- {
 			if strings.HasSuffix(before, value[:n]) {
 				longest = n
 			}

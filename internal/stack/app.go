@@ -98,10 +98,12 @@ func (a *App) AllSecrets() []string {
 	return secrets
 }
 
+// ShortestSecret keeps a value such as "1" or "yes" from blotting out half of what is shown.
+const ShortestSecret = 4
+
 // Hide takes the secrets of any of its revisions out of changes, whatever field they were put into. a may be nil.
 func (a *App) Hide(changes []Change) []Change {
-	const shortest = 4 // a shorter one would be found in most values
-	secrets := slices.DeleteFunc(a.AllSecrets(), func(value string) bool { return len(value) < shortest })
+	secrets := slices.DeleteFunc(a.AllSecrets(), func(value string) bool { return len(value) < ShortestSecret })
 	hidden := slices.Clone(changes)
 	for i, change := range hidden {
 		if slices.ContainsFunc(secrets, change.holds) {

@@ -1,6 +1,9 @@
 package stack
 
-import "slices"
+import (
+	"cmp"
+	"slices"
+)
 
 // Narrowed selects some services, with those whose images they are built from.
 func (s *Stack) Narrowed(names []string) *Stack {
@@ -29,6 +32,12 @@ func (s *Stack) keepReferred(part *Stack) {
 			}
 		}
 	}
+}
+
+// Only returns the stack with only some services and what they depend on selected.
+func (s *Stack) Only(names []string) *Stack {
+	kept := Reach(names, func(name string) []string { return cmp.Or(s.Services[name], &Service{}).Dependencies() })
+	return s.Filter(func(name string) bool { return kept[name] })
 }
 
 // Filter returns the stack with only the services selected for which keep holds.

@@ -13,6 +13,7 @@ import (
 	"tutti/internal/background"
 	"tutti/internal/git"
 	"tutti/internal/stack"
+	"tutti/internal/target/gitops/layout"
 )
 
 // Edit maps paths to their new content, or to nil for a file that goes.
@@ -70,14 +71,7 @@ func explainPush(remote Remote, err error, raced bool) error {
 }
 
 func (s *Snapshot) with(commit string, changes Edit) *Snapshot {
-	next := &Snapshot{Commit: commit, Files: map[string][]byte{}, executable: s.executable}
-	maps.Copy(next.Files, s.Files)
-	for path, content := range changes {
-		if next.Files[path] = content; content == nil {
-			delete(next.Files, path)
-		}
-	}
-	return next
+	return &Snapshot{Commit: commit, Files: layout.Files(s.Files).With(layout.Files(changes)), executable: s.executable}
 }
 
 // commit has fast-import build the tree, which takes one run for all files. The commit itself is made apart, since

@@ -15,6 +15,7 @@ import (
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/tarball"
 	"tutti/internal/text"
 )
 
@@ -86,35 +87,20 @@ func (c container) copyIn(ctx context.Context, transfer target.Transfer) error {
 	if err != nil {
 		return err
 	}
-	if transfer.Local == "-" {
-		if !destination.IsDir {
-			return fmt.Errorf("an archive can only be unpacked into a folder, and %s is none", transfer.Remote)
-		}
-		content, err := compression.DecompressStream(transfer.In)
-		if err != nil {
-			return err
-		}
-		defer content.Close()
-		return c.unpack(ctx, destination.Path, content)
-	}
-	source, err := archive.CopyInfoSourcePath(transfer.Local, transfer.FollowLink)
-	if err != nil {
-		return err
-	}
-	packed, err := archive.TarResource(source)
-	if err != nil {
-		return err
-	}
-	defer packed.Close()
 	if assertsFolder(transfer.Remote) {
 		destination.Path += "/"
 	}
-	dir, content, err := archive.PrepareArchiveCopy(packed, source, destination)
-	if err != nil {
-		return fmt.Errorf("%s: %w", transfer.Remote, err)
-	}
-	defer content.Close()
-	return c.unpack(ctx, dir, content)
+	return tarball.Send(transfer, destination, func(dir string, content io.Reader) error {
+		if transfer.Local != "-" {
+			return c.unpack(ctx, dir, content)
+		}
+		plain, err := compression.DecompressStream(content)
+		if err != nil {
+			return err
+		}
+		defer plain.Close()
+		return c.unpack(ctx, dir, plain)
+	})
 }
 
 // unpackScript reads to the end whatever tar does, since a node never reports the exit of a command that has left

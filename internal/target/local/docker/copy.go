@@ -2,7 +2,6 @@ package docker
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"path"
@@ -12,6 +11,7 @@ import (
 
 	"tutti/internal/stack"
 	"tutti/internal/target"
+	"tutti/internal/target/tarball"
 )
 
 // Copy implements target.Sessions, with the rules of `docker cp`.
@@ -37,29 +37,10 @@ func (d *Driver) remoteInfo(ctx context.Context, id, remote string) archive.Copy
 }
 
 func (d *Driver) copyIn(ctx context.Context, id string, transfer target.Transfer) error {
-	destination := d.remoteInfo(ctx, id, transfer.Remote)
-	options := client.CopyToContainerOptions{DestinationPath: destination.Path, Content: transfer.In, CopyUIDGID: transfer.KeepOwner}
-	if transfer.Local == "-" && !destination.IsDir {
-		return fmt.Errorf("an archive can only be unpacked into a folder, and %s is none", transfer.Remote)
-	} else if transfer.Local != "-" {
-		source, err := archive.CopyInfoSourcePath(transfer.Local, transfer.FollowLink)
-		if err != nil {
-			return err
-		}
-		packed, err := archive.TarResource(source)
-		if err != nil {
-			return err
-		}
-		defer packed.Close()
-		dir, content, err := archive.PrepareArchiveCopy(packed, source, destination)
-		if err != nil {
-			return err
-		}
-		defer content.Close()
-		options.DestinationPath, options.Content = dir, content
-	}
-	_, err := d.api.CopyToContainer(ctx, id, options)
-	return err
+	return tarball.Send(transfer, d.remoteInfo(ctx, id, transfer.Remote), func(dir string, content io.Reader) error {
+		_, err := d.api.CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: dir, Content: content, CopyUIDGID: transfer.KeepOwner})
+		return err
+	})
 }
 
 func (d *Driver) copyOut(ctx context.Context, id string, transfer target.Transfer) error {
