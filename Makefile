@@ -46,7 +46,7 @@ FUZZTIME ?= 40s
 fuzz:
 	@failed=; for found in $$(grep -roE --include='*_test.go' '^func Fuzz\w+' internal | sed 's/:func /:/' | sort); do \
 		name=$${found#*:}; echo $$name | grep -qE '$(FUZZ)' || continue; echo "== $$name"; \
-		go test ./$${found%/*} -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 5s $(FUZZFLAGS) || failed="$$failed $$name"; \
+		go test ./$${found%/*} -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 30x $(FUZZFLAGS) || failed="$$failed $$name"; \
 	done; test -z "$$failed" || { echo "failed:$$failed"; exit 1; }
 
 lint:
