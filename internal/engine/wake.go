@@ -54,6 +54,6 @@ func (r *runner) welcomeBack() error {
 		return nil
 	}
 	slices.Sort(back)
-	_, _, err := r.begin(Request{ID: newID(), Kind: Start, Services: back, NoDeps: true, Cause: "restart: always", Connection: r.snapshot().Connection}, true)
+	_, _, err := r.begin(Request{ID: NewID(), Kind: Start, Services: back, NoDeps: true, Cause: "restart: always", Connection: r.snapshot().Connection}, true)
 	return err
 }
