@@ -25,18 +25,18 @@ func (id Identity) Alive() bool {
 
 // WithDescendants returns the processes for which root holds, and all that descend from them.
 func WithDescendants(table []Process, root func(Process) bool) []Process {
-	children := map[int][]Process{}
+	// Families are small and shallow, so a few passes cost much less than an index of the whole table.
 	var found []Process
-	for _, p := range table {
-		if root(p) {
-			found = append(found, p)
-		} else {
-			children[p.Parent] = append(children[p.Parent], p)
+	taken := map[int]bool{}
+	for belongs := root; ; belongs = func(p Process) bool { return taken[p.Parent] && !taken[p.PID] } {
+		before := len(found)
+		for _, p := range table {
+			if belongs(p) {
+				found, taken[p.PID] = append(found, p), true
+			}
+		}
+		if len(found) == before {
+			return found
 		}
 	}
-	for i := 0; i < len(found); i++ {
-		found = append(found, children[found[i].PID]...)
-		delete(children, found[i].PID)
-	}
-	return found
 }
