@@ -72,7 +72,7 @@ func (c *call) metrics() error {
 	stacks := make([]scraped, len(refs))
 	_ = parallel.Range(len(refs), func(i int) error { // each keeps its own error
 		s := &stacks[i]
-		s.Ref, refs[i].Watched = refs[i], true
+		s.Ref, refs[i].Watched = refs[i], refs[i].Cluster != nil
 		if s.status, s.err = c.engine.Status(ctx, refs[i], engine.Selection{}, false); s.err == nil {
 			s.stats, _ = c.engine.Measure(ctx, refs[i], engine.Stats{}) // not every target can
 		}

@@ -55,7 +55,9 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 	}
 	// Host processes can be stopped while the engine is away; the operation then fails for the rest.
 	partial := request.onlyEnds() && !r.snapshot().Down && !r.onCluster()
-	if err := r.overlook(r.look(ctx, request.Connection, request.Env), *request); err != nil && (!partial || !isUnreachable(err)) {
+	if err := r.look(ctx, request.Connection, request.Env); err == nil {
+		r.noteListedFor(request.ID)
+	} else if err = r.overlook(err, *request); err != nil && (!partial || !isUnreachable(err)) {
 		return err
 	}
 	check := r.checkOwner
@@ -132,6 +134,24 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		return stack.Invalidf("%q is no kind of operation", request.Kind)
 	}
 	return r.checkSelection(ref, request.Services, request.Index)
+}
+
+// noteListedFor spares a request's operation a second listing, unless another operation comes between the two.
+func (r *runner) noteListedFor(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.current == nil && id != "" {
+		r.listedFor = id
+	}
+}
+
+// takeListing reports whether the last operation to be admitted was this one, and none has run since.
+func (op *operation) takeListing() bool {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	own := op.listedFor == op.id && op.observedAll
+	op.listedFor = ""
+	return own
 }
 
 // overlook drops the error of an engine that is away, for a request that concerns only host processes.

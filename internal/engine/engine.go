@@ -34,7 +34,7 @@ type Ref struct {
 	// Cluster is set for a stack on one, and Env is then the caller's, which its credentials may need.
 	Cluster *target.Cluster
 	Env     proc.Env
-	// Watched says that what a cluster's watches have reported will do, as it does just after an operation.
+	// Watched says that what the watches have reported will do, as it does just after an operation.
 	Watched bool
 }
 
@@ -156,7 +156,10 @@ func (e *Engine) observed(ctx context.Context, ref Ref) (*runner, error) {
 	if ref.Watched && listed && r.onCluster() {
 		return r, nil
 	}
-	err := r.observe(ctx, r.engineFor(ref))
+	var err error
+	if !ref.Watched || !listed {
+		err = r.observe(ctx, r.engineFor(ref))
+	}
 	r.lookAround(ctx, r.uses())
 	if isUnreachable(err) && !r.snapshot().Down && !r.onCluster() {
 		return r, nil

@@ -54,6 +54,8 @@ type operation struct {
 	ends, departs bool
 	// unasked is set where it finishes an interrupted one that no command has asked for again.
 	unasked bool
+	// listed is set where it begins with the listing that its admission made.
+	listed bool
 	// parentTask is the id of the task that the next plan's steps go beneath.
 	parentTask int
 	// sites holds where the plan has said that each due bucket of a cloud is.
@@ -143,6 +145,7 @@ func (op *operation) notice(notices ...stack.Notice) {
 
 func (op *operation) run() {
 	defer close(op.done)
+	op.listed = op.takeListing() && !op.onCluster()
 	stopStoring := op.keepStoringTasks()
 	if poller, polls := op.target.(target.Poller); polls {
 		defer poller.Hurry()()

@@ -71,7 +71,9 @@ type runner struct {
 	unreachable error
 	// observedAll is set while the last listing is whole, so that what the view lacks is really gone.
 	observedAll bool
-	current     *operation
+	// listedFor is the request that it was made for, until an operation runs.
+	listedFor string
+	current   *operation
 	// recent keeps the last operations, the current one too, for the commands that joined them under their own ids.
 	recent      []*operation
 	interrupted *store.Unfinished

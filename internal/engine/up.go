@@ -19,8 +19,10 @@ import (
 func (op *operation) up(ctx context.Context) error {
 	request := op.request
 	wanted := cloneStack(request.Stack)
-	if err := op.overlook(op.refresh(ctx), request); err != nil {
-		return err
+	if !op.listed {
+		if err := op.overlook(op.refresh(ctx), request); err != nil {
+			return err
+		}
 	}
 	if err := op.fetchApp(wanted.App); err != nil {
 		return err
