@@ -34,6 +34,10 @@ func Serve(ctx context.Context, dir home.Dir, version string, onDemand bool) err
 	}
 	var db *store.Store
 	err := process(dir).Serve(ctx, func() (_ background.Service, err error) {
+		process(dir).OnDeletion(ctx, stop)
+		if err := process(dir).Reclaim(ctx); err != nil {
+			return background.Service{}, err
+		}
 		if db, err = s.open(); errors.Is(err, store.ErrDamaged) {
 			db, err = s.open()
 		}

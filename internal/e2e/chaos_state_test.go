@@ -157,6 +157,31 @@ func TestChaosDamagedDatabaseKeepsPasswordsAndData(t *testing.T) {
 	p.run("exec", "-T", "cache", "redis-cli", "get", "k").says("kept")
 }
 
+func (p *project) deleteHome() {
+	p.t.Helper()
+	eventually(p.t, func() error { return os.RemoveAll(p.home) }) // a write may come in between
+}
+
+func TestChaosDeletedHome(t *testing.T) {
+	forBothKinds(t, func(t *testing.T, p *project) {
+		s := newSurvivor(p)
+		daemon := identify(t, p.daemonPID())
+		p.deleteHome()
+		awaitGone(t, daemon.Identity)
+		equal(t, "meanwhile", versionAt(t, s.before.Services[0].Endpoints["http"].URL), "front")
+		p.run("up", "-d")
+		s.isAsBefore()
+		p.run("restart", "host")
+		p.run("logs", "host").says("listening on")
+
+		// Its daemon is not told of a move.
+		daemon = identify(t, p.daemonPID())
+		must(t, os.Rename(p.home, p.home+"-in-the-bin"))
+		p.goesWithoutTrace()
+		equal(t, "the earlier daemon runs", daemon.Alive(), false)
+	})
+}
+
 func TestChaosDeletedProjectFolder(t *testing.T) {
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose("services:" + server("api", "1", ""))

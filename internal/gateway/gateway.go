@@ -73,6 +73,18 @@ func (g *gateway) close() {
 	clear(g.routes)
 }
 
+// restore makes the routes' sockets again after their folder was deleted.
+func (g *gateway) restore() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, r := range g.routes {
+		if _, err := r.update(r.spec); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (g *gateway) keepUntilDrained(dropped []*backend) {
 	g.dropped = slices.DeleteFunc(append(g.dropped, dropped...), (*backend).isDrained)
 }

@@ -21,9 +21,9 @@ func Serve(ctx context.Context, dir string) error {
 }
 
 func (g *gateway) serve(ctx context.Context, dir string) error {
-	return process(dir).Serve(ctx, func() (background.Service, error) {
+	return process(dir).ServeRecallable(ctx, func() (background.Service, error) {
 		return background.Service{Handler: g.api(), Busy: g.busy, Changed: &g.changed, Linger: 100 * time.Millisecond, Close: g.close}, nil
-	})
+	}, g.restore)
 }
 
 func (g *gateway) api() http.Handler {

@@ -19,13 +19,13 @@ func Serve(ctx context.Context, dir string) error {
 	// Children inherit an ignored signal but not a handled one. A shell ignores these two for its background
 	// jobs, and nohup the third, which would make a `stop_signal` useless.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP)
-	return process(dir).Serve(ctx, func() (background.Service, error) {
-		k, err := open(dir)
-		if err != nil {
+	var k *keeper
+	return process(dir).ServeRecallable(ctx, func() (_ background.Service, err error) {
+		if k, err = open(dir); err != nil {
 			return background.Service{}, err
 		}
 		return background.Service{Handler: k.routes(), Busy: k.busy, Changed: &k.changed, Linger: 100 * time.Millisecond}, nil
-	})
+	}, func() error { return k.restore() })
 }
 
 // IsNotFound reports whether err says that the keeper has no such instance.
