@@ -1,6 +1,13 @@
 package e2e
 
 import (
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
 	"syscall"
 	"testing"
 )
@@ -57,4 +64,80 @@ func TestScaleSupersedesAStopThatIsUnderWay(t *testing.T) {
 	awaitGone(t, old.Identity)
 	p.write("open", "")
 	scale.wait().exits(0)
+}
+
+// lateCreation keeps a request to create a container, for the engine to carry out when its asker is long dead.
+func lateCreation(t *testing.T, r *http.Request) (carryOut func()) {
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	socket, url := needEngineSocket(t), "http://docker"+r.URL.RequestURI()
+	return func() {
+		engine := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", socket) }}}
+		response, err := engine.Post(url, "application/json", bytes.NewReader(body))
+		if err != nil || response.Body.Close() != nil || response.StatusCode != http.StatusCreated {
+			t.Errorf("the engine has not made the container: %v %v", response, err)
+		}
+	}
+}
+
+func createdName(r *http.Request) string {
+	if !strings.HasSuffix(r.URL.Path, "/containers/create") {
+		return ""
+	}
+	return r.URL.Query().Get("name")
+}
+
+func TestNameTakenByAKilledDaemonsRequestIsTakenBack(t *testing.T) {
+	t.Parallel()
+	needEngineSocket(t)
+	var asked sync.Map
+	p := newDockerProject(t).behindProxy("127.0.0.1", func(_ http.ResponseWriter, r *http.Request) bool {
+		if name := createdName(r); name != "" {
+			if _, again := asked.LoadOrStore(name, true); !again {
+				lateCreation(t, r)()
+			}
+		}
+		return false
+	})
+	p.compose(`
+		services:
+		  pass: {provider: {type: ticket}}
+		x-tutti:
+		  providers:
+		    ticket: {image: busybox, command: "echo 'tutti.result: {}'"}`)
+	p.run("up", "-d")
+	_, taken := asked.Load(p.name + "-pass-provider")
+	equal(t, "the provider's name was taken", taken, true)
+	equal(t, "containers", p.other("docker", "ps", "-aq", "--filter", "name="+p.name), "")
+}
+
+func TestContainerThatAKilledDaemonAskedForIsRemoved(t *testing.T) {
+	t.Parallel()
+	needEngineSocket(t)
+	held := make(chan func(), 1)
+	p := newDockerProject(t).behindProxy("127.0.0.1", func(_ http.ResponseWriter, r *http.Request) bool {
+		if !strings.HasSuffix(createdName(r), "-late-1") {
+			return false
+		}
+		held <- lateCreation(t, r)
+		<-r.Context().Done()
+		return true
+	})
+	p.compose("services: {late: {image: busybox}}")
+	killed := p.start("up", "-d")
+	var carryOut func()
+	select {
+	case carryOut = <-held:
+	case <-killed.done:
+		t.Fatal(killed.wait())
+	}
+	p.killWithDaemon(killed)
+
+	p.compose(gatedService)
+	up := p.start("up", "-d", "--remove-orphans")
+	p.awaitFile("starts")
+	carryOut()
+	p.write("open-1", "")
+	up.wait().exits(0)
+	equal(t, "containers", p.other("docker", "ps", "-a", "--format", "{{.Names}}", "--filter", "name="+p.name), p.name+"-api-1")
 }

@@ -56,6 +56,8 @@ type operation struct {
 	unasked bool
 	// listed is set where it begins with the listing that its admission made.
 	listed bool
+	// followsKill is set where the engine may still be carrying out the calls of a daemon that was killed.
+	followsKill bool
 	// parentTask is the id of the task that the next plan's steps go beneath.
 	parentTask int
 	// sites holds where the plan has said that each due bucket of a cloud is.

@@ -77,6 +77,7 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 		previous = nil
 	}
 	op = newOperation(r, request, key, fresh)
+	op.followsKill = interrupted != nil || previous != nil && previous.followsKill
 	if interrupted != nil {
 		var earlier Request
 		if json.Unmarshal(interrupted.Request, &earlier) == nil && earlier.key() == key && !r.clockWentBack(interrupted.Operation.Began) {

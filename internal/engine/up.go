@@ -231,6 +231,9 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 	if err == nil {
 		err = op.prune(ctx, wanted, p.Resources)
 	}
+	if err == nil && op.followsKill && !options.NoStart && !op.onCluster() {
+		err = op.removeLatecomers(ctx)
+	}
 	if op.engine.lifetime.Err() != nil || c.revision == 0 {
 		return err
 	}

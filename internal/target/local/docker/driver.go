@@ -146,10 +146,7 @@ func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) 
 	}
 	var id string
 	err = d.change(ctx, func(ctx context.Context) error {
-		if id, err = d.create(ctx, r, c); cerrdefs.IsConflict(err) {
-			id, err = d.createOverNamesake(ctx, r, c)
-		}
-		if err != nil {
+		if id, err = d.createOverNamesake(ctx, r, c); err != nil {
 			return err
 		}
 		return d.look(ctx, id)
@@ -199,15 +196,19 @@ func (d *Driver) create(ctx context.Context, r *request, c driver.Creation) (str
 	return created.ID, nil
 }
 
-// createOverNamesake handles a name that is taken. A daemon that was killed may have asked for this very
+// createOverNamesake is create for a name that may be taken. A daemon that was killed may have asked for this very
 // container, which the engine then made after the listing; never started, it holds nothing of its own.
 func (d *Driver) createOverNamesake(ctx context.Context, r *request, c driver.Creation) (string, error) {
 	for deadline := time.Now().Add(patience); ; {
+		if id, err := d.create(ctx, r, c); !cerrdefs.IsConflict(err) || time.Now().After(deadline) {
+			return id, err
+		}
 		found, err := d.api.ContainerInspect(ctx, r.Name, client.ContainerInspectOptions{})
 		if err == nil {
 			holder := found.Container
 			labels := holder.Config.Labels
-			if labels[labelProject] != d.project || labels[labelService] != c.Service.Name || labels[labelDigest] == "" || phaseOf(holder.State) != stack.PhaseCreated {
+			ours := labels[labelDigest] != "" || labels[labelRelay] != "" || labels[labelOneOff] == "True" && r.Config.Labels[labelOneOff] == "True"
+			if labels[labelProject] != d.project || labels[labelService] != c.Service.Name || !ours || phaseOf(holder.State) != stack.PhaseCreated {
 				failure := &stack.Failure{
 					Reason: fmt.Sprintf("the name %s is taken by %s", r.Name, describeContainer(stack.ShortID(holder.ID), labels)),
 					Next:   "remove or rename that container, or change container_name",
@@ -221,9 +222,6 @@ func (d *Driver) createOverNamesake(ctx context.Context, r *request, c driver.Cr
 		}
 		if err := cmp.Or(ignoreAbsent(err), background.Sleep(ctx, 20*time.Millisecond)); err != nil {
 			return "", err
-		}
-		if id, err := d.create(ctx, r, c); !cerrdefs.IsConflict(err) || time.Now().After(deadline) {
-			return id, err
 		}
 	}
 }

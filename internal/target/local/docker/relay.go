@@ -197,7 +197,7 @@ func (d *Driver) StartRelay(ctx context.Context, relay Relay) error {
 		if err := d.ensureRelayImage(ctx); err != nil {
 			return err
 		}
-		id, err := d.create(ctx, r, c)
+		id, err := d.createOverNamesake(ctx, r, c)
 		if err != nil {
 			return err
 		}

@@ -162,7 +162,11 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 	if streams.Terminal != nil {
 		r.HostConfig.ConsoleSize = [2]uint{uint(streams.Terminal.Size.Rows), uint(streams.Terminal.Size.Columns)}
 	}
-	id, err := d.create(ctx, r, c)
+	create := d.create
+	if oneOff.Kept { // the daemon's, whose name is the same at each run
+		create = d.createOverNamesake
+	}
+	id, err := create(ctx, r, c)
 	if err != nil {
 		return 0, plain(err)
 	}
