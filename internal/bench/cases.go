@@ -58,7 +58,7 @@ func shopCase(ctx context.Context, b bench) (benchCase, error) {
 	if err != nil {
 		return benchCase{}, err
 	}
-	rows := []row{{"from nothing to all ready", seconds, both(timesAsFast(5, "5× as fast"), timesFloor(1.2))}}
+	rows := []row{{"from nothing to all ready", seconds, both(timesAsFast(5, "5× as fast"), fifthOverFloor)}}
 	return b.againstCompose(ctx, s, rows, func(ctx context.Context, _ *trial, project tool, up []string) ([]float64, error) {
 		took, err := project.time(ctx, up...)
 		return []float64{took}, cmp.Or(err, answers(ctx, "http://127.0.0.1:"+s.Services["front"].Compose.Ports[0].Published))
@@ -71,7 +71,7 @@ func wideCase(ctx context.Context, b bench) (benchCase, error) {
 		return benchCase{}, err
 	}
 	rows := []row{
-		{"from nothing to all running", seconds, timesFloor(1.2)},
+		{"from nothing to all running", seconds, fifthOverFloor},
 		{"`up -d` with nothing to do", seconds, timesAsFast(1, "no slower")},
 		{"`ps`", seconds, timesAsFast(2, "half the time")},
 		{"`down`", seconds, timesAsFast(1, "no slower")},
