@@ -74,6 +74,22 @@ type attachment struct {
 	project *intent.Project
 	request engine.Request
 	began   time.Time
+	earlier earlierRuns
+}
+
+// earlierRuns holds the instances as they were before an `up`, by their ids. Its runs are told from theirs by that,
+// since their times are by the engine's clock.
+type earlierRuns map[string]engine.InstanceStatus
+
+func runsAt(ctx context.Context, at *place) earlierRuns {
+	runs := earlierRuns{}
+	status, _ := at.Status(ctx, at.ref, engine.Selection{}, false) // the `up` meets the same fault
+	for _, service := range status.Services {
+		for _, instance := range service.Instances {
+			runs[instance.ID] = instance
+		}
+	}
+	return runs
 }
 
 type ending struct {
@@ -208,7 +224,7 @@ func (t *attachment) awaitEnd(ctx context.Context) (ended engine.ServiceStatus) 
 				continue
 			}
 			for _, instance := range service.Instances {
-				fresh := instance.StartedAt.After(t.began) || status.Operation == ""
+				fresh := !instance.StartedAt.Equal(t.earlier[instance.ID].StartedAt) || status.Operation == ""
 				clean := instance.ExitCode == 0 || instance.State == stack.Stopped
 				expected := t.flags.abortOnFailure || service.Job != "" && service.Name != t.flags.exitCodeFrom
 				exited := instance.Phase == stack.PhaseExited || instance.Phase == stack.PhaseRestarting
@@ -246,7 +262,7 @@ func errNoExitCode(service string) error {
 func (t *attachment) exitCodeIn(service engine.ServiceStatus) error {
 	for _, instance := range service.Instances {
 		lasts := service.State == stack.Completed && (service.Job == stack.JobOnce || service.Job == stack.JobOnChange)
-		if instance.Phase == stack.PhaseCreated || !lasts && instance.FinishedAt.Before(t.began) && service.Name == t.flags.exitCodeFrom {
+		if instance.Phase == stack.PhaseCreated || !lasts && instance.FinishedAt.Equal(t.earlier[instance.ID].FinishedAt) && service.Name == t.flags.exitCodeFrom {
 			return errNoExitCode(service.Name)
 		}
 		if instance.ExitCode != 0 {

@@ -161,6 +161,10 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 				return err
 			}
 			request.WaitTimeout, request.Plan.Rerun = stack.Value(wait.timeout), !detach
+			var earlier earlierRuns
+			if attach.aborts() {
+				earlier = runsAt(ctx, at)
+			}
 			op, err := a.submit(ctx, at, request)
 			if err != nil {
 				return p.Explain(err)
@@ -174,7 +178,7 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 				return a.leave(op)
 			case !detach:
 				stop()
-				return (&attachment{app: a, flags: attach, at: at, project: p, request: request, began: began}).run(parent, op)
+				return (&attachment{app: a, flags: attach, at: at, project: p, request: request, began: began, earlier: earlier}).run(parent, op)
 			}
 			final, err := op.wait(ctx)
 			if err != nil {

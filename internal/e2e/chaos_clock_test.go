@@ -35,11 +35,13 @@ func TestChaosClockJumpsUnderContainers(t *testing.T) {
 			_, _ = w.Write(shifted(body, shift)) // the caller may have left
 			return true
 		})
-		p.compose(boxAndHost)
+		p.compose(boxAndHost + `
+		  check: {image: busybox, command: [sh, -c, "exit 7"], profiles: [check]}`)
 		p.run("up", "-d")
 		p.run("daemon", "stop")
 		p.awaitState("box", "running")
 		p.endsAsWanted("1")
+		p.try("up", "--exit-code-from", "check", "check").exits(7)
 	})
 }
 

@@ -47,7 +47,7 @@ func TestDaemonInTheForeground(t *testing.T) {
 	equal(t, "the states", p.states(), "db=ready")
 }
 
-func TestNewerBinaryReplacesTheDaemon(t *testing.T) {
+func TestChaosNewerBinaryReplacesTheDaemon(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
 	p.compose(`

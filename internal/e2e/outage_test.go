@@ -57,7 +57,7 @@ func (e *enginePlug) pull() {
 	e.open = nil
 }
 
-func TestUnknownIsNotAbsent(t *testing.T) {
+func TestChaosUnknownIsNotAbsent(t *testing.T) {
 	t.Parallel()
 	needDocker(t)
 	plug := &enginePlug{t: t, address: fmt.Sprint("127.0.0.1:", freePort(t)), socket: needEngineSocket(t)}

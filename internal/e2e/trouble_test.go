@@ -96,7 +96,7 @@ func onSmallDisk(t *testing.T) (p *project, fill, free func()) {
 	return p, fill, func() { must(t, os.Remove(filepath.Join(disk, "ballast"))) }
 }
 
-func TestFullDiskHasItsOwnMessage(t *testing.T) {
+func TestChaosFullDiskHasItsOwnMessage(t *testing.T) {
 	t.Parallel()
 	p, fill, free := onSmallDisk(t)
 	p.compose(threeServices)
@@ -110,15 +110,16 @@ func TestFullDiskHasItsOwnMessage(t *testing.T) {
 	p.with("V=2").try("up", "-d").exits(1).says("is full", "TUTTI_HOME")
 	equal(t, "api", p.instance("api"), before)
 	free()
-	p.with("V=2").run("up", "-d")
+	p.with("V=2").run("up", "-d").omits("damaged")
+	equal(t, "the next plan", p.with("V=2").planned(), "")
 }
 
-func TestServicesRunAndStopOnAFullDisk(t *testing.T) {
+func TestChaosServicesRunAndStopOnAFullDisk(t *testing.T) {
 	t.Parallel()
 	for _, daemon := range []string{"running", "stopped"} {
 		t.Run("daemon "+daemon, func(t *testing.T) {
 			t.Parallel()
-			p, fill, _ := onSmallDisk(t)
+			p, fill, free := onSmallDisk(t)
 			p.write("output", strings.Repeat("a line that has nowhere to go\n", 50_000))
 			p.compose(`
 				services:
@@ -134,6 +135,10 @@ func TestServicesRunAndStopOnAFullDisk(t *testing.T) {
 			equal(t, "the states", p.states(), "talker=running")
 			p.try("down")
 			equal(t, "talker runs after down", talker.Alive(), false)
+			free()
+			p.run("up", "-d")
+			equal(t, "the states after the next up", p.states(), "talker=running")
+			equal(t, "the next plan", p.planned(), "")
 		})
 	}
 }

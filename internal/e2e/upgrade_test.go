@@ -33,7 +33,7 @@ func buildRelease(t *testing.T, commit string) string {
 	return binary
 }
 
-func TestUpgrade(t *testing.T) {
+func TestChaosUpgrade(t *testing.T) {
 	t.Parallel()
 	for commit := range strings.FieldsSeq(releases) {
 		p, old := newDockerProject(t), buildRelease(t, commit)

@@ -1,0 +1,30 @@
+package e2e
+
+import (
+	"os"
+	"syscall"
+	"testing"
+)
+
+// A keeper of an earlier release ignores its recall, just as one that is suspended does.
+func TestChaosDeletedHomeWithAKeeperThatDoesNotAnswer(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose("services:" + server("api", "1", ""))
+	p.run("up", "-d")
+	api := identify(t, p.instance("api").PID)
+	keeper := identify(t, api.Parent)
+	p.run("daemon", "stop")
+	must(t, syscall.Kill(keeper.PID, syscall.SIGSTOP))
+	t.Cleanup(func() {
+		if keeper.Alive() {
+			must(t, syscall.Kill(keeper.PID, syscall.SIGCONT))
+		}
+	})
+	must(t, os.RemoveAll(p.home))
+	p.run("up", "-d")
+	equal(t, "the earlier process runs", api.Alive(), false)
+	awaitGone(t, keeper.Identity)
+	equal(t, "the host's processes", p.hostProcesses(), p.name+"-api-1")
+	equal(t, "its answer", versionAt(t, p.endpointURL("api")), "1")
+}
