@@ -70,7 +70,7 @@ func TestChaosEarlierHomesOpenWhole(t *testing.T) {
 
 			p.start("events", "--since", "2000-01-01T00:00:00Z", "seed").awaitOutput(" die ")
 
-			// Nothing is made or run again. The port that it remembers may be taken on this machine.
+			// Nothing is made or run again, and web is the same only with its provider's first result. The port may be taken.
 			web := p.idsOf("web")
 			p.run("up", "-d", "--yes", "--auto-ports")
 			equal(t, "web", p.idsOf("web"), web)

@@ -16,6 +16,9 @@ import (
 
 // courier returns nil unless someone else applies the stack's objects.
 func (r *runner) courier() target.Courier {
+	if !r.onCluster() { // whose target may not be open yet
+		return nil
+	}
 	courier, _ := r.target.(target.Courier)
 	return courier
 }

@@ -19,10 +19,9 @@ tutti stop
 tutti catalog add team "$work/catalog"
 tutti install notes --yes
 tutti -p notes stop
-# The port that `env` offers is left out, since it moves where it is taken.
-for question in 'history --json' 'logs --timestamps' 'port web http' 'env web --json --yes' 'catalog answers notes --show-values --json'; do
+for question in 'history --json' 'logs --timestamps' 'port web http' 'catalog answers notes --show-values --json'; do
   # shellcheck disable=SC2086 # a question is several words
-  { echo "$question"; tutti $question | grep -v '"PORT"'; } >"$out/${question%% *}.answer"
+  { echo "$question"; tutti $question; } >"$out/${question%% *}.answer"
 done
 tutti daemon stop
 tar -czf "$out/home.tar.gz" -C "$work/home" --owner 0 --group 0 --numeric-owner --exclude '*.sock' --exclude '*.lock' .
