@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -140,4 +141,30 @@ func TestContainerThatAKilledDaemonAskedForIsRemoved(t *testing.T) {
 	p.write("open-1", "")
 	up.wait().exits(0)
 	equal(t, "containers", p.other("docker", "ps", "-a", "--format", "{{.Names}}", "--filter", "name="+p.name), p.name+"-api-1")
+}
+
+// A new daemon waits a moment for a check that has no verdict yet, and only then asks the gateway what it serves.
+func TestCommandsThatMeetAtANewDaemonKnowTheirOwnPorts(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(`
+		services:
+		  api:
+		    command: [$SERVER]
+		    healthcheck: {test: "echo yes > asked; until test -e open; do sleep 0.05; done", timeout: 10m}
+		    x-tutti: {process: true, endpoints: {http: {port_env: PORT}}}`)
+	first := p.start("up", "-d")
+	p.awaitFile("asked")
+	p.killWithDaemon(first)
+	ups := []*running{p.start("up", "-d"), p.start("up", "-d")}
+	eventually(t, func() error {
+		if said := ups[0].stderr.String() + ups[1].stderr.String(); !strings.Contains(said, "api") {
+			return fmt.Errorf("neither has come to api: %s", said)
+		}
+		return nil
+	})
+	p.write("open", "")
+	for _, up := range ups {
+		up.wait().exits(0)
+	}
 }

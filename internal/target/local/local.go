@@ -55,6 +55,9 @@ type Target struct {
 	volumes    map[string]map[string]stack.Mount
 	relaysDown map[string]bool
 	refreshed  bool
+
+	// takingOver holds every Refresh back until the first has learnt what runs and what the gateway serves.
+	takingOver sync.Mutex
 }
 
 // Open returns the target for one stack. It observes nothing before the first Refresh.
@@ -153,6 +156,8 @@ func (t *Target) Refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	t.takingOver.Lock()
+	defer t.takingOver.Unlock()
 	t.mu.Lock()
 	first, gone := !t.refreshed, t.memos
 	t.refreshed, t.memos = true, nil
