@@ -87,7 +87,7 @@ func (p Patient) Examine(ctx context.Context) Report {
 	if err == nil {
 		checks = append(append(checks, p.daemonCheck(dir), p.bootCheck(dir)), stackChecks(dir, stacks)...)
 	}
-	findings := append(state, p.run(ctx, checks...)...)
+	findings := slices.Concat(state, p.run(ctx, checks...))
 	order := []Area{Engine, Cluster, Tools, State}
 	slices.SortStableFunc(findings, func(a, b Finding) int { return slices.Index(order, a.Area) - slices.Index(order, b.Area) })
 	return Report{OK: !slices.ContainsFunc(findings, func(f Finding) bool { return f.Level == Problem }), Findings: findings}

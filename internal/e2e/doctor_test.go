@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -173,7 +174,7 @@ func TestDoctorReadsTheStateAndChangesNothing(t *testing.T) {
 		"newer tutti": func(db []byte) { binary.BigEndian.PutUint32(db[userVersion:], 9999) },
 		"is damaged":  func(db []byte) { clear(db[pageSize : 2*pageSize]) },
 	} {
-		spoilt, db := p.forDoctor(), append([]byte(nil), sound...)
+		spoilt, db := p.forDoctor(), slices.Clone(sound)
 		spoil(db)
 		spoilt.home = t.TempDir()
 		must(t, os.WriteFile(filepath.Join(spoilt.home, "state.db"), db, 0o600))
