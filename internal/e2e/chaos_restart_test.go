@@ -16,7 +16,7 @@ func (p *project) ownEngine() (start, stop func()) {
 	if os.Geteuid() != 0 {
 		lacks(t, "the right to start an engine")
 	}
-	dir, err := os.MkdirTemp("", "engine") //nolint:usetesting // a socket's path must be short
+	dir, err := os.MkdirTemp("", "engine") // a socket's path must be short
 	must(t, err)
 	at := func(name string) string { return filepath.Join(dir, name) }
 	must(t, os.WriteFile(at("daemon.json"), []byte("{}"), 0o600))
