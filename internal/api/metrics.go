@@ -91,8 +91,7 @@ func (c *call) metrics() error {
 		took.add(tally.Took.Seconds(), "kind", tally.Kind, "outcome", string(tally.Outcome))
 	}
 	e.addStacks(stacks)
-	c.w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	_ = c.write(e.text()) // a client that left needs no answer
+	c.reply("text/plain; version=0.0.4; charset=utf-8", e.text())
 	return nil
 }
 

@@ -32,8 +32,7 @@ func (c *call) openAPI(none) error {
 	if err != nil {
 		return err
 	}
-	c.w.Header().Set("Content-Type", "application/json")
-	_ = c.write(data) // a client that left needs no answer
+	c.reply(mediaJSON, data)
 	return nil
 }
 
@@ -103,7 +102,7 @@ func describe(r route, registry huma.Registry) *huma.Operation {
 		operation.Parameters = append(operation.Parameters, param)
 	}
 	if r.body != nil && r.body != reflect.TypeFor[none]() {
-		operation.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{"application/json": schema(r.body)}}
+		operation.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{mediaJSON: schema(r.body)}}
 	}
 	switch {
 	case r.media == mediaEvents:
@@ -115,7 +114,7 @@ func describe(r route, registry huma.Registry) *huma.Operation {
 		result.Description = "A series of these, one to a line; or as the data of server-sent events, of which the last is `end` or `problem`."
 		result.Content = map[string]*huma.MediaType{background.MediaLines: schema(r.result), mediaEvents: schema(r.result)}
 	default:
-		result.Content = map[string]*huma.MediaType{"application/json": schema(r.result)}
+		result.Content = map[string]*huma.MediaType{mediaJSON: schema(r.result)}
 	}
 	return operation
 }

@@ -100,12 +100,18 @@ func answer[Params, In, Out any](a about, handle func(*call, Params, In) (Out, e
 		if err != nil {
 			return err
 		}
-		c.w.Header().Set("Content-Type", "application/json")
-		_ = c.write(append(data, '\n')) // a client that left needs no answer
+		c.reply(mediaJSON, append(data, '\n'))
 		return nil
 	})
 	r.body, r.result = reflect.TypeFor[In](), reflect.TypeFor[Out]()
 	return r
+}
+
+const mediaJSON = "application/json"
+
+// reply sends a whole answer.
+func (c *call) reply(media string, data []byte) {
+	_ = c.outlet(media).Send(data) // a client that left needs no answer
 }
 
 // maxPortBody is small, since a caller on the port sends names and answers, and not whole stacks.

@@ -119,7 +119,7 @@ func daemonRoutes() []route {
 	return []route{
 		answer(about{pattern: "GET /daemon", id: "getDaemon", summary: "Describe the daemon"},
 			func(c *call, _, _ none) (Daemon, error) { return c.self, nil }),
-		raw(about{pattern: "GET /openapi.json", id: "getOpenAPI", summary: "This document", media: "application/json"}, (*call).openAPI),
+		raw(about{pattern: "GET /openapi.json", id: "getOpenAPI", summary: "This document", media: mediaJSON}, (*call).openAPI),
 		wakeRoute(),
 		answer(about{pattern: "POST /daemon/stop", side: onSocket}, func(c *call, _, _ none) (Daemon, error) {
 			c.stop()

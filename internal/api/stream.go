@@ -23,16 +23,16 @@ const (
 
 const mediaEvents = "text/event-stream"
 
-func (c *call) write(data []byte) error {
-	controller := http.NewResponseController(c.w)
-	if c.public { // a command may be paused behind a pager for as long as its user likes
-		_ = controller.SetWriteDeadline(time.Now().Add(patience)) // a connection that is gone fails the write too
-		defer func() { _ = controller.SetWriteDeadline(time.Time{}) }()
+// writeLimit is 0 on the socket, where a command may be paused behind a pager for as long as its user likes.
+func (c *call) writeLimit() time.Duration {
+	if c.public {
+		return patience
 	}
-	if _, err := c.w.Write(data); err != nil {
-		return err
-	}
-	return controller.Flush()
+	return 0
+}
+
+func (c *call) outlet(media string) *background.Outlet {
+	return background.NewOutlet(c.w, c.r, media, c.writeLimit())
 }
 
 // admitStream counts a request that lasts, until leave is called.
@@ -58,35 +58,34 @@ func stream[Params, Out any](a about, handle func(c *call, params Params, send f
 			return err
 		}
 		defer leave()
-		if strings.Contains(c.r.Header.Get("Accept"), mediaEvents) {
-			return c.sendEvents(func(write func([]byte) error) error {
-				return handle(c, params, encoding[Out](c, a, "data: %s\n\n", write))
+		produce := func(send func(document []byte) error) error {
+			return handle(c, params, func(out Out) error {
+				document, err := c.encode(a, out)
+				if err != nil {
+					return err
+				}
+				return send(document)
 			})
 		}
-		begun := false
-		c.w.Header().Set("Content-Type", background.MediaLines)
-		err = handle(c, params, encoding[Out](c, a, "%s\n", func(line []byte) error {
-			begun = true
-			return c.write(line)
-		}))
-		if err != nil && begun && c.ctx.Err() == nil {
-			background.FailLate(c.w, c.problem(err))
-			return nil
+		if strings.Contains(c.r.Header.Get("Accept"), mediaEvents) {
+			return c.sendEvents(func(write func([]byte) error) error {
+				return produce(func(document []byte) error { return write(fmt.Appendf(nil, "data: %s\n\n", document)) })
+			})
 		}
-		return err
+		return c.sendLines(produce)
 	})
 	r.result, r.streams = reflect.TypeFor[Out](), true
 	return r
 }
 
-func encoding[Out any](c *call, a about, frame string, write func([]byte) error) func(Out) error {
-	return func(out Out) error {
-		data, err := c.encode(a, out)
-		if err != nil {
-			return err
+// sendLines words an error itself, since one that comes late does not reach the handler, which would hide its secrets.
+func (c *call) sendLines(produce func(send func(document []byte) error) error) error {
+	return background.SendLines(c.w, c.r, c.writeLimit(), func(send func([]byte) error) error {
+		if err := produce(send); err != nil {
+			return c.problem(err)
 		}
-		return write(fmt.Appendf(nil, frame, data))
-	}
+		return nil
+	})
 }
 
 // sendEvents writes the frames that produce gives it, with heartbeats between them. The last event is `end` or
@@ -94,18 +93,14 @@ func encoding[Out any](c *call, a about, frame string, write func([]byte) error)
 func (c *call) sendEvents(produce func(write func(frames []byte) error) error) error {
 	var (
 		mu      sync.Mutex
-		begun   bool
 		beating sync.WaitGroup
 	)
+	c.w.Header().Set("X-Accel-Buffering", "no") // for a proxy in front
+	out := c.outlet(mediaEvents)
 	write := func(frames []byte) error {
 		mu.Lock()
 		defer mu.Unlock()
-		if !begun {
-			c.w.Header().Set("Content-Type", mediaEvents)
-			c.w.Header().Set("X-Accel-Buffering", "no") // for a proxy in front
-			begun = true
-		}
-		return c.write(frames)
+		return out.Send(frames)
 	}
 	lasting, stop := context.WithCancel(c.ctx)
 	beating.Go(func() {
@@ -119,11 +114,11 @@ func (c *call) sendEvents(produce func(write func(frames []byte) error) error) e
 	switch {
 	case err == nil:
 		_ = write([]byte("event: end\ndata: {}\n\n")) // a client that left needs no answer
-	case !begun || c.ctx.Err() != nil:
-		return err
-	default:
+	case out.MustTell(err):
 		data, _ := json.Marshal(c.problem(err)) // plain data always marshals
 		_ = write(fmt.Appendf(nil, "event: problem\ndata: %s\n\n", data))
+	default:
+		return err
 	}
 	return nil
 }

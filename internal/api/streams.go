@@ -94,18 +94,16 @@ func (c *call) logsAsText(p logParams) error {
 		return err
 	}
 	defer leave()
-	c.w.Header().Set("Content-Type", mediaText)
-	begun := false
+	out := c.outlet(mediaText)
 	err = c.logs(p, func(lines []stack.LogLine) error {
-		var out []byte
+		var batch []byte
 		for _, line := range lines {
-			out = fmt.Appendf(out, "%s %s | %s\n", line.Time.UTC().Format("2006-01-02T15:04:05.000Z"), line.Instance, bytes.TrimSuffix(line.Data, []byte("\n")))
+			batch = fmt.Appendf(batch, "%s %s | %s\n", line.Time.UTC().Format("2006-01-02T15:04:05.000Z"), line.Instance, bytes.TrimSuffix(line.Data, []byte("\n")))
 		}
-		begun = true
-		return c.write(out)
+		return out.Send(batch)
 	})
-	if err != nil && begun && c.ctx.Err() == nil {
-		return c.write(fmt.Appendf(nil, "the rest cannot be read: %v\n", c.problem(err)))
+	if out.MustTell(err) {
+		return out.Send(fmt.Appendf(nil, "the rest cannot be read: %v\n", c.problem(err)))
 	}
 	return err
 }

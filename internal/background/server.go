@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"strconv"
 	"syscall"
 	"time"
 )
@@ -176,38 +175,6 @@ func Handle[In, Out any](handle func(r *http.Request, in In) (Out, error)) http.
 
 // None is the body of a request or answer that has none.
 type None struct{}
-
-// HandleStream adapts a function that sends a series of results, one JSON document a line.
-func HandleStream[Out any](handle func(r *http.Request, send func(Out) error) error) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		encoder, begun := json.NewEncoder(w), false
-		w.Header().Set("Content-Type", MediaLines)
-		err := handle(r, func(out Out) error {
-			begun = true
-			if err := encoder.Encode(out); err != nil {
-				return err
-			}
-			return http.NewResponseController(w).Flush()
-		})
-		switch {
-		case err == nil:
-		case !begun || r.Context().Err() != nil:
-			Fail(w, r, err)
-		default:
-			FailLate(w, err)
-		}
-	}
-}
-
-// MediaLines is the type of a stream.
-const MediaLines = "application/x-ndjson"
-
-const errorTrailer = "Tutti-Error"
-
-// FailLate ends a stream that had already begun with an error.
-func FailLate(w http.ResponseWriter, err error) {
-	w.Header().Set(http.TrailerPrefix+errorTrailer, strconv.Quote(err.Error()))
-}
 
 // Fail answers with err as a Problem.
 func Fail(w http.ResponseWriter, r *http.Request, err error) {
