@@ -88,6 +88,11 @@ func (c *Client) StopDaemon(ctx context.Context) (Daemon, error) {
 	return daemon, err
 }
 
+// Wake has the daemon watch every stack that is up, and says how that went for each.
+func (c *Client) Wake(ctx context.Context) ([]engine.Woken, error) {
+	return ask[[]engine.Woken](ctx, c, http.MethodPost, "/daemon/wake", nil)
+}
+
 // List sums up the stacks that are not down, and the other projects on an engine if one is given.
 func (c *Client) List(ctx context.Context, connection *target.Connection) ([]engine.Summary, error) {
 	return ask[[]engine.Summary](ctx, c, http.MethodGet, "/stacks?"+newQuery().setConnection(connection).Encode(), nil)

@@ -2,30 +2,23 @@ package api
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io/fs"
 	"log/slog"
 	"net"
-	"net/http"
-	"net/netip"
 	"os"
 	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"golang.org/x/net/netutil"
 
 	"tutti/internal/home"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/driver"
-	"tutti/internal/web"
 )
 
 // Shell is what a command would have brought along, for the callers on the port, who bring nothing.
@@ -64,22 +57,6 @@ type dashboard struct {
 	switching sync.Mutex
 	port      atomic.Pointer[port]
 	shell     atomic.Pointer[Shell]
-}
-
-// port is the daemon's listener for browsers and scripts.
-type port struct {
-	settings
-	gate   *web.Gate
-	server *http.Server
-	// listener is closed by name, since the server may not have taken it up yet.
-	listener net.Listener
-}
-
-func (p *port) close() {
-	if p != nil {
-		p.server.Close()
-		p.listener.Close()
-	}
 }
 
 func (s *server) caller() Shell {
@@ -188,38 +165,4 @@ func (s *server) closeDashboard() (closure, error) {
 	old.close()
 	s.shell.Store(nil)
 	return closure{old != nil}, nil
-}
-
-// maxConnections leaves room for requests beside the streams.
-const maxConnections = 4 * maxStreams
-
-func (s *server) servePort(listener net.Listener, at settings) *port {
-	mux := s.router(true)
-	for _, pattern := range web.Pages {
-		mux.HandleFunc("GET "+pattern, s.handler(true, (*call).page))
-	}
-	mux.HandleFunc("/", s.handler(true, func(c *call) error { return c.pageWith(http.StatusNotFound) }))
-	bound, _ := netip.ParseAddrPort(listener.Addr().String())
-	p := &port{settings: at, listener: listener, gate: web.NewGate(at.Token, bound, at.Hosts)}
-	p.server = &http.Server{
-		Handler: p.gate.Guard(mux), BaseContext: func(net.Listener) context.Context { return s.lifetime },
-		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 256 << 10, // all of localhost's cookies come along
-	}
-	go func() { _ = p.server.Serve(netutil.LimitListener(listener, maxConnections)) }() // it returns when the port is closed
-	return p
-}
-
-func (c *call) page() error {
-	if c.findSubject() != nil { // the page itself says what is missing
-		return c.pageWith(http.StatusNotFound)
-	}
-	return c.pageWith(http.StatusOK)
-}
-
-func (c *call) pageWith(status int) error {
-	snapshot, err := c.snapshot()
-	if err == nil {
-		web.Page(c.w, status, snapshot)
-	}
-	return err
 }

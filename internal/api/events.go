@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,86 +10,10 @@ import (
 	"time"
 
 	"tutti/internal/background"
-	"tutti/internal/engine"
 	"tutti/internal/live"
-	"tutti/internal/secret"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
-
-const feedLinger = 30 * time.Second
-
-// The types of event, each with the data that eventData gives it.
-const (
-	eventStack     = "stack"
-	eventService   = "service"
-	eventWhy       = "why"
-	eventOperation = "operation"
-	eventProjects  = "projects"
-	// eventReset comes before the whole state, and eventSynced once the reader has caught up.
-	eventReset  = "reset"
-	eventSynced = "synced"
-)
-
-var topicTypes = []string{eventStack, eventService, eventWhy, eventOperation, eventProjects}
-
-// ServiceEvent is a service as it is now.
-type ServiceEvent struct {
-	StackID string `json:"stack_id"`
-	engine.LinkedService
-}
-
-// WhyEvent has the root causes of what is wrong with a stack.
-type WhyEvent struct {
-	StackID string `json:"stack_id"`
-	stack.Diagnosis
-}
-
-// OperationEvent is an operation without its tasks.
-type OperationEvent struct {
-	StackID string `json:"stack_id"`
-	stack.Operation
-}
-
-// ProjectsEvent lists the Compose projects that can be imported.
-type ProjectsEvent struct {
-	Projects []engine.Summary `json:"projects"`
-}
-
-func (s *server) fillFeed(ctx context.Context, ready func()) {
-	caller := s.caller()
-	var unmanaged sync.WaitGroup
-	defer unmanaged.Wait()
-	if caller.Connection != nil {
-		unmanaged.Go(func() {
-			s.engine.WatchUnmanaged(ctx, *caller.Connection, func(projects []engine.Summary) {
-				s.feed.Publish("", live.Group{Type: eventProjects, Members: []live.Member{member("", ProjectsEvent{projects}, s.engine.Hider(""))}})
-			})
-		})
-	}
-	s.engine.WatchAll(ctx, caller.Env, s.publish, ready)
-}
-
-func member(name string, value any, hider *secret.Hider) live.Member {
-	data, _ := json.Marshal(value) // plain data always marshals
-	return live.Member{Name: name, Data: hideInJSON(data, hider)}
-}
-
-func (s *server) publish(picture engine.Picture) {
-	id := picture.Outline.ID
-	hider := s.engine.Hider(id)
-	services, why, operations := live.Group{Type: eventService}, live.Group{Type: eventWhy}, live.Group{Type: eventOperation}
-	for _, service := range picture.Services {
-		services.Members = append(services.Members, member(service.Name, ServiceEvent{id, service}, hider))
-	}
-	if len(picture.Why.Causes) > 0 {
-		why.Members = []live.Member{member("", WhyEvent{id, picture.Why}, hider)}
-	}
-	for _, operation := range slices.Backward(picture.Operations) {
-		operations.Members = append(operations.Members, member(operation.ID, OperationEvent{id, operation}, hider))
-	}
-	s.feed.Publish(id, live.Group{Type: eventStack, Members: []live.Member{member("", picture.Outline, hider)}}, services, why, operations)
-}
 
 type eventParams struct {
 	After   int64    `query:"after" doc:"The id of the last event that was seen. The header Last-Event-ID does the same."`

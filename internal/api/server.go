@@ -120,7 +120,8 @@ func daemonRoutes() []route {
 		answer(about{pattern: "GET /daemon", id: "getDaemon", summary: "Describe the daemon"},
 			func(c *call, _, _ none) (Daemon, error) { return c.self, nil }),
 		raw(about{pattern: "GET /openapi.json", id: "getOpenAPI", summary: "This document", media: mediaJSON}, (*call).openAPI),
-		wakeRoute(),
+		answer(about{pattern: "POST /daemon/wake", side: onSocket},
+			func(c *call, _, _ none) ([]engine.Woken, error) { return c.engine.Wake(c.lifetime), c.lifetime.Err() }),
 		answer(about{pattern: "POST /daemon/stop", side: onSocket}, func(c *call, _, _ none) (Daemon, error) {
 			c.stop()
 			return c.self, nil

@@ -54,21 +54,6 @@ func (p *planner) drop(step *Step, instances []stack.Instance) {
 	}
 }
 
-// cause is one reason for a step. The strongest names the step.
-type cause struct {
-	action  Action
-	reason  string
-	changes []stack.Change
-}
-
-var strength = []Action{Keep, Start, Run, Restart, Scale, Replace, Update, Create}
-
-func (c *cause) consider(other cause) {
-	if slices.Index(strength, other.action) > slices.Index(strength, c.action) {
-		*c = other
-	}
-}
-
 func (p *planner) planService(service *stack.Service) Step {
 	step := Step{Service: service.Name, Digest: service.Digest(), Rollout: p.rollout(service), RenewVolumes: p.RenewVolumes}
 	record, replicas := p.Records[service.Name], p.replicas[service.Name]

@@ -4,22 +4,17 @@ package api
 
 import (
 	"encoding/base64"
-	"encoding/json"
-	"net/url"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"tutti/internal/background"
-	"tutti/internal/engine"
 	"tutti/internal/home"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/store"
-	"tutti/internal/target"
 )
 
 const prefix = "/api/v1"
@@ -73,45 +68,4 @@ type submitted struct {
 
 type cancellation struct {
 	Cancelled bool `json:"cancelled"`
-}
-
-// query is the parameters of a client's URL.
-type query struct{ url.Values }
-
-func newQuery() *query { return &query{url.Values{}} }
-
-func (q *query) setFlag(key string, on bool) *query {
-	if on {
-		q.Set(key, "true")
-	}
-	return q
-}
-
-func (q *query) setNumber(key string, n int64) *query {
-	q.Set(key, strconv.FormatInt(n, 10))
-	return q
-}
-
-func (q *query) setTime(key string, t time.Time) *query {
-	if !t.IsZero() {
-		q.Set(key, t.Format(time.RFC3339Nano))
-	}
-	return q
-}
-
-func setJSON[T any](q *query, key string, value *T) *query {
-	if value != nil {
-		data, _ := json.Marshal(value) // plain data always marshals
-		q.Set(key, string(data))
-	}
-	return q
-}
-
-func (q *query) setConnection(connection *target.Connection) *query {
-	return setJSON(q, "engine", connection)
-}
-
-func (q *query) setSelection(selection engine.Selection) *query {
-	q.Values["service"] = selection.Services
-	return q.setNumber("index", int64(selection.Index))
 }
