@@ -25,6 +25,17 @@ func (c Client) HasInstances() bool {
 	return len(entries) > 0
 }
 
+// Unfinished names the instances that are on record as running, without asking or starting a keeper.
+func (c Client) Unfinished() (names []string) {
+	records, _, _ := readRecords(c.Dir) // a stack need not have any
+	for _, r := range records {
+		if r.unfinished() {
+			names = append(names, r.Name)
+		}
+	}
+	return names
+}
+
 func call[Out any](ctx context.Context, c Client, method, path string, in any) (out Out, err error) {
 	err = c.Retry(ctx, func() error { return c.Call(ctx, method, "/v1/instances"+path, in, &out) })
 	return out, err

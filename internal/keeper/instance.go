@@ -47,7 +47,7 @@ func (i *instance) snapshot() Record {
 
 func (i *instance) store() error {
 	i.record.Version++
-	return i.keeper.write(i.record)
+	return writeRecord(i.keeper.dir, i.record)
 }
 
 // report tells of something that has happened, whether or not it can be stored.
@@ -249,7 +249,7 @@ func (i *instance) recover() {
 		i.report()
 		return
 	}
-	if r.Phase != stack.PhaseRunning && r.Phase != stack.PhaseRestarting {
+	if !r.unfinished() {
 		i.keeper.publish(*r)
 		return
 	}

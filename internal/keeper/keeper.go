@@ -2,13 +2,11 @@ package keeper
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io/fs"
 	"log/slog"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -43,30 +41,24 @@ func open(dir string) (*keeper, error) {
 		dir: dir, boot: proc.BootID(), children: newReaper(),
 		instances: map[string]*instance{}, published: map[string]Record{}, watchers: map[*map[string]Record]bool{},
 	}
-	entries, err := os.ReadDir(recordsDir(dir))
+	records, unwanted, err := readRecords(dir)
 	if err != nil {
 		return nil, err
 	}
 	var recovering sync.WaitGroup
-	for _, entry := range entries {
-		path := filepath.Join(recordsDir(dir), entry.Name())
-		var record Record
-		data, err := os.ReadFile(path)
-		if err != nil {
-			return nil, err
+	for _, record := range records {
+		if record.Attached && record.fromBefore(k.boot) { // its command went down with the machine
+			unwanted = append(unwanted, recordPath(dir, record.ID))
+		} else {
+			recovering.Go(k.add(record).recover)
 		}
-		if json.Unmarshal(data, &record) != nil || record.ID+".json" != entry.Name() || record.Attached && record.fromBefore(k.boot) {
-			// Half a record, from a write that was never renamed into place or that a power cut tore; or that of a
-			// command that went down with the machine.
-			if err := os.Remove(path); err != nil {
-				return nil, err
-			}
-			continue
-		}
-		i := k.add(record)
-		recovering.Go(i.recover)
 	}
 	recovering.Wait()
+	for _, path := range unwanted {
+		if err := os.Remove(path); err != nil {
+			return nil, err
+		}
+	}
 	return k, nil
 }
 
@@ -131,27 +123,13 @@ func (k *keeper) remove(ctx context.Context, id string) error {
 	if err := os.RemoveAll(LogDir(k.dir, id)); err != nil {
 		return err
 	}
-	if err := os.Remove(k.recordPath(id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(recordPath(k.dir, id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	i.record.Version++
 	i.record.Removed = true
 	k.publish(i.record)
 	return nil
-}
-
-func (k *keeper) recordPath(id string) string { return filepath.Join(recordsDir(k.dir), id+".json") }
-
-func (k *keeper) write(record Record) error {
-	data, err := json.Marshal(record)
-	if err != nil {
-		return err
-	}
-	path := k.recordPath(record.ID)
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
-		return errors.Join(err, os.RemoveAll(path+".new"))
-	}
-	return os.Rename(path+".new", path)
 }
 
 func (k *keeper) publish(record Record) {

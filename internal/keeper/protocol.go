@@ -83,6 +83,10 @@ type Record struct {
 	Removed bool `json:"removed,omitempty"`
 }
 
+func (r Record) unfinished() bool {
+	return r.Phase == stack.PhaseRunning || r.Phase == stack.PhaseRestarting
+}
+
 // Inheritance is the environment that an instance gets from a command. It is held in memory only.
 type Inheritance struct {
 	Env proc.Env `json:"env,omitempty"`
@@ -115,8 +119,6 @@ type Output struct {
 func process(dir string) background.Process {
 	return background.Process{Dir: dir, Name: "keeper", Args: []string{"keeper", dir}}
 }
-
-func recordsDir(dir string) string { return filepath.Join(dir, "processes") }
 
 // LogDir is where an instance's output is kept.
 func LogDir(dir, id string) string { return filepath.Join(dir, "logs", id) }

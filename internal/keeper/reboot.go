@@ -12,7 +12,7 @@ func (r Record) fromBefore(boot string) bool { return r.Boot != "" && r.Boot != 
 
 // afterReboot returns what becomes of a record from an earlier boot.
 func (r Record) afterReboot(boot string, now time.Time) Record {
-	ran := r.Phase == stack.PhaseRunning || r.Phase == stack.PhaseRestarting
+	ran := r.unfinished()
 	// Both ids and start times come round again, so the old identity may now be a stranger's.
 	r.Process, r.Boot, r.Lost = proc.Identity{}, boot, false
 	if ran {

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"tutti/internal/home"
 	"tutti/internal/stack"
 )
 
@@ -60,10 +61,7 @@ func (s *Store) writeSpare(id string) error {
 	if old, _ := os.ReadFile(path); err != nil || bytes.Equal(old, data) {
 		return err
 	}
-	if err := errors.Join(os.MkdirAll(s.home.Spares(), 0o700), os.WriteFile(path+".new", data, 0o600)); err != nil {
-		return errors.Join(err, os.RemoveAll(path+".new"))
-	}
-	return os.Rename(path+".new", path)
+	return home.ReplaceFile(path, data)
 }
 
 // restoreSpares fills a new database with what is known from before it.
