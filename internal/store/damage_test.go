@@ -6,8 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -90,4 +92,20 @@ func TestDamageIsSetAsideAndTheSparesComeBack(t *testing.T) {
 			equal(t, len(records) == 1 && records["seed"].DoneForGood(), true)
 		})
 	}
+}
+
+func TestAForgottenJobDoesNotComeBackFromTheSpare(t *testing.T) {
+	s := open(t, t.TempDir())
+	must(t, s.Update(func(tx *Tx) {
+		tx.PutStack(Stack{ID: "shop"})
+		for _, name := range []string{"seed", "migrate"} {
+			tx.PutRecord("shop", name, stack.Record{Spec: &stack.Service{Name: name, Tutti: stack.Extension{Job: stack.JobOnce}}, Completed: "1:a"})
+		}
+	}))
+	must(t, s.Update(func(tx *Tx) { tx.PutRecord("shop", "seed", stack.Record{}) }))
+	must(t, s.Close())
+	must(t, os.WriteFile(s.home.Database(), bytes.Repeat([]byte("x"), 4096), 0o600))
+
+	records := ok(open(t, string(s.home)).Records("shop"))
+	equal(t, slices.Collect(maps.Keys(records)), []string{"migrate"})
 }

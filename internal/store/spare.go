@@ -31,6 +31,20 @@ func (t *Tx) noted(id, key string) {
 	}
 }
 
+// isOnceJob is a condition on a row of services.
+const isOnceJob = `instr(body, '"job":"once"')`
+
+// forgetting marks a stack's spare as out of date if the service that is about to be deleted may be part of it.
+func (t *Tx) forgetting(id, service string) {
+	var spared bool
+	if t.err == nil {
+		t.err = t.tx.QueryRow("SELECT EXISTS (SELECT 1 FROM services WHERE stack = ? AND name = ? AND "+isOnceJob+")", id, service).Scan(&spared)
+	}
+	if spared {
+		t.stale[id] = true
+	}
+}
+
 // renewSpare follows a commit, which stands whether or not it succeeds.
 func (s *Store) renewSpare(id string) {
 	s.sparing.Lock()
@@ -43,7 +57,7 @@ func (s *Store) renewSpare(id string) {
 func (s *Store) writeSpare(id string) error {
 	headers, headerErr := list[*Stack](s, "SELECT id, body FROM stacks WHERE id = ?", id)
 	provisions, provisionsErr := s.Notes(id).Load(ProvisionPrefix)
-	done, doneErr := byKey[stack.Record](s, `SELECT name, body FROM services WHERE stack = ? AND instr(body, '"job":"once"')`, id)
+	done, doneErr := byKey[stack.Record](s, "SELECT name, body FROM services WHERE stack = ? AND "+isOnceJob, id)
 	if err := errors.Join(headerErr, provisionsErr, doneErr, s.Damaged()); err != nil {
 		return err
 	}

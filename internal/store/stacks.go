@@ -63,13 +63,14 @@ func (s *Store) Records(id string) (map[string]stack.Record, error) {
 // PutRecord adds or replaces a service; one with no spec is deleted.
 func (t *Tx) PutRecord(id, service string, record stack.Record) {
 	if record.Spec == nil {
+		t.forgetting(id, service)
 		t.exec("DELETE FROM services WHERE stack = ? AND name = ?", id, service)
-	} else {
-		if record.Spec.Tutti.Job == stack.JobOnce {
-			t.stale[id] = true
-		}
-		t.exec("INSERT OR REPLACE INTO services VALUES (?, ?, ?)", id, service, t.encode(record))
+		return
 	}
+	if record.Spec.Tutti.Job == stack.JobOnce {
+		t.stale[id] = true
+	}
+	t.exec("INSERT OR REPLACE INTO services VALUES (?, ?, ?)", id, service, t.encode(record))
 }
 
 // Notes returns the memory of one stack's target.
