@@ -172,6 +172,21 @@ func TestOutputThatCannotBeWrittenIsCounted(t *testing.T) {
 	}
 }
 
+func TestWritingDoesNotUndoTheDeletionOfAStateFolder(t *testing.T) {
+	state := filepath.Join(t.TempDir(), "state")
+	dir := filepath.Join(state, "logs", "id")
+	w := NewWriter(dir, DefaultLimits)
+	defer w.Release()
+	w.Write(false, []byte("lost\n"))
+	if _, err := os.Stat(state); err == nil {
+		t.Fatal("the state folder is back")
+	}
+	must(t, os.Mkdir(state, 0o700))
+	w.Reopen()
+	w.Write(false, []byte("kept\n"))
+	expect(t, read(t, dir, stack.LogRange{}), "gap", "kept\n")
+}
+
 // FuzzReader damages the middle of a log. Whatever is there, the lines around it must come through.
 func FuzzReader(f *testing.F) {
 	whole := frame{kindStderr, time.Unix(1, 0), []byte("a\nb")}.appendTo(nil)

@@ -1,8 +1,11 @@
 package logfile
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -87,8 +90,18 @@ func (w *Writer) flush() error {
 	return nil
 }
 
+// makeFolder makes the log's own folder and the one that holds all logs. Making more would undo the deletion of a state folder.
+func (w *Writer) makeFolder() error {
+	for _, dir := range []string{filepath.Dir(w.dir), w.dir} {
+		if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}
+
 func (w *Writer) rotate() error {
-	if err := os.MkdirAll(w.dir, 0o700); err != nil {
+	if err := w.makeFolder(); err != nil {
 		return err
 	}
 	numbers, err := segments(w.dir)
