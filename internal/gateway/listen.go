@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"strconv"
 	"syscall"
+	"time"
 
 	"tutti/internal/background"
 )
@@ -27,6 +28,29 @@ func listenOnPort(port int) (net.Listener, error) {
 		return nil, &background.Problem{Type: portTaken, Status: http.StatusConflict, Detail: fmt.Sprintf("port %d is taken", port)}
 	}
 	return listener, err
+}
+
+// acceptEach hands on connections until the listener is closed. It outlasts any other error, unless ctx ends.
+func acceptEach(ctx context.Context, listener net.Listener, handle func(net.Conn)) {
+	for pause := time.Duration(0); ; {
+		conn, err := listener.Accept()
+		switch {
+		case err == nil:
+			pause = 0
+			handle(conn)
+		case errors.Is(err, net.ErrClosed):
+			return
+		default:
+			// Descriptors ran out, most likely, and come back as connections end.
+			if pause == 0 {
+				faults.Printf("cannot accept a connection: %v", err)
+			}
+			pause = min(2*pause+5*time.Millisecond, time.Second)
+			if background.Sleep(ctx, pause) != nil {
+				return
+			}
+		}
+	}
 }
 
 // socketListener listens on a unix socket that only its user can reach.

@@ -16,7 +16,6 @@ import (
 // Relay is the main function of a relay container, which carries a service's name on its networks. Each of
 // forwards is PORT=SOCKET: what arrives on the port goes to that socket of the gateway.
 func Relay(ctx context.Context, forwards []string) error {
-	failed := make(chan error, len(forwards))
 	for _, forward := range forwards {
 		port, socket, _ := strings.Cut(forward, "=")
 		number, err := strconv.Atoi(port)
@@ -28,23 +27,10 @@ func Relay(ctx context.Context, forwards []string) error {
 			return err
 		}
 		defer listener.Close()
-		go func() {
-			for {
-				caller, err := listener.AcceptTCP()
-				if err != nil {
-					failed <- err
-					return
-				}
-				go relay(ctx, caller, socket)
-			}
-		}()
+		go acceptEach(ctx, listener, func(caller net.Conn) { go relay(ctx, caller.(*net.TCPConn), socket) })
 	}
-	select {
-	case <-ctx.Done():
-		return nil
-	case err := <-failed:
-		return err
-	}
+	<-ctx.Done()
+	return nil
 }
 
 // relay holds the caller while the gateway is being replaced.

@@ -2,13 +2,10 @@ package gateway
 
 import (
 	"context"
-	"errors"
 	"net"
 	"strings"
 	"sync/atomic"
-	"time"
 
-	"tutti/internal/background"
 	"tutti/internal/stack"
 )
 
@@ -99,26 +96,11 @@ func (r *route) close() []*backend {
 }
 
 func (r *route) accept(listener net.Listener) {
-	for pause := time.Duration(0); ; {
-		conn, err := listener.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			// Descriptors ran out, most likely, and come back as connections end.
-			if pause == 0 {
-				faults.Printf("cannot accept a connection: %v", err)
-			}
-			pause = min(2*pause+5*time.Millisecond, time.Second)
-			if background.Sleep(r.life, pause) != nil {
-				return
-			}
-			continue
-		case r.speaksHTTP.Load():
+	acceptEach(r.life, listener, func(conn net.Conn) {
+		if r.speaksHTTP.Load() {
 			r.http.serve(conn)
-		default:
+		} else {
 			go proxyTCP(r.life, conn.(callerConn), &r.balancer)
 		}
-		pause = 0
-	}
+	})
 }
