@@ -10,7 +10,7 @@ function spell(character) {
   return code < 0x80 ? `\\x${code.toString(16).padStart(2, '0')}` : `\\u${code.toString(16).padStart(4, '0')}`;
 }
 
-export const printable = (text) => text.replace(UNPRINTABLE, spell);
+const printable = (text) => text.replace(UNPRINTABLE, spell);
 
 export const plainText = (line) => printable(line.replace(COLOUR, ''));
 

@@ -7,7 +7,7 @@ if (key) {
   history.replaceState(null, '', location.pathname + location.search);
 }
 
-export class Problem extends Error {
+class Problem extends Error {
   constructor({ status = 0, type = '', detail, errors }) {
     super(detail);
     Object.assign(this, { status, type, errors });

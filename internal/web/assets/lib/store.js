@@ -74,7 +74,7 @@ export function findStack(nameOrID) {
 export const choicesFor = (name) => (namesakes(name).length ? namesakes(name) : named(name));
 
 /** What means a stack and no namesake. */
-export const exact = (id) => (id.includes('@') ? id : `${id}@local`);
+const exact = (id) => (id.includes('@') ? id : `${id}@local`);
 
 /** The start of the API's routes about a stack. */
 export const routeOf = (id) => `/stacks/${exact(id)}`;

@@ -22,7 +22,6 @@ const SHAPES = {
   pause: ['M4 3h3v10H4Zm5 0h3v10H9Z'],
   scale: [null, 'm8 2 6 3-6 3-6-3Zm-6 6.2 6 3 6-3M2 11.2l6 3 6-3'],
   lines: [null, 'M2.5 4h11m-11 4h11m-11 4h7'],
-  swap: [null, 'M2.5 5.5h11l-3-3m3 8h-11l3 3'],
   out: [null, 'M6.5 3.5h6v6m0-6-8 8'],
   right: [null, 'm6 3.5 4.5 4.5L6 12.5'],
   up: [null, 'm3.5 10 4.5-4.5 4.5 4.5'],
