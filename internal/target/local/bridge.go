@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/moby/moby/api/types/container"
-
 	"tutti/internal/parallel"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -44,18 +42,13 @@ func bridgeService(bridge target.Bridge) *stack.Service {
 
 // Unbridged implements target.Target.
 func (t *Target) Unbridged(ctx context.Context, bridges []target.Bridge) ([]string, error) {
-	if len(bridges) == 0 {
-		return nil, nil
-	}
-	relays, err := t.docker().Bridges(ctx, "")
-	var lacking []string
+	var services []*stack.Service
 	for _, bridge := range bridges {
-		service := bridgeService(bridge)
-		if !bridge.Dormant && !slices.ContainsFunc(relays, func(relay container.Summary) bool { return docker.Serves(relay, service) }) {
-			lacking = append(lacking, bridge.Name)
+		if !bridge.Dormant {
+			services = append(services, bridgeService(bridge))
 		}
 	}
-	return lacking, err
+	return t.docker().Unrelayed(ctx, docker.Bridge, services...)
 }
 
 // Bridge implements target.Target.
@@ -104,11 +97,11 @@ func (t *Target) openBridge(ctx context.Context, project stack.Project, bridge t
 	if !lacking {
 		return nil
 	}
-	return t.startRelay(ctx, docker.Relay{Project: project, Service: bridgeService(bridge), Bridge: true})
+	return t.startRelay(ctx, docker.Relay{Project: project, Service: bridgeService(bridge), Kind: docker.Bridge})
 }
 
 func (t *Target) closeBridge(ctx context.Context, name string) error {
-	if err := t.docker().RemoveBridges(ctx, name); err != nil {
+	if err := t.docker().RemoveRelays(ctx, docker.Bridge, name); err != nil {
 		return err
 	}
 	return cmp.Or(t.routes.change(name, func(p *placement) { p.Bridged = nil }), t.routes.sync(ctx, name))

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"os"
 	"strings"
+
+	"tutti/internal/target/local/docker"
 )
 
 // What runs can outlast what was stored of it, when the database or the whole state folder is lost.
@@ -36,7 +38,7 @@ func (t *Target) dropCutOffRelays(ctx context.Context) error {
 	if _, err := os.Stat(t.programDir()); err == nil || t.docker() == nil || !t.routes.servesSockets() {
 		return nil
 	}
-	return errors.Join(t.docker().RemoveRelays(ctx, ""), t.docker().RemoveBridges(ctx, ""))
+	return t.docker().RemoveRelays(ctx, docker.AnyRelay, "")
 }
 
 func (r *router) servesSockets() bool {

@@ -276,7 +276,7 @@ func (t *Target) vacate(ctx context.Context, wanted *stack.Stack, network string
 			}
 		}
 	}
-	if err := t.docker().RemoveBridges(ctx, ""); err != nil { // they are made again once the networks are there
+	if err := t.docker().RemoveRelays(ctx, docker.Bridge, ""); err != nil { // they are made again once the networks are there
 		return err
 	}
 	users, err := t.docker().NetworkUsers(ctx, network)
@@ -305,7 +305,7 @@ func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (
 	if err := t.routes.closeAll(ctx); err != nil || t.docker() == nil {
 		return target.Leftovers{}, err
 	}
-	if err := errors.Join(t.docker().RemoveRelays(ctx, ""), t.docker().RemoveBridges(ctx, ""), os.RemoveAll(t.programDir())); err != nil {
+	if err := errors.Join(t.docker().RemoveRelays(ctx, docker.AnyRelay, ""), os.RemoveAll(t.programDir())); err != nil {
 		return target.Leftovers{}, err
 	}
 	notices, err := t.releaseAllVolumes(ctx, options.DropVolume != nil)

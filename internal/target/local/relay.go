@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/moby/moby/api/types/container"
-
 	"tutti/internal/stack"
 	"tutti/internal/target/local/docker"
 )
@@ -62,13 +60,10 @@ func socketDir(dir, service string) string { return filepath.Join(dir, "sockets"
 // unrelayed names the services whose relay is missing or not the one that they need.
 func (t *Target) unrelayed(ctx context.Context, services ...*stack.Service) (map[string]bool, error) {
 	services = slices.DeleteFunc(slices.Clone(services), func(s *stack.Service) bool { return !s.Relayed })
-	if len(services) == 0 {
-		return nil, nil
-	}
-	relays, err := t.docker().Relays(ctx, "")
+	names, err := t.docker().Unrelayed(ctx, docker.ServiceRelay, services...)
 	lacking := map[string]bool{}
-	for _, service := range services {
-		lacking[service.Name] = !slices.ContainsFunc(relays, func(relay container.Summary) bool { return docker.Serves(relay, service) })
+	for _, name := range names {
+		lacking[name] = true
 	}
 	return lacking, err
 }
@@ -85,7 +80,7 @@ func (t *Target) openRelay(ctx context.Context, project stack.Project, service *
 	if err != nil || !lacking[service.Name] {
 		return err
 	}
-	return t.startRelay(ctx, docker.Relay{Project: project, Service: service})
+	return t.startRelay(ctx, docker.Relay{Project: project, Service: service, Kind: docker.ServiceRelay})
 }
 
 func (t *Target) startRelay(ctx context.Context, relay docker.Relay) (err error) {
@@ -143,7 +138,7 @@ func (t *Target) closeRelay(ctx context.Context, service string) error {
 	if !t.routes.placement(service).Relayed || t.docker() == nil {
 		return nil
 	}
-	if err := t.docker().RemoveRelays(ctx, service); err != nil {
+	if err := t.docker().RemoveRelays(ctx, docker.ServiceRelay, service); err != nil {
 		return err
 	}
 	return t.routes.change(service, func(p *placement) { p.Relayed = false })

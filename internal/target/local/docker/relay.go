@@ -2,7 +2,6 @@ package docker
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +26,7 @@ import (
 // labelRelay marks a relay, which is no instance of the service whose name it carries.
 const labelRelay = "tutti.relay"
 
-// labelBridge marks a relay that stands for something outside the stack's containers.
+// labelBridge marks a relay of the kind Bridge.
 const labelBridge = "tutti.bridge"
 
 // relayImage holds no file: the program is mounted.
@@ -41,8 +40,20 @@ type Relay struct {
 	ProgramDir, SocketDir string
 	// Command starts tutti from RelayProgramDir.
 	Command []string
-	Bridge  bool
+	Kind    RelayKind
 }
+
+// RelayKind says what a relay stands for. It ends the container's name.
+type RelayKind string
+
+const (
+	// ServiceRelay stands for a start-first service's containers.
+	ServiceRelay RelayKind = "relay"
+	// Bridge stands for something outside the stack's containers.
+	Bridge RelayKind = "bridge"
+	// AnyRelay selects both.
+	AnyRelay RelayKind = "any"
+)
 
 // Where a relay finds its program and the sockets.
 const (
@@ -83,8 +94,8 @@ func (d *Driver) CanRelay(ctx context.Context) (bool, error) {
 	return facts.sharesMachine, err
 }
 
-// RelayDigest changes when a service needs another relay.
-func RelayDigest(service *stack.Service) string {
+// relayDigest changes when a service needs another relay.
+func relayDigest(service *stack.Service) string {
 	shape := stack.Service{Networks: service.Networks}
 	shape.Compose.Networks, shape.Compose.Command = relayNetworks(service), forwards(service)
 	return stack.DigestOf(shape)
@@ -110,33 +121,26 @@ func forwards(service *stack.Service) []string {
 	return all
 }
 
-// Relays returns the relays of start-first services, for one service or for all.
-func (d *Driver) Relays(ctx context.Context, service string) ([]container.Summary, error) {
-	all, err := d.allRelays(ctx, service)
-	return slices.DeleteFunc(all, isBridge), err
-}
-
-// Bridges is Relays for the other kind.
-func (d *Driver) Bridges(ctx context.Context, name string) ([]container.Summary, error) {
-	all, err := d.allRelays(ctx, name)
-	return slices.DeleteFunc(all, func(c container.Summary) bool { return !isBridge(c) }), err
-}
-
-func isBridge(c container.Summary) bool { return c.Labels[labelBridge] != "" }
-
-// RelayName is the name that a relay carries.
-func RelayName(relay container.Summary) string { return relay.Labels[labelService] }
-
-func (d *Driver) allRelays(ctx context.Context, service string) ([]container.Summary, error) {
+// relays lists those of a kind, for one service or, given "", for all.
+func (d *Driver) relays(ctx context.Context, kind RelayKind, service string) ([]container.Summary, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	listed, err := d.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: d.ownFilter().Add("label", labelRelay)})
-	return slices.DeleteFunc(listed.Items, func(c container.Summary) bool { return service != "" && c.Labels[labelService] != service }), plain(err)
+	return slices.DeleteFunc(listed.Items, func(c container.Summary) bool {
+		return kind != AnyRelay && kind != kindOf(c) || service != "" && c.Labels[labelService] != service
+	}), plain(err)
 }
 
-// RunningRelays names the services whose relay runs.
+func kindOf(relay container.Summary) RelayKind {
+	if relay.Labels[labelBridge] != "" {
+		return Bridge
+	}
+	return ServiceRelay
+}
+
+// RunningRelays names the services whose relay runs, of either kind.
 func (d *Driver) RunningRelays(ctx context.Context) ([]string, error) {
-	relays, err := d.allRelays(ctx, "")
+	relays, err := d.relays(ctx, AnyRelay, "")
 	var services []string
 	for _, relay := range relays {
 		if relay.State == container.StateRunning {
@@ -146,25 +150,31 @@ func (d *Driver) RunningRelays(ctx context.Context) ([]string, error) {
 	return services, err
 }
 
-// Serves reports whether a relay runs and is the one that a service needs.
-func Serves(relay container.Summary, service *stack.Service) bool {
-	return relay.Labels[labelService] == service.Name && relay.State == container.StateRunning && relay.Labels[labelRelay] == RelayDigest(service) &&
+// Unrelayed names the services whose relay of some kind does not run, or is not the one that they need.
+func (d *Driver) Unrelayed(ctx context.Context, kind RelayKind, services ...*stack.Service) (names []string, err error) {
+	if len(services) == 0 {
+		return nil, nil
+	}
+	relays, err := d.relays(ctx, kind, "")
+	for _, service := range services {
+		if !slices.ContainsFunc(relays, func(relay container.Summary) bool { return serves(relay, service) }) {
+			names = append(names, service.Name)
+		}
+	}
+	return names, err
+}
+
+func serves(relay container.Summary, service *stack.Service) bool {
+	return relay.Labels[labelService] == service.Name && relay.State == container.StateRunning && relay.Labels[labelRelay] == relayDigest(service) &&
 		len(stack.Value(relay.NetworkSettings).Networks) >= len(service.Compose.Networks)
 }
 
-// RemoveRelays removes the relays that Relays lists.
-func (d *Driver) RemoveRelays(ctx context.Context, service string) error {
-	relays, err := d.Relays(ctx, service)
-	return cmp.Or(err, d.removeAll(ctx, relays))
-}
-
-// RemoveBridges removes the relays that Bridges lists.
-func (d *Driver) RemoveBridges(ctx context.Context, name string) error {
-	bridges, err := d.Bridges(ctx, name)
-	return cmp.Or(err, d.removeAll(ctx, bridges))
-}
-
-func (d *Driver) removeAll(ctx context.Context, relays []container.Summary) error {
+// RemoveRelays removes those of a kind, for one service or, given "", for all.
+func (d *Driver) RemoveRelays(ctx context.Context, kind RelayKind, service string) error {
+	relays, err := d.relays(ctx, kind, service)
+	if err != nil {
+		return err
+	}
 	return parallel.Each(relays, func(relay container.Summary) error {
 		return d.change(ctx, func(ctx context.Context) error { return d.remove(ctx, relay.ID, false) })
 	})
@@ -173,24 +183,20 @@ func (d *Driver) removeAll(ctx context.Context, relays []container.Summary) erro
 // StartRelay replaces a service's relay, and returns when the new one listens.
 func (d *Driver) StartRelay(ctx context.Context, relay Relay) error {
 	facts, err := d.facts(ctx)
-	remove, suffix := d.RemoveRelays, "relay"
-	if relay.Bridge {
-		remove, suffix = d.RemoveBridges, "bridge"
-	}
 	if err == nil {
-		err = remove(ctx, relay.Service.Name)
+		err = d.RemoveRelays(ctx, relay.Kind, relay.Service.Name)
 	}
 	if err != nil {
 		return err
 	}
 	c := driver.Creation{Project: relay.Project, Service: relayService(relay, facts), Warn: func(string) {}}
-	r, err := translate(c, naming{name: relay.Project.Join(relay.Service.Name, suffix), aliases: true}, nil)
+	r, err := translate(c, naming{name: relay.Project.Join(relay.Service.Name, string(relay.Kind)), aliases: true}, nil)
 	if err != nil {
 		return err
 	}
 	// Compose's `down` goes by the service's label; its `exec` takes the lowest number.
-	r.Config.Labels[labelRelay], r.Config.Labels[labelNumber] = RelayDigest(relay.Service), strconv.Itoa(stack.MaxReplicas+1)
-	if relay.Bridge {
+	r.Config.Labels[labelRelay], r.Config.Labels[labelNumber] = relayDigest(relay.Service), strconv.Itoa(stack.MaxReplicas+1)
+	if relay.Kind == Bridge {
 		r.Config.Labels[labelBridge] = "true"
 	}
 	return d.change(ctx, func(ctx context.Context) error {
