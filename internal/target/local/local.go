@@ -34,9 +34,9 @@ type Target struct {
 	view      *target.View
 	notes     target.Notes
 	processes *process.Driver
-	// machines, if set, runs the containers in place of a Docker engine.
-	machines driver.Driver
-	routes   *router
+	routes    *router
+	// forgetsStarts is set where a container that has stopped no longer tells when it started.
+	forgetsStarts bool
 
 	// packing guards the copy of the program that relays run.
 	packing  sync.Mutex
@@ -45,8 +45,9 @@ type Target struct {
 	lifetime context.Context
 	close    func()
 
-	mu         sync.Mutex
-	containers *docker.Driver
+	mu sync.Mutex
+	// containers is nil for a stack that has never needed an engine.
+	containers driver.Driver
 	instances  map[string]*tracked
 	// memos holds what was stored of instances that have not been observed yet.
 	memos       map[string]memo
@@ -70,12 +71,13 @@ func Open(options target.Options) (target.Target, error) {
 }
 
 // OpenOver returns the rollouts and probes of this target over another driver of containers. What asks a Docker
-// engine for more than a driver has, such as images, networks and ports, is the caller's to do.
+// engine for more than a driver has, such as images, networks and ports, is the caller's to do. The driver
+// need not remember when a stopped instance started, and is closed with the target.
 func OpenOver(options target.Options, containers func(driver.Sink) driver.Driver) (*Target, error) {
 	options.Connection = nil
 	t, err := open(options)
 	if err == nil {
-		t.machines = containers(sink{t})
+		t.containers, t.forgetsStarts = containers(sink{t}), true
 	}
 	return t, err
 }
@@ -107,7 +109,7 @@ func open(options target.Options) (*Target, error) {
 
 // Connect implements target.Target.
 func (t *Target) Connect(ctx context.Context, connection target.Connection) error {
-	if t.docker() != nil {
+	if t.driver(stack.Container) != nil {
 		return nil
 	}
 	containers, err := docker.New(connection, t.stack, sink{t})
@@ -125,30 +127,26 @@ func (t *Target) Connect(ctx context.Context, connection target.Connection) erro
 	return nil
 }
 
-// docker is nil for a stack that has never needed an engine.
-func (t *Target) docker() *docker.Driver {
+func (t *Target) driver(kind stack.Kind) driver.Driver {
+	if kind == stack.Process {
+		return t.processes
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.containers
 }
 
-func (t *Target) driver(kind stack.Kind) driver.Driver {
-	if kind == stack.Process {
-		return t.processes
-	}
-	if t.machines != nil {
-		return t.machines
-	}
-	return t.docker()
+// docker is nil unless a Docker engine runs the containers.
+func (t *Target) docker() *docker.Driver {
+	engine, _ := t.driver(stack.Container).(*docker.Driver)
+	return engine
 }
 
 // Refresh implements target.Target.
 func (t *Target) Refresh(ctx context.Context) error {
 	err := t.processes.Refresh(ctx)
-	if containers := t.docker(); containers != nil {
+	if containers := t.driver(stack.Container); containers != nil {
 		err = errors.Join(err, containers.Refresh(ctx))
-	} else if t.machines != nil {
-		err = errors.Join(err, t.machines.Refresh(ctx))
 	}
 	if err == nil {
 		err = t.refreshRelays(ctx)
@@ -331,7 +329,7 @@ func (t *Target) Inherited(ctx context.Context, id string) (proc.Env, error) {
 func (t *Target) Close() {
 	t.close()
 	t.processes.Close()
-	if containers := t.docker(); containers != nil {
+	if containers := t.driver(stack.Container); containers != nil {
 		containers.Close()
 	}
 }

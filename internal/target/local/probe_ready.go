@@ -115,7 +115,7 @@ func (t *Target) accepts(ctx context.Context, instance stack.Instance, endpoint 
 	}
 	defer conn.Close()
 	for _, port := range instance.Ports {
-		if instance.Kind == stack.Container && t.machines == nil && port.Published != 0 && port.Address() == address {
+		if instance.Kind == stack.Container && t.docker() != nil && port.Published != 0 && port.Address() == address {
 			return t.acceptsBehindProxy(ctx, instance, port.Target, conn)
 		}
 	}

@@ -145,7 +145,7 @@ func (r *rollout) prepareStart(ctx context.Context, slot *plan.Slot, instance st
 
 func (r *rollout) explainStart(ctx context.Context, err error) error {
 	message := err.Error()
-	if r.machines == nil && (strings.Contains(message, "address already in use") || strings.Contains(message, "port is already allocated")) {
+	if r.docker() != nil && (strings.Contains(message, "address already in use") || strings.Contains(message, "port is already allocated")) {
 		check := &portCheck{Target: r.Target}
 		for _, port := range fixedPorts(r.Service) {
 			if holder := check.holder(ctx, port.Port, stack.Container); holder != "" {

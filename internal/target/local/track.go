@@ -74,7 +74,7 @@ func (t sink) Put(raw stack.Instance) {
 		i.memo.Settings = raw.Settings
 	}
 	var end int64
-	if t.machines != nil && !raw.Live() && !raw.FinishedAt.IsZero() {
+	if t.forgetsStarts && !raw.Live() && !raw.FinishedAt.IsZero() {
 		end = raw.FinishedAt.UnixNano()
 	}
 	newRun := !raw.StartedAt.Equal(i.memo.Run) && (end == 0 || end != i.memo.End)

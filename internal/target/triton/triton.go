@@ -54,12 +54,6 @@ func Open(options target.Options) (target.Target, error) {
 	return &Target{rollouts, options.Stack, options.View, d}, nil
 }
 
-// Close implements target.Target.
-func (t *Target) Close() {
-	t.machines.Close()
-	t.Target.Close()
-}
-
 // Hurry implements target.Poller.
 func (t *Target) Hurry() (relax func()) { return t.machines.Hurry() }
 
