@@ -116,7 +116,7 @@ func (p *pipeline) refresh(ctx context.Context) {
 	err := p.kustomization.refresh(ctx)
 	if k, ok := p.kustomization.get().(*flux.Kustomization); err == nil && ok {
 		if ref := k.Spec.SourceRef; ref.Kind != flux.GitRepositories.Name {
-			err = &stack.Failure{Reason: fmt.Sprintf("%s applies the %s %s, and no Git repository", k.Title(), ref.Kind, ref.Name), Next: "name another as the target's `kustomization`"}
+			err = &stack.Failure{Reason: fmt.Sprintf("%s applies the %s %s, and no Git repository", k.Title(), ref.Kind, ref.Name), Next: nameAnother}
 		} else {
 			err = p.watchSource(cmp.Or(ref.Namespace, k.Namespace), ref.Name).refresh(ctx)
 		}

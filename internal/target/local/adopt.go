@@ -54,22 +54,16 @@ func (t *Target) compareForeign(ctx context.Context, wanted *stack.Stack) (map[s
 // Describe implements target.Target.
 func (t *Target) Describe(ctx context.Context, project stack.Project) (*stack.Stack, []stack.Notice, error) {
 	instances := slices.DeleteFunc(t.view.All(), func(i stack.Instance) bool { return i.Kind != stack.Container })
-	described, services := &stack.Stack{Project: project, Services: map[string]*stack.Service{}}, map[string]string{}
+	services := map[string]string{}
 	for _, instance := range instances {
 		services[instance.ID] = instance.Service
 	}
-	replicas := stack.Replicas(instances)
-	for name, group := range replicas {
-		service, err := t.docker().Describe(ctx, project, group[0], services)
-		if err != nil {
-			return nil, nil, err
-		}
-		maps.DeleteFunc(service.Compose.DependsOn, func(dependency string, _ types.ServiceDependency) bool { return replicas[dependency] == nil })
-		if described.Services[name] = service; len(group) > 1 {
-			described.Services[name] = service.WithReplicas(len(group))
-		}
+	described, err := DescribeStack(project, instances, func(first stack.Instance) (*stack.Service, error) {
+		return t.docker().Describe(ctx, project, first, services)
+	})
+	if err != nil {
+		return nil, nil, err
 	}
-	described.MarkAwaitedJobs()
 
 	// What the definition misses is found by holding it against the containers again.
 	differences, err := t.compareForeign(ctx, described)
@@ -84,4 +78,21 @@ func (t *Target) Describe(ctx context.Context, project stack.Project) (*stack.St
 		}
 	}
 	return described, notices, err
+}
+
+// DescribeStack makes a stack of some instances, with each service as describe finds it in its first replica.
+func DescribeStack(project stack.Project, instances []stack.Instance, describe func(first stack.Instance) (*stack.Service, error)) (*stack.Stack, error) {
+	described, replicas := &stack.Stack{Project: project, Services: map[string]*stack.Service{}}, stack.Replicas(instances)
+	for name, group := range replicas {
+		service, err := describe(group[0])
+		if err != nil {
+			return nil, err
+		}
+		maps.DeleteFunc(service.Compose.DependsOn, func(dependency string, _ types.ServiceDependency) bool { return replicas[dependency] == nil })
+		if described.Services[name] = service; len(group) > 1 {
+			described.Services[name] = service.WithReplicas(len(group))
+		}
+	}
+	described.MarkAwaitedJobs()
+	return described, nil
 }

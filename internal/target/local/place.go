@@ -39,10 +39,10 @@ func (t *Target) Place(ctx context.Context, wanted *stack.Stack, options target.
 			return nil, err
 		}
 	}
+	if options.DryRun {
+		return p.notices, nil
+	}
 	for name, next := range placements {
-		if options.DryRun {
-			break
-		}
 		if err := t.routes.change(name, func(stored *placement) {
 			stored.Endpoints, stored.Former, stored.Moved = next.Endpoints, next.Former, next.Moved
 		}); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"tutti/internal/stack"
 	"tutti/internal/target"
+	"tutti/internal/target/local"
 	"tutti/internal/target/triton/cloudapi"
 	"tutti/internal/text"
 )
@@ -46,26 +47,24 @@ func Discover(ctx context.Context, connection target.Connection) ([]target.Found
 
 // Describe implements target.Target.
 func (t *Target) Describe(ctx context.Context, project stack.Project) (*stack.Stack, []stack.Notice, error) {
-	described := &stack.Stack{Project: project, Services: map[string]*stack.Service{}}
-	replicas := stack.Replicas(t.view.All())
 	var bare []string
-	for name, group := range replicas {
-		service := t.fromTags(group[0])
-		if engine, inspection := t.machines.viaDocker(ctx, group[0].ID); engine == nil {
-			bare = append(bare, name)
-		} else if inspected, err := engine.Describe(ctx, project, inspection.Instance, nil); err != nil {
-			return nil, nil, err
-		} else {
-			service = inspected
-			// These are its package's and its network's.
-			service.Compose.MemLimit, service.Compose.CPUShares, service.Compose.DNS, service.Compose.DNSSearch = 0, 0, nil, nil
+	described, err := local.DescribeStack(project, t.view.All(), func(first stack.Instance) (*stack.Service, error) {
+		engine, inspection := t.machines.viaDocker(ctx, first.ID)
+		if engine == nil {
+			bare = append(bare, first.Service)
+			return t.fromTags(first), nil
 		}
-		maps.DeleteFunc(service.Compose.DependsOn, func(dependency string, _ types.ServiceDependency) bool { return replicas[dependency] == nil })
-		if described.Services[name] = service; len(group) > 1 {
-			described.Services[name] = service.WithReplicas(len(group))
+		service, err := engine.Describe(ctx, project, inspection.Instance, nil)
+		if err != nil {
+			return nil, err
 		}
+		// These are its package's and its network's.
+		service.Compose.MemLimit, service.Compose.CPUShares, service.Compose.DNS, service.Compose.DNSSearch = 0, 0, nil, nil
+		return service, nil
+	})
+	if err != nil {
+		return nil, nil, err
 	}
-	described.MarkAwaitedJobs()
 	if slices.Sort(bare); len(bare) > 0 {
 		return described, []stack.Notice{{Message: "CloudAPI does not tell the image's name, command, variables, ports or volumes of " + text.List(bare) +
 			"; that is enough to stop, start and remove them, but not to make more. Import again with the Docker endpoint set up for the rest"}}, nil

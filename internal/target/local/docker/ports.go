@@ -30,7 +30,6 @@ func (d *Driver) Listeners(ctx context.Context, instance stack.Instance) (listen
 // Publisher is a running container that publishes a port.
 type Publisher struct {
 	Port stack.Port
-	ID   string
 	// Description names the container and its stack.
 	Description string
 }
@@ -54,7 +53,7 @@ func (d *Driver) Publishers(ctx context.Context) ([]Publisher, error) {
 				if p.IP != (netip.Addr{}) {
 					port.HostIP = p.IP.String()
 				}
-				publishers = append(publishers, Publisher{Port: port, ID: c.ID, Description: describeContainer(name, c.Labels)})
+				publishers = append(publishers, Publisher{Port: port, Description: describeContainer(name, c.Labels)})
 			}
 		}
 	}

@@ -22,8 +22,8 @@ func resources(s types.ServiceConfig) container.Resources {
 		Memory:            int64(cmp.Or(limits.MemoryBytes, s.MemLimit)),
 		MemoryReservation: int64(cmp.Or(reserved.MemoryBytes, s.MemReservation)),
 		MemorySwap:        int64(s.MemSwapLimit),
-		MemorySwappiness:  unlessZero(int64(s.MemSwappiness)),
-		PidsLimit:         unlessZero(cmp.Or(max(limits.Pids, 0), s.PidsLimit)),
+		MemorySwappiness:  pointerUnlessZero(int64(s.MemSwappiness)),
+		PidsLimit:         pointerUnlessZero(cmp.Or(max(limits.Pids, 0), s.PidsLimit)),
 
 		NanoCPUs: int64(cmp.Or(float32(limits.NanoCPUs), s.CPUS) * 1e9), CPUPercent: int64(s.CPUPercent * 100),
 		CPUCount: s.CPUCount, CPUShares: s.CPUShares, CpusetCpus: s.CPUSet, CPUPeriod: s.CPUPeriod, CPUQuota: s.CPUQuota,
@@ -82,11 +82,4 @@ func throttles(devices []types.ThrottleDevice) []*blkiodev.ThrottleDevice {
 func ulimit(config *types.UlimitsConfig) (soft, hard int) {
 	limit := stack.Value(config)
 	return cmp.Or(limit.Soft, limit.Single), cmp.Or(limit.Hard, limit.Single)
-}
-
-func unlessZero(n int64) *int64 {
-	if n == 0 {
-		return nil
-	}
-	return &n
 }
