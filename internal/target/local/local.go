@@ -6,16 +6,11 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/compose-spec/compose-go/v2/types"
-
 	"tutti/internal/gateway"
-	"tutti/internal/parallel"
-	"tutti/internal/plan"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -180,52 +175,9 @@ func (t *Target) Refresh(ctx context.Context) error {
 	return t.dropCutOffRelays(ctx)
 }
 
-// Review implements target.Target.
-func (t *Target) Review(wanted *stack.Stack) []stack.Notice {
-	var notices []stack.Notice
-	for _, name := range wanted.Names() {
-		service := wanted.Services[name]
-		refuse := func(field, message string) {
-			notices = append(notices, stack.Notice{Service: name, Field: field, Message: message, Fatal: true})
-		}
-		switch {
-		case service.IsChart():
-			refuse("provider.type", "a chart needs a cluster; pass --target kubernetes, or give the service a profile that is off on this machine")
-		case service.Kind() == stack.Resource:
-		case len(service.Compose.Models) > 0:
-			refuse("models", "models are not supported; give the service its model's address in `environment`")
-		case service.Kind() == stack.Process:
-			notices = append(notices, process.Review(service)...)
-		default:
-			notices = append(notices, t.docker().Review(wanted.Project, service)...)
-		}
-		for _, host := range service.Hosts() {
-			if other := wanted.Services[host]; other != nil && other.Kind() == stack.Process {
-				refuse("", "it shares a namespace or volumes with "+host+", which is a host process and has none")
-			}
-		}
-	}
-	return notices
-}
-
 // ResolveImage implements target.Target.
 func (t *Target) ResolveImage(ctx context.Context, project stack.Project, service *stack.Service, options target.ImageOptions) (string, error) {
 	return t.docker().ResolveImage(ctx, project, service, options)
-}
-
-// Survey implements target.Target.
-func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (survey plan.Survey, err error) {
-	if !wanted.HasContainers() {
-		return survey, nil
-	}
-	if survey.Networks, survey.Volumes, err = t.docker().Resources(ctx, wanted); err != nil {
-		return survey, err
-	}
-	if survey.Foreign, err = t.compareForeign(ctx, wanted); err != nil {
-		return survey, err
-	}
-	survey.Unrelayed, err = t.unrelayed(ctx, slices.Collect(maps.Values(wanted.Services))...)
-	return survey, err
 }
 
 // PinImages implements target.Target.
@@ -249,70 +201,6 @@ func (t *Target) Usage(ctx context.Context, instances []stack.Instance) (map[str
 		}
 	}
 	return all, nil
-}
-
-// Provision implements target.Target.
-func (t *Target) Provision(ctx context.Context, wanted *stack.Stack, step plan.ResourceStep, reporter target.Reporter) error {
-	user := wanted.Services[step.User]
-	if step.Kind == plan.Volume {
-		return t.docker().CreateVolume(ctx, step.Key, user.Volumes[step.Key])
-	}
-	if step.Action == plan.Replace {
-		if err := t.vacate(ctx, wanted, step.Name, reporter); err != nil {
-			return err
-		}
-	}
-	return t.docker().CreateNetwork(ctx, step.Key, user.Networks[step.Key])
-}
-
-// vacate stops a network's containers and removes it, provided that the plan replaces all of them.
-func (t *Target) vacate(ctx context.Context, wanted *stack.Stack, network string, reporter target.Reporter) error {
-	for name, service := range wanted.Services {
-		if slices.ContainsFunc(slices.Collect(maps.Values(service.Networks)), func(n types.NetworkConfig) bool { return n.Name == network }) {
-			if err := t.closeRelay(ctx, name); err != nil {
-				return err
-			}
-		}
-	}
-	if err := t.docker().RemoveRelays(ctx, docker.Bridge, ""); err != nil { // they are made again once the networks are there
-		return err
-	}
-	users, err := t.docker().NetworkUsers(ctx, network)
-	if err != nil {
-		return err
-	}
-	var stops []func() error
-	for id, name := range users {
-		instance, own := t.view.Get(id)
-		service := wanted.Services[instance.Service]
-		if !own || instance.OneOff || service == nil {
-			return errors.New("it cannot be replaced while " + name + " uses it, which this command would not start again; stop that container, or run `tutti up` for the whole stack")
-		}
-		stops = append(stops, func() error {
-			return t.stopInstances(ctx, target.Removal{Service: service, Instances: []stack.Instance{instance}, Reporter: reporter}, false)
-		})
-	}
-	if err := parallel.Each(stops, func(stop func() error) error { return stop() }); err != nil {
-		return err
-	}
-	return t.docker().RemoveNetwork(ctx, network)
-}
-
-// Teardown implements target.Target.
-func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (target.Leftovers, error) {
-	if err := t.routes.closeAll(ctx); err != nil || t.docker() == nil {
-		return target.Leftovers{}, err
-	}
-	if err := errors.Join(t.docker().RemoveRelays(ctx, docker.AnyRelay, ""), os.RemoveAll(t.programDir())); err != nil {
-		return target.Leftovers{}, err
-	}
-	notices, err := t.releaseAllVolumes(ctx, options.DropVolume != nil)
-	if err != nil {
-		return target.Leftovers{}, err
-	}
-	left, err := t.docker().Teardown(ctx, options)
-	left.Notices = append(notices, left.Notices...)
-	return left, err
 }
 
 // Logs implements target.Target.

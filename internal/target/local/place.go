@@ -5,17 +5,12 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strconv"
 
-	"tutti/internal/keeper"
-	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
-	"tutti/internal/target/local/docker"
 	"tutti/internal/target/local/driver"
-	"tutti/internal/text"
 )
 
 // Place implements target.Target. A taken port fails here, before anything has been stopped or started.
@@ -136,13 +131,6 @@ func (p *placer) place(ctx context.Context, service *stack.Service) (placement, 
 	return next, nil
 }
 
-func (p *placement) move(entry string, to int) {
-	if p.Moved == nil {
-		p.Moved = map[string]int{}
-	}
-	p.Moved[entry] = to
-}
-
 func (p *placer) noteMove(service *stack.Service, field string, from, to int) {
 	if from != 0 && from != to {
 		p.notices = append(p.notices, stack.Notice{Service: service.Name, Field: field, Message: fmt.Sprintf("port %d was taken, so it is on port %d", from, to)})
@@ -199,57 +187,4 @@ func fixedPorts(service *stack.Service) []fixedPort {
 
 func loopbackPort(port int) stack.Port {
 	return stack.Port{HostIP: "127.0.0.1", Published: port, Protocol: "tcp"}
-}
-
-// portCheck finds who holds ports, asking the engine at most once.
-type portCheck struct {
-	*Target
-	publishers []docker.Publisher
-	listed     bool
-}
-
-// holder describes what keeps an instance of some kind from binding a port, or returns "".
-func (c *portCheck) holder(ctx context.Context, port stack.Port, binder stack.Kind) string {
-	engine := c.docker()
-	here := binder == stack.Process || engine.Local()
-	taken := here && driver.PortTaken(port.HostIP, port.Published, port.Protocol)
-	if engine != nil && (binder == stack.Container || taken && engine.Local()) {
-		if !c.listed {
-			c.publishers, _ = engine.Publishers(ctx) // without them the holder is only named less well
-			c.listed = true
-		}
-		for _, publisher := range c.publishers {
-			if publisher.Port.Collides(port) {
-				return publisher.Description
-			}
-		}
-	}
-	if taken {
-		return hostHolder(port.Published)
-	}
-	return ""
-}
-
-func hostHolder(port int) string {
-	holder, found := proc.PortHolder(port, 0)
-	if !found {
-		return "a process of another user"
-	}
-	description := fmt.Sprintf("the process %s (pid %d)", text.Printable(holder.Name), holder.PID)
-	args := proc.Args(holder.PID)
-	switch instance := keeper.InstanceOf(holder.PID); {
-	case len(args) == 3 && args[0] == "tutti" && args[1] == "gateway":
-		return "an endpoint of the stack " + text.Printable(filepath.Base(args[2]))
-	case instance != "":
-		return text.Printable(instance) + ", " + description
-	}
-	return description
-}
-
-func portFailure(service string, port stack.Port, holder string, movable bool) error {
-	failure := &stack.Failure{Service: service, Reason: fmt.Sprintf("port %d is taken by %s", port.Published, holder), Next: "stop that, or change the port"}
-	if movable {
-		failure.Next = "stop that, change the port, or run `tutti up --auto-ports`"
-	}
-	return failure
 }

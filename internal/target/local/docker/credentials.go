@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/distribution/reference"
@@ -146,4 +147,16 @@ func (k keychain) export(ctx context.Context) (string, error) {
 	var out strings.Builder
 	err := exported.SaveToWriter(&out)
 	return out.String(), err
+}
+
+// CredentialHelpers lists the programs that the user's config.json names.
+func CredentialHelpers(configDir string) (programs []string, err error) {
+	config, err := loadConfig(configDir)
+	for _, helper := range append(slices.Collect(maps.Values(config.CredentialHelpers)), config.CredentialsStore) {
+		if helper != "" {
+			programs = append(programs, "docker-credential-"+helper)
+		}
+	}
+	slices.Sort(programs)
+	return slices.Compact(programs), err
 }

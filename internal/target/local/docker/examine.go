@@ -2,7 +2,8 @@ package docker
 
 import (
 	"context"
-	"maps"
+	"os"
+	"runtime"
 	"slices"
 
 	"github.com/moby/moby/client"
@@ -37,14 +38,35 @@ func Examine(ctx context.Context, connection target.Connection) (Examination, er
 	return Examination{Version: version.Version, API: d.api.ClientVersion(), Old: d.olderThan("1.41"), CanRelay: canRelay}, err
 }
 
-// CredentialHelpers lists the programs that the user's config.json names.
-func CredentialHelpers(configDir string) (programs []string, err error) {
-	config, err := loadConfig(configDir)
-	for _, helper := range append(slices.Collect(maps.Values(config.CredentialHelpers)), config.CredentialsStore) {
-		if helper != "" {
-			programs = append(programs, "docker-credential-"+helper)
-		}
+// engineFacts are the things about an engine that do not change while it runs.
+type engineFacts struct {
+	sharesMachine, rootless bool
+	logDriver               string
+}
+
+func (d *Driver) facts(ctx context.Context) (engineFacts, error) {
+	if known := d.knownFacts.Load(); known != nil {
+		return *known, nil
 	}
-	slices.Sort(programs)
-	return slices.Compact(programs), err
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	result, err := d.api.Info(ctx, client.InfoOptions{})
+	if err != nil {
+		return engineFacts{}, plain(err)
+	}
+	// An engine in a virtual machine, or outside the container that tutti runs in, has another host name.
+	hostname, _ := os.Hostname()
+	facts := engineFacts{
+		sharesMachine: runtime.GOOS == "linux" && d.Local() && result.Info.Name == hostname,
+		rootless:      slices.Contains(result.Info.SecurityOptions, "name=rootless"),
+		logDriver:     result.Info.LoggingDriver,
+	}
+	d.knownFacts.Store(&facts)
+	return facts, nil
+}
+
+// CanRelay reports whether the engine's containers can run this binary and use this machine's sockets.
+func (d *Driver) CanRelay(ctx context.Context) (bool, error) {
+	facts, err := d.facts(ctx)
+	return facts.sharesMachine, err
 }

@@ -32,7 +32,7 @@ var elsewhere = map[string][2]string{
 	"secrets.":              {"composefile/files.go", "Compose.Secrets"},
 	"develop.":              {"watch/rules.go", ".Develop"},
 	"provider.":             {"composefile/providers.go", ".Provider"},
-	"models.":               {"target/local/local.go", ".Models"},
+	"models.":               {"target/local/review.go", ".Models"},
 	"attach":                {"cli/attach.go", ".Attach"},
 	"scale":                 {"stack/stack.go", "GetScale()"},
 	"deploy.replicas":       {"stack/stack.go", "GetScale()"},

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,39 +59,6 @@ const (
 	RelayProgramDir = "/tutti"
 	relaySocketDir  = "/sockets"
 )
-
-// engineFacts are the things about an engine that do not change while it runs.
-type engineFacts struct {
-	sharesMachine, rootless bool
-	logDriver               string
-}
-
-func (d *Driver) facts(ctx context.Context) (engineFacts, error) {
-	if known := d.knownFacts.Load(); known != nil {
-		return *known, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	result, err := d.api.Info(ctx, client.InfoOptions{})
-	if err != nil {
-		return engineFacts{}, plain(err)
-	}
-	// An engine in a virtual machine, or outside the container that tutti runs in, has another host name.
-	hostname, _ := os.Hostname()
-	facts := engineFacts{
-		sharesMachine: runtime.GOOS == "linux" && d.Local() && result.Info.Name == hostname,
-		rootless:      slices.Contains(result.Info.SecurityOptions, "name=rootless"),
-		logDriver:     result.Info.LoggingDriver,
-	}
-	d.knownFacts.Store(&facts)
-	return facts, nil
-}
-
-// CanRelay reports whether the engine's containers can run this binary and use this machine's sockets.
-func (d *Driver) CanRelay(ctx context.Context) (bool, error) {
-	facts, err := d.facts(ctx)
-	return facts.sharesMachine, err
-}
 
 // relayDigest changes when a service needs another relay.
 func relayDigest(service *stack.Service) string {

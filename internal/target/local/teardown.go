@@ -2,13 +2,33 @@ package local
 
 import (
 	"context"
+	"errors"
 	"maps"
+	"os"
 	"slices"
 
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
+	"tutti/internal/target/local/docker"
 )
+
+// Teardown implements target.Target.
+func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (target.Leftovers, error) {
+	if err := t.routes.closeAll(ctx); err != nil || t.docker() == nil {
+		return target.Leftovers{}, err
+	}
+	if err := errors.Join(t.docker().RemoveRelays(ctx, docker.AnyRelay, ""), os.RemoveAll(t.programDir())); err != nil {
+		return target.Leftovers{}, err
+	}
+	notices, err := t.releaseAllVolumes(ctx, options.DropVolume != nil)
+	if err != nil {
+		return target.Leftovers{}, err
+	}
+	left, err := t.docker().Teardown(ctx, options)
+	left.Notices = append(notices, left.Notices...)
+	return left, err
+}
 
 // PlanRemoval implements target.Target.
 func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, teardown *target.TeardownOptions) ([]plan.ResourceStep, target.Leftovers, error) {

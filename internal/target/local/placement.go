@@ -1,0 +1,62 @@
+package local
+
+import (
+	"maps"
+
+	"tutti/internal/stack"
+)
+
+const placementPrefix = "placement/"
+
+// placement is where one service is reached on this machine. It is stored, and outlives `down`.
+type placement struct {
+	Endpoints map[string]address `json:"endpoints,omitempty"`
+	// Former holds the endpoints of earlier revisions. They are served for as long as an instance has them, and
+	// get their ports back after a rollback.
+	Former map[string]address `json:"former,omitempty"`
+	// Moved maps an entry of `ports` that was taken to the port that it got instead.
+	Moved map[string]int `json:"moved,omitempty"`
+	// Open is set while the gateway should listen for the service.
+	Open bool `json:"open,omitempty"`
+	// Relayed is set from before its relay is made until that is gone.
+	Relayed bool `json:"relayed,omitempty"`
+	// Bridged holds the ports of its bridge, likewise.
+	Bridged map[string]forward `json:"bridged,omitempty"`
+
+	// Diverted is set while it is intercepted. Detours holds where its endpoints then go, and is remembered so
+	// that an IDE's settings hold the next time. Borrowed maps the host ports of its `ports` in the same way.
+	Diverted bool           `json:"diverted,omitempty"`
+	Detours  map[string]int `json:"detours,omitempty"`
+	Borrowed map[int]int    `json:"borrowed,omitempty"`
+}
+
+// forward leads to one of the service's own endpoints, or else to a port on 127.0.0.1.
+type forward struct {
+	Own bool `json:"own,omitempty"`
+	To  int  `json:"to,omitempty"`
+}
+
+type address struct {
+	Port     int            `json:"port"`
+	Protocol stack.Protocol `json:"protocol"`
+	// Asked is the file's `publish`, and Direct is set where the process itself listens on Port.
+	Asked  int  `json:"asked,omitempty"`
+	Direct bool `json:"direct,omitempty"`
+}
+
+// served reports whether the gateway may have routes for it.
+func (p placement) served() bool { return p.Open || len(p.Bridged) > 0 }
+
+func (p placement) all() map[string]address {
+	all := map[string]address{}
+	maps.Copy(all, p.Former)
+	maps.Copy(all, p.Endpoints)
+	return all
+}
+
+func (p *placement) move(entry string, to int) {
+	if p.Moved == nil {
+		p.Moved = map[string]int{}
+	}
+	p.Moved[entry] = to
+}

@@ -1,0 +1,78 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/parallel"
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/local/docker"
+)
+
+// Survey implements target.Target.
+func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (survey plan.Survey, err error) {
+	if !wanted.HasContainers() {
+		return survey, nil
+	}
+	if survey.Networks, survey.Volumes, err = t.docker().Resources(ctx, wanted); err != nil {
+		return survey, err
+	}
+	if survey.Foreign, err = t.compareForeign(ctx, wanted); err != nil {
+		return survey, err
+	}
+	survey.Unrelayed, err = t.unrelayed(ctx, slices.Collect(maps.Values(wanted.Services))...)
+	return survey, err
+}
+
+// Provision implements target.Target.
+func (t *Target) Provision(ctx context.Context, wanted *stack.Stack, step plan.ResourceStep, reporter target.Reporter) error {
+	user := wanted.Services[step.User]
+	if step.Kind == plan.Volume {
+		return t.docker().CreateVolume(ctx, step.Key, user.Volumes[step.Key])
+	}
+	if step.Action == plan.Replace {
+		if err := t.vacate(ctx, wanted, step.Name, reporter); err != nil {
+			return err
+		}
+	}
+	return t.docker().CreateNetwork(ctx, step.Key, user.Networks[step.Key])
+}
+
+// vacate stops a network's containers and removes it, provided that the plan replaces all of them.
+func (t *Target) vacate(ctx context.Context, wanted *stack.Stack, network string, reporter target.Reporter) error {
+	for name, service := range wanted.Services {
+		if slices.ContainsFunc(slices.Collect(maps.Values(service.Networks)), func(n types.NetworkConfig) bool { return n.Name == network }) {
+			if err := t.closeRelay(ctx, name); err != nil {
+				return err
+			}
+		}
+	}
+	if err := t.docker().RemoveRelays(ctx, docker.Bridge, ""); err != nil { // they are made again once the networks are there
+		return err
+	}
+	users, err := t.docker().NetworkUsers(ctx, network)
+	if err != nil {
+		return err
+	}
+	var stops []func() error
+	for id, name := range users {
+		instance, own := t.view.Get(id)
+		service := wanted.Services[instance.Service]
+		if !own || instance.OneOff || service == nil {
+			return errors.New("it cannot be replaced while " + name + " uses it, which this command would not start again; stop that container, or run `tutti up` for the whole stack")
+		}
+		stops = append(stops, func() error {
+			return t.stopInstances(ctx, target.Removal{Service: service, Instances: []stack.Instance{instance}, Reporter: reporter}, false)
+		})
+	}
+	if err := parallel.Each(stops, func(stop func() error) error { return stop() }); err != nil {
+		return err
+	}
+	return t.docker().RemoveNetwork(ctx, network)
+}
