@@ -29,7 +29,9 @@ host processes as their restart policy says, and endpoints. It waits for an engi
 				return err
 			}
 			if a.json {
-				err = printJSON(map[string]any{"stacks": woken})
+				err = printJSON(struct {
+					Stacks []engine.Woken `json:"stacks"`
+				}{woken})
 			}
 			if asleep := slices.DeleteFunc(slices.Clone(woken), isAwake); len(asleep) > 0 {
 				for _, s := range asleep {
@@ -115,7 +117,10 @@ func (a *app) autostartCommand(command *cobra.Command, change func(autostart.Ent
 			return err
 		}
 		if a.json {
-			return printJSON(map[string]any{"path": entry.Path(), "installed": entry.Installed()})
+			return printJSON(struct {
+				Path      string `json:"path"`
+				Installed bool   `json:"installed"`
+			}{entry.Path(), entry.Installed()})
 		}
 		fmt.Println(report)
 		return nil
