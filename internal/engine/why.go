@@ -67,6 +67,8 @@ func (r *runner) diagnose(ctx context.Context, status Status, names []string, kn
 	// A failure that came before any change, such as a pull's, leaves the last revision in place.
 	settled := latest(r.allRevisions()).Outcome == stack.OutcomeSucceeded
 	const withEvidence = 20
+	ctx, cancel := context.WithTimeout(ctx, logPatience) // for all the logs together
+	defer cancel()
 	for i := range diagnosis.Causes {
 		cause := &diagnosis.Causes[i]
 		service := services[cause.Service]
@@ -131,9 +133,12 @@ func (r *runner) evidence(ctx context.Context, service ServiceStatus, withLog bo
 	return failure
 }
 
+// logPatience is how long a failure waits for its log. A busy engine holds the log back while it restarts the container.
+const logPatience = 10 * time.Second
+
 // lastLines returns the end of an instance's log as text that is safe to print.
 func (r *runner) lastLines(ctx context.Context, instance stack.Instance) []string {
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, logPatience)
 	defer cancel()
 	transcript, stderr := text.NewTranscript(nil), false
 	// The failure stands without its log, as under a log driver that cannot be read.
