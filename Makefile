@@ -24,10 +24,8 @@ sequential = $(addprefix tutti/internal/,plan target/kube/manifest)
 listed = $(shell go list $(PACKAGES))
 plain = $(filter $(sequential),$(listed))
 raced = $(filter-out $(sequential),$(listed))
-# These libraries parse and compute for one caller at a time. Watching them for races adds half to each command's work.
-unwatched = modernc.org github.com/santhosh-tekuri go.yaml.in regexp golang.org/x/text
-test: export TUTTI_RACE_FLAGS = $(unwatched:%=-gcflags=%/...=-race=false)
-racing = $(plain) $(and $(plain),$(raced),--then -count=1 -timeout=60m -parallel=6) $(if $(raced),-race $$TUTTI_RACE_FLAGS $(raced))
+# A binary is watched whole or not at all: a library left out brings unwatched copies of sync's generic code, and false reports.
+racing = $(plain) $(and $(plain),$(raced),--then -count=1 -timeout=60m -parallel=6) $(if $(raced),-race $(raced))
 
 # End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
 # Property tests run the same cases every time; RAPID_SEED=0 draws new ones.

@@ -2,9 +2,4 @@
 
 package e2e
 
-import (
-	"os"
-	"strings"
-)
-
-func init() { buildFlags = append(strings.Fields(os.Getenv("TUTTI_RACE_FLAGS")), "-race") }
+func init() { buildFlags = append(buildFlags, "-race") }
