@@ -159,6 +159,21 @@ func TestSharedRedis(t *testing.T) {
 	p.redis(others, "set", "k", "others")
 	equal(t, "its own key", p.redis(own, "get", "k"), "own")
 
+	// It exits with 0, as at a shutdown: first by itself, and then so that the engine leaves it so.
+	server := p.sharedServers()[0] + "-redis-1"
+	p.redis(own, "shutdown")
+	eventually(t, func() error {
+		if state := p.other("docker", "inspect", "-f", "{{.RestartCount}} {{.State.Status}}", server); state != "1 running" {
+			return fmt.Errorf("the server's restarts and state are %s", state)
+		}
+		return nil
+	})
+	p.run("daemon", "stop")
+	p.other("docker", "stop", server)
+	equal(t, "with its server gone", p.states(), "cache=stopped")
+	p.run("up", "-d")
+	equal(t, "its key after that", p.redis(own, "get", "k"), "own")
+
 	p.with("SHARED=false").run("plan").says("is not moved")
 	p.run("down", "-v")
 	equal(t, "after down -v", p.redis(own, "get", "k"), "")

@@ -54,6 +54,32 @@ func TestStackStartsOnDemandAndLeavesWithItsLastUser(t *testing.T) {
 	})
 }
 
+func TestNeededServerThatExitedCleanlyStartsAgain(t *testing.T) {
+	t.Parallel()
+	for _, how := range []string{"uses", "requires"} {
+		t.Run(how, func(t *testing.T) {
+			t.Parallel()
+			p := newProject(t)
+			billing := p.sibling()
+			billing.compose(`
+				services:
+				  api:
+				    command: "echo listening; until test -e quit; do sleep 0.1; done; rm quit"
+				    x-tutti: {process: true, endpoints: {http: {port_env: PORT}}, ready: {log: listening}}`)
+			p.using(billing, billing.pathTo())
+			if how == "requires" {
+				p.compose("services:" + server("api", "1", "") + "\nx-tutti: {requires: [../" + billing.name + "]}")
+			}
+			p.run("up", "-d")
+			billing.write("quit", "")
+			billing.awaitState("api", "completed")
+			p.run("plan").says("start stack " + billing.name)
+			p.run("up", "-d")
+			equal(t, "the needed server", billing.service("api").State, "ready")
+		})
+	}
+}
+
 func TestConsumerWaitsForAnAbsentStack(t *testing.T) {
 	forBothKinds(t, func(t *testing.T, p *project) {
 		billing := p.sibling()

@@ -140,7 +140,16 @@ func (r *runner) verdict(service string) stack.Verdict {
 	case !r.isObserved() && len(replicas) == 0:
 		return stack.Verdict{State: stack.Unknown}
 	}
-	return r.withServer(record.Spec, r.judge(record, replicas, nil, now))
+	verdict := r.judge(record, replicas, nil, now)
+	if r.hasQuit(record, verdict) {
+		return stack.Verdict{State: stack.Stopped, Reason: "it has exited"}
+	}
+	return r.withServer(record.Spec, verdict)
+}
+
+// hasQuit reports a server that has exited with 0 since it came up, as most do at a shutdown. It serves no other stack.
+func (r *runner) hasQuit(record stack.Record, verdict stack.Verdict) bool {
+	return verdict.State == stack.Completed && record.Completed == "" && record.Spec != nil && record.Spec.IsServer() && !r.onCluster()
 }
 
 // withServer lets a shared resource be no better than its server.

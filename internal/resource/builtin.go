@@ -163,6 +163,7 @@ func SharedServer(home string, provider *stack.Provider) *stack.Stack {
 		Networks: map[string]types.NetworkConfig{"default": {Name: name + "_default"}},
 	}
 	s.Compose.Name, s.Compose.Networks = s.Name, map[string]*types.ServiceNetworkConfig{"default": nil}
-	_ = Serve(name, s) // only what a file sets can be wrong
+	s.Compose.Restart = types.RestartPolicyUnlessStopped // its users may come back with the machine, and it has no file to say so
+	_ = Serve(name, s)                                   // only what a file sets can be wrong
 	return &stack.Stack{Project: stack.Project{Name: name}, Services: map[string]*stack.Service{s.Name: s}}
 }

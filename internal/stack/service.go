@@ -106,6 +106,11 @@ func (s *Service) WithReplicas(n int) *Service {
 // IsJob reports whether the service runs to completion.
 func (s *Service) IsJob() bool { return s.Tutti.Job != "" }
 
+// IsServer reports whether the service shows that it is meant to go on running.
+func (s *Service) IsServer() bool {
+	return !s.IsJob() && (s.Provider != nil || len(s.Tutti.Endpoints)+len(s.Compose.Ports) > 0 || s.Checks().Any())
+}
+
 // Dependencies lists the services that s depends on, in alphabetical order.
 func (s *Service) Dependencies() []string { return slices.Sorted(maps.Keys(s.Compose.DependsOn)) }
 
