@@ -114,6 +114,26 @@ func TestChaosFullDiskHasItsOwnMessage(t *testing.T) {
 	equal(t, "the next plan", p.with("V=2").planned(), "")
 }
 
+func TestChaosRestartPolicyHoldsOnAFullDisk(t *testing.T) {
+	t.Parallel()
+	p, fill, free := onSmallDisk(t)
+	p.compose(`services: {api: {command: "echo $$$$ > pid; exec sleep 600", restart: always, x-tutti: {process: true}}}`)
+	p.run("up", "-d")
+	first := p.awaitProcess("pid")
+	must(t, os.Remove(p.path("pid")))
+	fill()
+	killOutright(t, first.PID)
+	second := identify(t, p.awaitProcess("pid").PID)
+
+	// The next keeper has no record of this run.
+	p.run("daemon", "stop")
+	killOutright(t, second.Parent)
+	free()
+	p.run("up", "-d")
+	equal(t, "the unrecorded process runs", second.Alive(), false)
+	equal(t, "the host's processes", p.hostProcesses(), p.name+"-api-1")
+}
+
 func TestChaosServicesRunAndStopOnAFullDisk(t *testing.T) {
 	t.Parallel()
 	for _, daemon := range []string{"running", "stopped"} {
@@ -133,7 +153,7 @@ func TestChaosServicesRunAndStopOnAFullDisk(t *testing.T) {
 			p.write("go", "")
 			p.awaitFile("done")
 			equal(t, "the states", p.states(), "talker=running")
-			p.try("down")
+			p.try("down").exits(1).says("is full")
 			equal(t, "talker runs after down", talker.Alive(), false)
 			free()
 			p.run("up", "-d")

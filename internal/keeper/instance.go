@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -94,21 +93,29 @@ func (i *instance) start(ctx context.Context, inheritance Inheritance) error {
 		i.record.Restarts, i.record.ExitCode, i.record.ExitNote = 0, 0, ""
 	}
 	i.delay = 0
-	return i.launch()
-}
-
-// launch returns an error only when the intent cannot be stored; a program that cannot run is a state.
-func (i *instance) launch() error {
-	before, r := i.record, &i.record
-	if r.Removed {
+	if i.record.Removed {
 		return nil
 	}
-	r.Phase, r.Process, r.Boot, r.StartedAt = stack.PhaseRunning, proc.Identity{}, i.keeper.boot, time.Now()
-	r.Error, r.Stopped, r.Lost = "", false, false
+	// A next keeper looks only for the processes of a record that is unfinished, so that is stored first.
+	before := i.record
+	i.begin()
 	if err := i.store(); err != nil {
 		i.record = before
 		return err
 	}
+	i.launch()
+	return nil
+}
+
+func (i *instance) begin() {
+	r := &i.record
+	r.Phase, r.Process, r.Boot, r.StartedAt = stack.PhaseRunning, proc.Identity{}, i.keeper.boot, time.Now()
+	r.Error, r.Stopped, r.Lost = "", false, false
+}
+
+// launch has no error: a program that cannot run is a state.
+func (i *instance) launch() {
+	r := &i.record
 	run, err := i.spawn()
 	if err != nil {
 		r.Phase, r.FinishedAt, r.ExitCode, r.Error = stack.PhaseExited, time.Now(), 127, err.Error()
@@ -117,7 +124,6 @@ func (i *instance) launch() error {
 		go i.supervise(run)
 	}
 	i.report()
-	return nil
 }
 
 func (i *instance) supervise(run *run) {
@@ -155,14 +161,12 @@ func (i *instance) scheduleRestart() {
 	timer = time.AfterFunc(i.delay, func() {
 		i.mu.Lock()
 		defer i.mu.Unlock()
-		if i.restart != timer {
+		if i.restart != timer || r.Removed {
 			return
 		}
 		i.restart = nil
-		if err := i.launch(); err != nil {
-			r.Phase, r.Error = stack.PhaseExited, fmt.Sprintf("cannot be restarted: %v", err)
-			i.report()
-		}
+		i.begin() // its stored record is unfinished already, so a full disk need not end the restarts
+		i.launch()
 	})
 	i.restart = timer
 }
@@ -253,12 +257,9 @@ func (i *instance) recover() {
 		i.keeper.publish(*r)
 		return
 	}
-	var err error
-	if r.Phase == stack.PhaseRunning {
-		orphans := &run{spec: r.Spec, census: &i.keeper.census, family: newFamily(r.Spec, r.Process, r.Process.Alive())}
-		orphans.family.signal(orphans.census, r.StopSignal)
-		err = orphans.end(time.Now().Add(min(r.StopGrace, 5*time.Second)))
-	}
+	orphans := &run{spec: r.Spec, census: &i.keeper.census, family: newFamily(r.Spec, r.Process, r.Process.Alive())}
+	orphans.family.signal(orphans.census, r.StopSignal)
+	err := orphans.end(time.Now().Add(min(r.StopGrace, 5*time.Second)))
 	r.Phase, r.FinishedAt, r.Lost = stack.PhaseExited, time.Now(), false
 	switch {
 	case err != nil:
