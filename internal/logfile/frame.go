@@ -29,7 +29,7 @@ type kind byte
 const (
 	kindStdout kind = 'o'
 	kindStderr kind = 'e'
-	// kindGap holds a note that output was lost.
+	// kindGap holds a note that output was lost. With no note it ends a segment that is full.
 	kindGap kind = 'g'
 )
 

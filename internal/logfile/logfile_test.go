@@ -137,6 +137,21 @@ func TestRotationIsBoundedAndMarked(t *testing.T) {
 	expect(t, read(t, dir, stack.LogRange{Tail: new(1)}), "5\n")
 }
 
+func TestRemovalIsMarkedOnlyForAReaderThatFellBehind(t *testing.T) {
+	for size, want := range map[int64][]string{1: {"1\n", "gap"}, 100: {"1\n", "2\n"}} {
+		dir := t.TempDir()
+		w := NewWriter(dir, Limits{SegmentSize: size, Segments: 2})
+		w.Write(false, []byte("1\n"))
+		slow := follow(t, dir, stack.LogRange{})
+		must(t, slow.Drain())
+		w.Write(false, []byte("2\n"))
+		w.Release()
+		must(t, os.RemoveAll(dir))
+		must(t, slow.Drain())
+		expect(t, slow.finish(t), want...)
+	}
+}
+
 func TestALineWithNoEndComesInBoundedPieces(t *testing.T) {
 	dir, chunk := t.TempDir(), strings.Repeat("x", MaxChunk)
 	write(dir, DefaultLimits, chunk, chunk, "end\n")

@@ -21,6 +21,8 @@ type Reader struct {
 	number  int
 	file    *os.File
 	segment segmentReader
+	// full is when the open segment was filled, if it has been read that far.
+	full time.Time
 	// skip is how many lines are still to be passed over to reach the tail.
 	skip int
 	// pending holds the unfinished line of standard output and of standard error.
@@ -105,12 +107,25 @@ func (r *Reader) Drain() error {
 		}
 		next, _ := slices.BinarySearch(numbers, r.number+1)
 		if next == len(numbers) {
-			return nil
+			return r.markRemoval()
 		}
 		if err := r.open(numbers[next]); err != nil {
 			return err
 		}
 	}
+}
+
+// markRemoval tells a reader that had fallen behind when the log was removed.
+func (r *Reader) markRemoval() error {
+	at := r.full
+	if at.IsZero() || !r.selects(at) {
+		return nil
+	}
+	if _, err := os.Stat(r.dir); !errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	r.full = time.Time{}
+	return r.gap(at, []byte("later output may be missing here: the log was removed before it had been read\n"))
 }
 
 func (r *Reader) drainSegment() error {
@@ -121,7 +136,9 @@ func (r *Reader) drainSegment() error {
 		} else if err != nil {
 			return err
 		}
-		if r.selects(f.time) {
+		if f.kind == kindGap && len(f.data) == 0 {
+			r.full = f.time
+		} else if r.selects(f.time) {
 			if err := r.split(f); err != nil {
 				return err
 			}
@@ -139,7 +156,7 @@ func (r *Reader) open(number int) error {
 	}
 	skipped, begun := number > r.number+1, r.file != nil
 	r.Close()
-	r.number, r.file, r.segment = number, file, segmentReader{file: file, buffer: r.segment.buffer}
+	r.number, r.file, r.segment, r.full = number, file, segmentReader{file: file, buffer: r.segment.buffer}, time.Time{}
 	if !skipped {
 		return nil
 	}

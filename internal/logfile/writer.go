@@ -82,6 +82,9 @@ func (w *Writer) flush() error {
 		}
 		w.file = file
 	}
+	if w.size+int64(len(w.buffer)) >= w.limits.SegmentSize {
+		w.buffer = frame{kind: kindGap, time: w.last}.appendTo(w.buffer)
+	}
 	if _, err := w.file.WriteAt(w.buffer, w.size); err != nil {
 		_ = w.file.Truncate(w.size) // if half a frame stays, the next write covers it
 		return err
