@@ -24,6 +24,7 @@ type Client struct {
 	Header   http.Header
 	http     *http.Client
 	starting sync.Mutex
+	pulse    pulse
 }
 
 // NewClient returns a client. It connects on first use.
@@ -110,6 +111,9 @@ func (c *Client) broken(ctx context.Context, err error) error {
 
 // Call sends in, if not nil, and decodes the answer into out, if not nil.
 func (c *Client) Call(ctx context.Context, method, path string, in, out any) error {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	defer c.guard(ctx, giveUp)()
 	response, err := c.send(ctx, method, path, in)
 	if err != nil {
 		return err
@@ -127,8 +131,11 @@ func (c *Client) Call(ctx context.Context, method, path string, in, out any) err
 
 // Stream calls each for every result of a streaming GET, until the stream ends or each returns an error.
 func Stream[Out any](ctx context.Context, c *Client, path string, each func(Out) error) error {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	answered := c.guard(ctx, giveUp)
 	response, err := c.send(ctx, http.MethodGet, path, nil)
-	if err != nil {
+	if answered(); err != nil {
 		return err
 	}
 	defer response.Body.Close()

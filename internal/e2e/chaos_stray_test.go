@@ -28,3 +28,22 @@ func TestChaosDeletedHomeWithAKeeperThatDoesNotAnswer(t *testing.T) {
 	equal(t, "the host's processes", p.hostProcesses(), p.name+"-api-1")
 	equal(t, "its answer", versionAt(t, p.endpointURL("api")), "1")
 }
+
+func TestChaosSuspendedProcessIsNamed(t *testing.T) {
+	t.Parallel()
+	for _, role := range []role{daemonRole, keeperRole} {
+		t.Run(string(role), func(t *testing.T) {
+			t.Parallel()
+			p := newProject(t)
+			p.compose("services:" + server("api", "1", ""))
+			p.run("up", "-d")
+			suspended := p.playing(role)[0]
+			must(t, syscall.Kill(suspended.PID, syscall.SIGSTOP))
+			ended := p.try("up", "-d")
+			killOutright(t, suspended.PID)
+			ended.exits(1).says("the "+string(role)+" has not answered", string(role)+".lock")
+			p.run("up", "-d")
+			equal(t, "the host's processes", p.hostProcesses(), p.name+"-api-1")
+		})
+	}
+}
