@@ -270,6 +270,8 @@ func (p *planner) wake(service *stack.Service, instance stack.Instance, slot *Sl
 		return start(Restart, "it keeps exiting")
 	case instance.Phase == stack.PhaseRunning && instance.Stopped:
 		return start(Restart, "it is being stopped")
+	case instance.Stranded && !service.IsJob():
+		return start(Restart, "its working folder has been deleted and made anew")
 	case instance.Phase == stack.PhaseRunning:
 		if dependency := p.bouncedDependency(service); dependency != "" {
 			return start(Restart, "it restarts with "+dependency)

@@ -60,6 +60,9 @@ func Args(pid int) []string {
 	return words[min(1, len(words)):min(1+int(data[0]), len(words))]
 }
 
+// LostFolder is always false: macOS does not tell without cgo.
+func LostFolder(int, string) bool { return false }
+
 // BootID changes when the machine restarts.
 func BootID() string {
 	id, _ := unix.Sysctl("kern.bootsessionuuid")

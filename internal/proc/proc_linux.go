@@ -107,6 +107,17 @@ func Args(pid int) []string {
 	return strings.Split(strings.TrimSuffix(string(data), "\x00"), "\x00")
 }
 
+// LostFolder reports whether a process works in a folder that has been deleted from dir.
+func LostFolder(pid int, dir string) bool {
+	cwd, _ := os.Readlink(path(pid, "cwd")) // one that has ended has none
+	was, deleted := strings.CutSuffix(cwd, " (deleted)")
+	if !deleted {
+		return false
+	}
+	resolved, err := filepath.EvalSymlinks(dir)
+	return was == dir || err == nil && was == resolved
+}
+
 // BootID changes when the machine restarts.
 func BootID() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")

@@ -47,6 +47,8 @@ type Instance struct {
 	Unfinished bool `json:"-"`
 	// Broken marks one that can never be started, and can only be replaced.
 	Broken bool `json:"-"`
+	// Stranded marks a process whose working folder has been deleted and made anew, so that it sees none of its files.
+	Stranded bool `json:"-"`
 
 	Phase      Phase     `json:"phase"`
 	PID        int       `json:"pid"`

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"os"
 	"time"
 
 	"tutti/internal/background"
 	"tutti/internal/keeper"
+	"tutti/internal/proc"
 	"tutti/internal/stack"
 )
 
@@ -34,6 +36,7 @@ func (d *Driver) Refresh(ctx context.Context) error {
 	for _, record := range records {
 		delete(unseen, record.ID)
 		d.report(record)
+		d.reviewFolder(record)
 	}
 	for id := range unseen {
 		d.report(keeper.Record{Spec: keeper.Spec{ID: id}, Removed: true})
@@ -77,10 +80,27 @@ func (d *Driver) report(record keeper.Record) {
 	}
 }
 
+// reviewFolder passes on again a process that has lost its working folder, of which its keeper knows nothing.
+func (d *Driver) reviewFolder(record keeper.Record) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.sink != nil && !d.closed && d.versions[record.ID] == record.Version && lostFolder(record) {
+		d.put(record)
+	}
+}
+
+func lostFolder(record keeper.Record) bool {
+	return record.Phase == stack.PhaseRunning && proc.LostFolder(record.Process.PID, record.Dir)
+}
+
 func (d *Driver) put(record keeper.Record) {
 	instance := instanceOf(record)
 	if instance.Phase == stack.PhaseRunning {
 		instance.UpSince = stack.OnOwnClock(instance.UpSince, time.Now())
+	}
+	if lostFolder(record) {
+		_, err := os.Stat(record.Dir)
+		instance.Stranded = err == nil
 	}
 	d.show(record, instance)
 }
