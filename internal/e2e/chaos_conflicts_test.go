@@ -92,6 +92,8 @@ func (s *trialStack) clash(rivals []rival) (winners []rival) {
 		ended := command.wait()
 		s.logOnFailure(ended)
 		switch {
+		case strings.Contains(ended.stderr, "goroutine "): // a panic exits with 2 as well
+			s.t.Errorf("%v has panicked", rivals[i])
 		case ended.code == 0:
 			winners = append(winners, rivals[i])
 		case ended.code == 1 && strings.Contains(ended.stderr, "superseded by `tutti "):

@@ -94,6 +94,9 @@ func TestChaosKills(t *testing.T) {
 					misses.Add(1)
 					trial.line, trial.delay = random.IntN(max(trial.line, 1)), trial.delay/4
 				}
+				if inFullChaos() { // the few trials of a short run share the machine with every other test
+					t.Errorf("none of %d kills fell inside the operation", attempts)
+				}
 			})
 		})
 	}
