@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"sync"
 	"time"
 
 	"tutti/internal/background"
@@ -22,6 +23,8 @@ import (
 type Client struct {
 	daemon *background.Client
 	home   home.Dir
+	// checkFormat keeps this binary from a newer release's daemon too, which it might otherwise replace.
+	checkFormat func() error
 	// Warn, if set, is given what the daemon has had to do unasked.
 	Warn func(string)
 }
@@ -29,6 +32,7 @@ type Client struct {
 // NewClient returns a client. It connects on first use. env is the caller's, which a cluster's credentials may need.
 func NewClient(dir home.Dir, env proc.Env) *Client {
 	c := &Client{daemon: background.NewClient(process(dir)), home: dir}
+	c.checkFormat = sync.OnceValue(c.daemon.Check)
 	c.daemon.Header.Set(headerEnv, encodeEnv(env))
 	c.daemon.Header.Set(headerBuild, strconv.FormatInt(buildTime(), 10))
 	return c
@@ -40,6 +44,9 @@ func (c *Client) Warm(ctx context.Context) {
 }
 
 func (c *Client) retry(ctx context.Context, call func() error) error {
+	if err := c.checkFormat(); err != nil {
+		return err
+	}
 	return c.home.Explain(fromProblem(c.daemon.Retry(ctx, call)))
 }
 

@@ -19,6 +19,7 @@ import (
 	"tutti/internal/target/kube"
 	"tutti/internal/target/local"
 	"tutti/internal/target/triton"
+	"tutti/internal/text"
 )
 
 // linger is how long a daemon that was started on demand waits for another command once it has nothing to watch.
@@ -32,14 +33,17 @@ func Serve(ctx context.Context, dir home.Dir, version string, onDemand bool) err
 	if err := store.CheckFormat(dir); err != nil {
 		return err
 	}
-	var db *store.Store
 	err := process(dir).Serve(ctx, func() (_ background.Service, err error) {
 		process(dir).OnDeletion(ctx, stop)
-		if err := process(dir).Reclaim(ctx); err != nil {
+		recalled, err := process(dir).Reclaim(ctx)
+		if err != nil {
 			return background.Service{}, err
 		}
-		if db, err = s.open(); errors.Is(err, store.ErrDamaged) {
-			db, err = s.open()
+		if len(recalled) > 0 {
+			_ = dir.LeaveNews("the state of " + text.List(recalled) + " was deleted while services ran; logs and history start anew, and `tutti up` takes each stack in again") // opening the store says what is wrong with the folder
+		}
+		if err = s.open(); errors.Is(err, store.ErrDamaged) {
+			err = s.open()
 		}
 		if err != nil {
 			return background.Service{}, err
@@ -53,7 +57,7 @@ func Serve(ctx context.Context, dir home.Dir, version string, onDemand bool) err
 			stop()
 			s.port.Load().close()
 			s.engine.Close()
-			db.Close()
+			s.db.Close()
 		}
 		if onDemand {
 			service.Linger = linger
@@ -61,28 +65,28 @@ func Serve(ctx context.Context, dir home.Dir, version string, onDemand bool) err
 		return service, nil
 	})
 	if err == nil {
-		err = db.Damaged()
+		err = s.db.Damaged()
 	}
 	return dir.Explain(err)
 }
 
 // open starts the engine on the store. Damage that shows later ends the daemon as a kill would, and its clients go
 // on with the next.
-func (s *server) open() (*store.Store, error) {
-	db, err := store.Open(s.home)
-	if err != nil {
-		return nil, err
+func (s *server) open() (err error) {
+	if s.db, err = store.Open(s.home); err != nil {
+		return err
 	}
-	if s.engine, err = engine.New(db, s.home, local.Type, kube.Type, gitops.Type, triton.Type); err != nil {
-		db.Close()
-		return nil, err
+	if s.engine, err = engine.New(s.db, s.home, local.Type, kube.Type, gitops.Type, triton.Type); err != nil {
+		s.db.Close()
+		return err
 	}
-	db.OnDamage(s.stop)
-	return db, nil
+	s.db.OnDamage(s.stop)
+	return nil
 }
 
 type server struct {
 	engine   *engine.Engine
+	db       *store.Store
 	home     home.Dir
 	self     Daemon
 	build    int64
@@ -120,8 +124,12 @@ func daemonRoutes() []route {
 		answer(about{pattern: "GET /daemon", id: "getDaemon", summary: "Describe the daemon"},
 			func(c *call, _, _ none) (Daemon, error) { return c.self, nil }),
 		raw(about{pattern: "GET /openapi.json", id: "getOpenAPI", summary: "This document", media: mediaJSON}, (*call).openAPI),
-		answer(about{pattern: "POST /daemon/wake", side: onSocket},
-			func(c *call, _, _ none) ([]engine.Woken, error) { return c.engine.Wake(c.lifetime), c.lifetime.Err() }),
+		answer(about{pattern: "POST /daemon/wake", side: onSocket}, func(c *call, _, _ none) ([]engine.Woken, error) {
+			if err := c.db.Verify(); err != nil {
+				return nil, err
+			}
+			return c.engine.Wake(c.lifetime), c.lifetime.Err()
+		}),
 		answer(about{pattern: "POST /daemon/stop", side: onSocket}, func(c *call, _, _ none) (Daemon, error) {
 			c.stop()
 			return c.self, nil

@@ -2,6 +2,8 @@ package background
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -30,31 +32,67 @@ const (
 
 // Reclaim is for a daemon that has just taken its lock. It ends any earlier daemon of its folder, and returns
 // once every keeper and gateway beneath that can be reached or has been ended with all that it started.
-func (p Process) Reclaim(ctx context.Context) error {
-	table, err := proc.Table()
+// It names the stacks whose processes had lost their folders.
+func (p Process) Reclaim(ctx context.Context) ([]string, error) {
+	earlier, residents, err := p.relatives()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	type address struct{ name, dir string }
-	found := map[address][]proc.Process{}
+	signalEach(earlier, syscall.SIGKILL) // one that is only starting has lost the race for the lock anyway
+	var strays []string
+	var recalls sync.WaitGroup
+	for _, r := range residents {
+		if r.Stray() {
+			strays = append(strays, r.Stack())
+		}
+		recalls.Go(func() { r.recall(ctx, r.claimants) })
+	}
+	recalls.Wait()
+	slices.Sort(strays)
+	return slices.Compact(strays), context.Cause(ctx)
+}
+
+// Resident is a keeper or a gateway that runs.
+type Resident struct {
+	Process
+	claimants []proc.Process
+}
+
+// Stack is the id of its stack.
+func (r Resident) Stack() string { return filepath.Base(r.Dir) }
+
+// Stray reports whether its folder has been deleted under it. Its log is there from before it starts.
+func (r Resident) Stray() bool {
+	_, err := os.Stat(r.file(".log"))
+	return errors.Is(err, fs.ErrNotExist) && !r.Locked()
+}
+
+// Residents lists the keepers and gateways of a state folder, from the system's table of processes.
+func Residents(dir string) ([]Resident, error) {
+	_, residents, err := Process{Dir: dir}.relatives()
+	return residents, err
+}
+
+// relatives finds the other processes with this one's command line, and the residents beneath its folder.
+func (p Process) relatives() (same []proc.Process, residents []Resident, _ error) {
+	table, err := proc.Table()
 	for _, other := range table {
 		if other.Group != other.PID || other.PID == os.Getpid() {
 			continue
 		}
 		switch args := proc.Args(other.PID); {
 		case len(args) < 3 || args[0] != "tutti" || !sharesRoot(other.PID):
-		case slices.Equal(args[1:], p.Args): // one that is only starting has lost the race for the lock anyway
-			signalEach([]proc.Process{other}, syscall.SIGKILL)
+		case slices.Equal(args[1:], p.Args):
+			same = append(same, other)
 		case len(args) == 3 && strings.HasPrefix(args[2], p.Dir+string(filepath.Separator)) && (args[1] == "keeper" || args[1] == "gateway"):
-			found[address{args[1], args[2]}] = append(found[address{args[1], args[2]}], other)
+			i := slices.IndexFunc(residents, func(r Resident) bool { return r.Name == args[1] && r.Dir == args[2] })
+			if i < 0 {
+				i, residents = len(residents), append(residents, Resident{Process: Process{Name: args[1], Dir: args[2]}})
+			}
+			residents[i].claimants = append(residents[i].claimants, other)
 		}
 	}
-	var recalls sync.WaitGroup
-	for at, claimants := range found {
-		recalls.Go(func() { Process{Name: at.name, Dir: at.dir}.recall(ctx, claimants) })
-	}
-	recalls.Wait()
-	return context.Cause(ctx)
+	return same, residents, err
 }
 
 // sharesRoot is false for a process in a container, to which the same path is another folder.

@@ -15,11 +15,15 @@ import (
 	"tutti/internal/catalog"
 	"tutti/internal/home"
 	"tutti/internal/stack"
+	"tutti/internal/store"
 	"tutti/internal/text"
 )
 
 func openLibrary() (*catalog.Library, error) {
 	dir, err := home.Open()
+	if err == nil {
+		err = store.CheckFormat(dir)
+	}
 	return catalog.Open(dir, os.Environ()), err
 }
 

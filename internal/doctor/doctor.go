@@ -73,19 +73,21 @@ type Patient struct {
 func (p Patient) Examine(ctx context.Context) Report {
 	dir, err := home.Locate()
 	var state []Finding
-	var stacks []store.Stack
+	var stored store.Inspection
 	if err != nil {
 		state = []Finding{{State, "folder", Problem, "there is nowhere to keep tutti's state", "set HOME or " + home.Variable}}
 	} else {
 		// The stacks say which engines and clusters matter.
-		stored := make(chan []store.Stack, 1)
-		if state = p.run(ctx, folderCheck(dir), databaseCheck(dir, stored)); len(stored) > 0 {
-			stacks = slices.DeleteFunc(<-stored, func(s store.Stack) bool { return s.Down })
+		contents := make(chan store.Inspection, 1)
+		if state = p.run(ctx, folderCheck(dir), databaseCheck(dir, contents)); len(contents) > 0 {
+			stored = <-contents
+			state = append(state, p.run(ctx, strayCheck(dir, stored.Stacks))...)
 		}
 	}
+	stacks := slices.DeleteFunc(slices.Clone(stored.Stacks), func(s store.Stack) bool { return s.Down })
 	checks := slices.Concat(p.engineChecks(stacks), p.clusterChecks(stacks), p.toolChecks(stacks))
 	if err == nil {
-		checks = append(append(checks, p.daemonCheck(dir), p.bootCheck(dir)), stackChecks(dir, stacks)...)
+		checks = append(append(checks, p.daemonCheck(dir), p.bootCheck(dir)), stackChecks(dir, stacks, stored.Notes)...)
 	}
 	findings := slices.Concat(state, p.run(ctx, checks...))
 	order := []Area{Engine, Cluster, Tools, State}

@@ -2,12 +2,13 @@ package doctor
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
 	"os"
-	"path/filepath"
+	"slices"
 
 	"tutti/internal/api"
 	"tutti/internal/autostart"
@@ -16,12 +17,12 @@ import (
 	"tutti/internal/home"
 	"tutti/internal/keeper"
 	"tutti/internal/store"
+	"tutti/internal/target/local"
 	"tutti/internal/text"
 )
 
-// killCure finds a process by its lock, since one that hangs cannot be asked for its id.
 func killCure(dir, name, then string) string {
-	return fmt.Sprintf("kill the process that `lsof %q` names; %s", filepath.Join(dir, name+".lock"), then)
+	return background.Process{Dir: dir, Name: name}.KillCure() + "; " + then
 }
 
 func (p Patient) daemonCheck(dir home.Dir) check {
@@ -62,7 +63,7 @@ func (p Patient) bootCheck(dir home.Dir) check {
 }
 
 // stackChecks says nothing of a stack that is well.
-func stackChecks(dir home.Dir, stacks []store.Stack) (checks []check) {
+func stackChecks(dir home.Dir, stacks []store.Stack, notes map[string]map[string]json.RawMessage) (checks []check) {
 	for _, s := range stacks {
 		own := dir.Stack(s.ID)
 		keeperCure, gatewayCure := killCure(own, "keeper", "the stack's host processes are then replaced"), killCure(own, "gateway", "the daemon starts another")
@@ -70,13 +71,40 @@ func stackChecks(dir home.Dir, stacks []store.Stack) (checks []check) {
 			check{State, s.Name, func(context.Context) []verdict { return examineProject(s) }, verdict{Warning, "the disk of " + s.Dir, "mount it again"}},
 			check{State, s.Name, func(ctx context.Context) []verdict { return examineKeeper(ctx, own, keeperCure) }, verdict{Problem, "its keeper", keeperCure}},
 			check{State, s.Name, func(ctx context.Context) []verdict {
-				if _, err := gateway.NewClient(own).Routes(ctx); err != nil {
-					return explained(Problem, err, gatewayCure)
-				}
-				return nil
+				return examineGateway(ctx, own, local.NeedsGateway(notes[s.ID]), gatewayCure)
 			}, verdict{Problem, "its gateway", gatewayCure}})
 	}
 	return checks
+}
+
+func examineGateway(ctx context.Context, dir string, needed bool, cure string) []verdict {
+	client := gateway.NewClient(dir)
+	if _, err := client.Routes(ctx); err != nil {
+		return explained(Problem, err, cure)
+	}
+	if needed && !client.Locked() {
+		return []verdict{{Problem, "no gateway serves its endpoints, as after a reboot or a kill", "run `tutti daemon start`"}}
+	}
+	return nil
+}
+
+// strayCheck finds what runs on although its state has been deleted.
+func strayCheck(dir home.Dir, known []store.Stack) check {
+	return check{State, "strays", func(context.Context) (verdicts []verdict) {
+		residents, err := background.Residents(string(dir))
+		if err != nil {
+			return explained(Warning, fmt.Errorf("cannot list this machine's processes: %w", err), "see that `ps` works")
+		}
+		for _, r := range residents {
+			switch who := "the " + r.Name + " of " + r.Stack(); {
+			case r.Stray():
+				verdicts = append(verdicts, verdict{Problem, who + " runs, but has lost its folder", "run `tutti daemon stop`, and then `tutti daemon start`"})
+			case !slices.ContainsFunc(known, func(s store.Stack) bool { return s.ID == r.Stack() }):
+				verdicts = append(verdicts, verdict{Warning, who + " runs, but that stack is not on record", "run `tutti up` or `tutti down` in its project"})
+			}
+		}
+		return verdicts
+	}, hungDisk(dir)}
 }
 
 func examineProject(s store.Stack) []verdict {

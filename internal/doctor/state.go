@@ -69,8 +69,8 @@ func examineFolder(dir string) []verdict {
 	return fine("%s, with %s", dir, room)
 }
 
-// databaseCheck also hands over the stacks, if they can be read.
-func databaseCheck(dir home.Dir, stacks chan<- []store.Stack) check {
+// databaseCheck also hands over what it holds, if that can be read.
+func databaseCheck(dir home.Dir, contents chan<- store.Inspection) check {
 	return check{State, "database", func(context.Context) []verdict {
 		path := dir.Database()
 		if err := unix.Access(path, unix.R_OK|unix.W_OK); errors.Is(err, syscall.ENOTDIR) {
@@ -87,9 +87,9 @@ func databaseCheck(dir home.Dir, stacks chan<- []store.Stack) check {
 			return []verdict{{Problem, path + " was written by a newer tutti", "upgrade tutti, or " + elsewhere}}
 		case found.Damage != "":
 			return []verdict{{Problem, path + " is damaged: " + text.OneLine(found.Damage),
-				"run `tutti daemon stop`, and then `tutti up` in each project, which sets it aside and finds what is running again"}}
+				"run `tutti daemon start`, which sets it aside, and then `tutti up` in each project"}}
 		default:
-			stacks <- found.Stacks
+			contents <- found
 			return fine("sound, with %s", text.Count(len(found.Stacks), "stack"))
 		}
 	}, hungDisk(dir)}

@@ -6,8 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -196,8 +200,14 @@ func TestChaosDeletedProjectFolder(t *testing.T) {
 		equal(t, "its answer", versionAt(t, url), "1")
 
 		p.write("compose.yaml", file)
-		p.run("up", "-d")
-		equal(t, "api in a new checkout", p.instance("api"), before)
+		if up := p.run("up", "-d"); p.containers || runtime.GOOS != "linux" {
+			equal(t, "api in a new checkout", p.instance("api"), before)
+		} else {
+			up.says("its working folder has been deleted and made anew")
+			_, err := os.Stat(fmt.Sprintf("/proc/%d/cwd/compose.yaml", p.instance("api").PID))
+			must(t, err)
+		}
+		equal(t, "the next plan", p.planned(), "")
 
 		must(t, os.RemoveAll(p.dir))
 		if !p.containers { // for which the engine makes the folder
@@ -233,8 +243,20 @@ func TestChaosNewerHomeIsRefusedUntouched(t *testing.T) {
 	must(t, os.Mkdir(p.home, 0o700))
 	p.alterDatabase("PRAGMA journal_mode = WAL; CREATE TABLE novelties (body); PRAGMA user_version = 999")
 	before := filesOf(t, p.home)
-	for _, command := range [][]string{{"up", "-d"}, {"ps"}, {"down"}, {"ls"}, {"daemon", "run"}} {
+	for _, command := range [][]string{{"up", "-d"}, {"ps"}, {"down"}, {"ls"}, {"daemon", "run"}, {"catalog", "add", "own", "."}} {
 		p.try(command...).exits(1).says("written by a newer tutti", "upgrade")
 	}
+	equal(t, "the state folder", filesOf(t, p.home), before)
+
+	// That release's daemon is not spoken to either.
+	listener, err := net.Listen("unix", filepath.Join(p.home, "daemon.sock"))
+	must(t, err)
+	daemon := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("the newer daemon was sent %s", r.URL) }))
+	daemon.Listener.Close()
+	daemon.Listener = listener
+	daemon.Start()
+	defer daemon.Close()
+	before = filesOf(t, p.home)
+	p.try("up", "-d").exits(1).says("written by a newer tutti")
 	equal(t, "the state folder", filesOf(t, p.home), before)
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"crypto/sha256"
+	"database/sql"
 	"encoding/binary"
 	"fmt"
 	"io/fs"
@@ -182,4 +183,43 @@ func TestDoctorReadsTheStateAndChangesNothing(t *testing.T) {
 		spoilt.doctor().finds("state database problem", complaint)
 		equal(t, "the state folder", spoilt.stateDigest(), before)
 	}
+
+	// No command but the cure reads this table of a stack that is down.
+	p.spoilDatabase(func(db []byte) []byte {
+		clear(db[(p.rootPage("tasks")-1)*pageSize:][:pageSize])
+		return db
+	})
+	p.forDoctor().doctor().finds("state database problem", "is damaged", "=> run `tutti daemon start`")
+	p.run("daemon", "start").says("has been set aside")
+	p.forDoctor().doctor().finds("state database ok")
+}
+
+// rootPage needs the daemon to be stopped.
+func (p *project) rootPage(table string) (page int) {
+	p.t.Helper()
+	db, err := sql.Open("sqlite", p.database())
+	must(p.t, err)
+	defer db.Close()
+	must(p.t, db.QueryRow("SELECT rootpage FROM sqlite_schema WHERE name = ?", table).Scan(&page))
+	return page
+}
+
+func TestDoctorFindsLostAndStrayProcesses(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose("services:" + server("api", "1", ""))
+	p.run("up", "-d")
+	p.run("daemon", "stop")
+	killOutright(t, p.playing(gatewayRole)[0].PID)
+	p.forDoctor().doctor().finds("state "+p.name+" problem", "no gateway", "=> run `tutti daemon start`")
+	p.run("daemon", "start")
+	p.forDoctor().doctor().omits("no gateway", "lost its folder", "not on record")
+
+	p.run("daemon", "stop")
+	p.deleteHome()
+	p.forDoctor().doctor().finds("state strays problem", "keeper of "+p.name, "lost its folder", "tutti daemon start").finds("state strays problem", "gateway of "+p.name)
+	p.run("daemon", "start").says("warning: the state of " + p.name + " was deleted")
+	p.forDoctor().doctor().finds("state strays warning", "keeper of "+p.name, "not on record", "tutti up").omits("lost its folder")
+	p.run("up", "-d")
+	p.forDoctor().doctor().omits("strays")
 }

@@ -13,6 +13,8 @@ import (
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"tutti/internal/text"
 )
 
 // ErrDamaged means that the database has been set aside, and that the next Open begins a new one.
@@ -39,6 +41,20 @@ func (s *Store) Damaged() error {
 	defer s.damage.mu.Unlock()
 	return s.damage.verdict
 }
+
+// Verify reads the whole database, and sets it aside if any part is damaged.
+func (s *Store) Verify() error {
+	var verdict string
+	if err := s.db.QueryRow(integrityCheck).Scan(&verdict); err != nil {
+		return s.explain(err)
+	} else if verdict != "ok" {
+		return s.setAside(errors.New(text.OneLine(verdict)))
+	}
+	_, err := s.contents()
+	return err
+}
+
+const integrityCheck = "PRAGMA integrity_check(1)"
 
 func isDamage(failure *sqlite.Error) bool {
 	switch failure.Code() & 0xff {

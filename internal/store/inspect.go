@@ -2,6 +2,7 @@ package store
 
 import (
 	"database/sql"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,9 +15,11 @@ import (
 	"tutti/internal/home"
 )
 
-// Inspection is what a look at a database has found. Stacks is empty unless the rest is.
+// Inspection is what a look at a database has found. Stacks and Notes are empty unless the rest is.
 type Inspection struct {
 	Stacks []Stack
+	// Notes holds each stack's, by its id and their keys.
+	Notes map[string]map[string]json.RawMessage
 	// Newer is set if a later release wrote it, and Damage holds SQLite's complaint.
 	Newer  bool
 	Damage string
@@ -51,7 +54,7 @@ func Inspect(dir home.Dir) (Inspection, error) {
 	var version int
 	var verdict string
 	if err = db.QueryRow("PRAGMA user_version").Scan(&version); err == nil {
-		err = db.QueryRow("PRAGMA integrity_check(1)").Scan(&verdict)
+		err = db.QueryRow(integrityCheck).Scan(&verdict)
 	}
 	failure, isSQLites := errors.AsType[*sqlite.Error](err)
 	switch {
@@ -62,11 +65,22 @@ func Inspect(dir home.Dir) (Inspection, error) {
 	case verdict != "ok":
 		return Inspection{Damage: verdict}, nil
 	}
-	stacks, err := (&Store{db: db, home: copied}).Stacks()
+	found, err := (&Store{db: db, home: copied}).contents()
 	if errors.Is(err, ErrDamaged) {
 		return Inspection{Damage: "an entry is garbled"}, nil
 	}
-	return Inspection{Stacks: stacks}, err
+	return found, err
+}
+
+func (s *Store) contents() (Inspection, error) {
+	stacks, err := s.Stacks()
+	found := Inspection{Stacks: stacks, Notes: map[string]map[string]json.RawMessage{}}
+	for _, stored := range stacks {
+		if found.Notes[stored.ID], err = s.Notes(stored.ID).Load(""); err != nil {
+			break
+		}
+	}
+	return found, err
 }
 
 // copyAtRest copies a database with its journal, again and again until neither has changed meanwhile.

@@ -1,7 +1,10 @@
 package local
 
 import (
+	"encoding/json"
 	"maps"
+	"slices"
+	"strings"
 
 	"tutti/internal/stack"
 )
@@ -46,6 +49,18 @@ type address struct {
 
 // served reports whether the gateway may have routes for it.
 func (p placement) served() bool { return p.Open || len(p.Bridged) > 0 }
+
+// NeedsGateway reports whether a stack's notes have an endpoint that only its gateway can serve.
+func NeedsGateway(notes map[string]json.RawMessage) bool {
+	for key, note := range notes {
+		var p placement
+		if strings.HasPrefix(key, placementPrefix) && json.Unmarshal(note, &p) == nil && p.Open &&
+			slices.ContainsFunc(slices.Collect(maps.Values(p.Endpoints)), func(a address) bool { return !a.Direct }) {
+			return true
+		}
+	}
+	return false
+}
 
 func (p placement) all() map[string]address {
 	all := map[string]address{}
