@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 )
@@ -166,5 +167,36 @@ func TestCommandsThatMeetAtANewDaemonKnowTheirOwnPorts(t *testing.T) {
 	p.write("open", "")
 	for _, up := range ups {
 		up.wait().exits(0)
+	}
+}
+
+// A removal that a killed `down` or another tool has begun can take seconds. Here it takes until tutti asks for it too.
+func TestUpReplacesAContainerThatIsBeingRemoved(t *testing.T) {
+	t.Parallel()
+	ask := engineClient(t)
+	var removing atomic.Pointer[string]
+	p := newDockerProject(t).behindProxy("127.0.0.1", func(w http.ResponseWriter, r *http.Request) bool {
+		switch id := removing.Load(); {
+		case id == nil:
+			return false
+		case strings.HasSuffix(r.URL.Path, *id+"/start"):
+			http.Error(w, "container is marked for removal and cannot be started", http.StatusConflict)
+		case strings.HasSuffix(r.URL.Path, "/containers/json"), strings.HasSuffix(r.URL.Path, *id+"/json"):
+			status, body := ask(r)
+			w.WriteHeader(status)
+			_, _ = io.WriteString(w, strings.ReplaceAll(string(body), `"exited"`, `"removing"`))
+		default:
+			return false
+		}
+		return true
+	})
+	p.compose(`services: {app: {image: busybox, command: [sleep, "600"], stop_grace_period: 0s}}`)
+	p.run("up", "-d")
+	old := p.instance("app").ID
+	p.run("stop")
+	removing.Store(&old)
+	p.run("up", "-d").says("app-1: it is half removed")
+	if now := p.instance("app"); now.ID == old || now.Name != p.name+"-app-1" {
+		t.Fatalf("the container was not replaced under its own name: %+v", now)
 	}
 }

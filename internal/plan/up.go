@@ -186,7 +186,7 @@ func (p *planner) fit(service *stack.Service, digest string, instance stack.Inst
 	differences, foreign := p.Survey.Foreign[instance.ID]
 	switch {
 	case instance.Broken:
-		return cause{action: Replace, reason: instance.Name + ": " + instance.Error}, false
+		return cause{action: Replace, reason: instance.Name + ": " + cmp.Or(instance.Error, "it is half removed")}, false
 	case p.NoRecreate:
 		return cause{}, true
 	case foreign && len(differences) > 0:

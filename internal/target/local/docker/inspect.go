@@ -52,6 +52,7 @@ func instanceOf(c *container.InspectResponse) stack.Instance {
 	if !instance.Live() {
 		instance.Error = text.OneLine(state.Error)
 	}
+	instance.Broken = state.Status == container.StateRemoving || state.Status == container.StateDead
 	if state.OOMKilled {
 		instance.ExitNote = "out of memory"
 	}
