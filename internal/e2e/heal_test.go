@@ -69,6 +69,25 @@ func TestHealPutsBackWhatWasRemoved(t *testing.T) {
 	equal(t, "healings", p.healings(), 1)
 }
 
+// The check is nearly always under way, so the kill fails it before the engine tells of the exit.
+func TestHealPutsBackWhatTurnsUnhealthyAsItIsRemoved(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose(`
+	services:
+	  api:
+	    image: busybox
+	    command: [sleep, "600"]
+	    stop_grace_period: 5s
+	    healthcheck: {test: [CMD, sleep, "1"], interval: 5ms, retries: 1}
+	    x-tutti: {heal: true}`)
+	p.run("up", "-d")
+	removed := p.instance("api")
+	p.other("docker", "rm", "-f", removed.ID)
+	p.awaitNewRun("api", removed.PID)
+	p.run("events", "--since", "1h", "--until", "0s").says("an instance was removed").omits("it is unhealthy")
+}
+
 func TestHealLeavesAloneWhatTurnsUnhealthyAsItIsStopped(t *testing.T) {
 	t.Parallel()
 	p := newDockerProject(t)

@@ -68,7 +68,7 @@ type Instance struct {
 	// Pending says what a cluster's instance that has not started is waiting for.
 	Pending  string `json:"-"`
 	Stopping bool   `json:"-"`
-	// Signalled is when this run last got its stop signal, from whomever. Its runtime reports a stop only afterwards.
+	// Signalled is when this run last got its stop signal or SIGKILL, from whomever. Its runtime reports the end only afterwards.
 	Signalled time.Time `json:"-"`
 	// Stopped is set when someone asked for the last exit.
 	Stopped bool `json:"-"`

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -294,8 +295,9 @@ func (d *Driver) handle(message events.Message) {
 	}
 }
 
+// isStopSignal counts SIGKILL too, which `docker rm -f` sends.
 func isStopSignal(sent, own string) bool {
 	signal, _ := proc.ParseSignal(sent) // an unknown one matches nothing
 	stop, err := proc.ParseSignal(cmp.Or(own, "SIGTERM"))
-	return err == nil && signal == stop
+	return signal == syscall.SIGKILL || err == nil && signal == stop
 }
