@@ -141,3 +141,25 @@ func shifted(document []byte, by time.Duration) []byte {
 		return strconv.AppendQuote(nil, at.Add(by).Format(time.RFC3339Nano))
 	})
 }
+
+func TestChaosEngineMiscountsANetwork(t *testing.T) {
+	t.Parallel()
+	var miscounts atomic.Bool
+	p := newDockerProject(t).behindProxy("127.0.0.1", func(w http.ResponseWriter, r *http.Request) bool {
+		refuses := miscounts.Load() && r.Method == http.MethodDelete && strings.Contains(r.URL.Path, "/networks/")
+		if refuses {
+			http.Error(w, "error while removing network: network default has active endpoints", http.StatusForbidden)
+		}
+		return refuses
+	})
+	p.compose(`services: {app: {image: busybox, command: [sleep, "600"], stop_grace_period: 0s}}`)
+	p.run("up", "-d")
+	miscounts.Store(true)
+	p.run("down").says("network "+p.name+"_default stays", "restart the engine").omits("outside this stack")
+
+	miscounts.Store(false)
+	p.run("up", "-d")
+	guest := p.other("docker", "run", "-d", "--network", p.name+"_default", "busybox", "sleep", "600")
+	defer p.other("docker", "rm", "-f", guest)
+	p.run("down").says("network " + p.name + "_default stays: a container outside this stack uses it")
+}

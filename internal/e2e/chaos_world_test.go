@@ -160,7 +160,13 @@ func (w containerWorld) exec(service string, command ...string) string {
 
 func (w containerWorld) remains() []string {
 	pins := strings.Fields(w.p.other("docker", "images", "--format", "{{.Tag}}", "tutti-revision:"+w.p.name+".*"))
-	return slices.Concat(w.list("container", "-a"), w.list("network"), w.list("volume"), pins)
+	return slices.Concat(w.list("container", "-a"), slices.DeleteFunc(w.list("network"), w.isMiscounted), w.list("volume"), pins)
+}
+
+// isMiscounted is true of an empty network that the engine lets no one remove, which is a rare fault of its own.
+func (w containerWorld) isMiscounted(network string) bool {
+	return w.p.other("docker", "network", "inspect", "--format", "{{len .Containers}}", network) == "0" &&
+		strings.Contains(w.p.startCommand(w.p.command("docker", "network", "rm", network)).wait().stderr, "has active endpoints")
 }
 
 type clusterWorld struct{ p *project }

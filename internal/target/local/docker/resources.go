@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 	cerrdefs "github.com/containerd/errdefs"
@@ -149,10 +150,27 @@ func (d *Driver) NetworkUsers(ctx context.Context, name string) (map[string]stri
 	return users, plain(ignoreAbsent(err))
 }
 
+// errMiscounted is a fault of the engine, whose count of a network's endpoints can miss one that leaves.
+var errMiscounted = errors.New("no container uses it, but the Docker engine has lost count of its endpoints; restart the engine, and try again")
+
+func hasEndpoints(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "active endpoints")
+}
+
 // RemoveNetwork removes a network by name or id.
 func (d *Driver) RemoveNetwork(ctx context.Context, name string) error {
 	return d.change(ctx, func(ctx context.Context) error {
 		_, err := d.api.NetworkRemove(ctx, name, client.NetworkRemoveOptions{})
+		if !hasEndpoints(err) {
+			return ignoreAbsent(err)
+		}
+		if found, lookErr := d.api.NetworkInspect(ctx, name, client.NetworkInspectOptions{}); lookErr != nil || len(found.Network.Containers) > 0 {
+			return err
+		}
+		// The last one may have left only just now.
+		if _, err = d.api.NetworkRemove(ctx, name, client.NetworkRemoveOptions{}); hasEndpoints(err) {
+			return errMiscounted
+		}
 		return ignoreAbsent(err)
 	})
 }

@@ -3,6 +3,7 @@ package docker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,7 +24,8 @@ import (
 type belonging struct {
 	kind, name string
 	remove     func() error
-	inUse      bool
+	// stays is why the engine would not remove it.
+	stays string
 }
 
 func (b *belonging) String() string { return b.kind + " " + b.name }
@@ -90,8 +92,10 @@ func (d *Driver) Teardown(ctx context.Context, options target.TeardownOptions) (
 			switch err := ignoreAbsent(b.remove()); {
 			case err == nil:
 				options.Progress(b.String())
-			case cerrdefs.IsConflict(err), cerrdefs.IsPermissionDenied(err), strings.Contains(err.Error(), "active endpoints"):
-				b.inUse = true
+			case cerrdefs.IsConflict(err), cerrdefs.IsPermissionDenied(err), hasEndpoints(err):
+				b.stays = usedOutside
+			case errors.Is(err, errMiscounted):
+				b.stays = errMiscounted.Error()
 			default:
 				return fmt.Errorf("cannot remove the %s: %w", b, plain(err))
 			}
@@ -100,10 +104,10 @@ func (d *Driver) Teardown(ctx context.Context, options target.TeardownOptions) (
 	}
 	err = group.Wait()
 	for _, b := range going {
-		if b.inUse {
-			left.Notices = append(left.Notices, stack.Notice{Message: "the " + b.String() + " stays: " + usedOutside})
+		if b.stays != "" {
+			left.Notices = append(left.Notices, stack.Notice{Message: "the " + b.String() + " stays: " + b.stays})
 		}
-		if b.inUse && b.kind == plan.Volume {
+		if b.stays != "" && b.kind == plan.Volume {
 			left.Held = append(left.Held, b.name)
 		}
 	}
