@@ -72,7 +72,7 @@ func FuzzAnswers(f *testing.F) {
 // FuzzApp takes any file for an app. It is someone else's, so even a listing must survive it.
 func FuzzApp(f *testing.F) {
 	for _, seed := range []string{
-		form, tiny, "services: {a: {image: '${A:?why} ${B:-${C}} $$D'}}",
+		form, tiny, "\x00\x01\x00", "services: {a: {image: '${A:?why} ${B:-${C}} $$D'}}",
 		"# slogan: s\n# port: 80\nservices: {a: {image: x, environment: [SERVICE_URL_A_80=/x, P=$SERVICE_PASSWORD_64_A, K=$SERVICE_SUPABASEANON_KEY], volumes: [{type: bind, source: ./a, target: /a, content: b}]}}",
 		"x-tutti: {app: {inputs: {required: [B], properties: {A: {generate: hex, maxLength: 1}, B: {enum: [1, true, a]}}}}}\nservices: {a: {image: $A}}",
 		"x-tutti: {app: {inputs: {properties: {A: {default: \"\\0\"}}}}}\nservices: {a: {image: x, environment: [A]}}",

@@ -122,8 +122,11 @@ func (s *Sandbox) stat(path string) (fs.FileInfo, error) {
 	return os.Stat(file)
 }
 
-// shown names a file of the project for a message.
+// shown names a file of the project for a message. An app that is one file has another name where it is kept.
 func (s *Sandbox) shown(path string) string {
+	if file, err := s.onDisk(path); s != nil && err == nil && file == s.Source {
+		return shortPath(file)
+	}
 	if s != nil && appfiles.Within(s.Dir, path) {
 		return shortPath(relative(s.Dir, path))
 	}
