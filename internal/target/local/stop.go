@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"syscall"
 	"time"
 
 	"tutti/internal/parallel"
@@ -34,18 +33,17 @@ func (t *Target) Remove(ctx context.Context, removal target.Removal) error {
 	return t.closeUnserved(ctx, removal.Service.Name)
 }
 
-// Signal implements target.Target. As in Docker, SIGKILL and the stop signal count as a stop.
+// Signal implements target.Target.
 func (t *Target) Signal(ctx context.Context, removal target.Removal, name string) error {
-	signal, err := proc.ParseSignal(name)
-	if err != nil {
+	if _, err := proc.ParseSignal(name); err != nil {
 		return err
 	}
-	stopSignal, _ := proc.ParseSignal(cmp.Or(removal.Service.Compose.StopSignal, "SIGTERM")) // an unknown one matches nothing
-	err = parallel.Each(removal.Instances, func(instance stack.Instance) error {
+	stops := driver.IsStopSignal(name, removal.Service.Compose.StopSignal)
+	err := parallel.Each(removal.Instances, func(instance stack.Instance) error {
 		if !instance.Live() {
 			return nil
 		}
-		if signal == syscall.SIGKILL || signal == stopSignal {
+		if stops {
 			t.update(instance.ID, func(i *tracked) { i.memo.Stopped = true })
 		}
 		return t.driver(instance.Kind).Signal(ctx, instance.ID, name)

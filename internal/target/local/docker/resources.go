@@ -164,7 +164,7 @@ func (d *Driver) RemoveNetwork(ctx context.Context, name string) error {
 		if !hasEndpoints(err) {
 			return ignoreAbsent(err)
 		}
-		if found, lookErr := d.api.NetworkInspect(ctx, name, client.NetworkInspectOptions{}); lookErr != nil || len(found.Network.Containers) > 0 {
+		if users, lookErr := d.NetworkUsers(ctx, name); lookErr != nil || len(users) > 0 {
 			return err
 		}
 		// The last one may have left only just now.

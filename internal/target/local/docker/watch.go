@@ -1,7 +1,6 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"maps"
@@ -9,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -19,8 +17,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"tutti/internal/background"
-	"tutti/internal/proc"
 	"tutti/internal/stack"
+	"tutti/internal/target/local/driver"
 )
 
 // entry is what the driver knows of one container. Driver.mu guards all but looking.
@@ -268,7 +266,7 @@ func (d *Driver) handle(message events.Message) {
 		d.entry(id).stopped, d.entry(id).signalled = message.Action == events.ActionStop, time.Time{}
 	case events.ActionKill:
 		e := d.entry(id)
-		if e.inspected == nil || !isStopSignal(message.Actor.Attributes["signal"], e.inspected.Config.StopSignal) {
+		if e.inspected == nil || !driver.IsStopSignal(message.Actor.Attributes["signal"], e.inspected.Config.StopSignal) {
 			return
 		}
 		e.signalled = time.Now()
@@ -293,11 +291,4 @@ func (d *Driver) handle(message events.Message) {
 			}
 		}()
 	}
-}
-
-// isStopSignal counts SIGKILL too, which `docker rm -f` sends.
-func isStopSignal(sent, own string) bool {
-	signal, _ := proc.ParseSignal(sent) // an unknown one matches nothing
-	stop, err := proc.ParseSignal(cmp.Or(own, "SIGTERM"))
-	return signal == syscall.SIGKILL || err == nil && signal == stop
 }

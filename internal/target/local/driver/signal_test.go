@@ -1,4 +1,4 @@
-package docker
+package driver
 
 import "testing"
 
@@ -11,7 +11,7 @@ func TestWhichSignalsEndARun(t *testing.T) {
 		{"15", "", true}, {"9", "", true}, {"1", "", false},
 		{"3", "SIGQUIT", true}, {"9", "SIGQUIT", true}, {"15", "SIGQUIT", false},
 	} {
-		if isStopSignal(c.sent, c.own) != c.want {
+		if IsStopSignal(c.sent, c.own) != c.want {
 			t.Errorf("signal %s with the stop signal %q: want %v", c.sent, c.own, c.want)
 		}
 	}
