@@ -22,6 +22,7 @@ func (r rival) String() string {
 }
 
 func (r rival) bringsUp() bool { return r.args[0] == "up" }
+func (r rival) removes() bool  { return r.args[0] == "down" || r.args[0] == "rm" }
 
 func drawRivals(random *rand.Rand, pace time.Duration, onlyUps bool) []rival {
 	commands := [][]string{upWhole, upWhole}
@@ -98,6 +99,7 @@ func (s *trialStack) clash(rivals []rival) (winners []rival) {
 			winners = append(winners, rivals[i])
 		case ended.code == 1 && strings.Contains(ended.stderr, "superseded by `tutti "):
 		case ended.code == 2 && !rivals[i].bringsUp(): // it no longer applies, as a rollback of a stack that is down
+		case ended.code == 1 && strings.Contains(ended.stderr, "has no instance to restart") && slices.ContainsFunc(rivals, rival.removes):
 		default:
 			s.t.Errorf("%v has failed", rivals[i])
 		}

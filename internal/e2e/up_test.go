@@ -206,6 +206,20 @@ func TestNewerUpSupersedesAStuckOne(t *testing.T) {
 	})
 }
 
+func TestACommandThatCanOnlyFailLeavesAnUpAlone(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(gatedService + `
+		  front: {command: sleep 600, x-tutti: {process: true}}`)
+	up := p.start("up", "-d", "api")
+	p.awaitFile("starts")
+	for _, command := range []string{"start", "restart"} {
+		p.try(command, "front").exits(1).says("front has no instance to " + command)
+	}
+	p.write("open-1", "")
+	up.wait().exits(0)
+}
+
 func TestInterruptCancelsUpUnlessAnotherJoined(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)

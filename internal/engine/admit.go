@@ -136,6 +136,23 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 	return r.checkSelection(ref, request.Services, request.Index)
 }
 
+// checkApplies finds what a request would fail on before its first step. The operation that it is about to supersede
+// may have moved on since its admission.
+func (r *runner) checkApplies(request Request) (err error) {
+	switch request.Kind {
+	case Scale:
+		_, err = r.scaled(request.Replicas)
+	case Rollback:
+		_, err = r.rolledBack(request.Revision, nil)
+	case Import:
+		err = r.checkImport()
+	case Start, Restart:
+		_, _, err = r.planExisting(request, r.view.All())
+	default:
+	}
+	return err
+}
+
 // noteListedFor spares a request's operation a second listing, unless another operation comes between the two.
 func (r *runner) noteListedFor(id string) {
 	r.mu.Lock()

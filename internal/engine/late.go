@@ -87,7 +87,7 @@ func (c *convergence) bind(ctx context.Context, n *node) (*stack.Service, error)
 	n.replan(p.All()[0])
 	record := intend(c.before[name], service, n.step, c.view.Replicas(name), c.options)
 	record.Held = record.Pending && n.held
-	return service, c.write(func(w *writer) { w.putRecord(name, record) })
+	return service, c.writeIntent(func(w *writer) { w.putRecord(name, record) })
 }
 
 // bindResource runs a provider for what it consumes only if that has really changed.

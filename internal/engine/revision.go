@@ -47,7 +47,7 @@ func (c *convergence) storeIntent(wanted *stack.Stack, p plan.Plan, options plan
 	}
 	digest, downAt := stack.DigestOf(specs), op.snapshot().DownAt
 
-	err = op.write(func(w *writer) {
+	err = op.writeIntent(func(w *writer) {
 		for name, record := range records {
 			w.putRecord(name, record)
 		}

@@ -31,7 +31,7 @@ type runner struct {
 
 	opening sync.Mutex
 	target  target.Target
-	// submitting makes looking at the current operation and replacing it one step.
+	// submitting makes looking at the current operation and its intent, and replacing it, one step.
 	submitting sync.Mutex
 	// writing makes a change to the records and its storing one step.
 	writing sync.Mutex

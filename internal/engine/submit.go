@@ -71,12 +71,15 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 		return nil, nil, err
 	}
 
-	// A signal that stops nothing, such as a cron job's SIGHUP, changes no intent: it goes alongside.
-	alongside := previous != nil && request.Kind == Kill && !isKill(request.Signal)
+	op = newOperation(r, request, key, fresh)
+	if previous != nil {
+		op.futile = r.checkApplies(request)
+	}
+	// What can only fail goes alongside, and so does a signal that changes no intent, such as a cron job's SIGHUP.
+	alongside := previous != nil && (op.futile != nil || request.Kind == Kill && !isKill(request.Signal))
 	if alongside {
 		previous = nil
 	}
-	op = newOperation(r, request, key, fresh)
 	op.followsKill = interrupted != nil || previous != nil && previous.followsKill
 	if interrupted != nil {
 		var earlier Request
@@ -136,6 +139,17 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 		op.run()
 	})
 	return op, nil, nil
+}
+
+// writeIntent stores nothing for an operation that has been superseded, since its successor was checked against the
+// stack as it stood.
+func (op *operation) writeIntent(change func(*writer)) error {
+	op.submitting.Lock()
+	defer op.submitting.Unlock()
+	if err := context.Cause(op.ctx); err != nil {
+		return err
+	}
+	return op.write(change)
 }
 
 // clockWentBack reports that times cannot tell what an interrupted operation has done, so that it has to do all again.
