@@ -2,9 +2,7 @@ package driver
 
 import (
 	"errors"
-	"math/rand/v2"
 	"net/netip"
-	"sync"
 	"syscall"
 )
 
@@ -15,19 +13,13 @@ const (
 	portCount = 12000
 )
 
-var picked = struct {
-	sync.Mutex
-	next int
-}{next: rand.IntN(portCount)}
-
-// FreePort picks a TCP port that nothing listens on and that is not reserved. Successive calls walk the range,
-// so a port that was handed out but is not bound yet is not handed out again soon.
+// FreePort picks a TCP port that nothing listens on and that is not reserved. All of a user's processes walk the
+// range together, so a port that one has handed out is not handed out again soon, even while nothing is bound to it.
 func FreePort(reserved func(port int) bool) (int, error) {
-	picked.Lock()
-	defer picked.Unlock()
+	walk := joinWalk()
+	defer walk.close()
 	for range portCount {
-		picked.next = (picked.next + 1) % portCount
-		if port := firstPort + picked.next; !reserved(port) && !PortTaken("", port, "tcp") {
+		if port := firstPort + walk.step(); !reserved(port) && !PortTaken("", port, "tcp") {
 			return port, nil
 		}
 	}
