@@ -57,6 +57,15 @@ type meta struct {
 	Ports   map[string]int `json:"ports,omitempty"`
 }
 
+// change makes a call that is seen through even if ctx ends meanwhile: the keeper would finish it anyway, and
+// then behind the back of the next operation.
+func (d *Driver) change(ctx context.Context, call func(context.Context) (keeper.Record, error)) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return d.observe(call(context.WithoutCancel(ctx)))
+}
+
 // Create implements driver.Driver.
 func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) {
 	spec, err := d.spec(c.Service, c.Project.InstanceName(c.Service, c.Index),
@@ -68,7 +77,7 @@ func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) 
 	if c.Caller.Absent {
 		inheritance.Like = d.relatives(c)
 	}
-	return spec.ID, d.observe(d.keeper.Create(context.WithoutCancel(ctx), spec, inheritance))
+	return spec.ID, d.change(ctx, func(ctx context.Context) (keeper.Record, error) { return d.keeper.Create(ctx, spec, inheritance) })
 }
 
 // Environment returns all the variables that an instance runs with.
@@ -146,13 +155,19 @@ func (d *Driver) inheritance(caller target.Caller) keeper.Inheritance {
 
 // Start implements driver.Driver.
 func (d *Driver) Start(ctx context.Context, instance stack.Instance, _ *stack.Service, caller target.Caller) error {
-	return d.observe(d.keeper.Run(ctx, instance.ID, d.inheritance(caller)))
+	run := func(ctx context.Context) (keeper.Record, error) {
+		return d.keeper.Run(ctx, instance.ID, d.inheritance(caller))
+	}
+	if instance.Live() { // it may wait out a stop's whole grace period, so it can be abandoned
+		return d.observe(run(ctx))
+	}
+	return d.change(ctx, run)
 }
 
 // Finish implements driver.Driver. Processes may share a name, so a replacement has its own from the start.
 func (*Driver) Finish(context.Context, stack.Instance) error { return nil }
 
-// Stop implements driver.Driver.
+// Stop implements driver.Driver. It may take the whole grace period, so it can be abandoned.
 func (d *Driver) Stop(ctx context.Context, id string, grace *time.Duration) error {
 	if err := d.observe(d.keeper.Stop(ctx, id, grace)); !keeper.IsNotFound(err) {
 		return err
@@ -166,16 +181,14 @@ func (d *Driver) Signal(ctx context.Context, id, name string) error {
 	if err != nil {
 		return err
 	}
-	return d.observe(d.keeper.Signal(ctx, id, signal))
+	return d.change(ctx, func(ctx context.Context) (keeper.Record, error) { return d.keeper.Signal(ctx, id, signal) })
 }
 
 // Remove implements driver.Driver.
 func (d *Driver) Remove(ctx context.Context, id string, _ bool) error {
-	if err := d.keeper.Remove(ctx, id); err != nil {
-		return err
-	}
-	d.report(keeper.Record{Spec: keeper.Spec{ID: id}, Removed: true})
-	return nil
+	return d.change(ctx, func(ctx context.Context) (keeper.Record, error) {
+		return keeper.Record{Spec: keeper.Spec{ID: id}, Removed: true}, d.keeper.Remove(ctx, id)
+	})
 }
 
 func instanceOf(r keeper.Record) stack.Instance {
