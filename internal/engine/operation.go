@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -59,8 +58,6 @@ type operation struct {
 	listed bool
 	// followsKill is set where the engine may still be carrying out the calls of a daemon that was killed.
 	followsKill bool
-	// futile is why it fails at once, leaving alone the operation that it would have superseded.
-	futile error
 	// parentTask is the id of the task that the next plan's steps go beneath.
 	parentTask int
 	// sites holds where the plan has said that each due bucket of a cloud is.
@@ -155,7 +152,7 @@ func (op *operation) run() {
 	if poller, polls := op.target.(target.Poller); polls {
 		defer poller.Hurry()()
 	}
-	err := cmp.Or(op.futile, context.Cause(op.ctx))
+	err := context.Cause(op.ctx)
 	used := op.lookAround(op.ctx, op.uses())
 	if err == nil && op.onCluster() {
 		err = op.underLock(op.ctx)

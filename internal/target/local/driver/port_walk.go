@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"syscall"
 )
 
@@ -15,18 +14,22 @@ import (
 // needs a lock that a suspended one could hold. With no file, a process walks alone.
 type portWalk struct{ file *os.File }
 
-// A walk begins anywhere, or it would pass the same remembered ports after each reboot.
-var ownPlace = sync.OnceValue(func() *atomic.Int64 {
-	var place atomic.Int64
-	place.Store(rand.Int64N(portCount))
-	return &place
-})
+// own is held from joining a walk to leaving it. A walk begins anywhere, or it would pass the same remembered ports
+// after each reboot.
+var own = struct {
+	sync.Mutex
+	place int64
+}{place: rand.Int64N(portCount)}
+
+// cutMargin is how far the walk skips when its file is cut back, since others may have stepped meanwhile.
+const cutMargin = 64
 
 func walkPath() string {
 	return filepath.Join(os.TempDir(), fmt.Sprintf("tutti-ports-%d", os.Geteuid()))
 }
 
 func joinWalk() portWalk {
+	own.Lock()
 	file, err := os.OpenFile(walkPath(), os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o600)
 	if err != nil {
 		return portWalk{}
@@ -38,7 +41,7 @@ func joinWalk() portWalk {
 		return portWalk{}
 	}
 	if info.Size == 0 {
-		_ = file.Truncate(ownPlace().Load()) // it then begins at the first port
+		_, _ = file.Write(make([]byte, own.place)) // a step fails in the same way
 	}
 	return portWalk{file}
 }
@@ -47,9 +50,11 @@ func joinWalk() portWalk {
 func (w portWalk) step() int {
 	length, err := w.lengthen()
 	if err != nil {
-		length = ownPlace().Add(1)
-	} else if length%portCount == 0 && length > portCount {
-		_ = w.file.Truncate(portCount) // the next round tries again
+		own.place = (own.place + 1) % portCount
+		return int(own.place)
+	}
+	if length%portCount == 0 {
+		_ = w.file.Truncate(cutMargin) // the next round tries again
 	}
 	return int(length % portCount)
 }
@@ -61,4 +66,7 @@ func (w portWalk) lengthen() (int64, error) {
 	return w.file.Seek(0, io.SeekCurrent)
 }
 
-func (w portWalk) close() { w.file.Close() }
+func (w portWalk) leave() {
+	w.file.Close()
+	own.Unlock()
+}

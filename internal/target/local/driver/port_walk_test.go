@@ -3,28 +3,49 @@ package driver
 import (
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 	"testing"
 )
 
 func stepOnce() int {
 	walk := joinWalk()
-	defer walk.close()
+	defer walk.leave()
 	return walk.step()
 }
 
 func TestTheWalkGoesRoundInAFileThatStaysSmall(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
+	defer func(place int64) { own.place = place }(own.place)
 	last := stepOnce()
 	for range 3 * portCount {
-		ownPlace().Add(7) // as in another process
+		own.place += 7 // as in another process
 		next := stepOnce()
+		if last == 0 {
+			last = cutMargin
+		}
 		if next != (last+1)%portCount {
 			t.Fatalf("%d follows %d", next, last)
 		}
 		last = next
 	}
-	if info, err := os.Stat(walkPath()); err != nil || info.Size() > 2*portCount {
+	if info, err := os.Stat(walkPath()); err != nil || info.Size() > portCount {
 		t.Errorf("the file is %+v: %v", info, err)
+	}
+}
+
+func TestFirstCallersSideBySideGetDifferentPlaces(t *testing.T) {
+	for range 50 {
+		t.Setenv("TMPDIR", t.TempDir())
+		places := make([]int, 16)
+		var callers sync.WaitGroup
+		for i := range places {
+			callers.Go(func() { places[i] = stepOnce() })
+		}
+		callers.Wait()
+		if different := slices.Compact(slices.Sorted(slices.Values(places))); len(different) < len(places) {
+			t.Fatalf("they got %v", places)
+		}
 	}
 }
 

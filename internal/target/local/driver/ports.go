@@ -17,7 +17,7 @@ const (
 // range together, so a port that one has handed out is not handed out again soon, even while nothing is bound to it.
 func FreePort(reserved func(port int) bool) (int, error) {
 	walk := joinWalk()
-	defer walk.close()
+	defer walk.leave()
 	for range portCount {
 		if port := firstPort + walk.step(); !reserved(port) && !PortTaken("", port, "tcp") {
 			return port, nil
