@@ -202,7 +202,8 @@ func (r *router) watch() {
 	}(r.lifetime)
 }
 
-// sync makes the gateway's routes for a service what they should be. Each change is seen through, or pushed would be wrong.
+// sync makes the gateway's routes for a service what they should be. A change that it has sent
+// is seen through, or pushed would be wrong.
 func (r *router) sync(ctx context.Context, service string) error {
 	r.syncing.Lock()
 	defer r.syncing.Unlock()
@@ -214,6 +215,9 @@ func (r *router) sync(ctx context.Context, service string) error {
 	var errs []error
 	for name := range r.pushed {
 		if _, stays := wanted[name]; !stays && strings.HasPrefix(name, service+"/") {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
 			err := r.gateway.Delete(context.WithoutCancel(ctx), name)
 			if errs = append(errs, err); err == nil {
 				delete(r.pushed, name)
