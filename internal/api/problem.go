@@ -19,6 +19,7 @@ import (
 const (
 	problemInvalid     = "tutti:invalid"
 	problemNoService   = "tutti:unknown-service"
+	problemNoInstance  = "tutti:no-instance"
 	problemRefused     = "tutti:refused"
 	problemUnreachable = "tutti:unreachable"
 	problemInputs      = "tutti:inputs"
@@ -78,6 +79,8 @@ func toProblem(err error) *background.Problem {
 		return typed(problemName, http.StatusUnprocessableEntity, err.Error(), nil)
 	case is[*engine.UnknownServiceError](err):
 		return typed(problemNoService, http.StatusNotFound, err.Error(), nil)
+	case is[engine.NoInstanceError](err):
+		return typed(problemNoInstance, http.StatusConflict, err.Error(), nil)
 	case errors.Is(err, engine.ErrNoOperation), errors.Is(err, engine.ErrNoStack), is[*catalog.UnknownAppError](err):
 		return typed(problemInvalid, http.StatusNotFound, err.Error(), nil)
 	case is[*stack.InputError](err):

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -216,6 +217,7 @@ func TestACommandThatCanOnlyFailLeavesAnUpAlone(t *testing.T) {
 	for _, command := range []string{"start", "restart"} {
 		p.try(command, "front").exits(1).says("front has no instance to " + command)
 	}
+	p.ui().post("/stacks/"+p.name+"/operations", `{"kind": "restart", "services": ["front"]}`).isProblem(http.StatusConflict, "tutti:no-instance")
 	p.write("open-1", "")
 	up.wait().exits(0)
 }

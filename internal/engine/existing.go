@@ -48,6 +48,11 @@ func existingScope(request Request, records map[string]stack.Record) []string {
 	return slices.Collect(maps.Keys(stack.Reach(request.Services, edges)))
 }
 
+// NoInstanceError says that `start` or `restart` has nothing to act on.
+type NoInstanceError string
+
+func (e NoInstanceError) Error() string { return string(e) }
+
 // planExisting plans `start` and `restart`.
 func (r *runner) planExisting(request Request, instances []stack.Instance) (input plan.Input, p plan.Plan, _ error) {
 	records, replicas := r.specs(instances), stack.Replicas(instances)
@@ -61,11 +66,11 @@ func (r *runner) planExisting(request Request, instances []stack.Instance) (inpu
 			records[name].Digest != "" && (spec.Kind() == stack.Resource || spec.Incomplete() || r.onCluster() && spec.IsJob()) {
 			specs[name] = records[name].Spec
 		} else if slices.Contains(request.Services, name) {
-			return input, p, fmt.Errorf("%s has no instance to %s; `tutti up %s` creates it", name, request.Kind, name)
+			return input, p, NoInstanceError(fmt.Sprintf("%s has no instance to %s; `tutti up %s` creates it", name, request.Kind, name))
 		}
 	}
 	if len(specs) == 0 {
-		return input, p, fmt.Errorf("the stack %s has no instance to %s; `tutti up` creates them", r.snapshot().Name, request.Kind)
+		return input, p, NoInstanceError(fmt.Sprintf("the stack %s has no instance to %s; `tutti up` creates them", r.snapshot().Name, request.Kind))
 	}
 
 	input = plan.Input{Wanted: r.stackOf(specs), Records: records, Instances: selected(instances, names, request.Index), Options: request.Plan}

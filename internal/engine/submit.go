@@ -71,15 +71,17 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 		return nil, nil, err
 	}
 
-	op = newOperation(r, request, key, fresh)
-	if previous != nil {
-		op.futile = r.checkApplies(request)
-	}
-	// What can only fail goes alongside, and so does a signal that changes no intent, such as a cron job's SIGHUP.
-	alongside := previous != nil && (op.futile != nil || request.Kind == Kill && !isKill(request.Signal))
+	// A signal that stops nothing, such as a cron job's SIGHUP, changes no intent: it goes alongside.
+	alongside := previous != nil && request.Kind == Kill && !isKill(request.Signal)
 	if alongside {
 		previous = nil
 	}
+	if previous != nil {
+		if err := r.checkApplies(request); err != nil {
+			return nil, nil, err
+		}
+	}
+	op = newOperation(r, request, key, fresh)
 	op.followsKill = interrupted != nil || previous != nil && previous.followsKill
 	if interrupted != nil {
 		var earlier Request

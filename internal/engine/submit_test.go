@@ -48,16 +48,12 @@ func TestARequestThatNoLongerAppliesSupersedesNothing(t *testing.T) {
 	if err := up.writeIntent(updateAPI); err != nil {
 		t.Fatal(err)
 	}
-	scale, _, err := up.begin(scaleAPI(), true)
-	if err != nil {
-		t.Fatal(err)
+	_, _, err := up.begin(scaleAPI(), true)
+	if refusal, ok := errors.AsType[*stack.InputError](err); !ok || !strings.Contains(refusal.Message, "in the middle of an update") {
+		t.Errorf("the scale got %v", err)
 	}
 	if up.ctx.Err() != nil {
-		t.Fatal("the up was superseded")
-	}
-	<-scale.done
-	if ended := scale.header(); !ended.Invalid || !strings.Contains(ended.Error, "in the middle of an update") {
-		t.Errorf("the scale ended as %+v", ended)
+		t.Error("the up was superseded")
 	}
 }
 
