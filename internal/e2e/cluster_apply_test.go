@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -187,8 +188,7 @@ func TestClusterUpdateDropsNoRequest(t *testing.T) {
 	      expose: {api: {type: NodePort}}` + servedPods)
 	p.run("up", "-d")
 	url := p.service("api").Endpoints["http"].URL
-	// A node takes a moment to open a new port.
-	awaitAnswer(t, url)
+	awaitNodePort(t, url)
 	load := startLoadWith(t, url, false, false, false)
 	load.awaitAnswers(t, "0", 2)
 	p.with("VERSION=1").run("up", "-d")
@@ -205,10 +205,13 @@ func TestClusterUpdateDropsNoRequest(t *testing.T) {
 	equal(t, "history", p.outcomes(), "1 succeeded, 2 succeeded, 3 failed, 4 succeeded")
 }
 
-func awaitAnswer(t *testing.T, url string) {
+// awaitNodePort waits for a node to open a new port. It calls from ports that the system gives to no one else, since
+// the node remembers a refused call for two minutes, and refuses any other from the same port.
+func awaitNodePort(t *testing.T, url string) {
 	t.Helper()
 	eventually(t, func() error {
-		_, err := answerOf(&http.Client{Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true}}, url)
+		dialer := net.Dialer{LocalAddr: &net.TCPAddr{Port: freePort(t)}}
+		_, err := answerOf(&http.Client{Timeout: time.Second, Transport: &http.Transport{DisableKeepAlives: true, DialContext: dialer.DialContext}}, url)
 		return err
 	})
 }

@@ -85,7 +85,7 @@ func startLoadWith(t *testing.T, url string, keepAlives ...bool) *steadyLoad {
 				answer, err := answerOf(client, url+"/?wait=30ms")
 				l.mu.Lock()
 				if l.answers[answer]++; err != nil {
-					l.failures = append(l.failures, err)
+					l.failures = append(l.failures, fmt.Errorf("%s: %w", time.Now().Format(time.StampMilli), err))
 				}
 				failed := len(l.failures)
 				l.mu.Unlock()
