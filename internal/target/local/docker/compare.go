@@ -327,7 +327,7 @@ func compareNetworks(have, want map[string]string, actual *container.InspectResp
 
 // holds reports whether a container has a config or secret that was copied in, with its present content.
 func (d *Driver) holds(ctx context.Context, id string, file stack.File) bool {
-	result, err := d.api.CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: file.Target})
+	result, err := d.api().CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: file.Target})
 	if err != nil {
 		return false
 	}

@@ -155,7 +155,7 @@ func (d *Driver) Ping(ctx context.Context) error { return d.unreachable(ctx, d.p
 func (d *Driver) ping(ctx context.Context) error {
 	bounded, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	_, err := d.api.Ping(bounded, client.PingOptions{NegotiateAPIVersion: true})
+	_, err := d.api().Ping(bounded, client.PingOptions{NegotiateAPIVersion: true})
 	if err == nil {
 		d.watchdog.answered()
 	}

@@ -24,13 +24,13 @@ func (d *Driver) Copy(ctx context.Context, instance stack.Instance, transfer tar
 
 // remoteInfo describes a path in a container, or what it links to.
 func (d *Driver) remoteInfo(ctx context.Context, id, remote string) archive.CopyInfo {
-	result, err := d.api.ContainerStatPath(ctx, id, client.ContainerStatPathOptions{Path: remote})
+	result, err := d.api().ContainerStatPath(ctx, id, client.ContainerStatPathOptions{Path: remote})
 	if link := result.Stat.LinkTarget; err == nil && result.Stat.Mode&os.ModeSymlink != 0 {
 		if !path.IsAbs(link) {
 			link = path.Join(path.Dir(remote), link)
 		}
 		remote = link
-		result, err = d.api.ContainerStatPath(ctx, id, client.ContainerStatPathOptions{Path: remote})
+		result, err = d.api().ContainerStatPath(ctx, id, client.ContainerStatPathOptions{Path: remote})
 	}
 	// A path that cannot be seen is taken as new; the copy then says if its folder is missing too.
 	return archive.CopyInfo{Path: remote, Exists: err == nil, IsDir: result.Stat.Mode.IsDir()}
@@ -38,7 +38,7 @@ func (d *Driver) remoteInfo(ctx context.Context, id, remote string) archive.Copy
 
 func (d *Driver) copyIn(ctx context.Context, id string, transfer target.Transfer) error {
 	return tarball.Send(transfer, d.remoteInfo(ctx, id, transfer.Remote), func(dir string, content io.Reader) error {
-		_, err := d.api.CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: dir, Content: content, CopyUIDGID: transfer.KeepOwner})
+		_, err := d.api().CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: dir, Content: content, CopyUIDGID: transfer.KeepOwner})
 		return err
 	})
 }
@@ -48,7 +48,7 @@ func (d *Driver) copyOut(ctx context.Context, id string, transfer target.Transfe
 	if transfer.FollowLink {
 		source.Path, source.RebaseName = archive.GetRebaseName(transfer.Remote, d.remoteInfo(ctx, id, transfer.Remote).Path)
 	}
-	result, err := d.api.CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: source.Path})
+	result, err := d.api().CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: source.Path})
 	if err != nil {
 		return err
 	}

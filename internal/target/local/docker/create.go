@@ -61,7 +61,7 @@ func (d *Driver) request(c driver.Creation, n naming) (*request, error) {
 func (d *Driver) create(ctx context.Context, r *request, c driver.Creation) (string, error) {
 	// The tag reads better, but only the id is sure to be the image of this revision.
 	if id := c.Service.ImageID; id != "" {
-		if tagged, err := d.api.ImageInspect(ctx, c.Service.Image); err != nil || tagged.ID != id {
+		if tagged, err := d.api().ImageInspect(ctx, c.Service.Image); err != nil || tagged.ID != id {
 			r.Config.Image = id
 		}
 	}
@@ -75,7 +75,7 @@ func (d *Driver) create(ctx context.Context, r *request, c driver.Creation) (str
 			r.NetworkingConfig.EndpointsConfig[a.network] = a.settings
 		}
 	}
-	created, err := d.api.ContainerCreate(ctx, r.ContainerCreateOptions)
+	created, err := d.api().ContainerCreate(ctx, r.ContainerCreateOptions)
 	if err != nil {
 		return "", err
 	}
@@ -83,7 +83,7 @@ func (d *Driver) create(ctx context.Context, r *request, c driver.Creation) (str
 		c.Warn(warning)
 	}
 	for _, a := range r.attachments[len(atOnce):] {
-		if _, err := d.api.NetworkConnect(ctx, a.network, client.NetworkConnectOptions{Container: created.ID, EndpointConfig: a.settings}); err != nil {
+		if _, err := d.api().NetworkConnect(ctx, a.network, client.NetworkConnectOptions{Container: created.ID, EndpointConfig: a.settings}); err != nil {
 			return "", errors.Join(err, d.remove(ctx, created.ID, true))
 		}
 	}
@@ -97,7 +97,7 @@ func (d *Driver) createOverNamesake(ctx context.Context, r *request, c driver.Cr
 		if id, err := d.create(ctx, r, c); !cerrdefs.IsConflict(err) || time.Now().After(deadline) {
 			return id, err
 		}
-		found, err := d.api.ContainerInspect(ctx, r.Name, client.ContainerInspectOptions{})
+		found, err := d.api().ContainerInspect(ctx, r.Name, client.ContainerInspectOptions{})
 		if err == nil {
 			holder := found.Container
 			labels := holder.Config.Labels

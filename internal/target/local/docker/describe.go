@@ -154,7 +154,7 @@ func (d *Driver) recoverMounts(ctx context.Context, service *stack.Service, inst
 			continue
 		case m.Anonymous:
 		case m.Volume:
-			found, err := d.api.VolumeInspect(ctx, m.Source, client.VolumeInspectOptions{})
+			found, err := d.api().VolumeInspect(ctx, m.Source, client.VolumeInspectOptions{})
 			if err != nil {
 				return plain(err)
 			}
@@ -198,7 +198,7 @@ func (d *Driver) recoverNetworks(ctx context.Context, service *stack.Service, ac
 	}
 	service.Networks, service.Compose.Networks = map[string]types.NetworkConfig{}, map[string]*types.ServiceNetworkConfig{}
 	for name, settings := range stack.Value(actual.NetworkSettings).Networks {
-		found, err := d.api.NetworkInspect(ctx, name, client.NetworkInspectOptions{})
+		found, err := d.api().NetworkInspect(ctx, name, client.NetworkInspectOptions{})
 		if err != nil {
 			return plain(err)
 		}

@@ -23,7 +23,7 @@ import (
 
 // Driver is the driver for one project's containers.
 type Driver struct {
-	api        *client.Client
+	client     atomic.Pointer[client.Client]
 	connection target.Connection
 	project    string
 	sink       driver.Sink
@@ -56,20 +56,23 @@ func New(connection target.Connection, project string, sink driver.Sink) (*Drive
 	if err != nil {
 		return nil, err
 	}
-	d := &Driver{api: api, connection: connection, project: project, sink: sink, calls: make(chan struct{}, 12), entries: map[string]*entry{}}
+	d := &Driver{connection: connection, project: project, sink: sink, calls: make(chan struct{}, 12), entries: map[string]*entry{}}
+	d.client.Store(api)
 	d.lifetime, d.close = context.WithCancel(context.Background())
 	d.watchdog, guard.ping = guard, func() error { return d.ping(d.lifetime) }
 	return d, nil
 }
 
+func (d *Driver) api() *client.Client { return d.client.Load() }
+
 // Close implements driver.Driver.
 func (d *Driver) Close() {
 	d.close()
-	d.api.Close()
+	d.api().Close()
 }
 
 func (d *Driver) olderThan(version string) bool {
-	return versions.LessThan(d.api.ClientVersion(), version)
+	return versions.LessThan(d.api().ClientVersion(), version)
 }
 
 // change makes a call that is seen through even if ctx ends meanwhile: the engine would finish it anyway, and
@@ -101,13 +104,13 @@ func (d *Driver) Start(ctx context.Context, instance stack.Instance, service *st
 	return d.change(ctx, func(ctx context.Context) error {
 		return d.acting(ctx, instance.ID, func() error {
 			if instance.Phase == stack.PhasePaused {
-				_, err := d.api.ContainerUnpause(ctx, instance.ID, client.ContainerUnpauseOptions{})
+				_, err := d.api().ContainerUnpause(ctx, instance.ID, client.ContainerUnpauseOptions{})
 				return err
 			}
 			if err := d.copyFiles(ctx, instance.ID, service, caller.Env); err != nil {
 				return err
 			}
-			_, err := d.api.ContainerStart(ctx, instance.ID, client.ContainerStartOptions{})
+			_, err := d.api().ContainerStart(ctx, instance.ID, client.ContainerStartOptions{})
 			return err
 		})
 	})
@@ -120,7 +123,7 @@ func (d *Driver) Finish(ctx context.Context, instance stack.Instance) error {
 	}
 	return d.change(ctx, func(ctx context.Context) error {
 		return d.acting(ctx, instance.ID, func() error {
-			_, err := d.api.ContainerRename(ctx, instance.ID, client.ContainerRenameOptions{NewName: instance.Name})
+			_, err := d.api().ContainerRename(ctx, instance.ID, client.ContainerRenameOptions{NewName: instance.Name})
 			if err != nil && strings.Contains(err.Error(), "same name as its current name") {
 				return nil
 			}
@@ -136,7 +139,7 @@ func (d *Driver) Stop(ctx context.Context, id string, grace *time.Duration) erro
 		options.Timeout = new(int(math.Ceil(grace.Seconds())))
 	}
 	return plain(d.acting(ctx, id, func() error {
-		_, err := d.api.ContainerStop(ctx, id, options)
+		_, err := d.api().ContainerStop(ctx, id, options)
 		return ignoreAbsent(err)
 	}))
 }
@@ -145,7 +148,7 @@ func (d *Driver) Stop(ctx context.Context, id string, grace *time.Duration) erro
 func (d *Driver) Signal(ctx context.Context, id, signal string) error {
 	return d.change(ctx, func(ctx context.Context) error {
 		return d.acting(ctx, id, func() error {
-			if _, err := d.api.ContainerKill(ctx, id, client.ContainerKillOptions{Signal: signal}); !cerrdefs.IsConflict(err) {
+			if _, err := d.api().ContainerKill(ctx, id, client.ContainerKillOptions{Signal: signal}); !cerrdefs.IsConflict(err) {
 				return ignoreAbsent(err)
 			}
 			return nil // it does not run
@@ -180,7 +183,7 @@ func (d *Driver) Remove(ctx context.Context, id string, volumes bool) error {
 
 // RemoveVolume removes a volume, unless a container still uses it.
 func (d *Driver) RemoveVolume(ctx context.Context, name string) error {
-	if _, err := d.api.VolumeRemove(ctx, name, client.VolumeRemoveOptions{}); !cerrdefs.IsConflict(err) {
+	if _, err := d.api().VolumeRemove(ctx, name, client.VolumeRemoveOptions{}); !cerrdefs.IsConflict(err) {
 		return ignoreAbsent(err)
 	}
 	return nil
@@ -188,7 +191,7 @@ func (d *Driver) RemoveVolume(ctx context.Context, name string) error {
 
 func (d *Driver) remove(ctx context.Context, id string, volumes bool) error {
 	for deadline := time.Now().Add(time.Minute); ; {
-		_, err := d.api.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: volumes})
+		_, err := d.api().ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: volumes})
 		// A conflict means that its removal is already under way.
 		if !cerrdefs.IsConflict(err) || time.Now().After(deadline) {
 			return ignoreAbsent(err)

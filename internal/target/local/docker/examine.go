@@ -30,12 +30,12 @@ func Examine(ctx context.Context, connection target.Connection) (Examination, er
 	if err := d.Ping(ctx); err != nil {
 		return Examination{}, err
 	}
-	version, err := d.api.ServerVersion(ctx, client.ServerVersionOptions{})
+	version, err := d.api().ServerVersion(ctx, client.ServerVersionOptions{})
 	if err != nil {
 		return Examination{}, plain(err)
 	}
 	canRelay, err := d.CanRelay(ctx)
-	return Examination{Version: version.Version, API: d.api.ClientVersion(), Old: d.olderThan("1.41"), CanRelay: canRelay}, err
+	return Examination{Version: version.Version, API: d.api().ClientVersion(), Old: d.olderThan("1.41"), CanRelay: canRelay}, err
 }
 
 // engineFacts are the things about an engine that do not change while it runs.
@@ -50,7 +50,7 @@ func (d *Driver) facts(ctx context.Context) (engineFacts, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	result, err := d.api.Info(ctx, client.InfoOptions{})
+	result, err := d.api().Info(ctx, client.InfoOptions{})
 	if err != nil {
 		return engineFacts{}, plain(err)
 	}

@@ -32,7 +32,7 @@ func (d *Driver) copyFiles(ctx context.Context, id string, service *stack.Servic
 	for _, file := range files {
 		archive, err := archiveOf(file)
 		if err == nil {
-			_, err = d.api.CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: "/", Content: archive})
+			_, err = d.api().CopyToContainer(ctx, id, client.CopyToContainerOptions{DestinationPath: "/", Content: archive})
 		}
 		if err != nil {
 			return fmt.Errorf("cannot put %s at %s: %w", file.Name, file.Target, plain(err))

@@ -103,7 +103,7 @@ func (d *Driver) pullCompanions(ctx context.Context, service *stack.Service, opt
 func (d *Driver) localImage(ctx context.Context, name, platform string) (client.ImageInspectResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	image, err := d.api.ImageInspect(ctx, name)
+	image, err := d.api().ImageInspect(ctx, name)
 	if err != nil || platform == "" {
 		return image, plain(ignoreAbsent(err))
 	}
@@ -113,7 +113,7 @@ func (d *Driver) localImage(ctx context.Context, name, platform string) (client.
 	}
 	// With the containerd store, one id covers all of an image's platforms.
 	if !d.olderThan("1.49") {
-		if _, err := d.api.ImageInspect(ctx, name, client.ImageInspectWithPlatform(&wanted)); err == nil && image.Descriptor != nil {
+		if _, err := d.api().ImageInspect(ctx, name, client.ImageInspectWithPlatform(&wanted)); err == nil && image.Descriptor != nil {
 			return image, nil
 		}
 	}
@@ -141,7 +141,7 @@ func (d *Driver) Pull(ctx context.Context, image, platform string, env proc.Env,
 		options.Platforms = []ocispec.Platform{parsed}
 	}
 	progress("pulling " + image)
-	response, err := d.api.ImagePull(ctx, image, options)
+	response, err := d.api().ImagePull(ctx, image, options)
 	if err == nil {
 		err = followTransfer(response.JSONMessages(ctx), "pulling "+image, progress)
 	}
@@ -154,7 +154,7 @@ func (d *Driver) RemoteDigest(ctx context.Context, image string, env proc.Env) (
 	if err != nil {
 		return "", err
 	}
-	found, err := d.api.DistributionInspect(ctx, image, client.DistributionInspectOptions{EncodedRegistryAuth: auth})
+	found, err := d.api().DistributionInspect(ctx, image, client.DistributionInspectOptions{EncodedRegistryAuth: auth})
 	return found.Descriptor.Digest.String(), transferFailure(ctx, "look up", image, err)
 }
 

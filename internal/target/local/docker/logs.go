@@ -32,7 +32,7 @@ func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.
 	if inspected == nil {
 		return nil
 	}
-	stream, err := d.api.ContainerLogs(ctx, instance.ID, options)
+	stream, err := d.api().ContainerLogs(ctx, instance.ID, options)
 	if err != nil {
 		return plain(ignoreAbsent(err))
 	}

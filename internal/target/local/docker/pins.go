@@ -24,7 +24,7 @@ func (d *Driver) PinImages(ctx context.Context, ids []string) error {
 	ctx, cancel := context.WithTimeout(ctx, 4*patience)
 	defer cancel()
 	prefix := d.pinPrefix()
-	listed, err := d.api.ImageList(ctx, client.ImageListOptions{Filters: make(client.Filters).Add("reference", prefix+"*")})
+	listed, err := d.api().ImageList(ctx, client.ImageListOptions{Filters: make(client.Filters).Add("reference", prefix+"*")})
 	if err != nil {
 		return plain(err)
 	}
@@ -36,7 +36,7 @@ func (d *Driver) PinImages(ctx context.Context, ids []string) error {
 		for _, tag := range image.RepoTags {
 			if _, wanted := missing[tag]; !wanted && strings.HasPrefix(tag, prefix) {
 				// One that a container still uses goes at a later revision.
-				if _, removeErr := d.api.ImageRemove(ctx, tag, client.ImageRemoveOptions{PruneChildren: true}); !cerrdefs.IsConflict(removeErr) {
+				if _, removeErr := d.api().ImageRemove(ctx, tag, client.ImageRemoveOptions{PruneChildren: true}); !cerrdefs.IsConflict(removeErr) {
 					err = errors.Join(err, ignoreAbsent(removeErr))
 				}
 			}
@@ -44,7 +44,7 @@ func (d *Driver) PinImages(ctx context.Context, ids []string) error {
 		}
 	}
 	for tag, id := range missing {
-		_, tagErr := d.api.ImageTag(ctx, client.ImageTagOptions{Source: id, Target: tag})
+		_, tagErr := d.api().ImageTag(ctx, client.ImageTagOptions{Source: id, Target: tag})
 		err = errors.Join(err, ignoreAbsent(tagErr))
 	}
 	return plain(err)

@@ -38,7 +38,7 @@ type Publisher struct {
 func (d *Driver) Publishers(ctx context.Context) ([]Publisher, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	listed, err := d.api.ContainerList(ctx, client.ContainerListOptions{})
+	listed, err := d.api().ContainerList(ctx, client.ContainerListOptions{})
 	var publishers []Publisher
 	for _, c := range listed.Items {
 		name := stack.ShortID(c.ID)

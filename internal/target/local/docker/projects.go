@@ -17,7 +17,7 @@ import (
 func (d *Driver) Projects(ctx context.Context) ([]target.Found, error) {
 	bounded, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	listed, err := d.api.ContainerList(bounded, client.ContainerListOptions{All: true, Filters: make(client.Filters).Add("label", labelOneOff+"=False")})
+	listed, err := d.api().ContainerList(bounded, client.ContainerListOptions{All: true, Filters: make(client.Filters).Add("label", labelOneOff+"=False")})
 	projects := map[string]target.Found{}
 	for _, c := range listed.Items {
 		name := c.Labels[labelProject]
@@ -35,7 +35,7 @@ func (d *Driver) Projects(ctx context.Context) ([]target.Found, error) {
 // WatchProjects calls changed once it listens, and whenever a container of any project changes its phase.
 func (d *Driver) WatchProjects(ctx context.Context, changed func(project string)) error {
 	filters := make(client.Filters).Add("type", "container").Add("label", labelProject).Add("event", "create", "start", "die", "pause", "unpause", "destroy")
-	stream := d.api.Events(ctx, client.EventsListOptions{Filters: filters})
+	stream := d.api().Events(ctx, client.EventsListOptions{Filters: filters})
 	for changed(""); ; {
 		select {
 		case message := <-stream.Messages:

@@ -27,7 +27,7 @@ func (d *Driver) push(ctx context.Context, image string, env proc.Env, progress 
 		return "", err
 	}
 	progress("pushing " + image)
-	response, err := d.api.ImagePush(ctx, image, client.ImagePushOptions{RegistryAuth: auth})
+	response, err := d.api().ImagePush(ctx, image, client.ImagePushOptions{RegistryAuth: auth})
 	if err == nil {
 		err = followTransfer(func(yield func(jsonstream.Message, error) bool) {
 			for message, err := range response.JSONMessages(ctx) {
@@ -98,7 +98,7 @@ func (d *Driver) ImageID(ctx context.Context, name string) (string, error) {
 // Tag gives an image a further name.
 func (d *Driver) Tag(ctx context.Context, image, name string) error {
 	return d.change(ctx, func(ctx context.Context) error {
-		_, err := d.api.ImageTag(ctx, client.ImageTagOptions{Source: image, Target: name})
+		_, err := d.api().ImageTag(ctx, client.ImageTagOptions{Source: image, Target: name})
 		return err
 	})
 }
@@ -106,7 +106,7 @@ func (d *Driver) Tag(ctx context.Context, image, name string) error {
 // Untag takes a name away. The image goes with its last one.
 func (d *Driver) Untag(ctx context.Context, name string) error {
 	return d.change(ctx, func(ctx context.Context) error {
-		_, err := d.api.ImageRemove(ctx, name, client.ImageRemoveOptions{})
+		_, err := d.api().ImageRemove(ctx, name, client.ImageRemoveOptions{})
 		return ignoreAbsent(err)
 	})
 }

@@ -91,7 +91,7 @@ func forwards(service *stack.Service) []string {
 func (d *Driver) relays(ctx context.Context, kind RelayKind, service string) ([]container.Summary, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	listed, err := d.api.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: d.ownFilter().Add("label", labelRelay)})
+	listed, err := d.api().ContainerList(ctx, client.ContainerListOptions{All: true, Filters: d.ownFilter().Add("label", labelRelay)})
 	return slices.DeleteFunc(listed.Items, func(c container.Summary) bool {
 		return kind != AnyRelay && kind != kindOf(c) || service != "" && c.Labels[labelService] != service
 	}), plain(err)
@@ -173,7 +173,7 @@ func (d *Driver) StartRelay(ctx context.Context, relay Relay) error {
 		if err != nil {
 			return err
 		}
-		if _, err = d.api.ContainerStart(ctx, id, client.ContainerStartOptions{}); err == nil {
+		if _, err = d.api().ContainerStart(ctx, id, client.ContainerStartOptions{}); err == nil {
 			err = d.awaitRelay(ctx, id, len(forwards(relay.Service)))
 		}
 		if err != nil {
@@ -206,7 +206,7 @@ func (d *Driver) ensureRelayImage(ctx context.Context) error {
 		return err
 	}
 	emptyArchive := bytes.NewReader(make([]byte, 1024))
-	answer, err := d.api.ImageImport(ctx, client.ImageImportSource{Source: emptyArchive, SourceName: "-"}, relayImage, client.ImageImportOptions{})
+	answer, err := d.api().ImageImport(ctx, client.ImageImportSource{Source: emptyArchive, SourceName: "-"}, relayImage, client.ImageImportOptions{})
 	if err != nil {
 		return err
 	}
@@ -217,7 +217,7 @@ func (d *Driver) ensureRelayImage(ctx context.Context) error {
 
 func (d *Driver) awaitRelay(ctx context.Context, id string, ports int) error {
 	for began := time.Now(); ; {
-		found, err := d.api.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+		found, err := d.api().ContainerInspect(ctx, id, client.ContainerInspectOptions{})
 		if err != nil {
 			return err
 		}

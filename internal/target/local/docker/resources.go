@@ -21,7 +21,7 @@ import (
 func (d *Driver) Resources(ctx context.Context, wanted *stack.Stack) (networks, volumes map[string]plan.Resource, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	listed, err := d.api.NetworkList(ctx, client.NetworkListOptions{})
+	listed, err := d.api().NetworkList(ctx, client.NetworkListOptions{})
 	if err != nil {
 		return nil, nil, plain(err)
 	}
@@ -50,7 +50,7 @@ func (d *Driver) Resources(ctx context.Context, wanted *stack.Stack) (networks, 
 				continue
 			}
 			asked[v.Name] = true
-			switch found, err := d.api.VolumeInspect(ctx, v.Name, client.VolumeInspectOptions{}); {
+			switch found, err := d.api().VolumeInspect(ctx, v.Name, client.VolumeInspectOptions{}); {
 			case err == nil:
 				volumes[v.Name] = d.resource(v.Name, found.Volume.Labels)
 			case !cerrdefs.IsNotFound(err):
@@ -64,7 +64,7 @@ func (d *Driver) Resources(ctx context.Context, wanted *stack.Stack) (networks, 
 }
 
 func (d *Driver) inSwarm(ctx context.Context) bool {
-	info, err := d.api.Info(ctx, client.InfoOptions{})
+	info, err := d.api().Info(ctx, client.InfoOptions{})
 	return err == nil && info.Info.Swarm.LocalNodeState == "active"
 }
 
@@ -80,7 +80,7 @@ func (d *Driver) CreateVolume(ctx context.Context, key string, config types.Volu
 			options.Driver = cmp.Or(options.Driver, "local")
 		}
 		options.Labels = resourceLabels(d.project, labelVolume, key, stack.DigestOf(config), options.Labels)
-		_, err := d.api.VolumeCreate(ctx, options)
+		_, err := d.api().VolumeCreate(ctx, options)
 		return err
 	})
 }
@@ -97,16 +97,16 @@ func (d *Driver) CreateNetwork(ctx context.Context, key string, config types.Net
 	}
 	options.Labels = resourceLabels(d.project, labelNetwork, key, stack.DigestOf(config), options.Labels)
 	return d.change(ctx, func(ctx context.Context) error {
-		created, err := d.api.NetworkCreate(ctx, config.Name, options)
+		created, err := d.api().NetworkCreate(ctx, config.Name, options)
 		if cerrdefs.IsConflict(err) {
 			return nil
 		} else if err != nil || !d.olderThan("1.44") {
 			return err
 		}
 		// An old engine lets two networks share a name, and then can use neither.
-		namesakes, err := d.api.NetworkList(ctx, client.NetworkListOptions{Filters: make(client.Filters).Add("name", config.Name)})
+		namesakes, err := d.api().NetworkList(ctx, client.NetworkListOptions{Filters: make(client.Filters).Add("name", config.Name)})
 		if slices.ContainsFunc(namesakes.Items, func(n network.Summary) bool { return n.Name == config.Name && n.ID != created.ID }) {
-			_, err = d.api.NetworkRemove(ctx, created.ID, client.NetworkRemoveOptions{})
+			_, err = d.api().NetworkRemove(ctx, created.ID, client.NetworkRemoveOptions{})
 		}
 		return err
 	})
@@ -142,7 +142,7 @@ func networkOptions(config types.NetworkConfig) (client.NetworkCreateOptions, er
 
 // NetworkUsers returns the ids of the running containers on a network, whoever made them, with their names.
 func (d *Driver) NetworkUsers(ctx context.Context, name string) (map[string]string, error) {
-	found, err := d.api.NetworkInspect(ctx, name, client.NetworkInspectOptions{})
+	found, err := d.api().NetworkInspect(ctx, name, client.NetworkInspectOptions{})
 	users := map[string]string{}
 	for id, endpoint := range found.Network.Containers {
 		users[id] = endpoint.Name
@@ -160,7 +160,7 @@ func hasEndpoints(err error) bool {
 // RemoveNetwork removes a network by name or id.
 func (d *Driver) RemoveNetwork(ctx context.Context, name string) error {
 	return d.change(ctx, func(ctx context.Context) error {
-		_, err := d.api.NetworkRemove(ctx, name, client.NetworkRemoveOptions{})
+		_, err := d.api().NetworkRemove(ctx, name, client.NetworkRemoveOptions{})
 		if !hasEndpoints(err) {
 			return ignoreAbsent(err)
 		}
@@ -168,7 +168,7 @@ func (d *Driver) RemoveNetwork(ctx context.Context, name string) error {
 			return err
 		}
 		// The last one may have left only just now.
-		if _, err = d.api.NetworkRemove(ctx, name, client.NetworkRemoveOptions{}); hasEndpoints(err) {
+		if _, err = d.api().NetworkRemove(ctx, name, client.NetworkRemoveOptions{}); hasEndpoints(err) {
 			return errMiscounted
 		}
 		return ignoreAbsent(err)

@@ -28,7 +28,7 @@ var passedOver = map[string]string{
 
 // Review names what this engine will not honour of a service.
 func (d *Driver) Review(project stack.Project, service *stack.Service) []stack.Notice {
-	r := review{service: service, notices: driver.SwarmOnly(service), olderThan: d.olderThan, api: d.api.ClientVersion()}
+	r := review{service: service, notices: driver.SwarmOnly(service), olderThan: d.olderThan, api: d.api().ClientVersion()}
 	r.check(project)
 	r.checkImageName()
 	// The engine also knows real-time signals, and Linux's own where this machine is another system.

@@ -65,7 +65,7 @@ func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff
 		return 0, err
 	}
 	start := func() error {
-		_, err := d.api.ContainerStart(ctx, id, client.ContainerStartOptions{})
+		_, err := d.api().ContainerStart(ctx, id, client.ContainerStartOptions{})
 		return err
 	}
 	postStart := func(ctx context.Context) error {
@@ -78,7 +78,7 @@ func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff
 		return 0, postStart(ctx)
 	}
 
-	attached, err := d.api.ContainerAttach(ctx, id, client.ContainerAttachOptions{Stream: true, Stdin: streams.In != nil, Stdout: true, Stderr: true})
+	attached, err := d.api().ContainerAttach(ctx, id, client.ContainerAttachOptions{Stream: true, Stdin: streams.In != nil, Stdout: true, Stderr: true})
 	if err != nil {
 		return 0, err
 	}
@@ -89,7 +89,7 @@ func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff
 	}
 	var wait client.ContainerWaitResult
 	if !d.onTriton() {
-		wait = d.api.ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: condition})
+		wait = d.api().ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: condition})
 	}
 	if err := start(); err != nil {
 		return 0, err
@@ -98,18 +98,18 @@ func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff
 	go func() { hooks <- postStart(ctx) }()
 	err = connectStreams(ctx, attached.HijackedResponse, streams, controls{
 		resize: func(size client.ContainerResizeOptions) error {
-			_, err := d.api.ContainerResize(ctx, id, size)
+			_, err := d.api().ContainerResize(ctx, id, size)
 			return err
 		},
 		signal: func(signal syscall.Signal) {
-			_, _ = d.api.ContainerKill(ctx, id, client.ContainerKillOptions{Signal: strconv.Itoa(int(signal))}) // it may have just ended
+			_, _ = d.api().ContainerKill(ctx, id, client.ContainerKillOptions{Signal: strconv.Itoa(int(signal))}) // it may have just ended
 		},
 	})
 	if err != nil {
 		return 0, err
 	}
 	if d.onTriton() { // which knows no conditions, and answers at once of a container that has not started
-		wait = d.api.ContainerWait(ctx, id, client.ContainerWaitOptions{})
+		wait = d.api().ContainerWait(ctx, id, client.ContainerWaitOptions{})
 	}
 	select {
 	case result := <-wait.Result:
@@ -145,7 +145,7 @@ func (d *Driver) PreStart(ctx context.Context, instance stack.Instance, c driver
 		oneOff.Peers[host] = c.Peers(host)
 	}
 	// One may be left from an operation that was killed.
-	if found, err := d.api.ContainerInspect(ctx, oneOff.Name, client.ContainerInspectOptions{}); err == nil && found.Container.Config.Labels[labelProject] == d.project {
+	if found, err := d.api().ContainerInspect(ctx, oneOff.Name, client.ContainerInspectOptions{}); err == nil && found.Container.Config.Labels[labelProject] == d.project {
 		if err := d.remove(ctx, found.Container.ID, false); err != nil {
 			return 0, plain(err)
 		}

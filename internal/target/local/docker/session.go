@@ -32,15 +32,15 @@ func (d *Driver) Exec(ctx context.Context, instance stack.Instance, command targ
 	if terminal {
 		options.ConsoleSize = client.ConsoleSize{Height: uint(streams.Terminal.Size.Rows), Width: uint(streams.Terminal.Size.Columns)}
 	}
-	created, err := d.api.ExecCreate(ctx, instance.ID, options)
+	created, err := d.api().ExecCreate(ctx, instance.ID, options)
 	if err != nil {
 		return 0, plain(err)
 	}
 	if command.Detach {
-		_, err := d.api.ExecStart(ctx, created.ID, client.ExecStartOptions{Detach: true})
+		_, err := d.api().ExecStart(ctx, created.ID, client.ExecStartOptions{Detach: true})
 		return 0, plain(err)
 	}
-	attached, err := d.api.ExecAttach(ctx, created.ID, client.ExecAttachOptions{TTY: terminal, ConsoleSize: options.ConsoleSize})
+	attached, err := d.api().ExecAttach(ctx, created.ID, client.ExecAttachOptions{TTY: terminal, ConsoleSize: options.ConsoleSize})
 	if err != nil {
 		return 0, plain(err)
 	}
@@ -49,7 +49,7 @@ func (d *Driver) Exec(ctx context.Context, instance stack.Instance, command targ
 	defer cancel(nil)
 	err = connectStreams(ctx, attached.HijackedResponse, streams, controls{
 		resize: func(size client.ContainerResizeOptions) error {
-			_, err := d.api.ExecResize(ctx, created.ID, client.ExecResizeOptions(size))
+			_, err := d.api().ExecResize(ctx, created.ID, client.ExecResizeOptions(size))
 			return err
 		},
 		signal: func(signal syscall.Signal) { cancel(signalled(signal)) },
@@ -60,7 +60,7 @@ func (d *Driver) Exec(ctx context.Context, instance stack.Instance, command targ
 		return 0, err
 	}
 	for pause := time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) { // the stream can end before the command
-		result, err := d.api.ExecInspect(ctx, created.ID, client.ExecInspectOptions{})
+		result, err := d.api().ExecInspect(ctx, created.ID, client.ExecInspectOptions{})
 		if err != nil || !result.Running {
 			return result.ExitCode, plain(err)
 		}

@@ -32,12 +32,12 @@ func (b *belonging) String() string { return b.kind + " " + b.name }
 
 func (d *Driver) ownResources(ctx context.Context) (networks client.NetworkListResult, volumes client.VolumeListResult, err error) {
 	if d.onTriton() { // where a stack has no network of its own, and volumes cannot be filtered by label
-		volumes, err = d.api.VolumeList(ctx, client.VolumeListOptions{})
+		volumes, err = d.api().VolumeList(ctx, client.VolumeListOptions{})
 		volumes.Items = slices.DeleteFunc(volumes.Items, func(v volume.Volume) bool { return v.Labels[labelProject] != d.project })
 		return networks, volumes, err
 	}
-	networks, networksErr := d.api.NetworkList(ctx, client.NetworkListOptions{Filters: d.ownFilter()})
-	volumes, err = d.api.VolumeList(ctx, client.VolumeListOptions{Filters: d.ownFilter()})
+	networks, networksErr := d.api().NetworkList(ctx, client.NetworkListOptions{Filters: d.ownFilter()})
+	volumes, err = d.api().VolumeList(ctx, client.VolumeListOptions{Filters: d.ownFilter()})
 	return networks, volumes, cmp.Or(networksErr, err)
 }
 
@@ -59,7 +59,7 @@ func (d *Driver) sortOut(ctx context.Context, options target.TeardownOptions) (g
 			continue
 		}
 		going = append(going, &belonging{kind: plan.Volume, name: v.Name, remove: func() error {
-			_, err := d.api.VolumeRemove(ctx, v.Name, client.VolumeRemoveOptions{})
+			_, err := d.api().VolumeRemove(ctx, v.Name, client.VolumeRemoveOptions{})
 			return err
 		}})
 	}
@@ -69,7 +69,7 @@ func (d *Driver) sortOut(ctx context.Context, options target.TeardownOptions) (g
 		going = append(going, &belonging{kind: plan.Image, name: image, remove: func() error {
 			oneImage.Lock()
 			defer oneImage.Unlock()
-			_, err := d.api.ImageRemove(ctx, image, client.ImageRemoveOptions{PruneChildren: true})
+			_, err := d.api().ImageRemove(ctx, image, client.ImageRemoveOptions{PruneChildren: true})
 			return err
 		}})
 	}
@@ -122,7 +122,7 @@ func (d *Driver) PlanTeardown(ctx context.Context, options target.TeardownOption
 	}
 	var all client.ContainerListResult
 	if !d.onTriton() { // whose listing does not say what a container holds
-		all, err = d.api.ContainerList(ctx, client.ContainerListOptions{All: true})
+		all, err = d.api().ContainerList(ctx, client.ContainerListOptions{All: true})
 	}
 	if err != nil {
 		return nil, left, d.unreachable(ctx, err)
@@ -141,7 +141,7 @@ func (d *Driver) PlanTeardown(ctx context.Context, options target.TeardownOption
 				return slices.ContainsFunc(c.Mounts, func(m container.MountPoint) bool { return m.Name == b.name })
 			}
 		case plan.Image:
-			image, err := d.api.ImageInspect(ctx, b.name)
+			image, err := d.api().ImageInspect(ctx, b.name)
 			if cerrdefs.IsNotFound(err) {
 				continue
 			} else if err != nil {

@@ -156,7 +156,7 @@ type Inspection struct {
 func (d *Driver) Inspect(ctx context.Context, id string) (*Inspection, error) {
 	bounded, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	result, err := d.api.ContainerInspect(bounded, id, client.ContainerInspectOptions{})
+	result, err := d.api().ContainerInspect(bounded, id, client.ContainerInspectOptions{})
 	c := &result.Container
 	if cerrdefs.IsNotFound(err) || err == nil && (c.Config == nil || c.HostConfig == nil || c.State == nil) {
 		return nil, nil

@@ -23,7 +23,7 @@ func (d *Driver) Usage(ctx context.Context, instances []stack.Instance) (map[str
 	all := map[string]stack.Usage{}
 	for _, instance := range instances {
 		group.Go(func() error {
-			result, err := d.api.ContainerStats(ctx, instance.ID, client.ContainerStatsOptions{})
+			result, err := d.api().ContainerStats(ctx, instance.ID, client.ContainerStatsOptions{})
 			if err != nil {
 				return ignoreAbsent(err)
 			}

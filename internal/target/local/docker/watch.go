@@ -88,7 +88,7 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	began := time.Now()
-	result, err := d.api.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+	result, err := d.api().ContainerInspect(ctx, id, client.ContainerInspectOptions{})
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch {
@@ -176,7 +176,7 @@ func (d *Driver) refresh(ctx context.Context) error {
 
 	bounded, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	listed, err := d.api.ContainerList(bounded, client.ContainerListOptions{All: true, Filters: d.ownFilter()})
+	listed, err := d.api().ContainerList(bounded, client.ContainerListOptions{All: true, Filters: d.ownFilter()})
 	if err != nil {
 		return d.unreachable(ctx, err)
 	}
@@ -209,7 +209,7 @@ func outdated(inspected *container.InspectResponse, summary container.Summary) b
 
 func (d *Driver) watch() {
 	ctx, cancel := context.WithCancel(d.lifetime)
-	stream := d.api.Events(ctx, client.EventsListOptions{Filters: d.ownFilter().Add("type", "container")})
+	stream := d.api().Events(ctx, client.EventsListOptions{Filters: d.ownFilter().Add("type", "container")})
 	d.mu.Lock()
 	d.watching = true
 	d.mu.Unlock()
