@@ -1,0 +1,80 @@
+# Starts the registry and one container engine, inside the lab.
+
+start_engine() {
+  if ! docker info >/dev/null 2>&1; then
+    cat >"$DIR/registry.yml" <<CONF
+version: 0.1
+storage: {filesystem: {rootdirectory: $DIR/registry}}
+http: {addr: ":5000"}
+CONF
+    spawn registry docker-registry serve "$DIR/registry.yml"
+    "start_$ENGINE"
+  fi
+  await registry curl -fs "http://$REGISTRY/v2/"
+  await "$ENGINE" docker info
+  [[ ! -e $DIR/has-images ]] || return 0
+  "$HERE/images" "$REGISTRY" "$TOOLS" >"$DIR/log/images.log" 2>&1 || { tail "$DIR/log/images.log" >&2; die "images failed"; }
+  touch "$DIR/has-images"
+}
+
+# overlay FOLDER: gives the lab an empty folder of its own in that place.
+overlay() { mkdir -p "$1"; mount -t tmpfs -o mode=755 tmpfs "$1"; }
+
+start_dockerd() {
+  spawn "$ENGINE" "$@" --data-root "$DIR/docker" --cgroup-parent "/$CGROUP" \
+    --insecure-registry "$REGISTRY" --registry-mirror "http://$REGISTRY" --default-address-pool base=10.214.0.0/16,size=24
+}
+
+start_docker() {
+  local usr=$TOOLS/docker/usr
+  # Where the client finds it whatever DOCKER_CONFIG says.
+  overlay /usr/local/lib/docker/cli-plugins
+  ln -s "$usr/libexec/docker/cli-plugins/docker-buildx" /usr/local/lib/docker/cli-plugins/
+  start_dockerd env PATH="$usr/sbin:$usr/bin:$TOOLS/runc/bin:$PATH" dockerd --feature containerd-snapshotter=true \
+    --init-path /usr/bin/tini-static
+}
+
+start_docker20() { start_dockerd /usr/sbin/dockerd --oom-score-adjust 0; }
+
+start_podman() {
+  local prefix=$TOOLS/podman
+  overlay /etc/containers
+  overlay /var/lib/containers
+  cp "$prefix/etc/containers/policy.json" /etc/containers/
+  cat >/etc/containers/containers.conf <<CONF
+[containers]
+log_driver = "k8s-file"
+default_ulimits = []
+oom_score_adj = 0
+[network]
+firewall_driver = "iptables"
+network_config_dir = "$DIR/networks"
+default_subnet_pools = [{base = "10.214.0.0/16", size = 24}]
+[engine]
+cgroup_manager = "cgroupfs"
+events_logger = "file"
+runtime = "runc"
+conmon_path = ["$prefix/bin/conmon"]
+helper_binaries_dir = ["$prefix/lib/podman", "$prefix/libexec/podman", "$TOOLS/aardvark/usr/lib/podman", "/usr/libexec/podman"]
+[engine.runtimes]
+runc = ["$TOOLS/runc/bin/runc"]
+CONF
+  cat >/etc/containers/storage.conf <<CONF
+[storage]
+driver = "overlay"
+graphroot = "$DIR/podman"
+runroot = "/run/containers/storage"
+CONF
+  cat >/etc/containers/registries.conf <<CONF
+unqualified-search-registries = ["docker.io"]
+[[registry]]
+prefix = "docker.io"
+location = "$REGISTRY"
+insecure = true
+[[registry]]
+location = "$REGISTRY"
+insecure = true
+CONF
+  mkdir -p /run/podman
+  spawn podman "$prefix/bin/podman" system service -t 0 "$DOCKER_HOST"
+}
