@@ -30,16 +30,26 @@ func newClusterProject(t *testing.T) *project {
 }
 
 // offerVolumes makes volumes of a storage class of the project's own, and returns that. The lab never reuses one of
-// its own, so tests would run it out of them.
+// its own, so tests would run it out of them. Like a new disk, each belongs to root, has mode 755 and honours fsGroup.
 func (p *project) offerVolumes(count int) (class string) {
 	p.t.Helper()
+	return p.offerVolumesOfType("local", count)
+}
+
+// offerVolumesOfType also takes hostPath, which ignores fsGroup as NFS does.
+func (p *project) offerVolumesOfType(source string, count int) (class string) {
+	p.t.Helper()
+	var volumes strings.Builder
 	for i := range count {
 		dir := p.t.TempDir()
-		must(p.t, os.Chmod(dir, 0o777))
-		p.tryKubectl(fmt.Sprintf(`---
+		must(p.t, os.Chmod(dir, 0o755))
+		fmt.Fprintf(&volumes, `---
 {apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s-%[2]d, labels: {test: %[1]s}},
-  spec: {storageClassName: %[1]s, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], hostPath: {path: %[3]q}}}`, p.name, i, dir), "create", "-f", "-").exits(0)
+  spec: {storageClassName: %[1]s, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], %[3]s: {path: %[4]q},
+    nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: Exists}]}]}}}}
+`, p.name, i, source, dir)
 	}
+	p.tryKubectl(volumes.String(), "create", "-f", "-").exits(0)
 	p.t.Cleanup(func() {
 		p.logCluster()
 		p.kubectl("delete", "deployments,jobs,pvc", "--all")
