@@ -58,30 +58,31 @@ func (s *service) addNetworkPolicy(exposed []port) {
 	}
 }
 
-func allBut(key, value string) *metav1.LabelSelector {
-	return &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: key, Operator: metav1.LabelSelectorOpNotIn, Values: []string{value}}}}
+// neighbours selects the stack's pods that share a network with the service.
+func (s *service) neighbours() (peers []networkingv1.NetworkPolicyPeer) {
+	own := map[string]string{LabelStack: asWord(s.Name)}
+	if !s.segmented() {
+		return []networkingv1.NetworkPolicyPeer{{PodSelector: &metav1.LabelSelector{MatchLabels: own}}}
+	}
+	for _, network := range sortedKeys(s.spec.Compose.Networks) {
+		peers = append(peers, networkingv1.NetworkPolicyPeer{PodSelector: &metav1.LabelSelector{MatchLabels: merged(own, map[string]string{networkLabel(network): "true"})}})
+	}
+	return peers
 }
 
-// ingressRules shut out the stack's pods that share no network with the service. Whether others may call is the
-// cluster's business, as it is for a stack with one network.
+// ingressRules admit the service's neighbours, and anyone to an exposed port. Policies add up, so a rule for anyone
+// else would override the namespace's own default-deny.
 func (s *service) ingressRules(exposed []port) []networkingv1.NetworkPolicyIngressRule {
-	var peers []networkingv1.NetworkPolicyPeer
-	for _, network := range sortedKeys(s.spec.Compose.Networks) {
-		peers = append(peers, networkingv1.NetworkPolicyPeer{PodSelector: &metav1.LabelSelector{MatchLabels: map[string]string{networkLabel(network): "true"}}})
-	}
-	rules := []networkingv1.NetworkPolicyIngressRule{{From: append(peers,
-		networkingv1.NetworkPolicyPeer{PodSelector: allBut(LabelStack, asWord(s.Name))},
-		networkingv1.NetworkPolicyPeer{NamespaceSelector: allBut(corev1.LabelMetadataName, s.result.Namespace)},
-	)}}
+	rules := []networkingv1.NetworkPolicyIngressRule{{From: s.neighbours()}}
 	for _, p := range exposed {
 		rules = append(rules, networkingv1.NetworkPolicyIngressRule{Ports: []networkingv1.NetworkPolicyPort{policyPort(p.protocol, p.number)}})
 	}
 	return rules
 }
 
-// egressRules let a service call its own stack, DNS and the services of other stacks that it uses.
+// egressRules let a service call its neighbours, DNS and the services of other stacks that it uses.
 func (s *service) egressRules() []networkingv1.NetworkPolicyEgressRule {
-	peers := []networkingv1.NetworkPolicyPeer{{PodSelector: &metav1.LabelSelector{MatchLabels: map[string]string{LabelStack: asWord(s.Name)}}}}
+	peers := s.neighbours()
 	for _, alias := range sortedKeys(s.spec.Uses) {
 		peers = append(peers, networkingv1.NetworkPolicyPeer{
 			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: s.peerNamespace(alias)}},

@@ -80,7 +80,7 @@ func TestObjects(t *testing.T) {
 		{"ingress", web("expose: [80]", onTarget("expose: {web: {host: a.example, class: edge, tls_secret: cert}}")), "Ingress/web", `{spec: {ingressClassName: edge,
 			tls: [{hosts: [a.example], secretName: cert}], rules: [{host: a.example, http: {paths: [{path: /, backend: {service: {name: web, port: {number: 80}}}}]}}]}}`},
 		{"networks", web("networks: [back]", "  other: {image: nginx}", "networks: {back: {internal: true}}"), "NetworkPolicy/web",
-			"{spec: {policyTypes: [Ingress, Egress], ingress: [{from: [{podSelector: {matchLabels: {tutti.network.back: 'true'}}}, {podSelector: {}}, {namespaceSelector: {}}]}]}}"},
+			"{spec: {policyTypes: [Ingress, Egress], ingress: [{from: [{podSelector: {matchLabels: {tutti.network.back: 'true', tutti.stack: shop}}}]}]}}"},
 		{"no network", web("network_mode: none"), "NetworkPolicy/web", "{spec: {policyTypes: [Ingress, Egress], ingress: null, egress: null}}"},
 		{"patches", web("", onTarget(`patches: {Deployment: {spec: {paused: true, revisionHistoryLimit: 1}},
 			Deployment/web: {spec: {revisionHistoryLimit: 2, template: {spec: {enableServiceLinks: null, containers: [{name: web, tty: true}]}}}}}`)), "Deployment/web",
