@@ -32,7 +32,7 @@ func imagesOf(wanted *stack.Stack) (images []*image, byService map[string]*image
 		}
 		key := [2]string{service.Image, service.Compose.Platform}
 		// Hooks and image mounts bring images of their own, which only that service knows of.
-		if len(service.Compose.PreStart) > 0 || slices.ContainsFunc(service.Compose.Volumes, func(v types.ServiceVolumeConfig) bool { return v.Type == types.VolumeTypeImage }) {
+		if len(service.Compose.PreStart) > 0 || len(service.ImageMounts()) > 0 {
 			key[1] += "/" + name
 		}
 		if byName[key] == nil {
@@ -107,10 +107,12 @@ func (op *operation) resolveImages(ctx context.Context, wanted *stack.Stack) err
 		}
 		return nil
 	})
-	if err := context.Cause(ctx); err != nil || len(failures) == 0 {
+	if err := context.Cause(ctx); err != nil {
 		return err
+	} else if len(failures) > 0 {
+		return op.blame(failures)
 	}
-	return op.blame(failures)
+	return op.settleImages(ctx, wanted, op.request)
 }
 
 // unknownImage stands for the id of an image that a plan has not fetched.
@@ -146,15 +148,20 @@ func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Re
 			notices = append(notices, stack.Notice{Message: "the image " + first.Image + " is pulled or built first; if that changes it, its services are updated too"})
 		}
 	}
-	return notices, nil
+	if request.Kind == Rollback { // whose images are those of its revision
+		return notices, nil
+	}
+	return notices, r.settleImages(ctx, wanted, request)
 }
 
 // movableImages lists the ids of the images that are known by a tag, which a later build or pull can take.
 func movableImages(specs map[string]*stack.Service) []string {
 	ids := map[string]bool{}
 	for _, spec := range specs {
-		if spec.ImageID != "" && !strings.Contains(spec.Image, "sha256:") && !strings.HasPrefix(stack.ShortID(spec.ImageID), stack.ShortID(spec.Image)) {
-			ids[spec.ImageID] = true
+		for name, id := range spec.ImageIDs() {
+			if !strings.Contains(name, "sha256:") && !strings.HasPrefix(stack.ShortID(id), stack.ShortID(name)) {
+				ids[id] = true
+			}
 		}
 	}
 	return slices.Sorted(maps.Keys(ids))
@@ -166,7 +173,7 @@ func (op *operation) pinImages(ctx context.Context) {
 	for _, revision := range op.allRevisions() {
 		ids = append(ids, revision.Images...)
 	}
-	if err := op.target.PinImages(ctx, ids); err != nil && ctx.Err() == nil {
+	if err := errors.Join(op.target.PinImages(ctx, ids), op.noteRepoDigests(ctx)); err != nil && ctx.Err() == nil {
 		op.notice(stack.Notice{Message: "the images of its revisions could not be pinned, so a prune may prevent a rollback: " + err.Error()})
 	}
 }

@@ -74,8 +74,12 @@ func (r *runner) planRequest(ctx context.Context, request Request, doomed doomed
 		if err != nil {
 			return plan.Plan{}, err
 		}
+		missing, err := r.planRestoring(ctx, earlier, request)
+		if err != nil {
+			return plan.Plan{}, err
+		}
 		request.Plan, request.Needs = rollbackOptions, r.revivable(earlier.Uses())
-		return r.planWanted(ctx, request, earlier.Stack, earlier.notices)
+		return r.planWanted(ctx, request, earlier.Stack, append(missing, earlier.notices...))
 	case Scale:
 		return r.planScale(ctx, request)
 	case Start, Restart:

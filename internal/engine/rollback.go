@@ -113,6 +113,9 @@ func (op *operation) rollBack(ctx context.Context, number int, only map[string]b
 	if err != nil {
 		return err
 	}
+	if err := op.restoreImages(ctx, earlier); err != nil {
+		return err
+	}
 	op.notice(earlier.notices...)
 	if err := op.place(ctx, earlier.Stack, false); err != nil {
 		return err

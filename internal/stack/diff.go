@@ -120,6 +120,9 @@ func (s *Service) flatten() map[string]string {
 	if s.ImageID != "" {
 		fields["image.id"] = ShortID(s.ImageID[strings.LastIndex(s.ImageID, "@")+1:])
 	}
+	for source, id := range s.MountedImages {
+		fields[MountedImageField(source)] = ShortID(id)
+	}
 	maps.Copy(fields, Value(s.Rendering).Inputs)
 	for _, file := range s.Files {
 		fields[file.Field()+contentSuffix], fields[file.Field()+".file"] = file.Digest, file.Path

@@ -118,8 +118,10 @@ type Revision struct {
 	Digest    string `json:"digest"`
 	Operation string `json:"operation"`
 	// Images are the ids of those that a later build or pull could take the name of.
-	Images   []string `json:"images,omitempty"`
-	Imported bool     `json:"imported,omitempty"`
+	Images []string `json:"images,omitempty"`
+	// RepoDigests holds, for each of those, the references by which a registry may have it.
+	RepoDigests map[string][]string `json:"repo_digests,omitempty"`
+	Imported    bool                `json:"imported,omitempty"`
 	// Lost is set if someone has deleted its specs from the cluster.
 	Lost bool `json:"lost,omitempty"`
 	// Requires is what it needed of other stacks as a whole.

@@ -36,6 +36,8 @@ type Service struct {
 	Image string `json:"image"`
 	// ImageID is empty until the target has resolved Image.
 	ImageID string `json:"image_id"`
+	// MountedImages maps the sources of its `type: image` mounts to their ids, once those are resolved too.
+	MountedImages map[string]string `json:"mounted_images"`
 	// AppFiles is a digest of the files of its app that it runs or mounts, so that it is updated with them.
 	AppFiles string `json:"app_files"`
 	// Relayed is set by a target that gives the service's names to a relay instead of its instances.

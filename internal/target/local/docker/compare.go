@@ -43,7 +43,9 @@ func (d *Driver) Compare(ctx context.Context, instance stack.Instance, c driver.
 	have, want := describeConfig(*actual.Config), describeConfig(withDefaults(*r.Config, image, actual))
 	maps.Copy(have, describeHost(*actual.HostConfig))
 	maps.Copy(want, describeHost(d.withEngineDefaults(*r.HostConfig, actual.HostConfig)))
-	have["image.id"], want["image.id"] = stack.ShortID(actual.Image), stack.ShortID(c.Service.ImageID)
+	if err := d.compareImages(ctx, have, want, actual, c.Service); err != nil {
+		return nil, err
+	}
 	// Compose's first generation joined names with underscores.
 	if c.Service.Compose.ContainerName != "" {
 		have["container_name"], want["container_name"] = instance.Name, r.Name

@@ -59,11 +59,8 @@ func (d *Driver) request(c driver.Creation, n naming) (*request, error) {
 }
 
 func (d *Driver) create(ctx context.Context, r *request, c driver.Creation) (string, error) {
-	// The tag reads better, but only the id is sure to be the image of this revision.
-	if id := c.Service.ImageID; id != "" {
-		if tagged, err := d.api().ImageInspect(ctx, c.Service.Image); err != nil || tagged.ID != id {
-			r.Config.Image = id
-		}
+	if err := d.nameImages(ctx, r, c.Service); err != nil {
+		return "", err
 	}
 	atOnce := r.attachments
 	if d.olderThan("1.44") {

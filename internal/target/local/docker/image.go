@@ -79,13 +79,11 @@ func (d *Driver) pullCompanions(ctx context.Context, service *stack.Service, opt
 	for _, hook := range service.Compose.PreStart {
 		companions = append(companions, companion{hook.Image, hook.Platform})
 	}
-	for _, volume := range service.Compose.Volumes {
-		if volume.Type == types.VolumeTypeImage {
-			companions = append(companions, companion{image: volume.Source})
-		}
+	for _, source := range service.ImageMounts() {
+		companions = append(companions, companion{image: source})
 	}
 	for _, c := range companions {
-		if c.image == "" || c.image == service.Image || policy == types.PullPolicyNever {
+		if c.image == "" || c.image == service.Image || policy == types.PullPolicyNever || options.Wanted.Builds(c.image) {
 			continue
 		}
 		local, err := d.localImage(ctx, c.image, c.platform)
@@ -101,19 +99,17 @@ func (d *Driver) pullCompanions(ctx context.Context, service *stack.Service, opt
 
 // localImage returns the zero value where the engine has no such image for the platform.
 func (d *Driver) localImage(ctx context.Context, name, platform string) (client.ImageInspectResult, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	image, err := d.api().ImageInspect(ctx, name)
-	if err != nil || platform == "" {
-		return image, plain(ignoreAbsent(err))
+	image, err := d.findImage(ctx, name)
+	if err != nil || image.ID == "" || platform == "" {
+		return image, err
 	}
 	wanted, err := platforms.Parse(platform)
-	if err != nil || platforms.NewMatcher(wanted).Match(ocispec.Platform{OS: image.Os, Architecture: image.Architecture, Variant: image.Variant}) {
+	if err != nil || platforms.NewMatcher(wanted).Match(platformOf(image)) {
 		return image, err
 	}
 	// With the containerd store, one id covers all of an image's platforms.
 	if !d.olderThan("1.49") {
-		if _, err := d.api().ImageInspect(ctx, name, client.ImageInspectWithPlatform(&wanted)); err == nil && image.Descriptor != nil {
+		if part, err := d.inspectImage(ctx, image.ID, client.ImageInspectWithPlatform(&wanted)); err == nil && part.ID != "" && image.Descriptor != nil {
 			return image, nil
 		}
 	}
@@ -156,6 +152,14 @@ func (d *Driver) RemoteDigest(ctx context.Context, image string, env proc.Env) (
 	}
 	found, err := d.api().DistributionInspect(ctx, image, client.DistributionInspectOptions{EncodedRegistryAuth: auth})
 	return found.Descriptor.Digest.String(), transferFailure(ctx, "look up", image, err)
+}
+
+// CheckRemote fails if an image's registry cannot be reached or lacks it.
+func (d *Driver) CheckRemote(ctx context.Context, image string, env proc.Env) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_, err := d.RemoteDigest(ctx, image, env)
+	return err
 }
 
 func transferFailure(ctx context.Context, verb, image string, err error) error {

@@ -1,0 +1,41 @@
+package stack
+
+import (
+	"maps"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/types"
+)
+
+// ImageMounts lists the sources of the service's `type: image` mounts.
+func (s *Service) ImageMounts() (sources []string) {
+	for _, volume := range s.Compose.Volumes {
+		if volume.Type == types.VolumeTypeImage {
+			sources = append(sources, volume.Source)
+		}
+	}
+	return sources
+}
+
+// ImageIDs maps the names of the images that the service runs or mounts to their ids, as far as they are resolved.
+func (s *Service) ImageIDs() map[string]string {
+	ids := map[string]string{}
+	maps.Copy(ids, s.MountedImages)
+	if s.ImageID != "" {
+		ids[s.Image] = s.ImageID
+	}
+	return ids
+}
+
+// MountedImageField names a mounted image in a list of changes.
+func MountedImageField(source string) string { return "mounted image " + source }
+
+// Builds reports whether one of the stack's services builds an image. The stack may be nil.
+func (s *Stack) Builds(image string) bool {
+	for _, service := range Value(s).Services {
+		if service.IsBuilt() && strings.TrimSuffix(service.Image, ":latest") == strings.TrimSuffix(image, ":latest") {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,26 @@
+package target
+
+import (
+	"context"
+
+	"tutti/internal/proc"
+)
+
+// ImageHolder is a Target whose engine holds the images. A cluster's nodes fetch their own.
+type ImageHolder interface {
+	// ImageStore returns nil while there is no engine.
+	ImageStore() ImageStore
+}
+
+// ImageStore is an engine's images.
+type ImageStore interface {
+	// ImageID returns "" where the engine has no image of that name or id.
+	ImageID(ctx context.Context, name string) (string, error)
+	// SameImage reports whether containers made from two images would be alike, whatever their ids.
+	SameImage(ctx context.Context, a, b, platform string) (bool, error)
+	// RepoDigests lists the references by which a registry may have an image.
+	RepoDigests(ctx context.Context, id string) ([]string, error)
+	// CheckRemote fails if the engine finds that it could not pull an image.
+	CheckRemote(ctx context.Context, reference string, env proc.Env) error
+	Pull(ctx context.Context, reference, platform string, env proc.Env, progress Progress) error
+}

@@ -1,0 +1,182 @@
+package docker
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/containerd/platforms"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/image"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"tutti/internal/stack"
+)
+
+// On the containerd store an image's id covers its attestations, which carry a time. So a build that changes nothing
+// still makes a new id, and drops the old one unless it has another name. This file sees through both.
+
+const labelMountedImages = "com.docker.compose.image-volume-digest"
+
+// SameImage reports whether containers made from two images would be alike. It is false if either is gone.
+func (d *Driver) SameImage(ctx context.Context, a, b, platform string) (bool, error) {
+	if a == b {
+		return true, nil
+	}
+	first, err := d.contentOf(ctx, a, platform)
+	if err != nil || len(first.layers) == 0 {
+		return false, err
+	}
+	second, err := d.contentOf(ctx, b, platform)
+	return reflect.DeepEqual(first, second), err
+}
+
+// content is the part of an image that reaches a container.
+type content struct {
+	platform string
+	layers   []string
+	config   any
+}
+
+// contentOf returns the zero value for an image that the engine lacks or cannot describe.
+func (d *Driver) contentOf(ctx context.Context, id, platform string) (content, error) {
+	found, err := d.localImage(ctx, id, platform)
+	if err != nil || found.ID == "" {
+		return content{}, err
+	}
+	// Unless it is told, the containerd store describes this machine's part of an image.
+	if wanted, parseErr := platforms.Parse(platform); parseErr == nil && !platforms.NewMatcher(wanted).Match(platformOf(found)) {
+		found, err = d.inspectImage(ctx, found.ID, client.ImageInspectWithPlatform(&wanted))
+	}
+	config := stack.Value(found.Config)
+	// Each release of Compose writes its version into what it builds. A container has such labels of its own.
+	if maps.DeleteFunc(config.Labels, func(key, _ string) bool { return isToolLabel(key) }); len(config.Labels) == 0 {
+		config.Labels = nil
+	}
+	return content{platforms.Format(platformOf(found)), found.RootFS.Layers, config}, err
+}
+
+func platformOf(found client.ImageInspectResult) ocispec.Platform {
+	return ocispec.Platform{OS: found.Os, Architecture: found.Architecture, Variant: found.Variant}
+}
+
+// findImage is inspectImage, but for an id that is gone it finds a substitute with the same content: the image behind
+// its pin, or the one that now has the name and the manifest that a container was made from.
+func (d *Driver) findImage(ctx context.Context, name string) (client.ImageInspectResult, error) {
+	found, err := d.inspectImage(ctx, name)
+	if err != nil || found.ID != "" || !strings.HasPrefix(name, "sha256:") || d.onTriton() {
+		return found, err
+	}
+	if found, err = d.inspectImage(ctx, d.pinOf(name)); err != nil || found.ID != "" {
+		return found, err
+	}
+	containers, err := d.ownContainers(ctx)
+	for _, c := range containers {
+		if manifestOf(c) == "" || c.ImageID != name && madeFrom(c) != name {
+			continue
+		}
+		// A listing no longer gives the name once that has moved.
+		inspected, err := d.api().ContainerInspect(ctx, c.ID, client.ContainerInspectOptions{})
+		if err == nil {
+			found, err = d.inspectWithManifests(ctx, inspected.Container.Config.Image)
+		}
+		if err = plain(ignoreAbsent(err)); err != nil || hasManifest(found, manifestOf(c)) {
+			return found, err
+		}
+	}
+	return client.ImageInspectResult{}, err
+}
+
+// nameImages has a request name the very images of a service's revision.
+func (d *Driver) nameImages(ctx context.Context, r *request, service *stack.Service) (err error) {
+	if service.ImageID != "" {
+		r.Config.Image, err = d.nameFor(ctx, service.Image, service.ImageID, service.Compose.Platform)
+	}
+	for i, m := range r.HostConfig.Mounts {
+		if id := service.MountedImages[m.Source]; err == nil && m.Type == mount.TypeImage && id != "" {
+			r.HostConfig.Mounts[i].Source, err = d.nameFor(ctx, m.Source, id, "")
+		}
+	}
+	return err
+}
+
+// compareImages adds the images in which another tool's container differs from a service.
+func (d *Driver) compareImages(ctx context.Context, have, want map[string]string, actual *container.InspectResponse, service *stack.Service) error {
+	same, err := d.SameImage(ctx, actual.Image, service.ImageID, service.Compose.Platform)
+	if err != nil {
+		return err
+	} else if !same {
+		have["image.id"], want["image.id"] = stack.ShortID(actual.Image), stack.ShortID(service.ImageID)
+	}
+	// Only Compose's label tells which image a mount was made from: by its id, or by its manifest's.
+	for entry := range strings.SplitSeq(actual.Config.Labels[labelMountedImages], ",") {
+		path, mounted, _ := strings.Cut(entry, "=")
+		source := service.SourceAt(path)
+		id := service.MountedImages[source]
+		if id == "" || id == mounted {
+			continue
+		}
+		found, err := d.inspectWithManifests(ctx, source)
+		if err != nil {
+			return err
+		} else if !hasManifest(found, mounted) {
+			field := stack.MountedImageField(source)
+			have[field], want[field] = stack.ShortID(mounted), stack.ShortID(id)
+		}
+	}
+	return nil
+}
+
+// nameFor returns what to call the image with an id in a request. Its name reads better, but may have moved on.
+func (d *Driver) nameFor(ctx context.Context, name, id, platform string) (string, error) {
+	if named, err := d.inspectImage(ctx, name); err == nil && named.ID != "" {
+		if same, err := d.SameImage(ctx, id, named.ID, platform); same || err != nil {
+			return name, err
+		}
+	}
+	found, err := d.findImage(ctx, id)
+	if err == nil && found.ID == "" {
+		err = &stack.Failure{Reason: "the image " + stack.ShortID(id) + " that was " + name + " is no longer on the engine", Next: "`tutti up` takes the image that has the name now"}
+	}
+	return found.ID, err
+}
+
+// inspectImage returns the zero value for an image that the engine lacks.
+func (d *Driver) inspectImage(ctx context.Context, name string, options ...client.ImageInspectOption) (client.ImageInspectResult, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	found, err := d.api().ImageInspect(ctx, name, options...)
+	return found, plain(ignoreAbsent(err))
+}
+
+func (d *Driver) inspectWithManifests(ctx context.Context, name string) (client.ImageInspectResult, error) {
+	return d.inspectImage(ctx, name, client.ImageInspectWithManifests(!d.olderThan("1.48")))
+}
+
+func hasManifest(found client.ImageInspectResult, digest string) bool {
+	return slices.ContainsFunc(found.Manifests, func(m image.ManifestSummary) bool { return m.Available && m.ID == digest })
+}
+
+// manifestOf is "" except on the containerd store.
+func manifestOf(c container.Summary) string {
+	return stack.Value(c.ImageManifestDescriptor).Digest.String()
+}
+
+func (d *Driver) ownContainers(ctx context.Context) ([]container.Summary, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	listed, err := d.api().ContainerList(ctx, client.ContainerListOptions{All: true, Filters: d.ownFilter()})
+	return slices.DeleteFunc(listed.Items, func(c container.Summary) bool { return !isInstance(c.Labels) }), plain(err)
+}
+
+// madeFrom returns the id by which a revision knows a container's image.
+func madeFrom(c container.Summary) string {
+	if c.Labels[labelDigest] != "" && c.Labels[labelImage] != "" {
+		return c.Labels[labelImage]
+	}
+	return c.ImageID
+}
