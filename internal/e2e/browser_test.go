@@ -162,6 +162,13 @@ func (b *browser) confirm(texts ...string) {
 	b.lacks("dialog")
 }
 
+// lag makes this page as slow as on a busy machine: what Preact puts off until after a frame comes a second late,
+// and so after the user's next key.
+func (b *browser) lag() {
+	b.t.Helper()
+	ask[bool](b, "() => { const set = setTimeout; window.setTimeout = (run, delay = 1000, ...rest) => set(run, delay, ...rest); return true }")
+}
+
 // onEachPage runs a script before those of each page that is loaded from now on.
 func (b *browser) onEachPage(script string) {
 	b.t.Helper()

@@ -2,7 +2,7 @@
 import { begin, post, useAnswer } from '../lib/api.js';
 import { capital, targetOf } from '../lib/format.js';
 import { pathOf, routeOf, store } from '../lib/store.js';
-import { html, useEffect, useRef, useState } from '../lib/view.js';
+import { html, useLayoutEffect, useRef, useState } from '../lib/view.js';
 import { propose, showOperation } from '../parts/actions.js';
 import { address, Answered, Empty, Failure, isWeb, Note, prose } from '../parts/common.js';
 import { stateIcon } from '../parts/icon.js';
@@ -55,8 +55,11 @@ function freeName(base) {
 function Form({ app, stack }) {
   const form = useRef();
   const [typed, setTyped] = useState(() => new Map([[NAME, stack?.name ?? freeName(app.instance)], [TARGET, stack ? targetOf(stack) : 'local']]));
-  const [{ sending, error, faults = [] }, setOutcome] = useState({});
-  useEffect(() => form.current.querySelector('[aria-invalid=true]')?.focus(), [error]);
+  const [{ sending, error, faults = [], sent }, setOutcome] = useState({});
+  // The focus goes to the first fault as that is drawn, unless the user has gone on meanwhile: their keys would follow it.
+  useLayoutEffect(() => {
+    if (sent?.typed === typed && [sent.focused, document.body].includes(document.activeElement)) form.current.querySelector('[aria-invalid=true]')?.focus();
+  }, [error]);
 
   const present = (input) => (input.secret || app.secrets?.includes(input.name) ? '' : (app.answers?.[input.name] ?? (input.generated || input.default?.includes('$') ? '' : (input.default ?? ''))));
   const faultOf = (name) => faults.find((fault) => fault.input === name)?.message;
@@ -71,6 +74,7 @@ function Form({ app, stack }) {
     if (existing) return form.current.elements.name.focus();
     const changed = app.inputs.filter((input) => typed.has(input.name) && typed.get(input.name) !== present(input));
     const request = { app: `${app.catalog}/${app.name}`, name: typed.get(NAME), target: typed.get(TARGET), answers: Object.fromEntries(changed.map((input) => [input.name, typed.get(input.name)])) };
+    const focused = document.activeElement;
     setOutcome({ sending: true });
     try {
       const plan = await post('/installs/plan', request);
@@ -82,7 +86,7 @@ function Form({ app, stack }) {
       return setOutcome({});
     } catch (problem) {
       const aboutName = problem.type === 'tutti:name' && !stack;
-      return setOutcome({ error: problem, faults: aboutName ? [{ input: NAME, message: problem.message }] : problem.type === 'tutti:inputs' ? problem.errors : undefined });
+      return setOutcome({ error: problem, sent: { typed, focused }, faults: aboutName ? [{ input: NAME, message: problem.message }] : problem.type === 'tutti:inputs' ? problem.errors : undefined });
     }
   };
   const unplaced = faults.filter((fault) => fault.input !== NAME && !app.inputs.some((input) => input.name === fault.input));

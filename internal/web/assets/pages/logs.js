@@ -109,8 +109,9 @@ export function Logs({ entry }) {
   const { book, problem } = useLogbook(entry, service, index);
   const [paused, pause] = useState(false);
   const [match, setMatch] = useState(null);
-  useEffect(() => setMatch(null), [book, view.search, view.onlyMatches, view.onlyErrors]);
-  useEffect(() => pause(false), [book]);
+  // An effect that waited for the next frame would undo a key that was pressed before then.
+  useLayoutEffect(() => setMatch(null), [book, view.search, view.onlyMatches, view.onlyErrors]);
+  useLayoutEffect(() => pause(false), [book]);
   book.refresh(view, paused);
 
   const place = match && book.matches.findIndex((at) => book.shown[at] === match);

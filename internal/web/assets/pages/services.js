@@ -3,7 +3,7 @@ import { byName, capital, count } from '../lib/format.js';
 import { param, setParams } from '../lib/router.js';
 import { isBroken, isUnderWay, stateOf } from '../lib/states.js';
 import { pathOf } from '../lib/store.js';
-import { html, kept, memo, useEffect, useRef, useState } from '../lib/view.js';
+import { html, kept, memo, useEffect, useLayoutEffect, useRef, useState } from '../lib/view.js';
 import { act, scale } from '../parts/actions.js';
 import { address, Ago, Empty, prose, Search } from '../parts/common.js';
 import { Graph, graphOf } from '../parts/graph.js';
@@ -122,7 +122,7 @@ export function Services({ entry }) {
     kept.set(`graph ${stack.id}`, drawn ? 'hidden' : 'shown');
     draw(!drawn);
   };
-  useEffect(() => {
+  useLayoutEffect(() => {
     document.querySelector('tbody.chosen')?.scrollIntoView({ block: 'center' });
   }, [chosen]);
   if (!entry.services.size) return [trouble(entry), absence(entry)];
