@@ -109,21 +109,3 @@ func (p eventParams) appendFrames(frames []byte, batch live.Batch, first bool) [
 	}
 	return frames
 }
-
-// snapshot is what the event stream would begin with, as JSON, for a page that is drawn before it has connected.
-func (c *call) snapshot() ([]byte, error) {
-	release, err := c.watch()
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-	batch := c.feed.After(0)
-	out := fmt.Appendf(nil, `{"after":"%d","events":[`, batch.Last)
-	for i, event := range batch.Events {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		out = fmt.Appendf(out, `[%q,%s]`, event.Type, event.Data)
-	}
-	return append(out, "]}"...), nil
-}

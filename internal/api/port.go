@@ -32,32 +32,12 @@ func (p *port) close() {
 const maxConnections = 4 * maxStreams
 
 func (s *server) servePort(listener net.Listener, at settings) *port {
-	mux := s.router(true)
-	for _, pattern := range web.Pages {
-		mux.HandleFunc("GET "+pattern, s.handler(true, (*call).page))
-	}
-	mux.HandleFunc("/", s.handler(true, func(c *call) error { return c.pageWith(http.StatusNotFound) }))
 	bound, _ := netip.ParseAddrPort(listener.Addr().String())
 	p := &port{settings: at, listener: listener, gate: web.NewGate(at.Token, bound, at.Hosts)}
 	p.server = &http.Server{
-		Handler: p.gate.Guard(mux), BaseContext: func(net.Listener) context.Context { return s.lifetime },
+		Handler: p.gate.Guard(s.router(true)), BaseContext: func(net.Listener) context.Context { return s.lifetime },
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 256 << 10, // all of localhost's cookies come along
 	}
 	go func() { _ = p.server.Serve(netutil.LimitListener(listener, maxConnections)) }() // it returns when the port is closed
 	return p
-}
-
-func (c *call) page() error {
-	if c.findSubject() != nil { // the page itself says what is missing
-		return c.pageWith(http.StatusNotFound)
-	}
-	return c.pageWith(http.StatusOK)
-}
-
-func (c *call) pageWith(status int) error {
-	snapshot, err := c.snapshot()
-	if err == nil {
-		web.Page(c.w, status, snapshot)
-	}
-	return err
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	cdpbrowser "github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
@@ -160,6 +161,12 @@ func (b *browser) confirm(texts ...string) {
 	b.sees("dialog [aria-busy=false]", texts...)
 	b.click("dialog [type=submit]", "")
 	b.lacks("dialog")
+}
+
+func (b *browser) saveDownloadsIn(dir string) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, cdpbrowser.SetDownloadBehavior, cdpbrowser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: dir})
+	must(b.t, err)
 }
 
 // lag makes this page as slow as on a busy machine: what Preact puts off until after a frame comes a second late,

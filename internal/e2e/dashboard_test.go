@@ -283,7 +283,9 @@ func TestDashboardLogs(t *testing.T) {
 	p.other("sh", "-c", "echo while away >>more")
 	p.run("ps")
 	b.sees(".log-count", "1 of 4 lines")
-	download := ask[string](b, "async () => (await fetch(document.querySelector('a[download]').href)).text()")
+	b.saveDownloadsIn(p.dir)
+	b.click("button", "Download")
+	download := p.awaitFile("live.log")
 	equal(t, "lines in "+download, strings.Count(download, p.name+"-live-1 | "), 4)
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -29,31 +30,28 @@ func TestDashboardLetsInOnlyItsUser(t *testing.T) {
 	}
 	at.anonymous("GET /api/v1/stacks", "", "Authorization", "Bearer wrong").isProblem(http.StatusUnauthorized)
 	at.anonymous("GET /", "").is(http.StatusUnauthorized, "tutti ui")
-	equal(t, "cookies for a wrong token", len(at.anonymous("GET /?token=wrong", "").is(http.StatusUnauthorized).Cookies()), 0)
+	equal(t, "where a wrong token leads", at.anonymous("GET /?token=wrong", "").is(http.StatusUnauthorized).Header.Get("Location"), "")
 	policy := at.anonymous("GET /", "", at.bearer()...).is(http.StatusOK).Header.Get("Content-Security-Policy")
 	equal(t, "a strict "+policy, strings.HasPrefix(policy, "default-src 'none'") && !strings.Contains(policy, "unsafe"), true)
-	at.anonymous("GET /stacks/none", "", at.bearer()...).is(http.StatusNotFound, "<title>")
 
 	exchange := at.anonymous("GET /catalog?q=db&token="+at.Token, "").is(http.StatusSeeOther)
 	page, key, _ := strings.Cut(exchange.Header.Get("Location"), "#key=")
 	equal(t, "the page after the exchange", page, "/catalog?q=db")
 	equal(t, "a path that looks like a host", at.anonymous("GET //elsewhere.test/?token="+at.Token, "").Header.Get("Location"), "/elsewhere.test/#key="+key)
-	cookie := exchange.Cookies()[0]
-	equal(t, "a guarded cookie", cookie.HttpOnly && cookie.SameSite == http.SameSiteStrictMode && cookie.Value != at.Token && key != at.Token, true)
+	equal(t, "cookies, which other ports would be sent", len(exchange.Cookies()), 0)
+	equal(t, "the key is the token", key == at.Token, false)
 
-	// An app on another port of this machine is sent the cookie, can set one of that name, and is the same site.
-	jar := cookie.Name + "=tossed; " + cookie.Name + "=" + cookie.Value
+	// A page on another port of this machine is the same site, but may only link to ours.
 	const change = "POST /api/v1/installs/plan"
-	at.anonymous("GET /api/v1/stacks", "", "Cookie", jar).is(http.StatusOK)
-	at.anonymous(change, `{"app": "none"}`, "Cookie", jar, "Origin", at.base()).isProblem(http.StatusForbidden, "may look but not change")
-	at.anonymous(change, `{"app": "none"}`, "Cookie", jar, "Origin", at.base(), "Tutti-Key", key).isProblem(http.StatusNotFound, "none")
+	at.anonymous(change, `{"app": "none"}`, "Origin", at.base(), "Authorization", "Bearer "+key).isProblem(http.StatusNotFound, "none")
 	for _, origin := range []string{"http://127.0.0.1:1", "http://localhost:3000", "null", "https://elsewhere.test"} {
-		at.anonymous(change, "{}", "Cookie", jar, "Origin", origin, "Tutti-Key", key).isProblem(http.StatusForbidden, "other origins")
+		at.anonymous(change, "{}", at.bearer("Origin", origin)...).isProblem(http.StatusForbidden, "other origins")
 		at.anonymous("GET /api/v1/stacks", "", at.bearer("Origin", origin)...).isProblem(http.StatusForbidden)
 	}
-	at.anonymous("GET /api/v1/stacks", "", "Cookie", jar, "Sec-Fetch-Site", "same-site").isProblem(http.StatusForbidden)
-	at.anonymous("GET /", "", "Cookie", jar, "Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "iframe").isProblem(http.StatusForbidden)
-	at.anonymous("GET /", "", "Cookie", jar, "Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "document").is(http.StatusOK)
+	at.anonymous("GET /api/v1/stacks", "", at.bearer("Sec-Fetch-Site", "same-site")...).isProblem(http.StatusForbidden)
+	at.anonymous("GET /api/v1/stacks", "", "Accept", "text/html").isProblem(http.StatusUnauthorized)
+	at.anonymous("GET /", "", "Accept", "text/html", "Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "iframe").isProblem(http.StatusForbidden)
+	at.anonymous("GET /", "", "Accept", "text/html", "Sec-Fetch-Site", "same-site", "Sec-Fetch-Dest", "document").is(http.StatusOK, "<title>")
 	for host, status := range map[string]int{"localhost:9": 200, "[::1]:9": 200, "rebound.test": 403, "localhost.rebound.test": 403, "192.0.2.1": 403} {
 		at.anonymous("GET /api/v1/stacks", "", at.bearer("Host", host)...).is(status)
 	}
@@ -77,9 +75,12 @@ func TestDashboardMovesAndStops(t *testing.T) {
 	p.try("ui", "--listen", "some.name:80").exits(2).says("IP:PORT")
 	first.get("/stacks").is(http.StatusOK)
 
+	_, key, _ := strings.Cut(first.anonymous("GET /?token="+first.Token, "").Header.Get("Location"), "#key=")
+	first.anonymous("GET /api/v1/stacks", "", "Authorization", "Bearer "+key).is(http.StatusOK)
 	number := strconv.Itoa(freePort(t))
 	moved := p.ui("--listen", number, "--host", "box.test")
 	equal(t, "the new address", moved.URL, "http://127.0.0.1:"+number+"/?token="+first.Token)
+	moved.anonymous("GET /api/v1/stacks", "", "Authorization", "Bearer "+key).isProblem(http.StatusUnauthorized)
 	p.run("daemon", "stop")
 	p.run("ls")
 	moved.anonymous("GET /api/v1/stacks", "", moved.bearer("Host", "box.test")...).is(http.StatusOK)
@@ -121,7 +122,7 @@ func TestPortHidesSecrets(t *testing.T) {
 	at, stack := p.ui(), "/stacks/"+p.name
 	p.run("ps")
 
-	shown := at.anonymous("GET "+stack, "", at.bearer()...).is(http.StatusOK, "cannot use (hidden), which is true").body
+	shown := at.get(stack+"/why").is(http.StatusOK, "cannot use (hidden), which is true").body
 	for _, path := range []string{
 		"/stacks", stack, stack + "/why", stack + "/revisions", stack + "/difference?from=1&to=2", stack + "/operations", stack + "/logs.txt",
 		stack + "/traffic?service=web&headers=true&bodies=true", "/stacks/greeter", "/stacks/greeter/app", "/stacks/greeter/logs.txt", "/stacks/greeter/revisions",
@@ -153,16 +154,27 @@ func TestPortHidesSecrets(t *testing.T) {
 	p.run("logs", "web").says(present)
 }
 
-func TestAppsBehindAnEndpointAreNotSentTheCookie(t *testing.T) {
+func TestAnAppOnAnotherPortGetsNothingFromTheBrowser(t *testing.T) {
 	t.Parallel()
-	p := newProject(t)
-	p.compose("services:" + server("web", "1", ""))
-	p.run("up", "-d")
-	at := p.ui()
-	cookie := at.anonymous("GET /?token="+at.Token, "").Cookies()[0]
-	app := port{t: t, API: p.endpointURL("web")}
-	app.anonymous("GET /cookies", "", "Cookie", "a=1; "+cookie.Name+"="+cookie.Value+"; b=2").is(http.StatusOK, `["a=1; b=2"]`)
-	app.anonymous("GET /cookies", "", "Cookie", cookie.Name+"="+cookie.Value).is(http.StatusOK, "[]")
+	var received syncBuffer
+	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(&received, r.Header.Get("Cookie"), r.Header.Get("Authorization"), r.Header.Get("Referer"))
+		fmt.Fprint(w, "<!doctype html><main>the app</main>")
+	}))
+	defer app.Close()
+	b := newProject(t).ui().browse()
+	b.sees(".empty", "Nothing is playing yet")
+	ask[string](b, "(address) => location.href = address", app.URL)
+	b.sees("main", "the app")
+	equal(t, "what the app can read", ask[string](b, "() => document.cookie + Object.keys(localStorage) + document.referrer"), "")
+	equal(t, "what the app was sent", strings.ReplaceAll(received.String(), app.URL+"/", ""), "")
+
+	// A link back works; a browser that has lost its key is told what to do.
+	ask[string](b, "(address) => location.href = address", b.at.base()+"/catalog")
+	b.sees("[data-app=postgres]")
+	ask[bool](b, "() => !localStorage.clear()")
+	b.visit("/")
+	b.sees("main", "not signed in", "tutti ui")
 }
 
 func TestTheBrowserIsGivenATicketThatWorksOnce(t *testing.T) {

@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-
-	"tutti/internal/stack"
 )
 
 // hopByHop names the fields that describe one connection and not the message. net/http takes out
@@ -34,20 +32,7 @@ func forwardedHeader(r *http.Request) http.Header {
 	}
 	delete(header, "Content-Length") // it is written from the length that the server went by
 	withhold(header, "User-Agent")
-	if slices.ContainsFunc(header["Cookie"], func(line string) bool { return strings.Contains(line, stack.DashboardCookie) }) {
-		dropDashboardCookies(header)
-	}
 	return header
-}
-
-// dropDashboardCookies keeps from an app what a browser sends it only because both are on one host.
-func dropDashboardCookies(header http.Header) {
-	kept := slices.DeleteFunc(strings.Split(strings.Join(header["Cookie"], "; "), ";"), func(pair string) bool {
-		return strings.HasPrefix(strings.TrimSpace(pair), stack.DashboardCookie)
-	})
-	if header.Del("Cookie"); len(kept) > 0 {
-		header.Set("Cookie", strings.TrimSpace(strings.Join(kept, ";")))
-	}
 }
 
 func asksForUpgrade(r *http.Request) bool {

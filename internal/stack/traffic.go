@@ -99,9 +99,6 @@ type TrafficBatch struct {
 	Cursor string `json:"cursor,omitempty"`
 }
 
-// DashboardCookie begins the name of a dashboard's cookie. Its port follows.
-const DashboardCookie = "tutti_dashboard_"
-
 // BeforeAllTraffic is the cursor of a reader who has found no gateway yet.
 const BeforeAllTraffic = "start"
 

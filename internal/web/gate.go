@@ -16,17 +16,14 @@ import (
 	"time"
 
 	"tutti/internal/background"
-	"tutti/internal/stack"
 )
 
 // Gate decides who may use the dashboard's port.
 //
-// Browsers keep cookies by host and not by port, so the user's own apps on this machine are sent the cookie too. It
-// is therefore not the token, and only lets its holder read. To change anything a page also needs a key, which it
-// gets once, at the exchange, and keeps in the storage of its own origin.
+// It sets no cookie, since browsers send those to every port of a host, and so to the user's own apps. A page gets a
+// key at the exchange, keeps it in the storage of its own origin, and sends it as a script sends the token.
 type Gate struct {
-	token, cookie, key string
-	cookieName         string
+	token, key string
 	// anyAddress is set where the user has asked for more than loopback.
 	anyAddress bool
 	hosts      []string
@@ -35,19 +32,12 @@ type Gate struct {
 	tickets map[string]time.Time
 }
 
-const headerKey = "Tutti-Key"
-
 // NewGate guards a listener. hosts are the names that it may be called by, beside localhost.
 func NewGate(token string, bound netip.AddrPort, hosts []string) *Gate {
-	derive := func(purpose string) string {
-		mac := hmac.New(sha256.New, []byte(token))
-		mac.Write([]byte(purpose))
-		return hex.EncodeToString(mac.Sum(nil)[:20])
-	}
-	return &Gate{
-		token: token, cookie: derive("cookie"), key: derive("key"), cookieName: stack.DashboardCookie + strconv.Itoa(int(bound.Port())),
-		anyAddress: !bound.Addr().IsLoopback(), hosts: hosts, tickets: map[string]time.Time{},
-	}
+	// A key is good for one port only: after a move, an app that takes the old port is sent it by the tabs left open.
+	key := hmac.New(sha256.New, []byte(token))
+	key.Write([]byte(strconv.Itoa(int(bound.Port()))))
+	return &Gate{token: token, key: hex.EncodeToString(key.Sum(nil)), anyAddress: !bound.Addr().IsLoopback(), hosts: hosts, tickets: map[string]time.Time{}}
 }
 
 // Ticket returns a token that can be exchanged once, within a minute.
@@ -74,14 +64,13 @@ func (g *Gate) redeem(ticket string) bool {
 
 func same(given, wanted string) bool { return hmac.Equal([]byte(given), []byte(wanted)) }
 
-// Guard lets through to next only the user's own requests. It serves the page's files itself, since they hold nothing
-// of the user's.
+// Guard lets through to next only the user's own requests. It serves the page and its files itself, since they
+// hold nothing of the user's.
 func (g *Gate) Guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		setPolicies(w.Header())
 		reads := r.Method == http.MethodGet || r.Method == http.MethodHead
 		forPage := reads && !strings.HasPrefix(r.URL.Path, "/api/") && r.URL.Path != "/metrics"
-		scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 		switch {
 		case !g.knowsHost(r.Host):
 			refuse(w, r, http.StatusForbidden, "the dashboard does not answer to this host name; `tutti ui --host NAME` adds one")
@@ -91,16 +80,13 @@ func (g *Gate) Guard(next http.Handler) http.Handler {
 			serveAsset(w, r)
 		case forPage && r.URL.Query().Has("token"):
 			g.exchange(w, r)
-		case strings.EqualFold(scheme, "Bearer") && same(strings.TrimSpace(bearer), g.token):
+		// A browser cannot send the key when it asks for a page.
+		case forPage && (strings.Contains(r.Header.Get("Accept"), "text/html") || g.admits(r)):
+			servePage(w, http.StatusOK)
+		case g.admits(r):
 			next.ServeHTTP(w, r)
-		case !g.hasCookie(r) && forPage:
-			signIn(w)
-		case !g.hasCookie(r):
-			refuse(w, r, http.StatusUnauthorized, "this needs the header `Authorization: Bearer TOKEN`; `tutti ui --json` prints the token")
-		case !reads && !same(r.Header.Get(headerKey), g.key):
-			refuse(w, r, http.StatusForbidden, "this browser may look but not change; run `tutti ui`, and open the address that it prints")
 		default:
-			next.ServeHTTP(w, r)
+			refuse(w, r, http.StatusUnauthorized, "this needs the header `Authorization: Bearer TOKEN`; `tutti ui --json` prints the token")
 		}
 	})
 }
@@ -130,9 +116,10 @@ func isForeign(r *http.Request, forPage bool) bool {
 	return site != "" && site != "none" && site != "same-origin" && !followsLink
 }
 
-// hasCookie looks at all of that name, since an app on another port can set one too.
-func (g *Gate) hasCookie(r *http.Request) bool {
-	return slices.ContainsFunc(r.CookiesNamed(g.cookieName), func(c *http.Cookie) bool { return same(c.Value, g.cookie) })
+func (g *Gate) admits(r *http.Request) bool {
+	scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	bearer = strings.TrimSpace(bearer)
+	return strings.EqualFold(scheme, "Bearer") && (same(bearer, g.token) || same(bearer, g.key))
 }
 
 // exchange sends the browser on to the same page without the token. The key goes in the fragment, which is sent to no
@@ -143,19 +130,21 @@ func (g *Gate) exchange(w http.ResponseWriter, r *http.Request) {
 	query.Del("token")
 	page := url.URL{Path: "/" + strings.TrimLeft(r.URL.Path, `/\`), RawQuery: query.Encode()}
 	if !same(token, g.token) && !g.redeem(token) {
-		signIn(w)
+		servePage(w, http.StatusUnauthorized)
 		return
 	}
 	page.Fragment = "key=" + g.key
-	const aMonth = 30 * 24 * 60 * 60
-	http.SetCookie(w, &http.Cookie{Name: g.cookieName, Value: g.cookie, Path: "/", MaxAge: aMonth, HttpOnly: true, SameSite: http.SameSiteStrictMode})
 	w.Header().Set("Location", page.String())
 	w.WriteHeader(http.StatusSeeOther)
 }
 
 func refuse(w http.ResponseWriter, r *http.Request, status int, detail string) {
+	challenge(w, status)
+	background.Fail(w, r, &background.Problem{Status: status, Detail: detail})
+}
+
+func challenge(w http.ResponseWriter, status int) {
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
-	background.Fail(w, r, &background.Problem{Status: status, Detail: detail})
 }

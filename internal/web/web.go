@@ -18,15 +18,6 @@ var embedded embed.FS
 //go:embed page.html
 var pageHTML string
 
-//go:embed signin.html
-var signInHTML string
-
-// Pages are the addresses that the page can draw, as patterns of a ServeMux. assets/app.js has the same.
-var Pages = []string{
-	"/{$}", "/catalog", "/catalog/{catalog}/{app}", "/stacks/{stack}", "/stacks/{stack}/logs", "/stacks/{stack}/traffic",
-	"/stacks/{stack}/operations", "/stacks/{stack}/operations/{operation}", "/stacks/{stack}/revisions", "/stacks/{stack}/settings",
-}
-
 const assetsPath = "/assets/"
 
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; " +
@@ -34,9 +25,9 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 
 type site struct {
 	// base has a digest of the files in it, so that browsers may keep them for good.
-	base                          string
-	files                         map[string]string
-	beforeData, afterData, signIn string
+	base  string
+	files map[string]string
+	page  string
 }
 
 // built is made at the first request, so that no command pays for it.
@@ -55,8 +46,7 @@ var built = sync.OnceValue(func() site {
 		s.files[name] = read(name)
 	}
 	s.base = fmt.Sprintf("%s%.6x/", assetsPath, sha256.Sum256(fmt.Append(nil, s.files)))
-	s.beforeData, s.afterData, _ = strings.Cut(strings.ReplaceAll(pageHTML, "{assets}", s.base), "{snapshot}")
-	s.signIn = strings.ReplaceAll(signInHTML, "{assets}", s.base)
+	s.page = strings.ReplaceAll(pageHTML, "{assets}", s.base)
 	return s
 })
 
@@ -69,20 +59,12 @@ func setPolicies(header http.Header) {
 	header.Set("Cross-Origin-Resource-Policy", "same-origin")
 }
 
-const mediaHTML = "text/html; charset=utf-8"
-
-// Page writes the one document that all addresses share. snapshot must come from json.Marshal, which leaves no < in it.
-func Page(w http.ResponseWriter, status int, snapshot []byte) {
-	w.Header().Set("Content-Type", mediaHTML)
+// servePage writes the one document that all addresses share.
+func servePage(w http.ResponseWriter, status int) {
+	w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	challenge(w, status)
 	w.WriteHeader(status)
-	fmt.Fprintf(w, "%s%s%s", built().beforeData, snapshot, built().afterData)
-}
-
-func signIn(w http.ResponseWriter) {
-	w.Header().Set("Content-Type", mediaHTML)
-	w.Header().Set("WWW-Authenticate", "Bearer")
-	w.WriteHeader(http.StatusUnauthorized)
-	fmt.Fprint(w, built().signIn)
+	fmt.Fprint(w, built().page)
 }
 
 // mediaTypes does not depend on the machine's own table, as the mime package does.

@@ -12,7 +12,7 @@ import { Empty, Failure } from './parts/common.js';
 import { icon, stateIcon } from './parts/icon.js';
 import { Keys, openHelp, openJump } from './parts/keys.js';
 
-/** The page and title for a path. web.Pages lists the same addresses. */
+/** The page and title for a path. */
 function route([section, ...rest]) {
   if (!section) return ['Overview', html`<${Overview} />`];
   if (section === 'catalog' && rest.length === 0) return ['Catalog', html`<${Catalog} />`];
@@ -88,5 +88,19 @@ function App() {
   `;
 }
 
+/** The document holds no data, so there is nothing to draw until the event stream has answered. */
+function Root() {
+  const { known, stale } = useStore();
+  if (known) return html`<${App} />`;
+  return (
+    stale &&
+    html`<main class="gate">
+      <p class="wordmark">tutti</p>
+      <h1>${stale.status === 401 ? 'This browser is not signed in' : 'The daemon does not answer'}</h1>
+      <p>Run <code>tutti ui</code> in a terminal, and open the address that it prints.</p>
+    </main>`
+  );
+}
+
 connect();
-render(html`<${App} />`, document.getElementById('app'));
+render(html`<${Root} />`, document.getElementById('app'));

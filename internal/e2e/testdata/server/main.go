@@ -39,7 +39,6 @@ func main() {
 		w.WriteHeader(response.StatusCode)
 		io.Copy(w, response.Body)
 	})
-	http.HandleFunc("/cookies", func(w http.ResponseWriter, r *http.Request) { fmt.Fprintf(w, "%q\n", r.Header["Cookie"]) })
 	// Any other path answers with VERSION and the instance, after ?wait=DURATION.
 	http.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		wait, _ := time.ParseDuration(r.URL.Query().Get("wait"))

@@ -1,9 +1,9 @@
 import { kept, useEffect, useReducer, useState } from './view.js';
 
-// The exchange of the token leaves the key for changes in the fragment.
-let key = /^#key=(\w+)$/.exec(location.hash)?.[1];
-if (key) {
-  kept.set('key', key);
+// The exchange of the token leaves the page's key in the fragment.
+const givenKey = /^#key=(\w+)$/.exec(location.hash)?.[1];
+if (givenKey) {
+  kept.set('key', givenKey);
   history.replaceState(null, '', location.pathname + location.search);
 }
 
@@ -28,7 +28,7 @@ export const apiURL = (path, params) => url(`/api/v1${path}`, params);
 async function send(address, options, tries = 3) {
   let response;
   try {
-    response = await fetch(address, options);
+    response = await fetch(address, { ...options, headers: { ...options.headers, Authorization: `Bearer ${kept.get('key') ?? givenKey ?? ''}` } });
   } catch (error) {
     if (error.name === 'TimeoutError') throw new Problem({ detail: 'No answer came in time. Look at the stack’s operations before you ask again.' });
     if (tries > 1 && !options.signal?.aborted) return send(address, options, tries - 1);
@@ -40,12 +40,18 @@ async function send(address, options, tries = 3) {
 
 export const get = async (path, params, signal) => (await send(apiURL(path, params), { signal })).json();
 
+/** Saves an answer as a file. A link could not send the key. */
+export async function download(path, params, name) {
+  const href = URL.createObjectURL(await (await send(apiURL(path, params), {})).blob());
+  Object.assign(document.createElement('a'), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60000);
+}
+
 // A change must not wait in the browser's queue, and then happen long after its click.
 const PATIENCE = 30000;
 
 export async function post(path, body, params) {
-  key = kept.get('key') ?? key;
-  const headers = { 'Content-Type': 'application/json', 'Tutti-Key': key ?? '' };
+  const headers = { 'Content-Type': 'application/json' };
   return (await send(apiURL(path, params), { method: 'POST', headers, body: JSON.stringify(body ?? {}), signal: AbortSignal.timeout(PATIENCE) })).json();
 }
 

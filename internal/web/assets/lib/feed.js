@@ -5,7 +5,8 @@ import { apiURL, follow, whileVisible } from './api.js';
 const NAME = 'events';
 
 /** Calls `deliver` with {events} or, while the stream is lost, with {lost}. It returns a function that stops it. */
-function read(after, deliver) {
+function read(deliver) {
+  let after;
   // What comes before `synced` is delivered in one piece, so that no half of a state is ever drawn.
   let pending;
   return follow({
@@ -24,10 +25,10 @@ function read(after, deliver) {
   });
 }
 
-/** `after` is the id of the state that the page was served with. */
-export function subscribe(after, deliver) {
+/** Each tab that takes over the stream begins with the whole state, since the others may have missed anything. */
+export function subscribe(deliver) {
   // Only a secure origin, as loopback is, has locks.
-  if (!navigator.locks) return whileVisible(() => read(null, deliver));
+  if (!navigator.locks) return whileVisible(() => read(deliver));
   const channel = new BroadcastChannel(NAME);
   const share = (message) => {
     deliver(message);
@@ -38,12 +39,9 @@ export function subscribe(after, deliver) {
     turn?.abort();
     const mine = new AbortController();
     turn = mine;
-    // Other tabs may have missed anything, so they get the whole state.
-    const from = (await navigator.locks.query()).held.length ? null : after;
-    after = null;
     const hold = () => new Promise((release) => {
       if (mine.signal.aborted) return release();
-      const stop = read(from, share);
+      const stop = read(share);
       mine.signal.addEventListener('abort', () => release(stop()));
     });
     // A tab whose lock is taken waits for the taker to close.

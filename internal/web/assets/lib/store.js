@@ -6,6 +6,8 @@ export const store = {
   /** By id: {stack, services, why, operations}. An entry and its parts are replaced, never changed. */
   stacks: new Map(),
   projects: [],
+  /** Set once the whole state has come. */
+  known: false,
   /** Set while the stream is lost: {since, status}. */
   stale: null,
 };
@@ -50,11 +52,10 @@ function apply(events) {
 const newestFirst = (operations) => operations.sort((a, b) => (b.outcome === 'running') - (a.outcome === 'running') || Date.parse(b.began) - Date.parse(a.began));
 
 export function connect() {
-  const snapshot = JSON.parse(document.getElementById('snapshot').textContent);
-  apply(snapshot.events.map(([type, data]) => ({ type, data })));
-  subscribe(snapshot.after, ({ events, lost }) => {
+  subscribe(({ events, lost }) => {
     store.stale = lost ? { since: store.stale?.since ?? Date.now(), status: lost.status } : null;
-    if (events) apply(events);
+    store.known ||= Boolean(events?.some((event) => event.type === 'synced'));
+    if (events && store.known) apply(events);
     changed.fire();
   });
 }

@@ -1,10 +1,11 @@
 import { plainText, styled } from '../lib/ansi.js';
-import { apiURL, follow, whileVisible } from '../lib/api.js';
+import { apiURL, download, follow, whileVisible } from '../lib/api.js';
 import { byName, clock, count } from '../lib/format.js';
 import { KEPT_LINES, Logbook } from '../lib/logbook.js';
 import { param, setParams } from '../lib/router.js';
 import { routeOf } from '../lib/store.js';
 import { html, memo, useEffect, useLayoutEffect, useMemo, useReducer, useRef, useState } from '../lib/view.js';
+import { attempt } from '../parts/actions.js';
 import { Failure, Search } from '../parts/common.js';
 import { icon } from '../parts/icon.js';
 
@@ -145,7 +146,7 @@ export function Logs({ entry }) {
       ${check('only', 'Only matches')} ${check('stderr', 'Only stderr')}
       <span class="spacer"></span>
       <button type="button" class=${paused ? 'primary' : ''} aria-keyshortcuts="p" onClick=${() => pause(!paused)}>${paused ? [icon('play'), 'Resume'] : [icon('pause'), 'Pause']}</button>
-      <a class="button" href=${apiURL(`${routeOf(stack.id)}/logs.txt`, { service, index })} download="${service || stack.name}.log">${icon('save')}Download</a>
+      <button type="button" onClick=${() => attempt(download(`${routeOf(stack.id)}/logs.txt`, { service, index }, `${service || stack.name}.log`))}>${icon('save')}Download</button>
     </div>
     ${problem && html`<${Failure} error=${problem} />`}
     <${Pane} key="${service} ${index}" book=${book} search=${search} current=${match && place >= 0 ? book.matches[place] : undefined} paused=${paused} drawLine=${drawLine}>
