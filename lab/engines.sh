@@ -57,7 +57,7 @@ runtime = "runc"
 conmon_path = ["$prefix/bin/conmon"]
 helper_binaries_dir = ["$prefix/lib/podman", "$prefix/libexec/podman", "$TOOLS/aardvark/usr/lib/podman", "/usr/libexec/podman"]
 [engine.runtimes]
-runc = ["$TOOLS/runc/bin/runc"]
+runc = ["/usr/sbin/runc"] # 1.4 reads the pids limit 0, which the docker program sends, as 1
 CONF
   cat >/etc/containers/storage.conf <<CONF
 [storage]
@@ -75,6 +75,8 @@ insecure = true
 location = "$REGISTRY"
 insecure = true
 CONF
+  mount --bind /etc/containers "$prefix/etc/containers" # where this build looks
   mkdir -p /run/podman
-  spawn podman "$prefix/bin/podman" system service -t 0 "$DOCKER_HOST"
+  ln -s "$prefix/bin/podman" /run/bin/
+  spawn podman podman system service -t 0 "$DOCKER_HOST"
 }

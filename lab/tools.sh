@@ -32,9 +32,6 @@ install_tools() {
 
   from_suite forky "$TOOLS/docker" docker.io docker-cli containerd docker-buildx
   from_conda "$TOOLS/runc" runc runc=1.4 # that suite's needs a newer libc
-  # The client alone goes on the path: the cluster must not find this containerd.
-  mkdir -p "$TOOLS/docker/client"
-  [[ -L $TOOLS/docker/client/docker ]] || ln -s ../usr/bin/docker "$TOOLS/docker/client/docker"
   if [[ $ENGINE == podman ]]; then
     from_conda "$TOOLS/podman" podman podman=5
     from_suite trixie "$TOOLS/aardvark" aardvark-dns
