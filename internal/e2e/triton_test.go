@@ -39,7 +39,7 @@ func onTritonWithDocker(t *testing.T) (*project, *tritontest.DataCentre) {
 	t.Helper()
 	socket := tritontest.EngineSocket()
 	if socket == "" {
-		lacks(t, "a Docker engine that speaks API 1.21")
+		lacks(t, "a Docker engine")
 	}
 	t.Parallel()
 	centre := tritontest.New(t).WithDocker(socket)

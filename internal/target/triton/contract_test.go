@@ -16,9 +16,9 @@ func TestContract(t *testing.T) {
 	socket := tritontest.EngineSocket()
 	if socket == "" {
 		if os.Getenv("TUTTI_TEST_NO_SKIP") != "" {
-			t.Fatal("needs a Docker engine that speaks API 1.21")
+			t.Fatal("needs a Docker engine")
 		}
-		t.Skip("needs a Docker engine that speaks API 1.21")
+		t.Skip("needs a Docker engine")
 	}
 	centre := tritontest.New(t).WithDocker(socket)
 	centre.Set(tritontest.Faults{Lag: 150 * time.Millisecond, PageSize: 3})

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/moby/moby/client"
+	"github.com/moby/moby/client/pkg/versions"
 )
 
 const apiVersion = "/v1.21"
@@ -27,13 +28,13 @@ func transportTo(socket string) *http.Transport {
 	}}
 }
 
-// EngineSocket returns the socket of the tests' Docker engine if that still speaks API 1.21, and otherwise "".
+// EngineSocket returns the socket of the tests' Docker engine if that answers, and otherwise "".
 func EngineSocket() string {
 	socket, local := strings.CutPrefix(cmp.Or(os.Getenv("DOCKER_HOST"), client.DefaultDockerHost), "unix://")
 	if !local {
 		return ""
 	}
-	response, err := (&http.Client{Transport: transportTo(socket), Timeout: time.Minute}).Get("http://engine" + apiVersion + "/version")
+	response, err := (&http.Client{Transport: transportTo(socket), Timeout: time.Minute}).Get("http://engine/_ping")
 	if err != nil {
 		return ""
 	}
@@ -44,6 +45,29 @@ func EngineSocket() string {
 	return socket
 }
 
+// nearestVersion is the version of the API nearest to sdc-docker's that the engine speaks.
+func (e *engine) nearestVersion() string {
+	version, err := e.api.ServerVersion(e.ctx, client.ServerVersionOptions{})
+	must(e.centre.t, err)
+	if versions.GreaterThan(version.MinAPIVersion, strings.TrimPrefix(apiVersion, "/v")) {
+		return "/v" + version.MinAPIVersion
+	}
+	return apiVersion
+}
+
+// errorsAsText turns the JSON that errors are from API 1.24 on into the plain text that they were before.
+func errorsAsText(response *http.Response) error {
+	if response.StatusCode < http.StatusBadRequest || response.Header.Get("Content-Type") != "application/json" || response.Request.Method == http.MethodHead {
+		return nil
+	}
+	defer response.Body.Close()
+	var failure struct{ Message string }
+	err := json.NewDecoder(response.Body).Decode(&failure)
+	response.Header = http.Header{"Content-Type": {"text/plain"}}
+	response.Body, response.ContentLength = io.NopCloser(strings.NewReader(failure.Message)), -1
+	return err
+}
+
 // endpoint holds an engine to what sdc-docker does.
 type endpoint struct {
 	*engine
@@ -52,10 +76,12 @@ type endpoint struct {
 
 // WithDocker gives the data centre a Docker endpoint, in front of the engine at a socket.
 func (d *DataCentre) WithDocker(socket string) *DataCentre {
-	e := endpoint{newEngine(d, socket), &httputil.ReverseProxy{
-		Transport: transportTo(socket), FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+	behind := newEngine(d, socket)
+	spoken := behind.nearestVersion()
+	e := endpoint{behind, &httputil.ReverseProxy{
+		Transport: transportTo(socket), FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0), ModifyResponse: errorsAsText,
 		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Path = "http", "engine", apiVersion+r.In.URL.Path
+			r.Out.URL.Scheme, r.Out.URL.Host, r.Out.URL.Path = "http", "engine", spoken+r.In.URL.Path
 		},
 	}}
 	routes := http.NewServeMux()
