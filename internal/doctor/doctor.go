@@ -85,7 +85,7 @@ func (p Patient) Examine(ctx context.Context) Report {
 		}
 	}
 	stacks := slices.DeleteFunc(slices.Clone(stored.Stacks), func(s store.Stack) bool { return s.Down })
-	checks := slices.Concat(p.engineChecks(stacks), p.clusterChecks(stacks), p.toolChecks(stacks))
+	checks := slices.Concat(p.engineChecks(dir, stacks), p.clusterChecks(stacks), p.toolChecks(stacks))
 	if err == nil {
 		checks = append(append(checks, p.daemonCheck(dir), p.bootCheck(dir)), stackChecks(dir, stacks, stored.Notes)...)
 	}

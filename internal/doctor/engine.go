@@ -9,13 +9,14 @@ import (
 	"slices"
 	"strings"
 
+	"tutti/internal/home"
 	"tutti/internal/store"
 	"tutti/internal/target"
 	"tutti/internal/target/local/docker"
 )
 
 // engineChecks covers the engine that a command would use, and those of the stacks that are up.
-func (p Patient) engineChecks(stacks []store.Stack) (checks []check) {
+func (p Patient) engineChecks(dir home.Dir, stacks []store.Stack) (checks []check) {
 	others, users := map[string]target.Connection{}, map[string][]string{}
 	for _, s := range stacks {
 		if c := s.Connection; c != nil && c.Triton == nil && s.Cluster == nil {
@@ -29,34 +30,36 @@ func (p Patient) engineChecks(stacks []store.Stack) (checks []check) {
 		}})
 	} else {
 		delete(others, current.Host)
-		checks = append(checks, engineCheck(current, current.Context != "" || p.Env.Get("DOCKER_HOST") != "", users[current.Host]))
+		checks = append(checks, engineCheck(dir, current, current.Context != "" || p.Env.Get("DOCKER_HOST") != "", users[current.Host]))
 	}
 	for _, host := range slices.Sorted(maps.Keys(others)) {
-		checks = append(checks, engineCheck(others[host], true, users[host]))
+		checks = append(checks, engineCheck(dir, others[host], true, users[host]))
 	}
 	return checks
 }
 
 // engineCheck examines one engine. Only one that nobody has named or used may be absent.
-func engineCheck(connection target.Connection, named bool, users []string) check {
+func engineCheck(dir home.Dir, connection target.Connection, named bool, users []string) check {
 	where := connection.Host + usedBy(users)
 	return check{Engine, "docker", func(ctx context.Context) []verdict {
 		if socket, isLocal := strings.CutPrefix(connection.Host, "unix://"); isLocal && !named && len(users) == 0 {
 			if _, err := os.Stat(socket); errors.Is(err, fs.ErrNotExist) {
-				return []verdict{{Note, "there is no engine at " + where + ", so only host processes can run here", "for containers, install or start Docker, or set DOCKER_HOST"}}
+				return []verdict{{Note, "there is no engine at " + where + ", so only host processes can run here", "for containers, start Docker, or Podman's socket (`systemctl --user start podman.socket`, `podman machine start`), or set DOCKER_HOST"}}
 			}
 		}
-		found, err := docker.Examine(ctx, connection)
+		found, err := docker.Examine(ctx, connection, string(dir))
 		if err != nil {
 			verdicts := explained(Problem, err, "start the engine, or correct DOCKER_HOST or the Docker context")
 			verdicts[0].detail += usedBy(users)
 			return verdicts
 		}
-		verdicts := fine("Docker %s, API %s, at %s", found.Version, found.API, where)
-		if found.Old {
-			verdicts = append(verdicts, verdict{Warning, "tutti is not tested on an engine this old", "upgrade to Docker 20.10 or later"})
+		verdicts := fine("%s %s, API %s, at %s", found.Product, found.Version, found.API, where)
+		if found.Oldest != "" {
+			verdicts = append(verdicts, verdict{Warning, "tutti is not tested on an engine this old", "upgrade to " + found.Oldest + " or later"})
 		}
-		if !found.CanRelay {
+		if found.Unreachable {
+			verdicts = append(verdicts, verdict{Warning, "tutti runs in a container with a network of its own, so endpoints, ready.http and ready.tcp are refused", docker.ShareNetworkHint})
+		} else if !found.CanRelay {
 			verdicts = append(verdicts, verdict{Note, "the engine is on another machine, or in a virtual one, so tutti cannot run its relay there",
 				"where containers must call host or intercepted services, use an engine on this machine"})
 		}

@@ -14,7 +14,7 @@ func TestAnAbsentEngineIsAProblemOnlyWhereItIsWanted(t *testing.T) {
 		users []string
 		want  Level
 	}{{false, nil, Note}, {true, nil, Problem}, {false, []string{"shop"}, Problem}} {
-		if got := engineCheck(absent, c.named, c.users).look(t.Context()); len(got) != 1 || got[0].level != c.want || got[0].cure == "" {
+		if got := engineCheck("", absent, c.named, c.users).look(t.Context()); len(got) != 1 || got[0].level != c.want || got[0].cure == "" {
 			t.Errorf("%+v: got %+v", c, got)
 		}
 	}

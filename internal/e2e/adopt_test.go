@@ -61,7 +61,7 @@ func (p *project) runsOfContainers() string {
 	return p.other("docker", append([]string{"inspect", "-f", "{{.Name}} {{.Id}} {{.State.StartedAt}}"}, ids...)...)
 }
 
-func TestUpAdoptsWhatComposeStarted(t *testing.T) {
+func TestAdoptWhatComposeStarted(t *testing.T) {
 	t.Parallel()
 	p, compose := startedByCompose(t, strings.Replace(composeProject, "    tmpfs:", "    configs: [motd]\n    tmpfs:", 1)+`
 		configs: {motd: {content: "${MOTD:-welcome}"}}`)
@@ -90,7 +90,7 @@ func TestUpAdoptsWhatComposeStarted(t *testing.T) {
 	equal(t, "what Compose's down left", p.other("docker", "ps", "-aq", "--filter", "name="+p.name)+p.other("docker", "network", "ls", "-q", "--filter", "name="+p.name), "")
 }
 
-func TestImportNeedsNoFile(t *testing.T) {
+func TestAdoptByImportNeedsNoFile(t *testing.T) {
 	t.Parallel()
 	p, _ := startedByCompose(t, composeProject)
 	before := p.runsOfContainers()
@@ -129,7 +129,7 @@ func TestAdoptionSeesSmallDifferences(t *testing.T) {
 	}
 }
 
-func TestFirstUpOnComposeHasAWayBack(t *testing.T) {
+func TestAdoptLeavesAWayBack(t *testing.T) {
 	t.Parallel()
 	p, _ := startedByCompose(t, `
 		services:

@@ -21,9 +21,11 @@ func (t *Target) HostRoute(ctx context.Context) (target.HostRoute, error) {
 	if engine == nil {
 		return target.HostRoute{}, &stack.UnreachableError{Message: "the stack has no Docker engine"}
 	}
-	switch relays, err := engine.CanRelay(ctx); {
+	switch relays, err := engine.CanRelay(ctx, t.dir); {
 	case err != nil || relays:
 		return target.HostRoute{}, err
+	case engine.Enclosed(ctx):
+		return target.HostRoute{Refusal: "containers cannot reach that inside the one that tutti runs in; " + docker.ShareNetworkHint + " and with its state folder mounted at the same path"}, nil
 	case engine.Local():
 		return target.HostRoute{Name: "host.docker.internal"}, nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
+	"tutti/internal/target/local/docker"
 	"tutti/internal/target/local/driver"
 	"tutti/internal/text"
 )
@@ -30,10 +32,26 @@ func (p *prober) followHealthcheck(ctx context.Context) {
 		p.poll(ctx, p.runHealthcheck, s)
 		return
 	}
+	if engine := p.target.docker(); engine != nil && engine.MaySkipChecks() {
+		go p.scheduleChecks(ctx, engine)
+	}
 	if !lazy && p.health == stack.HealthPending {
 		p.probeContainerEagerly(ctx)
 	}
 	p.followDocker(ctx)
+}
+
+// scheduleChecks is the timer of an engine that may have none. The engine still runs each check and counts the
+// failures, so its own tools show the same health.
+func (p *prober) scheduleChecks(ctx context.Context, engine *docker.Driver) {
+	interval, seen := p.instance.Checks.Healthcheck.Interval, p.instance.CheckedAt
+	for pause := interval - min(p.age(), max(time.Since(seen), 0)); background.Sleep(ctx, pause) == nil; seen = p.latest().CheckedAt {
+		if pause = interval; !p.latest().CheckedAt.Equal(seen) {
+			pause = 2*interval + time.Second // it has a timer, whose next turn must not be taken
+		} else if err := engine.RunCheck(ctx, p.instance.ID); err != nil && ctx.Err() == nil {
+			slog.Warn("cannot run a health check", "instance", p.instance.Name, "error", err)
+		}
+	}
 }
 
 func (p *prober) runHealthcheck(ctx context.Context) string {

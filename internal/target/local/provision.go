@@ -74,5 +74,8 @@ func (t *Target) vacate(ctx context.Context, wanted *stack.Stack, network string
 	if err := parallel.Each(stops, func(stop func() error) error { return stop() }); err != nil {
 		return err
 	}
+	if err := t.docker().DetachStopped(ctx, network, t.view.All()); err != nil {
+		return err
+	}
 	return t.docker().RemoveNetwork(ctx, network)
 }

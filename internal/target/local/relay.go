@@ -24,7 +24,7 @@ func (p *placer) placeRelay(ctx context.Context, service *stack.Service) error {
 		return nil
 	}
 	var err error
-	if service.Relayed, err = p.docker().CanRelay(ctx); err != nil {
+	if service.Relayed, err = p.docker().CanRelay(ctx, p.dir); err != nil {
 		return err
 	}
 	notice := func(message string) {

@@ -61,7 +61,39 @@ func (r *rollout) retire(ctx context.Context, ids []string, othersServe bool) er
 	if len(ids) == 0 {
 		return nil
 	}
+	if err := r.retireDependents(ctx, ids); err != nil {
+		return err
+	}
 	return r.removeInstances(ctx, r.removal(ids...), othersServe)
+}
+
+// retireDependents removes the containers that would keep the engine from removing some others. They would be cut
+// off anyway, and their own steps make them again, with their volumes.
+func (r *rollout) retireDependents(ctx context.Context, ids []string) error {
+	if r.docker() == nil {
+		return nil
+	}
+	for _, id := range ids {
+		for _, dependent := range r.docker().Dependents(id) {
+			if dependent.OneOff {
+				continue
+			}
+			removal := target.Removal{Service: &stack.Service{Name: dependent.Service}, Instances: []stack.Instance{dependent}, Grace: r.Grace, Reporter: r.Reporter}
+			if _, err := r.rememberVolumes(dependent.Service, dependent.Index, removal.Instances, false); err != nil {
+				return err
+			}
+			if err := r.retireDependents(ctx, []string{dependent.ID}); err != nil {
+				return err
+			}
+			if err := r.stopInstances(ctx, removal, false); err != nil {
+				return err
+			}
+			if err := r.docker().Remove(ctx, dependent.ID, false); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (r *rollout) kept(slot *plan.Slot) (stack.Instance, error) {
@@ -93,6 +125,9 @@ func (r *rollout) start(ctx context.Context, slot *plan.Slot) error {
 		r.Progress("starting")
 		if err := runner.Start(ctx, instance, r.Service, r.Caller); err != nil {
 			return r.explainStart(ctx, err)
+		}
+		if err := r.awaitForwarding(ctx, slot.Keep); err != nil {
+			return err
 		}
 	}
 	if instance, _ = r.view.Get(slot.Keep); resumed || instance.Phase != stack.PhaseRunning {

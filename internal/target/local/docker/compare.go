@@ -81,7 +81,7 @@ func (d *Driver) imageDefaults(ctx context.Context, id string) (container.Config
 	if err != nil {
 		return config, err
 	}
-	return config, json.Unmarshal(data, &config)
+	return config, json.Unmarshal(decodable(data, reflect.TypeOf(config)), &config)
 }
 
 // withDefaults merges an image's settings into a request as the engine does.
@@ -250,7 +250,7 @@ func compareMounts(have, want map[string]string, instance stack.Instance, host *
 		}
 		return cmp.Or(source, "anonymous")
 	}
-	for target := range image.Volumes {
+	for _, target := range volumePaths(image.Volumes) {
 		if _, covered := host.Tmpfs[target]; !covered {
 			want["volumes."+target] = describe("", false)
 		}

@@ -4,16 +4,13 @@ import (
 	"cmp"
 	"context"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
-	"github.com/docker/cli/cli/connhelper"
 	dockercontext "github.com/docker/cli/cli/context/docker"
 	"github.com/docker/cli/cli/context/store"
-	"github.com/docker/go-connections/tlsconfig"
 	"github.com/moby/moby/client"
 
 	"tutti/internal/proc"
@@ -103,40 +100,6 @@ func useCertificates(connection *target.Connection, dir string) {
 			*field = filepath.Join(dir, name)
 		}
 	}
-}
-
-func newClient(connection target.Connection, more ...client.Opt) (*client.Client, error) {
-	// With HTTP/2 on, the transport gives itself a TLS configuration, which the client's streams then dial with.
-	transport := &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second, Protocols: new(http.Protocols)}
-	transport.Protocols.SetHTTP1(true)
-	scheme := "http"
-	if connection.TLS {
-		config, err := tlsconfig.Client(tlsconfig.Options{
-			CAFile: connection.CAFile, CertFile: connection.CertFile, KeyFile: connection.KeyFile,
-			InsecureSkipVerify: connection.SkipVerify, ExclusiveRootPools: true,
-		})
-		if err != nil {
-			return nil, stack.Invalidf("the TLS files for the Docker engine at %s: %v", connection.Host, err)
-		}
-		transport.TLSClientConfig, scheme = config, "https"
-	}
-	options := []client.Opt{client.WithHTTPClient(&http.Client{Transport: transport, CheckRedirect: client.CheckRedirect}), client.WithScheme(scheme), client.WithUserAgent("tutti")}
-	switch helper, err := connhelper.GetConnectionHelper(connection.Host); {
-	case err != nil:
-		return nil, stack.Invalidf("the Docker host %q: %v", connection.Host, err)
-	case helper != nil:
-		options = append(options, client.WithHost(helper.Host), client.WithDialContext(helper.Dialer))
-	default:
-		options = append(options, client.WithHost(connection.Host))
-	}
-	if connection.APIVersion != "" {
-		options = append(options, client.WithAPIVersion(connection.APIVersion))
-	}
-	api, err := client.New(append(options, more...)...)
-	if err != nil {
-		return nil, stack.Invalidf("the Docker host %q: %v", connection.Host, err)
-	}
-	return api, nil
 }
 
 // Local reports whether the engine's published ports are this machine's.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -25,7 +26,7 @@ func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) 
 			return "", err
 		}
 		for i, mount := range c.Volumes {
-			_, c.Volumes[i].FromImage = image.Volumes[mount.Target]
+			c.Volumes[i].FromImage = slices.Contains(volumePaths(image.Volumes), mount.Target)
 		}
 	}
 	r, err := d.request(c, naming{name: c.Project.InstanceName(c.Service, c.Index), aliases: !c.Service.Relayed})
@@ -81,7 +82,7 @@ func (d *Driver) create(ctx context.Context, r *request, c driver.Creation) (str
 	}
 	for _, a := range r.attachments[len(atOnce):] {
 		if _, err := d.api().NetworkConnect(ctx, a.network, client.NetworkConnectOptions{Container: created.ID, EndpointConfig: a.settings}); err != nil {
-			return "", errors.Join(err, d.remove(ctx, created.ID, true))
+			return "", errors.Join(err, d.remove(ctx, created.ID, len(c.Volumes)+len(r.meta.Named) == 0 || !d.onPodman()))
 		}
 	}
 	return created.ID, nil

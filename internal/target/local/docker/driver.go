@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
@@ -23,7 +22,7 @@ import (
 
 // Driver is the driver for one project's containers.
 type Driver struct {
-	client     atomic.Pointer[client.Client]
+	link       *link
 	connection target.Connection
 	project    string
 	sink       driver.Sink
@@ -33,8 +32,7 @@ type Driver struct {
 	// portRanges serialises the starts that take a port from a range, which the engine does not do safely.
 	portRanges sync.Mutex
 
-	knownFacts atomic.Pointer[engineFacts]
-	watchdog   *watchdog
+	watchdog *watchdog
 
 	refreshing   sync.Mutex
 	mu           sync.Mutex
@@ -52,23 +50,22 @@ func New(connection target.Connection, project string, sink driver.Sink) (*Drive
 	if sink != nil { // a command's own calls end with Ctrl-C
 		options = append(options, client.WithHTTPRequestHook(guard.guard))
 	}
-	api, err := newClient(connection, options...)
+	link, err := newLink(connection, options...)
 	if err != nil {
 		return nil, err
 	}
-	d := &Driver{connection: connection, project: project, sink: sink, calls: make(chan struct{}, 12), entries: map[string]*entry{}}
-	d.client.Store(api)
+	d := &Driver{link: link, connection: connection, project: project, sink: sink, calls: make(chan struct{}, 12), entries: map[string]*entry{}}
 	d.lifetime, d.close = context.WithCancel(context.Background())
 	d.watchdog, guard.ping = guard, func() error { return d.ping(d.lifetime) }
 	return d, nil
 }
 
-func (d *Driver) api() *client.Client { return d.client.Load() }
+func (d *Driver) api() *engineClient { return d.link.current.Load() }
 
 // Close implements driver.Driver.
 func (d *Driver) Close() {
 	d.close()
-	d.api().Close()
+	d.link.transport.CloseIdleConnections()
 }
 
 func (d *Driver) olderThan(version string) bool {
@@ -160,7 +157,8 @@ func (d *Driver) Signal(ctx context.Context, id, signal string) error {
 func (d *Driver) Remove(ctx context.Context, id string, volumes bool) error {
 	instance, _ := d.known(id)
 	return d.change(ctx, func(ctx context.Context) error {
-		if err := d.remove(ctx, id, volumes); err != nil {
+		// Podman would also take a volume that the file names, if that began as an anonymous one.
+		if err := d.remove(ctx, id, volumes && !d.onPodman()); err != nil {
 			return err
 		}
 		d.mu.Lock()

@@ -7,21 +7,25 @@ import (
 	"slices"
 
 	"github.com/moby/moby/client"
+	"github.com/moby/moby/client/pkg/versions"
 
 	"tutti/internal/target"
 )
 
 // Examination is what an engine says of itself.
 type Examination struct {
-	Version, API string
-	// Old is set for one before 20.10, the oldest that tutti is tested on.
-	Old bool
+	// Product is its name for people, such as Podman.
+	Product, Version, API string
+	// Oldest is the first release that tutti is tested on, if this one is older.
+	Oldest string
 	// CanRelay is set where its containers can reach host processes.
 	CanRelay bool
+	// Unreachable is set where tutti runs in one of its containers, and cannot reach the others' ports.
+	Unreachable bool
 }
 
-// Examine asks an engine about itself.
-func Examine(ctx context.Context, connection target.Connection) (Examination, error) {
+// Examine asks an engine about itself. dir is the state folder.
+func Examine(ctx context.Context, connection target.Connection, dir string) (Examination, error) {
 	d, err := New(connection, "", nil)
 	if err != nil {
 		return Examination{}, err
@@ -30,22 +34,36 @@ func Examine(ctx context.Context, connection target.Connection) (Examination, er
 	if err := d.Ping(ctx); err != nil {
 		return Examination{}, err
 	}
-	version, err := d.api().ServerVersion(ctx, client.ServerVersionOptions{})
+	facts, err := d.facts(ctx)
 	if err != nil {
-		return Examination{}, plain(err)
+		return Examination{}, err
 	}
-	canRelay, err := d.CanRelay(ctx)
-	return Examination{Version: version.Version, API: d.api().ClientVersion(), Old: d.olderThan("1.41"), CanRelay: canRelay}, err
+	found := Examination{Product: "Docker", Version: facts.version, API: d.api().ClientVersion(), CanRelay: facts.canRelay(dir), Unreachable: facts.ownNetwork}
+	switch {
+	case d.onPodman():
+		if found.Product = "Podman"; versions.LessThan(facts.version, "5") {
+			found.Oldest = "Podman 5"
+		}
+	case d.olderThan("1.41"):
+		found.Oldest = "Docker 20.10"
+	case facts.system == "Docker Desktop":
+		found.Product = "Docker Desktop's engine"
+	}
+	if facts.rootless {
+		found.Product = "rootless " + found.Product
+	}
+	return found, nil
 }
 
 // engineFacts are the things about an engine that do not change while it runs.
 type engineFacts struct {
-	sharesMachine, rootless bool
-	logDriver               string
+	sharesMachine, rootless    bool
+	version, system, logDriver string
+	enclosure
 }
 
 func (d *Driver) facts(ctx context.Context) (engineFacts, error) {
-	if known := d.knownFacts.Load(); known != nil {
+	if known := d.link.facts.Load(); known != nil {
 		return *known, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -56,17 +74,30 @@ func (d *Driver) facts(ctx context.Context) (engineFacts, error) {
 	}
 	// An engine in a virtual machine, or outside the container that tutti runs in, has another host name.
 	hostname, _ := os.Hostname()
+	info := result.Info
 	facts := engineFacts{
-		sharesMachine: runtime.GOOS == "linux" && d.Local() && result.Info.Name == hostname,
-		rootless:      slices.Contains(result.Info.SecurityOptions, "name=rootless"),
-		logDriver:     result.Info.LoggingDriver,
+		sharesMachine: runtime.GOOS == "linux" && d.Local() && info.Name == hostname,
+		rootless:      slices.Contains(info.SecurityOptions, "name=rootless"),
+		version:       info.ServerVersion, system: info.OperatingSystem, logDriver: info.LoggingDriver,
 	}
-	d.knownFacts.Store(&facts)
+	if facts.enclosure, err = d.findEnclosure(ctx); err != nil {
+		return engineFacts{}, plain(err)
+	}
+	d.link.facts.Store(&facts)
 	return facts, nil
 }
 
-// CanRelay reports whether the engine's containers can run this binary and use this machine's sockets.
-func (d *Driver) CanRelay(ctx context.Context) (bool, error) {
+func (f engineFacts) canRelay(dir string) bool { return f.sharesMachine && f.sharesPath(dir) }
+
+// CanRelay reports whether the engine's containers can run this binary and use this machine's sockets, both from
+// a folder.
+func (d *Driver) CanRelay(ctx context.Context, dir string) (bool, error) {
+	facts, err := d.facts(ctx)
+	return facts.canRelay(dir), err
+}
+
+// SharesMachine reports whether the engine runs directly on this machine, and not in a virtual one.
+func (d *Driver) SharesMachine(ctx context.Context) (bool, error) {
 	facts, err := d.facts(ctx)
 	return facts.sharesMachine, err
 }

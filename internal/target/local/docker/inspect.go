@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/api/types/mount"
 
 	"tutti/internal/stack"
 	"tutti/internal/target/local/driver"
@@ -38,13 +37,13 @@ func labelled(name string, labels map[string]string) (stack.Instance, meta) {
 	return instance, m
 }
 
-func instanceOf(c *container.InspectResponse) stack.Instance {
+func instanceOf(c *container.InspectResponse, mounts []stack.Mount) stack.Instance {
 	instance, m := labelled(strings.TrimPrefix(c.Name, "/"), c.Config.Labels)
 	state := c.State
 	instance.ID, instance.Phase, instance.PID, instance.Restarts, instance.ExitCode = c.ID, phaseOf(state), state.Pid, c.RestartCount, state.ExitCode
 	instance.CreatedAt, instance.StartedAt, instance.FinishedAt = parseTime(c.Created), parseTime(state.StartedAt), parseTime(state.FinishedAt)
 	instance.Image, instance.ImageID, instance.Command = c.Config.Image, c.Image, append([]string{c.Path}, c.Args...)
-	instance.Ports, instance.Mounts, instance.Settings = portsOf(c, m.Internal), mountsOf(c), settingsOf(c.HostConfig)
+	instance.Ports, instance.Mounts, instance.Settings = portsOf(c, m.Internal), mounts, settingsOf(c.HostConfig)
 	instance.Networks, instance.Backends = map[string]string{}, map[string]string{}
 	if instance.Digest == "" {
 		instance.Hosts = sharedWith(c.HostConfig)
@@ -90,10 +89,14 @@ func instanceOf(c *container.InspectResponse) stack.Instance {
 	return instance
 }
 
+func namespacesOf(host *container.HostConfig) []string {
+	return []string{string(host.NetworkMode), string(host.IpcMode), string(host.PidMode)}
+}
+
 // sharedWith finds the hosts of a container that lacks tutti's label for them.
 func sharedWith(host *container.HostConfig) []string {
 	var ids []string
-	for _, reference := range append([]string{string(host.NetworkMode), string(host.IpcMode), string(host.PidMode)}, host.VolumesFrom...) {
+	for _, reference := range append(namespacesOf(host), host.VolumesFrom...) {
 		if id, _, _ := strings.Cut(strings.TrimPrefix(reference, "container:"), ":"); generatedID.MatchString(id) {
 			ids = append(ids, id)
 		}
@@ -169,23 +172,6 @@ func backendOf(c *container.InspectResponse, ports []stack.Port, port int) strin
 		}
 	}
 	return ""
-}
-
-var generatedID = regexp.MustCompile(`^[0-9a-f]{64}$`)
-
-func mountsOf(c *container.InspectResponse) []stack.Mount {
-	var mounts []stack.Mount
-	for _, point := range c.Mounts {
-		m := stack.Mount{Source: cmp.Or(point.Name, point.Source), Target: point.Destination, Volume: point.Type == mount.TypeVolume, ReadOnly: !point.RW}
-		_, m.FromImage = c.Config.Volumes[m.Target]
-		// A volume that the file names is not anonymous whatever it is called, nor is another container's ours.
-		named := slices.ContainsFunc(c.HostConfig.Binds, func(bind string) bool { return strings.HasPrefix(bind, m.Source+":") })
-		own := slices.ContainsFunc(c.HostConfig.Mounts, func(own mount.Mount) bool { return own.Target == m.Target })
-		m.Anonymous = m.Volume && generatedID.MatchString(m.Source) && !named && (own || len(c.HostConfig.VolumesFrom) == 0)
-		mounts = append(mounts, m)
-	}
-	slices.SortFunc(mounts, func(a, b stack.Mount) int { return cmp.Compare(a.Target, b.Target) })
-	return mounts
 }
 
 // settingsOf lists what `docker update` can change, under the file's keys.

@@ -54,6 +54,8 @@ type meta struct {
 	// Internal lists the ports that are published only for tutti.
 	Internal []int    `json:"internal,omitempty"`
 	Hosts    []string `json:"hosts,omitempty"`
+	// Named lists the volumes that the file names although they look anonymous, as one that was rescued does.
+	Named []string `json:"named,omitempty"`
 	// On Triton, Linked holds the ids of the containers that it is linked to, and HTTP the endpoints that speak that.
 	Linked []string `json:"linked,omitempty"`
 	HTTP   []string `json:"http,omitempty"`

@@ -34,7 +34,7 @@ func (d *Driver) Projects(ctx context.Context) ([]target.Found, error) {
 
 // WatchProjects calls changed once it listens, and whenever a container of any project changes its phase.
 func (d *Driver) WatchProjects(ctx context.Context, changed func(project string)) error {
-	filters := make(client.Filters).Add("type", "container").Add("label", labelProject).Add("event", "create", "start", "die", "pause", "unpause", "destroy")
+	filters := make(client.Filters).Add("type", "container").Add("label", labelProject).Add("event", "create", "start", "die", "pause", "unpause", "destroy", "remove")
 	stream := d.api().Events(ctx, client.EventsListOptions{Filters: filters})
 	for changed(""); ; {
 		select {

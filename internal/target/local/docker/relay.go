@@ -169,18 +169,31 @@ func (d *Driver) StartRelay(ctx context.Context, relay Relay) error {
 		if err := d.ensureRelayImage(ctx); err != nil {
 			return err
 		}
-		id, err := d.createOverNamesake(ctx, r, c)
-		if err != nil {
+		err := d.runRelay(ctx, r, c, relay)
+		if err == nil {
 			return err
 		}
-		if _, err = d.api().ContainerStart(ctx, id, client.ContainerStartOptions{}); err == nil {
-			err = d.awaitRelay(ctx, id, len(forwards(relay.Service)))
-		}
-		if err != nil {
-			return errors.Join(fmt.Errorf("its relay cannot start: %w", plain(err)), d.remove(ctx, id, false))
-		}
-		return nil
+		// Under the AppArmor profile of Docker's snap, no program can start with this option. The relay can do
+		// without: it has no capabilities, and no file that could give it any.
+		r.HostConfig.SecurityOpt = slices.DeleteFunc(r.HostConfig.SecurityOpt, func(option string) bool { return option == noNewPrivileges })
+		return d.runRelay(ctx, r, c, relay)
 	})
+}
+
+const noNewPrivileges = "no-new-privileges"
+
+func (d *Driver) runRelay(ctx context.Context, r *request, c driver.Creation, relay Relay) error {
+	id, err := d.createOverNamesake(ctx, r, c)
+	if err != nil {
+		return err
+	}
+	if _, err = d.api().ContainerStart(ctx, id, client.ContainerStartOptions{}); err == nil {
+		err = d.awaitRelay(ctx, id, len(forwards(relay.Service)))
+	}
+	if err != nil {
+		return errors.Join(fmt.Errorf("its relay cannot start: %w", plain(err)), d.remove(ctx, id, false))
+	}
+	return nil
 }
 
 func relayService(relay Relay, facts engineFacts) *stack.Service {
@@ -188,7 +201,7 @@ func relayService(relay Relay, facts engineFacts) *stack.Service {
 	c := &service.Compose
 	c.Entrypoint, c.Command = append(slices.Clone(relay.Command), "relay"), forwards(relay.Service)
 	c.Networks, c.Restart = relayNetworks(relay.Service), types.RestartPolicyUnlessStopped
-	c.ReadOnly, c.CapDrop, c.SecurityOpt = true, []string{"ALL"}, []string{"no-new-privileges", "label=disable"}
+	c.ReadOnly, c.CapDrop, c.SecurityOpt = true, []string{"ALL"}, []string{noNewPrivileges, "label=disable"}
 	c.Sysctls = types.Mapping{"net.ipv4.ip_unprivileged_port_start": "0"}
 	// The sockets are the user's alone, and a rootless engine's root is the user.
 	if c.User = "0"; !facts.rootless {
@@ -225,10 +238,10 @@ func (d *Driver) awaitRelay(ctx context.Context, id string, ports int) error {
 		if !state.Running || found.Container.RestartCount > 0 || time.Since(began) > patience {
 			return fmt.Errorf("it is %s, with exit code %d %s", state.Status, state.ExitCode, strings.TrimSpace(state.Error))
 		}
-		// Where its sockets cannot be seen, running has to do.
+		// Where its sockets cannot be seen, staying up has to do. They cannot either if it has just died.
 		listeners, err := proc.Listeners(state.Pid)
 		listeners = slices.DeleteFunc(listeners, func(l proc.Listener) bool { return l.Address.IsLoopback() })
-		if err != nil || !proc.InContainer(state.Pid, id) || len(listeners) >= ports {
+		if visible := err == nil && proc.InContainer(state.Pid, id); visible && len(listeners) >= ports || !visible && time.Since(began) > stack.SettleTime {
 			return nil
 		}
 		if err := background.Sleep(ctx, 10*time.Millisecond); err != nil {

@@ -44,7 +44,9 @@ func (r *request) addMounts(c driver.Creation) {
 		}
 		taken[volume.Target] = true
 		if defined, ok := service.Volumes[volume.Source]; ok && volume.Type == types.VolumeTypeVolume {
-			volume.Source = defined.Name
+			if volume.Source = defined.Name; generatedID.MatchString(defined.Name) {
+				r.meta.Named = append(r.meta.Named, defined.Name)
+			}
 		}
 		if fitsBind(volume) {
 			host.Binds = append(host.Binds, volume.String())

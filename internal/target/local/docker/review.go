@@ -37,8 +37,15 @@ func (d *Driver) Review(project stack.Project, service *stack.Service) []stack.N
 			r.refuse("stop_signal", err.Error())
 		}
 	}
-	if ready := service.Tutti.Ready; !d.Local() && (len(service.Tutti.Endpoints) > 0 || ready != nil && ready.HTTP != "") {
-		r.refuse("x-tutti", fmt.Sprintf("endpoints and ready.http need an engine on this machine, and %s is not; use `ports` and a `healthcheck`", d.connection.Host))
+	switch ready := service.Tutti.Ready; {
+	case len(service.Tutti.Endpoints) == 0 && (ready == nil || ready.Log != ""):
+	case !d.Local():
+		r.refuse("x-tutti", fmt.Sprintf("endpoints, ready.http and ready.tcp need an engine on this machine, and %s is not; use `ports` and a `healthcheck`", d.connection.Host))
+	case d.InOwnNetwork(d.lifetime):
+		r.refuse("x-tutti", "endpoints, ready.http and ready.tcp cannot reach a container from the one that tutti runs in; "+ShareNetworkHint+", or use `ports` and a `healthcheck`")
+	}
+	if d.onPodman() {
+		r.checkForPodman()
 	}
 	return r.notices
 }
@@ -119,6 +126,32 @@ func (r *review) check(project stack.Project) {
 	r.checkTranslation(project)
 	for i, hook := range s.PreStart {
 		r.checkHook(project, fmt.Sprintf("pre_start.%d.", i), hook)
+	}
+}
+
+// checkForPodman names what Podman's Docker API refuses, or drops without a word.
+func (r *review) checkForPodman() {
+	s := r.service.Compose
+	for field, links := range map[string][]string{"links": s.Links, "external_links": s.ExternalLinks} {
+		if len(links) > 0 {
+			r.refuse(field, "Podman has no links; call the service by its name, or give it `aliases` on the network")
+		}
+	}
+	for i, port := range s.Ports {
+		if strings.Contains(port.Published, "-") {
+			r.refuse(fmt.Sprintf("ports.%d", i), "Podman cannot pick a port from a range; name one port, or none to get any")
+		}
+	}
+	for i, volume := range s.Volumes {
+		if stack.Value(volume.Volume).NoCopy {
+			r.warn(fmt.Sprintf("volumes.%d.volume.nocopy", i), "has no effect on Podman")
+		}
+	}
+	if s.DomainName != "" {
+		r.warn("domainname", "has no effect on Podman")
+	}
+	if stack.Value(s.HealthCheck).StartInterval != nil && !r.olderThan("1.44") {
+		r.warn("healthcheck.start_interval", "has no effect on Podman")
 	}
 }
 

@@ -41,7 +41,12 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 	delete(r.Config.Labels, labelNumber)
 	r.Config.Labels[labelOneOff], r.Config.Labels[labelSlug] = "True", strings.ToLower(rand.Text())
 	r.Config.AttachStdin = streams.In != nil && !oneOff.Detach
-	r.Config.StdinOnce, r.HostConfig.AutoRemove = r.Config.AttachStdin, oneOff.Remove && !d.onTriton()
+	// With the container Podman would remove a volume that the file names, if that began as an anonymous one.
+	keepVolumes := d.onPodman() && len(r.meta.Named) > 0
+	if keepVolumes && oneOff.Remove && oneOff.Detach {
+		return 0, stack.Invalidf("with --rm and --detach Podman would delete the volume %s; leave one out", r.meta.Named[0])
+	}
+	r.Config.StdinOnce, r.HostConfig.AutoRemove = r.Config.AttachStdin, oneOff.Remove && !d.onTriton() && !keepVolumes
 	if streams.Terminal != nil {
 		r.HostConfig.ConsoleSize = [2]uint{uint(streams.Terminal.Size.Rows), uint(streams.Terminal.Size.Columns)}
 	}
@@ -53,14 +58,14 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 	if err != nil {
 		return 0, plain(err)
 	}
-	code, err := d.runCreated(ctx, id, oneOff, streams)
+	code, err := d.runCreated(ctx, id, oneOff, r.HostConfig.AutoRemove, streams)
 	if oneOff.Remove && (err != nil || !r.HostConfig.AutoRemove) {
-		err = errors.Join(err, d.remove(context.WithoutCancel(ctx), id, true))
+		err = errors.Join(err, d.remove(context.WithoutCancel(ctx), id, !keepVolumes))
 	}
 	return code, plain(err)
 }
 
-func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff, streams target.Streams) (int, error) {
+func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff, autoRemove bool, streams target.Streams) (int, error) {
 	if err := d.copyFiles(ctx, id, oneOff.Service, oneOff.Env); err != nil {
 		return 0, err
 	}
@@ -84,7 +89,7 @@ func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff
 	}
 	defer attached.Close()
 	condition := container.WaitConditionNextExit
-	if oneOff.Remove {
+	if autoRemove {
 		condition = container.WaitConditionRemoved
 	}
 	var wait client.ContainerWaitResult

@@ -89,6 +89,11 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	defer cancel()
 	began := time.Now()
 	result, err := d.api().ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+	last, inspected := d.known(id)
+	mounts := last.Mounts // they never change
+	if err == nil && inspected == nil {
+		mounts, err = d.mounts(ctx, &result.Container)
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch {
@@ -101,7 +106,7 @@ func (d *Driver) look(ctx context.Context, id string) error {
 		d.confirm(id, e, stack.SettleTime)
 		return err
 	}
-	instance := instanceOf(&result.Container)
+	instance := instanceOf(&result.Container, mounts)
 	switch now := time.Now(); {
 	case e.inspected == nil:
 		instance.UpSince = stack.OnOwnClock(instance.StartedAt, now)
@@ -275,7 +280,7 @@ func (d *Driver) handle(message events.Message) {
 		if e := d.entries[id]; e == nil || e.instance.Health != stack.HealthFailing {
 			return
 		}
-	case events.ActionDestroy: // there is nothing left to look at
+	case events.ActionDestroy, events.ActionRemove: // the second is Podman's; there is nothing left to look at
 		d.drop(id)
 		return
 	case events.ActionCreate, events.ActionHealthStatus, events.ActionPause, events.ActionUnPause,

@@ -1,0 +1,72 @@
+package docker
+
+import (
+	"context"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/moby/moby/client"
+)
+
+// enclosure describes the container that tutti itself runs in, if that is one of the engine's own. This is how CI
+// jobs and development containers use an engine: with its socket mounted.
+type enclosure struct {
+	enclosed bool
+	// ownNetwork is set where its loopback is not the one that the engine publishes ports on.
+	ownNetwork bool
+	// samePaths are the folders that the engine sees under the same path.
+	samePaths []string
+}
+
+// ShareNetworkHint is what to do about a container with a network of its own.
+const ShareNetworkHint = "start that container with `--network host`"
+
+// Both engines mount a container's /etc/hostname from a folder that is named by its id.
+var ownHostnameMount = regexp.MustCompile(`/([0-9a-f]{64})/(?:userdata/)?hostname /etc/hostname `)
+
+var ownContainer = sync.OnceValue(func() string {
+	table, _ := os.ReadFile("/proc/self/mountinfo") // macOS has none, and no containers
+	if match := ownHostnameMount.FindSubmatch(table); match != nil {
+		return string(match[1])
+	}
+	return ""
+})
+
+func (d *Driver) findEnclosure(ctx context.Context) (enclosure, error) {
+	if ownContainer() == "" {
+		return enclosure{}, nil
+	}
+	found, err := d.api().ContainerInspect(ctx, ownContainer(), client.ContainerInspectOptions{})
+	if err != nil { // an engine inside the container does not know it
+		return enclosure{}, ignoreAbsent(err)
+	}
+	own := enclosure{enclosed: true, ownNetwork: !found.Container.HostConfig.NetworkMode.IsHost()}
+	for _, m := range found.Container.Mounts {
+		if m.Source == m.Destination {
+			own.samePaths = append(own.samePaths, m.Source)
+		}
+	}
+	return own, nil
+}
+
+func (e enclosure) sharesPath(path string) bool {
+	return !e.enclosed || slices.ContainsFunc(e.samePaths, func(dir string) bool { return strings.HasPrefix(path+"/", dir+"/") })
+}
+
+// enclosure asks the engine nothing outside a container. One that cannot be asked fails the next call too.
+func (d *Driver) enclosure(ctx context.Context) enclosure {
+	if ownContainer() == "" {
+		return enclosure{}
+	}
+	facts, _ := d.facts(ctx)
+	return facts.enclosure
+}
+
+// Enclosed reports whether tutti runs in one of the engine's containers.
+func (d *Driver) Enclosed(ctx context.Context) bool { return d.enclosure(ctx).enclosed }
+
+// InOwnNetwork reports whether that container is out of reach of the ports that the engine publishes.
+func (d *Driver) InOwnNetwork(ctx context.Context) bool { return d.enclosure(ctx).ownNetwork }
