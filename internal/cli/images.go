@@ -100,7 +100,7 @@ func (a *app) buildCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:               "build [SERVICE...]",
 		Short:             "Build images",
-		Long:              "Build images with the docker program, which uses BuildKit where it is installed.",
+		Long:              "Build images with the current builder of buildx, or where that is not installed, with `docker build` or `podman build`.",
 		Example:           "  tutti build\n  tutti build --no-cache --build-arg VERSION=2 api",
 		ValidArgsFunction: a.completeServices,
 		RunE: a.run(func(ctx context.Context, services []string) error {
@@ -127,9 +127,6 @@ func (a *app) buildCommand() *cobra.Command {
 			for _, key := range ssh {
 				options.Flags = append(options.Flags, "--ssh="+key)
 			}
-			if *passed["builder"] != "" {
-				options.Flags = append(options.Flags, "--load")
-			}
 			if check {
 				options.Flags = append(options.Flags, "--check")
 			}
@@ -145,7 +142,7 @@ func (a *app) buildCommand() *cobra.Command {
 	flags.BoolVar(&check, "check", false, "only check the Dockerfile (BuildKit)")
 	flags.StringArrayVar(&buildArgs, "build-arg", nil, "set a build argument, as KEY=VALUE")
 	flags.StringArrayVar(&ssh, "ssh", nil, "give the build an SSH agent or key, such as default (BuildKit)")
-	passed["builder"] = flags.String("builder", "", "the builder to use (BuildKit)")
+	flags.StringVar(&options.Builder, "builder", "", "the builder to use (BuildKit)")
 	passed["provenance"] = flags.String("provenance", "", "add a provenance attestation (BuildKit)")
 	passed["sbom"] = flags.String("sbom", "", "add a bill of materials (BuildKit)")
 	passed["memory"] = flags.StringP("memory", "m", "", "limit the build's memory (classic builder)")

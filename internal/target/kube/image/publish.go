@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -60,13 +61,38 @@ func build(ctx context.Context, engine *docker.Driver, project stack.Project, se
 	}
 	id, err := engine.ImageID(ctx, own)
 	if err != nil || id == "" {
-		return "", cmp.Or[error](err, &stack.Failure{
-			Reason: "the builder kept the image of " + service.Name + " from the Docker engine",
-			Next:   "name the builder in BUILDX_BUILDER, or run `docker buildx use default`",
-		})
+		return "", cmp.Or[error](err, errors.New("the builder kept the image of "+service.Name+" from the Docker engine"))
 	}
-	tag := project.Name + "." + service.Name
-	return id, engine.Tag(ctx, id, localRepository+":"+tag[:min(len(tag), 128)])
+	tag, settings := project.Name+"."+service.Name, service.Compose.Build
+	if settings.Provenance+settings.SBOM == "" {
+		return id, engine.Tag(ctx, id, localRepository+":"+tag[:min(len(tag), 128)])
+	}
+	// An attestation carries a time, and a new digest restarts pods. So the last image with such attestations is pushed
+	// again while its content is the same.
+	asked := stack.DigestOf(append([]string{settings.Provenance, settings.SBOM}, settings.Platforms...))
+	last := localRepository + ":" + tag[:min(len(tag), 119)] + "." + asked[len(asked)-8:]
+	if earlier, err := sameAs(ctx, engine, last, id, service); earlier != "" || err != nil {
+		return earlier, err
+	}
+	return id, engine.Tag(ctx, id, last)
+}
+
+// sameAs returns the id behind a name if, on each of a service's platforms, that has the content of the image id.
+func sameAs(ctx context.Context, engine *docker.Driver, name, id string, service *stack.Service) (string, error) {
+	earlier, err := engine.ImageID(ctx, name)
+	if err != nil || earlier == "" {
+		return "", err
+	}
+	platforms := service.Compose.Build.Platforms
+	if len(platforms) == 0 || service.Compose.Platform != "" {
+		platforms = []string{service.Compose.Platform}
+	}
+	for _, platform := range platforms {
+		if same, err := engine.SameImage(ctx, earlier, id, platform); !same {
+			return "", err
+		}
+	}
+	return earlier, nil
 }
 
 // Push sends the image with an id to a registry as name, and returns it as REPOSITORY@DIGEST. It also gets a tag

@@ -5,13 +5,10 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
@@ -27,7 +24,9 @@ import (
 type BuildOptions struct {
 	NoCache, Pull bool
 	Args          types.MappingWithEquals
-	// Flags go to `docker build` as they are.
+	// Builder names one of buildx's in place of the current one.
+	Builder string
+	// Flags go to the building program as they are.
 	Flags []string
 	// OnePlatform builds only what this engine is about to run.
 	OnePlatform bool
@@ -39,22 +38,25 @@ type BuildOptions struct {
 	Progress target.Progress
 }
 
-// Build builds a service's image with the docker program, which uses BuildKit where it is installed.
+// Build builds a service's image, and leaves it on the engine whichever builder made it.
 func (d *Driver) Build(ctx context.Context, project stack.Project, service *stack.Service, options BuildOptions) error {
-	path, err := options.Env.LookPath("docker", project.Dir)
+	b, err := d.chooseBuilder(ctx, project.Dir, options, needsBuildKit(service.Compose.Build, options))
 	if err != nil {
-		return &stack.Failure{Reason: "building needs the docker program: " + err.Error(), Next: "install Docker's command line"}
+		return err
 	}
-	args, variables := buildArguments(project, service, options)
-	command := exec.CommandContext(ctx, path, slices.Concat(d.programFlags(), args)...)
-	// Default attestations carry a time, and would give an unchanged image a new id at every build.
-	command.Env = proc.Env{"BUILDX_NO_DEFAULT_ATTESTATIONS=1"}.With(options.Env...).With("BUILDKIT_PROGRESS=plain", "DOCKER_HOST=", "DOCKER_CONTEXT=").With(variables...)
-	if d.onTriton() {
-		command.Env = proc.Env(command.Env).With("DOCKER_BUILDKIT=0", "DOCKER_API_VERSION="+TritonAPI)
+	if options.Tag == "" && !d.onTriton() {
+		if err := d.pinBeforeBuild(ctx, namesOf(service, options)); err != nil {
+			return err
+		}
 	}
-	command.Dir, command.Stdin = project.Dir, strings.NewReader(service.Compose.Build.DockerfileInline)
-	command.Cancel = func() error { return command.Process.Signal(os.Interrupt) }
-	command.WaitDelay = 3 * time.Second
+	bases, cleanUp, err := d.baseContexts(ctx, b, project, service, options)
+	defer cleanUp()
+	if err != nil {
+		return err
+	}
+	args, variables := buildArguments(project, service, options, bases)
+	command := b.command(ctx, slices.Concat(b.verb(), args)...)
+	command.Env, command.Stdin = b.env.With(variables...), strings.NewReader(service.Compose.Build.DockerfileInline)
 	output := text.NewTranscript(options.Progress)
 	command.Stdout, command.Stderr = output, output
 
@@ -65,33 +67,36 @@ func (d *Driver) Build(ctx context.Context, project stack.Project, service *stac
 		return cmp.Or(context.Cause(ctx), err)
 	}
 	failure := &stack.Failure{Reason: fmt.Sprintf("the build of %s failed (%v)", service.Image, err), Lines: lines, Next: "tutti build " + service.Name}
-	if slices.ContainsFunc(lines, func(line string) bool {
+	if b.kind == withClassic && slices.ContainsFunc(lines, func(line string) bool {
 		return strings.Contains(line, "unknown flag") || strings.Contains(line, "requires BuildKit")
 	}) {
-		failure.Next = "this build needs BuildKit: install Docker's buildx plugin"
+		failure.Next = "this build needs BuildKit: install Docker's buildx plugin, and leave DOCKER_BUILDKIT unset"
 	}
 	return failure
 }
 
-// programFlags point the docker program at this driver's engine.
-func (d *Driver) programFlags() []string {
-	c := d.connection
-	flags := []string{"--config", c.ConfigDir}
-	if c.Context != "" {
-		return append(flags, "--context", c.Context)
+// needsBuildKit reports whether a build has settings that the classic builder does not take.
+func needsBuildKit(build *types.BuildConfig, options BuildOptions) bool {
+	return len(build.Secrets)+len(build.SSH)+len(build.AdditionalContexts)+len(build.CacheTo)+len(build.NoCacheFilter)+len(build.Entitlements) > 0 ||
+		len(build.Platforms) > 1 && !options.OnePlatform || build.Privileged || attestation(build.Provenance)+attestation(build.SBOM) != "" ||
+		slices.ContainsFunc(options.Flags, func(flag string) bool { return !strings.HasPrefix(flag, "--memory=") })
+}
+
+// attestation leaves out false, which is what a build gets anyway, so that no builder has to know the flag.
+func attestation(setting string) string { return unless(setting, "false") }
+
+// namesOf lists the names that a build gives its image.
+func namesOf(service *stack.Service, options BuildOptions) []string {
+	if options.Tag != "" {
+		return []string{options.Tag}
 	}
-	flags = append(flags, "--host", c.Host)
-	if c.TLS {
-		flags = append(flags, "--tls", "--tlsverify="+strconv.FormatBool(!c.SkipVerify), "--tlscacert="+c.CAFile, "--tlscert="+c.CertFile, "--tlskey="+c.KeyFile)
-	}
-	return flags
+	return append([]string{service.Image}, service.Compose.Build.Tags...)
 }
 
 // buildArguments also returns the variables that carry the values of build arguments, which would be on
 // show to every user of the machine if they were on the command line.
-func buildArguments(project stack.Project, service *stack.Service, options BuildOptions) (args []string, variables proc.Env) {
+func buildArguments(project stack.Project, service *stack.Service, options BuildOptions, bases map[string]string) (args []string, variables proc.Env) {
 	build := service.Compose.Build
-	args = []string{"build", "--force-rm"} // the classic builder would keep the container of a failed step
 	add := func(flag string, values ...string) {
 		for _, value := range values {
 			if value != "" {
@@ -105,10 +110,7 @@ func buildArguments(project stack.Project, service *stack.Service, options Build
 		}
 	}
 
-	add("tag", cmp.Or(options.Tag, service.Image))
-	if options.Tag == "" {
-		add("tag", build.Tags...)
-	}
+	add("tag", namesOf(service, options)...)
 	switch {
 	case build.DockerfileInline != "":
 		add("file", "-")
@@ -134,7 +136,7 @@ func buildArguments(project stack.Project, service *stack.Service, options Build
 	for _, name := range slices.Sorted(maps.Keys(build.AdditionalContexts)) {
 		source := build.AdditionalContexts[name]
 		if other, ok := strings.CutPrefix(source, types.ServicePrefix); ok {
-			source = "docker-image://" + cmp.Or(options.Images[other], project.Join(other))
+			source = bases[other]
 		}
 		add("build-context", name+"="+source)
 	}
@@ -172,16 +174,14 @@ func buildArguments(project stack.Project, service *stack.Service, options Build
 	add("isolation", build.Isolation)
 	add("network", build.Network)
 	add("target", build.Target)
-	add("provenance", build.Provenance)
-	add("sbom", build.SBOM)
+	add("provenance", attestation(build.Provenance))
+	add("sbom", attestation(build.SBOM))
 	addIf("no-cache", build.NoCache || options.NoCache)
 	addIf("pull", build.Pull || options.Pull)
-	// Any builder but the engine's own keeps the image to itself.
-	addIf("load", options.Env.Get("BUILDX_BUILDER") != "")
 	return slices.Concat(args, options.Flags, []string{"--", build.Context}), variables
 }
 
-// steersDocker reports whether a variable would change how the docker program behaves, or what that runs: git, ssh,
+// steersDocker reports whether a variable would change how the docker or podman program behaves, or what that runs: git, ssh,
 // and credential helpers, which are often scripts.
 func steersDocker(key string) bool {
 	key = strings.ToUpper(key)
@@ -189,6 +189,7 @@ func steersDocker(key string) bool {
 		return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 	}
 	return slices.Contains([]string{"PATH", "HOME", "TMPDIR", "GODEBUG", "ENV", "SHELLOPTS", "PS4", "GCONV_PATH", "NODE_OPTIONS", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"}, key) ||
+		slices.Contains([]string{"CONTAINER_HOST", "CONTAINER_CONNECTION", "REGISTRY_AUTH_FILE"}, key) || startsWith("CONTAINERS_", "BUILDAH_") ||
 		strings.HasSuffix(key, "_PROXY") || startsWith("DOCKER_", "BUILDKIT_", "BUILDX_", "XDG_", "LD_", "DYLD_", "SSL_CERT_", "SSH_AUTH_") ||
 		startsWith("GIT_", "SSH_", "BASH", "PYTHON", "PERL5", "RUBY", "CLOUDSDK_") && !secret.Named(key)
 }

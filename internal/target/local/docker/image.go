@@ -154,8 +154,11 @@ func (d *Driver) RemoteDigest(ctx context.Context, image string, env proc.Env) (
 	return found.Descriptor.Digest.String(), transferFailure(ctx, "look up", image, err)
 }
 
-// CheckRemote fails if an image's registry cannot be reached or lacks it.
+// CheckRemote fails if an image's registry cannot be reached or lacks it. Podman cannot be asked, so there it passes.
 func (d *Driver) CheckRemote(ctx context.Context, image string, env proc.Env) error {
+	if d.onPodman() {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	_, err := d.RemoteDigest(ctx, image, env)

@@ -120,7 +120,6 @@ func TestSeveralNetworksTakeOneCallOnlyOnNewerEngines(t *testing.T) {
 	}
 }
 
-// Only BuildKit takes these, so no test against an older engine sees them.
 func TestBuildArgumentsForBuildKit(t *testing.T) {
 	service := serviceFrom(t, `build: {context: /app, ssh: [default], cache_to: [type=inline], platforms: [linux/amd64, linux/arm64],
 		additional_contexts: {more: /more}, args: {HTTP_PROXY: proxy, TOKEN: sesame}}`, "")
@@ -128,11 +127,11 @@ func TestBuildArgumentsForBuildKit(t *testing.T) {
 	build.AdditionalContexts["base"] = "service:base"
 	build.Secrets = []types.ServiceSecretConfig{{Source: "file", Target: "renamed"}, {Source: "variable"}}
 	service.BuildSecrets = map[string]types.SecretConfig{"file": {File: "/a,b"}, "variable": {Environment: "KEY"}}
-	args, variables := buildArguments(stack.Project{Name: "p"}, service, BuildOptions{Env: []string{"BUILDX_BUILDER=other"}, Images: map[string]string{"base": "p-base"}})
+	args, variables := buildArguments(stack.Project{Name: "p"}, service, BuildOptions{}, map[string]string{"base": "docker-image://p-base"})
 	for _, want := range []string{
 		"--ssh=default", "--cache-to=type=inline", "--platform=linux/amd64,linux/arm64", "--build-context=more=/more",
 		"--build-context=base=docker-image://p-base", `--secret=id=renamed,"src=/a,b"`, "--secret=id=variable,env=KEY",
-		"--build-arg=HTTP_PROXY=proxy", "--build-arg=TOKEN", "--load",
+		"--build-arg=HTTP_PROXY=proxy", "--build-arg=TOKEN",
 	} {
 		if !slices.Contains(args, want) {
 			t.Errorf("want %s in %q", want, args)
