@@ -112,7 +112,9 @@ func (op *operation) resolveImages(ctx context.Context, wanted *stack.Stack) err
 	} else if len(failures) > 0 {
 		return op.blame(failures)
 	}
-	return op.settleImages(ctx, wanted, op.request)
+	notices, err := op.settleImages(ctx, wanted, op.request)
+	op.notice(notices...)
+	return err
 }
 
 // unknownImage stands for the id of an image that a plan has not fetched.
@@ -151,7 +153,8 @@ func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Re
 	if request.Kind == Rollback { // whose images are those of its revision
 		return notices, nil
 	}
-	return notices, r.settleImages(ctx, wanted, request)
+	lost, err := r.settleImages(ctx, wanted, request)
+	return append(notices, lost...), err
 }
 
 // movableImages lists the ids of the images that are known by a tag, which a later build or pull can take.
