@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/composefile"
+	"tutti/internal/resource"
 	"tutti/internal/stack"
 	"tutti/internal/target/kube/manifest"
 )
@@ -51,6 +52,9 @@ func (a *app) render(ctx context.Context, services []string, showValues bool) er
 	p, in, err := reader.ForCluster(ctx, loaded, settings)
 	if err != nil {
 		return err
+	}
+	for _, service := range in.Services {
+		resource.PlaceData(service)
 	}
 	in.Withhold, in.DigestKey = !showValues, []byte(loaded.Env[digestKeyVariable])
 	result := manifest.Translate(in)

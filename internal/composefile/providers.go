@@ -66,6 +66,9 @@ func (l *Loaded) readProvider(service *types.ServiceConfig) (*stack.Provider, er
 	if provider.Kind == stack.BuiltIn {
 		image, _ := options["image"].(string)
 		provider.Image, provider.Shared = cmp.Or(image, service.Image, resource.DefaultImage(kind)), options["shared"] == true
+		if kind == resource.Redis { // whose users could all flush, read and hear each other
+			provider.Shared, provider.Unshared = false, provider.Shared
+		}
 		if kind == resource.Bucket {
 			return provider, l.placeBucket(service.Name, provider, options, l.target)
 		}
@@ -159,6 +162,9 @@ var resourceKeys = []string{"name", "provider", "depends_on", "profiles", "envir
 func (b *builder) resource(s *stack.Service) error {
 	provider := s.Provider
 	if provider.OwnServer() {
+		if provider.Unshared {
+			b.notices = append(b.notices, stack.Notice{Service: s.Name, Message: "`shared` has no effect on Redis, which cannot keep stacks apart; it gets a server of its own"})
+		}
 		b.joinNetworks(s, b.consumersOf(s.Name))
 		if err := resource.Serve(b.identity.Name, s); err != nil {
 			return b.origins.faultf(servicePath(s.Name), "%v", err)

@@ -145,39 +145,53 @@ func TestAPasswordLastsWhileSomeoneElseHoldsItsVolume(t *testing.T) {
 	equal(t, "it goes with the data", p.environment("cache")["CACHE_PASSWORD"] != password, true)
 }
 
-func TestSharedRedis(t *testing.T) {
+func TestDataOfTwoStacksThatAskToShareARedisIsApart(t *testing.T) {
 	t.Parallel()
-	p := newSharingProject(t)
+	p := newDockerProject(t)
 	other := p.sibling()
-	const file = `services: {cache: {provider: {type: redis, options: {shared: "${SHARED:-true}"}}}}`
+	const file = `services: {cache: {provider: {type: redis, options: {shared: true}}}}`
 	p.compose(file)
 	other.compose(file)
-	p.run("up", "-d")
+	p.run("up", "-d").says("a server of its own")
 	other.run("up", "-d")
-	own, others := p.environment("cache")["CACHE_URL"], other.environment("cache")["CACHE_URL"]
-	p.redis(own, "set", "k", "own")
-	p.redis(others, "set", "k", "others")
-	equal(t, "its own key", p.redis(own, "get", "k"), "own")
+	own, others := p.environment("cache"), other.environment("cache")
+	p.redis(own["CACHE_URL"], "set", "k", "own")
+	other.cache("flushall")
+	other.cache("config", "set", "maxmemory", "1")
+	equal(t, "its key", p.cache("get", "k"), "own")
+	equal(t, "its setting", p.cache("config", "get", "maxmemory"), "maxmemory\n0")
+	equal(t, "with the other's password", p.redis("redis://127.0.0.1:"+own["CACHE_PORT"], "auth", others["CACHE_PASSWORD"])[:9], "WRONGPASS")
 
-	// It exits with 0, as at a shutdown: first by itself, and then so that the engine leaves it so.
-	server := p.sharedServers()[0] + "-redis-1"
-	p.redis(own, "shutdown")
-	eventually(t, func() error {
-		if state := p.other("docker", "inspect", "-f", "{{.RestartCount}} {{.State.Status}}", server); state != "1 running" {
-			return fmt.Errorf("the server's restarts and state are %s", state)
-		}
-		return nil
-	})
-	p.run("daemon", "stop")
-	p.other("docker", "stop", server)
-	equal(t, "with its server gone", p.states(), "cache=stopped")
-	p.run("up", "-d")
-	equal(t, "its key after that", p.redis(own, "get", "k"), "own")
+	p.start("exec", "-T", "cache", "redis-cli", "subscribe", "news").awaitOutput("news")
+	equal(t, "those who hear the other", other.cache("publish", "news", "x"), "0")
+	equal(t, "those who hear its own", p.cache("publish", "news", "x"), "1")
+}
 
-	p.with("SHARED=false").run("plan").says("is not moved")
-	p.run("down", "-v")
-	equal(t, "after down -v", p.redis(own, "get", "k"), "")
-	equal(t, "the other's", p.redis(others, "get", "k"), "others")
+// cache runs a command in the Redis of that name.
+func (p *project) cache(args ...string) string {
+	p.t.Helper()
+	return strings.TrimSpace(p.run(append([]string{"exec", "-T", "cache", "redis-cli"}, args...)...).stdout)
+}
+
+func TestDataOfRedisOutlastsRestartsWithAnyPassword(t *testing.T) {
+	t.Parallel()
+	const password = ` it's "a" \x41 #$(x) é`
+	for _, image := range []string{"redis:7", "redis:8"} {
+		t.Run(image, func(t *testing.T) {
+			t.Parallel()
+			p := newDockerProject(t).with("PASSWORD=" + password)
+			p.compose(`services: {cache: {provider: {type: redis, options: {image: "` + image + `"}}, read_only: true, environment: {REDISCLI_AUTH: $PASSWORD}}}`)
+			p.run("up", "-d")
+			equal(t, "set", p.redis("redis://127.0.0.1:"+p.environment("cache")["CACHE_PORT"], "--pass", password, "set", "k", "v"), "OK")
+			p.run("restart")
+			p.cache("save")
+			p.cache("append", "k", "w") // which only the append-only file has
+			p.run("kill")
+			p.run("start")
+			equal(t, "the key", p.cache("get", "k"), "vw")
+			p.run("exec", "-T", "cache", "cat", "/proc/1/status").says("Uid:\t999")
+		})
+	}
 }
 
 func TestBadResources(t *testing.T) {

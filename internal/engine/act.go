@@ -52,6 +52,10 @@ func (c *convergence) act(ctx context.Context, n *node) (err error) {
 		return err
 	}
 
+	if err := c.carryDump(ctx, n); err != nil {
+		return err
+	}
+
 	switch {
 	case n.service.IsProvided():
 		err = c.applyResource(ctx, n, change)

@@ -234,8 +234,8 @@ func (c *convergence) carryOut(ctx context.Context, n *node) error {
 	if err == nil && c.waits && n.step.Action != plan.Remove {
 		err = c.settle(n)
 	}
-	if err == nil && c.waits && n.service.Provider.OwnServer() {
-		if err = c.own(ctx, n.service); err != nil {
+	if err == nil && c.waits && n.step.Action != plan.Remove {
+		if err = c.takeCharge(ctx, n); err != nil {
 			n.state = ""
 		}
 	}

@@ -35,6 +35,10 @@ type provision struct {
 	Account  *resource.Account `json:"account,omitempty"`
 	Server   string            `json:"server,omitempty"`
 	Admitted string            `json:"admitted,omitempty"`
+	// Major is the version of the server that last served the data, where that is known.
+	Major string `json:"major,omitempty"`
+	// Moved is set on a database of a shared Redis whose keys have been copied to a server of the stack's own.
+	Moved bool `json:"moved,omitempty"`
 
 	// Site is where a cloud's bucket is. It is stored before the bucket is made.
 	Site *cloud.Site `json:"site,omitempty"`
@@ -111,31 +115,4 @@ func (r *runner) changeProvision(spec *stack.Service, change func(*provision)) (
 	}
 	r.changed.Fire()
 	return nil
-}
-
-// openAccount generates a built-in resource's credentials, unless it has them.
-func (r *runner) openAccount(spec *stack.Service) error {
-	if stack.Value(spec.Provider).Kind != stack.BuiltIn || r.provisionOf(spec).Account != nil {
-		return nil
-	}
-	r.engine.accounting.Lock()
-	defer r.engine.accounting.Unlock()
-	account := resource.NewOwner(spec.Provider.Type)
-	if server := r.engine.serverName(spec); server != "" {
-		everyones, err := r.engine.store.Notes(r.id).LoadEveryones(provisionPrefix)
-		if err != nil {
-			return err
-		}
-		var taken []string
-		for _, data := range everyones {
-			var p provision
-			if json.Unmarshal(data, &p) == nil && p.Server == server {
-				taken = append(taken, stack.Value(p.Account).Database)
-			}
-		}
-		if account, err = resource.NewTenant(spec.Provider.Type, r.id, spec.Name, taken); err != nil {
-			return err
-		}
-	}
-	return r.changeProvision(spec, func(p *provision) { p.Account = cmp.Or(p.Account, account) })
 }

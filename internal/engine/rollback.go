@@ -35,6 +35,7 @@ func (r *runner) rolledBack(number int, only map[string]bool) (earlierStack, err
 		return earlierStack{}, err
 	}
 	specs := whole.Services
+	r.restoreServers(specs)
 	if header.Down {
 		cure := "tutti up"
 		if header.App != nil {

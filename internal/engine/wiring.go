@@ -161,7 +161,7 @@ func (r *runner) reserve(ctx context.Context, specs ...*stack.Service) error {
 				return err
 			}
 		}
-		if err := r.openAccount(spec); err != nil {
+		if err := r.openAccount(ctx, spec); err != nil {
 			return err
 		}
 		if addresses := r.target.Addresses(spec.Name); slices.ContainsFunc(spec.EndpointNames(), func(name string) bool { return addresses[name].Port == 0 }) {

@@ -2,13 +2,13 @@ package resource
 
 import (
 	"cmp"
+	"crypto/hkdf"
 	"crypto/rand"
-	"errors"
-	"hash/crc32"
+	"crypto/sha256"
+	"encoding/hex"
 	"net"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -44,26 +44,22 @@ func (a Account) As(server *stack.Service) *Account {
 
 var notInIdentifier = regexp.MustCompile(`[^a-z0-9]+`)
 
-// NewTenant returns an account on a shared server. taken lists the databases that others have there. A Redis
-// tenant has no password of its own.
-func NewTenant(kind, stackID, service string, taken []string) (*Account, error) {
-	if kind == Postgres {
-		// Postgres cuts names at 63 bytes and reserves pg_. The digest keeps a-b/c and a/b-c apart.
-		readable := notInIdentifier.ReplaceAllString(strings.ToLower(stackID+"_"+service), "_")
-		if strings.HasPrefix(readable, "pg_") {
-			readable = "db_" + readable
-		}
-		name := readable[:min(len(readable), 54)] + "_" + stack.DigestOf([]string{stackID, service})[2:10]
-		return &Account{User: name, Password: newPassword(), Database: name}, nil
+// Tenant returns a resource's account on the shared Postgres that a owns. Its password follows from the owner's, so
+// it stays the same when the state folder is lost under a server that is still there.
+func (a Account) Tenant(stackID, service string) *Account {
+	name := TenantName(stackID, service)
+	password, _ := hkdf.Key(sha256.New, []byte(a.Password), nil, name, 16) // only a longer key can fail
+	return &Account{User: name, Password: hex.EncodeToString(password), Database: name}
+}
+
+// TenantName names a resource's role and database on a shared Postgres.
+func TenantName(stackID, service string) string {
+	// Postgres cuts names at 63 bytes and reserves pg_. The digest keeps a-b/c and a/b-c apart.
+	readable := notInIdentifier.ReplaceAllString(strings.ToLower(stackID+"_"+service), "_")
+	if strings.HasPrefix(readable, "pg_") {
+		readable = "db_" + readable
 	}
-	// The search starts from the name, so that a tenant whose number was lost with the state folder finds its own data.
-	first := int(crc32.ChecksumIEEE([]byte(stackID+"/"+service)) % (RedisDatabases - 1))
-	for n := range RedisDatabases - 1 {
-		if database := strconv.Itoa(1 + (first+n)%(RedisDatabases-1)); !slices.Contains(taken, database) {
-			return &Account{User: servers[kind].user, Database: database}, nil
-		}
-	}
-	return nil, errors.New("the shared Redis has no database left; `tutti down -v` frees a stack's")
+	return readable[:min(len(readable), 54)] + "_" + stack.DigestOf([]string{stackID, service})[2:10]
 }
 
 // Outputs returns a built-in resource's outputs, for a consumer that reaches its server at a host and port.
@@ -86,24 +82,35 @@ type Script struct {
 
 func literal(s string) string { return strings.ReplaceAll(s, "'", "''") }
 
-// sql keeps passwords out of the server's log too, which by default shows a statement that fails.
+// unlogged keeps passwords out of the server's log, which by default shows a statement that fails.
+const unlogged = "SET log_min_error_statement = panic; SET log_statement = none; SET client_min_messages = warning;\n"
+
 func sql(superuser string, a Account, statements string) Script {
 	return Script{
 		Command: []string{"psql", "-X", "-q", "-v", "ON_ERROR_STOP=1", "-U", superuser, "-d", "postgres"},
-		Input: "SET log_min_error_statement = panic; SET log_statement = none; SET client_min_messages = warning;\n" +
-			strings.NewReplacer("{name}", a.User, "{password}", literal(a.Password), "{database}", literal(a.Database)).Replace(statements),
+		Input:   unlogged + strings.NewReplacer("{name}", a.User, "{password}", literal(a.Password)).Replace(statements),
 	}
 }
 
-// Own gives the server the owner's password and database, which older data may lack.
-func (a Account) Own(kind string) Script {
+// ApplyLogin gives a server the password and database that its container's variables name. Postgres itself reads
+// those only when it makes its data. A container with no password or no data of its own is left as it is.
+func ApplyLogin(kind string) Script {
 	if kind != Postgres {
 		return Script{}
 	}
-	return sql(a.User, a, `ALTER ROLE CURRENT_USER PASSWORD '{password}';
-SELECT format('CREATE DATABASE %I', '{database}') WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = '{database}') \gexec
-`)
+	return Script{
+		Command: []string{"sh", "-c", `[ -n "$POSTGRES_PASSWORD" ] && [ -s "$PGDATA/PG_VERSION" ] || { cat >/dev/null; exit; }
+for try in $(seq 150); do pg_isready -q -h 127.0.0.1 && break; sleep 0.2; done
+export PGUSER="${POSTGRES_USER:-postgres}"
+POSTGRES_DB="${POSTGRES_DB:-$PGUSER}" exec psql -X -q -w -v ON_ERROR_STOP=1 -d postgres`},
+		Input: unlogged + "\\set password `printf %s \"$POSTGRES_PASSWORD\"`\n\\set database `printf %s \"$POSTGRES_DB\"`\n" + `SELECT format('ALTER ROLE CURRENT_USER PASSWORD %L', :'password') WHERE NOT pg_is_in_recovery() \gexec
+SELECT format('CREATE DATABASE %I', :'database') WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = :'database') \gexec
+`,
+	}
 }
+
+// Own is ApplyLogin.
+func (a Account) Own(kind string) Script { return ApplyLogin(kind) }
 
 // Admit gives a tenant its role and database, unless it has them. The database takes no connection until it is
 // closed to the other tenants.

@@ -3,13 +3,8 @@
 package resource
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"maps"
-	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -30,6 +25,8 @@ type server struct {
 	// configure reports whether the server still needs a volume.
 	configure func(*stack.Service) (bool, error)
 	check     []string
+	// major is the version that new data gets. askMajor is a shell command that prints a running server's.
+	major, askMajor string
 }
 
 // The built-in types.
@@ -38,59 +35,19 @@ const (
 	Redis    = "redis"
 )
 
-// RedisDatabases is how many a Redis server has, and so how many resources can share one.
-const RedisDatabases = 1024
-
-const postgresData = "/var/lib/postgresql/data"
-
 var servers = map[string]server{
 	Postgres: {
 		port: 5432, scheme: "postgresql", data: postgresData, database: "postgres", user: "postgres", passwordVariable: "POSTGRES_PASSWORD", configure: configurePostgres,
 		// The set-up server of a first start has no TCP port, so it does not pass this.
 		check: []string{"CMD-SHELL", `pg_isready -h 127.0.0.1 -U "${POSTGRES_USER:-postgres}" -d postgres`},
+		major: "18", askMajor: `echo "${PG_MAJOR:-$(cat "$PGDATA/PG_VERSION")}"`,
 	},
 	Redis: {
-		port: 6379, scheme: "redis", data: "/data", database: "0", user: "default", passwordVariable: "REDISCLI_AUTH", configure: configureRedis,
+		port: 6379, scheme: "redis", data: redisData, database: "0", user: "default", passwordVariable: "REDISCLI_AUTH", configure: configureRedis,
 		check: []string{"CMD-SHELL", "redis-cli ping | grep PONG"},
+		major: "8", askMajor: `version=${REDIS_VERSION:-$(redis-server --version)}; version=${version#*v=}; echo "${version%%.*}"`,
 	},
 	Bucket: bucketServer,
-}
-
-func configurePostgres(s *stack.Service) (needsVolume bool, err error) {
-	c, home := &s.Compose, path.Dir(postgresData)
-	for _, variable := range []string{"POSTGRES_USER_FILE", "POSTGRES_PASSWORD_FILE", "POSTGRES_DB_FILE"} {
-		if c.Environment[variable] != nil {
-			return false, fmt.Errorf("tutti cannot tell consumers what %s holds; remove it, or set %s", variable, strings.TrimSuffix(variable, "_FILE"))
-		}
-	}
-	if data := c.Environment["PGDATA"]; data != nil {
-		holds := func(folder string) bool { return strings.HasPrefix(path.Clean(*data)+"/", path.Clean(folder)+"/") }
-		if !holds(postgresData) && !slices.ContainsFunc(c.Volumes, func(v types.ServiceVolumeConfig) bool { return holds(v.Target) }) {
-			return false, errors.New("PGDATA is on no volume, so the data would be lost; remove it, or mount one there")
-		}
-	}
-	if s.SourceAt(home) != "" { // as the images from 18 on expect
-		return false, nil
-	}
-	// Those keep each major version apart, and would meet old data with an empty database. With one folder for
-	// all, they refuse to start. The tmpfs keeps them from making an anonymous volume.
-	c.Environment["PGDATA"], c.Tmpfs = cmp.Or(c.Environment["PGDATA"], new(postgresData)), append(slices.Clone(c.Tmpfs), home)
-	return true, nil
-}
-
-func configureRedis(s *stack.Service) (needsVolume bool, err error) {
-	arguments := s.Compose.Command
-	if len(arguments) > 0 && arguments[0] == "redis-server" {
-		arguments = arguments[1:]
-	}
-	if len(arguments) > 0 && !strings.HasPrefix(arguments[0], "--") || slices.Contains(arguments, "--requirepass") {
-		return false, errors.New("its command can only add options, as in `redis-server --maxmemory 64mb`; a password goes in the variable REDISCLI_AUTH")
-	}
-	// The password goes through a file, since a command line is there for all to see.
-	script := `printf 'requirepass %s\n' "$REDISCLI_AUTH" >/tmp/tutti.conf && ` +
-		`exec $(command -v docker-entrypoint.sh) redis-server /tmp/tutti.conf --dir /data --appendonly yes --databases ` + strconv.Itoa(RedisDatabases) + ` "$@"`
-	s.Compose.Command = append(types.ShellCommand{"sh", "-c", script, "redis"}, arguments...)
-	return true, nil
 }
 
 // BuiltIns lists the built-in types.
@@ -125,8 +82,9 @@ func VolumeName(project, service, kind string) string { return project + "_" + s
 // Serve makes a container of a built-in resource that is not shared. What the file sets beside `provider` stays.
 func Serve(project string, s *stack.Service) error {
 	kind, c := s.Provider.Type, &s.Compose
-	server, volume := servers[kind], s.Name+"-"+kind
-	s.Image, c.Image, c.Provider = s.Provider.Image, s.Provider.Image, nil
+	server := servers[kind]
+	c.Provider = nil
+	SetImage(s, ForNewData(s.Provider.Image))
 	c.Environment = types.MappingWithEquals{}.OverrideBy(c.Environment)
 	needsVolume, err := server.configure(s)
 	if err != nil {
@@ -136,10 +94,7 @@ func Serve(project string, s *stack.Service) error {
 		c.HealthCheck = &types.HealthCheckConfig{Test: server.check, Interval: new(types.Duration(10 * time.Second)), Timeout: new(types.Duration(5 * time.Second))}
 	}
 	if needsVolume && s.SourceAt(server.data) == "" {
-		c.Volumes = append(slices.Clone(c.Volumes), types.ServiceVolumeConfig{Type: types.VolumeTypeVolume, Source: volume, Target: server.data, Volume: &types.ServiceVolumeVolume{}})
-		volumes := map[string]types.VolumeConfig{volume: {Name: VolumeName(project, s.Name, kind)}}
-		maps.Copy(volumes, s.Volumes)
-		s.Volumes = volumes
+		MountOwnVolume(project, s, kind)
 	}
 	endpoints := Endpoints(kind)
 	maps.Copy(endpoints, s.Tutti.Endpoints)

@@ -65,11 +65,11 @@ func TestOutputsAsText(t *testing.T) {
 func TestTenantsGetDistinctPlainNames(t *testing.T) {
 	plain, seen := regexp.MustCompile(`^[a-z0-9_]{1,63}$`), map[string]bool{}
 	for _, pair := range [][2]string{{"a-b", "c"}, {"a", "b-c"}, {"a", "B.c"}, {"pg", "x"}, {strings.Repeat("a", 200), "1"}, {strings.Repeat("a", 200), "2"}} {
-		account, err := NewTenant(Postgres, pair[0], pair[1], nil)
-		if err != nil || !plain.MatchString(account.User) || strings.HasPrefix(account.User, "pg_") || seen[account.User] {
-			t.Fatalf("%v: got %+v (%v)", pair, account, err)
+		account := Owner(Postgres, "secret").Tenant(pair[0], pair[1])
+		if seen[account.Password] || !plain.MatchString(account.User) || strings.HasPrefix(account.User, "pg_") || seen[account.User] {
+			t.Fatalf("%v: got %+v", pair, account)
 		}
-		seen[account.User] = true
+		seen[account.User], seen[account.Password] = true, true
 	}
 }
 

@@ -24,6 +24,8 @@ type Provider struct {
 	// Image is a built-in server's, or the one that a declared provider runs in.
 	Image  string `json:"image"`
 	Shared bool   `json:"shared"`
+	// Unshared is set on a Redis whose file says `shared`. It gets a server of its own all the same.
+	Unshared bool `json:"unshared"`
 
 	Command []string      `json:"command"`
 	Timeout time.Duration `json:"timeout"`

@@ -5,10 +5,10 @@ x-tutti:
     inputs:
       type: object
       properties:
-        DATABASE: {type: string, title: Database, description: It is made on the first start only., default: app, pattern: '^[a-z_][a-z0-9_]*$$'}
-        USER: {type: string, title: User, description: It is made on the first start only., default: app, pattern: '^[a-z_][a-z0-9_]*$$'}
-        PASSWORD: {type: string, title: Password, description: It is set on the first start only., generate: password}
-        VERSION: {type: string, title: Version, description: The image's tag. Data does not move between major versions., default: latest, pattern: '^\w[\w.-]*$$'}
+        DATABASE: {type: string, title: Database, description: A new name adds a database and keeps the old one., default: app, pattern: '^[a-z_][a-z0-9_]*$$'}
+        USER: {type: string, title: User, description: It cannot be changed once there is data., default: app, pattern: '^[a-z_][a-z0-9_]*$$'}
+        PASSWORD: {type: string, title: Password, generate: password}
+        VERSION: {type: string, title: Version, description: The image's tag. With latest the data keeps the major version that made it., default: latest, pattern: '^\w[\w.-]*$$'}
 
 services:
   postgres:

@@ -7,7 +7,7 @@ x-tutti:
       properties:
         PASSWORD: {type: string, title: Password, generate: password, pattern: '^[^\s"''\\]+$$'}
         PERSIST: {type: string, title: Log each write to disk, enum: ["yes", "no"], default: "yes"}
-        VERSION: {type: string, title: Version, description: The image's tag., default: latest, pattern: '^\w[\w.-]*$$'}
+        VERSION: {type: string, title: Version, description: The image's tag. With latest the data keeps the major version that made it., default: latest, pattern: '^\w[\w.-]*$$'}
 
 services:
   redis:

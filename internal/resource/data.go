@@ -1,0 +1,86 @@
+package resource
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/stack"
+)
+
+// wrap makes a command that runs a script, which finds the arguments in "$@".
+func wrap(script, kind string, arguments ...string) types.ShellCommand {
+	return append(types.ShellCommand{"sh", "-c", script, kind}, arguments...)
+}
+
+// Arguments returns a server's command without the script that any release has put in front of it.
+func Arguments(command types.ShellCommand) types.ShellCommand {
+	if len(command) >= 4 && command[0] == "sh" && command[1] == "-c" && servers[command[3]].major != "" {
+		return command[4:]
+	}
+	return command
+}
+
+func mountAt(s *stack.Service, target string) *types.ServiceVolumeConfig {
+	if i := slices.IndexFunc(s.Compose.Volumes, func(v types.ServiceVolumeConfig) bool { return v.Target == target }); i >= 0 {
+		return &s.Compose.Volumes[i]
+	}
+	return nil
+}
+
+// DataFolder is where a type's server keeps its data, unless its file says otherwise.
+func DataFolder(kind string) string { return servers[kind].data }
+
+// MountOwnVolume mounts the volume that VolumeName names at a server's data folder.
+func MountOwnVolume(project string, s *stack.Service, kind string) {
+	key := s.Name + "-" + kind
+	mounts := slices.DeleteFunc(slices.Clone(s.Compose.Volumes), func(v types.ServiceVolumeConfig) bool { return v.Target == servers[kind].data })
+	s.Compose.Volumes = append(mounts, types.ServiceVolumeConfig{Type: types.VolumeTypeVolume, Source: key, Target: servers[kind].data, Volume: &types.ServiceVolumeVolume{}})
+	volumes := map[string]types.VolumeConfig{key: {Name: VolumeName(project, s.Name, kind)}}
+	maps.Copy(volumes, s.Volumes)
+	s.Volumes = volumes
+}
+
+// UsesOwnVolume reports whether a service has that volume mounted.
+func UsesOwnVolume(s *stack.Service, kind string) bool {
+	return stack.Value(mountAt(s, servers[kind].data)).Source == s.Name+"-"+kind
+}
+
+// HasPlacedData reports whether tutti has chosen where a resource's data is, and not the image's anonymous volume.
+func HasPlacedData(s *stack.Service, kind string) bool {
+	return UsesOwnVolume(s, kind) || slices.Contains(s.Compose.Command, postgresStart) || slices.Contains(s.Compose.Tmpfs, postgresData)
+}
+
+// AnonymousPaths lists where a service's file mounts anonymous volumes.
+func AnonymousPaths(s *stack.Service) (paths []string) {
+	for _, mount := range s.Compose.Volumes {
+		if mount.Type == types.VolumeTypeVolume && mount.Source == "" {
+			paths = append(paths, mount.Target)
+		}
+	}
+	return paths
+}
+
+// UseAnonymous has a resource go on with the data that its service has on an anonymous volume, which may be at any
+// of some paths, and reports whether it does. Nothing is copied, so a rollback finds the same data.
+func UseAnonymous(s *stack.Service, paths []string) bool {
+	kind, c := s.Provider.Type, &s.Compose
+	key, at := s.Name+"-"+kind, servers[kind].data
+	switch {
+	case !UsesOwnVolume(s, kind):
+		return MissesVolume(s) && slices.Contains(paths, at)
+	case slices.Contains(paths, at):
+	case kind == Postgres && slices.Contains(paths, postgresHome) && stack.Value(c.Environment["PGDATA"]) == postgresData:
+		at, c.Environment = postgresHome, maps.Clone(c.Environment)
+		delete(c.Environment, "PGDATA")
+		c.Tmpfs = slices.DeleteFunc(slices.Clone(c.Tmpfs), func(path string) bool { return path == postgresHome })
+	default:
+		return false
+	}
+	s.Volumes = maps.Clone(s.Volumes)
+	delete(s.Volumes, key)
+	c.Volumes = slices.DeleteFunc(slices.Clone(c.Volumes), func(v types.ServiceVolumeConfig) bool { return v.Source == key || v.Target == at })
+	c.Volumes = append(c.Volumes, types.ServiceVolumeConfig{Type: types.VolumeTypeVolume, Target: at, Volume: &types.ServiceVolumeVolume{NoCopy: true}})
+	return true
+}
