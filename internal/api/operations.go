@@ -15,20 +15,21 @@ import (
 
 // Change asks for an operation on a stack that is known, in the words of the command of that name.
 type Change struct {
-	Kind     engine.Kind     `json:"kind" enum:"start,stop,restart,kill,scale,rollback,rm,down,import"`
-	Services []string        `json:"services,omitempty" doc:"Leave it out for all."`
-	Index    int             `json:"index,omitempty" doc:"One instance of the one service."`
-	Replicas map[string]*int `json:"replicas,omitempty" doc:"For scale, by service."`
-	Revision int             `json:"revision,omitempty" doc:"For rollback; by default the last good one before this."`
-	Signal   string          `json:"signal,omitempty" doc:"For kill; by default SIGKILL."`
-	Volumes  bool            `json:"volumes,omitempty" doc:"For down and rm: remove the data too."`
+	Kind          engine.Kind     `json:"kind" enum:"start,stop,restart,kill,scale,rollback,rm,down,import"`
+	Services      []string        `json:"services,omitempty" doc:"Leave it out for all."`
+	Index         int             `json:"index,omitempty" doc:"One instance of the one service."`
+	Replicas      map[string]*int `json:"replicas,omitempty" doc:"For scale, by service."`
+	Revision      int             `json:"revision,omitempty" doc:"For rollback; by default the last good one before this."`
+	Signal        string          `json:"signal,omitempty" doc:"For kill; by default SIGKILL."`
+	Volumes       bool            `json:"volumes,omitempty" doc:"For down and rm: remove the data too."`
+	RemoveOrphans bool            `json:"remove_orphans,omitempty" doc:"For down with volumes: remove the data of services that have left the file too."`
 	Terms
 }
 
 // changeFields lists what each kind takes.
 var changeFields = map[engine.Kind][]string{
 	engine.Start: {"services", "index"}, engine.Stop: {"services", "index"}, engine.Restart: {"services", "index"},
-	engine.Kill: {"services", "index", "signal"}, engine.Remove: {"services", "volumes"}, engine.Down: {"services", "volumes"},
+	engine.Kill: {"services", "index", "signal"}, engine.Remove: {"services", "volumes"}, engine.Down: {"services", "volumes", "remove_orphans"},
 	engine.Scale: {"replicas"}, engine.Rollback: {"revision"}, engine.Import: {},
 }
 
@@ -50,7 +51,7 @@ func (change Change) check() error {
 	}
 	for field, given := range map[string]bool{
 		"services": change.Services != nil, "index": change.Index != 0, "signal": change.Signal != "",
-		"volumes": change.Volumes, "replicas": change.Replicas != nil, "revision": change.Revision != 0,
+		"volumes": change.Volumes, "remove_orphans": change.RemoveOrphans, "replicas": change.Replicas != nil, "revision": change.Revision != 0,
 	} {
 		if given && !slices.Contains(taken, field) {
 			return stack.Invalidf("%s takes no %s", change.Kind, field)
@@ -72,6 +73,7 @@ func (change Change) want(c *call, then func(*intent.Wanted) error) error {
 		Kind: change.Kind, Services: change.Services, Index: change.Index, Revision: change.Revision, Signal: change.Signal,
 		Replicas: map[string]int{}, Volumes: change.Volumes, Yes: change.Yes, Env: c.ref.Env, Inherit: true,
 	}}
+	wanted.Request.Plan.RemoveOrphans = change.RemoveOrphans
 	for name, count := range change.Replicas {
 		wanted.Request.Replicas[name] = *count
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tutti/internal/background"
+	"tutti/internal/composefile"
 	"tutti/internal/engine"
 	"tutti/internal/home"
 	"tutti/internal/live"
@@ -76,7 +77,7 @@ func (s *server) open() (err error) {
 	if s.db, err = store.Open(s.home); err != nil {
 		return err
 	}
-	if s.engine, err = engine.New(s.db, s.home, local.Type, kube.Type, gitops.Type, triton.Type); err != nil {
+	if s.engine, err = engine.New(s.db, s.home, composefile.ReadDeclared, local.Type, kube.Type, gitops.Type, triton.Type); err != nil {
 		s.db.Close()
 		return err
 	}

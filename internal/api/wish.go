@@ -62,7 +62,7 @@ func (c *call) plan(w wish, wanted *intent.Wanted) (ShownPlan, error) {
 		return ShownPlan{}, wanted.Explain(err)
 	}
 	// With the token in it, a digest is no help in guessing the secrets that it covers.
-	parts := []any{stack.Value(c.port.Load()).Token, c.stackID, result.Revision, w.essence(wanted)}
+	parts := []any{stack.Value(c.port.Load()).Token, c.stackID, result.Revision, result.Deletes, w.essence(wanted)}
 	for _, step := range result.Steps {
 		parts = append(parts, step.Service, step.Action, step.Instances, step.Data)
 		for _, change := range step.Changes {
@@ -108,6 +108,8 @@ func (c *call) submit(w wish, terms Terms, wanted *intent.Wanted) (accepted subm
 		if now.Digest != terms.Plan {
 			return accepted, typed(problemPlanChanged, http.StatusConflict, "the plan has changed since it was shown, so nothing was done; look at it again", nil)
 		}
+		// The stack may change again while the operation waits for its turn, or for a cluster's lock.
+		wanted.Request.Confirmed = now.Confirm()
 	}
 	if lacking := wanted.Unapproved(); len(lacking) > 0 && !terms.Yes {
 		return accepted, typed(problemConsent, http.StatusUnprocessableEntity, "the app "+lacking[0].App+" needs consent; to agree to what errors lists, set yes", lacking)

@@ -179,6 +179,8 @@ type place struct {
 	// dir is the folder that the name was taken from; empty if the user named the stack with -p.
 	dir     string
 	hasFile bool
+	// file is the project at hand, if hasFile is set.
+	file stack.Project
 	// profiles are the active ones, where there is a file.
 	profiles *[]string
 	// fileEnv holds the variables that .env adds.
@@ -196,7 +198,7 @@ func (a *app) placeOf(ctx context.Context, p *intent.Project) (*place, error) {
 
 // placeAt is placeOf once the daemon has told where the stack is.
 func (a *app) placeAt(ref engine.Ref, p *intent.Project) *place {
-	return &place{Client: a.client, ref: ref, dir: p.Stack.Dir, hasFile: true, fileEnv: a.reader().AddedVariables(p.Env)}
+	return &place{Client: a.client, ref: ref, dir: p.Stack.Dir, hasFile: true, file: p.Stack.Project, fileEnv: a.reader().AddedVariables(p.Env)}
 }
 
 // onStack runs a command that needs only the stack's name, which is much cheaper to find than the whole file.
@@ -209,7 +211,7 @@ func (a *app) onStack(ctx context.Context, do func(*place) error) error {
 	if err != nil {
 		return err
 	}
-	at := &place{Client: client, ref: engine.Ref{Name: identity.Name}, hasFile: len(identity.Files) > 0, fileEnv: a.reader().AddedVariables(identity.Env)}
+	at := &place{Client: client, ref: engine.Ref{Name: identity.Name}, hasFile: len(identity.Files) > 0, file: identity.Project, fileEnv: a.reader().AddedVariables(identity.Env)}
 	// A name from a variable, as in the .env of two clones, says no more about the stack than a folder's does.
 	if a.globals.file.Name == "" {
 		at.dir = identity.Dir

@@ -3,7 +3,6 @@ package cli
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -26,31 +25,23 @@ func (a *app) rmCommand() *cobra.Command {
 		Long:    "Remove stopped instances with their logs. Volumes stay, unless -v removes the anonymous ones.",
 		Example: "  tutti rm -f\n  tutti rm -fs worker",
 	}, request, func(ctx context.Context, at *place) error {
+		if err := a.attachFile(ctx, at, request); err != nil {
+			return err
+		}
 		if a.globals.dryRun {
 			return a.showPlan(ctx, at, nil, *request, planFlags{})
 		}
-		status, err := at.Status(ctx, at.ref, engine.Selection{Services: request.Services}, false)
-		if err != nil {
-			return err
-		}
-		var names []string
-		for _, service := range status.Services {
-			for _, instance := range slices.Concat(service.Instances, service.OneOffs) {
-				if request.StopFirst || !instance.Live() {
-					names = append(names, instance.Name)
-				}
-			}
-		}
-		if len(names) == 0 && request.StopFirst {
-			a.console.sayf("There is no instance to remove.")
-		} else if len(names) == 0 {
-			a.console.sayf("No instance is stopped; -s stops them first.")
-		} else if !force && !request.Yes {
-			if err := a.confirm(ctx, "Remove "+text.List(names)+"?", "-f"); err != nil {
+		if !force && !request.Yes {
+			if err := a.confirmRemoval(ctx, at, request); err != nil {
 				return err
 			}
 		}
 		final, err := a.perform(ctx, at, *request)
+		if nothing := err == nil && len(final.Tasks) == 0; nothing && request.StopFirst {
+			a.console.sayf("There is no instance to remove.")
+		} else if nothing {
+			a.console.sayf("No instance is stopped; -s stops them first.")
+		}
 		a.tellKept(final, "")
 		return err
 	})
@@ -59,6 +50,34 @@ func (a *app) rmCommand() *cobra.Command {
 	flags.BoolVarP(&request.StopFirst, "stop", "s", false, "stop running instances and remove them too")
 	flags.BoolVarP(&request.Volumes, "volumes", "v", false, "remove their anonymous volumes")
 	return command
+}
+
+// confirmRemoval asks about the plan of an `rm`, and binds the request to it.
+func (a *app) confirmRemoval(ctx context.Context, at *place, request *engine.Request) error {
+	asked := *request
+	asked.Dir, asked.Env = at.dir, os.Environ()
+	shown, err := at.Plan(ctx, at.ref, asked, false)
+	if err != nil {
+		return err
+	}
+	var instances, data []string
+	for _, step := range shown.Steps {
+		for _, instance := range step.Instances {
+			instances = append(instances, instance.Name)
+		}
+	}
+	for _, deletion := range shown.Deletes {
+		data = append(data, text.Escape(deletion.Name))
+	}
+	if request.Confirmed = shown.Confirm(); len(instances) == 0 {
+		return nil
+	}
+	slices.Sort(instances)
+	question := "Remove " + text.List(instances) + "?"
+	if len(data) > 0 {
+		question = "This deletes the data in " + text.Count(len(data), "anonymous volume") + ":\n  " + strings.Join(data, "\n  ") + "\n" + question
+	}
+	return a.confirm(ctx, question, "-f")
 }
 
 // confirm asks a question on standard input, which may be a pipe, as with Compose.
@@ -87,25 +106,16 @@ func (a *app) downCommand() *cobra.Command {
 	command := a.operationCommand(&cobra.Command{
 		Use:   "down [SERVICE...]",
 		Short: "Remove the stack and keep its data",
-		Long: `Stop and remove every instance of the stack, whatever its profile, and its networks.
-Volumes stay unless -v is given. With services, only they and their dependents go.`,
+		Long: `Stop and remove the file's instances, whatever their profile, and its networks. A service that has
+left the file goes too, and the services of other files stay. Volumes stay unless -v is given, which deletes
+those that the file declares. With services, only they and their dependents go.`,
 		Example: "  tutti down\n  tutti down -v             drop the data too\n  tutti down -v --dry-run   see first what would go\n  tutti -p shop down        from any folder",
 	}, request, func(ctx context.Context, at *place) error {
 		if err := oneOf("rmi", request.Images, "local", "all"); err != nil {
 			return err
 		}
-		// The file as it is now decides which volumes are the stack's to drop.
-		if request.Volumes && at.hasFile {
-			loaded, err := composefile.Load(ctx, a.fileOptions(), composefile.Selection{AllProfiles: true})
-			switch {
-			case !a.isFileOf(ctx, at):
-			case err != nil:
-				return errors.Join(err, errors.New("-v needs the file, to know which volumes are external; `tutti down` works without"))
-			case at.ref.Cluster != nil:
-				request.FileVolumes, request.Stack = new(loaded.DeclaredVolumes()), a.reader().ProvidersForCluster(ctx, a.fileOptions(), loaded)
-			default:
-				request.FileVolumes, request.Resources = new(loaded.DeclaredVolumes()), loaded.Resources()
-			}
+		if err := a.attachFile(ctx, at, request); err != nil {
+			return err
 		}
 		if a.globals.dryRun {
 			return a.showPlan(ctx, at, nil, *request, planFlags{})
@@ -119,7 +129,11 @@ Volumes stay unless -v is given. With services, only they and their dependents g
 			why = " that the file does not declare as its own"
 		}
 		if a.tellKept(final, why); len(final.KeptResources) > 0 && err == nil && a.globals.progress != "quiet" {
-			a.console.sayf("Kept the data of %s; `tutti down -v` drops it.", text.List(final.KeptResources))
+			if request.Volumes {
+				a.console.sayf("Kept the data of %s, which the file does not have; `tutti down -v --remove-orphans` drops that of a service that has left it.", text.List(final.KeptResources))
+			} else {
+				a.console.sayf("Kept the data of %s; `tutti down -v` drops it.", text.List(final.KeptResources))
+			}
 		}
 		return err
 	})
@@ -128,18 +142,35 @@ Volumes stay unless -v is given. With services, only they and their dependents g
 	flags.Lookup("yes").Usage = "go ahead even if other stacks use this one, another folder owns it, a cloud's bucket holds objects or is a colleague's, or a machine on Triton holds a volume"
 	flags.StringVar(&request.Images, "rmi", "", "remove images too: local (those with no name of their own) or all")
 	graceFlag(flags, request)
-	ignored(flags, "remove-orphans")
+	flags.BoolVar(&request.Plan.RemoveOrphans, "remove-orphans", false, "remove other files' services too, and with -v the data of those that have left this file")
 	return command
 }
 
-// isFileOf is false when the user named a stack from a folder whose file is another project's.
-func (a *app) isFileOf(ctx context.Context, at *place) bool {
-	if at.dir != "" || at.ref.Cluster != nil && a.globals.target != "" { // which has taken the target from this file
-		return true
+// attachFile tells the daemon of the file at hand, which decides what is the stack's to remove.
+func (a *app) attachFile(ctx context.Context, at *place, request *engine.Request) error {
+	if !at.hasFile {
+		return nil
 	}
-	identity, _ := composefile.Identify(a.fileOptions()) // it has found the folder, even if the file has a fault
-	status, err := at.Status(ctx, at.ref, engine.Selection{}, false)
-	return err != nil || status.Dir == "" || status.Dir == identity.Dir
+	options := a.fileOptions()
+	// A file that gives the name or the target, or that the user names, is meant. Any other may be another project's.
+	meant := at.dir != "" || len(options.Files) > 0 || options.Dir != "" || at.ref.Cluster != nil && options.Target != ""
+	request.File, request.FileGuessed = &at.file, !meant
+	// The daemon reads it if it has to, but cannot read this command's input, and calls providers as the file has them.
+	piped := slices.Contains(at.file.Files, "-")
+	if !piped && (request.Kind != engine.Down || !request.Volumes) {
+		return nil
+	}
+	loaded, err := composefile.Load(ctx, options, composefile.Selection{AllProfiles: true})
+	switch {
+	case err != nil && piped && request.Volumes:
+		return err
+	case err != nil: // which the daemon reports, if this is the stack's file
+	case at.ref.Cluster != nil:
+		request.Declared, request.Stack = new(loaded.Declared()), a.reader().ProvidersForCluster(ctx, options, loaded)
+	default:
+		request.Declared, request.Resources = new(loaded.Declared()), loaded.Resources()
+	}
+	return nil
 }
 
 func (a *app) tellKept(final stack.Operation, why string) {

@@ -2,8 +2,11 @@ package composefile
 
 import (
 	"cmp"
+	"context"
 	"slices"
+	"strings"
 
+	"tutti/internal/proc"
 	"tutti/internal/resource"
 	"tutti/internal/stack"
 )
@@ -51,25 +54,47 @@ func (l *Loaded) images(name string) []string {
 	return images
 }
 
-// ExternalVolumes lists the real names of the volumes that the file only borrows, whatever is selected.
-func (l *Loaded) ExternalVolumes() []string { return l.volumeNames(true) }
-
-// DeclaredVolumes lists the real names of the volumes that the file owns, whatever is selected. It leaves
-// out the external ones.
-func (l *Loaded) DeclaredVolumes() []string { return l.volumeNames(false) }
-
-func (l *Loaded) volumeNames(external bool) []string {
-	names := []string{} // nil would reach the daemon as no list at all, and not as an empty one
-	for _, volume := range l.project.Volumes {
-		if bool(volume.External) == external {
-			names = append(names, volume.Name)
+// Declared returns what the file defines, whatever is selected.
+func (l *Loaded) Declared() stack.Declarations {
+	declared := stack.Declarations{Services: sortedKeys(l.project.Services)}
+	for key, volume := range sorted(l.project.Volumes) {
+		if volume.External {
+			declared.External = append(declared.External, volume.Name)
+			continue
+		}
+		if declared.Volumes = append(declared.Volumes, volume.Name); l.hasVariableName(key) {
+			declared.Variable = append(declared.Variable, key)
 		}
 	}
 	for name, provider := range l.providers {
-		if provider.OwnServer() && !external {
-			names = append(names, resource.VolumeName(l.identity.Name, name, provider.Type))
+		if provider.OwnServer() {
+			declared.Volumes = append(declared.Volumes, resource.VolumeName(l.identity.Name, name, provider.Type))
 		}
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	slices.Sort(declared.Volumes)
+	declared.Volumes = slices.Compact(declared.Volumes)
+	return declared
+}
+
+// hasVariableName reports whether the `name` of a volume is written with a variable.
+func (l *Loaded) hasVariableName(volume string) bool {
+	for _, layer := range slices.Backward(l.origins[owner{"volumes", volume}]) {
+		if _, name := descend(layer.value, "name"); name != nil {
+			return strings.Contains(name.Value, "$")
+		}
+	}
+	return false
+}
+
+// ReadDeclared loads a project again from what a stack remembers of it.
+func ReadDeclared(ctx context.Context, project stack.Project, env proc.Env) (stack.Declarations, error) {
+	if slices.Contains(project.Files, stdinPath) {
+		return stack.Declarations{}, stack.Invalidf("the file came from standard input, and cannot be read again")
+	}
+	options := Options{Name: project.Name, Cwd: project.Dir, Dir: project.Dir, Files: project.Files, EnvFiles: project.EnvFiles, Environ: env}
+	loaded, err := Load(ctx, options, Selection{AllProfiles: true})
+	if err != nil {
+		return stack.Declarations{}, err
+	}
+	return loaded.Declared(), nil
 }

@@ -64,8 +64,8 @@ func TestList(t *testing.T) {
 	} {
 		equal(t, kind, strings.Join(l.List(kind), " "), want)
 	}
-	equal(t, "external", l.ExternalVolumes(), []string{"shared"})
-	equal(t, "declared", l.DeclaredVolumes(), []string{"kept", "shop_data"})
+	equal(t, "external", l.Declared().External, []string{"shared"})
+	equal(t, "declared", l.Declared().Volumes, []string{"kept", "shop_data"})
 }
 
 func TestACycleIsReportedExactlyWhenThereIsOne(t *testing.T) {

@@ -188,7 +188,7 @@ func TestDryRunsBetweenStacks(t *testing.T) {
 	equal(t, "a used stack needs --yes", decode[dryRun](billing.run("down", "--dry-run", "--json")).NeedsYes, true)
 	equal(t, "its user needs --yes", decode[dryRun](a.run("down", "--dry-run", "--json")).NeedsYes, false)
 	namesake := a.sibling()
-	namesake.compose("name: " + a.name + "\nservices: {}")
+	namesake.compose("name: " + a.name + "\nservices:" + server("front", "1", ""))
 	namesake.run("down", "--dry-run").says("- remove front", "belongs to the folder "+a.dir)
 	namesake.try("down").exits(2)
 

@@ -70,6 +70,12 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		return err
 	}
 
+	if request.removes() {
+		if err := r.settleFile(ctx, request); err != nil {
+			return err
+		}
+	}
+
 	if r.onTriton() && request.Kind == Intercept {
 		return stack.Invalidf("a service on Triton cannot be intercepted, since its machines cannot reach this one")
 	}
@@ -99,8 +105,8 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		if orchestrator := r.orchestrator(); orchestrator != nil {
 			return orchestrator.Vet(ctx, request.Stack)
 		}
-		_, err := r.target.Survey(ctx, r.surveyable(request.Stack, *request))
-		return err
+		survey, err := r.target.Survey(ctx, r.surveyable(request.Stack, *request))
+		return cmp.Or(err, r.checkVacant(request.Stack, survey))
 	case Scale:
 		_, err := r.scaled(request.Replicas)
 		return err
@@ -203,7 +209,7 @@ func (r *runner) overlook(err error, request Request) error {
 func (r *runner) checkOwner(request Request) error {
 	header, instances := r.snapshot(), r.view.All()
 	owner := ""
-	if _, err := os.Stat(header.Dir); !header.Down && (len(instances) > 0 || r.busy()) || (header.HasData || r.hasCloudBucket()) && err == nil {
+	if _, err := os.Stat(header.Dir); !header.Down && (len(instances) > 0 || r.busy()) || (header.HasData || header.App != nil || r.hasCloudBucket()) && err == nil {
 		owner = header.Dir
 	} else if len(instances) > 0 {
 		owner = instances[0].Origin.Dir

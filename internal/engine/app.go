@@ -7,9 +7,11 @@ import (
 	"slices"
 
 	"tutti/internal/catalog/appfiles"
+	"tutti/internal/plan"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/store"
+	"tutti/internal/target"
 	"tutti/internal/text"
 )
 
@@ -28,10 +30,52 @@ func (e *Engine) Installation(ctx context.Context, ref Ref) (appfiles.Installati
 			return appfiles.Installation{}, err
 		}
 	}
-	return appfiles.Installation{App: header.App, Folder: r.appFolder(), Exists: !header.Down || header.HasData || len(r.view.All()) > 0, Down: header.Down}, nil
+	found := appfiles.Installation{App: header.App, Folder: r.appFolder(), Exists: !header.Down || header.HasData, Down: header.Down}
+	if found.App != nil || found.Exists {
+		return found, nil
+	}
+	// An app of host processes needs no engine, and its removal then asks none. Any other is refused later.
+	err := r.look(ctx, ref.Connection, nil)
+	if err == nil {
+		found.Exists, err = r.isOccupied(ctx)
+	}
+	if isUnreachable(err) && !r.onCluster() {
+		err = nil
+	}
+	return found, err
+}
+
+// isOccupied reports whether anything has instances or data under the name of a stack that is down, whoever made them.
+func (r *runner) isOccupied(ctx context.Context) (bool, error) {
+	if len(r.presentServices()) > 0 || slices.ContainsFunc(r.allProvisions(), provision.hasDataElsewhere) {
+		return true, nil
+	}
+	_, left, err := r.target.PlanRemoval(ctx, nil, &target.TeardownOptions{})
+	return holdsData(left), err
+}
+
+// checkVacant keeps a first install from writing into a volume that is there already, whatever its labels.
+func (r *runner) checkVacant(wanted *stack.Stack, survey plan.Survey) error {
+	if wanted.App == nil || r.snapshot().App != nil {
+		return nil
+	}
+	for _, service := range wanted.Names() {
+		for _, name := range slices.Sorted(maps.Values(wanted.Services[service].OwnVolumes())) {
+			if _, exists := survey.Volumes[name]; exists {
+				return stack.Invalidf("the volume %s exists, and was not made for this app; give the instance another name", name)
+			}
+		}
+	}
+	return nil
 }
 
 func (r *runner) appFolder() appfiles.Folder { return appfiles.Folder(r.engine.home.App(r.id)) }
+
+// runsApp is false once a file has taken over the name of an app, which on this machine needs --yes.
+func (r *runner) runsApp() bool {
+	header := r.snapshot()
+	return header.App != nil && (r.onCluster() || sameFolder(header.Dir, r.appFolder().Work()))
+}
 
 // checkConsent refuses a request with an app whose privileges have not been agreed to.
 func checkConsent(request Request) error {
@@ -77,7 +121,7 @@ func (w *writer) noteAnswers(added stack.Revision) {
 
 // dropApp forgets an instance's answers, once all the data that they may be the keys to is gone.
 func (op *operation) dropApp() error {
-	if header := op.snapshot(); header.App == nil || !header.Down || header.HasData || !op.dropsData() {
+	if header := op.snapshot(); header.App == nil || !header.Down || header.HasData || !op.dropsData() || !op.lists(plan.App, header.App.Name) {
 		return nil
 	}
 	if err := op.appFolder().Remove(); err != nil {

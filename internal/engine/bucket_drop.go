@@ -42,8 +42,11 @@ type doomedBuckets map[string]*doomedBucket
 // weighBuckets looks into the buckets that a request would delete.
 func (r *runner) weighBuckets(ctx context.Context, request Request) doomedBuckets {
 	doomed := doomedBuckets{}
-	for _, p := range r.allProvisions() {
-		if p.Site != nil && p.partsAt(request, request.Services) {
+	if request.Kind != Down {
+		return doomed
+	}
+	for _, p := range r.parted(r.toTakeDown(request)) {
+		if p.Site != nil {
 			doomed[r.engine.provisionKey(p.Spec)] = &doomedBucket{provision: p}
 		}
 	}
@@ -96,8 +99,9 @@ func (r *runner) fullServers(ctx context.Context, request Request) (full []strin
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
+	scope := r.scopeOf(request)
 	for name, record := range r.allRecords() {
-		if provider := record.Spec.Provider; !provider.OwnServer() || provider.Type != resource.Bucket {
+		if provider := record.Spec.Provider; !provider.OwnServer() || provider.Type != resource.Bucket || !scope.drops(name) {
 			continue
 		}
 		for _, server := range r.view.Replicas(name) {

@@ -240,7 +240,13 @@ func (r *runner) awaitDeparture(ctx context.Context) error {
 
 // checkUsers keeps `down` from pulling a stack, or some of its services, from under those that use them.
 func (r *runner) checkUsers(request Request) error {
-	if users := r.users(stack.Reach(request.Services, dependents(r.allRecords(), always))); len(users) > 0 {
+	going := stack.Reach(request.Services, dependents(r.allRecords(), always))
+	if e := r.toTakeDown(request); len(e.spared) > 0 {
+		if going = set(slices.DeleteFunc(r.presentServices(), func(name string) bool { return !e.covers(name) })); len(going) == 0 {
+			return nil
+		}
+	}
+	if users := r.users(going); len(users) > 0 {
 		return stack.Invalidf("%s; take those down first, or pass --yes to go ahead", r.usedBy(users))
 	}
 	return nil

@@ -20,18 +20,30 @@ func (op *operation) down(ctx context.Context) error {
 	if err := op.checkEnclosed(ctx, op.request); err != nil { // it may have been admitted with no listing
 		return err
 	}
-	if unreachable == nil {
-		if err := op.reviveForProviders(ctx); err != nil {
+	request, e := op.request, op.toTakeDown(op.request)
+	if err := cmp.Or(op.planDeletions(ctx, e, unreachable == nil), op.checkConfirmed(op.deletions)); err != nil {
+		return err
+	}
+	if needy := op.needyProviders(e); len(needy) > 0 && unreachable == nil {
+		if err := op.reviveForProviders(ctx, needy); err != nil {
+			return err
+		}
+		e = op.toTakeDown(request) // what it has started goes too, with the volumes that it has made
+		if err := op.planDeletions(ctx, e, true); err != nil {
 			return err
 		}
 	}
-	request, e := op.request, op.toTakeDown(op.request)
+	op.notice(e.noteSpared()...)
 	records, names := op.specs(op.view.All()), e.services
 	// A full disk must not stand in the way of what would free it.
-	_ = op.markIdle(names)
-	before := op.allRecords()
+	if e.endsStack() {
+		_ = op.markIdle(nil)
+	} else if covered := slices.DeleteFunc(slices.Collect(maps.Keys(records)), func(name string) bool { return !e.covers(name) }); len(covered) > 0 {
+		_ = op.markIdle(covered)
+	}
+	before, undone := op.allRecords(), op.undoneJobs(e)
 	if request.Volumes && len(names) == 0 && unreachable == nil {
-		_ = op.forgetOnceJobs()
+		_ = op.forgetOnceJobs(undone)
 	}
 	for name, record := range records {
 		if record.Intercept != nil && e.covers(name) {
@@ -41,11 +53,11 @@ func (op *operation) down(ctx context.Context) error {
 			}
 		}
 	}
-	partings := op.partings(ctx, names)
-	if err := op.recall(ctx, e.whole, plan.Remove, len(names) == 0); err != nil {
+	partings := op.partings(ctx, e)
+	if err := op.recall(ctx, e.whole, plan.Remove, e.endsStack()); err != nil {
 		return err
 	}
-	e.whole = op.wholeServices(names) // a courier has removed some
+	e.whole = op.toTakeDown(request).whole // a courier has removed some
 	if err := cmp.Or(op.removeInstances(ctx, e, partings), unreachable); err != nil {
 		return err
 	}
@@ -54,71 +66,101 @@ func (op *operation) down(ctx context.Context) error {
 			op.addTask(stack.Task{Name: name, Service: name}).end(stack.OutcomeSucceeded, "released")
 		}
 	}
-	// A container that a killed operation asked for can appear after the listing.
-	if err := op.refresh(ctx); err != nil {
-		return err
-	}
-	if err := op.removeInstances(ctx, ending{instances: selected(op.view.All(), names, 0)}, nil); err != nil {
+	if err := op.removeLate(ctx, e); err != nil {
 		return err
 	}
 
-	var left target.Leftovers
-	keptResources := false
+	hasData := false
 	if len(names) == 0 {
-		if request.Volumes || request.Images != "" {
-			if err := op.target.PinImages(ctx, nil); err != nil {
-				return err
-			}
-		}
-		teardown := op.teardown(request, records, e.instances)
-		if !op.dropsData() { // a provider has failed, and may need it
-			teardown.DropVolume = nil
-		}
-		teardown.Progress = func(what string) { op.addTask(stack.Task{Name: what}).end(stack.OutcomeSucceeded, "removed") }
-		if left, err = op.target.Teardown(ctx, teardown); err != nil {
+		if hasData, err = op.tearDown(ctx, e, records); err != nil {
 			return err
 		}
-		if keptResources, err = op.settleProvisions(left.Held); err != nil {
-			return err
-		}
-		op.notice(left.Notices...)
-		op.change(func(state *stack.Operation) {
-			state.KeptVolumes, state.KeptResources = append(left.Volumes, state.KeptVolumes...), append(state.KeptResources, left.Resources...)
-		})
 	} else if request.Volumes || request.Images != "" {
 		op.notice(stack.Notice{Message: onlyWithTheStack})
 	}
 	err = op.write(func(w *writer) {
 		for name, record := range op.allRecords() {
 			// A `once` job has had its effect on the data, so it is remembered for as long as that is.
-			switch {
-			case !e.covers(name), !op.dropsData() && record.DoneForGood():
-			case !op.dropsData() && before[name].Spec != nil && before[name].DoneForGood():
+			switch remembered := !op.dropsData() || !slices.Contains(undone, name); {
+			case !e.covers(name), remembered && record.DoneForGood():
+			case remembered && before[name].Spec != nil && before[name].DoneForGood():
 				w.putRecord(name, before[name])
 			default:
 				w.putRecord(name, stack.Record{})
 			}
 		}
-		if len(names) == 0 && op.isStored() {
+		switch {
+		case !op.isStored():
+		case e.endsStack():
 			w.changeHeader(func(header *store.Stack) {
-				header.Down, header.HasData, header.DownAt = true, holdsData(left) || keptResources, latest(w.revisions).Number
+				if header.Down, header.HasData, header.DownAt = true, hasData, latest(w.revisions).Number; !hasData {
+					header.Provenance = nil
+				}
 			})
+		case len(e.spared) > 0:
+			w.changeHeader(func(header *store.Stack) { revertToRemaining(header, e.spared) })
 		}
 	})
-	if err := cmp.Or(err, op.bridge(ctx, false, op.warn), op.partingError()); err != nil || len(names) > 0 {
+	if err := cmp.Or(err, op.bridge(ctx, false, op.warn), op.partingError()); err != nil || !e.endsStack() {
 		return err
 	}
 	return op.dropApp()
 }
 
+// removeLate takes the containers that a killed operation asked for, which can appear after the listing.
+func (op *operation) removeLate(ctx context.Context, e ending) error {
+	if err := op.refresh(ctx); err != nil {
+		return err
+	}
+	if e.instances, e.whole = e.among(op.view.All()), nil; len(e.instances) > 0 && op.request.Confirmed == nil {
+		if err := op.planDeletions(ctx, e, true); err != nil {
+			return err
+		}
+	}
+	return op.removeInstances(ctx, e, nil)
+}
+
+// tearDown removes what the services have besides their instances, and reports whether any data is left.
+func (op *operation) tearDown(ctx context.Context, e ending, records map[string]stack.Record) (hasData bool, _ error) {
+	if e.endsStack() && (op.request.Volumes || op.request.Images != "") {
+		if err := op.target.PinImages(ctx, nil); err != nil {
+			return false, err
+		}
+	}
+	teardown := op.teardown(e, records, op.listedData())
+	teardown.Progress = func(what string) { op.addTask(stack.Task{Name: what}).end(stack.OutcomeSucceeded, "removed") }
+	left, err := op.target.Teardown(ctx, teardown)
+	if err != nil {
+		return false, err
+	}
+	for _, step := range op.held {
+		left.Volumes, left.Held = slices.DeleteFunc(left.Volumes, func(name string) bool { return name == step.Name }), append(left.Held, step.Name)
+		op.warn("the " + step.Kind + " " + step.Name + " stays: " + step.Reason)
+	}
+	keptResources, err := op.settleProvisions(e, left)
+	op.notice(left.Notices...)
+	op.change(func(state *stack.Operation) {
+		state.KeptVolumes, state.KeptResources = append(left.Volumes, state.KeptVolumes...), append(state.KeptResources, left.Resources...)
+	})
+	return holdsData(left) || keptResources, err
+}
+
+// undoneJobs names the `once` jobs whose data goes: their own, or that of a service that they depend on.
+func (r *runner) undoneJobs(e ending) (jobs []string) {
+	for name, record := range r.allRecords() {
+		if record.Spec.Tutti.Job == stack.JobOnce && e.covers(name) && slices.ContainsFunc(append(record.Spec.Dependencies(), name), e.scope.drops) {
+			jobs = append(jobs, name)
+		}
+	}
+	return jobs
+}
+
 // forgetOnceJobs comes before any data goes, or an `up` after a kill would take the empty place for one that they have
 // filled. Until a job's instance goes, which is before what it depends on, that still shows its success.
-func (op *operation) forgetOnceJobs() error {
+func (op *operation) forgetOnceJobs(jobs []string) error {
 	return op.write(func(w *writer) {
-		for name, record := range op.allRecords() {
-			if record.Spec.Tutti.Job == stack.JobOnce {
-				w.changeRecord(name, func(r *stack.Record) { r.Completed, r.Digest = "", "" })
-			}
+		for _, name := range jobs {
+			w.changeRecord(name, func(r *stack.Record) { r.Completed, r.Digest = "", "" })
 		}
 	})
 }
@@ -129,43 +171,38 @@ func holdsData(left target.Leftovers) bool {
 	return len(left.Volumes)+len(left.Held)+len(left.Resources) > 0
 }
 
-// teardown says what goes with the whole stack.
-func (r *runner) teardown(request Request, records map[string]stack.Record, removed []stack.Instance) target.TeardownOptions {
-	var options target.TeardownOptions
-	external, images := map[string]bool{}, map[string]bool{}
-	// After an earlier `down` there are no records, but the last revision still knows what was external.
-	specs, _ := r.engine.store.Specs(r.id, latest(r.allRevisions()).Number)
-	services := slices.Collect(maps.Values(specs))
+// teardown says what goes with all the services of a file.
+func (r *runner) teardown(e ending, records map[string]stack.Record, drop target.Drop) target.TeardownOptions {
+	request, images := e.request, map[string]bool{}
+	options := target.TeardownOptions{Drop: drop, Spared: e.spared, Last: slices.Collect(maps.Values(e.scope.last))}
 	for _, record := range records {
-		services = append(services, record.Spec)
+		options.Last = append(options.Last, record.Spec)
 	}
-	options.Last = services
-	for _, service := range services {
-		for _, volume := range service.Volumes {
-			external[volume.Name] = external[volume.Name] || bool(volume.External)
+	for _, p := range r.allProvisions() {
+		if p.Spec.Provider.OwnServer() {
+			options.Resources = append(options.Resources, p.Spec)
 		}
+	}
+	for _, service := range options.Last {
 		for _, network := range service.Networks {
-			if network.External {
+			if bool(network.External) || !e.covers(service.Name) {
 				options.KeepNetworks = append(options.KeepNetworks, network.Name)
 			}
 		}
-		if service.Image != "" && (request.Images == "all" || request.Images == "local" && service.Compose.Image == "" && service.Provider == nil) {
+		if e.covers(service.Name) && service.Image != "" && (request.Images == "all" || request.Images == "local" && service.Compose.Image == "" && service.Provider == nil) {
 			images[service.Image] = true
 		}
 	}
-	for _, instance := range removed {
+	for _, instance := range e.instances {
 		if instance.Image != "" && request.Images == "all" && records[instance.Service].Spec != nil && records[instance.Service].Spec.Image == "" {
 			images[instance.Image] = true
 		}
 	}
-	options.Images = slices.Sorted(maps.Keys(images))
-	if request.Volumes {
-		options.DropVolume = func(name string) bool {
-			if request.FileVolumes != nil {
-				return slices.Contains(*request.FileVolumes, name) || r.isResourceVolume(name)
-			}
-			return !external[name]
+	for _, instance := range r.view.All() {
+		if !e.covers(instance.Service) {
+			options.KeepNetworks = slices.AppendSeq(options.KeepNetworks, maps.Keys(instance.Networks))
 		}
 	}
+	options.Images = slices.Sorted(maps.Keys(images))
 	return options
 }

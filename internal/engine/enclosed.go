@@ -38,14 +38,18 @@ func (r *runner) refuseLoss(ctx context.Context, instances []stack.Instance, fla
 
 // checkEnclosed stops a `down` or an `rm` that would delete data unasked.
 func (r *runner) checkEnclosed(ctx context.Context, request Request) error {
-	switch {
-	case request.Yes || request.Volumes || !r.onTriton():
-	case request.Kind == Down:
-		return r.refuseLoss(ctx, r.toTakeDown(request).instances, "--yes, or -v to delete the named volumes too")
-	case request.Kind == Remove:
-		return r.refuseLoss(ctx, r.toRemove(request).instances, "-v or --yes")
+	if request.Yes || !request.removes() || !r.onTriton() {
+		return nil
 	}
-	return nil
+	choose, flags := r.toRemove, "-v or --yes"
+	if request.Kind == Down {
+		choose, flags = r.toTakeDown, "--yes, or -v to delete the named volumes too"
+	}
+	if request.Volumes { // which does not cover a service that has left the file
+		flags = "--yes"
+	}
+	e := choose(request)
+	return r.refuseLoss(ctx, slices.DeleteFunc(e.instances, func(i stack.Instance) bool { return e.scope.drops(i.Service) }), flags)
 }
 
 // surplus lists the instances that some steps remove without a successor.
@@ -63,17 +67,32 @@ func (r *runner) surplus(steps ...plan.Step) (instances []stack.Instance) {
 // checkSurplus does the same for a plan with fewer replicas or services. An `up` may take back what it has just made.
 func (op *operation) checkSurplus(ctx context.Context, p plan.Plan, options plan.Options) error {
 	if op.request.Yes || options.RenewVolumes {
-		return nil
+		if op.request.Kind == Up && options.Rollback {
+			return nil
+		}
+		return op.checkConfirmed(p.Deletes)
 	}
 	undoes := options.Rollback && op.request.Kind == Up
 	return op.refuseLoss(ctx, slices.DeleteFunc(op.surplus(p.Steps...), func(i stack.Instance) bool { return undoes && !op.preexisting[i.ID] }), "--yes")
 }
 
-// fateOfEnclosed is for the Data of a step that removes some instances.
-func (r *runner) fateOfEnclosed(ctx context.Context, instances []stack.Instance) (notes []string) {
+// lostWith lists the instances whose enclosed volumes a step of `up` deletes.
+func (r *runner) lostWith(step plan.Step) []stack.Instance {
+	ids := slices.Clone(step.Surplus)
+	for _, slot := range step.Slots {
+		if step.RenewVolumes { // without which the target refuses to replace them
+			ids = append(ids, slot.Retire...)
+		}
+	}
+	return r.surplus(plan.Step{Surplus: ids})
+}
+
+// listEnclosed adds to a plan the volumes that go with some instances, and returns notes for their step's Data.
+func (r *runner) listEnclosed(ctx context.Context, p *plan.Plan, instances []stack.Instance) (notes []string) {
 	paths := r.enclosed(ctx, instances)
 	for _, instance := range instances {
 		for _, path := range paths[instance.ID] {
+			p.AddDeletion(plan.Deletion{Kind: plan.Volume, Name: instance.Name + ":" + path})
 			notes = append(notes, text.Escape("the volume at "+path+" is deleted with "+instance.Name))
 		}
 	}

@@ -46,8 +46,9 @@ type Engine struct {
 	store *store.Store
 	home  home.Dir
 	// targets is where stacks run on this machine, and clusters has the types for those that run elsewhere.
-	targets  target.Type
-	clusters []target.Type
+	targets   target.Type
+	clusters  []target.Type
+	readFiles FileReader
 	// Changed fires when Busy may have changed.
 	Changed background.Signal
 	// stirred fires when any stack has changed, for those that use others or are used.
@@ -70,12 +71,12 @@ type Engine struct {
 const wakeDelay = time.Second
 
 // New returns an engine that soon watches the stored stacks again, and finishes their interrupted operations.
-func New(db *store.Store, dir home.Dir, targets target.Type, clusters ...target.Type) (*Engine, error) {
+func New(db *store.Store, dir home.Dir, readFiles FileReader, targets target.Type, clusters ...target.Type) (*Engine, error) {
 	stacks, err := db.Stacks()
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{store: db, home: dir, targets: targets, clusters: clusters, runners: map[string]*runner{}}
+	e := &Engine{store: db, home: dir, readFiles: readFiles, targets: targets, clusters: clusters, runners: map[string]*runner{}}
 	e.lifetime, e.close = context.WithCancel(context.Background())
 	db.OnDamage(e.close)
 	for _, stored := range stacks {

@@ -17,6 +17,7 @@ import (
 
 	"tutti/internal/background"
 	"tutti/internal/parallel"
+	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/store"
 	"tutti/internal/target"
@@ -32,16 +33,17 @@ const ledgerFormat = 1
 type sharedState struct {
 	Format int `json:"format"`
 	// Operation is the last that changed anything.
-	Operation  string                  `json:"operation,omitempty"`
-	Defined    []string                `json:"defined,omitempty"`
-	Down       bool                    `json:"down,omitempty"`
-	HasData    bool                    `json:"has_data,omitempty"`
-	DownAt     int                     `json:"down_at,omitempty"`
-	Records    map[string]stack.Record `json:"records,omitempty"`
-	Revisions  []stack.Revision        `json:"revisions,omitempty"`
-	Provisions map[string]provision    `json:"provisions,omitempty"`
-	App        *stack.App              `json:"app,omitempty"`
-	Route      stack.Route             `json:"gitops,omitzero"`
+	Operation  string                      `json:"operation,omitempty"`
+	Defined    []string                    `json:"defined,omitempty"`
+	Provenance map[string]stack.Provenance `json:"provenance,omitempty"`
+	Down       bool                        `json:"down,omitempty"`
+	HasData    bool                        `json:"has_data,omitempty"`
+	DownAt     int                         `json:"down_at,omitempty"`
+	Records    map[string]stack.Record     `json:"records,omitempty"`
+	Revisions  []stack.Revision            `json:"revisions,omitempty"`
+	Provisions map[string]provision        `json:"provisions,omitempty"`
+	App        *stack.App                  `json:"app,omitempty"`
+	Route      stack.Route                 `json:"gitops,omitzero"`
 }
 
 // sharedRevision is the ledger's entry for a revision.
@@ -171,6 +173,7 @@ func (r *runner) takeIn(state sharedState, specs map[int]map[string]*stack.Servi
 	err := r.write(func(w *writer) {
 		w.changeHeader(func(header *store.Stack) {
 			header.Defined, header.Down, header.HasData, header.DownAt = state.Defined, state.Down, state.HasData, state.DownAt
+			header.Provenance = state.Provenance
 			header.Cluster, header.Bound = new(r.reached.Load().Cluster), bind && alike
 			header.App = state.App.WithPrivileges(stack.Value(header.App).Privileges)
 		})
@@ -206,7 +209,7 @@ func (r *runner) sharedState() (state sharedState, err error) {
 	state = sharedState{
 		Format: ledgerFormat, Defined: slices.Sorted(slices.Values(r.header.Defined)), Down: r.header.Down, HasData: r.header.HasData, DownAt: r.header.DownAt,
 		Records: maps.Clone(r.records), Revisions: slices.Clone(r.revisions), Provisions: maps.Clone(r.provisions), App: r.header.App.WithPrivileges(nil),
-		Route: stack.Value(r.ledger.route.Load()),
+		Provenance: r.header.Provenance, Route: stack.Value(r.ledger.route.Load()),
 	}
 	r.mu.Unlock()
 	for i := 0; i < len(state.Revisions) && err == nil; i++ {
@@ -376,7 +379,9 @@ func (op *operation) keepPersisting(sending, held context.Context) {
 
 // closeLedger stores an operation's end. After `down -v` nothing is left of the stack, and so no secret either.
 func (op *operation) closeLedger(ctx context.Context, succeeded bool) error {
-	if header := op.snapshot(); !succeeded || !header.Down || header.HasData || !op.dropsData() {
+	header := op.snapshot()
+	unlisted := len(op.allRevisions()) > 0 && !op.lists(plan.History, header.Name)
+	if !succeeded || !header.Down || header.HasData || !op.dropsData() || unlisted {
 		return op.persist(ctx)
 	}
 	op.ledger.mu.Lock()

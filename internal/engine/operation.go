@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"tutti/internal/background"
+	"tutti/internal/plan"
 	"tutti/internal/proc"
 	"tutti/internal/resource/cloud"
 	"tutti/internal/stack"
@@ -46,6 +47,9 @@ type operation struct {
 	stopSummoning func()
 	// keepsData is set when a provider's failure keeps the rest of a `down -v` from dropping anything.
 	keepsData atomic.Bool
+	// deletions is the data that its plan deletes, and held what that leaves only because outsiders use it.
+	deletions []plan.Deletion
+	held      []plan.ResourceStep
 	// planned is set once its intent is stored.
 	planned atomic.Bool
 	// needGraph holds the uses of this stack and of those that it summons.

@@ -17,7 +17,6 @@ import (
 // forecast is such a plan in the making.
 type forecast struct {
 	*runner
-	request Request
 	ending
 	// groups holds the instances that are acted on, by service, and parted the providers that are called.
 	groups map[string][]stack.Instance
@@ -26,6 +25,8 @@ type forecast struct {
 	// before and after are the records as they are, and as they will be.
 	before, after map[string]stack.Record
 	plan          plan.Plan
+	// held is the data that would be deleted if no outsider used it.
+	held []plan.ResourceStep
 }
 
 // planEnding plans a request that ends something, with the stacks that follow it.
@@ -36,33 +37,41 @@ func (r *runner) planEnding(ctx context.Context, request Request, choose func(Re
 			return plan.Plan{}, err
 		}
 	}
-	selection := choose(request)
-	f := &forecast{
-		runner: r, request: request, ending: selection, groups: selection.groups(), parted: r.parted(request, selection.services), doomed: doomed,
+	used := r.lookAround(ctx, append(r.uses(), r.usesFor(request)...))
+	f, err := r.forecast(ctx, choose(request), doomed, unreachable == nil)
+	if unreachable != nil {
+		ended := "host processes"
+		if r.onTriton() {
+			ended = "machines whose state is known"
+		}
+		f.plan.Notices = slices.Insert(f.plan.Notices, 0, stack.Notice{Message: "this would end only the " + ended + ", and then fail: " + unreachable.Error()})
+	}
+	then := outlook{of: r, down: request.Kind == Down && f.endsStack() && unreachable == nil, records: f.after}
+	f.plan.AddResources(r.engine.planDepartures(used, then)...)
+	return f.plan, err
+}
+
+// forecast plans an ending from the present listing. An operation takes from it the data that it deletes.
+func (r *runner) forecast(ctx context.Context, e ending, doomed doomedBuckets, reachable bool) (f *forecast, err error) {
+	f = &forecast{
+		runner: r, ending: e, groups: e.groups(), parted: r.parted(e), doomed: doomed,
 		before: r.specs(r.view.All()), after: r.allRecords(), plan: plan.New(),
 	}
-	used := r.lookAround(ctx, append(r.uses(), r.usesFor(request)...))
-	if unreachable != nil && r.onTriton() {
-		f.notice("this would end only the machines whose state is known, and then fail: " + unreachable.Error())
-	} else if unreachable != nil {
-		f.notice("this would end only the host processes, and then fail: " + unreachable.Error())
-	}
-	switch request.Kind {
+	switch e.request.Kind {
 	case Stop:
 		f.planStop()
 	case Remove:
 		err = f.planRemove(ctx)
 	case Down:
-		err = f.planDown(ctx, unreachable == nil)
+		err = f.planDown(ctx, reachable)
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.before)) {
 		if !f.covers(name) {
 			f.plan.Add(plan.Step{Service: name, Action: plan.Keep, Reason: "it is not selected"})
 		}
 	}
-	then := outlook{of: r, down: request.Kind == Down && len(f.services) == 0 && unreachable == nil, records: f.after}
-	f.plan.Resources = append(f.plan.Resources, r.engine.planDepartures(used, then)...)
-	return f.plan, err
+	f.plan.Notices = append(f.plan.Notices, e.noteSpared()...)
+	return f, err
 }
 
 func (f *forecast) notice(message string) {
@@ -148,14 +157,18 @@ func (f *forecast) planRemove(ctx context.Context) error {
 }
 
 func (f *forecast) fateOfVolumes(ctx context.Context, service string) (notes []string) {
-	fate := plan.LeftBehind
-	if f.request.Volumes {
-		fate = "is deleted"
-	}
+	rule := f.scope.rule()
 	for _, instance := range f.groups[service] {
-		notes = append(notes, plan.AnonymousVolumes(instance, fate)...)
+		for _, mount := range instance.Mounts {
+			data, fate := target.AnonymousVolume(mount.Source, service), plan.LeftBehind
+			if mount.Anonymous && rule.Takes(data) {
+				fate = "is deleted"
+				f.plan.AddDeletion(data.Deletion)
+			}
+			notes = append(notes, plan.AnonymousVolumes(stack.Instance{Mounts: []stack.Mount{mount}}, fate)...)
+		}
 	}
-	return append(notes, f.fateOfEnclosed(ctx, f.groups[service])...)
+	return append(notes, f.listEnclosed(ctx, &f.plan, f.groups[service])...)
 }
 
 // askTarget adds what goes or stays besides the instances.
@@ -163,11 +176,13 @@ func (f *forecast) askTarget(ctx context.Context, teardown *target.TeardownOptio
 	var removals []target.Removal
 	for _, name := range slices.Sorted(maps.Keys(f.groups)) {
 		removal := f.removal(name, f.before, f.groups[name])
-		removal.Volumes = f.request.Volumes
+		removal.Drop = f.scope.rule()
 		removals = append(removals, removal)
 	}
 	steps, left, err := f.target.PlanRemoval(ctx, removals, teardown)
-	f.plan.Resources, f.plan.Notices = append(f.plan.Resources, steps...), append(f.plan.Notices, left.Notices...)
+	f.plan.AddResources(steps...)
+	f.plan.Notices = append(f.plan.Notices, left.Notices...)
+	f.held = slices.DeleteFunc(steps, func(step plan.ResourceStep) bool { return !step.Held })
 	return left, err
 }
 
@@ -176,9 +191,9 @@ func (f *forecast) planDown(ctx context.Context, reachable bool) error {
 	f.each(func(step *plan.Step) {
 		name := step.Service
 		step.Action, step.Reason, step.Data = plan.Remove, "it is removed on request", f.fateOfVolumes(ctx, name)
-		if all {
+		if f.endsStack() {
 			step.Reason = "the stack goes down"
-		} else if !slices.Contains(request.Services, name) {
+		} else if !all && !slices.Contains(request.Services, name) {
 			needed := slices.DeleteFunc(f.before[name].Spec.Dependencies(), func(name string) bool { return !f.covers(name) })
 			step.Reason = "it goes with " + text.List(needed) + ", which it depends on"
 		}
@@ -200,11 +215,13 @@ func (f *forecast) planDown(ctx context.Context, reachable bool) error {
 		_, err := f.askTarget(ctx, nil)
 		return err
 	}
-	if needy := f.needyProviders(request); len(needy) > 0 {
+	if needy := f.needyProviders(f.ending); len(needy) > 0 {
 		f.notice("what " + text.List(needy) + " may need is started first, for the call of the provider, and then goes too")
 	}
-	left, err := f.askTarget(ctx, new(f.teardown(request, f.before, f.instances)))
-	f.planMemory(request.Volumes && !holdsData(left) && !keepsResources)
+	left, err := f.askTarget(ctx, new(f.teardown(f.ending, f.before, f.scope.rule())))
+	if f.endsStack() {
+		f.planMemory(request.Volumes && !holdsData(left) && !keepsResources)
+	}
 	return err
 }
 
@@ -215,7 +232,8 @@ func (f *forecast) planResourceData() (keeps bool) {
 			continue
 		}
 		step := plan.ResourceStep{Kind: plan.Provided, Name: p.Spec.Name, Action: plan.Remove, Reason: "its provider " + p.Spec.Provider.Type + " is told to remove it, with its data"}
-		if !p.partsAt(f.request, f.services) {
+		step.Deletes = &plan.Deletion{Kind: plan.Provided, Name: f.engine.provisionKey(p.Spec)}
+		if !p.partsAt(f.ending) {
 			keeps, step.Action, step.Reason = true, plan.Keep, plan.KeepsData
 		} else if p.Spec.Provider.Shared {
 			step.Reason = "its data on the shared server " + p.Server + " is deleted"
@@ -223,7 +241,7 @@ func (f *forecast) planResourceData() (keeps bool) {
 			step.Action, step.Reason = bucket.fate()
 			keeps = keeps || bucket.err != nil
 		}
-		f.plan.Resources = append(f.plan.Resources, step)
+		f.plan.AddResources(step)
 	}
 	return keeps
 }
@@ -231,16 +249,12 @@ func (f *forecast) planResourceData() (keeps bool) {
 // planMemory covers what is remembered of a stack for as long as it has data.
 func (f *forecast) planMemory(forgets bool) {
 	header := f.snapshot()
-	step := plan.ResourceStep{Kind: plan.App, Name: stack.Value(header.App).Name, Action: plan.Remove}
-	switch {
-	case header.App != nil && forgets:
-		step.Reason = "the instance's files, answers, secrets and revisions are deleted"
-	case header.App != nil:
-		step.Action, step.Reason = plan.Keep, "the instance's files, answers and secrets stay for the next install"
+	switch app := header.App; {
+	case app != nil && forgets && f.scope.ownsApp():
+		f.plan.AddResources(plan.Deleting(plan.App, app.Name, "the instance's files, answers, secrets and revisions are deleted"))
+	case app != nil:
+		f.plan.AddResources(plan.ResourceStep{Kind: plan.App, Name: app.Name, Action: plan.Keep, Reason: "the instance's files, answers and secrets stay for the next install"})
 	case forgets && f.onCluster() && len(f.allRevisions()) > 0:
-		step.Kind, step.Name, step.Reason = plan.History, header.Name, "the cluster forgets the revisions with the last of the data"
-	default:
-		return
+		f.plan.AddResources(plan.Deleting(plan.History, header.Name, "the cluster forgets the revisions with the last of the data"))
 	}
-	f.plan.Resources = append(f.plan.Resources, step)
 }

@@ -86,7 +86,7 @@ func (r *runner) strandedData(wanted *stack.Stack) []stack.Notice {
 		switch now := wanted.Services[name]; {
 		case !p.Begun, slices.Contains(wanted.Unselected, name), namesBucket(wanted, p.Site):
 		case now == nil:
-			notices = append(notices, stack.Notice{Service: name, Message: "it is no longer in the file; " + what + " is kept until `tutti down -v`"})
+			notices = append(notices, stack.Notice{Service: name, Message: "it is no longer in the file; " + what + " is kept until `tutti down -v --remove-orphans`"})
 		case r.engine.provisionKey(now) != key && !r.provisionOf(now).Begun:
 			notices = append(notices, stack.Notice{Service: name, Message: what + " is not moved; that is kept until `tutti down -v`"})
 		}

@@ -76,10 +76,17 @@ type Request struct {
 	Signal   string         `json:"signal,omitempty"`
 	// StopFirst lets `rm` remove instances that run.
 	StopFirst bool `json:"stop_first,omitempty"`
-	// Volumes removes anonymous volumes, and with `down` the named ones too: those in FileVolumes if the
-	// caller has the file, and otherwise all that carry the project's label and are not known as external.
-	Volumes     bool      `json:"volumes,omitempty"`
-	FileVolumes *[]string `json:"file_volumes,omitempty"`
+	// Volumes removes anonymous volumes, and with `down` the named ones too, as far as scope allows.
+	Volumes bool `json:"volumes,omitempty"`
+	// File is the one that a `down` or an `rm` has at hand. FileGuessed is set where it was only found in the
+	// caller's folder, and so may be another project's.
+	File        *stack.Project `json:"file,omitempty"`
+	FileGuessed bool           `json:"file_guessed,omitempty"`
+	// Declared is what that file declares, or with none what the stack's own files do. The daemon fills it in
+	// where it is needed.
+	Declared *stack.Declarations `json:"declared,omitempty"`
+	// Confirmed is set where the user has agreed to a plan.
+	Confirmed *plan.Confirmed `json:"confirmed,omitempty"`
 	// Images is "local" or "all", for `down --rmi`.
 	Images string `json:"images,omitempty"`
 

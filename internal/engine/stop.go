@@ -52,7 +52,7 @@ func (op *operation) inReverse(ctx context.Context, e ending, partings map[strin
 			return err
 		}
 		removal := e.removal(name, records, groups[name])
-		removal.Grace, removal.Volumes, removal.Reporter = op.request.Grace, op.dropsData(), tasks[name].reporter()
+		removal.Grace, removal.Drop, removal.Reporter = op.request.Grace, op.listedData(), tasks[name].reporter()
 		err := do(removal)
 		for _, part := range partings[name] {
 			// It is told at the end, so that it does not keep the rest of the stack from going.
@@ -118,7 +118,7 @@ func (op *operation) stop(ctx context.Context) error {
 	if request.Kind == Kill {
 		err = op.inReverse(ctx, e, nil, "sent "+request.Signal, func(r target.Removal) error { return op.target.Signal(ctx, r, request.Signal) })
 	} else {
-		err = op.inReverse(ctx, e, op.partings(ctx, request.Services), "stopped", func(r target.Removal) error { return op.target.Stop(ctx, r) })
+		err = op.inReverse(ctx, e, op.partings(ctx, e), "stopped", func(r target.Removal) error { return op.target.Stop(ctx, r) })
 	}
 	return cmp.Or(err, unreachable, op.bridge(ctx, false, op.warn), op.partingError())
 }
@@ -129,17 +129,15 @@ func isKill(name string) bool {
 }
 
 func (op *operation) removeInstances(ctx context.Context, e ending, partings map[string][]parting) error {
-	if !op.request.Volumes {
-		op.change(func(state *stack.Operation) {
-			for _, instance := range e.instances {
-				for _, mount := range instance.Mounts {
-					if mount.Anonymous {
-						state.KeptVolumes = append(state.KeptVolumes, fmt.Sprintf("%s (anonymous, from %s at %s)", mount.Source, instance.Name, mount.Target))
-					}
+	op.change(func(state *stack.Operation) {
+		for _, instance := range e.instances {
+			for _, mount := range instance.Mounts {
+				if mount.Anonymous && !op.lists(plan.Volume, mount.Source) {
+					state.KeptVolumes = append(state.KeptVolumes, fmt.Sprintf("%s (anonymous, from %s at %s)", mount.Source, instance.Name, mount.Target))
 				}
 			}
-		})
-	}
+		}
+	})
 	return op.inReverse(ctx, e, partings, "removed", func(r target.Removal) error { return op.target.Remove(ctx, r) })
 }
 
@@ -154,6 +152,9 @@ func (op *operation) remove(ctx context.Context) error {
 	e := op.toRemove(op.request)
 	if len(e.instances) == 0 {
 		return nil
+	}
+	if err := cmp.Or(op.planDeletions(ctx, e, true), op.checkConfirmed(op.deletions)); err != nil {
+		return err
 	}
 	all := stack.Replicas(op.view.All())
 	if err := op.write(func(w *writer) {

@@ -163,8 +163,12 @@ func (r *runner) clockWentBack(began time.Time) bool {
 // onlyEnds reports whether a request starts nothing, so that doing a part of it is better than refusing it.
 func (q Request) onlyEnds() bool { return q.Kind == Stop || q.Kind == Kill || q.Kind == Down }
 
+// removes reports whether a request is one that may delete data.
+func (q Request) removes() bool { return q.Kind == Down || q.Kind == Remove }
+
 // claim makes a stack the one that an `up` describes.
 func claim(header *store.Stack, request Request) {
+	noteProvenance(header, request.Stack)
 	if header.Down {
 		header.Connection, header.Referred, header.Guests = nil, nil, nil
 	}
@@ -231,8 +235,10 @@ func (r *runner) resume() {
 	if err == nil {
 		err = r.connect(r.engine.lifetime, request.Connection)
 	}
+	if request.Env = r.snapshot().Env; err == nil && request.removes() {
+		err = r.settleFile(r.engine.lifetime, &request) // an earlier release did not
+	}
 	if err == nil {
-		request.Env = r.snapshot().Env
 		_, _, err = r.begin(request, false)
 	}
 	if err != nil {

@@ -20,7 +20,7 @@ func midUp(t *testing.T) *operation {
 	if err != nil {
 		t.Fatal(err)
 	}
-	e, err := New(db, dir, target.Type{})
+	e, err := New(db, dir, nil, target.Type{})
 	if err != nil {
 		t.Fatal(err)
 	}

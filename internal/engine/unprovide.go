@@ -23,24 +23,24 @@ type parting struct {
 // hasDataElsewhere is true of a resource whose data, if it has any, is in no volume of its stack.
 func (p provision) hasDataElsewhere() bool { return p.Begun && !p.Spec.Provider.OwnServer() }
 
-// partsAt reports whether a request about some services, or all, calls the provider. As in Compose, a plugin hears
-// of every `stop` and `down`; any other resource keeps its data until `down -v`.
-func (p provision) partsAt(request Request, services []string) bool {
-	if !p.hasDataElsewhere() || len(services) > 0 && !slices.Contains(services, p.Spec.Name) {
+// partsAt reports whether an ending calls the provider. As in Compose, a plugin hears of every `stop`, and of every
+// `down` of its file; any other resource keeps its data until `down -v`.
+func (p provision) partsAt(e ending) bool {
+	if !p.hasDataElsewhere() || !e.covers(p.Spec.Name) {
 		return false
 	}
-	plugin := p.Spec.Provider.Kind == stack.Plugin
-	return request.Kind == Stop && plugin || request.Kind == Down && (plugin || request.Volumes && len(services) == 0)
+	request, plugin := e.request, p.Spec.Provider.Kind == stack.Plugin
+	return request.Kind == Stop && plugin || request.Kind == Down && e.scope.owns(p.Spec.Name) && (plugin || request.Volumes && len(e.services) == 0)
 }
 
-func (r *runner) parted(request Request, services []string) []provision {
-	return slices.DeleteFunc(r.allProvisions(), func(p provision) bool { return !p.partsAt(request, services) })
+func (r *runner) parted(e ending) []provision {
+	return slices.DeleteFunc(r.allProvisions(), func(p provision) bool { return !p.partsAt(e) })
 }
 
 // partings lists them by service.
-func (op *operation) partings(ctx context.Context, services []string) map[string][]parting {
+func (op *operation) partings(ctx context.Context, e ending) map[string][]parting {
 	all := map[string][]parting{}
-	for _, p := range op.parted(op.request, services) {
+	for _, p := range op.parted(e) {
 		all[p.Spec.Name] = append(all[p.Spec.Name], parting{p.Spec, func(t *task) error {
 			if op.request.Kind == Down {
 				return op.drop(ctx, p, t)
@@ -53,14 +53,11 @@ func (op *operation) partings(ctx context.Context, services []string) map[string
 }
 
 // needyProviders names the resources whose providers are about to hear `down -v`, and lack what they depend on.
-func (r *runner) needyProviders(request Request) (needy []string) {
-	if !request.Volumes || len(request.Services) > 0 {
-		return nil
-	}
-	for _, p := range r.allProvisions() {
+func (r *runner) needyProviders(e ending) (needy []string) {
+	for _, p := range r.parted(e) {
 		_, hindered := r.hindrance(p.Spec)
 		lacks := slices.ContainsFunc(p.Spec.Dependencies(), func(name string) bool { return !r.verdict(name).State.OK() })
-		if p.Begun && p.Spec.Provider.Kind == stack.Declared && (lacks || hindered || len(p.Spec.Uses) > 0 && r.record(p.Spec.Name).Idle) {
+		if p.Spec.Provider.Kind == stack.Declared && (lacks || hindered || len(p.Spec.Uses) > 0 && r.record(p.Spec.Name).Idle) {
 			needy = append(needy, p.Spec.Name)
 		}
 	}
@@ -72,11 +69,7 @@ const revivalPatience = 20 * time.Second
 
 // reviveForProviders starts what the providers that are about to hear `down -v` depend on, as the last revision
 // had it, except for jobs. They are called even if that fails, since they may not need it.
-func (op *operation) reviveForProviders(ctx context.Context) error {
-	needy := op.needyProviders(op.request)
-	if len(needy) == 0 {
-		return nil
-	}
+func (op *operation) reviveForProviders(ctx context.Context, needy []string) error {
 	t := op.addTask(stack.Task{Name: "what " + text.List(needy) + " may need"})
 	op.parentTask = t.state.ID
 	t.progress("starting")
@@ -104,6 +97,14 @@ func (op *operation) reviveForProviders(ctx context.Context) error {
 func (op *operation) drop(ctx context.Context, p provision, t *task) (err error) {
 	spec := new(*p.Spec)
 	if op.keepsData.Load() && spec.Provider.Kind != stack.Plugin {
+		t.end(stack.OutcomeSkipped, "kept")
+		return nil
+	}
+	if !op.lists(plan.Provided, op.engine.provisionKey(spec)) {
+		if p.Site != nil { // the plan spares one that is someone else's by now
+			op.notice(stack.Notice{Service: spec.Name, Message: notOurs(p.Site)})
+			return op.forget(spec)
+		}
 		t.end(stack.OutcomeSkipped, "kept")
 		return nil
 	}
@@ -174,11 +175,12 @@ func (r *runner) forget(spec *stack.Service) error {
 
 // settleProvisions ends `down`. With -v it forgets the credentials whose data has gone with the volumes, and
 // without, it says what is kept. It reports whether any data is left.
-func (op *operation) settleProvisions(heldVolumes []string) (kept bool, err error) {
+func (op *operation) settleProvisions(e ending, left target.Leftovers) (kept bool, err error) {
 	for _, p := range op.allProvisions() {
 		switch own := p.Spec.Provider.OwnServer(); {
-		case own && slices.Contains(heldVolumes, op.volumeOf(p)):
-		case op.dropsData() && (own || !p.Begun):
+		case slices.Contains(e.spared, p.Spec.Name):
+		case own && slices.Contains(slices.Concat(left.Volumes, left.Held), op.volumeOf(p)):
+		case op.dropsData() && e.scope.owns(p.Spec.Name) && (own || !p.Begun):
 			err = cmp.Or(err, op.forget(p.Spec))
 		case p.hasDataElsewhere():
 			kept = true
@@ -186,11 +188,6 @@ func (op *operation) settleProvisions(heldVolumes []string) (kept bool, err erro
 		}
 	}
 	return kept, err
-}
-
-// isResourceVolume reports whether a volume holds the data of a built-in resource, in the file or not.
-func (r *runner) isResourceVolume(name string) bool {
-	return slices.ContainsFunc(r.allProvisions(), func(p provision) bool { return p.Spec.Provider.OwnServer() && name == r.volumeOf(p) })
 }
 
 func (r *runner) volumeOf(p provision) string {
@@ -220,5 +217,3 @@ func (op *operation) partingError() error {
 	}
 	return failed
 }
-
-func (op *operation) dropsData() bool { return op.request.Volumes && !op.keepsData.Load() }

@@ -118,7 +118,7 @@ func (r *runner) planUp(ctx context.Context, input plan.Input, surveyed *stack.S
 	}
 	p := plan.Up(input)
 	for i, step := range p.Steps {
-		p.Steps[i].Data = append(p.Steps[i].Data, r.fateOfEnclosed(ctx, r.surplus(step))...)
+		p.Steps[i].Data = append(p.Steps[i].Data, r.listEnclosed(ctx, &p, r.lostWith(step))...)
 	}
 	return p, nil
 }

@@ -80,8 +80,11 @@ func (c *Caller) want(ctx context.Context, file composefile.Options, options UpO
 		p.Stack.Services[name] = p.Stack.Services[name].WithReplicas(options.Scale[name])
 	}
 	for _, name := range p.Stack.Names() {
-		if named := len(services) == 0 || slices.Contains(services, name); named && (options.Recreate || request.Plan.RenewVolumes) || !named && options.RecreateDeps {
+		switch named := len(services) == 0 || slices.Contains(services, name); {
+		case named && options.Recreate:
 			request.Plan.Recreate = append(request.Plan.Recreate, name)
+		case named && request.Plan.RenewVolumes, !named && options.RecreateDeps: // neither asks for a job's effect again
+			request.Plan.Recreate, request.Plan.KeepDone = append(request.Plan.Recreate, name), append(request.Plan.KeepDone, name)
 		}
 	}
 	request.Stack, request.Dir = p.Stack, p.Stack.Dir

@@ -206,7 +206,7 @@ func (p *planner) planJob(service *stack.Service, standing Standing, step *Step)
 	recreate := slices.Contains(p.Recreate, service.Name)
 	why := p.misfit(service, standing)
 	switch {
-	case service.Tutti.Job == stack.JobOnce && record.Completed != "" && !recreate:
+	case p.staysDone(service):
 		if record.Completed != step.Digest {
 			step.Digest = ""
 		}

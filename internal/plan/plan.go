@@ -50,7 +50,9 @@ type Options struct {
 	NoStart    bool `json:"no_start,omitempty"`
 	NoRecreate bool `json:"no_recreate,omitempty"`
 	// Recreate names the services to replace even if nothing changed.
-	Recreate      []string `json:"recreate,omitempty"`
+	Recreate []string `json:"recreate,omitempty"`
+	// KeepDone names those of them that stay if they are `once` jobs that have had their run.
+	KeepDone      []string `json:"keep_done,omitempty"`
 	RenewVolumes  bool     `json:"renew_volumes,omitempty"`
 	RemoveOrphans bool     `json:"remove_orphans,omitempty"`
 	// Rerun starts services again that ran to a clean end, as an attached `up` does.
@@ -64,6 +66,12 @@ type Options struct {
 	Prepare string `json:"prepare,omitempty"`
 	// Resumed is when the interrupted operation began that this plan finishes. What it did is not done again.
 	Resumed time.Time `json:"-"`
+}
+
+// staysDone reports whether a service is a `once` job that has had its run, and is not asked for another.
+func (in Input) staysDone(service *stack.Service) bool {
+	forced := slices.Contains(in.Recreate, service.Name) && !slices.Contains(in.KeepDone, service.Name)
+	return service.Tutti.Job == stack.JobOnce && in.Records[service.Name].Completed != "" && !forced
 }
 
 // Action is what a step does to a service.
@@ -91,6 +99,8 @@ type Plan struct {
 	Steps     []Step         `json:"steps"`
 	Unchanged []Step         `json:"unchanged"`
 	Resources []ResourceStep `json:"resources"`
+	// Deletes lists all the data that is deleted for good, by its full names. Nothing else is.
+	Deletes []Deletion `json:"deletes,omitempty"`
 	// Orphans are the services that have instances but are not in the file, and stay.
 	Orphans []string       `json:"orphans,omitempty"`
 	Notices []stack.Notice `json:"notices,omitempty"`
@@ -192,6 +202,9 @@ type ResourceStep struct {
 	// Key is its name in the file, and User a service whose spec defines it.
 	Key  string `json:"-"`
 	User string `json:"-"`
+	// Deletes is set on a removal that deletes data, and Held on one that stays only because an outsider uses it.
+	Deletes *Deletion `json:"-"`
+	Held    bool      `json:"-"`
 }
 
 // The kinds of resource.

@@ -57,7 +57,7 @@ func (p *planner) drop(step *Step, instances []stack.Instance) {
 func (p *planner) planService(service *stack.Service) Step {
 	step := Step{Service: service.Name, Digest: service.Digest(), Rollout: p.rollout(service), RenewVolumes: p.RenewVolumes}
 	record, replicas := p.Records[service.Name], p.replicas[service.Name]
-	if service.Tutti.Job == stack.JobOnce && record.Completed != "" && !slices.Contains(p.Recreate, service.Name) {
+	if p.staysDone(service) {
 		step.Action, step.Reason, step.Digest = Keep, "it has had its one run", ""
 		return step
 	}

@@ -20,6 +20,8 @@ type Stack struct {
 	Bound   bool            `json:"bound,omitempty"`
 	// Defined names all the services of the file, selected or not.
 	Defined []string `json:"defined,omitempty"`
+	// Provenance holds that of each service that the stack has had since it last had no data.
+	Provenance map[string]stack.Provenance `json:"provenance,omitempty"`
 	// Referred holds the services that others take values from, as far as they have not been started.
 	Referred map[string]*stack.Service `json:"referred,omitempty"`
 	// Guests holds the services that `run` has been prepared for, whose one-off instances need what they do.

@@ -160,8 +160,8 @@ type Removal struct {
 	// Whole is set for an Orchestrator where the service itself is meant, and not only these instances.
 	Whole bool
 	Grace *time.Duration
-	// Volumes removes the instances' anonymous volumes with them.
-	Volumes bool
+	// Drop selects among the instances' anonymous volumes.
+	Drop Drop
 	Reporter
 }
 
@@ -194,9 +194,13 @@ type ImageOptions struct {
 
 // TeardownOptions bend Teardown.
 type TeardownOptions struct {
-	// DropVolume reports whether one of the project's volumes goes; nil keeps all.
-	DropVolume func(name string) bool
-	// KeepNetworks names networks that the file declares external.
+	Drop Drop
+	// Spared names the services of other files, which stay. With any, so does all that services may share but
+	// the data that Drop takes and the networks that KeepNetworks lacks.
+	Spared []string
+	// Resources holds the built-in resources that have ever had a server of their own.
+	Resources []*stack.Service
+	// KeepNetworks names networks that are external, or that a spared service is on.
 	KeepNetworks []string
 	// Last holds the services as they last ran. What they take to be someone else's stays, even if the stack once made it.
 	Last []*stack.Service
@@ -205,9 +209,9 @@ type TeardownOptions struct {
 	Progress Progress
 }
 
-// WhyKept gives a plan the reason for a volume that DropVolume spares.
+// WhyKept gives a plan the reason for a volume that Drop spares.
 func (o TeardownOptions) WhyKept() string {
-	if o.DropVolume == nil {
+	if o.Drop == nil {
 		return plan.KeepsData
 	}
 	return "the file does not declare it as its own, so " + plan.KeepsData

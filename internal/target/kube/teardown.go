@@ -26,14 +26,15 @@ type estate struct {
 func (t *Target) sortOut(ctx context.Context, options target.TeardownOptions, adopted []cluster.Object) (e estate, err error) {
 	borrowed := borrowedBy(options.Last)
 	for _, o := range t.owned() {
-		switch volume := o.GetAnnotations()[annotationVolume]; {
+		switch {
+		case len(options.Spared) > 0 && (cluster.KindOf(o) != cluster.Claims || slices.Contains(options.Spared, serviceOf(o))):
 		case isData(o) && cluster.KindOf(o) != cluster.Claims:
 			e.passwords = append(e.passwords, o)
 		case borrowed[refOf(o)]:
 			e.borrowed = append(e.borrowed, o)
 		case !isData(o):
 			e.going = append(e.going, o)
-		case options.DropVolume != nil && (volume == "" || options.DropVolume(volume)):
+		case options.Drop.Takes(dataOf(o, options)):
 			e.claims = append(e.claims, o)
 		default:
 			e.left.Volumes = append(e.left.Volumes, o.GetName())
@@ -48,8 +49,23 @@ func (t *Target) sortOut(ctx context.Context, options target.TeardownOptions, ad
 	return e, err
 }
 
-func (e estate) dropsPasswords(options target.TeardownOptions) bool {
-	return options.DropVolume != nil && len(e.left.Volumes) == 0
+// dataOf describes a claim or a password.
+func dataOf(o cluster.Object, options target.TeardownOptions) target.Data {
+	data := target.Data{Deletion: plan.Deletion{Kind: refOf(o).Kind, Name: o.GetName()}, Volume: o.GetAnnotations()[annotationVolume], Service: serviceOf(o)}
+	if cluster.KindOf(o) != cluster.Claims {
+		return data
+	}
+	data.Kind = plan.Claim
+	for _, resource := range options.Resources {
+		if manifest.ResourceClaim(resource) == data.Name {
+			data.Service = resource.Name
+		}
+	}
+	return data
+}
+
+func (e estate) dropsPassword(o cluster.Object, options target.TeardownOptions) bool {
+	return len(e.left.Volumes) == 0 && options.Drop.Takes(dataOf(o, options))
 }
 
 // Teardown leaves the namespace, which may hold what is not the stack's.
@@ -82,10 +98,11 @@ func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (
 		}
 		options.Progress(plan.Claim + " " + claim.GetName())
 		return nil
-	}); err != nil || !e.dropsPasswords(options) {
+	}); err != nil {
 		return e.left, t.explain(err)
 	}
-	return e.left, t.explain(parallel.Each(e.passwords, func(o cluster.Object) error { return t.delete(ctx, o) }))
+	passwords := slices.DeleteFunc(e.passwords, func(o cluster.Object) bool { return !e.dropsPassword(o, options) })
+	return e.left, t.explain(parallel.Each(passwords, func(o cluster.Object) error { return t.delete(ctx, o) }))
 }
 
 // PlanRemoval implements target.Target. A service's own objects go with it, and are not listed.
@@ -99,13 +116,14 @@ func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, tea
 	}
 	var adopted []cluster.Object
 	var kept []string
-	releases, drops := t.releases(), stack.Value(teardown).DropVolume != nil
+	releases, options := t.releases(), stack.Value(teardown)
 	for _, name := range slices.Sorted(maps.Keys(releases)) {
-		switch holds := holdsData(releases[name]); {
+		switch holds, drops := holdsData(releases[name]), options.Drop.Takes(releaseData(name)); {
+		case slices.Contains(options.Spared, name):
 		case holds && drops:
-			add(plan.Release, name, plan.Remove, "helm uninstalls it, and "+plan.DeletesData)
+			steps = append(steps, plan.Deleting(plan.Release, name, "helm uninstalls it, and "+plan.DeletesData))
 			adopted = append(adopted, slices.DeleteFunc(t.claimsOfRelease(name), isOwned)...)
-		case drops || whole[name] && !holds:
+		case !holds && (whole[name] || options.Drop != nil):
 			add(plan.Release, name, plan.Remove, "helm uninstalls it")
 		case whole[name] || teardown != nil:
 			add(plan.Release, name, plan.Keep, plan.KeepsData)
@@ -126,18 +144,18 @@ func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, tea
 		}
 	}
 	for _, claim := range e.claims {
-		add(plan.Claim, claim.GetName(), plan.Remove, plan.DeletesData)
+		steps = append(steps, plan.Deleting(plan.Claim, claim.GetName(), plan.DeletesData))
 	}
 	for _, name := range e.left.Volumes {
 		if slices.Contains(e.mounted, name) {
-			add(plan.Claim, name, plan.Keep, "a pod outside this stack has it mounted")
+			steps = append(steps, plan.ResourceStep{Kind: plan.Claim, Name: name, Action: plan.Keep, Reason: "a pod outside this stack has it mounted", Held: true})
 		} else {
 			add(plan.Claim, name, plan.Keep, teardown.WhyKept())
 		}
 	}
 	for _, o := range e.passwords {
-		if ref := refOf(o); e.dropsPasswords(*teardown) {
-			add(ref.Kind, ref.Name, plan.Remove, "it goes with the data that it is the key to")
+		if ref := refOf(o); e.dropsPassword(o, options) {
+			steps = append(steps, plan.Deleting(ref.Kind, ref.Name, "it goes with the data that it is the key to"))
 		} else {
 			add(ref.Kind, ref.Name, plan.Keep, "it lasts as long as the data that it is the key to")
 		}

@@ -84,14 +84,21 @@ func (t *Target) uninstall(ctx context.Context, revision helm.Revision, grace *t
 	})
 }
 
-// dropReleases uninstalls all that are left if data is to go, and otherwise returns their names.
+func releaseData(name string) target.Data {
+	return target.Data{Deletion: plan.Deletion{Kind: plan.Release, Name: name}, Service: name}
+}
+
+// dropReleases uninstalls those that are left if their data is to go, and returns the names of the others.
 func (t *Target) dropReleases(ctx context.Context, options target.TeardownOptions) (kept []string, err error) {
 	releases := t.releases()
-	names := slices.Sorted(maps.Keys(releases))
-	if options.DropVolume == nil {
-		return names, nil
-	}
-	for _, name := range names {
+	for _, name := range slices.Sorted(maps.Keys(releases)) {
+		if slices.Contains(options.Spared, name) {
+			continue
+		}
+		if options.Drop == nil || holdsData(releases[name]) && !options.Drop.Takes(releaseData(name)) {
+			kept = append(kept, name)
+			continue
+		}
 		if err := t.adoptClaims(ctx, name); err != nil {
 			return nil, err
 		}
@@ -100,7 +107,7 @@ func (t *Target) dropReleases(ctx context.Context, options target.TeardownOption
 		}
 		options.Progress(plan.Release + " " + name)
 	}
-	return nil, nil
+	return kept, nil
 }
 
 // claimsOfRelease lists those of its StatefulSets, which helm leaves, unless the chart asks for them to be kept.

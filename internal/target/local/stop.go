@@ -116,8 +116,11 @@ func (t *Target) removeInstances(ctx context.Context, removal target.Removal, ot
 		return err
 	}
 	err := parallel.Each(removal.Instances, func(instance stack.Instance) error {
-		return t.driver(instance.Kind).Remove(ctx, instance.ID, removal.Volumes)
+		return t.driver(instance.Kind).Remove(ctx, instance.ID, false)
 	})
+	if err == nil {
+		err = t.dropMounted(ctx, removal)
+	}
 	if err != nil {
 		return err
 	}

@@ -15,19 +15,29 @@ import (
 
 // Teardown implements target.Target.
 func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (target.Leftovers, error) {
-	if err := t.routes.closeAll(ctx); err != nil || t.docker() == nil {
-		return target.Leftovers{}, err
+	if len(options.Spared) == 0 {
+		if err := t.closeShared(ctx); err != nil {
+			return target.Leftovers{}, err
+		}
 	}
-	if err := errors.Join(t.docker().RemoveRelays(ctx, docker.AnyRelay, ""), os.RemoveAll(t.programDir())); err != nil {
-		return target.Leftovers{}, err
+	if t.docker() == nil {
+		return target.Leftovers{}, nil
 	}
-	notices, err := t.releaseAllVolumes(ctx, options.DropVolume != nil)
+	notices, err := t.releaseAllVolumes(ctx, options)
 	if err != nil {
 		return target.Leftovers{}, err
 	}
 	left, err := t.docker().Teardown(ctx, options)
 	left.Notices = append(notices, left.Notices...)
 	return left, err
+}
+
+// closeShared ends the gateway's routes and the relays.
+func (t *Target) closeShared(ctx context.Context) error {
+	if err := t.routes.closeAll(ctx); err != nil || t.docker() == nil {
+		return err
+	}
+	return errors.Join(t.docker().RemoveRelays(ctx, docker.AnyRelay, ""), os.RemoveAll(t.programDir()))
 }
 
 // PlanRemoval implements target.Target.
@@ -48,16 +58,18 @@ func (t *Target) planUnmounted(removals []target.Removal, teardown *target.Teard
 	t.mu.Lock()
 	remembered := maps.Clone(t.volumes)
 	t.mu.Unlock()
-	drops, mounted := map[string]bool{}, map[string]bool{}
+	drops, mounted := map[string]target.Drop{}, map[string]bool{}
 	if teardown != nil {
 		for key := range remembered {
-			drops[key] = teardown.DropVolume != nil
+			if !slices.Contains(teardown.Spared, serviceOfKey(key)) {
+				drops[key] = teardown.Drop
+			}
 		}
 	}
 	for _, removal := range removals {
 		for _, instance := range removal.Instances {
 			if !instance.OneOff {
-				drops[volumesKey(instance.Service, instance.Index)] = removal.Volumes
+				drops[volumesKey(instance.Service, instance.Index)] = removal.Drop
 			}
 			for _, mount := range instance.Mounts {
 				mounted[mount.Source] = true
@@ -68,8 +80,8 @@ func (t *Target) planUnmounted(removals []target.Removal, teardown *target.Teard
 		for _, path := range slices.Sorted(maps.Keys(remembered[key])) {
 			mount := remembered[key][path]
 			step := plan.ResourceStep{Kind: plan.Volume, Name: stack.ShortID(mount.Source), Action: plan.Keep, Reason: "it was at " + path + " in an earlier instance, and "}
-			if drops[key] {
-				step.Action, step.Reason = plan.Remove, step.Reason+"is deleted"
+			if data := target.AnonymousVolume(mount.Source, serviceOfKey(key)); drops[key].Takes(data) {
+				step.Action, step.Reason, step.Deletes = plan.Remove, step.Reason+"is deleted", &data.Deletion
 			} else {
 				step.Reason += plan.LeftBehind
 			}

@@ -5,8 +5,10 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 
+	"tutti/internal/parallel"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -18,6 +20,8 @@ import (
 const volumesPrefix = "volumes/"
 
 func volumesKey(service string, index int) string { return fmt.Sprintf("%s/%d", service, index) }
+
+func serviceOfKey(key string) string { return path.Dir(key) }
 
 // rememberVolumes adds the anonymous volumes of a replica's instances to those that it is known to have, and
 // returns them all. An instance that runs has the last word.
@@ -46,8 +50,23 @@ func (t *Target) rememberVolumes(service string, index int, instances []stack.In
 	return slices.SortedFunc(maps.Values(known), func(a, b stack.Mount) int { return cmp.Compare(a.Target, b.Target) }), nil
 }
 
+// dropMounted deletes the selected anonymous volumes of instances that have been removed. Each goes by its name,
+// since the engine's own choice of a container's volumes need not be the plan's.
+func (t *Target) dropMounted(ctx context.Context, removal target.Removal) error {
+	return parallel.Each(removal.Instances, func(instance stack.Instance) error {
+		for _, mount := range instance.Mounts {
+			if mount.Anonymous && removal.Drop.Takes(target.AnonymousVolume(mount.Source, instance.Service)) && t.docker() != nil {
+				if err := t.docker().RemoveVolume(ctx, mount.Source); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
+
 // forgetVolumes ends the memory of replicas that have been removed. The volumes that their last instances did
-// not mount are removed too if that was asked, and otherwise named.
+// not mount are removed too if they are selected, and otherwise named.
 func (t *Target) forgetVolumes(ctx context.Context, removal target.Removal) error {
 	replicas := t.view.Replicas(removal.Service.Name)
 	for _, instance := range removal.Instances {
@@ -59,14 +78,14 @@ func (t *Target) forgetVolumes(ctx context.Context, removal target.Removal) erro
 				return slices.ContainsFunc(i.Mounts, func(own stack.Mount) bool { return own.Source == m.Source })
 			})
 		}
-		if err := t.releaseVolumes(ctx, volumesKey(instance.Service, instance.Index), mounted, removal.Volumes, removal.Warn); err != nil {
+		if err := t.releaseVolumes(ctx, volumesKey(instance.Service, instance.Index), mounted, removal.Drop, removal.Warn); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (t *Target) releaseVolumes(ctx context.Context, key string, settled func(stack.Mount) bool, remove bool, warn target.Progress) error {
+func (t *Target) releaseVolumes(ctx context.Context, key string, settled func(stack.Mount) bool, drop target.Drop, warn target.Progress) error {
 	t.mu.Lock()
 	known, remembered := t.volumes[key]
 	t.mu.Unlock()
@@ -76,7 +95,7 @@ func (t *Target) releaseVolumes(ctx context.Context, key string, settled func(st
 	for _, mount := range known {
 		switch {
 		case settled(mount):
-		case remove && t.docker() != nil:
+		case drop.Takes(target.AnonymousVolume(mount.Source, serviceOfKey(key))) && t.docker() != nil:
 			if err := t.docker().RemoveVolume(ctx, mount.Source); err != nil {
 				return err
 			}
@@ -91,13 +110,13 @@ func (t *Target) releaseVolumes(ctx context.Context, key string, settled func(st
 }
 
 // releaseAllVolumes covers the replicas that something else removed.
-func (t *Target) releaseAllVolumes(ctx context.Context, remove bool) (notices []stack.Notice, err error) {
+func (t *Target) releaseAllVolumes(ctx context.Context, options target.TeardownOptions) (notices []stack.Notice, err error) {
 	t.mu.Lock()
-	keys := slices.Sorted(maps.Keys(t.volumes))
+	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(t.volumes)), func(key string) bool { return slices.Contains(options.Spared, serviceOfKey(key)) })
 	t.mu.Unlock()
 	for _, key := range keys {
 		warn := func(message string) { notices = append(notices, stack.Notice{Message: message}) }
-		err = cmp.Or(err, t.releaseVolumes(ctx, key, func(stack.Mount) bool { return false }, remove, warn))
+		err = cmp.Or(err, t.releaseVolumes(ctx, key, func(stack.Mount) bool { return false }, options.Drop, warn))
 	}
 	return notices, err
 }

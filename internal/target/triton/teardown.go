@@ -39,7 +39,7 @@ func (t *Target) leave(options target.TeardownOptions, ask func(*docker.Driver) 
 			}
 		}
 	}
-	removes := options.DropVolume != nil || len(options.Images) > 0
+	removes := options.Drop != nil || len(options.Images) > 0
 	if len(volumes) == 0 && !removes {
 		return left, nil
 	}

@@ -54,7 +54,7 @@ func (d *Driver) sortOut(ctx context.Context, options target.TeardownOptions) (g
 		}
 	}
 	for _, v := range volumes.Items {
-		if options.DropVolume == nil || !options.DropVolume(v.Name) {
+		if !options.Drop.Takes(target.NamedVolume(v.Name)) {
 			left.Volumes = append(left.Volumes, v.Name)
 			continue
 		}
@@ -137,7 +137,7 @@ func (d *Driver) PlanTeardown(ctx context.Context, options target.TeardownOption
 				return stack.Value(stack.Value(c.NetworkSettings).Networks[b.name]).EndpointID != ""
 			}
 		case plan.Volume:
-			step.Reason, holds = plan.DeletesData, func(c container.Summary) bool {
+			step, holds = plan.Deleting(plan.Volume, b.name, plan.DeletesData), func(c container.Summary) bool {
 				return slices.ContainsFunc(c.Mounts, func(m container.MountPoint) bool { return m.Name == b.name })
 			}
 		case plan.Image:
@@ -153,7 +153,7 @@ func (d *Driver) PlanTeardown(ctx context.Context, options target.TeardownOption
 		}
 		if slices.ContainsFunc(outsiders, holds) {
 			if step.Action, step.Reason = plan.Keep, usedOutside; b.kind == plan.Volume {
-				left.Held = append(left.Held, b.name)
+				step.Held, left.Held = true, append(left.Held, b.name)
 			}
 		}
 		steps = append(steps, step)
