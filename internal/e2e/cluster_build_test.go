@@ -16,7 +16,7 @@ func newBuildingProject(t *testing.T) (p *project, registry string) {
 	}
 	p = newClusterProject(t)
 	registry = os.Getenv("LAB_REGISTRY") + "/" + p.name
-	p.env = []string{"REGISTRY=" + registry}
+	p.env = []string{"REGISTRY=" + registry, hubMirror()}
 	t.Cleanup(func() {
 		for _, pattern := range []string{"tutti-published:" + p.name + "*", p.name + "*"} {
 			for name := range strings.FieldsSeq(p.other("docker", "images", "--format", "{{.Repository}}:{{.Tag}}", pattern)) {

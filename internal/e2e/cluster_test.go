@@ -17,6 +17,9 @@ var clusterAnswers = sync.OnceValue(func() bool {
 	return err == nil && strings.TrimSpace(string(context)) == "lab" && exec.Command("kubectl", "get", "--raw", "/readyz", "--request-timeout=20s").Run() == nil
 })
 
+// hubMirror has tutti look for Docker Hub's images where the lab's nodes do.
+func hubMirror() string { return "TUTTI_HUB_MIRROR=" + os.Getenv("LAB_REGISTRY") }
+
 // newClusterProject returns a project with a namespace of its name.
 func newClusterProject(t *testing.T) *project {
 	t.Helper()
@@ -24,6 +27,7 @@ func newClusterProject(t *testing.T) *project {
 		lacks(t, "the lab's Kubernetes cluster")
 	}
 	p := newProject(t)
+	p.env = append(p.env, hubMirror())
 	p.kubectl("create", "namespace", p.name)
 	t.Cleanup(func() { p.kubectl("delete", "namespace", p.name, "--wait=false") })
 	return p

@@ -45,6 +45,9 @@ func (t *Target) Send(ctx context.Context, parcel target.Parcel) (target.Deliver
 	} else if head == nil {
 		return target.Delivery{Summary: "the repository is left as it is"}, nil
 	}
+	if err := s.fillClaims(ctx); err != nil {
+		return target.Delivery{}, err
+	}
 	var services []*stack.Service
 	for _, change := range parcel.Changes {
 		if change.Step.Order.Apply {
@@ -74,6 +77,17 @@ func (t *Target) Send(ctx context.Context, parcel target.Parcel) (target.Deliver
 		return target.Delivery{}, err
 	}
 	return s.delivery(ctx, head, pushed, live)
+}
+
+// fillClaims comes before the commit, since Flux would start the pods on bare disks.
+func (s *sending) fillClaims(ctx context.Context) error {
+	return parallel.Each(s.Changes, func(change target.Change) error {
+		if !change.Step.Order.Apply || change.Service.IsChart() {
+			return nil
+		}
+		change.Patience, change.Reporter = s.Patience, s.Reporter
+		return s.Explain(s.FillClaims(ctx, change))
+	})
 }
 
 // begin returns no head where a stack is to go whose folder is not known.

@@ -46,7 +46,7 @@ func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (plan.Survey, 
 	if found.Folder, err = s.folderSteps(head, f, wanted.App); err != nil {
 		return survey, advised(err)
 	}
-	found.InRepository, found.Notices = true, s.notices(behind)
+	found.InRepository, found.Notices = true, append(found.Notices, s.notices(behind)...)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.surveyed = head

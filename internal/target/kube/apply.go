@@ -62,6 +62,9 @@ func (t *Target) applyService(ctx context.Context, change target.Change) error {
 	if err := t.retire(ctx, change.Service.Name, change.Grace); err != nil { // it used to be a chart
 		return err
 	}
+	if err := t.FillClaims(ctx, change); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, change.Patience+outage, errors.New("the cluster did not take its objects in time"))
 	defer cancel()
 	// A Job cannot be changed, and two runs of one must not overlap.

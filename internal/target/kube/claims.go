@@ -39,6 +39,20 @@ func holdsNothing(claim *corev1.PersistentVolumeClaim) bool {
 	return claim.Status.Phase == corev1.ClaimPending && claim.Spec.VolumeName == ""
 }
 
+// pathOf returns the first place at which a pod mounts a claim.
+func pathOf(pod corev1.PodSpec, claim string) string {
+	for _, volume := range pod.Volumes {
+		for _, container := range pod.Containers {
+			for _, mount := range container.VolumeMounts {
+				if mount.Name == volume.Name && stack.Value(volume.PersistentVolumeClaim).ClaimName == claim {
+					return mount.MountPath
+				}
+			}
+		}
+	}
+	return ""
+}
+
 func (s *survey) fateOfClaims(service string, pod corev1.PodSpec, objects []cluster.Object) (data, warnings []string) {
 	mounted := map[string]bool{}
 	for _, o := range objects {
@@ -48,6 +62,10 @@ func (s *survey) fateOfClaims(service string, pod corev1.PodSpec, objects []clus
 		}
 		mounted[claim.Name] = true
 		switch live, exists := s.live(refOf(o)).(*corev1.PersistentVolumeClaim); {
+		case !exists && isAnonymous(claim):
+			data = append(data, fmt.Sprintf("the claim %s (%s) is new, and keeps %s", claim.Name, describeClaim(claim), pathOf(pod, claim.Name)))
+		case !exists && len(s.fillingOf(s.wanted.Services[service], &corev1.PodTemplateSpec{Spec: pod}, []cluster.Object{claim}).claims) > 0:
+			data = append(data, fmt.Sprintf("the claim %s (%s) is new, and starts with what the image has at %s", claim.Name, describeClaim(claim), pathOf(pod, claim.Name)))
 		case !exists:
 			data = append(data, fmt.Sprintf("the claim %s (%s) is new, and starts empty", claim.Name, describeClaim(claim)))
 		case live.DeletionTimestamp != nil:

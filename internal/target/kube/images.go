@@ -37,14 +37,15 @@ func withImages(images, added []builtImage) []builtImage {
 func (t *Target) Unstored() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.unstored.Images) > 0
+	return len(t.unstored.Images)+len(t.unstored.Configs) > 0
 }
 
 // noteStored leaves stored images to the cluster, where someone else's later build may replace them.
-func (t *Target) noteStored(images []builtImage) {
+func (t *Target) noteStored(m memory) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.unstored.Images = slices.DeleteFunc(t.unstored.Images, func(built builtImage) bool { return slices.Contains(images, built) })
+	t.unstored.Images = slices.DeleteFunc(t.unstored.Images, func(built builtImage) bool { return slices.Contains(m.Images, built) })
+	t.unstored.Configs = slices.DeleteFunc(t.unstored.Configs, func(r imageRecord) bool { return slices.ContainsFunc(m.Configs, r.isAbout) })
 }
 
 // ResolveImage returns the reference that a service's pods run. Pulling is left to the nodes, and a build whose
@@ -53,6 +54,14 @@ func (t *Target) ResolveImage(ctx context.Context, _ stack.Project, service *sta
 	if options.Wanted == nil || options.Wanted.Away == nil {
 		return service.Image, nil
 	}
+	reference, err := t.referenceOf(ctx, service, options)
+	if err == nil && reference != "" {
+		t.learnImage(ctx, service, reference, options)
+	}
+	return reference, err
+}
+
+func (t *Target) referenceOf(ctx context.Context, service *stack.Service, options target.ImageOptions) (string, error) {
 	b := t.buildsOf(options.Wanted, options.DryRun)
 	builder := b.builderOf(service.Image)
 	if builder == nil {

@@ -34,6 +34,9 @@ type Target struct {
 	observing sync.Mutex
 	observer  observe.Observer
 
+	// fillLocks holds a *sync.Mutex for each claim that has been filled.
+	fillLocks sync.Map
+
 	mu sync.Mutex
 	// engine builds images.
 	engine *target.Connection

@@ -42,6 +42,8 @@ type memory struct {
 	Key string `json:"key"`
 	// Images are the last that were built, the newest last.
 	Images []builtImage `json:"images,omitempty"`
+	// Configs say what services' images declare, the newest last.
+	Configs []imageRecord `json:"configs,omitempty"`
 	// Revisions names the Secrets of each.
 	Revisions map[int][]string `json:"revisions,omitempty"`
 }
@@ -83,7 +85,7 @@ func (t *Target) recall() memory {
 	if head := t.head(); head != nil {
 		_ = json.Unmarshal(head.Data[keyMemory], &m) // one that is damaged costs a rollout and a build
 	}
-	m.Images = withImages(m.Images, t.unstored.Images)
+	m.Images, m.Configs = withImages(m.Images, t.unstored.Images), withRecords(m.Configs, t.unstored.Configs)
 	return m
 }
 
@@ -213,7 +215,7 @@ func (t *Target) Store(ctx context.Context, state []byte, added map[int][]byte, 
 		return "", t.explain(err)
 	}
 	t.mirror.Put(written)
-	t.noteStored(m.Images)
+	t.noteStored(m)
 	for _, name := range obsolete { // one that stays goes with Erase
 		if entry, _ := t.client.Get(ctx, cluster.Secrets, name); entry != nil {
 			_ = t.client.Delete(ctx, entry, nil)

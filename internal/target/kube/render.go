@@ -22,12 +22,16 @@ import (
 )
 
 // translate deploys each built image by the digest that it has been resolved to.
-func (t *Target) translate(wanted *stack.Stack) *manifest.Manifest {
+func (t *Target) translate(wanted *stack.Stack, oneOff bool) *manifest.Manifest {
 	in := manifest.Input{Deployable: wanted.Unpacked(), Copies: wanted.Away.Copies, DigestKey: []byte(t.recall().Key), Pushed: map[string]string{}, Applied: true}
 	for _, service := range wanted.Services {
 		if name := manifest.PushName(in.Target, service.Image); name != "" && service.ImageID != "" && service.ImageID != service.Image {
 			in.Pushed[name] = service.ImageID
 		}
+	}
+	bare := manifest.Translate(in)
+	if in.Images = t.imagesFor(wanted, bare, oneOff); len(in.Images) == 0 {
+		return bare
 	}
 	return manifest.Translate(in)
 }
@@ -37,7 +41,7 @@ func (t *Target) Review(wanted *stack.Stack) []stack.Notice {
 	if wanted.Away == nil {
 		return nil
 	}
-	notices := t.translate(wanted).Notices
+	notices := t.translate(wanted, false).Notices
 	for _, name := range wanted.Names() {
 		for _, alias := range slices.Sorted(maps.Keys(wanted.Away.Uses[name])) {
 			notices = append(notices, stack.Notice{Service: name, Message: fmt.Sprintf("it uses %s, which tutti neither starts nor waits for on a cluster", wanted.Away.Uses[name][alias])})
@@ -47,11 +51,13 @@ func (t *Target) Review(wanted *stack.Stack) []stack.Notice {
 }
 
 // Render implements target.Orchestrator.
-func (t *Target) Render(wanted *stack.Stack) error {
+func (t *Target) Render(wanted *stack.Stack) error { return t.render(wanted, false) }
+
+func (t *Target) render(wanted *stack.Stack, oneOff bool) error {
 	if wanted.Away == nil {
 		return nil
 	}
-	translated, salt := t.translate(wanted), stack.DigestOf(t.recall().Key)
+	translated, salt := t.translate(wanted, oneOff), stack.DigestOf(t.recall().Key)
 	for _, notice := range translated.Notices {
 		if notice.Fatal {
 			return stack.Invalidf("%s", notice)
@@ -180,6 +186,11 @@ func templateOf(o cluster.Object) *corev1.PodTemplateSpec {
 	return nil
 }
 
+func digestOfTemplate(template *corev1.PodTemplateSpec) string {
+	encoded, _ := json.Marshal(template) // the API's types always marshal
+	return stack.DigestOf(string(encoded))
+}
+
 func annotate(o metav1.Object, key, value string) {
 	annotations := map[string]string{}
 	maps.Copy(annotations, o.GetAnnotations())
@@ -224,8 +235,7 @@ func objectsOf(service *stack.Service) (workload cluster.Object, others []cluste
 	if workload == nil {
 		return nil, nil, fmt.Errorf("the stored objects of %s have no workload", service.Name)
 	}
-	template, _ := json.Marshal(templateOf(workload)) // the API's types always marshal
-	annotate(workload, annotationTemplate, stack.DigestOf(string(template)))
+	annotate(workload, annotationTemplate, digestOfTemplate(templateOf(workload)))
 	annotate(workload, manifest.AnnotationDigest, service.Digest())
 	if len(shared) > 0 {
 		annotate(workload, annotationUses, strings.Join(shared, ","))

@@ -1,12 +1,15 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"tutti/internal/parallel"
@@ -39,10 +42,18 @@ func (s sessions) Run(ctx context.Context, run target.OneOff, streams target.Str
 }
 
 func (s sessions) run(ctx context.Context, run target.OneOff, streams target.Streams) (int, error) {
-	if err := s.Render(run.Stack); err != nil {
+	if len(run.Service.Volumes) > 0 { // the state says what the image needs of them
+		if head, err := s.client.Get(ctx, cluster.Secrets, s.entryName(stateEntry)); err != nil {
+			return 0, s.explain(err)
+		} else if head != nil {
+			s.mirror.Put(head)
+		}
+	}
+	if err := s.render(run.Stack, true); err != nil {
 		return 0, err
 	}
-	workload, others, err := objectsOf(run.Stack.Services[run.Service.Name])
+	service := run.Stack.Services[run.Service.Name]
+	workload, others, err := objectsOf(service)
 	if err != nil {
 		return 0, err
 	}
@@ -56,15 +67,35 @@ func (s sessions) run(ctx context.Context, run target.OneOff, streams target.Str
 			}
 		}
 	}
-	if err := parallel.Each(oneOff.Shared, func(o cluster.Object) error { return s.makeIfMissing(ctx, o) }); err != nil {
+	if err := s.makeShared(ctx, service, oneOff, streams); err != nil {
 		return 0, err
 	}
 	code, err := oneOff.Run(ctx, s.client, streams)
 	return code, refusal(refOf(oneOff.Pod), err)
 }
 
+// makeShared makes what a one-off shares with its service, and fills the claims that are new.
+func (s sessions) makeShared(ctx context.Context, service *stack.Service, oneOff *session.OneOff, streams target.Streams) error {
+	made := make([]cluster.Object, len(oneOff.Shared))
+	if err := parallel.Range(len(made), func(i int) error {
+		isNew, err := s.makeIfMissing(ctx, oneOff.Shared[i])
+		if isNew && cluster.KindOf(oneOff.Shared[i]) == cluster.Claims {
+			made[i] = oneOff.Shared[i]
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	f := s.fillingOf(service, &corev1.PodTemplateSpec{ObjectMeta: oneOff.Pod.ObjectMeta, Spec: oneOff.Pod.Spec}, slices.DeleteFunc(made, func(o cluster.Object) bool { return o == nil }))
+	if len(f.claims) == 0 {
+		return nil
+	}
+	say := func(line string) { _, _ = fmt.Fprintln(cmp.Or(streams.Err, io.Discard), line) }
+	return s.fill(ctx, f, target.Reporter{Progress: say, Warn: say})
+}
+
 // makeIfMissing applies an object as `up` would, which can then take it for its own.
-func (t *Target) makeIfMissing(ctx context.Context, o cluster.Object) error {
+func (t *Target) makeIfMissing(ctx context.Context, o cluster.Object) (made bool, _ error) {
 	live, err := t.client.Get(ctx, cluster.KindOf(o), o.GetName())
 	if err == nil && live == nil {
 		o.SetResourceVersion("1") // which no object has, and a creation ignores
@@ -73,7 +104,7 @@ func (t *Target) makeIfMissing(ctx context.Context, o cluster.Object) error {
 		}
 	}
 	if err == nil && live != nil && !t.isOurs(live) {
-		return &stack.Failure{Reason: t.foreignError(refOf(o))}
+		return false, &stack.Failure{Reason: t.foreignError(refOf(o))}
 	}
-	return refusal(refOf(o), err)
+	return live == nil, refusal(refOf(o), err)
 }

@@ -21,7 +21,7 @@ import (
 
 // Vet implements target.Orchestrator. Apply checks each name again, in the call that takes it.
 func (t *Target) Vet(ctx context.Context, wanted *stack.Stack) error {
-	unknown := slices.DeleteFunc(t.translate(wanted).Objects(), func(o manifest.Object) bool { return t.live(refOf(o)) != nil })
+	unknown := slices.DeleteFunc(t.translate(wanted, false).Objects(), func(o manifest.Object) bool { return t.live(refOf(o)) != nil })
 	taken := make([]string, len(unknown))
 	if err := parallel.Range(len(unknown), func(i int) error {
 		namesake, err := t.client.Get(ctx, cluster.KindOf(unknown[i]), unknown[i].GetName())
@@ -104,6 +104,7 @@ func (s *survey) service(ctx context.Context, service *stack.Service) error {
 			cluster.All[*appsv1.ReplicaSet](s.mirror, cluster.ReplicaSets), cluster.All[*corev1.Pod](s.mirror, cluster.Pods))
 	}
 	standing.Data, standing.Warnings = s.fateOfClaims(service.Name, templateOf(workload).Spec, others)
+	s.imageVolumes(ctx, service, workload, others, &standing)
 	if s.hasLostPassword(service, others) {
 		standing.Warnings = append(standing.Warnings, fmt.Sprintf("the Secret %s is gone, and its data may take no other password; restore it, or drop the data with `tutti down -v`", service.Rendering.Password))
 	}

@@ -85,8 +85,7 @@ var volatile = []string{"_", "PWD", "OLDPWD", "SHLVL"}
 
 // forCaller makes a configuration work in the daemon as it would in the user's shell.
 func forCaller(config *rest.Config, env proc.Env) (proxy httpproxy.Config) {
-	either := func(name string) string { return cmp.Or(env.Get(name), env.Get(strings.ToLower(name))) }
-	proxy = httpproxy.Config{HTTPProxy: either("HTTP_PROXY"), HTTPSProxy: either("HTTPS_PROXY"), NoProxy: either("NO_PROXY")}
+	proxy = env.Proxies()
 	if choose := proxy.ProxyFunc(); config.Proxy == nil {
 		config.Proxy = func(r *http.Request) (*url.URL, error) { return choose(r.URL) }
 	}

@@ -18,6 +18,8 @@ type Input struct {
 	Copies map[string]stack.Copy
 	// Pushed maps the name of a built image to the reference, with its digest, that takes its place.
 	Pushed map[string]string
+	// Images holds, by service, what has been learnt of images. `render` learns nothing.
+	Images map[string]Image
 	// DigestKey keeps the digests that cover secret values from being checked against guesses.
 	DigestKey []byte
 	// Withhold leaves out the values of Secrets. Nothing else changes.

@@ -56,6 +56,7 @@ func (s *service) mounts(pod *corev1.PodSpec, security *corev1.SecurityContext) 
 	for _, file := range s.spec.Files {
 		m.mountFile(file)
 	}
+	m.mountImageVolumes()
 	// A folder comes before what is mounted inside it.
 	slices.SortFunc(m.list, func(a, b corev1.VolumeMount) int { return cmp.Compare(a.MountPath, b.MountPath) })
 	m.joinNestedFiles()
@@ -131,7 +132,7 @@ func (m *mounter) mountClaim(field string, volume types.ServiceVolumeConfig) {
 		m.own(field, m.claim(name, storage, m.metadata(field+".volume.labels", options.Labels)))
 		if m.spec.Replicas() > 1 {
 			m.refuse(field, "replicas on a cluster cannot each have an anonymous volume; make %s a tmpfs, or name the volume to share it", volume.Target)
-		} else if !options.NoCopy {
+		} else if !options.NoCopy && !m.Applied {
 			m.warn(field, "on a cluster it starts empty, and hides what the image has at %s; if that is needed, remove the volume", volume.Target)
 		}
 	case bool(declared.External):
@@ -155,6 +156,8 @@ func (m *mounter) mountClaim(field string, volume types.ServiceVolumeConfig) {
 	}
 	if user := stack.Value(m.user.RunAsUser); user != 0 && !volume.ReadOnly {
 		m.grantGroup(cmp.Or(stack.Value(m.user.RunAsGroup), user)) // a new disk belongs to root
+	} else if group := m.Images[m.spec.Name].group(); m.user.RunAsUser == nil && group != 0 && !volume.ReadOnly && !bool(declared.External) {
+		m.grantGroup(group)
 	}
 	m.claimModes = append(m.claimModes, storage.AccessMode)
 	m.mount(field, corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}},

@@ -1,0 +1,134 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/manifest"
+	"tutti/internal/text"
+)
+
+// mainContainer returns the service's own in a template, or nil.
+func mainContainer(template *corev1.PodTemplateSpec, service string) *corev1.Container {
+	containers := stack.Value(template).Spec.Containers
+	if at := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == service }); at >= 0 {
+		return &containers[at]
+	}
+	return nil
+}
+
+// liveWorkload returns nil for a service that has none, or is stopped.
+func (t *Target) liveWorkload(service string) cluster.Object {
+	for _, workload := range t.workloadsOf(service) {
+		if deployment, ok := workload.(*appsv1.Deployment); !ok || stack.Value(deployment.Spec.Replicas) > 0 {
+			return workload
+		}
+	}
+	return nil
+}
+
+func (t *Target) liveContainer(service string) *corev1.Container {
+	return mainContainer(templateOf(t.liveWorkload(service)), service)
+}
+
+// runsAsTranslated reports whether applying a service would leave its pods as they are.
+func (t *Target) runsAsTranslated(made *manifest.Service) bool {
+	live := t.liveWorkload(made.Name)
+	if live == nil || made.Workload == nil {
+		return false
+	}
+	template := templateOf(made.Workload).DeepCopy()
+	if made.Outputs != nil { // they are supplied later
+		annotate(template, manifest.AnnotationOutputs, templateOf(live).Annotations[manifest.AnnotationOutputs])
+	}
+	return live.GetAnnotations()[annotationTemplate] == digestOfTemplate(template)
+}
+
+// imagesFor says what the translation is to know of each service's image. bare is the translation that knows nothing.
+// A service that runs like that stays so until it changes for another reason: to replace its pod would lose the very
+// data that a claim is to keep.
+func (t *Target) imagesFor(wanted *stack.Stack, bare *manifest.Manifest, oneOff bool) map[string]manifest.Image {
+	images, remembered := map[string]manifest.Image{}, t.recall()
+	for _, made := range bare.Services {
+		spec, container := wanted.Services[made.Name], mainContainer(templateOf(made.Workload), made.Name)
+		if container == nil || spec.Provider != nil {
+			continue
+		}
+		image := manifest.Image{Config: remembered.recordOf(made.Name, imageOf(spec)).Config, Unclaimed: oneOff || spec.Replicas() > 1}
+		// A patch may have mounted one, or set the replicas.
+		image.Volumes = manifest.Unmounted(image.Volumes, container.VolumeMounts)
+		if deployment, ok := made.Workload.(*appsv1.Deployment); ok {
+			live, exists := t.live(refOf(deployment)).(*appsv1.Deployment)
+			image.Unclaimed = image.Unclaimed || stack.Value(deployment.Spec.Replicas) > 1 || exists && t.isAutoscaled(live)
+		}
+		if (len(image.Volumes) > 0 || image.User != "") && !t.runsAsTranslated(made) {
+			images[made.Name] = image
+		}
+	}
+	return images
+}
+
+// isAnonymous is true of a claim that stands for a path of one service, and not for a volume with a name.
+func isAnonymous(o cluster.Object) bool {
+	return cluster.KindOf(o) == cluster.Claims && serviceOf(o) != ""
+}
+
+// imageVolumes tells the plan what becomes of the data under the VOLUMEs of a service's image.
+func (s *survey) imageVolumes(ctx context.Context, service *stack.Service, workload cluster.Object, others []cluster.Object, standing *plan.Standing) {
+	wanted, running, remembered := mainContainer(templateOf(workload), service.Name), s.liveContainer(service.Name), s.recall()
+	if wanted == nil || service.Provider != nil {
+		return
+	}
+	warn := func(format string, args ...any) {
+		standing.Warnings = append(standing.Warnings, fmt.Sprintf(format, args...))
+	}
+	record, changes := remembered.recordOf(service.Name, imageOf(service)), running == nil || standing.Rolls
+	if record.Unread != "" && record.Image == imageOf(service) && changes {
+		warn("tutti cannot read its image (%s), so a VOLUME that the file does not mount may get no claim; `docker login` or `docker pull` lets it", record.Unread)
+	}
+	if running != nil && !service.IsJob() && standing.Rolls {
+		if lost := manifest.Unmounted(remembered.recordOf(service.Name, running.Image).Volumes, running.VolumeMounts); len(lost) > 0 {
+			note := fmt.Sprintf("the data in its image's VOLUME %s is in no claim, and is lost with the old pod", text.List(lost))
+			standing.Data = append(standing.Data, note)
+			warn("%s; to keep it, save it with `tutti cp` before this update", note)
+		}
+	}
+	switch unclaimed := text.List(manifest.Unmounted(record.Volumes, wanted.VolumeMounts)); {
+	case unclaimed == "":
+	case service.Replicas() > 1 || standing.Autoscaled:
+		warn("replicas on a cluster cannot each have a claim, so the data in its image's VOLUME %s is lost with each pod; mount a named volume there to keep it, or a tmpfs", unclaimed)
+	case !service.IsJob() && !changes:
+		warn("the data in its image's VOLUME %s is in no claim, and is lost with its pod; save it with `tutti cp`, since the next update starts it on a new claim", unclaimed)
+	}
+	for _, o := range others {
+		if isAnonymous(o) {
+			s.anonymousClaim(ctx, service, o.(*corev1.PersistentVolumeClaim), standing)
+		}
+	}
+}
+
+// anonymousClaim names what stands in the way of a claim that the user may not know of.
+func (s *survey) anonymousClaim(ctx context.Context, service *stack.Service, claim *corev1.PersistentVolumeClaim, standing *plan.Standing) {
+	if n := service.Replicas(); s.wanted.Away == nil && n > max(1, stack.Value(standing.Workload).Replicas) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.found.Notices = append(s.found.Notices, stack.Notice{Service: service.Name, Fatal: true, Message: fmt.Sprintf(
+			"its replicas would all write to the claim %s, which is one pod's; `tutti plan --scale %s=%d` shows what %d replicas get instead", claim.Name, service.Name, n, n)})
+		return
+	}
+	if claim.Spec.StorageClassName != nil || s.live(refOf(claim)) != nil {
+		return
+	}
+	// Admission fills in the default class, which the Role may not list.
+	if admitted, err := s.client.Apply(ctx, cluster.Claims, claim.Name, bodyOf(claim), true); err == nil && admitted.(*corev1.PersistentVolumeClaim).Spec.StorageClassName == nil {
+		standing.Warnings = append(standing.Warnings, fmt.Sprintf(
+			"the cluster has no default storage class, so the claim %s may never get a disk; set the target's `storage.class`, or mount a tmpfs if its data need not last", claim.Name))
+	}
+}
