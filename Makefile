@@ -1,4 +1,4 @@
-.PHONY: build dist modules test chaos fuzz lint bench
+.PHONY: build dist modules test test-engine chaos fuzz lint bench
 
 # The packages to test, and flags for the benchmark (`go run ./internal/bench -h` lists them).
 PACKAGES ?= ./...
@@ -32,6 +32,11 @@ racing = $(plain) $(and $(plain),$(raced),--then -count=1 -timeout=60m -parallel
 test: export RAPID_SEED ?= 1
 test:
 	@go run ./internal/testsummary -count=1 -timeout=60m -parallel=6 $(if $(filter 1,$(RACE)),$(racing),$(PACKAGES))
+
+# What differs between engines: the driver's contract, adoption, and the safety of data.
+test-engine: export RAPID_SEED ?= 1
+test-engine:
+	@go run ./internal/testsummary -count=1 -timeout=60m -parallel=6 -run '^Test(ContractWithContainers|Adopt|Data|Engine)' ./internal/target/local ./internal/e2e
 
 # The full counts of the trials that `make test` runs a few of. CHAOS narrows them, as -run does.
 CHAOS ?= ^TestChaos

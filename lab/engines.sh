@@ -25,13 +25,31 @@ start_dockerd() {
     --insecure-registry "$REGISTRY" --registry-mirror "http://$REGISTRY" --default-address-pool base=10.214.0.0/16,size=24
 }
 
+# start_docker [WRAPPER...]
 start_docker() {
   local usr=$TOOLS/docker/usr
   # Where the client finds it whatever DOCKER_CONFIG says.
   overlay /usr/local/lib/docker/cli-plugins
   ln -s "$usr/libexec/docker/cli-plugins/docker-buildx" /usr/local/lib/docker/cli-plugins/
-  start_dockerd env PATH="$usr/sbin:$usr/bin:$TOOLS/runc/bin:$PATH" dockerd --feature containerd-snapshotter=true \
+  start_dockerd env PATH="$usr/sbin:$usr/bin:$TOOLS/runc/bin:$PATH" "$@" dockerd --feature containerd-snapshotter=true \
     --init-path /usr/bin/tini-static
+}
+
+# The same Docker, run by an ordinary user as Docker's own set-up script has it. That user exists only in the lab.
+start_rootless() {
+  local file
+  for file in passwd group subuid subgid; do cp "/etc/$file" "/run/$file"; mount --bind "/run/$file" "/etc/$file"; done
+  echo "lab:x:$USER_ID:$USER_ID::$DIR/home:/bin/sh" >>/etc/passwd
+  echo "lab:x:$USER_ID:" >>/etc/group
+  echo lab:2000000:65536 | tee /etc/subuid >/etc/subgid
+  install -d -o lab -g lab -m 700 "$DIR"/{home,docker} "/run/user/$USER_ID"
+  overlay /dev/net
+  mknod -m 666 /dev/net/tun c 10 200
+  # The user can fetch no modules here, and cannot enter root's home.
+  mkdir /run/modules
+  mount --bind "$(go env GOMODCACHE)" /run/modules
+  start_docker "${AS_USER[@]}" rootlesskit --net slirp4netns --mtu 65520 --disable-host-loopback --port-driver builtin \
+    --copy-up /etc --copy-up /run --propagation rslave
 }
 
 start_docker20() { start_dockerd /usr/sbin/dockerd --oom-score-adjust 0; }

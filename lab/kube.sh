@@ -3,6 +3,11 @@
 start_kube() {
   kubectl get --raw /readyz >/dev/null 2>&1 && return
   local k=$DIR/kube token
+  # The kubelet rewrites these machine-wide settings; it gets private copies instead.
+  for s in vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops kernel/keys/root_max{keys,bytes}; do
+    [[ -e /proc/sys/$s ]] || continue
+    cat "/proc/sys/$s" >"/run/${s//\//-}"; mount --bind "/run/${s//\//-}" "/proc/sys/$s"
+  done
   mkdir -p "$k/cni" "$k/certs.d/docker.io" "$k/certs.d/$REGISTRY"
   token=$(openssl rand -hex 16)
   echo "$token,admin,admin,system:masters" >"$k/tokens.csv"

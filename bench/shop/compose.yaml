@@ -1,7 +1,7 @@
 # A typical web stack, four levels deep: db, then migrate, then api, then front. Every check runs each 5 s.
 services:
   db:
-    image: postgres
+    image: postgres:17
     environment:
       POSTGRES_DB: shop
       POSTGRES_PASSWORD: shop
@@ -18,7 +18,7 @@ services:
       interval: 5s
 
   migrate:
-    image: postgres
+    image: postgres:17
     command: [psql, "postgres://postgres:shop@db/shop", -c, "create table if not exists orders (id int)"]
     depends_on:
       db: {condition: service_healthy}
