@@ -55,14 +55,15 @@ start_rootless() {
 start_docker20() { start_dockerd /usr/sbin/dockerd --oom-score-adjust 0; }
 
 start_podman() {
-  local prefix=$TOOLS/podman
+  local prefix=$TOOLS/podman processes
+  processes=$(ulimit -Hu | sed s/unlimited/-1/)
   overlay /etc/containers
   overlay /var/lib/containers
   cp "$prefix/etc/containers/policy.json" /etc/containers/
   cat >/etc/containers/containers.conf <<CONF
 [containers]
 log_driver = "k8s-file"
-default_ulimits = []
+default_ulimits = ["nofile=$(ulimit -Hn):$(ulimit -Hn)", "nproc=$processes:$processes"] # its own are more than may be had here
 oom_score_adj = 0
 [network]
 firewall_driver = "iptables"
