@@ -87,9 +87,10 @@ func (r *runner) fitServer(ctx context.Context, spec, server *stack.Service, app
 	if floats {
 		resource.SetImage(spec, cmp.Or(resource.Following(server.Provider.Image, stack.Value(last).Image, major), resource.ForNewData(server.Provider.Image)))
 	}
-	anonymous := spec.Provider != nil && resource.UseAnonymous(spec, r.anonymousData(server, last))
+	anonymous := spec.Provider != nil && !r.hasPlacedData(server, last) &&
+		resource.UseAnonymous(spec, func(path string) bool { return r.hasAnonymousVolume(spec.Name, path) })
 	// What runs is not restarted only because this release would start it in another way.
-	stays := r.runsUnchanged(spec) && !slices.Contains(request.Plan.Recreate, spec.Name) && !r.needsRescue(spec.Name)
+	stays := r.runsUnchanged(spec) && !slices.Contains(request.Plan.Recreate, spec.Name) && !r.needsRescue(ctx, spec.Name)
 	if floats && resource.Floats(spec.Image) {
 		pulls := cmp.Or(request.Pull, spec.Compose.PullPolicy) == types.PullPolicyAlways && !r.onCluster()
 		if !pulls && spec.Image == last.Image && r.hasImage(ctx, last) {
@@ -175,19 +176,16 @@ func (r *runner) lastGoodSpec(service string) *stack.Service {
 	return specs[service]
 }
 
-// anonymousData lists the paths at which a resource's service may have its data on an anonymous volume.
-func (r *runner) anonymousData(server, last *stack.Service) (paths []string) {
+// hasPlacedData reports whether a resource has had its data where tutti put it. An anonymous volume is then no more
+// than a plain container's leftover.
+func (r *runner) hasPlacedData(server, last *stack.Service) bool {
 	kind, p := server.Provider.Type, r.provisionOf(server)
-	if p.Begun && resource.HasPlacedData(p.Spec, kind) || last != nil && resource.HasPlacedData(last, kind) {
-		return nil
-	}
-	for _, mount := range r.anonymousVolumes(server.Name) {
-		paths = append(paths, mount.Target)
-	}
-	if last != nil && r.onCluster() {
-		paths = append(paths, resource.AnonymousPaths(last)...)
-	}
-	return paths
+	return p.Begun && resource.HasPlacedData(p.Spec, kind) || last != nil && resource.HasPlacedData(last, kind)
+}
+
+func (r *runner) hasAnonymousVolume(service, path string) bool {
+	keeper, keeps := r.target.(target.VolumeKeeper)
+	return keeps && keeper.HasAnonymousVolume(service, path)
 }
 
 // hasImage reports whether the engine still has the very image that a spec ran.
@@ -232,7 +230,7 @@ func (r *runner) restoreServer(spec stack.Service, present, server *stack.Servic
 	kind := server.Provider.Type
 	// Redis 8 declares no volume, so a plain one had its keys in a container that is gone.
 	if kind == resource.Redis && spec.SourceAt(resource.DataFolder(kind)) == "" && resource.UsesOwnVolume(present, kind) && spec.Rendering == nil &&
-		!slices.ContainsFunc(r.anonymousVolumes(spec.Name), func(m stack.Mount) bool { return m.Target == resource.DataFolder(kind) }) {
+		!r.hasAnonymousVolume(spec.Name, resource.DataFolder(kind)) {
 		resource.MountOwnVolume(r.snapshot().Name, &spec, kind)
 	}
 	// An earlier release wrote beside the volume, or left the version to a cluster's nodes. Such a server stays as it is.
@@ -241,11 +239,4 @@ func (r *runner) restoreServer(spec stack.Service, present, server *stack.Servic
 		return present.WithSupplied(nil)
 	}
 	return &spec
-}
-
-func (r *runner) anonymousVolumes(service string) []stack.Mount {
-	if keeper, keeps := r.target.(target.VolumeKeeper); keeps {
-		return keeper.AnonymousVolumes(service)
-	}
-	return nil
 }

@@ -108,17 +108,18 @@ func (c *convergence) carryDump(ctx context.Context, n *node) error {
 	return err
 }
 
-// needsRescue reports whether a pod may have its data in the volume that its node makes for the image, and drops
+// needsRescue reports whether a pod has its data in the volume that its node makes for the image, and drops
 // with the container.
-func (r *runner) needsRescue(service string) bool {
+func (r *runner) needsRescue(ctx context.Context, service string) bool {
 	running := r.runningSpec(service)
-	return r.onCluster() && running != nil && resource.MissesVolume(running) && !resource.Floats(running.Image)
+	return r.onCluster() && running != nil && resource.MissesVolume(running) && !r.hasAnonymousVolume(service, resource.DataFolder(resource.Postgres)) &&
+		r.runScript(ctx, r.serving(service), resource.WritesBesideVolume, nil) == nil
 }
 
 // rescueData copies such data to the pod's claim, before the pod goes.
 func (op *operation) rescueData(ctx context.Context, services []string) error {
 	for _, name := range services {
-		if op.needsRescue(name) {
+		if op.needsRescue(ctx, name) {
 			t := op.addTask(stack.Task{Name: "data of " + name})
 			t.progress("copying it to its claim")
 			if err := t.settle(op.runScript(ctx, op.serving(name), resource.RescueData, nil), "copied to its claim"); err != nil {

@@ -52,26 +52,16 @@ func HasPlacedData(s *stack.Service, kind string) bool {
 	return UsesOwnVolume(s, kind) || slices.Contains(s.Compose.Command, postgresStart) || slices.Contains(s.Compose.Tmpfs, postgresData)
 }
 
-// AnonymousPaths lists where a service's file mounts anonymous volumes.
-func AnonymousPaths(s *stack.Service) (paths []string) {
-	for _, mount := range s.Compose.Volumes {
-		if mount.Type == types.VolumeTypeVolume && mount.Source == "" {
-			paths = append(paths, mount.Target)
-		}
-	}
-	return paths
-}
-
-// UseAnonymous has a resource go on with the data that its service has on an anonymous volume, which may be at any
-// of some paths, and reports whether it does. Nothing is copied, so a rollback finds the same data.
-func UseAnonymous(s *stack.Service, paths []string) bool {
+// UseAnonymous has a resource go on with any data that its service has on an anonymous volume, and reports whether it
+// does. Nothing is copied, so a rollback finds the same data.
+func UseAnonymous(s *stack.Service, anonymousAt func(path string) bool) bool {
 	kind, c := s.Provider.Type, &s.Compose
 	key, at := s.Name+"-"+kind, servers[kind].data
 	switch {
 	case !UsesOwnVolume(s, kind):
-		return MissesVolume(s) && slices.Contains(paths, at)
-	case slices.Contains(paths, at):
-	case kind == Postgres && slices.Contains(paths, postgresHome) && stack.Value(c.Environment["PGDATA"]) == postgresData:
+		return MissesVolume(s) && anonymousAt(at)
+	case anonymousAt(at):
+	case kind == Postgres && anonymousAt(postgresHome) && stack.Value(c.Environment["PGDATA"]) == postgresData:
 		at, c.Environment = postgresHome, maps.Clone(c.Environment)
 		delete(c.Environment, "PGDATA")
 		c.Tmpfs = slices.DeleteFunc(slices.Clone(c.Tmpfs), func(path string) bool { return path == postgresHome })

@@ -84,11 +84,13 @@ func PlaceData(s *stack.Service) {
 	c.Tmpfs = append(slices.Clone(c.Tmpfs), postgresData) // or the image makes an anonymous volume there
 }
 
+// WritesBesideVolume succeeds in such a resource's container if it does.
+var WritesBesideVolume = Script{Command: []string{"sh", "-c", `case $PGDATA/ in ` + postgresData + `/*) ;; *) exit 1 ;; esac`}}
+
 // RescueData copies the data of a running server that misses its volume to where PlaceData expects it, and then
 // shuts the server down, so that nothing is written to the old place. Its processes stand still during the copy,
-// which is so as good as what a crash leaves. The log goes last, since new sessions can still add to it.
+// so that is as good as what a crash leaves. The log goes last, since new sessions can still add to it.
 var RescueData = Script{Command: []string{"sh", "-c", `set -e
-case $PGDATA/ in ` + postgresData + `/*) ;; *) exit ;; esac
 to=` + postgresHome + `/$(cat "$PGDATA/PG_VERSION")/docker
 [ ! -e "$to" ] || exit 0
 trap 'kill -CONT -1' EXIT

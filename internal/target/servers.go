@@ -1,10 +1,6 @@
 package target
 
-import (
-	"context"
-
-	"tutti/internal/stack"
-)
+import "context"
 
 // HomeTeller is a Target that several state folders can reach, and that can tell which of them runs a stack.
 type HomeTeller interface {
@@ -14,6 +10,6 @@ type HomeTeller interface {
 
 // VolumeKeeper is a Target that hands anonymous volumes on from one instance to the next.
 type VolumeKeeper interface {
-	// AnonymousVolumes returns those that a new instance of a service's first replica could take over.
-	AnonymousVolumes(service string) []stack.Mount
+	// HasAnonymousVolume reports whether a new instance of a service would find one at a path.
+	HasAnonymousVolume(service, path string) bool
 }

@@ -2,7 +2,6 @@ package local
 
 import (
 	"context"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,13 +23,12 @@ func (t *Target) OtherHome(ctx context.Context, name string) (string, error) {
 	return filepath.Join(mounted, "../../.."), nil // it is HOME/stacks/ID/relay
 }
 
-// AnonymousVolumes implements target.VolumeKeeper.
-func (t *Target) AnonymousVolumes(service string) (mounts []stack.Mount) {
-	for _, instance := range t.view.Replicas(service) {
-		mounts = append(mounts, instance.Mounts...)
-	}
+// HasAnonymousVolume implements target.VolumeKeeper.
+func (t *Target) HasAnonymousVolume(service, path string) bool {
 	t.mu.Lock()
-	defer t.mu.Unlock()
-	mounts = slices.AppendSeq(mounts, maps.Values(t.volumes[volumesKey(service, 1)]))
-	return slices.DeleteFunc(mounts, func(m stack.Mount) bool { return !m.Anonymous })
+	_, remembered := t.volumes[volumesKey(service, 1)][path]
+	t.mu.Unlock()
+	return remembered || slices.ContainsFunc(t.view.Replicas(service), func(i stack.Instance) bool {
+		return slices.ContainsFunc(i.Mounts, func(m stack.Mount) bool { return m.Anonymous && m.Target == path })
+	})
 }
