@@ -115,6 +115,7 @@ func TestDataOfTheLastReleasesResourcesOutlastsAnUpgrade(t *testing.T) {
 		  db: {provider: {type: postgres}, volumes: ["home:/var/lib/postgresql"]}
 		  db-shared: {provider: {type: postgres, options: {shared: true}}}
 		  cache: {provider: {type: redis}}
+		  files: {provider: {type: bucket}}
 		volumes: {home: {}}`)
 	neighbour.compose("services:" + shared + "\n  app: {<<: *base, command: [sleep, '600'], depends_on: [sessions]}")
 	p.other(old, "up", "-d")
@@ -182,6 +183,8 @@ func TestDataKeepsItsPasswordsUnderAnotherStateFolder(t *testing.T) {
 	must(t, os.RemoveAll(p.home))
 	p.run("up", "-d")
 	equal(t, "the containers after the first was lost", containers(), running)
+	const grpc = `(printf 'PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n'; sleep 0.5) | nc -w 1 files 18333 | wc -c`
+	equal(t, "what the bucket's port without a key answers", p.run("exec", "-T", "app", "sh", "-c", grpc).stdout, "0\n")
 	p.run("exec", "-T", "app", "sh", "-c", `psql "$DB_URL" -c 'select 1' && psql "$SHARED_URL" -c 'select 1'`)
 }
 
@@ -189,22 +192,22 @@ func TestDataOfBuiltInAppsTakesNewAnswersOrRefusesThem(t *testing.T) {
 	t.Parallel()
 	p := newDockerProject(t)
 	database, cache := p.installed(p.name+"-db"), p.installed(p.name+"-cache")
-	install := func(app string, instance *project, answer string) result {
-		return p.try("install", app, "--name", instance.name, "--set", answer)
+	install := func(app, instance, answer string) result {
+		return p.try("install", app, "--name", instance, "--set", answer)
 	}
-	install("postgres", database, "VERSION=17").exits(0)
+	install("postgres", p.name+"-db", "VERSION=17").exits(0)
 	database.sql("postgres", "create table t as select 7")
-	install("postgres", database, `PASSWORD=it's "new"`).exits(0)
+	install("postgres", p.name+"-db", `PASSWORD=it's "new"`).exits(0)
 	equal(t, "with the new password", database.variable("postgres", "POSTGRES_PASSWORD")+database.sql("postgres", "select * from t"), `it's "new"7`)
 	database.run("rollback")
 	equal(t, "with the old password", database.sql("postgres", "select * from t"), "7")
-	install("postgres", database, "USER=other").exits(2).says("POSTGRES_USER", "would not take effect")
-	equal(t, "the refused answer", p.answers(database.name)["USER"], "")
-	install("postgres", database, "VERSION=latest").exits(0)
+	install("postgres", p.name+"-db", "USER=other").exits(2).says("POSTGRES_USER", "would not take effect")
+	equal(t, "the refused answer", p.answers(p.name + "-db")["USER"], "")
+	install("postgres", p.name+"-db", "VERSION=latest").exits(0)
 	equal(t, "the version", database.variable("postgres", "PG_MAJOR"), "17")
 
-	install("redis", cache, "PERSIST=no").exits(0)
+	install("redis", p.name+"-cache", "PERSIST=no").exits(0)
 	cache.noteAll("with no log", "a", "redis")
-	install("redis", cache, "PERSIST=yes").exits(0)
+	install("redis", p.name+"-cache", "PERSIST=yes").exits(0)
 	cache.noteAll("with a log", "ab", "redis")
 }

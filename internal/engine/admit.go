@@ -95,6 +95,9 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 				return stack.Invalidf("the need %q lacks the stack that it names", name)
 			}
 		}
+		if err := r.checkServers(ctx, request.Stack); err != nil {
+			return err
+		}
 		r.lookAround(ctx, r.usesFor(*request))
 		if err := r.checkUses(*request); err != nil {
 			return err

@@ -34,6 +34,11 @@ func (op *operation) down(ctx context.Context) error {
 		}
 	}
 	op.notice(e.noteSpared()...)
+	if !request.Volumes {
+		if err := op.rescueData(ctx, e.whole); err != nil {
+			return err
+		}
+	}
 	records, names := op.specs(op.view.All()), e.services
 	// A full disk must not stand in the way of what would free it.
 	if e.endsStack() {

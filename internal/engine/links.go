@@ -44,6 +44,7 @@ func (e *Engine) usesOf(specs ...*stack.Service) []stack.Use {
 func (r *runner) usesFor(request Request) []stack.Use {
 	wanted := stack.Value(request.Stack)
 	uses := append(r.engine.usesOf(slices.Collect(maps.Values(wanted.Services))...), wanted.Requires...)
+	uses = append(uses, r.formerServers(wanted)...)
 	needs := request.Needs
 	switch request.Kind {
 	case Rollback:

@@ -96,6 +96,13 @@ func (r *runner) planRequest(ctx context.Context, request Request, doomed doomed
 
 // planWanted plans `up` and `rollback`.
 func (r *runner) planWanted(ctx context.Context, request Request, wanted *stack.Stack, notices []stack.Notice) (plan.Plan, error) {
+	var held heldImages
+	if request.Kind == Up {
+		var err error
+		if held, err = r.fitServers(ctx, wanted, request); err != nil {
+			return plan.Plan{}, err
+		}
+	}
 	notices = append(notices, r.target.Review(wanted)...)
 	w := r.newWiring(ctx, wanted)
 	w.foreseen = map[string]map[string]stack.Address{}
@@ -115,6 +122,7 @@ func (r *runner) planWanted(ctx context.Context, request Request, wanted *stack.
 	if err != nil {
 		return plan.Plan{}, err
 	}
+	held.apply(wanted)
 	if err := r.render(wanted); err != nil {
 		return plan.Plan{}, err
 	}

@@ -164,6 +164,8 @@ func (f *forecast) fateOfVolumes(ctx context.Context, service string) (notes []s
 			if mount.Anonymous && rule.Takes(data) {
 				fate = "is deleted"
 				f.plan.AddDeletion(data.Deletion)
+			} else if f.before[service].Spec.KeepsVolume(mount) {
+				fate = "is kept for its next instance"
 			}
 			notes = append(notes, plan.AnonymousVolumes(stack.Instance{Mounts: []stack.Mount{mount}}, fate)...)
 		}

@@ -8,7 +8,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"tutti/internal/plan"
@@ -16,7 +15,6 @@ import (
 	"tutti/internal/secret"
 	"tutti/internal/stack"
 	"tutti/internal/target"
-	"tutti/internal/text"
 )
 
 // dueProviders returns the steps of the wanted resources that have work to do for a request.
@@ -84,7 +82,7 @@ func (r *runner) strandedData(wanted *stack.Stack) []stack.Notice {
 			what = "its " + p.Site.Name()
 		}
 		switch now := wanted.Services[name]; {
-		case !p.Begun, slices.Contains(wanted.Unselected, name), namesBucket(wanted, p.Site):
+		case !p.Begun, p.Server != "" && stack.Value(stack.Value(now).Provider).Unshared, slices.Contains(wanted.Unselected, name), namesBucket(wanted, p.Site):
 		case now == nil:
 			notices = append(notices, stack.Notice{Service: name, Message: "it is no longer in the file; " + what + " is kept until `tutti down -v --remove-orphans`"})
 		case r.engine.provisionKey(now) != key && !r.provisionOf(now).Begun:
@@ -126,22 +124,6 @@ func (op *operation) provide(ctx context.Context, spec *stack.Service, t *task) 
 	return op.changeProvision(spec, func(p *provision) { p.Result, p.Done = &result, spec.Digest() })
 }
 
-// own makes sure, once for each password, that a built-in resource's own server takes it.
-func (op *operation) own(ctx context.Context, spec *stack.Service) error {
-	p, instance := op.provisionOf(spec), op.serving(spec.Name)
-	if p.Account == nil || instance.ID == "" {
-		return nil
-	}
-	account := p.Account.As(spec)
-	if p.Admitted != "" && *account == *p.Account.As(p.Spec) {
-		return nil
-	}
-	if err := op.administer(ctx, instance, *account, account.Own(spec.Provider.Type)); err != nil {
-		return err
-	}
-	return op.changeProvision(spec, func(p *provision) { p.Spec, p.Begun, p.Admitted = spec, true, instance.ID })
-}
-
 func (op *operation) summonServer(ctx context.Context, spec *stack.Service, t *task) (*runner, stack.Instance, error) {
 	server, wanted := op.sharedServer(spec)
 	err := op.summon(ctx, server, Need{Stack: wanted, movable: true}, errand{services: []string{spec.Provider.Type}}, t)
@@ -157,23 +139,15 @@ func (op *operation) summonServer(ctx context.Context, spec *stack.Service, t *t
 	return server, instance, err
 }
 
-// administer runs a script in a built-in server, whose own client needs no password.
+// administer runs a script that holds a tenant's password in its shared server.
 func (r *runner) administer(ctx context.Context, server stack.Instance, account resource.Account, script resource.Script) error {
-	if script.Command == nil {
-		return nil
+	err := r.runScript(ctx, server, script, nil)
+	if failure, ok := errors.AsType[*stack.Failure](err); ok {
+		for i, line := range failure.Lines {
+			failure.Lines[i] = secret.Values{}.Add(account.Password).Hide(line)
+		}
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, stack.DefaultDeadline, fmt.Errorf("%s did not answer in %s", server.Name, stack.DefaultDeadline))
-	defer cancel()
-	complaints := text.NewTranscript(nil)
-	code, err := r.target.Exec(ctx, server, target.Command{Args: script.Command}, target.Streams{In: strings.NewReader(script.Input), Err: complaints})
-	if err != nil || code == 0 {
-		return err
-	}
-	failure := &stack.Failure{Reason: fmt.Sprintf("%s exited with code %d in %s", script.Command[0], code, server.Name), Next: "check that its image works as the official one does, and that its data was made for this user"}
-	for _, line := range complaints.Lines() {
-		failure.Lines = append(failure.Lines, secret.Values{}.Add(account.Password).Hide(line))
-	}
-	return failure
+	return err
 }
 
 // callProvider runs a provider once. Its log stays with the task, and with the resource for `logs`.

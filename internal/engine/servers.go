@@ -71,7 +71,7 @@ func (r *runner) fitServers(ctx context.Context, wanted *stack.Stack, request Re
 			}
 		}
 		server := r.asServer(spec, wanted.App)
-		if server == nil || server.Provider.Type == resource.Bucket || spec.Provider == nil && wanted.App == nil {
+		if server == nil || spec.Provider == nil && wanted.App == nil {
 			continue
 		}
 		if id := r.fitServer(ctx, spec, server, wanted.App, request); id != "" {
@@ -101,7 +101,7 @@ func (r *runner) fitServer(ctx context.Context, spec, server *stack.Service, app
 	}
 	switch {
 	case stays:
-		spec.Compose.Command = r.record(spec.Name).Spec.Compose.Command
+		resource.StartLike(spec, r.record(spec.Name).Spec)
 	case spec.Provider == nil && app.Catalog == builtInCatalog:
 		resource.KeepDumpedKeys(spec)
 	case !anonymous:
@@ -128,11 +128,12 @@ var localPathField = regexp.MustCompile(`^(env_file|label_file|extends|develop|v
 // runsUnchanged reports whether a server is up with what its file asks for, apart from the script that starts it.
 func (r *runner) runsUnchanged(spec *stack.Service) bool {
 	running := r.runningSpec(spec.Name)
-	if running == nil || (running.Provider == nil) != (spec.Provider == nil) || !slices.Equal(resource.Arguments(running.Compose.Command), resource.Arguments(spec.Compose.Command)) {
+	if running == nil || (running.Provider == nil) != (spec.Provider == nil) {
 		return false
 	}
 	same := *spec
-	same.Compose.Command, same.Supplied, same.ImageID, same.Rendering, same.Relayed = running.Compose.Command, running.Supplied, running.ImageID, running.Rendering, running.Relayed
+	resource.StartLike(&same, running)
+	same.Supplied, same.ImageID, same.Rendering, same.Relayed = running.Supplied, running.ImageID, running.Rendering, running.Relayed
 	return !slices.ContainsFunc(stack.Diff(running, &same), func(change stack.Change) bool {
 		return !r.onCluster() || !localPathField.MatchString(change.Field)
 	})

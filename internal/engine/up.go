@@ -27,6 +27,10 @@ func (op *operation) up(ctx context.Context) error {
 	if err := op.fetchApp(wanted.App); err != nil {
 		return err
 	}
+	held, err := op.fitServers(ctx, wanted, request)
+	if err != nil {
+		return err
+	}
 	op.notice(op.target.Review(wanted)...)
 	// A new service shows in `ps` from now on, and has a record to hold its failure.
 	if err := op.write(func(w *writer) {
@@ -48,6 +52,7 @@ func (op *operation) up(ctx context.Context) error {
 	if err := op.resolveImages(ctx, wanted); err != nil {
 		return err
 	}
+	held.apply(wanted)
 	if err := op.awaitSupport(ctx, wanted.Name); err != nil {
 		return err
 	}
@@ -65,7 +70,7 @@ func (op *operation) up(ctx context.Context) error {
 		op.change(func(state *stack.Operation) { state.ImageID = prepared.ImageID })
 	}
 
-	err := op.apply(ctx, wanted, request.Plan, &stack.Revision{})
+	wanted, err = op.applyUp(ctx, wanted)
 	if err == nil && prepared != nil {
 		return op.prepareGuest(ctx, prepared)
 	}

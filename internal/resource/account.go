@@ -109,9 +109,6 @@ SELECT format('CREATE DATABASE %I', :'database') WHERE NOT EXISTS (SELECT FROM p
 	}
 }
 
-// Own is ApplyLogin.
-func (a Account) Own(kind string) Script { return ApplyLogin(kind) }
-
 // Admit gives a tenant its role and database, unless it has them. The database takes no connection until it is
 // closed to the other tenants.
 func (a Account) Admit(kind string) Script {

@@ -43,9 +43,11 @@ var bucketServer = server{
 }
 
 // Only the S3 gateway asks for credentials, so the other parts stay on loopback. A bucket is a folder of the filer,
-// which answers 409 if it has that already. The image's entrypoint drops root's rights.
+// which answers 409 if it has that already. The image's entrypoint drops root's rights. The gateway's gRPC port,
+// which would take new keys from anyone, cannot be turned off; with TLS and no certificate it answers no one.
 const bucketScript = `until wget -q -Y off -O /dev/null --header Content-Type: --post-data '' "http://127.0.0.1:8888/buckets/$S3_BUCKET/" ||
   wget -q -Y off -O /dev/null "http://127.0.0.1:8888/buckets/$S3_BUCKET/?limit=1"; do sleep 0.2; done 2>/dev/null &
+export WEED_GRPC_S3_CERT=/dev/null WEED_GRPC_S3_KEY=/dev/null WEED_GRPC_CA=/dev/null
 export AWS_ACCESS_KEY_ID=tutti AWS_SECRET_ACCESS_KEY="$S3_SECRET_KEY"
 exec $(command -v /entrypoint.sh || echo weed) server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.peers=none -master.telemetry=false \
   -master.volumeSizeLimitMB=1024 -volume.max=1000 -volume.minFreeSpace=100MiB -volume.preStopSeconds=0 -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0 "$@"`

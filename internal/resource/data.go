@@ -10,16 +10,26 @@ import (
 )
 
 // wrap makes a command that runs a script, which finds the arguments in "$@".
-func wrap(script, kind string, arguments ...string) types.ShellCommand {
-	return append(types.ShellCommand{"sh", "-c", script, kind}, arguments...)
+func wrap(script, kind string, args ...string) types.ShellCommand {
+	return append(types.ShellCommand{"sh", "-c", script, kind}, args...)
 }
 
-// Arguments returns a server's command without the script that any release has put in front of it.
-func Arguments(command types.ShellCommand) types.ShellCommand {
+// arguments returns a server's command without the script that any release has put in front of it.
+func arguments(command types.ShellCommand) types.ShellCommand {
 	if len(command) >= 4 && command[0] == "sh" && command[1] == "-c" && servers[command[3]].major != "" {
 		return command[4:]
 	}
 	return command
+}
+
+// StartLike gives a server the script that another spec of it starts with, if their own arguments are the same.
+func StartLike(s, other *stack.Service) {
+	if slices.Equal(arguments(s.Compose.Command), arguments(other.Compose.Command)) {
+		s.Compose.Command = other.Compose.Command
+	}
+	if stack.Value(s.Provider).Type == Bucket { // whose file can set no entrypoint
+		s.Compose.Entrypoint = other.Compose.Entrypoint
+	}
 }
 
 func mountAt(s *stack.Service, target string) *types.ServiceVolumeConfig {

@@ -72,7 +72,7 @@ func PlaceData(s *stack.Service) {
 	c, major := &s.Compose, MajorOf(Postgres, s.Image)
 	if major == "" {
 		c.Command = wrap(postgresStart, Postgres, c.Command...)
-		if len(Arguments(c.Command)) == 0 {
+		if len(arguments(c.Command)) == 0 {
 			c.Command = append(c.Command, "postgres")
 		}
 		return

@@ -51,7 +51,7 @@ func configureRedis(s *stack.Service) (needsVolume bool, err error) {
 // that it saved while that was off.
 func KeepDumpedKeys(s *stack.Service) {
 	if slices.ContainsFunc(s.Files, func(f stack.File) bool { return strings.Contains(f.Content, "appendonly yes") }) && s.SourceAt(redisData) != "" {
-		s.Compose.Command = wrap(preferNewerDump+`exec $(command -v docker-entrypoint.sh) "$@"`, Redis, Arguments(s.Compose.Command)...)
+		s.Compose.Command = wrap(preferNewerDump+`exec $(command -v docker-entrypoint.sh) "$@"`, Redis, arguments(s.Compose.Command)...)
 	}
 }
 

@@ -163,6 +163,8 @@ type Mount struct {
 	Target    string `json:"target"`
 	Volume    bool   `json:"volume,omitempty"`
 	Anonymous bool   `json:"anonymous,omitempty"`
+	// Lasting marks an anonymous volume that waits for its resource's next instance, as a named one would.
+	Lasting bool `json:"lasting,omitempty"`
 	// FromImage is set where the image asks for a volume.
 	FromImage bool `json:"from_image,omitempty"`
 	ReadOnly  bool `json:"read_only,omitempty"`

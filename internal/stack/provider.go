@@ -69,3 +69,9 @@ func (s *Service) providerEssence() Service {
 	e.Compose.Environment, e.Tutti.Environment = s.Compose.Environment, s.Tutti.Environment
 	return e
 }
+
+// KeepsVolume reports whether an anonymous volume outlasts the service's instance. A built-in resource's does, since
+// its data is there if the service was a plain container before.
+func (s *Service) KeepsVolume(mount Mount) bool {
+	return s != nil && s.Provider.OwnServer() && s.Inherits(mount)
+}

@@ -28,7 +28,7 @@ func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (
 		return target.Leftovers{}, err
 	}
 	left, err := t.docker().Teardown(ctx, options)
-	left.Notices = append(notices, left.Notices...)
+	left.Notices, left.Volumes = append(notices, left.Notices...), append(left.Volumes, t.lastingVolumes(options.Drop)...)
 	return left, err
 }
 
@@ -50,6 +50,7 @@ func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, tea
 		return steps, target.Leftovers{}, nil
 	}
 	rest, left, err := t.docker().PlanTeardown(ctx, *teardown)
+	left.Volumes = append(left.Volumes, t.lastingVolumes(teardown.Drop)...)
 	return append(rest, steps...), left, err
 }
 
@@ -82,6 +83,8 @@ func (t *Target) planUnmounted(removals []target.Removal, teardown *target.Teard
 			step := plan.ResourceStep{Kind: plan.Volume, Name: stack.ShortID(mount.Source), Action: plan.Keep, Reason: "it was at " + path + " in an earlier instance, and "}
 			if data := target.AnonymousVolume(mount.Source, serviceOfKey(key)); drops[key].Takes(data) {
 				step.Action, step.Reason, step.Deletes = plan.Remove, step.Reason+"is deleted", &data.Deletion
+			} else if mount.Lasting {
+				step.Reason += "is kept for the next"
 			} else {
 				step.Reason += plan.LeftBehind
 			}

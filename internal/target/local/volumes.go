@@ -78,11 +78,41 @@ func (t *Target) forgetVolumes(ctx context.Context, removal target.Removal) erro
 				return slices.ContainsFunc(i.Mounts, func(own stack.Mount) bool { return own.Source == m.Source })
 			})
 		}
+		if err := t.markLasting(removal, instance); err != nil {
+			return err
+		}
 		if err := t.releaseVolumes(ctx, volumesKey(instance.Service, instance.Index), mounted, removal.Drop, removal.Warn); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// markLasting notes which of a removed instance's volumes its service keeps.
+func (t *Target) markLasting(removal target.Removal, instance stack.Instance) error {
+	kept := slices.DeleteFunc(slices.Clone(instance.Mounts), func(m stack.Mount) bool {
+		return !removal.Service.KeepsVolume(m) || removal.Drop.Takes(target.AnonymousVolume(m.Source, instance.Service))
+	})
+	for i := range kept {
+		kept[i].Lasting = true
+	}
+	_, err := t.rememberVolumes(instance.Service, instance.Index, []stack.Instance{{Mounts: kept}}, false)
+	return err
+}
+
+// lastingVolumes names those that a teardown keeps.
+func (t *Target) lastingVolumes(drop target.Drop) (names []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key, known := range t.volumes {
+		for _, mount := range known {
+			if mount.Lasting && !drop.Takes(target.AnonymousVolume(mount.Source, serviceOfKey(key))) {
+				names = append(names, stack.ShortID(mount.Source))
+			}
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 func (t *Target) releaseVolumes(ctx context.Context, key string, settled func(stack.Mount) bool, drop target.Drop, warn target.Progress) error {
@@ -92,10 +122,13 @@ func (t *Target) releaseVolumes(ctx context.Context, key string, settled func(st
 	if !remembered {
 		return nil
 	}
+	lasting := map[string]stack.Mount{}
 	for _, mount := range known {
-		switch {
+		switch dropped := drop.Takes(target.AnonymousVolume(mount.Source, serviceOfKey(key))); {
+		case mount.Lasting && !dropped:
+			lasting[mount.Target] = mount
 		case settled(mount):
-		case drop.Takes(target.AnonymousVolume(mount.Source, serviceOfKey(key))) && t.docker() != nil:
+		case dropped && t.docker() != nil:
 			if err := t.docker().RemoveVolume(ctx, mount.Source); err != nil {
 				return err
 			}
@@ -105,6 +138,9 @@ func (t *Target) releaseVolumes(ctx context.Context, key string, settled func(st
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.volumes[key] = lasting; len(lasting) > 0 {
+		return t.notes.Save(volumesPrefix+key, lasting)
+	}
 	delete(t.volumes, key)
 	return t.notes.Delete(volumesPrefix + key)
 }
