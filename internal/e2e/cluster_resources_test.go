@@ -44,9 +44,62 @@ func TestClusterServersKeepTheirPasswordsWithTheirClaims(t *testing.T) {
 	equal(t, "the passwords after down", strings.Join(passwords(), " "), strings.Join(first, " "))
 
 	p.kubectl("delete", "secret/db-postgres-password")
-	mate.run("plan").says("its data may take no other password")
+	mate.run("plan").says("Secret/db-postgres-password")
+	mate.run("up", "-d")
+	mate.run("logs", "sql").says("3 rows")
+	equal(t, "the passwords after one was deleted", strings.Join(passwords(), " "), strings.Join(first, " "))
 	mate.asPlanned("down", "-v", "-t", "0")
 	equal(t, "what is left", p.objects("deploy,job,pod,svc,secret,cm,pvc"), "")
+}
+
+func TestClusterServersKeepTheirDataOnTheirClaims(t *testing.T) {
+	t.Parallel()
+	p := newDeployedProject(t)
+	file := fmt.Sprintf(`
+	services:
+	  db17: {provider: {type: postgres, options: {image: "postgres:17"}}, volumes: ["home:/var/lib/postgresql"]}
+	  db: %%s
+	volumes: {home: {}}
+	x-tutti: {targets: {kubernetes: {storage: {class: %s}}}}`, p.offerVolumes(2))
+	p.compose(fmt.Sprintf(file, `{image: "postgres:17", environment: {POSTGRES_PASSWORD: mine}, healthcheck: {test: pg_isready -h 127.0.0.1}}`))
+	p.run("up", "-d")
+	p.noteAll("at first", "a", "db17", "db")
+	p.compose(fmt.Sprintf(file, "{provider: {type: postgres}}"))
+	p.run("up", "-d", "--force-recreate")
+	p.noteAll("in new pods", "ab", "db17", "db")
+	p.run("rollback")
+	p.noteAll("after a rollback", "abc", "db")
+	equal(t, "claims", len(strings.Fields(p.objects("pvc"))), 2)
+}
+
+// The lab's untagged postgres is 17, and so not the version that new data gets.
+func TestClusterKeepsTheLastReleasesResources(t *testing.T) {
+	t.Parallel()
+	p, old := newDeployedProject(t), buildRelease(t, "af9254d")
+	p.compose(fmt.Sprintf(`
+	services:
+	  db: {provider: {type: postgres}}
+	  db-home: {provider: {type: postgres}, volumes: ["home:/var/lib/postgresql"]}
+	  cache: {provider: {type: redis}}
+	volumes: {home: {}}
+	x-tutti: {targets: {kubernetes: {storage: {class: %s}}}}`, p.offerVolumes(3)))
+	p.other(old, "up", "-d")
+	services := []string{"db", "db-home", "cache"}
+	p.noteAll("at first", "a", services...)
+	kept := func() string {
+		return p.kubectl("get", "pods", "--output=name", "--selector=tutti.service in (db, cache)") + p.kubectl("get", "secret/db-postgres-password", "--output=jsonpath={.data}")
+	}
+	before := kept()
+	p.kubectl("delete", "secret/db-postgres-password")
+
+	p.run("up", "-d").says("copied to its claim")
+	equal(t, "the pods and the password after the upgrade", kept(), before)
+	p.noteAll("after the upgrade", "ab", services...)
+	p.run("plan", "--exit-code")
+	p.run("down", "-t", "2")
+	p.teammate().run("up", "-d")
+	p.noteAll("after down", "abc", services...)
+	equal(t, "the images", p.kubectl("get", "deployments", "--output=jsonpath={..image}"), "redis:8 postgres:17 postgres:17")
 }
 
 // ticketProvider keeps no state of its own, so each run gives another ticket.

@@ -72,9 +72,9 @@ func TestDataFollowsAPlainServerThatBecomesAResource(t *testing.T) {
 
 const postgresMounts = `
 	services:
-	  db17: {provider: {type: postgres, options: {image: "postgres:17"}}, volumes: ["a:/var/lib/postgresql"]}
-	  db18: {provider: {type: postgres}, volumes: ["b:/var/lib/postgresql"]}
-	  db18-data: {provider: {type: postgres}, volumes: ["c:/var/lib/postgresql/data"]}`
+	  db17: {provider: {type: postgres, options: {image: "postgres:17"}}, volumes: ["va:/var/lib/postgresql"]}
+	  db18: {provider: {type: postgres}, volumes: ["vb:/var/lib/postgresql"]}
+	  db18-data: {provider: {type: postgres}, volumes: ["vc:/var/lib/postgresql/data"]}`
 
 func TestDataOfPostgresIsOnTheVolumeThatTheFileMounts(t *testing.T) {
 	t.Parallel()
@@ -86,8 +86,8 @@ func TestDataOfPostgresIsOnTheVolumeThatTheFileMounts(t *testing.T) {
 		p.other("docker", "rmi", unnumbered)
 	})
 	p.compose(postgresMounts + `
-		  db-own: {provider: {type: postgres, options: {image: ` + unnumbered + `}}, volumes: ["d:/var/lib/postgresql"]}
-		volumes: {a: {}, b: {}, c: {}, d: {}}`)
+		  db-own: {provider: {type: postgres, options: {image: ` + unnumbered + `}}, volumes: ["vd:/var/lib/postgresql"]}
+		volumes: {va: {}, vb: {}, vc: {}, vd: {}}`)
 	services := []string{"db17", "db18", "db18-data", "db-own"}
 	p.run("up", "-d")
 	p.noteAll("at first", "a", services...)

@@ -35,21 +35,20 @@ func (r *runner) openAccount(ctx context.Context, spec *stack.Service) error {
 	return r.changeProvision(spec, func(p *provision) { p.Account = cmp.Or(p.Account, account) })
 }
 
-// unrecorded returns the service's instances that this state folder did not make. Compose may have, or tutti with
-// another state folder, or with this one before it was lost.
+// unrecorded returns a service's instances unless its record accounts for them. Compose may have made them, or
+// tutti with another state folder, or with this one before it was lost.
 func (r *runner) unrecorded(service string) []stack.Instance {
-	if r.record(service).Digest != "" {
+	replicas, digest := r.view.Replicas(service), r.record(service).Digest
+	if digest != "" && slices.ContainsFunc(replicas, func(i stack.Instance) bool { return i.Digest == digest }) {
 		return nil
 	}
-	return r.view.Replicas(service)
+	return replicas
 }
 
 // adoptPassword takes a server's password from a container that someone else has made, since its users have that one.
 func (r *runner) adoptPassword(ctx context.Context, spec *stack.Service) error {
 	admitted := r.provisionOf(spec).Admitted
-	if r.onCluster() || !slices.ContainsFunc(r.view.Replicas(spec.Name), func(i stack.Instance) bool {
-		return i.ID != admitted && (i.Digest == "" || i.Digest != r.record(spec.Name).Digest)
-	}) {
+	if r.onCluster() || !slices.ContainsFunc(r.unrecorded(spec.Name), func(i stack.Instance) bool { return i.ID != admitted }) {
 		return nil
 	}
 	described, _, err := r.target.Describe(ctx, r.snapshot().Project)
@@ -70,7 +69,7 @@ func (r *runner) checkHome(ctx context.Context, spec *stack.Service) error {
 	if provider := stack.Value(spec.Provider); !tells || !provider.Shared && !provider.Unshared {
 		return nil
 	}
-	if r.record(spec.Name).Digest != "" || !slices.ContainsFunc(r.view.All(), func(i stack.Instance) bool { return i.Digest != "" && len(r.unrecorded(i.Service)) > 0 }) {
+	if !slices.ContainsFunc(r.view.All(), func(i stack.Instance) bool { return i.Live() && !i.OneOff && i.Digest != "" && len(r.unrecorded(i.Service)) > 0 }) {
 		return nil
 	}
 	const refusal = "the stack %s was started with %s, whose shared server has the data of %s; %s"

@@ -104,7 +104,9 @@ func (r *runner) fitServer(ctx context.Context, spec, server *stack.Service, app
 		resource.StartLike(spec, r.record(spec.Name).Spec)
 	case spec.Provider == nil && app.Catalog == builtInCatalog:
 		resource.KeepDumpedKeys(spec)
-	case !anonymous:
+	case anonymous:
+		resource.DeclareAnonymous(spec)
+	default:
 		resource.PlaceData(spec)
 	}
 	return heldImage
@@ -146,7 +148,7 @@ func (r *runner) lastServer(server *stack.Service) (last *stack.Service, major s
 	switch instances := r.unrecorded(server.Name); {
 	case r.runningSpec(server.Name) != nil:
 		last = r.runningSpec(server.Name)
-	case len(instances) > 0 && instances[0].ID != p.Admitted:
+	case len(instances) > 0 && instances[0].ID != p.Admitted && (!r.onCluster() || p.Admitted == ""):
 		last = &stack.Service{Name: server.Name, Image: instances[0].Image, ImageID: instances[0].ImageID}
 		if last.Compose.Command = instances[0].Command; strings.HasPrefix(last.Image, "sha256:") { // its tag had moved
 			last.Image = server.Provider.Image

@@ -81,6 +81,18 @@ func UseAnonymous(s *stack.Service, anonymousAt func(path string) bool) bool {
 	s.Volumes = maps.Clone(s.Volumes)
 	delete(s.Volumes, key)
 	c.Volumes = slices.DeleteFunc(slices.Clone(c.Volumes), func(v types.ServiceVolumeConfig) bool { return v.Source == key || v.Target == at })
-	c.Volumes = append(c.Volumes, types.ServiceVolumeConfig{Type: types.VolumeTypeVolume, Target: at, Volume: &types.ServiceVolumeVolume{NoCopy: true}})
+	mountAnonymous(s, at)
 	return true
+}
+
+// DeclareAnonymous names the volume of its image that such a resource may be using, since only a declared one gets a
+// claim on a cluster.
+func DeclareAnonymous(s *stack.Service) {
+	if MissesVolume(s) && !slices.ContainsFunc(s.Compose.Volumes, func(v types.ServiceVolumeConfig) bool { return v.Target == postgresHome && v.Source == "" }) {
+		mountAnonymous(s, postgresData)
+	}
+}
+
+func mountAnonymous(s *stack.Service, at string) {
+	s.Compose.Volumes = append(slices.Clone(s.Compose.Volumes), types.ServiceVolumeConfig{Type: types.VolumeTypeVolume, Target: at, Volume: &types.ServiceVolumeVolume{NoCopy: true}})
 }

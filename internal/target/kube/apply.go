@@ -10,12 +10,10 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
-	"tutti/internal/resource"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
@@ -100,24 +98,6 @@ func (t *Target) Announce(ctx context.Context, service *stack.Service) {
 		}
 		return t.putOver(ctx, nil, o, target.Change{})
 	})
-}
-
-// makePassword leaves one that is there as it is, whoever made it.
-func (t *Target) makePassword(ctx context.Context, service *stack.Service) error {
-	name := service.Rendering.Password
-	if name == "" || t.mirror.Get(cluster.Secrets, name) != nil {
-		return nil
-	}
-	secret := t.newSecret(name, manifest.Owner(t.stack))
-	secret.Labels[manifest.LabelData], secret.Data[manifest.PasswordKey] = "true", []byte(resource.NewOwner(service.Provider.Type).Password)
-	annotate(secret, annotationObject, refOf(secret).String())
-	made, err := t.client.Create(ctx, secret)
-	if err == nil {
-		t.mirror.Put(made)
-	} else if !apierrors.IsAlreadyExists(err) {
-		return refusal(refOf(secret), err)
-	}
-	return nil
 }
 
 func (t *Target) newSecret(name string, labels map[string]string) *corev1.Secret {

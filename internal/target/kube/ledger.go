@@ -44,6 +44,8 @@ type memory struct {
 	Images []builtImage `json:"images,omitempty"`
 	// Configs say what services' images declare, the newest last.
 	Configs []imageRecord `json:"configs,omitempty"`
+	// Passwords holds a copy of each built-in resource's, by the name of its Secret.
+	Passwords map[string]string `json:"passwords,omitempty"`
 	// Revisions names the Secrets of each.
 	Revisions map[int][]string `json:"revisions,omitempty"`
 }
@@ -187,6 +189,7 @@ func (t *Target) overwrite(ctx context.Context, entry *corev1.Secret) (cluster.O
 // Store implements target.Ledger.
 func (t *Target) Store(ctx context.Context, state []byte, added map[int][]byte, kept []int) (string, error) {
 	m, obsolete := t.recall(), partsOf(t.head())
+	m.Passwords = t.withPasswords(m.Passwords)
 	for number, content := range added {
 		entry, err := t.pack(ctx, "v"+strconv.Itoa(number), content)
 		if err == nil {

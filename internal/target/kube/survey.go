@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -105,8 +104,8 @@ func (s *survey) service(ctx context.Context, service *stack.Service) error {
 	}
 	standing.Data, standing.Warnings = s.fateOfClaims(service.Name, templateOf(workload).Spec, others)
 	s.imageVolumes(ctx, service, workload, others, &standing)
-	if s.hasLostPassword(service, others) {
-		standing.Warnings = append(standing.Warnings, fmt.Sprintf("the Secret %s is gone, and its data may take no other password; restore it, or drop the data with `tutti down -v`", service.Rendering.Password))
+	if name := service.Rendering.Password; current && name != "" && s.mirror.Get(cluster.Secrets, name) == nil && !s.hasForeignSecret(ctx, name) {
+		standing.Drift = append(standing.Drift, Absent(manifest.Ref{Kind: manifest.KindSecret, Name: name}))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -117,11 +116,10 @@ func (s *survey) service(ctx context.Context, service *stack.Service) error {
 	return nil
 }
 
-func (s *survey) hasLostPassword(service *stack.Service, objects []cluster.Object) bool {
-	return service.Rendering.Password != "" && s.mirror.Get(cluster.Secrets, service.Rendering.Password) == nil && slices.ContainsFunc(objects, func(o cluster.Object) bool {
-		claim, exists := s.live(refOf(o)).(*corev1.PersistentVolumeClaim)
-		return exists && !holdsNothing(claim)
-	})
+// hasForeignSecret finds one that lacks the stack's labels, as a password that its user has supplied does.
+func (s *survey) hasForeignSecret(ctx context.Context, name string) bool {
+	secret, _ := s.client.Get(ctx, cluster.Secrets, name) // making it again reports what stands in the way
+	return secret != nil
 }
 
 // object returns how an object has drifted. Only where the service's spec is current does every difference count.
