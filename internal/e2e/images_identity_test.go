@@ -33,11 +33,12 @@ func (p *project) pruneImages() {
 	p.other("docker", "image", "prune", "-af", "--filter", "label=com.docker.compose.project="+p.name)
 }
 
-// publish builds a marked image and pushes it.
+// publish builds a marked image, and leaves it only in its registry.
 func (p *project) publish(name, mark string) {
 	p.t.Helper()
 	p.withEnginesBuilder().markedImage(name, mark)
 	p.other("docker", "push", name)
+	p.other("docker", "rmi", name)
 }
 
 func needLabRegistry(t *testing.T) string {

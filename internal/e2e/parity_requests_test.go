@@ -44,7 +44,7 @@ func TestParityOfRequestsToANewEngine(t *testing.T) {
 		t.Fatalf("Compose sent no newer field: %v", want)
 	}
 	for _, request := range objectsAt(want) {
-		dropComposeQuirks(objectAt(request, "Labels"), objectsAt(request, "NetworkingConfig", "EndpointsConfig"))
+		dropComposeQuirks(objectsAt(request, "NetworkingConfig", "EndpointsConfig"))
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("requests (-Compose +tutti):\n%s", diff)

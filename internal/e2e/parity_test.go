@@ -192,8 +192,7 @@ func (p parity) sameObjects(model jsonObject) {
 
 // dropComposeQuirks takes out what only Compose writes: a label of its own, and a container's fixed IPv6 address
 // repeated as its gateway, which the engine overwrites at the start.
-func dropComposeQuirks(labels jsonObject, endpoints map[string]jsonObject) {
-	delete(labels, "com.docker.compose.image-volume-digest")
+func dropComposeQuirks(endpoints map[string]jsonObject) {
 	for _, endpoint := range endpoints {
 		delete(endpoint, "IPv6Gateway")
 	}
@@ -203,7 +202,7 @@ func dropComposeQuirks(labels jsonObject, endpoints map[string]jsonObject) {
 func listedDifferences(want, got jsonObject) {
 	for _, objects := range []jsonObject{want, got} {
 		for _, container := range objectsAt(objects, "container") {
-			dropComposeQuirks(objectAt(container, "Config", "Labels"), objectsAt(container, "NetworkSettings", "Networks"))
+			dropComposeQuirks(objectsAt(container, "NetworkSettings", "Networks"))
 		}
 	}
 	// Compose does not pass ipam.options on.

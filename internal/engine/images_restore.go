@@ -50,8 +50,8 @@ func (op *operation) noteRepoDigests(ctx context.Context) error {
 // missingImage is one that a rollback needs and the engine no longer has.
 type missingImage struct {
 	service, name, id, platform string
-	// source is the reference that pulls it, or "" if there is none.
-	source string
+	// sources are the references that may pull it.
+	sources []string
 }
 
 func (m missingImage) describe(revision int) string {
@@ -87,11 +87,9 @@ func (r *runner) missingImages(ctx context.Context, earlier earlierStack, reques
 			if name == spec.Image {
 				m.platform = spec.Compose.Platform
 			}
-			for _, source := range sourcesOf(spec, name, r.allRevisions()) {
-				if store.CheckRemote(ctx, source, request.Env) == nil {
-					m.source = source
-					break
-				}
+			m.sources = sourcesOf(spec, name, r.allRevisions())
+			for len(m.sources) > 0 && store.CheckRemote(ctx, m.sources[0], request.Env) != nil {
+				m.sources = m.sources[1:]
 			}
 			missing = append(missing, m)
 		}
@@ -120,9 +118,9 @@ func sourcesOf(spec *stack.Service, name string, revisions []stack.Revision) []s
 func (r *runner) planRestoring(ctx context.Context, earlier earlierStack, request Request) (notices []stack.Notice, _ error) {
 	missing, err := r.missingImages(ctx, earlier, request)
 	for _, m := range missing {
-		outcome := ", and is pulled first as " + m.source
-		if m.source == "" {
-			outcome = " and cannot be pulled, so this would fail"
+		outcome := " and cannot be pulled, so this would fail"
+		if len(m.sources) > 0 {
+			outcome = ", and is pulled first as " + m.sources[0]
 		}
 		notices = append(notices, stack.Notice{Service: m.service, Message: m.describe(earlier.number) + outcome})
 	}
@@ -137,7 +135,7 @@ func (op *operation) restoreImages(ctx context.Context, earlier earlierStack) er
 	}
 	var lost []string
 	for _, m := range missing {
-		if m.source == "" {
+		if len(m.sources) == 0 {
 			lost = append(lost, m.service+": "+m.describe(earlier.number)+" and cannot be pulled")
 		}
 	}
@@ -153,13 +151,15 @@ func (op *operation) restoreImages(ctx context.Context, earlier earlierStack) er
 	})
 }
 
-func (m missingImage) pull(ctx context.Context, store target.ImageStore, request Request, progress target.Progress) error {
-	if err := store.Pull(ctx, m.source, m.platform, request.Env, progress); err != nil {
-		return err
-	}
-	found, err := store.ImageID(ctx, m.id)
-	if err == nil && found == "" {
-		err = fmt.Errorf("%s turned out to be another image", m.source)
+func (m missingImage) pull(ctx context.Context, store target.ImageStore, request Request, progress target.Progress) (err error) {
+	for _, source := range m.sources {
+		if err = store.Pull(ctx, source, m.platform, request.Env, progress); err != nil {
+			continue
+		}
+		if found, err := store.ImageID(ctx, m.id); err != nil || found != "" {
+			return err
+		}
+		err = fmt.Errorf("%s turned out to be another image", source)
 	}
 	return err
 }

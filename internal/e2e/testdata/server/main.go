@@ -14,6 +14,12 @@ import (
 )
 
 func main() {
+	if len(os.Args) == 2 && os.Args[1] == "ssh-key" {
+		if err := printAgentKey(); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
 	name := os.Getenv("TUTTI_INSTANCE")
 	if name == "" {
 		name, _ = os.Hostname()

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"reflect"
@@ -19,8 +20,6 @@ import (
 
 // On the containerd store an image's id covers its attestations, which carry a time. So a build that changes nothing
 // still makes a new id, and drops the old one unless it has another name. This file sees through both.
-
-const labelMountedImages = "com.docker.compose.image-volume-digest"
 
 // SameImage reports whether containers made from two images would be alike. It is false if either is gone.
 func (d *Driver) SameImage(ctx context.Context, a, b, platform string) (bool, error) {
@@ -76,6 +75,14 @@ func (d *Driver) findImage(ctx context.Context, name string) (client.ImageInspec
 	}
 	containers, err := d.ownContainers(ctx)
 	for _, c := range containers {
+		for source, digest := range mountedByCompose(c.Mounts, c.Labels) {
+			if digest != name {
+				continue
+			}
+			if found, err := d.inspectWithManifests(ctx, source); err != nil || hasManifest(found, digest) {
+				return found, err
+			}
+		}
 		if manifestOf(c) == "" || c.ImageID != name && madeFrom(c) != name {
 			continue
 		}
@@ -91,17 +98,29 @@ func (d *Driver) findImage(ctx context.Context, name string) (client.ImageInspec
 	return client.ImageInspectResult{}, err
 }
 
-// nameImages has a request name the very images of a service's revision.
+// nameImages has a request name the very images of a service's revision, and labels it with them as Compose does.
 func (d *Driver) nameImages(ctx context.Context, r *request, service *stack.Service) (err error) {
-	if service.ImageID != "" {
-		r.Config.Image, err = d.nameFor(ctx, service.Image, service.ImageID, service.Compose.Platform)
+	if service.ImageID == "" {
+		return nil
 	}
+	labels := r.Config.Labels
+	if r.Config.Image, labels[labelImage], err = d.nameFor(ctx, service.Image, service.ImageID, service.Compose.Platform); err != nil {
+		return err
+	}
+	var mounted []string
 	for i, m := range r.HostConfig.Mounts {
-		if id := service.MountedImages[m.Source]; err == nil && m.Type == mount.TypeImage && id != "" {
-			r.HostConfig.Mounts[i].Source, err = d.nameFor(ctx, m.Source, id, "")
+		if id := service.MountedImages[m.Source]; m.Type == mount.TypeImage && id != "" {
+			var digest string
+			if r.HostConfig.Mounts[i].Source, digest, err = d.nameFor(ctx, m.Source, id, ""); err != nil {
+				return err
+			}
+			mounted = append(mounted, m.Target+"="+digest)
 		}
 	}
-	return err
+	if slices.Sort(mounted); len(mounted) > 0 {
+		labels[labelMountedImages] = strings.Join(mounted, ",")
+	}
+	return nil
 }
 
 // compareImages adds the images in which another tool's container differs from a service.
@@ -112,10 +131,7 @@ func (d *Driver) compareImages(ctx context.Context, have, want map[string]string
 	} else if !same {
 		have["image.id"], want["image.id"] = stack.ShortID(actual.Image), stack.ShortID(service.ImageID)
 	}
-	// Only Compose's label tells which image a mount was made from: by its id, or by its manifest's.
-	for entry := range strings.SplitSeq(actual.Config.Labels[labelMountedImages], ",") {
-		path, mounted, _ := strings.Cut(entry, "=")
-		source := service.SourceAt(path)
+	for source, mounted := range mountedByCompose(actual.Mounts, actual.Config.Labels) {
 		id := service.MountedImages[source]
 		if id == "" || id == mounted {
 			continue
@@ -131,18 +147,35 @@ func (d *Driver) compareImages(ctx context.Context, have, want map[string]string
 	return nil
 }
 
-// nameFor returns what to call the image with an id in a request. Its name reads better, but may have moved on.
-func (d *Driver) nameFor(ctx context.Context, name, id, platform string) (string, error) {
-	if named, err := d.inspectImage(ctx, name); err == nil && named.ID != "" {
+// nameFor returns what to call the image with an id in a request: its name reads better, but may have moved on. It also
+// returns the digest by which Compose knows the image.
+func (d *Driver) nameFor(ctx context.Context, name, id, platform string) (_, digest string, _ error) {
+	if named, err := d.inspectWithManifests(ctx, name); err == nil && named.ID != "" {
 		if same, err := d.SameImage(ctx, id, named.ID, platform); same || err != nil {
-			return name, err
+			return name, composeDigest(named, platform), err
 		}
 	}
 	found, err := d.findImage(ctx, id)
 	if err == nil && found.ID == "" {
 		err = &stack.Failure{Reason: "the image " + stack.ShortID(id) + " that was " + name + " is no longer on the engine", Next: "`tutti up` takes the image that has the name now"}
+	} else if err == nil && found.Descriptor != nil {
+		found, err = d.inspectWithManifests(ctx, found.ID)
 	}
-	return found.ID, err
+	return found.ID, composeDigest(found, platform), err
+}
+
+// composeDigest is that of the manifest for a platform on the containerd store, and elsewhere the id.
+func composeDigest(found client.ImageInspectResult, platform string) string {
+	wanted, err := platforms.Parse(platform)
+	if err != nil {
+		wanted = platformOf(found)
+	}
+	for _, m := range found.Manifests {
+		if m.Available && m.ImageData != nil && platforms.NewMatcher(wanted).Match(m.ImageData.Platform) {
+			return m.ID
+		}
+	}
+	return found.ID
 }
 
 // inspectImage returns the zero value for an image that the engine lacks.
@@ -175,8 +208,6 @@ func (d *Driver) ownContainers(ctx context.Context) ([]container.Summary, error)
 
 // madeFrom returns the id by which a revision knows a container's image.
 func madeFrom(c container.Summary) string {
-	if c.Labels[labelDigest] != "" && c.Labels[labelImage] != "" {
-		return c.Labels[labelImage]
-	}
-	return c.ImageID
+	_, m := labelled("", c.Labels)
+	return cmp.Or(m.Image, c.ImageID)
 }

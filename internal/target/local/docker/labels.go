@@ -48,6 +48,8 @@ const (
 type meta struct {
 	// Name is the container's own, which it takes once its predecessor is gone.
 	Name string `json:"name"`
+	// Image is the id that its revision has. The engine may know the same content by another.
+	Image string `json:"image,omitempty"`
 	// Checks lacks the healthcheck, which the engine keeps.
 	Checks    stack.Checks   `json:"checks,omitzero"`
 	Endpoints map[string]int `json:"endpoints,omitempty"`
@@ -79,6 +81,7 @@ func containerLabels(c driver.Creation, m meta) map[string]string {
 		dependency := service.Compose.DependsOn[name]
 		dependencies = append(dependencies, fmt.Sprintf("%s:%s:%t", name, dependency.Condition, dependency.Restart))
 	}
+	m.Image = service.ImageID
 	encodedMeta, _ := json.Marshal(m) // plain data always marshals
 	labels := map[string]string{}
 	maps.Copy(labels, service.Compose.Labels)

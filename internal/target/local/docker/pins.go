@@ -69,7 +69,7 @@ func (d *Driver) pin(ctx context.Context, id string) error {
 	return ignoreAbsent(d.Tag(ctx, found, d.pinOf(id)))
 }
 
-// pinBeforeBuild pins the images that are about to lose one of these names, if a container of the project runs them.
+// pinBeforeBuild pins the images that are about to lose one of these names, if a container of the project uses them.
 // No revision may have them yet, as when Compose made the container.
 func (d *Driver) pinBeforeBuild(ctx context.Context, names []string) error {
 	for _, name := range names {
@@ -84,11 +84,20 @@ func (d *Driver) pinBeforeBuild(ctx context.Context, names []string) error {
 		if err != nil {
 			return err
 		}
+		ids := map[string]bool{}
 		for _, c := range containers {
 			if c.ImageID == image.ID || hasManifest(image, manifestOf(c)) {
-				if err := d.Tag(ctx, image.ID, d.pinOf(madeFrom(c))); err != nil {
-					return err
+				ids[madeFrom(c)] = true
+			}
+			for _, digest := range mountedByCompose(c.Mounts, c.Labels) {
+				if digest == image.ID || hasManifest(image, digest) {
+					ids[digest] = true
 				}
+			}
+		}
+		for id := range ids {
+			if err := d.Tag(ctx, image.ID, d.pinOf(id)); err != nil {
+				return err
 			}
 		}
 	}
@@ -98,5 +107,7 @@ func (d *Driver) pinBeforeBuild(ctx context.Context, names []string) error {
 // RepoDigests lists the references by which a registry may have an image.
 func (d *Driver) RepoDigests(ctx context.Context, id string) ([]string, error) {
 	image, err := d.localImage(ctx, id, "")
-	return slices.DeleteFunc(image.RepoDigests, func(reference string) bool { return strings.HasPrefix(unqualified(reference), pinRepository+"@") }), err
+	return slices.DeleteFunc(image.RepoDigests, func(reference string) bool {
+		return strings.HasPrefix(unqualified(reference), pinRepository+"@") || strings.HasPrefix(reference, "localhost/") // Podman's word for no registry
+	}), err
 }
