@@ -2,9 +2,11 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -38,6 +40,11 @@ const composeProject = `
 	    network_mode: service:cache
 	networks: {back: }
 	volumes: {data: }`
+
+var engineIsPodman = sync.OnceValue(func() bool {
+	out, _ := exec.Command("docker", "version").Output() // without an engine the test is skipped
+	return strings.Contains(string(out), "Podman Engine")
+})
 
 // startedByCompose returns a project that Docker Compose has brought up, and a way to run Compose on it.
 func startedByCompose(t *testing.T, yaml string) (*project, func(args ...string) string) {
@@ -114,6 +121,14 @@ func TestAdoptByImportNeedsNoFile(t *testing.T) {
 
 func TestAdoptionSeesSmallDifferences(t *testing.T) {
 	t.Parallel()
+	links, edits := `["db:${LINK:-primary}"]`, map[string]string{
+		"ALIAS=store2": ".aliases", "LINK=other": ".links", "SIZE=9m": "volumes./scratch.tmpfs.size", "SIGNAL=SIGQUIT": "stop_signal", "CAP=KILL": "cap_add",
+		"BACKLOG=200": "Sysctls", "LOG=2m": "logging", "FILES=512": "Ulimits", "ADDRESS=0.0.0.0": "ports", "CPUS=0.25": "cpus", "RUN=noexec": "tmpfs",
+	}
+	if engineIsPodman() {
+		links = "[]"
+		delete(edits, "LINK=other")
+	}
 	p, _ := startedByCompose(t, `
 		services:
 		  db: {image: busybox, init: true, command: [sleep, "600"], networks: {default: {aliases: [store, "${ALIAS:-extra}"]}}}
@@ -121,10 +136,21 @@ func TestAdoptionSeesSmallDifferences(t *testing.T) {
 		    image: busybox
 		    init: true
 		    command: [sleep, "600"]
-		    links: ["db:${LINK:-primary}"]
-		    volumes: [{type: tmpfs, target: /scratch, tmpfs: {size: "${SIZE:-1m}"}}]`)
+		    links: `+links+`
+		    tty: true
+		    stop_signal: ${SIGNAL:-SIGINT}
+		    cap_drop: [ALL]
+		    cap_add: [NET_ADMIN, "${CAP:-CHOWN}"]
+		    security_opt: ["no-new-privileges:true"]
+		    sysctls: {net.core.somaxconn: "${BACKLOG:-100}"}
+		    logging: {driver: json-file, options: {max-size: "${LOG:-1m}"}}
+		    ulimits: {nofile: "${FILES:-1024}"}
+		    ports: ["${ADDRESS:-127.0.0.1}::80", "81"]
+		    cpus: ${CPUS:-0.5}
+		    tmpfs: ["/run:${RUN:-size=1m}"]
+		    volumes: [{type: tmpfs, target: /scratch, tmpfs: {size: "${SIZE:-1m}"}}, "./site:/site:z", {type: bind, source: ./site, target: /long}]`)
 	equal(t, "the plan", p.planned(), "")
-	for edit, field := range map[string]string{"ALIAS=store2": ".aliases", "LINK=other": ".links", "SIZE=9m": "volumes./scratch.tmpfs.size"} {
+	for edit, field := range edits {
 		p.with(edit).run("plan").says("it differs from the file", field)
 	}
 }

@@ -39,8 +39,15 @@ func (d *Driver) Compare(ctx context.Context, instance stack.Instance, c driver.
 	if err != nil {
 		return nil, err
 	}
-	r.HostConfig.LogConfig.Type = cmp.Or(r.HostConfig.LogConfig.Type, facts.logDriver)
-	have, want := describeConfig(*actual.Config), describeConfig(withDefaults(*r.Config, image, actual))
+	config := withDefaults(*r.Config, image, actual)
+	if instance, actual, err = d.asRequested(instance, actual, config, r); err != nil {
+		return nil, err
+	}
+	if d.onPodman() {
+		d.readUntold(ctx, instance, actual.HostConfig, r.HostConfig)
+	}
+	r.HostConfig.LogConfig.Type = cmp.Or(r.HostConfig.LogConfig.Type, facts.logDriver, actual.HostConfig.LogConfig.Type) // Podman names no default
+	have, want := describeConfig(*actual.Config), describeConfig(config)
 	maps.Copy(have, describeHost(*actual.HostConfig))
 	maps.Copy(want, describeHost(d.withEngineDefaults(*r.HostConfig, actual.HostConfig)))
 	if err := d.compareImages(ctx, have, want, actual, c.Service); err != nil {
@@ -95,18 +102,24 @@ func withDefaults(config, image container.Config, actual *container.InspectRespo
 	config.User, config.WorkingDir = cmp.Or(config.User, image.User), cmp.Or(config.WorkingDir, image.WorkingDir)
 	config.StopSignal, config.Env = cmp.Or(config.StopSignal, image.StopSignal), slices.Concat(image.Env, config.Env)
 	config.Labels, config.ExposedPorts = merged(image.Labels, config.Labels), merged(image.ExposedPorts, config.ExposedPorts)
-	if own, inherited := stack.Value(config.Healthcheck), image.Healthcheck; inherited != nil {
-		if len(own.Test) == 0 {
-			own.Test = inherited.Test
-		}
-		own.Interval, own.Timeout = cmp.Or(own.Interval, inherited.Interval), cmp.Or(own.Timeout, inherited.Timeout)
-		own.StartPeriod, own.Retries = cmp.Or(own.StartPeriod, inherited.StartPeriod), cmp.Or(own.Retries, inherited.Retries)
-		config.Healthcheck = &own
-	}
+	config.Healthcheck = withImageCheck(config.Healthcheck, image.Healthcheck)
 	if config.Hostname == "" && hasDefaultHostname(actual) {
 		config.Hostname = actual.Config.Hostname
 	}
 	return config
+}
+
+func withImageCheck(check, inherited *container.HealthConfig) *container.HealthConfig {
+	if inherited == nil {
+		return check
+	}
+	own := stack.Value(check)
+	if len(own.Test) == 0 {
+		own.Test = inherited.Test
+	}
+	own.Interval, own.Timeout = cmp.Or(own.Interval, inherited.Interval), cmp.Or(own.Timeout, inherited.Timeout)
+	own.StartPeriod, own.Retries = cmp.Or(own.StartPeriod, inherited.StartPeriod), cmp.Or(own.Retries, inherited.Retries)
+	return &own
 }
 
 func hasDefaultHostname(c *container.InspectResponse) bool {
@@ -177,6 +190,11 @@ func (d *Driver) withEngineDefaults(host container.HostConfig, actual *container
 	if host.LogConfig.Type == actual.LogConfig.Type {
 		host.LogConfig = container.LogConfig{Type: actual.LogConfig.Type, Config: merged(actual.LogConfig.Config, host.LogConfig.Config)}
 	}
+	for _, limit := range actual.Ulimits {
+		if !slices.ContainsFunc(host.Ulimits, func(own *container.Ulimit) bool { return own.Name == limit.Name }) && d.mayBeDefault(limit) {
+			host.Ulimits = append(slices.Clip(host.Ulimits), limit)
+		}
+	}
 	if host.MaskedPaths == nil && (len(actual.MaskedPaths) > 0 || actual.Privileged) {
 		host.MaskedPaths, host.ReadonlyPaths = actual.MaskedPaths, actual.ReadonlyPaths
 	}
@@ -213,9 +231,10 @@ func describeHost(host container.HostConfig) map[string]string {
 	if stack.Value(host.PidsLimit) <= 0 {
 		host.PidsLimit = nil
 	}
+	host.LogConfig.Config = merged(host.LogConfig.Config, nil)
 	host.CapAdd, host.CapDrop = capabilities(host.CapAdd), capabilities(host.CapDrop)
 	host.ExtraHosts = slices.Sorted(slices.Values(host.ExtraHosts))
-	host.SecurityOpt = slices.DeleteFunc(slices.Sorted(slices.Values(host.SecurityOpt)), func(option string) bool { return option == "label=disable" })
+	host.SecurityOpt = securityOptions(host.SecurityOpt)
 	host.Ulimits = slices.SortedFunc(slices.Values(host.Ulimits), func(a, b *container.Ulimit) int { return cmp.Compare(a.Name, b.Name) })
 
 	fields, value := map[string]string{}, reflect.ValueOf(host)
@@ -232,6 +251,20 @@ var fileKeys = map[string]string{
 	"PortBindings": "ports", "RestartPolicy": "restart", "CapAdd": "cap_add", "CapDrop": "cap_drop", "Init": "init",
 	"Privileged": "privileged", "ReadonlyRootfs": "read_only", "Memory": "mem_limit", "NanoCPUs": "cpus", "Tmpfs": "tmpfs",
 	"ExtraHosts": "extra_hosts", "NetworkMode": "network_mode", "LogConfig": "logging.options",
+}
+
+// securityOptions gives each option one of its spellings, and leaves out what an engine adds by itself.
+func securityOptions(options []string) (plain []string) {
+	for _, option := range options {
+		if !strings.Contains(option, "=") {
+			option = strings.Replace(option, ":", "=", 1)
+		}
+		if option = strings.TrimSuffix(option, "=true"); option != "label=disable" {
+			plain = append(plain, option)
+		}
+	}
+	slices.Sort(plain)
+	return plain
 }
 
 func capabilities(names []string) []string {

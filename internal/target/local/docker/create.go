@@ -63,6 +63,11 @@ func (d *Driver) create(ctx context.Context, r *request, c driver.Creation) (str
 	if err := d.nameImages(ctx, r, c.Service); err != nil {
 		return "", err
 	}
+	if d.onPodman() {
+		if err := d.spellOutForPodman(ctx, r); err != nil {
+			return "", err
+		}
+	}
 	atOnce := r.attachments
 	if d.olderThan("1.44") {
 		atOnce = atOnce[:min(1, len(atOnce))]

@@ -30,6 +30,10 @@ func (d *Driver) Describe(ctx context.Context, project stack.Project, instance s
 	if err != nil {
 		return nil, err
 	}
+	nothing := &request{ContainerCreateOptions: client.ContainerCreateOptions{HostConfig: &container.HostConfig{}}}
+	if instance, actual, err = d.asRequested(instance, actual, image, nothing); err != nil {
+		return nil, err
+	}
 	service := &stack.Service{Name: instance.Service, Image: instance.Image, ImageID: instance.ImageID}
 	c := &service.Compose
 	c.Name, c.Image = instance.Service, instance.Image
@@ -39,6 +43,12 @@ func (d *Driver) Describe(ctx context.Context, project stack.Project, instance s
 	c.DependsOn = maps.Clone(instance.Origin.DependsOn)
 	recoverConfig(c, actual, image)
 	recoverHost(c, actual.HostConfig, services)
+	// Podman reports a port that it picked as if it had been asked for, which several replicas cannot have done.
+	for id, name := range services {
+		for i := range c.Ports {
+			prefer(&c.Ports[i].Published, "", d.onPodman() && name == c.Name && id != instance.ID)
+		}
+	}
 	return service, cmp.Or(d.recoverMounts(ctx, service, instance, actual), d.recoverNetworks(ctx, service, actual))
 }
 

@@ -70,7 +70,7 @@ func instanceOf(c *container.InspectResponse, mounts []stack.Mount) stack.Instan
 			}
 		}
 	}
-	if c.NetworkSettings != nil {
+	if c.NetworkSettings != nil && !c.HostConfig.NetworkMode.IsContainer() { // Podman lists the owner's
 		for name, settings := range c.NetworkSettings.Networks {
 			instance.Networks[name] = settings.NetworkID
 			for _, address := range []netip.Addr{settings.IPAddress, settings.GlobalIPv6Address} {

@@ -22,8 +22,8 @@ var generatedID = regexp.MustCompile(`^[0-9a-f]{64}$`)
 type mountFacts struct {
 	// imagePaths are where its image asks for a volume.
 	imagePaths []string
-	// bindsAll is set where every volume is listed under Binds, and not only those that the file names.
-	bindsAll bool
+	// named are the volumes that the request gave by name.
+	named []string
 	// borrowed names the volumes of the containers in volumes_from. It counts only if lendersKnown.
 	borrowed     []string
 	lendersKnown bool
@@ -40,8 +40,7 @@ func volumePaths(volumes map[string]struct{}) (paths []string) {
 // mounts lists a container's mounts. It asks the engine only on Podman and about volumes_from, and then only if
 // there is a volume that may be anonymous.
 func (d *Driver) mounts(ctx context.Context, c *container.InspectResponse) ([]stack.Mount, error) {
-	// Compose's first generation passes an anonymous volume on as a bind.
-	facts := mountFacts{imagePaths: volumePaths(c.Config.Volumes), bindsAll: d.onPodman() || strings.HasPrefix(c.Config.Labels[labelVersion], "1.")}
+	facts := mountFacts{imagePaths: volumePaths(c.Config.Volumes), named: d.namedVolumes(c)}
 	if !slices.ContainsFunc(c.Mounts, func(m container.MountPoint) bool { return generatedID.MatchString(m.Name) }) {
 		return mountsOf(c, facts), nil
 	}
@@ -68,15 +67,27 @@ func (d *Driver) mounts(ctx context.Context, c *container.InspectResponse) ([]st
 	return mountsOf(c, facts), nil
 }
 
+// namedVolumes goes by tutti's label, and by Binds, where Compose puts a named volume and no other. But its first
+// generation passes anonymous ones on there too, and Podman lists every volume there. Only from Podman's API 1.44 on
+// does a leading "rw" show that the request had it.
+func (d *Driver) namedVolumes(c *container.InspectResponse) []string {
+	_, m := labelled("", c.Config.Labels)
+	for _, bind := range c.HostConfig.Binds {
+		requested := !d.onPodman() || !d.olderThan("1.44") && strings.Contains(bind, ":rw,")
+		if source, _, _ := strings.Cut(bind, ":"); requested && !strings.HasPrefix(c.Config.Labels[labelVersion], "1.") {
+			m.Named = append(m.Named, source)
+		}
+	}
+	return m.Named
+}
+
 func mountsOf(c *container.InspectResponse, facts mountFacts) []stack.Mount {
 	var mounts []stack.Mount
-	_, labels := labelled("", c.Config.Labels)
 	for _, point := range c.Mounts {
 		m := stack.Mount{Source: cmp.Or(point.Name, point.Source), Target: point.Destination, Volume: point.Type == mount.TypeVolume, ReadOnly: !point.RW}
 		m.FromImage = slices.Contains(facts.imagePaths, m.Target)
 		// A volume that the file names is not anonymous whatever it is called, nor is another container's ours.
-		named := slices.Contains(labels.Named, m.Source) ||
-			!facts.bindsAll && slices.ContainsFunc(c.HostConfig.Binds, func(bind string) bool { return strings.HasPrefix(bind, m.Source+":") })
+		named := slices.Contains(facts.named, m.Source)
 		own := len(c.HostConfig.VolumesFrom) == 0 || facts.lendersKnown && !slices.Contains(facts.borrowed, m.Source) ||
 			slices.ContainsFunc(c.HostConfig.Mounts, func(own mount.Mount) bool { return own.Target == m.Target })
 		m.Anonymous = m.Volume && generatedID.MatchString(m.Source) && !named && own

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"reflect"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/moby/moby/api/types/container"
@@ -31,8 +30,15 @@ var strictReplies = map[string]reflect.Type{
 
 var strictPath = regexp.MustCompile(`/v1\.\d+/(?:(info|networks|containers/json)|(networks/)[^/]+|(containers/)[^/]+/json)$`)
 
-// podmanConflicts are the causes that Podman reports as its own failure, and Docker as a conflict.
-var podmanConflicts = []string{"that name is already in use", "network is being used", "image is in use by a container"}
+// podmanCauses are what Podman reports as its own failure, with the status that Docker gives them.
+var podmanCauses = map[string]int{
+	"that name is already in use":    http.StatusConflict,
+	"network is being used":          http.StatusConflict,
+	"image is in use by a container": http.StatusConflict,
+	// It went in the middle of the call.
+	"no such container":                  http.StatusNotFound,
+	"container has already been removed": http.StatusNotFound,
+}
 
 func mendReply(request *http.Request, reply *http.Response) error {
 	match := strictPath.FindStringSubmatch(request.URL.Path)
@@ -47,8 +53,8 @@ func mendReply(request *http.Request, reply *http.Response) error {
 	var failure struct{ Cause string }
 	if strict {
 		body = decodable(body, strictReplies[cmp.Or(match[1:]...)])
-	} else if json.Unmarshal(body, &failure) == nil && slices.Contains(podmanConflicts, failure.Cause) {
-		reply.StatusCode = http.StatusConflict
+	} else if json.Unmarshal(body, &failure) == nil && podmanCauses[failure.Cause] != 0 {
+		reply.StatusCode = podmanCauses[failure.Cause]
 	}
 	reply.Body, reply.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	return nil

@@ -164,7 +164,7 @@ func (d *Driver) Inspect(ctx context.Context, id string) (*Inspection, error) {
 		return nil, d.unreachable(ctx, err)
 	}
 	policy := c.HostConfig.RestartPolicy
-	inspection := &Inspection{instanceOf(c, mountsOf(c, mountFacts{imagePaths: volumePaths(c.Config.Volumes)})), stack.RestartPolicy{Mode: string(policy.Name), Limit: policy.MaximumRetryCount}, slices.Sorted(maps.Keys(c.Config.Volumes))}
+	inspection := &Inspection{instanceOf(c, mountsOf(c, mountFacts{imagePaths: volumePaths(c.Config.Volumes), named: d.namedVolumes(c)})), stack.RestartPolicy{Mode: string(policy.Name), Limit: policy.MaximumRetryCount}, slices.Sorted(maps.Keys(c.Config.Volumes))}
 	inspection.ID, inspection.DataVolumes = id, slices.DeleteFunc(inspection.DataVolumes, func(path string) bool {
 		return slices.ContainsFunc(inspection.Mounts, func(m stack.Mount) bool { return m.Target == path && !m.Anonymous })
 	})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
+	"github.com/distribution/reference"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/events"
 	"github.com/moby/moby/client"
@@ -33,9 +34,9 @@ type entry struct {
 	// confirmation is the look that will tell whether the run has outlasted stack.SettleTime.
 	confirmation *time.Timer
 	// The engine forgets the last exit code when it restarts a container, and never says who stopped one.
-	lastExit  int
-	stopped   bool
-	signalled time.Time
+	lastExit        int
+	stopped, killed bool
+	signalled       time.Time
 }
 
 func (d *Driver) entry(id string) *entry {
@@ -94,6 +95,10 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	if err == nil && inspected == nil {
 		mounts, err = d.mounts(ctx, &result.Container)
 	}
+	byUser := false
+	if err == nil {
+		byUser, err = d.explainExit(ctx, &result.Container)
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch {
@@ -107,6 +112,9 @@ func (d *Driver) look(ctx context.Context, id string) error {
 		return err
 	}
 	instance := instanceOf(&result.Container, mounts)
+	if name, err := reference.ParseNormalizedNamed(instance.Image); err == nil && d.onPodman() { // which writes it in full
+		instance.Image = reference.FamiliarString(name)
+	}
 	switch now := time.Now(); {
 	case e.inspected == nil:
 		instance.UpSince = stack.OnOwnClock(instance.StartedAt, now)
@@ -118,6 +126,7 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	if instance.Phase == stack.PhaseRunning && instance.Restarts > 0 {
 		instance.ExitCode = e.lastExit
 	}
+	e.stopped = e.stopped || byUser && !e.killed
 	instance.Stopped = e.stopped && instance.Phase == stack.PhaseExited
 	instance.Signalled = e.signalled
 	instance.Unconfirmed = instance.Settles() && began.Sub(instance.UpSince) < stack.SettleTime
@@ -269,9 +278,10 @@ func (d *Driver) handle(message events.Message) {
 		d.entry(id).lastExit, _ = strconv.Atoi(message.Actor.Attributes["exitCode"])
 	case events.ActionStop, events.ActionStart:
 		d.entry(id).stopped, d.entry(id).signalled = message.Action == events.ActionStop, time.Time{}
+		d.entry(id).killed = false
 	case events.ActionKill:
 		e := d.entry(id)
-		if e.inspected == nil || !driver.IsStopSignal(message.Actor.Attributes["signal"], e.inspected.Config.StopSignal) {
+		if e.killed = true; e.inspected == nil || !driver.IsStopSignal(message.Actor.Attributes["signal"], e.inspected.Config.StopSignal) {
 			return
 		}
 		e.signalled = time.Now()
