@@ -35,6 +35,8 @@ type about struct {
 	side                 side
 	// open is set where the result holds no secret, and a form would send a hidden value back as the real one.
 	open bool
+	// masked is set where secrets are hidden from commands too.
+	masked bool
 	// media is the result's type where that is not JSON.
 	media string
 }
@@ -146,11 +148,11 @@ func (c *call) decode(in any) error {
 	return nil
 }
 
-func (c *call) hider() *secret.Hider { return c.engine.Hider(c.stackID) }
+func (c *call) hider() *secret.Hider { return c.engine.Hider(cmp.Or(c.stackID, c.ref.Name)) }
 
 func (c *call) encode(a about, out any) ([]byte, error) {
 	data, err := json.Marshal(out)
-	if c.public && !a.open {
+	if c.public && !a.open || a.masked {
 		data = hideInJSON(data, c.hider())
 	}
 	return data, err

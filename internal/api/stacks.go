@@ -51,7 +51,14 @@ func stackRoutes() []route {
 		answer(about{pattern: "GET /stacks/{stack}/places", side: onSocket},
 			func(c *call, _, _ none) (engine.Places, error) { return c.engine.Places(c.ref.Name), nil }),
 		answer(about{pattern: "GET /stacks/{stack}/installation", side: onSocket},
-			func(c *call, _, _ none) (appfiles.Installation, error) { return c.engine.Installation(c.ctx, c.ref) }),
+			func(c *call, _, _ none) (appfiles.Installation, error) {
+				found, err := c.engine.Installation(c.ctx, c.ref)
+				if found.App != nil && !c.unmasked("show_values") {
+					found.App = new(*found.App)
+					found.App.Secrets, found.App.Revisions = nil, nil
+				}
+				return found, err
+			}),
 		answer(about{pattern: "GET /stacks/{stack}/imported", side: onSocket},
 			func(c *call, _, _ none) (*stack.Stack, error) { return c.engine.Imported(c.ref) }),
 		answer(about{pattern: "POST /stacks/{stack}/addresses", side: onSocket},

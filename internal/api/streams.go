@@ -7,6 +7,7 @@ import (
 
 	"tutti/internal/engine"
 	"tutti/internal/live"
+	"tutti/internal/secret"
 	"tutti/internal/stack"
 )
 
@@ -58,7 +59,7 @@ func streamRoutes() []route {
 			func(c *call, p instanceEventParams, send func(stack.Event) error) error {
 				return c.engine.Events(c.ctx, c.ref, p.selection(), engine.EventRange{After: p.After, Since: p.Since, Until: p.Until}, send)
 			}),
-		stream(about{pattern: "GET /stacks/{stack}/traffic", id: "readTraffic", summary: "A service's recent HTTP exchanges"},
+		stream(about{pattern: "GET /stacks/{stack}/traffic", id: "readTraffic", summary: "A service's recent HTTP exchanges", masked: true},
 			func(c *call, p trafficParams, send func(engine.Traffic) error) error {
 				p.Tail = notNegative(p.Tail)
 				return c.engine.Traffic(c.ctx, c.ref, stack.TrafficQuery(p), send)
@@ -75,11 +76,19 @@ func streamRoutes() []route {
 func (c *call) logs(p logParams, send func([]stack.LogLine) error) error {
 	query := engine.LogQuery{Selection: p.selection(), Operation: p.Operation, UntilQuiet: p.UntilQuiet}
 	query.LogRange = stack.LogRange{Since: p.Since, Until: p.Until, Tail: notNegative(p.Tail), Follow: p.Follow}
+	type source struct {
+		instance     string
+		stderr, note bool
+	}
+	streams := map[source]secret.Stream{}
 	return c.engine.Logs(c.ctx, c.ref, query, func(lines []stack.LogLine) error {
 		if c.public {
 			hider := c.hider()
-			for i := range lines {
-				lines[i].Data = []byte(hider.Hide(string(lines[i].Data)))
+			for i, line := range lines {
+				from := source{line.Instance, line.Stderr, line.Note}
+				stream := streams[from]
+				lines[i].Data = []byte(stream.Hide(hider, string(line.Data)))
+				streams[from] = stream
 			}
 		}
 		return send(lines)

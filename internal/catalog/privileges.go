@@ -28,7 +28,7 @@ type audit struct {
 }
 
 func privilegesOf(s *stack.Stack, sandbox *composefile.Sandbox) []stack.Privilege {
-	a := &audit{sandbox: sandbox, hider: secret.Values{}.Add(sandbox.Secrets...).Hider(), writable: writableFolders(s, sandbox)}
+	a := &audit{sandbox: sandbox, hider: secret.NewHider(sandbox.Secrets), writable: writableFolders(s, sandbox)}
 	for _, name := range s.Names() {
 		a.service = name
 		a.review(s.Services[name])

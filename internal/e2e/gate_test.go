@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"bufio"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -13,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"tutti/internal/keeper"
 )
 
 func TestDashboardLetsInOnlyItsUser(t *testing.T) {
@@ -152,6 +156,50 @@ func TestPortHidesSecrets(t *testing.T) {
 	at.get(stack + "/difference?from=1&to=2&show_values=true").isProblem(http.StatusBadRequest)
 	at.get(stack + "?details=true").isProblem(http.StatusBadRequest)
 	p.run("logs", "web").says(present)
+}
+
+func TestSecretsStayHiddenAfterTheirDaemonHasLeft(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	const token, inURL = `t0k<en/"Zq7k`, "pa55%40Wv9x"
+	p.write("crash.sh", `echo "plain $TOKEN."; echo 'in JSON t0k\u003cen\/\"Zq7k.'; echo "encoded t0k%3Cen%2F%22Zq7k."; echo decoded pa55@Wv9x.; printf "%0293d%s" 0 "$TOKEN"; exit 1`)
+	p.write("pieces.sh", `printf 'first t0k<e'; until [ -e go ]; do sleep 0.02; done; echo 'n/"Zq7k second'; exec $SERVER`)
+	p.compose(`services:
+	  crash: {command: sh crash.sh, x-tutti: {process: true}}
+	  web: {command: sh pieces.sh, profiles: [later], x-tutti: {process: true, endpoints: {http: {port_env: PORT}}, ready: {log: first}}}`)
+	p.with("TOKEN="+token, "DATABASE=postgres://me:"+inURL+"@db/x").try("up", "-d").exits(1)
+	// The keeper leaves with the daemon, and with it the last that knew the variables.
+	p.run("daemon", "stop")
+	eventually(t, func() error {
+		if keeper.NewClient(filepath.Join(p.home, "stacks", p.name)).Locked() {
+			return errors.New("the keeper runs")
+		}
+		return nil
+	})
+	at, stack := p.ui(), "/stacks/"+p.name
+	lines := []string{"plain (hidden).", "in JSON (hidden).", "encoded (hidden).", "decoded (hidden).", "0(hidden)"}
+	at.get(stack+"/logs.txt").is(http.StatusOK, lines...)
+	at.get(stack+"/why").is(http.StatusOK, lines...)
+	at.get("/operations/"+last[[]struct{ ID string }](at.get(stack + "/operations"))[0].ID).is(http.StatusOK, lines...)
+
+	p.run("up", "-d", "web")
+	followed := bufio.NewReader(at.open("GET /api/v1"+stack+"/logs.txt?service=web&follow=true", "", at.bearer()...).Body)
+	for _, want := range []string{"| first (hidden)\n", "| (hidden) second\n"} {
+		line, err := followed.ReadString('\n')
+		must(t, err)
+		equal(t, "the end of "+line, strings.HasSuffix(line, want), true)
+		p.write("go", "")
+	}
+	p.run("logs", "web").says(token)
+	eventually(t, func() error {
+		if response, err := http.Get(p.endpointURL("web") + "/hooks/" + url.PathEscape(token)); err == nil {
+			response.Body.Close()
+		}
+		if shown := p.run("traffic", "web").stdout; !strings.Contains(shown, "GET /hooks/(hidden)") {
+			return errors.New("the traffic is " + shown)
+		}
+		return nil
+	})
 }
 
 func TestAnAppOnAnotherPortGetsNothingFromTheBrowser(t *testing.T) {

@@ -31,7 +31,9 @@ type hiddenValues struct {
 	opened bool
 
 	values secret.Values
-	hider  *secret.Hider
+	// remembered is the stored note, once it has been read.
+	remembered []secret.Fingerprint
+	hider      *secret.Hider
 }
 
 // Hider hides the secrets that the stack with an id is known to have now. It is cheap to ask for again.
@@ -71,7 +73,9 @@ func (r *runner) gatherSecrets() {
 			}
 		}
 	}
+	open := header.Name
 	for _, record := range records {
+		open += " " + record.Spec.Name + " " + record.Spec.Image
 		if read[record.Spec] = true; !h.specs[record.Spec] {
 			found = withSecretsOf(found, header.Name, record.Spec)
 		}
@@ -84,11 +88,12 @@ func (r *runner) gatherSecrets() {
 		found = found.Add(value)
 	}
 	for _, variables := range r.newlyInherited() {
-		found = withGuessed(found, variables, "")
+		found = withGuessed(found, variables, open)
 	}
 	const most = 2000
 	if found = found[max(0, len(found)-most):]; h.hider == nil || !slices.Equal(found, h.values) {
-		h.values, h.hider = found, found.Hider()
+		r.remember(found)
+		h.values, h.hider = found, secret.NewHider(found, h.remembered...)
 	}
 	h.specs = read
 }
@@ -96,15 +101,7 @@ func (r *runner) gatherSecrets() {
 // newlyInherited returns the environments that providers and host processes have from commands, each variable once.
 func (r *runner) newlyInherited() (all []map[string]string) {
 	h, seen := &r.hidden, map[string]bool{}
-	add := func(env proc.Env) {
-		variables := map[string]string{}
-		for _, entry := range env {
-			if name, value, _ := strings.Cut(entry, "="); !seen[entry] && !strings.HasPrefix(value, "/") {
-				seen[entry], variables[name] = true, value
-			}
-		}
-		all = append(all, variables)
-	}
+	add := func(env proc.Env) { all = append(all, unseenVariables(env, seen)) }
 	r.mu.Lock()
 	current := r.current
 	r.mu.Unlock()
@@ -131,6 +128,27 @@ func (r *runner) newlyInherited() (all []map[string]string) {
 	return all
 }
 
+// unseenVariables leaves out paths, and the entries in seen, to which it adds.
+func unseenVariables(env proc.Env, seen map[string]bool) map[string]string {
+	variables := map[string]string{}
+	for _, entry := range env {
+		if name, value, _ := strings.Cut(entry, "="); !seen[entry] && !isPath(value) {
+			seen[entry], variables[name] = true, value
+		}
+	}
+	return variables
+}
+
+// isPath tells a path from a key in base64, of which one in 64 begins with a slash too.
+func isPath(value string) bool {
+	if !strings.HasPrefix(value, "/") {
+		return false
+	}
+	top, _, _ := strings.Cut(value[1:], "/")
+	_, err := os.Stat("/" + top)
+	return err == nil
+}
+
 // beyondItsFile leaves out a service's own variables, which are judged beside its name and image.
 func (r *runner) beyondItsFile(env proc.Env, service string) proc.Env {
 	own := cmp.Or(r.record(service).Spec, &stack.Service{}).Variables()
@@ -140,6 +158,9 @@ func (r *runner) beyondItsFile(env proc.Env, service string) proc.Env {
 		return set
 	})
 }
+
+// longestHidden has room for a signed token or a private key.
+const longestHidden = 8 * secret.Longest
 
 func withSecretsOf(found secret.Values, project string, spec *stack.Service) secret.Values {
 	variables := map[string]string{}
@@ -155,15 +176,14 @@ func withSecretsOf(found secret.Values, project string, spec *stack.Service) sec
 		}
 	}
 	for _, file := range spec.Files {
-		const longest = 8 * secret.Longest
 		if !file.Secret {
 			continue
 		}
-		if info, err := os.Stat(file.Path); err == nil && info.Mode().IsRegular() && info.Size() <= longest {
+		if info, err := os.Stat(file.Path); err == nil && info.Mode().IsRegular() && info.Size() <= longestHidden {
 			content, _ := os.ReadFile(file.Path) // one that cannot be read cannot be hidden
 			file.Content = string(content)
 		}
-		if len(file.Content) <= longest {
+		if len(file.Content) <= longestHidden {
 			found = found.Add(file.Content)
 		}
 	}
@@ -176,6 +196,9 @@ func withGuessed(found secret.Values, variables map[string]string, open string) 
 	var guessed secret.Values
 	for _, name := range slices.Sorted(maps.Keys(variables)) {
 		value := variables[name]
+		if len(value) > secret.Longest && len(value) <= longestHidden && !secret.NamesPlace(name) {
+			guessed = guessed.With(name, value)
+		}
 		if guessed = guessed.WithVariables(map[string]*string{name: &value}).WithAssigned(value); !secret.Named(name) && secret.IsPlain(value) {
 			open += " " + value
 		}

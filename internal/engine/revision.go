@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tutti/internal/plan"
+	"tutti/internal/secret"
 	"tutti/internal/stack"
 )
 
@@ -110,7 +111,7 @@ func intend(record stack.Record, service *stack.Service, step plan.Step, replica
 
 func (r *runner) applied(step plan.Step, outcome stack.Outcome, instances []stack.InstanceRef) stack.AppliedStep {
 	return stack.AppliedStep{
-		Service: step.Service, Action: string(step.Action), Reason: step.Reason, Changes: r.snapshot().App.Hide(stack.Mask(step.Changes)), Outcome: outcome, Instances: instances,
+		Service: step.Service, Action: string(step.Action), Reason: step.Reason, Changes: secret.NewHider(r.snapshot().App.AllSecrets()).Changes(stack.Mask(step.Changes)), Outcome: outcome, Instances: instances,
 	}
 }
 

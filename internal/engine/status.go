@@ -205,7 +205,9 @@ func (r *runner) status(details bool) Status {
 		}
 		shown := InstanceStatus{Instance: instance, Verdict: instance.Judge(now)}
 		if details {
-			shown.Details = &Details{instance.Command, instance.Labels, instance.Mounts, slices.Sorted(maps.Keys(instance.Networks))}
+			labels := maps.Clone(instance.Labels)
+			delete(labels, "tutti.meta") // it holds the checks, and so any token in the path of `ready.http`
+			shown.Details = &Details{instance.Command, labels, instance.Mounts, slices.Sorted(maps.Keys(instance.Networks))}
 		}
 		if instance.OneOff {
 			s.OneOffs = append(s.OneOffs, shown)

@@ -128,6 +128,7 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 	if request.Cause == "" {
 		r.commands.Add(1)
 	}
+	r.rememberSecrets(request)
 	if op.env != nil {
 		r.lastEnv.Store(op.env)
 	}

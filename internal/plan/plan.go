@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"tutti/internal/secret"
 	"tutti/internal/stack"
 )
 
@@ -119,12 +120,14 @@ func (p Plan) All() []Step { return slices.Concat(p.Steps, p.Unchanged) }
 
 // Masked returns the plan with the values hidden that may be secrets, or that hold one of an app's.
 func (p Plan) Masked(apps ...*stack.App) Plan {
+	var secrets []string
+	for _, app := range apps {
+		secrets = append(secrets, app.AllSecrets()...)
+	}
+	hider := secret.NewHider(secrets)
 	p.Steps = slices.Clone(p.Steps)
 	for i := range p.Steps {
-		p.Steps[i].Changes = stack.Mask(p.Steps[i].Changes)
-		for _, app := range apps {
-			p.Steps[i].Changes = app.Hide(p.Steps[i].Changes)
-		}
+		p.Steps[i].Changes = hider.Changes(stack.Mask(p.Steps[i].Changes))
 	}
 	return p
 }

@@ -2,7 +2,6 @@
 package secret
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -35,9 +34,17 @@ func IsPlain(value string) bool { return plainWord.MatchString(value) }
 func IsSetting(value string) bool { return setting.MatchString(value) }
 
 // InText hides the passwords of URLs, and what is assigned to a name that credentials have.
-func InText(s string) string {
-	s = urlPassword.ReplaceAllString(s, "${1}"+stack.Hidden+"@")
-	return assignment.ReplaceAllString(s, "${1}"+stack.Hidden)
+func InText(s string) string { return assignment.ReplaceAllString(hideURLs(s), "${1}"+stack.Hidden) }
+
+func hideURLs(s string) string { return blot(s, urlPasswordsIn(s)) }
+
+func urlPasswordsIn(s string) (found []span) {
+	if strings.Contains(s, "@") && strings.Contains(s, "://") {
+		for _, match := range urlPassword.FindAllStringSubmatchIndex(s, -1) {
+			found = append(found, span{match[4], match[5]})
+		}
+	}
+	return found
 }
 
 // Values are credentials that are known by their value, wherever they turn up.
@@ -96,48 +103,5 @@ func (v Values) Add(values ...string) Values {
 // Hide hides the values in s, and whatever InText does.
 func (v Values) Hide(s string) string { return InText(v.Hider().Hide(s)) }
 
-// Hider hides the same values in many texts. It guesses at nothing but URLs, so it is fast enough for logs.
-type Hider struct {
-	values   Values
-	replacer *strings.Replacer
-}
-
-// Hider prepares the values, longest first, so that no part of one is left showing.
-func (v Values) Hider() *Hider {
-	var pairs []string
-	for _, value := range slices.SortedFunc(slices.Values(v), func(a, b string) int { return cmp.Compare(len(b), len(a)) }) {
-		pairs = append(pairs, value, stack.Hidden)
-	}
-	return &Hider{v, strings.NewReplacer(pairs...)}
-}
-
-// Replace hides the values alone, for a text of which nothing else may be missing.
-func (h *Hider) Replace(s string) string { return h.replacer.Replace(s) }
-
-// Hide hides the values in s, and the passwords of URLs.
-func (h *Hider) Hide(s string) string {
-	if s = h.hideCut(h.Replace(s)); strings.Contains(s, "@") && strings.Contains(s, "://") {
-		return urlPassword.ReplaceAllString(s, "${1}"+stack.Hidden+"@")
-	}
-	return s
-}
-
-// hideCut hides the beginning of a value where a message has cut a line short.
-func (h *Hider) hideCut(s string) string {
-	before, after, cut := strings.Cut(s, "…")
-	if !cut {
-		return s
-	}
-	longest := 0
-	for _, value := range h.values {
-		for n := min(len(value), len(before)); n > longest && n >= stack.ShortestSecret; n-- {
-			if strings.HasSuffix(before, value[:n]) {
-				longest = n
-			}
-		}
-	}
-	if longest > 0 {
-		before = before[:len(before)-longest] + stack.Hidden
-	}
-	return before + "…" + h.hideCut(after)
-}
+// Hider prepares the values for many texts.
+func (v Values) Hider() *Hider { return NewHider(v) }

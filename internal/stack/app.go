@@ -3,8 +3,6 @@ package stack
 import (
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 )
 
 // App says what a stack was installed from, and with which answers.
@@ -100,24 +98,6 @@ func (a *App) AllSecrets() []string {
 
 // ShortestSecret keeps a value such as "1" or "yes" from blotting out half of what is shown.
 const ShortestSecret = 4
-
-// Hide takes the secrets of any of its revisions out of changes, whatever field they were put into. a may be nil.
-func (a *App) Hide(changes []Change) []Change {
-	secrets := slices.DeleteFunc(a.AllSecrets(), func(value string) bool { return len(value) < ShortestSecret })
-	hidden := slices.Clone(changes)
-	for i, change := range hidden {
-		if slices.ContainsFunc(secrets, change.holds) {
-			hidden[i] = change.Hidden()
-		}
-	}
-	return hidden
-}
-
-func (c Change) holds(value string) bool {
-	quoted := strconv.Quote(value) // as it is within a list
-	values := c.From + "\n" + c.To
-	return strings.Contains(values, value) || strings.Contains(values, quoted[1:len(quoted)-1])
-}
 
 // Fingerprint is equal for equal answers. It is as secret as they are.
 func (a *App) Fingerprint() string {
