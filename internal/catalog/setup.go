@@ -100,7 +100,7 @@ func (s *Setup) finish(made *stack.Stack) error {
 		app.Unapproved = append(slices.Clone(app.Privileges), moved)
 	}
 	app.Unapproved = append(app.Unapproved, s.imposed...)
-	made.App = &app
+	made.App, made.Confined = &app, true
 	for _, service := range made.Services {
 		if !s.instance.away() {
 			service.AppFiles = s.files.Digest(func(name string) bool { return s.reads(made, service, filepath.Join(made.Dir, name)) })

@@ -80,6 +80,7 @@ type runner struct {
 }
 
 func newRunner(e *Engine, header store.Stack, stored bool) *runner {
+	header.Confined = header.App != nil // which an earlier release did not store
 	r := &runner{engine: e, id: header.ID, header: header, stored: stored, healings: map[string]healing{}}
 	if header.Connection != nil {
 		r.host = header.Connection.Place()

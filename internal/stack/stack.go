@@ -20,6 +20,8 @@ type Project struct {
 	EnvFiles []string `json:"env_files,omitempty"`
 	// Separator joins the parts of generated names. It is "-" unless Compose's compatibility mode is on.
 	Separator string `json:"separator,omitempty"`
+	// Confined is set for a catalog's app, which gets none of the user's own settings: a proxy's URL can hold a password.
+	Confined bool `json:"confined,omitempty"`
 }
 
 // Join builds a generated name: the project's, followed by parts.

@@ -38,6 +38,18 @@ type BuildOptions struct {
 	Progress target.Progress
 }
 
+// blankProxies returns the build arguments that keep the docker program from adding the proxies of its configuration.
+func (d *Driver) blankProxies(own types.MappingWithEquals) types.MappingWithEquals {
+	config, _ := loadConfig(d.connection.ConfigDir) // one that cannot be read sets no proxy
+	blank := types.MappingWithEquals{}
+	for name := range config.ParseProxyConfig(d.connection.Host, nil) {
+		if own[name] == nil {
+			blank[name] = new("")
+		}
+	}
+	return blank
+}
+
 // Build builds a service's image, and leaves it on the engine whichever builder made it.
 func (d *Driver) Build(ctx context.Context, project stack.Project, service *stack.Service, options BuildOptions) error {
 	b, err := d.chooseBuilder(ctx, project.Dir, options, needsBuildKit(service.Compose.Build, options))
@@ -53,6 +65,9 @@ func (d *Driver) Build(ctx context.Context, project stack.Project, service *stac
 	defer cleanUp()
 	if err != nil {
 		return err
+	}
+	if project.Confined {
+		options.Args = d.blankProxies(service.Compose.Build.Args).OverrideBy(options.Args)
 	}
 	args, variables := buildArguments(project, service, options, bases)
 	command := b.command(ctx, slices.Concat(b.verb(), args)...)

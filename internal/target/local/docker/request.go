@@ -34,6 +34,9 @@ type naming struct {
 }
 
 func translate(c driver.Creation, n naming, proxies map[string]*string) (*request, error) {
+	if c.Project.Confined {
+		proxies = nil
+	}
 	s := c.Service.Compose
 	r := &request{meta: meta{Name: n.name, Checks: c.Service.Checks()}}
 	r.Name, r.meta.Checks.Healthcheck = n.name, nil
