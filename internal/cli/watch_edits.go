@@ -128,7 +128,7 @@ func (w *watching) updateMirrors(ctx context.Context, e *edition) {
 	mirrored := &mirror.Edition{
 		Stack: e.Stack, Rules: e.rules,
 		Status: func(ctx context.Context) (engine.Status, error) {
-			return e.at.Status(ctx, e.at.ref, engine.Selection{}, false)
+			return e.at.Status(ctx, e.at.ref, engine.Selection{}, true)
 		},
 		Sessions: func(status engine.Status, kind stack.Kind) (target.Sessions, error) {
 			return w.sessions(e.at, status, kind)

@@ -348,3 +348,29 @@ func TestWatchRefusesBadUsage(t *testing.T) {
 	p.try("watch", "ap").exits(2).says(`"app"`)
 	p.try("up", "-d", "--watch").exits(2).says("cannot be used together")
 }
+
+func TestDataWatchDeletesFromAVolumeOnlyWhatItCopied(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	for _, name := range []string{"data/rows.db", "srv/uploads/sample"} {
+		p.write("src/"+name, "the sample")
+	}
+	// The image makes /data a volume.
+	p.compose(`
+		services:
+		  app:
+		    image: redis:7
+		    init: true
+		    entrypoint: [sh, -c, "mkdir -p /srv/uploads; echo real | tee /data/rows.db /srv/uploads/photo; exec sleep 600"]
+		    volumes: [files:/srv]
+		    develop: {watch: [{path: src/data, action: sync, target: /data}, {path: src/srv, action: sync, target: /srv}]}
+		volumes: {files: {}}`)
+	watch := p.startWatching("watch")
+	p.write("src/srv/uploads/copied", "x")
+	p.write("src/srv/new/copied", "x")
+	const list = "echo $(find /data /srv -mindepth 1 | sort)"
+	p.awaitInside(1, list, "/data/rows.db /srv/new /srv/new/copied /srv/uploads /srv/uploads/copied /srv/uploads/photo")
+	p.other("rm", "-r", "src/data/rows.db", "src/srv/uploads", "src/srv/new")
+	watch.awaitOutput("kept /data/rows.db")
+	p.awaitInside(1, list, "/data/rows.db /srv/uploads /srv/uploads/photo")
+}

@@ -9,7 +9,7 @@ import (
 
 // Actions are what some changes call for in one service.
 type Actions struct {
-	// Removals are paths in the container. They come before the copies.
+	// Removals are paths in the container. They come before the copies, and go through PlanDeletion.
 	Removals []string
 	Copies   []Copy
 	// Execs are the rules whose commands run afterwards.
@@ -22,6 +22,7 @@ type Copy struct {
 	Source, Target string
 	// Base is the mount that holds Target, or else "/". A read-only container takes files only there.
 	Base string
+	Dir  bool
 }
 
 // Actions maps changes to actions. It does no I/O.
@@ -47,17 +48,7 @@ func (rules Rules) Actions(changes Changes) Actions {
 		actions.Rebuild = actions.Rebuild || rule.Rebuilds()
 		actions.Restart = actions.Restart || rule.host || rule.Action == types.WatchActionRestart || rule.Action == types.WatchActionSyncRestart
 	}
-	actions.Removals = outermost(actions.Removals)
 	return actions
-}
-
-// outermost drops the paths that go with their folder.
-func outermost(paths []string) []string {
-	listed := make(map[string]bool, len(paths))
-	for _, p := range paths {
-		listed[p] = true
-	}
-	return slices.DeleteFunc(paths, func(p string) bool { return listed[path.Dir(p)] })
 }
 
 func (a *Actions) sync(rule *Rule, file string, change Change) {
@@ -79,7 +70,7 @@ func (a *Actions) sync(rule *Rule, file string, change Change) {
 		if below == "" {
 			holder.target = "/"
 		}
-		a.Copies = append(a.Copies, Copy{Source: file, Target: target, Base: holder.target})
+		a.Copies = append(a.Copies, Copy{Source: file, Target: target, Base: holder.target, Dir: change.Dir})
 	}
 }
 

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -27,7 +28,7 @@ func rulesOf(t *testing.T, s *stack.Service) Rules {
 
 func describe(a Actions) string {
 	var words []string
-	for _, path := range a.Removals {
+	for _, path := range PlanDeletion(a.Removals, nil, nil).Trees {
 		words = append(words, "rm "+path)
 	}
 	for _, c := range a.Copies {
@@ -101,6 +102,12 @@ func TestFolderIsRemovedInOneStep(t *testing.T) {
 	rules := rulesOf(t, serviceWith(types.Trigger{Path: "/p", Action: "sync", Target: "/app"}))
 	gone := Change{Removed: true, Dir: true}
 	same(t, describe(rules.Actions(Changes{"/p/a": gone, "/p/a-b": gone, "/p/a/b": gone, "/p/a/b/c": gone})), "rm /app/a, rm /app/a-b")
+}
+
+func TestInAMountOnlyWhatWasCopiedIsDeleted(t *testing.T) {
+	removals := []string{"/app", "/app/code", "/app/code/a", "/app/data", "/app/data/new", "/app/data/new/deep", "/app/data/new/f", "/app/data/old", "/app/data/old/db"}
+	copied := Copied{"/app/data/new": true, "/app/data/new/deep": true, "/app/data/new/f": false}
+	same(t, fmt.Sprint(PlanDeletion(removals, []string{"/app/data"}, copied)), "{[/app/code] [/app/data/new/f] [/app/data/new/deep /app/data/new] [/app/data/old]}")
 }
 
 func TestDockerignore(t *testing.T) {

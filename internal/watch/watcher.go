@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"time"
 
@@ -39,9 +40,21 @@ func NewWatcher() (*Watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("files cannot be watched: %w", withCure(err))
 	}
+	var polled *poller
+	if runtime.GOOS == "darwin" {
+		polled = newPoller(source)
+	}
+	return newWatcher(source, polled), nil
+}
+
+// newWatcher takes a poller where source has need of one.
+func newWatcher(source *fsnotify.Watcher, polled *poller) *Watcher {
 	w := &Watcher{source: source, ready: make(chan struct{}, 1), hints: hints{}, tree: newTree(source), found: Changes{}}
-	go w.listen()
-	return w, nil
+	if polled != nil {
+		w.tree.notifier = polled
+	}
+	go w.listen(polled)
+	return w
 }
 
 // Close ends the watching.
@@ -83,8 +96,11 @@ func (w *Watcher) signal() {
 	}
 }
 
-func (w *Watcher) listen() {
-	var quiet, overdue <-chan time.Time
+func (w *Watcher) listen(polled *poller) {
+	var quiet, overdue, poll <-chan time.Time
+	if polled != nil {
+		poll = time.Tick(pollInterval)
+	}
 	for {
 		select {
 		case event, open := <-w.source.Events:
@@ -92,6 +108,17 @@ func (w *Watcher) listen() {
 				return
 			}
 			w.hint(filepath.Clean(event.Name), event.Has(fsnotify.Write))
+			if polled != nil {
+				polled.notice(filepath.Clean(event.Name))
+			}
+		case <-poll:
+			changed := polled.changed()
+			for _, path := range changed {
+				w.hint(path, false)
+			}
+			if len(changed) == 0 {
+				continue
+			}
 		case err := <-w.source.Errors:
 			if err == nil || errors.Is(err, fsnotify.ErrClosed) {
 				return

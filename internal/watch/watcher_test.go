@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/fsnotify/fsnotify"
 )
 
 // await takes changes until they add up to the wanted ones, whose paths start from dir.
@@ -82,6 +84,32 @@ func TestNewScopeLosesNoChangeAndInventsNone(t *testing.T) {
 	write(t, dir, "kept", "")
 	must(t, w.SetScope(ScopeOf(dir+"/kept", dir+"/entered")))
 	await(t, w, dir, Changes{"kept": {}})
+}
+
+// The watcher's source watches nothing here, so that it is as silent as kqueue is in such a folder.
+func TestAFolderWithADanglingLinkIsPolled(t *testing.T) {
+	dir := realPath(t.TempDir())
+	write(t, dir, "src/sound/f", "")
+	must(t, os.Symlink("nowhere", dir+"/src/a-link"))
+	source, err := fsnotify.NewWatcher()
+	must(t, err)
+	polled := newPoller(deaf{})
+	w := newWatcher(source, polled)
+	t.Cleanup(w.Close)
+	must(t, w.SetScope(ScopeOf(dir+"/src")))
+
+	write(t, dir, "src/new", "1")
+	await(t, w, dir, Changes{"src/new": {}})
+	write(t, dir, "src/new", "22")
+	await(t, w, dir, Changes{"src/new": {}})
+	must(t, os.Remove(dir+"/src/new"))
+	await(t, w, dir, Changes{"src/new": {Removed: true}})
+
+	// A sound folder is polled from the event of its first such link.
+	must(t, os.Symlink("nowhere", dir+"/src/sound/a-link"))
+	write(t, dir, "src/sound/later", "")
+	polled.notice(dir + "/src/sound/a-link")
+	await(t, w, dir, Changes{"src/sound/a-link": {}, "src/sound/later": {}})
 }
 
 // deaf is a notifier that reports nothing, and fails each watch with err.

@@ -26,6 +26,7 @@ type mirrored struct {
 	// owed are the changes that it has yet to get.
 	owed     watch.Changes
 	commands []owedCommand
+	copied   watch.Copied
 	// seeded holds the paths and targets of the `initial_sync` rules that it has had.
 	seeded map[[2]string]bool
 	// lost is set when a restart on a cluster has undone its syncs. relapses counts those since the last change.
@@ -47,7 +48,7 @@ func (m *Mirror) updateContainers(ctx context.Context, in input) {
 		replica := earlier[instance.ID]
 		due := replica == nil || len(fresh) > 0 || replica.Phase != instance.Phase || onCluster && replica.Restarts != instance.Restarts
 		if replica == nil {
-			replica = &mirrored{owed: maps.Clone(m.journal), seeded: map[[2]string]bool{}}
+			replica = &mirrored{owed: maps.Clone(m.journal), copied: watch.Copied{}, seeded: map[[2]string]bool{}}
 			// On a cluster, a rule that restarts has its files on a volume.
 			restored = restored || !onCluster && syncing.Actions(m.journal).Restart
 		} else if onCluster {
@@ -89,7 +90,7 @@ func (m *Mirror) seed(ctx context.Context, in input, replica *mirrored) {
 		if key := [2]string{rule.Path, rule.Target}; rule.InitialSync && !replica.seeded[key] {
 			replica.seeded[key] = true
 			existing := rule.Existing()
-			m.deliver(ctx, in, replica.Instance, existing, watch.Rules{rule}.Actions(existing))
+			m.deliver(ctx, in, replica, existing, watch.Rules{rule}.Actions(existing))
 		}
 	}
 }
@@ -102,7 +103,7 @@ func (m *Mirror) settle(ctx context.Context, in input, replica *mirrored, restar
 	if later {
 		actions.Removals = nil
 	}
-	if !m.deliver(ctx, in, replica.Instance, replica.owed, actions) || later {
+	if !m.deliver(ctx, in, replica, replica.owed, actions) || later {
 		return
 	}
 	replica.owed = watch.Changes{}
