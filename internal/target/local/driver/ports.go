@@ -2,7 +2,10 @@ package driver
 
 import (
 	"errors"
+	"net"
 	"net/netip"
+	"runtime"
+	"slices"
 	"syscall"
 )
 
@@ -29,15 +32,48 @@ func FreePort(reserved func(port int) bool) (int, error) {
 // PortTaken reports whether a server could not bind an address on this machine. An empty host means all.
 // It never listens, so it is in no one's way.
 func PortTaken(host string, port int, protocol string) bool {
-	family, kind := syscall.AF_INET, syscall.SOCK_STREAM
+	address, err := netip.ParseAddr(host)
+	if err != nil {
+		address = netip.IPv4Unspecified()
+	}
+	candidates := []netip.Addr{address}
+	if runtime.GOOS == "darwin" && protocol != "udp" {
+		candidates = overlapping(address, ownAddresses)
+	}
+	return slices.ContainsFunc(candidates, func(candidate netip.Addr) bool { return bindFails(candidate, port, protocol) })
+}
+
+// overlapping lists the addresses whose listeners would take connections from one on address, or lose them to it. With
+// SO_REUSEADDR, macOS refuses only the very same address; without, it also refuses a port whose connections have just closed.
+func overlapping(address netip.Addr, own func() []netip.Addr) []netip.Addr {
+	all := []netip.Addr{netip.IPv6Unspecified()} // which takes IPv4 too, as Go and Node listen
+	if address.Is4() {
+		all = append(all, netip.IPv4Unspecified())
+	}
+	if !address.IsUnspecified() {
+		return append(all, address)
+	}
+	return append(all, slices.DeleteFunc(own(), func(one netip.Addr) bool { return one.Is4() != address.Is4() })...)
+}
+
+func ownAddresses() (addresses []netip.Addr) {
+	found, _ := net.InterfaceAddrs() // the wildcards are still tried
+	for _, one := range found {
+		if prefix, err := netip.ParsePrefix(one.String()); err == nil {
+			addresses = append(addresses, prefix.Addr())
+		}
+	}
+	return addresses
+}
+
+func bindFails(ip netip.Addr, port int, protocol string) bool {
+	family, kind := syscall.AF_INET6, syscall.SOCK_STREAM
 	if protocol == "udp" {
 		kind = syscall.SOCK_DGRAM
 	}
-	var address syscall.Sockaddr = &syscall.SockaddrInet4{Port: port}
-	if ip, err := netip.ParseAddr(host); err == nil && ip.Is4() {
-		address = &syscall.SockaddrInet4{Port: port, Addr: ip.As4()}
-	} else if err == nil {
-		family, address = syscall.AF_INET6, &syscall.SockaddrInet6{Port: port, Addr: ip.As16()}
+	var address syscall.Sockaddr = &syscall.SockaddrInet6{Port: port, Addr: ip.As16()}
+	if ip.Is4() {
+		family, address = syscall.AF_INET, &syscall.SockaddrInet4{Port: port, Addr: ip.As4()}
 	}
 	// The lock keeps the socket out of a child that is forked meanwhile.
 	syscall.ForkLock.RLock()
