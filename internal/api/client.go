@@ -40,6 +40,7 @@ func NewClient(dir home.Dir, env proc.Env) *Client {
 
 // Warm starts the daemon, so that it does so while the caller is still loading the file.
 func (c *Client) Warm(ctx context.Context) {
+	go proc.OwnAttrs()
 	_ = c.daemon.Start(ctx) // the first real call reports the same error
 }
 
@@ -110,9 +111,9 @@ func (c *Client) Places(ctx context.Context, name string) (engine.Places, error)
 	return ask[engine.Places](ctx, c, http.MethodGet, stackPath(engine.Ref{Name: name}, "/places", newQuery()), nil)
 }
 
-// Installation says what is installed under a stack's name.
+// Installation says what is installed under a stack's name, with its secrets.
 func (c *Client) Installation(ctx context.Context, ref engine.Ref) (appfiles.Installation, error) {
-	return ask[appfiles.Installation](ctx, c, http.MethodGet, stackPath(ref, "/installation", newQuery()), nil)
+	return ask[appfiles.Installation](ctx, c, http.MethodGet, stackPath(ref, "/installation", newQuery().setFlag("show_values", true)), nil)
 }
 
 // Imported returns the definition of a stack that was imported.
@@ -172,7 +173,10 @@ type Ticket struct {
 
 // Submit asks for an operation, and returns once its intent is stored.
 func (c *Client) Submit(ctx context.Context, ref engine.Ref, request engine.Request) (*Ticket, string, error) {
-	request.ID = engine.NewID()
+	if request.ID = engine.NewID(); ref.Cluster == nil {
+		request.Env = request.Env.WithAttrs(proc.OwnAttrs())
+		c.startHelpers(ctx, ref, request)
+	}
 	ticket := &Ticket{client: c, ref: ref, request: request}
 	accepted, err := ask[submitted](ctx, c, http.MethodPost, ticket.path(), request)
 	return ticket, accepted.Operation, err
@@ -267,6 +271,7 @@ func (c *Client) Traffic(ctx context.Context, ref engine.Ref, traffic stack.Traf
 
 // OpenDashboard makes the daemon listen on a port, unless it does so as asked.
 func (c *Client) OpenDashboard(ctx context.Context, wish DashboardWish) (Dashboard, error) {
+	wish.Env = wish.Env.WithAttrs(proc.OwnAttrs())
 	return ask[Dashboard](ctx, c, http.MethodPost, "/dashboard", wish)
 }
 

@@ -92,6 +92,8 @@ func (change Change) essence(*intent.Wanted) any {
 }
 
 func (c *call) begin(request engine.Request) (accepted submitted, err error) {
+	release := c.holdHelpers(request)
+	defer func() { release(accepted.Operation) }()
 	if accepted.Operation, err = c.engine.Submit(c.ctx, c.ref, request); err == nil {
 		accepted.Stack, _ = c.engine.StackOf(accepted.Operation) // it has begun, whatever else is known of it
 	}

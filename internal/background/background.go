@@ -51,11 +51,14 @@ func (p Process) atSocket(use func(address string) error) error {
 	return use(fmt.Sprintf("/proc/self/fd/%d/%s.sock", dir.Fd(), p.Name))
 }
 
-func (p Process) dial(ctx context.Context) (conn net.Conn, err error) {
+// Dial connects to the process's socket.
+func (p Process) Dial(ctx context.Context) (conn net.Conn, err error) {
 	for {
-		err = p.atSocket(func(address string) error {
-			conn, err = new(net.Dialer).DialContext(ctx, "unix", address)
-			return err
+		err = RetryCrowded(func() error {
+			return p.atSocket(func(address string) error {
+				conn, err = dialSparingly(ctx, address)
+				return err
+			})
 		})
 		switch {
 		case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.ECONNREFUSED):
@@ -73,7 +76,7 @@ func (p Process) dial(ctx context.Context) (conn net.Conn, err error) {
 func (p Process) Start(ctx context.Context) error {
 	const patience = 20 * time.Second
 	for began, pause := time.Now(), time.Duration(0); ; pause = min(2*pause+5*time.Millisecond, 200*time.Millisecond) {
-		conn, err := p.dial(ctx)
+		conn, err := p.Dial(ctx)
 		if err == nil {
 			return conn.Close()
 		}
@@ -83,11 +86,9 @@ func (p Process) Start(ctx context.Context) error {
 		if time.Since(began) > patience {
 			return fmt.Errorf("the %s did not start in %s; see %s", p.Name, patience, p.file(".log"))
 		}
-		// While the lock is held, another one is on its way in or out.
-		if p.Locked() {
-			err = Sleep(ctx, pause)
-		} else if err = Sleep(ctx, pause); err == nil {
-			err = p.spawn()
+		// While the lock is held, another one is on its way in or out. The folder's is StartAsChild's.
+		if err = Sleep(ctx, pause); err == nil && !p.Locked() && !isLocked(p.Dir) {
+			err = RetryCrowded(p.spawn)
 		}
 		if err != nil {
 			return err
@@ -96,8 +97,10 @@ func (p Process) Start(ctx context.Context) error {
 }
 
 // Locked reports whether a process holds the lock, which it does from before it listens until it has ended.
-func (p Process) Locked() bool {
-	lock, err := os.Open(p.file(".lock"))
+func (p Process) Locked() bool { return isLocked(p.file(".lock")) }
+
+func isLocked(path string) bool {
+	lock, err := os.Open(path)
 	if err != nil {
 		return false
 	}

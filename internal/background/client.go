@@ -30,7 +30,7 @@ type Client struct {
 // NewClient returns a client. It connects on first use.
 func NewClient(p Process) *Client {
 	return &Client{Process: p, Header: http.Header{}, http: &http.Client{Transport: &http.Transport{
-		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return p.dial(ctx) },
+		DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return p.Dial(ctx) },
 		MaxIdleConnsPerHost: 8,
 		IdleConnTimeout:     10 * time.Second,
 		DisableCompression:  true,

@@ -35,6 +35,7 @@ func (p Process) Serve(ctx context.Context, open func() (Service, error)) error 
 		syscall.CloseOnExec(3)
 		report = os.NewFile(3, "report")
 	}
+	disinherit(report != nil)
 	started := func(err error) error {
 		if report != nil {
 			if err != nil && !errors.Is(err, ErrAlreadyRunning) {
@@ -50,6 +51,7 @@ func (p Process) Serve(ctx context.Context, open func() (Service, error)) error 
 		return started(err)
 	}
 	defer lock.Close()
+	publishAttrs(lock)
 	service, err := open()
 	if err != nil {
 		return started(err)
@@ -97,6 +99,7 @@ func (p Process) listen() (listener *net.UnixListener, err error) {
 func (s Service) serve(ctx context.Context, listener net.Listener) {
 	var door door
 	ctx, cancel := context.WithCancel(ctx)
+	handler, crowded := s.withHandover(cancel), Crowded.Wait()
 	server := &http.Server{
 		ReadHeaderTimeout: time.Minute,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
@@ -106,12 +109,19 @@ func (s Service) serve(ctx context.Context, listener net.Listener) {
 			}
 			defer s.Changed.Fire()
 			defer door.exit()
-			s.Handler.ServeHTTP(w, r)
+			handler.ServeHTTP(w, r)
 		}),
 	}
 	go func() {
 		defer cancel()
-		_ = server.Serve(listener) // it returns when the server is shut down
+		_ = server.Serve(sparingListener{listener}) // it returns when the server is shut down
+	}()
+	go func() {
+		select {
+		case <-crowded:
+			server.SetKeepAlivesEnabled(false)
+		case <-ctx.Done():
+		}
 	}()
 	go tidyWhenQuiet(ctx, s.Changed)
 

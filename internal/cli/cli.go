@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"tutti/internal/keeper"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -42,6 +43,9 @@ var errInterrupted = exitCode(exitInterrupted)
 
 // Main runs a command line and returns its exit code.
 func Main(args []string) int {
+	if len(args) > 0 && args[0] == keeper.ProxyCommand { // its arguments and variables are another program's
+		return keeper.Proxy(args[1:])
+	}
 	a := &app{signals: make(chan os.Signal, 8), console: newConsole()}
 	signal.Notify(a.signals, os.Interrupt, syscall.SIGTERM)
 	root := a.rootCommand()

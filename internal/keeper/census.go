@@ -2,10 +2,12 @@ package keeper
 
 import (
 	"fmt"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
 
+	"tutti/internal/background"
 	"tutti/internal/proc"
 )
 
@@ -26,7 +28,7 @@ func (c *census) find(claims claim) ([]proc.Process, error) {
 	asked := time.Now()
 	c.mu.Lock()
 	if !c.takenAt.After(asked) {
-		if err := c.take(); err != nil {
+		if err := background.RetryCrowded(c.take); err != nil {
 			c.mu.Unlock()
 			return nil, err
 		}
@@ -71,7 +73,7 @@ func (c *census) kill(claims claim) error {
 
 func signalAll(processes []proc.Process, signal syscall.Signal) {
 	for _, p := range processes {
-		if p.Alive() {
+		if !p.Ended() {
 			_ = syscall.Kill(p.PID, signal) // it may have just ended
 		}
 	}
@@ -88,30 +90,29 @@ type family struct {
 }
 
 func (f *family) claims(p proc.Process, marker string) bool {
-	return p.Identity == f.leader || marker == f.marker || f.seen[p.Identity] || f.ownsGroup && p.Group == f.leader.PID
+	return p.Identity == f.leader || marker == f.marker || f.seen[p.Identity] || f.inGroup(p)
 }
 
-func (f *family) members(c *census) []proc.Process {
-	found, _ := c.find(f.claims) // an unreadable table fails the kill that follows
+func (f *family) members(c *census) ([]proc.Process, error) {
+	found, err := c.find(f.claims)
 	for _, p := range found {
 		f.seen[p.Identity] = true
 	}
-	return found
+	return found, err
 }
 
-// signal reaches every member once. Signalling the group as a whole also reaches a child that is being forked.
+func (f *family) inGroup(p proc.Process) bool { return f.ownsGroup && p.Group == f.leader.PID }
+
+// signal reaches every member once.
 func (f *family) signal(c *census, signal syscall.Signal) {
-	var outside []proc.Process
-	grouped := false
-	for _, p := range f.members(c) {
-		if f.ownsGroup && p.Group == f.leader.PID {
-			grouped = true
-		} else {
-			outside = append(outside, p)
-		}
-	}
-	if grouped {
+	found, err := f.members(c)
+	f.signalGroup(found, err, signal)
+	signalAll(slices.DeleteFunc(found, f.inGroup), signal)
+}
+
+// signalGroup also reaches a child that is being forked, and needs no table of processes.
+func (f *family) signalGroup(members []proc.Process, unread error, signal syscall.Signal) {
+	if f.ownsGroup && unread != nil || slices.ContainsFunc(members, f.inGroup) {
 		_ = syscall.Kill(-f.leader.PID, signal) // it may have just ended
 	}
-	signalAll(outside, signal)
 }

@@ -46,7 +46,7 @@ func (i *instance) snapshot() Record {
 
 func (i *instance) store() error {
 	i.record.Version++
-	return writeRecord(i.keeper.dir, i.record)
+	return background.RetryCrowded(func() error { return writeRecord(i.keeper.dir, i.record) })
 }
 
 // report tells of something that has happened, whether or not it can be stored.
@@ -116,7 +116,7 @@ func (i *instance) begin() {
 // launch has no error: a program that cannot run is a state.
 func (i *instance) launch() {
 	r := &i.record
-	run, err := i.spawn()
+	run, err := i.keeper.room.admit(i.spawn)
 	if err != nil {
 		r.Phase, r.FinishedAt, r.ExitCode, r.Error = stack.PhaseExited, time.Now(), 127, err.Error()
 	} else {
@@ -128,11 +128,9 @@ func (i *instance) launch() {
 
 func (i *instance) supervise(run *run) {
 	status, err := run.wait()
-	i.keeper.children.finished()
-	if i.keeper.children.idle() {
-		i.keeper.endUnclaimed()
-	}
 	i.log.Release()
+	i.keeper.room.leave()
+	i.keeper.finishRun()
 
 	i.mu.Lock()
 	defer i.mu.Unlock()
@@ -223,7 +221,7 @@ func (i *instance) signal(ctx context.Context, signal syscall.Signal) error {
 	if signal == i.snapshot().StopSignal {
 		i.halt()
 	}
-	if leader := i.snapshot().Process; leader.Alive() {
+	if leader := i.snapshot().Process; leader.PID != 0 && !leader.Ended() {
 		_ = syscall.Kill(-leader.PID, signal) // it may have just ended
 	}
 	return nil
@@ -236,8 +234,12 @@ func (i *instance) awaitOutput(ctx context.Context, seen uint64) (Output, error)
 		if output.Writes != seen || !output.Running {
 			return output, nil
 		}
-		if err := await(ctx, changed); err != nil {
-			return output, err
+		select {
+		case <-changed:
+		case <-background.Crowded.Wait(): // the follower asks again
+			return output, nil
+		case <-ctx.Done():
+			return output, ctx.Err()
 		}
 	}
 }

@@ -22,6 +22,7 @@ type keeper struct {
 	boot     string
 	children *reaper
 	census   census
+	room     room
 	changed  background.Signal
 
 	mu        sync.Mutex
@@ -120,7 +121,7 @@ func (k *keeper) remove(ctx context.Context, id string) error {
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if err := os.RemoveAll(LogDir(k.dir, id)); err != nil {
+	if err := background.RetryCrowded(func() error { return os.RemoveAll(LogDir(k.dir, id)) }); err != nil {
 		return err
 	}
 	if err := os.Remove(recordPath(k.dir, id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -162,7 +163,7 @@ func (k *keeper) list() []Record {
 func (k *keeper) busy() bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return k.live > 0
+	return k.live > 0 || !k.children.idle()
 }
 
 func (k *keeper) watch(ctx context.Context, send func([]Record) error) error {
@@ -194,11 +195,19 @@ func (k *keeper) watch(ctx context.Context, send func([]Record) error) error {
 	}
 }
 
+func (k *keeper) finishRun() {
+	if k.children.finished(); k.children.idle() {
+		k.endUnclaimed()
+	}
+}
+
 // endUnclaimed kills, once no instance runs, the descendants that hid from all of them by leaving their
 // parent, their group and their environment. They are still this keeper's, since it adopts orphans.
 func (k *keeper) endUnclaimed() {
 	self := os.Getpid()
-	err := k.census.kill(func(p proc.Process, _ string) bool { return p.Parent == self && k.children.idle() })
+	err := k.census.kill(func(p proc.Process, marker string) bool {
+		return p.Parent == self && marker != unowned && k.children.idle()
+	})
 	if err != nil {
 		slog.Error("cannot end the remaining processes", "error", err)
 	}

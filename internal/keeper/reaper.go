@@ -1,12 +1,17 @@
 package keeper
 
 import (
+	"errors"
+	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"sync"
 	"syscall"
 
+	"tutti/internal/background"
 	"tutti/internal/proc"
+	"tutti/internal/proc/attrs"
 )
 
 // reaper starts children and collects every exit, adopted orphans' too, with one goroutine for all of them.
@@ -45,21 +50,66 @@ func (r *reaper) reap() {
 	}
 }
 
-// spawn starts a program in a session of its own. The caller calls finished when all of it has ended.
-func (r *reaper) spawn(path string, argv []string, attributes *syscall.ProcAttr) (proc.Identity, <-chan syscall.WaitStatus, error) {
+// child is a program that has been started.
+type child struct {
+	proc.Identity
+	exit <-chan syscall.WaitStatus
+}
+
+// spawn starts a program in a session of its own, with the attributes that env carries. The caller calls finished when
+// all of it has ended.
+func (r *reaper) spawn(path string, argv []string, dir string, env proc.Env, streams []uintptr) (started child, err error) {
+	attributes := &syscall.ProcAttr{Dir: dir, Env: env.WithoutAttrs(), Files: streams, Sys: &syscall.SysProcAttr{Setsid: true}}
+	if wanted, carried := env.Attrs(); !carried || wanted.Equal(proc.OwnAttrs()) {
+		started, err = r.fork(path, argv, attributes)
+	} else {
+		started, err = r.forkWith(wanted, path, argv, attributes)
+	}
+	if errors.Is(err, syscall.ENOEXEC) || errors.Is(err, syscall.ENOENT) {
+		return child{}, fmt.Errorf("cannot run %s: %w; a script needs a first line such as #!/bin/sh that names a program, with no CR at its end", path, err)
+	} else if err != nil {
+		return child{}, fmt.Errorf("cannot run %s: %w", path, err)
+	}
+	return started, nil
+}
+
+// forkWith returns, as fork does, once the program itself runs.
+func (r *reaper) forkWith(wanted attrs.Set, path string, argv []string, attributes *syscall.ProcAttr) (child, error) {
+	outcome, report, err := os.Pipe()
+	if err != nil {
+		return child{}, err
+	}
+	defer outcome.Close()
+	attributes.Files = append(attributes.Files[:attrs.ReportDescriptor:attrs.ReportDescriptor], report.Fd())
+	started, err := r.fork(background.Executable(), wanted.Args(path, argv, true), attributes)
+	if report.Close(); err != nil {
+		return child{}, err
+	}
+	if failure, _ := io.ReadAll(outcome); len(failure) > 0 {
+		<-started.exit
+		r.finished()
+		return child{}, syscall.Errno(failure[0])
+	}
+	return started, nil
+}
+
+func (r *reaper) fork(path string, argv []string, attributes *syscall.ProcAttr) (child, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	attributes.Sys = &syscall.SysProcAttr{Setsid: true}
 	pid, err := syscall.ForkExec(path, argv, attributes)
 	if err != nil {
-		return proc.Identity{}, nil, err
+		return child{}, err
 	}
 	exit := make(chan syscall.WaitStatus, 1)
 	r.exits[pid] = exit
 	r.runs++
 	// The lock keeps the child from being reaped, so its entry is there even if it has exited.
-	child, _ := proc.Find(pid)
-	return proc.Identity{PID: pid, Start: child.Start}, exit, nil
+	var found proc.Process
+	_ = background.RetryCrowded(func() (err error) { // without its start time, it is still known by its group
+		found, err = proc.Find(pid)
+		return err
+	})
+	return child{proc.Identity{PID: pid, Start: found.Start}, exit}, nil
 }
 
 func (r *reaper) finished() {

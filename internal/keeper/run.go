@@ -1,7 +1,6 @@
 package keeper
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -56,13 +55,11 @@ func (i *instance) spawn() (*run, error) {
 		r.pipes, files = append(r.pipes, reader), append(files, writer.Fd())
 		copying.Go(func() { i.copyOutput(reader, stderr) })
 	}
-	leader, exit, err := i.keeper.children.spawn(path, spec.Command, &syscall.ProcAttr{Dir: spec.Dir, Env: env, Files: files})
-	if errors.Is(err, syscall.ENOEXEC) || errors.Is(err, syscall.ENOENT) {
-		return nil, fmt.Errorf("cannot run %s: %w; a script needs a first line such as #!/bin/sh that names a program, with no CR at its end", path, err)
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot run %s: %w", path, err)
+	leader, err := i.keeper.children.spawn(path, spec.Command, spec.Dir, env, files)
+	if err != nil {
+		return nil, err
 	}
-	r.family, r.exit = newFamily(spec, leader, true), exit
+	r.family, r.exit = newFamily(spec, leader.Identity, true), leader.exit
 	go func() {
 		copying.Wait()
 		close(r.drained)
@@ -76,7 +73,7 @@ func (i *instance) copyOutput(pipe *os.File, stderr bool) {
 	for buffer := make([]byte, 2<<10); ; {
 		n, err := pipe.Read(buffer)
 		if n > 0 {
-			i.log.Write(stderr, buffer[:n])
+			i.keeper.room.write(i.log, stderr, buffer[:n])
 			i.writes.Add(1)
 			i.output.Fire()
 		}
@@ -128,8 +125,12 @@ func (r *run) wait() (status syscall.WaitStatus, err error) {
 // of an exit, so the rest is found by looking.
 func (r *run) end(deadline time.Time) error {
 	drained := r.drained
-	for pause := time.Millisecond; len(r.family.members(r.census)) > 0; pause = min(2*pause, 50*time.Millisecond) {
-		if !time.Now().Before(deadline) {
+	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		// A table that cannot be read does not show that they have gone.
+		if found, err := r.family.members(r.census); err == nil && len(found) == 0 {
+			return nil
+		} else if !time.Now().Before(deadline) {
+			r.family.signalGroup(found, err, syscall.SIGKILL)
 			return r.census.kill(r.family.claims)
 		}
 		select {
@@ -142,5 +143,4 @@ func (r *run) end(deadline time.Time) error {
 			}
 		}
 	}
-	return nil
 }

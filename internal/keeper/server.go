@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"os"
-	"os/signal"
 	"strconv"
-	"syscall"
 	"time"
 
 	"tutti/internal/background"
@@ -16,9 +13,6 @@ import (
 
 // Serve is the keeper's main function. It returns when nothing runs and no daemon watches.
 func Serve(ctx context.Context, dir string) error {
-	// Children inherit an ignored signal but not a handled one. A shell ignores these two for its background
-	// jobs, and nohup the third, which would make a `stop_signal` useless.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP)
 	var k *keeper
 	return process(dir).ServeRecallable(ctx, func() (_ background.Service, err error) {
 		if k, err = open(dir); err != nil {
@@ -80,5 +74,6 @@ func (k *keeper) routes() http.Handler {
 		seen, _ := strconv.ParseUint(r.URL.Query().Get("seen"), 10, 64)
 		return i.awaitOutput(r.Context(), seen)
 	}))
+	mux.HandleFunc("POST /v1/exec", k.serveExec)
 	return mux
 }

@@ -38,11 +38,11 @@ func (e Env) With(entries ...string) Env {
 	return merged
 }
 
-// Storable keeps the path, the home and the locale: all of a user's environment that may go to disk.
+// Storable keeps the path, the home, the locale and the attributes: all of a user's environment that may go to disk.
 func (e Env) Storable() Env {
 	return slices.DeleteFunc(slices.Clone(e), func(entry string) bool {
 		key, _, _ := strings.Cut(entry, "=")
-		return key != "PATH" && key != "HOME" && key != "LANG" && key != "LANGUAGE" && !strings.HasPrefix(key, "LC_")
+		return key != "PATH" && key != "HOME" && key != "LANG" && key != "LANGUAGE" && !strings.HasPrefix(key, "LC_") && key != attrsVariable
 	})
 }
 

@@ -67,6 +67,8 @@ func Table() ([]Process, error) {
 	for _, pid := range all {
 		if p, err := Find(pid); err == nil && !p.Zombie {
 			table = append(table, p)
+		} else if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) { // any other means that it has ended
+			return nil, err
 		}
 	}
 	return table, nil

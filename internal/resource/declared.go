@@ -34,6 +34,8 @@ type Call struct {
 	Project stack.Project
 	Service *stack.Service
 	Journal *Journal
+	// StateDir is the stack's own folder, whose keeper may have to run a plugin.
+	StateDir string
 }
 
 // Result is what a provider has reported.

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"tutti/internal/keeper"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 )
@@ -67,6 +68,7 @@ func (c Call) Plugin(ctx context.Context, env proc.Env) (Result, error) {
 		if _, err := os.Stat(c.Project.Dir); err == nil {
 			cmd.Dir = c.Project.Dir
 		}
+		keeper.NewClient(c.StateDir).Prepare(cmd)
 		return cmd
 	}
 

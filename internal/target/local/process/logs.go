@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"tutti/internal/background"
 	"tutti/internal/keeper"
 	"tutti/internal/logfile"
 	"tutti/internal/stack"
@@ -47,11 +48,24 @@ func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.
 	}
 }
 
-func (d *Driver) awaitOutput(ctx context.Context, id string, seen uint64, briefly bool) (keeper.Output, error) {
+// awaitOutput gives up its connection when the daemon is short of them, and then only pauses.
+func (d *Driver) awaitOutput(parent context.Context, id string, seen uint64, briefly bool) (keeper.Output, error) {
+	ctx, cancel := context.WithCancel(parent)
+	defer cancel()
 	if briefly {
-		var cancel func()
 		ctx, cancel = context.WithTimeout(ctx, restOfLine)
 		defer cancel()
 	}
-	return d.keeper.AwaitOutput(ctx, id, seen)
+	go func(crowded <-chan struct{}) {
+		select {
+		case <-crowded:
+			cancel()
+		case <-ctx.Done():
+		}
+	}(background.Crowded.Wait())
+	output, err := d.keeper.AwaitOutput(ctx, id, seen)
+	if parent.Err() == nil && errors.Is(err, context.Canceled) {
+		return keeper.Output{Writes: seen, Running: true}, background.Sleep(parent, restOfLine)
+	}
+	return output, err
 }

@@ -29,11 +29,14 @@ func (d *Driver) Exec(ctx context.Context, instance stack.Instance, command targ
 	if err != nil {
 		return 0, err
 	}
+	if d.sink == nil { // `tutti exec` is its own shell's child
+		env = env.WithoutAttrs()
+	}
 	dir := within(env.Get("PWD"), command.WorkingDir)
 	if command.Detach {
 		streams = target.Streams{}
 	}
-	return run(ctx, command.Args, dir, env.With("PWD="+dir).With(command.Env...), streams, command.Detach)
+	return d.run(ctx, command.Args, dir, env.With("PWD="+dir).With(command.Env...), streams, command.Detach)
 }
 
 func within(dir, path string) string {
@@ -72,13 +75,13 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 		}
 		recorded()
 		env := oneOff.Env.With("PWD=" + spec.Dir).With(spec.Env...).With(spec.MarkerVariable())
-		code, err := run(ctx, spec.Command, spec.Dir, env, streams, false)
+		code, err := d.run(ctx, spec.Command, spec.Dir, env, streams, false)
 		if oneOff.Kept {
 			return code, err
 		}
 		return code, errors.Join(err, d.keeper.Remove(context.WithoutCancel(ctx), spec.ID))
 	}
-	inheritance := keeper.Inheritance{Env: oneOff.Env}
+	inheritance := keeper.Inheritance{Env: oneOff.Env.WithAttrs(proc.OwnAttrs())}
 	if _, err := d.keeper.Create(ctx, spec, inheritance); err != nil {
 		return 0, err
 	}
@@ -91,7 +94,7 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 }
 
 // run runs a program in a session of its own, so that all of it can be signalled.
-func run(ctx context.Context, args []string, dir string, env proc.Env, streams target.Streams, detach bool) (int, error) {
+func (d *Driver) run(ctx context.Context, args []string, dir string, env proc.Env, streams target.Streams, detach bool) (int, error) {
 	if len(args) == 0 {
 		return 0, errors.New("there is no command to run")
 	}
@@ -109,6 +112,7 @@ func run(ctx context.Context, args []string, dir string, env proc.Env, streams t
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	// What it leaves running in the background may hold its output open.
 	command.WaitDelay = 200 * time.Millisecond
+	d.keeper.Prepare(command)
 
 	finish := func() {}
 	if streams.Terminal == nil {

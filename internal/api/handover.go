@@ -1,0 +1,92 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"tutti/internal/background"
+	"tutti/internal/engine"
+	"tutti/internal/gateway"
+	"tutti/internal/home"
+	"tutti/internal/keeper"
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+)
+
+// The daemon may have been started under `nice` or a low `ulimit`, which it cannot undo for another stack. A command that
+// has more than the daemon therefore starts its stacks' keepers and gateways itself.
+
+// helper is a keeper or a gateway that a request may need.
+type helper struct {
+	*background.Client
+	stack    string
+	isKeeper bool
+}
+
+func helpersOf(dir home.Dir, ref engine.Ref, request engine.Request) (helpers []helper) {
+	if ref.Cluster != nil {
+		return nil
+	}
+	specs := map[string]map[string]*stack.Service{ref.Name: request.Resources}
+	for _, wanted := range request.Stacks() {
+		specs[wanted.Name] = wanted.Services
+	}
+	for name, services := range specs {
+		var onHost, served bool
+		for _, service := range services {
+			onHost = onHost || service.Kind() == stack.Process || len(stack.Value(service.Provider).Command) > 0
+			served = served || len(service.Tutti.Endpoints) > 0
+		}
+		if k := keeper.NewClient(dir.Stack(name)); onHost || k.HasInstances() {
+			helpers = append(helpers, helper{k.Client, name, true})
+		}
+		if served {
+			helpers = append(helpers, helper{gateway.NewClient(dir.Stack(name)).Client, name, false})
+		}
+	}
+	return helpers
+}
+
+// startHelpers costs a few reads of files where the daemon has all that this command has, as it mostly does.
+func (c *Client) startHelpers(ctx context.Context, ref engine.Ref, request engine.Request) {
+	helpers, own := helpersOf(c.home, ref, request), proc.OwnAttrs()
+	// A new daemon first calls back the helpers whose folders were deleted. The request itself reports an error.
+	if len(helpers) == 0 || c.checkFormat() != nil || c.daemon.Start(ctx) != nil {
+		return
+	}
+	daemons, known := c.daemon.Attrs()
+	var starting sync.WaitGroup
+	for _, h := range helpers {
+		if present, runs := h.Attrs(); runs && !present.CanGive(own) || known && !daemons.CanGive(own) && !h.Locked() {
+			starting.Go(func() { _ = h.StartAsChild(ctx) }) // the daemon can still start it
+		}
+	}
+	starting.Wait()
+	if c.Warn == nil || !slices.Contains([]engine.Kind{engine.Up, engine.Scale, engine.Rollback}, request.Kind) {
+		return
+	}
+	for _, h := range helpers {
+		if present, runs := h.Attrs(); h.isKeeper && runs && present.Restricts(own) {
+			c.Warn("the host processes of " + h.stack + " were started with a lower priority or lower limits than this shell has, and new ones cannot have more; `tutti stop` and then `tutti up` lifts that")
+		}
+	}
+}
+
+// holdHelpers keeps those that a command has started from leaving while they have no work yet, as during a build: the
+// daemon could not start them again as they are. They are held until the operation that release is given has ended.
+func (c *call) holdHelpers(request engine.Request) (release func(operation string)) {
+	if wanted, carried := request.Env.Attrs(); !carried || proc.OwnAttrs().CanGive(wanted) {
+		return func(string) {}
+	}
+	ctx, cancel := context.WithCancel(c.lifetime)
+	for _, h := range helpersOf(c.home, c.ref, request) {
+		go h.Hold(ctx)
+	}
+	return func(operation string) {
+		go func() {
+			defer cancel()
+			_ = c.engine.Follow(ctx, operation, true, func(stack.Operation) error { return nil }) // a refused request has none
+		}()
+	}
+}
