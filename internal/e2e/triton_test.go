@@ -97,7 +97,8 @@ func TestTritonWithCloudAPIAlone(t *testing.T) {
 	if len(actions) != 2 || !strings.HasSuffix(actions[0], "=stop") || !strings.HasSuffix(actions[1], "=start") {
 		t.Errorf("restart asked for %q", actions)
 	}
-	p.run("-p", "wiki", "down")
+	p.try("-p", "wiki", "down").exits(2).says("wiki_db_1:/", "--yes") // CloudAPI does not tell whether it has volumes
+	p.run("-p", "wiki", "down", "-v")
 	equal(t, "after down", centre.States(), `{"deleted":3,"running":2}`)
 	p.run("ls", "-a").says("blog").omits("wiki")
 
@@ -123,7 +124,7 @@ func TestTritonStatesAndFaults(t *testing.T) {
 	all := "failed: failed, novel: unknown, offline: unknown, provisioning: starting, ready: restarting, running: running, stopped: stopped, stopping: stopping, unknown: unknown"
 	equal(t, "the states", zoo.machines(), all)
 	zoo.try("stop", "offline").exits(1).says("offline: is left as it is: its compute node does not answer")
-	zoo.try("down", "stopped").exits(1).says("deletion_protection")
+	zoo.try("down", "stopped", "--yes").exits(1).says("deletion_protection")
 
 	centre.Set(tritontest.Faults{Unlisted: []string{ids["running"]}})
 	equal(t, "with a machine passed over", zoo.machines(), all)
@@ -284,8 +285,8 @@ func TestTritonChecksCertificatesBothWays(t *testing.T) {
 func TestTritonRemovesNoDataUnasked(t *testing.T) {
 	p, centre := onTritonWithDocker(t)
 	p.compose(`services:
-		  cache: {image: redis, scale: 3}
-		  web: {image: redis, tmpfs: [/data]}`)
+		  cache: {image: "redis:7", scale: 3}
+		  web: {image: "redis:7", tmpfs: [/data]}`)
 	p.run("up", "-d")
 	data := p.name + "-cache-3:/data"
 	p.try("down").exits(2).says(data, "--yes, or -v")
@@ -293,7 +294,7 @@ func TestTritonRemovesNoDataUnasked(t *testing.T) {
 	equal(t, "needs_yes", decode[dryRun](p.run("down", "--dry-run", "--json")).NeedsYes, true)
 	p.run("scale", "cache=2", "--dry-run").says("the volume at /data is deleted with " + p.name + "-cache-3")
 	p.try("scale", "cache=2").exits(2).says(data, "--yes").omits("cache-2:")
-	p.compose(`services: {web: {image: redis, tmpfs: [/data]}}`)
+	p.compose(`services: {web: {image: "redis:7", tmpfs: [/data]}}`)
 	p.try("up", "-d", "--remove-orphans").exits(2).says(data, "--yes")
 	equal(t, "machines", centre.States(), `{"running":4}`)
 	p.run("scale", "cache=2", "--yes")

@@ -11,6 +11,9 @@ import (
 	"tutti/internal/text"
 )
 
+// wholeDisk stands for the volumes of a machine that nothing tells of.
+var wholeDisk = []string{"/"}
+
 // Enclosed implements target.Enclosing.
 func (t *Target) Enclosed(ctx context.Context, instances []stack.Instance) map[string][]string {
 	found := make([][]string, len(instances))
@@ -18,11 +21,13 @@ func (t *Target) Enclosed(ctx context.Context, instances []stack.Instance) map[s
 	group.SetLimit(sideBySide)
 	for n, instance := range instances {
 		group.Go(func() (err error) {
-			found[n], err = t.machines.dataOf(ctx, instance)
+			if found[n], err = t.machines.dataOf(ctx, instance); err != nil {
+				found[n] = wholeDisk
+			}
 			return err
 		})
 	}
-	_ = group.Wait() // with the Docker endpoint away, as with none, only the tags tell
+	_ = group.Wait() // with the Docker endpoint away, as with none, a machine may hold anything
 	paths := map[string][]string{}
 	for n, instance := range instances {
 		paths[instance.ID] = found[n]
@@ -38,8 +43,10 @@ func (d *machines) dataOf(ctx context.Context, instance stack.Instance) (_ []str
 	switch {
 	case instance.Phase == stack.PhaseCreated, instance.Unknown != "": // it has never run, or is left alone
 		return nil, nil
-	case s.tags.Digest != "" || engine == nil:
+	case s.tags.Digest != "" || s.State == cloudapi.Failed:
 		return s.tags.Enclosed, nil
+	case engine == nil:
+		return wholeDisk, nil
 	case known:
 		return told.([]string), nil
 	case s.inspection == nil:
