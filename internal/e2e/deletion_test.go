@@ -240,3 +240,28 @@ func TestOnlyForceRecreateRunsAFinishedOnceJobAgain(t *testing.T) {
 	p.run("up", "-d", "-V", "--force-recreate")
 	equal(t, "the runs on request", p.read("runs"), "\n\n")
 }
+
+func TestClusterRemovalKeepsWhatIsNotTheFiles(t *testing.T) {
+	t.Parallel()
+	p := newDeployedProject(t)
+	const app = "services: {app: {" + idlePod + ", volumes: [own:/own]}"
+	p.write("compose.yaml", app+", cache: {provider: {type: redis}}}\nvolumes: {own: {}}")
+	p.write("compose.test.yaml", "services: {test: {"+idlePod+", volumes: [results:/results]}}\nvolumes: {results: {}}")
+	p.run("up", "--no-start")
+	p.run("-f", "compose.test.yaml", "up", "--no-start")
+	data := func() string {
+		return strings.Join(strings.Fields(p.kubectl("get", "pvc,secret", "--selector=tutti.data", "--output=name")), " ")
+	}
+	const ofCache = "persistentvolumeclaim/cache-redis secret/cache-redis-password"
+
+	// A teammate's checkout is elsewhere, and has the same two files.
+	p.teammate().run("-f", "compose.test.yaml", "down", "-v")
+	equal(t, "the other file's workloads", p.objects("deploy"), "deployment.apps/app deployment.apps/cache")
+	equal(t, "the other file's data", data(), strings.Replace(ofCache, " ", " persistentvolumeclaim/own ", 1))
+
+	p.write("compose.yaml", app+"}\nvolumes: {own: {}}")
+	p.run("down", "-v")
+	equal(t, "the data of a resource that has left the file", data(), ofCache)
+	p.asPlanned("down", "-v", "--remove-orphans")
+	equal(t, "what is left", p.objects("deploy,secret,pvc"), "")
+}
