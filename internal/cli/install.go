@@ -198,6 +198,8 @@ func (a *app) uninstallCommand() *cobra.Command {
 		}
 		if a.tellKept(final, ""); !request.Volumes {
 			a.noteOnce(fmt.Sprintf("%s keeps its data and answers for the next install; `tutti uninstall -v %[1]s` drops them", args[0]))
+		} else if len(final.KeptVolumes)+len(final.KeptResources) > 0 {
+			a.noteOnce(fmt.Sprintf("%s keeps its answers for as long as it has data; `tutti uninstall -v --remove-orphans %[1]s` drops that of services that the app no longer has", args[0]))
 		}
 		return nil
 	})

@@ -69,7 +69,9 @@ func (r *runner) checkHome(ctx context.Context, spec *stack.Service) error {
 	if provider := stack.Value(spec.Provider); !tells || !provider.Shared && !provider.Unshared {
 		return nil
 	}
-	if !slices.ContainsFunc(r.view.All(), func(i stack.Instance) bool { return i.Live() && !i.OneOff && i.Digest != "" && len(r.unrecorded(i.Service)) > 0 }) {
+	if !slices.ContainsFunc(r.view.All(), func(i stack.Instance) bool {
+		return i.Live() && !i.OneOff && i.Digest != "" && len(r.unrecorded(i.Service)) > 0
+	}) {
 		return nil
 	}
 	const refusal = "the stack %s was started with %s, whose shared server has the data of %s; %s"

@@ -13,6 +13,12 @@ import (
 // An operation deletes no data by a rule of its own. It makes the plan that a dry run would show, and every
 // deletion asks that plan's list.
 
+// heldData is what a plan would delete if no outsider used it, with the target's words for that.
+type heldData struct {
+	names   []string
+	notices []stack.Notice
+}
+
 // planDeletions gives a `down` or an `rm` its plan. A request that can delete nothing needs none.
 func (op *operation) planDeletions(ctx context.Context, e ending, reachable bool) error {
 	if !op.request.Volumes && len(op.parted(e)) == 0 && !op.onTriton() {

@@ -138,10 +138,8 @@ func (op *operation) tearDown(ctx context.Context, e ending, records map[string]
 	if err != nil {
 		return false, err
 	}
-	for _, step := range op.held {
-		left.Volumes, left.Held = slices.DeleteFunc(left.Volumes, func(name string) bool { return name == step.Name }), append(left.Held, step.Name)
-		op.warn("the " + step.Kind + " " + step.Name + " stays: " + step.Reason)
-	}
+	left.Volumes = slices.DeleteFunc(left.Volumes, func(name string) bool { return slices.Contains(op.held.names, name) })
+	left.Held, left.Notices = append(left.Held, op.held.names...), append(left.Notices, op.held.notices...)
 	keptResources, err := op.settleProvisions(e, left)
 	op.notice(left.Notices...)
 	op.change(func(state *stack.Operation) {

@@ -49,7 +49,7 @@ type operation struct {
 	keepsData atomic.Bool
 	// deletions is the data that its plan deletes, and held what that leaves only because outsiders use it.
 	deletions []plan.Deletion
-	held      []plan.ResourceStep
+	held      heldData
 	// planned is set once its intent is stored.
 	planned atomic.Bool
 	// needGraph holds the uses of this stack and of those that it summons.

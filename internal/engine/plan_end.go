@@ -25,8 +25,7 @@ type forecast struct {
 	// before and after are the records as they are, and as they will be.
 	before, after map[string]stack.Record
 	plan          plan.Plan
-	// held is the data that would be deleted if no outsider used it.
-	held []plan.ResourceStep
+	held          heldData
 }
 
 // planEnding plans a request that ends something, with the stacks that follow it.
@@ -184,7 +183,11 @@ func (f *forecast) askTarget(ctx context.Context, teardown *target.TeardownOptio
 	steps, left, err := f.target.PlanRemoval(ctx, removals, teardown)
 	f.plan.AddResources(steps...)
 	f.plan.Notices = append(f.plan.Notices, left.Notices...)
-	f.held = slices.DeleteFunc(steps, func(step plan.ResourceStep) bool { return !step.Held })
+	for _, step := range steps {
+		if step.Held {
+			f.held = heldData{append(f.held.names, step.Name), left.Notices}
+		}
+	}
 	return left, err
 }
 

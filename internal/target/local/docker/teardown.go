@@ -30,6 +30,10 @@ type belonging struct {
 
 func (b *belonging) String() string { return b.kind + " " + b.name }
 
+func (b *belonging) staying(why string) stack.Notice {
+	return stack.Notice{Message: "the " + b.String() + " stays: " + why}
+}
+
 func (d *Driver) ownResources(ctx context.Context) (networks client.NetworkListResult, volumes client.VolumeListResult, err error) {
 	if d.onTriton() { // where a stack has no network of its own, and volumes cannot be filtered by label
 		volumes, err = d.api().VolumeList(ctx, client.VolumeListOptions{})
@@ -105,7 +109,7 @@ func (d *Driver) Teardown(ctx context.Context, options target.TeardownOptions) (
 	err = group.Wait()
 	for _, b := range going {
 		if b.stays != "" {
-			left.Notices = append(left.Notices, stack.Notice{Message: "the " + b.String() + " stays: " + b.stays})
+			left.Notices = append(left.Notices, b.staying(b.stays))
 		}
 		if b.stays != "" && b.kind == plan.Volume {
 			left.Held = append(left.Held, b.name)
@@ -153,7 +157,7 @@ func (d *Driver) PlanTeardown(ctx context.Context, options target.TeardownOption
 		}
 		if slices.ContainsFunc(outsiders, holds) {
 			if step.Action, step.Reason = plan.Keep, usedOutside; b.kind == plan.Volume {
-				step.Held, left.Held = true, append(left.Held, b.name)
+				step.Held, left.Held, left.Notices = true, append(left.Held, b.name), append(left.Notices, b.staying(usedOutside))
 			}
 		}
 		steps = append(steps, step)

@@ -53,7 +53,9 @@ export function rollBack(stack, revision) {
 }
 
 export function remove(stack) {
-  const controls = (request, change) => (stack.down ? html`<p>That cannot be undone.</p>` : check('volumes', request.volumes, (volumes) => change({ ...request, volumes }), 'Delete its data too. That cannot be undone.'));
+  const controls = (request, change) => html`
+    ${stack.down ? html`<p>That cannot be undone.</p>` : check('volumes', request.volumes, (volumes) => change({ kind: 'down', volumes }), 'Delete its data too. That cannot be undone.')}
+    ${request.volumes && check('remove_orphans', request.remove_orphans, (orphans) => change({ ...request, remove_orphans: orphans }), 'Include the data of services that it no longer has.')}`;
   const verb = stack.down ? 'Delete' : stack.app ? 'Uninstall' : 'Take down';
   propose({ ...about(stack), title: `${verb} ${stack.down ? 'the data of ' : ''}${stack.name}`, verb, request: { kind: 'down', volumes: Boolean(stack.down) }, controls, dangerous: true });
 }
