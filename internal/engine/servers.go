@@ -87,15 +87,15 @@ func (r *runner) fitServer(ctx context.Context, spec, server *stack.Service, app
 	if floats {
 		resource.SetImage(spec, cmp.Or(resource.Following(server.Provider.Image, stack.Value(last).Image, major), resource.ForNewData(server.Provider.Image)))
 	}
-	anonymous := spec.Provider != nil && !r.hasPlacedData(server, last) &&
-		resource.UseAnonymous(spec, func(path string) bool { return r.hasAnonymousVolume(spec.Name, path) })
+	anonymousAt := func(path string) bool { return r.hasAnonymousVolume(spec.Name, path) }
+	anonymous := spec.Provider != nil && !r.hasPlacedData(server, last) && resource.UseAnonymous(spec, anonymousAt)
 	// What runs is not restarted only because this release would start it in another way.
 	stays := r.runsUnchanged(spec) && !slices.Contains(request.Plan.Recreate, spec.Name) && !r.needsRescue(ctx, spec.Name)
 	if floats && resource.Floats(spec.Image) {
 		pulls := cmp.Or(request.Pull, spec.Compose.PullPolicy) == types.PullPolicyAlways && !r.onCluster()
 		if !pulls && spec.Image == last.Image && r.hasImage(ctx, last) {
 			heldImage = last.ImageID
-		} else if stays = stays && r.onCluster(); !stays {
+		} else if stays = stays && (r.onCluster() || r.onTriton()); !stays {
 			resource.SetImage(spec, resource.AtMajor(spec.Image, cmp.Or(major, r.askMajor(ctx, server))))
 		}
 	}
@@ -105,7 +105,7 @@ func (r *runner) fitServer(ctx context.Context, spec, server *stack.Service, app
 	case spec.Provider == nil && app.Catalog == builtInCatalog:
 		resource.KeepDumpedKeys(spec)
 	case anonymous:
-		resource.DeclareAnonymous(spec)
+		resource.DeclareAnonymous(spec, anonymousAt)
 	default:
 		resource.PlaceData(spec)
 	}
@@ -211,35 +211,4 @@ func (r *runner) askMajor(ctx context.Context, server *stack.Service) string {
 	}
 	answer, _ := r.ask(ctx, instance, resource.AskMajor(server.Provider.Type))
 	return resource.MajorOf(server.Provider.Type, server.Provider.Type+":"+strings.TrimSpace(answer))
-}
-
-// restoreServers changes a revision's servers, in place, so that a rollback leaves them the data that they have now.
-func (r *runner) restoreServers(specs map[string]*stack.Service) {
-	for name, spec := range specs {
-		present, app := r.record(name).Spec, r.snapshot().App
-		if present == nil {
-			continue
-		}
-		server, now := r.asServer(spec, app), r.asServer(present, app)
-		if stack.Value(spec.Provider).Shared && stack.Value(present.Provider).Unshared {
-			specs[name] = present.WithSupplied(nil)
-		} else if server != nil && now != nil && server.Provider.Type == now.Provider.Type && (spec.Provider != nil || present.Provider != nil || app != nil) {
-			specs[name] = r.restoreServer(*spec, present, server)
-		}
-	}
-}
-
-func (r *runner) restoreServer(spec stack.Service, present, server *stack.Service) *stack.Service {
-	kind := server.Provider.Type
-	// Redis 8 declares no volume, so a plain one had its keys in a container that is gone.
-	if kind == resource.Redis && spec.SourceAt(resource.DataFolder(kind)) == "" && resource.UsesOwnVolume(present, kind) && spec.Rendering == nil &&
-		!r.hasAnonymousVolume(spec.Name, resource.DataFolder(kind)) {
-		resource.MountOwnVolume(r.snapshot().Name, &spec, kind)
-	}
-	// An earlier release wrote beside the volume, or left the version to a cluster's nodes. Such a server stays as it is.
-	if spec.Provider != nil && present.Provider != nil && resource.MissesVolume(&spec) && resource.HasPlacedData(present, kind) ||
-		r.onCluster() && resource.Floats(spec.Image) && !resource.Floats(present.Image) && (spec.Provider == nil) == (present.Provider == nil) {
-		return present.WithSupplied(nil)
-	}
-	return &spec
 }

@@ -87,8 +87,8 @@ func UseAnonymous(s *stack.Service, anonymousAt func(path string) bool) bool {
 
 // DeclareAnonymous names the volume of its image that such a resource may be using, since only a declared one gets a
 // claim on a cluster.
-func DeclareAnonymous(s *stack.Service) {
-	if MissesVolume(s) && !slices.ContainsFunc(s.Compose.Volumes, func(v types.ServiceVolumeConfig) bool { return v.Target == postgresHome && v.Source == "" }) {
+func DeclareAnonymous(s *stack.Service, anonymousAt func(path string) bool) {
+	if MissesVolume(s) && anonymousAt(postgresData) {
 		mountAnonymous(s, postgresData)
 	}
 }

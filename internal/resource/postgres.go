@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -78,7 +77,7 @@ func PlaceData(s *stack.Service) {
 		return
 	}
 	if within(postgresData, *cmp.Or(c.Environment["PGDATA"], new(postgresData))) {
-		c.Environment = maps.Clone(c.Environment)
+		c.Environment = types.MappingWithEquals{}.OverrideBy(c.Environment)
 		c.Environment["PGDATA"] = new(path.Join(postgresHome, major, "docker"))
 	}
 	c.Tmpfs = append(slices.Clone(c.Tmpfs), postgresData) // or the image makes an anonymous volume there

@@ -24,7 +24,7 @@ if [ -s dump.rdb ]; then
     cp -p dump.rdb appendonlydir/.before/.new
     for file in appendonlydir/*.manifest appendonlydir/* appendonly.aof; do [ ! -e "$file" ] || mv "$file" appendonlydir/.before/; done
     mv appendonlydir/.before/.new appendonly.aof
-    [ "$(id -u)" != 0 ] || chown -R redis . 2>/dev/null || true
+    [ "$(id -u)" != 0 ] || { chown -R redis appendonly.aof appendonlydir && chown redis .; } 2>/dev/null || true
   fi
 fi
 `
