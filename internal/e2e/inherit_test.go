@@ -49,7 +49,7 @@ func TestEachStackInheritsFromItsOwnUp(t *testing.T) {
 			p.other("rm", name)
 		}
 	}
-	all := []string{"process", "check", "pre_start", "post_start", "provider"}
+	all := []string{"process", "check", "pre_start", "post_start", "provider", "plugin"}
 	wanted := p.other("sh", "-c", usual+` sh -c "$0"`, settings)
 
 	first.startUnder(lowered, "up", "-d").wait().exits(0)

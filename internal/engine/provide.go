@@ -158,7 +158,7 @@ func (op *operation) callProvider(ctx context.Context, action resource.Action, s
 	}
 	journal := resource.NewJournal(spec, env, t.progress)
 	journal.Learn(spec.Provider, stack.Value(op.provisionOf(spec).Result).Outputs)
-	call := resource.Call{Action: action, Project: op.snapshot().Project, Service: spec, Journal: journal}
+	call := resource.Call{Action: action, Project: op.snapshot().Project, Service: spec, Journal: journal, StateDir: op.engine.home.Stack(op.runner.id)}
 	t.progress("running its provider " + spec.Provider.Type)
 	if spec.Provider.Kind == stack.Plugin {
 		result, err = call.Plugin(ctx, env.With(spec.Variables().ToMapping().Values()...))
