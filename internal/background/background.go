@@ -54,9 +54,9 @@ func (p Process) atSocket(use func(address string) error) error {
 // Dial connects to the process's socket.
 func (p Process) Dial(ctx context.Context) (conn net.Conn, err error) {
 	for {
-		err = RetryCrowded(func() error {
+		err = Sparingly(ctx, func() error {
 			return p.atSocket(func(address string) error {
-				conn, err = dialSparingly(ctx, address)
+				conn, err = new(net.Dialer).DialContext(ctx, "unix", address)
 				return err
 			})
 		})

@@ -16,10 +16,12 @@ import (
 // Crowded fires when this process is short of descriptors. Whoever holds one only to wait should then let go.
 var Crowded Signal
 
-// The descriptors that a new connection leaves free. One that comes in may be the `down` that frees the rest.
 const (
-	spareOnDial   = 14
+	// These many descriptors are left free. A call that comes in may be the `down` that frees the rest.
+	spareOnOpen   = 16
 	spareOnAccept = 8
+	// plenty is a limit above which callers need not take turns.
+	plenty = 8192
 )
 
 // MostDescriptors is how many files this process may have open.
@@ -57,18 +59,26 @@ func RetryCrowded(try func() error) error {
 	}
 }
 
-// dialling lets one caller at a time see that there is room, and take it.
-var dialling = make(chan struct{}, 1)
+// opening lets one caller at a time see that there is room, and take it.
+var opening = make(chan struct{}, 1)
 
-func dialSparingly(ctx context.Context, address string) (net.Conn, error) {
-	select {
-	case dialling <- struct{}{}:
-		defer func() { <-dialling }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+// Sparingly runs open, which takes a few descriptors and does not block, once there is room for that.
+func Sparingly(ctx context.Context, open func() error) error {
+	if MostDescriptors() > plenty {
+		return open()
 	}
-	awaitSpare(ctx, spareOnDial)
-	return new(net.Dialer).DialContext(ctx, "unix", address)
+	for {
+		select {
+		case opening <- struct{}{}:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		awaitSpare(ctx, spareOnOpen)
+		err := open()
+		if <-opening; !errors.Is(err, syscall.EMFILE) {
+			return err
+		}
+	}
 }
 
 // sparingListener leaves callers in the backlog while descriptors are short.

@@ -202,6 +202,20 @@ func TestSecretsStayHiddenAfterTheirDaemonHasLeft(t *testing.T) {
 	})
 }
 
+func TestPortHidesWhatAnotherStackSupplies(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	t.Cleanup(func() { p.removeStack(p.name + "-other") })
+	p.write("other/compose.yaml", "name: "+p.name+`-other
+services: {queue: {provider: {type: queue}}}
+x-tutti: {providers: {queue: {command: [echo, 'tutti.result: {"password": "0ther-s3cret"}']}}}`)
+	p.compose(`services: {web: {command: 'echo "it is $$LOGIN"; exec sleep 600', x-tutti: {process: true, ready: {log: it is}, environment: {LOGIN: "{{queue.password}}"}}}}
+	x-tutti: {uses: {queue: {path: ./other}}}`)
+	p.run("up", "-d")
+	p.run("logs").says("it is 0ther-s3cret")
+	p.ui().get("/stacks/"+p.name+"/logs.txt").is(http.StatusOK, "it is (hidden)")
+}
+
 func TestAnAppOnAnotherPortGetsNothingFromTheBrowser(t *testing.T) {
 	t.Parallel()
 	var received syncBuffer

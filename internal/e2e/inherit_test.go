@@ -101,3 +101,12 @@ func TestHostProcessesEndUnderALowLimitOfOpenFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestADaemonWithFewOpenFilesServesALargerStack(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(`services: {many: {command: [sleep, "600"], scale: 30, post_start: [{command: [sleep, "0.2"]}], x-tutti: {process: true}}}`)
+	p.startUnder("ulimit -n 64; exec", "ui").wait().exits(0)
+	p.run("up", "-d")
+	equal(t, "the instances", len(p.service("many").Instances), 30)
+}

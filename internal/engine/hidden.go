@@ -80,7 +80,7 @@ func (r *runner) gatherSecrets() {
 			found = withSecretsOf(found, header.Name, record.Spec)
 		}
 	}
-	for _, p := range r.allProvisions() {
+	for _, p := range r.provisionsInReach(records) {
 		found = found.Add(stack.Value(p.Account).Password)
 		found = withGuessed(withGuessed(found, stack.Value(p.Result).Outputs, ""), stack.Value(p.Result).Raw, "")
 	}
@@ -96,6 +96,25 @@ func (r *runner) gatherSecrets() {
 		h.values, h.hider = found, secret.NewHider(found, h.remembered...)
 	}
 	h.specs = read
+}
+
+// provisionsInReach adds to the stack's own resources those of the stacks that it uses, whose outputs its services are
+// given. None of these need be open.
+func (r *runner) provisionsInReach(records map[string]stack.Record) []provision {
+	used := map[string]bool{}
+	for _, record := range records {
+		for _, use := range record.Spec.Uses {
+			used[use.Stack] = true
+		}
+	}
+	all := r.allProvisions()
+	for _, other := range r.engine.all() {
+		if used[other.snapshot().Name] {
+			stored, _ := other.loadProvisions() // what cannot be read cannot have been supplied
+			all = slices.AppendSeq(all, maps.Values(stored))
+		}
+	}
+	return all
 }
 
 // newlyInherited returns the environments that providers and host processes have from commands, each variable once.

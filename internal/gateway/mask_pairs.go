@@ -3,6 +3,7 @@ package gateway
 import (
 	"encoding/json"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -88,7 +89,7 @@ func (m *masker) pairValue(s string, at, depth int) (start, end int, shown strin
 		return at, at, ""
 	}
 	// In a query or a form, "code" is OAuth's. In JSON it is nearly always an error's.
-	if m.isSecret(name) || assigned && name == "code" {
+	if m.isSecret(name) || assigned && name == "code" || quoted && strings.EqualFold(name, "value") && m.isLabelledSecret(s[:at]) {
 		// In a string that could not be decoded, nothing tells where the value ends.
 		if strings.HasSuffix(strings.TrimRight(s[:at], whitespace), `\"`) {
 			return at + 1, at + 1 + indexOrEnd(rest, "\r\n"), stack.Hidden
@@ -113,6 +114,14 @@ func (m *masker) pairValue(s string, at, depth int) (start, end int, shown strin
 		}
 	}
 	return at, at, ""
+}
+
+var label = regexp.MustCompile(`(?i)"(?:name|key|field)"\s*:\s*"([^"]*)"[^{}]*$`)
+
+// isLabelledSecret reports whether s ends within an object that has named a credential, as in {"name": "password", "value".
+func (m *masker) isLabelledSecret(s string) bool {
+	match := label.FindStringSubmatch(s[max(0, len(s)-2*longestName):])
+	return match != nil && m.isSecret(match[1])
 }
 
 // hideValue returns the end of the value that begins at s[start], and its stand-in. A bare one ends at one of stops.

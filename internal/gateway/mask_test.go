@@ -46,6 +46,7 @@ func TestMaskField(t *testing.T) {
 }
 
 var maskedBodies = map[string]string{
+	`[{"name":"pin","value":"abc"},{"value":1}]`:          `[{"name":"pin","value":"(hidden)"},{"value":1}]`,
 	`{"user": "me", "password": "a\"b", "n": 1}`:          `{"user": "me", "password": "(hidden)", "n": 1}`,
 	`{"pin":1234,"tokens":["a",{"b":"]"}],"code":7}`:      `{"pin":"(hidden)","tokens":"(hidden)","code":7}`,
 	"{\"pass\\u0077ord\"\n:\n\"abc":                       "{\"pass\\u0077ord\"\n:\n\"(hidden)\"",

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -95,6 +96,12 @@ func forCaller(config *rest.Config, env proc.Env) (proxy httpproxy.Config) {
 	}
 	if path, err := env.LookPath(plugin.Command, "/"); err == nil {
 		plugin.Command = path
+	}
+	// The plugin also gets the daemon's own variables, which are those of whichever command started that.
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); env.Get(name) == "" && (name == "SSH_AUTH_SOCK" || strings.HasSuffix(strings.ToUpper(name), "_PROXY")) {
+			env = env.With(name + "=")
+		}
 	}
 	var variables []clientcmdapi.ExecEnvVar
 	for _, entry := range slices.Sorted(slices.Values(env)) {

@@ -13,6 +13,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/creack/pty"
 
+	"tutti/internal/background"
 	"tutti/internal/keeper"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
@@ -106,21 +107,22 @@ func (d *Driver) run(ctx context.Context, args []string, dir string, env proc.En
 		fmt.Fprintln(streams.Err, err)
 		return 127, nil
 	}
-	command := exec.CommandContext(ctx, path)
-	command.Args, command.Dir, command.Env = args, dir, env
-	command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
-	// What it leaves running in the background may hold its output open.
-	command.WaitDelay = 200 * time.Millisecond
-	d.keeper.Prepare(command)
-
+	var command *exec.Cmd
 	finish := func() {}
-	if streams.Terminal == nil {
+	err = background.Sparingly(ctx, func() (err error) {
+		command = exec.CommandContext(ctx, path)
+		command.Args, command.Dir, command.Env = args, dir, env
+		command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+		command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+		// What it leaves running in the background may hold its output open.
+		command.WaitDelay = 200 * time.Millisecond
+		if d.keeper.Prepare(command); streams.Terminal != nil {
+			finish, err = startOnTerminal(command, streams)
+			return err
+		}
 		command.Stdin, command.Stdout, command.Stderr = streams.In, streams.Out, streams.Err
-		err = command.Start()
-	} else {
-		finish, err = startOnTerminal(command, streams)
-	}
+		return command.Start()
+	})
 	if err != nil {
 		return 0, fmt.Errorf("cannot run %s in %s: %w", args[0], dir, err)
 	}
