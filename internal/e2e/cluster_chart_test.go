@@ -120,6 +120,10 @@ func TestClusterChartKeepsItsDataUntilDownV(t *testing.T) {
 	t.Parallel()
 	p := newDeployedProject(t)
 	p.writeChart()
+	for _, name := range []string{"dropped", "own"} {
+		p.write("chart/templates/"+name+".yaml", `---
+{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: `+name+`}, spec: {storageClassName: none, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}`)
+	}
 	p.compose(fmt.Sprintf(`
 	services:
 	  mq: {provider: {type: helm, options: {chart: ./chart, values: {class: %s, image: "${IMAGE:-busybox}"}}}}`, p.offerVolumes(1)))
@@ -128,6 +132,7 @@ func TestClusterChartKeepsItsDataUntilDownV(t *testing.T) {
 	// A StatefulSet does not get past such a pod by itself.
 	p.with("IMAGE=busybox:no-such-tag").try("up", "-d").exits(1).says("no such image busybox:no-such-tag", "the chart or its values")
 	p.try("why").says("mq", "no such image busybox:no-such-tag")
+	must(t, os.Remove(p.path("chart/templates/dropped.yaml")))
 	p.run("up", "-d").says("Deployment/broker", "StatefulSet/store", "DaemonSet/agent")
 	claim := p.kubectl("get", "pvc/data-store-0", "--output=jsonpath={.metadata.uid}")
 
@@ -141,8 +146,9 @@ func TestClusterChartKeepsItsDataUntilDownV(t *testing.T) {
 	equal(t, "the claim", p.kubectl("get", "pvc/data-store-0", "--output=jsonpath={.metadata.uid}"), claim)
 
 	must(t, os.RemoveAll(mate.path("chart")))
+	mate.run("down", "-v", "--dry-run").says("with the claim own,")
 	mate.asPlanned("down", "-v").says("release mq", "claim data-store-0")
-	equal(t, "what is left", p.objects("deploy,sts,ds,pod,secret,pvc"), "")
+	equal(t, "what is left", p.objects("deploy,sts,ds,pod,secret,pvc"), "persistentvolumeclaim/dropped")
 }
 
 func TestClusterChartSaysWhatHoldsHelmUp(t *testing.T) {

@@ -148,12 +148,17 @@ func (p *project) tell(release string, observed, generation int, conditions ...s
 	p.kubectl("patch", "helmrelease/"+release, "--subresource=status", "--type=merge", fmt.Sprintf(`--patch={"status":{"observedGeneration":%d,"conditions":[%s]}}`, observed, strings.Join(conditions, ",")))
 }
 
+func (p *project) needHelmReleases() {
+	p.t.Helper()
+	if p.tryKubectl("", "get", "helmreleases").code != 0 {
+		p.t.Skip("needs LAB_HELMRELEASE_CRD")
+	}
+}
+
 func TestGitOpsFollowsAHelmRelease(t *testing.T) {
 	t.Parallel()
 	p, f := newGitProject(t, "")
-	if p.tryKubectl("", "get", "helmreleases").code != 0 {
-		t.Skip("needs LAB_HELMRELEASE_CRD")
-	}
+	p.needHelmReleases()
 	p.compose(`
 	services:
 	  cache:
@@ -203,8 +208,11 @@ func TestGitOpsFollowsAHelmRelease(t *testing.T) {
 	up.wait().exits(1).says(suspended)
 	p.with("SIZE=large").try("up", "-d").exits(1).says(suspended)
 
-	p.run("down", "-t", "0")
-	equal(t, "objects after down", p.objects("helmrelease,helmrepository,deploy"), "")
+	// Its chart turns out to have nothing that could hold data.
+	p.writeChart()
+	p.other("helm", "install", "--namespace", p.name, "cache", "./chart")
+	p.run("down", "-t", "0").omits("Kept")
+	equal(t, "objects after down", p.objects("helmrelease,helmrepository,deploy"), "deployment.apps/broker") // which helm-controller would take
 	f.omits("v4lue-of-a-chart")
 }
 

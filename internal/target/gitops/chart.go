@@ -38,7 +38,7 @@ func reviewChart(service *stack.Service) []stack.Notice {
 	return nil
 }
 
-// keepClaims has helm leave a chart's claims when Flux uninstalls it, since `down` drops no data.
+// keepClaims has helm leave a chart's own claims, which an upgrade that no plan has seen could otherwise delete.
 const keepClaims = `[{"kustomize": {"patches": [{"target": {"kind": "PersistentVolumeClaim"},
 	"patch": "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: any, annotations: {helm.sh/resource-policy: keep}}}"}]}}]`
 

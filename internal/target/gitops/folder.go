@@ -80,9 +80,9 @@ func (f *folder) services() (names []string) {
 // forFlux returns a copy with what Flux has to know of an object.
 func forFlux(o cluster.Object) cluster.Object {
 	// Commands and configs have variables of their own.
-	annotations := map[string]string{flux.AnnotationSubstitute: "disabled"}
-	if kind := cluster.KindOf(o); kind == cluster.Claims || kind == cluster.Namespaces {
-		annotations[flux.AnnotationPrune] = "disabled"
+	annotations := map[string]string{flux.AnnotationSubstitute: flux.Disabled}
+	if kind := cluster.KindOf(o); kind == cluster.Claims || kind == cluster.Namespaces || kind == flux.HelmReleases {
+		annotations[flux.AnnotationPrune] = flux.Disabled
 	} else if kind == cluster.Services { // to gain or lose its address, one has to be replaced
 		annotations[flux.AnnotationReplace] = "enabled"
 	}

@@ -152,21 +152,19 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 
 // Stop implements target.Target.
 func (t *Target) Stop(ctx context.Context, removal target.Removal) error {
-	if name := removal.Service.Name; t.releases.get(name) != nil {
-		return errors.New("Flux keeps a release running; `tutti down " + name + "` removes it")
+	if release := t.releases.get(removal.Service.Name); release != nil && !isKept(release) {
+		return errors.New("Flux keeps a release running; `tutti down " + release.Name + "` removes it")
 	}
 	return t.Target.Stop(ctx, removal)
 }
 
 // Remove also takes what a Kustomization that does not prune has left.
 func (t *Target) Remove(ctx context.Context, removal target.Removal) error {
-	if name := removal.Service.Name; removal.Whole && (removal.Service.IsChart() || t.releases.get(name) != nil) {
-		removal.Progress("waiting for helm-controller to uninstall it")
-		if err := t.releases.remove(ctx, name); err != nil {
-			return t.Explain(err)
+	if release := t.releases.get(removal.Service.Name); removal.Whole && (removal.Service.IsChart() || release != nil && !isKept(release)) {
+		if err := t.retire(ctx, removal); err != nil {
+			return err
 		}
 		removal.Instances = slices.DeleteFunc(slices.Clone(removal.Instances), func(i stack.Instance) bool { return !i.Stopping })
-		removal.Warn("any claims of its chart stay, even with -v")
 	}
 	return t.Target.Remove(ctx, removal)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
@@ -47,7 +48,7 @@ func (r *releases) Changed() <-chan struct{} { return r.mirror.Changed() }
 
 func (r *releases) Releases() map[string]stack.Workload {
 	words := map[string]stack.Workload{}
-	for _, release := range cluster.All[*flux.HelmRelease](r.mirror, flux.HelmReleases) {
+	for _, release := range slices.DeleteFunc(r.all(), isKept) {
 		standing := release.Judge()
 		w := stack.Workload{Service: release.Name, Digest: digestOf(release), Verdict: stack.Verdict{State: stack.Starting, Reason: standing.Detail}}
 		switch {
@@ -96,13 +97,18 @@ func (r *releases) retry(ctx context.Context, release *flux.HelmRelease) error {
 	return err
 }
 
+func (r *releases) delete(ctx context.Context, kind *cluster.Kind, name string) error {
+	if o := r.mirror.Get(kind, name); o != nil && o.GetDeletionTimestamp() == nil {
+		return r.client.Delete(ctx, o, nil)
+	}
+	return nil
+}
+
 // remove returns when a release has been uninstalled.
 func (r *releases) remove(ctx context.Context, name string) error {
 	for _, kind := range []*cluster.Kind{flux.HelmReleases, flux.HelmRepositories} {
-		if o := r.mirror.Get(kind, name); o != nil && o.GetDeletionTimestamp() == nil {
-			if err := r.client.Delete(ctx, o, nil); err != nil {
-				return err
-			}
+		if err := r.delete(ctx, kind, name); err != nil {
+			return err
 		}
 	}
 	bounded, cancel := context.WithTimeout(ctx, stack.DefaultDeadline)

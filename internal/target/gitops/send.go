@@ -45,6 +45,9 @@ func (t *Target) Send(ctx context.Context, parcel target.Parcel) (target.Deliver
 	} else if head == nil {
 		return target.Delivery{Summary: "the repository is left as it is"}, nil
 	}
+	if err := t.releases.protect(ctx); err != nil {
+		return target.Delivery{}, t.Explain(err)
+	}
 	if err := s.fillClaims(ctx); err != nil {
 		return target.Delivery{}, err
 	}
@@ -202,12 +205,26 @@ func (s *sending) clearTheWay(ctx context.Context, direct target.Change) error {
 	if err := s.Discard(ctx, s.gather(func(h kube.Handover) []cluster.Object { return h.Spent }), direct); err != nil {
 		return err
 	}
-	for name := range s.handovers {
-		if release := s.releases.get(name); release != nil && digestOf(release) == digestOf(s.after.workload(name)) && !release.Judge().Ready {
-			if err := s.releases.retry(ctx, release); err != nil {
-				return s.Explain(err)
-			}
+	return parallel.Each(s.Changes, func(change target.Change) error { return s.settleRelease(ctx, change) })
+}
+
+// settleRelease does to a service's live HelmRelease, if it has one, what the commit cannot.
+func (s *sending) settleRelease(ctx context.Context, change target.Change) error {
+	name := change.Step.Service
+	switch release := s.releases.get(name); {
+	case release == nil, change.Step.Action == plan.Remove:
+		return nil
+	case s.after.objects[manifest.RefOf(release)] == nil: // it used to be a chart
+		return s.retire(ctx, target.Removal{Service: change.Service, Grace: change.Grace, Reporter: s.Reporter})
+	case !change.Step.Order.Apply:
+		return nil
+	default:
+		if err := s.revive(ctx, release); err != nil {
+			return err
 		}
+	}
+	if release := s.releases.get(name); release != nil && digestOf(release) == digestOf(s.after.workload(name)) && !release.Judge().Ready {
+		return s.Explain(s.releases.retry(ctx, release))
 	}
 	return nil
 }

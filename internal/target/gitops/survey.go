@@ -31,7 +31,11 @@ func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (plan.Survey, 
 		return survey, err
 	}
 	found, behind := survey.Cluster, map[string]bool{}
-	for _, name := range f.services() {
+	present := f.services()
+	for name := range t.releases.Releases() { // Flux prunes none
+		present = append(present, name)
+	}
+	for _, name := range present {
 		if _, listed := found.Services[name]; !listed && wanted.Services[name] == nil {
 			found.Services[name] = plan.Standing{Workload: t.view.Workload(name)}
 		}
@@ -115,10 +119,14 @@ func (s site) notices(behind map[string]bool) (notices []stack.Notice) {
 	return notices
 }
 
-// PlanRemoval adds the stack's folder to what the cluster loses.
+// PlanRemoval adds the releases, and the stack's folder, to what the cluster loses.
 func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, teardown *target.TeardownOptions) ([]plan.ResourceStep, target.Leftovers, error) {
-	steps, left, err := t.Target.PlanRemoval(ctx, removals, teardown)
-	if err != nil || teardown == nil {
+	steps, kept, err := t.planReleases(ctx, removals, teardown)
+	if err != nil {
+		return nil, target.Leftovers{}, err
+	}
+	rest, left, err := t.Target.PlanRemoval(ctx, removals, teardown)
+	if steps, left.Resources = append(steps, rest...), append(left.Resources, kept...); err != nil || teardown == nil {
 		return steps, left, err
 	}
 	s := &sending{Target: t, Parcel: target.Parcel{All: true}}

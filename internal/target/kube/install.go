@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"tutti/internal/parallel"
 	"tutti/internal/resource"
@@ -88,7 +90,23 @@ func (t *Target) makeWayFor(ctx context.Context, change target.Change) error {
 			}
 		}
 	}
+	if err := t.protectClaims(ctx, name); err != nil {
+		return err
+	}
 	return t.unlock(ctx, t.releases()[name])
+}
+
+// protectClaims keeps an upgrade from deleting a claim that has left the chart, which no plan can foresee. An upgrade
+// reads the annotation from the live object, and an uninstall from the chart.
+func (t *Target) protectClaims(ctx context.Context, release string) error {
+	return parallel.Each(cluster.All[cluster.Object](t.charts.mirror, cluster.Claims), func(claim cluster.Object) error {
+		if helm.ReleaseOf(claim) != release || helm.IsKept(claim.GetAnnotations()) {
+			return nil
+		}
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"keep"}}}`, helm.AnnotationPolicy)
+		_, err := t.client.Patch(ctx, cluster.Claims, claim.GetName(), types.MergePatchType, patch)
+		return refusal(refOf(claim), err)
+	})
 }
 
 // unlock marks a revision as failed that tutti's helm has left unfinished. With the stack's lock held, none is at work on it.

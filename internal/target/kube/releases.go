@@ -151,14 +151,20 @@ func (t *Target) vetCharts(ctx context.Context, wanted *stack.Stack) error {
 	return nil
 }
 
-// claimRelease fails if someone else has a release of a name.
-func (t *Target) claimRelease(ctx context.Context, name string) error {
+// storedRevision returns the latest of a release, whoever has installed it. It has no Secret if there is none.
+func (t *Target) storedRevision(ctx context.Context, name string) (helm.Revision, error) {
 	objects, _, err := t.client.List(ctx, cluster.Secrets, helm.Named(name))
 	var secrets []*corev1.Secret
 	for _, o := range objects {
 		secrets = append(secrets, o.(*corev1.Secret))
 	}
-	if theirs, exists := helm.Latest(secrets)[name]; exists && !t.isOurs(theirs.Secret) {
+	return helm.Latest(secrets)[name], err
+}
+
+// claimRelease fails if someone else has a release of a name.
+func (t *Target) claimRelease(ctx context.Context, name string) error {
+	theirs, err := t.storedRevision(ctx, name)
+	if theirs.Secret != nil && !t.isOurs(theirs.Secret) {
 		return &stack.Failure{
 			Reason: fmt.Sprintf("the Helm release %s is in the namespace %s already, and is not this stack's", name, t.client.Namespace),
 			Next:   "uninstall it, rename the service, or set another `namespace` on the target",

@@ -121,7 +121,8 @@ func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, tea
 		switch holds, drops := holdsData(releases[name]), options.Drop.Takes(releaseData(name)); {
 		case slices.Contains(options.Spared, name):
 		case holds && drops:
-			steps = append(steps, plan.Deleting(plan.Release, name, "helm uninstalls it, and "+plan.DeletesData))
+			content, _ := releases[name].Content() // helm names one that cannot be read
+			steps = append(steps, t.deletingRelease(name, content, "helm"))
 			adopted = append(adopted, slices.DeleteFunc(t.claimsOfRelease(name), isOwned)...)
 		case !holds && (whole[name] || options.Drop != nil):
 			add(plan.Release, name, plan.Remove, "helm uninstalls it")

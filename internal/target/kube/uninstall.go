@@ -19,16 +19,19 @@ import (
 	"tutti/internal/target/kube/cluster"
 	"tutti/internal/target/kube/helm"
 	"tutti/internal/target/kube/manifest"
+	"tutti/internal/text"
 )
 
-// halt takes a release's pods away, and leaves its Jobs to finish.
+// halt takes a release's pods away, and leaves its Jobs to finish, and an operator's pods to that.
 func (t *Target) halt(ctx context.Context, release string, grace *time.Duration) error {
 	if err := t.patchRelease(ctx, release, helm.HaltPatch); err != nil {
 		return err
 	}
+	servers := t.charts.servers(release)
 	return t.awaitEnd(ctx, release, grace, func() []stack.Instance {
 		return slices.DeleteFunc(t.view.Replicas(release), func(i stack.Instance) bool {
-			return i.Labels[batchv1.JobNameLabel] != "" || t.mirrorOf(i.Labels) == t.mirror
+			return i.Labels[batchv1.JobNameLabel] != "" || t.mirrorOf(i.Labels) == t.mirror ||
+				!slices.ContainsFunc(servers, func(o cluster.Object) bool { return helm.Selects(o, i.Labels) })
 		})
 	})
 }
@@ -86,6 +89,21 @@ func (t *Target) uninstall(ctx context.Context, revision helm.Revision, grace *t
 
 func releaseData(name string) target.Data {
 	return target.Data{Deletion: plan.Deletion{Kind: plan.Release, Name: name}, Service: name}
+}
+
+// deletingRelease is the step that uninstalls a release with its data. It names the claims that go by that alone.
+func (t *Target) deletingRelease(name string, content helm.Content, uninstaller string) plan.ResourceStep {
+	var claims []string
+	for _, claim := range cluster.All[*corev1.PersistentVolumeClaim](t.charts.mirror, cluster.Claims) {
+		if content.TakesAlong(claim) {
+			claims = append(claims, claim.Name)
+		}
+	}
+	reason := uninstaller + " uninstalls it"
+	if len(claims) > 0 {
+		reason += " with the claim " + text.List(claims)
+	}
+	return plan.Deleting(plan.Release, name, reason+", and "+plan.DeletesData)
 }
 
 // dropReleases uninstalls those that are left if their data is to go, and returns the names of the others.

@@ -31,6 +31,9 @@ const (
 	AnnotationSubstitute = "kustomize.toolkit.fluxcd.io/substitute"
 )
 
+// Disabled is the value that switches off what AnnotationPrune or AnnotationSubstitute names.
+const Disabled = "disabled"
+
 // Status holds the fields of all the kinds' statuses.
 type Status struct {
 	ObservedGeneration     int64              `json:"observedGeneration,omitempty"`

@@ -26,6 +26,8 @@ type Content struct {
 	// Description is helm's account of how it ended.
 	Description string
 	Hooks       []Ref
+	// Uninstalled are the objects that go with the release.
+	Uninstalled []Ref
 	// Replicas holds how many each Deployment and StatefulSet asks for.
 	Replicas map[Ref]int
 	// HoldsData is set unless it is plain that uninstalling loses nothing, and SeesOff if hooks run then.
@@ -105,6 +107,9 @@ func (c *Content) add(o listed, namespace string) {
 		return v.PersistentVolumeClaim != nil
 	})
 	c.HoldsData = c.HoldsData || mountsClaim || len(o.Spec.VolumeClaimTemplates) > 0 || !slices.Contains(stateless, o.Kind) || IsKept(o.Metadata.Annotations)
+	if !IsKept(o.Metadata.Annotations) && cmp.Or(o.Metadata.Namespace, namespace) == namespace {
+		c.Uninstalled = append(c.Uninstalled, Ref{o.Kind, o.Metadata.Name})
+	}
 	if (o.Kind == "Deployment" || o.Kind == "StatefulSet") && cmp.Or(o.Metadata.Namespace, namespace) == namespace {
 		c.Replicas[Ref{o.Kind, o.Metadata.Name}] = *cmp.Or(o.Spec.Replicas, new(1))
 	}
@@ -124,7 +129,17 @@ func ReleaseOf(o metav1.Object) string {
 // IsHook reports whether helm has made an object as a hook.
 func IsHook(o metav1.Object) bool { return o.GetAnnotations()["helm.sh/hook"] != "" }
 
+// TakesAlong reports whether uninstalling deletes a claim: one of the chart's, or one that an object of it owns.
+func (c Content) TakesAlong(claim *corev1.PersistentVolumeClaim) bool {
+	return slices.Contains(c.Uninstalled, Ref{"PersistentVolumeClaim", claim.Name}) || slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return slices.Contains(c.Uninstalled, Ref{owner.Kind, owner.Name})
+	})
+}
+
+// AnnotationPolicy, with the value keep, has helm leave an object.
+const AnnotationPolicy = "helm.sh/resource-policy"
+
 // IsKept reports whether an object's annotations ask for it to outlive its release.
 func IsKept(annotations map[string]string) bool {
-	return strings.EqualFold(strings.TrimSpace(annotations["helm.sh/resource-policy"]), "keep")
+	return strings.EqualFold(strings.TrimSpace(annotations[AnnotationPolicy]), "keep")
 }

@@ -31,6 +31,21 @@ func (c Content) Halted(workload cluster.Object) bool {
 	return replicas != nil && *replicas == 0 && c.Replicas[refOf(workload)] > 0
 }
 
+// Selects reports whether a pod with some labels is of a Deployment, a StatefulSet or a DaemonSet.
+func Selects(workload cluster.Object, pod map[string]string) bool {
+	var written *metav1.LabelSelector
+	switch w := workload.(type) {
+	case *appsv1.DaemonSet:
+		written = w.Spec.Selector
+	case *appsv1.Deployment:
+		written = w.Spec.Selector
+	case *appsv1.StatefulSet:
+		written = w.Spec.Selector
+	}
+	selector, err := metav1.LabelSelectorAsSelector(written)
+	return err == nil && selector.Matches(labels.Set(pod))
+}
+
 // HaltPatch returns the merge patch for a workload's spec that takes its pods away.
 func HaltPatch(workload cluster.Object) string {
 	if cluster.KindOf(workload) == cluster.DaemonSets {
