@@ -45,7 +45,7 @@ func (l *Loaded) Deployable(ctx context.Context, target stack.Target) (*stack.De
 	}
 	d := &stack.Deployable{Stack: s, Target: target, Whole: l.whole(), Credentials: l.credentials()}
 	if target.Type == stack.GitOps {
-		d.Credentials = l.withWrittenCredentials(ctx, d.Credentials)
+		d.Credentials, d.Whole.PlainCredentials = l.withWrittenCredentials(ctx, d.Credentials)
 	}
 	d.Peers, err = away.peers(ctx, target.Name)
 	return d, notices, err

@@ -61,8 +61,9 @@ func (l *Loaded) settleRoute(t *stack.Target) error {
 }
 
 // withWrittenCredentials adds those among the variables and secrets of all services, selected or not. One service's
-// command or config often repeats another's password, and a repository never forgets it.
-func (l *Loaded) withWrittenCredentials(ctx context.Context, interpolated []string) []string {
+// command or config often repeats another's password, and a repository never forgets it. Plain words come apart,
+// since they may stand elsewhere by chance.
+func (l *Loaded) withWrittenCredentials(ctx context.Context, interpolated []string) (sure, plain []string) {
 	var written secret.Values
 	for name, service := range l.project.Services {
 		if service.Environment = maps.Clone(service.Environment); !l.isSelected(name) { // whose env files need not be there
@@ -81,8 +82,9 @@ func (l *Loaded) withWrittenCredentials(ctx context.Context, interpolated []stri
 			written = written.Add(content)
 		}
 	}
+	plain = slices.DeleteFunc(slices.Sorted(slices.Values(written)), func(value string) bool { return !secret.IsPlain(value) || secret.IsSetting(value) })
 	written = slices.DeleteFunc(written, func(value string) bool { return secret.IsPlain(value) || plainPath.MatchString(value) })
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(interpolated, written))))
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(interpolated, written)))), plain
 }
 
 func holdsPassword(repo string) bool {

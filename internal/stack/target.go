@@ -151,6 +151,8 @@ func changedCopies(services map[string]*Service, change func(*Service)) map[stri
 // Outline holds the facts about a whole file that bear on each service, so that a service comes out the same
 // whichever others are selected.
 type Outline struct {
+	// PlainCredentials, set for Git, are the plain words that variables with a credential's name are given.
+	PlainCredentials          []string `json:"plain_credentials,omitempty"`
 	Volumes, Configs, Secrets []string
 	// Networks are those that some service is on, and Built the images that some service builds.
 	Networks, Built []string

@@ -52,8 +52,6 @@ func (t *Target) runsAsTranslated(made *manifest.Service) bool {
 }
 
 // imagesFor says what the translation is to know of each service's image. bare is the translation that knows nothing.
-// A service that runs like that stays so until it changes for another reason: to replace its pod would lose the very
-// data that a claim is to keep.
 func (t *Target) imagesFor(wanted *stack.Stack, bare *manifest.Manifest, oneOff bool) map[string]manifest.Image {
 	images, remembered := map[string]manifest.Image{}, t.recall()
 	for _, made := range bare.Services {
@@ -68,7 +66,7 @@ func (t *Target) imagesFor(wanted *stack.Stack, bare *manifest.Manifest, oneOff 
 			live, exists := t.live(refOf(deployment)).(*appsv1.Deployment)
 			image.Unclaimed = image.Unclaimed || stack.Value(deployment.Spec.Replicas) > 1 || exists && t.isAutoscaled(live)
 		}
-		if (len(image.Volumes) > 0 || image.User != "") && !t.runsAsTranslated(made) {
+		if len(image.Volumes) > 0 || image.User != "" {
 			images[made.Name] = image
 		}
 	}

@@ -29,8 +29,17 @@ func (t *Target) translate(wanted *stack.Stack, oneOff bool) *manifest.Manifest 
 			in.Pushed[name] = service.ImageID
 		}
 	}
+	// What already runs as this translation has it stays so until it changes for another reason. To replace its pod
+	// would lose the very data that a claim is to keep.
+	in.Settled = wanted.Names()
 	bare := manifest.Translate(in)
-	if in.Images = t.imagesFor(wanted, bare, oneOff); len(in.Images) == 0 {
+	in.Settled = nil
+	for _, made := range bare.Services {
+		if t.runsAsTranslated(made) {
+			in.Settled = append(in.Settled, made.Name)
+		}
+	}
+	if in.Images = t.imagesFor(wanted, bare, oneOff); len(in.Images) == 0 && in.Target.Type != stack.GitOps {
 		return bare
 	}
 	return manifest.Translate(in)
@@ -70,6 +79,9 @@ func (t *Target) render(wanted *stack.Stack, oneOff bool) error {
 				spec = spec.WithReplicas(n)
 			}
 			deployment.Spec.Replicas = nil
+		}
+		if spec.IsJob() {
+			t.keepJobsPolicy(made)
 		}
 		objects := slices.Concat(made.Shared, made.Objects)
 		nameVolumes(spec, made.Workload, objects)
@@ -214,6 +226,7 @@ func decodeObjects(service *stack.Service) ([]manifest.Object, error) {
 		if err := json.Unmarshal(item, objects[i]); err != nil {
 			return nil, err
 		}
+		narrowPolicy(objects[i])
 	}
 	return objects, nil
 }

@@ -3,6 +3,7 @@ package manifest
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -39,5 +40,31 @@ x-tutti: {targets: {prod: {type: gitops, repo: /fleet, kustomization: flux-syste
 		for _, public := range []string{"--verbose", "/certs/tls.key", "true"} {
 			equal(t, public+" stays", holdsAny([]string{public}, texts...), true)
 		}
+	}
+}
+
+func TestNoLiteralPasswordIsLeftForGit(t *testing.T) {
+	for leak, keys := range map[string]string{
+		"sunshine":  "command: [login, sunshine]",
+		"rainbow":   "command: [migrate, 'postgres://app:rainbow@db/app']",
+		"thunder":   "command: sh -c 'PGPASSWORD=thunder psql'",
+		"drizzle":   "healthcheck: {test: 'mysqladmin ping -h db -pdrizzle'}",
+		"monsoon":   "healthcheck: {test: [CMD, redis-cli, -a, monsoon, ping]}",
+		"cyclone":   "post_start: [{command: 'curl -fs -u admin:cyclone localhost'}]",
+		"H6uskkkW":  "labels: {basic.users: 'me:$$apr1$$H6uskkkW$$IgXLP6ewTrSuBkTrqE8wj/'}",
+		"blizzard":  "configs: [redis]",
+		"hailstone": "configs: [sql]",
+	} {
+		in := loadFor(t, "prod", t.TempDir(), web(keys, "  db: {image: postgres, environment: {DB_PASSWORD: sunshine}}",
+			`configs: {redis: {content: "port 1\nrequirepass blizzard"}, sql: {content: "CREATE USER app WITH PASSWORD 'hailstone';"}}`,
+			"x-tutti: {targets: {prod: {type: gitops, repo: /fleet, kustomization: flux-system/apps}}}"), "web")
+		committed := func() bool {
+			return slices.ContainsFunc(translated(t, in).Objects(), func(o Object) bool {
+				return RefOf(o).Kind != KindSecret && holdsAny([]string{leak}, textsOf(o)...)
+			})
+		}
+		equal(t, keys+" is committed", committed(), false)
+		in.Settled = []string{"web"}
+		equal(t, keys+" stays as it runs", committed(), true)
 	}
 }

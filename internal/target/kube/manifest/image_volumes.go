@@ -35,6 +35,15 @@ func (i Image) group() int64 {
 	return int64(cmp.Or(groupID, userID, nobody))
 }
 
+func (s *service) isSettled() bool { return slices.Contains(s.Settled, s.spec.Name) }
+
+func (s *service) knownImage() Image {
+	if s.isSettled() {
+		return Image{}
+	}
+	return s.Images[s.spec.Name]
+}
+
 // Unmounted lists those of an image's volumes at which a container has no mount. A runtime keeps each in a folder
 // that goes with the container, even where that hides a part of a claim.
 func Unmounted(volumes []string, mounts []corev1.VolumeMount) []string {
@@ -45,7 +54,7 @@ func Unmounted(volumes []string, mounts []corev1.VolumeMount) []string {
 
 // mountImageVolumes puts each VOLUME on the writable claim that it lies in, or else on a claim of its own.
 func (m *mounter) mountImageVolumes() {
-	image := m.Images[m.spec.Name]
+	image := m.knownImage()
 	for _, target := range Unmounted(image.Volumes, m.list) {
 		var outer corev1.VolumeMount
 		for _, mount := range m.list {

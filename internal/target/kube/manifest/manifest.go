@@ -20,6 +20,9 @@ type Input struct {
 	Pushed map[string]string
 	// Images holds, by service, what has been learnt of images. `render` learns nothing.
 	Images map[string]Image
+	// Settled names the services that are to keep their running pods. Their images count for nothing, and no further
+	// credentials are looked for in what Git has already.
+	Settled []string
 	// DigestKey keeps the digests that cover secret values from being checked against guesses.
 	DigestKey []byte
 	// Withhold leaves out the values of Secrets. Nothing else changes.

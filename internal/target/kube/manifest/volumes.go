@@ -156,7 +156,7 @@ func (m *mounter) mountClaim(field string, volume types.ServiceVolumeConfig) {
 	}
 	if user := stack.Value(m.user.RunAsUser); user != 0 && !volume.ReadOnly {
 		m.grantGroup(cmp.Or(stack.Value(m.user.RunAsGroup), user)) // a new disk belongs to root
-	} else if group := m.Images[m.spec.Name].group(); m.user.RunAsUser == nil && group != 0 && !volume.ReadOnly && !bool(declared.External) {
+	} else if group := m.knownImage().group(); m.user.RunAsUser == nil && group != 0 && !volume.ReadOnly && !bool(declared.External) {
 		m.grantGroup(group)
 	}
 	m.claimModes = append(m.claimModes, storage.AccessMode)
