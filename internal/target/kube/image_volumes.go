@@ -1,10 +1,12 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
+	"github.com/distribution/reference"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
@@ -59,7 +61,7 @@ func (t *Target) imagesFor(wanted *stack.Stack, bare *manifest.Manifest, oneOff 
 		if container == nil || spec.Provider != nil {
 			continue
 		}
-		image := manifest.Image{Config: remembered.recordOf(made.Name, imageOf(spec)).Config, Unclaimed: oneOff || spec.Replicas() > 1}
+		image := manifest.Image{Config: remembered.recordOf(made.Name, imageOf(spec)).Config, Unclaimed: oneOff || spec.Replicas() > 1 || isClient(wanted, spec)}
 		// A patch may have mounted one, or set the replicas.
 		image.Volumes = manifest.Unmounted(image.Volumes, container.VolumeMounts)
 		if deployment, ok := made.Workload.(*appsv1.Deployment); ok {
@@ -71,6 +73,21 @@ func (t *Target) imagesFor(wanted *stack.Stack, bare *manifest.Manifest, oneOff 
 		}
 	}
 	return images
+}
+
+// isClient is true of a job that runs another command in the image of a server that it calls, as psql in postgres.
+// The image's VOLUME is for that server's data, so a disk for it would stay empty.
+func isClient(wanted *stack.Stack, job *stack.Service) bool {
+	repository := func(image string) string {
+		if named, err := reference.ParseNormalizedNamed(image); err == nil {
+			return named.Name()
+		}
+		return image
+	}
+	return job.IsJob() && len(job.Compose.Command)+len(job.Compose.Entrypoint) > 0 && slices.ContainsFunc(slices.Concat(job.Dependencies(), job.Referred()), func(name string) bool {
+		server := cmp.Or(wanted.Services[name], wanted.Referred[name])
+		return server != nil && !server.IsJob() && repository(server.Image) == repository(job.Image)
+	})
 }
 
 // isAnonymous is true of a claim that stands for a path of one service, and not for a volume with a name.
