@@ -146,7 +146,6 @@ func TestClusterChartKeepsItsDataUntilDownV(t *testing.T) {
 	equal(t, "the claim", p.kubectl("get", "pvc/data-store-0", "--output=jsonpath={.metadata.uid}"), claim)
 
 	must(t, os.RemoveAll(mate.path("chart")))
-	mate.run("down", "-v", "--dry-run").says("with the claim own,")
 	mate.asPlanned("down", "-v").says("release mq", "claim data-store-0")
 	equal(t, "what is left", p.objects("deploy,sts,ds,pod,secret,pvc"), "persistentvolumeclaim/dropped")
 }

@@ -65,7 +65,7 @@ func TestGitOpsKeepsAReleaseThatMayHoldData(t *testing.T) {
 	p.run("plan", "--exit-code").omits("mq")
 
 	file(chart)
-	p.run("down", "-v", "--dry-run").says("remove release mq", "with the claim tables")
+	p.run("down", "-v", "--dry-run").says("remove release mq", "remove claim tables")
 	down := p.start("down", "-v")
 	p.kubectl("wait", "helmrelease/mq", "--timeout=3m", "--for=jsonpath={.metadata.deletionTimestamp}")
 	equal(t, "whether the controller would skip the uninstall", release("{.spec.suspend}"), "")

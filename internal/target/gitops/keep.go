@@ -154,7 +154,7 @@ func (t *Target) planReleases(ctx context.Context, removals []target.Removal, te
 		case !ordered.HoldsData():
 			steps = append(steps, plan.ResourceStep{Kind: plan.Release, Name: name, Action: plan.Remove, Reason: "helm-controller uninstalls it"})
 		case options.Drop.Takes(ordered.Data()):
-			steps = append(steps, ordered.Deleting())
+			steps = append(steps, ordered.Deleting()...)
 		default:
 			steps, kept = append(steps, plan.ResourceStep{Kind: plan.Release, Name: name, Action: plan.Keep, Reason: plan.KeepsData}), append(kept, name)
 		}

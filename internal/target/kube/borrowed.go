@@ -88,15 +88,15 @@ func (t *Target) disown(ctx context.Context, o cluster.Object) error {
 	return refusal(refOf(o), err)
 }
 
-// spareMounted returns the claims that no one else's pod has mounted. A cluster would take the removal of any other,
-// and carry it out whenever that pod ends.
-func (t *Target) spareMounted(ctx context.Context, claims []cluster.Object, left *target.Leftovers) ([]cluster.Object, error) {
+// spareMounted returns the claims that no one else's pod has mounted, and the pods of the others. A cluster would
+// take the removal of such a one, and carry it out whenever its pod ends.
+func (t *Target) spareMounted(ctx context.Context, claims []cluster.Object, left *target.Leftovers) ([]cluster.Object, map[string]string, error) {
 	if len(claims) == 0 {
-		return nil, nil
+		return nil, nil, nil
 	}
 	pods, _, err := t.client.List(ctx, cluster.Pods, cluster.Selector{})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	users := map[string]string{}
 	for _, o := range pods {
@@ -114,5 +114,5 @@ func (t *Target) spareMounted(ctx context.Context, claims []cluster.Object, left
 			left.Notices = append(left.Notices, stack.Notice{Message: fmt.Sprintf("the claim %s stays, since the pod %s has it mounted; remove that, then run `tutti down -v`", name, users[name])})
 		}
 		return users[name] != ""
-	}), nil
+	}), users, nil
 }

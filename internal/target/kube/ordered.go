@@ -40,8 +40,8 @@ func (r OrderedRelease) HoldsData() bool { return r.content().HoldsData }
 // Data is what a removal has to select for the release to go with its data.
 func (r OrderedRelease) Data() target.Data { return releaseData(r.name) }
 
-// Deleting is the step that uninstalls it with its data.
-func (r OrderedRelease) Deleting() plan.ResourceStep {
+// Deleting plans to uninstall it with its data.
+func (r OrderedRelease) Deleting() []plan.ResourceStep {
 	return r.t.deletingRelease(r.name, r.content(), "helm-controller")
 }
 

@@ -18,8 +18,8 @@ type estate struct {
 	// going and claims are removed. borrowed are no longer the stack's, and passwords last as long as any claim.
 	going, claims, borrowed, passwords []cluster.Object
 	left                               target.Leftovers
-	// mounted names those of the claims that are left only because someone else uses them.
-	mounted []string
+	// mounted maps the claims that are left only because someone else uses them to the pods that do.
+	mounted map[string]string
 }
 
 // sortOut changes nothing. adopted are claims that the stack does not own yet, but will.
@@ -40,9 +40,7 @@ func (t *Target) sortOut(ctx context.Context, options target.TeardownOptions, ad
 			e.left.Volumes = append(e.left.Volumes, o.GetName())
 		}
 	}
-	spared := len(e.left.Volumes)
-	e.claims, err = t.spareMounted(ctx, append(e.claims, adopted...), &e.left)
-	e.mounted = e.left.Volumes[spared:]
+	e.claims, e.mounted, err = t.spareMounted(ctx, append(e.claims, adopted...), &e.left)
 	if len(options.Images) > 0 {
 		e.left.Notices = append(e.left.Notices, stack.Notice{Message: "--rmi has no effect on a cluster, whose nodes remove unused images by themselves"})
 	}
@@ -122,8 +120,10 @@ func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, tea
 		case slices.Contains(options.Spared, name):
 		case holds && drops:
 			content, _ := releases[name].Content() // helm names one that cannot be read
-			steps = append(steps, t.deletingRelease(name, content, "helm"))
-			adopted = append(adopted, slices.DeleteFunc(t.claimsOfRelease(name), isOwned)...)
+			steps = append(steps, t.deletingRelease(name, content, "helm")...)
+			adopted = append(adopted, slices.DeleteFunc(t.claimsOfRelease(name), func(claim cluster.Object) bool {
+				return isOwned(claim) || content.TakesAlong(claim)
+			})...)
 		case !holds && (whole[name] || options.Drop != nil):
 			add(plan.Release, name, plan.Remove, "helm uninstalls it")
 		case whole[name] || teardown != nil:
@@ -148,8 +148,8 @@ func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, tea
 		steps = append(steps, plan.Deleting(plan.Claim, claim.GetName(), plan.DeletesData))
 	}
 	for _, name := range e.left.Volumes {
-		if slices.Contains(e.mounted, name) {
-			steps = append(steps, plan.ResourceStep{Kind: plan.Claim, Name: name, Action: plan.Keep, Reason: "a pod outside this stack has it mounted", Held: true})
+		if pod := e.mounted[name]; pod != "" {
+			steps = append(steps, plan.ResourceStep{Kind: plan.Claim, Name: name, Action: plan.Keep, Reason: "the pod " + pod + ", outside this stack, has it mounted", Held: true})
 		} else {
 			add(plan.Claim, name, plan.Keep, teardown.WhyKept())
 		}

@@ -19,7 +19,6 @@ import (
 	"tutti/internal/target/kube/cluster"
 	"tutti/internal/target/kube/helm"
 	"tutti/internal/target/kube/manifest"
-	"tutti/internal/text"
 )
 
 // halt takes a release's pods away, and leaves its Jobs to finish, and an operator's pods to that.
@@ -91,19 +90,15 @@ func releaseData(name string) target.Data {
 	return target.Data{Deletion: plan.Deletion{Kind: plan.Release, Name: name}, Service: name}
 }
 
-// deletingRelease is the step that uninstalls a release with its data. It names the claims that go by that alone.
-func (t *Target) deletingRelease(name string, content helm.Content, uninstaller string) plan.ResourceStep {
-	var claims []string
+// deletingRelease plans to uninstall a release with its data, and names the claims that go by that alone.
+func (t *Target) deletingRelease(name string, content helm.Content, uninstaller string) []plan.ResourceStep {
+	steps := []plan.ResourceStep{plan.Deleting(plan.Release, name, uninstaller+" uninstalls it, and "+plan.DeletesData)}
 	for _, claim := range cluster.All[*corev1.PersistentVolumeClaim](t.charts.mirror, cluster.Claims) {
 		if content.TakesAlong(claim) {
-			claims = append(claims, claim.Name)
+			steps = append(steps, plan.Deleting(plan.Claim, claim.Name, "it goes with the release "+name+", and "+plan.DeletesData))
 		}
 	}
-	reason := uninstaller + " uninstalls it"
-	if len(claims) > 0 {
-		reason += " with the claim " + text.List(claims)
-	}
-	return plan.Deleting(plan.Release, name, reason+", and "+plan.DeletesData)
+	return steps
 }
 
 // dropReleases uninstalls those that are left if their data is to go, and returns the names of the others.

@@ -130,8 +130,8 @@ func ReleaseOf(o metav1.Object) string {
 func IsHook(o metav1.Object) bool { return o.GetAnnotations()["helm.sh/hook"] != "" }
 
 // TakesAlong reports whether uninstalling deletes a claim: one of the chart's, or one that an object of it owns.
-func (c Content) TakesAlong(claim *corev1.PersistentVolumeClaim) bool {
-	return slices.Contains(c.Uninstalled, Ref{"PersistentVolumeClaim", claim.Name}) || slices.ContainsFunc(claim.OwnerReferences, func(owner metav1.OwnerReference) bool {
+func (c Content) TakesAlong(claim metav1.Object) bool {
+	return slices.Contains(c.Uninstalled, Ref{"PersistentVolumeClaim", claim.GetName()}) || slices.ContainsFunc(claim.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
 		return slices.Contains(c.Uninstalled, Ref{owner.Kind, owner.Name})
 	})
 }
