@@ -99,6 +99,7 @@ func TestClusterNamesTheLossOfAVolumeWithNoClaim(t *testing.T) {
 	p.run("up", "-d").says("is in no claim", "the next update")
 	equal(t, "the pod once its image is known", p.instance("app").ID, pod)
 	equal(t, "claims", p.objects("pvc"), "")
+	p.run("down", "--dry-run").says(loss)
 	p.with("MODE=b").run("up", "-d").says(loss)
 	p.with("MODE=c").run("plan").omits("is in no claim")
 }

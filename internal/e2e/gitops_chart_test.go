@@ -35,7 +35,7 @@ func TestGitOpsKeepsAReleaseThatMayHoldData(t *testing.T) {
 		equal(t, "objects "+when, p.objects("pod,helmrepository,pvc"), "persistentvolumeclaim/tables")
 	}
 	up()
-	p.kubectl("patch", "helmrelease/mq", "--type=merge", `--patch={"metadata":{"finalizers":["finalizers.fluxcd.io"]}}`)
+	p.kubectl("patch", "helmrelease/mq", "--type=merge", "--field-manager=helm-controller", `--patch={"metadata":{"finalizers":["finalizers.fluxcd.io"]}}`)
 	t.Cleanup(func() {
 		p.tryKubectl("", "patch", "helmrelease/mq", "--type=merge", `--patch={"metadata":{"finalizers":null}}`)
 	})
@@ -67,7 +67,17 @@ func TestGitOpsKeepsAReleaseThatMayHoldData(t *testing.T) {
 	file(chart)
 	p.run("down", "-v", "--dry-run").says("remove release mq", "remove claim tables")
 	down := p.start("down", "-v")
-	p.kubectl("wait", "helmrelease/mq", "--timeout=3m", "--for=jsonpath={.metadata.deletionTimestamp}")
+	eventually(t, func() error {
+		select {
+		case <-down.done:
+			t.Fatalf("it did not wait for the uninstall: %s", down.wait())
+		default:
+		}
+		if release("{.metadata.deletionTimestamp}") == "" {
+			return fmt.Errorf("the HelmRelease has not been deleted: %s", down.stderr.String())
+		}
+		return nil
+	})
 	equal(t, "whether the controller would skip the uninstall", release("{.spec.suspend}"), "")
 	p.kubectl("patch", "helmrelease/mq", "--type=merge", `--patch={"metadata":{"finalizers":null}}`)
 	down.wait().exits(0).omits("Kept")

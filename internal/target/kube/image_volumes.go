@@ -95,25 +95,35 @@ func isAnonymous(o cluster.Object) bool {
 	return cluster.KindOf(o) == cluster.Claims && serviceOf(o) != ""
 }
 
+// lossWithPods names the data that goes when a service's running pods do, or returns "".
+func (t *Target) lossWithPods(service *stack.Service) string {
+	running := t.liveContainer(service.Name)
+	if running == nil || service.IsJob() || service.Provider != nil {
+		return ""
+	}
+	lost := manifest.Unmounted(t.recall().recordOf(service.Name, running.Image).Volumes, running.VolumeMounts)
+	if len(lost) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("the data in its image's VOLUME %s is in no claim, and is lost with the old pod", text.List(lost))
+}
+
 // imageVolumes tells the plan what becomes of the data under the VOLUMEs of a service's image.
 func (s *survey) imageVolumes(ctx context.Context, service *stack.Service, workload cluster.Object, others []cluster.Object, standing *plan.Standing) {
-	wanted, running, remembered := mainContainer(templateOf(workload), service.Name), s.liveContainer(service.Name), s.recall()
+	wanted := mainContainer(templateOf(workload), service.Name)
 	if wanted == nil || service.Provider != nil {
 		return
 	}
 	warn := func(format string, args ...any) {
 		standing.Warnings = append(standing.Warnings, fmt.Sprintf(format, args...))
 	}
-	record, changes := remembered.recordOf(service.Name, imageOf(service)), running == nil || standing.Rolls
+	record, changes := s.recall().recordOf(service.Name, imageOf(service)), s.liveWorkload(service.Name) == nil || standing.Rolls
 	if record.Unread != "" && record.Image == imageOf(service) && changes {
 		warn("tutti cannot read its image (%s), so a VOLUME that the file does not mount may get no claim; `docker login` or `docker pull` lets it", record.Unread)
 	}
-	if running != nil && !service.IsJob() && standing.Rolls {
-		if lost := manifest.Unmounted(remembered.recordOf(service.Name, running.Image).Volumes, running.VolumeMounts); len(lost) > 0 {
-			note := fmt.Sprintf("the data in its image's VOLUME %s is in no claim, and is lost with the old pod", text.List(lost))
-			standing.Data = append(standing.Data, note)
-			warn("%s; to keep it, save it with `tutti cp` before this update", note)
-		}
+	if loss := s.lossWithPods(service); loss != "" && standing.Rolls {
+		standing.Data = append(standing.Data, loss)
+		warn("%s; to keep it, save it with `tutti cp` before this update", loss)
 	}
 	switch unclaimed := text.List(manifest.Unmounted(record.Volumes, wanted.VolumeMounts)); {
 	case unclaimed == "":
