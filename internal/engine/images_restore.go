@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -139,7 +140,9 @@ func (op *operation) restoreImages(ctx context.Context, earlier earlierStack) er
 			lost = append(lost, m.service+": "+m.describe(earlier.number)+" and cannot be pulled")
 		}
 	}
-	if len(lost) > 0 {
+	if len(lost) > 0 && op.request.Kind != Rollback { // an `up` has changed things by now
+		return errors.New(strings.Join(lost, "; "))
+	} else if len(lost) > 0 {
 		return stack.Invalidf("%s\nNothing was rolled back. Choose another revision from `tutti history`, or run `tutti up --build` on the old sources", strings.Join(lost, "\n"))
 	}
 	return parallel.Range(len(missing), func(i int) error {

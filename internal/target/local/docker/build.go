@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
@@ -72,12 +74,21 @@ func (d *Driver) Build(ctx context.Context, project stack.Project, service *stac
 	args, variables := buildArguments(project, service, options, bases)
 	command := b.command(ctx, slices.Concat(b.verb(), args)...)
 	command.Env, command.Stdin = b.env.With(variables...), strings.NewReader(service.Compose.Build.DockerfileInline)
-	output := text.NewTranscript(options.Progress)
+	kept := text.NewTranscript(nil)
+	output := text.NewTranscript(func(line string) {
+		if d.onPodman() && legacyWarning().MatchString(line) {
+			return
+		}
+		if options.Progress(line); !quotedSource().MatchString(line) {
+			fmt.Fprintln(kept, line)
+		}
+	})
 	command.Stdout, command.Stderr = output, output
 
 	options.Progress("building " + service.Image)
 	err = command.Run()
-	lines := output.Lines()
+	output.Lines()
+	lines := kept.Lines()
 	if err == nil || ctx.Err() != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
@@ -89,6 +100,15 @@ func (d *Driver) Build(ctx context.Context, project stack.Project, service *stac
 	}
 	return failure
 }
+
+var (
+	// BuildKit ends a failed build by quoting the Dockerfile, which would push the step's own output out of a failure's few lines.
+	quotedSource = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(-{6,}$| *\d+ \|( |$))`) })
+	// The docker program takes Podman's builder for Docker's old one, and says how to leave it.
+	legacyWarning = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^DEPRECATED: The legacy builder|^ +(BuildKit is currently disabled|environment-variable\.$)`)
+	})
+)
 
 // needsBuildKit reports whether a build has settings that the classic builder does not take.
 func needsBuildKit(build *types.BuildConfig, options BuildOptions) bool {

@@ -297,7 +297,7 @@ func compareMounts(have, want map[string]string, instance stack.Instance, host *
 		if m.Type == mount.TypeTmpfs {
 			m.Source = "tmpfs"
 		}
-		want["volumes."+m.Target] = describe(m.Source, m.ReadOnly)
+		want["volumes."+m.Target] = describe(m.Source, m.ReadOnly || m.Type == mount.TypeImage)
 	}
 	for _, m := range instance.Mounts {
 		field, source := "volumes."+m.Target, cmp.Or(m.Source, "tmpfs")

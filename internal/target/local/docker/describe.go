@@ -186,6 +186,9 @@ func (d *Driver) recoverMounts(ctx context.Context, service *stack.Service, inst
 		}
 		service.Compose.Volumes = append(service.Compose.Volumes, volume)
 	}
+	if mounted := mountedByCompose(actual.Mounts, actual.Config.Labels); len(mounted) > 0 {
+		service.MountedImages = mounted
+	}
 	return nil
 }
 
@@ -195,6 +198,12 @@ func recoverMountOptions(volume *types.ServiceVolumeConfig, m mount.Mount) {
 	}
 	if options := m.TmpfsOptions; options != nil {
 		volume.Tmpfs = &types.ServiceVolumeTmpfs{Size: types.UnitBytes(options.SizeBytes), Mode: uint32(options.Mode)}
+	}
+	if m.Type == mount.TypeImage {
+		volume.Type, volume.Source, volume.ReadOnly = types.VolumeTypeImage, m.Source, m.ReadOnly
+	}
+	if options := m.ImageOptions; options != nil {
+		volume.Image = &types.ServiceVolumeImage{SubPath: options.Subpath}
 	}
 	if m.Type == mount.TypeBind {
 		options := stack.Value(m.BindOptions)

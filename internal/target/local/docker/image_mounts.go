@@ -3,11 +3,8 @@ package docker
 import (
 	"strings"
 
-	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
-
-	"tutti/internal/stack"
 )
 
 const labelMountedImages = "com.docker.compose.image-volume-digest"
@@ -25,21 +22,4 @@ func mountedByCompose(mounts []container.MountPoint, labels map[string]string) m
 		}
 	}
 	return mounted
-}
-
-// recoverImageMounts corrects the mounts of a described service that are of images.
-func recoverImageMounts(service *stack.Service, actual *container.InspectResponse) {
-	for i, volume := range service.Compose.Volumes {
-		for _, m := range actual.HostConfig.Mounts {
-			if m.Type == mount.TypeImage && m.Target == volume.Target {
-				service.Compose.Volumes[i] = types.ServiceVolumeConfig{Type: types.VolumeTypeImage, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly}
-				if m.ImageOptions != nil {
-					service.Compose.Volumes[i].Image = &types.ServiceVolumeImage{SubPath: m.ImageOptions.Subpath}
-				}
-			}
-		}
-	}
-	if mounted := mountedByCompose(actual.Mounts, actual.Config.Labels); len(mounted) > 0 {
-		service.MountedImages = mounted
-	}
 }
