@@ -28,8 +28,14 @@ type tool struct {
 func (p Patient) toolChecks(stacks []store.Stack) (checks []check) {
 	connection, _ := docker.Resolve(p.DockerContext, p.Env) // the engine's check reports a fault
 	throughGit := slices.ContainsFunc(stacks, func(s store.Stack) bool { return s.Cluster != nil && s.Cluster.Type() == stack.GitOps })
+	builder := tool{name: "docker", purpose: "building images", source: "Docker's command line", askVersion: []string{"--version"}}
+	if _, err := p.Env.LookPath("docker", "/"); err != nil {
+		if _, err := p.Env.LookPath("podman", "/"); err == nil {
+			builder.name, builder.source = "podman", "Podman"
+		}
+	}
 	tools := []tool{
-		{name: "docker", purpose: "building images", source: "Docker's command line", askVersion: []string{"--version"}},
+		builder,
 		{name: "git", purpose: "catalogs and the gitops target", source: "Git", askVersion: []string{"--version"}, needed: throughGit},
 		{name: "helm", purpose: "charts", source: "Helm 3.13 or later", askVersion: []string{"version", "--short"}, major: 3, minor: 13},
 	}

@@ -188,10 +188,11 @@ func TestFailedBuildShowsItsOutput(t *testing.T) {
 	p := newDockerProject(t)
 	p.compose(`
 		services:
-		  app: {build: {dockerfile_inline: "FROM busybox\nRUN echo no compiler | tr a-z A-Z; exit 3 # $COMPOSE_PROJECT_NAME"}}
+		  app: {build: {dockerfile_inline: "FROM busybox\nRUN echo no compiler | tr a-z A-Z; ` + strings.Repeat(`true; \\\n`, 12) + ` exit 3 # $COMPOSE_PROJECT_NAME"}}
 		  other: {image: busybox}`)
 	p.try("build").exits(1).says("the build of "+p.name+"-app failed", "NO COMPILER")
-	p.try("up", "-d").exits(1).says("the build of "+p.name+"-app failed", "NO COMPILER", "tutti build app")
+	p.try("up", "-d").exits(1).says("the build of "+p.name+"-app failed", "tutti build app")
+	p.run("why", "app").says("NO COMPILER")
 	equal(t, "containers after a failed build", p.other("docker", "ps", "-aq", "--filter", "label=com.docker.compose.project="+p.name), "")
 	// The classic builder keeps the container of a failed step, unless it is told not to.
 	for line := range strings.Lines(p.other("docker", "ps", "-a", "--no-trunc", "--format", "{{.ID}} {{.Command}}")) {
