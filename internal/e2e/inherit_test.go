@@ -105,8 +105,21 @@ func TestHostProcessesEndUnderALowLimitOfOpenFiles(t *testing.T) {
 func TestADaemonWithFewOpenFilesServesALargerStack(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
-	p.compose(`services: {many: {command: [sleep, "600"], scale: 30, post_start: [{command: [sleep, "0.2"]}], x-tutti: {process: true}}}`)
+	p.compose(`services: {many: {command: 'trap "echo second" USR1; echo first; sleep 600 & wait; exec sleep 600', scale: 50, post_start: [{command: [sleep, "0.2"]}], x-tutti: {process: true, ready: {log: first}}}}`)
 	p.startUnder("ulimit -n 64; exec", "ui").wait().exits(0)
 	p.run("up", "-d")
-	equal(t, "the instances", len(p.service("many").Instances), 30)
+	// Those who follow the logs miss no line, and leave room for other commands.
+	follower := p.start("logs", "-f")
+	shows := func(line string) {
+		eventually(t, func() error {
+			if shown := follower.stdout.String(); strings.Count(shown, "| "+line+"\n") != 50 {
+				return fmt.Errorf("want %s 50 times:\n%s%s", line, shown, follower.stderr.String())
+			}
+			return nil
+		})
+	}
+	shows("first")
+	p.run("kill", "--signal", "USR1")
+	shows("second")
+	p.run("down")
 }

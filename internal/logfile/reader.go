@@ -21,6 +21,8 @@ type Reader struct {
 	number  int
 	file    *os.File
 	segment segmentReader
+	// resting is set while the open segment's file is closed.
+	resting bool
 	// full is when the open segment was filled, if it has been read that far.
 	full time.Time
 	// skip is how many lines are still to be passed over to reach the tail.
@@ -96,6 +98,9 @@ func (r *Reader) selects(t time.Time) bool {
 
 // Drain emits the whole lines that have been written so far.
 func (r *Reader) Drain() error {
+	if err := r.wake(); err != nil {
+		return err
+	}
 	for {
 		// A segment is finished once a later one exists, so look for that before reading to its end.
 		numbers, err := segments(r.dir)
@@ -217,6 +222,30 @@ func (r *Reader) Flush() error {
 			}
 		}
 	}
+	return nil
+}
+
+// Rest gives up the reader's descriptor until the next Drain. What is rotated away or removed meanwhile is missed.
+func (r *Reader) Rest() {
+	if r.file != nil {
+		r.Close()
+		r.file, r.resting = nil, true
+	}
+}
+
+func (r *Reader) wake() error {
+	if !r.resting {
+		return nil
+	}
+	switch file, err := os.Open(segmentPath(r.dir, r.number)); {
+	case errors.Is(err, fs.ErrNotExist):
+		r.number-- // so that the next segment marks the gap
+	case err != nil:
+		return err
+	default:
+		r.file, r.segment.file = file, file
+	}
+	r.resting = false
 	return nil
 }
 

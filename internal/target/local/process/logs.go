@@ -16,25 +16,30 @@ const restOfLine = 200 * time.Millisecond
 
 // Logs implements driver.Driver. It reads the files itself; the keeper only says when there is more.
 func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.LogRange, emit func(stack.LogLine) error) error {
-	reader, err := logfile.NewReader(keeper.LogDir(d.keeper.Dir, instance.ID), lines, func(line stack.LogLine) error {
+	each := func(line stack.LogLine) error {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		line.Service, line.Instance = instance.Service, instance.Name
 		return emit(line)
+	}
+	var reader *logfile.Reader
+	err := background.RetryCrowded(func() (err error) {
+		reader, err = logfile.NewReader(keeper.LogDir(d.keeper.Dir, instance.ID), lines, each)
+		return err
 	})
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
 	for output := (keeper.Output{Running: lines.Follow}); ; {
-		if err := reader.Drain(); err != nil {
+		if err := background.RetryCrowded(reader.Drain); err != nil {
 			return err
 		}
 		if !output.Running {
 			return reader.Flush()
 		}
-		next, err := d.awaitOutput(ctx, instance.ID, output.Writes, reader.Unfinished())
+		next, err := d.awaitOutput(ctx, instance.ID, output.Writes, reader)
 		switch {
 		case err == nil, keeper.IsNotFound(err):
 			output = next
@@ -48,11 +53,11 @@ func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.
 	}
 }
 
-// awaitOutput gives up its connection when the daemon is short of them, and then only pauses.
-func (d *Driver) awaitOutput(parent context.Context, id string, seen uint64, briefly bool) (keeper.Output, error) {
+// awaitOutput gives up its connection and the reader's file when the daemon is short of them, and then only pauses.
+func (d *Driver) awaitOutput(parent context.Context, id string, seen uint64, reader *logfile.Reader) (keeper.Output, error) {
 	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
-	if briefly {
+	if reader.Unfinished() {
 		ctx, cancel = context.WithTimeout(ctx, restOfLine)
 		defer cancel()
 	}
@@ -65,6 +70,7 @@ func (d *Driver) awaitOutput(parent context.Context, id string, seen uint64, bri
 	}(background.Crowded.Wait())
 	output, err := d.keeper.AwaitOutput(ctx, id, seen)
 	if parent.Err() == nil && errors.Is(err, context.Canceled) {
+		reader.Rest()
 		return keeper.Output{Writes: seen, Running: true}, background.Sleep(parent, restOfLine)
 	}
 	return output, err
