@@ -306,7 +306,8 @@ func TestTritonRemovesNoDataUnasked(t *testing.T) {
 	other := onTriton(t, centre).with("TRITON_DOCKER_HOST=", "COMPOSE_PROJECT_NAME="+p.name)
 	other.try("down").exits(2).says(p.name + "-cache-1:/data")
 	other.run("down", "web")
-	other.run("down", "-v")
+	other.try("down", "-v").exits(2).says(p.name+"-cache-1:/data", "--yes") // cache has left the file
+	other.run("down", "-v", "--remove-orphans")
 	equal(t, "machines", centre.States(), `{"deleted":4}`)
 }
 
