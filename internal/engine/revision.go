@@ -26,7 +26,10 @@ func (c *convergence) storeIntent(wanted *stack.Stack, p plan.Plan, options plan
 	}
 	for name, record := range records {
 		if !defined[name] && len(replicas[name]) == 0 && op.view.Workload(name) == nil {
-			records[name] = stack.Record{}
+			// Another file's `once` job has had its effect on data that is still there.
+			if !record.DoneForGood() || !hasOtherFile(op.projectOf(name), wanted.Project) {
+				records[name] = stack.Record{}
+			}
 		} else if defined[name] && specs[name] == nil {
 			bystanders[name] = record
 		}
