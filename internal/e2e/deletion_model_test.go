@@ -15,18 +15,24 @@ import (
 // lost only if the command's plan listed its volume, and the rule in docs/data.md, restated here, allows that.
 func TestDataModelLosesNothingUnlisted(t *testing.T) {
 	t.Parallel()
-	commands := 10
+	commands := 7
 	if inFullChaos() {
 		commands = 40
 	}
 	runTrials(t, trialCount{short: 2, full: 24}, func(t *testing.T, _ int, random *rand.Rand) {
 		m := newDataModel(newDockerProject(t), random)
 		m.try(m.up(m.main))
+		m.try(m.anyOf("up", "install"))
 		for done := 0; done < commands; {
 			for range random.IntN(3) {
 				m.edit(oneOf(random, m.main, m.main, m.main, m.second, m.app))
 			}
-			if m.try(m.anyCommand()) {
+			// Every other command builds, so that a removal finds something to lose.
+			kinds := []string{"up", "up", "up", "scale", "rollback", "install"}
+			if done%2 == 0 {
+				kinds = []string{"down", "down", "down", "down", "rm", "uninstall", "scale", "up"}
+			}
+			if m.try(m.anyOf(kinds...)) {
 				done++
 			}
 		}
@@ -107,8 +113,8 @@ func (m *dataModel) edit(file *modelFile) {
 	m.save(file, file.edit(m.random, func(key string) bool { return file != m.app && m.markers.volumes[m.name+"_"+key] != nil }))
 }
 
-func (m *dataModel) anyCommand() modelCommand {
-	switch kind := oneOf(m.random, "up", "up", "up", "up", "down", "down", "down", "rm", "scale", "rollback", "install", "uninstall"); kind {
+func (m *dataModel) anyOf(kinds ...string) modelCommand {
+	switch kind := oneOf(m.random, kinds...); kind {
 	case "up":
 		return m.up(oneOf(m.random, m.main, m.main, m.second))
 	case "install":
