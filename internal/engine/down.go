@@ -177,14 +177,9 @@ func holdsData(left target.Leftovers) bool {
 // teardown says what goes with all the services of a file.
 func (r *runner) teardown(e ending, records map[string]stack.Record, drop target.Drop) target.TeardownOptions {
 	request, images := e.request, map[string]bool{}
-	options := target.TeardownOptions{Drop: drop, Spared: e.spared, Last: slices.Collect(maps.Values(e.scope.last))}
+	options := target.TeardownOptions{Drop: drop, Spared: e.spared, Resources: e.scope.servers(), Last: slices.Collect(maps.Values(e.scope.last))}
 	for _, record := range records {
 		options.Last = append(options.Last, record.Spec)
-	}
-	for _, p := range r.allProvisions() {
-		if p.Spec.Provider.OwnServer() {
-			options.Resources = append(options.Resources, p.Spec)
-		}
 	}
 	for _, service := range options.Last {
 		for _, network := range service.Networks {

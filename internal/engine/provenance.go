@@ -30,12 +30,17 @@ func noteProvenance(header *store.Stack, wanted *stack.Stack) {
 	}
 	maps.Copy(known, header.Provenance)
 	for _, name := range wanted.Unselected {
-		if _, has := known[name]; has {
-			known[name] = stack.Provenance{Project: portable(wanted.Project), Volumes: known[name].Volumes}
+		if before, has := known[name]; has {
+			before.Project = portable(wanted.Project)
+			known[name] = before
 		}
 	}
 	for name, service := range wanted.Services {
-		known[name] = stack.Provenance{Project: portable(wanted.Project), Volumes: service.OwnVolumes()}
+		servers := known[name].Servers
+		if service.Provider.OwnServer() && !slices.Contains(servers, service.Provider.Type) {
+			servers = append(slices.Clip(servers), service.Provider.Type)
+		}
+		known[name] = stack.Provenance{Project: portable(wanted.Project), Volumes: service.OwnVolumes(), Servers: servers}
 	}
 	header.Provenance = known
 }

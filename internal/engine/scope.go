@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"tutti/internal/plan"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -151,14 +152,13 @@ func (s *scope) lastSpecs() []*stack.Service {
 }
 
 func (s *scope) findVolumes() {
-	file, now, header := s.request.File, s.request.Declared, s.snapshot()
+	file, now := s.request.File, s.request.Declared
 	if file != nil && now != nil {
 		s.volumes = set(now.Volumes)
 	}
-	services := slices.Concat(s.presentServices(), slices.Collect(maps.Keys(s.last)), slices.Collect(maps.Keys(header.Provenance)))
 	kept := map[string]bool{}
 	var orphaned []string
-	for _, service := range services {
+	for _, service := range s.knownServices() {
 		for key, name := range s.volumesOf(service) {
 			switch m := s.membershipOf(service); {
 			case !s.owns(service):
@@ -225,9 +225,29 @@ func (s *scope) rule() target.Drop {
 		case data.Service != "":
 			return s.owns(data.Service)
 		}
-		// What its target cannot attribute goes only if no resource keeps its data.
-		return !slices.ContainsFunc(s.allProvisions(), func(p provision) bool { return p.Spec.Provider.OwnServer() && !s.owns(p.Spec.Name) })
+		// A claim that its target cannot attribute may be anyone's. A password goes with the last claim.
+		return data.Kind != plan.Claim || !slices.ContainsFunc(s.knownServices(), func(name string) bool { return !s.owns(name) })
 	}
+}
+
+// knownServices names all that may have data, some of them twice.
+func (s *scope) knownServices() []string {
+	return slices.Concat(s.presentServices(), slices.Collect(maps.Keys(s.last)), slices.Collect(maps.Keys(s.snapshot().Provenance)))
+}
+
+// servers lists the built-in resources that have had a server of their own. Only name and type are sure to be set.
+func (s *scope) servers() []*stack.Service {
+	specs := s.lastSpecs()
+	for _, p := range s.allProvisions() { // of which a cluster has none
+		specs = append(specs, p.Spec)
+	}
+	specs = slices.DeleteFunc(specs, func(spec *stack.Service) bool { return !spec.Provider.OwnServer() })
+	for name, known := range s.snapshot().Provenance {
+		for _, kind := range known.Servers {
+			specs = append(specs, &stack.Service{Name: name, Provider: &stack.Provider{Type: kind}})
+		}
+	}
+	return specs
 }
 
 // isNamed reports whether a file has given a name to a volume that was made as an anonymous one.

@@ -174,6 +174,9 @@ func TestWhoseDataARemovalMayDelete(t *testing.T) {
 			if got := fmt.Sprint(named, others); got != c.want {
 				t.Errorf("got %s, want %s", got, c.want)
 			}
+			if unowned := rule(target.Data{Deletion: plan.Deletion{Kind: plan.Claim}}); unowned != (len(others) == 5) {
+				t.Errorf("a claim of no known service goes: %t", unowned)
+			}
 		})
 	}
 }

@@ -16,6 +16,8 @@ type Provenance struct {
 	Project Project `json:"project"`
 	// Volumes maps the keys of the named volumes that it mounted to their real names, without the external ones.
 	Volumes map[string]string `json:"volumes,omitempty"`
+	// Servers lists the types of built-in resource that it has been, each with data of its own.
+	Servers []string `json:"servers,omitempty"`
 }
 
 // OwnVolumes is the Volumes of the service's Provenance.
