@@ -63,7 +63,11 @@ func (a *app) sessions(at *place, status engine.Status, kind stack.Kind) (target
 	if at.ref.Triton() != nil {
 		return triton.OpenSessions(target.Options{Stack: status.Stack, Connection: at.ref.Connection})
 	}
-	return local.OpenSessions(kind, target.Options{Stack: status.Stack, Dir: a.home.Stack(status.ID), Connection: at.ref.Connection})
+	connection := stack.Value(at.ref.Connection)
+	if slices.Contains(connection.Usual, status.Engine) { // the stack has stayed with another of the usual engines
+		connection.Host = status.Engine
+	}
+	return local.OpenSessions(kind, target.Options{Stack: status.Stack, Dir: a.home.Stack(status.ID), Connection: &connection})
 }
 
 // variables completes -e flags: a bare name takes its value from lookup, or is left out.

@@ -44,7 +44,7 @@ func engineCheck(dir home.Dir, connection target.Connection, named bool, users [
 	return check{Engine, "docker", func(ctx context.Context) []verdict {
 		if socket, isLocal := strings.CutPrefix(connection.Host, "unix://"); isLocal && !named && len(users) == 0 {
 			if _, err := os.Stat(socket); errors.Is(err, fs.ErrNotExist) {
-				return []verdict{{Note, "there is no engine at " + where + ", so only host processes can run here", "for containers, start Docker, or Podman's socket (`systemctl --user start podman.socket`, `podman machine start`), or set DOCKER_HOST"}}
+				return []verdict{{Note, "there is no engine at " + where + ", so only host processes can run here", "for containers, install or start Docker, or start Podman with " + docker.StartPodman + ", or set DOCKER_HOST"}}
 			}
 		}
 		found, err := docker.Examine(ctx, connection, string(dir))

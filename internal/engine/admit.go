@@ -34,6 +34,7 @@ func (e *UnknownServiceError) Unwrap() error { return &e.InputError }
 
 // admit refuses a request that is wrong, before it can supersede anything or change anything.
 func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
+	ref.Connection = r.ownEngine(ref.Connection)
 	r.noteEngine(ref)
 	switch {
 	case request.Kind == Import:

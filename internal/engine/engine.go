@@ -137,7 +137,8 @@ func (e *Engine) runner(ref Ref) *runner {
 	id := ref.Name
 	if first := e.runners[id]; first != nil && ref.Connection != nil {
 		elsewhere := id + "@" + stack.DigestOf(ref.Connection.Host)[2:10]
-		if host := first.engineHost(); e.runners[elsewhere] != nil || host != "" && host != ref.Connection.Host {
+		other, host, meant := e.runners[elsewhere], first.engineHost(), first.ownEngine(ref.Connection).Host
+		if other != nil && (other.isStored() || meant == ref.Connection.Host) || host != "" && host != meant {
 			id = elsewhere
 		}
 	}

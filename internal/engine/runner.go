@@ -186,16 +186,28 @@ func (r *runner) open(env proc.Env) error {
 	return nil
 }
 
+// ownEngine gives a command that names no engine the one that the stack or its data is on. Otherwise a stack would
+// start afresh on Podman while Docker is stopped, or on Docker once that is installed.
+func (r *runner) ownEngine(picked *target.Connection) *target.Connection {
+	header := r.snapshot()
+	if picked == nil || header.Connection == nil || header.Down && !header.HasData || !slices.Contains(picked.Usual, header.Connection.Host) {
+		return picked
+	}
+	own := *picked
+	own.Host = header.Connection.Host
+	return &own
+}
+
 // noteEngine remembers a command's engine as the one on which other stacks are looked for.
 func (r *runner) noteEngine(ref Ref) {
 	if ref.Connection != nil {
-		r.nearby.Store(ref.Connection)
+		r.nearby.Store(r.ownEngine(ref.Connection))
 	}
 }
 
 // connect gives the target an engine, if it has none yet.
 func (r *runner) connect(ctx context.Context, connection *target.Connection) error {
-	if connection == nil {
+	if connection = r.ownEngine(connection); connection == nil {
 		return nil
 	}
 	if err := r.target.Connect(ctx, *connection); err != nil || r.onCluster() {

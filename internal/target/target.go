@@ -91,6 +91,8 @@ type Connection struct {
 	ConfigDir string `json:"config_dir,omitempty"`
 	// Context is the Docker context that all this came from, if any.
 	Context string `json:"context,omitempty"`
+	// Usual is set where the user has named no engine. It lists the hosts among which this one was picked.
+	Usual []string `json:"usual,omitempty"`
 	// Triton is set where the engine is a data centre's Docker endpoint. Host may then be empty.
 	Triton *DataCentre `json:"triton,omitempty"`
 }

@@ -19,7 +19,7 @@ import (
 )
 
 // Resolve finds the engine as the docker program does: the context flag, DOCKER_HOST, DOCKER_CONTEXT, the
-// current context, and last the default socket.
+// current context, and last the usual sockets, which include Podman's.
 func Resolve(contextFlag string, env proc.Env) (target.Connection, error) {
 	connection := target.Connection{APIVersion: env.Get("DOCKER_API_VERSION")}
 	var err error
@@ -32,10 +32,17 @@ func Resolve(contextFlag string, env proc.Env) (target.Connection, error) {
 		config, _ := loadConfig(connection.ConfigDir)
 		name = cmp.Or(env.Get("DOCKER_CONTEXT"), config.CurrentContext)
 	}
-	if name == "" || name == "default" {
-		err = fromVariables(&connection, env)
-	} else {
+	switch {
+	case name != "" && name != "default":
 		err = fromContext(&connection, name)
+	case contextFlag+env.Get("DOCKER_HOST")+env.Get("DOCKER_CONTEXT") != "":
+		err = fromVariables(&connection, env)
+	default:
+		sockets := usualSockets(env)
+		connection.Host = "unix://" + pickSocket(sockets)
+		for _, path := range sockets {
+			connection.Usual = append(connection.Usual, "unix://"+followLinks(path))
+		}
 	}
 	// One engine must have one name, since it tells stacks apart.
 	if path, ok := strings.CutPrefix(connection.Host, "unix://"); ok {

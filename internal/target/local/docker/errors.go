@@ -45,6 +45,9 @@ func ignoreAbsent(err error) error {
 	return err
 }
 
+// StartPodman names the commands that open Podman's socket.
+const StartPodman = "`systemctl --user start podman.socket` or `podman machine start`"
+
 // unreachable explains why a call that asks the engine for its state failed.
 func (d *Driver) unreachable(ctx context.Context, err error) error {
 	if err == nil || ctx.Err() != nil {
@@ -60,10 +63,14 @@ func (d *Driver) unreachable(ctx context.Context, err error) error {
 		switch conn, err := net.DialTimeout("unix", path, time.Second); {
 		case err == nil:
 			conn.Close()
+		case isPodmanSocket(path) && errors.Is(err, fs.ErrPermission):
+			message = fmt.Sprintf("permission denied on Podman's socket %s; start your own with `systemctl --user start podman.socket`", path)
+		case isPodmanSocket(path):
+			message = fmt.Sprintf("Podman is not running: nothing listens on %s; run %s, or name another engine with DOCKER_HOST", path, StartPodman)
 		case errors.Is(err, fs.ErrPermission):
 			message = fmt.Sprintf("permission denied on the Docker socket %s; join the group that owns it (usually `sudo usermod -aG docker $USER`), log in again, and run `tutti daemon stop`", path)
 		case errors.Is(err, fs.ErrNotExist):
-			message = fmt.Sprintf("Docker is not running or not installed: there is no socket at %s; start Docker, or name another engine with DOCKER_HOST or a Docker context", path)
+			message = fmt.Sprintf("Docker is not running or not installed: there is no socket at %s; start Docker, or Podman with %s, or name another engine with DOCKER_HOST or a Docker context", path, StartPodman)
 		default:
 			message = fmt.Sprintf("Docker is not running: nothing listens on %s; start Docker", path)
 		}
