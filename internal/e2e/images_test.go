@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -56,7 +57,7 @@ func needEngineSocket(t *testing.T) string {
 	out, err := exec.Command("docker", "context", "inspect", "-f", "{{.Endpoints.docker.Host}}").Output()
 	must(t, err)
 	socket, isSocket := strings.CutPrefix(strings.TrimSpace(string(out)), "unix://")
-	if !isSocket || runtime.GOOS != "linux" || filepath.Dir(socket) != "/run" && filepath.Dir(socket) != "/var/run" {
+	if !isSocket || runtime.GOOS != "linux" || !slices.Contains([]string{"/run", "/var/run", "/run/podman"}, filepath.Dir(socket)) {
 		lacks(t, "a Docker engine that runs on this machine itself")
 	}
 	return socket

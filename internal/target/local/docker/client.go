@@ -103,7 +103,9 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.learn(reply.Header)
+	if reply.StatusCode == http.StatusBadRequest || strings.HasSuffix(request.URL.Path, "/_ping") {
+		l.learn(reply.Header)
+	}
 	if again := l.inCurrentVersion(request, reply); again != nil {
 		reply.Body.Close()
 		if reply, err = l.transport.RoundTrip(again); err != nil {
@@ -113,7 +115,7 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 	return reply, mendReply(request, reply)
 }
 
-// learn notices an engine that was upgraded, or replaced, behind its socket.
+// learn notices an engine that was upgraded, or replaced, behind its socket: by a ping, or by its refusal of a call.
 func (l *link) learn(header http.Header) {
 	offered := header.Get("Api-Version")
 	if offered == "" {
@@ -190,7 +192,7 @@ func (c *engineClient) NetworkRemove(ctx context.Context, network string, option
 // VolumeRemove removes only a volume of exactly that name. Where there is none, Podman takes the name as a prefix,
 // and would delete shop_data_old in place of shop_data. Its inspection matches whole names.
 func (c *engineClient) VolumeRemove(ctx context.Context, name string, options client.VolumeRemoveOptions) (client.VolumeRemoveResult, error) {
-	if c.link.podman.Load() {
+	if c.link.podman.Load() || c.link.offered.Load() == nil {
 		if _, err := c.VolumeInspect(ctx, name, client.VolumeInspectOptions{}); err != nil {
 			return client.VolumeRemoveResult{}, err
 		}

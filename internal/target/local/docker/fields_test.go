@@ -181,7 +181,7 @@ func effectOf(t *testing.T, service *stack.Service) string {
 		}
 	}
 	if service.Compose.Build != nil {
-		args, variables := buildArguments(stack.Project{}, service, BuildOptions{})
+		args, variables := buildArguments(stack.Project{}, service, BuildOptions{}, nil)
 		effects = append(effects, args, variables)
 	}
 	var sessions recordedSessions

@@ -53,7 +53,7 @@ func (d *Driver) askPodman(ctx context.Context, id, what string, answer any) err
 	if err != nil {
 		return err
 	}
-	reply, err := d.link.transport.RoundTrip(request)
+	reply, err := d.link.RoundTrip(request)
 	if err != nil {
 		return err
 	}

@@ -229,7 +229,7 @@ func (d *Driver) ensureRelayImage(ctx context.Context) error {
 }
 
 func (d *Driver) awaitRelay(ctx context.Context, id string, ports int) error {
-	for began := time.Now(); ; {
+	for began, seen := time.Now(), false; ; {
 		found, err := d.api().ContainerInspect(ctx, id, client.ContainerInspectOptions{})
 		if err != nil {
 			return err
@@ -238,10 +238,11 @@ func (d *Driver) awaitRelay(ctx context.Context, id string, ports int) error {
 		if !state.Running || found.Container.RestartCount > 0 || time.Since(began) > patience {
 			return fmt.Errorf("it is %s, with exit code %d %s", state.Status, state.ExitCode, strings.TrimSpace(state.Error))
 		}
-		// Where its sockets cannot be seen, staying up has to do. They cannot either if it has just died.
+		// Where its sockets cannot be seen, staying up has to do. That takes a while, since they cannot be seen
+		// either between its death and the engine's noticing that.
 		listeners, err := proc.Listeners(state.Pid)
 		listeners = slices.DeleteFunc(listeners, func(l proc.Listener) bool { return l.Address.IsLoopback() })
-		if visible := err == nil && proc.InContainer(state.Pid, id); visible && len(listeners) >= ports || !visible && time.Since(began) > stack.SettleTime {
+		if seen = seen || proc.InContainer(state.Pid, id); err == nil && len(listeners) >= ports || !seen && time.Since(began) > 2*time.Second {
 			return nil
 		}
 		if err := background.Sleep(ctx, 10*time.Millisecond); err != nil {

@@ -85,3 +85,20 @@ func TestAnEngineIsUpgradedAndDowngraded(t *testing.T) {
 		}
 	}
 }
+
+// Podman takes a name that no volume has as a prefix, though only for a removal.
+func TestPodmanIsAskedToRemoveOnlyAVolumeThatExists(t *testing.T) {
+	var deleted atomic.Bool
+	d := driverOver(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Api-Version", "1.44")
+		w.Header().Set("Libpod-Api-Version", "5.8.2")
+		if r.Method == http.MethodDelete {
+			deleted.Store(true)
+		} else if r.URL.Path != "/_ping" {
+			http.NotFound(w, r)
+		}
+	})
+	if err := d.RemoveVolume(t.Context(), "shop_data"); err != nil || deleted.Load() {
+		t.Errorf("shop_data_backup was deleted: %v, %v", deleted.Load(), err)
+	}
+}

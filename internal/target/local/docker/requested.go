@@ -95,10 +95,11 @@ func (d *Driver) inspections() (all []*container.InspectResponse) {
 }
 
 // mayBeDefault reports whether a limit can be one of the engine's default ones, which it reports as if they had been
-// asked for, and gives to every container.
+// asked for, and gives to every container; Podman does so at the first start.
 func (d *Driver) mayBeDefault(limit *container.Ulimit) bool {
 	return !slices.ContainsFunc(d.inspections(), func(c *container.InspectResponse) bool {
-		return !slices.ContainsFunc(c.HostConfig.Ulimits, func(other *container.Ulimit) bool { return ulimitName(other) == limit.Name })
+		return phaseOf(c.State) != stack.PhaseCreated &&
+			!slices.ContainsFunc(c.HostConfig.Ulimits, func(other *container.Ulimit) bool { return ulimitName(other) == limit.Name })
 	})
 }
 

@@ -138,7 +138,9 @@ func (d *Driver) PlanTeardown(ctx context.Context, options target.TeardownOption
 		switch b.kind {
 		case plan.Network:
 			step.Reason, holds = "the stack goes down", func(c container.Summary) bool {
-				return stack.Value(stack.Value(c.NetworkSettings).Networks[b.name]).EndpointID != ""
+				// Podman keeps a network for a stopped container too.
+				attachment := stack.Value(c.NetworkSettings).Networks[b.name]
+				return attachment != nil && (attachment.EndpointID != "" || d.onPodman())
 			}
 		case plan.Volume:
 			step, holds = plan.Deleting(plan.Volume, b.name, plan.DeletesData), func(c container.Summary) bool {
