@@ -87,8 +87,11 @@ func (r *runner) fitServer(ctx context.Context, spec, server *stack.Service, app
 	if floats {
 		resource.SetImage(spec, cmp.Or(resource.Following(server.Provider.Image, stack.Value(last).Image, major), resource.ForNewData(server.Provider.Image)))
 	}
-	anonymousAt := func(path string) bool { return r.hasAnonymousVolume(spec.Name, path) }
-	anonymous := spec.Provider != nil && !r.hasPlacedData(server, last) && resource.UseAnonymous(spec, anonymousAt)
+	placed := r.hasPlacedData(server, last)
+	anonymousAt := func(path string) bool { return !placed && r.hasAnonymousVolume(spec.Name, path) }
+	if spec.Provider != nil {
+		resource.UseAnonymous(spec, anonymousAt)
+	}
 	// What runs is not restarted only because this release would start it in another way.
 	stays := r.runsUnchanged(spec) && !slices.Contains(request.Plan.Recreate, spec.Name) && !r.needsRescue(ctx, spec.Name)
 	if floats && resource.Floats(spec.Image) {
@@ -104,10 +107,8 @@ func (r *runner) fitServer(ctx context.Context, spec, server *stack.Service, app
 		resource.StartLike(spec, r.record(spec.Name).Spec)
 	case spec.Provider == nil && app.Catalog == builtInCatalog:
 		resource.KeepDumpedKeys(spec)
-	case anonymous:
-		resource.DeclareAnonymous(spec, anonymousAt)
 	default:
-		resource.PlaceData(spec)
+		resource.PlaceData(spec, anonymousAt(resource.DataFolder(resource.Postgres)))
 	}
 	return heldImage
 }

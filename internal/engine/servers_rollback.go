@@ -29,7 +29,7 @@ func (r *runner) restoreServer(spec stack.Service, present, server *stack.Servic
 		resource.MountOwnVolume(r.snapshot().Name, &spec, kind)
 	}
 	// An earlier release wrote beside the volume, or left the version to a cluster's nodes. Such a server stays as it is.
-	if spec.Provider != nil && present.Provider != nil && resource.MissesVolume(&spec) && resource.HasPlacedData(present, kind) ||
+	if spec.Provider != nil && present.Provider != nil && resource.MissesVolume(&spec) && !resource.MissesVolume(present) ||
 		r.onCluster() && resource.Floats(spec.Image) && !resource.Floats(present.Image) && (spec.Provider == nil) == (present.Provider == nil) {
 		return present.WithSupplied(nil)
 	}

@@ -99,7 +99,7 @@ func ApplyLogin(kind string) Script {
 		return Script{}
 	}
 	return Script{
-		Command: []string{"sh", "-c", `[ -n "$POSTGRES_PASSWORD" ] && [ -s "$PGDATA/PG_VERSION" ] || { cat >/dev/null; exit; }
+		Command: []string{"sh", "-c", `[ -n "$POSTGRES_PASSWORD" ] && [ -s "$PGDATA/PG_VERSION" -o -s "` + postgresHome + `/$PG_MAJOR/docker/PG_VERSION" ] || { cat >/dev/null; exit; }
 for try in $(seq 150); do pg_isready -q -h 127.0.0.1 && break; sleep 0.2; done
 export PGUSER="${POSTGRES_USER:-postgres}"
 POSTGRES_DB="${POSTGRES_DB:-$PGUSER}" exec psql -X -q -w -v ON_ERROR_STOP=1 -d postgres`},

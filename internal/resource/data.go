@@ -59,38 +59,29 @@ func UsesOwnVolume(s *stack.Service, kind string) bool {
 
 // HasPlacedData reports whether tutti has chosen where a resource's data is, and not the image's anonymous volume.
 func HasPlacedData(s *stack.Service, kind string) bool {
-	return UsesOwnVolume(s, kind) || slices.Contains(s.Compose.Command, postgresStart) || slices.Contains(s.Compose.Tmpfs, postgresData)
+	return UsesOwnVolume(s, kind) || slices.Contains(s.Compose.Tmpfs, postgresData)
 }
 
-// UseAnonymous has a resource go on with any data that its service has on an anonymous volume, and reports whether it
-// does. Nothing is copied, so a rollback finds the same data.
-func UseAnonymous(s *stack.Service, anonymousAt func(path string) bool) bool {
+// UseAnonymous has a resource go on with any data that its service has on an anonymous volume, in place of its own
+// volume. Nothing is copied, so a rollback finds the same data.
+func UseAnonymous(s *stack.Service, anonymousAt func(path string) bool) {
 	kind, c := s.Provider.Type, &s.Compose
 	key, at := s.Name+"-"+kind, servers[kind].data
 	switch {
 	case !UsesOwnVolume(s, kind):
-		return MissesVolume(s) && anonymousAt(at)
+		return
 	case anonymousAt(at):
 	case kind == Postgres && anonymousAt(postgresHome) && stack.Value(c.Environment["PGDATA"]) == postgresData:
 		at, c.Environment = postgresHome, maps.Clone(c.Environment)
 		delete(c.Environment, "PGDATA")
 		c.Tmpfs = slices.DeleteFunc(slices.Clone(c.Tmpfs), func(path string) bool { return path == postgresHome })
 	default:
-		return false
+		return
 	}
 	s.Volumes = maps.Clone(s.Volumes)
 	delete(s.Volumes, key)
 	c.Volumes = slices.DeleteFunc(slices.Clone(c.Volumes), func(v types.ServiceVolumeConfig) bool { return v.Source == key || v.Target == at })
 	mountAnonymous(s, at)
-	return true
-}
-
-// DeclareAnonymous names the volume of its image that such a resource may be using, since only a declared one gets a
-// claim on a cluster.
-func DeclareAnonymous(s *stack.Service, anonymousAt func(path string) bool) {
-	if MissesVolume(s) && anonymousAt(postgresData) {
-		mountAnonymous(s, postgresData)
-	}
 }
 
 func mountAnonymous(s *stack.Service, at string) {

@@ -46,7 +46,7 @@ func configurePostgres(s *stack.Service) (needsVolume bool, err error) {
 	return true, nil
 }
 
-// postgresStart does what PlaceData would, for an image whose name does not tell its version.
+// postgresStart moves the data folder onto the volume at postgresHome, unless the usual one has data already.
 const postgresStart = `case $PGDATA/ in ` + postgresData + `/*) [ -s "$PGDATA/PG_VERSION" ] || export PGDATA="` + postgresHome + `/$PG_MAJOR/docker" ;; esac
 exec $(command -v docker-entrypoint.sh) "$@"`
 
@@ -63,17 +63,21 @@ func knownFrom18(image string) bool {
 }
 
 // PlaceData moves such a resource's data folder onto its volume, to where the later images have it. It needs the
-// image that is going to run.
-func PlaceData(s *stack.Service) {
+// image that is going to run. The container has to decide if the image's name tells no version, or if the service has
+// an anonymous volume, which may hold the data.
+func PlaceData(s *stack.Service, hasAnonymous bool) {
 	if !MissesVolume(s) {
 		return
 	}
 	c, major := &s.Compose, MajorOf(Postgres, s.Image)
-	if major == "" {
-		c.Command = wrap(postgresStart, Postgres, c.Command...)
-		if len(arguments(c.Command)) == 0 {
-			c.Command = append(c.Command, "postgres")
+	if hasAnonymous && s.Rendering != nil { // a cluster mounts only what a resource declares
+		mountAnonymous(s, postgresData)
+	}
+	if major == "" || hasAnonymous {
+		if len(c.Command) == 0 {
+			c.Command = types.ShellCommand{"postgres"}
 		}
+		c.Command = wrap(postgresStart, Postgres, c.Command...)
 		return
 	}
 	if within(postgresData, *cmp.Or(c.Environment["PGDATA"], new(postgresData))) {
