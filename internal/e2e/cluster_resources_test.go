@@ -18,6 +18,7 @@ func TestClusterServersKeepTheirPasswordsWithTheirClaims(t *testing.T) {
 	    image: postgres
 	    command: [sh, -c, 'until pg_isready -qh db; do sleep 0.1; done; psql "$$DB_URL" -Atq -c "create table if not exists runs(); insert into runs default values" -c "select count(*) || \$$\$$ rows\$$\$$ from runs"']
 	    depends_on: [db]
+	    tmpfs: [/var/lib/postgresql/data]
 	    x-tutti: {job: always}
 	  count:
 	    image: redis

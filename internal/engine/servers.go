@@ -10,6 +10,7 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
+	"tutti/internal/catalog"
 	"tutti/internal/resource"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -17,9 +18,6 @@ import (
 
 // A file says which servers a stack has, but not which version made their data, nor where that lies. This file fits
 // the servers of a wanted stack to the data that is there.
-
-// builtInCatalog is the name of the catalog that comes with tutti.
-const builtInCatalog = "builtin"
 
 // asServer returns the spec that a built-in server's provision is kept under, or nil for any other service. An app's
 // plain Postgres or Redis counts as such a server, and so does a plain one that has been a resource.
@@ -105,7 +103,7 @@ func (r *runner) fitServer(ctx context.Context, spec, server *stack.Service, app
 	switch {
 	case stays:
 		resource.StartLike(spec, r.record(spec.Name).Spec)
-	case spec.Provider == nil && app.Catalog == builtInCatalog:
+	case spec.Provider == nil && app.Catalog == catalog.BuiltIn:
 		resource.KeepDumpedKeys(spec)
 	default:
 		resource.PlaceData(spec, anonymousAt(resource.DataFolder(resource.Postgres)))
