@@ -61,6 +61,17 @@ func TestEngineReplacesWhatIsInUse(t *testing.T) {
 	p.run("down", "-v", "--yes").says("the network " + p.name + "_default stays")
 }
 
+func TestEngineLogsAreCutAtExactTimes(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose(`services: {app: {image: busybox, network_mode: none, command: [sh, -c, "for n in 1 2 3 4; do echo $$n; sleep 0.02; done"], x-tutti: {job: always}}}`)
+	p.run("up", "-d")
+	for line := range strings.Lines(p.run("logs", "--no-log-prefix", "-t").stdout) {
+		stamp, text, _ := strings.Cut(line, " ")
+		equal(t, "the line at "+stamp, p.run("logs", "--no-log-prefix", "--since", stamp, "--until", stamp).stdout, text)
+	}
+}
+
 // listenAt passes a unix socket on to the engine's, until the function that it returns is called.
 func listenAt(t *testing.T, path string) (stop func()) {
 	t.Helper()

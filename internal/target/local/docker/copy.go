@@ -2,10 +2,12 @@ package docker
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"os"
 	"path"
 
+	cerrdefs "github.com/containerd/errdefs"
 	"github.com/moby/go-archive"
 	"github.com/moby/moby/client"
 
@@ -49,7 +51,9 @@ func (d *Driver) copyOut(ctx context.Context, id string, transfer target.Transfe
 		source.Path, source.RebaseName = archive.GetRebaseName(transfer.Remote, d.remoteInfo(ctx, id, transfer.Remote).Path)
 	}
 	result, err := d.api().CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: source.Path})
-	if err != nil {
+	if cerrdefs.IsNotFound(err) && d.onPodman() { // which does not name it
+		return fmt.Errorf("%s: %w", source.Path, plain(err))
+	} else if err != nil {
 		return err
 	}
 	defer result.Content.Close()

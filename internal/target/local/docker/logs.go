@@ -19,8 +19,13 @@ import (
 
 // Logs implements driver.Driver.
 func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.LogRange, emit func(stack.LogLine) error) error {
+	// Podman rounds the times, and would repeat or miss a line at either end.
+	var margin time.Duration
+	if d.onPodman() {
+		margin = time.Millisecond
+	}
 	options := client.ContainerLogsOptions{
-		ShowStdout: true, ShowStderr: true, Timestamps: true, Follow: lines.Follow, Since: engineTime(lines.Since), Until: engineTime(lines.Until),
+		ShowStdout: true, ShowStderr: true, Timestamps: true, Follow: lines.Follow, Since: engineTime(lines.Since, -margin), Until: engineTime(lines.Until, margin),
 	}
 	if d.onTriton() {
 		options.Tail = "all" // which it does not assume
@@ -38,7 +43,7 @@ func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.
 	}
 	defer stream.Close()
 
-	if d.onTriton() { // which takes no account of times
+	if d.onTriton() || d.onPodman() { // the first takes no account of times
 		emit = between(lines.Since, lines.Until, emit)
 	}
 	out := messageWriter{template: stack.LogLine{Service: instance.Service, Instance: instance.Name}, emit: emit}
@@ -69,10 +74,11 @@ func between(since, until time.Time, emit func(stack.LogLine) error) func(stack.
 	}
 }
 
-func engineTime(t time.Time) string {
+func engineTime(t time.Time, shift time.Duration) string {
 	if t.IsZero() {
 		return ""
 	}
+	t = t.Add(shift)
 	return fmt.Sprintf("%d.%09d", t.Unix(), t.Nanosecond())
 }
 
