@@ -206,6 +206,10 @@ func TestEngineBuildsWithItsOwnProgramAlone(t *testing.T) {
 		  app:
 		    build:
 		      args: {GIVEN: argument}
+		      # Any builder takes these, if only by passing them over.
+		      provenance: true
+		      cache_to: [type=inline]
+		      cache_from: ["type=local,src=absent"]
 		      dockerfile_inline: |
 		        FROM busybox
 		        ARG GIVEN

@@ -71,6 +71,12 @@ func (d *Driver) Build(ctx context.Context, project stack.Project, service *stac
 	if project.Confined {
 		options.Args = d.blankProxies(service.Compose.Build.Args).OverrideBy(options.Args)
 	}
+	if b.kind != withBuildx {
+		var dropped []string
+		if service, dropped = d.withoutBuildKit(service); len(dropped) > 0 {
+			options.Progress("without buildx, this build passes over " + text.List(dropped))
+		}
+	}
 	args, variables := buildArguments(project, service, options, bases)
 	command := b.command(ctx, slices.Concat(b.verb(), args)...)
 	command.Env, command.Stdin = b.env.With(variables...), strings.NewReader(service.Compose.Build.DockerfileInline)
@@ -110,15 +116,34 @@ var (
 	})
 )
 
-// needsBuildKit reports whether a build has settings that the classic builder does not take.
+// needsBuildKit reports whether a build has settings that the classic builder cannot take, nor do without.
 func needsBuildKit(build *types.BuildConfig, options BuildOptions) bool {
-	return len(build.Secrets)+len(build.SSH)+len(build.AdditionalContexts)+len(build.CacheTo)+len(build.NoCacheFilter)+len(build.Entitlements) > 0 ||
-		len(build.Platforms) > 1 && !options.OnePlatform || build.Privileged || attestation(build.Provenance)+attestation(build.SBOM) != "" ||
+	return len(build.Secrets)+len(build.SSH)+len(build.AdditionalContexts) > 0 || len(build.Platforms) > 1 && !options.OnePlatform || build.Privileged ||
 		slices.ContainsFunc(options.Flags, func(flag string) bool { return !strings.HasPrefix(flag, "--memory=") })
 }
 
-// attestation leaves out false, which is what a build gets anyway, so that no builder has to know the flag.
-func attestation(setting string) string { return unless(setting, "false") }
+// withoutBuildKit returns a service without the settings that only buildx takes and a build can do without, as Compose
+// passes them over too. It also names them.
+func (d *Driver) withoutBuildKit(service *stack.Service) (_ *stack.Service, dropped []string) {
+	full := *service.Compose.Build
+	build := full
+	// The classic builder knows only images as caches, and Podman only repositories of its own making.
+	build.CacheFrom = slices.DeleteFunc(slices.Clone(full.CacheFrom), func(cache string) bool { return d.onPodman() || strings.Contains(cache, "=") })
+	build.CacheTo, build.Entitlements, build.Provenance, build.SBOM = nil, nil, "", ""
+	build.NoCache, build.NoCacheFilter = full.NoCache || len(full.NoCacheFilter) > 0, nil
+	for key, set := range map[string]bool{
+		"cache_from": len(build.CacheFrom) < len(full.CacheFrom), "cache_to": len(full.CacheTo) > 0, "entitlements": len(full.Entitlements) > 0,
+		"provenance": cmp.Or(full.Provenance, "false") != "false", "sbom": cmp.Or(full.SBOM, "false") != "false",
+	} {
+		if set {
+			dropped = append(dropped, key)
+		}
+	}
+	slices.Sort(dropped)
+	trimmed := *service
+	trimmed.Compose.Build = &build
+	return &trimmed, dropped
+}
 
 // namesOf lists the names that a build gives its image.
 func namesOf(service *stack.Service, options BuildOptions) []string {
@@ -179,6 +204,8 @@ func buildArguments(project stack.Project, service *stack.Service, options Build
 		source, id := service.BuildSecrets[secret.Source], "id="+cmp.Or(secret.Target, secret.Source)
 		if source.Environment != "" {
 			add("secret", id+",env="+source.Environment)
+		} else if !strings.ContainsAny(source.File, ",\"\n") { // Podman reads no quotes
+			add("secret", id+",src="+source.File)
 		} else {
 			add("secret", id+`,"src=`+strings.ReplaceAll(source.File, `"`, `""`)+`"`)
 		}
@@ -209,8 +236,8 @@ func buildArguments(project stack.Project, service *stack.Service, options Build
 	add("isolation", build.Isolation)
 	add("network", build.Network)
 	add("target", build.Target)
-	add("provenance", attestation(build.Provenance))
-	add("sbom", attestation(build.SBOM))
+	add("provenance", build.Provenance)
+	add("sbom", build.SBOM)
 	addIf("no-cache", build.NoCache || options.NoCache)
 	addIf("pull", build.Pull || options.Pull)
 	return slices.Concat(args, options.Flags, []string{"--", build.Context}), variables
