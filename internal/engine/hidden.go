@@ -80,6 +80,7 @@ func (r *runner) gatherSecrets() {
 			found = withSecretsOf(found, header.Name, record.Spec)
 		}
 	}
+	found = found.Add(r.heldByTarget(records)...)
 	for _, p := range r.provisionsInReach(records) {
 		found = found.Add(stack.Value(p.Account).Password)
 		found = withGuessed(withGuessed(found, stack.Value(p.Result).Outputs, ""), stack.Value(p.Result).Raw, "")
@@ -96,6 +97,20 @@ func (r *runner) gatherSecrets() {
 		h.values, h.hider = found, secret.NewHider(found, h.remembered...)
 	}
 	h.specs = read
+}
+
+// heldByTarget returns the secrets that only a cluster has. Each may come at any time, so all specs are asked about.
+func (r *runner) heldByTarget(records map[string]stack.Record) (values []string) {
+	r.opening.Lock()
+	holder, holds := r.target.(target.SecretHolder)
+	r.opening.Unlock()
+	if !holds {
+		return nil
+	}
+	for _, record := range records {
+		values = append(values, holder.Secrets(record.Spec)...)
+	}
+	return slices.DeleteFunc(values, func(value string) bool { return len(value) > longestHidden })
 }
 
 // provisionsInReach adds to the stack's own resources those of the stacks that it uses, whose outputs its services are
