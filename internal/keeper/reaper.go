@@ -60,8 +60,14 @@ type child struct {
 // all of it has ended.
 func (r *reaper) spawn(path string, argv []string, dir string, env proc.Env, streams []uintptr) (started child, err error) {
 	attributes := &syscall.ProcAttr{Dir: dir, Env: env.WithoutAttrs(), Files: streams, Sys: &syscall.SysProcAttr{Setsid: true}}
-	if wanted, carried := env.Attrs(); !carried || wanted.Equal(proc.OwnAttrs()) {
-		started, err = r.fork(path, argv, attributes)
+	own := proc.OwnAttrs()
+	wanted, carried := env.Attrs()
+	if !carried {
+		wanted = own
+	}
+	// A umask alone is the common difference, and can be set around the fork: the keeper's own files are private anyway.
+	if own.Umask = wanted.Umask &^ 0o700; own.Equal(wanted) {
+		started, err = r.fork(path, argv, attributes, wanted.Umask)
 	} else {
 		started, err = r.forkWith(wanted, path, argv, attributes)
 	}
@@ -81,7 +87,7 @@ func (r *reaper) forkWith(wanted attrs.Set, path string, argv []string, attribut
 	}
 	defer outcome.Close()
 	attributes.Files = append(attributes.Files[:attrs.ReportDescriptor:attrs.ReportDescriptor], report.Fd())
-	started, err := r.fork(background.Executable(), wanted.Args(path, argv, true), attributes)
+	started, err := r.fork(background.Executable(), wanted.Args(path, argv, true), attributes, proc.OwnAttrs().Umask)
 	if report.Close(); err != nil {
 		return child{}, err
 	}
@@ -93,11 +99,12 @@ func (r *reaper) forkWith(wanted attrs.Set, path string, argv []string, attribut
 	return started, nil
 }
 
-func (r *reaper) fork(path string, argv []string, attributes *syscall.ProcAttr) (child, error) {
+func (r *reaper) fork(path string, argv []string, attributes *syscall.ProcAttr, umask int) (child, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	before := syscall.Umask(umask)
 	pid, err := syscall.ForkExec(path, argv, attributes)
-	if err != nil {
+	if syscall.Umask(before); err != nil {
 		return child{}, err
 	}
 	exit := make(chan syscall.WaitStatus, 1)

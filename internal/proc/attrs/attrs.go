@@ -1,6 +1,6 @@
 // Package attrs gives a program the umask, priority and resource limits of another process than its parent.
 //
-// Go runs no code between a fork and its exec, so tutti's own binary stands between the two. That takes a millisecond
+// Go runs no code between a fork and its exec, so tutti's own binary stands between the two. That is quick
 // only because this package is initialised before the libraries. It must import nothing that needs `unicode`, such as
 // `strings` or `fmt`: those come late.
 package attrs
