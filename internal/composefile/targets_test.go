@@ -66,7 +66,7 @@ func TestATargetHasOneType(t *testing.T) {
 }
 
 func TestDeployableLeavesTheLocalStackAlone(t *testing.T) {
-	enter(t, only(web+"    x-tutti: {process: {command: a}}\n  db: {provider: {type: redis, options: {shared: true}}}\n"))
+	enter(t, only(web+"    x-tutti: {process: {command: a}}\n  db: {provider: {type: postgres, options: {shared: true}}}\n"))
 	l, err := Load(t.Context(), Options{}, Selection{})
 	must(t, err)
 	away, notices, err := l.Deployable(t.Context(), stack.Target{})
