@@ -60,7 +60,7 @@ func TestDataOfAnotherFileStays(t *testing.T) {
 			t.Parallel()
 			p := newDockerProject(t)
 			p.write("compose.yaml", "services: {db: {"+idleContainer+", volumes: [/data, kept:/kept]}}\nvolumes: {kept: {}}")
-			p.write("compose.test.yaml", "services: {test: {"+idleContainer+", volumes: [/data, results:/results]}}\nvolumes: {results: {}}")
+			p.write("compose.test.yaml", "services: {test: {"+idleContainer+", volumes: [/data, results:/results]}}\nvolumes: {results: {}, kept: {}}")
 			for _, up := range ups {
 				p.run(up...)
 			}
@@ -68,10 +68,11 @@ func TestDataOfAnotherFileStays(t *testing.T) {
 			volumes := []string{p.anonymousVolume("db", "/data"), p.name + "_kept", p.anonymousVolume("test", "/data"), p.name + "_results"}
 
 			p.run("-f", "compose.test.yaml", "rm", "-sv", "--dry-run").says("remove test").omits("remove db")
+			p.run("-f", "compose.test.yaml", "down", "-v", "--dry-run").says("keep volume " + volumes[1]) // which both declare, and db mounts
 			p.run("-f", "compose.test.yaml", "down", "-v").says("of another file", "db")
 			p.keepsOnly(volumes, volumes[:2]...)
 			equal(t, "the other file's instance", p.instance("db").ID, db.ID)
-			p.run("-f", "compose.test.yaml", "down", "-v", "--remove-orphans", "--dry-run").says("remove db").omits("is deleted")
+			p.run("-f", "compose.test.yaml", "down", "-v", "--remove-orphans", "--dry-run").says("remove db", "/data is left behind")
 
 			// What is left is the first file's stack, by any way in.
 			p.fromElsewhere().run("-p", p.name, "down", "-v")

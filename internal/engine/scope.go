@@ -177,8 +177,13 @@ func (s *scope) findVolumes() {
 		s.volumes[name] = s.volumes[name] || !kept[name]
 	}
 	for _, service := range s.spared() {
-		for _, name := range s.volumesOf(service) {
-			delete(s.volumes, name)
+		for _, volume := range stack.Value(s.record(service).Spec).Volumes { // even one that it only borrows
+			delete(s.volumes, volume.Name)
+		}
+		for _, instance := range selected(s.view.All(), []string{service}, 0) {
+			for _, mount := range instance.Mounts {
+				delete(s.volumes, mount.Source)
+			}
 		}
 	}
 	// A resource's volume is its service's data, even one that an earlier type has left.

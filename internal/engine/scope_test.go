@@ -180,3 +180,18 @@ func TestWhoseDataARemovalMayDelete(t *testing.T) {
 		})
 	}
 }
+
+func TestAVolumeThatAnotherFilesServiceBorrowsIsNotListed(t *testing.T) {
+	r, other := storedStack(t, nil, nil), filepath.Join(t.TempDir(), "tests.yaml")
+	if err := os.WriteFile(other, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	borrower := &stack.Service{Name: "test", Volumes: map[string]types.VolumeConfig{"lent": {Name: "lent", External: true}}}
+	r.header.Down, r.header.Project = false, stack.Project{Dir: filepath.Dir(other), Files: []string{other}}
+	r.records["test"] = stack.Record{Spec: borrower}
+	r.view.Put(stack.Instance{ID: "1", Service: "test"})
+	rule := r.scopeOf(Request{Kind: Down, Volumes: true, File: &stack.Project{}, Declared: &stack.Declarations{Volumes: []string{"lent", "own"}}}).rule()
+	if lent, own := rule(target.NamedVolume("lent")), rule(target.NamedVolume("own")); lent || !own {
+		t.Errorf("the borrowed volume goes: %t; the other: %t", lent, own)
+	}
+}
