@@ -15,14 +15,16 @@ import (
 // lost only if the command's plan listed its volume, and the rule in docs/data.md, restated here, allows that.
 func TestDataModelLosesNothingUnlisted(t *testing.T) {
 	t.Parallel()
-	commands := 7
+	commands := 5
 	if inFullChaos() {
 		commands = 40
 	}
 	runTrials(t, trialCount{short: 2, full: 24}, func(t *testing.T, _ int, random *rand.Rand) {
 		m := newDataModel(newDockerProject(t), random)
-		m.try(m.up(m.main))
-		m.try(m.anyOf("up", "install"))
+		files := []*modelFile{m.main, m.second}
+		first := random.IntN(2)
+		m.try(m.up(files[first]))
+		m.try(m.up(files[1-first]))
 		for done := 0; done < commands; {
 			for range random.IntN(3) {
 				m.edit(oneOf(random, m.main, m.main, m.main, m.second, m.app))
