@@ -54,7 +54,8 @@ func TestBuildGetsSecretsAgentsAndContexts(t *testing.T) {
 		RUN --mount=type=secret,id=renamed --mount=type=secret,id=variable cat /run/secrets/renamed /run/secrets/variable | rev >/found/secrets
 		RUN --mount=type=ssh,required --mount=from=tools,target=/tools /tools/server ssh-key >/found/agent
 		RUN --mount=type=ssh,id=key,required --mount=from=tools,target=/tools /tools/server ssh-key >/found/key`)
-	p.write("base/Dockerfile", "FROM busybox\nARG VERSION\nRUN echo base-$VERSION >/base")
+	// The cache knows nothing of secrets and agents, so the project's name keeps an earlier run's steps out.
+	p.write("base/Dockerfile", "FROM busybox\nARG VERSION\nRUN echo base-$VERSION "+p.name+" >/base")
 	p.compose(`
 		services:
 		  app:
@@ -225,7 +226,7 @@ func TestEngineBuildsWithItsOwnProgramAlone(t *testing.T) {
 		p.inside("app", "cat /version; echo $GOT").says(fmt.Sprint(i, " argument"))
 		equal(t, "the image's check", p.other("docker", "inspect", "-f", "{{.Config.Healthcheck.Test}}", p.name+"-app-1"), "[CMD-SHELL true]")
 	}
-	p.with("PATH="+p.path("nothing")).try("build").exits(1).says("building needs the docker program")
+	p.with("PATH=" + p.path("nothing")).try("build").exits(1).says("building needs the docker program")
 }
 
 func TestMountsOfSubpathsAndImages(t *testing.T) {
