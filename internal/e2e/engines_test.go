@@ -111,9 +111,7 @@ func forward(listener net.Listener, network, address string) {
 func TestEngineThatIsStoppedKeepsItsStacks(t *testing.T) {
 	t.Parallel()
 	p := newDockerProject(t)
-	runtimeDir, err := os.MkdirTemp("", "run") // a socket's path must be short
-	must(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(runtimeDir) })
+	runtimeDir := shortDir(t)
 	socket := filepath.Join(runtimeDir, "podman/podman.sock")
 	stop := listenAt(t, socket)
 	p.sleepers(`services: {app: {<<: *idle, network_mode: none}}`)

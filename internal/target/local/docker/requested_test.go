@@ -7,15 +7,15 @@ import (
 )
 
 func TestBindSourcesOfDockerDesktop(t *testing.T) {
-	real, err := filepath.EvalSymlinks(t.TempDir())
+	resolved, err := filepath.EvalSymlinks(t.TempDir())
 	link := filepath.Join(t.TempDir(), "link")
-	if err != nil || os.Symlink(real, link) != nil {
+	if err != nil || os.Symlink(resolved, link) != nil {
 		t.Fatal("cannot make a link", err)
 	}
 	for _, c := range []struct{ mounted, recorded, asked, want string }{
 		{"/host_mnt/Users/a/site", "/Users/a/site", "/Users/a/other", "/Users/a/site"},
 		{"/host_mnt/Users/a/site", "/host_mnt/Users/a/site", "", "/Users/a/site"},
-		{"/host_mnt" + real, "/host_mnt" + real, link, link},
+		{"/host_mnt" + resolved, "/host_mnt" + resolved, link, link},
 		{"/run/desktop/mnt/host/wsl/docker-desktop-bind-mounts/Ubuntu/5b8e", "/home/a/site", "/home/a/site", "/home/a/site"},
 		{"/host_mnt/on/a/server", "/host_mnt/on/a/server", "/host_mnt/on/a/server", "/host_mnt/on/a/server"},
 		{"/srv/site", "/srv/site/", "/srv/other", "/srv/site"},
