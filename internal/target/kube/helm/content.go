@@ -136,7 +136,7 @@ func (c Content) TakesAlong(claim metav1.Object) bool {
 	})
 }
 
-// AnnotationPolicy, with the value keep, has helm leave an object.
+// AnnotationPolicy has helm leave an object, if its value is keep.
 const AnnotationPolicy = "helm.sh/resource-policy"
 
 // IsKept reports whether an object's annotations ask for it to outlive its release.
