@@ -163,7 +163,10 @@ func (m *dataModel) change(kind string) modelCommand {
 	}
 	switch kind {
 	case "down":
-		if c.volumes = c.with(m.random, "-v", "volumes") || c.with(m.random, "-v", "volumes"); m.random.IntN(2) == 0 {
+		for range 2 { // most of them delete
+			c.volumes = c.volumes || c.with(m.random, "-v", "volumes")
+		}
+		if m.random.IntN(2) == 0 {
 			c.orphans = c.with(m.random, "--remove-orphans", "remove_orphans")
 		}
 	case "rm":
