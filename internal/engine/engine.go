@@ -53,9 +53,7 @@ type Engine struct {
 	Changed background.Signal
 	// stirred fires when any stack has changed, for those that use others or are used.
 	stirred background.Signal
-	// accounting keeps two stacks from taking one database of a shared server.
-	accounting sync.Mutex
-	tally      tally
+	tally   tally
 
 	lifetime context.Context
 	close    func()

@@ -45,8 +45,8 @@ func DataFolder(kind string) string { return servers[kind].data }
 // MountOwnVolume mounts the volume that VolumeName names at a server's data folder.
 func MountOwnVolume(project string, s *stack.Service, kind string) {
 	key := s.Name + "-" + kind
-	mounts := slices.DeleteFunc(slices.Clone(s.Compose.Volumes), func(v types.ServiceVolumeConfig) bool { return v.Target == servers[kind].data })
-	s.Compose.Volumes = append(mounts, types.ServiceVolumeConfig{Type: types.VolumeTypeVolume, Source: key, Target: servers[kind].data, Volume: &types.ServiceVolumeVolume{}})
+	s.Compose.Volumes = slices.DeleteFunc(slices.Clone(s.Compose.Volumes), func(v types.ServiceVolumeConfig) bool { return v.Target == servers[kind].data })
+	s.Compose.Volumes = append(s.Compose.Volumes, types.ServiceVolumeConfig{Type: types.VolumeTypeVolume, Source: key, Target: servers[kind].data, Volume: &types.ServiceVolumeVolume{}})
 	volumes := map[string]types.VolumeConfig{key: {Name: VolumeName(project, s.Name, kind)}}
 	maps.Copy(volumes, s.Volumes)
 	s.Volumes = volumes
