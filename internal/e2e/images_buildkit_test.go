@@ -20,7 +20,7 @@ import (
 // shortDir returns a folder whose path leaves room for a socket's name.
 func shortDir(t *testing.T) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "tutti")
+	dir, err := os.MkdirTemp("", "tutti") //nolint:usetesting // t.TempDir is too long
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	return dir
