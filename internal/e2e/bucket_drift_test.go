@@ -37,7 +37,7 @@ func s3WithColleagues(t *testing.T, p *project, _ *front, admin *s3.Client) {
 	// The --yes that another folder needs would delete the objects too, so it hears of them.
 	putObject(t, admin, p.name, "k", "v")
 	namesake := p.sibling()
-	namesake.compose("name: " + p.name + "\nservices: {}")
+	namesake.write("compose.yaml", "name: "+p.name+"\n"+p.read("compose.yaml"))
 	namesake.try("down", "-v").exits(2).says("belongs to the folder", "holds objects")
 	equal(t, "the object", objectIn(t, admin, p.name, "k"), "v")
 	p.run("down", "-v", "--yes")
@@ -114,7 +114,7 @@ func s3Renamed(t *testing.T, p *project, f *front, admin *s3.Client) {
 		}
 		return false
 	})
-	p.run("down", "-v", "--yes")
+	p.run("down", "-v", "--yes").omits("Kept the data")
 	equal(t, "buckets", p.bucketsOf(admin), "")
 }
 

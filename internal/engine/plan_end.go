@@ -238,7 +238,7 @@ func (f *forecast) planResourceData() (keeps bool) {
 		}
 		step := plan.ResourceStep{Kind: plan.Provided, Name: p.Spec.Name, Action: plan.Remove, Reason: "its provider " + p.Spec.Provider.Type + " is told to remove it, with its data"}
 		step.Deletes = &plan.Deletion{Kind: plan.Provided, Name: f.engine.provisionKey(p.Spec)}
-		if !p.partsAt(f.ending) {
+		if !slices.ContainsFunc(f.parted, func(parted provision) bool { return parted.Spec == p.Spec }) {
 			keeps, step.Action, step.Reason = true, plan.Keep, plan.KeepsData
 		} else if p.Spec.Provider.Shared {
 			step.Reason = "its data on the shared server " + p.Server + " is deleted"

@@ -33,8 +33,16 @@ func (p provision) partsAt(e ending) bool {
 	return request.Kind == Stop && plugin || request.Kind == Down && e.scope.owns(p.Spec.Name) && (plugin || request.Volumes && len(e.services) == 0)
 }
 
+// parted lists the resources that an ending calls on. A renamed service leaves a second record of its bucket,
+// which goes with the first.
 func (r *runner) parted(e ending) []provision {
-	return slices.DeleteFunc(r.allProvisions(), func(p provision) bool { return !p.partsAt(e) })
+	all := r.allProvisions()
+	return slices.DeleteFunc(slices.Clone(all), func(p provision) bool {
+		sameBucket := func(other provision) bool {
+			return other.Site != nil && other.Site.String() == p.Site.String() && other.partsAt(e)
+		}
+		return !p.partsAt(e) && (p.Site == nil || !e.covers(p.Spec.Name) || !slices.ContainsFunc(all, sameBucket))
+	})
 }
 
 // partings lists them by service.
