@@ -118,7 +118,8 @@ const ticketProvider = `
 	          *broken*) echo "no such seat" >&2; exit 3;;
 	          *slow*) echo "thinking"; sleep 600;;
 	        esac
-	        echo "tutti.result: {\"token\": \"t-$$(cat /proc/sys/kernel/random/uuid)\"}"`
+	        echo "tutti.result: {\"token\": \"t-$$(cat /proc/sys/kernel/random/uuid)\"}"
+	        case "$$request" in *lingering*) echo "handed over"; until [ -e /tmp/seen ]; do sleep 0.1; done;; esac`
 
 func TestClusterProviderRunsAsAJobAndFeedsItsConsumers(t *testing.T) {
 	t.Parallel()
@@ -158,6 +159,22 @@ func TestClusterProviderRunsAsAJobAndFeedsItsConsumers(t *testing.T) {
 	noRunIsLeft()
 	p.teammate().run("down", "-v").says(`"action":"down"`, `"seat":"two"`)
 	equal(t, "what is left", p.objects("deploy,job,pod,svc,secret,cm"), "")
+}
+
+func TestClusterProvidersResultStaysOutOfItsPodsLog(t *testing.T) {
+	t.Parallel()
+	p := newDeployedProject(t)
+	p.compose(`
+	services:
+	  pass: {provider: {type: ticket, options: {seat: lingering}}}
+	  bare: {provider: {type: shellless}, profiles: [bare]}` + ticketProvider + `
+	    shellless: {image: ` + p.publishWithVolume("bare", "", "bin/sh") + `, command: [echo, 'tutti.result: {}']}`)
+	up := p.start("up", "-d")
+	up.awaitOutput("handed over")
+	result{t: t, stdout: p.kubectl("logs", "job/pass-provider")}.says("handed over").omits("tutti.result", `"t-`)
+	p.startCommand(p.command("kubectl", "--namespace", p.name, "exec", "job/pass-provider", "--", "touch", "/tmp/seen")).wait() // which the pod's end may kill
+	up.wait().exits(0).omits("log collector")
+	p.run("up", "-d", "bare").says("log collector", "lacks /bin/sh")
 }
 
 func TestClusterProviderThatFailsLeavesNoJob(t *testing.T) {

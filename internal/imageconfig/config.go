@@ -14,14 +14,16 @@ type Config struct {
 	Volumes []string `json:"volumes,omitempty"`
 	// User is its USER as written: a name or a number, perhaps with a group. It is empty for root.
 	User string `json:"user,omitempty"`
+	// Entrypoint and Cmd are not stored, since nothing is planned by them.
+	Entrypoint, Cmd []string `json:"-"`
 }
 
 // New takes the fields as an image has them.
-func New(volumes map[string]struct{}, user string) Config {
+func New(volumes map[string]struct{}, user string, entrypoint, cmd []string) Config {
 	if name, _, _ := strings.Cut(user, ":"); name == "root" || name == "0" {
 		user = ""
 	}
-	return Config{User: user}.WithVolumes(slices.Collect(maps.Keys(volumes)))
+	return Config{User: user, Entrypoint: entrypoint, Cmd: cmd}.WithVolumes(slices.Collect(maps.Keys(volumes)))
 }
 
 // WithVolumes returns a copy with further volumes.

@@ -102,7 +102,7 @@ func read(ref name.Reference, platform string, options ...remote.Option) (Config
 	if err != nil {
 		return Config{}, err
 	}
-	return New(file.Config.Volumes, file.Config.User), nil
+	return New(file.Config.Volumes, file.Config.User, file.Config.Entrypoint, file.Config.Cmd), nil
 }
 
 // firstForLinux passes over attestations, which an index lists as images of an unknown system.

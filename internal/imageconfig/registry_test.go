@@ -43,7 +43,7 @@ func TestRead(t *testing.T) {
 	}
 	index := mutate.AppendManifests(empty.Index,
 		variant("unknown", "unknown", v1.Config{}),
-		variant("linux", "arm64", v1.Config{User: "app", Volumes: map[string]struct{}{"/b/": {}, "a": {}, "/b": {}}}),
+		variant("linux", "arm64", v1.Config{User: "app", Entrypoint: []string{"start"}, Cmd: []string{"-v"}, Volumes: map[string]struct{}{"/b/": {}, "a": {}, "/b": {}}}),
 		variant("linux", "riscv64", v1.Config{User: "0:0"}))
 	if err := remote.WriteIndex(must(name.ParseReference(host+"/library/db:1")), index, remote.WithAuth(&authn.Basic{Username: "me", Password: "right"})); err != nil {
 		t.Fatal(err)
@@ -54,7 +54,7 @@ func TestRead(t *testing.T) {
 		t.Fatalf("the logins for the registry: %+v", logins)
 	}
 	r := Registries{Env: []string{"TUTTI_HUB_MIRROR=" + host}, Logins: func(_ context.Context, image string) []Login { return LoginsIn([]byte(secret), image) }}
-	arm := Config{Volumes: []string{"/a", "/b"}, User: "app"}
+	arm := Config{Volumes: []string{"/a", "/b"}, User: "app", Entrypoint: []string{"start"}, Cmd: []string{"-v"}}
 	for _, c := range []struct {
 		image, platform string
 		want            Config

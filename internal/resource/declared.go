@@ -50,7 +50,8 @@ type Runner func(ctx context.Context, in io.Reader, out, errOut io.Writer) (int,
 
 const longestResult = 1 << 20
 
-var resultPrefixes = []string{"tutti.result:", "namespace.provision.result:"}
+// ResultPrefixes begin the line with a provider's result.
+var ResultPrefixes = []string{"tutti.result:", "namespace.provision.result:"}
 
 // request is what a declared provider reads.
 type request struct {
@@ -119,7 +120,7 @@ type resultReader struct {
 var jsonPair = regexp.MustCompile(`([\w.-]+)["']?\s*:\s*("(?:[^"\\]|\\.)*|[^\s,{}]+)`)
 
 func (r *resultReader) read(line string) {
-	for _, prefix := range resultPrefixes {
+	for _, prefix := range ResultPrefixes {
 		if result, ok := strings.CutPrefix(line, prefix); ok {
 			r.mu.Lock()
 			defer r.mu.Unlock()

@@ -65,7 +65,8 @@ func imageOf(service *stack.Service) string { return cmp.Or(service.ImageID, ser
 // learnImage reads an image for each wanted service that runs it. What cannot be read is no error, since the nodes
 // may well be able to pull it.
 func (t *Target) learnImage(ctx context.Context, first *stack.Service, reference string, options target.ImageOptions) {
-	read := sync.OnceValues(func() (imageconfig.Config, error) { return t.readImage(ctx, reference, first, options) })
+	pullSecrets := options.Wanted.Away.Target.PullSecrets
+	read := sync.OnceValues(func() (imageconfig.Config, error) { return t.readImage(ctx, reference, first, pullSecrets) })
 	for _, service := range options.Wanted.Services {
 		// A resource's server mounts all that it needs.
 		if service.Image != first.Image || service.Compose.Platform != first.Compose.Platform || service.Provider != nil {
@@ -78,7 +79,7 @@ func (t *Target) learnImage(ctx context.Context, first *stack.Service, reference
 		}
 		// An earlier release kept no record, and the plan has to name what its pods would lose.
 		if last.Image == "" && running != nil && running.Image != reference {
-			config, err := t.readImage(ctx, running.Image, service, options)
+			config, err := t.readImage(ctx, running.Image, service, pullSecrets)
 			last = t.noteImage(ctx, imageRecord{Service: service.Name, Image: running.Image}, config, err, last)
 		}
 		config, err := read()
@@ -108,7 +109,7 @@ func (t *Target) isUnstored(record imageRecord) bool {
 }
 
 // readImage asks the engine first only for a digest, since its copy of a tag may be older than what the nodes pull.
-func (t *Target) readImage(ctx context.Context, image string, service *stack.Service, options target.ImageOptions) (imageconfig.Config, error) {
+func (t *Target) readImage(ctx context.Context, image string, service *stack.Service, pullSecrets []string) (imageconfig.Config, error) {
 	t.mu.Lock()
 	connection := stack.Value(t.engine)
 	t.mu.Unlock()
@@ -138,7 +139,7 @@ func (t *Target) readImage(ctx context.Context, image string, service *stack.Ser
 				logins = append(logins, login)
 			}
 		}
-		for _, name := range options.Wanted.Away.Target.PullSecrets {
+		for _, name := range pullSecrets {
 			if secret, err := t.client.Get(ctx, cluster.Secrets, name); err == nil && secret != nil {
 				logins = append(logins, imageconfig.LoginsIn(secret.(*corev1.Secret).Data[corev1.DockerConfigJsonKey], image)...)
 			}

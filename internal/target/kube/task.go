@@ -31,32 +31,52 @@ func (t *Target) RunTask(ctx context.Context, task target.OneOff, streams target
 	if err != nil {
 		return 0, err
 	}
-	tell := func(line string) { fmt.Fprintln(streams.Err, line) }
-	ctx = cluster.WithWarnings(cluster.Patient(ctx, outage, tell), warn)
-	if err := t.removeTask(ctx, task.Service.Name, workload.GetName()); err != nil {
+	input, err := io.ReadAll(streams.In)
+	if err != nil {
+		return 0, err
+	}
+	run := &taskRun{Target: t, service: task.Service.Name, input: input, out: streams.Out, warn: warn, tell: func(line string) { fmt.Fprintln(streams.Err, line) }}
+	ctx = cluster.WithWarnings(cluster.Patient(ctx, outage, run.tell), warn)
+	diverted := workload.DeepCopyObject().(cluster.Object)
+	if err = t.divertResult(ctx, templateOf(diverted), task.Service); err == nil {
+		code, err := run.runJob(ctx, diverted, others)
+		if !errors.Is(err, errNoShell) {
+			return code, err
+		}
+	}
+	code, runErr := run.runJob(ctx, workload, others)
+	if run.sawResult {
+		warn(fmt.Sprintf("its result has passed through its pod's log, where a log collector may have read it, since %v", cmp.Or(err, errNoShell)))
+	}
+	return code, runErr
+}
+
+// runJob runs the provider once, and leaves nothing behind.
+func (r *taskRun) runJob(ctx context.Context, workload cluster.Object, others []cluster.Object) (int, error) {
+	r.job = workload.GetName()
+	if err := r.removeTask(ctx, r.service, r.job); err != nil {
 		return 0, fmt.Errorf("%s is left from an earlier run and cannot be removed: %s", refOf(workload), stack.Reason(err))
 	}
 	defer func() {
 		afterwards, cancel := context.WithTimeout(context.WithoutCancel(ctx), taskRemoval)
 		defer cancel()
-		if err := t.removeTask(afterwards, task.Service.Name, workload.GetName()); err != nil {
-			warn(fmt.Sprintf("%s could not be removed, and goes with the next run or with `tutti down`: %s", refOf(workload), stack.Reason(err)))
+		if err := r.removeTask(afterwards, r.service, r.job); err != nil {
+			r.warn(fmt.Sprintf("%s could not be removed, and goes with the next run or with `tutti down`: %s", refOf(workload), stack.Reason(err)))
 		}
 	}()
 
 	// A write that is broken off may still take effect, and leave what the removal has not seen.
-	change := target.Change{Patience: stack.DefaultDeadline, Reporter: target.Reporter{Progress: tell, Warn: warn}}
+	change := target.Change{Patience: stack.DefaultDeadline, Reporter: target.Reporter{Progress: r.tell, Warn: r.warn}}
 	putting, stop := outlasting(ctx, 5*time.Second)
 	defer stop()
-	if err := parallel.Each(others, func(o cluster.Object) error { return t.put(putting, o, change) }); err != nil {
+	if err := parallel.Each(others, func(o cluster.Object) error { return r.put(putting, o, change) }); err != nil {
 		return 0, errors.New(stack.Reason(err))
 	}
-	if err := t.put(putting, workload, change); err != nil {
+	if err := r.put(putting, workload, change); err != nil {
 		return 0, errors.New(stack.Reason(err))
 	}
-	run := &taskRun{Target: t, service: task.Service.Name, job: workload.GetName(), tell: tell}
-	code, err := run.carryOut(ctx, streams)
-	return code, t.explain(err)
+	code, err := r.carryOut(ctx)
+	return code, r.explain(err)
 }
 
 const taskRemoval = 30 * time.Second
@@ -93,30 +113,30 @@ func (t *Target) removeTask(ctx context.Context, service, job string) error {
 	return t.mirror.Await(ctx, func() bool { return len(pods()) == 0 })
 }
 
-// taskRun follows one Job.
+// taskRun follows a provider's Job.
 type taskRun struct {
 	*Target
 	service, job string
-	tell         target.Progress
+	input        []byte
+	out          io.Writer
+	tell, warn   target.Progress
 	pod          *corev1.Pod
+	// sawResult is set once the log itself has held a result.
+	sawResult bool
 }
 
-func (r *taskRun) carryOut(ctx context.Context, streams target.Streams) (int, error) {
-	input, err := io.ReadAll(streams.In)
-	if err == nil {
-		err = r.awaitStart(ctx)
-	}
-	if err != nil {
+func (r *taskRun) carryOut(ctx context.Context) (int, error) {
+	if err := r.awaitStart(ctx); err != nil {
 		return 0, err
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	go func(pod string) {
-		if err := r.feed(ctx, pod, input); err != nil {
+		if err := r.feed(ctx, pod); err != nil {
 			fail(err)
 		}
 	}(r.pod.Name)
-	code, err := r.follow(ctx, streams.Out)
+	code, err := r.follow(ctx)
 	return code, cmp.Or(context.Cause(ctx), err)
 }
 
@@ -169,10 +189,10 @@ func (r *taskRun) ended(ctx context.Context, name string, patience time.Duration
 }
 
 // feed sends the request. The pod closes its input after the first attachment, so a second try cannot repeat it.
-func (r *taskRun) feed(ctx context.Context, pod string, input []byte) error {
+func (r *taskRun) feed(ctx context.Context, pod string) error {
 	const tries = 4
 	for try := 1; ; try++ {
-		err := session.Attach(ctx, r.client, pod, r.service, target.Streams{In: bytes.NewReader(input)})
+		err := session.Attach(ctx, r.client, pod, r.service, target.Streams{In: bytes.NewReader(r.input)})
 		if err == nil {
 			return nil
 		}
@@ -186,14 +206,15 @@ func (r *taskRun) feed(ctx context.Context, pod string, input []byte) error {
 }
 
 // follow passes on the log until the container has ended. It goes by the container, since a sidecar may outlive that.
-func (r *taskRun) follow(ctx context.Context, out io.Writer) (int, error) {
+func (r *taskRun) follow(ctx context.Context) (int, error) {
 	var newest time.Time
+	var passErr error
 	log := &logReader{client: r.client, instance: stack.Instance{Name: r.pod.Name}, container: r.service, emit: func(line stack.LogLine) error {
 		if line.Time.After(newest) {
 			newest = line.Time
 		}
-		_, err := out.Write(line.Data)
-		return err
+		passErr = r.pass(ctx, line.Data)
+		return passErr
 	}}
 	// A stream can end early without a sign, so only a reading that begins after the end is known to be whole.
 	for pod, over := r.pod, false; ; pod, over = r.ended(ctx, r.pod.Name, 2*time.Second) {
@@ -204,7 +225,9 @@ func (r *taskRun) follow(ctx context.Context, out io.Writer) (int, error) {
 			log.lines.Since = newest.Add(time.Nanosecond)
 		}
 		err := log.read(ctx, url.Values{"follow": {strconv.FormatBool(!over)}})
-		if _, away := errors.AsType[*stack.UnreachableError](err); err != nil && (over || !away) {
+		if _, away := errors.AsType[*stack.UnreachableError](err); passErr != nil {
+			return 0, passErr
+		} else if err != nil && (over || !away) {
 			return 0, fmt.Errorf("its log cannot be read: %s", stack.Reason(r.explain(err)))
 		}
 		if over {
@@ -221,6 +244,8 @@ func (r *taskRun) exitOf(pod *corev1.Pod) (int, error) {
 		return 0, fmt.Errorf("the cluster ended its pod: %s", cmp.Or(pod.Status.Message, pod.Status.Reason))
 	case end.Reason == "OOMKilled":
 		return 0, errors.New("it ran out of memory")
+	case end.ExitCode != 0 && lacksShell(pod, r.service, end):
+		return 0, errNoShell
 	case end.Reason == "StartError", end.Reason == "ContainerCannotRun":
 		return 0, errors.New(cmp.Or(end.Message, end.Reason))
 	default:

@@ -104,6 +104,9 @@ func isMissing(err error) bool {
 // notFound matches what runc and crun say of a missing program.
 var notFound = regexp.MustCompile(`executable file .*not found|exec: .*no such file or directory`)
 
+// NamesMissingProgram reports whether a runtime's message says that a container's program is not there.
+func NamesMissingProgram(message string) bool { return notFound.MatchString(message) }
+
 var quotedProgram = regexp.MustCompile("(?:exec: \"|executable file `)(.*?)[\"`]")
 
 // missingProgram finds the name in a message that notFound matches.

@@ -15,7 +15,7 @@ func (d *Driver) ImageConfig(ctx context.Context, name string) (imageconfig.Conf
 	if err != nil || image.Config == nil {
 		return imageconfig.Config{}, false
 	}
-	return imageconfig.New(image.Config.Volumes, image.Config.User), true
+	return imageconfig.New(image.Config.Volumes, image.Config.User, image.Config.Entrypoint, image.Config.Cmd), true
 }
 
 // Login returns the user's credentials for an image's registry. It does not call the engine.
