@@ -39,7 +39,7 @@ func (t *Target) translate(wanted *stack.Stack, oneOff bool) *manifest.Manifest 
 			in.Settled = append(in.Settled, made.Name)
 		}
 	}
-	if in.Images = t.imagesFor(wanted, bare, oneOff); len(in.Images) == 0 && in.Target.Type != stack.GitOps {
+	if in.Images = t.imagesFor(wanted, bare, oneOff); len(in.Settled) == len(bare.Services) {
 		return bare
 	}
 	return manifest.Translate(in)

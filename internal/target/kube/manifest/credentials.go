@@ -18,6 +18,16 @@ func holdsAny(values []string, texts ...string) bool {
 	})
 }
 
+// credentialIn reports whether a text holds any of some credentials, and whether that is more than a plain word.
+func (t *translation) credentialIn(text string, credentials []string) (held, sure bool) {
+	for _, value := range credentials {
+		if strings.Contains(text, value) && !t.isPublic(value) {
+			held, sure = true, sure || !secret.IsPlain(value)
+		}
+	}
+	return held, sure
+}
+
 // findCredentials lists the values to keep out of a pod's spec, longest first.
 func (s *service) findCredentials() []string {
 	found := append(s.sureCredentials(), s.suspects()...)
@@ -84,8 +94,13 @@ func (e *environment) hideInActions(container *corev1.Container) {
 				check = e.throughShell("healthcheck.test", e.spec.Healthcheck().Command())
 			}
 			probe.Exec.Command = literal(check)
-		case probe.HTTPGet != nil && holdsAny(e.credentials, probe.HTTPGet.Path):
-			e.warn("x-tutti.ready.http", "it holds a credential, which shows in the pod's spec and in what render prints; use a healthcheck instead")
+		case probe.HTTPGet != nil:
+			const advice = "it holds what looks like a credential, for all who can list pods to see; use a `healthcheck`, whose credentials go into a Secret"
+			if held, sure := e.credentialIn(probe.HTTPGet.Path, e.credentials); sure {
+				e.refuse("x-tutti.ready.http", advice)
+			} else if held {
+				e.warn("x-tutti.ready.http", advice)
+			}
 		}
 	}
 	if container.Lifecycle == nil {
@@ -100,9 +115,6 @@ func (e *environment) hideInActions(container *corev1.Container) {
 
 // throughShell moves a command's credentials into the Secret, and has a shell put them back.
 func (e *environment) throughShell(field string, command []string) []string {
-	if holdsAny(slices.DeleteFunc(slices.Clone(e.Credentials), func(value string) bool { return !secret.IsPlain(value) }), command...) {
-		e.warn(field, "it may hold a credential, which shows in the pod's spec and in what render prints; pass that in `environment`, and have a shell read it as $$NAME")
-	}
 	if !holdsAny(e.credentials, command...) {
 		return command
 	}

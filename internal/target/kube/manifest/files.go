@@ -81,7 +81,7 @@ func (m *mounter) mountFile(file stack.File) {
 	if file.Secret {
 		declared = m.Whole.Secrets
 	}
-	if file.Secret || holdsAny(m.Credentials, file.Content) || file.External == "" && (m.holdsPrivateKey(file) || m.unfitForGit(file)) {
+	if file.Secret || holdsAny(m.Credentials, file.Content) || file.External == "" && (m.holdsPrivateKey(file) || m.isSuspect(file)) {
 		holder.Kind = KindSecret
 	}
 	// A lone file's key is its name in the Compose file, wherever its content comes from.
@@ -100,6 +100,9 @@ func (m *mounter) mountFile(file stack.File) {
 		m.noteTop(true, field, "it is over the limit of %d KiB; put it in the image or a named volume", MaxData>>10)
 	case file.External == "":
 		holder.Name = m.namesake(section, file.Name, declared)
+		if !file.Secret && holder.Kind == KindSecret && slices.Contains(m.Whole.Secrets, file.Name) {
+			holder.Name = withSuffix(holder.Name, "config")
+		}
 		m.share(field, field, newHolder(holder.Name, holder.Kind == KindSecret, content.Files))
 	case isObjectName(file.External):
 		holder.Name = file.External

@@ -43,7 +43,7 @@ x-tutti: {targets: {prod: {type: gitops, repo: /fleet, kustomization: flux-syste
 	}
 }
 
-func TestNoLiteralPasswordIsLeftForGit(t *testing.T) {
+func TestAWrittenPasswordIsOnlyInASecret(t *testing.T) {
 	for leak, keys := range map[string]string{
 		"sunshine":  "command: [login, sunshine]",
 		"rainbow":   "command: [migrate, 'postgres://app:rainbow@db/app']",
@@ -55,16 +55,19 @@ func TestNoLiteralPasswordIsLeftForGit(t *testing.T) {
 		"blizzard":  "configs: [redis]",
 		"hailstone": "configs: [sql]",
 	} {
-		in := loadFor(t, "prod", t.TempDir(), web(keys, "  db: {image: postgres, environment: {DB_PASSWORD: sunshine}}",
-			`configs: {redis: {content: "port 1\nrequirepass blizzard"}, sql: {content: "CREATE USER app WITH PASSWORD 'hailstone';"}}`,
-			"x-tutti: {targets: {prod: {type: gitops, repo: /fleet, kustomization: flux-system/apps}}}"), "web")
-		committed := func() bool {
-			return slices.ContainsFunc(translated(t, in).Objects(), func(o Object) bool {
-				return RefOf(o).Kind != KindSecret && holdsAny([]string{leak}, textsOf(o)...)
-			})
+		for _, target := range []string{"prod", "kubernetes"} {
+			in := loadFor(t, target, t.TempDir(), web(keys, "  db: {image: postgres, environment: {DB_PASSWORD: sunshine}}",
+				`configs: {redis: {content: "port 1\nrequirepass blizzard"}, sql: {content: "CREATE USER app WITH PASSWORD 'hailstone';"}}`,
+				"x-tutti: {targets: {prod: {type: gitops, repo: /fleet, kustomization: flux-system/apps}}}"), "web")
+			shows := func() bool {
+				return slices.ContainsFunc(translated(t, in).Objects(), func(o Object) bool {
+					return RefOf(o).Kind != KindSecret && holdsAny([]string{leak}, textsOf(o)...)
+				})
+			}
+			// Only for Git is a plain word followed from one service to another.
+			equal(t, keys+" shows on "+target, shows(), leak == "sunshine" && target == "kubernetes")
+			in.Settled = []string{"web"}
+			equal(t, keys+" stays as it runs on "+target, shows(), true)
 		}
-		equal(t, keys+" is committed", committed(), false)
-		in.Settled = []string{"web"}
-		equal(t, keys+" stays as it runs", committed(), true)
 	}
 }

@@ -29,8 +29,8 @@ func (t *translation) patch() {
 			t.noteTop(true, field, "tutti makes no %q%s", kind, text.Suggest(kind, Kinds))
 			continue
 		}
-		if kind != KindSecret && holdsAny(t.Credentials, string(t.Target.Patches[key])) {
-			t.noteTop(false, field, "it may hold a credential, which shows in the object and in what render prints; pass that in the service's `environment`")
+		if held, sure := t.credentialIn(string(t.Target.Patches[key]), t.Credentials); held && kind != KindSecret {
+			t.noteTop(sure, field, "it holds what looks like a credential, for all who can list a %s to see; pass that in the service's `environment`, or refer to a Secret", kind)
 		}
 		var names []string
 		for _, o := range objects {

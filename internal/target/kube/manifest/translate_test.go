@@ -213,12 +213,18 @@ x-tutti: {uses: {pay: {path: billing, service: api}, mail: {stack: post}}}`,
 }
 
 func TestMountedFiles(t *testing.T) {
-	m := translated(t, load(t, web("volumes: ['./site:/site:ro', './tls.key:/tls.key:ro', './app.ini:/app.ini:ro'], configs: [c, {source: c, target: /again, mode: 0440}]", "configs: {c: {file: app.ini}}"),
+	m := translated(t, load(t, web("volumes: ['./site:/site:ro', './tls.key:/tls.key:ro', './app.ini:/app.ini:ro'], configs: [c, {source: c, target: /again, mode: 0440}]", "configs: {c: {file: site/index.html}}"),
 		"site/index.html", "a", "site/img/a b.png", "\x00\xff", "tls.key", "k", "app.ini", "password = hush"))
 	has(t, find(t, m, "ConfigMap/web-site-"), "{data: {index.html: a}, binaryData: {"+dataKey("img/a b.png")+": AP8=}}")
 	has(t, find(t, m, "Secret/web-tls-key-"), "{stringData: {tls.key: k}}")
 	find(t, m, "Secret/web-app-ini-")
 	has(t, podOf(t, m, "web").Spec.Volumes, "[{configMap: {items: [{path: img/a b.png}, {path: index.html}]}}, {}, {}, {configMap: {name: c, defaultMode: 0444}}, {configMap: {name: c, defaultMode: 0440}}]")
+}
+
+func TestAConfigWithAPasswordIsASecretBesideItsNamesake(t *testing.T) {
+	m := translated(t, load(t, web("configs: [app], secrets: [app]", "configs: {app: {content: password = hush}}", "secrets: {app: {file: key}}"), "key", "k"))
+	has(t, find(t, m, "Secret/app-config"), "{stringData: {app: password = hush}}")
+	has(t, podOf(t, m, "web").Spec.Volumes, "[{secret: {secretName: app-config}}, {secret: {secretName: app}}]")
 }
 
 func TestAChangeReachesExactlyItsUsers(t *testing.T) {
@@ -342,7 +348,19 @@ func TestInterpolatedCredentialsGoIntoSecrets(t *testing.T) {
 	m := translated(t, in)
 	has(t, podOf(t, m, "web").Spec, "{containers: [{args: [serve, $(TUTTI_PART_1)]}], volumes: [{secret: {secretName: c}}]}")
 	has(t, find(t, m, "Secret/web-env"), "{stringData: {TUTTI_PART_1: --key=hush$(A)}}")
-	equal(t, "the check is named", strings.Contains(noticeAt(m, "healthcheck.test").Message, "$$NAME"), true)
+	equal(t, "the check shows it", holdsAny([]string{"hush"}, textsOf(m.Services[0].Workload)...), false)
+}
+
+func TestACredentialThatNoSecretCanHoldIsRefused(t *testing.T) {
+	for _, file := range []string{
+		web("expose: [80], x-tutti: {endpoints: {http: {port: 80}}, ready: {http: '/up?key=${API_KEY}'}}"),
+		web("", onTarget("patches: {Deployment: {metadata: {annotations: {a: '${API_KEY}'}}}}")),
+	} {
+		for key, refused := range map[string]bool{"s3cr3t-value": true, "plain": false} {
+			notices := Translate(load(t, file, ".env", "API_KEY="+key)).Notices
+			equal(t, key+" in "+file, slices.ContainsFunc(notices, func(n stack.Notice) bool { return n.Fatal && strings.Contains(n.Message, "credential") }), refused)
+		}
+	}
 }
 
 // If these change, an upgrade restarts everyone's pods and runs their jobs again.
