@@ -218,6 +218,7 @@ const tritonStack = `services:
 	    command: [sh, -c, "trap exit TERM; echo $V >/tmp/index.html; cat /data/log /motto; httpd -f -p 80 -h /tmp & wait"]
 	    ports: ["80:80"]
 	    volumes: [data:/data]
+	    environment: {API_PASSWORD: only-its-own}
 	    configs: [motto]
 	    depends_on: {seed: {condition: service_completed_successfully}}
 	    deploy: {update_config: {order: start-first}}
@@ -245,6 +246,7 @@ func TestTritonUpUpdateAndRollBack(t *testing.T) {
 	p.run("logs", "api").says("seeded", "festina lente")
 	p.run("logs", "--since", "0s", "api").omits("seeded")
 	p.try("exec", "-e", "A=b c", "-w", "/tmp", "front", "sh", "-c", `echo "$A" $PWD; exit 4`).exits(4).says("b c /tmp")
+	p.run("exec", "front", "env").says("API_NAME=").omits("only-its-own")
 	p.run("start", "seed") // which ends before any listing shows it running
 	p.run("daemon", "stop")
 	one.run("plan", "--exit-code")

@@ -67,6 +67,10 @@ func (d *Driver) create(ctx context.Context, r *request, c driver.Creation) (str
 		if err := d.spellOutForPodman(ctx, r); err != nil {
 			return "", err
 		}
+	} else if d.onTriton() {
+		if err := d.blankLinkedVariables(ctx, r); err != nil {
+			return "", err
+		}
 	}
 	atOnce := r.attachments
 	if d.olderThan("1.44") {

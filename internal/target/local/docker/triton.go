@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -104,6 +105,30 @@ func (r *request) linkDependencies(c driver.Creation) {
 	}
 }
 
+var blankedVariable = regexp.MustCompile(`^[^=]+_ENV_[^=]+=$`)
+
+// blankLinkedVariables overrides the copies that a link makes of the other machine's variables, its passwords among them.
+func (d *Driver) blankLinkedVariables(ctx context.Context, r *request) error {
+	for _, link := range r.HostConfig.Links {
+		peer, alias, _ := strings.Cut(link, ":")
+		result, err := d.api().ContainerInspect(ctx, peer, client.ContainerInspectOptions{})
+		if cerrdefs.IsNotFound(err) { // the creation says so
+			continue
+		} else if err != nil {
+			return d.unreachable(ctx, err)
+		}
+		prefix := strings.Replace(strings.ToUpper(alias), "-", "_", 1) + "_ENV_" // Triton replaces only the first
+		for _, entry := range stack.Value(result.Container.Config).Env {
+			name, value, _ := strings.Cut(entry, "=")
+			isSet := slices.ContainsFunc(r.Config.Env, func(own string) bool { return strings.HasPrefix(own, prefix+name+"=") })
+			if value != "" && name != "HOME" && name != "PATH" && !isSet {
+				r.Config.Env = append(r.Config.Env, prefix+name+"=")
+			}
+		}
+	}
+	return nil
+}
+
 // selfContained makes a command set its own variables and folder, which Triton's API has no fields for.
 func selfContained(command target.Command) (target.Command, error) {
 	if command.Privileged {
@@ -201,6 +226,7 @@ func (d *Driver) ImageVolumes(ctx context.Context, service *stack.Service) ([]st
 // compareOnTriton goes by the few settings that Triton reports as they were asked for.
 func compareOnTriton(actual *container.InspectResponse, r *request, image container.Config, service *stack.Service) []stack.Change {
 	describe := func(config container.Config, host *container.HostConfig, imageID string) map[string]string {
+		config.Env = slices.DeleteFunc(slices.Clone(config.Env), blankedVariable.MatchString)
 		fields := describeConfig(container.Config{Cmd: config.Cmd, Entrypoint: config.Entrypoint, User: config.User, WorkingDir: config.WorkingDir, Env: config.Env, Tty: config.Tty})
 		var ports []string
 		for port := range host.PortBindings {
