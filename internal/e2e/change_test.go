@@ -322,7 +322,7 @@ func TestAnonymousVolumeOutlastsABrokenUpdate(t *testing.T) {
 	p.compose(`
 		services:
 		  db:
-		    image: ${IMAGE:-redis}
+		    image: ${IMAGE:-redis:7}
 		    init: true
 		    stop_grace_period: 0s
 		    entrypoint: [sh, -c, "${COMMAND:-echo serving; exec sleep 600}"]

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -16,16 +17,23 @@ import (
 //go:embed testdata/releases
 var releases string
 
+var buildingRelease sync.Mutex
+
 // buildRelease builds tutti as it was at a commit, dated so that the present one replaces its daemon.
 func buildRelease(t *testing.T, commit string) string {
 	t.Helper()
 	if exec.Command("git", "cat-file", "-e", commit).Run() != nil {
 		t.Skip("needs the repository's history")
 	}
-	dir := t.TempDir()
+	buildingRelease.Lock()
+	defer buildingRelease.Unlock()
+	dir := filepath.Join(binDir, commit)
 	binary := filepath.Join(dir, "tutti")
+	if _, err := os.Stat(binary); err == nil {
+		return binary
+	}
 	// With -trimpath, the build cache serves every run after the first.
-	build := exec.Command("sh", "-ec", `git -C ../.. archive "$0" | tar -xC "$1"; cd "$1"; go build -trimpath -o tutti ./cmd/tutti`, commit, dir)
+	build := exec.Command("sh", "-ec", `mkdir -p "$1"; git -C ../.. archive "$0" | tar -xC "$1"; cd "$1"; CGO_ENABLED=0 go build -trimpath -o tutti ./cmd/tutti`, commit, dir)
 	if output, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
