@@ -38,6 +38,9 @@ func runTests(m *testing.M) int {
 			err = command.Run()
 		}
 	}
+	if err == nil && len(buildFlags) > 0 {
+		err = buildUnraced()
+	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "cannot build the programs under test:", err)
 		return 1
