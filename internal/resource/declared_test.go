@@ -36,7 +36,7 @@ func TestTheResultIsFoundAndItsSecretsAreNot(t *testing.T) {
 		want := map[string]string{"password": password, "note": rapid.StringMatching(`[a-z\n{}:]*`).Draw(t, "note")}
 		encoded, _ := json.Marshal(want)
 		noise := rapid.SliceOfN(rapid.SampledFrom([]string{"", "set " + password, " tutti.result: {}", "as from-the-options", "\xff\x1b[2J", strings.Repeat("x", 5000)}), 0, 6)
-		lines := slices.Concat(noise.Draw(t, "before"), []string{rapid.SampledFrom(resultPrefixes).Draw(t, "prefix") + " " + string(encoded)}, noise.Draw(t, "after"))
+		lines := slices.Concat(noise.Draw(t, "before"), []string{rapid.SampledFrom(ResultPrefixes).Draw(t, "prefix") + " " + string(encoded)}, noise.Draw(t, "after"))
 
 		result, log, err := play(strings.Join(lines, rapid.SampledFrom([]string{"\n", "\r\n"}).Draw(t, "line end")), rapid.IntRange(1, 6000).Draw(t, "size"))
 		if err != nil || !maps.Equal(result.Outputs, want) {

@@ -24,7 +24,10 @@ import (
 type sessions struct{ *Target }
 
 // OpenSessions calls nothing yet.
-func OpenSessions(options target.Options) target.Sessions { return sessions{newTarget(options)} }
+func OpenSessions(options target.Options) target.Sessions {
+	options.View = target.NewView(nil)
+	return sessions{newTarget(options)}
+}
 
 func (s sessions) Close() { s.client.Close() }
 
@@ -42,7 +45,8 @@ func (s sessions) Run(ctx context.Context, run target.OneOff, streams target.Str
 }
 
 func (s sessions) run(ctx context.Context, run target.OneOff, streams target.Streams) (int, error) {
-	if len(run.Service.Volumes) > 0 { // the state says what the image needs of them
+	servers := slices.Concat(run.Service.Dependencies(), run.Service.Referred())
+	if len(run.Service.Volumes)+len(servers) > 0 { // the state says what the image needs of volumes, and has a copy of each password
 		if head, err := s.client.Get(ctx, cluster.Secrets, s.entryName(stateEntry)); err != nil {
 			return 0, s.explain(err)
 		} else if head != nil {
@@ -59,7 +63,7 @@ func (s sessions) run(ctx context.Context, run target.OneOff, streams target.Str
 	}
 	oneOff := session.NewOneOff(run, templateOf(workload), others)
 	// With --no-deps, the pod's variables hold the passwords of servers that may never have been started.
-	for _, name := range slices.Concat(run.Service.Dependencies(), run.Service.Referred()) {
+	for _, name := range servers {
 		if server := stack.Value(run.Stack.Referred[name]); server.Provider.OwnServer() {
 			server.Rendering = &stack.Rendering{Password: manifest.PasswordSecret(&server)}
 			if err := s.makePassword(ctx, &server); err != nil {
