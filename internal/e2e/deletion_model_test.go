@@ -290,7 +290,7 @@ func (m *dataModel) allows(c modelCommand, name string, volume *markedVolume) bo
 			return true
 		}
 		return c.orphans && slices.ContainsFunc(volume.services, func(service string) bool {
-			return c.file == nil || file.services[service] == nil && m.cameFrom[service] == file
+			return m.cameFrom[service] == file && (c.file == nil || file.services[service] == nil)
 		})
 	})
 }

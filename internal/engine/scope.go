@@ -108,6 +108,8 @@ func (s *scope) membershipOf(service string) membership {
 		return foreign
 	case file == nil && inFile && (s.last[service] != nil || slices.Contains(defined, service) || len(s.last)+len(defined) == 0):
 		return declared
+	case file == nil && hasOtherFile(s.projectOf(service), s.ownProject()):
+		return foreign
 	}
 	return departed
 }

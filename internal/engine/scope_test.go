@@ -135,7 +135,7 @@ func TestWhoseDataARemovalMayDelete(t *testing.T) {
 		"no file, and its own is broken": {want: "[db web] [db web]"},
 		"no file, and its own has less":  {now: declaring("web"), want: "[web] [web]"},
 		"no file, and its own has more":  {now: declaring("db", "web", "old"), want: "[db web] [db web]"},
-		"no file, and its own lends one": {now: lent, orphans: true, want: "[ancient old test web] [ancient db old test web]"},
+		"no file, and its own lends one": {now: lent, orphans: true, want: "[ancient old web] [ancient db old web]"},
 		"another project's folder":       {file: &stack.Project{Dir: t.TempDir()}, guessed: true, now: declaring("db", "web", "old"), want: "[db web] [db web]"},
 	} {
 		t.Run(name, func(t *testing.T) {
