@@ -28,7 +28,7 @@ func (a *app) operationCommand(command *cobra.Command, request *engine.Request, 
 		request.Services = services
 		return a.onStack(ctx, func(at *place) error { return do(ctx, at) })
 	})
-	command.Flags().BoolVarP(&request.Yes, "yes", "y", false, "act on the stack even if another folder owns it")
+	command.Flags().BoolVarP(&request.Yes, "yes", "y", false, "go ahead even if another folder owns the stack, or a pod or machine that goes holds data")
 	a.jsonFlag(command)
 	return command
 }

@@ -139,7 +139,7 @@ those that the file declares. With services, only they and their dependents go.`
 	})
 	flags := command.Flags()
 	flags.BoolVarP(&request.Volumes, "volumes", "v", false, "remove the file's named volumes, the anonymous ones and the resources' data too")
-	flags.Lookup("yes").Usage = "go ahead even if other stacks use this one, another folder owns it, a cloud's bucket holds objects or is a colleague's, or a machine on Triton holds a volume"
+	flags.Lookup("yes").Usage = "go ahead even if other stacks use this one, another folder owns it, a cloud's bucket holds objects or is a colleague's, or a pod or machine holds data"
 	flags.StringVar(&request.Images, "rmi", "", "remove images too: local (those with no name of their own) or all")
 	graceFlag(flags, request)
 	flags.BoolVar(&request.Plan.RemoveOrphans, "remove-orphans", false, "remove other files' services too, and with -v the data of those that have left this file")

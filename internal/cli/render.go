@@ -54,7 +54,7 @@ func (a *app) render(ctx context.Context, services []string, showValues bool) er
 		return err
 	}
 	for _, service := range in.Services {
-		resource.PlaceData(service, false)
+		resource.PlaceData(service, false, false)
 	}
 	in.Withhold, in.DigestKey = !showValues, []byte(loaded.Env[digestKeyVariable])
 	result := manifest.Translate(in)

@@ -82,8 +82,9 @@ func TestClusterKeepsTheLastReleasesResources(t *testing.T) {
 	  db: {provider: {type: postgres}}
 	  db-home: {provider: {type: postgres}, volumes: ["home:/var/lib/postgresql"]}
 	  cache: {provider: {type: redis}}
+	  plain: {image: "redis:7", healthcheck: {test: redis-cli ping}}
 	volumes: {home: {}}
-	x-tutti: {targets: {kubernetes: {storage: {class: %s}}}}`, p.offerVolumes(3)))
+	x-tutti: {targets: {kubernetes: {storage: {class: %s}}}}`, p.offerVolumes(4)))
 	p.other(old, "up", "-d")
 	services := []string{"db", "db-home", "cache"}
 	p.noteAll("at first", "a", services...)
@@ -93,6 +94,11 @@ func TestClusterKeepsTheLastReleasesResources(t *testing.T) {
 	before := kept()
 	p.kubectl("delete", "secret/db-postgres-password")
 
+	p.try("stop", "db-home").exits(2).says(":/var/lib/postgresql/data", "run `tutti up` first")
+	p.try("down", "plain").exits(2).says(":/data")
+	p.run("down", "-t", "0", "--yes", "plain")
+	p.run("up", "-d", "--no-recreate", "db-home").omits("copied")
+	p.run("plan").says("is first copied")
 	p.run("up", "-d").says("copied to its claim")
 	equal(t, "the pods and the password after the upgrade", kept(), before)
 	p.noteAll("after the upgrade", "ab", services...)
@@ -100,7 +106,7 @@ func TestClusterKeepsTheLastReleasesResources(t *testing.T) {
 	p.run("down", "-t", "2")
 	p.teammate().run("up", "-d")
 	p.noteAll("after down", "abc", services...)
-	equal(t, "the images", p.kubectl("get", "deployments", "--output=jsonpath={..image}"), "redis:8 postgres:17 postgres:17")
+	equal(t, "the images", p.kubectl("get", "deployments", "--output=jsonpath={..image}"), "redis:8 postgres:17 postgres:17 redis:7")
 }
 
 // ticketProvider keeps no state of its own, so each run gives another ticket.

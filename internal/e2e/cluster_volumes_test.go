@@ -83,14 +83,14 @@ func TestClusterKeepsWhatIsInAnImagesVolume(t *testing.T) {
 }
 
 // An image that cannot be read gives the pod that an earlier release would have made.
-func TestClusterNamesTheLossOfAVolumeWithNoClaim(t *testing.T) {
+func TestClusterEndsNoPodWithDataUnasked(t *testing.T) {
 	t.Parallel()
 	p := newDeployedProject(t)
 	p.compose(`
 	services:
 	  app: {image: ` + p.publishWithVolume("app", "") + `, ` + sleeper + `, environment: {MODE: "${MODE:-a}"}}
 	x-tutti: {targets: {kubernetes: {storage: {class: ` + p.offerVolumes(1) + `}}}}`)
-	const loss = "the data in its image's VOLUME /srv/state is in no claim, and is lost with the old pod"
+	const loss = "the volume at /srv/state is deleted with app-"
 	blind := p.with("TUTTI_HUB_MIRROR=" + closedAddress(t))
 	blind.run("up", "-d").says("cannot read its image")
 	pod := p.instance("app").ID
@@ -100,8 +100,14 @@ func TestClusterNamesTheLossOfAVolumeWithNoClaim(t *testing.T) {
 	equal(t, "the pod once its image is known", p.instance("app").ID, pod)
 	equal(t, "claims", p.objects("pvc"), "")
 	p.run("down", "--dry-run").says(loss)
-	p.with("MODE=b").run("up", "-d").says(loss)
-	p.with("MODE=c").run("plan").omits("is in no claim")
+	changed := p.with("MODE=b")
+	for _, command := range []string{"up -d", "down", "stop", "kill", "restart", "rm -sf", "scale app=0"} {
+		changed.try(strings.Fields(command)...).exits(2).says(":/srv/state", "is in no claim", "--yes")
+	}
+	equal(t, "the pod after the refusals", p.instance("app").ID, pod)
+	changed.run("plan", "--json").says(`"needs_yes": true`, `:/srv/state"`)
+	changed.run("up", "-d", "--yes")
+	p.with("MODE=c").run("up", "-d").omits("is in no claim")
 }
 
 func TestClusterFillsAClaimWithNoRootOrNoShell(t *testing.T) {

@@ -124,7 +124,7 @@ func TestDataOfAServiceThatLeftTheFile(t *testing.T) {
 	p.keepsOnly(second)
 }
 
-func TestAResourceThatLeftTheFileKeepsItsData(t *testing.T) {
+func TestDataOfAResourceThatLeftTheFileStays(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
 	p.withProvider(`echo "tutti.result: {}"`, "")

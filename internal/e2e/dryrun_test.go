@@ -128,7 +128,7 @@ func TestDryRunsOfDailyCommands(t *testing.T) {
 	})
 }
 
-func TestDryRunOfDownTellsWhatDataGoes(t *testing.T) {
+func TestDataThatDownDeletesIsInItsDryRun(t *testing.T) {
 	t.Parallel()
 	p := newDockerProject(t)
 	const file = `

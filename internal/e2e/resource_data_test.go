@@ -35,21 +35,24 @@ func (p *project) noteAll(when, want string, services ...string) {
 func TestDataFollowsAPlainServerThatBecomesAResource(t *testing.T) {
 	t.Parallel()
 	p := newDockerProject(t)
-	services := []string{"named", "anonymous", "unmounted", "db"}
+	services := []string{"named", "anonymous", "unmounted", "stopped", "db"}
 	p.compose(`
 		services:
 		  named: {image: redis, volumes: ["keys:/data"]}
 		  anonymous: {image: "redis:7"}
-		  unmounted: {image: "redis:8"}
+		  unmounted: {image: "redis:8", command: --requirepass mine, environment: {REDISCLI_AUTH: mine}}
+		  stopped: {image: redis}
 		  db: {image: "postgres:17", environment: {POSTGRES_PASSWORD: mine}, healthcheck: {test: pg_isready -h 127.0.0.1}}
 		volumes: {keys: {}}`)
 	p.run("up", "-d")
 	p.noteAll("at first", "a", services...)
+	p.run("stop", "stopped")
 	p.compose(`
 		services:
 		  named: {provider: {type: redis}, volumes: ["keys:/data"]}
 		  anonymous: {provider: {type: redis}}
 		  unmounted: {provider: {type: redis}}
+		  stopped: {provider: {type: redis}}
 		  db: {provider: {type: postgres}}
 		volumes: {keys: {}}`)
 	p.run("up", "-d").omits("left behind")
@@ -136,6 +139,7 @@ func TestDataOfTheLastReleasesResourcesOutlastsAnUpgrade(t *testing.T) {
 	p.run("up", "-d")
 	p.noteAll("after down", "ab", "db", "cache")
 	equal(t, "the shared database and its version", p.query(url, "select *, left(current_setting('server_version'), 2) from t").exits(0).stdout, "7|17\n")
+	equal(t, "where the data is by now", p.sql("db", "show data_directory"), "/var/lib/postgresql/17/docker")
 	p.run("up", "-d", "--pull", "always")
 	p.noteAll("after a pull", "abc", "db", "cache")
 	equal(t, "the image after a pull", strings.HasSuffix(p.other("docker", "inspect", "-f", "{{.Config.Image}}", p.name+"-db-1"), "postgres:17"), true)

@@ -131,7 +131,7 @@ func TestSharedPostgres(t *testing.T) {
 	a.query(ofA["DB_URL"], "select 1").exits(0)
 }
 
-func TestAPasswordLastsWhileSomeoneElseHoldsItsVolume(t *testing.T) {
+func TestDataThatSomeoneElseHoldsKeepsItsPassword(t *testing.T) {
 	t.Parallel()
 	p := newDockerProject(t)
 	p.compose("services: {cache: {provider: {type: redis}}}")

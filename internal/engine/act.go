@@ -52,7 +52,7 @@ func (c *convergence) act(ctx context.Context, n *node) (err error) {
 		return err
 	}
 
-	if err := c.carryDump(ctx, n); err != nil {
+	if err := cmp.Or(c.carryKeys(ctx, n), c.rescueData(ctx, selected(c.rescues, []string{n.service.Name}, 0))); err != nil {
 		return err
 	}
 

@@ -39,6 +39,8 @@ type convergence struct {
 	wanted  *stack.Stack
 	options plan.Options
 	before  map[string]stack.Record
+	// rescues lists the pods whose data is copied to their claims just before they go.
+	rescues []stack.Instance
 	// post is set where a courier takes the steps, whose tasks then go beneath stepsParent.
 	post        *post
 	stepsParent int

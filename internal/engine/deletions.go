@@ -21,7 +21,7 @@ type heldData struct {
 
 // planDeletions gives a `down` or an `rm` its plan. A request that can delete nothing needs none.
 func (op *operation) planDeletions(ctx context.Context, e ending, reachable bool) error {
-	if !op.request.Volumes && len(op.parted(e)) == 0 && !op.onTriton() {
+	if _, encloses := op.target.(target.Enclosing); !op.request.Volumes && len(op.parted(e)) == 0 && !op.onTriton() && (!encloses || op.request.Confirmed == nil) {
 		return nil
 	}
 	var doomed doomedBuckets

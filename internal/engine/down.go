@@ -28,16 +28,18 @@ func (op *operation) down(ctx context.Context) error {
 		if err := op.reviveForProviders(ctx, needy); err != nil {
 			return err
 		}
+		held := op.held.names
 		e = op.toTakeDown(request) // what it has started goes too, with the volumes that it has made
 		if err := op.planDeletions(ctx, e, true); err != nil {
 			return err
 		}
+		// What was shown as kept stays, even if its outside user has gone meanwhile.
+		op.deletions = slices.DeleteFunc(op.deletions, func(d plan.Deletion) bool { return slices.Contains(held, d.Name) })
 	}
 	op.notice(e.noteSpared()...)
-	if !request.Volumes {
-		if err := op.rescueData(ctx, e.whole); err != nil {
-			return err
-		}
+	keeping := slices.DeleteFunc(slices.Clone(e.instances), func(i stack.Instance) bool { return e.scope.drops(i.Service) })
+	if err := op.rescueData(ctx, op.toRescue(ctx, departure{instances: keeping, rescues: true})); err != nil {
+		return err
 	}
 	records, names := op.specs(op.view.All()), e.services
 	// A full disk must not stand in the way of what would free it.

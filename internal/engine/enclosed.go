@@ -10,36 +10,77 @@ import (
 	"tutti/internal/text"
 )
 
-// On Triton a volume with no name is part of its machine, so a removal that would keep it elsewhere deletes it.
+// On Triton a volume with no name is part of its machine, and on a cluster an image's VOLUME with no claim is part of
+// its pod. So what would keep that data elsewhere deletes it there.
 
-// enclosed returns the paths of the volumes that would go with some instances, by their ids.
-func (r *runner) enclosed(ctx context.Context, instances []stack.Instance) map[string][]string {
-	if enclosing, ok := r.target.(target.Enclosing); ok {
-		return enclosing.Enclosed(ctx, instances)
-	}
-	return nil
+// departure is the end of some instances.
+type departure struct {
+	instances []stack.Instance
+	// rescues is set where a built-in server's data is first copied to its claim.
+	rescues bool
+	// successors holds what the services become, if anything.
+	successors map[string]*stack.Service
 }
 
-// refuseLoss names the data that would go with some instances, if there is any.
-func (r *runner) refuseLoss(ctx context.Context, instances []stack.Instance, flags string) error {
+// enclosed lists the data that would go with a departure.
+func (r *runner) enclosed(ctx context.Context, d departure) (lost []enclosure) {
+	enclosing, ok := r.target.(target.Enclosing)
+	if !ok {
+		return nil
+	}
+	paths := enclosing.Enclosed(ctx, slices.DeleteFunc(slices.Clone(d.instances), r.isResourcesPod))
+	for _, instance := range d.instances {
+		own := paths[instance.ID]
+		if path := r.serversEnclosure(ctx, instance, d); path != "" && !slices.Contains(own, path) {
+			own = append(slices.Clip(own), path)
+		}
+		for _, path := range own {
+			lost = append(lost, enclosure{instance, path})
+		}
+	}
+	return lost
+}
+
+// isResourcesPod is true of a pod whose mounts tutti or a chart has chosen.
+func (r *runner) isResourcesPod(instance stack.Instance) bool {
+	return r.onCluster() && stack.Value(r.record(instance.Service).Spec).Provider != nil
+}
+
+type enclosure struct {
+	instance stack.Instance
+	path     string
+}
+
+func (e enclosure) String() string { return e.instance.Name + ":" + e.path }
+
+// refuseLoss names the data that would go with a departure, if there is any.
+func (r *runner) refuseLoss(ctx context.Context, d departure, flags string) error {
 	var lost []string
-	paths := r.enclosed(ctx, instances)
-	for _, instance := range instances {
-		for _, path := range paths[instance.ID] {
-			lost = append(lost, text.Escape(instance.Name+":"+path))
+	why, cure := "on Triton a volume with no name is part of its machine", ""
+	for _, e := range r.enclosed(ctx, d) {
+		if lost = append(lost, text.Escape(e.String())); r.onCluster() {
+			why = "it is in no claim, and goes with its pod"
+		}
+		if r.isResourcesPod(e.instance) {
+			cure = "run `tutti up` first, which moves a resource's data to its claim, or "
 		}
 	}
 	if slices.Sort(lost); len(lost) == 0 {
 		return nil
 	}
-	return stack.Invalidf("this would delete the data in %s, since on Triton a volume with no name is part of its machine; "+
-		"save it with `tutti cp` if you need it, then pass %s", text.List(lost), flags)
+	return stack.Invalidf("this would delete the data in %s, since %s; %ssave it with `tutti cp` if you need it, then pass %s", text.List(lost), why, cure, flags)
 }
 
-// checkEnclosed stops a `down` or an `rm` that would delete data unasked.
+// checkEnclosed stops a request that ends instances, and would delete data unasked.
 func (r *runner) checkEnclosed(ctx context.Context, request Request) error {
-	if request.Yes || !request.removes() || !r.onTriton() {
+	if _, encloses := r.target.(target.Enclosing); request.Yes || !encloses {
 		return nil
+	}
+	if !request.removes() {
+		if !r.onCluster() || request.Kind != Stop && (request.Kind != Kill || !isKill(request.Signal)) {
+			return nil
+		}
+		return r.refuseLoss(ctx, departure{instances: r.toStop(request).instances}, "--yes")
 	}
 	choose, flags := r.toRemove, "-v or --yes"
 	if request.Kind == Down {
@@ -49,14 +90,22 @@ func (r *runner) checkEnclosed(ctx context.Context, request Request) error {
 		flags = "--yes"
 	}
 	e := choose(request)
-	return r.refuseLoss(ctx, slices.DeleteFunc(e.instances, func(i stack.Instance) bool { return e.scope.drops(i.Service) }), flags)
+	asked := func(i stack.Instance) bool { return e.scope.drops(i.Service) && !r.isResourcesPod(i) } // `rm -v` spares a resource's data
+	return r.refuseLoss(ctx, departure{instances: slices.DeleteFunc(e.instances, asked), rescues: request.Kind == Down}, flags)
 }
 
-// surplus lists the instances that some steps remove without a successor.
-func (r *runner) surplus(steps ...plan.Step) (instances []stack.Instance) {
+// lostWith lists the instances whose enclosed volumes some steps delete.
+func (r *runner) lostWith(steps ...plan.Step) (instances []stack.Instance) {
 	for _, step := range steps {
-		for _, id := range step.Surplus {
-			if instance, exists := r.view.Get(id); exists {
+		ids := slices.Concat(step.Surplus, step.Order.Delete)
+		for _, slot := range step.Slots {
+			if step.RenewVolumes { // without which the target refuses to replace them
+				ids = append(ids, slot.Retire...)
+			}
+		}
+		whole := step.Order.EndsPods || r.onCluster() && step.Action == plan.Remove
+		for _, instance := range r.view.Replicas(step.Service) {
+			if whole || slices.Contains(ids, instance.ID) {
 				instances = append(instances, instance)
 			}
 		}
@@ -64,37 +113,30 @@ func (r *runner) surplus(steps ...plan.Step) (instances []stack.Instance) {
 	return instances
 }
 
-// checkSurplus does the same for a plan with fewer replicas or services. An `up` may take back what it has just made.
-func (op *operation) checkSurplus(ctx context.Context, p plan.Plan, options plan.Options) error {
+// departureOf returns what some steps towards a wanted stack end.
+func (r *runner) departureOf(wanted *stack.Stack, options plan.Options, steps ...plan.Step) departure {
+	return departure{instances: r.lostWith(steps...), rescues: !options.Rollback && !options.OnlyNew, successors: wanted.Services}
+}
+
+// checkSurplus is checkEnclosed for a plan that replaces instances, or has fewer. An `up` may take back what it has just made.
+func (op *operation) checkSurplus(ctx context.Context, wanted *stack.Stack, p plan.Plan, options plan.Options) error {
+	undoes := options.Rollback && op.request.Kind == Up
 	if op.request.Yes || options.RenewVolumes {
-		if op.request.Kind == Up && options.Rollback {
+		if undoes {
 			return nil
 		}
 		return op.checkConfirmed(p.Deletes)
 	}
-	undoes := options.Rollback && op.request.Kind == Up
-	return op.refuseLoss(ctx, slices.DeleteFunc(op.surplus(p.Steps...), func(i stack.Instance) bool { return undoes && !op.preexisting[i.ID] }), "--yes")
+	d := op.departureOf(wanted, options, p.Steps...)
+	d.instances = slices.DeleteFunc(d.instances, func(i stack.Instance) bool { return undoes && !op.preexisting[i.ID] })
+	return op.refuseLoss(ctx, d, "--yes")
 }
 
-// lostWith lists the instances whose enclosed volumes a step of `up` deletes.
-func (r *runner) lostWith(step plan.Step) []stack.Instance {
-	ids := slices.Clone(step.Surplus)
-	for _, slot := range step.Slots {
-		if step.RenewVolumes { // without which the target refuses to replace them
-			ids = append(ids, slot.Retire...)
-		}
-	}
-	return r.surplus(plan.Step{Surplus: ids})
-}
-
-// listEnclosed adds to a plan the volumes that go with some instances, and returns notes for their step's Data.
-func (r *runner) listEnclosed(ctx context.Context, p *plan.Plan, instances []stack.Instance) (notes []string) {
-	paths := r.enclosed(ctx, instances)
-	for _, instance := range instances {
-		for _, path := range paths[instance.ID] {
-			p.AddDeletion(plan.Deletion{Kind: plan.Volume, Name: instance.Name + ":" + path})
-			notes = append(notes, text.Escape("the volume at "+path+" is deleted with "+instance.Name))
-		}
+// listEnclosed adds to a plan the volumes that go with a departure, and returns notes for their step's Data.
+func (r *runner) listEnclosed(ctx context.Context, p *plan.Plan, d departure) (notes []string) {
+	for _, e := range r.enclosed(ctx, d) {
+		p.AddDeletion(plan.Deletion{Kind: plan.Volume, Name: e.String()})
+		notes = append(notes, text.Escape("the volume at "+e.path+" is deleted with "+e.instance.Name))
 	}
 	return notes
 }

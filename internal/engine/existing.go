@@ -95,6 +95,11 @@ func (op *operation) startExisting(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if request.Kind == Restart && !request.Yes {
+		if err := op.refuseLoss(ctx, departure{instances: op.lostWith(p.Steps...)}, "--yes"); err != nil {
+			return err
+		}
+	}
 	c := op.newConvergence(input.Wanted, p, request.Plan)
 	if request.Heal == "" {
 		c.markLate(input.Wanted, request.Plan, input.Records)

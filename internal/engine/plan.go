@@ -42,6 +42,10 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	for _, objection := range r.objections(ctx, request, doomed) {
 		objections = append(objections, stack.Notice{Message: objection})
 	}
+	// Only what goes with an instance is deleted by a request that does not say so.
+	if len(objections) == 0 && len(p.Deletes) > 0 && !request.removes() && !request.Plan.RenewVolumes {
+		objections = append(objections, stack.Notice{Message: "this deletes data, and so needs --yes"})
+	}
 	if p.Notices = append(objections, p.Notices...); !showValues {
 		p = p.Masked(r.snapshot().App, stack.Value(request.Stack).App)
 	}
@@ -51,7 +55,7 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	}, nil
 }
 
-// objections says why a `down` or an `rm` needs --yes.
+// objections says why a request that ends instances needs --yes.
 func (r *runner) objections(ctx context.Context, request Request, doomed doomedBuckets) (reasons []string) {
 	var refusals []error
 	if request.Kind == Down {

@@ -58,7 +58,7 @@ func (r *runner) forecast(ctx context.Context, e ending, doomed doomedBuckets, r
 	}
 	switch e.request.Kind {
 	case Stop:
-		f.planStop()
+		f.planStop(ctx)
 	case Remove:
 		err = f.planRemove(ctx)
 	case Down:
@@ -111,7 +111,7 @@ func (f *forecast) parts(service string) bool {
 	return slices.ContainsFunc(f.parted, func(p provision) bool { return p.Spec.Name == service })
 }
 
-func (f *forecast) planStop() {
+func (f *forecast) planStop(ctx context.Context) {
 	whole := f.request.Index == 0
 	f.each(func(step *plan.Step) {
 		step.Action, step.Reason = plan.Stop, "it is stopped on request"
@@ -122,6 +122,9 @@ func (f *forecast) planStop() {
 			step.Reason = "its provider is told to stop it"
 		case len(step.Instances) == 0 && (!whole || slices.Contains(settled, f.verdict(step.Service).State)):
 			step.Action, step.Reason = plan.Keep, "it is not running"
+		}
+		if f.onCluster() {
+			step.Data = f.listEnclosed(ctx, &f.plan, departure{instances: f.groups[step.Service]})
 		}
 		if whole {
 			f.foresee(step.Service, rest)
@@ -140,7 +143,7 @@ func (f *forecast) planRemove(ctx context.Context) error {
 		case len(step.Instances) == 0:
 			step.Action, step.Reason = plan.Keep, "it has no instance to remove"
 		case f.replaces(f.ending, name):
-			step.Reason = "its pods are removed, and the cluster replaces them"
+			step.Reason, step.Data = "its pods are removed, and the cluster replaces them", f.listEnclosed(ctx, &f.plan, departure{instances: f.groups[name]})
 		default:
 			step.Data = f.fateOfVolumes(ctx, name)
 			f.foresee(name, func(record *stack.Record) {
@@ -169,7 +172,7 @@ func (f *forecast) fateOfVolumes(ctx context.Context, service string) (notes []s
 			notes = append(notes, plan.AnonymousVolumes(stack.Instance{Mounts: []stack.Mount{mount}}, fate)...)
 		}
 	}
-	return append(notes, f.listEnclosed(ctx, &f.plan, f.groups[service])...)
+	return append(notes, f.listEnclosed(ctx, &f.plan, departure{instances: f.groups[service], rescues: f.request.Kind == Down})...)
 }
 
 // askTarget adds what goes or stays besides the instances.

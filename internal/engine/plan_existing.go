@@ -31,6 +31,9 @@ func (r *runner) planStart(ctx context.Context, request Request) (plan.Plan, err
 		if step, err = w.resupply(ctx, step, service, input.Records); err != nil {
 			return p, err
 		}
+		if request.Kind == Restart {
+			step.Data = append(step.Data, r.listEnclosed(ctx, &p, departure{instances: r.lostWith(step)})...)
+		}
 		if h, hindered := r.hindrance(service); hindered && h.Wait && needs[h.Stack].Stack == nil && step.Action != plan.Keep {
 			p.Notices = append(p.Notices, stack.Notice{Service: service.Name, Message: "it will wait for " + h.String()})
 		}

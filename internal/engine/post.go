@@ -110,7 +110,10 @@ func (c *convergence) openPost(ctx context.Context) error {
 	if c.courier() == nil {
 		return nil
 	}
-	c.post = &post{}
+	if err := c.rescueData(ctx, c.rescues); err != nil {
+		return err
+	}
+	c.post, c.rescues = &post{}, nil
 	nodes := slices.DeleteFunc(slices.Clone(c.order), func(n *node) bool { return n.late })
 	var changes []target.Change
 	for _, n := range nodes {

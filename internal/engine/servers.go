@@ -91,7 +91,7 @@ func (r *runner) fitServer(ctx context.Context, spec, server *stack.Service, app
 		resource.UseAnonymous(spec, anonymousAt)
 	}
 	// What runs is not restarted only because this release would start it in another way.
-	stays := r.runsUnchanged(spec) && !slices.Contains(request.Plan.Recreate, spec.Name) && !r.needsRescue(ctx, spec.Name)
+	stays := r.runsUnchanged(spec) && !slices.Contains(request.Plan.Recreate, spec.Name) && !r.writesBesideClaim(ctx, r.serving(spec.Name))
 	if floats && resource.Floats(spec.Image) {
 		pulls := cmp.Or(request.Pull, spec.Compose.PullPolicy) == types.PullPolicyAlways && !r.onCluster()
 		if !pulls && spec.Image == last.Image && r.hasImage(ctx, last) {
@@ -106,7 +106,9 @@ func (r *runner) fitServer(ctx context.Context, spec, server *stack.Service, app
 	case spec.Provider == nil && app.Catalog == catalog.BuiltIn:
 		resource.KeepDumpedKeys(spec)
 	default:
-		resource.PlaceData(spec, anonymousAt(resource.DataFolder(resource.Postgres)))
+		// The data of a plain service stays where that would look for it, until the resource has been replaced once.
+		moves := !r.onCluster() && !r.onTriton() && last != nil && last.Provider != nil
+		resource.PlaceData(spec, anonymousAt(resource.DataFolder(resource.Postgres)), moves)
 	}
 	return heldImage
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -84,47 +85,89 @@ func (c *convergence) moveSharedKeys(ctx context.Context, n *node, own stack.Ins
 	return c.changeProvision(old.Spec, func(p *provision) { p.Moved = true })
 }
 
-// carryDump copies the keys of a plain Redis with no volume, as 8 has none, to that of the resource that replaces it.
-func (c *convergence) carryDump(ctx context.Context, n *node) error {
-	spec, plain := n.service, c.serving(n.service.Name)
-	if c.onCluster() || !spec.Provider.OwnServer() || spec.Provider.Type != resource.Redis || resource.OfficialType(plain.Image) != resource.Redis ||
-		slices.ContainsFunc(plain.Mounts, func(m stack.Mount) bool { return m.Target == resource.DataFolder(resource.Redis) }) {
+// hasKeysInside reports whether a plain Redis with no volume, as 8 has none, is to become a resource.
+func (r *runner) hasKeysInside(plain stack.Instance, successor *stack.Service) bool {
+	folder := resource.DataFolder(resource.Redis)
+	if successor == nil || !successor.Provider.OwnServer() || successor.Provider.Type != resource.Redis || resource.OfficialType(plain.Image) != resource.Redis {
+		return false
+	}
+	if !r.onCluster() {
+		return !slices.ContainsFunc(plain.Mounts, func(m stack.Mount) bool { return m.Target == folder })
+	}
+	running := r.record(plain.Service).Spec
+	return plain.Live() && running != nil && running.Provider == nil && running.SourceAt(folder) == "" && !r.hasAnonymousVolume(plain.Service, folder)
+}
+
+// carryKeys copies such a container's files to the resource's volume. Redis saves as it stops, whatever its password.
+func (c *convergence) carryKeys(ctx context.Context, n *node) error {
+	copier, copies := c.target.(target.Copier)
+	if !copies || len(n.step.Slots) == 0 || len(n.step.Slots[0].Retire) == 0 {
+		return nil
+	}
+	spec := n.service
+	plain, exists := c.view.Get(n.step.Slots[0].Retire[0])
+	if !exists || !c.hasKeysInside(plain, spec) {
 		return nil
 	}
 	n.task.progress("copying its keys to its volume")
+	if plain.Live() {
+		_ = c.runScript(ctx, plain, resource.SaveKeys, nil) // for one that is set not to save by itself
+		if err := c.target.Stop(ctx, target.Removal{Service: spec, Instances: []stack.Instance{plain}, Grace: new(stack.DefaultDeadline), Reporter: n.task.reporter()}); err != nil {
+			return err
+		}
+	}
 	writer := &stack.Service{Name: spec.Name, Image: spec.Image, ImageID: spec.ImageID, Volumes: spec.Volumes}
-	writer.Compose.Image, writer.Compose.Entrypoint, writer.Compose.User, writer.Compose.Volumes = spec.Image, resource.WriteDump.Command, spec.Compose.User, spec.Compose.Volumes
+	writer.Compose.Image, writer.Compose.Entrypoint, writer.Compose.User, writer.Compose.Volumes = spec.Image, resource.UnpackKeys.Command, spec.Compose.User, spec.Compose.Volumes
 	writer.Compose.StdinOpen, writer.Compose.NetworkMode = true, "none"
-	dump, err := c.ask(ctx, plain, resource.ReadDump)
-	if err != nil || dump == "" {
-		return err
+	var archive bytes.Buffer // Redis has held as much in memory
+	if err := copier.Copy(ctx, plain, target.Transfer{Local: "-", Remote: resource.DataFolder(resource.Redis), Out: &archive}); err != nil {
+		return fmt.Errorf("its keys could not be copied from %s: %w", plain.Name, err)
 	}
 	var complaints strings.Builder
 	task := target.OneOff{Project: c.project, Service: writer, Name: c.project.Join(spec.Name, "keys")}
-	code, err := c.target.RunTask(ctx, task, target.Streams{In: strings.NewReader(dump), Out: io.Discard, Err: &complaints}, c.warn)
+	code, err := c.target.RunTask(ctx, task, target.Streams{In: &archive, Out: io.Discard, Err: &complaints}, c.warn)
 	if err == nil && code != 0 {
 		err = errors.New("its keys could not be copied to its volume: " + complaints.String())
 	}
 	return err
 }
 
-// needsRescue reports whether a pod has its data in the volume that its node makes for the image, and drops
-// with the container.
-func (r *runner) needsRescue(ctx context.Context, service string) bool {
-	running := r.runningSpec(service)
-	return r.onCluster() && running != nil && resource.MissesVolume(running) && !r.hasAnonymousVolume(service, resource.DataFolder(resource.Postgres)) &&
-		r.runScript(ctx, r.serving(service), resource.WritesBesideVolume, nil) == nil
+// writesBesideClaim reports whether a Postgres resource's pod may have its data in the volume that its node makes
+// for the image, and drops with the container. One that cannot be asked may.
+func (r *runner) writesBesideClaim(ctx context.Context, pod stack.Instance) bool {
+	record := r.record(pod.Service)
+	if !r.onCluster() || pod.Phase != stack.PhaseRunning || pod.OneOff || record.Spec == nil || !resource.MountsPostgresHome(record.Spec) ||
+		r.hasAnonymousVolume(pod.Service, resource.DataFolder(resource.Postgres)) ||
+		record.Digest == stack.Value(r.view.Workload(pod.Service)).Digest && !resource.MissesVolume(record.Spec) {
+		return false
+	}
+	answer, _ := r.ask(ctx, pod, resource.WritesToVolume)
+	return answer != "yes\n"
 }
 
-// rescueData copies such data to the pod's claim, before the pod goes.
-func (op *operation) rescueData(ctx context.Context, services []string) error {
-	for _, name := range services {
-		if op.needsRescue(ctx, name) {
-			t := op.addTask(stack.Task{Name: "data of " + name})
-			t.progress("copying it to its claim")
-			if err := t.settle(op.runScript(ctx, op.serving(name), resource.RescueData, nil), "copied to its claim"); err != nil {
-				return fmt.Errorf("the data of %s would go with its pod, and cannot be copied to its claim: %s", name, stack.Advice(err))
-			}
+// serversEnclosure returns the folder of a Postgres or Redis whose data would go with its pod, or "".
+func (r *runner) serversEnclosure(ctx context.Context, pod stack.Instance, d departure) string {
+	switch {
+	case r.onCluster() && r.hasKeysInside(pod, d.successors[pod.Service]):
+		return resource.DataFolder(resource.Redis)
+	case !d.rescues && r.writesBesideClaim(ctx, pod):
+		return resource.DataFolder(resource.Postgres)
+	}
+	return ""
+}
+
+// toRescue goes by the records, so it comes before they change.
+func (r *runner) toRescue(ctx context.Context, d departure) []stack.Instance {
+	return slices.DeleteFunc(slices.Clone(d.instances), func(pod stack.Instance) bool { return !d.rescues || !r.writesBesideClaim(ctx, pod) })
+}
+
+// rescueData copies such data to each pod's claim. The pod takes no more connections then, so it has to go next.
+func (op *operation) rescueData(ctx context.Context, pods []stack.Instance) error {
+	for _, pod := range pods {
+		t := op.addTask(stack.Task{Name: "data of " + pod.Service})
+		t.progress("copying it to its claim")
+		if err := t.settle(op.runScript(ctx, pod, resource.RescueData, nil), "copied to its claim"); err != nil {
+			return fmt.Errorf("the data of %s would go with its pod, and cannot be copied to its claim: %s; `tutti stop --yes %s` gives it up", pod.Service, stack.Advice(err), pod.Service)
 		}
 	}
 	return nil
@@ -170,10 +213,7 @@ func (op *operation) learnVersions(ctx context.Context, wanted *stack.Stack, err
 
 // applyUp applies the wanted stack, and once more if a server has told the version of its data by refusing it.
 func (op *operation) applyUp(ctx context.Context, wanted *stack.Stack) (*stack.Stack, error) {
-	err := op.rescueData(ctx, wanted.Names())
-	if err == nil {
-		err = op.apply(ctx, wanted, op.request.Plan, &stack.Revision{})
-	}
+	err := op.apply(ctx, wanted, op.request.Plan, &stack.Revision{})
 	if !op.learnVersions(ctx, wanted, err) {
 		return wanted, err
 	}

@@ -22,7 +22,8 @@ func (r *runner) runScript(ctx context.Context, server stack.Instance, script re
 	if script.Command == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, stack.DefaultDeadline, fmt.Errorf("%s did not answer in %s", server.Name, stack.DefaultDeadline))
+	limit := cmp.Or(script.Limit, stack.DefaultDeadline)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("%s did not answer in %s", server.Name, limit))
 	defer cancel()
 	complaints := text.NewTranscript(nil)
 	code, err := r.target.Exec(ctx, server, target.Command{Args: script.Command}, target.Streams{In: strings.NewReader(script.Input), Out: out, Err: complaints})

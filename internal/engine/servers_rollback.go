@@ -28,6 +28,7 @@ func (r *runner) restoreServer(spec stack.Service, present, server *stack.Servic
 		!r.hasAnonymousVolume(spec.Name, resource.DataFolder(kind)) {
 		resource.MountOwnVolume(r.snapshot().Name, &spec, kind)
 	}
+	resource.FollowMovedData(&spec, present)
 	// An earlier release wrote beside the volume, or left the version to a cluster's nodes. Such a server stays as it is.
 	if spec.Provider != nil && present.Provider != nil && resource.MissesVolume(&spec) && !resource.MissesVolume(present) ||
 		r.onCluster() && resource.Floats(spec.Image) && !resource.Floats(present.Image) && (spec.Provider == nil) == (present.Provider == nil) {

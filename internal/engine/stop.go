@@ -106,6 +106,9 @@ func (op *operation) stop(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := op.checkEnclosed(ctx, op.request); err != nil {
+		return err
+	}
 	request := op.request
 	e := op.toStop(request)
 	if request.endsServices() {

@@ -123,7 +123,10 @@ func (r *runner) planUp(ctx context.Context, input plan.Input, surveyed *stack.S
 	}
 	p := plan.Up(input)
 	for i, step := range p.Steps {
-		p.Steps[i].Data = append(p.Steps[i].Data, r.listEnclosed(ctx, &p, r.lostWith(step))...)
+		d := r.departureOf(input.Wanted, input.Options, step)
+		if p.Steps[i].Data = append(p.Steps[i].Data, r.listEnclosed(ctx, &p, d)...); len(r.toRescue(ctx, d)) > 0 {
+			p.Steps[i].Data = append(p.Steps[i].Data, "its data is in no claim, and is first copied to the one that it mounts")
+		}
 	}
 	return p, nil
 }
@@ -200,7 +203,7 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 	if i := slices.IndexFunc(p.Notices, func(n stack.Notice) bool { return n.Fatal }); i >= 0 {
 		return stack.Invalidf("%s", p.Notices[i])
 	}
-	if err := op.checkSurplus(ctx, p, options); err != nil {
+	if err := op.checkSurplus(ctx, wanted, p, options); err != nil {
 		return err
 	}
 	op.notice(p.Notices...)
@@ -221,6 +224,7 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 	}
 	c := op.newConvergence(wanted, p, options)
 	c.markLate(wanted, options, input.Records)
+	c.rescues = op.toRescue(ctx, op.departureOf(wanted, options, p.Steps...))
 	if c.revision, err = c.storeIntent(wanted, p, options, revision); err != nil {
 		return err
 	}

@@ -56,6 +56,8 @@ type Order struct {
 	Replicas *int
 	// Delete holds the ids of instances that the cluster is to make anew.
 	Delete []string
+	// EndsPods is set if any of that ends pods that run.
+	EndsPods bool
 }
 
 // Empty reports whether the cluster is told nothing.
@@ -108,7 +110,7 @@ func (p *planner) planWorkload(service *stack.Service) Step {
 		}
 	}
 	if step.Action, step.Reason, step.Changes = why.action, why.reason, why.changes; step.Order.Apply {
-		step.Data = standing.Data
+		step.Data, step.Order.EndsPods = standing.Data, step.Order.EndsPods || service.IsChart() || service.IsJob() // it may have been a Deployment
 	}
 	return step
 }
@@ -175,6 +177,7 @@ func (p *planner) planDeployment(service *stack.Service, standing Standing, step
 		why.consider(cause{action: Scale, reason: fmt.Sprintf("it has %d replicas and should have %d", w.Replicas, want)})
 		why.changes = append(slices.DeleteFunc(slices.Clone(why.changes), func(c stack.Change) bool { return c.Field == change.Field }), change)
 	}
+	order.EndsPods = want < w.Replicas || w.Replicas > 0 && (rolls || order.Renew)
 	if !rolls && !order.Renew && !p.NoStart && !p.OnlyNew && want > 0 {
 		why.consider(p.unstick(w, order))
 	}
@@ -281,7 +284,7 @@ func (p *planner) existingOnCluster(restart bool, named []string) Plan {
 				step.Order.Delete = append(step.Order.Delete, instance.ID)
 			}
 		case restart:
-			why, step.Order.Renew = cause{action: Restart, reason: "it is restarted on request"}, true
+			why, step.Order = cause{action: Restart, reason: "it is restarted on request"}, Order{Renew: true, EndsPods: true}
 		default:
 			why.consider(p.unstick(w, &step.Order))
 		}

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"tutti/internal/stack"
 )
@@ -78,6 +79,8 @@ func PasswordVariable(kind string) string { return servers[kind].passwordVariabl
 type Script struct {
 	Command []string
 	Input   string
+	// Limit replaces the usual deadline.
+	Limit time.Duration
 }
 
 func literal(s string) string { return strings.ReplaceAll(s, "'", "''") }

@@ -50,11 +50,43 @@ func configurePostgres(s *stack.Service) (needsVolume bool, err error) {
 const postgresStart = `case $PGDATA/ in ` + postgresData + `/*) [ -s "$PGDATA/PG_VERSION" ] || export PGDATA="` + postgresHome + `/$PG_MAJOR/docker" ;; esac
 exec $(command -v docker-entrypoint.sh) "$@"`
 
-// MissesVolume reports whether the service is a Postgres resource that may write beside the volume that its file
-// mounts at /var/lib/postgresql. The images before 18 do, since their own volume lies within that one.
+// postgresMove is postgresStart after a copy of such data to that volume, if its last server has shut down. The original
+// stays, but no server takes it for its own again.
+const postgresMove = `to=` + postgresHome + `/$PG_MAJOR/docker
+case $PGDATA/ in ` + postgresData + `/*)
+  if [ "$(cat "$PGDATA/PG_VERSION" 2>/dev/null)" = "${PG_MAJOR:-none}" ] && [ ! -e "$to" ] && [ ! -e "$PGDATA/postmaster.pid" ]; then
+    rm -rf "$to.part" && mkdir -p "${to%/*}" && cp -a "$PGDATA" "$to.part" && sync && mv "$to.part" "$to" && mv "$PGDATA/PG_VERSION" "$PGDATA/PG_VERSION.moved"
+    rm -rf "$to.part"
+  fi ;;
+esac
+` + postgresStart
+
+// MountsPostgresHome reports whether the service is a Postgres resource whose file mounts a volume at
+// /var/lib/postgresql, and none within that.
+func MountsPostgresHome(s *stack.Service) bool {
+	return s.Provider.OwnServer() && s.Provider.Type == Postgres && mountAt(s, postgresHome) != nil && mountAt(s, postgresData) == nil
+}
+
+// MissesVolume reports whether such a resource may write beside that volume. The images before 18 do, since their own
+// volume lies within it.
 func MissesVolume(s *stack.Service) bool {
-	return s.Provider.OwnServer() && s.Provider.Type == Postgres && !knownFrom18(s.Image) && !slices.Contains(s.Compose.Command, postgresStart) &&
-		mountAt(s, postgresHome) != nil && mountAt(s, postgresData) == nil && s.SourceAt(postgresData) == ""
+	return MountsPostgresHome(s) && !knownFrom18(s.Image) && s.SourceAt(postgresData) == "" &&
+		!slices.Contains(s.Compose.Command, postgresStart) && !slices.Contains(s.Compose.Command, postgresMove)
+}
+
+// FollowMovedData lets a plain Postgres find the data that the present resource may have moved.
+func FollowMovedData(plain, present *stack.Service) {
+	if plain.Provider == nil && mountAt(plain, postgresHome) != nil && slices.Contains(present.Compose.Command, postgresMove) {
+		startPostgresWith(plain, postgresMove)
+	}
+}
+
+func startPostgresWith(s *stack.Service, script string) {
+	own := arguments(s.Compose.Command)
+	if len(own) == 0 {
+		own = types.ShellCommand{"postgres"}
+	}
+	s.Compose.Command = wrap(script, Postgres, own...)
 }
 
 func knownFrom18(image string) bool {
@@ -64,8 +96,8 @@ func knownFrom18(image string) bool {
 
 // PlaceData moves such a resource's data folder onto its volume, to where the later images have it. It needs the
 // image that is going to run. The container has to decide if the image's name tells no version, or if the service has
-// an anonymous volume, which may hold the data.
-func PlaceData(s *stack.Service, hasAnonymous bool) {
+// an anonymous volume, which may hold the data. With moves, that data is moved.
+func PlaceData(s *stack.Service, hasAnonymous, moves bool) {
 	if !MissesVolume(s) {
 		return
 	}
@@ -73,11 +105,11 @@ func PlaceData(s *stack.Service, hasAnonymous bool) {
 	if hasAnonymous && s.Rendering != nil { // a cluster mounts only what a resource declares
 		mountAnonymous(s, postgresData)
 	}
-	if major == "" || hasAnonymous {
-		if len(c.Command) == 0 {
-			c.Command = types.ShellCommand{"postgres"}
-		}
-		c.Command = wrap(postgresStart, Postgres, c.Command...)
+	if hasAnonymous && moves {
+		startPostgresWith(s, postgresMove)
+		return
+	} else if hasAnonymous || major == "" {
+		startPostgresWith(s, postgresStart)
 		return
 	}
 	if within(postgresData, *cmp.Or(c.Environment["PGDATA"], new(postgresData))) {
@@ -87,25 +119,32 @@ func PlaceData(s *stack.Service, hasAnonymous bool) {
 	c.Tmpfs = append(slices.Clone(c.Tmpfs), postgresData) // or the image makes an anonymous volume there
 }
 
-// WritesBesideVolume succeeds in such a resource's container if it does.
-var WritesBesideVolume = Script{Command: []string{"sh", "-c", `case $PGDATA/ in ` + postgresData + `/*) ;; *) exit 1 ;; esac`}}
+// WritesToVolume prints yes in such a resource's container unless its data is beside that volume.
+var WritesToVolume = Script{Command: []string{"sh", "-c", `case $PGDATA/ in ` + postgresData + `/*) [ ! -s "$PGDATA/PG_VERSION" ] || exit 0 ;; esac; echo yes`}}
 
-// RescueData copies the data of a running server that misses its volume to where PlaceData expects it, and then
-// shuts the server down, so that nothing is written to the old place. Its processes stand still during the copy,
-// so that is as good as what a crash leaves. The log goes last, since new sessions can still add to it.
-var RescueData = Script{Command: []string{"sh", "-c", `set -e
-to=` + postgresHome + `/$(cat "$PGDATA/PG_VERSION")/docker
-[ ! -e "$to" ] || exit 0
-trap 'kill -CONT -1' EXIT
+// RescueData copies the data of a running server that misses its volume to where PlaceData expects it. The server
+// first refuses new sessions, and its processes stand still during the copy, which is so as good as what a crash
+// leaves. They are then killed, and the server goes on refusing: shut down, it would start again with an empty database.
+// Where that has happened after an earlier copy, the new one goes beside that.
+var RescueData = Script{Limit: stack.LongDeadline, Command: []string{"sh", "-c", `set -e
+cd "$PGDATA"
+to=` + postgresHome + `/$(cat PG_VERSION)/docker server=$(head -n 1 postmaster.pid)
+[ ! -e "$to" ] || [ ! -e pg_hba.open ] || exit 0
+[ -e pg_hba.open ] || cp -p pg_hba.conf pg_hba.open
+trap 'cat pg_hba.open >pg_hba.conf; rm pg_hba.open; rm -rf "$to.part"; kill -CONT -1; kill -HUP "$server"' EXIT
+printf '%s\n' 'local all all reject' 'host all all all reject' >pg_hba.conf
+kill -HUP "$server"
+sleep 0.2
 kill -STOP -1
 rm -rf "$to.part"
 mkdir -p "${to%/*}"
-cp -a "$PGDATA" "$to.part"
-cp -a "$PGDATA/pg_wal" "$to.part/"
-rm -f "$to.part/postmaster.pid"
+cp -a . "$to.part"
+mv "$to.part/pg_hba.open" "$to.part/pg_hba.conf"
+rm "$to.part/postmaster.pid"
 sync
-mv "$to.part" "$to"
-(sleep 0.2; kill -INT 1) </dev/null >/dev/null 2>&1 &`}}
+mv "$to.part" "$to$([ ! -e "$to" ] || date +.%s)"
+trap - EXIT
+(sleep 0.2; kill -KILL -1) </dev/null >/dev/null 2>&1 &`}}
 
 var refusedData = regexp.MustCompile(`initialized by PostgreSQL version (\d+(?:\.\d)?),|appears to be PostgreSQL data in:?\s+` + postgresHome + `/(\d+)/docker`)
 

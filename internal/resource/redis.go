@@ -55,15 +55,18 @@ func KeepDumpedKeys(s *stack.Service) {
 	}
 }
 
-// ReadDump prints the dump of a Redis that has one in its container, after asking for a new one.
-var ReadDump = Script{Command: []string{"sh", "-c", `redis-cli save >/dev/null 2>&1; [ ! -e ` + redisData + `/dump.rdb ] || cat ` + redisData + `/dump.rdb`}}
+// SaveKeys asks a Redis for a dump.
+var SaveKeys = Script{Command: []string{"redis-cli", "save"}}
 
-// WriteDump stores its input as the dump of a data folder that has no keys yet.
-var WriteDump = Script{Command: []string{"sh", "-c", `set -e
+// UnpackKeys takes an archive of another container's data folder. Where there are keys already, it leaves that
+// beside them.
+var UnpackKeys = Script{Command: []string{"sh", "-c", `set -e
 cd ` + redisData + `
-[ ! -e appendonlydir ] && [ ! -e appendonly.aof ] || { cat >/dev/null; exit; }
-cat >part.rdb
-if [ -s part.rdb ]; then mv part.rdb dump.rdb; else rm part.rdb; fi`}}
+from=$(mktemp -d from-container.XXXXXX)
+tar -xf - -C "$from"
+[ ! -e appendonlydir ] && [ ! -e appendonly.aof ] || exit 0
+for file in dump.rdb appendonly.aof appendonlydir; do [ ! -e "$from/data/$file" ] || mv "$from/data/$file" .; done
+rmdir "$from/data" "$from" 2>/dev/null || true`}}
 
 // FirstKeys is the cursor that a scan starts from, and ends with.
 const FirstKeys = "0"

@@ -39,7 +39,7 @@ type Mute interface {
 	NoLogs() error
 }
 
-// Enclosing is a Target whose instances take their unnamed volumes along when they are removed.
+// Enclosing is a Target whose instances may take their unnamed volumes along when they go.
 type Enclosing interface {
 	// Enclosed returns the paths of those that are known and may hold data, by the instances' ids.
 	Enclosed(ctx context.Context, instances []stack.Instance) map[string][]string

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/distribution/reference"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"tutti/internal/parallel"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target/kube/cluster"
@@ -95,17 +98,39 @@ func isAnonymous(o cluster.Object) bool {
 	return cluster.KindOf(o) == cluster.Claims && serviceOf(o) != ""
 }
 
-// lossWithPods names the data that goes when a service's running pods do, or returns "".
-func (t *Target) lossWithPods(service *stack.Service) string {
-	running := t.liveContainer(service.Name)
-	if running == nil || service.IsJob() || service.Provider != nil {
-		return ""
+// disposable are the folders whose content no program may count on after a restart.
+var disposable = []string{"/tmp", "/var/tmp", "/run", "/var/run", "/var/cache"}
+
+// unclaimed picks the VOLUMEs that may hold data, and that a container has no mount for.
+func unclaimed(volumes []string, container *corev1.Container) []string {
+	return slices.DeleteFunc(manifest.Unmounted(volumes, container.VolumeMounts), func(volume string) bool {
+		return slices.ContainsFunc(disposable, func(folder string) bool { return strings.HasPrefix(volume+"/", folder+"/") })
+	})
+}
+
+// Enclosed implements target.Enclosing.
+func (t *Target) Enclosed(ctx context.Context, instances []stack.Instance) map[string][]string {
+	pods := stack.Replicas(slices.DeleteFunc(slices.Clone(instances), func(i stack.Instance) bool { return i.Phase != stack.PhaseRunning }))
+	services := slices.Collect(maps.Keys(pods))
+	paths := make([][]string, len(services))
+	_ = parallel.Range(len(services), func(i int) error { // none fails
+		_, serves := t.liveWorkload(services[i]).(*appsv1.Deployment)
+		if running := t.liveContainer(services[i]); serves && running != nil {
+			record := t.recall().recordOf(services[i], running.Image)
+			if record.Image != running.Image { // an earlier release has made it
+				record.Volumes = t.volumesSeenInPod(ctx, services[i])
+			}
+			paths[i] = unclaimed(record.Volumes, running)
+		}
+		return nil
+	})
+	enclosed := map[string][]string{}
+	for i, service := range services {
+		for _, pod := range pods[service] {
+			enclosed[pod.ID] = paths[i]
+		}
 	}
-	lost := manifest.Unmounted(t.recall().recordOf(service.Name, running.Image).Volumes, running.VolumeMounts)
-	if len(lost) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("the data in its image's VOLUME %s is in no claim, and is lost with the old pod", text.List(lost))
+	return enclosed
 }
 
 // imageVolumes tells the plan what becomes of the data under the VOLUMEs of a service's image.
@@ -121,16 +146,12 @@ func (s *survey) imageVolumes(ctx context.Context, service *stack.Service, workl
 	if record.Unread != "" && record.Image == imageOf(service) && changes {
 		warn("tutti cannot read its image (%s), so a VOLUME that the file does not mount may get no claim; `docker login` or `docker pull` lets it", record.Unread)
 	}
-	if loss := s.lossWithPods(service); loss != "" && standing.Rolls {
-		standing.Data = append(standing.Data, loss)
-		warn("%s; to keep it, save it with `tutti cp` before this update", loss)
-	}
-	switch unclaimed := text.List(manifest.Unmounted(record.Volumes, wanted.VolumeMounts)); {
-	case unclaimed == "":
+	switch paths := text.List(unclaimed(record.Volumes, wanted)); {
+	case paths == "":
 	case service.Replicas() > 1 || standing.Autoscaled:
-		warn("replicas on a cluster cannot each have a claim, so the data in its image's VOLUME %s is lost with each pod; mount a named volume there to keep it, or a tmpfs", unclaimed)
+		warn("replicas on a cluster cannot each have a claim, so the data in its image's VOLUME %s is lost with each pod; mount a named volume there to keep it, or a tmpfs", paths)
 	case !service.IsJob() && !changes:
-		warn("the data in its image's VOLUME %s is in no claim, and is lost with its pod; save it with `tutti cp`, since the next update starts it on a new claim", unclaimed)
+		warn("the data in its image's VOLUME %s is in no claim, and is lost with its pod; save it with `tutti cp`, since the next update starts it on a new claim", paths)
 	}
 	for _, o := range others {
 		if isAnonymous(o) {

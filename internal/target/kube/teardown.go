@@ -106,12 +106,8 @@ func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (
 // PlanRemoval implements target.Target. A service's own objects go with it, and are not listed.
 func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, teardown *target.TeardownOptions) (steps []plan.ResourceStep, _ target.Leftovers, _ error) {
 	whole := map[string]bool{}
-	var losses []stack.Notice
 	for _, removal := range removals {
 		whole[removal.Service.Name] = removal.Whole
-		if loss := t.lossWithPods(removal.Service); loss != "" {
-			losses = append(losses, stack.Notice{Service: removal.Service.Name, Message: loss})
-		}
 	}
 	add := func(kind, name string, action plan.Action, reason string) {
 		steps = append(steps, plan.ResourceStep{Kind: kind, Name: name, Action: action, Reason: reason})
@@ -136,7 +132,7 @@ func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, tea
 		}
 	}
 	if teardown == nil {
-		return steps, target.Leftovers{Notices: losses}, nil
+		return steps, target.Leftovers{}, nil
 	}
 	e, err := t.sortOut(ctx, *teardown, adopted)
 	for _, o := range slices.Concat(e.going, e.borrowed) {
@@ -165,6 +161,6 @@ func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, tea
 			add(ref.Kind, ref.Name, plan.Keep, "it lasts as long as the data that it is the key to")
 		}
 	}
-	e.left.Resources, e.left.Notices = kept, append(e.left.Notices, losses...)
+	e.left.Resources = kept
 	return steps, e.left, t.explain(err)
 }

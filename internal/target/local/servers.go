@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"tutti/internal/stack"
+	"tutti/internal/target"
 )
 
 // OtherHome implements target.HomeTeller. A bridge mounts its program from the state folder that made it.
@@ -31,4 +32,9 @@ func (t *Target) HasAnonymousVolume(service, path string) bool {
 	return remembered || slices.ContainsFunc(t.view.Replicas(service), func(i stack.Instance) bool {
 		return slices.ContainsFunc(i.Mounts, func(m stack.Mount) bool { return m.Anonymous && m.Target == path })
 	})
+}
+
+// Copy implements target.Copier.
+func (t *Target) Copy(ctx context.Context, instance stack.Instance, transfer target.Transfer) error {
+	return t.driver(instance.Kind).Copy(ctx, instance, transfer)
 }
