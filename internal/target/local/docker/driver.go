@@ -96,7 +96,7 @@ func (d *Driver) Start(ctx context.Context, instance stack.Instance, service *st
 		defer d.portRanges.Unlock()
 	}
 	d.mu.Lock()
-	d.entry(instance.ID).stopped = false
+	d.entry(instance.ID).stopped, d.entry(instance.ID).byUser = false, false
 	d.mu.Unlock()
 	return d.change(ctx, func(ctx context.Context) error {
 		return d.acting(ctx, instance.ID, func() error {
@@ -145,10 +145,15 @@ func (d *Driver) Stop(ctx context.Context, id string, grace *time.Duration) erro
 func (d *Driver) Signal(ctx context.Context, id, signal string) error {
 	return d.change(ctx, func(ctx context.Context) error {
 		return d.acting(ctx, id, func() error {
-			if _, err := d.api().ContainerKill(ctx, id, client.ContainerKillOptions{Signal: signal}); !cerrdefs.IsConflict(err) {
-				return ignoreAbsent(err)
+			_, err := d.api().ContainerKill(ctx, id, client.ContainerKillOptions{Signal: signal})
+			if cerrdefs.IsConflict(err) { // it does not run
+				return nil
+			} else if err == nil {
+				d.mu.Lock()
+				defer d.mu.Unlock()
+				d.entry(id).killed = true // Podman's event can come after the exit is seen
 			}
-			return nil // it does not run
+			return ignoreAbsent(err)
 		})
 	})
 }

@@ -37,6 +37,8 @@ type entry struct {
 	lastExit        int
 	stopped, killed bool
 	signalled       time.Time
+	// byUser is Podman's word for a stop, which it also gives for any signal.
+	byUser bool
 }
 
 func (d *Driver) entry(id string) *entry {
@@ -126,8 +128,8 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	if instance.Phase == stack.PhaseRunning && instance.Restarts > 0 {
 		instance.ExitCode = e.lastExit
 	}
-	e.stopped = e.stopped || byUser && !e.killed
-	instance.Stopped = e.stopped && instance.Phase == stack.PhaseExited
+	e.byUser = e.byUser || byUser
+	instance.Stopped = (e.stopped || e.byUser && !e.killed) && instance.Phase == stack.PhaseExited
 	instance.Signalled = e.signalled
 	instance.Unconfirmed = instance.Settles() && began.Sub(instance.UpSince) < stack.SettleTime
 	e.inspected, e.instance = &result.Container, instance
@@ -278,13 +280,14 @@ func (d *Driver) handle(message events.Message) {
 		d.entry(id).lastExit, _ = strconv.Atoi(message.Actor.Attributes["exitCode"])
 	case events.ActionStop, events.ActionStart:
 		d.entry(id).stopped, d.entry(id).signalled = message.Action == events.ActionStop, time.Time{}
-		d.entry(id).killed = false
+		d.entry(id).killed, d.entry(id).byUser = false, false
 	case events.ActionKill:
 		e := d.entry(id)
-		if e.killed = true; e.inspected == nil || !driver.IsStopSignal(message.Actor.Attributes["signal"], e.inspected.Config.StopSignal) {
+		if e.killed = true; e.inspected != nil && driver.IsStopSignal(message.Actor.Attributes["signal"], e.inspected.Config.StopSignal) {
+			e.signalled = time.Now()
+		} else if !e.byUser { // else the exit was seen first, and taken for a stop
 			return
 		}
-		e.signalled = time.Now()
 	case events.ActionExecDie:
 		// While a container stays unhealthy, this is the only sign of a new verdict.
 		if e := d.entries[id]; e == nil || e.instance.Health != stack.HealthFailing {
