@@ -35,7 +35,7 @@ func (p *project) noteAll(when, want string, services ...string) {
 func TestDataFollowsAPlainServerThatBecomesAResource(t *testing.T) {
 	t.Parallel()
 	p := newDockerProject(t)
-	services := []string{"named", "anonymous", "unmounted", "stopped", "db"}
+	services := []string{"named", "anonymous", "unmounted", "stopped", "db", "db-home"}
 	p.compose(`
 		services:
 		  named: {image: redis, volumes: ["keys:/data"]}
@@ -43,9 +43,11 @@ func TestDataFollowsAPlainServerThatBecomesAResource(t *testing.T) {
 		  unmounted: {image: "redis:8", command: --requirepass mine, environment: {REDISCLI_AUTH: mine}}
 		  stopped: {image: redis}
 		  db: {image: "postgres:17", environment: {POSTGRES_PASSWORD: mine}, healthcheck: {test: pg_isready -h 127.0.0.1}}
-		volumes: {keys: {}}`)
+		  db-home: {extends: db, volumes: ["home:/var/lib/postgresql"]}
+		volumes: {keys: {}, home: {}}`)
 	p.run("up", "-d")
 	p.noteAll("at first", "a", services...)
+	p.write("plain.yaml", p.read("compose.yaml"))
 	p.run("stop", "stopped")
 	p.compose(`
 		services:
@@ -54,7 +56,8 @@ func TestDataFollowsAPlainServerThatBecomesAResource(t *testing.T) {
 		  unmounted: {provider: {type: redis}}
 		  stopped: {provider: {type: redis}}
 		  db: {provider: {type: postgres}}
-		volumes: {keys: {}}`)
+		  db-home: {provider: {type: postgres}, volumes: ["home:/var/lib/postgresql"]}
+		volumes: {keys: {}, home: {}}`)
 	p.run("up", "-d").omits("left behind")
 	p.noteAll("as a resource", "ab", services...)
 	equal(t, "the version of Redis", p.variable("anonymous", "REDIS_VERSION")[:2], "7.")
@@ -68,6 +71,12 @@ func TestDataFollowsAPlainServerThatBecomesAResource(t *testing.T) {
 	p.run("down").omits("left behind")
 	p.run("up", "-d")
 	p.noteAll("after down", "abcde", services...)
+	equal(t, "where the data is by now", p.sql("db-home", "show data_directory"), "/var/lib/postgresql/17/docker")
+	p.run("rollback", "1")
+	p.noteAll("as a plain service once it has moved", "abcdef", "db-home")
+	p.run("-f", "plain.yaml", "up", "-d", "--force-recreate", "db-home")
+	p.noteAll("from the plain file", "abcdefg", "db-home")
+	p.run("up", "-d")
 	p.run("down")
 	p.run("down", "-v")
 	equal(t, "volumes after -v", p.other("docker", "volume", "ls", "-q", "--filter", "name="+anonymous, "--filter", "name="+p.name), "")

@@ -69,7 +69,10 @@ func (r *runner) fitServers(ctx context.Context, wanted *stack.Stack, request Re
 			}
 		}
 		server := r.asServer(spec, wanted.App)
-		if server == nil || spec.Provider == nil && wanted.App == nil {
+		if server == nil {
+			continue
+		} else if spec.Provider == nil && wanted.App == nil {
+			resource.FollowMovedData(spec, cmp.Or(r.provisionOf(server).Spec, spec))
 			continue
 		}
 		if id := r.fitServer(ctx, spec, server, wanted.App, request); id != "" {
@@ -107,7 +110,7 @@ func (r *runner) fitServer(ctx context.Context, spec, server *stack.Service, app
 		resource.KeepDumpedKeys(spec)
 	default:
 		// The data of a plain service stays where that would look for it, until the resource has been replaced once.
-		moves := !r.onCluster() && !r.onTriton() && last != nil && last.Provider != nil
+		moves := !r.onCluster() && !r.onTriton() && (last == nil || last.Provider != nil || resource.MovesData(last))
 		resource.PlaceData(spec, anonymousAt(resource.DataFolder(resource.Postgres)), moves)
 	}
 	return heldImage

@@ -24,7 +24,8 @@ func arguments(command types.ShellCommand) types.ShellCommand {
 
 // StartLike gives a server the script that another spec of it starts with, if their own arguments are the same.
 func StartLike(s, other *stack.Service) {
-	if slices.Equal(arguments(s.Compose.Command), arguments(other.Compose.Command)) {
+	own, others := arguments(s.Compose.Command), arguments(other.Compose.Command)
+	if slices.Equal(own, others) || len(own) == 0 && len(other.Compose.Command) > 1 && slices.Equal(others, []string{Postgres}) { // a script names the image's own
 		s.Compose.Command = other.Compose.Command
 	}
 	if stack.Value(s.Provider).Type == Bucket { // whose file can set no entrypoint

@@ -71,12 +71,15 @@ func MountsPostgresHome(s *stack.Service) bool {
 // volume lies within it.
 func MissesVolume(s *stack.Service) bool {
 	return MountsPostgresHome(s) && !knownFrom18(s.Image) && s.SourceAt(postgresData) == "" &&
-		!slices.Contains(s.Compose.Command, postgresStart) && !slices.Contains(s.Compose.Command, postgresMove)
+		!slices.Contains(s.Compose.Command, postgresStart) && !MovesData(s)
 }
+
+// MovesData reports whether a Postgres moves its data as it starts.
+func MovesData(s *stack.Service) bool { return slices.Contains(s.Compose.Command, postgresMove) }
 
 // FollowMovedData lets a plain Postgres find the data that the present resource may have moved.
 func FollowMovedData(plain, present *stack.Service) {
-	if plain.Provider == nil && mountAt(plain, postgresHome) != nil && slices.Contains(present.Compose.Command, postgresMove) {
+	if plain.Provider == nil && mountAt(plain, postgresHome) != nil && MovesData(present) {
 		startPostgresWith(plain, postgresMove)
 	}
 }
@@ -105,11 +108,12 @@ func PlaceData(s *stack.Service, hasAnonymous, moves bool) {
 	if hasAnonymous && s.Rendering != nil { // a cluster mounts only what a resource declares
 		mountAnonymous(s, postgresData)
 	}
-	if hasAnonymous && moves {
-		startPostgresWith(s, postgresMove)
-		return
-	} else if hasAnonymous || major == "" {
-		startPostgresWith(s, postgresStart)
+	if hasAnonymous || major == "" {
+		script := postgresStart
+		if moves {
+			script = postgresMove
+		}
+		startPostgresWith(s, script)
 		return
 	}
 	if within(postgresData, *cmp.Or(c.Environment["PGDATA"], new(postgresData))) {
