@@ -274,7 +274,8 @@ func (t *attachment) exitCodeIn(service engine.ServiceStatus) error {
 
 // stopServices stops them, or kills them at another interrupt.
 func (t *attachment) stopServices(ctx context.Context) error {
-	request := engine.Request{Kind: engine.Stop, Services: t.flags.services, Grace: t.request.Grace, Yes: true}
+	// The stack is its own by now. On a cluster, where no folder owns one, a yes would give up the data in pods.
+	request := engine.Request{Kind: engine.Stop, Services: t.flags.services, Grace: t.request.Grace, Yes: t.request.Yes || t.at.ref.Cluster == nil}
 	if err := t.performUntilInterrupt(ctx, request); !errors.Is(err, errInterrupted) {
 		return err
 	}

@@ -204,7 +204,7 @@ func (a *app) uninstallCommand() *cobra.Command {
 		return nil
 	})
 	command.Flags().BoolVarP(&request.Volumes, "volumes", "v", false, "remove its volumes, files, answers and secrets too")
-	command.Flags().BoolVarP(&request.Yes, "yes", "y", false, "go ahead even if other stacks use it, or a cloud's bucket holds objects")
+	command.Flags().BoolVarP(&request.Yes, "yes", "y", false, "go ahead even if other stacks use it, a cloud's bucket holds objects, or a pod or machine holds data")
 	command.Flags().BoolVar(&request.Plan.RemoveOrphans, "remove-orphans", false, "with -v, remove the data of services that an update of the app has dropped too")
 	graceFlag(command.Flags(), &request)
 	return command

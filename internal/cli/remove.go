@@ -77,6 +77,7 @@ func (a *app) confirmRemoval(ctx context.Context, at *place, request *engine.Req
 	if len(data) > 0 {
 		question = "This deletes the data in " + text.Count(len(data), "anonymous volume") + ":\n  " + strings.Join(data, "\n  ") + "\n" + question
 	}
+	request.Yes = at.ref.Cluster != nil // the question has the data that goes with pods
 	return a.confirm(ctx, question, "-f")
 }
 

@@ -64,7 +64,7 @@ func (a *app) runCommand() *cobra.Command {
 	flags.BoolVar(&request.Build, "build", false, "build images first")
 	flags.StringVar(&request.Pull, "pull", "", "when to pull images: always, missing or never")
 	flags.BoolVar(&request.Plan.RemoveOrphans, "remove-orphans", false, "remove services that are no longer in the file")
-	flags.BoolVarP(&request.Yes, "yes", "y", false, "take over a stack that another folder owns")
+	flags.BoolVarP(&request.Yes, "yes", "y", false, "take over a stack that another folder owns, and give up the data in any pod or machine that goes")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "do not show progress")
 	flags.BoolVar(&f.quietPull, "quiet-pull", false, "do not show the progress of images")
 	flags.BoolVar(&f.quietBuild, "quiet-build", false, "the same as --quiet-pull")

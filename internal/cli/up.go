@@ -39,7 +39,7 @@ func (f *wantFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&r.Plan.RemoveOrphans, "remove-orphans", false, "remove services that are no longer in the file")
 	flags.StringArrayVar(&f.scale, "scale", nil, "run SERVICE=N replicas, until the next up")
 	flags.BoolVar(&r.AutoPorts, "auto-ports", false, "move a port that is taken to a free one")
-	flags.BoolVarP(&r.Yes, "yes", "y", false, "take over a stack that another folder owns, and agree to what a needed app asks, and to the loss of data in a pod or machine that goes")
+	flags.BoolVarP(&r.Yes, "yes", "y", false, "take over a stack that another folder owns, agree to what a needed app asks, and give up the data in any pod or machine that goes")
 }
 
 // want loads the file and makes the request.

@@ -38,7 +38,7 @@ half-saved or invalid file is reported and changes nothing. Ctrl-C leaves the se
 	flags.BoolVar(&options.noUp, "no-up", false, "do not build and start the services first")
 	flags.BoolVar(&options.quiet, "quiet", false, "do not show the progress of images")
 	flags.BoolVar(&options.wanted.Request.Plan.RemoveOrphans, "remove-orphans", false, "remove services that are no longer in the file")
-	flags.BoolVarP(&options.wanted.Request.Yes, "yes", "y", false, "take over a stack that another folder owns")
+	flags.BoolVarP(&options.wanted.Request.Yes, "yes", "y", false, "take over a stack that another folder owns, and give up the data in any pod or machine that goes")
 	flags.Bool("prune", false, "changes nothing: a replaced image stays for rollback, and is deleted with its revision")
 	return command
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -104,6 +105,10 @@ func TestClusterEndsNoPodWithDataUnasked(t *testing.T) {
 	for _, command := range []string{"up -d", "down", "stop", "kill", "restart", "rm -sf", "scale app=0"} {
 		changed.try(strings.Fields(command)...).exits(2).says(":/srv/state", "is in no claim", "--yes")
 	}
+	attached := p.start("up")
+	attached.awaitOutput("revision")
+	attached.signal(syscall.SIGINT)
+	attached.wait().says("is in no claim, and goes with its pod")
 	equal(t, "the pod after the refusals", p.instance("app").ID, pod)
 	changed.run("plan", "--json").says(`"needs_yes": true`, `:/srv/state"`)
 	changed.run("up", "-d", "--yes")

@@ -38,7 +38,7 @@ func (op *operation) down(ctx context.Context) error {
 	}
 	op.notice(e.noteSpared()...)
 	keeping := slices.DeleteFunc(slices.Clone(e.instances), func(i stack.Instance) bool { return e.scope.drops(i.Service) })
-	if err := op.rescueData(ctx, op.toRescue(ctx, departure{instances: keeping, rescues: true})); err != nil {
+	if err := op.rescueData(ctx, op.toRescue(ctx, departure{instances: keeping, redefines: true})); err != nil {
 		return err
 	}
 	records, names := op.specs(op.view.All()), e.services

@@ -16,9 +16,8 @@ import (
 // departure is the end of some instances.
 type departure struct {
 	instances []stack.Instance
-	// rescues is set where a built-in server's data is first copied to its claim.
-	rescues bool
-	// successors holds what the services become, if anything.
+	// redefines is set where the services do not come back as they are. successors holds what they become, if anything.
+	redefines  bool
 	successors map[string]*stack.Service
 }
 
@@ -71,16 +70,10 @@ func (r *runner) refuseLoss(ctx context.Context, d departure, flags string) erro
 	return stack.Invalidf("this would delete the data in %s, since %s; %ssave it with `tutti cp` if you need it, then pass %s", text.List(lost), why, cure, flags)
 }
 
-// checkEnclosed stops a request that ends instances, and would delete data unasked.
+// checkEnclosed stops a `down` or an `rm` that would delete data unasked.
 func (r *runner) checkEnclosed(ctx context.Context, request Request) error {
-	if _, encloses := r.target.(target.Enclosing); request.Yes || !encloses {
+	if _, encloses := r.target.(target.Enclosing); request.Yes || !request.removes() || !encloses {
 		return nil
-	}
-	if !request.removes() {
-		if !r.onCluster() || request.Kind != Stop && (request.Kind != Kill || !isKill(request.Signal)) {
-			return nil
-		}
-		return r.refuseLoss(ctx, departure{instances: r.toStop(request).instances}, "--yes")
 	}
 	choose, flags := r.toRemove, "-v or --yes"
 	if request.Kind == Down {
@@ -91,7 +84,7 @@ func (r *runner) checkEnclosed(ctx context.Context, request Request) error {
 	}
 	e := choose(request)
 	asked := func(i stack.Instance) bool { return e.scope.drops(i.Service) && !r.isResourcesPod(i) } // `rm -v` spares a resource's data
-	return r.refuseLoss(ctx, departure{instances: slices.DeleteFunc(e.instances, asked), rescues: request.Kind == Down}, flags)
+	return r.refuseLoss(ctx, departure{instances: slices.DeleteFunc(e.instances, asked), redefines: request.Kind == Down}, flags)
 }
 
 // lostWith lists the instances whose enclosed volumes some steps delete.
@@ -114,8 +107,8 @@ func (r *runner) lostWith(steps ...plan.Step) (instances []stack.Instance) {
 }
 
 // departureOf returns what some steps towards a wanted stack end.
-func (r *runner) departureOf(wanted *stack.Stack, options plan.Options, steps ...plan.Step) departure {
-	return departure{instances: r.lostWith(steps...), rescues: !options.Rollback && !options.OnlyNew, successors: wanted.Services}
+func (r *runner) departureOf(wanted *stack.Stack, steps ...plan.Step) departure {
+	return departure{instances: r.lostWith(steps...), redefines: true, successors: wanted.Services}
 }
 
 // checkSurplus is checkEnclosed for a plan that replaces instances, or has fewer. An `up` may take back what it has just made.
@@ -127,9 +120,24 @@ func (op *operation) checkSurplus(ctx context.Context, wanted *stack.Stack, p pl
 		}
 		return op.checkConfirmed(p.Deletes)
 	}
-	d := op.departureOf(wanted, options, p.Steps...)
+	// A cluster ends its newest pods first.
+	d := op.departureOf(wanted, slices.DeleteFunc(slices.Clone(p.Steps), func(step plan.Step) bool { return undoes && op.onCluster() && step.Action == plan.Scale })...)
 	d.instances = slices.DeleteFunc(d.instances, func(i stack.Instance) bool { return undoes && !op.preexisting[i.ID] })
 	return op.refuseLoss(ctx, d, "--yes")
+}
+
+// checkEnding is checkEnclosed for `stop`, `kill` and `restart`, which keep a machine but not a pod.
+func (op *operation) checkEnding(ctx context.Context, instances []stack.Instance) error {
+	switch d := (departure{instances: instances}); {
+	case !op.onCluster() || op.request.Yes && op.request.Confirmed == nil:
+		return nil
+	case op.request.Yes:
+		p := plan.New()
+		op.listEnclosed(ctx, &p, d)
+		return op.checkConfirmed(p.Deletes)
+	default:
+		return op.refuseLoss(ctx, d, "--yes")
+	}
 }
 
 // listEnclosed adds to a plan the volumes that go with a departure, and returns notes for their step's Data.

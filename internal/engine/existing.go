@@ -95,8 +95,8 @@ func (op *operation) startExisting(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if request.Kind == Restart && !request.Yes {
-		if err := op.refuseLoss(ctx, departure{instances: op.lostWith(p.Steps...)}, "--yes"); err != nil {
+	if request.Kind == Restart {
+		if err := op.checkEnding(ctx, op.lostWith(p.Steps...)); err != nil {
 			return err
 		}
 	}

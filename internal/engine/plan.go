@@ -55,7 +55,7 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 	}, nil
 }
 
-// objections says why a request that ends instances needs --yes.
+// objections says why a `down` or an `rm` needs --yes.
 func (r *runner) objections(ctx context.Context, request Request, doomed doomedBuckets) (reasons []string) {
 	var refusals []error
 	if request.Kind == Down {

@@ -172,7 +172,7 @@ func (f *forecast) fateOfVolumes(ctx context.Context, service string) (notes []s
 			notes = append(notes, plan.AnonymousVolumes(stack.Instance{Mounts: []stack.Mount{mount}}, fate)...)
 		}
 	}
-	return append(notes, f.listEnclosed(ctx, &f.plan, departure{instances: f.groups[service], rescues: f.request.Kind == Down})...)
+	return append(notes, f.listEnclosed(ctx, &f.plan, departure{instances: f.groups[service], redefines: f.request.Kind == Down})...)
 }
 
 // askTarget adds what goes or stays besides the instances.

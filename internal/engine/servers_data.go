@@ -145,12 +145,18 @@ func (r *runner) writesBesideClaim(ctx context.Context, pod stack.Instance) bool
 	return answer != "yes\n"
 }
 
+// rescues reports whether a copy of a Postgres's data on its claim would be used by the pod that comes next.
+func (d departure) rescues(pod stack.Instance) bool {
+	successor := d.successors[pod.Service]
+	return d.redefines && (successor == nil || !resource.MissesVolume(successor))
+}
+
 // serversEnclosure returns the folder of a Postgres or Redis whose data would go with its pod, or "".
 func (r *runner) serversEnclosure(ctx context.Context, pod stack.Instance, d departure) string {
 	switch {
 	case r.onCluster() && r.hasKeysInside(pod, d.successors[pod.Service]):
 		return resource.DataFolder(resource.Redis)
-	case !d.rescues && r.writesBesideClaim(ctx, pod):
+	case !d.rescues(pod) && r.writesBesideClaim(ctx, pod):
 		return resource.DataFolder(resource.Postgres)
 	}
 	return ""
@@ -158,7 +164,7 @@ func (r *runner) serversEnclosure(ctx context.Context, pod stack.Instance, d dep
 
 // toRescue goes by the records, so it comes before they change.
 func (r *runner) toRescue(ctx context.Context, d departure) []stack.Instance {
-	return slices.DeleteFunc(slices.Clone(d.instances), func(pod stack.Instance) bool { return !d.rescues || !r.writesBesideClaim(ctx, pod) })
+	return slices.DeleteFunc(slices.Clone(d.instances), func(pod stack.Instance) bool { return !d.rescues(pod) || !r.writesBesideClaim(ctx, pod) })
 }
 
 // rescueData copies such data to each pod's claim. The pod takes no more connections then, so it has to go next.
@@ -166,7 +172,7 @@ func (op *operation) rescueData(ctx context.Context, pods []stack.Instance) erro
 	for _, pod := range pods {
 		t := op.addTask(stack.Task{Name: "data of " + pod.Service})
 		t.progress("copying it to its claim")
-		if err := t.settle(op.runScript(ctx, pod, resource.RescueData, nil), "copied to its claim"); err != nil {
+		if err := t.settle(op.runScript(ctx, pod, resource.RescueData, nil), "copied to its claim; its old pod refuses connections from now on"); err != nil {
 			return fmt.Errorf("the data of %s would go with its pod, and cannot be copied to its claim: %s; `tutti stop --yes %s` gives it up", pod.Service, stack.Advice(err), pod.Service)
 		}
 	}

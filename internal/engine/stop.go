@@ -106,11 +106,13 @@ func (op *operation) stop(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := op.checkEnclosed(ctx, op.request); err != nil {
-		return err
-	}
 	request := op.request
 	e := op.toStop(request)
+	if request.Kind == Stop || isKill(request.Signal) {
+		if err := op.checkEnding(ctx, e.instances); err != nil {
+			return err
+		}
+	}
 	if request.endsServices() {
 		_ = op.markIdle(request.Services) // on a full disk, the instances themselves still show that they were stopped
 	}

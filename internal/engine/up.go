@@ -123,7 +123,7 @@ func (r *runner) planUp(ctx context.Context, input plan.Input, surveyed *stack.S
 	}
 	p := plan.Up(input)
 	for i, step := range p.Steps {
-		d := r.departureOf(input.Wanted, input.Options, step)
+		d := r.departureOf(input.Wanted, step)
 		if p.Steps[i].Data = append(p.Steps[i].Data, r.listEnclosed(ctx, &p, d)...); len(r.toRescue(ctx, d)) > 0 {
 			p.Steps[i].Data = append(p.Steps[i].Data, "its data is in no claim, and is first copied to the one that it mounts")
 		}
@@ -224,7 +224,7 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 	}
 	c := op.newConvergence(wanted, p, options)
 	c.markLate(wanted, options, input.Records)
-	c.rescues = op.toRescue(ctx, op.departureOf(wanted, options, p.Steps...))
+	c.rescues = op.toRescue(ctx, op.departureOf(wanted, p.Steps...))
 	if c.revision, err = c.storeIntent(wanted, p, options, revision); err != nil {
 		return err
 	}
