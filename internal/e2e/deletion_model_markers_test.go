@@ -91,15 +91,17 @@ func (m *markers) readAndWrite() map[string]string {
 	if len(m.volumes) == 0 {
 		return found
 	}
-	// Not --rm, with which Podman would delete the anonymous volumes among them.
+	// With --rm Podman would delete the anonymous volumes among them, and without -d it can miss so quick an exit.
 	reader := m.name + "reader"
 	defer m.other("docker", "rm", "-f", reader)
-	args := []string{"run", "--name", reader, "--network=none"}
+	args := []string{"run", "-d", "--name", reader, "--network=none"}
 	for name := range m.volumes {
 		args = append(args, "-v", name+":/volumes/"+name)
 	}
 	script := fmt.Sprintf(`cd /volumes; for v in *; do [ -e $v/marker ] || echo %s >$v/marker; echo $v $(cat $v/marker); done`, rand.Text())
-	for line := range strings.Lines(m.other("docker", append(args, "busybox", "sh", "-c", script)...)) {
+	m.other("docker", append(args, "busybox", "sh", "-c", script)...)
+	equal(m.t, "the reader's exit code", strings.TrimSpace(m.other("docker", "wait", reader)), "0")
+	for line := range strings.Lines(m.other("docker", "logs", reader)) {
 		name, marker, _ := strings.Cut(strings.TrimSpace(line), " ")
 		found[name] = marker
 	}

@@ -61,6 +61,17 @@ func TestEngineReplacesWhatIsInUse(t *testing.T) {
 	p.run("down", "-v", "--yes").says("the network " + p.name + "_default stays")
 }
 
+func TestEngineTellsTheEndOfAQuickRun(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose("services: {app: {image: busybox}}")
+	for _, flags := range [][]string{{"run"}, {"run", "--rm"}} {
+		for range 3 {
+			p.try(append(flags, "app", "sh", "-c", "echo done; exit 5")...).exits(5).says("done")
+		}
+	}
+}
+
 func TestEngineLogsAreCutAtExactTimes(t *testing.T) {
 	t.Parallel()
 	p := newDockerProject(t)

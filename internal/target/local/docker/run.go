@@ -92,8 +92,11 @@ func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff
 	if autoRemove {
 		condition = container.WaitConditionRemoved
 	}
+	// Triton knows no conditions, and Podman can miss the next exit if that comes at once. Without a condition, each
+	// answers at once of a container that has not started.
+	waitsAfter := d.onTriton() || d.onPodman() && !autoRemove
 	var wait client.ContainerWaitResult
-	if !d.onTriton() {
+	if !waitsAfter {
 		wait = d.api().ContainerWait(ctx, id, client.ContainerWaitOptions{Condition: condition})
 	}
 	if err := start(); err != nil {
@@ -113,7 +116,7 @@ func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff
 	if err != nil {
 		return 0, err
 	}
-	if d.onTriton() { // which knows no conditions, and answers at once of a container that has not started
+	if waitsAfter {
 		wait = d.api().ContainerWait(ctx, id, client.ContainerWaitOptions{})
 	}
 	select {
