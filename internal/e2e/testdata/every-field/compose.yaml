@@ -118,7 +118,7 @@ services:
     dns_opt: [use-vc]
     dns_search: example.test
     extra_hosts: ["one=192.0.2.3", "two:fd00::2", "gate:host-gateway"]
-    links: [storage, "scaled:alias"]
+    links: [storage, "storage:alias"] # not to replicas: Compose waits only for the last, and may miss the others
     external_links: ["${COMPOSE_PROJECT_NAME}-outsider:outsider"]
 
   storage:
