@@ -4,6 +4,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -27,9 +28,14 @@ func (p *project) withEnginesBuilder() *project {
 	return p
 }
 
+// pruning is held since the engine refuses a second prune at once.
+var pruning sync.Mutex
+
 // pruneImages is `docker image prune -a` for the project's own images.
 func (p *project) pruneImages() {
 	p.t.Helper()
+	pruning.Lock()
+	defer pruning.Unlock()
 	p.other("docker", "image", "prune", "-af", "--filter", "label=com.docker.compose.project="+p.name)
 }
 
@@ -189,7 +195,7 @@ func TestEngineRollsBackAfterAPrune(t *testing.T) {
 	p.run("rollback")
 	equal(t, "the image that was pulled again", p.other("docker", "inspect", "-f", "{{.Image}}", p.name+"-pulled-1"), second)
 	p.run("down", "-v", "-t", "0")
-	if tags := p.other("docker", "images", "--format", "{{.Repository}}:{{.Tag}}"); strings.Contains(tags, "tutti-revision:"+p.name) {
+	if tags := p.other("docker", "images", "-q", "tutti-revision:"+p.name+".*"); tags != "" { // a listing of all fails while another test removes one
 		t.Errorf("pins are left after down -v:\n%s", tags)
 	}
 }
