@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"tutti/internal/resource"
 )
 
 // sql runs statements in a service's own Postgres. It goes by name and not by loopback, so it needs the password.
@@ -223,4 +225,20 @@ func TestDataOfBuiltInAppsTakesNewAnswersOrRefusesThem(t *testing.T) {
 	cache.noteAll("with no log", "a", "redis")
 	install("redis", p.name+"-cache", "PERSIST=yes").exits(0)
 	cache.noteAll("with a log", "ab", "redis")
+}
+
+// A pod with `pid: host` sees its node's processes, as this server sees its neighbour.
+func TestRescueSignalsOnlyTheServersOwnProcesses(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose(`
+	services:
+	  db: {image: "postgres:17", environment: {POSTGRES_PASSWORD: mine}, healthcheck: {test: pg_isready -h 127.0.0.1}, volumes: ["home:/var/lib/postgresql"]}
+	  neighbour: {image: busybox, command: sleep 3600, pid: "service:db", depends_on: [db]}
+	volumes: {home: {}}`)
+	p.run("up", "-d")
+	p.run(append([]string{"exec", "-T", "db"}, resource.RescueData.Command...)...)
+	p.start("logs", "-f", "db").awaitOutput("terminated by signal 9")
+	p.run("exec", "-T", "neighbour", "sh", "-c", `grep State $(grep -ls 'Name:.sleep' /proc/[0-9]*/status) </dev/null`).says("sleeping")
+	p.run("exec", "-T", "db", "cat", "/var/lib/postgresql/17/docker/PG_VERSION").says("17")
 }

@@ -130,16 +130,23 @@ var WritesToVolume = Script{Command: []string{"sh", "-c", `case $PGDATA/ in ` + 
 // first refuses new sessions, and its processes stand still during the copy, which is so as good as what a crash
 // leaves. They are then killed, and the server goes on refusing: shut down, it would start again with an empty database.
 // Where that has happened after an earlier copy, the new one goes beside that.
+// Only the server's children are signalled, as the pod may share its node's processes. The second pass finds one that
+// was forked during the first.
 var RescueData = Script{Limit: stack.LongDeadline, Command: []string{"sh", "-c", `set -e
 cd "$PGDATA"
 to=` + postgresHome + `/$(cat PG_VERSION)/docker server=$(head -n 1 postmaster.pid)
 [ ! -e "$to" ] || [ ! -e pg_hba.open ] || exit 0
 [ -e pg_hba.open ] || cp -p pg_hba.conf pg_hba.open
-trap 'cat pg_hba.open >pg_hba.conf; rm pg_hba.open; rm -rf "$to.part"; kill -CONT -1; kill -HUP "$server"' EXIT
+trap 'cat pg_hba.open >pg_hba.conf; rm pg_hba.open; rm -rf "$to.part"; kill -CONT $workers || :; kill -HUP "$server"' EXIT
 printf '%s\n' 'local all all reject' 'host all all all reject' >pg_hba.conf
 kill -HUP "$server"
 sleep 0.2
-kill -STOP -1
+for pass in 1 2; do
+  workers=$(for p in /proc/[0-9]*; do
+    while read -r key parent; do [ "$key$parent" != "PPid:$server" ] || echo "${p#/proc/}"; done <"$p/status" || :
+  done 2>/dev/null)
+  kill -STOP $workers || :
+done
 rm -rf "$to.part"
 mkdir -p "${to%/*}"
 cp -a . "$to.part"
@@ -148,7 +155,7 @@ rm "$to.part/postmaster.pid"
 sync
 mv "$to.part" "$to$([ ! -e "$to" ] || date +.%s)"
 trap - EXIT
-(sleep 0.2; kill -KILL -1) </dev/null >/dev/null 2>&1 &`}}
+(sleep 0.2; kill -KILL $workers) </dev/null >/dev/null 2>&1 &`}}
 
 var refusedData = regexp.MustCompile(`initialized by PostgreSQL version (\d+(?:\.\d)?),|appears to be PostgreSQL data in:?\s+` + postgresHome + `/(\d+)/docker`)
 
