@@ -78,6 +78,31 @@ func TestChaosEngineHangs(t *testing.T) {
 	equal(t, "host", p.instance("host"), host)
 }
 
+func TestUpOutwaitsABusyEngine(t *testing.T) {
+	t.Parallel()
+	var held atomic.Bool
+	pinged := make(chan struct{})
+	p := newDockerProject(t).behindProxy("127.0.0.1", func(_ http.ResponseWriter, r *http.Request) bool {
+		switch {
+		case strings.HasSuffix(r.URL.Path, "/networks") && !held.Swap(true):
+			select { // until tutti has wondered whether the engine hangs
+			case <-pinged:
+			case <-r.Context().Done():
+			}
+		case strings.HasSuffix(r.URL.Path, "/_ping"):
+			select {
+			case pinged <- struct{}{}:
+			default:
+			}
+		}
+		return false
+	})
+	p.compose(boxAndHost)
+	p.run("up", "-d")
+	equal(t, "the listing was held", held.Load(), true)
+	equal(t, "the states", p.states(), "box=running host=running")
+}
+
 func TestChaosEngineGoesAwayInAnUpdate(t *testing.T) {
 	t.Parallel()
 	calls := []string{"/stop"}

@@ -119,6 +119,10 @@ func (d *Driver) Local() bool {
 // patience bounds a call that the engine should answer at once.
 const patience = 15 * time.Second
 
+// endurance bounds a read that may queue behind the engine's other work: Podman's listings wait for every container
+// that is starting, whoever's it is. The watchdog ends such a read sooner if the engine has hung.
+const endurance = 2 * time.Minute
+
 // Ping settles the API version, and says why if the engine cannot be reached.
 func (d *Driver) Ping(ctx context.Context) error { return d.unreachable(ctx, d.ping(ctx)) }
 

@@ -20,6 +20,9 @@ import (
 type engineError struct{ error }
 
 func (e engineError) Error() string {
+	if errors.Is(e.error, context.DeadlineExceeded) {
+		return "the Docker engine did not answer in time"
+	}
 	return strings.TrimPrefix(e.error.Error(), "Error response from daemon: ")
 }
 func (e engineError) Unwrap() error { return e.error }

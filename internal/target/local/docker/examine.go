@@ -66,7 +66,7 @@ func (d *Driver) facts(ctx context.Context) (engineFacts, error) {
 	if known := d.link.facts.Load(); known != nil {
 		return *known, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, endurance)
 	defer cancel()
 	result, err := d.api().Info(ctx, client.InfoOptions{})
 	if err != nil {

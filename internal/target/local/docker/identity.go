@@ -180,7 +180,7 @@ func composeDigest(found client.ImageInspectResult, platform string) string {
 
 // inspectImage returns the zero value for an image that the engine lacks.
 func (d *Driver) inspectImage(ctx context.Context, name string, options ...client.ImageInspectOption) (client.ImageInspectResult, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, endurance)
 	defer cancel()
 	found, err := d.api().ImageInspect(ctx, name, options...)
 	return found, plain(ignoreAbsent(err))
@@ -200,7 +200,7 @@ func manifestOf(c container.Summary) string {
 }
 
 func (d *Driver) ownContainers(ctx context.Context) ([]container.Summary, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, endurance)
 	defer cancel()
 	listed, err := d.api().ContainerList(ctx, client.ContainerListOptions{All: true, Filters: d.ownFilter()})
 	return slices.DeleteFunc(listed.Items, func(c container.Summary) bool { return !isInstance(c.Labels) }), plain(err)

@@ -29,7 +29,7 @@ func (d *Driver) isPin(tag string) bool { return strings.HasPrefix(unqualified(t
 
 // PinImages keeps the images with these ids, and lets go of the project's others.
 func (d *Driver) PinImages(ctx context.Context, ids []string) error {
-	ctx, cancel := context.WithTimeout(ctx, 4*patience)
+	ctx, cancel := context.WithTimeout(ctx, endurance)
 	defer cancel()
 	listed, err := d.api().ImageList(ctx, client.ImageListOptions{Filters: make(client.Filters).Add("reference", d.pinPrefix()+"*")})
 	if err != nil {

@@ -36,7 +36,7 @@ type Publisher struct {
 
 // Publishers lists the published ports of all the engine's running containers.
 func (d *Driver) Publishers(ctx context.Context) ([]Publisher, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, endurance)
 	defer cancel()
 	listed, err := d.api().ContainerList(ctx, client.ContainerListOptions{})
 	var publishers []Publisher

@@ -89,7 +89,7 @@ func forwards(service *stack.Service) []string {
 
 // relays lists those of a kind, for one service or, given "", for all.
 func (d *Driver) relays(ctx context.Context, kind RelayKind, service string) ([]container.Summary, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, endurance)
 	defer cancel()
 	listed, err := d.api().ContainerList(ctx, client.ContainerListOptions{All: true, Filters: d.ownFilter().Add("label", labelRelay)})
 	return slices.DeleteFunc(listed.Items, func(c container.Summary) bool {

@@ -19,7 +19,7 @@ import (
 
 // Resources looks up the networks and volumes that the stack's containers use. An external one must exist.
 func (d *Driver) Resources(ctx context.Context, wanted *stack.Stack) (networks, volumes map[string]plan.Resource, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, endurance)
 	defer cancel()
 	listed, err := d.api().NetworkList(ctx, client.NetworkListOptions{})
 	if err != nil {

@@ -88,7 +88,7 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	d.mu.Unlock()
 
 	// An inspection waits for whatever the engine is doing to that container.
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, endurance)
 	defer cancel()
 	began := time.Now()
 	result, err := d.api().ContainerInspect(ctx, id, client.ContainerInspectOptions{})
@@ -190,7 +190,7 @@ func (d *Driver) refresh(ctx context.Context) error {
 		d.watch()
 	}
 
-	bounded, cancel := context.WithTimeout(ctx, patience)
+	bounded, cancel := context.WithTimeout(ctx, endurance)
 	defer cancel()
 	listed, err := d.api().ContainerList(bounded, client.ContainerListOptions{All: true, Filters: d.ownFilter()})
 	if err != nil {
