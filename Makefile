@@ -36,7 +36,7 @@ test:
 # What differs between engines: the driver's contract, adoption, and the safety of data.
 test-engine: export RAPID_SEED ?= 1
 test-engine:
-	@go run ./internal/testsummary -count=1 -timeout=60m -parallel=6 -run '^Test(ContractWithContainers|Adopt|Data|Engine)' ./internal/target/local ./internal/e2e
+	@go run ./internal/testsummary -count=1 -timeout=60m -parallel=6 -run '^Test(ContractWithContainers|Adopt|Data|Engine)' ./internal/target/local/... ./internal/e2e
 
 # The full counts of the trials that `make test` runs a few of. CHAOS narrows them, as -run does.
 CHAOS ?= ^TestChaos

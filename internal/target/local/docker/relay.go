@@ -1,7 +1,6 @@
 package docker
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -166,7 +165,7 @@ func (d *Driver) StartRelay(ctx context.Context, relay Relay) error {
 		r.Config.Labels[labelBridge] = "true"
 	}
 	return d.change(ctx, func(ctx context.Context) error {
-		if err := d.ensureRelayImage(ctx); err != nil {
+		if err := d.ensureEmptyImage(ctx, relayImage); err != nil {
 			return err
 		}
 		err := d.runRelay(ctx, r, c, relay)
@@ -212,20 +211,6 @@ func relayService(relay Relay, facts engineFacts) *stack.Service {
 		{Type: types.VolumeTypeBind, Source: relay.SocketDir, Target: relaySocketDir, ReadOnly: true, Bind: &types.ServiceVolumeBind{}},
 	}
 	return service
-}
-
-func (d *Driver) ensureRelayImage(ctx context.Context) error {
-	if there, err := d.HasImage(ctx, relayImage, ""); there || err != nil {
-		return err
-	}
-	emptyArchive := bytes.NewReader(make([]byte, 1024))
-	answer, err := d.api().ImageImport(ctx, client.ImageImportSource{Source: emptyArchive, SourceName: "-"}, relayImage, client.ImageImportOptions{})
-	if err != nil {
-		return err
-	}
-	defer answer.Close()
-	_, err = new(bytes.Buffer).ReadFrom(answer) // the import is done when its report ends
-	return err
 }
 
 func (d *Driver) awaitRelay(ctx context.Context, id string, ports int) error {
