@@ -59,7 +59,7 @@ func (d *Driver) unreachable(ctx context.Context, err error) error {
 	host := d.connection.Host
 	message := fmt.Sprintf("cannot reach the Docker engine at %s: %v", host, err)
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errHung) {
-		message = fmt.Sprintf("the Docker engine at %s did not answer in %s; it may need a restart", host, patience)
+		message = fmt.Sprintf("the Docker engine at %s did not answer in time; it may need a restart", host)
 	} else if d.onTriton() && (cerrdefs.IsUnauthorized(err) || strings.Contains(message, "tls: ")) {
 		message += "; `triton profile docker-setup` makes new certificates for it, which count after `tutti daemon stop`"
 	} else if path, ok := strings.CutPrefix(host, "unix://"); ok {
