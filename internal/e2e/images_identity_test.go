@@ -199,3 +199,27 @@ func TestEngineRollsBackAfterAPrune(t *testing.T) {
 		t.Errorf("pins are left after down -v:\n%s", tags)
 	}
 }
+
+func TestEngineBuildsOneNameForSeveralServices(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t).withEnginesBuilder()
+	p.forgetImages()
+	hook := needLabRegistry(t) + "/" + p.name + ":1"
+	p.publish(hook, "hook")
+	p.versioned("one")
+	p.compose(`
+		x-app: &app {build: ., image: ` + p.name + `-app, command: sleep 1000, init: true, network_mode: none}
+		services:
+		  plain: *app
+		  spelled: {<<: *app, image: "` + p.name + `-app:latest"}
+		  with-hook: {<<: *app, pre_start: [{command: ["true"], image: "` + hook + `"}]}`)
+	p.run("up", "-d")
+	p.versioned("two")
+	p.run("up", "-d", "--build")
+	image := p.other("docker", "image", "inspect", "-f", "{{.Id}}", p.name+"-app")
+	for _, service := range []string{"plain", "spelled", "with-hook"} {
+		equal(t, "the image of "+service, p.other("docker", "inspect", "-f", "{{.Image}}", p.name+"-"+service+"-1"), image)
+	}
+	equal(t, "the version", p.other("docker", "exec", p.name+"-with-hook-1", "cat", "/version"), p.name+" two")
+	p.run("plan", "--exit-code")
+}

@@ -24,17 +24,13 @@ type image struct {
 }
 
 func imagesOf(wanted *stack.Stack) (images []*image, byService map[string]*image) {
-	byName, byService := map[[2]string]*image{}, map[string]*image{}
+	byName, byService := map[stack.ImageKey]*image{}, map[string]*image{}
 	for _, name := range wanted.Names() {
 		service := wanted.Services[name]
 		if service.Kind() != stack.Container && service.Image == "" {
 			continue
 		}
-		key := [2]string{service.Image, service.Compose.Platform}
-		// Hooks and image mounts bring images of their own, which only that service knows of.
-		if len(service.Compose.PreStart) > 0 || len(service.ImageMounts()) > 0 {
-			key[1] += "/" + name
-		}
+		key := wanted.ImageKey(service)
 		if byName[key] == nil {
 			byName[key] = &image{done: make(chan struct{})}
 			images = append(images, byName[key])
@@ -90,8 +86,8 @@ func (op *operation) resolveImages(ctx context.Context, wanted *stack.Stack) err
 			return op.addTask(stack.Task{Name: "image " + first.Image})
 		})
 		id, err := op.target.ResolveImage(work, wanted.Project, first, target.ImageOptions{
-			Pull: op.request.Pull, Build: op.request.Build, NoBuild: op.request.NoBuild, Images: names, Wanted: wanted, Env: op.request.Env.With(op.request.BuildEnv...),
-			Progress: func(line string) { t().progress(line) },
+			Pull: op.request.Pull, Build: op.request.Build, NoBuild: op.request.NoBuild, Images: names, Wanted: wanted, Sharers: i.users[1:],
+			Env: op.request.Env.With(op.request.BuildEnv...), Progress: func(line string) { t().progress(line) },
 		})
 		if shown {
 			_ = t().settle(err, "ready")

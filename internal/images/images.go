@@ -34,10 +34,10 @@ func (w Work) Select(wanted *stack.Stack) (selected []*stack.Service, err error)
 	if cycle != nil {
 		return nil, stack.Invalidf("these builds start from each other's images: %s", strings.Join(cycle, " → "))
 	}
-	seen := map[[2]string]bool{}
+	seen := map[stack.ImageKey]bool{}
 	for _, name := range order {
 		service := wanted.Services[name]
-		if key := [2]string{service.Image, service.Compose.Platform}; service.Image != "" && w.wants(service) && !seen[key] {
+		if key := wanted.ImageKey(service); service.Image != "" && w.wants(service) && !seen[key] {
 			seen[key], selected = true, append(selected, service)
 		}
 	}

@@ -30,6 +30,18 @@ func (s *Service) ImageIDs() map[string]string {
 // MountedImageField names a mounted image in a list of changes.
 func MountedImageField(source string) string { return "mounted image " + source }
 
+// ImageKey is the same for services that run one image. That is built once, as a second build would take its name.
+type ImageKey struct{ name, platform string }
+
+// ImageKey identifies a service's image. One that is not built keeps its spelling, which its pods carry.
+func (s *Stack) ImageKey(service *Service) ImageKey {
+	name := service.Image
+	if short, ok := strings.CutSuffix(name, ":latest"); ok && s.Builds(name) {
+		name = short
+	}
+	return ImageKey{name, service.Compose.Platform}
+}
+
 // Builds reports whether one of the stack's services builds an image. The stack may be nil.
 func (s *Stack) Builds(image string) bool {
 	for _, service := range Value(s).Services {

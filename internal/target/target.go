@@ -189,7 +189,9 @@ type ImageOptions struct {
 	// Images maps services to their images' names, for builds that start from another service's.
 	Images map[string]string
 	// Wanted is the service's stack, where there is one.
-	Wanted   *stack.Stack
+	Wanted *stack.Stack
+	// Sharers are the other services that run this image. Their hooks and mounts may need further images.
+	Sharers  []*stack.Service
 	Env      proc.Env
 	Progress Progress
 }

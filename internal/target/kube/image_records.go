@@ -69,7 +69,7 @@ func (t *Target) learnImage(ctx context.Context, first *stack.Service, reference
 	read := sync.OnceValues(func() (imageconfig.Config, error) { return t.readImage(ctx, reference, first, pullSecrets) })
 	for _, service := range options.Wanted.Services {
 		// A resource's server mounts all that it needs.
-		if service.Image != first.Image || service.Compose.Platform != first.Compose.Platform || service.Provider != nil {
+		if options.Wanted.ImageKey(service) != options.Wanted.ImageKey(first) || service.Provider != nil {
 			continue
 		}
 		last, running := t.recall().recordOf(service.Name, reference), t.liveContainer(service.Name)

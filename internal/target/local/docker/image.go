@@ -38,7 +38,7 @@ func (d *Driver) ResolveImage(ctx context.Context, project stack.Project, servic
 	if err != nil || options.DryRun {
 		return local.ID, err
 	}
-	if err := d.pullCompanions(ctx, service, options, policy); err != nil {
+	if err := d.pullCompanions(ctx, append([]*stack.Service{service}, options.Sharers...), options); err != nil {
 		return "", err
 	}
 
@@ -72,26 +72,30 @@ func (d *Driver) ResolveImage(ctx context.Context, project stack.Project, servic
 	return local.ID, err
 }
 
-// pullCompanions fetches the missing images of a service's hooks and image mounts.
-func (d *Driver) pullCompanions(ctx context.Context, service *stack.Service, options target.ImageOptions, policy string) error {
+// pullCompanions fetches the images that the hooks and image mounts of some services need.
+func (d *Driver) pullCompanions(ctx context.Context, services []*stack.Service, options target.ImageOptions) error {
 	type companion struct{ image, platform string }
-	var companions []companion
-	for _, hook := range service.Compose.PreStart {
-		companions = append(companions, companion{hook.Image, hook.Platform})
-	}
-	for _, source := range service.ImageMounts() {
-		companions = append(companions, companion{image: source})
-	}
-	for _, c := range companions {
-		if c.image == "" || c.image == service.Image || policy == types.PullPolicyNever || options.Wanted.Builds(c.image) {
-			continue
+	pulled := map[companion]bool{}
+	for _, service := range services {
+		var companions []companion
+		for _, hook := range service.Compose.PreStart {
+			companions = append(companions, companion{hook.Image, hook.Platform})
 		}
-		local, err := d.localImage(ctx, c.image, c.platform)
-		if err == nil && (local.ID == "" || policy == types.PullPolicyAlways) {
-			err = d.Pull(ctx, c.image, c.platform, options.Env, options.Progress)
+		for _, source := range service.ImageMounts() {
+			companions = append(companions, companion{image: source})
 		}
-		if err != nil {
-			return err
+		policy := cmp.Or(options.Pull, service.Compose.PullPolicy)
+		for _, c := range companions {
+			if c.image == "" || c.image == service.Image || pulled[c] || policy == types.PullPolicyNever || options.Wanted.Builds(c.image) {
+				continue
+			}
+			local, err := d.localImage(ctx, c.image, c.platform)
+			if err == nil && (local.ID == "" || policy == types.PullPolicyAlways) {
+				pulled[c], err = true, d.Pull(ctx, c.image, c.platform, options.Env, options.Progress)
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil
