@@ -163,7 +163,8 @@ func TestSecretsStayHiddenAfterTheirDaemonHasLeft(t *testing.T) {
 	p := newProject(t)
 	const token, inURL = `t0k<en/"Zq7k`, "pa55%40Wv9x"
 	p.write("crash.sh", `echo "plain $TOKEN."; echo 'in JSON t0k\u003cen\/\"Zq7k.'; echo "encoded t0k%3Cen%2F%22Zq7k."; echo decoded pa55@Wv9x.; printf "%0293d%s" 0 "$TOKEN"; exit 1`)
-	p.write("pieces.sh", `printf 'first t0k<e'; until [ -e go ]; do sleep 0.02; done; echo 'n/"Zq7k second'; exec $SERVER`)
+	// The server joins stdout, since the two streams have no order between them.
+	p.write("pieces.sh", `printf 'first t0k<e'; until [ -e go ]; do sleep 0.02; done; echo 'n/"Zq7k second'; exec $SERVER 2>&1`)
 	p.compose(`services:
 	  crash: {command: sh crash.sh, x-tutti: {process: true}}
 	  web: {command: sh pieces.sh, profiles: [later], x-tutti: {process: true, endpoints: {http: {port_env: PORT}}, ready: {log: first}}}`)

@@ -16,13 +16,27 @@ func TestLogsSelectLines(t *testing.T) {
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose(`
 			services:
-			  first: {<<: *base, command: [sh, -c, "echo one; sleep 0.1; echo two >&2; sleep 0.1; echo three"], x-tutti: {process: $HOST}}
+			  first:
+			    <<: *base
+			    command: [sh, -c, "seen() { until [ -e $$1 ]; do sleep 0.02; done; }; echo one; seen one; echo two >&2; seen two; echo three"]
+			    x-tutti: {process: $HOST}
 			  after:
 			    <<: *base
 			    command: [echo, four]
 			    depends_on: {first: {condition: service_completed_successfully}}
 			    x-tutti: {process: $HOST, job: always}`)
-		p.run("up", "-d")
+		up := p.start("up", "-d")
+		// The two streams have no order between them, so each line waits until the one before is stored.
+		for _, line := range []string{"one", "two"} {
+			eventually(t, func() error {
+				if shown := p.try("logs", "first").stdout; !strings.Contains(shown, "| "+line) {
+					return fmt.Errorf("the log is %q", shown)
+				}
+				return nil
+			})
+			p.write(line, "")
+		}
+		up.wait().exits(0)
 		lines := func(args ...string) string {
 			t.Helper()
 			return strings.Join(strings.Fields(p.run(append([]string{"logs", "--no-log-prefix"}, args...)...).stdout), " ")
