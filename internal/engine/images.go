@@ -113,9 +113,6 @@ func (op *operation) resolveImages(ctx context.Context, wanted *stack.Stack) err
 	return err
 }
 
-// unknownImage stands for the id of an image that a plan has not fetched.
-const unknownImage = "(new)"
-
 // peekImages fills in the ids of the images that are there, and says which would be fetched first.
 func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Request) ([]stack.Notice, error) {
 	var notices []stack.Notice
@@ -132,7 +129,7 @@ func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Re
 			return nil, err
 		}
 		for _, user := range i.users {
-			user.ImageID = cmp.Or(id, unknownImage)
+			user.ImageID = cmp.Or(id, stack.UnknownImage)
 		}
 		policy := cmp.Or(request.Pull, first.Compose.PullPolicy)
 		switch built := first.Compose.Build != nil; {

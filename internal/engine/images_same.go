@@ -74,7 +74,7 @@ func mountedImages(ctx context.Context, store target.ImageStore, service *stack.
 	for _, source := range service.ImageMounts() {
 		id, err := store.ImageID(ctx, source)
 		if err == nil {
-			ids[source], err = earlierID(ctx, store, source, cmp.Or(id, unknownImage), "", known)
+			ids[source], err = earlierID(ctx, store, source, cmp.Or(id, stack.UnknownImage), "", known)
 		}
 		if err != nil {
 			return nil, err
@@ -87,7 +87,7 @@ func mountedImages(ctx context.Context, store target.ImageStore, service *stack.
 func earlierID(ctx context.Context, store target.ImageStore, name, id, platform string, specs []*stack.Service) (string, error) {
 	tried := map[string]bool{"": true}
 	for _, spec := range specs {
-		if old := spec.ImageIDs()[name]; id != unknownImage && !tried[old] {
+		if old := spec.ImageIDs()[name]; id != stack.UnknownImage && !tried[old] {
 			if same, err := store.SameImage(ctx, old, id, platform); same || err != nil {
 				return old, err
 			}

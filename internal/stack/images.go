@@ -7,6 +7,9 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 )
 
+// UnknownImage stands for the id of an image that a plan has not fetched.
+const UnknownImage = "(new)"
+
 // ImageMounts lists the sources of the service's `type: image` mounts.
 func (s *Service) ImageMounts() (sources []string) {
 	for _, volume := range s.Compose.Volumes {

@@ -180,6 +180,9 @@ func composeDigest(found client.ImageInspectResult, platform string) string {
 
 // inspectImage returns the zero value for an image that the engine lacks.
 func (d *Driver) inspectImage(ctx context.Context, name string, options ...client.ImageInspectOption) (client.ImageInspectResult, error) {
+	if name == stack.UnknownImage { // the engine would refuse it as a bad name
+		return client.ImageInspectResult{}, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, endurance)
 	defer cancel()
 	found, err := d.api().ImageInspect(ctx, name, options...)
