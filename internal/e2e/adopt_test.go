@@ -167,3 +167,36 @@ func TestAdoptLeavesAWayBack(t *testing.T) {
 	p.run("exec", "web", "ls", "/data/row")
 	equal(t, "the container that needed no change", p.idsOf("db"), db)
 }
+
+func TestAdoptionPlansForAnImageThatIsNotThereYet(t *testing.T) {
+	t.Parallel()
+	p, _ := startedByCompose(t, `
+		services:
+		  web: {image: "${IMAGE:-busybox}", init: true, command: [sleep, "600"]}`)
+	p.with("IMAGE="+p.name+"-next").run("plan").says("~ update web", "the image "+p.name+"-next is not there yet")
+}
+
+// Podman records the newest name of an image that it is given by id, and now and then of one that it is given by name.
+func TestAdoptionTakesNoPinForAnImagesName(t *testing.T) {
+	t.Parallel()
+	program := needCompose(t)
+	p := newDockerProject(t)
+	p.forgetImages()
+	name, pin := p.name+"-app", "tutti-revision:"+p.name+"-other.0123456789ab"
+	id := p.markedImage(name, "one")
+	p.other("docker", "tag", id, pin)
+	p.compose(`
+		services:
+		  web: {image: "` + id + `", init: true, command: [sleep, "600"]}`)
+	p.other(program[0], slices.Concat(program[1:], []string{"up", "-d"})...)
+	p.other("docker", "rmi", pin)
+	must(t, os.Remove(p.path("compose.yaml")))
+
+	p.run("import", p.name)
+	printed := p.run("-p", p.name, "config").omits(pin)
+	if engineIsPodman() {
+		printed.says("image: " + name)
+	}
+	p.write("compose.yaml", printed.stdout)
+	equal(t, "the plan for the printed file", p.planned(), "")
+}

@@ -27,6 +27,8 @@ func unqualified(name string) string { return name[strings.LastIndex(name, "/")+
 
 func (d *Driver) isPin(tag string) bool { return strings.HasPrefix(unqualified(tag), d.pinPrefix()) }
 
+func isAnyPin(tag string) bool { return strings.HasPrefix(unqualified(tag), pinRepository+":") }
+
 // PinImages keeps the images with these ids, and lets go of the project's others.
 func (d *Driver) PinImages(ctx context.Context, ids []string) error {
 	ctx, cancel := context.WithTimeout(ctx, endurance)

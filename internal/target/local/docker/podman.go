@@ -12,6 +12,7 @@ import (
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/containerd/errdefs/pkg/errhttp"
+	"github.com/distribution/reference"
 	"github.com/docker/go-units"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
@@ -41,6 +42,27 @@ func (d *Driver) spellOutForPodman(ctx context.Context, r *request) error {
 		r.Config.Healthcheck = nil
 	}
 	return err
+}
+
+// imageName returns what a container's image is called. Podman writes the name in full, and may record the image's
+// newest name in place of what it was given. A pin of any stack is passed over, since it goes with its revision.
+func (d *Driver) imageName(ctx context.Context, c *container.InspectResponse) (string, error) {
+	name := c.Config.Image
+	if !d.onPodman() {
+		return name, nil
+	}
+	if isAnyPin(name) {
+		image, err := d.inspectImage(ctx, c.Image)
+		names := slices.DeleteFunc(image.RepoTags, isAnyPin)
+		if len(names) == 0 {
+			return c.Image, err
+		}
+		name = names[len(names)-1] // the oldest
+	}
+	if parsed, err := reference.ParseNormalizedNamed(name); err == nil {
+		return reference.FamiliarString(parsed), nil
+	}
+	return name, nil
 }
 
 // MaySkipChecks reports whether the engine may run no health check by itself. Podman leaves that to systemd's

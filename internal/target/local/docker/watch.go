@@ -11,7 +11,6 @@ import (
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
-	"github.com/distribution/reference"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/events"
 	"github.com/moby/moby/client"
@@ -93,9 +92,12 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	began := time.Now()
 	result, err := d.api().ContainerInspect(ctx, id, client.ContainerInspectOptions{})
 	last, inspected := d.known(id)
-	mounts := last.Mounts // they never change
+	mounts, image := last.Mounts, last.Image // they never change
 	if err == nil && inspected == nil {
 		mounts, err = d.mounts(ctx, &result.Container)
+	}
+	if err == nil && inspected == nil {
+		image, err = d.imageName(ctx, &result.Container)
 	}
 	byUser := false
 	if err == nil {
@@ -114,9 +116,7 @@ func (d *Driver) look(ctx context.Context, id string) error {
 		return err
 	}
 	instance := instanceOf(&result.Container, mounts)
-	if name, err := reference.ParseNormalizedNamed(instance.Image); err == nil && d.onPodman() { // which writes it in full
-		instance.Image = reference.FamiliarString(name)
-	}
+	instance.Image = image
 	switch now := time.Now(); {
 	case e.inspected == nil:
 		instance.UpSince = stack.OnOwnClock(instance.StartedAt, now)
