@@ -179,7 +179,6 @@ func TestAdoptionPlansForAnImageThatIsNotThereYet(t *testing.T) {
 // Podman records the newest name of an image that it is given by id, and now and then of one that it is given by name.
 func TestAdoptionTakesNoPinForAnImagesName(t *testing.T) {
 	t.Parallel()
-	program := needCompose(t)
 	p := newDockerProject(t)
 	p.forgetImages()
 	name, pin := p.name+"-app", "tutti-revision:"+p.name+"-other.0123456789ab"
@@ -188,7 +187,7 @@ func TestAdoptionTakesNoPinForAnImagesName(t *testing.T) {
 	p.compose(`
 		services:
 		  web: {image: "` + id + `", init: true, command: [sleep, "600"]}`)
-	p.other(program[0], slices.Concat(program[1:], []string{"up", "-d"})...)
+	p.byCompose("up", "-d")
 	p.other("docker", "rmi", pin)
 	must(t, os.Remove(p.path("compose.yaml")))
 
