@@ -55,11 +55,12 @@ type Loaded struct {
 
 	identity stack.Project
 	// project holds the whole file, whatever is selected.
-	project    *types.Project
-	extensions map[string]stack.Extension
-	profiles   []string
-	selected   []string
-	origins    origins
+	project     *types.Project
+	extensions  map[string]stack.Extension
+	profiles    []string
+	selected    []string
+	origins     origins
+	unmonitored map[string]bool
 	// envFault is a fault in an env_file. It is held back, since listing or removing a stack needs none of them.
 	envFault error
 
@@ -136,6 +137,7 @@ func (r *reader) load(selection Selection) (*Loaded, error) {
 	if err := l.confine(); err != nil {
 		return nil, err
 	}
+	l.unmonitored = unmonitored(model, l.project)
 	if err := l.readWiring(model); err != nil {
 		return nil, err
 	}

@@ -34,7 +34,7 @@ func (l *Loaded) Stack() (*stack.Stack, []stack.Notice, error) {
 	}
 	b := builder{Loaded: l, digests: map[string]string{}, seccomp: map[string]string{}}
 	result := &stack.Stack{Project: l.identity, Services: make(map[string]*stack.Service, len(l.selected))}
-	awaited := l.awaitedToComplete()
+	toComplete, healthy := l.awaited(types.ServiceConditionCompletedSuccessfully), l.awaited(types.ServiceConditionHealthy)
 	for name := range sorted(l.project.Services) {
 		if !l.isSelected(name) {
 			result.Unselected = append(result.Unselected, name)
@@ -44,9 +44,10 @@ func (l *Loaded) Stack() (*stack.Stack, []stack.Notice, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		if awaited[name] && s.Provider == nil {
+		if toComplete[name] && s.Provider == nil {
 			s.Tutti.Job = cmp.Or(s.Tutti.Job, stack.JobAlways)
 		}
+		s.AwaitedHealthy, s.Unmonitored = healthy[name] && !s.IsServer(), l.unmonitored[name]
 		result.Services[name] = s
 	}
 	if err := cmp.Or(b.addReferred(result), l.addUses(result)); err != nil {
@@ -64,16 +65,26 @@ func (l *Loaded) Stack() (*stack.Stack, []stack.Notice, error) {
 	return result, b.notices, nil
 }
 
-func (l *Loaded) awaitedToComplete() map[string]bool {
+func (l *Loaded) awaited(condition string) map[string]bool {
 	awaited := map[string]bool{}
 	for _, service := range l.project.Services {
 		for name, dependency := range service.DependsOn {
-			if dependency.Condition == types.ServiceConditionCompletedSuccessfully {
+			if dependency.Condition == condition {
 				awaited[name] = true
 			}
 		}
 	}
 	return awaited
+}
+
+// unmonitored names the services whose `monitor` is written as 0, which compose-go does not tell from none.
+func unmonitored(model tree, project *types.Project) map[string]bool {
+	names := map[string]bool{}
+	for name, service := range project.Services {
+		_, written := treeAt(model, "services", name, "deploy", "update_config")["monitor"]
+		names[name] = written && stack.Value(stack.Value(service.Deploy).UpdateConfig).Monitor == 0
+	}
+	return names
 }
 
 func (b *builder) service(name string) (_ *stack.Service, err error) {

@@ -124,27 +124,6 @@ func (op *operation) newConvergence(wanted *stack.Stack, p plan.Plan, options pl
 	return c
 }
 
-func (n *node) dependencies() []string {
-	if n.step.Action == plan.Remove {
-		return nil
-	}
-	return n.service.Dependencies()
-}
-
-// dependenciesOf leaves out the services that are not part of this plan.
-func (c *convergence) dependenciesOf(n *node) []*node {
-	if c.post != nil && n.goesAtOnce() {
-		return nil
-	}
-	var nodes []*node
-	for _, name := range n.dependencies() {
-		if dependency := c.nodes[name]; dependency != nil && !c.unordered {
-			nodes = append(nodes, dependency)
-		}
-	}
-	return nodes
-}
-
 // addTasks hangs each service under the dependency that is likely to hold it up longest: the last in order.
 func (c *convergence) addTasks() {
 	for _, n := range c.order {

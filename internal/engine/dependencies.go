@@ -10,6 +10,27 @@ import (
 	"tutti/internal/text"
 )
 
+func (n *node) dependencies() []string {
+	if n.step.Action == plan.Remove {
+		return nil
+	}
+	return n.service.Dependencies()
+}
+
+// dependenciesOf leaves out the services that are not part of this plan.
+func (c *convergence) dependenciesOf(n *node) []*node {
+	if c.post != nil && n.goesAtOnce() {
+		return nil
+	}
+	var nodes []*node
+	for _, name := range n.dependencies() {
+		if dependency := c.nodes[name]; dependency != nil && !c.unordered {
+			nodes = append(nodes, dependency)
+		}
+	}
+	return nodes
+}
+
 func (c *convergence) until(event <-chan struct{}) error {
 	select {
 	case <-event:

@@ -162,8 +162,8 @@ func (op *operation) undo(ctx context.Context, wanted *stack.Stack, failed *fail
 	}
 	op.change(func(state *stack.Operation) {
 		state.RolledBackTo, state.Diagnosis.Serving = good, 0
-		for i := range state.Diagnosis.Causes { // their instances and logs are gone
-			state.Diagnosis.Causes[i].Next, state.Diagnosis.Causes[i].Blocked = "", nil
+		for i := range state.Diagnosis.Causes {
+			state.Diagnosis.Causes[i].Blocked = nil
 		}
 	})
 	return failed

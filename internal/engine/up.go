@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -243,18 +242,7 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 	if err == nil && op.followsKill && !options.NoStart && !op.onCluster() {
 		err = op.removeLatecomers(ctx)
 	}
-	if op.engine.lifetime.Err() != nil || c.revision == 0 {
-		return err
-	}
-	return cmp.Or(op.write(func(w *writer) {
-		w.changeRevision(c.revision, func(r *stack.Revision) {
-			if r.Outcome = outcomeOf(ctx, err); err != nil {
-				r.Error = cmp.Or(context.Cause(ctx), err).Error()
-			} else if options.NoStart {
-				r.Outcome = stack.OutcomeCreated
-			}
-		})
-	}), err)
+	return c.conclude(ctx, err)
 }
 
 func (op *operation) provision(ctx context.Context, wanted *stack.Stack, steps []plan.ResourceStep) error {

@@ -72,6 +72,8 @@ type Instance struct {
 	Signalled time.Time `json:"-"`
 	// Stopped is set when someone asked for the last exit.
 	Stopped bool `json:"-"`
+	// Excused is set when the last exit may have been someone else's doing, or the machine's, so that it is no crash.
+	Excused bool `json:"-"`
 	// Unknown says why the runtime cannot be asked. The other fields are then the last that were seen.
 	Unknown string `json:"-"`
 
@@ -80,6 +82,7 @@ type Instance struct {
 	CheckOutput string `json:"check_output,omitempty"`
 	// CheckedAt tells one of the runtime's own verdicts from the next.
 	CheckedAt time.Time `json:"-"`
+	Vitals
 
 	Image   string   `json:"image,omitempty"`
 	ImageID string   `json:"image_id,omitempty"`
@@ -109,26 +112,6 @@ type Origin struct {
 	Files     []string
 	DependsOn types.DependsOnConfig
 }
-
-// Checks are the checks that an instance was made with. They stay with it when its service's spec moves on.
-type Checks struct {
-	Healthcheck *Healthcheck `json:"healthcheck,omitempty"`
-	Ready       *Ready       `json:"ready,omitempty"`
-	Lazy        bool         `json:"lazy,omitempty"`
-	// FixedPort is where a host process's `ready` check asks, if the file chose that port.
-	FixedPort int `json:"fixed_port,omitempty"`
-	// Timeout is the service's ready_timeout, if it has one.
-	Timeout time.Duration `json:"timeout,omitempty"`
-}
-
-// Deadline is how long an instance may take to pass its checks.
-func (c Checks) Deadline() time.Duration {
-	h := Value(c.Healthcheck)
-	return cmp.Or(c.Timeout, max(DefaultDeadline, h.StartPeriod+time.Duration(h.Retries)*(h.Interval+h.Timeout)))
-}
-
-// Any reports whether there is a check to ask.
-func (c Checks) Any() bool { return c.Healthcheck != nil || c.Ready != nil }
 
 // Port is a port of an instance. Published is 0 for one that is only declared.
 type Port struct {
@@ -174,9 +157,6 @@ type Mount struct {
 func (i Instance) Live() bool {
 	return i.Phase == PhaseRunning || i.Phase == PhasePaused || i.Phase == PhaseRestarting
 }
-
-// Settles reports whether the instance runs with no check, so that it comes up by outlasting SettleTime.
-func (i Instance) Settles() bool { return i.Phase == PhaseRunning && !i.Checks.Any() }
 
 // Exit describes how the last run ended.
 func (i Instance) Exit() string {

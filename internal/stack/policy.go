@@ -1,7 +1,6 @@
 package stack
 
 import (
-	"cmp"
 	"strconv"
 	"strings"
 	"time"
@@ -21,67 +20,6 @@ const (
 	CrashLoopExits  = 3
 	CrashLoopWindow = 30 * time.Second
 )
-
-// Healthcheck is a Compose or image health check with Docker's defaults filled in.
-type Healthcheck struct {
-	// Test starts with CMD or CMD-SHELL.
-	Test        []string      `json:"test"`
-	Interval    time.Duration `json:"interval"`
-	Timeout     time.Duration `json:"timeout"`
-	StartPeriod time.Duration `json:"start_period,omitempty"`
-	Retries     int           `json:"retries"`
-}
-
-// NewHealthcheck fills in defaults. It returns nil for a check that is absent or turned off.
-func NewHealthcheck(h Healthcheck) *Healthcheck {
-	if len(h.Test) < 2 || h.Test[0] == "NONE" {
-		return nil
-	}
-	h.Interval = cmp.Or(h.Interval, 30*time.Second)
-	h.Timeout = cmp.Or(h.Timeout, 30*time.Second)
-	h.Retries = cmp.Or(h.Retries, 3)
-	return &h
-}
-
-// Command is the check as an argument list.
-func (h *Healthcheck) Command() []string {
-	if h.Test[0] == "CMD-SHELL" {
-		return []string{"/bin/sh", "-c", strings.Join(h.Test[1:], " ")}
-	}
-	return h.Test[1:]
-}
-
-// Healthcheck returns the check that the file declares, or nil. An image may bring its own.
-func (s *Service) Healthcheck() *Healthcheck {
-	h := s.Compose.HealthCheck
-	if h == nil || h.Disable {
-		return nil
-	}
-	return NewHealthcheck(Healthcheck{
-		Test:        h.Test,
-		Interval:    time.Duration(Value(h.Interval)),
-		Timeout:     time.Duration(Value(h.Timeout)),
-		StartPeriod: time.Duration(Value(h.StartPeriod)),
-		Retries:     int(Value(h.Retries)),
-	})
-}
-
-// Checks returns the checks that an instance of the service is made with.
-func (s *Service) Checks() Checks {
-	checks := Checks{Healthcheck: s.Healthcheck(), Ready: s.Tutti.Ready, Lazy: s.Tutti.Lazy, Timeout: s.Tutti.ReadyTimeout}
-	if s.Kind() == Process {
-		checks.FixedPort = s.Tutti.Endpoints[Value(s.Tutti.Ready).Endpoint].FixedHostPort()
-	}
-	return checks
-}
-
-// Deadline is how long an instance may take to get ready, or to complete if the service is a job.
-func (s *Service) Deadline(instance Instance) time.Duration {
-	if s.IsJob() {
-		return cmp.Or(s.Tutti.ReadyTimeout, LongDeadline)
-	}
-	return Checks{Healthcheck: instance.Checks.Healthcheck, Timeout: s.Tutti.ReadyTimeout}.Deadline()
-}
 
 // RestartPolicy says when an instance that exited is started again.
 type RestartPolicy struct {

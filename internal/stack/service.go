@@ -40,6 +40,9 @@ type Service struct {
 	MountedImages map[string]string `json:"mounted_images"`
 	// AppFiles is a digest of the files of its app that it runs or mounts, so that it is updated with them.
 	AppFiles string `json:"app_files"`
+	// AwaitedHealthy is set where that alone makes it a server, and Unmonitored where the file sets `monitor` to 0.
+	AwaitedHealthy bool `json:"awaited_healthy"`
+	Unmonitored    bool `json:"unmonitored"`
 	// Relayed is set by a target that gives the service's names to a relay instead of its instances.
 	Relayed bool `json:"relayed"`
 
@@ -107,11 +110,6 @@ func (s *Service) WithReplicas(n int) *Service {
 
 // IsJob reports whether the service runs to completion.
 func (s *Service) IsJob() bool { return s.Tutti.Job != "" }
-
-// IsServer reports whether the service shows that it is meant to go on running.
-func (s *Service) IsServer() bool {
-	return !s.IsJob() && (s.Provider != nil || len(s.Tutti.Endpoints)+len(s.Compose.Ports) > 0 || s.Checks().Any())
-}
 
 // Dependencies lists the services that s depends on, in alphabetical order.
 func (s *Service) Dependencies() []string { return slices.Sorted(maps.Keys(s.Compose.DependsOn)) }

@@ -57,7 +57,7 @@ func instanceOf(c *container.InspectResponse, mounts []stack.Mount) stack.Instan
 	}
 	if check := c.Config.Healthcheck; check != nil {
 		instance.Checks.Healthcheck = stack.NewHealthcheck(stack.Healthcheck{
-			Test: check.Test, Interval: check.Interval, Timeout: check.Timeout, StartPeriod: check.StartPeriod, Retries: check.Retries,
+			Test: check.Test, Interval: check.Interval, Timeout: check.Timeout, StartPeriod: check.StartPeriod, StartInterval: check.StartInterval, Retries: check.Retries,
 		})
 	}
 	if health := state.Health; health != nil {
