@@ -89,6 +89,9 @@ type Address struct {
 	URL  string `json:"url"`
 	Host string `json:"host"`
 	Port int    `json:"port"`
+	// Pending is the way into a cluster that has been asked for, but that no controller has given an address. With an
+	// Ingress the URL is that one's; with a LoadBalancer it is another way in, if there is any.
+	Pending ExposureType `json:"pending,omitempty"`
 }
 
 // LoopbackAddress is the address of a port on 127.0.0.1.

@@ -28,10 +28,13 @@ func (t *Target) Addresses(service string) map[string]stack.Address {
 		if stack.Value(port.AppProtocol) == "http" {
 			scheme = "http"
 		}
-		if outer := cmp.Or(t.throughIngress(service, port), t.throughService(service, port, scheme)); outer != (stack.Address{}) {
-			addresses[port.Name] = outer
-		} else if isEndpoint {
-			addresses[port.Name] = addressOf(scheme, service+"."+t.client.Namespace+".svc", port.Port)
+		address := cmp.Or(t.throughIngress(service, port), t.throughService(service, port, scheme))
+		if pending := address.Pending; address.URL == "" && isEndpoint {
+			address = addressOf(scheme, service+"."+t.client.Namespace+".svc", port.Port)
+			address.Pending = pending
+		}
+		if address != (stack.Address{}) {
+			addresses[port.Name] = address
 		}
 	}
 	return addresses
@@ -51,10 +54,14 @@ func (t *Target) throughIngress(service string, port corev1.ServicePort) stack.A
 				if backend := stack.Value(route.Backend.Service); !isOwned(ingress) || backend.Name != service || backend.Port.Number != port.Port {
 					continue
 				}
+				var pending stack.ExposureType
+				if len(ingress.Status.LoadBalancer.Ingress) == 0 {
+					pending = stack.Ingress
+				}
 				if place := rule.Host + strings.TrimSuffix(route.Path, "/"); len(ingress.Spec.TLS) > 0 {
-					return stack.Address{URL: "https://" + place, Host: rule.Host, Port: 443}
+					return stack.Address{URL: "https://" + place, Host: rule.Host, Port: 443, Pending: pending}
 				} else if rule.Host != "" {
-					return stack.Address{URL: "http://" + place, Host: rule.Host, Port: 80}
+					return stack.Address{URL: "http://" + place, Host: rule.Host, Port: 80, Pending: pending}
 				}
 			}
 		}
@@ -64,6 +71,7 @@ func (t *Target) throughIngress(service string, port corev1.ServicePort) stack.A
 
 // throughService falls back on the node port of a load balancer that has no address yet.
 func (t *Target) throughService(service string, port corev1.ServicePort, scheme string) (address stack.Address) {
+	var pending stack.ExposureType
 	for _, outer := range cluster.All[*corev1.Service](t.mirror, cluster.Services) {
 		for _, opened := range outer.Spec.Ports {
 			if serviceOf(outer) != service || !isOwned(outer) || opened.TargetPort != port.TargetPort || opened.Protocol != port.Protocol {
@@ -72,11 +80,15 @@ func (t *Target) throughService(service string, port corev1.ServicePort, scheme 
 			if ways := outer.Status.LoadBalancer.Ingress; len(ways) > 0 {
 				return addressOf(scheme, cmp.Or(ways[0].Hostname, ways[0].IP), opened.Port)
 			}
+			if outer.Spec.Type == corev1.ServiceTypeLoadBalancer {
+				pending = stack.LoadBalancer
+			}
 			if opened.NodePort != 0 {
 				address = addressOf(scheme, t.nodeAddress(service), opened.NodePort)
 			}
 		}
 	}
+	address.Pending = pending
 	return address
 }
 

@@ -75,7 +75,7 @@ func newTarget(options target.Options) *Target {
 		cluster.Source{Kind: cluster.Leases, Selector: own, Optional: true},
 		cluster.Source{Kind: cluster.Events, Optional: true},
 		cluster.Source{Kind: cluster.ConfigMaps, Selector: own, Unwatched: true},
-		cluster.Source{Kind: cluster.Ingresses, Selector: own, Unwatched: true, Optional: true},
+		cluster.Source{Kind: cluster.Ingresses, Selector: own, Optional: true},
 		cluster.Source{Kind: cluster.NetworkPolicies, Selector: own, Unwatched: true, Optional: true},
 		cluster.Source{Kind: cluster.Autoscalers, Unwatched: true, Optional: true},
 	)
