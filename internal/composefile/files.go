@@ -4,27 +4,14 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
-	"hash"
-	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/paths"
 	"github.com/compose-spec/compose-go/v2/types"
 
+	"tutti/internal/filestore"
 	"tutti/internal/stack"
-)
-
-// The bounds on the digest of one config or secret.
-const (
-	// MaxDigestSize is how much is read. A file beyond it counts by its size and its time of change.
-	MaxDigestSize = 64 << 20
-	// MaxDigestFiles is how many entries of a folder count.
-	MaxDigestFiles = 10_000
 )
 
 func (b *builder) files(s *stack.Service) ([]stack.File, error) {
@@ -64,7 +51,7 @@ func (b *builder) file(s *stack.Service, section, folder string, use types.FileR
 			})
 		}
 		if b.digests[file.Path] == "" {
-			if b.digests[file.Path], err = viaDisk(b.options.sandbox, file.Path, digestPath); err != nil {
+			if b.digests[file.Path], err = viaDisk(b.options.sandbox, file.Path, filestore.Digest); err != nil {
 				return file, b.origins.faultf(at.to("file"), "%s: %v", b.options.sandbox.shown(file.Path), plainFileError(err))
 			}
 		}
@@ -112,50 +99,4 @@ func (b *builder) numericID(at path, id string) (int, error) {
 		return 0, b.origins.faultf(at, "%q is not an id; write the number, as in \"1000\"", id)
 	}
 	return n, nil
-}
-
-// digestPath hashes a file's content, or the names and contents of a folder's files.
-func digestPath(root string) (string, error) {
-	root, err := filepath.EvalSymlinks(root)
-	if err != nil {
-		return "", err
-	}
-	d := digester{sum: sha256.New(), bytesLeft: MaxDigestSize}
-	entries := 0
-	err = filepath.WalkDir(root, func(file string, _ fs.DirEntry, _ error) error {
-		if entries++; entries > MaxDigestFiles {
-			return fs.SkipAll
-		}
-		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
-			if file != root {
-				_, _ = fmt.Fprintf(d.sum, "%q %d\n", relative(root, file), info.Size())
-			}
-			d.add(file, info)
-		}
-		return nil
-	})
-	return hex.EncodeToString(d.sum.Sum(nil)), err
-}
-
-type digester struct {
-	sum       hash.Hash
-	bytesLeft int64
-}
-
-// add falls back on a file's size and time where it cannot be read: the engine can mount what the user cannot open.
-func (d *digester) add(file string, info fs.FileInfo) {
-	if info.Size() > d.bytesLeft || d.addContent(file) != nil {
-		_, _ = fmt.Fprintln(d.sum, info.Size(), info.ModTime().UnixNano())
-	}
-}
-
-func (d *digester) addContent(file string) error {
-	content, err := os.Open(file)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = content.Close() }()
-	n, err := io.Copy(d.sum, io.LimitReader(content, d.bytesLeft))
-	d.bytesLeft -= n
-	return err
 }

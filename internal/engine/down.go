@@ -134,6 +134,11 @@ func (op *operation) tearDown(ctx context.Context, e ending, records map[string]
 			return false, err
 		}
 	}
+	if e.endsStack() && op.request.Volumes {
+		if err := op.fileStore().Prune(nil); err != nil {
+			return false, err
+		}
+	}
 	teardown := op.teardown(e, records, op.listedData())
 	teardown.Progress = func(what string) { op.addTask(stack.Task{Name: what}).end(stack.OutcomeSucceeded, "removed") }
 	left, err := op.target.Teardown(ctx, teardown)

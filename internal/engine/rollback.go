@@ -16,7 +16,9 @@ var rollbackOptions = plan.Options{Rollback: true, RemoveOrphans: true}
 // earlierStack is a stack as a revision had it.
 type earlierStack struct {
 	*stack.Stack
-	number  int
+	number int
+	// removed names the services that came later.
+	removed []string
 	notices []stack.Notice
 }
 
@@ -44,11 +46,14 @@ func (r *runner) rolledBack(number int, only map[string]bool) (earlierStack, err
 		return earlierStack{}, stack.Invalidf("the stack %s is down; run `%s` first", header.Name, cure)
 	}
 	earlier := earlierStack{Stack: &stack.Stack{Project: header.Project, Services: map[string]*stack.Service{}, Requires: whole.Requires}, number: number}
-	present, managed := r.specs(r.view.All()), r.allRecords()
+	present := r.specs(r.view.All())
 	concerned := func(name string) bool { return only == nil || only[name] }
-	for name, spec := range specs {
+	for _, name := range whole.Names() {
 		record := present[name]
-		spec = suppliedAs(spec, record.Spec)
+		spec := suppliedAs(specs[name], record.Spec)
+		if concerned(name) && !spec.IsJob() {
+			earlier.notices = append(earlier.notices, r.restoreFiles(spec, number)...)
+		}
 		provided := spec.Kind() == stack.Resource && record.Spec != nil && record.Spec.Kind() == stack.Resource
 		if concerned(name) && provided && record.Spec.IsChart() && record.Spec.Digest() != spec.Digest() {
 			earlier.notices = append(earlier.notices, stack.Notice{Service: name, Message: "a rollback leaves its release as it is; put its options back in the file, and run `tutti up`"})
@@ -57,34 +62,16 @@ func (r *runner) rolledBack(number int, only map[string]bool) (earlierStack, err
 			earlier.Services[name] = spec
 		}
 	}
+	later, err := r.cameLater(number, specs)
 	for name := range present {
-		cameLater := specs[name] == nil && managed[name].Spec != nil && slices.Contains(header.Defined, name) && concerned(name)
-		if earlier.Services[name] == nil && !cameLater {
+		// What a failed `up` has added goes, whichever file the revision before it was of.
+		if later[name] && only == nil || only[name] && specs[name] == nil && r.record(name).Spec != nil {
+			earlier.removed = append(earlier.removed, name)
+		} else if earlier.Services[name] == nil {
 			earlier.Unselected = append(earlier.Unselected, name)
 		}
 	}
-	for _, name := range earlier.Names() {
-		earlier.keepMountedFiles(earlier.Services[name], present[name].Spec, r.view.Replicas(name))
-	}
-	return earlier, nil
-}
-
-// keepMountedFiles owns up to the configs and secrets that a rollback cannot restore, because they are files of
-// the user's. It takes them as they are now, so that nothing restarts for a change that would not be made.
-func (e *earlierStack) keepMountedFiles(spec, present *stack.Service, replicas []stack.Instance) {
-	digest := spec.Digest()
-	stillRuns := slices.ContainsFunc(replicas, func(i stack.Instance) bool { return i.Live() && i.Digest == digest })
-	for i, file := range spec.Files {
-		for _, now := range stack.Value(present).Files {
-			if file.Path == "" || now.Path != file.Path || now.Digest == file.Digest {
-				continue
-			}
-			e.notices = append(e.notices, stack.Notice{Service: spec.Name, Message: fmt.Sprintf("%s has changed since revision %d, and a rollback does not restore it", file.Path, e.number)})
-			if !stillRuns {
-				spec.Files[i].Digest = now.Digest
-			}
-		}
-	}
+	return earlier, err
 }
 
 func (r *runner) revisionSpecs(number int) (map[string]*stack.Service, error) {
@@ -126,7 +113,9 @@ func (op *operation) rollBack(ctx context.Context, number int, only map[string]b
 		for _, name := range earlier.Unselected {
 			w.changeRecord(name, func(r *stack.Record) { r.Idle, r.Pending = r.Idle || r.Pending, false })
 		}
-		w.changeHeader(func(header *store.Stack) { header.Requires = earlier.Requires })
+		w.changeHeader(func(header *store.Stack) {
+			header.Requires, header.Defined = earlier.Requires, earlier.redefine(header.Defined)
+		})
 	}); err != nil {
 		return err
 	}
@@ -137,6 +126,7 @@ func (op *operation) rollBack(ctx context.Context, number int, only map[string]b
 			return err
 		}
 	}
+	defer op.pruneFiles()
 	options := rollbackOptions
 	options.Resumed = op.request.Plan.Resumed
 	return op.apply(ctx, earlier.Stack, options, &stack.Revision{RollbackOf: number})
@@ -149,10 +139,14 @@ func (op *operation) undo(ctx context.Context, wanted *stack.Stack, failed *fail
 		op.notice(stack.Notice{Message: "no earlier revision was up, so nothing is rolled back"})
 		return failed
 	}
+	touched, err := op.touchedBy(wanted, good)
+	if err != nil {
+		return fmt.Errorf("%w; nothing was rolled back: %w", failed, err)
+	}
 	t := op.addTask(stack.Task{Name: fmt.Sprintf("roll back to revision %d", good)})
 	op.parentTask = t.state.ID
 	t.progress("rolling back")
-	if err := t.settle(op.rollBack(ctx, good, set(wanted.Names())), "done"); err != nil {
+	if err := t.settle(op.rollBack(ctx, good, touched), "done"); err != nil {
 		op.change(func(state *stack.Operation) {
 			for i := len(failed.failures); i < len(state.Diagnosis.Causes); i++ {
 				state.Diagnosis.Causes[i].Reason = fmt.Sprintf("in the rollback to revision %d too: %s", good, state.Diagnosis.Causes[i].Reason)

@@ -31,6 +31,12 @@ func (op *operation) up(ctx context.Context) error {
 		return err
 	}
 	op.notice(op.target.Review(wanted)...)
+	before, copied := latest(op.allRevisions()).Number, op.storeFiles(wanted)
+	defer func() {
+		if copied || latest(op.allRevisions()).Number != before {
+			op.pruneFiles()
+		}
+	}()
 	// A new service shows in `ps` from now on, and has a record to hold its failure.
 	if err := op.write(func(w *writer) {
 		for name, service := range wanted.Services {
@@ -241,6 +247,9 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 	}
 	if err == nil && op.followsKill && !options.NoStart && !op.onCluster() {
 		err = op.removeLatecomers(ctx)
+	}
+	if err == nil && !options.NoStart && op.onCluster() {
+		op.noticeUnserved(wanted)
 	}
 	return c.conclude(ctx, err)
 }

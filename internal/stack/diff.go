@@ -126,6 +126,9 @@ func (s *Service) flatten() map[string]string {
 	maps.Copy(fields, Value(s.Rendering).Inputs)
 	for _, file := range s.Files {
 		fields[file.Field()+contentSuffix], fields[file.Field()+".file"] = file.Digest, file.Path
+		if file.CopyOf != "" {
+			fields[file.Field()+".file"] = "a stored copy of " + file.CopyOf
+		}
 	}
 	if s.Relayed {
 		fields["relay"] = "true"

@@ -69,6 +69,17 @@ type File struct {
 	Mode    int64  `json:"mode"`
 	// External names the object that holds it, on a cluster that has it already.
 	External string `json:"external"`
+	// CopyOf is the user's file, where a rollback has made Path a stored copy of it.
+	CopyOf string `json:"copy_of"`
+}
+
+// Source is the user's file, or "" for content that has none.
+func (f File) Source() string { return cmp.Or(f.CopyOf, f.Path) }
+
+// Original returns the file with the user's own mounted, in place of any copy.
+func (f File) Original() File {
+	f.Path, f.CopyOf = f.Source(), ""
+	return f
 }
 
 // Field names the file in a list of changes.
