@@ -13,9 +13,10 @@ func TestRowsJudgeMedians(t *testing.T) {
 	}{
 		{timesAsFast(4, "t"), samples{ours: {2, 90, 1}, peer: {7, 9}}, "| 4.00× as fast | t | met |"},
 		{timesAsFast(4, "t"), samples{ours: {2.1}, peer: {8}}, "| 3.81× as fast | t | **missed** |"},
-		{both(timesAsFast(5, "t"), fifthOverFloor), samples{ours: {2}, peer: {10}, floor: {1.8}}, "| 5.00× as fast; 1.11× the floor | t, and within 1.2× the floor | met |"},
-		{both(timesAsFast(5, "t"), fifthOverFloor), samples{ours: {2}, peer: {10}, floor: {1.6}}, "| **missed** |"},
-		{both(timesAsFast(5, "t"), fifthOverFloor), samples{ours: {2}, peer: {9}, floor: {2}}, "| **missed** |"},
+		{both(timesAsFast(5, "t"), timesFloor(1.2)), samples{ours: {2}, peer: {10}, floor: {1.8}}, "| 5.00× as fast; 1.11× the floor | t, and within 1.2× the floor | met |"},
+		{both(timesAsFast(5, "t"), timesFloor(1.2)), samples{ours: {2}, peer: {10}, floor: {1.6}}, "| **missed** |"},
+		{both(timesAsFast(5, "t"), timesFloor(1.2)), samples{ours: {2}, peer: {9}, floor: {2}}, "| **missed** |"},
+		{timesFloor(1.1), samples{ours: {2.3}, floor: {2}}, "| 1.15× the floor | within 1.1× the floor | **missed** |"},
 		{timesPeer(12), samples{ours: {12}, peer: {1}}, "| peer: 1.000 s |  | 12.0× | at most 12× | met |"},
 		{timesPeer(12), samples{ours: {13}, peer: {1}}, "| **missed** |"},
 		{atMost(2, "t"), samples{ours: {2}}, "| 2.000 s |  |  |  | t | met |"},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"tutti/internal/composefile"
@@ -58,11 +59,29 @@ func shopCase(ctx context.Context, b bench) (benchCase, error) {
 	if err != nil {
 		return benchCase{}, err
 	}
-	rows := []row{{"from nothing to all ready", seconds, both(timesAsFast(5, "5× as fast"), fifthOverFloor)}}
-	return b.againstCompose(ctx, s, rows, func(ctx context.Context, _ *trial, project tool, up []string) ([]float64, error) {
+	rows := []row{
+		{"`up -d`, from nothing to all ready", seconds, both(timesAsFast(6, "6× as fast"), timesFloor(1.1))},
+		{"`up -d --wait`, which also sees it hold", seconds, timesAsFast(2, "twice as fast")},
+	}
+	bringUp := func(ctx context.Context, project tool, up ...string) ([]float64, error) {
 		took, err := project.time(ctx, up...)
 		return []float64{took}, cmp.Or(err, answers(ctx, "http://127.0.0.1:"+s.Services["front"].Compose.Ports[0].Published))
-	})
+	}
+	withTutti := func(up ...string) contender {
+		return func(ctx context.Context, t *trial) ([]float64, error) {
+			return bringUp(ctx, t.tutti(b.tutti, s.Files[0]), up...)
+		}
+	}
+	compose, name, err := needContainers(ctx, s)
+	return benchCase{
+		rows: rows, peerName: name, floor: containerFloor(s),
+		tutti: eachFromNothing(withTutti("up", "-d"), withTutti("up", "-d", "--wait")),
+		// Compose has one command that waits, so its time stands in both rows.
+		peer: func(ctx context.Context, t *trial) ([]float64, error) {
+			took, err := bringUp(ctx, t.project(compose, s.Files[0]), "up", "-d", "--wait")
+			return slices.Repeat(took, len(rows)), err
+		},
+	}, err
 }
 
 func wideCase(ctx context.Context, b bench) (benchCase, error) {
@@ -71,7 +90,7 @@ func wideCase(ctx context.Context, b bench) (benchCase, error) {
 		return benchCase{}, err
 	}
 	rows := []row{
-		{"from nothing to all running", seconds, fifthOverFloor},
+		{"from nothing to all running", seconds, timesFloor(1.2)},
 		{"`up -d` with nothing to do", seconds, timesAsFast(1, "no slower")},
 		{"`ps`", seconds, timesAsFast(2, "half the time")},
 		{"`down`", seconds, timesAsFast(1, "no slower")},

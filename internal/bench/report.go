@@ -36,9 +36,11 @@ func timesAsFast(factor float64, text string) target {
 	}}
 }
 
-var fifthOverFloor = target{"within 1.2× the floor", func(m [roles]float64) (string, bool) {
-	return fmt.Sprintf("%.2f× the floor", m[ours]/m[floor]), m[ours] <= 1.2*m[floor]
-}}
+func timesFloor(factor float64) target {
+	return target{fmt.Sprintf("within %g× the floor", factor), func(m [roles]float64) (string, bool) {
+		return fmt.Sprintf("%.2f× the floor", m[ours]/m[floor]), m[ours] <= factor*m[floor]
+	}}
+}
 
 func timesPeer(factor float64) target {
 	return target{fmt.Sprintf("at most %g×", factor), func(m [roles]float64) (string, bool) {

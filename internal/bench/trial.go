@@ -48,6 +48,20 @@ func attempt(ctx context.Context, run contender) ([]float64, error) {
 	return figures, err
 }
 
+// eachFromNothing joins the figures of some runs. Each is a trial of its own, and is cleaned up before the next.
+func eachFromNothing(runs ...contender) contender {
+	return func(ctx context.Context, _ *trial) (all []float64, _ error) {
+		for _, run := range runs {
+			figures, err := attempt(ctx, run)
+			if err != nil {
+				return nil, err
+			}
+			all = append(all, figures...)
+		}
+		return all, nil
+	}
+}
+
 func (t *trial) onEnd(cleanup func(context.Context) error) { t.cleanups = append(t.cleanups, cleanup) }
 
 func (t *trial) home() string { return filepath.Join(t.dir, "home") }
