@@ -14,7 +14,8 @@ import (
 
 var (
 	buildFlags []string
-	// binDir holds tutti, and the test server both for this machine (server) and for containers (server-linux).
+	// binDir holds tutti, the test server both for this machine (server) and for containers (server-linux), and the
+	// server of the readiness trials (unsteady).
 	binDir string
 )
 
@@ -39,6 +40,7 @@ func runTests(m *testing.M) int {
 		{"tutti", "tutti/cmd/tutti", buildFlags, nil},
 		{"server", "./testdata/server", nil, []string{"CGO_ENABLED=0"}},
 		{"server-linux", "./testdata/server", nil, []string{"CGO_ENABLED=0", "GOOS=linux"}},
+		{"unsteady", "./testdata/unsteady", nil, []string{"CGO_ENABLED=0", "GOOS=linux"}},
 	} {
 		if err == nil {
 			command := exec.Command("go", append(append([]string{"build", "-o", filepath.Join(binDir, build.name)}, build.flags...), build.source)...)
