@@ -189,7 +189,11 @@ func (t *attachment) followLogs(ctx context.Context, operation string, printer *
 // fail ends an attached `up` whose operation failed.
 func (t *attachment) fail(ctx context.Context, final stack.Operation, logs <-chan error, shutDown func(error) error) error {
 	if t.flags.aborts() {
+		quit := t.quitCleanly(ctx, final)
 		err := shutDown(nil)
+		if quit {
+			return cmp.Or(err, t.exitCodeOf(ctx, t.flags.exitCodeFrom))
+		}
 		failure := t.conclude(final, nil)
 		if final.Diagnosis == nil || len(final.Diagnosis.Causes) == 0 {
 			return cmp.Or(err, failure)
@@ -206,6 +210,18 @@ func (t *attachment) fail(ctx context.Context, final stack.Operation, logs <-cha
 		t.console.sayf("  Other instances are still running; `tutti down` ends them.")
 	}
 	return failure
+}
+
+// quitCleanly reports whether all that went wrong is that the service whose code is asked for has ended with 0, although
+// it has a port or a check.
+func (t *attachment) quitCleanly(ctx context.Context, final stack.Operation) bool {
+	causes := stack.Value(final.Diagnosis).Causes
+	if len(causes) != 1 || causes[0].Service != t.flags.exitCodeFrom {
+		return false
+	}
+	status, _ := t.at.Status(ctx, t.at.ref, engine.Selection{}, false) // without one, the failure stands
+	instances := status.InstancesOf(t.flags.exitCodeFrom)
+	return len(instances) > 0 && !slices.ContainsFunc(instances, func(i stack.Instance) bool { return i.Phase != stack.PhaseExited || i.ExitCode != 0 })
 }
 
 func isLive(service engine.ServiceStatus) bool {

@@ -114,6 +114,12 @@ func (a *app) showHistory(ctx context.Context, at *place, only []int) error {
 		}
 		fmt.Printf("    %s\n", strings.TrimSuffix(p.paint(outcome.colour, outcome.text)+": "+text.List(instances), ": "))
 	}
+	var diagnosis stack.Diagnosis
+	for _, failure := range revisions[0].Causes {
+		failure.Next = ""
+		diagnosis.Causes = append(diagnosis.Causes, stack.Cause{Failure: failure, State: stack.Failed})
+	}
+	fmt.Print(describeDiagnosis(p, diagnosis, 0))
 	return nil
 }
 
@@ -145,7 +151,7 @@ func summarize(revision stack.Revision) string {
 	if len(steps) > 0 {
 		parts = append(parts, text.List(steps))
 	}
-	if revision.Outcome != stack.OutcomeSucceeded && revision.Outcome != stack.OutcomeCreated {
+	if revision.Outcome != stack.OutcomeSucceeded && revision.Outcome != stack.OutcomeCreated && revision.ReadyAt.IsZero() {
 		parts = append(parts, fmt.Sprintf("%d of %s done, %s started", done, text.Count(len(steps), "step"), text.Count(started, "instance")))
 	}
 	if revision.Error != "" {

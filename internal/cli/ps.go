@@ -124,6 +124,8 @@ func (a *app) printStatus(status engine.Status, f psFlags) {
 			case service.State == stack.Intercepted:
 			case instance.Outdated:
 				row(instance, instance.Verdict, "from an earlier revision")
+			case service.State == stack.Degraded && len(service.Instances) > 1: // which gets a row of its own
+				row(instance, instance.Verdict, "")
 			case len(service.Instances) == 1, !told && !instance.State.OK():
 				row(instance, service.Verdict, "")
 				told = true

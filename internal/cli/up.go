@@ -107,7 +107,7 @@ type waitFlags struct {
 }
 
 func (f *waitFlags) register(flags *pflag.FlagSet) {
-	flags.BoolVar(&f.wait, "wait", false, "return when all is ready")
+	flags.BoolVar(&f.wait, "wait", false, "return when all is ready, and has stayed so for one interval of its check (5 s at most)")
 	flags.BoolVar(&f.noWait, "no-wait", false, "return at once, and leave the work to the daemon")
 	flags.Var(seconds{&f.timeout}, "wait-timeout", "how long to wait for readiness (default: 120 s for each service)")
 }
@@ -161,6 +161,7 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 				return err
 			}
 			request.WaitTimeout, request.Plan.Rerun = stack.Value(wait.timeout), !detach
+			request.Wait = wait.wait
 			var earlier earlierRuns
 			if attach.aborts() {
 				earlier = runsAt(ctx, at)
@@ -251,6 +252,14 @@ func (a *app) concludeUp(ctx context.Context, at *place, final stack.Operation, 
 		state, rows = "created, not started", nil
 	case !running:
 		state = "completed"
+	}
+	if optional := stack.Value(final.Diagnosis); len(optional.Causes) > 0 {
+		var failed []string
+		for _, cause := range optional.Causes {
+			failed = append(failed, cause.Service)
+		}
+		a.console.sayf("%s", strings.TrimSuffix(describeDiagnosis(a.console.err, optional, 0), "\n"))
+		state += " without " + text.List(failed) + ", which no service requires"
 	}
 	if !a.terse() {
 		a.console.sayf("%s %s: %s %s", a.console.err.paint(green, "✓"), a.console.err.paint(bold, subject), state,

@@ -14,35 +14,49 @@ import (
 )
 
 func (a *app) whyCommand() *cobra.Command {
+	var withCode bool
 	command := &cobra.Command{
 		Use:               "why [SERVICE...]",
 		Short:             "Explain whatever is not ready",
 		Long:              "Follow each wait down to its root cause, and show that with its evidence and the next step.",
-		Example:           "  tutti why\n  tutti why front --json",
+		Example:           "  tutti why\n  tutti why front --json\n  tutti why --exit-code",
 		ValidArgsFunction: a.completeServices,
 		RunE: a.run(func(ctx context.Context, services []string) error {
 			return a.onStack(ctx, func(at *place) error {
 				explanation, err := at.Why(ctx, at.ref, engine.Selection{Services: services})
-				switch {
-				case err != nil:
-					return err
-				case a.json:
-					return printJSON(explanation)
-				case explanation.Services == 0 && len(services) > 0:
-					fmt.Printf("%s has not been started. Next: tutti up %s\n", text.List(services), strings.Join(services, " "))
-				case explanation.Services == 0:
-					fmt.Printf("%s is not up. Next: tutti up\n", explanation.Stack)
-				case explanation.OK:
-					fmt.Printf("%s nothing is wrong: %s ready, running or completed\n", a.console.out.paint(green, "✓"), text.Count(explanation.Services, "service"))
-				default:
-					fmt.Print(describeDiagnosis(a.console.out, explanation.Diagnosis, 0))
+				if err == nil {
+					err = a.printExplanation(explanation, services)
 				}
-				return nil
+				if err == nil && withCode && !explanation.OK {
+					return exitCode(exitChanges)
+				}
+				return err
 			})
 		}),
 	}
+	command.Flags().BoolVar(&withCode, "exit-code", false, "exit with 3 if anything is wrong")
 	a.jsonFlag(command)
 	return command
+}
+
+func (a *app) printExplanation(explanation engine.Explanation, services []string) error {
+	out, count := a.console.out, text.Count(explanation.Services, "service")
+	switch {
+	case a.json:
+		return printJSON(explanation)
+	case explanation.Services == 0 && len(services) > 0:
+		fmt.Printf("%s has not been started. Next: tutti up %s\n", text.List(services), strings.Join(services, " "))
+	case explanation.Services == 0:
+		fmt.Printf("%s is not up. Next: tutti up\n", explanation.Stack)
+	case explanation.OK && len(explanation.Crashed) == 0:
+		fmt.Printf("%s nothing is wrong: %s ready, running or completed\n", out.paint(green, "✓"), count)
+	case explanation.OK:
+		fmt.Printf("%s ready, running or completed now, but not all along:\n", count)
+	default:
+		fmt.Print(describeDiagnosis(out, explanation.Diagnosis, 0))
+	}
+	fmt.Print(describeDiagnosis(out, stack.Diagnosis{Causes: explanation.Crashed}, 0))
+	return nil
 }
 
 // describeDiagnosis words each cause: what happened, its evidence, who waits for it, and what to do.
@@ -54,7 +68,7 @@ func describeDiagnosis(p palette, diagnosis stack.Diagnosis, rolledBackTo int) s
 		switch cause.State {
 		case stack.Failed:
 			mark, verb = p.paint(red, "✗"), "failed"
-		case stack.Unhealthy, stack.Restarting:
+		case stack.Unhealthy, stack.Restarting, stack.Degraded:
 			mark = p.paint(red, "✗")
 		}
 		if awaited, ok := strings.CutPrefix(cause.Reason, "waiting for "); ok && cause.State == stack.Waiting {

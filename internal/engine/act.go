@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"tutti/internal/plan"
+	"tutti/internal/readiness"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -21,7 +22,7 @@ func (c *convergence) act(ctx context.Context, n *node) (err error) {
 		Patience: cmp.Or(c.request.WaitTimeout, n.service.Tutti.ReadyTimeout, stack.DefaultDeadline),
 		Await: func(_ context.Context, id string, stayFor time.Duration) error {
 			c.storeProgress(n, stack.OutcomePending)
-			_, err := c.await(n, id, stayFor)
+			_, _, err := c.await(c.halted, n, waiter{Wait: n.wait.Fork(), ids: []string{id}, goal: readiness.Goal{Stay: stayFor, Endpoints: true}})
 			return err
 		},
 	}
@@ -56,6 +57,7 @@ func (c *convergence) act(ctx context.Context, n *node) (err error) {
 		return err
 	}
 
+	change.Step.Rollout.Monitor = c.monitor(n)
 	switch {
 	case n.service.IsProvided():
 		err = c.applyResource(ctx, n, change)
@@ -71,7 +73,7 @@ func (c *convergence) act(ctx context.Context, n *node) (err error) {
 		return err
 	}
 	if c.rolls(n) && c.waits && n.step.Action != plan.Remove {
-		err = c.awaitStart(n)
+		_, _, err = c.await(c.halted, n, waiter{Wait: n.wait, goal: readiness.Goal{Started: true}})
 	}
 	n.applied = err == nil
 	return err

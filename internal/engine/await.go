@@ -1,138 +1,213 @@
 package engine
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"strings"
+	"slices"
 	"time"
 
+	"tutti/internal/parallel"
+	"tutti/internal/readiness"
 	"tutti/internal/stack"
-	"tutti/internal/text"
+	"tutti/internal/target"
 )
 
-// vigil decides, from one observation after another, whether an instance has come up. It has no clock of its own.
-type vigil struct {
-	job bool
-	// stayFor is how long the instance must stay up to count.
-	stayFor         time.Duration
-	began, deadline time.Time
-	// allowed is the time limit as the user gave it.
-	allowed time.Duration
-
-	// restarts is the count at the first look; upAt is when the instance was first seen up, in the run upRun.
-	restarts    int
-	crashed     bool
-	upAt, upRun time.Time
+// rules are what the operation asks of a service before it counts as up.
+func (c *convergence) rules(n *node) readiness.Rules {
+	rules := readiness.Rules{Service: n.service, Began: c.began, Timeout: c.request.WaitTimeout, End: c.deadline, Hold: c.request.Wait, IsNew: c.hasStarted}
+	if c.deploys() {
+		rules.Monitor = c.monitor(n)
+	}
+	return rules
 }
 
-// finding is a vigil's answer: a state that ends the wait, a failure, or what to show until the next look.
-type finding struct {
-	state   stack.State
-	failure *stack.Failure
-	detail  string
-	// again is when to look again even if nothing changes.
-	again time.Time
+// deploys is false of the automatic way back from a failed `up`, which has nothing to fall back on and no time to lose.
+func (c *convergence) deploys() bool {
+	return c.request.Kind == Up && !c.rollsBack && c.request.Plan.Prepare == "" || c.request.Kind == Rollback
 }
 
-// quietStart is how long a check may fail before that is news.
-const quietStart = time.Second
-
-func (v *vigil) look(instance stack.Instance, now time.Time) finding {
-	verdict := instance.Judge(now)
-	fail := func(format string, args ...any) finding {
-		return finding{failure: &stack.Failure{Reason: fmt.Sprintf(format, args...), Instance: instance.Name, Check: instance.CheckOutput, Mends: true}}
+func (c *convergence) monitor(n *node) time.Duration {
+	if !c.deploys() {
+		return n.step.Rollout.Monitor
 	}
-	v.crashed = v.crashed || instance.Phase == stack.PhaseRestarting || instance.Restarts > v.restarts
-	exits := fmt.Sprintf("%s, %d times in %s", instance.Exit(), instance.Restarts, text.Duration(now.Sub(v.began)))
-	looping := v.crashed && instance.Restarts >= stack.CrashLoopExits
-
-	switch {
-	case verdict.State == stack.Completed:
-		return finding{state: stack.Completed}
-	case verdict.State == stack.Failed && instance.Restarts > 0 && instance.Error == "":
-		return fail("%s in %s", verdict.Reason, text.Duration(now.Sub(v.began)))
-	case verdict.State == stack.Failed:
-		return fail("%s", verdict.Reason)
-	case verdict.State == stack.Stopped:
-		return fail("something else stopped it")
-	case !v.upAt.IsZero() && verdict.State != stack.Unknown && (!verdict.State.Up() || !instance.StartedAt.Equal(v.upRun)):
-		return fail("it did not stay up for the %s that update_config.monitor asks: %s", v.stayFor, describe(verdict))
-	case verdict.State.Up() && !v.job:
-		if v.upAt.IsZero() {
-			v.upAt, v.upRun = now, instance.StartedAt
-		}
-		if end := v.upAt.Add(v.stayFor); now.Before(end) {
-			return finding{detail: fmt.Sprintf("%s; watching it for %s", verdict.State, v.stayFor), again: end}
-		}
-		return finding{state: verdict.State}
-	case verdict.State == stack.Restarting && instance.Error == "" && (instance.ExitCode == 126 || instance.ExitCode == 127):
-		return fail("%s: its program was not found or cannot be run", instance.Exit())
-	case looping && (now.Sub(v.began) >= stack.CrashLoopWindow || !now.Before(v.deadline)):
-		return fail("%s", exits)
-	case !now.Before(v.deadline) && v.job:
-		return fail("it did not complete in %s", text.Duration(v.allowed))
-	case !now.Before(v.deadline) && instance.CheckOutput == "":
-		return fail("it was not ready in %s: %s", text.Duration(v.allowed), describe(verdict))
-	case !now.Before(v.deadline):
-		return fail("it was not ready in %s", text.Duration(v.allowed))
-	}
-
-	f := finding{detail: describe(verdict), again: v.deadline}
-	switch {
-	case verdict.State == stack.Restarting:
-		f.detail = fmt.Sprintf("%s; restart %d", instance.Exit(), instance.Restarts)
-	case v.job && instance.Phase == stack.PhaseRunning:
-		f.detail = "running"
-	case verdict.State == stack.Starting && now.Sub(instance.UpSince) < quietStart:
-		f.detail = "starting"
-	}
-	for _, moment := range []time.Time{instance.UpSince.Add(stack.SettleTime), instance.UpSince.Add(quietStart), v.began.Add(stack.CrashLoopWindow)} {
-		if moment.After(now) && moment.Before(f.again) {
-			f.again = moment
-		}
-	}
-	return f
+	return n.service.Monitor(c.rollsBack, c.request.RollbackOnFailure)
 }
 
-func describe(verdict stack.Verdict) string {
-	return strings.TrimSuffix(string(verdict.State)+": "+verdict.Reason, ": ")
+// hasStarted reports whether an instance's present run is this operation's, or that of the one that it finishes.
+func (c *convergence) hasStarted(instance stack.Instance) bool {
+	before, existed := c.runsBefore[instance.ID]
+	resumed := c.request.Plan.Resumed
+	return !existed || !before.Equal(instance.StartedAt) || !resumed.IsZero() && instance.StartedAt.After(resumed)
 }
 
-// await waits until an instance is up or has completed, and returns which.
-func (c *convergence) await(n *node, id string, stayFor time.Duration) (stack.State, error) {
-	first, _ := c.view.Get(id)
-	v := vigil{job: n.service.IsJob(), stayFor: stayFor, began: time.Now(), allowed: n.service.Deadline(first), restarts: first.Restarts}
-	v.deadline = v.began.Add(v.allowed)
-	// --wait-timeout takes the place of the default, but not of a shorter limit in the file.
-	if !c.deadline.IsZero() && (n.service.Tutti.ReadyTimeout == 0 || c.deadline.Before(v.deadline)) {
-		v.deadline, v.allowed = c.deadline, c.request.WaitTimeout
-	}
-	for {
+// waiter is one wait for some instances of a service, or on a cluster for its workload.
+type waiter struct {
+	*readiness.Wait
+	ids  []string
+	goal readiness.Goal
+	// guards keeps it going after its goal is met, for as long as its context lasts.
+	guards bool
+	// observe, if set, stands in for the view's workload.
+	observe func(*stack.Workload) *stack.Workload
+}
+
+// await is the one loop in which an operation waits for readiness. It returns the state that met the goal, and
+// whether that took more than one look.
+func (c *convergence) await(ctx context.Context, n *node, w waiter) (_ stack.State, waited bool, _ error) {
+	for ; ; waited = true {
 		changed := c.view.ServiceChanged(n.service.Name)
-		instance, ok := c.view.Get(id)
-		if !ok {
-			return "", &stack.Failure{Reason: "something else removed its instance", Next: "tutti up"}
+		seen, err := c.seen(n, w)
+		if err != nil {
+			return "", waited, err
 		}
-		f := v.look(instance, time.Now())
-		if f.failure != nil {
-			if f.failure.Lines = c.lastLines(c.ctx, instance); len(f.failure.Lines) == 0 && instance.Error != "" {
-				f.failure.Next = mendAndRetry // it never ran, so its log has nothing to add
-			}
-			return "", f.failure
+		f := w.Look(seen, w.goal, time.Now())
+		if !isClosed(n.settled) {
+			c.showParts(n, seen.Workload, w.observe == nil && (f.Met && !w.goal.Started || f.Failure != nil))
 		}
-		if f.state != "" {
-			return f.state, nil
+		if f.Failure != nil {
+			return "", waited, c.withEvidence(c.ctx, n.service.Name, f.Failure, seen.Workload)
 		}
-		if len(n.step.Slots) > 1 {
-			f.detail = instance.Name + ": " + f.detail
+		c.tell(n, f)
+		if f.Met && !w.guards {
+			return f.State, waited, nil
 		}
-		n.task.progress(f.detail)
-		timer := time.NewTimer(time.Until(f.again))
+		if len(f.Due) > 0 && ctx.Err() == nil {
+			c.measure(ctx, w.Wait, f.Due)
+			continue
+		}
 		select {
 		case <-changed:
-		case <-timer.C:
-		case <-c.halted.Done():
-			return "", errHalted
+		case <-at(f.Again):
+		case <-ctx.Done():
+			return "", waited, errHalted
 		}
-		timer.Stop()
+	}
+}
+
+// at returns a channel that receives at a moment, or never if that is zero.
+func at(moment time.Time) <-chan time.Time {
+	if moment.IsZero() {
+		return nil
+	}
+	return time.After(time.Until(moment))
+}
+
+func (c *convergence) seen(n *node, w waiter) (seen stack.Observed, _ error) {
+	if name := n.service.Name; c.rolls(n) {
+		seen = c.observed(name, c.view.Replicas(name))
+		if w.observe != nil {
+			seen.Workload = w.observe(seen.Workload)
+		} else if seen.Workload == nil && n.service.IsJob() && (c.record(name).Completed != "" || n.service.Replicas() == 0) {
+			seen.Workload = &stack.Workload{Verdict: stack.Verdict{State: stack.Completed}} // a cluster may sweep up finished Jobs
+		}
+		return seen, nil
+	}
+	for _, id := range w.ids {
+		instance, ok := c.view.Get(id)
+		if !ok {
+			return seen, &stack.Failure{Reason: "something else removed its instance", Next: "tutti up"}
+		}
+		seen.Replicas = append(seen.Replicas, instance)
+	}
+	return seen, nil
+}
+
+// tell shows what a look has found. The last words of a crash are news at once, and not only when it has become a loop.
+func (c *convergence) tell(n *node, f readiness.Finding) {
+	switch done := n.task.snapshot().Outcome; {
+	case !f.Met:
+		n.task.progress(f.Detail)
+	case done == stack.OutcomeRunning && isClosed(n.settled):
+		n.task.say(stack.OutcomeSucceeded, c.describeEnd(n))
+	}
+	if f.Warning != "" {
+		c.notice(stack.Notice{Service: n.service.Name, Message: f.Warning})
+	}
+	if instance := f.Crashed; instance != nil {
+		crashes := instance.Runs.Crashes
+		message := fmt.Sprintf("%s %s, and restarts", instance.Name, crashes[len(crashes)-1].Reason)
+		if lines := c.lastLines(c.ctx, *instance, true); len(lines) > 0 {
+			message += "; its last line: " + lines[len(lines)-1]
+		}
+		c.notice(stack.Notice{Service: n.service.Name, Message: message})
+	}
+}
+
+// measurePatience bounds one measurement, which may be an exec on a busy engine.
+const measurePatience = 5 * time.Second
+
+// measure puts what it finds into the view, so that `ps` says what the operation goes by.
+func (c *convergence) measure(ctx context.Context, wait *readiness.Wait, instances []stack.Instance) {
+	ctx, cancel := context.WithTimeout(ctx, measurePatience)
+	defer cancel()
+	sampler := c.target.(target.Sampler)
+	_ = parallel.Each(instances, func(instance stack.Instance) error { // none fails
+		startup := wait.Measure(instance, readiness.Probe{
+			Sample:    func() (stack.Sample, error) { return sampler.Sample(ctx, instance) },
+			Listening: func() stack.Listening { return sampler.Listening(ctx, instance) },
+			Now:       time.Now,
+		})
+		if startup != instance.Startup && instance.Health == "" {
+			c.view.Amend(instance.ID, func(i *stack.Instance) {
+				if i.StartedAt.Equal(instance.StartedAt) {
+					i.Startup = startup
+				}
+			})
+		}
+		return nil
+	})
+}
+
+// settle waits until a service is up or has completed.
+func (c *convergence) settle(n *node) (err error) {
+	if n.state, _, err = c.await(c.halted, n, waiter{Wait: n.wait, ids: n.ids}); err != nil {
+		return err
+	}
+	switch {
+	case c.rolls(n):
+		n.ids, n.upAt = nil, time.Now()
+		for _, pod := range c.observed(n.service.Name, c.view.Replicas(n.service.Name)).Current() {
+			n.ids = append(n.ids, pod.ID)
+		}
+	case n.step.Intercepted:
+		n.state = stack.Intercepted
+	case n.service.Kind() == stack.Resource:
+		n.state = stack.IsReady
+	}
+	return nil
+}
+
+// guard watches a service that is up while others are not yet, and fails the operation if it goes down for good.
+func (c *convergence) guard(ctx context.Context, n *node) {
+	if _, _, err := c.await(ctx, n, waiter{Wait: n.wait, ids: n.ids, guards: true}); !errors.Is(err, errHalted) {
+		c.fail(n, err)
+	}
+}
+
+// confirm returns at a moment when every service is up at once, and has stayed so for as long as is asked. Those
+// periods have run since each came up. One that goes down again is waited for, a bounded number of times.
+func (c *convergence) confirm(nodes []*node) {
+	const rounds = 6
+	for round := 1; c.halted.Err() == nil; round++ {
+		c.readyAt = time.Now()
+		waited := make([]bool, len(nodes))
+		_ = parallel.Range(len(nodes), func(i int) error { // failures holds the errors
+			n := nodes[i]
+			if !n.watchable() {
+				return nil
+			}
+			var err error
+			if _, waited[i], err = c.await(c.halted, n, waiter{Wait: n.wait, ids: n.ids, goal: readiness.Goal{Held: true}}); err == nil && waited[i] && round == rounds {
+				err = &stack.Failure{Reason: "it keeps going down after coming up", Mends: true}
+			}
+			if err != nil {
+				c.fail(n, err)
+			}
+			return nil
+		})
+		if !slices.Contains(waited, true) {
+			return
+		}
 	}
 }

@@ -3,9 +3,10 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
-	"time"
 
+	"tutti/internal/readiness"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -18,33 +19,25 @@ func (c *convergence) applyChart(ctx context.Context, n *node, change target.Cha
 	defer cancel()
 	applied := make(chan error, 1)
 	go func() {
+		defer cancel()
 		_, err := c.target.Apply(ctx, change)
 		applied <- err
 	}()
 	// Hooks are jobs, and get their time.
-	vigil := &rolloutVigil{allowed: cmp.Or(n.service.Tutti.ReadyTimeout, c.request.WaitTimeout, stack.LongDeadline), fixed: c.deadline}
-	for {
-		changed, workload := c.view.ServiceChanged(name), c.view.Workload(name)
-		installing := workload != nil && workload.Installing != 0 && workload.Installing != abandoned
-		if !installing { // what there is says nothing of the revision to come
-			workload = &stack.Workload{Service: name, Verdict: stack.Verdict{State: stack.Starting, Reason: "helm has not finished"}}
+	rules := c.rules(n)
+	rules.Allowed = cmp.Or(n.service.Tutti.ReadyTimeout, c.request.WaitTimeout, stack.LongDeadline)
+	_, _, err := c.await(ctx, n, waiter{Wait: readiness.New(rules), guards: true, observe: func(workload *stack.Workload) *stack.Workload {
+		if workload != nil && workload.Installing != 0 && workload.Installing != abandoned {
+			return workload
 		}
-		f := vigil.look(workload, time.Now())
-		c.showParts(n, workload, false)
-		if f.failure != nil {
-			evidence, _ := c.workloadEvidence(c.ctx, workload, true)
-			f.failure.Lines = evidence.Lines
-			cancel()
-			<-applied
-			return f.failure
-		}
-		select {
-		case err := <-applied:
-			return err
-		case <-changed:
-		case <-time.After(time.Until(f.again)):
-		}
+		// What there is says nothing of the revision to come.
+		return &stack.Workload{Service: name, Verdict: stack.Verdict{State: stack.Starting, Reason: "helm has not finished"}}
+	}})
+	cancel()
+	if helm := <-applied; errors.Is(err, errHalted) {
+		return helm
 	}
+	return err
 }
 
 // showParts gives each workload of a release a task under the service's. over ends those that are up.
@@ -60,7 +53,7 @@ func (c *convergence) showParts(n *node, workload *stack.Workload, over bool) {
 		case part.State == stack.Completed, part.State.OK() && over:
 			t.end(stack.OutcomeSucceeded, string(part.State))
 		case !t.snapshot().Outcome.Final():
-			t.progress(strings.TrimPrefix(describe(part.Verdict), "starting: "))
+			t.progress(strings.TrimPrefix(part.Describe(), "starting: "))
 		}
 	}
 }

@@ -160,18 +160,3 @@ func (op *operation) prune(ctx context.Context, wanted *stack.Stack, steps []pla
 		return nil
 	})
 }
-
-// workloadEvidence says what is wrong with a service on a cluster, or returns false if the cluster does not tell.
-func (r *runner) workloadEvidence(ctx context.Context, workload *stack.Workload, withLog bool) (stack.Failure, bool) {
-	if workload == nil || workload.Cause == nil {
-		return stack.Failure{}, false
-	}
-	failure := *workload.Cause
-	failure.Service = workload.Service
-	for _, instance := range r.view.Replicas(workload.Service) {
-		if instance.Name == failure.Instance && withLog {
-			failure.Lines = r.lastLines(ctx, instance)
-		}
-	}
-	return failure, true
-}

@@ -7,10 +7,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
+	"tutti/internal/readiness"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -18,8 +20,8 @@ import (
 // convergence carries out the steps of one plan, each as soon as its dependencies allow.
 type convergence struct {
 	*operation
-	project stack.Project
-	noStart bool
+	project            stack.Project
+	noStart, rollsBack bool
 	// waits is false where the steps are done once they are applied.
 	waits bool
 	// revision is the number that the steps are stored under, or 0.
@@ -27,8 +29,10 @@ type convergence struct {
 	nodes     map[string]*node
 	order     []*node
 	unordered bool
-	// deadline is the end of --wait-timeout, if one was given.
-	deadline time.Time
+	// deadline is the end of --wait-timeout, if one was given, and readyAt when all was last seen to be up.
+	began, deadline, readyAt time.Time
+	// runsBefore holds when the instances that were there before had started.
+	runsBefore map[string]time.Time
 	// rootsStarted closes when the services that wait for nothing have started. The others are staged only
 	// then, so that they do not slow down what all of them wait for.
 	rootsStarted chan struct{}
@@ -70,9 +74,9 @@ type node struct {
 
 	// shipment is the one that has taken its change, if a courier has.
 	shipment *shipment
-	// vigil and lastWords belong to the wait for a cluster's rollout.
-	vigil     *rolloutVigil
-	lastWords string
+	wait     *readiness.Wait
+	// failed is set once its failure has been taken down.
+	failed atomic.Bool
 	// parts holds the tasks of a chart's workloads.
 	parts map[string]*task
 
@@ -85,11 +89,19 @@ type node struct {
 	upAt    time.Time
 }
 
+// watchable reports whether the step has brought up something that can go down again.
+func (n *node) watchable() bool { return n.state.Up() && !n.failed.Load() }
+
 var errHalted = errors.New("another service failed")
 
 func (op *operation) newConvergence(wanted *stack.Stack, p plan.Plan, options plan.Options) *convergence {
 	c := &convergence{operation: op, project: wanted.Project, noStart: options.NoStart, waits: !options.NoStart && op.request.Heal == "", nodes: map[string]*node{}, rootsStarted: make(chan struct{})}
-	records := op.specs(op.view.All())
+	instances := op.view.All()
+	c.rollsBack, c.runsBefore = options.Rollback, map[string]time.Time{}
+	for _, instance := range instances {
+		c.runsBefore[instance.ID] = instance.StartedAt
+	}
+	records := op.specs(instances)
 	var names []string
 	for _, step := range p.All() {
 		if op.request.Kind == Release && step.Action == plan.Start {
@@ -143,8 +155,11 @@ func describeStep(step plan.Step) string {
 }
 
 func (c *convergence) run(ctx context.Context) error {
-	if timeout := c.request.WaitTimeout; timeout > 0 {
-		c.deadline = time.Now().Add(timeout)
+	if c.began = time.Now(); c.request.WaitTimeout > 0 {
+		c.deadline = c.began.Add(c.request.WaitTimeout)
+	}
+	for _, n := range c.order {
+		n.wait = readiness.New(c.rules(n))
 	}
 	c.halted, c.halt = context.WithCancel(ctx)
 	defer c.halt()
@@ -171,7 +186,7 @@ func (c *convergence) run(ctx context.Context) error {
 	})
 	for _, n := range nodes {
 		steps.Go(func() {
-			if c.carryOut(ctx, n) == nil && c.waits && !c.onCluster() {
+			if c.carryOut(ctx, n) == nil && c.waits && n.watchable() {
 				guards.Go(func() { c.guard(guarding, n) })
 			}
 		})
@@ -195,16 +210,21 @@ func (c *convergence) run(ctx context.Context) error {
 		c.warn(undelivered.Error())
 	}
 	failed := c.blame(c.failures, c.waiting...)
-	if c.request.Plan.Prepare != "" && !slices.ContainsFunc(slices.Concat(c.failures, c.waiting), func(f *stack.Failure) bool { return !c.nodes[f.Service].optional }) {
-		c.notice(stack.Notice{Service: c.request.Plan.Prepare, Message: "it goes ahead although " + failed.Error()})
-		return nil
-	}
 	failed.revision = c.revision
 	// A service asks for it if it failed, or if its update was left half way by another that did.
 	failed.wantsRollback = slices.ContainsFunc(nodes, func(n *node) bool {
 		return n.step.Action != plan.Keep && n.step.Rollout.OnFailure == stack.RollBack && n.task.snapshot().Outcome != stack.OutcomeSucceeded
 	})
-	return failed
+	if slices.ContainsFunc(slices.Concat(c.failures, c.waiting), func(f *stack.Failure) bool { return !c.nodes[f.Service].optional }) {
+		return failed
+	}
+	switch {
+	case c.request.Plan.Prepare != "":
+		c.notice(stack.Notice{Service: c.request.Plan.Prepare, Message: "it goes ahead although " + failed.Error()})
+	case c.request.Wait, c.request.RollbackOnFailure, failed.wantsRollback: // these ask for every service, as Compose's --wait does
+		return failed
+	}
+	return undelivered
 }
 
 // carryOut takes one service through its step, and stores how that ended.
@@ -227,41 +247,6 @@ func (c *convergence) carryOut(ctx context.Context, n *node) error {
 		c.fail(n, err)
 	}
 	return err
-}
-
-// settle waits for all of a service's instances. The first that fails ends the wait for the others.
-func (c *convergence) settle(n *node) error {
-	if c.rolls(n) {
-		return c.settleRollout(n)
-	}
-	states := make([]stack.State, len(n.ids))
-	var failing sync.Once
-	var first error
-	_ = parallel.Range(len(n.ids), func(i int) (err error) { // first holds the error
-		if states[i], err = c.await(n, n.ids[i], 0); err != nil {
-			failing.Do(func() {
-				if first = err; !n.optional {
-					c.halt()
-				}
-			})
-		}
-		return nil
-	})
-	if first != nil {
-		return first
-	}
-	switch n.state = stack.Completed; {
-	case n.step.Intercepted:
-		n.state = stack.Intercepted
-	case n.service.Kind() == stack.Resource:
-		n.state = stack.IsReady
-	}
-	for _, state := range states {
-		if slices.Index(stack.States, state) < slices.Index(stack.States, n.state) {
-			n.state = state
-		}
-	}
-	return nil
 }
 
 // store notes a step as done, with the instances that fulfilled it.
@@ -316,9 +301,12 @@ func (c *convergence) describeEnd(n *node) string {
 
 func (c *convergence) fail(n *node, err error) {
 	if errors.Is(err, errHalted) || c.ctx.Err() != nil {
-		n.task.end(stack.OutcomeSkipped, "")
+		if !isClosed(n.settled) {
+			n.task.end(stack.OutcomeSkipped, "")
+		}
 		return
 	}
+	n.failed.Store(true)
 	if held, ok := errors.AsType[*heldError](err); ok {
 		c.hold(n, held)
 		return
@@ -336,57 +324,4 @@ func (c *convergence) fail(n *node, err error) {
 		c.failures = append(c.failures, failure)
 	}
 	c.storeProgress(n, stack.OutcomeFailed)
-}
-
-// guard watches a service that is up while others are not yet, and fails the operation if it dies for good.
-func (c *convergence) guard(ctx context.Context, n *node) {
-	for {
-		changed := c.view.ServiceChanged(n.service.Name)
-		for _, id := range n.ids {
-			if instance, ok := c.view.Get(id); !ok || !instance.Live() && instance.Unknown == "" {
-				if _, err := c.await(n, id, 0); err != nil {
-					c.fail(n, err)
-					return
-				}
-			}
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return
-		}
-	}
-}
-
-// confirm returns at a moment when every service is up at once. One that was, but is now restarting or
-// unhealthy, is waited for again, a bounded number of times.
-func (c *convergence) confirm(nodes []*node) {
-	const rounds = 5
-	for round := 1; c.halted.Err() == nil; round++ {
-		lapsed := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool {
-			if c.rolls(n) {
-				return n.task.snapshot().Outcome != stack.OutcomeSucceeded || !c.lapsedRollout(n)
-			}
-			return n.task.snapshot().Outcome != stack.OutcomeSucceeded || !slices.ContainsFunc(n.ids, func(id string) bool {
-				instance, ok := c.view.Get(id)
-				return !ok || !instance.Judge(time.Now()).State.OK()
-			})
-		})
-		if len(lapsed) == 0 {
-			return
-		}
-		_ = parallel.Range(len(lapsed), func(i int) error { // failures holds the errors
-			n := lapsed[i]
-			err := error(&stack.Failure{Reason: "it keeps going down after coming up", Mends: true})
-			if round <= rounds {
-				err = c.settle(n)
-			}
-			if err != nil {
-				c.fail(n, err)
-			} else {
-				n.task.say(stack.OutcomeSucceeded, c.describeEnd(n))
-			}
-			return nil
-		})
-	}
 }

@@ -144,7 +144,7 @@ func (r *runner) followUser(record stack.Record, replicas []stack.Instance, dism
 func (r *runner) giveUp(instance stack.Instance, why string) {
 	failure := &stack.Failure{Service: instance.Service, Reason: fmt.Sprintf("heal gave up after %d attempts, and %s", healLimit, why), Mends: true}
 	if instance.ID != "" {
-		failure.Instance, failure.Lines = instance.Name, r.lastLines(r.engine.lifetime, instance)
+		failure.Instance, failure.Lines = instance.Name, r.lastLines(r.engine.lifetime, instance, false)
 	}
 	if err := r.write(func(w *writer) { w.changeRecord(instance.Service, func(r *stack.Record) { r.Failure = failure }) }); err != nil {
 		slog.Warn("cannot store that healing has ended", "service", instance.Service, "error", err)

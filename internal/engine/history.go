@@ -24,6 +24,11 @@ func (e *Engine) History(ctx context.Context, ref Ref) ([]stack.Revision, error)
 	if err := r.recall(ctx); err != nil {
 		return nil, err
 	}
+	// Only its instances tell whether a revision has crashed since, and the past can be told without them.
+	if last := latest(r.allRevisions()); last.Outcome == stack.OutcomeSucceeded && len(last.Watched) > 0 && !r.snapshot().Down && !r.isObserved() {
+		_ = r.refresh(ctx)
+	}
+	r.noteLateCrashes(ctx)
 	revisions := append([]stack.Revision{}, r.allRevisions()...)
 	slices.Reverse(revisions)
 	for i := range revisions {

@@ -141,16 +141,7 @@ func (r *runner) verdict(service string) stack.Verdict {
 	case !r.isObserved() && len(replicas) == 0:
 		return stack.Verdict{State: stack.Unknown}
 	}
-	verdict := r.judge(record, replicas, nil, now)
-	if r.hasQuit(record, verdict) {
-		return stack.Verdict{State: stack.Stopped, Reason: "it has exited"}
-	}
-	return r.withServer(record.Spec, verdict)
-}
-
-// hasQuit reports a server that has exited with 0 since it came up, as most do at a shutdown. It serves no other stack.
-func (r *runner) hasQuit(record stack.Record, verdict stack.Verdict) bool {
-	return verdict.State == stack.Completed && record.Completed == "" && record.Spec != nil && record.Spec.IsServer() && !r.onCluster()
+	return r.withServer(record.Spec, r.judge(record, replicas, nil, now))
 }
 
 // withServer lets a shared resource be no better than its server.
@@ -161,7 +152,7 @@ func (r *runner) withServer(spec *stack.Service, own stack.Verdict) stack.Verdic
 	}
 	verdict := server.verdict(spec.Provider.Type)
 	if !verdict.State.OK() {
-		verdict.Reason = "its shared server " + wanted.Name + " is " + describe(verdict)
+		verdict.Reason = "its shared server " + wanted.Name + " is " + verdict.Describe()
 	}
 	return verdict
 }
@@ -191,7 +182,7 @@ func (r *runner) hindrance(consumer *stack.Service) (hindrance, bool) {
 		spec := other.offered(use.Service)
 		h := hindrance{Use: use, Verdict: other.verdict(use.Service), absent: spec == nil}
 		// A resource's outputs imply its readiness, here as within a stack.
-		if h.absent || (use.Wait || spec.Provider != nil) && !h.State.OK() {
+		if h.absent || (use.Wait || spec.Provider != nil) && !h.State.OK() && !h.State.Up() {
 			return h, true
 		}
 	}
@@ -243,7 +234,7 @@ func (r *runner) addWiring(s *ServiceStatus, wiring func() *wiring) {
 	case !hindered:
 	case s.State == stack.Waiting && len(s.WaitingFor) == 0:
 		s.Reason, s.awaited = "waiting for "+h.String(), h
-	case s.State.Up():
+	case s.State.Up() && s.State.OK():
 		s.Reason = "it uses " + h.String()
 	}
 	if (len(spec.Uses) > 0 || s.Kind == stack.Resource && len(spec.Supplied) > 0) && s.State.Up() {

@@ -4,6 +4,7 @@ import (
 	"container/heap"
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -118,7 +119,7 @@ func (f *logFollower) read(ctx context.Context, instance stack.Instance, c *curs
 func (f *logFollower) run(ctx context.Context) error {
 	// An operation's own tree shows what its providers say.
 	if f.query.Operation == "" {
-		for _, line := range f.providerLogs(f.query) {
+		for _, line := range slices.Concat(f.providerLogs(f.query), f.failedLogs(f.query)) {
 			if err := f.emit(ctx, line); err != nil {
 				return err
 			}

@@ -59,7 +59,7 @@ func (r *runner) lacking(e errand) []string {
 	lacking := slices.DeleteFunc(slices.Clone(e.services), func(name string) bool { return r.verdict(name).State.OK() })
 	if e.whole {
 		for _, service := range r.status(false).Services {
-			if (service.troubled() || !service.Orphan && r.hasQuit(service.record, service.Verdict)) && !slices.Contains(lacking, service.Name) {
+			if service.troubled() && !slices.Contains(lacking, service.Name) {
 				lacking = append(lacking, service.Name)
 			}
 		}

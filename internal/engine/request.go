@@ -60,15 +60,17 @@ type Request struct {
 	Profiles *[]string `json:"profiles,omitempty"`
 	NoDeps   bool      `json:"no_deps,omitempty"`
 
-	Plan              plan.Options   `json:"plan,omitzero"`
-	Pull              string         `json:"pull,omitempty"`
-	Build             bool           `json:"build,omitempty"`
-	NoBuild           bool           `json:"no_build,omitempty"`
-	AutoPorts         bool           `json:"auto_ports,omitempty"`
-	RollbackOnFailure bool           `json:"rollback_on_failure,omitempty"`
-	IgnoreOrphans     bool           `json:"ignore_orphans,omitempty"`
-	WaitTimeout       time.Duration  `json:"wait_timeout,omitempty"`
-	Grace             *time.Duration `json:"grace,omitempty"`
+	Plan              plan.Options `json:"plan,omitzero"`
+	Pull              string       `json:"pull,omitempty"`
+	Build             bool         `json:"build,omitempty"`
+	NoBuild           bool         `json:"no_build,omitempty"`
+	AutoPorts         bool         `json:"auto_ports,omitempty"`
+	RollbackOnFailure bool         `json:"rollback_on_failure,omitempty"`
+	IgnoreOrphans     bool         `json:"ignore_orphans,omitempty"`
+	// Wait also sees each new instance hold.
+	Wait        bool           `json:"wait,omitempty"`
+	WaitTimeout time.Duration  `json:"wait_timeout,omitempty"`
+	Grace       *time.Duration `json:"grace,omitempty"`
 
 	// Replicas is what `scale` wants, and Revision what `rollback` does; 0 means the last good one.
 	Replicas map[string]int `json:"replicas,omitempty"`

@@ -26,6 +26,7 @@ type runner struct {
 	events eventLog
 	leases leases
 	hidden hiddenValues
+	vitals *vitals
 	// changed fires when the records or the operation change; the view has its own signal.
 	changed background.Signal
 
@@ -35,6 +36,10 @@ type runner struct {
 	submitting sync.Mutex
 	// writing makes a change to the records and its storing one step.
 	writing sync.Mutex
+
+	// judging lets one caller fail a revision. keptLogsFrom is what obsoleteBefore said when the kept logs were last read.
+	judging      sync.Mutex
+	keptLogsFrom atomic.Int64
 
 	// healings belongs to the loop. healDue is set while that waits to make another attempt.
 	healings map[string]healing
@@ -81,7 +86,7 @@ type runner struct {
 
 func newRunner(e *Engine, header store.Stack, stored bool) *runner {
 	header.Confined = header.App != nil // which an earlier release did not store
-	r := &runner{engine: e, id: header.ID, header: header, stored: stored, healings: map[string]healing{}}
+	r := &runner{engine: e, id: header.ID, header: header, stored: stored, healings: map[string]healing{}, vitals: newVitals()}
 	if header.Connection != nil {
 		r.host = header.Connection.Place()
 	}
@@ -90,6 +95,7 @@ func newRunner(e *Engine, header store.Stack, stored bool) *runner {
 		r.reached.Store(&access{*header.Cluster, header.Env})
 	}
 	r.view = target.NewView(func(before, after *stack.Instance) {
+		r.vitals.observe(before, after)
 		r.leases.observe(before, after)
 		if seen := cmp.Or(after, before); seen.OneOff && seen.Phase != stack.PhaseCreated && (before == nil || before.Phase == stack.PhaseCreated) {
 			r.expected.Delete(seen.Service)
@@ -158,7 +164,7 @@ func (r *runner) open(env proc.Env) error {
 	records, recordsErr := db.Records(r.id)
 	revisions, revisionsErr := db.Revisions(r.id)
 	provisions, provisionsErr := r.loadProvisions()
-	if err := errors.Join(recordsErr, revisionsErr, provisionsErr); err != nil {
+	if err := errors.Join(recordsErr, revisionsErr, provisionsErr, r.vitals.load(db.Notes(r.id), records, r.onCluster())); err != nil {
 		return err
 	}
 	r.mu.Lock()
@@ -252,6 +258,7 @@ func (r *runner) look(ctx context.Context, connection *target.Connection, env pr
 func (r *runner) refresh(ctx context.Context) error {
 	// An operation on a cluster has listed it on taking the lock, and its watches have kept up since.
 	if holder, _ := ctx.Value(lockHolder{}).(*runner); holder == r {
+		r.noteLateCrashes(ctx)
 		return r.noteOnceJobs()
 	}
 	err := r.target.Refresh(ctx)
@@ -266,6 +273,7 @@ func (r *runner) refresh(ctx context.Context) error {
 		}
 		r.mu.Unlock()
 	}
+	r.noteLateCrashes(ctx)
 	return cmp.Or(err, r.noteOnceJobs())
 }
 
@@ -324,7 +332,9 @@ func (r *runner) loop() {
 		} else {
 			recheck, attendAgain, healAgain = r.mend(), r.attend(), r.heal()
 		}
-		r.events.flush(r.engine.store, r.id)
+		r.noteLateCrashes(r.engine.lifetime)
+		r.dropObsoleteLogs()
+		r.flush()
 		r.engine.Changed.Fire()
 		select {
 		case <-observed:
@@ -337,12 +347,17 @@ func (r *runner) loop() {
 			if !r.onCluster() {
 				r.heal() // which now only stores what the user has stopped
 			}
-			r.events.flush(r.engine.store, r.id)
+			r.flush()
 			return
 		}
 		// Changes come in bursts, which are cheaper to store together.
 		_ = background.Sleep(r.engine.lifetime, 20*time.Millisecond)
 	}
+}
+
+func (r *runner) flush() {
+	r.events.flush(r.engine.store, r.id)
+	r.vitals.flush(r.engine.store.Notes(r.id), r.isObserved())
 }
 
 // mend ends the failures of services that have recovered by themselves. It returns when to look again.
@@ -355,18 +370,17 @@ func (r *runner) mend() <-chan time.Time {
 		}
 	}
 	r.mu.Unlock()
-	var recheck <-chan time.Time
+	var recheck time.Time
 	for _, name := range failed {
-		replicas := r.view.Replicas(name)
-		if !r.record(name).Recovered(replicas, time.Now()) {
-			// An instance with no check proves itself by time alone, which is no event.
-			if slices.ContainsFunc(replicas, func(i stack.Instance) bool { return i.Phase == stack.PhaseRunning && !i.Checks.Any() }) {
-				recheck = time.After(5 * time.Second)
+		seen, now := r.observed(name, r.view.Replicas(name)), time.Now()
+		if !r.record(name).Recovered(seen, now) {
+			for _, instance := range seen.Replicas {
+				recheck = stack.Soonest(now, recheck, instance.NextChange(now))
 			}
 			continue
 		}
 		err := r.write(func(w *writer) {
-			if record := w.record(name); record.Recovered(replicas, time.Now()) {
+			if record := w.record(name); record.Recovered(seen, now) {
 				record.Failure = nil
 				w.putRecord(name, record)
 			}
@@ -375,7 +389,7 @@ func (r *runner) mend() <-chan time.Time {
 			slog.Warn("cannot store a service's recovery", "service", name, "error", err)
 		}
 	}
-	return recheck
+	return at(recheck)
 }
 
 // specs returns a record for every service that has one or has instances. A service that tutti has no record
@@ -404,17 +418,15 @@ func (r *runner) specs(instances []stack.Instance) map[string]stack.Record {
 	return records
 }
 
+func (r *runner) observed(service string, replicas []stack.Instance) stack.Observed {
+	return stack.Observed{Replicas: replicas, OnCluster: r.onCluster(), Workload: r.view.Workload(service)}
+}
+
 // judge gives the state of a service.
 func (r *runner) judge(record stack.Record, replicas []stack.Instance, blockers []string, now time.Time) stack.Verdict {
-	if r.onCluster() {
-		verdict := record.JudgeWorkload(r.view.Workload(record.Spec.Name), blockers)
-		if courier := r.courier(); courier != nil && verdict.State == stack.Waiting {
-			verdict.Reason = cmp.Or(courier.Holdup(), verdict.Reason)
-		}
-		return verdict
+	verdict := record.Judge(r.observed(record.Spec.Name, replicas), blockers, now)
+	if courier := r.courier(); courier != nil && verdict.State == stack.Waiting {
+		verdict.Reason = cmp.Or(courier.Holdup(), verdict.Reason)
 	}
-	if record.Recovered(replicas, now) {
-		record.Failure = nil
-	}
-	return record.Judge(replicas, blockers, now)
+	return verdict
 }

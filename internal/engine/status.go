@@ -38,6 +38,8 @@ type Status struct {
 	OnDemand bool `json:"on_demand,omitempty"`
 	// Elsewhere lists the other engines on which a stack of this name is up.
 	Elsewhere []string `json:"elsewhere,omitempty"`
+
+	at time.Time
 }
 
 // ServiceStatus is one service of a Status.
@@ -70,8 +72,10 @@ type InstanceStatus struct {
 	stack.Instance
 	stack.Verdict
 	// Outdated marks one that was made from another spec than the service's present one.
-	Outdated bool     `json:"outdated,omitempty"`
-	Details  *Details `json:"details,omitempty"`
+	Outdated bool `json:"outdated,omitempty"`
+	// Crashes are those of the last five minutes.
+	Crashes []stack.Crash `json:"crashes,omitempty"`
+	Details *Details      `json:"details,omitempty"`
 }
 
 // Details are the parts of an instance that only Compose's own format has. They can hold secrets.
@@ -131,17 +135,15 @@ func (e *Engine) Watch(ctx context.Context, ref Ref, send func(Status) error) er
 	return err
 }
 
-// settled says when to look again at an instance with no check, which goes from starting to running by time alone.
-// With no such instance it is nil.
+// settled says when time alone may change an instance's state. It is nil if that cannot happen.
 func (s Status) settled() <-chan time.Time {
+	var next time.Time
 	for _, service := range s.Services {
 		for _, i := range service.Instances {
-			if i.State == stack.Starting && i.Phase == stack.PhaseRunning && i.Health == "" {
-				return time.After(stack.SettleTime / 5)
-			}
+			next = stack.Soonest(s.at, next, i.NextChange(s.at))
 		}
 	}
-	return nil
+	return at(next)
 }
 
 func (r *runner) status(details bool) Status {
@@ -150,7 +152,7 @@ func (r *runner) status(details bool) Status {
 	r.mu.Lock()
 	status := Status{
 		Stack: header.Name, ID: r.id, Target: header.Target, Engine: r.host, Triton: stack.Value(header.Connection).Triton, Dir: header.Dir, Files: header.Files,
-		Revision: latest(r.revisions).Number, OnDemand: header.OnDemand && !header.Down, Services: []ServiceStatus{},
+		Revision: latest(r.revisions).Number, OnDemand: header.OnDemand && !header.Down, Services: []ServiceStatus{}, at: now,
 	}
 	current, unreachable := r.current, r.unreachable
 	r.mu.Unlock()
@@ -204,6 +206,7 @@ func (r *runner) status(details bool) Status {
 			services[s.Name] = s
 		}
 		shown := InstanceStatus{Instance: instance, Verdict: instance.Judge(now)}
+		shown.Crashes, _ = instance.RecentCrashes(now)
 		if details {
 			labels := maps.Clone(instance.Labels)
 			delete(labels, "tutti.meta") // it holds the checks, and so any token in the path of `ready.http`
@@ -227,16 +230,16 @@ func blockers(service *stack.Service, judged map[string]*ServiceStatus, runningW
 	var names []string
 	for _, name := range service.Dependencies() {
 		dependency, how := judged[name], service.Compose.DependsOn[name]
-		if dependency == nil || dependency.Replicas == 0 || !how.Required && dependency.State == stack.Failed {
+		if dependency == nil || dependency.Replicas == 0 || !how.Required && dependency.hasFailed() {
 			continue
 		}
 		if dependency.State == stack.Intercepted {
 			continue
 		}
-		met := dependency.State != stack.Waiting && dependency.State != stack.Failed && dependency.State != stack.Stopped
+		met := dependency.State != stack.Waiting && !dependency.hasFailed() && dependency.State != stack.Stopped
 		switch how.Condition {
 		case types.ServiceConditionHealthy:
-			met = dependency.State == stack.IsReady || dependency.State == stack.Running && runningWillDo
+			met = dependency.State == stack.IsReady || dependency.State == stack.Running && runningWillDo || dependency.State == stack.Degraded && !dependency.hasFailed()
 		case types.ServiceConditionCompletedSuccessfully:
 			met = dependency.State == stack.Completed
 		}
@@ -273,6 +276,11 @@ func (s Status) service(name string) ServiceStatus {
 		return s.Services[i]
 	}
 	return ServiceStatus{Verdict: stack.Verdict{State: stack.Unknown}}
+}
+
+// hasFailed is also true where an earlier revision goes on serving.
+func (s ServiceStatus) hasFailed() bool {
+	return s.State == stack.Failed || s.State == stack.Degraded && s.record.Failure != nil
 }
 
 // troubled leaves out what is not meant to run.

@@ -20,6 +20,8 @@ type Explanation struct {
 	// Services counts the ones that were looked at.
 	Services int `json:"services"`
 	stack.Diagnosis
+	// Crashed are the services that are up, but have crashed in the last five minutes.
+	Crashed []stack.Cause `json:"crashed,omitempty"`
 }
 
 // Why finds the root causes of whatever is not ready among the selected services.
@@ -30,13 +32,18 @@ func (e *Engine) Why(ctx context.Context, ref Ref, selection Selection) (Explana
 	}
 	status := r.status(false)
 	asked := Status{Services: slices.Clone(status.Services)}.narrowed(selection.Services)
-	var troubled []string
+	var troubled, crashed []string
 	for _, service := range asked.Services {
 		if service.troubled() {
 			troubled = append(troubled, service.Name)
+		} else if slices.ContainsFunc(service.Instances, func(i InstanceStatus) bool { return len(i.Crashes) > 0 && i.Live() }) {
+			crashed = append(crashed, service.Name)
 		}
 	}
-	return Explanation{Stack: ref.Name, OK: asked.OK, Services: len(asked.Services), Diagnosis: r.diagnose(ctx, status, troubled, nil)}, nil
+	return Explanation{
+		Stack: ref.Name, OK: asked.OK, Services: len(asked.Services),
+		Diagnosis: r.diagnose(ctx, status, troubled, nil), Crashed: r.diagnose(ctx, status, crashed, nil).Causes,
+	}, nil
 }
 
 // diagnose follows the waits of the named services down to those that wait for nothing. known holds failures
@@ -81,7 +88,9 @@ func (r *runner) diagnose(ctx context.Context, status Status, names []string, kn
 				}
 			}
 		}
-		if service.State == stack.Failed && slices.ContainsFunc(service.Instances, func(i InstanceStatus) bool { return i.State.Up() && (i.Outdated || cause.Instance == "" && settled) }) {
+		if (service.hasFailed() || service.State == stack.Degraded) && slices.ContainsFunc(service.Instances, func(i InstanceStatus) bool {
+			return i.State.Up() && (i.Outdated || cause.Instance == "" && settled && service.hasFailed())
+		}) {
 			diagnosis.Serving = r.standing(status.Revision + 1)
 		}
 	}
@@ -91,23 +100,29 @@ func (r *runner) diagnose(ctx context.Context, status Status, names []string, kn
 // evidence says what is wrong with a service, and what to do next.
 func (r *runner) evidence(ctx context.Context, service ServiceStatus, withLog bool) stack.Failure {
 	failure := stack.Failure{Service: service.Name, Reason: service.Reason}
-	if stored := service.record.Failure; stored != nil && service.State == stack.Failed {
+	workload := r.view.Workload(service.Name)
+	instance, blamed := service.worstInstance()
+	switch stored := service.record.Failure; {
+	case stored != nil && service.hasFailed():
 		failure = *stored
-	} else if told, ok := r.workloadEvidence(ctx, r.view.Workload(service.Name), withLog); ok && service.State != stack.Waiting {
-		failure = told
-	} else if i := slices.IndexFunc(service.Instances, func(i InstanceStatus) bool { return !i.Outdated && i.State == service.State }); i >= 0 {
-		instance := service.Instances[i]
-		failure.Instance, failure.Reason = instance.Name, instance.Reason
-		switch service.State {
-		case stack.Unhealthy, stack.Starting:
-			if failure.Reason, failure.Check = "", instance.CheckOutput; instance.Restarts > 0 {
-				failure.Reason = "it has restarted " + text.Count(instance.Restarts, "time")
-			}
-		case stack.Restarting:
-			failure.Reason += ", " + text.Count(instance.Restarts, "time") + " so far"
+	case stack.Value(workload).Cause != nil && service.State != stack.Waiting:
+		if failure = *workload.Cause; withLog {
+			r.withEvidence(ctx, service.Name, &failure, workload)
 		}
-		if withLog && service.State != stack.Stopped && service.State != stack.Unknown {
-			failure.Lines = r.lastLines(ctx, instance.Instance)
+		failure.Service = service.Name
+	case blamed:
+		failure.Instance = instance.Name
+		switch service.State {
+		case stack.Degraded:
+		case stack.Unhealthy, stack.Starting:
+			failure.Reason, failure.Check = strings.TrimPrefix(strings.TrimPrefix(instance.Reason, instance.CheckOutput), "; "), instance.CheckOutput
+		case stack.Restarting:
+			failure.Reason = instance.Reason + ", " + text.Count(instance.Restarts, "time") + " so far"
+		default:
+			failure.Reason = instance.Reason
+		}
+		if withLog && instance.State != stack.Stopped && instance.State != stack.Unknown {
+			failure.Lines = r.lastLines(ctx, instance.Instance, crashExplains(instance.Instance, time.Now()) || len(instance.Crashes) > 0 && instance.Serves(time.Now()))
 		}
 	}
 	switch {
@@ -122,7 +137,7 @@ func (r *runner) evidence(ctx context.Context, service ServiceStatus, withLog bo
 		if service.record.Held {
 			failure.Next += "; " + service.Name + " then goes on by itself"
 		}
-	case service.State == stack.Stopped && (len(service.Instances) > 0 || r.view.Workload(service.Name) != nil):
+	case service.State == stack.Stopped && (len(service.Instances) > 0 || workload != nil), !service.hasFailed() && instance.State == stack.Stopped:
 		failure.Next = "tutti start " + service.Name
 	case failure.Instance == "":
 		failure.Next = "tutti up"
@@ -133,24 +148,15 @@ func (r *runner) evidence(ctx context.Context, service ServiceStatus, withLog bo
 	return failure
 }
 
-// logPatience is how long a failure waits for its log. A busy engine holds the log back while it restarts the container.
-const logPatience = 10 * time.Second
-
-// lastLines returns the end of an instance's log as text that is safe to print.
-func (r *runner) lastLines(ctx context.Context, instance stack.Instance) []string {
-	ctx, cancel := context.WithTimeout(ctx, logPatience)
-	defer cancel()
-	transcript, stderr := text.NewTranscript(nil), false
-	// The failure stands without its log, as under a log driver that cannot be read.
-	_ = r.target.Logs(ctx, instance, stack.LogRange{Tail: new(10)}, func(line stack.LogLine) error {
-		if line.Stderr != stderr {
-			stderr = line.Stderr
-			transcript.Lines()
+// worstInstance finds the one that the service's state is about.
+func (s ServiceStatus) worstInstance() (worst InstanceStatus, found bool) {
+	for _, i := range s.Instances {
+		fits := i.State == s.State || s.State == stack.Degraded && !i.State.OK()
+		if !i.Outdated && fits && (!found || i.State.Worse(worst.State) || len(worst.Crashes) == 0 && len(i.Crashes) > 0) {
+			worst, found = i, true
 		}
-		_, err := transcript.Write(line.Data)
-		return err
-	})
-	return transcript.Lines()
+	}
+	return worst, found
 }
 
 const mendAndRetry = "mend that, then run `tutti up`"

@@ -31,6 +31,7 @@ func (r *runner) write(change func(*writer)) error {
 	if err != nil {
 		return err
 	}
+	r.vitals.cast(r.view, w.records)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if w.header != nil {

@@ -1,6 +1,7 @@
 package keeper
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -69,9 +70,16 @@ func (i *instance) spawn() (*run, error) {
 
 func (i *instance) copyOutput(pipe *os.File, stderr bool) {
 	defer pipe.Close()
+	overtime := 1 << 20 // the most that a pipe holds
 	// Most processes say little, so only one that fills the small buffer gets the large one.
 	for buffer := make([]byte, 2<<10); ; {
 		n, err := pipe.Read(buffer)
+		if errors.Is(err, os.ErrDeadlineExceeded) && overtime > 0 {
+			// On a busy machine the deadline can pass with a crash's last line still in the pipe.
+			if n = readAtOnce(pipe, buffer); n > 0 {
+				overtime, err = overtime-n, nil
+			}
+		}
 		if n > 0 {
 			i.keeper.room.write(i.log, stderr, buffer[:n])
 			i.writes.Add(1)
@@ -84,6 +92,14 @@ func (i *instance) copyOutput(pipe *os.File, stderr bool) {
 			buffer = make([]byte, logfile.MaxChunk)
 		}
 	}
+}
+
+// readAtOnce takes what a pipe holds, whatever its deadline.
+func readAtOnce(pipe *os.File, buffer []byte) (n int) {
+	if raw, err := pipe.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { n, _ = syscall.Read(int(fd), buffer) }) // any error means that there is no more
+	}
+	return max(n, 0)
 }
 
 // stop asks for the run to end within grace. A later, shorter grace wins.

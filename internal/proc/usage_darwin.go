@@ -17,3 +17,8 @@ func Usage(pid int) (cpu time.Duration, memory uint64) {
 	}
 	return time.Duration(minutes)*time.Minute + time.Duration(seconds*float64(time.Second)), memory << 10
 }
+
+func loadOf(pid int) (Load, bool) {
+	cpu, memory := Usage(pid)
+	return Load{CPU: cpu}, memory > 0
+}

@@ -2,7 +2,10 @@ package stack
 
 import (
 	"cmp"
+	"regexp"
+	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -11,6 +14,8 @@ type Checks struct {
 	Healthcheck *Healthcheck `json:"healthcheck,omitempty"`
 	Ready       *Ready       `json:"ready,omitempty"`
 	Lazy        bool         `json:"lazy,omitempty"`
+	// StartInterval is the file's, which not every engine keeps with the healthcheck.
+	StartInterval time.Duration `json:"start_interval,omitempty"`
 	// FixedPort is where a host process's `ready` check asks, if the file chose that port.
 	FixedPort int `json:"fixed_port,omitempty"`
 	// Timeout is the service's ready_timeout, if it has one.
@@ -23,11 +28,39 @@ func (c Checks) Deadline() time.Duration {
 	return cmp.Or(c.Timeout, max(DefaultDeadline, h.StartPeriod+time.Duration(h.Retries)*(h.Interval+h.Timeout)))
 }
 
+// Paced reports whether the healthcheck's own schedule and verdict hold from the start.
+func (c Checks) Paced() bool {
+	return c.Healthcheck != nil && (c.Lazy || c.StartInterval > 0 || c.Healthcheck.StartInterval > 0)
+}
+
+// Budget is how long the check may fail from the start before Docker calls its container unhealthy.
+func (h *Healthcheck) Budget() time.Duration {
+	return h.StartPeriod + time.Duration(h.Retries)*h.Interval
+}
+
 // Any reports whether there is a check to ask.
 func (c Checks) Any() bool { return c.Healthcheck != nil || c.Ready != nil }
 
 // Settles reports whether the instance runs with no check, so that it comes up by outlasting SettleTime.
 func (i Instance) Settles() bool { return i.Phase == PhaseRunning && !i.Checks.Any() }
+
+// TCPPorts lists the ones that the instance declares, the image's included.
+func (i Instance) TCPPorts() (ports []int) {
+	for _, port := range i.Ports {
+		if port.Protocol == "tcp" && !slices.Contains(ports, port.Target) {
+			ports = append(ports, port.Target)
+		}
+	}
+	return ports
+}
+
+// missingProgram matches what runc and crun say of one.
+var missingProgram = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`executable file .*not found|exec: .*no such file or directory`)
+})
+
+// NamesMissingProgram reports whether a runtime's message says that a container's program is not there.
+func NamesMissingProgram(message string) bool { return missingProgram().MatchString(message) }
 
 // Healthcheck is a Compose or image health check with Docker's defaults filled in.
 type Healthcheck struct {
@@ -79,6 +112,7 @@ func (s *Service) Healthcheck() *Healthcheck {
 // Checks returns the checks that an instance of the service is made with.
 func (s *Service) Checks() Checks {
 	checks := Checks{Healthcheck: s.Healthcheck(), Ready: s.Tutti.Ready, Lazy: s.Tutti.Lazy, Timeout: s.Tutti.ReadyTimeout}
+	checks.StartInterval = time.Duration(Value(Value(s.Compose.HealthCheck).StartInterval))
 	if s.Kind() == Process {
 		checks.FixedPort = s.Tutti.Endpoints[Value(s.Tutti.Ready).Endpoint].FixedHostPort()
 	}

@@ -1,9 +1,6 @@
 package stack
 
-import (
-	"strings"
-	"time"
-)
+import "time"
 
 // Rendering is what a service is on a cluster. It is empty until the target has translated the stack.
 type Rendering struct {
@@ -48,41 +45,4 @@ type Workload struct {
 	// Installing is the number of the revision that helm is at work on, or 0. Unfinished is set until helm has made all of the release.
 	Installing int
 	Unfinished bool
-}
-
-// JudgeWorkload is Judge for a service on a cluster. workload is nil if there is none.
-func (r Record) JudgeWorkload(workload *Workload, blockers []string) Verdict {
-	if r.Spec.IsProvided() {
-		return r.judgeResource(blockers)
-	}
-	w := Value(workload)
-	applied := workload != nil && (r.Digest == "" || w.Digest == r.Digest)
-	switch {
-	case w.State == Unknown:
-		return w.Verdict
-	case r.Failure != nil && !r.WorkloadRecovered(workload):
-		return Verdict{Failed, r.Failure.Reason}
-	case r.DoneForGood():
-		return Verdict{State: Completed}
-	case r.Idle && (workload == nil || w.State == Stopped):
-		return Verdict{State: Stopped}
-	case r.Idle:
-		return w.Verdict
-	case r.Pending && len(blockers) > 0:
-		return Verdict{Waiting, "waiting for " + strings.Join(blockers, ", ")}
-	case r.Pending && (!applied || w.State == Stopped || w.State == Completed):
-		return Verdict{Waiting, "waiting for `tutti up` to start it"}
-	case workload == nil && r.Completed != "":
-		return Verdict{State: Completed} // a cluster may sweep up finished Jobs
-	case workload == nil:
-		return Verdict{Failed, "it is gone from the cluster: something else removed it"}
-	case !applied:
-		return Verdict{Failed, "the cluster runs another definition of it; `tutti up` applies this one"}
-	}
-	return w.Verdict
-}
-
-// WorkloadRecovered is Recovered for a service on a cluster.
-func (r Record) WorkloadRecovered(workload *Workload) bool {
-	return Value(r.Failure).Mends && workload != nil && workload.State.OK() && workload.Digest == r.Digest
 }

@@ -127,9 +127,14 @@ type Revision struct {
 	// Requires is what it needed of other stacks as a whole.
 	Requires []Use `json:"requires,omitempty"`
 	// RollbackOf is the earlier revision that it repeats.
-	RollbackOf int           `json:"rollback_of,omitempty"`
-	Error      string        `json:"error,omitempty"`
-	Steps      []AppliedStep `json:"steps,omitempty"`
+	RollbackOf int `json:"rollback_of,omitempty"`
+	// ReadyAt is when all of it was up. Watched holds the ids of its new instances, whose early crash fails it.
+	ReadyAt time.Time `json:"ready_at,omitzero"`
+	Watched []string  `json:"watched,omitempty"`
+	// Causes are the evidence for Error, which outlasts the instances.
+	Causes []Failure     `json:"causes,omitempty"`
+	Error  string        `json:"error,omitempty"`
+	Steps  []AppliedStep `json:"steps,omitempty"`
 }
 
 // AppliedStep is a step of a revision's plan, with how far it got.

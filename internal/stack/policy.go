@@ -12,6 +12,19 @@ import (
 const (
 	// SettleTime is how long an instance with no check must stay up.
 	SettleTime = 500 * time.Millisecond
+	// LongestStartup is how long such an instance may be taken to be starting, because it is busy.
+	LongestStartup = 10 * time.Second
+	// LongestHold bounds how long --wait watches an instance that has got ready.
+	LongestHold = 5 * time.Second
+	// DefaultMonitor is how long a deploy watches a new instance, unless the file says.
+	DefaultMonitor = 5 * time.Second
+	// CrashMemory is how long a crash counts against an instance, and LongestProbation the most that it asks of a later run.
+	CrashMemory      = 5 * time.Minute
+	LongestProbation = 30 * time.Second
+	// RevisionWatch is how long after `up` a crash of a new instance fails its revision.
+	RevisionWatch = time.Minute
+	// StallTime is how long an instance must be idle, with no new answer from its check, to be given up.
+	StallTime = 10 * time.Second
 	// DefaultDeadline bounds the wait for readiness.
 	DefaultDeadline = 120 * time.Second
 	// LongDeadline bounds pulls, builds, hooks and jobs.

@@ -48,6 +48,15 @@ func (s *Service) Rollout(rollback bool) Rollout {
 	return rollout
 }
 
+// Monitor is how long a deploy watches each new instance. guarded is set under --rollback-on-failure.
+func (s *Service) Monitor(rollback, guarded bool) time.Duration {
+	written := s.Rollout(rollback).Monitor
+	if written > 0 || s.Unmonitored || s.IsJob() || !guarded && Value(s.Compose.Deploy).UpdateConfig == nil {
+		return written
+	}
+	return DefaultMonitor
+}
+
 // Exclusive says what keeps two instances of one replica from running side by side, with the cure, or "".
 func (s *Service) Exclusive() string {
 	if s.Kind() == Process {

@@ -27,6 +27,7 @@ func TestInstanceJudge(t *testing.T) {
 		{Instance{Phase: PhaseCreated}, Verdict{Stopped, "created, not started"}},
 		{Instance{Phase: PhaseCreated, Error: "no such program"}, Verdict{Failed, "no such program"}},
 		{Instance{Phase: PhaseExited}, Verdict{Completed, ""}},
+		{Instance{Phase: PhaseExited, Vitals: Vitals{Role: RoleServer}}, Verdict{Failed, "exited with code 0, but a server has to go on running"}},
 		{Instance{Phase: PhaseExited, Error: "its exit was lost"}, Verdict{Failed, "its exit was lost"}},
 		{Instance{Phase: PhaseExited, ExitCode: 143, Stopped: true, Stopping: true}, Verdict{Stopped, ""}},
 		{Instance{Phase: PhaseExited, ExitCode: 137, ExitNote: "out of memory", Health: HealthPassing}, Verdict{Failed, "exited with code 137 (out of memory)"}},
@@ -42,6 +43,7 @@ func TestRecordJudge(t *testing.T) {
 	ready := Instance{Digest: "new", Phase: PhaseRunning, Health: HealthPassing}
 	old := Instance{Digest: "old", Phase: PhaseRunning, Health: HealthPassing}
 	sick := Instance{Digest: "new", Phase: PhaseRunning, Health: HealthFailing, CheckOutput: "500"}
+	stopped := Instance{Digest: "new", Phase: PhaseExited, Stopped: true}
 	created := Instance{Digest: "new", Phase: PhaseCreated}
 	one, two := new(Service), new(Service).WithReplicas(2)
 	for name, test := range map[string]struct {
@@ -52,11 +54,14 @@ func TestRecordJudge(t *testing.T) {
 	}{
 		"all ready":             {Record{Spec: two}, []Instance{ready, ready}, nil, Verdict{IsReady, ""}},
 		"the worst decides":     {Record{Spec: two}, []Instance{ready, sick}, nil, Verdict{Unhealthy, "a-2: 500"}},
-		"one is gone":           {Record{Spec: two}, []Instance{ready}, nil, Verdict{Failed, "1 of 2 instances are gone: something else removed them"}},
+		"one is gone":           {Record{Spec: two}, []Instance{ready}, nil, Verdict{Degraded, "1 of 2 replicas serving; 1 of 2 instances are gone: something else removed them"}},
+		"one is stopped":        {Record{Spec: two}, []Instance{ready, stopped}, nil, Verdict{Degraded, "1 of 2 replicas serving; a-2: stopped"}},
+		"a failed update":       {Record{Spec: one, Failure: &Failure{Reason: "why"}}, []Instance{old, stopped}, nil, Verdict{Degraded, "an earlier revision is still serving; why"}},
+		"a failed build":        {Record{Spec: one, Failure: &Failure{Reason: "why"}}, []Instance{ready}, nil, Verdict{Degraded, "it is still serving; why"}},
 		"old ones do not count": {Record{Spec: one, Pending: true}, []Instance{old}, nil, Verdict{Waiting, "waiting for `tutti up` to start it"}},
 		"blocked":               {Record{Spec: one}, []Instance{created}, []string{"db", "cache"}, Verdict{Waiting, "waiting for db, cache"}},
 		"up despite a blocker":  {Record{Spec: one}, []Instance{ready}, []string{"db"}, Verdict{IsReady, ""}},
-		"a failure lasts":       {Record{Spec: one, Failure: &Failure{Reason: "why"}}, []Instance{ready}, nil, Verdict{Failed, "why"}},
+		"a failure lasts":       {Record{Spec: one, Failure: &Failure{Reason: "why"}}, []Instance{sick}, nil, Verdict{Failed, "why"}},
 		"unknown beats all":     {Record{Spec: one, Failure: &Failure{}}, []Instance{{Unknown: "no engine"}}, nil, Verdict{Unknown, "no engine"}},
 		"scaled to 0":           {Record{Spec: one.WithReplicas(0)}, nil, nil, Verdict{Stopped, "scaled to 0"}},
 		"stopped and removed":   {Record{Spec: one, Idle: true}, nil, []string{"db"}, Verdict{Stopped, ""}},
@@ -67,13 +72,14 @@ func TestRecordJudge(t *testing.T) {
 		for i := range test.replicas {
 			test.replicas[i].Index, test.replicas[i].Name = i+1, fmt.Sprint("a-", i+1)
 		}
-		if got := test.record.Judge(test.replicas, test.blockers, now); got != test.want {
+		if got := test.record.Judge(Observed{Replicas: test.replicas}, test.blockers, now); got != test.want {
 			t.Errorf("%s: got %v, want %v", name, got, test.want)
 		}
 	}
 }
 
 func TestRecovered(t *testing.T) {
+	crashed := Vitals{Runs: Runs{Crashes: []Crash{{At: now.Add(-time.Minute), Lasted: 2 * time.Second, Count: 1}}}}
 	for name, test := range map[string]struct {
 		mends    bool
 		instance Instance
@@ -82,11 +88,11 @@ func TestRecovered(t *testing.T) {
 		"ready":                  {true, Instance{Health: HealthPassing, Checks: Checks{Ready: &Ready{}}, Restarts: 3, UpSince: now}, true},
 		"a failure that lasts":   {false, Instance{Health: HealthPassing}, false},
 		"still unhealthy":        {true, Instance{Health: HealthFailing}, false},
-		"between two crashes":    {true, Instance{Restarts: 3, UpSince: now.Add(-CrashLoopWindow + 1)}, false},
-		"has outlasted its loop": {true, Instance{Restarts: 3, UpSince: now.Add(-CrashLoopWindow)}, true},
+		"between two crashes":    {true, Instance{Vitals: crashed, UpSince: now.Add(-4*time.Second + 1)}, false},
+		"has outlasted its loop": {true, Instance{Vitals: crashed, UpSince: now.Add(-4 * time.Second)}, true},
 	} {
 		test.instance.Phase = PhaseRunning
-		if got := (Record{Spec: new(Service), Failure: &Failure{Mends: test.mends}}).Recovered([]Instance{test.instance}, now); got != test.want {
+		if got := (Record{Spec: new(Service), Failure: &Failure{Mends: test.mends}}).Recovered(Observed{Replicas: []Instance{test.instance}}, now); got != test.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

@@ -27,7 +27,7 @@ type serviceView struct {
 }
 
 // NewView returns an empty view. observer hears of every change, in order, with nil for an instance that was
-// not there or is gone; it must not use the view.
+// not there or is gone. It may add to after, but must not use the view.
 func NewView(observer func(before, after *stack.Instance)) *View {
 	return &View{observer: observer, instances: map[string]stack.Instance{}, services: map[string]*serviceView{}}
 }
@@ -52,6 +52,18 @@ func (v *View) Put(instance stack.Instance) {
 	v.instances[instance.ID], service.ids[instance.ID] = instance, true
 	service.changed.Fire()
 	v.changed.Fire()
+}
+
+// Amend changes an instance's vitals, if it is still there. The observer does not hear of that.
+func (v *View) Amend(id string, change func(*stack.Instance)) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if instance, ok := v.instances[id]; ok {
+		change(&instance)
+		v.instances[id] = instance
+		v.service(instance.Service).changed.Fire()
+		v.changed.Fire()
+	}
 }
 
 // Drop takes out an instance that is known to be gone.

@@ -52,6 +52,22 @@ func (t *Target) Logs(ctx context.Context, instance stack.Instance, lines stack.
 	}
 }
 
+// RunLog implements target.RunReader.
+func (t *Target) RunLog(ctx context.Context, instance stack.Instance, crashed bool, tail int, emit func(stack.LogLine) error) error {
+	pod := t.podOf(instance)
+	if pod == nil {
+		return nil
+	}
+	status := observe.ShownContainer(pod, instance.Service)
+	r := &logReader{client: t.client, instance: instance, container: status.Name, emit: emit}
+	previous := crashed && status.State.Running != nil && hasEarlierRun(status)
+	if err := r.read(ctx, url.Values{"tailLines": {strconv.Itoa(tail)}, "previous": {strconv.FormatBool(previous)}}); err != nil || !crashed || !r.lines.Since.IsZero() {
+		return t.explain(err)
+	}
+	// It may have restarted or ended again since it was last seen.
+	return t.explain(r.read(ctx, url.Values{"tailLines": {strconv.Itoa(tail)}, "previous": {strconv.FormatBool(!previous)}}))
+}
+
 // hasEarlierRun is false of a container that waits to restart, whose last run is what the cluster gives anyway.
 func hasEarlierRun(status corev1.ContainerStatus) bool {
 	return status.State.Waiting == nil && status.LastTerminationState.Terminated != nil

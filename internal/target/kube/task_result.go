@@ -81,7 +81,7 @@ func (t *Target) divertResult(ctx context.Context, template *corev1.PodTemplateS
 // lacksShell reports whether a pod has ended before the script could start the provider.
 func lacksShell(pod *corev1.Pod, service string, end *corev1.ContainerStateTerminated) bool {
 	container := stack.Value(mainContainer(&corev1.PodTemplateSpec{Spec: pod.Spec}, service))
-	return slices.Contains(container.Command, escapeForKubelet(divertScript)) && (end.Message == noTools || session.NamesMissingProgram(end.Message))
+	return slices.Contains(container.Command, escapeForKubelet(divertScript)) && (end.Message == noTools || stack.NamesMissingProgram(end.Message))
 }
 
 // pass hands on a line of the log, or the result that it stands for.

@@ -55,7 +55,9 @@ func (t *Target) observe() time.Time {
 	present := map[string]bool{}
 	for _, instance := range seen.Instances {
 		present[instance.ID] = true
-		if shown, ok := t.view.Get(instance.ID); !ok || !reflect.DeepEqual(shown, instance) {
+		shown, ok := t.view.Get(instance.ID)
+		shown.Vitals = stack.Vitals{CheckFails: shown.CheckFails} // the core has added the rest
+		if !ok || !reflect.DeepEqual(shown, instance) {
 			t.view.Put(instance)
 		}
 	}

@@ -14,6 +14,8 @@ import (
 type verdict struct {
 	health  stack.Health
 	problem string
+	// fails is set if the problem is that the healthcheck's command fails.
+	fails bool
 }
 
 // prober follows one check through one run of an instance.
@@ -24,6 +26,8 @@ type prober struct {
 	// health is the check's last verdict, which may come from before the daemon started.
 	health stack.Health
 	report func(verdict)
+	// ofHealthcheck is false where the check is x-tutti.ready.
+	ofHealthcheck bool
 }
 
 // probe starts following an instance's checks, all of which must pass. The caller holds t.mu.
@@ -36,10 +40,10 @@ func (t *Target) probe(ctx context.Context, i *tracked) {
 		checks = append(checks, (*prober).followReady)
 	}
 	known := cmp.Or(i.memo.Health, stack.HealthPending)
-	verdicts := slices.Repeat([]verdict{{known, i.memo.Output}}, len(checks))
+	verdicts := slices.Repeat([]verdict{{health: known, problem: i.memo.Output}}, len(checks))
 	rank := []stack.Health{stack.HealthFailing, stack.HealthPending, stack.HealthPassing}
 	for n, follow := range checks {
-		p := &prober{target: t, tracked: i, instance: i.raw, health: known}
+		p := &prober{target: t, tracked: i, instance: i.raw, health: known, ofHealthcheck: n == 0 && i.raw.Checks.Healthcheck != nil}
 		p.report = func(v verdict) {
 			t.mu.Lock()
 			defer t.mu.Unlock()
@@ -51,8 +55,8 @@ func (t *Target) probe(ctx context.Context, i *tracked) {
 			if worst.health == stack.HealthPending {
 				worst.health = ""
 			}
-			if worst != (verdict{i.memo.Health, i.memo.Output}) {
-				i.memo.Health, i.memo.Output = worst.health, worst.problem
+			if worst != (verdict{i.memo.Health, i.memo.Output, i.checkFails}) {
+				i.memo.Health, i.memo.Output, i.checkFails = worst.health, worst.problem, worst.fails
 				t.publish(i)
 			}
 			i.markJudged()
@@ -63,12 +67,16 @@ func (t *Target) probe(ctx context.Context, i *tracked) {
 
 func (p *prober) pass() { p.report(verdict{health: stack.HealthPassing}) }
 
+func (p *prober) fail(problem string) {
+	p.report(verdict{stack.HealthFailing, problem, p.ofHealthcheck})
+}
+
 // notYet reports a failure before the first pass. It counts for nothing until the deadline has passed.
 func (p *prober) notYet(problem string) {
 	if p.health == stack.HealthFailing || p.age() > p.instance.Checks.Deadline() {
-		p.report(verdict{stack.HealthFailing, problem})
+		p.fail(problem)
 	} else {
-		p.report(verdict{stack.HealthPending, problem})
+		p.report(verdict{stack.HealthPending, problem, p.ofHealthcheck && problem != ""})
 	}
 }
 
@@ -85,32 +93,46 @@ type attempt func(ctx context.Context) string
 
 // schedule says how often a check is tried.
 type schedule struct {
-	// eager is the shortest pause before the first pass; 0 leaves that time to the interval too.
-	eager time.Duration
+	// eager is the shortest pause before the first pass. With 0 the schedule is Docker's: startInterval during
+	// startPeriod, in which no failure counts.
+	eager                      time.Duration
+	startPeriod, startInterval time.Duration
 	// interval follows a pass, and retry a failure, of which retries in a row make an instance unhealthy.
 	interval, retry time.Duration
 	retries         int
+}
+
+// firstPause is Docker's before the first pass, at some age.
+func (s schedule) firstPause(age time.Duration) time.Duration {
+	if age < s.startPeriod {
+		return cmp.Or(s.startInterval, 5*time.Second)
+	}
+	return s.interval
 }
 
 // poll tries a check until the run ends, one attempt at a time.
 func (p *prober) poll(ctx context.Context, try attempt, s schedule) {
 	var pause time.Duration
 	if s.eager == 0 && p.health == stack.HealthPending {
-		pause = s.interval - p.age()
+		pause = s.firstPause(0) - p.age()
 	}
 	for failures := 0; background.Sleep(ctx, pause) == nil; {
+		counts := p.age() >= s.startPeriod
 		switch problem := try(ctx); {
 		case problem == "":
 			p.pass()
 			failures, pause = 0, s.interval
-		case p.health == stack.HealthPending:
+		case p.health == stack.HealthPending && s.eager > 0:
 			p.notYet(problem)
-			if pause = s.interval; s.eager > 0 {
-				pause = p.backoff(s.eager, min(s.interval, time.Second))
+			pause = p.backoff(s.eager, min(s.interval, time.Second))
+		case p.health == stack.HealthPending && (!counts || failures+1 < s.retries):
+			if p.notYet(problem); counts {
+				failures++
 			}
+			pause = s.firstPause(p.age())
 		default:
 			if failures++; failures >= s.retries || p.health == stack.HealthFailing {
-				p.report(verdict{stack.HealthFailing, problem})
+				p.fail(problem)
 			}
 			pause = s.retry
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,11 +22,12 @@ import (
 const portPatience = 30 * time.Second
 
 func (p *prober) followHealthcheck(ctx context.Context) {
-	check, lazy := p.instance.Checks.Healthcheck, p.instance.Checks.Lazy
+	checks := p.instance.Checks
+	check := checks.Healthcheck
+	s := schedule{startPeriod: check.StartPeriod, startInterval: checks.StartInterval, interval: check.Interval, retry: check.Interval, retries: check.Retries}
 	if p.instance.Kind == stack.Process {
-		s := schedule{eager: 10 * time.Millisecond, interval: check.Interval, retry: check.Interval, retries: check.Retries}
-		if lazy {
-			s.eager = 0
+		if !checks.Paced() {
+			s.eager = 10 * time.Millisecond
 		}
 		p.poll(ctx, p.runHealthcheck, s)
 		return
@@ -35,10 +35,26 @@ func (p *prober) followHealthcheck(ctx context.Context) {
 	if engine := p.target.docker(); engine != nil && engine.MaySkipChecks() {
 		go p.scheduleChecks(ctx, engine)
 	}
-	if !lazy && p.health == stack.HealthPending {
+	switch {
+	case p.health != stack.HealthPending:
+	case !checks.Paced():
 		p.probeContainerEagerly(ctx)
+	case checks.StartInterval > 0 && check.StartInterval == 0:
+		p.probeStartPeriod(ctx, s)
 	}
 	p.followDocker(ctx)
+}
+
+// probeStartPeriod keeps the start_interval for an engine that has none. It returns at the first pass, or after the period.
+func (p *prober) probeStartPeriod(ctx context.Context, s schedule) {
+	for pause := s.startInterval - p.age(); p.age() < s.startPeriod && background.Sleep(ctx, pause) == nil; pause = s.startInterval {
+		problem := p.runHealthcheck(ctx)
+		if problem == "" {
+			p.pass()
+			return
+		}
+		p.notYet(problem)
+	}
 }
 
 // scheduleChecks is the timer of an engine that may have none. The engine still runs each check and counts the
@@ -76,12 +92,7 @@ func (p *prober) runHealthcheck(ctx context.Context) string {
 // The official database images first run a private set-up server, which passes their usual checks and then
 // restarts. So a pass counts only if a declared port was open to the network before the check began.
 func (p *prober) probeContainerEagerly(ctx context.Context) {
-	var declared []int
-	for _, port := range p.instance.Ports {
-		if port.Protocol == "tcp" && !slices.Contains(declared, port.Target) {
-			declared = append(declared, port.Target)
-		}
-	}
+	declared := p.instance.TCPPorts()
 	if p.latest().Health == stack.HealthPassing && p.age() > portPatience {
 		return
 	}
@@ -96,7 +107,7 @@ func (p *prober) probeContainerEagerly(ctx context.Context) {
 			if listeners, cheap, visible = p.target.docker().Listeners(ctx, p.instance); !visible {
 				return
 			}
-			open = listensBeyondLoopback(listeners, declared...)
+			open = target.ListensBeyondLoopback(listeners, declared...)
 		}
 		pause = p.backoff(50*time.Millisecond, min(p.instance.Checks.Healthcheck.Interval, 2*time.Second))
 		if !open && cheap {
@@ -114,15 +125,11 @@ func (p *prober) probeContainerEagerly(ctx context.Context) {
 			return
 		case passingSince.IsZero():
 			passingSince = time.Now()
-			p.notYet("its check passes, but nothing listens on " + describePorts(declared) + " yet")
+			p.report(verdict{health: stack.HealthPending, problem: "its check passes, but nothing listens on " + describePorts(declared) + " yet"})
 		case time.Since(passingSince) >= portPatience:
 			return
 		}
 	}
-}
-
-func listensBeyondLoopback(listeners []proc.Listener, ports ...int) bool {
-	return slices.ContainsFunc(listeners, func(l proc.Listener) bool { return !l.Address.IsLoopback() && slices.Contains(ports, l.Port) })
 }
 
 func describePorts(ports []int) string {
@@ -150,14 +157,14 @@ func (p *prober) followDocker(ctx context.Context) {
 		switch raw := p.latest(); {
 		case raw.Health == stack.HealthPassing:
 			p.pass()
-		case p.health == stack.HealthPending:
+		case p.health == stack.HealthPending && (raw.Health != stack.HealthFailing || !p.instance.Checks.Paced()):
 			p.notYet(raw.CheckOutput)
 		case raw.Health != stack.HealthFailing || raw.CheckedAt.Equal(confirmed):
 		// Docker's verdict may be from before tutti saw the first pass.
-		case p.health == stack.HealthPassing && !p.instance.Checks.Lazy && p.runHealthcheck(ctx) == "":
+		case p.health == stack.HealthPassing && !p.instance.Checks.Paced() && p.runHealthcheck(ctx) == "":
 			confirmed = raw.CheckedAt
 		default:
-			p.report(verdict{stack.HealthFailing, raw.CheckOutput})
+			p.fail(raw.CheckOutput)
 		}
 		select {
 		case <-changed:

@@ -18,6 +18,7 @@ import (
 	"tutti/internal/keeper"
 	"tutti/internal/proc"
 	"tutti/internal/stack"
+	"tutti/internal/target"
 	"tutti/internal/text"
 )
 
@@ -126,7 +127,7 @@ func (t *Target) accepts(ctx context.Context, instance stack.Instance, endpoint 
 func (t *Target) acceptsBehindProxy(ctx context.Context, instance stack.Instance, port int, conn net.Conn) string {
 	closed := fmt.Sprintf("nothing listens on port %d beyond the container's own loopback", port)
 	if listeners, _, visible := t.docker().Listeners(ctx, instance); visible {
-		if listensBeyondLoopback(listeners, port) {
+		if target.ListensBeyondLoopback(listeners, port) {
 			return ""
 		}
 		return closed

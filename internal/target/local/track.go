@@ -44,6 +44,7 @@ type tracked struct {
 	held     bool
 
 	stopProbing func()
+	checkFails  bool
 	// judged closes when the first run that was seen has a verdict, or needs none.
 	judged chan struct{}
 }
@@ -80,6 +81,7 @@ func (t sink) Put(raw stack.Instance) {
 	newRun := !raw.StartedAt.Equal(i.memo.Run) && (end == 0 || end != i.memo.End)
 	if newRun {
 		i.memo.Run, i.memo.Health, i.memo.Output, i.memo.Stopped = raw.StartedAt, "", "", i.memo.Stopped && i.stopping > 0
+		i.checkFails = false
 	}
 	if i.memo.Stopped = i.memo.Stopped || raw.Stopped; i.memo.Stopped && end != 0 {
 		i.memo.End = end
@@ -176,7 +178,7 @@ func (t *Target) publish(i *tracked) {
 	shown.Drift = stack.DiffFields(shown.Settings, i.memo.Settings)
 	shown.Health, shown.CheckOutput = "", ""
 	if i.stopProbing != nil {
-		shown.Health, shown.CheckOutput = cmp.Or(i.memo.Health, stack.HealthPending), i.memo.Output
+		shown.Health, shown.CheckOutput, shown.CheckFails = cmp.Or(i.memo.Health, stack.HealthPending), i.memo.Output, i.checkFails
 	}
 	t.view.Put(shown)
 	t.routes.touch(shown.Service)

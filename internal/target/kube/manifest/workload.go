@@ -60,6 +60,7 @@ func (s *service) deployment(meta metav1.ObjectMeta, pod corev1.PodTemplateSpec)
 		s.warn(s.restartField(), "a cluster restarts it whenever it exits; if it runs to completion, set x-tutti.job")
 	}
 	rollout := s.spec.Rollout(false)
+	rollout.Monitor = s.spec.Monitor(false, false)
 	spec := appsv1.DeploymentSpec{
 		Replicas: s.replicas(), Selector: &metav1.LabelSelector{MatchLabels: Selector(s.Name, s.spec.Name)},
 		Template: pod, Strategy: s.strategy(rollout), MinReadySeconds: seconds(rollout.Monitor + rollout.Delay),

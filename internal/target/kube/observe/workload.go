@@ -71,7 +71,7 @@ func (l *look) count(w *stack.Workload, r rollout) tally {
 			t.outdated++
 		default:
 			t.staying, t.trouble, w.Pulling = append(t.staying, m), t.trouble.graver(m.trouble), w.Pulling || m.pulling
-			if slices.Index(stack.States, verdict.State) < slices.Index(stack.States, t.worst.State) {
+			if verdict.State.Worse(t.worst.State) {
 				t.worst = verdict
 			}
 			if verdict.State == stack.Completed || verdict.State.Up() && r.job == nil {

@@ -101,15 +101,9 @@ func isMissing(err error) bool {
 	return missing
 }
 
-// notFound matches what runc and crun say of a missing program.
-var notFound = regexp.MustCompile(`executable file .*not found|exec: .*no such file or directory`)
-
-// NamesMissingProgram reports whether a runtime's message says that a container's program is not there.
-func NamesMissingProgram(message string) bool { return notFound.MatchString(message) }
-
 var quotedProgram = regexp.MustCompile("(?:exec: \"|executable file `)(.*?)[\"`]")
 
-// missingProgram finds the name in a message that notFound matches.
+// missingProgram finds the name in a runtime's message about a missing program.
 func missingProgram(message string) string {
 	if found := quotedProgram.FindStringSubmatch(message); found != nil {
 		return found[1]
@@ -128,7 +122,7 @@ func (c container) exec(ctx context.Context, streams target.Streams, args ...str
 	switch {
 	case err == nil || ctx.Err() != nil:
 		return 0, err
-	case notFound.MatchString(err.Error()):
+	case stack.NamesMissingProgram(err.Error()):
 		return 0, &MissingError{c.pod, args[0]}
 	}
 	if _, cause, ok := strings.Cut(err.Error(), "unable to start container process: "); ok {

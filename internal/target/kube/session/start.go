@@ -52,7 +52,7 @@ func (r *run) awaitStart(ctx context.Context) error {
 		state := r.stateIn(pod)
 		if end := state.Terminated; state.Running != nil || end != nil && end.StartedAt.Unix() > 0 {
 			return nil
-		} else if message := stack.Value(end).Message; notFound.MatchString(message) {
+		} else if message := stack.Value(end).Message; stack.NamesMissingProgram(message) {
 			return &MissingError{r.pod, missingProgram(message)}
 		}
 		start := observe.StartOf(pod, r.Service.Name, observe.Objects{

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -18,7 +17,6 @@ import (
 
 	"tutti/internal/background"
 	"tutti/internal/stack"
-	"tutti/internal/target/local/driver"
 )
 
 // entry is what the driver knows of one container. Driver.mu guards all but looking.
@@ -32,12 +30,7 @@ type entry struct {
 	queued bool
 	// confirmation is the look that will tell whether the run has outlasted stack.SettleTime.
 	confirmation *time.Timer
-	// The engine forgets the last exit code when it restarts a container, and never says who stopped one.
-	lastExit        int
-	stopped, killed bool
-	signalled       time.Time
-	// byUser is Podman's word for a stop, which it also gives for any signal.
-	byUser bool
+	ending
 }
 
 func (d *Driver) entry(id string) *entry {
@@ -103,6 +96,10 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	if err == nil {
 		byUser, err = d.explainExit(ctx, &result.Container)
 	}
+	var missed []events.Message
+	if err == nil && inspected == nil {
+		missed = d.missedEvents(ctx, &result.Container)
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch {
@@ -125,12 +122,11 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	default:
 		instance.UpSince = now
 	}
-	if instance.Phase == stack.PhaseRunning && instance.Restarts > 0 {
-		instance.ExitCode = e.lastExit
+	for _, message := range missed {
+		e.note(message, result.Container.Config.StopSignal)
 	}
 	e.byUser = e.byUser || byUser
-	instance.Stopped = (e.stopped || e.byUser && !e.killed) && instance.Phase == stack.PhaseExited
-	instance.Signalled = e.signalled
+	e.explain(&instance)
 	instance.Unconfirmed = instance.Settles() && began.Sub(instance.UpSince) < stack.SettleTime
 	e.inspected, e.instance = &result.Container, instance
 	d.confirm(id, e, time.Until(instance.UpSince.Add(stack.SettleTime)))
@@ -276,16 +272,12 @@ func (d *Driver) handle(message events.Message) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch action, _, _ := strings.Cut(string(message.Action), ":"); events.Action(action) {
-	case events.ActionDie:
-		d.entry(id).lastExit, _ = strconv.Atoi(message.Actor.Attributes["exitCode"])
-	case events.ActionStop, events.ActionStart:
-		d.entry(id).stopped, d.entry(id).signalled = message.Action == events.ActionStop, time.Time{}
-		d.entry(id).killed, d.entry(id).byUser = false, false
-	case events.ActionKill:
-		e := d.entry(id)
-		if e.killed = true; e.inspected != nil && driver.IsStopSignal(message.Actor.Attributes["signal"], e.inspected.Config.StopSignal) {
-			e.signalled = time.Now()
-		} else if !e.byUser { // else the exit was seen first, and taken for a stop
+	case events.ActionDie, events.ActionStop, events.ActionStart, events.ActionKill:
+		e, stopSignal := d.entry(id), ""
+		if e.inspected != nil {
+			stopSignal = e.inspected.Config.StopSignal
+		}
+		if !e.note(message, stopSignal) {
 			return
 		}
 	case events.ActionExecDie:

@@ -1,5 +1,5 @@
 /** Worst first, as the daemon has them. */
-export const STATES = ['unknown', 'failed', 'restarting', 'unhealthy', 'stopping', 'waiting', 'starting', 'stopped', 'intercepted', 'running', 'ready', 'completed'];
+export const STATES = ['unknown', 'failed', 'restarting', 'unhealthy', 'degraded', 'stopping', 'waiting', 'starting', 'stopped', 'intercepted', 'running', 'ready', 'completed'];
 
 // Each state and outcome has a tone and a shape, so that colour is never all that tells two apart.
 const LOOKS = {
@@ -7,6 +7,7 @@ const LOOKS = {
   failed: ['bad', 'cross'],
   restarting: ['bad', 'again'],
   unhealthy: ['warn', 'alert'],
+  degraded: ['warn', 'alert'],
   stopping: ['busy', 'spinner'],
   waiting: ['idle', 'dashed'],
   starting: ['busy', 'spinner'],
@@ -33,7 +34,7 @@ export function look(state) {
 }
 
 export const rank = (state) => STATES.indexOf(state);
-export const isBroken = (state) => ['unknown', 'failed', 'restarting', 'unhealthy'].includes(state);
+export const isBroken = (state) => ['unknown', 'failed', 'restarting', 'unhealthy', 'degraded'].includes(state);
 export const isUnderWay = (operation) => operation?.outcome === 'running';
 
 /** One word for a whole stack. */

@@ -1,0 +1,76 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/text"
+)
+
+// logPatience is how long a failure waits for its log. A busy engine holds the log back while it restarts the container.
+const logPatience = 10 * time.Second
+
+// readRun emits the end of the log of an instance's latest run, or of the last that crashed. It keeps quiet about a
+// log that cannot be read, as under some log drivers: a failure stands without it.
+func (r *runner) readRun(ctx context.Context, instance stack.Instance, crashed bool, tail int, emit func(stack.LogLine) error) {
+	ctx, cancel := context.WithTimeout(ctx, logPatience)
+	defer cancel()
+	if reader, ok := r.target.(target.RunReader); ok {
+		_ = reader.RunLog(ctx, instance, crashed, tail, emit)
+		return
+	}
+	lines := instance.LastRun()
+	if crashed {
+		lines = instance.CrashedRun()
+	}
+	// An engine counts a tail from the end of the whole log, which a later run may have filled.
+	if !lines.Until.IsZero() {
+		tail += 1000
+	}
+	lines.Tail = &tail
+	_ = r.target.Logs(ctx, instance, lines, emit)
+}
+
+// lastLines returns the end of one run's log as text that is safe to print.
+func (r *runner) lastLines(ctx context.Context, instance stack.Instance, crashed bool) []string {
+	transcript, stderr := text.NewTranscript(nil), false
+	r.readRun(ctx, instance, crashed, 10, func(line stack.LogLine) error {
+		if line.Stderr != stderr {
+			stderr = line.Stderr
+			transcript.Lines()
+		}
+		_, err := transcript.Write(line.Data)
+		return err
+	})
+	return transcript.Lines()
+}
+
+// crashExplains reports whether an instance's last crash says more than its present run does.
+func crashExplains(instance stack.Instance, now time.Time) bool {
+	crashes := instance.Runs.Crashes
+	return len(crashes) > 0 && (instance.Phase == stack.PhaseRestarting ||
+		instance.Phase == stack.PhaseRunning && instance.Restarts > 0 && now.Sub(instance.UpSince) < max(2*crashes[len(crashes)-1].Lasted, stack.StallTime))
+}
+
+// culprit finds the instance that a failure names. Of two with that name it is the replacement.
+func (r *runner) culprit(service string, failure *stack.Failure) (found stack.Instance, ok bool) {
+	for _, instance := range r.view.Replicas(service) {
+		if instance.Name == failure.Instance && (!ok || instance.Phase != stack.PhaseCreated || instance.Error != "") {
+			found, ok = instance, true
+		}
+	}
+	return found, ok
+}
+
+// withEvidence adds the last lines of the run that has failed. workload is nil off a cluster.
+func (r *runner) withEvidence(ctx context.Context, service string, failure *stack.Failure, workload *stack.Workload) *stack.Failure {
+	if instance, ok := r.culprit(service, failure); ok {
+		crashed := crashExplains(instance, time.Now()) || stack.Value(workload).Crashes > 0
+		if failure.Lines = r.lastLines(ctx, instance, crashed); len(failure.Lines) == 0 && instance.Error != "" && workload == nil {
+			failure.Next = mendAndRetry // it never ran, so its log has nothing to add
+		}
+	}
+	return failure
+}

@@ -1,0 +1,132 @@
+package readiness
+
+import (
+	"errors"
+	"time"
+
+	"tutti/internal/proc"
+	"tutti/internal/stack"
+)
+
+// The pauses between measurements: of a start with no check, of endpoints that are closed, and of a failing check.
+const (
+	startupStep  = stack.SettleTime / 2
+	endpointStep = 50 * time.Millisecond
+	stallStep    = time.Second
+)
+
+// mostFailures gives a runtime the time to report that the instance has ended, if that is why it cannot be measured.
+const mostFailures = 6
+
+// idleShare is the part of one processor below which an instance counts as idle.
+const idleShare = 10
+
+// gauge is what has been measured of one run.
+type gauge struct {
+	run time.Time
+	// tried is when the last measurement ended, and last is the last that worked.
+	tried time.Time
+	last  stack.Sample
+	// blind is set if it cannot be measured, which is taken to be so after some failures in a row.
+	blind    bool
+	failures int
+	// idleSince is zero while it is busy. heardAt is when its check last gave an answer that is not among answers.
+	idleSince, heardAt time.Time
+	answers            map[string]bool
+	// needsPorts is set while its endpoints are awaited. open and closed are how they were found.
+	needsPorts, open bool
+	closed           string
+}
+
+// next is when the next measurement is due.
+func (g *gauge) next(first time.Time, step time.Duration) time.Time {
+	if g.tried.IsZero() {
+		return first
+	}
+	return g.tried.Add(step)
+}
+
+// hear takes an answer that comes again for no news, as curl's alternate with the milliseconds that it took.
+func (g *gauge) hear(answer string, now time.Time) {
+	const most = 100
+	if g.answers[answer] {
+		return
+	}
+	if len(g.answers) == 0 || len(g.answers) >= most {
+		g.answers = map[string]bool{}
+	}
+	g.answers[answer], g.heardAt = true, now
+}
+
+// stalled is for how long it has been seen to be idle with no new answer.
+func (g *gauge) stalled() time.Duration {
+	if g.idleSince.IsZero() {
+		return 0
+	}
+	return min(g.last.At.Sub(g.idleSince), g.last.At.Sub(g.heardAt))
+}
+
+// Probe measures one instance. Sample returns errors.ErrUnsupported where that can never be done.
+type Probe struct {
+	Sample    func() (stack.Sample, error)
+	Listening func() stack.Listening
+	Now       func() time.Time
+}
+
+// Measure takes the measurement that a finding asks for, and returns how far the instance's start has come. It may be
+// called for several instances at once.
+func (w *Wait) Measure(i stack.Instance, probe Probe) stack.Startup {
+	w.mu.Lock()
+	t := w.tracks[i.ID]
+	g := t.gauge
+	w.mu.Unlock()
+
+	startup := i.Startup
+	starting := i.Health == "" && startup != stack.StartupOver && probe.Now().Sub(i.UpSince) < stack.LongestStartup
+	if starting || i.Health != "" {
+		startup = g.sample(probe, starting, startup)
+	}
+	if startup == stack.StartupBusy && starting || g.needsPorts {
+		listening := probe.Listening()
+		if g.open, g.closed = listening.Closed == "", listening.Closed; listening.Any {
+			startup = stack.StartupOver
+		}
+	}
+	g.tried = probe.Now()
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	t.gauge = g
+	return startup
+}
+
+// sample leaves the start as it was after an error: the instance may have just exited, which must not pass for idleness.
+func (g *gauge) sample(probe Probe, starting bool, startup stack.Startup) stack.Startup {
+	sample, err := probe.Sample()
+	before := g.last
+	switch {
+	case errors.Is(err, proc.ErrEnded):
+		return startup
+	case errors.Is(err, errors.ErrUnsupported), err != nil && g.failures >= mostFailures:
+		g.blind = true
+		return stack.StartupOver
+	case err != nil:
+		g.failures++
+		return startup
+	}
+	if g.last, g.failures = sample, 0; before.At.IsZero() {
+		if sample.Runnable && starting {
+			return stack.StartupBusy
+		}
+		return startup
+	}
+	// Answering its check may catch a server at work once, but hardly twice in a row.
+	if sample.CPU-before.CPU >= sample.At.Sub(before.At)/idleShare || sample.Runnable && (starting || before.Runnable) {
+		g.idleSince = time.Time{}
+		return stack.StartupBusy
+	}
+	if g.idleSince.IsZero() {
+		g.idleSince = before.At
+	}
+	return stack.StartupOver
+}
