@@ -314,7 +314,8 @@ func TestOptionalDependencyDoesNotHoldItsUserBack(t *testing.T) {
 		      cache: {condition: service_healthy, required: false}
 		      tracer: {condition: service_started, required: false}
 		    x-tutti: {process: true}`)
-	p.try("up", "-d").exits(1).says("goes ahead without cache", "✗ cache failed: exited with code 4")
+	p.run("up", "-d").says("warning: api: it goes ahead without cache", "✗ cache failed: exited with code 4", "up without cache")
+	p.try("up", "--wait").exits(1).says("✗ cache failed: exited with code 4")
 	equal(t, "api's state", p.service("api").State, "running")
 	equal(t, "tracer's instances", len(p.service("tracer").Instances), 0)
 }
@@ -366,7 +367,7 @@ func TestWhyCountsTheRestartsOfAStartingService(t *testing.T) {
 		return err
 	})
 	p.awaitState("api", "starting")
-	p.run("why").says("api is starting: it has restarted 1 time")
+	p.run("why").says("api is starting: it has crashed 1 time; the last run exited with code 1")
 }
 
 func TestContainerTakenAwayFailsUp(t *testing.T) {

@@ -333,7 +333,7 @@ func TestAttachedUpEndsWithItsServices(t *testing.T) {
 	p := newProject(t)
 	p.compose(`
 		services:
-		  task: {command: "echo ok; until test -e code; do sleep 0.1; done; echo last; exit $$(cat code)", x-tutti: {process: true, ready: {log: ok}}}`)
+		  task: {command: "echo ok; until test -e code; do sleep 0.1; done; echo last; exit $$(cat code)", restart: "no", x-tutti: {process: true, ready: {log: ok}}}`)
 	for code, want := range map[string]int{"0": 0, "5": 1} {
 		up := p.start("up")
 		up.awaitOutput(": up")

@@ -148,7 +148,7 @@ func (c *convergence) measure(ctx context.Context, wait *readiness.Wait, instanc
 			Listening: func() stack.Listening { return sampler.Listening(ctx, instance) },
 			Now:       time.Now,
 		})
-		if startup != instance.Startup && instance.Health == "" {
+		if startup != instance.Startup {
 			c.view.Amend(instance.ID, func(i *stack.Instance) {
 				if i.StartedAt.Equal(instance.StartedAt) {
 					i.Startup = startup

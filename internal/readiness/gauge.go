@@ -15,6 +15,9 @@ const (
 	stallStep    = time.Second
 )
 
+// diesDownIn is how long a start that has been busy must be idle. On a crowded machine it can seem so for a moment.
+const diesDownIn = 3 * startupStep
+
 // mostFailures gives a runtime the time to report that the instance has ended, if that is why it cannot be measured.
 const mostFailures = 6
 
@@ -30,6 +33,8 @@ type gauge struct {
 	// blind is set if it cannot be measured, which is taken to be so after some failures in a row.
 	blind    bool
 	failures int
+	// ended is set if it was found gone, which its runtime has yet to tell.
+	ended bool
 	// idleSince is zero while it is busy. heardAt is when its check last gave an answer that is not among answers.
 	idleSince, heardAt time.Time
 	answers            map[string]bool
@@ -83,8 +88,10 @@ func (w *Wait) Measure(i stack.Instance, probe Probe) stack.Startup {
 
 	startup := i.Startup
 	starting := i.Health == "" && startup != stack.StartupOver && probe.Now().Sub(i.UpSince) < stack.LongestStartup
-	if starting || i.Health != "" {
-		startup = g.sample(probe, starting, startup)
+	if starting {
+		startup = g.sample(probe, true, startup)
+	} else if !g.needsPorts {
+		g.sample(probe, false, startup)
 	}
 	if startup == stack.StartupBusy && starting || g.needsPorts {
 		listening := probe.Listening()
@@ -104,8 +111,8 @@ func (w *Wait) Measure(i stack.Instance, probe Probe) stack.Startup {
 func (g *gauge) sample(probe Probe, starting bool, startup stack.Startup) stack.Startup {
 	sample, err := probe.Sample()
 	before := g.last
-	switch {
-	case errors.Is(err, proc.ErrEnded):
+	switch g.ended = errors.Is(err, proc.ErrEnded); {
+	case g.ended:
 		return startup
 	case errors.Is(err, errors.ErrUnsupported), err != nil && g.failures >= mostFailures:
 		g.blind = true
@@ -127,6 +134,9 @@ func (g *gauge) sample(probe Probe, starting bool, startup stack.Startup) stack.
 	}
 	if g.idleSince.IsZero() {
 		g.idleSince = before.At
+	}
+	if startup == stack.StartupBusy && sample.At.Sub(g.idleSince) < diesDownIn {
+		return stack.StartupBusy
 	}
 	return stack.StartupOver
 }

@@ -128,7 +128,7 @@ func (t *track) lapse(s standing, now time.Time) string {
 
 // hold is for an instance that serves.
 func (w *Wait) hold(s standing, t *track, goal Goal, now time.Time) standing {
-	if t.upAt.IsZero() {
+	if t.needsPorts = false; t.upAt.IsZero() {
 		t.upAt, t.upRun, t.period = now, s.StartedAt, 0
 		if w.IsNew(s.Instance) {
 			t.period, t.asker = w.Monitor, "update_config.monitor"
@@ -148,8 +148,18 @@ func (w *Wait) hold(s standing, t *track, goal Goal, now time.Time) standing {
 	if goal.Held {
 		stay = t.period
 	}
-	if s.detail, s.again = "", t.upAt.Add(stay); now.Before(s.again) {
-		s.detail = fmt.Sprintf("%s; watching it for %s", s.verdict.State, text.Duration(stay))
+	end := t.upAt.Add(stay)
+	s.detail, s.again = fmt.Sprintf("%s; watching it for %s", s.verdict.State, text.Duration(stay)), end
+	switch {
+	case now.Before(end):
+	case stay == 0, t.blind, !t.last.At.Before(end):
+		s.detail = ""
+	// Silence proves nothing: a busy runtime tells of an exit seconds late. So the instance itself is looked at.
+	case t.tried.Before(end):
+		s.due = true
+	default:
+		s.up, s.again = false, t.tried.Add(startupStep)
+		s.due = !now.Before(s.again)
 	}
 	return s
 }
@@ -178,14 +188,14 @@ func (w *Wait) settle(s standing, t *track, goal Goal, now time.Time) standing {
 	starting := s.Startup != stack.StartupOver && now.Sub(s.UpSince) < stack.LongestStartup
 	closed := goal.Endpoints && len(w.Service.Tutti.Endpoints) > 0 && !t.open
 	switch t.needsPorts = closed; {
-	case starting:
+	case starting, t.ended:
 		s.again = t.next(s.UpSince.Add(startupStep), startupStep)
 	case closed:
 		s.again = t.next(now, endpointStep)
 	case s.Serves(now):
 		return w.hold(s, t, goal, now)
 	}
-	s.due = (starting || closed) && !now.Before(s.again)
+	s.due = (starting || closed || t.ended) && !now.Before(s.again)
 	if s.verdict.State.Up() {
 		s.verdict = stack.Verdict{State: stack.Starting}
 	}

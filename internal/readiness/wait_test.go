@@ -202,11 +202,11 @@ func TestWait(t *testing.T) {
 		pods bool
 	}{
 		"no check":                      {world{rules: plain}, "running", 500 * ms, nil, true},
-		"no check, busy":                {world{rules: plain, program: program{busyFor: 2 * s}}, "running", 2250 * ms, nil, true},
+		"no check, busy":                {world{rules: plain, program: program{busyFor: 2 * s}}, "running", 2750 * ms, nil, true},
 		"no check, busy for good":       {world{rules: plain, program: program{busyFor: never}}, "running", 10 * s, nil, true},
 		"no check, busy and listening":  {world{rules: plain, program: program{busyFor: never, listensAt: s}}, "running", s, nil, true},
 		"no check, busy, then an exit":  {world{rules: plain, program: program{busyFor: 2 * s, runs: []time.Duration{2 * s}, code: 1}}, "exited with code 1", 2 * s, nil, false},
-		"an exit told late is no rest":  {world{rules: plain, lag: 5 * s, program: program{busyFor: 2 * s, runs: []time.Duration{2 * s}, code: 1}}, "exited with code 1", 7 * s, nil, false},
+		"an exit told late is no rest":  {world{rules: plain, lag: 15 * s, program: program{busyFor: 2 * s, runs: []time.Duration{2 * s}, code: 1}}, "exited with code 1", 17 * s, nil, false},
 		"no way to measure":             {world{rules: plain, program: program{busyFor: never, sampleErr: errors.ErrUnsupported}}, "running", 500 * ms, nil, true},
 		"measuring keeps failing":       {world{rules: plain, program: program{busyFor: never, sampleErr: errors.New("no route")}}, "running", 1750 * ms, nil, true},
 		"an endpoint that opens late":   {world{rules: Rules{Service: service(withEndpoint)}, goal: Goal{Endpoints: true}, program: program{listensAt: 15 * s}}, "running", 15 * s, nil, false},
@@ -230,12 +230,13 @@ func TestWait(t *testing.T) {
 		"--wait-timeout":      {world{rules: Rules{Service: quick.Service, Timeout: 3 * s}, program: program{passesAt: never}}, "it was not ready in 3s", 3 * s, nil, false},
 		"the check's verdict": {world{rules: Rules{Service: service(checked(2*s), lazy)}, program: program{busyFor: never, passesAt: 7 * s}}, "its check failed 3 times in a row", 6 * s, nil, true},
 
-		"a hold":                 {world{rules: waiting(2 * s), goal: held, program: program{passesAt: s}}, "ready", 3 * s, nil, true},
-		"the longest hold":       {world{rules: waiting(time.Minute), goal: held, program: program{passesAt: s}}, "ready", 6 * s, nil, true},
-		"a hold holds up no one": {world{rules: waiting(2 * s), program: program{passesAt: s}}, "ready", s, nil, true},
-		"no check, no hold":      {world{rules: Rules{Service: service(), Hold: true}, goal: held}, "running", 500 * ms, nil, true},
-		"a crash in the hold":    {world{rules: waiting(5 * s), goal: held, program: program{runs: []time.Duration{2 * s}, code: 2, restarts: true}}, "exited with code 2 after 2s, within the 5s of --wait", 2 * s, nil, true},
-		"a crash in monitor":     {world{rules: Rules{Service: service(), Monitor: 5 * s}, goal: held, program: program{runs: []time.Duration{3 * s}, code: 2, restarts: true}}, "exited with code 2 after 3s, within the 5s of update_config.monitor", 3 * s, nil, true},
+		"a hold":                    {world{rules: waiting(2 * s), goal: held, program: program{passesAt: s}}, "ready", 3 * s, nil, true},
+		"the longest hold":          {world{rules: waiting(time.Minute), goal: held, program: program{passesAt: s}}, "ready", 6 * s, nil, true},
+		"a hold holds up no one":    {world{rules: waiting(2 * s), program: program{passesAt: s}}, "ready", s, nil, true},
+		"no check, no hold":         {world{rules: Rules{Service: service(), Hold: true}, goal: held}, "running", 500 * ms, nil, true},
+		"a crash in the hold":       {world{rules: waiting(5 * s), goal: held, program: program{runs: []time.Duration{2 * s}, code: 2, restarts: true}}, "exited with code 2 after 2s, within the 5s of --wait", 2 * s, nil, true},
+		"a crash that is told late": {world{rules: waiting(5 * s), goal: held, lag: 4 * s, program: program{runs: []time.Duration{4 * s}, code: 2}}, "exited with code 2", 8 * s, nil, false},
+		"a crash in monitor":        {world{rules: Rules{Service: service(), Monitor: 5 * s}, goal: held, program: program{runs: []time.Duration{3 * s}, code: 2, restarts: true}}, "exited with code 2 after 3s, within the 5s of update_config.monitor", 3 * s, nil, true},
 
 		"two crashes and a recovery": {world{rules: quick, program: program{passesAt: 1500 * ms, runs: []time.Duration{s, s / 2}, code: 1, restarts: true}}, "ready", 3700 * ms, []string{"crash at 1s"}, true},
 		"a crash loop":               {world{rules: quick, program: program{passesAt: never, runs: []time.Duration{1900 * ms}, loops: true, code: 1, restarts: true}}, "exited with code 1, 16 times in 32s", 31900 * ms, []string{"crash at 1.9s"}, false},

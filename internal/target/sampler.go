@@ -1,11 +1,14 @@
 package target
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"tutti/internal/proc"
@@ -14,7 +17,7 @@ import (
 
 // Sampler is a Target that can tell whether an instance is still at work on its start.
 type Sampler interface {
-	// Sample fails for an instance that has ended. It returns errors.ErrUnsupported for one that cannot be measured.
+	// Sample returns proc.ErrEnded for an instance that has, and errors.ErrUnsupported for one that cannot be measured.
 	Sample(ctx context.Context, instance stack.Instance) (stack.Sample, error)
 	Listening(ctx context.Context, instance stack.Instance) stack.Listening
 }
@@ -27,8 +30,8 @@ type RunReader interface {
 
 // SampleInside measures a container that this machine cannot see into, with the shell in its image.
 func SampleInside(ctx context.Context, t Wiring, instance stack.Instance) (stack.Sample, error) {
-	var out strings.Builder
-	code, err := t.Exec(ctx, instance, Command{Args: []string{"sh", "-c", "echo $$; exec cat /proc/[0-9]*/stat"}}, Streams{Out: &out})
+	var out, complaint strings.Builder
+	code, err := t.Exec(ctx, instance, Command{Args: []string{"sh", "-c", "echo $$; exec cat /proc/[0-9]*/stat"}}, Streams{Out: &out, Err: &complaint})
 	own, table, _ := strings.Cut(out.String(), "\n")
 	sample, others := stack.Sample{At: time.Now()}, 0
 	for line := range strings.Lines(table) {
@@ -36,16 +39,22 @@ func SampleInside(ctx context.Context, t Wiring, instance stack.Instance) (stack
 			sample.CPU, sample.Runnable, others = sample.CPU+load.CPU, sample.Runnable || load.Runnable, others+1
 		}
 	}
-	switch {
-	case others > 0:
+	if others > 0 {
 		return sample, nil
-	case err != nil:
-		return sample, err
-	case code == 0, code == 126, code == 127:
+	}
+	switch said := fmt.Sprint(err, out.String(), complaint.String()); {
+	case hasEnded().MatchString(said):
+		return sample, proc.ErrEnded
+	case stack.NamesMissingProgram(said), err == nil && (code == 0 || code == 127):
 		return sample, errors.ErrUnsupported
 	}
-	return sample, fmt.Errorf("reading its processes ended with code %d", code)
+	return sample, cmp.Or(err, fmt.Errorf("reading its processes ended with code %d", code))
 }
+
+// hasEnded matches how Docker, Podman, containerd, a kubelet and their runtimes refuse an exec in what has exited.
+var hasEnded = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`is not running|is restarting|stopped (container|state)|state improper|CONTAINER_EXITED|container not found`)
+})
 
 // ListensBeyondLoopback reports whether one of some ports is open to other containers.
 func ListensBeyondLoopback(listeners []proc.Listener, ports ...int) bool {

@@ -21,11 +21,7 @@ func (t *Target) Sample(ctx context.Context, instance stack.Instance) (stack.Sam
 	case t.docker() == nil:
 		return stack.Sample{}, errors.ErrUnsupported
 	}
-	sample, err := target.SampleInside(ctx, t, instance)
-	if err != nil && stack.NamesMissingProgram(err.Error()) {
-		err = errors.ErrUnsupported
-	}
-	return sample, err
+	return target.SampleInside(ctx, t, instance)
 }
 
 // Listening implements target.Sampler.
