@@ -132,7 +132,7 @@ func (w *Wait) hold(s standing, t *track, goal Goal, now time.Time) standing {
 		t.upAt, t.upRun, t.period = now, s.StartedAt, 0
 		if w.IsNew(s.Instance) {
 			t.period, t.asker = w.Monitor, "update_config.monitor"
-			if hold := holdFor(w.checks(s.Instance, t)); w.Hold && hold > t.period {
+			if hold := holdFor(w.checks(s.Instance, t), now.Sub(s.UpSince)); w.Hold && hold > t.period {
 				t.period, t.asker = hold, "--wait"
 			}
 		}
@@ -165,10 +165,12 @@ func (w *Wait) hold(s standing, t *track, goal Goal, now time.Time) standing {
 }
 
 // holdFor is what --wait asks: one interval of the check, within which Compose would have seen a crash.
-func holdFor(checks stack.Checks) time.Duration {
-	switch {
-	case checks.Healthcheck != nil:
-		return min(checks.Healthcheck.Interval, stack.LongestHold)
+func holdFor(checks stack.Checks, age time.Duration) time.Duration {
+	switch check := checks.Healthcheck; {
+	case check != nil && age < check.StartPeriod && !checks.Paced(): // Docker's checks are then on another schedule
+		return min(max(check.Interval, stack.DefaultStartInterval-age%stack.DefaultStartInterval), stack.LongestHold)
+	case check != nil:
+		return min(check.Interval, stack.LongestHold)
 	case checks.Ready != nil:
 		return stack.LongestHold
 	}
@@ -210,6 +212,11 @@ var notFound = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\b(ba|da|a|z)?sh: ((line )?\d+: )?\S+: (command )?not found|exited with code 127\b|no such program`)
 })
 
+// timedOut matches how tutti, an engine and a kubelet say that a check did not end.
+var timedOut = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`its check did not end in|[Hh]ealth ?check .*exceeded timeout|command timed out`)
+})
+
 func lacksProgram(output string) bool {
 	return stack.NamesMissingProgram(output) || notFound().MatchString(output)
 }
@@ -224,6 +231,9 @@ func (w *Wait) awaitCheck(s standing, t *track, now time.Time) standing {
 		return s
 	}
 	budget := checks.Healthcheck.Budget()
+	if timedOut().MatchString(s.CheckOutput) { // each of Docker's tries then takes that long too
+		budget += time.Duration(checks.Healthcheck.Retries) * checks.Healthcheck.Timeout
+	}
 	spent := s.UpSince.Add(budget)
 	switch {
 	case checks.Paced() && s.Health == stack.HealthFailing:

@@ -181,6 +181,10 @@ func withEndpoint(spec *stack.Service) {
 	spec.Tutti.Endpoints = map[string]stack.Endpoint{"http": {}}
 }
 
+func withStartPeriod(spec *stack.Service) {
+	spec.Compose.HealthCheck.StartPeriod = new(types.Duration(time.Minute))
+}
+
 func limited(limit time.Duration) func(*stack.Service) {
 	return func(spec *stack.Service) { spec.Tutti.ReadyTimeout = limit }
 }
@@ -225,6 +229,7 @@ func TestWait(t *testing.T) {
 		"ever new answers":    {world{rules: quick, program: program{passesAt: 45 * s, answer: func(age time.Duration) string { return fmt.Sprint(age / (5 * s)) }}}, "ready", 45 * s, []string{"warning at 6s"}, true},
 		"two answers in turn": {world{rules: quick, program: program{passesAt: never, answer: func(age time.Duration) string { return fmt.Sprint(age / s % 2) }}}, stalled, 11 * s, []string{"warning at 6s"}, true},
 		"a missing program":   {world{rules: quick, program: program{busyFor: never, passesAt: never, answer: saying("/bin/sh: 1: curl: not found")}}, "the program of its check is missing", 6 * s, nil, true},
+		"a check that hangs":  {world{rules: quick, program: program{passesAt: 90 * s, answer: saying("its check did not end in 30s")}}, "ready", 90 * s, nil, true},
 		"a missing page":      {world{rules: quick, program: program{busyFor: 8 * s, passesAt: 8 * s, answer: saying("wget: 404 Not Found: not found")}}, "ready", 8 * s, []string{"warning at 6s"}, true},
 		"a limit in the file": {world{rules: Rules{Service: service(checked(2*s), limited(time.Minute))}, program: program{passesAt: 50 * s}}, "ready", 50 * s, []string{"warning at 6s"}, true},
 		"--wait-timeout":      {world{rules: Rules{Service: quick.Service, Timeout: 3 * s}, program: program{passesAt: never}}, "it was not ready in 3s", 3 * s, nil, false},
@@ -232,6 +237,7 @@ func TestWait(t *testing.T) {
 
 		"a hold":                    {world{rules: waiting(2 * s), goal: held, program: program{passesAt: s}}, "ready", 3 * s, nil, true},
 		"the longest hold":          {world{rules: waiting(time.Minute), goal: held, program: program{passesAt: s}}, "ready", 6 * s, nil, true},
+		"a hold in a start_period":  {world{rules: Rules{Service: service(checked(s), withStartPeriod), Hold: true}, goal: held, program: program{passesAt: s}}, "ready", 5 * s, nil, true},
 		"a hold holds up no one":    {world{rules: waiting(2 * s), program: program{passesAt: s}}, "ready", s, nil, true},
 		"no check, no hold":         {world{rules: Rules{Service: service(), Hold: true}, goal: held}, "running", 500 * ms, nil, true},
 		"a crash in the hold":       {world{rules: waiting(5 * s), goal: held, program: program{runs: []time.Duration{2 * s}, code: 2, restarts: true}}, "exited with code 2 after 2s, within the 5s of --wait", 2 * s, nil, true},

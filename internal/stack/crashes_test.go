@@ -110,11 +110,14 @@ func TestWhatIsAServer(t *testing.T) {
 		change func(*Service)
 		want   Role
 	}{
-		"nothing":               {func(*Service) {}, RoleOther},
-		"a restart policy":      {func(s *Service) { s.Compose.Restart = "always" }, RoleOther},
-		"a check":               {func(s *Service) { s.Compose.HealthCheck = check }, RoleServer},
-		"an endpoint":           {func(s *Service) { s.Tutti.Endpoints = map[string]Endpoint{"http": {}} }, RoleServer},
-		"awaited as healthy":    {func(s *Service) { s.AwaitedHealthy = true }, RoleServer},
+		"nothing":            {func(*Service) {}, RoleOther},
+		"a restart policy":   {func(s *Service) { s.Compose.Restart = "always" }, RoleOther},
+		"a check":            {func(s *Service) { s.Compose.HealthCheck = check }, RoleServer},
+		"an endpoint":        {func(s *Service) { s.Tutti.Endpoints = map[string]Endpoint{"http": {}} }, RoleServer},
+		"awaited as healthy": {func(s *Service) { s.AwaitedHealthy = true }, RoleServer},
+		"start-first": {func(s *Service) {
+			s.Compose.Deploy = &types.DeployConfig{UpdateConfig: &types.UpdateConfig{Order: "start-first"}}
+		}, RoleServer},
 		"a check, no restart":   {func(s *Service) { s.Compose.HealthCheck, s.Compose.Restart = check, "no" }, RoleOther},
 		"a port, no restart":    {func(s *Service) { s.Compose.Ports, s.Compose.Restart = ports, "no" }, RoleServer},
 		"a job with everything": {func(s *Service) { s.Compose.Ports, s.Compose.HealthCheck, s.Tutti.Job = ports, check, JobAlways }, RoleJob},

@@ -16,6 +16,8 @@ const (
 	LongestStartup = 10 * time.Second
 	// LongestHold bounds how long --wait watches an instance that has got ready.
 	LongestHold = 5 * time.Second
+	// DefaultStartInterval is Docker's pause between checks during a start_period.
+	DefaultStartInterval = 5 * time.Second
 	// DefaultMonitor is how long a deploy watches a new instance, unless the file says.
 	DefaultMonitor = 5 * time.Second
 	// CrashMemory is how long a crash counts against an instance, and LongestProbation the most that it asks of a later run.

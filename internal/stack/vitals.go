@@ -24,7 +24,7 @@ func (s *Service) IsServer() bool {
 	case s.Provider != nil, len(s.Tutti.Endpoints)+len(s.Compose.Ports) > 0:
 		return true
 	}
-	return s.RestartPolicy().Mode != types.RestartPolicyNo && (s.AwaitedHealthy || s.Checks().Any())
+	return s.RestartPolicy().Mode != types.RestartPolicyNo && (s.AwaitedHealthy || s.Checks().Any() || s.Rollout(false).StartFirst)
 }
 
 // Role is that of the service's replicas.

@@ -105,7 +105,7 @@ type schedule struct {
 // firstPause is Docker's before the first pass, at some age.
 func (s schedule) firstPause(age time.Duration) time.Duration {
 	if age < s.startPeriod {
-		return cmp.Or(s.startInterval, 5*time.Second)
+		return cmp.Or(s.startInterval, stack.DefaultStartInterval)
 	}
 	return s.interval
 }
