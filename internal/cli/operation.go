@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"tutti/internal/api"
+	"tutti/internal/background"
 	"tutti/internal/engine"
 	"tutti/internal/intent"
 	"tutti/internal/stack"
@@ -30,11 +31,36 @@ func (a *app) submit(ctx context.Context, at *place, request engine.Request) (*p
 	a.notePlace(at.ref)
 	request.Dir = at.dir
 	request.Env, request.FileEnv = os.Environ(), at.fileEnv
+	submitted := func() {}
+	if request.Queues() {
+		submitted = a.tellOfQueue(ctx, at)
+	}
 	ticket, id, err := at.Submit(ctx, at.ref, request)
+	submitted()
 	if err != nil && ctx.Err() != nil {
 		withdraw(ticket) // it may have been accepted just then
 	}
 	return &pending{app: a, ticket: ticket, id: id}, interrupted(ctx, err)
+}
+
+// tellOfQueue says what a request is waiting for, if it is not accepted at once. The result ends that.
+func (a *app) tellOfQueue(ctx context.Context, at *place) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for background.Sleep(ctx, 500*time.Millisecond) == nil {
+			// The request itself reports a daemon that cannot be asked.
+			if status, err := at.Status(ctx, at.ref, engine.Selection{}, false); err == nil && status.Operation != "" && ctx.Err() == nil {
+				a.console.sayf("Waiting for the operation %s, which is still starting services. Ctrl-C gives up, and leaves it running.", status.Operation)
+				return
+			}
+		}
+	}()
+	return func() {
+		cancel()
+		<-done
+	}
 }
 
 // follow shows the operation until it ends, and returns it with all its tasks.

@@ -82,6 +82,7 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 	}
 	switch request.Kind {
 	case Up:
+		request.Plan.Asked = request.Cause == "" && request.Plan.Prepare == ""
 		for _, service := range request.Stack.Services {
 			if err := service.CheckReplicas(); err != nil {
 				return err

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
@@ -17,14 +18,26 @@ func (n *node) dependencies() []string {
 	return n.service.Dependencies()
 }
 
-// dependenciesOf leaves out the services that are not part of this plan.
+// dependenciesOf lists the steps that one comes after: those of its dependencies, and once the followers have been
+// added, those that it follows.
 func (c *convergence) dependenciesOf(n *node) []*node {
-	if c.post != nil && n.goesAtOnce() {
+	nodes := c.declaredDependencies(n)
+	for _, name := range n.step.Follows {
+		if leader := c.nodes[name]; leader != nil && c.wanted != nil && !c.unordered && !slices.Contains(nodes, leader) {
+			nodes = append(nodes, leader)
+		}
+	}
+	return nodes
+}
+
+// declaredDependencies leaves out the services that are not selected.
+func (c *convergence) declaredDependencies(n *node) []*node {
+	if c.post != nil && n.goesAtOnce() || n.step.Bystander != nil {
 		return nil
 	}
 	var nodes []*node
 	for _, name := range n.dependencies() {
-		if dependency := c.nodes[name]; dependency != nil && !c.unordered {
+		if dependency := c.nodes[name]; dependency != nil && !c.unordered && (c.wanted == nil || c.wanted.Services[name] != nil) {
 			nodes = append(nodes, dependency)
 		}
 	}
@@ -53,7 +66,10 @@ func isClosed(event <-chan struct{}) bool {
 
 func (c *convergence) condition(n, dependency *node) (condition string, met <-chan struct{}) {
 	condition = n.service.Compose.DependsOn[dependency.service.Name].Condition
-	if c.noStart || condition == types.ServiceConditionStarted {
+	switch {
+	case c.onCluster() && slices.Contains(n.step.Follows, dependency.service.Name): // a name leads only to pods that are ready
+		return condition, dependency.settled
+	case c.noStart || condition == types.ServiceConditionStarted || condition == "":
 		return types.ServiceConditionStarted, dependency.started
 	}
 	return condition, dependency.settled
@@ -88,9 +104,11 @@ func (c *convergence) awaitDependency(n, dependency *node) error {
 		problem = "has no check to pass; give it a healthcheck or x-tutti.ready, or wait with service_started"
 	}
 	switch {
-	case problem == "" && condition == types.ServiceConditionHealthy:
+	case problem == "" && (condition == types.ServiceConditionHealthy || slices.Contains(n.step.Follows, name)):
 		return c.awaitRouting(n, dependency)
 	case problem == "":
+		return nil
+	case n.service.Compose.DependsOn[name].Condition == "": // it only follows
 		return nil
 	case !n.service.Compose.DependsOn[name].Required:
 		c.notice(stack.Notice{Service: n.service.Name, Message: fmt.Sprintf("it goes ahead without %s, which %s", name, problem)})

@@ -48,6 +48,35 @@ func existingScope(request Request, records map[string]stack.Record) []string {
 	return slices.Collect(maps.Keys(stack.Reach(request.Services, edges)))
 }
 
+// supporters lists the services that a `start` or a `restart` has to take in, whatever its flags: what an instance that
+// has never run depends on, and what lives in the namespaces of a service that starts anew.
+func supporters(request Request, names []string, records map[string]stack.Record, replicas map[string][]stack.Instance) ([]string, error) {
+	neverRan := func(i stack.Instance) bool {
+		return i.Phase == stack.PhaseCreated && i.Pending == "" && !i.Unfinished && (request.Index == 0 || i.Index == request.Index)
+	}
+	first := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !slices.ContainsFunc(replicas[name], neverRan) })
+	needed := stack.Reach(first, func(name string) []string { return cmp.Or(records[name].Spec, &stack.Service{}).Dependencies() })
+	for _, name := range slices.Sorted(maps.Keys(needed)) {
+		for dependency, how := range stack.Value(records[name].Spec).Compose.DependsOn {
+			if record := records[dependency]; how.Required && record.Pending && len(replicas[dependency]) == 0 &&
+				record.Spec.Kind() != stack.Resource && !record.Spec.Incomplete() && record.Spec.Rendering == nil && record.Spec.Replicas() > 0 {
+				return nil, NoInstanceError(fmt.Sprintf("%s depends on %s, which has no instance; `tutti up %s` creates it", name, dependency, name))
+			}
+		}
+	}
+	sharers := map[string][]string{}
+	for name, record := range records {
+		// One in a process namespace has been killed with its host.
+		if !record.Idle && !record.Spec.IsJob() && slices.ContainsFunc(replicas[name], func(i stack.Instance) bool { return !i.Stopped && (i.Live() || i.ExitCode != 0) }) {
+			for _, host := range record.Spec.NamespaceHosts() {
+				sharers[host] = append(sharers[host], name)
+			}
+		}
+	}
+	all := stack.Reach(slices.AppendSeq(slices.Clone(names), maps.Keys(needed)), func(name string) []string { return sharers[name] })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return slices.Contains(names, name) }), nil
+}
+
 // NoInstanceError says that `start` or `restart` has nothing to act on.
 type NoInstanceError string
 
@@ -60,8 +89,12 @@ func (r *runner) planExisting(request Request, instances []stack.Instance) (inpu
 	if len(names) == 0 {
 		names = slices.DeleteFunc(slices.Collect(maps.Keys(records)), func(name string) bool { return request.leavesOut(records[name]) })
 	}
+	supporting, err := supporters(request, names, records, replicas)
+	if err != nil {
+		return input, p, err
+	}
 	specs := map[string]*stack.Service{}
-	for _, name := range names {
+	for _, name := range slices.Concat(names, supporting) {
 		if spec := records[name].Spec; len(replicas[name]) > 0 || r.view.Workload(name) != nil ||
 			records[name].Digest != "" && (spec.Kind() == stack.Resource || spec.Incomplete() || r.onCluster() && spec.IsJob()) {
 			specs[name] = records[name].Spec
@@ -73,7 +106,10 @@ func (r *runner) planExisting(request Request, instances []stack.Instance) (inpu
 		return input, p, NoInstanceError(fmt.Sprintf("the stack %s has no instance to %s; `tutti up` creates them", r.snapshot().Name, request.Kind))
 	}
 
-	input = plan.Input{Wanted: r.stackOf(specs), Records: records, Instances: selected(instances, names, request.Index), Options: request.Plan}
+	input = plan.Input{Wanted: r.stackOf(specs), Records: records, Instances: instances, Supporting: supporting, Options: request.Plan}
+	if request.Index > 0 {
+		input.Instances = slices.DeleteFunc(slices.Clone(instances), func(i stack.Instance) bool { return i.Service == request.Services[0] && i.Index != request.Index })
+	}
 	input.Survey.Cluster, input.OneInstance = r.workloadSurvey(), request.Index > 0
 	input.Due = r.dueProviders(input.Wanted, request)
 	if request.Kind == Restart {
@@ -103,6 +139,8 @@ func (op *operation) startExisting(ctx context.Context) error {
 	c := op.newConvergence(input.Wanted, p, request.Plan)
 	if request.Heal == "" {
 		c.markLate(input.Wanted, request.Plan, input.Records)
+	} else {
+		c.addFollowers(input.Wanted)
 	}
 	if err := op.write(func(w *writer) {
 		for _, step := range p.All() {

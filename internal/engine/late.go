@@ -21,13 +21,14 @@ func (e *heldError) Error() string { return "waiting for " + e.String() }
 // markLate finds the steps that are planned again when their turn comes, because what is supplied to them may
 // differ by then. before holds the records from which the plan was made.
 func (c *convergence) markLate(wanted *stack.Stack, options plan.Options, before map[string]stack.Record) {
-	c.wanted, c.options, c.before = wanted, options, before
+	c.options, c.before = options, before
+	defer c.addFollowers(wanted)
 	for _, n := range c.order {
 		if n.step.Action == plan.Remove || n.step.Intercepted || options.OnlyNew {
 			continue
 		}
 		_, hindered := c.hindrance(n.service)
-		n.late = n.service.Incomplete() || len(n.service.Uses) > 0 || c.asItIs() && len(n.service.Supplied) > 0
+		n.late = c.awaitsValues(n.service)
 		for _, dependency := range c.dependenciesOf(n) {
 			follows := dependency.service.Kind() == stack.Resource || n.service.Compose.DependsOn[dependency.service.Name].Restart
 			n.late = n.late || dependency.step.Provide || dependency.late && follows
@@ -38,11 +39,36 @@ func (c *convergence) markLate(wanted *stack.Stack, options plan.Options, before
 	}
 }
 
+func (c *convergence) awaitsValues(service *stack.Service) bool {
+	return service.Incomplete() || len(service.Uses) > 0 || c.asItIs() && len(service.Supplied) > 0
+}
+
+// consumesLate is false of a step that is late only because it follows another.
+func (c *convergence) consumesLate(n *node) bool {
+	if n.step.Bystander != nil || c.options.OnlyNew || c.request.Heal != "" {
+		return false
+	}
+	return len(n.step.Follows) == 0 || c.awaitsValues(n.service) || slices.ContainsFunc(c.declaredDependencies(n), func(dependency *node) bool {
+		return dependency.service.Kind() == stack.Resource || dependency.step.Provide || dependency.late && n.service.Compose.DependsOn[dependency.service.Name].Restart
+	})
+}
+
 // asItIs is true of `start` and `restart`, which change a service only if what it consumes has changed.
 func (c *convergence) asItIs() bool { return c.request.Kind == Start || c.request.Kind == Restart }
 
-// bind waits for what a late step consumes, and plans it again with the values that there are now.
+// bind waits for what a late step consumes, and plans it again with the values and addresses that there are now.
 func (c *convergence) bind(ctx context.Context, n *node) (*stack.Service, error) {
+	service, step := n.service, n.step
+	if c.consumesLate(n) {
+		var err error
+		if service, err = c.bindValues(ctx, n); err != nil {
+			return nil, err
+		}
+	}
+	return service, c.follow(n, step)
+}
+
+func (c *convergence) bindValues(ctx context.Context, n *node) (*stack.Service, error) {
 	name := n.service.Name
 	h, hindered := c.hindrance(n.service)
 	switch {
@@ -72,7 +98,7 @@ func (c *convergence) bind(ctx context.Context, n *node) (*stack.Service, error)
 	input := plan.Input{Wanted: c.stackOf(map[string]*stack.Service{name: service}), Records: c.before, Options: c.options}
 	input.RemoveOrphans, input.Prepare = false, ""
 	restarts := false
-	for _, dependency := range c.dependenciesOf(n) {
+	for _, dependency := range c.declaredDependencies(n) {
 		if restarts = restarts || dependency.late; dependency.step.Bounces {
 			input.Bounced = append(input.Bounced, dependency.service.Name)
 		}
@@ -102,7 +128,8 @@ func (c *convergence) bindResource(n *node, service *stack.Service) error {
 }
 
 func (n *node) replan(step plan.Step) {
-	n.recorded, n.step = n.step.Action != plan.Keep, step
+	step.Follows, step.Alongside = n.step.Follows, n.step.Alongside
+	n.recorded, n.step = n.recorded || n.step.Action != plan.Keep, step
 	n.task.change(func(state *stack.Task) { state.Step = describeStep(step) })
 }
 

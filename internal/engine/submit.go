@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -15,7 +16,7 @@ import (
 )
 
 // Submit checks a request and starts its operation, or joins an equal one that is running. Any other that is
-// running is superseded. It returns the operation's id once its intent is stored.
+// running is superseded, or waited for. It returns the operation's id once its intent is stored.
 func (e *Engine) Submit(ctx context.Context, ref Ref, request Request) (string, error) {
 	r := e.runner(ref)
 	if op := r.operation(request.ID); op != nil {
@@ -46,7 +47,19 @@ func (e *Engine) Submit(ctx context.Context, ref Ref, request Request) (string, 
 		case <-ctx.Done():
 			return "", context.Cause(ctx)
 		}
+		// A `stop` that came after this request must not be undone by it.
+		if later, ok := errors.AsType[*supersededError](context.Cause(ahead.ctx)); ok && later.ends && request.Queues() {
+			return "", later
+		}
 	}
+}
+
+// Queues reports whether a request waits for an operation that is starting services. A `start` or a `restart` knows
+// only some of them, so in its place it would leave the others half way, and start its own out of turn.
+func (q Request) Queues() bool { return (q.Kind == Start || q.Kind == Restart) && !q.yields() }
+
+func (op *operation) startsServices() bool {
+	return slices.Contains([]Kind{Up, Rollback, Scale, Start, Restart}, Kind(op.kind)) && op.ctx.Err() == nil
 }
 
 // begin starts or joins an operation. The preparation for `run` is no change that the user asked for, so it
@@ -65,6 +78,13 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 	case request.Cause == "" && previous.key == key && previous.join(request.ID):
 		return previous, nil, nil
 	case request.yields():
+		return nil, previous, nil
+	case request.Queues() && previous.startsServices():
+		// An instance that is missing is worth waiting for only if that operation is going to create it.
+		unplanned := func(name string) bool { return len(r.view.Replicas(name)) == 0 && !r.record(name).Pending }
+		if err := r.checkApplies(request); err != nil && slices.ContainsFunc(request.Services, unplanned) {
+			return nil, nil, err
+		}
 		return nil, previous, nil
 	}
 	if err := r.checkAnswers(request); err != nil {
@@ -133,7 +153,7 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 		r.lastEnv.Store(op.env)
 	}
 	if previous != nil {
-		previous.cancel(&supersededError{by: op.id, command: request.describe()})
+		previous.cancel(&supersededError{by: op.id, command: request.describe(), ends: request.onlyEnds() || request.removes()})
 	}
 	r.engine.work.Go(func() {
 		if previous != nil {
@@ -192,7 +212,11 @@ func claim(header *store.Stack, request Request) {
 	header.Env = fallbackEnv(request.Env.Storable(), header.Env)
 }
 
-type supersededError struct{ by, command string }
+type supersededError struct {
+	by, command string
+	// ends is set where that command stops services.
+	ends bool
+}
 
 func (e *supersededError) Error() string {
 	return fmt.Sprintf("superseded by `%s` (operation %s)", e.command, e.by)

@@ -186,7 +186,7 @@ func (p *planner) planDeployment(service *stack.Service, standing Standing, step
 	case p.NoStart:
 		step.Downtime = "it is stopped and not started again"
 	case standing.Recreates:
-		step.Downtime = "it is down from its stop until it is ready again"
+		step.Downtime = downUntilReady
 	}
 	return why
 }
@@ -256,6 +256,7 @@ func (p *planner) existingOnCluster(restart bool, named []string) Plan {
 	p.each(func(service *stack.Service) Step {
 		record, standing := p.Records[service.Name], p.Survey.Cluster.Services[service.Name]
 		step, w := Step{Service: service.Name}, stack.Value(standing.Workload)
+		restart := restart && !slices.Contains(p.Supporting, service.Name)
 		why := cause{action: Keep, reason: "nothing to start"}
 		switch {
 		case service.IsChart() && standing.Workload == nil:

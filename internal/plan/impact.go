@@ -15,6 +15,8 @@ func (p *planner) rollout(service *stack.Service) stack.Rollout {
 	return rollout
 }
 
+const downUntilReady = "it is down from its stop until it is ready again"
+
 // assess says what a step means for the service's callers and its data.
 func (p *planner) assess(step *Step, service *stack.Service) {
 	instances := map[string]stack.Instance{}
@@ -59,7 +61,7 @@ func (p *planner) assess(step *Step, service *stack.Service) {
 	case p.NoStart:
 		step.Downtime = "it is stopped and not started again"
 	case disturbed == serving && (atOnce == 0 || atOnce >= serving):
-		step.Downtime = "it is down from its stop until it is ready again"
+		step.Downtime = downUntilReady
 	}
 }
 

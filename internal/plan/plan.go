@@ -22,6 +22,8 @@ type Input struct {
 	Due map[string]Step
 	// Bounced names services whose instances an earlier part of the operation has stopped and started.
 	Bounced []string
+	// Supporting names the services that a `restart` takes in for the sake of others, and treats as `start` would.
+	Supporting []string
 	Options
 }
 
@@ -33,6 +35,8 @@ type Survey struct {
 	Foreign map[string][]stack.Change
 	// Unrelayed holds the services that need a relay and lack it.
 	Unrelayed map[string]bool
+	// Stale holds, for a running instance, the services that have given up an address since it started.
+	Stale map[string][]string
 	// Cluster is set, in place of all these, for a stack on one.
 	Cluster *ClusterSurvey
 }
@@ -56,8 +60,9 @@ type Options struct {
 	KeepDone      []string `json:"keep_done,omitempty"`
 	RenewVolumes  bool     `json:"renew_volumes,omitempty"`
 	RemoveOrphans bool     `json:"remove_orphans,omitempty"`
-	// Rerun starts services again that ran to a clean end, as an attached `up` does.
-	Rerun    bool `json:"rerun,omitempty"`
+	Rerun         bool     `json:"rerun,omitempty"`
+	// Asked is set for an `up` that a command has asked for. Only that runs a completed service again which is no job.
+	Asked    bool `json:"asked,omitempty"`
 	Rollback bool `json:"rollback,omitempty"`
 	// OnlyNew starts none of the instances that are already there, as `scale` does.
 	OnlyNew bool `json:"-"`
@@ -115,8 +120,10 @@ func (p Plan) Empty() bool {
 	return len(p.Steps) == 0 && !slices.ContainsFunc(p.Resources, func(step ResourceStep) bool { return step.Action != Keep })
 }
 
-// All returns the steps together with the services that are left alone.
-func (p Plan) All() []Step { return slices.Concat(p.Steps, p.Unchanged) }
+// All returns the steps together with the services that are left alone. A bystander's is beneath the one that it follows.
+func (p Plan) All() []Step {
+	return slices.DeleteFunc(slices.Concat(p.Steps, p.Unchanged), func(step Step) bool { return step.Bystander != nil })
+}
 
 // Masked returns the plan with the values hidden that may be secrets, or that hold one of an app's.
 func (p Plan) Masked(apps ...*stack.App) Plan {
@@ -178,6 +185,14 @@ type Step struct {
 	Order Order `json:"-"`
 	// Intercepted leaves the service to whoever runs it.
 	Intercepted bool `json:"-"`
+	// Follows names the services whose addresses or namespaces it may hold, and lose. It comes after them.
+	Follows []string `json:"-"`
+	// Bystander is the spec of a service that is not selected, but follows one that is. Its step is among that one's
+	// Bystanders, and changes neither its record's spec nor a revision.
+	Bystander  *stack.Service `json:"-"`
+	Bystanders []Step         `json:"-"`
+	// Alongside names the services that the plan starts, for which a proxy may be waiting.
+	Alongside []string `json:"-"`
 }
 
 // Slot is what happens to one replica.

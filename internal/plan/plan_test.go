@@ -19,7 +19,7 @@ func describe(p Plan) string {
 	for _, step := range p.Resources {
 		lines = append(lines, fmt.Sprintf("%s %s %s: %s", step.Action, step.Kind, step.Name, step.Reason))
 	}
-	for _, step := range p.All() {
+	for _, step := range slices.Concat(p.Steps, p.Unchanged) {
 		lines = append(lines, fmt.Sprintf("%s %s: %s", step.Action, step.Service, step.Reason))
 		if step.Downtime != "" {
 			lines = append(lines, step.Downtime)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -15,7 +16,14 @@ type planner struct {
 	renewed, retired map[string]bool
 	// bounced holds the services whose running instances will be stopped and started.
 	bounced map[string]bool
-	plan    Plan
+	// started holds the existing instances that will be started.
+	started map[string]bool
+	// moves holds what becomes of each service's addresses, and mayRestart the callers that depend on the outcome.
+	moves      map[string]move
+	mayRestart map[string][]string
+	// restless holds the services that may restart because they follow another, and expected those that will.
+	restless, expected map[string]bool
+	plan               Plan
 }
 
 func newPlanner(in Input) *planner {
@@ -27,25 +35,65 @@ func newPlanner(in Input) *planner {
 	return &planner{
 		Input: in, replicas: stack.Replicas(in.Instances),
 		renewed: map[string]bool{}, retired: map[string]bool{}, bounced: bounced,
+		started: map[string]bool{}, moves: map[string]move{}, mayRestart: map[string][]string{}, restless: map[string]bool{}, expected: map[string]bool{},
 		plan: New(),
 	}
 }
 
-// each plans the wanted services, dependencies first.
-func (p *planner) each(step func(*stack.Service) Step) {
-	order, cycle := stack.Order(p.Wanted.Names(), func(name string) []string { return p.Wanted.Services[name].Dependencies() })
+// each plans the wanted services and the bystanders that follow them, each after what it depends on or calls.
+func (p *planner) each(planWanted func(*stack.Service) Step) {
+	specs := p.bystanders()
+	maps.Copy(specs, p.Wanted.Services)
+	graph, names := p.newCallGraph(specs), slices.Sorted(maps.Keys(specs))
+	order, cycle := stack.Order(names, graph.leaders)
 	if cycle != nil { // only specs of different revisions can form one
-		order = p.Wanted.Names()
+		order, graph.callees = p.Wanted.Names(), nil
+	}
+	steps, leaders := map[string]*Step{}, map[string]*Step{}
+	var starting []string
+	for _, name := range order {
+		var step Step
+		service := specs[name]
+		switch {
+		case name == p.Prepare:
+			continue
+		case p.Wanted.Services[name] == nil:
+			if !slices.ContainsFunc(graph.leaders(name), func(leader string) bool { return steps[leader] != nil }) {
+				continue
+			}
+			step = p.planBystander(service)
+		case p.Records[name].Intercept != nil:
+			step = Step{Service: name, Action: Keep, Reason: "it is intercepted, and catches up when that ends", Digest: service.Digest(), Intercepted: true}
+		case service.IsProvided():
+			step = p.planProvided(service)
+		default:
+			step = planWanted(service)
+		}
+		for _, slot := range step.Slots {
+			p.started[slot.Keep] = slot.Start
+		}
+		if p.follow(&step, service, graph.callees[name]); step.Bystander != nil {
+			i := slices.IndexFunc(step.Follows, func(leader string) bool { return steps[leader] != nil })
+			if i < 0 {
+				continue
+			}
+			leaders[name] = steps[step.Follows[i]]
+		}
+		p.noteMove(step, service)
+		if steps[name] = &step; step.Starts() && !service.IsJob() {
+			starting = append(starting, name)
+		}
+	}
+	order = slices.DeleteFunc(order, func(name string) bool { return steps[name] == nil })
+	for _, name := range slices.Backward(order) {
+		steps[name].Alongside = starting
+		if p.warnOfRestarts(steps[name]); leaders[name] != nil {
+			leaders[name].Bystanders = append(leaders[name].Bystanders, *steps[name])
+		}
 	}
 	for _, name := range order {
-		switch service := p.Wanted.Services[name]; {
-		case name == p.Prepare:
-		case p.Records[name].Intercept != nil:
-			p.plan.Add(Step{Service: name, Action: Keep, Reason: "it is intercepted, and catches up when that ends", Digest: service.Digest(), Intercepted: true})
-		case service.IsProvided():
-			p.plan.Add(p.planProvided(service))
-		default:
-			p.plan.Add(step(service))
+		if step := *steps[name]; step.Bystander == nil || step.Action != Keep {
+			p.plan.Add(step)
 		}
 	}
 }

@@ -69,7 +69,7 @@ func drawWorld(t *rapid.T) (w *world, wanted *stack.Stack) {
 }
 
 func checkConverged(t *rapid.T, w *world, wanted *stack.Stack) {
-	again := w.plan(wanted, Options{RemoveOrphans: true})
+	again := w.plan(wanted, Options{RemoveOrphans: true, Asked: true})
 	for _, step := range again.Steps {
 		if step.Action != Run || wanted.Services[step.Service].Tutti.Job != stack.JobAlways {
 			t.Fatalf("there is still something to do: %+v", step)
@@ -99,7 +99,7 @@ func checkConverged(t *rapid.T, w *world, wanted *stack.Stack) {
 func TestApplyingAPlanLeavesNothingToDo(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w, wanted := drawWorld(t)
-		checkConverged(t, w.up(wanted, Options{RemoveOrphans: true}), wanted)
+		checkConverged(t, w.up(wanted, Options{RemoveOrphans: true, Asked: true}), wanted)
 	})
 }
 
@@ -111,7 +111,7 @@ func TestAPlanCutShortAtAnyPointIsFinishedByTheNext(t *testing.T) {
 			w := newWorld().up(before, Options{})
 			w.upFor(fuel, wanted, Options{RemoveOrphans: true})
 			finished = w.fuel > 0
-			checkConverged(t, w.up(wanted, Options{RemoveOrphans: true}), wanted)
+			checkConverged(t, w.up(wanted, Options{RemoveOrphans: true, Asked: true}), wanted)
 		}
 	})
 }

@@ -26,7 +26,7 @@ func RestartExisting(in Input, named []string) Plan {
 	}
 	p.each(func(service *stack.Service) Step {
 		return p.planExisting(service, func(instance stack.Instance, slot *Slot) cause {
-			if !instance.Live() && service.IsJob() && !slices.Contains(named, service.Name) {
+			if !instance.Live() && service.IsJob() && !slices.Contains(named, service.Name) || slices.Contains(in.Supporting, service.Name) {
 				return p.wake(service, instance, slot)
 			}
 			if !p.Resumed.IsZero() && instance.StartedAt.After(p.Resumed) {

@@ -181,12 +181,16 @@ func (p *planner) planSlot(service *stack.Service, digest string, index int, can
 	return slot, kept
 }
 
+const hostReplaced = "the container whose namespace or volumes it shares is replaced"
+
 // fit reports whether an instance can stay, and if not, why.
 func (p *planner) fit(service *stack.Service, digest string, instance stack.Instance) (cause, bool) {
 	differences, foreign := p.Survey.Foreign[instance.ID]
 	switch {
 	case instance.Broken:
 		return cause{action: Replace, reason: instance.Name + ": " + cmp.Or(instance.Error, "it is half removed")}, false
+	case slices.ContainsFunc(instance.Joined, func(host string) bool { return p.retired[host] }) && p.NoRecreate:
+		return cause{action: Replace, reason: hostReplaced}, false
 	case p.NoRecreate:
 		return cause{}, true
 	case foreign && len(differences) > 0:
@@ -200,7 +204,7 @@ func (p *planner) fit(service *stack.Service, digest string, instance stack.Inst
 	}
 	for _, host := range instance.Hosts {
 		if hosts := service.Hosts(); len(hosts) > 0 && (p.retired[host] || !p.exists(hosts, host)) {
-			return cause{action: Replace, reason: "the container whose namespace or volumes it shares is replaced"}, false
+			return cause{action: Replace, reason: hostReplaced}, false
 		}
 	}
 	for _, peer := range instance.Linked {
@@ -274,7 +278,10 @@ func (p *planner) wake(service *stack.Service, instance stack.Instance, slot *Sl
 		return start(Restart, "its working folder has been deleted and made anew")
 	case instance.Phase == stack.PhaseRunning:
 		if dependency := p.bouncedDependency(service); dependency != "" {
-			return start(Restart, "it restarts with "+dependency)
+			return start(Restart, RestartsWith(dependency))
+		}
+		if host := p.lostHost(service, instance); host != "" && !service.IsJob() {
+			return start(Restart, LostNamespace(host))
 		}
 		if slot.Hooks = record.Pending && len(service.Compose.PostStart) > 0; slot.Hooks {
 			return cause{action: Start, reason: "its post_start hooks may not have run"}
@@ -290,7 +297,7 @@ func (p *planner) wake(service *stack.Service, instance stack.Instance, slot *Sl
 	case !p.Resumed.IsZero() && instance.StartedAt.After(p.Resumed):
 	case service.Tutti.Job == stack.JobAlways:
 		return start(Run, "it is a job that runs every time")
-	case !service.IsJob() && (p.Rerun || record.Completed != cmp.Or(instance.Digest, record.Digest) || record.Completed == ""):
+	case !service.IsJob() && (p.Asked || record.Completed != cmp.Or(instance.Digest, record.Digest) || record.Completed == ""):
 		return start(Start, "it has exited")
 	}
 	return cause{action: Keep}

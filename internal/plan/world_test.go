@@ -83,9 +83,15 @@ func (w *world) upFor(fuel int, wanted *stack.Stack, options Options) {
 			w.effect(func() { delete(w.records, step.Service) })
 		}
 	}
-	order, _ := stack.Order(wanted.Names(), func(name string) []string { return wanted.Services[name].Dependencies() })
+	specs := maps.Clone(wanted.Services)
+	for _, step := range p.Steps {
+		if step.Bystander != nil {
+			specs[step.Service], steps[step.Service] = step.Bystander, step
+		}
+	}
+	order, _ := stack.Order(slices.Sorted(maps.Keys(specs)), func(name string) []string { return specs[name].Dependencies() })
 	for _, name := range order {
-		w.carryOut(wanted.Services[name], steps[name])
+		w.carryOut(specs[name], steps[name])
 	}
 }
 
@@ -164,11 +170,12 @@ func (w *world) create(service *stack.Service, step Step, slot Slot) string {
 		Digest: service.Digest(), Phase: stack.PhaseCreated, CreatedAt: w.now(), Unfinished: len(slot.Retire) > 0, Networks: map[string]string{},
 	}
 	for network := range maps.Values(service.Networks) {
-		i.Networks[network.Name] = w.survey.Networks[network.Name].ID
+		i.Networks[network.Name], i.Attached = w.survey.Networks[network.Name].ID, map[string]string{i.ID: network.Name}
 	}
 	for _, host := range service.Hosts() {
 		i.Hosts = append(i.Hosts, w.first(host).ID)
 	}
+	i.Joined, i.Command = i.Hosts, service.Compose.Command
 	for _, volume := range service.Compose.Volumes {
 		mount := stack.Mount{Source: cmp.Or(service.SourceAt(volume.Target), w.newID("vol")), Target: volume.Target, Volume: true, Anonymous: volume.Source == ""}
 		if len(slot.Retire) > 0 && !step.RenewVolumes {

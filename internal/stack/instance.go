@@ -93,12 +93,16 @@ type Instance struct {
 	// Networks maps the names of the attached networks to their ids, where those are known.
 	Networks map[string]string `json:"-"`
 	// Addresses are a container's own on those networks.
-	Addresses []string          `json:"-"`
-	Mounts    []Mount           `json:"-"`
-	Labels    map[string]string `json:"-"`
-	Origin    Origin            `json:"-"`
+	Addresses []string `json:"-"`
+	// Attached maps those that a name leads to, and that the engine may give to another, to their networks.
+	Attached map[string]string `json:"-"`
+	Mounts   []Mount           `json:"-"`
+	Labels   map[string]string `json:"-"`
+	Origin   Origin            `json:"-"`
 	// Hosts are the ids of the instances whose namespaces or volumes it shares.
 	Hosts []string `json:"-"`
+	// Joined are those of them whose namespaces it shares. It is in the ones that they had when it started.
+	Joined []string `json:"-"`
 	// Linked are the ids of the instances whose addresses it was given under their services' names.
 	Linked []string `json:"-"`
 	// Settings are those that can be changed on a live instance; Drift lists the ones that someone did change.

@@ -60,6 +60,12 @@ type Target interface {
 	Close()
 }
 
+// Follower is a Target on which a running instance can be left with what another has given up.
+type Follower interface {
+	// HoldsOldAddress reports whether an instance may have looked up an address that a service no longer has.
+	HoldsOldAddress(instance stack.Instance, service string) (bool, error)
+}
+
 // Type is one kind of target.
 type Type struct {
 	Name string

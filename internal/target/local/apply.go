@@ -73,7 +73,7 @@ func (r *rollout) openEarly(ctx context.Context) error {
 	}
 	// A relay that runs is the old instances' until they are gone.
 	var err error
-	if !r.routes.placement(r.Service.Name).Relayed || r.Impaired(r.Service.Name) != "" {
+	if !r.routes.placement(r.Service.Name).Relayed || r.relayProblem(r.Service.Name) != "" {
 		err = r.openRelay(ctx, r.Project, r.Service)
 	}
 	_ = r.routes.open(ctx, r.Service.Name) // an old instance may hold the port; Apply tries again when that is gone
@@ -82,7 +82,22 @@ func (r *rollout) openEarly(ctx context.Context) error {
 
 // Apply implements target.Target.
 func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, error) {
+	if change.Step.Bystander != nil && change.Step.Action == plan.Keep {
+		return nil, nil
+	}
 	r := t.newRollout(change)
+	if err := r.noteAddresses(ctx); err != nil {
+		return nil, err
+	}
+	ids, err := r.apply(ctx)
+	// An update that has failed or been cancelled half way has moved some replicas too.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	return ids, cmp.Or(err, r.updateProxies(ctx, true))
+}
+
+func (r *rollout) apply(ctx context.Context) ([]string, error) {
+	t := r.Target
 	if err := r.openEarly(ctx); err != nil {
 		return nil, err
 	}
@@ -170,6 +185,9 @@ func (r *rollout) inTurns(ctx context.Context, slots []*plan.Slot) error {
 		} else if err != nil {
 			return err
 		}
+		if len(slots) > 0 {
+			_ = r.updateProxies(ctx, false) // the end of the step tries again
+		}
 		if len(slots) > 0 && policy.Delay > 0 {
 			r.Progress(fmt.Sprintf("pausing %s before the next instance", policy.Delay))
 			if err := background.Sleep(ctx, policy.Delay); err != nil {
@@ -218,6 +236,7 @@ func (r *rollout) startFirst(ctx context.Context, slot *plan.Slot) error {
 		return errors.Join(err, r.abandon(ctx, slot.Keep))
 	}
 	r.update(slot.Keep, func(i *tracked) { i.held = false })
+	r.introduce(ctx)
 	if err := r.retire(ctx, slot.Retire, true); err != nil {
 		return err
 	}

@@ -26,6 +26,9 @@ func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (survey plan.S
 	if survey.Foreign, err = t.compareForeign(ctx, wanted); err != nil {
 		return survey, err
 	}
+	if survey.Stale, err = t.staleCallers(); err != nil {
+		return survey, err
+	}
 	survey.Unrelayed, err = t.unrelayed(ctx, slices.Collect(maps.Values(wanted.Services))...)
 	return survey, err
 }

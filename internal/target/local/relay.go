@@ -125,6 +125,34 @@ func (t *Target) refreshRelays(ctx context.Context) error {
 
 // Impaired implements target.Target.
 func (t *Target) Impaired(service string) string {
+	for _, instance := range t.view.Replicas(service) {
+		if problem := t.cutOff(instance); problem != "" && instance.Phase == stack.PhaseRunning {
+			return "it is cut off: " + problem
+		}
+	}
+	return t.relayProblem(service)
+}
+
+// cutOff says why an instance is alone in a namespace that it should share, or returns "".
+func (t *Target) cutOff(instance stack.Instance) string {
+	for _, id := range instance.Joined {
+		host, known := t.view.Get(id)
+		switch {
+		case !known && !docker.MadeByTutti(instance): // it may have joined a container outside the stack
+		case !known:
+			return "the container whose namespace it shares is gone"
+		case !host.Live():
+			return "it shares a namespace with " + host.Service + ", which does not run"
+		case host.StartedAt.After(instance.StartedAt):
+			return "it shares a namespace with " + host.Service + ", which has restarted since; `tutti start` joins them again"
+		case t.cutOff(host) != "":
+			return "it shares a namespace with " + host.Service + ", which is cut off too"
+		}
+	}
+	return ""
+}
+
+func (t *Target) relayProblem(service string) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.relaysDown[service] {

@@ -32,6 +32,9 @@ type Driver struct {
 	// portRanges serialises the starts that take a port from a range, which the engine does not do safely.
 	portRanges sync.Mutex
 
+	// Names is held while it is worked out who holds an address that a name has lost, and while they are told.
+	Names sync.Mutex
+
 	watchdog *watchdog
 
 	refreshing   sync.Mutex

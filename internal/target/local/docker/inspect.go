@@ -2,6 +2,7 @@ package docker
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"net"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
 
 	"tutti/internal/stack"
 	"tutti/internal/target/local/driver"
@@ -44,9 +46,14 @@ func instanceOf(c *container.InspectResponse, mounts []stack.Mount) stack.Instan
 	instance.CreatedAt, instance.StartedAt, instance.FinishedAt = parseTime(c.Created), parseTime(state.StartedAt), parseTime(state.FinishedAt)
 	instance.Image, instance.ImageID, instance.Command = c.Config.Image, c.Image, append([]string{c.Path}, c.Args...)
 	instance.Ports, instance.Mounts, instance.Settings = portsOf(c, m.Internal), mounts, settingsOf(c.HostConfig)
-	instance.Networks, instance.Backends = map[string]string{}, map[string]string{}
+	instance.Networks, instance.Attached, instance.Backends = map[string]string{}, map[string]string{}, map[string]string{}
 	if instance.Digest == "" {
 		instance.Hosts = sharedWith(c.HostConfig)
+	}
+	for _, host := range instance.Hosts {
+		if slices.Contains(namespacesOf(c.HostConfig), "container:"+host) {
+			instance.Joined = append(instance.Joined, host)
+		}
 	}
 	if !instance.Live() {
 		instance.Error = text.OneLine(state.Error)
@@ -75,7 +82,7 @@ func instanceOf(c *container.InspectResponse, mounts []stack.Mount) stack.Instan
 			instance.Networks[name] = settings.NetworkID
 			for _, address := range []netip.Addr{settings.IPAddress, settings.GlobalIPv6Address} {
 				if address.IsValid() {
-					instance.Addresses = append(instance.Addresses, address.String())
+					instance.Addresses, instance.Attached[address.String()] = append(instance.Addresses, address.String()), name
 				}
 			}
 		}
@@ -190,4 +197,13 @@ func settingsOf(host *container.HostConfig) map[string]string {
 		}
 	}
 	return settings
+}
+
+// InspectRelay returns the relay that carries a service's name as if it were an instance, which is empty if there is none.
+func (d *Driver) InspectRelay(ctx context.Context, project stack.Project, service string) (stack.Instance, error) {
+	found, err := d.api().ContainerInspect(ctx, project.Join(service, string(ServiceRelay)), client.ContainerInspectOptions{})
+	if err != nil {
+		return stack.Instance{}, plain(ignoreAbsent(err))
+	}
+	return instanceOf(&found.Container, nil), nil
 }

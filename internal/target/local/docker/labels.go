@@ -70,6 +70,9 @@ func isInstance(labels map[string]string) bool {
 	return labels[labelOneOff] != "" && labels[labelRelay] == ""
 }
 
+// MadeByTutti is false of a container that was only adopted.
+func MadeByTutti(instance stack.Instance) bool { return instance.Labels[labelDigest] != "" }
+
 func (d *Driver) ownFilter() client.Filters {
 	return make(client.Filters).Add("label", labelProject+"="+d.project)
 }

@@ -1,0 +1,200 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// A running service follows another if it lives in that one's namespaces, or may hold its address. So a step can
+// concern services that have not changed, and that the command has not selected.
+
+// move is what a step does to the addresses behind a service's name.
+type move int
+
+const (
+	stays move = iota
+	// mayMove is for a container that starts again: the engine often hands it the same address.
+	mayMove
+	// shrinks takes some addresses away. That matters to a proxy, which goes through all of them.
+	shrinks
+	moves
+)
+
+// HoldsAddress is the reason for restarting a caller of a service.
+func HoldsAddress(callee string) string { return "it may hold an old address of " + callee }
+
+// LostNamespace is the reason for restarting what lives in another service's namespaces.
+func LostNamespace(host string) string { return "it has to join the new namespaces of " + host }
+
+// bystanders returns the specs that the unselected services run with. One with a step of its own pending is left to that.
+func (p *planner) bystanders() map[string]*stack.Service {
+	specs := map[string]*stack.Service{}
+	for _, name := range p.Wanted.Unselected {
+		record, running := p.Records[name], slices.IndexFunc(p.replicas[name], stack.Instance.Live)
+		if running < 0 || record.Spec == nil || record.Intercept != nil || record.Spec.IsJob() || record.Spec.Kind() != stack.Container {
+			continue
+		}
+		if spec := cmp.Or(p.Earlier[p.replicas[name][running].Digest], record.Spec); !spec.Incomplete() && (!record.Pending || record.Failure != nil) {
+			specs[name] = spec
+		}
+	}
+	return specs
+}
+
+// planBystander changes nothing of an unselected service but the instances whose host is replaced.
+func (p *planner) planBystander(service *stack.Service) Step {
+	step := Step{Service: service.Name, Bystander: service, Rollout: service.Rollout(false)}
+	step.Rollout.StartFirst, step.Rollout.OnFailure = false, stack.Pause
+	why := cause{action: Keep, reason: "nothing changed"}
+	for _, instance := range p.replicas[service.Name] {
+		slot := Slot{Index: instance.Index, Keep: instance.ID}
+		switch {
+		case p.Survey.Cluster != nil, !instance.Live():
+			continue
+		case slices.ContainsFunc(instance.Joined, func(host string) bool { return p.retired[host] }):
+			slot.Keep, slot.Retire, slot.Start, p.retired[instance.ID] = "", []string{instance.ID}, !p.NoStart, true
+			why.consider(cause{action: Replace, reason: hostReplaced})
+		case p.lostHost(service, instance) != "" && !p.NoStart:
+			slot.Stop, slot.Start = true, true
+			why.consider(cause{action: Restart, reason: LostNamespace(p.lostHost(service, instance))})
+		}
+		step.Slots = append(step.Slots, slot)
+	}
+	step.Action, step.Reason = why.action, why.reason
+	p.assess(&step, service)
+	return step
+}
+
+// lostHost names the service whose namespace a running instance has lost or is about to lose, or returns "".
+func (p *planner) lostHost(service *stack.Service, instance stack.Instance) string {
+	for _, name := range service.NamespaceHosts() {
+		for _, host := range p.replicas[name] {
+			if slices.Contains(instance.Joined, host.ID) && (p.started[host.ID] || host.Live() && host.StartedAt.After(instance.StartedAt)) {
+				return name
+			}
+		}
+	}
+	return ""
+}
+
+// follow notes whom a service's step has to come after. Where it is sure that the service restarts for that, the
+// step says so. Even then it has no slot to show for it, since the addresses that there are at its turn decide.
+func (p *planner) follow(step *Step, service *stack.Service, callees []string) {
+	if step.Bystander != nil && step.Starts() {
+		step.Follows = service.NamespaceHosts()
+	}
+	if p.NoStart || service.IsJob() || step.Intercepted {
+		return
+	}
+	staying := slices.DeleteFunc(slices.Clone(p.replicas[service.Name]), func(i stack.Instance) bool {
+		return !i.Live() || p.retired[i.ID] || p.started[i.ID]
+	})
+	if p.Survey.Cluster != nil {
+		p.followOnCluster(step, service, callees, len(staying) > 0)
+		return
+	}
+	reloads := len(staying) > 0 && staying[0].RunsNginx()
+	expect := func(reason string) {
+		if len(staying) > 0 && step.Action == Keep {
+			step.Action, step.Reason, p.expected[service.Name] = Restart, reason, true
+			if len(staying) == 1 {
+				step.Downtime = downUntilReady
+			}
+		}
+	}
+	for _, callee := range callees {
+		move := p.moves[callee]
+		stale := slices.ContainsFunc(staying, func(i stack.Instance) bool { return slices.Contains(p.Survey.Stale[i.ID], callee) })
+		sure := stale || move == moves || move == shrinks && p.isProxy(service)
+		switch {
+		case move == stays && !stale, len(staying) == 0 && !step.Starts():
+			continue
+		case reloads:
+			if sure {
+				p.plan.Notices = append(p.plan.Notices, stack.Notice{Service: service.Name, Message: "its nginx is reloaded, since the addresses of " + callee + " change"})
+			}
+			if !step.Starts() { // the callee's own step reloads it
+				continue
+			}
+		case sure:
+			expect(HoldsAddress(callee))
+		case len(staying) > 0 && move == mayMove:
+			p.mayRestart[callee] = append(p.mayRestart[callee], service.Name)
+		}
+		step.Follows = append(step.Follows, callee)
+	}
+	for _, name := range service.Dependencies() {
+		shares := slices.Contains(service.NamespaceHosts(), name)
+		if p.restless[name] && (shares || service.Compose.DependsOn[name].Restart && step.Bystander == nil) {
+			if step.Follows = append(step.Follows, name); p.expected[name] {
+				expect(RestartsWith(name))
+			}
+		}
+	}
+	slices.Sort(step.Follows)
+	step.Follows = slices.Compact(step.Follows)
+	p.restless[service.Name] = len(staying) > 0 && len(step.Follows) > 0
+}
+
+// RestartsWith is the reason for restarting a service that asks for it in depends_on.
+func RestartsWith(dependency string) string { return "it restarts with " + dependency }
+
+// followOnCluster replaces a caller's pods, by its own strategy.
+func (p *planner) followOnCluster(step *Step, service *stack.Service, callees []string, runs bool) {
+	for _, callee := range callees {
+		switch move := p.moves[callee]; {
+		case move == stays, move == shrinks && !p.isProxy(service), !runs && step.Order.Empty():
+			continue
+		case p.Survey.Cluster.InRepository:
+			p.plan.Notices = append(p.plan.Notices, stack.Notice{Service: service.Name,
+				Message: HoldsAddress(callee) + "; list the ports of " + callee + " under `expose`, which gives it an address that lasts"})
+			continue
+		case runs && !replacesPods(*step) && stack.Value(cmp.Or(step.Order.Replicas, new(1))) > 0:
+			if step.Order.Renew, step.Order.EndsPods = true, true; step.Action == Keep {
+				step.Action, step.Reason = Restart, HoldsAddress(callee)+"; `expose` would give "+callee+" one that lasts"
+			}
+		}
+		step.Follows = append(step.Follows, callee)
+	}
+}
+
+func replacesPods(step Step) bool {
+	return step.Order.Renew || step.Order.EndsPods && step.Action != Scale
+}
+
+// noteMove records what a step means for those who follow the service.
+func (p *planner) noteMove(step Step, service *stack.Service) {
+	name, replicas := service.Name, p.replicas[service.Name]
+	live := func(id string) bool {
+		return slices.ContainsFunc(replicas, func(i stack.Instance) bool { return i.ID == id && i.Live() })
+	}
+	starts := func(slot Slot) bool { return slot.Start }
+	switch before := p.Records[name]; {
+	case service.Replicas() == 0 || p.NoStart:
+	case p.Survey.Cluster != nil:
+		resumes := !slices.ContainsFunc(replicas, stack.Instance.Live) && before.Digest != "" && stack.Value(step.Order.Replicas) > 0
+		if replaced := replacesPods(step) || len(step.Order.Delete) > 0 || resumes; !replaced && !step.Order.EndsPods || !service.Headless() && !before.Spec.Headless() {
+			break
+		} else if p.moves[name] = shrinks; replaced {
+			p.moves[name] = moves
+		}
+	case service.Relayed && stack.Value(before.Spec).Relayed && !p.Survey.Unrelayed[name] && slices.ContainsFunc(replicas, stack.Instance.Live):
+	case step.Rollout.StartFirst && slices.ContainsFunc(step.Slots, func(slot Slot) bool { return slot.Start && slices.ContainsFunc(slot.Retire, live) }):
+		p.moves[name] = moves
+	case slices.ContainsFunc(step.Surplus, live):
+		p.moves[name] = shrinks
+	case p.restless[name], p.Survey.Unrelayed[name], slices.ContainsFunc(step.Slots, starts) && (len(replicas) > 0 || before.Digest != "") && step.Action != Scale:
+		p.moves[name] = mayMove
+	}
+}
+
+// warnOfRestarts adds to a step the callers that it may turn out to restart.
+func (p *planner) warnOfRestarts(step *Step) {
+	if callers := p.mayRestart[step.Service]; len(callers) > 0 && step.Action != Keep {
+		step.Downtime = strings.TrimPrefix(step.Downtime+"; if it comes back at another address, that restarts "+text.List(callers), "; ")
+	}
+}
