@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
@@ -117,8 +116,10 @@ func (a *app) buildCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			options.Env = proc.Env(os.Environ()).With(p.BuildSecrets()...)
 			options.Args = types.NewMappingWithEquals(buildArgs).Resolve(types.Mapping(p.Env).Resolve)
+			named := p.Stack.Names()
+			p.Stack = p.Builds(options.Args)
+			options.Env = proc.Env(os.Environ()).With(p.BuildSecrets()...)
 			for flag, value := range passed {
 				if *value != "" {
 					options.Flags = append(options.Flags, "--"+flag+"="+*value)
@@ -130,7 +131,7 @@ func (a *app) buildCommand() *cobra.Command {
 			if check {
 				options.Flags = append(options.Flags, "--check")
 			}
-			return a.workOnImages(ctx, p.Stack, images.Build(p.Stack, options, pushing), f)
+			return a.workOnImages(ctx, p.Stack, images.Build(p.Stack, named, options, pushing), f)
 		}),
 	}
 	flags := command.Flags()
@@ -151,32 +152,19 @@ func (a *app) buildCommand() *cobra.Command {
 	return command
 }
 
-// loadImages loads the file for a command that needs no config or secret, with the services that the selected
-// builds start from.
+// loadImages loads the file for a command that needs no config or secret.
 func (a *app) loadImages(ctx context.Context, selection composefile.Selection) (*intent.Project, error) {
-	for {
-		loaded, err := composefile.Load(ctx, a.fileOptions(), selection)
-		if err != nil {
-			return nil, err
-		}
-		if settings, err := a.reader().Settings(loaded); err == nil && settings.Type != stack.Local { // the caller reports a wrong target
-			delete(loaded.Env, "DOCKER_DEFAULT_PLATFORM") // as for `up`, only the file says what a cluster runs
-		}
-		p, missing := &intent.Project{Loaded: loaded, Stack: loaded.Images()}, false
-		for _, name := range p.Stack.Names() {
-			for _, base := range p.Stack.Services[name].Bases() {
-				if p.Stack.Services[base] == nil && !slices.Contains(selection.Services, base) {
-					selection.Services, missing = slices.Concat(selection.Services, p.Stack.Names(), []string{base}), true
-				}
-			}
-		}
-		if !missing {
-			for _, warning := range loaded.Warnings {
-				a.console.warn(warning)
-			}
-			return p, nil
-		}
+	loaded, err := composefile.Load(ctx, a.fileOptions(), selection)
+	if err != nil {
+		return nil, err
 	}
+	if settings, err := a.reader().Settings(loaded); err == nil && settings.Type != stack.Local { // the caller reports a wrong target
+		delete(loaded.Env, "DOCKER_DEFAULT_PLATFORM") // as for `up`, only the file says what a cluster runs
+	}
+	for _, warning := range loaded.Warnings {
+		a.console.warn(warning)
+	}
+	return &intent.Project{Loaded: loaded, Stack: loaded.Images()}, nil
 }
 
 func (a *app) pullCommand() *cobra.Command {

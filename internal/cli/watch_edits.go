@@ -222,6 +222,9 @@ func (w *watching) accept(ctx context.Context, next *edition, edited []string) e
 			if was := earlier.Stack.Services[name]; was != nil && !request.NoBuild && service.IsBuilt() && stack.DigestOf(was.Compose.Build) != stack.DigestOf(service.Compose.Build) {
 				w.notef("%s: rebuilding, since its build section changed", name)
 				w.queue.hurry(work{rebuildWork, []string{name}})
+			} else if was != nil && !request.NoBuild && service.IsBuilt() && stack.DigestOf(was.Builders) != stack.DigestOf(service.Builders) {
+				w.notef("%s: rebuilding, since a build that it needs changed", name)
+				w.queue.hurry(work{rebuildWork, []string{name}})
 			}
 		}
 	} else if w.edits.complaint != "" {

@@ -43,7 +43,7 @@ func (l *Loaded) Deployable(ctx context.Context, target stack.Target) (*stack.De
 			notices = append(notices, stack.Notice{Service: name, Field: "provider.options.shared", Message: "has no effect on a cluster, where the resource gets a server of its own"})
 		}
 	}
-	d := &stack.Deployable{Stack: s, Target: target, Whole: l.whole(), Credentials: l.credentials()}
+	d := &stack.Deployable{Stack: s, Target: target, Whole: l.whole(away.builders(nil)), Credentials: l.credentials()}
 	if target.Type == stack.GitOps {
 		d.Credentials, d.Whole.PlainCredentials = l.withWrittenCredentials(ctx, d.Credentials)
 	}
@@ -167,7 +167,7 @@ func (l *Loaded) credentials() []string {
 	return slices.Sorted(slices.Values(values))
 }
 
-func (l *Loaded) whole() stack.Outline {
+func (l *Loaded) whole(all builders) stack.Outline {
 	o := stack.Outline{Volumes: l.declaredVolumes(), Configs: sortedKeys(l.project.Configs), Secrets: sortedKeys(l.project.Secrets)}
 	o.Builds = map[string]*stack.Service{}
 	networks := map[string]bool{}
@@ -177,7 +177,7 @@ func (l *Loaded) whole() stack.Outline {
 		}
 		if service.Build != nil {
 			o.Built = append(o.Built, l.imageName(&service))
-			build := &stack.Service{Name: service.Name, Image: l.imageName(&service), BuildSecrets: l.buildSecrets(service.Build)}
+			build := &stack.Service{Name: service.Name, Image: l.imageName(&service), BuildSecrets: l.buildSecrets(service.Build), From: all[service.Name].From}
 			build.Compose.Build, build.Compose.Platform, build.Compose.PullPolicy = service.Build, service.Platform, service.PullPolicy
 			o.Builds[service.Name] = build
 		}

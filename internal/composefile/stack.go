@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -53,6 +54,7 @@ func (l *Loaded) Stack() (*stack.Stack, []stack.Notice, error) {
 	if err := cmp.Or(b.addReferred(result), l.addUses(result)); err != nil {
 		return nil, nil, err
 	}
+	l.addBuilders(result.Services, nil)
 	if len(l.project.Jobs) > 0 {
 		b.notices = append(b.notices, stack.Notice{Field: "jobs", Message: "the top-level `jobs` are not supported and will not run; make each a service with x-tutti.job"})
 	}
@@ -137,6 +139,19 @@ func (l *Loaded) Images() *stack.Stack {
 		if l.isSelected(name) && (service.Image != "" || service.Build != nil) {
 			service.Platform = cmp.Or(service.Platform, l.Env["DOCKER_DEFAULT_PLATFORM"])
 			result.Services[name] = &stack.Service{Name: name, Compose: service, Image: l.imageName(&service), BuildSecrets: l.buildSecrets(service.Build)}
+		}
+	}
+	return result
+}
+
+// Builds is Images with the services that the selected builds start from. args are those of the command line.
+func (l *Loaded) Builds(args types.MappingWithEquals) *stack.Stack {
+	result := l.Images()
+	maps.DeleteFunc(result.Services, func(_ string, s *stack.Service) bool { return s.Compose.Build == nil })
+	all := l.builders(args)
+	for name := range stack.Reach(result.Names(), all.basesOf) {
+		if b, builds := all[name]; builds {
+			result.Services[name] = b.Service(name)
 		}
 	}
 	return result

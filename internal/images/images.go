@@ -4,6 +4,7 @@ package images
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 
@@ -16,6 +17,8 @@ type Work struct {
 	wants func(*stack.Service) bool
 	// do returns how it ended.
 	do func(ctx context.Context, engine *docker.Driver, service *stack.Service, progress func(string)) (string, error)
+	// basesOf, if set, lists the images that have to be done before a service's.
+	basesOf func(*stack.Service) []string
 }
 
 // Result says what has become of one image.
@@ -48,25 +51,31 @@ const mostAtOnce = 8
 
 // Run works on the selected images side by side, and tells say how each is getting on, by its index.
 func (w Work) Run(ctx context.Context, engine *docker.Driver, selected []*stack.Service, say func(i int, outcome stack.Outcome, detail string)) []Result {
-	results, done, slots := make([]Result, len(selected)), map[string]chan struct{}{}, make(chan struct{}, mostAtOnce)
-	for _, service := range selected {
-		done[service.Name] = make(chan struct{})
+	results, done, slots := make([]Result, len(selected)), make([]chan struct{}, len(selected)), make(chan struct{}, mostAtOnce)
+	for i := range done {
+		done[i] = make(chan struct{})
+	}
+	do := func(i int) (string, error) {
+		for j, earlier := range selected[:i] {
+			if w.basesOf == nil || !slices.Contains(w.basesOf(selected[i]), stack.ImageName(earlier.Image)) {
+				continue
+			}
+			if <-done[j]; results[j].Failure != nil { // it would start from an older image of that name
+				return "", &stack.Failure{Reason: "it is built from the image of " + earlier.Name + ", which has failed"}
+			}
+		}
+		slots <- struct{}{}
+		defer func() { <-slots }()
+		return w.do(ctx, engine, selected[i], func(line string) { say(i, stack.OutcomeRunning, line) })
 	}
 	var group sync.WaitGroup
 	for i, service := range selected {
 		group.Go(func() {
-			defer close(done[service.Name])
-			for _, base := range service.Bases() {
-				if done[base] != nil {
-					<-done[base]
-				}
-			}
-			slots <- struct{}{}
-			defer func() { <-slots }()
+			defer close(done[i])
 			result := &results[i]
 			result.Service, result.Image = service.Name, service.Image
 			var err error
-			if result.Result, err = w.do(ctx, engine, service, func(line string) { say(i, stack.OutcomeRunning, line) }); err == nil {
+			if result.Result, err = do(i); err == nil {
 				say(i, stack.OutcomeSucceeded, result.Result)
 				return
 			}

@@ -56,7 +56,9 @@ func (p *Project) CheckService(name string) error {
 // BuildSecrets returns the variables that builds read secrets from, which may come from .env.
 func (p *Project) BuildSecrets() []string {
 	var env []string
-	builders := p.Stack.Services
+	builders := map[string]*stack.Service{}
+	maps.Copy(builders, p.Stack.Services)
+	maps.Copy(builders, p.Stack.Builders())
 	if p.Stack.Away != nil {
 		builders = p.Stack.Away.Whole.Builds
 	}

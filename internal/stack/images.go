@@ -20,6 +20,20 @@ func (s *Service) ImageMounts() (sources []string) {
 	return sources
 }
 
+// Companions lists the other images that the service's hooks run and that it mounts.
+func (s *Service) Companions() []string {
+	images := s.ImageMounts()
+	for _, hook := range s.Compose.PreStart {
+		if hook.Image != "" {
+			images = append(images, hook.Image)
+		}
+	}
+	return images
+}
+
+// ImageName leaves out the tag that goes without saying.
+func ImageName(image string) string { return strings.TrimSuffix(image, ":latest") }
+
 // ImageIDs maps the names of the images that the service runs or mounts to their ids, as far as they are resolved.
 func (s *Service) ImageIDs() map[string]string {
 	ids := map[string]string{}
@@ -45,11 +59,16 @@ func (s *Stack) ImageKey(service *Service) ImageKey {
 	return ImageKey{name, service.Compose.Platform}
 }
 
-// Builds reports whether one of the stack's services builds an image. The stack may be nil.
+// Builds reports whether one of the stack's services, or a builder that it needs, builds an image. The stack may be nil.
 func (s *Stack) Builds(image string) bool {
 	for _, service := range Value(s).Services {
-		if service.IsBuilt() && strings.TrimSuffix(service.Image, ":latest") == strings.TrimSuffix(image, ":latest") {
+		if service.IsBuilt() && ImageName(service.Image) == ImageName(image) {
 			return true
+		}
+		for _, b := range service.Builders {
+			if ImageName(b.Image) == ImageName(image) {
+				return true
+			}
 		}
 	}
 	return false

@@ -5,15 +5,9 @@ import (
 	"slices"
 )
 
-// Narrowed selects some services, with those whose images they are built from.
+// Narrowed selects some services, and nothing that they depend on.
 func (s *Stack) Narrowed(names []string) *Stack {
-	needed := Reach(names, func(name string) []string {
-		if service := s.Services[name]; service != nil {
-			return service.Bases()
-		}
-		return nil
-	})
-	part := s.Filter(func(name string) bool { return needed[name] })
+	part := s.Filter(func(name string) bool { return slices.Contains(names, name) })
 	if s.Away != nil {
 		s.keepReferred(part)
 	}

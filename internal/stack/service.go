@@ -32,6 +32,10 @@ type Service struct {
 	Files    []File                         `json:"files"`
 	// BuildSecrets are the sources of `build.secrets`, without their values.
 	BuildSecrets map[string]types.SecretConfig `json:"build_secrets"`
+	// From maps the names in its Dockerfile that mean other services' images to those services, and Builders holds
+	// every service whose build it needs, selected or not. No revision has either.
+	From     map[string]string  `json:"from"`
+	Builders map[string]Builder `json:"builders"`
 	// Image is the name that the service's image is pulled or built under.
 	Image string `json:"image"`
 	// ImageID is empty until the target has resolved Image.
@@ -178,16 +182,4 @@ func (s *Service) SourceAt(target string) string {
 func (s *Service) Inherits(mount Mount) bool {
 	declared := slices.ContainsFunc(s.Compose.Volumes, func(v types.ServiceVolumeConfig) bool { return v.Target == mount.Target })
 	return s.Kind() == Container && mount.Anonymous && (mount.FromImage || declared) && s.SourceAt(mount.Target) == ""
-}
-
-// Bases lists the services whose images the service's build starts from.
-func (s *Service) Bases() []string {
-	var names []string
-	for _, source := range Value(s.Compose.Build).AdditionalContexts {
-		if name, ok := strings.CutPrefix(source, types.ServicePrefix); ok {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	return names
 }

@@ -27,6 +27,9 @@ func Fingerprint(project stack.Project, service *stack.Service, bases map[string
 	if err := digestPaths(&build, project.Dir, bases); err != nil {
 		return "", &stack.Failure{Reason: "its build cannot be read: " + err.Error(), Next: "check `build`; what the image does not need belongs in .dockerignore"}
 	}
+	for name, base := range service.From {
+		build.AdditionalContexts[name] = types.ServicePrefix + base + "@" + bases[base]
+	}
 	// These say how to build, or name things of this machine.
 	build.SSH, build.CacheFrom, build.CacheTo, build.Tags = nil, nil, nil, nil
 	return stack.DigestOf(sources{build, service.Compose.Platform}), nil

@@ -54,7 +54,7 @@ func (d *Driver) blankProxies(own types.MappingWithEquals) types.MappingWithEqua
 
 // Build builds a service's image, and leaves it on the engine whichever builder made it.
 func (d *Driver) Build(ctx context.Context, project stack.Project, service *stack.Service, options BuildOptions) error {
-	b, err := d.chooseBuilder(ctx, project.Dir, options, needsBuildKit(service.Compose.Build, options))
+	b, err := d.chooseBuilder(ctx, project.Dir, options, needsBuildKit(service.Compose.Build, options) || renamesBases(service, options))
 	if err != nil {
 		return err
 	}
@@ -72,6 +72,10 @@ func (d *Driver) Build(ctx context.Context, project stack.Project, service *stac
 		options.Args = d.blankProxies(service.Compose.Build.Args).OverrideBy(options.Args)
 	}
 	if b.kind != withBuildx {
+		if pulls(service, options) && len(localBases(project, service, options)) > 0 {
+			options.Progress("without buildx, this build pulls no newer images: that would replace the base that was built here")
+			service, options.Pull = withoutPull(service), false
+		}
 		var dropped []string
 		if service, dropped = d.withoutBuildKit(service); len(dropped) > 0 {
 			options.Progress("without buildx, this build passes over " + text.List(dropped))
@@ -193,12 +197,9 @@ func buildArguments(project stack.Project, service *stack.Service, options Build
 			variables = append(variables, entry)
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(build.AdditionalContexts)) {
-		source := build.AdditionalContexts[name]
-		if other, ok := strings.CutPrefix(source, types.ServicePrefix); ok {
-			source = bases[other]
-		}
-		add("build-context", name+"="+source)
+	contexts := namedContexts(service, bases)
+	for _, name := range slices.Sorted(maps.Keys(contexts)) {
+		add("build-context", name+"="+contexts[name])
 	}
 	for _, secret := range build.Secrets {
 		source, id := service.BuildSecrets[secret.Source], "id="+cmp.Or(secret.Target, secret.Source)
@@ -239,7 +240,7 @@ func buildArguments(project stack.Project, service *stack.Service, options Build
 	add("provenance", build.Provenance)
 	add("sbom", build.SBOM)
 	addIf("no-cache", build.NoCache || options.NoCache)
-	addIf("pull", build.Pull || options.Pull)
+	addIf("pull", pulls(service, options))
 	return slices.Concat(args, options.Flags, []string{"--", build.Context}), variables
 }
 
