@@ -151,3 +151,31 @@ func TestClusterRollbackRunsExactlyItsRevisionAfterARename(t *testing.T) {
 	})
 	equal(t, "the deployments", p.objects("deployments"), "deployment.apps/new deployment.apps/other")
 }
+
+func TestRollbackRemovesOnlyWhatCameLaterOrTookItsPlace(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	write := func(file, name, seconds string) {
+		p.write(file, "services: {"+name+": {command: sleep "+seconds+", x-tutti: {process: true}}}")
+	}
+	for _, revision := range [][2]string{{"left", "600"}, {"app", "600"}, {"app", "601"}} {
+		write("compose.yaml", revision[0], revision[1])
+		p.run("up", "-d")
+	}
+	p.run("rollback", "2", "--dry-run").says("update app").omits("remove left")
+
+	write("other.yaml", "other", "600")
+	p.run("-f", "other.yaml", "up", "-d", "--remove-orphans")
+	p.run("rollback", "3", "--dry-run").says("create app", "remove other")
+}
+
+func TestCopiesOfSecretsGoWithTheirRevisions(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose("services: {app: {image: busybox, scale: 0, network_mode: none, secrets: [key]}}\nsecrets: {key: {file: ./key}}")
+	for revision := range 22 {
+		p.write("key", strings.Repeat("k", revision+1))
+		p.run("up", "-d")
+	}
+	equal(t, "copies", len(p.storedCopies()), 20)
+}
