@@ -61,7 +61,7 @@ func TestClusterFailsEarlyOnACrashLoopButNotOnMemory(t *testing.T) {
 	  hungry: {image: busybox, command: [sh, -c, 'x=0123456789; while :; do x=$$x$$x; done'], mem_limit: 16m, stop_grace_period: 0s, healthcheck: {test: [CMD, 'false']}}
 	  front: {` + idlePod + `, depends_on: {crash: {condition: service_healthy}}}`)
 	p.try("up", "-d", "--wait-timeout", "600").exits(1).
-		says(" times | KeyError: DATABASE_URL", "✗ crash failed: crash loop: exited with code 3", "| starting", "Revision 1 is still serving").
+		says("its last line: KeyError: DATABASE_URL", "✗ crash failed: crash loop: exited with code 3", "| starting", "Revision 1 is still serving").
 		says("out of memory: it was killed at its limit of 16Mi").omits("hungry failed", "was not ready")
 	p.run("why", "hungry").says("out of memory", "raise its memory limit")
 }
