@@ -236,7 +236,7 @@ func TestRevisionThatIsNeverReadyServesNothing(t *testing.T) {
 		broken := p.with("VERSION=broken", "SICK=1", "TIMEOUT=2s")
 
 		broken.try("up", "-d").exits(1).says("✗ api failed: it was not ready in 2s", "feeling sick", "Revision 1 is still serving. Next: tutti logs api")
-		equal(t, "state", p.service("api").State, "failed")
+		equal(t, "state", p.service("api").State, "degraded")
 		p.run("logs", "api").omits("served while sick")
 		p.run("history", "2").says("1 instance started", "failed: "+p.name+"-api-1")
 		p.try("scale", "api=2").exits(2).says("in the middle of an update")

@@ -72,7 +72,7 @@ func TestNeededServerThatExitedCleanlyStartsAgain(t *testing.T) {
 			}
 			p.run("up", "-d")
 			billing.write("quit", "")
-			billing.awaitState("api", "completed")
+			billing.awaitState("api", "failed")
 			p.run("plan").says("start stack " + billing.name)
 			p.run("up", "-d")
 			equal(t, "the needed server", billing.service("api").State, "ready")

@@ -33,24 +33,22 @@ func (p *project) composeApps(yaml string) {
 	p.compose(head + yaml)
 }
 
-// lateCrash passes its check, and in version 2 crashes two seconds later.
-const lateCrash = `
-	services:
-	  api:
-	    <<: *app
-	    command:
-	      - sh
-	      - -c
-	      - >-
-	        rm -f $$SCRATCH/asked; echo "starting $$V"; until test -e $$SCRATCH/asked; do sleep 0.1; done;
-	        test $$V != 2 && exec sleep 600; sleep 2; echo "panic: nil map"; exit 2
-	    healthcheck: {test: [CMD-SHELL, "sleep 0.2; touch $$SCRATCH/asked"], interval: 5s}
-	    restart: unless-stopped
-	    x-tutti: *kind`
-
 func TestACrashAfterTheCheckHasPassedFailsWait(t *testing.T) {
 	onEveryTarget(t, func(t *testing.T, p *project) {
-		p.composeApps(lateCrash)
+		// It passes its check, and in version 2 crashes two seconds later.
+		p.composeApps(`
+			services:
+			  api:
+			    <<: *app
+			    command:
+			      - sh
+			      - -c
+			      - >-
+			        rm -f $$SCRATCH/asked; echo "starting $$V"; until test -e $$SCRATCH/asked; do sleep 0.1; done;
+			        test $$V != 2 && exec sleep 600; sleep 2; echo "panic: nil map"; exit 2
+			    healthcheck: {test: [CMD-SHELL, "sleep 0.2; touch $$SCRATCH/asked"], interval: 5s}
+			    restart: unless-stopped
+			    x-tutti: *kind`)
 		p.run("up", "-d")
 		failed := p.with("V=2").try("up", "--wait", "--rollback-on-failure").exits(1).says("✗ api failed", "exited with code 2", "Rolled back: revision 1")
 		_, evidence, _ := strings.Cut(failed.stderr, "✗ api failed")

@@ -15,7 +15,7 @@ import (
 
 // rules are what the operation asks of a service before it counts as up.
 func (c *convergence) rules(n *node) readiness.Rules {
-	rules := readiness.Rules{Service: n.service, Began: c.began, Timeout: c.request.WaitTimeout, End: c.deadline, Hold: c.request.Wait, IsNew: c.hasStarted}
+	rules := readiness.Rules{Service: n.service, Began: c.began, Timeout: c.request.WaitTimeout, End: c.deadline, Hold: c.holds.Load, IsNew: c.hasStarted}
 	if c.deploys() {
 		rules.Monitor = c.monitor(n)
 	}
@@ -66,7 +66,8 @@ func (c *convergence) await(ctx context.Context, n *node, w waiter) (_ stack.Sta
 			c.showParts(n, seen.Workload, w.observe == nil && (f.Met && !w.goal.Started || f.Failure != nil))
 		}
 		if f.Failure != nil {
-			return "", waited, c.withEvidence(c.ctx, n.service.Name, f.Failure, seen.Workload)
+			c.addEvidence(c.ctx, n.service.Name, f.Failure, seen.Workload)
+			return "", waited, f.Failure
 		}
 		c.tell(n, f)
 		if f.Met && !w.guards {

@@ -221,7 +221,7 @@ func (c *convergence) run(ctx context.Context) error {
 	switch {
 	case c.request.Plan.Prepare != "":
 		c.notice(stack.Notice{Service: c.request.Plan.Prepare, Message: "it goes ahead although " + failed.Error()})
-	case c.request.Wait, c.request.RollbackOnFailure, failed.wantsRollback: // these ask for every service, as Compose's --wait does
+	case c.holds.Load(), c.request.RollbackOnFailure, failed.wantsRollback: // these ask for every service, as Compose's --wait does
 		return failed
 	}
 	return undelivered

@@ -64,13 +64,12 @@ func (r *runner) culprit(service string, failure *stack.Failure) (found stack.In
 	return found, ok
 }
 
-// withEvidence adds the last lines of the run that has failed. workload is nil off a cluster.
-func (r *runner) withEvidence(ctx context.Context, service string, failure *stack.Failure, workload *stack.Workload) *stack.Failure {
+// addEvidence adds the last lines of the run that has failed. workload is nil off a cluster.
+func (r *runner) addEvidence(ctx context.Context, service string, failure *stack.Failure, workload *stack.Workload) {
 	if instance, ok := r.culprit(service, failure); ok {
 		crashed := crashExplains(instance, time.Now()) || stack.Value(workload).Crashes > 0
 		if failure.Lines = r.lastLines(ctx, instance, crashed); len(failure.Lines) == 0 && instance.Error != "" && workload == nil {
 			failure.Next = mendAndRetry // it never ran, so its log has nothing to add
 		}
 	}
-	return failure
 }

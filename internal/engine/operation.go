@@ -50,6 +50,8 @@ type operation struct {
 	// deletions is the data that its plan deletes, and held what that leaves only because outsiders use it.
 	deletions []plan.Deletion
 	held      heldData
+	// holds is set once a request that it serves has asked with --wait.
+	holds atomic.Bool
 	// planned is set once its intent is stored.
 	planned atomic.Bool
 	// needGraph holds the uses of this stack and of those that it summons.
@@ -97,6 +99,7 @@ func newOperation(r *runner, request Request, key [sha256.Size]byte, fresh bool)
 	for _, instance := range r.view.All() {
 		op.preexisting[instance.ID] = true
 	}
+	op.holds.Store(request.Wait)
 	op.ctx, op.cancel = context.WithCancelCause(r.engine.lifetime)
 	return op
 }

@@ -125,7 +125,7 @@ func (q Request) Stacks() (stacks []*stack.Stack) {
 // key is equal for requests that ask for the same thing.
 func (q Request) key() [sha256.Size]byte {
 	q = q.storable()
-	q.ID, q.Yes, q.Connection = "", false, nil
+	q.ID, q.Yes, q.Wait, q.Connection = "", false, false, nil
 	if app := stack.Value(q.Stack).App; app != nil {
 		q.Stack = new(*q.Stack)
 		q.Stack.App = app.Kept()

@@ -107,7 +107,7 @@ func (r *runner) evidence(ctx context.Context, service ServiceStatus, withLog bo
 		failure = *stored
 	case stack.Value(workload).Cause != nil && service.State != stack.Waiting:
 		if failure = *workload.Cause; withLog {
-			r.withEvidence(ctx, service.Name, &failure, workload)
+			r.addEvidence(ctx, service.Name, &failure, workload)
 		}
 		failure.Service = service.Name
 	case blamed:

@@ -21,7 +21,8 @@ type track struct {
 	// upAt is when the run upRun was first seen to serve, and period how long it then has to last.
 	upAt, upRun time.Time
 	period      time.Duration
-	// asker names the setting that asks for the period.
+	// hold is the period that --wait would ask for, and asker names the setting that asks for the present one.
+	hold   time.Duration
 	asker  string
 	warned bool
 	// pod is set where a cluster runs its checks, and replaces it if it ends.
@@ -129,13 +130,13 @@ func (t *track) lapse(s standing, now time.Time) string {
 // hold is for an instance that serves.
 func (w *Wait) hold(s standing, t *track, goal Goal, now time.Time) standing {
 	if t.needsPorts = false; t.upAt.IsZero() {
-		t.upAt, t.upRun, t.period = now, s.StartedAt, 0
+		t.upAt, t.upRun, t.period, t.hold = now, s.StartedAt, 0, 0
 		if w.IsNew(s.Instance) {
-			t.period, t.asker = w.Monitor, "update_config.monitor"
-			if hold := holdFor(w.checks(s.Instance, t), now.Sub(s.UpSince)); w.Hold && hold > t.period {
-				t.period, t.asker = hold, "--wait"
-			}
+			t.period, t.asker, t.hold = w.Monitor, "update_config.monitor", holdFor(w.checks(s.Instance, t), now.Sub(s.UpSince))
 		}
+	}
+	if t.hold > t.period && w.Hold() {
+		t.period, t.asker = t.hold, "--wait"
 	}
 	if goal.Stay > t.period {
 		t.period, t.asker = goal.Stay, "update_config.monitor"

@@ -21,9 +21,10 @@ type Rules struct {
 	End     time.Time
 	// Allowed, if set, takes the place of the service's own time limit.
 	Allowed time.Duration
-	// Monitor is how long a new instance must stay up. Hold, which is --wait, asks for its check's interval too.
+	// Monitor is how long a new instance must stay up. Hold reports whether anyone has asked, with --wait, for its
+	// check's interval too.
 	Monitor time.Duration
-	Hold    bool
+	Hold    func() bool
 	// IsNew reports whether the operation has started an instance's present run.
 	IsNew func(stack.Instance) bool
 }

@@ -129,6 +129,9 @@ func listening(open bool) stack.Listening {
 // play looks only when the instance changes or a finding asks for it, so a wait that forgets to ask ends late.
 func (w *world) play() (outcome string, at time.Duration) {
 	w.rules.Began, w.rules.IsNew = epoch, func(stack.Instance) bool { return true }
+	if w.rules.Hold == nil {
+		w.rules.Hold = func() bool { return false }
+	}
 	if w.rules.Timeout > 0 {
 		w.rules.End = epoch.Add(w.rules.Timeout)
 	}
@@ -175,6 +178,8 @@ func checked(interval time.Duration) func(*stack.Service) {
 	}
 }
 
+func yes() bool { return true }
+
 func job(spec *stack.Service)  { spec.Tutti.Job = stack.JobAlways }
 func lazy(spec *stack.Service) { spec.Tutti.Lazy = true }
 func withEndpoint(spec *stack.Service) {
@@ -195,7 +200,7 @@ func saying(answer string) func(time.Duration) string {
 
 func TestWait(t *testing.T) {
 	plain, quick, held := Rules{Service: service()}, Rules{Service: service(checked(2 * s))}, Goal{Held: true}
-	waiting := func(interval time.Duration) Rules { return Rules{Service: service(checked(interval)), Hold: true} }
+	waiting := func(interval time.Duration) Rules { return Rules{Service: service(checked(interval)), Hold: yes} }
 	const stalled = "its check keeps failing, and it has been idle for 10s"
 	for name, test := range map[string]struct {
 		world
@@ -237,9 +242,9 @@ func TestWait(t *testing.T) {
 
 		"a hold":                    {world{rules: waiting(2 * s), goal: held, program: program{passesAt: s}}, "ready", 3 * s, nil, true},
 		"the longest hold":          {world{rules: waiting(time.Minute), goal: held, program: program{passesAt: s}}, "ready", 6 * s, nil, true},
-		"a hold in a start_period":  {world{rules: Rules{Service: service(checked(s), withStartPeriod), Hold: true}, goal: held, program: program{passesAt: s}}, "ready", 5 * s, nil, true},
+		"a hold in a start_period":  {world{rules: Rules{Service: service(checked(s), withStartPeriod), Hold: yes}, goal: held, program: program{passesAt: s}}, "ready", 5 * s, nil, true},
 		"a hold holds up no one":    {world{rules: waiting(2 * s), program: program{passesAt: s}}, "ready", s, nil, true},
-		"no check, no hold":         {world{rules: Rules{Service: service(), Hold: true}, goal: held}, "running", 500 * ms, nil, true},
+		"no check, no hold":         {world{rules: Rules{Service: service(), Hold: yes}, goal: held}, "running", 500 * ms, nil, true},
 		"a crash in the hold":       {world{rules: waiting(5 * s), goal: held, program: program{runs: []time.Duration{2 * s}, code: 2, restarts: true}}, "exited with code 2 after 2s, within the 5s of --wait", 2 * s, nil, true},
 		"a crash that is told late": {world{rules: waiting(5 * s), goal: held, lag: 4 * s, program: program{runs: []time.Duration{4 * s}, code: 2}}, "exited with code 2", 8 * s, nil, false},
 		"a crash in monitor":        {world{rules: Rules{Service: service(), Monitor: 5 * s}, goal: held, program: program{runs: []time.Duration{3 * s}, code: 2, restarts: true}}, "exited with code 2 after 3s, within the 5s of update_config.monitor", 3 * s, nil, true},
@@ -274,7 +279,8 @@ func TestWaitIsNeitherCredulousNorHasty(t *testing.T) {
 		return time.Duration(rapid.IntRange(1, most).Draw(t, label)) * 100 * ms
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		w := world{rules: Rules{Service: service(withEndpoint), Hold: rapid.Bool().Draw(t, "wait")}, goal: Goal{Held: true}, pod: rapid.Bool().Draw(t, "pod")}
+		waits := rapid.Bool().Draw(t, "wait")
+		w := world{rules: Rules{Service: service(withEndpoint), Hold: func() bool { return waits }}, goal: Goal{Held: true}, pod: rapid.Bool().Draw(t, "pod")}
 		w.busyFor = tenths(t, 90, "busy")
 		w.listensAt, w.passesAt, w.restarts, w.code = w.busyFor, w.busyFor, w.pod || rapid.Bool().Draw(t, "restarts"), rapid.IntRange(0, 2).Draw(t, "code")
 		var period time.Duration
@@ -282,7 +288,7 @@ func TestWaitIsNeitherCredulousNorHasty(t *testing.T) {
 			w.rules.Monitor, period = 5*s, 5*s
 		}
 		if interval := tenths(t, 100, "interval"); rapid.Bool().Draw(t, "checked") {
-			if checked(interval)(w.rules.Service); w.rules.Hold {
+			if checked(interval)(w.rules.Service); waits {
 				period = max(period, min(interval, 5*s))
 			}
 		}

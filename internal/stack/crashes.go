@@ -94,11 +94,11 @@ func (r Runs) Observe(i Instance, backoff Backoff, watched bool, now time.Time) 
 	}
 	span := max(i.FinishedAt.Sub(began), 0)
 	first, later := spread(span, unseen, backoff, runs, i.FinishedAt.Sub(i.StartedAt))
-	crashes := slices.Clone(before.Crashes[max(0, len(before.Crashes)-keptCrashes):])
+	r.Crashes = slices.Clone(before.Crashes[max(0, len(before.Crashes)-keptCrashes):])
 	if last.Lasted = later; unseen > 1 {
-		crashes, last.Count = append(crashes, Crash{At: last.At.Add(first - span), Lasted: first, Reason: last.Reason, Count: 1}), unseen-1
+		r.Crashes, last.Count = append(r.Crashes, Crash{At: last.At.Add(first - span), Lasted: first, Reason: last.Reason, Count: 1}), unseen-1
 	}
-	r.Crashes, r.CrashFrom, r.CrashUntil = append(crashes, last), r.LogFrom, i.FinishedAt
+	r.Crashes, r.CrashFrom, r.CrashUntil = append(r.Crashes, last), r.LogFrom, i.FinishedAt
 	if runs {
 		if r.CrashFrom = before.LogFrom; unseen > 1 || before.Started.IsZero() {
 			r.CrashFrom = i.FinishedAt.Add(-later - time.Second)
