@@ -68,6 +68,27 @@ func TestEngineCallersKeepReachingAName(t *testing.T) {
 	equal(t, "the proxy's process", p.instance("proxy").PID, proxy)
 }
 
+func TestEngineKeepsAddressesWhereItCan(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose(`
+		x-idle: &idle {image: busybox, init: true, command: [sleep, "600"], environment: {V: "${V:-1}"}}
+		services:
+		  a: {<<: *idle, expose: [80]}
+		  b: {<<: *idle, expose: [80]}
+		  worker: {<<: *idle, deploy: {update_config: {order: start-first, monitor: 0s}}}
+		  front: {<<: *idle, environment: {}, depends_on: [a, b, worker]}`)
+	addresses := func() string {
+		return p.other("docker", "inspect", "-f", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", p.name+"-a-1", p.name+"-b-1")
+	}
+	p.run("up", "-d")
+	before, front := addresses(), p.instance("front").PID
+	p.with("V=2").run("up", "-d", "a", "b")
+	equal(t, "the addresses", addresses(), before)
+	p.with("V=2").run("up", "-d")
+	equal(t, "the caller's process", p.instance("front").PID, front)
+}
+
 func TestAProxyThatCannotBeReloadedFailsTheUpdate(t *testing.T) {
 	t.Parallel()
 	p := newDockerProject(t)
@@ -104,7 +125,7 @@ func TestEngineSharersFollowTheirHost(t *testing.T) {
 		services:
 		  vpn: {<<: *idle, environment: {V: "${V:-1}"}}
 		  app: {<<: *idle, network_mode: "service:vpn", depends_on: [vpn]}
-		  debug: {<<: *idle, pid: "service:app", depends_on: [app]}`)
+		  debug: {<<: *idle, init: false, stop_grace_period: 0s, pid: "service:app", depends_on: [app]}`)
 	joined := func() {
 		t.Helper()
 		namespace := func(service, kind string) string {

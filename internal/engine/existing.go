@@ -131,8 +131,10 @@ func (op *operation) startExisting(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if request.Kind == Restart {
-		if err := op.checkEnding(ctx, op.lostWith(p.Steps...)); err != nil {
+	// A `start` ends running pods only where it has to restart a caller.
+	ending := slices.DeleteFunc(slices.Clone(p.Steps), func(step plan.Step) bool { return request.Kind == Start && len(step.Follows) == 0 })
+	if len(ending) > 0 {
+		if err := op.checkEnding(ctx, op.lostWith(ending...)); err != nil {
 			return err
 		}
 	}

@@ -55,7 +55,7 @@ func (p *planner) planBystander(service *stack.Service) Step {
 		switch {
 		case p.Survey.Cluster != nil, !instance.Live():
 			continue
-		case slices.ContainsFunc(instance.Joined, func(host string) bool { return p.retired[host] }):
+		case len(service.Hosts()) > 0 && slices.ContainsFunc(instance.Joined, func(host string) bool { return p.retired[host] || !p.exists(service.Hosts(), host) }):
 			slot.Keep, slot.Retire, slot.Start, p.retired[instance.ID] = "", []string{instance.ID}, !p.NoStart, true
 			why.consider(cause{action: Replace, reason: hostReplaced})
 		case p.lostHost(service, instance) != "" && !p.NoStart:
@@ -117,7 +117,8 @@ func (p *planner) follow(step *Step, service *stack.Service, callees []string) {
 			if sure {
 				p.plan.Notices = append(p.plan.Notices, stack.Notice{Service: service.Name, Message: "its nginx is reloaded, since the addresses of " + callee + " change"})
 			}
-			if !step.Starts() { // the callee's own step reloads it
+			// The callee's own step reloads it. One that waits for that step anyway restarts if no nginx was found in it.
+			if _, waits := service.Compose.DependsOn[callee]; !waits && !step.Starts() {
 				continue
 			}
 		case sure:
@@ -146,7 +147,11 @@ func RestartsWith(dependency string) string { return "it restarts with " + depen
 // followOnCluster replaces a caller's pods, by its own strategy.
 func (p *planner) followOnCluster(step *Step, service *stack.Service, callees []string, runs bool) {
 	for _, callee := range callees {
-		switch move := p.moves[callee]; {
+		move := p.moves[callee]
+		if p.Records[service.Name].Pending && p.Records[callee].Spec.Headless() && p.olderThan(service.Name, callee) {
+			move = moves // an operation has ended between the two
+		}
+		switch {
 		case move == stays, move == shrinks && !p.isProxy(service), !runs && step.Order.Empty():
 			continue
 		case p.Survey.Cluster.InRepository:
@@ -160,6 +165,13 @@ func (p *planner) followOnCluster(step *Step, service *stack.Service, callees []
 		}
 		step.Follows = append(step.Follows, callee)
 	}
+}
+
+// olderThan reports whether a service has a running instance from before one of another's.
+func (p *planner) olderThan(service, other string) bool {
+	return slices.ContainsFunc(p.replicas[service], func(own stack.Instance) bool {
+		return slices.ContainsFunc(p.replicas[other], func(i stack.Instance) bool { return own.Live() && i.Live() && own.StartedAt.Before(i.CreatedAt) })
+	})
 }
 
 func replacesPods(step Step) bool {
@@ -177,10 +189,12 @@ func (p *planner) noteMove(step Step, service *stack.Service) {
 	case service.Replicas() == 0 || p.NoStart:
 	case p.Survey.Cluster != nil:
 		resumes := !slices.ContainsFunc(replicas, stack.Instance.Live) && before.Digest != "" && stack.Value(step.Order.Replicas) > 0
-		if replaced := replacesPods(step) || len(step.Order.Delete) > 0 || resumes; !replaced && !step.Order.EndsPods || !service.Headless() && !before.Spec.Headless() {
-			break
-		} else if p.moves[name] = shrinks; replaced {
+		switch {
+		case step.Order.Empty(), !service.Headless() && !before.Spec.Headless():
+		case replacesPods(step), len(step.Order.Delete) > 0, resumes:
 			p.moves[name] = moves
+		case step.Order.EndsPods:
+			p.moves[name] = shrinks
 		}
 	case service.Relayed && stack.Value(before.Spec).Relayed && !p.Survey.Unrelayed[name] && slices.ContainsFunc(replicas, stack.Instance.Live):
 	case step.Rollout.StartFirst && slices.ContainsFunc(step.Slots, func(slot Slot) bool { return slot.Start && slices.ContainsFunc(slot.Retire, live) }):
@@ -194,7 +208,8 @@ func (p *planner) noteMove(step Step, service *stack.Service) {
 
 // warnOfRestarts adds to a step the callers that it may turn out to restart.
 func (p *planner) warnOfRestarts(step *Step) {
-	if callers := p.mayRestart[step.Service]; len(callers) > 0 && step.Action != Keep {
+	callers := p.mayRestart[step.Service]
+	if step.KeepsAddress = len(callers) > 0; step.KeepsAddress && step.Action != Keep {
 		step.Downtime = strings.TrimPrefix(step.Downtime+"; if it comes back at another address, that restarts "+text.List(callers), "; ")
 	}
 }

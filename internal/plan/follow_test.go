@@ -74,6 +74,42 @@ func TestACallerThatWasLeftWithAnOldAddressRestarts(t *testing.T) {
 	}
 }
 
+func TestCallersOfAHeadlessServiceRollAfterIt(t *testing.T) {
+	rendered := func(clusterIP string) trait {
+		return func(s *stack.Service) {
+			s.Rendering = &stack.Rendering{Objects: `[{"metadata": {"name": "api"}, "spec": {"clusterIP": "` + clusterIP + `"}}]`}
+		}
+	}
+	mentions := env("URL", "http://api:8080")
+	for name, test := range map[string]struct {
+		api, caller        trait
+		rolls, interrupted bool
+		want               bool
+	}{
+		"headless":           {api: rendered("None"), caller: mentions, rolls: true, want: true},
+		"with a port":        {api: rendered(""), caller: mentions, rolls: true},
+		"only ordered":       {api: rendered("None"), caller: after("api", false), rolls: true},
+		"unchanged":          {api: rendered("None"), caller: mentions},
+		"after interruption": {api: rendered("None"), caller: mentions, interrupted: true, want: true},
+	} {
+		wanted, w := stackOf(service("api", test.api), service("c", test.caller)), newWorld()
+		w.survey.Cluster = &ClusterSurvey{Services: map[string]Standing{}}
+		for _, s := range []*stack.Service{wanted.Services["c"], wanted.Services["api"]} {
+			pod := w.instances[w.create(s, Step{}, Slot{Index: 1})]
+			pod.Phase, pod.StartedAt = stack.PhaseRunning, w.now()
+			w.records[s.Name] = stack.Record{Spec: s, Digest: s.Digest(), Pending: test.interrupted && s.Name == "c"}
+			w.survey.Cluster.Services[s.Name] = Standing{Workload: &stack.Workload{Service: s.Name, Digest: s.Digest(), Replicas: 1, Ready: 1}, Rolls: true}
+		}
+		if test.rolls {
+			w.survey.Cluster.Services["api"].Workload.Digest = "earlier"
+		}
+		p := w.plan(wanted, Options{})
+		if slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Service == "c" && s.Order.Renew && slices.Equal(s.Follows, []string{"api"}) }) != test.want {
+			t.Errorf("%s: %s", name, describe(p))
+		}
+	}
+}
+
 func TestOnlyAnUpThatWasAskedForRunsAOneShotAgain(t *testing.T) {
 	wanted := stackOf(service("a"))
 	w := newWorld().up(wanted, Options{})

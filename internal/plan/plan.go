@@ -191,6 +191,8 @@ type Step struct {
 	// Bystanders, and changes neither its record's spec nor a revision.
 	Bystander  *stack.Service `json:"-"`
 	Bystanders []Step         `json:"-"`
+	// KeepsAddress is set where another address would restart a caller.
+	KeepsAddress bool `json:"-"`
 	// Alongside names the services that the plan starts, for which a proxy may be waiting.
 	Alongside []string `json:"-"`
 }

@@ -203,6 +203,9 @@ func (r *rollout) stopFirst(ctx context.Context, slot *plan.Slot) error {
 	if err := r.create(ctx, slot); err != nil {
 		return err
 	}
+	if slot.Start {
+		defer r.takeTurn(ctx, slot.Stop || slices.ContainsFunc(slot.Retire, r.live))()
+	}
 	if err := r.retire(ctx, slot.Retire, r.live(slot.Keep) || len(r.Step.Slots) > 1); err != nil {
 		return err
 	}
@@ -225,8 +228,9 @@ func (r *rollout) startFirst(ctx context.Context, slot *plan.Slot) error {
 	}
 	r.update(slot.Keep, func(i *tracked) { i.held = !i.raw.Live() })
 	defer r.update(slot.Keep, func(i *tracked) { i.held = false })
+	endTurn := r.takeTurn(ctx, false)
 	err := r.start(ctx, slot)
-	if err == nil {
+	if endTurn(); err == nil {
 		err = r.Await(ctx, slot.Keep, r.Step.Rollout.Monitor)
 	}
 	if err == nil {

@@ -57,8 +57,15 @@ func (t *Target) changeLeases(service string, relay *stack.Instance, change func
 	return now, t.notes.Save(leasesKey(service), now)
 }
 
-func (t *Target) noteLeases(service string, relay *stack.Instance) error {
-	_, err := t.changeLeases(service, relay, nil)
+// noteLeases stores a service's leases, and which of the instances that are about to stop have no port to call.
+func (t *Target) noteLeases(service string, stopping []stack.Instance) error {
+	silent := slices.DeleteFunc(slices.Clone(stopping), func(i stack.Instance) bool { return len(i.Attached) == 0 || !uncalled(i) })
+	_, err := t.changeLeases(service, nil, func(l leases) {
+		for address, held := range l {
+			held.Uncalled = held.Uncalled || slices.ContainsFunc(silent, func(i stack.Instance) bool { return i.ID == held.Instance && i.StartedAt.Equal(held.Run) })
+			l[address] = held
+		}
+	})
 	return err
 }
 
@@ -141,7 +148,7 @@ func (t *Target) neighbours(service string, keep func(caller stack.Instance, net
 
 // introduce has nginx learn of a new instance before the old one stops, so that it has somewhere to turn meanwhile.
 func (r *rollout) introduce(ctx context.Context) {
-	if !r.named() || r.Service.Relayed {
+	if !r.named() || r.Service.Relayed || !slices.ContainsFunc(r.view.Replicas(r.Service.Name), func(i stack.Instance) bool { return i.Live() && !uncalled(i) }) {
 		return
 	}
 	proxies := r.neighbours(r.Service.Name, func(caller stack.Instance, networks map[string]string) bool {

@@ -24,6 +24,8 @@ type lease struct {
 	Relay bool      `json:"relay,omitempty"`
 	// Surplus is set where its replica has gone with no successor.
 	Surplus bool `json:"surplus,omitempty"`
+	// Uncalled is set where nothing listened at it.
+	Uncalled bool `json:"uncalled,omitempty"`
 	// Reloaded lists the instances whose nginx has looked the name up again since, and Done is set once all have.
 	Reloaded []string `json:"reloaded,omitempty"`
 	Done     bool     `json:"done,omitempty"`
@@ -91,7 +93,7 @@ func (l leases) lost() []string {
 // reaches reports whether a caller, which is on these networks, has been able to look the address up.
 func (l lease) reaches(caller stack.Instance, networks map[string]string) bool {
 	_, shared := networks[l.Network]
-	return shared && caller.Phase == stack.PhaseRunning && caller.StartedAt.Before(l.Until) && !slices.Contains(l.Reloaded, caller.ID)
+	return shared && !l.Uncalled && caller.Phase == stack.PhaseRunning && caller.StartedAt.Before(l.Until) && !slices.Contains(l.Reloaded, caller.ID)
 }
 
 func (l leases) heldBy(caller stack.Instance, networks map[string]string) bool {

@@ -84,7 +84,7 @@ func (t *Target) stopInstances(ctx context.Context, removal target.Removal, othe
 	}
 	removal.Progress("stopping")
 	// Only a container that still exists tells when it gave up its addresses. A full disk must not hold up a stop.
-	_ = t.noteLeases(removal.Service.Name, nil)
+	_ = t.noteLeases(removal.Service.Name, live)
 	defer func() { _ = t.noteLeases(removal.Service.Name, nil) }()
 	var backends []string
 	for _, instance := range live {

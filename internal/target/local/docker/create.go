@@ -36,6 +36,11 @@ func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) 
 	if err != nil {
 		return "", err
 	}
+	release, err := d.fixAddresses(ctx, r, c)
+	defer release()
+	if err != nil {
+		return "", err
+	}
 	if c.Predecessor != nil && c.Predecessor.Kind == stack.Container {
 		r.Name = stack.ShortID(c.Predecessor.ID) + "_" + r.Name
 	}

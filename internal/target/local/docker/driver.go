@@ -4,6 +4,7 @@ package docker
 import (
 	"context"
 	"math"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
 	"github.com/moby/moby/client/pkg/versions"
+	"golang.org/x/sync/semaphore"
 
 	"tutti/internal/background"
 	"tutti/internal/stack"
@@ -34,12 +36,14 @@ type Driver struct {
 
 	// Names is held while it is worked out who holds an address that a name has lost, and while they are told.
 	Names sync.Mutex
+	turns *semaphore.Weighted
 
 	watchdog *watchdog
 
 	refreshing   sync.Mutex
 	mu           sync.Mutex
 	entries      map[string]*entry
+	reserved     map[netip.Addr]bool
 	reconnecting bool
 	watching     bool
 	lifetime     context.Context
@@ -58,6 +62,7 @@ func New(connection target.Connection, project string, sink driver.Sink) (*Drive
 		return nil, err
 	}
 	d := &Driver{link: link, connection: connection, project: project, sink: sink, calls: make(chan struct{}, 12), entries: map[string]*entry{}}
+	d.turns, d.reserved = semaphore.NewWeighted(everyone), map[netip.Addr]bool{}
 	d.lifetime, d.close = context.WithCancel(context.Background())
 	d.watchdog, guard.ping = guard, func() error { return d.ping(d.lifetime) }
 	return d, nil

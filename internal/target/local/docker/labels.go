@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/netip"
 	"strconv"
 	"strings"
 
@@ -56,6 +57,8 @@ type meta struct {
 	// Internal lists the ports that are published only for tutti.
 	Internal []int    `json:"internal,omitempty"`
 	Hosts    []string `json:"hosts,omitempty"`
+	// Addresses are those that it has asked Podman for, by network. A container that is stopped does not tell them.
+	Addresses map[string]netip.Addr `json:"addresses,omitempty"`
 	// Named lists the volumes that the file names although they look anonymous, as one that was rescued does.
 	Named []string `json:"named,omitempty"`
 	// On Triton, Linked holds the ids of the containers that it is linked to, and HTTP the endpoints that speak that.

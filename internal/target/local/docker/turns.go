@@ -1,0 +1,28 @@
+package docker
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// everyone is the weight of a turn that is shared with none.
+	everyone = 1 << 30
+	// turnPatience keeps a container that is slow to stop from holding up the others.
+	turnPatience = 2 * time.Second
+)
+
+// TakeTurn is for the time from a container's stop to its successor's start. Docker hands out the lowest free address,
+// so one that has that time alone mostly gets its own back. The result ends the turn.
+func (d *Driver) TakeTurn(ctx context.Context, alone bool) (end func()) {
+	weight := int64(1)
+	if alone {
+		weight = everyone
+	}
+	ctx, cancel := context.WithTimeout(ctx, turnPatience)
+	defer cancel()
+	if d.onPodman() || d.turns.Acquire(ctx, weight) != nil {
+		return func() {}
+	}
+	return func() { d.turns.Release(weight) }
+}
