@@ -38,7 +38,7 @@ var trialFile = template.Must(template.New("").Parse(`
 	    command: [$SERVER]
 	    environment: {VERSION: {{.Version}} }
 	    depends_on: [ticket, store {{- if not .Host}}, cache{{end}}]
-	    deploy: {replicas: 2, update_config: {order: start-first}}
+	    deploy: {replicas: 2, update_config: {order: start-first, monitor: 0s}}
 	    x-tutti: {process: {{.Host}}, endpoints: {http: {port_env: PORT}}, ready: {http: /healthz}}
 	  extra-{{.Version}}:
 	    <<: *base

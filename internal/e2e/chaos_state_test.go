@@ -34,7 +34,7 @@ func newSurvivor(p *project) *survivor {
 	file := "services:" + hostServer("host", "host", "") + server("front", "front", `environment: {HOST_URL: "{{host.url}}"}`) + `
 		  seed: {command: "echo ran >> seeded", x-tutti: {process: true, job: once}}`
 	if p.containers {
-		file += strings.Replace(server("relayed", "relayed", ""), "command:", "deploy: {update_config: {order: start-first}}, command:", 1)
+		file += strings.Replace(server("relayed", "relayed", ""), "command:", "deploy: {update_config: {order: start-first, monitor: 0s}}, command:", 1)
 	}
 	p.compose(file)
 	p.run("up", "-d")

@@ -100,7 +100,7 @@ func TestChaosUpdatesLeaveAllFlat(t *testing.T) {
 
 // updateInARow compares the end with the time after the first updates. slack is how much each measure may grow.
 func updateInARow(t *testing.T, p *project, first, all int, slack map[string]int) {
-	p.compose("services:" + strings.Replace(server("api", "${VERSION:-0}", ""), "command:", "deploy: {update_config: {order: start-first}}, command:", 1))
+	p.compose("services:" + strings.Replace(server("api", "${VERSION:-0}", ""), "command:", "deploy: {update_config: {order: start-first, monitor: 0s}}, command:", 1))
 	p.run("up", "-d")
 	atRest := p.abort(p.residents())
 	p.run("up", "-d")

@@ -131,7 +131,7 @@ func TestDashboardActsOnServicesAndInstances(t *testing.T) {
 		first := p.service("web").Instances[0]
 		b.click("button", "Stop "+p.name+"-web-1")
 		b.sees("[data-instance="+first.Name+"]", "stopped")
-		b.sees(".graph [data-state=stopped]", "web")
+		b.sees(".graph [data-state=degraded]", "web")
 		equal(t, "the other instance", p.service("web").Instances[1].State, "ready")
 		if !p.containers {
 			equal(t, "what the new instance inherited", p.served("ONLY_IN_THIS_SHELL"), "kept")

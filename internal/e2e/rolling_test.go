@@ -24,7 +24,7 @@ const rollingAPI = `
 	    environment: {VERSION: "${VERSION:-0}", SICK: "${SICK:-}"}
 	    deploy:
 	      replicas: ${REPLICAS:-1}
-	      update_config: {order: "${ORDER:-start-first}", failure_action: "${ACTION:-pause}"}
+	      update_config: {order: "${ORDER:-start-first}", failure_action: "${ACTION:-pause}", monitor: 0s}
 	    x-tutti:
 	      process: $HOST
 	      endpoints: {http: {port_env: PORT}}

@@ -221,7 +221,7 @@ const tritonStack = `services:
 	    environment: {API_PASSWORD: only-its-own}
 	    configs: [motto]
 	    depends_on: {seed: {condition: service_completed_successfully}}
-	    deploy: {update_config: {order: start-first}}
+	    deploy: {update_config: {order: start-first, monitor: 0s}}
 	    x-tutti: {endpoints: {http: {port: 80}}, ready: {http: /}}
 	  front:
 	    image: busybox
