@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net"
 	"strings"
 	"testing"
 )
@@ -192,6 +193,23 @@ func TestAStoppedReplicaLeavesItsServiceServing(t *testing.T) {
 	p.run("ps").says("degraded", "2 of 3 replicas serving")
 	p.try("why", "--exit-code").exits(3).says("web is degraded", "web-2: stopped", "Next: tutti start web")
 	equal(t, "the outcomes", p.outcomes(), "1 succeeded")
+}
+
+func TestAFailureBeforeAnyChangeLeavesItsServiceServing(t *testing.T) {
+	t.Parallel()
+	p, port := newDockerProject(t), freePort(t)
+	taken, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+	must(t, err)
+	defer taken.Close()
+	p.compose(`services: {web: {build: {dockerfile_inline: "FROM busybox\nRUN ${STEP:-true}"}, command: sleep 600, ports: ["127.0.0.1:${PORT:-}:80"]}}`)
+	p.run("up", "-d")
+	for _, fault := range []string{"STEP=false", fmt.Sprint("PORT=", port)} {
+		p.with(fault).try("up", "-d", "--build").exits(1).says("Revision 1 is still serving")
+		p.run("ps").says("degraded", "it is still serving; ").omits("failed  ")
+		p.try("why", "--exit-code").exits(3).says("web is degraded", "Revision 1 is still serving")
+	}
+	p.run("up", "-d")
+	p.run("why", "--exit-code")
 }
 
 func TestEngineTellsAStopWithNoDaemonFromACrash(t *testing.T) {

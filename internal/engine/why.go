@@ -105,7 +105,7 @@ func (r *runner) evidence(ctx context.Context, service ServiceStatus, withLog bo
 	switch stored := service.record.Failure; {
 	case stored != nil && service.hasFailed():
 		failure = *stored
-	case stack.Value(workload).Cause != nil && service.State != stack.Waiting:
+	case stack.Value(workload).Cause != nil && service.State != stack.Waiting && (!workload.TriesAgain() || len(instance.Crashes) == 0):
 		if failure = *workload.Cause; withLog {
 			r.addEvidence(ctx, service.Name, &failure, workload)
 		}

@@ -94,7 +94,7 @@ func (w *Wait) stand(i stack.Instance, pod bool, goal Goal, now time.Time) stand
 	s.detail = s.verdict.Describe()
 	switch runs := i.Phase == stack.PhaseRunning && i.Unknown == "" && !i.Stopping; {
 	case s.verdict.State == stack.Restarting:
-		s.detail = fmt.Sprintf("%s; restart %d", i.Exit(), i.Restarts)
+		s.detail = restarting(i)
 	case !runs:
 	case job:
 		s.detail = "running"
@@ -107,6 +107,8 @@ func (w *Wait) stand(i stack.Instance, pod bool, goal Goal, now time.Time) stand
 	}
 	return s
 }
+
+func restarting(i stack.Instance) string { return fmt.Sprintf("%s; restart %d", i.Exit(), i.Restarts) }
 
 // lapse says how an instance has failed to stay up for its period, or returns "".
 func (t *track) lapse(s standing, now time.Time) string {
@@ -226,7 +228,9 @@ func lacksProgram(output string) bool {
 func (w *Wait) awaitCheck(s standing, t *track, now time.Time) standing {
 	checks, age := w.checks(s.Instance, t), now.Sub(s.UpSince)
 	if s.again = s.UpSince.Add(quietStart); s.verdict.State == stack.Starting && age < quietStart {
-		s.detail = "starting"
+		if s.detail = "starting"; s.crashes > 0 {
+			s.detail = restarting(s.Instance)
+		}
 	}
 	if checks.Healthcheck == nil || t.pod && checks.Ready != nil { // which is then the probe that fails
 		return s

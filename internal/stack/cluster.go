@@ -46,3 +46,6 @@ type Workload struct {
 	Installing int
 	Unfinished bool
 }
+
+// TriesAgain reports whether all that is known against the workload is that a container which runs again has crashed.
+func (w *Workload) TriesAgain() bool { return w.State == Starting && w.Crashes > 0 }

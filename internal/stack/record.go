@@ -170,7 +170,8 @@ func (r Record) judgeWorkload(seen Observed, blockers []string, now time.Time) V
 // JudgeWorkload is the cluster's verdict on a workload, but no better than tutti's on its pods.
 func (o Observed) JudgeWorkload(now time.Time) Verdict {
 	pods := slices.DeleteFunc(o.Current(), func(i Instance) bool { return i.Phase != PhaseRunning })
-	if worst := worstOf(pods, len(pods) > 1, now); o.Workload.State.Up() && (worst.Reason != "" || !worst.State.OK()) {
+	worst := worstOf(pods, len(pods) > 1, now)
+	if w := o.Workload; w.State.Up() && (worst.Reason != "" || !worst.State.OK()) || w.TriesAgain() && worst.State == Starting && worst.Reason != "" {
 		return worst
 	}
 	return o.Workload.Verdict

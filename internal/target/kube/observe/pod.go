@@ -144,7 +144,9 @@ func (l *look) readHealth(m *member, pod *corev1.Pod) {
 	switch ready := conditionOf(pod, corev1.PodReady); {
 	case ready.Status != corev1.ConditionTrue:
 		m.Health, m.CheckOutput = stack.HealthPending, cmp.Or(m.trouble.Check, m.trouble.Reason)
-		m.CheckFails = m.trouble.Check != ""
+		if m.CheckFails = m.trouble.Check != ""; m.trouble.crashes > 0 && m.Restarts > 0 { // the core tells of its own crashes
+			m.CheckOutput = m.trouble.Check
+		}
 		if ready.LastTransitionTime.After(m.StartedAt) { // it has been ready in this run
 			m.Health = stack.HealthFailing
 		}

@@ -62,9 +62,9 @@ func mayFollowStop(code int) bool { return slices.Contains([]int{0, 137, 143, 25
 // missedEvents asks for those of a container that ended before it was first seen, as far as the engine still has them.
 func (d *Driver) missedEvents(ctx context.Context, c *container.InspectResponse) (missed []events.Message) {
 	restarted := c.State.Running && !c.State.Restarting && c.RestartCount > 0
-	// Podman has no event for most stops, so its exits would all pass for crashes.
-	doubtful := c.State.Status == container.StateExited && mayFollowStop(c.State.ExitCode) && !d.onPodman()
-	if !restarted && !doubtful || d.onTriton() {
+	doubtful := c.State.Status == container.StateExited && mayFollowStop(c.State.ExitCode)
+	// Podman stops reading its events at once if the range has already ended.
+	if !restarted && !doubtful || d.onTriton() || d.onPodman() {
 		return nil
 	}
 	// The engine answers when its own clock reaches the end of the range.
