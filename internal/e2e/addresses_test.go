@@ -74,7 +74,7 @@ func TestEngineKeepsAddressesWhereItCan(t *testing.T) {
 	p.compose(`
 		x-idle: &idle {image: busybox, init: true, command: [sleep, "600"], environment: {V: "${V:-1}"}}
 		services:
-		  a: {<<: *idle, expose: [80]}
+		  a: {<<: *idle, expose: [80], command: [httpd, -f, -h, /etc]}
 		  b: {<<: *idle, expose: [80]}
 		  worker: {<<: *idle, deploy: {update_config: {order: start-first, monitor: 0s}}}
 		  front: {<<: *idle, environment: {}, depends_on: [a, b, worker]}`)
@@ -83,8 +83,11 @@ func TestEngineKeepsAddressesWhereItCan(t *testing.T) {
 	}
 	p.run("up", "-d")
 	before, front := addresses(), p.instance("front").PID
+	call := func() { p.run("exec", "-T", "front", "timeout", "4", "wget", "-qO-", "http://a/hosts") } // a stale ARP entry lasts longer
+	call()
 	p.with("V=2").run("up", "-d", "a", "b")
 	equal(t, "the addresses", addresses(), before)
+	call()
 	p.with("V=2").run("up", "-d")
 	equal(t, "the caller's process", p.instance("front").PID, front)
 }

@@ -216,7 +216,7 @@ func (r *rollout) reloadCallers(ctx context.Context, service string) error {
 		if now, _ := r.view.Get(callers[i].ID); err != nil && now.Live() && !now.Stopping && now.StartedAt.Equal(callers[i].StartedAt) {
 			return &stack.Failure{
 				Reason: callers[i].Name + " may hold an old address of " + service + ", and its nginx cannot be reloaded: " + err.Error(),
-				Next:   "read why in `tutti logs " + callers[i].Service + "`, mend that, and run `tutti up`",
+				Next:   "read why in `tutti logs " + callers[i].Service + "`: nginx refuses a mistake, and the name of a stopped service; then run `tutti up`",
 			}
 		} else if done {
 			reloaded[i] = callers[i].ID

@@ -50,6 +50,10 @@ func (d *Driver) fixAddresses(ctx context.Context, r *request, c driver.Creation
 			settings := r.attachments[i].settings
 			settings.IPAMConfig = new(stack.Value(settings.IPAMConfig))
 			settings.IPAMConfig.IPv4Address, r.meta.Addresses[config.Name] = address, address
+			// Podman does not announce a new MAC address, so callers would go on sending to the old one for half a minute.
+			if len(settings.MacAddress) == 0 {
+				settings.MacAddress = append(network.HardwareAddr{0x02, 0x74}, address.AsSlice()...)
+			}
 		}
 	}
 	r.Config.Labels = containerLabels(c, r.meta)
