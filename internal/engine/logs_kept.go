@@ -108,7 +108,7 @@ func (r *runner) failedLogs(query LogQuery) (all []stack.LogLine) {
 			return beside
 		}
 		all = append(all, note(lines[0], "wrote this in revision %d, which failed:\n"))
-		all = append(append(all, lines...), note(lines[len(lines)-1], "of revision %d ends here\n"))
+		all = append(append(all, lines...), note(lines[len(lines)-1], "the log of revision %d ends here\n"))
 	}
 	return all
 }
