@@ -27,6 +27,7 @@ type Terms struct {
 	ID          string `json:"id,omitempty" doc:"An id of your own for the operation, so that asking again starts nothing new."`
 	Plan        string `json:"plan,omitempty" doc:"The digest of the plan that was shown. If the plan is another by now, nothing is done."`
 	Yes         bool   `json:"yes,omitempty" doc:"As --yes: agree to what needs consent, and go ahead where the plan says needs_yes."`
+	Wait        bool   `json:"wait,omitempty" doc:"Also see each new instance hold, as --wait does."`
 	WaitTimeout int    `json:"wait_timeout,omitempty" minimum:"0" doc:"Seconds to wait for readiness."`
 }
 
@@ -115,6 +116,7 @@ func (c *call) submit(w wish, terms Terms, wanted *intent.Wanted) (accepted subm
 		return accepted, typed(problemConsent, http.StatusUnprocessableEntity, "the app "+lacking[0].App+" needs consent; to agree to what errors lists, set yes", lacking)
 	}
 	wanted.Approve()
+	wanted.Request.Wait = terms.Wait
 	wanted.Request.ID, wanted.Request.WaitTimeout = terms.ID, time.Duration(max(0, terms.WaitTimeout))*time.Second
 	accepted, err = c.begin(wanted.Request)
 	accepted.Notices = c.warnings

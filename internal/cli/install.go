@@ -107,7 +107,7 @@ func (in *installation) run(ctx context.Context) error {
 // begin submits the install. It returns no operation after a dry run.
 func (in *installation) begin(ctx context.Context, wanted *intent.Wanted) (*pending, error) {
 	at := in.placeAt(wanted.Ref, wanted.Project)
-	wanted.Request.WaitTimeout = stack.Value(in.wait.timeout)
+	in.wait.apply(&wanted.Request)
 	if in.globals.dryRun || wanted.Reinstall {
 		if err := in.plan(ctx, at, wanted.Project, wanted.Request); err != nil {
 			return nil, wanted.Explain(err)

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/engine"
-	"tutti/internal/stack"
 )
 
 // operationCommand makes a command that sends one request about the services that it is given.
@@ -44,7 +43,8 @@ func (a *app) startingCommand(command *cobra.Command, request *engine.Request, p
 				return err
 			}
 		}
-		request.WaitTimeout, request.Profiles = stack.Value(wait.timeout), at.profiles
+		wait.apply(request)
+		request.Profiles = at.profiles
 		if a.globals.dryRun {
 			return a.showPlan(ctx, at, nil, *request, planFlags{})
 		}

@@ -112,6 +112,10 @@ func (f *waitFlags) register(flags *pflag.FlagSet) {
 	flags.Var(seconds{&f.timeout}, "wait-timeout", "how long to wait for readiness (default: 120 s for each service)")
 }
 
+func (f *waitFlags) apply(request *engine.Request) {
+	request.Wait, request.WaitTimeout = f.wait, stack.Value(f.timeout)
+}
+
 func (a *app) upCommand() *cobra.Command {
 	var (
 		want                  wantFlags
@@ -141,7 +145,7 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 				return err
 			}
 			if watch && !a.globals.dryRun {
-				want.Request.WaitTimeout = stack.Value(wait.timeout)
+				wait.apply(&want.Request)
 				return a.upWatch(parent, watchOptions{wanted: want, services: services, quiet: quietPull || quietBuild, attach: &attach}, detach)
 			}
 			ctx, stop := a.interruptible(parent)
@@ -160,8 +164,7 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 			if err := attach.resolve(p, services); err != nil {
 				return err
 			}
-			request.WaitTimeout, request.Plan.Rerun = stack.Value(wait.timeout), !detach
-			request.Wait = wait.wait
+			wait.apply(&request)
 			var earlier earlierRuns
 			if attach.aborts() {
 				earlier = runsAt(ctx, at)

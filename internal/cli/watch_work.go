@@ -140,9 +140,7 @@ func (w *watching) applyRequest(e *edition) engine.Request {
 		if request.Pull != "never" {
 			request.Pull = ""
 		}
-	case w.attach != nil:
-		request.Plan.Rerun = true
-	default: // as in Compose, `watch` starts from images that have the present files
+	case w.attach == nil: // as in Compose, `watch` starts from images that have the present files
 		for name, rules := range e.rules {
 			request.Build = request.Build || len(rules) > 0 && e.Stack.Services[name].IsBuilt()
 		}

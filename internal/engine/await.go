@@ -10,7 +10,6 @@ import (
 	"tutti/internal/parallel"
 	"tutti/internal/readiness"
 	"tutti/internal/stack"
-	"tutti/internal/target"
 )
 
 // rules are what the operation asks of a service before it counts as up.
@@ -142,11 +141,10 @@ const measurePatience = 5 * time.Second
 func (c *convergence) measure(ctx context.Context, wait *readiness.Wait, instances []stack.Instance) {
 	ctx, cancel := context.WithTimeout(ctx, measurePatience)
 	defer cancel()
-	sampler := c.target.(target.Sampler)
 	_ = parallel.Each(instances, func(instance stack.Instance) error { // none fails
 		startup := wait.Measure(instance, readiness.Probe{
-			Sample:    func() (stack.Sample, error) { return sampler.Sample(ctx, instance) },
-			Listening: func() stack.Listening { return sampler.Listening(ctx, instance) },
+			Sample:    func() (stack.Sample, error) { return c.target.Sample(ctx, instance) },
+			Listening: func() stack.Listening { return c.target.Listening(ctx, instance) },
 			Now:       time.Now,
 		})
 		if startup != instance.Startup {

@@ -104,13 +104,15 @@ func newOperation(r *runner, request Request, key [sha256.Size]byte, fresh bool)
 	return op
 }
 
-func (op *operation) join(id string) bool {
+func (op *operation) join(request Request) bool {
 	op.stateMu.Lock()
 	defer op.stateMu.Unlock()
 	if op.ctx.Err() != nil || op.state.Outcome.Final() {
 		return false
 	}
-	op.askers[id] = true
+	if op.askers[request.ID] = true; request.Wait {
+		op.holds.Store(true)
+	}
 	return true
 }
 

@@ -39,6 +39,12 @@ func (r *runner) planStart(ctx context.Context, request Request) (plan.Plan, err
 		}
 		p.Add(step)
 	}
+	for _, step := range steps.Steps {
+		if step.Bystander != nil {
+			step.Data = append(step.Data, r.listEnclosed(ctx, &p, departure{instances: r.lostWith(step)})...)
+			p.Add(step)
+		}
+	}
 	stacks, _ := r.planSummonses(wanted, needs)
 	relays, err := w.planBridges(ctx, wanted)
 	p.Resources, p.Notices = append(p.Resources, slices.Concat(stacks, relays)...), append(p.Notices, steps.Notices...)

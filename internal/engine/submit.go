@@ -75,7 +75,7 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 	case !fresh && interrupted == nil: // a command got there first
 		return nil, nil, nil
 	case previous == nil:
-	case request.Cause == "" && previous.key == key && previous.join(request.ID):
+	case request.Cause == "" && previous.key == key && previous.join(request):
 		return previous, nil, nil
 	case request.yields():
 		return nil, previous, nil

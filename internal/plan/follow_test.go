@@ -104,7 +104,9 @@ func TestCallersOfAHeadlessServiceRollAfterIt(t *testing.T) {
 			w.survey.Cluster.Services["api"].Workload.Digest = "earlier"
 		}
 		p := w.plan(wanted, Options{})
-		if slices.ContainsFunc(p.Steps, func(s Step) bool { return s.Service == "c" && s.Order.Renew && slices.Equal(s.Follows, []string{"api"}) }) != test.want {
+		if slices.ContainsFunc(p.Steps, func(s Step) bool {
+			return s.Service == "c" && s.Order.Renew && slices.Equal(s.Follows, []string{"api"})
+		}) != test.want {
 			t.Errorf("%s: %s", name, describe(p))
 		}
 	}

@@ -60,7 +60,6 @@ type Options struct {
 	KeepDone      []string `json:"keep_done,omitempty"`
 	RenewVolumes  bool     `json:"renew_volumes,omitempty"`
 	RemoveOrphans bool     `json:"remove_orphans,omitempty"`
-	Rerun         bool     `json:"rerun,omitempty"`
 	// Asked is set for an `up` that a command has asked for. Only that runs a completed service again which is no job.
 	Asked    bool `json:"asked,omitempty"`
 	Rollback bool `json:"rollback,omitempty"`

@@ -15,7 +15,7 @@ import (
 	"tutti/internal/stack"
 )
 
-// Sampler is a Target that can tell whether an instance is still at work on its start.
+// Sampler is the part of a target that tells whether an instance is still at work on its start.
 type Sampler interface {
 	// Sample returns proc.ErrEnded for an instance that has, and errors.ErrUnsupported for one that cannot be measured.
 	Sample(ctx context.Context, instance stack.Instance) (stack.Sample, error)

@@ -16,6 +16,7 @@ import (
 // Target runs one stack, and keeps the View that it was opened with current.
 type Target interface {
 	Wiring
+	Sampler
 
 	// Connect adds a runtime to a target that was opened without it, if that runtime answers.
 	Connect(ctx context.Context, connection Connection) error
@@ -153,7 +154,7 @@ type Change struct {
 	Caller  Caller
 	// Grace overrides the service's stop_grace_period.
 	Grace *time.Duration
-	// Await blocks until an instance is up and has stayed so for the given time, or says why it will not be.
+	// Await blocks until an instance is up, its endpoints are open, and it has stayed so for the given time, or says why not.
 	// A target that replaces instances in turns calls it between them.
 	Await func(ctx context.Context, id string, stayFor time.Duration) error
 	// Patience is how long a cluster may refuse an object for a cause that can mend itself.

@@ -175,10 +175,7 @@ func (r *rollout) inTurns(ctx context.Context, slots []*plan.Slot) error {
 			if err := r.stopFirst(ctx, slot); err != nil || !slot.Start || len(slots) == 0 && policy.Monitor == 0 {
 				return err
 			}
-			if err := r.Await(ctx, slot.Keep, policy.Monitor); err != nil || len(slots) == 0 || !r.live(slot.Keep) {
-				return err
-			}
-			return r.awaitEndpoints(ctx, slot.Keep)
+			return r.Await(ctx, slot.Keep, policy.Monitor)
 		})
 		if _, failed := errors.AsType[*stack.Failure](err); failed && policy.OnFailure == stack.Continue {
 			overlooked = cmp.Or(overlooked, err)
@@ -233,9 +230,6 @@ func (r *rollout) startFirst(ctx context.Context, slot *plan.Slot) error {
 	if endTurn(); err == nil {
 		err = r.Await(ctx, slot.Keep, r.Step.Rollout.Monitor)
 	}
-	if err == nil {
-		err = r.awaitEndpoints(ctx, slot.Keep)
-	}
 	if err != nil {
 		return errors.Join(err, r.abandon(ctx, slot.Keep))
 	}
@@ -254,29 +248,4 @@ func (r *rollout) abandon(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
 	return r.stopInstances(ctx, removal, false)
-}
-
-// awaitEndpoints stands in for the check that a service lacks: staying up is not enough to take over traffic.
-func (r *rollout) awaitEndpoints(ctx context.Context, id string) error {
-	began := time.Now()
-	for _, endpoint := range r.Service.EndpointNames() {
-		for {
-			instance, _ := r.view.Get(id)
-			if instance.Checks.Any() {
-				return nil
-			}
-			problem := r.accepts(ctx, instance, endpoint)
-			if problem == "" {
-				break
-			}
-			if time.Since(began) > r.Service.Deadline(instance) {
-				return &stack.Failure{Reason: "its endpoint " + endpoint + " never opened", Instance: instance.Name, Check: problem}
-			}
-			r.Progress("waiting for its endpoint " + endpoint + " to open")
-			if err := cmp.Or(background.Sleep(ctx, 50*time.Millisecond), r.Await(ctx, id, 0)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -29,7 +29,6 @@ var Type = target.Type{Name: string(stack.Triton), Open: Open, Discover: Discove
 type Target struct {
 	// Target does whatever needs no more than a driver.
 	target.Target
-	target.Sampler
 	stack    string
 	view     *target.View
 	machines *machines
@@ -52,7 +51,7 @@ func Open(options target.Options) (target.Target, error) {
 		return nil, err
 	}
 	go d.watch()
-	return &Target{rollouts, rollouts, options.Stack, options.View, d}, nil
+	return &Target{rollouts, options.Stack, options.View, d}, nil
 }
 
 // Hurry implements target.Poller.
