@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"tutti/internal/plan"
 	"tutti/internal/stack"
@@ -26,7 +27,9 @@ func (e *Engine) History(ctx context.Context, ref Ref) ([]stack.Revision, error)
 	}
 	// Only its instances tell whether a revision has crashed since, and the past can be told without them.
 	if last := latest(r.allRevisions()); last.Outcome == stack.OutcomeSucceeded && len(last.Watched) > 0 && !r.snapshot().Down && !r.isObserved() {
-		_ = r.refresh(ctx)
+		bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
+		_ = r.refresh(bounded)
+		cancel()
 	}
 	r.noteLateCrashes(ctx)
 	revisions := append([]stack.Revision{}, r.allRevisions()...)
