@@ -222,3 +222,67 @@ func TestEngineTellsAStopWithNoDaemonFromACrash(t *testing.T) {
 	equal(t, "the outcomes", p.outcomes(), "1 succeeded")
 	p.run("up", "-d").omits("crashed")
 }
+
+func TestWaitEndsWithAFreshPassOfTheCheck(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(`
+		services:
+		  api: {command: sleep 600, healthcheck: {test: mkdir passed-once, interval: 2s, retries: 2}, x-tutti: {process: true}}`)
+	p.try("up", "--wait").exits(1).says("it turned unhealthy, before the 2s of --wait had passed")
+}
+
+func TestRollbackPassesOverARevisionThatKeptACrashingService(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(`
+		services:
+		  seed: {command: "echo ran >> runs; until test -e seeded; do sleep 0.1; done", x-tutti: {process: true}}
+		  side: {command: sleep 600, environment: {V: $SIDE}, x-tutti: {process: true}}
+		  web: {command: "until rm die 2>/dev/null; do sleep 0.1; done; exit 2", environment: {V: $WEB}, x-tutti: {process: true}}`)
+	p.with("WEB=1", "SIDE=1").run("up", "-d")
+	p.write("seeded", "")
+	p.awaitState("seed", "completed")
+	p.with("WEB=2", "SIDE=1").run("up", "-d", "web")
+	p.with("WEB=2", "SIDE=2").run("up", "-d", "web", "side")
+	p.write("die", "")
+	p.awaitState("web", "failed")
+	p.with("WEB=3", "SIDE=2").run("up", "-d", "web")
+	p.run("rollback")
+	p.run("history", "5").says("back to 1")
+	equal(t, "the runs of a one-shot", p.read("runs"), "ran\n")
+}
+
+func TestFollowersRejoinWhatRestartsDuringUp(t *testing.T) {
+	t.Parallel()
+	p, port := newDockerProject(t), freePort(t)
+	// api crashes once nginx and sidecar run, and comes back at the lower address that first has given up.
+	p.compose(fmt.Sprintf(`
+		services:
+		  first: {<<: *base, command: [sh, -c, "until test -e leave; do sleep 0.1; done"]}
+		  api:
+		    <<: *base
+		    command: [sh, -c, "test -e crashed && exec httpd -f -p 8080 -h /etc; until test -e crash; do sleep 0.1; done; touch crashed; exit 1"]
+		    healthcheck: {test: [CMD, wget, -qO-, "http://127.0.0.1:8080/hosts"], interval: 1m}
+		    restart: on-failure
+		    depends_on: [first]
+		  sidecar: {<<: *base, command: [httpd, -f, -p, "8081", -h, /etc], network_mode: "service:api"}
+		  front:
+		    image: nginx
+		    ports: ["127.0.0.1:%d:80"]
+		    depends_on: [api]
+		    configs: [{source: site, target: /etc/nginx/conf.d/default.conf}]
+		configs:
+		  site: {content: "server { listen 80; location /hosts { proxy_pass http://api:8080; } location /hostname { proxy_pass http://api:8081; } }"}`, port))
+	up := p.start("up", "-d")
+	up.awaitOutput("front: running")
+	up.awaitOutput("sidecar: running")
+	p.write("leave", "")
+	p.awaitState("first", "completed")
+	p.write("crash", "")
+	up.wait().exits(0).says("reloaded nginx")
+	for _, path := range []string{"hosts", "hostname"} {
+		mustAnswer(t, fmt.Sprintf("http://127.0.0.1:%d/%s", port, path))
+	}
+	p.run("why", "--exit-code")
+}

@@ -23,6 +23,9 @@ func (c *convergence) act(ctx context.Context, n *node) (err error) {
 		Await: func(_ context.Context, id string, stayFor time.Duration) error {
 			c.storeProgress(n, stack.OutcomePending)
 			_, _, err := c.await(c.halted, n, waiter{Wait: n.wait.Fork(), ids: []string{id}, goal: readiness.Goal{Stay: stayFor, Endpoints: true}})
+			if err == nil && stayFor > 0 {
+				c.deadline.watchedUntil(time.Now(), stayFor)
+			}
 			return err
 		},
 	}

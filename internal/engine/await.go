@@ -14,7 +14,7 @@ import (
 
 // rules are what the operation asks of a service before it counts as up.
 func (c *convergence) rules(n *node) readiness.Rules {
-	rules := readiness.Rules{Service: n.service, Began: c.began, Timeout: c.request.WaitTimeout, End: c.deadline, Hold: c.holds.Load, IsNew: c.hasStarted}
+	rules := readiness.Rules{Service: n.service, Began: c.began, Timeout: c.request.WaitTimeout, End: c.deadline.at, Hold: c.holds.Load, IsNew: c.hasStarted}
 	if c.deploys() {
 		rules.Monitor = c.monitor(n)
 	}
@@ -73,7 +73,7 @@ func (c *convergence) await(ctx context.Context, n *node, w waiter) (_ stack.Sta
 			return f.State, waited, nil
 		}
 		if len(f.Due) > 0 && ctx.Err() == nil {
-			c.measure(ctx, w.Wait, f.Due)
+			c.gauge(ctx, w.Wait, f.Due)
 			continue
 		}
 		select {
@@ -134,30 +134,6 @@ func (c *convergence) tell(n *node, f readiness.Finding) {
 	}
 }
 
-// measurePatience bounds one measurement, which may be an exec on a busy engine.
-const measurePatience = 5 * time.Second
-
-// measure puts what it finds into the view, so that `ps` says what the operation goes by.
-func (c *convergence) measure(ctx context.Context, wait *readiness.Wait, instances []stack.Instance) {
-	ctx, cancel := context.WithTimeout(ctx, measurePatience)
-	defer cancel()
-	_ = parallel.Each(instances, func(instance stack.Instance) error { // none fails
-		startup := wait.Measure(instance, readiness.Probe{
-			Sample:    func() (stack.Sample, error) { return c.target.Sample(ctx, instance) },
-			Listening: func() stack.Listening { return c.target.Listening(ctx, instance) },
-			Now:       time.Now,
-		})
-		if startup != instance.Startup {
-			c.view.Amend(instance.ID, func(i *stack.Instance) {
-				if i.StartedAt.Equal(instance.StartedAt) {
-					i.Startup = startup
-				}
-			})
-		}
-		return nil
-	})
-}
-
 // settle waits until a service is up or has completed.
 func (c *convergence) settle(n *node) (err error) {
 	if n.state, _, err = c.await(c.halted, n, waiter{Wait: n.wait, ids: n.ids}); err != nil {
@@ -179,7 +155,7 @@ func (c *convergence) settle(n *node) (err error) {
 
 // guard watches a service that is up while others are not yet, and fails the operation if it goes down for good.
 func (c *convergence) guard(ctx context.Context, n *node) {
-	if _, _, err := c.await(ctx, n, waiter{Wait: n.wait, ids: n.ids, guards: true}); !errors.Is(err, errHalted) {
+	if _, _, err := c.await(ctx, n, waiter{Wait: n.wait, ids: n.ids, goal: readiness.Goal{Held: true}, guards: true}); !errors.Is(err, errHalted) {
 		c.fail(n, err)
 	}
 }

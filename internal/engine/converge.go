@@ -29,8 +29,9 @@ type convergence struct {
 	nodes     map[string]*node
 	order     []*node
 	unordered bool
-	// deadline is the end of --wait-timeout, if one was given, and readyAt when all was last seen to be up.
-	began, deadline, readyAt time.Time
+	deadline  deadline
+	// readyAt is when all was last seen to be up.
+	began, readyAt time.Time
 	// runsBefore holds when the instances that were there before had started.
 	runsBefore map[string]time.Time
 	// rootsStarted closes when the services that wait for nothing have started. The others are staged only
@@ -156,7 +157,7 @@ func describeStep(step plan.Step) string {
 
 func (c *convergence) run(ctx context.Context) error {
 	if c.began = time.Now(); c.request.WaitTimeout > 0 {
-		c.deadline = c.began.Add(c.request.WaitTimeout)
+		c.deadline.end = c.began.Add(c.request.WaitTimeout)
 	}
 	for _, n := range c.order {
 		n.wait = readiness.New(c.rules(n))
@@ -204,7 +205,10 @@ func (c *convergence) run(ctx context.Context) error {
 	}
 
 	if err := context.Cause(ctx); err != nil || len(c.failures)+len(c.waiting) == 0 {
-		return cmp.Or(err, undelivered)
+		if err = cmp.Or(err, undelivered); err == nil && c.waits {
+			return c.rejoin(ctx)
+		}
+		return err
 	}
 	if undelivered != nil {
 		c.warn(undelivered.Error())
@@ -224,7 +228,10 @@ func (c *convergence) run(ctx context.Context) error {
 	case c.holds.Load(), c.request.RollbackOnFailure, failed.wantsRollback: // these ask for every service, as Compose's --wait does
 		return failed
 	}
-	return undelivered
+	if undelivered != nil {
+		return undelivered
+	}
+	return c.rejoin(ctx)
 }
 
 // carryOut takes one service through its step, and stores how that ended.

@@ -12,38 +12,33 @@ import (
 // logPatience is how long a failure waits for its log. A busy engine holds the log back while it restarts the container.
 const logPatience = 10 * time.Second
 
-// readRun emits the end of the log of an instance's latest run, or of the last that crashed. It keeps quiet about a
-// log that cannot be read, as under some log drivers: a failure stands without it.
-func (r *runner) readRun(ctx context.Context, instance stack.Instance, crashed bool, tail int, emit func(stack.LogLine) error) {
+// lastLines returns the end of the log of an instance's latest run, or of the last that crashed, as text that is safe
+// to print. A failure stands without them, as under a log driver that cannot be read.
+func (r *runner) lastLines(ctx context.Context, instance stack.Instance, crashed bool) []string {
 	ctx, cancel := context.WithTimeout(ctx, logPatience)
 	defer cancel()
-	if reader, ok := r.target.(target.RunReader); ok {
-		_ = reader.RunLog(ctx, instance, crashed, tail, emit)
-		return
-	}
-	lines := instance.LastRun()
-	if crashed {
-		lines = instance.CrashedRun()
-	}
-	// An engine counts a tail from the end of the whole log, which a later run may have filled.
-	if !lines.Until.IsZero() {
-		tail += 1000
-	}
-	lines.Tail = &tail
-	_ = r.target.Logs(ctx, instance, lines, emit)
-}
-
-// lastLines returns the end of one run's log as text that is safe to print.
-func (r *runner) lastLines(ctx context.Context, instance stack.Instance, crashed bool) []string {
-	transcript, stderr := text.NewTranscript(nil), false
-	r.readRun(ctx, instance, crashed, 10, func(line stack.LogLine) error {
+	transcript, stderr, tail := text.NewTranscript(nil), false, 10
+	emit := func(line stack.LogLine) error {
 		if line.Stderr != stderr {
 			stderr = line.Stderr
 			transcript.Lines()
 		}
 		_, err := transcript.Write(line.Data)
 		return err
-	})
+	}
+	if reader, ok := r.target.(target.RunReader); ok {
+		_ = reader.RunLog(ctx, instance, crashed, tail, emit)
+		return transcript.Lines()
+	}
+	lines := instance.LastRun()
+	if crashed {
+		lines = instance.CrashedRun()
+	}
+	// An engine counts a tail from the end of the whole log, which a later run may have filled.
+	if lines.Tail = &tail; !lines.Until.IsZero() {
+		tail += 1000
+	}
+	_ = r.target.Logs(ctx, instance, lines, emit)
 	return transcript.Lines()
 }
 

@@ -1,8 +1,11 @@
 package engine
 
 import (
+	"context"
+	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	"tutti/internal/plan"
 	"tutti/internal/stack"
@@ -77,10 +80,8 @@ func (c *convergence) follow(n *node, planned plan.Step) error {
 
 // leftBehind gives the reason for restarting an instance, or "".
 func (c *convergence) leftBehind(n *node, instance stack.Instance) (string, error) {
-	for _, id := range instance.Joined {
-		if host, _ := c.view.Get(id); host.Live() && host.StartedAt.After(instance.StartedAt) {
-			return plan.LostNamespace(host.Service), nil
-		}
+	if host := c.lostHost(instance); host != "" {
+		return plan.LostNamespace(host), nil
 	}
 	follower, tells := c.target.(target.Follower)
 	if !instance.Live() {
@@ -98,4 +99,51 @@ func (c *convergence) leftBehind(n *node, instance stack.Instance) (string, erro
 		}
 	}
 	return "", nil
+}
+
+// rejoin brings along the followers of the services that have restarted by themselves during the operation, after
+// the followers' turn.
+func (c *convergence) rejoin(ctx context.Context) error {
+	restarted := map[string]*stack.Service{}
+	for _, n := range c.order {
+		if n.watchable() && slices.ContainsFunc(c.view.Replicas(n.service.Name), func(i stack.Instance) bool {
+			_, crashes := i.Runs.Since(c.began)
+			return i.Kind == stack.Container && i.Live() && crashes > 0
+		}) {
+			restarted[n.service.Name] = c.record(n.service.Name).Spec
+		}
+	}
+	if len(restarted) == 0 || c.onCluster() {
+		return nil
+	}
+	wanted := cloneStack(c.stackOf(restarted))
+	survey, err := c.target.Survey(ctx, wanted)
+	if err != nil {
+		return err
+	}
+	stale := slices.ContainsFunc(slices.Concat(slices.Collect(maps.Values(survey.Stale))...), func(callee string) bool { return restarted[callee] != nil })
+	if !stale && !slices.ContainsFunc(c.view.All(), func(i stack.Instance) bool { return i.Live() && c.lostHost(i) != "" }) {
+		return nil
+	}
+	const most = 3
+	if c.rejoins++; c.rejoins > most {
+		err = c.blame([]*stack.Failure{{Service: wanted.Names()[0], Reason: "it keeps going down after coming up", Mends: true}})
+	} else {
+		err = c.apply(ctx, wanted, plan.Options{NoRecreate: true}, nil)
+	}
+	if failed, ok := errors.AsType[*failedError](err); ok {
+		failed.revision, c.failures = c.revision, append(c.failures, failed.failures...)
+	}
+	c.readyAt = time.Now()
+	return err
+}
+
+// lostHost names the service whose namespaces have been made anew since an instance joined them, or returns "".
+func (c *convergence) lostHost(instance stack.Instance) string {
+	for _, id := range instance.Joined {
+		if host, _ := c.view.Get(id); host.Live() && host.StartedAt.After(instance.StartedAt) {
+			return host.Service
+		}
+	}
+	return ""
 }

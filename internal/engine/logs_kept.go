@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"time"
 
 	"tutti/internal/stack"
 )
@@ -28,13 +27,16 @@ type keptLog struct {
 }
 
 func (r *runner) keepFailedLogs(ctx context.Context, revision int, causes []stack.Failure) {
+	ctx, cancel := context.WithTimeout(ctx, logPatience)
+	defer cancel()
 	for _, cause := range causes {
 		instance, ok := r.culprit(cause.Service, &cause)
-		if !ok || len(cause.Lines) == 0 {
+		if !ok {
 			continue
 		}
 		kept, size := keptLog{Revision: revision, ID: instance.ID, Index: instance.Index}, 0
-		r.readRun(ctx, instance, crashExplains(instance, time.Now()), keptLogLines, func(line stack.LogLine) error {
+		// The failure stands without its log.
+		_ = r.target.Logs(ctx, instance, stack.LogRange{Tail: new(keptLogLines)}, func(line stack.LogLine) error {
 			line.Data = slices.Clone(line.Data)
 			for kept.Lines, size = append(kept.Lines, line), size+len(line.Data); size > keptLogBytes || len(kept.Lines) > keptLogLines; kept.Lines = kept.Lines[1:] {
 				size -= len(kept.Lines[0].Data)

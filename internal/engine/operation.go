@@ -64,6 +64,8 @@ type operation struct {
 	listed bool
 	// followsKill is set where the engine may still be carrying out the calls of a daemon that was killed.
 	followsKill bool
+	// rejoins counts the times that it has gone back for the followers of what restarted meanwhile.
+	rejoins int
 	// parentTask is the id of the task that the next plan's steps go beneath.
 	parentTask int
 	// sites holds where the plan has said that each due bucket of a cloud is.

@@ -48,11 +48,11 @@ func watchesAt(revision stack.Revision, moment time.Time) bool {
 	return moment.After(revision.ReadyAt) && moment.Sub(revision.ReadyAt) <= stack.RevisionWatch
 }
 
-// newInstances lists those that the operation has started, and those that it keeps of a revision that did not succeed.
+// newInstances lists those that the operation has started, and those that it keeps of a revision which has not proved itself.
 func (c *convergence) newInstances() (ids []string) {
 	unproven := map[string]bool{}
 	for _, revision := range c.allRevisions() {
-		if revision.Number < c.revision && revision.Outcome != stack.OutcomeSucceeded {
+		if revision.Number < c.revision && (revision.Outcome != stack.OutcomeSucceeded || watchesAt(revision, c.began)) {
 			for _, id := range revision.Watched {
 				unproven[id] = true
 			}

@@ -133,7 +133,7 @@ func (c *convergence) openPost(ctx context.Context) error {
 func (c *convergence) send(ctx context.Context, changes []target.Change) (*shipment, error) {
 	c.post.sending.Lock()
 	defer c.post.sending.Unlock()
-	parcel := target.Parcel{Changes: changes, Planned: !c.asItIs(), Deadline: c.deadline}
+	parcel := target.Parcel{Changes: changes, Planned: !c.asItIs(), Deadline: c.deadline.at()}
 	if c.revision != 0 {
 		parcel.Title = fmt.Sprintf(", revision %d", c.revision)
 	}

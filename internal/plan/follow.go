@@ -196,6 +196,7 @@ func (p *planner) noteMove(step Step, service *stack.Service) {
 		case step.Order.EndsPods:
 			p.moves[name] = shrinks
 		}
+	case len(replicas) > 0 && !slices.ContainsFunc(replicas, func(i stack.Instance) bool { return !i.Completed() }):
 	case service.Relayed && stack.Value(before.Spec).Relayed && !p.Survey.Unrelayed[name] && slices.ContainsFunc(replicas, stack.Instance.Live):
 	case step.Rollout.StartFirst && slices.ContainsFunc(step.Slots, func(slot Slot) bool { return slot.Start && slices.ContainsFunc(slot.Retire, live) }):
 		p.moves[name] = moves

@@ -208,7 +208,7 @@ func (p *planner) fit(service *stack.Service, digest string, instance stack.Inst
 		}
 	}
 	for _, peer := range instance.Linked {
-		done := service.Tutti.Job == stack.JobOnChange && instance.Judge(instance.UpSince).State == stack.Completed
+		done := service.Tutti.Job == stack.JobOnChange && instance.Completed()
 		if !done && (p.retired[peer] || !p.exists(service.Dependencies(), peer)) {
 			return cause{action: Replace, reason: "a machine that it is linked to is replaced, and its address with it"}, false
 		}
@@ -297,7 +297,9 @@ func (p *planner) wake(service *stack.Service, instance stack.Instance, slot *Sl
 	case !p.Resumed.IsZero() && instance.StartedAt.After(p.Resumed):
 	case service.Tutti.Job == stack.JobAlways:
 		return start(Run, "it is a job that runs every time")
-	case !service.IsJob() && (p.Asked || record.Completed != cmp.Or(instance.Digest, record.Digest) || record.Completed == ""):
+	case service.IsServer():
+		return start(Start, "it has exited")
+	case !service.IsJob() && !p.Rollback && (p.Asked || record.Completed != cmp.Or(instance.Digest, record.Digest) || record.Completed == ""):
 		return start(Start, "it has exited")
 	}
 	return cause{action: Keep}

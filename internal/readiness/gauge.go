@@ -38,6 +38,11 @@ type gauge struct {
 	// idleSince is zero while it is busy. heardAt is when its check last gave an answer that is not among answers.
 	idleSince, heardAt time.Time
 	answers            map[string]bool
+	// confirming is set when a period is over. confirmed is when it was last found to run and to pass its check, and
+	// complaint what that has said instead.
+	confirming bool
+	confirmed  time.Time
+	complaint  string
 	// needsPorts is set while its endpoints are awaited. open and closed are how they were found.
 	needsPorts, open bool
 	closed           string
@@ -75,7 +80,9 @@ func (g *gauge) stalled() time.Duration {
 type Probe struct {
 	Sample    func() (stack.Sample, error)
 	Listening func() stack.Listening
-	Now       func() time.Time
+	// Check runs a healthcheck once, and returns what is wrong, or "".
+	Check func(*stack.Healthcheck) string
+	Now   func() time.Time
 }
 
 // Measure takes the measurement that a finding asks for, and returns how far the instance's start has come. It may be
@@ -83,14 +90,20 @@ type Probe struct {
 func (w *Wait) Measure(i stack.Instance, probe Probe) stack.Startup {
 	w.mu.Lock()
 	t := w.tracks[i.ID]
-	g := t.gauge
+	g, checks := t.gauge, w.checks(i, t)
 	w.mu.Unlock()
 
 	startup := i.Startup
 	starting := i.Health == "" && startup != stack.StartupOver && probe.Now().Sub(i.UpSince) < stack.LongestStartup
-	if starting {
-		startup = g.sample(probe, true, startup)
-	} else if !g.needsPorts {
+	switch {
+	case starting:
+		// What is merely busy is no reason to fail at --wait-timeout.
+		if startup = g.sample(probe, true, startup); !g.ended && !w.end().IsZero() && w.end().Sub(probe.Now()) < 2*startupStep {
+			startup = stack.StartupOver
+		}
+	case g.confirming:
+		g.confirm(probe, checks)
+	case !g.needsPorts:
 		g.sample(probe, false, startup)
 	}
 	if startup == stack.StartupBusy && starting || g.needsPorts {
@@ -105,6 +118,21 @@ func (w *Wait) Measure(i stack.Instance, probe Probe) stack.Startup {
 	defer w.mu.Unlock()
 	t.gauge = g
 	return startup
+}
+
+// confirm leaves alone a check that has a schedule of its own.
+func (g *gauge) confirm(probe Probe, checks stack.Checks) {
+	began := probe.Now()
+	g.confirming, g.complaint = false, ""
+	if g.sample(probe, false, stack.StartupOver); !g.blind && g.last.At.Before(began) {
+		return
+	}
+	if checks.Healthcheck != nil && !checks.Paced() {
+		g.complaint = probe.Check(checks.Healthcheck)
+	}
+	if g.complaint == "" {
+		g.confirmed = began
+	}
 }
 
 // sample leaves the start as it was after an error: the instance may have just exited, which must not pass for idleness.

@@ -1,7 +1,6 @@
 package readiness
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"sync"
@@ -18,9 +17,13 @@ const quietStart = time.Second
 type track struct {
 	// since is when its crashes began to count for this operation.
 	since time.Time
+	// restarts is its count then.
+	restarts int
 	// upAt is when the run upRun was first seen to serve, and period how long it then has to last.
 	upAt, upRun time.Time
 	period      time.Duration
+	// held is how long it has been confirmed to last.
+	held time.Duration
 	// hold is the period that --wait would ask for, and asker names the setting that asks for the present one.
 	hold   time.Duration
 	asker  string
@@ -39,8 +42,9 @@ type standing struct {
 	up      bool
 	detail  string
 	warning string
-	crashes int
-	allowed time.Duration
+	// exits counts those of the operation, clean ones included.
+	crashes, exits int
+	allowed        time.Duration
 	// due asks for a measurement, and again for another look.
 	due   bool
 	again time.Time
@@ -54,9 +58,9 @@ func (s standing) fail(format string, args ...any) standing {
 func (w *Wait) track(i stack.Instance, pod bool, now time.Time) *track {
 	t := w.tracks[i.ID]
 	if t == nil {
-		t = &track{since: now, pod: pod}
+		t = &track{since: now, restarts: i.Restarts, pod: pod}
 		if w.IsNew(i) { // it may have crashed before the first look
-			t.since = w.Began
+			t.since, t.restarts = w.Began, 0
 		}
 		w.tracks[i.ID] = t
 	}
@@ -73,7 +77,8 @@ func (w *Wait) stand(i stack.Instance, pod bool, goal Goal, now time.Time) stand
 		s.allowed = 0
 	}
 	_, s.crashes = i.Runs.Since(t.since)
-	if lapse := t.lapse(s, now); lapse != "" {
+	s.exits = max(s.crashes, i.Restarts-t.restarts)
+	if lapse := t.lapse(s); lapse != "" {
 		return s.fail("%s", lapse)
 	}
 	switch state := s.verdict.State; {
@@ -111,18 +116,18 @@ func (w *Wait) stand(i stack.Instance, pod bool, goal Goal, now time.Time) stand
 func restarting(i stack.Instance) string { return fmt.Sprintf("%s; restart %d", i.Exit(), i.Restarts) }
 
 // lapse says how an instance has failed to stay up for its period, or returns "".
-func (t *track) lapse(s standing, now time.Time) string {
+func (t *track) lapse(s standing) string {
 	if t.upAt.IsZero() || s.verdict.State == stack.Unknown {
 		return ""
 	}
-	end := t.upAt.Add(t.period)
-	within := fmt.Sprintf(", within the %s of %s", text.Duration(t.period), t.asker)
+	// A busy runtime is late with its times, so what counts is whether the period was seen to end.
+	open, early := t.held < t.period, fmt.Sprintf(", before the %s of %s had passed", text.Duration(t.period), t.asker)
 	crashes, _ := s.Runs.Since(t.upAt)
 	switch {
-	case len(crashes) > 0 && crashes[0].At.Before(end):
-		return fmt.Sprintf("%s after %s%s", crashes[0].Reason, text.Duration(crashes[0].Lasted), within)
-	case s.verdict.State == stack.Unhealthy && now.Before(end):
-		return "it turned unhealthy" + within
+	case open && len(crashes) > 0:
+		return fmt.Sprintf("%s after %s%s", crashes[0].Reason, text.Duration(crashes[0].Lasted), early)
+	case open && s.verdict.State == stack.Unhealthy:
+		return "it turned unhealthy" + early
 	case s.Phase != stack.PhaseRunning || !s.StartedAt.Equal(t.upRun):
 		t.upAt = time.Time{}
 	}
@@ -132,7 +137,7 @@ func (t *track) lapse(s standing, now time.Time) string {
 // hold is for an instance that serves.
 func (w *Wait) hold(s standing, t *track, goal Goal, now time.Time) standing {
 	if t.needsPorts = false; t.upAt.IsZero() {
-		t.upAt, t.upRun, t.period, t.hold = now, s.StartedAt, 0, 0
+		t.upAt, t.upRun, t.period, t.hold, t.held = now, s.StartedAt, 0, 0, 0
 		if w.IsNew(s.Instance) {
 			t.period, t.asker, t.hold = w.Monitor, "update_config.monitor", holdFor(w.checks(s.Instance, t), now.Sub(s.UpSince))
 		}
@@ -154,15 +159,21 @@ func (w *Wait) hold(s standing, t *track, goal Goal, now time.Time) standing {
 	end := t.upAt.Add(stay)
 	s.detail, s.again = fmt.Sprintf("%s; watching it for %s", s.verdict.State, text.Duration(stay)), end
 	switch {
-	case now.Before(end):
-	case stay == 0, t.blind, !t.last.At.Before(end):
+	case t.held >= stay:
 		s.detail = ""
-	// Silence proves nothing: a busy runtime tells of an exit seconds late. So the instance itself is looked at.
-	case t.tried.Before(end):
-		s.due = true
+	case now.Before(end):
+	case !t.confirmed.Before(end):
+		t.held, s.detail = stay, ""
+	// Silence proves nothing: a busy runtime tells of an exit seconds late, and of a check's failure only after several.
+	// So the period ends with a look at the instance itself.
 	default:
-		s.up, s.again = false, t.tried.Add(startupStep)
-		s.due = !now.Before(s.again)
+		if t.confirming, s.due = true, true; !t.tried.Before(end) {
+			s.up, s.again = false, t.tried.Add(startupStep)
+			if t.complaint != "" {
+				s.again, s.CheckOutput, s.detail = t.tried.Add(stallStep), t.complaint, "its check has stopped passing: "+t.complaint
+			}
+			s.due = !now.Before(s.again)
+		}
 	}
 	return s
 }
@@ -280,12 +291,12 @@ func (w *Wait) awaitCheck(s standing, t *track, now time.Time) standing {
 
 // lag is for an instance that is not up.
 func (s standing) lag(now time.Time) lag {
-	l := lag{cause: stack.Failure{Instance: s.Name, Check: s.CheckOutput}, crashes: s.crashes, allowed: s.allowed}
+	l := lag{cause: stack.Failure{Instance: s.Name, Check: s.CheckOutput}, crashes: s.exits, allowed: s.allowed}
 	if s.CheckOutput == "" && s.detail != "running" {
 		l.cause.Reason = s.verdict.Describe()
 	}
-	if crashes := s.Runs.Crashes; s.crashes > 0 && (s.Role == stack.RoleJob || !s.Serves(now)) {
-		l.loop = fmt.Sprintf("%s, %d times", cmp.Or(crashes[len(crashes)-1].Reason, s.Exit()), s.crashes)
+	if s.exits > 0 && (s.Role == stack.RoleJob || !s.Serves(now)) {
+		l.loop = fmt.Sprintf("%s, %d times", s.Exit(), s.exits)
 	}
 	return l
 }

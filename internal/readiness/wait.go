@@ -16,9 +16,9 @@ import (
 type Rules struct {
 	Service *stack.Service
 	Began   time.Time
-	// Timeout is --wait-timeout, and End the moment at which that runs out.
+	// Timeout is --wait-timeout, and End gives the moment at which that runs out.
 	Timeout time.Duration
-	End     time.Time
+	End     func() time.Time
 	// Allowed, if set, takes the place of the service's own time limit.
 	Allowed time.Duration
 	// Monitor is how long a new instance must stay up. Hold reports whether anyone has asked, with --wait, for its
@@ -27,6 +27,13 @@ type Rules struct {
 	Hold    func() bool
 	// IsNew reports whether the operation has started an instance's present run.
 	IsNew func(stack.Instance) bool
+}
+
+func (r Rules) end() (end time.Time) {
+	if r.Timeout > 0 {
+		end = r.End()
+	}
+	return end
 }
 
 // Goal is what ends a wait well.
@@ -210,8 +217,8 @@ func (w *Wait) giveUp(l lag, ready int, now time.Time) *stack.Failure {
 			w.crashing = time.Time{}
 		}
 	}
-	if !w.End.IsZero() && w.End.Before(w.deadline) {
-		w.deadline = w.End
+	if end := w.end(); !end.IsZero() && (end.Before(w.deadline) || w.Service.Tutti.ReadyTimeout == 0) {
+		w.deadline = end
 	}
 	if l.crashes > 0 && w.crashing.IsZero() {
 		w.crashing = now
@@ -219,7 +226,7 @@ func (w *Wait) giveUp(l lag, ready int, now time.Time) *stack.Failure {
 	late, failure := !now.Before(w.deadline), l.failure()
 	waited := now.Sub(w.began)
 	switch {
-	case w.deadline.Equal(w.End):
+	case w.deadline.Equal(w.end()):
 		waited = w.Timeout
 	case w.deadline.Equal(w.began.Add(allowed)):
 		waited = allowed

@@ -26,6 +26,8 @@ var epoch = time.Unix(1000, 0)
 // program is how each run of an instance behaves, by its age.
 type program struct {
 	busyFor, listensAt, passesAt time.Duration
+	// failsAt, if set, is when its check stops passing, which its runtime tells after the check's budget.
+	failsAt time.Duration
 	// runs are the lengths of those that end, with code. The one after them lasts, unless loops repeats the last.
 	runs     []time.Duration
 	loops    bool
@@ -80,6 +82,8 @@ func (w *world) observe(at time.Duration) stack.Observed {
 			i.Phase, i.Restarts = stack.PhaseRestarting, number+1
 		}
 	case !i.Checks.Any():
+	case w.failsAt > 0 && age >= w.failsAt+check.Budget():
+		i.Health = stack.HealthFailing
 	case age >= w.passesAt:
 		i.Health = stack.HealthPassing
 	default:
@@ -108,6 +112,12 @@ func (w *world) probe(at time.Duration) Probe {
 	_, start, end := w.run(at)
 	age := at - start
 	return Probe{
+		Check: func(*stack.Healthcheck) string {
+			if w.failsAt > 0 && age >= w.failsAt {
+				return "refused"
+			}
+			return ""
+		},
 		Now:       func() time.Time { return epoch.Add(at) },
 		Listening: func() stack.Listening { return listening(w.listensAt > 0 && age >= w.listensAt) },
 		Sample: func() (stack.Sample, error) {
@@ -132,9 +142,7 @@ func (w *world) play() (outcome string, at time.Duration) {
 	if w.rules.Hold == nil {
 		w.rules.Hold = func() bool { return false }
 	}
-	if w.rules.Timeout > 0 {
-		w.rules.End = epoch.Add(w.rules.Timeout)
-	}
+	w.rules.End = func() time.Time { return epoch.Add(w.rules.Timeout) }
 	wait, shown, again := New(w.rules), "", time.Time{}
 	for ; at < 10*time.Minute; at += 50 * ms {
 		for {
@@ -240,14 +248,17 @@ func TestWait(t *testing.T) {
 		"--wait-timeout":      {world{rules: Rules{Service: quick.Service, Timeout: 3 * s}, program: program{passesAt: never}}, "it was not ready in 3s", 3 * s, nil, false},
 		"the check's verdict": {world{rules: Rules{Service: service(checked(2*s), lazy)}, program: program{busyFor: never, passesAt: 7 * s}}, "its check failed 3 times in a row", 6 * s, nil, true},
 
-		"a hold":                    {world{rules: waiting(2 * s), goal: held, program: program{passesAt: s}}, "ready", 3 * s, nil, true},
-		"the longest hold":          {world{rules: waiting(time.Minute), goal: held, program: program{passesAt: s}}, "ready", 6 * s, nil, true},
-		"a hold in a start_period":  {world{rules: Rules{Service: service(checked(s), withStartPeriod), Hold: yes}, goal: held, program: program{passesAt: s}}, "ready", 5 * s, nil, true},
-		"a hold holds up no one":    {world{rules: waiting(2 * s), program: program{passesAt: s}}, "ready", s, nil, true},
-		"no check, no hold":         {world{rules: Rules{Service: service(), Hold: yes}, goal: held}, "running", 500 * ms, nil, true},
-		"a crash in the hold":       {world{rules: waiting(5 * s), goal: held, program: program{runs: []time.Duration{2 * s}, code: 2, restarts: true}}, "exited with code 2 after 2s, within the 5s of --wait", 2 * s, nil, true},
-		"a crash that is told late": {world{rules: waiting(5 * s), goal: held, lag: 4 * s, program: program{runs: []time.Duration{4 * s}, code: 2}}, "exited with code 2", 8 * s, nil, false},
-		"a crash in monitor":        {world{rules: Rules{Service: service(), Monitor: 5 * s}, goal: held, program: program{runs: []time.Duration{3 * s}, code: 2, restarts: true}}, "exited with code 2 after 3s, within the 5s of update_config.monitor", 3 * s, nil, true},
+		"a hold":                                  {world{rules: waiting(2 * s), goal: held, program: program{passesAt: s}}, "ready", 3 * s, nil, true},
+		"the longest hold":                        {world{rules: waiting(time.Minute), goal: held, program: program{passesAt: s}}, "ready", 6 * s, nil, true},
+		"a hold in a start_period":                {world{rules: Rules{Service: service(checked(s), withStartPeriod), Hold: yes}, goal: held, program: program{passesAt: s}}, "ready", 5 * s, nil, true},
+		"a hold holds up no one":                  {world{rules: waiting(2 * s), program: program{passesAt: s}}, "ready", s, nil, true},
+		"no check, no hold":                       {world{rules: Rules{Service: service(), Hold: yes}, goal: held}, "running", 500 * ms, nil, true},
+		"a crash in the hold":                     {world{rules: waiting(5 * s), goal: held, program: program{runs: []time.Duration{2 * s}, code: 2, restarts: true}}, "exited with code 2 after 2s, before the 5s of --wait had passed", 2 * s, nil, true},
+		"a crash that is told late":               {world{rules: waiting(5 * s), goal: held, lag: 4 * s, program: program{runs: []time.Duration{4 * s}, code: 2}}, "exited with code 2 after 4s, before the 5s of --wait had passed", 8 * s, nil, false},
+		"a server that dies, and its process not": {world{rules: waiting(4 * s), goal: held, program: program{failsAt: 2 * s}}, "it turned unhealthy, before the 4s of --wait had passed", 14 * s, nil, true},
+		"busy at --wait-timeout":                  {world{rules: Rules{Service: service(), Timeout: 5 * s}, program: program{busyFor: never}}, "running", 4750 * ms, nil, true},
+		"a loop of clean exits":                   {world{rules: plain, program: program{runs: []time.Duration{400 * ms}, loops: true, restarts: true}}, "exited with code 0, 61 times in 30s", 30400 * ms, nil, false},
+		"a crash in monitor":                      {world{rules: Rules{Service: service(), Monitor: 5 * s}, goal: held, program: program{runs: []time.Duration{3 * s}, code: 2, restarts: true}}, "exited with code 2 after 3s, before the 5s of update_config.monitor had passed", 3 * s, nil, true},
 
 		"two crashes and a recovery": {world{rules: quick, program: program{passesAt: 1500 * ms, runs: []time.Duration{s, s / 2}, code: 1, restarts: true}}, "ready", 3700 * ms, []string{"crash at 1s"}, true},
 		"a crash loop":               {world{rules: quick, program: program{passesAt: never, runs: []time.Duration{1900 * ms}, loops: true, code: 1, restarts: true}}, "exited with code 1, 16 times in 32s", 31900 * ms, []string{"crash at 1.9s"}, false},

@@ -171,8 +171,12 @@ func (r Record) judgeWorkload(seen Observed, blockers []string, now time.Time) V
 func (o Observed) JudgeWorkload(now time.Time) Verdict {
 	pods := slices.DeleteFunc(o.Current(), func(i Instance) bool { return i.Phase != PhaseRunning })
 	worst := worstOf(pods, len(pods) > 1, now)
-	if w := o.Workload; w.State.Up() && (worst.Reason != "" || !worst.State.OK()) || w.TriesAgain() && worst.State == Starting && worst.Reason != "" {
+	crashed := slices.ContainsFunc(pods, func(i Instance) bool { return i.DescribeCrashes(now) != "" })
+	switch w := o.Workload; {
+	case w.State.Up() && (crashed || !worst.State.OK()):
 		return worst
+	case w.State == Starting && crashed:
+		return Verdict{Starting, worst.Reason}
 	}
 	return o.Workload.Verdict
 }

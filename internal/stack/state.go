@@ -105,6 +105,9 @@ func (i Instance) judgeRunning(now time.Time) Verdict {
 	return Verdict{Starting, crashes}
 }
 
+// Completed reports whether the instance has run to a clean end that is no failure.
+func (i Instance) Completed() bool { return i.Judge(i.UpSince).State == Completed }
+
 func joinReasons(reasons ...string) string {
 	return strings.Join(slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" }), "; ")
 }

@@ -195,7 +195,7 @@ func (r *rollout) updateProxies(ctx context.Context, last bool) error {
 func (r *rollout) othersDown() bool {
 	return slices.ContainsFunc(r.Step.Alongside, func(service string) bool {
 		return service != r.Service.Name && !slices.ContainsFunc(r.view.Replicas(service), func(i stack.Instance) bool {
-			return !i.Stopping && (i.Live() || i.Judge(i.UpSince).State == stack.Completed)
+			return !i.Stopping && (i.Live() || i.Completed())
 		})
 	})
 }
@@ -212,6 +212,11 @@ func (r *rollout) reloadCallers(ctx context.Context, service string) error {
 	reloaded := make([]string, len(callers))
 	failure := parallel.Range(len(callers), func(i int) error {
 		done, err := r.docker().ReloadNginx(ctx, callers[i])
+		if err != nil && service == r.Service.Name && !r.docker().NginxMayName(ctx, callers[i], r.Service.HostNames()) {
+			done, err = true, nil // its trouble is with another service
+		} else if done {
+			r.Progress("reloaded nginx in " + callers[i].Name)
+		}
 		// One that is being stopped or replaced will look the name up again anyway.
 		if now, _ := r.view.Get(callers[i].ID); err != nil && now.Live() && !now.Stopping && now.StartedAt.Equal(callers[i].StartedAt) {
 			return &stack.Failure{
@@ -220,7 +225,6 @@ func (r *rollout) reloadCallers(ctx context.Context, service string) error {
 			}
 		} else if done {
 			reloaded[i] = callers[i].ID
-			r.Progress("reloaded nginx in " + callers[i].Name)
 		}
 		return nil
 	})

@@ -50,6 +50,8 @@ func (l leases) observe(holders, all []stack.Instance, sawRelay bool) leases {
 	for address, was := range l {
 		if was.Until.IsZero() && (sawRelay || !was.Relay) {
 			was.Until = was.end(holders, newest)
+			// What has run to its end and is no server was called by no one.
+			was.Uncalled = was.Uncalled || slices.ContainsFunc(holders, func(i stack.Instance) bool { return i.ID == was.Instance && i.Completed() })
 		}
 		if was.Until.IsZero() || !oldest.IsZero() && oldest.Before(was.Until) {
 			now[address] = was

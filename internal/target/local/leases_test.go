@@ -13,6 +13,8 @@ func TestWhoHoldsAnOldAddress(t *testing.T) {
 		return stack.Instance{ID: id, Phase: stack.PhaseRunning, StartedAt: at(started), FinishedAt: at(lastFinished), Attached: map[string]string{address: "net"}}
 	}
 	first, stopped := run("a", ".2", 10, 0), stack.Instance{ID: "a", Phase: stack.PhaseExited, StartedAt: at(10), FinishedAt: at(20)}
+	completed := stopped
+	stopped.Stopped = true
 	for name, test := range map[string]struct {
 		// seen is the service's instances at each look after the first.
 		seen          [][]stack.Instance
@@ -22,6 +24,7 @@ func TestWhoHoldsAnOldAddress(t *testing.T) {
 		"unchanged":                   {[][]stack.Instance{{first}}, 11, false},
 		"back at its address":         {[][]stack.Instance{{stopped}, {run("b", ".2", 30, 0)}}, 11, false},
 		"at another":                  {[][]stack.Instance{{stopped}, {run("b", ".3", 30, 0)}}, 11, true},
+		"a one-shot that runs again":  {[][]stack.Instance{{completed}, {run("a", ".3", 30, 20)}}, 11, false},
 		"still down":                  {[][]stack.Instance{{stopped}}, 11, false},
 		"restarted unseen":            {[][]stack.Instance{{run("a", ".3", 30, 20)}}, 11, true},
 		"both restarted, as at boot":  {[][]stack.Instance{{run("a", ".3", 30, 20)}}, 25, false},

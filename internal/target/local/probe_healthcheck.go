@@ -2,8 +2,6 @@ package local
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"strconv"
 	"strings"
@@ -14,8 +12,6 @@ import (
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/docker"
-	"tutti/internal/target/local/driver"
-	"tutti/internal/text"
 )
 
 // portPatience is how long a check may pass with no declared port open before Docker's verdict is taken.
@@ -71,20 +67,11 @@ func (p *prober) scheduleChecks(ctx context.Context, engine *docker.Driver) {
 }
 
 func (p *prober) runHealthcheck(ctx context.Context) string {
-	check := p.instance.Checks.Healthcheck
-	ctx, cancel := context.WithTimeout(ctx, check.Timeout)
-	defer cancel()
-	output := text.NewTranscript(nil)
-	code, err := p.target.driver(p.instance.Kind).Exec(ctx, p.instance, target.Command{Args: check.Command()}, target.Streams{Out: output, Err: output})
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		return fmt.Sprintf("its check did not end in %s", check.Timeout)
-	case err != nil:
+	problem, err := target.RunCheck(ctx, p.target, p.instance, p.instance.Checks.Healthcheck)
+	if err != nil {
 		return "its check cannot be run: " + err.Error()
-	case code != 0:
-		return driver.DescribeCheck(code, strings.Join(output.Lines(), " "))
 	}
-	return ""
+	return problem
 }
 
 // probeContainerEagerly returns at the first pass that counts, or when Docker's verdict has to decide.

@@ -17,7 +17,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"tutti/internal/stack"
-	"tutti/internal/target/local/driver"
+	"tutti/internal/target"
 	"tutti/internal/text"
 )
 
@@ -73,7 +73,7 @@ func instanceOf(c *container.InspectResponse, mounts []stack.Mount) stack.Instan
 			last := health.Log[len(health.Log)-1]
 			instance.CheckedAt = last.End
 			if last.ExitCode != 0 {
-				instance.CheckOutput = driver.DescribeCheck(last.ExitCode, last.Output)
+				instance.CheckOutput = target.DescribeCheck(last.ExitCode, last.Output)
 			}
 		}
 	}

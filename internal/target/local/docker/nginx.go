@@ -77,3 +77,17 @@ func (d *Driver) nginxWorkers(ctx context.Context, id string) (pids []string, _ 
 	}
 	return pids, plain(err)
 }
+
+// NginxMayName is false only if a container's configuration is in the usual folder, and has none of some host names.
+// nginx itself prints no configuration that it refuses.
+func (d *Driver) NginxMayName(ctx context.Context, instance stack.Instance, hosts []string) bool {
+	if slices.Contains(strings.Fields(strings.Join(instance.Command, " ")), "-c") {
+		return true
+	}
+	args := []string{"grep", "-RqwF"}
+	for _, host := range hosts {
+		args = append(args, "-e", host)
+	}
+	code, err := d.Exec(ctx, instance, target.Command{Args: append(args, "/etc/nginx")}, target.Streams{})
+	return err != nil || code != 1
+}

@@ -46,12 +46,3 @@ func RunHook(ctx context.Context, kind string, index int, progress target.Progre
 	}
 	return failure
 }
-
-// DescribeCheck words the result of a check's command that failed.
-func DescribeCheck(code int, output string) string {
-	description := fmt.Sprintf("its check exited with code %d", code)
-	if output = text.OneLine(output); output != "" {
-		description += ": " + output
-	}
-	return description
-}
