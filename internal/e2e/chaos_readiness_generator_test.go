@@ -146,8 +146,6 @@ func knownGaps() map[string]readinessStack {
 	return map[string]readinessStack{
 		// Compose waits a whole interval for the first check, and tutti holds for 5 s at most.
 		"long-interval": {serverBehaviour: crash(12*time.Second, 1), Check: rightCheck, Interval: 30 * time.Second, Replicas: 1},
-		// In a start_period the engine checks each 5 s, whatever the interval.
-		"start-period": {serverBehaviour: crash(4*time.Second, 1), Check: rightCheck, Interval: time.Second, StartPeriod: 30 * time.Second, Replicas: 1},
 		// These two are no servers, so to tutti they have completed. Compose's --wait fails on any exit.
 		"exit-0-with-expose":     {serverBehaviour: crash(0, 0), Check: noCheck, Nginx: true, Expose: true, Replicas: 1, Update: true},
 		"exit-0-with-restart-no": {serverBehaviour: crash(time.Second, 0), Check: rightCheck, Interval: 5 * time.Second, Restart: "no", Nginx: true, Replicas: 1, Update: true},
