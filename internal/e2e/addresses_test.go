@@ -105,6 +105,11 @@ func TestAProxyThatCannotBeReloadedFailsTheUpdate(t *testing.T) {
 	rewrite(site)
 	p.with("V=2").run("up", "-d", "api")
 	p.reaches("2")
+
+	// It misses a stopped service, which is nothing to one that it never names.
+	rewrite(strings.Replace(site, "api", "db", 1))
+	p.run("stop", "db")
+	p.with("V=3").run("up", "-d", "--no-deps", "api")
 }
 
 func TestClusterCallersKeepReachingAName(t *testing.T) {

@@ -78,16 +78,16 @@ func (d *Driver) nginxWorkers(ctx context.Context, id string) (pids []string, _ 
 	return pids, plain(err)
 }
 
-// NginxMayName is false only if a container's configuration is in the usual folder, and has none of some host names.
-// nginx itself prints no configuration that it refuses.
+// NginxMayName is false only if all that nginx refuses is some name that does not resolve, and its configuration is in
+// the usual folder and has none of these. nginx itself prints no configuration that it refuses.
 func (d *Driver) NginxMayName(ctx context.Context, instance stack.Instance, hosts []string) bool {
 	if slices.Contains(strings.Fields(strings.Join(instance.Command, " ")), "-c") {
 		return true
 	}
-	args := []string{"grep", "-RqwF"}
+	args := []string{"sh", "-c", `nginx -t 2>&1 | grep -q "host not found" || exit 0; grep -RqwF "$@" /etc/nginx`, "sh"}
 	for _, host := range hosts {
 		args = append(args, "-e", host)
 	}
-	code, err := d.Exec(ctx, instance, target.Command{Args: append(args, "/etc/nginx")}, target.Streams{})
+	code, err := d.Exec(ctx, instance, target.Command{Args: args}, target.Streams{})
 	return err != nil || code != 1
 }
