@@ -133,7 +133,7 @@ func (w *Wait) Look(seen stack.Observed, goal Goal, now time.Time) Finding {
 	case seen.OnCluster && workload.Hopeless:
 		return Finding{Failure: lagOf(workload, behind).failure()}
 	case goal.Started && started:
-		return Finding{Met: true}
+		return Finding{Met: true, Crashed: f.Crashed, Warning: f.Warning}
 	case seen.OnCluster && !workload.State.OK():
 		lag, ready = lagOf(workload, behind), workload.Ready
 	case seen.OnCluster && workload.State == stack.Completed:

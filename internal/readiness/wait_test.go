@@ -138,7 +138,7 @@ func listening(open bool) stack.Listening {
 
 // play looks only when the instance changes or a finding asks for it, so a wait that forgets to ask ends late.
 func (w *world) play() (outcome string, at time.Duration) {
-	w.rules.Began, w.rules.IsNew = epoch, func(stack.Instance) bool { return true }
+	w.rules.Began, w.rules.IsNew = epoch.Add(-ms), func(stack.Instance) bool { return true }
 	if w.rules.Hold == nil {
 		w.rules.Hold = func() bool { return false }
 	}
@@ -274,6 +274,13 @@ func TestWait(t *testing.T) {
 				t.Errorf("%s, pod %t: got %q at %s after %q, want %q at %s after %q", name, pod, got, at, w.said, test.want, test.at, test.said)
 			}
 		}
+	}
+}
+
+func TestAPodThatIsFirstSeenToHaveCrashedIsNews(t *testing.T) {
+	w := world{rules: Rules{Service: service()}, goal: Goal{Started: true}, pod: true, lag: -ms, program: program{runs: []time.Duration{ms}, code: 3, restarts: true}}
+	if _, at := w.play(); at != 0 || !slices.Equal(w.said, []string{"crash at 0s"}) {
+		t.Errorf("got %q at %s", w.said, at)
 	}
 }
 
