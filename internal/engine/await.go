@@ -73,7 +73,7 @@ func (c *convergence) await(ctx context.Context, n *node, w waiter) (_ stack.Sta
 			return f.State, waited, nil
 		}
 		if len(f.Due) > 0 && ctx.Err() == nil {
-			c.gauge(ctx, w.Wait, f.Due)
+			c.gauge(c.halted, w.Wait, f.Due)
 			continue
 		}
 		select {
