@@ -55,6 +55,12 @@ func TestACrashAfterTheCheckHasPassedFailsWait(t *testing.T) {
 		_, evidence, _ := strings.Cut(failed.stderr, "✗ api failed")
 		equal(t, "the lines of one run", strings.Count(evidence, "| starting 2")+strings.Count(evidence, "| panic: nil map"), 2)
 
+		eventually(t, func() error { // a cluster takes its time to remove a pod, which has its own log until then
+			if instances := p.service("api").Instances; len(instances) > 1 {
+				return fmt.Errorf("the failed instance is still there: %+v", instances)
+			}
+			return nil
+		})
 		p.run("logs", "api").says("revision 2, which failed", "panic: nil map", "starting 1")
 		p.run("history", "2").says("| panic: nil map")
 		p.run("why", "--exit-code").says("nothing is wrong")
