@@ -141,7 +141,7 @@ func (c *convergence) rejoin(ctx context.Context) error {
 // lostHost names the service whose namespaces have been made anew since an instance joined them, or returns "".
 func (c *convergence) lostHost(instance stack.Instance) string {
 	for _, id := range instance.Joined {
-		if host, _ := c.view.Get(id); host.Live() && host.StartedAt.After(instance.StartedAt) {
+		if host, _ := c.view.Get(id); host.RestartedSince(instance) {
 			return host.Service
 		}
 	}

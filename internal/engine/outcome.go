@@ -35,7 +35,7 @@ func (c *convergence) conclude(ctx context.Context, err error) error {
 				r.ReadyAt = c.readyAt.UTC()
 			}
 		})
-		// Only the newest is watched, so the list would be dead weight on the others.
+		// The list is dead weight on an earlier revision that did not succeed or is no longer watched.
 		for _, earlier := range slices.Clone(w.revisions) {
 			if earlier.Number < c.revision && len(earlier.Watched) > 0 && (earlier.Outcome != stack.OutcomeSucceeded || !watchesAt(earlier, time.Now())) {
 				w.changeRevision(earlier.Number, func(r *stack.Revision) { r.Watched = nil })

@@ -73,7 +73,7 @@ func (p *planner) planBystander(service *stack.Service) Step {
 func (p *planner) lostHost(service *stack.Service, instance stack.Instance) string {
 	for _, name := range service.NamespaceHosts() {
 		for _, host := range p.replicas[name] {
-			if slices.Contains(instance.Joined, host.ID) && (p.started[host.ID] || host.Live() && host.StartedAt.After(instance.StartedAt)) {
+			if slices.Contains(instance.Joined, host.ID) && (p.started[host.ID] || host.RestartedSince(instance)) {
 				return name
 			}
 		}

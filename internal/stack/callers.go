@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/compose-spec/compose-go/v2/types"
 )
@@ -39,7 +40,7 @@ func (s *Service) LooksLikeProxy() bool {
 	return runs(strings.Split(image, "-"), append(slices.Clone(proxies), "varnish"))
 }
 
-var addressPattern = regexp.MustCompile(`(?://|@)([\w.-]+)|([\w.-]+):\d`)
+var addressPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?://|@)([\w.-]+)|([\w.-]+):\d`) })
 
 // Mentions lists what a service's variables, command and configs have in the place of a host: the api of
 // http://api, of api:8080 and of API_HOST=api.
@@ -60,7 +61,7 @@ func (s *Service) Mentions() (hosts []string) {
 		}
 	}
 	for _, text := range texts {
-		for _, match := range addressPattern.FindAllStringSubmatch(text, -1) {
+		for _, match := range addressPattern().FindAllStringSubmatch(text, -1) {
 			hosts = append(hosts, match[1]+match[2])
 		}
 	}

@@ -162,6 +162,12 @@ func (i Instance) Live() bool {
 	return i.Phase == PhaseRunning || i.Phase == PhasePaused || i.Phase == PhaseRestarting
 }
 
+// RestartedSince reports whether the instance is live in a run that began after other's. A container that joined
+// its namespaces before then holds the old ones.
+func (i Instance) RestartedSince(other Instance) bool {
+	return i.Live() && i.StartedAt.After(other.StartedAt)
+}
+
 // Exit describes how the last run ended.
 func (i Instance) Exit() string {
 	if i.Error != "" {

@@ -143,7 +143,7 @@ func (t *Target) cutOff(instance stack.Instance) string {
 			return "the container whose namespace it shares is gone"
 		case !host.Live():
 			return "it shares a namespace with " + host.Service + ", which does not run"
-		case host.StartedAt.After(instance.StartedAt):
+		case host.RestartedSince(instance):
 			return "it shares a namespace with " + host.Service + ", which has restarted since; `tutti start` joins them again"
 		case t.cutOff(host) != "":
 			return "it shares a namespace with " + host.Service + ", which is cut off too"
