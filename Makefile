@@ -1,6 +1,6 @@
 .PHONY: build dist modules test test-engine chaos fuzz lint bench
 
-# The packages to test, and flags for the benchmark (`go run ./internal/bench -h` lists them).
+# The packages to test, and flags for the benchmark (`go run ./tools/bench -h` lists them).
 PACKAGES ?= ./...
 BENCH ?=
 
@@ -9,12 +9,12 @@ build:
 
 # VERSION=1.2.3 numbers the release, and PLATFORMS=linux/amd64 narrows it.
 dist:
-	go run ./internal/dist $(if $(VERSION),-version '$(VERSION)') $(if $(PLATFORMS),-platforms '$(PLATFORMS)')
+	go run ./tools/dist $(if $(VERSION),-version '$(VERSION)') $(if $(PLATFORMS),-platforms '$(PLATFORMS)')
 
 # Fetches all that the tests build, earlier releases included, for a run with no network.
 modules:
 	go mod download
-	@for commit in $$(cat internal/e2e/testdata/releases); do \
+	@for commit in $$(cat test/e2e/testdata/releases); do \
 		git cat-file -e $$commit 2>/dev/null || continue; \
 		dir=$$(mktemp -d) && git archive $$commit go.mod go.sum | tar -xC $$dir && go -C $$dir mod download && rm -r $$dir || exit 1; \
 	done
@@ -31,29 +31,29 @@ racing = $(plain) $(and $(plain),$(raced),--then -count=1 -timeout=60m -parallel
 # Property tests run the same cases every time; RAPID_SEED=0 draws new ones.
 test: export RAPID_SEED ?= 1
 test:
-	@go run ./internal/testsummary -count=1 -timeout=60m -parallel=6 $(if $(filter 1,$(RACE)),$(racing),$(PACKAGES))
+	@go run ./tools/testsummary -count=1 -timeout=60m -parallel=6 $(if $(filter 1,$(RACE)),$(racing),$(PACKAGES))
 
 # What differs between engines: the driver's contract, adoption, and the safety of data.
 test-engine: export RAPID_SEED ?= 1
 test-engine:
-	@go run ./internal/testsummary -count=1 -timeout=60m -parallel=6 -run '^Test(ContractWithContainers|Adopt|Data|Engine)' ./internal/target/local/... ./internal/e2e
+	@go run ./tools/testsummary -count=1 -timeout=60m -parallel=6 -run '^Test(ContractWithContainers|Adopt|Data|Engine)' ./internal/target/local/... ./test/e2e
 
 # The full counts of the trials that `make test` runs a few of. CHAOS narrows them, as -run does.
 CHAOS ?= ^TestChaos
 chaos:
-	TUTTI_CHAOS=full go test ./internal/e2e -count=1 -timeout=6h -parallel=4 -v -run '$(CHAOS)'
+	TUTTI_CHAOS=full go test ./test/e2e -count=1 -timeout=6h -parallel=4 -v -run '$(CHAOS)'
 
 # Each fuzzer in turn, for FUZZTIME. FUZZ narrows them, as -run does; `make test` runs only their seeds.
 FUZZ ?= ^Fuzz
 FUZZTIME ?= 40s
 fuzz:
-	@failed=; for found in $$(grep -roE --include='*_test.go' '^func Fuzz\w+' internal | sed 's/:func /:/' | sort); do \
+	@failed=; for found in $$(grep -roE --include='*_test.go' '^func Fuzz\w+' internal test | sed 's/:func /:/' | sort); do \
 		name=$${found#*:}; echo $$name | grep -qE '$(FUZZ)' || continue; echo "== $$name"; \
 		go test ./$${found%/*} -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 30x $(FUZZFLAGS) || failed="$$failed $$name"; \
 	done; test -z "$$failed" || { echo "failed:$$failed"; exit 1; }
 
 lint:
-	@files=$$(gofmt -l cmd examples internal) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
+	@files=$$(gofmt -l cmd examples internal test tools) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
 	go mod tidy -diff
 	go vet ./...
 	GOOS=darwin go vet ./...
@@ -61,6 +61,6 @@ lint:
 	biome lint --error-on-warnings
 
 bench: build
-	go run ./internal/bench $(BENCH)
-	go test ./internal/e2e -run '^$$' -bench BenchmarkWatchSync
-	go test ./internal/e2e -run '^$$' -bench BenchmarkDashboard -benchtime 9x -timeout 30m
+	go run ./tools/bench $(BENCH)
+	go test ./test/e2e -run '^$$' -bench BenchmarkWatchSync
+	go test ./test/e2e -run '^$$' -bench BenchmarkDashboard -benchtime 9x -timeout 30m

@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"slices"
 
-	"tutti/internal/catalog"
-	"tutti/internal/composefile"
+	"tutti/internal/source/catalog"
+	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 )
 

@@ -8,12 +8,12 @@ import (
 	"sync"
 	"time"
 
-	"tutti/internal/background"
-	"tutti/internal/catalog/appfiles"
-	"tutti/internal/engine"
-	"tutti/internal/home"
+	"tutti/internal/core"
+	"tutti/internal/host/background"
+	"tutti/internal/host/home"
+	"tutti/internal/host/proc"
 	"tutti/internal/plan"
-	"tutti/internal/proc"
+	"tutti/internal/source/catalog/appfiles"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -53,20 +53,20 @@ func (c *Client) retry(ctx context.Context, call func() error) error {
 
 func ask[Out any](ctx context.Context, c *Client, method, path string, in any) (out Out, err error) {
 	err = c.retry(ctx, func() error { return c.daemon.Call(ctx, method, prefix+path, in, &out) })
-	c.PassOnNews()
+	c.ShowPendingWarnings()
 	return out, err
 }
 
-// PassOnNews gives Warn what is waiting for it. Calls that are not streams do so by themselves.
-func (c *Client) PassOnNews() {
+// ShowPendingWarnings gives Warn what is waiting for it. Calls that are not streams do so by themselves.
+func (c *Client) ShowPendingWarnings() {
 	if c.Warn != nil {
-		for _, line := range c.home.TakeNews() {
+		for _, line := range c.home.TakePendingWarnings() {
 			c.Warn(line)
 		}
 	}
 }
 
-func stackPath(ref engine.Ref, rest string, q *query) string {
+func stackPath(ref core.Ref, rest string, q *query) string {
 	q.Values["defined"] = ref.Defined
 	return "/stacks/" + url.PathEscape(ref.Name) + rest + "?" + setJSON(q, "cluster", ref.Cluster).setConnection(ref.Connection).
 		setFlag("host_only", ref.HostOnly).setFlag("watched", ref.Watched).Encode()
@@ -97,69 +97,69 @@ func (c *Client) StopDaemon(ctx context.Context) (Daemon, error) {
 }
 
 // Wake has the daemon watch every stack that is up, and says how that went for each.
-func (c *Client) Wake(ctx context.Context) ([]engine.Woken, error) {
-	return ask[[]engine.Woken](ctx, c, http.MethodPost, "/daemon/wake", nil)
+func (c *Client) Wake(ctx context.Context) ([]core.Woken, error) {
+	return ask[[]core.Woken](ctx, c, http.MethodPost, "/daemon/wake", nil)
 }
 
 // List sums up the stacks that are not down, and the other projects on an engine if one is given.
-func (c *Client) List(ctx context.Context, connection *target.Connection) ([]engine.Summary, error) {
-	return ask[[]engine.Summary](ctx, c, http.MethodGet, "/stacks?"+newQuery().setConnection(connection).Encode(), nil)
+func (c *Client) List(ctx context.Context, connection *target.Connection) ([]core.Summary, error) {
+	return ask[[]core.Summary](ctx, c, http.MethodGet, "/stacks?"+newQuery().setConnection(connection).Encode(), nil)
 }
 
 // Places says where a stack is known to be.
-func (c *Client) Places(ctx context.Context, name string) (engine.Places, error) {
-	return ask[engine.Places](ctx, c, http.MethodGet, stackPath(engine.Ref{Name: name}, "/places", newQuery()), nil)
+func (c *Client) Places(ctx context.Context, name string) (core.Places, error) {
+	return ask[core.Places](ctx, c, http.MethodGet, stackPath(core.Ref{Name: name}, "/places", newQuery()), nil)
 }
 
 // Installation says what is installed under a stack's name, with its secrets.
-func (c *Client) Installation(ctx context.Context, ref engine.Ref) (appfiles.Installation, error) {
+func (c *Client) Installation(ctx context.Context, ref core.Ref) (appfiles.Installation, error) {
 	return ask[appfiles.Installation](ctx, c, http.MethodGet, stackPath(ref, "/installation", newQuery().setFlag("show_values", true)), nil)
 }
 
 // Imported returns the definition of a stack that was imported.
-func (c *Client) Imported(ctx context.Context, ref engine.Ref) (*stack.Stack, error) {
+func (c *Client) Imported(ctx context.Context, ref core.Ref) (*stack.Stack, error) {
 	return ask[*stack.Stack](ctx, c, http.MethodGet, stackPath(ref, "/imported", newQuery()), nil)
 }
 
 // Stats passes on a measurement each second, until each returns an error.
-func (c *Client) Stats(ctx context.Context, ref engine.Ref, selection engine.Selection, each func(engine.Stats) error) error {
+func (c *Client) Stats(ctx context.Context, ref core.Ref, selection core.Selection, each func(core.Stats) error) error {
 	return c.retry(ctx, func() error {
 		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/stats", newQuery().setSelection(selection)), each)
 	})
 }
 
 // Status returns a stack as `ps` shows it.
-func (c *Client) Status(ctx context.Context, ref engine.Ref, selection engine.Selection, details bool) (engine.Status, error) {
-	return ask[engine.Status](ctx, c, http.MethodGet, stackPath(ref, "", newQuery().setSelection(selection).setFlag("details", details)), nil)
+func (c *Client) Status(ctx context.Context, ref core.Ref, selection core.Selection, details bool) (core.Status, error) {
+	return ask[core.Status](ctx, c, http.MethodGet, stackPath(ref, "", newQuery().setSelection(selection).setFlag("details", details)), nil)
 }
 
 // Why returns the root causes of what is not ready.
-func (c *Client) Why(ctx context.Context, ref engine.Ref, selection engine.Selection) (engine.Explanation, error) {
-	return ask[engine.Explanation](ctx, c, http.MethodGet, stackPath(ref, "/why", newQuery().setSelection(selection)), nil)
+func (c *Client) Why(ctx context.Context, ref core.Ref, selection core.Selection) (core.Explanation, error) {
+	return ask[core.Explanation](ctx, c, http.MethodGet, stackPath(ref, "/why", newQuery().setSelection(selection)), nil)
 }
 
 // Plan returns what a request would do.
-func (c *Client) Plan(ctx context.Context, ref engine.Ref, request engine.Request, showValues bool) (engine.PlanResult, error) {
-	return ask[engine.PlanResult](ctx, c, http.MethodPost, stackPath(ref, "/plan", newQuery().setFlag("show_values", showValues)), request)
+func (c *Client) Plan(ctx context.Context, ref core.Ref, request core.Request, showValues bool) (core.PlanResult, error) {
+	return ask[core.PlanResult](ctx, c, http.MethodPost, stackPath(ref, "/plan", newQuery().setFlag("show_values", showValues)), request)
 }
 
 // Reserve returns the addresses that a service's endpoints have or will have.
-func (c *Client) Reserve(ctx context.Context, ref engine.Ref, service *stack.Service) (map[string]stack.Address, error) {
+func (c *Client) Reserve(ctx context.Context, ref core.Ref, service *stack.Service) (map[string]stack.Address, error) {
 	return ask[map[string]stack.Address](ctx, c, http.MethodPost, stackPath(ref, "/addresses", newQuery()), service)
 }
 
 // Environment returns a service's variables.
-func (c *Client) Environment(ctx context.Context, ref engine.Ref, query engine.EnvironmentQuery) (engine.Environment, error) {
-	return ask[engine.Environment](ctx, c, http.MethodPost, stackPath(ref, "/environment", newQuery()), query)
+func (c *Client) Environment(ctx context.Context, ref core.Ref, query core.EnvironmentQuery) (core.Environment, error) {
+	return ask[core.Environment](ctx, c, http.MethodPost, stackPath(ref, "/environment", newQuery()), query)
 }
 
 // History returns a stack's revisions, oldest first.
-func (c *Client) History(ctx context.Context, ref engine.Ref) ([]stack.Revision, error) {
+func (c *Client) History(ctx context.Context, ref core.Ref) ([]stack.Revision, error) {
 	return ask[[]stack.Revision](ctx, c, http.MethodGet, stackPath(ref, "/revisions", newQuery()), nil)
 }
 
 // Difference compares two revisions.
-func (c *Client) Difference(ctx context.Context, ref engine.Ref, from, to int, showValues bool) ([]plan.Step, error) {
+func (c *Client) Difference(ctx context.Context, ref core.Ref, from, to int, showValues bool) ([]plan.Step, error) {
 	q := newQuery().setNumber("from", int64(from)).setNumber("to", int64(to)).setFlag("show_values", showValues)
 	return ask[[]plan.Step](ctx, c, http.MethodGet, stackPath(ref, "/difference", q), nil)
 }
@@ -167,13 +167,13 @@ func (c *Client) Difference(ctx context.Context, ref engine.Ref, from, to int, s
 // Ticket is a request that the daemon has accepted.
 type Ticket struct {
 	client  *Client
-	ref     engine.Ref
-	request engine.Request
+	ref     core.Ref
+	request core.Request
 }
 
 // Submit asks for an operation, and returns once its intent is stored.
-func (c *Client) Submit(ctx context.Context, ref engine.Ref, request engine.Request) (*Ticket, string, error) {
-	if request.ID = engine.NewID(); ref.Cluster == nil {
+func (c *Client) Submit(ctx context.Context, ref core.Ref, request core.Request) (*Ticket, string, error) {
+	if request.ID = core.NewID(); ref.Cluster == nil {
 		request.Env = request.Env.WithAttrs(proc.OwnAttrs())
 		c.startHelpers(ctx, ref, request)
 	}
@@ -218,14 +218,14 @@ func (t *Ticket) Cancel(ctx context.Context) (bool, error) {
 }
 
 // Watch reports a stack's status now and after each change, until each returns an error.
-func (c *Client) Watch(ctx context.Context, ref engine.Ref, each func(engine.Status) error) error {
+func (c *Client) Watch(ctx context.Context, ref core.Ref, each func(core.Status) error) error {
 	return c.retry(ctx, func() error {
 		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/watch", newQuery()), each)
 	})
 }
 
 // Logs passes on the selected lines in batches.
-func (c *Client) Logs(ctx context.Context, ref engine.Ref, logs engine.LogQuery, each func([]stack.LogLine) error) error {
+func (c *Client) Logs(ctx context.Context, ref core.Ref, logs core.LogQuery, each func([]stack.LogLine) error) error {
 	return c.retry(ctx, func() error {
 		q := newQuery().setSelection(logs.Selection).setTime("since", logs.Since).setTime("until", logs.Until).
 			setFlag("follow", logs.Follow).setFlag("until_quiet", logs.UntilQuiet)
@@ -241,7 +241,7 @@ func (c *Client) Logs(ctx context.Context, ref engine.Ref, logs engine.LogQuery,
 }
 
 // Events passes on a stack's events.
-func (c *Client) Events(ctx context.Context, ref engine.Ref, selection engine.Selection, span engine.EventRange, each func(stack.Event) error) error {
+func (c *Client) Events(ctx context.Context, ref core.Ref, selection core.Selection, span core.EventRange, each func(stack.Event) error) error {
 	return c.retry(ctx, func() error {
 		q := newQuery().setSelection(selection).setNumber("after", span.After).setTime("since", span.Since).setTime("until", span.Until)
 		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/events", q), func(event stack.Event) error {
@@ -252,7 +252,7 @@ func (c *Client) Events(ctx context.Context, ref engine.Ref, selection engine.Se
 }
 
 // Traffic passes on a service's HTTP exchanges in parts. Each daemon begins with one that has none.
-func (c *Client) Traffic(ctx context.Context, ref engine.Ref, traffic stack.TrafficQuery, each func(engine.Traffic) error) error {
+func (c *Client) Traffic(ctx context.Context, ref core.Ref, traffic stack.TrafficQuery, each func(core.Traffic) error) error {
 	return c.retry(ctx, func() error {
 		q := newQuery().setFlag("follow", traffic.Follow).setFlag("headers", traffic.Headers).setFlag("bodies", traffic.Bodies)
 		q.Set("service", traffic.Service)
@@ -260,7 +260,7 @@ func (c *Client) Traffic(ctx context.Context, ref engine.Ref, traffic stack.Traf
 		if q.Set("after", traffic.After); traffic.Tail != nil {
 			q.setNumber("tail", int64(*traffic.Tail))
 		}
-		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/traffic", q), func(part engine.Traffic) error {
+		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/traffic", q), func(part core.Traffic) error {
 			// The next daemon goes on from here, even if the stack is down by then.
 			traffic.Resume(part.TrafficBatch)
 			ref.Defined = []string{traffic.Service}
@@ -270,7 +270,7 @@ func (c *Client) Traffic(ctx context.Context, ref engine.Ref, traffic stack.Traf
 }
 
 // OpenDashboard makes the daemon listen on a port, unless it does so as asked.
-func (c *Client) OpenDashboard(ctx context.Context, wish DashboardWish) (Dashboard, error) {
+func (c *Client) OpenDashboard(ctx context.Context, wish DashboardRequest) (Dashboard, error) {
 	wish.Env = wish.Env.WithAttrs(proc.OwnAttrs())
 	return ask[Dashboard](ctx, c, http.MethodPost, "/dashboard", wish)
 }

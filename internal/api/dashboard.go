@@ -14,8 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"tutti/internal/home"
-	"tutti/internal/proc"
+	"tutti/internal/host/home"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/driver"
@@ -27,8 +27,8 @@ type Shell struct {
 	Connection *target.Connection `json:"connection,omitempty"`
 }
 
-// DashboardWish is what `tutti ui` asks for. What it leaves empty stays as it is.
-type DashboardWish struct {
+// DashboardRequest is what `tutti ui` asks for. What it leaves empty stays as it is.
+type DashboardRequest struct {
 	Shell
 	// Address is HOST:PORT, where port 0 means any. Hosts are the names that it may be called by, beside addresses.
 	Address string   `json:"address,omitempty"`
@@ -49,7 +49,7 @@ type closure struct {
 
 // settings are stored, so that a page finds the next daemon where it lost this one.
 type settings struct {
-	DashboardWish
+	DashboardRequest
 	Token string `json:"token"`
 }
 
@@ -92,7 +92,7 @@ func (s *server) reopenDashboard() {
 	}
 }
 
-func (s *server) openDashboard(wish DashboardWish) (Dashboard, error) {
+func (s *server) openDashboard(wish DashboardRequest) (Dashboard, error) {
 	s.switching.Lock()
 	defer s.switching.Unlock()
 	old := s.port.Load()

@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"slices"
 
-	"tutti/internal/composefile"
-	"tutti/internal/engine"
-	"tutti/internal/intent"
+	"tutti/internal/core"
 	"tutti/internal/plan"
+	"tutti/internal/source/composefile"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -42,7 +42,7 @@ func (d Deployment) want(c *call, then func(*intent.Wanted) error) error {
 		caller.Env = caller.Env.With(name + "=" + value)
 	}
 	file := composefile.Options{Cwd: d.Dir, Files: d.Files, Name: d.Name, Profiles: d.Profiles}
-	flags := engine.Request{Build: d.Build, RollbackOnFailure: d.RollbackOnFailure, Yes: d.Yes, Plan: plan.Options{RemoveOrphans: d.RemoveOrphans}}
+	flags := core.Request{Build: d.Build, RollbackOnFailure: d.RollbackOnFailure, Yes: d.Yes, Plan: plan.Options{RemoveOrphans: d.RemoveOrphans}}
 	wanted, err := caller.Up(c.ctx, file, intent.UpOptions{Services: d.Services, Request: flags, Recreate: d.ForceRecreate})
 	if err != nil {
 		return err
@@ -104,8 +104,8 @@ func (c *call) intentCaller(targetName string) *intent.Caller {
 }
 
 // ownDaemon answers from within what a command would ask on the socket.
-type ownDaemon struct{ *engine.Engine }
+type ownDaemon struct{ *core.Engine }
 
-func (d ownDaemon) Places(_ context.Context, name string) (engine.Places, error) {
+func (d ownDaemon) Places(_ context.Context, name string) (core.Places, error) {
 	return d.Engine.Places(name), nil
 }

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"tutti/internal/background"
-	"tutti/internal/live"
+	"tutti/internal/api/live"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )

@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"tutti/internal/engine"
-	"tutti/internal/live"
+	"tutti/internal/api/live"
+	"tutti/internal/core"
 	"tutti/internal/secret"
 	"tutti/internal/stack"
 )
@@ -32,7 +32,7 @@ var topicTypes = []string{eventStack, eventService, eventWhy, eventOperation, ev
 // ServiceEvent is a service as it is now.
 type ServiceEvent struct {
 	StackID string `json:"stack_id"`
-	engine.LinkedService
+	core.LinkedService
 }
 
 // WhyEvent has the root causes of what is wrong with a stack.
@@ -49,7 +49,7 @@ type OperationEvent struct {
 
 // ProjectsEvent lists the Compose projects that can be imported.
 type ProjectsEvent struct {
-	Projects []engine.Summary `json:"projects"`
+	Projects []core.Summary `json:"projects"`
 }
 
 func (s *server) fillFeed(ctx context.Context, ready func()) {
@@ -58,7 +58,7 @@ func (s *server) fillFeed(ctx context.Context, ready func()) {
 	defer unmanaged.Wait()
 	if caller.Connection != nil {
 		unmanaged.Go(func() {
-			s.engine.WatchUnmanaged(ctx, *caller.Connection, func(projects []engine.Summary) {
+			s.engine.WatchUnmanaged(ctx, *caller.Connection, func(projects []core.Summary) {
 				s.feed.Publish("", live.Group{Type: eventProjects, Members: []live.Member{member("", ProjectsEvent{projects}, s.engine.Hider(""))}})
 			})
 		})
@@ -71,7 +71,7 @@ func member(name string, value any, hider *secret.Hider) live.Member {
 	return live.Member{Name: name, Data: hideInJSON(data, hider)}
 }
 
-func (s *server) publish(picture engine.Picture) {
+func (s *server) publish(picture core.Picture) {
 	id := picture.Outline.ID
 	hider := s.engine.Hider(id)
 	services, why, operations := live.Group{Type: eventService}, live.Group{Type: eventWhy}, live.Group{Type: eventOperation}

@@ -5,26 +5,26 @@ import (
 	"slices"
 	"sync"
 
-	"tutti/internal/background"
-	"tutti/internal/engine"
-	"tutti/internal/gateway"
-	"tutti/internal/home"
-	"tutti/internal/keeper"
-	"tutti/internal/proc"
+	"tutti/internal/core"
+	"tutti/internal/host/background"
+	"tutti/internal/host/gateway"
+	"tutti/internal/host/home"
+	"tutti/internal/host/proc"
+	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
 )
 
 // The daemon may have been started under `nice` or a low `ulimit`, which it cannot undo for another stack. A command that
-// has more than the daemon therefore starts its stacks' keepers and gateways itself.
+// has more than the daemon therefore starts its stacks' supervisors and gateways itself.
 
-// helper is a keeper or a gateway that a request may need.
+// helper is a supervisor or a gateway that a request may need.
 type helper struct {
 	*background.Client
-	stack    string
-	isKeeper bool
+	stack        string
+	isSupervisor bool
 }
 
-func helpersOf(dir home.Dir, ref engine.Ref, request engine.Request) (helpers []helper) {
+func helpersOf(dir home.Dir, ref core.Ref, request core.Request) (helpers []helper) {
 	if ref.Cluster != nil {
 		return nil
 	}
@@ -38,7 +38,7 @@ func helpersOf(dir home.Dir, ref engine.Ref, request engine.Request) (helpers []
 			onHost = onHost || service.Kind() == stack.Process || len(stack.Value(service.Provider).Command) > 0
 			served = served || len(service.Tutti.Endpoints) > 0
 		}
-		if k := keeper.NewClient(dir.Stack(name)); onHost || k.HasInstances() {
+		if k := supervisor.NewClient(dir.Stack(name)); onHost || k.HasInstances() {
 			helpers = append(helpers, helper{k.Client, name, true})
 		}
 		if served {
@@ -49,7 +49,7 @@ func helpersOf(dir home.Dir, ref engine.Ref, request engine.Request) (helpers []
 }
 
 // startHelpers costs a few reads of files where the daemon has all that this command has, as it mostly does.
-func (c *Client) startHelpers(ctx context.Context, ref engine.Ref, request engine.Request) {
+func (c *Client) startHelpers(ctx context.Context, ref core.Ref, request core.Request) {
 	helpers, own := helpersOf(c.home, ref, request), proc.OwnAttrs()
 	// A new daemon first calls back the helpers whose folders were deleted. The request itself reports an error.
 	if len(helpers) == 0 || c.checkFormat() != nil || c.daemon.Start(ctx) != nil {
@@ -63,11 +63,11 @@ func (c *Client) startHelpers(ctx context.Context, ref engine.Ref, request engin
 		}
 	}
 	starting.Wait()
-	if c.Warn == nil || !slices.Contains([]engine.Kind{engine.Up, engine.Scale, engine.Rollback}, request.Kind) {
+	if c.Warn == nil || !slices.Contains([]core.Kind{core.Up, core.Scale, core.Rollback}, request.Kind) {
 		return
 	}
 	for _, h := range helpers {
-		if present, runs := h.Attrs(); h.isKeeper && runs && present.Restricts(own) {
+		if present, runs := h.Attrs(); h.isSupervisor && runs && present.Restricts(own) {
 			c.Warn("the host processes of " + h.stack + " were started with a lower priority or lower limits than this shell has, and new ones cannot have more; `tutti stop` and then `tutti up` lifts that")
 		}
 	}
@@ -75,7 +75,7 @@ func (c *Client) startHelpers(ctx context.Context, ref engine.Ref, request engin
 
 // holdHelpers keeps those that a command has started from leaving while they have no work yet, as during a build: the
 // daemon could not start them again as they are. They are held until the operation that release is given has ended.
-func (c *call) holdHelpers(request engine.Request) (release func(operation string)) {
+func (c *call) holdHelpers(request core.Request) (release func(operation string)) {
 	if wanted, carried := request.Env.Attrs(); !carried || proc.OwnAttrs().CanGive(wanted) {
 		return func(string) {}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/parallel"
 	"tutti/internal/stack"
 )
@@ -55,26 +55,26 @@ func oneIf(condition bool) float64 {
 	return 0
 }
 
-// scrapePatience is less than Prometheus's own, so that a target that hangs costs only its own stack's metrics.
-const scrapePatience = 5 * time.Second
+// scrapeTimeout is less than Prometheus's own, so that a target that hangs costs only its own stack's metrics.
+const scrapeTimeout = 5 * time.Second
 
 type scraped struct {
-	engine.Ref
-	status engine.Status
-	stats  engine.Stats
+	core.Ref
+	status core.Status
+	stats  core.Stats
 	err    error
 }
 
 func (c *call) metrics() error {
-	ctx, cancel := context.WithTimeout(c.ctx, scrapePatience)
+	ctx, cancel := context.WithTimeout(c.ctx, scrapeTimeout)
 	defer cancel()
 	refs := c.engine.Present(c.caller().Env)
 	stacks := make([]scraped, len(refs))
 	_ = parallel.Range(len(refs), func(i int) error { // each keeps its own error
 		s := &stacks[i]
 		s.Ref, refs[i].Watched = refs[i], refs[i].Cluster != nil
-		if s.status, s.err = c.engine.Status(ctx, refs[i], engine.Selection{}, false); s.err == nil {
-			s.stats, _ = c.engine.Measure(ctx, refs[i], engine.Stats{}) // not every target can
+		if s.status, s.err = c.engine.Status(ctx, refs[i], core.Selection{}, false); s.err == nil {
+			s.stats, _ = c.engine.Measure(ctx, refs[i], core.Stats{}) // not every target can
 		}
 		return nil
 	})

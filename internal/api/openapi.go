@@ -10,14 +10,14 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"tutti/internal/background"
-	"tutti/internal/engine"
-	"tutti/internal/live"
+	"tutti/internal/api/live"
+	"tutti/internal/core"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 )
 
 var eventData = map[string]reflect.Type{
-	eventStack: reflect.TypeFor[engine.Outline](), eventService: reflect.TypeFor[ServiceEvent](), eventWhy: reflect.TypeFor[WhyEvent](),
+	eventStack: reflect.TypeFor[core.Outline](), eventService: reflect.TypeFor[ServiceEvent](), eventWhy: reflect.TypeFor[WhyEvent](),
 	eventOperation: reflect.TypeFor[OperationEvent](), eventProjects: reflect.TypeFor[ProjectsEvent](), live.Removed: reflect.TypeFor[live.Topic](),
 	eventReset: reflect.TypeFor[none](), eventSynced: reflect.TypeFor[none](),
 }
@@ -72,7 +72,7 @@ func schemaName(t reflect.Type, hint string) string {
 		return "NetworkBytes"
 	case reflect.TypeFor[stack.Change]():
 		return "FieldChange"
-	case reflect.TypeFor[engine.Summary]():
+	case reflect.TypeFor[core.Summary]():
 		return "StackSummary"
 	}
 	return huma.DefaultSchemaNamer(t, hint)

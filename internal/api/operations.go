@@ -7,15 +7,15 @@ import (
 	"slices"
 	"strings"
 
-	"tutti/internal/engine"
-	"tutti/internal/intent"
+	"tutti/internal/core"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
 
 // Change asks for an operation on a stack that is known, in the words of the command of that name.
 type Change struct {
-	Kind          engine.Kind     `json:"kind" enum:"start,stop,restart,kill,scale,rollback,rm,down,import"`
+	Kind          core.Kind       `json:"kind" enum:"start,stop,restart,kill,scale,rollback,rm,down,import"`
 	Services      []string        `json:"services,omitempty" doc:"Leave it out for all."`
 	Index         int             `json:"index,omitempty" doc:"One instance of the one service."`
 	Replicas      map[string]*int `json:"replicas,omitempty" doc:"For scale, by service."`
@@ -27,10 +27,10 @@ type Change struct {
 }
 
 // changeFields lists what each kind takes.
-var changeFields = map[engine.Kind][]string{
-	engine.Start: {"services", "index"}, engine.Stop: {"services", "index"}, engine.Restart: {"services", "index"},
-	engine.Kill: {"services", "index", "signal"}, engine.Remove: {"services", "volumes"}, engine.Down: {"services", "volumes", "remove_orphans"},
-	engine.Scale: {"replicas"}, engine.Rollback: {"revision"}, engine.Import: {},
+var changeFields = map[core.Kind][]string{
+	core.Start: {"services", "index"}, core.Stop: {"services", "index"}, core.Restart: {"services", "index"},
+	core.Kill: {"services", "index", "signal"}, core.Remove: {"services", "volumes"}, core.Down: {"services", "volumes", "remove_orphans"},
+	core.Scale: {"replicas"}, core.Rollback: {"revision"}, core.Import: {},
 }
 
 var errNoServices = stack.Invalidf("services is empty; name some, or leave it out for all")
@@ -38,13 +38,13 @@ var errNoServices = stack.Invalidf("services is empty; name some, or leave it ou
 func (change Change) check() error {
 	taken, known := changeFields[change.Kind]
 	switch {
-	case change.Kind == engine.Up:
+	case change.Kind == core.Up:
 		return stack.Invalidf("an up needs a file; POST %s/deployments takes one", prefix)
 	case !known:
 		return stack.Invalidf("kind cannot be %q; the choices are %s", text.Printable(string(change.Kind)), strings.Trim(fmt.Sprint(slices.Sorted(maps.Keys(changeFields))), "[]"))
 	case change.Services != nil && len(change.Services) == 0:
 		return errNoServices
-	case change.Kind == engine.Scale && len(change.Replicas) == 0:
+	case change.Kind == core.Scale && len(change.Replicas) == 0:
 		return stack.Invalidf(`scale takes replicas, as in {"kind": "scale", "replicas": {"web": 3}}`)
 	case change.Revision < 0 || change.Index < 0:
 		return stack.Invalidf("revisions and instances are numbered from 1")
@@ -69,7 +69,7 @@ func (change Change) want(c *call, then func(*intent.Wanted) error) error {
 	if err := change.check(); err != nil {
 		return err
 	}
-	wanted := &intent.Wanted{Ref: c.ref, Request: engine.Request{
+	wanted := &intent.Wanted{Ref: c.ref, Request: core.Request{
 		Kind: change.Kind, Services: change.Services, Index: change.Index, Revision: change.Revision, Signal: change.Signal,
 		Replicas: map[string]int{}, Volumes: change.Volumes, Yes: change.Yes, Env: c.ref.Env, Inherit: true,
 	}}
@@ -78,10 +78,10 @@ func (change Change) want(c *call, then func(*intent.Wanted) error) error {
 		wanted.Request.Replicas[name] = *count
 	}
 	switch {
-	case change.Kind == engine.Kill:
+	case change.Kind == core.Kill:
 		wanted.Request.Signal = cmp.Or(change.Signal, "SIGKILL")
-	case change.Kind == engine.Import && c.ref.Triton() == nil: // from this machine's engine, whatever else has its name
-		wanted.Ref = engine.Ref{Name: c.ref.Name, Connection: c.caller().Connection}
+	case change.Kind == core.Import && c.ref.Triton() == nil: // from this machine's engine, whatever else has its name
+		wanted.Ref = core.Ref{Name: c.ref.Name, Connection: c.caller().Connection}
 	}
 	return then(wanted)
 }
@@ -91,7 +91,7 @@ func (change Change) essence(*intent.Wanted) any {
 	return change
 }
 
-func (c *call) begin(request engine.Request) (accepted submitted, err error) {
+func (c *call) begin(request core.Request) (accepted submitted, err error) {
 	release := c.holdHelpers(request)
 	defer func() { release(accepted.Operation) }()
 	if accepted.Operation, err = c.engine.Submit(c.ctx, c.ref, request); err == nil {
@@ -128,12 +128,12 @@ func operationRoutes() []route {
 
 		// A command has read the file itself, and sends the whole request.
 		answer(about{pattern: "POST /stacks/{stack}/plan", side: onSocket},
-			func(c *call, _ none, request engine.Request) (engine.PlanResult, error) {
+			func(c *call, _ none, request core.Request) (core.PlanResult, error) {
 				return c.engine.Plan(c.ctx, c.ref, request, c.unmasked("show_values"))
 			}),
 		answer(about{pattern: "POST /stacks/{stack}/operations", side: onSocket},
-			func(c *call, _ none, request engine.Request) (submitted, error) {
-				request.ID = cmp.Or(request.ID, engine.NewID())
+			func(c *call, _ none, request core.Request) (submitted, error) {
+				request.ID = cmp.Or(request.ID, core.NewID())
 				return c.begin(request)
 			}),
 	}

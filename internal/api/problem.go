@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"tutti/internal/background"
-	"tutti/internal/catalog"
-	"tutti/internal/engine"
-	"tutti/internal/intent"
+	"tutti/internal/core"
+	"tutti/internal/host/background"
+	"tutti/internal/source/catalog"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 )
 
@@ -43,7 +43,7 @@ func typed(kind string, status int, detail string, faults any) *background.Probl
 // flagFields holds the fields of a request that stand for the commands' flags.
 var flagFields = map[string]string{"--yes": "yes", "-v": "volumes", "-p": "name", "--target": "target", "--profile": "profiles", "--index": "index"}
 
-// inFields rewords a cure for a caller on the port, who has no flags. It goes by the word before, so that a flag within
+// inFields rewords a hint for a caller on the port, who has no flags. It goes by the word before, so that a flag within
 // a command or a line of the file stays.
 func inFields(detail string) string {
 	words := strings.Split(detail, " ")
@@ -65,7 +65,7 @@ func toProblem(err error) *background.Problem {
 	if problem, ok := errors.AsType[*background.Problem](err); ok {
 		return new(*problem)
 	}
-	if refused, ok := errors.AsType[*engine.RefusedError](err); ok {
+	if refused, ok := errors.AsType[*core.RefusedError](err); ok {
 		return typed(problemRefused, http.StatusUnprocessableEntity, err.Error(), refused.Notices)
 	}
 	if faulty, ok := errors.AsType[*catalog.InputsError](err); ok {
@@ -77,11 +77,11 @@ func toProblem(err error) *background.Problem {
 	switch {
 	case is[*catalog.NameError](err):
 		return typed(problemName, http.StatusUnprocessableEntity, err.Error(), nil)
-	case is[*engine.UnknownServiceError](err):
+	case is[*core.UnknownServiceError](err):
 		return typed(problemNoService, http.StatusNotFound, err.Error(), nil)
-	case is[engine.NoInstanceError](err):
+	case is[core.NoInstanceError](err):
 		return typed(problemNoInstance, http.StatusConflict, err.Error(), nil)
-	case errors.Is(err, engine.ErrNoOperation), errors.Is(err, engine.ErrNoStack), is[*catalog.UnknownAppError](err):
+	case errors.Is(err, core.ErrNoOperation), errors.Is(err, core.ErrNoStack), is[*catalog.UnknownAppError](err):
 		return typed(problemInvalid, http.StatusNotFound, err.Error(), nil)
 	case is[*stack.InputError](err):
 		return typed(problemInvalid, http.StatusBadRequest, err.Error(), nil)
@@ -96,12 +96,12 @@ func fromProblem(err error) error {
 	if !ok {
 		return err
 	}
-	refused := &engine.RefusedError{}
+	refused := &core.RefusedError{}
 	switch {
 	case problem.Type == problemRefused && json.Unmarshal(problem.Errors, &refused.Notices) == nil:
 		return refused
 	case problem.Type == problemNoService:
-		return &engine.UnknownServiceError{InputError: stack.InputError{Message: problem.Detail}}
+		return &core.UnknownServiceError{InputError: stack.InputError{Message: problem.Detail}}
 	case problem.Type == problemInvalid:
 		return &stack.InputError{Message: problem.Detail}
 	case problem.Type == problemUnreachable:

@@ -2,7 +2,7 @@ package api
 
 import "testing"
 
-func TestACureNamesFieldsAndNotFlags(t *testing.T) {
+func TestAHintNamesFieldsAndNotFlags(t *testing.T) {
 	for detail, want := range map[string]string{
 		"pass --yes to delete all that, or leave out -v to keep it":     "pass `yes` to delete all that, or leave out `volumes` to keep it",
 		"give this one another name with -p, or pass --yes":             "give this one another name with `name`, or pass `yes`",

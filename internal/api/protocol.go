@@ -10,11 +10,11 @@ import (
 	"sync"
 	"time"
 
-	"tutti/internal/background"
-	"tutti/internal/home"
-	"tutti/internal/proc"
+	"tutti/internal/core/store"
+	"tutti/internal/host/background"
+	"tutti/internal/host/home"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
-	"tutti/internal/store"
 )
 
 const prefix = "/api/v1"

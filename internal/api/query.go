@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/target"
 )
 
@@ -46,7 +46,7 @@ func (q *query) setConnection(connection *target.Connection) *query {
 	return setJSON(q, "engine", connection)
 }
 
-func (q *query) setSelection(selection engine.Selection) *query {
+func (q *query) setSelection(selection core.Selection) *query {
 	q.Values["service"] = selection.Services
 	return q.setNumber("index", int64(selection.Index))
 }

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"tutti/internal/background"
-	"tutti/internal/engine"
+	"tutti/internal/core"
+	"tutti/internal/host/background"
 	"tutti/internal/secret"
 	"tutti/internal/stack"
 )
@@ -58,7 +58,7 @@ type call struct {
 	// public is set on the port, where requests are checked strictly and secrets are hidden.
 	public bool
 	// ref is the stack in the path, if there is one.
-	ref engine.Ref
+	ref core.Ref
 	// stackID is that of the stack that the request is about, whose secrets the answer may hold.
 	stackID string
 	// warnings are what reading a file has given.
@@ -124,7 +124,7 @@ func (c *call) decode(in any) error {
 	if c.public {
 		limit = maxPortBody
 		controller := http.NewResponseController(c.w)
-		_ = controller.SetReadDeadline(time.Now().Add(patience)) // a connection that is gone fails the read too
+		_ = controller.SetReadDeadline(time.Now().Add(timeout)) // a connection that is gone fails the read too
 		defer func() { _ = controller.SetReadDeadline(time.Time{}) }()
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, limit))

@@ -10,12 +10,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"tutti/internal/background"
-	"tutti/internal/composefile"
-	"tutti/internal/engine"
-	"tutti/internal/home"
-	"tutti/internal/live"
-	"tutti/internal/store"
+	"tutti/internal/api/live"
+	"tutti/internal/core"
+	"tutti/internal/core/store"
+	"tutti/internal/host/background"
+	"tutti/internal/host/home"
+	"tutti/internal/source/composefile"
 	"tutti/internal/target/gitops"
 	"tutti/internal/target/kube"
 	"tutti/internal/target/local"
@@ -41,7 +41,7 @@ func Serve(ctx context.Context, dir home.Dir, version string, onDemand bool) err
 			return background.Service{}, err
 		}
 		if len(recalled) > 0 {
-			_ = dir.LeaveNews("the state of " + text.List(recalled) + " was deleted while services ran; logs and history start anew, and `tutti up` takes each stack in again") // opening the store says what is wrong with the folder
+			_ = dir.AddPendingWarning("the state of " + text.List(recalled) + " was deleted while services ran; logs and history start anew, and `tutti up` takes each stack in again") // opening the store says what is wrong with the folder
 		}
 		if err = s.open(); errors.Is(err, store.ErrDamaged) {
 			err = s.open()
@@ -77,7 +77,7 @@ func (s *server) open() (err error) {
 	if s.db, err = store.Open(s.home); err != nil {
 		return err
 	}
-	if s.engine, err = engine.New(s.db, s.home, composefile.ReadDeclared, local.Type, kube.Type, gitops.Type, triton.Type); err != nil {
+	if s.engine, err = core.New(s.db, s.home, composefile.ReadDeclared, local.Type, kube.Type, gitops.Type, triton.Type); err != nil {
 		s.db.Close()
 		return err
 	}
@@ -86,7 +86,7 @@ func (s *server) open() (err error) {
 }
 
 type server struct {
-	engine   *engine.Engine
+	engine   *core.Engine
 	db       *store.Store
 	home     home.Dir
 	self     Daemon
@@ -125,7 +125,7 @@ func daemonRoutes() []route {
 		answer(about{pattern: "GET /daemon", id: "getDaemon", summary: "Describe the daemon"},
 			func(c *call, _, _ none) (Daemon, error) { return c.self, nil }),
 		raw(about{pattern: "GET /openapi.json", id: "getOpenAPI", summary: "This document", media: mediaJSON}, (*call).openAPI),
-		answer(about{pattern: "POST /daemon/wake", side: onSocket}, func(c *call, _, _ none) ([]engine.Woken, error) {
+		answer(about{pattern: "POST /daemon/wake", side: onSocket}, func(c *call, _, _ none) ([]core.Woken, error) {
 			if err := c.db.Verify(); err != nil {
 				return nil, err
 			}
@@ -136,7 +136,7 @@ func daemonRoutes() []route {
 			return c.self, nil
 		}),
 		answer(about{pattern: "POST /dashboard", side: onSocket},
-			func(c *call, _ none, wish DashboardWish) (Dashboard, error) { return c.openDashboard(wish) }),
+			func(c *call, _ none, wish DashboardRequest) (Dashboard, error) { return c.openDashboard(wish) }),
 		answer(about{pattern: "POST /dashboard/stop", side: onSocket},
 			func(c *call, _, _ none) (closure, error) { return c.closeDashboard() }),
 	}

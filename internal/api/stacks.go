@@ -3,9 +3,9 @@ package api
 import (
 	"strconv"
 
-	"tutti/internal/catalog/appfiles"
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/plan"
+	"tutti/internal/source/catalog/appfiles"
 	"tutti/internal/stack"
 )
 
@@ -14,7 +14,7 @@ type selectionParams struct {
 	Index    int      `query:"index" doc:"Only this instance of the one service."`
 }
 
-func (p selectionParams) selection() engine.Selection { return engine.Selection(p) }
+func (p selectionParams) selection() core.Selection { return core.Selection(p) }
 
 // unmasked reads a flag by which a command asks for secrets. The port knows no such parameter.
 func (c *call) unmasked(flag string) bool {
@@ -30,15 +30,15 @@ type differenceParams struct {
 func stackRoutes() []route {
 	return []route{
 		answer(about{pattern: "GET /stacks", id: "listStacks", summary: "List the stacks that are up, and the Compose projects that can be imported"},
-			func(c *call, _, _ none) ([]engine.Summary, error) {
+			func(c *call, _, _ none) ([]core.Summary, error) {
 				return c.engine.List(c.ctx, c.ref.Connection)
 			}),
 		answer(about{pattern: "GET /stacks/{stack}", id: "getStack", summary: "A stack's services and instances, as `tutti ps --json` has them"},
-			func(c *call, p selectionParams, _ none) (engine.Status, error) {
+			func(c *call, p selectionParams, _ none) (core.Status, error) {
 				return c.engine.Status(c.ctx, c.ref, p.selection(), c.unmasked("details"))
 			}),
 		answer(about{pattern: "GET /stacks/{stack}/why", id: "explainStack", summary: "The root causes of what is not ready"},
-			func(c *call, p selectionParams, _ none) (engine.Explanation, error) {
+			func(c *call, p selectionParams, _ none) (core.Explanation, error) {
 				return c.engine.Why(c.ctx, c.ref, p.selection())
 			}),
 		answer(about{pattern: "GET /stacks/{stack}/revisions", id: "listRevisions", summary: "The revisions with their steps, oldest first"},
@@ -49,7 +49,7 @@ func stackRoutes() []route {
 			}),
 
 		answer(about{pattern: "GET /stacks/{stack}/places", side: onSocket},
-			func(c *call, _, _ none) (engine.Places, error) { return c.engine.Places(c.ref.Name), nil }),
+			func(c *call, _, _ none) (core.Places, error) { return c.engine.Places(c.ref.Name), nil }),
 		answer(about{pattern: "GET /stacks/{stack}/installation", side: onSocket},
 			func(c *call, _, _ none) (appfiles.Installation, error) {
 				found, err := c.engine.Installation(c.ctx, c.ref)
@@ -66,7 +66,7 @@ func stackRoutes() []route {
 				return c.engine.Reserve(c.ctx, c.ref, &service)
 			}),
 		answer(about{pattern: "POST /stacks/{stack}/environment", side: onSocket},
-			func(c *call, _ none, query engine.EnvironmentQuery) (engine.Environment, error) {
+			func(c *call, _ none, query core.EnvironmentQuery) (core.Environment, error) {
 				return c.engine.Environment(c.ctx, c.ref, query)
 			}),
 	}

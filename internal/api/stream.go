@@ -10,13 +10,13 @@ import (
 	"sync"
 	"time"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 )
 
-// The bounds of the port. A reader who stalls holds one goroutine and one write, and loses both after patience.
+// The bounds of the port. A reader who stalls holds one goroutine and one write, and loses both after timeout.
 const (
 	maxStreams = 256
-	patience   = 30 * time.Second
+	timeout    = 30 * time.Second
 	// heartbeat lets a page tell a quiet stack from a lost connection.
 	heartbeat = 5 * time.Second
 )
@@ -26,13 +26,13 @@ const mediaEvents = "text/event-stream"
 // writeLimit is 0 on the socket, where a command may be paused behind a pager for as long as its user likes.
 func (c *call) writeLimit() time.Duration {
 	if c.public {
-		return patience
+		return timeout
 	}
 	return 0
 }
 
-func (c *call) outlet(media string) *background.Outlet {
-	return background.NewOutlet(c.w, c.r, media, c.writeLimit())
+func (c *call) outlet(media string) *background.StreamWriter {
+	return background.NewStreamWriter(c.w, c.r, media, c.writeLimit())
 }
 
 // admitStream counts a request that lasts, until leave is called.

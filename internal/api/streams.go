@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"tutti/internal/engine"
-	"tutti/internal/live"
+	"tutti/internal/api/live"
+	"tutti/internal/core"
 	"tutti/internal/secret"
 	"tutti/internal/stack"
 )
@@ -52,20 +52,20 @@ func streamRoutes() []route {
 	return []route{
 		raw(about{pattern: "GET /events", id: "followEvents", summary: "Every stack as it is, and then each change", media: mediaEvents}, (*call).events),
 		stream(about{pattern: "GET /stacks/{stack}/watch", id: "watchStack", summary: "A stack's status, now and after each change"},
-			func(c *call, _ none, send func(engine.Status) error) error { return c.engine.Watch(c.ctx, c.ref, send) }),
+			func(c *call, _ none, send func(core.Status) error) error { return c.engine.Watch(c.ctx, c.ref, send) }),
 		stream(about{pattern: "GET /stacks/{stack}/logs", id: "readLogs", summary: "Batches of log lines, merged by time"}, (*call).logs),
 		raw(about{pattern: "GET /stacks/{stack}/logs.txt", id: "downloadLogs", summary: "The same lines as plain text", media: mediaText}, (*call).logsAsText),
 		stream(about{pattern: "GET /stacks/{stack}/events", id: "followInstanceEvents", summary: "What has happened to instances, as `tutti events` has it"},
 			func(c *call, p instanceEventParams, send func(stack.Event) error) error {
-				return c.engine.Events(c.ctx, c.ref, p.selection(), engine.EventRange{After: p.After, Since: p.Since, Until: p.Until}, send)
+				return c.engine.Events(c.ctx, c.ref, p.selection(), core.EventRange{After: p.After, Since: p.Since, Until: p.Until}, send)
 			}),
 		stream(about{pattern: "GET /stacks/{stack}/traffic", id: "readTraffic", summary: "A service's recent HTTP exchanges", masked: true},
-			func(c *call, p trafficParams, send func(engine.Traffic) error) error {
+			func(c *call, p trafficParams, send func(core.Traffic) error) error {
 				p.Tail = notNegative(p.Tail)
 				return c.engine.Traffic(c.ctx, c.ref, stack.TrafficQuery(p), send)
 			}),
 		stream(about{pattern: "GET /stacks/{stack}/stats", id: "measureStack", summary: "What each instance uses, once a second"},
-			func(c *call, p selectionParams, send func(engine.Stats) error) error {
+			func(c *call, p selectionParams, send func(core.Stats) error) error {
 				return c.engine.Stats(c.ctx, c.ref, p.selection(), send)
 			}),
 		stream(about{pattern: "GET /stacks/{stack}/usage", id: "followUsage", summary: "CPU and memory over the last minutes, and then each new sample", side: onPort},
@@ -74,7 +74,7 @@ func streamRoutes() []route {
 }
 
 func (c *call) logs(p logParams, send func([]stack.LogLine) error) error {
-	query := engine.LogQuery{Selection: p.selection(), Operation: p.Operation, UntilQuiet: p.UntilQuiet}
+	query := core.LogQuery{Selection: p.selection(), Operation: p.Operation, UntilQuiet: p.UntilQuiet}
 	query.LogRange = stack.LogRange{Since: p.Since, Until: p.Until, Tail: notNegative(p.Tail), Follow: p.Follow}
 	type source struct {
 		instance     string

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/text"
@@ -43,7 +43,7 @@ func (c *call) findSubject() (err error) {
 	default:
 		var given commandRef
 		err = bind(c.r.URL.Query(), &given)
-		c.ref = engine.Ref{Name: name, Connection: given.Engine, Cluster: given.Cluster, HostOnly: given.HostOnly, Watched: given.Watched, Defined: given.Defined}
+		c.ref = core.Ref{Name: name, Connection: given.Engine, Cluster: given.Cluster, HostOnly: given.HostOnly, Watched: given.Watched, Defined: given.Defined}
 		if given.Cluster != nil {
 			c.ref.Env = decodeEnv(c.r.Header.Get(headerEnv))
 		}
@@ -52,14 +52,14 @@ func (c *call) findSubject() (err error) {
 }
 
 // locate finds a stack, or else a Compose project that could become one.
-func (c *call) locate(nameOrID string) (engine.Ref, error) {
-	caller, name := c.caller(), strings.TrimSuffix(nameOrID, engine.OnThisMachine)
+func (c *call) locate(nameOrID string) (core.Ref, error) {
+	caller, name := c.caller(), strings.TrimSuffix(nameOrID, core.OnThisMachine)
 	ref, err := c.engine.Locate(nameOrID, caller.Env, c.r.Method == http.MethodPost)
 	switch {
-	case !errors.Is(err, engine.ErrNoStack):
+	case !errors.Is(err, core.ErrNoStack):
 		return ref, err
 	case caller.Connection != nil && c.engine.Finds(c.ctx, *caller.Connection, name):
-		return engine.Ref{Name: name, Connection: caller.Connection, Env: caller.Env}, nil
+		return core.Ref{Name: name, Connection: caller.Connection, Env: caller.Env}, nil
 	}
 	return ref, typed(problemInvalid, http.StatusNotFound, "there is no stack "+name+"; GET "+prefix+"/stacks lists them", nil)
 }

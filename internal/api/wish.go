@@ -8,8 +8,8 @@ import (
 	"regexp"
 	"time"
 
-	"tutti/internal/engine"
-	"tutti/internal/intent"
+	"tutti/internal/core"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 )
 
@@ -35,7 +35,7 @@ func (t Terms) terms() Terms { return t }
 
 // ShownPlan is a plan that a later request can insist on.
 type ShownPlan struct {
-	engine.PlanResult
+	core.PlanResult
 	Digest  string           `json:"digest" doc:"Pass it as plan, to have this plan carried out or nothing."`
 	Consent []intent.Consent `json:"consent,omitempty" doc:"What apps may do only if the request says yes."`
 }
@@ -86,7 +86,7 @@ var operationID = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 func submitWish[W wish](c *call, _ none, w W) (accepted submitted, err error) {
 	terms := w.terms()
-	if terms.ID = cmp.Or(terms.ID, engine.NewID()); len(terms.ID) > 64 || !operationID.MatchString(terms.ID) {
+	if terms.ID = cmp.Or(terms.ID, core.NewID()); len(terms.ID) > 64 || !operationID.MatchString(terms.ID) {
 		return accepted, stack.Invalidf("an id is up to 64 letters, digits, hyphens and underscores")
 	}
 	err = c.withWanted(w, func(wanted *intent.Wanted) (err error) {
@@ -124,10 +124,10 @@ func (c *call) submit(w wish, terms Terms, wanted *intent.Wanted) (accepted subm
 }
 
 // repeats reports whether an id is that of an earlier request of this kind to this stack, and refuses any other's.
-func (c *call) repeats(id string, kind engine.Kind) (bool, error) {
+func (c *call) repeats(id string, kind core.Kind) (bool, error) {
 	var earlier stack.Operation
 	of, err := c.engine.StackOf(id)
-	if errors.Is(err, engine.ErrNoOperation) {
+	if errors.Is(err, core.ErrNoOperation) {
 		return false, nil
 	}
 	err = cmp.Or(err, c.engine.Follow(c.ctx, id, false, func(op stack.Operation) error {

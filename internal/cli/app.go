@@ -16,11 +16,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"tutti/internal/api"
-	"tutti/internal/composefile"
-	"tutti/internal/engine"
-	"tutti/internal/home"
-	"tutti/internal/intent"
-	"tutti/internal/proc"
+	"tutti/internal/core"
+	"tutti/internal/host/home"
+	"tutti/internal/host/proc"
+	"tutti/internal/source/composefile"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/docker"
@@ -175,7 +175,7 @@ func (a *app) load(ctx context.Context, selection composefile.Selection) (*inten
 // place is a stack as a command has found it.
 type place struct {
 	*api.Client
-	ref engine.Ref
+	ref core.Ref
 	// dir is the folder that the name was taken from; empty if the user named the stack with -p.
 	dir     string
 	hasFile bool
@@ -197,7 +197,7 @@ func (a *app) placeOf(ctx context.Context, p *intent.Project) (*place, error) {
 }
 
 // placeAt is placeOf once the daemon has told where the stack is.
-func (a *app) placeAt(ref engine.Ref, p *intent.Project) *place {
+func (a *app) placeAt(ref core.Ref, p *intent.Project) *place {
 	return &place{Client: a.client, ref: ref, dir: p.Stack.Dir, hasFile: true, file: p.Stack.Project, fileEnv: a.reader().AddedVariables(p.Env)}
 }
 
@@ -211,7 +211,7 @@ func (a *app) onStack(ctx context.Context, do func(*place) error) error {
 	if err != nil {
 		return err
 	}
-	at := &place{Client: client, ref: engine.Ref{Name: identity.Name}, hasFile: len(identity.Files) > 0, file: identity.Project, fileEnv: a.reader().AddedVariables(identity.Env)}
+	at := &place{Client: client, ref: core.Ref{Name: identity.Name}, hasFile: len(identity.Files) > 0, file: identity.Project, fileEnv: a.reader().AddedVariables(identity.Env)}
 	// A name from a variable, as in the .env of two clones, says no more about the stack than a folder's does.
 	if a.globals.file.Name == "" {
 		at.dir = identity.Dir
@@ -238,7 +238,7 @@ func (a *app) onStack(ctx context.Context, do func(*place) error) error {
 	}
 	// Only the whole file tells whether an engine that cannot be had is needed at all, and which services there are.
 	_, unreachable := errors.AsType[*stack.UnreachableError](err)
-	_, unknown := errors.AsType[*engine.UnknownServiceError](err)
+	_, unknown := errors.AsType[*core.UnknownServiceError](err)
 	if unreachable = unreachable || at.ref.Connection == nil; !at.hasFile || !unreachable && !unknown {
 		return err
 	}
@@ -253,7 +253,7 @@ func (a *app) onStack(ctx context.Context, do func(*place) error) error {
 // stackFrom finds the one stack that was started from a file that cannot be read now, or returns "".
 func (a *app) stackFrom(ctx context.Context, identity composefile.Identity) string {
 	stacks, _ := a.client.List(ctx, nil) // without them, the file's own fault is reported
-	stacks = slices.DeleteFunc(stacks, func(s engine.Summary) bool { return s.Dir != identity.Dir || !slices.Equal(s.Files, identity.Files) })
+	stacks = slices.DeleteFunc(stacks, func(s core.Summary) bool { return s.Dir != identity.Dir || !slices.Equal(s.Files, identity.Files) })
 	if len(stacks) != 1 {
 		return ""
 	}

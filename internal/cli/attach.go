@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"tutti/internal/engine"
-	"tutti/internal/intent"
+	"tutti/internal/core"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 )
 
@@ -72,18 +72,18 @@ type attachment struct {
 	flags   attachFlags
 	at      *place
 	project *intent.Project
-	request engine.Request
+	request core.Request
 	began   time.Time
 	earlier earlierRuns
 }
 
 // earlierRuns holds the instances as they were before an `up`, by their ids. Its runs are told from theirs by that,
 // since their times are by the engine's clock.
-type earlierRuns map[string]engine.InstanceStatus
+type earlierRuns map[string]core.InstanceStatus
 
 func runsAt(ctx context.Context, at *place) earlierRuns {
 	runs := earlierRuns{}
-	status, _ := at.Status(ctx, at.ref, engine.Selection{}, false) // the `up` meets the same fault
+	status, _ := at.Status(ctx, at.ref, core.Selection{}, false) // the `up` meets the same fault
 	for _, service := range status.Services {
 		for _, instance := range service.Instances {
 			runs[instance.ID] = instance
@@ -115,9 +115,9 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 	printer := t.newLogPrinter(t.flags.logFormat)
 	printer.expect(t.project.Stack, t.flags.shown)
 	logs := start(func() error { return t.followLogs(ctx, op.id, printer) })
-	var ended <-chan engine.ServiceStatus
+	var ended <-chan core.ServiceStatus
 	if t.flags.aborts() {
-		ended = start(func() engine.ServiceStatus { return t.awaitEnd(ctx) })
+		ended = start(func() core.ServiceStatus { return t.awaitEnd(ctx) })
 	}
 	// shutDown stops the services, and lets their last words through.
 	shutDown := func(result error) error {
@@ -161,17 +161,17 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 }
 
 // awaitLastWords lets the logs end, which they do not while a shown service goes on running.
-func awaitLastWords(logs <-chan error, patience time.Duration) {
+func awaitLastWords(logs <-chan error, timeout time.Duration) {
 	if logs != nil {
 		select {
 		case <-logs:
-		case <-time.After(patience):
+		case <-time.After(timeout):
 		}
 	}
 }
 
 func (t *attachment) followLogs(ctx context.Context, operation string, printer *logPrinter) error {
-	query := engine.LogQuery{Operation: operation, UntilQuiet: true, LogRange: stack.LogRange{Since: t.began, Follow: true}}
+	query := core.LogQuery{Operation: operation, UntilQuiet: true, LogRange: stack.LogRange{Since: t.began, Follow: true}}
 	query.Services = slices.Concat(t.flags.services, t.flags.shown)
 	shown := map[string]bool{}
 	for _, name := range t.flags.shown {
@@ -206,7 +206,7 @@ func (t *attachment) fail(ctx context.Context, final stack.Operation, logs <-cha
 	}
 	awaitLastWords(logs, 200*time.Millisecond)
 	failure := t.conclude(final, nil)
-	if status, err := t.at.Status(ctx, t.at.ref, engine.Selection{}, false); err == nil && slices.ContainsFunc(status.Services, isLive) {
+	if status, err := t.at.Status(ctx, t.at.ref, core.Selection{}, false); err == nil && slices.ContainsFunc(status.Services, isLive) {
 		t.console.sayf("  Other instances are still running; `tutti down` ends them.")
 	}
 	return failure
@@ -219,22 +219,22 @@ func (t *attachment) quitCleanly(ctx context.Context, final stack.Operation) boo
 	if len(causes) != 1 || causes[0].Service != t.flags.exitCodeFrom {
 		return false
 	}
-	status, _ := t.at.Status(ctx, t.at.ref, engine.Selection{}, false) // without one, the failure stands
+	status, _ := t.at.Status(ctx, t.at.ref, core.Selection{}, false) // without one, the failure stands
 	instances := status.InstancesOf(t.flags.exitCodeFrom)
 	return len(instances) > 0 && !slices.ContainsFunc(instances, func(i stack.Instance) bool { return i.Phase != stack.PhaseExited || i.ExitCode != 0 })
 }
 
-func isLive(service engine.ServiceStatus) bool {
-	return slices.ContainsFunc(service.Instances, func(i engine.InstanceStatus) bool { return i.Live() })
+func isLive(service core.ServiceStatus) bool {
+	return slices.ContainsFunc(service.Instances, func(i core.InstanceStatus) bool { return i.Live() })
 }
 
 var errFound = errors.New("found")
 
 // awaitEnd returns the first service whose end the flags make the end of all. A job that others wait for is
 // meant to end, so it counts only if it fails or its code is asked for.
-func (t *attachment) awaitEnd(ctx context.Context) (ended engine.ServiceStatus) {
+func (t *attachment) awaitEnd(ctx context.Context) (ended core.ServiceStatus) {
 	// Whatever ends the watch early also ends the logs, which report it.
-	_ = t.at.Watch(ctx, t.at.ref, func(status engine.Status) error {
+	_ = t.at.Watch(ctx, t.at.ref, func(status core.Status) error {
 		for _, service := range status.Services {
 			if !slices.Contains(t.flags.services, service.Name) || service.State == stack.Waiting {
 				continue
@@ -246,7 +246,7 @@ func (t *attachment) awaitEnd(ctx context.Context) (ended engine.ServiceStatus) 
 				exited := instance.Phase == stack.PhaseExited || instance.Phase == stack.PhaseRestarting
 				if fresh && !instance.Outdated && exited && (!clean || !expected) {
 					ended = service
-					ended.Instances = []engine.InstanceStatus{instance}
+					ended.Instances = []core.InstanceStatus{instance}
 					return errFound
 				}
 			}
@@ -260,7 +260,7 @@ func (t *attachment) awaitEnd(ctx context.Context) (ended engine.ServiceStatus) 
 }
 
 func (t *attachment) exitCodeOf(ctx context.Context, service string) error {
-	status, err := t.at.Status(ctx, t.at.ref, engine.Selection{Services: []string{service}}, false)
+	status, err := t.at.Status(ctx, t.at.ref, core.Selection{Services: []string{service}}, false)
 	if err != nil {
 		return err
 	}
@@ -275,7 +275,7 @@ func errNoExitCode(service string) error {
 }
 
 // exitCodeIn never passes off an earlier command's run as this one's, except for a job that need not run again.
-func (t *attachment) exitCodeIn(service engine.ServiceStatus) error {
+func (t *attachment) exitCodeIn(service core.ServiceStatus) error {
 	for _, instance := range service.Instances {
 		lasts := service.State == stack.Completed && (service.Job == stack.JobOnce || service.Job == stack.JobOnChange)
 		if instance.Phase == stack.PhaseCreated || !lasts && instance.FinishedAt.Equal(t.earlier[instance.ID].FinishedAt) && service.Name == t.flags.exitCodeFrom {
@@ -291,17 +291,17 @@ func (t *attachment) exitCodeIn(service engine.ServiceStatus) error {
 // stopServices stops them, or kills them at another interrupt.
 func (t *attachment) stopServices(ctx context.Context) error {
 	// The stack is its own by now. On a cluster, where no folder owns one, a yes would give up the data in pods.
-	request := engine.Request{Kind: engine.Stop, Services: t.flags.services, Grace: t.request.Grace, Yes: t.request.Yes || t.at.ref.Cluster == nil}
+	request := core.Request{Kind: core.Stop, Services: t.flags.services, Grace: t.request.Grace, Yes: t.request.Yes || t.at.ref.Cluster == nil}
 	if err := t.performUntilInterrupt(ctx, request); !errors.Is(err, errInterrupted) {
 		return err
 	}
 	t.console.sayf("Killing.")
-	request.Kind, request.Signal = engine.Kill, "SIGKILL"
+	request.Kind, request.Signal = core.Kill, "SIGKILL"
 	return t.performUntilInterrupt(ctx, request)
 }
 
 // performUntilInterrupt leaves the operation running if it is interrupted.
-func (t *attachment) performUntilInterrupt(ctx context.Context, request engine.Request) error {
+func (t *attachment) performUntilInterrupt(ctx context.Context, request core.Request) error {
 	op, err := t.submit(ctx, t.at, request)
 	if err != nil {
 		return err
@@ -317,7 +317,7 @@ func (t *attachment) performUntilInterrupt(ctx context.Context, request engine.R
 
 // verdict ends an attached `up` whose services have all ended.
 func (t *attachment) verdict(ctx context.Context) error {
-	explanation, err := t.at.Why(ctx, t.at.ref, engine.Selection{Services: t.request.Services})
+	explanation, err := t.at.Why(ctx, t.at.ref, core.Selection{Services: t.request.Services})
 	if err != nil {
 		return err
 	}

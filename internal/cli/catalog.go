@@ -12,10 +12,10 @@ import (
 	"github.com/mattn/go-runewidth"
 	"github.com/spf13/cobra"
 
-	"tutti/internal/catalog"
-	"tutti/internal/home"
+	"tutti/internal/core/store"
+	"tutti/internal/host/home"
+	"tutti/internal/source/catalog"
 	"tutti/internal/stack"
-	"tutti/internal/store"
 	"tutti/internal/text"
 )
 

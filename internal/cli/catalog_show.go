@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/catalog"
+	"tutti/internal/source/catalog"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )

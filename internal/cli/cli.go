@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"tutti/internal/keeper"
+	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -43,8 +43,8 @@ var errInterrupted = exitCode(exitInterrupted)
 
 // Main runs a command line and returns its exit code.
 func Main(args []string) int {
-	if len(args) > 0 && args[0] == keeper.ProxyCommand { // its arguments and variables are another program's
-		return keeper.Proxy(args[1:])
+	if len(args) > 0 && args[0] == supervisor.ProxyCommand { // its arguments and variables are another program's
+		return supervisor.Proxy(args[1:])
 	}
 	a := &app{signals: make(chan os.Signal, 8), console: newConsole()}
 	signal.Notify(a.signals, os.Interrupt, syscall.SIGTERM)
@@ -96,7 +96,7 @@ func (a *app) rootCommand() *cobra.Command {
 		{groupInspect, reading(a.psCommand(), a.whyCommand(), a.logsCommand(), a.trafficCommand(), a.portCommand(), a.statsCommand(), a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.uiCommand(), a.configCommand(), a.renderCommand())},
 		{groupWork, []*cobra.Command{a.execCommand(), a.runCommand(), reading(a.forwardCommand())[0], a.envCommand(), a.interceptCommand(), a.cpCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand(), a.importCommand()}},
 		{groupApps, []*cobra.Command{a.catalogCommand(), a.installCommand(), a.uninstallCommand()}},
-		{"", []*cobra.Command{a.doctorCommand(), a.daemonCommand(), a.versionCommand(), completionCommand(), a.keeperCommand(), a.gatewayCommand(), a.relayCommand(), a.agentCommand()}},
+		{"", []*cobra.Command{a.doctorCommand(), a.daemonCommand(), a.versionCommand(), completionCommand(), a.supervisorCommand(), a.gatewayCommand(), a.relayCommand(), a.agentCommand()}},
 	} {
 		for _, command := range group.commands {
 			command.GroupID = group.id
@@ -176,7 +176,7 @@ func (a *app) runHandlingSignals(handle handler) func(*cobra.Command, []string) 
 		a.running = true
 		err := handle(context.Background(), args)
 		if a.client != nil {
-			a.client.PassOnNews()
+			a.client.ShowPendingWarnings()
 		}
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/composefile"
+	"tutti/internal/source/composefile"
 	"tutti/internal/target/local/docker"
 )
 

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/api"
-	"tutti/internal/gateway"
-	"tutti/internal/home"
-	"tutti/internal/keeper"
+	"tutti/internal/host/gateway"
+	"tutti/internal/host/home"
+	"tutti/internal/host/supervisor"
 	"tutti/internal/resource/cloud"
 	"tutti/internal/resource/cloud/agent"
 )
@@ -77,8 +77,8 @@ func (a *app) daemonQuestion(command *cobra.Command, ask func(*api.Client, conte
 	return command
 }
 
-func (a *app) keeperCommand() *cobra.Command  { return a.modeCommand("keeper", keeper.Serve) }
-func (a *app) gatewayCommand() *cobra.Command { return a.modeCommand("gateway", gateway.Serve) }
+func (a *app) supervisorCommand() *cobra.Command { return a.modeCommand("keeper", supervisor.Serve) }
+func (a *app) gatewayCommand() *cobra.Command    { return a.modeCommand("gateway", gateway.Serve) }
 
 // modeCommand is how the daemon starts one of a stack's own processes.
 func (a *app) modeCommand(name string, serve func(context.Context, string) error) *cobra.Command {

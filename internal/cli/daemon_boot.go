@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/autostart"
-	"tutti/internal/background"
-	"tutti/internal/engine"
-	"tutti/internal/home"
+	"tutti/internal/core"
+	"tutti/internal/host/autostart"
+	"tutti/internal/host/background"
+	"tutti/internal/host/home"
 	"tutti/internal/text"
 )
 
@@ -30,7 +30,7 @@ host processes as their restart policy says, and endpoints. It waits for an engi
 			}
 			if a.json {
 				err = printJSON(struct {
-					Stacks []engine.Woken `json:"stacks"`
+					Stacks []core.Woken `json:"stacks"`
 				}{woken})
 			}
 			if asleep := slices.DeleteFunc(slices.Clone(woken), isAwake); len(asleep) > 0 {
@@ -50,17 +50,17 @@ host processes as their restart policy says, and endpoints. It waits for an engi
 	return command
 }
 
-func isAwake(s engine.Woken) bool { return s.Error == "" }
+func isAwake(s core.Woken) bool { return s.Error == "" }
 
 // wake asks until every stack is watched, or the deadline has passed. A user's unit cannot be ordered after Docker's.
-func (a *app) wake(ctx context.Context, deadline time.Time) ([]engine.Woken, error) {
+func (a *app) wake(ctx context.Context, deadline time.Time) ([]core.Woken, error) {
 	client, err := a.daemon()
 	if err != nil {
 		return nil, err
 	}
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 3*time.Second) {
 		woken, err := client.Wake(ctx)
-		if err != nil || !time.Now().Before(deadline) || !slices.ContainsFunc(woken, func(s engine.Woken) bool { return !isAwake(s) }) {
+		if err != nil || !time.Now().Before(deadline) || !slices.ContainsFunc(woken, func(s core.Woken) bool { return !isAwake(s) }) {
 			return woken, err
 		}
 		for _, s := range woken {
@@ -83,8 +83,8 @@ func (a *app) daemonInstallCommand() *cobra.Command {
 		if err == nil {
 			err = entry.Install(program)
 		}
-		if what, cure := entry.Caveat(); err == nil && what != "" {
-			a.console.warn(what + "; " + cure)
+		if what, hint := entry.Caveat(); err == nil && what != "" {
+			a.console.warn(what + "; " + hint)
 		}
 		return "Wrote " + entry.Path() + ". Services with `restart: always` or `unless-stopped` come back after a reboot.", err
 	})

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/doctor"
+	"tutti/internal/cli/doctor"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -58,8 +58,8 @@ func printReport(p palette, report doctor.Report) {
 			fmt.Println(p.paint(bold, string(area)))
 		}
 		fmt.Printf("  %s %s: %s\n", p.paint(marks[f.Level].colour, marks[f.Level].text), f.Subject, text.Escape(f.Detail))
-		if f.Cure != "" {
-			fmt.Printf("    %s %s\n", p.paint(cyan, "Cure:"), text.Escape(f.Cure))
+		if f.Hint != "" {
+			fmt.Printf("    %s %s\n", p.paint(cyan, "Cure:"), text.Escape(f.Hint))
 		}
 	}
 	fmt.Printf("%s, %s.\n", text.Count(counts[doctor.Problem], "problem"), text.Count(counts[doctor.Warning], "warning"))

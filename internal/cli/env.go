@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/composefile"
-	"tutti/internal/engine"
+	"tutti/internal/core"
+	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -47,7 +47,7 @@ resource's outputs. It starts nothing, and what it prints still holds after up.`
 			if p.Triton != nil {
 				return stack.Invalidf("env gives addresses on this machine; for a machine's variables, run `tutti --target %s exec %s env`", a.globals.target, args[0])
 			}
-			query := engine.EnvironmentQuery{Service: args[0], Stack: p.Stack, Dir: p.Stack.Dir}
+			query := core.EnvironmentQuery{Service: args[0], Stack: p.Stack, Dir: p.Stack.Dir}
 			if query.Needs, err = caller.Needs(ctx, p); err != nil {
 				return err
 			}
@@ -70,7 +70,7 @@ resource's outputs. It starts nothing, and what it prints still holds after up.`
 	return command
 }
 
-func (a *app) warnOfLeftOut(environment engine.Environment) {
+func (a *app) warnOfLeftOut(environment core.Environment) {
 	if len(environment.Unknown) > 0 {
 		a.console.warn("left out, since no value is known before what supplies it has started: " + text.List(environment.Unknown))
 	}
@@ -79,7 +79,7 @@ func (a *app) warnOfLeftOut(environment engine.Environment) {
 	}
 }
 
-func (a *app) printEnvironment(environment engine.Environment, format string) error {
+func (a *app) printEnvironment(environment core.Environment, format string) error {
 	if a.warnOfLeftOut(environment); format == "json" {
 		return printJSON(environment.Variables)
 	}

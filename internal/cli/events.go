@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/stack"
 )
 
@@ -24,7 +24,7 @@ func (a *app) eventsCommand() *cobra.Command {
 		Example:           "  tutti events\n  tutti events --json --since 1h --until 0s",
 		ValidArgsFunction: a.completeServices,
 		RunE: a.run(func(ctx context.Context, services []string) error {
-			var span engine.EventRange
+			var span core.EventRange
 			if until == "" {
 				span.Since = time.Now()
 			}
@@ -32,7 +32,7 @@ func (a *app) eventsCommand() *cobra.Command {
 				return err
 			}
 			return a.onStack(ctx, func(at *place) error {
-				return at.Events(ctx, at.ref, engine.Selection{Services: services}, span, a.printEvent)
+				return at.Events(ctx, at.ref, core.Selection{Services: services}, span, a.printEvent)
 			})
 		}),
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/kube"
@@ -18,12 +18,12 @@ import (
 )
 
 // instances returns a service's instances, or only the one with an index, those that run first.
-func (at *place) instances(ctx context.Context, service string, index int) (engine.Status, []engine.InstanceStatus, error) {
-	status, err := at.Status(ctx, at.ref, engine.Selection{Services: []string{service}, Index: index}, false)
+func (at *place) instances(ctx context.Context, service string, index int) (core.Status, []core.InstanceStatus, error) {
+	status, err := at.Status(ctx, at.ref, core.Selection{Services: []string{service}, Index: index}, false)
 	if err != nil {
 		return status, nil, err
 	}
-	var running, others []engine.InstanceStatus
+	var running, others []core.InstanceStatus
 	for _, s := range status.Services {
 		if s.Kind == stack.Resource && len(s.Instances) == 0 {
 			return status, nil, stack.Invalidf("%s is a resource with no instance of its own; `tutti env %s` prints how to reach it", service, service)
@@ -48,7 +48,7 @@ func (at *place) instances(ctx context.Context, service string, index int) (engi
 }
 
 // running is instances for a command that needs one that runs.
-func (at *place) running(ctx context.Context, service string, index int) (engine.Status, []engine.InstanceStatus, error) {
+func (at *place) running(ctx context.Context, service string, index int) (core.Status, []core.InstanceStatus, error) {
 	status, instances, err := at.instances(ctx, service, index)
 	if err == nil && instances[0].Phase != stack.PhaseRunning {
 		err = fmt.Errorf("%s is not running; `tutti why %s` says why", instances[0].Name, service)
@@ -56,7 +56,7 @@ func (at *place) running(ctx context.Context, service string, index int) (engine
 	return status, instances, err
 }
 
-func (a *app) sessions(at *place, status engine.Status, kind stack.Kind) (target.Sessions, error) {
+func (a *app) sessions(at *place, status core.Status, kind stack.Kind) (target.Sessions, error) {
 	if at.ref.Cluster != nil {
 		return kube.OpenSessions(target.Options{Stack: status.Stack, Cluster: at.ref.Cluster, Env: os.Environ()}), nil
 	}

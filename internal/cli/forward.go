@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/engine"
-	"tutti/internal/forward"
+	"tutti/internal/cli/forward"
+	"tutti/internal/core"
 	"tutti/internal/stack"
 	"tutti/internal/target/kube/cluster"
 	"tutti/internal/text"
@@ -43,7 +43,7 @@ func (a *app) forward(ctx context.Context, at *place, services []string, autoPor
 	} else if at.ref.Cluster == nil {
 		return stack.Invalidf("on this machine the addresses of %s are there already, and `tutti ps` shows them; for a stack on a cluster, pass --target", at.ref.Name)
 	}
-	status, err := at.Status(ctx, at.ref, engine.Selection{Services: services}, false)
+	status, err := at.Status(ctx, at.ref, core.Selection{Services: services}, false)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (a *app) forward(ctx context.Context, at *place, services []string, autoPor
 	ports := forward.New(forward.Options{
 		Cluster: cluster.New(*at.ref.Cluster, os.Environ()), Home: a.home, Services: services, AutoPorts: autoPorts, Warn: a.console.warn,
 	})
-	follow := func(status engine.Status) error {
+	follow := func(status core.Status) error {
 		opened, err := ports.Follow(ctx, status)
 		if len(opened) == 0 {
 			return err
@@ -65,7 +65,7 @@ func (a *app) forward(ctx context.Context, at *place, services []string, autoPor
 	}
 	a.notef("Forwarding until Ctrl-C.")
 	a.keepTrying(ctx, "the stack's state", func() error {
-		return at.Watch(ctx, at.ref, func(status engine.Status) error {
+		return at.Watch(ctx, at.ref, func(status core.Status) error {
 			a.warnOf(follow(status))
 			return nil
 		})
@@ -74,22 +74,22 @@ func (a *app) forward(ctx context.Context, at *place, services []string, autoPor
 }
 
 // checkForwards refuses a selection with nothing to forward.
-func checkForwards(status engine.Status, at *place, services []string) error {
-	const cure = "declare one under x-tutti.endpoints, as in {http: {port: 8080}}, or under `ports`"
+func checkForwards(status core.Status, at *place, services []string) error {
+	const hint = "declare one under x-tutti.endpoints, as in {http: {port: 8080}}, or under `ports`"
 	for _, name := range services {
-		if i := slices.IndexFunc(status.Services, func(s engine.ServiceStatus) bool { return s.Name == name }); i < 0 {
+		if i := slices.IndexFunc(status.Services, func(s core.ServiceStatus) bool { return s.Name == name }); i < 0 {
 			return fmt.Errorf("%s is not on the cluster; `tutti --target %s up -d %s` starts it", name, at.ref.Cluster.Target, name)
 		} else if status.Services[i].Kind == stack.Resource && len(status.Services[i].Forwards) == 0 {
 			return stack.Invalidf("tutti knows no port of the resource %s; `kubectl port-forward` reaches the Services of a chart", name)
 		} else if len(status.Services[i].Forwards) == 0 {
-			return stack.Invalidf("%s has no port to forward; %s", name, cure)
+			return stack.Invalidf("%s has no port to forward; %s", name, hint)
 		}
 	}
 	switch {
 	case len(status.Services) == 0:
 		return fmt.Errorf("%s is not up in %s; `tutti --target %s up -d` starts it", status.Stack, at.ref.Cluster, at.ref.Cluster.Target)
-	case !slices.ContainsFunc(status.Services, func(s engine.ServiceStatus) bool { return len(s.Forwards) > 0 }):
-		return stack.Invalidf("no service of %s has a port to forward; %s", status.Stack, cure)
+	case !slices.ContainsFunc(status.Services, func(s core.ServiceStatus) bool { return len(s.Forwards) > 0 }):
+		return stack.Invalidf("no service of %s has a port to forward; %s", status.Stack, hint)
 	}
 	return nil
 }

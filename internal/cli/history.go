@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/text"
@@ -161,7 +161,7 @@ func summarize(revision stack.Revision) string {
 }
 
 func (a *app) rollbackCommand() *cobra.Command {
-	request := &engine.Request{Kind: engine.Rollback}
+	request := &core.Request{Kind: core.Rollback}
 	command := a.startingCommand(&cobra.Command{
 		Use:   "rollback [REVISION]",
 		Short: "Go back to an earlier revision",

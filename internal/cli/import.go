@@ -9,8 +9,8 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/spf13/cobra"
 
-	"tutti/internal/composefile"
-	"tutti/internal/engine"
+	"tutti/internal/core"
+	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 )
 
@@ -27,7 +27,7 @@ With the file at hand there is no need: up adopts whatever matches it.`,
 			if err != nil {
 				return err
 			}
-			if _, err := a.perform(ctx, at, engine.Request{Kind: engine.Import}); err != nil {
+			if _, err := a.perform(ctx, at, core.Request{Kind: core.Import}); err != nil {
 				return err
 			}
 			flags := "-p " + args[0]
@@ -49,7 +49,7 @@ func (a *app) named(ctx context.Context, name string) (*place, error) {
 		return nil, err
 	}
 	connection, err := a.targetsEngine(ctx)
-	return &place{Client: client, ref: engine.Ref{Name: name, Connection: connection}}, err
+	return &place{Client: client, ref: core.Ref{Name: name, Connection: connection}}, err
 }
 
 // useImportedFile stands in for the file of an imported stack that the user has named, where there is no other.

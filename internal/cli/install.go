@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/catalog"
-	"tutti/internal/composefile"
-	"tutti/internal/engine"
-	"tutti/internal/intent"
+	"tutti/internal/core"
+	"tutti/internal/source/catalog"
+	"tutti/internal/source/composefile"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 )
 
@@ -89,7 +89,7 @@ func (in *installation) run(ctx context.Context) error {
 	}
 	var op *pending
 	wanted, err := caller.Install(ctx, intent.InstallOptions{
-		App: in.appName, Name: in.name, Answers: given, Project: new(in.fileOptions()), Ask: in.mend,
+		App: in.appName, Name: in.name, Answers: given, Project: new(in.fileOptions()), Ask: in.fix,
 		Agree: func(ctx context.Context, consent intent.Consent) error {
 			return in.agree(ctx, listConsents(consent), in.yes)
 		},
@@ -131,7 +131,7 @@ func (in *installation) begin(ctx context.Context, wanted *intent.Wanted) (*pend
 }
 
 // plan is a result, unless JSON is to follow it.
-func (in *installation) plan(ctx context.Context, at *place, p *intent.Project, request engine.Request) error {
+func (in *installation) plan(ctx context.Context, at *place, p *intent.Project, request core.Request) error {
 	if in.globals.dryRun || !in.json {
 		return in.showPlan(ctx, at, p, request, planFlags{showValues: in.showValues})
 	}
@@ -175,7 +175,7 @@ func (a *app) findInstalled(ctx context.Context, name string) (*place, *stack.Ap
 }
 
 func (a *app) uninstallCommand() *cobra.Command {
-	request := engine.Request{Kind: engine.Down}
+	request := core.Request{Kind: core.Down}
 	command := a.withLibrary(&cobra.Command{
 		Use:               "uninstall NAME",
 		Short:             "Remove an instance and keep its data",

@@ -9,16 +9,16 @@ import (
 
 	"golang.org/x/term"
 
-	"tutti/internal/catalog"
-	"tutti/internal/intent"
+	"tutti/internal/source/catalog"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
 
 func canAsk() bool { return isTerminal(os.Stdin) && isTerminal(os.Stderr) }
 
-// mend asks on a terminal for the first input that is missing or invalid.
-func (a *app) mend(ctx context.Context, entry *catalog.App, faulty *catalog.InputsError, given map[string]string) (err error) {
+// fix asks on a terminal for the first input that is missing or invalid.
+func (a *app) fix(ctx context.Context, entry *catalog.App, faulty *catalog.InputsError, given map[string]string) (err error) {
 	find := func(fault catalog.Fault) int {
 		return slices.IndexFunc(entry.Inputs, func(input catalog.Input) bool { return input.Name == fault.Input })
 	}

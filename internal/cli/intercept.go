@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"tutti/internal/engine"
-	"tutti/internal/proc"
+	"tutti/internal/core"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 
@@ -23,14 +23,14 @@ import (
 type interception struct {
 	*app
 	at      *place
-	request engine.Request
+	request core.Request
 	command []string
 	format  string
 }
 
 func (a *app) interceptCommand() *cobra.Command {
 	var ports []string
-	i := &interception{app: a, request: engine.Request{Kind: engine.Intercept}}
+	i := &interception{app: a, request: core.Request{Kind: core.Intercept}}
 	command := &cobra.Command{
 		Use:   "intercept SERVICE [-- COMMAND [ARG...]]",
 		Short: "Hand a service's traffic to a program of your own",
@@ -91,7 +91,7 @@ func parsePorts(entries []string) (map[string]int, error) {
 func (i *interception) run(parent context.Context) error {
 	ctx, stop := i.interruptible(parent)
 	defer stop()
-	selection := engine.Selection{Services: i.request.Services}
+	selection := core.Selection{Services: i.request.Services}
 	status, err := i.at.Status(ctx, i.at.ref, selection, false)
 	if err != nil {
 		return interrupted(ctx, err)
@@ -115,7 +115,7 @@ func (i *interception) run(parent context.Context) error {
 	if err != nil || final.Outcome != stack.OutcomeSucceeded {
 		return cmp.Or(err, i.conclude(final, nil))
 	}
-	environment, err := i.at.Environment(ctx, i.at.ref, engine.EnvironmentQuery{Service: i.request.Services[0]})
+	environment, err := i.at.Environment(ctx, i.at.ref, core.EnvironmentQuery{Service: i.request.Services[0]})
 	if err == nil {
 		status, err = i.at.Status(ctx, i.at.ref, selection, false)
 	}
@@ -136,8 +136,8 @@ func (i *interception) run(parent context.Context) error {
 	return cmp.Or(err, i.release(parent))
 }
 
-func isIntercepted(status engine.Status, service string) bool {
-	return slices.ContainsFunc(status.Services, func(s engine.ServiceStatus) bool {
+func isIntercepted(status core.Status, service string) bool {
+	return slices.ContainsFunc(status.Services, func(s core.ServiceStatus) bool {
 		return s.Name == service && (s.State == stack.Intercepted || s.State == stack.Unknown)
 	})
 }
@@ -156,7 +156,7 @@ func describeDetours(detours []stack.Detour) string {
 	return strings.Join(routes, ", ")
 }
 
-func (i *interception) announce(service engine.ServiceStatus) {
+func (i *interception) announce(service core.ServiceStatus) {
 	if len(service.Detours) == 0 {
 		i.console.sayf("%s is intercepted. It has no port, so there is no traffic to send on.", service.Name)
 		return
@@ -165,7 +165,7 @@ func (i *interception) announce(service engine.ServiceStatus) {
 }
 
 // serveUser prints what a program needs, and waits for an interrupt.
-func (i *interception) serveUser(ctx context.Context, service engine.ServiceStatus, environment engine.Environment) (err error) {
+func (i *interception) serveUser(ctx context.Context, service core.ServiceStatus, environment core.Environment) (err error) {
 	if i.json {
 		ports := map[string]int{}
 		for _, detour := range service.Detours {
@@ -185,7 +185,7 @@ func (i *interception) serveUser(ctx context.Context, service engine.ServiceStat
 	}
 	i.announce(service)
 	i.console.sayf("Start your program with this environment. Ctrl-C gives the service back.")
-	err = i.at.Watch(ctx, i.at.ref, func(status engine.Status) error {
+	err = i.at.Watch(ctx, i.at.ref, func(status core.Status) error {
 		if !isIntercepted(status, service.Name) {
 			return errTakenDown
 		}
@@ -198,7 +198,7 @@ func (i *interception) serveUser(ctx context.Context, service engine.ServiceStat
 }
 
 // serveCommand runs the command as a one-off host process, which the daemon can end if this command is killed.
-func (i *interception) serveCommand(ctx context.Context, status engine.Status, environment engine.Environment) error {
+func (i *interception) serveCommand(ctx context.Context, status core.Status, environment core.Environment) error {
 	service := status.Services[0]
 	i.warnOfLeftOut(environment)
 	i.announce(service)
@@ -213,7 +213,7 @@ func (i *interception) serveCommand(ctx context.Context, status engine.Status, e
 	defer sessions.Close()
 	spec := &stack.Service{Name: service.Name, Tutti: stack.Extension{Process: &stack.HostCommand{Command: i.command, WorkingDir: dir}}}
 	spec.Compose.Environment = types.Mapping(environment.Variables).ToMappingWithEquals()
-	oneOff := target.OneOff{Service: spec, Name: engine.InterceptName(status.Stack, service.Name), Env: os.Environ()}
+	oneOff := target.OneOff{Service: spec, Name: core.InterceptName(status.Stack, service.Name), Env: os.Environ()}
 	return i.withStreams(streamFlags{tty: true, interactive: true}, func(streams target.Streams) (int, error) { return sessions.Run(ctx, oneOff, streams) })
 }
 
@@ -222,7 +222,7 @@ func (i *interception) release(parent context.Context) error {
 	ctx, stop := i.interruptible(parent)
 	defer stop()
 	i.json = false // the one document has been printed
-	op, err := i.submit(ctx, i.at, engine.Request{Kind: engine.Release, Services: i.request.Services, Token: i.request.Token, Yes: true})
+	op, err := i.submit(ctx, i.at, core.Request{Kind: core.Release, Services: i.request.Services, Token: i.request.Token, Yes: true})
 	if _, gone := errors.AsType[*stack.InputError](err); gone {
 		return nil
 	} else if err != nil {

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 )
 
 // operationCommand makes a command that sends one request about the services that it is given.
-func (a *app) operationCommand(command *cobra.Command, request *engine.Request, do func(context.Context, *place) error) *cobra.Command {
+func (a *app) operationCommand(command *cobra.Command, request *core.Request, do func(context.Context, *place) error) *cobra.Command {
 	if do == nil {
 		do = func(ctx context.Context, at *place) error {
 			if a.globals.dryRun {
@@ -20,7 +20,7 @@ func (a *app) operationCommand(command *cobra.Command, request *engine.Request, 
 			return err
 		}
 	}
-	if command.ValidArgsFunction = a.completeServices; request.Kind != engine.Kill {
+	if command.ValidArgsFunction = a.completeServices; request.Kind != core.Kill {
 		command.Annotations = map[string]string{annotationDryRun: ""}
 	}
 	command.RunE = a.run(func(ctx context.Context, services []string) error {
@@ -33,7 +33,7 @@ func (a *app) operationCommand(command *cobra.Command, request *engine.Request, 
 }
 
 // startingCommand is operationCommand for one that waits for readiness, and ends with the addresses.
-func (a *app) startingCommand(command *cobra.Command, request *engine.Request, prepare func() error) *cobra.Command {
+func (a *app) startingCommand(command *cobra.Command, request *core.Request, prepare func() error) *cobra.Command {
 	var wait waitFlags
 	wait.register(command.Flags())
 	return a.operationCommand(command, request, func(ctx context.Context, at *place) error {
@@ -64,7 +64,7 @@ func (a *app) startingCommand(command *cobra.Command, request *engine.Request, p
 }
 
 func (a *app) startCommand() *cobra.Command {
-	request := &engine.Request{Kind: engine.Start}
+	request := &core.Request{Kind: core.Start}
 	command := a.startingCommand(&cobra.Command{
 		Use:     "start [SERVICE...]",
 		Short:   "Start existing instances",
@@ -76,7 +76,7 @@ func (a *app) startCommand() *cobra.Command {
 }
 
 func (a *app) restartCommand() *cobra.Command {
-	request := &engine.Request{Kind: engine.Restart}
+	request := &core.Request{Kind: core.Restart}
 	command := a.startingCommand(&cobra.Command{
 		Use:     "restart [SERVICE...]",
 		Short:   "Stop and start instances",
@@ -90,7 +90,7 @@ func (a *app) restartCommand() *cobra.Command {
 }
 
 func (a *app) scaleCommand() *cobra.Command {
-	request := &engine.Request{Kind: engine.Scale}
+	request := &core.Request{Kind: core.Scale}
 	command := a.startingCommand(&cobra.Command{
 		Use:     "scale SERVICE=N...",
 		Short:   "Change the number of replicas",
@@ -110,7 +110,7 @@ func (a *app) scaleCommand() *cobra.Command {
 }
 
 func (a *app) stopCommand() *cobra.Command {
-	request := &engine.Request{Kind: engine.Stop}
+	request := &core.Request{Kind: core.Stop}
 	command := a.operationCommand(&cobra.Command{
 		Use:     "stop [SERVICE...]",
 		Short:   "Stop instances and keep them",
@@ -123,7 +123,7 @@ func (a *app) stopCommand() *cobra.Command {
 }
 
 func (a *app) killCommand() *cobra.Command {
-	request := &engine.Request{Kind: engine.Kill}
+	request := &core.Request{Kind: core.Kill}
 	command := a.operationCommand(&cobra.Command{
 		Use:     "kill [SERVICE...]",
 		Short:   "Send a signal to instances",

@@ -12,13 +12,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/stack"
 )
 
 func (a *app) logsCommand() *cobra.Command {
 	var (
-		query              engine.LogQuery
+		query              core.LogQuery
 		format             logFormat
 		tail, since, until string
 	)
@@ -54,7 +54,7 @@ func (a *app) logsCommand() *cobra.Command {
 				if err := at.Logs(ctx, at.ref, query, printer.print); err != nil || query.Follow {
 					return err
 				}
-				if i := slices.IndexFunc(status.Services, func(s engine.ServiceStatus) bool { return s.State == stack.Unknown }); i >= 0 {
+				if i := slices.IndexFunc(status.Services, func(s core.ServiceStatus) bool { return s.State == stack.Unknown }); i >= 0 {
 					return errors.New(status.Services[i].Reason)
 				}
 				return nil

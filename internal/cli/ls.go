@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -52,14 +52,14 @@ func (a *app) lsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			stacks = slices.DeleteFunc(stacks, func(s engine.Summary) bool { return !matcher.MatchString(s.Name) || !all && atRest(s) })
+			stacks = slices.DeleteFunc(stacks, func(s core.Summary) bool { return !matcher.MatchString(s.Name) || !all && atRest(s) })
 			if stack.Value(connection).Triton != nil {
-				stacks = slices.DeleteFunc(stacks, func(s engine.Summary) bool { return s.Engine != connection.Place() })
+				stacks = slices.DeleteFunc(stacks, func(s core.Summary) bool { return s.Engine != connection.Place() })
 			}
 			switch {
 			case a.json:
 				return printJSON(struct {
-					Stacks []engine.Summary `json:"stacks"`
+					Stacks []core.Summary `json:"stacks"`
 				}{stacks})
 			case quiet:
 				for _, s := range stacks {
@@ -82,7 +82,7 @@ func (a *app) lsCommand() *cobra.Command {
 	return command
 }
 
-func atRest(s engine.Summary) bool {
+func atRest(s core.Summary) bool {
 	for state := range s.Services {
 		if state != stack.Stopped && state != stack.Completed {
 			return false
@@ -91,7 +91,7 @@ func atRest(s engine.Summary) bool {
 	return s.Phases[stack.PhaseRunning]+s.Phases[stack.PhaseRestarting] == 0
 }
 
-func (a *app) printStacks(stacks []engine.Summary) {
+func (a *app) printStacks(stacks []core.Summary) {
 	rows := [][]span{cells(dim, "NAME", "SERVICES", "REVISION", "FOLDER")}
 	for _, s := range stacks {
 		var counts []string
@@ -127,7 +127,7 @@ func (a *app) printStacks(stacks []engine.Summary) {
 
 type composeProject struct{ Name, Status, ConfigFiles string }
 
-func composeProjects(stacks []engine.Summary) []composeProject {
+func composeProjects(stacks []core.Summary) []composeProject {
 	projects := []composeProject{}
 	for _, s := range stacks {
 		var counts []string

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"tutti/internal/api"
-	"tutti/internal/background"
-	"tutti/internal/engine"
-	"tutti/internal/intent"
+	"tutti/internal/core"
+	"tutti/internal/host/background"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -24,7 +24,7 @@ type pending struct {
 	hide    func(stack.Task) bool
 }
 
-func (a *app) submit(ctx context.Context, at *place, request engine.Request) (*pending, error) {
+func (a *app) submit(ctx context.Context, at *place, request core.Request) (*pending, error) {
 	if err := a.consent(ctx, &intent.Wanted{Request: request}, request.Yes); err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func (a *app) tellOfQueue(ctx context.Context, at *place) (stop func()) {
 		defer close(done)
 		for background.Sleep(ctx, 500*time.Millisecond) == nil {
 			// The request itself reports a daemon that cannot be asked.
-			if status, err := at.Status(ctx, at.ref, engine.Selection{}, false); err == nil && status.Operation != "" && ctx.Err() == nil {
+			if status, err := at.Status(ctx, at.ref, core.Selection{}, false); err == nil && status.Operation != "" && ctx.Err() == nil {
 				a.console.sayf("Waiting for the operation %s, which is still starting services. Ctrl-C gives up, and leaves it running.", status.Operation)
 				return
 			}
@@ -102,17 +102,17 @@ func (p *pending) wait(ctx context.Context) (stack.Operation, error) {
 	return final, errInterrupted
 }
 
-const withdrawPatience = 5 * time.Second
+const withdrawTimeout = 5 * time.Second
 
 func withdraw(ticket *api.Ticket) (cancelled bool) {
-	ctx, cancel := context.WithTimeout(context.Background(), withdrawPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), withdrawTimeout)
 	defer cancel()
 	cancelled, err := ticket.Cancel(ctx)
 	return cancelled || err != nil
 }
 
 // perform carries out a request, and reports its failure.
-func (a *app) perform(ctx context.Context, at *place, request engine.Request) (stack.Operation, error) {
+func (a *app) perform(ctx context.Context, at *place, request core.Request) (stack.Operation, error) {
 	op, err := a.submit(ctx, at, request)
 	if err != nil {
 		return stack.Operation{}, err
@@ -128,11 +128,11 @@ func (a *app) perform(ctx context.Context, at *place, request engine.Request) (s
 type result struct {
 	OK bool `json:"ok"`
 	stack.Operation
-	Services []engine.ServiceStatus `json:"services,omitempty"`
+	Services []core.ServiceStatus `json:"services,omitempty"`
 }
 
 // conclude reports how an operation ended, and returns the error that gives the exit code.
-func (a *app) conclude(final stack.Operation, services []engine.ServiceStatus) error {
+func (a *app) conclude(final stack.Operation, services []core.ServiceStatus) error {
 	succeeded := final.Outcome == stack.OutcomeSucceeded
 	if a.json {
 		if err := printJSON(result{OK: succeeded, Operation: final, Services: services}); err != nil {

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/engine"
-	"tutti/internal/intent"
+	"tutti/internal/core"
 	"tutti/internal/plan"
+	"tutti/internal/source/intent"
 	"tutti/internal/text"
 )
 
@@ -46,7 +46,7 @@ func (a *app) plan(ctx context.Context, want *wantFlags, services []string, flag
 	return wanted.Explain(a.showPlan(ctx, at, wanted.Project, wanted.Request, flags))
 }
 
-func (a *app) showPlan(ctx context.Context, at *place, p *intent.Project, request engine.Request, flags planFlags) error {
+func (a *app) showPlan(ctx context.Context, at *place, p *intent.Project, request core.Request, flags planFlags) error {
 	request.Dir, request.Env = at.dir, os.Environ()
 	result, err := at.Plan(ctx, at.ref, request, flags.showValues)
 	switch {
@@ -99,7 +99,7 @@ func describeStep(p palette, step plan.Step) string {
 	return out.String()
 }
 
-func describePlan(p palette, file *intent.Project, result engine.PlanResult) string {
+func describePlan(p palette, file *intent.Project, result core.PlanResult) string {
 	var out strings.Builder
 	if result.Cluster != nil {
 		fmt.Fprintf(&out, "%s %s\n", p.paint(cyan, "→"), text.Escape(describePlace(result.Stack, result.Cluster)))

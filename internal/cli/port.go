@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/composefile"
-	"tutti/internal/engine"
+	"tutti/internal/core"
+	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -92,8 +92,8 @@ func (a *app) publishedPort(ctx context.Context, service string, index, number i
 func (a *app) endpointAddress(ctx context.Context, service, endpoint string, reservable bool) (stack.Address, error) {
 	var addresses map[string]stack.Address
 	err := a.onStack(ctx, func(at *place) error {
-		status, err := at.Status(ctx, at.ref, engine.Selection{}, false)
-		if i := slices.IndexFunc(status.Services, func(s engine.ServiceStatus) bool { return s.Name == service }); i >= 0 {
+		status, err := at.Status(ctx, at.ref, core.Selection{}, false)
+		if i := slices.IndexFunc(status.Services, func(s core.ServiceStatus) bool { return s.Name == service }); i >= 0 {
 			addresses = status.Services[i].Endpoints
 		}
 		return err

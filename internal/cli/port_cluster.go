@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"strings"
 
-	"tutti/internal/composefile"
-	"tutti/internal/engine"
-	"tutti/internal/forward"
-	"tutti/internal/proc"
+	"tutti/internal/cli/forward"
+	"tutti/internal/core"
+	"tutti/internal/host/proc"
+	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -20,11 +20,11 @@ import (
 // clusterAddress is the way in that the target has opened to an endpoint or a port, and otherwise the address that
 // `forward` gives it.
 func (a *app) clusterAddress(ctx context.Context, at *place, service, which, protocol string) (address stack.Address, err error) {
-	status, err := at.Status(ctx, at.ref, engine.Selection{Services: []string{service}}, false)
+	status, err := at.Status(ctx, at.ref, core.Selection{Services: []string{service}}, false)
 	if err != nil {
 		return address, err
 	}
-	var s engine.ServiceStatus
+	var s core.ServiceStatus
 	if len(status.Services) > 0 {
 		s = status.Services[0]
 	}

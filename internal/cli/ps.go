@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -38,7 +38,7 @@ func (a *app) psCommand() *cobra.Command {
 			}
 			return a.onStack(ctx, func(at *place) error {
 				composeFormat := f.format != "table" && f.format != "pretty"
-				status, err := at.Status(ctx, at.ref, engine.Selection{Services: services}, composeFormat)
+				status, err := at.Status(ctx, at.ref, core.Selection{Services: services}, composeFormat)
 				switch {
 				case err != nil:
 					return err
@@ -89,14 +89,14 @@ func (f *psFlags) matches(phase stack.Phase, state stack.State) bool {
 	return len(f.statuses) == 0 || slices.Contains(f.statuses, string(phase)) || slices.Contains(f.statuses, string(state))
 }
 
-func (a *app) printStatus(status engine.Status, f psFlags) {
+func (a *app) printStatus(status core.Status, f psFlags) {
 	rows := [][]span{cells(dim, "SERVICE", "INSTANCE", "STATE", "UP", "RESTARTS", "ADDRESS", "REASON")}
 	for _, service := range status.Services {
 		if service.Orphan && !f.orphans {
 			continue
 		}
 		addresses := strings.Join(service.Reachable(status.Engine), " ")
-		row := func(instance engine.InstanceStatus, verdict stack.Verdict, note string) {
+		row := func(instance core.InstanceStatus, verdict stack.Verdict, note string) {
 			if !f.matches(instance.Phase, verdict.State) {
 				return
 			}
@@ -118,7 +118,7 @@ func (a *app) printStatus(status engine.Status, f psFlags) {
 			addresses = ""
 		}
 		// What is known of the service as a whole, such as what it waits for, goes on the instance that it is about.
-		told := slices.ContainsFunc(service.Instances, func(i engine.InstanceStatus) bool { return !i.Outdated && i.State == service.State })
+		told := slices.ContainsFunc(service.Instances, func(i core.InstanceStatus) bool { return !i.Outdated && i.State == service.State })
 		for _, instance := range service.Instances {
 			switch {
 			case service.State == stack.Intercepted:
@@ -134,9 +134,9 @@ func (a *app) printStatus(status engine.Status, f psFlags) {
 			}
 		}
 		if service.State == stack.Intercepted {
-			row(engine.InstanceStatus{}, service.Verdict, describeDetours(service.Detours))
+			row(core.InstanceStatus{}, service.Verdict, describeDetours(service.Detours))
 		} else if !told && (len(service.Instances) > 0 || len(service.OneOffs) == 0 || service.Replicas > 0) {
-			row(engine.InstanceStatus{}, service.Verdict, "")
+			row(core.InstanceStatus{}, service.Verdict, "")
 		}
 		for _, oneOff := range service.OneOffs {
 			if (f.all || oneOff.Live()) && service.Kind != stack.Resource && service.State != stack.Intercepted {

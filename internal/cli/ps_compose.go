@@ -17,7 +17,7 @@ import (
 	"github.com/docker/go-units"
 	"github.com/mattn/go-runewidth"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/stack"
 )
 
@@ -42,7 +42,7 @@ type publisher struct {
 // Label is for templates.
 func (r composeRow) Label(name string) string { return r.labels[name] }
 
-func (f *psFlags) printAsCompose(status engine.Status) error {
+func (f *psFlags) printAsCompose(status core.Status) error {
 	var rows []composeRow
 	for _, service := range status.Services {
 		for _, instance := range slices.Concat(service.Instances, service.OneOffs) {
@@ -80,7 +80,7 @@ func printLines(lines []string) {
 	}
 }
 
-func (f *psFlags) composeRow(project string, instance engine.InstanceStatus) composeRow {
+func (f *psFlags) composeRow(project string, instance core.InstanceStatus) composeRow {
 	details := stack.Value(instance.Details)
 	row := composeRow{
 		ID: instance.ID, Name: instance.Name, Names: instance.Name, Project: project, Service: instance.Service, Image: instance.Image,

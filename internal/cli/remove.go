@@ -10,14 +10,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/composefile"
-	"tutti/internal/engine"
+	"tutti/internal/core"
+	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
 
 func (a *app) rmCommand() *cobra.Command {
-	request := &engine.Request{Kind: engine.Remove}
+	request := &core.Request{Kind: core.Remove}
 	var force bool
 	command := a.operationCommand(&cobra.Command{
 		Use:     "rm [SERVICE...]",
@@ -53,7 +53,7 @@ func (a *app) rmCommand() *cobra.Command {
 }
 
 // confirmRemoval asks about the plan of an `rm`, and binds the request to it.
-func (a *app) confirmRemoval(ctx context.Context, at *place, request *engine.Request) error {
+func (a *app) confirmRemoval(ctx context.Context, at *place, request *core.Request) error {
 	asked := *request
 	asked.Dir, asked.Env = at.dir, os.Environ()
 	shown, err := at.Plan(ctx, at.ref, asked, false)
@@ -103,7 +103,7 @@ func (a *app) confirm(ctx context.Context, question, flag string) error {
 }
 
 func (a *app) downCommand() *cobra.Command {
-	request := &engine.Request{Kind: engine.Down}
+	request := &core.Request{Kind: core.Down}
 	command := a.operationCommand(&cobra.Command{
 		Use:   "down [SERVICE...]",
 		Short: "Remove the stack and keep its data",
@@ -148,7 +148,7 @@ those that the file declares. With services, only they and their dependents go.`
 }
 
 // attachFile tells the daemon of the file at hand, which decides what is the stack's to remove.
-func (a *app) attachFile(ctx context.Context, at *place, request *engine.Request) error {
+func (a *app) attachFile(ctx context.Context, at *place, request *core.Request) error {
 	if !at.hasFile {
 		return nil
 	}
@@ -158,7 +158,7 @@ func (a *app) attachFile(ctx context.Context, at *place, request *engine.Request
 	request.File, request.FileGuessed = &at.file, !meant
 	// The daemon reads it if it has to, but cannot read this command's input, and calls providers as the file has them.
 	piped := slices.Contains(at.file.Files, "-")
-	if !piped && (request.Kind != engine.Down || !request.Volumes) {
+	if !piped && (request.Kind != core.Down || !request.Volumes) {
 		return nil
 	}
 	loaded, err := composefile.Load(ctx, options, composefile.Selection{AllProfiles: true})

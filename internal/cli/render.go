@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/composefile"
 	"tutti/internal/resource"
+	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/target/kube/manifest"
 )

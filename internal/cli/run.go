@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/text"
@@ -101,11 +101,11 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 	if err != nil || final.Outcome != stack.OutcomeSucceeded {
 		return cmp.Or(err, a.conclude(final, nil))
 	}
-	status, err := at.Status(ctx, at.ref, engine.Selection{}, false)
+	status, err := at.Status(ctx, at.ref, core.Selection{}, false)
 	if err != nil {
 		return interrupted(ctx, err)
 	}
-	supplied, err := at.Environment(ctx, at.ref, engine.EnvironmentQuery{Service: name, Stack: cmp.Or(translatable, p.Stack), Inside: true})
+	supplied, err := at.Environment(ctx, at.ref, core.EnvironmentQuery{Service: name, Stack: cmp.Or(translatable, p.Stack), Inside: true})
 	if err != nil {
 		return interrupted(ctx, err)
 	}
@@ -127,7 +127,7 @@ func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []s
 		Project: p.Stack.Project, Service: service, Name: cmp.Or(f.name, generated), Stack: translatable,
 		Peers: map[string][]stack.Instance{}, Env: os.Environ(), Aliases: f.aliases, Remove: f.remove, Detach: f.detach,
 	}
-	oneOff.Recorded = func() { _, _ = at.Status(parent, at.ref, engine.Selection{}, false) } // the next daemon lists it anyway
+	oneOff.Recorded = func() { _, _ = at.Status(parent, at.ref, core.Selection{}, false) } // the next daemon lists it anyway
 	for _, peer := range status.Services {
 		for _, instance := range peer.Instances {
 			oneOff.Peers[peer.Name] = append(oneOff.Peers[peer.Name], instance.Instance)

@@ -11,14 +11,14 @@ import (
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/stack"
 )
 
 // statsRow is an instance in the shape of `docker compose stats --format json`.
 type statsRow struct{ CPUPerc, Container, ID, MemPerc, MemUsage, Name, NetIO, PIDs string }
 
-func statsRowOf(s engine.InstanceStats) statsRow {
+func statsRowOf(s core.InstanceStats) statsRow {
 	row := statsRow{
 		CPUPerc: fmt.Sprintf("%.2f%%", s.CPUPercent), Container: s.ID, ID: stack.ShortID(s.ID), Name: s.Name, PIDs: strconv.Itoa(s.Processes),
 		MemUsage: units.BytesSize(float64(s.Memory)), MemPerc: "--", NetIO: "--",
@@ -37,7 +37,7 @@ var errEnough = errors.New("enough")
 
 func (a *app) statsCommand() *cobra.Command {
 	var (
-		selection engine.Selection
+		selection core.Selection
 		once      bool
 		format    string
 	)
@@ -52,7 +52,7 @@ counts with all that it started. On a terminal it goes on until Ctrl-C; elsewher
 			selection.Services, once = services, once || a.json || !isTerminal(os.Stdout)
 			drawn := 0
 			return a.onStack(ctx, func(at *place) error {
-				err := at.Stats(ctx, at.ref, selection, func(stats engine.Stats) (err error) {
+				err := at.Stats(ctx, at.ref, selection, func(stats core.Stats) (err error) {
 					if drawn, err = a.printStats(stats, format, drawn); err == nil && once {
 						return errEnough
 					}
@@ -75,7 +75,7 @@ counts with all that it started. On a terminal it goes on until Ctrl-C; elsewher
 }
 
 // printStats draws over the lines of the last table, and returns how many this one has.
-func (a *app) printStats(stats engine.Stats, format string, drawn int) (int, error) {
+func (a *app) printStats(stats core.Stats, format string, drawn int) (int, error) {
 	if a.json {
 		return 0, printJSON(stats)
 	}

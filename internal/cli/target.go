@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/composefile"
-	"tutti/internal/engine"
+	"tutti/internal/core"
+	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -44,7 +44,7 @@ func describePlace(name string, cluster *target.Cluster) string {
 }
 
 // whereIs describes the cluster or data centre of a stack that is not on this machine.
-func whereIs(ref engine.Ref) string {
+func whereIs(ref core.Ref) string {
 	if at := ref.Triton(); at != nil {
 		return describeAccount(at)
 	}
@@ -56,7 +56,7 @@ func describeAccount(at *target.DataCentre) string {
 }
 
 // notePlace says where a stack is, unless that is this machine.
-func (a *app) notePlace(ref engine.Ref) {
+func (a *app) notePlace(ref core.Ref) {
 	if ref.Cluster != nil {
 		a.noteOnce(describePlace(ref.Name, ref.Cluster))
 	} else if ref.Triton() != nil {
@@ -65,7 +65,7 @@ func (a *app) notePlace(ref engine.Ref) {
 }
 
 // followToTriton does for a data centre what findCluster does for a cluster without --target.
-func (a *app) followToTriton(at *place, places engine.Places) {
+func (a *app) followToTriton(at *place, places core.Places) {
 	switch {
 	case places.Local:
 	case len(places.Triton) == 1 && (a.reads || !at.hasFile):

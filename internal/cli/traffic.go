@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/composefile"
-	"tutti/internal/engine"
+	"tutti/internal/core"
+	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -56,8 +56,8 @@ type trafficReport struct {
 func (a *app) showTraffic(ctx context.Context, at *place, query stack.TrafficQuery) error {
 	report := trafficReport{Stack: at.ref.Name, Service: query.Service, Exchanges: []stack.Exchange{}}
 	printer := &trafficPrinter{console: a.console, json: a.json}
-	var outlook *engine.Traffic
-	err := at.Traffic(ctx, at.ref, query, func(part engine.Traffic) error {
+	var outlook *core.Traffic
+	err := at.Traffic(ctx, at.ref, query, func(part core.Traffic) error {
 		if outlook == nil {
 			outlook = &part
 			return a.introduceTraffic(ctx, at, query, part)
@@ -90,7 +90,7 @@ func (a *app) showTraffic(ctx context.Context, at *place, query stack.TrafficQue
 }
 
 // introduceTraffic says what will not be seen. Of a service that has not been started, only the file can tell.
-func (a *app) introduceTraffic(ctx context.Context, at *place, query stack.TrafficQuery, outlook engine.Traffic) error {
+func (a *app) introduceTraffic(ctx context.Context, at *place, query stack.TrafficQuery, outlook core.Traffic) error {
 	if outlook.Unstarted && at.hasFile {
 		p, err := a.load(ctx, composefile.Selection{Services: []string{query.Service}, NoDeps: true})
 		if err == nil {

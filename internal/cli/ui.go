@@ -48,7 +48,7 @@ They stay on, at the same address, until --stop. Whoever has the token can run p
 			if stop {
 				return a.stopDashboard(ctx, client)
 			}
-			wish := api.DashboardWish{Shell: api.Shell{Env: os.Environ()}, Address: address, Hosts: hosts}
+			wish := api.DashboardRequest{Shell: api.Shell{Env: os.Environ()}, Address: address, Hosts: hosts}
 			if wish.Connection, err = a.connection(); err != nil {
 				a.console.warn("Compose projects are left out: " + err.Error())
 				wish.Connection = nil

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"tutti/internal/engine"
-	"tutti/internal/intent"
+	"tutti/internal/core"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -96,7 +96,7 @@ func (s seconds) Set(text string) error {
 	return nil
 }
 
-func graceFlag(flags *pflag.FlagSet, request *engine.Request) {
+func graceFlag(flags *pflag.FlagSet, request *core.Request) {
 	flags.VarP(seconds{&request.Grace}, "timeout", "t", "how long an instance may take to stop (default: its stop_grace_period)")
 }
 
@@ -112,7 +112,7 @@ func (f *waitFlags) register(flags *pflag.FlagSet) {
 	flags.Var(seconds{&f.timeout}, "wait-timeout", "how long to wait for readiness (default: 120 s for each service)")
 }
 
-func (f *waitFlags) apply(request *engine.Request) {
+func (f *waitFlags) apply(request *core.Request) {
 	request.Wait, request.WaitTimeout = f.wait, stack.Value(f.timeout)
 }
 
@@ -226,7 +226,7 @@ func (a *app) concludeUp(ctx context.Context, at *place, final stack.Operation, 
 	}
 	took, ref := time.Since(began), at.ref
 	ref.Watched = final.Outcome == stack.OutcomeSucceeded
-	status, err := at.Status(ctx, ref, engine.Selection{}, false)
+	status, err := at.Status(ctx, ref, core.Selection{}, false)
 	if err != nil || a.json {
 		return cmp.Or(interrupted(ctx, err), a.conclude(final, status.Services))
 	}

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/engine"
+	"tutti/internal/cli/watch"
+	"tutti/internal/cli/watch/mirror"
+	"tutti/internal/core"
 	"tutti/internal/text"
-	"tutti/internal/watch"
-	"tutti/internal/watch/mirror"
 )
 
 func (a *app) watchCommand() *cobra.Command {
@@ -72,8 +72,8 @@ type watching struct {
 	mirrors map[string]*mirror.Mirror
 
 	// status is the last that the daemon sent; disconnect is nil until it has been asked for.
-	status     engine.Status
-	statuses   chan engine.Status
+	status     core.Status
+	statuses   chan core.Status
 	disconnect func()
 	updates    chan mirror.Update
 	background sync.WaitGroup
@@ -91,7 +91,7 @@ func (a *app) watch(parent context.Context, options watchOptions) error {
 	defer files.Close()
 	w := &watching{
 		app: a, watchOptions: options, files: files, began: time.Now(),
-		mirrors: map[string]*mirror.Mirror{}, statuses: make(chan engine.Status, 1), updates: make(chan mirror.Update),
+		mirrors: map[string]*mirror.Mirror{}, statuses: make(chan core.Status, 1), updates: make(chan mirror.Update),
 	}
 	streaming, stopStreaming := context.WithCancel(parent)
 	defer w.background.Wait()

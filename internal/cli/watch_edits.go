@@ -11,21 +11,21 @@ import (
 	"slices"
 	"time"
 
-	"tutti/internal/composefile"
-	"tutti/internal/engine"
-	"tutti/internal/intent"
+	"tutti/internal/cli/watch"
+	"tutti/internal/cli/watch/mirror"
+	"tutti/internal/core"
+	"tutti/internal/source/composefile"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/kube/manifest"
-	"tutti/internal/watch"
-	"tutti/internal/watch/mirror"
 )
 
 // edition is the project as it was read at one moment. It never changes.
 type edition struct {
 	*intent.Project
 	at      *place
-	request engine.Request
+	request core.Request
 	attach  attachFlags
 	rules   map[string]watch.Rules
 	// inputs are the files that it was read from, and ignoreFiles those that only its rules depend on.
@@ -127,10 +127,10 @@ func (w *watching) adopt(ctx context.Context, e *edition) error {
 func (w *watching) updateMirrors(ctx context.Context, e *edition) {
 	mirrored := &mirror.Edition{
 		Stack: e.Stack, Rules: e.rules,
-		Status: func(ctx context.Context) (engine.Status, error) {
-			return e.at.Status(ctx, e.at.ref, engine.Selection{}, true)
+		Status: func(ctx context.Context) (core.Status, error) {
+			return e.at.Status(ctx, e.at.ref, core.Selection{}, true)
 		},
-		Sessions: func(status engine.Status, kind stack.Kind) (target.Sessions, error) {
+		Sessions: func(status core.Status, kind stack.Kind) (target.Sessions, error) {
 			return w.sessions(e.at, status, kind)
 		},
 	}
@@ -178,7 +178,7 @@ func (w *watching) reload(ctx context.Context) {
 	if err == nil {
 		err = w.doubt(next)
 	} else {
-		clear(w.edits.doubts) // the save that mends this fault confirms nothing else
+		clear(w.edits.doubts) // the save that fixes this fault confirms nothing else
 	}
 	if err == nil {
 		err = w.accept(ctx, next, edited)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/stack"
 )
 
@@ -16,7 +16,7 @@ func (w *watching) connect(parent context.Context) {
 	w.disconnect = cancel
 	at := w.current.at
 	w.keepOpen(ctx, "the stack's state", func() error {
-		return at.Watch(ctx, at.ref, func(status engine.Status) error {
+		return at.Watch(ctx, at.ref, func(status core.Status) error {
 			select {
 			case <-w.statuses: // only the newest counts
 			default:
@@ -33,7 +33,7 @@ func (w *watching) connect(parent context.Context) {
 	}
 	printer := w.newLogPrinter(w.attach.logFormat)
 	printer.expect(w.current.Stack, w.current.attach.shown)
-	query := engine.LogQuery{LogRange: stack.LogRange{Since: w.began, Follow: true}}
+	query := core.LogQuery{LogRange: stack.LogRange{Since: w.began, Follow: true}}
 	if w.queue.running != nil {
 		query.Operation = w.queue.running.id
 	}
@@ -59,7 +59,7 @@ func (w *watching) stopServices(ctx context.Context) error {
 	w.console.sayf("\nStopping. Press Ctrl-C again to kill.")
 	attached := &attachment{app: w.app, flags: w.current.attach, at: w.current.at, project: w.current.Project, request: w.current.request}
 	// An edit may have named a service that never came to exist, or dropped one that still runs.
-	if status, err := attached.at.Status(ctx, attached.at.ref, engine.Selection{}, false); err == nil {
+	if status, err := attached.at.Status(ctx, attached.at.ref, core.Selection{}, false); err == nil {
 		attached.flags.services = nil
 		for _, service := range status.Services {
 			if w.edits.attached[service.Name] {

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"tutti/internal/engine"
+	"tutti/internal/cli/watch/mirror"
+	"tutti/internal/core"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/text"
-	"tutti/internal/watch/mirror"
 )
 
 type workKind int
@@ -28,7 +28,7 @@ type work struct {
 }
 
 // workQueue orders the operations of `watch`. A stack runs one at a time, and the newest change may be the
-// cure for the one that is stuck. So new work goes first, and what it displaced is taken up again afterwards.
+// hint for the one that is stuck. So new work goes first, and what it displaced is taken up again afterwards.
 type workQueue struct {
 	waiting []work
 	// urgent is set when the first that waits must not wait for the one that runs.
@@ -111,7 +111,7 @@ func (w *watching) launch(ctx context.Context, next work) error {
 		request.Stack, request.Services, request.Build = e.Stack.Narrowed(next.services), next.services, true
 		request.Plan, request.Pull, request.IgnoreOrphans = plan.Options{}, "", true
 	case restartWork:
-		request = engine.Request{Kind: engine.Restart, Services: next.services, Grace: request.Grace, WaitTimeout: request.WaitTimeout, Yes: request.Yes}
+		request = core.Request{Kind: core.Restart, Services: next.services, Grace: request.Grace, WaitTimeout: request.WaitTimeout, Yes: request.Yes}
 	}
 	op, err := w.submit(ctx, e.at, request)
 	if err != nil {
@@ -132,7 +132,7 @@ func (w *watching) launch(ctx context.Context, next work) error {
 }
 
 // applyRequest asks for a whole edition. The flags that force something hold only for the first time.
-func (w *watching) applyRequest(e *edition) engine.Request {
+func (w *watching) applyRequest(e *edition) core.Request {
 	request := e.request
 	switch {
 	case !w.queue.starting:
@@ -175,7 +175,7 @@ func (w *watching) finish(ctx context.Context, end ending) {
 		w.console.errorf("%s", err)
 	}
 	switch {
-	case succeeded && q.failed: // what waited for the mended service can start now
+	case succeeded && q.failed: // what waited for the fixed service can start now
 		q.postpone(work{kind: applyWork})
 	case !succeeded && end.err == nil && end.final.Outcome != stack.OutcomeFailed: // another command has taken over
 		q.waiting = nil
@@ -205,7 +205,7 @@ func (w *watching) followUp(ctx context.Context, update mirror.Update) {
 		}
 		return
 	}
-	status, err := w.current.at.Status(ctx, w.current.at.ref, engine.Selection{}, false)
+	status, err := w.current.at.Status(ctx, w.current.at.ref, core.Selection{}, false)
 	switch {
 	case ctx.Err() != nil:
 	case err != nil:

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/engine"
+	"tutti/internal/core"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -23,7 +23,7 @@ func (a *app) whyCommand() *cobra.Command {
 		ValidArgsFunction: a.completeServices,
 		RunE: a.run(func(ctx context.Context, services []string) error {
 			return a.onStack(ctx, func(at *place) error {
-				explanation, err := at.Why(ctx, at.ref, engine.Selection{Services: services})
+				explanation, err := at.Why(ctx, at.ref, core.Selection{Services: services})
 				if err == nil {
 					err = a.printExplanation(explanation, services)
 				}
@@ -39,7 +39,7 @@ func (a *app) whyCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) printExplanation(explanation engine.Explanation, services []string) error {
+func (a *app) printExplanation(explanation core.Explanation, services []string) error {
 	out, count := a.console.out, text.Count(explanation.Services, "service")
 	switch {
 	case a.json:

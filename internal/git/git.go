@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/secret"
 	"tutti/internal/text"
 )
@@ -28,8 +28,8 @@ type Program struct {
 	Env proc.Env
 	// Bare, if set, is the repository that it works in.
 	Bare string
-	// Patience bounds one run, since git waits for ever on a server that has gone silent.
-	Patience time.Duration
+	// Timeout bounds one run, since git waits for ever on a server that has gone silent.
+	Timeout time.Duration
 	// Attended leaves it the terminal, on which ssh may ask for a passphrase.
 	Attended bool
 }
@@ -67,7 +67,7 @@ func (p Program) Run(ctx context.Context, input []byte, args ...string) ([]byte,
 	if err != nil {
 		return nil, errors.New("the git program is not on the PATH")
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, p.Patience, errors.New("git got no answer in "+text.Duration(p.Patience)))
+	ctx, cancel := context.WithTimeoutCause(ctx, p.Timeout, errors.New("git got no answer in "+text.Duration(p.Timeout)))
 	defer cancel()
 	var out, complaints bytes.Buffer
 	command := exec.CommandContext(ctx, path, append([]string{"-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false"}, args...)...)

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 )
 
 func TestAHooksRepositoryIsLeftAlone(t *testing.T) {
@@ -16,10 +16,10 @@ func TestAHooksRepositoryIsLeftAlone(t *testing.T) {
 	for _, variable := range ownVariables {
 		env = append(env, variable+"="+hooks)
 	}
-	if _, err := (Program{Env: env, Patience: time.Minute, Attended: true}).Line(t.Context(), "init", "--quiet", "--bare", own); err != nil {
+	if _, err := (Program{Env: env, Timeout: time.Minute, Attended: true}).Line(t.Context(), "init", "--quiet", "--bare", own); err != nil {
 		t.Fatal(err)
 	}
-	program := Program{Env: env, Bare: own, Patience: time.Minute}
+	program := Program{Env: env, Bare: own, Timeout: time.Minute}
 	id, err := program.Run(t.Context(), []byte("text"), "hash-object", "-w", "--stdin")
 	if err != nil {
 		t.Fatal(err)

@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 )
 
 const (

@@ -191,7 +191,7 @@ func (p *planner) planDeployment(service *stack.Service, standing Standing, step
 	return why
 }
 
-// unstick spares the user a back-off of minutes after its cause has been mended.
+// unstick spares the user a back-off of minutes after its cause has been fixed.
 func (p *planner) unstick(w stack.Workload, order *Order) cause {
 	for _, instance := range p.replicas[w.Service] {
 		if slices.Contains(w.Stuck, instance.Name) {

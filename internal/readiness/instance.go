@@ -51,7 +51,7 @@ type standing struct {
 }
 
 func (s standing) fail(format string, args ...any) standing {
-	s.failure = &stack.Failure{Reason: fmt.Sprintf(format, args...), Instance: s.Name, Check: s.CheckOutput, Mends: true}
+	s.failure = &stack.Failure{Reason: fmt.Sprintf(format, args...), Instance: s.Name, Check: s.CheckOutput, Transient: true}
 	return s
 }
 

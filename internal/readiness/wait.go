@@ -185,7 +185,7 @@ type lag struct {
 }
 
 func (l lag) failure() *stack.Failure {
-	l.cause.Mends = true
+	l.cause.Transient = true
 	return &l.cause
 }
 

@@ -34,7 +34,7 @@ type Call struct {
 	Project stack.Project
 	Service *stack.Service
 	Journal *Journal
-	// StateDir is the stack's own folder, whose keeper may have to run a plugin.
+	// StateDir is the stack's own folder, whose supervisor may have to run a plugin.
 	StateDir string
 }
 

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/secret"
 	"tutti/internal/stack"
 	"tutti/internal/text"

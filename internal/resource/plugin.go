@@ -15,8 +15,8 @@ import (
 	"syscall"
 	"time"
 
-	"tutti/internal/keeper"
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
+	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
 )
 
@@ -68,7 +68,7 @@ func (c Call) Plugin(ctx context.Context, env proc.Env) (Result, error) {
 		if _, err := os.Stat(c.Project.Dir); err == nil {
 			cmd.Dir = c.Project.Dir
 		}
-		keeper.NewClient(c.StateDir).Prepare(cmd)
+		supervisor.NewClient(c.StateDir).Prepare(cmd)
 		return cmd
 	}
 

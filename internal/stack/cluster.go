@@ -27,7 +27,7 @@ type Workload struct {
 	Verdict
 	// Cause says what is in the way, where the cluster has evidence of that.
 	Cause *Failure
-	// Hopeless is set on a cause that cannot mend itself.
+	// Hopeless is set on a cause that cannot fix itself.
 	Hopeless bool
 	// Crashes counts the exits of the instance that Cause names, if they may add up to a crash loop.
 	Crashes int

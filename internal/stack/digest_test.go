@@ -36,7 +36,7 @@ func processService() *Service {
 	return s
 }
 
-// If one of these changes, upgrading tutti recreates what its users are running. Mend the encoding, not the test.
+// If one of these changes, upgrading tutti recreates what its users are running. Fix the encoding, not the test.
 func TestDigestsNeverChange(t *testing.T) {
 	for _, test := range []struct{ name, got, want string }{
 		{"least", (&Service{Name: "a"}).Digest(), "1:d9d719b27480b55cd4918020e7473e71"},

@@ -56,7 +56,7 @@ func (r Record) Judge(seen Observed, blockers []string, now time.Time) Verdict {
 	}
 	switch {
 	case verdict.State == Unknown:
-	case r.Failure != nil && (!r.Failure.Mends || !verdict.State.OK()):
+	case r.Failure != nil && (!r.Failure.Transient || !verdict.State.OK()):
 		verdict = Verdict{Failed, r.Failure.Reason}
 	case r.DoneForGood():
 		verdict = Verdict{State: Completed}

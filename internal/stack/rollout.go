@@ -57,7 +57,7 @@ func (s *Service) Monitor(rollback, guarded bool) time.Duration {
 	return DefaultMonitor
 }
 
-// Exclusive says what keeps two instances of one replica from running side by side, with the cure, or "".
+// Exclusive says what keeps two instances of one replica from running side by side, with the hint, or "".
 func (s *Service) Exclusive() string {
 	if s.Kind() == Process {
 		for _, name := range s.EndpointNames() {
@@ -67,19 +67,19 @@ func (s *Service) Exclusive() string {
 		}
 		return ""
 	}
-	const cure = "; reach it through x-tutti.endpoints instead"
+	const hint = "; reach it through x-tutti.endpoints instead"
 	if s.Compose.ContainerName != "" {
-		return "it has a container_name" + cure
+		return "it has a container_name" + hint
 	}
 	if port := s.fixedPublishedPort(); port != "" {
-		return "`ports` fixes the host port " + port + cure
+		return "`ports` fixes the host port " + port + hint
 	}
 	if s.SharesNetwork() {
-		return "its network_mode is " + s.Compose.NetworkMode + cure
+		return "its network_mode is " + s.Compose.NetworkMode + hint
 	}
 	for _, network := range s.Compose.Networks {
 		if network != nil && network.Ipv4Address+network.Ipv6Address != "" {
-			return "it has a fixed IP address" + cure
+			return "it has a fixed IP address" + hint
 		}
 	}
 	return ""
@@ -100,7 +100,7 @@ func (s *Service) SharesNetwork() bool {
 	return s.Compose.NetworkMode == "host" || strings.Contains(s.Compose.NetworkMode, ":")
 }
 
-// ScaleProblem says which field keeps the service from having as many replicas as it wants, and the cure.
+// ScaleProblem says which field keeps the service from having as many replicas as it wants, and the hint.
 func (s *Service) ScaleProblem() (field []string, problem string) {
 	if s.Replicas() <= 1 {
 		return nil, ""

@@ -148,8 +148,8 @@ type Failure struct {
 	Lines []string `json:"lines,omitempty"`
 	// Next is the step to take, where there is a better one than reading the log.
 	Next string `json:"next,omitempty"`
-	// Mends is set when the service may yet recover by itself, which then ends the failure.
-	Mends bool `json:"mends,omitempty"`
+	// Transient is set when the service may yet recover by itself, which then ends the failure.
+	Transient bool `json:"mends,omitempty"`
 }
 
 func (f *Failure) Error() string { return strings.TrimPrefix(f.Service+": "+f.Reason, ": ") }

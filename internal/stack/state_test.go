@@ -81,7 +81,7 @@ func TestRecordJudge(t *testing.T) {
 func TestRecovered(t *testing.T) {
 	crashed := Vitals{Runs: Runs{Crashes: []Crash{{At: now.Add(-time.Minute), Lasted: 2 * time.Second, Count: 1}}}}
 	for name, test := range map[string]struct {
-		mends    bool
+		fixes    bool
 		instance Instance
 		want     bool
 	}{
@@ -92,7 +92,7 @@ func TestRecovered(t *testing.T) {
 		"has outlasted its loop": {true, Instance{Vitals: crashed, UpSince: now.Add(-4 * time.Second)}, true},
 	} {
 		test.instance.Phase = PhaseRunning
-		if got := (Record{Spec: new(Service), Failure: &Failure{Mends: test.mends}}).Recovered(Observed{Replicas: []Instance{test.instance}}, now); got != test.want {
+		if got := (Record{Spec: new(Service), Failure: &Failure{Transient: test.fixes}}).Recovered(Observed{Replicas: []Instance{test.instance}}, now); got != test.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

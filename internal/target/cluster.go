@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 )
 
@@ -72,7 +72,7 @@ type LockOptions struct {
 	Holder string
 	// Create makes the place for the stack, if that is missing.
 	Create bool
-	// Patience bounds the wait for another holder.
-	Patience time.Duration
-	Waiting  Progress
+	// Timeout bounds the wait for another holder.
+	Timeout time.Duration
+	Waiting Progress
 }

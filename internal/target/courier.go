@@ -28,8 +28,8 @@ type Parcel struct {
 	Planned, All bool
 	// App is what the stack is an instance of, if anything.
 	App *stack.App
-	// Patience bounds each leg that stands still. Deadline, if set, bounds them all.
-	Patience time.Duration
+	// Timeout bounds each leg that stands still. Deadline, if set, bounds them all.
+	Timeout  time.Duration
 	Deadline time.Time
 	Reporter
 }

@@ -3,7 +3,7 @@ package target
 import (
 	"context"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 )
 
 // ImageHolder is a Target whose engine holds the images. A cluster's nodes fetch their own.

@@ -3,7 +3,7 @@ package target
 import (
 	"context"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 )
 
 // Inheritor is a Target with instances that inherit a command's environment, which outlasts the daemon there alone.

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 )
 

@@ -5,7 +5,7 @@ import (
 	"io"
 	"os"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 )
 

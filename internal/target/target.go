@@ -8,8 +8,8 @@ import (
 	"encoding/json"
 	"time"
 
+	"tutti/internal/host/proc"
 	"tutti/internal/plan"
-	"tutti/internal/proc"
 	"tutti/internal/stack"
 )
 
@@ -157,8 +157,8 @@ type Change struct {
 	// Await blocks until an instance is up, its endpoints are open, and it has stayed so for the given time, or says why not.
 	// A target that replaces instances in turns calls it between them.
 	Await func(ctx context.Context, id string, stayFor time.Duration) error
-	// Patience is how long a cluster may refuse an object for a cause that can mend itself.
-	Patience time.Duration
+	// Timeout is how long a cluster may refuse an object for a cause that can fix itself.
+	Timeout time.Duration
 	Reporter
 }
 

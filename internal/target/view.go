@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 )
 

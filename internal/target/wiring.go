@@ -31,7 +31,7 @@ type Wiring interface {
 type HostRoute struct {
 	// Name is the one that the engine gives this machine.
 	Name string
-	// Refusal says why there is no way, and the cure.
+	// Refusal says why there is no way, and the hint.
 	Refusal string
 }
 

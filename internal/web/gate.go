@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 )
 
 // Gate decides who may use the dashboard's port.

@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"time"
 
-	"tutti/internal/background"
-	"tutti/internal/proc"
+	"tutti/internal/host/background"
+	"tutti/internal/host/proc"
 	"tutti/internal/secret"
 	"tutti/internal/stack"
 	"tutti/internal/text"

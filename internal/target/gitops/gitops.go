@@ -10,9 +10,9 @@ import (
 	"slices"
 	"sync"
 
+	"tutti/internal/host/proc"
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
-	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/gitops/layout"
@@ -107,7 +107,7 @@ func (t *Target) Vet(ctx context.Context, wanted *stack.Stack) error {
 	return advised(err)
 }
 
-// advised puts the cure into the words of an error that no task will show.
+// advised puts the hint into the words of an error that no task will show.
 func advised(err error) error {
 	if _, ok := errors.AsType[*stack.Failure](err); ok {
 		return errors.New(stack.Advice(err))

@@ -24,7 +24,7 @@ type journey struct {
 	commit string
 	// again is set where Flux has to apply anew even what it has applied.
 	again    bool
-	patience time.Duration
+	timeout  time.Duration
 	deadline time.Time
 	warn     target.Progress
 }
@@ -60,7 +60,7 @@ func sight(w *watched) (judged, string) {
 // await returns the commit, or its descendant, once an object has got that far. Until then it has asked it to reconcile.
 func (j *journey) await(ctx context.Context, w *watched, verb string, again bool, progress target.Progress) (string, error) {
 	began, asked, compared, has := time.Now(), false, "", false
-	for deadline := began.Add(j.patience); ; {
+	for deadline := began.Add(j.timeout); ; {
 		changed := w.mirror.Changed()
 		o, commit := sight(w)
 		if o == nil {
@@ -90,7 +90,7 @@ func (j *journey) await(ctx context.Context, w *watched, verb string, again bool
 		case standing.Ready && o.Handled():
 			standing.Detail = fmt.Sprintf("it is still at %.7s", commit)
 		case standing.Checking && time.Since(began) < stack.LongDeadline:
-			deadline = time.Now().Add(j.patience)
+			deadline = time.Now().Add(j.timeout)
 		}
 		if !j.deadline.IsZero() && j.deadline.Before(deadline) {
 			deadline = j.deadline

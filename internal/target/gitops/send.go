@@ -63,7 +63,7 @@ func (t *Target) Send(ctx context.Context, parcel target.Parcel) (target.Deliver
 	if err := s.rehearse(ctx); err != nil {
 		return target.Delivery{}, err
 	}
-	live, direct := t.view.Workloads(), target.Change{Patience: parcel.Patience, Reporter: parcel.Reporter}
+	live, direct := t.view.Workloads(), target.Change{Timeout: parcel.Timeout, Reporter: parcel.Reporter}
 	restore, err := t.PutSecrets(ctx, services, s.gather(func(h kube.Handover) []cluster.Object { return h.Secrets }), direct)
 	pushed := false
 	if err == nil {
@@ -88,7 +88,7 @@ func (s *sending) fillClaims(ctx context.Context) error {
 		if !change.Step.Order.Apply || change.Service.IsChart() {
 			return nil
 		}
-		change.Patience, change.Reporter = s.Patience, s.Reporter
+		change.Timeout, change.Reporter = s.Timeout, s.Reporter
 		return s.Explain(s.FillClaims(ctx, change))
 	})
 }
@@ -231,7 +231,7 @@ func (s *sending) settleRelease(ctx context.Context, change target.Change) error
 
 // delivery takes the workloads as they were before the push.
 func (s *sending) delivery(ctx context.Context, head *repo.Snapshot, pushed bool, live map[string]*stack.Workload) (d target.Delivery, err error) {
-	j := &journey{Target: s.Target, site: s.site, commit: head.Commit, patience: s.Patience, deadline: s.Deadline, warn: s.Warn}
+	j := &journey{Target: s.Target, site: s.site, commit: head.Commit, timeout: s.Timeout, deadline: s.Deadline, warn: s.Warn}
 	d.Summary = fmt.Sprintf("pushed %.7s to %s", head.Commit, s.site.Branch)
 	if !pushed {
 		d.Summary = "nothing to commit"

@@ -63,7 +63,7 @@ func (t *Target) applyService(ctx context.Context, change target.Change) error {
 	if err := t.FillClaims(ctx, change); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, change.Patience+outage, errors.New("the cluster did not take its objects in time"))
+	ctx, cancel := context.WithTimeoutCause(ctx, change.Timeout+outage, errors.New("the cluster did not take its objects in time"))
 	defer cancel()
 	// A Job cannot be changed, and two runs of one must not overlap.
 	superseded := slices.DeleteFunc(t.workloadsOf(change.Service.Name), func(o cluster.Object) bool {

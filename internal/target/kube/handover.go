@@ -93,7 +93,7 @@ func (t *Target) Foreign(ref manifest.Ref) error { return stack.Invalidf("%s", t
 // Client calls the stack's namespace.
 func (t *Target) Client() *cluster.Client { return t.client }
 
-// Explain adds the cluster's name and the cure to a refusal.
+// Explain adds the cluster's name and the hint to a refusal.
 func (t *Target) Explain(err error) error { return t.explain(err) }
 
 // Fence fails if the stack's lock has been lost.

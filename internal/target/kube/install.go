@@ -125,7 +125,7 @@ func (t *Target) unlock(ctx context.Context, r helm.Revision) error {
 	return err
 }
 
-// unblock removes the pods that would keep a release's StatefulSets from ever taking up a mended revision.
+// unblock removes the pods that would keep a release's StatefulSets from ever taking up a fixed revision.
 func (t *Target) unblock(ctx context.Context, release string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, stack.DefaultDeadline, errors.New("the cluster has not taken up its StatefulSets"))
 	defer cancel()

@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
@@ -103,7 +103,7 @@ func (t *Target) setLease(l *lease) {
 
 // acquire returns nil where there is no namespace, and so nothing to lock.
 func (t *Target) acquire(ctx context.Context, identity string, options target.LockOptions) (*lease, error) {
-	patience, cancel := context.WithTimeoutCause(ctx, options.Patience, fmt.Errorf("someone else was still at work on the stack after %s", text.Duration(options.Patience)))
+	timeout, cancel := context.WithTimeoutCause(ctx, options.Timeout, fmt.Errorf("someone else was still at work on the stack after %s", text.Duration(options.Timeout)))
 	defer cancel()
 	var theirs *coordinationv1.Lease
 	for madeNamespace := false; ; {
@@ -123,7 +123,7 @@ func (t *Target) acquire(ctx context.Context, identity string, options target.Lo
 			t.mirror.Put(written)
 			return &lease{client: t.client, held: written.(*coordinationv1.Lease), renewed: began}, nil
 		case apierrors.IsAlreadyExists(err), apierrors.IsConflict(err), theirs != nil && apierrors.IsNotFound(err):
-			theirs, err = t.awaitTurn(patience, identity, options.Waiting)
+			theirs, err = t.awaitTurn(timeout, identity, options.Waiting)
 		case apierrors.IsNotFound(err) && !options.Create:
 			return nil, nil
 		case apierrors.IsNotFound(err) && !madeNamespace:

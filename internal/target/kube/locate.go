@@ -3,7 +3,7 @@ package kube
 import (
 	"cmp"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
 )

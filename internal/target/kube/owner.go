@@ -78,7 +78,7 @@ func (t *Target) foreignError(ref manifest.Ref) string {
 		ref, t.client.Namespace)
 }
 
-// explain adds the cluster's name and the cure to a refusal.
+// explain adds the cluster's name and the hint to a refusal.
 func (t *Target) explain(err error) error {
 	status, refused := errors.AsType[*apierrors.StatusError](err)
 	if !refused {

@@ -14,7 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
@@ -41,7 +41,7 @@ func (t *Target) put(ctx context.Context, wanted cluster.Object, change target.C
 		switch {
 		case err == nil:
 			return nil
-		case isOverQuota(err) && time.Since(began) < change.Patience:
+		case isOverQuota(err) && time.Since(began) < change.Timeout:
 			change.Progress(stack.Reason(refusal(ref, err)))
 			if err := background.Sleep(ctx, time.Second); err != nil {
 				return err

@@ -13,8 +13,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"tutti/internal/host/proc"
 	"tutti/internal/plan"
-	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target/kube/cluster"
 	"tutti/internal/target/kube/helm"

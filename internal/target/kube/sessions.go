@@ -35,7 +35,7 @@ func (s sessions) Copy(ctx context.Context, instance stack.Instance, transfer ta
 	return session.Copy(ctx, s.client, instance, transfer)
 }
 
-// Run puts the cure into its error, since no diagnosis follows.
+// Run puts the hint into its error, since no diagnosis follows.
 func (s sessions) Run(ctx context.Context, run target.OneOff, streams target.Streams) (int, error) {
 	code, err := s.run(ctx, run, streams)
 	if failure, ok := errors.AsType[*stack.Failure](err); ok && failure.Next != "" {

@@ -66,7 +66,7 @@ func (r *taskRun) runJob(ctx context.Context, workload cluster.Object, others []
 	}()
 
 	// A write that is broken off may still take effect, and leave what the removal has not seen.
-	change := target.Change{Patience: stack.DefaultDeadline, Reporter: target.Reporter{Progress: r.tell, Warn: r.warn}}
+	change := target.Change{Timeout: stack.DefaultDeadline, Reporter: target.Reporter{Progress: r.tell, Warn: r.warn}}
 	putting, stop := outlasting(ctx, 5*time.Second)
 	defer stop()
 	if err := parallel.Each(others, func(o cluster.Object) error { return r.put(putting, o, change) }); err != nil {
@@ -178,8 +178,8 @@ func (r *taskRun) awaitStart(ctx context.Context) error {
 }
 
 // ended waits a while for the container to end or its pod to go. It returns the pod as it then is, or nil.
-func (r *taskRun) ended(ctx context.Context, name string, patience time.Duration) (pod *corev1.Pod, over bool) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+func (r *taskRun) ended(ctx context.Context, name string, timeout time.Duration) (pod *corev1.Pod, over bool) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	over = r.mirror.Await(ctx, func() bool {
 		pod, _ = r.mirror.Get(cluster.Pods, name).(*corev1.Pod)

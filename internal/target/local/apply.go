@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
 	"tutti/internal/stack"

@@ -17,7 +17,7 @@ type viewSink struct{ *target.View }
 
 func (viewSink) Unreachable(stack.Kind, error) {}
 
-// cancelledOnceSent ends as a superseded operation's context may: when the keeper already has the request.
+// cancelledOnceSent ends as a superseded operation's context may: when the supervisor already has the request.
 func cancelledOnceSent(t *testing.T) context.Context {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
@@ -25,7 +25,7 @@ func cancelledOnceSent(t *testing.T) context.Context {
 	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteRequest: func(httptrace.WroteRequestInfo) { cancel() }})
 }
 
-func TestAChangeThatTheKeeperHasBeenSentIsSeenThrough(t *testing.T) {
+func TestAChangeThatTheSupervisorHasBeenSentIsSeenThrough(t *testing.T) {
 	view, caller := target.NewView(func(_, _ *stack.Instance) {}), target.Caller{Env: os.Environ()}
 	d := process.New(t.TempDir(), viewSink{view}, nil, nil)
 	defer d.Close()

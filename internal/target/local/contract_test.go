@@ -7,8 +7,8 @@ import (
 	"os/exec"
 	"testing"
 
-	"tutti/internal/gateway"
-	"tutti/internal/keeper"
+	"tutti/internal/host/gateway"
+	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local"
@@ -16,9 +16,9 @@ import (
 	"tutti/internal/target/targettest"
 )
 
-// TestMain lets this binary stand in for tutti's, which the target runs again as its keeper and gateway.
+// TestMain lets this binary stand in for tutti's, which the target runs again as its supervisor and gateway.
 func TestMain(m *testing.M) {
-	modes := map[string]func(context.Context, string) error{"keeper": keeper.Serve, "gateway": gateway.Serve}
+	modes := map[string]func(context.Context, string) error{"keeper": supervisor.Serve, "gateway": gateway.Serve}
 	if len(os.Args) != 3 || modes[os.Args[1]] == nil {
 		os.Exit(m.Run())
 	}

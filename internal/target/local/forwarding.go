@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 	"tutti/internal/target/local/driver"
 )

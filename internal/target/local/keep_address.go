@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 )
 

@@ -83,7 +83,7 @@ func (l lease) end(holders []stack.Instance, newest time.Time) time.Time {
 	return end
 }
 
-// lost lists the addresses that have been given up. A service that has none at all is down, which no caller can mend.
+// lost lists the addresses that have been given up. A service that has none at all is down, which no caller can fix.
 func (l leases) lost() []string {
 	lost := slices.DeleteFunc(slices.Sorted(maps.Keys(l)), func(address string) bool { return l[address].Until.IsZero() })
 	if len(lost) == len(l) {

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"tutti/internal/gateway"
-	"tutti/internal/proc"
+	"tutti/internal/host/gateway"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/docker"
@@ -163,12 +163,12 @@ func (t *Target) Refresh(ctx context.Context) error {
 		t.forget(id)
 	}
 	// What was already running when this target opened is not "starting" just because no one has asked it yet.
-	patience, cancel := context.WithTimeout(ctx, time.Second)
+	timeout, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	for _, instance := range instances {
 		select {
 		case <-instance.judged:
-		case <-patience.Done():
+		case <-timeout.Done():
 		}
 	}
 	t.routes.start(t.lifetime)

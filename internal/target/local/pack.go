@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 )
 
 // packSelf copies the running program into dir, with the loader and libraries that it links, so that it runs

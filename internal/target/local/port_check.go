@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"path/filepath"
 
-	"tutti/internal/keeper"
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
+	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
 	"tutti/internal/target/local/docker"
 	"tutti/internal/target/local/driver"
@@ -49,7 +49,7 @@ func hostHolder(port int) string {
 	}
 	description := fmt.Sprintf("the process %s (pid %d)", text.Printable(holder.Name), holder.PID)
 	args := proc.Args(holder.PID)
-	switch instance := keeper.InstanceOf(holder.PID); {
+	switch instance := supervisor.InstanceOf(holder.PID); {
 	case len(args) == 3 && args[0] == "tutti" && args[1] == "gateway":
 		return "an endpoint of the stack " + text.Printable(filepath.Base(args[2]))
 	case instance != "":

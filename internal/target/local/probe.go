@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 )
 

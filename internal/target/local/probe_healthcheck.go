@@ -7,15 +7,15 @@ import (
 	"strings"
 	"time"
 
-	"tutti/internal/background"
-	"tutti/internal/proc"
+	"tutti/internal/host/background"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/docker"
 )
 
-// portPatience is how long a check may pass with no declared port open before Docker's verdict is taken.
-const portPatience = 30 * time.Second
+// portTimeout is how long a check may pass with no declared port open before Docker's verdict is taken.
+const portTimeout = 30 * time.Second
 
 func (p *prober) followHealthcheck(ctx context.Context) {
 	checks := p.instance.Checks
@@ -80,7 +80,7 @@ func (p *prober) runHealthcheck(ctx context.Context) string {
 // restarts. So a pass counts only if a declared port was open to the network before the check began.
 func (p *prober) probeContainerEagerly(ctx context.Context) {
 	declared := p.instance.TCPPorts()
-	if p.latest().Health == stack.HealthPassing && p.age() > portPatience {
+	if p.latest().Health == stack.HealthPassing && p.age() > portTimeout {
 		return
 	}
 	var passingSince time.Time
@@ -113,7 +113,7 @@ func (p *prober) probeContainerEagerly(ctx context.Context) {
 		case passingSince.IsZero():
 			passingSince = time.Now()
 			p.report(verdict{health: stack.HealthPending, problem: "its check passes, but nothing listens on " + describePorts(declared) + " yet"})
-		case time.Since(passingSince) >= portPatience:
+		case time.Since(passingSince) >= portTimeout:
 			return
 		}
 	}

@@ -14,9 +14,9 @@ import (
 	"strings"
 	"time"
 
-	"tutti/internal/background"
-	"tutti/internal/keeper"
-	"tutti/internal/proc"
+	"tutti/internal/host/background"
+	"tutti/internal/host/proc"
+	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/text"
@@ -26,7 +26,7 @@ import (
 // service that stops answering is not called ready.
 var readySchedule = schedule{eager: time.Millisecond, interval: 5 * time.Second, retry: time.Second, retries: 3}
 
-const readyPatience = 5 * time.Second
+const readyTimeout = 5 * time.Second
 
 func (p *prober) followReady(ctx context.Context) {
 	ready, s := p.instance.Checks.Ready, readySchedule
@@ -51,8 +51,8 @@ func (p *prober) fromItself(try attempt) attempt {
 		if problem != "" || port == 0 || p.health == stack.HealthPassing {
 			return problem
 		}
-		if holder, found := proc.PortHolder(port, p.instance.PID); found && !slices.Contains([]string{"", p.instance.ID}, keeper.IDOf(holder.PID)) {
-			return fmt.Sprintf("port %d is taken by %s, which is what answers there", port, text.Printable(keeper.InstanceOf(holder.PID)))
+		if holder, found := proc.PortHolder(port, p.instance.PID); found && !slices.Contains([]string{"", p.instance.ID}, supervisor.IDOf(holder.PID)) {
+			return fmt.Sprintf("port %d is taken by %s, which is what answers there", port, text.Printable(supervisor.InstanceOf(holder.PID)))
 		}
 		return ""
 	}
@@ -66,7 +66,7 @@ func (p *prober) tryHTTP(ctx context.Context) string {
 	if address == "" {
 		return "its port cannot be reached from this machine; is it only on an internal network?"
 	}
-	ctx, cancel := context.WithTimeout(ctx, readyPatience)
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
 	asked := "GET " + ready.HTTP
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+ready.HTTP, nil)
@@ -94,7 +94,7 @@ func (p *prober) tryHTTP(ctx context.Context) string {
 
 func describeNetworkError(err error) string {
 	if errors.Is(err, context.DeadlineExceeded) {
-		return fmt.Sprintf("no answer in %s", readyPatience)
+		return fmt.Sprintf("no answer in %s", readyTimeout)
 	}
 	if system, ok := errors.AsType[*os.SyscallError](err); ok {
 		return system.Err.Error()
@@ -107,7 +107,7 @@ func describeNetworkError(err error) string {
 
 // accepts returns "" if something listens on an instance's endpoint, and otherwise what is wrong.
 func (t *Target) accepts(ctx context.Context, instance stack.Instance, endpoint string) string {
-	ctx, cancel := context.WithTimeout(ctx, readyPatience)
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
 	address := instance.Backends[endpoint]
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)

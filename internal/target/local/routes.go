@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"tutti/internal/background"
-	"tutti/internal/gateway"
+	"tutti/internal/host/background"
+	"tutti/internal/host/gateway"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )

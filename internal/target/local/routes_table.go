@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"tutti/internal/gateway"
+	"tutti/internal/host/gateway"
 	"tutti/internal/stack"
 )
 

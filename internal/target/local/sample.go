@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"tutti/internal/host/proc"
 	"tutti/internal/parallel"
-	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/driver"

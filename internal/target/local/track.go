@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )

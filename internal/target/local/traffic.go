@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )

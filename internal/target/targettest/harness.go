@@ -10,15 +10,15 @@ import (
 	"testing"
 	"time"
 
-	"tutti/internal/home"
+	"tutti/internal/core/store"
+	"tutti/internal/host/home"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
-	"tutti/internal/store"
 	"tutti/internal/target"
 )
 
-// patience bounds every wait. Only a test that fails uses it up.
-const patience = 3 * time.Minute
+// timeout bounds every wait. Only a test that fails uses it up.
+const timeout = 3 * time.Minute
 
 var quiet = target.Reporter{Progress: func(string) {}, Warn: func(string) {}}
 
@@ -42,7 +42,7 @@ func newHarness(t *testing.T, subject Subject) *harness {
 	dir := home.Dir(t.TempDir())
 	h := &harness{t: t, subject: subject, project: stack.Project{Name: "t" + strings.ToLower(rand.Text()[:9]), Dir: string(dir)}}
 	var cancel func()
-	h.ctx, cancel = context.WithTimeout(context.Background(), patience)
+	h.ctx, cancel = context.WithTimeout(context.Background(), timeout)
 	t.Cleanup(cancel)
 	notes, err := store.Open(dir)
 	h.must(err)
@@ -51,7 +51,7 @@ func newHarness(t *testing.T, subject Subject) *harness {
 	h.open()
 	t.Cleanup(func() {
 		defer h.Close()
-		h.ctx, cancel = context.WithTimeout(context.Background(), patience)
+		h.ctx, cancel = context.WithTimeout(context.Background(), timeout)
 		defer cancel()
 		if h.service != nil {
 			h.must(h.Remove(h.ctx, h.removal()))
@@ -77,7 +77,7 @@ func (h *harness) open() {
 	h.Target = opened
 	h.must(h.Refresh(h.ctx))
 	if h.orchestrator, _ = opened.(target.Orchestrator); h.orchestrator != nil {
-		_, h.unlock, err = h.orchestrator.Lock(h.ctx, target.LockOptions{Create: true, Patience: patience, Waiting: quiet.Progress})
+		_, h.unlock, err = h.orchestrator.Lock(h.ctx, target.LockOptions{Create: true, Timeout: timeout, Waiting: quiet.Progress})
 		h.must(err)
 	}
 }
@@ -140,7 +140,7 @@ func (h *harness) plan() target.Change {
 		h.must(h.Provision(h.ctx, wanted, step, quiet))
 	}
 	return target.Change{
-		Project: h.project, Service: h.service, Step: p.All()[0], Caller: target.Caller{Env: os.Environ(), Fresh: true}, Reporter: quiet, Patience: patience,
+		Project: h.project, Service: h.service, Step: p.All()[0], Caller: target.Caller{Env: os.Environ(), Fresh: true}, Reporter: quiet, Timeout: timeout,
 		Await: func(ctx context.Context, id string, _ time.Duration) error {
 			return h.until(ctx, func() bool {
 				instance, _ := h.options.View.Get(id)

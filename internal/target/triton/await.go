@@ -30,9 +30,9 @@ func (d *machines) sight(id string) sighting {
 func (s sighting) gone() bool { return s.instance.ID == "" }
 
 // await goes by states and not by changes, so it misses nothing that was seen before it began.
-func (d *machines) await(ctx context.Context, id, wanted string, patience time.Duration, done func(sighting) (bool, error)) error {
+func (d *machines) await(ctx context.Context, id, wanted string, timeout time.Duration, done func(sighting) (bool, error)) error {
 	defer d.Hurry()()
-	for deadline := time.After(patience); ; {
+	for deadline := time.After(timeout); ; {
 		changed := d.changed.Wait()
 		s := d.sight(id)
 		if ok, err := done(s); ok || err != nil {
@@ -43,15 +43,15 @@ func (d *machines) await(ctx context.Context, id, wanted string, patience time.D
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-deadline:
-			return d.overdue(id, s.State, wanted, patience)
+			return d.overdue(id, s.State, wanted, timeout)
 		}
 	}
 }
 
-func (d *machines) overdue(id string, state cloudapi.State, wanted string, patience time.Duration) error {
+func (d *machines) overdue(id string, state cloudapi.State, wanted string, timeout time.Duration) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	failure := &stack.Failure{Reason: fmt.Sprintf("its machine %s was not seen %s in %s: ", id, wanted, patience), Next: "triton instance audit " + id}
+	failure := &stack.Failure{Reason: fmt.Sprintf("its machine %s was not seen %s in %s: ", id, wanted, timeout), Next: "triton instance audit " + id}
 	switch {
 	case d.unreachable != nil:
 		failure.Reason += d.unreachable.Error()

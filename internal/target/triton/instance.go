@@ -132,8 +132,8 @@ func instanceOf(m member, r run, now time.Time) stack.Instance {
 
 const failedToProvision = "its machine failed to provision"
 
-// restartPatience is how long after its back-off a machine that is to restart is taken to be about to.
-const restartPatience = 10 * time.Second
+// restartTimeout is how long after its back-off a machine that is to restart is taken to be about to.
+const restartTimeout = 10 * time.Second
 
 func (r run) describeEnd(i *stack.Instance, now time.Time) {
 	i.Phase, i.PID, i.Ports = stack.PhaseExited, 0, nil
@@ -145,7 +145,7 @@ func (r run) describeEnd(i *stack.Instance, now time.Time) {
 	case seen.Phase == stack.PhaseCreated:
 		i.Phase = stack.PhaseCreated
 	case !seen.Restart.Allows(seen.ExitCode, seen.Restarts):
-	case now.Sub(seen.FinishedAt) < 100*time.Millisecond<<min(seen.Restarts, 12)+restartPatience:
+	case now.Sub(seen.FinishedAt) < 100*time.Millisecond<<min(seen.Restarts, 12)+restartTimeout:
 		i.Phase = stack.PhaseRestarting
 	default: // only a stop keeps it down
 		i.Stopped = true

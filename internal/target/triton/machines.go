@@ -11,8 +11,8 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
-	"tutti/internal/background"
-	"tutti/internal/proc"
+	"tutti/internal/host/background"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/docker"
@@ -86,8 +86,8 @@ func (d *machines) viaDocker(ctx context.Context, id string) (*docker.Driver, *d
 	return nil, nil
 }
 
-// provisionPatience allows for a compute node that has to fetch the image first.
-const provisionPatience = 10 * time.Minute
+// provisionTimeout allows for a compute node that has to fetch the image first.
+const provisionTimeout = 10 * time.Minute
 
 // Create implements driver.Driver.
 func (d *machines) Create(ctx context.Context, c driver.Creation) (string, error) {
@@ -107,7 +107,7 @@ func (d *machines) Create(ctx context.Context, c driver.Creation) (string, error
 	d.mu.Lock()
 	d.fleet.expect(id)
 	d.mu.Unlock()
-	return id, d.await(ctx, id, "provisioned", provisionPatience, func(s sighting) (bool, error) {
+	return id, d.await(ctx, id, "provisioned", provisionTimeout, func(s sighting) (bool, error) {
 		switch s.State {
 		case cloudapi.Failed:
 			return false, &stack.Failure{Reason: failedToProvision, Instance: s.tags.Name, Next: "`triton instance audit " + id + "` says why; `tutti up` tries again"}
@@ -118,14 +118,14 @@ func (d *machines) Create(ctx context.Context, c driver.Creation) (string, error
 	})
 }
 
-// relapsePatience is how long a machine that has changed and is still stopped is given to show as running.
-const relapsePatience = 15 * time.Second
+// relapseTimeout is how long a machine that has changed and is still stopped is given to show as running.
+const relapseTimeout = 15 * time.Second
 
 // Start implements driver.Driver.
 func (d *machines) Start(ctx context.Context, instance stack.Instance, service *stack.Service, caller target.Caller) error {
 	id := instance.ID
 	// One that is on its way cannot be started yet.
-	if err := d.await(ctx, id, "at rest", provisionPatience, func(s sighting) (bool, error) {
+	if err := d.await(ctx, id, "at rest", provisionTimeout, func(s sighting) (bool, error) {
 		return s.State != cloudapi.Provisioning && s.State != cloudapi.Stopping, nil
 	}); err != nil {
 		return err
@@ -168,7 +168,7 @@ func (d *machines) Start(ctx context.Context, instance stack.Instance, service *
 			relapsed = time.Time{}
 		case relapsed.IsZero():
 			relapsed = time.Now()
-		case time.Since(relapsed) > relapsePatience:
+		case time.Since(relapsed) > relapseTimeout:
 			return false, &stack.Failure{Reason: "it stopped again at once, and CloudAPI does not tell its exit code", Next: "set up the Docker endpoint, then run `tutti logs`"}
 		}
 		return s.State == cloudapi.Running, nil
@@ -244,7 +244,7 @@ func (d *machines) Remove(ctx context.Context, id string, _ bool) (err error) {
 		err = d.reach().cloud.Delete(ctx, id)
 	}
 	if err != nil && s.State == cloudapi.Provisioning { // Triton may refuse until that has ended, one way or the other
-		if err := d.await(ctx, id, "provisioned", provisionPatience, func(now sighting) (bool, error) { return now.gone() || now.State != s.State, nil }); err != nil {
+		if err := d.await(ctx, id, "provisioned", provisionTimeout, func(now sighting) (bool, error) { return now.gone() || now.State != s.State, nil }); err != nil {
 			return err
 		}
 		return d.Remove(ctx, id, false)

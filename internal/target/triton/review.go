@@ -23,7 +23,7 @@ var honoured = strings.Fields(`name profiles deploy develop restart scale attach
 	env_file extra_hosts hostname image labels label_file logging mem_limit network_mode networks platform pull_policy pull_refresh_after
 	secrets stop_grace_period user volumes working_dir healthcheck`)
 
-// refused are those whose loss would change data or security, with the cure.
+// refused are those whose loss would change data or security, with the hint.
 var refused = map[string]string{
 	"cap_drop": "remove it", "read_only": "remove it", "security_opt": "remove it", "userns_mode": "remove it", "umask": "set it in the command",
 	"devices": "remove it", "gpus": "remove it", "use_api_socket": "remove it", "volume_driver": "remove it",
@@ -87,8 +87,8 @@ func reviewService(service *stack.Service) []stack.Notice {
 		return r.notices
 	}
 	for _, key := range stack.SetFields(s) {
-		if cure, fatal := refused[key]; fatal {
-			r.refuse(key, "Triton cannot honour it; "+cure)
+		if hint, fatal := refused[key]; fatal {
+			r.refuse(key, "Triton cannot honour it; "+hint)
 		} else if !slices.Contains(honoured, key) && service.Provider == nil {
 			r.warn(key, "has no effect on Triton")
 		}

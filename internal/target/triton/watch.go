@@ -28,7 +28,7 @@ const (
 	// sight. In a larger stack it is asked only about those that change.
 	inspectedAtOnce = 100
 	sideBySide      = 8
-	reachPatience   = 2 * time.Second
+	reachTimeout    = 2 * time.Second
 )
 
 // pace decides when to list next.
@@ -216,7 +216,7 @@ func (d *machines) enquire(ctx context.Context, present []member, next map[strin
 
 // answers reports whether packets get through to an address, which a refusal shows as well.
 func answers(ctx context.Context, address string) bool {
-	conn, err := (&net.Dialer{Timeout: reachPatience}).DialContext(ctx, "tcp", address)
+	conn, err := (&net.Dialer{Timeout: reachTimeout}).DialContext(ctx, "tcp", address)
 	if err == nil {
 		conn.Close()
 	}

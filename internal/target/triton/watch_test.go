@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"tutti/internal/home"
+	"tutti/internal/core/store"
+	"tutti/internal/host/home"
 	"tutti/internal/stack"
-	"tutti/internal/store"
 	"tutti/internal/target"
 	"tutti/internal/target/local/docker"
 	"tutti/internal/target/triton/cloudapi"

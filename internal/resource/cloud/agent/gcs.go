@@ -16,7 +16,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/sync/errgroup"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/resource/cloud"
 )
 
@@ -174,7 +174,7 @@ func (g *gcsStorage) delete(ctx context.Context, permission, path string, query 
 	return nil
 }
 
-// noMatterOfPermission lists the reasons for a 403 that no role would mend, such as a project with no billing.
+// noMatterOfPermission lists the reasons for a 403 that no role would fix, such as a project with no billing.
 var noMatterOfPermission = []string{"accountDisabled", "accessNotConfigured", "objectUnderActiveHold", "retentionPolicyNotMet"}
 
 // gcsCall is one request. body and answer are JSON, and may be nil.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"tutti/internal/git"
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 )
 
 const callTime = 2 * time.Minute
@@ -15,5 +15,5 @@ const callTime = 2 * time.Minute
 type plumbing struct{ git.Program }
 
 func newGit(dir string, env proc.Env) plumbing {
-	return plumbing{git.Program{Env: env, Bare: dir, Patience: callTime}}
+	return plumbing{git.Program{Env: env, Bare: dir, Timeout: callTime}}
 }

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"tutti/internal/background"
 	"tutti/internal/git"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 	"tutti/internal/target/gitops/layout"
 )

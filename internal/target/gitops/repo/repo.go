@@ -16,7 +16,7 @@ import (
 	"sync"
 
 	"tutti/internal/git"
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 )
 

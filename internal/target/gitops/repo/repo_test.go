@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"tutti/internal/host/proc"
 	"tutti/internal/parallel"
-	"tutti/internal/proc"
 )
 
 func must(t *testing.T, err error) {

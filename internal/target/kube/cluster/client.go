@@ -17,8 +17,8 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 
-	"tutti/internal/background"
-	"tutti/internal/proc"
+	"tutti/internal/host/background"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -126,18 +126,18 @@ func (c *Client) Close() {
 type contextKey int
 
 const (
-	keyPatience contextKey = iota
+	keyTimeout contextKey = iota
 	keyWarn
 )
 
-type patience struct {
+type timeout struct {
 	limit time.Duration
 	tell  target.Progress
 }
 
 // Patient makes the calls under a context outlast a server that is away for up to limit. tell hears of each wait.
 func Patient(ctx context.Context, limit time.Duration, tell target.Progress) context.Context {
-	return context.WithValue(ctx, keyPatience, patience{limit, tell})
+	return context.WithValue(ctx, keyTimeout, timeout{limit, tell})
 }
 
 // WithWarnings passes on the warnings that the server gives to the calls under a context.
@@ -227,7 +227,7 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 
 // retry waits out throttling, and under Patient a server that is away.
 func retry(ctx context.Context, attempt func() error) error {
-	p, _ := ctx.Value(keyPatience).(patience)
+	p, _ := ctx.Value(keyTimeout).(timeout)
 	for began, pause := time.Now(), 100*time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		err := attempt()
 		away, transient := errors.AsType[*awayError](err)

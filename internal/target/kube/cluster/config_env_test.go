@@ -7,7 +7,7 @@ import (
 	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 )
 
 func TestALoginPluginGetsNoProxyOrAgentOfAnotherCaller(t *testing.T) {

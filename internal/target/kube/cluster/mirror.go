@@ -15,7 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/parallel"
 )
 

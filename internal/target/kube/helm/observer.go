@@ -143,7 +143,7 @@ func rank(first bool) int {
 // namesOwnKeys matches advice about keys of a Compose file, which do not reach a chart.
 var namesOwnKeys = regexp.MustCompile("target|deploy\\.|x-tutti|`command`")
 
-const mendChart = "mend the chart or its values, then run `tutti up`"
+const fixChart = "mend the chart or its values, then run `tutti up`"
 
 // add makes a release no better than one of its parts.
 func add(w *stack.Workload, p stack.Workload) {
@@ -155,7 +155,7 @@ func add(w *stack.Workload, p stack.Workload) {
 	if graver {
 		w.Cause, w.Hopeless, w.Crashes = new(*p.Cause), p.Hopeless, p.Crashes
 		if w.Cause.Reason = p.Service + ": " + p.Cause.Reason; namesOwnKeys.MatchString(p.Cause.Next) {
-			w.Cause.Next = mendChart
+			w.Cause.Next = fixChart
 		}
 	}
 	if graver || w.Cause == nil && slices.Index(stack.States, p.State) < slices.Index(stack.States, w.State) {
@@ -166,7 +166,7 @@ func add(w *stack.Workload, p stack.Workload) {
 }
 
 func fail(w *stack.Workload, reason string) {
-	w.Verdict, w.Cause = stack.Verdict{State: stack.Failed, Reason: reason}, &stack.Failure{Reason: reason, Next: mendChart}
+	w.Verdict, w.Cause = stack.Verdict{State: stack.Failed, Reason: reason}, &stack.Failure{Reason: reason, Next: fixChart}
 	w.Hopeless, w.Crashes = true, 0
 }
 

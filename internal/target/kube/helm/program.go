@@ -19,7 +19,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/resource"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -100,7 +100,7 @@ func (p Program) Install(ctx context.Context, u Upgrade) error {
 	err = p.run(ctx, empty, bytes.NewReader(u.Values), nil, append(args, "--", u.Release, chart)...)
 	if failure, ok := errors.AsType[*stack.Failure](err); ok {
 		hide := hider(u.Values)
-		failure.Reason, failure.Next = hide(failure.Reason), mendChart
+		failure.Reason, failure.Next = hide(failure.Reason), fixChart
 		for i, line := range failure.Lines {
 			failure.Lines[i] = hide(line)
 		}

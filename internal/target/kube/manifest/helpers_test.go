@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"tutti/internal/composefile"
+	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 )
 

@@ -97,7 +97,7 @@ func capabilities(names []string) []corev1.Capability {
 	return all
 }
 
-// setSecurityOption returns what is wrong with an option, and the cure.
+// setSecurityOption returns what is wrong with an option, and the hint.
 func setSecurityOption(security *corev1.SecurityContext, option string) string {
 	key, value := option, ""
 	if i := strings.IndexAny(option, ":="); i >= 0 {

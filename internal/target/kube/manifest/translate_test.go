@@ -102,7 +102,7 @@ func TestNotices(t *testing.T) {
 	for _, c := range []struct {
 		file, field string
 		fatal       bool
-		cure        string
+		hint        string
 	}{
 		{"services: {web: {command: a, x-tutti: {process: true}}}", "x-tutti.process", refuses, "give the service an `image`"},
 		{"services: {my_web: {image: nginx}}", "", refuses, "as in my-web"},
@@ -151,8 +151,8 @@ func TestNotices(t *testing.T) {
 	} {
 		t.Run(c.field, func(t *testing.T) {
 			m := Translate(load(t, c.file, "small", "a", "big", strings.Repeat("a", MaxData+1)))
-			if n := noticeAt(m, c.field); n.Message == "" || n.Fatal != c.fatal || !strings.Contains(n.Message, c.cure) {
-				t.Fatalf("%s\ngot %+v, want %q at %s, fatal: %t", c.file, m.Notices, c.cure, c.field, c.fatal)
+			if n := noticeAt(m, c.field); n.Message == "" || n.Fatal != c.fatal || !strings.Contains(n.Message, c.hint) {
+				t.Fatalf("%s\ngot %+v, want %q at %s, fatal: %t", c.file, m.Notices, c.hint, c.field, c.fatal)
 			}
 			equal(t, "has no objects", len(m.Services) == 0, c.fatal)
 		})

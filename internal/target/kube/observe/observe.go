@@ -91,7 +91,7 @@ func (o *Observer) Observe(objects Objects, now time.Time) Observation {
 	}
 	for _, pod := range objects.Pods {
 		if _, shown := l.seen[pod.UID]; !shown {
-			l.showStray(pod, o.ServiceOf == nil)
+			l.showOrphan(pod, o.ServiceOf == nil)
 		}
 	}
 	l.number()
@@ -126,8 +126,8 @@ func (o *Observer) rollouts(l *look, objects Objects) map[string]rollout {
 	return newest
 }
 
-// showStray shows a one-off, or a pod whose workload is gone or has been superseded.
-func (l *look) showStray(pod *corev1.Pod, byLabels bool) {
+// showOrphan shows a one-off, or a pod whose workload is gone or has been superseded.
+func (l *look) showOrphan(pod *corev1.Pod, byLabels bool) {
 	service, oneOff := l.before[pod.UID].service, false
 	if byLabels {
 		oneOff = pod.Labels[manifest.LabelOneOff] != ""

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/target"
 )
 

@@ -14,7 +14,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/target/kube/cluster"
 )
 

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/target/kube/cluster"
 )
 

@@ -38,12 +38,12 @@ func (r *run) start(ctx context.Context) error {
 	return r.awaitStart(ctx)
 }
 
-// awaitStart gives up at once on a cause that cannot mend itself, and otherwise at the service's deadline. A pull
+// awaitStart gives up at once on a cause that cannot fix itself, and otherwise at the service's deadline. A pull
 // does not count towards that.
 func (r *run) awaitStart(ctx context.Context) error {
-	patience := stack.Checks{Timeout: r.Service.Tutti.ReadyTimeout}.Deadline()
+	timeout := stack.Checks{Timeout: r.Service.Tutti.ReadyTimeout}.Deadline()
 	began, said, pulling := time.Now(), "", false
-	deadline := began.Add(patience)
+	deadline := began.Add(timeout)
 	for {
 		changed, pod, now := r.mirror.Changed(), r.current(), time.Now()
 		if pod == nil {
@@ -60,7 +60,7 @@ func (r *run) awaitStart(ctx context.Context) error {
 			Events: cluster.All[*corev1.Event](r.mirror, cluster.Events),
 		}, now)
 		if start.Pulling != pulling {
-			if pulling, deadline = start.Pulling, now.Add(patience); pulling {
+			if pulling, deadline = start.Pulling, now.Add(timeout); pulling {
 				deadline = now.Add(stack.LongDeadline)
 			}
 		}

@@ -74,7 +74,7 @@ func stream(ctx context.Context, client *cluster.Client, pod, verb string, query
 	return cmp.Or(context.Cause(ctx), explain(client, verb, err))
 }
 
-// explain adds the cure to a refusal.
+// explain adds the hint to a refusal.
 func explain(client *cluster.Client, verb string, err error) error {
 	if apierrors.IsForbidden(err) {
 		return fmt.Errorf("the cluster refuses: %w; ask for a Role with `get` and `create` on pods/%s in the namespace %s", err, verb, client.Namespace)

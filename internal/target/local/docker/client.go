@@ -112,7 +112,7 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	return reply, mendReply(request, reply)
+	return reply, fixReply(request, reply)
 }
 
 // learn notices an engine that was upgraded, or replaced, behind its socket: by a ping, or by its refusal of a call.

@@ -13,7 +13,7 @@ import (
 	"github.com/docker/cli/cli/context/store"
 	"github.com/moby/moby/client"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -116,8 +116,8 @@ func (d *Driver) Local() bool {
 	return scheme == "unix" || scheme == "tcp" && (host == "localhost" || net.ParseIP(host).IsLoopback())
 }
 
-// patience bounds a call that the engine should answer at once.
-const patience = 15 * time.Second
+// timeout bounds a call that the engine should answer at once.
+const timeout = 15 * time.Second
 
 // endurance bounds a read that may queue behind the engine's other work: Podman's listings wait for every container
 // that is starting, whoever's it is. The watchdog ends such a read sooner if the engine has hung.
@@ -127,7 +127,7 @@ const endurance = 2 * time.Minute
 func (d *Driver) Ping(ctx context.Context) error { return d.unreachable(ctx, d.ping(ctx)) }
 
 func (d *Driver) ping(ctx context.Context) error {
-	bounded, cancel := context.WithTimeout(ctx, patience)
+	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	_, err := d.api().Ping(bounded, client.PingOptions{NegotiateAPIVersion: true})
 	if err == nil {

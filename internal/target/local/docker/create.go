@@ -12,7 +12,7 @@ import (
 	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 	"tutti/internal/target/local/driver"
 )
@@ -105,7 +105,7 @@ func (d *Driver) create(ctx context.Context, r *request, c driver.Creation) (str
 // createOverNamesake is create for a name that may be taken. A daemon that was killed may have asked for this very
 // container, which the engine then made after the listing; never started, it holds nothing of its own.
 func (d *Driver) createOverNamesake(ctx context.Context, r *request, c driver.Creation) (string, error) {
-	for deadline := time.Now().Add(patience); ; {
+	for deadline := time.Now().Add(timeout); ; {
 		if id, err := d.create(ctx, r, c); !cerrdefs.IsConflict(err) || time.Now().After(deadline) {
 			return id, err
 		}

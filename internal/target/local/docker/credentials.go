@@ -22,7 +22,7 @@ import (
 	"github.com/moby/moby/api/pkg/authconfig"
 	"github.com/moby/moby/api/types/registry"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/text"
 )
 

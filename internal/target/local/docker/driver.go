@@ -16,7 +16,7 @@ import (
 	"github.com/moby/moby/client/pkg/versions"
 	"golang.org/x/sync/semaphore"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/driver"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/moby/moby/client"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 )
 

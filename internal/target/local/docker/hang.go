@@ -35,7 +35,7 @@ func (w *watchdog) guard(request *http.Request) error {
 	var slow sync.Once
 	var timer *time.Timer
 	trace := &httptrace.ClientTrace{
-		GotConn:              func(httptrace.GotConnInfo) { slow.Do(func() { timer = time.AfterFunc(patience, w.check) }) },
+		GotConn:              func(httptrace.GotConnInfo) { slow.Do(func() { timer = time.AfterFunc(timeout, w.check) }) },
 		GotFirstResponseByte: func() { timer.Stop() },
 	}
 	*request = *request.WithContext(httptrace.WithClientTrace(request.Context(), trace))

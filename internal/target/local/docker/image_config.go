@@ -5,8 +5,8 @@ import (
 
 	"github.com/moby/moby/api/pkg/authconfig"
 
+	"tutti/internal/host/proc"
 	"tutti/internal/imageconfig"
-	"tutti/internal/proc"
 )
 
 // ImageConfig returns false if the engine does not have the image.

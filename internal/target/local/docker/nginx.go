@@ -10,7 +10,7 @@ import (
 
 	"github.com/moby/moby/client"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -44,7 +44,7 @@ func (d *Driver) ReloadNginx(ctx context.Context, instance stack.Instance) (bool
 	if err := signal(); err != nil || unlisted {
 		return err == nil, err
 	}
-	for began := time.Now(); time.Since(began) < reloadPatience; {
+	for began := time.Now(); time.Since(began) < reloadTimeout; {
 		if err := background.Sleep(ctx, 50*time.Millisecond); err != nil {
 			return false, err
 		}
@@ -58,7 +58,7 @@ func (d *Driver) ReloadNginx(ctx context.Context, instance stack.Instance) (bool
 	return false, errors.New("it has kept its old configuration")
 }
 
-const reloadPatience = 5 * time.Second
+const reloadTimeout = 5 * time.Second
 
 // nginxWorkers lists the ids of those that take requests. One that is finishing its last has a longer title.
 func (d *Driver) nginxWorkers(ctx context.Context, id string) (pids []string, _ error) {

@@ -123,7 +123,7 @@ func (d *Driver) explainExit(ctx context.Context, c *container.InspectResponse) 
 // readUntold finds out whether a container has the sysctls and log options that are asked for, which Podman leaves
 // out of Docker's API. What cannot be found out is a difference.
 func (d *Driver) readUntold(ctx context.Context, instance stack.Instance, have, asked *container.HostConfig) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	have.Sysctls = map[string]string{}
 	for key, wanted := range asked.Sysctls {

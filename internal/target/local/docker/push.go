@@ -11,7 +11,7 @@ import (
 	"github.com/moby/moby/api/types/jsonstream"
 	"github.com/moby/moby/client"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/target"
 )
 

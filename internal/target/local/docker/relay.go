@@ -14,9 +14,9 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
+	"tutti/internal/host/proc"
 	"tutti/internal/parallel"
-	"tutti/internal/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target/local/driver"
 )
@@ -220,7 +220,7 @@ func (d *Driver) awaitRelay(ctx context.Context, id string, ports int) error {
 			return err
 		}
 		state := found.Container.State
-		if !state.Running || found.Container.RestartCount > 0 || time.Since(began) > patience {
+		if !state.Running || found.Container.RestartCount > 0 || time.Since(began) > timeout {
 			return fmt.Errorf("it is %s, with exit code %d %s", state.Status, state.ExitCode, strings.TrimSpace(state.Error))
 		}
 		// Where its sockets cannot be seen, staying up has to do. That takes a while, since they cannot be seen

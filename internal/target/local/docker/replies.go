@@ -40,7 +40,7 @@ var podmanCauses = map[string]int{
 	"container has already been removed": http.StatusNotFound,
 }
 
-func mendReply(request *http.Request, reply *http.Response) error {
+func fixReply(request *http.Request, reply *http.Response) error {
 	match := strictPath.FindStringSubmatch(request.URL.Path)
 	strict := match != nil && request.Method == http.MethodGet && reply.StatusCode == http.StatusOK
 	if !strict && reply.StatusCode != http.StatusInternalServerError {

@@ -12,7 +12,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/distribution/reference"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target/local/driver"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/moby/moby/client"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 )
 
 // usualSockets lists where an engine listens when the user has named none: Docker's socket first, then Podman's.

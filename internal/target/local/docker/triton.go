@@ -179,7 +179,7 @@ type Inspection struct {
 
 // Inspect returns nil for a container that the endpoint does not know. Logs, Compare and Describe need it first.
 func (d *Driver) Inspect(ctx context.Context, id string) (*Inspection, error) {
-	bounded, cancel := context.WithTimeout(ctx, patience)
+	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	result, err := d.api().ContainerInspect(bounded, id, client.ContainerInspectOptions{})
 	c := &result.Container

@@ -8,8 +8,8 @@ import (
 const (
 	// everyone is the weight of a turn that is shared with none.
 	everyone = 1 << 30
-	// turnPatience keeps a container that is slow to stop from holding up the others.
-	turnPatience = 2 * time.Second
+	// turnTimeout keeps a container that is slow to stop from holding up the others.
+	turnTimeout = 2 * time.Second
 )
 
 // TakeTurn is for the time from a container's stop to its successor's start. Docker hands out the lowest free address,
@@ -19,7 +19,7 @@ func (d *Driver) TakeTurn(ctx context.Context, alone bool) (end func()) {
 	if alone {
 		weight = everyone
 	}
-	ctx, cancel := context.WithTimeout(ctx, turnPatience)
+	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
 	defer cancel()
 	if d.onPodman() || d.turns.Acquire(ctx, weight) != nil {
 		return func() {}

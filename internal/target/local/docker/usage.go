@@ -16,7 +16,7 @@ import (
 
 // Usage implements driver.Driver.
 func (d *Driver) Usage(ctx context.Context, instances []stack.Instance) (map[string]stack.Usage, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var mu sync.Mutex
 	var group errgroup.Group

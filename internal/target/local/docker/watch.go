@@ -15,7 +15,7 @@ import (
 	"github.com/moby/moby/client"
 	"golang.org/x/sync/errgroup"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 )
 
@@ -254,10 +254,10 @@ func (d *Driver) reconnect() {
 	for pause := 50 * time.Millisecond; background.Sleep(d.lifetime, pause) == nil; pause = min(2*pause, 5*time.Second) {
 		err := d.Refresh(d.lifetime)
 		d.mu.Lock()
-		mended := err == nil && d.watching
-		d.reconnecting = !mended
+		fixed := err == nil && d.watching
+		d.reconnecting = !fixed
 		d.mu.Unlock()
-		if mended {
+		if fixed {
 			return
 		}
 	}

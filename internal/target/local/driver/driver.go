@@ -10,7 +10,7 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )

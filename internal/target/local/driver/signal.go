@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"syscall"
 
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
 )
 
 // IsStopSignal reports whether a signal counts as a stop: as in Docker, the instance's own stop signal and SIGKILL do.

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"tutti/internal/keeper"
+	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
 	"tutti/internal/target/local/driver"
 )
@@ -22,7 +22,7 @@ func TestARunFromBeforeTheClockWentBackIsNotStartingUntilThen(t *testing.T) {
 	defer d.Close()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.put(keeper.Record{Phase: stack.PhaseRunning, StartedAt: time.Now().Round(0).Add(time.Hour)})
+	d.put(supervisor.Record{Phase: stack.PhaseRunning, StartedAt: time.Now().Round(0).Add(time.Hour)})
 	if since := sink.instance.UpSince; since.After(time.Now()) || since == since.Round(0) { //nolint:staticcheck // Equal ignores the monotonic reading
 		t.Errorf("it is up since %s", since)
 	}

@@ -1,4 +1,4 @@
-// Package process runs host processes, through their stack's keeper.
+// Package process runs host processes, through their stack's supervisor.
 package process
 
 import (
@@ -16,9 +16,9 @@ import (
 
 	"github.com/docker/go-units"
 
-	"tutti/internal/keeper"
-	"tutti/internal/logfile"
-	"tutti/internal/proc"
+	"tutti/internal/host/logfile"
+	"tutti/internal/host/proc"
+	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/driver"
@@ -26,16 +26,16 @@ import (
 
 // Driver is the driver for host processes.
 type Driver struct {
-	keeper   keeper.Client
-	sink     driver.Sink
-	reserved func(port int) bool
+	supervisor supervisor.Client
+	sink       driver.Sink
+	reserved   func(port int) bool
 
 	refreshing sync.Mutex
 	mu         sync.Mutex
 	// versions holds the last report passed on for each instance; removed, the ones to hear no more of.
 	versions map[string]int
 	removed  map[string]bool
-	// env is the latest caller's, for instances that lose theirs with their keeper.
+	// env is the latest caller's, for instances that lose theirs with their supervisor.
 	env          proc.Env
 	stopWatching func()
 	closed       bool
@@ -44,10 +44,10 @@ type Driver struct {
 // New returns a driver for the stack whose state is in dir. Sessions need no sink. reserved names ports that
 // must not be given to an instance.
 func New(dir string, sink driver.Sink, env proc.Env, reserved func(port int) bool) *Driver {
-	return &Driver{keeper: keeper.NewClient(dir), sink: sink, env: env, reserved: reserved, versions: map[string]int{}, removed: map[string]bool{}}
+	return &Driver{supervisor: supervisor.NewClient(dir), sink: sink, env: env, reserved: reserved, versions: map[string]int{}, removed: map[string]bool{}}
 }
 
-// meta is what the keeper stores for this driver with each instance.
+// meta is what the supervisor stores for this driver with each instance.
 type meta struct {
 	Service string         `json:"service"`
 	Index   int            `json:"index"`
@@ -57,9 +57,9 @@ type meta struct {
 	Ports   map[string]int `json:"ports,omitempty"`
 }
 
-// change makes a call that is seen through even if ctx ends meanwhile: the keeper would finish it anyway, and
+// change makes a call that is seen through even if ctx ends meanwhile: the supervisor would finish it anyway, and
 // then behind the back of the next operation.
-func (d *Driver) change(ctx context.Context, call func(context.Context) (keeper.Record, error)) error {
+func (d *Driver) change(ctx context.Context, call func(context.Context) (supervisor.Record, error)) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -77,12 +77,14 @@ func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) 
 	if c.Caller.Absent {
 		inheritance.Like = d.relatives(c)
 	}
-	return spec.ID, d.change(ctx, func(ctx context.Context) (keeper.Record, error) { return d.keeper.Create(ctx, spec, inheritance) })
+	return spec.ID, d.change(ctx, func(ctx context.Context) (supervisor.Record, error) {
+		return d.supervisor.Create(ctx, spec, inheritance)
+	})
 }
 
 // Environment returns all the variables that an instance runs with.
 func (d *Driver) Environment(ctx context.Context, id string) (proc.Env, error) {
-	return d.keeper.Env(ctx, id)
+	return d.supervisor.Env(ctx, id)
 }
 
 // relatives lists a service's instances, and after them all the others if the daemon has forgotten the last `up`.
@@ -98,18 +100,18 @@ func (d *Driver) relatives(c driver.Creation) (ids []string) {
 	return append(ids, slices.Sorted(maps.Keys(d.versions))...)
 }
 
-func (d *Driver) spec(service *stack.Service, name string, m meta) (keeper.Spec, error) {
+func (d *Driver) spec(service *stack.Service, name string, m meta) (supervisor.Spec, error) {
 	signal, err := proc.ParseSignal(cmp.Or(service.Compose.StopSignal, "SIGTERM"))
 	if err != nil {
-		return keeper.Spec{}, err
+		return supervisor.Spec{}, err
 	}
 	limits, err := logLimits(service)
 	if err != nil {
-		return keeper.Spec{}, err
+		return supervisor.Spec{}, err
 	}
 	id := make([]byte, 8)
 	rand.Read(id)
-	spec := keeper.Spec{
+	spec := supervisor.Spec{
 		ID: hex.EncodeToString(id), Name: name, Command: service.Tutti.Process.Command, Dir: service.Tutti.Process.WorkingDir,
 		Env: driver.Variables(service.Variables()), Restart: service.RestartPolicy(),
 		StopSignal: signal, StopGrace: service.StopGrace(), Log: limits, Job: service.IsJob() || m.OneOff,
@@ -118,7 +120,7 @@ func (d *Driver) spec(service *stack.Service, name string, m meta) (keeper.Spec,
 	for name, endpoint := range service.Tutti.Endpoints {
 		if m.Ports[name] = endpoint.FixedHostPort(); endpoint.PortEnv != "" {
 			if m.Ports[name], err = driver.FreePort(d.reserved); err != nil {
-				return keeper.Spec{}, err
+				return supervisor.Spec{}, err
 			}
 			spec.Env = spec.Env.With(endpoint.PortEnv + "=" + strconv.Itoa(m.Ports[name]))
 		}
@@ -144,19 +146,19 @@ func logLimits(service *stack.Service) (logfile.Limits, error) {
 	return limits, nil
 }
 
-func (d *Driver) inheritance(caller target.Caller) keeper.Inheritance {
+func (d *Driver) inheritance(caller target.Caller) supervisor.Inheritance {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if caller.Fresh || len(d.env) == 0 {
 		d.env = caller.Env
 	}
-	return keeper.Inheritance{Env: caller.Env, Replace: caller.Fresh}
+	return supervisor.Inheritance{Env: caller.Env, Replace: caller.Fresh}
 }
 
 // Start implements driver.Driver.
 func (d *Driver) Start(ctx context.Context, instance stack.Instance, _ *stack.Service, caller target.Caller) error {
-	run := func(ctx context.Context) (keeper.Record, error) {
-		return d.keeper.Run(ctx, instance.ID, d.inheritance(caller))
+	run := func(ctx context.Context) (supervisor.Record, error) {
+		return d.supervisor.Run(ctx, instance.ID, d.inheritance(caller))
 	}
 	if instance.Live() { // it may wait out a stop's whole grace period, so it can be abandoned
 		return d.observe(run(ctx))
@@ -169,7 +171,7 @@ func (*Driver) Finish(context.Context, stack.Instance) error { return nil }
 
 // Stop implements driver.Driver. It may take the whole grace period, so it can be abandoned.
 func (d *Driver) Stop(ctx context.Context, id string, grace *time.Duration) error {
-	if err := d.observe(d.keeper.Stop(ctx, id, grace)); !keeper.IsNotFound(err) {
+	if err := d.observe(d.supervisor.Stop(ctx, id, grace)); !supervisor.IsNotFound(err) {
 		return err
 	}
 	return nil
@@ -181,17 +183,17 @@ func (d *Driver) Signal(ctx context.Context, id, name string) error {
 	if err != nil {
 		return err
 	}
-	return d.change(ctx, func(ctx context.Context) (keeper.Record, error) { return d.keeper.Signal(ctx, id, signal) })
+	return d.change(ctx, func(ctx context.Context) (supervisor.Record, error) { return d.supervisor.Signal(ctx, id, signal) })
 }
 
 // Remove implements driver.Driver.
 func (d *Driver) Remove(ctx context.Context, id string, _ bool) error {
-	return d.change(ctx, func(ctx context.Context) (keeper.Record, error) {
-		return keeper.Record{Spec: keeper.Spec{ID: id}, Removed: true}, d.keeper.Remove(ctx, id)
+	return d.change(ctx, func(ctx context.Context) (supervisor.Record, error) {
+		return supervisor.Record{Spec: supervisor.Spec{ID: id}, Removed: true}, d.supervisor.Remove(ctx, id)
 	})
 }
 
-func instanceOf(r keeper.Record) stack.Instance {
+func instanceOf(r supervisor.Record) stack.Instance {
 	var m meta
 	_ = json.Unmarshal(r.Meta, &m) // this driver wrote it
 	instance := stack.Instance{

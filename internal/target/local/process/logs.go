@@ -5,16 +5,16 @@ import (
 	"errors"
 	"time"
 
-	"tutti/internal/background"
-	"tutti/internal/keeper"
-	"tutti/internal/logfile"
+	"tutti/internal/host/background"
+	"tutti/internal/host/logfile"
+	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
 )
 
 // restOfLine is how long a follower waits for a line to end before it shows what there is, such as a prompt.
 const restOfLine = 200 * time.Millisecond
 
-// Logs implements driver.Driver. It reads the files itself; the keeper only says when there is more.
+// Logs implements driver.Driver. It reads the files itself; the supervisor only says when there is more.
 func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.LogRange, emit func(stack.LogLine) error) error {
 	each := func(line stack.LogLine) error {
 		if err := ctx.Err(); err != nil {
@@ -25,14 +25,14 @@ func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.
 	}
 	var reader *logfile.Reader
 	err := background.RetryCrowded(func() (err error) {
-		reader, err = logfile.NewReader(keeper.LogDir(d.keeper.Dir, instance.ID), lines, each)
+		reader, err = logfile.NewReader(supervisor.LogDir(d.supervisor.Dir, instance.ID), lines, each)
 		return err
 	})
 	if err != nil {
 		return err
 	}
 	defer reader.Close()
-	for output := (keeper.Output{Running: lines.Follow}); ; {
+	for output := (supervisor.Output{Running: lines.Follow}); ; {
 		if err := background.RetryCrowded(reader.Drain); err != nil {
 			return err
 		}
@@ -41,7 +41,7 @@ func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.
 		}
 		next, err := d.awaitOutput(ctx, instance.ID, output.Writes, reader)
 		switch {
-		case err == nil, keeper.IsNotFound(err):
+		case err == nil, supervisor.IsNotFound(err):
 			output = next
 		case ctx.Err() == nil && errors.Is(err, context.DeadlineExceeded):
 			if err := reader.Flush(); err != nil {
@@ -54,7 +54,7 @@ func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.
 }
 
 // awaitOutput gives up its connection and the reader's file when the daemon is short of them, and then only pauses.
-func (d *Driver) awaitOutput(parent context.Context, id string, seen uint64, reader *logfile.Reader) (keeper.Output, error) {
+func (d *Driver) awaitOutput(parent context.Context, id string, seen uint64, reader *logfile.Reader) (supervisor.Output, error) {
 	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
 	if reader.Unfinished() {
@@ -68,10 +68,10 @@ func (d *Driver) awaitOutput(parent context.Context, id string, seen uint64, rea
 		case <-ctx.Done():
 		}
 	}(background.Crowded.Wait())
-	output, err := d.keeper.AwaitOutput(ctx, id, seen)
+	output, err := d.supervisor.AwaitOutput(ctx, id, seen)
 	if parent.Err() == nil && errors.Is(err, context.Canceled) {
 		reader.Rest()
-		return keeper.Output{Writes: seen, Running: true}, background.Sleep(parent, restOfLine)
+		return supervisor.Output{Writes: seen, Running: true}, background.Sleep(parent, restOfLine)
 	}
 	return output, err
 }

@@ -19,7 +19,7 @@ var honoured = []string{
 // guarded lists the keys whose loss would change data or security.
 var guarded = []string{"user", "read_only", "cap_drop", "security_opt", "userns_mode", "network_mode", "volumes", "volumes_from", "tmpfs", "secrets", "configs"}
 
-var cures = map[string]string{
+var hints = map[string]string{
 	"ports":       "declare the port under x-tutti.endpoints",
 	"expose":      "declare the port under x-tutti.endpoints",
 	"working_dir": "set x-tutti.process.working_dir",
@@ -61,8 +61,8 @@ func Review(service *stack.Service) []stack.Notice {
 		switch {
 		case slices.Contains(guarded, key):
 			notice(key, "a host process cannot honour this, and running without it would change data or security; remove it, or run the service in a container", true)
-		case cures[key] != "":
-			notice(key, "has no effect on a host process; "+cures[key], false)
+		case hints[key] != "":
+			notice(key, "has no effect on a host process; "+hints[key], false)
 		default:
 			notice(key, "has no effect on a host process", false)
 		}

@@ -13,9 +13,9 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/creack/pty"
 
-	"tutti/internal/background"
-	"tutti/internal/keeper"
-	"tutti/internal/proc"
+	"tutti/internal/host/background"
+	"tutti/internal/host/proc"
+	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/driver"
@@ -26,7 +26,7 @@ func (d *Driver) Exec(ctx context.Context, instance stack.Instance, command targ
 	if command.User != "" || command.Privileged {
 		return 0, stack.Invalidf("%s is a host process, which runs as you: another user or privileges cannot be given", instance.Name)
 	}
-	env, err := d.keeper.Env(ctx, instance.ID)
+	env, err := d.supervisor.Env(ctx, instance.ID)
 	if err != nil {
 		return 0, err
 	}
@@ -57,7 +57,7 @@ func (d *Driver) PreStart(ctx context.Context, instance stack.Instance, c driver
 	return d.Exec(ctx, instance, command, streams)
 }
 
-// Run implements target.Sessions. A detached run is the keeper's child; any other is the command's own.
+// Run implements target.Sessions. A detached run is the supervisor's child; any other is the command's own.
 func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.Streams) (int, error) {
 	spec, err := d.spec(oneOff.Service, oneOff.Name, meta{Service: oneOff.Service.Name, OneOff: true})
 	if err != nil {
@@ -71,7 +71,7 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 	if !oneOff.Detach {
 		// On record first, so that `down` finds it even if this command is killed.
 		spec.Attached = true
-		if _, err := d.keeper.Create(ctx, spec, keeper.Inheritance{}); err != nil {
+		if _, err := d.supervisor.Create(ctx, spec, supervisor.Inheritance{}); err != nil {
 			return 0, err
 		}
 		recorded()
@@ -80,15 +80,15 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 		if oneOff.Kept {
 			return code, err
 		}
-		return code, errors.Join(err, d.keeper.Remove(context.WithoutCancel(ctx), spec.ID))
+		return code, errors.Join(err, d.supervisor.Remove(context.WithoutCancel(ctx), spec.ID))
 	}
-	inheritance := keeper.Inheritance{Env: oneOff.Env.WithAttrs(proc.OwnAttrs())}
-	if _, err := d.keeper.Create(ctx, spec, inheritance); err != nil {
+	inheritance := supervisor.Inheritance{Env: oneOff.Env.WithAttrs(proc.OwnAttrs())}
+	if _, err := d.supervisor.Create(ctx, spec, inheritance); err != nil {
 		return 0, err
 	}
-	record, err := d.keeper.Run(ctx, spec.ID, inheritance)
+	record, err := d.supervisor.Run(ctx, spec.ID, inheritance)
 	if err == nil && record.Error != "" {
-		err = errors.Join(errors.New(record.Error), d.keeper.Remove(ctx, spec.ID))
+		err = errors.Join(errors.New(record.Error), d.supervisor.Remove(ctx, spec.ID))
 	}
 	recorded()
 	return 0, err
@@ -116,7 +116,7 @@ func (d *Driver) run(ctx context.Context, args []string, dir string, env proc.En
 		command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 		// What it leaves running in the background may hold its output open.
 		command.WaitDelay = 200 * time.Millisecond
-		if d.keeper.Prepare(command); streams.Terminal != nil {
+		if d.supervisor.Prepare(command); streams.Terminal != nil {
 			finish, err = startOnTerminal(command, streams)
 			return err
 		}

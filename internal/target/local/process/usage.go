@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"tutti/internal/keeper"
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
+	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
 )
 
@@ -24,7 +24,7 @@ func (*Driver) Usage(_ context.Context, instances []stack.Instance) (map[string]
 	parents, owners := map[int]int{}, map[int]string{}
 	for _, p := range table {
 		if parents[p.PID], owners[p.PID] = p.Parent, leaders[p.Group]; owners[p.PID] == "" {
-			owners[p.PID] = keeper.IDOf(p.PID)
+			owners[p.PID] = supervisor.IDOf(p.PID)
 		}
 	}
 	all := map[string]stack.Usage{}

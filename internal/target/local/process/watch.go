@@ -8,9 +8,9 @@ import (
 	"os"
 	"time"
 
-	"tutti/internal/background"
-	"tutti/internal/keeper"
-	"tutti/internal/proc"
+	"tutti/internal/host/background"
+	"tutti/internal/host/proc"
+	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
 )
 
@@ -22,10 +22,10 @@ func (d *Driver) Refresh(ctx context.Context) error {
 	unseen := maps.Clone(d.versions)
 	clear(d.removed)
 	d.mu.Unlock()
-	if len(unseen) == 0 && !d.keeper.HasInstances() {
+	if len(unseen) == 0 && !d.supervisor.HasInstances() {
 		return nil
 	}
-	records, err := d.keeper.List(ctx)
+	records, err := d.supervisor.List(ctx)
 	if err != nil {
 		if ctx.Err() == nil {
 			err = &stack.UnreachableError{Message: fmt.Sprintf("the keeper of the host processes cannot be asked: %v", err)}
@@ -39,13 +39,13 @@ func (d *Driver) Refresh(ctx context.Context) error {
 		d.reviewFolder(record)
 	}
 	for id := range unseen {
-		d.report(keeper.Record{Spec: keeper.Spec{ID: id}, Removed: true})
+		d.report(supervisor.Record{Spec: supervisor.Spec{ID: id}, Removed: true})
 	}
 	d.sink.Unreachable(stack.Process, nil)
 	return nil
 }
 
-func (d *Driver) observe(record keeper.Record, err error) error {
+func (d *Driver) observe(record supervisor.Record, err error) error {
 	if err == nil {
 		d.report(record)
 	}
@@ -53,7 +53,7 @@ func (d *Driver) observe(record keeper.Record, err error) error {
 }
 
 // report passes a record on unless a later one has been. Answers and the watch overtake each other.
-func (d *Driver) report(record keeper.Record) {
+func (d *Driver) report(record supervisor.Record) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch {
@@ -67,10 +67,10 @@ func (d *Driver) report(record keeper.Record) {
 		d.versions[record.ID] = record.Version
 		d.put(record)
 		if record.Lost {
-			go d.replace(record, keeper.Inheritance{Env: d.env})
+			go d.replace(record, supervisor.Inheritance{Env: d.env})
 		}
 	}
-	// The watch keeps the keeper alive, so it lasts only as long as there are instances.
+	// The watch keeps the supervisor alive, so it lasts only as long as there are instances.
 	if len(d.versions) == 0 {
 		d.unwatch()
 	} else if d.stopWatching == nil {
@@ -80,8 +80,8 @@ func (d *Driver) report(record keeper.Record) {
 	}
 }
 
-// reviewFolder passes on again a process that has lost its working folder, of which its keeper knows nothing.
-func (d *Driver) reviewFolder(record keeper.Record) {
+// reviewFolder passes on again a process that has lost its working folder, of which its supervisor knows nothing.
+func (d *Driver) reviewFolder(record supervisor.Record) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.sink != nil && !d.closed && d.versions[record.ID] == record.Version && lostFolder(record) {
@@ -89,11 +89,11 @@ func (d *Driver) reviewFolder(record keeper.Record) {
 	}
 }
 
-func lostFolder(record keeper.Record) bool {
+func lostFolder(record supervisor.Record) bool {
 	return record.Phase == stack.PhaseRunning && proc.LostFolder(record.Process.PID, record.Dir)
 }
 
-func (d *Driver) put(record keeper.Record) {
+func (d *Driver) put(record supervisor.Record) {
 	instance := instanceOf(record)
 	if instance.Phase == stack.PhaseRunning {
 		instance.UpSince = stack.OnOwnClock(instance.UpSince, time.Now())
@@ -106,8 +106,8 @@ func (d *Driver) put(record keeper.Record) {
 }
 
 // show passes an instance on. Whether a run has outlasted stack.SettleTime is asked of the system, since on a busy machine
-// the keeper's word of an exit can come later than that. The caller holds d.mu.
-func (d *Driver) show(record keeper.Record, instance stack.Instance) {
+// the supervisor's word of an exit can come later than that. The caller holds d.mu.
+func (d *Driver) show(record supervisor.Record, instance stack.Instance) {
 	if instance.Settles() && !record.Attached {
 		left := time.Until(instance.UpSince.Add(stack.SettleTime))
 		if instance.Unconfirmed = left > 0 || record.Process.Ended(); left > 0 {
@@ -123,8 +123,8 @@ func (d *Driver) show(record keeper.Record, instance stack.Instance) {
 	d.sink.Put(instance)
 }
 
-func (d *Driver) replace(lost keeper.Record, inheritance keeper.Inheritance) {
-	if err := d.observe(d.keeper.Run(context.Background(), lost.ID, inheritance)); err != nil {
+func (d *Driver) replace(lost supervisor.Record, inheritance supervisor.Inheritance) {
+	if err := d.observe(d.supervisor.Run(context.Background(), lost.ID, inheritance)); err != nil {
 		slog.Error("cannot replace a process whose keeper was lost", "instance", lost.Name, "error", err)
 	}
 }
@@ -132,7 +132,7 @@ func (d *Driver) replace(lost keeper.Record, inheritance keeper.Inheritance) {
 func (d *Driver) watch(ctx context.Context) {
 	for pause := time.Duration(0); background.Sleep(ctx, pause) == nil; {
 		began := time.Now()
-		err := d.keeper.Watch(ctx, func(records []keeper.Record) {
+		err := d.supervisor.Watch(ctx, func(records []supervisor.Record) {
 			for _, record := range records {
 				d.report(record)
 			}
@@ -141,7 +141,7 @@ func (d *Driver) watch(ctx context.Context) {
 			return
 		}
 		d.sink.Unreachable(stack.Process, fmt.Errorf("the keeper of the host processes was lost: %w", err))
-		// A new keeper may count versions again that its predecessor reported but could not store.
+		// A new supervisor may count versions again that its predecessor reported but could not store.
 		d.mu.Lock()
 		for id := range d.versions {
 			d.versions[id] = 0
@@ -166,5 +166,5 @@ func (d *Driver) Close() {
 	defer d.mu.Unlock()
 	d.closed = true
 	d.unwatch()
-	d.keeper.Close()
+	d.supervisor.Close()
 }

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"tutti/internal/keeper"
-	"tutti/internal/proc"
+	"tutti/internal/host/proc"
+	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
 )
 
@@ -17,7 +17,7 @@ func (r reports) Put(instance stack.Instance) { r <- instance }
 func (reports) Drop(string)                   {}
 func (reports) Unreachable(stack.Kind, error) {}
 
-func TestSilenceOfTheKeeperIsNotReadiness(t *testing.T) {
+func TestSilenceOfTheSupervisorIsNotReadiness(t *testing.T) {
 	child := exec.Command("true")
 	if err := child.Start(); err != nil {
 		t.Fatal(err)
@@ -31,7 +31,7 @@ func TestSilenceOfTheKeeperIsNotReadiness(t *testing.T) {
 		seen, started := make(reports, 2), time.Now()
 		d := New(t.TempDir(), seen, nil, nil)
 		d.mu.Lock()
-		d.put(keeper.Record{Phase: stack.PhaseRunning, Process: process, StartedAt: started})
+		d.put(supervisor.Record{Phase: stack.PhaseRunning, Process: process, StartedAt: started})
 		d.mu.Unlock()
 		last := <-seen
 		if last.Unconfirmed && (want == stack.Running || time.Since(started) < stack.SettleTime) {

@@ -15,18 +15,18 @@ import (
 	"sync"
 	"time"
 
-	"tutti/internal/background"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/text"
 )
 
 const (
-	// patience bounds one request, and throttlePatience the time for which one is asked again when it is throttled.
-	patience         = 30 * time.Second
-	throttlePatience = time.Minute
-	firstPause       = 250 * time.Millisecond
-	longestPause     = 15 * time.Second
+	// timeout bounds one request, and throttleTimeout the time for which one is asked again when it is throttled.
+	timeout         = 30 * time.Second
+	throttleTimeout = time.Minute
+	firstPause      = 250 * time.Millisecond
+	longestPause    = 15 * time.Second
 	// faultAttempts is how often a request is sent that fails for no fault of its own.
 	faultAttempts = 3
 	maxAnswer     = 64 << 20
@@ -96,7 +96,7 @@ func (c *Client) call(ctx context.Context, method, path string) (answer, error) 
 		c.mu.Lock()
 		wait := time.Until(c.notBefore)
 		c.mu.Unlock()
-		if time.Since(began)+wait > throttlePatience && wait > 0 {
+		if time.Since(began)+wait > throttleTimeout && wait > 0 {
 			return answer{}, c.unreachable("keeps throttling the account %s; try again later", c.at.Account)
 		}
 		if err := background.Sleep(ctx, wait); err != nil {
@@ -137,7 +137,7 @@ func (c *Client) pace(a answer) {
 }
 
 func (c *Client) send(ctx context.Context, method, path string) (answer, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, fmt.Errorf("no answer in %s", patience))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer in %s", timeout))
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, method, c.at.URL+"/"+url.PathEscape(c.at.Account)+path, nil)
 	if err != nil {

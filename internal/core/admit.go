@@ -1,0 +1,284 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tutti/internal/host/proc"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// RefusedError lists the fields of a file that its target cannot run without changing data or security.
+type RefusedError struct{ Notices []stack.Notice }
+
+func (e *RefusedError) Error() string {
+	lines := make([]string, len(e.Notices))
+	for i, notice := range e.Notices {
+		lines[i] = notice.String()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// UnknownServiceError is bad input that the file may yet put right, since it can have services that the stack
+// has never had.
+type UnknownServiceError struct{ stack.InputError }
+
+func (e *UnknownServiceError) Unwrap() error { return &e.InputError }
+
+// admit refuses a request that is wrong, before it can supersede anything or change anything.
+func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
+	ref.Connection = r.ownEngine(ref.Connection)
+	r.noteEngine(ref)
+	switch {
+	case request.Kind == Import:
+		request.Connection = ref.Connection
+	case request.Kind != Up:
+		request.Connection = r.engineFor(ref)
+	case request.Stack == nil || request.Stack.Name != ref.Name:
+		return stack.Invalidf("an `up` needs the stack that it names")
+	case ref.Cluster != nil, r.onTriton() && request.Stack.Away == nil:
+		request.Connection = ref.Connection
+	case request.Stack.Away != nil:
+		return stack.Invalidf("a stack that was read for a cluster needs one to run on")
+	case !request.Stack.HasContainers():
+		request.Connection = nil
+	case ref.Connection == nil:
+		return stack.Invalidf("a stack with containers needs an engine to run on")
+	default:
+		request.Connection = ref.Connection
+	}
+	// Host processes can be stopped while the engine is away; the operation then fails for the rest.
+	partial := request.onlyEnds() && !r.snapshot().Down && !r.onCluster()
+	if err := r.look(ctx, request.Connection, request.Env); err == nil {
+		r.noteListedFor(request.ID)
+	} else if err = r.overlook(err, *request); err != nil && (!partial || !isUnreachable(err)) {
+		return err
+	}
+	check := r.checkOwner
+	if r.onCluster() {
+		check = r.admitOnCluster
+	} else if request.Kind == Down { // its objections are raised together, below
+		check = func(Request) error { return nil }
+	}
+	if err := check(*request); err != nil {
+		return err
+	}
+
+	if request.removes() {
+		if err := r.settleFile(ctx, request); err != nil {
+			return err
+		}
+	}
+
+	if r.onTriton() && request.Kind == Intercept {
+		return stack.Invalidf("a service on Triton cannot be intercepted, since its machines cannot reach this one")
+	}
+	switch request.Kind {
+	case Up:
+		request.Plan.Asked = request.Cause == "" && request.Plan.Prepare == ""
+		for _, service := range request.Stack.Services {
+			if err := service.CheckReplicas(); err != nil {
+				return err
+			}
+		}
+		fatal := slices.DeleteFunc(r.target.Review(request.Stack), func(n stack.Notice) bool { return !n.Fatal })
+		if len(fatal) > 0 {
+			return &RefusedError{fatal}
+		}
+		for name, need := range request.Needs {
+			if need.Stack == nil || need.Stack.Name != name {
+				return stack.Invalidf("the need %q lacks the stack that it names", name)
+			}
+		}
+		if err := r.checkServers(ctx, request.Stack); err != nil {
+			return err
+		}
+		r.lookAround(ctx, r.usesFor(*request))
+		if err := r.checkUses(*request); err != nil {
+			return err
+		}
+		if _, err := r.newWiring(ctx, request.Stack).supply(cloneStack(request.Stack), *request); err != nil {
+			return err
+		}
+		if orchestrator := r.orchestrator(); orchestrator != nil {
+			return orchestrator.Vet(ctx, request.Stack)
+		}
+		survey, err := r.target.Survey(ctx, r.surveyable(request.Stack, *request))
+		return cmp.Or(err, r.checkVacant(request.Stack, survey))
+	case Scale:
+		_, err := r.scaled(request.Replicas)
+		return err
+	case Rollback:
+		// A resumed rollback must go to the same revision, although by then it has added one itself.
+		earlier, err := r.rolledBack(request.Revision, nil)
+		request.Revision = earlier.number
+		return err
+	case Import:
+		return r.checkImport()
+	case Kill:
+		if _, err := proc.ParseSignal(request.Signal); err != nil {
+			return stack.Invalidf("%v", err)
+		}
+	case Intercept, Release:
+		return cmp.Or(r.checkSelection(ref, request.Services, 0), r.checkIntercept(*request))
+	case Start, Restart:
+		if err := r.checkNotIntercepted(request.Services); err != nil {
+			return err
+		}
+	case Down:
+		if request.Yes {
+			break
+		}
+		// One --yes overrules them all, so none may go unsaid.
+		if objections := r.objections(ctx, *request, r.weighBuckets(ctx, *request)); len(objections) > 0 {
+			return stack.Invalidf("%s", strings.Join(objections, "\n"))
+		}
+	case Stop, Remove:
+	default:
+		return stack.Invalidf("%q is no kind of operation", request.Kind)
+	}
+	return r.checkSelection(ref, request.Services, request.Index)
+}
+
+// checkApplies finds what a request would fail on before its first step. The operation that it is about to supersede
+// may have moved on since its admission.
+func (r *runner) checkApplies(request Request) (err error) {
+	switch request.Kind {
+	case Scale:
+		_, err = r.scaled(request.Replicas)
+	case Rollback:
+		_, err = r.rolledBack(request.Revision, nil)
+	case Import:
+		err = r.checkImport()
+	case Start, Restart:
+		_, _, err = r.planExisting(request, r.view.All())
+	default:
+	}
+	return err
+}
+
+// noteListedFor spares a request's operation a second listing, unless another operation comes between the two.
+func (r *runner) noteListedFor(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.current == nil && id != "" {
+		r.listedFor = id
+	}
+}
+
+// takeListing reports whether the last operation to be admitted was this one, and none has run since.
+func (op *operation) takeListing() bool {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	own := op.listedFor == op.id && op.observedAll
+	op.listedFor = ""
+	return own
+}
+
+// overlook drops the error of an engine that is away, for a request that concerns only host processes.
+func (r *runner) overlook(err error, request Request) error {
+	if !isUnreachable(err) || request.Plan.RemoveOrphans || r.onCluster() {
+		return err
+	}
+	records := r.allRecords()
+	var names []string
+	switch request.Kind {
+	case Up:
+		if names = request.Stack.Names(); request.Stack.HasContainers() {
+			return err
+		}
+	case Start, Restart:
+		names = existingScope(request, records)
+	default:
+		return err
+	}
+	container := func(name string) bool {
+		spec := records[name].Spec
+		return spec != nil && spec.NeedsEngine() || spec == nil && request.Kind != Up ||
+			slices.ContainsFunc(r.view.Replicas(name), func(i stack.Instance) bool { return i.Unknown != "" })
+	}
+	if len(names) == 0 || slices.ContainsFunc(names, container) {
+		return err
+	}
+	return nil
+}
+
+// checkOwner keeps two folders of one name from taking each other's containers and data.
+func (r *runner) checkOwner(request Request) error {
+	header, instances := r.snapshot(), r.view.All()
+	owner := ""
+	if _, err := os.Stat(header.Dir); !header.Down && (len(instances) > 0 || r.busy()) || (header.HasData || header.App != nil || r.hasCloudBucket()) && err == nil {
+		owner = header.Dir
+	} else if len(instances) > 0 {
+		owner = instances[0].Origin.Dir
+	}
+	if request.Yes || r.onCluster() || request.Dir == "" || owner == "" || sameFolder(owner, request.Dir) {
+		return nil
+	}
+	return stack.Invalidf("the stack %s belongs to the folder %s, and this is %s; give this one another name with -p, or pass --yes to use that stack and its data from here",
+		header.Name, text.Escape(owner), text.Escape(request.Dir))
+}
+
+func sameFolder(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return a == b || errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// checkSelection makes sure that the services that a command names, and the instance, exist.
+func (r *runner) checkSelection(ref Ref, services []string, index int) error {
+	header, instances := r.snapshot(), r.view.All()
+	known := map[string]bool{}
+	for _, name := range slices.AppendSeq(slices.Concat(header.Defined, ref.Defined), maps.Keys(r.specs(instances))) {
+		known[name] = true
+	}
+	if index < 0 || index > 0 && len(services) != 1 {
+		return stack.Invalidf("--index takes a number from 1 up, and one service")
+	}
+	for _, name := range services {
+		if len(known) == 0 {
+			return &UnknownServiceError{stack.InputError{Message: fmt.Sprintf("the stack %s has no service %q: it has not been started; `tutti up` does that", header.Name, name)}}
+		}
+		if !known[name] {
+			return &UnknownServiceError{stack.InputError{Message: fmt.Sprintf("the stack %s has no service %q%s", header.Name, name, text.Suggest(name, slices.Collect(maps.Keys(known))))}}
+		}
+	}
+	if index == 0 {
+		return nil
+	}
+	var indexes []string
+	for _, replica := range r.view.Replicas(services[0]) {
+		if replica.Index == index {
+			return nil
+		}
+		indexes = append(indexes, strconv.Itoa(replica.Index))
+	}
+	has := "none"
+	if len(indexes) > 0 {
+		has = text.List(slices.Compact(indexes))
+	}
+	return &stack.InputError{Message: fmt.Sprintf("%s has no instance %d; it has %s", services[0], index, has)}
+}
+
+// selected keeps the instances of the named services, or of all, and with an index only that one.
+func selected(instances []stack.Instance, services []string, index int) []stack.Instance {
+	named := set(services)
+	return slices.DeleteFunc(slices.Clone(instances), func(i stack.Instance) bool {
+		return len(services) > 0 && !named[i.Service] || index > 0 && (i.OneOff || i.Index != index)
+	})
+}
+
+func set(names []string) map[string]bool {
+	members := make(map[string]bool, len(names))
+	for _, name := range names {
+		members[name] = true
+	}
+	return members
+}

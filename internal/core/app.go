@@ -1,0 +1,160 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"tutti/internal/core/store"
+	"tutti/internal/host/proc"
+	"tutti/internal/plan"
+	"tutti/internal/source/catalog/appfiles"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/text"
+)
+
+// Installation asks the stack's target, which on a cluster knows what others have installed.
+func (e *Engine) Installation(ctx context.Context, ref Ref) (appfiles.Installation, error) {
+	r := e.runner(ref)
+	if r.onCluster() {
+		if err := r.observe(ctx, nil); err != nil {
+			return appfiles.Installation{}, err
+		}
+	}
+	header := r.snapshot()
+	if courier := r.courier(); courier != nil && header.App == nil { // the cluster may have been made anew
+		var err error
+		if header.App, err = courier.Installed(ctx); err != nil {
+			return appfiles.Installation{}, err
+		}
+	}
+	found := appfiles.Installation{App: header.App, Folder: r.appFolder(), Exists: !header.Down || header.HasData, Down: header.Down}
+	if found.App != nil || found.Exists {
+		return found, nil
+	}
+	// An app of host processes needs no engine, and its removal then asks none. Any other is refused later.
+	err := r.look(ctx, ref.Connection, nil)
+	if err == nil {
+		found.Exists, err = r.isOccupied(ctx)
+	}
+	if isUnreachable(err) && !r.onCluster() {
+		err = nil
+	}
+	return found, err
+}
+
+// isOccupied reports whether anything has instances or data under the name of a stack that is down, whoever made them.
+func (r *runner) isOccupied(ctx context.Context) (bool, error) {
+	if len(r.presentServices()) > 0 || slices.ContainsFunc(r.allProvisions(), provision.hasDataElsewhere) {
+		return true, nil
+	}
+	_, left, err := r.target.PlanRemoval(ctx, nil, &target.TeardownOptions{})
+	return holdsData(left), err
+}
+
+// checkVacant keeps a first install from writing into a volume that is there already, whatever its labels.
+func (r *runner) checkVacant(wanted *stack.Stack, survey plan.Survey) error {
+	if wanted.App == nil || r.snapshot().App != nil {
+		return nil
+	}
+	for _, service := range wanted.Names() {
+		for _, name := range slices.Sorted(maps.Values(wanted.Services[service].OwnVolumes())) {
+			if _, exists := survey.Volumes[name]; exists {
+				return stack.Invalidf("the volume %s exists, and was not made for this app; give the instance another name", name)
+			}
+		}
+	}
+	return nil
+}
+
+func (r *runner) appFolder() appfiles.Folder { return appfiles.Folder(r.engine.home.App(r.id)) }
+
+// runsApp is false once a file has taken over the name of an app, which on this machine needs --yes.
+func (r *runner) runsApp() bool {
+	header := r.snapshot()
+	return header.App != nil && (r.onCluster() || sameFolder(header.Dir, r.appFolder().Work()))
+}
+
+// checkConsent refuses a request with an app whose privileges have not been agreed to.
+func checkConsent(request Request) error {
+	for _, wanted := range request.Stacks() {
+		if app := wanted.App; app != nil && len(app.Unapproved) > 0 {
+			return stack.Invalidf("the app %s needs consent: %s", app.FullName(), text.Escape(app.Unapproved[0].String()))
+		}
+	}
+	return nil
+}
+
+// checkAnswers keeps two installs that cross from replacing each other's generated passwords.
+func (r *runner) checkAnswers(request Request) error {
+	app, stored := stack.Value(request.Stack).App, r.snapshot().App.Fingerprint()
+	if app == nil || stored == "" || stored == app.Basis || stored == app.Fingerprint() {
+		return nil
+	}
+	return stack.Invalidf("another command has just changed the answers of %s; run this one again", request.Stack.Name)
+}
+
+// fetchApp gives the instance its own copy of the app's files.
+func (op *operation) fetchApp(app *stack.App) error {
+	if app == nil {
+		return nil
+	}
+	t := op.addTask(stack.Task{Name: "app " + app.Name})
+	t.progress(fetching(app))
+	if err := t.settle(op.appFolder().Fetch(app.Source, app.Digest, !op.onCluster(), t.progress), "fetched"); err != nil {
+		return fmt.Errorf("the app %s cannot be fetched: %w", app.FullName(), op.engine.home.Explain(err))
+	}
+	return nil
+}
+
+func fetching(app *stack.App) string {
+	return fmt.Sprintf("fetching %s from the catalog %s", app.Name, app.Catalog)
+}
+
+func (w *writer) noteAnswers(added stack.Revision) {
+	if app := w.runner.snapshot().App; app != nil {
+		w.changeHeader(func(header *store.Stack) { header.App = app.AtRevision(added, w.revisions) })
+	}
+}
+
+// dropApp forgets an instance's answers, once all the data that they may be the keys to is gone.
+func (op *operation) dropApp() error {
+	if header := op.snapshot(); header.App == nil || !header.Down || header.HasData || !op.dropsData() || !op.lists(plan.App, header.App.Name) {
+		return nil
+	}
+	if err := op.appFolder().Remove(); err != nil {
+		return err
+	}
+	op.addTask(stack.Task{Name: "files and answers"}).end(stack.OutcomeSucceeded, "removed")
+	// Its revisions go too: they hold its secrets, and would not fit the data of the next instance of its name.
+	return op.write(func(w *writer) {
+		w.changeHeader(func(header *store.Stack) { header.App, header.DownAt, header.Uninstalled = nil, 0, true })
+		w.ReplaceRevisions(op.runner.id, nil, nil)
+		w.revisions = nil
+	})
+}
+
+// buildEnv is what a needed stack adds to the docker program's environment. An app adds only its builds' secrets.
+func (n Need) buildEnv() (env proc.Env) {
+	if n.Stack.App == nil {
+		return n.FileEnv
+	}
+	for _, name := range n.Stack.Names() {
+		for _, key := range slices.Sorted(maps.Keys(n.Stack.Services[name].BuildSecrets)) {
+			if variable := n.Stack.Services[name].BuildSecrets[key].Environment; variable != "" {
+				env = env.With(variable + "=" + n.FileEnv.Get(variable))
+			}
+		}
+	}
+	return env
+}
+
+// inheritable is as much of the user's environment as the stack's host processes and providers get.
+func (r *runner) inheritable(request Request, env proc.Env) proc.Env {
+	if stack.Value(request.Stack).App != nil || r.snapshot().App != nil {
+		return env.Storable()
+	}
+	return env
+}

@@ -1,0 +1,70 @@
+package core
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/wire"
+)
+
+// bridges lists the relays that the stack's containers need, counting those that are about to start.
+func (w *wiring) bridges(starting ...*stack.Service) ([]target.Bridge, error) {
+	r := w.runner
+	if r.onCluster() {
+		return nil, nil
+	}
+	consumers := append(r.guests(), starting...)
+	var diversions []target.Bridge
+	records := r.allRecords()
+	for _, name := range slices.Sorted(maps.Keys(records)) {
+		record := records[name]
+		if record.Intercept != nil {
+			if diversion, needed := wire.Diversion(r.snapshot().Project, record.Spec, record.Intercept.Detours); needed {
+				diversions = append(diversions, diversion)
+			}
+		} else if !record.Idle && (record.Digest != "" || !record.Pending) {
+			consumers = append(consumers, w.Specs[name])
+		}
+	}
+	bridges := append(w.Bridges(consumers), diversions...)
+	if len(bridges) == 0 {
+		return nil, nil
+	}
+	if route, err := w.Host(); err != nil || route != (target.HostRoute{}) {
+		return nil, err
+	}
+	return bridges, nil
+}
+
+// bridge makes the stack's relays what its records ask for. Unless check is set, it trusts the last time.
+func (r *runner) bridge(ctx context.Context, check bool, warn target.Progress) error {
+	r.bridging.Lock()
+	defer r.bridging.Unlock()
+	bridges, err := r.newWiring(ctx, nil).bridges()
+	digest := stack.DigestOf(bridges)
+	if err != nil || !check && digest == r.bridged {
+		return err
+	}
+	r.bridged = digest
+	return r.target.Bridge(ctx, r.snapshot().Project, bridges, warn)
+}
+
+func (op *operation) warn(message string) { op.notice(stack.Notice{Message: message}) }
+
+// planBridges shows the relays that an `up` would make.
+func (w *wiring) planBridges(ctx context.Context, wanted *stack.Stack) ([]plan.ResourceStep, error) {
+	bridges, err := w.bridges(slices.Collect(maps.Values(wanted.Services))...)
+	if err != nil {
+		return nil, err
+	}
+	lacking, err := w.runner.target.Unbridged(ctx, bridges)
+	var steps []plan.ResourceStep
+	for _, name := range lacking {
+		steps = append(steps, plan.ResourceStep{Kind: plan.Relay, Name: name, Action: plan.Create, Reason: "containers reach it by name through this"})
+	}
+	return steps, err
+}

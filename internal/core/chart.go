@@ -1,0 +1,72 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"tutti/internal/readiness"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// applyChart watches over helm, which waits for a chart's hooks and cannot say what holds one up.
+func (c *convergence) applyChart(ctx context.Context, n *node, change target.Change) error {
+	name := n.service.Name
+	abandoned := stack.Value(c.view.Workload(name)).Installing
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	applied := make(chan error, 1)
+	go func() {
+		defer cancel()
+		_, err := c.target.Apply(ctx, change)
+		applied <- err
+	}()
+	// Hooks are jobs, and get their time.
+	rules := c.rules(n)
+	rules.Allowed = cmp.Or(n.service.Tutti.ReadyTimeout, c.request.WaitTimeout, stack.LongDeadline)
+	_, _, err := c.await(ctx, n, waiter{Wait: readiness.New(rules), guards: true, observe: func(workload *stack.Workload) *stack.Workload {
+		if workload != nil && workload.Installing != 0 && workload.Installing != abandoned {
+			return workload
+		}
+		// What there is says nothing of the revision to come.
+		return &stack.Workload{Service: name, Verdict: stack.Verdict{State: stack.Starting, Reason: "helm has not finished"}}
+	}})
+	cancel()
+	if helm := <-applied; errors.Is(err, errHalted) {
+		return helm
+	}
+	return err
+}
+
+// showParts gives each workload of a release a task under the service's. over ends those that are up.
+func (c *convergence) showParts(n *node, workload *stack.Workload, over bool) {
+	for _, part := range stack.Value(workload).Parts {
+		if n.parts == nil {
+			n.parts = map[string]*task{}
+		}
+		if n.parts[part.Service] == nil {
+			n.parts[part.Service] = c.addTask(stack.Task{Name: part.Service, Parent: n.task.snapshot().ID})
+		}
+		switch t := n.parts[part.Service]; {
+		case part.State == stack.Completed, part.State.OK() && over:
+			t.end(stack.OutcomeSucceeded, string(part.State))
+		case !t.snapshot().Outcome.Final():
+			t.progress(strings.TrimPrefix(part.Describe(), "starting: "))
+		}
+	}
+}
+
+// endParts leaves no task of a release's open. A hook is no part any more once helm has got past it.
+func (c *convergence) endParts(n *node, err error) {
+	for name, t := range n.parts {
+		if err == nil {
+			t.end(stack.OutcomeSucceeded, string(stack.Completed))
+		} else if _, reason, blamed := strings.Cut(stack.Reason(err), name+": "); blamed {
+			t.end(stack.OutcomeFailed, reason)
+		} else {
+			t.end(stack.OutcomeSkipped, "")
+		}
+	}
+}

@@ -1,0 +1,120 @@
+package core
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+func (n *node) dependencies() []string {
+	if n.step.Action == plan.Remove {
+		return nil
+	}
+	return n.service.Dependencies()
+}
+
+// dependenciesOf lists the steps that one comes after: those of its dependencies, and once the followers have been
+// added, those that it follows.
+func (c *convergence) dependenciesOf(n *node) []*node {
+	nodes := c.declaredDependencies(n)
+	for _, name := range n.step.Follows {
+		if leader := c.nodes[name]; leader != nil && c.wanted != nil && !c.unordered && !slices.Contains(nodes, leader) {
+			nodes = append(nodes, leader)
+		}
+	}
+	return nodes
+}
+
+// declaredDependencies leaves out the services that are not selected.
+func (c *convergence) declaredDependencies(n *node) []*node {
+	if c.post != nil && n.goesAtOnce() || n.step.Bystander != nil {
+		return nil
+	}
+	var nodes []*node
+	for _, name := range n.dependencies() {
+		if dependency := c.nodes[name]; dependency != nil && !c.unordered && (c.wanted == nil || c.wanted.Services[name] != nil) {
+			nodes = append(nodes, dependency)
+		}
+	}
+	return nodes
+}
+
+func (c *convergence) until(event <-chan struct{}) error {
+	select {
+	case <-event:
+	case <-c.halted.Done():
+	}
+	if c.halted.Err() != nil {
+		return errHalted
+	}
+	return nil
+}
+
+func isClosed(event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *convergence) condition(n, dependency *node) (condition string, met <-chan struct{}) {
+	condition = n.service.Compose.DependsOn[dependency.service.Name].Condition
+	switch {
+	case c.onCluster() && slices.Contains(n.step.Follows, dependency.service.Name): // a name leads only to pods that are ready
+		return condition, dependency.settled
+	case c.noStart || condition == types.ServiceConditionStarted || condition == "":
+		return types.ServiceConditionStarted, dependency.started
+	}
+	return condition, dependency.settled
+}
+
+func (c *convergence) showWait(n *node, dependencies []*node) {
+	var names []string
+	for _, dependency := range dependencies {
+		if _, met := c.condition(n, dependency); !isClosed(met) {
+			names = append(names, dependency.service.Name)
+		}
+	}
+	if len(names) > 0 && n.step.Action != plan.Keep {
+		n.task.wait("waiting for " + text.List(names))
+	}
+}
+
+func (c *convergence) awaitDependency(n, dependency *node) error {
+	condition, met := c.condition(n, dependency)
+	if err := c.until(met); err != nil {
+		return err
+	}
+	name, problem := dependency.service.Name, ""
+	switch {
+	case condition == types.ServiceConditionStarted && dependency.applied:
+	case condition == types.ServiceConditionStarted, dependency.state == "":
+		problem = "failed"
+	case len(dependency.ids) == 0:
+	case condition == types.ServiceConditionHealthy && dependency.state == stack.Completed:
+		problem = "exited before it was healthy"
+	case condition == types.ServiceConditionHealthy && dependency.state == stack.Running && !c.lacksChecks():
+		problem = "has no check to pass; give it a healthcheck or x-tutti.ready, or wait with service_started"
+	}
+	switch {
+	case problem == "" && (condition == types.ServiceConditionHealthy || slices.Contains(n.step.Follows, name)):
+		return c.awaitRouting(n, dependency)
+	case problem == "":
+		return nil
+	case n.service.Compose.DependsOn[name].Condition == "": // it only follows
+		return nil
+	case !n.service.Compose.DependsOn[name].Required:
+		c.notice(stack.Notice{Service: n.service.Name, Message: fmt.Sprintf("it goes ahead without %s, which %s", name, problem)})
+		return nil
+	case problem == "failed":
+		return errHalted
+	}
+	return &stack.Failure{Reason: fmt.Sprintf("it waits for %s to be healthy, but %s %s", name, name, problem), Next: "mend the file, then run `tutti up`"}
+}

@@ -1,0 +1,117 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// EnvironmentQuery asks for a service's variables.
+type EnvironmentQuery struct {
+	Service string `json:"service"`
+	// Stack is the file's, and Dir its folder. Without one, the service is taken as it is on record.
+	Stack *stack.Stack    `json:"stack,omitempty"`
+	Dir   string          `json:"dir,omitempty"`
+	Needs map[string]Need `json:"needs,omitempty"`
+	// Inside asks only for what is supplied to the service's own instances, instead of a host process's whole view.
+	Inside bool `json:"inside,omitempty"`
+}
+
+// Environment is the answer. Unknown names the variables whose values only a start can tell.
+type Environment struct {
+	Variables map[string]string `json:"variables"`
+	Unknown   []string          `json:"unknown,omitempty"`
+	// Inner names a container's variables that describe its own file system, and are left out.
+	Inner []string `json:"inner,omitempty"`
+}
+
+var innerVariables = []string{"HOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "SHELL", "TMPDIR"}
+
+// Environment resolves a service's variables. It starts nothing, but settles the addresses and credentials
+// that it hands out, so that they still hold after `up`.
+func (e *Engine) Environment(ctx context.Context, ref Ref, query EnvironmentQuery) (Environment, error) {
+	r := e.runner(ref)
+	r.noteEngine(ref)
+	if err := r.look(ctx, nil, nil); err != nil && !isUnreachable(err) {
+		return Environment{}, err
+	}
+	if err := r.checkOwner(Request{Dir: query.Dir}); err != nil {
+		return Environment{}, err
+	}
+	w := r.newWiring(ctx, query.Stack)
+	spec := w.Specs[query.Service]
+	if spec == nil {
+		return Environment{}, stack.Invalidf("the stack %s has no service %q%s", ref.Name, query.Service, text.Suggest(query.Service, slices.Collect(maps.Keys(w.Specs))))
+	}
+	if query.Stack != nil {
+		if err := cmp.Or(r.checkUses(Request{Stack: query.Stack, Needs: query.Needs}), w.reserveAhead(ctx, query)); err != nil {
+			return Environment{}, err
+		}
+	}
+	r.lookAround(ctx, e.usesOf(spec))
+
+	values, err := w.Supply(spec, !query.Inside)
+	switch {
+	case query.Inside || err != nil:
+	case spec.Provider != nil:
+		values, err = w.Outputs(spec)
+	default:
+		values = r.hostView(spec.WithSupplied(values))
+	}
+	answer := Environment{Variables: map[string]string{}}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		switch {
+		case values[key] == stack.Later:
+			answer.Unknown = append(answer.Unknown, key)
+		case !query.Inside && spec.Kind() == stack.Container && slices.Contains(innerVariables, key):
+			answer.Inner = append(answer.Inner, key)
+		default:
+			answer.Variables[key] = values[key]
+		}
+	}
+	return answer, err
+}
+
+func (w *wiring) reserveAhead(ctx context.Context, query EnvironmentQuery) error {
+	r, specs := w.runner, w.concerned(query.Stack)
+	for _, spec := range specs {
+		// The file may have moved a port since it was last remembered.
+		if r.converging() == nil && len(spec.Tutti.Endpoints) > 0 {
+			if err := r.placeAhead(ctx, spec); err != nil {
+				return err
+			}
+		}
+	}
+	w.unstarted = query.Needs
+	for _, use := range query.Stack.Uses() {
+		other := r.neighbour(use.Stack)
+		if spec := stack.Value(query.Needs[use.Stack].Stack).Services[use.Service]; spec != nil && other.offered(use.Service) == nil {
+			if err := other.reserve(ctx, spec); err != nil {
+				return err
+			}
+		}
+	}
+	return r.reserve(ctx, specs...)
+}
+
+// hostView adds the ports on which a program gets the service's traffic: those of an interception, and otherwise
+// the endpoints' own, which are free while the service does not run.
+func (r *runner) hostView(spec *stack.Service) map[string]string {
+	values := map[string]string(spec.Variables().ToMapping())
+	for name, endpoint := range spec.Tutti.Endpoints {
+		if port := r.target.Addresses(spec.Name)[name].Port; endpoint.PortEnv != "" && port != 0 {
+			values[endpoint.PortEnv] = strconv.Itoa(port)
+		}
+	}
+	for _, detour := range stack.Value(r.record(spec.Name).Intercept).Detours {
+		if detour.Variable != "" {
+			values[detour.Variable] = strconv.Itoa(detour.Port)
+		}
+	}
+	return values
+}

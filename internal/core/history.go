@@ -1,0 +1,97 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+)
+
+// recall opens a stack for its past, which only a cluster has to be asked for.
+func (r *runner) recall(ctx context.Context) error {
+	if r.onCluster() {
+		return r.look(ctx, nil, nil)
+	}
+	return r.open(nil)
+}
+
+// History lists a stack's revisions with their steps, oldest first.
+func (e *Engine) History(ctx context.Context, ref Ref) ([]stack.Revision, error) {
+	r := e.runner(ref)
+	if err := r.recall(ctx); err != nil {
+		return nil, err
+	}
+	// Only its instances tell whether a revision has crashed since, and the past can be told without them.
+	if last := latest(r.allRevisions()); last.Outcome == stack.OutcomeSucceeded && len(last.Watched) > 0 && !r.snapshot().Down && !r.isObserved() {
+		bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
+		_ = r.refresh(bounded)
+		cancel()
+	}
+	r.noteLateCrashes(ctx)
+	revisions := append([]stack.Revision{}, r.allRevisions()...)
+	slices.Reverse(revisions)
+	for i := range revisions {
+		if revisions[i].Outcome == stack.OutcomeRunning && r.onCluster() && !r.orchestrator().Locked() {
+			revisions[i].Outcome = stack.OutcomeInterrupted
+		}
+		var err error
+		if revisions[i].Steps, err = e.store.Steps(r.id, revisions[i].Number); err != nil {
+			return nil, err
+		}
+	}
+	return revisions, nil
+}
+
+// Difference compares two revisions, field by field.
+func (e *Engine) Difference(ctx context.Context, ref Ref, from, to int, showValues bool) ([]plan.Step, error) {
+	r := e.runner(ref)
+	if err := r.recall(ctx); err != nil {
+		return nil, err
+	}
+	before, err := r.revisionSpecs(from)
+	if err != nil {
+		return nil, err
+	}
+	after, err := r.revisionSpecs(to)
+	if err != nil {
+		return nil, err
+	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(before)), maps.Keys(after))
+	slices.Sort(names)
+	difference := plan.Plan{Steps: []plan.Step{}}
+	for _, name := range slices.Compact(names) {
+		step := plan.Step{Service: name}
+		switch {
+		case before[name] == nil:
+			step.Action, step.Reason = plan.Create, "it was added"
+		case after[name] == nil:
+			step.Action, step.Reason = plan.Remove, "it was taken out"
+		default:
+			step.Action, step.Reason, step.Changes = plan.Update, "its definition changed", stack.Diff(before[name], after[name])
+		}
+		if step.Action != plan.Update || len(step.Changes) > 0 {
+			difference.Steps = append(difference.Steps, step)
+		}
+	}
+	if !showValues {
+		difference = difference.Masked(r.snapshot().App)
+	}
+	return difference.Steps, nil
+}
+
+// Reserve gives a service's endpoints their addresses without starting anything, and returns them.
+func (e *Engine) Reserve(ctx context.Context, ref Ref, service *stack.Service) (map[string]stack.Address, error) {
+	r := e.runner(ref)
+	if err := r.look(ctx, nil, nil); err != nil && !isUnreachable(err) {
+		return nil, err
+	}
+	r.noteEngine(ref)
+	if err := cmp.Or(r.placeAhead(ctx, service), r.reserve(ctx, service)); err != nil {
+		return nil, err
+	}
+	return r.offer(service).Addresses, nil
+}

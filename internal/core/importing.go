@@ -1,0 +1,80 @@
+package core
+
+import (
+	"context"
+	"maps"
+	"os"
+
+	"tutti/internal/core/store"
+	"tutti/internal/stack"
+)
+
+// checkImport makes sure that there is a project to take in, and that it is not tutti's already.
+func (r *runner) checkImport() error {
+	header := r.snapshot()
+	if !header.Down && !header.Imported {
+		return stack.Invalidf("tutti already manages the stack %s", header.Name)
+	}
+	if len(stack.Replicas(r.view.All())) == 0 {
+		return stack.Invalidf("there is no Compose project named %s on this engine; `tutti ls -a` lists the ones there are", header.Name)
+	}
+	return nil
+}
+
+// importProject stores, as a revision, what a project's containers say of themselves. It changes none of them.
+func (op *operation) importProject(ctx context.Context) error {
+	if err := op.refresh(ctx); err != nil {
+		return err
+	}
+	if err := op.checkImport(); err != nil {
+		return err
+	}
+	// A folder that is gone owns nothing, so the stack may then be run from wherever its file is saved.
+	project := stack.Project{Name: op.state.Stack}
+	origin := op.view.All()[0].Origin
+	if _, err := os.Stat(origin.Dir); err == nil {
+		project.Dir, project.Files = origin.Dir, origin.Files
+	}
+	described, notices, err := op.target.Describe(ctx, project)
+	if err != nil {
+		return err
+	}
+	op.notice(notices...)
+	err = op.write(func(w *writer) {
+		w.changeHeader(func(header *store.Stack) {
+			header.Project, header.Connection, header.Defined, header.Down, header.Imported = project, op.request.Connection, described.Names(), false, true
+		})
+		for name := range op.allRecords() {
+			w.putRecord(name, stack.Record{})
+		}
+		// With no digest, any instance counts as the service's; the first `up` compares them.
+		for name, spec := range described.Services {
+			w.putRecord(name, stack.Record{Spec: spec})
+		}
+		w.addImported(op.id, described.Services)
+	})
+	if err != nil {
+		return err
+	}
+	number := latest(op.allRevisions()).Number
+	op.change(func(state *stack.Operation) { state.Revision = number })
+	for _, name := range described.Names() {
+		op.addTask(stack.Task{Name: name, Service: name}).end(stack.OutcomeSucceeded, "imported")
+	}
+	op.pinImages(ctx)
+	return nil
+}
+
+// Imported returns the definition of a stack that was imported, and so has no file.
+func (e *Engine) Imported(ref Ref) (*stack.Stack, error) {
+	r := e.runner(ref)
+	header := r.snapshot()
+	if !header.Imported {
+		return nil, stack.Invalidf("the stack %s was not imported", ref.Name)
+	}
+	if err := r.open(nil); err != nil {
+		return nil, err
+	}
+	specs, err := r.revisionSpecs(latest(r.allRevisions()).Number)
+	return &stack.Stack{Project: header.Project, Services: maps.Clone(specs)}, err
+}

@@ -1,0 +1,125 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"tutti/internal/core/store"
+	"tutti/internal/stack"
+)
+
+// taskStoreDelay is how much of a task tree a kill can lose. A short operation stores its tasks only at its end.
+const taskStoreDelay = 200 * time.Millisecond
+
+// keepStoringTasks stores the tree as it grows, so that it is there to read if the daemon does not see its end.
+func (op *operation) keepStoringTasks() (stop func()) {
+	stopped := make(chan struct{})
+	var storing sync.WaitGroup
+	storing.Go(func() {
+		for stored := 0; ; {
+			select {
+			case <-time.After(taskStoreDelay):
+			case <-stopped:
+				return
+			}
+			updated := op.updated.Wait()
+			op.stateMu.Lock()
+			tasks := op.tasksSince(stored)
+			stored = op.version
+			op.stateMu.Unlock()
+			if len(tasks) > 0 && op.engine.lifetime.Err() == nil {
+				_ = op.engine.store.Update(func(tx *store.Tx) { // its end stores them all again
+					for _, t := range tasks {
+						tx.PutTask(op.id, t)
+					}
+				})
+			}
+			select {
+			case <-updated:
+			case <-stopped:
+				return
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		storing.Wait()
+	}
+}
+
+// tasksSince needs stateMu.
+func (op *operation) tasksSince(version int) (tasks []stack.Task) {
+	for _, t := range op.tasks {
+		if t.version > version {
+			tasks = append(tasks, t.copy())
+		}
+	}
+	return tasks
+}
+
+// header is the operation without its tasks.
+func (op *operation) header() stack.Operation {
+	op.stateMu.Lock()
+	defer op.stateMu.Unlock()
+	return op.headerFrom(0)
+}
+
+// headerFrom leaves out the first notices. It needs stateMu.
+func (op *operation) headerFrom(notice int) stack.Operation {
+	header := op.state
+	if header.Notices = slices.Clone(header.Notices[notice:]); !header.Outcome.Final() {
+		header.Diagnosis = nil // a rollback may still change it
+	}
+	return header
+}
+
+// cutOff marks what was under way in a stored operation that is not running.
+func cutOff(stored stack.Operation) stack.Operation {
+	if !stored.Outcome.Final() {
+		stored.Outcome = stack.OutcomeInterrupted
+	}
+	for i, t := range stored.Tasks {
+		switch t.Outcome {
+		case stack.OutcomeRunning:
+			stored.Tasks[i].Outcome = stack.OutcomeInterrupted
+		case stack.OutcomePending:
+			stored.Tasks[i].Outcome = stack.OutcomeSkipped
+		}
+	}
+	return stored
+}
+
+// Operations lists those that a stack has kept, newest first, without their tasks.
+func (e *Engine) Operations(_ context.Context, ref Ref) ([]stack.Operation, error) {
+	return e.runner(ref).lastOperations(store.KeptOperations)
+}
+
+func (r *runner) lastOperations(most int) ([]stack.Operation, error) {
+	// One that is stored is in memory by the time that this lock is free.
+	r.submitting.Lock()
+	defer r.submitting.Unlock()
+	operations, err := r.engine.store.Operations(r.id, most)
+	for i, stored := range operations {
+		if op := r.operation(stored.ID); op != nil {
+			operations[i] = op.header()
+		} else {
+			operations[i] = cutOff(stored)
+		}
+	}
+	return operations, err
+}
+
+// StackOf returns the id of the stack that an operation belongs to.
+func (e *Engine) StackOf(operation string) (string, error) {
+	if op := e.operation(operation); op != nil {
+		return op.runner.id, nil
+	}
+	id, err := e.store.StackOf(operation)
+	if id == "" {
+		return "", cmp.Or(err, ErrNoOperation)
+	}
+	return id, nil
+}

@@ -1,0 +1,192 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// heldError ends a step that goes on by itself when another stack's service is there.
+type heldError struct{ hindrance }
+
+func (e *heldError) Error() string { return "waiting for " + e.String() }
+
+// markLate finds the steps that are planned again when their turn comes, because what is supplied to them may
+// differ by then. before holds the records from which the plan was made.
+func (c *convergence) markLate(wanted *stack.Stack, options plan.Options, before map[string]stack.Record) {
+	c.options, c.before = options, before
+	defer c.addFollowers(wanted)
+	for _, n := range c.order {
+		if n.step.Action == plan.Remove || n.step.Intercepted || options.OnlyNew {
+			continue
+		}
+		_, hindered := c.hindrance(n.service)
+		n.late = c.awaitsValues(n.service)
+		for _, dependency := range c.dependenciesOf(n) {
+			follows := dependency.service.Kind() == stack.Resource || n.service.Compose.DependsOn[dependency.service.Name].Restart
+			n.late = n.late || dependency.step.Provide || dependency.late && follows
+			hindered = hindered || dependency.held
+		}
+		// What the engine has begun by itself, it also finishes if a command gets in between.
+		n.held = !options.NoStart && (hindered || c.request.Kind == Rewire || c.request.Kind == Release)
+	}
+}
+
+func (c *convergence) awaitsValues(service *stack.Service) bool {
+	return service.Incomplete() || len(service.Uses) > 0 || c.asItIs() && len(service.Supplied) > 0
+}
+
+// consumesLate is false of a step that is late only because it follows another.
+func (c *convergence) consumesLate(n *node) bool {
+	if n.step.Bystander != nil || c.options.OnlyNew || c.request.Heal != "" {
+		return false
+	}
+	return len(n.step.Follows) == 0 || c.awaitsValues(n.service) || slices.ContainsFunc(c.declaredDependencies(n), func(dependency *node) bool {
+		return dependency.service.Kind() == stack.Resource || dependency.step.Provide || dependency.late && n.service.Compose.DependsOn[dependency.service.Name].Restart
+	})
+}
+
+// asItIs is true of `start` and `restart`, which change a service only if what it consumes has changed.
+func (c *convergence) asItIs() bool { return c.request.Kind == Start || c.request.Kind == Restart }
+
+// bind waits for what a late step consumes, and plans it again with the values and addresses that there are now.
+func (c *convergence) bind(ctx context.Context, n *node) (*stack.Service, error) {
+	service, step := n.service, n.step
+	if c.consumesLate(n) {
+		var err error
+		if service, err = c.bindValues(ctx, n); err != nil {
+			return nil, err
+		}
+	}
+	return service, c.follow(n, step)
+}
+
+func (c *convergence) bindValues(ctx context.Context, n *node) (*stack.Service, error) {
+	name := n.service.Name
+	h, hindered := c.hindrance(n.service)
+	switch {
+	case !hindered, c.noStart:
+	case c.summonses[h.Stack] == nil && n.step.Action == plan.Keep && (!h.absent || c.asItIs()): // it runs as it should
+	case c.summonses[h.Stack] == nil && c.asItIs() && !h.Wait: // its last values will do
+	default:
+		if err := c.awaitUses(c.halted, n.service, n.task); err != nil {
+			return nil, err
+		}
+	}
+	values, err := c.newWiring(ctx, c.wanted).Supply(n.service, false)
+	if err != nil {
+		return nil, errors.New(err.Error()) // too late to be a fault of the input that changed nothing
+	}
+	service := n.service.WithSupplied(values)
+	if c.asItIs() && (service.Incomplete() || maps.Equal(values, n.service.Supplied)) {
+		return n.service, nil
+	}
+	if service.Incomplete() {
+		return service, nil
+	}
+	if service.Kind() == stack.Resource {
+		return service, c.bindResource(n, service)
+	}
+
+	input := plan.Input{Wanted: c.stackOf(map[string]*stack.Service{name: service}), Records: c.before, Options: c.options}
+	input.RemoveOrphans, input.Prepare = false, ""
+	restarts := false
+	for _, dependency := range c.declaredDependencies(n) {
+		if restarts = restarts || dependency.late; dependency.step.Bounces {
+			input.Bounced = append(input.Bounced, dependency.service.Name)
+		}
+	}
+	if maps.Equal(values, n.service.Supplied) && !restarts {
+		return n.service, nil
+	}
+	p, err := c.planUp(ctx, input, input.Wanted)
+	if err != nil {
+		return nil, err
+	}
+	n.replan(p.All()[0])
+	record := intend(c.before[name], service, n.step, c.view.Replicas(name), c.options)
+	record.Held = record.Pending && n.held
+	return service, c.writeIntent(func(w *writer) { w.putRecord(name, record) })
+}
+
+// bindResource runs a provider for what it consumes only if that has really changed.
+func (c *convergence) bindResource(n *node, service *stack.Service) error {
+	switch anew := c.consumesAnew(service, c.request) && !c.noStart; {
+	case anew && !n.step.Provide:
+		n.replan(plan.Step{Service: service.Name, Action: consumedChange.Action, Reason: consumedChange.Reason, Provide: true})
+	case !anew && n.step.Reason == consumedChange.Reason:
+		n.replan(plan.Step{Service: service.Name, Action: plan.Keep})
+	}
+	return c.write(func(w *writer) { w.changeRecord(service.Name, func(r *stack.Record) { r.Spec = service }) })
+}
+
+func (n *node) replan(step plan.Step) {
+	step.Follows, step.KeepsAddress, step.Alongside = n.step.Follows, n.step.KeepsAddress, n.step.Alongside
+	n.recorded, n.step = n.recorded || n.step.Action != plan.Keep, step
+	n.task.change(func(state *stack.Task) { state.Step = describeStep(step) })
+}
+
+// hold leaves a step for later. It is no failure of the service, and stops none but its dependents.
+func (c *convergence) hold(n *node, held *heldError) {
+	n.task.say(stack.OutcomeFailed, held.Error())
+	c.failuresMu.Lock()
+	defer c.failuresMu.Unlock()
+	c.waiting = append(c.waiting, &stack.Failure{Service: n.service.Name, Reason: held.Error()})
+}
+
+func unprovided(service *stack.Service) error {
+	var variables []string
+	for _, key := range slices.Sorted(maps.Keys(service.Supplied)) {
+		if service.Supplied[key] == stack.Later {
+			variables = append(variables, key)
+		}
+	}
+	return &stack.Failure{Reason: "no value is known for " + text.List(variables) + ", since what supplies it has not been started", Next: "tutti up"}
+}
+
+// awaitUses waits until nothing in another stack hinders a consumer. While that stack is at work on the very
+// service, its own deadlines stand in for the default one.
+func (op *operation) awaitUses(ctx context.Context, consumer *stack.Service, t *task) error {
+	began, limit := time.Now(), cmp.Or(op.request.WaitTimeout, consumer.Tutti.ReadyTimeout)
+	for {
+		stirred := op.engine.stirred.Wait()
+		h, hindered := op.hindrance(consumer)
+		if !hindered {
+			return nil
+		}
+		other, allowed := op.neighbour(h.Stack), cmp.Or(limit, stack.DefaultDeadline)
+		atWork := other.converging() != nil && other.record(h.Service).Spec != nil
+		var summoned <-chan struct{}
+		if s := op.summonses[h.Stack]; s != nil && !isClosed(s.done) {
+			summoned, atWork = s.done, atWork || other.converging() == nil || other.snapshot().Down
+		} else if s != nil && s.err != nil && !atWork {
+			allowed = 0
+		}
+		if atWork {
+			allowed = cmp.Or(limit, stack.LongDeadline)
+		} else if h.State == stack.Failed {
+			allowed = 0
+		}
+		left := allowed - time.Since(began)
+		if left <= 0 {
+			return &heldError{h}
+		}
+		if t.wait("waiting for " + h.String()); h.State == stack.Starting {
+			left = min(left, stack.SettleTime) // one with no check comes up by time alone
+		}
+		select {
+		case <-stirred:
+		case <-summoned:
+		case <-time.After(left):
+		case <-ctx.Done():
+			return errHalted
+		}
+	}
+}

@@ -1,0 +1,254 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// neighbour returns another stack, which need not exist.
+func (r *runner) neighbour(name string) *runner {
+	other := r.engine.runner(Ref{Name: name, Connection: r.nearby.Load()})
+	other.nearby.CompareAndSwap(nil, r.nearby.Load())
+	if err := other.open(nil); err != nil {
+		slog.Warn("cannot open a stack", "stack", name, "error", err)
+	}
+	return other
+}
+
+// usesOf lists what some services need of other stacks, shared servers included.
+func (e *Engine) usesOf(specs ...*stack.Service) []stack.Use {
+	var uses []stack.Use
+	for _, spec := range specs {
+		if spec == nil {
+			continue
+		}
+		for _, alias := range slices.Sorted(maps.Keys(spec.Uses)) {
+			uses = append(uses, spec.Uses[alias])
+		}
+		if server := e.serverName(spec); server != "" {
+			uses = append(uses, stack.Use{Stack: server, Service: spec.Provider.Type})
+		}
+	}
+	return uses
+}
+
+// usesFor lists what a request needs of other stacks while it is carried out.
+func (r *runner) usesFor(request Request) []stack.Use {
+	wanted := stack.Value(request.Stack)
+	uses := append(r.engine.usesOf(slices.Collect(maps.Values(wanted.Services))...), wanted.Requires...)
+	uses = append(uses, r.formerServers(wanted)...)
+	needs := request.Needs
+	switch request.Kind {
+	case Rollback:
+		if earlier, err := r.asAt(request.Revision); err == nil {
+			uses = append(earlier.Uses(), r.engine.usesOf(slices.Collect(maps.Values(earlier.Services))...)...)
+			needs = r.revivable(earlier.Uses())
+		}
+	case Start, Restart:
+		needs = r.revivable(r.standingUses())
+	}
+	for name := range needs {
+		uses = append(uses, stack.Use{Stack: name})
+	}
+	if request.Kind == Down && request.Volumes {
+		for _, p := range r.allProvisions() {
+			uses = append(uses, r.engine.usesOf(p.Spec)...)
+		}
+		if last, err := r.asAt(latest(r.allRevisions()).Number); err == nil && len(r.allProvisions()) > 0 {
+			for name := range r.revivable(last.Uses()) {
+				uses = append(uses, stack.Use{Stack: name})
+			}
+		}
+	}
+	return uses
+}
+
+// standingUses lists what the stack needs of others, whatever operation is running.
+func (r *runner) standingUses() []stack.Use {
+	guests := r.guests()
+	r.mu.Lock()
+	header, specs := r.header, dependingOnOthers(r.records)
+	r.mu.Unlock()
+	if header.Down {
+		return nil
+	}
+	return append(r.engine.usesOf(append(guests, specs...)...), header.Requires...)
+}
+
+// dependingOnOthers picks the services that may need another stack.
+func dependingOnOthers(records map[string]stack.Record) (specs []*stack.Service) {
+	for _, record := range records {
+		if len(record.Spec.Uses) > 0 || record.Spec.Provider != nil {
+			specs = append(specs, record.Spec)
+		}
+	}
+	return specs
+}
+
+// uses lists all that the stack needs of others now.
+func (r *runner) uses() []stack.Use {
+	r.mu.Lock()
+	current := r.current
+	r.mu.Unlock()
+	// In this order, a need that passes from the operation to the records is seen in one of them.
+	var uses []stack.Use
+	switch {
+	case current == nil:
+	case !isClosed(current.converged):
+		uses = slices.Concat(current.borrowed, current.former)
+	case current.kind != string(Down):
+		uses = slices.Clone(current.borrowed)
+	}
+	return append(uses, r.standingUses()...)
+}
+
+// lookAround makes sure that the stacks behind some uses have been listed, and returns them with all that they use.
+func (r *runner) lookAround(ctx context.Context, uses []stack.Use) []*runner {
+	var found []*runner
+	for queue := slices.Clone(uses); len(queue) > 0; queue = queue[1:] {
+		other := r.neighbour(queue[0].Stack)
+		if other == r || slices.Contains(found, other) {
+			continue
+		}
+		if found = append(found, other); !other.snapshot().Down && !other.isObserved() {
+			_ = other.observe(ctx, nil) // its services then count as unknown
+		}
+		queue = append(queue, other.uses()...)
+	}
+	return found
+}
+
+func (r *runner) isObserved() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.observedAll
+}
+
+// verdict judges one service by itself, without asking what it waits for, so that rings of stacks end.
+func (r *runner) verdict(service string) stack.Verdict {
+	record, replicas, now := r.record(service), r.view.Replicas(service), time.Now()
+	switch {
+	case record.Spec == nil || r.snapshot().Down:
+		return stack.Verdict{State: stack.Stopped, Reason: "it is not up"}
+	case !r.isObserved() && len(replicas) == 0:
+		return stack.Verdict{State: stack.Unknown}
+	}
+	return r.withServer(record.Spec, r.judge(record, replicas, nil, now))
+}
+
+// withServer lets a shared resource be no better than its server.
+func (r *runner) withServer(spec *stack.Service, own stack.Verdict) stack.Verdict {
+	server, wanted := r.sharedServer(spec)
+	if server == nil || !own.State.OK() {
+		return own
+	}
+	verdict := server.verdict(spec.Provider.Type)
+	if !verdict.State.OK() {
+		verdict.Reason = "its shared server " + wanted.Name + " is " + verdict.Describe()
+	}
+	return verdict
+}
+
+// hindrance is another stack's service that a consumer cannot go on without.
+type hindrance struct {
+	stack.Use
+	stack.Verdict
+	absent bool
+}
+
+func (h hindrance) String() string {
+	switch {
+	case h.absent:
+		return h.Use.String() + ", which is not up"
+	case h.State == stack.Failed:
+		return h.Use.String() + ", which failed: " + h.Reason
+	}
+	return h.Use.String() + ", which is " + string(h.State)
+}
+
+// hindrance finds the first, if there is any.
+func (r *runner) hindrance(consumer *stack.Service) (hindrance, bool) {
+	for _, alias := range slices.Sorted(maps.Keys(consumer.Uses)) {
+		use := consumer.Uses[alias]
+		other := r.neighbour(use.Stack)
+		spec := other.offered(use.Service)
+		h := hindrance{Use: use, Verdict: other.verdict(use.Service), absent: spec == nil}
+		// A resource's outputs imply its readiness, here as within a stack.
+		if h.absent || (use.Wait || spec.Provider != nil) && !h.State.OK() && !h.State.Up() {
+			return h, true
+		}
+	}
+	return hindrance{}, false
+}
+
+// checkUses refuses services that a running stack does not have, and stacks that would wait for each other.
+func (r *runner) checkUses(request Request) error {
+	own := request.Stack
+	for _, use := range own.Uses() {
+		header := r.neighbour(use.Stack).snapshot()
+		if use.Service != "" && !header.Down && !slices.Contains(header.Defined, use.Service) {
+			return stack.Invalidf("x-tutti.uses: the stack %s has no service %q%s", use.Stack, use.Service, text.Suggest(use.Service, header.Defined))
+		}
+	}
+	awaited := func(name string) (names []string) {
+		uses := own.Uses()
+		if name != own.Name {
+			other := r.neighbour(name)
+			if uses = other.standingUses(); other.snapshot().Down && request.Needs[name].Stack != nil {
+				uses = request.Needs[name].Stack.Uses()
+			}
+		}
+		for _, use := range uses {
+			if use.Wait {
+				names = append(names, use.Stack)
+			}
+		}
+		return names
+	}
+	roots := append([]string{own.Name}, slices.Sorted(maps.Keys(request.Needs))...)
+	if _, ring := stack.Order(append(roots, slices.Sorted(maps.Keys(stack.Reach(roots, awaited)))...), awaited); ring != nil {
+		return stack.Invalidf("these stacks wait for each other in a ring: %s; remove one `wait: true`", strings.Join(ring, " -> "))
+	}
+	return nil
+}
+
+// addWiring adds to a service's status what lies outside its own instances.
+func (r *runner) addWiring(s *ServiceStatus, wiring func() *wiring) {
+	spec := s.record.Spec
+	s.Resource, s.Detours = stack.Value(spec.Provider).Type, stack.Value(s.record.Intercept).Detours
+	if s.Kind == stack.Resource {
+		s.Verdict, s.Endpoints = r.withServer(spec, s.Verdict), r.offer(spec).Addresses
+	}
+	if _, providing := r.providing.Load(s.Name); providing {
+		s.Verdict, s.WaitingFor = stack.Verdict{State: stack.Starting, Reason: "it is being provided"}, nil
+	}
+	switch h, hindered := r.hindrance(spec); {
+	case !hindered:
+	case s.State == stack.Waiting && len(s.WaitingFor) == 0:
+		s.Reason, s.awaited = "waiting for "+h.String(), h
+	case s.State.Up() && s.State.OK():
+		s.Reason = "it uses " + h.String()
+	}
+	if (len(spec.Uses) > 0 || s.Kind == stack.Resource && len(spec.Supplied) > 0) && s.State.Up() {
+		values, err := wiring().Supply(spec, false)
+		if now := spec.WithSupplied(values); err == nil && !now.Incomplete() && r.consumesAnew(now, Request{Kind: Up}) {
+			s.Reason = "what it consumes has changed; `tutti up` runs its provider again"
+		}
+		if _, broken := errors.AsType[*stack.InputError](err); broken {
+			s.Verdict, s.unwired = stack.Verdict{State: stack.Unhealthy, Reason: "it runs with values that no longer resolve: " + err.Error()}, true
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(spec.Uses)) {
+		if problem := r.target.Impaired(name); problem != "" && s.State.Up() && !spec.OnHost() {
+			s.Verdict = stack.Verdict{State: stack.Unhealthy, Reason: "it uses " + name + ": " + problem}
+		}
+	}
+}

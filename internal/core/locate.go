@@ -1,0 +1,73 @@
+package core
+
+import (
+	"slices"
+	"strings"
+
+	"tutti/internal/host/proc"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// ErrNoStack means that no stored stack has the name or id.
+var ErrNoStack = stack.Invalidf("there is no such stack")
+
+// OnThisMachine follows the name of a stack whose id is just its name, to mean that one and no namesake.
+const OnThisMachine = "@local"
+
+// Locate finds a stored stack for a caller who has no file. A name means the stack of that name that is up, this
+// machine's first. For a change it never passes over this machine's, since the name is also that one's id. env stands
+// in for a command's, if no command has brought its own.
+func (e *Engine) Locate(nameOrID string, env proc.Env, forChange bool) (Ref, error) {
+	id := strings.TrimSuffix(nameOrID, OnThisMachine)
+	named := slices.DeleteFunc(e.all(), func(r *runner) bool { return !r.isStored() || r.id != id && r.snapshot().Name != nameOrID })
+	if len(named) == 0 {
+		return Ref{}, ErrNoStack
+	}
+	up := slices.DeleteFunc(slices.Clone(named), func(r *runner) bool { return !r.present() })
+	switch own := named[0].id == id; { // they are sorted by id
+	case len(named) == 1, own && (named[0].present() || len(up) == 0):
+		return named[0].ref(env), nil
+	case len(up) == 1 && (!own || !forChange):
+		return up[0].ref(env), nil
+	}
+	var ids []string
+	for _, r := range named {
+		if ids = append(ids, r.id); r.id == id {
+			ids[0] += OnThisMachine
+		}
+	}
+	return Ref{}, stack.Invalidf("several stacks are named %s; use one of %s", nameOrID, text.List(ids))
+}
+
+// Present finds every stack that is up.
+func (e *Engine) Present(env proc.Env) (refs []Ref) {
+	for _, r := range e.all() {
+		if r.present() {
+			refs = append(refs, r.ref(env))
+		}
+	}
+	return refs
+}
+
+// present leaves out a stack on a cluster that its name and target no longer mean.
+func (r *runner) present() bool {
+	header := r.snapshot()
+	return !header.Down && (header.Bound || !r.onCluster())
+}
+
+func (r *runner) ref(env proc.Env) Ref {
+	header := r.snapshot()
+	ref := Ref{Name: header.Name, ID: r.id, Connection: header.Connection, Env: env}
+	if at := r.reached.Load(); at != nil {
+		if ref.Cluster = new(at.Cluster); !at.env.IsRemnant() {
+			ref.Env = at.env
+		} else {
+			r.reached.CompareAndSwap(at, &access{at.Cluster, fallbackEnv(env, at.env)})
+		}
+	}
+	return ref
+}
+
+// IDOf returns the id that a command's stack has, or will have.
+func (e *Engine) IDOf(ref Ref) string { return e.runner(ref).id }

@@ -1,0 +1,45 @@
+package core
+
+import (
+	"slices"
+	"testing"
+
+	"tutti/internal/host/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+func bareEngine() *Engine { return &Engine{runners: map[string]*runner{}} }
+
+func TestAShellTakesThePlaceOfAStoredEnvironment(t *testing.T) {
+	shell := proc.Env{"PATH=/bin", "HOME=/home/user", "LANG=C", "AWS_PROFILE=work", "KUBECONFIG=k"}
+	for _, stored := range []proc.Env{nil, shell.Storable(), shell.StorableForClusters()} {
+		r := bareEngine().runner(Ref{Name: "shop", Cluster: &target.Cluster{}, Env: stored})
+		if got := r.ref(shell).Env; !stored.IsRemnant() || !slices.Equal(got, shell) {
+			t.Errorf("after %q, the cluster is reached with %q", stored, got)
+		}
+		if got := r.ref(stored).Env; !slices.Equal(got, shell) {
+			t.Errorf("the shell's environment gave way to %q", got)
+		}
+	}
+}
+
+func TestWhoseABucketIs(t *testing.T) {
+	e, files := bareEngine(), &stack.Service{Name: "files"}
+	onEngine := func(host string) *runner {
+		r := e.runner(Ref{Name: "shop", Connection: &target.Connection{Host: host}})
+		r.host, r.header.Down = host, false
+		return r
+	}
+	first, second := onEngine("unix:///one").bucketOwner(files), onEngine("unix:///two").bucketOwner(files)
+	if first.Place != "local" || second.Place != "local" || second.Person == "" || second.Person == first.Person {
+		t.Errorf("namesakes on two engines are %+v and %+v", first, second)
+	}
+	onCluster := func(namespace string, route stack.Route) string {
+		return e.runner(Ref{Name: "shop", Cluster: &target.Cluster{Server: "https://a", Namespace: namespace, Route: route}}).bucketOwner(files).Place
+	}
+	direct, throughGit, other := onCluster("shop", stack.Route{}), onCluster("shop", stack.Route{Repo: "r", Path: "apps"}), onCluster("other", stack.Route{})
+	if direct != throughGit || direct == other || direct == first.Place {
+		t.Errorf("a namespace is %s, through Git %s, and another %s", direct, throughGit, other)
+	}
+}

@@ -1,0 +1,218 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"tutti/internal/host/proc"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// Picture is all that there is to show of a stack at one moment.
+type Picture struct {
+	Outline  Outline
+	Services []LinkedService
+	Why      stack.Diagnosis
+	// Operations are the last few, newest first, without their tasks.
+	Operations []stack.Operation
+}
+
+// Outline is a stack as a whole.
+type Outline struct {
+	Summary
+	// Down is set after `down`, and HasData if that left data behind.
+	Down    bool `json:"down,omitempty"`
+	HasData bool `json:"has_data,omitempty"`
+	// Unseen is set until its target has been asked, and Problem says why that cannot be.
+	Unseen  bool   `json:"unseen,omitempty"`
+	Problem string `json:"problem,omitempty"`
+	// App is the one that it was installed from, as CATALOG/NAME.
+	App string `json:"app,omitempty"`
+	// Requires names the stacks that it needs as a whole.
+	Requires []string `json:"requires,omitempty"`
+}
+
+// LinkedService is a service with what it needs, and where it is reached.
+type LinkedService struct {
+	ServiceStatus
+	Links     []Link   `json:"links,omitempty"`
+	Addresses []string `json:"addresses,omitempty"`
+	// Recorded is set if its HTTP traffic passes the gateway.
+	Recorded bool `json:"recorded,omitempty"`
+}
+
+// Link is a service's need of another.
+type Link struct {
+	// Stack is set for a service of another one.
+	Stack   string `json:"stack,omitempty"`
+	Service string `json:"service"`
+	// Waits is set on a dependency. A reference alone implies no order.
+	Waits bool `json:"waits,omitempty"`
+}
+
+// WatchAll shows each stored stack now and after each of its changes, until ctx ends. It calls begun once every stack
+// that there is has been shown. Each stack has its own goroutine, so one whose target hangs holds up no other.
+func (e *Engine) WatchAll(ctx context.Context, env proc.Env, show func(Picture), begun func()) {
+	var watchers, first sync.WaitGroup
+	defer watchers.Wait()
+	for watched, begin := map[*runner]bool{}, sync.OnceFunc(begun); ctx.Err() == nil; {
+		stirred := e.stirred.Wait()
+		for _, r := range e.all() {
+			if !watched[r] && r.isStored() {
+				watched[r] = true
+				first.Add(1)
+				shown := sync.OnceFunc(first.Done)
+				watchers.Go(func() { r.keepShowing(ctx, env, func(p Picture) { show(p); shown() }) })
+			}
+		}
+		first.Wait()
+		begin()
+		select {
+		case <-stirred:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// askAgain is how often a target that does not answer is asked, while someone watches.
+const askAgain = 5 * time.Second
+
+func (r *runner) keepShowing(ctx context.Context, env proc.Env, show func(Picture)) {
+	var (
+		asking  sync.WaitGroup
+		answer  chan error
+		asked   time.Time
+		problem error
+		why     cachedDiagnosis
+	)
+	defer asking.Wait()
+	for {
+		observed, changed := r.view.Changed(), r.changed.Wait()
+		var stirred <-chan struct{}
+		if len(r.uses()) > 0 {
+			stirred = r.engine.stirred.Wait()
+		}
+		var again <-chan time.Time
+		if seen := r.isObserved(); seen {
+			problem = nil
+		} else if r.present() && answer == nil && time.Since(asked) >= askAgain {
+			result := make(chan error, 1)
+			answer, asked = result, time.Now()
+			asking.Go(func() {
+				_, err := r.engine.observed(ctx, r.ref(env))
+				result <- err
+			})
+		} else if r.present() && answer == nil {
+			again = time.After(askAgain - time.Since(asked))
+		}
+		picture, status := r.picture(problem, answer != nil)
+		// A diagnosis reads logs, which a change of state does not wait for.
+		if picture.Why = why.Diagnosis; why.outdated(status) {
+			picture.Why.Causes = slices.DeleteFunc(slices.Clone(why.Causes), func(c stack.Cause) bool { return !slices.Contains(why.troubled, c.Service) })
+			show(picture)
+			why.Diagnosis = r.diagnose(ctx, status, why.troubled, nil)
+			picture.Why = why.Diagnosis
+		}
+		show(picture)
+		rested := time.After(min(20*time.Millisecond+time.Duration(len(status.Services))*time.Millisecond/2, 120*time.Millisecond))
+		select {
+		case problem = <-answer:
+			answer = nil
+		case <-observed:
+		case <-changed:
+		case <-stirred:
+		case <-again:
+		case <-status.settled():
+		case <-ctx.Done():
+			return
+		}
+		<-rested
+	}
+}
+
+// picture has no diagnosis yet. asking is set while the target is being asked for the first time, or again.
+func (r *runner) picture(problem error, asking bool) (Picture, Status) {
+	header := r.snapshot()
+	status := Status{Stack: header.Name, ID: r.id, Target: header.Target, Engine: r.engineHost(), Cluster: header.Cluster, Triton: stack.Value(header.Connection).Triton, Dir: header.Dir, Files: header.Files}
+	r.mu.Lock()
+	unseen, unreachable := !r.observedAll && r.unreachable == nil, r.unreachable
+	r.mu.Unlock()
+	if !unseen && r.present() {
+		status = r.status(false)
+	}
+	p := Picture{Outline: Outline{Summary: status.summary(), Down: !r.present(), HasData: header.Down && header.HasData}}
+	if unreachable != nil {
+		problem = unreachable
+	}
+	if p.Outline.Unseen = unseen && asking && problem == nil; problem != nil && r.present() {
+		p.Outline.Problem = problem.Error()
+	}
+	if header.App != nil {
+		p.Outline.App = header.App.FullName()
+	}
+	for _, use := range header.Requires {
+		p.Outline.Requires = append(p.Outline.Requires, use.Stack)
+	}
+	for _, service := range status.Services {
+		p.Services = append(p.Services, r.linked(service, status.Engine))
+	}
+	shown := 10
+	if !r.present() { // stacks that are long gone would otherwise weigh on every page
+		shown = 1
+	}
+	p.Operations, _ = r.lastOperations(shown) // a store that cannot be read is each command's to report
+	return p, status
+}
+
+func (r *runner) linked(service ServiceStatus, engineHost string) LinkedService {
+	linked, spec := LinkedService{ServiceStatus: service, Addresses: service.Reachable(engineHost)}, service.record.Spec
+	if spec == nil {
+		return linked
+	}
+	for _, name := range spec.Dependencies() {
+		linked.Links = append(linked.Links, Link{Service: name, Waits: true})
+	}
+	for _, name := range spec.Referred() {
+		_, alias := spec.Uses[name]
+		if _, depends := spec.Compose.DependsOn[name]; !alias && !depends && name != spec.Name {
+			linked.Links = append(linked.Links, Link{Service: name})
+		}
+	}
+	for _, use := range r.engine.usesOf(spec) {
+		linked.Links = append(linked.Links, Link{Stack: use.Stack, Service: use.Service, Waits: use.Wait || spec.Provider != nil})
+	}
+	_, records := r.target.(target.TrafficSource)
+	_, unrecorded := spec.UnrecordedTraffic()
+	linked.Recorded = records && unrecorded == nil
+	return linked
+}
+
+// cachedDiagnosis lasts until something else is wrong.
+type cachedDiagnosis struct {
+	stack.Diagnosis
+	troubled []string
+	symptoms string
+}
+
+// outdated takes note of what is wrong now. What an operation is merely on its way through is not wrong.
+func (c *cachedDiagnosis) outdated(status Status) bool {
+	var symptoms strings.Builder
+	c.troubled = nil
+	for _, s := range status.Services {
+		if s.troubled() && (status.Operation == "" || s.State.Broken()) {
+			c.troubled = append(c.troubled, s.Name)
+			fmt.Fprintln(&symptoms, s.Name, s.Verdict, s.WaitingFor, s.record.Failure)
+			for _, instance := range s.Instances {
+				fmt.Fprintln(&symptoms, instance.ID, instance.Verdict, instance.Restarts)
+			}
+		}
+	}
+	before := c.symptoms
+	c.symptoms = symptoms.String()
+	return c.symptoms != before
+}

@@ -1,0 +1,219 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"tutti/internal/plan"
+	"tutti/internal/resource"
+	"tutti/internal/secret"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// dueProviders returns the steps of the wanted resources that have work to do for a request.
+func (r *runner) dueProviders(wanted *stack.Stack, request Request) map[string]plan.Step {
+	due := map[string]plan.Step{}
+	for name, spec := range wanted.Services {
+		if !spec.IsProvided() {
+			continue
+		}
+		p, record := r.provisionOf(spec), r.record(name)
+		step := func(action plan.Action, reason string) { due[name] = plan.Step{Action: action, Reason: reason} }
+		switch server, _ := r.sharedServer(spec); {
+		case server != nil && p.Admitted == "":
+			step(plan.Create, "it gets a database of its own on the shared server "+server.snapshot().Name)
+		case server != nil:
+			if server.serving(spec.Provider.Type).ID != p.Admitted {
+				step(plan.Start, "its shared server is not running, or has been replaced")
+			}
+		case request.Kind == Rollback, request.Kind == Down:
+		case p.Result == nil:
+			step(plan.Create, "its provider "+spec.Provider.Type+" has not provided it yet")
+		case p.Done == "":
+			step(plan.Run, "its provider's last run did not succeed")
+		case p.Done != spec.Digest():
+			step(plan.Update, "its options or its provider changed")
+		case slices.Contains(request.Services, name) && slices.Contains(request.Plan.Recreate, name):
+			step(plan.Run, "its provider runs again on request")
+		case spec.IsCloudBucket() && request.Kind == Up && (record.Digest != spec.Digest() || record.Pending):
+			step(plan.Start, "its bucket may have gone while it was not in use")
+		case spec.Provider.Kind == stack.Plugin && (request.Kind == Up || record.Idle || record.Pending):
+			step(plan.Run, "a provider of Compose's protocol runs every time")
+		}
+	}
+	return due
+}
+
+// consumesAnew reports whether a declared provider would now be given other values than at its last run. Only an
+// `up` runs it for that, so that no change can travel round a ring of stacks for ever.
+func (r *runner) consumesAnew(spec *stack.Service, request Request) bool {
+	last := r.provisionOf(spec).Spec
+	return request.Kind == Up && stack.Value(spec.Provider).Kind == stack.Declared && last != nil && !maps.Equal(spec.Supplied, last.Supplied)
+}
+
+var consumedChange = plan.Step{Action: plan.Update, Reason: "what it consumes changes, so its provider runs again"}
+
+// serving returns a service's instance that is up, or the zero value.
+func (r *runner) serving(service string) stack.Instance {
+	for _, instance := range r.view.Replicas(service) {
+		if instance.Judge(time.Now()).State.Up() {
+			return instance
+		}
+	}
+	return stack.Instance{}
+}
+
+// strandedData names the resources whose data no service is going to have any more.
+func (r *runner) strandedData(wanted *stack.Stack) []stack.Notice {
+	var notices []stack.Notice
+	for _, p := range r.allProvisions() {
+		name, key := p.Spec.Name, r.engine.provisionKey(p.Spec)
+		what := fmt.Sprintf("what it has as a %s resource", p.Spec.Provider.Type)
+		if p.Server != "" {
+			what += " on " + p.Server
+		} else if p.Site != nil {
+			what = "its " + p.Site.Name()
+		}
+		switch now := wanted.Services[name]; {
+		case !p.Begun, p.Server != "" && stack.Value(stack.Value(now).Provider).Unshared, slices.Contains(wanted.Unselected, name), namesBucket(wanted, p.Site):
+		case now == nil:
+			notices = append(notices, stack.Notice{Service: name, Message: "it is no longer in the file; " + what + " is kept until `tutti down -v --remove-orphans`"})
+		case r.engine.provisionKey(now) != key && !r.provisionOf(now).Begun:
+			notices = append(notices, stack.Notice{Service: name, Message: what + " is not moved; that is kept until `tutti down -v`"})
+		}
+	}
+	return notices
+}
+
+// provide makes a resource that has no container of its own.
+func (op *operation) provide(ctx context.Context, spec *stack.Service, t *task) error {
+	op.providing.Store(spec.Name, true)
+	defer op.providing.Delete(spec.Name)
+	if spec.IsCloudBucket() {
+		return op.provideBucket(ctx, spec, t)
+	}
+	if err := op.changeProvision(spec, func(p *provision) { p.Spec, p.Begun, p.Done = spec, true, "" }); err != nil {
+		return err
+	}
+	if err := op.persist(ctx); err != nil {
+		return err
+	}
+	if spec.Provider.Shared {
+		server, instance, err := op.summonServer(ctx, spec, t)
+		if err != nil {
+			return err
+		}
+		t.progress("making its database")
+		account := stack.Value(op.provisionOf(spec).Account)
+		if err := server.administer(ctx, instance, account, account.Admit(spec.Provider.Type)); err != nil {
+			return err
+		}
+		return op.changeProvision(spec, func(p *provision) { p.Admitted = instance.ID })
+	}
+	result, err := op.callProvider(ctx, resource.Up, spec, t)
+	if err != nil {
+		return err
+	}
+	return op.changeProvision(spec, func(p *provision) { p.Result, p.Done = &result, spec.Digest() })
+}
+
+func (op *operation) summonServer(ctx context.Context, spec *stack.Service, t *task) (*runner, stack.Instance, error) {
+	server, wanted := op.sharedServer(spec)
+	err := op.summon(ctx, server, Need{Stack: wanted, movable: true}, errand{services: []string{spec.Provider.Type}}, t)
+	if failed, ok := errors.AsType[*summonError](err); ok && len(failed.causes) > 0 {
+		failure := failed.causes[0].Failure
+		failure.Reason, failure.Instance = "its shared server "+wanted.Name+" failed: "+failure.Reason, ""
+		err = &failure
+	}
+	instance := server.serving(spec.Provider.Type)
+	if err == nil && instance.ID == "" {
+		err = fmt.Errorf("its shared server %s has stopped", wanted.Name)
+	}
+	return server, instance, err
+}
+
+// administer runs a script that holds a tenant's password in its shared server.
+func (r *runner) administer(ctx context.Context, server stack.Instance, account resource.Account, script resource.Script) error {
+	err := r.runScript(ctx, server, script, nil)
+	if failure, ok := errors.AsType[*stack.Failure](err); ok {
+		for i, line := range failure.Lines {
+			failure.Lines[i] = secret.Values{}.Add(account.Password).Hide(line)
+		}
+	}
+	return err
+}
+
+// callProvider runs a provider once. Its log stays with the task, and with the resource for `logs`.
+func (op *operation) callProvider(ctx context.Context, action resource.Action, spec *stack.Service, t *task) (result resource.Result, err error) {
+	env := op.inheritable(op.request, fallbackEnv(op.request.Env, op.snapshot().Env))
+	if spec.Provider.Kind == stack.Plugin {
+		env = op.request.FileEnv.With(env...)
+	}
+	journal := resource.NewJournal(spec, env, t.progress)
+	journal.Learn(spec.Provider, stack.Value(op.provisionOf(spec).Result).Outputs)
+	call := resource.Call{Action: action, Project: op.snapshot().Project, Service: spec, Journal: journal, StateDir: op.engine.home.Stack(op.runner.id)}
+	t.progress("running its provider " + spec.Provider.Type)
+	if spec.Provider.Kind == stack.Plugin {
+		result, err = call.Plugin(ctx, env.With(spec.Variables().ToMapping().Values()...))
+	} else {
+		result, err = call.Declared(ctx, func(ctx context.Context, in io.Reader, out, errOut io.Writer) (int, error) {
+			oneOff := target.OneOff{Project: call.Project, Service: op.providerTask(spec), Name: call.Project.Join(spec.Name, "provider"), Env: env}
+			return op.target.RunTask(ctx, oneOff, target.Streams{In: in, Out: out, Err: errOut}, t.reporter().Warn)
+		})
+	}
+
+	// A line may have been shown before the result revealed that it holds a credential.
+	log := journal.Close()
+	t.change(func(state *stack.Task) {
+		for i, line := range state.Log {
+			state.Log[i] = journal.Hide(line)
+		}
+		state.Detail = journal.Hide(state.Detail)
+	})
+	stored := op.changeProvision(spec, func(p *provision) { p.Log, p.At = log, time.Now() })
+	if err != nil && ctx.Err() == nil {
+		const shown = 12
+		err = &stack.Failure{Reason: err.Error(), Lines: log[max(0, len(log)-shown):], Next: "mend the provider, then run `tutti " + op.kind + "` again"}
+	}
+	return result, cmp.Or(err, stored)
+}
+
+// providerTask describes a declared provider's run as a service.
+func (op *operation) providerTask(spec *stack.Service) *stack.Service {
+	task, header := *spec, op.snapshot()
+	task.Provider, task.Compose.Provider, task.Compose.DependsOn = nil, nil, nil
+	if spec.Image == "" {
+		task.Tutti.Process = &stack.HostCommand{Command: spec.Provider.Command, WorkingDir: header.Dir}
+		return &task
+	}
+	task.Compose.Image, task.Compose.Command, task.Compose.StdinOpen = spec.Image, spec.Provider.Command, true
+	if header.Down { // its networks are gone
+		task.Networks, task.Compose.Networks, task.Compose.NetworkMode = nil, nil, "bridge"
+	}
+	return &task
+}
+
+// providerLogs returns the logs of the last runs of the selected resources' providers.
+func (r *runner) providerLogs(query LogQuery) []stack.LogLine {
+	var lines []stack.LogLine
+	for _, p := range r.allProvisions() {
+		name, log := p.Spec.Name, p.Log
+		if len(query.Services) > 0 && !slices.Contains(query.Services, name) || p.At.Before(query.Since) || !query.Until.IsZero() && p.At.After(query.Until) {
+			continue
+		}
+		if query.Tail != nil {
+			log = log[max(0, len(log)-*query.Tail):]
+		}
+		for _, line := range log {
+			lines = append(lines, stack.LogLine{Service: name, Instance: r.snapshot().Join(name, "provider"), Time: p.At, Data: []byte(line + "\n")})
+		}
+	}
+	return lines
+}

@@ -1,0 +1,118 @@
+package core
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"tutti/internal/core/store"
+	"tutti/internal/resource"
+	"tutti/internal/resource/cloud"
+	"tutti/internal/stack"
+)
+
+const provisionPrefix = store.ProvisionPrefix
+
+// provision is what is remembered of a resource for as long as its data may exist, which is past `down`.
+type provision struct {
+	// Spec is the one that it was last provided with.
+	Spec *stack.Service `json:"spec"`
+	// Begun is set before anything is made, so that `down -v` also undoes a run that failed half way.
+	Begun bool `json:"begun,omitempty"`
+
+	// Result is the last that the provider gave, and Done the digest that it holds for.
+	Result *resource.Result `json:"result,omitempty"`
+	Done   string           `json:"done,omitempty"`
+	Log    []string         `json:"log,omitempty"`
+	At     time.Time        `json:"at,omitzero"`
+
+	// Account is a built-in resource's. Server names its shared server, and Admitted is the id of the
+	// instance that is known to accept it.
+	Account  *resource.Account `json:"account,omitempty"`
+	Server   string            `json:"server,omitempty"`
+	Admitted string            `json:"admitted,omitempty"`
+	// Major is the version of the server that last served the data, where that is known.
+	Major string `json:"major,omitempty"`
+	// Moved is set on a database of a shared Redis whose keys have been copied to a server of the stack's own.
+	Moved bool `json:"moved,omitempty"`
+
+	// Site is where a cloud's bucket is. It is stored before the bucket is made.
+	Site *cloud.Site `json:"site,omitempty"`
+}
+
+// serverName is empty for a service that is no shared resource.
+func (e *Engine) serverName(spec *stack.Service) string {
+	if !stack.Value(spec.Provider).Shared {
+		return ""
+	}
+	return resource.ServerName(string(e.home), spec.Provider)
+}
+
+// provisionKey differs wherever the data would be elsewhere, so that an edit never makes tutti forget any.
+func (e *Engine) provisionKey(spec *stack.Service) string {
+	if spec.Provider == nil {
+		return ""
+	}
+	key := path.Join(spec.Name, string(spec.Provider.Kind), spec.Provider.Type, e.serverName(spec))
+	if spec.IsCloudBucket() {
+		return path.Join(key, string(spec.Provider.Bucket.Where.Cloud), spec.Provider.Bucket.Name)
+	}
+	return key
+}
+
+func (r *runner) loadProvisions() (map[string]provision, error) {
+	stored, err := r.engine.store.Notes(r.id).Load(provisionPrefix)
+	provisions := make(map[string]provision, len(stored))
+	for key, data := range stored {
+		var p provision
+		if err := json.Unmarshal(data, &p); err != nil {
+			return nil, fmt.Errorf("the stored resource %s: %w", key, err)
+		}
+		provisions[key] = p
+	}
+	return provisions, err
+}
+
+func (r *runner) provisionOf(spec *stack.Service) provision {
+	key := r.engine.provisionKey(spec)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.provisions[key]
+}
+
+func (r *runner) allProvisions() []provision {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var all []provision
+	for _, key := range slices.Sorted(maps.Keys(r.provisions)) {
+		all = append(all, r.provisions[key])
+	}
+	return all
+}
+
+// changeProvision stores a change. Leaving it with no spec forgets the resource.
+func (r *runner) changeProvision(spec *stack.Service, change func(*provision)) (err error) {
+	r.writing.Lock()
+	defer r.writing.Unlock()
+	key, p, notes := r.engine.provisionKey(spec), r.provisionOf(spec), r.engine.store.Notes(r.id)
+	p.Spec, p.Server = cmp.Or(p.Spec, spec), r.engine.serverName(spec)
+	if change(&p); p.Spec == nil {
+		err = notes.Delete(provisionPrefix + key)
+	} else {
+		err = notes.Save(provisionPrefix+key, p)
+	}
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.provisions[key] = p; p.Spec == nil {
+		delete(r.provisions, key)
+	}
+	r.changed.Fire()
+	return nil
+}

@@ -1,0 +1,165 @@
+package core
+
+import (
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"tutti/internal/host/proc"
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// Kind is what an operation does.
+type Kind string
+
+// The kinds of operation, named after their commands.
+const (
+	Up        Kind = "up"
+	Scale     Kind = "scale"
+	Rollback  Kind = "rollback"
+	Start     Kind = "start"
+	Restart   Kind = "restart"
+	Stop      Kind = "stop"
+	Kill      Kind = "kill"
+	Remove    Kind = "rm"
+	Down      Kind = "down"
+	Import    Kind = "import"
+	Intercept Kind = "intercept"
+	// Release ends an interception, and Rewire hands services new values.
+	Release Kind = "release"
+	Rewire  Kind = "rewire"
+)
+
+// Request asks for an operation.
+type Request struct {
+	// ID is chosen by the client, so that asking again after a lost answer starts nothing new.
+	ID   string `json:"id"`
+	Kind Kind   `json:"kind"`
+	// Env is the caller's environment. BuildEnv adds the values of build secrets, and FileEnv the variables of
+	// .env, which Compose's providers get. None is ever stored.
+	Env      proc.Env `json:"env,omitempty"`
+	BuildEnv proc.Env `json:"build_env,omitempty"`
+	FileEnv  proc.Env `json:"file_env,omitempty"`
+	// Inherit gives new host processes what their relatives inherited, for a caller who is not in the project's shell.
+	Inherit bool `json:"inherit,omitempty"`
+	// Dir is the project folder that the stack's name was taken from. Unless Yes is set, it must be the stack's.
+	Dir string `json:"dir,omitempty"`
+	Yes bool   `json:"yes,omitempty"`
+
+	// Stack is what `up` wants. The other kinds take Services, of which none means all, and Index.
+	Stack    *stack.Stack `json:"stack,omitempty"`
+	Services []string     `json:"services,omitempty"`
+	Index    int          `json:"index,omitempty"`
+	// Profiles, if the caller has the file, are the active ones. Naming no service then leaves out the others'.
+	Profiles *[]string `json:"profiles,omitempty"`
+	NoDeps   bool      `json:"no_deps,omitempty"`
+
+	Plan              plan.Options `json:"plan,omitzero"`
+	Pull              string       `json:"pull,omitempty"`
+	Build             bool         `json:"build,omitempty"`
+	NoBuild           bool         `json:"no_build,omitempty"`
+	AutoPorts         bool         `json:"auto_ports,omitempty"`
+	RollbackOnFailure bool         `json:"rollback_on_failure,omitempty"`
+	IgnoreOrphans     bool         `json:"ignore_orphans,omitempty"`
+	// Wait also sees each new instance hold.
+	Wait        bool           `json:"wait,omitempty"`
+	WaitTimeout time.Duration  `json:"wait_timeout,omitempty"`
+	Grace       *time.Duration `json:"grace,omitempty"`
+
+	// Replicas is what `scale` wants, and Revision what `rollback` does; 0 means the last good one.
+	Replicas map[string]int `json:"replicas,omitempty"`
+	Revision int            `json:"revision,omitempty"`
+	Signal   string         `json:"signal,omitempty"`
+	// StopFirst lets `rm` remove instances that run.
+	StopFirst bool `json:"stop_first,omitempty"`
+	// Volumes removes anonymous volumes, and with `down` the named ones too, as far as scope allows.
+	Volumes bool `json:"volumes,omitempty"`
+	// File is the one that a `down` or an `rm` has at hand. FileGuessed is set where it was only found in the
+	// caller's folder, and so may be another project's.
+	File        *stack.Project `json:"file,omitempty"`
+	FileGuessed bool           `json:"file_guessed,omitempty"`
+	// Declared is what that file declares, or with none what the stack's own files do. The daemon fills it in
+	// where it is needed.
+	Declared *stack.Declarations `json:"declared,omitempty"`
+	// Confirmed is set where the user has agreed to a plan.
+	Confirmed *plan.Confirmed `json:"confirmed,omitempty"`
+	// Images is "local" or "all", for `down --rmi`.
+	Images string `json:"images,omitempty"`
+
+	// Needs holds the stacks that an `up` starts on demand, and Resources those of the file that `down` has.
+	// On a cluster, `down` has them in Stack.
+	Needs     map[string]Need           `json:"needs,omitempty"`
+	Resources map[string]*stack.Service `json:"resources,omitempty"`
+	// Token names the lease of an interception, and Ports are the ones that its user has chosen.
+	Token string         `json:"token,omitempty"`
+	Ports map[string]int `json:"ports,omitempty"`
+
+	// Cause is set where no command on this stack has asked. Such a request yields to any other operation.
+	Cause string `json:"cause,omitempty"`
+	// Heal is the reason for a repair that the engine asks of itself. It yields to any other operation, and does
+	// not wait for readiness.
+	Heal string `json:"heal,omitempty"`
+	// Connection is filled in by the engine, for finishing the operation after a kill.
+	Connection *target.Connection `json:"connection,omitempty"`
+}
+
+// Stacks lists the stacks that a request may bring up: its own, and then those that it needs.
+func (q Request) Stacks() (stacks []*stack.Stack) {
+	if q.Stack != nil {
+		stacks = append(stacks, q.Stack)
+	}
+	for _, name := range slices.Sorted(maps.Keys(q.Needs)) {
+		if need := q.Needs[name].Stack; need != nil {
+			stacks = append(stacks, need)
+		}
+	}
+	return stacks
+}
+
+// key is equal for requests that ask for the same thing.
+func (q Request) key() [sha256.Size]byte {
+	q = q.storable()
+	q.ID, q.Yes, q.Wait, q.Connection = "", false, false, nil
+	if app := stack.Value(q.Stack).App; app != nil {
+		q.Stack = new(*q.Stack)
+		q.Stack.App = app.Kept()
+	}
+	data, _ := json.Marshal(q) // it was decoded from JSON
+	return sha256.Sum256(data)
+}
+
+// storable leaves out the environments.
+func (q Request) storable() Request {
+	q.Env, q.BuildEnv, q.FileEnv, q.Needs = nil, nil, nil, maps.Clone(q.Needs)
+	for name, need := range q.Needs {
+		q.Needs[name] = Need{Stack: need.Stack}
+	}
+	return q
+}
+
+// yields reports whether a request waits for the running operation, instead of superseding it.
+func (q Request) yields() bool {
+	return q.Plan.Prepare != "" || q.Heal != "" || q.Cause != "" || q.Kind == Intercept || q.Kind == Release
+}
+
+// NewID makes one for a request.
+func NewID() string { return strings.ToLower(rand.Text()[:12]) }
+
+func (q Request) describe() string {
+	description := "tutti " + string(q.Kind)
+	for _, service := range q.Services[:min(len(q.Services), 3)] {
+		description += " " + service
+	}
+	return description
+}
+
+// leavesOut reports whether a request for all services passes one over, because its profile is off.
+func (q Request) leavesOut(record stack.Record) bool {
+	return len(q.Services) == 0 && q.Profiles != nil && record.Spec != nil && !record.Spec.Compose.HasProfile(*q.Profiles)
+}

@@ -1,0 +1,164 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"tutti/internal/core/store"
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+var rollbackOptions = plan.Options{Rollback: true, RemoveOrphans: true}
+
+// earlierStack is a stack as a revision had it.
+type earlierStack struct {
+	*stack.Stack
+	number int
+	// removed names the services that came later.
+	removed []string
+	notices []stack.Notice
+}
+
+// rolledBack returns the stack as a revision had it; 0 means the last good one before the present. Jobs, resources and
+// stopped services that need no change, are left as they are; services that came later are removed. only, if not
+// nil, limits it to some services.
+func (r *runner) rolledBack(number int, only map[string]bool) (earlierStack, error) {
+	header, revisions := r.snapshot(), r.allRevisions()
+	if number == 0 {
+		if number = lastGood(revisions, latest(revisions).Number); number == 0 {
+			return earlierStack{}, stack.Invalidf("the stack %s has no earlier revision that succeeded; `tutti history` lists what there is", header.Name)
+		}
+	}
+	whole, err := r.asAt(number)
+	if err != nil {
+		return earlierStack{}, err
+	}
+	specs := whole.Services
+	r.restoreServers(specs)
+	if header.Down {
+		hint := "tutti up"
+		if header.App != nil {
+			hint = "tutti install " + header.App.Name + " --name " + header.Name
+		}
+		return earlierStack{}, stack.Invalidf("the stack %s is down; run `%s` first", header.Name, hint)
+	}
+	earlier := earlierStack{Stack: &stack.Stack{Project: header.Project, Services: map[string]*stack.Service{}, Requires: whole.Requires}, number: number}
+	present := r.specs(r.view.All())
+	concerned := func(name string) bool { return only == nil || only[name] }
+	for _, name := range whole.Names() {
+		record := present[name]
+		spec := suppliedAs(specs[name], record.Spec)
+		if concerned(name) && !spec.IsJob() {
+			earlier.notices = append(earlier.notices, r.restoreFiles(spec, number)...)
+		}
+		provided := spec.Kind() == stack.Resource && record.Spec != nil && record.Spec.Kind() == stack.Resource
+		if concerned(name) && provided && record.Spec.IsChart() && record.Spec.Digest() != spec.Digest() {
+			earlier.notices = append(earlier.notices, stack.Notice{Service: name, Message: "a rollback leaves its release as it is; put its options back in the file, and run `tutti up`"})
+		}
+		if concerned(name) && !spec.IsJob() && !provided && (!record.Idle || record.Digest != spec.Digest()) {
+			earlier.Services[name] = spec
+		}
+	}
+	later, err := r.cameLater(number, specs)
+	for name := range present {
+		// What a failed `up` has added goes, whichever file the revision before it was of.
+		if later[name] && only == nil || only[name] && specs[name] == nil && r.record(name).Spec != nil {
+			earlier.removed = append(earlier.removed, name)
+		} else if earlier.Services[name] == nil {
+			earlier.Unselected = append(earlier.Unselected, name)
+		}
+	}
+	return earlier, err
+}
+
+func (r *runner) revisionSpecs(number int) (map[string]*stack.Service, error) {
+	if slices.ContainsFunc(r.allRevisions(), func(revision stack.Revision) bool { return revision.Number == number && revision.Lost }) {
+		return nil, stack.Invalidf("the Secret of revision %d has been deleted from the cluster; `tutti history` lists the others", number)
+	}
+	specs, err := r.engine.store.Specs(r.id, number)
+	if specs != nil || err != nil {
+		return specs, err
+	}
+	var known []string
+	for _, revision := range r.allRevisions() {
+		known = append(known, fmt.Sprint(revision.Number))
+	}
+	if len(known) == 0 {
+		return nil, stack.Invalidf("the stack %s has no revision %d: it has never been up", r.snapshot().Name, number)
+	}
+	return nil, stack.Invalidf("the stack %s has no revision %d; it has %s", r.snapshot().Name, number, text.List(known))
+}
+
+// rollBack applies an earlier revision as a new one.
+func (op *operation) rollBack(ctx context.Context, number int, only map[string]bool) error {
+	if err := op.refresh(ctx); err != nil {
+		return err
+	}
+	earlier, err := op.rolledBack(number, only)
+	if err != nil {
+		return err
+	}
+	if err := op.restoreImages(ctx, earlier); err != nil {
+		return err
+	}
+	op.notice(earlier.notices...)
+	if err := op.place(ctx, earlier.Stack, false); err != nil {
+		return err
+	}
+	// A job that was still waiting for its turn is not going to get one.
+	if err := op.write(func(w *writer) {
+		for _, name := range earlier.Unselected {
+			w.changeRecord(name, func(r *stack.Record) { r.Idle, r.Pending = r.Idle || r.Pending, false })
+		}
+		w.changeHeader(func(header *store.Stack) {
+			header.Requires, header.Defined = earlier.Requires, earlier.redefine(header.Defined)
+		})
+	}); err != nil {
+		return err
+	}
+	// After a failed `up`, what the stack used before is still there.
+	if op.request.Kind == Rollback {
+		op.summonAll(ctx, earlier.Uses(), op.revivable(earlier.Uses()))
+		if err := op.awaitSupport(ctx, earlier.Name); err != nil {
+			return err
+		}
+	}
+	defer op.pruneFiles()
+	options := rollbackOptions
+	options.Resumed = op.request.Plan.Resumed
+	return op.apply(ctx, earlier.Stack, options, &stack.Revision{RollbackOf: number})
+}
+
+// undo takes the services of a failed `up` back to the revision that was up before it.
+func (op *operation) undo(ctx context.Context, wanted *stack.Stack, failed *failedError) error {
+	good := op.standing(failed.revision)
+	if good == 0 {
+		op.notice(stack.Notice{Message: "no earlier revision was up, so nothing is rolled back"})
+		return failed
+	}
+	touched, err := op.touchedBy(wanted, good)
+	if err != nil {
+		return fmt.Errorf("%w; nothing was rolled back: %w", failed, err)
+	}
+	t := op.addTask(stack.Task{Name: fmt.Sprintf("roll back to revision %d", good)})
+	op.parentTask = t.state.ID
+	t.progress("rolling back")
+	if err := t.settle(op.rollBack(ctx, good, touched), "done"); err != nil {
+		op.change(func(state *stack.Operation) {
+			for i := len(failed.failures); i < len(state.Diagnosis.Causes); i++ {
+				state.Diagnosis.Causes[i].Reason = fmt.Sprintf("in the rollback to revision %d too: %s", good, state.Diagnosis.Causes[i].Reason)
+			}
+		})
+		return fmt.Errorf("%w; the rollback to revision %d failed too: %w", failed, good, err)
+	}
+	op.change(func(state *stack.Operation) {
+		state.RolledBackTo, state.Diagnosis.Serving = good, 0
+		for i := range state.Diagnosis.Causes {
+			state.Diagnosis.Causes[i].Blocked = nil
+		}
+	})
+	return failed
+}

@@ -1,0 +1,82 @@
+package core
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"tutti/internal/host/background"
+	"tutti/internal/stack"
+)
+
+// Stats is what a stack's running instances use.
+type Stats struct {
+	Stack     string          `json:"stack"`
+	Instances []InstanceStats `json:"instances"`
+}
+
+// InstanceStats is one instance of Stats.
+type InstanceStats struct {
+	Service string `json:"service"`
+	Name    string `json:"name"`
+	ID      string `json:"id"`
+	// CPUPercent is 100 for one core.
+	CPUPercent float64 `json:"cpu_percent"`
+	stack.Usage
+}
+
+// statsInterval is the time that processor use is measured over.
+const statsInterval = time.Second
+
+// Stats sends a measurement each second, until send returns an error. Nothing is measured unless someone asks.
+func (e *Engine) Stats(ctx context.Context, ref Ref, selection Selection, send func(Stats) error) error {
+	r, err := e.selectFrom(ctx, ref, selection)
+	if err != nil {
+		return err
+	}
+	var previous map[string]stack.Usage
+	for {
+		stats, current, err := r.measure(ctx, selection, previous)
+		if err != nil {
+			return err
+		}
+		if previous != nil || len(stats.Instances) == 0 {
+			if err := send(stats); err != nil {
+				return err
+			}
+		}
+		previous = current
+		if err := background.Sleep(ctx, statsInterval); err != nil {
+			return err
+		}
+	}
+}
+
+// measure takes processor use over the time since a previous measurement, where that has the instance.
+func (r *runner) measure(ctx context.Context, selection Selection, previous map[string]stack.Usage) (Stats, map[string]stack.Usage, error) {
+	instances := slices.DeleteFunc(selected(r.view.All(), selection.Services, selection.Index), func(i stack.Instance) bool { return i.Phase != stack.PhaseRunning })
+	current, err := r.target.Usage(ctx, instances)
+	stats := Stats{Stack: r.snapshot().Name, Instances: []InstanceStats{}}
+	for _, instance := range instances {
+		now, before := current[instance.ID], previous[instance.ID]
+		row := InstanceStats{Service: instance.Service, Name: instance.Name, ID: instance.ID, Usage: now}
+		if elapsed := now.At.Sub(before.At); !before.At.IsZero() && elapsed > 0 {
+			row.CPUPercent = float64(max(0, now.CPU-before.CPU)*10000/elapsed) / 100
+		}
+		stats.Instances = append(stats.Instances, row)
+	}
+	return stats, current, err
+}
+
+// Measure is one step of Stats, for a stack that is being watched. It lists nothing afresh.
+func (e *Engine) Measure(ctx context.Context, ref Ref, previous Stats) (Stats, error) {
+	r, before := e.runner(ref), map[string]stack.Usage{}
+	if err := r.open(nil); err != nil {
+		return Stats{}, err
+	}
+	for _, row := range previous.Instances {
+		before[row.ID] = row.Usage
+	}
+	stats, _, err := r.measure(ctx, Selection{}, before)
+	return stats, err
+}

@@ -1,0 +1,250 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// summons is an operation's call for another stack. err is final once done has closed.
+type summons struct {
+	done chan struct{}
+	err  error
+}
+
+// summonError says why a stack that is needed is not up.
+type summonError struct {
+	stack, reason string
+	causes        []stack.Cause
+}
+
+func (e *summonError) Error() string {
+	return fmt.Sprintf("the stack %s, which it needs, is not up: %s", e.stack, e.reason)
+}
+
+// summonAll starts, side by side, all the stacks that some uses need, however indirectly. They do not summon each
+// other, so that none waits for the end of another's operation in a ring.
+func (op *operation) summonAll(ctx context.Context, uses []stack.Use, needs map[string]Need) {
+	ctx, op.stopSummoning = context.WithCancel(ctx)
+	errands := op.errands(uses, needs)
+	op.needGraph = map[string][]stack.Use{op.snapshot().Name: uses}
+	for name, need := range needs {
+		op.summonses[name], op.needGraph[name] = &summons{done: make(chan struct{})}, need.uses(op.runner)
+	}
+	for _, name := range slices.Sorted(maps.Keys(needs)) {
+		s, t := op.summonses[name], op.addTask(stack.Task{Name: stackTask + name})
+		go func() {
+			defer close(s.done)
+			if s.err = op.awaitSupport(ctx, name); s.err != nil {
+				t.end(stack.OutcomeSkipped, "")
+				return
+			}
+			s.err = t.settle(op.summon(ctx, op.neighbour(name), needs[name], errands[name], t), "up")
+		}()
+	}
+}
+
+// stackTask begins the name of a task about another stack.
+const stackTask = "stack "
+
+// awaitSupport waits for the stacks that one requires, which may hold its external networks, except for those
+// that need it in turn.
+func (op *operation) awaitSupport(ctx context.Context, name string) error {
+	needed := func(name string) (names []string) {
+		for _, use := range op.needGraph[name] {
+			names = append(names, use.Stack)
+		}
+		return names
+	}
+	for _, use := range op.needGraph[name] {
+		s := op.summonses[use.Stack]
+		if s == nil || use.Service != "" || stack.Reach([]string{use.Stack}, needed)[name] {
+			continue
+		}
+		select {
+		case <-s.done:
+			if s.err != nil {
+				return s.err
+			}
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+// awaitSummonses ends an operation's calls for other stacks, and adds their failures to its own.
+func (op *operation) awaitSummonses(own error) error {
+	if op.stopSummoning == nil {
+		return own
+	}
+	if own != nil {
+		op.stopSummoning()
+	}
+	defer op.stopSummoning()
+	for _, name := range slices.Sorted(maps.Keys(op.summonses)) {
+		s := op.summonses[name]
+		<-s.done
+		if failed, ok := errors.AsType[*summonError](s.err); ok && failed.stack == name && len(failed.causes) > 0 {
+			op.change(func(state *stack.Operation) {
+				diagnosis := stack.Value(state.Diagnosis)
+				diagnosis.Causes = slices.Concat(failed.causes, diagnosis.Causes)
+				state.Diagnosis = &diagnosis
+			})
+		}
+		own = cmp.Or(own, s.err)
+	}
+	return own
+}
+
+// restTimeout is how long the services of a summoned stack that no one uses may hold up its summoner.
+const restTimeout = 5 * time.Second
+
+// summon returns when another stack serves an errand. It never supersedes what that stack is doing.
+func (op *operation) summon(ctx context.Context, other *runner, need Need, e errand, t *task) error {
+	name, timeout := need.Stack.Name, ctx
+	if limit := op.request.WaitTimeout; limit > 0 {
+		var cancel func()
+		timeout, cancel = context.WithTimeoutCause(ctx, limit, &summonError{stack: name, reason: "another operation was still at work on it after " + text.Duration(limit)})
+		defer cancel()
+	}
+	for asked := (*operation)(nil); ; {
+		if !other.snapshot().Down && other.converging() == nil {
+			if err := other.observe(ctx, nil); err != nil {
+				return &summonError{stack: name, reason: err.Error()}
+			}
+		}
+		// A departure that begins after this look sees that the stack has a user again.
+		current := other.converging()
+		if (current == nil || !current.ends) && other.serves(e) {
+			if asked != nil && !isClosed(asked.converged) {
+				op.warn(fmt.Sprintf("the rest of the stack %s is still starting; `tutti -p %s ps` shows it", name, name))
+			} else if asked != nil && asked.ownError != nil {
+				op.warn(fmt.Sprintf("in the stack %s: %v", name, asked.ownError))
+			}
+			return nil
+		}
+		if current != nil {
+			if err := current.relay(timeout, t, func() bool { return !current.ends && other.serves(e) }); err != nil {
+				return err
+			}
+			continue
+		}
+		if asked != nil {
+			<-asked.converged
+			return other.explainAbsence(ctx, asked)
+		}
+
+		request := other.wayUp(need, e)
+		request.ID, request.Cause, request.Env, request.WaitTimeout = NewID(), "the stack "+op.snapshot().Name+" needs it", op.request.Env, op.request.WaitTimeout
+		request.AutoPorts = request.AutoPorts || op.request.AutoPorts
+		var ahead *operation
+		err := other.admit(ctx, Ref{Name: name, Connection: op.nearby.Load(), HostOnly: !need.Stack.HasContainers()}, &request)
+		if err == nil {
+			asked, ahead, err = other.begin(request, true)
+		}
+		switch {
+		case err != nil:
+			return &summonError{stack: name, reason: err.Error()}
+		case asked != nil:
+			if app := stack.Value(request.Stack).App; app != nil {
+				t.progress(fetching(app))
+			}
+			var served time.Time
+			enough := func() bool {
+				if served.IsZero() && other.serves(e) {
+					served = time.Now()
+				}
+				return !served.IsZero() && time.Since(served) > restTimeout
+			}
+			if err := asked.relay(ctx, t, enough); err != nil {
+				if op.ctx.Err() != nil {
+					asked.withdraw(asked.id)
+				}
+				return err
+			}
+		case isClosed(ahead.converged):
+			select {
+			case <-ahead.done:
+			case <-timeout.Done():
+				return context.Cause(timeout)
+			}
+		}
+	}
+}
+
+func (r *runner) explainAbsence(ctx context.Context, asked *operation) error {
+	name, status := r.snapshot().Name, r.status(false)
+	var troubled []string
+	for _, service := range status.Services {
+		if service.troubled() {
+			troubled = append(troubled, service.Name)
+		}
+	}
+	failed := &summonError{stack: name, reason: "something else has stopped it"}
+	if asked.ownError != nil {
+		failed.reason = asked.ownError.Error()
+	}
+	if _, diagnosed := errors.AsType[*failedError](asked.ownError); !diagnosed {
+		return failed
+	}
+	failed.causes = r.diagnose(ctx, status, troubled, nil).Causes
+	for i := range failed.causes {
+		cause := &failed.causes[i]
+		if cause.Next = "tutti -p " + name + " why"; cause.Instance != "" {
+			cause.Next = "tutti -p " + name + " logs " + cause.Service
+		}
+		cause.Service, cause.Blocked = name+"/"+cause.Service, nil
+	}
+	return failed
+}
+
+// converging returns the operation that is still at work on the stack's own services, or nil.
+func (r *runner) converging() *operation {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.current == nil || isClosed(r.current.converged) {
+		return nil
+	}
+	return r.current
+}
+
+// relay shows an operation's progress on a task of another's, until its own services are done with, or enough holds.
+func (op *operation) relay(ctx context.Context, t *task, enough func() bool) error {
+	following, stop := context.WithCancel(ctx)
+	var follower sync.WaitGroup
+	follower.Go(func() {
+		_ = op.follow(following, true, func(report stack.Operation) error { // it ends with stop
+			for _, state := range report.Tasks {
+				// In a ring, what it relays of other stacks would come back here.
+				if state.Outcome != stack.OutcomeSucceeded && state.Detail != "" && !strings.HasPrefix(state.Name, stackTask) {
+					t.progress(state.Name + ": " + state.Detail)
+				}
+			}
+			return nil
+		})
+	})
+	defer follower.Wait()
+	defer stop()
+	for stirred := op.engine.stirred.Wait(); !enough(); {
+		select {
+		case <-op.converged:
+			return nil
+		case <-stirred:
+			stirred = op.engine.stirred.Wait()
+		case <-time.After(stack.SettleTime): // an instance with no check comes up by time alone
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,227 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"tutti/internal/core/store"
+	"tutti/internal/plan"
+	"tutti/internal/resource"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/text"
+)
+
+// parting is what a resource's provider is asked to do when its stack stops or goes.
+type parting struct {
+	spec *stack.Service
+	do   func(t *task) error
+}
+
+// hasDataElsewhere is true of a resource whose data, if it has any, is in no volume of its stack.
+func (p provision) hasDataElsewhere() bool { return p.Begun && !p.Spec.Provider.OwnServer() }
+
+// partsAt reports whether an ending calls the provider. As in Compose, a plugin hears of every `stop`, and of every
+// `down` of its file; any other resource keeps its data until `down -v`.
+func (p provision) partsAt(e ending) bool {
+	if !p.hasDataElsewhere() || !e.covers(p.Spec.Name) {
+		return false
+	}
+	request, plugin := e.request, p.Spec.Provider.Kind == stack.Plugin
+	return request.Kind == Stop && plugin || request.Kind == Down && e.scope.owns(p.Spec.Name) && (plugin || request.Volumes && len(e.services) == 0)
+}
+
+// parted lists the resources that an ending calls on. A renamed service leaves a second record of its bucket,
+// which goes with the first.
+func (r *runner) parted(e ending) []provision {
+	all := r.allProvisions()
+	return slices.DeleteFunc(slices.Clone(all), func(p provision) bool {
+		sameBucket := func(other provision) bool {
+			return other.Site != nil && other.Site.String() == p.Site.String() && other.partsAt(e)
+		}
+		return !p.partsAt(e) && (p.Site == nil || !e.covers(p.Spec.Name) || !slices.ContainsFunc(all, sameBucket))
+	})
+}
+
+// partings lists them by service.
+func (op *operation) partings(ctx context.Context, e ending) map[string][]parting {
+	all := map[string][]parting{}
+	for _, p := range op.parted(e) {
+		all[p.Spec.Name] = append(all[p.Spec.Name], parting{p.Spec, func(t *task) error {
+			if op.request.Kind == Down {
+				return op.drop(ctx, p, t)
+			}
+			_, err := op.callProvider(ctx, resource.Stop, p.Spec, t)
+			return err
+		}})
+	}
+	return all
+}
+
+// needyProviders names the resources whose providers are about to hear `down -v`, and lack what they depend on.
+func (r *runner) needyProviders(e ending) (needy []string) {
+	for _, p := range r.parted(e) {
+		_, hindered := r.hindrance(p.Spec)
+		lacks := slices.ContainsFunc(p.Spec.Dependencies(), func(name string) bool { return !r.verdict(name).State.OK() })
+		if p.Spec.Provider.Kind == stack.Declared && (lacks || hindered || len(p.Spec.Uses) > 0 && r.record(p.Spec.Name).Idle) {
+			needy = append(needy, p.Spec.Name)
+		}
+	}
+	return needy
+}
+
+// revivalTimeout is short, since `down -v` is what people run on a stack that does not come up.
+const revivalTimeout = 20 * time.Second
+
+// reviveForProviders starts what the providers that are about to hear `down -v` depend on, as the last revision
+// had it, except for jobs. They are called even if that fails, since they may not need it.
+func (op *operation) reviveForProviders(ctx context.Context, needy []string) error {
+	t := op.addTask(stack.Task{Name: "what " + text.List(needy) + " may need"})
+	op.parentTask = t.state.ID
+	t.progress("starting")
+	last, err := op.asAt(latest(op.allRevisions()).Number)
+	if err == nil {
+		needed := last.Only(needy)
+		last = needed.Filter(func(name string) bool { return !needed.Services[name].IsJob() })
+		err = cmp.Or(op.write(func(w *writer) { w.changeHeader(func(header *store.Stack) { header.Down = false }) }), op.place(ctx, last, false))
+	}
+	if err == nil {
+		op.request.WaitTimeout = revivalTimeout
+		op.summonAll(ctx, last.Uses(), op.revivable(last.Uses()))
+		if err = op.awaitSupport(ctx, last.Name); err == nil {
+			err = op.apply(ctx, last, plan.Options{NoRecreate: true}, nil)
+		}
+		err, op.stopSummoning = op.awaitSummonses(err), nil
+	}
+	if op.parentTask = 0; t.settle(err, "started") != nil {
+		op.change(func(state *stack.Operation) { state.Diagnosis = nil })
+	}
+	return context.Cause(ctx)
+}
+
+// drop ends a resource for good. One that cannot be dropped is remembered, so that the next `down` tries again.
+func (op *operation) drop(ctx context.Context, p provision, t *task) (err error) {
+	spec := new(*p.Spec)
+	if op.keepsData.Load() && spec.Provider.Kind != stack.Plugin {
+		t.end(stack.OutcomeSkipped, "kept")
+		return nil
+	}
+	if !op.lists(plan.Provided, op.engine.provisionKey(spec)) {
+		if p.Site != nil { // the plan spares one that is someone else's by now
+			op.notice(stack.Notice{Service: spec.Name, Message: notOurs(p.Site)})
+			return op.forget(spec)
+		}
+		t.end(stack.OutcomeSkipped, "kept")
+		return nil
+	}
+	defer func() {
+		if err != nil && op.request.Volumes && len(spec.Compose.DependsOn) > 0 && !op.keepsData.Swap(true) {
+			op.warn("the remaining data is kept, since the provider of " + spec.Name + " may need it to try again")
+		}
+	}()
+	if spec.IsCloudBucket() {
+		return op.dropBucket(ctx, p, t)
+	}
+	if spec.Provider.Shared {
+		server, instance, err := op.summonServer(ctx, spec, t)
+		if err != nil {
+			return err
+		}
+		t.progress("dropping its database")
+		if err := server.administer(ctx, instance, *p.Account, p.Account.Evict(spec.Provider.Type)); err != nil {
+			return err
+		}
+		return op.forget(spec)
+	}
+
+	// The options say what was made, but the provider is the file's as it is now, which may have been fixed.
+	if now := op.resourceInFile(spec.Name); now != nil && op.engine.provisionKey(now) == op.engine.provisionKey(spec) {
+		spec.Provider, spec.Image, spec.Rendering = new(*now.Provider), now.Image, now.Rendering
+		spec.Provider.Options = p.Spec.Provider.Options
+	}
+	if values, err := op.newWiring(ctx, nil).Supply(spec, false); err == nil && !spec.WithSupplied(values).Incomplete() {
+		spec.Supplied = values
+	}
+	// What is half dropped has to be provided again.
+	if err := op.changeProvision(spec, func(p *provision) { p.Done = "" }); err != nil {
+		return err
+	}
+	if err := op.persist(ctx); err != nil {
+		op.warn(err.Error()) // which must not stand in the way of what would free a quota
+	}
+	if spec.Image != "" {
+		if spec.ImageID, err = op.target.ResolveImage(ctx, op.snapshot().Project, spec, target.ImageOptions{Env: op.request.Env, Progress: t.progress}); err != nil {
+			return err
+		}
+	}
+	if _, err := op.callProvider(ctx, resource.Down, spec, t); err != nil {
+		return err
+	}
+	return op.forget(spec)
+}
+
+// resourceInFile returns nil if the request has no file, or one that the target refuses.
+func (op *operation) resourceInFile(name string) *stack.Service {
+	if !op.onCluster() {
+		return op.request.Resources[name]
+	}
+	if op.request.Stack == nil || op.request.Stack.Services[name] == nil {
+		return nil
+	}
+	file := cloneStack(op.request.Stack)
+	if op.render(file) != nil {
+		return nil
+	}
+	return file.Services[name]
+}
+
+func (r *runner) forget(spec *stack.Service) error {
+	return r.changeProvision(spec, func(p *provision) { *p = provision{} })
+}
+
+// settleProvisions ends `down`. With -v it forgets the credentials whose data has gone with the volumes, and
+// without, it says what is kept. It reports whether any data is left.
+func (op *operation) settleProvisions(e ending, left target.Leftovers) (kept bool, err error) {
+	for _, p := range op.allProvisions() {
+		switch own := p.Spec.Provider.OwnServer(); {
+		case slices.Contains(e.spared, p.Spec.Name):
+		case own && slices.Contains(slices.Concat(left.Volumes, left.Held), op.volumeOf(p)):
+		case op.dropsData() && e.scope.owns(p.Spec.Name) && (own || !p.Begun):
+			err = cmp.Or(err, op.forget(p.Spec))
+		case p.hasDataElsewhere():
+			kept = true
+			op.change(func(state *stack.Operation) { state.KeptResources = append(state.KeptResources, p.Spec.Name) })
+		}
+	}
+	return kept, err
+}
+
+func (r *runner) volumeOf(p provision) string {
+	return resource.VolumeName(r.snapshot().Name, p.Spec.Name, p.Spec.Provider.Type)
+}
+
+func (op *operation) partingFailed(t *task, failure *stack.Failure) {
+	t.say(stack.OutcomeFailed, failure.Reason)
+	if !slices.ContainsFunc(op.allProvisions(), func(p provision) bool { return p.Site != nil && p.Spec.Name == failure.Service }) || failure.Next == "" {
+		failure.Next = "mend that, then run the same command again" // a cloud's fault has its own hint
+	}
+	op.change(func(state *stack.Operation) {
+		state.Diagnosis = &stack.Diagnosis{Causes: append(stack.Value(state.Diagnosis).Causes, stack.Cause{State: stack.Failed, Failure: *failure})}
+	})
+}
+
+// partingError reports the partings that have failed.
+func (op *operation) partingError() error {
+	op.stateMu.Lock()
+	defer op.stateMu.Unlock()
+	if op.state.Diagnosis == nil {
+		return nil
+	}
+	failed := &failedError{}
+	for _, cause := range op.state.Diagnosis.Causes {
+		failed.failures = append(failed.failures, &cause.Failure)
+	}
+	return failed
+}

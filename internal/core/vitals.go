@@ -1,0 +1,128 @@
+package core
+
+import (
+	"encoding/json"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+const crashesPrefix = "crashes/"
+
+// vitals adds to each instance in the view its role and its crashes, whichever target has reported it. So all who
+// judge it judge the same thing.
+type vitals struct {
+	// crashed is set once any instance has been seen with a crash.
+	crashed atomic.Bool
+
+	mu      sync.Mutex
+	backoff stack.Backoff
+	roles   map[string]stack.Role
+	// stored holds what an earlier daemon remembered of instances that have not been seen yet.
+	stored map[string]stack.Runs
+	// unstored holds the changes for the next flush; nil is for an instance that is gone.
+	unstored map[string]*stack.Runs
+}
+
+func newVitals() *vitals {
+	return &vitals{backoff: stack.EngineBackoff, roles: map[string]stack.Role{}, stored: map[string]stack.Runs{}, unstored: map[string]*stack.Runs{}}
+}
+
+func (v *vitals) load(notes target.Notes, records map[string]stack.Record, onCluster bool) error {
+	stored, err := notes.Load(crashesPrefix)
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if onCluster {
+		v.backoff = stack.ClusterBackoff
+	}
+	for name, record := range records {
+		v.roles[name] = record.Spec.Role()
+	}
+	for id, data := range stored {
+		var runs stack.Runs
+		_ = json.Unmarshal(data, &runs) // the runtime still tells of the last crash
+		for i, crash := range runs.Crashes {
+			runs.Crashes[i].At = stack.OnOwnClock(crash.At, time.Now())
+		}
+		v.stored[id] = runs
+	}
+	return err
+}
+
+// observe takes a change to the view, and fills in after.
+func (v *vitals) observe(before, after *stack.Instance) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	was := stack.Value(before)
+	if after == nil {
+		if len(was.Runs.Crashes) > 0 {
+			v.unstored[was.ID] = nil
+		}
+		return
+	}
+	if after.OneOff {
+		return
+	}
+	if before == nil {
+		was.Runs = v.stored[after.ID]
+		delete(v.stored, after.ID)
+	}
+	if after.Role, after.Startup = v.roles[after.Service], stack.StartupUnmeasured; after.StartedAt.Equal(was.StartedAt) {
+		after.Startup = was.Startup
+	}
+	after.Runs = was.Runs.Observe(*after, v.backoff, before != nil && was.Unknown == "", time.Now())
+	if len(after.Runs.Crashes) > 0 {
+		v.crashed.Store(true)
+	}
+	if runs := after.Runs; len(runs.Crashes) > 0 && (runs.Ends != was.Runs.Ends || !runs.Started.Equal(was.Runs.Started) || !slices.Equal(runs.Crashes, was.Runs.Crashes)) {
+		v.unstored[after.ID] = &runs
+	}
+}
+
+// cast gives the instances of some services the roles that their new records have.
+func (v *vitals) cast(view *target.View, records map[string]stack.Record) {
+	for name, record := range records {
+		if record.Spec == nil {
+			continue
+		}
+		role := record.Spec.Role()
+		v.mu.Lock()
+		changed := v.roles[name] != role
+		v.roles[name] = role
+		v.mu.Unlock()
+		if changed {
+			for _, instance := range view.Replicas(name) {
+				view.Amend(instance.ID, func(i *stack.Instance) { i.Role = role })
+			}
+		}
+	}
+}
+
+// flush stores the crashes. whole is set once the view lacks only what is really gone.
+func (v *vitals) flush(notes target.Notes, whole bool) {
+	v.mu.Lock()
+	changes := v.unstored
+	if v.unstored = map[string]*stack.Runs{}; whole {
+		for id := range v.stored {
+			changes[id] = nil
+		}
+		clear(v.stored)
+	}
+	v.mu.Unlock()
+	for id, runs := range changes {
+		var err error
+		if runs == nil {
+			err = notes.Delete(crashesPrefix + id)
+		} else {
+			err = notes.Save(crashesPrefix+id, runs)
+		}
+		if err != nil {
+			slog.Warn("cannot store an instance's crashes", "error", err)
+		}
+	}
+}

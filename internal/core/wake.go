@@ -1,0 +1,59 @@
+package core
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"tutti/internal/stack"
+)
+
+// Woken is a stack that the engine has tried to watch again.
+type Woken struct {
+	Name string `json:"name"`
+	// Error says why it cannot be watched yet.
+	Error string `json:"error,omitempty"`
+}
+
+// Wake lists afresh every stack that is up, which finishes interrupted operations and brings back what a reboot
+// has ended. A cluster needs none of that, and is asked only for a command.
+func (e *Engine) Wake(ctx context.Context) []Woken {
+	runners := slices.DeleteFunc(e.all(), func(r *runner) bool { return !r.isStored() || r.snapshot().Down || r.onCluster() })
+	woken := make([]Woken, len(runners))
+	var group sync.WaitGroup
+	for i, r := range runners {
+		group.Go(func() {
+			woken[i].Name = r.snapshot().Name
+			err := r.observe(ctx, nil)
+			if err == nil {
+				err = r.welcomeBack()
+			}
+			if err != nil && ctx.Err() == nil {
+				slog.Warn("cannot watch a stack", "stack", woken[i].Name, "error", err)
+				woken[i].Error = err.Error()
+			}
+		})
+	}
+	group.Wait()
+	return woken
+}
+
+// welcomeBack completes the start of services that were stopped, and that `restart: always` has brought back with
+// the machine or the engine. They have lost their endpoints to the stop.
+func (r *runner) welcomeBack() error {
+	// One that waits to run again still counts as stopped.
+	isBack := func(i stack.Instance) bool { return i.Phase == stack.PhaseRestarting || i.Live() && !i.Stopped }
+	var back []string
+	for name, record := range r.allRecords() {
+		if record.Idle && record.Intercept == nil && record.Spec.RestartPolicy().AfterReboot(true) && slices.ContainsFunc(r.view.Replicas(name), isBack) {
+			back = append(back, name)
+		}
+	}
+	if len(back) == 0 {
+		return nil
+	}
+	slices.Sort(back)
+	_, _, err := r.begin(Request{ID: NewID(), Kind: Start, Services: back, NoDeps: true, Cause: "restart: always", Connection: r.snapshot().Connection}, true)
+	return err
+}

@@ -1,0 +1,125 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"syscall"
+	"time"
+
+	"tutti/internal/host/background"
+)
+
+const loopback = "127.0.0.1"
+
+func listenOnPort(port int) (net.Listener, error) {
+	// A caller on this machine cannot vanish unnoticed, so it needs no keep-alive probes.
+	config := net.ListenConfig{KeepAlive: -1}
+	config.SetMultipathTCP(false)
+	listener, err := config.Listen(context.Background(), "tcp4", net.JoinHostPort(loopback, strconv.Itoa(port)))
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, &background.Problem{Type: portTaken, Status: http.StatusConflict, Detail: fmt.Sprintf("port %d is taken", port)}
+	}
+	return listener, err
+}
+
+// acceptEach hands on connections until the listener is closed. It outlasts any other error, unless ctx ends.
+func acceptEach(ctx context.Context, listener net.Listener, handle func(net.Conn)) {
+	for pause := time.Duration(0); ; {
+		conn, err := listener.Accept()
+		switch {
+		case err == nil:
+			pause = 0
+			handle(conn)
+		case errors.Is(err, net.ErrClosed):
+			return
+		default:
+			// Descriptors ran out, most likely, and come back as connections end.
+			if pause == 0 {
+				faults.Printf("cannot accept a connection: %v", err)
+			}
+			pause = min(2*pause+5*time.Millisecond, time.Second)
+			if background.Sleep(ctx, pause) != nil {
+				return
+			}
+		}
+	}
+}
+
+// socketListener listens on a unix socket that only its user can reach.
+type socketListener struct {
+	*net.UnixListener
+	path string
+	file fs.FileInfo
+}
+
+// listenOnSocket binds under a short name and then moves into place, so that the path may be of any length,
+// never has another mode, and replaces the socket of a gateway that was lost.
+func listenOnSocket(path string) (*socketListener, error) {
+	if file, err := os.Lstat(path); err == nil && file.Mode().Type() != fs.ModeSocket {
+		return nil, fmt.Errorf("%s exists and is not a socket", path)
+	}
+	dir, name := filepath.Dir(path), "."+strconv.Itoa(os.Getpid())
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	temporary := filepath.Join(dir, name)
+	_ = os.Remove(temporary) // if one is left over and cannot go, binding says why
+	listener, err := bindIn(dir, name)
+	if err != nil {
+		return nil, err
+	}
+	listener.SetUnlinkOnClose(false)
+	s := &socketListener{UnixListener: listener, path: path}
+	if err := s.moveIntoPlace(temporary); err != nil {
+		return nil, errors.Join(err, listener.Close(), os.Remove(temporary))
+	}
+	return s, nil
+}
+
+// bindIn works around the kernel's limit of about 100 bytes on a socket's address.
+func bindIn(dir, name string) (*net.UnixListener, error) {
+	address := filepath.Join(dir, name)
+	if len(address) >= 100 {
+		if runtime.GOOS != "linux" {
+			return nil, fmt.Errorf("%s is too long for a socket; set TUTTI_HOME to a shorter path", dir)
+		}
+		folder, err := os.Open(dir)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = folder.Close() }()
+		address = fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), name)
+	}
+	return net.ListenUnix("unix", &net.UnixAddr{Name: address})
+}
+
+func (s *socketListener) moveIntoPlace(from string) (err error) {
+	if err := os.Chmod(from, 0o600); err != nil {
+		return err
+	}
+	if s.file, err = os.Lstat(from); err != nil {
+		return err
+	}
+	return os.Rename(from, s.path)
+}
+
+// inPlace reports whether the path still leads to this listener.
+func (s *socketListener) inPlace() bool {
+	file, err := os.Lstat(s.path)
+	return err == nil && os.SameFile(file, s.file)
+}
+
+func (s *socketListener) Close() error {
+	if s.inPlace() {
+		_ = os.Remove(s.path) // one that stays only refuses connections
+	}
+	return s.UnixListener.Close()
+}

@@ -1,0 +1,73 @@
+// Package gateway owns one stack's listening sockets. It balances each over the replicas that are ready, holds
+// callers briefly while there is none, tells when a replica has no traffic left, and remembers the recent HTTP
+// exchanges. It is a process of its own, so that traffic outlives the daemon, and it keeps nothing on disk.
+//
+// A gateway also outlives upgrades: a newer daemon talks to an older gateway, so its protocol only ever gains
+// fields.
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"tutti/internal/host/background"
+	"tutti/internal/stack"
+)
+
+// Route is an endpoint's stable address, and where its traffic goes.
+type Route struct {
+	// Name is "service/endpoint", and the key.
+	Name string `json:"name"`
+	// Port is on 127.0.0.1 only. A route that has a Socket may go without.
+	Port int `json:"port"`
+	// Socket is the optional path of a unix socket that serves the same route, for relay containers.
+	Socket   string         `json:"socket,omitempty"`
+	Protocol stack.Protocol `json:"protocol"`
+	// Backends holds the host:port of each ready replica.
+	Backends []string `json:"backends,omitempty"`
+}
+
+func (r Route) check() error {
+	switch {
+	case r.Name == "":
+		return errors.New("a route needs a name")
+	case r.Port < 0 || r.Port > 65535 || r.Port == 0 && r.Socket == "":
+		return fmt.Errorf("%s: %d is not a port", r.Name, r.Port)
+	case r.Socket != "" && !filepath.IsAbs(r.Socket):
+		return fmt.Errorf("%s: the socket's path %s is not absolute", r.Name, r.Socket)
+	case r.Protocol != stack.TCP && r.Protocol != stack.HTTP:
+		return fmt.Errorf("%s: the protocol %q is neither tcp nor http", r.Name, r.Protocol)
+	}
+	for _, backend := range r.Backends {
+		host, port, err := net.SplitHostPort(backend)
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.Name, err)
+		}
+		if port == strconv.Itoa(r.Port) && (host == loopback || host == "localhost" || host == "0.0.0.0" || host == "") {
+			return fmt.Errorf("%s would forward port %d to itself", r.Name, r.Port)
+		}
+	}
+	return nil
+}
+
+type drainRequest struct {
+	Backends []string      `json:"backends"`
+	Limit    time.Duration `json:"limit"`
+}
+
+// portTaken is the type of the problem that IsPortTaken looks for.
+const portTaken = "port-taken"
+
+// IsPortTaken reports whether err says that something else listens on a route's port.
+func IsPortTaken(err error) bool {
+	var problem *background.Problem
+	return errors.As(err, &problem) && problem.Type == portTaken
+}
+
+func process(dir string) background.Process {
+	return background.Process{Dir: dir, Name: "gateway", Args: []string{"gateway", dir}}
+}

@@ -1,0 +1,63 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"log"
+	"net/http"
+	"os"
+	"time"
+
+	"tutti/internal/host/background"
+	"tutti/internal/stack"
+)
+
+// faults takes what goes wrong in the gateway itself, and nothing that it relays.
+var faults = log.New(os.Stderr, "", log.LstdFlags)
+
+// Serve is the gateway's main function. It returns when ctx ends, or shortly after the last route is deleted.
+func Serve(ctx context.Context, dir string) error {
+	return newGateway().serve(ctx, dir)
+}
+
+func (g *gateway) serve(ctx context.Context, dir string) error {
+	return process(dir).ServeRecallable(ctx, func() (background.Service, error) {
+		return background.Service{Handler: g.api(), Busy: g.busy, Changed: &g.changed, Linger: 100 * time.Millisecond, Close: g.close}, nil
+	}, g.restore)
+}
+
+func (g *gateway) api() http.Handler {
+	type none = background.None
+	mux := http.NewServeMux()
+	mux.Handle("GET /v1/routes", background.Handle(func(*http.Request, none) ([]Route, error) {
+		return g.list(), nil
+	}))
+	mux.Handle("PUT /v1/routes", background.Handle(func(r *http.Request, spec Route) (none, error) {
+		if err := spec.check(); err != nil {
+			return none{}, &background.Problem{Status: http.StatusBadRequest, Detail: err.Error()}
+		}
+		return none{}, g.put(r.Context(), spec)
+	}))
+	mux.Handle("DELETE /v1/routes", background.Handle(func(r *http.Request, _ none) (none, error) {
+		g.delete(r.URL.Query().Get("name"))
+		return none{}, nil
+	}))
+	mux.Handle("POST /v1/drain", background.Handle(func(r *http.Request, in drainRequest) (none, error) {
+		return none{}, g.drain(r.Context(), in.Backends, in.Limit)
+	}))
+	mux.Handle("GET /v1/watch", background.HandleStream(func(r *http.Request, send func(none) error) error {
+		// A client repeats a request that got no answer at all, and might so reach a successor unawares.
+		if err := send(none{}); err != nil {
+			return err
+		}
+		return g.awaitEmpty(r.Context())
+	}))
+	mux.Handle("GET /v1/traffic", background.HandleStream(func(r *http.Request, send func(stack.TrafficBatch) error) error {
+		var query stack.TrafficQuery
+		if err := json.Unmarshal([]byte(r.URL.Query().Get("query")), &query); err != nil {
+			return &background.Problem{Status: http.StatusBadRequest, Detail: "cannot read the query: " + err.Error()}
+		}
+		return g.traffic(r.Context(), query, send)
+	}))
+	return mux
+}

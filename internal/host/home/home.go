@@ -1,0 +1,100 @@
+// Package home finds and guards the folder that holds tutti's state.
+package home
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Variable names the environment variable that moves the state folder.
+const Variable = "TUTTI_HOME"
+
+// Dir is the state folder.
+type Dir string
+
+// Open returns the state folder, made if need be, writable and closed to other users.
+func Open() (Dir, error) {
+	path, err := locate()
+	if err != nil {
+		return "", err
+	}
+	dir := Dir(path)
+	return dir, dir.Explain(dir.secure())
+}
+
+func locate() (string, error) {
+	if path := os.Getenv(Variable); path != "" {
+		return filepath.Abs(path)
+	}
+	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
+		return filepath.Join(state, "tutti"), nil
+	}
+	user, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("there is nowhere to keep tutti's state: set HOME or %s", Variable)
+	}
+	return filepath.Join(user, ".local", "state", "tutti"), nil
+}
+
+func (d Dir) secure() error {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return &unusableError{err}
+	}
+	if err := unix.Access(string(d), unix.W_OK|unix.X_OK); err != nil {
+		return &unusableError{err}
+	}
+	info, err := os.Stat(string(d))
+	if err != nil {
+		return &unusableError{err}
+	}
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok && int(stat.Uid) != os.Geteuid() || info.Mode()&fs.ModeSticky != 0 {
+		return fmt.Errorf("the state folder %s is shared or belongs to another user; set %s to a folder of your own", d, Variable)
+	}
+	if info.Mode().Perm() != 0o700 {
+		return os.Chmod(string(d), 0o700)
+	}
+	return nil
+}
+
+type unusableError struct{ error }
+
+func (e *unusableError) Unwrap() error { return e.error }
+
+// Explain rewords a failure to write under the folder, so that it names the cause and the hint.
+func (d Dir) Explain(err error) error {
+	var unusable *unusableError
+	switch {
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return fmt.Errorf("the disk that holds %s is full (no space left); free some space, or set %s to a folder on another disk", d, Variable)
+	case errors.As(err, &unusable), errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+		return fmt.Errorf("cannot write to the state folder %s (%w); make it writable, or set %s to a folder that is", d, err, Variable)
+	}
+	return err
+}
+
+// Database is the path of the store.
+func (d Dir) Database() string { return filepath.Join(string(d), "state.db") }
+
+// Spares is the folder of the copies of what a damaged database must not take with it.
+func (d Dir) Spares() string { return filepath.Join(string(d), "spares") }
+
+// Stack is the folder of one stack's supervisor, gateway and logs.
+func (d Dir) Stack(id string) string { return filepath.Join(string(d), "stacks", id) }
+
+// App is the folder of the files of a stack that was installed from a catalog.
+func (d Dir) App(id string) string { return filepath.Join(string(d), "apps", id) }
+
+// Catalogs is the folder of the user's catalogs.
+func (d Dir) Catalogs() string { return filepath.Join(string(d), "catalogs") }
+
+// Dashboard is the file of the dashboard's address and token, while it is turned on.
+func (d Dir) Dashboard() string { return filepath.Join(string(d), "dashboard.json") }
+
+// Targets is the file of the targets that belong to no project.
+func (d Dir) Targets() string { return filepath.Join(string(d), "targets.yaml") }

@@ -1,0 +1,79 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"tutti/internal/host/background"
+	"tutti/internal/host/proc"
+)
+
+// Serve is the supervisor's main function. It returns when nothing runs and no daemon watches.
+func Serve(ctx context.Context, dir string) error {
+	var k *supervisor
+	return process(dir).ServeRecallable(ctx, func() (_ background.Service, err error) {
+		if k, err = open(dir); err != nil {
+			return background.Service{}, err
+		}
+		return background.Service{Handler: k.routes(), Busy: k.busy, Changed: &k.changed, Linger: 100 * time.Millisecond}, nil
+	}, func() error { return k.restore() })
+}
+
+// IsNotFound reports whether err says that the supervisor has no such instance.
+func IsNotFound(err error) bool {
+	var problem *background.Problem
+	return errors.As(err, &problem) && problem.Status == http.StatusNotFound
+}
+
+func onInstance[In, Out any](k *supervisor, handle func(*http.Request, *instance, In) (Out, error)) http.Handler {
+	return background.Handle(func(r *http.Request, in In) (out Out, err error) {
+		i := k.find(r.PathValue("id"))
+		if i == nil {
+			return out, &background.Problem{Status: http.StatusNotFound, Detail: "the process was removed"}
+		}
+		return handle(r, i, in)
+	})
+}
+
+func (k *supervisor) routes() http.Handler {
+	type none = background.None
+	mux := http.NewServeMux()
+	mux.Handle("GET /v1/watch", background.HandleStream(func(r *http.Request, send func([]Record) error) error {
+		return k.watch(r.Context(), send)
+	}))
+	mux.Handle("GET /v1/instances", background.Handle(func(*http.Request, none) ([]Record, error) {
+		return k.list(), nil
+	}))
+	mux.Handle("PUT /v1/instances/{id}", background.Handle(func(_ *http.Request, in createRequest) (Record, error) {
+		return k.create(in.Spec, in.Inheritance)
+	}))
+	mux.Handle("DELETE /v1/instances/{id}", background.Handle(func(r *http.Request, _ none) (none, error) {
+		return none{}, k.remove(r.Context(), r.PathValue("id"))
+	}))
+	mux.Handle("POST /v1/instances/{id}/start", onInstance(k, func(r *http.Request, i *instance, in Inheritance) (Record, error) {
+		err := i.start(r.Context(), in)
+		return i.snapshot(), err
+	}))
+	mux.Handle("POST /v1/instances/{id}/stop", onInstance(k, func(r *http.Request, i *instance, in stopRequest) (Record, error) {
+		err := i.stop(r.Context(), in.Grace)
+		return i.snapshot(), err
+	}))
+	mux.Handle("POST /v1/instances/{id}/signal", onInstance(k, func(r *http.Request, i *instance, in signalRequest) (Record, error) {
+		err := i.signal(r.Context(), in.Signal)
+		return i.snapshot(), err
+	}))
+	mux.Handle("GET /v1/instances/{id}/env", onInstance(k, func(_ *http.Request, i *instance, _ none) (proc.Env, error) {
+		i.mu.Lock()
+		defer i.mu.Unlock()
+		return i.environment(), nil
+	}))
+	mux.Handle("GET /v1/instances/{id}/output", onInstance(k, func(r *http.Request, i *instance, _ none) (Output, error) {
+		seen, _ := strconv.ParseUint(r.URL.Query().Get("seen"), 10, 64)
+		return i.awaitOutput(r.Context(), seen)
+	}))
+	mux.HandleFunc("POST /v1/exec", k.serveExec)
+	return mux
+}

@@ -1,0 +1,182 @@
+package composefile
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/consts"
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// check does the work of compose-go's consistency check, in linear time and with places, and checks x-tutti.
+// This file has the checks between definitions; fields.go has those within one service.
+func (l *Loaded) check(names []string, selection Selection) error {
+	for _, name := range names {
+		s, err := l.outline(name)
+		if err != nil {
+			return err
+		}
+		for _, problem := range fieldChecks {
+			if at, message := problem(s); message != "" {
+				return l.origins.faultf(at, "%s", message)
+			}
+		}
+		if err := l.checkReferences(&s.Compose); err != nil {
+			return err
+		}
+	}
+	for _, name := range names {
+		if err := cmp.Or(l.checkTemplates(name, l.outline), l.checkDependencies(name, selection.NoDeps)); err != nil {
+			return err
+		}
+	}
+	if err := l.checkCycles(names); err != nil {
+		return err
+	}
+	if selection.AllProfiles {
+		return nil // profiles that never run together may share names and ports
+	}
+	return l.checkClaims()
+}
+
+// suggest ends a sentence about an unknown name, with the hint where no known name is near.
+func suggest(name string, known []string, hint string) string {
+	if suggestion := text.Suggest(name, known); strings.HasSuffix(suggestion, "?") {
+		return suggestion
+	}
+	return "; " + hint
+}
+
+func has[M ~map[string]V, V any](m M, key string) (bool, func() []string) {
+	_, ok := m[key]
+	return ok, func() []string { return sortedKeys(m) }
+}
+
+func (l *Loaded) defines(o owner) (ok bool, known func() []string) {
+	switch o.section {
+	case "networks":
+		return has(l.project.Networks, o.name)
+	case "volumes":
+		return has(l.project.Volumes, o.name)
+	case "configs":
+		return has(l.project.Configs, o.name)
+	case "secrets":
+		return has(l.project.Secrets, o.name)
+	}
+	return has(l.project.Models, o.name)
+}
+
+func (l *Loaded) checkReferences(service *types.ServiceConfig) error {
+	for _, ref := range references(service) {
+		if ref.name == consts.Extensions { // where compose-go, and so Compose, moves such keys
+			return l.origins.faultf(ref.at, "a name that starts with x- is read as an extension here; rename the %s", strings.TrimSuffix(ref.section, "s"))
+		}
+		if ok, known := l.defines(ref.owner); !ok {
+			hint := "declare it under the top-level `" + ref.section + "`"
+			if ref.section == "volumes" {
+				hint += ", or write ./" + ref.name + " for a folder"
+			}
+			return l.origins.faultf(ref.at, "no %s is named %q%s", strings.TrimSuffix(ref.section, "s"), ref.name, suggest(ref.name, known(), hint))
+		}
+	}
+	for key, context := range sorted(stack.Value(service.Build).AdditionalContexts) {
+		name, isService := strings.CutPrefix(context, types.ServicePrefix)
+		at := servicePath(service.Name, "build", "additional_contexts", entry(key))
+		switch other, ok := l.project.Services[name]; {
+		case isService && !ok:
+			return l.noSuchService(at, name)
+		case isService && other.Build == nil:
+			return l.origins.faultf(at, "%s has no `build`; name its image as docker-image://IMAGE", name)
+		}
+	}
+	if _, isJob := l.project.Jobs[service.Name]; isJob {
+		return l.origins.faultf(path{"jobs", service.Name}, "a service has this name too; rename one of them")
+	}
+	return nil
+}
+
+func (l *Loaded) noSuchService(at path, name string) error {
+	return l.origins.faultf(at, "no service is named %q%s", name, text.Suggest(name, sortedKeys(l.project.Services)))
+}
+
+func (l *Loaded) checkDependencies(name string, noDeps bool) error {
+	service := l.project.Services[name]
+	for needed, dependency := range sorted(service.DependsOn) {
+		other, ok := l.project.Services[needed]
+		_, isJob := l.project.Jobs[needed]
+		at := dependencyPath(&service, needed)
+		awaited := stack.Service{Compose: other, Tutti: l.extensions[needed]}
+		switch {
+		case isJob && !ok:
+			return l.origins.faultf(at, "%q is under `jobs`, which a service cannot depend on; make it a service", needed)
+		case !ok && !dependency.Required:
+			// The output of `config` has these, where the other's profile was off.
+			l.Warnings = append(l.Warnings, oneLinef("%s: %s: the optional dependency %q is ignored, as no service has that name", l.origins.position(at), at, needed))
+		case !ok:
+			return l.noSuchService(at, needed)
+		case l.implied[[2]string{name, needed}] && !noDeps && !other.HasProfile(l.profiles):
+			return l.origins.faultf(servicePath(name, extensionKey, "environment"), "it refers to %s, which is in a profile that is off; pass --profile %s", needed, other.Profiles[0])
+		case dependency.Required && !noDeps && !other.HasProfile(l.profiles):
+			return l.origins.faultf(at, "%s is in a profile that is off; pass --profile %s, or mark the dependency `required: false`", needed, other.Profiles[0])
+		case dependency.Condition == types.ServiceConditionHealthy && awaited.Kind() == stack.Process && awaited.Tutti.Ready == nil && awaited.Healthcheck() == nil:
+			return l.origins.faultf(at, "%s has no check, so it can never be healthy; give it x-tutti.ready or a healthcheck, or wait for service_started", needed)
+		}
+	}
+	return nil
+}
+
+// dependencyPath finds the key that made a dependency: several imply one.
+func dependencyPath(service *types.ServiceConfig, needed string) path {
+	names := func(item string) bool { return item == needed || strings.HasPrefix(item, needed+":") }
+	key := "depends_on"
+	switch shared := types.ServicePrefix + needed; {
+	case service.NetworkMode == shared:
+		key = "network_mode"
+	case service.Ipc == shared:
+		key = "ipc"
+	case service.Pid == shared:
+		key = "pid"
+	case slices.ContainsFunc(service.Links, names):
+		key = "links"
+	case slices.ContainsFunc(service.VolumesFrom, names):
+		key = "volumes_from"
+	}
+	return servicePath(service.Name, key, entry(needed))
+}
+
+func (l *Loaded) dependencies(name string) []string {
+	return sortedKeys(l.project.Services[name].DependsOn)
+}
+
+func (l *Loaded) checkCycles(names []string) error {
+	_, cycle := stack.Order(names, l.dependencies)
+	if cycle == nil {
+		return nil
+	}
+	first := l.project.Services[cycle[0]]
+	return l.origins.faultf(dependencyPath(&first, cycle[1]), "dependency cycle: %s; remove one of the links", strings.Join(cycle, " -> "))
+}
+
+// checkClaims finds two selected services that want one container name or one published port.
+func (l *Loaded) checkClaims() error {
+	containers, ports := map[string]string{}, map[int]string{}
+	for _, name := range l.selected {
+		if container := l.project.Services[name].ContainerName; container != "" {
+			if other, taken := containers[container]; taken {
+				return l.origins.faultf(servicePath(name, "container_name"), "%s already has the name %q; choose another", other, container)
+			}
+			containers[container] = name
+		}
+		for key, endpoint := range sorted(l.extensions[name].Endpoints) {
+			if other, taken := ports[endpoint.Publish]; taken && endpoint.Publish != 0 {
+				return l.origins.faultf(servicePath(name, extensionKey, "endpoints", key, "publish"), "%s already publishes port %d; choose another", other, endpoint.Publish)
+			}
+			ports[endpoint.Publish] = name + "." + key
+		}
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package composefile
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"strconv"
+	"strings"
+
+	"github.com/compose-spec/compose-go/v2/paths"
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/host/filestore"
+	"tutti/internal/stack"
+)
+
+func (b *builder) files(s *stack.Service) ([]stack.File, error) {
+	var files []stack.File
+	for _, use := range s.Compose.Configs {
+		file, err := b.file(s, "configs", "/", types.FileReferenceConfig(use), types.FileObjectConfig(b.project.Configs[use.Source]))
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, file)
+	}
+	for _, use := range s.Compose.Secrets {
+		file, err := b.file(s, "secrets", "/run/secrets/", types.FileReferenceConfig(use), types.FileObjectConfig(b.project.Secrets[use.Source]))
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+func (b *builder) file(s *stack.Service, section, folder string, use types.FileReferenceConfig, source types.FileObjectConfig) (_ stack.File, err error) {
+	file := stack.File{Secret: section == "secrets", Name: use.Source, Target: cmp.Or(use.Target, use.Source), Path: source.File, Mode: 0o444}
+	if !strings.HasPrefix(file.Target, "/") && !paths.IsWindowsAbs(file.Target) {
+		file.Target = folder + file.Target
+	}
+	at := path{section, use.Source}
+	if err := b.checkSource(at, source); err != nil {
+		return file, err
+	}
+	if file.Path != "" {
+		if (use.UID != "" || use.GID != "" || use.Mode != nil) && s.Kind() == stack.Container {
+			b.notices = append(b.notices, stack.Notice{
+				Service: s.Name,
+				Field:   section + "." + use.Source,
+				Message: "uid, gid and mode are ignored, since the file is bind-mounted; set them on " + shortPath(file.Path) + " itself",
+			})
+		}
+		if b.digests[file.Path] == "" {
+			if b.digests[file.Path], err = viaDisk(b.options.sandbox, file.Path, filestore.Digest); err != nil {
+				return file, b.origins.faultf(at.to("file"), "%s: %v", b.options.sandbox.shown(file.Path), plainFileError(err))
+			}
+		}
+		file.Digest = b.digests[file.Path]
+		return file, nil
+	}
+
+	key := at.String()
+	if b.digests[key] == "" {
+		sum := sha256.Sum256([]byte(source.Content))
+		b.digests[key] = hex.EncodeToString(sum[:])
+	}
+	file.Content, file.Digest = source.Content, b.digests[key]
+	if use.Mode != nil {
+		file.Mode = int64(*use.Mode)
+	}
+	at = servicePath(s.Name, section, entry(use.Source))
+	if file.UID, err = b.numericID(at.to("uid"), use.UID); err != nil {
+		return file, err
+	}
+	file.GID, err = b.numericID(at.to("gid"), use.GID)
+	return file, err
+}
+
+func (b *builder) checkSource(at path, source types.FileObjectConfig) error {
+	var swarmOnly string
+	switch _, set := b.Env[source.Environment]; {
+	case bool(source.External):
+		swarmOnly = "external"
+	case source.Driver != "":
+		swarmOnly = "driver"
+	case source.TemplateDriver != "":
+		swarmOnly = "template_driver"
+	case source.Environment != "" && source.Content == "" && !set:
+		return b.origins.faultf(at.to("environment"), "the variable %s is not set; set it in the environment or in .env", source.Environment)
+	default:
+		return nil
+	}
+	return b.origins.faultf(at.to(swarmOnly), "only Swarm has this; use `file` or `environment` instead")
+}
+
+func (b *builder) numericID(at path, id string) (int, error) {
+	n, err := strconv.Atoi(cmp.Or(id, "0"))
+	if err != nil || n < 0 {
+		return 0, b.origins.faultf(at, "%q is not an id; write the number, as in \"1000\"", id)
+	}
+	return n, nil
+}

@@ -1,0 +1,191 @@
+package composefile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+const stdinPath = "-"
+
+// source is the decoded text of a file.
+type source struct {
+	// path is the file's within the project, and file where it was read from.
+	path, file string
+	text       string
+	// documents is set once the text has been parsed as YAML.
+	documents []*document
+}
+
+// read returns a file's text. The caller says which file it was, and why it was wanted.
+func (r *reader) read(path string) (*source, error) {
+	if s, ok := r.sources[path]; ok {
+		return s, nil
+	}
+	r.options.Inputs.add(path)
+	var data []byte
+	file, err := r.options.sandbox.onDisk(path)
+	switch {
+	case errors.Is(err, errLoneFile):
+		return nil, fmt.Errorf("%w (%w)", errMissing, err)
+	case err != nil:
+	case path != stdinPath:
+		data, err = readFile(r.ctx, file)
+	case r.options.Stdin != nil:
+		data, err = interruptible(r.ctx, func() ([]byte, error) { return readBounded(r.options.Stdin) })
+	}
+	if err != nil {
+		return nil, plainFileError(err)
+	}
+	decoded, err := decodeText(data)
+	if err != nil {
+		return nil, err
+	}
+	r.sources[path] = &source{path: path, file: file, text: decoded}
+	return r.sources[path], nil
+}
+
+// drained keeps what came out of pipes, such as `--env-file <(decrypt)`: a command reads its files more than
+// once, and a pipe has nothing the second time.
+var drained sync.Map
+
+func readFile(ctx context.Context, path string) ([]byte, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if info.IsDir() {
+		return nil, errors.New("it is a folder; name a file")
+	}
+	if data, ok := drained.Load(path); ok {
+		return data.([]byte), nil
+	}
+	data, err := interruptible(ctx, func() ([]byte, error) {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = file.Close() }()
+		return readBounded(file)
+	})
+	if err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
+		drained.Store(path, data)
+	}
+	return data, err
+}
+
+func readBounded(from io.Reader) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(from, MaxFileSize+1))
+	if len(data) > MaxFileSize {
+		return nil, fmt.Errorf("the file is larger than %d MiB; split it", MaxFileSize>>20)
+	}
+	return data, err
+}
+
+// interruptible gives up on a read that waits for a terminal or a pipe's writer.
+func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return data, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+var errMissing = errors.New("no such file; create it, or correct the path")
+
+// plainFileError drops the system call and the path from an error, and adds the hint.
+func plainFileError(err error) error {
+	var pathError *fs.PathError
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return errMissing
+	case errors.Is(err, fs.ErrPermission):
+		return errors.New("permission denied; make it readable for this user")
+	case errors.As(err, &pathError):
+		return pathError.Err
+	}
+	return err
+}
+
+// unreadable reports a file that the command line or discovery named.
+func (r *reader) unreadable(path string, err error) error {
+	if r.ctx.Err() != nil {
+		return r.ctx.Err()
+	}
+	return stack.Invalidf("%s: %v", r.options.sandbox.shown(path), err)
+}
+
+// unreadableAt reports a file that another file named.
+func (r *reader) unreadableAt(where origins, at path, file string, err error) error {
+	if r.ctx.Err() != nil {
+		return r.ctx.Err()
+	}
+	return where.faultf(at, "%s: %v", r.options.sandbox.shown(file), err)
+}
+
+// shortPath shows a path from the working folder where that is shorter. The root is the daemon's, and no user's.
+func shortPath(path string) string {
+	if path == stdinPath {
+		return "(stdin)"
+	}
+	if cwd, err := os.Getwd(); err == nil && cwd != "/" {
+		if relative, err := filepath.Rel(cwd, path); err == nil && len(relative) < len(path) {
+			path = relative
+		}
+	}
+	return text.Escape(path)
+}
+
+func absolute(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(dir, path)
+}
+
+func (s *source) position(line int) string { return fmt.Sprintf("%s:%d", shortPath(s.file), line) }
+
+func (s *source) line(number int) string {
+	for line := range strings.Lines(s.text) {
+		if number--; number == 0 {
+			return line
+		}
+	}
+	return ""
+}
+
+// faultf reports a fault as a compiler does: the place, what is wrong and its hint, then the line itself.
+func (s *source) faultf(line int, format string, args ...any) error {
+	message := s.position(line) + ": " + oneLinef(format, args...)
+	if quoted := text.Printable(s.line(line)); strings.TrimSpace(quoted) != "" {
+		message += fmt.Sprintf("\n  %d | %s", line, quoted)
+	}
+	return &stack.InputError{Message: message}
+}
+
+// oneLinef formats a message that quotes the user's text, which may be of any length and hold anything.
+func oneLinef(format string, args ...any) string {
+	const half = 400
+	message := fmt.Sprintf(format, args...)
+	if len(message) > 2*half {
+		message = strings.ToValidUTF8(message[:half]+"…"+message[len(message)-half:], "")
+	}
+	return text.Escape(message)
+}

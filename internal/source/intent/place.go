@@ -1,0 +1,75 @@
+package intent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"tutti/internal/core"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/kube"
+)
+
+// RefOf says where a project's stack is, or would be.
+func (c *Caller) RefOf(ctx context.Context, p *Project) (ref core.Ref, err error) {
+	ref = core.Ref{Name: p.Stack.Name, HostOnly: !p.Stack.HasContainers()}
+	if p.Triton != nil {
+		err = c.GoToCluster(ctx, &ref, p.Triton.Name, p.Triton)
+		return ref, err
+	}
+	if ref.Connection, err = c.Connection(); err != nil && (ref.HostOnly || p.Stack.Away != nil) {
+		ref.Connection, err = nil, nil
+	}
+	if away := p.Stack.Away; away != nil {
+		err = c.GoToCluster(ctx, &ref, away.TargetName, &away.Target)
+	}
+	return ref, err
+}
+
+// refNamed is a stack on this machine, whatever file is at hand.
+func (c *Caller) refNamed(name string) core.Ref {
+	ref := core.Ref{Name: name, HostOnly: true}
+	if connection, err := c.Connection(); err == nil { // a stack that needs an engine is refused later
+		ref.Connection = connection
+	}
+	return ref
+}
+
+// GoToCluster points a reference at the cluster or data centre that a target means. settings is nil if no file
+// tells them.
+func (c *Caller) GoToCluster(ctx context.Context, ref *core.Ref, name string, settings *stack.Target) error {
+	places, err := c.Daemon.Places(ctx, ref.Name)
+	if err != nil {
+		return err
+	}
+	if there, err := c.goToTriton(ref, name, settings, places); there {
+		return err
+	}
+	var bound *target.Cluster
+	if i := slices.IndexFunc(places.Clusters, func(c target.Cluster) bool { return c.Target == name }); i >= 0 {
+		bound = &places.Clusters[i]
+	}
+	wish := kube.Wish{Target: name, Context: cmp.Or(c.KubeContext, stack.Value(settings).Context), Insists: c.KubeContext != ""}
+	if settings != nil {
+		wish.Namespace = cmp.Or(settings.Namespace, ref.Name)
+	} else if bound == nil && name != string(stack.Kubernetes) {
+		return stack.Invalidf("only the file of %s tells what the target %q is; go to its folder, or name it with -f", ref.Name, name)
+	}
+	cluster, stayed, err := kube.Locate(ref.Name, wish, bound, c.Env)
+	if err != nil {
+		return err
+	}
+	if cluster.Route = stack.Value(bound).Route; settings != nil {
+		cluster.Route = settings.Route
+	}
+	ref.Cluster, ref.Env, ref.HostOnly = &cluster, c.Env, false
+	switch {
+	case stayed:
+		c.note(fmt.Sprintf("%s stays with the context %s, which is not the current one; --kube-context names another", ref.Name, cluster.Context))
+	case bound != nil && (bound.Server != cluster.Server || bound.Namespace != cluster.Namespace):
+		c.note(fmt.Sprintf("%s is also in %s, and is left there as it is", ref.Name, bound))
+	}
+	return nil
+}

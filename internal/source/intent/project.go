@@ -1,0 +1,73 @@
+package intent
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"tutti/internal/core"
+	"tutti/internal/source/composefile"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// Project is a loaded file, with the stack that it makes on one target.
+type Project struct {
+	*composefile.Loaded
+	Stack *stack.Stack
+	// Triton is the target, if it is of that type.
+	Triton *stack.Target
+}
+
+// Describe puts the file and line before a notice about a field. p may be nil.
+func (p *Project) Describe(notice stack.Notice) string {
+	if p != nil && notice.Field != "" {
+		if place := p.Locate(notice); place != "" {
+			return place + ": " + notice.String()
+		}
+	}
+	return notice.String()
+}
+
+// Explain gives the fields that a target refused their places in the file.
+func (p *Project) Explain(err error) error {
+	refused, ok := errors.AsType[*core.RefusedError](err)
+	if !ok {
+		return err
+	}
+	lines := make([]string, len(refused.Notices))
+	for i, notice := range refused.Notices {
+		if lines[i] = p.Describe(notice); notice.Field == "" {
+			lines[i] = strings.TrimPrefix(p.Locate(notice)+": "+lines[i], ": ")
+		}
+	}
+	return stack.Invalidf("%s", strings.Join(lines, "\n"))
+}
+
+// CheckService refuses a name that is not selected.
+func (p *Project) CheckService(name string) error {
+	if p.Stack.Services[name] == nil {
+		return stack.Invalidf("%q is not among the selected services%s", name, text.Suggest(name, p.Stack.Names()))
+	}
+	return nil
+}
+
+// BuildSecrets returns the variables that builds read secrets from, which may come from .env.
+func (p *Project) BuildSecrets() []string {
+	var env []string
+	builders := map[string]*stack.Service{}
+	maps.Copy(builders, p.Stack.Services)
+	maps.Copy(builders, p.Stack.Builders())
+	if p.Stack.Away != nil {
+		builders = p.Stack.Away.Whole.Builds
+	}
+	for _, name := range slices.Sorted(maps.Keys(builders)) {
+		for _, secret := range builders[name].BuildSecrets {
+			if value, set := p.Env[secret.Environment]; set {
+				env = append(env, secret.Environment+"="+value)
+			}
+		}
+	}
+	return env
+}

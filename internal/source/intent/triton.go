@@ -1,0 +1,87 @@
+package intent
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"tutti/internal/core"
+	"tutti/internal/source/composefile"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+	"tutti/internal/target/triton"
+)
+
+func (c *Caller) forTriton(loaded *composefile.Loaded, settings stack.Target) (p *Project, err error) {
+	p = &Project{Loaded: loaded, Triton: &settings}
+	var notices []stack.Notice
+	if p.Stack, notices, err = loaded.OnTriton(settings); err != nil {
+		return nil, err
+	}
+	return p, c.Report(p, notices)
+}
+
+// DataCentre returns the one that the caller's target means, or nil if that is of another type or unknown. It
+// needs no stack, and of the project at hand, which may be nil, only the target's entry.
+func (c *Caller) DataCentre(ctx context.Context, project *composefile.Options) (*target.Connection, error) {
+	if c.Target == "" {
+		return nil, nil
+	}
+	settings, err := c.library().Target(ctx, project, c.Target)
+	switch {
+	case err != nil && c.Target == string(stack.Triton):
+		return nil, err
+	case err != nil:
+		c.warn("the target " + c.Target + " is left aside: " + err.Error())
+		return nil, nil
+	case settings == nil || settings.Type != stack.Triton:
+		return nil, nil
+	}
+	return triton.Resolve(*settings, c.Env)
+}
+
+// GoBackToTriton points a reference at the data centre that a stack was last reached in, with the caller's agent.
+func (c *Caller) GoBackToTriton(ref *core.Ref, last target.Connection) {
+	if last.Triton.Agent != "" {
+		last.Triton = new(*last.Triton)
+		last.Triton.Agent = cmp.Or(c.Env.Get("SSH_AUTH_SOCK"), last.Triton.Agent)
+	}
+	ref.Connection, ref.HostOnly = &last, false
+}
+
+// goToTriton points a reference at a data centre if that is what a target means, and reports whether it is.
+// settings is nil if no file tells them.
+func (c *Caller) goToTriton(ref *core.Ref, name string, settings *stack.Target, places core.Places) (bool, error) {
+	known := slices.DeleteFunc(slices.Clone(places.Triton), func(at target.Connection) bool { return at.Triton.Target != name })
+	told := settings != nil
+	if !told {
+		onCluster := slices.ContainsFunc(places.Clusters, func(at target.Cluster) bool { return at.Target == name })
+		if onCluster || len(known) == 0 && name != string(stack.Triton) {
+			return false, nil
+		}
+		settings = &stack.Target{Name: name, Type: stack.Triton}
+	}
+	if settings.Type != stack.Triton {
+		return false, nil
+	} else if c.KubeContext != "" {
+		return true, ErrKubeContext
+	}
+	connection, err := triton.Resolve(*settings, c.Env)
+	// The variables alone say what `triton` means, but nothing of a target with another name.
+	if !told && len(known) == 1 && (err != nil || name != string(stack.Triton)) {
+		c.GoBackToTriton(ref, known[0])
+		return true, nil
+	} else if !told && name != string(stack.Triton) {
+		return true, stack.Invalidf("%s is in several data centres under the target %s; go to its folder, or name its file with -f", ref.Name, name)
+	} else if err != nil {
+		return true, err
+	}
+	for _, other := range known {
+		if other.Place() != connection.Place() {
+			c.note(fmt.Sprintf("%s is also in %s, and is left there as it is", ref.Name, other.Place()))
+		}
+	}
+	ref.Connection, ref.HostOnly = connection, false
+	return true, nil
+}

@@ -1,0 +1,104 @@
+package intent
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"tutti/internal/core"
+	"tutti/internal/source/composefile"
+	"tutti/internal/stack"
+)
+
+// UpOptions are the arguments and flags of `up`.
+type UpOptions struct {
+	Services []string
+	// Request holds the flags that the engine takes as they are.
+	Request core.Request
+	// NoDeps, Recreate, RecreateDeps and Scale are --no-deps, --force-recreate, --always-recreate-deps and --scale.
+	NoDeps, Recreate, RecreateDeps bool
+	Scale                          map[string]int
+}
+
+var pullPolicies = []string{"always", "missing", "never", "build"}
+
+func (o UpOptions) check() error {
+	switch r := o.Request; {
+	case r.Pull != "" && !slices.Contains(pullPolicies, r.Pull):
+		return stack.Invalidf("--pull cannot be %q; the choices are %s", r.Pull, strings.Join(pullPolicies, ", "))
+	case r.Build && r.NoBuild:
+		return stack.Invalidf("--build and --no-build cannot be used together")
+	case r.Plan.NoRecreate && (o.Recreate || o.RecreateDeps || r.Plan.RenewVolumes):
+		return stack.Invalidf("--no-recreate and a flag that recreates cannot be used together")
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Scale)) {
+		if o.Scale[name] < 0 {
+			return stack.Invalidf("%q cannot have %d replicas; give a number from 0 up", name, o.Scale[name])
+		}
+	}
+	return nil
+}
+
+// Up loads a file and makes the request that brings it up. The file's variables are the caller's unless it has its
+// own. A process that is not in the caller's working folder sets file.Cwd.
+func (c *Caller) Up(ctx context.Context, file composefile.Options, options UpOptions) (*Wanted, error) {
+	if file.Environ == nil {
+		file.Environ = c.Env
+	}
+	return c.want(ctx, file, options)
+}
+
+// want is Up with no variables but the file's own, which is all that an app may see.
+func (c *Caller) want(ctx context.Context, file composefile.Options, options UpOptions) (*Wanted, error) {
+	if options.Request.Pull == "policy" {
+		options.Request.Pull = ""
+	}
+	if err := options.check(); err != nil {
+		return nil, err
+	}
+	request, services := options.Request, options.Services
+	file.Target = c.Target
+	request.Kind, request.Services, file = core.Up, services, c.WithApps(file)
+	p, err := c.Load(ctx, file, composefile.Selection{Services: services, NoDeps: options.NoDeps})
+	if err != nil {
+		return nil, err
+	}
+	if !options.NoDeps && p.Stack.Away == nil && p.Triton == nil {
+		if request.Needs, err = c.needsRecalling(ctx, file, p); err != nil {
+			return nil, err
+		}
+	}
+	if len(p.Stack.Services) == 0 && !request.Plan.RemoveOrphans {
+		return nil, stack.Invalidf("no service is selected; name one, or turn on its profile with --profile")
+	}
+	for _, name := range slices.Sorted(maps.Keys(options.Scale)) {
+		if err := p.CheckService(name); err != nil {
+			return nil, err
+		}
+		p.Stack.Services[name] = p.Stack.Services[name].WithReplicas(options.Scale[name])
+	}
+	for _, name := range p.Stack.Names() {
+		switch named := len(services) == 0 || slices.Contains(services, name); {
+		case named && options.Recreate:
+			request.Plan.Recreate = append(request.Plan.Recreate, name)
+		case named && request.Plan.RenewVolumes, !named && options.RecreateDeps: // neither asks for a job's effect again
+			request.Plan.Recreate, request.Plan.KeepDone = append(request.Plan.Recreate, name), append(request.Plan.KeepDone, name)
+		}
+	}
+	request.Stack, request.Dir = p.Stack, p.Stack.Dir
+	request.Env, request.FileEnv, request.BuildEnv = c.Env, c.AddedVariables(p.Env), p.BuildSecrets()
+	request.Plan.RemoveOrphans = request.Plan.RemoveOrphans || isTrue(p.Env["COMPOSE_REMOVE_ORPHANS"])
+	request.IgnoreOrphans = isTrue(p.Env["COMPOSE_IGNORE_ORPHANS"])
+	ref, err := c.RefOf(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	return &Wanted{Ref: ref, Request: request, Project: p}, nil
+}
+
+func isTrue(s string) bool {
+	b, _ := strconv.ParseBool(s)
+	return b || strings.EqualFold(s, "y")
+}
