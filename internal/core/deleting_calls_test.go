@@ -41,10 +41,10 @@ var holdsNoData = map[string][]string{
 	},
 }
 
-// TestEveryDeletionIsListedInTheManual keeps the table in docs/data.md whole. A function that can delete data has
+// TestEveryDeletionIsListedInTheManual keeps the table in docs/deletions.md whole. A function that can delete data has
 // to be named there, with the plan that leads to it and the test that shows that.
 func TestEveryDeletionIsListedInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/data.md")
+	manual, err := os.ReadFile("../../docs/deletions.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,17 +58,17 @@ func TestEveryDeletionIsListedInTheManual(t *testing.T) {
 	found, tests := deletingPlaces(t)
 	for _, place := range slices.Sorted(maps.Keys(found)) {
 		if file, _, _ := strings.Cut(place, ":"); !listed[place] && !slices.Contains(harmless, file) {
-			t.Errorf("%s has %s; if that can delete a user's data, have it ask the plan and add it to docs/data.md, and otherwise add its file to holdsNoData", place, found[place])
+			t.Errorf("%s has %s; if that can delete a user's data, have it ask the plan and add it to docs/deletions.md, and otherwise add its file to holdsNoData", place, found[place])
 		}
 	}
 	for place := range listed {
 		if found[place] == "" {
-			t.Errorf("docs/data.md lists %s, which deletes nothing", place)
+			t.Errorf("docs/deletions.md lists %s, which deletes nothing", place)
 		}
 	}
 	for _, name := range regexp.MustCompile(`\bTest[A-Z]\w+`).FindAllString(string(manual), -1) {
 		if !tests[name] {
-			t.Errorf("docs/data.md names %s, which does not exist", name)
+			t.Errorf("docs/deletions.md names %s, which does not exist", name)
 		}
 	}
 }

@@ -250,7 +250,7 @@ func TestManualsDeployWithCurl(t *testing.T) {
 	p := newProject(t)
 	needProgram(t, "curl")
 	needProgram(t, "jq")
-	manual, err := os.ReadFile("../../docs/api.md")
+	manual, err := os.ReadFile("../../docs/reference/api.md")
 	must(t, err)
 	script := regexp.MustCompile("(?s)```sh\n(.*?)```").FindSubmatch(manual)[1]
 	p.compose("services:" + server("web", "1", ""))

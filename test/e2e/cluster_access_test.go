@@ -32,7 +32,7 @@ func (p *project) withKubeconfig(name, server, authority, user string) *project 
 // namespace alone: those of the Role in the manual.
 func (p *project) labAccess() (server, authority, token string) {
 	p.t.Helper()
-	manual, err := os.ReadFile("../../docs/kubernetes.md")
+	manual, err := os.ReadFile("../../docs/reference/kubernetes.md")
 	must(p.t, err)
 	role := regexp.MustCompile("(?s)```yaml\n(apiVersion: rbac[^`]*)```").FindSubmatch(manual)
 	if role == nil {

@@ -17,7 +17,7 @@ type manual struct {
 
 func readManual(t *testing.T, page string, replacer *strings.Replacer) *manual {
 	t.Helper()
-	content, err := os.ReadFile("../../docs/" + page)
+	content, err := os.ReadFile("../../docs/reference/" + page)
 	must(t, err)
 	return &manual{t, regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(replacer.Replace(string(content)), -1)}
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // TestDataModelLosesNothingUnlisted runs random edits and commands, with a marker in every volume. A marker may be
-// lost only if the command's plan listed its volume, and the rule in docs/data.md, restated here, allows that.
+// lost only if the command's plan listed its volume, and the rule in docs/reference/data.md, restated here, allows that.
 func TestDataModelLosesNothingUnlisted(t *testing.T) {
 	t.Parallel()
 	commands := 5

@@ -198,7 +198,7 @@ func dropComposeQuirks(endpoints map[string]jsonObject) {
 	}
 }
 
-// listedDifferences takes out what docs/compose.md says is different.
+// listedDifferences takes out what docs/reference/compose.md says is different.
 func listedDifferences(want, got jsonObject) {
 	for _, objects := range []jsonObject{want, got} {
 		for _, container := range objectsAt(objects, "container") {

@@ -69,7 +69,7 @@ func TestPackagesOpenWithTheSystemsTools(t *testing.T) {
 	})
 	t.Run("archive", func(t *testing.T) {
 		holds(t, shell(t, dir, "tar", "tar -xzf *.tar.gz; cd tutti_1.2.3-rc.1_linux_*/; ./tutti; find . -type f; cat LICENCES.txt"),
-			"it runs", "man/man1/tutti-daemon-install.1", "completions/zsh/_tutti", "examples/metronome/compose.yaml", "docs/commands.md",
+			"it runs", "man/man1/tutti-daemon-install.1", "completions/zsh/_tutti", "examples/metronome/compose.yaml", "docs/reference/commands.md",
 			"\nGo\n", "github.com/spf13/cobra v1.", "modernc.org/sqlite v1.", "Preact", "Apache License")
 	})
 	t.Run("deb", func(t *testing.T) {
