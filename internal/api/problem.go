@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
-	"strings"
+	"regexp"
+	"sync"
 
 	"tutti/internal/core"
 	"tutti/internal/host/background"
@@ -43,17 +43,17 @@ func typed(kind string, status int, detail string, faults any) *background.Probl
 // flagFields holds the fields of a request that stand for the commands' flags.
 var flagFields = map[string]string{"--yes": "yes", "-v": "volumes", "-p": "name", "--target": "target", "--profile": "profiles", "--index": "index"}
 
-// inFields rewords a hint for a caller on the port, who has no flags. It goes by the word before, so that a flag within
-// a command or a line of the file stays.
+// flagOrQuotation finds a flag, and passes over what is quoted: a command, a value, or a line of the file.
+var flagOrQuotation = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("`[^`]*`|\"[^\"]*\"|\\| .*| --?[a-z-]+") })
+
+// inFields rewords a hint for a caller on the port, who has no flags.
 func inFields(detail string) string {
-	words := strings.Split(detail, " ")
-	for i := 1; i < len(words); i++ {
-		flag := strings.TrimRight(words[i], ",;")
-		if field := flagFields[flag]; field != "" && slices.Contains([]string{"pass", "with", "out", "or", "so"}, words[i-1]) {
-			words[i] = strings.Replace(words[i], flag, "`"+field+"`", 1)
+	return flagOrQuotation().ReplaceAllStringFunc(detail, func(found string) string {
+		if field := flagFields[found[1:]]; field != "" {
+			return " `" + field + "`"
 		}
-	}
-	return strings.Join(words, " ")
+		return found
+	})
 }
 
 func is[E error](err error) bool {

@@ -75,7 +75,7 @@ func (a *app) reportImages(results []images.Result, lenient bool) error {
 	var diagnosis stack.Diagnosis
 	for _, result := range results {
 		if failure := result.Failure; failure != nil {
-			if failure.Service = result.Service; strings.HasPrefix(failure.Next, "tutti build") {
+			if failure.Service = result.Service; failure.Lines != nil { // the end of a build's log
 				failure.Next = "tutti --progress plain build " + result.Service
 			}
 			diagnosis.Causes = append(diagnosis.Causes, stack.Cause{Failure: *failure, State: stack.Failed})

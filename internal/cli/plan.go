@@ -121,7 +121,7 @@ func describePlan(p palette, file *intent.Project, result core.PlanResult) strin
 	}
 	var unchanged []string
 	for _, step := range result.Unchanged {
-		if step.Reason == plan.Adopted {
+		if step.Code == plan.Adopted {
 			step.Service += " (adopted)"
 		}
 		unchanged = append(unchanged, step.Service)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mattn/go-runewidth"
 
+	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -70,7 +71,7 @@ func (p *progress) update(tasks []stack.Task, fresh bool) {
 			line, _ := json.Marshal(task) // plain data always marshals
 			_ = p.console.write(os.Stderr, append(line, '\n'))
 		default:
-			if !seen && task.Step != "" && !strings.HasPrefix(task.Step, "create: it does not exist") {
+			if !seen && task.Step != "" && task.Code != string(plan.Absent) {
 				p.console.sayf("%s: %s", task.Name, text.Escape(task.Step))
 			}
 			for _, line := range task.Log[max(0, len(task.Log)-(task.Logged-before.Logged)):] {
@@ -178,8 +179,8 @@ func (b branch) draw(nameWidth int) []span {
 	}
 	padding := strings.Repeat(" ", nameWidth-runewidth.StringWidth(b.stem+b.Name))
 	line := []span{mark, {dim, " " + b.stem}, {plain, b.Name + padding}, {dim, fmt.Sprintf(" %5s  ", took)}, detail}
-	if action, reason, _ := strings.Cut(b.Step, ": "); b.Step != "" && action != "create" {
-		line = append(line, span{dim, "  (" + text.Escape(reason) + ")"})
+	if b.Reason != "" && b.Action != string(plan.Create) {
+		line = append(line, span{dim, "  (" + text.Escape(b.Reason) + ")"})
 	}
 	return line
 }

@@ -206,9 +206,7 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 	return command
 }
 
-func isImageTask(task stack.Task) bool {
-	return task.Service == "" && strings.HasPrefix(task.Name, "image ")
-}
+func isImageTask(task stack.Task) bool { return task.Image != "" }
 
 // leave ends a command that does not wait for its operation.
 func (a *app) leave(op *pending) error {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -70,9 +71,8 @@ func describeDiagnosis(p palette, diagnosis stack.Diagnosis, rolledBackTo int) s
 			mark, verb = p.paint(red, "✗"), "failed"
 		case stack.Unhealthy, stack.Restarting, stack.Degraded:
 			mark = p.paint(red, "✗")
-		}
-		if awaited, ok := strings.CutPrefix(cause.Reason, "waiting for "); ok && cause.State == stack.Waiting {
-			verb, cause.Reason = "is waiting for "+text.Escape(awaited), ""
+		case stack.Waiting:
+			verb, cause.Reason = "is "+text.Escape(cmp.Or(cause.Reason, string(cause.State))), ""
 		}
 		fmt.Fprintf(&out, "%s %s\n", mark, strings.TrimSuffix(p.paint(bold, cause.Service)+" "+verb+": "+text.Escape(cause.Reason), ": "))
 		if cause.Check != "" {

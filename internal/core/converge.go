@@ -140,7 +140,8 @@ func (op *operation) newConvergence(wanted *stack.Stack, p plan.Plan, options pl
 // addTasks hangs each service under the dependency that is likely to hold it up longest: the last in order.
 func (c *convergence) addTasks() {
 	for _, n := range c.order {
-		state := stack.Task{Name: n.service.Name, Service: n.service.Name, Parent: max(c.parentTask, c.stepsParent), Step: describeStep(n.step)}
+		state := stack.Task{Name: n.service.Name, Service: n.service.Name, Parent: max(c.parentTask, c.stepsParent)}
+		describeStep(&state, n.step)
 		for _, dependency := range c.dependenciesOf(n) {
 			state.Parent = max(state.Parent, dependency.task.state.ID)
 		}
@@ -148,11 +149,11 @@ func (c *convergence) addTasks() {
 	}
 }
 
-func describeStep(step plan.Step) string {
+func describeStep(task *stack.Task, step plan.Step) {
+	task.Step, task.Action, task.Reason, task.Code = string(step.Action)+": "+step.Reason, string(step.Action), step.Reason, string(step.Code)
 	if step.Action == plan.Keep {
-		return ""
+		task.Step, task.Reason = "", ""
 	}
-	return string(step.Action) + ": " + step.Reason
 }
 
 func (c *convergence) run(ctx context.Context) error {

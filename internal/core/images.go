@@ -69,7 +69,7 @@ func (op *operation) resolveImage(ctx context.Context, i *image, options target.
 	shown := false
 	t := sync.OnceValue(func() *task {
 		shown = true
-		return op.addTask(stack.Task{Name: "image " + i.source.Image})
+		return op.addTask(stack.Task{Name: "image " + i.source.Image, Image: i.source.Image})
 	})
 	defer func() {
 		if shown {

@@ -146,7 +146,7 @@ func (op *operation) restoreImages(ctx context.Context, earlier earlierStack) er
 		return stack.Invalidf("%s\nNothing was rolled back. Choose another revision from `tutti history`, or run `tutti up --build` on the old sources", strings.Join(lost, "\n"))
 	}
 	return parallel.Range(len(missing), func(i int) error {
-		m, t := missing[i], op.addTask(stack.Task{Name: "image " + missing[i].name})
+		m, t := missing[i], op.addTask(stack.Task{Name: "image " + missing[i].name, Image: missing[i].name})
 		if err := t.settle(m.pull(ctx, op.imageStore(), op.request, t.progress), "ready"); err != nil {
 			return fmt.Errorf("%s: %s, and nothing was rolled back: %s", m.service, m.describe(earlier.number), stack.Advice(err))
 		}

@@ -130,7 +130,7 @@ func (c *convergence) bindResource(n *node, service *stack.Service) error {
 func (n *node) replan(step plan.Step) {
 	step.Follows, step.KeepsAddress, step.Alongside = n.step.Follows, n.step.KeepsAddress, n.step.Alongside
 	n.recorded, n.step = n.recorded || n.step.Action != plan.Keep, step
-	n.task.change(func(state *stack.Task) { state.Step = describeStep(step) })
+	n.task.change(func(state *stack.Task) { describeStep(state, step) })
 }
 
 // hold leaves a step for later. It is no failure of the service, and stops none but its dependents.

@@ -106,10 +106,10 @@ func (p *planner) planWorkload(service *stack.Service) Step {
 	}
 	if record := p.Records[service.Name]; why.action == Keep && record.Spec != nil && record.Digest == step.Digest && step.Digest != "" && !p.NoRecreate {
 		if changes := stack.Diff(record.Spec, service.WithReplicas(record.Spec.Replicas())); len(changes) > 0 {
-			why = cause{Update, "only settings that need no restart changed", changes}
+			why = cause{action: Update, reason: "only settings that need no restart changed", changes: changes}
 		}
 	}
-	if step.Action, step.Reason, step.Changes = why.action, why.reason, why.changes; step.Order.Apply {
+	if step.Action, step.Code, step.Reason, step.Changes = why.action, why.code, why.reason, why.changes; step.Order.Apply {
 		step.Data, step.Order.EndsPods = standing.Data, step.Order.EndsPods || service.IsChart() || service.IsJob() // it may have been a Deployment
 	}
 	return step
@@ -126,7 +126,7 @@ func (p *planner) misfit(service *stack.Service, standing Standing) cause {
 	case w == nil && record.Digest != "" && !record.Pending && !record.Idle:
 		return cause{action: Create, reason: "it went missing from the cluster"}
 	case w == nil:
-		return cause{action: Create, reason: "it does not exist yet"}
+		return cause{action: Create, code: Absent, reason: "it does not exist yet"}
 	case p.NoRecreate:
 	case w.Digest != service.Digest():
 		why := p.specChange(service, stack.Instance{Digest: w.Digest})
@@ -135,7 +135,7 @@ func (p *planner) misfit(service *stack.Service, standing Standing) cause {
 		}
 		return why
 	case len(standing.Drift) > 0 && !service.IsJob():
-		return cause{Update, "it was altered by hand", standing.Drift}
+		return cause{action: Update, reason: "it was altered by hand", changes: standing.Drift}
 	}
 	return cause{action: Keep, reason: "nothing changed"}
 }

@@ -96,8 +96,14 @@ const (
 	Keep    Action = "keep"
 )
 
-// Adopted is the reason for keeping a service whose instances another tool made.
-const Adopted = "another tool started it, and it already matches"
+// Code stands for a step's reason, where a reader treats that reason differently from the others.
+type Code string
+
+// The codes.
+const (
+	Absent  Code = "absent"  // it does not exist yet
+	Adopted Code = "adopted" // another tool made its instances, and they match
+)
 
 // Plan is the steps for every selected service, each after its dependencies.
 type Plan struct {
@@ -163,6 +169,7 @@ type Step struct {
 	Service string         `json:"service"`
 	Action  Action         `json:"action"`
 	Reason  string         `json:"reason"`
+	Code    Code           `json:"code,omitempty"`
 	Changes []stack.Change `json:"changes,omitempty"`
 	// Instances names the existing ones that it acts on, in the plans of commands that can pick among them.
 	Instances []stack.InstanceRef `json:"instances,omitempty"`

@@ -122,6 +122,7 @@ func (p *planner) planProvided(service *stack.Service) Step {
 // cause is one reason for a step. The strongest names the step.
 type cause struct {
 	action  Action
+	code    Code
 	reason  string
 	changes []stack.Change
 }

@@ -112,13 +112,13 @@ func (p *planner) planService(service *stack.Service) Step {
 	}
 	if why.action == Keep && record.Spec != nil && record.Digest == digest {
 		if changes := stack.Diff(record.Spec, service); len(changes) > 0 && !p.NoRecreate {
-			why = cause{Update, "only settings that need no restart changed", changes}
+			why = cause{action: Update, reason: "only settings that need no restart changed", changes: changes}
 		}
 	}
 	if why.action == Keep && slices.ContainsFunc(step.Slots, func(s Slot) bool { return s.Adopt }) {
-		why.reason = Adopted
+		why.code, why.reason = Adopted, "another tool started it, and it already matches"
 	}
-	step.Action, step.Reason, step.Changes = why.action, why.reason, why.changes
+	step.Action, step.Code, step.Reason, step.Changes = why.action, why.code, why.reason, why.changes
 	p.assess(&step, service)
 	return step
 }
@@ -133,10 +133,10 @@ func countChange(service *stack.Service, record stack.Record, have int) cause {
 	case record.Spec != nil && !record.Pending && !record.Idle && have < min(want, record.Spec.Replicas()):
 		return cause{action: Create, reason: fmt.Sprintf("%d of its instances went missing", min(want, record.Spec.Replicas())-have)}
 	case have == 0:
-		return cause{action: Create, reason: "it does not exist yet"}
+		return cause{action: Create, code: Absent, reason: "it does not exist yet"}
 	}
-	return cause{Scale, fmt.Sprintf("it has %d replicas and should have %d", have, want),
-		[]stack.Change{{Field: "replicas", From: strconv.Itoa(have), To: strconv.Itoa(want)}}}
+	return cause{action: Scale, reason: fmt.Sprintf("it has %d replicas and should have %d", have, want),
+		changes: []stack.Change{{Field: "replicas", From: strconv.Itoa(have), To: strconv.Itoa(want)}}}
 }
 
 // planSlot keeps the newest candidate that fits. There are several where an update was interrupted or failed.
@@ -194,13 +194,13 @@ func (p *planner) fit(service *stack.Service, digest string, instance stack.Inst
 	case p.NoRecreate:
 		return cause{}, true
 	case foreign && len(differences) > 0:
-		return cause{Update, "another tool started it, and it differs from the file", differences}, false
+		return cause{action: Update, reason: "another tool started it, and it differs from the file", changes: differences}, false
 	case !foreign && instance.Digest != digest:
 		return p.specChange(service, instance), false
 	case slices.Contains(p.Recreate, service.Name) && (p.Resumed.IsZero() || instance.CreatedAt.Before(p.Resumed)):
 		return cause{action: Replace, reason: "it is recreated on request"}, false
 	case len(instance.Drift) > 0:
-		return cause{Replace, instance.Name + " was altered by hand", instance.Drift}, false
+		return cause{action: Replace, reason: instance.Name + " was altered by hand", changes: instance.Drift}, false
 	}
 	for _, host := range instance.Hosts {
 		if hosts := service.Hosts(); len(hosts) > 0 && (p.retired[host] || !p.exists(hosts, host)) {
@@ -240,12 +240,12 @@ func (p *planner) specChange(service *stack.Service, instance stack.Instance) ca
 	}
 	changes := stack.Diff(earlier, service)
 	if service.Incomplete() {
-		return cause{Update, "values that it consumes are not known yet; it is left alone if nothing turns out to differ", changes}
+		return cause{action: Update, reason: "values that it consumes are not known yet; it is left alone if nothing turns out to differ", changes: changes}
 	}
 	if len(changes) == 1 && changes[0].Field == "image.id" {
-		return cause{Update, "there is a new image behind " + service.Image, changes}
+		return cause{action: Update, reason: "there is a new image behind " + service.Image, changes: changes}
 	}
-	return cause{Update, describeChanges(changes), changes}
+	return cause{action: Update, reason: describeChanges(changes), changes: changes}
 }
 
 func describeChanges(changes []stack.Change) string {

@@ -61,8 +61,14 @@ type Task struct {
 	Parent int    `json:"parent,omitempty"`
 	Name   string `json:"name"`
 	// Service is set on the task that carries out a service's step, and Step then says what that is and why.
-	Service string  `json:"service,omitempty"`
-	Step    string  `json:"step,omitempty"`
+	Service string `json:"service,omitempty"`
+	Step    string `json:"step,omitempty"`
+	// Action, Reason and Code are those of that step.
+	Action string `json:"action,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	Code   string `json:"code,omitempty"`
+	// Image is set on the task that pulls or builds one.
+	Image   string  `json:"image,omitempty"`
 	Outcome Outcome `json:"outcome"`
 	// Detail says what it is doing or waiting for, or how it ended.
 	Detail string    `json:"detail,omitempty"`

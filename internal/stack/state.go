@@ -48,7 +48,8 @@ func (s State) Worse(other State) bool { return slices.Index(States, s) < slices
 
 // Verdict is a state with its reason.
 type Verdict struct {
-	State  State  `json:"state"`
+	State State `json:"state"`
+	// Reason completes "api is …" if the state is Waiting, as in "waiting for db".
 	Reason string `json:"reason"`
 }
 

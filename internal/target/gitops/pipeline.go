@@ -162,11 +162,11 @@ func (p *pipeline) ends() (e ends, err error) {
 func (p *pipeline) holdup() string {
 	e, err := p.ends()
 	if err != nil {
-		return stack.Reason(err)
+		return "waiting for Flux: " + stack.Reason(err)
 	}
 	for _, o := range []judged{e.source, e.kustomization} {
 		if standing := o.Judge(); standing.Halt != nil {
-			return standing.Detail
+			return "waiting for Flux: " + standing.Detail
 		} else if !standing.Ready {
 			return "waiting for " + o.Title() + ": " + standing.Detail
 		}
