@@ -15,22 +15,27 @@ import (
 	"tutti/internal/core/store"
 	"tutti/internal/host/background"
 	"tutti/internal/host/home"
-	"tutti/internal/source/composefile"
-	"tutti/internal/target/gitops"
-	"tutti/internal/target/kube"
-	"tutti/internal/target/local"
-	"tutti/internal/target/triton"
+	"tutti/internal/source/intent"
 	"tutti/internal/text"
 )
 
 // linger is how long a daemon that was started on demand waits for another command once it has nothing to watch.
 const linger = 5 * time.Second
 
-// Serve is the daemon's main function. One that was started on demand leaves when it has nothing to do.
-func Serve(ctx context.Context, dir home.Dir, version string, onDemand bool) error {
+// Options are what the daemon's wiring decides.
+type Options struct {
+	Version string
+	// OnDemand makes the daemon leave when it has nothing to do.
+	OnDemand bool
+	NewCore  func(*store.Store) (*core.Engine, error)
+	Resolver intent.Resolver
+}
+
+// Serve runs the core and its API until the daemon is stopped.
+func Serve(ctx context.Context, dir home.Dir, options Options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	s := &server{home: dir, lifetime: ctx, stop: stop, build: buildTime(), self: Daemon{PID: os.Getpid(), Running: true, Version: version, Since: time.Now(), Home: string(dir)}}
+	s := &server{options: options, home: dir, lifetime: ctx, stop: stop, build: buildTime(), self: Daemon{PID: os.Getpid(), Running: true, Version: options.Version, Since: time.Now(), Home: string(dir)}}
 	if err := store.CheckFormat(dir); err != nil {
 		return err
 	}
@@ -60,7 +65,7 @@ func Serve(ctx context.Context, dir home.Dir, version string, onDemand bool) err
 			s.engine.Close()
 			s.db.Close()
 		}
-		if onDemand {
+		if options.OnDemand {
 			service.Linger = linger
 		}
 		return service, nil
@@ -71,13 +76,13 @@ func Serve(ctx context.Context, dir home.Dir, version string, onDemand bool) err
 	return dir.Explain(err)
 }
 
-// open starts the engine on the store. Damage that shows later ends the daemon as a kill would, and its clients go
+// open starts the core on the store. Damage that shows later ends the daemon as a kill would, and its clients go
 // on with the next.
 func (s *server) open() (err error) {
 	if s.db, err = store.Open(s.home); err != nil {
 		return err
 	}
-	if s.engine, err = core.New(s.db, s.home, composefile.ReadDeclared, local.Type, kube.Type, gitops.Type, triton.Type); err != nil {
+	if s.engine, err = s.options.NewCore(s.db); err != nil {
 		s.db.Close()
 		return err
 	}
@@ -86,6 +91,7 @@ func (s *server) open() (err error) {
 }
 
 type server struct {
+	options  Options
 	engine   *core.Engine
 	db       *store.Store
 	home     home.Dir

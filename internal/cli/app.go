@@ -17,13 +17,13 @@ import (
 
 	"tutti/internal/api"
 	"tutti/internal/core"
+	"tutti/internal/daemon"
 	"tutti/internal/host/home"
 	"tutti/internal/host/proc"
 	"tutti/internal/source/composefile"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/target"
-	"tutti/internal/target/local/docker"
 )
 
 // globals are the flags that come before a command's name.
@@ -114,8 +114,7 @@ func (a *app) daemon() (*api.Client, error) {
 }
 
 func (a *app) connection() (*target.Connection, error) {
-	connection, err := docker.Resolve(a.globals.context, os.Environ())
-	return &connection, err
+	return daemon.Resolver{}.Engine(a.globals.context, os.Environ())
 }
 
 // targetsEngine is connection, unless --target names a data centre.
@@ -136,7 +135,7 @@ func (a *app) targetsEngine(ctx context.Context) (*target.Connection, error) {
 // reader is the user, for a command that reads the file and needs no daemon.
 func (a *app) reader() *intent.Caller {
 	return &intent.Caller{
-		Env: os.Environ(), Connection: a.connection, Target: a.globals.target, KubeContext: a.globals.kubeContext,
+		Resolver: daemon.Resolver{}, Env: os.Environ(), Connection: a.connection, Target: a.globals.target, KubeContext: a.globals.kubeContext,
 		Warn: a.console.warn, Note: a.noteOnce,
 	}
 }

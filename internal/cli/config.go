@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tutti/internal/daemon"
 	"tutti/internal/source/composefile"
-	"tutti/internal/target/local/docker"
 )
 
 type configFlags struct {
@@ -92,7 +92,11 @@ func (a *app) config(ctx context.Context, f configFlags, selection composefile.S
 	}
 
 	if f.AllResources = a.globals.allResources; f.pin {
-		engine, err := a.engine(ctx, "")
+		connection, err := a.targetsEngine(ctx)
+		if err != nil {
+			return err
+		}
+		engine, err := daemon.OpenEngine(ctx, *connection, "")
 		if err != nil {
 			return err
 		}
@@ -147,7 +151,7 @@ func (a *app) printHashes(ctx context.Context, which string) error {
 	}
 	var lines []string
 	for _, name := range p.Stack.Names() {
-		lines = append(lines, name+" "+docker.ConfigHash(p.Stack.Services[name]))
+		lines = append(lines, name+" "+daemon.ComposeHash(p.Stack.Services[name]))
 	}
 	return a.printList(lines)
 }

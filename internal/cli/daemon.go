@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/api"
+	"tutti/internal/daemon"
 	"tutti/internal/host/gateway"
 	"tutti/internal/host/home"
 	"tutti/internal/host/supervisor"
@@ -36,7 +37,7 @@ Services and their endpoints do not depend on it: they go on while it is away.`,
 					return err
 				}
 			}
-			return api.Serve(ctx, dir, version(), onDemand != "")
+			return daemon.Run(ctx, dir, version(), onDemand != "")
 		}),
 	}
 	run.Flags().StringVar(&onDemand, "on-demand", "", "")
@@ -61,13 +62,13 @@ func (a *app) daemonQuestion(command *cobra.Command, ask func(*api.Client, conte
 		if err != nil {
 			return err
 		}
-		switch daemon, err := ask(client, ctx); {
+		switch d, err := ask(client, ctx); {
 		case err != nil:
 			return err
 		case a.json:
-			return printJSON(daemon)
-		case daemon.Running:
-			fmt.Println(describe(daemon))
+			return printJSON(d)
+		case d.Running:
+			fmt.Println(describe(d))
 		default:
 			fmt.Println("The daemon is not running. It starts with the next command that needs it.")
 		}

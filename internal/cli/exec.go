@@ -10,11 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/core"
+	"tutti/internal/daemon"
 	"tutti/internal/stack"
 	"tutti/internal/target"
-	"tutti/internal/target/kube"
-	"tutti/internal/target/local"
-	"tutti/internal/target/triton"
 )
 
 // instances returns a service's instances, or only the one with an index, those that run first.
@@ -57,17 +55,7 @@ func (at *place) running(ctx context.Context, service string, index int) (core.S
 }
 
 func (a *app) sessions(at *place, status core.Status, kind stack.Kind) (target.Sessions, error) {
-	if at.ref.Cluster != nil {
-		return kube.OpenSessions(target.Options{Stack: status.Stack, Cluster: at.ref.Cluster, Env: os.Environ()}), nil
-	}
-	if at.ref.Triton() != nil {
-		return triton.OpenSessions(target.Options{Stack: status.Stack, Connection: at.ref.Connection})
-	}
-	connection := stack.Value(at.ref.Connection)
-	if slices.Contains(connection.Usual, status.Engine) { // the stack has stayed with another of the usual engines
-		connection.Host = status.Engine
-	}
-	return local.OpenSessions(kind, target.Options{Stack: status.Stack, Dir: a.home.Stack(status.ID), Connection: &connection})
+	return daemon.OpenSessions(a.home, at.ref, status, kind)
 }
 
 // variables completes -e flags: a bare name takes its value from lookup, or is left out.

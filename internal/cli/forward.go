@@ -14,7 +14,6 @@ import (
 	"tutti/internal/cli/forward"
 	"tutti/internal/core"
 	"tutti/internal/stack"
-	"tutti/internal/target/kube/cluster"
 	"tutti/internal/text"
 )
 
@@ -50,9 +49,7 @@ func (a *app) forward(ctx context.Context, at *place, services []string, autoPor
 	if err := checkForwards(status, at, services); err != nil {
 		return err
 	}
-	ports := forward.New(forward.Options{
-		Cluster: cluster.New(*at.ref.Cluster, os.Environ()), Home: a.home, Services: services, AutoPorts: autoPorts, Warn: a.console.warn,
-	})
+	ports := forward.New(at.ref, forward.Options{Home: a.home, Services: services, AutoPorts: autoPorts, Warn: a.console.warn})
 	follow := func(status core.Status) error {
 		opened, err := ports.Follow(ctx, status)
 		if len(opened) == 0 {

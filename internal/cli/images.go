@@ -10,29 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/cli/images"
+	"tutti/internal/daemon"
 	"tutti/internal/host/proc"
 	"tutti/internal/source/composefile"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
-	"tutti/internal/target/local/docker"
-	"tutti/internal/target/triton"
 )
-
-// engine connects to Docker for work on images, which touches no stack and so needs no daemon.
-func (a *app) engine(ctx context.Context, project string) (*docker.Driver, error) {
-	connection, err := a.targetsEngine(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if connection.Triton != nil && connection.Host == "" {
-		return nil, triton.ErrNoEndpoint
-	}
-	driver, err := docker.New(*connection, project, nil)
-	if err != nil {
-		return nil, err
-	}
-	return driver, driver.Ping(ctx)
-}
 
 // imageFlags are those that `build`, `pull` and `push` share.
 type imageFlags struct {
@@ -50,7 +33,11 @@ func (a *app) workOnImages(ctx context.Context, wanted *stack.Stack, work images
 		a.console.sayf("There is no such image among the selected services.")
 		return a.reportImages([]images.Result{}, f.lenient)
 	}
-	engine, err := a.engine(ctx, wanted.Name)
+	connection, err := a.targetsEngine(ctx)
+	if err != nil {
+		return err
+	}
+	engine, err := daemon.OpenEngine(ctx, *connection, wanted.Name)
 	if err != nil {
 		return err
 	}
@@ -75,9 +62,7 @@ func (a *app) reportImages(results []images.Result, lenient bool) error {
 	var diagnosis stack.Diagnosis
 	for _, result := range results {
 		if failure := result.Failure; failure != nil {
-			if failure.Service = result.Service; failure.Lines != nil { // the end of a build's log
-				failure.Next = "tutti --progress plain build " + result.Service
-			}
+			failure.Service = result.Service
 			diagnosis.Causes = append(diagnosis.Causes, stack.Cause{Failure: *failure, State: stack.Failed})
 		}
 	}
@@ -90,7 +75,7 @@ func (a *app) reportImages(results []images.Result, lenient bool) error {
 
 func (a *app) buildCommand() *cobra.Command {
 	var (
-		options        docker.BuildOptions
+		options        images.BuildOptions
 		f              imageFlags
 		push, check    bool
 		buildArgs, ssh []string

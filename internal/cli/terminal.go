@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"os"
 	"os/signal"
 	"syscall"
@@ -10,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"tutti/internal/daemon"
 	"tutti/internal/target"
-	"tutti/internal/target/kube/session"
 )
 
 // streamFlags say how a command in an instance is connected to the user.
@@ -47,7 +46,7 @@ func windowSize() target.Size {
 // withStreams hands the user's terminal or pipes, and signals, to a command, and returns its code as an error.
 func (a *app) withStreams(f streamFlags, run func(target.Streams) (int, error)) error {
 	err := a.connectStreams(f, run)
-	if _, missing := errors.AsType[*session.MissingError](err); missing {
+	if daemon.IsMissingProgram(err) {
 		a.console.errorf("%s", err)
 		return exitCode(exitNoProgram)
 	}

@@ -12,12 +12,12 @@ import (
 
 	"tutti/internal/api"
 	"tutti/internal/core/store"
+	"tutti/internal/daemon"
 	"tutti/internal/host/autostart"
 	"tutti/internal/host/background"
 	"tutti/internal/host/gateway"
 	"tutti/internal/host/home"
 	"tutti/internal/host/supervisor"
-	"tutti/internal/target/local"
 	"tutti/internal/text"
 )
 
@@ -28,16 +28,16 @@ func killHint(dir, name, then string) string {
 func (p Patient) daemonCheck(dir home.Dir) check {
 	hint := killHint(string(dir), "daemon", "services go on running")
 	return check{State, "daemon", func(ctx context.Context) []verdict {
-		switch daemon, err := api.NewClient(dir, nil).Daemon(ctx); {
+		switch d, err := api.NewClient(dir, nil).Daemon(ctx); {
 		case err != nil:
 			return explained(Problem, err, hint)
-		case !daemon.Running:
+		case !d.Running:
 			return fine("not running; it starts on demand")
-		case daemon.Version != p.Version:
-			return []verdict{{Note, fmt.Sprintf("the daemon (pid %d) is version %s, and this is %s", daemon.PID, daemon.Version, p.Version),
+		case d.Version != p.Version:
+			return []verdict{{Note, fmt.Sprintf("the daemon (pid %d) is version %s, and this is %s", d.PID, d.Version, p.Version),
 				"`tutti daemon stop` makes way for this one; services go on running"}}
 		default:
-			return fine("running, pid %d", daemon.PID)
+			return fine("running, pid %d", d.PID)
 		}
 	}, verdict{Problem, "the daemon", hint}}
 }
@@ -71,7 +71,7 @@ func stackChecks(dir home.Dir, stacks []store.Stack, notes map[string]map[string
 			check{State, s.Name, func(context.Context) []verdict { return examineProject(s) }, verdict{Warning, "the disk of " + s.Dir, "mount it again"}},
 			check{State, s.Name, func(ctx context.Context) []verdict { return examineSupervisor(ctx, own, supervisorHint) }, verdict{Problem, "its keeper", supervisorHint}},
 			check{State, s.Name, func(ctx context.Context) []verdict {
-				return examineGateway(ctx, own, local.NeedsGateway(notes[s.ID]), gatewayHint)
+				return examineGateway(ctx, own, daemon.NeedsGateway(notes[s.ID]), gatewayHint)
 			}, verdict{Problem, "its gateway", gatewayHint}})
 	}
 	return checks

@@ -26,8 +26,7 @@ import (
 
 // Options say what is forwarded.
 type Options struct {
-	Cluster *cluster.Client
-	Home    home.Dir
+	Home home.Dir
 	// Services are the ones to forward; none means all.
 	Services []string
 	// AutoPorts moves a port that is taken to a free one.
@@ -38,6 +37,7 @@ type Options struct {
 // Ports are the listeners for one stack.
 type Ports struct {
 	Options
+	cluster    *cluster.Client
 	forwarders map[string]*session.Forwarder
 	// listeners stay when their service goes, for its return. One that could not be opened is nil.
 	listeners map[forwarded]net.Listener
@@ -46,8 +46,8 @@ type Ports struct {
 }
 
 // New opens nothing yet.
-func New(options Options) *Ports {
-	return &Ports{Options: options, forwarders: map[string]*session.Forwarder{}, listeners: map[forwarded]net.Listener{}}
+func New(ref core.Ref, options Options) *Ports {
+	return &Ports{Options: options, cluster: cluster.New(*ref.Cluster, ref.Env), forwarders: map[string]*session.Forwarder{}, listeners: map[forwarded]net.Listener{}}
 }
 
 type forwarded struct {
@@ -79,7 +79,7 @@ func (p *Ports) Follow(ctx context.Context, status core.Status) (opened []Opened
 		for _, forward := range service.Forwards {
 			if _, known := p.listeners[forwarded{service.Name, forward}]; !known && (len(p.Services) == 0 || slices.Contains(p.Services, service.Name)) {
 				fresh = append(fresh, forwarded{service.Name, forward})
-				p.forwarders[service.Name] = cmp.Or(p.forwarders[service.Name], session.NewForwarder(p.Cluster))
+				p.forwarders[service.Name] = cmp.Or(p.forwarders[service.Name], session.NewForwarder(p.cluster))
 			}
 		}
 	}

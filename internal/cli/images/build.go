@@ -8,9 +8,12 @@ import (
 	"tutti/internal/target/local/docker"
 )
 
+// BuildOptions are the flags of `build`.
+type BuildOptions = docker.BuildOptions
+
 // Build builds the images that have a `build` section. With push, it then pushes those that this wants, but
 // not the ones that are only bases of the named services.
-func Build(wanted *stack.Stack, named []string, options docker.BuildOptions, push *Work) Work {
+func Build(wanted *stack.Stack, named []string, options BuildOptions, push *Work) Work {
 	options.Images = map[string]string{}
 	for name, service := range wanted.Services {
 		options.Images[name] = service.Image
@@ -25,7 +28,7 @@ func Build(wanted *stack.Stack, named []string, options docker.BuildOptions, pus
 		},
 		do: func(ctx context.Context, engine *docker.Driver, service *stack.Service, progress func(string)) (string, error) {
 			own := options
-			own.Progress = progress
+			own.Progress, own.Hint = progress, "tutti --progress plain build "+service.Name
 			if err := engine.Build(ctx, wanted.Project, service, own); err != nil || push == nil || !push.wants(service) || !slices.Contains(named, service.Name) {
 				return "built " + service.Image, err
 			}

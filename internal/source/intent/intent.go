@@ -1,4 +1,4 @@
-// Package intent turns what a user asks for, a file or an app with its answers, into a request for the engine.
+// Package intent turns what a user asks for, a file or an app with its answers, into a request for the core.
 // The command line and the daemon's API both go through it. It prints nothing, asks nothing, and knows the
 // user's environment only as it is told.
 package intent
@@ -14,6 +14,7 @@ import (
 	"tutti/internal/host/proc"
 	"tutti/internal/source/catalog"
 	"tutti/internal/source/catalog/appfiles"
+	"tutti/internal/stack"
 	"tutti/internal/target"
 )
 
@@ -23,11 +24,29 @@ type Daemon interface {
 	Installation(ctx context.Context, ref core.Ref) (appfiles.Installation, error)
 }
 
-// Caller is a user with their surroundings. To read a file alone needs no Daemon, Home or Connection.
+// Resolver turns a target's settings into an address, from the user's kubeconfig or Triton's variables.
+type Resolver interface {
+	// Cluster also reports whether the stack stays where it is bound although the current context is another.
+	Cluster(ClusterQuery, proc.Env) (at target.Cluster, stayed bool, err error)
+	DataCentre(stack.Target, proc.Env) (*target.Connection, error)
+}
+
+// ClusterQuery is what is known of where a stack is to be.
+type ClusterQuery struct {
+	Stack, Target string
+	// Context and Namespace are empty unless the file or a flag tells them. Explicit is set if a flag has named the context.
+	Context, Namespace string
+	Explicit           bool
+	// Bound is where the stack was last seen, if anywhere.
+	Bound *target.Cluster
+}
+
+// Caller is a user with their surroundings. To read a file alone needs only Env.
 type Caller struct {
-	Daemon Daemon
-	Home   home.Dir
-	Env    proc.Env
+	Daemon   Daemon
+	Resolver Resolver
+	Home     home.Dir
+	Env      proc.Env
 	// Connection finds the user's Docker engine.
 	Connection func() (*target.Connection, error)
 	// Target and KubeContext are --target and --kube-context.

@@ -9,7 +9,6 @@ import (
 	"tutti/internal/core"
 	"tutti/internal/stack"
 	"tutti/internal/target"
-	"tutti/internal/target/kube"
 )
 
 // RefOf says where a project's stack is, or would be.
@@ -51,13 +50,13 @@ func (c *Caller) GoToCluster(ctx context.Context, ref *core.Ref, name string, se
 	if i := slices.IndexFunc(places.Clusters, func(c target.Cluster) bool { return c.Target == name }); i >= 0 {
 		bound = &places.Clusters[i]
 	}
-	wish := kube.Wish{Target: name, Context: cmp.Or(c.KubeContext, stack.Value(settings).Context), Insists: c.KubeContext != ""}
+	query := ClusterQuery{Stack: ref.Name, Target: name, Context: cmp.Or(c.KubeContext, stack.Value(settings).Context), Explicit: c.KubeContext != "", Bound: bound}
 	if settings != nil {
-		wish.Namespace = cmp.Or(settings.Namespace, ref.Name)
+		query.Namespace = cmp.Or(settings.Namespace, ref.Name)
 	} else if bound == nil && name != string(stack.Kubernetes) {
 		return stack.Invalidf("only the file of %s tells what the target %q is; go to its folder, or name it with -f", ref.Name, name)
 	}
-	cluster, stayed, err := kube.Locate(ref.Name, wish, bound, c.Env)
+	cluster, stayed, err := c.Resolver.Cluster(query, c.Env)
 	if err != nil {
 		return err
 	}

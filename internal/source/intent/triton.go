@@ -10,7 +10,6 @@ import (
 	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/target"
-	"tutti/internal/target/triton"
 )
 
 func (c *Caller) forTriton(loaded *composefile.Loaded, settings stack.Target) (p *Project, err error) {
@@ -38,7 +37,7 @@ func (c *Caller) DataCentre(ctx context.Context, project *composefile.Options) (
 	case settings == nil || settings.Type != stack.Triton:
 		return nil, nil
 	}
-	return triton.Resolve(*settings, c.Env)
+	return c.Resolver.DataCentre(*settings, c.Env)
 }
 
 // GoBackToTriton points a reference at the data centre that a stack was last reached in, with the caller's agent.
@@ -67,7 +66,7 @@ func (c *Caller) goToTriton(ref *core.Ref, name string, settings *stack.Target, 
 	} else if c.KubeContext != "" {
 		return true, ErrKubeContext
 	}
-	connection, err := triton.Resolve(*settings, c.Env)
+	connection, err := c.Resolver.DataCentre(*settings, c.Env)
 	// The variables alone say what `triton` means, but nothing of a target with another name.
 	if !told && len(known) == 1 && (err != nil || name != string(stack.Triton)) {
 		c.GoBackToTriton(ref, known[0])

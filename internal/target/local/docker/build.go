@@ -38,6 +38,8 @@ type BuildOptions struct {
 	Images   map[string]string
 	Env      proc.Env
 	Progress target.Progress
+	// Hint says how to see the whole log of a build that fails.
+	Hint string
 }
 
 // blankProxies returns the build arguments that keep the docker program from adding the proxies of its configuration.
@@ -102,7 +104,7 @@ func (d *Driver) Build(ctx context.Context, project stack.Project, service *stac
 	if err == nil || ctx.Err() != nil {
 		return cmp.Or(context.Cause(ctx), err)
 	}
-	failure := &stack.Failure{Reason: fmt.Sprintf("the build of %s failed (%v)", service.Image, err), Lines: lines, Next: "tutti build " + service.Name}
+	failure := &stack.Failure{Reason: fmt.Sprintf("the build of %s failed (%v)", service.Image, err), Lines: lines, Next: cmp.Or(options.Hint, "tutti build "+service.Name)}
 	if b.kind == withClassic && slices.ContainsFunc(lines, func(line string) bool {
 		return strings.Contains(line, "unknown flag") || strings.Contains(line, "requires BuildKit")
 	}) {

@@ -1,0 +1,25 @@
+// Package daemon is the wiring: the one package that names the concrete targets. It hands them to the daemon's core,
+// and opens them for the commands that work on instances and images from their own process.
+package daemon
+
+import (
+	"context"
+
+	"tutti/internal/api"
+	"tutti/internal/core"
+	"tutti/internal/core/store"
+	"tutti/internal/host/home"
+	"tutti/internal/source/composefile"
+	"tutti/internal/target/gitops"
+	"tutti/internal/target/kube"
+	"tutti/internal/target/local"
+	"tutti/internal/target/triton"
+)
+
+// Run is the daemon's main function. One that was started on demand leaves when it has nothing to do.
+func Run(ctx context.Context, dir home.Dir, version string, onDemand bool) error {
+	newCore := func(db *store.Store) (*core.Engine, error) {
+		return core.New(db, dir, composefile.ReadDeclared, local.Type, kube.Type, gitops.Type, triton.Type)
+	}
+	return api.Serve(ctx, dir, api.Options{Version: version, OnDemand: onDemand, NewCore: newCore, Resolver: Resolver{}})
+}
