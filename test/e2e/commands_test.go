@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
@@ -133,54 +132,4 @@ func TestEventsTellAnInstancesLife(t *testing.T) {
 		p.run("daemon", "stop")
 		equal(t, "the stored events", p.run("events", "--json", "--since", "1h", "--until", "0s", "db").stdout, live)
 	})
-}
-
-func TestEveryCommandHasHelpWithExamples(t *testing.T) {
-	t.Parallel()
-	p := newProject(t)
-	var visit func(path ...string)
-	visited := map[string]bool{}
-	visit = func(path ...string) {
-		visited[strings.Join(path, " ")] = true
-		if help := p.run(append(path, "--help")...).stdout; !regexp.MustCompile(`Examples:\n +.*tutti`).MatchString(help) {
-			t.Errorf("tutti %v has no examples:\n%s", path, help)
-		}
-		if len(path) > 0 && path[0] != "daemon" || len(path) > 1 {
-			return
-		}
-		for line := range strings.Lines(p.run(append(append([]string{"__complete"}, path...), "")...).stdout) {
-			if name, _, described := strings.Cut(line, "\t"); described && name != "help" {
-				visit(append(path[:len(path):len(path)], name)...)
-			}
-		}
-	}
-	visit()
-	for _, name := range []string{"up", "why", "daemon stop", "completion"} {
-		equal(t, "help of "+name+" was read", visited[name], true)
-	}
-}
-
-func TestVersionCompletionAndUsage(t *testing.T) {
-	t.Parallel()
-	p := newProject(t)
-	p.compose(threeServices)
-	version := decode[struct{ Version string }](p.run("version", "--json")).Version
-	equal(t, "the short version", p.run("version", "--short").stdout, version+"\n")
-	p.run("--version").says("tutti " + version)
-	for _, shell := range []string{"bash", "zsh", "fish"} {
-		p.run("completion", shell).says("__complete")
-	}
-	p.run("__complete", "logs", "db", "").says("api\n", "other\n").omits("db\n")
-	p.write("named.yaml", "services: {web: {image: nginx}}")
-	p.run("__complete", "-f", "named.yaml", "up", "").says("web\n")
-
-	p.try("upp").exits(2).says(`"up"`)
-	for _, args := range [][]string{
-		{"up", "--nope"}, {"up", "--wait", "--no-wait"}, {"up", "-d", "--exit-code-from", "api"}, {"up", "-d", "--scale", "api=x"},
-		{"up", "-d", "--wait-timeout", "soon"}, {"-f", "missing.yaml", "up"}, {"exec", "api"}, {"logs", "--tail", "x"},
-		{"daemon", "halt"}, {"completion", "nope"}, {"help", "nope"},
-	} {
-		equal(t, fmt.Sprint("the standard output of ", args), p.try(args...).exits(2).stdout, "")
-	}
-	equal(t, "the states", p.states(), "")
 }

@@ -1,73 +1,33 @@
 package e2e
 
-import (
-	"encoding/binary"
-	"fmt"
-	"runtime"
-	"strings"
-	"syscall"
-	"testing"
-	"unicode/utf16"
-)
-
-func TestEncodingsOfAFileAreOneStack(t *testing.T) {
-	t.Parallel()
-	p := newProject(t)
-	const file = "services:\n  api:\n    command: |\n      echo \"$WORD $$EXTRA\" > said\n      exec sleep 600\n    env_file: extra.env\n    x-tutti: {process: true}\n"
-	crlf := strings.NewReplacer("\n", "\r\n").Replace
-	wide := func(order binary.AppendByteOrder) func(string) string {
-		return func(text string) string {
-			var data []byte
-			for _, unit := range utf16.Encode([]rune("\ufeff" + crlf(text))) {
-				data = order.AppendUint16(data, unit)
-			}
-			return string(data)
-		}
-	}
-	for _, encode := range []func(string) string{
-		strings.Clone, crlf, func(text string) string { return "\ufeff" + text }, wide(binary.LittleEndian), wide(binary.BigEndian),
-	} {
-		p.write("compose.yaml", encode(file))
-		p.write(".env", encode("WORD=grüß\n"))
-		p.write("extra.env", encode("EXTRA=dich\n"))
-		p.run("up", "-d").says("revision 1").omits("warning")
-		equal(t, "what api said", p.awaitFile("said"), "grüß dich")
-	}
-}
+import "testing"
 
 func TestBadFileChangesNothing(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
 	const good = "services:\n  api: {command: sleep 600, x-tutti: {process: true}}\n"
 	p.write("compose.yaml", good)
+	p.try("up", "-d", "--scale", "api=x").exits(2)
+	p.try("-f", "missing.yaml", "up").exits(2)
+	equal(t, "the states", p.states(), "")
 	p.run("up", "-d")
 	before := p.instance("api")
 
-	bomb := "x-0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"
-	for i := 1; i < 9; i++ {
-		bomb += fmt.Sprintf("x-%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 10))
-	}
+	const queue = "x-tutti: {providers: {queue: {command: touch ran, options: {required: [size]}}}}"
+	// One error of each stage: the syntax, the schema, the model, references, providers, and the daemon's own checks.
 	for addition, wanted := range map[string][]string{
-		"  web:\n    imgae: nginx\n":                                                 {"compose.yaml:4", "imgae", `"image"`},
-		"  web:\n\timage: nginx\n":                                                   {"compose.yaml:4", "tab"},
-		"  web:\n    image: nginx\n    depends_on: [apo]":                            {"compose.yaml:5", "apo", `"api"`},
-		"  web:\n    x-tutti: {proces: true}":                                        {"compose.yaml:4", "proces", `"process"`},
-		"  hen: {image: a, depends_on: [egg]}\n  egg: {image: a, depends_on: [hen]}": {"compose.yaml:", "cycle", "hen", "egg"},
-		"  web:\n    command: id\n    user: nobody\n    x-tutti: {process: true}":    {"compose.yaml:5", "user", "host process"},
-		bomb: {"compose.yaml:", "alias"},
-		"x-deep: " + strings.Repeat("[", 9000) + strings.Repeat("]", 9000): {"compose.yaml:3", "100"},
+		"  web:\n\timage: nginx\n":                                                {"compose.yaml:4"},
+		"  web: {imgae: nginx}":                                                   {"compose.yaml:3", "imgae"},
+		"  web: {image: nginx, depends_on: [apo]}":                                {"compose.yaml:3", "apo"},
+		"  web: {image: nginx, x-tutti: {environment: {X: '{{apo.url}}'}}}":       {"compose.yaml:3", "apo"},
+		"  db: {provider: {type: queue}}\n" + queue:                               {"compose.yaml:3", "size"},
+		"  web:\n    command: id\n    user: nobody\n    x-tutti: {process: true}": {"compose.yaml:5", "user", "host process"},
 	} {
 		p.write("compose.yaml", good+addition)
-		up := p.start("up", "-d", "--force-recreate")
-		up.wait().exits(2).says(wanted...)
-		// On Linux a child's peak starts from its parent's, and the race detector multiplies both.
-		var own syscall.Rusage
-		must(t, syscall.Getrusage(syscall.RUSAGE_SELF, &own))
-		if peak := up.ProcessState.SysUsage().(*syscall.Rusage).Maxrss; runtime.GOOS == "linux" && len(buildFlags) == 0 && peak > max(100<<10, own.Maxrss) {
-			t.Errorf("refusing %.40q took %d KiB", addition, peak)
-		}
+		p.try("up", "-d", "--force-recreate").exits(2).says(wanted...)
 		equal(t, "api", p.instance("api"), before)
 	}
+	equal(t, "a provider ran", p.exists("ran"), false)
 
 	p.write("compose.yaml", "services: [")
 	p.run("down")

@@ -125,33 +125,6 @@ func TestEnvFormats(t *testing.T) {
 	p.try("env", "api", "--format", "xml").exits(2).says("dotenv, shell, json")
 }
 
-func TestBadReferences(t *testing.T) {
-	t.Parallel()
-	p := newProject(t)
-	for reference, want := range map[string]string{
-		"{{apu.url}}":      `did you mean "api"`,
-		"{{api.htp.url}}":  `did you mean "http"`,
-		"{{api.http.ulr}}": `did you mean "url"`,
-		"{{api.url}}":      "name one, as in {{api.admin.url}}",
-		"{{api.http}}":     "write {{api.http.url}}",
-		"{{front.url}}":    "front has no endpoint",
-		"{{db.pasword}}":   `did you mean "password"`,
-		"{{queue.nam}}":    `did you mean "name"`,
-		"{{.Name}}":        "is no reference",
-		"{{api.http.url":   "never closed",
-	} {
-		p.compose(`
-			services:
-			  api: {command: [sleep, "1"], x-tutti: {process: true, endpoints: {http: {port_env: A}, admin: {port_env: B}}}}
-			  front: {command: [sleep, "1"], x-tutti: {process: true, environment: {X: "` + reference + `"}}}
-			  db: {provider: {type: postgres}}
-			  queue: {provider: {type: queue}}
-			x-tutti: {providers: {queue: {command: "true", result: {properties: {name: {}}}}}}`)
-		p.try("up", "-d").exits(2).says("compose.yaml:5", "front.x-tutti.environment.X", want)
-		p.try("env", "front").exits(2).says(want)
-	}
-}
-
 // Docker Desktop cannot run here. Its engine is a local one whose machine has another name.
 func TestReferencesOnEnginesThatCannotRelay(t *testing.T) {
 	t.Parallel()

@@ -10,60 +10,6 @@ import (
 	"testing"
 )
 
-type objectList struct {
-	Kind  string
-	Items []struct {
-		Kind     string
-		Metadata struct{ Name, Namespace string }
-	}
-}
-
-func TestRenderNeedsNothingAndKeepsSecrets(t *testing.T) {
-	t.Parallel()
-	p := newProject(t).with("KUBECONFIG=" + filepath.Join(t.TempDir(), "none"))
-	must(t, os.CopyFS(p.dir, os.DirFS("testdata/cluster")))
-	p = p.with("GREETING=hush-hush", "API_KEY=open-up")
-
-	plain := p.run("render").omits("sesame", "hush-hush", "open-up").says("--show-values puts them in", "create secret generic db-postgres-password")
-	equal(t, "a second time", p.run("render").stdout, plain.stdout)
-	equal(t, "standard output", strings.Contains(plain.stdout, "note:") || strings.Contains(plain.stdout, "warning:"), false)
-	p.run("render", "--show-values").says("sesame", "hush-hush", "open-up").omits("tutti.withheld")
-	for _, change := range []string{"GREETING=other", "TUTTI_DIGEST_KEY=key"} {
-		equal(t, "the same with "+change, p.with(change).run("render").stdout == plain.stdout, false)
-	}
-
-	var objects []string
-	for _, item := range decode[objectList](p.run("render", "--json", "migrate")).Items {
-		equal(t, "the namespace", item.Metadata.Namespace, p.name)
-		objects = append(objects, item.Kind)
-	}
-	equal(t, "a job and what it needs", strings.Join(objects, " "), "PersistentVolumeClaim Secret Service Deployment Secret Job")
-	_, err := os.Stat(p.home)
-	equal(t, "it keeps no state", os.IsNotExist(err), true)
-}
-
-func TestRenderNamesWhatItCannotHonour(t *testing.T) {
-	t.Parallel()
-	p := newProject(t)
-	p.write("compose.yaml", `services:
-  api:
-    build: .
-    ulimits: {nofile: 9}
-  tool:
-    command: exit 1
-    x-tutti: {process: true}
-x-tutti:
-  targets:
-    prod: {type: kubernetes, namespace: live, registry: registry.example.com/team}
-`)
-	refused := p.try("render").exits(2).says("warning: compose.yaml:4: services.api.ulimits: has no effect",
-		"compose.yaml:3: services.api.build: ", "set x-tutti.targets.kubernetes.registry", "compose.yaml:7: services.tool.x-tutti.process: ")
-	equal(t, "what is printed", refused.stdout, "")
-	p.run("render", "--target", "prod", "api").says("image: registry.example.com/team/"+p.name+"-api:latest", "namespace: live")
-	p.try("render", "--target", "prd").exits(2).says(`did you mean "prod"?`)
-	p.try("render", "--target", "local").exits(2).says("tutti plan")
-}
-
 const (
 	writableBind = "add :ro"
 	engineSocket = "no Docker engine"
@@ -124,8 +70,8 @@ func TestTheCorpusPassesADryRun(t *testing.T) {
 				if len(found) != len(want) || slices.ContainsFunc(found, func(m []string) bool { return want[m[1]] == "" || !strings.Contains(m[2], want[m[1]]) }) {
 					t.Fatalf("want the refusals %v: %s", want, refused)
 				}
-				p.write("cures.yaml", hints(want))
-				args = append(args, "-f", "cures.yaml")
+				p.write("fixes.yaml", hints(want))
+				args = append(args, "-f", "fixes.yaml")
 			}
 			p.dryRun(p.run(args...).stdout)
 		})
@@ -134,10 +80,10 @@ func TestTheCorpusPassesADryRun(t *testing.T) {
 
 // hints returns an override that gives each service a numeric user, or a named volume in place of its mounts.
 func hints(refusals map[string]string) string {
-	lines := []string{"volumes: {cured: {}}", "services:"}
+	lines := []string{"volumes: {fixed: {}}", "services:"}
 	for field, hint := range refusals {
 		service, _, _ := strings.Cut(field, ".")
-		line := "  " + service + ": {volumes: !override ['cured:/cured']}"
+		line := "  " + service + ": {volumes: !override ['fixed:/fixed']}"
 		if hint == namedUser {
 			line = "  " + service + ": {user: '999'}"
 		}

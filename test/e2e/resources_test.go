@@ -194,32 +194,6 @@ func TestDataOfRedisOutlastsRestartsWithAnyPassword(t *testing.T) {
 	}
 }
 
-func TestBadResources(t *testing.T) {
-	t.Parallel()
-	p := newProject(t)
-	for service, want := range map[string]string{
-		"{provider: {type: postgress}}":                          `did you mean "postgres"`,
-		"{provider: {type: postgres, options: {shard: true}}}":   `did you mean "shared"`,
-		"{provider: {type: postgres, options: {shared: maybe}}}": "must be a boolean",
-		"{provider: {type: redis}, scale: 2}":                    "has no replicas",
-		"{provider: {type: queue}}":                              "size is missing",
-		"{provider: {type: queue, options: {size: 0}}}":          "must be at least 1",
-	} {
-		p.compose("services:\n  db: " + service + "\nx-tutti: {providers: {queue: {command: touch ran, options: {required: [size], properties: {size: {type: integer, minimum: 1}}}}}}")
-		p.try("up", "-d").exits(2).says("compose.yaml:3", want)
-	}
-	for provider, want := range map[string]string{
-		"{}":                              "set command or image",
-		"{comand: x}":                     `did you mean "command"`,
-		"{command: x, result: {type: 7}}": "not a valid JSON Schema",
-		`{command: x, result: {$ref: "file:///etc/hostname"}}`: "not a valid JSON Schema",
-	} {
-		p.compose("services: {db: {provider: {type: queue}}}\nx-tutti: {providers: {queue: " + provider + "}}")
-		p.try("up", "-d").exits(2).says("compose.yaml:3", want)
-	}
-	equal(t, "a provider ran", p.exists("ran"), false)
-}
-
 func TestAPlainServerBecomesAResource(t *testing.T) {
 	t.Parallel()
 	p := newDockerProject(t)

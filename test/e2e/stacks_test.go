@@ -229,23 +229,13 @@ func TestRequiredStackBringsItsNetwork(t *testing.T) {
 	equal(t, "stacks once it is no longer required", p.stacks(), p.name)
 }
 
-func TestBadUses(t *testing.T) {
+func TestUseOfWhatTheOtherStackLacks(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
 	other := p.sibling()
 	other.compose("services:" + server("api", "other", ""))
-	p.write("empty/.keep", "")
-	for use, want := range map[string]string{
-		"{}":                                     "Set stack, path or both",
-		"{stak: x}":                              `did you mean "stack"`,
-		"{stack: " + p.name + "}":                "that is this stack",
-		"{path: ../nowhere}":                     "nowhere",
-		"{path: empty}":                          "holds no compose.yaml",
-		"{service: apu, " + other.pathTo() + "}": `did you mean "api"`,
-	} {
-		p.compose("services:" + server("front", "front", `environment: {X: "{{other.url}}"}`) + "\nx-tutti: {uses: {other: " + use + "}}")
-		p.try("up", "-d").exits(2).says("compose.yaml:4", want)
-	}
+	p.compose("services:" + server("front", "front", `environment: {X: "{{other.url}}"}`) + "\nx-tutti: {uses: {other: {service: apu, " + other.pathTo() + "}}}")
+	p.try("up", "-d").exits(2).says("compose.yaml:4", `did you mean "api"`)
 	p.compose("services:" + server("front", "front", `environment: {X: "{{api.htp.url}}"}`) + "\nx-tutti: {uses: {api: {" + other.pathTo() + "}}}")
 	p.try("up", "-d").exits(2).says("compose.yaml:3", `did you mean "http"`)
 	equal(t, "stacks", p.stacks(), "")

@@ -338,17 +338,6 @@ func TestWatchWithoutUp(t *testing.T) {
 	watch.interruptWatching()
 }
 
-func TestWatchRefusesBadUsage(t *testing.T) {
-	t.Parallel()
-	p := newProject(t)
-	p.compose(`
-		services:
-		  app: {image: busybox, develop: {watch: [{path: ., action: rebuild}]}}`)
-	p.try("watch").exits(2).says("compose.yaml:", "rebuild needs a `build` section")
-	p.try("watch", "ap").exits(2).says(`"app"`)
-	p.try("up", "-d", "--watch").exits(2).says("cannot be used together")
-}
-
 func TestDataWatchDeletesFromAVolumeOnlyWhatItCopied(t *testing.T) {
 	t.Parallel()
 	p := newDockerProject(t)

@@ -1,0 +1,2 @@
+// Package cli tests the commands that need no daemon, no engine and no cluster.
+package cli
