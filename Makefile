@@ -19,24 +19,31 @@ modules:
 		dir=$$(mktemp -d) && git archive $$commit go.mod go.sum | tar -xC $$dir && go -C $$dir mod download && rm -r $$dir || exit 1; \
 	done
 
+# gotestsum prints a line for each package, and ends with what failed and what was skipped, each with its reason.
+# End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
+gotest = go tool gotestsum --format-hide-empty-pkg -- -count=1 -timeout=60m -parallel=6
+
 # These packages start no goroutine, and their property tests take ten times as long under the race detector.
 sequential = $(addprefix tutti/internal/,plan target/kube/manifest)
 listed = $(shell go list $(PACKAGES))
 plain = $(filter $(sequential),$(listed))
 raced = $(filter-out $(sequential),$(listed))
 # A binary is watched whole or not at all: a library left out brings unwatched copies of sync's generic code, and false reports.
-racing = $(plain) $(and $(plain),$(raced),--then -count=1 -timeout=60m -parallel=6) $(if $(raced),-race $(raced))
 
-# End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
 # Property tests run the same cases every time; RAPID_SEED=0 draws new ones.
 test: export RAPID_SEED ?= 1
 test:
-	@go run ./tools/testsummary -count=1 -timeout=60m -parallel=6 $(if $(filter 1,$(RACE)),$(racing),$(PACKAGES))
+ifeq ($(RACE),1)
+	@$(if $(plain),$(gotest) $(plain))
+	@$(if $(raced),$(gotest) -race $(raced))
+else
+	@$(gotest) $(PACKAGES)
+endif
 
 # What differs between engines: the driver's contract, adoption, and the safety of data.
 test-engine: export RAPID_SEED ?= 1
 test-engine:
-	@go run ./tools/testsummary -count=1 -timeout=60m -parallel=6 -run '^Test(ContractWithContainers|Adopt|Data|Engine)' ./internal/target/local/... ./test/e2e
+	@$(gotest) -run '^Test(ContractWithContainers|Adopt|Data|Engine)' ./internal/target/local/... ./test/e2e
 
 # The full counts of the trials that `make test` runs a few of. CHAOS narrows them, as -run does.
 CHAOS ?= ^TestChaos
