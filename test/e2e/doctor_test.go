@@ -38,12 +38,15 @@ func (p *project) doctor(args ...string) diagnosis {
 	d := diagnosis{result: p.try(append([]string{"doctor", "--json", "--timeout", timeout.String()}, args...)...)}
 	report := decode[struct {
 		OK       bool
-		Findings []struct{ Area, Subject, Level, Detail, Hint string }
+		Findings []struct {
+			Area, Subject, Level, Detail string
+			Hint                         string `json:"cure"`
+		}
 	}](d.result)
 	code := 0
 	for _, f := range report.Findings {
 		line := fmt.Sprintf("%s %s %s: %s => %s", f.Area, f.Subject, f.Level, f.Detail, f.Hint)
-		equal(p.t, "a cure in "+line, f.Hint != "", f.Level != "ok")
+		equal(p.t, "a hint in "+line, f.Hint != "", f.Level != "ok")
 		if d.lines = append(d.lines, line); f.Level == "problem" {
 			code = 1
 		}
