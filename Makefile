@@ -11,13 +11,9 @@ build:
 dist:
 	go run ./tools/dist $(if $(VERSION),-version '$(VERSION)') $(if $(PLATFORMS),-platforms '$(PLATFORMS)')
 
-# Fetches all that the tests build, earlier releases included, for a run with no network.
+# Fetches all that the tests build, for a run with no network.
 modules:
 	go mod download
-	@for commit in $$(cat test/e2e/testdata/releases); do \
-		git cat-file -e $$commit 2>/dev/null || continue; \
-		dir=$$(mktemp -d) && git archive $$commit go.mod go.sum | tar -xC $$dir && go -C $$dir mod download && rm -r $$dir || exit 1; \
-	done
 
 # gotestsum prints a line for each package, and ends with what failed and what was skipped, each with its reason.
 # End-to-end tests mostly wait, so more of them run at once than a small machine has cores.

@@ -52,6 +52,8 @@ func (p *planner) assess(step *Step, service *stack.Service) {
 	atOnce := step.Rollout.Parallelism
 	switch {
 	case service.IsJob():
+	case p.newSupervisor && service.Kind() == stack.Process:
+		step.Downtime = downUntilReady
 	case replaced && step.Rollout.StartFirst && !p.NoStart:
 		for _, volume := range service.Compose.Volumes {
 			if volume.Type == types.VolumeTypeVolume && !volume.ReadOnly {

@@ -37,6 +37,8 @@ type Survey struct {
 	Unrelayed map[string]bool
 	// Stale holds, for a running instance, the services that have given up an address since it started.
 	Stale map[string][]string
+	// OutdatedSupervisor is set if the host processes run under a supervisor that speaks another protocol.
+	OutdatedSupervisor bool
 	// Cluster is set, in place of all these, for a stack on one.
 	Cluster *ClusterSurvey
 }
@@ -237,6 +239,8 @@ type ResourceStep struct {
 const (
 	Network = "network"
 	Volume  = "volume"
+	// Supervisor is the parent of the host processes, which is only ever replaced.
+	Supervisor = "supervisor"
 	// A relay, another stack, and a folder in a repository are only shown among these.
 	Relay  = "relay"
 	Stack  = "stack"

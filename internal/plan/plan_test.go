@@ -49,6 +49,7 @@ func TestReasonsDowntimeAndData(t *testing.T) {
 			w.first("a").Digest, w.survey.Foreign = "", map[string][]stack.Change{w.first("a").ID: differences}
 		}
 	}
+	outdated := func(w *world) { w.survey.OutdatedSupervisor, w.first("a").Kind = true, stack.Process }
 	edit := env("V", "2")
 	fixedPort := func(s *stack.Service) { s.Compose.Ports = []types.ServicePortConfig{{Published: "80"}} }
 	allAtOnce := func(s *stack.Service) {
@@ -102,6 +103,12 @@ func TestReasonsDowntimeAndData(t *testing.T) {
 		"job, on-change, edited": {before: a(job(stack.JobOnChange)), wanted: a(job(stack.JobOnChange), edit), want: "update a: environment.V changed"},
 		"job, on-change, failed": {before: a(job(stack.JobOnChange)), meddle: exit(1), want: "start a: it exited with code 1"},
 		"job, once, edited":      {before: a(job(stack.JobOnce)), wanted: a(job(stack.JobOnce), edit), want: "keep a: it has had its one run"},
+
+		"outdated supervisor": {before: a(), meddle: outdated, options: Options{Asked: true},
+			want: "replace supervisor shop: another version of tutti started it; its host processes stop first | restart a: its supervisor is replaced" + down},
+		"outdated supervisor, unasked":     {before: a(), meddle: outdated, want: "keep a: nothing changed"},
+		"outdated supervisor, no-recreate": {before: a(), meddle: outdated, options: Options{Asked: true, NoRecreate: true}, want: "keep a: nothing changed"},
+		"outdated supervisor, unselected":  {before: a(), wanted: &stack.Stack{Unselected: []string{"a"}}, meddle: outdated, options: Options{Asked: true}, want: ""},
 
 		"adopted": {before: a(), meddle: foreign(), want: "keep a: another tool started it, and it already matches"},
 		"foreign": {before: a(), meddle: foreign(stack.Change{Field: "user"}), want: "update a: another tool started it, and it differs from the file" + down},

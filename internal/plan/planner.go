@@ -23,7 +23,9 @@ type planner struct {
 	mayRestart map[string][]string
 	// restless holds the services that may restart because they follow another, and expected those that will.
 	restless, expected map[string]bool
-	plan               Plan
+	// newSupervisor is set if the supervisor is replaced.
+	newSupervisor bool
+	plan          Plan
 }
 
 func newPlanner(in Input) *planner {

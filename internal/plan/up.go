@@ -17,6 +17,7 @@ func Up(in Input) Plan {
 		return p.upOnCluster()
 	}
 	p.planResources()
+	p.planSupervisor()
 	p.planOrphans()
 	p.each(p.planService)
 	return p.plan
@@ -274,6 +275,8 @@ func (p *planner) wake(service *stack.Service, instance stack.Instance, slot *Sl
 		return start(Restart, "it keeps exiting")
 	case instance.Phase == stack.PhaseRunning && instance.Stopped:
 		return start(Restart, "it is being stopped")
+	case instance.Phase == stack.PhaseRunning && instance.Kind == stack.Process && p.newSupervisor:
+		return start(Restart, "its supervisor is replaced")
 	case instance.Stranded && !service.IsJob():
 		return start(Restart, "its working folder has been deleted and made anew")
 	case instance.Phase == stack.PhaseRunning:

@@ -204,7 +204,7 @@ func service(name string, traits ...trait) *stack.Service {
 }
 
 func stackOf(services ...*stack.Service) *stack.Stack {
-	s := &stack.Stack{Services: map[string]*stack.Service{}}
+	s := &stack.Stack{Project: stack.Project{Name: "shop"}, Services: map[string]*stack.Service{}}
 	for _, service := range services {
 		s.Services[service.Name] = service
 	}

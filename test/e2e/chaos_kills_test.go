@@ -130,7 +130,7 @@ func (k killTrial) run(s *trialStack) (hit bool) {
 	ended.stderr = progress.String()
 	s.logOnFailure(ended)
 	// Only a supervisor takes something with it that the operation may have needed: a job's or a provider's exit.
-	if !k.kills(commandRole) && (!k.kills(supervisorRole) || !strings.Contains(ended.stderr, "keeper")) {
+	if !k.kills(commandRole) && (!k.kills(supervisorRole) || !strings.Contains(ended.stderr, "supervisor")) {
 		ended.exits(0)
 	}
 

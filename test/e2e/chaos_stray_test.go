@@ -6,7 +6,6 @@ import (
 	"testing"
 )
 
-// A supervisor of an earlier release ignores its recall, just as one that is suspended does.
 func TestChaosDeletedHomeWithASupervisorThatDoesNotAnswer(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
@@ -31,8 +30,8 @@ func TestChaosDeletedHomeWithASupervisorThatDoesNotAnswer(t *testing.T) {
 
 func TestChaosSuspendedProcessIsNamed(t *testing.T) {
 	t.Parallel()
-	for _, role := range []role{daemonRole, supervisorRole} {
-		t.Run(string(role), func(t *testing.T) {
+	for name, role := range map[string]role{"daemon": daemonRole, "supervisor": supervisorRole} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := newProject(t)
 			p.compose("services:" + server("api", "1", ""))
@@ -41,7 +40,7 @@ func TestChaosSuspendedProcessIsNamed(t *testing.T) {
 			must(t, syscall.Kill(suspended.PID, syscall.SIGSTOP))
 			ended := p.try("up", "-d")
 			killOutright(t, suspended.PID)
-			ended.exits(1).says("the "+string(role)+" has not answered", string(role)+".lock")
+			ended.exits(1).says("the "+name+" has not answered", string(role)+".lock")
 			p.run("up", "-d")
 			equal(t, "the host's processes", p.hostProcesses(), p.name+"-api-1")
 		})

@@ -76,7 +76,7 @@ func TestClusterServersKeepTheirDataOnTheirClaims(t *testing.T) {
 // The lab's untagged postgres is 17, and so not the version that new data gets.
 func TestClusterKeepsTheLastReleasesResources(t *testing.T) {
 	t.Parallel()
-	p, old := newDeployedProject(t), buildRelease(t, "af9254d")
+	p, old := newDeployedProject(t), lastRelease(t)
 	p.compose(fmt.Sprintf(`
 	services:
 	  db: {provider: {type: postgres}}

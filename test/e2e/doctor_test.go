@@ -220,9 +220,9 @@ func TestDoctorFindsLostAndOrphanProcesses(t *testing.T) {
 
 	p.run("daemon", "stop")
 	p.deleteHome()
-	p.forDoctor().doctor().finds("state strays problem", "keeper of "+p.name, "lost its folder", "tutti daemon start").finds("state strays problem", "gateway of "+p.name)
+	p.forDoctor().doctor().finds("state strays problem", "supervisor of "+p.name, "lost its folder", "tutti daemon start").finds("state strays problem", "gateway of "+p.name)
 	p.run("daemon", "start").says("warning: the state of " + p.name + " was deleted")
-	p.forDoctor().doctor().finds("state strays warning", "keeper of "+p.name, "not on record", "tutti up").omits("lost its folder")
+	p.forDoctor().doctor().finds("state strays warning", "supervisor of "+p.name, "not on record", "tutti up").omits("lost its folder")
 	p.run("up", "-d")
 	p.forDoctor().doctor().omits("strays")
 }

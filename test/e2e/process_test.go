@@ -297,7 +297,7 @@ func TestKilledSupervisorIsReplaced(t *testing.T) {
 	job, api := p.awaitProcess("job"), identify(t, p.instance("api").PID)
 	killOutright(t, api.Parent)
 
-	up.wait().exits(1).says("✗ job failed", "keeper")
+	up.wait().exits(1).says("✗ job failed", "supervisor")
 	awaitGone(t, job)
 	awaitGone(t, api.Identity)
 	answerAt(t, p.awaitState("api", "ready").Endpoints["http"].URL)

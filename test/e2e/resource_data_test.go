@@ -121,7 +121,7 @@ func TestDataOfPostgresIsOnTheVolumeThatTheFileMounts(t *testing.T) {
 // The lab's untagged postgres is 17, and so not the version that new data gets.
 func TestDataOfTheLastReleasesResourcesOutlastsAnUpgrade(t *testing.T) {
 	t.Parallel()
-	p, old := newSharingProject(t), buildRelease(t, "af9254d")
+	p, old := newSharingProject(t), lastRelease(t)
 	neighbour := p.sibling()
 	const shared = "\n  sessions: {provider: {type: redis, options: {shared: true}}}"
 	p.compose(`

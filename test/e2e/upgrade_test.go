@@ -1,65 +1,100 @@
 package e2e
 
 import (
-	_ "embed"
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"reflect"
-	"strings"
-	"sync"
 	"testing"
 	"time"
+
+	"tutti/internal/host/proc"
 )
 
-// releases lists the commits whose state and workloads every later one must take over.
-//
-//go:embed testdata/releases
-var releases string
-
-var buildingRelease sync.Mutex
-
-// buildRelease builds tutti as it was at a commit, dated so that the present one replaces its daemon.
-func buildRelease(t *testing.T, commit string) string {
+// lastRelease returns a copy of the binary of af9254d, dated so that the present one replaces its daemon.
+func lastRelease(t *testing.T) string {
 	t.Helper()
-	if exec.Command("git", "cat-file", "-e", commit).Run() != nil {
-		t.Skip("needs the repository's history")
+	path := os.Getenv("TUTTI_LAST_RELEASE")
+	if path == "" {
+		t.Skip("needs TUTTI_LAST_RELEASE")
 	}
-	buildingRelease.Lock()
-	defer buildingRelease.Unlock()
-	dir := filepath.Join(binDir, commit)
-	binary := filepath.Join(dir, "tutti")
-	if _, err := os.Stat(binary); err == nil {
-		return binary
-	}
-	// With -trimpath, the build cache serves every run after the first.
-	build := exec.Command("sh", "-ec", `mkdir -p "$1"; git -C ../.. archive "$0" | tar -xC "$1"; cd "$1"; CGO_ENABLED=0 go build -trimpath -o tutti ./cmd/tutti`, commit, dir)
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, output)
-	}
+	binary := filepath.Join(t.TempDir(), "tutti")
+	must(t, exec.Command("cp", path, binary).Run())
 	must(t, os.Chtimes(binary, time.Time{}, time.Unix(1e9, 0)))
 	return binary
 }
 
-func TestChaosUpgrade(t *testing.T) {
-	t.Parallel()
-	for commit := range strings.FieldsSeq(releases) {
-		p, old := newDockerProject(t), buildRelease(t, commit)
-		relayed := strings.Replace(server("relayed", "relayed", ""), "command:", "deploy: {update_config: {order: start-first}}, command:", 1)
-		p.compose("services:" + hostServer("host", "${VERSION:-1}", "") + server("box", "box", "") + relayed)
-		p.other(old, "up", "-d")
-		p.with("VERSION=2").other(old, "up", "-d")
-		before := decode[status](result{t: t, stdout: p.other(old, "ps", "--json")})
+// poseAsAnotherVersion takes a helper's socket, answers the handshake itself, and passes all else on.
+func (p *project) poseAsAnotherVersion(role role) proc.Identity {
+	p.t.Helper()
+	dir, err := os.MkdirTemp("", "socket") // a socket's address is short
+	must(p.t, err)
+	p.t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	socket, moved, own := filepath.Join(p.home, "stacks", p.name, string(role)+".sock"), filepath.Join(dir, "moved"), filepath.Join(dir, "own")
+	listener, err := net.Listen("unix", own)
+	must(p.t, err)
+	must(p.t, os.Rename(socket, moved))
+	must(p.t, os.Rename(own, socket))
 
-		p.with("VERSION=2").run("up", "-d")
-		if after := p.status(); !reflect.DeepEqual(after, before) {
-			t.Fatalf("from %s: it was %+v, and is %+v", commit, before, after)
-		}
-		// The gateway is still the old one.
-		equal(t, "by name", versionAt(t, p.endpointURL("box")+"/call?url=http://relayed:8080"), "relayed")
-		equal(t, "to the host", versionAt(t, p.endpointURL("box")+"/call?url=http://host:8080"), "2")
-		p.run("intercept", "host", "--", "true")
-		p.run("rollback")
-		equal(t, "after a rollback", versionAt(t, p.endpointURL("host")), "1")
-	}
+	helper := p.playing(role)[0]
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /version", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, `"another"`) })
+	mux.Handle("/", &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: "tutti"}) },
+		Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", moved)
+		}},
+		ErrorHandler: func(http.ResponseWriter, *http.Request, error) { // it goes with the helper
+			_ = listener.Close()
+			panic(http.ErrAbortHandler)
+		},
+	})
+	server := &http.Server{Handler: mux}
+	go func() { _ = server.Serve(listener) }()
+	p.t.Cleanup(func() { _ = server.Close() })
+	return helper
+}
+
+func TestUpgradeReplacesTheGatewayAndNoService(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose("services:" + server("api", "1", ""))
+	p.run("up", "-d")
+	api, address := p.instance("api"), p.endpointURL("api")
+	p.run("daemon", "stop")
+	gateway := p.poseAsAnotherVersion(gatewayRole)
+
+	equal(t, "api", p.instance("api"), api)
+	equal(t, "the earlier gateway runs", gateway.Alive(), false)
+	equal(t, "the answer at its address", versionAt(t, address), "1")
+	p.run("plan", "--exit-code")
+}
+
+func TestUpgradeReplacesTheSupervisorAtTheNextWholeUp(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose("services:" + server("db", "1", "") + server("api", "1", "") + `
+  job: {command: [echo, ran], x-tutti: {process: true, job: once}}`)
+	p.run("up", "-d")
+	api, address := p.instance("api"), p.endpointURL("api")
+	p.run("daemon", "stop")
+	supervisor := p.poseAsAnotherVersion(supervisorRole)
+
+	p.run("up", "-d", "db")
+	p.run("plan").says("replace supervisor", "restart api", "restart db").omits("run job")
+	equal(t, "api before that up", p.instance("api"), api)
+
+	p.run("up", "-d")
+	equal(t, "the earlier supervisor runs", supervisor.Alive(), false)
+	equal(t, "api's parent", identify(t, p.instance("api").PID).Parent, p.playing(supervisorRole)[0].PID)
+	equal(t, "the host's processes", p.hostProcesses(), p.name+"-api-1 "+p.name+"-db-1")
+	equal(t, "the answer at its address", versionAt(t, address), "1")
+	equal(t, "the job's log", p.run("logs", "--no-log-prefix", "job").stdout, "ran\n")
+	p.run("why", "--exit-code")
+	p.run("plan", "--exit-code")
 }

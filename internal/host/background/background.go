@@ -4,6 +4,7 @@
 package background
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,13 +24,19 @@ import (
 type Process struct {
 	Dir  string
 	Name string
+	// File names its socket, lock and log, if Name does not.
+	File string
 	// Args start it.
 	Args []string
+	// Version is what it answers to the handshake.
+	Version string
 	// Check, if set, can refuse a start before anything is written to the folder.
 	Check func() error
 }
 
-func (p Process) file(extension string) string { return filepath.Join(p.Dir, p.Name+extension) }
+func (p Process) file(extension string) string {
+	return filepath.Join(p.Dir, cmp.Or(p.File, p.Name)+extension)
+}
 
 // ErrNotRunning means that nothing listens on the socket.
 var ErrNotRunning = errors.New("not running")
@@ -48,7 +55,7 @@ func (p Process) atSocket(use func(address string) error) error {
 		return err
 	}
 	defer dir.Close()
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s.sock", dir.Fd(), p.Name))
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
 }
 
 // Dial connects to the process's socket.

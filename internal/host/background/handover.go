@@ -47,19 +47,21 @@ const (
 	leavePath = "/leave"
 )
 
-// withHandover adds the routes that every process has.
-func (s Service) withHandover(leave func()) http.Handler {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET "+holdPath, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-	mux.Handle("POST "+leavePath, Handle(func(*http.Request, None) (leaves bool, _ error) {
-		if leaves = !s.Busy(); leaves {
-			leave()
-		}
-		return leaves, nil
-	}))
+// withCommonRoutes adds the routes that every process has.
+func (s Service) withCommonRoutes(version string, leave func()) http.Handler {
+	common := map[string]http.HandlerFunc{
+		"GET " + versionPath: Handle(func(*http.Request, None) (string, error) { return version, nil }),
+		"GET " + holdPath:    func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
+		"POST " + leavePath: Handle(func(*http.Request, None) (leaves bool, _ error) {
+			if leaves = !s.Busy(); leaves {
+				leave()
+			}
+			return leaves, nil
+		}),
+	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == holdPath || r.URL.Path == leavePath {
-			mux.ServeHTTP(w, r)
+		if handle := common[r.Method+" "+r.URL.Path]; handle != nil {
+			handle(w, r)
 		} else {
 			s.Handler.ServeHTTP(w, r)
 		}

@@ -50,11 +50,10 @@ func (c *Client) hangs() bool {
 	return c.pulse.hung
 }
 
-// isSilent takes any answer for a sign of life, so that it also works on the process of an earlier release.
 func (c *Client) isSilent() bool {
 	ctx, cancel := context.WithTimeout(context.Background(), hangTimeout)
 	defer cancel()
-	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://tutti/", nil) // the address is well formed
+	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://tutti"+versionPath, nil) // the address is well formed
 	response, err := c.http.Do(request)
 	if err == nil {
 		response.Body.Close()

@@ -21,10 +21,10 @@ import (
 // A process whose folder has been deleted runs on, out of everyone's reach. It never makes the folder again by
 // itself, since that would undo the deletion. The next daemon finds it by its command line, and recalls it.
 
-// recallSignal asks a process to take its place again. Releases that do not know it ignore it.
+// recallSignal asks a process to take its place again.
 const recallSignal = syscall.SIGUSR1
 
-// How long a orphan has to answer a recall, and then to end.
+// How long an orphan has to answer a recall, and then to end.
 const (
 	recallTimeout = 15 * time.Second
 	orphanGrace   = 5 * time.Second
@@ -51,6 +51,9 @@ func (p Process) Reclaim(ctx context.Context) ([]string, error) {
 	slices.Sort(orphans)
 	return slices.Compact(orphans), context.Cause(ctx)
 }
+
+// residentNames goes by the first argument of a command line.
+var residentNames = map[string]string{"keeper": "supervisor", "gateway": "gateway"}
 
 // Resident is a supervisor or a gateway that runs.
 type Resident struct {
@@ -84,10 +87,10 @@ func (p Process) relatives() (same []proc.Process, residents []Resident, _ error
 		case len(args) < 3 || args[0] != "tutti" || !sharesRoot(other.PID):
 		case slices.Equal(args[1:], p.Args):
 			same = append(same, other)
-		case len(args) == 3 && strings.HasPrefix(args[2], p.Dir+string(filepath.Separator)) && (args[1] == "keeper" || args[1] == "gateway"):
-			i := slices.IndexFunc(residents, func(r Resident) bool { return r.Name == args[1] && r.Dir == args[2] })
+		case len(args) == 3 && strings.HasPrefix(args[2], p.Dir+string(filepath.Separator)) && residentNames[args[1]] != "":
+			i := slices.IndexFunc(residents, func(r Resident) bool { return r.File == args[1] && r.Dir == args[2] })
 			if i < 0 {
-				i, residents = len(residents), append(residents, Resident{Process: Process{Name: args[1], Dir: args[2]}})
+				i, residents = len(residents), append(residents, Resident{Process: Process{Name: residentNames[args[1]], File: args[1], Dir: args[2]}})
 			}
 			residents[i].claimants = append(residents[i].claimants, other)
 		}

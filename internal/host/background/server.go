@@ -63,7 +63,7 @@ func (p Process) Serve(ctx context.Context, open func() (Service, error)) error 
 	if err := started(err); err != nil {
 		return err
 	}
-	service.serve(ctx, listener)
+	service.serve(ctx, listener, p.Version)
 	return nil
 }
 
@@ -96,10 +96,10 @@ func (p Process) listen() (listener *net.UnixListener, err error) {
 	return listener, os.Chmod(p.file(".sock"), 0o600)
 }
 
-func (s Service) serve(ctx context.Context, listener net.Listener) {
+func (s Service) serve(ctx context.Context, listener net.Listener, version string) {
 	var door door
 	ctx, cancel := context.WithCancel(ctx)
-	handler, crowded := s.withHandover(cancel), Crowded.Wait()
+	handler, crowded := s.withCommonRoutes(version, cancel), Crowded.Wait()
 	server := &http.Server{
 		ReadHeaderTimeout: time.Minute,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
@@ -154,7 +154,7 @@ type Problem struct {
 	Title  string `json:"title"`
 	Status int    `json:"status"`
 	Detail string `json:"detail"`
-	// Errors holds the single faults, in a shape that Type decides.
+	// Errors holds the single errors, in a shape that Type decides.
 	Errors json.RawMessage `json:"errors,omitempty"`
 }
 

@@ -48,19 +48,25 @@ func (c Client) Watch(ctx context.Context) error {
 	return background.Stream(ctx, c.Client, "/v1/watch", func(background.None) error { return nil })
 }
 
-// ErrNoTraffic means that the gateway is from a release that recorded nothing. An `up` straight after `down`
-// would find it still lingering.
-var ErrNoTraffic = errors.New("the stack's gateway was started by an older tutti, and records no traffic; `tutti down; sleep 1; tutti up -d` replaces it")
+// Upgrade replaces a gateway of another version with one that has the same routes. Open connections are cut.
+func (c Client) Upgrade(ctx context.Context) error {
+	if outdated, err := c.Outdated(ctx); !outdated {
+		return err
+	}
+	routes, _ := c.Routes(ctx) // the daemon puts whichever are missing
+	ctx = context.WithoutCancel(ctx)
+	errs := []error{c.Kill(ctx)}
+	for _, route := range routes {
+		errs = append(errs, c.Put(ctx, route))
+	}
+	return errors.Join(errs...)
+}
 
 // Traffic passes on the exchanges that a query selects, in one batch or more. A follow returns nil once the
 // gateway has no route. If the gateway is lost or was not running, background.Gone holds for the error.
 func (c Client) Traffic(ctx context.Context, query stack.TrafficQuery, each func(stack.TrafficBatch) error) error {
 	encoded, _ := json.Marshal(query) // plain data always marshals
-	err := background.Stream(ctx, c.Client, "/v1/traffic?query="+url.QueryEscape(string(encoded)), each)
-	if problem, ok := errors.AsType[*background.Problem](err); ok && problem.Status == http.StatusNotFound {
-		return ErrNoTraffic
-	}
-	return err
+	return background.Stream(ctx, c.Client, "/v1/traffic?query="+url.QueryEscape(string(encoded)), each)
 }
 
 func (c Client) callIfRunning(ctx context.Context, method, path string, in, out any) error {

@@ -1,9 +1,6 @@
 // Package gateway owns one stack's listening sockets. It balances each over the replicas that are ready, holds
 // callers briefly while there is none, tells when a replica has no traffic left, and remembers the recent HTTP
 // exchanges. It is a process of its own, so that traffic outlives the daemon, and it keeps nothing on disk.
-//
-// A gateway also outlives upgrades: a newer daemon talks to an older gateway, so its protocol only ever gains
-// fields.
 package gateway
 
 import (
@@ -11,7 +8,9 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
+	"sync"
 	"time"
 
 	"tutti/internal/host/background"
@@ -68,6 +67,17 @@ func IsPortTaken(err error) bool {
 	return errors.As(err, &problem) && problem.Type == portTaken
 }
 
+// protocol is raised with each change to what a gateway is asked. It tells apart builds that carry no version.
+const protocol = "1"
+
+// buildVersion differs for each commit, since a new gateway costs no workload a restart.
+var buildVersion = sync.OnceValue(func() string {
+	if build, known := debug.ReadBuildInfo(); known {
+		return protocol + " " + build.Main.Version
+	}
+	return protocol
+})
+
 func process(dir string) background.Process {
-	return background.Process{Dir: dir, Name: "gateway", Args: []string{"gateway", dir}}
+	return background.Process{Dir: dir, Name: "gateway", Args: []string{"gateway", dir}, Version: buildVersion()}
 }

@@ -50,7 +50,7 @@ func relay(ctx context.Context, caller *net.TCPConn, socket string) {
 }
 
 // relayedPrefix begins the abstract name that a relay gives its end of a connection to the gateway. The caller's
-// address and a serial number follow. The stream is as it was, so either side may be of a release without this.
+// address and a serial number follow.
 const relayedPrefix = "@tutti-caller/"
 
 var relayed atomic.Uint64

@@ -19,7 +19,6 @@ import (
 
 	"pgregory.net/rapid"
 
-	"tutti/internal/host/background"
 	"tutti/internal/stack"
 )
 
@@ -205,7 +204,7 @@ func TestRelayNamesItsCaller(t *testing.T) {
 	const request = "GET / HTTP/1.1\r\nHost: h\r\n\r\n"
 	dial(t, "tcp", tcpBackend(t, func(conn *net.TCPConn) { relay(t.Context(), conn, f.route.Socket) })).send(request).response()
 	equal(t, f.awaitEnd(1).Peer, stack.Peer{Address: loopback})
-	// The relay of an older release gives no name.
+	// A relay whose name was refused gives none.
 	dial(t, "unix", f.route.Socket).send(request).response()
 	equal(t, f.awaitEnd(2).Peer, stack.Peer{})
 }
@@ -274,20 +273,6 @@ func TestFollowerDoesNotKeepTheGateway(t *testing.T) {
 	f.follow(inFull)
 	check(t, f.Delete(t.Context(), f.route.Name))
 	<-f.ended
-}
-
-func TestOlderGatewayIsNamed(t *testing.T) {
-	t.Parallel()
-	client := NewClient(t.TempDir())
-	ctx, stop := context.WithCancel(t.Context())
-	ended := meanwhile(func() error {
-		return client.Serve(ctx, func() (background.Service, error) {
-			return background.Service{Handler: http.NewServeMux(), Changed: new(background.Signal), Linger: -1}, nil
-		})
-	})
-	eventually(t, "it is found to be old", func() bool { return errors.Is(client.Traffic(ctx, inFull, nil), ErrNoTraffic) })
-	stop()
-	check(t, ended())
 }
 
 func TestBusyServiceLeavesAQuietOneItsHistory(t *testing.T) {

@@ -268,9 +268,9 @@ func (i *instance) recover() {
 		r.Error, r.Stopped = err.Error(), false
 	case r.Stopped:
 	case r.Job:
-		r.Error = "its exit was lost with the keeper that ran it"
+		r.Error = "its exit was lost with the supervisor that ran it"
 	default:
-		r.Phase, r.Lost, r.Restarts, r.Error = stack.PhaseRestarting, true, r.Restarts+1, "its keeper was lost"
+		r.Phase, r.Lost, r.Restarts, r.Error = stack.PhaseRestarting, true, r.Restarts+1, "its supervisor was lost"
 	}
 	i.report()
 }

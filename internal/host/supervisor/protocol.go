@@ -1,8 +1,5 @@
 // Package supervisor is the parent of one stack's host processes. It restarts them, writes their output and exits
 // to disk, and ends all that they started. It is a process of its own, so that they outlive the daemon.
-//
-// A supervisor also outlives upgrades: a newer daemon talks to an older supervisor, so its protocol and its records
-// only ever gain fields.
 package supervisor
 
 import (
@@ -116,8 +113,12 @@ type Output struct {
 	Running bool   `json:"running"`
 }
 
+// protocol is raised with each change to what a supervisor is asked or does, and then the next `up` restarts everyone's
+// host processes. Until that `up`, the daemon lists, watches and stops them through the supervisor that runs.
+const protocol = "1"
+
 func process(dir string) background.Process {
-	return background.Process{Dir: dir, Name: "keeper", Args: []string{"keeper", dir}}
+	return background.Process{Dir: dir, Name: "supervisor", File: "keeper", Args: []string{"keeper", dir}, Version: protocol}
 }
 
 // LogDir is where an instance's output is kept.

@@ -60,7 +60,7 @@ type execResult struct {
 func Proxy(args []string) int {
 	result, err := askToExec(args)
 	if err != nil {
-		result.Error = "the keeper cannot run it: " + err.Error()
+		result.Error = "the supervisor cannot run it: " + err.Error()
 	}
 	if result.Error != "" {
 		fmt.Fprintln(os.Stderr, result.Error)

@@ -17,8 +17,8 @@ import (
 
 // Survey implements target.Target.
 func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (survey plan.Survey, err error) {
-	if !wanted.HasContainers() {
-		return survey, nil
+	if survey.OutdatedSupervisor, err = t.processes.OutdatedSupervisor(ctx); err != nil || !wanted.HasContainers() {
+		return survey, err
 	}
 	if survey.Networks, survey.Volumes, err = t.docker().Resources(ctx, wanted); err != nil {
 		return survey, err
@@ -35,6 +35,9 @@ func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (survey plan.S
 
 // Provision implements target.Target.
 func (t *Target) Provision(ctx context.Context, wanted *stack.Stack, step plan.ResourceStep, reporter target.Reporter) error {
+	if step.Kind == plan.Supervisor {
+		return t.replaceSupervisor(ctx, wanted, reporter)
+	}
 	user := wanted.Services[step.User]
 	if step.Kind == plan.Volume {
 		return t.docker().CreateVolume(ctx, step.Key, user.Volumes[step.Key])
@@ -45,6 +48,18 @@ func (t *Target) Provision(ctx context.Context, wanted *stack.Stack, step plan.R
 		}
 	}
 	return t.docker().CreateNetwork(ctx, step.Key, user.Networks[step.Key])
+}
+
+// replaceSupervisor first stops the host processes, which the steps of their services start again.
+func (t *Target) replaceSupervisor(ctx context.Context, wanted *stack.Stack, reporter target.Reporter) error {
+	err := parallel.Each(wanted.Names(), func(name string) error {
+		processes := slices.DeleteFunc(slices.Clone(t.view.Replicas(name)), func(i stack.Instance) bool { return i.Kind != stack.Process })
+		return t.stopInstances(ctx, target.Removal{Service: wanted.Services[name], Instances: processes, Reporter: reporter}, false)
+	})
+	if err != nil {
+		return err
+	}
+	return t.processes.ReplaceSupervisor(ctx)
 }
 
 // vacate stops a network's containers and removes it, provided that the plan replaces all of them.

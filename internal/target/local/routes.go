@@ -172,6 +172,9 @@ func (r *router) recall(ctx context.Context) error {
 	if r.pushed != nil {
 		return nil
 	}
+	if err := r.gateway.Upgrade(ctx); err != nil {
+		return err
+	}
 	routes, err := r.gateway.Routes(ctx)
 	if err != nil {
 		return err

@@ -28,7 +28,7 @@ func (d *Driver) Refresh(ctx context.Context) error {
 	records, err := d.supervisor.List(ctx)
 	if err != nil {
 		if ctx.Err() == nil {
-			err = &stack.UnreachableError{Message: fmt.Sprintf("the keeper of the host processes cannot be asked: %v", err)}
+			err = &stack.UnreachableError{Message: fmt.Sprintf("the supervisor of the host processes cannot be asked: %v", err)}
 			d.sink.Unreachable(stack.Process, err)
 		}
 		return err
@@ -125,7 +125,7 @@ func (d *Driver) show(record supervisor.Record, instance stack.Instance) {
 
 func (d *Driver) replace(lost supervisor.Record, inheritance supervisor.Inheritance) {
 	if err := d.observe(d.supervisor.Run(context.Background(), lost.ID, inheritance)); err != nil {
-		slog.Error("cannot replace a process whose keeper was lost", "instance", lost.Name, "error", err)
+		slog.Error("cannot replace a process whose supervisor was lost", "instance", lost.Name, "error", err)
 	}
 }
 
@@ -140,7 +140,7 @@ func (d *Driver) watch(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		d.sink.Unreachable(stack.Process, fmt.Errorf("the keeper of the host processes was lost: %w", err))
+		d.sink.Unreachable(stack.Process, fmt.Errorf("the supervisor of the host processes was lost: %w", err))
 		// A new supervisor may count versions again that its predecessor reported but could not store.
 		d.mu.Lock()
 		for id := range d.versions {
