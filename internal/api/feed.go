@@ -71,7 +71,7 @@ func member(name string, value any, hider *secret.Hider) live.Member {
 	return live.Member{Name: name, Data: hideInJSON(data, hider)}
 }
 
-func (s *server) publish(picture core.Picture) {
+func (s *server) publish(picture core.Snapshot) {
 	id := picture.Outline.ID
 	hider := s.engine.Hider(id)
 	services, why, operations := live.Group{Type: eventService}, live.Group{Type: eventWhy}, live.Group{Type: eventOperation}

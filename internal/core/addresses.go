@@ -66,7 +66,7 @@ func describeAddress(address stack.Address) []string {
 // take minutes, and some serve an Ingress without ever saying so.
 func (op *operation) noticeUnserved(wanted *stack.Stack) {
 	for _, service := range wanted.Names() {
-		addresses := op.target.Addresses(service)
+		addresses := op.stack.target.Addresses(service)
 		for _, name := range slices.Sorted(maps.Keys(addresses)) {
 			switch address := addresses[name]; address.Pending {
 			case stack.Ingress:

@@ -33,17 +33,17 @@ type UnknownServiceError struct{ stack.InputError }
 func (e *UnknownServiceError) Unwrap() error { return &e.InputError }
 
 // admit refuses a request that is wrong, before it can supersede anything or change anything.
-func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
-	ref.Connection = r.ownEngine(ref.Connection)
-	r.noteEngine(ref)
+func (c *controller) admit(ctx context.Context, ref Ref, request *Request) error {
+	ref.Connection = c.ownEngine(ref.Connection)
+	c.noteEngine(ref)
 	switch {
 	case request.Kind == Import:
 		request.Connection = ref.Connection
 	case request.Kind != Up:
-		request.Connection = r.engineFor(ref)
+		request.Connection = c.engineFor(ref)
 	case request.Stack == nil || request.Stack.Name != ref.Name:
 		return stack.Invalidf("an `up` needs the stack that it names")
-	case ref.Cluster != nil, r.onTriton() && request.Stack.Away == nil:
+	case ref.Cluster != nil, c.can.AlwaysConnected && request.Stack.Away == nil:
 		request.Connection = ref.Connection
 	case request.Stack.Away != nil:
 		return stack.Invalidf("a stack that was read for a cluster needs one to run on")
@@ -55,15 +55,18 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 		request.Connection = ref.Connection
 	}
 	// Host processes can be stopped while the engine is away; the operation then fails for the rest.
-	partial := request.onlyEnds() && !r.snapshot().Down && !r.onCluster()
-	if err := r.look(ctx, request.Connection, request.Env); err == nil {
-		r.noteListedFor(request.ID)
-	} else if err = r.overlook(err, *request); err != nil && (!partial || !isUnreachable(err)) {
+	partial := request.onlyEnds() && !c.header().Down && !c.can.Workloads
+	if err := c.look(ctx, request.Connection, request.Env); err == nil {
+		c.noteListedFor(request.ID)
+	} else if err = c.overlook(err, *request); err != nil && (!partial || !isUnreachable(err)) {
 		return err
 	}
-	check := r.checkOwner
-	if r.onCluster() {
-		check = r.admitOnCluster
+	if err := c.checkSupported(*request); err != nil {
+		return err
+	}
+	check := c.checkOwner
+	if c.can.SharedState {
+		check = func(Request) error { return c.checkRoute() }
 	} else if request.Kind == Down { // its objections are raised together, below
 		check = func(Request) error { return nil }
 	}
@@ -72,14 +75,11 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 	}
 
 	if request.removes() {
-		if err := r.settleFile(ctx, request); err != nil {
+		if err := c.settleFile(ctx, request); err != nil {
 			return err
 		}
 	}
 
-	if r.onTriton() && request.Kind == Intercept {
-		return stack.Invalidf("a service on Triton cannot be intercepted, since its machines cannot reach this one")
-	}
 	switch request.Kind {
 	case Up:
 		request.Plan.Asked = request.Cause == "" && request.Plan.Prepare == ""
@@ -88,7 +88,7 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 				return err
 			}
 		}
-		fatal := slices.DeleteFunc(r.target.Review(request.Stack), func(n stack.Notice) bool { return !n.Fatal })
+		fatal := slices.DeleteFunc(c.target.Review(request.Stack), func(n stack.Notice) bool { return !n.Fatal })
 		if len(fatal) > 0 {
 			return &RefusedError{fatal}
 		}
@@ -97,39 +97,39 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 				return stack.Invalidf("the need %q lacks the stack that it names", name)
 			}
 		}
-		if err := r.checkServers(ctx, request.Stack); err != nil {
+		if err := c.checkServers(ctx, request.Stack); err != nil {
 			return err
 		}
-		r.lookAround(ctx, r.usesFor(*request))
-		if err := r.checkUses(*request); err != nil {
+		c.observeUsed(ctx, c.usesFor(*request))
+		if err := c.checkUses(*request); err != nil {
 			return err
 		}
-		if _, err := r.newWiring(ctx, request.Stack).supply(cloneStack(request.Stack), *request); err != nil {
+		if _, err := c.newWiring(ctx, request.Stack).supply(cloneStack(request.Stack), *request); err != nil {
 			return err
 		}
-		if orchestrator := r.orchestrator(); orchestrator != nil {
-			return orchestrator.Vet(ctx, request.Stack)
+		if orchestrator := c.orchestrator(); orchestrator != nil {
+			return orchestrator.Validate(ctx, request.Stack)
 		}
-		survey, err := r.target.Survey(ctx, r.surveyable(request.Stack, *request))
-		return cmp.Or(err, r.checkVacant(request.Stack, survey))
+		survey, err := c.target.Observe(ctx, c.observable(request.Stack, *request))
+		return cmp.Or(err, c.checkVacant(request.Stack, survey))
 	case Scale:
-		_, err := r.scaled(request.Replicas)
+		_, err := c.scaled(request.Replicas)
 		return err
 	case Rollback:
 		// A resumed rollback must go to the same revision, although by then it has added one itself.
-		earlier, err := r.rolledBack(request.Revision, nil)
+		earlier, err := c.rolledBack(request.Revision, nil)
 		request.Revision = earlier.number
 		return err
 	case Import:
-		return r.checkImport()
+		return c.checkImport()
 	case Kill:
 		if _, err := proc.ParseSignal(request.Signal); err != nil {
 			return stack.Invalidf("%v", err)
 		}
 	case Intercept, Release:
-		return cmp.Or(r.checkSelection(ref, request.Services, 0), r.checkIntercept(*request))
+		return cmp.Or(c.checkSelection(ref, request.Services, 0), c.checkIntercept(*request))
 	case Start, Restart:
-		if err := r.checkNotIntercepted(request.Services); err != nil {
+		if err := c.checkNotIntercepted(request.Services); err != nil {
 			return err
 		}
 	case Down:
@@ -137,57 +137,57 @@ func (r *runner) admit(ctx context.Context, ref Ref, request *Request) error {
 			break
 		}
 		// One --yes overrules them all, so none may go unsaid.
-		if objections := r.objections(ctx, *request, r.weighBuckets(ctx, *request)); len(objections) > 0 {
+		if objections := c.objections(ctx, *request, c.inspectBuckets(ctx, *request)); len(objections) > 0 {
 			return stack.Invalidf("%s", strings.Join(objections, "\n"))
 		}
 	case Stop, Remove:
 	default:
 		return stack.Invalidf("%q is no kind of operation", request.Kind)
 	}
-	return r.checkSelection(ref, request.Services, request.Index)
+	return c.checkSelection(ref, request.Services, request.Index)
 }
 
 // checkApplies finds what a request would fail on before its first step. The operation that it is about to supersede
 // may have moved on since its admission.
-func (r *runner) checkApplies(request Request) (err error) {
+func (c *controller) checkApplies(request Request) (err error) {
 	switch request.Kind {
 	case Scale:
-		_, err = r.scaled(request.Replicas)
+		_, err = c.scaled(request.Replicas)
 	case Rollback:
-		_, err = r.rolledBack(request.Revision, nil)
+		_, err = c.rolledBack(request.Revision, nil)
 	case Import:
-		err = r.checkImport()
+		err = c.checkImport()
 	case Start, Restart:
-		_, _, err = r.planExisting(request, r.view.All())
+		_, _, err = c.planExisting(request, c.view.All())
 	default:
 	}
 	return err
 }
 
 // noteListedFor spares a request's operation a second listing, unless another operation comes between the two.
-func (r *runner) noteListedFor(id string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.current == nil && id != "" {
-		r.listedFor = id
+func (c *controller) noteListedFor(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current == nil && id != "" {
+		c.listedFor = id
 	}
 }
 
 // takeListing reports whether the last operation to be admitted was this one, and none has run since.
 func (op *operation) takeListing() bool {
-	op.mu.Lock()
-	defer op.mu.Unlock()
-	own := op.listedFor == op.id && op.observedAll
-	op.listedFor = ""
+	op.stack.mu.Lock()
+	defer op.stack.mu.Unlock()
+	own := op.stack.listedFor == op.id && op.stack.observedAll
+	op.stack.listedFor = ""
 	return own
 }
 
 // overlook drops the error of an engine that is away, for a request that concerns only host processes.
-func (r *runner) overlook(err error, request Request) error {
-	if !isUnreachable(err) || request.Plan.RemoveOrphans || r.onCluster() {
+func (c *controller) overlook(err error, request Request) error {
+	if !isUnreachable(err) || request.Plan.RemoveOrphans || c.can.Workloads {
 		return err
 	}
-	records := r.allRecords()
+	records := c.allRecords()
 	var names []string
 	switch request.Kind {
 	case Up:
@@ -202,7 +202,7 @@ func (r *runner) overlook(err error, request Request) error {
 	container := func(name string) bool {
 		spec := records[name].Spec
 		return spec != nil && spec.NeedsEngine() || spec == nil && request.Kind != Up ||
-			slices.ContainsFunc(r.view.Replicas(name), func(i stack.Instance) bool { return i.Unknown != "" })
+			slices.ContainsFunc(c.view.Replicas(name), func(i stack.Instance) bool { return i.Unknown != "" })
 	}
 	if len(names) == 0 || slices.ContainsFunc(names, container) {
 		return err
@@ -211,15 +211,15 @@ func (r *runner) overlook(err error, request Request) error {
 }
 
 // checkOwner keeps two folders of one name from taking each other's containers and data.
-func (r *runner) checkOwner(request Request) error {
-	header, instances := r.snapshot(), r.view.All()
+func (c *controller) checkOwner(request Request) error {
+	header, instances := c.header(), c.view.All()
 	owner := ""
-	if _, err := os.Stat(header.Dir); !header.Down && (len(instances) > 0 || r.busy()) || (header.HasData || header.App != nil || r.hasCloudBucket()) && err == nil {
+	if _, err := os.Stat(header.Dir); !header.Down && (len(instances) > 0 || c.busy()) || (header.HasData || header.App != nil || c.hasCloudBucket()) && err == nil {
 		owner = header.Dir
 	} else if len(instances) > 0 {
 		owner = instances[0].Origin.Dir
 	}
-	if request.Yes || r.onCluster() || request.Dir == "" || owner == "" || sameFolder(owner, request.Dir) {
+	if request.Yes || c.can.Workloads || request.Dir == "" || owner == "" || sameFolder(owner, request.Dir) {
 		return nil
 	}
 	return stack.Invalidf("the stack %s belongs to the folder %s, and this is %s; give this one another name with -p, or pass --yes to use that stack and its data from here",
@@ -233,10 +233,10 @@ func sameFolder(a, b string) bool {
 }
 
 // checkSelection makes sure that the services that a command names, and the instance, exist.
-func (r *runner) checkSelection(ref Ref, services []string, index int) error {
-	header, instances := r.snapshot(), r.view.All()
+func (c *controller) checkSelection(ref Ref, services []string, index int) error {
+	header, instances := c.header(), c.view.All()
 	known := map[string]bool{}
-	for _, name := range slices.AppendSeq(slices.Concat(header.Defined, ref.Defined), maps.Keys(r.specs(instances))) {
+	for _, name := range slices.AppendSeq(slices.Concat(header.Defined, ref.Defined), maps.Keys(c.specs(instances))) {
 		known[name] = true
 	}
 	if index < 0 || index > 0 && len(services) != 1 {
@@ -254,7 +254,7 @@ func (r *runner) checkSelection(ref Ref, services []string, index int) error {
 		return nil
 	}
 	var indexes []string
-	for _, replica := range r.view.Replicas(services[0]) {
+	for _, replica := range c.view.Replicas(services[0]) {
 		if replica.Index == index {
 			return nil
 		}

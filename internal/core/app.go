@@ -17,14 +17,14 @@ import (
 
 // Installation asks the stack's target, which on a cluster knows what others have installed.
 func (e *Engine) Installation(ctx context.Context, ref Ref) (appfiles.Installation, error) {
-	r := e.runner(ref)
-	if r.onCluster() {
+	r := e.controller(ref)
+	if r.can.SharedState {
 		if err := r.observe(ctx, nil); err != nil {
 			return appfiles.Installation{}, err
 		}
 	}
-	header := r.snapshot()
-	if courier := r.courier(); courier != nil && header.App == nil { // the cluster may have been made anew
+	header := r.header()
+	if courier := r.applier(); courier != nil && header.App == nil { // the cluster may have been made anew
 		var err error
 		if header.App, err = courier.Installed(ctx); err != nil {
 			return appfiles.Installation{}, err
@@ -39,24 +39,24 @@ func (e *Engine) Installation(ctx context.Context, ref Ref) (appfiles.Installati
 	if err == nil {
 		found.Exists, err = r.isOccupied(ctx)
 	}
-	if isUnreachable(err) && !r.onCluster() {
+	if isUnreachable(err) && !r.can.SharedState {
 		err = nil
 	}
 	return found, err
 }
 
 // isOccupied reports whether anything has instances or data under the name of a stack that is down, whoever made them.
-func (r *runner) isOccupied(ctx context.Context) (bool, error) {
-	if len(r.presentServices()) > 0 || slices.ContainsFunc(r.allProvisions(), provision.hasDataElsewhere) {
+func (c *controller) isOccupied(ctx context.Context) (bool, error) {
+	if len(c.presentServices()) > 0 || slices.ContainsFunc(c.allProvisions(), provision.hasDataElsewhere) {
 		return true, nil
 	}
-	_, left, err := r.target.PlanRemoval(ctx, nil, &target.TeardownOptions{})
+	_, left, err := c.planTeardown(ctx, nil, &target.TeardownOptions{})
 	return holdsData(left), err
 }
 
 // checkVacant keeps a first install from writing into a volume that is there already, whatever its labels.
-func (r *runner) checkVacant(wanted *stack.Stack, survey plan.Survey) error {
-	if wanted.App == nil || r.snapshot().App != nil {
+func (c *controller) checkVacant(wanted *stack.Stack, survey plan.Observation) error {
+	if wanted.App == nil || c.header().App != nil {
 		return nil
 	}
 	for _, service := range wanted.Names() {
@@ -69,12 +69,12 @@ func (r *runner) checkVacant(wanted *stack.Stack, survey plan.Survey) error {
 	return nil
 }
 
-func (r *runner) appFolder() appfiles.Folder { return appfiles.Folder(r.engine.home.App(r.id)) }
+func (c *controller) appFolder() appfiles.Folder { return appfiles.Folder(c.manager.home.App(c.id)) }
 
 // runsApp is false once a file has taken over the name of an app, which on this machine needs --yes.
-func (r *runner) runsApp() bool {
-	header := r.snapshot()
-	return header.App != nil && (r.onCluster() || sameFolder(header.Dir, r.appFolder().Work()))
+func (c *controller) runsApp() bool {
+	header := c.header()
+	return header.App != nil && (c.can.SharedState || sameFolder(header.Dir, c.appFolder().Work()))
 }
 
 // checkConsent refuses a request with an app whose privileges have not been agreed to.
@@ -88,8 +88,8 @@ func checkConsent(request Request) error {
 }
 
 // checkAnswers keeps two installs that cross from replacing each other's generated passwords.
-func (r *runner) checkAnswers(request Request) error {
-	app, stored := stack.Value(request.Stack).App, r.snapshot().App.Fingerprint()
+func (c *controller) checkAnswers(request Request) error {
+	app, stored := stack.Value(request.Stack).App, c.header().App.Fingerprint()
 	if app == nil || stored == "" || stored == app.Basis || stored == app.Fingerprint() {
 		return nil
 	}
@@ -103,8 +103,8 @@ func (op *operation) fetchApp(app *stack.App) error {
 	}
 	t := op.addTask(stack.Task{Name: "app " + app.Name})
 	t.progress(fetching(app))
-	if err := t.settle(op.appFolder().Fetch(app.Source, app.Digest, !op.onCluster(), t.progress), "fetched"); err != nil {
-		return fmt.Errorf("the app %s cannot be fetched: %w", app.FullName(), op.engine.home.Explain(err))
+	if err := t.settle(op.stack.appFolder().Fetch(app.Source, app.Digest, !op.stack.can.SharedState, t.progress), "fetched"); err != nil {
+		return fmt.Errorf("the app %s cannot be fetched: %w", app.FullName(), op.stack.manager.home.Explain(err))
 	}
 	return nil
 }
@@ -114,24 +114,24 @@ func fetching(app *stack.App) string {
 }
 
 func (w *writer) noteAnswers(added stack.Revision) {
-	if app := w.runner.snapshot().App; app != nil {
+	if app := w.stack.header().App; app != nil {
 		w.changeHeader(func(header *store.Stack) { header.App = app.AtRevision(added, w.revisions) })
 	}
 }
 
 // dropApp forgets an instance's answers, once all the data that they may be the keys to is gone.
 func (op *operation) dropApp() error {
-	if header := op.snapshot(); header.App == nil || !header.Down || header.HasData || !op.dropsData() || !op.lists(plan.App, header.App.Name) {
+	if header := op.stack.header(); header.App == nil || !header.Down || header.HasData || !op.dropsData() || !op.lists(plan.App, header.App.Name) {
 		return nil
 	}
-	if err := op.appFolder().Remove(); err != nil {
+	if err := op.stack.appFolder().Remove(); err != nil {
 		return err
 	}
 	op.addTask(stack.Task{Name: "files and answers"}).end(stack.OutcomeSucceeded, "removed")
 	// Its revisions go too: they hold its secrets, and would not fit the data of the next instance of its name.
-	return op.write(func(w *writer) {
+	return op.stack.write(func(w *writer) {
 		w.changeHeader(func(header *store.Stack) { header.App, header.DownAt, header.Uninstalled = nil, 0, true })
-		w.ReplaceRevisions(op.runner.id, nil, nil)
+		w.ReplaceRevisions(op.stack.id, nil, nil)
 		w.revisions = nil
 	})
 }
@@ -152,8 +152,8 @@ func (n Need) buildEnv() (env proc.Env) {
 }
 
 // inheritable is as much of the user's environment as the stack's host processes and providers get.
-func (r *runner) inheritable(request Request, env proc.Env) proc.Env {
-	if stack.Value(request.Stack).App != nil || r.snapshot().App != nil {
+func (c *controller) inheritable(request Request, env proc.Env) proc.Env {
+	if stack.Value(request.Stack).App != nil || c.header().App != nil {
 		return env.Storable()
 	}
 	return env

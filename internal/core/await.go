@@ -13,30 +13,30 @@ import (
 )
 
 // rules are what the operation asks of a service before it counts as up.
-func (c *convergence) rules(n *node) readiness.Rules {
-	rules := readiness.Rules{Service: n.service, Began: c.began, Timeout: c.request.WaitTimeout, End: c.deadline.at, Hold: c.holds.Load, IsNew: c.hasStarted}
-	if c.deploys() {
-		rules.Monitor = c.monitor(n)
+func (x *executor) rules(n *node) readiness.Rules {
+	rules := readiness.Rules{Service: n.service, Began: x.began, Timeout: x.op.request.WaitTimeout, End: x.deadline.at, Hold: x.op.holds.Load, IsNew: x.hasStarted}
+	if x.deploys() {
+		rules.Monitor = x.monitor(n)
 	}
 	return rules
 }
 
 // deploys is false of the automatic way back from a failed `up`, which has nothing to fall back on and no time to lose.
-func (c *convergence) deploys() bool {
-	return c.request.Kind == Up && !c.rollsBack && c.request.Plan.Prepare == "" || c.request.Kind == Rollback
+func (x *executor) deploys() bool {
+	return x.op.request.Kind == Up && !x.rollsBack && x.op.request.Plan.Prepare == "" || x.op.request.Kind == Rollback
 }
 
-func (c *convergence) monitor(n *node) time.Duration {
-	if !c.deploys() {
+func (x *executor) monitor(n *node) time.Duration {
+	if !x.deploys() {
 		return n.step.Rollout.Monitor
 	}
-	return n.service.Monitor(c.rollsBack, c.request.RollbackOnFailure)
+	return n.service.Monitor(x.rollsBack, x.op.request.RollbackOnFailure)
 }
 
 // hasStarted reports whether an instance's present run is this operation's, or that of the one that it finishes.
-func (c *convergence) hasStarted(instance stack.Instance) bool {
-	before, existed := c.runsBefore[instance.ID]
-	resumed := c.request.Plan.Resumed
+func (x *executor) hasStarted(instance stack.Instance) bool {
+	before, existed := x.runsBefore[instance.ID]
+	resumed := x.op.request.Plan.Resumed
 	return !existed || !before.Equal(instance.StartedAt) || !resumed.IsZero() && instance.StartedAt.After(resumed)
 }
 
@@ -53,27 +53,27 @@ type waiter struct {
 
 // await is the one loop in which an operation waits for readiness. It returns the state that met the goal, and
 // whether that took more than one look.
-func (c *convergence) await(ctx context.Context, n *node, w waiter) (_ stack.State, waited bool, _ error) {
+func (x *executor) await(ctx context.Context, n *node, w waiter) (_ stack.State, waited bool, _ error) {
 	for ; ; waited = true {
-		changed := c.view.ServiceChanged(n.service.Name)
-		seen, err := c.seen(n, w)
+		changed := x.stack.view.ServiceChanged(n.service.Name)
+		seen, err := x.seen(n, w)
 		if err != nil {
 			return "", waited, err
 		}
 		f := w.Look(seen, w.goal, time.Now())
 		if !isClosed(n.settled) {
-			c.showParts(n, seen.Workload, w.observe == nil && (f.Met && !w.goal.Started || f.Failure != nil))
+			x.showParts(n, seen.Workload, w.observe == nil && (f.Met && !w.goal.Started || f.Failure != nil))
 		}
 		if f.Failure != nil {
-			c.addEvidence(c.ctx, n.service.Name, f.Failure, seen.Workload)
+			x.stack.addEvidence(x.op.ctx, n.service.Name, f.Failure, seen.Workload)
 			return "", waited, f.Failure
 		}
-		c.tell(n, f)
+		x.tell(n, f)
 		if f.Met && !w.guards {
 			return f.State, waited, nil
 		}
 		if len(f.Due) > 0 && ctx.Err() == nil {
-			c.gauge(c.halted, w.Wait, f.Due)
+			x.stack.measureStartup(x.halted, w.Wait, f.Due)
 			continue
 		}
 		select {
@@ -93,18 +93,18 @@ func at(moment time.Time) <-chan time.Time {
 	return time.After(time.Until(moment))
 }
 
-func (c *convergence) seen(n *node, w waiter) (seen stack.Observed, _ error) {
-	if name := n.service.Name; c.rolls(n) {
-		seen = c.observed(name, c.view.Replicas(name))
+func (x *executor) seen(n *node, w waiter) (seen stack.Observed, _ error) {
+	if name := n.service.Name; x.rolls(n) {
+		seen = x.stack.observed(name, x.stack.view.Replicas(name))
 		if w.observe != nil {
 			seen.Workload = w.observe(seen.Workload)
-		} else if seen.Workload == nil && n.service.IsJob() && (c.record(name).Completed != "" || n.service.Replicas() == 0) {
+		} else if seen.Workload == nil && n.service.IsJob() && (x.stack.record(name).Completed != "" || n.service.Replicas() == 0) {
 			seen.Workload = &stack.Workload{Verdict: stack.Verdict{State: stack.Completed}} // a cluster may sweep up finished Jobs
 		}
 		return seen, nil
 	}
 	for _, id := range w.ids {
-		instance, ok := c.view.Get(id)
+		instance, ok := x.stack.view.Get(id)
 		if !ok {
 			return seen, &stack.Failure{Reason: "something else removed its instance", Next: "tutti up"}
 		}
@@ -114,35 +114,35 @@ func (c *convergence) seen(n *node, w waiter) (seen stack.Observed, _ error) {
 }
 
 // tell shows what a look has found. The last words of a crash are news at once, and not only when it has become a loop.
-func (c *convergence) tell(n *node, f readiness.Finding) {
+func (x *executor) tell(n *node, f readiness.Finding) {
 	switch done := n.task.snapshot().Outcome; {
 	case !f.Met:
 		n.task.progress(f.Detail)
 	case done == stack.OutcomeRunning && isClosed(n.settled):
-		n.task.say(stack.OutcomeSucceeded, c.describeEnd(n))
+		n.task.say(stack.OutcomeSucceeded, x.describeEnd(n))
 	}
 	if f.Warning != "" {
-		c.notice(stack.Notice{Service: n.service.Name, Message: f.Warning})
+		x.op.notice(stack.Notice{Service: n.service.Name, Message: f.Warning})
 	}
 	if instance := f.Crashed; instance != nil {
 		crashes := instance.Runs.Crashes
 		message := fmt.Sprintf("%s %s, and restarts", instance.Name, crashes[len(crashes)-1].Reason)
-		if lines := c.lastLines(c.ctx, *instance, true); len(lines) > 0 {
+		if lines := x.stack.lastLines(x.op.ctx, *instance, true); len(lines) > 0 {
 			message += "; its last line: " + lines[len(lines)-1]
 		}
-		c.notice(stack.Notice{Service: n.service.Name, Message: message})
+		x.op.notice(stack.Notice{Service: n.service.Name, Message: message})
 	}
 }
 
 // settle waits until a service is up or has completed.
-func (c *convergence) settle(n *node) (err error) {
-	if n.state, _, err = c.await(c.halted, n, waiter{Wait: n.wait, ids: n.ids}); err != nil {
+func (x *executor) settle(n *node) (err error) {
+	if n.state, _, err = x.await(x.halted, n, waiter{Wait: n.wait, ids: n.ids}); err != nil {
 		return err
 	}
 	switch {
-	case c.rolls(n):
+	case x.rolls(n):
 		n.ids, n.upAt = nil, time.Now()
-		for _, pod := range c.observed(n.service.Name, c.view.Replicas(n.service.Name)).Current() {
+		for _, pod := range x.stack.observed(n.service.Name, x.stack.view.Replicas(n.service.Name)).Current() {
 			n.ids = append(n.ids, pod.ID)
 		}
 	case n.step.Intercepted:
@@ -154,18 +154,18 @@ func (c *convergence) settle(n *node) (err error) {
 }
 
 // guard watches a service that is up while others are not yet, and fails the operation if it goes down for good.
-func (c *convergence) guard(ctx context.Context, n *node) {
-	if _, _, err := c.await(ctx, n, waiter{Wait: n.wait, ids: n.ids, goal: readiness.Goal{Held: true}, guards: true}); !errors.Is(err, errHalted) {
-		c.fail(n, err)
+func (x *executor) guard(ctx context.Context, n *node) {
+	if _, _, err := x.await(ctx, n, waiter{Wait: n.wait, ids: n.ids, goal: readiness.Goal{Held: true}, guards: true}); !errors.Is(err, errHalted) {
+		x.fail(n, err)
 	}
 }
 
 // confirm returns at a moment when every service is up at once, and has stayed so for as long as is asked. Those
 // periods have run since each came up. One that goes down again is waited for, a bounded number of times.
-func (c *convergence) confirm(nodes []*node) {
+func (x *executor) confirm(nodes []*node) {
 	const rounds = 6
-	for round := 1; c.halted.Err() == nil; round++ {
-		c.readyAt = time.Now()
+	for round := 1; x.halted.Err() == nil; round++ {
+		x.readyAt = time.Now()
 		waited := make([]bool, len(nodes))
 		_ = parallel.Range(len(nodes), func(i int) error { // failures holds the errors
 			n := nodes[i]
@@ -173,11 +173,11 @@ func (c *convergence) confirm(nodes []*node) {
 				return nil
 			}
 			var err error
-			if _, waited[i], err = c.await(c.halted, n, waiter{Wait: n.wait, ids: n.ids, goal: readiness.Goal{Held: true}}); err == nil && waited[i] && round == rounds {
+			if _, waited[i], err = x.await(x.halted, n, waiter{Wait: n.wait, ids: n.ids, goal: readiness.Goal{Held: true}}); err == nil && waited[i] && round == rounds {
 				err = &stack.Failure{Reason: "it keeps going down after coming up", Transient: true}
 			}
 			if err != nil {
-				c.fail(n, err)
+				x.fail(n, err)
 			}
 			return nil
 		})

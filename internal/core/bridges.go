@@ -13,17 +13,17 @@ import (
 
 // bridges lists the relays that the stack's containers need, counting those that are about to start.
 func (w *wiring) bridges(starting ...*stack.Service) ([]target.Bridge, error) {
-	r := w.runner
-	if r.onCluster() {
+	r := w.stack
+	if _, relays := r.target.(target.Relayer); !relays {
 		return nil, nil
 	}
-	consumers := append(r.guests(), starting...)
+	consumers := append(r.oneOffs(), starting...)
 	var diversions []target.Bridge
 	records := r.allRecords()
 	for _, name := range slices.Sorted(maps.Keys(records)) {
 		record := records[name]
 		if record.Intercept != nil {
-			if diversion, needed := wire.Diversion(r.snapshot().Project, record.Spec, record.Intercept.Detours); needed {
+			if diversion, needed := wire.Diversion(r.header().Project, record.Spec, record.Intercept.Detours); needed {
 				diversions = append(diversions, diversion)
 			}
 		} else if !record.Idle && (record.Digest != "" || !record.Pending) {
@@ -41,16 +41,20 @@ func (w *wiring) bridges(starting ...*stack.Service) ([]target.Bridge, error) {
 }
 
 // bridge makes the stack's relays what its records ask for. Unless check is set, it trusts the last time.
-func (r *runner) bridge(ctx context.Context, check bool, warn target.Progress) error {
-	r.bridging.Lock()
-	defer r.bridging.Unlock()
-	bridges, err := r.newWiring(ctx, nil).bridges()
+func (c *controller) bridge(ctx context.Context, check bool, warn target.Progress) error {
+	relayer, relays := c.target.(target.Relayer)
+	if !relays {
+		return nil
+	}
+	c.bridging.Lock()
+	defer c.bridging.Unlock()
+	bridges, err := c.newWiring(ctx, nil).bridges()
 	digest := stack.DigestOf(bridges)
-	if err != nil || !check && digest == r.bridged {
+	if err != nil || !check && digest == c.bridged {
 		return err
 	}
-	r.bridged = digest
-	return r.target.Bridge(ctx, r.snapshot().Project, bridges, warn)
+	c.bridged = digest
+	return relayer.Bridge(ctx, c.header().Project, bridges, warn)
 }
 
 func (op *operation) warn(message string) { op.notice(stack.Notice{Message: message}) }
@@ -58,10 +62,10 @@ func (op *operation) warn(message string) { op.notice(stack.Notice{Message: mess
 // planBridges shows the relays that an `up` would make.
 func (w *wiring) planBridges(ctx context.Context, wanted *stack.Stack) ([]plan.ResourceStep, error) {
 	bridges, err := w.bridges(slices.Collect(maps.Values(wanted.Services))...)
-	if err != nil {
+	if len(bridges) == 0 {
 		return nil, err
 	}
-	lacking, err := w.runner.target.Unbridged(ctx, bridges)
+	lacking, err := w.stack.target.(target.Relayer).Unbridged(ctx, bridges)
 	var steps []plan.ResourceStep
 	for _, name := range lacking {
 		steps = append(steps, plan.ResourceStep{Kind: plan.Relay, Name: name, Action: plan.Create, Reason: "containers reach it by name through this"})

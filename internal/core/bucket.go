@@ -18,11 +18,11 @@ import (
 )
 
 // askCloud asks about a cloud's bucket with the credentials of a request's caller. A fault becomes a *stack.Failure.
-func (r *runner) askCloud(ctx context.Context, request Request, spec *stack.Service, question cloud.Question) (cloud.Answer, error) {
+func (c *controller) askCloud(ctx context.Context, request Request, spec *stack.Service, question cloud.Question) (cloud.Answer, error) {
 	if request.Env.IsRemnant() { // it would lead to the default profile, which may be another account than the user meant
 		return cloud.Answer{}, &stack.Failure{Service: spec.Name, Reason: "its bucket needs your cloud credentials, which only a command brings", Next: "run the command again; for the dashboard, run `tutti ui` again"}
 	}
-	question.Bucket, question.Owner = *spec.Provider.Bucket, r.bucketOwner(spec)
+	question.Bucket, question.Owner = *spec.Provider.Bucket, c.bucketOwner(spec)
 	answer, err := cloud.Ask(ctx, request.Env, question)
 	if fault, ok := errors.AsType[*cloud.Fault](err); ok {
 		err = &stack.Failure{Service: spec.Name, Reason: fault.Reason, Next: fault.Next}
@@ -30,15 +30,9 @@ func (r *runner) askCloud(ctx context.Context, request Request, spec *stack.Serv
 	return answer, err
 }
 
-func (r *runner) bucketOwner(spec *stack.Service) cloud.Owner {
-	owner := cloud.Owner{Stack: r.snapshot().Name, Service: spec.Name, Place: string(stack.Local)}
-	_, where, _ := strings.Cut(r.id, "@")
-	switch {
-	case r.onCluster():
-		owner.Place = "cluster-" + namespaceID(r.reached.Load().Cluster) // with or without Git, since data outlasts that change
-	case r.onTriton():
-		owner.Place = "triton-" + where
-	default:
+func (c *controller) bucketOwner(spec *stack.Service) cloud.Owner {
+	owner := cloud.Owner{Stack: c.header().Name, Service: spec.Name, Place: c.location().Tag()}
+	if _, where, _ := strings.Cut(c.id, "@"); c.can.Local {
 		owner.Person, _ = os.Hostname() // these only make a clash of names less likely
 		if person, err := user.Current(); err == nil {
 			owner.Person += "/" + person.Username
@@ -50,8 +44,8 @@ func (r *runner) bucketOwner(spec *stack.Service) cloud.Owner {
 	return owner
 }
 
-func (r *runner) hasCloudBucket() bool {
-	return slices.ContainsFunc(r.allProvisions(), func(p provision) bool { return p.Site != nil })
+func (c *controller) hasCloudBucket() bool {
+	return slices.ContainsFunc(c.allProvisions(), func(p provision) bool { return p.Site != nil })
 }
 
 // recheckTimeout is short, since the stack starts with no answer too.
@@ -59,7 +53,7 @@ const recheckTimeout = 10 * time.Second
 
 // recheckBuckets makes those due that have gone, or become another's, since they were provided. Where the cloud does
 // not tell, as with no network, that is only said.
-func (r *runner) recheckBuckets(ctx context.Context, request Request, wanted *stack.Stack, due map[string]plan.Step) (notices []stack.Notice) {
+func (c *controller) recheckBuckets(ctx context.Context, request Request, wanted *stack.Stack, due map[string]plan.Step) (notices []stack.Notice) {
 	names := slices.DeleteFunc(wanted.Names(), func(name string) bool {
 		_, isDue := due[name]
 		return isDue || !wanted.Services[name].IsCloudBucket()
@@ -72,7 +66,7 @@ func (r *runner) recheckBuckets(ctx context.Context, request Request, wanted *st
 	answers, faults := make([]cloud.Answer, len(names)), make([]error, len(names))
 	_ = parallel.Range(len(names), func(i int) error { // each has its own fault
 		spec := wanted.Services[names[i]]
-		answers[i], faults[i] = r.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Survey, Site: r.provisionOf(spec).Site})
+		answers[i], faults[i] = c.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Survey, Site: c.provisionOf(spec).Site})
 		return nil
 	})
 	for i, name := range names {
@@ -87,25 +81,25 @@ func (r *runner) recheckBuckets(ctx context.Context, request Request, wanted *st
 	return notices
 }
 
-// surveyBucket finds a bucket where it was. One that is not there binds new settings to nothing.
-func (r *runner) surveyBucket(ctx context.Context, request Request, spec *stack.Service) (cloud.Answer, error) {
-	p := r.provisionOf(spec)
-	answer, err := r.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Survey, Site: p.Site})
+// observeBucket finds a bucket where it was. One that is not there binds new settings to nothing.
+func (c *controller) observeBucket(ctx context.Context, request Request, spec *stack.Service) (cloud.Answer, error) {
+	p := c.provisionOf(spec)
+	answer, err := c.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Survey, Site: p.Site})
 	if p.Site != nil && answer.State == cloud.Absent && p.Done != spec.Digest() {
-		return r.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Survey})
+		return c.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Survey})
 	}
 	return answer, err
 }
 
-// surveyBuckets has each due step of a cloud's bucket say where that is, or is going to be, and returns those sites.
-func (r *runner) surveyBuckets(ctx context.Context, request Request, wanted *stack.Stack, due map[string]plan.Step) (map[string]cloud.Site, error) {
+// observeBuckets has each due step of a cloud's bucket say where that is, or is going to be, and returns those sites.
+func (c *controller) observeBuckets(ctx context.Context, request Request, wanted *stack.Stack, due map[string]plan.Step) (map[string]cloud.Site, error) {
 	names := slices.DeleteFunc(wanted.Names(), func(name string) bool {
 		_, isDue := due[name]
 		return !isDue || !wanted.Services[name].IsCloudBucket() || request.Plan.NoStart
 	})
 	answers := make([]cloud.Answer, len(names))
 	if err := parallel.Range(len(names), func(i int) (err error) {
-		answers[i], err = r.surveyBucket(ctx, request, wanted.Services[names[i]])
+		answers[i], err = c.observeBucket(ctx, request, wanted.Services[names[i]])
 		return err
 	}); err != nil {
 		return nil, err
@@ -122,7 +116,7 @@ func (r *runner) surveyBuckets(ctx context.Context, request Request, wanted *sta
 			step.Action, step.Reason = plan.Create, "a private "+site.String()+"; the name cannot be looked up, so it may be taken"
 		default:
 			step.Action, step.Reason = plan.Create, "a private "+site.String()
-			if r.provisionOf(wanted.Services[name]).Result != nil {
+			if c.provisionOf(wanted.Services[name]).Result != nil {
 				step.Reason += "; the one that it had is gone"
 			}
 		}
@@ -145,18 +139,18 @@ func namesBucket(wanted *stack.Stack, site *cloud.Site) bool {
 	})
 }
 
-// summonedBuckets names the clouds' buckets that the stacks which an `up` starts on demand would make.
-func (r *runner) summonedBuckets(ctx context.Context, request Request) (notices []stack.Notice, err error) {
+// bucketsOfNeeds names the clouds' buckets that the stacks which an `up` starts on demand would make.
+func (c *controller) bucketsOfNeeds(ctx context.Context, request Request) (notices []stack.Notice, err error) {
 	for _, name := range slices.Sorted(maps.Keys(request.Needs)) {
-		other, wanted := r.neighbour(name), request.Needs[name].Stack
-		if !other.snapshot().Down || !slices.ContainsFunc(slices.Collect(maps.Values(wanted.Services)), (*stack.Service).IsCloudBucket) {
+		other, wanted := c.other(name), request.Needs[name].Stack
+		if !other.header().Down || !slices.ContainsFunc(slices.Collect(maps.Values(wanted.Services)), (*stack.Service).IsCloudBucket) {
 			continue
 		}
 		if err := other.open(nil); err != nil {
 			return nil, err
 		}
 		due := other.dueProviders(wanted, Request{Kind: Up})
-		sites, err := other.surveyBuckets(ctx, request, wanted, due)
+		sites, err := other.observeBuckets(ctx, request, wanted, due)
 		if err != nil {
 			return nil, fmt.Errorf("the stack %s: %w", name, withAdvice(err))
 		}
@@ -179,27 +173,27 @@ func withAdvice(err error) error {
 
 // provideBucket makes a bucket where the plan has said.
 func (op *operation) provideBucket(ctx context.Context, spec *stack.Service, t *task) error {
-	before := op.provisionOf(spec)
+	before := op.stack.provisionOf(spec)
 	site, planned := op.sites[spec.Name]
 	if !planned { // as with `start`
-		answer, err := op.surveyBucket(ctx, op.request, spec)
+		answer, err := op.stack.observeBucket(ctx, op.request, spec)
 		if site = answer.Site; err != nil {
 			return err
 		}
 	}
 	t.progress("providing the " + site.String())
-	if err := op.changeProvision(spec, func(p *provision) { p.Spec, p.Begun, p.Done, p.Site = spec, true, "", &site }); err != nil {
+	if err := op.stack.changeProvision(spec, func(p *provision) { p.Spec, p.Begun, p.Done, p.Site = spec, true, "", &site }); err != nil {
 		return err
 	}
 	if err := op.persist(ctx); err != nil {
 		return err
 	}
-	answer, err := op.askCloud(ctx, op.request, spec, cloud.Question{Action: cloud.Create, Site: &site})
+	answer, err := op.stack.askCloud(ctx, op.request, spec, cloud.Question{Action: cloud.Create, Site: &site})
 	if err != nil {
 		if stack.Value(answer.Fault).Refused && before.Site == nil && answer.State != cloud.Owned { // there is nothing to remember
-			_ = op.forget(spec) // `down -v` does that otherwise
+			_ = op.stack.forget(spec) // `down -v` does that otherwise
 		}
 		return err
 	}
-	return op.changeProvision(spec, func(p *provision) { p.Site, p.Result, p.Done = &answer.Site, new(answer.Site.Result()), spec.Digest() })
+	return op.stack.changeProvision(spec, func(p *provision) { p.Site, p.Result, p.Done = &answer.Site, new(answer.Site.Result()), spec.Digest() })
 }

@@ -16,12 +16,12 @@ import (
 )
 
 // bucketToDrop returns a bucket's spec as it was made, but with the profile that the file has now.
-func (r *runner) bucketToDrop(p provision, request Request) *stack.Service {
+func (c *controller) bucketToDrop(p provision, request Request) *stack.Service {
 	now := request.Resources[p.Spec.Name]
 	if now == nil {
 		now = stack.Value(request.Stack).Services[p.Spec.Name]
 	}
-	if now == nil || r.engine.provisionKey(now) != r.engine.provisionKey(p.Spec) || now.Provider.Bucket.Where.Profile == "" {
+	if now == nil || c.manager.provisionKey(now) != c.manager.provisionKey(p.Spec) || now.Provider.Bucket.Where.Profile == "" {
 		return p.Spec
 	}
 	spec, provider, bucket := *p.Spec, *p.Spec.Provider, *p.Spec.Provider.Bucket
@@ -29,36 +29,36 @@ func (r *runner) bucketToDrop(p provision, request Request) *stack.Service {
 	return &spec
 }
 
-// doomedBucket is a cloud's bucket that a request deletes, with what is known of it.
-type doomedBucket struct {
+// bucketDeletion is a cloud's bucket that a request deletes, with what is known of it.
+type bucketDeletion struct {
 	provision
 	answer cloud.Answer
 	err    error
 }
 
-// doomedBuckets holds them by their provisions' keys.
-type doomedBuckets map[string]*doomedBucket
+// bucketDeletions holds them by their provisions' keys.
+type bucketDeletions map[string]*bucketDeletion
 
-// weighBuckets looks into the buckets that a request would delete.
-func (r *runner) weighBuckets(ctx context.Context, request Request) doomedBuckets {
-	doomed := doomedBuckets{}
+// inspectBuckets looks into the buckets that a request would delete.
+func (c *controller) inspectBuckets(ctx context.Context, request Request) bucketDeletions {
+	doomed := bucketDeletions{}
 	if request.Kind != Down {
 		return doomed
 	}
-	for _, p := range r.parted(r.toTakeDown(request)) {
+	for _, p := range c.parted(c.toTakeDown(request)) {
 		if p.Site != nil {
-			doomed[r.engine.provisionKey(p.Spec)] = &doomedBucket{provision: p}
+			doomed[c.manager.provisionKey(p.Spec)] = &bucketDeletion{provision: p}
 		}
 	}
-	_ = parallel.Each(slices.Collect(maps.Values(doomed)), func(b *doomedBucket) error { // each holds its error
-		b.answer, b.err = r.askCloud(ctx, request, r.bucketToDrop(b.provision, request), cloud.Question{Action: cloud.Weigh, Site: b.Site})
+	_ = parallel.Each(slices.Collect(maps.Values(doomed)), func(b *bucketDeletion) error { // each holds its error
+		b.answer, b.err = c.askCloud(ctx, request, c.bucketToDrop(b.provision, request), cloud.Question{Action: cloud.Weigh, Site: b.Site})
 		return nil
 	})
 	return doomed
 }
 
 // fate words what becomes of the bucket.
-func (b *doomedBucket) fate() (plan.Action, string) {
+func (b *bucketDeletion) fate() (plan.Action, string) {
 	switch it := "the " + b.Site.String() + madeBy(b.answer); {
 	case b.err != nil:
 		return plan.Remove, it + ", is to be deleted, which would fail: " + stack.Advice(b.err)
@@ -79,8 +79,8 @@ func notOurs(site *cloud.Site) string {
 
 // checkBuckets stops a `down -v` that would delete objects, or a colleague's bucket, unasked. A bucket that cannot be
 // looked into fails by itself later, and keeps no other service from going.
-func (r *runner) checkBuckets(ctx context.Context, request Request, doomed doomedBuckets) error {
-	full := r.fullServers(ctx, request)
+func (c *controller) checkBuckets(ctx context.Context, request Request, doomed bucketDeletions) error {
+	full := c.fullServers(ctx, request)
 	for _, bucket := range doomed {
 		if worth := bucket.answer.Worth(); worth != "" {
 			full = append(full, "the "+bucket.Site.Name()+" in "+bucket.Site.Holder()+" "+worth)
@@ -93,22 +93,22 @@ func (r *runner) checkBuckets(ctx context.Context, request Request, doomed doome
 }
 
 // fullServers describes the local buckets whose objects a `down` would delete, as far as their servers run to be asked.
-func (r *runner) fullServers(ctx context.Context, request Request) (full []string) {
+func (c *controller) fullServers(ctx context.Context, request Request) (full []string) {
 	if !request.Volumes || len(request.Services) > 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	scope := r.scopeOf(request)
-	for name, record := range r.allRecords() {
+	scope := c.scopeOf(request)
+	for name, record := range c.allRecords() {
 		if provider := record.Spec.Provider; !provider.OwnServer() || provider.Type != resource.Bucket || !scope.drops(name) {
 			continue
 		}
-		for _, server := range r.view.Replicas(name) {
+		for _, server := range c.view.Replicas(name) {
 			if server.Phase != stack.PhaseRunning {
 				continue
 			}
-			if code, err := r.target.Exec(ctx, server, target.Command{Args: resource.HoldsObjects}, target.Streams{}); err == nil && code == 0 {
+			if code, err := c.target.Exec(ctx, server, target.Command{Args: resource.HoldsObjects}, target.Streams{}); err == nil && code == 0 {
 				full = append(full, "the bucket of "+name+" holds objects")
 			}
 		}
@@ -119,15 +119,15 @@ func (r *runner) fullServers(ctx context.Context, request Request) (full []strin
 func (op *operation) dropBucket(ctx context.Context, p provision, t *task) error {
 	t.progress("deleting the " + p.Site.String())
 	// What is half emptied has to be looked at again.
-	if err := op.changeProvision(p.Spec, func(p *provision) { p.Done = "" }); err != nil {
+	if err := op.stack.changeProvision(p.Spec, func(p *provision) { p.Done = "" }); err != nil {
 		return err
 	}
-	answer, err := op.askCloud(ctx, op.request, op.bucketToDrop(p, op.request), cloud.Question{Action: cloud.Delete, Site: p.Site, Force: op.request.Yes})
+	answer, err := op.stack.askCloud(ctx, op.request, op.stack.bucketToDrop(p, op.request), cloud.Question{Action: cloud.Delete, Site: p.Site, Force: op.request.Yes})
 	if err != nil {
 		return err
 	}
 	if answer.State == cloud.Foreign || answer.State == cloud.Hidden {
 		op.notice(stack.Notice{Service: p.Spec.Name, Message: notOurs(p.Site)})
 	}
-	return op.forget(p.Spec)
+	return op.stack.forget(p.Spec)
 }

@@ -12,21 +12,21 @@ import (
 )
 
 // applyChart watches over helm, which waits for a chart's hooks and cannot say what holds one up.
-func (c *convergence) applyChart(ctx context.Context, n *node, change target.Change) error {
+func (x *executor) applyChart(ctx context.Context, n *node, change target.Change) error {
 	name := n.service.Name
-	abandoned := stack.Value(c.view.Workload(name)).Installing
+	abandoned := stack.Value(x.stack.view.Workload(name)).Installing
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	applied := make(chan error, 1)
 	go func() {
 		defer cancel()
-		_, err := c.target.Apply(ctx, change)
+		_, err := x.stack.target.Apply(ctx, change)
 		applied <- err
 	}()
 	// Hooks are jobs, and get their time.
-	rules := c.rules(n)
-	rules.Allowed = cmp.Or(n.service.Tutti.ReadyTimeout, c.request.WaitTimeout, stack.LongDeadline)
-	_, _, err := c.await(ctx, n, waiter{Wait: readiness.New(rules), guards: true, observe: func(workload *stack.Workload) *stack.Workload {
+	rules := x.rules(n)
+	rules.Allowed = cmp.Or(n.service.Tutti.ReadyTimeout, x.op.request.WaitTimeout, stack.LongDeadline)
+	_, _, err := x.await(ctx, n, waiter{Wait: readiness.New(rules), guards: true, observe: func(workload *stack.Workload) *stack.Workload {
 		if workload != nil && workload.Installing != 0 && workload.Installing != abandoned {
 			return workload
 		}
@@ -41,13 +41,13 @@ func (c *convergence) applyChart(ctx context.Context, n *node, change target.Cha
 }
 
 // showParts gives each workload of a release a task under the service's. over ends those that are up.
-func (c *convergence) showParts(n *node, workload *stack.Workload, over bool) {
+func (x *executor) showParts(n *node, workload *stack.Workload, over bool) {
 	for _, part := range stack.Value(workload).Parts {
 		if n.parts == nil {
 			n.parts = map[string]*task{}
 		}
 		if n.parts[part.Service] == nil {
-			n.parts[part.Service] = c.addTask(stack.Task{Name: part.Service, Parent: n.task.snapshot().ID})
+			n.parts[part.Service] = x.op.addTask(stack.Task{Name: part.Service, Parent: n.task.snapshot().ID})
 		}
 		switch t := n.parts[part.Service]; {
 		case part.State == stack.Completed, part.State.OK() && over:
@@ -59,7 +59,7 @@ func (c *convergence) showParts(n *node, workload *stack.Workload, over bool) {
 }
 
 // endParts leaves no task of a release's open. A hook is no part any more once helm has got past it.
-func (c *convergence) endParts(n *node, err error) {
+func (x *executor) endParts(n *node, err error) {
 	for name, t := range n.parts {
 		if err == nil {
 			t.end(stack.OutcomeSucceeded, string(stack.Completed))

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"tutti/internal/core/store"
 	"tutti/internal/host/proc"
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
@@ -20,94 +19,66 @@ type access struct {
 	env proc.Env
 }
 
-// clusterRunner finds a stack by its server and namespace, whatever the user calls them. It needs e.mu.
-func (e *Engine) clusterRunner(ref Ref) *runner {
-	id := ref.Name + "@" + namespaceID(*ref.Cluster)
-	if route := ref.Cluster.Route; ref.Cluster.Type() == stack.GitOps {
-		id += "-" + stack.DigestOf([]string{route.Kustomization, route.Path})[2:8]
-	}
-	if e.runners[id] == nil {
-		header := store.Stack{ID: id, Project: stack.Project{Name: ref.Name}, Target: string(ref.Cluster.Type()), Cluster: ref.Cluster, Down: true}
-		e.runners[id] = newRunner(e, header, false)
-	}
-	e.runners[id].reached.Store(&access{*ref.Cluster, ref.Env})
-	return e.runners[id]
-}
-
-func namespaceID(at target.Cluster) string {
-	return stack.DigestOf([]string{at.Server, at.Namespace})[2:14]
-}
-
 // namesakes lists the stacks that have had this one's name and target on other clusters.
-func (r *runner) namesakes() []*runner {
-	name, at := r.snapshot().Name, r.reached.Load()
-	return slices.DeleteFunc(r.engine.all(), func(other *runner) bool {
-		header := other.snapshot()
-		return other == r || header.Name != name || header.Cluster == nil || header.Cluster.Target != at.Target
+func (c *controller) namesakes() []*controller {
+	name, at := c.header().Name, c.reached.Load()
+	return slices.DeleteFunc(c.manager.all(), func(other *controller) bool {
+		header := other.header()
+		return other == c || header.Name != name || header.Cluster == nil || header.Cluster.Target != at.Target
 	})
 }
 
-// Places says where a stack of some name is known to be.
-type Places struct {
-	// Local is set if it has ever been up on this machine.
-	Local bool `json:"local"`
-	// Clusters are the ones that it is bound to, one for each target, for as long as it or its data is there.
-	Clusters []target.Cluster `json:"clusters"`
-	// Triton leads to the data centres that it or its data is in.
-	Triton []target.Connection `json:"triton,omitempty"`
-}
-
 // Places asks no target.
-func (e *Engine) Places(name string) Places {
-	places := Places{Clusters: []target.Cluster{}}
-	for _, r := range e.all() {
-		switch header := r.snapshot(); {
-		case header.Name != name || !r.isStored():
-		case r.onTriton():
-			if !header.Down || header.HasData {
-				places.Triton = append(places.Triton, *header.Connection)
-			}
-		case header.Cluster == nil:
-			places.Local = places.Local || !header.Uninstalled || !header.Down
-		case header.Bound && (!header.Down || header.HasData || header.App != nil):
-			places.Clusters = append(places.Clusters, *header.Cluster)
+func (e *Engine) Places(name string) target.Places {
+	places := target.Places{Clusters: []target.Cluster{}}
+	for _, c := range e.all() {
+		header := c.header()
+		there := !header.Down || header.HasData
+		if c.can.Local {
+			there = !header.Down || !header.Uninstalled
+		} else if c.can.SharedState {
+			there = header.Bound && (there || header.App != nil)
+		}
+		if there && header.Name == name && c.isStored() {
+			places.Add(header.Connection, header.Cluster)
 		}
 	}
 	return places
 }
 
-// admitOnCluster refuses what has no meaning for pods.
-func (r *runner) admitOnCluster(request Request) error {
+// checkSupported refuses what the target cannot do.
+func (c *controller) checkSupported(request Request) error {
+	refusals, refusal := c.can.Refusals, ""
 	switch {
-	case request.Kind == Up && request.Stack.Away == nil:
-		return stack.Invalidf("an `up` on a cluster needs the stack as it is read for that target")
+	case request.Kind == Up && c.can.Workloads && request.Stack.Away == nil:
+		refusal = "an `up` on a cluster needs the stack as it is read for that target"
 	case request.Kind == Import:
-		return stack.Invalidf("only a Compose project on a Docker engine can be imported")
+		refusal = refusals.Import
 	case request.Kind == Intercept:
-		return stack.Invalidf("a service on a cluster cannot be intercepted; `tutti forward` brings its peers to this machine")
-	case request.Index > 0 && (request.Kind == Stop || request.Kind == Start):
-		return stack.Invalidf("a cluster replaces a pod that is stopped, so --index cannot go with %s; use `tutti scale`, or `tutti restart --index`", request.Kind)
+		refusal = refusals.Intercept
+	case request.Index > 0 && (request.Kind == Stop || request.Kind == Start) && refusals.Index != "":
+		refusal = fmt.Sprintf(refusals.Index, request.Kind)
 	case request.Plan.RenewVolumes:
-		return stack.Invalidf("on a cluster an anonymous volume is a claim, which only `tutti down -v` drops; leave out --renew-anon-volumes")
+		refusal = refusals.RenewVolumes
 	case request.Pull == "always":
-		return stack.Invalidf("a cluster's nodes do the pulling; set `pull_policy: always` on the service, and pass --force-recreate")
-	}
-	if err := r.checkRoute(); err != nil {
-		return err
+		refusal = refusals.PullAlways
 	}
 	for name := range request.Replicas {
-		if spec := r.record(name).Spec; spec != nil && spec.IsJob() {
-			return stack.Invalidf("%s is a job, whose replicas a cluster cannot change; `tutti up --scale %s=N` runs it anew", name, name)
+		if spec := c.record(name).Spec; spec != nil && spec.IsJob() && refusals.ScaleJob != "" {
+			refusal = fmt.Sprintf(refusals.ScaleJob, name)
 		}
+	}
+	if refusal != "" {
+		return stack.Invalidf("%s", refusal)
 	}
 	return nil
 }
 
 // checkRoute keeps tutti and Flux, or two folders, from undoing each other's work.
-func (r *runner) checkRoute() error {
-	header, standing := r.snapshot(), stack.Value(r.ledger.route.Load())
+func (c *controller) checkRoute() error {
+	header, standing := c.header(), stack.Value(c.backend.route.Load())
 	switch {
-	case header.Down || standing.LeadsAlike(r.reached.Load().Route):
+	case header.Down || standing.LeadsAlike(c.reached.Load().Route):
 		return nil
 	case standing == stack.Route{}:
 		return stack.Invalidf("%s is up without Git; to move it, run `tutti down` with a target of type kubernetes, which keeps its data", header.Name)
@@ -117,31 +88,31 @@ func (r *runner) checkRoute() error {
 }
 
 // render gives the wanted services their objects, if they run on a cluster.
-func (r *runner) render(wanted *stack.Stack) error {
-	if orchestrator := r.orchestrator(); orchestrator != nil {
+func (c *controller) render(wanted *stack.Stack) error {
+	if orchestrator := c.orchestrator(); orchestrator != nil {
 		return orchestrator.Render(wanted)
 	}
 	return nil
 }
 
-// workloadSurvey is enough for a plan that applies no spec. It is nil off a cluster.
-func (r *runner) workloadSurvey() *plan.ClusterSurvey {
-	if !r.onCluster() {
+// observeWorkloads is enough for a plan that applies no spec. It is nil off a cluster.
+func (c *controller) observeWorkloads() *plan.ClusterObservation {
+	if !c.can.Workloads {
 		return nil
 	}
-	survey := &plan.ClusterSurvey{Services: map[string]plan.Standing{}}
-	for name, workload := range r.view.Workloads() {
-		survey.Services[name] = plan.Standing{Workload: workload}
+	survey := &plan.ClusterObservation{Services: map[string]plan.WorkloadState{}}
+	for name, workload := range c.view.Workloads() {
+		survey.Services[name] = plan.WorkloadState{Workload: workload}
 	}
 	return survey
 }
 
 // wholeServices lists, on a cluster, the named services or all, since there one may have objects but no instance.
-func (r *runner) wholeServices(named []string) []string {
-	if !r.onCluster() {
+func (c *controller) wholeServices(named []string) []string {
+	if !c.can.Workloads {
 		return nil
 	}
-	records := r.specs(r.view.All())
+	records := c.specs(c.view.All())
 	return slices.DeleteFunc(slices.Collect(maps.Keys(records)), func(name string) bool {
 		return len(named) > 0 && !slices.Contains(named, name) || records[name].Spec.IsProvided()
 	})
@@ -154,9 +125,15 @@ func (op *operation) prune(ctx context.Context, wanted *stack.Stack, steps []pla
 			return nil
 		}
 		t := op.addTask(stack.Task{Name: step.Kind + " " + step.Name})
-		if err := t.settle(op.target.Provision(ctx, wanted, step, t.reporter()), "removed"); err != nil {
+		if err := t.settle(op.stack.target.Provision(ctx, wanted, step, t.reporter()), "removed"); err != nil {
 			return fmt.Errorf("the %s %s: %s", step.Kind, step.Name, stack.Advice(err))
 		}
 		return nil
 	})
 }
+
+// Places is target.Places.
+type Places = target.Places
+
+// Triton returns the stack's data centre, or nil.
+func (r Ref) Triton() *target.DataCentre { return r.location().Triton }

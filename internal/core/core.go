@@ -38,30 +38,27 @@ type Ref struct {
 	Watched bool
 }
 
-// Triton returns the stack's data centre, or nil.
-func (r Ref) Triton() *target.DataCentre { return stack.Value(r.Connection).Triton }
+func (r Ref) location() target.Location { return target.LocationOf(r.Connection, r.Cluster) }
 
 // Engine holds every stack that the daemon knows.
 type Engine struct {
-	store *store.Store
-	home  home.Dir
-	// targets is where stacks run on this machine, and clusters has the types for those that run elsewhere.
-	targets   target.Type
-	clusters  []target.Type
+	store     database
+	home      home.Dir
+	types     map[stack.TargetType]target.Type
 	readFiles FileReader
 	// Changed fires when Busy may have changed.
 	Changed background.Signal
 	// stirred fires when any stack has changed, for those that use others or are used.
-	stirred background.Signal
-	tally   tally
+	anyChange background.Signal
+	tally     tally
 
 	lifetime context.Context
 	close    func()
 	work     sync.WaitGroup
 	waking   atomic.Bool
 
-	mu      sync.Mutex
-	runners map[string]*runner
+	mu          sync.Mutex
+	controllers map[string]*controller
 }
 
 // wakeDelay gives the command that started the daemon the first word on its stack: only that command has the
@@ -69,16 +66,23 @@ type Engine struct {
 const wakeDelay = time.Second
 
 // New returns an engine that soon watches the stored stacks again, and finishes their interrupted operations.
-func New(db *store.Store, dir home.Dir, readFiles FileReader, targets target.Type, clusters ...target.Type) (*Engine, error) {
+func New(db *store.Store, dir home.Dir, readFiles FileReader, types ...target.Type) (*Engine, error) {
+	return newEngine(sqlite{db}, dir, readFiles, types...)
+}
+
+func newEngine(db database, dir home.Dir, readFiles FileReader, types ...target.Type) (*Engine, error) {
 	stacks, err := db.Stacks()
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{store: db, home: dir, readFiles: readFiles, targets: targets, clusters: clusters, runners: map[string]*runner{}}
+	e := &Engine{store: db, home: dir, readFiles: readFiles, types: map[stack.TargetType]target.Type{}, controllers: map[string]*controller{}}
+	for _, kind := range types {
+		e.types[kind.Name] = kind
+	}
 	e.lifetime, e.close = context.WithCancel(context.Background())
 	db.OnDamage(e.close)
 	for _, stored := range stacks {
-		e.runners[stored.ID] = newRunner(e, stored, true)
+		e.controllers[stored.ID] = newController(e, stored, true)
 	}
 	e.waking.Store(len(stacks) > 0)
 	e.work.Go(func() {
@@ -106,62 +110,66 @@ func (e *Engine) Close() {
 }
 
 // Busy reports whether there is anything to watch.
-func (e *Engine) Busy() bool { return e.waking.Load() || slices.ContainsFunc(e.all(), (*runner).busy) }
+func (e *Engine) Busy() bool {
+	return e.waking.Load() || slices.ContainsFunc(e.all(), (*controller).busy)
+}
 
-func (e *Engine) all() []*runner {
+func (e *Engine) all() []*controller {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	runners := make([]*runner, 0, len(e.runners))
-	for _, id := range slices.Sorted(maps.Keys(e.runners)) {
-		runners = append(runners, e.runners[id])
+	runners := make([]*controller, 0, len(e.controllers))
+	for _, id := range slices.Sorted(maps.Keys(e.controllers)) {
+		runners = append(runners, e.controllers[id])
 	}
 	return runners
 }
 
-// runner finds the stack that a command means. One that has never been up gets a runner too, since its engine
+// controller finds the stack that a command means. One that has never been up gets a runner too, since its engine
 // may hold containers of that name.
-func (e *Engine) runner(ref Ref) *runner {
+func (e *Engine) controller(ref Ref) *controller {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if r := e.runners[ref.ID]; r != nil {
+	if r := e.controllers[ref.ID]; r != nil {
 		return r
 	}
-	if ref.Cluster != nil {
-		return e.clusterRunner(ref)
-	}
-	if ref.Triton() != nil {
-		return e.tritonRunner(ref)
-	}
-	id := ref.Name
-	if first := e.runners[id]; first != nil && ref.Connection != nil {
+	at := ref.location()
+	id := at.StackID(ref.Name)
+	if first := e.controllers[id]; first != nil && first.can.Local && ref.Connection != nil {
 		elsewhere := id + "@" + stack.DigestOf(ref.Connection.Host)[2:10]
-		other, host, meant := e.runners[elsewhere], first.engineHost(), first.ownEngine(ref.Connection).Host
+		other, host, meant := e.controllers[elsewhere], first.engineHost(), first.ownEngine(ref.Connection).Host
 		if other != nil && (other.isStored() || meant == ref.Connection.Host) || host != "" && host != meant {
 			id = elsewhere
 		}
 	}
-	if e.runners[id] == nil {
-		e.runners[id] = newRunner(e, store.Stack{ID: id, Project: stack.Project{Name: ref.Name}, Target: e.targets.Name, Down: true}, false)
+	if e.controllers[id] == nil {
+		header := store.Stack{ID: id, Project: stack.Project{Name: ref.Name}, Target: string(at.Type()), Cluster: ref.Cluster, Down: true}
+		if e.types[at.Type()].Capabilities(at).AlwaysConnected {
+			header.Connection = ref.Connection
+		}
+		e.controllers[id] = newController(e, header, false)
 	}
-	return e.runners[id]
+	if ref.Cluster != nil {
+		e.controllers[id].reached.Store(&access{*ref.Cluster, ref.Env})
+	}
+	return e.controllers[id]
 }
 
 // observed returns a stack with a fresh listing, for a command that only reads. A runtime that cannot be asked
 // is an error only if nothing is known of the stack without it.
-func (e *Engine) observed(ctx context.Context, ref Ref) (*runner, error) {
-	r := e.runner(ref)
+func (e *Engine) observed(ctx context.Context, ref Ref) (*controller, error) {
+	r := e.controller(ref)
 	r.mu.Lock()
 	listed := r.observedAll
 	r.mu.Unlock()
-	if ref.Watched && listed && r.onCluster() {
+	if ref.Watched && listed && r.can.SharedState {
 		return r, nil
 	}
 	var err error
 	if !ref.Watched || !listed {
 		err = r.observe(ctx, r.engineFor(ref))
 	}
-	r.lookAround(ctx, r.uses())
-	if isUnreachable(err) && !r.snapshot().Down && !r.onCluster() {
+	r.observeUsed(ctx, r.uses())
+	if isUnreachable(err) && !r.header().Down && !r.can.SharedState {
 		return r, nil
 	}
 	return r, err
@@ -171,13 +179,12 @@ func (e *Engine) observed(ctx context.Context, ref Ref) (*runner, error) {
 type Summary struct {
 	Name string `json:"name"`
 	// ID tells apart stacks of one name. A project that tutti has only found has none.
-	ID      string             `json:"id,omitempty"`
-	Target  string             `json:"target"`
-	Engine  string             `json:"engine,omitempty"`
-	Cluster *target.Cluster    `json:"cluster,omitempty"`
-	Triton  *target.DataCentre `json:"triton,omitempty"`
-	Dir     string             `json:"dir"`
-	Files   []string           `json:"files"`
+	ID     string `json:"id,omitempty"`
+	Target string `json:"target"`
+	Engine string `json:"engine,omitempty"`
+	target.Location
+	Dir   string   `json:"dir"`
+	Files []string `json:"files"`
 	// Managed is false for a Compose project that tutti has only found.
 	Managed bool `json:"managed"`
 	// OnDemand is set on a stack that leaves with its last user.
@@ -191,15 +198,15 @@ type Summary struct {
 
 // List sums up the stacks that are not down, and the other projects on an engine, if one is given and answers.
 func (e *Engine) List(ctx context.Context, connection *target.Connection) ([]Summary, error) {
-	runners := slices.DeleteFunc(e.all(), func(r *runner) bool { return !r.present() })
+	runners := slices.DeleteFunc(e.all(), func(r *controller) bool { return !r.present() })
 	summaries, errs := make([]Summary, len(runners)), make([]error, len(runners))
 	var group sync.WaitGroup
 	for i, r := range runners {
 		group.Go(func() {
-			if err := r.observe(ctx, r.sameDataCentre(connection)); !isUnreachable(err) && !r.onCluster() {
+			if err := r.observe(ctx, r.samePlace(connection)); !isUnreachable(err) && !r.can.SharedState {
 				errs[i] = err
 			}
-			r.lookAround(ctx, r.uses())
+			r.observeUsed(ctx, r.uses())
 			summaries[i] = r.status(false).summary()
 		})
 	}
@@ -208,7 +215,8 @@ func (e *Engine) List(ctx context.Context, connection *target.Connection) ([]Sum
 	if connection != nil {
 		var err error
 		// A machine need not have an engine, but a data centre has been asked for.
-		if found, err = e.typeFor(connection).Discover(ctx, *connection); connection.Triton != nil {
+		at := target.LocationOf(connection, nil)
+		if found, err = e.typeFor(*connection).Discover(ctx, *connection); e.typeFor(*connection).Capabilities(at).AlwaysConnected {
 			undiscovered = err
 		}
 	}
@@ -224,7 +232,7 @@ func (e *Engine) List(ctx context.Context, connection *target.Connection) ([]Sum
 
 func (e *Engine) unmanaged(project target.Found, on target.Connection) Summary {
 	return Summary{
-		Name: project.Name, Target: e.typeFor(&on).Name, Engine: on.Place(), Triton: on.Triton, Dir: project.Origin.Dir, Files: project.Origin.Files,
+		Name: project.Name, Target: string(e.typeFor(on).Name), Engine: on.Place(), Location: target.LocationOf(&on, nil), Dir: project.Origin.Dir, Files: project.Origin.Files,
 		Services: map[stack.State]int{}, Phases: project.Phases,
 	}
 }
@@ -235,4 +243,23 @@ func fallbackEnv(caller, stored proc.Env) proc.Env {
 		return caller
 	}
 	return stored
+}
+
+func (e *Engine) typeFor(connection target.Connection) target.Type {
+	return e.types[target.LocationOf(&connection, nil).Type()]
+}
+
+// samePlace returns a command's connection if that is the stack's place, since its keys are the latest.
+func (c *controller) samePlace(connection *target.Connection) *target.Connection {
+	if connection == nil || !c.can.AlwaysConnected || connection.Place() != c.engineHost() {
+		return nil
+	}
+	return connection
+}
+
+func (c *controller) location() target.Location {
+	if at := c.reached.Load(); at != nil {
+		return target.Location{Cluster: &at.Cluster}
+	}
+	return target.LocationOf(c.header().Connection, nil)
 }

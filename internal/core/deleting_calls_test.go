@@ -20,7 +20,7 @@ var deletingCall = regexp.MustCompile(`\b(` + strings.Join([]string{
 	`VolumeRemove|VolumesPrune|VolumePrune|[rR]emoveVolumes?|AutoRemove|ContainerRemove`,
 	`(os|root)\.Remove(All)?|appFolder\(\)\.Remove`,
 	`(client|cloud)\.Delete|DeleteUnchanged|[tg]\.delete|program\.Uninstall|releases\.remove|Erase`,
-	`DeleteBucket|DeleteObjects?|resource\.Down|Evict|op\.forget`,
+	`DeleteBucket|DeleteObjects?|resource\.Down|Evict|stack\.forget`,
 	`DROP (DATABASE|ROLE|SCHEMA|TABLE)|FLUSH(DB|ALL)|rm -r|rm -fr`,
 }, "|") + `)\b`)
 

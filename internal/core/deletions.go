@@ -21,14 +21,14 @@ type heldData struct {
 
 // planDeletions gives a `down` or an `rm` its plan. A request that can delete nothing needs none.
 func (op *operation) planDeletions(ctx context.Context, e ending, reachable bool) error {
-	if _, encloses := op.target.(target.Enclosing); !op.request.Volumes && len(op.parted(e)) == 0 && !op.onTriton() && (!encloses || op.request.Confirmed == nil) {
+	if _, encloses := op.stack.target.(target.EphemeralStorage); !op.request.Volumes && len(op.stack.parted(e)) == 0 && !op.stack.can.AlwaysConnected && (!encloses || op.request.Confirmed == nil) {
 		return nil
 	}
-	var doomed doomedBuckets
+	var doomed bucketDeletions
 	if op.request.Confirmed != nil { // the plan that was shown has looked, and may have spared one
-		doomed = op.weighBuckets(ctx, op.request)
+		doomed = op.stack.inspectBuckets(ctx, op.request)
 	}
-	f, err := op.forecast(ctx, e, doomed, reachable)
+	f, err := op.stack.forecast(ctx, e, doomed, reachable)
 	if err == nil {
 		op.deletions, op.held = append(op.deletions, f.plan.Deletes...), f.held
 	}

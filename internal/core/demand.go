@@ -22,62 +22,62 @@ const (
 	inUse
 )
 
-// census is who uses whom, and what that means for each stack.
-type census struct {
-	used   map[*runner][]*runner
-	demand map[*runner]demand
+// demandGraph is who uses whom, and what that means for each stack.
+type demandGraph struct {
+	used   map[*controller][]*controller
+	demand map[*controller]demand
 }
 
-// outlook is how one stack will stand after an operation. The zero value is about no stack.
-type outlook struct {
-	of      *runner
+// projection is how one stack will stand after an operation. The zero value is about no stack.
+type projection struct {
+	of      *controller
 	down    bool
 	records map[string]stack.Record
 }
 
-func (o outlook) uses(r *runner) []stack.Use {
+func (o projection) uses(r *controller) []stack.Use {
 	if r != o.of {
 		return r.uses()
 	}
-	return append(r.engine.usesOf(append(r.guests(), dependingOnOthers(o.records)...)...), r.snapshot().Requires...)
+	return append(r.manager.usesOf(append(r.oneOffs(), dependingOnOthers(o.records)...)...), r.header().Requires...)
 }
 
-func (o outlook) isActive(r *runner) bool {
+func (o projection) isActive(r *controller) bool {
 	if r != o.of {
 		return r.converging() != nil || r.hasActiveService()
 	}
-	return len(r.guests()) > 0 || anyActive(o.records)
+	return len(r.oneOffs()) > 0 || anyActive(o.records)
 }
 
-// takeCensus spreads demand from the stacks that were started by hand, so that a ring keeps nothing alive by
+// demandGraph spreads demand from the stacks that were started by hand, so that a ring keeps nothing alive by
 // itself. It takes one stack as it will be.
-func (e *Engine) takeCensus(then outlook) census {
-	c := census{used: map[*runner][]*runner{}, demand: map[*runner]demand{}}
+func (e *Engine) demandGraph(then projection) demandGraph {
+	c := demandGraph{used: map[*controller][]*controller{}, demand: map[*controller]demand{}}
 	for _, r := range e.all() {
-		if r == then.of && then.down || r.snapshot().Down && r.converging() == nil || r.open(nil) != nil {
+		if r == then.of && then.down || r.header().Down && r.converging() == nil || r.open(nil) != nil {
 			continue
 		}
 		c.used[r] = nil
 		for _, use := range then.uses(r) {
-			if other := r.neighbour(use.Stack); !slices.Contains(c.used[r], other) {
+			if other := r.other(use.Stack); !slices.Contains(c.used[r], other) {
 				c.used[r] = append(c.used[r], other)
 			}
 		}
 	}
-	var spread func(r *runner, d demand)
-	spread = func(r *runner, d demand) {
+	var spread func(r *controller, d demand)
+	spread = func(r *controller, d demand) {
 		if d <= c.demand[r] {
 			return
 		}
 		c.demand[r] = d
 		for _, other := range c.used[r] {
-			if other.snapshot().OnDemand {
+			if other.header().OnDemand {
 				spread(other, d)
 			}
 		}
 	}
 	for r := range c.used {
-		switch header := r.snapshot(); {
+		switch header := r.header(); {
 		case header.OnDemand && !header.Down && !r.isVisited():
 		case then.isActive(r):
 			spread(r, inUse)
@@ -88,9 +88,9 @@ func (e *Engine) takeCensus(then outlook) census {
 	return c
 }
 
-func (c census) reaches(from, to *runner) bool {
-	seen := map[*runner]bool{}
-	for queue := []*runner{from}; len(queue) > 0; queue = queue[1:] {
+func (c demandGraph) reaches(from, to *controller) bool {
+	seen := map[*controller]bool{}
+	for queue := []*controller{from}; len(queue) > 0; queue = queue[1:] {
 		if r := queue[0]; !seen[r] {
 			seen[r], queue = true, append(queue, c.used[r]...)
 		}
@@ -99,13 +99,13 @@ func (c census) reaches(from, to *runner) bool {
 }
 
 // isVisited reports whether someone is at work in the stack with `run` or `intercept`.
-func (r *runner) isVisited() bool {
-	if len(r.guests()) > 0 {
+func (c *controller) isVisited() bool {
+	if len(c.oneOffs()) > 0 {
 		return true
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, record := range r.records {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, record := range c.records {
 		if record.Intercept != nil {
 			return true
 		}
@@ -113,13 +113,13 @@ func (r *runner) isVisited() bool {
 	return false
 }
 
-func (r *runner) hasActiveService() bool {
-	if len(r.guests()) > 0 {
+func (c *controller) hasActiveService() bool {
+	if len(c.oneOffs()) > 0 {
 		return true
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return anyActive(r.records)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return anyActive(c.records)
 }
 
 func anyActive(records map[string]stack.Record) bool {
@@ -131,13 +131,13 @@ func anyActive(records map[string]stack.Record) bool {
 	return false
 }
 
-func (r *runner) isUpOnDemand() bool {
-	header := r.snapshot()
+func (c *controller) isUpOnDemand() bool {
+	header := c.header()
 	return header.OnDemand && !header.Down
 }
 
 // fate says whether a stack that is up on demand should stop or go, or is "".
-func (c census) fate(r *runner) Kind {
+func (c demandGraph) fate(r *controller) Kind {
 	switch {
 	case c.demand[r] == unwanted:
 		return Down
@@ -148,10 +148,10 @@ func (c census) fate(r *runner) Kind {
 }
 
 // planDepartures shows which of the stacks that one has used will follow it.
-func (e *Engine) planDepartures(used []*runner, then outlook) (steps []plan.ResourceStep) {
-	c := e.takeCensus(then)
+func (e *Engine) planDepartures(used []*controller, then projection) (steps []plan.ResourceStep) {
+	c := e.demandGraph(then)
 	for _, other := range used {
-		step := plan.ResourceStep{Kind: plan.Stack, Name: other.snapshot().Name}
+		step := plan.ResourceStep{Kind: plan.Stack, Name: other.header().Name}
 		switch fate := c.fate(other); {
 		case !other.isUpOnDemand() || fate == "":
 			continue
@@ -168,16 +168,16 @@ func (e *Engine) planDepartures(used []*runner, then outlook) (steps []plan.Reso
 
 // departure says whether a stack that started on demand should now stop or go, and whether its turn has come:
 // its users go first, unless they are in a ring with it.
-func (r *runner) departure() (kind Kind, turn bool) {
-	if !r.isUpOnDemand() {
+func (c *controller) departure() (kind Kind, turn bool) {
+	if !c.isUpOnDemand() {
 		return "", false
 	}
-	c := r.engine.takeCensus(outlook{})
-	if kind = c.fate(r); kind == "" {
+	graph := c.manager.demandGraph(projection{})
+	if kind = graph.fate(c); kind == "" {
 		return "", false
 	}
-	for user, used := range c.used {
-		if slices.Contains(used, r) && (user.hasActiveService() || user.converging() != nil) && !c.reaches(r, user) {
+	for user, used := range graph.used {
+		if slices.Contains(used, c) && (user.hasActiveService() || user.converging() != nil) && !graph.reaches(c, user) {
 			return kind, false
 		}
 	}
@@ -187,16 +187,16 @@ func (r *runner) departure() (kind Kind, turn bool) {
 func departureRequest(kind Kind) Request { return Request{Kind: kind, Cause: "its last user has gone"} }
 
 // dismiss sees off the stacks that have lost their last user, so that they are gone when the command returns.
-func (op *operation) dismiss(ctx context.Context, used []*runner) {
-	_ = parallel.Each(used, func(other *runner) error { // each reports for itself
+func (op *operation) dismiss(ctx context.Context, used []*controller) {
+	_ = parallel.Each(used, func(other *controller) error { // each reports for itself
 		if kind, _ := other.departure(); kind == "" && other.leaving() == nil {
 			return nil
 		}
-		name := other.snapshot().Name
+		name := other.header().Name
 		t := op.addTask(stack.Task{Name: stackTask + name})
 		t.progress("leaving with its last user")
 		err := other.awaitDeparture(ctx)
-		if t.settle(err, map[bool]string{true: "down", false: "stopped"}[other.snapshot().Down]) != nil && ctx.Err() == nil {
+		if t.settle(err, map[bool]string{true: "down", false: "stopped"}[other.header().Down]) != nil && ctx.Err() == nil {
 			op.warn(fmt.Sprintf("the stack %s could not leave (%v); `tutti -p %s down` tries again", name, err, name))
 		}
 		return nil
@@ -204,22 +204,22 @@ func (op *operation) dismiss(ctx context.Context, used []*runner) {
 }
 
 // leaving returns the operation with which the stack departs, or nil.
-func (r *runner) leaving() *operation {
-	if op := r.converging(); op != nil && op.departs {
+func (c *controller) leaving() *operation {
+	if op := c.converging(); op != nil && op.departs {
 		return op
 	}
 	return nil
 }
 
-func (r *runner) awaitDeparture(ctx context.Context) error {
+func (c *controller) awaitDeparture(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, 5*stack.DefaultDeadline, errors.New("it is taking too long"))
 	defer cancel()
 	for {
-		stirred := r.engine.stirred.Wait()
-		kind, turn := r.departure()
-		op := r.leaving()
+		stirred := c.manager.anyChange.Wait()
+		kind, turn := c.departure()
+		op := c.leaving()
 		if op == nil && turn {
-			op = r.volunteer(departureRequest(kind))
+			op = c.beginUnasked(departureRequest(kind))
 		}
 		if op == nil && kind == "" {
 			return nil
@@ -239,37 +239,37 @@ func (r *runner) awaitDeparture(ctx context.Context) error {
 }
 
 // checkUsers keeps `down` from pulling a stack, or some of its services, from under those that use them.
-func (r *runner) checkUsers(request Request) error {
-	going := stack.Reach(request.Services, dependents(r.allRecords(), always))
-	if e := r.toTakeDown(request); len(e.spared) > 0 {
-		if going = set(slices.DeleteFunc(r.presentServices(), func(name string) bool { return !e.covers(name) })); len(going) == 0 {
+func (c *controller) checkUsers(request Request) error {
+	going := stack.Reach(request.Services, dependents(c.allRecords(), always))
+	if e := c.toTakeDown(request); len(e.spared) > 0 {
+		if going = set(slices.DeleteFunc(c.presentServices(), func(name string) bool { return !e.covers(name) })); len(going) == 0 {
 			return nil
 		}
 	}
-	if users := r.users(going); len(users) > 0 {
-		return stack.Invalidf("%s; take those down first, or pass --yes to go ahead", r.usedBy(users))
+	if users := c.users(going); len(users) > 0 {
+		return stack.Invalidf("%s; take those down first, or pass --yes to go ahead", c.usedBy(users))
 	}
 	return nil
 }
 
-func (r *runner) usedBy(users []string) string {
-	return "the stack " + r.snapshot().Name + " is used by " + text.List(users)
+func (c *controller) usedBy(users []string) string {
+	return "the stack " + c.header().Name + " is used by " + text.List(users)
 }
 
 // users names the stacks that use some of this one's services, or with none given any part of it.
-func (r *runner) users(going map[string]bool) (users []string) {
-	if r.snapshot().Down {
+func (c *controller) users(going map[string]bool) (users []string) {
+	if c.header().Down {
 		return nil
 	}
-	name, then := r.snapshot().Name, outlook{}
+	name, then := c.header().Name, projection{}
 	if len(going) == 0 {
-		then = outlook{of: r, down: true}
+		then = projection{of: c, down: true}
 	}
-	c := r.engine.takeCensus(then)
-	for user, used := range c.used {
+	graph := c.manager.demandGraph(then)
+	for user, used := range graph.used {
 		concerned := slices.ContainsFunc(user.uses(), func(use stack.Use) bool { return use.Stack == name && (len(going) == 0 || going[use.Service]) })
-		if c.demand[user] != unwanted && slices.Contains(used, r) && concerned {
-			users = append(users, user.snapshot().Name)
+		if graph.demand[user] != unwanted && slices.Contains(used, c) && concerned {
+			users = append(users, user.header().Name)
 		}
 	}
 	slices.Sort(users)

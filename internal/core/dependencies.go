@@ -20,10 +20,10 @@ func (n *node) dependencies() []string {
 
 // dependenciesOf lists the steps that one comes after: those of its dependencies, and once the followers have been
 // added, those that it follows.
-func (c *convergence) dependenciesOf(n *node) []*node {
-	nodes := c.declaredDependencies(n)
+func (x *executor) dependenciesOf(n *node) []*node {
+	nodes := x.declaredDependencies(n)
 	for _, name := range n.step.Follows {
-		if leader := c.nodes[name]; leader != nil && c.wanted != nil && !c.unordered && !slices.Contains(nodes, leader) {
+		if leader := x.nodes[name]; leader != nil && x.wanted != nil && !x.unordered && !slices.Contains(nodes, leader) {
 			nodes = append(nodes, leader)
 		}
 	}
@@ -31,25 +31,25 @@ func (c *convergence) dependenciesOf(n *node) []*node {
 }
 
 // declaredDependencies leaves out the services that are not selected.
-func (c *convergence) declaredDependencies(n *node) []*node {
-	if c.post != nil && n.goesAtOnce() || n.step.Bystander != nil {
+func (x *executor) declaredDependencies(n *node) []*node {
+	if x.deliveries != nil && n.goesAtOnce() || n.step.Bystander != nil {
 		return nil
 	}
 	var nodes []*node
 	for _, name := range n.dependencies() {
-		if dependency := c.nodes[name]; dependency != nil && !c.unordered && (c.wanted == nil || c.wanted.Services[name] != nil) {
+		if dependency := x.nodes[name]; dependency != nil && !x.unordered && (x.wanted == nil || x.wanted.Services[name] != nil) {
 			nodes = append(nodes, dependency)
 		}
 	}
 	return nodes
 }
 
-func (c *convergence) until(event <-chan struct{}) error {
+func (x *executor) until(event <-chan struct{}) error {
 	select {
 	case <-event:
-	case <-c.halted.Done():
+	case <-x.halted.Done():
 	}
-	if c.halted.Err() != nil {
+	if x.halted.Err() != nil {
 		return errHalted
 	}
 	return nil
@@ -64,21 +64,21 @@ func isClosed(event <-chan struct{}) bool {
 	}
 }
 
-func (c *convergence) condition(n, dependency *node) (condition string, met <-chan struct{}) {
+func (x *executor) condition(n, dependency *node) (condition string, met <-chan struct{}) {
 	condition = n.service.Compose.DependsOn[dependency.service.Name].Condition
 	switch {
-	case c.onCluster() && slices.Contains(n.step.Follows, dependency.service.Name): // a name leads only to pods that are ready
+	case x.stack.can.Workloads && slices.Contains(n.step.Follows, dependency.service.Name): // a name leads only to pods that are ready
 		return condition, dependency.settled
-	case c.noStart || condition == types.ServiceConditionStarted || condition == "":
+	case x.noStart || condition == types.ServiceConditionStarted || condition == "":
 		return types.ServiceConditionStarted, dependency.started
 	}
 	return condition, dependency.settled
 }
 
-func (c *convergence) showWait(n *node, dependencies []*node) {
+func (x *executor) showWait(n *node, dependencies []*node) {
 	var names []string
 	for _, dependency := range dependencies {
-		if _, met := c.condition(n, dependency); !isClosed(met) {
+		if _, met := x.condition(n, dependency); !isClosed(met) {
 			names = append(names, dependency.service.Name)
 		}
 	}
@@ -87,9 +87,9 @@ func (c *convergence) showWait(n *node, dependencies []*node) {
 	}
 }
 
-func (c *convergence) awaitDependency(n, dependency *node) error {
-	condition, met := c.condition(n, dependency)
-	if err := c.until(met); err != nil {
+func (x *executor) awaitDependency(n, dependency *node) error {
+	condition, met := x.condition(n, dependency)
+	if err := x.until(met); err != nil {
 		return err
 	}
 	name, problem := dependency.service.Name, ""
@@ -100,18 +100,18 @@ func (c *convergence) awaitDependency(n, dependency *node) error {
 	case len(dependency.ids) == 0:
 	case condition == types.ServiceConditionHealthy && dependency.state == stack.Completed:
 		problem = "exited before it was healthy"
-	case condition == types.ServiceConditionHealthy && dependency.state == stack.Running && !c.lacksChecks():
+	case condition == types.ServiceConditionHealthy && dependency.state == stack.Running && !x.stack.can.SkipsChecks:
 		problem = "has no check to pass; give it a healthcheck or x-tutti.ready, or wait with service_started"
 	}
 	switch {
 	case problem == "" && (condition == types.ServiceConditionHealthy || slices.Contains(n.step.Follows, name)):
-		return c.awaitRouting(n, dependency)
+		return x.awaitRouting(n, dependency)
 	case problem == "":
 		return nil
 	case n.service.Compose.DependsOn[name].Condition == "": // it only follows
 		return nil
 	case !n.service.Compose.DependsOn[name].Required:
-		c.notice(stack.Notice{Service: n.service.Name, Message: fmt.Sprintf("it goes ahead without %s, which %s", name, problem)})
+		x.op.notice(stack.Notice{Service: n.service.Name, Message: fmt.Sprintf("it goes ahead without %s, which %s", name, problem)})
 		return nil
 	case problem == "failed":
 		return errHalted

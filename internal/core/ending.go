@@ -47,10 +47,10 @@ func (e ending) among(instances []stack.Instance) []stack.Instance {
 }
 
 // removing begins the ending of an `rm` or a `down`.
-func (r *runner) removing(request Request, services []string) ending {
-	e := ending{request: request, scope: r.scopeOf(request), services: services}
+func (c *controller) removing(request Request, services []string) ending {
+	e := ending{request: request, scope: c.scopeOf(request), services: services}
 	e.spared = e.scope.spared()
-	e.whole = slices.DeleteFunc(r.wholeServices(services), func(name string) bool { return !e.covers(name) })
+	e.whole = slices.DeleteFunc(c.wholeServices(services), func(name string) bool { return !e.covers(name) })
 	return e
 }
 
@@ -76,43 +76,43 @@ func (e ending) removal(service string, records map[string]stack.Record, instanc
 func (q Request) endsServices() bool { return q.Index == 0 && (q.Kind == Stop || isKill(q.Signal)) }
 
 // toStop selects for `stop` and `kill`.
-func (r *runner) toStop(request Request) ending {
+func (c *controller) toStop(request Request) ending {
 	e := ending{request: request, services: request.Services}
-	e.instances = slices.DeleteFunc(selected(r.view.All(), request.Services, request.Index), func(i stack.Instance) bool {
+	e.instances = slices.DeleteFunc(selected(c.view.All(), request.Services, request.Index), func(i stack.Instance) bool {
 		return request.Kind == Kill && !i.Live() || request.Kind == Stop && i.OneOff
 	})
 	if request.endsServices() {
-		e.whole = r.wholeServices(request.Services)
+		e.whole = c.wholeServices(request.Services)
 	}
 	return e
 }
 
 // toRemove selects for `rm`.
-func (r *runner) toRemove(request Request) ending {
-	e, instances := r.removing(request, request.Services), r.view.All()
+func (c *controller) toRemove(request Request) ending {
+	e, instances := c.removing(request, request.Services), c.view.All()
 	e.instances = slices.DeleteFunc(e.among(selected(instances, request.Services, request.Index)), func(i stack.Instance) bool {
 		return i.Live() && !request.StopFirst || request.Confirmed != nil && !slices.Contains(request.Confirmed.Instances, i.ID)
 	})
 	all, removed := stack.Replicas(instances), stack.Replicas(e.instances)
 	e.whole = slices.DeleteFunc(e.whole, func(name string) bool {
-		ended := request.StopFirst || stack.Value(r.view.Workload(name)).State == stack.Completed || r.record(name).Spec != nil && r.record(name).Spec.IsJob()
+		ended := request.StopFirst || stack.Value(c.view.Workload(name)).State == stack.Completed || c.record(name).Spec != nil && c.record(name).Spec.IsJob()
 		return !ended || len(all[name]) == 0 || len(removed[name]) < len(all[name])
 	})
 	return e
 }
 
 // replaces reports whether a cluster makes new instances for those that a service loses.
-func (r *runner) replaces(e ending, service string) bool {
-	return r.onCluster() && !slices.Contains(e.whole, service)
+func (c *controller) replaces(e ending, service string) bool {
+	return c.can.Workloads && !slices.Contains(e.whole, service)
 }
 
 // toTakeDown selects for `down`, which takes the dependents of the named services too.
-func (r *runner) toTakeDown(request Request) ending {
-	all, names := r.view.All(), request.Services
+func (c *controller) toTakeDown(request Request) ending {
+	all, names := c.view.All(), request.Services
 	if len(names) > 0 {
-		names = slices.Collect(maps.Keys(stack.Reach(names, dependents(r.specs(all), always))))
+		names = slices.Collect(maps.Keys(stack.Reach(names, dependents(c.specs(all), always))))
 	}
-	e := r.removing(request, names)
+	e := c.removing(request, names)
 	e.instances = e.among(all)
 	return e
 }

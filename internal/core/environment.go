@@ -35,7 +35,7 @@ var innerVariables = []string{"HOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "
 // Environment resolves a service's variables. It starts nothing, but settles the addresses and credentials
 // that it hands out, so that they still hold after `up`.
 func (e *Engine) Environment(ctx context.Context, ref Ref, query EnvironmentQuery) (Environment, error) {
-	r := e.runner(ref)
+	r := e.controller(ref)
 	r.noteEngine(ref)
 	if err := r.look(ctx, nil, nil); err != nil && !isUnreachable(err) {
 		return Environment{}, err
@@ -53,7 +53,7 @@ func (e *Engine) Environment(ctx context.Context, ref Ref, query EnvironmentQuer
 			return Environment{}, err
 		}
 	}
-	r.lookAround(ctx, e.usesOf(spec))
+	r.observeUsed(ctx, e.usesOf(spec))
 
 	values, err := w.Supply(spec, !query.Inside)
 	switch {
@@ -78,7 +78,7 @@ func (e *Engine) Environment(ctx context.Context, ref Ref, query EnvironmentQuer
 }
 
 func (w *wiring) reserveAhead(ctx context.Context, query EnvironmentQuery) error {
-	r, specs := w.runner, w.concerned(query.Stack)
+	r, specs := w.stack, w.concerned(query.Stack)
 	for _, spec := range specs {
 		// The file may have moved a port since it was last remembered.
 		if r.converging() == nil && len(spec.Tutti.Endpoints) > 0 {
@@ -89,7 +89,7 @@ func (w *wiring) reserveAhead(ctx context.Context, query EnvironmentQuery) error
 	}
 	w.unstarted = query.Needs
 	for _, use := range query.Stack.Uses() {
-		other := r.neighbour(use.Stack)
+		other := r.other(use.Stack)
 		if spec := stack.Value(query.Needs[use.Stack].Stack).Services[use.Service]; spec != nil && other.offered(use.Service) == nil {
 			if err := other.reserve(ctx, spec); err != nil {
 				return err
@@ -101,14 +101,14 @@ func (w *wiring) reserveAhead(ctx context.Context, query EnvironmentQuery) error
 
 // hostView adds the ports on which a program gets the service's traffic: those of an interception, and otherwise
 // the endpoints' own, which are free while the service does not run.
-func (r *runner) hostView(spec *stack.Service) map[string]string {
+func (c *controller) hostView(spec *stack.Service) map[string]string {
 	values := map[string]string(spec.Variables().ToMapping())
 	for name, endpoint := range spec.Tutti.Endpoints {
-		if port := r.target.Addresses(spec.Name)[name].Port; endpoint.PortEnv != "" && port != 0 {
+		if port := c.target.Addresses(spec.Name)[name].Port; endpoint.PortEnv != "" && port != 0 {
 			values[endpoint.PortEnv] = strconv.Itoa(port)
 		}
 	}
-	for _, detour := range stack.Value(r.record(spec.Name).Intercept).Detours {
+	for _, detour := range stack.Value(c.record(spec.Name).Intercept).Detours {
 		if detour.Variable != "" {
 			values[detour.Variable] = strconv.Itoa(detour.Port)
 		}

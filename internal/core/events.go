@@ -82,7 +82,7 @@ func (l *eventLog) add(instance stack.Instance, at time.Time, action string, att
 	l.unstored = append(l.unstored[max(0, len(l.unstored)-store.KeptEvents+1):], event)
 }
 
-func (l *eventLog) flush(db *store.Store, id string) {
+func (l *eventLog) flush(db database, id string) {
 	l.flushing.Lock()
 	defer l.flushing.Unlock()
 	l.mu.Lock()
@@ -92,7 +92,7 @@ func (l *eventLog) flush(db *store.Store, id string) {
 	if len(events) == 0 {
 		return
 	}
-	if err := db.Update(func(tx *store.Tx) { tx.AddEvents(id, events) }); err != nil {
+	if err := db.transact(func(tx transaction) { tx.AddEvents(id, events) }); err != nil {
 		slog.Warn("cannot store events", "stack", id, "lost", len(events), "error", err)
 	}
 	l.stored.Fire()

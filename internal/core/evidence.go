@@ -14,7 +14,7 @@ const logTimeout = 10 * time.Second
 
 // lastLines returns the end of the log of an instance's latest run, or of the last that crashed, as text that is safe
 // to print. A failure stands without them, as under a log driver that cannot be read.
-func (r *runner) lastLines(ctx context.Context, instance stack.Instance, crashed bool) []string {
+func (c *controller) lastLines(ctx context.Context, instance stack.Instance, crashed bool) []string {
 	ctx, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
 	transcript, stderr, tail := text.NewTranscript(nil), false, 10
@@ -26,7 +26,7 @@ func (r *runner) lastLines(ctx context.Context, instance stack.Instance, crashed
 		_, err := transcript.Write(line.Data)
 		return err
 	}
-	if reader, ok := r.target.(target.RunReader); ok {
+	if reader, ok := c.target.(target.RunReader); ok {
 		_ = reader.RunLog(ctx, instance, crashed, tail, emit)
 		return transcript.Lines()
 	}
@@ -38,7 +38,7 @@ func (r *runner) lastLines(ctx context.Context, instance stack.Instance, crashed
 	if lines.Tail = &tail; !lines.Until.IsZero() {
 		tail += 1000
 	}
-	_ = r.target.Logs(ctx, instance, lines, emit)
+	_ = c.target.Logs(ctx, instance, lines, emit)
 	return transcript.Lines()
 }
 
@@ -50,8 +50,8 @@ func crashExplains(instance stack.Instance, now time.Time) bool {
 }
 
 // culprit finds the instance that a failure names. Of two with that name it is the replacement.
-func (r *runner) culprit(service string, failure *stack.Failure) (found stack.Instance, ok bool) {
-	for _, instance := range r.view.Replicas(service) {
+func (c *controller) culprit(service string, failure *stack.Failure) (found stack.Instance, ok bool) {
+	for _, instance := range c.view.Replicas(service) {
 		if instance.Name == failure.Instance && (!ok || instance.Phase != stack.PhaseCreated || instance.Error != "") {
 			found, ok = instance, true
 		}
@@ -60,10 +60,10 @@ func (r *runner) culprit(service string, failure *stack.Failure) (found stack.In
 }
 
 // addEvidence adds the last lines of the run that has failed. workload is nil off a cluster.
-func (r *runner) addEvidence(ctx context.Context, service string, failure *stack.Failure, workload *stack.Workload) {
-	if instance, ok := r.culprit(service, failure); ok {
+func (c *controller) addEvidence(ctx context.Context, service string, failure *stack.Failure, workload *stack.Workload) {
+	if instance, ok := c.culprit(service, failure); ok {
 		crashed := crashExplains(instance, time.Now()) || stack.Value(workload).Crashes > 0
-		if failure.Lines = r.lastLines(ctx, instance, crashed); len(failure.Lines) == 0 && instance.Error != "" && workload == nil {
+		if failure.Lines = c.lastLines(ctx, instance, crashed); len(failure.Lines) == 0 && instance.Error != "" && workload == nil {
 			failure.Next = fixAndRetry // it never ran, so its log has nothing to add
 		}
 	}

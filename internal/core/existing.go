@@ -12,9 +12,9 @@ import (
 )
 
 // stackOf builds a wanted stack from stored specs. Every other service that the stack has is left alone.
-func (r *runner) stackOf(specs map[string]*stack.Service) *stack.Stack {
-	wanted := &stack.Stack{Project: r.snapshot().Project, Services: specs}
-	for name := range r.specs(r.view.All()) {
+func (c *controller) stackOf(specs map[string]*stack.Service) *stack.Stack {
+	wanted := &stack.Stack{Project: c.header().Project, Services: specs}
+	for name := range c.specs(c.view.All()) {
 		if specs[name] == nil {
 			wanted.Unselected = append(wanted.Unselected, name)
 		}
@@ -83,8 +83,8 @@ type NoInstanceError string
 func (e NoInstanceError) Error() string { return string(e) }
 
 // planExisting plans `start` and `restart`.
-func (r *runner) planExisting(request Request, instances []stack.Instance) (input plan.Input, p plan.Plan, _ error) {
-	records, replicas := r.specs(instances), stack.Replicas(instances)
+func (c *controller) planExisting(request Request, instances []stack.Instance) (input plan.Input, p plan.Plan, _ error) {
+	records, replicas := c.specs(instances), stack.Replicas(instances)
 	names := existingScope(request, records)
 	if len(names) == 0 {
 		names = slices.DeleteFunc(slices.Collect(maps.Keys(records)), func(name string) bool { return request.leavesOut(records[name]) })
@@ -95,23 +95,23 @@ func (r *runner) planExisting(request Request, instances []stack.Instance) (inpu
 	}
 	specs := map[string]*stack.Service{}
 	for _, name := range slices.Concat(names, supporting) {
-		if spec := records[name].Spec; len(replicas[name]) > 0 || r.view.Workload(name) != nil ||
-			records[name].Digest != "" && (spec.Kind() == stack.Resource || spec.Incomplete() || r.onCluster() && spec.IsJob()) {
+		if spec := records[name].Spec; len(replicas[name]) > 0 || c.view.Workload(name) != nil ||
+			records[name].Digest != "" && (spec.Kind() == stack.Resource || spec.Incomplete() || c.can.Workloads && spec.IsJob()) {
 			specs[name] = records[name].Spec
 		} else if slices.Contains(request.Services, name) {
 			return input, p, NoInstanceError(fmt.Sprintf("%s has no instance to %s; `tutti up %s` creates it", name, request.Kind, name))
 		}
 	}
 	if len(specs) == 0 {
-		return input, p, NoInstanceError(fmt.Sprintf("the stack %s has no instance to %s; `tutti up` creates them", r.snapshot().Name, request.Kind))
+		return input, p, NoInstanceError(fmt.Sprintf("the stack %s has no instance to %s; `tutti up` creates them", c.header().Name, request.Kind))
 	}
 
-	input = plan.Input{Wanted: r.stackOf(specs), Records: records, Instances: instances, Supporting: supporting, Options: request.Plan}
+	input = plan.Input{Wanted: c.stackOf(specs), Records: records, Instances: instances, Supporting: supporting, Options: request.Plan}
 	if request.Index > 0 {
 		input.Instances = slices.DeleteFunc(slices.Clone(instances), func(i stack.Instance) bool { return i.Service == request.Services[0] && i.Index != request.Index })
 	}
-	input.Survey.Cluster, input.OneInstance = r.workloadSurvey(), request.Index > 0
-	input.Due = r.dueProviders(input.Wanted, request)
+	input.Survey.Cluster, input.OneInstance = c.observeWorkloads(), request.Index > 0
+	input.Due = c.dueProviders(input.Wanted, request)
 	if request.Kind == Restart {
 		return input, plan.RestartExisting(input, request.Services), nil
 	}
@@ -120,31 +120,31 @@ func (r *runner) planExisting(request Request, instances []stack.Instance) (inpu
 
 // startExisting carries out `start` and `restart`.
 func (op *operation) startExisting(ctx context.Context) error {
-	if err := op.overlook(op.refresh(ctx), op.request); err != nil {
+	if err := op.stack.overlook(op.stack.refresh(ctx), op.request); err != nil {
 		return err
 	}
-	request, instances := op.request, op.view.All()
-	if request.Heal != "" && !slices.ContainsFunc(selected(instances, existingScope(request, op.specs(instances)), request.Index), isSick) {
+	request, instances := op.request, op.stack.view.All()
+	if request.Heal != "" && !slices.ContainsFunc(selected(instances, existingScope(request, op.stack.specs(instances)), request.Index), isSick) {
 		return nil // it has recovered, or someone has stopped it since
 	}
-	input, p, err := op.planExisting(request, instances)
+	input, p, err := op.stack.planExisting(request, instances)
 	if err != nil {
 		return err
 	}
 	// A `start` ends running pods only where it has to restart a caller.
 	ending := slices.DeleteFunc(slices.Clone(p.Steps), func(step plan.Step) bool { return request.Kind == Start && len(step.Follows) == 0 })
 	if len(ending) > 0 {
-		if err := op.checkEnding(ctx, op.lostWith(ending...)); err != nil {
+		if err := op.checkEnding(ctx, op.stack.lostWith(ending...)); err != nil {
 			return err
 		}
 	}
-	c := op.newConvergence(input.Wanted, p, request.Plan)
+	c := op.newExecutor(input.Wanted, p, request.Plan)
 	if request.Heal == "" {
 		c.markLate(input.Wanted, request.Plan, input.Records)
 	} else {
 		c.addFollowers(input.Wanted)
 	}
-	if err := op.write(func(w *writer) {
+	if err := op.stack.write(func(w *writer) {
 		for _, step := range p.All() {
 			w.changeRecord(step.Service, func(r *stack.Record) {
 				r.Idle, r.Failure, r.Pending, r.Held = false, nil, r.Pending || step.Starts(), c.nodes[step.Service].held
@@ -157,8 +157,8 @@ func (op *operation) startExisting(ctx context.Context) error {
 		return err
 	}
 	if request.Cause == "" && request.Heal == "" {
-		input.Wanted.Requires = op.snapshot().Requires
-		op.summonAll(ctx, input.Wanted.Uses(), op.revivable(input.Wanted.Uses()))
+		input.Wanted.Requires = op.stack.header().Requires
+		op.startStacks(ctx, input.Wanted.Uses(), op.stack.revivable(input.Wanted.Uses()))
 		if err := op.awaitSupport(ctx, input.Wanted.Name); err != nil {
 			return err
 		}
@@ -167,27 +167,27 @@ func (op *operation) startExisting(ctx context.Context) error {
 }
 
 // scaled returns the stack with other numbers of replicas.
-func (r *runner) scaled(replicas map[string]int) (*stack.Stack, error) {
+func (c *controller) scaled(replicas map[string]int) (*stack.Stack, error) {
 	names := slices.Sorted(maps.Keys(replicas))
-	if err := r.checkSelection(Ref{}, names, 0); err != nil {
+	if err := c.checkSelection(Ref{}, names, 0); err != nil {
 		return nil, err
 	}
 	specs := map[string]*stack.Service{}
 	for _, name := range names {
-		record := r.record(name)
-		if record.Spec == nil || record.Digest == "" && record.Spec.ImageID == "" || r.snapshot().Down {
+		record := c.record(name)
+		if record.Spec == nil || record.Digest == "" && record.Spec.ImageID == "" || c.header().Down {
 			return nil, stack.Invalidf("%s has not been started by tutti; `tutti up --scale %s=%d` does both", name, name, replicas[name])
 		}
 		if record.Spec.Provider != nil {
 			return nil, stack.Invalidf("%s is a resource, which has no replicas", name)
 		}
-		if err := r.checkNotIntercepted([]string{name}); err != nil {
+		if err := c.checkNotIntercepted([]string{name}); err != nil {
 			return nil, err
 		}
 		if record.Spec.Incomplete() {
 			return nil, stack.Invalidf("%s is still waiting for what it consumes; `tutti why %s` says more", name, name)
 		}
-		if record.Digest != "" && !r.onCluster() && slices.ContainsFunc(r.view.Replicas(name), func(i stack.Instance) bool { return i.Digest != record.Digest }) {
+		if record.Digest != "" && !c.can.Workloads && slices.ContainsFunc(c.view.Replicas(name), func(i stack.Instance) bool { return i.Digest != record.Digest }) {
 			return nil, stack.Invalidf("%s is in the middle of an update; finish that with `tutti up`, or undo it with `tutti rollback`", name)
 		}
 		specs[name] = record.Spec.WithReplicas(replicas[name])
@@ -195,17 +195,17 @@ func (r *runner) scaled(replicas map[string]int) (*stack.Stack, error) {
 			return nil, err
 		}
 	}
-	return r.stackOf(specs), nil
+	return c.stackOf(specs), nil
 }
 
 var scaleOptions = plan.Options{NoRecreate: true, OnlyNew: true}
 
 // scale adds no revision: it lasts only until the next `up`.
 func (op *operation) scale(ctx context.Context) error {
-	if err := op.refresh(ctx); err != nil {
+	if err := op.stack.refresh(ctx); err != nil {
 		return err
 	}
-	wanted, err := op.scaled(op.request.Replicas)
+	wanted, err := op.stack.scaled(op.request.Replicas)
 	if err != nil {
 		return err
 	}

@@ -13,26 +13,26 @@ import (
 )
 
 // addFollowers adds the steps of the bystanders, and puts each step after those that it follows.
-func (c *convergence) addFollowers(wanted *stack.Stack) {
-	if c.wanted = wanted; c.unordered {
+func (x *executor) addFollowers(wanted *stack.Stack) {
+	if x.wanted = wanted; x.unordered {
 		return
 	}
-	for queue := slices.Clone(c.order); len(queue) > 0; queue = queue[1:] {
+	for queue := slices.Clone(x.order); len(queue) > 0; queue = queue[1:] {
 		for _, step := range queue[0].step.Bystanders {
 			n := &node{step: step, service: step.Bystander, started: make(chan struct{}), settled: make(chan struct{})}
-			c.nodes[step.Service], queue = n, append(queue, n)
+			x.nodes[step.Service], queue = n, append(queue, n)
 		}
 	}
-	order, _ := stack.Order(slices.Sorted(maps.Keys(c.nodes)), func(name string) (names []string) { // the plan has ruled out a cycle
-		for _, dependency := range c.dependenciesOf(c.nodes[name]) {
+	order, _ := stack.Order(slices.Sorted(maps.Keys(x.nodes)), func(name string) (names []string) { // the plan has ruled out a cycle
+		for _, dependency := range x.dependenciesOf(x.nodes[name]) {
 			names = append(names, dependency.service.Name)
 		}
 		return names
 	})
-	c.order = nil
+	x.order = nil
 	for _, name := range order {
-		n := c.nodes[name]
-		c.order = append(c.order, n)
+		n := x.nodes[name]
+		x.order = append(x.order, n)
 		n.late = n.late || len(n.step.Follows) > 0 && slices.ContainsFunc(n.step.Slots, stays)
 	}
 }
@@ -41,12 +41,12 @@ func stays(slot plan.Slot) bool { return slot.Keep != "" && !slot.Start }
 
 // follow restarts those of a service's instances that the steps before it have left with an old address or namespace.
 // planned is its step as the plan had it.
-func (c *convergence) follow(n *node, planned plan.Step) error {
+func (x *executor) follow(n *node, planned plan.Step) error {
 	if len(planned.Follows) == 0 {
 		return nil
 	}
 	step, reason := n.step, ""
-	if c.onCluster() { // where the plan has decided, and planning it again for its values must not undo that
+	if x.stack.can.Workloads { // where the plan has decided, and planning it again for its values must not undo that
 		if planned.Order.Renew && !step.Order.EndsPods {
 			step.Order.Renew, step.Order.EndsPods, step.Action, step.Reason = true, true, planned.Action, planned.Reason
 			n.replan(step)
@@ -55,11 +55,11 @@ func (c *convergence) follow(n *node, planned plan.Step) error {
 	}
 	step.Slots = slices.Clone(step.Slots)
 	for i, slot := range step.Slots {
-		instance, _ := c.view.Get(slot.Keep)
+		instance, _ := x.stack.view.Get(slot.Keep)
 		if !stays(slot) || instance.Stopped || instance.Phase == stack.PhaseCreated {
 			continue
 		}
-		why, err := c.leftBehind(n, instance)
+		why, err := x.leftBehind(n, instance)
 		if err != nil {
 			return err
 		} else if why != "" {
@@ -79,16 +79,16 @@ func (c *convergence) follow(n *node, planned plan.Step) error {
 }
 
 // leftBehind gives the reason for restarting an instance, or "".
-func (c *convergence) leftBehind(n *node, instance stack.Instance) (string, error) {
-	if host := c.lostHost(instance); host != "" {
+func (x *executor) leftBehind(n *node, instance stack.Instance) (string, error) {
+	if host := x.lostHost(instance); host != "" {
 		return plan.LostNamespace(host), nil
 	}
-	follower, tells := c.target.(target.Follower)
+	follower, tells := x.stack.target.(target.Follower)
 	if !instance.Live() {
 		return "", nil
 	}
 	for _, name := range n.step.Follows {
-		if leader := c.nodes[name]; leader != nil && leader.step.Bounces && n.service.Compose.DependsOn[name].Restart && n.step.Bystander == nil {
+		if leader := x.nodes[name]; leader != nil && leader.step.Bounces && n.service.Compose.DependsOn[name].Restart && n.step.Bystander == nil {
 			return plan.RestartsWith(name), nil
 		}
 		if !tells {
@@ -103,45 +103,45 @@ func (c *convergence) leftBehind(n *node, instance stack.Instance) (string, erro
 
 // rejoin brings along the followers of the services that have restarted by themselves during the operation, after
 // the followers' turn.
-func (c *convergence) rejoin(ctx context.Context) error {
+func (x *executor) rejoin(ctx context.Context) error {
 	restarted := map[string]*stack.Service{}
-	for _, n := range c.order {
-		if n.watchable() && slices.ContainsFunc(c.view.Replicas(n.service.Name), func(i stack.Instance) bool {
-			_, crashes := i.Runs.Since(c.began)
+	for _, n := range x.order {
+		if n.watchable() && slices.ContainsFunc(x.stack.view.Replicas(n.service.Name), func(i stack.Instance) bool {
+			_, crashes := i.Runs.Since(x.began)
 			return i.Kind == stack.Container && i.Live() && crashes > 0
 		}) {
-			restarted[n.service.Name] = c.record(n.service.Name).Spec
+			restarted[n.service.Name] = x.stack.record(n.service.Name).Spec
 		}
 	}
-	if len(restarted) == 0 || c.onCluster() {
+	if len(restarted) == 0 || x.stack.can.Workloads {
 		return nil
 	}
-	wanted := cloneStack(c.stackOf(restarted))
-	survey, err := c.target.Survey(ctx, wanted)
+	wanted := cloneStack(x.stack.stackOf(restarted))
+	survey, err := x.stack.target.Observe(ctx, wanted)
 	if err != nil {
 		return err
 	}
 	stale := slices.ContainsFunc(slices.Concat(slices.Collect(maps.Values(survey.Stale))...), func(callee string) bool { return restarted[callee] != nil })
-	if !stale && !slices.ContainsFunc(c.view.All(), func(i stack.Instance) bool { return i.Live() && c.lostHost(i) != "" }) {
+	if !stale && !slices.ContainsFunc(x.stack.view.All(), func(i stack.Instance) bool { return i.Live() && x.lostHost(i) != "" }) {
 		return nil
 	}
 	const most = 3
-	if c.rejoins++; c.rejoins > most {
-		err = c.blame([]*stack.Failure{{Service: wanted.Names()[0], Reason: "it keeps going down after coming up", Transient: true}})
+	if x.op.rejoins++; x.op.rejoins > most {
+		err = x.op.blame([]*stack.Failure{{Service: wanted.Names()[0], Reason: "it keeps going down after coming up", Transient: true}})
 	} else {
-		err = c.apply(ctx, wanted, plan.Options{NoRecreate: true}, nil)
+		err = x.op.apply(ctx, wanted, plan.Options{NoRecreate: true}, nil)
 	}
 	if failed, ok := errors.AsType[*failedError](err); ok {
-		failed.revision, c.failures = c.revision, append(c.failures, failed.failures...)
+		failed.revision, x.failures = x.revision, append(x.failures, failed.failures...)
 	}
-	c.readyAt = time.Now()
+	x.readyAt = time.Now()
 	return err
 }
 
 // lostHost names the service whose namespaces have been made anew since an instance joined them, or returns "".
-func (c *convergence) lostHost(instance stack.Instance) string {
+func (x *executor) lostHost(instance stack.Instance) string {
 	for _, id := range instance.Joined {
-		if host, _ := c.view.Get(id); host.RestartedSince(instance) {
+		if host, _ := x.stack.view.Get(id); host.RestartedSince(instance) {
 			return host.Service
 		}
 	}

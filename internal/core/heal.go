@@ -30,8 +30,8 @@ func (h healing) next(now time.Time) (healing, time.Time, bool) {
 	return h, h[len(h)-1].Add(healPause << (len(h) - 1)), len(h) < healLimit
 }
 
-// ailment says what `heal` should do for a service, and to which instance. The request is zero if nothing.
-func ailment(record stack.Record, replicas []stack.Instance) (Request, stack.Instance) {
+// repairFor says what `heal` should do for a service, and to which instance. The request is zero if nothing.
+func repairFor(record stack.Record, replicas []stack.Instance) (Request, stack.Instance) {
 	name := record.Spec.Name
 	if !record.Spec.Tutti.Heal || record.Idle || record.Pending || record.Failure != nil || record.Spec.IsJob() ||
 		slices.ContainsFunc(replicas, func(i stack.Instance) bool { return i.Unknown != "" }) {
@@ -53,49 +53,49 @@ func isSick(i stack.Instance) bool {
 }
 
 // heal starts at most one repair, and only while no operation runs. It returns when to look again, or nil.
-func (r *runner) heal() <-chan time.Time {
+func (c *controller) heal() <-chan time.Time {
 	var records []stack.Record
-	r.mu.Lock()
-	if r.current == nil && r.interrupted == nil && r.observedAll && !r.header.Down {
-		for _, record := range r.records {
-			if _, dismissed := r.dismissed.Load(record.Spec.Name); (record.Spec.Tutti.Heal || dismissed) && record.Intercept == nil && record.Spec.Kind() != stack.Resource {
+	c.mu.Lock()
+	if c.current == nil && c.interrupted == nil && c.observedAll && !c.hdr.Down {
+		for _, record := range c.records {
+			if _, dismissed := c.dismissed.Load(record.Spec.Name); (record.Spec.Tutti.Heal || dismissed) && record.Intercept == nil && record.Spec.Kind() != stack.Resource {
 				records = append(records, record)
 			}
 		}
 	}
-	r.mu.Unlock()
+	c.mu.Unlock()
 
 	var soonest time.Time
-	defer func() { r.healDue.Store(!soonest.IsZero()) }()
+	defer func() { c.healDue.Store(!soonest.IsZero()) }()
 	for _, record := range records {
 		name, now := record.Spec.Name, time.Now()
 		// The mark is set just before the instance goes, so it is read on both sides of the view.
-		_, markedBefore := r.dismissed.LoadAndDelete(name)
-		replicas := r.view.Replicas(name)
-		_, markedSince := r.dismissed.Load(name)
-		request, instance := ailment(r.followUser(record, replicas, markedBefore || markedSince), replicas)
-		if request.Heal == "" || r.engine.lifetime.Err() != nil {
+		_, markedBefore := c.dismissed.LoadAndDelete(name)
+		replicas := c.view.Replicas(name)
+		_, markedSince := c.dismissed.Load(name)
+		request, instance := repairFor(c.followUser(record, replicas, markedBefore || markedSince), replicas)
+		if request.Heal == "" || c.manager.lifetime.Err() != nil {
 			continue
 		}
-		attempts, at, allowed := r.healings[name].next(now)
+		attempts, at, allowed := c.healings[name].next(now)
 		// A check that fails because someone is stopping the instance is no ailment.
 		if stopped := instance.Signalled.Add(record.Spec.StopGrace() + healPause); stopped.After(at) {
 			at = stopped
 		}
-		switch r.healings[name] = attempts; {
+		switch c.healings[name] = attempts; {
 		case at.After(now):
 			if soonest.IsZero() || at.Before(soonest) {
 				soonest = at
 			}
 		case !allowed:
-			r.giveUp(instance, request.Heal)
+			c.giveUp(instance, request.Heal)
 		default:
-			request.ID, request.Connection = NewID(), r.snapshot().Connection
-			if op, _, err := r.begin(request, true); err != nil {
+			request.ID, request.Connection = NewID(), c.header().Connection
+			if op, _, err := c.begin(request, true); err != nil {
 				slog.Warn("cannot heal a service", "service", name, "error", err)
 			} else if op != nil {
-				r.healings[name] = append(attempts, now)
-				r.events.add(instance, now, "heal", "reason", request.Heal, "attempt", strconv.Itoa(len(attempts)+1), "operation", op.id)
+				c.healings[name] = append(attempts, now)
+				c.events.add(instance, now, "heal", "reason", request.Heal, "attempt", strconv.Itoa(len(attempts)+1), "operation", op.id)
 			}
 			return nil
 		}
@@ -108,7 +108,7 @@ func (r *runner) heal() <-chan time.Time {
 
 // followUser stores a stop or a start that was made without tutti, so that a service that the user stopped is
 // not put back when its container is removed afterwards, as `docker compose down` does.
-func (r *runner) followUser(record stack.Record, replicas []stack.Instance, dismissed bool) stack.Record {
+func (c *controller) followUser(record stack.Record, replicas []stack.Instance, dismissed bool) stack.Record {
 	name, idle := record.Spec.Name, record.Idle
 	all := func(holds func(stack.Instance) bool) bool {
 		return len(replicas) > 0 && !slices.ContainsFunc(replicas, func(i stack.Instance) bool { return !holds(i) })
@@ -126,10 +126,10 @@ func (r *runner) followUser(record stack.Record, replicas []stack.Instance, dism
 		return record
 	}
 	// An operation that has begun meanwhile knows better.
-	err := r.write(func(w *writer) {
-		r.mu.Lock()
-		quiet := r.current == nil
-		r.mu.Unlock()
+	err := c.write(func(w *writer) {
+		c.mu.Lock()
+		quiet := c.current == nil
+		c.mu.Unlock()
 		if quiet && w.record(name) == record {
 			w.changeRecord(name, func(r *stack.Record) { r.Idle = idle })
 		}
@@ -141,15 +141,15 @@ func (r *runner) followUser(record stack.Record, replicas []stack.Instance, dism
 	return record
 }
 
-func (r *runner) giveUp(instance stack.Instance, why string) {
+func (c *controller) giveUp(instance stack.Instance, why string) {
 	failure := &stack.Failure{Service: instance.Service, Reason: fmt.Sprintf("heal gave up after %d attempts, and %s", healLimit, why), Transient: true}
 	if instance.ID != "" {
-		failure.Instance, failure.Lines = instance.Name, r.lastLines(r.engine.lifetime, instance, false)
+		failure.Instance, failure.Lines = instance.Name, c.lastLines(c.manager.lifetime, instance, false)
 	}
-	if err := r.write(func(w *writer) { w.changeRecord(instance.Service, func(r *stack.Record) { r.Failure = failure }) }); err != nil {
+	if err := c.write(func(w *writer) { w.changeRecord(instance.Service, func(r *stack.Record) { r.Failure = failure }) }); err != nil {
 		slog.Warn("cannot store that healing has ended", "service", instance.Service, "error", err)
 		return
 	}
-	delete(r.healings, instance.Service)
-	r.events.add(instance, time.Now(), "heal_gave_up", "reason", why)
+	delete(c.healings, instance.Service)
+	c.events.add(instance, time.Now(), "heal_gave_up", "reason", why)
 }

@@ -39,7 +39,7 @@ type hiddenValues struct {
 // Hider hides the secrets that the stack with an id is known to have now. It is cheap to ask for again.
 func (e *Engine) Hider(id string) *secret.Hider {
 	e.mu.Lock()
-	r := e.runners[id]
+	r := e.controllers[id]
 	e.mu.Unlock()
 	if r == nil {
 		return secret.Values{}.Hider()
@@ -57,17 +57,17 @@ func (e *Engine) Hider(id string) *secret.Hider {
 	return h.hider
 }
 
-func (r *runner) gatherSecrets() {
-	h, header, records := &r.hidden, r.snapshot(), r.allRecords()
+func (c *controller) gatherSecrets() {
+	h, header, records := &c.hidden, c.header(), c.allRecords()
 	found, read := slices.Clone(h.values), map[*stack.Service]bool{}
 	if records == nil { // it has not been opened
-		records, _ = r.engine.store.Records(r.id) // nothing else of it can be read then
+		records, _ = c.manager.store.Records(c.id) // nothing else of it can be read then
 	}
 	if !h.earlier {
 		h.earlier = true
-		revisions, _ := r.engine.store.Revisions(r.id) // as above
+		revisions, _ := c.manager.store.Revisions(c.id) // as above
 		for _, revision := range revisions {
-			specs, _ := r.engine.store.Specs(r.id, revision.Number)
+			specs, _ := c.manager.store.Specs(c.id, revision.Number)
 			for _, spec := range specs {
 				found = withSecretsOf(found, header.Name, spec)
 			}
@@ -80,30 +80,30 @@ func (r *runner) gatherSecrets() {
 			found = withSecretsOf(found, header.Name, record.Spec)
 		}
 	}
-	found = found.Add(r.heldByTarget(records)...)
-	for _, p := range r.provisionsInReach(records) {
+	found = found.Add(c.heldByTarget(records)...)
+	for _, p := range c.provisionsInReach(records) {
 		found = found.Add(stack.Value(p.Account).Password)
 		found = withGuessed(withGuessed(found, stack.Value(p.Result).Outputs, ""), stack.Value(p.Result).Raw, "")
 	}
 	for _, value := range header.App.AllSecrets() {
 		found = found.Add(value)
 	}
-	for _, variables := range r.newlyInherited() {
+	for _, variables := range c.newlyInherited() {
 		found = withGuessed(found, variables, open)
 	}
 	const most = 2000
 	if found = found[max(0, len(found)-most):]; h.hider == nil || !slices.Equal(found, h.values) {
-		r.remember(found)
+		c.remember(found)
 		h.values, h.hider = found, secret.NewHider(found, h.remembered...)
 	}
 	h.specs = read
 }
 
 // heldByTarget returns the secrets that only a cluster has. Each may come at any time, so all specs are asked about.
-func (r *runner) heldByTarget(records map[string]stack.Record) (values []string) {
-	r.opening.Lock()
-	holder, holds := r.target.(target.SecretHolder)
-	r.opening.Unlock()
+func (c *controller) heldByTarget(records map[string]stack.Record) (values []string) {
+	c.opening.Lock()
+	holder, holds := c.target.(target.SecretHolder)
+	c.opening.Unlock()
 	if !holds {
 		return nil
 	}
@@ -115,16 +115,16 @@ func (r *runner) heldByTarget(records map[string]stack.Record) (values []string)
 
 // provisionsInReach adds to the stack's own resources those of the stacks that it uses, whose outputs its services are
 // given. None of these need be open.
-func (r *runner) provisionsInReach(records map[string]stack.Record) []provision {
+func (c *controller) provisionsInReach(records map[string]stack.Record) []provision {
 	used := map[string]bool{}
 	for _, record := range records {
 		for _, use := range record.Spec.Uses {
 			used[use.Stack] = true
 		}
 	}
-	all := r.allProvisions()
-	for _, other := range r.engine.all() {
-		if used[other.snapshot().Name] {
+	all := c.allProvisions()
+	for _, other := range c.manager.all() {
+		if used[other.header().Name] {
 			stored, _ := other.loadProvisions() // what cannot be read cannot have been supplied
 			all = slices.AppendSeq(all, maps.Values(stored))
 		}
@@ -133,29 +133,29 @@ func (r *runner) provisionsInReach(records map[string]stack.Record) []provision 
 }
 
 // newlyInherited returns the environments that providers and host processes have from commands, each variable once.
-func (r *runner) newlyInherited() (all []map[string]string) {
-	h, seen := &r.hidden, map[string]bool{}
+func (c *controller) newlyInherited() (all []map[string]string) {
+	h, seen := &c.hidden, map[string]bool{}
 	add := func(env proc.Env) { all = append(all, unseenVariables(env, seen)) }
-	r.mu.Lock()
-	current := r.current
-	r.mu.Unlock()
-	if env := r.lastEnv.Load(); env != h.lastEnv {
+	c.mu.Lock()
+	current := c.current
+	c.mu.Unlock()
+	if env := c.lastEnv.Load(); env != h.lastEnv {
 		h.lastEnv = env
 		add(*env)
 	}
-	ctx, cancel := context.WithTimeout(r.engine.lifetime, 2*time.Second)
+	ctx, cancel := context.WithTimeout(c.manager.lifetime, 2*time.Second)
 	defer cancel()
-	r.opening.Lock()
-	inheritor, inherits := r.target.(target.Inheritor)
-	r.opening.Unlock()
+	c.opening.Lock()
+	inheritor, inherits := c.target.(target.Inheritor)
+	c.opening.Unlock()
 	asked := map[string]bool{}
-	for _, instance := range r.view.All() {
+	for _, instance := range c.view.All() {
 		// What a running `up` makes has the environment that was just read.
 		asked[instance.ID] = h.instances[instance.ID] || current != nil && current.env != nil && current.env == h.lastEnv && !current.preexisting[instance.ID]
 		if inherits && instance.Kind == stack.Process && !instance.StartedAt.IsZero() && !asked[instance.ID] {
 			env, err := inheritor.Inherited(ctx, instance.ID)
 			asked[instance.ID] = err == nil
-			add(r.beyondItsFile(env, instance.Service))
+			add(c.beyondItsFile(env, instance.Service))
 		}
 	}
 	h.instances = asked
@@ -184,8 +184,8 @@ func isPath(value string) bool {
 }
 
 // beyondItsFile leaves out a service's own variables, which are judged beside its name and image.
-func (r *runner) beyondItsFile(env proc.Env, service string) proc.Env {
-	own := cmp.Or(r.record(service).Spec, &stack.Service{}).Variables()
+func (c *controller) beyondItsFile(env proc.Env, service string) proc.Env {
+	own := cmp.Or(c.record(service).Spec, &stack.Service{}).Variables()
 	return slices.DeleteFunc(env, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
 		_, set := own[name]

@@ -17,17 +17,17 @@ const hiddenNote = "hidden"
 
 // rememberSecrets notes what a request brings, whether or not anyone looks at the stack while this daemon runs.
 // It does so beside the operation, and so on copies of its services.
-func (r *runner) rememberSecrets(request Request) {
+func (c *controller) rememberSecrets(request Request) {
 	var specs []stack.Service
 	for _, spec := range stack.Value(request.Stack).Services {
 		specs = append(specs, *spec)
 	}
-	r.engine.work.Go(func() { r.rememberSecretsOf(specs, request) })
+	c.manager.work.Go(func() { c.rememberSecretsOf(specs, request) })
 }
 
-func (r *runner) rememberSecretsOf(specs []stack.Service, request Request) {
+func (c *controller) rememberSecretsOf(specs []stack.Service, request Request) {
 	var found secret.Values
-	name := r.snapshot().Name
+	name := c.header().Name
 	open := []string{name}
 	for i, spec := range specs {
 		found, open = withSecretsOf(found, name, &specs[i]), append(open, spec.Name, spec.Image)
@@ -40,18 +40,18 @@ func (r *runner) rememberSecretsOf(specs []stack.Service, request Request) {
 	if found = withGuessed(found, fromFiles, ""); len(found) == 0 {
 		return
 	}
-	h := &r.hidden
+	h := &c.hidden
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if r.remember(found) {
+	if c.remember(found) {
 		h.values, h.hider = h.values.Add(found...), nil
 	}
 }
 
 // remember reports whether any of the values was new. The caller holds hidden.mu.
-func (r *runner) remember(values secret.Values) bool {
+func (c *controller) remember(values secret.Values) bool {
 	const most = 4000
-	h, notes := &r.hidden, r.engine.store.Notes(r.id)
+	h, notes := &c.hidden, c.manager.store.Notes(c.id)
 	if h.remembered == nil {
 		stored, err := notes.Load(hiddenNote)
 		if err != nil {
@@ -66,7 +66,7 @@ func (r *runner) remember(values secret.Values) bool {
 	h.remembered = append(h.remembered, added...)
 	h.remembered = h.remembered[max(0, len(h.remembered)-most):]
 	if err := notes.Save(hiddenNote, h.remembered); err != nil {
-		slog.Warn("cannot store which values to hide", "stack", r.id, "error", err)
+		slog.Warn("cannot store which values to hide", "stack", c.id, "error", err)
 	}
 	return true
 }

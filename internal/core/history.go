@@ -11,22 +11,22 @@ import (
 	"tutti/internal/stack"
 )
 
-// recall opens a stack for its past, which only a cluster has to be asked for.
-func (r *runner) recall(ctx context.Context) error {
-	if r.onCluster() {
-		return r.look(ctx, nil, nil)
+// openHistory opens a stack for its past, which only a cluster has to be asked for.
+func (c *controller) openHistory(ctx context.Context) error {
+	if c.can.SharedState {
+		return c.look(ctx, nil, nil)
 	}
-	return r.open(nil)
+	return c.open(nil)
 }
 
 // History lists a stack's revisions with their steps, oldest first.
 func (e *Engine) History(ctx context.Context, ref Ref) ([]stack.Revision, error) {
-	r := e.runner(ref)
-	if err := r.recall(ctx); err != nil {
+	r := e.controller(ref)
+	if err := r.openHistory(ctx); err != nil {
 		return nil, err
 	}
 	// Only its instances tell whether a revision has crashed since, and the past can be told without them.
-	if last := latest(r.allRevisions()); last.Outcome == stack.OutcomeSucceeded && len(last.Watched) > 0 && !r.snapshot().Down && !r.isObserved() {
+	if last := latest(r.allRevisions()); last.Outcome == stack.OutcomeSucceeded && len(last.Watched) > 0 && !r.header().Down && !r.isObserved() {
 		bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
 		_ = r.refresh(bounded)
 		cancel()
@@ -35,7 +35,7 @@ func (e *Engine) History(ctx context.Context, ref Ref) ([]stack.Revision, error)
 	revisions := append([]stack.Revision{}, r.allRevisions()...)
 	slices.Reverse(revisions)
 	for i := range revisions {
-		if revisions[i].Outcome == stack.OutcomeRunning && r.onCluster() && !r.orchestrator().Locked() {
+		if revisions[i].Outcome == stack.OutcomeRunning && r.can.SharedState && !r.stateBackend().Locked() {
 			revisions[i].Outcome = stack.OutcomeInterrupted
 		}
 		var err error
@@ -48,8 +48,8 @@ func (e *Engine) History(ctx context.Context, ref Ref) ([]stack.Revision, error)
 
 // Difference compares two revisions, field by field.
 func (e *Engine) Difference(ctx context.Context, ref Ref, from, to int, showValues bool) ([]plan.Step, error) {
-	r := e.runner(ref)
-	if err := r.recall(ctx); err != nil {
+	r := e.controller(ref)
+	if err := r.openHistory(ctx); err != nil {
 		return nil, err
 	}
 	before, err := r.revisionSpecs(from)
@@ -78,14 +78,14 @@ func (e *Engine) Difference(ctx context.Context, ref Ref, from, to int, showValu
 		}
 	}
 	if !showValues {
-		difference = difference.Masked(r.snapshot().App)
+		difference = difference.Masked(r.header().App)
 	}
 	return difference.Steps, nil
 }
 
 // Reserve gives a service's endpoints their addresses without starting anything, and returns them.
 func (e *Engine) Reserve(ctx context.Context, ref Ref, service *stack.Service) (map[string]stack.Address, error) {
-	r := e.runner(ref)
+	r := e.controller(ref)
 	if err := r.look(ctx, nil, nil); err != nil && !isUnreachable(err) {
 		return nil, err
 	}

@@ -58,7 +58,7 @@ func (op *operation) resolveImages(ctx context.Context, wanted *stack.Stack) err
 	} else if len(failures) > 0 {
 		return op.blame(failures)
 	}
-	notices, err := op.settleImages(ctx, wanted, op.request)
+	notices, err := op.stack.settleImages(ctx, wanted, op.request)
 	op.notice(notices...)
 	return err
 }
@@ -82,9 +82,9 @@ func (op *operation) resolveImage(ctx context.Context, i *image, options target.
 		slots <- struct{}{}
 		defer func() { <-slots }()
 		options.Build, options.NoBuild = build, noBuild
-		return op.target.ResolveImage(ctx, options.Wanted.Project, i.source, options)
+		return op.stack.target.ResolveImage(ctx, options.Wanted.Project, i.source, options)
 	}
-	if op.onCluster() { // whose target builds the bases itself
+	if op.stack.can.BuildsBases { // whose target builds the bases itself
 		return resolve(op.request.Build, op.request.NoBuild)
 	}
 
@@ -111,7 +111,7 @@ func (op *operation) resolveImage(ctx context.Context, i *image, options target.
 }
 
 // peekImages fills in the ids of the images that are there, and says which would be fetched first.
-func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Request) ([]stack.Notice, error) {
+func (c *controller) peekImages(ctx context.Context, wanted *stack.Stack, request Request) ([]stack.Notice, error) {
 	images, err := imagesOf(wanted)
 	if err != nil {
 		return nil, err
@@ -122,7 +122,7 @@ func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Re
 		if i.source.ImageID != "" || !i.required && i.builtInto() == nil {
 			continue
 		}
-		id, err := r.target.ResolveImage(ctx, wanted.Project, i.source, target.ImageOptions{DryRun: true, Wanted: wanted})
+		id, err := c.target.ResolveImage(ctx, wanted.Project, i.source, target.ImageOptions{DryRun: true, Wanted: wanted})
 		if _, ok := errors.AsType[*stack.Failure](err); ok {
 			return nil, errors.New(i.source.Name + ": " + stack.Advice(err))
 		} else if err != nil {
@@ -132,7 +132,7 @@ func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Re
 			user.ImageID = cmp.Or(id, stack.UnknownImage)
 		}
 		var fate string
-		if r.onCluster() {
+		if c.can.BuildsBases {
 			fate = i.fateOnCluster(wanted, request, id)
 		} else {
 			i.builds = i.mustBuild(request) || id == "" && !request.NoBuild
@@ -146,7 +146,7 @@ func (r *runner) peekImages(ctx context.Context, wanted *stack.Stack, request Re
 	if request.Kind == Rollback { // whose images are those of its revision
 		return notices, nil
 	}
-	lost, err := r.settleImages(ctx, wanted, request)
+	lost, err := c.settleImages(ctx, wanted, request)
 	return append(notices, lost...), err
 }
 
@@ -197,10 +197,10 @@ func movableImages(specs map[string]*stack.Service) []string {
 // pinImages keeps the images of the stored revisions, so that each can still be rolled back to.
 func (op *operation) pinImages(ctx context.Context) {
 	var ids []string
-	for _, revision := range op.allRevisions() {
+	for _, revision := range op.stack.allRevisions() {
 		ids = append(ids, revision.Images...)
 	}
-	if err := errors.Join(op.target.PinImages(ctx, ids), op.noteRepoDigests(ctx)); err != nil && ctx.Err() == nil {
+	if err := errors.Join(op.stack.pinImages(ctx, ids), op.noteRepoDigests(ctx)); err != nil && ctx.Err() == nil {
 		op.notice(stack.Notice{Message: "the images of its revisions could not be pinned, so a prune may prevent a rollback: " + err.Error()})
 	}
 }

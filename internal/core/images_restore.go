@@ -16,11 +16,11 @@ import (
 
 // noteRepoDigests stores where the revisions' images could be pulled from, since a prune takes that with the image.
 func (op *operation) noteRepoDigests(ctx context.Context) error {
-	store := op.imageStore()
+	store := op.stack.imageStore()
 	if store == nil {
 		return nil
 	}
-	revisions, known := op.allRevisions(), map[string][]string{}
+	revisions, known := op.stack.allRevisions(), map[string][]string{}
 	for _, revision := range slices.Backward(revisions) {
 		digests := map[string][]string{}
 		for _, id := range revision.Images {
@@ -39,7 +39,7 @@ func (op *operation) noteRepoDigests(ctx context.Context) error {
 		if len(digests) == len(revision.RepoDigests) {
 			continue
 		}
-		if err := op.write(func(w *writer) {
+		if err := op.stack.write(func(w *writer) {
 			w.changeRevision(revision.Number, func(r *stack.Revision) { r.RepoDigests = digests })
 		}); err != nil {
 			return err
@@ -60,8 +60,8 @@ func (m missingImage) describe(revision int) string {
 }
 
 // missingImages leaves out the services that still run as the revision had them.
-func (r *runner) missingImages(ctx context.Context, earlier earlierStack, request Request) (missing []missingImage, _ error) {
-	store := r.imageStore()
+func (c *controller) missingImages(ctx context.Context, earlier earlierStack, request Request) (missing []missingImage, _ error) {
+	store := c.imageStore()
 	if store == nil {
 		return nil, nil
 	}
@@ -69,7 +69,7 @@ func (r *runner) missingImages(ctx context.Context, earlier earlierStack, reques
 	for _, service := range earlier.Names() {
 		spec := earlier.Services[service]
 		digest := spec.Digest()
-		if spec.Kind() != stack.Container || spec.Replicas() == 0 || slices.ContainsFunc(r.view.Replicas(service), func(i stack.Instance) bool {
+		if spec.Kind() != stack.Container || spec.Replicas() == 0 || slices.ContainsFunc(c.view.Replicas(service), func(i stack.Instance) bool {
 			return i.Digest == digest || i.Digest == "" && i.ImageID == spec.ImageID
 		}) {
 			continue
@@ -88,7 +88,7 @@ func (r *runner) missingImages(ctx context.Context, earlier earlierStack, reques
 			if name == spec.Image {
 				m.platform = spec.Compose.Platform
 			}
-			m.sources = sourcesOf(spec, name, r.allRevisions())
+			m.sources = sourcesOf(spec, name, c.allRevisions())
 			for len(m.sources) > 0 && store.CheckRemote(ctx, m.sources[0], request.Env) != nil {
 				m.sources = m.sources[1:]
 			}
@@ -116,8 +116,8 @@ func sourcesOf(spec *stack.Service, name string, revisions []stack.Revision) []s
 }
 
 // planRestoring says what a rollback would do about its missing images.
-func (r *runner) planRestoring(ctx context.Context, earlier earlierStack, request Request) (notices []stack.Notice, _ error) {
-	missing, err := r.missingImages(ctx, earlier, request)
+func (c *controller) planRestoring(ctx context.Context, earlier earlierStack, request Request) (notices []stack.Notice, _ error) {
+	missing, err := c.missingImages(ctx, earlier, request)
 	for _, m := range missing {
 		outcome := " and cannot be pulled, so this would fail"
 		if len(m.sources) > 0 {
@@ -130,7 +130,7 @@ func (r *runner) planRestoring(ctx context.Context, earlier earlierStack, reques
 
 // restoreImages pulls the missing images of a rollback, or refuses it.
 func (op *operation) restoreImages(ctx context.Context, earlier earlierStack) error {
-	missing, err := op.missingImages(ctx, earlier, op.request)
+	missing, err := op.stack.missingImages(ctx, earlier, op.request)
 	if err != nil {
 		return err
 	}
@@ -147,7 +147,7 @@ func (op *operation) restoreImages(ctx context.Context, earlier earlierStack) er
 	}
 	return parallel.Range(len(missing), func(i int) error {
 		m, t := missing[i], op.addTask(stack.Task{Name: "image " + missing[i].name, Image: missing[i].name})
-		if err := t.settle(m.pull(ctx, op.imageStore(), op.request, t.progress), "ready"); err != nil {
+		if err := t.settle(m.pull(ctx, op.stack.imageStore(), op.request, t.progress), "ready"); err != nil {
 			return fmt.Errorf("%s: %s, and nothing was rolled back: %s", m.service, m.describe(earlier.number), stack.Advice(err))
 		}
 		return nil

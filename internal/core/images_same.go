@@ -10,29 +10,21 @@ import (
 	"tutti/internal/target"
 )
 
-// imageStore returns nil where the target holds no images.
-func (r *runner) imageStore() target.ImageStore {
-	if holder, ok := r.target.(target.ImageHolder); ok {
-		return holder.ImageStore()
-	}
-	return nil
-}
-
 // settleImages finds the ids of the mounted images. Wherever a new id has the same content as the one that a service
 // runs, it puts that one back, so that the service's digest stays and nothing restarts.
-func (r *runner) settleImages(ctx context.Context, wanted *stack.Stack, request Request) (notices []stack.Notice, _ error) {
-	store := r.imageStore()
+func (c *controller) settleImages(ctx context.Context, wanted *stack.Stack, request Request) (notices []stack.Notice, _ error) {
+	store := c.imageStore()
 	if store == nil {
 		return nil, nil
 	}
-	records := r.allRecords()
-	specs, err := r.earlierSpecs(records, r.view.All())
+	records := c.allRecords()
+	specs, err := c.earlierSpecs(records, c.view.All())
 	if err != nil {
 		return nil, err
 	}
-	first := r.standing(latest(r.allRevisions()).Number+1) == 0
+	first := c.servingRevision(latest(c.allRevisions()).Number+1) == 0
 	for _, name := range wanted.Names() {
-		service, replicas := wanted.Services[name], r.view.Replicas(name)
+		service, replicas := wanted.Services[name], c.view.Replicas(name)
 		if service.Kind() != stack.Container {
 			continue
 		}

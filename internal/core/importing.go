@@ -10,12 +10,12 @@ import (
 )
 
 // checkImport makes sure that there is a project to take in, and that it is not tutti's already.
-func (r *runner) checkImport() error {
-	header := r.snapshot()
+func (c *controller) checkImport() error {
+	header := c.header()
 	if !header.Down && !header.Imported {
 		return stack.Invalidf("tutti already manages the stack %s", header.Name)
 	}
-	if len(stack.Replicas(r.view.All())) == 0 {
+	if len(stack.Replicas(c.view.All())) == 0 {
 		return stack.Invalidf("there is no Compose project named %s on this engine; `tutti ls -a` lists the ones there are", header.Name)
 	}
 	return nil
@@ -23,28 +23,28 @@ func (r *runner) checkImport() error {
 
 // importProject stores, as a revision, what a project's containers say of themselves. It changes none of them.
 func (op *operation) importProject(ctx context.Context) error {
-	if err := op.refresh(ctx); err != nil {
+	if err := op.stack.refresh(ctx); err != nil {
 		return err
 	}
-	if err := op.checkImport(); err != nil {
+	if err := op.stack.checkImport(); err != nil {
 		return err
 	}
 	// A folder that is gone owns nothing, so the stack may then be run from wherever its file is saved.
 	project := stack.Project{Name: op.state.Stack}
-	origin := op.view.All()[0].Origin
+	origin := op.stack.view.All()[0].Origin
 	if _, err := os.Stat(origin.Dir); err == nil {
 		project.Dir, project.Files = origin.Dir, origin.Files
 	}
-	described, notices, err := op.target.Describe(ctx, project)
+	described, notices, err := op.stack.describe(ctx, project)
 	if err != nil {
 		return err
 	}
 	op.notice(notices...)
-	err = op.write(func(w *writer) {
+	err = op.stack.write(func(w *writer) {
 		w.changeHeader(func(header *store.Stack) {
 			header.Project, header.Connection, header.Defined, header.Down, header.Imported = project, op.request.Connection, described.Names(), false, true
 		})
-		for name := range op.allRecords() {
+		for name := range op.stack.allRecords() {
 			w.putRecord(name, stack.Record{})
 		}
 		// With no digest, any instance counts as the service's; the first `up` compares them.
@@ -56,7 +56,7 @@ func (op *operation) importProject(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	number := latest(op.allRevisions()).Number
+	number := latest(op.stack.allRevisions()).Number
 	op.change(func(state *stack.Operation) { state.Revision = number })
 	for _, name := range described.Names() {
 		op.addTask(stack.Task{Name: name, Service: name}).end(stack.OutcomeSucceeded, "imported")
@@ -67,8 +67,8 @@ func (op *operation) importProject(ctx context.Context) error {
 
 // Imported returns the definition of a stack that was imported, and so has no file.
 func (e *Engine) Imported(ref Ref) (*stack.Stack, error) {
-	r := e.runner(ref)
-	header := r.snapshot()
+	r := e.controller(ref)
+	header := r.header()
 	if !header.Imported {
 		return nil, stack.Invalidf("the stack %s was not imported", ref.Name)
 	}

@@ -30,8 +30,8 @@ func (op *operation) keepStoringTasks() (stop func()) {
 			tasks := op.tasksSince(stored)
 			stored = op.version
 			op.stateMu.Unlock()
-			if len(tasks) > 0 && op.engine.lifetime.Err() == nil {
-				_ = op.engine.store.Update(func(tx *store.Tx) { // its end stores them all again
+			if len(tasks) > 0 && op.stack.manager.lifetime.Err() == nil {
+				_ = op.stack.manager.store.transact(func(tx transaction) { // its end stores them all again
 					for _, t := range tasks {
 						tx.PutTask(op.id, t)
 					}
@@ -94,16 +94,16 @@ func cutOff(stored stack.Operation) stack.Operation {
 
 // Operations lists those that a stack has kept, newest first, without their tasks.
 func (e *Engine) Operations(_ context.Context, ref Ref) ([]stack.Operation, error) {
-	return e.runner(ref).lastOperations(store.KeptOperations)
+	return e.controller(ref).lastOperations(store.KeptOperations)
 }
 
-func (r *runner) lastOperations(most int) ([]stack.Operation, error) {
+func (c *controller) lastOperations(most int) ([]stack.Operation, error) {
 	// One that is stored is in memory by the time that this lock is free.
-	r.submitting.Lock()
-	defer r.submitting.Unlock()
-	operations, err := r.engine.store.Operations(r.id, most)
+	c.submitting.Lock()
+	defer c.submitting.Unlock()
+	operations, err := c.manager.store.Operations(c.id, most)
 	for i, stored := range operations {
-		if op := r.operation(stored.ID); op != nil {
+		if op := c.operation(stored.ID); op != nil {
 			operations[i] = op.header()
 		} else {
 			operations[i] = cutOff(stored)
@@ -115,7 +115,7 @@ func (r *runner) lastOperations(most int) ([]stack.Operation, error) {
 // StackOf returns the id of the stack that an operation belongs to.
 func (e *Engine) StackOf(operation string) (string, error) {
 	if op := e.operation(operation); op != nil {
-		return op.runner.id, nil
+		return op.stack.id, nil
 	}
 	id, err := e.store.StackOf(operation)
 	if id == "" {

@@ -14,91 +14,91 @@ import (
 )
 
 // heldError ends a step that goes on by itself when another stack's service is there.
-type heldError struct{ hindrance }
+type heldError struct{ blocker }
 
 func (e *heldError) Error() string { return "waiting for " + e.String() }
 
 // markLate finds the steps that are planned again when their turn comes, because what is supplied to them may
 // differ by then. before holds the records from which the plan was made.
-func (c *convergence) markLate(wanted *stack.Stack, options plan.Options, before map[string]stack.Record) {
-	c.options, c.before = options, before
-	defer c.addFollowers(wanted)
-	for _, n := range c.order {
+func (x *executor) markLate(wanted *stack.Stack, options plan.Options, before map[string]stack.Record) {
+	x.options, x.before = options, before
+	defer x.addFollowers(wanted)
+	for _, n := range x.order {
 		if n.step.Action == plan.Remove || n.step.Intercepted || options.OnlyNew {
 			continue
 		}
-		_, hindered := c.hindrance(n.service)
-		n.late = c.awaitsValues(n.service)
-		for _, dependency := range c.dependenciesOf(n) {
+		_, hindered := x.stack.blockerOf(n.service)
+		n.late = x.awaitsValues(n.service)
+		for _, dependency := range x.dependenciesOf(n) {
 			follows := dependency.service.Kind() == stack.Resource || n.service.Compose.DependsOn[dependency.service.Name].Restart
 			n.late = n.late || dependency.step.Provide || dependency.late && follows
 			hindered = hindered || dependency.held
 		}
 		// What the engine has begun by itself, it also finishes if a command gets in between.
-		n.held = !options.NoStart && (hindered || c.request.Kind == Rewire || c.request.Kind == Release)
+		n.held = !options.NoStart && (hindered || x.op.request.Kind == Rewire || x.op.request.Kind == Release)
 	}
 }
 
-func (c *convergence) awaitsValues(service *stack.Service) bool {
-	return service.Incomplete() || len(service.Uses) > 0 || c.asItIs() && len(service.Supplied) > 0
+func (x *executor) awaitsValues(service *stack.Service) bool {
+	return service.Incomplete() || len(service.Uses) > 0 || x.asItIs() && len(service.Supplied) > 0
 }
 
 // consumesLate is false of a step that is late only because it follows another.
-func (c *convergence) consumesLate(n *node) bool {
-	if n.step.Bystander != nil || c.options.OnlyNew || c.request.Heal != "" {
+func (x *executor) consumesLate(n *node) bool {
+	if n.step.Bystander != nil || x.options.OnlyNew || x.op.request.Heal != "" {
 		return false
 	}
-	return len(n.step.Follows) == 0 || c.awaitsValues(n.service) || slices.ContainsFunc(c.declaredDependencies(n), func(dependency *node) bool {
+	return len(n.step.Follows) == 0 || x.awaitsValues(n.service) || slices.ContainsFunc(x.declaredDependencies(n), func(dependency *node) bool {
 		return dependency.service.Kind() == stack.Resource || dependency.step.Provide || dependency.late && n.service.Compose.DependsOn[dependency.service.Name].Restart
 	})
 }
 
 // asItIs is true of `start` and `restart`, which change a service only if what it consumes has changed.
-func (c *convergence) asItIs() bool { return c.request.Kind == Start || c.request.Kind == Restart }
+func (x *executor) asItIs() bool { return x.op.request.Kind == Start || x.op.request.Kind == Restart }
 
 // bind waits for what a late step consumes, and plans it again with the values and addresses that there are now.
-func (c *convergence) bind(ctx context.Context, n *node) (*stack.Service, error) {
+func (x *executor) bind(ctx context.Context, n *node) (*stack.Service, error) {
 	service, step := n.service, n.step
-	if c.consumesLate(n) {
+	if x.consumesLate(n) {
 		var err error
-		if service, err = c.bindValues(ctx, n); err != nil {
+		if service, err = x.bindValues(ctx, n); err != nil {
 			return nil, err
 		}
 	}
-	return service, c.follow(n, step)
+	return service, x.follow(n, step)
 }
 
-func (c *convergence) bindValues(ctx context.Context, n *node) (*stack.Service, error) {
+func (x *executor) bindValues(ctx context.Context, n *node) (*stack.Service, error) {
 	name := n.service.Name
-	h, hindered := c.hindrance(n.service)
+	h, hindered := x.stack.blockerOf(n.service)
 	switch {
-	case !hindered, c.noStart:
-	case c.summonses[h.Stack] == nil && n.step.Action == plan.Keep && (!h.absent || c.asItIs()): // it runs as it should
-	case c.summonses[h.Stack] == nil && c.asItIs() && !h.Wait: // its last values will do
+	case !hindered, x.noStart:
+	case x.op.stackStarts[h.Stack] == nil && n.step.Action == plan.Keep && (!h.absent || x.asItIs()): // it runs as it should
+	case x.op.stackStarts[h.Stack] == nil && x.asItIs() && !h.Wait: // its last values will do
 	default:
-		if err := c.awaitUses(c.halted, n.service, n.task); err != nil {
+		if err := x.op.awaitUses(x.halted, n.service, n.task); err != nil {
 			return nil, err
 		}
 	}
-	values, err := c.newWiring(ctx, c.wanted).Supply(n.service, false)
+	values, err := x.stack.newWiring(ctx, x.wanted).Supply(n.service, false)
 	if err != nil {
 		return nil, errors.New(err.Error()) // too late to be a fault of the input that changed nothing
 	}
 	service := n.service.WithSupplied(values)
-	if c.asItIs() && (service.Incomplete() || maps.Equal(values, n.service.Supplied)) {
+	if x.asItIs() && (service.Incomplete() || maps.Equal(values, n.service.Supplied)) {
 		return n.service, nil
 	}
 	if service.Incomplete() {
 		return service, nil
 	}
 	if service.Kind() == stack.Resource {
-		return service, c.bindResource(n, service)
+		return service, x.bindResource(n, service)
 	}
 
-	input := plan.Input{Wanted: c.stackOf(map[string]*stack.Service{name: service}), Records: c.before, Options: c.options}
+	input := plan.Input{Wanted: x.stack.stackOf(map[string]*stack.Service{name: service}), Records: x.before, Options: x.options}
 	input.RemoveOrphans, input.Prepare = false, ""
 	restarts := false
-	for _, dependency := range c.declaredDependencies(n) {
+	for _, dependency := range x.declaredDependencies(n) {
 		if restarts = restarts || dependency.late; dependency.step.Bounces {
 			input.Bounced = append(input.Bounced, dependency.service.Name)
 		}
@@ -106,25 +106,25 @@ func (c *convergence) bindValues(ctx context.Context, n *node) (*stack.Service, 
 	if maps.Equal(values, n.service.Supplied) && !restarts {
 		return n.service, nil
 	}
-	p, err := c.planUp(ctx, input, input.Wanted)
+	p, err := x.stack.planUp(ctx, input, input.Wanted)
 	if err != nil {
 		return nil, err
 	}
 	n.replan(p.All()[0])
-	record := intend(c.before[name], service, n.step, c.view.Replicas(name), c.options)
+	record := intend(x.before[name], service, n.step, x.stack.view.Replicas(name), x.options)
 	record.Held = record.Pending && n.held
-	return service, c.writeIntent(func(w *writer) { w.putRecord(name, record) })
+	return service, x.op.writeIntent(func(w *writer) { w.putRecord(name, record) })
 }
 
 // bindResource runs a provider for what it consumes only if that has really changed.
-func (c *convergence) bindResource(n *node, service *stack.Service) error {
-	switch anew := c.consumesAnew(service, c.request) && !c.noStart; {
+func (x *executor) bindResource(n *node, service *stack.Service) error {
+	switch anew := x.stack.consumesAnew(service, x.op.request) && !x.noStart; {
 	case anew && !n.step.Provide:
 		n.replan(plan.Step{Service: service.Name, Action: consumedChange.Action, Reason: consumedChange.Reason, Provide: true})
 	case !anew && n.step.Reason == consumedChange.Reason:
 		n.replan(plan.Step{Service: service.Name, Action: plan.Keep})
 	}
-	return c.write(func(w *writer) { w.changeRecord(service.Name, func(r *stack.Record) { r.Spec = service }) })
+	return x.stack.write(func(w *writer) { w.changeRecord(service.Name, func(r *stack.Record) { r.Spec = service }) })
 }
 
 func (n *node) replan(step plan.Step) {
@@ -134,11 +134,11 @@ func (n *node) replan(step plan.Step) {
 }
 
 // hold leaves a step for later. It is no failure of the service, and stops none but its dependents.
-func (c *convergence) hold(n *node, held *heldError) {
+func (x *executor) hold(n *node, held *heldError) {
 	n.task.say(stack.OutcomeFailed, held.Error())
-	c.failuresMu.Lock()
-	defer c.failuresMu.Unlock()
-	c.waiting = append(c.waiting, &stack.Failure{Service: n.service.Name, Reason: held.Error()})
+	x.failuresMu.Lock()
+	defer x.failuresMu.Unlock()
+	x.waiting = append(x.waiting, &stack.Failure{Service: n.service.Name, Reason: held.Error()})
 }
 
 func unprovided(service *stack.Service) error {
@@ -156,16 +156,16 @@ func unprovided(service *stack.Service) error {
 func (op *operation) awaitUses(ctx context.Context, consumer *stack.Service, t *task) error {
 	began, limit := time.Now(), cmp.Or(op.request.WaitTimeout, consumer.Tutti.ReadyTimeout)
 	for {
-		stirred := op.engine.stirred.Wait()
-		h, hindered := op.hindrance(consumer)
+		stirred := op.stack.manager.anyChange.Wait()
+		h, hindered := op.stack.blockerOf(consumer)
 		if !hindered {
 			return nil
 		}
-		other, allowed := op.neighbour(h.Stack), cmp.Or(limit, stack.DefaultDeadline)
+		other, allowed := op.stack.other(h.Stack), cmp.Or(limit, stack.DefaultDeadline)
 		atWork := other.converging() != nil && other.record(h.Service).Spec != nil
 		var summoned <-chan struct{}
-		if s := op.summonses[h.Stack]; s != nil && !isClosed(s.done) {
-			summoned, atWork = s.done, atWork || other.converging() == nil || other.snapshot().Down
+		if s := op.stackStarts[h.Stack]; s != nil && !isClosed(s.done) {
+			summoned, atWork = s.done, atWork || other.converging() == nil || other.header().Down
 		} else if s != nil && s.err != nil && !atWork {
 			allowed = 0
 		}

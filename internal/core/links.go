@@ -13,10 +13,10 @@ import (
 	"tutti/internal/text"
 )
 
-// neighbour returns another stack, which need not exist.
-func (r *runner) neighbour(name string) *runner {
-	other := r.engine.runner(Ref{Name: name, Connection: r.nearby.Load()})
-	other.nearby.CompareAndSwap(nil, r.nearby.Load())
+// other returns another stack, which need not exist.
+func (c *controller) other(name string) *controller {
+	other := c.manager.controller(Ref{Name: name, Connection: c.nearby.Load()})
+	other.nearby.CompareAndSwap(nil, c.nearby.Load())
 	if err := other.open(nil); err != nil {
 		slog.Warn("cannot open a stack", "stack", name, "error", err)
 	}
@@ -41,29 +41,29 @@ func (e *Engine) usesOf(specs ...*stack.Service) []stack.Use {
 }
 
 // usesFor lists what a request needs of other stacks while it is carried out.
-func (r *runner) usesFor(request Request) []stack.Use {
+func (c *controller) usesFor(request Request) []stack.Use {
 	wanted := stack.Value(request.Stack)
-	uses := append(r.engine.usesOf(slices.Collect(maps.Values(wanted.Services))...), wanted.Requires...)
-	uses = append(uses, r.formerServers(wanted)...)
+	uses := append(c.manager.usesOf(slices.Collect(maps.Values(wanted.Services))...), wanted.Requires...)
+	uses = append(uses, c.formerServers(wanted)...)
 	needs := request.Needs
 	switch request.Kind {
 	case Rollback:
-		if earlier, err := r.asAt(request.Revision); err == nil {
-			uses = append(earlier.Uses(), r.engine.usesOf(slices.Collect(maps.Values(earlier.Services))...)...)
-			needs = r.revivable(earlier.Uses())
+		if earlier, err := c.asAt(request.Revision); err == nil {
+			uses = append(earlier.Uses(), c.manager.usesOf(slices.Collect(maps.Values(earlier.Services))...)...)
+			needs = c.revivable(earlier.Uses())
 		}
 	case Start, Restart:
-		needs = r.revivable(r.standingUses())
+		needs = c.revivable(c.recordedUses())
 	}
 	for name := range needs {
 		uses = append(uses, stack.Use{Stack: name})
 	}
 	if request.Kind == Down && request.Volumes {
-		for _, p := range r.allProvisions() {
-			uses = append(uses, r.engine.usesOf(p.Spec)...)
+		for _, p := range c.allProvisions() {
+			uses = append(uses, c.manager.usesOf(p.Spec)...)
 		}
-		if last, err := r.asAt(latest(r.allRevisions()).Number); err == nil && len(r.allProvisions()) > 0 {
-			for name := range r.revivable(last.Uses()) {
+		if last, err := c.asAt(latest(c.allRevisions()).Number); err == nil && len(c.allProvisions()) > 0 {
+			for name := range c.revivable(last.Uses()) {
 				uses = append(uses, stack.Use{Stack: name})
 			}
 		}
@@ -71,16 +71,16 @@ func (r *runner) usesFor(request Request) []stack.Use {
 	return uses
 }
 
-// standingUses lists what the stack needs of others, whatever operation is running.
-func (r *runner) standingUses() []stack.Use {
-	guests := r.guests()
-	r.mu.Lock()
-	header, specs := r.header, dependingOnOthers(r.records)
-	r.mu.Unlock()
+// recordedUses lists what the stack needs of others, whatever operation is running.
+func (c *controller) recordedUses() []stack.Use {
+	guests := c.oneOffs()
+	c.mu.Lock()
+	header, specs := c.hdr, dependingOnOthers(c.records)
+	c.mu.Unlock()
 	if header.Down {
 		return nil
 	}
-	return append(r.engine.usesOf(append(guests, specs...)...), header.Requires...)
+	return append(c.manager.usesOf(append(guests, specs...)...), header.Requires...)
 }
 
 // dependingOnOthers picks the services that may need another stack.
@@ -94,31 +94,31 @@ func dependingOnOthers(records map[string]stack.Record) (specs []*stack.Service)
 }
 
 // uses lists all that the stack needs of others now.
-func (r *runner) uses() []stack.Use {
-	r.mu.Lock()
-	current := r.current
-	r.mu.Unlock()
+func (c *controller) uses() []stack.Use {
+	c.mu.Lock()
+	current := c.current
+	c.mu.Unlock()
 	// In this order, a need that passes from the operation to the records is seen in one of them.
 	var uses []stack.Use
 	switch {
 	case current == nil:
 	case !isClosed(current.converged):
-		uses = slices.Concat(current.borrowed, current.former)
+		uses = slices.Concat(current.needed, current.former)
 	case current.kind != string(Down):
-		uses = slices.Clone(current.borrowed)
+		uses = slices.Clone(current.needed)
 	}
-	return append(uses, r.standingUses()...)
+	return append(uses, c.recordedUses()...)
 }
 
-// lookAround makes sure that the stacks behind some uses have been listed, and returns them with all that they use.
-func (r *runner) lookAround(ctx context.Context, uses []stack.Use) []*runner {
-	var found []*runner
+// observeUsed makes sure that the stacks behind some uses have been listed, and returns them with all that they use.
+func (c *controller) observeUsed(ctx context.Context, uses []stack.Use) []*controller {
+	var found []*controller
 	for queue := slices.Clone(uses); len(queue) > 0; queue = queue[1:] {
-		other := r.neighbour(queue[0].Stack)
-		if other == r || slices.Contains(found, other) {
+		other := c.other(queue[0].Stack)
+		if other == c || slices.Contains(found, other) {
 			continue
 		}
-		if found = append(found, other); !other.snapshot().Down && !other.isObserved() {
+		if found = append(found, other); !other.header().Down && !other.isObserved() {
 			_ = other.observe(ctx, nil) // its services then count as unknown
 		}
 		queue = append(queue, other.uses()...)
@@ -126,27 +126,27 @@ func (r *runner) lookAround(ctx context.Context, uses []stack.Use) []*runner {
 	return found
 }
 
-func (r *runner) isObserved() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.observedAll
+func (c *controller) isObserved() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.observedAll
 }
 
 // verdict judges one service by itself, without asking what it waits for, so that rings of stacks end.
-func (r *runner) verdict(service string) stack.Verdict {
-	record, replicas, now := r.record(service), r.view.Replicas(service), time.Now()
+func (c *controller) verdict(service string) stack.Verdict {
+	record, replicas, now := c.record(service), c.view.Replicas(service), time.Now()
 	switch {
-	case record.Spec == nil || r.snapshot().Down:
+	case record.Spec == nil || c.header().Down:
 		return stack.Verdict{State: stack.Stopped, Reason: "it is not up"}
-	case !r.isObserved() && len(replicas) == 0:
+	case !c.isObserved() && len(replicas) == 0:
 		return stack.Verdict{State: stack.Unknown}
 	}
-	return r.withServer(record.Spec, r.judge(record, replicas, nil, now))
+	return c.withServer(record.Spec, c.judge(record, replicas, nil, now))
 }
 
 // withServer lets a shared resource be no better than its server.
-func (r *runner) withServer(spec *stack.Service, own stack.Verdict) stack.Verdict {
-	server, wanted := r.sharedServer(spec)
+func (c *controller) withServer(spec *stack.Service, own stack.Verdict) stack.Verdict {
+	server, wanted := c.sharedServer(spec)
 	if server == nil || !own.State.OK() {
 		return own
 	}
@@ -157,14 +157,14 @@ func (r *runner) withServer(spec *stack.Service, own stack.Verdict) stack.Verdic
 	return verdict
 }
 
-// hindrance is another stack's service that a consumer cannot go on without.
-type hindrance struct {
+// blocker is another stack's service that a consumer cannot go on without.
+type blocker struct {
 	stack.Use
 	stack.Verdict
 	absent bool
 }
 
-func (h hindrance) String() string {
+func (h blocker) String() string {
 	switch {
 	case h.absent:
 		return h.Use.String() + ", which is not up"
@@ -174,26 +174,26 @@ func (h hindrance) String() string {
 	return h.Use.String() + ", which is " + string(h.State)
 }
 
-// hindrance finds the first, if there is any.
-func (r *runner) hindrance(consumer *stack.Service) (hindrance, bool) {
+// blockerOf finds the first, if there is any.
+func (c *controller) blockerOf(consumer *stack.Service) (blocker, bool) {
 	for _, alias := range slices.Sorted(maps.Keys(consumer.Uses)) {
 		use := consumer.Uses[alias]
-		other := r.neighbour(use.Stack)
+		other := c.other(use.Stack)
 		spec := other.offered(use.Service)
-		h := hindrance{Use: use, Verdict: other.verdict(use.Service), absent: spec == nil}
+		h := blocker{Use: use, Verdict: other.verdict(use.Service), absent: spec == nil}
 		// A resource's outputs imply its readiness, here as within a stack.
 		if h.absent || (use.Wait || spec.Provider != nil) && !h.State.OK() && !h.State.Up() {
 			return h, true
 		}
 	}
-	return hindrance{}, false
+	return blocker{}, false
 }
 
 // checkUses refuses services that a running stack does not have, and stacks that would wait for each other.
-func (r *runner) checkUses(request Request) error {
+func (c *controller) checkUses(request Request) error {
 	own := request.Stack
 	for _, use := range own.Uses() {
-		header := r.neighbour(use.Stack).snapshot()
+		header := c.other(use.Stack).header()
 		if use.Service != "" && !header.Down && !slices.Contains(header.Defined, use.Service) {
 			return stack.Invalidf("x-tutti.uses: the stack %s has no service %q%s", use.Stack, use.Service, text.Suggest(use.Service, header.Defined))
 		}
@@ -201,8 +201,8 @@ func (r *runner) checkUses(request Request) error {
 	awaited := func(name string) (names []string) {
 		uses := own.Uses()
 		if name != own.Name {
-			other := r.neighbour(name)
-			if uses = other.standingUses(); other.snapshot().Down && request.Needs[name].Stack != nil {
+			other := c.other(name)
+			if uses = other.recordedUses(); other.header().Down && request.Needs[name].Stack != nil {
 				uses = request.Needs[name].Stack.Uses()
 			}
 		}
@@ -221,16 +221,16 @@ func (r *runner) checkUses(request Request) error {
 }
 
 // addWiring adds to a service's status what lies outside its own instances.
-func (r *runner) addWiring(s *ServiceStatus, wiring func() *wiring) {
+func (c *controller) addWiring(s *ServiceStatus, wiring func() *wiring) {
 	spec := s.record.Spec
 	s.Resource, s.Detours = stack.Value(spec.Provider).Type, stack.Value(s.record.Intercept).Detours
 	if s.Kind == stack.Resource {
-		s.Verdict, s.Endpoints = r.withServer(spec, s.Verdict), r.offer(spec).Addresses
+		s.Verdict, s.Endpoints = c.withServer(spec, s.Verdict), c.offer(spec).Addresses
 	}
-	if _, providing := r.providing.Load(s.Name); providing {
+	if _, providing := c.providing.Load(s.Name); providing {
 		s.Verdict, s.WaitingFor = stack.Verdict{State: stack.Starting, Reason: "it is being provided"}, nil
 	}
-	switch h, hindered := r.hindrance(spec); {
+	switch h, hindered := c.blockerOf(spec); {
 	case !hindered:
 	case s.State == stack.Waiting && len(s.WaitingFor) == 0:
 		s.Reason, s.awaited = "waiting for "+h.String(), h
@@ -239,7 +239,7 @@ func (r *runner) addWiring(s *ServiceStatus, wiring func() *wiring) {
 	}
 	if (len(spec.Uses) > 0 || s.Kind == stack.Resource && len(spec.Supplied) > 0) && s.State.Up() {
 		values, err := wiring().Supply(spec, false)
-		if now := spec.WithSupplied(values); err == nil && !now.Incomplete() && r.consumesAnew(now, Request{Kind: Up}) {
+		if now := spec.WithSupplied(values); err == nil && !now.Incomplete() && c.consumesAnew(now, Request{Kind: Up}) {
 			s.Reason = "what it consumes has changed; `tutti up` runs its provider again"
 		}
 		if _, broken := errors.AsType[*stack.InputError](err); broken {
@@ -247,7 +247,7 @@ func (r *runner) addWiring(s *ServiceStatus, wiring func() *wiring) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(spec.Uses)) {
-		if problem := r.target.Impaired(name); problem != "" && s.State.Up() && !spec.OnHost() {
+		if problem := c.impaired(name); problem != "" && s.State.Up() && !spec.OnHost() {
 			s.Verdict = stack.Verdict{State: stack.Unhealthy, Reason: "it uses " + name + ": " + problem}
 		}
 	}

@@ -20,11 +20,11 @@ const OnThisMachine = "@local"
 // in for a command's, if no command has brought its own.
 func (e *Engine) Locate(nameOrID string, env proc.Env, forChange bool) (Ref, error) {
 	id := strings.TrimSuffix(nameOrID, OnThisMachine)
-	named := slices.DeleteFunc(e.all(), func(r *runner) bool { return !r.isStored() || r.id != id && r.snapshot().Name != nameOrID })
+	named := slices.DeleteFunc(e.all(), func(r *controller) bool { return !r.isStored() || r.id != id && r.header().Name != nameOrID })
 	if len(named) == 0 {
 		return Ref{}, ErrNoStack
 	}
-	up := slices.DeleteFunc(slices.Clone(named), func(r *runner) bool { return !r.present() })
+	up := slices.DeleteFunc(slices.Clone(named), func(r *controller) bool { return !r.present() })
 	switch own := named[0].id == id; { // they are sorted by id
 	case len(named) == 1, own && (named[0].present() || len(up) == 0):
 		return named[0].ref(env), nil
@@ -51,23 +51,23 @@ func (e *Engine) Present(env proc.Env) (refs []Ref) {
 }
 
 // present leaves out a stack on a cluster that its name and target no longer mean.
-func (r *runner) present() bool {
-	header := r.snapshot()
-	return !header.Down && (header.Bound || !r.onCluster())
+func (c *controller) present() bool {
+	header := c.header()
+	return !header.Down && (header.Bound || !c.can.SharedState)
 }
 
-func (r *runner) ref(env proc.Env) Ref {
-	header := r.snapshot()
-	ref := Ref{Name: header.Name, ID: r.id, Connection: header.Connection, Env: env}
-	if at := r.reached.Load(); at != nil {
+func (c *controller) ref(env proc.Env) Ref {
+	header := c.header()
+	ref := Ref{Name: header.Name, ID: c.id, Connection: header.Connection, Env: env}
+	if at := c.reached.Load(); at != nil {
 		if ref.Cluster = new(at.Cluster); !at.env.IsRemnant() {
 			ref.Env = at.env
 		} else {
-			r.reached.CompareAndSwap(at, &access{at.Cluster, fallbackEnv(env, at.env)})
+			c.reached.CompareAndSwap(at, &access{at.Cluster, fallbackEnv(env, at.env)})
 		}
 	}
 	return ref
 }
 
 // IDOf returns the id that a command's stack has, or will have.
-func (e *Engine) IDOf(ref Ref) string { return e.runner(ref).id }
+func (e *Engine) IDOf(ref Ref) string { return e.controller(ref).id }

@@ -40,7 +40,7 @@ func (e *Engine) Logs(ctx context.Context, ref Ref, query LogQuery, send func([]
 		time.AfterFunc(time.Until(query.Until), cancel)
 	}
 	// The small buffer is all that a reader who stalls can make the daemon hold.
-	f := &logFollower{runner: r, query: query, lines: make(chan stack.LogLine, 64), cursors: map[string]*cursor{}}
+	f := &logFollower{stack: r, query: query, lines: make(chan stack.LogLine, 64), cursors: map[string]*cursor{}}
 	done := make(chan error, 1)
 	go func() {
 		defer close(f.lines)
@@ -63,7 +63,7 @@ func (e *Engine) Logs(ctx context.Context, ref Ref, query LogQuery, send func([]
 }
 
 type logFollower struct {
-	*runner
+	stack   *controller
 	query   LogQuery
 	lines   chan stack.LogLine
 	cursors map[string]*cursor
@@ -87,7 +87,7 @@ func (f *logFollower) emit(ctx context.Context, line stack.LogLine) error {
 
 func (f *logFollower) instances() []stack.Instance {
 	var instances []stack.Instance
-	for _, instance := range selected(f.view.All(), f.query.Services, f.query.Index) {
+	for _, instance := range selected(f.stack.view.All(), f.query.Services, f.query.Index) {
 		if !instance.OneOff || instance.Kind == stack.Process && (instance.PID != 0 || !instance.Live()) {
 			instances = append(instances, instance)
 		}
@@ -97,13 +97,13 @@ func (f *logFollower) instances() []stack.Instance {
 
 // read passes on one stretch of an instance's log. A log that cannot be read gets a note in place of its lines.
 func (f *logFollower) read(ctx context.Context, instance stack.Instance, c *cursor, lines stack.LogRange, emit func(stack.LogLine) error) {
-	if op := f.operation(f.query.Operation); op != nil && !op.preexisting[instance.ID] {
+	if op := f.stack.operation(f.query.Operation); op != nil && !op.preexisting[instance.ID] {
 		lines.Since = time.Time{}
 	}
 	if !c.last.IsZero() {
 		lines.Since = c.last.Add(time.Nanosecond)
 	}
-	err := f.target.Logs(ctx, instance, lines, func(line stack.LogLine) error {
+	err := f.stack.target.Logs(ctx, instance, lines, func(line stack.LogLine) error {
 		if line.Time.After(c.last) {
 			c.last = line.Time
 		}
@@ -119,7 +119,7 @@ func (f *logFollower) read(ctx context.Context, instance stack.Instance, c *curs
 func (f *logFollower) run(ctx context.Context) error {
 	// An operation's own tree shows what its providers say.
 	if f.query.Operation == "" {
-		for _, line := range slices.Concat(f.providerLogs(f.query), f.failedLogs(f.query)) {
+		for _, line := range slices.Concat(f.stack.providerLogs(f.query), f.stack.failedLogs(f.query)) {
 			if err := f.emit(ctx, line); err != nil {
 				return err
 			}
@@ -183,14 +183,14 @@ func (f *logFollower) backlog(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// news is what a follower has been told of an instance.
-type news struct {
+// reported is what a follower has been told of an instance.
+type reported struct {
 	finished time.Time
 	health   stack.Health
 }
 
 // tell puts a note among the lines when an instance exits unasked, turns unhealthy or recovers.
-func (f *logFollower) tell(ctx context.Context, told *news, instance stack.Instance, ended bool) error {
+func (f *logFollower) tell(ctx context.Context, told *reported, instance stack.Instance, ended bool) error {
 	note := ""
 	switch {
 	case ended && !instance.FinishedAt.Equal(told.finished):
@@ -217,12 +217,12 @@ func (f *logFollower) follow(ctx context.Context) error {
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	reading, read, ended := map[string]bool{}, map[string]run{}, make(chan string)
-	told := map[string]news{}
+	told := map[string]reported{}
 	for {
-		observed, changed := f.view.Changed(), f.changed.Wait()
-		f.mu.Lock()
-		quiet := f.current == nil
-		f.mu.Unlock()
+		observed, changed := f.stack.view.Changed(), f.stack.changed.Wait()
+		f.stack.mu.Lock()
+		quiet := f.stack.current == nil
+		f.stack.mu.Unlock()
 		present := map[string]bool{}
 		for _, instance := range f.instances() {
 			present[instance.ID], quiet = true, quiet && !instance.Live()
@@ -238,7 +238,7 @@ func (f *logFollower) follow(ctx context.Context) error {
 				}
 				told[instance.ID] = before
 			} else if !seen {
-				told[instance.ID] = news{instance.FinishedAt, instance.Health}
+				told[instance.ID] = reported{instance.FinishedAt, instance.Health}
 			}
 			if reading[instance.ID] || read[instance.ID] == now || instance.Unknown != "" {
 				continue

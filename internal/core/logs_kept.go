@@ -26,34 +26,34 @@ type keptLog struct {
 	Lines    []stack.LogLine `json:"lines"`
 }
 
-func (r *runner) keepFailedLogs(ctx context.Context, revision int, causes []stack.Failure) {
+func (c *controller) keepFailedLogs(ctx context.Context, revision int, causes []stack.Failure) {
 	ctx, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
 	for _, cause := range causes {
-		instance, ok := r.culprit(cause.Service, &cause)
+		instance, ok := c.culprit(cause.Service, &cause)
 		if !ok {
 			continue
 		}
 		kept, size := keptLog{Revision: revision, ID: instance.ID, Index: instance.Index}, 0
 		// The failure stands without its log.
-		_ = r.target.Logs(ctx, instance, stack.LogRange{Tail: new(keptLogLines)}, func(line stack.LogLine) error {
+		_ = c.target.Logs(ctx, instance, stack.LogRange{Tail: new(keptLogLines)}, func(line stack.LogLine) error {
 			line.Data = slices.Clone(line.Data)
 			for kept.Lines, size = append(kept.Lines, line), size+len(line.Data); size > keptLogBytes || len(kept.Lines) > keptLogLines; kept.Lines = kept.Lines[1:] {
 				size -= len(kept.Lines[0].Data)
 			}
 			return nil
 		})
-		if err := r.engine.store.Notes(r.id).Save(keptLogPrefix+cause.Service, kept); err != nil {
+		if err := c.manager.store.Notes(c.id).Save(keptLogPrefix+cause.Service, kept); err != nil {
 			slog.Warn("cannot keep the log of an instance that failed", "instance", instance.Name, "error", err)
 		}
 	}
-	r.keptLogsFrom.Store(0)
+	c.keptLogsFrom.Store(0)
 }
 
 // obsoleteBefore is the revision before which failures no longer matter: the stack has been down since, or has
 // got past them by other means than going back.
-func (r *runner) obsoleteBefore() int {
-	header, revisions := r.snapshot(), r.allRevisions()
+func (c *controller) obsoleteBefore() int {
+	header, revisions := c.header(), c.allRevisions()
 	if header.Down {
 		return latest(revisions).Number + 1
 	}
@@ -66,8 +66,8 @@ func (r *runner) obsoleteBefore() int {
 }
 
 // keptLogs returns the ones that still matter, by service, and deletes the others.
-func (r *runner) keptLogs() map[string]keptLog {
-	notes, from, logs := r.engine.store.Notes(r.id), r.obsoleteBefore(), map[string]keptLog{}
+func (c *controller) keptLogs() map[string]keptLog {
+	notes, from, logs := c.manager.store.Notes(c.id), c.obsoleteBefore(), map[string]keptLog{}
 	stored, _ := notes.Load(keptLogPrefix) // a store that cannot be read is each command's to report
 	for service, data := range stored {
 		var kept keptLog
@@ -77,23 +77,23 @@ func (r *runner) keptLogs() map[string]keptLog {
 			slog.Warn("cannot delete a kept log", "service", service, "error", err)
 		}
 	}
-	r.keptLogsFrom.Store(int64(from))
+	c.keptLogsFrom.Store(int64(from))
 	return logs
 }
 
 // dropObsoleteLogs reads the store only when the answer may have changed.
-func (r *runner) dropObsoleteLogs() {
-	if r.keptLogsFrom.Load() != int64(r.obsoleteBefore()) {
-		r.keptLogs()
+func (c *controller) dropObsoleteLogs() {
+	if c.keptLogsFrom.Load() != int64(c.obsoleteBefore()) {
+		c.keptLogs()
 	}
 }
 
 // failedLogs selects from the logs of the failed instances that are gone, each between two notes.
-func (r *runner) failedLogs(query LogQuery) (all []stack.LogLine) {
-	logs := r.keptLogs()
+func (c *controller) failedLogs(query LogQuery) (all []stack.LogLine) {
+	logs := c.keptLogs()
 	for _, service := range slices.Sorted(maps.Keys(logs)) {
 		kept := logs[service]
-		if _, present := r.view.Get(kept.ID); present || len(query.Services) > 0 && !slices.Contains(query.Services, service) || query.Index > 0 && query.Index != kept.Index {
+		if _, present := c.view.Get(kept.ID); present || len(query.Services) > 0 && !slices.Contains(query.Services, service) || query.Index > 0 && query.Index != kept.Index {
 			continue
 		}
 		lines := slices.DeleteFunc(kept.Lines, func(line stack.LogLine) bool {

@@ -24,17 +24,17 @@ type Need struct {
 	movable, remembered bool
 }
 
-// errand is what is wanted of another stack: some services, or the whole of it.
-type errand struct {
+// requirement is what is wanted of another stack: some services, or the whole of it.
+type requirement struct {
 	services []string
 	whole    bool
 }
 
-// errands says what a stack with some uses, and the stacks that it needs, want of each other.
-func (r *runner) errands(own []stack.Use, needs map[string]Need) map[string]errand {
-	errands := map[string]errand{}
+// requirements says what a stack with some uses, and the stacks that it needs, want of each other.
+func (c *controller) requirements(own []stack.Use, needs map[string]Need) map[string]requirement {
+	errands := map[string]requirement{}
 	for _, need := range needs {
-		own = slices.Concat(own, need.uses(r))
+		own = slices.Concat(own, need.uses(c))
 	}
 	for _, use := range own {
 		e := errands[use.Stack]
@@ -47,18 +47,18 @@ func (r *runner) errands(own []stack.Use, needs map[string]Need) map[string]erra
 }
 
 // uses lists what a stack that is needed needs in turn: as it is, or as it will be if it is down.
-func (n Need) uses(user *runner) []stack.Use {
-	if other := user.neighbour(n.Stack.Name); !other.snapshot().Down {
-		return other.standingUses()
+func (n Need) uses(user *controller) []stack.Use {
+	if other := user.other(n.Stack.Name); !other.header().Down {
+		return other.recordedUses()
 	}
 	return n.Stack.Uses()
 }
 
 // lacking lists the services of an errand that are not up.
-func (r *runner) lacking(e errand) []string {
-	lacking := slices.DeleteFunc(slices.Clone(e.services), func(name string) bool { return r.verdict(name).State.OK() })
+func (c *controller) lacking(e requirement) []string {
+	lacking := slices.DeleteFunc(slices.Clone(e.services), func(name string) bool { return c.verdict(name).State.OK() })
 	if e.whole {
-		for _, service := range r.status(false).Services {
+		for _, service := range c.status(false).Services {
 			if service.troubled() && !slices.Contains(lacking, service.Name) {
 				lacking = append(lacking, service.Name)
 			}
@@ -67,15 +67,15 @@ func (r *runner) lacking(e errand) []string {
 	return lacking
 }
 
-func (r *runner) serves(e errand) bool { return !r.snapshot().Down && len(r.lacking(e)) == 0 }
+func (c *controller) serves(e requirement) bool { return !c.header().Down && len(c.lacking(e)) == 0 }
 
 // wayUp returns the request that makes a stack serve an errand. It changes no service that is up, and of a stack
 // that someone started by hand it starts no more than it must, as that is.
-func (r *runner) wayUp(need Need, e errand) Request {
-	header, lacking := r.snapshot(), r.lacking(e)
+func (c *controller) wayUp(need Need, e requirement) Request {
+	header, lacking := c.header(), c.lacking(e)
 	request := Request{Kind: Up, Stack: need.Stack, Dir: need.Stack.Dir, FileEnv: need.FileEnv, BuildEnv: need.buildEnv(), AutoPorts: need.movable || need.Stack.App != nil, IgnoreOrphans: true}
-	startable := !slices.ContainsFunc(lacking, func(name string) bool { return len(r.view.Replicas(name)) == 0 })
-	switch resting := !r.hasActiveService(); {
+	startable := !slices.ContainsFunc(lacking, func(name string) bool { return len(c.view.Replicas(name)) == 0 })
+	switch resting := !c.hasActiveService(); {
 	case header.Down:
 	case need.remembered && resting:
 		return Request{Kind: Start}
@@ -86,7 +86,7 @@ func (r *runner) wayUp(need Need, e errand) Request {
 	default:
 		concerned := need.Stack.Only(lacking).Services
 		request.Stack = need.Stack.Filter(func(name string) bool {
-			return !r.verdict(name).State.OK() && (resting || concerned[name] != nil || r.record(name).Pending)
+			return !c.verdict(name).State.OK() && (resting || concerned[name] != nil || c.record(name).Pending)
 		})
 	}
 	return request
@@ -94,30 +94,30 @@ func (r *runner) wayUp(need Need, e errand) Request {
 
 // revivable returns the stacks behind some uses that once started on demand, as their last revisions have them.
 // They can so be started again by a command that has no file.
-func (r *runner) revivable(uses []stack.Use) map[string]Need {
+func (c *controller) revivable(uses []stack.Use) map[string]Need {
 	needs := map[string]Need{}
 	for queue := slices.Clone(uses); len(queue) > 0; queue = queue[1:] {
-		other := r.neighbour(queue[0].Stack)
+		other := c.other(queue[0].Stack)
 		// A shared server, which has no folder, is its resources' to start.
-		if header := other.snapshot(); other == r || needs[header.Name].Stack != nil || !header.OnDemand || header.Dir == "" {
+		if header := other.header(); other == c || needs[header.Name].Stack != nil || !header.OnDemand || header.Dir == "" {
 			continue
 		}
 		revisions := other.allRevisions()
 		if last, err := other.asAt(cmp.Or(lastGood(revisions, math.MaxInt), latest(revisions).Number)); err == nil {
 			needs[last.Name] = Need{Stack: last, remembered: true}
-			queue = append(queue, needs[last.Name].uses(r)...)
+			queue = append(queue, needs[last.Name].uses(c)...)
 		}
 	}
 	return needs
 }
 
 // asAt returns the stack as a revision had it.
-func (r *runner) asAt(number int) (*stack.Stack, error) {
-	specs, err := r.revisionSpecs(number)
-	header := r.snapshot()
+func (c *controller) asAt(number int) (*stack.Stack, error) {
+	specs, err := c.revisionSpecs(number)
+	header := c.header()
 	earlier := &stack.Stack{Project: header.Project, Services: specs, Referred: header.Referred}
 	earlier.Unselected = slices.DeleteFunc(slices.Clone(header.Defined), func(name string) bool { return specs[name] != nil })
-	for _, revision := range r.allRevisions() {
+	for _, revision := range c.allRevisions() {
 		if revision.Number == number {
 			earlier.Requires = revision.Requires
 		}
@@ -125,32 +125,32 @@ func (r *runner) asAt(number int) (*stack.Stack, error) {
 	return earlier, err
 }
 
-// planSummonses shows the stacks that a request would start, and what it would wait for.
-func (r *runner) planSummonses(wanted *stack.Stack, needs map[string]Need) (steps []plan.ResourceStep, notices []stack.Notice) {
-	errands := r.errands(wanted.Uses(), needs)
+// planStackStarts shows the stacks that a request would start, and what it would wait for.
+func (c *controller) planStackStarts(wanted *stack.Stack, needs map[string]Need) (steps []plan.ResourceStep, notices []stack.Notice) {
+	errands := c.requirements(wanted.Uses(), needs)
 	for _, name := range slices.Sorted(maps.Keys(needs)) {
 		step := plan.ResourceStep{Kind: plan.Stack, Name: name, Action: plan.Start, Reason: "it is needed, and is down"}
-		if other := r.neighbour(name); !other.serves(errands[name]) {
-			if app := needs[name].Stack.App; app != nil && other.snapshot().App == nil {
+		if other := c.other(name); !other.serves(errands[name]) {
+			if app := needs[name].Stack.App; app != nil && other.header().App == nil {
 				step.Reason = "it is needed, and will be installed from " + app.FullName()
-			} else if !other.snapshot().Down {
+			} else if !other.header().Down {
 				step.Reason = "these are needed, and are not up: " + text.List(other.lacking(errands[name]))
 			}
 			steps = append(steps, step)
 		}
 	}
 	for _, name := range wanted.Names() {
-		if h, hindered := r.hindrance(wanted.Services[name]); hindered && needs[h.Stack].Stack == nil {
+		if h, hindered := c.blockerOf(wanted.Services[name]); hindered && needs[h.Stack].Stack == nil {
 			notices = append(notices, stack.Notice{Service: name, Message: "it will wait for " + h.String()})
 		}
 	}
 	return steps, notices
 }
 
-// surveyable leaves out the external networks and volumes, which a required stack that is down may yet bring.
-func (r *runner) surveyable(wanted *stack.Stack, request Request) *stack.Stack {
+// observable leaves out the external networks and volumes, which a required stack that is down may yet bring.
+func (c *controller) observable(wanted *stack.Stack, request Request) *stack.Stack {
 	if !slices.ContainsFunc(wanted.Requires, func(use stack.Use) bool {
-		return request.Needs[use.Stack].Stack != nil && r.neighbour(use.Stack).snapshot().Down
+		return request.Needs[use.Stack].Stack != nil && c.other(use.Stack).header().Down
 	}) {
 		return wanted
 	}

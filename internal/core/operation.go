@@ -21,7 +21,7 @@ import (
 
 // operation is a request being carried out.
 type operation struct {
-	*runner
+	stack   *controller
 	id      string
 	kind    string
 	request Request
@@ -41,10 +41,10 @@ type operation struct {
 	ownError  error
 	// borrowed is what it needs of other stacks, and summonses its calls for them. former is what the stack needed
 	// before, and may again after a rollback.
-	former        []stack.Use
-	borrowed      []stack.Use
-	summonses     map[string]*summons
-	stopSummoning func()
+	former            []stack.Use
+	needed            []stack.Use
+	stackStarts       map[string]*stackStart
+	cancelStackStarts func()
 	// keepsData is set when a provider's failure keeps the rest of a `down -v` from dropping anything.
 	keepsData atomic.Bool
 	// deletions is the data that its plan deletes, and held what that leaves only because outsiders use it.
@@ -84,25 +84,25 @@ type operation struct {
 
 var errCancelled = errors.New("cancelled")
 
-func newOperation(r *runner, request Request, key [sha256.Size]byte, fresh bool) *operation {
+func newOperation(r *controller, request Request, key [sha256.Size]byte, fresh bool) *operation {
 	op := &operation{
-		runner: r, id: request.ID, kind: string(request.Kind), request: request, key: key, done: make(chan struct{}), askers: map[string]bool{request.ID: true},
+		stack: r, id: request.ID, kind: string(request.Kind), request: request, key: key, done: make(chan struct{}), askers: map[string]bool{request.ID: true},
 		caller: target.Caller{Env: r.inheritable(request, request.Env), Fresh: fresh && request.Kind == Up, Absent: request.Inherit || request.Kind == Rewire || request.Kind == Release || request.Heal != ""},
-		state:  stack.Operation{ID: request.ID, Stack: r.snapshot().Name, Kind: string(request.Kind), Outcome: stack.OutcomeRunning, Began: time.Now()},
+		state:  stack.Operation{ID: request.ID, Stack: r.header().Name, Kind: string(request.Kind), Outcome: stack.OutcomeRunning, Began: time.Now()},
 	}
-	op.preexisting, op.converged, op.summonses = map[string]bool{}, make(chan struct{}), map[string]*summons{}
+	op.preexisting, op.converged, op.stackStarts = map[string]bool{}, make(chan struct{}), map[string]*stackStart{}
 	if op.unasked = !fresh; op.caller.Fresh {
 		op.env = new(request.Env)
 	}
 	if op.ends = request.onlyEnds(); request.Kind == Up || request.Kind == Rollback {
-		op.former = r.standingUses()
+		op.former = r.recordedUses()
 	}
-	op.state.Cause, op.borrowed, op.departs = request.Cause, r.usesFor(request), request.Cause != "" && request.onlyEnds()
+	op.state.Cause, op.needed, op.departs = request.Cause, r.usesFor(request), request.Cause != "" && request.onlyEnds()
 	for _, instance := range r.view.All() {
 		op.preexisting[instance.ID] = true
 	}
 	op.holds.Store(request.Wait)
-	op.ctx, op.cancel = context.WithCancelCause(r.engine.lifetime)
+	op.ctx, op.cancel = context.WithCancelCause(r.manager.lifetime)
 	return op
 }
 
@@ -158,25 +158,25 @@ func (op *operation) notice(notices ...stack.Notice) {
 
 func (op *operation) run() {
 	defer close(op.done)
-	op.listed = op.takeListing() && !op.onCluster()
+	op.listed = op.takeListing() && !op.stack.can.SharedState
 	stopStoring := op.keepStoringTasks()
-	if poller, polls := op.target.(target.Poller); polls {
+	if poller, polls := op.stack.target.(target.Poller); polls {
 		defer poller.Hurry()()
 	}
 	err := context.Cause(op.ctx)
-	used := op.lookAround(op.ctx, op.uses())
-	if err == nil && op.onCluster() {
+	used := op.stack.observeUsed(op.ctx, op.stack.uses())
+	if err == nil && op.stack.can.SharedState {
 		err = op.underLock(op.ctx)
 	} else if err == nil {
 		err = op.perform(op.ctx)
 	}
 	op.ownError = err
 	close(op.converged)
-	op.changed.Fire()
-	if err = op.awaitSummonses(err); op.request.Cause == "" && op.request.Heal == "" && op.ctx.Err() == nil {
+	op.stack.changed.Fire()
+	if err = op.awaitStacks(err); op.request.Cause == "" && op.request.Heal == "" && op.ctx.Err() == nil {
 		op.dismiss(op.ctx, used)
 	}
-	if stopStoring(); op.engine.lifetime.Err() == nil {
+	if stopStoring(); op.stack.manager.lifetime.Err() == nil {
 		op.finish(err)
 	}
 }
@@ -184,7 +184,7 @@ func (op *operation) run() {
 func (op *operation) perform(ctx context.Context) error {
 	// A user that has come since then either is seen here, or sees this operation and waits for its end.
 	if op.departs {
-		if kind, _ := op.departure(); kind != op.request.Kind {
+		if kind, _ := op.stack.departure(); kind != op.request.Kind {
 			return nil
 		}
 	}
@@ -238,7 +238,7 @@ func (op *operation) finish(err error) {
 		err = context.Cause(op.ctx)
 	}
 	if err != nil {
-		final.Error = op.engine.home.Explain(err).Error()
+		final.Error = op.stack.manager.home.Explain(err).Error()
 		_, final.Invalid = errors.AsType[*stack.InputError](err)
 	}
 	if superseded, ok := errors.AsType[*supersededError](err); ok {
@@ -247,7 +247,7 @@ func (op *operation) finish(err error) {
 	for _, t := range tasks {
 		t.end(stack.OutcomeSkipped, "")
 	}
-	if err := op.write(func(w *writer) {
+	if err := op.stack.write(func(w *writer) {
 		if op.unstored != nil {
 			op.unstored(w)
 		}
@@ -258,16 +258,16 @@ func (op *operation) finish(err error) {
 	}); err != nil {
 		slog.Error("cannot store the end of an operation", "operation", op.id, "error", err)
 	}
-	op.events.flush(op.engine.store, op.runner.id)
-	op.engine.tally.count(final)
+	op.stack.events.flush(op.stack.manager.store, op.stack.id)
+	op.stack.manager.tally.count(final)
 
-	op.mu.Lock()
-	if op.current == op {
-		op.current = nil
+	op.stack.mu.Lock()
+	if op.stack.current == op {
+		op.stack.current = nil
 	}
-	op.mu.Unlock()
+	op.stack.mu.Unlock()
 	op.change(func(state *stack.Operation) { *state = final })
-	op.changed.Fire()
+	op.stack.changed.Fire()
 	op.cancel(nil)
 	// It is kept for its followers, who need none of these.
 	op.request, op.caller, op.unstored = Request{}, target.Caller{}, nil

@@ -9,12 +9,29 @@ import (
 	"tutti/internal/target"
 )
 
-func bareEngine() *Engine { return &Engine{runners: map[string]*runner{}} }
+// anyTarget has the types that these tests look stacks up by. None is ever opened.
+var anyTarget = []target.Type{
+	{Name: stack.Local, Capabilities: func(target.Location) target.Capabilities { return target.Capabilities{Local: true} }},
+	{Name: stack.Kubernetes, Capabilities: shared},
+	{Name: stack.GitOps, Capabilities: shared},
+}
+
+func shared(target.Location) target.Capabilities {
+	return target.Capabilities{Workloads: true, SharedState: true}
+}
+
+func bareEngine() *Engine {
+	e := &Engine{controllers: map[string]*controller{}, types: map[stack.TargetType]target.Type{}}
+	for _, kind := range anyTarget {
+		e.types[kind.Name] = kind
+	}
+	return e
+}
 
 func TestAShellTakesThePlaceOfAStoredEnvironment(t *testing.T) {
 	shell := proc.Env{"PATH=/bin", "HOME=/home/user", "LANG=C", "AWS_PROFILE=work", "KUBECONFIG=k"}
 	for _, stored := range []proc.Env{nil, shell.Storable(), shell.StorableForClusters()} {
-		r := bareEngine().runner(Ref{Name: "shop", Cluster: &target.Cluster{}, Env: stored})
+		r := bareEngine().controller(Ref{Name: "shop", Cluster: &target.Cluster{}, Env: stored})
 		if got := r.ref(shell).Env; !stored.IsRemnant() || !slices.Equal(got, shell) {
 			t.Errorf("after %q, the cluster is reached with %q", stored, got)
 		}
@@ -26,9 +43,9 @@ func TestAShellTakesThePlaceOfAStoredEnvironment(t *testing.T) {
 
 func TestWhoseABucketIs(t *testing.T) {
 	e, files := bareEngine(), &stack.Service{Name: "files"}
-	onEngine := func(host string) *runner {
-		r := e.runner(Ref{Name: "shop", Connection: &target.Connection{Host: host}})
-		r.host, r.header.Down = host, false
+	onEngine := func(host string) *controller {
+		r := e.controller(Ref{Name: "shop", Connection: &target.Connection{Host: host}})
+		r.host, r.hdr.Down = host, false
 		return r
 	}
 	first, second := onEngine("unix:///one").bucketOwner(files), onEngine("unix:///two").bucketOwner(files)
@@ -36,7 +53,7 @@ func TestWhoseABucketIs(t *testing.T) {
 		t.Errorf("namesakes on two engines are %+v and %+v", first, second)
 	}
 	onCluster := func(namespace string, route stack.Route) string {
-		return e.runner(Ref{Name: "shop", Cluster: &target.Cluster{Server: "https://a", Namespace: namespace, Route: route}}).bucketOwner(files).Place
+		return e.controller(Ref{Name: "shop", Cluster: &target.Cluster{Server: "https://a", Namespace: namespace, Route: route}}).bucketOwner(files).Place
 	}
 	direct, throughGit, other := onCluster("shop", stack.Route{}), onCluster("shop", stack.Route{Repo: "r", Path: "apps"}), onCluster("other", stack.Route{})
 	if direct != throughGit || direct == other || direct == first.Place {

@@ -16,12 +16,12 @@ import (
 
 // forecast is such a plan in the making.
 type forecast struct {
-	*runner
+	stack *controller
 	ending
 	// groups holds the instances that are acted on, by service, and parted the providers that are called.
 	groups map[string][]stack.Instance
 	parted []provision
-	doomed doomedBuckets
+	doomed bucketDeletions
 	// before and after are the records as they are, and as they will be.
 	before, after map[string]stack.Record
 	plan          plan.Plan
@@ -29,32 +29,28 @@ type forecast struct {
 }
 
 // planEnding plans a request that ends something, with the stacks that follow it.
-func (r *runner) planEnding(ctx context.Context, request Request, choose func(Request) ending, doomed doomedBuckets) (_ plan.Plan, err error) {
+func (c *controller) planEnding(ctx context.Context, request Request, choose func(Request) ending, doomed bucketDeletions) (_ plan.Plan, err error) {
 	var unreachable error
-	if !r.onCluster() { // which is admitted only if it answers
-		if unreachable, err = r.refreshPartly(ctx, request); err != nil {
+	if !c.can.Workloads { // which is admitted only if it answers
+		if unreachable, err = c.refreshPartly(ctx, request); err != nil {
 			return plan.Plan{}, err
 		}
 	}
-	used := r.lookAround(ctx, append(r.uses(), r.usesFor(request)...))
-	f, err := r.forecast(ctx, choose(request), doomed, unreachable == nil)
+	used := c.observeUsed(ctx, append(c.uses(), c.usesFor(request)...))
+	f, err := c.forecast(ctx, choose(request), doomed, unreachable == nil)
 	if unreachable != nil {
-		ended := "host processes"
-		if r.onTriton() {
-			ended = "machines whose state is known"
-		}
-		f.plan.Notices = slices.Insert(f.plan.Notices, 0, stack.Notice{Message: "this would end only the " + ended + ", and then fail: " + unreachable.Error()})
+		f.plan.Notices = slices.Insert(f.plan.Notices, 0, stack.Notice{Message: "this would end only the " + c.can.Reachable + ", and then fail: " + unreachable.Error()})
 	}
-	then := outlook{of: r, down: request.Kind == Down && f.endsStack() && unreachable == nil, records: f.after}
-	f.plan.AddResources(r.engine.planDepartures(used, then)...)
+	then := projection{of: c, down: request.Kind == Down && f.endsStack() && unreachable == nil, records: f.after}
+	f.plan.AddResources(c.manager.planDepartures(used, then)...)
 	return f.plan, err
 }
 
 // forecast plans an ending from the present listing. An operation takes from it the data that it deletes.
-func (r *runner) forecast(ctx context.Context, e ending, doomed doomedBuckets, reachable bool) (f *forecast, err error) {
+func (c *controller) forecast(ctx context.Context, e ending, doomed bucketDeletions, reachable bool) (f *forecast, err error) {
 	f = &forecast{
-		runner: r, ending: e, groups: e.groups(), parted: r.parted(e), doomed: doomed,
-		before: r.specs(r.view.All()), after: r.allRecords(), plan: plan.New(),
+		stack: c, ending: e, groups: e.groups(), parted: c.parted(e), doomed: doomed,
+		before: c.specs(c.view.All()), after: c.allRecords(), plan: plan.New(),
 	}
 	switch e.request.Kind {
 	case Stop:
@@ -120,30 +116,30 @@ func (f *forecast) planStop(ctx context.Context) {
 		switch {
 		case f.parts(step.Service):
 			step.Reason = "its provider is told to stop it"
-		case len(step.Instances) == 0 && (!whole || slices.Contains(settled, f.verdict(step.Service).State)):
+		case len(step.Instances) == 0 && (!whole || slices.Contains(settled, f.stack.verdict(step.Service).State)):
 			step.Action, step.Reason = plan.Keep, "it is not running"
 		}
-		if f.onCluster() {
-			step.Data = f.listEnclosed(ctx, &f.plan, departure{instances: f.groups[step.Service]})
+		if f.stack.can.Workloads {
+			step.Data = f.stack.listEphemeral(ctx, &f.plan, departure{instances: f.groups[step.Service]})
 		}
 		if whole {
 			f.foresee(step.Service, rest)
 		}
 	})
-	if users := f.users(set(f.services)); whole && len(users) > 0 && !f.plan.Empty() {
-		f.notice(f.usedBy(users) + ", and goes out of reach")
+	if users := f.stack.users(set(f.services)); whole && len(users) > 0 && !f.plan.Empty() {
+		f.notice(f.stack.usedBy(users) + ", and goes out of reach")
 	}
 }
 
 func (f *forecast) planRemove(ctx context.Context) error {
-	all := stack.Replicas(f.view.All())
+	all := stack.Replicas(f.stack.view.All())
 	f.each(func(step *plan.Step) {
 		name := step.Service
 		switch step.Action, step.Reason = plan.Remove, "it is removed on request"; {
 		case len(step.Instances) == 0:
 			step.Action, step.Reason = plan.Keep, "it has no instance to remove"
-		case f.replaces(f.ending, name):
-			step.Reason, step.Data = "its pods are removed, and the cluster replaces them", f.listEnclosed(ctx, &f.plan, departure{instances: f.groups[name]})
+		case f.stack.replaces(f.ending, name):
+			step.Reason, step.Data = "its pods are removed, and the cluster replaces them", f.stack.listEphemeral(ctx, &f.plan, departure{instances: f.groups[name]})
 		default:
 			step.Data = f.fateOfVolumes(ctx, name)
 			f.foresee(name, func(record *stack.Record) {
@@ -172,7 +168,7 @@ func (f *forecast) fateOfVolumes(ctx context.Context, service string) (notes []s
 			notes = append(notes, plan.AnonymousVolumes(stack.Instance{Mounts: []stack.Mount{mount}}, fate)...)
 		}
 	}
-	return append(notes, f.listEnclosed(ctx, &f.plan, departure{instances: f.groups[service], redefines: f.request.Kind == Down})...)
+	return append(notes, f.stack.listEphemeral(ctx, &f.plan, departure{instances: f.groups[service], redefines: f.request.Kind == Down})...)
 }
 
 // askTarget adds what goes or stays besides the instances.
@@ -183,7 +179,7 @@ func (f *forecast) askTarget(ctx context.Context, teardown *target.TeardownOptio
 		removal.Drop = f.scope.rule()
 		removals = append(removals, removal)
 	}
-	steps, left, err := f.target.PlanRemoval(ctx, removals, teardown)
+	steps, left, err := f.stack.planTeardown(ctx, removals, teardown)
 	f.plan.AddResources(steps...)
 	f.plan.Notices = append(f.plan.Notices, left.Notices...)
 	for _, step := range steps {
@@ -223,10 +219,10 @@ func (f *forecast) planDown(ctx context.Context, reachable bool) error {
 		_, err := f.askTarget(ctx, nil)
 		return err
 	}
-	if needy := f.needyProviders(f.ending); len(needy) > 0 {
+	if needy := f.stack.needyProviders(f.ending); len(needy) > 0 {
 		f.notice("what " + text.List(needy) + " may need is started first, for the call of the provider, and then goes too")
 	}
-	left, err := f.askTarget(ctx, new(f.teardown(f.ending, f.before, f.scope.rule())))
+	left, err := f.askTarget(ctx, new(f.stack.teardown(f.ending, f.before, f.scope.rule())))
 	if f.endsStack() {
 		f.planMemory(request.Volumes && !holdsData(left) && !keepsResources)
 	}
@@ -235,17 +231,17 @@ func (f *forecast) planDown(ctx context.Context, reachable bool) error {
 
 // planResourceData covers the resources whose data is in no volume of the stack's, and reports whether any stays.
 func (f *forecast) planResourceData() (keeps bool) {
-	for _, p := range f.allProvisions() {
+	for _, p := range f.stack.allProvisions() {
 		if !p.hasDataElsewhere() || !f.covers(p.Spec.Name) {
 			continue
 		}
 		step := plan.ResourceStep{Kind: plan.Provided, Name: p.Spec.Name, Action: plan.Remove, Reason: "its provider " + p.Spec.Provider.Type + " is told to remove it, with its data"}
-		step.Deletes = &plan.Deletion{Kind: plan.Provided, Name: f.engine.provisionKey(p.Spec)}
+		step.Deletes = &plan.Deletion{Kind: plan.Provided, Name: f.stack.manager.provisionKey(p.Spec)}
 		if !slices.ContainsFunc(f.parted, func(parted provision) bool { return parted.Spec == p.Spec }) {
 			keeps, step.Action, step.Reason = true, plan.Keep, plan.KeepsData
 		} else if p.Spec.Provider.Shared {
 			step.Reason = "its data on the shared server " + p.Server + " is deleted"
-		} else if bucket, found := f.doomed[f.engine.provisionKey(p.Spec)]; found {
+		} else if bucket, found := f.doomed[f.stack.manager.provisionKey(p.Spec)]; found {
 			step.Action, step.Reason = bucket.fate()
 			keeps = keeps || bucket.err != nil
 		}
@@ -256,13 +252,13 @@ func (f *forecast) planResourceData() (keeps bool) {
 
 // planMemory covers what is remembered of a stack for as long as it has data.
 func (f *forecast) planMemory(forgets bool) {
-	header := f.snapshot()
+	header := f.stack.header()
 	switch app := header.App; {
 	case app != nil && forgets && f.scope.ownsApp():
 		f.plan.AddResources(plan.Deleting(plan.App, app.Name, "the instance's files, answers, secrets and revisions are deleted"))
 	case app != nil:
 		f.plan.AddResources(plan.ResourceStep{Kind: plan.App, Name: app.Name, Action: plan.Keep, Reason: "the instance's files, answers and secrets stay for the next install"})
-	case forgets && f.onCluster() && len(f.allRevisions()) > 0:
+	case forgets && f.stack.can.Workloads && len(f.stack.allRevisions()) > 0:
 		f.plan.AddResources(plan.Deleting(plan.History, header.Name, "the cluster forgets the revisions with the last of the data"))
 	}
 }

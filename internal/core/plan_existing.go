@@ -10,16 +10,16 @@ import (
 )
 
 // planStart shows `start` or `restart`, with what the operation finds out only at a step's turn.
-func (r *runner) planStart(ctx context.Context, request Request) (plan.Plan, error) {
-	input, steps, err := r.planExisting(request, r.view.All())
+func (c *controller) planStart(ctx context.Context, request Request) (plan.Plan, error) {
+	input, steps, err := c.planExisting(request, c.view.All())
 	if err != nil {
 		return plan.Plan{}, err
 	}
 	wanted, p := input.Wanted, plan.New()
-	wanted.Requires = r.snapshot().Requires
-	r.lookAround(ctx, wanted.Uses())
-	needs, w := r.revivable(wanted.Uses()), r.newWiring(ctx, wanted)
-	sites, err := r.surveyBuckets(ctx, request, wanted, input.Due)
+	wanted.Requires = c.header().Requires
+	c.observeUsed(ctx, wanted.Uses())
+	needs, w := c.revivable(wanted.Uses()), c.newWiring(ctx, wanted)
+	sites, err := c.observeBuckets(ctx, request, wanted, input.Due)
 	if err != nil {
 		return p, withAdvice(err)
 	}
@@ -32,23 +32,23 @@ func (r *runner) planStart(ctx context.Context, request Request) (plan.Plan, err
 			return p, err
 		}
 		if request.Kind == Restart {
-			step.Data = append(step.Data, r.listEnclosed(ctx, &p, departure{instances: r.lostWith(step)})...)
+			step.Data = append(step.Data, c.listEphemeral(ctx, &p, departure{instances: c.lostWith(step)})...)
 		}
-		if h, hindered := r.hindrance(service); hindered && h.Wait && needs[h.Stack].Stack == nil && step.Action != plan.Keep {
+		if h, hindered := c.blockerOf(service); hindered && h.Wait && needs[h.Stack].Stack == nil && step.Action != plan.Keep {
 			p.Notices = append(p.Notices, stack.Notice{Service: service.Name, Message: "it will wait for " + h.String()})
 		}
 		p.Add(step)
 	}
 	for _, step := range steps.Steps {
 		if step.Bystander != nil {
-			step.Data = append(step.Data, r.listEnclosed(ctx, &p, departure{instances: r.lostWith(step)})...)
+			step.Data = append(step.Data, c.listEphemeral(ctx, &p, departure{instances: c.lostWith(step)})...)
 			p.Add(step)
 		}
 	}
-	stacks, _ := r.planSummonses(wanted, needs)
+	stacks, _ := c.planStackStarts(wanted, needs)
 	relays, err := w.planBridges(ctx, wanted)
 	p.Resources, p.Notices = append(p.Resources, slices.Concat(stacks, relays)...), append(p.Notices, steps.Notices...)
-	return p.NamingInstances(r.view.All()), err
+	return p.NamingInstances(c.view.All()), err
 }
 
 // resupply turns a step into an update if what its service consumes has changed since it was made.
@@ -60,22 +60,22 @@ func (w *wiring) resupply(ctx context.Context, step plan.Step, service *stack.Se
 	if err != nil || maps.Equal(values, service.Supplied) || service.WithSupplied(values).Incomplete() {
 		return step, nil // a provider that runs first may yet fix it
 	}
-	wanted := w.runner.stackOf(map[string]*stack.Service{service.Name: service.WithSupplied(values)})
-	p, err := w.runner.planUp(ctx, plan.Input{Wanted: wanted, Records: records}, wanted)
+	wanted := w.stack.stackOf(map[string]*stack.Service{service.Name: service.WithSupplied(values)})
+	p, err := w.stack.planUp(ctx, plan.Input{Wanted: wanted, Records: records}, wanted)
 	if err != nil {
 		return step, err
 	}
 	return p.All()[0], nil
 }
 
-func (r *runner) planScale(ctx context.Context, request Request) (plan.Plan, error) {
-	wanted, err := r.scaled(request.Replicas)
+func (c *controller) planScale(ctx context.Context, request Request) (plan.Plan, error) {
+	wanted, err := c.scaled(request.Replicas)
 	if err == nil {
-		err = r.render(wanted)
+		err = c.render(wanted)
 	}
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	p, err := r.planUp(ctx, plan.Input{Wanted: wanted, Records: r.allRecords(), Options: scaleOptions}, wanted)
-	return p.NamingInstances(r.view.All()), err
+	p, err := c.planUp(ctx, plan.Input{Wanted: wanted, Records: c.allRecords(), Options: scaleOptions}, wanted)
+	return p.NamingInstances(c.view.All()), err
 }

@@ -57,12 +57,12 @@ func withoutFolder(project stack.Project) stack.Project {
 }
 
 // projectOf returns the files that a service came from. Another tool's containers tell that themselves.
-func (r *runner) projectOf(service string) stack.Project {
-	header := r.snapshot()
+func (c *controller) projectOf(service string) stack.Project {
+	header := c.header()
 	if known, has := header.Provenance[service]; has {
 		return known.Project
 	}
-	for _, instance := range r.view.All() {
+	for _, instance := range c.view.All() {
 		if instance.Service == service && len(instance.Origin.Files) > 0 {
 			return stack.Project{Name: header.Name, Dir: instance.Origin.Dir, Files: instance.Origin.Files}
 		}
@@ -71,26 +71,26 @@ func (r *runner) projectOf(service string) stack.Project {
 }
 
 // ownProject returns the files of the stack's last `up`, whichever tool ran it.
-func (r *runner) ownProject() stack.Project {
-	header := r.snapshot()
-	if instances := r.view.All(); len(header.Files) == 0 && len(instances) > 0 {
-		return r.projectOf(instances[0].Service)
+func (c *controller) ownProject() stack.Project {
+	header := c.header()
+	if instances := c.view.All(); len(header.Files) == 0 && len(instances) > 0 {
+		return c.projectOf(instances[0].Service)
 	}
 	return header.Project
 }
 
 // cameFrom reports whether the stack, as far as anyone knows, has been started from a folder.
-func (r *runner) cameFrom(dir string) bool {
-	header := r.snapshot()
+func (c *controller) cameFrom(dir string) bool {
+	header := c.header()
 	folders := []string{header.Dir}
 	for _, known := range header.Provenance {
 		folders = append(folders, known.Project.Dir)
 	}
-	for _, instance := range r.view.All() {
+	for _, instance := range c.view.All() {
 		folders = append(folders, instance.Origin.Dir)
 	}
 	folders = slices.DeleteFunc(folders, func(folder string) bool { return folder == "" })
-	return len(folders) == 0 && len(r.allRevisions()) == 0 || slices.ContainsFunc(folders, func(folder string) bool { return sameFolder(folder, dir) })
+	return len(folders) == 0 && len(c.allRevisions()) == 0 || slices.ContainsFunc(folders, func(folder string) bool { return sameFolder(folder, dir) })
 }
 
 // hasOtherFile reports whether a service's project has a file that the one at hand lacks, and that still exists.

@@ -18,17 +18,17 @@ import (
 )
 
 // dueProviders returns the steps of the wanted resources that have work to do for a request.
-func (r *runner) dueProviders(wanted *stack.Stack, request Request) map[string]plan.Step {
+func (c *controller) dueProviders(wanted *stack.Stack, request Request) map[string]plan.Step {
 	due := map[string]plan.Step{}
 	for name, spec := range wanted.Services {
 		if !spec.IsProvided() {
 			continue
 		}
-		p, record := r.provisionOf(spec), r.record(name)
+		p, record := c.provisionOf(spec), c.record(name)
 		step := func(action plan.Action, reason string) { due[name] = plan.Step{Action: action, Reason: reason} }
-		switch server, _ := r.sharedServer(spec); {
+		switch server, _ := c.sharedServer(spec); {
 		case server != nil && p.Admitted == "":
-			step(plan.Create, "it gets a database of its own on the shared server "+server.snapshot().Name)
+			step(plan.Create, "it gets a database of its own on the shared server "+server.header().Name)
 		case server != nil:
 			if server.serving(spec.Provider.Type).ID != p.Admitted {
 				step(plan.Start, "its shared server is not running, or has been replaced")
@@ -53,16 +53,16 @@ func (r *runner) dueProviders(wanted *stack.Stack, request Request) map[string]p
 
 // consumesAnew reports whether a declared provider would now be given other values than at its last run. Only an
 // `up` runs it for that, so that no change can travel round a ring of stacks for ever.
-func (r *runner) consumesAnew(spec *stack.Service, request Request) bool {
-	last := r.provisionOf(spec).Spec
+func (c *controller) consumesAnew(spec *stack.Service, request Request) bool {
+	last := c.provisionOf(spec).Spec
 	return request.Kind == Up && stack.Value(spec.Provider).Kind == stack.Declared && last != nil && !maps.Equal(spec.Supplied, last.Supplied)
 }
 
 var consumedChange = plan.Step{Action: plan.Update, Reason: "what it consumes changes, so its provider runs again"}
 
 // serving returns a service's instance that is up, or the zero value.
-func (r *runner) serving(service string) stack.Instance {
-	for _, instance := range r.view.Replicas(service) {
+func (c *controller) serving(service string) stack.Instance {
+	for _, instance := range c.view.Replicas(service) {
 		if instance.Judge(time.Now()).State.Up() {
 			return instance
 		}
@@ -71,10 +71,10 @@ func (r *runner) serving(service string) stack.Instance {
 }
 
 // strandedData names the resources whose data no service is going to have any more.
-func (r *runner) strandedData(wanted *stack.Stack) []stack.Notice {
+func (c *controller) strandedData(wanted *stack.Stack) []stack.Notice {
 	var notices []stack.Notice
-	for _, p := range r.allProvisions() {
-		name, key := p.Spec.Name, r.engine.provisionKey(p.Spec)
+	for _, p := range c.allProvisions() {
+		name, key := p.Spec.Name, c.manager.provisionKey(p.Spec)
 		what := fmt.Sprintf("what it has as a %s resource", p.Spec.Provider.Type)
 		if p.Server != "" {
 			what += " on " + p.Server
@@ -85,7 +85,7 @@ func (r *runner) strandedData(wanted *stack.Stack) []stack.Notice {
 		case !p.Begun, p.Server != "" && stack.Value(stack.Value(now).Provider).Unshared, slices.Contains(wanted.Unselected, name), namesBucket(wanted, p.Site):
 		case now == nil:
 			notices = append(notices, stack.Notice{Service: name, Message: "it is no longer in the file; " + what + " is kept until `tutti down -v --remove-orphans`"})
-		case r.engine.provisionKey(now) != key && !r.provisionOf(now).Begun:
+		case c.manager.provisionKey(now) != key && !c.provisionOf(now).Begun:
 			notices = append(notices, stack.Notice{Service: name, Message: what + " is not moved; that is kept until `tutti down -v`"})
 		}
 	}
@@ -94,40 +94,40 @@ func (r *runner) strandedData(wanted *stack.Stack) []stack.Notice {
 
 // provide makes a resource that has no container of its own.
 func (op *operation) provide(ctx context.Context, spec *stack.Service, t *task) error {
-	op.providing.Store(spec.Name, true)
-	defer op.providing.Delete(spec.Name)
+	op.stack.providing.Store(spec.Name, true)
+	defer op.stack.providing.Delete(spec.Name)
 	if spec.IsCloudBucket() {
 		return op.provideBucket(ctx, spec, t)
 	}
-	if err := op.changeProvision(spec, func(p *provision) { p.Spec, p.Begun, p.Done = spec, true, "" }); err != nil {
+	if err := op.stack.changeProvision(spec, func(p *provision) { p.Spec, p.Begun, p.Done = spec, true, "" }); err != nil {
 		return err
 	}
 	if err := op.persist(ctx); err != nil {
 		return err
 	}
 	if spec.Provider.Shared {
-		server, instance, err := op.summonServer(ctx, spec, t)
+		server, instance, err := op.startSharedServer(ctx, spec, t)
 		if err != nil {
 			return err
 		}
 		t.progress("making its database")
-		account := stack.Value(op.provisionOf(spec).Account)
+		account := stack.Value(op.stack.provisionOf(spec).Account)
 		if err := server.administer(ctx, instance, account, account.Admit(spec.Provider.Type)); err != nil {
 			return err
 		}
-		return op.changeProvision(spec, func(p *provision) { p.Admitted = instance.ID })
+		return op.stack.changeProvision(spec, func(p *provision) { p.Admitted = instance.ID })
 	}
 	result, err := op.callProvider(ctx, resource.Up, spec, t)
 	if err != nil {
 		return err
 	}
-	return op.changeProvision(spec, func(p *provision) { p.Result, p.Done = &result, spec.Digest() })
+	return op.stack.changeProvision(spec, func(p *provision) { p.Result, p.Done = &result, spec.Digest() })
 }
 
-func (op *operation) summonServer(ctx context.Context, spec *stack.Service, t *task) (*runner, stack.Instance, error) {
-	server, wanted := op.sharedServer(spec)
-	err := op.summon(ctx, server, Need{Stack: wanted, movable: true}, errand{services: []string{spec.Provider.Type}}, t)
-	if failed, ok := errors.AsType[*summonError](err); ok && len(failed.causes) > 0 {
+func (op *operation) startSharedServer(ctx context.Context, spec *stack.Service, t *task) (*controller, stack.Instance, error) {
+	server, wanted := op.stack.sharedServer(spec)
+	err := op.startStack(ctx, server, Need{Stack: wanted, movable: true}, requirement{services: []string{spec.Provider.Type}}, t)
+	if failed, ok := errors.AsType[*stackStartError](err); ok && len(failed.causes) > 0 {
 		failure := failed.causes[0].Failure
 		failure.Reason, failure.Instance = "its shared server "+wanted.Name+" failed: "+failure.Reason, ""
 		err = &failure
@@ -140,8 +140,8 @@ func (op *operation) summonServer(ctx context.Context, spec *stack.Service, t *t
 }
 
 // administer runs a script that holds a tenant's password in its shared server.
-func (r *runner) administer(ctx context.Context, server stack.Instance, account resource.Account, script resource.Script) error {
-	err := r.runScript(ctx, server, script, nil)
+func (c *controller) administer(ctx context.Context, server stack.Instance, account resource.Account, script resource.Script) error {
+	err := c.runScript(ctx, server, script, nil)
 	if failure, ok := errors.AsType[*stack.Failure](err); ok {
 		for i, line := range failure.Lines {
 			failure.Lines[i] = secret.Values{}.Add(account.Password).Hide(line)
@@ -152,20 +152,20 @@ func (r *runner) administer(ctx context.Context, server stack.Instance, account 
 
 // callProvider runs a provider once. Its log stays with the task, and with the resource for `logs`.
 func (op *operation) callProvider(ctx context.Context, action resource.Action, spec *stack.Service, t *task) (result resource.Result, err error) {
-	env := op.inheritable(op.request, fallbackEnv(op.request.Env, op.snapshot().Env))
+	env := op.stack.inheritable(op.request, fallbackEnv(op.request.Env, op.stack.header().Env))
 	if spec.Provider.Kind == stack.Plugin {
 		env = op.request.FileEnv.With(env...)
 	}
 	journal := resource.NewJournal(spec, env, t.progress)
-	journal.Learn(spec.Provider, stack.Value(op.provisionOf(spec).Result).Outputs)
-	call := resource.Call{Action: action, Project: op.snapshot().Project, Service: spec, Journal: journal, StateDir: op.engine.home.Stack(op.runner.id)}
+	journal.Learn(spec.Provider, stack.Value(op.stack.provisionOf(spec).Result).Outputs)
+	call := resource.Call{Action: action, Project: op.stack.header().Project, Service: spec, Journal: journal, StateDir: op.stack.manager.home.Stack(op.stack.id)}
 	t.progress("running its provider " + spec.Provider.Type)
 	if spec.Provider.Kind == stack.Plugin {
 		result, err = call.Plugin(ctx, env.With(spec.Variables().ToMapping().Values()...))
 	} else {
 		result, err = call.Declared(ctx, func(ctx context.Context, in io.Reader, out, errOut io.Writer) (int, error) {
 			oneOff := target.OneOff{Project: call.Project, Service: op.providerTask(spec), Name: call.Project.Join(spec.Name, "provider"), Env: env}
-			return op.target.RunTask(ctx, oneOff, target.Streams{In: in, Out: out, Err: errOut}, t.reporter().Warn)
+			return op.stack.runTask(ctx, oneOff, target.Streams{In: in, Out: out, Err: errOut}, t.reporter().Warn)
 		})
 	}
 
@@ -177,7 +177,7 @@ func (op *operation) callProvider(ctx context.Context, action resource.Action, s
 		}
 		state.Detail = journal.Hide(state.Detail)
 	})
-	stored := op.changeProvision(spec, func(p *provision) { p.Log, p.At = log, time.Now() })
+	stored := op.stack.changeProvision(spec, func(p *provision) { p.Log, p.At = log, time.Now() })
 	if err != nil && ctx.Err() == nil {
 		const shown = 12
 		err = &stack.Failure{Reason: err.Error(), Lines: log[max(0, len(log)-shown):], Next: "mend the provider, then run `tutti " + op.kind + "` again"}
@@ -187,7 +187,7 @@ func (op *operation) callProvider(ctx context.Context, action resource.Action, s
 
 // providerTask describes a declared provider's run as a service.
 func (op *operation) providerTask(spec *stack.Service) *stack.Service {
-	task, header := *spec, op.snapshot()
+	task, header := *spec, op.stack.header()
 	task.Provider, task.Compose.Provider, task.Compose.DependsOn = nil, nil, nil
 	if spec.Image == "" {
 		task.Tutti.Process = &stack.HostCommand{Command: spec.Provider.Command, WorkingDir: header.Dir}
@@ -201,9 +201,9 @@ func (op *operation) providerTask(spec *stack.Service) *stack.Service {
 }
 
 // providerLogs returns the logs of the last runs of the selected resources' providers.
-func (r *runner) providerLogs(query LogQuery) []stack.LogLine {
+func (c *controller) providerLogs(query LogQuery) []stack.LogLine {
 	var lines []stack.LogLine
-	for _, p := range r.allProvisions() {
+	for _, p := range c.allProvisions() {
 		name, log := p.Spec.Name, p.Log
 		if len(query.Services) > 0 && !slices.Contains(query.Services, name) || p.At.Before(query.Since) || !query.Until.IsZero() && p.At.After(query.Until) {
 			continue
@@ -212,7 +212,7 @@ func (r *runner) providerLogs(query LogQuery) []stack.LogLine {
 			log = log[max(0, len(log)-*query.Tail):]
 		}
 		for _, line := range log {
-			lines = append(lines, stack.LogLine{Service: name, Instance: r.snapshot().Join(name, "provider"), Time: p.At, Data: []byte(line + "\n")})
+			lines = append(lines, stack.LogLine{Service: name, Instance: c.header().Join(name, "provider"), Time: p.At, Data: []byte(line + "\n")})
 		}
 	}
 	return lines

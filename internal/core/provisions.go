@@ -64,8 +64,8 @@ func (e *Engine) provisionKey(spec *stack.Service) string {
 	return key
 }
 
-func (r *runner) loadProvisions() (map[string]provision, error) {
-	stored, err := r.engine.store.Notes(r.id).Load(provisionPrefix)
+func (c *controller) loadProvisions() (map[string]provision, error) {
+	stored, err := c.manager.store.Notes(c.id).Load(provisionPrefix)
 	provisions := make(map[string]provision, len(stored))
 	for key, data := range stored {
 		var p provision
@@ -77,29 +77,29 @@ func (r *runner) loadProvisions() (map[string]provision, error) {
 	return provisions, err
 }
 
-func (r *runner) provisionOf(spec *stack.Service) provision {
-	key := r.engine.provisionKey(spec)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.provisions[key]
+func (c *controller) provisionOf(spec *stack.Service) provision {
+	key := c.manager.provisionKey(spec)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.provisions[key]
 }
 
-func (r *runner) allProvisions() []provision {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (c *controller) allProvisions() []provision {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	var all []provision
-	for _, key := range slices.Sorted(maps.Keys(r.provisions)) {
-		all = append(all, r.provisions[key])
+	for _, key := range slices.Sorted(maps.Keys(c.provisions)) {
+		all = append(all, c.provisions[key])
 	}
 	return all
 }
 
 // changeProvision stores a change. Leaving it with no spec forgets the resource.
-func (r *runner) changeProvision(spec *stack.Service, change func(*provision)) (err error) {
-	r.writing.Lock()
-	defer r.writing.Unlock()
-	key, p, notes := r.engine.provisionKey(spec), r.provisionOf(spec), r.engine.store.Notes(r.id)
-	p.Spec, p.Server = cmp.Or(p.Spec, spec), r.engine.serverName(spec)
+func (c *controller) changeProvision(spec *stack.Service, change func(*provision)) (err error) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	key, p, notes := c.manager.provisionKey(spec), c.provisionOf(spec), c.manager.store.Notes(c.id)
+	p.Spec, p.Server = cmp.Or(p.Spec, spec), c.manager.serverName(spec)
 	if change(&p); p.Spec == nil {
 		err = notes.Delete(provisionPrefix + key)
 	} else {
@@ -108,11 +108,11 @@ func (r *runner) changeProvision(spec *stack.Service, change func(*provision)) (
 	if err != nil {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.provisions[key] = p; p.Spec == nil {
-		delete(r.provisions, key)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.provisions[key] = p; p.Spec == nil {
+		delete(c.provisions, key)
 	}
-	r.changed.Fire()
+	c.changed.Fire()
 	return nil
 }

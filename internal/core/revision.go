@@ -13,21 +13,21 @@ import (
 
 // storeIntent writes the wanted specs and their revision in one transaction, before anything is done. It returns
 // the number of the revision that the plan works on, or 0 if it only repeats one that has succeeded.
-func (c *convergence) storeIntent(wanted *stack.Stack, p plan.Plan, options plan.Options, revision *stack.Revision) (number int, err error) {
-	op := c.operation
-	replicas, defined := stack.Replicas(op.view.All()), set(slices.Concat(wanted.Names(), wanted.Unselected))
-	records, specs, bystanders := op.allRecords(), map[string]*stack.Service{}, map[string]stack.Record{}
+func (x *executor) storeIntent(wanted *stack.Stack, p plan.Plan, options plan.Options, revision *stack.Revision) (number int, err error) {
+	op := x.op
+	replicas, defined := stack.Replicas(op.stack.view.All()), set(slices.Concat(wanted.Names(), wanted.Unselected))
+	records, specs, bystanders := op.stack.allRecords(), map[string]*stack.Service{}, map[string]stack.Record{}
 	for _, step := range p.All() {
 		if step.Action != plan.Remove {
 			record := intend(records[step.Service], wanted.Services[step.Service], step, replicas[step.Service], options)
-			record.Held = record.Pending && c.nodes[step.Service].held
+			record.Held = record.Pending && x.nodes[step.Service].held
 			records[step.Service], specs[step.Service] = record, record.Spec.WithSupplied(nil)
 		}
 	}
 	for name, record := range records {
-		if !defined[name] && len(replicas[name]) == 0 && op.view.Workload(name) == nil {
+		if !defined[name] && len(replicas[name]) == 0 && op.stack.view.Workload(name) == nil {
 			// Another file's `once` job has had its effect on data that is still there.
-			if !record.DoneForGood() || !hasOtherFile(op.projectOf(name), wanted.Project) {
+			if !record.DoneForGood() || !hasOtherFile(op.stack.projectOf(name), wanted.Project) {
 				records[name] = stack.Record{}
 			}
 		} else if defined[name] && specs[name] == nil {
@@ -35,10 +35,10 @@ func (c *convergence) storeIntent(wanted *stack.Stack, p plan.Plan, options plan
 		}
 	}
 	// A record may hold a failed intent or a passing scale, neither of which belongs in another command's revision.
-	base := cmp.Or(stack.Value(revision).RollbackOf, op.standing(latest(op.allRevisions()).Number+1))
+	base := cmp.Or(stack.Value(revision).RollbackOf, op.stack.servingRevision(latest(op.stack.allRevisions()).Number+1))
 	unsettled := false
 	if len(bystanders) > 0 && revision != nil {
-		earlier, err := op.engine.store.Specs(op.runner.id, base)
+		earlier, err := op.stack.manager.store.Specs(op.stack.id, base)
 		if err != nil {
 			return 0, err
 		}
@@ -49,7 +49,7 @@ func (c *convergence) storeIntent(wanted *stack.Stack, p plan.Plan, options plan
 			}
 		}
 	}
-	digest, downAt := stack.DigestOf(specs), op.snapshot().DownAt
+	digest, downAt := stack.DigestOf(specs), op.stack.header().DownAt
 
 	err = op.writeIntent(func(w *writer) {
 		for name, record := range records {
@@ -76,17 +76,17 @@ func (c *convergence) storeIntent(wanted *stack.Stack, p plan.Plan, options plan
 			w.noteAnswers(*revision)
 		}
 		for _, step := range p.Steps {
-			w.PutStep(op.runner.id, number, op.applied(step, stack.OutcomePending, nil))
+			w.PutStep(op.stack.id, number, op.stack.applied(step, stack.OutcomePending, nil))
 		}
 	})
-	current := latest(op.allRevisions()).Number
+	current := latest(op.stack.allRevisions()).Number
 	op.change(func(state *stack.Operation) { state.Revision = cmp.Or(state.Revision, current) })
 	return number, err
 }
 
-// standing returns the last good revision before a number, unless the stack has been down since, or 0.
-func (r *runner) standing(before int) int {
-	if good := lastGood(r.allRevisions(), before); good > r.snapshot().DownAt {
+// servingRevision returns the last good revision before a number, unless the stack has been down since, or 0.
+func (c *controller) servingRevision(before int) int {
+	if good := lastGood(c.allRevisions(), before); good > c.header().DownAt {
 		return good
 	}
 	return 0
@@ -112,24 +112,24 @@ func intend(record stack.Record, service *stack.Service, step plan.Step, replica
 	return record
 }
 
-func (r *runner) applied(step plan.Step, outcome stack.Outcome, instances []stack.InstanceRef) stack.AppliedStep {
+func (c *controller) applied(step plan.Step, outcome stack.Outcome, instances []stack.InstanceRef) stack.AppliedStep {
 	return stack.AppliedStep{
-		Service: step.Service, Action: string(step.Action), Reason: step.Reason, Changes: secret.NewHider(r.snapshot().App.AllSecrets()).Changes(stack.Mask(step.Changes)), Outcome: outcome, Instances: instances,
+		Service: step.Service, Action: string(step.Action), Reason: step.Reason, Changes: secret.NewHider(c.header().App.AllSecrets()).Changes(stack.Mask(step.Changes)), Outcome: outcome, Instances: instances,
 	}
 }
 
 // storeProgress notes which instances a step that is not done has started so far.
-func (c *convergence) storeProgress(n *node, outcome stack.Outcome) {
-	if c.revision == 0 || n.step.Action == plan.Keep {
+func (x *executor) storeProgress(n *node, outcome stack.Outcome) {
+	if x.revision == 0 || n.step.Action == plan.Keep {
 		return
 	}
 	var started []stack.InstanceRef
-	for _, instance := range c.view.Replicas(n.service.Name) {
+	for _, instance := range x.stack.view.Replicas(n.service.Name) {
 		if instance.Digest == n.step.Digest && instance.Phase != stack.PhaseCreated {
 			started = append(started, stack.InstanceRef{Name: instance.Name, ID: instance.ID})
 		}
 	}
-	_ = c.write(func(w *writer) { w.PutStep(c.runner.id, c.revision, c.applied(n.step, outcome, started)) }) // the operation's end reports a store that fails
+	_ = x.stack.write(func(w *writer) { w.PutStep(x.stack.id, x.revision, x.stack.applied(n.step, outcome, started)) }) // the operation's end reports a store that fails
 }
 
 // keepForeign gives the first `up` on another tool's containers a way back, by storing them as a revision
@@ -139,16 +139,16 @@ func (op *operation) keepForeign(ctx context.Context, wanted *stack.Stack, p pla
 	for _, step := range p.Steps {
 		for _, slot := range step.Slots {
 			for _, id := range slot.Retire {
-				if instance, _ := op.view.Get(id); instance.Digest == "" && instance.Live() {
+				if instance, _ := op.stack.view.Get(id); instance.Digest == "" && instance.Live() {
 					replaced[step.Service] = true
 				}
 			}
 		}
 	}
-	if len(replaced) == 0 || op.standing(latest(op.allRevisions()).Number+1) != 0 {
+	if len(replaced) == 0 || op.stack.servingRevision(latest(op.stack.allRevisions()).Number+1) != 0 {
 		return nil
 	}
-	described, notices, err := op.target.Describe(ctx, wanted.Project)
+	described, notices, err := op.stack.describe(ctx, wanted.Project)
 	if err != nil {
 		return err
 	}
@@ -168,7 +168,7 @@ func (op *operation) keepForeign(ctx context.Context, wanted *stack.Stack, p pla
 			op.notice(notice)
 		}
 	}
-	return op.write(func(w *writer) { w.addImported(op.id, described.Services) })
+	return op.stack.write(func(w *writer) { w.addImported(op.id, described.Services) })
 }
 
 // addImported stores what was found running as a revision that has succeeded.

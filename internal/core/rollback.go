@@ -25,19 +25,19 @@ type earlierStack struct {
 // rolledBack returns the stack as a revision had it; 0 means the last good one before the present. Jobs, resources and
 // stopped services that need no change, are left as they are; services that came later are removed. only, if not
 // nil, limits it to some services.
-func (r *runner) rolledBack(number int, only map[string]bool) (earlierStack, error) {
-	header, revisions := r.snapshot(), r.allRevisions()
+func (c *controller) rolledBack(number int, only map[string]bool) (earlierStack, error) {
+	header, revisions := c.header(), c.allRevisions()
 	if number == 0 {
 		if number = lastGood(revisions, latest(revisions).Number); number == 0 {
 			return earlierStack{}, stack.Invalidf("the stack %s has no earlier revision that succeeded; `tutti history` lists what there is", header.Name)
 		}
 	}
-	whole, err := r.asAt(number)
+	whole, err := c.asAt(number)
 	if err != nil {
 		return earlierStack{}, err
 	}
 	specs := whole.Services
-	r.restoreServers(specs)
+	c.restoreServers(specs)
 	if header.Down {
 		hint := "tutti up"
 		if header.App != nil {
@@ -46,13 +46,13 @@ func (r *runner) rolledBack(number int, only map[string]bool) (earlierStack, err
 		return earlierStack{}, stack.Invalidf("the stack %s is down; run `%s` first", header.Name, hint)
 	}
 	earlier := earlierStack{Stack: &stack.Stack{Project: header.Project, Services: map[string]*stack.Service{}, Requires: whole.Requires}, number: number}
-	present := r.specs(r.view.All())
+	present := c.specs(c.view.All())
 	concerned := func(name string) bool { return only == nil || only[name] }
 	for _, name := range whole.Names() {
 		record := present[name]
 		spec := suppliedAs(specs[name], record.Spec)
 		if concerned(name) && !spec.IsJob() {
-			earlier.notices = append(earlier.notices, r.restoreFiles(spec, number)...)
+			earlier.notices = append(earlier.notices, c.restoreFiles(spec, number)...)
 		}
 		provided := spec.Kind() == stack.Resource && record.Spec != nil && record.Spec.Kind() == stack.Resource
 		if concerned(name) && provided && record.Spec.IsChart() && record.Spec.Digest() != spec.Digest() {
@@ -62,10 +62,10 @@ func (r *runner) rolledBack(number int, only map[string]bool) (earlierStack, err
 			earlier.Services[name] = spec
 		}
 	}
-	later, err := r.cameLater(number, specs)
+	later, err := c.cameLater(number, specs)
 	for name := range present {
 		// What a failed `up` has added goes, whichever file the revision before it was of.
-		if later[name] && only == nil || only[name] && specs[name] == nil && r.record(name).Spec != nil {
+		if later[name] && only == nil || only[name] && specs[name] == nil && c.record(name).Spec != nil {
 			earlier.removed = append(earlier.removed, name)
 		} else if earlier.Services[name] == nil {
 			earlier.Unselected = append(earlier.Unselected, name)
@@ -74,30 +74,30 @@ func (r *runner) rolledBack(number int, only map[string]bool) (earlierStack, err
 	return earlier, err
 }
 
-func (r *runner) revisionSpecs(number int) (map[string]*stack.Service, error) {
-	if slices.ContainsFunc(r.allRevisions(), func(revision stack.Revision) bool { return revision.Number == number && revision.Lost }) {
+func (c *controller) revisionSpecs(number int) (map[string]*stack.Service, error) {
+	if slices.ContainsFunc(c.allRevisions(), func(revision stack.Revision) bool { return revision.Number == number && revision.Lost }) {
 		return nil, stack.Invalidf("the Secret of revision %d has been deleted from the cluster; `tutti history` lists the others", number)
 	}
-	specs, err := r.engine.store.Specs(r.id, number)
+	specs, err := c.manager.store.Specs(c.id, number)
 	if specs != nil || err != nil {
 		return specs, err
 	}
 	var known []string
-	for _, revision := range r.allRevisions() {
+	for _, revision := range c.allRevisions() {
 		known = append(known, fmt.Sprint(revision.Number))
 	}
 	if len(known) == 0 {
-		return nil, stack.Invalidf("the stack %s has no revision %d: it has never been up", r.snapshot().Name, number)
+		return nil, stack.Invalidf("the stack %s has no revision %d: it has never been up", c.header().Name, number)
 	}
-	return nil, stack.Invalidf("the stack %s has no revision %d; it has %s", r.snapshot().Name, number, text.List(known))
+	return nil, stack.Invalidf("the stack %s has no revision %d; it has %s", c.header().Name, number, text.List(known))
 }
 
 // rollBack applies an earlier revision as a new one.
 func (op *operation) rollBack(ctx context.Context, number int, only map[string]bool) error {
-	if err := op.refresh(ctx); err != nil {
+	if err := op.stack.refresh(ctx); err != nil {
 		return err
 	}
-	earlier, err := op.rolledBack(number, only)
+	earlier, err := op.stack.rolledBack(number, only)
 	if err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (op *operation) rollBack(ctx context.Context, number int, only map[string]b
 		return err
 	}
 	// A job that was still waiting for its turn is not going to get one.
-	if err := op.write(func(w *writer) {
+	if err := op.stack.write(func(w *writer) {
 		for _, name := range earlier.Unselected {
 			w.changeRecord(name, func(r *stack.Record) { r.Idle, r.Pending = r.Idle || r.Pending, false })
 		}
@@ -121,7 +121,7 @@ func (op *operation) rollBack(ctx context.Context, number int, only map[string]b
 	}
 	// After a failed `up`, what the stack used before is still there.
 	if op.request.Kind == Rollback {
-		op.summonAll(ctx, earlier.Uses(), op.revivable(earlier.Uses()))
+		op.startStacks(ctx, earlier.Uses(), op.stack.revivable(earlier.Uses()))
 		if err := op.awaitSupport(ctx, earlier.Name); err != nil {
 			return err
 		}
@@ -134,7 +134,7 @@ func (op *operation) rollBack(ctx context.Context, number int, only map[string]b
 
 // undo takes the services of a failed `up` back to the revision that was up before it.
 func (op *operation) undo(ctx context.Context, wanted *stack.Stack, failed *failedError) error {
-	good := op.standing(failed.revision)
+	good := op.stack.servingRevision(failed.revision)
 	if good == 0 {
 		op.notice(stack.Notice{Message: "no earlier revision was up, so nothing is rolled back"})
 		return failed

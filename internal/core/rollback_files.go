@@ -14,27 +14,26 @@ import (
 // An `up` bind-mounts the user's configs and secrets, as Compose does, and stores a copy of each. A rollback mounts the
 // copy wherever the user's file has changed since. On a cluster the revision's objects hold the content.
 
-func (r *runner) fileStore() filestore.Store {
-	return filestore.Store(filepath.Join(r.engine.home.Stack(r.id), "files"))
+func (c *controller) fileStore() filestore.Store {
+	return filestore.Store(filepath.Join(c.manager.home.Stack(c.id), "files"))
 }
 
-// mountsLocalFiles is false for an engine on another machine, whose bind mounts are of that machine's files. Triton's
-// machines are sent the content.
-func (r *runner) mountsLocalFiles() bool {
-	if r.onCluster() || r.onTriton() {
-		return r.onTriton()
+// mountsLocalFiles is false for an engine on another machine, whose bind mounts are of that machine's files.
+func (c *controller) mountsLocalFiles() bool {
+	if !c.can.Local {
+		return c.can.CopiesFiles
 	}
-	engine, err := url.Parse(stack.Value(r.snapshot().Connection).Host)
+	engine, err := url.Parse(stack.Value(c.header().Connection).Host)
 	return err == nil && (engine.Scheme == "unix" || engine.Scheme == "tcp" && (engine.Hostname() == "localhost" || net.ParseIP(engine.Hostname()).IsLoopback()))
 }
 
 // storeFiles copies the configs and secrets of an `up`, and reports whether any copy is new. One that cannot be copied
 // does not stand in the way, and is named once for each of its versions.
 func (op *operation) storeFiles(wanted *stack.Stack) (added bool) {
-	if !op.mountsLocalFiles() {
+	if !op.stack.mountsLocalFiles() {
 		return false
 	}
-	store, seen := op.fileStore(), map[string]bool{}
+	store, seen := op.stack.fileStore(), map[string]bool{}
 	for _, name := range wanted.Names() {
 		service := wanted.Services[name]
 		if service.Kind() != stack.Container || name == op.request.Plan.Prepare {
@@ -51,7 +50,7 @@ func (op *operation) storeFiles(wanted *stack.Stack) (added bool) {
 			}
 			seen[file.Path] = true
 			isNew, err := store.Put(file)
-			if added = added || isNew; err != nil && !slices.Contains(stack.Value(op.record(name).Spec).Files, file) {
+			if added = added || isNew; err != nil && !slices.Contains(stack.Value(op.stack.record(name).Spec).Files, file) {
 				op.notice(stack.Notice{Service: name, Field: file.Field(), Message: fmt.Sprintf("no copy of %s is stored, so a rollback cannot restore it: %v", file.Path, err)})
 			}
 		}
@@ -61,12 +60,12 @@ func (op *operation) storeFiles(wanted *stack.Stack) (added bool) {
 
 // restoreFiles makes a revision's spec mount the stored copy of each file that has changed since. That changes its
 // digest, so even an instance that still runs is replaced: it would read the user's file at its next start.
-func (r *runner) restoreFiles(spec *stack.Service, number int) (notices []stack.Notice) {
+func (c *controller) restoreFiles(spec *stack.Service, number int) (notices []stack.Notice) {
 	if spec.Kind() != stack.Container {
 		return nil
 	}
-	store, digest := r.fileStore(), spec.Digest()
-	stillRuns := slices.ContainsFunc(r.view.Replicas(spec.Name), func(i stack.Instance) bool { return i.Live() && i.Digest == digest })
+	store, digest := c.fileStore(), spec.Digest()
+	stillRuns := slices.ContainsFunc(c.view.Replicas(spec.Name), func(i stack.Instance) bool { return i.Live() && i.Digest == digest })
 	spec.Files = slices.Clone(spec.Files)
 	for i, file := range spec.Files {
 		if file.Path == "" {
@@ -99,21 +98,21 @@ const notStored = ", which holds no copy of it, so a rollback does not restore i
 
 // pruneFiles removes the copies that no revision, record or instance has any more.
 func (op *operation) pruneFiles() {
-	store := op.fileStore()
+	store := op.stack.fileStore()
 	if store.IsEmpty() {
 		return
 	}
-	keep := op.mountedPaths()
+	keep := op.stack.mountedPaths()
 	note := func(spec *stack.Service) {
 		for _, file := range spec.Files {
 			keep[store.Path(file)] = true
 		}
 	}
-	for _, record := range op.allRecords() {
+	for _, record := range op.stack.allRecords() {
 		note(record.Spec)
 	}
-	for _, revision := range op.allRevisions() {
-		specs, err := op.engine.store.Specs(op.runner.id, revision.Number)
+	for _, revision := range op.stack.allRevisions() {
+		specs, err := op.stack.manager.store.Specs(op.stack.id, revision.Number)
 		if err != nil {
 			return // unknown does not mean unused
 		}
@@ -126,9 +125,9 @@ func (op *operation) pruneFiles() {
 	}
 }
 
-func (r *runner) mountedPaths() map[string]bool {
+func (c *controller) mountedPaths() map[string]bool {
 	paths := map[string]bool{}
-	for _, instance := range r.view.All() {
+	for _, instance := range c.view.All() {
 		for _, mount := range instance.Mounts {
 			paths[mount.Source] = true
 		}

@@ -11,24 +11,24 @@ import (
 
 // cameLater names the services that a rollback to a revision with these specs removes. An orphan that was already
 // left running at that revision stays, and so does a service of another file.
-func (r *runner) cameLater(number int, specs map[string]*stack.Service) (map[string]bool, error) {
-	extra := r.allRecords()
+func (c *controller) cameLater(number int, specs map[string]*stack.Service) (map[string]bool, error) {
+	extra := c.allRecords()
 	maps.DeleteFunc(extra, func(name string, _ stack.Record) bool { return specs[name] != nil })
-	later, defined := map[string]bool{}, set(r.snapshot().Defined)
+	later, defined := map[string]bool{}, set(c.header().Defined)
 	for name := range extra {
-		if defined[name] && !r.isOfOtherFile(name, specs) {
+		if defined[name] && !c.isOfOtherFile(name, specs) {
 			later[name] = true
 		}
 	}
-	for _, revision := range r.allRevisions() {
+	for _, revision := range c.allRevisions() {
 		if revision.Number <= number || len(later) == len(extra) {
 			break
 		}
-		had, err := r.engine.store.Specs(r.id, revision.Number)
+		had, err := c.manager.store.Specs(c.id, revision.Number)
 		if err != nil {
 			return nil, err
 		}
-		steps, err := r.engine.store.Steps(r.id, revision.Number)
+		steps, err := c.manager.store.Steps(c.id, revision.Number)
 		if err != nil {
 			return nil, err
 		}
@@ -37,7 +37,7 @@ func (r *runner) cameLater(number int, specs map[string]*stack.Service) (map[str
 			return step.Action == string(plan.Remove) && specs[step.Service] != nil
 		})
 		for name := range extra {
-			if had[name] != nil && (displaced || !r.isOfOtherFile(name, specs)) {
+			if had[name] != nil && (displaced || !c.isOfOtherFile(name, specs)) {
 				later[name] = true
 			}
 		}
@@ -46,9 +46,9 @@ func (r *runner) cameLater(number int, specs map[string]*stack.Service) (map[str
 }
 
 // isOfOtherFile reports whether a service has a file that none of some others came from.
-func (r *runner) isOfOtherFile(service string, others map[string]*stack.Service) bool {
+func (c *controller) isOfOtherFile(service string, others map[string]*stack.Service) bool {
 	for other := range others {
-		if !isOtherProject(r.projectOf(service), r.projectOf(other), r.snapshot().Dir) {
+		if !isOtherProject(c.projectOf(service), c.projectOf(other), c.header().Dir) {
 			return false
 		}
 	}
@@ -80,7 +80,7 @@ func (op *operation) touchedBy(wanted *stack.Stack, number int) (map[string]bool
 	if !op.request.Plan.RemoveOrphans {
 		return touched, nil
 	}
-	specs, err := op.revisionSpecs(number)
+	specs, err := op.stack.revisionSpecs(number)
 	for name := range specs {
 		if !slices.Contains(wanted.Unselected, name) {
 			touched[name] = true

@@ -19,23 +19,23 @@ type FileReader func(ctx context.Context, project stack.Project, env proc.Env) (
 
 // settleFile decides whether a removal has a file at hand, and reads that only if the outcome depends on it. With
 // none, the stack's own files are read if they can be, so that no way in deletes what their folder would keep.
-func (r *runner) settleFile(ctx context.Context, request *Request) error {
-	if request.File != nil && request.FileGuessed && !r.cameFrom(request.File.Dir) {
+func (c *controller) settleFile(ctx context.Context, request *Request) error {
+	if request.File != nil && request.FileGuessed && !c.cameFrom(request.File.Dir) {
 		request.File, request.Declared, request.Resources, request.Stack = nil, nil, nil, nil
 	}
-	needed := request.Volumes || slices.ContainsFunc(r.allProvisions(), func(p provision) bool { return p.Spec.Provider.Kind == stack.Plugin })
+	needed := request.Volumes || slices.ContainsFunc(c.allProvisions(), func(p provision) bool { return p.Spec.Provider.Kind == stack.Plugin })
 	mixed := request.File != nil && len(request.Services) == 0 &&
-		slices.ContainsFunc(r.presentServices(), func(name string) bool { return hasOtherFile(r.projectOf(name), *request.File) })
+		slices.ContainsFunc(c.presentServices(), func(name string) bool { return hasOtherFile(c.projectOf(name), *request.File) })
 	if request.Declared != nil || !needed && !mixed {
 		return nil
 	}
-	project := r.ownProject()
+	project := c.ownProject()
 	if request.File != nil {
 		project = *request.File
-	} else if len(project.Files) == 0 || r.runsApp() { // an app's file changes only with a revision
+	} else if len(project.Files) == 0 || c.runsApp() { // an app's file changes only with a revision
 		return nil
 	}
-	declared, err := r.engine.readFiles(ctx, project, request.Env)
+	declared, err := c.manager.readFiles(ctx, project, request.Env)
 	switch {
 	case err == nil:
 		request.Declared = &declared
@@ -51,13 +51,13 @@ func (r *runner) settleFile(ctx context.Context, request *Request) error {
 }
 
 // presentServices names those that have something to remove.
-func (r *runner) presentServices() []string {
-	instances := r.view.All()
-	names := slices.Collect(maps.Keys(r.view.Workloads()))
+func (c *controller) presentServices() []string {
+	instances := c.view.All()
+	names := slices.Collect(maps.Keys(c.view.Workloads()))
 	for _, instance := range instances {
 		names = append(names, instance.Service)
 	}
-	for name, record := range r.specs(instances) {
+	for name, record := range c.specs(instances) {
 		if record.Spec.IsProvided() {
 			names = append(names, name)
 		}
@@ -78,7 +78,7 @@ const (
 
 // scope applies the rule to one request.
 type scope struct {
-	*runner
+	stack   *controller
 	request Request
 	// last holds the specs of the last revision.
 	last map[string]*stack.Service
@@ -86,10 +86,10 @@ type scope struct {
 	volumes, external map[string]bool
 }
 
-func (r *runner) scopeOf(request Request) *scope {
-	s := &scope{runner: r, request: request, volumes: map[string]bool{}, external: map[string]bool{}}
+func (c *controller) scopeOf(request Request) *scope {
+	s := &scope{stack: c, request: request, volumes: map[string]bool{}, external: map[string]bool{}}
 	if request.removes() {
-		s.last, _ = r.engine.store.Specs(r.id, latest(r.allRevisions()).Number) // without them, less is deleted
+		s.last, _ = c.manager.store.Specs(c.id, latest(c.allRevisions()).Number) // without them, less is deleted
 	}
 	if request.Volumes {
 		s.findExternal()
@@ -101,14 +101,14 @@ func (r *runner) scopeOf(request Request) *scope {
 func (s *scope) membershipOf(service string) membership {
 	file, now := s.request.File, s.request.Declared
 	inFile := now == nil || slices.Contains(now.Services, service)
-	switch defined := s.snapshot().Defined; {
+	switch defined := s.stack.header().Defined; {
 	case slices.Contains(s.request.Services, service), file != nil && inFile:
 		return declared
-	case file != nil && hasOtherFile(s.projectOf(service), *file):
+	case file != nil && hasOtherFile(s.stack.projectOf(service), *file):
 		return foreign
 	case file == nil && inFile && (s.last[service] != nil || slices.Contains(defined, service) || len(s.last)+len(defined) == 0):
 		return declared
-	case file == nil && hasOtherFile(s.projectOf(service), s.ownProject()):
+	case file == nil && hasOtherFile(s.stack.projectOf(service), s.stack.ownProject()):
 		return foreign
 	}
 	return departed
@@ -119,7 +119,7 @@ func (s *scope) spared() []string {
 	if s.request.File == nil || s.request.Declared == nil || s.request.Plan.RemoveOrphans || len(s.request.Services) > 0 {
 		return nil
 	}
-	return slices.DeleteFunc(s.presentServices(), func(name string) bool { return s.membershipOf(name) != foreign })
+	return slices.DeleteFunc(s.stack.presentServices(), func(name string) bool { return s.membershipOf(name) != foreign })
 }
 
 // owns reports whether the request may delete a service's data.
@@ -147,7 +147,7 @@ func (s *scope) findExternal() {
 // lastSpecs lists the services as they last ran. After a `down` there are no records, but the last revision remains.
 func (s *scope) lastSpecs() []*stack.Service {
 	specs := slices.Collect(maps.Values(s.last))
-	for _, record := range s.specs(s.view.All()) {
+	for _, record := range s.stack.specs(s.stack.view.All()) {
 		specs = append(specs, record.Spec)
 	}
 	return specs
@@ -179,19 +179,19 @@ func (s *scope) findVolumes() {
 		s.volumes[name] = s.volumes[name] || !kept[name]
 	}
 	for _, service := range s.spared() {
-		for _, volume := range stack.Value(s.record(service).Spec).Volumes { // even one that it only borrows
+		for _, volume := range stack.Value(s.stack.record(service).Spec).Volumes { // even one that it only borrows
 			delete(s.volumes, volume.Name)
 		}
-		for _, instance := range selected(s.view.All(), []string{service}, 0) {
+		for _, instance := range selected(s.stack.view.All(), []string{service}, 0) {
 			for _, mount := range instance.Mounts {
 				delete(s.volumes, mount.Source)
 			}
 		}
 	}
 	// A resource's volume is its service's data, even one that an earlier type has left.
-	for _, p := range s.allProvisions() {
+	for _, p := range s.stack.allProvisions() {
 		if p.Spec.Provider.OwnServer() && s.owns(p.Spec.Name) {
-			s.volumes[s.volumeOf(p)] = true
+			s.volumes[s.stack.volumeOf(p)] = true
 		}
 	}
 }
@@ -201,14 +201,14 @@ func (s *scope) volumesOf(service string) map[string]string {
 	if spec := s.last[service]; spec != nil {
 		return spec.OwnVolumes()
 	}
-	if known := s.snapshot().Provenance[service].Volumes; known != nil {
+	if known := s.stack.header().Provenance[service].Volumes; known != nil {
 		return known
 	}
-	if spec := s.record(service).Spec; spec != nil {
+	if spec := s.stack.record(service).Spec; spec != nil {
 		return spec.OwnVolumes()
 	}
 	mounted := map[string]string{}
-	for _, instance := range s.view.Replicas(service) { // another tool has made them
+	for _, instance := range s.stack.view.Replicas(service) { // another tool has made them
 		for _, mount := range instance.Mounts {
 			if mount.Volume && !mount.Anonymous {
 				mounted[mount.Source] = mount.Source
@@ -239,17 +239,17 @@ func (s *scope) rule() target.Drop {
 
 // knownServices names all that may have data, some of them twice.
 func (s *scope) knownServices() []string {
-	return slices.Concat(s.presentServices(), slices.Collect(maps.Keys(s.last)), slices.Collect(maps.Keys(s.snapshot().Provenance)))
+	return slices.Concat(s.stack.presentServices(), slices.Collect(maps.Keys(s.last)), slices.Collect(maps.Keys(s.stack.header().Provenance)))
 }
 
 // servers lists the built-in resources that have had a server of their own. Only name and type are sure to be set.
 func (s *scope) servers() []*stack.Service {
 	specs := s.lastSpecs()
-	for _, p := range s.allProvisions() { // of which a cluster has none
+	for _, p := range s.stack.allProvisions() { // of which a cluster has none
 		specs = append(specs, p.Spec)
 	}
 	specs = slices.DeleteFunc(specs, func(spec *stack.Service) bool { return !spec.Provider.OwnServer() })
-	for name, known := range s.snapshot().Provenance {
+	for name, known := range s.stack.header().Provenance {
 		for _, kind := range known.Servers {
 			specs = append(specs, &stack.Service{Name: name, Provider: &stack.Provider{Type: kind}})
 		}
@@ -259,10 +259,10 @@ func (s *scope) servers() []*stack.Service {
 
 // isNamed reports whether a file has given a name to a volume that was made as an anonymous one.
 func (s *scope) isNamed(volume string) bool {
-	return !s.onCluster() && (s.external[volume] || s.volumes[volume])
+	return !s.stack.can.Workloads && (s.external[volume] || s.volumes[volume])
 }
 
 // ownsApp is false where the file at hand only shares the name of an installed app.
 func (s *scope) ownsApp() bool {
-	return s.request.File == nil || sameFolder(s.request.File.Dir, s.snapshot().Dir)
+	return s.request.File == nil || sameFolder(s.request.File.Dir, s.stack.header().Dir)
 }

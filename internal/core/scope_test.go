@@ -28,12 +28,7 @@ type volumeHolder struct {
 	late string
 }
 
-func (*volumeHolder) Refresh(context.Context) error             { return nil }
-func (*volumeHolder) PinImages(context.Context, []string) error { return nil }
-
-func (*volumeHolder) Bridge(context.Context, stack.Project, []target.Bridge, target.Progress) error {
-	return nil
-}
+func (*volumeHolder) Refresh(context.Context) error { return nil }
 
 func (h *volumeHolder) PlanRemoval(_ context.Context, _ []target.Removal, options *target.TeardownOptions) (steps []plan.ResourceStep, left target.Leftovers, _ error) {
 	for _, name := range h.volumes {
@@ -53,14 +48,14 @@ func (h *volumeHolder) Teardown(_ context.Context, options target.TeardownOption
 }
 
 // storedStack returns a stack that is down, on a target, and whose own files declare what read says.
-func storedStack(t *testing.T, on target.Target, read FileReader) *runner {
+func storedStack(t *testing.T, on target.Target, read FileReader) *controller {
 	t.Helper()
 	dir := home.Dir(t.TempDir())
 	db, err := store.Open(dir)
 	if err != nil {
 		t.Fatal(err)
 	}
-	e, err := New(db, dir, read, target.Type{})
+	e, err := New(db, dir, read, anyTarget...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -68,12 +63,12 @@ func storedStack(t *testing.T, on target.Target, read FileReader) *runner {
 		e.Close()
 		db.Close()
 	})
-	r := e.runner(Ref{Name: "shop"})
+	r := e.controller(Ref{Name: "shop"})
 	r.target, r.records = on, map[string]stack.Record{}
 	return r
 }
 
-func downWithVolumes(r *runner, confirmed *plan.Confirmed) error {
+func downWithVolumes(r *controller, confirmed *plan.Confirmed) error {
 	request := Request{
 		ID: NewID(), Kind: Down, Volumes: true, Confirmed: confirmed,
 		File: &stack.Project{Name: "shop"}, Declared: &stack.Declarations{Volumes: []string{"first", "second"}},
@@ -151,7 +146,7 @@ func TestWhoseDataARemovalMayDelete(t *testing.T) {
 					wanted.Services[name] = &stack.Service{Name: name, Volumes: map[string]types.VolumeConfig{name: {Name: name}}}
 				}
 				if err := r.write(func(w *writer) {
-					w.changeHeader(func(header *store.Stack) { claim(header, Request{Stack: wanted}) })
+					w.changeHeader(func(header *store.Stack) { r.claim(header, Request{Stack: wanted}) })
 					w.addRevision(stack.Revision{Number: i + 1}, wanted.Services)
 				}); err != nil {
 					t.Fatal(err)
@@ -187,7 +182,7 @@ func TestAVolumeThatAnotherFilesServiceBorrowsIsNotListed(t *testing.T) {
 		t.Fatal(err)
 	}
 	borrower := &stack.Service{Name: "test", Volumes: map[string]types.VolumeConfig{"lent": {Name: "lent", External: true}}}
-	r.header.Down, r.header.Project = false, stack.Project{Dir: filepath.Dir(other), Files: []string{other}}
+	r.hdr.Down, r.hdr.Project = false, stack.Project{Dir: filepath.Dir(other), Files: []string{other}}
 	r.records["test"] = stack.Record{Spec: borrower}
 	r.view.Put(stack.Instance{ID: "1", Service: "test"})
 	rule := r.scopeOf(Request{Kind: Down, Volumes: true, File: &stack.Project{}, Declared: &stack.Declarations{Volumes: []string{"lent", "own"}}}).rule()

@@ -19,53 +19,53 @@ import (
 // These bring a built-in server's data to where the server is going to look for it.
 
 // ask runs a script in a server, and returns what it prints.
-func (r *runner) ask(ctx context.Context, server stack.Instance, script resource.Script) (string, error) {
+func (c *controller) ask(ctx context.Context, server stack.Instance, script resource.Script) (string, error) {
 	var answer strings.Builder
-	err := r.runScript(ctx, server, script, &answer)
+	err := c.runScript(ctx, server, script, &answer)
 	return answer.String(), err
 }
 
 // formerSharedRedis returns the database that an earlier release gave a resource on a shared Redis, and reports
 // whether its keys are still to be copied.
-func (r *runner) formerSharedRedis(spec *stack.Service) (provision, bool) {
-	if !stack.Value(spec.Provider).Unshared || r.onCluster() {
+func (c *controller) formerSharedRedis(spec *stack.Service) (provision, bool) {
+	if !stack.Value(spec.Provider).Unshared || c.can.Workloads {
 		return provision{}, false
 	}
 	shared := &stack.Service{Name: spec.Name, Provider: new(*spec.Provider)}
 	shared.Provider.Shared = true
-	p := r.provisionOf(shared)
+	p := c.provisionOf(shared)
 	return p, p.Begun && p.Account != nil && !p.Moved
 }
 
 // formerServers lists the shared servers that the wanted stack needs once more, to copy its keys.
-func (r *runner) formerServers(wanted stack.Stack) (uses []stack.Use) {
+func (c *controller) formerServers(wanted stack.Stack) (uses []stack.Use) {
 	for _, spec := range wanted.Services {
-		if old, unmoved := r.formerSharedRedis(spec); unmoved {
-			uses = append(uses, r.engine.usesOf(old.Spec)...)
+		if old, unmoved := c.formerSharedRedis(spec); unmoved {
+			uses = append(uses, c.manager.usesOf(old.Spec)...)
 		}
 	}
 	return uses
 }
 
 // moveSharedKeys copies those keys to the resource's own server. The originals stay until `down -v`.
-func (c *convergence) moveSharedKeys(ctx context.Context, n *node, own stack.Instance) error {
-	old, unmoved := c.formerSharedRedis(n.service)
+func (x *executor) moveSharedKeys(ctx context.Context, n *node, own stack.Instance) error {
+	old, unmoved := x.stack.formerSharedRedis(n.service)
 	if !unmoved {
 		return nil
 	}
-	server, shared, err := c.summonServer(ctx, old.Spec, n.task)
+	server, shared, err := x.op.startSharedServer(ctx, old.Spec, n.task)
 	if err != nil {
 		return err
 	}
 	// Its consumers are about to be replaced, and what they wrote until then would stay behind.
-	for _, consumer := range c.order {
+	for _, consumer := range x.order {
 		if !slices.Contains(consumer.service.Dependencies(), n.service.Name) {
 			continue
 		}
-		stale := slices.DeleteFunc(c.view.Replicas(consumer.service.Name), func(i stack.Instance) bool {
+		stale := slices.DeleteFunc(x.stack.view.Replicas(consumer.service.Name), func(i stack.Instance) bool {
 			return !slices.ContainsFunc(consumer.step.Slots, func(slot plan.Slot) bool { return slices.Contains(slot.Retire, i.ID) })
 		})
-		if err := c.target.Stop(ctx, target.Removal{Service: consumer.service, Instances: stale, Grace: c.request.Grace, Reporter: consumer.task.reporter()}); err != nil {
+		if err := x.stack.target.End(ctx, target.Removal{Action: plan.Stop, Service: consumer.service, Instances: stale, Grace: x.op.request.Grace, Reporter: consumer.task.reporter()}); err != nil {
 			return err
 		}
 	}
@@ -78,41 +78,41 @@ func (c *convergence) moveSharedKeys(ctx context.Context, n *node, own stack.Ins
 		if cursor, batch, _ = strings.Cut(batch, "\n"); cursor == "" || strings.Trim(cursor, "0123456789") != "" {
 			return fmt.Errorf("%s did not give its keys: %s", shared.Name, cursor)
 		}
-		if err := c.runScript(ctx, own, resource.ImportKeys(strings.TrimSuffix(batch, "\n")), nil); err != nil {
+		if err := x.stack.runScript(ctx, own, resource.ImportKeys(strings.TrimSuffix(batch, "\n")), nil); err != nil {
 			return err
 		}
 	}
-	return c.changeProvision(old.Spec, func(p *provision) { p.Moved = true })
+	return x.stack.changeProvision(old.Spec, func(p *provision) { p.Moved = true })
 }
 
 // hasKeysInside reports whether a plain Redis with no volume, as 8 has none, is to become a resource.
-func (r *runner) hasKeysInside(plain stack.Instance, successor *stack.Service) bool {
+func (c *controller) hasKeysInside(plain stack.Instance, successor *stack.Service) bool {
 	folder := resource.DataFolder(resource.Redis)
 	if successor == nil || !successor.Provider.OwnServer() || successor.Provider.Type != resource.Redis || resource.OfficialType(plain.Image) != resource.Redis {
 		return false
 	}
-	if !r.onCluster() {
+	if !c.can.Workloads {
 		return !slices.ContainsFunc(plain.Mounts, func(m stack.Mount) bool { return m.Target == folder })
 	}
-	running := r.record(plain.Service).Spec
-	return plain.Live() && running != nil && running.Provider == nil && running.SourceAt(folder) == "" && !r.hasAnonymousVolume(plain.Service, folder)
+	running := c.record(plain.Service).Spec
+	return plain.Live() && running != nil && running.Provider == nil && running.SourceAt(folder) == "" && !c.hasAnonymousVolume(plain.Service, folder)
 }
 
 // carryKeys copies such a container's files to the resource's volume. Redis saves as it stops, whatever its password.
-func (c *convergence) carryKeys(ctx context.Context, n *node) error {
-	copier, copies := c.target.(target.Copier)
+func (x *executor) carryKeys(ctx context.Context, n *node) error {
+	copier, copies := x.stack.target.(target.Copier)
 	if !copies || len(n.step.Slots) == 0 || len(n.step.Slots[0].Retire) == 0 {
 		return nil
 	}
 	spec := n.service
-	plain, exists := c.view.Get(n.step.Slots[0].Retire[0])
-	if !exists || !c.hasKeysInside(plain, spec) {
+	plain, exists := x.stack.view.Get(n.step.Slots[0].Retire[0])
+	if !exists || !x.stack.hasKeysInside(plain, spec) {
 		return nil
 	}
 	n.task.progress("copying its keys to its volume")
 	if plain.Live() {
-		_ = c.runScript(ctx, plain, resource.SaveKeys, nil) // for one that is set not to save by itself
-		if err := c.target.Stop(ctx, target.Removal{Service: spec, Instances: []stack.Instance{plain}, Grace: new(stack.DefaultDeadline), Reporter: n.task.reporter()}); err != nil {
+		_ = x.stack.runScript(ctx, plain, resource.SaveKeys, nil) // for one that is set not to save by itself
+		if err := x.stack.target.End(ctx, target.Removal{Action: plan.Stop, Service: spec, Instances: []stack.Instance{plain}, Grace: new(stack.DefaultDeadline), Reporter: n.task.reporter()}); err != nil {
 			return err
 		}
 	}
@@ -124,8 +124,8 @@ func (c *convergence) carryKeys(ctx context.Context, n *node) error {
 		return fmt.Errorf("its keys could not be copied from %s: %w", plain.Name, err)
 	}
 	var complaints strings.Builder
-	task := target.OneOff{Project: c.project, Service: writer, Name: c.project.Join(spec.Name, "keys")}
-	code, err := c.target.RunTask(ctx, task, target.Streams{In: &archive, Out: io.Discard, Err: &complaints}, c.warn)
+	task := target.OneOff{Project: x.project, Service: writer, Name: x.project.Join(spec.Name, "keys")}
+	code, err := x.stack.runTask(ctx, task, target.Streams{In: &archive, Out: io.Discard, Err: &complaints}, x.op.warn)
 	if err == nil && code != 0 {
 		err = errors.New("its keys could not be copied to its volume: " + complaints.String())
 	}
@@ -134,14 +134,14 @@ func (c *convergence) carryKeys(ctx context.Context, n *node) error {
 
 // writesBesideClaim reports whether a Postgres resource's pod may have its data in the volume that its node makes
 // for the image, and drops with the container. One that cannot be asked may.
-func (r *runner) writesBesideClaim(ctx context.Context, pod stack.Instance) bool {
-	record := r.record(pod.Service)
-	if !r.onCluster() || pod.Phase != stack.PhaseRunning || pod.OneOff || record.Spec == nil || !resource.MountsPostgresHome(record.Spec) ||
-		r.hasAnonymousVolume(pod.Service, resource.DataFolder(resource.Postgres)) ||
-		record.Digest == stack.Value(r.view.Workload(pod.Service)).Digest && !resource.MissesVolume(record.Spec) {
+func (c *controller) writesBesideClaim(ctx context.Context, pod stack.Instance) bool {
+	record := c.record(pod.Service)
+	if !c.can.Workloads || pod.Phase != stack.PhaseRunning || pod.OneOff || record.Spec == nil || !resource.MountsPostgresHome(record.Spec) ||
+		c.hasAnonymousVolume(pod.Service, resource.DataFolder(resource.Postgres)) ||
+		record.Digest == stack.Value(c.view.Workload(pod.Service)).Digest && !resource.MissesVolume(record.Spec) {
 		return false
 	}
-	answer, _ := r.ask(ctx, pod, resource.WritesToVolume)
+	answer, _ := c.ask(ctx, pod, resource.WritesToVolume)
 	return answer != "yes\n"
 }
 
@@ -151,20 +151,20 @@ func (d departure) rescues(pod stack.Instance) bool {
 	return d.redefines && (successor == nil || !resource.MissesVolume(successor))
 }
 
-// serversEnclosure returns the folder of a Postgres or Redis whose data would go with its pod, or "".
-func (r *runner) serversEnclosure(ctx context.Context, pod stack.Instance, d departure) string {
+// serversEphemeralPath returns the folder of a Postgres or Redis whose data would go with its pod, or "".
+func (c *controller) serversEphemeralPath(ctx context.Context, pod stack.Instance, d departure) string {
 	switch {
-	case r.onCluster() && r.hasKeysInside(pod, d.successors[pod.Service]):
+	case c.can.Workloads && c.hasKeysInside(pod, d.successors[pod.Service]):
 		return resource.DataFolder(resource.Redis)
-	case !d.rescues(pod) && r.writesBesideClaim(ctx, pod):
+	case !d.rescues(pod) && c.writesBesideClaim(ctx, pod):
 		return resource.DataFolder(resource.Postgres)
 	}
 	return ""
 }
 
 // toRescue goes by the records, so it comes before they change.
-func (r *runner) toRescue(ctx context.Context, d departure) []stack.Instance {
-	return slices.DeleteFunc(slices.Clone(d.instances), func(pod stack.Instance) bool { return !d.rescues(pod) || !r.writesBesideClaim(ctx, pod) })
+func (c *controller) toRescue(ctx context.Context, d departure) []stack.Instance {
+	return slices.DeleteFunc(slices.Clone(d.instances), func(pod stack.Instance) bool { return !d.rescues(pod) || !c.writesBesideClaim(ctx, pod) })
 }
 
 // rescueData copies such data to each pod's claim. The pod takes no more connections then, so it has to go next.
@@ -172,7 +172,7 @@ func (op *operation) rescueData(ctx context.Context, pods []stack.Instance) erro
 	for _, pod := range pods {
 		t := op.addTask(stack.Task{Name: "data of " + pod.Service})
 		t.progress("copying it to its claim")
-		if err := t.settle(op.runScript(ctx, pod, resource.RescueData, nil), "copied to its claim; its old pod refuses connections from now on"); err != nil {
+		if err := t.settle(op.stack.runScript(ctx, pod, resource.RescueData, nil), "copied to its claim; its old pod refuses connections from now on"); err != nil {
 			return fmt.Errorf("the data of %s would go with its pod, and cannot be copied to its claim: %s; `tutti stop --yes %s` gives it up", pod.Service, stack.Advice(err), pod.Service)
 		}
 	}
@@ -191,13 +191,13 @@ func (op *operation) learnVersions(ctx context.Context, wanted *stack.Stack, err
 		if asked == nil || asked.Provider == nil && wanted.App == nil {
 			continue
 		}
-		server, spec := op.asServer(asked, wanted.App), wanted.Services[asked.Name]
+		server, spec := op.stack.asServer(asked, wanted.App), wanted.Services[asked.Name]
 		if server == nil || !resource.Floats(server.Provider.Image) {
 			continue
 		}
 		var log strings.Builder
-		for _, instance := range op.view.Replicas(spec.Name) {
-			_ = op.target.Logs(ctx, instance, stack.LogRange{Tail: new(100)}, func(line stack.LogLine) error { // the failure stands without it
+		for _, instance := range op.stack.view.Replicas(spec.Name) {
+			_ = op.stack.target.Logs(ctx, instance, stack.LogRange{Tail: new(100)}, func(line stack.LogLine) error { // the failure stands without it
 				_, err := log.Write(line.Data)
 				return err
 			})
@@ -209,7 +209,7 @@ func (op *operation) learnVersions(ctx context.Context, wanted *stack.Stack, err
 		kept := *spec
 		kept.Provider, kept.ImageID = server.Provider, ""
 		resource.SetImage(&kept, resource.AtMajor(server.Provider.Image, major))
-		if op.changeProvision(server, func(p *provision) { p.Spec, p.Major = &kept, major }) == nil {
+		if op.stack.changeProvision(server, func(p *provision) { p.Spec, p.Major = &kept, major }) == nil {
 			op.notice(stack.Notice{Service: spec.Name, Message: "its data is of version " + major + ", so it gets the image " + kept.Image})
 			learnt = true
 		}
@@ -225,7 +225,7 @@ func (op *operation) applyUp(ctx context.Context, wanted *stack.Stack) (*stack.S
 	}
 	op.change(func(state *stack.Operation) { state.Diagnosis = nil })
 	wanted = cloneStack(op.request.Stack)
-	held, err := op.fitServers(ctx, wanted, op.request)
+	held, err := op.stack.fitServers(ctx, wanted, op.request)
 	if err = cmp.Or(err, op.resolveImages(ctx, wanted)); err != nil {
 		return wanted, err
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 // runScript runs a script in a built-in server, whose own client needs no password. out may be nil.
-func (r *runner) runScript(ctx context.Context, server stack.Instance, script resource.Script, out io.Writer) error {
+func (c *controller) runScript(ctx context.Context, server stack.Instance, script resource.Script, out io.Writer) error {
 	if script.Command == nil {
 		return nil
 	}
@@ -26,7 +26,7 @@ func (r *runner) runScript(ctx context.Context, server stack.Instance, script re
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("%s did not answer in %s", server.Name, limit))
 	defer cancel()
 	complaints := text.NewTranscript(nil)
-	code, err := r.target.Exec(ctx, server, target.Command{Args: script.Command}, target.Streams{In: strings.NewReader(script.Input), Out: out, Err: complaints})
+	code, err := c.target.Exec(ctx, server, target.Command{Args: script.Command}, target.Streams{In: strings.NewReader(script.Input), Out: out, Err: complaints})
 	if err != nil || code == 0 {
 		return err
 	}
@@ -36,38 +36,38 @@ func (r *runner) runScript(ctx context.Context, server stack.Instance, script re
 	}
 }
 
-// takeCharge makes sure, once for each instance of a built-in server, that it has its data and takes its password,
+// initServer makes sure, once for each instance of a built-in server, that it has its data and takes its password,
 // and notes its version.
-func (c *convergence) takeCharge(ctx context.Context, n *node) error {
-	server := c.asServer(n.service, c.snapshot().App)
+func (x *executor) initServer(ctx context.Context, n *node) error {
+	server := x.stack.asServer(n.service, x.stack.header().App)
 	if server == nil {
 		return nil
 	}
-	kind, p, instance := server.Provider.Type, c.provisionOf(server), c.serving(server.Name)
+	kind, p, instance := server.Provider.Type, x.stack.provisionOf(server), x.stack.serving(server.Name)
 	if instance.ID == "" {
 		return nil
 	}
-	if err := c.moveSharedKeys(ctx, n, instance); err != nil {
+	if err := x.moveSharedKeys(ctx, n, instance); err != nil {
 		return err
 	}
 	known := p.Admitted == instance.ID
 	if known && (p.Major != "" || resource.OfficialType(server.Image) == "") {
 		return nil
 	}
-	if !known && (n.service.Provider != nil || c.hadOtherLogin(n.service)) {
-		err := c.runScript(ctx, instance, resource.ApplyLogin(kind), nil)
+	if !known && (n.service.Provider != nil || x.stack.hadOtherLogin(n.service)) {
+		err := x.stack.runScript(ctx, instance, resource.ApplyLogin(kind), nil)
 		// Not all who deploy to a cluster may run commands in its pods.
-		if failure, ran := errors.AsType[*stack.Failure](err); err != nil && (!c.onCluster() || ran && len(failure.Lines) > 0 || ctx.Err() != nil) {
+		if failure, ran := errors.AsType[*stack.Failure](err); err != nil && (!x.stack.can.Workloads || ran && len(failure.Lines) > 0 || ctx.Err() != nil) {
 			return err
-		} else if err != nil && c.hadOtherLogin(n.service) {
+		} else if err != nil && x.stack.hadOtherLogin(n.service) {
 			return fmt.Errorf("its new password cannot be set: %w", err)
 		}
 	}
 	major := resource.MajorOf(kind, server.Image)
 	if resource.Floats(server.Image) {
-		major = c.askMajor(ctx, server)
+		major = x.stack.askMajor(ctx, server)
 	}
-	return c.changeProvision(server, func(p *provision) {
+	return x.stack.changeProvision(server, func(p *provision) {
 		if p.Admitted = instance.ID; n.service.Provider != nil || !p.Begun { // a resource's data outlasts a plain interlude
 			p.Spec, p.Major, p.Begun = server.WithSupplied(nil), major, n.service.Provider != nil
 		}
@@ -75,12 +75,12 @@ func (c *convergence) takeCharge(ctx context.Context, n *node) error {
 }
 
 // hadOtherLogin reports whether any revision gave a Postgres another password or database than this spec does.
-func (r *runner) hadOtherLogin(spec *stack.Service) bool {
+func (c *controller) hadOtherLogin(spec *stack.Service) bool {
 	login := func(s *stack.Service) [2]string {
 		return [2]string{stack.Value(s.Compose.Environment["POSTGRES_PASSWORD"]), stack.Value(s.Compose.Environment["POSTGRES_DB"])}
 	}
-	return slices.ContainsFunc(r.allRevisions(), func(revision stack.Revision) bool {
-		specs, err := r.engine.store.Specs(r.id, revision.Number)
+	return slices.ContainsFunc(c.allRevisions(), func(revision stack.Revision) bool {
+		specs, err := c.manager.store.Specs(c.id, revision.Number)
 		earlier := specs[spec.Name]
 		return err != nil || earlier != nil && (login(earlier) != login(spec) || (earlier.Provider == nil) != (spec.Provider == nil))
 	})
@@ -99,18 +99,18 @@ var firstStartOnly = []struct{ image, variables *regexp.Regexp }{
 }
 
 // checkFirstStart refuses new answers for an app whose server would ignore them, and keep the old ones with its data.
-func (r *runner) checkFirstStart(spec *stack.Service, app *stack.App) error {
+func (c *controller) checkFirstStart(spec *stack.Service, app *stack.App) error {
 	i := slices.IndexFunc(firstStartOnly, func(server struct{ image, variables *regexp.Regexp }) bool {
 		return server.image.MatchString(spec.Image)
 	})
 	if app == nil || i < 0 || spec.IsJob() {
 		return nil
 	}
-	made := stack.Value(cmp.Or(r.runningSpec(spec.Name), r.lastGoodSpec(spec.Name)))
+	made := stack.Value(cmp.Or(c.runningSpec(spec.Name), c.lastGoodSpec(spec.Name)))
 	for _, variable := range slices.Sorted(maps.Keys(made.Compose.Environment)) {
 		if now := spec.Compose.Environment[variable]; firstStartOnly[i].variables.MatchString(variable) && now != nil && *now != stack.Value(made.Compose.Environment[variable]) {
 			return stack.Invalidf("%s reads %s only when it makes its data, so a new value would not take effect; keep the earlier answer, or run `tutti uninstall -v %s`, which deletes the data",
-				spec.Name, variable, r.snapshot().Name)
+				spec.Name, variable, c.header().Name)
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 
 	"tutti/internal/host/background"
 	"tutti/internal/stack"
+	"tutti/internal/target"
 )
 
 // Stats is what a stack's running instances use.
@@ -53,10 +54,14 @@ func (e *Engine) Stats(ctx context.Context, ref Ref, selection Selection, send f
 }
 
 // measure takes processor use over the time since a previous measurement, where that has the instance.
-func (r *runner) measure(ctx context.Context, selection Selection, previous map[string]stack.Usage) (Stats, map[string]stack.Usage, error) {
-	instances := slices.DeleteFunc(selected(r.view.All(), selection.Services, selection.Index), func(i stack.Instance) bool { return i.Phase != stack.PhaseRunning })
-	current, err := r.target.Usage(ctx, instances)
-	stats := Stats{Stack: r.snapshot().Name, Instances: []InstanceStats{}}
+func (c *controller) measure(ctx context.Context, selection Selection, previous map[string]stack.Usage) (Stats, map[string]stack.Usage, error) {
+	meter, ok := c.target.(target.Meter)
+	if !ok {
+		return Stats{}, nil, stack.Invalidf("%s", c.can.Refusals.Stats)
+	}
+	instances := slices.DeleteFunc(selected(c.view.All(), selection.Services, selection.Index), func(i stack.Instance) bool { return i.Phase != stack.PhaseRunning })
+	current, err := meter.Usage(ctx, instances)
+	stats := Stats{Stack: c.header().Name, Instances: []InstanceStats{}}
 	for _, instance := range instances {
 		now, before := current[instance.ID], previous[instance.ID]
 		row := InstanceStats{Service: instance.Service, Name: instance.Name, ID: instance.ID, Usage: now}
@@ -70,7 +75,7 @@ func (r *runner) measure(ctx context.Context, selection Selection, previous map[
 
 // Measure is one step of Stats, for a stack that is being watched. It lists nothing afresh.
 func (e *Engine) Measure(ctx context.Context, ref Ref, previous Stats) (Stats, error) {
-	r, before := e.runner(ref), map[string]stack.Usage{}
+	r, before := e.controller(ref), map[string]stack.Usage{}
 	if err := r.open(nil); err != nil {
 		return Stats{}, err
 	}

@@ -26,12 +26,9 @@ type Status struct {
 	ID     string `json:"id"`
 	Target string `json:"target"`
 	Engine string `json:"engine,omitempty"`
-	// Cluster is set for a stack on one.
-	Cluster *target.Cluster `json:"cluster,omitempty"`
-	// Triton is set for a stack there.
-	Triton *target.DataCentre `json:"triton,omitempty"`
-	Dir    string             `json:"dir,omitempty"`
-	Files  []string           `json:"files,omitempty"`
+	target.Location
+	Dir   string   `json:"dir,omitempty"`
+	Files []string `json:"files,omitempty"`
 	// Operation is the id of the one that is running.
 	Operation string `json:"operation,omitempty"`
 	// OnDemand is set on a stack that leaves with its last user.
@@ -63,7 +60,7 @@ type ServiceStatus struct {
 	Detours  []stack.Detour `json:"detours,omitempty"`
 
 	record  stack.Record
-	awaited hindrance
+	awaited blocker
 	unwired bool
 }
 
@@ -100,14 +97,14 @@ func (e *Engine) Status(ctx context.Context, ref Ref, selection Selection, detai
 	}
 	status := r.status(details).narrowed(selection.Services)
 	for _, other := range e.all() {
-		if header := other.snapshot(); other != r && header.Name == ref.Name && !header.Down && !r.onCluster() && !other.onCluster() && !r.onTriton() && !other.onTriton() {
+		if header := other.header(); other != r && header.Name == ref.Name && !header.Down && r.can.Local && other.can.Local {
 			status.Elsewhere = append(status.Elsewhere, other.engineHost())
 		}
 	}
 	return status, nil
 }
 
-func (e *Engine) selectFrom(ctx context.Context, ref Ref, selection Selection) (*runner, error) {
+func (e *Engine) selectFrom(ctx context.Context, ref Ref, selection Selection) (*controller, error) {
 	r, err := e.observed(ctx, ref)
 	if err != nil {
 		return nil, err
@@ -146,19 +143,17 @@ func (s Status) settled() <-chan time.Time {
 	return at(next)
 }
 
-func (r *runner) status(details bool) Status {
-	now, header, instances := time.Now(), r.snapshot(), r.view.All()
-	records, replicas, defined := r.specs(instances), stack.Replicas(instances), set(header.Defined)
-	r.mu.Lock()
+func (c *controller) status(details bool) Status {
+	now, header, instances := time.Now(), c.header(), c.view.All()
+	records, replicas, defined := c.specs(instances), stack.Replicas(instances), set(header.Defined)
+	at := c.location()
+	c.mu.Lock()
 	status := Status{
-		Stack: header.Name, ID: r.id, Target: header.Target, Engine: r.host, Triton: stack.Value(header.Connection).Triton, Dir: header.Dir, Files: header.Files,
-		Revision: latest(r.revisions).Number, OnDemand: header.OnDemand && !header.Down, Services: []ServiceStatus{}, at: now,
+		Stack: header.Name, ID: c.id, Target: header.Target, Engine: c.host, Location: at, Dir: header.Dir, Files: header.Files,
+		Revision: latest(c.revisions).Number, OnDemand: header.OnDemand && !header.Down, Services: []ServiceStatus{}, at: now,
 	}
-	current, unreachable := r.current, r.unreachable
-	r.mu.Unlock()
-	if at := r.reached.Load(); at != nil {
-		status.Cluster = &at.Cluster
-	}
+	current, unreachable := c.current, c.unreachable
+	c.mu.Unlock()
 	if current != nil {
 		status.Operation = current.id
 	}
@@ -171,32 +166,32 @@ func (r *runner) status(details bool) Status {
 	if cycle != nil {
 		order = names
 	}
-	services, wiring := map[string]*ServiceStatus{}, sync.OnceValue(func() *wiring { return r.newWiring(r.engine.lifetime, nil) })
+	services, wiring := map[string]*ServiceStatus{}, sync.OnceValue(func() *wiring { return c.newWiring(c.manager.lifetime, nil) })
 	for _, name := range order {
 		record := records[name]
 		s := &ServiceStatus{
 			Name: name, Kind: record.Spec.Kind(), Job: record.Spec.Tutti.Job, Replicas: record.Spec.Replicas(), record: record,
-			Orphan: !header.Down && !defined[name], Endpoints: r.target.Addresses(name), Instances: []InstanceStatus{},
+			Orphan: !header.Down && !defined[name], Endpoints: c.target.Addresses(name), Instances: []InstanceStatus{},
 		}
-		if workload := r.view.Workload(name); workload != nil && workload.Replicas > 0 { // an autoscaler may have chosen
+		if workload := c.view.Workload(name); workload != nil && workload.Replicas > 0 { // an autoscaler may have chosen
 			s.Replicas = workload.Replicas
 		}
-		if r.onCluster() {
+		if c.can.Workloads {
 			s.Forwards = record.Spec.Forwards()
 		}
-		waits := blockers(record.Spec, services, r.lacksChecks())
-		switch s.Verdict = r.judge(record, replicas[name], waits, now); {
+		waits := blockers(record.Spec, services, c.can.SkipsChecks)
+		switch s.Verdict = c.judge(record, replicas[name], waits, now); {
 		case unreachable != nil && s.Kind == stack.Container && len(replicas[name]) == 0:
 			s.Verdict = stack.Verdict{State: stack.Unknown, Reason: unreachable.Error()}
-		case s.State.Up() && r.target.Impaired(name) != "":
-			s.Verdict = stack.Verdict{State: stack.Unhealthy, Reason: r.target.Impaired(name)}
+		case s.State.Up() && c.impaired(name) != "":
+			s.Verdict = stack.Verdict{State: stack.Unhealthy, Reason: c.impaired(name)}
 		case s.State != stack.Waiting:
 		case len(waits) > 0:
 			s.WaitingFor = waits
 		case current != nil:
 			s.Reason = "waiting for its turn in the running `tutti " + current.kind + "`"
 		}
-		r.addWiring(s, wiring)
+		c.addWiring(s, wiring)
 		services[name] = s
 	}
 	for _, instance := range instances {
@@ -288,7 +283,7 @@ func (s ServiceStatus) troubled() bool { return !s.State.OK() && s.Replicas > 0 
 
 func (s Status) summary() Summary {
 	summary := Summary{
-		Name: s.Stack, ID: s.ID, Target: s.Target, Engine: s.Engine, Cluster: s.Cluster, Triton: s.Triton, Dir: s.Dir, Files: s.Files, Revision: s.Revision, OK: s.OK, Managed: true, OnDemand: s.OnDemand,
+		Name: s.Stack, ID: s.ID, Target: s.Target, Engine: s.Engine, Location: s.Location, Dir: s.Dir, Files: s.Files, Revision: s.Revision, OK: s.OK, Managed: true, OnDemand: s.OnDemand,
 		Services: map[stack.State]int{}, Phases: map[stack.Phase]int{},
 	}
 	for _, service := range s.Services {

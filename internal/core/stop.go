@@ -18,7 +18,7 @@ import (
 // inReverse does something to the instances of each service once it has been done to its dependents, and
 // parts with resources in the same order. A failure holds up nothing else.
 func (op *operation) inReverse(ctx context.Context, e ending, partings map[string][]parting, done string, do func(target.Removal) error) error {
-	records, groups := op.specs(op.view.All()), e.groups()
+	records, groups := op.stack.specs(op.stack.view.All()), e.groups()
 	if err := op.persist(ctx); err != nil {
 		op.warn(err.Error()) // which must not stand in the way of what would free a quota
 	}
@@ -69,15 +69,15 @@ func (op *operation) inReverse(ctx context.Context, e ending, partings map[strin
 
 // refreshPartly lists afresh, and returns apart the error of a runtime that cannot be asked, so that the
 // operation can do what it can before it fails.
-func (r *runner) refreshPartly(ctx context.Context, request Request) (unreachable, err error) {
-	if err = r.refresh(ctx); isUnreachable(err) {
+func (c *controller) refreshPartly(ctx context.Context, request Request) (unreachable, err error) {
+	if err = c.refresh(ctx); isUnreachable(err) {
 		return err, nil
-	} else if err != nil || !r.onTriton() {
+	} else if err != nil || c.can.Workloads {
 		return nil, err
 	}
-	choose := r.toStop
+	choose := c.toStop
 	if request.Kind == Down {
-		choose = r.toTakeDown
+		choose = c.toTakeDown
 	}
 	for _, instance := range choose(request).instances {
 		if instance.Unknown != "" {
@@ -90,10 +90,10 @@ func (r *runner) refreshPartly(ctx context.Context, request Request) (unreachabl
 // markIdle stores that the user wants services not to run, before they are stopped.
 func (op *operation) markIdle(services []string) error {
 	if len(services) == 0 {
-		op.expected.Clear()
-		services = slices.Collect(maps.Keys(op.allRecords()))
+		op.stack.expected.Clear()
+		services = slices.Collect(maps.Keys(op.stack.allRecords()))
 	}
-	return op.write(func(w *writer) {
+	return op.stack.write(func(w *writer) {
 		for _, name := range services {
 			w.changeRecord(name, rest)
 		}
@@ -102,12 +102,12 @@ func (op *operation) markIdle(services []string) error {
 
 // stop carries out `stop` and `kill`.
 func (op *operation) stop(ctx context.Context) error {
-	unreachable, err := op.refreshPartly(ctx, op.request)
+	unreachable, err := op.stack.refreshPartly(ctx, op.request)
 	if err != nil {
 		return err
 	}
 	request := op.request
-	e := op.toStop(request)
+	e := op.stack.toStop(request)
 	if request.Kind == Stop || isKill(request.Signal) {
 		if err := op.checkEnding(ctx, e.instances); err != nil {
 			return err
@@ -116,16 +116,19 @@ func (op *operation) stop(ctx context.Context) error {
 	if request.endsServices() {
 		_ = op.markIdle(request.Services) // on a full disk, the instances themselves still show that they were stopped
 	}
-	if err := op.recall(ctx, e.whole, plan.Scale, false); err != nil {
+	if err := op.commitEnd(ctx, e.whole, plan.Scale, false); err != nil {
 		return err
 	}
-	e.instances = op.toStop(request).instances // a courier has ended some
+	e.instances = op.stack.toStop(request).instances // a courier has ended some
 	if request.Kind == Kill {
-		err = op.inReverse(ctx, e, nil, "sent "+request.Signal, func(r target.Removal) error { return op.target.Signal(ctx, r, request.Signal) })
+		err = op.inReverse(ctx, e, nil, "sent "+request.Signal, func(r target.Removal) error {
+			r.Action, r.Signal = plan.Kill, request.Signal
+			return op.stack.target.End(ctx, r)
+		})
 	} else {
-		err = op.inReverse(ctx, e, op.partings(ctx, e), "stopped", func(r target.Removal) error { return op.target.Stop(ctx, r) })
+		err = op.inReverse(ctx, e, op.partings(ctx, e), "stopped", func(r target.Removal) error { r.Action = plan.Stop; return op.stack.target.End(ctx, r) })
 	}
-	return cmp.Or(err, unreachable, op.bridge(ctx, false, op.warn), op.partingError())
+	return cmp.Or(err, unreachable, op.stack.bridge(ctx, false, op.warn), op.partingError())
 }
 
 func isKill(name string) bool {
@@ -143,36 +146,36 @@ func (op *operation) removeInstances(ctx context.Context, e ending, partings map
 			}
 		}
 	})
-	return op.inReverse(ctx, e, partings, "removed", func(r target.Removal) error { return op.target.Remove(ctx, r) })
+	return op.inReverse(ctx, e, partings, "removed", func(r target.Removal) error { r.Action = plan.Remove; return op.stack.target.End(ctx, r) })
 }
 
 // remove carries out `rm`.
 func (op *operation) remove(ctx context.Context) error {
-	if err := op.refresh(ctx); err != nil {
+	if err := op.stack.refresh(ctx); err != nil {
 		return err
 	}
-	if err := op.checkEnclosed(ctx, op.request); err != nil {
+	if err := op.stack.checkEphemeral(ctx, op.request); err != nil {
 		return err
 	}
-	e := op.toRemove(op.request)
+	e := op.stack.toRemove(op.request)
 	if len(e.instances) == 0 {
 		return nil
 	}
 	if err := cmp.Or(op.planDeletions(ctx, e, true), op.checkConfirmed(op.deletions)); err != nil {
 		return err
 	}
-	all := stack.Replicas(op.view.All())
-	if err := op.write(func(w *writer) {
+	all := stack.Replicas(op.stack.view.All())
+	if err := op.stack.write(func(w *writer) {
 		for name, removed := range stack.Replicas(e.instances) {
-			if !op.replaces(e, name) {
+			if !op.stack.replaces(e, name) {
 				w.changeRecord(name, func(r *stack.Record) { shrink(r, all[name], removed) })
 			}
 		}
 	}); err != nil {
 		return err
 	}
-	if err := op.recall(ctx, e.whole, plan.Remove, false); err != nil {
+	if err := op.commitEnd(ctx, e.whole, plan.Remove, false); err != nil {
 		return err
 	}
-	return cmp.Or(op.removeInstances(ctx, e, nil), op.bridge(ctx, false, op.warn))
+	return cmp.Or(op.removeInstances(ctx, e, nil), op.stack.bridge(ctx, false, op.warn))
 }

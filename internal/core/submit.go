@@ -18,7 +18,7 @@ import (
 // Submit checks a request and starts its operation, or joins an equal one that is running. Any other that is
 // running is superseded, or waited for. It returns the operation's id once its intent is stored.
 func (e *Engine) Submit(ctx context.Context, ref Ref, request Request) (string, error) {
-	r := e.runner(ref)
+	r := e.controller(ref)
 	if op := r.operation(request.ID); op != nil {
 		return op.id, nil
 	}
@@ -31,7 +31,7 @@ func (e *Engine) Submit(ctx context.Context, ref Ref, request Request) (string, 
 	if err := r.admit(ctx, ref, &request); err != nil {
 		return "", err
 	}
-	if err := r.checkEnclosed(ctx, request); err != nil {
+	if err := r.checkEphemeral(ctx, request); err != nil {
 		return "", err
 	}
 	for {
@@ -64,13 +64,13 @@ func (op *operation) startsServices() bool {
 
 // begin starts or joins an operation. The preparation for `run` is no change that the user asked for, so it
 // supersedes nothing: it gets back the operation to wait for.
-func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err error) {
+func (c *controller) begin(request Request, fresh bool) (op, ahead *operation, err error) {
 	key := request.key()
-	r.submitting.Lock()
-	defer r.submitting.Unlock()
-	r.mu.Lock()
-	previous, interrupted := r.current, r.interrupted
-	r.mu.Unlock()
+	c.submitting.Lock()
+	defer c.submitting.Unlock()
+	c.mu.Lock()
+	previous, interrupted := c.current, c.interrupted
+	c.mu.Unlock()
 	switch {
 	case !fresh && interrupted == nil: // a command got there first
 		return nil, nil, nil
@@ -81,13 +81,13 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 		return nil, previous, nil
 	case request.Queues() && previous.startsServices():
 		// An instance that is missing is worth waiting for only if that operation is going to create it.
-		unplanned := func(name string) bool { return len(r.view.Replicas(name)) == 0 && !r.record(name).Pending }
-		if err := r.checkApplies(request); err != nil && slices.ContainsFunc(request.Services, unplanned) {
+		unplanned := func(name string) bool { return len(c.view.Replicas(name)) == 0 && !c.record(name).Pending }
+		if err := c.checkApplies(request); err != nil && slices.ContainsFunc(request.Services, unplanned) {
 			return nil, nil, err
 		}
 		return nil, previous, nil
 	}
-	if err := r.checkAnswers(request); err != nil {
+	if err := c.checkAnswers(request); err != nil {
 		return nil, nil, err
 	}
 
@@ -97,36 +97,36 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 		previous = nil
 	}
 	if previous != nil {
-		if err := r.checkApplies(request); err != nil {
+		if err := c.checkApplies(request); err != nil {
 			return nil, nil, err
 		}
 	}
-	op = newOperation(r, request, key, fresh)
+	op = newOperation(c, request, key, fresh)
 	op.followsKill = interrupted != nil || previous != nil && previous.followsKill
 	if interrupted != nil {
 		var earlier Request
-		if json.Unmarshal(interrupted.Request, &earlier) == nil && earlier.key() == key && !r.clockWentBack(interrupted.Operation.Began) {
+		if json.Unmarshal(interrupted.Request, &earlier) == nil && earlier.key() == key && !c.clockWentBack(interrupted.Operation.Began) {
 			op.request.Plan.Resumed, op.state.Began = interrupted.Operation.Began, interrupted.Operation.Began
 		}
 	}
-	startedByHand := request.Cause == "" && r.snapshot().OnDemand && (request.Kind == Start || request.Kind == Restart && !r.hasActiveService())
+	startedByHand := request.Cause == "" && c.header().OnDemand && (request.Kind == Start || request.Kind == Restart && !c.hasActiveService())
 	beginning := func(w *writer) {
 		if interrupted != nil {
 			endInterrupted(w, interrupted.Operation)
 		}
-		w.BeginOperation(r.id, op.state, request.storable())
-		if request.Kind == Up && !r.onCluster() { // which is claimed under its lock
+		w.BeginOperation(c.id, op.state, request.storable())
+		if request.Kind == Up && !c.can.SharedState { // which is claimed under its lock
 			w.changeHeader(func(header *store.Stack) {
 				// What another tool has started was started by hand.
 				header.OnDemand = request.Cause != "" && header.Down && len(op.preexisting) == 0 || header.OnDemand && !header.Down && request.yields()
-				header.Nearby = r.nearby.Load()
-				claim(header, request)
+				header.Nearby = c.nearby.Load()
+				c.claim(header, request)
 			})
 		} else if startedByHand {
 			w.changeHeader(func(header *store.Stack) { header.OnDemand = false })
 		}
 	}
-	if err := r.write(beginning); err != nil {
+	if err := c.write(beginning); err != nil {
 		if !request.onlyEnds() {
 			return nil, nil, err
 		}
@@ -137,25 +137,25 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 			}
 		}
 	}
-	r.mu.Lock()
+	c.mu.Lock()
 	const remembered = 8
-	if r.interrupted, r.recent = nil, append(r.recent[max(0, len(r.recent)-remembered):], op); !alongside {
-		r.current = op
+	if c.interrupted, c.recent = nil, append(c.recent[max(0, len(c.recent)-remembered):], op); !alongside {
+		c.current = op
 	}
-	r.mu.Unlock()
-	r.changed.Fire()
-	r.engine.stirred.Fire()
+	c.mu.Unlock()
+	c.changed.Fire()
+	c.manager.anyChange.Fire()
 	if request.Cause == "" {
-		r.commands.Add(1)
+		c.commands.Add(1)
 	}
-	r.rememberSecrets(request)
+	c.rememberSecrets(request)
 	if op.env != nil {
-		r.lastEnv.Store(op.env)
+		c.lastEnv.Store(op.env)
 	}
 	if previous != nil {
 		previous.cancel(&supersededError{by: op.id, command: request.describe(), ends: request.onlyEnds() || request.removes()})
 	}
-	r.engine.work.Go(func() {
+	c.manager.work.Go(func() {
 		if previous != nil {
 			<-previous.done
 		}
@@ -167,18 +167,18 @@ func (r *runner) begin(request Request, fresh bool) (op, ahead *operation, err e
 // writeIntent stores nothing for an operation that has been superseded, since its successor was checked against the
 // stack as it stood.
 func (op *operation) writeIntent(change func(*writer)) error {
-	op.submitting.Lock()
-	defer op.submitting.Unlock()
+	op.stack.submitting.Lock()
+	defer op.stack.submitting.Unlock()
 	if err := context.Cause(op.ctx); err != nil {
 		return err
 	}
-	return op.write(change)
+	return op.stack.write(change)
 }
 
 // clockWentBack reports that times cannot tell what an interrupted operation has done, so that it has to do all again.
-func (r *runner) clockWentBack(began time.Time) bool {
+func (c *controller) clockWentBack(began time.Time) bool {
 	now := time.Now()
-	return began.After(now) || slices.ContainsFunc(r.view.All(), func(i stack.Instance) bool { return i.CreatedAt.After(now) || i.StartedAt.After(now) })
+	return began.After(now) || slices.ContainsFunc(c.view.All(), func(i stack.Instance) bool { return i.CreatedAt.After(now) || i.StartedAt.After(now) })
 }
 
 // onlyEnds reports whether a request starts nothing, so that doing a part of it is better than refusing it.
@@ -188,12 +188,12 @@ func (q Request) onlyEnds() bool { return q.Kind == Stop || q.Kind == Kill || q.
 func (q Request) removes() bool { return q.Kind == Down || q.Kind == Remove }
 
 // claim makes a stack the one that an `up` describes.
-func claim(header *store.Stack, request Request) {
+func (c *controller) claim(header *store.Stack, request Request) {
 	noteProvenance(header, request.Stack)
 	if header.Down {
-		header.Connection, header.Referred, header.Guests = nil, nil, nil
+		header.Connection, header.Referred, header.OneOffs = nil, nil, nil
 	}
-	if request.Stack.HasContainers() || header.Target == string(stack.Triton) {
+	if request.Stack.HasContainers() || c.can.AlwaysConnected {
 		header.Connection = request.Connection
 	}
 	header.Project, header.Down, header.Imported = request.Stack.Project, false, false
@@ -223,16 +223,16 @@ func (e *supersededError) Error() string {
 }
 
 // findInterrupted notes the operation that the last daemon left unfinished.
-func (r *runner) findInterrupted() error {
-	unfinished, err := r.engine.store.Unfinished(r.id)
+func (c *controller) findInterrupted() error {
+	unfinished, err := c.manager.store.Unfinished(c.id)
 	if len(unfinished) == 0 {
 		return err
 	}
 	last := len(unfinished) - 1
-	r.mu.Lock()
-	r.interrupted = &unfinished[last]
-	r.mu.Unlock()
-	return r.write(func(w *writer) {
+	c.mu.Lock()
+	c.interrupted = &unfinished[last]
+	c.mu.Unlock()
+	return c.write(func(w *writer) {
 		for _, superseded := range unfinished[:last] {
 			endInterrupted(w, superseded.Operation)
 		}
@@ -248,23 +248,23 @@ func endInterrupted(w *writer, op stack.Operation) {
 }
 
 // resume finishes the interrupted operation, if there is one and nothing has taken its place.
-func (r *runner) resume() {
-	r.mu.Lock()
-	interrupted := r.interrupted
-	r.mu.Unlock()
+func (c *controller) resume() {
+	c.mu.Lock()
+	interrupted := c.interrupted
+	c.mu.Unlock()
 	if interrupted == nil {
 		return
 	}
 	var request Request
 	err := json.Unmarshal(interrupted.Request, &request)
 	if err == nil {
-		err = r.connect(r.engine.lifetime, request.Connection)
+		err = c.connect(c.manager.lifetime, request.Connection)
 	}
-	if request.Env = r.snapshot().Env; err == nil && request.removes() {
-		err = r.settleFile(r.engine.lifetime, &request) // an earlier release did not
+	if request.Env = c.header().Env; err == nil && request.removes() {
+		err = c.settleFile(c.manager.lifetime, &request) // an earlier release did not
 	}
 	if err == nil {
-		_, _, err = r.begin(request, false)
+		_, _, err = c.begin(request, false)
 	}
 	if err != nil {
 		slog.Warn("cannot finish an interrupted operation", "operation", interrupted.Operation.ID, "error", err)
@@ -272,10 +272,10 @@ func (r *runner) resume() {
 }
 
 // operation finds an operation that a client knows by id, as long as it is in memory.
-func (r *runner) operation(id string) *operation {
-	r.mu.Lock()
-	candidates := append(slices.Clone(r.recent), r.current)
-	r.mu.Unlock()
+func (c *controller) operation(id string) *operation {
+	c.mu.Lock()
+	candidates := append(slices.Clone(c.recent), c.current)
+	c.mu.Unlock()
 	for _, op := range candidates {
 		if op != nil && op.knownAs(id) {
 			return op

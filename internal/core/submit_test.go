@@ -8,7 +8,6 @@ import (
 	"tutti/internal/core/store"
 	"tutti/internal/host/home"
 	"tutti/internal/stack"
-	"tutti/internal/target"
 )
 
 // midUp returns an `up` of a stack that has the service api. It takes no step by itself, so that a test can put
@@ -20,12 +19,12 @@ func midUp(t *testing.T) *operation {
 	if err != nil {
 		t.Fatal(err)
 	}
-	e, err := New(db, dir, nil, target.Type{})
+	e, err := New(db, dir, nil, anyTarget...)
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := e.runner(Ref{Name: "shop"})
-	r.header.Down, r.records = false, map[string]stack.Record{"api": {Spec: &stack.Service{Name: "api"}, Digest: "v1"}}
+	r := e.controller(Ref{Name: "shop"})
+	r.hdr.Down, r.records = false, map[string]stack.Record{"api": {Spec: &stack.Service{Name: "api"}, Digest: "v1"}}
 	r.view.Put(stack.Instance{ID: "1", Service: "api", Index: 1, Digest: "v1", Phase: stack.PhaseRunning})
 	request := Request{ID: NewID(), Kind: Up}
 	up := newOperation(r, request, request.key(), true)
@@ -48,7 +47,7 @@ func TestARequestThatNoLongerAppliesSupersedesNothing(t *testing.T) {
 	if err := up.writeIntent(updateAPI); err != nil {
 		t.Fatal(err)
 	}
-	_, _, err := up.begin(scaleAPI(), true)
+	_, _, err := up.stack.begin(scaleAPI(), true)
 	if refusal, ok := errors.AsType[*stack.InputError](err); !ok || !strings.Contains(refusal.Message, "in the middle of an update") {
 		t.Errorf("the scale got %v", err)
 	}
@@ -59,11 +58,11 @@ func TestARequestThatNoLongerAppliesSupersedesNothing(t *testing.T) {
 
 func TestASupersededOperationStoresNoIntent(t *testing.T) {
 	up := midUp(t)
-	if _, _, err := up.begin(scaleAPI(), true); err != nil {
+	if _, _, err := up.stack.begin(scaleAPI(), true); err != nil {
 		t.Fatal(err)
 	}
 	err := up.writeIntent(updateAPI)
-	if _, superseded := errors.AsType[*supersededError](err); !superseded || up.record("api").Digest != "v1" {
-		t.Errorf("the up got %v, and api is to be %s", err, up.record("api").Digest)
+	if _, superseded := errors.AsType[*supersededError](err); !superseded || up.stack.record("api").Digest != "v1" {
+		t.Errorf("the up got %v, and api is to be %s", err, up.stack.record("api").Digest)
 	}
 }

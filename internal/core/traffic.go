@@ -26,7 +26,7 @@ func (e *Engine) Traffic(ctx context.Context, ref Ref, query stack.TrafficQuery,
 	}
 	source, records := r.target.(target.TrafficSource)
 	if !records {
-		return stack.Invalidf("the target %s records no traffic; the target local does", r.snapshot().Target)
+		return stack.Invalidf("the target %s records no traffic; the target local does", r.header().Target)
 	}
 	for first := true; ; first = false {
 		observed, changed := r.view.Changed(), r.changed.Wait()
@@ -54,8 +54,8 @@ func (e *Engine) Traffic(ctx context.Context, ref Ref, query stack.TrafficQuery,
 }
 
 // trafficOutlook is an error for a service whose traffic cannot be seen at all.
-func (r *runner) trafficOutlook(service string) (Traffic, error) {
-	records := r.specs(r.view.All())
+func (c *controller) trafficOutlook(service string) (Traffic, error) {
+	records := c.specs(c.view.All())
 	spec := records[service].Spec
 	if spec == nil {
 		return Traffic{Unstarted: true}, nil
@@ -75,11 +75,11 @@ func (r *runner) trafficOutlook(service string) (Traffic, error) {
 }
 
 // nameParties turns the addresses of callers and replicas into the names of instances.
-func (r *runner) nameParties(ctx context.Context, exchanges []stack.Exchange) {
+func (c *controller) nameParties(ctx context.Context, exchanges []stack.Exchange) {
 	// A container that calls as soon as it starts may be quicker than the news of its start.
 	const newsDelay = 500 * time.Millisecond
 	for {
-		observed, index := r.view.Changed(), r.leases.byAddress()
+		observed, index := c.view.Changed(), c.leases.byAddress()
 		var wait time.Duration
 		for i := range exchanges {
 			x := &exchanges[i]

@@ -15,8 +15,8 @@ import (
 // ctx ends. An engine that does not answer has none.
 func (e *Engine) WatchUnmanaged(ctx context.Context, connection target.Connection, show func([]Summary)) {
 	managed := func(name string) bool {
-		return slices.ContainsFunc(e.all(), func(r *runner) bool {
-			return r.present() && r.snapshot().Name == name && r.engineHost() == connection.Host
+		return slices.ContainsFunc(e.all(), func(r *controller) bool {
+			return r.present() && r.header().Name == name && r.engineHost() == connection.Host
 		})
 	}
 	changed := make(chan struct{}, 1)
@@ -33,14 +33,14 @@ func (e *Engine) WatchUnmanaged(ctx context.Context, connection target.Connectio
 	defer listening.Wait()
 	listening.Go(func() {
 		for ctx.Err() == nil {
-			_ = e.targets.WatchProjects(ctx, connection, note) // a machine need not have an engine
+			_ = e.typeFor(connection).WatchProjects(ctx, connection, note) // a machine need not have an engine
 			note("")
 			_ = background.Sleep(ctx, askAgain)
 		}
 	})
 	var found []target.Found
 	for {
-		stirred, summaries := e.stirred.Wait(), []Summary{}
+		stirred, summaries := e.anyChange.Wait(), []Summary{}
 		found = slices.DeleteFunc(found, func(project target.Found) bool { return managed(project.Name) })
 		for _, project := range found {
 			summaries = append(summaries, e.unmanaged(project, connection))
@@ -52,7 +52,7 @@ func (e *Engine) WatchUnmanaged(ctx context.Context, connection target.Connectio
 		}
 		select {
 		case <-changed:
-			found, _ = e.targets.Discover(ctx, connection) // as above
+			found, _ = e.typeFor(connection).Discover(ctx, connection) // as above
 		case <-stirred:
 		case <-ctx.Done():
 		}
@@ -61,6 +61,6 @@ func (e *Engine) WatchUnmanaged(ctx context.Context, connection target.Connectio
 
 // Finds reports whether an engine has a Compose project of some name.
 func (e *Engine) Finds(ctx context.Context, connection target.Connection, name string) bool {
-	found, _ := e.targets.Discover(ctx, connection) // a machine need not have an engine
+	found, _ := e.typeFor(connection).Discover(ctx, connection) // a machine need not have an engine
 	return slices.ContainsFunc(found, func(project target.Found) bool { return project.Name == name })
 }

@@ -35,8 +35,8 @@ func (p provision) partsAt(e ending) bool {
 
 // parted lists the resources that an ending calls on. A renamed service leaves a second record of its bucket,
 // which goes with the first.
-func (r *runner) parted(e ending) []provision {
-	all := r.allProvisions()
+func (c *controller) parted(e ending) []provision {
+	all := c.allProvisions()
 	return slices.DeleteFunc(slices.Clone(all), func(p provision) bool {
 		sameBucket := func(other provision) bool {
 			return other.Site != nil && other.Site.String() == p.Site.String() && other.partsAt(e)
@@ -48,7 +48,7 @@ func (r *runner) parted(e ending) []provision {
 // partings lists them by service.
 func (op *operation) partings(ctx context.Context, e ending) map[string][]parting {
 	all := map[string][]parting{}
-	for _, p := range op.parted(e) {
+	for _, p := range op.stack.parted(e) {
 		all[p.Spec.Name] = append(all[p.Spec.Name], parting{p.Spec, func(t *task) error {
 			if op.request.Kind == Down {
 				return op.drop(ctx, p, t)
@@ -61,11 +61,11 @@ func (op *operation) partings(ctx context.Context, e ending) map[string][]partin
 }
 
 // needyProviders names the resources whose providers are about to hear `down -v`, and lack what they depend on.
-func (r *runner) needyProviders(e ending) (needy []string) {
-	for _, p := range r.parted(e) {
-		_, hindered := r.hindrance(p.Spec)
-		lacks := slices.ContainsFunc(p.Spec.Dependencies(), func(name string) bool { return !r.verdict(name).State.OK() })
-		if p.Spec.Provider.Kind == stack.Declared && (lacks || hindered || len(p.Spec.Uses) > 0 && r.record(p.Spec.Name).Idle) {
+func (c *controller) needyProviders(e ending) (needy []string) {
+	for _, p := range c.parted(e) {
+		_, hindered := c.blockerOf(p.Spec)
+		lacks := slices.ContainsFunc(p.Spec.Dependencies(), func(name string) bool { return !c.verdict(name).State.OK() })
+		if p.Spec.Provider.Kind == stack.Declared && (lacks || hindered || len(p.Spec.Uses) > 0 && c.record(p.Spec.Name).Idle) {
 			needy = append(needy, p.Spec.Name)
 		}
 	}
@@ -81,19 +81,19 @@ func (op *operation) reviveForProviders(ctx context.Context, needy []string) err
 	t := op.addTask(stack.Task{Name: "what " + text.List(needy) + " may need"})
 	op.parentTask = t.state.ID
 	t.progress("starting")
-	last, err := op.asAt(latest(op.allRevisions()).Number)
+	last, err := op.stack.asAt(latest(op.stack.allRevisions()).Number)
 	if err == nil {
 		needed := last.Only(needy)
 		last = needed.Filter(func(name string) bool { return !needed.Services[name].IsJob() })
-		err = cmp.Or(op.write(func(w *writer) { w.changeHeader(func(header *store.Stack) { header.Down = false }) }), op.place(ctx, last, false))
+		err = cmp.Or(op.stack.write(func(w *writer) { w.changeHeader(func(header *store.Stack) { header.Down = false }) }), op.place(ctx, last, false))
 	}
 	if err == nil {
 		op.request.WaitTimeout = revivalTimeout
-		op.summonAll(ctx, last.Uses(), op.revivable(last.Uses()))
+		op.startStacks(ctx, last.Uses(), op.stack.revivable(last.Uses()))
 		if err = op.awaitSupport(ctx, last.Name); err == nil {
 			err = op.apply(ctx, last, plan.Options{NoRecreate: true}, nil)
 		}
-		err, op.stopSummoning = op.awaitSummonses(err), nil
+		err, op.cancelStackStarts = op.awaitStacks(err), nil
 	}
 	if op.parentTask = 0; t.settle(err, "started") != nil {
 		op.change(func(state *stack.Operation) { state.Diagnosis = nil })
@@ -108,10 +108,10 @@ func (op *operation) drop(ctx context.Context, p provision, t *task) (err error)
 		t.end(stack.OutcomeSkipped, "kept")
 		return nil
 	}
-	if !op.lists(plan.Provided, op.engine.provisionKey(spec)) {
+	if !op.lists(plan.Provided, op.stack.manager.provisionKey(spec)) {
 		if p.Site != nil { // the plan spares one that is someone else's by now
 			op.notice(stack.Notice{Service: spec.Name, Message: notOurs(p.Site)})
-			return op.forget(spec)
+			return op.stack.forget(spec)
 		}
 		t.end(stack.OutcomeSkipped, "kept")
 		return nil
@@ -125,7 +125,7 @@ func (op *operation) drop(ctx context.Context, p provision, t *task) (err error)
 		return op.dropBucket(ctx, p, t)
 	}
 	if spec.Provider.Shared {
-		server, instance, err := op.summonServer(ctx, spec, t)
+		server, instance, err := op.startSharedServer(ctx, spec, t)
 		if err != nil {
 			return err
 		}
@@ -133,63 +133,63 @@ func (op *operation) drop(ctx context.Context, p provision, t *task) (err error)
 		if err := server.administer(ctx, instance, *p.Account, p.Account.Evict(spec.Provider.Type)); err != nil {
 			return err
 		}
-		return op.forget(spec)
+		return op.stack.forget(spec)
 	}
 
 	// The options say what was made, but the provider is the file's as it is now, which may have been fixed.
-	if now := op.resourceInFile(spec.Name); now != nil && op.engine.provisionKey(now) == op.engine.provisionKey(spec) {
+	if now := op.resourceInFile(spec.Name); now != nil && op.stack.manager.provisionKey(now) == op.stack.manager.provisionKey(spec) {
 		spec.Provider, spec.Image, spec.Rendering = new(*now.Provider), now.Image, now.Rendering
 		spec.Provider.Options = p.Spec.Provider.Options
 	}
-	if values, err := op.newWiring(ctx, nil).Supply(spec, false); err == nil && !spec.WithSupplied(values).Incomplete() {
+	if values, err := op.stack.newWiring(ctx, nil).Supply(spec, false); err == nil && !spec.WithSupplied(values).Incomplete() {
 		spec.Supplied = values
 	}
 	// What is half dropped has to be provided again.
-	if err := op.changeProvision(spec, func(p *provision) { p.Done = "" }); err != nil {
+	if err := op.stack.changeProvision(spec, func(p *provision) { p.Done = "" }); err != nil {
 		return err
 	}
 	if err := op.persist(ctx); err != nil {
 		op.warn(err.Error()) // which must not stand in the way of what would free a quota
 	}
 	if spec.Image != "" {
-		if spec.ImageID, err = op.target.ResolveImage(ctx, op.snapshot().Project, spec, target.ImageOptions{Env: op.request.Env, Progress: t.progress}); err != nil {
+		if spec.ImageID, err = op.stack.target.ResolveImage(ctx, op.stack.header().Project, spec, target.ImageOptions{Env: op.request.Env, Progress: t.progress}); err != nil {
 			return err
 		}
 	}
 	if _, err := op.callProvider(ctx, resource.Down, spec, t); err != nil {
 		return err
 	}
-	return op.forget(spec)
+	return op.stack.forget(spec)
 }
 
 // resourceInFile returns nil if the request has no file, or one that the target refuses.
 func (op *operation) resourceInFile(name string) *stack.Service {
-	if !op.onCluster() {
+	if !op.stack.can.Workloads {
 		return op.request.Resources[name]
 	}
 	if op.request.Stack == nil || op.request.Stack.Services[name] == nil {
 		return nil
 	}
 	file := cloneStack(op.request.Stack)
-	if op.render(file) != nil {
+	if op.stack.render(file) != nil {
 		return nil
 	}
 	return file.Services[name]
 }
 
-func (r *runner) forget(spec *stack.Service) error {
-	return r.changeProvision(spec, func(p *provision) { *p = provision{} })
+func (c *controller) forget(spec *stack.Service) error {
+	return c.changeProvision(spec, func(p *provision) { *p = provision{} })
 }
 
 // settleProvisions ends `down`. With -v it forgets the credentials whose data has gone with the volumes, and
 // without, it says what is kept. It reports whether any data is left.
 func (op *operation) settleProvisions(e ending, left target.Leftovers) (kept bool, err error) {
-	for _, p := range op.allProvisions() {
+	for _, p := range op.stack.allProvisions() {
 		switch own := p.Spec.Provider.OwnServer(); {
 		case slices.Contains(e.spared, p.Spec.Name):
-		case own && slices.Contains(slices.Concat(left.Volumes, left.Held), op.volumeOf(p)):
+		case own && slices.Contains(slices.Concat(left.Volumes, left.Held), op.stack.volumeOf(p)):
 		case op.dropsData() && e.scope.owns(p.Spec.Name) && (own || !p.Begun):
-			err = cmp.Or(err, op.forget(p.Spec))
+			err = cmp.Or(err, op.stack.forget(p.Spec))
 		case p.hasDataElsewhere():
 			kept = true
 			op.change(func(state *stack.Operation) { state.KeptResources = append(state.KeptResources, p.Spec.Name) })
@@ -198,13 +198,13 @@ func (op *operation) settleProvisions(e ending, left target.Leftovers) (kept boo
 	return kept, err
 }
 
-func (r *runner) volumeOf(p provision) string {
-	return resource.VolumeName(r.snapshot().Name, p.Spec.Name, p.Spec.Provider.Type)
+func (c *controller) volumeOf(p provision) string {
+	return resource.VolumeName(c.header().Name, p.Spec.Name, p.Spec.Provider.Type)
 }
 
 func (op *operation) partingFailed(t *task, failure *stack.Failure) {
 	t.say(stack.OutcomeFailed, failure.Reason)
-	if !slices.ContainsFunc(op.allProvisions(), func(p provision) bool { return p.Site != nil && p.Spec.Name == failure.Service }) || failure.Next == "" {
+	if !slices.ContainsFunc(op.stack.allProvisions(), func(p provision) bool { return p.Site != nil && p.Spec.Name == failure.Service }) || failure.Next == "" {
 		failure.Next = "mend that, then run the same command again" // a cloud's fault has its own hint
 	}
 	op.change(func(state *stack.Operation) {

@@ -19,26 +19,26 @@ func (op *operation) up(ctx context.Context) error {
 	request := op.request
 	wanted := cloneStack(request.Stack)
 	if !op.listed {
-		if err := op.overlook(op.refresh(ctx), request); err != nil {
+		if err := op.stack.overlook(op.stack.refresh(ctx), request); err != nil {
 			return err
 		}
 	}
 	if err := op.fetchApp(wanted.App); err != nil {
 		return err
 	}
-	held, err := op.fitServers(ctx, wanted, request)
+	held, err := op.stack.fitServers(ctx, wanted, request)
 	if err != nil {
 		return err
 	}
-	op.notice(op.target.Review(wanted)...)
-	before, copied := latest(op.allRevisions()).Number, op.storeFiles(wanted)
+	op.notice(op.stack.target.Review(wanted)...)
+	before, copied := latest(op.stack.allRevisions()).Number, op.storeFiles(wanted)
 	defer func() {
-		if copied || latest(op.allRevisions()).Number != before {
+		if copied || latest(op.stack.allRevisions()).Number != before {
 			op.pruneFiles()
 		}
 	}()
 	// A new service shows in `ps` from now on, and has a record to hold its failure.
-	if err := op.write(func(w *writer) {
+	if err := op.stack.write(func(w *writer) {
 		for name, service := range wanted.Services {
 			if w.record(name).Spec == nil && name != request.Plan.Prepare {
 				w.putRecord(name, stack.Record{Spec: request.Stack.Services[service.Name], Pending: true})
@@ -52,7 +52,7 @@ func (op *operation) up(ctx context.Context) error {
 		return err
 	}
 	if !request.Plan.NoStart {
-		op.summonAll(ctx, wanted.Uses(), request.Needs)
+		op.startStacks(ctx, wanted.Uses(), request.Needs)
 	}
 	if err := op.resolveImages(ctx, wanted); err != nil {
 		return err
@@ -64,10 +64,10 @@ func (op *operation) up(ctx context.Context) error {
 	if err := op.place(ctx, wanted, false); err != nil {
 		return err
 	}
-	op.notice(op.strandedData(wanted)...)
+	op.notice(op.stack.strandedData(wanted)...)
 	prepared := wanted.Services[request.Plan.Prepare]
 	if prepared != nil {
-		leave, err := op.expectGuest(new(*prepared))
+		leave, err := op.expectOneOff(new(*prepared))
 		if err != nil {
 			return err
 		}
@@ -77,7 +77,7 @@ func (op *operation) up(ctx context.Context) error {
 
 	wanted, err = op.applyUp(ctx, wanted)
 	if err == nil && prepared != nil {
-		return op.prepareGuest(ctx, prepared)
+		return op.prepareOneOff(ctx, prepared)
 	}
 	failed, ok := errors.AsType[*failedError](err)
 	if !ok || ctx.Err() != nil || !request.RollbackOnFailure && !failed.wantsRollback {
@@ -100,7 +100,7 @@ func (op *operation) place(ctx context.Context, wanted *stack.Stack, dryRun bool
 	placed := *wanted
 	placed.Services = maps.Clone(wanted.Services)
 	delete(placed.Services, op.request.Plan.Prepare)
-	notices, err := op.placeAlone(ctx, &placed, target.PlaceOptions{Move: op.request.AutoPorts, Lenient: op.request.Plan.NoStart, DryRun: dryRun})
+	notices, err := op.stack.place(ctx, &placed, target.PlaceOptions{Move: op.request.AutoPorts, Lenient: op.request.Plan.NoStart, DryRun: dryRun})
 	if !dryRun {
 		op.notice(notices...)
 	}
@@ -111,25 +111,25 @@ func (op *operation) place(ctx context.Context, wanted *stack.Stack, dryRun bool
 }
 
 // planUp adds what is observed to the input for a stack whose images and ports are settled, and makes its plan.
-func (r *runner) planUp(ctx context.Context, input plan.Input, surveyed *stack.Stack) (_ plan.Plan, err error) {
-	if input.Survey, err = r.target.Survey(ctx, surveyed); err != nil {
+func (c *controller) planUp(ctx context.Context, input plan.Input, surveyed *stack.Stack) (_ plan.Plan, err error) {
+	if input.Survey, err = c.target.Observe(ctx, surveyed); err != nil {
 		return plan.Plan{}, err
 	}
-	input.Instances = r.view.All()
+	input.Instances = c.view.All()
 	made := input.Instances
-	if r.onCluster() {
+	if c.can.Workloads {
 		made = nil
-		for name, workload := range r.view.Workloads() {
+		for name, workload := range c.view.Workloads() {
 			made = append(made, stack.Instance{Service: name, Digest: workload.Digest})
 		}
 	}
-	if input.Earlier, err = r.earlierSpecs(input.Records, made); err != nil {
+	if input.Earlier, err = c.earlierSpecs(input.Records, made); err != nil {
 		return plan.Plan{}, err
 	}
 	p := plan.Up(input)
 	for i, step := range p.Steps {
-		d := r.departureOf(input.Wanted, step)
-		if p.Steps[i].Data = append(p.Steps[i].Data, r.listEnclosed(ctx, &p, d)...); len(r.toRescue(ctx, d)) > 0 {
+		d := c.departureOf(input.Wanted, step)
+		if p.Steps[i].Data = append(p.Steps[i].Data, c.listEphemeral(ctx, &p, d)...); len(c.toRescue(ctx, d)) > 0 {
 			p.Steps[i].Data = append(p.Steps[i].Data, "its data is in no claim, and is first copied to the one that it mounts")
 		}
 	}
@@ -138,7 +138,7 @@ func (r *runner) planUp(ctx context.Context, input plan.Input, surveyed *stack.S
 
 // earlierSpecs finds the specs that instances were made from, going back through the revisions only as far as
 // it has to.
-func (r *runner) earlierSpecs(records map[string]stack.Record, instances []stack.Instance) (map[string]*stack.Service, error) {
+func (c *controller) earlierSpecs(records map[string]stack.Record, instances []stack.Instance) (map[string]*stack.Service, error) {
 	specs, missing := map[string]*stack.Service{}, map[string]string{}
 	for _, instance := range instances {
 		if record := records[instance.Service]; instance.Digest == record.Digest {
@@ -148,11 +148,11 @@ func (r *runner) earlierSpecs(records map[string]stack.Record, instances []stack
 		}
 	}
 	delete(specs, "")
-	for _, revision := range r.allRevisions() {
+	for _, revision := range c.allRevisions() {
 		if len(missing) == 0 {
 			break
 		}
-		earlier, err := r.engine.store.Specs(r.id, revision.Number)
+		earlier, err := c.manager.store.Specs(c.id, revision.Number)
 		if err != nil {
 			return nil, err
 		}
@@ -177,22 +177,22 @@ func suppliedAs(spec, present *stack.Service) *stack.Service {
 // apply plans, stores the intent, and carries the plan out. revision describes the one to add if the stack
 // changes; nil adds none.
 func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options plan.Options, revision *stack.Revision) error {
-	if err := op.render(wanted); err != nil {
+	if err := op.stack.render(wanted); err != nil {
 		return err
 	}
-	input := plan.Input{Wanted: wanted, Records: op.allRecords(), Options: options}
+	input := plan.Input{Wanted: wanted, Records: op.stack.allRecords(), Options: options}
 	if !options.OnlyNew { // further replicas are made just as the others were
-		w, request := op.newWiring(ctx, wanted), op.request
+		w, request := op.stack.newWiring(ctx, wanted), op.request
 		if options.Rollback {
 			request.Kind = Rollback
 		}
-		err := op.reserve(ctx, w.concerned(wanted)...)
+		err := op.stack.reserve(ctx, w.concerned(wanted)...)
 		if err == nil {
 			input.Due, err = w.supply(wanted, request)
 		}
 		if err == nil {
-			op.notice(op.recheckBuckets(ctx, request, wanted, input.Due)...)
-			op.sites, err = op.surveyBuckets(ctx, request, wanted, input.Due)
+			op.notice(op.stack.recheckBuckets(ctx, request, wanted, input.Due)...)
+			op.sites, err = op.stack.observeBuckets(ctx, request, wanted, input.Due)
 			if failure, ok := errors.AsType[*stack.Failure](err); ok {
 				err = op.blame([]*stack.Failure{failure})
 			}
@@ -201,7 +201,7 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 			return err
 		}
 	}
-	p, err := op.planUp(ctx, input, wanted)
+	p, err := op.stack.planUp(ctx, input, wanted)
 	if err != nil {
 		return err
 	}
@@ -227,9 +227,9 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 			return err
 		}
 	}
-	c := op.newConvergence(wanted, p, options)
+	c := op.newExecutor(wanted, p, options)
 	c.markLate(wanted, options, input.Records)
-	c.rescues = op.toRescue(ctx, op.departureOf(wanted, p.Steps...))
+	c.rescues = op.stack.toRescue(ctx, op.stack.departureOf(wanted, p.Steps...))
 	if c.revision, err = c.storeIntent(wanted, p, options, revision); err != nil {
 		return err
 	}
@@ -245,10 +245,10 @@ func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options pla
 	if err == nil {
 		err = op.prune(ctx, wanted, p.Resources)
 	}
-	if err == nil && op.followsKill && !options.NoStart && !op.onCluster() {
+	if err == nil && op.followsKill && !options.NoStart && !op.stack.can.Workloads {
 		err = op.removeLatecomers(ctx)
 	}
-	if err == nil && !options.NoStart && op.onCluster() {
+	if err == nil && !options.NoStart && op.stack.can.Workloads {
 		op.noticeUnserved(wanted)
 	}
 	return c.conclude(ctx, err)
@@ -262,7 +262,7 @@ func (op *operation) provision(ctx context.Context, wanted *stack.Stack, steps [
 		}
 		t := op.addTask(stack.Task{Name: step.Kind + " " + step.Name})
 		t.progress("creating")
-		if err := t.settle(op.target.Provision(ctx, wanted, step, t.reporter()), "created"); err != nil {
+		if err := t.settle(op.stack.target.Provision(ctx, wanted, step, t.reporter()), "created"); err != nil {
 			return fmt.Errorf("the %s %s: %w", step.Kind, step.Name, err)
 		}
 		return nil

@@ -30,16 +30,14 @@ type vitals struct {
 }
 
 func newVitals() *vitals {
-	return &vitals{backoff: stack.EngineBackoff, roles: map[string]stack.Role{}, stored: map[string]stack.Runs{}, unstored: map[string]*stack.Runs{}}
+	return &vitals{roles: map[string]stack.Role{}, stored: map[string]stack.Runs{}, unstored: map[string]*stack.Runs{}}
 }
 
-func (v *vitals) load(notes target.Notes, records map[string]stack.Record, onCluster bool) error {
+func (v *vitals) load(notes target.Notes, records map[string]stack.Record, backoff stack.Backoff) error {
 	stored, err := notes.Load(crashesPrefix)
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if onCluster {
-		v.backoff = stack.ClusterBackoff
-	}
+	v.backoff = backoff
 	for name, record := range records {
 		v.roles[name] = record.Spec.Role()
 	}

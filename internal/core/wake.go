@@ -19,15 +19,15 @@ type Woken struct {
 // Wake lists afresh every stack that is up, which finishes interrupted operations and brings back what a reboot
 // has ended. A cluster needs none of that, and is asked only for a command.
 func (e *Engine) Wake(ctx context.Context) []Woken {
-	runners := slices.DeleteFunc(e.all(), func(r *runner) bool { return !r.isStored() || r.snapshot().Down || r.onCluster() })
+	runners := slices.DeleteFunc(e.all(), func(r *controller) bool { return !r.isStored() || r.header().Down || r.can.SharedState })
 	woken := make([]Woken, len(runners))
 	var group sync.WaitGroup
 	for i, r := range runners {
 		group.Go(func() {
-			woken[i].Name = r.snapshot().Name
+			woken[i].Name = r.header().Name
 			err := r.observe(ctx, nil)
 			if err == nil {
-				err = r.welcomeBack()
+				err = r.finishAutoStarts()
 			}
 			if err != nil && ctx.Err() == nil {
 				slog.Warn("cannot watch a stack", "stack", woken[i].Name, "error", err)
@@ -39,14 +39,14 @@ func (e *Engine) Wake(ctx context.Context) []Woken {
 	return woken
 }
 
-// welcomeBack completes the start of services that were stopped, and that `restart: always` has brought back with
+// finishAutoStarts completes the start of services that were stopped, and that `restart: always` has brought back with
 // the machine or the engine. They have lost their endpoints to the stop.
-func (r *runner) welcomeBack() error {
+func (c *controller) finishAutoStarts() error {
 	// One that waits to run again still counts as stopped.
 	isBack := func(i stack.Instance) bool { return i.Phase == stack.PhaseRestarting || i.Live() && !i.Stopped }
 	var back []string
-	for name, record := range r.allRecords() {
-		if record.Idle && record.Intercept == nil && record.Spec.RestartPolicy().AfterReboot(true) && slices.ContainsFunc(r.view.Replicas(name), isBack) {
+	for name, record := range c.allRecords() {
+		if record.Idle && record.Intercept == nil && record.Spec.RestartPolicy().AfterReboot(true) && slices.ContainsFunc(c.view.Replicas(name), isBack) {
 			back = append(back, name)
 		}
 	}
@@ -54,6 +54,6 @@ func (r *runner) welcomeBack() error {
 		return nil
 	}
 	slices.Sort(back)
-	_, _, err := r.begin(Request{ID: NewID(), Kind: Start, Services: back, NoDeps: true, Cause: "restart: always", Connection: r.snapshot().Connection}, true)
+	_, _, err := c.begin(Request{ID: NewID(), Kind: Start, Services: back, NoDeps: true, Cause: "restart: always", Connection: c.header().Connection}, true)
 	return err
 }

@@ -48,7 +48,7 @@ func (e *Engine) Why(ctx context.Context, ref Ref, selection Selection) (Explana
 
 // diagnose follows the waits of the named services down to those that wait for nothing. known holds failures
 // that are at hand, which may be for services that have no record.
-func (r *runner) diagnose(ctx context.Context, status Status, names []string, known []*stack.Failure) stack.Diagnosis {
+func (c *controller) diagnose(ctx context.Context, status Status, names []string, known []*stack.Failure) stack.Diagnosis {
 	services, waiters := map[string]ServiceStatus{}, map[string][]string{}
 	for _, service := range status.Services {
 		services[service.Name] = service
@@ -72,14 +72,14 @@ func (r *runner) diagnose(ctx context.Context, status Status, names []string, kn
 		return cmp.Or(slices.Index(stack.States, a.State)-slices.Index(stack.States, b.State), cmp.Compare(a.Service, b.Service))
 	})
 	// A failure that came before any change, such as a pull's, leaves the last revision in place.
-	settled := latest(r.allRevisions()).Outcome == stack.OutcomeSucceeded
+	settled := latest(c.allRevisions()).Outcome == stack.OutcomeSucceeded
 	const withEvidence = 20
 	ctx, cancel := context.WithTimeout(ctx, logTimeout) // for all the logs together
 	defer cancel()
 	for i := range diagnosis.Causes {
 		cause := &diagnosis.Causes[i]
 		service := services[cause.Service]
-		cause.Failure = r.evidence(ctx, service, i < withEvidence)
+		cause.Failure = c.evidence(ctx, service, i < withEvidence)
 		for seen, queue := map[string]bool{}, []string{cause.Service}; len(queue) > 0; queue = queue[1:] {
 			for _, waiter := range waiters[queue[0]] {
 				if !seen[waiter] {
@@ -91,23 +91,23 @@ func (r *runner) diagnose(ctx context.Context, status Status, names []string, kn
 		if (service.hasFailed() || service.State == stack.Degraded) && slices.ContainsFunc(service.Instances, func(i InstanceStatus) bool {
 			return i.State.Up() && (i.Outdated || cause.Instance == "" && settled && service.hasFailed())
 		}) {
-			diagnosis.Serving = r.standing(status.Revision + 1)
+			diagnosis.Serving = c.servingRevision(status.Revision + 1)
 		}
 	}
 	return diagnosis
 }
 
 // evidence says what is wrong with a service, and what to do next.
-func (r *runner) evidence(ctx context.Context, service ServiceStatus, withLog bool) stack.Failure {
+func (c *controller) evidence(ctx context.Context, service ServiceStatus, withLog bool) stack.Failure {
 	failure := stack.Failure{Service: service.Name, Reason: service.Reason}
-	workload := r.view.Workload(service.Name)
+	workload := c.view.Workload(service.Name)
 	instance, blamed := service.worstInstance()
 	switch stored := service.record.Failure; {
 	case stored != nil && service.hasFailed():
 		failure = *stored
 	case stack.Value(workload).Cause != nil && service.State != stack.Waiting && (!workload.TriesAgain() || len(instance.Crashes) == 0):
 		if failure = *workload.Cause; withLog {
-			r.addEvidence(ctx, service.Name, &failure, workload)
+			c.addEvidence(ctx, service.Name, &failure, workload)
 		}
 		failure.Service = service.Name
 	case blamed:
@@ -122,7 +122,7 @@ func (r *runner) evidence(ctx context.Context, service ServiceStatus, withLog bo
 			failure.Reason = instance.Reason
 		}
 		if withLog && instance.State != stack.Stopped && instance.State != stack.Unknown {
-			failure.Lines = r.lastLines(ctx, instance.Instance, crashExplains(instance.Instance, time.Now()) || len(instance.Crashes) > 0 && instance.Serves(time.Now()))
+			failure.Lines = c.lastLines(ctx, instance.Instance, crashExplains(instance.Instance, time.Now()) || len(instance.Crashes) > 0 && instance.Serves(time.Now()))
 		}
 	}
 	switch {
@@ -192,7 +192,7 @@ func (e *failedError) Error() string {
 // blame makes failures last, and puts their diagnosis into the operation.
 func (op *operation) blame(failures []*stack.Failure, waiting ...*stack.Failure) *failedError {
 	names := make([]string, len(failures))
-	if err := op.write(func(w *writer) {
+	if err := op.stack.write(func(w *writer) {
 		for i, failure := range failures {
 			names[i] = failure.Service
 			w.changeRecord(failure.Service, func(r *stack.Record) { r.Failure = failure })
@@ -203,7 +203,7 @@ func (op *operation) blame(failures []*stack.Failure, waiting ...*stack.Failure)
 	for _, wait := range waiting {
 		names = append(names, wait.Service)
 	}
-	diagnosis := op.diagnose(op.ctx, op.status(false), names, failures)
+	diagnosis := op.stack.diagnose(op.ctx, op.stack.status(false), names, failures)
 	op.change(func(state *stack.Operation) {
 		if state.Diagnosis != nil { // a rollback failed too
 			diagnosis.Causes = append(state.Diagnosis.Causes, diagnosis.Causes...)

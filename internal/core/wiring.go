@@ -17,7 +17,7 @@ import (
 // wiring resolves a stack's references against what is known at one moment.
 type wiring struct {
 	wire.World
-	runner *runner
+	stack *controller
 	// unsettled names the resources whose providers are about to give another result.
 	unsettled map[string]bool
 	// foreseen holds the addresses that a plan would give, in place of the present ones.
@@ -27,16 +27,16 @@ type wiring struct {
 }
 
 // newWiring takes each service as it is wanted, or else as it is. wanted may be nil.
-func (r *runner) newWiring(ctx context.Context, wanted *stack.Stack) *wiring {
-	w := &wiring{runner: r, unsettled: map[string]bool{}}
+func (c *controller) newWiring(ctx context.Context, wanted *stack.Stack) *wiring {
+	w := &wiring{stack: c, unsettled: map[string]bool{}}
 	w.Specs, w.Source = map[string]*stack.Service{}, w.source
-	w.Host = sync.OnceValues(func() (target.HostRoute, error) { return r.target.HostRoute(ctx) })
-	for _, p := range r.allProvisions() {
+	w.Host = sync.OnceValues(func() (target.HostRoute, error) { return c.hostRoute(ctx) })
+	for _, p := range c.allProvisions() {
 		w.Specs[p.Spec.Name] = p.Spec
 	}
-	maps.Copy(w.Specs, r.snapshot().Referred)
+	maps.Copy(w.Specs, c.header().Referred)
 	maps.Copy(w.Specs, stack.Value(wanted).Referred)
-	for name, record := range r.allRecords() {
+	for name, record := range c.allRecords() {
 		w.Specs[name] = record.Spec
 	}
 	maps.Copy(w.Specs, stack.Value(wanted).Services)
@@ -53,13 +53,13 @@ func (w *wiring) Supply(consumer *stack.Service, onHost bool) (map[string]string
 
 func (w *wiring) source(consumer *stack.Service, name string) wire.Source {
 	if use, aliased := consumer.Uses[name]; aliased {
-		other := w.runner.neighbour(use.Stack)
+		other := w.stack.other(use.Stack)
 		spec := cmp.Or(other.offered(use.Service), stack.Value(w.unstarted[use.Stack].Stack).Services[use.Service])
 		source := other.offer(spec)
 		source.Elsewhere = true
 		return source
 	}
-	source := w.runner.offer(w.Specs[name])
+	source := w.stack.offer(w.Specs[name])
 	if addresses, planned := w.foreseen[name]; planned && !source.Elsewhere {
 		source.Addresses = addresses
 	}
@@ -71,24 +71,24 @@ func (w *wiring) source(consumer *stack.Service, name string) wire.Source {
 
 // offered returns a service that other stacks can count on, or nil. Until its step is planned, its addresses
 // may be those of an earlier life.
-func (r *runner) offered(service string) *stack.Service {
-	if record := r.record(service); !r.snapshot().Down && (record.Digest != "" || !record.Pending) {
+func (c *controller) offered(service string) *stack.Service {
+	if record := c.record(service); !c.header().Down && (record.Digest != "" || !record.Pending) {
 		return record.Spec
 	}
 	return nil
 }
 
 // offer says what is known of one of the stack's services.
-func (r *runner) offer(spec *stack.Service) wire.Source {
-	if spec == nil || r.open(nil) != nil {
+func (c *controller) offer(spec *stack.Service) wire.Source {
+	if spec == nil || c.open(nil) != nil {
 		return wire.Source{}
 	}
-	p := r.provisionOf(spec)
-	source := wire.Source{Spec: spec, Addresses: r.target.Addresses(spec.Name), Account: p.Account, Result: p.Result}
+	p := c.provisionOf(spec)
+	source := wire.Source{Spec: spec, Addresses: c.target.Addresses(spec.Name), Account: p.Account, Result: p.Result}
 	if spec.Provider.OwnServer() && p.Account != nil {
 		source.Account = p.Account.As(spec)
 	}
-	if server, wanted := r.sharedServer(spec); server != nil {
+	if server, wanted := c.sharedServer(spec); server != nil {
 		owner := server.offer(wanted.Services[spec.Provider.Type])
 		source.Elsewhere, source.Addresses, source.Account = true, owner.Addresses, nil
 		if p.Account != nil && owner.Account != nil {
@@ -100,21 +100,21 @@ func (r *runner) offer(spec *stack.Service) wire.Source {
 }
 
 // sharedServer returns the stack that serves a shared resource, as it is and as it is wanted, or nil.
-func (r *runner) sharedServer(spec *stack.Service) (*runner, *stack.Stack) {
+func (c *controller) sharedServer(spec *stack.Service) (*controller, *stack.Stack) {
 	if !stack.Value(spec.Provider).Shared {
 		return nil, nil
 	}
-	wanted := resource.SharedServer(string(r.engine.home), spec.Provider)
-	return r.neighbour(wanted.Name), wanted
+	wanted := resource.SharedServer(string(c.manager.home), spec.Provider)
+	return c.other(wanted.Name), wanted
 }
 
 // supply gives the wanted services their values, in place, and returns the steps of the providers that a request
 // runs. Their last results stand for the next, unless what they are given has changed.
 func (w *wiring) supply(wanted *stack.Stack, request Request) (map[string]plan.Step, error) {
-	due := w.runner.dueProviders(wanted, request)
+	due := w.stack.dueProviders(wanted, request)
 	for name := range due {
 		spec := wanted.Services[name]
-		w.unsettled[name] = w.runner.provisionOf(spec).Done != spec.Digest()
+		w.unsettled[name] = w.stack.provisionOf(spec).Done != spec.Digest()
 	}
 	for settled := false; !settled; {
 		if err := w.resolve(wanted, due); err != nil {
@@ -122,7 +122,7 @@ func (w *wiring) supply(wanted *stack.Stack, request Request) (map[string]plan.S
 		}
 		settled = true
 		for name, spec := range wanted.Services {
-			if _, runs := due[name]; !runs && spec.Provider != nil && w.runner.consumesAnew(spec, request) {
+			if _, runs := due[name]; !runs && spec.Provider != nil && w.stack.consumesAnew(spec, request) {
 				due[name], w.unsettled[name], settled = consumedChange, true, false
 			}
 		}
@@ -151,21 +151,21 @@ func (w *wiring) resolve(wanted *stack.Stack, due map[string]plan.Step) error {
 }
 
 // reserve settles what can be known of services before they start: their addresses and their credentials.
-func (r *runner) reserve(ctx context.Context, specs ...*stack.Service) error {
-	if err := r.open(nil); err != nil || r.onCluster() {
+func (c *controller) reserve(ctx context.Context, specs ...*stack.Service) error {
+	if err := c.open(nil); err != nil || c.can.Workloads {
 		return err
 	}
 	for _, spec := range specs {
-		if server, wanted := r.sharedServer(spec); server != nil {
+		if server, wanted := c.sharedServer(spec); server != nil {
 			if err := server.reserve(ctx, wanted.Services[spec.Provider.Type]); err != nil {
 				return err
 			}
 		}
-		if err := r.openAccount(ctx, spec); err != nil {
+		if err := c.openAccount(ctx, spec); err != nil {
 			return err
 		}
-		if addresses := r.target.Addresses(spec.Name); slices.ContainsFunc(spec.EndpointNames(), func(name string) bool { return addresses[name].Port == 0 }) {
-			if err := r.placeAhead(ctx, spec); err != nil {
+		if addresses := c.target.Addresses(spec.Name); slices.ContainsFunc(spec.EndpointNames(), func(name string) bool { return addresses[name].Port == 0 }) {
+			if err := c.placeAhead(ctx, spec); err != nil {
 				return err
 			}
 		}
@@ -174,21 +174,14 @@ func (r *runner) reserve(ctx context.Context, specs ...*stack.Service) error {
 }
 
 // placeAhead gives addresses to a service that is not about to start. Those of one that is up move only with `up`.
-func (r *runner) placeAhead(ctx context.Context, spec *stack.Service) error {
-	if len(r.view.Replicas(spec.Name)) > 0 {
+func (c *controller) placeAhead(ctx context.Context, spec *stack.Service) error {
+	if len(c.view.Replicas(spec.Name)) > 0 {
 		return nil
 	}
 	service := *spec
 	service.Compose.Ports = nil
-	_, err := r.placeAlone(ctx, &stack.Stack{Services: map[string]*stack.Service{spec.Name: &service}}, target.PlaceOptions{Lenient: true})
+	_, err := c.place(ctx, &stack.Stack{Services: map[string]*stack.Service{spec.Name: &service}}, target.PlaceOptions{Lenient: true})
 	return err
-}
-
-// placeAlone keeps two callers from each picking a port for one endpoint.
-func (r *runner) placeAlone(ctx context.Context, wanted *stack.Stack, options target.PlaceOptions) ([]stack.Notice, error) {
-	r.placing.Lock()
-	defer r.placing.Unlock()
-	return r.target.Place(ctx, wanted, options)
 }
 
 // concerned lists the wanted services and those that they take values from.

@@ -10,41 +10,41 @@ import (
 
 // writer changes a stack's state. The changes reach memory only once they are stored.
 type writer struct {
-	*store.Tx
-	runner    *runner
+	transaction
+	stack     *controller
 	header    *store.Stack
 	records   map[string]stack.Record
 	revisions []stack.Revision
 }
 
 // write runs change in one transaction. change must not use the view or the target.
-func (r *runner) write(change func(*writer)) error {
-	r.writing.Lock()
-	defer r.writing.Unlock()
-	r.mu.Lock()
-	w := &writer{runner: r, records: map[string]stack.Record{}, revisions: slices.Clone(r.revisions)}
-	r.mu.Unlock()
-	err := r.engine.store.Update(func(tx *store.Tx) {
-		w.Tx = tx
+func (c *controller) write(change func(*writer)) error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	c.mu.Lock()
+	w := &writer{stack: c, records: map[string]stack.Record{}, revisions: slices.Clone(c.revisions)}
+	c.mu.Unlock()
+	err := c.manager.store.transact(func(tx transaction) {
+		w.transaction = tx
 		change(w)
 	})
 	if err != nil {
 		return err
 	}
-	r.vitals.cast(r.view, w.records)
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	c.vitals.cast(c.view, w.records)
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if w.header != nil {
-		r.header, r.stored = *w.header, true
+		c.hdr, c.stored = *w.header, true
 	}
-	maps.Copy(r.records, w.records)
+	maps.Copy(c.records, w.records)
 	for name, record := range w.records {
 		if record.Spec == nil {
-			delete(r.records, name)
+			delete(c.records, name)
 		}
 	}
-	r.revisions = w.revisions
-	r.changed.Fire()
+	c.revisions = w.revisions
+	c.changed.Fire()
 	return nil
 }
 
@@ -52,7 +52,7 @@ func (w *writer) record(service string) stack.Record {
 	if record, changed := w.records[service]; changed {
 		return record
 	}
-	return w.runner.record(service)
+	return w.stack.record(service)
 }
 
 // putRecord stores a record if it differs; one with no spec is deleted. Specs are compared by identity, so an
@@ -61,7 +61,7 @@ func (w *writer) putRecord(service string, record stack.Record) {
 	record.Held = record.Held && record.Pending && record.Failure == nil
 	if record != w.record(service) {
 		w.records[service] = record
-		w.PutRecord(w.runner.id, service, record)
+		w.PutRecord(w.stack.id, service, record)
 	}
 }
 
@@ -74,7 +74,7 @@ func (w *writer) changeRecord(service string, change func(*stack.Record)) {
 }
 
 func (w *writer) changeHeader(change func(*store.Stack)) {
-	header := w.runner.snapshot()
+	header := w.stack.header()
 	change(&header)
 	w.header = &header
 	w.PutStack(header)
@@ -83,7 +83,7 @@ func (w *writer) changeHeader(change func(*store.Stack)) {
 func (w *writer) addRevision(revision stack.Revision, specs map[string]*stack.Service) {
 	// The last good revision stays, however many failed ones follow it.
 	good := lastGood(w.revisions, revision.Number)
-	w.AddRevision(w.runner.id, revision, specs, good)
+	w.AddRevision(w.stack.id, revision, specs, good)
 	w.revisions = slices.DeleteFunc(slices.Insert(w.revisions, 0, revision), func(old stack.Revision) bool {
 		return old.Number <= revision.Number-store.KeptRevisions && old.Number != good
 	})
@@ -92,7 +92,7 @@ func (w *writer) addRevision(revision stack.Revision, specs map[string]*stack.Se
 func (w *writer) changeRevision(number int, change func(*stack.Revision)) {
 	if i := slices.IndexFunc(w.revisions, func(r stack.Revision) bool { return r.Number == number }); i >= 0 {
 		change(&w.revisions[i])
-		w.UpdateRevision(w.runner.id, w.revisions[i])
+		w.UpdateRevision(w.stack.id, w.revisions[i])
 	}
 }
 
@@ -113,8 +113,8 @@ func latest(revisions []stack.Revision) stack.Revision {
 	return revisions[0]
 }
 
-func (r *runner) allRevisions() []stack.Revision {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Clone(r.revisions)
+func (c *controller) allRevisions() []stack.Revision {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.revisions)
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // planChart plans a Helm release. Order.Apply runs helm, and any order gives a stopped release its pods back.
-func (p *planner) planChart(service *stack.Service, standing Standing, step *Step) cause {
+func (p *planner) planChart(service *stack.Service, standing WorkloadState, step *Step) cause {
 	why, w := p.misfit(service, standing), stack.Value(standing.Workload)
 	if why.action == Keep && w.Digest != step.Digest || p.NoStart && standing.Workload != nil {
 		why, step.Digest = cause{action: Keep, reason: "it is left as it is"}, ""

@@ -11,10 +11,10 @@ import (
 	"tutti/internal/stack"
 )
 
-// ClusterSurvey is what a cluster has of a stack. Plans for it work on whole workloads, and leave the instances to it.
-type ClusterSurvey struct {
+// ClusterObservation is what a cluster has of a stack. Plans for it work on whole workloads, and leave the instances to it.
+type ClusterObservation struct {
 	// Services has the wanted ones, and any other that has an object.
-	Services map[string]Standing
+	Services map[string]WorkloadState
 	// Loose are the objects that no wanted service has.
 	Loose []Loose
 	// InRepository is set where the workloads are those that a repository has. Folder is then what changes there
@@ -24,8 +24,8 @@ type ClusterSurvey struct {
 	Notices      []stack.Notice
 }
 
-// Standing is how a service stands on a cluster.
-type Standing struct {
+// WorkloadState is how a service stands on a cluster.
+type WorkloadState struct {
 	// Workload is nil if there is none of tutti's. Adopts is set if there is one that `render` printed.
 	Workload *stack.Workload
 	Adopts   bool
@@ -116,7 +116,7 @@ func (p *planner) planWorkload(service *stack.Service) Step {
 }
 
 // misfit says why a service's objects have to be applied, or returns Keep.
-func (p *planner) misfit(service *stack.Service, standing Standing) cause {
+func (p *planner) misfit(service *stack.Service, standing WorkloadState) cause {
 	record, w := p.Records[service.Name], standing.Workload
 	switch {
 	case w == nil && standing.Adopts:
@@ -140,7 +140,7 @@ func (p *planner) misfit(service *stack.Service, standing Standing) cause {
 	return cause{action: Keep, reason: "nothing changed"}
 }
 
-func (p *planner) planDeployment(service *stack.Service, standing Standing, step *Step) cause {
+func (p *planner) planDeployment(service *stack.Service, standing WorkloadState, step *Step) cause {
 	why, order, w := p.misfit(service, standing), &step.Order, stack.Value(standing.Workload)
 	if order.Apply = why.action != Keep; !order.Apply && w.Digest != step.Digest {
 		step.Digest = ""
@@ -204,7 +204,7 @@ func (p *planner) unstick(w stack.Workload, order *Order) cause {
 	return cause{action: Restart, reason: "it keeps failing, and tries again at once"}
 }
 
-func (p *planner) planJob(service *stack.Service, standing Standing, step *Step) cause {
+func (p *planner) planJob(service *stack.Service, standing WorkloadState, step *Step) cause {
 	record, w := p.Records[service.Name], stack.Value(standing.Workload)
 	recreate := slices.Contains(p.Recreate, service.Name)
 	why := p.misfit(service, standing)

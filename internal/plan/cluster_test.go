@@ -21,7 +21,7 @@ func drawClusterService(t *rapid.T, name string) *stack.Service {
 
 func drawCluster(t *rapid.T) Input {
 	in := Input{Wanted: &stack.Stack{Services: map[string]*stack.Service{}}, Records: map[string]stack.Record{}}
-	in.Survey.Cluster = &ClusterSurvey{Services: map[string]Standing{}}
+	in.Survey.Cluster = &ClusterObservation{Services: map[string]WorkloadState{}}
 	in.RemoveOrphans = rapid.Bool().Draw(t, "remove orphans")
 	for _, name := range clusterNames {
 		if rapid.Bool().Draw(t, "there") {
@@ -30,7 +30,7 @@ func drawCluster(t *rapid.T) Input {
 			if earlier.IsJob() {
 				w.State = rapid.SampledFrom([]stack.State{stack.Completed, stack.Failed, stack.Starting}).Draw(t, "state")
 			}
-			standing := Standing{Workload: w, Autoscaled: !earlier.IsJob() && rapid.Bool().Draw(t, "autoscaled"), Rolls: rapid.Bool().Draw(t, "rolls")}
+			standing := WorkloadState{Workload: w, Autoscaled: !earlier.IsJob() && rapid.Bool().Draw(t, "autoscaled"), Rolls: rapid.Bool().Draw(t, "rolls")}
 			if rapid.Bool().Draw(t, "drifted") {
 				standing.Drift, standing.Tainted = []stack.Change{{Field: "x"}}, rapid.Bool().Draw(t, "tainted")
 			}
@@ -113,7 +113,7 @@ func TestARollReplacesMisfedPodsToo(t *testing.T) {
 	service := &stack.Service{Name: "app"}
 	for _, misfed := range []bool{false, true} {
 		in := Input{Wanted: &stack.Stack{Services: map[string]*stack.Service{"app": service}}}
-		in.Survey.Cluster = &ClusterSurvey{Services: map[string]Standing{"app": {Workload: &stack.Workload{Digest: "later", Replicas: 1}, Rolls: true, Misfed: misfed}}}
+		in.Survey.Cluster = &ClusterObservation{Services: map[string]WorkloadState{"app": {Workload: &stack.Workload{Digest: "later", Replicas: 1}, Rolls: true, Misfed: misfed}}}
 		if order := Up(in).Steps[0].Order; !order.Apply || order.Renew != misfed {
 			t.Errorf("misfed: %t, order: %+v", misfed, order)
 		}

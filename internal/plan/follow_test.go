@@ -93,12 +93,12 @@ func TestCallersOfAHeadlessServiceRollAfterIt(t *testing.T) {
 		"after interruption": {api: rendered("None"), caller: mentions, interrupted: true, want: true},
 	} {
 		wanted, w := stackOf(service("api", test.api), service("c", test.caller)), newWorld()
-		w.survey.Cluster = &ClusterSurvey{Services: map[string]Standing{}}
+		w.survey.Cluster = &ClusterObservation{Services: map[string]WorkloadState{}}
 		for _, s := range []*stack.Service{wanted.Services["c"], wanted.Services["api"]} {
 			pod := w.instances[w.create(s, Step{}, Slot{Index: 1})]
 			pod.Phase, pod.StartedAt = stack.PhaseRunning, w.now()
 			w.records[s.Name] = stack.Record{Spec: s, Digest: s.Digest(), Pending: test.interrupted && s.Name == "c"}
-			w.survey.Cluster.Services[s.Name] = Standing{Workload: &stack.Workload{Service: s.Name, Digest: s.Digest(), Replicas: 1, Ready: 1}, Rolls: true}
+			w.survey.Cluster.Services[s.Name] = WorkloadState{Workload: &stack.Workload{Service: s.Name, Digest: s.Digest(), Replicas: 1, Ready: 1}, Rolls: true}
 		}
 		if test.rolls {
 			w.survey.Cluster.Services["api"].Workload.Digest = "earlier"

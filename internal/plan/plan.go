@@ -17,7 +17,7 @@ type Input struct {
 	Instances []stack.Instance
 	// Earlier holds, by digest, the specs that instances were made from, as far as they are remembered.
 	Earlier map[string]*stack.Service
-	Survey  Survey
+	Survey  Observation
 	// Due holds the steps of the resources whose providers have work to do.
 	Due map[string]Step
 	// Bounced names services whose instances an earlier part of the operation has stopped and started.
@@ -27,8 +27,8 @@ type Input struct {
 	Options
 }
 
-// Survey is what a target found out for one plan, beyond its instances.
-type Survey struct {
+// Observation is what a target found out for one plan, beyond its instances.
+type Observation struct {
 	// Networks and Volumes are the ones that exist, by name.
 	Networks, Volumes map[string]Resource
 	// Foreign holds, for each instance that another tool made, how it differs from its service's spec.
@@ -40,7 +40,7 @@ type Survey struct {
 	// OutdatedSupervisor is set if the host processes run under a supervisor that speaks another protocol.
 	OutdatedSupervisor bool
 	// Cluster is set, in place of all these, for a stack on one.
-	Cluster *ClusterSurvey
+	Cluster *ClusterObservation
 }
 
 // Resource is an existing network or volume.
@@ -94,6 +94,7 @@ const (
 	Restart Action = "restart"
 	Run     Action = "run" // a job runs again
 	Stop    Action = "stop"
+	Kill    Action = "kill" // a signal is sent, which need not end anything
 	Remove  Action = "remove"
 	Keep    Action = "keep"
 )

@@ -18,7 +18,7 @@ type world struct {
 	instances map[string]*stack.Instance
 	records   map[string]stack.Record
 	earlier   map[string]*stack.Service
-	survey    Survey
+	survey    Observation
 	clock     int64
 	// fuel is how many more effects happen before the engine is killed.
 	fuel int
@@ -27,7 +27,7 @@ type world struct {
 func newWorld() *world {
 	return &world{
 		instances: map[string]*stack.Instance{}, records: map[string]stack.Record{}, earlier: map[string]*stack.Service{},
-		survey: Survey{Networks: map[string]Resource{}, Volumes: map[string]Resource{}},
+		survey: Observation{Networks: map[string]Resource{}, Volumes: map[string]Resource{}},
 	}
 }
 

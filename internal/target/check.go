@@ -11,7 +11,7 @@ import (
 )
 
 // RunCheck runs a healthcheck once beside an instance, and returns what is wrong, or "". It fails if it cannot run it.
-func RunCheck(ctx context.Context, t Wiring, instance stack.Instance, check *stack.Healthcheck) (problem string, _ error) {
+func RunCheck(ctx context.Context, t Target, instance stack.Instance, check *stack.Healthcheck) (problem string, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, check.Timeout)
 	defer cancel()
 	output := text.NewTranscript(nil)

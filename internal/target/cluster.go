@@ -37,19 +37,22 @@ func (c Cluster) String() string {
 // puts a workload for each service into the view. Its Stop and Remove take whole services.
 type Orchestrator interface {
 	Target
-	Ledger
 	// Reach takes up the credentials of the command at hand.
 	Reach(cluster Cluster, env proc.Env) error
 	// Vet refuses a stack that needs the name of someone else's object.
-	Vet(ctx context.Context, wanted *stack.Stack) error
+	Validate(ctx context.Context, wanted *stack.Stack) error
 	// Render gives the wanted services their objects, in place. It leaves those of a revision as they are.
 	Render(wanted *stack.Stack) error
+}
+
+// Announcer is an Orchestrator that applies services one by one.
+type Announcer interface {
 	// Announce makes the names of a service resolve before it is applied. What fails is left for Apply to report.
 	Announce(ctx context.Context, service *stack.Service)
 }
 
-// Ledger keeps a stack's state where all who deploy it can read it.
-type Ledger interface {
+// StateBackend keeps a stack's state where all who deploy it can read it.
+type StateBackend interface {
 	// Lock waits until no one else works on the stack. held ends if someone takes the lock over.
 	Lock(ctx context.Context, options LockOptions) (held context.Context, unlock func(), err error)
 	// Locked reports whether someone seems to be at work on the stack.

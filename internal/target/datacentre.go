@@ -1,11 +1,5 @@
 package target
 
-import (
-	"context"
-
-	"tutti/internal/stack"
-)
-
 // DataCentre says how to reach an account on Triton. It names keys, and holds none.
 type DataCentre struct {
 	// Target is the name that the user knows it by.
@@ -31,22 +25,4 @@ func (c Connection) Place() string {
 		return c.Triton.String()
 	}
 	return c.Host
-}
-
-// Mute is a Target that may be unable to read any log.
-type Mute interface {
-	// NoLogs says why, or returns nil.
-	NoLogs() error
-}
-
-// Enclosing is a Target whose instances may take their unnamed volumes along when they go.
-type Enclosing interface {
-	// Enclosed returns the paths of those that are known and may hold data, by the instances' ids.
-	Enclosed(ctx context.Context, instances []stack.Instance) map[string][]string
-}
-
-// Poller is a Target that has no events to go by.
-type Poller interface {
-	// Hurry makes it look often, until relax is called.
-	Hurry() (relax func())
 }

@@ -18,6 +18,8 @@ type ImageStore interface {
 	ImageID(ctx context.Context, name string) (string, error)
 	// SameImage reports whether containers made from two images would be alike, whatever their ids.
 	SameImage(ctx context.Context, a, b, platform string) (bool, error)
+	// PinImages keeps the images with these ids from being replaced or pruned, and lets go of the stack's others.
+	PinImages(ctx context.Context, ids []string) error
 	// RepoDigests lists the references by which a registry may have an image.
 	RepoDigests(ctx context.Context, id string) ([]string, error)
 	// CheckRemote fails if the engine finds that it could not pull an image.

@@ -15,21 +15,8 @@ import (
 	"tutti/internal/stack"
 )
 
-// Sampler is the part of a target that tells whether an instance is still at work on its start.
-type Sampler interface {
-	// Sample returns proc.ErrEnded for an instance that has, and errors.ErrUnsupported for one that cannot be measured.
-	Sample(ctx context.Context, instance stack.Instance) (stack.Sample, error)
-	Listening(ctx context.Context, instance stack.Instance) stack.Listening
-}
-
-// RunReader is a Target that keeps the log of each run apart, and does not tell the runs' times exactly.
-type RunReader interface {
-	// RunLog emits the last lines of an instance's latest run, or with crashed of the last one that has ended.
-	RunLog(ctx context.Context, instance stack.Instance, crashed bool, tail int, emit func(stack.LogLine) error) error
-}
-
 // SampleInside measures a container that this machine cannot see into, with the shell in its image.
-func SampleInside(ctx context.Context, t Wiring, instance stack.Instance) (stack.Sample, error) {
+func SampleInside(ctx context.Context, t Target, instance stack.Instance) (stack.Sample, error) {
 	var out, complaint strings.Builder
 	code, err := t.Exec(ctx, instance, Command{Args: []string{"sh", "-c", "echo $$; exec cat /proc/[0-9]*/stat"}}, Streams{Out: &out, Err: &complaint})
 	own, table, _ := strings.Cut(out.String(), "\n")

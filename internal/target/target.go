@@ -1,4 +1,4 @@
-// Package target is the contract between the engine and the places where stacks run. A target works on whole
+// Package target is the contract between the core and the places where stacks run. A target works on whole
 // services and holds no policy about their order. Any method may be cut off at any point: a plan made from
 // what is then observed finishes the work.
 package target
@@ -13,64 +13,44 @@ import (
 	"tutti/internal/stack"
 )
 
-// Target runs one stack, and keeps the View that it was opened with current.
+// Target runs one stack, and keeps the View that it was opened with current. What only some targets can do is in
+// optional.go, and how they differ otherwise in Capabilities.
 type Target interface {
-	Wiring
-	Sampler
-
-	// Connect adds a runtime to a target that was opened without it, if that runtime answers.
-	Connect(ctx context.Context, connection Connection) error
 	// Refresh lists the instances afresh. Where it fails, the view says unknown, not absent.
 	Refresh(ctx context.Context) error
 	// Review names the fields that the target will not honour. It changes nothing.
 	Review(wanted *stack.Stack) []stack.Notice
-	// Place settles the services' addresses, moving them in wanted if asked to.
-	Place(ctx context.Context, wanted *stack.Stack, options PlaceOptions) ([]stack.Notice, error)
-	// Addresses returns where a service's endpoints are reached from this machine.
-	Addresses(service string) map[string]stack.Address
-	// Impaired says what, as of the last Refresh, keeps callers from a service whose instances are up, or "".
-	Impaired(service string) string
+	// Observe gathers what a plan needs beyond the instances.
+	Observe(ctx context.Context, wanted *stack.Stack) (plan.Observation, error)
 	// ResolveImage returns the id of the service's image, pulling or building it as its policy says.
 	ResolveImage(ctx context.Context, project stack.Project, service *stack.Service, options ImageOptions) (string, error)
-	// Survey gathers what a plan needs beyond the instances.
-	Survey(ctx context.Context, wanted *stack.Stack) (plan.Survey, error)
 	// Provision carries out one of a plan's steps for a network or volume.
 	Provision(ctx context.Context, wanted *stack.Stack, step plan.ResourceStep, reporter Reporter) error
-	// Stage does ahead of time what it can of a step without disturbing anything, and returns the rest.
-	Stage(ctx context.Context, change Change) (plan.Step, error)
 	// Apply carries out a step. It returns the ids of the service's instances once the last has been started.
 	Apply(ctx context.Context, change Change) ([]string, error)
-	// Stop, Signal and Remove return when the view shows their effect.
-	Stop(ctx context.Context, removal Removal) error
-	Signal(ctx context.Context, removal Removal, signal string) error
-	Remove(ctx context.Context, removal Removal) error
+	// End stops, signals or removes instances, and returns when the view shows that.
+	End(ctx context.Context, removal Removal) error
 	// Teardown removes what the stack has besides instances. It describes the data that it leaves behind.
 	Teardown(ctx context.Context, options TeardownOptions) (Leftovers, error)
-	// PlanRemoval says what, besides instances, some calls of Remove would take and leave, and then one of Teardown
+	// PlanRemoval says what, besides instances, some calls of End would take and leave, and then one of Teardown
 	// unless that is nil. It changes nothing.
 	PlanRemoval(ctx context.Context, removals []Removal, teardown *TeardownOptions) ([]plan.ResourceStep, Leftovers, error)
+	// Addresses returns where a service's endpoints are reached from this machine.
+	Addresses(service string) map[string]stack.Address
 	// Logs emits an instance's output. If it follows, it returns when the present run has ended.
 	Logs(ctx context.Context, instance stack.Instance, lines stack.LogRange, emit func(stack.LogLine) error) error
-	// Usage measures running instances, by id.
-	Usage(ctx context.Context, instances []stack.Instance) (map[string]stack.Usage, error)
-	// PinImages keeps the images with these ids from being replaced or pruned, and lets go of the stack's others.
-	PinImages(ctx context.Context, ids []string) error
-	// Describe works out a definition from instances that another tool made, and names what that misses.
-	Describe(ctx context.Context, project stack.Project) (*stack.Stack, []stack.Notice, error)
+	// Exec runs a command beside an instance and returns its exit code.
+	Exec(ctx context.Context, instance stack.Instance, command Command, streams Streams) (int, error)
 	// Close stops watching. Workloads go on.
 	Close()
 }
 
-// Follower is a Target on which a running instance can be left with what another has given up.
-type Follower interface {
-	// HoldsOldAddress reports whether an instance may have looked up an address that a service no longer has.
-	HoldsOldAddress(instance stack.Instance, service string) (bool, error)
-}
-
 // Type is one kind of target.
 type Type struct {
-	Name string
+	Name stack.TargetType
 	Open func(Options) (Target, error)
+	// Capabilities needs no open target, and calls nothing.
+	Capabilities func(Location) Capabilities
 	// Discover lists the projects that run there, whoever started them.
 	Discover func(context.Context, Connection) ([]Found, error)
 	// WatchProjects calls changed with "" once it listens, and then with each project that changes, until it fails.
@@ -162,8 +142,11 @@ type Change struct {
 	Reporter
 }
 
-// Removal names instances of one service to stop or remove.
+// Removal names instances of one service to stop, signal or remove.
 type Removal struct {
+	// Action is plan.Stop, plan.Kill or plan.Remove. Kill sends Signal.
+	Action    plan.Action
+	Signal    string
 	Service   *stack.Service
 	Instances []stack.Instance
 	// Whole is set for an Orchestrator where the service itself is meant, and not only these instances.

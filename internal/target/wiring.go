@@ -8,23 +8,20 @@ import (
 	"tutti/internal/stack"
 )
 
-// Wiring is the part of a target that joins services to what is outside their own runtime.
-type Wiring interface {
-	// HostRoute says how the stack's containers reach this machine.
+// Relayer is a Target whose containers can reach what is on this machine's loopback.
+type Relayer interface {
+	// HostRoute says how they do.
 	HostRoute(ctx context.Context) (HostRoute, error)
 	// Bridge makes the stack's bridges exactly these, and Unbridged names the ones that it would have to make.
 	Bridge(ctx context.Context, project stack.Project, bridges []Bridge, warn Progress) error
 	Unbridged(ctx context.Context, bridges []Bridge) ([]string, error)
+}
 
+// Diverter is a Target whose services can be intercepted.
+type Diverter interface {
 	// Divert stops a service's instances and sends its traffic to a program on this machine, until Undivert.
 	Divert(ctx context.Context, diversion Diversion) ([]stack.Detour, error)
 	Undivert(ctx context.Context, service string) error
-
-	// RunTask runs a one-off instance to its end and removes it, with any namesake that a kill has left. It only
-	// warns of one that cannot be removed.
-	RunTask(ctx context.Context, task OneOff, streams Streams, warn Progress) (int, error)
-	// Exec runs a command beside an instance and returns its exit code.
-	Exec(ctx context.Context, instance stack.Instance, command Command, streams Streams) (int, error)
 }
 
 // HostRoute is the way from containers to this machine's loopback. The zero value means through bridges.

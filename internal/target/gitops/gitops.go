@@ -21,7 +21,7 @@ import (
 )
 
 // Type is the target type gitops.
-var Type = target.Type{Name: string(stack.GitOps), Open: Open}
+var Type = target.Type{Name: stack.GitOps, Open: Open, Capabilities: kube.Type.Capabilities}
 
 // Target is one stack in one folder of a repository, and in one namespace.
 type Target struct {
@@ -41,7 +41,7 @@ type Target struct {
 	behind map[string]bool
 }
 
-var _ target.Courier = (*Target)(nil)
+var _ target.Applier = (*Target)(nil)
 
 // Open calls nothing yet.
 func Open(options target.Options) (target.Target, error) {
@@ -80,8 +80,8 @@ func (t *Target) Refresh(ctx context.Context) error {
 	return cmp.Or(t.Explain(t.releases.mirror.Refresh(ctx)), t.Target.Refresh(ctx))
 }
 
-// Holdup implements target.Courier.
-func (t *Target) Holdup() string { return t.pipeline.holdup() }
+// Blocker implements target.Courier.
+func (t *Target) Blocker() string { return t.pipeline.holdup() }
 
 // Review implements target.Target.
 func (t *Target) Review(wanted *stack.Stack) []stack.Notice {
@@ -94,10 +94,10 @@ func (t *Target) Review(wanted *stack.Stack) []stack.Notice {
 	return notices
 }
 
-// Vet also refuses a route that does not lead to the cluster.
-func (t *Target) Vet(ctx context.Context, wanted *stack.Stack) error {
+// Validate also refuses a route that does not lead to the cluster.
+func (t *Target) Validate(ctx context.Context, wanted *stack.Stack) error {
 	err := parallel.Each([]func() error{
-		func() error { return t.Target.Vet(ctx, wanted) },
+		func() error { return t.Target.Validate(ctx, wanted) },
 		func() error { return t.vetReleases(ctx, wanted) },
 		func() error {
 			_, _, err := t.look(ctx, nil)
@@ -138,9 +138,6 @@ func (t *Target) Render(wanted *stack.Stack) error {
 	return nil
 }
 
-// Announce has nothing to do, since Flux applies all names at once.
-func (*Target) Announce(context.Context, *stack.Service) {}
-
 // Apply replaces pods, which changes nothing that the repository says.
 func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, error) {
 	if change.Step.Action == plan.Remove {
@@ -150,7 +147,18 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 	return t.Target.Apply(ctx, change)
 }
 
-// Stop implements target.Target.
+// End implements target.Target.
+func (t *Target) End(ctx context.Context, removal target.Removal) error {
+	switch removal.Action {
+	case plan.Stop:
+		return t.Stop(ctx, removal)
+	case plan.Kill:
+		return t.Signal(ctx, removal, removal.Signal)
+	}
+	return t.Remove(ctx, removal)
+}
+
+// Stop refuses a release, which Flux would start again.
 func (t *Target) Stop(ctx context.Context, removal target.Removal) error {
 	if release := t.releases.get(removal.Service.Name); release != nil && !isKept(release) {
 		return errors.New("Flux keeps a release running; `tutti down " + release.Name + "` removes it")

@@ -29,9 +29,9 @@ type journey struct {
 	warn     target.Progress
 }
 
-func (j *journey) legs() []target.Leg {
+func (j *journey) legs() []target.Stage {
 	source, kustomization := j.site.sourceWatch, j.pipeline.kustomization
-	return []target.Leg{
+	return []target.Stage{
 		{Name: "source " + source.String(), Await: func(ctx context.Context, progress target.Progress) (string, error) {
 			commit, err := j.await(ctx, source, "fetch", false, progress)
 			return fmt.Sprintf("has %.7s", commit), err

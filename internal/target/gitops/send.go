@@ -28,7 +28,7 @@ const fluxManager = "kustomize-controller"
 // sending is one call of Send.
 type sending struct {
 	*Target
-	target.Parcel
+	target.Commit
 	site site
 	// handovers holds the services that are applied whole.
 	handovers map[string]kube.Handover
@@ -37,8 +37,8 @@ type sending struct {
 }
 
 // Send implements target.Courier. Secrets go first, since Flux may start pods the moment that the commit is there.
-func (t *Target) Send(ctx context.Context, parcel target.Parcel) (target.Delivery, error) {
-	s := &sending{Target: t, Parcel: parcel, handovers: map[string]kube.Handover{}}
+func (t *Target) Send(ctx context.Context, parcel target.Commit) (target.Delivery, error) {
+	s := &sending{Target: t, Commit: parcel, handovers: map[string]kube.Handover{}}
 	head, err := s.begin(ctx)
 	if err != nil {
 		return target.Delivery{}, err
@@ -231,6 +231,7 @@ func (s *sending) settleRelease(ctx context.Context, change target.Change) error
 
 // delivery takes the workloads as they were before the push.
 func (s *sending) delivery(ctx context.Context, head *repo.Snapshot, pushed bool, live map[string]*stack.Workload) (d target.Delivery, err error) {
+	d.Applier, d.Mismatch = "Flux", mismatch
 	j := &journey{Target: s.Target, site: s.site, commit: head.Commit, timeout: s.Timeout, deadline: s.Deadline, warn: s.Warn}
 	d.Summary = fmt.Sprintf("pushed %.7s to %s", head.Commit, s.site.Branch)
 	if !pushed {
@@ -251,10 +252,15 @@ func (s *sending) delivery(ctx context.Context, head *repo.Snapshot, pushed bool
 	}
 	s.mu.Unlock()
 	if j.commit != "" && s.site.kustomization != nil {
-		d.Legs = j.legs()
+		d.Stages = j.legs()
 	}
 	d.Arrived = func(service string, applied bool) bool {
 		return (applied || !unseen[service]) && slices.Contains([]string{"", stack.Value(s.view.Workload(service)).Digest}, digestOf(s.after.workload(service)))
 	}
 	return d, err
+}
+
+var mismatch = stack.Failure{
+	Reason: "Flux has applied the commit, but the cluster does not have it as that says", Transient: true,
+	Next: "look for a .sourceignore, an ignore rule or a patch that leaves it out or changes it",
 }

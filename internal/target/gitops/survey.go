@@ -16,17 +16,17 @@ import (
 	"tutti/internal/text"
 )
 
-// Survey compares with the repository. Only Secrets are compared with the cluster, whose other drift is Flux's to undo.
-func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (plan.Survey, error) {
+// Observe compares with the repository. Only Secrets are compared with the cluster, whose other drift is Flux's to undo.
+func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (plan.Observation, error) {
 	s, head, err := t.look(ctx, nil)
 	if err != nil {
-		return plan.Survey{}, advised(err)
+		return plan.Observation{}, advised(err)
 	}
 	f, err := s.read(head)
 	if err != nil {
-		return plan.Survey{}, err
+		return plan.Observation{}, err
 	}
-	survey, err := t.Target.Survey(ctx, wanted)
+	survey, err := t.Target.Observe(ctx, wanted)
 	if err != nil {
 		return survey, err
 	}
@@ -37,7 +37,7 @@ func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (plan.Survey, 
 	}
 	for _, name := range present {
 		if _, listed := found.Services[name]; !listed && wanted.Services[name] == nil {
-			found.Services[name] = plan.Standing{Workload: t.view.Workload(name)}
+			found.Services[name] = plan.WorkloadState{Workload: t.view.Workload(name)}
 		}
 	}
 	for name, standing := range found.Services {
@@ -59,7 +59,7 @@ func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (plan.Survey, 
 }
 
 // compare turns how a service stands on the cluster into how it stands in the repository. behind is set if those differ.
-func (t *Target) compare(service *stack.Service, standing plan.Standing, f *folder) (_ plan.Standing, behind bool, err error) {
+func (t *Target) compare(service *stack.Service, standing plan.WorkloadState, f *folder) (_ plan.WorkloadState, behind bool, err error) {
 	committed, live, drift := f.workload(service.Name), stack.Value(standing.Workload), standing.Drift
 	if standing.Adopts, standing.Workload, standing.Drift = false, nil, nil; committed == nil {
 		return standing, false, nil
@@ -129,7 +129,7 @@ func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, tea
 	if steps, left.Resources = append(steps, rest...), append(left.Resources, kept...); err != nil || teardown == nil {
 		return steps, left, err
 	}
-	s := &sending{Target: t, Parcel: target.Parcel{All: true}}
+	s := &sending{Target: t, Commit: target.Commit{All: true}}
 	s.Warn = func(message string) { left.Notices = append(left.Notices, stack.Notice{Message: message}) }
 	head, err := s.headForRemoval(ctx)
 	if head == nil {

@@ -108,8 +108,8 @@ func unclaimed(volumes []string, container *corev1.Container) []string {
 	})
 }
 
-// Enclosed implements target.Enclosing.
-func (t *Target) Enclosed(ctx context.Context, instances []stack.Instance) map[string][]string {
+// EphemeralVolumes implements target.Enclosing.
+func (t *Target) EphemeralVolumes(ctx context.Context, instances []stack.Instance) map[string][]string {
 	pods := stack.Replicas(slices.DeleteFunc(slices.Clone(instances), func(i stack.Instance) bool { return i.Phase != stack.PhaseRunning }))
 	services := slices.Collect(maps.Keys(pods))
 	paths := make([][]string, len(services))
@@ -134,7 +134,7 @@ func (t *Target) Enclosed(ctx context.Context, instances []stack.Instance) map[s
 }
 
 // imageVolumes tells the plan what becomes of the data under the VOLUMEs of a service's image.
-func (s *survey) imageVolumes(ctx context.Context, service *stack.Service, workload cluster.Object, others []cluster.Object, standing *plan.Standing) {
+func (s *survey) imageVolumes(ctx context.Context, service *stack.Service, workload cluster.Object, others []cluster.Object, standing *plan.WorkloadState) {
 	wanted := mainContainer(templateOf(workload), service.Name)
 	if wanted == nil || service.Provider != nil {
 		return
@@ -161,7 +161,7 @@ func (s *survey) imageVolumes(ctx context.Context, service *stack.Service, workl
 }
 
 // anonymousClaim names what stands in the way of a claim that the user may not know of.
-func (s *survey) anonymousClaim(ctx context.Context, service *stack.Service, claim *corev1.PersistentVolumeClaim, standing *plan.Standing) {
+func (s *survey) anonymousClaim(ctx context.Context, service *stack.Service, claim *corev1.PersistentVolumeClaim, standing *plan.WorkloadState) {
 	if n := service.Replicas(); s.wanted.Away == nil && n > max(1, stack.Value(standing.Workload).Replicas) {
 		s.mu.Lock()
 		defer s.mu.Unlock()

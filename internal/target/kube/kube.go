@@ -18,7 +18,24 @@ import (
 )
 
 // Type is the target type kubernetes.
-var Type = target.Type{Name: string(stack.Kubernetes), Open: Open}
+var Type = target.Type{Name: stack.Kubernetes, Open: Open, Capabilities: capabilities}
+
+func capabilities(at target.Location) target.Capabilities {
+	return target.Capabilities{
+		Workloads: true, SharedState: true, BuildsBases: true, SkipsChecks: true, Backoff: stack.ClusterBackoff,
+		Ephemeral: "it is in no claim, and goes with its pod",
+		Refusals: target.Refusals{
+			Import:       "only a Compose project on a Docker engine can be imported",
+			Intercept:    "a service on a cluster cannot be intercepted; `tutti forward` brings its peers to this machine",
+			Stats:        "tutti does not measure pods; `kubectl -n " + at.Cluster.Namespace + " top pods` does",
+			HostRoute:    "a pod cannot reach this machine",
+			Index:        "a cluster replaces a pod that is stopped, so --index cannot go with %s; use `tutti scale`, or `tutti restart --index`",
+			RenewVolumes: "on a cluster an anonymous volume is a claim, which only `tutti down -v` drops; leave out --renew-anon-volumes",
+			PullAlways:   "a cluster's nodes do the pulling; set `pull_policy: always` on the service, and pass --force-recreate",
+			ScaleJob:     "%[1]s is a job, whose replicas a cluster cannot change; `tutti up --scale %[1]s=N` runs it anew",
+		},
+	}
+}
 
 // Target is one stack in one namespace.
 type Target struct {

@@ -175,7 +175,7 @@ func (t *Target) claimRelease(ctx context.Context, name string) error {
 
 // chart notes how a wanted release stands.
 func (s *survey) chart(name string) {
-	standing := plan.Standing{Workload: s.view.Workload(name)}
+	standing := plan.WorkloadState{Workload: s.view.Workload(name)}
 	if r, exists := s.releases()[name]; exists && !r.MadeByTutti() {
 		standing.Drift = []stack.Change{{Field: "release", From: fmt.Sprintf("revision %d, made with helm", r.Number()), To: "as the file has it"}}
 	}
@@ -192,7 +192,7 @@ func (s *survey) findOrphanedCharts() {
 		}
 		content, _ := revision.Content() // one that cannot be read counts as holding data
 		if !content.HoldsData || slices.ContainsFunc(s.view.Replicas(name), stack.Instance.Live) {
-			s.found.Services[name] = plan.Standing{Workload: s.view.Workload(name)}
+			s.found.Services[name] = plan.WorkloadState{Workload: s.view.Workload(name)}
 		}
 	}
 }

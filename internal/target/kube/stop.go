@@ -15,6 +15,7 @@ import (
 
 	"tutti/internal/host/proc"
 	"tutti/internal/parallel"
+	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
@@ -23,6 +24,17 @@ import (
 
 // goneTime is how long a pod or a claim may linger beyond its grace.
 const goneTime = 2 * time.Minute
+
+// End implements target.Target.
+func (t *Target) End(ctx context.Context, removal target.Removal) error {
+	switch removal.Action {
+	case plan.Stop:
+		return t.Stop(ctx, removal)
+	case plan.Kill:
+		return t.Signal(ctx, removal, removal.Signal)
+	}
+	return t.Remove(ctx, removal)
+}
 
 // Stop scales a Deployment to 0, and ends a Job that is still running. A cluster keeps no stopped pod.
 func (t *Target) Stop(ctx context.Context, removal target.Removal) error {

@@ -18,8 +18,8 @@ import (
 	"tutti/internal/target/kube/observe"
 )
 
-// Vet implements target.Orchestrator. Apply checks each name again, in the call that takes it.
-func (t *Target) Vet(ctx context.Context, wanted *stack.Stack) error {
+// Validate implements target.Orchestrator. Apply checks each name again, in the call that takes it.
+func (t *Target) Validate(ctx context.Context, wanted *stack.Stack) error {
 	unknown := slices.DeleteFunc(t.translate(wanted, false).Objects(), func(o manifest.Object) bool { return t.live(refOf(o)) != nil })
 	taken := make([]string, len(unknown))
 	if err := parallel.Range(len(unknown), func(i int) error {
@@ -37,15 +37,15 @@ func (t *Target) Vet(ctx context.Context, wanted *stack.Stack) error {
 	return t.vetCharts(ctx, wanted)
 }
 
-// Survey implements target.Target.
-func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (plan.Survey, error) {
-	s := &survey{Target: t, wanted: wanted, needed: map[manifest.Ref]bool{}, found: &plan.ClusterSurvey{Services: map[string]plan.Standing{}}}
+// Observe implements target.Target.
+func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (plan.Observation, error) {
+	s := &survey{Target: t, wanted: wanted, needed: map[manifest.Ref]bool{}, found: &plan.ClusterObservation{Services: map[string]plan.WorkloadState{}}}
 	if err := parallel.Each(wanted.Names(), func(name string) error { return s.service(ctx, wanted.Services[name]) }); err != nil {
-		return plan.Survey{}, t.explain(err)
+		return plan.Observation{}, t.explain(err)
 	}
 	s.findLoose()
 	s.findOrphanedCharts()
-	return plan.Survey{Cluster: s.found}, nil
+	return plan.Observation{Cluster: s.found}, nil
 }
 
 type survey struct {
@@ -53,7 +53,7 @@ type survey struct {
 	wanted *stack.Stack
 
 	mu     sync.Mutex
-	found  *plan.ClusterSurvey
+	found  *plan.ClusterObservation
 	needed map[manifest.Ref]bool
 }
 
@@ -79,7 +79,7 @@ func (s *survey) service(ctx context.Context, service *stack.Service) error {
 	if err != nil {
 		return err
 	}
-	standing, live := plan.Standing{Workload: s.view.Workload(service.Name)}, s.live(refOf(workload))
+	standing, live := plan.WorkloadState{Workload: s.view.Workload(service.Name)}, s.live(refOf(workload))
 	current := standing.Workload != nil && standing.Workload.Digest == service.Digest()
 	objects := slices.Concat(others, []cluster.Object{workload})
 	drifts := make([][]stack.Change, len(objects))
@@ -175,7 +175,7 @@ func (s *survey) findLoose() {
 	}
 	for _, o := range owned {
 		if service := serviceOf(o); service != "" && s.wanted.Services[service] == nil && !isData(o) {
-			s.found.Services[service] = plan.Standing{Workload: s.view.Workload(service)}
+			s.found.Services[service] = plan.WorkloadState{Workload: s.view.Workload(service)}
 			for _, ref := range Uses(o) {
 				users[ref] = append(users[ref], service)
 			}

@@ -24,7 +24,7 @@ func surveyOf(objects map[string]cluster.Object) *survey {
 		annotate(o, annotationObject, refOf(o).String())
 		t.mirror.Put(o)
 	}
-	return &survey{Target: t, wanted: &stack.Stack{}, found: &plan.ClusterSurvey{}}
+	return &survey{Target: t, wanted: &stack.Stack{}, found: &plan.ClusterObservation{}}
 }
 
 func TestWhatAnOldPodNeedsHasAUser(t *testing.T) {

@@ -20,7 +20,11 @@ import (
 )
 
 // Type describes this target to the engine.
-var Type = target.Type{Name: "local", Open: Open, Discover: Discover, WatchProjects: watchProjects}
+var Type = target.Type{Name: stack.Local, Open: Open, Capabilities: capabilities, Discover: Discover, WatchProjects: watchProjects}
+
+func capabilities(target.Location) target.Capabilities {
+	return target.Capabilities{Local: true, Backoff: stack.EngineBackoff, Reachable: "host processes"}
+}
 
 // Target implements target.Target.
 type Target struct {
@@ -178,14 +182,6 @@ func (t *Target) Refresh(ctx context.Context) error {
 // ResolveImage implements target.Target.
 func (t *Target) ResolveImage(ctx context.Context, project stack.Project, service *stack.Service, options target.ImageOptions) (string, error) {
 	return t.docker().ResolveImage(ctx, project, service, options)
-}
-
-// PinImages implements target.Target.
-func (t *Target) PinImages(ctx context.Context, ids []string) error {
-	if t.docker() == nil {
-		return nil
-	}
-	return t.docker().PinImages(ctx, ids)
 }
 
 // Usage implements target.Target.

@@ -15,8 +15,8 @@ import (
 	"tutti/internal/target/local/docker"
 )
 
-// Survey implements target.Target.
-func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (survey plan.Survey, err error) {
+// Observe implements target.Target.
+func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (survey plan.Observation, err error) {
 	if survey.OutdatedSupervisor, err = t.processes.OutdatedSupervisor(ctx); err != nil || !wanted.HasContainers() {
 		return survey, err
 	}

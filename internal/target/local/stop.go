@@ -9,6 +9,7 @@ import (
 
 	"tutti/internal/host/proc"
 	"tutti/internal/parallel"
+	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/driver"
@@ -17,7 +18,18 @@ import (
 // briefDrain bounds the wait for open connections when nothing else serves meanwhile.
 const briefDrain = 2 * time.Second
 
-// Stop implements target.Target.
+// End implements target.Target.
+func (t *Target) End(ctx context.Context, removal target.Removal) error {
+	switch removal.Action {
+	case plan.Stop:
+		return t.Stop(ctx, removal)
+	case plan.Kill:
+		return t.Signal(ctx, removal, removal.Signal)
+	}
+	return t.Remove(ctx, removal)
+}
+
+// Stop leaves the instances in place.
 func (t *Target) Stop(ctx context.Context, removal target.Removal) error {
 	if err := t.stopInstances(ctx, removal, t.othersServe(removal)); err != nil {
 		return err

@@ -54,7 +54,7 @@ func newHarness(t *testing.T, subject Subject) *harness {
 		h.ctx, cancel = context.WithTimeout(context.Background(), timeout)
 		defer cancel()
 		if h.service != nil {
-			h.must(h.Remove(h.ctx, h.removal()))
+			h.must(h.end(plan.Remove, h.removal()))
 		}
 		_, err := h.Teardown(h.ctx, target.TeardownOptions{Progress: quiet.Progress})
 		h.must(err)
@@ -77,7 +77,7 @@ func (h *harness) open() {
 	h.Target = opened
 	h.must(h.Refresh(h.ctx))
 	if h.orchestrator, _ = opened.(target.Orchestrator); h.orchestrator != nil {
-		_, h.unlock, err = h.orchestrator.Lock(h.ctx, target.LockOptions{Create: true, Timeout: timeout, Waiting: quiet.Progress})
+		_, h.unlock, err = opened.(target.StateBackend).Lock(h.ctx, target.LockOptions{Create: true, Timeout: timeout, Waiting: quiet.Progress})
 		h.must(err)
 	}
 }
@@ -131,9 +131,11 @@ func (h *harness) plan() target.Change {
 		h.must(h.orchestrator.Render(wanted))
 		h.service = wanted.Services[h.service.Name]
 	}
-	_, err := h.Place(h.ctx, wanted, target.PlaceOptions{})
-	h.must(err)
-	survey, err := h.Survey(h.ctx, wanted)
+	if placer, ok := h.Target.(target.Placer); ok {
+		_, err := placer.Place(h.ctx, wanted, target.PlaceOptions{})
+		h.must(err)
+	}
+	survey, err := h.Observe(h.ctx, wanted)
 	h.must(err)
 	p := plan.Up(plan.Input{Wanted: wanted, Instances: h.instances(), Survey: survey})
 	for _, step := range p.Resources {
@@ -235,4 +237,17 @@ func (h *harness) awaitLine(line string) {
 		h.must(h.ctx.Err())
 		time.Sleep(20 * time.Millisecond)
 	}
+}
+
+func (h *harness) end(action plan.Action, removal target.Removal) error {
+	removal.Action, removal.Signal = action, "SIGUSR1"
+	return h.End(h.ctx, removal)
+}
+
+// precreate returns what is left of the step.
+func (h *harness) precreate(change target.Change) (plan.Step, error) {
+	if precreator, ok := h.Target.(target.Precreator); ok {
+		return precreator.Precreate(h.ctx, change)
+	}
+	return change.Step, nil
 }

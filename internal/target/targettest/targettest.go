@@ -46,7 +46,7 @@ func stagingStartsNothing(t *testing.T, h *harness) {
 	h.want(idle, 2)
 	change := h.plan()
 	var err error
-	change.Step, err = h.Stage(h.ctx, change)
+	change.Step, err = h.precreate(change)
 	if h.must(err); slices.ContainsFunc(h.instances(), stack.Instance.Live) {
 		t.Fatalf("staging started %+v", h.instances())
 	}
@@ -60,7 +60,7 @@ func stepMayRunTwice(t *testing.T, h *harness) {
 	h.want(idle, 1)
 	change := h.plan()
 	var err error
-	change.Step, err = h.Stage(h.ctx, change)
+	change.Step, err = h.precreate(change)
 	h.must(err)
 	ids := h.apply(change)
 	started := h.instances()[0].StartedAt
@@ -99,7 +99,7 @@ func stopStartAndRemove(t *testing.T, h *harness) {
 	h.awaitLine("up")
 	removal := h.removal()
 	for range 2 {
-		h.must(h.Stop(h.ctx, removal))
+		h.must(h.end(plan.Stop, removal))
 		h.expectStopped(ids)
 	}
 	if again := h.apply(h.plan()); h.orchestrator != nil {
@@ -109,7 +109,7 @@ func stopStartAndRemove(t *testing.T, h *harness) {
 		t.Fatalf("got the instances %v, want one", ids)
 	}
 	for range 2 {
-		h.must(h.Remove(h.ctx, removal))
+		h.must(h.end(plan.Remove, removal))
 		h.expect("", nil)
 	}
 	h.must(h.Refresh(h.ctx))
@@ -120,7 +120,7 @@ func signalArrives(t *testing.T, h *harness) {
 	h.job = true
 	h.up("trap 'exit 7' USR1; "+idle, 1)
 	h.awaitLine("up")
-	h.must(h.Signal(h.ctx, h.removal(), "SIGUSR1"))
+	h.must(h.end(plan.Kill, h.removal()))
 	if instance := h.awaitExit(); instance.ExitCode != 7 || instance.Stopped {
 		t.Fatalf("want an exit of its own with 7, got %+v", instance)
 	}
@@ -156,7 +156,7 @@ func reopenedSeesTheSame(t *testing.T, h *harness) {
 	}
 	h.awaitLine("up")
 
-	h.must(h.Stop(h.ctx, h.removal()))
+	h.must(h.end(plan.Stop, h.removal()))
 	h.Close()
 	h.open()
 	h.expectStopped(ids)

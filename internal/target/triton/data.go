@@ -14,8 +14,8 @@ import (
 // wholeDisk stands for the volumes of a machine that nothing tells of.
 var wholeDisk = []string{"/"}
 
-// Enclosed implements target.Enclosing.
-func (t *Target) Enclosed(ctx context.Context, instances []stack.Instance) map[string][]string {
+// EphemeralVolumes implements target.Enclosing.
+func (t *Target) EphemeralVolumes(ctx context.Context, instances []stack.Instance) map[string][]string {
 	found := make([][]string, len(instances))
 	group, ctx := errgroup.WithContext(ctx) // one failure stands for the rest
 	group.SetLimit(sideBySide)

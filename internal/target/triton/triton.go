@@ -23,12 +23,31 @@ import (
 )
 
 // Type describes this target to the engine.
-var Type = target.Type{Name: string(stack.Triton), Open: Open, Discover: Discover}
+var Type = target.Type{Name: stack.Triton, Open: Open, Capabilities: capabilities, Discover: Discover}
+
+func capabilities(target.Location) target.Capabilities {
+	return target.Capabilities{
+		AlwaysConnected: true, CopiesFiles: true, SkipsChecks: true, Backoff: stack.EngineBackoff,
+		Ephemeral: "on Triton a volume with no name is part of its machine", Reachable: "machines whose state is known",
+		Refusals: target.Refusals{
+			Intercept: "a service on Triton cannot be intercepted, since its machines cannot reach this one",
+			HostRoute: "machines on Triton cannot reach that; run both as services of this stack",
+		},
+	}
+}
+
+// rollouts is the part of the local target that needs no more than a driver.
+type rollouts interface {
+	target.Target
+	target.Precreator
+	target.Sampler
+	target.Meter
+	target.TaskRunner
+}
 
 // Target implements target.Target, target.Poller and target.Enclosing.
 type Target struct {
-	// Target does whatever needs no more than a driver.
-	target.Target
+	rollouts
 	stack    string
 	view     *target.View
 	machines *machines
@@ -43,7 +62,7 @@ func Open(options target.Options) (target.Target, error) {
 	if err != nil {
 		return nil, err
 	}
-	rollouts, err := local.OpenOver(options, func(sink driver.Sink) driver.Driver {
+	inner, err := local.OpenOver(options, func(sink driver.Sink) driver.Driver {
 		d.sink = sink
 		return d
 	})
@@ -51,7 +70,7 @@ func Open(options target.Options) (target.Target, error) {
 		return nil, err
 	}
 	go d.watch()
-	return &Target{rollouts, options.Stack, options.View, d}, nil
+	return &Target{inner, options.Stack, options.View, d}, nil
 }
 
 // Hurry implements target.Poller.
@@ -88,7 +107,7 @@ func (t *Target) Connect(ctx context.Context, connection target.Connection) erro
 	return nil
 }
 
-// Place implements target.Target. Each machine has its own address, and there is no network to make.
+// Place implements target.rollouts. Each machine has its own address, and there is no network to make.
 func (t *Target) Place(ctx context.Context, wanted *stack.Stack, options target.PlaceOptions) (notices []stack.Notice, err error) {
 	for _, name := range wanted.Names() {
 		service := wanted.Services[name]
@@ -127,7 +146,7 @@ func (t *Target) Addresses(service string) map[string]stack.Address {
 	return addresses
 }
 
-// Impaired implements target.Target.
+// Impaired implements target.rollouts.
 func (t *Target) Impaired(service string) string {
 	for _, replica := range t.view.Replicas(service) {
 		for _, id := range replica.Linked {
@@ -139,7 +158,7 @@ func (t *Target) Impaired(service string) string {
 	return ""
 }
 
-// ResolveImage implements target.Target.
+// ResolveImage implements target.rollouts.
 func (t *Target) ResolveImage(ctx context.Context, project stack.Project, service *stack.Service, options target.ImageOptions) (string, error) {
 	a := t.machines.reach()
 	if a.engine == nil {
@@ -148,8 +167,8 @@ func (t *Target) ResolveImage(ctx context.Context, project stack.Project, servic
 	return a.engine.ResolveImage(ctx, project, service, options)
 }
 
-// Survey implements target.Target.
-func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (survey plan.Survey, err error) {
+// Observe implements target.rollouts.
+func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (survey plan.Observation, err error) {
 	a := t.machines.reach()
 	if a.engine == nil {
 		return survey, a.noEngine
@@ -177,7 +196,7 @@ func (t *Target) Survey(ctx context.Context, wanted *stack.Stack) (survey plan.S
 	return survey, nil
 }
 
-// Provision implements target.Target. After Place, a plan has only volumes to make.
+// Provision implements target.rollouts. After Place, a plan has only volumes to make.
 func (t *Target) Provision(ctx context.Context, wanted *stack.Stack, step plan.ResourceStep, _ target.Reporter) error {
 	a := t.machines.reach()
 	if a.engine == nil {
@@ -186,36 +205,25 @@ func (t *Target) Provision(ctx context.Context, wanted *stack.Stack, step plan.R
 	return a.engine.CreateVolume(ctx, step.Key, wanted.Services[step.User].Volumes[step.Key])
 }
 
-// Stage implements target.Target. What is linked to other machines has to wait for them.
-func (t *Target) Stage(ctx context.Context, change target.Change) (plan.Step, error) {
+// Precreate implements target.rollouts. What is linked to other machines has to wait for them.
+func (t *Target) Precreate(ctx context.Context, change target.Change) (plan.Step, error) {
 	if err := t.guardData(ctx, change.Step); err != nil || len(change.Service.Dependencies()) > 0 {
 		return change.Step, err
 	}
-	return t.Target.Stage(ctx, change)
+	return t.rollouts.Precreate(ctx, change)
 }
 
-// Apply implements target.Target.
+// Apply implements target.rollouts.
 func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, error) {
 	if err := t.guardData(ctx, change.Step); err != nil {
 		return nil, err
 	}
 	change.Grace = cmp.Or(change.Grace, new(change.Service.StopGrace()))
-	return t.Target.Apply(ctx, change)
+	return t.rollouts.Apply(ctx, change)
 }
 
-// Stop implements target.Target. A machine does not keep its service's grace period, so each stop says it.
-func (t *Target) Stop(ctx context.Context, removal target.Removal) error {
+// End implements target.rollouts. A machine does not keep its service's grace period, so each stop says it.
+func (t *Target) End(ctx context.Context, removal target.Removal) error {
 	removal.Grace = cmp.Or(removal.Grace, new(removal.Service.StopGrace()))
-	return t.Target.Stop(ctx, removal)
-}
-
-// Remove implements target.Target.
-func (t *Target) Remove(ctx context.Context, removal target.Removal) error {
-	removal.Grace = cmp.Or(removal.Grace, new(removal.Service.StopGrace()))
-	return t.Target.Remove(ctx, removal)
-}
-
-// HostRoute implements target.Target.
-func (t *Target) HostRoute(context.Context) (target.HostRoute, error) {
-	return target.HostRoute{Refusal: "machines on Triton cannot reach that; run both as services of this stack"}, nil
+	return t.rollouts.End(ctx, removal)
 }

@@ -8,6 +8,7 @@ import (
 
 	"tutti/internal/core/store"
 	"tutti/internal/host/home"
+	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/docker"
@@ -122,7 +123,7 @@ func opened(t *testing.T, centre *tritontest.DataCentre) (target.Target, *target
 }
 
 func removalOf(instances ...stack.Instance) target.Removal {
-	return target.Removal{Service: &stack.Service{Name: "web"}, Instances: instances, Reporter: target.Reporter{Progress: func(string) {}}}
+	return target.Removal{Action: plan.Remove, Service: &stack.Service{Name: "web"}, Instances: instances, Reporter: target.Reporter{Progress: func(string) {}}}
 }
 
 func TestAChangeSeenBeforeItsStepCounts(t *testing.T) {
@@ -134,7 +135,7 @@ func TestAChangeSeenBeforeItsStepCounts(t *testing.T) {
 	must(t, tt.Refresh(t.Context()))
 	// No later listing could tell of it again.
 	centre.Set(tritontest.Faults{Lag: time.Hour, ShortPages: true})
-	must(t, tt.Remove(t.Context(), planned))
+	must(t, tt.End(t.Context(), planned))
 }
 
 func TestOnlyItsOwnMachineCompletesARemoval(t *testing.T) {
@@ -149,7 +150,7 @@ func TestOnlyItsOwnMachineCompletesARemoval(t *testing.T) {
 	centre.Set(tritontest.Faults{Lag: time.Hour})
 	ctx, cancel := context.WithTimeout(t.Context(), 4*quickPause)
 	defer cancel()
-	if err := tt.Remove(ctx, planned); !errors.Is(err, context.DeadlineExceeded) || len(view.All()) != 1 {
+	if err := tt.End(ctx, planned); !errors.Is(err, context.DeadlineExceeded) || len(view.All()) != 1 {
 		t.Fatalf("got %v, with %+v", err, view.All())
 	}
 }
@@ -162,7 +163,7 @@ func TestARemovalWaitsOutAProvision(t *testing.T) {
 	tt, view := opened(t, centre)
 	centre.Set(tritontest.Faults{Lag: quickPause})
 	centre.Change(id, "stopped")
-	must(t, tt.Remove(t.Context(), removalOf(view.All()...)))
+	must(t, tt.End(t.Context(), removalOf(view.All()...)))
 	if states := centre.States(); states != `{"deleted":1}` {
 		t.Errorf("got %s", states)
 	}

@@ -18,15 +18,17 @@ import (
 	"tutti/internal/target"
 )
 
-// runner is one stack in the daemon. It shares no lock with any other.
-type runner struct {
-	engine *Engine
-	id     string
-	view   *target.View
-	events eventLog
-	leases leases
-	hidden hiddenValues
-	vitals *vitals
+// controller is one stack in the daemon. It shares no lock with any other.
+type controller struct {
+	manager *Engine
+	kind    target.Type
+	can     target.Capabilities
+	id      string
+	view    *target.View
+	events  eventLog
+	leases  leases
+	hidden  hiddenValues
+	vitals  *vitals
 	// changed fires when the records or the operation change; the view has its own signal.
 	changed background.Signal
 
@@ -60,13 +62,13 @@ type runner struct {
 	providing, watched sync.Map
 	// reached is set for a stack on a cluster.
 	reached atomic.Pointer[access]
-	ledger  ledgerCopy
+	backend backendCopy
 	// attempted belongs to the loop. commands counts those that have begun an operation.
 	attempted string
 	commands  atomic.Int64
 
 	mu         sync.Mutex
-	header     store.Stack
+	hdr        store.Stack
 	stored     bool
 	records    map[string]stack.Record
 	revisions  []stack.Revision
@@ -84,9 +86,12 @@ type runner struct {
 	interrupted *store.Unfinished
 }
 
-func newRunner(e *Engine, header store.Stack, stored bool) *runner {
+func newController(e *Engine, header store.Stack, stored bool) *controller {
 	header.Confined = header.App != nil // which an earlier release did not store
-	r := &runner{engine: e, id: header.ID, header: header, stored: stored, healings: map[string]healing{}, vitals: newVitals()}
+	r := &controller{manager: e, id: header.ID, hdr: header, stored: stored, healings: map[string]healing{}, vitals: newVitals()}
+	at := target.LocationOf(header.Connection, header.Cluster)
+	r.kind = e.types[at.Type()]
+	r.can = r.kind.Capabilities(at)
 	if header.Connection != nil {
 		r.host = header.Connection.Place()
 	}
@@ -107,45 +112,45 @@ func newRunner(e *Engine, header store.Stack, stored bool) *runner {
 	return r
 }
 
-func (r *runner) snapshot() store.Stack {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.header
+func (c *controller) header() store.Stack {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.hdr
 }
 
-func (r *runner) isStored() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.stored
+func (c *controller) isStored() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.stored
 }
 
-func (r *runner) engineHost() string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.host
+func (c *controller) engineHost() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.host
 }
 
-func (r *runner) allRecords() map[string]stack.Record {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return maps.Clone(r.records)
+func (c *controller) allRecords() map[string]stack.Record {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.records)
 }
 
-func (r *runner) record(service string) stack.Record {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.records[service]
+func (c *controller) record(service string) stack.Record {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.records[service]
 }
 
-func (r *runner) busy() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, record := range r.records {
+func (c *controller) busy() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, record := range c.records {
 		if record.Held || record.Intercept != nil {
 			return true
 		}
 	}
-	return r.current != nil || r.healDue.Load() || !r.header.Down && r.events.live.Load() > 0 && !r.onCluster()
+	return c.current != nil || c.healDue.Load() || !c.hdr.Down && c.events.live.Load() > 0 && !c.can.Workloads
 }
 
 func isUnreachable(err error) bool {
@@ -154,48 +159,46 @@ func isUnreachable(err error) bool {
 }
 
 // open loads the stack's state and opens its target, once.
-func (r *runner) open(env proc.Env) error {
-	r.opening.Lock()
-	defer r.opening.Unlock()
-	if r.target != nil {
+func (c *controller) open(env proc.Env) error {
+	c.opening.Lock()
+	defer c.opening.Unlock()
+	if c.target != nil {
 		return nil
 	}
-	db, header := r.engine.store, r.snapshot()
-	records, recordsErr := db.Records(r.id)
-	revisions, revisionsErr := db.Revisions(r.id)
-	provisions, provisionsErr := r.loadProvisions()
-	if err := errors.Join(recordsErr, revisionsErr, provisionsErr, r.vitals.load(db.Notes(r.id), records, r.onCluster())); err != nil {
+	db, header := c.manager.store, c.header()
+	records, recordsErr := db.Records(c.id)
+	revisions, revisionsErr := db.Revisions(c.id)
+	provisions, provisionsErr := c.loadProvisions()
+	if err := errors.Join(recordsErr, revisionsErr, provisionsErr, c.vitals.load(db.Notes(c.id), records, c.can.Backoff)); err != nil {
 		return err
 	}
-	r.mu.Lock()
-	r.records, r.revisions, r.provisions = records, revisions, provisions
-	r.mu.Unlock()
-	if err := r.findInterrupted(); err != nil {
+	c.mu.Lock()
+	c.records, c.revisions, c.provisions = records, revisions, provisions
+	c.mu.Unlock()
+	if err := c.findInterrupted(); err != nil {
 		return err
 	}
-	options := target.Options{Stack: header.Name, Dir: r.engine.home.Stack(r.id), View: r.view, Notes: db.Notes(r.id), Env: fallbackEnv(env, header.Env)}
-	if !header.Down || r.onTriton() {
+	options := target.Options{Stack: header.Name, Dir: c.manager.home.Stack(c.id), View: c.view, Notes: db.Notes(c.id), Env: fallbackEnv(env, header.Env)}
+	if !header.Down || c.can.AlwaysConnected {
 		options.Connection = header.Connection
 	}
-	r.events.since = time.Now()
-	kind := r.engine.typeFor(header.Connection)
-	if at := r.reached.Load(); at != nil {
-		kind = r.engine.typeNamed(at.Type())
+	c.events.since = time.Now()
+	if at := c.reached.Load(); at != nil {
 		options.Cluster, options.Env = &at.Cluster, at.env
 	}
-	opened, err := kind.Open(options)
+	opened, err := c.kind.Open(options)
 	if err != nil {
 		return err
 	}
-	r.target = opened
-	r.engine.work.Go(r.loop)
+	c.target = opened
+	c.manager.work.Go(c.loop)
 	return nil
 }
 
 // ownEngine gives a command that names no engine the one that the stack or its data is on. Otherwise a stack would
 // start afresh on Podman while Docker is stopped, or on Docker once that is installed.
-func (r *runner) ownEngine(picked *target.Connection) *target.Connection {
-	header := r.snapshot()
+func (c *controller) ownEngine(picked *target.Connection) *target.Connection {
+	header := c.header()
 	if picked == nil || header.Connection == nil || header.Down && !header.HasData || !slices.Contains(picked.Usual, header.Connection.Host) {
 		return picked
 	}
@@ -205,96 +208,98 @@ func (r *runner) ownEngine(picked *target.Connection) *target.Connection {
 }
 
 // noteEngine remembers a command's engine as the one on which other stacks are looked for.
-func (r *runner) noteEngine(ref Ref) {
+func (c *controller) noteEngine(ref Ref) {
 	if ref.Connection != nil {
-		r.nearby.Store(r.ownEngine(ref.Connection))
+		c.nearby.Store(c.ownEngine(ref.Connection))
 	}
 }
 
 // connect gives the target an engine, if it has none yet.
-func (r *runner) connect(ctx context.Context, connection *target.Connection) error {
-	if connection = r.ownEngine(connection); connection == nil {
+func (c *controller) connect(ctx context.Context, connection *target.Connection) error {
+	if connection = c.ownEngine(connection); connection == nil {
 		return nil
 	}
-	if err := r.target.Connect(ctx, *connection); err != nil || r.onCluster() {
-		return err
+	if connector, ok := c.target.(target.Connector); ok {
+		if err := connector.Connect(ctx, *connection); err != nil || c.can.Workloads {
+			return err
+		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.host = connection.Place()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.host = connection.Place()
 	return nil
 }
 
 // engineFor returns the engine to ask about the stack. It is nil for one that is known to consist of host
 // processes, which then never waits for an engine.
-func (r *runner) engineFor(ref Ref) *target.Connection {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.stored && r.header.Connection == nil || r.header.Down && ref.HostOnly && r.header.Target != string(stack.Triton) {
+func (c *controller) engineFor(ref Ref) *target.Connection {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stored && c.hdr.Connection == nil || c.hdr.Down && ref.HostOnly && !c.can.AlwaysConnected {
 		return nil
 	}
 	return ref.Connection
 }
 
 // look opens the stack and lists it afresh.
-func (r *runner) look(ctx context.Context, connection *target.Connection, env proc.Env) error {
-	if err := r.open(env); err != nil {
+func (c *controller) look(ctx context.Context, connection *target.Connection, env proc.Env) error {
+	if err := c.open(env); err != nil {
 		return err
 	}
-	if at := r.reached.Load(); at != nil {
-		if err := r.orchestrator().Reach(at.Cluster, at.env); err != nil {
-			r.mu.Lock()
-			defer r.mu.Unlock()
-			r.unreachable = err
+	if at := c.reached.Load(); at != nil {
+		if err := c.orchestrator().Reach(at.Cluster, at.env); err != nil {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.unreachable = err
 			return err
 		}
 	}
-	if err := r.connect(ctx, connection); err != nil {
+	if err := c.connect(ctx, connection); err != nil {
 		return err
 	}
-	return r.refresh(ctx)
+	return c.refresh(ctx)
 }
 
-func (r *runner) refresh(ctx context.Context) error {
+func (c *controller) refresh(ctx context.Context) error {
 	// An operation on a cluster has listed it on taking the lock, and its watches have kept up since.
-	if holder, _ := ctx.Value(lockHolder{}).(*runner); holder == r {
-		r.noteLateCrashes(ctx)
-		return r.noteOnceJobs()
+	if holder, _ := ctx.Value(lockHolder{}).(*controller); holder == c {
+		c.noteLateCrashes(ctx)
+		return c.noteOnceJobs()
 	}
-	err := r.target.Refresh(ctx)
+	err := c.target.Refresh(ctx)
 	if err == nil {
-		err = r.pull(ctx)
+		err = c.pull(ctx)
 	}
 	if ctx.Err() == nil {
-		r.mu.Lock()
-		if r.unreachable = err; r.observedAll != (err == nil) {
-			r.observedAll = err == nil
-			r.changed.Fire()
+		c.mu.Lock()
+		if c.unreachable = err; c.observedAll != (err == nil) {
+			c.observedAll = err == nil
+			c.changed.Fire()
 		}
-		r.mu.Unlock()
+		c.mu.Unlock()
 	}
-	r.noteLateCrashes(ctx)
-	return cmp.Or(err, r.noteOnceJobs())
+	c.noteLateCrashes(ctx)
+	return cmp.Or(err, c.noteOnceJobs())
 }
 
 // noteOnceJobs stores the success of a `once` job that ended with no operation watching, before anything can
 // remove its instance or change its spec.
-func (r *runner) noteOnceJobs() error {
+func (c *controller) noteOnceJobs() error {
 	var undone []stack.Record
-	r.mu.Lock()
-	for _, record := range r.records {
+	c.mu.Lock()
+	for _, record := range c.records {
 		if record.Spec.Tutti.Job == stack.JobOnce && record.Completed == "" && record.Digest != "" && !record.Pending {
 			record.Failure = nil // a missed deadline
 			undone = append(undone, record)
 		}
 	}
-	r.mu.Unlock()
+	c.mu.Unlock()
 	for _, record := range undone {
 		name := record.Spec.Name
-		if replicas := r.view.Replicas(name); len(replicas) == 0 || r.judge(record, replicas, nil, time.Now()).State != stack.Completed {
+		if replicas := c.view.Replicas(name); len(replicas) == 0 || c.judge(record, replicas, nil, time.Now()).State != stack.Completed {
 			continue
 		}
-		if err := r.write(func(w *writer) {
+		if err := c.write(func(w *writer) {
 			w.changeRecord(name, func(r *stack.Record) { r.Completed, r.Failure = record.Digest, nil })
 		}); err != nil {
 			return err
@@ -304,38 +309,38 @@ func (r *runner) noteOnceJobs() error {
 }
 
 // observe is look for a command that changes nothing itself, but still finishes what a kill interrupted.
-func (r *runner) observe(ctx context.Context, connection *target.Connection) error {
-	err := r.look(ctx, connection, nil)
+func (c *controller) observe(ctx context.Context, connection *target.Connection) error {
+	err := c.look(ctx, connection, nil)
 	if err == nil {
-		r.resume()
+		c.resume()
 	}
 	return err
 }
 
 // loop does what follows from an observation outside any operation.
-func (r *runner) loop() {
-	defer r.target.Close()
-	observed, changed := r.view.Changed(), r.changed.Wait()
+func (c *controller) loop() {
+	defer c.target.Close()
+	observed, changed := c.view.Changed(), c.changed.Wait()
 	for {
 		// Only its own changes are news to others, or two stacks would wake each other for ever.
 		lastObserved, lastChanged := observed, changed
-		if observed, changed = r.view.Changed(), r.changed.Wait(); isClosed(lastObserved) || isClosed(lastChanged) {
-			r.engine.stirred.Fire()
+		if observed, changed = c.view.Changed(), c.changed.Wait(); isClosed(lastObserved) || isClosed(lastChanged) {
+			c.manager.anyChange.Fire()
 		}
 		var stirred <-chan struct{}
-		if r.snapshot().OnDemand || len(r.uses()) > 0 {
-			stirred = r.engine.stirred.Wait()
+		if c.header().OnDemand || len(c.uses()) > 0 {
+			stirred = c.manager.anyChange.Wait()
 		}
 		var recheck, attendAgain, healAgain <-chan time.Time
-		if r.onCluster() { // which heals by itself
-			_ = r.pull(r.engine.lifetime) // the next command reports it
+		if c.can.Workloads { // which heals by itself
+			_ = c.pull(c.manager.lifetime) // the next command reports it
 		} else {
-			recheck, attendAgain, healAgain = r.fix(), r.attend(), r.heal()
+			recheck, attendAgain, healAgain = c.clearRecovered(), c.reconcileUses(), c.heal()
 		}
-		r.noteLateCrashes(r.engine.lifetime)
-		r.dropObsoleteLogs()
-		r.flush()
-		r.engine.Changed.Fire()
+		c.noteLateCrashes(c.manager.lifetime)
+		c.dropObsoleteLogs()
+		c.flush()
+		c.manager.Changed.Fire()
 		select {
 		case <-observed:
 		case <-changed:
@@ -343,43 +348,43 @@ func (r *runner) loop() {
 		case <-stirred:
 		case <-attendAgain:
 		case <-healAgain:
-		case <-r.engine.lifetime.Done():
-			if !r.onCluster() {
-				r.heal() // which now only stores what the user has stopped
+		case <-c.manager.lifetime.Done():
+			if !c.can.Workloads {
+				c.heal() // which now only stores what the user has stopped
 			}
-			r.flush()
+			c.flush()
 			return
 		}
 		// Changes come in bursts, which are cheaper to store together.
-		_ = background.Sleep(r.engine.lifetime, 20*time.Millisecond)
+		_ = background.Sleep(c.manager.lifetime, 20*time.Millisecond)
 	}
 }
 
-func (r *runner) flush() {
-	r.events.flush(r.engine.store, r.id)
-	r.vitals.flush(r.engine.store.Notes(r.id), r.isObserved())
+func (c *controller) flush() {
+	c.events.flush(c.manager.store, c.id)
+	c.vitals.flush(c.manager.store.Notes(c.id), c.isObserved())
 }
 
-// fix ends the failures of services that have recovered by themselves. It returns when to look again.
-func (r *runner) fix() <-chan time.Time {
+// clearRecovered ends the failures of services that have recovered by themselves. It returns when to look again.
+func (c *controller) clearRecovered() <-chan time.Time {
 	var failed []string
-	r.mu.Lock()
-	for name, record := range r.records {
+	c.mu.Lock()
+	for name, record := range c.records {
 		if record.Failure != nil && record.Failure.Transient {
 			failed = append(failed, name)
 		}
 	}
-	r.mu.Unlock()
+	c.mu.Unlock()
 	var recheck time.Time
 	for _, name := range failed {
-		seen, now := r.observed(name, r.view.Replicas(name)), time.Now()
-		if !r.record(name).Recovered(seen, now) {
+		seen, now := c.observed(name, c.view.Replicas(name)), time.Now()
+		if !c.record(name).Recovered(seen, now) {
 			for _, instance := range seen.Replicas {
 				recheck = stack.Soonest(now, recheck, instance.NextChange(now))
 			}
 			continue
 		}
-		err := r.write(func(w *writer) {
+		err := c.write(func(w *writer) {
 			if record := w.record(name); record.Recovered(seen, now) {
 				record.Failure = nil
 				w.putRecord(name, record)
@@ -394,9 +399,9 @@ func (r *runner) fix() <-chan time.Time {
 
 // specs returns a record for every service that has one or has instances. A service that tutti has no record
 // of gets a spec with what its instances say of themselves, and no digest.
-func (r *runner) specs(instances []stack.Instance) map[string]stack.Record {
-	records := r.allRecords()
-	if r.snapshot().Down {
+func (c *controller) specs(instances []stack.Instance) map[string]stack.Record {
+	records := c.allRecords()
+	if c.header().Down {
 		clear(records)
 	}
 	for name, replicas := range stack.Replicas(instances) {
@@ -410,7 +415,7 @@ func (r *runner) specs(instances []stack.Instance) map[string]stack.Record {
 		}
 		records[name] = stack.Record{Spec: spec}
 	}
-	for name, workload := range r.view.Workloads() {
+	for name, workload := range c.view.Workloads() {
 		if record := records[name]; record.Spec == nil {
 			records[name] = stack.Record{Spec: (&stack.Service{Name: name}).WithReplicas(workload.Replicas)}
 		}
@@ -418,15 +423,15 @@ func (r *runner) specs(instances []stack.Instance) map[string]stack.Record {
 	return records
 }
 
-func (r *runner) observed(service string, replicas []stack.Instance) stack.Observed {
-	return stack.Observed{Replicas: replicas, OnCluster: r.onCluster(), Workload: r.view.Workload(service)}
+func (c *controller) observed(service string, replicas []stack.Instance) stack.Observed {
+	return stack.Observed{Replicas: replicas, OnCluster: c.can.Workloads, Workload: c.view.Workload(service)}
 }
 
 // judge gives the state of a service.
-func (r *runner) judge(record stack.Record, replicas []stack.Instance, blockers []string, now time.Time) stack.Verdict {
-	verdict := record.Judge(r.observed(record.Spec.Name, replicas), blockers, now)
-	if courier := r.courier(); courier != nil && verdict.State == stack.Waiting {
-		verdict.Reason = cmp.Or(courier.Holdup(), verdict.Reason)
+func (c *controller) judge(record stack.Record, replicas []stack.Instance, blockers []string, now time.Time) stack.Verdict {
+	verdict := record.Judge(c.observed(record.Spec.Name, replicas), blockers, now)
+	if courier := c.applier(); courier != nil && verdict.State == stack.Waiting {
+		verdict.Reason = cmp.Or(courier.Blocker(), verdict.Reason)
 	}
 	return verdict
 }

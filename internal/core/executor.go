@@ -17,9 +17,10 @@ import (
 	"tutti/internal/text"
 )
 
-// convergence carries out the steps of one plan, each as soon as its dependencies allow.
-type convergence struct {
-	*operation
+// executor carries out the steps of one plan, each as soon as its dependencies allow.
+type executor struct {
+	op                 *operation
+	stack              *controller
 	project            stack.Project
 	noStart, rollsBack bool
 	// waits is false where the steps are done once they are applied.
@@ -47,7 +48,7 @@ type convergence struct {
 	// rescues lists the pods whose data is copied to their claims just before they go.
 	rescues []stack.Instance
 	// post is set where a courier takes the steps, whose tasks then go beneath stepsParent.
-	post        *post
+	deliveries  *deliveries
 	stepsParent int
 
 	// halted ends with the first failure. What is under way then finishes, but nothing new begins.
@@ -74,7 +75,7 @@ type node struct {
 	bridged bool
 
 	// shipment is the one that has taken its change, if a courier has.
-	shipment *shipment
+	delivery *delivery
 	wait     *readiness.Wait
 	// failed is set once its failure has been taken down.
 	failed atomic.Bool
@@ -95,14 +96,14 @@ func (n *node) watchable() bool { return n.state.Up() && !n.failed.Load() }
 
 var errHalted = errors.New("another service failed")
 
-func (op *operation) newConvergence(wanted *stack.Stack, p plan.Plan, options plan.Options) *convergence {
-	c := &convergence{operation: op, project: wanted.Project, noStart: options.NoStart, waits: !options.NoStart && op.request.Heal == "", nodes: map[string]*node{}, rootsStarted: make(chan struct{})}
-	instances := op.view.All()
+func (op *operation) newExecutor(wanted *stack.Stack, p plan.Plan, options plan.Options) *executor {
+	c := &executor{op: op, stack: op.stack, project: wanted.Project, noStart: options.NoStart, waits: !options.NoStart && op.request.Heal == "", nodes: map[string]*node{}, rootsStarted: make(chan struct{})}
+	instances := op.stack.view.All()
 	c.rollsBack, c.runsBefore = options.Rollback, map[string]time.Time{}
 	for _, instance := range instances {
 		c.runsBefore[instance.ID] = instance.StartedAt
 	}
-	records := op.specs(instances)
+	records := op.stack.specs(instances)
 	var names []string
 	for _, step := range p.All() {
 		if op.request.Kind == Release && step.Action == plan.Start {
@@ -138,14 +139,14 @@ func (op *operation) newConvergence(wanted *stack.Stack, p plan.Plan, options pl
 }
 
 // addTasks hangs each service under the dependency that is likely to hold it up longest: the last in order.
-func (c *convergence) addTasks() {
-	for _, n := range c.order {
-		state := stack.Task{Name: n.service.Name, Service: n.service.Name, Parent: max(c.parentTask, c.stepsParent)}
+func (x *executor) addTasks() {
+	for _, n := range x.order {
+		state := stack.Task{Name: n.service.Name, Service: n.service.Name, Parent: max(x.op.parentTask, x.stepsParent)}
 		describeStep(&state, n.step)
-		for _, dependency := range c.dependenciesOf(n) {
+		for _, dependency := range x.dependenciesOf(n) {
 			state.Parent = max(state.Parent, dependency.task.state.ID)
 		}
-		n.task = c.addTask(state)
+		n.task = x.op.addTask(state)
 	}
 }
 
@@ -156,145 +157,147 @@ func describeStep(task *stack.Task, step plan.Step) {
 	}
 }
 
-func (c *convergence) run(ctx context.Context) error {
-	if c.began = time.Now(); c.request.WaitTimeout > 0 {
-		c.deadline.end = c.began.Add(c.request.WaitTimeout)
+func (x *executor) run(ctx context.Context) error {
+	if x.began = time.Now(); x.op.request.WaitTimeout > 0 {
+		x.deadline.end = x.began.Add(x.op.request.WaitTimeout)
 	}
-	for _, n := range c.order {
-		n.wait = readiness.New(c.rules(n))
+	for _, n := range x.order {
+		n.wait = readiness.New(x.rules(n))
 	}
-	c.halted, c.halt = context.WithCancel(ctx)
-	defer c.halt()
-	if err := c.openPost(ctx); err != nil {
+	x.halted, x.halt = context.WithCancel(ctx)
+	defer x.halt()
+	if err := x.commitSteps(ctx); err != nil {
 		return err
 	}
-	c.addTasks()
+	x.addTasks()
 	// What is being removed may hold a port or a name that a new service needs.
-	goesFirst := func(n *node) bool { return n.step.Action == plan.Remove && c.post == nil }
-	removals := slices.DeleteFunc(slices.Clone(c.order), func(n *node) bool { return !goesFirst(n) })
-	_ = parallel.Range(len(removals), func(i int) error { return c.carryOut(ctx, removals[i]) }) // failures holds the errors
+	goesFirst := func(n *node) bool { return n.step.Action == plan.Remove && x.deliveries == nil }
+	removals := slices.DeleteFunc(slices.Clone(x.order), func(n *node) bool { return !goesFirst(n) })
+	_ = parallel.Range(len(removals), func(i int) error { return x.carryOut(ctx, removals[i]) }) // failures holds the errors
 
-	guarding, stopGuarding := context.WithCancel(c.halted)
+	guarding, stopGuarding := context.WithCancel(x.halted)
 	var steps, guards sync.WaitGroup
-	nodes := slices.DeleteFunc(slices.Clone(c.order), goesFirst)
-	roots := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return len(c.dependenciesOf(n)) > 0 || n.late || n.step.Provide || c.onCluster() })
-	c.announce(ctx, nodes)
-	c.bridged = make(chan struct{})
+	nodes := slices.DeleteFunc(slices.Clone(x.order), goesFirst)
+	roots := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool {
+		return len(x.dependenciesOf(n)) > 0 || n.late || n.step.Provide || x.stack.can.Workloads
+	})
+	x.announce(ctx, nodes)
+	x.bridged = make(chan struct{})
 	steps.Go(func() {
-		defer close(c.bridged)
-		if c.bridgeErr = c.bridge(ctx, true, c.warn); c.bridgeErr != nil && ctx.Err() == nil && !slices.ContainsFunc(nodes, func(n *node) bool { return n.bridged }) {
-			c.warn(c.bridgeErr.Error())
+		defer close(x.bridged)
+		if x.bridgeErr = x.stack.bridge(ctx, true, x.op.warn); x.bridgeErr != nil && ctx.Err() == nil && !slices.ContainsFunc(nodes, func(n *node) bool { return n.bridged }) {
+			x.op.warn(x.bridgeErr.Error())
 		}
 	})
 	for _, n := range nodes {
 		steps.Go(func() {
-			if c.carryOut(ctx, n) == nil && c.waits && n.watchable() {
-				guards.Go(func() { c.guard(guarding, n) })
+			if x.carryOut(ctx, n) == nil && x.waits && n.watchable() {
+				guards.Go(func() { x.guard(guarding, n) })
 			}
 		})
 	}
 	for _, n := range roots {
 		<-n.started
 	}
-	close(c.rootsStarted)
+	close(x.rootsStarted)
 	steps.Wait()
 	stopGuarding()
 	guards.Wait()
-	undelivered := c.post.wait()
-	if c.waits {
-		c.confirm(nodes)
+	undelivered := x.deliveries.wait()
+	if x.waits {
+		x.confirm(nodes)
 	}
 
-	if err := context.Cause(ctx); err != nil || len(c.failures)+len(c.waiting) == 0 {
-		if err = cmp.Or(err, undelivered); err == nil && c.waits {
-			return c.rejoin(ctx)
+	if err := context.Cause(ctx); err != nil || len(x.failures)+len(x.waiting) == 0 {
+		if err = cmp.Or(err, undelivered); err == nil && x.waits {
+			return x.rejoin(ctx)
 		}
 		return err
 	}
 	if undelivered != nil {
-		c.warn(undelivered.Error())
+		x.op.warn(undelivered.Error())
 	}
-	failed := c.blame(c.failures, c.waiting...)
-	failed.revision = c.revision
+	failed := x.op.blame(x.failures, x.waiting...)
+	failed.revision = x.revision
 	// A service asks for it if it failed, or if its update was left half way by another that did.
 	failed.wantsRollback = slices.ContainsFunc(nodes, func(n *node) bool {
 		return n.step.Action != plan.Keep && n.step.Rollout.OnFailure == stack.RollBack && n.task.snapshot().Outcome != stack.OutcomeSucceeded
 	})
-	if slices.ContainsFunc(slices.Concat(c.failures, c.waiting), func(f *stack.Failure) bool { return !c.nodes[f.Service].optional }) {
+	if slices.ContainsFunc(slices.Concat(x.failures, x.waiting), func(f *stack.Failure) bool { return !x.nodes[f.Service].optional }) {
 		return failed
 	}
 	switch {
-	case c.request.Plan.Prepare != "":
-		c.notice(stack.Notice{Service: c.request.Plan.Prepare, Message: "it goes ahead although " + failed.Error()})
-	case c.holds.Load(), c.request.RollbackOnFailure, failed.wantsRollback: // these ask for every service, as Compose's --wait does
+	case x.op.request.Plan.Prepare != "":
+		x.op.notice(stack.Notice{Service: x.op.request.Plan.Prepare, Message: "it goes ahead although " + failed.Error()})
+	case x.op.holds.Load(), x.op.request.RollbackOnFailure, failed.wantsRollback: // these ask for every service, as Compose's --wait does
 		return failed
 	}
 	if undelivered != nil {
 		return undelivered
 	}
-	return c.rejoin(ctx)
+	return x.rejoin(ctx)
 }
 
 // carryOut takes one service through its step, and stores how that ended.
-func (c *convergence) carryOut(ctx context.Context, n *node) error {
+func (x *executor) carryOut(ctx context.Context, n *node) error {
 	defer close(n.settled)
-	err := c.act(ctx, n)
+	err := x.act(ctx, n)
 	close(n.started)
-	if err == nil && c.waits && n.step.Action != plan.Remove {
-		err = c.settle(n)
+	if err == nil && x.waits && n.step.Action != plan.Remove {
+		err = x.settle(n)
 	}
-	if err == nil && c.waits && n.step.Action != plan.Remove {
-		if err = c.takeCharge(ctx, n); err != nil {
+	if err == nil && x.waits && n.step.Action != plan.Remove {
+		if err = x.initServer(ctx, n); err != nil {
 			n.state = ""
 		}
 	}
-	if c.endParts(n, err); err == nil {
-		err = c.store(n)
+	if x.endParts(n, err); err == nil {
+		err = x.store(n)
 	}
 	if err != nil {
-		c.fail(n, err)
+		x.fail(n, err)
 	}
 	return err
 }
 
 // store notes a step as done, with the instances that fulfilled it.
-func (c *convergence) store(n *node) error {
+func (x *executor) store(n *node) error {
 	var instances []stack.InstanceRef
 	for _, id := range n.ids {
-		instance, _ := c.view.Get(id)
+		instance, _ := x.stack.view.Get(id)
 		instances = append(instances, stack.InstanceRef{Name: instance.Name, ID: id})
 	}
-	err := c.write(func(w *writer) {
+	err := x.stack.write(func(w *writer) {
 		if n.step.Action == plan.Remove {
 			w.putRecord(n.service.Name, stack.Record{})
 		}
 		if n.state == stack.Completed && len(n.ids) > 0 {
 			w.changeRecord(n.service.Name, func(r *stack.Record) { r.Completed = cmp.Or(r.Digest, "unknown") })
 		}
-		if c.revision != 0 && (n.step.Action != plan.Keep || n.recorded) {
-			w.PutStep(c.runner.id, c.revision, c.applied(n.step, stack.OutcomeSucceeded, instances))
+		if x.revision != 0 && (n.step.Action != plan.Keep || n.recorded) {
+			w.PutStep(x.stack.id, x.revision, x.stack.applied(n.step, stack.OutcomeSucceeded, instances))
 		}
 	})
 	if err == nil {
-		n.task.end(stack.OutcomeSucceeded, c.describeEnd(n))
+		n.task.end(stack.OutcomeSucceeded, x.describeEnd(n))
 	}
 	return err
 }
 
-func (c *convergence) describeEnd(n *node) string {
+func (x *executor) describeEnd(n *node) string {
 	words := []string{string(n.state)}
 	switch {
 	case n.step.Action == plan.Remove:
 		return "removed"
 	case n.step.Intercepted:
 		return "intercepted"
-	case c.noStart && n.step.Action != plan.Keep && (n.service.Kind() == stack.Resource || n.service.Incomplete()):
+	case x.noStart && n.step.Action != plan.Keep && (n.service.Kind() == stack.Resource || n.service.Incomplete()):
 		return "not started"
-	case c.request.Heal != "":
+	case x.op.request.Heal != "":
 		return "started"
-	case c.noStart && n.step.Action == plan.Keep:
+	case x.noStart && n.step.Action == plan.Keep:
 		return "unchanged"
-	case c.noStart:
+	case x.noStart:
 		return "created"
 	case len(n.ids) == 0 && n.service.Replicas() == 0:
 		return "scaled to 0"
@@ -307,8 +310,8 @@ func (c *convergence) describeEnd(n *node) string {
 	return strings.Join(words, ", ")
 }
 
-func (c *convergence) fail(n *node, err error) {
-	if errors.Is(err, errHalted) || c.ctx.Err() != nil {
+func (x *executor) fail(n *node, err error) {
+	if errors.Is(err, errHalted) || x.op.ctx.Err() != nil {
 		if !isClosed(n.settled) {
 			n.task.end(stack.OutcomeSkipped, "")
 		}
@@ -316,20 +319,20 @@ func (c *convergence) fail(n *node, err error) {
 	}
 	n.failed.Store(true)
 	if held, ok := errors.AsType[*heldError](err); ok {
-		c.hold(n, held)
+		x.hold(n, held)
 		return
 	}
 	if !n.optional {
-		c.halt()
+		x.halt()
 	}
-	failure := failureOf(n.service.Name, c.engine.home.Explain(err))
+	failure := failureOf(n.service.Name, x.stack.manager.home.Explain(err))
 	// A call whose answer was lost may have done its work, which is then seen.
 	failure.Transient = failure.Transient || isUnreachable(err)
 	n.task.say(stack.OutcomeFailed, failure.Reason)
-	c.failuresMu.Lock()
-	defer c.failuresMu.Unlock()
-	if !slices.ContainsFunc(c.failures, func(f *stack.Failure) bool { return f.Service == failure.Service }) {
-		c.failures = append(c.failures, failure)
+	x.failuresMu.Lock()
+	defer x.failuresMu.Unlock()
+	if !slices.ContainsFunc(x.failures, func(f *stack.Failure) bool { return f.Service == failure.Service }) {
+		x.failures = append(x.failures, failure)
 	}
-	c.storeProgress(n, stack.OutcomeFailed)
+	x.storeProgress(n, stack.OutcomeFailed)
 }

@@ -7,20 +7,20 @@ import (
 	"tutti/internal/stack"
 )
 
-// Courier is an Orchestrator whose objects someone else applies, all at once and in no order. Apply, Stop and Remove
+// Applier is an Orchestrator whose objects someone else applies, all at once and in no order. Apply, Stop and Remove
 // come after the delivery of their change, and do only what is left.
-type Courier interface {
+type Applier interface {
 	Orchestrator
 	// Send hands over all of a parcel, or nothing.
-	Send(ctx context.Context, parcel Parcel) (Delivery, error)
+	Send(ctx context.Context, parcel Commit) (Delivery, error)
 	// Holdup says what, as of the last Refresh, keeps deliveries from the cluster, or "".
-	Holdup() string
+	Blocker() string
 	// Installed returns the app that has been sent, without its secrets, or nil.
 	Installed(ctx context.Context) (*stack.App, error)
 }
 
-// Parcel is what is to change.
-type Parcel struct {
+// Commit is what is to change.
+type Commit struct {
 	// Title says in one line who asks, and for what.
 	Title   string
 	Changes []Change
@@ -38,14 +38,17 @@ type Parcel struct {
 type Delivery struct {
 	// Summary says what was handed over.
 	Summary string
-	// Legs are to be awaited in order. After the last, the view shows all that has been applied.
-	Legs []Leg
+	// Applier names who applies it. Mismatch is the failure of a service that the last stage has not brought.
+	Applier  string
+	Mismatch stack.Failure
+	// Stages are to be awaited in order. After the last, the view shows all that has been applied.
+	Stages []Stage
 	// Arrived reports whether the view's workload is the one that was sent. applied is set after the last leg.
 	Arrived func(service string, applied bool) bool
 }
 
-// Leg is one part of the way.
-type Leg struct {
+// Stage is one part of the way.
+type Stage struct {
 	Name  string
 	Await func(ctx context.Context, progress Progress) (outcome string, err error)
 }

@@ -15,40 +15,40 @@ import (
 	"tutti/internal/text"
 )
 
-// summons is an operation's call for another stack. err is final once done has closed.
-type summons struct {
+// stackStart is an operation's call for another stack. err is final once done has closed.
+type stackStart struct {
 	done chan struct{}
 	err  error
 }
 
-// summonError says why a stack that is needed is not up.
-type summonError struct {
+// stackStartError says why a stack that is needed is not up.
+type stackStartError struct {
 	stack, reason string
 	causes        []stack.Cause
 }
 
-func (e *summonError) Error() string {
+func (e *stackStartError) Error() string {
 	return fmt.Sprintf("the stack %s, which it needs, is not up: %s", e.stack, e.reason)
 }
 
-// summonAll starts, side by side, all the stacks that some uses need, however indirectly. They do not summon each
+// startStacks starts, side by side, all the stacks that some uses need, however indirectly. They do not summon each
 // other, so that none waits for the end of another's operation in a ring.
-func (op *operation) summonAll(ctx context.Context, uses []stack.Use, needs map[string]Need) {
-	ctx, op.stopSummoning = context.WithCancel(ctx)
-	errands := op.errands(uses, needs)
-	op.needGraph = map[string][]stack.Use{op.snapshot().Name: uses}
+func (op *operation) startStacks(ctx context.Context, uses []stack.Use, needs map[string]Need) {
+	ctx, op.cancelStackStarts = context.WithCancel(ctx)
+	errands := op.stack.requirements(uses, needs)
+	op.needGraph = map[string][]stack.Use{op.stack.header().Name: uses}
 	for name, need := range needs {
-		op.summonses[name], op.needGraph[name] = &summons{done: make(chan struct{})}, need.uses(op.runner)
+		op.stackStarts[name], op.needGraph[name] = &stackStart{done: make(chan struct{})}, need.uses(op.stack)
 	}
 	for _, name := range slices.Sorted(maps.Keys(needs)) {
-		s, t := op.summonses[name], op.addTask(stack.Task{Name: stackTask + name})
+		s, t := op.stackStarts[name], op.addTask(stack.Task{Name: stackTask + name})
 		go func() {
 			defer close(s.done)
 			if s.err = op.awaitSupport(ctx, name); s.err != nil {
 				t.end(stack.OutcomeSkipped, "")
 				return
 			}
-			s.err = t.settle(op.summon(ctx, op.neighbour(name), needs[name], errands[name], t), "up")
+			s.err = t.settle(op.startStack(ctx, op.stack.other(name), needs[name], errands[name], t), "up")
 		}()
 	}
 }
@@ -66,7 +66,7 @@ func (op *operation) awaitSupport(ctx context.Context, name string) error {
 		return names
 	}
 	for _, use := range op.needGraph[name] {
-		s := op.summonses[use.Stack]
+		s := op.stackStarts[use.Stack]
 		if s == nil || use.Service != "" || stack.Reach([]string{use.Stack}, needed)[name] {
 			continue
 		}
@@ -82,19 +82,19 @@ func (op *operation) awaitSupport(ctx context.Context, name string) error {
 	return nil
 }
 
-// awaitSummonses ends an operation's calls for other stacks, and adds their failures to its own.
-func (op *operation) awaitSummonses(own error) error {
-	if op.stopSummoning == nil {
+// awaitStacks ends an operation's calls for other stacks, and adds their failures to its own.
+func (op *operation) awaitStacks(own error) error {
+	if op.cancelStackStarts == nil {
 		return own
 	}
 	if own != nil {
-		op.stopSummoning()
+		op.cancelStackStarts()
 	}
-	defer op.stopSummoning()
-	for _, name := range slices.Sorted(maps.Keys(op.summonses)) {
-		s := op.summonses[name]
+	defer op.cancelStackStarts()
+	for _, name := range slices.Sorted(maps.Keys(op.stackStarts)) {
+		s := op.stackStarts[name]
 		<-s.done
-		if failed, ok := errors.AsType[*summonError](s.err); ok && failed.stack == name && len(failed.causes) > 0 {
+		if failed, ok := errors.AsType[*stackStartError](s.err); ok && failed.stack == name && len(failed.causes) > 0 {
 			op.change(func(state *stack.Operation) {
 				diagnosis := stack.Value(state.Diagnosis)
 				diagnosis.Causes = slices.Concat(failed.causes, diagnosis.Causes)
@@ -109,18 +109,18 @@ func (op *operation) awaitSummonses(own error) error {
 // restTimeout is how long the services of a summoned stack that no one uses may hold up its summoner.
 const restTimeout = 5 * time.Second
 
-// summon returns when another stack serves an errand. It never supersedes what that stack is doing.
-func (op *operation) summon(ctx context.Context, other *runner, need Need, e errand, t *task) error {
+// startStack returns when another stack serves an errand. It never supersedes what that stack is doing.
+func (op *operation) startStack(ctx context.Context, other *controller, need Need, e requirement, t *task) error {
 	name, timeout := need.Stack.Name, ctx
 	if limit := op.request.WaitTimeout; limit > 0 {
 		var cancel func()
-		timeout, cancel = context.WithTimeoutCause(ctx, limit, &summonError{stack: name, reason: "another operation was still at work on it after " + text.Duration(limit)})
+		timeout, cancel = context.WithTimeoutCause(ctx, limit, &stackStartError{stack: name, reason: "another operation was still at work on it after " + text.Duration(limit)})
 		defer cancel()
 	}
 	for asked := (*operation)(nil); ; {
-		if !other.snapshot().Down && other.converging() == nil {
+		if !other.header().Down && other.converging() == nil {
 			if err := other.observe(ctx, nil); err != nil {
-				return &summonError{stack: name, reason: err.Error()}
+				return &stackStartError{stack: name, reason: err.Error()}
 			}
 		}
 		// A departure that begins after this look sees that the stack has a user again.
@@ -145,16 +145,16 @@ func (op *operation) summon(ctx context.Context, other *runner, need Need, e err
 		}
 
 		request := other.wayUp(need, e)
-		request.ID, request.Cause, request.Env, request.WaitTimeout = NewID(), "the stack "+op.snapshot().Name+" needs it", op.request.Env, op.request.WaitTimeout
+		request.ID, request.Cause, request.Env, request.WaitTimeout = NewID(), "the stack "+op.stack.header().Name+" needs it", op.request.Env, op.request.WaitTimeout
 		request.AutoPorts = request.AutoPorts || op.request.AutoPorts
 		var ahead *operation
-		err := other.admit(ctx, Ref{Name: name, Connection: op.nearby.Load(), HostOnly: !need.Stack.HasContainers()}, &request)
+		err := other.admit(ctx, Ref{Name: name, Connection: op.stack.nearby.Load(), HostOnly: !need.Stack.HasContainers()}, &request)
 		if err == nil {
 			asked, ahead, err = other.begin(request, true)
 		}
 		switch {
 		case err != nil:
-			return &summonError{stack: name, reason: err.Error()}
+			return &stackStartError{stack: name, reason: err.Error()}
 		case asked != nil:
 			if app := stack.Value(request.Stack).App; app != nil {
 				t.progress(fetching(app))
@@ -182,22 +182,22 @@ func (op *operation) summon(ctx context.Context, other *runner, need Need, e err
 	}
 }
 
-func (r *runner) explainAbsence(ctx context.Context, asked *operation) error {
-	name, status := r.snapshot().Name, r.status(false)
+func (c *controller) explainAbsence(ctx context.Context, asked *operation) error {
+	name, status := c.header().Name, c.status(false)
 	var troubled []string
 	for _, service := range status.Services {
 		if service.troubled() {
 			troubled = append(troubled, service.Name)
 		}
 	}
-	failed := &summonError{stack: name, reason: "something else has stopped it"}
+	failed := &stackStartError{stack: name, reason: "something else has stopped it"}
 	if asked.ownError != nil {
 		failed.reason = asked.ownError.Error()
 	}
 	if _, diagnosed := errors.AsType[*failedError](asked.ownError); !diagnosed {
 		return failed
 	}
-	failed.causes = r.diagnose(ctx, status, troubled, nil).Causes
+	failed.causes = c.diagnose(ctx, status, troubled, nil).Causes
 	for i := range failed.causes {
 		cause := &failed.causes[i]
 		if cause.Next = "tutti -p " + name + " why"; cause.Instance != "" {
@@ -209,13 +209,13 @@ func (r *runner) explainAbsence(ctx context.Context, asked *operation) error {
 }
 
 // converging returns the operation that is still at work on the stack's own services, or nil.
-func (r *runner) converging() *operation {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.current == nil || isClosed(r.current.converged) {
+func (c *controller) converging() *operation {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current == nil || isClosed(c.current.converged) {
 		return nil
 	}
-	return r.current
+	return c.current
 }
 
 // relay shows an operation's progress on a task of another's, until its own services are done with, or enough holds.
@@ -235,12 +235,12 @@ func (op *operation) relay(ctx context.Context, t *task, enough func() bool) err
 	})
 	defer follower.Wait()
 	defer stop()
-	for stirred := op.engine.stirred.Wait(); !enough(); {
+	for stirred := op.stack.manager.anyChange.Wait(); !enough(); {
 		select {
 		case <-op.converged:
 			return nil
 		case <-stirred:
-			stirred = op.engine.stirred.Wait()
+			stirred = op.stack.manager.anyChange.Wait()
 		case <-time.After(stack.SettleTime): // an instance with no check comes up by time alone
 		case <-ctx.Done():
 			return context.Cause(ctx)

@@ -13,8 +13,8 @@ import (
 	"tutti/internal/target"
 )
 
-// Picture is all that there is to show of a stack at one moment.
-type Picture struct {
+// Snapshot is all that there is to show of a stack at one moment.
+type Snapshot struct {
 	Outline  Outline
 	Services []LinkedService
 	Why      stack.Diagnosis
@@ -57,17 +57,17 @@ type Link struct {
 
 // WatchAll shows each stored stack now and after each of its changes, until ctx ends. It calls begun once every stack
 // that there is has been shown. Each stack has its own goroutine, so one whose target hangs holds up no other.
-func (e *Engine) WatchAll(ctx context.Context, env proc.Env, show func(Picture), begun func()) {
+func (e *Engine) WatchAll(ctx context.Context, env proc.Env, show func(Snapshot), begun func()) {
 	var watchers, first sync.WaitGroup
 	defer watchers.Wait()
-	for watched, begin := map[*runner]bool{}, sync.OnceFunc(begun); ctx.Err() == nil; {
-		stirred := e.stirred.Wait()
+	for watched, begin := map[*controller]bool{}, sync.OnceFunc(begun); ctx.Err() == nil; {
+		stirred := e.anyChange.Wait()
 		for _, r := range e.all() {
 			if !watched[r] && r.isStored() {
 				watched[r] = true
 				first.Add(1)
 				shown := sync.OnceFunc(first.Done)
-				watchers.Go(func() { r.keepShowing(ctx, env, func(p Picture) { show(p); shown() }) })
+				watchers.Go(func() { r.keepShowing(ctx, env, func(p Snapshot) { show(p); shown() }) })
 			}
 		}
 		first.Wait()
@@ -82,7 +82,7 @@ func (e *Engine) WatchAll(ctx context.Context, env proc.Env, show func(Picture),
 // askAgain is how often a target that does not answer is asked, while someone watches.
 const askAgain = 5 * time.Second
 
-func (r *runner) keepShowing(ctx context.Context, env proc.Env, show func(Picture)) {
+func (c *controller) keepShowing(ctx context.Context, env proc.Env, show func(Snapshot)) {
 	var (
 		asking  sync.WaitGroup
 		answer  chan error
@@ -92,30 +92,30 @@ func (r *runner) keepShowing(ctx context.Context, env proc.Env, show func(Pictur
 	)
 	defer asking.Wait()
 	for {
-		observed, changed := r.view.Changed(), r.changed.Wait()
+		observed, changed := c.view.Changed(), c.changed.Wait()
 		var stirred <-chan struct{}
-		if len(r.uses()) > 0 {
-			stirred = r.engine.stirred.Wait()
+		if len(c.uses()) > 0 {
+			stirred = c.manager.anyChange.Wait()
 		}
 		var again <-chan time.Time
-		if seen := r.isObserved(); seen {
+		if seen := c.isObserved(); seen {
 			problem = nil
-		} else if r.present() && answer == nil && time.Since(asked) >= askAgain {
+		} else if c.present() && answer == nil && time.Since(asked) >= askAgain {
 			result := make(chan error, 1)
 			answer, asked = result, time.Now()
 			asking.Go(func() {
-				_, err := r.engine.observed(ctx, r.ref(env))
+				_, err := c.manager.observed(ctx, c.ref(env))
 				result <- err
 			})
-		} else if r.present() && answer == nil {
+		} else if c.present() && answer == nil {
 			again = time.After(askAgain - time.Since(asked))
 		}
-		picture, status := r.picture(problem, answer != nil)
+		picture, status := c.snapshot(problem, answer != nil)
 		// A diagnosis reads logs, which a change of state does not wait for.
 		if picture.Why = why.Diagnosis; why.outdated(status) {
-			picture.Why.Causes = slices.DeleteFunc(slices.Clone(why.Causes), func(c stack.Cause) bool { return !slices.Contains(why.troubled, c.Service) })
+			picture.Why.Causes = slices.DeleteFunc(slices.Clone(why.Causes), func(cause stack.Cause) bool { return !slices.Contains(why.troubled, cause.Service) })
 			show(picture)
-			why.Diagnosis = r.diagnose(ctx, status, why.troubled, nil)
+			why.Diagnosis = c.diagnose(ctx, status, why.troubled, nil)
 			picture.Why = why.Diagnosis
 		}
 		show(picture)
@@ -135,21 +135,21 @@ func (r *runner) keepShowing(ctx context.Context, env proc.Env, show func(Pictur
 	}
 }
 
-// picture has no diagnosis yet. asking is set while the target is being asked for the first time, or again.
-func (r *runner) picture(problem error, asking bool) (Picture, Status) {
-	header := r.snapshot()
-	status := Status{Stack: header.Name, ID: r.id, Target: header.Target, Engine: r.engineHost(), Cluster: header.Cluster, Triton: stack.Value(header.Connection).Triton, Dir: header.Dir, Files: header.Files}
-	r.mu.Lock()
-	unseen, unreachable := !r.observedAll && r.unreachable == nil, r.unreachable
-	r.mu.Unlock()
-	if !unseen && r.present() {
-		status = r.status(false)
+// snapshot has no diagnosis yet. asking is set while the target is being asked for the first time, or again.
+func (c *controller) snapshot(problem error, asking bool) (Snapshot, Status) {
+	header := c.header()
+	status := Status{Stack: header.Name, ID: c.id, Target: header.Target, Engine: c.engineHost(), Location: c.location(), Dir: header.Dir, Files: header.Files}
+	c.mu.Lock()
+	unseen, unreachable := !c.observedAll && c.unreachable == nil, c.unreachable
+	c.mu.Unlock()
+	if !unseen && c.present() {
+		status = c.status(false)
 	}
-	p := Picture{Outline: Outline{Summary: status.summary(), Down: !r.present(), HasData: header.Down && header.HasData}}
+	p := Snapshot{Outline: Outline{Summary: status.summary(), Down: !c.present(), HasData: header.Down && header.HasData}}
 	if unreachable != nil {
 		problem = unreachable
 	}
-	if p.Outline.Unseen = unseen && asking && problem == nil; problem != nil && r.present() {
+	if p.Outline.Unseen = unseen && asking && problem == nil; problem != nil && c.present() {
 		p.Outline.Problem = problem.Error()
 	}
 	if header.App != nil {
@@ -159,17 +159,17 @@ func (r *runner) picture(problem error, asking bool) (Picture, Status) {
 		p.Outline.Requires = append(p.Outline.Requires, use.Stack)
 	}
 	for _, service := range status.Services {
-		p.Services = append(p.Services, r.linked(service, status.Engine))
+		p.Services = append(p.Services, c.linked(service, status.Engine))
 	}
 	shown := 10
-	if !r.present() { // stacks that are long gone would otherwise weigh on every page
+	if !c.present() { // stacks that are long gone would otherwise weigh on every page
 		shown = 1
 	}
-	p.Operations, _ = r.lastOperations(shown) // a store that cannot be read is each command's to report
+	p.Operations, _ = c.lastOperations(shown) // a store that cannot be read is each command's to report
 	return p, status
 }
 
-func (r *runner) linked(service ServiceStatus, engineHost string) LinkedService {
+func (c *controller) linked(service ServiceStatus, engineHost string) LinkedService {
 	linked, spec := LinkedService{ServiceStatus: service, Addresses: service.Reachable(engineHost)}, service.record.Spec
 	if spec == nil {
 		return linked
@@ -183,10 +183,10 @@ func (r *runner) linked(service ServiceStatus, engineHost string) LinkedService 
 			linked.Links = append(linked.Links, Link{Service: name})
 		}
 	}
-	for _, use := range r.engine.usesOf(spec) {
+	for _, use := range c.manager.usesOf(spec) {
 		linked.Links = append(linked.Links, Link{Stack: use.Stack, Service: use.Service, Waits: use.Wait || spec.Provider != nil})
 	}
-	_, records := r.target.(target.TrafficSource)
+	_, records := c.target.(target.TrafficSource)
 	_, unrecorded := spec.UnrecordedTraffic()
 	linked.Recorded = records && unrecorded == nil
 	return linked

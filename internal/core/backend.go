@@ -26,8 +26,8 @@ import (
 // On a cluster, the target's ledger is the authority and the store holds a copy. An operation takes the ledger's
 // lock, works on the copy, and sends that back before each effect; at all other times the copy follows the ledger.
 
-// ledgerFormat is raised only for a change that an older release must not read past.
-const ledgerFormat = 1
+// stateFormat is raised only for a change that an older release must not read past.
+const stateFormat = 1
 
 // sharedState is the ledger's entry for a stack. It only gains fields.
 type sharedState struct {
@@ -51,8 +51,8 @@ type sharedRevision struct {
 	Specs map[string]*stack.Service `json:"specs"`
 }
 
-// ledgerCopy says how the store stands to the ledger.
-type ledgerCopy struct {
+// backendCopy says how the store stands to the ledger.
+type backendCopy struct {
 	// holding is set while an operation has the lock, and the store is ahead.
 	holding atomic.Bool
 	// route is the one that the stack was last brought up by.
@@ -71,49 +71,41 @@ type ledgerCopy struct {
 // lockHolder is the key under which a context has the runner whose lock it holds.
 type lockHolder struct{}
 
-// orchestrator returns nil for a stack that is not on a cluster.
-func (r *runner) orchestrator() target.Orchestrator {
-	orchestrator, _ := r.target.(target.Orchestrator)
-	return orchestrator
-}
-
-func (r *runner) onCluster() bool { return r.reached.Load() != nil }
-
 // pull makes the store follow the ledger, unless an operation has it.
-func (r *runner) pull(ctx context.Context) error {
-	if r.orchestrator() == nil || r.ledger.holding.Load() {
+func (c *controller) pull(ctx context.Context) error {
+	if !c.can.SharedState || c.backend.holding.Load() {
 		return nil
 	}
-	r.ledger.mu.Lock()
-	defer r.ledger.mu.Unlock()
-	if r.ledger.holding.Load() {
+	c.backend.mu.Lock()
+	defer c.backend.mu.Unlock()
+	if c.backend.holding.Load() {
 		return nil
 	}
-	return r.pullLocked(ctx)
+	return c.pullLocked(ctx)
 }
 
-func (r *runner) pullLocked(ctx context.Context) error {
-	l, known := &r.ledger, ""
+func (c *controller) pullLocked(ctx context.Context) error {
+	l, known := &c.backend, ""
 	if l.valid {
 		known = l.version
 	}
-	data, version, err := r.orchestrator().State(ctx, known)
+	data, version, err := c.stateBackend().State(ctx, known)
 	if err != nil || l.valid && version == l.version {
 		return err
 	}
 	state := sharedState{Down: true}
 	if version != "" {
 		if state, err = decodeState(data); err != nil {
-			return fmt.Errorf("the state of %s in %s %w", r.snapshot().Name, r.reached.Load().Cluster, err)
+			return fmt.Errorf("the state of %s in %s %w", c.header().Name, c.reached.Load().Cluster, err)
 		}
 	}
-	specs, err := r.fetchRevisions(ctx, &state)
+	specs, err := c.fetchRevisions(ctx, &state)
 	if err != nil {
 		return err
 	}
 	l.route.Store(&state.Route)
-	if version != "" || r.isStored() {
-		if err := r.takeIn(state, specs); err != nil {
+	if version != "" || c.isStored() {
+		if err := c.takeIn(state, specs); err != nil {
 			return err
 		}
 	}
@@ -121,7 +113,7 @@ func (r *runner) pullLocked(ctx context.Context) error {
 	for _, revision := range state.Revisions {
 		l.revisions[revision.Number] = true
 	}
-	if state, err = r.sharedState(); err == nil {
+	if state, err = c.sharedState(); err == nil {
 		l.content, err = json.Marshal(state)
 	}
 	l.valid = err == nil
@@ -130,8 +122,8 @@ func (r *runner) pullLocked(ctx context.Context) error {
 
 func decodeState(data []byte) (state sharedState, err error) {
 	var stamp struct{ Format int }
-	if json.Unmarshal(data, &stamp) == nil && stamp.Format > ledgerFormat {
-		return state, fmt.Errorf("was written by a newer tutti (format %d; this one reads up to %d); upgrade tutti", stamp.Format, ledgerFormat)
+	if json.Unmarshal(data, &stamp) == nil && stamp.Format > stateFormat {
+		return state, fmt.Errorf("was written by a newer tutti (format %d; this one reads up to %d); upgrade tutti", stamp.Format, stateFormat)
 	}
 	if err := json.Unmarshal(data, &state); err != nil {
 		return state, fmt.Errorf("cannot be read: %w", err)
@@ -141,14 +133,14 @@ func decodeState(data []byte) (state sharedState, err error) {
 }
 
 // fetchRevisions returns the specs that the store lacks. It marks the revisions whose entries someone has deleted.
-func (r *runner) fetchRevisions(ctx context.Context, state *sharedState) (map[int]map[string]*stack.Service, error) {
-	stored := r.allRevisions()
+func (c *controller) fetchRevisions(ctx context.Context, state *sharedState) (map[int]map[string]*stack.Service, error) {
+	stored := c.allRevisions()
 	lacking := slices.DeleteFunc(slices.Clone(state.Revisions), func(revision stack.Revision) bool {
 		return slices.ContainsFunc(stored, func(s stack.Revision) bool { return s.Number == revision.Number && s.Digest == revision.Digest })
 	})
 	entries := make([]sharedRevision, len(lacking))
 	if err := parallel.Range(len(lacking), func(i int) error {
-		data, err := r.orchestrator().Revision(ctx, lacking[i].Number)
+		data, err := c.stateBackend().Revision(ctx, lacking[i].Number)
 		if data == nil {
 			return err
 		}
@@ -166,79 +158,79 @@ func (r *runner) fetchRevisions(ctx context.Context, state *sharedState) (map[in
 	return specs, nil
 }
 
-func (r *runner) takeIn(state sharedState, specs map[int]map[string]*stack.Service) error {
+func (c *controller) takeIn(state sharedState, specs map[int]map[string]*stack.Service) error {
 	// To look at a stack by another route does not make that one its own.
-	alike := state.Route.LeadsAlike(r.reached.Load().Route)
-	bind := r.snapshot().Bound || !slices.ContainsFunc(r.namesakes(), func(other *runner) bool { return other.snapshot().Bound })
-	err := r.write(func(w *writer) {
+	alike := state.Route.LeadsAlike(c.reached.Load().Route)
+	bind := c.header().Bound || !slices.ContainsFunc(c.namesakes(), func(other *controller) bool { return other.header().Bound })
+	err := c.write(func(w *writer) {
 		w.changeHeader(func(header *store.Stack) {
 			header.Defined, header.Down, header.HasData, header.DownAt = state.Defined, state.Down, state.HasData, state.DownAt
 			header.Provenance = state.Provenance
-			header.Cluster, header.Bound = new(r.reached.Load().Cluster), bind && alike
+			header.Cluster, header.Bound = new(c.reached.Load().Cluster), bind && alike
 			header.App = state.App.WithPrivileges(stack.Value(header.App).Privileges)
 		})
-		for name := range r.allRecords() {
+		for name := range c.allRecords() {
 			w.putRecord(name, state.Records[name])
 		}
 		for name, record := range state.Records {
 			w.putRecord(name, record)
 		}
-		w.ReplaceRevisions(r.id, state.Revisions, specs)
+		w.ReplaceRevisions(c.id, state.Revisions, specs)
 		w.revisions = slices.Clone(state.Revisions)
 		for i := range w.revisions {
 			w.revisions[i].Steps = nil
 		}
-		w.DropNotes(r.id, provisionPrefix)
+		w.DropNotes(c.id, provisionPrefix)
 		for key, p := range state.Provisions {
-			w.PutNote(r.id, provisionPrefix+key, p)
+			w.PutNote(c.id, provisionPrefix+key, p)
 		}
 	})
 	if err == nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		clear(r.provisions)
-		maps.Copy(r.provisions, state.Provisions)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		clear(c.provisions)
+		maps.Copy(c.provisions, state.Provisions)
 	}
 	return err
 }
 
-func (r *runner) sharedState() (state sharedState, err error) {
-	r.writing.Lock()
-	defer r.writing.Unlock()
-	r.mu.Lock()
+func (c *controller) sharedState() (state sharedState, err error) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	c.mu.Lock()
 	state = sharedState{
-		Format: ledgerFormat, Defined: slices.Sorted(slices.Values(r.header.Defined)), Down: r.header.Down, HasData: r.header.HasData, DownAt: r.header.DownAt,
-		Records: maps.Clone(r.records), Revisions: slices.Clone(r.revisions), Provisions: maps.Clone(r.provisions), App: r.header.App.WithPrivileges(nil),
-		Provenance: r.header.Provenance, Route: stack.Value(r.ledger.route.Load()),
+		Format: stateFormat, Defined: slices.Sorted(slices.Values(c.hdr.Defined)), Down: c.hdr.Down, HasData: c.hdr.HasData, DownAt: c.hdr.DownAt,
+		Records: maps.Clone(c.records), Revisions: slices.Clone(c.revisions), Provisions: maps.Clone(c.provisions), App: c.hdr.App.WithPrivileges(nil),
+		Provenance: c.hdr.Provenance, Route: stack.Value(c.backend.route.Load()),
 	}
-	r.mu.Unlock()
+	c.mu.Unlock()
 	for i := 0; i < len(state.Revisions) && err == nil; i++ {
-		state.Revisions[i].Steps, err = r.engine.store.Steps(r.id, state.Revisions[i].Number)
+		state.Revisions[i].Steps, err = c.manager.store.Steps(c.id, state.Revisions[i].Number)
 	}
 	return state, err
 }
 
 // persist returns when the ledger has all that has been stored so far. It does nothing without a ledger.
 func (op *operation) persist(ctx context.Context) error {
-	if !op.ledger.holding.Load() {
+	if !op.stack.backend.holding.Load() {
 		return nil
 	}
-	l := &op.ledger
+	l := &op.stack.backend
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	state, err := op.sharedState()
+	state, err := op.stack.sharedState()
 	if err != nil {
 		return err
 	}
 	content, err := json.Marshal(state)
-	if err != nil || bytes.Equal(content, l.content) && !op.orchestrator().Unstored() {
+	if err != nil || bytes.Equal(content, l.content) && !op.stack.stateBackend().Unstored() {
 		return err
 	}
 	added, kept := map[int][]byte{}, []int{}
 	for _, revision := range state.Revisions {
 		if kept = append(kept, revision.Number); !l.revisions[revision.Number] {
 			var entry sharedRevision
-			if entry.Specs, err = op.engine.store.Specs(op.runner.id, revision.Number); err != nil {
+			if entry.Specs, err = op.stack.manager.store.Specs(op.stack.id, revision.Number); err != nil {
 				return err
 			}
 			added[revision.Number], _ = json.Marshal(entry) // it was decoded from JSON
@@ -246,7 +238,7 @@ func (op *operation) persist(ctx context.Context) error {
 	}
 	state.Operation = op.id
 	data, _ := json.Marshal(state) // it just has
-	version, err := op.orchestrator().Store(ctx, data, added, kept)
+	version, err := op.stack.stateBackend().Store(ctx, data, added, kept)
 	if err != nil {
 		return fmt.Errorf("the stack's state cannot be stored on the cluster: %s", stack.Advice(err))
 	}
@@ -259,7 +251,7 @@ func (op *operation) persist(ctx context.Context) error {
 
 // underLock carries out an operation on a cluster.
 func (op *operation) underLock(parent context.Context) error {
-	ledger := op.orchestrator()
+	ledger := op.stack.stateBackend()
 	waiting := sync.OnceValue(func() *task { return op.addTask(stack.Task{Name: "lock"}) })
 	waited := false
 	ctx, unlock, err := ledger.Lock(parent, target.LockOptions{
@@ -279,28 +271,28 @@ func (op *operation) underLock(parent context.Context) error {
 	if err := op.takeOver(ctx); err != nil {
 		return err
 	}
-	defer op.ledger.holding.Store(false)
+	defer op.stack.backend.holding.Store(false)
 
 	sending, stop := context.WithCancel(ctx)
 	var sender sync.WaitGroup
 	sender.Go(func() { op.keepPersisting(sending, ctx) })
-	err = op.perform(context.WithValue(ctx, lockHolder{}, op.runner))
+	err = op.perform(context.WithValue(ctx, lockHolder{}, op.stack))
 	stop()
 	sender.Wait()
 	if ctx.Err() != nil && parent.Err() == nil {
 		err = context.Cause(ctx) // the lock was lost
-	} else if op.engine.lifetime.Err() == nil {
+	} else if op.stack.manager.lifetime.Err() == nil {
 		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), finalTimeout(parent))
 		defer cancel()
-		if closing := op.closeLedger(last, err == nil); closing == nil {
+		if closing := op.closeBackend(last, err == nil); closing == nil {
 			return err
 		} else if err == nil {
 			err = closing
 		}
 	}
-	op.ledger.mu.Lock()
-	defer op.ledger.mu.Unlock()
-	op.ledger.valid = false
+	op.stack.backend.mu.Lock()
+	defer op.stack.backend.mu.Unlock()
+	op.stack.backend.valid = false
 	return err
 }
 
@@ -323,47 +315,47 @@ func holderOf(request Request) string {
 
 // takeOver starts an operation from the ledger as it is once the lock is held.
 func (op *operation) takeOver(ctx context.Context) error {
-	if err := op.target.Refresh(ctx); err != nil {
+	if err := op.stack.target.Refresh(ctx); err != nil {
 		return errors.New(stack.Advice(err))
 	}
-	op.ledger.mu.Lock()
-	defer op.ledger.mu.Unlock()
-	if err := op.pullLocked(ctx); err != nil {
+	op.stack.backend.mu.Lock()
+	defer op.stack.backend.mu.Unlock()
+	if err := op.stack.pullLocked(ctx); err != nil {
 		return err
 	}
 	// What a kill has interrupted is not finished over someone's later work.
-	if op.unasked && op.ledger.operation != op.id {
+	if op.unasked && op.stack.backend.operation != op.id {
 		return errors.New("it was interrupted before it had changed anything, or someone has changed the stack since")
 	}
-	if err := cmp.Or(op.checkAnswers(op.request), op.checkRoute()); err != nil {
+	if err := cmp.Or(op.stack.checkAnswers(op.request), op.stack.checkRoute()); err != nil {
 		return err
 	}
-	if op.request.Kind == Up && op.snapshot().Down {
-		op.ledger.route.Store(new(op.reached.Load().Route))
+	if op.request.Kind == Up && op.stack.header().Down {
+		op.stack.backend.route.Store(new(op.stack.reached.Load().Route))
 	}
-	err := op.write(func(w *writer) {
+	err := op.stack.write(func(w *writer) {
 		if revision := latest(w.revisions); revision.Outcome == stack.OutcomeRunning {
 			w.changeRevision(revision.Number, func(r *stack.Revision) { r.Outcome = stack.OutcomeInterrupted })
 		}
 		if op.request.Kind == Up {
 			w.changeHeader(func(header *store.Stack) {
-				claim(header, op.request)
-				header.Cluster, header.Bound = new(op.reached.Load().Cluster), true
+				op.stack.claim(header, op.request)
+				header.Cluster, header.Bound = new(op.stack.reached.Load().Cluster), true
 			})
 		}
 	})
-	for _, other := range op.namesakes() {
-		if err == nil && op.request.Kind == Up && other.snapshot().Bound {
+	for _, other := range op.stack.namesakes() {
+		if err == nil && op.request.Kind == Up && other.header().Bound {
 			err = other.write(func(w *writer) { w.changeHeader(func(header *store.Stack) { header.Bound = false }) })
 		}
 	}
-	op.ledger.holding.Store(err == nil)
+	op.stack.backend.holding.Store(err == nil)
 	return err
 }
 
 // keepPersisting lets others see how far the operation is. It never breaks off a write, which would cost a retry.
 func (op *operation) keepPersisting(sending, held context.Context) {
-	for changed := op.changed.Wait(); ; {
+	for changed := op.stack.changed.Wait(); ; {
 		select {
 		case <-changed:
 		case <-sending.Done():
@@ -372,25 +364,25 @@ func (op *operation) keepPersisting(sending, held context.Context) {
 		if background.Sleep(sending, time.Second/2) != nil {
 			return
 		}
-		changed = op.changed.Wait()
+		changed = op.stack.changed.Wait()
 		_ = op.persist(held) // the next that must succeed reports it
 	}
 }
 
-// closeLedger stores an operation's end. After `down -v` nothing is left of the stack, and so no secret either.
-func (op *operation) closeLedger(ctx context.Context, succeeded bool) error {
-	header := op.snapshot()
-	unlisted := len(op.allRevisions()) > 0 && !op.lists(plan.History, header.Name)
+// closeBackend stores an operation's end. After `down -v` nothing is left of the stack, and so no secret either.
+func (op *operation) closeBackend(ctx context.Context, succeeded bool) error {
+	header := op.stack.header()
+	unlisted := len(op.stack.allRevisions()) > 0 && !op.lists(plan.History, header.Name)
 	if !succeeded || !header.Down || header.HasData || !op.dropsData() || unlisted {
 		return op.persist(ctx)
 	}
-	op.ledger.mu.Lock()
-	defer op.ledger.mu.Unlock()
-	if op.ledger.version == "" {
+	op.stack.backend.mu.Lock()
+	defer op.stack.backend.mu.Unlock()
+	if op.stack.backend.version == "" {
 		return nil
 	}
-	if err := op.orchestrator().Erase(ctx); err != nil {
+	if err := op.stack.stateBackend().Erase(ctx); err != nil {
 		return err
 	}
-	return op.pullLocked(ctx)
+	return op.stack.pullLocked(ctx)
 }

@@ -1,0 +1,182 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"tutti/internal/plan"
+	"tutti/internal/stack"
+	"tutti/internal/target"
+)
+
+// applier returns nil unless someone else applies the stack's objects.
+func (c *controller) applier() target.Applier {
+	if !c.can.SharedState { // whose target may not be open yet
+		return nil
+	}
+	courier, _ := c.target.(target.Applier)
+	return courier
+}
+
+// delivery is a parcel that has been sent, with a task for each leg of its way.
+type delivery struct {
+	target.Delivery
+	tasks []*task
+	// applied closes after the last leg, and never if one fails.
+	applied chan struct{}
+}
+
+func (op *operation) commit(ctx context.Context, parcel target.Commit) (*delivery, error) {
+	t := op.addTask(stack.Task{Name: "commit", Parent: op.parentTask})
+	parcel.Title = op.request.describe() + ": " + op.stack.header().Name + parcel.Title
+	parcel.App, parcel.Timeout, parcel.Reporter = op.stack.header().App, cmp.Or(op.request.WaitTimeout, stack.DefaultDeadline), t.reporter()
+	sent, err := op.stack.applier().Send(ctx, parcel)
+	if t.settle(err, sent.Summary) != nil {
+		return nil, errors.New(stack.Advice(err))
+	}
+	s := &delivery{Delivery: sent, tasks: []*task{t}, applied: make(chan struct{})}
+	for _, leg := range sent.Stages {
+		s.tasks = append(s.tasks, op.addTask(stack.Task{Name: leg.Name, Parent: s.lastTask()}))
+	}
+	return s, nil
+}
+
+func (s *delivery) lastTask() int { return s.tasks[len(s.tasks)-1].snapshot().ID }
+
+func (s *delivery) follow(ctx context.Context) error {
+	for i, leg := range s.Stages {
+		t := s.tasks[i+1]
+		if outcome, err := leg.Await(ctx, t.progress); t.settle(err, outcome) != nil {
+			return errors.New(stack.Advice(err))
+		}
+	}
+	close(s.applied)
+	return nil
+}
+
+// commitEnd has a courier remove services, or scale them to 0, so that what is then ended does not come back.
+func (op *operation) commitEnd(ctx context.Context, services []string, action plan.Action, all bool) error {
+	if op.stack.applier() == nil || len(services) == 0 && !all {
+		return nil
+	}
+	if err := op.persist(ctx); err != nil {
+		op.warn(err.Error())
+	}
+	parcel, records := target.Commit{All: all}, op.stack.specs(op.stack.view.All())
+	for _, name := range slices.Sorted(slices.Values(services)) {
+		step := plan.Step{Service: name, Action: action, Reason: "on request"}
+		if action == plan.Scale {
+			step.Reason, step.Order.Replicas = "it is stopped on request", new(0)
+		}
+		parcel.Changes = append(parcel.Changes, target.Change{Service: records[name].Spec, Step: step})
+	}
+	s, err := op.commit(ctx, parcel)
+	if err != nil {
+		return err
+	}
+	return s.follow(ctx)
+}
+
+// deliveries follows the shipments of one plan, beside its services. Most plans have one.
+type deliveries struct {
+	// sending lets one parcel go at a time.
+	sending   sync.Mutex
+	following sync.WaitGroup
+	failing   sync.Once
+	err       error
+}
+
+// wait returns when no shipment is on its way. p may be nil.
+func (p *deliveries) wait() error {
+	if p == nil {
+		return nil
+	}
+	p.following.Wait()
+	return p.err
+}
+
+// goesAtOnce is false of a provider, which tutti runs itself, and of what has to wait for its outputs.
+func (n *node) goesAtOnce() bool {
+	return !n.late && (!n.service.IsProvided() || n.step.Action == plan.Remove)
+}
+
+// commitSteps sends all the steps that need not wait, if there is a courier.
+func (x *executor) commitSteps(ctx context.Context) error {
+	if x.stack.applier() == nil {
+		return nil
+	}
+	if err := x.op.rescueData(ctx, x.rescues); err != nil {
+		return err
+	}
+	x.deliveries, x.rescues = &deliveries{}, nil
+	nodes := slices.DeleteFunc(slices.Clone(x.order), func(n *node) bool { return n.late })
+	var changes []target.Change
+	for _, n := range nodes {
+		changes = append(changes, target.Change{Service: n.service, Step: n.step})
+	}
+	s, err := x.send(ctx, changes)
+	if err != nil {
+		return err
+	}
+	for _, n := range nodes {
+		n.delivery = s
+	}
+	x.stepsParent = s.lastTask()
+	return nil
+}
+
+func (x *executor) send(ctx context.Context, changes []target.Change) (*delivery, error) {
+	x.deliveries.sending.Lock()
+	defer x.deliveries.sending.Unlock()
+	parcel := target.Commit{Changes: changes, Planned: !x.asItIs(), Deadline: x.deadline.at()}
+	if x.revision != 0 {
+		parcel.Title = fmt.Sprintf(", revision %d", x.revision)
+	}
+	s, err := x.op.commit(ctx, parcel)
+	if err != nil {
+		return nil, err
+	}
+	x.deliveries.following.Go(func() {
+		if err := s.follow(x.halted); err != nil && x.halted.Err() == nil {
+			x.deliveries.failing.Do(func() { x.deliveries.err = err })
+			x.halt()
+		}
+	})
+	return s, nil
+}
+
+// awaitArrival returns when the cluster has a step's change, so that no earlier generation is taken for it. That may
+// be before the last leg, which can itself be waiting for these very pods.
+func (x *executor) awaitArrival(ctx context.Context, n *node, change target.Change) (err error) {
+	if x.deliveries == nil || n.service.IsProvided() {
+		return nil
+	}
+	if n.delivery == nil {
+		if n.delivery, err = x.send(ctx, []target.Change{change}); err != nil {
+			return err
+		}
+	}
+	// Some watches are not among those that the last leg has caught up.
+	var grace <-chan time.Time
+	for name, applied := n.service.Name, n.delivery.applied; ; {
+		changed := x.stack.view.ServiceChanged(name)
+		if n.delivery.Arrived(name, isClosed(n.delivery.applied)) {
+			return nil
+		}
+		n.task.wait("waiting for " + n.delivery.Applier)
+		select {
+		case <-changed:
+		case <-applied:
+			applied, grace = nil, time.After(5*time.Second)
+		case <-grace:
+			return new(n.delivery.Mismatch)
+		case <-x.halted.Done():
+			return errHalted
+		}
+	}
+}
