@@ -54,7 +54,10 @@ func (s *Store) Verify() error {
 	return err
 }
 
-const integrityCheck = "PRAGMA integrity_check(1)"
+const (
+	integrityCheck = "PRAGMA integrity_check(1)"
+	logSuffix      = "-wal"
+)
 
 func isDamage(failure *sqlite.Error) bool {
 	switch failure.Code() & 0xff {
@@ -93,9 +96,9 @@ func (s *Store) setAside(cause error) error {
 		}
 	}
 	s.damage.verdict = fmt.Errorf("%w (%w), and has been set aside as %s", ErrDamaged, cause, aside)
-	news := s.damage.verdict.Error() + "; services go on running, their history starts anew, and `tutti up` takes each stack in again"
-	if slog.Warn(news); s.home.AddPendingWarning(news) != nil {
-		slog.Warn("cannot leave word of that for the next command")
+	warning := s.damage.verdict.Error() + "; services go on running, their history starts anew, and `tutti up` takes each stack in again"
+	if slog.Warn(warning); s.home.AddPendingWarning(warning) != nil {
+		slog.Warn("cannot keep that warning for the next command")
 	}
 	for _, stop := range s.damage.listeners {
 		stop()

@@ -34,19 +34,33 @@ func contents(pattern string) (all []string) {
 
 func TestANewerFormatIsRefusedUntouched(t *testing.T) {
 	s := open(t, t.TempDir())
-	must(t, s.Update(func(tx *Tx) { tx.exec(fmt.Sprint("PRAGMA user_version = ", len(migrations)+1)) }))
+	must(t, s.Update(func(tx *Tx) {
+		tx.PutStack(Stack{ID: "shop"})
+		tx.exec(fmt.Sprint("PRAGMA user_version = ", len(migrations)+1))
+	}))
 	inTheLog := asKilled(t, s)
 	must(t, s.Close())
+	want := contents(s.home.Database() + "*")
 	for _, dir := range []home.Dir{inTheLog, s.home} {
-		before := contents(dir.Database() + "*")
+		equal(t, ok(Inspect(dir)).Newer, true)
 		if _, err := Open(dir); err == nil || !strings.Contains(err.Error(), "written by a newer tutti") {
 			t.Errorf("got %v", err)
 		}
-		equal(t, contents(dir.Database()+"*"), before)
+		// The database is as the newer release would have left it, had it not been killed.
+		equal(t, contents(dir.Database()+"*"), want)
 	}
 }
 
-func TestDamageIsSetAsideAndTheSparesComeBack(t *testing.T) {
+func TestAnOlderReleaseSeesTheFormatWhileTheStoreIsOpen(t *testing.T) {
+	s, all := open(t, t.TempDir()), migrations
+	t.Cleanup(func() { migrations = all })
+	migrations = all[:len(all)-1]
+	if err := CheckFormat(s.home); err == nil {
+		t.Error("the header does not have the format")
+	}
+}
+
+func TestDamageIsSetAsideAndTheBackupsComeBack(t *testing.T) {
 	once := &stack.Service{Name: "seed", Tutti: stack.Extension{Job: stack.JobOnce}}
 	s := open(t, t.TempDir())
 	must(t, s.Update(func(tx *Tx) {
@@ -94,7 +108,7 @@ func TestDamageIsSetAsideAndTheSparesComeBack(t *testing.T) {
 	}
 }
 
-func TestAForgottenJobDoesNotComeBackFromTheSpare(t *testing.T) {
+func TestAForgottenJobDoesNotComeBackFromTheBackup(t *testing.T) {
 	s := open(t, t.TempDir())
 	must(t, s.Update(func(tx *Tx) {
 		tx.PutStack(Stack{ID: "shop"})

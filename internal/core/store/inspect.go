@@ -40,9 +40,7 @@ func Inspect(dir home.Dir) (Inspection, error) {
 	if err := copyAtRest(dir.Database(), copied.Database()); err != nil {
 		return Inspection{}, err
 	}
-	if CheckFormat(copied) != nil {
-		return Inspection{Newer: true}, nil
-	} else if hasLostItsDatabase(copied.Database()) {
+	if hasLostItsDatabase(copied.Database()) {
 		return Inspection{Damage: "only its log is left"}, nil
 	}
 	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: copied.Database()}).String())
@@ -58,6 +56,8 @@ func Inspect(dir home.Dir) (Inspection, error) {
 	}
 	failure, isSQLites := errors.AsType[*sqlite.Error](err)
 	switch {
+	case version > len(migrations), CheckFormat(copied) != nil:
+		return Inspection{Newer: true}, nil
 	case isSQLites && isDamage(failure):
 		return Inspection{Damage: err.Error()}, nil
 	case err != nil, version == 0:

@@ -40,10 +40,10 @@ const (
 
 // Store is the open database.
 type Store struct {
-	db      *sql.DB
-	home    home.Dir
-	damage  damage
-	sparing sync.Mutex
+	db        *sql.DB
+	home      home.Dir
+	damage    damage
+	backingUp sync.Mutex
 }
 
 // Open opens the database in a state folder, creating or migrating it as needed. One that is damaged is set aside.
@@ -70,7 +70,7 @@ func openOnce(dir home.Dir) (*Store, error) {
 	}
 	file.Close()
 	// With a write-ahead log, a commit survives any kill without waiting for the disk. A power cut can lose the
-	// last ones but not corrupt the file. Holding it exclusively spares a shared-memory file, which a full disk
+	// last ones but not corrupt the file. Holding it exclusively avoids a shared-memory file, which a full disk
 	// would refuse just when `down` is needed.
 	address := url.URL{Scheme: "file", Path: dir.Database(), RawQuery: "_pragma=busy_timeout(5000)&_pragma=locking_mode(EXCLUSIVE)&_txlock=immediate"}
 	db, err := sql.Open("sqlite", address.String())
@@ -80,7 +80,7 @@ func openOnce(dir home.Dir) (*Store, error) {
 	db.SetMaxOpenConns(1)
 	s.db = db
 	if err = s.migrate(); err == nil {
-		err = s.beginSpares()
+		err = s.beginBackups()
 	}
 	if err != nil {
 		db.Close()
@@ -98,24 +98,29 @@ func (s *Store) migrate() error {
 	if err := s.db.QueryRow("PRAGMA user_version").Scan(&version); err != nil {
 		return s.explain(err)
 	}
-	if version < 0 || version > len(migrations) { // CheckFormat has found none such in a sound header
+	if version < 0 {
 		return s.setAside(fmt.Errorf("its format reads as %d", version))
 	}
-	if version == len(migrations) {
-		return nil
+	if version >= len(migrations) { // a newer release may have been killed before its format reached the header
+		return refuseNewer(s.home, version)
 	}
 	if _, err := s.db.Exec("PRAGMA journal_mode = WAL"); err != nil {
 		return s.explain(err)
 	}
-	return s.Update(func(tx *Tx) {
+	err := s.Update(func(tx *Tx) {
 		for _, migration := range migrations[version:] {
 			tx.exec(migration)
 		}
 		tx.exec(fmt.Sprintf("PRAGMA user_version = %d", len(migrations)))
 		if version == 0 {
-			s.restoreSpares(tx)
+			s.restoreBackups(tx)
 		}
 	})
+	if err == nil { // CheckFormat does not read the log
+		_, err = s.db.Exec("PRAGMA wal_checkpoint")
+		err = s.explain(err)
+	}
+	return err
 }
 
 // Close closes the database.
@@ -144,7 +149,7 @@ func (s *Store) explain(err error) error {
 type Tx struct {
 	tx  *sql.Tx
 	err error
-	// stale names the stacks whose spares this changes.
+	// stale names the stacks whose backups this changes.
 	stale map[string]bool
 }
 
@@ -166,7 +171,7 @@ func (s *Store) Update(write func(*Tx)) error {
 		return s.explain(err)
 	}
 	for id := range tx.stale {
-		s.renewSpare(id)
+		s.renewBackup(id)
 	}
 	return nil
 }

@@ -16,15 +16,15 @@ import (
 // ProvisionPrefix starts the keys of the notes on resources.
 const ProvisionPrefix = "provision/"
 
-// spare is a copy, outside the database, of what nothing that runs could tell again: an app's answers, the
+// backup is a copy, outside the database, of what nothing that runs could tell again: an app's answers, the
 // resources' passwords and places, and which jobs have had their one run. It only gains fields.
-type spare struct {
+type backup struct {
 	Stack      *Stack                     `json:"stack,omitempty"`
 	Provisions map[string]json.RawMessage `json:"provisions,omitempty"`
 	Done       map[string]stack.Record    `json:"done,omitempty"`
 }
 
-// noted marks a stack's spare as out of date if the note is part of it.
+// noted marks a stack's backup as out of date if the note is part of it.
 func (t *Tx) noted(id, key string) {
 	if strings.HasPrefix(key, ProvisionPrefix) {
 		t.stale[id] = true
@@ -34,34 +34,34 @@ func (t *Tx) noted(id, key string) {
 // isOnceJob is a condition on a row of services.
 const isOnceJob = `instr(body, '"job":"once"')`
 
-// forgetting marks a stack's spare as out of date if the service that is about to be deleted may be part of it.
+// forgetting marks a stack's backup as out of date if the service that is about to be deleted may be part of it.
 func (t *Tx) forgetting(id, service string) {
-	var spared bool
+	var included bool
 	if t.err == nil {
-		t.err = t.tx.QueryRow("SELECT EXISTS (SELECT 1 FROM services WHERE stack = ? AND name = ? AND "+isOnceJob+")", id, service).Scan(&spared)
+		t.err = t.tx.QueryRow("SELECT EXISTS (SELECT 1 FROM services WHERE stack = ? AND name = ? AND "+isOnceJob+")", id, service).Scan(&included)
 	}
-	if spared {
+	if included {
 		t.stale[id] = true
 	}
 }
 
-// renewSpare follows a commit, which stands whether or not it succeeds.
-func (s *Store) renewSpare(id string) {
-	s.sparing.Lock()
-	defer s.sparing.Unlock()
-	if err := s.writeSpare(id); err != nil {
-		slog.Warn("cannot keep a spare copy of a stack's passwords", "stack", id, "error", err)
+// renewBackup follows a commit, which stands whether or not it succeeds.
+func (s *Store) renewBackup(id string) {
+	s.backingUp.Lock()
+	defer s.backingUp.Unlock()
+	if err := s.writeBackup(id); err != nil {
+		slog.Warn("cannot keep a backup of a stack's passwords", "stack", id, "error", err)
 	}
 }
 
-func (s *Store) writeSpare(id string) error {
+func (s *Store) writeBackup(id string) error {
 	headers, headerErr := list[*Stack](s, "SELECT id, body FROM stacks WHERE id = ?", id)
 	provisions, provisionsErr := s.Notes(id).Load(ProvisionPrefix)
 	done, doneErr := byKey[stack.Record](s, "SELECT name, body FROM services WHERE stack = ? AND "+isOnceJob, id)
 	if err := errors.Join(headerErr, provisionsErr, doneErr, s.Damaged()); err != nil {
 		return err
 	}
-	kept := spare{Provisions: provisions, Done: map[string]stack.Record{}}
+	kept := backup{Provisions: provisions, Done: map[string]stack.Record{}}
 	for name, record := range done {
 		if record.DoneForGood() {
 			kept.Done[name] = record
@@ -78,21 +78,21 @@ func (s *Store) writeSpare(id string) error {
 	return home.ReplaceFile(path, data)
 }
 
-// restoreSpares fills a new database with what is known from before it.
-func (s *Store) restoreSpares(tx *Tx) {
+// restoreBackups fills a new database with what is known from before it.
+func (s *Store) restoreBackups(tx *Tx) {
 	entries, _ := os.ReadDir(s.home.Spares()) // a new home has none
 	for _, entry := range entries {
 		id, whole := strings.CutSuffix(entry.Name(), ".json")
 		if !whole {
 			continue
 		}
-		var kept spare
+		var kept backup
 		data, err := os.ReadFile(filepath.Join(s.home.Spares(), entry.Name()))
 		if err == nil {
 			err = json.Unmarshal(data, &kept)
 		}
 		if err != nil {
-			slog.Warn("cannot read a stack's spare copy", "stack", id, "error", err)
+			slog.Warn("cannot read a stack's backup", "stack", id, "error", err)
 			continue
 		}
 		if kept.Stack != nil {
@@ -109,14 +109,14 @@ func (s *Store) restoreSpares(tx *Tx) {
 	}
 }
 
-// beginSpares gives them to a database from before there were any.
-func (s *Store) beginSpares() error {
+// beginBackups gives them to a database from before there were any.
+func (s *Store) beginBackups() error {
 	if _, err := os.Stat(s.home.Spares()); err == nil {
 		return nil
 	}
 	stacks, err := s.Stacks()
 	for _, stored := range stacks {
-		s.renewSpare(stored.ID)
+		s.renewBackup(stored.ID)
 	}
 	return errors.Join(err, s.Damaged())
 }
