@@ -111,7 +111,7 @@ var (
 // instructions returns the words of each instruction, without comments and the bodies of here-documents, where a line
 // of Python or SQL may well start with FROM.
 func instructions(dockerfile string) (all [][]string) {
-	dockerfile = strings.TrimPrefix(dockerfile, "\uFEFF")
+	dockerfile = decodeText([]byte(dockerfile))
 	escape := `\`
 	if backtickEscapes().MatchString(dockerfile) {
 		escape = "`"

@@ -22,21 +22,18 @@ func toUTF16(order binary.AppendByteOrder, s string) string {
 func toCRLF(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") }
 
 var encodings = map[string]func(string) string{
-	"BOM":                   func(s string) string { return "\ufeff" + s },
-	"CRLF":                  toCRLF,
-	"CR":                    func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
-	"PowerShell":            func(s string) string { return toUTF16(binary.LittleEndian, "\ufeff"+toCRLF(s)) },
-	"UTF-16 BE":             func(s string) string { return toUTF16(binary.BigEndian, "\ufeff"+s) },
-	"UTF-16 LE with no BOM": func(s string) string { return toUTF16(binary.LittleEndian, s) },
+	"BOM":        func(s string) string { return "\ufeff" + s },
+	"CRLF":       toCRLF,
+	"CR":         func(s string) string { return strings.ReplaceAll(s, "\n", "\r") },
+	"PowerShell": func(s string) string { return toUTF16(binary.LittleEndian, "\ufeff"+toCRLF(s)) },
+	"UTF-16 BE":  func(s string) string { return toUTF16(binary.BigEndian, "\ufeff"+s) },
 }
 
 func TestDecodeTextUndoesEachEncoding(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		clean := rapid.StringMatching(`[a-z#][\n\t -~é€😀]*`).Draw(t, "text")
 		name := rapid.SampledFrom(sortedKeys(encodings)).Draw(t, "encoding")
-		decoded, err := decodeText([]byte(encodings[name](clean)))
-		must(t, err)
-		equal(t, "text", decoded, clean)
+		equal(t, "text", decodeText([]byte(encodings[name](clean))), clean)
 	})
 }
 
@@ -65,7 +62,9 @@ func TestFaultsInEncoding(t *testing.T) {
 	testFaults(t, []faultCase{
 		{"Latin-1", only(web + "    user: caf\xe9\n"), "compose.yaml:4: this line is not UTF-8 text; save the file as UTF-8", `4 |     user: caf\xe9`},
 		{"Latin-1 in .env", files{"compose.yaml": web, ".env": "# caf\xe9\nA=caf\xe9\n"}, ".env:2: this line is not UTF-8 text; save the file as UTF-8", ""},
-		{"UTF-32", only("\xff\xfe\x00\x00a\x00\x00\x00"), "compose.yaml: the file is UTF-32; save it as UTF-8", ""},
-		{"half a character", only("\xff\xfea"), "compose.yaml: the file starts as UTF-16 but is cut short or mixed with other text; save it as UTF-8", ""},
+		{"UTF-32", only("\xff\xfe\x00\x00a\x00\x00\x00"), "compose.yaml:1: this line is not UTF-8 text; save the file as UTF-8", `1 | \x00a\x00`},
+		{"UTF-16 with no mark", only("a\x00:\x00"), "compose.yaml:1: this line is not UTF-8 text; save the file as UTF-8", `1 | a\x00:\x00`},
+		{"UTF-16 with no mark in .env", files{"compose.yaml": web, ".env": toUTF16(binary.LittleEndian, "# a\nA=1\n")}, ".env:2: this line is not UTF-8 text; save the file as UTF-8", ""},
+		{"UTF-16 appended to .env", files{"compose.yaml": web, ".env": "A=1\n" + toUTF16(binary.LittleEndian, "B=2\r\n")}, ".env:2: this line is not UTF-8 text; save the file as UTF-8", ""},
 	})
 }

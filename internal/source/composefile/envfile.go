@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/compose-spec/compose-go/v2/dotenv"
 	"github.com/compose-spec/compose-go/v2/template"
@@ -98,7 +97,7 @@ func (r *reader) eachStatement(s *source, length func(string) int, parse func(st
 }
 
 func (r *reader) parseStatement(statement string, parse func(string) error) error {
-	if !utf8.ValidString(statement) || strings.ContainsRune(statement, 0) {
+	if !isText(statement) {
 		return errNotUTF8
 	}
 	if err := parse(statement); err != nil {

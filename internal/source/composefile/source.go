@@ -46,11 +46,7 @@ func (r *reader) read(path string) (*source, error) {
 	if err != nil {
 		return nil, plainFileError(err)
 	}
-	decoded, err := decodeText(data)
-	if err != nil {
-		return nil, err
-	}
-	r.sources[path] = &source{path: path, file: file, text: decoded}
+	r.sources[path] = &source{path: path, file: file, text: decodeText(data)}
 	return r.sources[path], nil
 }
 

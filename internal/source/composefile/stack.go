@@ -220,12 +220,8 @@ func compactJSON(file string) (string, error) {
 	if err != nil {
 		return "", plainFileError(err)
 	}
-	decoded, err := decodeText(data)
-	if err != nil {
-		return "", err
-	}
 	var compact bytes.Buffer
-	if err := json.Compact(&compact, []byte(decoded)); err != nil {
+	if err := json.Compact(&compact, []byte(decodeText(data))); err != nil {
 		return "", fmt.Errorf("not valid JSON (%w); correct the profile", err)
 	}
 	return compact.String(), nil

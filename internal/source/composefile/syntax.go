@@ -12,13 +12,16 @@ import (
 
 var errNotUTF8 = errors.New("this line is not UTF-8 text; save the file as UTF-8")
 
+// isText is false for Latin-1, and for UTF-16 or UTF-32 that was read as UTF-8.
+func isText(s string) bool { return utf8.ValidString(s) && !strings.ContainsRune(s, 0) }
+
 // screen looks at the text before the parser does. The parser reports a bad character with only a byte offset,
 // and takes hundreds of bytes for each value before any can be counted.
 func (s *source) screen() error {
 	number, values := 0, size{}
 	for line := range strings.Lines(s.text) {
 		number++
-		if !utf8.ValidString(line) {
+		if !isText(line) {
 			return s.faultf(number, "%v", errNotUTF8)
 		}
 		if !strings.HasPrefix(strings.TrimSpace(line), "#") {

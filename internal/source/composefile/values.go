@@ -6,7 +6,6 @@ import (
 	"io"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 
@@ -21,7 +20,7 @@ func ReadValues(ctx context.Context, file string, stdin io.Reader) (map[string]s
 	if err != nil {
 		return nil, r.unreadable(file, err)
 	}
-	if !utf8.ValidString(s.text) {
+	if !isText(s.text) {
 		return nil, r.unreadable(file, errNotUTF8)
 	}
 	if startsWithAssignment.MatchString(s.text) {
