@@ -23,31 +23,16 @@ const assetsPath = "/assets/"
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; " +
 	"form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
 
-type site struct {
-	// base has a digest of the files in it, so that browsers may keep them for good.
-	base  string
-	files map[string]string
-	page  string
-}
-
-// built is made at the first request, so that no command pays for it.
-var built = sync.OnceValue(func() site {
-	assets, _ := fs.Sub(embedded, "assets") // the name is valid
-	script, err := link(assets, "app.js")
-	if err != nil {
-		panic(err) // the binary was built from a broken page
-	}
-	read := func(name string) string {
-		data, _ := fs.ReadFile(assets, name) // the binary itself can be read
-		return string(data)
-	}
-	s := site{files: map[string]string{"app.js": script, "style.css": read("base.css") + read("pages.css")}}
-	for _, name := range []string{"early.js", "icon.svg", "icon-trouble.svg", "vendor/LICENSES.txt"} {
-		s.files[name] = read(name)
-	}
-	s.base = fmt.Sprintf("%s%.6x/", assetsPath, sha256.Sum256(fmt.Append(nil, s.files)))
-	s.page = strings.ReplaceAll(pageHTML, "{assets}", s.base)
-	return s
+// assetsURL has a digest of the files in it, so that browsers may keep them for good. It is worked out at the first
+// request, so that no command pays for it.
+var assetsURL = sync.OnceValue(func() string {
+	sum := sha256.New()
+	_ = fs.WalkDir(embedded, ".", func(name string, _ fs.DirEntry, _ error) error {
+		content, _ := embedded.ReadFile(name) // a folder has none
+		fmt.Fprintf(sum, "%s %d %s", name, len(content), content)
+		return nil
+	})
+	return fmt.Sprintf("%s%.6x/", assetsPath, sum.Sum(nil))
 })
 
 func setPolicies(header http.Header) {
@@ -64,7 +49,7 @@ func servePage(w http.ResponseWriter, status int) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	challenge(w, status)
 	w.WriteHeader(status)
-	fmt.Fprint(w, built().page)
+	fmt.Fprint(w, strings.ReplaceAll(pageHTML, "{assets}", assetsURL()))
 }
 
 // mediaTypes does not depend on the machine's own table, as the mime package does.
@@ -72,14 +57,14 @@ var mediaTypes = map[string]string{".js": "text/javascript; charset=utf-8", ".cs
 
 func serveAsset(w http.ResponseWriter, r *http.Request) {
 	version, name, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, assetsPath), "/")
-	content, found := built().files[name]
-	if !found {
+	content, err := embedded.ReadFile("assets/" + name)
+	if err != nil {
 		refuse(w, r, http.StatusNotFound, "there is no such file")
 		return
 	}
-	if assetsPath+version+"/" == built().base {
+	if assetsPath+version+"/" == assetsURL() {
 		w.Header().Set("Cache-Control", "max-age=31536000, immutable")
 	}
 	w.Header().Set("Content-Type", mediaTypes[path.Ext(name)])
-	fmt.Fprint(w, content)
+	_, _ = w.Write(content) // the browser has gone
 }

@@ -6,5 +6,6 @@ try {
   // With no storage, the system's theme applies.
 }
 
-// Chromium fails a request that is just connecting when a container's network comes or goes.
+// Chromium fails the requests that wait for a connection when a container's network comes or goes. The modules that
+// have arrived stay in its cache, so each reload has fewer to fetch.
 addEventListener('error', ({ target }) => target.matches?.('script, link[rel=stylesheet]') && setTimeout(() => location.reload(), 300), true);

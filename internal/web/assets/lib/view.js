@@ -1,9 +1,9 @@
 // Everything is drawn through Preact, which sets text as text. The page's policy forbids setting markup at all.
-import { Component, h } from 'preact';
 import htm from '../vendor/htm.js';
+import { Component, h } from '../vendor/preact.js';
 
-export { render } from 'preact';
 export { useEffect, useErrorBoundary, useLayoutEffect, useMemo, useReducer, useRef, useState } from '../vendor/hooks.js';
+export { render } from '../vendor/preact.js';
 
 export const html = htm.bind(h);
 
