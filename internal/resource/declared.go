@@ -16,6 +16,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"tutti/internal/stack"
+	"tutti/internal/text"
 )
 
 // Action is what a provider is asked to do.
@@ -97,10 +98,10 @@ func (c Call) Declared(ctx context.Context, run Runner) (Result, error) {
 	ctx, cancel := c.bounded(ctx)
 	defer cancel()
 	reader := &resultReader{Call: c}
-	out, errOut := &lineWriter{each: reader.read}, &lineWriter{each: reader.read}
+	out, errOut := &text.LineWriter{Each: reader.read, Limit: longestResult}, &text.LineWriter{Each: reader.read, Limit: longestResult}
 	code, err := run(ctx, bytes.NewReader(append(input, '\n')), out, errOut)
-	out.flush()
-	errOut.flush()
+	out.Flush()
+	errOut.Flush()
 	if err := c.judgeExit(ctx, code, err); err != nil || c.Action != Up {
 		return Result{}, err
 	}
@@ -156,7 +157,7 @@ func (r *resultReader) result() (Result, error) {
 			err = schema.Validate(value)
 		}
 		if err != nil {
-			return Result{}, r.failf("gave a result that does not fit its schema: %s", Misfit(err))
+			return Result{}, r.failf("gave a result that does not fit its schema: %s", summarise(err))
 		}
 	}
 	return Result{Outputs: r.outputs}, nil

@@ -1,7 +1,6 @@
 package resource
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"maps"
@@ -158,27 +157,4 @@ func (j *Journal) addResult(provider *stack.Provider, outputs map[string]string)
 		pairs = append(pairs, key+"="+value)
 	}
 	j.Add("result: " + cmp.Or(strings.Join(pairs, " "), "no outputs"))
-}
-
-// lineWriter passes on each line of a stream, cut at longestResult.
-type lineWriter struct {
-	each func(line string)
-	line []byte
-}
-
-func (w *lineWriter) Write(data []byte) (int, error) {
-	for piece := range bytes.Lines(data) {
-		w.line = append(w.line, piece[:min(len(piece), longestResult-len(w.line))]...)
-		if bytes.HasSuffix(piece, []byte{'\n'}) {
-			w.flush()
-		}
-	}
-	return len(data), nil
-}
-
-func (w *lineWriter) flush() {
-	if len(w.line) > 0 {
-		w.each(strings.TrimRight(string(w.line), "\r\n"))
-	}
-	w.line = w.line[:0]
 }

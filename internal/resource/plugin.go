@@ -18,6 +18,7 @@ import (
 	"tutti/internal/host/proc"
 	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
+	"tutti/internal/text"
 )
 
 // FindPlugin looks for a program of Compose's protocol where Compose does: among the docker program's plugins,
@@ -84,7 +85,7 @@ func (c Call) Plugin(ctx context.Context, env proc.Env) (Result, error) {
 		return Result{}, err
 	}
 
-	cmd, errOut := command(args...), &lineWriter{each: c.Journal.Add}
+	cmd, errOut := command(args...), &text.LineWriter{Each: c.Journal.Add, Limit: longestResult}
 	messages, out := io.Pipe()
 	cmd.Stdout, cmd.Stderr = out, errOut
 	var result Result
@@ -96,7 +97,7 @@ func (c Call) Plugin(ctx context.Context, env proc.Env) (Result, error) {
 		read <- err
 	}()
 	err = cmd.Run()
-	errOut.flush()
+	errOut.Flush()
 	_ = out.Close() // it cannot fail
 	fault, code := <-read, 0
 	if cmd.ProcessState != nil && ctx.Err() == nil {

@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -16,7 +17,7 @@ import (
 )
 
 // CompileSchema compiles a user's JSON Schema. A reference to another document is an error: nothing is fetched.
-func CompileSchema(source string) (*jsonschema.Schema, error) {
+func CompileSchema(source string, options ...func(*jsonschema.Compiler)) (*jsonschema.Schema, error) {
 	const location = "urn:tutti:provider"
 	parsed, err := jsonschema.UnmarshalJSON(strings.NewReader(source))
 	if err != nil {
@@ -24,36 +25,51 @@ func CompileSchema(source string) (*jsonschema.Schema, error) {
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(jsonschema.SchemeURLLoader{})
+	for _, option := range options {
+		option(compiler)
+	}
 	if err := compiler.AddResource(location, parsed); err != nil {
 		return nil, err
 	}
 	compiled, err := compiler.Compile(location)
 	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
-		return nil, errors.New(Misfit(invalid.Err))
+		return nil, errors.New(summarise(invalid.Err))
 	}
 	return compiled, err
 }
 
-// Misfit words why a value does not fit its schema, on one line.
-func Misfit(err error) string {
+// Violations lists the innermost causes of a validator's error, or nothing for any other error.
+func Violations(err error) (all []*jsonschema.ValidationError) {
 	failure, ok := errors.AsType[*jsonschema.ValidationError](err)
 	if !ok {
-		return err.Error()
+		return nil
 	}
+	for _, cause := range failure.Causes {
+		all = append(all, Violations(cause)...)
+	}
+	if all == nil {
+		return append(all, failure)
+	}
+	return all
+}
+
+// DescribeViolation returns the validator's own words.
+func DescribeViolation(kind jsonschema.ErrorKind) string {
+	return kind.LocalizedString(message.NewPrinter(language.English))
+}
+
+// summarise words why a value does not fit its schema, on one line.
+func summarise(err error) string {
 	var reasons []string
-	for queue := []*jsonschema.ValidationError{failure}; len(queue) > 0; queue = queue[1:] {
-		if leaf := queue[0]; len(leaf.Causes) > 0 {
-			queue = append(queue, leaf.Causes...)
-		} else {
-			reason := leaf.ErrorKind.LocalizedString(message.NewPrinter(language.English))
-			if len(leaf.InstanceLocation) > 0 {
-				reason = "at " + strings.Join(leaf.InstanceLocation, ".") + ", " + reason
-			}
-			reasons = append(reasons, reason)
+	for _, violation := range Violations(err) {
+		reason := DescribeViolation(violation.ErrorKind)
+		if len(violation.InstanceLocation) > 0 {
+			reason = "at " + strings.Join(violation.InstanceLocation, ".") + ", " + reason
 		}
+		reasons = append(reasons, reason)
 	}
 	slices.Sort(reasons)
-	return strings.Join(reasons[:min(len(reasons), 4)], "; ")
+	return cmp.Or(strings.Join(reasons[:min(len(reasons), 4)], "; "), err.Error())
 }
 
 // resultSchema is as much of a result's schema as says which outputs there are.

@@ -8,23 +8,24 @@ import (
 
 // Suggest ends a sentence about an unknown name: with the nearest known one, or else with the choices.
 func Suggest(name string, known []string) string {
-	known = slices.Sorted(slices.Values(known))
-	best, bestDistance := "", max(2, len(name)/3)+1
-	for _, candidate := range known {
+	if len(known) == 0 {
+		return ""
+	}
+	return SuggestOr(name, known, "the choices are "+List(slices.Sorted(slices.Values(known))))
+}
+
+// SuggestOr is Suggest with a hint in place of the choices.
+func SuggestOr(name string, known []string, hint string) string {
+	bestDistance := max(2, len(name)/3) + 1
+	for _, candidate := range slices.Sorted(slices.Values(known)) {
 		if abs(len(candidate)-len(name)) >= bestDistance {
 			continue
 		}
-		if d := distance(strings.ToLower(name), strings.ToLower(candidate)); d < bestDistance {
-			best, bestDistance = candidate, d
+		if d := distance(strings.ToLower(name), strings.ToLower(candidate)); d < bestDistance && candidate != "" {
+			hint, bestDistance = fmt.Sprintf("did you mean %q?", candidate), d
 		}
 	}
-	switch {
-	case best != "":
-		return fmt.Sprintf("; did you mean %q?", best)
-	case len(known) > 0:
-		return "; the choices are " + List(known)
-	}
-	return ""
+	return "; " + hint
 }
 
 func abs(n int) int { return max(n, -n) }

@@ -23,12 +23,8 @@ func Uncoloured(s string) string { return colour.ReplaceAllString(s, "") }
 func Printable(s string) string {
 	cut := len(s) > 8*maxLine
 	s = strings.TrimRight(Uncoloured(s[:min(len(s), 8*maxLine)]), "\r\n")
-	if utf8.RuneCountInString(s) > maxLine {
-		for range utf8.RuneCountInString(s) - maxLine {
-			_, size := utf8.DecodeLastRuneInString(s)
-			s = s[:len(s)-size]
-		}
-		cut = true
+	if start := fmt.Sprintf("%.*s", maxLine, s); start != s {
+		s, cut = start, true
 	}
 	s = Escape(s)
 	if cut {

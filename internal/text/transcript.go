@@ -1,7 +1,6 @@
 package text
 
 import (
-	"bytes"
 	"strings"
 	"sync"
 )
@@ -10,30 +9,26 @@ import (
 type Transcript struct {
 	progress func(line string)
 	mu       sync.Mutex
-	line     []byte
+	lines    LineWriter
 	last     []string
 }
 
 // NewTranscript returns a transcript that passes lines to progress, which may be nil.
-func NewTranscript(progress func(line string)) *Transcript { return &Transcript{progress: progress} }
-
-func (t *Transcript) Write(data []byte) (int, error) {
-	const longestLine = 4 << 10
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for piece := range bytes.Lines(data) {
-		t.line = append(t.line, piece[:min(len(piece), longestLine-len(t.line))]...)
-		if bytes.HasSuffix(piece, []byte{'\n'}) {
-			t.endLine()
-		}
-	}
-	return len(data), nil
+func NewTranscript(progress func(line string)) *Transcript {
+	t := &Transcript{progress: progress}
+	t.lines = LineWriter{Each: t.add, Limit: 4 << 10}
+	return t
 }
 
-func (t *Transcript) endLine() {
+func (t *Transcript) Write(data []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.lines.Write(data)
+}
+
+func (t *Transcript) add(line string) {
 	const kept = 12
-	line := Printable(string(t.line))
-	if t.line = t.line[:0]; strings.TrimSpace(line) == "" {
+	if line = Printable(line); strings.TrimSpace(line) == "" {
 		return
 	}
 	// A crash loop says the same thing many times.
@@ -49,6 +44,6 @@ func (t *Transcript) endLine() {
 func (t *Transcript) Lines() []string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.endLine()
+	t.lines.Flush()
 	return t.last
 }

@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -12,9 +11,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
 
+	"tutti/internal/resource"
 	"tutti/internal/secret"
 	"tutti/internal/stack"
 	"tutti/internal/text"
@@ -44,13 +42,19 @@ func (e *InputsError) Error() string {
 
 func (e *InputsError) Unwrap() error { return &stack.InputError{Message: e.Error()} }
 
-func (e *InputsError) addf(input, format string, args ...any) {
-	if input == "" || !slices.ContainsFunc(e.Faults, func(f Fault) bool { return f.Input == input }) {
-		e.Faults = append(e.Faults, Fault{Input: input, Message: fmt.Sprintf(format, args...), Missing: strings.HasPrefix(format, isRequired)})
+func (e *InputsError) add(fault Fault) {
+	if fault.Input == "" || !slices.ContainsFunc(e.Faults, func(f Fault) bool { return f.Input == fault.Input }) {
+		e.Faults = append(e.Faults, fault)
 	}
 }
 
-const isRequired = "is required"
+func (e *InputsError) addf(input, format string, args ...any) {
+	e.add(Fault{Input: input, Message: fmt.Sprintf(format, args...)})
+}
+
+func (e *InputsError) addMissing(input, hint string) {
+	e.add(Fault{Input: input, Message: "is required" + hint, Missing: true})
+}
 
 // answer lays the given answers over the earlier ones, and generates what is still lacking. It returns what is to be
 // kept, and the variables, which have the defaults too.
@@ -82,7 +86,7 @@ func (a *App) answer(earlier, given map[string]string) (answers, variables map[s
 			value = stack.Value(input.Default)
 		}
 		if value == "" && input.Required {
-			faults.addf(input.Name, isRequired+"%s", input.hint())
+			faults.addMissing(input.Name, input.hint())
 		}
 		if !answered && (input.Default == nil || input.leftToFile) {
 			continue
@@ -97,8 +101,8 @@ func (a *App) answer(earlier, given map[string]string) (answers, variables map[s
 		}
 	}
 	if a.schema != nil {
-		if failure, failed := errors.AsType[*jsonschema.ValidationError](a.schema.Validate(typed)); failed {
-			a.explain(failure, variables, faults)
+		for _, violation := range resource.Violations(a.schema.Validate(typed)) {
+			a.explain(violation, variables, faults)
 		}
 	}
 	if len(faults.Faults) > 0 {
@@ -161,7 +165,7 @@ func (i Input) quoted(value string) string {
 // hides reports whether an answer is a secret: by its input, or as a URL with a password in it is.
 func (i Input) hides(value string) bool { return i.Secret || secret.InText(value) != value }
 
-// explain words the validator's findings by input.
+// explain words one of the validator's findings for its input.
 func (a *App) explain(failure *jsonschema.ValidationError, values map[string]string, faults *InputsError) {
 	var input Input
 	if len(failure.InstanceLocation) > 0 {
@@ -173,11 +177,11 @@ func (a *App) explain(failure *jsonschema.ValidationError, values map[string]str
 	switch k := failure.ErrorKind.(type) {
 	case *kind.Required:
 		for _, name := range k.Missing {
-			faults.addf(name, isRequired+"%s", stack.Value(a.input(name)).hint())
+			faults.addMissing(name, stack.Value(a.input(name)).hint())
 		}
 	case *kind.DependentRequired:
 		for _, name := range k.Missing {
-			faults.addf(name, isRequired+" with %s", k.Prop)
+			faults.addMissing(name, " with "+k.Prop)
 		}
 	case *kind.Enum:
 		var choices []string
@@ -200,11 +204,6 @@ func (a *App) explain(failure *jsonschema.ValidationError, values map[string]str
 		bound, _ := k.Want.Float64()
 		must("be at most %v", bound)
 	default:
-		for _, cause := range failure.Causes {
-			a.explain(cause, values, faults)
-		}
-		if len(failure.Causes) == 0 {
-			faults.addf(input.Name, "does not fit the app's schema: %s", k.LocalizedString(message.NewPrinter(language.English)))
-		}
+		faults.addf(input.Name, "does not fit the app's schema: %s", resource.DescribeViolation(k))
 	}
 }

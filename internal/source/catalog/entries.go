@@ -153,10 +153,7 @@ func (l *Library) Find(ctx context.Context, fullName string) (*App, error) {
 		return nil, stack.Invalidf("several catalogs have that app; name one of %s", text.Escape(text.List(rivals)))
 	}
 	if len(found) == 0 {
-		hint := text.Suggest(name, known)
-		if !strings.HasSuffix(hint, "?") {
-			hint = "; `tutti catalog ls` lists what there is"
-		}
+		hint := text.SuggestOr(name, known, "`tutti catalog ls` lists what there is")
 		return nil, &UnknownAppError{stack.InputError{Message: text.Escape(fmt.Sprintf("no catalog has an app named %q%s", fullName, hint))}}
 	}
 	return l.readApp(ctx, found[0])

@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"tutti/internal/resource"
 	"tutti/internal/secret"
 	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
@@ -119,18 +119,11 @@ func plainInput(v composefile.AppVariable) Input {
 
 func (a *App) readSchema(written *composefile.App) error {
 	var inputs writtenInputs
-	document, err := jsonschema.UnmarshalJSON(bytes.NewReader(written.Inputs))
-	if err := cmp.Or(err, json.Unmarshal(written.Inputs, &inputs)); err != nil {
-		return err
+	err := json.Unmarshal(written.Inputs, &inputs)
+	if err == nil {
+		a.schema, err = resource.CompileSchema(string(written.Inputs), (*jsonschema.Compiler).AssertFormat)
 	}
-	const location = "urn:tutti:inputs"
-	compiler := jsonschema.NewCompiler()
-	compiler.UseLoader(jsonschema.SchemeURLLoader{})
-	compiler.AssertFormat()
-	if err := compiler.AddResource(location, document); err != nil {
-		return err
-	}
-	if a.schema, err = compiler.Compile(location); err != nil {
+	if err != nil {
 		return err
 	}
 	names := slices.Sorted(maps.Keys(inputs.Properties))

@@ -56,23 +56,21 @@ func (s *Sandbox) Describe(ctx context.Context) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
+	documents, err := r.topDocuments(id.Files...)
+	if err != nil {
+		return nil, err
+	}
 	d := &describer{reader: r, app: &App{}, seen: map[string]bool{}}
-	for _, file := range id.Files {
-		documents, err := r.topDocuments(file)
+	for _, document := range documents {
+		model, err := d.add(id.Dir, document)
+		if err == nil {
+			err = d.readEntry(document, model)
+		}
 		if err != nil {
 			return nil, err
 		}
-		for _, document := range documents {
-			model, err := d.add(id.Dir, document)
-			if err == nil {
-				err = d.readEntry(document, model)
-			}
-			if err != nil {
-				return nil, err
-			}
-			if d.app.Model == nil {
-				d.app.Model, d.app.Text, d.app.Services = model, document.source.text, keysAt(document.root, "services")
-			}
+		if d.app.Model == nil {
+			d.app.Model, d.app.Text, d.app.Services = model, document.source.text, keysAt(document.root, "services")
 		}
 	}
 	if len(treeAt(d.app.Model, "services")) == 0 && d.app.Model["include"] == nil {

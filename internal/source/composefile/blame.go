@@ -69,7 +69,7 @@ func (o origins) blame(model tree, failing stage, err error) error {
 			break
 		}
 	}
-	return o.faultf(at, "%s", explain(at, value, cause(err)))
+	return o.faultf(at, "%s", explain(at, value, err))
 }
 
 func pieces(value any) iter.Seq2[any, any] {
@@ -109,10 +109,11 @@ func cause(err error) string {
 }
 
 // explain rewords the library's complaint about a value, and adds the hint.
-func explain(at path, value any, problem string) string {
+func explain(at path, value any, err error) string {
+	problem := cause(err)
 	_, isText := value.(string)
 	switch field := at.lastKey(); {
-	case problem == errShape.Error():
+	case errors.Is(err, errShape):
 		return problem
 	case strings.Contains(problem, "duration"):
 		return fmt.Sprintf("%q is not a duration; write a number with its unit, as in 500ms, 30s or 1m30s", fmt.Sprint(value))

@@ -43,14 +43,6 @@ func (l *Loaded) check(names []string, selection Selection) error {
 	return l.checkClaims()
 }
 
-// suggest ends a sentence about an unknown name, with the hint where no known name is near.
-func suggest(name string, known []string, hint string) string {
-	if suggestion := text.Suggest(name, known); strings.HasSuffix(suggestion, "?") {
-		return suggestion
-	}
-	return "; " + hint
-}
-
 func has[M ~map[string]V, V any](m M, key string) (bool, func() []string) {
 	_, ok := m[key]
 	return ok, func() []string { return sortedKeys(m) }
@@ -80,7 +72,7 @@ func (l *Loaded) checkReferences(service *types.ServiceConfig) error {
 			if ref.section == "volumes" {
 				hint += ", or write ./" + ref.name + " for a folder"
 			}
-			return l.origins.faultf(ref.at, "no %s is named %q%s", strings.TrimSuffix(ref.section, "s"), ref.name, suggest(ref.name, known(), hint))
+			return l.origins.faultf(ref.at, "no %s is named %q%s", strings.TrimSuffix(ref.section, "s"), ref.name, text.SuggestOr(ref.name, known(), hint))
 		}
 	}
 	for key, context := range sorted(stack.Value(service.Build).AdditionalContexts) {

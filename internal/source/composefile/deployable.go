@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 
@@ -19,16 +18,11 @@ func (l *Loaded) Deployable(ctx context.Context, target stack.Target) (*stack.De
 	if err != nil {
 		return nil, nil, err
 	}
-	s, notices, err := away.Stack()
+	s, notices, err := l.withoutBindMounts(away)
 	if err != nil {
 		return nil, nil, err
 	}
-	// What is noted of a service's fields is about Docker's bind mounts.
-	notices = slices.DeleteFunc(notices, func(n stack.Notice) bool { return n.Service != "" && n.Field != "" })
 	for name, service := range sorted(s.Services) {
-		if err := l.settleFiles(service); err != nil {
-			return nil, nil, err
-		}
 		if service.IsChart() {
 			if err := l.settleChart(ctx, service); err != nil {
 				return nil, nil, err
@@ -49,6 +43,21 @@ func (l *Loaded) Deployable(ctx context.Context, target stack.Target) (*stack.De
 	}
 	d.Peers, err = away.peers(ctx, target.Name)
 	return d, notices, err
+}
+
+// withoutBindMounts is away's Stack for a target to which configs and secrets are copied.
+func (l *Loaded) withoutBindMounts(away *Loaded) (*stack.Stack, []stack.Notice, error) {
+	s, notices, err := away.Stack()
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, service := range sorted(s.Services) {
+		if err := l.settleFiles(service); err != nil {
+			return nil, nil, err
+		}
+	}
+	// What is noted of a service's fields is about Docker's bind mounts.
+	return s, slices.DeleteFunc(notices, func(n stack.Notice) bool { return n.Service != "" && n.Field != "" }), nil
 }
 
 // awayFromHost returns a copy of the project without what ties it to this machine.
@@ -97,8 +106,7 @@ func (l *Loaded) awayFromHost(target stack.Target) (*Loaded, error) {
 }
 
 // settleFiles adds to configs and secrets what means nothing where they are bind-mounted.
-func (l *Loaded) settleFiles(s *stack.Service) (err error) {
-	b := builder{Loaded: l}
+func (l *Loaded) settleFiles(s *stack.Service) error {
 	for i := range s.Files {
 		file := &s.Files[i]
 		var use types.FileReferenceConfig
@@ -111,15 +119,7 @@ func (l *Loaded) settleFiles(s *stack.Service) (err error) {
 		if source.External {
 			file.External = cmp.Or(source.Name, file.Name)
 		}
-		if use.Mode != nil {
-			file.Mode = int64(*use.Mode)
-		}
-		section, _, _ := strings.Cut(file.Field(), ".")
-		at := servicePath(s.Name, section, entry(file.Name))
-		if file.UID, err = b.numericID(at.to("uid"), use.UID); err != nil {
-			return err
-		}
-		if file.GID, err = b.numericID(at.to("gid"), use.GID); err != nil {
+		if err := l.setAccess(file, s.Name, use); err != nil {
 			return err
 		}
 	}

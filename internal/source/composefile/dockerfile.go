@@ -11,8 +11,6 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/template"
 	"github.com/compose-spec/compose-go/v2/types"
-
-	"tutti/internal/stack"
 )
 
 // buildStage is one FROM of a Dockerfile, with the images and stages that it starts from, copies from or mounts.
@@ -24,39 +22,27 @@ type buildStage struct {
 // dockerfileImages lists the images that the build of a target needs, as the Dockerfile spells them once its
 // arguments are filled in. A fault in the Dockerfile is left for the builder to report.
 func dockerfileImages(dockerfile, target string, args types.MappingWithEquals) []string {
-	stages, images := readStages(dockerfile, args), map[string]bool{}
-	// stageOf returns the key of the stage that a source means, or "" for an image. A FROM sees only earlier stages.
-	stageOf := func(source string, among []buildStage) string {
+	stages, images, seen := readStages(dockerfile, args), map[string]bool{}, map[int]bool{}
+	// visit reports whether a source names a stage, and notes the images that this needs.
+	var visit func(source string, among []buildStage) bool
+	visit = func(source string, among []buildStage) bool {
 		n, err := strconv.Atoi(source)
 		if err != nil {
 			n = slices.IndexFunc(among, func(s buildStage) bool { return strings.EqualFold(s.name, source) })
 		}
-		if n < 0 || n >= len(among) {
-			return ""
+		if n < 0 || n >= len(among) || seen[n] {
+			return n >= 0 && n < len(among)
 		}
-		return strconv.Itoa(n)
-	}
-	last := stageOf(cmp.Or(target, strconv.Itoa(len(stages)-1)), stages)
-	if last == "" {
-		return nil
-	}
-	stack.Reach([]string{last}, func(key string) (needed []string) {
-		n, _ := strconv.Atoi(key) // stageOf has made it
-		for i, source := range stages[n].sources {
-			among := stages
-			if i == 0 {
-				among = stages[:n]
+		seen[n], among = true, stages[:n] // a FROM sees only earlier stages
+		for _, inner := range stages[n].sources {
+			if inner != "" && inner != "scratch" && !visit(inner, among) {
+				images[inner] = true
 			}
-			if source == "" || source == "scratch" {
-				continue
-			} else if other := stageOf(source, among); other != "" {
-				needed = append(needed, other)
-			} else {
-				images[source] = true
-			}
+			among = stages
 		}
-		return needed
-	})
+		return true
+	}
+	visit(cmp.Or(target, strconv.Itoa(len(stages)-1)), stages)
 	return slices.Sorted(maps.Keys(images))
 }
 

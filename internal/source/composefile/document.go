@@ -43,7 +43,9 @@ func (s *source) parse() ([]*document, error) {
 		if err != nil {
 			return nil, err
 		}
-		if root.Kind != yaml.MappingNode {
+		if root.Kind != yaml.MappingNode && s.answers {
+			return nil, s.faultf(root.Line, "write each answer as NAME: value, or as NAME=value")
+		} else if root.Kind != yaml.MappingNode {
 			return nil, s.faultf(root.Line, "a Compose file is a mapping; start it with `services:`")
 		}
 		documents = append(documents, &document{source: s, root: root, size: whole.size})

@@ -25,13 +25,20 @@ func ReadEnvFile(path string, env map[string]string) (map[string]string, error) 
 	if err != nil {
 		return nil, r.unreadable(path, err)
 	}
-	s, err := r.read(file)
-	if err != nil {
-		return nil, r.unreadable(file, err)
-	}
+	return r.readEnvFiles([]string{file}, env, r.unreadable)
+}
+
+// readEnvFiles merges the variables of files, of which later ones win. unreadable words the error for one of them.
+func (r *reader) readEnvFiles(files []string, env types.Mapping, unreadable func(file string, err error) error) (map[string]string, error) {
 	vars := map[string]string{}
-	if err := r.parseEnv(s, vars, types.Mapping(env).Resolve); err != nil {
-		return nil, err
+	for _, file := range files {
+		s, err := r.read(file)
+		if err != nil {
+			return nil, unreadable(file, err)
+		}
+		if err := r.parseEnv(s, vars, env.Resolve); err != nil {
+			return nil, err
+		}
 	}
 	return vars, nil
 }
@@ -107,10 +114,8 @@ func (r *reader) parseStatement(statement string, parse func(string) error) erro
 }
 
 func lineLength(s string) int {
-	if end := strings.IndexByte(s, '\n'); end >= 0 {
-		return end
-	}
-	return len(s)
+	line, _, _ := strings.Cut(s, "\n")
+	return len(line)
 }
 
 var quotedValue = regexp.MustCompile(`^[^=:\n]*[=:][ \t\v\f\r\x{85}\x{a0}]*["']`)

@@ -112,7 +112,7 @@ func (l *Loaded) settleReady(x *stack.Extension, service *types.ServiceConfig, a
 		}
 	case ready.Endpoint != "":
 		if !slices.Contains(endpoints, ready.Endpoint) {
-			return l.origins.faultf(at.to("endpoint"), "no endpoint is named %q%s", ready.Endpoint, suggest(ready.Endpoint, endpoints, "declare it under x-tutti.endpoints"))
+			return l.origins.faultf(at.to("endpoint"), "no endpoint is named %q%s", ready.Endpoint, text.SuggestOr(ready.Endpoint, endpoints, "declare it under x-tutti.endpoints"))
 		}
 	case len(endpoints) == 1:
 		ready.Endpoint = endpoints[0]

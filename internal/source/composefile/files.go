@@ -65,15 +65,21 @@ func (b *builder) file(s *stack.Service, section, folder string, use types.FileR
 		b.digests[key] = hex.EncodeToString(sum[:])
 	}
 	file.Content, file.Digest = source.Content, b.digests[key]
+	err = b.setAccess(&file, s.Name, use)
+	return file, err
+}
+
+// setAccess gives a file the owner and mode that its service asks for.
+func (l *Loaded) setAccess(file *stack.File, service string, use types.FileReferenceConfig) (err error) {
 	if use.Mode != nil {
 		file.Mode = int64(*use.Mode)
 	}
-	at = servicePath(s.Name, section, entry(use.Source))
-	if file.UID, err = b.numericID(at.to("uid"), use.UID); err != nil {
-		return file, err
+	section, _, _ := strings.Cut(file.Field(), ".")
+	at := servicePath(service, section, entry(file.Name))
+	if file.UID, err = l.numericID(at.to("uid"), use.UID); err == nil {
+		file.GID, err = l.numericID(at.to("gid"), use.GID)
 	}
-	file.GID, err = b.numericID(at.to("gid"), use.GID)
-	return file, err
+	return err
 }
 
 func (b *builder) checkSource(at path, source types.FileObjectConfig) error {
@@ -93,10 +99,10 @@ func (b *builder) checkSource(at path, source types.FileObjectConfig) error {
 	return b.origins.faultf(at.to(swarmOnly), "only Swarm has this; use `file` or `environment` instead")
 }
 
-func (b *builder) numericID(at path, id string) (int, error) {
+func (l *Loaded) numericID(at path, id string) (int, error) {
 	n, err := strconv.Atoi(cmp.Or(id, "0"))
 	if err != nil || n < 0 {
-		return 0, b.origins.faultf(at, "%q is not an id; write the number, as in \"1000\"", id)
+		return 0, l.origins.faultf(at, "%q is not an id; write the number, as in \"1000\"", id)
 	}
 	return n, nil
 }

@@ -129,18 +129,9 @@ func (r *reader) mergeDotEnv(id Identity, dir string) error {
 	if disabled, _ := strconv.ParseBool(id.Env[consts.ComposeDisableDefaultEnvFile]); len(files) == 0 && !disabled {
 		files = r.defaultEnvFile(dir)
 	}
-	vars := map[string]string{}
-	for _, file := range files {
-		s, err := r.read(file)
-		if err != nil {
-			return r.unreadable(file, err)
-		}
-		if err := r.parseEnv(s, vars, types.Mapping(id.Env).Resolve); err != nil {
-			return err
-		}
-	}
+	vars, err := r.readEnvFiles(files, id.Env, r.unreadable)
 	types.Mapping(id.Env).Merge(vars)
-	return nil
+	return err
 }
 
 func (r *reader) defaultEnvFile(dir string) []string {
@@ -218,17 +209,15 @@ func (r *reader) firstPresent(dir string, names []string) []string {
 
 // implicitName is the last `name:` of the files, or else the folder's.
 func (r *reader) implicitName(id Identity) (string, error) {
+	documents, err := r.topDocuments(id.Files...)
+	if err != nil {
+		return "", err
+	}
 	var named *source
 	var node *yaml.Node
-	for _, file := range id.Files {
-		documents, err := r.topDocuments(file)
-		if err != nil {
-			return "", err
-		}
-		for _, d := range documents {
-			if _, value := child(d.root, "name"); value != nil && value.Value != "" && value.Tag != "!!null" {
-				named, node = d.source, value
-			}
+	for _, d := range documents {
+		if _, value := child(d.root, "name"); value != nil && value.Value != "" && value.Tag != "!!null" {
+			named, node = d.source, value
 		}
 	}
 	if node == nil {
@@ -242,7 +231,6 @@ func (r *reader) implicitName(id Identity) (string, error) {
 	name := node.Value
 	if !r.skip.NoInterpolate {
 		defer r.warnings.at(func() string { return named.position(node.Line) })()
-		var err error
 		if name, err = r.substitute(name, r.metered(types.Mapping(id.Env).Resolve)); err != nil {
 			return "", named.faultf(node.Line, "name: %v", err)
 		}
@@ -256,11 +244,18 @@ func (r *reader) implicitName(id Identity) (string, error) {
 	return name, nil
 }
 
-// topDocuments parses a file that the command line or discovery named.
-func (r *reader) topDocuments(file string) ([]*document, error) {
-	s, err := r.read(file)
-	if err != nil {
-		return nil, r.unreadable(file, err)
+// topDocuments parses the files that the command line or discovery named.
+func (r *reader) topDocuments(files ...string) (all []*document, _ error) {
+	for _, file := range files {
+		s, err := r.read(file)
+		if err != nil {
+			return nil, r.unreadable(file, err)
+		}
+		documents, err := s.parse()
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, documents...)
 	}
-	return s.parse()
+	return all, nil
 }

@@ -127,20 +127,16 @@ func relative(from, to string) string {
 
 // readIncludedEnv gives an included project its parent's variables, and its own where the parent has none.
 func (r *reader) readIncludedEnv(sc, parent *scope, config types.IncludeConfig, where origins, at path) error {
-	files := config.EnvFile
-	if len(files) == 0 {
+	var files []string
+	for _, name := range config.EnvFile {
+		files = append(files, absolute(parent.dir, name))
+	}
+	if files == nil {
 		files = r.defaultEnvFile(sc.dir)
 	}
-	added := map[string]string{}
-	for _, name := range files {
-		file := absolute(parent.dir, name)
-		s, err := r.read(file)
-		if err != nil {
-			return r.unreadableAt(where, at.to(entry("env_file")), file, err)
-		}
-		if err := r.parseEnv(s, added, types.Mapping(parent.env).Resolve); err != nil {
-			return err
-		}
+	added, err := r.readEnvFiles(files, parent.env, func(file string, err error) error { return r.unreadableAt(where, at.to(entry("env_file")), file, err) })
+	if err != nil {
+		return err
 	}
 	maps.DeleteFunc(added, func(name, _ string) bool {
 		_, inherited := parent.env[name]

@@ -41,13 +41,9 @@ func (r *reader) readModel() (Identity, tree, error) {
 		// No value may reach the output, not even by `environment: [NAME]`.
 		id.Env = map[string]string{}
 	}
-	var documents []*document
-	for _, file := range id.Files {
-		more, err := r.topDocuments(file)
-		if err != nil {
-			return id, nil, err
-		}
-		documents = append(documents, more...)
+	documents, err := r.topDocuments(id.Files...)
+	if err != nil {
+		return id, nil, err
 	}
 	top := &scope{dir: id.Dir, base: id.Dir, env: id.Env}
 	if r.skip.NoResolvePaths {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"tutti/internal/resource"
+
 	"github.com/compose-spec/compose-go/v2/schema"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
@@ -47,11 +49,11 @@ func mustCompile(parsed any) *jsonschema.Schema {
 
 func (o origins) validate(against *jsonschema.Schema, model tree) error {
 	instance := asJSON(model)
-	failure, failed := against.Validate(instance).(*jsonschema.ValidationError) //nolint:errorlint // never wrapped
-	if !failed {
+	leaves := resource.Violations(against.Validate(instance))
+	if leaves == nil {
 		return nil
 	}
-	v := o.firstViolation(against, instance, failure)
+	v := o.firstViolation(against, instance, leaves)
 	return o.faultf(v.at, "%s", v.message())
 }
 

@@ -22,6 +22,8 @@ type source struct {
 	// path is the file's within the project, and file where it was read from.
 	path, file string
 	text       string
+	// answers is set on a file of an app's answers, whose lines may hold secrets.
+	answers bool
 	// documents is set once the text has been parsed as YAML.
 	documents []*document
 }
@@ -170,7 +172,7 @@ func (s *source) line(number int) string {
 // faultf reports a fault as a compiler does: the place, what is wrong and its hint, then the line itself.
 func (s *source) faultf(line int, format string, args ...any) error {
 	message := s.position(line) + ": " + oneLinef(format, args...)
-	if quoted := text.Printable(s.line(line)); strings.TrimSpace(quoted) != "" {
+	if quoted := text.Printable(s.line(line)); strings.TrimSpace(quoted) != "" && !s.answers {
 		message += fmt.Sprintf("\n  %d | %s", line, quoted)
 	}
 	return &stack.InputError{Message: message}

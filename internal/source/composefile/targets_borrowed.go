@@ -27,13 +27,9 @@ func ProjectTarget(ctx context.Context, options Options, name string) (*stack.Ta
 	if err != nil {
 		return nil, err
 	}
-	var documents []*document
-	for _, file := range id.Files {
-		more, err := r.topDocuments(file)
-		if err != nil {
-			return nil, err
-		}
-		documents = append(documents, more...)
+	documents, err := r.topDocuments(id.Files...)
+	if err != nil {
+		return nil, err
 	}
 	return r.borrowTarget(id, documents, name)
 }

@@ -41,14 +41,11 @@ func (l *Loaded) OnTriton(target stack.Target) (*stack.Stack, []stack.Notice, er
 		return nil, nil, err
 	}
 	away.project.Configs, away.project.Secrets = l.project.Configs, l.project.Secrets // Triton has no external ones either
-	s, notices, err := away.Stack()
+	s, notices, err := l.withoutBindMounts(away)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, service := range s.Services {
-		if err := l.settleFiles(service); err != nil {
-			return nil, nil, err
-		}
 		// A port is always published under its own number there, and that keeps no replica from it.
 		service.Compose.Ports = slices.Clone(service.Compose.Ports)
 		for i, port := range service.Compose.Ports {
@@ -60,6 +57,5 @@ func (l *Loaded) OnTriton(target stack.Target) (*stack.Stack, []stack.Notice, er
 			service.Tutti.Ready = &stack.Ready{TCP: true, Endpoint: service.Provider.Type}
 		}
 	}
-	// What is noted of a service's fields is about Docker's bind mounts.
-	return s, slices.DeleteFunc(notices, func(n stack.Notice) bool { return n.Service != "" && n.Field != "" }), nil
+	return s, notices, nil
 }

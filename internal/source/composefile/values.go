@@ -30,12 +30,8 @@ func ReadValues(ctx context.Context, file string, stdin io.Reader) (map[string]s
 	if answers := map[string]writtenInput{}; json.Unmarshal([]byte(s.text), &answers) == nil {
 		return inputTexts(answers), nil
 	}
-	values, err := s.mappedValues()
-	if err != nil {
-		place, _, _ := strings.Cut(err.Error(), "\n")
-		return nil, stack.Invalidf("%s", strings.Replace(place, "a Compose file is a mapping; start it with `services:`", "write each answer as NAME: value, or as NAME=value", 1))
-	}
-	return values, nil
+	s.answers = true
+	return s.mappedValues()
 }
 
 var (

@@ -10,9 +10,8 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
 
+	"tutti/internal/resource"
 	"tutti/internal/text"
 )
 
@@ -29,19 +28,22 @@ type violation struct {
 }
 
 // firstViolation picks the one to report. An unknown key goes first, since a misspelling explains the rest.
-func (o origins) firstViolation(root *jsonschema.Schema, instance any, failure *jsonschema.ValidationError) violation {
+func (o origins) firstViolation(root *jsonschema.Schema, instance any, leaves []*jsonschema.ValidationError) violation {
 	var all []violation
 	// A value with the type of one alternative fails the others by its type alone, which says nothing.
 	rightType := map[string]bool{}
-	for _, leaf := range leaves(failure) {
+	for _, leaf := range leaves {
 		location := leaf.InstanceLocation
-		for i := range len(location) + 1 {
-			if _, wrongType := leaf.ErrorKind.(*kind.Type); i < len(location) || !wrongType && !isFalseSchema(leaf) {
-				rightType[strings.Join(location[:i], "\x00")] = true
-			}
+		switch leaf.ErrorKind.(type) {
+		case *kind.Type, *kind.FalseSchema:
+		default:
+			rightType[strings.Join(location, "\x00")] = true
+		}
+		for i := range location {
+			rightType[strings.Join(location[:i], "\x00")] = true
 		}
 	}
-	for _, leaf := range leaves(failure) {
+	for _, leaf := range leaves {
 		location := leaf.InstanceLocation
 		switch k := leaf.ErrorKind.(type) {
 		case *kind.AdditionalProperties:
@@ -57,7 +59,7 @@ func (o origins) firstViolation(root *jsonschema.Schema, instance any, failure *
 		}
 	}
 	if len(all) == 0 {
-		leaf := leaves(failure)[0]
+		leaf := leaves[0]
 		return violationAt(root, instance, leaf.InstanceLocation, leaf.ErrorKind)
 	}
 	for i := range all {
@@ -68,27 +70,11 @@ func (o origins) firstViolation(root *jsonschema.Schema, instance any, failure *
 	})
 }
 
-func isFalseSchema(failure *jsonschema.ValidationError) bool {
-	_, is := failure.ErrorKind.(*kind.FalseSchema)
-	return is
-}
-
 func (v violation) rank() int {
 	if v.unknown != nil {
 		return 0
 	}
 	return 1
-}
-
-func leaves(failure *jsonschema.ValidationError) []*jsonschema.ValidationError {
-	if len(failure.Causes) == 0 {
-		return []*jsonschema.ValidationError{failure}
-	}
-	var all []*jsonschema.ValidationError
-	for _, inner := range failure.Causes {
-		all = append(all, leaves(inner)...)
-	}
-	return all
 }
 
 // unknownKeys keeps the keys that no schema has: when one part of an allOf fails, its own keys are refused too.
@@ -179,7 +165,7 @@ func (v violation) message() string {
 	case *kind.Pattern:
 		return fmt.Sprintf("%q is not valid here%s", k.Got, cmp.Or(v.example(), "; it must match "+k.Want))
 	}
-	return v.kind.LocalizedString(message.NewPrinter(language.English))
+	return resource.DescribeViolation(v.kind)
 }
 
 func (v violation) unknownKeyMessage(key string) string {
