@@ -69,7 +69,7 @@ func toProblem(err error) *background.Problem {
 		return typed(problemRefused, http.StatusUnprocessableEntity, err.Error(), refused.Notices)
 	}
 	if faulty, ok := errors.AsType[*catalog.InputsError](err); ok {
-		return typed(problemInputs, http.StatusUnprocessableEntity, err.Error(), faulty.Faults)
+		return typed(problemInputs, http.StatusUnprocessableEntity, err.Error(), faulty.Errors)
 	}
 	if lacking, ok := errors.AsType[*intent.ConsentError](err); ok {
 		return typed(problemConsent, http.StatusUnprocessableEntity, err.Error(), []intent.Consent{lacking.Consent})

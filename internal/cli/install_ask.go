@@ -19,13 +19,13 @@ func canAsk() bool { return isTerminal(os.Stdin) && isTerminal(os.Stderr) }
 
 // fix asks on a terminal for the first input that is missing or invalid.
 func (a *app) fix(ctx context.Context, entry *catalog.App, faulty *catalog.InputsError, given map[string]string) (err error) {
-	find := func(fault catalog.Fault) int {
+	find := func(fault catalog.FieldError) int {
 		return slices.IndexFunc(entry.Inputs, func(input catalog.Input) bool { return input.Name == fault.Input })
 	}
-	if !canAsk() || slices.ContainsFunc(faulty.Faults, func(fault catalog.Fault) bool { return find(fault) < 0 }) {
+	if !canAsk() || slices.ContainsFunc(faulty.Errors, func(fault catalog.FieldError) bool { return find(fault) < 0 }) {
 		return fmt.Errorf("%w\nGive each with --set KEY=VALUE or in --values FILE; `tutti catalog show %s` describes them", faulty, text.Escape(entry.Name))
 	}
-	fault := faulty.Faults[0]
+	fault := faulty.Errors[0]
 	input := entry.Inputs[find(fault)]
 	if _, asked := given[input.Name]; asked || !fault.Missing {
 		a.console.sayf("%s %s", a.console.err.paint(red, "✗"), text.Escape(input.Name+" "+fault.Message))

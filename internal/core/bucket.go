@@ -24,7 +24,7 @@ func (c *controller) askCloud(ctx context.Context, request Request, spec *stack.
 	}
 	question.Bucket, question.Owner = *spec.Provider.Bucket, c.bucketOwner(spec)
 	answer, err := cloud.Ask(ctx, request.Env, question)
-	if fault, ok := errors.AsType[*cloud.Fault](err); ok {
+	if fault, ok := errors.AsType[*cloud.Error](err); ok {
 		err = &stack.Failure{Service: spec.Name, Reason: fault.Reason, Next: fault.Next}
 	}
 	return answer, err
@@ -66,7 +66,7 @@ func (c *controller) recheckBuckets(ctx context.Context, request Request, wanted
 	answers, faults := make([]cloud.Answer, len(names)), make([]error, len(names))
 	_ = parallel.Range(len(names), func(i int) error { // each has its own fault
 		spec := wanted.Services[names[i]]
-		answers[i], faults[i] = c.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Survey, Site: c.provisionOf(spec).Site})
+		answers[i], faults[i] = c.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Observe, Site: c.provisionOf(spec).Site})
 		return nil
 	})
 	for i, name := range names {
@@ -84,9 +84,9 @@ func (c *controller) recheckBuckets(ctx context.Context, request Request, wanted
 // observeBucket finds a bucket where it was. One that is not there binds new settings to nothing.
 func (c *controller) observeBucket(ctx context.Context, request Request, spec *stack.Service) (cloud.Answer, error) {
 	p := c.provisionOf(spec)
-	answer, err := c.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Survey, Site: p.Site})
+	answer, err := c.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Observe, Site: p.Site})
 	if p.Site != nil && answer.State == cloud.Absent && p.Done != spec.Digest() {
-		return c.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Survey})
+		return c.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Observe})
 	}
 	return answer, err
 }
@@ -190,7 +190,7 @@ func (op *operation) provideBucket(ctx context.Context, spec *stack.Service, t *
 	}
 	answer, err := op.stack.askCloud(ctx, op.request, spec, cloud.Question{Action: cloud.Create, Site: &site})
 	if err != nil {
-		if stack.Value(answer.Fault).Refused && before.Site == nil && answer.State != cloud.Owned { // there is nothing to remember
+		if stack.Value(answer.Err).Refused && before.Site == nil && answer.State != cloud.Owned { // there is nothing to remember
 			_ = op.stack.forget(spec) // `down -v` does that otherwise
 		}
 		return err

@@ -51,7 +51,7 @@ func (c *controller) inspectBuckets(ctx context.Context, request Request) bucket
 		}
 	}
 	_ = parallel.Each(slices.Collect(maps.Values(doomed)), func(b *bucketDeletion) error { // each holds its error
-		b.answer, b.err = c.askCloud(ctx, request, c.bucketToDrop(b.provision, request), cloud.Question{Action: cloud.Weigh, Site: b.Site})
+		b.answer, b.err = c.askCloud(ctx, request, c.bucketToDrop(b.provision, request), cloud.Question{Action: cloud.Inspect, Site: b.Site})
 		return nil
 	})
 	return doomed

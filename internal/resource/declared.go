@@ -115,7 +115,7 @@ type resultReader struct {
 	count   int
 	last    string
 	outputs map[string]string
-	fault   error
+	err     error
 }
 
 var jsonPair = regexp.MustCompile(`([\w.-]+)["']?\s*:\s*("(?:[^"\\]|\\.)*|[^\s,{}]+)`)
@@ -126,7 +126,7 @@ func (r *resultReader) read(line string) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.count, r.last = r.count+1, result
-			if r.outputs, r.fault = parseOutputs(result); r.fault == nil {
+			if r.outputs, r.err = parseOutputs(result); r.err == nil {
 				r.Journal.Learn(r.Service.Provider, r.outputs)
 				r.Journal.addResult(r.Service.Provider, r.outputs)
 				return
@@ -147,8 +147,8 @@ func (r *resultReader) result() (Result, error) {
 		return Result{}, r.failf("printed no result line; it must print one, as in `tutti.result: {}`")
 	case r.count > 1:
 		return Result{}, r.failf("printed more than one result line: %d of them", r.count)
-	case r.fault != nil:
-		return Result{}, r.failf("%v", r.fault)
+	case r.err != nil:
+		return Result{}, r.failf("%v", r.err)
 	}
 	if source := r.Service.Provider.Result; source != "" {
 		schema, err := CompileSchema(source)

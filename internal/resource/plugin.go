@@ -99,14 +99,14 @@ func (c Call) Plugin(ctx context.Context, env proc.Env) (Result, error) {
 	err = cmd.Run()
 	errOut.Flush()
 	_ = out.Close() // it cannot fail
-	fault, code := <-read, 0
+	readErr, code := <-read, 0
 	if cmd.ProcessState != nil && ctx.Err() == nil {
 		code, err = proc.ExitCode(cmd.ProcessState.Sys().(syscall.WaitStatus)), nil
 	}
 	if ctx.Err() != nil {
-		fault = nil
+		readErr = nil
 	}
-	if err := cmp.Or(fault, c.judgeExit(ctx, code, err)); err != nil || c.Action != Up {
+	if err := cmp.Or(readErr, c.judgeExit(ctx, code, err)); err != nil || c.Action != Up {
 		return Result{}, err
 	}
 	all := map[string]string{}

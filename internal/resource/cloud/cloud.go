@@ -15,12 +15,13 @@ import (
 // Action is what the agent is asked to do.
 type Action string
 
-// The actions. Survey and Weigh change nothing; the second also looks for objects.
+// The actions. Observe and Inspect change nothing; the second also looks for objects. The values stay,
+// since the agent may be a newer binary than its daemon.
 const (
-	Survey Action = "survey"
-	Create Action = "create"
-	Weigh  Action = "weigh"
-	Delete Action = "delete"
+	Observe Action = "survey"
+	Create  Action = "create"
+	Inspect Action = "weigh"
+	Delete  Action = "delete"
 )
 
 // Question is one piece of work on one bucket.
@@ -101,11 +102,11 @@ const (
 type Answer struct {
 	Site  Site  `json:"site"`
 	State State `json:"state"`
-	// HoldsObjects is answered to Weigh.
+	// HoldsObjects is answered to Inspect.
 	HoldsObjects bool `json:"holds_objects,omitempty"`
 	// Shared is set if the bucket is this stack's, but another person has made it.
 	Shared bool   `json:"shared,omitempty"`
-	Fault  *Fault `json:"fault,omitempty"`
+	Err    *Error `json:"fault,omitempty"`
 }
 
 // Worth says why the bucket is not deleted unasked, or is empty.
@@ -121,12 +122,12 @@ func (a Answer) Worth() string {
 	return ""
 }
 
-// Fault is why a question could not be answered.
-type Fault struct {
+// Error is why a question could not be answered.
+type Error struct {
 	Reason string `json:"reason"`
 	Next   string `json:"next"`
 	// Refused is set where the cloud has said no, so that nothing has been made.
 	Refused bool `json:"refused,omitempty"`
 }
 
-func (f *Fault) Error() string { return f.Reason + "; " + f.Next }
+func (e *Error) Error() string { return e.Reason + "; " + e.Next }

@@ -18,8 +18,8 @@ import (
 	"tutti/internal/text"
 )
 
-// Fault is what is wrong with one input. Its message holds no secret.
-type Fault struct {
+// FieldError is what is wrong with one input. Its message holds no secret.
+type FieldError struct {
 	// Input is empty for a rule about several.
 	Input   string `json:"input"`
 	Message string `json:"message"`
@@ -28,45 +28,45 @@ type Fault struct {
 
 // InputsError lists every input that is missing or invalid.
 type InputsError struct {
-	App    string  `json:"app"`
-	Faults []Fault `json:"faults"`
+	App    string       `json:"app"`
+	Errors []FieldError `json:"faults"`
 }
 
 func (e *InputsError) Error() string {
 	lines := []string{"the inputs of " + text.Escape(e.App) + " are missing or invalid:"}
-	for _, fault := range e.Faults {
-		lines = append(lines, "  "+text.Escape(strings.TrimSpace(fault.Input+" "+fault.Message)))
+	for _, field := range e.Errors {
+		lines = append(lines, "  "+text.Escape(strings.TrimSpace(field.Input+" "+field.Message)))
 	}
 	return strings.Join(lines, "\n")
 }
 
 func (e *InputsError) Unwrap() error { return &stack.InputError{Message: e.Error()} }
 
-func (e *InputsError) add(fault Fault) {
-	if fault.Input == "" || !slices.ContainsFunc(e.Faults, func(f Fault) bool { return f.Input == fault.Input }) {
-		e.Faults = append(e.Faults, fault)
+func (e *InputsError) add(field FieldError) {
+	if field.Input == "" || !slices.ContainsFunc(e.Errors, func(f FieldError) bool { return f.Input == field.Input }) {
+		e.Errors = append(e.Errors, field)
 	}
 }
 
 func (e *InputsError) addf(input, format string, args ...any) {
-	e.add(Fault{Input: input, Message: fmt.Sprintf(format, args...)})
+	e.add(FieldError{Input: input, Message: fmt.Sprintf(format, args...)})
 }
 
 func (e *InputsError) addMissing(input, hint string) {
-	e.add(Fault{Input: input, Message: "is required" + hint, Missing: true})
+	e.add(FieldError{Input: input, Message: "is required" + hint, Missing: true})
 }
 
 // answer lays the given answers over the earlier ones, and generates what is still lacking. It returns what is to be
 // kept, and the variables, which have the defaults too.
 func (a *App) answer(earlier, given map[string]string) (answers, variables map[string]string, err error) {
-	faults := &InputsError{App: a.FullName()}
+	errs := &InputsError{App: a.FullName()}
 	answers, variables = maps.Clone(earlier), map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		switch input, value := a.input(name), given[name]; {
 		case input == nil:
-			faults.addf(name, "is no input of this app%s", text.Suggest(name, a.inputNames()))
+			errs.addf(name, "is no input of this app%s", text.Suggest(name, a.inputNames()))
 		case !utf8.ValidString(value) || strings.ContainsRune(value, 0):
-			faults.addf(name, "must be text in UTF-8")
+			errs.addf(name, "must be text in UTF-8")
 		case value == "" && input.Generated:
 		case value == "" && (input.Type != typeString || input.Choices != nil || input.Default == nil || input.Required):
 			delete(answers, name)
@@ -86,14 +86,14 @@ func (a *App) answer(earlier, given map[string]string) (answers, variables map[s
 			value = stack.Value(input.Default)
 		}
 		if value == "" && input.Required {
-			faults.addMissing(input.Name, input.hint())
+			errs.addMissing(input.Name, input.hint())
 		}
 		if !answered && (input.Default == nil || input.leftToFile) {
 			continue
 		}
 		parsed, ok := parse(input.Type, value)
 		if !ok {
-			faults.addf(input.Name, "must be %s%s", typeWords[input.Type], input.quoted(value))
+			errs.addf(input.Name, "must be %s%s", typeWords[input.Type], input.quoted(value))
 			continue
 		}
 		if variables[input.Name] = fmt.Sprint(parsed); input.declared {
@@ -102,13 +102,13 @@ func (a *App) answer(earlier, given map[string]string) (answers, variables map[s
 	}
 	if a.schema != nil {
 		for _, violation := range resource.Violations(a.schema.Validate(typed)) {
-			a.explain(violation, variables, faults)
+			a.explain(violation, variables, errs)
 		}
 	}
-	if len(faults.Faults) > 0 {
+	if len(errs.Errors) > 0 {
 		names := a.inputNames()
-		slices.SortStableFunc(faults.Faults, func(x, y Fault) int { return slices.Index(names, x.Input) - slices.Index(names, y.Input) })
-		return nil, nil, faults
+		slices.SortStableFunc(errs.Errors, func(x, y FieldError) int { return slices.Index(names, x.Input) - slices.Index(names, y.Input) })
+		return nil, nil, errs
 	}
 	return answers, variables, nil
 }
@@ -154,7 +154,7 @@ func (i Input) hint() string {
 	return ""
 }
 
-// quoted ends a fault with the value, unless that is a secret.
+// quoted ends an error with the value, unless that is a secret.
 func (i Input) quoted(value string) string {
 	if i.hides(value) {
 		return ""
@@ -166,22 +166,22 @@ func (i Input) quoted(value string) string {
 func (i Input) hides(value string) bool { return i.Secret || secret.InText(value) != value }
 
 // explain words one of the validator's findings for its input.
-func (a *App) explain(failure *jsonschema.ValidationError, values map[string]string, faults *InputsError) {
+func (a *App) explain(failure *jsonschema.ValidationError, values map[string]string, errs *InputsError) {
 	var input Input
 	if len(failure.InstanceLocation) > 0 {
 		input = stack.Value(a.input(failure.InstanceLocation[0]))
 	}
 	must := func(format string, args ...any) {
-		faults.addf(input.Name, "must %s%s", fmt.Sprintf(format, args...), input.quoted(values[input.Name]))
+		errs.addf(input.Name, "must %s%s", fmt.Sprintf(format, args...), input.quoted(values[input.Name]))
 	}
 	switch k := failure.ErrorKind.(type) {
 	case *kind.Required:
 		for _, name := range k.Missing {
-			faults.addMissing(name, stack.Value(a.input(name)).hint())
+			errs.addMissing(name, stack.Value(a.input(name)).hint())
 		}
 	case *kind.DependentRequired:
 		for _, name := range k.Missing {
-			faults.addMissing(name, " with "+k.Prop)
+			errs.addMissing(name, " with "+k.Prop)
 		}
 	case *kind.Enum:
 		var choices []string
@@ -204,6 +204,6 @@ func (a *App) explain(failure *jsonschema.ValidationError, values map[string]str
 		bound, _ := k.Want.Float64()
 		must("be at most %v", bound)
 	default:
-		faults.addf(input.Name, "does not fit the app's schema: %s", resource.DescribeViolation(k))
+		errs.addf(input.Name, "does not fit the app's schema: %s", resource.DescribeViolation(k))
 	}
 }

@@ -30,12 +30,12 @@ services:
     environment: [TITLE, WORKERS, THEME, DEBUG, SALT, ADMIN, 'RELAY=${RELAY:-none}']
 `
 
-func TestEveryFaultyInputIsNamed(t *testing.T) {
+func TestEveryInvalidInputIsNamed(t *testing.T) {
 	s := newShelf(t, files{"form.yaml": form})
 	_, err := s.try("form", nil, map[string]string{"WORKERS": "0", "THEME": "blue", "DEBUG": "maybe", "MAIL": "nobody", "TOKEN": "hush", "PIN": "hush", "TITEL": "x"})
-	faulty, _ := errors.AsType[*InputsError](err)
+	invalid, _ := errors.AsType[*InputsError](err)
 	refused(t, err, "shelf/form")
-	equal(t, "faults", faulty.Faults, []Fault{
+	equal(t, "errors", invalid.Errors, []FieldError{
 		{Input: "TITEL", Message: `is no input of this app; did you mean "TITLE"?`},
 		{Input: "TITLE", Message: "is required: Shown on each page", Missing: true},
 		{Input: "WORKERS", Message: `must be at least 1, not "0"`},

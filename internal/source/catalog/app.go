@@ -77,7 +77,7 @@ type Preview struct {
 	Privileges []stack.Privilege `json:"privileges"`
 }
 
-// Preview loads the app. An error may be a sample's fault, if the app has required inputs.
+// Preview loads the app. A sample may cause an error, if the app has required inputs.
 func (a *App) Preview(ctx context.Context) (Preview, error) {
 	preview, samples := Preview{Services: []string{}, Privileges: []stack.Privilege{}}, map[string]string{}
 	for _, input := range a.Inputs {

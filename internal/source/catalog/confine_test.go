@@ -49,7 +49,7 @@ func TestAnAppReadsNothingOutsideItsFolder(t *testing.T) {
 			}
 			_, err := newShelf(t, content).try("app", nil, nil)
 			refused(t, err, "outside")
-			equal(t, "the fault quotes the file", strings.Contains(err.Error(), "hush"), false)
+			equal(t, "the error quotes the file", strings.Contains(err.Error(), "hush"), false)
 		})
 	}
 	s := newShelf(t, files{"lone.yaml": web("env_file: shared.env"), "shared.env": "A=1", "needy.yaml": tiny + "x-tutti: {requires: [ROOT/private]}"})

@@ -159,7 +159,7 @@ func (s *site) address(instance Instance, ports map[string]int) string {
 }
 
 // supply adds the variables that tutti fills in.
-func (t *template) supply(variables map[string]string, instance Instance, ports map[string]int, faults *InputsError) {
+func (t *template) supply(variables map[string]string, instance Instance, ports map[string]int, errs *InputsError) {
 	if !t.coolify {
 		return
 	}
@@ -170,7 +170,7 @@ func (t *template) supply(variables map[string]string, instance Instance, ports 
 			address, suffixes = cmp.Or(variables[urlPrefix+s.name], address), append(suffixes, s.name)
 		}
 		if parsed, err := url.Parse(address); err != nil || parsed.Host == "" {
-			faults.addf(urlPrefix+s.name, "must be a URL, as in https://app.example.com")
+			errs.addf(urlPrefix+s.name, "must be a URL, as in https://app.example.com")
 		}
 		for _, suffix := range suffixes {
 			_, host, _ := strings.Cut(address, "://")

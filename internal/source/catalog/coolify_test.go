@@ -88,7 +88,7 @@ func TestASiteWithNoCheckIsReadyWhenItListens(t *testing.T) {
 	}
 }
 
-func TestOddShapesInATemplateAreFaultsOfItsOwn(t *testing.T) {
+func TestOddShapesInATemplateAreErrorsOfItsOwn(t *testing.T) {
 	for _, service := range []string{
 		"7", "[a]", "{image: x, environment: SERVICE_URL_A}", "{image: x, volumes: {a: b}}", "{image: x, volumes: [7]}", "{image: x, volumes: [{content: x}]}",
 		"{image: x, volumes: [{content: [x], type: tape}]}", "{image: x, x-tutti: 7, environment: [SERVICE_URL_A]}", "{image: x, environment: [SERVICE_URL_A_99999]}",

@@ -23,15 +23,15 @@ func readWritten(t testing.TB, dir, content string) (*App, error) {
 }
 
 // checkAnswers fails unless answers are refused in printable words, or else stay as they are at the next install.
-func checkAnswers(t *testing.T, app *App, given map[string]string) (variables map[string]string, faults []Fault) {
+func checkAnswers(t *testing.T, app *App, given map[string]string) (variables map[string]string, errs []FieldError) {
 	answers, variables, err := app.answer(map[string]string{}, given)
 	if err != nil {
 		refused(t, err, "shelf/form")
-		faulty, _ := errors.AsType[*InputsError](err)
-		if strings.Count(err.Error(), "\n") != len(faulty.Faults) || strings.ContainsFunc(strings.ReplaceAll(err.Error(), "\n", ""), unicode.IsControl) {
-			t.Fatalf("%q is not one printable line a fault", err)
+		invalid, _ := errors.AsType[*InputsError](err)
+		if strings.Count(err.Error(), "\n") != len(invalid.Errors) || strings.ContainsFunc(strings.ReplaceAll(err.Error(), "\n", ""), unicode.IsControl) {
+			t.Fatalf("%q is not one printable line an error", err)
 		}
-		return nil, faulty.Faults
+		return nil, invalid.Errors
 	}
 	for name, value := range variables {
 		if !utf8.ValidString(value) || strings.ContainsRune(value, 0) {
@@ -53,13 +53,13 @@ func FuzzAnswers(f *testing.F) {
 	must(f, err)
 	f.Fuzz(func(t *testing.T, title, workers, debug, token, pin string) {
 		given := map[string]string{"TITLE": title, "WORKERS": workers, "DEBUG": debug, "TOKEN": token, "PIN": pin}
-		variables, faults := checkAnswers(t, app, given)
-		for _, fault := range faults {
-			if _, named := given[fault.Input]; !named || app.input(fault.Input).Secret && strings.Contains(fault.Message, `, not "`) {
-				t.Fatalf("%+v blames another input, or shows a secret", fault)
+		variables, errs := checkAnswers(t, app, given)
+		for _, field := range errs {
+			if _, named := given[field.Input]; !named || app.input(field.Input).Secret && strings.Contains(field.Message, `, not "`) {
+				t.Fatalf("%+v blames another input, or shows a secret", field)
 			}
 		}
-		if faults != nil {
+		if errs != nil {
 			return
 		}
 		equal(t, "texts", []string{variables["TITLE"], variables["TOKEN"], variables["PIN"]}, []string{title, token, pin})
@@ -99,7 +99,7 @@ func FuzzApp(f *testing.F) {
 		checkAnswers(t, app, given)
 		if _, err := app.Preview(t.Context()); err != nil {
 			if _, invalid := errors.AsType[*stack.InputError](err); !invalid {
-				t.Fatalf("%v is not reported as the app's fault", err)
+				t.Fatalf("%v is not reported as the app's error", err)
 			}
 		}
 	})

@@ -52,7 +52,7 @@ func (l *Library) setUpNeed(ctx context.Context, need composefile.AppNeed, look 
 		return nil, err
 	}
 	setup, err := app.Configure(instance, need.Inputs)
-	if _, faulty := errors.AsType[*InputsError](err); faulty {
+	if _, invalid := errors.AsType[*InputsError](err); invalid {
 		err = stack.Invalidf("%v; give them under `inputs`, or run `tutti install %s --name %s` first", err, text.Escape(need.App), need.Stack)
 	}
 	if err == nil && need.By != "" && instance.App != nil {

@@ -44,9 +44,9 @@ func (a *App) Configure(instance Instance, given map[string]string) (*Setup, err
 	if err != nil {
 		return nil, err
 	}
-	faults := &InputsError{App: a.FullName()}
-	if a.template.supply(variables, instance, ports, faults); len(faults.Faults) > 0 {
-		return nil, faults
+	errs := &InputsError{App: a.FullName()}
+	if a.template.supply(variables, instance, ports, errs); len(errs.Errors) > 0 {
+		return nil, errs
 	}
 	for _, input := range a.Inputs {
 		// In ${A:?${B}} the file cannot apply what Coolify takes for a default.
@@ -126,7 +126,7 @@ func (s *Setup) Rebuilds(made *stack.Stack) bool {
 	return changed && !s.instance.away() && slices.ContainsFunc(made.Names(), func(name string) bool { return made.Services[name].Compose.Build != nil })
 }
 
-// Hide takes the secret answers out of a fault in the app's file, which may quote what they were put into.
+// Hide takes the secret answers out of an error in the app's file, which may quote what they were put into.
 func (s *Setup) Hide(err error) error {
 	if _, invalid := errors.AsType[*stack.InputError](err); invalid {
 		return &stack.InputError{Message: secret.Values{}.Add(s.sandbox.Secrets...).Hider().Hide(err.Error())}

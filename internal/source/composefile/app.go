@@ -102,11 +102,11 @@ func (d *describer) readEntry(document *document, model tree) error {
 	}
 	data, err := json.Marshal(asJSON(written))
 	if err != nil || json.Unmarshal([]byte(strings.ReplaceAll(string(data), "$$", "$")), d.app) != nil {
-		return where.faultf(at, "%v", errShape)
+		return where.errorf(at, "%v", errShape)
 	}
 	if d.app.Inputs != nil {
 		if _, err := resource.CompileSchema(string(d.app.Inputs)); err != nil {
-			return where.faultf(at.to("inputs"), "not a valid JSON Schema: %v", err)
+			return where.errorf(at.to("inputs"), "not a valid JSON Schema: %v", err)
 		}
 	}
 	d.app.Order = append(d.app.Order, keysAt(document.root, extensionKey, "app", "inputs", "properties")...)
@@ -127,7 +127,7 @@ func keysAt(node *yaml.Node, at ...string) (keys []string) {
 // add notes the variables of a document, and of the files that it names.
 func (d *describer) add(dir string, document *document) (tree, error) {
 	if err := d.budget.spend(document.size); err != nil {
-		return nil, document.source.faultf(document.root.Line, "%v", err)
+		return nil, document.source.errorf(document.root.Line, "%v", err)
 	}
 	if err := d.countServices(document); err != nil {
 		return nil, err
@@ -138,7 +138,7 @@ func (d *describer) add(dir string, document *document) (tree, error) {
 	}
 	known := len(d.app.Variables)
 	if d.walk(nil, model); len(d.app.Variables) > MaxInputs {
-		return nil, document.source.faultf(document.root.Line, "the app has more than %d variables; give it fewer", MaxInputs)
+		return nil, document.source.errorf(document.root.Line, "the app has more than %d variables; give it fewer", MaxInputs)
 	}
 	places := map[string]int{}
 	for _, v := range d.app.Variables[known:] {
@@ -182,7 +182,7 @@ func pathsIn(value any) (names []string) {
 	return names
 }
 
-// follow passes over a file that has a fault, which the load reports with its place.
+// follow passes over a file that has an error, which the load reports with its place.
 func (d *describer) follow(dir, file string) {
 	if d.seen[file] {
 		return

@@ -33,7 +33,7 @@ func inPlace(step func(tree) (tree, error)) stage {
 	}
 }
 
-// run takes a model through stages. Their errors seldom say where the fault is, so a stage that fails is tried
+// run takes a model through stages. Their errors seldom say where the error is, so a stage that fails is tried
 // again on ever smaller pieces of the model.
 func (o origins) run(model tree, stages ...stage) error {
 	for _, s := range stages {
@@ -69,7 +69,7 @@ func (o origins) blame(model tree, failing stage, err error) error {
 			break
 		}
 	}
-	return o.faultf(at, "%s", explain(at, value, err))
+	return o.errorf(at, "%s", explain(at, value, err))
 }
 
 func pieces(value any) iter.Seq2[any, any] {

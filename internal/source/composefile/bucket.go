@@ -32,10 +32,10 @@ func (l *Loaded) placeBucket(service string, provider *stack.Provider, options t
 	at := servicePath(service, "provider", "options")
 	own, set := cloudSettingsIn(options), target.CloudSettings
 	if err := resource.CheckRegion(own.Region); err != nil {
-		return l.origins.faultf(at.to("region"), "%v", err)
+		return l.origins.errorf(at.to("region"), "%v", err)
 	}
 	if err := resource.CheckRegion(set.Region); err != nil {
-		return l.origins.faultf(targetPath(target.Name).to("region"), "%v", err)
+		return l.origins.errorf(targetPath(target.Name).to("region"), "%v", err)
 	}
 	if own.Cloud != "" && set.Cloud != "" && own.Cloud != set.Cloud { // each cloud has its own regions
 		own.Region = ""
@@ -43,7 +43,7 @@ func (l *Loaded) placeBucket(service string, provider *stack.Provider, options t
 	bucket := &stack.Bucket{Where: stack.CloudSettings{Cloud: cmp.Or(set.Cloud, own.Cloud, stack.NoCloud), Region: cmp.Or(set.Region, own.Region)}}
 	if bucket.Name, _ = options["name"].(string); bucket.Name != "" {
 		if err := resource.CheckBucketName(bucket.Name, bucket.Where.Cloud); err != nil {
-			return l.origins.faultf(at.to("name"), "%v", err)
+			return l.origins.errorf(at.to("name"), "%v", err)
 		}
 	}
 	switch provider.Bucket = bucket; bucket.Where.Cloud {

@@ -43,7 +43,7 @@ func TestATargetHasTheLastWordOnABucket(t *testing.T) {
 	}
 }
 
-func TestABucketsFaultsNameTheirLines(t *testing.T) {
+func TestABucketsErrorsNameTheirLines(t *testing.T) {
 	for _, c := range []struct{ options, target, line, says string }{
 		{"cloud: azure", "", ":5", "gcp"},
 		{"regoin: x", "", ":5", "region"},

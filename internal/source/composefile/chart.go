@@ -43,18 +43,18 @@ func (l *Loaded) settleChart(ctx context.Context, s *stack.Service) error {
 	at := servicePath(s.Name, "provider", "options")
 	options, err := resource.ChartOf(s.Provider)
 	if err != nil {
-		return l.origins.faultf(at, "%v", errShape)
+		return l.origins.errorf(at, "%v", errShape)
 	}
 	for _, option := range [][2]string{{"chart", options.Chart}, {"repo", options.Repo}} {
 		if address, err := url.Parse(option[1]); err == nil && address.User != nil {
-			return l.origins.faultf(at.to(option[0]), "its credentials would show on helm's command line; store them with `helm repo add` or `helm registry login`, and name the chart as helm then knows it")
+			return l.origins.errorf(at.to(option[0]), "its credentials would show on helm's command line; store them with `helm repo add` or `helm registry login`, and name the chart as helm then knows it")
 		}
 	}
 	provider := *s.Provider
 	source := absolute(l.identity.Dir, paths.ExpandUser(options.Chart))
 	if _, err := os.Stat(source); options.Repo == "" && (err == nil || strings.ContainsAny(options.Chart[:1], "./~")) {
 		if provider.Content, err = viaDisk(l.options.sandbox, source, func(folder string) (string, error) { return digestChart(ctx, folder) }); err != nil {
-			return l.origins.faultf(at.to("chart"), "%s: %v", shortPath(source), err)
+			return l.origins.errorf(at.to("chart"), "%s: %v", shortPath(source), err)
 		}
 		relative, _ := filepath.Rel(l.identity.Dir, source) // both are absolute
 		options.Chart = "./" + relative
@@ -107,13 +107,13 @@ func (l *Loaded) readValues(ctx context.Context, at path, written json.RawMessag
 			var err error
 			file := absolute(l.identity.Dir, paths.ExpandUser(source))
 			if content, err = viaDisk(l.options.sandbox, file, func(file string) ([]byte, error) { return readFile(ctx, file) }); err != nil {
-				return nil, l.origins.faultf(at, "%s: %v; give a mapping, or the path of a values file", shortPath(file), plainFileError(err))
+				return nil, l.origins.errorf(at, "%s: %v; give a mapping, or the path of a values file", shortPath(file), plainFileError(err))
 			}
 			what = shortPath(file)
 		}
 		layer, err := parseValues(content)
 		if err != nil {
-			return nil, l.origins.faultf(at, "%s %v", what, err)
+			return nil, l.origins.errorf(at, "%s %v", what, err)
 		}
 		mergeValues(values, layer)
 	}

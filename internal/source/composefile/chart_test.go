@@ -50,7 +50,7 @@ func TestALocalChartsDigestFollowsItsFilesAlone(t *testing.T) {
 	equal(t, "with another name", digest(files{"chart/templates/b": "1"}) == first, false)
 }
 
-func TestFaultsOfAChartHaveLines(t *testing.T) {
+func TestErrorsOfAChartHaveLines(t *testing.T) {
 	for options, want := range map[string]string{
 		"{version: '1'}":                        "chart",
 		"{chart: chart, vaules: a}":             `did you mean "values"`,

@@ -22,7 +22,7 @@ func (l *Loaded) check(names []string, selection Selection) error {
 		}
 		for _, problem := range fieldChecks {
 			if at, message := problem(s); message != "" {
-				return l.origins.faultf(at, "%s", message)
+				return l.origins.errorf(at, "%s", message)
 			}
 		}
 		if err := l.checkReferences(&s.Compose); err != nil {
@@ -65,14 +65,14 @@ func (l *Loaded) defines(o owner) (ok bool, known func() []string) {
 func (l *Loaded) checkReferences(service *types.ServiceConfig) error {
 	for _, ref := range references(service) {
 		if ref.name == consts.Extensions { // where compose-go, and so Compose, moves such keys
-			return l.origins.faultf(ref.at, "a name that starts with x- is read as an extension here; rename the %s", strings.TrimSuffix(ref.section, "s"))
+			return l.origins.errorf(ref.at, "a name that starts with x- is read as an extension here; rename the %s", strings.TrimSuffix(ref.section, "s"))
 		}
 		if ok, known := l.defines(ref.owner); !ok {
 			hint := "declare it under the top-level `" + ref.section + "`"
 			if ref.section == "volumes" {
 				hint += ", or write ./" + ref.name + " for a folder"
 			}
-			return l.origins.faultf(ref.at, "no %s is named %q%s", strings.TrimSuffix(ref.section, "s"), ref.name, text.SuggestOr(ref.name, known(), hint))
+			return l.origins.errorf(ref.at, "no %s is named %q%s", strings.TrimSuffix(ref.section, "s"), ref.name, text.SuggestOr(ref.name, known(), hint))
 		}
 	}
 	for key, context := range sorted(stack.Value(service.Build).AdditionalContexts) {
@@ -82,17 +82,17 @@ func (l *Loaded) checkReferences(service *types.ServiceConfig) error {
 		case isService && !ok:
 			return l.noSuchService(at, name)
 		case isService && other.Build == nil:
-			return l.origins.faultf(at, "%s has no `build`; name its image as docker-image://IMAGE", name)
+			return l.origins.errorf(at, "%s has no `build`; name its image as docker-image://IMAGE", name)
 		}
 	}
 	if _, isJob := l.project.Jobs[service.Name]; isJob {
-		return l.origins.faultf(path{"jobs", service.Name}, "a service has this name too; rename one of them")
+		return l.origins.errorf(path{"jobs", service.Name}, "a service has this name too; rename one of them")
 	}
 	return nil
 }
 
 func (l *Loaded) noSuchService(at path, name string) error {
-	return l.origins.faultf(at, "no service is named %q%s", name, text.Suggest(name, sortedKeys(l.project.Services)))
+	return l.origins.errorf(at, "no service is named %q%s", name, text.Suggest(name, sortedKeys(l.project.Services)))
 }
 
 func (l *Loaded) checkDependencies(name string, noDeps bool) error {
@@ -104,18 +104,18 @@ func (l *Loaded) checkDependencies(name string, noDeps bool) error {
 		awaited := stack.Service{Compose: other, Tutti: l.extensions[needed]}
 		switch {
 		case isJob && !ok:
-			return l.origins.faultf(at, "%q is under `jobs`, which a service cannot depend on; make it a service", needed)
+			return l.origins.errorf(at, "%q is under `jobs`, which a service cannot depend on; make it a service", needed)
 		case !ok && !dependency.Required:
 			// The output of `config` has these, where the other's profile was off.
 			l.Warnings = append(l.Warnings, oneLinef("%s: %s: the optional dependency %q is ignored, as no service has that name", l.origins.position(at), at, needed))
 		case !ok:
 			return l.noSuchService(at, needed)
 		case l.implied[[2]string{name, needed}] && !noDeps && !other.HasProfile(l.profiles):
-			return l.origins.faultf(servicePath(name, extensionKey, "environment"), "it refers to %s, which is in a profile that is off; pass --profile %s", needed, other.Profiles[0])
+			return l.origins.errorf(servicePath(name, extensionKey, "environment"), "it refers to %s, which is in a profile that is off; pass --profile %s", needed, other.Profiles[0])
 		case dependency.Required && !noDeps && !other.HasProfile(l.profiles):
-			return l.origins.faultf(at, "%s is in a profile that is off; pass --profile %s, or mark the dependency `required: false`", needed, other.Profiles[0])
+			return l.origins.errorf(at, "%s is in a profile that is off; pass --profile %s, or mark the dependency `required: false`", needed, other.Profiles[0])
 		case dependency.Condition == types.ServiceConditionHealthy && awaited.Kind() == stack.Process && awaited.Tutti.Ready == nil && awaited.Healthcheck() == nil:
-			return l.origins.faultf(at, "%s has no check, so it can never be healthy; give it x-tutti.ready or a healthcheck, or wait for service_started", needed)
+			return l.origins.errorf(at, "%s has no check, so it can never be healthy; give it x-tutti.ready or a healthcheck, or wait for service_started", needed)
 		}
 	}
 	return nil
@@ -150,7 +150,7 @@ func (l *Loaded) checkCycles(names []string) error {
 		return nil
 	}
 	first := l.project.Services[cycle[0]]
-	return l.origins.faultf(dependencyPath(&first, cycle[1]), "dependency cycle: %s; remove one of the links", strings.Join(cycle, " -> "))
+	return l.origins.errorf(dependencyPath(&first, cycle[1]), "dependency cycle: %s; remove one of the links", strings.Join(cycle, " -> "))
 }
 
 // checkClaims finds two selected services that want one container name or one published port.
@@ -159,13 +159,13 @@ func (l *Loaded) checkClaims() error {
 	for _, name := range l.selected {
 		if container := l.project.Services[name].ContainerName; container != "" {
 			if other, taken := containers[container]; taken {
-				return l.origins.faultf(servicePath(name, "container_name"), "%s already has the name %q; choose another", other, container)
+				return l.origins.errorf(servicePath(name, "container_name"), "%s already has the name %q; choose another", other, container)
 			}
 			containers[container] = name
 		}
 		for key, endpoint := range sorted(l.extensions[name].Endpoints) {
 			if other, taken := ports[endpoint.Publish]; taken && endpoint.Publish != 0 {
-				return l.origins.faultf(servicePath(name, extensionKey, "endpoints", key, "publish"), "%s already publishes port %d; choose another", other, endpoint.Publish)
+				return l.origins.errorf(servicePath(name, extensionKey, "endpoints", key, "publish"), "%s already publishes port %d; choose another", other, endpoint.Publish)
 			}
 			ports[endpoint.Publish] = name + "." + key
 		}

@@ -2,7 +2,7 @@
 //
 // compose-go supplies the meaning of a file: its schema, merge rules, canonical forms and types. This package
 // reads the files and takes them through those stages itself, following include and extends, so that every
-// file is decoded and bounded in one place and every fault has a line.
+// file is decoded and bounded in one place and every error has a line.
 package composefile
 
 import (
@@ -61,8 +61,8 @@ type Loaded struct {
 	selected    []string
 	origins     origins
 	unmonitored map[string]bool
-	// envFault is a fault in an env_file. It is held back, since listing or removing a stack needs none of them.
-	envFault error
+	// envErr is an error in an env_file. It is held back, since listing or removing a stack needs none of them.
+	envErr error
 
 	options         Options
 	top             writtenStack
@@ -75,15 +75,15 @@ type Loaded struct {
 	consumed map[string]bool
 	// implied holds the services and the resources that they depend on only by a reference.
 	implied map[[2]string]bool
-	// ways lead to the stacks that the selected services need.
-	ways []way
+	// links lead to the stacks that the selected services need.
+	links []stackLink
 	// substituted is the reader's.
 	substituted map[[2]string]bool
 	// lendsTarget is set where only a target has been read, for a stack whose services are not known here.
 	lendsTarget bool
 }
 
-// Load reads, merges and checks a project. A fault in the user's input is a *stack.InputError.
+// Load reads, merges and checks a project. An error in the user's input is a *stack.InputError.
 func Load(ctx context.Context, options Options, selection Selection) (*Loaded, error) {
 	r := newReader(ctx, options)
 	defer r.collectWarnings()()
@@ -150,7 +150,7 @@ func (r *reader) load(selection Selection) (*Loaded, error) {
 			return nil, err
 		}
 	}
-	l.envFault = r.resolveEnvFiles(l)
+	l.envErr = r.resolveEnvFiles(l)
 	r.warnings.list = append(r.warnings.list, l.Warnings...)
 	l.Warnings = slices.DeleteFunc(r.warnings.list, r.options.sandbox.excuses)
 	return l, r.ctx.Err()

@@ -50,8 +50,8 @@ func (r *reader) printProject(selection Selection, pins *pinner) ([]byte, error)
 	if err != nil {
 		return nil, err
 	}
-	if l.envFault != nil {
-		return nil, l.envFault
+	if l.envErr != nil {
+		return nil, l.envErr
 	}
 	project := l.selectedProject(r.skip.AllResources)
 	for name, service := range sorted(project.Services) {

@@ -20,10 +20,10 @@ func (l *Loaded) confine() error {
 	if s == nil {
 		return nil
 	}
-	var fault error
+	var first error
 	check := func(at path, file string) {
-		if _, err := s.onDisk(file); fault == nil && file != "" && errors.Is(err, errOutside) {
-			fault = l.origins.faultf(at, "%s: %v", shortPath(file), err)
+		if _, err := s.onDisk(file); first == nil && file != "" && errors.Is(err, errOutside) {
+			first = l.origins.errorf(at, "%s: %v", shortPath(file), err)
 		}
 	}
 	for name, config := range sorted(l.project.Configs) {
@@ -49,8 +49,8 @@ func (l *Loaded) confine() error {
 				check(at.to("dockerfile"), filepath.Join(build.Context, dockerfile))
 			}
 			for _, use := range build.Secrets {
-				if fault == nil {
-					fault = l.checkBuildSecret(at.to("secrets"), use)
+				if first == nil {
+					first = l.checkBuildSecret(at.to("secrets"), use)
 				}
 			}
 			for key, context := range sorted(build.AdditionalContexts) {
@@ -76,7 +76,7 @@ func (l *Loaded) confine() error {
 			l.project.Networks[key] = network
 		}
 	}
-	return fault
+	return first
 }
 
 // nameOwnImages keeps an instance from running what another has built with its own answers. The file's name stays as
@@ -125,9 +125,9 @@ var secretID = regexp.MustCompile(`^[\w./-]*$`)
 func (l *Loaded) checkBuildSecret(at path, use types.ServiceSecretConfig) error {
 	switch secret, defined := l.project.Secrets[use.Source]; {
 	case !secretID.MatchString(use.Source + use.Target):
-		return l.origins.faultf(at, "%q could name what is outside the app; use letters, digits, ., - and _", cmp.Or(use.Target, use.Source))
+		return l.origins.errorf(at, "%q could name what is outside the app; use letters, digits, ., - and _", cmp.Or(use.Target, use.Source))
 	case defined && secret.File == "" && secret.Environment == "":
-		return l.origins.faultf(at, "the secret %s would be read from outside the app; give it a `file` or an `environment`", use.Source)
+		return l.origins.errorf(at, "the secret %s would be read from outside the app; give it a `file` or an `environment`", use.Source)
 	}
 	return nil
 }

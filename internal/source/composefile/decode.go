@@ -67,7 +67,7 @@ func (d decoder) value(node *yaml.Node, at []string) (any, error) {
 	}
 	var scalar any
 	if err := guard(func() error { return node.Decode(&scalar) }); err != nil {
-		return nil, d.source.faultf(node.Line, "%q is not a %s; remove the tag", node.Value, node.Tag)
+		return nil, d.source.errorf(node.Line, "%q is not a %s; remove the tag", node.Value, node.Tag)
 	}
 	return scalar, nil
 }
@@ -95,15 +95,15 @@ func (d decoder) mapping(node *yaml.Node, at []string) (tree, error) {
 		key, value, line := dealias(pair[0]), dealias(pair[1]), pair[0].Line
 		switch first, repeated := lines[key.Value]; {
 		case key.Kind != yaml.ScalarNode:
-			return nil, d.source.faultf(line, "a key must be text; quote a value that starts with { or [")
+			return nil, d.source.errorf(line, "a key must be text; quote a value that starts with { or [")
 		case strings.HasPrefix(key.Value, "\u00a0") && key.Style == 0:
-			return nil, d.source.faultf(line, "this line is indented with no-break spaces, as web pages have; use plain ones")
+			return nil, d.source.errorf(line, "this line is indented with no-break spaces, as web pages have; use plain ones")
 		case repeated:
-			return nil, d.source.faultf(line, "%q is already set on line %d; keep one of the two", key.Value, first)
+			return nil, d.source.errorf(line, "%q is already set on line %d; keep one of the two", key.Value, first)
 		case isMergeKey(key):
 			merged = mergedMappings(value)
 		case key.Tag != "!!str":
-			return nil, d.source.faultf(line, "a key must be text; write %q in quotes", key.Value)
+			return nil, d.source.errorf(line, "a key must be text; write %q in quotes", key.Value)
 		case value.Tag == "!reset":
 			d.resets.add(append(at, key.Value))
 		default:
@@ -119,7 +119,7 @@ func (d decoder) mapping(node *yaml.Node, at []string) (tree, error) {
 	}
 	for _, other := range merged {
 		if dealias(other).Kind != yaml.MappingNode {
-			return nil, d.source.faultf(lines["<<"], "<< merges only mappings; give it an alias of one, or a list of those")
+			return nil, d.source.errorf(lines["<<"], "<< merges only mappings; give it an alias of one, or a list of those")
 		}
 		inherited, err := d.mapping(dealias(other), at)
 		if err != nil {

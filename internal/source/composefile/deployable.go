@@ -190,7 +190,7 @@ func (l *Loaded) whole(all builders) stack.Outline {
 // they mount need be there.
 func (l *Loaded) peers(ctx context.Context, target string) (map[string]stack.UsedService, error) {
 	peers := map[string]stack.UsedService{}
-	for _, k := range l.ways {
+	for _, k := range l.links {
 		if k.alias == "" {
 			continue
 		}
@@ -202,7 +202,7 @@ func (l *Loaded) peers(ctx context.Context, target string) (map[string]stack.Use
 		if err != nil {
 			return nil, err
 		}
-		if err := l.checkWay(k, other); err != nil {
+		if err := l.checkLink(k, other); err != nil {
 			return nil, err
 		}
 		spec, err := other.outline(k.Service)

@@ -20,7 +20,7 @@ type buildStage struct {
 }
 
 // dockerfileImages lists the images that the build of a target needs, as the Dockerfile spells them once its
-// arguments are filled in. A fault in the Dockerfile is left for the builder to report.
+// arguments are filled in. An error in the Dockerfile is left for the builder to report.
 func dockerfileImages(dockerfile, target string, args types.MappingWithEquals) []string {
 	stages, images, seen := readStages(dockerfile, args), map[string]bool{}, map[int]bool{}
 	// visit reports whether a source names a stage, and notes the images that this needs.

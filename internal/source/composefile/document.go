@@ -32,7 +32,7 @@ func (s *source) parse() ([]*document, error) {
 			s.documents = documents
 			return documents, nil
 		} else if err != nil {
-			return nil, s.syntaxFault(err)
+			return nil, s.syntaxError(err)
 		}
 		root := node.Content[0]
 		if root.Tag == "!!null" {
@@ -44,9 +44,9 @@ func (s *source) parse() ([]*document, error) {
 			return nil, err
 		}
 		if root.Kind != yaml.MappingNode && s.answers {
-			return nil, s.faultf(root.Line, "write each answer as NAME: value, or as NAME=value")
+			return nil, s.errorf(root.Line, "write each answer as NAME: value, or as NAME=value")
 		} else if root.Kind != yaml.MappingNode {
-			return nil, s.faultf(root.Line, "a Compose file is a mapping; start it with `services:`")
+			return nil, s.errorf(root.Line, "a Compose file is a mapping; start it with `services:`")
 		}
 		documents = append(documents, &document{source: s, root: root, size: whole.size})
 	}
@@ -80,14 +80,14 @@ func (m *measurer) measure(node *yaml.Node, level int) (extent, error) {
 	case yaml.AliasNode:
 		target := m.anchors[node.Alias]
 		if target == nil {
-			return whole, m.source.faultf(node.Line, "*%s is inside its own anchor, so it has no end; move it out", node.Value)
+			return whole, m.source.errorf(node.Line, "*%s is inside its own anchor, so it has no end; move it out", node.Value)
 		}
 		whole = *target
 	case yaml.MappingNode, yaml.SequenceNode:
 		whole.depth = 1
 	}
 	if level+whole.depth-1 > MaxDepth {
-		return whole, m.source.faultf(node.Line, "this is nested more than %d deep; flatten it", MaxDepth)
+		return whole, m.source.errorf(node.Line, "this is nested more than %d deep; flatten it", MaxDepth)
 	}
 	for _, inner := range node.Content {
 		part, err := m.measure(inner, level+1)
@@ -96,10 +96,10 @@ func (m *measurer) measure(node *yaml.Node, level int) (extent, error) {
 		}
 		whole = extent{whole.plus(part.size), max(whole.depth, part.depth+1)}
 		if whole.nodes > m.maxNodes {
-			return whole, m.source.faultf(inner.Line, "aliases multiply this file more than %d times; use fewer aliases inside anchors", MaxAliasFactor)
+			return whole, m.source.errorf(inner.Line, "aliases multiply this file more than %d times; use fewer aliases inside anchors", MaxAliasFactor)
 		}
 		if err := whole.check(); err != nil {
-			return whole, m.source.faultf(inner.Line, "%v", err)
+			return whole, m.source.errorf(inner.Line, "%v", err)
 		}
 	}
 	if node.Anchor != "" {

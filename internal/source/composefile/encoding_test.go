@@ -58,8 +58,8 @@ func TestEveryKindOfFileMayBeEncoded(t *testing.T) {
 	}
 }
 
-func TestFaultsInEncoding(t *testing.T) {
-	testFaults(t, []faultCase{
+func TestErrorsInEncoding(t *testing.T) {
+	testErrors(t, []errorCase{
 		{"Latin-1", only(web + "    user: caf\xe9\n"), "compose.yaml:4: this line is not UTF-8 text; save the file as UTF-8", `4 |     user: caf\xe9`},
 		{"Latin-1 in .env", files{"compose.yaml": web, ".env": "# caf\xe9\nA=caf\xe9\n"}, ".env:2: this line is not UTF-8 text; save the file as UTF-8", ""},
 		{"UTF-32", only("\xff\xfe\x00\x00a\x00\x00\x00"), "compose.yaml:1: this line is not UTF-8 text; save the file as UTF-8", `1 | \x00a\x00`},

@@ -81,7 +81,7 @@ func (r *reader) parseRawEnv(s *source, vars map[string]string, lookup lookupFun
 	})
 }
 
-// eachStatement skips comments and blank lines. Its faults never quote the line, which may hold a secret.
+// eachStatement skips comments and blank lines. Its errors never quote the line, which may hold a secret.
 func (r *reader) eachStatement(s *source, length func(string) int, parse func(statement string) error) error {
 	line := 1
 	defer r.warnings.at(func() string { return s.position(line) })()

@@ -62,7 +62,7 @@ func (r *reader) resolveEnvironment(at path, spec *types.ContainerSpec, dir stri
 		case file.Format == "" || file.Format == ".env":
 			err = r.parseEnv(s, vars, lookup)
 		default:
-			err = r.origins.faultf(at.to("format"), "unknown format %q; write raw, or leave it out", file.Format)
+			err = r.origins.errorf(at.to("format"), "unknown format %q; write raw, or leave it out", file.Format)
 		}
 		if err != nil {
 			return err

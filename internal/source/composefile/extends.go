@@ -46,10 +46,10 @@ func (r *reader) extend(sc *scope, l link, chain []link) error {
 	}
 	at := path{c.section, l.name}
 	tooLong := func() error {
-		return c.origins.faultf(at.to("extends"), "this chain is more than %d long; extend a common base instead", MaxDepth)
+		return c.origins.errorf(at.to("extends"), "this chain is more than %d long; extend a common base instead", MaxDepth)
 	}
 	if start := slices.Index(chain, l); start >= 0 {
-		return c.origins.faultf(at.to("extends"), "these services extend each other: %s; remove one of the links", describeLinks(append(chain[start:], l)))
+		return c.origins.errorf(at.to("extends"), "these services extend each other: %s; remove one of the links", describeLinks(append(chain[start:], l)))
 	}
 	if len(chain) >= MaxDepth {
 		return tooLong()
@@ -99,7 +99,7 @@ func (r *reader) findBase(sc *scope, c *catalog, extends any, at path) (link, er
 	}
 	file, named := treeAt(extends)["file"].(string)
 	if !ok || !named && treeAt(extends)["file"] != nil {
-		return link{}, c.origins.faultf(at, "must be a service's name, or {service: NAME, file: PATH}")
+		return link{}, c.origins.errorf(at, "must be a service's name, or {service: NAME, file: PATH}")
 	}
 	base := link{c, name}
 	if named {
@@ -109,7 +109,7 @@ func (r *reader) findBase(sc *scope, c *catalog, extends any, at path) (link, er
 		}
 	}
 	if _, ok := base.catalog.definitions[name]; !ok {
-		return link{}, c.origins.faultf(at.to(entry("service")), "%s has no service %q%s",
+		return link{}, c.origins.errorf(at.to(entry("service")), "%s has no service %q%s",
 			shortPath(base.catalog.file), name, text.Suggest(name, sortedKeys(base.catalog.definitions)))
 	}
 	return base, nil

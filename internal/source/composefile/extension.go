@@ -46,7 +46,7 @@ func (l *Loaded) readExtension(service *types.ServiceConfig) (stack.Extension, e
 	var written writtenExtension
 	data, err := json.Marshal(service.Extensions[extensionKey])
 	if err != nil || json.Unmarshal(data, &written) != nil {
-		return stack.Extension{}, l.origins.faultf(at, "%v", errShape)
+		return stack.Extension{}, l.origins.errorf(at, "%v", errShape)
 	}
 	x := stack.Extension{
 		Process:   written.Process.command,
@@ -57,11 +57,11 @@ func (l *Loaded) readExtension(service *types.ServiceConfig) (stack.Extension, e
 		Heal:      written.Heal,
 	}
 	if x.Process != nil && (len(x.Process.Command) == 0 || x.Process.Command[0] == "") {
-		return x, l.origins.faultf(at.to("process"), "there is nothing to run; set `command` here or on the service")
+		return x, l.origins.errorf(at.to("process"), "there is nothing to run; set `command` here or on the service")
 	}
 	if written.ReadyTimeout != "" {
 		if x.ReadyTimeout, err = time.ParseDuration(written.ReadyTimeout); err != nil || x.ReadyTimeout <= 0 {
-			return x, l.origins.faultf(at.to("ready_timeout"), "must be a duration above zero; write it as in 90s")
+			return x, l.origins.errorf(at.to("ready_timeout"), "must be a duration above zero; write it as in 90s")
 		}
 	}
 	if err := l.settleEndpoints(&x, at.to("endpoints")); err != nil {
@@ -81,11 +81,11 @@ func (l *Loaded) settleEndpoints(x *stack.Extension, at path) error {
 	for name, endpoint := range sorted(x.Endpoints) {
 		switch placed := endpoint.Port != 0 || endpoint.PortEnv != ""; {
 		case !placed && x.Process != nil:
-			return l.origins.faultf(at.to(name), "where does it listen? Set port, or port_env to be handed a free one")
+			return l.origins.errorf(at.to(name), "where does it listen? Set port, or port_env to be handed a free one")
 		case !placed && endpoint.Publish == 0:
-			return l.origins.faultf(at.to(name), "where does it listen? Set port, port_env or publish")
+			return l.origins.errorf(at.to(name), "where does it listen? Set port, port_env or publish")
 		case endpoint.PortEnv != "" && variables[endpoint.PortEnv] != "":
-			return l.origins.faultf(at.to(name, "port_env"), "%s already carries the port of %q; use another variable", endpoint.PortEnv, variables[endpoint.PortEnv])
+			return l.origins.errorf(at.to(name, "port_env"), "%s already carries the port of %q; use another variable", endpoint.PortEnv, variables[endpoint.PortEnv])
 		}
 		variables[endpoint.PortEnv] = name
 		if name == string(stack.HTTP) {
@@ -102,26 +102,26 @@ func (l *Loaded) settleReady(x *stack.Extension, service *types.ServiceConfig, a
 	set := slices.DeleteFunc([]bool{ready.HTTP != "", ready.TCP, ready.Log != ""}, func(set bool) bool { return !set })
 	switch ports := declaredTCPPorts(service); {
 	case len(set) != 1:
-		return l.origins.faultf(at, "needs exactly one of `http: PATH`, `tcp: true` and `log: REGEX`")
+		return l.origins.errorf(at, "needs exactly one of `http: PATH`, `tcp: true` and `log: REGEX`")
 	case ready.Log != "" && ready.Endpoint != "":
-		return l.origins.faultf(at.to("endpoint"), "a log check asks no endpoint; remove it")
+		return l.origins.errorf(at.to("endpoint"), "a log check asks no endpoint; remove it")
 	case ready.Log != "":
 		var bad *syntax.Error
 		if _, err := regexp.Compile(ready.Log); errors.As(err, &bad) {
-			return l.origins.faultf(at.to("log"), "not a regular expression: %s; put \\ before a sign that is meant as it is", bad.Code)
+			return l.origins.errorf(at.to("log"), "not a regular expression: %s; put \\ before a sign that is meant as it is", bad.Code)
 		}
 	case ready.Endpoint != "":
 		if !slices.Contains(endpoints, ready.Endpoint) {
-			return l.origins.faultf(at.to("endpoint"), "no endpoint is named %q%s", ready.Endpoint, text.SuggestOr(ready.Endpoint, endpoints, "declare it under x-tutti.endpoints"))
+			return l.origins.errorf(at.to("endpoint"), "no endpoint is named %q%s", ready.Endpoint, text.SuggestOr(ready.Endpoint, endpoints, "declare it under x-tutti.endpoints"))
 		}
 	case len(endpoints) == 1:
 		ready.Endpoint = endpoints[0]
 	case len(endpoints) > 1:
-		return l.origins.faultf(at, "which endpoint should it ask? Set `endpoint` to one of %s", text.List(endpoints))
+		return l.origins.errorf(at, "which endpoint should it ask? Set `endpoint` to one of %s", text.List(endpoints))
 	case x.Process == nil && len(ports) == 1:
 		ready.Port = ports[0]
 	default:
-		return l.origins.faultf(at, "which port should it ask? Declare one under x-tutti.endpoints, as in {http: {port: 8080}}")
+		return l.origins.errorf(at, "which port should it ask? Declare one under x-tutti.endpoints, as in {http: {port: 8080}}")
 	}
 	return nil
 }

@@ -52,7 +52,7 @@ func (b *builder) file(s *stack.Service, section, folder string, use types.FileR
 		}
 		if b.digests[file.Path] == "" {
 			if b.digests[file.Path], err = viaDisk(b.options.sandbox, file.Path, filestore.Digest); err != nil {
-				return file, b.origins.faultf(at.to("file"), "%s: %v", b.options.sandbox.shown(file.Path), plainFileError(err))
+				return file, b.origins.errorf(at.to("file"), "%s: %v", b.options.sandbox.shown(file.Path), plainFileError(err))
 			}
 		}
 		file.Digest = b.digests[file.Path]
@@ -92,17 +92,17 @@ func (b *builder) checkSource(at path, source types.FileObjectConfig) error {
 	case source.TemplateDriver != "":
 		swarmOnly = "template_driver"
 	case source.Environment != "" && source.Content == "" && !set:
-		return b.origins.faultf(at.to("environment"), "the variable %s is not set; set it in the environment or in .env", source.Environment)
+		return b.origins.errorf(at.to("environment"), "the variable %s is not set; set it in the environment or in .env", source.Environment)
 	default:
 		return nil
 	}
-	return b.origins.faultf(at.to(swarmOnly), "only Swarm has this; use `file` or `environment` instead")
+	return b.origins.errorf(at.to(swarmOnly), "only Swarm has this; use `file` or `environment` instead")
 }
 
 func (l *Loaded) numericID(at path, id string) (int, error) {
 	n, err := strconv.Atoi(cmp.Or(id, "0"))
 	if err != nil || n < 0 {
-		return 0, l.origins.faultf(at, "%q is not an id; write the number, as in \"1000\"", id)
+		return 0, l.origins.errorf(at, "%q is not an id; write the number, as in \"1000\"", id)
 	}
 	return n, nil
 }

@@ -13,8 +13,8 @@ import (
 
 var startsWithPlace = regexp.MustCompile(`^\(stdin\)(:\d+)?[: ]`)
 
-// checkFault fails unless the error is the user's to fix, says where, and cannot steer a terminal.
-func checkFault(t *testing.T, err error) {
+// checkError fails unless the error is the user's to fix, says where, and cannot steer a terminal.
+func checkError(t *testing.T, err error) {
 	t.Helper()
 	message := inputMessage(t, err)
 	if !startsWithPlace.MatchString(message) {
@@ -46,7 +46,7 @@ func FuzzTopExtension(f *testing.F) {
 			"  db: {provider: {type: postgres}}\nx-tutti: " + written + "\n"
 		s, err := loadStack(t, Options{Name: "shop", Dir: dir, Files: []string{"-"}, Stdin: strings.NewReader(file)}, Selection{})
 		if err != nil {
-			checkFault(t, err)
+			checkError(t, err)
 			return
 		}
 		// The daemon must get just what was read, or it would plan another stack.

@@ -232,14 +232,14 @@ func (r *reader) implicitName(id Identity) (string, error) {
 	if !r.skip.NoInterpolate {
 		defer r.warnings.at(func() string { return named.position(node.Line) })()
 		if name, err = r.substitute(name, r.metered(types.Mapping(id.Env).Resolve)); err != nil {
-			return "", named.faultf(node.Line, "name: %v", err)
+			return "", named.errorf(node.Line, "name: %v", err)
 		}
 	}
 	if !r.skip.NoNormalize {
 		name = loader.NormalizeProjectName(name)
 	}
 	if name == "" {
-		return "", named.faultf(node.Line, "name: nothing is left of it; use lowercase letters, digits, - and _")
+		return "", named.errorf(node.Line, "name: nothing is left of it; use lowercase letters, digits, - and _")
 	}
 	return name, nil
 }

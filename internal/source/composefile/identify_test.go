@@ -55,7 +55,7 @@ func TestIdentify(t *testing.T) {
 	}
 }
 
-func TestIdentifyFaults(t *testing.T) {
+func TestIdentifyErrors(t *testing.T) {
 	enter(t, files{"a/b": ""})
 	for want, options := range map[string]Options{
 		ErrNoFile.Error(): {},

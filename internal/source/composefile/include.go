@@ -26,7 +26,7 @@ func (r *reader) include(sc *scope, d *document, own tree, dropped *resets) erro
 	where := d.origins()
 	entries, ok := list.([]any)
 	if !ok {
-		return where.faultf(path{"include"}, "must be a list; write `- ` before each file")
+		return where.errorf(path{"include"}, "must be a list; write `- ` before each file")
 	}
 	for i, value := range entries {
 		at := path{"include", item(len(entries) - i)}
@@ -35,7 +35,7 @@ func (r *reader) include(sc *scope, d *document, own tree, dropped *resets) erro
 		}
 		var config types.IncludeConfig
 		if guard(func() error { return loader.Transform(value, &config) }) != nil || len(config.Path) == 0 {
-			return where.faultf(at, "must be a file, or a mapping with path and, if needed, project_directory and env_file")
+			return where.errorf(at, "must be a file, or a mapping with path and, if needed, project_directory and env_file")
 		}
 		imported, err := r.readIncluded(sc, d, config, where, at)
 		if err != nil {
@@ -45,7 +45,7 @@ func (r *reader) include(sc *scope, d *document, own tree, dropped *resets) erro
 			r.warnings.add(where.position(at) + ": the top-level x-tutti of an included file is ignored; move it to this one")
 		}
 		if err := r.budget.spend(sizeOf(imported)); err != nil {
-			return where.faultf(at, "%v", err)
+			return where.errorf(at, "%v", err)
 		}
 		if err := r.importInto(own, clone(imported), dropped, where); err != nil {
 			return err
@@ -57,7 +57,7 @@ func (r *reader) include(sc *scope, d *document, own tree, dropped *resets) erro
 func (r *reader) readIncluded(parent *scope, d *document, config types.IncludeConfig, where origins, at path) (tree, error) {
 	chain := append(slices.Clip(parent.chain), d.source.path)
 	if len(chain) > MaxDepth {
-		return nil, where.faultf(at, "includes are nested more than %d deep; include the files side by side", MaxDepth)
+		return nil, where.errorf(at, "includes are nested more than %d deep; include the files side by side", MaxDepth)
 	}
 	var files []string
 	var documents []*document
@@ -68,7 +68,7 @@ func (r *reader) readIncluded(parent *scope, d *document, config types.IncludeCo
 			for i, member := range members {
 				members[i] = shortPath(member)
 			}
-			return nil, where.faultf(at, "these files include each other: %s; remove one of the links", strings.Join(members, " -> "))
+			return nil, where.errorf(at, "these files include each other: %s; remove one of the links", strings.Join(members, " -> "))
 		}
 		more, err := r.namedDocuments(parent.dir, name, where, at)
 		if err != nil {
@@ -93,7 +93,7 @@ func (r *reader) readIncluded(parent *scope, d *document, config types.IncludeCo
 		return model, nil
 	}
 	if r.budget.includes++; r.budget.includes > MaxIncludes {
-		return nil, where.faultf(at, "the project includes more than %d others; include each file once", MaxIncludes)
+		return nil, where.errorf(at, "the project includes more than %d others; include each file once", MaxIncludes)
 	}
 	model, err := r.readProject(sc, documents)
 	for name := range treeAt(model, "services") {
@@ -108,7 +108,7 @@ func (r *reader) readIncluded(parent *scope, d *document, config types.IncludeCo
 // namedDocuments parses a file that include or extends named.
 func (r *reader) namedDocuments(dir, name string, where origins, at path) ([]*document, error) {
 	if isRemote(name) {
-		return nil, where.faultf(at, "%s: %v", name, errRemote)
+		return nil, where.errorf(at, "%s: %v", name, errRemote)
 	}
 	file := absolute(dir, name)
 	s, err := r.read(file)

@@ -123,7 +123,7 @@ func (in *interpolator) text(written string, branches []*casts) (any, error) {
 	}
 	value, err := in.substitute(written, lookup)
 	if err != nil {
-		return nil, in.where.faultf(in.at, "%v", err)
+		return nil, in.where.errorf(in.at, "%v", err)
 	}
 	if in.inScript && confined {
 		return unseal(value, &script{}), nil
@@ -141,11 +141,11 @@ func (in *interpolator) text(written string, branches []*casts) (any, error) {
 		case err == nil:
 			return cast, nil
 		case errors.As(err, &notNumber):
-			return nil, in.where.faultf(in.at, "must be a number, not %q%s", value, unsetHint(written, value))
+			return nil, in.where.errorf(in.at, "must be a number, not %q%s", value, unsetHint(written, value))
 		case in.at[len(in.at)-1] == "process" && value != "":
-			return nil, in.where.faultf(in.at, "must be true, false or a mapping; write a command as {command: %q}", value)
+			return nil, in.where.errorf(in.at, "must be true, false or a mapping; write a command as {command: %q}", value)
 		}
-		return nil, in.where.faultf(in.at, "must be true or false, not %q%s", value, unsetHint(written, value))
+		return nil, in.where.errorf(in.at, "must be true or false, not %q%s", value, unsetHint(written, value))
 	}
 	return value, nil
 }

@@ -81,7 +81,7 @@ func (r *reader) countServices(d *document) error {
 	for key := range pairs(services) {
 		r.budget.services[key.Value] = true
 		if len(r.budget.services) > MaxServices {
-			return d.source.faultf(key.Line, "the project has more than %d services; split it", MaxServices)
+			return d.source.errorf(key.Line, "the project has more than %d services; split it", MaxServices)
 		}
 	}
 	return nil
@@ -99,7 +99,7 @@ func (r *reader) spendOnPortRanges(model tree, where origins) error {
 				first, _ := strconv.Atoi(match[1])
 				last, _ := strconv.Atoi(match[2])
 				if err := r.budget.spend(size{nodes: max(0, last-first) * nodesPerPort}); err != nil {
-					return where.faultf(at.to("ports", entry(spec)), "%v", err)
+					return where.errorf(at.to("ports", entry(spec)), "%v", err)
 				}
 			}
 		}
@@ -113,7 +113,7 @@ func (r *reader) spendOnHooks(model tree) error {
 		if hooks := listAt(service, "pre_start"); len(hooks) > 0 {
 			whole, own := sizeOf(service), sizeOf(hooks)
 			if err := r.budget.spend(size{(whole.nodes - own.nodes) * len(hooks), (whole.bytes - own.bytes) * len(hooks)}); err != nil {
-				return r.origins.faultf(at.to("pre_start"), "%v", err)
+				return r.origins.errorf(at.to("pre_start"), "%v", err)
 			}
 		}
 	}

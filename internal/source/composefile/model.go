@@ -158,7 +158,7 @@ func (r *reader) expand(sc *scope, d *document) (tree, *resets, error) {
 		return nil, nil, err
 	}
 	if err := r.budget.spend(d.size); err != nil {
-		return nil, nil, d.source.faultf(d.root.Line, "%v", err)
+		return nil, nil, d.source.errorf(d.root.Line, "%v", err)
 	}
 	own, dropped, err := d.decode()
 	if err != nil {
@@ -210,7 +210,7 @@ func (r *reader) merge(model, own tree, where origins, validate bool) error {
 // overlay merges upper over a copy of lower, by Compose's rules.
 func (r *reader) overlay(lower, upper tree, where origins) (tree, error) {
 	if err := r.budget.spend(sizeOf(lower)); err != nil {
-		return nil, where.faultf(firstDefinition(upper), "%v", err)
+		return nil, where.errorf(firstDefinition(upper), "%v", err)
 	}
 	var merged tree
 	err := where.run(upper, func(piece tree) (err error) {

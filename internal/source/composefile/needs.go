@@ -15,8 +15,8 @@ import (
 	"tutti/internal/text"
 )
 
-// way leads to another stack's file.
-type way struct {
+// stackLink leads to another stack's file.
+type stackLink struct {
 	stack.Use
 	at      path
 	alias   string
@@ -27,13 +27,13 @@ type way struct {
 
 // locate finds the project at a path, which is its folder or its file. Compose's variables are about this
 // project, so they do not reach that one.
-func (l *Loaded) locate(at path, written, name string) (way, error) {
+func (l *Loaded) locate(at path, written, name string) (stackLink, error) {
 	where := absolute(l.identity.Dir, paths.ExpandUser(written))
 	options := Options{Name: name, Target: l.options.Target, Inputs: l.options.Inputs, Apps: l.options.Apps, Cwd: where}
 	options.Environ = slices.DeleteFunc(slices.Clone(l.options.Environ), func(entry string) bool { return strings.HasPrefix(entry, "COMPOSE_") })
 	info, err := os.Stat(where)
 	if err != nil {
-		return way{}, l.origins.faultf(at, "%s: %v; give the folder or the Compose file of the other stack", shortPath(where), plainFileError(err))
+		return stackLink{}, l.origins.errorf(at, "%s: %v; give the folder or the Compose file of the other stack", shortPath(where), plainFileError(err))
 	}
 	if !info.IsDir() {
 		options.Files, options.Cwd = []string{where}, filepath.Dir(where)
@@ -41,23 +41,23 @@ func (l *Loaded) locate(at path, written, name string) (way, error) {
 	// The search for a file goes on into the folders above, where it would find the wrong one.
 	id, err := Identify(options)
 	if errors.Is(err, ErrNoFile) || err == nil && (len(id.Files) == 0 || info.IsDir() && !strings.HasPrefix(id.Dir+"/", where+"/")) {
-		return way{}, l.origins.faultf(at, "%s holds no compose.yaml; give the folder or the Compose file of the other stack", shortPath(where))
+		return stackLink{}, l.origins.errorf(at, "%s holds no compose.yaml; give the folder or the Compose file of the other stack", shortPath(where))
 	}
 	if err == nil && id.Name == l.identity.Name {
-		err = l.origins.faultf(at, "the stack there is named %s, as this one is; give one of them another name", id.Name)
+		err = l.origins.errorf(at, "the stack there is named %s, as this one is; give one of them another name", id.Name)
 	}
-	return way{Use: stack.Use{Stack: id.Name}, at: at, options: options}, err
+	return stackLink{Use: stack.Use{Stack: id.Name}, at: at, options: options}, err
 }
 
 // addUses gives each service the aliases that it consumes. One that no service refers to is the whole stack's.
 func (l *Loaded) addUses(result *stack.Stack) error {
-	l.ways = nil
+	l.links = nil
 	for i, written := range l.top.Requires {
-		found, err := l.wayTo(path{extensionKey, "requires", item(len(l.top.Requires) - i)}, written.writtenUse)
+		found, err := l.linkTo(path{extensionKey, "requires", item(len(l.top.Requires) - i)}, written.writtenUse)
 		if err != nil {
 			return err
 		}
-		l.ways, result.Requires = append(l.ways, found), append(result.Requires, found.Use)
+		l.links, result.Requires = append(l.links, found), append(result.Requires, found.Use)
 	}
 	for alias, written := range sorted(l.top.Uses) {
 		consumers := slices.DeleteFunc(result.Names(), func(name string) bool {
@@ -72,13 +72,13 @@ func (l *Loaded) addUses(result *stack.Stack) error {
 			if written.App != "" {
 				at = usePath(alias).to("app")
 			}
-			found, err := l.wayTo(at, written)
+			found, err := l.linkTo(at, written)
 			if err != nil {
 				return err
 			}
 			use.Stack = found.Stack
 			found.Use, found.alias = use, alias
-			l.ways = append(l.ways, found)
+			l.links = append(l.links, found)
 		}
 		if len(consumers) == 0 {
 			result.Requires = append(result.Requires, use)
@@ -105,7 +105,7 @@ func (l *Loaded) Needs(ctx context.Context) (map[string]Need, error) {
 	needs := map[string]Need{}
 	for queue := []*Loaded{l}; len(queue) > 0; queue = queue[1:] {
 		user := queue[0]
-		for _, k := range user.ways {
+		for _, k := range user.links {
 			other := l
 			if k.Stack != l.identity.Name {
 				k, err := user.open(ctx, k)
@@ -120,7 +120,7 @@ func (l *Loaded) Needs(ctx context.Context) (map[string]Need, error) {
 					queue = append(queue, other)
 				}
 			}
-			if err := user.checkWay(k, other); err != nil {
+			if err := user.checkLink(k, other); err != nil {
 				return nil, err
 			}
 		}
@@ -129,13 +129,13 @@ func (l *Loaded) Needs(ctx context.Context) (map[string]Need, error) {
 }
 
 // loadNeed loads a stack, unless that has been done and has selected the service that is used.
-func (l *Loaded) loadNeed(ctx context.Context, k way, need Need) (_ Need, fresh bool, err error) {
+func (l *Loaded) loadNeed(ctx context.Context, k stackLink, need Need) (_ Need, fresh bool, err error) {
 	if fresh = need.Loaded == nil; fresh {
 		if need.Loaded, err = Load(ctx, k.options, Selection{}); err != nil {
 			return need, false, err
 		}
 	} else if id, _ := Identify(k.options); id.Dir != need.identity.Dir && !sameFile(id.Dir, need.identity.Dir) {
-		return need, false, l.origins.faultf(k.at, "the stack %s is also taken from %s; give one of the two another name", k.Stack, shortPath(need.identity.Dir))
+		return need, false, l.origins.errorf(k.at, "the stack %s is also taken from %s; give one of the two another name", k.Stack, shortPath(need.identity.Dir))
 	}
 	if _, defined := need.project.Services[k.Service]; defined && !need.isSelected(k.Service) {
 		if need.Loaded, err = Load(ctx, k.options, Selection{Services: append(slices.Clone(need.selected), k.Service)}); err != nil {
@@ -155,7 +155,7 @@ func sameFile(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-func (l *Loaded) checkWay(k way, other *Loaded) error {
+func (l *Loaded) checkLink(k stackLink, other *Loaded) error {
 	if k.alias == "" {
 		return nil
 	}
@@ -164,7 +164,7 @@ func (l *Loaded) checkWay(k way, other *Loaded) error {
 		return err
 	}
 	if spec == nil {
-		return l.origins.faultf(usePath(k.alias).to("service"), "the stack %s has no service %q%s", k.Stack, k.Service, text.Suggest(k.Service, sortedKeys(other.project.Services)))
+		return l.origins.errorf(usePath(k.alias).to("service"), "the stack %s has no service %q%s", k.Stack, k.Service, text.Suggest(k.Service, sortedKeys(other.project.Services)))
 	}
 	for _, name := range l.selected {
 		if err := l.checkTemplates(name, func(name string) (*stack.Service, error) { return map[string]*stack.Service{k.alias: spec}[name], nil }); err != nil {

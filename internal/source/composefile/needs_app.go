@@ -63,11 +63,11 @@ func inputTexts(written map[string]writtenInput) map[string]string {
 	return texts
 }
 
-// wayTo finds the stack that starts on demand for an entry.
-func (l *Loaded) wayTo(at path, written writtenUse) (way, error) {
+// linkTo finds the stack that starts on demand for an entry.
+func (l *Loaded) linkTo(at path, written writtenUse) (stackLink, error) {
 	switch {
 	case written.App == "" && l.options.sandbox != nil:
-		return way{}, l.origins.faultf(at, "an app cannot start a stack by its path; name a catalog's app, as in {app: postgres}")
+		return stackLink{}, l.origins.errorf(at, "an app cannot start a stack by its path; name a catalog's app, as in {app: postgres}")
 	case written.App == "":
 		return l.locate(at, written.Path, written.Stack)
 	}
@@ -76,13 +76,13 @@ func (l *Loaded) wayTo(at path, written writtenUse) (way, error) {
 		need.By = l.identity.Name
 	}
 	if need.Stack == l.identity.Name {
-		return way{}, l.origins.faultf(at, "its instance would be named %s, as this stack is; set `stack` to another name", need.Stack)
+		return stackLink{}, l.origins.errorf(at, "its instance would be named %s, as this stack is; set `stack` to another name", need.Stack)
 	}
-	return way{Use: stack.Use{Stack: need.Stack}, at: at, app: need}, nil
+	return stackLink{Use: stack.Use{Stack: need.Stack}, at: at, app: need}, nil
 }
 
-// open gives the way to an app its options. That is left to the commands that load the other stack.
-func (l *Loaded) open(ctx context.Context, k way) (_ way, err error) {
+// open gives the link to an app its options. That is left to the commands that load the other stack.
+func (l *Loaded) open(ctx context.Context, k stackLink) (_ stackLink, err error) {
 	if k.app == nil {
 		return k, nil
 	}
@@ -91,7 +91,7 @@ func (l *Loaded) open(ctx context.Context, k way) (_ way, err error) {
 	}
 	k.options, err = l.options.Apps(ctx, *k.app)
 	if _, invalid := errors.AsType[*stack.InputError](err); invalid {
-		err = l.origins.faultf(k.at, "%s", strings.Join(strings.Fields(err.Error()), " "))
+		err = l.origins.errorf(k.at, "%s", strings.Join(strings.Fields(err.Error()), " "))
 	}
 	return k, err
 }

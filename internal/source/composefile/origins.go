@@ -145,13 +145,13 @@ func (o origins) position(at path) string {
 	return ""
 }
 
-func (o origins) faultf(at path, format string, args ...any) error {
+func (o origins) errorf(at path, format string, args ...any) error {
 	message := oneLinef(format, args...)
 	if shown := at.String(); shown != "" {
 		message = oneLinef("%s: %s", shown, message)
 	}
 	if s, line := o.find(at); s != nil {
-		return s.faultf(line, "%s", message)
+		return s.errorf(line, "%s", message)
 	}
 	return &stack.InputError{Message: message}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // yieldExtension drops from base what upper replaces. Compose's rule for unknown keys would join two commands
-// into one, and two kinds of check into a fault.
+// into one, and two kinds of check into an error.
 func yieldExtension(base, upper tree) {
 	if process := upper["process"]; process == false {
 		delete(base, "process")

@@ -52,12 +52,12 @@ func (l *Loaded) readProvider(service *types.ServiceConfig) (*stack.Provider, er
 		provider.Kind, schema = stack.Chart, resource.ChartSchema
 	}
 	if _, isMapping := options[valuesKey].(tree); isMapping && provider.Kind != stack.Chart {
-		return nil, l.origins.faultf(servicePath(service.Name, "provider", "options", valuesKey), "only a chart's may be a mapping; write text, a number, a boolean or a list")
+		return nil, l.origins.errorf(servicePath(service.Name, "provider", "options", valuesKey), "only a chart's may be a mapping; write text, a number, a boolean or a list")
 	}
 	if schema != "" {
 		compiled, err := resource.CompileSchema(schema)
 		if err != nil {
-			return nil, l.origins.faultf(path{extensionKey, "providers", kind, "options"}, "not a valid JSON Schema: %v", err)
+			return nil, l.origins.errorf(path{extensionKey, "providers", kind, "options"}, "not a valid JSON Schema: %v", err)
 		}
 		if err := l.checkOptions(service.Name, compiled, options); err != nil {
 			return nil, err
@@ -75,7 +75,7 @@ func (l *Loaded) readProvider(service *types.ServiceConfig) (*stack.Provider, er
 	} else if len(options) > 0 {
 		encoded, err := json.Marshal(options)
 		if err != nil {
-			return nil, l.origins.faultf(servicePath(service.Name, "provider", "options"), "%v", errShape)
+			return nil, l.origins.errorf(servicePath(service.Name, "provider", "options"), "%v", errShape)
 		}
 		provider.Options = string(encoded)
 	}
@@ -95,19 +95,19 @@ func (l *Loaded) declare(provider *stack.Provider, written writtenProvider) erro
 	}
 	if provider.Image == "" && (len(provider.Command) == 0 || provider.Command[0] == "") {
 		if written.Process != nil {
-			return l.origins.faultf(at.to("process"), "there is nothing to run; set its command")
+			return l.origins.errorf(at.to("process"), "there is nothing to run; set its command")
 		}
-		return l.origins.faultf(at, "there is nothing to run; set command or image")
+		return l.origins.errorf(at, "there is nothing to run; set command or image")
 	}
 	if written.Timeout != "" {
 		var err error
 		if provider.Timeout, err = time.ParseDuration(written.Timeout); err != nil || provider.Timeout <= 0 {
-			return l.origins.faultf(at.to("timeout"), "must be a duration above zero; write it as in 90s")
+			return l.origins.errorf(at.to("timeout"), "must be a duration above zero; write it as in 90s")
 		}
 	}
 	if provider.Result != "" {
 		if _, err := resource.CompileSchema(provider.Result); err != nil {
-			return l.origins.faultf(at.to("result"), "not a valid JSON Schema: %v", err)
+			return l.origins.errorf(at.to("result"), "not a valid JSON Schema: %v", err)
 		}
 	}
 	return nil
@@ -130,7 +130,7 @@ func (l *Loaded) checkOptions(service string, schema *jsonschema.Schema, options
 		}
 		options[key] = cast
 	}
-	// The schema is set where the options are in the file, so that a fault gets its line.
+	// The schema is set where the options are in the file, so that an error gets its line.
 	var instance any = options
 	for _, key := range slices.Backward([]string{"services", service, "provider", "options"}) {
 		schema, instance = &jsonschema.Schema{DraftVersion: schema.DraftVersion, Properties: map[string]*jsonschema.Schema{key: schema}}, tree{key: instance}
@@ -167,7 +167,7 @@ func (b *builder) resource(s *stack.Service) error {
 		}
 		b.joinNetworks(s, b.consumersOf(s.Name))
 		if err := resource.Serve(b.identity.Name, s); err != nil {
-			return b.origins.faultf(servicePath(s.Name), "%v", err)
+			return b.origins.errorf(servicePath(s.Name), "%v", err)
 		}
 		return nil
 	}
@@ -179,7 +179,7 @@ func (b *builder) resource(s *stack.Service) error {
 		program, found := resource.FindPlugin(provider.Type, env, b.identity.Dir)
 		if !found {
 			known := slices.Concat(resource.BuiltIns(), []string{resource.Helm}, sortedKeys(b.top.Providers))
-			return b.origins.faultf(servicePath(s.Name, "provider", "type"), "%q is not built in, not under x-tutti.providers, and no program on the PATH%s", provider.Type, text.Suggest(provider.Type, known))
+			return b.origins.errorf(servicePath(s.Name, "provider", "type"), "%q is not built in, not under x-tutti.providers, and no program on the PATH%s", provider.Type, text.Suggest(provider.Type, known))
 		}
 		s.Provider = new(*provider)
 		s.Provider.Command = []string{program}

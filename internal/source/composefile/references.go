@@ -33,20 +33,20 @@ type writtenUse struct {
 // It comes before the selection, which follows those.
 func (l *Loaded) readWiring(model tree) error {
 	if data, err := json.Marshal(model[extensionKey]); err != nil || json.Unmarshal(data, &l.top) != nil {
-		return l.origins.faultf(path{extensionKey}, "%v", errShape)
+		return l.origins.errorf(path{extensionKey}, "%v", errShape)
 	}
 	for alias, use := range sorted(l.top.Uses) {
 		switch _, taken := l.project.Services[alias]; {
 		case taken:
-			return l.origins.faultf(usePath(alias), "a service has this name too; choose another alias")
+			return l.origins.errorf(usePath(alias), "a service has this name too; choose another alias")
 		case use.Stack == "" && use.Path == "" && use.App == "":
-			return l.origins.faultf(usePath(alias), "which stack is it? Set stack, path or both, or app")
+			return l.origins.errorf(usePath(alias), "which stack is it? Set stack, path or both, or app")
 		case use.Path != "" && use.App != "":
-			return l.origins.faultf(usePath(alias).to("app"), "cannot go with path; keep one")
+			return l.origins.errorf(usePath(alias).to("app"), "cannot go with path; keep one")
 		case use.Inputs != nil && use.App == "":
-			return l.origins.faultf(usePath(alias).to("inputs"), "only a catalog's app has inputs; set app")
+			return l.origins.errorf(usePath(alias).to("inputs"), "only a catalog's app has inputs; set app")
 		case use.Stack == l.identity.Name:
-			return l.origins.faultf(usePath(alias).to("stack"), "that is this stack; refer to its services by their own names")
+			return l.origins.errorf(usePath(alias).to("stack"), "that is this stack; refer to its services by their own names")
 		}
 	}
 	l.names = append(sortedKeys(l.project.Services), sortedKeys(l.top.Uses)...)
@@ -57,7 +57,7 @@ func (l *Loaded) readWiring(model tree) error {
 			maps.Copy(l.providerOptions[name], treeAt(model, "services", name, "provider", "options"))
 		}
 		for _, value := range treeAt(service.Extensions[extensionKey], "environment") {
-			template, _ := wire.Parse(fmt.Sprint(value), l.names) // a fault is reported if the service is active
+			template, _ := wire.Parse(fmt.Sprint(value), l.names) // an error is reported if the service is active
 			for _, part := range template {
 				l.consumed[part.Name] = true
 				if _, declared := service.DependsOn[part.Name]; !declared && l.project.Services[part.Name].Provider != nil {
@@ -84,17 +84,17 @@ func (l *Loaded) readTemplates(service *types.ServiceConfig, endpoints map[strin
 	for variable, value := range sorted(treeAt(service.Extensions[extensionKey], "environment")) {
 		template, err := wire.Parse(fmt.Sprint(value), l.names)
 		if err != nil {
-			return nil, l.origins.faultf(templatePath(service.Name, variable), "%v", err)
+			return nil, l.origins.errorf(templatePath(service.Name, variable), "%v", err)
 		}
 		for i, part := range template {
 			if strings.Contains(part.Path, sealMark) {
-				return nil, l.origins.faultf(templatePath(service.Name, variable), "an input cannot be part of a reference; write the reference out")
+				return nil, l.origins.errorf(templatePath(service.Name, variable), "an input cannot be part of a reference; write the reference out")
 			}
 			template[i].Text = unseal(part.Text, nil)
 		}
 		for name, endpoint := range endpoints {
 			if endpoint.PortEnv == variable {
-				return nil, l.origins.faultf(templatePath(service.Name, variable), "it already carries the port of the endpoint %s; use another variable", name)
+				return nil, l.origins.errorf(templatePath(service.Name, variable), "it already carries the port of the endpoint %s; use another variable", name)
 			}
 		}
 		if templates == nil {
@@ -117,7 +117,7 @@ func (l *Loaded) checkTemplates(service string, find func(name string) (*stack.S
 				continue
 			}
 			if err := wire.Check(part, spec); err != nil {
-				return l.origins.faultf(templatePath(service, variable), "%v", err)
+				return l.origins.errorf(templatePath(service, variable), "%v", err)
 			}
 		}
 	}

@@ -54,7 +54,7 @@ func (o origins) validate(against *jsonschema.Schema, model tree) error {
 		return nil
 	}
 	v := o.firstViolation(against, instance, leaves)
-	return o.faultf(v.at, "%s", v.message())
+	return o.errorf(v.at, "%s", v.message())
 }
 
 func (r *reader) validateExtensions(model tree) error {

@@ -24,7 +24,7 @@ func newBuiltinSchema(parse func() any) *builtinSchema {
 // mostNarrowings is about how many cost as much as the whole, which then serves every further document.
 const mostNarrowings = 4
 
-// check leaves the wording of a fault to the whole schema, which knows the keys that might have been meant.
+// check leaves the wording of an error to the whole schema, which knows the keys that might have been meant.
 func (s *builtinSchema) check(where origins, model tree) error {
 	if s.narrowings.Add(1) <= mostNarrowings {
 		if instance := asJSON(model); s.narrowedTo(instance).Validate(instance) == nil {

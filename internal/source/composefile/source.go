@@ -135,7 +135,7 @@ func (r *reader) unreadableAt(where origins, at path, file string, err error) er
 	if r.ctx.Err() != nil {
 		return r.ctx.Err()
 	}
-	return where.faultf(at, "%s: %v", r.options.sandbox.shown(file), err)
+	return where.errorf(at, "%s: %v", r.options.sandbox.shown(file), err)
 }
 
 // shortPath shows a path from the working folder where that is shorter. The root is the daemon's, and no user's.
@@ -169,8 +169,8 @@ func (s *source) line(number int) string {
 	return ""
 }
 
-// faultf reports a fault as a compiler does: the place, what is wrong and its hint, then the line itself.
-func (s *source) faultf(line int, format string, args ...any) error {
+// errorf reports an error as a compiler does: the place, what is wrong and its hint, then the line itself.
+func (s *source) errorf(line int, format string, args ...any) error {
 	message := s.position(line) + ": " + oneLinef(format, args...)
 	if quoted := text.Printable(s.line(line)); strings.TrimSpace(quoted) != "" && !s.answers {
 		message += fmt.Sprintf("\n  %d | %s", line, quoted)

@@ -30,8 +30,8 @@ type builder struct {
 
 // Stack returns the selected services, each with all that it refers to. It reads the files of configs and secrets.
 func (l *Loaded) Stack() (*stack.Stack, []stack.Notice, error) {
-	if l.envFault != nil {
-		return nil, nil, l.envFault
+	if l.envErr != nil {
+		return nil, nil, l.envErr
 	}
 	b := builder{Loaded: l, digests: map[string]string{}, seccomp: map[string]string{}}
 	result := &stack.Stack{Project: l.identity, Services: make(map[string]*stack.Service, len(l.selected))}
@@ -187,7 +187,7 @@ func (l *Loaded) imageName(service *types.ServiceConfig) string {
 func (b *builder) defaultPlatform(service *types.ServiceConfig) error {
 	service.Platform = cmp.Or(service.Platform, b.Env["DOCKER_DEFAULT_PLATFORM"])
 	if built := stack.Value(service.Build).Platforms; service.Platform != "" && len(built) > 0 && !slices.Contains(built, service.Platform) {
-		return b.origins.faultf(servicePath(service.Name, "build", "platforms"), "lacks %s, which DOCKER_DEFAULT_PLATFORM asks for; add it, or set platform", service.Platform)
+		return b.origins.errorf(servicePath(service.Name, "build", "platforms"), "lacks %s, which DOCKER_DEFAULT_PLATFORM asks for; add it, or set platform", service.Platform)
 	}
 	return nil
 }
@@ -206,7 +206,7 @@ func (b *builder) inlineSeccomp(at path, options []string) ([]string, error) {
 		if b.seccomp[file] == "" {
 			profile, err := viaDisk(b.options.sandbox, file, compactJSON)
 			if err != nil {
-				return nil, b.origins.faultf(at.to("security_opt", entry(option)), "%s: %v", shortPath(file), err)
+				return nil, b.origins.errorf(at.to("security_opt", entry(option)), "%s: %v", shortPath(file), err)
 			}
 			b.seccomp[file] = "seccomp=" + profile
 		}

@@ -22,17 +22,17 @@ func (s *source) screen() error {
 	for line := range strings.Lines(s.text) {
 		number++
 		if !isText(line) {
-			return s.faultf(number, "%v", errNotUTF8)
+			return s.errorf(number, "%v", errNotUTF8)
 		}
 		if !strings.HasPrefix(strings.TrimSpace(line), "#") {
 			values.nodes += strings.Count(line, ",") + strings.Count(line, "- ") + 2*strings.Count(line, ": ")
 		}
 		if err := values.check(); err != nil {
-			return s.faultf(number, "%v", err)
+			return s.errorf(number, "%v", err)
 		}
 		for _, c := range line {
 			if unicode.IsControl(c) && !unicode.IsSpace(c) || c == '\v' || c == '\f' || c == 0xfffe || c == 0xffff {
-				return s.faultf(number, "YAML does not allow the character %U; remove it", c)
+				return s.errorf(number, "YAML does not allow the character %U; remove it", c)
 			}
 		}
 	}
@@ -57,15 +57,15 @@ var syntaxHints = []struct{ problem, hint string }{
 	{"unknown anchor", "define it with & before this line, or quote the value"},
 }
 
-func (s *source) syntaxFault(err error) error {
+func (s *source) syntaxError(err error) error {
 	match := yamlError.FindStringSubmatch(strings.ReplaceAll(err.Error(), "<unknown position>", "line 0"))
 	if match == nil {
-		return s.faultf(1, "not valid YAML: %v", err)
+		return s.errorf(1, "not valid YAML: %v", err)
 	}
 	context, problem := match[1], match[4]
 	opened, _ := strconv.Atoi(match[2])
 	line, _ := strconv.Atoi(match[3])
-	// These are noticed late: the fault is where the key, quote or bracket began.
+	// These are noticed late: the error is where the key, quote or bracket began.
 	if match[3] == "" || strings.Contains(context, "simple key") || strings.Contains(context, "flow") || strings.HasPrefix(problem, "found unexpected") {
 		line = opened
 	}
@@ -80,18 +80,18 @@ func (s *source) syntaxFault(err error) error {
 	source := s.line(line)
 	switch indent := source[:len(source)-len(strings.TrimLeft(source, " \t"))]; {
 	case strings.Contains(indent, "\t"):
-		return s.faultf(line, "this line is indented with a tab, which YAML does not allow; use spaces")
+		return s.errorf(line, "this line is indented with a tab, which YAML does not allow; use spaces")
 	case strings.Contains(source, "\u00a0"):
-		return s.faultf(line, "this line has a no-break space, as web pages have; use a plain one")
+		return s.errorf(line, "this line has a no-break space, as web pages have; use a plain one")
 	case strings.HasPrefix(source, "```"):
-		return s.faultf(line, "this is a Markdown fence, not YAML; remove it")
+		return s.errorf(line, "this is a Markdown fence, not YAML; remove it")
 	case strings.HasPrefix(problem, "exceeded max depth"):
-		return s.faultf(line, "this is nested more than %d deep; flatten it", MaxDepth)
+		return s.errorf(line, "this is nested more than %d deep; flatten it", MaxDepth)
 	}
 	for _, known := range syntaxHints {
 		if strings.HasPrefix(problem, known.problem) {
-			return s.faultf(line, "not valid YAML: %s; %s", problem, known.hint)
+			return s.errorf(line, "not valid YAML: %s; %s", problem, known.hint)
 		}
 	}
-	return s.faultf(line, "not valid YAML: %s; check the indentation and the quotes", problem)
+	return s.errorf(line, "not valid YAML: %s; check the indentation and the quotes", problem)
 }

@@ -17,7 +17,7 @@ var builtInTargets = []string{string(stack.Kubernetes), string(stack.Local)}
 
 func targetPath(name string) path { return path{extensionKey, "targets", name} }
 
-// Target returns the settings of a target. Beyond the schema, an entry is checked only here, so that a fault in
+// Target returns the settings of a target. Beyond the schema, an entry is checked only here, so that an error in
 // one target keeps no one from another.
 func (l *Loaded) Target(name string) (stack.Target, error) {
 	if lent := stack.Value(l.options.sandbox).Target; lent != nil {
@@ -31,7 +31,7 @@ func (l *Loaded) Target(name string) (stack.Target, error) {
 	}
 	t := stack.Target{Name: name}
 	if data, err := json.Marshal(entries[name]); err != nil || json.Unmarshal(data, &t) != nil {
-		return t, l.origins.faultf(at, "%v", errShape)
+		return t, l.origins.errorf(at, "%v", errShape)
 	}
 	if builtIn || name == string(stack.GitOps) || name == string(stack.Triton) {
 		t.Type = cmp.Or(t.Type, stack.TargetType(name))
@@ -39,13 +39,13 @@ func (l *Loaded) Target(name string) (stack.Target, error) {
 	settings := slices.DeleteFunc(sortedKeys(treeAt(entries, name)), func(key string) bool { return key == "type" || slices.Contains(cloudKeys, key) })
 	switch t.Registry = strings.TrimSuffix(t.Registry, "/"); {
 	case t.Type == "":
-		return t, l.origins.faultf(at, "what kind of target is it? Set type to kubernetes, gitops, triton or local")
+		return t, l.origins.errorf(at, "what kind of target is it? Set type to kubernetes, gitops, triton or local")
 	case builtIn && string(t.Type) != name:
-		return t, l.origins.faultf(at.to("type"), "the target named %s is always of that type; give this one another name", name)
+		return t, l.origins.errorf(at.to("type"), "the target named %s is always of that type; give this one another name", name)
 	case t.Type == stack.Local && len(settings) > 0 && !slices.Contains(tritonKeys, settings[0]):
-		return t, l.origins.faultf(at.to(settings[0]), "is for a target of type kubernetes; remove it")
+		return t, l.origins.errorf(at.to(settings[0]), "is for a target of type kubernetes; remove it")
 	case t.Registry != "" && !isRegistry(t.Registry):
-		return t, l.origins.faultf(at.to("registry"), "%q cannot start an image's name; write it as in registry.example.com/team, in lower case and with no scheme or tag", t.Registry)
+		return t, l.origins.errorf(at.to("registry"), "%q cannot start an image's name; write it as in registry.example.com/team, in lower case and with no scheme or tag", t.Registry)
 	}
 	err := cmp.Or(l.settleTriton(&t, settings), l.settleRoute(&t), l.checkTargetVolumes(t), l.settleExposures(t))
 	return t, err
@@ -73,9 +73,9 @@ func (l *Loaded) checkTargetVolumes(t stack.Target) error {
 		switch at := targetPath(t.Name).to("volumes", name); {
 		case l.lendsTarget:
 		case !slices.Contains(known, name):
-			return l.origins.faultf(at, "no volume is named %q%s", name, text.Suggest(name, known))
+			return l.origins.errorf(at, "no volume is named %q%s", name, text.Suggest(name, known))
 		case bool(l.project.Volumes[name].External):
-			return l.origins.faultf(at, "the volume is external, so its claim is not tutti's to make; remove this")
+			return l.origins.errorf(at, "the volume is external, so its claim is not tutti's to make; remove this")
 		}
 	}
 	return nil
@@ -94,15 +94,15 @@ func (l *Loaded) settleExposures(t stack.Target) error {
 		ingressKeys := slices.DeleteFunc(stack.SetFields(e), func(key string) bool { return key == "type" || key == "port" })
 		switch ingress := e.Type == stack.Ingress; {
 		case e.Type == "":
-			return l.origins.faultf(at, "how is it reached? Set host for an Ingress, or type to LoadBalancer or NodePort")
+			return l.origins.errorf(at, "how is it reached? Set host for an Ingress, or type to LoadBalancer or NodePort")
 		case ingress && e.Host == "":
-			return l.origins.faultf(at, "an Ingress needs a host name; set host")
+			return l.origins.errorf(at, "an Ingress needs a host name; set host")
 		case ingress && net.ParseIP(e.Host) != nil:
-			return l.origins.faultf(at.to("host"), "an Ingress takes a name, not an address; write it as in shop.example.com")
+			return l.origins.errorf(at.to("host"), "an Ingress takes a name, not an address; write it as in shop.example.com")
 		case ingress && e.Port != 0:
-			return l.origins.faultf(at.to("port"), "an Ingress listens where its controller does; to choose the service's port, name this entry %s.%d", service, e.Port)
+			return l.origins.errorf(at.to("port"), "an Ingress listens where its controller does; to choose the service's port, name this entry %s.%d", service, e.Port)
 		case !ingress && len(ingressKeys) > 0:
-			return l.origins.faultf(at.to(ingressKeys[0]), "is for an Ingress, not a %s; remove it", e.Type)
+			return l.origins.errorf(at.to(ingressKeys[0]), "is for an Ingress, not a %s; remove it", e.Type)
 		}
 		t.Expose[key] = e
 	}

@@ -31,7 +31,7 @@ func (l *Loaded) settleRoute(t *stack.Target) error {
 	if t.Type != stack.GitOps {
 		for _, key := range [][2]string{{"repo", t.Repo}, {"branch", t.Branch}, {"path", t.Path}, {"kustomization", t.Kustomization}} {
 			if key[1] != "" {
-				return l.origins.faultf(at.to(key[0]), "is for a target of type gitops; set that type, or remove it")
+				return l.origins.errorf(at.to(key[0]), "is for a target of type gitops; set that type, or remove it")
 			}
 		}
 		return nil
@@ -39,17 +39,17 @@ func (l *Loaded) settleRoute(t *stack.Target) error {
 	parts := strings.Split(t.Path, "/")
 	switch {
 	case t.Repo == "":
-		return l.origins.faultf(at, "a gitops target needs a repo: the address that you would give to `git push`")
+		return l.origins.errorf(at, "a gitops target needs a repo: the address that you would give to `git push`")
 	case holdsPassword(t.Repo):
-		return l.origins.faultf(at.to("repo"), "its password would be stored and shown; leave that out, and give it to git with a credential helper")
+		return l.origins.errorf(at.to("repo"), "its password would be stored and shown; leave that out, and give it to git with a credential helper")
 	case t.Kustomization == "":
-		return l.origins.faultf(at, "a gitops target needs the kustomization that applies it, as in flux-system/apps; `flux get kustomizations -A` lists them")
+		return l.origins.errorf(at, "a gitops target needs the kustomization that applies it, as in flux-system/apps; `flux get kustomizations -A` lists them")
 	case !kustomizationName.MatchString(t.Kustomization):
-		return l.origins.faultf(at.to("kustomization"), "%q is not NAMESPACE/NAME; write it as in flux-system/apps", t.Kustomization)
+		return l.origins.errorf(at.to("kustomization"), "%q is not NAMESPACE/NAME; write it as in flux-system/apps", t.Kustomization)
 	case notInBranch.MatchString(t.Branch):
-		return l.origins.faultf(at.to("branch"), "%q cannot be the name of a branch; write it as in main", t.Branch)
+		return l.origins.errorf(at.to("branch"), "%q cannot be the name of a branch; write it as in main", t.Branch)
 	case slices.Contains(parts, "..") || slices.ContainsFunc(parts, func(part string) bool { return strings.EqualFold(part, ".git") }) || strings.ContainsAny(t.Path, "\x00\n\\"):
-		return l.origins.faultf(at.to("path"), "%q is no folder inside the repository; write it as in clusters/prod/apps", t.Path)
+		return l.origins.errorf(at.to("path"), "%q is no folder inside the repository; write it as in clusters/prod/apps", t.Path)
 	}
 	if !remoteRepo.MatchString(t.Repo) {
 		t.Repo = absolute(l.identity.Dir, paths.ExpandUser(t.Repo))

@@ -28,7 +28,7 @@ func TestBuiltInTargetsNeedNoEntry(t *testing.T) {
 	}
 }
 
-func TestFaultsOfATargetHaveLines(t *testing.T) {
+func TestErrorsOfATargetHaveLines(t *testing.T) {
 	for setting, want := range map[string]string{
 		"namspace: a":                              `unknown key "namspace"; did you mean "namespace"?`,
 		"namespace: My_Shop":                       "write it as in my-shop",
@@ -134,10 +134,10 @@ func TestATargetIsLentToAnApp(t *testing.T) {
   expose: {web: {host: a.example.com}, api: {type: NodePort}}
   volumes: {my_data: {size: 2Gi}, other: {size: 3Gi}}
   patches: {Deployment: {}, Deployment/api: {}, PersistentVolumeClaim/my-data: {}}
-faulty: {type: kubernetes, namespce: x}`,
+invalid: {type: kubernetes, namespce: x}`,
 	})
-	_, err := FileTarget(t.Context(), "targets.yaml", nil, "faulty")
-	equal(t, "a fault has its line", strings.HasPrefix(inputMessage(t, err), "targets.yaml:7: "), true)
+	_, err := FileTarget(t.Context(), "targets.yaml", nil, "invalid")
+	equal(t, "an error has its line", strings.HasPrefix(inputMessage(t, err), "targets.yaml:7: "), true)
 	lent, err := FileTarget(t.Context(), "targets.yaml", []string{"CONTEXT=far"}, "prod")
 	must(t, err)
 	loaded, err := Load(t.Context(), (&Sandbox{Source: dir + "/app", Dir: dir + "/app", Target: lent}).Options("one"), Selection{})

@@ -26,7 +26,7 @@ func listAt(mapping tree, key string) []any {
 	return list
 }
 
-// sorted ranges over a map by key, so that the same file always gives the same fault.
+// sorted ranges over a map by key, so that the same file always gives the same error.
 func sorted[M ~map[string]V, V any](m M) iter.Seq2[string, V] {
 	return func(yield func(string, V) bool) {
 		for _, key := range sortedKeys(m) {

@@ -16,9 +16,9 @@ func (l *Loaded) settleTriton(t *stack.Target, keys []string) error {
 	for _, key := range keys {
 		switch at, tritons := targetPath(t.Name).to(key), slices.Contains(tritonKeys, key); {
 		case tritons && t.Type != stack.Triton:
-			return l.origins.faultf(at, "is for a target of type triton; set that type, or remove it")
+			return l.origins.errorf(at, "is for a target of type triton; set that type, or remove it")
 		case !tritons && t.Type == stack.Triton:
-			return l.origins.faultf(at, "is for a target on a cluster, not on Triton; remove it")
+			return l.origins.errorf(at, "is for a target on a cluster, not on Triton; remove it")
 		}
 	}
 	for _, path := range []*string{&t.KeyFile, &t.CertPath} {
@@ -33,7 +33,7 @@ func (l *Loaded) settleTriton(t *stack.Target, keys []string) error {
 func (l *Loaded) OnTriton(target stack.Target) (*stack.Stack, []stack.Notice, error) {
 	for name, service := range sorted(l.project.Services) {
 		if l.isSelected(name) && service.Image == "" && service.Build == nil && service.Provider == nil {
-			return nil, nil, l.origins.faultf(servicePath(name), "only an image runs on Triton; give the service an image or a build, or a profile that is off there")
+			return nil, nil, l.origins.errorf(servicePath(name), "only an image runs on Triton; give the service an image or a build, or a profile that is off there")
 		}
 	}
 	away, err := l.awayFromHost(target)

@@ -13,7 +13,7 @@ import (
 )
 
 // ReadValues reads the answers to an app's inputs: a YAML or JSON mapping, or lines of NAME=value. Each value is
-// the text as it is written. Faults quote no line, which may hold a secret.
+// the text as it is written. Errors quote no line, which may hold a secret.
 func ReadValues(ctx context.Context, file string, stdin io.Reader) (map[string]string, error) {
 	r := newReader(ctx, Options{Stdin: stdin})
 	s, err := r.read(file)
@@ -73,7 +73,7 @@ func (s *source) mappedValues() (map[string]string, error) {
 			own[key.Value] = true
 			// A password that starts with ! or & would be taken for a tag or an anchor, with no value.
 			if value.Kind != yaml.ScalarNode || !strings.HasPrefix(value.Tag, "!!") || value.Anchor != "" && value.Value == "" {
-				return nil, s.faultf(key.Line, "%s must be text, a number or a boolean; put it in quotes", key.Value)
+				return nil, s.errorf(key.Line, "%s must be text, a number or a boolean; put it in quotes", key.Value)
 			}
 			if values[key.Value] = value.Value; value.Tag == "!!null" {
 				values[key.Value] = ""

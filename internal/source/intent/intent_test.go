@@ -112,7 +112,7 @@ services: {app: {image: app, privileged: true, environment: {WORD: "${WORD:?}", 
 x-tutti: {targets: {own: {type: local}}}`, "WORD=the user's")
 
 	_, err := c.Install(t.Context(), InstallOptions{App: "demo"})
-	if faulty, ok := errors.AsType[*catalog.InputsError](err); !ok || len(faulty.Faults) != 1 || faulty.Faults[0].Input != "WORD" {
+	if faulty, ok := errors.AsType[*catalog.InputsError](err); !ok || len(faulty.Errors) != 1 || faulty.Errors[0].Input != "WORD" {
 		t.Fatalf("with no answer: %v", err)
 	}
 	options := InstallOptions{App: "demo", Answers: map[string]string{"WORD": "given", "API_TOKEN": "hush-hush"}}

@@ -24,7 +24,7 @@ type storage interface {
 	// logIn finds the credentials and their account. It comes before every other call that reaches the network.
 	logIn(ctx context.Context) error
 	// look returns nil if nothing has the name.
-	look(ctx context.Context, name string) (*sighting, error)
+	look(ctx context.Context, name string) (*bucketInfo, error)
 	// create makes a bucket with its tags, or none. It returns errExists if the name is in use.
 	create(ctx context.Context, name string, tags tags) error
 	makePrivate(ctx context.Context, name string) error
@@ -35,8 +35,8 @@ type storage interface {
 	site() cloud.Site
 }
 
-// sighting is what look sees of a bucket.
-type sighting struct {
+// bucketInfo is what look sees of a bucket.
+type bucketInfo struct {
 	tags tags
 	// region is empty unless the cloud has told it, which it does only of a bucket that exists.
 	region string
@@ -48,93 +48,93 @@ var errExists = errors.New("the name is in use")
 
 // Serve reads one question, and writes its answer.
 func Serve(ctx context.Context, in io.Reader, out io.Writer) error {
-	var e errand
-	if err := json.NewDecoder(in).Decode(&e.Question); err != nil {
+	var r request
+	if err := json.NewDecoder(in).Decode(&r.Question); err != nil {
 		return err
 	}
-	if err := e.run(ctx); err != nil {
-		e.answer.Fault = asFault(err)
+	if err := r.run(ctx); err != nil {
+		r.answer.Err = asError(err)
 	}
-	return json.NewEncoder(out).Encode(e.answer)
+	return json.NewEncoder(out).Encode(r.answer)
 }
 
-// errand is the work on one question.
-type errand struct {
+// request is the work on one question.
+type request struct {
 	cloud.Question
 	storage storage
 	answer  cloud.Answer
 	// seen is what has the bucket's name, if anything does.
-	seen sighting
+	seen bucketInfo
 }
 
-func (e *errand) run(ctx context.Context) (err error) {
-	where, known := e.Bucket.Where, stack.Value(e.Site)
+func (r *request) run(ctx context.Context) (err error) {
+	where, known := r.Bucket.Where, stack.Value(r.Site)
 	where.Region = cmp.Or(known.Region, where.Region)
 	if where.Cloud == stack.GCP {
 		where.Project = cmp.Or(where.Project, known.Account)
-		e.storage, err = openGCS(where)
+		r.storage, err = openGCS(where)
 	} else {
-		e.storage, err = openS3(ctx, where)
+		r.storage, err = openS3(ctx, where)
 	}
 	if err != nil {
 		return err
 	}
 	// Another server would call the bucket absent, and it would be forgotten while it still exists.
-	if site := e.storage.site(); e.Site != nil && (site.Custom || known.Custom) && site.Endpoint != known.Endpoint {
+	if site := r.storage.site(); r.Site != nil && (site.Custom || known.Custom) && site.Endpoint != known.Endpoint {
 		return elsewhere(known, site.Endpoint)
 	}
-	if err := e.storage.logIn(ctx); err != nil {
+	if err := r.storage.logIn(ctx); err != nil {
 		return err
 	}
-	if err := e.locate(ctx); err != nil {
+	if err := r.locate(ctx); err != nil {
 		return err
 	}
-	switch e.Action {
-	case cloud.Survey:
-		return e.checkUsable()
+	switch r.Action {
+	case cloud.Observe:
+		return r.checkUsable()
 	case cloud.Create:
-		return e.create(ctx)
+		return r.create(ctx)
 	}
 	// A cloud lists all of an account's buckets, but another server may list only those that the caller can use.
-	if e.answer.State == cloud.Hidden && e.answer.Site.Custom {
-		return e.seen.denial
+	if r.answer.State == cloud.Hidden && r.answer.Site.Custom {
+		return r.seen.denial
 	}
-	if e.answer.State != cloud.Owned {
+	if r.answer.State != cloud.Owned {
 		return nil
 	}
-	if e.answer.HoldsObjects, err = e.storage.holdsObjects(ctx, known.Bucket); err == nil && e.Action == cloud.Delete {
-		err = e.delete(ctx)
+	if r.answer.HoldsObjects, err = r.storage.holdsObjects(ctx, known.Bucket); err == nil && r.Action == cloud.Delete {
+		err = r.delete(ctx)
 	}
-	if err != nil && e.locate(ctx) == nil && e.answer.State == cloud.Absent { // another that has it was quicker
+	if err != nil && r.locate(ctx) == nil && r.answer.State == cloud.Absent { // another that has it was quicker
 		return nil
 	}
 	return err
 }
 
 // locate settles the bucket's name, and finds out whose that is.
-func (e *errand) locate(ctx context.Context) error {
-	site, known := e.storage.site(), stack.Value(e.Site)
-	name := cmp.Or(known.Bucket, e.Bucket.Name, defaultName(e.Owner, site.Account))
-	seen, err := e.storage.look(ctx, name)
+func (r *request) locate(ctx context.Context) error {
+	site, known := r.storage.site(), stack.Value(r.Site)
+	name := cmp.Or(known.Bucket, r.Bucket.Name, defaultName(r.Owner, site.Account))
+	seen, err := r.storage.look(ctx, name)
 	if err != nil {
 		return err
 	}
-	site, e.seen = e.storage.site(), stack.Value(seen)
+	site, r.seen = r.storage.site(), stack.Value(seen)
 	// The clouds have one set of names for all accounts, but another S3 server may give each its own.
-	unseen := e.seen.denial != nil || seen == nil && site.Custom && site.Cloud == stack.AWS
+	unseen := r.seen.denial != nil || seen == nil && site.Custom && site.Cloud == stack.AWS
 	switch site.Bucket = name; {
-	case unseen && e.Site != nil && site.Account != known.Account:
+	case unseen && r.Site != nil && site.Account != known.Account:
 		return elsewhere(known, site.Holder())
 	case seen == nil:
-		e.answer.State = cloud.Absent
+		r.answer.State = cloud.Absent
 	case seen.denial != nil:
-		e.answer.State = cloud.Hidden
-	case seen.tags.claim(e.Owner):
-		e.answer.State, e.answer.Shared, site.Region = cloud.Owned, seen.tags.madeByAnother(e.Owner), cmp.Or(seen.region, site.Region)
+		r.answer.State = cloud.Hidden
+	case seen.tags.claim(r.Owner):
+		r.answer.State, r.answer.Shared, site.Region = cloud.Owned, seen.tags.madeByAnother(r.Owner), cmp.Or(seen.region, site.Region)
 	default:
-		e.answer.State = cloud.Foreign
+		r.answer.State = cloud.Foreign
 	}
-	e.answer.Site = site
+	r.answer.Site = site
 	return nil
 }
 
@@ -146,12 +146,12 @@ func defaultName(owner cloud.Owner, account string) string {
 func shortDigest(parts ...string) string { return stack.DigestOf(parts)[2:12] }
 
 // checkUsable refuses what `up` could not turn into the stack's bucket.
-func (e *errand) checkUsable() error {
-	switch site, region := e.answer.Site, e.Bucket.Where.Region; {
-	case e.answer.State == cloud.Foreign, e.answer.State == cloud.Hidden && e.seen.region != "":
-		return e.taken()
-	case e.answer.State == cloud.Owned && region != "" && !strings.EqualFold(region, site.Region):
-		return &cloud.Fault{
+func (r *request) checkUsable() error {
+	switch site, region := r.answer.Site, r.Bucket.Where.Region; {
+	case r.answer.State == cloud.Foreign, r.answer.State == cloud.Hidden && r.seen.region != "":
+		return r.taken()
+	case r.answer.State == cloud.Owned && region != "" && !strings.EqualFold(region, site.Region):
+		return &cloud.Error{
 			Reason: "the " + site.Name() + " is in the region " + site.Region + ", and a bucket cannot move to " + region,
 			Next:   "set the region back, give the bucket another `name`, or delete it with `tutti down -v`",
 		}
@@ -159,63 +159,63 @@ func (e *errand) checkUsable() error {
 	return nil
 }
 
-func (e *errand) create(ctx context.Context) error {
-	if err := e.checkUsable(); err != nil {
+func (r *request) create(ctx context.Context) error {
+	if err := r.checkUsable(); err != nil {
 		return err
 	}
-	name := e.answer.Site.Bucket
-	if e.answer.State != cloud.Owned {
+	name := r.answer.Site.Bucket
+	if r.answer.State != cloud.Owned {
 		// A bucket that was left without its tags would be no one's.
-		err := e.storage.create(context.WithoutCancel(ctx), name, tagsOf(e.Owner))
+		err := r.storage.create(context.WithoutCancel(ctx), name, tagsOf(r.Owner))
 		if errors.Is(err, errExists) { // which an earlier try, or another `up` of this stack, may have made
-			if err = e.locate(ctx); err == nil && e.answer.State != cloud.Owned {
-				err = e.taken()
+			if err = r.locate(ctx); err == nil && r.answer.State != cloud.Owned {
+				err = r.taken()
 			}
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if err := e.storage.makePrivate(ctx, name); err != nil {
-		fault := asFault(err)
-		fault.Refused = false
-		return fault
+	if err := r.storage.makePrivate(ctx, name); err != nil {
+		failure := asError(err)
+		failure.Refused = false
+		return failure
 	}
 	return nil
 }
 
-func (e *errand) delete(ctx context.Context) error {
-	site := e.answer.Site
-	if worth := e.answer.Worth(); worth != "" && !e.Force {
-		return &cloud.Fault{Reason: "the " + site.Name() + " " + worth, Next: "pass --yes to delete it all the same"}
+func (r *request) delete(ctx context.Context) error {
+	site := r.answer.Site
+	if worth := r.answer.Worth(); worth != "" && !r.Force {
+		return &cloud.Error{Reason: "the " + site.Name() + " " + worth, Next: "pass --yes to delete it all the same"}
 	}
-	if e.answer.HoldsObjects {
-		if err := e.storage.empty(ctx, site.Bucket); err != nil {
+	if r.answer.HoldsObjects {
+		if err := r.storage.empty(ctx, site.Bucket); err != nil {
 			return err
 		}
 	}
-	return e.storage.remove(ctx, site.Bucket)
+	return r.storage.remove(ctx, site.Bucket)
 }
 
-func (e *errand) taken() error {
+func (r *request) taken() error {
 	whose, next := "by another account", "choose another with the option `name`"
-	switch holder := e.seen.tags[stackTag]; {
-	case e.answer.State != cloud.Foreign:
-	case len(e.seen.tags) == 0 && e.Site != nil && e.Site.Custom: // where the tags take a second call
+	switch holder := r.seen.tags[stackTag]; {
+	case r.answer.State != cloud.Foreign:
+	case len(r.seen.tags) == 0 && r.Site != nil && r.Site.Custom: // where the tags take a second call
 		whose = "by a bucket that tutti did not create, or was cut off from tagging; it is left as it is"
 		next = "delete it yourself if it is of no use, or " + next
 	case holder == "":
 		whose = "by a bucket that tutti did not create, which is left as it is"
-	case holder == tagValue(e.Owner.Stack):
+	case holder == tagValue(r.Owner.Stack):
 		whose = "by this stack on another target"
 	default:
 		whose = "by the stack " + shown(holder)
 	}
-	return &cloud.Fault{Reason: "the bucket name " + e.answer.Site.Bucket + " is taken " + whose, Next: next, Refused: true}
+	return &cloud.Error{Reason: "the bucket name " + r.answer.Site.Bucket + " is taken " + whose, Next: next, Refused: true}
 }
 
 func elsewhere(known cloud.Site, now string) error {
-	return &cloud.Fault{
+	return &cloud.Error{
 		Reason: "the " + known.Name() + " is in " + known.Holder() + ", but your settings lead to " + now,
 		Next:   "use the credentials and endpoint that it was made with; for a new bucket beside it, set another `name`",
 	}

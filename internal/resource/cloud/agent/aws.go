@@ -37,7 +37,7 @@ func openS3(ctx context.Context, where stack.CloudSettings) (storage, error) {
 	if absent, ok := errors.AsType[config.SharedConfigProfileNotExistError](err); ok {
 		return nil, amazon.missing("there is no profile " + absent.Profile)
 	} else if err != nil {
-		return nil, &cloud.Fault{Reason: "your AWS configuration cannot be read" + aside(err.Error()), Next: tryAgain}
+		return nil, &cloud.Error{Reason: "your AWS configuration cannot be read" + aside(err.Error()), Next: tryAgain}
 	}
 	s := &s3Storage{settings: settings, profile: cmp.Or(where.Profile, os.Getenv("AWS_PROFILE"), "default")}
 	return s, s.enter(ctx, settings.Region)
@@ -45,7 +45,7 @@ func openS3(ctx context.Context, where stack.CloudSettings) (storage, error) {
 
 func (s *s3Storage) logIn(ctx context.Context) error {
 	if held, err := s.settings.Credentials.Retrieve(ctx); err != nil {
-		return credentialsFault(err, s.profile)
+		return credentialsError(err, s.profile)
 	} else if held.Expired() {
 		return amazon.expired("")
 	}
@@ -60,7 +60,7 @@ func (s *s3Storage) enter(ctx context.Context, region string) error {
 		Region: &region, Endpoint: options.BaseEndpoint, UseFIPS: new(options.EndpointOptions.UseFIPSEndpoint == aws.FIPSEndpointStateEnabled),
 	})
 	if err != nil {
-		return &cloud.Fault{Reason: "your AWS settings lead to no endpoint" + aside(err.Error()), Next: "check the region, and AWS_ENDPOINT_URL if it is set"}
+		return &cloud.Error{Reason: "your AWS settings lead to no endpoint" + aside(err.Error()), Next: "check the region, and AWS_ENDPOINT_URL if it is set"}
 	}
 	endpoint.URI.User = nil
 	s.at.Cloud, s.at.Region, s.at.Endpoint, s.at.Custom = stack.AWS, region, strings.TrimSuffix(endpoint.URI.String(), "/"), options.BaseEndpoint != nil
@@ -83,7 +83,7 @@ func (s *s3Storage) identify(ctx context.Context) error {
 			return nil
 		}
 		if !s.at.Custom || hasCode(err, expiredCodes...) {
-			return awsFault("sts:GetCallerIdentity", cmp.Or(err, errors.New("it names no account")))
+			return awsError("sts:GetCallerIdentity", cmp.Or(err, errors.New("it names no account")))
 		}
 	}
 	s.at.Account = "(not told)"
@@ -91,7 +91,7 @@ func (s *s3Storage) identify(ctx context.Context) error {
 	if err == nil && listing.Owner != nil {
 		s.at.Account = shown(cmp.Or(aws.ToString(listing.Owner.DisplayName), aws.ToString(listing.Owner.ID), s.at.Account))
 	} else if !hasCode(err, deniedCodes...) {
-		return awsFault("s3:ListAllMyBuckets", err)
+		return awsError("s3:ListAllMyBuckets", err)
 	}
 	return nil
 }
@@ -115,8 +115,8 @@ func responseOf(err error) http.Response {
 	return http.Response{}
 }
 
-// awsFault words the failure of a call, which is known by the permission that it needs.
-func awsFault(permission string, err error) error {
+// awsError words the failure of a call, which is known by the permission that it needs.
+func awsError(permission string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -138,8 +138,8 @@ func awsFault(permission string, err error) error {
 	return amazon.failed(permission, why)
 }
 
-// credentialsFault words why a profile gave none. The SDK's last resort is the metadata service, whose absence is no news.
-func credentialsFault(err error, profile string) error {
+// credentialsError words why a profile gave none. The SDK's last resort is the metadata service, whose absence says nothing.
+func credentialsError(err error, profile string) error {
 	_, stale := errors.AsType[*ssocreds.InvalidTokenError](err)
 	_, process := errors.AsType[*processcreds.ProviderError](err)
 	call, called := errors.AsType[*smithy.OperationError](err)
@@ -153,7 +153,7 @@ func credentialsFault(err error, profile string) error {
 	case called && call.Service() == imds.ServiceID:
 		return amazon.missing("neither in the environment nor in the profile " + profile)
 	case called:
-		return awsFault(strings.ToLower(call.Service())+":"+call.Operation(), err)
+		return awsError(strings.ToLower(call.Service())+":"+call.Operation(), err)
 	}
 	return amazon.missing(err.Error())
 }

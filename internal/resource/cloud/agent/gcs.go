@@ -64,7 +64,7 @@ func objectPath(bucket, object string) string {
 
 func (g *gcsStorage) site() cloud.Site { return g.at }
 
-func (g *gcsStorage) look(ctx context.Context, name string) (*sighting, error) {
+func (g *gcsStorage) look(ctx context.Context, name string) (*bucketInfo, error) {
 	var bucket gcsBucket
 	status, denial := g.call(ctx, gcsCall{permission: "storage.buckets.get", method: http.MethodGet, path: bucketPath(name), answer: &bucket})
 	if status == http.StatusNotFound {
@@ -79,10 +79,10 @@ func (g *gcsStorage) look(ctx context.Context, name string) (*sighting, error) {
 		return nil, cmp.Or(denial, err)
 	}
 	if !slices.ContainsFunc(listing.Items, func(item gcsItem) bool { return item.Name == name }) {
-		return &sighting{denial: cmp.Or(denial, error(&cloud.Fault{Reason: "the bucket " + name + " is not in " + g.at.Holder(), Next: "check the project"}))}, nil
+		return &bucketInfo{denial: cmp.Or(denial, error(&cloud.Error{Reason: "the bucket " + name + " is not in " + g.at.Holder(), Next: "check the project"}))}, nil
 	}
 	if denial != nil || !g.at.Custom {
-		return &sighting{tags: bucket.Labels, region: strings.ToLower(bucket.Location)}, denial
+		return &bucketInfo{tags: bucket.Labels, region: strings.ToLower(bucket.Location)}, denial
 	}
 	// An emulator also gives all buckets one location.
 	if len(bucket.Labels) == 0 {
@@ -91,7 +91,7 @@ func (g *gcsStorage) look(ctx context.Context, name string) (*sighting, error) {
 			return nil, err
 		}
 	}
-	return &sighting{tags: bucket.Labels}, nil
+	return &bucketInfo{tags: bucket.Labels}, nil
 }
 
 func (g *gcsStorage) create(ctx context.Context, name string, labels tags) error {
@@ -184,7 +184,7 @@ type gcsCall struct {
 	body, answer             any
 }
 
-// call returns the status, and a fault unless that is a success. Like Google's clients, it repeats what may pass.
+// call returns the status, and an error unless that is a success. Like Google's clients, it repeats what may pass.
 func (g *gcsStorage) call(ctx context.Context, c gcsCall) (status int, err error) {
 	const tries = 4
 	for try, pause := 1, 250*time.Millisecond; ; try, pause = try+1, 2*pause {
@@ -211,7 +211,7 @@ func (g *gcsStorage) callOnce(ctx context.Context, c gcsCall) (status int, err e
 	request.Header.Set("Content-Type", "application/json")
 	response, err := g.client.Do(request)
 	if _, refused := errors.AsType[*oauth2.RetrieveError](err); refused {
-		return 0, tokenFault(err)
+		return 0, tokenError(err)
 	} else if err != nil {
 		return 0, googleCloud.unreachable(err)
 	}

@@ -38,7 +38,7 @@ func openGCS(where stack.CloudSettings) (storage, error) {
 		}
 		address, err := url.Parse(emulator)
 		if err != nil || address.Host == "" {
-			return nil, &cloud.Fault{Reason: emulatorVariable + " holds no address", Next: "write it as in http://127.0.0.1:4443, or unset it"}
+			return nil, &cloud.Error{Reason: emulatorVariable + " holds no address", Next: "write it as in http://127.0.0.1:4443, or unset it"}
 		}
 		at.Endpoint, at.Custom = address.Scheme+"://"+address.Host, true
 	}
@@ -55,7 +55,7 @@ func (g *gcsStorage) logIn(ctx context.Context) error {
 	}
 	tokens := oauth2.ReuseTokenSource(nil, credentials.TokenSource)
 	if _, err := tokens.Token(); err != nil {
-		return tokenFault(err)
+		return tokenError(err)
 	}
 	var file struct {
 		QuotaProject string `json:"quota_project_id"`
@@ -63,7 +63,7 @@ func (g *gcsStorage) logIn(ctx context.Context) error {
 	_ = json.Unmarshal(credentials.JSON, &file) // not all credentials come from a file
 	g.at.Account = cmp.Or(g.at.Account, os.Getenv("GOOGLE_CLOUD_PROJECT"), os.Getenv("CLOUDSDK_CORE_PROJECT"), credentials.ProjectID, gcloudProject(), file.QuotaProject)
 	if g.at.Account == "" {
-		return &cloud.Fault{Reason: "your Google Cloud credentials name no project", Next: "set the option `project` or GOOGLE_CLOUD_PROJECT, or run `gcloud config set project`"}
+		return &cloud.Error{Reason: "your Google Cloud credentials name no project", Next: "set the option `project` or GOOGLE_CLOUD_PROJECT, or run `gcloud config set project`"}
 	}
 	g.client = oauth2.NewClient(ctx, tokens)
 	return nil
@@ -120,9 +120,9 @@ func gcloudProject() string {
 	return ""
 }
 
-// tokenFault words why credentials gave no token. Google answers invalid_grant for a login that has lapsed, and also,
+// tokenError words why credentials gave no token. Google answers invalid_grant for a login that has lapsed, and also,
 // in words about the JWT or the account, for a key that it does not know.
-func tokenFault(err error) error {
+func tokenError(err error) error {
 	refusal, answered := errors.AsType[*oauth2.RetrieveError](err)
 	if !answered {
 		if _, lost := errors.AsType[*url.Error](err); lost || strings.Contains(err.Error(), "cannot fetch token") {

@@ -31,10 +31,10 @@ type s3Storage struct {
 
 func (s *s3Storage) site() cloud.Site { return s.at }
 
-func (s *s3Storage) look(ctx context.Context, name string) (*sighting, error) {
+func (s *s3Storage) look(ctx context.Context, name string) (*bucketInfo, error) {
 	query := &s3.GetBucketTaggingInput{Bucket: &name, ExpectedBucketOwner: s.expectedOwner}
 	tagging, err := s.client.GetBucketTagging(ctx, query)
-	seen := &sighting{tags: tags{}}
+	seen := &bucketInfo{tags: tags{}}
 	if region := responseOf(err).Header.Get("X-Amz-Bucket-Region"); region != "" && region != s.at.Region && hasCode(err, "PermanentRedirect", "AuthorizationHeaderMalformed", "IllegalLocationConstraintException") {
 		if err := s.enter(ctx, region); err != nil {
 			return nil, err
@@ -42,16 +42,16 @@ func (s *s3Storage) look(ctx context.Context, name string) (*sighting, error) {
 		seen.region = region
 		tagging, err = s.client.GetBucketTagging(ctx, query)
 	}
-	switch fault := awsFault("s3:GetBucketTagging", err); {
+	switch failure := awsError("s3:GetBucketTagging", err); {
 	case hasCode(err, "NoSuchBucket"):
 		return nil, nil
 	case hasCode(err, "NoSuchTagSet"):
 		return seen, nil
 	case hasCode(err, deniedCodes...) && s.isNoneOfOurs(ctx, name):
-		seen.denial = fault
+		seen.denial = failure
 		return seen, nil
 	case err != nil:
-		return nil, fault
+		return nil, failure
 	}
 	for _, tag := range tagging.TagSet {
 		seen.tags[aws.ToString(tag.Key)] = aws.ToString(tag.Value)
@@ -85,7 +85,7 @@ func (s *s3Storage) create(ctx context.Context, name string, wanted tags) error 
 	if hasCode(err, "BucketAlreadyExists", "BucketAlreadyOwnedByYou") {
 		return errExists
 	} else if err != nil {
-		return awsFault("s3:CreateBucket and s3:TagResource", err)
+		return awsError("s3:CreateBucket and s3:TagResource", err)
 	}
 	if !s.at.Custom {
 		return nil
@@ -99,11 +99,11 @@ func (s *s3Storage) create(ctx context.Context, name string, wanted tags) error 
 		return errExists
 	}
 	if _, err = s.client.PutBucketTagging(ctx, &s3.PutBucketTaggingInput{Bucket: &name, Tagging: &types.Tagging{TagSet: set}}, s.withMD5); err != nil {
-		fault := asFault(awsFault("s3:PutBucketTagging", err))
+		failure := asError(awsError("s3:PutBucketTagging", err))
 		if holds, err := s.holdsObjects(ctx, name); err != nil || holds || s.remove(ctx, name) != nil {
-			fault.Next = "delete the bucket " + name + ", which is left without its tags; then " + fault.Next
+			failure.Next = "delete the bucket " + name + ", which is left without its tags; then " + failure.Next
 		}
-		return fault
+		return failure
 	}
 	return nil
 }
@@ -122,8 +122,8 @@ func (s *s3Storage) isUnknownToServer(err error) bool {
 	return s.at.Custom && (isUnimplemented(err) || hasCode(err, "MalformedXML", "UnsupportedArgument", "MethodNotAllowed"))
 }
 
-// patiently is for a call on a new bucket, which takes a moment to be known everywhere.
-func patiently(o *s3.Options) { o.Retryer = retry.AddWithErrorCodes(o.Retryer, "NoSuchBucket") }
+// retryUntilVisible is for a call on a new bucket, which takes a moment to be known everywhere.
+func retryUntilVisible(o *s3.Options) { o.Retryer = retry.AddWithErrorCodes(o.Retryer, "NoSuchBucket") }
 
 // withMD5 adds the checksum that older servers insist on, and that the SDK has given up.
 func (s *s3Storage) withMD5(o *s3.Options) {
@@ -134,7 +134,7 @@ func (s *s3Storage) withMD5(o *s3.Options) {
 
 // makePrivate looks first, since Amazon blocks public access by default, and many organisations forbid setting it.
 func (s *s3Storage) makePrivate(ctx context.Context, name string) error {
-	if present, err := s.client.GetPublicAccessBlock(ctx, &s3.GetPublicAccessBlockInput{Bucket: &name}, patiently); err == nil {
+	if present, err := s.client.GetPublicAccessBlock(ctx, &s3.GetPublicAccessBlockInput{Bucket: &name}, retryUntilVisible); err == nil {
 		block := stack.Value(present.PublicAccessBlockConfiguration)
 		if aws.ToBool(block.BlockPublicAcls) && aws.ToBool(block.IgnorePublicAcls) && aws.ToBool(block.BlockPublicPolicy) && aws.ToBool(block.RestrictPublicBuckets) {
 			return nil
@@ -142,11 +142,11 @@ func (s *s3Storage) makePrivate(ctx context.Context, name string) error {
 	}
 	_, err := s.client.PutPublicAccessBlock(ctx, &s3.PutPublicAccessBlockInput{Bucket: &name, PublicAccessBlockConfiguration: &types.PublicAccessBlockConfiguration{
 		BlockPublicAcls: new(true), IgnorePublicAcls: new(true), BlockPublicPolicy: new(true), RestrictPublicBuckets: new(true),
-	}}, patiently, s.withMD5)
+	}}, retryUntilVisible, s.withMD5)
 	if s.isUnknownToServer(err) {
 		return nil
 	}
-	return awsFault("s3:PutBucketPublicAccessBlock", err)
+	return awsError("s3:PutBucketPublicAccessBlock", err)
 }
 
 func isUnimplemented(err error) bool { return responseOf(err).StatusCode == http.StatusNotImplemented }
@@ -155,7 +155,7 @@ func isUnimplemented(err error) bool { return responseOf(err).StatusCode == http
 func (s *s3Storage) someObjects(ctx context.Context, name string, most int32) (objects []types.ObjectIdentifier, err error) {
 	versions, err := s.client.ListObjectVersions(ctx, &s3.ListObjectVersionsInput{Bucket: &name, MaxKeys: &most})
 	if err != nil && !isUnimplemented(err) {
-		return nil, awsFault("s3:ListBucketVersions", err)
+		return nil, awsError("s3:ListBucketVersions", err)
 	}
 	for _, version := range stack.Value(versions).Versions {
 		objects = append(objects, types.ObjectIdentifier{Key: version.Key, VersionId: version.VersionId})
@@ -170,7 +170,7 @@ func (s *s3Storage) someObjects(ctx context.Context, name string, most int32) (o
 	for _, object := range stack.Value(plain).Contents {
 		objects = append(objects, types.ObjectIdentifier{Key: object.Key})
 	}
-	return objects, awsFault("s3:ListBucket", err)
+	return objects, awsError("s3:ListBucket", err)
 }
 
 func (s *s3Storage) holdsObjects(ctx context.Context, name string) (bool, error) {
@@ -192,12 +192,12 @@ func (s *s3Storage) empty(ctx context.Context, name string) error {
 		}
 		deleted, err := s.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &name, Delete: &types.Delete{Objects: objects, Quiet: new(true)}}, s.withMD5)
 		if last = batch; err != nil {
-			return awsFault(permission, err)
+			return awsError(permission, err)
 		}
 		if len(deleted.Errors) > 0 {
 			first := deleted.Errors[0]
 			message := fmt.Sprintf("%s for %s", cmp.Or(aws.ToString(first.Message), "no reason"), aws.ToString(first.Key))
-			return awsFault(permission, &smithy.GenericAPIError{Code: aws.ToString(first.Code), Message: message})
+			return awsError(permission, &smithy.GenericAPIError{Code: aws.ToString(first.Code), Message: message})
 		}
 	}
 }
@@ -207,5 +207,5 @@ func (s *s3Storage) remove(ctx context.Context, name string) error {
 	if hasCode(err, "NoSuchBucket") {
 		return nil
 	}
-	return awsFault("s3:DeleteBucket", err)
+	return awsError("s3:DeleteBucket", err)
 }

@@ -48,11 +48,11 @@ export async function download(path, params, name) {
 }
 
 // A change must not wait in the browser's queue, and then happen long after its click.
-const PATIENCE = 30000;
+const TIMEOUT = 30000;
 
 export async function post(path, body, params) {
   const headers = { 'Content-Type': 'application/json' };
-  return (await send(apiURL(path, params), { method: 'POST', headers, body: JSON.stringify(body ?? {}), signal: AbortSignal.timeout(PATIENCE) })).json();
+  return (await send(apiURL(path, params), { method: 'POST', headers, body: JSON.stringify(body ?? {}), signal: AbortSignal.timeout(TIMEOUT) })).json();
 }
 
 /** Asks for an operation, under an id by which the daemon knows a repetition. */

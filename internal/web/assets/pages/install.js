@@ -12,24 +12,24 @@ import { emblem, instanceLink, instancesOf } from './catalog.js';
 // No input can have these names, since a variable has no space.
 const [NAME, TARGET] = [' name', ' target'];
 
-function field({ name, label, required, help, code, fault }, control) {
+function field({ name, label, required, help, code, fieldError }, control) {
   const id = `input-${name.trim()}${name.startsWith(' ') ? '-of-instance' : ''}`;
-  const properties = { id, name: name.trim(), 'aria-invalid': Boolean(fault), 'aria-required': required, 'aria-describedby': `${id}-help ${id}-fault` };
+  const properties = { id, name: name.trim(), 'aria-invalid': Boolean(fieldError), 'aria-required': required, 'aria-describedby': `${id}-help ${id}-error` };
   return html`<div key=${name} class="field" data-field=${name.trim()}>
     <label for=${id}>${label}${required && html` <span class="quiet">required</span>`}${code && html`<code>${code}</code>`}</label>
     ${control(properties)}
-    <p id="${id}-fault" class="fault bad" role="alert">${fault && [stateIcon('failed'), html`<span>${prose(capital(fault))}</span>`]}</p>
+    <p id="${id}-error" class="field-error bad" role="alert">${fieldError && [stateIcon('failed'), html`<span>${prose(capital(fieldError))}</span>`]}</p>
     ${help && html`<p id="${id}-help" class="quiet">${help}</p>`}
   </div>`;
 }
 
-function inputField(input, { value, kept, fault, change }) {
+function inputField(input, { value, kept, fieldError, change }) {
   const choices = input.choices ?? (input.type === 'boolean' ? ['true', 'false'] : null);
   const hidden = input.secret || kept;
   const placeholder = kept ? 'Unchanged' : input.generated ? 'Generated for you' : hidden && input.default ? 'The app’s default' : (input.default ?? '');
   const label = input.title || input.name;
   const required = input.required && !input.generated && !kept && !input.default;
-  return field({ name: input.name, label, required, help: input.description, code: label !== input.name && input.name, fault }, (properties) => {
+  return field({ name: input.name, label, required, help: input.description, code: label !== input.name && input.name, fieldError }, (properties) => {
     const onInput = (event) => change(event.target.value);
     if (choices && !hidden) {
       return html`<select ...${properties} value=${value} onInput=${onInput}>
@@ -55,17 +55,17 @@ function freeName(base) {
 function Form({ app, stack }) {
   const form = useRef();
   const [typed, setTyped] = useState(() => new Map([[NAME, stack?.name ?? freeName(app.instance)], [TARGET, stack ? targetOf(stack) : 'local']]));
-  const [{ sending, error, faults = [], sent }, setOutcome] = useState({});
-  // The focus goes to the first fault as that is drawn, unless the user has gone on meanwhile: their keys would follow it.
+  const [{ sending, error, fieldErrors = [], sent }, setOutcome] = useState({});
+  // The focus goes to the first error as that is drawn, unless the user has gone on meanwhile: their keys would follow it.
   useLayoutEffect(() => {
     if (sent?.typed === typed && [sent.focused, document.body].includes(document.activeElement)) form.current.querySelector('[aria-invalid=true]')?.focus();
   }, [error]);
 
   const present = (input) => (input.secret || app.secrets?.includes(input.name) ? '' : (app.answers?.[input.name] ?? (input.generated || input.default?.includes('$') ? '' : (input.default ?? ''))));
-  const faultOf = (name) => faults.find((fault) => fault.input === name)?.message;
+  const errorOf = (name) => fieldErrors.find((fieldError) => fieldError.input === name)?.message;
   const change = (name) => (value) => {
     setTyped((before) => new Map(before).set(name, value));
-    setOutcome((before) => ({ ...before, faults: before.faults?.filter((fault) => fault.input !== name) }));
+    setOutcome((before) => ({ ...before, fieldErrors: before.fieldErrors?.filter((fieldError) => fieldError.input !== name) }));
   };
   // An install under that name would take up answers and data that this form does not show.
   const existing = !stack && instancesOf(app).find((entry) => entry.stack.name === (typed.get(NAME) || app.instance) && targetOf(entry.stack) === typed.get(TARGET));
@@ -86,21 +86,21 @@ function Form({ app, stack }) {
       return setOutcome({});
     } catch (problem) {
       const aboutName = problem.type === 'tutti:name' && !stack;
-      return setOutcome({ error: problem, sent: { typed, focused }, faults: aboutName ? [{ input: NAME, message: problem.message }] : problem.type === 'tutti:inputs' ? problem.errors : undefined });
+      return setOutcome({ error: problem, sent: { typed, focused }, fieldErrors: aboutName ? [{ input: NAME, message: problem.message }] : problem.type === 'tutti:inputs' ? problem.errors : undefined });
     }
   };
-  const unplaced = faults.filter((fault) => fault.input !== NAME && !app.inputs.some((input) => input.name === fault.input));
+  const unplaced = fieldErrors.filter((fieldError) => fieldError.input !== NAME && !app.inputs.some((input) => input.name === fieldError.input));
   const text = (name) => ({ value: typed.get(name), onInput: (event) => change(name)(event.target.value) });
   return html`<form class="card install" ref=${form} onSubmit=${submit} novalidate>
     ${!stack &&
     html`<div class="pair">
-      ${field({ name: NAME, label: 'Instance name', fault: faultOf(NAME) }, (properties) => html`<input ...${properties} type="text" autocomplete="off" spellcheck=${false} placeholder=${app.instance} ...${text(NAME)} />`)}
+      ${field({ name: NAME, label: 'Instance name', fieldError: errorOf(NAME) }, (properties) => html`<input ...${properties} type="text" autocomplete="off" spellcheck=${false} placeholder=${app.instance} ...${text(NAME)} />`)}
       ${field({ name: TARGET, label: 'Target' }, (properties) => html`<select ...${properties} ...${text(TARGET)}>${app.targets.map((name) => html`<option>${name}</option>`)}</select>`)}
     </div>`}
     ${existing && !sending && html`<${Note}>${existing.stack.name} ${existing.stack.down ? 'has kept its answers and data' : 'is installed already'}. Choose another name, or go to <a href=${pathOf(existing.stack, 'settings')}>its settings</a>.<//>`}
-    ${app.inputs.map((input) => inputField(input, { value: typed.get(input.name) ?? present(input), kept: app.secrets?.includes(input.name), fault: faultOf(input.name), change: change(input.name) }))}
+    ${app.inputs.map((input) => inputField(input, { value: typed.get(input.name) ?? present(input), kept: app.secrets?.includes(input.name), fieldError: errorOf(input.name), change: change(input.name) }))}
     ${!app.inputs.length && html`<p class="quiet">This app asks nothing.</p>`}
-    ${unplaced.map((fault) => html`<${Failure} error=${{ message: `${fault.input} ${fault.message}`.trim() }} />`)}
+    ${unplaced.map((fieldError) => html`<${Failure} error=${{ message: `${fieldError.input} ${fieldError.message}`.trim() }} />`)}
     ${error && error.type !== 'tutti:inputs' && !(error.type === 'tutti:name' && !stack) && html`<${Failure} error=${error} />`}
     <footer><button type="submit" class="primary" disabled=${sending}>${stack ? 'Review the plan…' : 'Install'}</button></footer>
   </form>`;

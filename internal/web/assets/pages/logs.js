@@ -10,7 +10,7 @@ import { Failure, Search } from '../parts/common.js';
 import { icon } from '../parts/icon.js';
 
 const ROW = 20;
-const SPARE_ROWS = 30;
+const OVERSCAN_ROWS = 30;
 
 /** Splits a line's runs where the search matches. */
 function marked(raw, search) {
@@ -92,8 +92,8 @@ function Pane({ book, search, current, paused, drawLine, children }) {
   });
   const rows = Math.ceil(height / ROW);
   const topRow = sticks && current === undefined ? book.shown.length - rows : Math.floor(top / ROW);
-  const first = Math.max(0, Math.min(topRow, book.shown.length - rows) - SPARE_ROWS);
-  const lines = book.shown.slice(first, first + rows + 2 * SPARE_ROWS);
+  const first = Math.max(0, Math.min(topRow, book.shown.length - rows) - OVERSCAN_ROWS);
+  const lines = book.shown.slice(first, first + rows + 2 * OVERSCAN_ROWS);
   return html`<div class="log-frame card">
     <div class="log" ref=${pane} onScroll=${scrolled} tabindex="0" role="region" aria-label="Log lines">
       <div style=${{ height: `${book.shown.length * ROW}px`, paddingTop: `${first * ROW}px` }}>${lines.map((line, i) => drawLine(line, first + i === current))}</div>

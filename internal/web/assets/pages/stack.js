@@ -61,7 +61,7 @@ function usePinned(name, rest) {
 
 export function Stack({ name, tab, operation }) {
   const entry = usePinned(name, [tab, operation]);
-  // The answer to a first install can be quicker than the news of its stack.
+  // The answer to a first install can be quicker than the first event of its stack.
   if (!entry) return operation ? html`<${Operation} id=${operation} entry=${{ stack: { name }, services: new Map(), operations: [] }} />` : html`<${Missing} name=${name} />`;
   const { stack, operations } = entry;
   const [Page, running] = [operation ? Operation : TABS.get(tab)[1], operations.find(isUnderWay)];

@@ -63,15 +63,15 @@ export function remove(stack) {
 export const importProject = (name) => attempt(begin(`${routeOf(encodeURIComponent(name))}/operations`, { kind: 'import' }).then(showOperation));
 
 function Proposal({ proposal, close }) {
-  const [{ request, faulty }, setRequest] = useState({ request: proposal.request });
+  const [{ request, rejected }, setRequest] = useState({ request: proposal.request });
   // A plan counts only for the request that it was made for.
   const [shown, setShown] = useState({ request, plan: proposal.plan });
   const [{ sending, problem }, setSending] = useState({});
   const [agreed, setAgreed] = useState(false);
-  const current = shown.request === request && !faulty && shown.plan;
+  const current = shown.request === request && !rejected && shown.plan;
 
   useEffect(() => {
-    if (current || faulty) return undefined;
+    if (current || rejected) return undefined;
     let wanted = true;
     post(proposal.planPath, request).then(
       (plan) => wanted && setShown({ request, plan }),
@@ -85,7 +85,7 @@ function Proposal({ proposal, close }) {
   // What was agreed to was one plan.
   const change = (changed, invalid) => {
     setAgreed(false);
-    setRequest({ request: changed, faulty: invalid });
+    setRequest({ request: changed, rejected: invalid });
   };
   const consent = shown.plan?.consent ?? [];
   const allowed = current && !sending && (agreed || !(consent.length || shown.plan.needs_yes));

@@ -12,14 +12,14 @@ const (
 	process = "services:\n  web:\n    command: serve\n    x-tutti:\n      process: true\n"
 )
 
-type faultCase struct {
+type errorCase struct {
 	name    string
 	project files
 	// message is the first line, and quoted the second, if there is one.
 	message, quoted string
 }
 
-func testFaults(t *testing.T, cases []faultCase) {
+func testErrors(t *testing.T, cases []errorCase) {
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			enter(t, c.project)
@@ -31,8 +31,8 @@ func testFaults(t *testing.T, cases []faultCase) {
 	}
 }
 
-func TestFaultsInSyntax(t *testing.T) {
-	testFaults(t, []faultCase{
+func TestErrorsInSyntax(t *testing.T) {
+	testErrors(t, []errorCase{
 		{"tab", only("services:\n\tweb:\n    image: x\n"),
 			"compose.yaml:2: this line is indented with a tab, which YAML does not allow; use spaces",
 			"2 |  web:"},
@@ -93,8 +93,8 @@ func TestFaultsInSyntax(t *testing.T) {
 	})
 }
 
-func TestFaultsInSchema(t *testing.T) {
-	testFaults(t, []faultCase{
+func TestErrorsInSchema(t *testing.T) {
+	testErrors(t, []errorCase{
 		{"misspelt key", only("services:\n  web:\n    imgae: nginx\n"),
 			`compose.yaml:3: services.web: unknown key "imgae"; did you mean "image"?`,
 			"3 |     imgae: nginx"},
@@ -134,8 +134,8 @@ func TestFaultsInSchema(t *testing.T) {
 	})
 }
 
-func TestFaultsInValues(t *testing.T) {
-	testFaults(t, []faultCase{
+func TestErrorsInValues(t *testing.T) {
+	testErrors(t, []errorCase{
 		{"port", only(web + "    ports:\n      - 80:80\n      - 80:abc\n      - 81:81\n"),
 			"compose.yaml:6: services.web.ports: invalid containerPort: abc; write [[IP:]HOST_PORT:]PORT[/PROTOCOL], as in 8080:80",
 			"6 |       - 80:abc"},
@@ -178,8 +178,8 @@ func TestFaultsInValues(t *testing.T) {
 	})
 }
 
-func TestFaultsInConsistency(t *testing.T) {
-	testFaults(t, []faultCase{
+func TestErrorsInConsistency(t *testing.T) {
+	testErrors(t, []errorCase{
 		{"no image", only("services:\n  web:\n    command: a\n"),
 			"compose.yaml:2: services.web: there is nothing to run; set image or build, or x-tutti.process to run its command on the host",
 			"2 |   web:"},
@@ -240,8 +240,8 @@ func TestFaultsInConsistency(t *testing.T) {
 	})
 }
 
-func TestFaultsInExtension(t *testing.T) {
-	testFaults(t, []faultCase{
+func TestErrorsInExtension(t *testing.T) {
+	testErrors(t, []errorCase{
 		{"misspelt key", only(extension + "proces: true\n"),
 			`compose.yaml:5: services.web.x-tutti: unknown key "proces"; did you mean "process"?`,
 			"5 |       proces: true"},
@@ -311,8 +311,8 @@ func TestFaultsInExtension(t *testing.T) {
 	})
 }
 
-func TestFaultsInOtherFiles(t *testing.T) {
-	testFaults(t, []faultCase{
+func TestErrorsInOtherFiles(t *testing.T) {
+	testErrors(t, []errorCase{
 		{"override", files{"compose.yaml": web + "    ports: [80, 81]\n", "compose.override.yaml": "services:\n  web:\n    ports:\n      - x\n      - 82\n"},
 			"compose.override.yaml:4: services.web.ports: invalid containerPort: x; write [[IP:]HOST_PORT:]PORT[/PROTOCOL], as in 8080:80",
 			"4 |       - x"},

@@ -11,7 +11,7 @@ import (
 	"tutti/internal/text"
 )
 
-// vendor words the faults that both clouds have.
+// vendor words the errors that both clouds have.
 type vendor struct {
 	name string
 	// logIn says how to get credentials.
@@ -19,39 +19,39 @@ type vendor struct {
 }
 
 func (v vendor) missing(why string) error {
-	return &cloud.Fault{Reason: "no " + v.name + " credentials were found" + aside(why), Next: v.logIn, Refused: true}
+	return &cloud.Error{Reason: "no " + v.name + " credentials were found" + aside(why), Next: v.logIn, Refused: true}
 }
 
 func (v vendor) expired(why string) error {
-	return &cloud.Fault{Reason: "your " + v.name + " credentials have expired" + aside(why), Next: "renew them: " + v.logIn, Refused: true}
+	return &cloud.Error{Reason: "your " + v.name + " credentials have expired" + aside(why), Next: "renew them: " + v.logIn, Refused: true}
 }
 
 func (v vendor) rejected(why string) error {
-	return &cloud.Fault{Reason: v.name + " does not accept your credentials" + aside(why), Next: "replace them: " + v.logIn, Refused: true}
+	return &cloud.Error{Reason: v.name + " does not accept your credentials" + aside(why), Next: "replace them: " + v.logIn, Refused: true}
 }
 
 func (v vendor) denied(permission, why string) error {
-	return &cloud.Fault{Reason: v.name + " denied the call that needs " + permission + aside(why), Next: "ask for that permission, or use credentials that have it", Refused: true}
+	return &cloud.Error{Reason: v.name + " denied the call that needs " + permission + aside(why), Next: "ask for that permission, or use credentials that have it", Refused: true}
 }
 
 func (v vendor) failed(permission, why string) error {
-	return &cloud.Fault{Reason: v.name + " failed the call for " + permission + aside(why), Next: tryAgain}
+	return &cloud.Error{Reason: v.name + " failed the call for " + permission + aside(why), Next: tryAgain}
 }
 
 func (v vendor) unreachable(err error) error {
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		err = request.Err
 	}
-	return &cloud.Fault{Reason: v.name + " cannot be reached" + aside(err.Error()), Next: "check the network, the region and any endpoint that your settings name"}
+	return &cloud.Error{Reason: v.name + " cannot be reached" + aside(err.Error()), Next: "check the network, the region and any endpoint that your settings name"}
 }
 
-const tryAgain = "mend that, then run the same command again"
+const tryAgain = "fix that, then run the same command again"
 
-func asFault(err error) *cloud.Fault {
-	if fault, ok := errors.AsType[*cloud.Fault](err); ok {
-		return fault
+func asError(err error) *cloud.Error {
+	if failure, ok := errors.AsType[*cloud.Error](err); ok {
+		return failure
 	}
-	return &cloud.Fault{Reason: shown(err.Error()), Next: tryAgain}
+	return &cloud.Error{Reason: shown(err.Error()), Next: tryAgain}
 }
 
 func aside(why string) string {
