@@ -5,30 +5,24 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"sync"
 	"time"
 )
 
-const (
-	// dialLimit is how long a backend whose address has gone silent keeps a caller from the next one.
-	dialLimit = 2 * time.Second
-	// poolTime is shorter than the keep-alive of common servers (gunicorn's is 2 s), so that a request that cannot
-	// be repeated is not sent on a connection just as its server closes it.
-	poolTime = time.Second
-)
+// dialLimit is how long a backend whose address has gone silent keeps a caller from the next one.
+const dialLimit = 2 * time.Second
 
 // errUnreachable means that no connection was made, so that another backend may be tried.
 var errUnreachable = errors.New("no replica accepts connections")
 
 // backend is one replica of one route, from when it is listed until it has been dropped and has drained.
 type backend struct {
-	address string
-	http1   http1Pool
-	http2   *http2Pool
-	// listed ends when the backend is dropped.
-	listed  context.Context
-	unlist  context.CancelFunc
-	drained chan struct{}
+	address      string
+	http1, http2 *http.Transport
+	// listed ends when the backend is dropped, and inUse once it has also drained.
+	listed, inUse  context.Context
+	unlist, retire context.CancelFunc
 
 	mu       sync.Mutex
 	dropped  bool
@@ -36,9 +30,10 @@ type backend struct {
 }
 
 func newBackend(address string) *backend {
-	b := &backend{address: address, drained: make(chan struct{})}
+	b := &backend{address: address}
 	b.listed, b.unlist = context.WithCancel(context.Background())
-	b.http2 = newHTTP2Pool(b.dial)
+	b.inUse, b.retire = context.WithCancel(context.Background())
+	b.http1, b.http2 = b.newTransport(1), b.newTransport(2)
 	return b
 }
 
@@ -74,19 +69,14 @@ func (b *backend) drop() {
 	defer b.mu.Unlock()
 	b.dropped = true
 	b.unlist()
-	b.http1.close()
+	b.http1.CloseIdleConnections()
 	b.retireIfDrained()
 }
 
 func (b *backend) retireIfDrained() {
 	if b.dropped && b.inFlight == 0 {
-		b.http2.close()
-		close(b.drained)
+		b.retire()
 	}
 }
 
-func (b *backend) isDrained() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.dropped && b.inFlight == 0
-}
+func (b *backend) isDrained() bool { return b.inUse.Err() != nil }

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -58,18 +59,22 @@ func TestDrainWaitsForConnections(t *testing.T) {
 
 func TestDrainClosesIdleConnections(t *testing.T) {
 	inBothVersions(t, func(t *testing.T, client *http.Client) {
-		old := httpBackend(t, answerAs("a"))
-		f := start(t, stack.HTTP, old)
-		equal(t, post(client, f.url(), nil), "200 a")
+		var open atomic.Int64
+		listener := listen(t)
+		server := &http.Server{Handler: answerAs("a"), Protocols: client.Transport.(*http.Transport).Protocols, ConnState: func(_ net.Conn, state http.ConnState) {
+			open.Add(map[http.ConnState]int64{http.StateNew: 1, http.StateClosed: -1}[state])
+		}}
+		go func() { _ = server.Serve(listener) }()
+		f := start(t, stack.HTTP, listener.Addr().String())
 		f.gateway.mu.Lock()
 		b := (*f.gateway.routes[f.route.Name].balancer.backends.Load())[0]
 		f.gateway.mu.Unlock()
+		b.http1.IdleConnTimeout, b.http2.IdleConnTimeout = 0, 0
+		equal(t, post(client, f.url(), nil), "200 a")
+		equal(t, open.Load(), 1)
 		f.setBackends()
-		f.expectDrained(old)
-		equal(t, b.http1.take(), nil)
-		b.http2.mu.Lock()
-		defer b.http2.mu.Unlock()
-		equal(t, len(b.http2.conns), 0)
+		f.expectDrained(b.address)
+		eventually(t, "the connection is closed", func() bool { return open.Load() == 0 })
 	})
 }
 

@@ -97,7 +97,7 @@ func (g *gateway) drain(ctx context.Context, addresses []string, limit time.Dura
 	defer cancel()
 	for _, b := range draining {
 		select {
-		case <-b.drained:
+		case <-b.inUse.Done():
 		case <-timeout.Done():
 			b.http2.CloseIdleConnections()
 		}

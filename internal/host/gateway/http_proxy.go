@@ -1,15 +1,28 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log"
 	"net/http"
+	"net/http/httputil"
+	"time"
 )
 
-// httpProxy relays each request to one backend. It stands in for httputil.ReverseProxy, which rewrites queries
-// and forwarding headers, loses a request's trailers, and holds back parts of a body whose length is known.
+// flushDelay is how long a part of an answer waits for the next, so that a small answer takes one write.
+const flushDelay = 2 * time.Millisecond
+
+var (
+	errCallerLeft = errors.New("the caller left")
+	errClosed     = errors.New("the endpoint was closed")
+)
+
+// unlogged takes what httputil says of single requests, which their records tell.
+var unlogged = log.New(io.Discard, "", 0)
+
+// httpProxy relays each request to one backend, and records it.
 type httpProxy struct {
 	name, endpoint string
 	book           *book
@@ -17,65 +30,96 @@ type httpProxy struct {
 	balancer       *balancer
 }
 
-var (
-	errCallerLeft = errors.New("the caller left")
-	errClosed     = errors.New("the endpoint was closed")
-)
+// exchange is one request on its way to a backend, and the answer on its way back.
+type exchange struct {
+	*httpProxy
+	writer  http.ResponseWriter
+	request *http.Request
+	record  *record
+	proxy   httputil.ReverseProxy
+	// upload is nil for a request without a body.
+	upload *upload
+	// These are set once a backend has answered. The proxy edits the response, so body and challenge keep what it drops.
+	backend   *backend
+	response  *http.Response
+	body      io.Closer
+	challenge []string
+	// failure is why the gateway answered in the backend's place, or why the answer broke off.
+	failure error
+}
 
 func (p *httpProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := newExchange(w, r, p.book.begin(p.endpoint, r))
-	complete, failure := p.relay(x)
-	var trailer http.Header
-	if failure == nil {
-		trailer = x.response.Trailer
+	ctx, cancel := whileListening(r)
+	defer cancel()
+	defer context.AfterFunc(p.life, cancel)()
+	x := &exchange{httpProxy: p, writer: w, request: r, record: p.book.begin(p.endpoint, r)}
+	x.proxy = httputil.ReverseProxy{
+		Rewrite: keepAsSent, Transport: x, ModifyResponse: x.prepareAnswer, ErrorHandler: x.refuse, BufferPool: bufferPool{}, ErrorLog: unlogged,
 	}
-	x.record.end(trailer, failure)
-	if !complete {
-		// Only a broken connection or stream tells the caller that the body is incomplete.
-		panic(http.ErrAbortHandler)
-	}
+	// The proxy tells the caller of an incomplete body by a panic, which breaks the connection or stream.
+	complete := false
+	defer func() { x.end(complete) }()
+	x.proxy.ServeHTTP(answerWriter{w, r}, r.WithContext(ctx))
+	complete = true
 }
 
-// relay reports whether the caller got a whole answer, which after a failure is the gateway's own.
-func (p *httpProxy) relay(x *exchange) (complete bool, failure error) {
-	backend, err := p.balancer.tryEach(x.send)
-	if unavailable(err) {
-		backend, err = p.balancer.hold(x.request.Context(), x.send)
+// RoundTrip returns when the head of a backend's final answer has arrived.
+func (x *exchange) RoundTrip(out *http.Request) (_ *http.Response, err error) {
+	if out.Body != nil {
+		_ = http.NewResponseController(x.writer).EnableFullDuplex() // both of net/http's servers can
+		x.upload = newUpload(x.request, x.record)
 	}
-	x.endInterim()
+	send := func(b *backend) (err error) {
+		x.response, err = b.roundTrip(out, x.upload) //nolint:bodyclose // end closes it
+		return err
+	}
+	if x.backend, err = x.balancer.tryEach(send); unavailable(err) {
+		x.backend, err = x.balancer.hold(out.Context(), send)
+	}
 	if err != nil {
-		return p.refuse(x, err)
+		return nil, err
 	}
-	defer backend.release()
-	defer func() { _ = x.response.Body.Close() }()
-	x.record.answer(backend.address, x.response.StatusCode, x.response.Header)
-	if x.response.StatusCode == http.StatusSwitchingProtocols {
-		if err := x.switchProtocols(p.life); err != nil {
-			return p.refuse(x, err)
-		}
-	} else if err := x.relayResponse(); err != nil {
-		return false, cmp.Or(p.abandoned(x), fmt.Errorf("the answer broke off: %w", err))
+	x.body, x.challenge = x.response.Body, x.response.Header["Proxy-Authenticate"]
+	if x.response.StatusCode < http.StatusContinue {
+		return nil, fmt.Errorf("%d is not a status", x.response.StatusCode)
 	}
-	return true, nil
+	x.record.answer(x.backend.address, x.response.StatusCode, x.response.Header)
+	return x.response, nil
 }
 
-// abandoned says why there is no one left to answer, or returns nil.
-func (p *httpProxy) abandoned(x *exchange) error {
-	switch {
-	case x.request.Context().Err() == nil:
+func (x *exchange) prepareAnswer(response *http.Response) error {
+	if response.StatusCode == http.StatusSwitchingProtocols {
 		return nil
-	case p.life.Err() != nil:
-		return errClosed
 	}
-	return errCallerLeft
+	response.Body = answerBody{response.Body, x}
+	// An empty answer must stay in one piece: that is how gRPC reports an error.
+	if response.ContentLength != 0 {
+		x.proxy.FlushInterval = flushDelay
+	}
+	response.Header["Proxy-Authenticate"] = x.challenge
+	// net/http makes up none of these where it finds the name without a value.
+	header := x.writer.Header()
+	header["Date"], header["Content-Type"] = nil, nil
+	if x.request.ProtoMajor == 2 {
+		header["Content-Length"] = nil
+	}
+	x.closeIfStillUploading()
+	return nil
 }
 
-func (p *httpProxy) refuse(x *exchange, err error) (complete bool, failure error) {
-	if gone := p.abandoned(x); gone != nil {
-		return false, gone
+// closeIfStillUploading gives up an HTTP/1 connection whose answer begins before its request has ended, since
+// what is left of the body could be taken for the next request.
+func (x *exchange) closeIfStillUploading() {
+	if x.request.ProtoMajor == 1 && x.upload != nil && !x.upload.isComplete() {
+		x.writer.Header().Set("Connection", "close")
 	}
+}
+
+func (x *exchange) refuse(_ http.ResponseWriter, out *http.Request, err error) {
 	status := http.StatusBadGateway
 	switch {
+	case out.Context().Err() != nil:
+		panic(http.ErrAbortHandler) // there is no one left to answer
 	case unavailable(err):
 		status = http.StatusServiceUnavailable
 	case x.upload != nil && x.upload.isBroken():
@@ -84,9 +128,44 @@ func (p *httpProxy) refuse(x *exchange, err error) (complete bool, failure error
 		err = fmt.Errorf("the replica gave no valid answer: %w", err)
 	}
 	x.closeIfStillUploading()
-	message := fmt.Sprintf("tutti: %s: %v", p.name, err)
+	message := fmt.Sprintf("tutti: %s: %v", x.name, err)
 	http.Error(x.writer, message, status)
 	x.record.answer("", status, x.writer.Header())
 	x.record.passed(&x.record.response, []byte(message+"\n"))
-	return true, err
+	x.failure = err
+}
+
+func (x *exchange) end(complete bool) {
+	var trailer http.Header
+	switch {
+	case complete && x.failure == nil:
+		trailer = x.response.Trailer
+	case complete:
+	case x.failure != nil:
+		_ = http.NewResponseController(x.writer).Flush() // so that the caller gets as much as came
+	case x.life.Err() != nil:
+		x.failure = errClosed
+	default:
+		x.failure = errCallerLeft
+	}
+	if x.backend != nil {
+		_ = x.body.Close()
+		x.backend.release()
+	}
+	x.record.end(trailer, x.failure)
+}
+
+// answerBody records the backend's body as it passes.
+type answerBody struct {
+	io.ReadCloser
+	x *exchange
+}
+
+func (b answerBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.x.record.passed(&b.x.record.response, p[:n])
+	if err != nil && !errors.Is(err, io.EOF) && b.x.response.Request.Context().Err() == nil {
+		b.x.failure = fmt.Errorf("the answer broke off: %w", err)
+	}
+	return n, err
 }

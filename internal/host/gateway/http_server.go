@@ -21,13 +21,15 @@ type httpServer struct {
 func startHTTPServer(ctx context.Context, handler http.Handler, callers *callerFinder) *httpServer {
 	// It sets no timeouts: how long a caller may take is for the backend to say.
 	s := &httpServer{server: &http.Server{
-		Handler:                      handler,
-		ConnContext:                  callers.attach,
+		Handler: handler,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(callers.attach(ctx, conn), httpConnKey{}, conn)
+		},
 		Protocols:                    new(http.Protocols),
 		HTTP2:                        &http.HTTP2Config{MaxConcurrentStreams: mostStreams},
 		MaxHeaderBytes:               maxHeaderBytes,
 		DisableGeneralOptionsHandler: true,
-		ErrorLog:                     faults,
+		ErrorLog:                     errorLog,
 	}}
 	s.server.Protocols.SetHTTP1(true)
 	s.server.Protocols.SetUnencryptedHTTP2(true)
@@ -39,7 +41,7 @@ func startHTTPServer(ctx context.Context, handler http.Handler, callers *callerF
 
 func (s *httpServer) serve(conn net.Conn) {
 	select {
-	case s.handoff.conns <- conn:
+	case s.handoff.conns <- &httpConn{duplex: conn.(duplex)}:
 	case <-s.handoff.open.Done():
 		_ = conn.Close()
 	}

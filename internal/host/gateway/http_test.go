@@ -45,13 +45,15 @@ func TestHTTPIsTransparent(t *testing.T) {
 	backend, heads := scriptedBackend(t, "HTTP/1.1 200 OK\r\nContent-Length: 6\r\nSet-Cookie: a\r\nSet-Cookie: b\r\nKeep-Alive: timeout=5\r\n\r\n<html>")
 	conn := start(t, stack.HTTP, backend).dial()
 	for _, line := range []string{
-		"GET /a%2Fb/../c|d/é?x=1;y=%zz&&z", "GET //a//b|%2f?", "GET /?", "OPTIONS *", "PURGE http://shop.test/a",
+		"GET /a%2Fb/../c|d/é?x=1;y=%zz&&z", "GET //a//b!%2f?", "GET /?", "OPTIONS *", "PURGE http://shop.test/a",
 	} {
 		conn.send(line + " HTTP/1.1\r\nHost: shop.test\r\nX-Forwarded-For: 10.0.0.1\r\nX-Forwarded-Proto: https\r\nConnection: X-Hop\r\nX-Hop: 1\r\n\r\n")
 		equal(t, <-heads, line+" HTTP/1.1|Host: shop.test|X-Forwarded-For: 10.0.0.1|X-Forwarded-Proto: https")
 		equal(t, readHead(conn.reader), "HTTP/1.1 200 OK|Content-Length: 6|Set-Cookie: a|Set-Cookie: b")
 		conn.expect("<html>")
 	}
+	conn.send("DELETE //a|b%2f HTTP/1.1\r\nHost: a\r\nProxy-Authorization: b\r\n\r\n")
+	equal(t, <-heads, "DELETE //a%7Cb%2f HTTP/1.1|Host: a|Proxy-Authorization: b")
 }
 
 func TestHTTPAnswersWithoutABody(t *testing.T) {
@@ -142,6 +144,8 @@ func TestStaleConnectionIsRetriedOnlyWhereSafe(t *testing.T) {
 	for range 3 {
 		equal(t, conn.send("GET / HTTP/1.1\r\nHost: a\r\n\r\n").response().StatusCode, http.StatusOK)
 		conn.send("POST / HTTP/1.1\r\nHost: a\r\nIdempotency-Key: 1\r\nContent-Length: 4\r\n\r\nbody")
+		equal(t, readAll(t, conn.response().Body), "body")
+		conn.send("PUT / HTTP/1.1\r\nHost: a\r\nContent-Length: 4\r\n\r\nbody")
 		equal(t, readAll(t, conn.response().Body), "body")
 	}
 	conn.send("POST /pay HTTP/1.1\r\nHost: a\r\n\r\n").response()
@@ -407,7 +411,7 @@ func TestNonsenseIsBlamedOnItsSender(t *testing.T) {
 const upgradeRequest = "GET / HTTP/1.1\r\nHost: a\r\nConnection: keep-alive, Upgrade\r\nUpgrade: websocket\r\n\r\n"
 
 func upgradeAndEcho(w http.ResponseWriter, r *http.Request) {
-	if !asksForUpgrade(r) {
+	if r.Header.Get("Upgrade") == "" || r.Header.Get("Connection") != "keep-alive, Upgrade" {
 		w.WriteHeader(http.StatusUpgradeRequired)
 		return
 	}

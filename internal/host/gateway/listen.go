@@ -43,7 +43,7 @@ func acceptEach(ctx context.Context, listener net.Listener, handle func(net.Conn
 		default:
 			// Descriptors ran out, most likely, and come back as connections end.
 			if pause == 0 {
-				faults.Printf("cannot accept a connection: %v", err)
+				errorLog.Printf("cannot accept a connection: %v", err)
 			}
 			pause = min(2*pause+5*time.Millisecond, time.Second)
 			if background.Sleep(ctx, pause) != nil {

@@ -40,13 +40,28 @@ func relay(ctx context.Context, caller *net.TCPConn, socket string) {
 	for began := time.Now(); time.Since(began) < timeout; {
 		if gateway, err := dialFor(caller, socket); err == nil {
 			defer gateway.Close()
-			tunnel(ctx, caller, gateway)
+			tunnel(ctx, caller, gatewayEnd{gateway, func() { awaitHangUp(ctx, caller) }})
 			return
 		}
 		if background.Sleep(ctx, 20*time.Millisecond) != nil {
 			return
 		}
 	}
+}
+
+// gatewayEnd follows a half-close with a whole one if the caller turns out to have left, so that the gateway can tell.
+type gatewayEnd struct {
+	*net.UnixConn
+	awaitHangUp func()
+}
+
+func (e gatewayEnd) CloseWrite() error {
+	err := e.UnixConn.CloseWrite()
+	go func() {
+		e.awaitHangUp()
+		_ = e.Close()
+	}()
+	return err
 }
 
 // relayedPrefix begins the abstract name that a relay gives its end of a connection to the gateway. The caller's

@@ -3,7 +3,9 @@ package gateway
 import (
 	"context"
 	"encoding/json"
+	"io"
 	"log"
+	"log/slog"
 	"net/http"
 	"os"
 	"time"
@@ -12,11 +14,14 @@ import (
 	"tutti/internal/stack"
 )
 
-// faults takes what goes wrong in the gateway itself, and nothing that it relays.
-var faults = log.New(os.Stderr, "", log.LstdFlags)
+// errorLog takes what goes wrong in the gateway itself, and nothing that it relays.
+var errorLog = log.New(os.Stderr, "", log.LstdFlags)
 
 // Serve is the gateway's main function. It returns when ctx ends, or shortly after the last route is deleted.
 func Serve(ctx context.Context, dir string) error {
+	// http.Transport would log what a backend sends out of turn, and no traffic may reach the disk.
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	log.SetOutput(io.Discard)
 	return newGateway().serve(ctx, dir)
 }
 

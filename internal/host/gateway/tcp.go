@@ -11,9 +11,8 @@ import (
 
 // callerConn is an accepted TCP or unix connection.
 type callerConn interface {
-	net.Conn
+	duplex
 	syscall.Conn
-	CloseWrite() error
 }
 
 // proxyTCP relays a connection to one backend until both sides are done or ctx ends.
@@ -50,7 +49,7 @@ func whilePresent(ctx context.Context, caller callerConn) (_ context.Context, st
 	})
 	return ctx, func() {
 		// These fail only on a closed connection, which ends the watch as well.
-		_ = caller.SetReadDeadline(longAgo)
+		_ = caller.SetReadDeadline(time.Unix(1, 0))
 		watch.Wait()
 		_ = caller.SetReadDeadline(time.Time{})
 	}
@@ -59,7 +58,7 @@ func whilePresent(ctx context.Context, caller callerConn) (_ context.Context, st
 // hasLeft reports whether the peer has reset the connection, or ended it without a word. An end that follows
 // some bytes may be a half-close that awaits its answer.
 func hasLeft(fd uintptr) bool {
-	n, err := peek(fd)
+	n, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK)
 	if err != nil {
 		return !errors.Is(err, syscall.EAGAIN) && !errors.Is(err, syscall.EINTR)
 	}

@@ -4,11 +4,29 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"sync"
 )
 
-// spliceRun is how much is spliced before it is asked again whether the flow is bulk.
-const spliceRun = 16 << 20
+const (
+	bufferSize = 32 << 10
+	// spliceRun is how much is spliced before it is asked again whether the flow is bulk.
+	spliceRun = 16 << 20
+)
+
+// duplex is a connection whose directions end separately.
+type duplex interface {
+	net.Conn
+	CloseWrite() error
+}
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+// bufferPool shares the buffers with httputil.
+type bufferPool struct{}
+
+func (bufferPool) Get() []byte  { return buffers.Get().(*[bufferSize]byte)[:] }
+func (bufferPool) Put(b []byte) { buffers.Put((*[bufferSize]byte)(b)) }
 
 // tunnel copies both ways until both have ended or ctx does, and closes both streams.
 func tunnel(ctx context.Context, a, b duplex) {

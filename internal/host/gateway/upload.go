@@ -10,7 +10,10 @@ import (
 	"tutti/internal/host/background"
 )
 
-var errBodySpent = errors.New("too much of the request's body was sent to send it again")
+var (
+	errBodySpent = errors.New("too much of the request's body was sent to send it again")
+	errNoAnswer  = errors.New("the connection ended first")
+)
 
 // upload passes a request's body on through a window. Until the window first moves, the body can be sent again
 // from its start. A goroutine of its own fills the window, because the wait for more must end when a backend
@@ -20,12 +23,12 @@ type upload struct {
 	record  *record
 	// trailer has the announced names from the start, and their values once the body has been read from here.
 	trailer http.Header
-	// invite, if set, tells a caller that waits for it to send the body.
-	invite  func()
 	changed background.Signal
 
 	mu     sync.Mutex
 	reader *uploadReader
+	// closed ends a wait for more, once the connection that it is for has closed.
+	closed <-chan struct{}
 	// window holds the body from offset start on.
 	window  []byte
 	start   int64
@@ -47,6 +50,10 @@ func newUpload(r *http.Request, record *record) *upload {
 		u.trailer = r.Trailer.Clone()
 	}
 	u.window = make([]byte, 0, size)
+	// The first read tells a caller that waits for 100 Continue to send the body, which is the backend's to ask for.
+	if !expectsContinue(r) {
+		u.readAhead()
+	}
 	return u
 }
 
@@ -94,6 +101,12 @@ func (u *upload) open() (io.ReadCloser, error) {
 	return u.reader, nil
 }
 
+func (u *upload) waitUntil(closed <-chan struct{}) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.closed = closed
+}
+
 type uploadReader struct {
 	upload *upload
 	offset int64
@@ -105,7 +118,14 @@ func (r *uploadReader) Read(p []byte) (int, error) {
 		if n, err := r.take(p); n > 0 || err != nil || len(p) == 0 {
 			return n, err
 		}
-		<-changed
+		r.upload.mu.Lock()
+		closed := r.upload.closed
+		r.upload.mu.Unlock()
+		select {
+		case <-changed:
+		case <-closed:
+			return 0, errNoAnswer
+		}
 	}
 }
 
@@ -128,9 +148,6 @@ func (r *uploadReader) take(p []byte) (int, error) {
 		u.trailerTaken = true
 		maps.Copy(u.trailer, u.request.Trailer)
 	case u.end == nil && !u.filling && n == 0:
-		if u.invite != nil && r.offset == 0 {
-			u.invite()
-		}
 		u.start, u.window = r.offset, u.window[:0]
 		u.readAhead()
 	}
