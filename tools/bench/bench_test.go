@@ -25,6 +25,7 @@ func TestRowsJudgeMedians(t *testing.T) {
 		{nearFloor(0.3), samples{ours: {0.5}, floor: {0.1}}, "| **missed** |"},
 		{shareOfPeer(0.8, "t"), samples{ours: {90}, peer: {100}}, "| 90% | t | met |"},
 		{shareOfPeer(0.8, "t"), samples{ours: {79}, peer: {100}}, "| 79% | t | **missed** |"},
+		{shareOfFloor(0.5, "t"), samples{ours: {49}, floor: {100}}, "| 49% | t | **missed** |"},
 		{underShareOfPeer(0.25, "t"), samples{ours: {1}, peer: {5}}, "| 20% | t | met |"},
 		{underShareOfPeer(0.25, "t"), samples{ours: {1}, peer: {4}}, "| 25% | t | **missed** |"},
 	} {

@@ -84,6 +84,12 @@ func shareOfPeer(share float64, text string) target {
 	}}
 }
 
+func shareOfFloor(share float64, text string) target {
+	return target{text, func(m [roles]float64) (string, bool) {
+		return fmt.Sprintf("%.0f%%", 100*m[ours]/m[floor]), m[ours] >= share*m[floor]
+	}}
+}
+
 func underShareOfPeer(share float64, text string) target {
 	return target{text, func(m [roles]float64) (string, bool) {
 		return fmt.Sprintf("%.0f%%", 100*m[ours]/m[peer]), m[ours] < share*m[peer]
