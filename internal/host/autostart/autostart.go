@@ -29,7 +29,7 @@ type manager interface {
 	render(e Entry, program string) (string, error)
 	// program reads back what render was given, or returns "".
 	program(content string) string
-	// caveat says what would keep an entry from running at boot, and its hint.
+	// caveat says what would keep an entry from running at boot, and what to do.
 	caveat() (what, hint string)
 }
 
@@ -91,7 +91,7 @@ func (e Entry) Enabled() bool {
 // Program is the binary that an installed entry runs.
 func (e Entry) Program() string { return e.manager.program(e.content()) }
 
-// Caveat says what would keep the entry from running at boot, and its hint. Both are empty if nothing would.
+// Caveat says what would keep the entry from running at boot, and what to do. Both are empty if nothing would.
 func (e Entry) Caveat() (what, hint string) { return e.manager.caveat() }
 
 // Install writes the entry for a binary, or brings it up to date.

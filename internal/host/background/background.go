@@ -13,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -41,28 +40,11 @@ func (p Process) file(extension string) string {
 // ErrNotRunning means that nothing listens on the socket.
 var ErrNotRunning = errors.New("not running")
 
-// atSocket calls use with an address for the socket that fits the kernel's limit of about 100 bytes.
-func (p Process) atSocket(use func(address string) error) error {
-	path := p.file(".sock")
-	if len(path) < 100 {
-		return use(path)
-	}
-	if runtime.GOOS != "linux" {
-		return fmt.Errorf("%s is too long for a socket; set TUTTI_HOME to a shorter path", path)
-	}
-	dir, err := os.Open(p.Dir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
-}
-
 // Dial connects to the process's socket.
 func (p Process) Dial(ctx context.Context) (conn net.Conn, err error) {
 	for {
 		err = Sparingly(ctx, func() error {
-			return p.atSocket(func(address string) error {
+			return atSocket(p.file(".sock"), func(address string) error {
 				conn, err = new(net.Dialer).DialContext(ctx, "unix", address)
 				return err
 			})

@@ -18,8 +18,8 @@ var Crowded Signal
 
 const (
 	// These many descriptors are left free. A call that comes in may be the `down` that frees the rest.
-	spareOnOpen   = 16
-	spareOnAccept = 8
+	reservedOnOpen   = 16
+	reservedOnAccept = 8
 	// plenty is a limit above which callers need not take turns.
 	plenty = 8192
 )
@@ -31,15 +31,15 @@ var MostDescriptors = sync.OnceValue(func() int {
 	return int(min(limit.Cur, 1<<30))
 })
 
-// awaitSpare waits a little for spare descriptors to be free. It goes by the number of the next, which is always the
+// awaitFree waits a little for some descriptors to be free. It goes by the number of the next, which is always the
 // lowest that is free.
-func awaitSpare(ctx context.Context, spare int) {
+func awaitFree(ctx context.Context, reserved int) {
 	for range 50 {
 		next, err := unix.FcntlInt(uintptr(syscall.Stderr), unix.F_DUPFD_CLOEXEC, 0)
 		if err == nil {
 			syscall.Close(next)
 		}
-		if !errors.Is(err, syscall.EMFILE) && next < MostDescriptors()-spare {
+		if !errors.Is(err, syscall.EMFILE) && next < MostDescriptors()-reserved {
 			return
 		}
 		if Crowded.Fire(); Sleep(ctx, 10*time.Millisecond) != nil {
@@ -73,7 +73,7 @@ func Sparingly(ctx context.Context, open func() error) error {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		awaitSpare(ctx, spareOnOpen)
+		awaitFree(ctx, reservedOnOpen)
 		err := open()
 		if <-opening; !errors.Is(err, syscall.EMFILE) {
 			return err
@@ -85,7 +85,7 @@ func Sparingly(ctx context.Context, open func() error) error {
 type sparingListener struct{ net.Listener }
 
 func (l sparingListener) Accept() (conn net.Conn, err error) {
-	awaitSpare(context.Background(), spareOnAccept)
+	awaitFree(context.Background(), reservedOnAccept)
 	err = RetryCrowded(func() error {
 		conn, err = l.Listener.Accept()
 		return err

@@ -59,7 +59,7 @@ func (p Process) Serve(ctx context.Context, open func() (Service, error)) error 
 	if service.Close != nil {
 		defer service.Close()
 	}
-	listener, err := p.listen()
+	listener, err := Listen(p.file(".sock"))
 	if err := started(err); err != nil {
 		return err
 	}
@@ -80,20 +80,6 @@ func (p Process) lock() (*os.File, error) {
 		return nil, fmt.Errorf("cannot lock %s: %w", lock.Name(), err)
 	}
 	return lock, nil
-}
-
-func (p Process) listen() (listener *net.UnixListener, err error) {
-	_ = os.Remove(p.file(".sock")) // left by a predecessor; if it cannot go, listening says why
-	err = p.atSocket(func(address string) error {
-		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: address})
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	// The path may be a successor's by the time that this process ends.
-	listener.SetUnlinkOnClose(false)
-	return listener, os.Chmod(p.file(".sock"), 0o600)
 }
 
 func (s Service) serve(ctx context.Context, listener net.Listener, version string) {
@@ -123,7 +109,7 @@ func (s Service) serve(ctx context.Context, listener net.Listener, version strin
 		case <-ctx.Done():
 		}
 	}()
-	go tidyWhenQuiet(ctx, s.Changed)
+	go freeMemoryWhenIdle(ctx, s.Changed)
 
 	// A process that was just spawned waits for its first request however short its linger.
 	for linger := max(s.Linger, 5*time.Second); ctx.Err() == nil; linger = s.Linger {

@@ -11,7 +11,7 @@ import (
 func serveForTest(t *testing.T, handler http.Handler) *Client {
 	t.Helper()
 	p := Process{Dir: t.TempDir(), Name: "t"}
-	listener, err := p.listen()
+	listener, err := Listen(p.file(".sock"))
 	if err != nil {
 		t.Fatal(err)
 	}

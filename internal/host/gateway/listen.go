@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,7 +10,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"syscall"
 	"time"
@@ -66,49 +66,19 @@ func listenOnSocket(path string) (*socketListener, error) {
 	if file, err := os.Lstat(path); err == nil && file.Mode().Type() != fs.ModeSocket {
 		return nil, fmt.Errorf("%s exists and is not a socket", path)
 	}
-	dir, name := filepath.Dir(path), "."+strconv.Itoa(os.Getpid())
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	temporary := filepath.Join(dir, name)
-	_ = os.Remove(temporary) // if one is left over and cannot go, binding says why
-	listener, err := bindIn(dir, name)
+	temporary := filepath.Join(filepath.Dir(path), "."+strconv.Itoa(os.Getpid()))
+	listener, err := background.Listen(temporary)
 	if err != nil {
 		return nil, err
 	}
-	listener.SetUnlinkOnClose(false)
-	s := &socketListener{UnixListener: listener, path: path}
-	if err := s.moveIntoPlace(temporary); err != nil {
+	file, err := os.Lstat(temporary)
+	if err = cmp.Or(err, os.Rename(temporary, path)); err != nil {
 		return nil, errors.Join(err, listener.Close(), os.Remove(temporary))
 	}
-	return s, nil
-}
-
-// bindIn works around the kernel's limit of about 100 bytes on a socket's address.
-func bindIn(dir, name string) (*net.UnixListener, error) {
-	address := filepath.Join(dir, name)
-	if len(address) >= 100 {
-		if runtime.GOOS != "linux" {
-			return nil, fmt.Errorf("%s is too long for a socket; set TUTTI_HOME to a shorter path", dir)
-		}
-		folder, err := os.Open(dir)
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = folder.Close() }()
-		address = fmt.Sprintf("/proc/self/fd/%d/%s", folder.Fd(), name)
-	}
-	return net.ListenUnix("unix", &net.UnixAddr{Name: address})
-}
-
-func (s *socketListener) moveIntoPlace(from string) (err error) {
-	if err := os.Chmod(from, 0o600); err != nil {
-		return err
-	}
-	if s.file, err = os.Lstat(from); err != nil {
-		return err
-	}
-	return os.Rename(from, s.path)
+	return &socketListener{listener, path, file}, nil
 }
 
 // inPlace reports whether the path still leads to this listener.

@@ -217,7 +217,7 @@ func unescapeJSON(s string) string {
 	return strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\/`, "/").Replace(s)
 }
 
-// unescapePercent decodes what it can, where url.QueryUnescape gives up at the first fault.
+// unescapePercent decodes what it can, where url.QueryUnescape gives up at the first error.
 func unescapePercent(s string) string {
 	if !strings.ContainsAny(s, "%+") {
 		return s

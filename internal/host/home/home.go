@@ -20,26 +20,27 @@ type Dir string
 
 // Open returns the state folder, made if need be, writable and closed to other users.
 func Open() (Dir, error) {
-	path, err := locate()
+	dir, err := Locate()
 	if err != nil {
 		return "", err
 	}
-	dir := Dir(path)
 	return dir, dir.Explain(dir.secure())
 }
 
-func locate() (string, error) {
+// Locate returns the state folder without making or changing it.
+func Locate() (Dir, error) {
 	if path := os.Getenv(Variable); path != "" {
-		return filepath.Abs(path)
+		path, err := filepath.Abs(path)
+		return Dir(path), err
 	}
 	if state := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(state) {
-		return filepath.Join(state, "tutti"), nil
+		return Dir(filepath.Join(state, "tutti")), nil
 	}
 	user, err := os.UserHomeDir()
 	if err != nil {
 		return "", fmt.Errorf("there is nowhere to keep tutti's state: set HOME or %s", Variable)
 	}
-	return filepath.Join(user, ".local", "state", "tutti"), nil
+	return Dir(filepath.Join(user, ".local", "state", "tutti")), nil
 }
 
 func (d Dir) secure() error {
@@ -66,7 +67,7 @@ type unusableError struct{ error }
 
 func (e *unusableError) Unwrap() error { return e.error }
 
-// Explain rewords a failure to write under the folder, so that it names the cause and the hint.
+// Explain rewords a failure to write under the folder, so that it names the cause and what to do.
 func (d Dir) Explain(err error) error {
 	var unusable *unusableError
 	switch {

@@ -77,21 +77,11 @@ func processOf(thread int) int {
 	return pid
 }
 
-func youngestFirst() (pids []int) {
-	dir, err := os.Open("/proc")
-	if err != nil {
-		return nil
-	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(-1) // a part is better than none
-	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil {
-			pids = append(pids, pid)
-		}
-	}
+func youngestFirst() []int {
+	all, _ := pids()  // a part is better than none
 	last := lastPID() // ids wrap round, so those above it are the oldest
-	slices.SortFunc(pids, func(a, b int) int { return cmp.Compare(uint32(last-a), uint32(last-b)) })
-	return pids
+	slices.SortFunc(all, func(a, b int) int { return cmp.Compare(uint32(last-a), uint32(last-b)) })
+	return all
 }
 
 // socketsOf yields the inodes of a process's sockets, from its highest descriptor down.

@@ -12,7 +12,7 @@ import (
 type Listener struct {
 	Address netip.Addr
 	Port    int
-	inode   string
+	inode   uint32
 }
 
 // ParseListeners reads the listening sockets out of Linux's /proc/net/tcp and tcp6 tables.
@@ -29,9 +29,10 @@ func ParseListeners(table string) []Listener {
 		for word := range slices.Chunk(raw, 4) { // each 32-bit word is little-endian
 			slices.Reverse(word)
 		}
+		inode, _ := strconv.ParseUint(fields[9], 10, 32) // 0 is no socket's
 		address, ok := netip.AddrFromSlice(raw)
 		if port, err := strconv.ParseUint(hexPort, 16, 16); ok && err == nil {
-			listeners = append(listeners, Listener{Address: address.Unmap(), Port: int(port), inode: fields[9]})
+			listeners = append(listeners, Listener{Address: address.Unmap(), Port: int(port), inode: uint32(inode)})
 		}
 	}
 	return listeners

@@ -22,7 +22,7 @@ func TestParseListeners(t *testing.T) {
 	}
 	var got []string
 	for _, l := range ParseListeners(table + "   8: 0100007F:0052 00000000:0000 0A") {
-		got = append(got, fmt.Sprintf("%s %d %s", l.Address, l.Port, l.inode))
+		got = append(got, fmt.Sprintf("%s %d %d", l.Address, l.Port, l.inode))
 	}
 	if want := []string{"127.0.0.1 8080 100", "0.0.0.0 65535 101", "::1 80 102", "127.0.0.1 81 103"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -74,29 +75,7 @@ func Table() ([]Process, error) {
 	return table, nil
 }
 
-// read takes four system calls for a small file, where os.ReadFile takes ten. A census reads two files of every process.
-func read(pid int, name string) ([]byte, error) {
-	file := path(pid, name)
-	fd, err := unix.Open(file, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, &os.PathError{Op: "open", Path: file, Err: err}
-	}
-	defer unix.Close(fd)
-	for data := make([]byte, 0, 512); ; {
-		if len(data) == cap(data) {
-			data = slices.Grow(data, 7*len(data))
-		}
-		switch n, err := unix.Read(fd, data[len(data):cap(data)]); {
-		case errors.Is(err, unix.EINTR):
-		case err != nil:
-			return nil, &os.PathError{Op: "read", Path: file, Err: err}
-		case n == 0:
-			return data, nil
-		default:
-			data = data[:len(data)+n]
-		}
-	}
-}
+func read(pid int, name string) ([]byte, error) { return os.ReadFile(path(pid, name)) }
 
 func environ(pid int) []byte {
 	data, _ := read(pid, "environ")
@@ -147,10 +126,10 @@ func Listeners(pid int) ([]Listener, error) {
 
 // listeningInode reads a table a little at a time and no further than it must: the listeners come first, and
 // going past them makes the kernel walk its whole table of connections, which takes milliseconds.
-func listeningInode(table string, port int) string {
+func listeningInode(table string, port int) uint32 {
 	file, err := os.Open(path(os.Getpid(), table))
 	if err != nil {
-		return ""
+		return 0
 	}
 	defer file.Close()
 	for lines := bufio.NewReaderSize(file, 16); ; {
@@ -158,7 +137,7 @@ func listeningInode(table string, port int) string {
 		if found := ParseListeners(line); len(found) > 0 && found[0].Port == port {
 			return found[0].inode
 		} else if err != nil {
-			return ""
+			return 0
 		}
 	}
 }
@@ -167,18 +146,14 @@ func listeningInode(table string, port int) string {
 // see into other users' processes.
 func PortHolder(port, likely int) (Process, bool) {
 	inode := listeningInode("net/tcp", port)
-	if inode == "" {
+	if inode == 0 {
 		inode = listeningInode("net/tcp6", port)
 	}
-	if inode == "" {
+	if inode == 0 {
 		return Process{}, false
 	}
 	holds := func(pid int) bool {
-		descriptors, _ := os.ReadDir(path(pid, "fd"))
-		return slices.ContainsFunc(descriptors, func(descriptor os.DirEntry) bool {
-			target, _ := os.Readlink(filepath.Join(path(pid, "fd"), descriptor.Name()))
-			return target == "socket:["+inode+"]"
-		})
+		return slices.Contains(slices.Collect(socketsOf(pid, time.Now().Add(time.Minute))), inode)
 	}
 	first := func(candidates ...int) (Process, bool) {
 		for _, pid := range candidates {

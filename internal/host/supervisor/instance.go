@@ -116,7 +116,7 @@ func (i *instance) begin() {
 // launch has no error: a program that cannot run is a state.
 func (i *instance) launch() {
 	r := &i.record
-	run, err := i.supervisor.room.admit(i.spawn)
+	run, err := i.supervisor.budget.admit(i.spawn)
 	if err != nil {
 		r.Phase, r.FinishedAt, r.ExitCode, r.Error = stack.PhaseExited, time.Now(), 127, err.Error()
 	} else {
@@ -129,7 +129,7 @@ func (i *instance) launch() {
 func (i *instance) supervise(run *run) {
 	status, err := run.wait()
 	i.log.Release()
-	i.supervisor.room.leave()
+	i.supervisor.budget.leave()
 	i.supervisor.finishRun()
 
 	i.mu.Lock()
@@ -193,8 +193,8 @@ func (i *instance) halt() *run {
 
 func (i *instance) stop(ctx context.Context, grace *time.Duration) error {
 	if spec := i.snapshot().Spec; spec.Attached {
-		attached := &run{spec: spec, census: &i.supervisor.census, family: newFamily(spec, proc.Identity{}, false)}
-		attached.family.signal(attached.census, spec.StopSignal)
+		attached := &run{spec: spec, finder: &i.supervisor.finder, family: newFamily(spec, proc.Identity{}, false)}
+		attached.family.signal(attached.finder, spec.StopSignal)
 		return attached.end(time.Now().Add(*cmp.Or(grace, &spec.StopGrace)))
 	}
 	run := i.halt()
@@ -259,8 +259,8 @@ func (i *instance) recover() {
 		i.supervisor.publish(*r)
 		return
 	}
-	orphans := &run{spec: r.Spec, census: &i.supervisor.census, family: newFamily(r.Spec, r.Process, r.Process.Alive())}
-	orphans.family.signal(orphans.census, r.StopSignal)
+	orphans := &run{spec: r.Spec, finder: &i.supervisor.finder, family: newFamily(r.Spec, r.Process, r.Process.Alive())}
+	orphans.family.signal(orphans.finder, r.StopSignal)
 	err := orphans.end(time.Now().Add(min(r.StopGrace, 5*time.Second)))
 	r.Phase, r.FinishedAt, r.Lost = stack.PhaseExited, time.Now(), false
 	switch {

@@ -21,7 +21,7 @@ import (
 // `up`, its child is only a proxy: that hands its streams to the supervisor, which runs the program in its place.
 
 // ProxyCommand is the first argument with which tutti is such a proxy.
-const ProxyCommand = "keeper-proxy"
+const ProxyCommand = "supervisor-proxy"
 
 // unowned marks what belongs to no instance, and so is not ended with the last one.
 const unowned = "@"
@@ -96,7 +96,7 @@ func askToExec(args []string) (result execResult, err error) {
 	return result, err
 }
 
-func (k *supervisor) serveExec(w http.ResponseWriter, r *http.Request) {
+func (s *supervisor) serveExec(w http.ResponseWriter, r *http.Request) {
 	var request execRequest
 	body, err := io.ReadAll(r.Body)
 	if err == nil {
@@ -112,21 +112,21 @@ func (k *supervisor) serveExec(w http.ResponseWriter, r *http.Request) {
 	}
 	defer conn.Close()
 	var result execResult
-	if result.Code, err = k.exec(conn.(*net.UnixConn), request); err != nil {
+	if result.Code, err = s.exec(conn.(*net.UnixConn), request); err != nil {
 		result.Error = err.Error()
 	}
 	_ = json.NewEncoder(conn).Encode(result) // a proxy that was killed needs no answer
 }
 
 // exec runs a program until it ends, or its proxy does.
-func (k *supervisor) exec(proxy *net.UnixConn, request execRequest) (int, error) {
+func (s *supervisor) exec(proxy *net.UnixConn, request execRequest) (int, error) {
 	streams, err := receiveStreams(proxy)
 	var started child
 	if request.Env.Get(Marker) == "" {
 		request.Env = request.Env.With(Marker + "=" + unowned)
 	}
 	if err == nil {
-		started, err = k.children.spawn(request.Path, request.Args, request.Dir, request.Env, streams)
+		started, err = s.children.spawn(request.Path, request.Args, request.Dir, request.Env, streams)
 	}
 	for _, stream := range streams {
 		syscall.Close(int(stream))
@@ -134,7 +134,7 @@ func (k *supervisor) exec(proxy *net.UnixConn, request execRequest) (int, error)
 	if err != nil {
 		return 0, err
 	}
-	defer k.finishRun()
+	defer s.finishRun()
 	gone := make(chan struct{})
 	go func() {
 		defer close(gone)

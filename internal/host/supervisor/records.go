@@ -43,16 +43,16 @@ func readRecords(dir string) (records []Record, torn []string, err error) {
 }
 
 // restore writes the records again after the supervisor's folder was deleted. What was logged until now is lost.
-func (k *supervisor) restore() error {
-	errs := []error{os.MkdirAll(recordsDir(k.dir), 0o700)}
-	k.mu.Lock()
-	instances := slices.Collect(maps.Values(k.instances))
-	k.mu.Unlock()
+func (s *supervisor) restore() error {
+	errs := []error{os.MkdirAll(recordsDir(s.dir), 0o700)}
+	s.mu.Lock()
+	instances := slices.Collect(maps.Values(s.instances))
+	s.mu.Unlock()
 	for _, i := range instances {
 		i.mu.Lock()
 		if !i.record.Removed {
 			i.log.Reopen()
-			errs = append(errs, writeRecord(k.dir, i.record))
+			errs = append(errs, writeRecord(s.dir, i.record))
 		}
 		i.mu.Unlock()
 	}

@@ -15,7 +15,7 @@ import (
 // run is one life of an instance, from its start until all that it started has ended.
 type run struct {
 	spec   Spec
-	census *census
+	finder *finder
 	family *family
 	exit   <-chan syscall.WaitStatus
 	// stops carries the moment at which a stop turns into a kill.
@@ -44,7 +44,7 @@ func (i *instance) spawn() (*run, error) {
 	}
 	defer stdin.Close()
 
-	r := &run{spec: spec, census: &i.supervisor.census, stops: make(chan time.Time, 16), drained: make(chan struct{}), ended: make(chan struct{})}
+	r := &run{spec: spec, finder: &i.supervisor.finder, stops: make(chan time.Time, 16), drained: make(chan struct{}), ended: make(chan struct{})}
 	files := []uintptr{stdin.Fd()}
 	var copying sync.WaitGroup
 	for _, stderr := range []bool{false, true} {
@@ -81,7 +81,7 @@ func (i *instance) copyOutput(pipe *os.File, stderr bool) {
 			}
 		}
 		if n > 0 {
-			i.supervisor.room.write(i.log, stderr, buffer[:n])
+			i.supervisor.budget.write(i.log, stderr, buffer[:n])
 			i.writes.Add(1)
 			i.output.Fire()
 		}
@@ -119,11 +119,11 @@ func (r *run) wait() (status syscall.WaitStatus, err error) {
 		case <-r.drained:
 		case <-time.After(50 * time.Millisecond):
 		}
-		r.family.signal(r.census, syscall.SIGTERM)
+		r.family.signal(r.finder, syscall.SIGTERM)
 		err = r.end(time.Now().Add(min(r.spec.StopGrace, time.Second)))
 	case deadline := <-r.stops:
 		if time.Now().Before(deadline) {
-			r.family.signal(r.census, r.spec.StopSignal)
+			r.family.signal(r.finder, r.spec.StopSignal)
 		}
 		if err = r.end(deadline); err == nil {
 			status = <-r.exit
@@ -143,11 +143,11 @@ func (r *run) end(deadline time.Time) error {
 	drained := r.drained
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
 		// A table that cannot be read does not show that they have gone.
-		if found, err := r.family.members(r.census); err == nil && len(found) == 0 {
+		if found, err := r.family.members(r.finder); err == nil && len(found) == 0 {
 			return nil
 		} else if !time.Now().Before(deadline) {
 			r.family.signalGroup(found, err, syscall.SIGKILL)
-			return r.census.kill(r.family.claims)
+			return r.finder.kill(r.family.claims)
 		}
 		select {
 		case <-time.After(min(pause, time.Until(deadline))):

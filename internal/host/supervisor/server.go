@@ -13,13 +13,13 @@ import (
 
 // Serve is the supervisor's main function. It returns when nothing runs and no daemon watches.
 func Serve(ctx context.Context, dir string) error {
-	var k *supervisor
+	var s *supervisor
 	return process(dir).ServeRecallable(ctx, func() (_ background.Service, err error) {
-		if k, err = open(dir); err != nil {
+		if s, err = open(dir); err != nil {
 			return background.Service{}, err
 		}
-		return background.Service{Handler: k.routes(), Busy: k.busy, Changed: &k.changed, Linger: 100 * time.Millisecond}, nil
-	}, func() error { return k.restore() })
+		return background.Service{Handler: s.routes(), Busy: s.busy, Changed: &s.changed, Linger: 100 * time.Millisecond}, nil
+	}, func() error { return s.restore() })
 }
 
 // IsNotFound reports whether err says that the supervisor has no such instance.
@@ -28,9 +28,9 @@ func IsNotFound(err error) bool {
 	return errors.As(err, &problem) && problem.Status == http.StatusNotFound
 }
 
-func onInstance[In, Out any](k *supervisor, handle func(*http.Request, *instance, In) (Out, error)) http.Handler {
+func onInstance[In, Out any](s *supervisor, handle func(*http.Request, *instance, In) (Out, error)) http.Handler {
 	return background.Handle(func(r *http.Request, in In) (out Out, err error) {
-		i := k.find(r.PathValue("id"))
+		i := s.find(r.PathValue("id"))
 		if i == nil {
 			return out, &background.Problem{Status: http.StatusNotFound, Detail: "the process was removed"}
 		}
@@ -38,42 +38,42 @@ func onInstance[In, Out any](k *supervisor, handle func(*http.Request, *instance
 	})
 }
 
-func (k *supervisor) routes() http.Handler {
+func (s *supervisor) routes() http.Handler {
 	type none = background.None
 	mux := http.NewServeMux()
 	mux.Handle("GET /v1/watch", background.HandleStream(func(r *http.Request, send func([]Record) error) error {
-		return k.watch(r.Context(), send)
+		return s.watch(r.Context(), send)
 	}))
 	mux.Handle("GET /v1/instances", background.Handle(func(*http.Request, none) ([]Record, error) {
-		return k.list(), nil
+		return s.list(), nil
 	}))
 	mux.Handle("PUT /v1/instances/{id}", background.Handle(func(_ *http.Request, in createRequest) (Record, error) {
-		return k.create(in.Spec, in.Inheritance)
+		return s.create(in.Spec, in.Inheritance)
 	}))
 	mux.Handle("DELETE /v1/instances/{id}", background.Handle(func(r *http.Request, _ none) (none, error) {
-		return none{}, k.remove(r.Context(), r.PathValue("id"))
+		return none{}, s.remove(r.Context(), r.PathValue("id"))
 	}))
-	mux.Handle("POST /v1/instances/{id}/start", onInstance(k, func(r *http.Request, i *instance, in Inheritance) (Record, error) {
+	mux.Handle("POST /v1/instances/{id}/start", onInstance(s, func(r *http.Request, i *instance, in Inheritance) (Record, error) {
 		err := i.start(r.Context(), in)
 		return i.snapshot(), err
 	}))
-	mux.Handle("POST /v1/instances/{id}/stop", onInstance(k, func(r *http.Request, i *instance, in stopRequest) (Record, error) {
+	mux.Handle("POST /v1/instances/{id}/stop", onInstance(s, func(r *http.Request, i *instance, in stopRequest) (Record, error) {
 		err := i.stop(r.Context(), in.Grace)
 		return i.snapshot(), err
 	}))
-	mux.Handle("POST /v1/instances/{id}/signal", onInstance(k, func(r *http.Request, i *instance, in signalRequest) (Record, error) {
+	mux.Handle("POST /v1/instances/{id}/signal", onInstance(s, func(r *http.Request, i *instance, in signalRequest) (Record, error) {
 		err := i.signal(r.Context(), in.Signal)
 		return i.snapshot(), err
 	}))
-	mux.Handle("GET /v1/instances/{id}/env", onInstance(k, func(_ *http.Request, i *instance, _ none) (proc.Env, error) {
+	mux.Handle("GET /v1/instances/{id}/env", onInstance(s, func(_ *http.Request, i *instance, _ none) (proc.Env, error) {
 		i.mu.Lock()
 		defer i.mu.Unlock()
 		return i.environment(), nil
 	}))
-	mux.Handle("GET /v1/instances/{id}/output", onInstance(k, func(r *http.Request, i *instance, _ none) (Output, error) {
+	mux.Handle("GET /v1/instances/{id}/output", onInstance(s, func(r *http.Request, i *instance, _ none) (Output, error) {
 		seen, _ := strconv.ParseUint(r.URL.Query().Get("seen"), 10, 64)
 		return i.awaitOutput(r.Context(), seen)
 	}))
-	mux.HandleFunc("POST /v1/exec", k.serveExec)
+	mux.HandleFunc("POST /v1/exec", s.serveExec)
 	return mux
 }

@@ -21,8 +21,8 @@ type supervisor struct {
 	dir      string
 	boot     string
 	children *reaper
-	census   census
-	room     room
+	finder   finder
+	budget   descriptorBudget
 	changed  background.Signal
 
 	mu        sync.Mutex
@@ -38,7 +38,7 @@ func open(dir string) (*supervisor, error) {
 	if err := errors.Join(proc.AdoptOrphans(), os.MkdirAll(recordsDir(dir), 0o700)); err != nil {
 		return nil, err
 	}
-	k := &supervisor{
+	s := &supervisor{
 		dir: dir, boot: proc.BootID(), children: newReaper(),
 		instances: map[string]*instance{}, published: map[string]Record{}, watchers: map[*map[string]Record]bool{},
 	}
@@ -48,10 +48,10 @@ func open(dir string) (*supervisor, error) {
 	}
 	var recovering sync.WaitGroup
 	for _, record := range records {
-		if record.Attached && record.fromBefore(k.boot) { // its command went down with the machine
+		if record.Attached && record.fromBefore(s.boot) { // its command went down with the machine
 			unwanted = append(unwanted, recordPath(dir, record.ID))
 		} else {
-			recovering.Go(k.add(record).recover)
+			recovering.Go(s.add(record).recover)
 		}
 	}
 	recovering.Wait()
@@ -60,49 +60,49 @@ func open(dir string) (*supervisor, error) {
 			return nil, err
 		}
 	}
-	return k, nil
+	return s, nil
 }
 
 // add registers an instance, or returns the one that has its id.
-func (k *supervisor) add(record Record) *instance {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.instances[record.ID] == nil {
-		k.instances[record.ID] = &instance{supervisor: k, record: record, log: logfile.NewWriter(LogDir(k.dir, record.ID), record.Log)}
+func (s *supervisor) add(record Record) *instance {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.instances[record.ID] == nil {
+		s.instances[record.ID] = &instance{supervisor: s, record: record, log: logfile.NewWriter(LogDir(s.dir, record.ID), record.Log)}
 	}
-	return k.instances[record.ID]
+	return s.instances[record.ID]
 }
 
-func (k *supervisor) find(id string) *instance {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.instances[id]
+func (s *supervisor) find(id string) *instance {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.instances[id]
 }
 
-func (k *supervisor) create(spec Spec, inheritance Inheritance) (Record, error) {
+func (s *supervisor) create(spec Spec, inheritance Inheritance) (Record, error) {
 	for _, id := range inheritance.Like {
-		if env := k.inheritedBy(id); env != nil {
+		if env := s.inheritedBy(id); env != nil {
 			inheritance.Env = env
 			break
 		}
 	}
 	record := Record{Spec: spec, Phase: stack.PhaseCreated, CreatedAt: time.Now()}
 	if spec.Attached { // which runs without being started here
-		record.Boot = k.boot
+		record.Boot = s.boot
 	}
-	i := k.add(record)
+	i := s.add(record)
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	i.inherit(inheritance)
 	if err := i.store(); err != nil {
 		return Record{}, err
 	}
-	k.publish(i.record)
+	s.publish(i.record)
 	return i.record, nil
 }
 
-func (k *supervisor) inheritedBy(id string) proc.Env {
-	i := k.find(id)
+func (s *supervisor) inheritedBy(id string) proc.Env {
+	i := s.find(id)
 	if i == nil {
 		return nil
 	}
@@ -111,8 +111,8 @@ func (k *supervisor) inheritedBy(id string) proc.Env {
 	return i.inherited
 }
 
-func (k *supervisor) remove(ctx context.Context, id string) error {
-	i := k.find(id)
+func (s *supervisor) remove(ctx context.Context, id string) error {
+	i := s.find(id)
 	if i == nil {
 		return nil
 	}
@@ -121,67 +121,67 @@ func (k *supervisor) remove(ctx context.Context, id string) error {
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if err := background.RetryCrowded(func() error { return os.RemoveAll(LogDir(k.dir, id)) }); err != nil {
+	if err := background.RetryCrowded(func() error { return os.RemoveAll(LogDir(s.dir, id)) }); err != nil {
 		return err
 	}
-	if err := os.Remove(recordPath(k.dir, id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := os.Remove(recordPath(s.dir, id)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	i.record.Version++
 	i.record.Removed = true
-	k.publish(i.record)
+	s.publish(i.record)
 	return nil
 }
 
-func (k *supervisor) publish(record Record) {
+func (s *supervisor) publish(record Record) {
 	holdsSupervisor := func(r Record) int {
 		if r.Phase == stack.PhaseRunning || r.Phase == stack.PhaseRestarting && !r.Lost {
 			return 1
 		}
 		return 0
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	k.live += holdsSupervisor(record) - holdsSupervisor(k.published[record.ID])
-	k.published[record.ID] = record
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.live += holdsSupervisor(record) - holdsSupervisor(s.published[record.ID])
+	s.published[record.ID] = record
 	if record.Removed {
-		delete(k.published, record.ID)
-		delete(k.instances, record.ID)
+		delete(s.published, record.ID)
+		delete(s.instances, record.ID)
 	}
-	for unsent := range k.watchers {
+	for unsent := range s.watchers {
 		(*unsent)[record.ID] = record
 	}
-	k.changed.Fire()
+	s.changed.Fire()
 }
 
-func (k *supervisor) list() []Record {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return slices.Collect(maps.Values(k.published))
+func (s *supervisor) list() []Record {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.published))
 }
 
-func (k *supervisor) busy() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.live > 0 || !k.children.idle()
+func (s *supervisor) busy() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.live > 0 || !s.children.idle()
 }
 
-func (k *supervisor) watch(ctx context.Context, send func([]Record) error) error {
-	k.mu.Lock()
-	unsent := maps.Clone(k.published)
-	k.watchers[&unsent] = true
-	k.mu.Unlock()
+func (s *supervisor) watch(ctx context.Context, send func([]Record) error) error {
+	s.mu.Lock()
+	unsent := maps.Clone(s.published)
+	s.watchers[&unsent] = true
+	s.mu.Unlock()
 	defer func() {
-		k.mu.Lock()
-		defer k.mu.Unlock()
-		delete(k.watchers, &unsent)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.watchers, &unsent)
 	}()
 	for {
-		changed := k.changed.Wait()
-		k.mu.Lock()
+		changed := s.changed.Wait()
+		s.mu.Lock()
 		records := slices.Collect(maps.Values(unsent))
 		clear(unsent)
-		k.mu.Unlock()
+		s.mu.Unlock()
 		if len(records) > 0 {
 			if err := send(records); err != nil {
 				return err
@@ -195,18 +195,18 @@ func (k *supervisor) watch(ctx context.Context, send func([]Record) error) error
 	}
 }
 
-func (k *supervisor) finishRun() {
-	if k.children.finished(); k.children.idle() {
-		k.endUnclaimed()
+func (s *supervisor) finishRun() {
+	if s.children.finished(); s.children.idle() {
+		s.endUnclaimed()
 	}
 }
 
 // endUnclaimed kills, once no instance runs, the descendants that hid from all of them by leaving their
 // parent, their group and their environment. They are still this supervisor's, since it adopts orphans.
-func (k *supervisor) endUnclaimed() {
+func (s *supervisor) endUnclaimed() {
 	self := os.Getpid()
-	err := k.census.kill(func(p proc.Process, marker string) bool {
-		return p.Parent == self && marker != unowned && k.children.idle()
+	err := s.finder.kill(func(p proc.Process, marker string) bool {
+		return p.Parent == self && marker != unowned && s.children.idle()
 	})
 	if err != nil {
 		slog.Error("cannot end the remaining processes", "error", err)

@@ -11,9 +11,9 @@ import (
 	"tutti/internal/host/proc"
 )
 
-// census finds the processes that belong to an instance. Callers that ask together share one reading of the
+// finder finds the processes that belong to an instance. Callers that ask together share one reading of the
 // process table, so stopping a thousand instances does not read it a thousand times.
-type census struct {
+type finder struct {
 	mu      sync.Mutex
 	takenAt time.Time
 	table   []proc.Process
@@ -24,21 +24,21 @@ type census struct {
 type claim func(p proc.Process, marker string) bool
 
 // find returns the claimed processes and their descendants, as they are now.
-func (c *census) find(claims claim) ([]proc.Process, error) {
+func (f *finder) find(claims claim) ([]proc.Process, error) {
 	asked := time.Now()
-	c.mu.Lock()
-	if !c.takenAt.After(asked) {
-		if err := background.RetryCrowded(c.take); err != nil {
-			c.mu.Unlock()
+	f.mu.Lock()
+	if !f.takenAt.After(asked) {
+		if err := background.RetryCrowded(f.take); err != nil {
+			f.mu.Unlock()
 			return nil, err
 		}
 	}
-	table, markers := c.table, c.markers
-	c.mu.Unlock()
+	table, markers := f.table, f.markers
+	f.mu.Unlock()
 	return proc.WithDescendants(table, func(p proc.Process) bool { return claims(p, markers[p.Identity]) }), nil
 }
 
-func (c *census) take() error {
+func (f *finder) take() error {
 	began := time.Now()
 	table, err := proc.Table()
 	if err != nil {
@@ -47,19 +47,19 @@ func (c *census) take() error {
 	markers := make(map[proc.Identity]string, len(table))
 	for _, p := range table {
 		// A process may gain the marker by an exec, so only its presence is remembered.
-		if markers[p.Identity] = c.markers[p.Identity]; markers[p.Identity] == "" {
+		if markers[p.Identity] = f.markers[p.Identity]; markers[p.Identity] == "" {
 			markers[p.Identity] = proc.Getenv(p.PID, Marker)
 		}
 	}
-	c.takenAt, c.table, c.markers = began, table, markers
+	f.takenAt, f.table, f.markers = began, table, markers
 	return nil
 }
 
 // kill sends SIGKILL until no claimed process is left.
-func (c *census) kill(claims claim) error {
+func (f *finder) kill(claims claim) error {
 	const timeout = 10 * time.Second
 	for began, pause := time.Now(), time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		found, err := c.find(claims)
+		found, err := f.find(claims)
 		if err != nil || len(found) == 0 {
 			return err
 		}
@@ -93,8 +93,8 @@ func (f *family) claims(p proc.Process, marker string) bool {
 	return p.Identity == f.leader || marker == f.marker || f.seen[p.Identity] || f.inGroup(p)
 }
 
-func (f *family) members(c *census) ([]proc.Process, error) {
-	found, err := c.find(f.claims)
+func (f *family) members(finder *finder) ([]proc.Process, error) {
+	found, err := finder.find(f.claims)
 	for _, p := range found {
 		f.seen[p.Identity] = true
 	}
@@ -104,8 +104,8 @@ func (f *family) members(c *census) ([]proc.Process, error) {
 func (f *family) inGroup(p proc.Process) bool { return f.ownsGroup && p.Group == f.leader.PID }
 
 // signal reaches every member once.
-func (f *family) signal(c *census, signal syscall.Signal) {
-	found, err := f.members(c)
+func (f *family) signal(finder *finder, signal syscall.Signal) {
+	found, err := f.members(finder)
 	f.signalGroup(found, err, signal)
 	signalAll(slices.DeleteFunc(found, f.inGroup), signal)
 }

@@ -7,11 +7,11 @@ import (
 	"strings"
 )
 
-func (d Dir) news() string { return filepath.Join(string(d), "news") }
+func (d Dir) pendingWarnings() string { return filepath.Join(string(d), "news") }
 
 // AddPendingWarning keeps a line for the next command to show, since no one may be watching the daemon.
 func (d Dir) AddPendingWarning(line string) error {
-	file, err := os.OpenFile(d.news(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	file, err := os.OpenFile(d.pendingWarnings(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
@@ -21,8 +21,8 @@ func (d Dir) AddPendingWarning(line string) error {
 
 // TakePendingWarnings returns the lines that no command has shown yet.
 func (d Dir) TakePendingWarnings() []string {
-	data, _ := os.ReadFile(d.news()) // there is seldom any
-	if len(data) == 0 || os.Remove(d.news()) != nil {
+	data, _ := os.ReadFile(d.pendingWarnings()) // there is seldom any
+	if len(data) == 0 || os.Remove(d.pendingWarnings()) != nil {
 		return nil
 	}
 	return strings.Split(strings.TrimSpace(string(data)), "\n")

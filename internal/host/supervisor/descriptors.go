@@ -13,49 +13,49 @@ import (
 // it could end nothing.
 const reservedDescriptors = 30
 
-// room shares out the other descriptors. A run takes two for its pipes, and a third for its log while there are plenty.
-type room struct {
+// descriptorBudget shares out the other descriptors. A run takes two for its pipes, and a third for its log while there are plenty.
+type descriptorBudget struct {
 	runs atomic.Int64
 	// tight is held for work that takes descriptors for a moment, while those are short.
 	tight sync.Mutex
 }
 
-func (r *room) fits(perRun int) bool {
-	return int(r.runs.Load())*perRun <= background.MostDescriptors()-reservedDescriptors
+func (b *descriptorBudget) fits(perRun int) bool {
+	return int(b.runs.Load())*perRun <= background.MostDescriptors()-reservedDescriptors
 }
 
 // isTight allows for all runs being started at once, each of which takes ten descriptors until it has forked.
-func (r *room) isTight() bool { return !r.fits(10) }
+func (b *descriptorBudget) isTight() bool { return !b.fits(10) }
 
 // admit starts a run if there is room for it. The caller calls leave when it has ended.
-func (r *room) admit(spawn func() (*run, error)) (started *run, err error) {
+func (b *descriptorBudget) admit(spawn func() (*run, error)) (started *run, err error) {
 	const pipes = 2
 	most := (background.MostDescriptors() - reservedDescriptors) / pipes
-	if r.runs.Add(1) > int64(most) {
-		r.leave()
+	if b.runs.Add(1) > int64(most) {
+		b.leave()
 		return nil, fmt.Errorf("the limit of %d open files leaves room for %d host processes; run `tutti down`, raise `ulimit -n`, and run `tutti up`",
 			background.MostDescriptors(), max(0, most))
 	}
-	if r.isTight() {
-		r.tight.Lock()
-		defer r.tight.Unlock()
+	if b.isTight() {
+		b.tight.Lock()
+		defer b.tight.Unlock()
 	}
 	err = background.RetryCrowded(func() error {
 		started, err = spawn()
 		return err
 	})
 	if err != nil {
-		r.leave()
+		b.leave()
 	}
 	return started, err
 }
 
-func (r *room) leave() { r.runs.Add(-1) }
+func (b *descriptorBudget) leave() { b.runs.Add(-1) }
 
-func (r *room) write(log *logfile.Writer, stderr bool, data []byte) {
-	if !r.fits(4) { // the fourth is for a follower's call
-		r.tight.Lock()
-		defer r.tight.Unlock()
+func (b *descriptorBudget) write(log *logfile.Writer, stderr bool, data []byte) {
+	if !b.fits(4) { // the fourth is for a follower's call
+		b.tight.Lock()
+		defer b.tight.Unlock()
 		defer log.Release()
 	}
 	log.Write(stderr, data)
