@@ -23,7 +23,7 @@ from_suite() {
 
 install_tools() {
   local debs=(docker.io containerd runc containernetworking-plugins docker-registry etcd-server iptables conntrack iproute2
-    busybox-static nginx-light tini catatonit gosu libnss-wrapper openssh-client openssl curl jq debian-archive-keyring)
+    busybox-static nginx-light tini catatonit gosu libnss-wrapper openssh-client openssl isal curl jq debian-archive-keyring)
   [[ $ENGINE != rootless ]] || debs+=(rootlesskit slirp4netns uidmap)
   if ! dpkg -s "${debs[@]}" >/dev/null 2>&1; then
     apt-get update -qq
