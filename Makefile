@@ -15,29 +15,31 @@ dist:
 modules:
 	go mod download
 
-# gotestsum prints a line for each package, and ends with what failed and what was skipped, each with its reason.
 # End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
-gotest = go tool gotestsum --format-hide-empty-pkg -- -count=1 -timeout=60m -parallel=6
+PARALLEL ?= 8
 
-# These packages start no goroutine, and their property tests take ten times as long under the race detector.
-sequential = $(addprefix tutti/internal/,plan target/kube/manifest)
-listed = $(shell go list $(PACKAGES))
-plain = $(filter $(sequential),$(listed))
-raced = $(filter-out $(sequential),$(listed))
-# A binary is watched whole or not at all: a library left out brings unwatched copies of sync's generic code, and false reports.
+# gotestsum ends with what failed and what was skipped, each with its reason. `make lint` runs vet.
+gotest = go tool gotestsum --format-hide-empty-pkg -- -count=1 -timeout=60m -parallel=$(PARALLEL) -vet=off
 
 # Property tests run the same cases every time; RAPID_SEED=0 draws new ones.
-test: export RAPID_SEED ?= 1
+test test-engine: export RAPID_SEED ?= 1
+
+# The race detector has nothing to find in these. Two start no goroutine, and the code that test/ tests runs in other
+# processes: test/e2e builds a tutti with the detector when TUTTI_TEST_RACE asks for it.
+unraced = tutti/internal/plan tutti/internal/target/kube/manifest tutti/test/%
+listed = $(shell go list $(PACKAGES))
+
 test:
-ifeq ($(RACE),1)
-	@$(if $(plain),$(gotest) $(plain))
-	@$(if $(raced),$(gotest) -race $(raced))
-else
+ifeq ($(filter 1 all,$(RACE)),)
 	@$(gotest) $(PACKAGES)
+else
+	@raced='$(filter-out $(unraced),$(listed))' plain='$(filter $(unraced),$(listed))' code=0; \
+	test -z "$$raced" || GORACE=atexit_sleep_ms=0 $(gotest) -race $$raced || code=1; \
+	test -z "$$plain" || TUTTI_TEST_RACE=$(RACE) $(gotest) $$plain || code=1; \
+	exit $$code
 endif
 
 # What differs between engines: the driver's contract, adoption, and the safety of data.
-test-engine: export RAPID_SEED ?= 1
 test-engine:
 	@$(gotest) -run '^Test(ContractWithContainers|Adopt|Data|Engine)' ./internal/target/local/... ./test/e2e
 

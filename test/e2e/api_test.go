@@ -165,6 +165,7 @@ func TestAPIRefusesWhatItCannotBeSureOf(t *testing.T) {
 }
 
 func TestEventStreamResumesFromAnID(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newProject(t)
 	p.compose("services:" + server("a", "1", "") + server("b", "1", "") + server("c", "1", ""))

@@ -154,6 +154,7 @@ func TestInstallAsksOnATerminal(t *testing.T) {
 }
 
 func TestInstallsThatCrossShareOnePassword(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newProject(t)
 	p.write("apps/greeter/compose.yaml", hostApp(""))

@@ -40,6 +40,7 @@ func drawRivals(random *rand.Rand, pace time.Duration, onlyUps bool) []rival {
 }
 
 func TestChaosConflicts(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	for _, c := range []struct {
 		ground

@@ -30,6 +30,7 @@ func (p *project) endsAsWanted(version string) {
 }
 
 func TestChaosEngineCutsItsEvents(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	direct := newDockerProject(t)
 	var cuts atomic.Int32

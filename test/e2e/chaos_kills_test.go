@@ -52,6 +52,7 @@ func (k killTrial) String() string {
 }
 
 func TestChaosKills(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	// The command hands its request to the next daemon, so only the loss of both leaves an operation half done.
 	common := [][]role{{commandRole, daemonRole}, {daemonRole}, {commandRole}}

@@ -59,6 +59,7 @@ func (p *project) openGate() {
 }
 
 func TestClusterDeploysTakeTurns(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newDeployedProject(t)
 	p.compose(gatedPod)

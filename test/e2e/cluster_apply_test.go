@@ -23,6 +23,7 @@ const servedPods = `
 const idlePod = `image: busybox, command: [sh, -c, 'echo hello $$MODE; sleep 600'], stop_grace_period: 0s`
 
 func TestClusterStackFromFirstUpToDown(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newDeployedProject(t)
 	class := p.offerVolumes(1)

@@ -31,6 +31,7 @@ func (r *running) forwards(line int) map[string]string {
 }
 
 func TestClusterForwardOutlastsPods(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newDeployedProject(t).withManualsRole()
 	published := strconv.Itoa(freePort(t))

@@ -18,6 +18,7 @@ func (p *project) withManualsRole() *project {
 }
 
 func TestClusterExecAndCopy(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newDeployedProject(t).withManualsRole()
 	p.compose(`

@@ -39,6 +39,7 @@ func TestPsAndLsReport(t *testing.T) {
 }
 
 func TestStopStartRestartKillAndRm(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.write("app", `#!/bin/sh
 			trap 'sleep $2; echo "stop $1" >> order; exit' TERM
@@ -114,6 +115,7 @@ func TestCpAndPortOnAContainer(t *testing.T) {
 }
 
 func TestEventsTellAnInstancesLife(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose(threeServices)
 		events := p.start("events", "--json", "--since", "1h", "db")

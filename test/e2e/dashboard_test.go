@@ -171,6 +171,7 @@ func TestDashboardActsOnServicesAndInstances(t *testing.T) {
 }
 
 func TestDashboardOutlastsItsDaemon(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newProject(t)
 	p.compose("services:" + server("web", "1", "") + `

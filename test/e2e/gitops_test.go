@@ -9,6 +9,7 @@ import (
 )
 
 func TestGitOpsFromFirstUpToDown(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	// Flux would empty each ${NAME} in what it applies.
 	p, f := newGitProject(t, "postBuild: {substitute: {OTHER: x}}")

@@ -31,6 +31,7 @@ func (p *project) awaitNewRun(service string, oldPID int) {
 }
 
 func TestHealRestartsTheUnhealthy(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose(healedAPI)
 		p.run("up", "-d")
@@ -48,6 +49,7 @@ func TestHealRestartsTheUnhealthy(t *testing.T) {
 }
 
 func TestHealPutsBackWhatWasRemoved(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newDockerProject(t)
 	p.compose(healedAPI)

@@ -201,6 +201,7 @@ func TestEngineRollsBackAfterAPrune(t *testing.T) {
 }
 
 func TestEngineBuildsOneNameForSeveralServices(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newDockerProject(t).withEnginesBuilder()
 	p.forgetImages()

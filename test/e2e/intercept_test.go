@@ -18,6 +18,7 @@ func (p *project) startInterceptable() {
 }
 
 func TestInterceptWithACommand(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.startInterceptable()
 		debugger := []string{"intercept", "api", "--", "sh", "-c", `echo $$ >pid; VERSION=debug-$VERSION exec "$0"`, filepath.Join(binDir, "server")}

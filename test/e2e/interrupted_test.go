@@ -46,6 +46,7 @@ func TestOnceJobRunsAgainWhenAKilledDownHasDroppedAResource(t *testing.T) {
 }
 
 func TestScaleSupersedesAStopThatIsUnderWay(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newProject(t)
 	p.compose(`

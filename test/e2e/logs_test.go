@@ -56,6 +56,7 @@ func TestLogsSelectLines(t *testing.T) {
 }
 
 func TestLogsFollowThroughRestartsAndUpdates(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose(`
 			services:
@@ -145,7 +146,7 @@ func TestHugeLinesLeaveMemoryFlat(t *testing.T) {
 	}
 	p := newProject(t)
 	lines, length := 200, 1_000_000
-	if len(buildFlags) > 0 { // the race detector would take minutes over them all
+	if raceMode == "all" { // the race detector would take minutes over them all
 		lines = 5
 	}
 	p.write("line", strings.Repeat("x", length-1)+"\n")

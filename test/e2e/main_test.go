@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,12 +13,9 @@ import (
 	"testing"
 )
 
-var (
-	buildFlags []string
-	// binDir holds tutti, the test server both for this machine (server) and for containers (server-linux), and the
-	// server of the readiness trials (unsteady).
-	binDir string
-)
+// binDir holds tutti, the test server both for this machine (server) and for containers (server-linux), and the
+// server of the readiness trials (unsteady).
+var binDir string
 
 func TestMain(m *testing.M) { os.Exit(runTests(m)) }
 
@@ -28,34 +26,49 @@ func runTests(m *testing.M) int {
 			signal.Notify(make(chan os.Signal, 1), ignorable)
 		}
 	}
-	var err error
-	if binDir, err = os.MkdirTemp("", "tutti-bin"); err == nil {
+	// Neighbours in a file are alike. Mixed, the tests that compute run beside those that wait. -shuffle overrides this.
+	err := flag.Set("test.shuffle", "1")
+	if err == nil {
+		binDir, err = os.MkdirTemp("", "tutti-bin")
+	}
+	if err == nil {
 		defer os.RemoveAll(binDir)
 		err = os.Chmod(binDir, 0o755)
 	}
-	for _, build := range []struct {
-		name, source string
-		flags, env   []string
-	}{
-		{"tutti", "tutti/cmd/tutti", buildFlags, nil},
-		{"server", "./testdata/server", nil, []string{"CGO_ENABLED=0"}},
-		{"server-linux", "./testdata/server", nil, []string{"CGO_ENABLED=0", "GOOS=linux"}},
-		{"unsteady", "./testdata/unsteady", nil, []string{"CGO_ENABLED=0", "GOOS=linux"}},
-	} {
-		if err == nil {
-			command := exec.Command("go", append(append([]string{"build", "-o", filepath.Join(binDir, build.name)}, build.flags...), build.source)...)
-			command.Env, command.Stderr = append(os.Environ(), build.env...), os.Stderr
-			err = command.Run()
-		}
-	}
-	if err == nil && len(buildFlags) > 0 {
-		err = buildUnraced()
+	if err == nil {
+		err = buildPrograms()
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "cannot build the programs under test:", err)
 		return 1
 	}
 	return m.Run()
+}
+
+func buildPrograms() error {
+	type build struct {
+		name, source string
+		race         bool
+		env          []string
+	}
+	builds := []build{
+		{name: "tutti", source: "tutti/cmd/tutti", race: raceMode == "all"},
+		{name: "server", source: "./testdata/server", env: []string{"CGO_ENABLED=0"}},
+		{name: "server-linux", source: "./testdata/server", env: []string{"CGO_ENABLED=0", "GOOS=linux"}},
+		{name: "unsteady", source: "./testdata/unsteady", env: []string{"CGO_ENABLED=0", "GOOS=linux"}},
+	}
+	if raceMode == "1" {
+		builds = append(builds, build{name: "raced/tutti", source: "tutti/cmd/tutti", race: true})
+	}
+	for _, b := range builds {
+		// -w leaves out the debugger's tables, which are slow to link. Stack traces do not need them.
+		command := exec.Command("go", "build", "-ldflags=-w", fmt.Sprint("-race=", b.race), "-o", filepath.Join(binDir, b.name), b.source)
+		command.Env, command.Stderr = append(os.Environ(), b.env...), os.Stderr
+		if err := command.Run(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // lacks skips a test for want of something, or fails it where everything is meant to be there.

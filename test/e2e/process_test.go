@@ -122,6 +122,7 @@ func TestProcessInheritsFromItsUp(t *testing.T) {
 }
 
 func TestProcessRestartPolicies(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newProject(t)
 	p.compose(`
@@ -286,6 +287,7 @@ func TestWorkloadOutlivesAKilledDaemon(t *testing.T) {
 }
 
 func TestKilledSupervisorIsReplaced(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newProject(t)
 	p.compose(`

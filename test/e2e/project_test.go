@@ -133,7 +133,7 @@ func (p *project) command(program string, args ...string) *exec.Cmd {
 		server += "-linux"
 	}
 	if program == "tutti" {
-		program = p.tuttiFor(args)
+		program = tuttiFor(p.t)
 	}
 	command := exec.Command(program, args...)
 	inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {

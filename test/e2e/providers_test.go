@@ -48,6 +48,7 @@ func (p *project) checkProviderGone() {
 }
 
 func TestDeclaredProvider(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.withProvider(`
 			size=$(echo "$request" | sed 's/.*"size":\([0-9]*\).*/\1/')

@@ -69,6 +69,7 @@ func TestEarlyCheckFailuresDoNotCount(t *testing.T) {
 }
 
 func TestDeathWhileOthersStartFailsUp(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose(`
 			services:
@@ -215,6 +216,7 @@ func TestTurningUnhealthyShowsTheCheck(t *testing.T) {
 }
 
 func TestReadyChecksHoldUpUntilTheyPass(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.write("sick", "")
 		p.compose(`

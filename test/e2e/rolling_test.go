@@ -253,6 +253,7 @@ func TestRevisionThatIsNeverReadyServesNothing(t *testing.T) {
 }
 
 func TestRollbackOnFailureAfterStopFirst(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose(rollingAPI)
 		p = p.with("ORDER=stop-first")
@@ -264,6 +265,7 @@ func TestRollbackOnFailureAfterStopFirst(t *testing.T) {
 }
 
 func TestUpdateConfigPacesTheRollout(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newProject(t)
 	p.compose(`

@@ -104,6 +104,7 @@ func TestRunStartsOnlyDependencies(t *testing.T) {
 }
 
 func TestExecAndRunOnATerminal(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose(threeServices)
 		p.run("up", "-d", "db")
@@ -128,6 +129,7 @@ func TestExecAndRunOnATerminal(t *testing.T) {
 var colourCode = regexp.MustCompile(`\x1b\[[0-9;]*m`)
 
 func TestUpDrawsATreeOnlyOnATerminal(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newProject(t)
 	p.compose(gatedService + `

@@ -16,6 +16,7 @@ func (p *project) using(other *project, how string) {
 func (p *project) pathTo() string { return "path: ../" + p.name }
 
 func TestStackStartsOnDemandAndLeavesWithItsLastUser(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, a *project) {
 		b, billing := a.sibling(), a.sibling()
 		billing.compose("services:" + server("api", "billing", "") + `
@@ -127,6 +128,7 @@ func TestConsumerWaitsForAnAbsentStack(t *testing.T) {
 }
 
 func TestChangesReachExactlyTheirConsumers(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	provider := newDockerProject(t)
 	p := provider.sibling()
@@ -321,6 +323,7 @@ func TestOnlyWhatIsNeededOfAStackCounts(t *testing.T) {
 }
 
 func TestPartsOfARing(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	a := newProject(t)
 	b := a.sibling()

@@ -87,6 +87,7 @@ func (p *project) gatewayPID() int {
 }
 
 func TestTrafficFollowsThroughEverything(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newProject(t)
 	p.compose(rollingAPI)

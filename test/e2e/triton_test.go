@@ -232,6 +232,7 @@ const tritonStack = `services:
 	configs: {motto: {file: motto}}`
 
 func TestTritonUpUpdateAndRollBack(t *testing.T) {
+	underRace(t)
 	p, centre := onTritonWithDocker(t)
 	key := tritontest.NewKey(t, "rsa")
 	centre.Admit(key.Public)

@@ -19,6 +19,7 @@ const gatedPair = `
 	    x-tutti: {process: $HOST}`
 
 func TestRestartWaitsForItsTurn(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose(gatedPair)
 		p.try("up", "-d", "--wait-timeout", "2").exits(1)
@@ -39,6 +40,7 @@ func TestRestartWaitsForItsTurn(t *testing.T) {
 }
 
 func TestAStopOverrulesARestartThatWaits(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newProject(t)
 	p.compose(gatedPair)

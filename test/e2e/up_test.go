@@ -55,6 +55,7 @@ const gatedService = `
 	    x-tutti: {process: $HOST, ready: {log: ok}}`
 
 func TestUpChangesOnlyWhatDiffers(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose(threeServices)
 		p.run("up", "-d")
@@ -174,6 +175,7 @@ func TestFolderOfTheSameNameIsRefused(t *testing.T) {
 }
 
 func TestTwoUpsAtOnceMakeOneStack(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose(gatedService)
 		ups := []*running{p.start("up", "-d"), p.with("SHLVL=7").start("up", "-d"), p.start("up", "--wait")}
@@ -190,6 +192,7 @@ func TestTwoUpsAtOnceMakeOneStack(t *testing.T) {
 }
 
 func TestNewerUpSupersedesAStuckOne(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose(gatedService)
 		stuck := p.start("up", "-d")
@@ -223,6 +226,7 @@ func TestACommandThatCanOnlyFailLeavesAnUpAlone(t *testing.T) {
 }
 
 func TestInterruptCancelsUpUnlessAnotherJoined(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newProject(t)
 	p.compose(gatedService + `
@@ -271,6 +275,7 @@ func TestKillInMidUpdateLeavesNothingOver(t *testing.T) {
 }
 
 func TestUpCarriesOnWhenTheDaemonIsKilled(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newProject(t)
 	p.compose(gatedService + `
@@ -285,6 +290,7 @@ func TestUpCarriesOnWhenTheDaemonIsKilled(t *testing.T) {
 }
 
 func TestAttachedUpStopsAtOneInterruptAndKillsAtTwo(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose(`
 			services:
@@ -344,6 +350,7 @@ func TestAttachedUpEndsWithItsServices(t *testing.T) {
 }
 
 func TestExitCodeFrom(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose(`
 			services:

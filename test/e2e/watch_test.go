@@ -44,6 +44,7 @@ func (p *project) awaitLastLine(name, want string) {
 }
 
 func TestWatchSyncsToEveryReplica(t *testing.T) {
+	underRace(t)
 	t.Parallel()
 	p := newDockerProject(t)
 	p.write("src/first.txt", "first")
@@ -233,6 +234,7 @@ func TestWatchLeavesTheStackAloneWhileAFileIsBad(t *testing.T) {
 }
 
 func TestWatchSupersedesAStuckOperation(t *testing.T) {
+	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.write("state", "broken\n")
 		p.compose(`
