@@ -71,7 +71,7 @@ func (s *Store) writeBackup(id string) error {
 		kept.Stack = headers[0]
 	}
 	data, err := json.Marshal(kept)
-	path := filepath.Join(s.home.Spares(), id+".json")
+	path := filepath.Join(s.home.Backups(), id+".json")
 	if old, _ := os.ReadFile(path); err != nil || bytes.Equal(old, data) {
 		return err
 	}
@@ -80,14 +80,14 @@ func (s *Store) writeBackup(id string) error {
 
 // restoreBackups fills a new database with what is known from before it.
 func (s *Store) restoreBackups(tx *Tx) {
-	entries, _ := os.ReadDir(s.home.Spares()) // a new home has none
+	entries, _ := os.ReadDir(s.home.Backups()) // a new home has none
 	for _, entry := range entries {
 		id, whole := strings.CutSuffix(entry.Name(), ".json")
 		if !whole {
 			continue
 		}
 		var kept backup
-		data, err := os.ReadFile(filepath.Join(s.home.Spares(), entry.Name()))
+		data, err := os.ReadFile(filepath.Join(s.home.Backups(), entry.Name()))
 		if err == nil {
 			err = json.Unmarshal(data, &kept)
 		}
@@ -111,7 +111,7 @@ func (s *Store) restoreBackups(tx *Tx) {
 
 // beginBackups gives them to a database from before there were any.
 func (s *Store) beginBackups() error {
-	if _, err := os.Stat(s.home.Spares()); err == nil {
+	if _, err := os.Stat(s.home.Backups()); err == nil {
 		return nil
 	}
 	stacks, err := s.Stacks()

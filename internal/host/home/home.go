@@ -82,8 +82,8 @@ func (d Dir) Explain(err error) error {
 // Database is the path of the store.
 func (d Dir) Database() string { return filepath.Join(string(d), "state.db") }
 
-// Spares is the folder of the copies of what a damaged database must not take with it.
-func (d Dir) Spares() string { return filepath.Join(string(d), "spares") }
+// Backups is the folder of the copies of what a damaged database must not take with it.
+func (d Dir) Backups() string { return filepath.Join(string(d), "spares") }
 
 // Stack is the folder of one stack's supervisor, gateway and logs.
 func (d Dir) Stack(id string) string { return filepath.Join(string(d), "stacks", id) }
