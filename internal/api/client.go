@@ -66,10 +66,15 @@ func (c *Client) ShowPendingWarnings() {
 	}
 }
 
-func stackPath(ref core.Ref, rest string, q *query) string {
-	q.Values["defined"] = ref.Defined
-	return "/stacks/" + url.PathEscape(ref.Name) + rest + "?" + setJSON(q, "cluster", ref.Cluster).setConnection(ref.Connection).
-		setFlag("host_only", ref.HostOnly).setFlag("watched", ref.Watched).Encode()
+// receive passes on a stream's results. path is called again for each daemon, so that the next can go on from the last.
+func receive[Out any](ctx context.Context, c *Client, path func() string, each func(Out) error) error {
+	return c.retry(ctx, func() error { return background.Stream(ctx, c.daemon, prefix+path(), each) })
+}
+
+// stackPath takes the route's own structs of parameters.
+func stackPath(ref core.Ref, rest string, params ...any) string {
+	given := commandRef{Engine: ref.Connection, Cluster: ref.Cluster, HostOnly: ref.HostOnly, Watched: ref.Watched, Defined: ref.Defined}
+	return "/stacks/" + url.PathEscape(ref.Name) + rest + "?" + encodeParams(append(params, given)...)
 }
 
 // Daemon describes the daemon without starting or replacing one.
@@ -103,65 +108,62 @@ func (c *Client) Wake(ctx context.Context) ([]core.Woken, error) {
 
 // List sums up the stacks that are not down, and the other projects on an engine if one is given.
 func (c *Client) List(ctx context.Context, connection *target.Connection) ([]core.Summary, error) {
-	return ask[[]core.Summary](ctx, c, http.MethodGet, "/stacks?"+newQuery().setConnection(connection).Encode(), nil)
+	return ask[[]core.Summary](ctx, c, http.MethodGet, "/stacks?"+encodeParams(commandRef{Engine: connection}), nil)
 }
 
 // Places says where a stack is known to be.
 func (c *Client) Places(ctx context.Context, name string) (core.Places, error) {
-	return ask[core.Places](ctx, c, http.MethodGet, stackPath(core.Ref{Name: name}, "/places", newQuery()), nil)
+	return ask[core.Places](ctx, c, http.MethodGet, stackPath(core.Ref{Name: name}, "/places"), nil)
 }
 
 // Installation says what is installed under a stack's name, with its secrets.
 func (c *Client) Installation(ctx context.Context, ref core.Ref) (appfiles.Installation, error) {
-	return ask[appfiles.Installation](ctx, c, http.MethodGet, stackPath(ref, "/installation", newQuery().setFlag("show_values", true)), nil)
+	return ask[appfiles.Installation](ctx, c, http.MethodGet, stackPath(ref, "/installation", unmaskParams{ShowValues: true}), nil)
 }
 
 // Imported returns the definition of a stack that was imported.
 func (c *Client) Imported(ctx context.Context, ref core.Ref) (*stack.Stack, error) {
-	return ask[*stack.Stack](ctx, c, http.MethodGet, stackPath(ref, "/imported", newQuery()), nil)
+	return ask[*stack.Stack](ctx, c, http.MethodGet, stackPath(ref, "/imported"), nil)
 }
 
 // Stats passes on a measurement each second, until each returns an error.
 func (c *Client) Stats(ctx context.Context, ref core.Ref, selection core.Selection, each func(core.Stats) error) error {
-	return c.retry(ctx, func() error {
-		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/stats", newQuery().setSelection(selection)), each)
-	})
+	return receive(ctx, c, func() string { return stackPath(ref, "/stats", selectionParams(selection)) }, each)
 }
 
 // Status returns a stack as `ps` shows it.
 func (c *Client) Status(ctx context.Context, ref core.Ref, selection core.Selection, details bool) (core.Status, error) {
-	return ask[core.Status](ctx, c, http.MethodGet, stackPath(ref, "", newQuery().setSelection(selection).setFlag("details", details)), nil)
+	return ask[core.Status](ctx, c, http.MethodGet, stackPath(ref, "", selectionParams(selection), unmaskParams{Details: details}), nil)
 }
 
 // Why returns the root causes of what is not ready.
 func (c *Client) Why(ctx context.Context, ref core.Ref, selection core.Selection) (core.Explanation, error) {
-	return ask[core.Explanation](ctx, c, http.MethodGet, stackPath(ref, "/why", newQuery().setSelection(selection)), nil)
+	return ask[core.Explanation](ctx, c, http.MethodGet, stackPath(ref, "/why", selectionParams(selection)), nil)
 }
 
 // Plan returns what a request would do.
 func (c *Client) Plan(ctx context.Context, ref core.Ref, request core.Request, showValues bool) (core.PlanResult, error) {
-	return ask[core.PlanResult](ctx, c, http.MethodPost, stackPath(ref, "/plan", newQuery().setFlag("show_values", showValues)), request)
+	return ask[core.PlanResult](ctx, c, http.MethodPost, stackPath(ref, "/plan", unmaskParams{ShowValues: showValues}), request)
 }
 
 // Reserve returns the addresses that a service's endpoints have or will have.
 func (c *Client) Reserve(ctx context.Context, ref core.Ref, service *stack.Service) (map[string]stack.Address, error) {
-	return ask[map[string]stack.Address](ctx, c, http.MethodPost, stackPath(ref, "/addresses", newQuery()), service)
+	return ask[map[string]stack.Address](ctx, c, http.MethodPost, stackPath(ref, "/addresses"), service)
 }
 
 // Environment returns a service's variables.
 func (c *Client) Environment(ctx context.Context, ref core.Ref, query core.EnvironmentQuery) (core.Environment, error) {
-	return ask[core.Environment](ctx, c, http.MethodPost, stackPath(ref, "/environment", newQuery()), query)
+	return ask[core.Environment](ctx, c, http.MethodPost, stackPath(ref, "/environment"), query)
 }
 
 // History returns a stack's revisions, oldest first.
 func (c *Client) History(ctx context.Context, ref core.Ref) ([]stack.Revision, error) {
-	return ask[[]stack.Revision](ctx, c, http.MethodGet, stackPath(ref, "/revisions", newQuery()), nil)
+	return ask[[]stack.Revision](ctx, c, http.MethodGet, stackPath(ref, "/revisions"), nil)
 }
 
 // Difference compares two revisions.
 func (c *Client) Difference(ctx context.Context, ref core.Ref, from, to int, showValues bool) ([]plan.Step, error) {
-	q := newQuery().setNumber("from", int64(from)).setNumber("to", int64(to)).setFlag("show_values", showValues)
-	return ask[[]plan.Step](ctx, c, http.MethodGet, stackPath(ref, "/difference", q), nil)
+	return ask[[]plan.Step](ctx, c, http.MethodGet, stackPath(ref, "/difference", differenceParams{from, to}, unmaskParams{ShowValues: showValues}), nil)
 }
 
 // Ticket is a request that the daemon has accepted.
@@ -182,7 +184,7 @@ func (c *Client) Submit(ctx context.Context, ref core.Ref, request core.Request)
 	return ticket, accepted.Operation, err
 }
 
-func (t *Ticket) path() string { return stackPath(t.ref, "/operations", newQuery()) }
+func (t *Ticket) path() string { return stackPath(t.ref, "/operations") }
 
 // Follow reports each change to the operation until it ends. If the daemon is lost, the request goes to its
 // successor, which finishes the work; fresh is then set on the first report, which starts the tree anew.
@@ -219,60 +221,40 @@ func (t *Ticket) Cancel(ctx context.Context) (bool, error) {
 
 // Watch reports a stack's status now and after each change, until each returns an error.
 func (c *Client) Watch(ctx context.Context, ref core.Ref, each func(core.Status) error) error {
-	return c.retry(ctx, func() error {
-		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/watch", newQuery()), each)
-	})
+	return receive(ctx, c, func() string { return stackPath(ref, "/watch") }, each)
 }
 
 // Logs passes on the selected lines in batches.
 func (c *Client) Logs(ctx context.Context, ref core.Ref, logs core.LogQuery, each func([]stack.LogLine) error) error {
-	return c.retry(ctx, func() error {
-		q := newQuery().setSelection(logs.Selection).setTime("since", logs.Since).setTime("until", logs.Until).
-			setFlag("follow", logs.Follow).setFlag("until_quiet", logs.UntilQuiet)
-		if q.Set("operation", logs.Operation); logs.Tail != nil {
-			q.setNumber("tail", int64(*logs.Tail))
-		}
-		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/logs", q), func(lines []stack.LogLine) error {
-			// The next daemon goes on from here.
-			logs.Since, logs.Tail, logs.Operation = lines[len(lines)-1].Time.Add(time.Nanosecond), nil, ""
-			return each(lines)
-		})
+	p := logParams{selectionParams(logs.Selection), periodParams{logs.Since, logs.Until}, logs.Tail, logs.Follow, logs.UntilQuiet, logs.Operation}
+	return receive(ctx, c, func() string { return stackPath(ref, "/logs", p) }, func(lines []stack.LogLine) error {
+		p.Since, p.Tail, p.Operation = lines[len(lines)-1].Time.Add(time.Nanosecond), nil, ""
+		return each(lines)
 	})
 }
 
 // Events passes on a stack's events.
 func (c *Client) Events(ctx context.Context, ref core.Ref, selection core.Selection, span core.EventRange, each func(stack.Event) error) error {
-	return c.retry(ctx, func() error {
-		q := newQuery().setSelection(selection).setNumber("after", span.After).setTime("since", span.Since).setTime("until", span.Until)
-		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/events", q), func(event stack.Event) error {
-			span.After = event.Sequence
-			return each(event)
-		})
+	p := instanceEventParams{selectionParams(selection), periodParams{span.Since, span.Until}, span.After}
+	return receive(ctx, c, func() string { return stackPath(ref, "/events", p) }, func(event stack.Event) error {
+		p.After = event.Sequence
+		return each(event)
 	})
 }
 
 // Traffic passes on a service's HTTP exchanges in parts. Each daemon begins with one that has none.
 func (c *Client) Traffic(ctx context.Context, ref core.Ref, traffic stack.TrafficQuery, each func(core.Traffic) error) error {
-	return c.retry(ctx, func() error {
-		q := newQuery().setFlag("follow", traffic.Follow).setFlag("headers", traffic.Headers).setFlag("bodies", traffic.Bodies)
-		q.Set("service", traffic.Service)
-		q.Set("id", traffic.ID)
-		if q.Set("after", traffic.After); traffic.Tail != nil {
-			q.setNumber("tail", int64(*traffic.Tail))
-		}
-		return background.Stream(ctx, c.daemon, prefix+stackPath(ref, "/traffic", q), func(part core.Traffic) error {
-			// The next daemon goes on from here, even if the stack is down by then.
-			traffic.Resume(part.TrafficBatch)
-			ref.Defined = []string{traffic.Service}
-			return each(part)
-		})
+	return receive(ctx, c, func() string { return stackPath(ref, "/traffic", trafficParams(traffic)) }, func(part core.Traffic) error {
+		traffic.Resume(part.TrafficBatch)
+		ref.Defined = []string{traffic.Service} // the stack may be down by the time of the next daemon
+		return each(part)
 	})
 }
 
 // OpenDashboard makes the daemon listen on a port, unless it does so as asked.
-func (c *Client) OpenDashboard(ctx context.Context, wish DashboardRequest) (Dashboard, error) {
-	wish.Env = wish.Env.WithAttrs(proc.OwnAttrs())
-	return ask[Dashboard](ctx, c, http.MethodPost, "/dashboard", wish)
+func (c *Client) OpenDashboard(ctx context.Context, request DashboardRequest) (Dashboard, error) {
+	request.Env = request.Env.WithAttrs(proc.OwnAttrs())
+	return ask[Dashboard](ctx, c, http.MethodPost, "/dashboard", request)
 }
 
 // CloseDashboard closes the port and forgets the token. It reports whether there was one.

@@ -92,7 +92,7 @@ func (s *server) reopenDashboard() {
 	}
 }
 
-func (s *server) openDashboard(wish DashboardRequest) (Dashboard, error) {
+func (s *server) openDashboard(request DashboardRequest) (Dashboard, error) {
 	s.switching.Lock()
 	defer s.switching.Unlock()
 	old := s.port.Load()
@@ -101,21 +101,21 @@ func (s *server) openDashboard(wish DashboardRequest) (Dashboard, error) {
 		next = old.settings
 	}
 	next.Token = cmp.Or(next.Token, rand.Text())
-	next.Shell = Shell{wish.Env.StorableForClusters(), wish.Connection}
-	if wish.Hosts != nil || wish.Address != "" {
-		next.Hosts = wish.Hosts
+	next.Shell = Shell{request.Env.StorableForClusters(), request.Connection}
+	if request.Hosts != nil || request.Address != "" {
+		next.Hosts = request.Hosts
 	}
-	wanted := samePort(cmp.Or(wish.Address, next.Address, "127.0.0.1:0"), next.Address)
+	wanted := samePort(cmp.Or(request.Address, next.Address, "127.0.0.1:0"), next.Address)
 	var listener net.Listener
 	if old == nil || wanted != old.Address || !slices.Equal(next.Hosts, old.Hosts) {
 		var err error
-		if listener, err = s.listenInstead(old, wanted, wish.Address == ""); err != nil {
+		if listener, err = s.listenInstead(old, wanted, request.Address == ""); err != nil {
 			return Dashboard{}, err
 		}
 		host, _, _ := net.SplitHostPort(wanted)
 		next.Address = net.JoinHostPort(host, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
 	}
-	if s.shell.Store(&wish.Shell); listener != nil {
+	if s.shell.Store(&request.Shell); listener != nil {
 		s.port.Store(s.servePort(listener, next))
 	}
 	s.watching.Restart()

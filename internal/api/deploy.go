@@ -41,16 +41,16 @@ func (d Deployment) want(c *call, then func(*intent.Wanted) error) error {
 	for name, value := range d.Env {
 		caller.Env = caller.Env.With(name + "=" + value)
 	}
-	file := composefile.Options{Cwd: d.Dir, Files: d.Files, Name: d.Name, Profiles: d.Profiles}
+	caller.File = func() composefile.Options {
+		return composefile.Options{Cwd: d.Dir, Files: d.Files, Name: d.Name, Profiles: d.Profiles}
+	}
 	flags := core.Request{Build: d.Build, RollbackOnFailure: d.RollbackOnFailure, Yes: d.Yes, Plan: plan.Options{RemoveOrphans: d.RemoveOrphans}}
-	wanted, err := caller.Up(c.ctx, file, intent.UpOptions{Services: d.Services, Request: flags, Recreate: d.ForceRecreate})
+	wanted, err := caller.Up(c.ctx, intent.UpOptions{Services: d.Services, Request: flags, Recreate: d.ForceRecreate})
 	if err != nil {
 		return err
 	}
 	return then(wanted)
 }
-
-func (Deployment) essence(wanted *intent.Wanted) any { return wanted.Request.Stack.Services }
 
 // Install is `tutti install --no-wait`.
 type Install struct {
@@ -65,22 +65,16 @@ func (i Install) want(c *call, then func(*intent.Wanted) error) error {
 	if i.App == "" {
 		return stack.Invalidf(`app is required, as in {"app": "hello"}; GET %s/catalog lists them`, prefix)
 	}
-	_, err := c.intentCaller(i.Target).Install(c.ctx, intent.InstallOptions{App: i.App, Name: i.Name, Answers: i.Answers, Then: then})
+	_, err := c.intentCaller(i.Target).Install(c.ctx, intent.InstallOptions{App: i.App, Name: i.Name, Answers: i.Answers, Yes: i.Yes, Then: then})
 	return err
-}
-
-// essence leaves out the passwords and ports that are chosen anew at each reading.
-func (i Install) essence(wanted *intent.Wanted) any {
-	app := wanted.Request.Stack.App
-	return []any{app.FullName(), app.Digest, app.Basis, app.Answers, i.Answers}
 }
 
 func deployRoutes() []route {
 	return []route{
-		answer(about{pattern: "POST /deployments/plan", id: "planDeployment", summary: "What deploying a Compose file would do", side: onPort}, planWish[Deployment]),
-		answer(about{pattern: "POST /deployments", id: "deploy", summary: "Deploy a Compose file", side: onPort}, submitWish[Deployment]),
-		answer(about{pattern: "POST /installs/plan", id: "planInstall", summary: "Check an app's answers, and say what installing it would do", side: onPort}, planWish[Install]),
-		answer(about{pattern: "POST /installs", id: "install", summary: "Install an app, or reconfigure an instance", side: onPort}, submitWish[Install]),
+		answer(about{pattern: "POST /deployments/plan", id: "planDeployment", summary: "What deploying a Compose file would do", side: onPort}, planChange[Deployment]),
+		answer(about{pattern: "POST /deployments", id: "deploy", summary: "Deploy a Compose file", side: onPort}, submitChange[Deployment]),
+		answer(about{pattern: "POST /installs/plan", id: "planInstall", summary: "Check an app's answers, and say what installing it would do", side: onPort}, planChange[Install]),
+		answer(about{pattern: "POST /installs", id: "install", summary: "Install an app, or reconfigure an instance", side: onPort}, submitChange[Install]),
 	}
 }
 

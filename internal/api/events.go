@@ -46,11 +46,6 @@ func (c *call) events(p eventParams) error {
 			return stack.Invalidf("type cannot be %q; the choices are %s", text.Printable(kind), text.List(topicTypes))
 		}
 	}
-	leave, err := c.admitStream()
-	if err != nil {
-		return err
-	}
-	defer leave()
 	release, err := c.watch()
 	if err != nil {
 		return err

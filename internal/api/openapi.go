@@ -110,7 +110,7 @@ func describe(r route, registry huma.Registry) *huma.Operation {
 		result.Content = map[string]*huma.MediaType{r.media: {Schema: eventSchema(registry)}}
 	case r.media != "":
 		result.Content = map[string]*huma.MediaType{r.media: {}}
-	case r.streams:
+	case r.lasts:
 		result.Description = "A series of these, one to a line; or as the data of server-sent events, of which the last is `end` or `problem`."
 		result.Content = map[string]*huma.MediaType{background.MediaLines: schema(r.result), mediaEvents: schema(r.result)}
 	default:

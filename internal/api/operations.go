@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"tutti/internal/core"
+	"tutti/internal/plan"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
@@ -46,8 +47,6 @@ func (change Change) check() error {
 		return errNoServices
 	case change.Kind == core.Scale && len(change.Replicas) == 0:
 		return stack.Invalidf(`scale takes replicas, as in {"kind": "scale", "replicas": {"web": 3}}`)
-	case change.Revision < 0 || change.Index < 0:
-		return stack.Invalidf("revisions and instances are numbered from 1")
 	}
 	for field, given := range map[string]bool{
 		"services": change.Services != nil, "index": change.Index != 0, "signal": change.Signal != "",
@@ -57,11 +56,6 @@ func (change Change) check() error {
 			return stack.Invalidf("%s takes no %s", change.Kind, field)
 		}
 	}
-	for name, count := range change.Replicas {
-		if count == nil || *count < 0 {
-			return stack.Invalidf("the replicas of %s must be a number from 0 up", text.Printable(name))
-		}
-	}
 	return nil
 }
 
@@ -69,26 +63,18 @@ func (change Change) want(c *call, then func(*intent.Wanted) error) error {
 	if err := change.check(); err != nil {
 		return err
 	}
-	wanted := &intent.Wanted{Ref: c.ref, Request: core.Request{
+	request := core.Request{
 		Kind: change.Kind, Services: change.Services, Index: change.Index, Revision: change.Revision, Signal: change.Signal,
-		Replicas: map[string]int{}, Volumes: change.Volumes, Yes: change.Yes, Env: c.ref.Env, Inherit: true,
-	}}
-	wanted.Request.Plan.RemoveOrphans = change.RemoveOrphans
-	for name, count := range change.Replicas {
-		wanted.Request.Replicas[name] = *count
+		Replicas: map[string]int{}, Volumes: change.Volumes, Yes: change.Yes, Plan: plan.Options{RemoveOrphans: change.RemoveOrphans},
 	}
-	switch {
-	case change.Kind == core.Kill:
-		wanted.Request.Signal = cmp.Or(change.Signal, "SIGKILL")
-	case change.Kind == core.Import && c.ref.Triton() == nil: // from this machine's engine, whatever else has its name
-		wanted.Ref = core.Ref{Name: c.ref.Name, Connection: c.caller().Connection}
+	for name, count := range change.Replicas {
+		request.Replicas[name] = *cmp.Or(count, new(-1)) // null is no number, and must not be taken for 0
+	}
+	wanted, err := c.intentCaller("").Change(c.ctx, intent.Place{Ref: c.ref}, request)
+	if err != nil {
+		return err
 	}
 	return then(wanted)
-}
-
-func (change Change) essence(*intent.Wanted) any {
-	change.Terms = Terms{}
-	return change
 }
 
 func (c *call) begin(request core.Request) (accepted submitted, err error) {
@@ -110,8 +96,8 @@ type cancelParams struct {
 
 func operationRoutes() []route {
 	return []route{
-		answer(about{pattern: "POST /stacks/{stack}/plan", id: "planChange", summary: "What a change would do; kill and import have no plan", side: onPort}, planWish[Change]),
-		answer(about{pattern: "POST /stacks/{stack}/operations", id: "changeStack", summary: "Begin an operation", side: onPort}, submitWish[Change]),
+		answer(about{pattern: "POST /stacks/{stack}/plan", id: "planChange", summary: "What a change would do; kill and import have no plan", side: onPort}, planChange[Change]),
+		answer(about{pattern: "POST /stacks/{stack}/operations", id: "changeStack", summary: "Begin an operation", side: onPort}, submitChange[Change]),
 		answer(about{pattern: "GET /stacks/{stack}/operations", id: "listOperations", summary: "The last operations, newest first, without their tasks"},
 			func(c *call, _, _ none) ([]stack.Operation, error) { return c.engine.Operations(c.ctx, c.ref) }),
 		stream(about{pattern: "GET /operations/{id}", id: "followOperation", summary: "An operation with its tasks"},
@@ -129,7 +115,7 @@ func operationRoutes() []route {
 		// A command has read the file itself, and sends the whole request.
 		answer(about{pattern: "POST /stacks/{stack}/plan", side: onSocket},
 			func(c *call, _ none, request core.Request) (core.PlanResult, error) {
-				return c.engine.Plan(c.ctx, c.ref, request, c.unmasked("show_values"))
+				return c.engine.Plan(c.ctx, c.ref, request, c.unmasked().ShowValues)
 			}),
 		answer(about{pattern: "POST /stacks/{stack}/operations", side: onSocket},
 			func(c *call, _ none, request core.Request) (submitted, error) {

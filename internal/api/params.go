@@ -13,9 +13,34 @@ import (
 	"tutti/internal/text"
 )
 
-// paramFields lists the fields of a struct that have a `query` tag. Binding and the OpenAPI document both go by them.
+// paramFields lists the fields of a struct that have a `query` tag. The client, the router and the OpenAPI document go by them.
 func paramFields(params reflect.Type) []reflect.StructField {
 	return slices.DeleteFunc(reflect.VisibleFields(params), func(field reflect.StructField) bool { return field.Tag.Get("query") == "" })
+}
+
+// encodeParams is the reverse of bind, for any number of structs.
+func encodeParams(all ...any) string {
+	values := url.Values{}
+	for _, params := range all {
+		for _, field := range paramFields(reflect.TypeOf(params)) {
+			name, value := field.Tag.Get("query"), reflect.ValueOf(params).FieldByIndex(field.Index)
+			if value.IsZero() {
+				continue
+			}
+			switch value := value.Interface().(type) {
+			case []string:
+				values[name] = value
+			case string:
+				values.Set(name, value)
+			case time.Time:
+				values.Set(name, value.Format(time.RFC3339Nano))
+			default:
+				data, _ := json.Marshal(value) // plain data always marshals
+				values.Set(name, string(data))
+			}
+		}
+	}
+	return values.Encode()
 }
 
 // bind fills the struct that params points to from a URL's parameters.

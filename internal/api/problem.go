@@ -32,10 +32,10 @@ func problemf(status int, format string, args ...any) *background.Problem {
 	return &background.Problem{Status: status, Detail: fmt.Sprintf(format, args...)}
 }
 
-func typed(kind string, status int, detail string, faults any) *background.Problem {
+func typed(kind string, status int, detail string, list any) *background.Problem {
 	problem := &background.Problem{Type: kind, Status: status, Detail: detail}
-	if faults != nil {
-		problem.Errors, _ = json.Marshal(faults) // plain data always marshals
+	if list != nil {
+		problem.Errors, _ = json.Marshal(list) // plain data always marshals
 	}
 	return problem
 }
@@ -68,13 +68,15 @@ func toProblem(err error) *background.Problem {
 	if refused, ok := errors.AsType[*core.RefusedError](err); ok {
 		return typed(problemRefused, http.StatusUnprocessableEntity, err.Error(), refused.Notices)
 	}
-	if faulty, ok := errors.AsType[*catalog.InputsError](err); ok {
-		return typed(problemInputs, http.StatusUnprocessableEntity, err.Error(), faulty.Errors)
+	if invalid, ok := errors.AsType[*catalog.InputsError](err); ok {
+		return typed(problemInputs, http.StatusUnprocessableEntity, err.Error(), invalid.Errors)
 	}
 	if lacking, ok := errors.AsType[*intent.ConsentError](err); ok {
 		return typed(problemConsent, http.StatusUnprocessableEntity, err.Error(), []intent.Consent{lacking.Consent})
 	}
 	switch {
+	case errors.Is(err, intent.ErrPlanChanged):
+		return typed(problemPlanChanged, http.StatusConflict, err.Error(), nil)
 	case is[*catalog.NameError](err):
 		return typed(problemName, http.StatusUnprocessableEntity, err.Error(), nil)
 	case is[*core.UnknownServiceError](err):

@@ -37,6 +37,8 @@ type about struct {
 	open bool
 	// masked is set where secrets are hidden from commands too.
 	masked bool
+	// lasts is set for a request that counts as an open stream.
+	lasts bool
 	// media is the result's type where that is not JSON.
 	media string
 }
@@ -45,7 +47,6 @@ type about struct {
 type route struct {
 	about
 	params, body, result reflect.Type
-	streams              bool
 	serve                func(*call) error
 }
 
@@ -83,6 +84,13 @@ func raw[Params any](a about, handle func(*call, Params) error) route {
 		if err := c.findSubject(); err != nil {
 			return err
 		}
+		if a.lasts && c.public {
+			defer c.streams.Add(-1)
+			if c.streams.Add(1) > maxStreams {
+				c.w.Header().Set("Retry-After", "5")
+				return problemf(http.StatusTooManyRequests, "%d streams are open already; close one", maxStreams)
+			}
+		}
 		return handle(c, params)
 	}}
 }
@@ -113,7 +121,7 @@ const mediaJSON = "application/json"
 
 // reply sends a whole answer.
 func (c *call) reply(media string, data []byte) {
-	_ = c.outlet(media).Send(data) // a client that left needs no answer
+	_ = c.streamWriter(media).Send(data) // a client that left needs no answer
 }
 
 // maxPortBody is small, since a caller on the port sends names and answers, and not whole stacks.

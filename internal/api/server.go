@@ -142,7 +142,7 @@ func daemonRoutes() []route {
 			return c.self, nil
 		}),
 		answer(about{pattern: "POST /dashboard", side: onSocket},
-			func(c *call, _ none, wish DashboardRequest) (Dashboard, error) { return c.openDashboard(wish) }),
+			func(c *call, _ none, request DashboardRequest) (Dashboard, error) { return c.openDashboard(request) }),
 		answer(about{pattern: "POST /dashboard/stop", side: onSocket},
 			func(c *call, _, _ none) (closure, error) { return c.closeDashboard() }),
 	}

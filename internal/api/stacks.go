@@ -1,8 +1,6 @@
 package api
 
 import (
-	"strconv"
-
 	"tutti/internal/core"
 	"tutti/internal/plan"
 	"tutti/internal/source/catalog/appfiles"
@@ -16,10 +14,17 @@ type selectionParams struct {
 
 func (p selectionParams) selection() core.Selection { return core.Selection(p) }
 
-// unmasked reads a flag by which a command asks for secrets. The port knows no such parameter.
-func (c *call) unmasked(flag string) bool {
-	asked, _ := strconv.ParseBool(c.r.URL.Query().Get(flag)) // anything else leaves them hidden
-	return asked && !c.public
+// unmaskParams are the flags by which a command asks for secrets. The port knows no such parameters.
+type unmaskParams struct {
+	ShowValues bool `query:"show_values"`
+	Details    bool `query:"details"`
+}
+
+func (c *call) unmasked() (asked unmaskParams) {
+	if !c.public {
+		_ = bind(c.r.URL.Query(), &asked) // anything else leaves them hidden
+	}
+	return asked
 }
 
 type differenceParams struct {
@@ -35,7 +40,7 @@ func stackRoutes() []route {
 			}),
 		answer(about{pattern: "GET /stacks/{stack}", id: "getStack", summary: "A stack's services and instances, as `tutti ps --json` has them"},
 			func(c *call, p selectionParams, _ none) (core.Status, error) {
-				return c.engine.Status(c.ctx, c.ref, p.selection(), c.unmasked("details"))
+				return c.engine.Status(c.ctx, c.ref, p.selection(), c.unmasked().Details)
 			}),
 		answer(about{pattern: "GET /stacks/{stack}/why", id: "explainStack", summary: "The root causes of what is not ready"},
 			func(c *call, p selectionParams, _ none) (core.Explanation, error) {
@@ -45,7 +50,7 @@ func stackRoutes() []route {
 			func(c *call, _, _ none) ([]stack.Revision, error) { return c.engine.History(c.ctx, c.ref) }),
 		answer(about{pattern: "GET /stacks/{stack}/difference", id: "compareRevisions", summary: "The difference between two revisions, field by field"},
 			func(c *call, p differenceParams, _ none) ([]plan.Step, error) {
-				return c.engine.Difference(c.ctx, c.ref, p.From, p.To, c.unmasked("show_values"))
+				return c.engine.Difference(c.ctx, c.ref, p.From, p.To, c.unmasked().ShowValues)
 			}),
 
 		answer(about{pattern: "GET /stacks/{stack}/places", side: onSocket},
@@ -53,7 +58,7 @@ func stackRoutes() []route {
 		answer(about{pattern: "GET /stacks/{stack}/installation", side: onSocket},
 			func(c *call, _, _ none) (appfiles.Installation, error) {
 				found, err := c.engine.Installation(c.ctx, c.ref)
-				if found.App != nil && !c.unmasked("show_values") {
+				if found.App != nil && !c.unmasked().ShowValues {
 					found.App = new(*found.App)
 					found.App.Secrets, found.App.Revisions = nil, nil
 				}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"reflect"
 	"strings"
 	"sync"
@@ -31,33 +30,15 @@ func (c *call) writeLimit() time.Duration {
 	return 0
 }
 
-func (c *call) outlet(media string) *background.StreamWriter {
+func (c *call) streamWriter(media string) *background.StreamWriter {
 	return background.NewStreamWriter(c.w, c.r, media, c.writeLimit())
-}
-
-// admitStream counts a request that lasts, until leave is called.
-func (c *call) admitStream() (leave func(), err error) {
-	if !c.public {
-		return func() {}, nil
-	}
-	leave = func() { c.streams.Add(-1) }
-	if c.streams.Add(1) > maxStreams {
-		leave()
-		c.w.Header().Set("Retry-After", "5")
-		return nil, problemf(http.StatusTooManyRequests, "%d streams are open already; close one", maxStreams)
-	}
-	return leave, nil
 }
 
 // stream makes a route that sends a series of results: a JSON document a line, or server-sent events to a client
 // that accepts those.
 func stream[Params, Out any](a about, handle func(c *call, params Params, send func(Out) error) error) route {
+	a.lasts = true
 	r := raw(a, func(c *call, params Params) error {
-		leave, err := c.admitStream()
-		if err != nil {
-			return err
-		}
-		defer leave()
 		produce := func(send func(document []byte) error) error {
 			return handle(c, params, func(out Out) error {
 				document, err := c.encode(a, out)
@@ -74,7 +55,7 @@ func stream[Params, Out any](a about, handle func(c *call, params Params, send f
 		}
 		return c.sendLines(produce)
 	})
-	r.result, r.streams = reflect.TypeFor[Out](), true
+	r.result = reflect.TypeFor[Out]()
 	return r
 }
 
@@ -96,7 +77,7 @@ func (c *call) sendEvents(produce func(write func(frames []byte) error) error) e
 		beating sync.WaitGroup
 	)
 	c.w.Header().Set("X-Accel-Buffering", "no") // for a proxy in front
-	out := c.outlet(mediaEvents)
+	out := c.streamWriter(mediaEvents)
 	write := func(frames []byte) error {
 		mu.Lock()
 		defer mu.Unlock()

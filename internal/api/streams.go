@@ -50,11 +50,11 @@ func notNegative(n *int) *int {
 
 func streamRoutes() []route {
 	return []route{
-		raw(about{pattern: "GET /events", id: "followEvents", summary: "Every stack as it is, and then each change", media: mediaEvents}, (*call).events),
+		raw(about{pattern: "GET /events", id: "followEvents", summary: "Every stack as it is, and then each change", media: mediaEvents, lasts: true}, (*call).events),
 		stream(about{pattern: "GET /stacks/{stack}/watch", id: "watchStack", summary: "A stack's status, now and after each change"},
 			func(c *call, _ none, send func(core.Status) error) error { return c.engine.Watch(c.ctx, c.ref, send) }),
 		stream(about{pattern: "GET /stacks/{stack}/logs", id: "readLogs", summary: "Batches of log lines, merged by time"}, (*call).logs),
-		raw(about{pattern: "GET /stacks/{stack}/logs.txt", id: "downloadLogs", summary: "The same lines as plain text", media: mediaText}, (*call).logsAsText),
+		raw(about{pattern: "GET /stacks/{stack}/logs.txt", id: "downloadLogs", summary: "The same lines as plain text", media: mediaText, lasts: true}, (*call).logsAsText),
 		stream(about{pattern: "GET /stacks/{stack}/events", id: "followInstanceEvents", summary: "What has happened to instances, as `tutti events` has it"},
 			func(c *call, p instanceEventParams, send func(stack.Event) error) error {
 				return c.engine.Events(c.ctx, c.ref, p.selection(), core.EventRange{After: p.After, Since: p.Since, Until: p.Until}, send)
@@ -98,13 +98,8 @@ func (c *call) logs(p logParams, send func([]stack.LogLine) error) error {
 const mediaText = "text/plain; charset=utf-8"
 
 func (c *call) logsAsText(p logParams) error {
-	leave, err := c.admitStream()
-	if err != nil {
-		return err
-	}
-	defer leave()
-	out := c.outlet(mediaText)
-	err = c.logs(p, func(lines []stack.LogLine) error {
+	out := c.streamWriter(mediaText)
+	err := c.logs(p, func(lines []stack.LogLine) error {
 		var batch []byte
 		for _, line := range lines {
 			batch = fmt.Appendf(batch, "%s %s | %s\n", line.Time.UTC().Format("2006-01-02T15:04:05.000Z"), line.Instance, bytes.TrimSuffix(line.Data, []byte("\n")))

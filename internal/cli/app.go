@@ -5,11 +5,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -19,7 +17,6 @@ import (
 	"tutti/internal/core"
 	"tutti/internal/daemon"
 	"tutti/internal/host/home"
-	"tutti/internal/host/proc"
 	"tutti/internal/source/composefile"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
@@ -54,7 +51,13 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	ignored(flags, "verbose")
 }
 
-const annotationDryRun = "dry-run"
+const (
+	targetVariable = "TUTTI_TARGET"
+	// annotationDryRun marks a command that understands --dry-run.
+	annotationDryRun = "dry-run"
+	// annotationReadOnly marks a command that changes nothing, and so may go to a cluster without being told to.
+	annotationReadOnly = "read-only"
+)
 
 func (g *globals) check(command *cobra.Command) error {
 	if _, understood := command.Annotations[annotationDryRun]; g.dryRun && !understood {
@@ -75,17 +78,20 @@ type app struct {
 	// running is set once the command line has been understood.
 	running bool
 	json    bool
-	// reads is set for a command that changes nothing, and noted holds what has been said once.
-	reads bool
-	noted sync.Map
+	// readOnly is set for a command that changes nothing, and noted holds what has been said once.
+	readOnly bool
+	noted    sync.Map
 
-	stdin  []byte
-	home   home.Dir
+	stdin []byte
+	// caller is the user, as intent knows them. They have a state folder, and a daemon behind client, after connect.
+	caller *intent.Caller
 	client *api.Client
 }
 
-func (a *app) jsonFlag(command *cobra.Command) {
+// withJSON gives a command the flag --json.
+func (a *app) withJSON(command *cobra.Command) *cobra.Command {
 	command.Flags().BoolVar(&a.json, "json", false, "print the result as JSON")
+	return command
 }
 
 func printJSON(value any) error {
@@ -101,51 +107,26 @@ func printJSONLine(value any) error {
 	return encoder.Encode(value)
 }
 
-func (a *app) daemon() (*api.Client, error) {
-	if a.client == nil {
-		var err error
-		if a.home, err = home.Open(); err != nil {
-			return nil, err
-		}
-		a.client = api.NewClient(a.home, os.Environ())
-		a.client.Warn = a.console.warn
-	}
-	return a.client, nil
-}
-
-func (a *app) connection() (*target.Connection, error) {
-	return daemon.Resolver{}.Engine(a.globals.context, os.Environ())
-}
-
-// targetsEngine is connection, unless --target names a data centre.
-func (a *app) targetsEngine(ctx context.Context) (*target.Connection, error) {
-	if a.globals.target == "" {
-		return a.connection()
-	}
-	caller, err := a.caller()
-	if err != nil {
-		return nil, err
-	}
-	if connection, err := caller.DataCentre(ctx, new(a.fileOptions())); connection != nil || err != nil {
-		return connection, err
-	}
-	return a.connection()
-}
-
-// reader is the user, for a command that reads the file and needs no daemon.
-func (a *app) reader() *intent.Caller {
+func (a *app) newCaller() *intent.Caller {
+	var resolver daemon.Resolver
 	return &intent.Caller{
-		Resolver: daemon.Resolver{}, Env: os.Environ(), Connection: a.connection, Target: a.globals.target, KubeContext: a.globals.kubeContext,
-		Warn: a.console.warn, Note: a.noteOnce,
+		Resolver: resolver, Env: os.Environ(), File: a.fileOptions, Target: a.globals.target, KubeContext: a.globals.kubeContext,
+		Connection: func() (*target.Connection, error) { return resolver.Engine(a.globals.context, os.Environ()) },
+		Warn:       a.console.warn, Note: a.noteOnce,
 	}
 }
 
-// caller is the user with their daemon.
-func (a *app) caller() (*intent.Caller, error) {
-	client, err := a.daemon()
-	caller := a.reader()
-	caller.Daemon, caller.Home = client, a.home
-	return caller, err
+// connect opens the state folder. The daemon starts at the client's first call.
+func (a *app) connect() (err error) {
+	if a.client != nil {
+		return nil
+	}
+	if a.caller.Home, err = home.Open(); err != nil {
+		return err
+	}
+	a.client = api.NewClient(a.caller.Home, os.Environ())
+	a.client.Warn, a.caller.Daemon = a.console.warn, a.client
+	return nil
 }
 
 // fileOptions can be called again, even when the file comes from standard input.
@@ -161,102 +142,17 @@ func (a *app) fileOptions() composefile.Options {
 	return options
 }
 
-// load reads the file for this machine, for a command that needs all of it, and shows its warnings.
-func (a *app) load(ctx context.Context, selection composefile.Selection) (*intent.Project, error) {
-	reader := a.reader()
-	loaded, err := reader.Read(ctx, a.fileOptions(), selection)
-	if err != nil {
-		return nil, err
-	}
-	return reader.ForThisMachine(loaded)
-}
-
-// place is a stack as a command has found it.
-type place struct {
-	*api.Client
-	ref core.Ref
-	// dir is the folder that the name was taken from; empty if the user named the stack with -p.
-	dir     string
-	hasFile bool
-	// file is the project at hand, if hasFile is set.
-	file stack.Project
-	// profiles are the active ones, where there is a file.
-	profiles *[]string
-	// fileEnv holds the variables that .env adds.
-	fileEnv proc.Env
-}
-
-func (a *app) placeOf(ctx context.Context, p *intent.Project) (*place, error) {
-	caller, err := a.caller()
-	if err != nil {
-		return nil, err
-	}
-	ref, err := caller.RefOf(ctx, p)
-	return a.placeAt(ref, p), err
-}
-
-// placeAt is placeOf once the daemon has told where the stack is.
-func (a *app) placeAt(ref core.Ref, p *intent.Project) *place {
-	return &place{Client: a.client, ref: ref, dir: p.Stack.Dir, hasFile: true, file: p.Stack.Project, fileEnv: a.reader().AddedVariables(p.Env)}
-}
-
-// onStack runs a command that needs only the stack's name, which is much cheaper to find than the whole file.
-func (a *app) onStack(ctx context.Context, do func(*place) error) error {
-	identity, identifyErr := composefile.Identify(a.fileOptions())
-	if identifyErr != nil && identity.Dir == "" {
-		return identifyErr
-	}
-	client, err := a.daemon()
-	if err != nil {
+// onStack calls do with the stack at hand.
+func (a *app) onStack(ctx context.Context, do func(intent.Place) error) error {
+	if err := a.connect(); err != nil {
 		return err
 	}
-	at := &place{Client: client, ref: core.Ref{Name: identity.Name}, hasFile: len(identity.Files) > 0, file: identity.Project, fileEnv: a.reader().AddedVariables(identity.Env)}
-	// A name from a variable, as in the .env of two clones, says no more about the stack than a folder's does.
-	if a.globals.file.Name == "" {
-		at.dir = identity.Dir
-	}
-	if at.hasFile {
-		at.profiles = new(strings.Fields(strings.ReplaceAll(cmp.Or(strings.Join(a.globals.file.Profiles, ","), identity.Env["COMPOSE_PROFILES"], ","), ",", " ")))
-	}
-	if identifyErr != nil {
-		if at.ref.Name = a.stackFrom(ctx, identity); at.ref.Name == "" {
-			return identifyErr
-		}
-		a.console.warn("the file has a fault, so this uses the stack " + at.ref.Name + " that was started from it")
-	}
-	if err := a.findCluster(ctx, at); err != nil {
-		return err
-	} else if at.ref.Cluster != nil || at.ref.Triton() != nil {
-		return do(at)
-	}
-	at.ref.Connection, err = a.connection()
-	if err == nil {
-		err = do(at)
-	} else {
-		at.ref.Connection = nil
-	}
-	// Only the whole file tells whether an engine that cannot be had is needed at all, and which services there are.
-	_, unreachable := errors.AsType[*stack.UnreachableError](err)
-	_, unknown := errors.AsType[*core.UnknownServiceError](err)
-	if unreachable = unreachable || at.ref.Connection == nil; !at.hasFile || !unreachable && !unknown {
-		return err
-	}
-	loaded, loadErr := composefile.Load(ctx, a.fileOptions(), composefile.Selection{AllProfiles: true})
-	if loadErr != nil || unreachable && loaded.NeedsEngine() {
-		return err
-	}
-	at.ref.HostOnly, at.ref.Defined = !loaded.NeedsEngine(), loaded.List("services")
-	return do(at)
+	return a.caller.OnStack(ctx, a.readOnly, do)
 }
 
-// stackFrom finds the one stack that was started from a file that cannot be read now, or returns "".
-func (a *app) stackFrom(ctx context.Context, identity composefile.Identity) string {
-	stacks, _ := a.client.List(ctx, nil) // without them, the file's own fault is reported
-	stacks = slices.DeleteFunc(stacks, func(s core.Summary) bool { return s.Dir != identity.Dir || !slices.Equal(s.Files, identity.Files) })
-	if len(stacks) != 1 {
-		return ""
-	}
-	return stacks[0].Name
+// status returns some services of a stack, or all.
+func (a *app) status(ctx context.Context, ref core.Ref, services ...string) (core.Status, error) {
+	return a.client.Status(ctx, ref, core.Selection{Services: services}, false)
 }
 
 // completeServices offers the file's services to the shell.

@@ -65,31 +65,29 @@ func (f *attachFlags) resolve(p *intent.Project, named []string) error {
 	return nil
 }
 
+func (f *attachFlags) filter(lines []stack.LogLine) []stack.LogLine {
+	return slices.DeleteFunc(lines, func(line stack.LogLine) bool { return !slices.Contains(f.shown, line.Service) })
+}
+
 // attachment is an `up` that stays with its services. It holds no operation of its own, so other commands
 // work on the stack meanwhile.
 type attachment struct {
 	*app
-	flags   attachFlags
-	at      *place
-	project *intent.Project
-	request core.Request
-	began   time.Time
-	earlier earlierRuns
+	flags  attachFlags
+	wanted *intent.Wanted
+	// earlier holds the instances as they were before the `up`, by their ids. Its runs are told from theirs by that,
+	// since their times are by the engine's clock.
+	earlier map[string]core.InstanceStatus
 }
 
-// earlierRuns holds the instances as they were before an `up`, by their ids. Its runs are told from theirs by that,
-// since their times are by the engine's clock.
-type earlierRuns map[string]core.InstanceStatus
-
-func runsAt(ctx context.Context, at *place) earlierRuns {
-	runs := earlierRuns{}
-	status, _ := at.Status(ctx, at.ref, core.Selection{}, false) // the `up` meets the same fault
+func (t *attachment) noteEarlierRuns(ctx context.Context) {
+	t.earlier = map[string]core.InstanceStatus{}
+	status, _ := t.status(ctx, t.wanted.Ref) // the `up` meets the same error
 	for _, service := range status.Services {
 		for _, instance := range service.Instances {
-			runs[instance.ID] = instance
+			t.earlier[instance.ID] = instance
 		}
 	}
-	return runs
 }
 
 type ending struct {
@@ -113,19 +111,19 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 		return ending{final, err}
 	})
 	printer := t.newLogPrinter(t.flags.logFormat)
-	printer.expect(t.project.Stack, t.flags.shown)
-	logs := start(func() error { return t.followLogs(ctx, op.id, printer) })
+	printer.expect(t.wanted.Project.Stack, t.flags.shown)
+	logs := start(func() error { return t.followLogs(ctx, op, printer) })
 	var ended <-chan core.ServiceStatus
 	if t.flags.aborts() {
 		ended = start(func() core.ServiceStatus { return t.awaitEnd(ctx) })
 	}
-	// shutDown stops the services, and lets their last words through.
+	// shutDown stops the services, and lets their last lines through.
 	shutDown := func(result error) error {
 		if stopFollowing(); up != nil {
 			<-up
 		}
 		err := t.stopServices(ctx)
-		awaitLastWords(logs, 2*time.Second)
+		drainLogs(logs, 2*time.Second)
 		return cmp.Or(err, result)
 	}
 
@@ -135,10 +133,12 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 			if up = nil; end.err != nil {
 				return end.err
 			}
-			if end.final.Outcome == stack.OutcomeFailed {
-				return t.fail(ctx, end.final, logs, shutDown)
+			if failed := end.final.Outcome == stack.OutcomeFailed; failed && t.flags.aborts() {
+				return t.abort(ctx, end.final, shutDown)
+			} else if failed {
+				return t.fail(ctx, end.final, logs)
 			}
-			if err := t.concludeUp(ctx, t.at, end.final, t.began, false); err != nil {
+			if err := t.concludeUp(ctx, op, end.final); err != nil {
 				return err
 			}
 		case err := <-logs:
@@ -148,7 +148,9 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 		case service := <-ended:
 			t.console.sayf("%s has ended, so the stack stops.", cmp.Or(service.Name, "A service"))
 			if name := t.flags.exitCodeFrom; name != "" && name != service.Name {
-				return cmp.Or(shutDown(nil), t.exitCodeOf(ctx, name))
+				stopErr := shutDown(nil)
+				asked, err := t.service(ctx, name)
+				return cmp.Or(stopErr, err, t.exitCodeIn(asked))
 			}
 			// Its restart policy may run it again before the stop, so the code is taken from before that.
 			return shutDown(t.exitCodeIn(service))
@@ -160,8 +162,8 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 	return t.verdict(ctx)
 }
 
-// awaitLastWords lets the logs end, which they do not while a shown service goes on running.
-func awaitLastWords(logs <-chan error, timeout time.Duration) {
+// drainLogs lets the logs end, which they do not while a shown service goes on running.
+func drainLogs(logs <-chan error, timeout time.Duration) {
 	if logs != nil {
 		select {
 		case <-logs:
@@ -170,71 +172,53 @@ func awaitLastWords(logs <-chan error, timeout time.Duration) {
 	}
 }
 
-func (t *attachment) followLogs(ctx context.Context, operation string, printer *logPrinter) error {
-	query := core.LogQuery{Operation: operation, UntilQuiet: true, LogRange: stack.LogRange{Since: t.began, Follow: true}}
+func (t *attachment) followLogs(ctx context.Context, op *pending, printer *logPrinter) error {
+	query := core.LogQuery{Operation: op.id, UntilQuiet: true, LogRange: stack.LogRange{Since: op.began, Follow: true}}
 	query.Services = slices.Concat(t.flags.services, t.flags.shown)
-	shown := map[string]bool{}
-	for _, name := range t.flags.shown {
-		shown[name] = true
-	}
-	if len(t.project.Stack.Unselected) == 0 && len(t.flags.services) == len(t.project.Stack.Services) {
+	if len(t.wanted.Project.Stack.Unselected) == 0 && len(t.flags.services) == len(t.wanted.Project.Stack.Services) {
 		query.Services = nil
 	}
 	defer printer.close()
-	return t.at.Logs(ctx, t.at.ref, query, func(lines []stack.LogLine) error {
-		return printer.print(slices.DeleteFunc(lines, func(line stack.LogLine) bool { return !shown[line.Service] }))
+	return t.client.Logs(ctx, t.wanted.Ref, query, func(lines []stack.LogLine) error {
+		return printer.print(t.flags.filter(lines))
 	})
 }
 
-// fail ends an attached `up` whose operation failed.
-func (t *attachment) fail(ctx context.Context, final stack.Operation, logs <-chan error, shutDown func(error) error) error {
-	if t.flags.aborts() {
-		quit := t.quitCleanly(ctx, final)
-		err := shutDown(nil)
-		if quit {
-			return cmp.Or(err, t.exitCodeOf(ctx, t.flags.exitCodeFrom))
-		}
-		failure := t.conclude(final, nil)
-		if final.Diagnosis == nil || len(final.Diagnosis.Causes) == 0 {
-			return cmp.Or(err, failure)
-		}
-		// Only a service that ended by itself has a code of its own to give.
-		if blamed := final.Diagnosis.Causes[0].Service; t.flags.exitCodeFrom == "" || t.flags.exitCodeFrom == blamed {
-			return cmp.Or(err, t.exitCodeOf(ctx, blamed), failure)
-		}
-		return cmp.Or(err, failure)
-	}
-	awaitLastWords(logs, 200*time.Millisecond)
+// fail ends an attached `up` whose operation has failed, and leaves the other services running.
+func (t *attachment) fail(ctx context.Context, final stack.Operation, logs <-chan error) error {
+	drainLogs(logs, 200*time.Millisecond)
 	failure := t.conclude(final, nil)
-	if status, err := t.at.Status(ctx, t.at.ref, core.Selection{}, false); err == nil && slices.ContainsFunc(status.Services, isLive) {
+	if status, err := t.status(ctx, t.wanted.Ref); err == nil && slices.ContainsFunc(status.Services, isLive) {
 		t.console.sayf("  Other instances are still running; `tutti down` ends them.")
 	}
 	return failure
 }
 
-// quitCleanly reports whether all that went wrong is that the service whose code is asked for has ended with 0, although
-// it has a port or a check.
-func (t *attachment) quitCleanly(ctx context.Context, final stack.Operation) bool {
-	causes := stack.Value(final.Diagnosis).Causes
-	if len(causes) != 1 || causes[0].Service != t.flags.exitCodeFrom {
-		return false
+// abort is fail for an `up` that stops at a service's end. Only a service that has ended by itself has a code of its
+// own to give, so that is read before the stop.
+func (t *attachment) abort(ctx context.Context, final stack.Operation, shutDown func(error) error) error {
+	causes, asked := stack.Value(final.Diagnosis).Causes, t.flags.exitCodeFrom
+	var code error
+	if len(causes) > 0 && (asked == "" || asked == causes[0].Service) {
+		blamed, err := t.service(ctx, causes[0].Service)
+		code = cmp.Or(err, t.exitCodeIn(blamed))
+		// The service whose code is asked for may end with 0, even if it has a port or a check.
+		if code == nil && asked != "" && len(causes) == 1 && !isLive(blamed) {
+			return shutDown(nil)
+		}
 	}
-	status, _ := t.at.Status(ctx, t.at.ref, core.Selection{}, false) // without one, the failure stands
-	instances := status.InstancesOf(t.flags.exitCodeFrom)
-	return len(instances) > 0 && !slices.ContainsFunc(instances, func(i stack.Instance) bool { return i.Phase != stack.PhaseExited || i.ExitCode != 0 })
+	return cmp.Or(shutDown(nil), code, t.conclude(final, nil))
 }
 
 func isLive(service core.ServiceStatus) bool {
 	return slices.ContainsFunc(service.Instances, func(i core.InstanceStatus) bool { return i.Live() })
 }
 
-var errFound = errors.New("found")
-
 // awaitEnd returns the first service whose end the flags make the end of all. A job that others wait for is
 // meant to end, so it counts only if it fails or its code is asked for.
 func (t *attachment) awaitEnd(ctx context.Context) (ended core.ServiceStatus) {
 	// Whatever ends the watch early also ends the logs, which report it.
-	_ = t.at.Watch(ctx, t.at.ref, func(status core.Status) error {
+	_ = t.client.Watch(ctx, t.wanted.Ref, func(status core.Status) error {
 		for _, service := range status.Services {
 			if !slices.Contains(t.flags.services, service.Name) || service.State == stack.Waiting {
 				continue
@@ -247,27 +231,25 @@ func (t *attachment) awaitEnd(ctx context.Context) (ended core.ServiceStatus) {
 				if fresh && !instance.Outdated && exited && (!clean || !expected) {
 					ended = service
 					ended.Instances = []core.InstanceStatus{instance}
-					return errFound
+					return errEnough
 				}
 			}
 		}
 		if status.Operation == "" && !slices.ContainsFunc(status.Services, isLive) {
-			return errFound
+			return errEnough
 		}
 		return nil
 	})
 	return ended
 }
 
-func (t *attachment) exitCodeOf(ctx context.Context, service string) error {
-	status, err := t.at.Status(ctx, t.at.ref, core.Selection{Services: []string{service}}, false)
-	if err != nil {
-		return err
+// service returns one whose exit code is wanted, and so must have an instance.
+func (t *attachment) service(ctx context.Context, name string) (core.ServiceStatus, error) {
+	status, err := t.status(ctx, t.wanted.Ref, name)
+	if err != nil || len(status.Services) == 0 || len(status.Services[0].Instances) == 0 {
+		return core.ServiceStatus{}, cmp.Or(err, errNoExitCode(name))
 	}
-	if len(status.Services) == 0 || len(status.Services[0].Instances) == 0 {
-		return errNoExitCode(service)
-	}
-	return t.exitCodeIn(status.Services[0])
+	return status.Services[0], nil
 }
 
 func errNoExitCode(service string) error {
@@ -290,19 +272,16 @@ func (t *attachment) exitCodeIn(service core.ServiceStatus) error {
 
 // stopServices stops them, or kills them at another interrupt.
 func (t *attachment) stopServices(ctx context.Context) error {
-	// The stack is its own by now. On a cluster, where no folder owns one, a yes would give up the data in pods.
-	request := core.Request{Kind: core.Stop, Services: t.flags.services, Grace: t.request.Grace, Yes: t.request.Yes || t.at.ref.Cluster == nil}
-	if err := t.performUntilInterrupt(ctx, request); !errors.Is(err, errInterrupted) {
+	if err := t.performUntilInterrupt(ctx, t.wanted.End(core.Stop, t.flags.services)); !errors.Is(err, errInterrupted) {
 		return err
 	}
 	t.console.sayf("Killing.")
-	request.Kind, request.Signal = core.Kill, "SIGKILL"
-	return t.performUntilInterrupt(ctx, request)
+	return t.performUntilInterrupt(ctx, t.wanted.End(core.Kill, t.flags.services))
 }
 
 // performUntilInterrupt leaves the operation running if it is interrupted.
-func (t *attachment) performUntilInterrupt(ctx context.Context, request core.Request) error {
-	op, err := t.submit(ctx, t.at, request)
+func (t *attachment) performUntilInterrupt(ctx context.Context, wanted *intent.Wanted) error {
+	op, err := t.submit(ctx, wanted)
 	if err != nil {
 		return err
 	}
@@ -317,7 +296,7 @@ func (t *attachment) performUntilInterrupt(ctx context.Context, request core.Req
 
 // verdict ends an attached `up` whose services have all ended.
 func (t *attachment) verdict(ctx context.Context) error {
-	explanation, err := t.at.Why(ctx, t.at.ref, core.Selection{Services: t.request.Services})
+	explanation, err := t.client.Why(ctx, t.wanted.Ref, core.Selection{Services: t.wanted.Request.Services})
 	if err != nil {
 		return err
 	}
@@ -325,6 +304,6 @@ func (t *attachment) verdict(ctx context.Context) error {
 	if len(explanation.Causes) == 0 {
 		return nil
 	}
-	t.console.sayf("\n%s", strings.TrimSuffix(describeDiagnosis(t.console.err, explanation.Diagnosis, 0), "\n"))
+	t.console.say("\n" + describeDiagnosis(t.console.err, explanation.Diagnosis, 0))
 	return exitCode(exitFailed)
 }

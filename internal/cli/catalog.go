@@ -36,8 +36,7 @@ func (a *app) withLibrary(command *cobra.Command, handle func(context.Context, *
 		}
 		return handle(ctx, library, args)
 	})
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 func (a *app) catalogCommand() *cobra.Command {
@@ -50,7 +49,7 @@ func (a *app) catalogCommand() *cobra.Command {
 		RunE:    func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	command.AddCommand(a.catalogAddCommand(), a.catalogListCommand(), a.catalogSearchCommand(), a.catalogShowCommand(),
-		a.catalogUpdateCommand(), a.catalogRemoveCommand(), reading(a.answersCommand())[0])
+		a.catalogUpdateCommand(), a.catalogRemoveCommand(), readOnly(a.answersCommand())[0])
 	return command
 }
 
@@ -168,7 +167,7 @@ func (a *app) catalogListCommand() *cobra.Command {
 			rows = append(rows, []span{{plain, c.Name}, {plain, text.Escape(source)}, {red, text.Escape(c.Problem)}})
 		}
 		fmt.Println()
-		printTable(os.Stdout, a.console.out, rows)
+		fmt.Print(a.console.out.table(rows))
 		return nil
 	})
 }
@@ -220,7 +219,7 @@ func (a *app) printApps(apps []catalog.Summary) {
 			row[2].text = runewidth.Truncate(row[2].text, max(20, columns-1), "…")
 		}
 	}
-	printTable(os.Stdout, a.console.out, rows)
+	fmt.Print(a.console.out.table(rows))
 }
 
 func catalogNames(library *catalog.Library) (names []string) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
@@ -72,7 +71,7 @@ func (a *app) printApp(entry *catalog.App, preview catalog.Preview) {
 	}
 	if len(entry.Inputs) > 0 {
 		fmt.Println()
-		printTable(os.Stdout, p, rows)
+		fmt.Print(p.table(rows))
 	}
 	if len(preview.Privileges) > 0 {
 		fmt.Printf("\n%s\n%s", p.paint(yellow, "It needs consent:"), listPrivileges(preview.Privileges))
@@ -81,37 +80,38 @@ func (a *app) printApp(entry *catalog.App, preview catalog.Preview) {
 
 func (a *app) answersCommand() *cobra.Command {
 	var showValues bool
-	command := a.withLibrary(&cobra.Command{
+	command := &cobra.Command{
 		Use:               "answers INSTANCE",
 		Short:             "Show what an instance was installed with",
 		Example:           "  tutti catalog answers postgres --show-values   with its generated password",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: cobra.NoFileCompletions,
-	}, func(ctx context.Context, _ *catalog.Library, args []string) error {
-		_, installed, err := a.findInstalled(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		values := installed.Values()
-		for name := range installed.Secrets {
-			if !showValues {
-				values[name] = stack.Hidden
+		RunE: a.runConnected(func(ctx context.Context, args []string) error {
+			_, installed, err := a.caller.Installed(ctx, args[0])
+			if err != nil {
+				return err
 			}
-		}
-		if a.json {
-			return printJSON(struct {
-				Stack   string            `json:"stack"`
-				App     string            `json:"app"`
-				Catalog string            `json:"catalog"`
-				Answers map[string]string `json:"answers"`
-			}{args[0], installed.Name, installed.Catalog, values})
-		}
-		a.console.sayf("%s is an instance of %s.", args[0], text.Escape(installed.FullName()))
-		for _, name := range slices.Sorted(maps.Keys(values)) {
-			fmt.Println(text.Escape(name + "=" + values[name]))
-		}
-		return nil
-	})
+			values := installed.Values()
+			for name := range installed.Secrets {
+				if !showValues {
+					values[name] = stack.Hidden
+				}
+			}
+			if a.json {
+				return printJSON(struct {
+					Stack   string            `json:"stack"`
+					App     string            `json:"app"`
+					Catalog string            `json:"catalog"`
+					Answers map[string]string `json:"answers"`
+				}{args[0], installed.Name, installed.Catalog, values})
+			}
+			a.console.sayf("%s is an instance of %s.", args[0], text.Escape(installed.FullName()))
+			for _, name := range slices.Sorted(maps.Keys(values)) {
+				fmt.Println(text.Escape(name + "=" + values[name]))
+			}
+			return nil
+		}),
+	}
 	command.Flags().BoolVar(&showValues, "show-values", false, "show the secrets too")
-	return command
+	return a.withJSON(command)
 }

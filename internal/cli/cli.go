@@ -7,14 +7,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"tutti/internal/host/supervisor"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -31,13 +30,6 @@ const (
 type exitCode int
 
 func (e exitCode) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
-
-func exitWith(code int) error {
-	if code == 0 {
-		return nil
-	}
-	return exitCode(code)
-}
 
 var errInterrupted = exitCode(exitInterrupted)
 
@@ -93,8 +85,8 @@ func (a *app) rootCommand() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{groupRun, []*cobra.Command{a.upCommand(), a.watchCommand(), a.planCommand(), a.downCommand(), a.startCommand(), a.stopCommand(), a.restartCommand(), a.scaleCommand(), a.rollbackCommand(), a.killCommand(), a.rmCommand()}},
-		{groupInspect, reading(a.psCommand(), a.whyCommand(), a.logsCommand(), a.trafficCommand(), a.portCommand(), a.statsCommand(), a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.uiCommand(), a.configCommand(), a.renderCommand())},
-		{groupWork, []*cobra.Command{a.execCommand(), a.runCommand(), reading(a.forwardCommand())[0], a.envCommand(), a.interceptCommand(), a.cpCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand(), a.importCommand()}},
+		{groupInspect, readOnly(a.psCommand(), a.whyCommand(), a.logsCommand(), a.trafficCommand(), a.portCommand(), a.statsCommand(), a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.uiCommand(), a.configCommand(), a.renderCommand())},
+		{groupWork, []*cobra.Command{a.execCommand(), a.runCommand(), readOnly(a.forwardCommand())[0], a.envCommand(), a.interceptCommand(), a.cpCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand(), a.importCommand()}},
 		{groupApps, []*cobra.Command{a.catalogCommand(), a.installCommand(), a.uninstallCommand()}},
 		{"", []*cobra.Command{a.doctorCommand(), a.daemonCommand(), a.versionCommand(), completionCommand(), a.supervisorCommand(), a.gatewayCommand(), a.relayCommand(), a.agentCommand()}},
 	} {
@@ -108,6 +100,19 @@ func (a *app) rootCommand() *cobra.Command {
 	shareFlags(root.Flags(), root.Commands())
 	return root
 }
+
+func readOnly(commands ...*cobra.Command) []*cobra.Command {
+	for _, command := range commands {
+		if command.Annotations == nil {
+			command.Annotations = map[string]string{}
+		}
+		command.Annotations[annotationReadOnly] = ""
+	}
+	return commands
+}
+
+// Commands returns the tree of commands, for writing manual pages and completions from. They cannot be run.
+func Commands() *cobra.Command { return new(app).rootCommand() }
 
 const throughDocker = "the docker command of that name, with the ids from `tutti ps -q SERVICE`"
 
@@ -165,6 +170,23 @@ func (a *app) run(handle handler) func(*cobra.Command, []string) error {
 	})
 }
 
+// runConnected is run for a handler that calls a.client.
+func (a *app) runConnected(handle handler) func(*cobra.Command, []string) error {
+	return a.run(func(ctx context.Context, args []string) error {
+		if err := a.connect(); err != nil {
+			return err
+		}
+		return handle(ctx, args)
+	})
+}
+
+// runOnStack is run for a handler that is about the stack at hand.
+func (a *app) runOnStack(handle func(ctx context.Context, at intent.Place, args []string) error) func(*cobra.Command, []string) error {
+	return a.run(func(ctx context.Context, args []string) error {
+		return a.onStack(ctx, func(at intent.Place) error { return handle(ctx, at, args) })
+	})
+}
+
 // runHandlingSignals adapts a handler that reads a.signals itself.
 func (a *app) runHandlingSignals(handle handler) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
@@ -172,8 +194,8 @@ func (a *app) runHandlingSignals(handle handler) func(*cobra.Command, []string) 
 			return err
 		}
 		a.console.configure(a.globals)
-		_, a.reads = command.Annotations[annotationReads]
-		a.running = true
+		_, a.readOnly = command.Annotations[annotationReadOnly]
+		a.running, a.caller = true, a.newCaller()
 		err := handle(context.Background(), args)
 		if a.client != nil {
 			a.client.ShowPendingWarnings()
@@ -206,27 +228,4 @@ func interrupted(ctx context.Context, err error) error {
 		return errInterrupted
 	}
 	return err
-}
-
-func oneOf(flag, value string, choices ...string) error {
-	if value == "" || slices.Contains(choices, value) {
-		return nil
-	}
-	return stack.Invalidf("--%s cannot be %q; the choices are %s", flag, value, strings.Join(choices, ", "))
-}
-
-// conflict refuses two flags that were both given.
-func conflict(a string, aSet bool, b string, bSet bool) error {
-	if aSet && bSet {
-		return stack.Invalidf("%s and %s cannot be used together", a, b)
-	}
-	return nil
-}
-
-// ignored accepts one of Compose's flags that has nothing to do here.
-func ignored(flags *pflag.FlagSet, names ...string) {
-	for _, name := range names {
-		flags.Bool(name, false, "")
-		flags.Lookup(name).Hidden = true
-	}
 }

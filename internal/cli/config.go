@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -57,8 +58,7 @@ func (a *app) configCommand() *cobra.Command {
 	flags.BoolVar(&f.NoResolvePaths, "no-path-resolution", false, "leave paths relative")
 	flags.BoolVar(&f.NoResolveEnv, "no-env-resolution", false, "do not read env_file")
 	flags.BoolVar(&f.NoConsistency, "no-consistency", false, "do not check that the parts fit together")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 func (a *app) config(ctx context.Context, f configFlags, selection composefile.Selection) error {
@@ -92,11 +92,7 @@ func (a *app) config(ctx context.Context, f configFlags, selection composefile.S
 	}
 
 	if f.AllResources = a.globals.allResources; f.pin {
-		connection, err := a.targetsEngine(ctx)
-		if err != nil {
-			return err
-		}
-		engine, err := daemon.OpenEngine(ctx, *connection, "")
+		engine, err := a.openEngine(ctx, "")
 		if err != nil {
 			return err
 		}
@@ -136,7 +132,7 @@ func (a *app) printVariables(ctx context.Context, format string) error {
 	if format == "json" {
 		return printJSON(byName)
 	}
-	printTable(os.Stdout, a.console.out, rows)
+	fmt.Print(a.console.out.table(rows))
 	return nil
 }
 
@@ -145,7 +141,7 @@ func (a *app) printHashes(ctx context.Context, which string) error {
 	if which != "*" {
 		selection.Services = strings.Split(which, ",")
 	}
-	p, err := a.load(ctx, selection)
+	p, err := a.caller.LoadLocal(ctx, selection)
 	if err != nil {
 		return err
 	}

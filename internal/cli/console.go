@@ -2,7 +2,6 @@ package cli
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"sync"
@@ -166,9 +165,12 @@ func (c *console) write(w *os.File, data []byte) error {
 	return err
 }
 
-func (c *console) sayf(format string, args ...any) {
-	_ = c.write(os.Stderr, fmt.Appendf(nil, format+"\n", args...)) // there is nowhere left to report it
+// say writes whole lines to standard error.
+func (c *console) say(lines string) {
+	_ = c.write(os.Stderr, []byte(lines)) // there is nowhere left to report it
 }
+
+func (c *console) sayf(format string, args ...any) { c.say(fmt.Sprintf(format+"\n", args...)) }
 
 func (c *console) warn(message string) { c.sayf("%s %s", c.err.paint(yellow, "warning:"), message) }
 
@@ -176,8 +178,11 @@ func (c *console) errorf(format string, args ...any) {
 	c.sayf("%s %s", c.err.paint(red, "error:"), fmt.Sprintf(format, args...))
 }
 
-// printTable aligns cells in columns. Empty columns at the end of a row are left off.
-func printTable(w io.Writer, p palette, rows [][]span) {
+// print writes a result to standard output.
+func (c *console) print(result string) error { return c.write(os.Stdout, []byte(result)) }
+
+// table aligns cells in columns. Empty columns at the end of a row are left off.
+func (p palette) table(rows [][]span) string {
 	var widths []int
 	for _, row := range rows {
 		for i, cell := range row {
@@ -195,7 +200,7 @@ func printTable(w io.Writer, p palette, rows [][]span) {
 		}
 		out.WriteString(strings.TrimRight(line, " ") + "\n")
 	}
-	fmt.Fprint(w, out.String())
+	return out.String()
 }
 
 func cells(c colour, texts ...string) []span {

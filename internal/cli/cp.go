@@ -9,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"tutti/internal/daemon"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -40,8 +42,8 @@ all its replicas, and one from a service reads the first. - stands for a tar arc
 			if transfer.Remote, transfer.Local = source, destination; destinationService != "" {
 				service, transfer.ToInstance, transfer.Remote, transfer.Local = destinationService, true, destination, source
 			}
-			return a.onStack(ctx, func(at *place) error {
-				status, instances, err := at.instances(ctx, service, index)
+			return a.onStack(ctx, func(at intent.Place) error {
+				status, instances, err := a.instances(ctx, at, service, index)
 				if err != nil {
 					return err
 				}
@@ -50,7 +52,7 @@ all its replicas, and one from a service reads the first. - stands for a tar arc
 				} else if transfer.Local == "-" && len(instances) > 1 {
 					return stack.Invalidf("standard input can be copied to one replica only; pick it with --index")
 				}
-				sessions, err := a.sessions(at, status, instances[0].Kind)
+				sessions, err := daemon.OpenSessions(a.caller.Home, at.Ref, status, instances[0].Kind)
 				if err != nil {
 					return err
 				}

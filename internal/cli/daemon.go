@@ -57,12 +57,8 @@ Services and their endpoints do not depend on it: they go on while it is away.`,
 
 func (a *app) daemonQuestion(command *cobra.Command, ask func(*api.Client, context.Context) (api.Daemon, error), describe func(api.Daemon) string) *cobra.Command {
 	command.Args = cobra.NoArgs
-	command.RunE = a.run(func(ctx context.Context, _ []string) error {
-		client, err := a.daemon()
-		if err != nil {
-			return err
-		}
-		switch d, err := ask(client, ctx); {
+	command.RunE = a.runConnected(func(ctx context.Context, _ []string) error {
+		switch d, err := ask(a.client, ctx); {
 		case err != nil:
 			return err
 		case a.json:
@@ -74,8 +70,7 @@ func (a *app) daemonQuestion(command *cobra.Command, ask func(*api.Client, conte
 		}
 		return nil
 	})
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 func (a *app) supervisorCommand() *cobra.Command { return a.modeCommand("keeper", supervisor.Serve) }

@@ -23,7 +23,7 @@ func (a *app) daemonStartCommand() *cobra.Command {
 		Long: `Start the daemon, and return once it watches every stack that is up. After a reboot, that brings back
 host processes as their restart policy says, and endpoints. It waits for an engine that is still starting.`,
 		Example: "  tutti daemon start",
-		RunE: a.run(func(ctx context.Context, _ []string) error {
+		RunE: a.runConnected(func(ctx context.Context, _ []string) error {
 			woken, err := a.wake(ctx, time.Now().Add(time.Duration(seconds)*time.Second))
 			if err != nil {
 				return err
@@ -46,20 +46,15 @@ host processes as their restart policy says, and endpoints. It waits for an engi
 		}),
 	}
 	command.Flags().UintVar(&seconds, "wait-timeout", 600, "seconds to wait for an engine")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 func isAwake(s core.Woken) bool { return s.Error == "" }
 
 // wake asks until every stack is watched, or the deadline has passed. A user's unit cannot be ordered after Docker's.
 func (a *app) wake(ctx context.Context, deadline time.Time) ([]core.Woken, error) {
-	client, err := a.daemon()
-	if err != nil {
-		return nil, err
-	}
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 3*time.Second) {
-		woken, err := client.Wake(ctx)
+		woken, err := a.client.Wake(ctx)
 		if err != nil || !time.Now().Before(deadline) || !slices.ContainsFunc(woken, func(s core.Woken) bool { return !isAwake(s) }) {
 			return woken, err
 		}
@@ -125,6 +120,5 @@ func (a *app) autostartCommand(command *cobra.Command, change func(autostart.Ent
 		fmt.Println(report)
 		return nil
 	})
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }

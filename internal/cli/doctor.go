@@ -17,7 +17,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	var timeout time.Duration
 	command := &cobra.Command{
 		Use: "doctor", Short: "Check the engine, the cluster, the tools and the state", Args: cobra.NoArgs,
-		Long: `Check the Docker engine, the cluster, the programs that tutti calls and its own state, and give a cure for
+		Long: `Check the Docker engine, the cluster, the programs that tutti calls and its own state, and give a hint for
 each finding. It changes nothing and starts no daemon. It exits with 1 if it finds a problem; something that is
 absent, and that nothing needs, is none.`,
 		Example: "  tutti doctor\n  tutti doctor --target kubernetes   a cluster must be there\n  tutti doctor --json",
@@ -25,10 +25,10 @@ absent, and that nothing needs, is none.`,
 			if timeout <= 0 {
 				return stack.Invalidf("--timeout cannot be %s; give a time such as 5s", timeout)
 			}
-			report := doctor.Patient{
+			report := doctor.Checker{
 				Env: os.Environ(), Version: version(), Timeout: timeout, DockerContext: a.globals.context, KubeContext: a.globals.kubeContext,
 				WantsCluster: a.globals.target == string(stack.Kubernetes) || a.globals.kubeContext != "",
-			}.Examine(ctx)
+			}.Check(ctx)
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
@@ -44,8 +44,7 @@ absent, and that nothing needs, is none.`,
 		}),
 	}
 	command.Flags().DurationVar(&timeout, "timeout", 5*time.Second, "how long each check may take")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 func printReport(p palette, report doctor.Report) {
@@ -59,7 +58,7 @@ func printReport(p palette, report doctor.Report) {
 		}
 		fmt.Printf("  %s %s: %s\n", p.paint(marks[f.Level].colour, marks[f.Level].text), f.Subject, text.Escape(f.Detail))
 		if f.Hint != "" {
-			fmt.Printf("    %s %s\n", p.paint(cyan, "Cure:"), text.Escape(f.Hint))
+			fmt.Printf("    %s %s\n", p.paint(cyan, "Hint:"), text.Escape(f.Hint))
 		}
 	}
 	fmt.Printf("%s, %s.\n", text.Count(counts[doctor.Problem], "problem"), text.Count(counts[doctor.Warning], "warning"))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,8 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/core"
-	"tutti/internal/source/composefile"
-	"tutti/internal/stack"
 	"tutti/internal/text"
 )
 
@@ -29,33 +26,15 @@ resource's outputs. It starts nothing, and what it prints still holds after up.`
   eval "$(tutti env api --format shell)"
   tutti env db --json`,
 		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeFirstService,
-		RunE: a.run(func(ctx context.Context, args []string) error {
+		RunE: a.runConnected(func(ctx context.Context, args []string) error {
 			if err := cmp.Or(oneOf("format", format, "dotenv", "shell", "json"), conflict("--json", a.json, "--format "+format, format != "" && format != "json")); err != nil {
 				return err
 			}
-			caller, err := a.caller()
+			ref, query, err := a.caller.EnvironmentQuery(ctx, args[0])
 			if err != nil {
 				return err
 			}
-			p, err := caller.Load(ctx, caller.WithApps(a.fileOptions()), composefile.Selection{Services: args, NoDeps: true})
-			if err != nil {
-				return err
-			}
-			if p.Stack.Away != nil {
-				return stack.Invalidf("env gives addresses on this machine; for a pod's variables, run `tutti --target %s exec %s env`", a.globals.target, args[0])
-			}
-			if p.Triton != nil {
-				return stack.Invalidf("env gives addresses on this machine; for a machine's variables, run `tutti --target %s exec %s env`", a.globals.target, args[0])
-			}
-			query := core.EnvironmentQuery{Service: args[0], Stack: p.Stack, Dir: p.Stack.Dir}
-			if query.Needs, err = caller.Needs(ctx, p); err != nil {
-				return err
-			}
-			at, err := a.placeOf(ctx, p)
-			if err != nil {
-				return err
-			}
-			environment, err := at.Environment(ctx, at.ref, query)
+			environment, err := a.client.Environment(ctx, ref, query)
 			if err != nil {
 				return err
 			}
@@ -66,8 +45,7 @@ resource's outputs. It starts nothing, and what it prints still holds after up.`
 		}),
 	}
 	command.Flags().StringVar(&format, "format", "", "dotenv (the default), shell or json")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 func (a *app) warnOfLeftOut(environment core.Environment) {
@@ -94,7 +72,7 @@ func (a *app) printEnvironment(environment core.Environment, format string) erro
 			a.console.warn(fmt.Sprintf("%q is left out, since it cannot be a name in this format; --json has it", key))
 		}
 	}
-	return a.console.write(os.Stdout, []byte(out.String()))
+	return a.console.print(out.String())
 }
 
 var (

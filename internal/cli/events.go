@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/core"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 )
 
@@ -31,15 +32,14 @@ func (a *app) eventsCommand() *cobra.Command {
 			if err := cmp.Or(parseMoment("since", since, &span.Since), parseMoment("until", until, &span.Until)); err != nil {
 				return err
 			}
-			return a.onStack(ctx, func(at *place) error {
-				return at.Events(ctx, at.ref, core.Selection{Services: services}, span, a.printEvent)
+			return a.onStack(ctx, func(at intent.Place) error {
+				return a.client.Events(ctx, at.Ref, core.Selection{Services: services}, span, a.printEvent)
 			})
 		}),
 	}
 	command.Flags().StringVar(&since, "since", "", "begin with past events, from a time such as 2026-01-02T15:04:05Z or 42m")
 	command.Flags().StringVar(&until, "until", "", "end at a time")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 func (a *app) printEvent(event stack.Event) error {

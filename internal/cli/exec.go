@@ -5,19 +5,19 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"tutti/internal/core"
 	"tutti/internal/daemon"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
 
 // instances returns a service's instances, or only the one with an index, those that run first.
-func (at *place) instances(ctx context.Context, service string, index int) (core.Status, []core.InstanceStatus, error) {
-	status, err := at.Status(ctx, at.ref, core.Selection{Services: []string{service}, Index: index}, false)
+func (a *app) instances(ctx context.Context, at intent.Place, service string, index int) (core.Status, []core.InstanceStatus, error) {
+	status, err := a.client.Status(ctx, at.Ref, core.Selection{Services: []string{service}, Index: index}, false)
 	if err != nil {
 		return status, nil, err
 	}
@@ -31,7 +31,7 @@ func (at *place) instances(ctx context.Context, service string, index int) (core
 			case instance.State == stack.Unknown:
 				return status, nil, &stack.UnreachableError{Message: instance.Reason}
 			case index != 0 && instance.Index != index:
-			case at.ref.Cluster != nil && instance.State == stack.Stopping: // a pod that has been replaced
+			case at.Ref.Cluster != nil && instance.State == stack.Stopping: // a pod that has been replaced
 			case instance.Phase == stack.PhaseRunning:
 				running = append(running, instance)
 			default:
@@ -45,30 +45,13 @@ func (at *place) instances(ctx context.Context, service string, index int) (core
 	return status, append(running, others...), nil
 }
 
-// running is instances for a command that needs one that runs.
-func (at *place) running(ctx context.Context, service string, index int) (core.Status, []core.InstanceStatus, error) {
-	status, instances, err := at.instances(ctx, service, index)
+// runningInstances is instances for a command that needs one that runs.
+func (a *app) runningInstances(ctx context.Context, at intent.Place, service string, index int) (core.Status, []core.InstanceStatus, error) {
+	status, instances, err := a.instances(ctx, at, service, index)
 	if err == nil && instances[0].Phase != stack.PhaseRunning {
 		err = fmt.Errorf("%s is not running; `tutti why %s` says why", instances[0].Name, service)
 	}
 	return status, instances, err
-}
-
-func (a *app) sessions(at *place, status core.Status, kind stack.Kind) (target.Sessions, error) {
-	return daemon.OpenSessions(a.home, at.ref, status, kind)
-}
-
-// variables completes -e flags: a bare name takes its value from lookup, or is left out.
-func variables(entries []string, lookup func(string) (string, bool)) []string {
-	var env []string
-	for _, entry := range entries {
-		if strings.Contains(entry, "=") {
-			env = append(env, entry)
-		} else if value, set := lookup(entry); set {
-			env = append(env, entry+"="+value)
-		}
-	}
-	return env
 }
 
 // commandAfter returns the words after the service's name, without a leading --.
@@ -95,15 +78,15 @@ func (a *app) execCommand() *cobra.Command {
   tutti exec --index 2 worker env`,
 		Args: cobra.MinimumNArgs(2), ValidArgsFunction: a.completeFirstService,
 		RunE: a.runHandlingSignals(func(parent context.Context, args []string) error {
-			inside.Args, inside.Env, inside.Detach = commandAfter(args), variables(env, os.LookupEnv), streams.detach
+			inside.Args, inside.Env, inside.Detach = commandAfter(args), intent.Variables(env, os.LookupEnv), streams.detach
 			ctx, stop := a.interruptible(parent)
 			defer stop()
-			return interrupted(ctx, a.onStack(ctx, func(at *place) error {
-				status, instances, err := at.running(ctx, args[0], index)
+			return interrupted(ctx, a.onStack(ctx, func(at intent.Place) error {
+				status, instances, err := a.runningInstances(ctx, at, args[0], index)
 				if err != nil {
 					return err
 				}
-				sessions, err := a.sessions(at, status, instances[0].Kind)
+				sessions, err := daemon.OpenSessions(a.caller.Home, at.Ref, status, instances[0].Kind)
 				if err != nil {
 					return err
 				}

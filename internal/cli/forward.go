@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"tutti/internal/cli/forward"
 	"tutti/internal/core"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -27,29 +26,28 @@ to a pod that is ready then, so the addresses outlast updates, restarts and scal
 		Example: `  tutti --target prod forward
   tutti --target prod forward db --auto-ports`,
 		ValidArgsFunction: a.completeServices,
-		RunE: a.run(func(ctx context.Context, services []string) error {
-			return a.onStack(ctx, func(at *place) error { return a.forward(ctx, at, services, autoPorts) })
+		RunE: a.runOnStack(func(ctx context.Context, at intent.Place, services []string) error {
+			return a.forward(ctx, at, services, autoPorts)
 		}),
 	}
 	command.Flags().BoolVar(&autoPorts, "auto-ports", false, "move a port that is taken to a free one")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
-func (a *app) forward(ctx context.Context, at *place, services []string, autoPorts bool) error {
-	if at.ref.Triton() != nil {
+func (a *app) forward(ctx context.Context, at intent.Place, services []string, autoPorts bool) error {
+	if at.Ref.Triton() != nil {
 		return stack.Invalidf("Triton forwards no ports; each machine has its own address, and `tutti ps` shows them")
-	} else if at.ref.Cluster == nil {
-		return stack.Invalidf("on this machine the addresses of %s are there already, and `tutti ps` shows them; for a stack on a cluster, pass --target", at.ref.Name)
+	} else if at.Ref.Cluster == nil {
+		return stack.Invalidf("on this machine the addresses of %s are there already, and `tutti ps` shows them; for a stack on a cluster, pass --target", at.Ref.Name)
 	}
-	status, err := at.Status(ctx, at.ref, core.Selection{Services: services}, false)
+	status, err := a.status(ctx, at.Ref, services...)
 	if err != nil {
 		return err
 	}
 	if err := checkForwards(status, at, services); err != nil {
 		return err
 	}
-	ports := forward.New(at.ref, forward.Options{Home: a.home, Services: services, AutoPorts: autoPorts, Warn: a.console.warn})
+	ports := forward.New(at.Ref, forward.Options{Home: a.caller.Home, Services: services, AutoPorts: autoPorts, Warn: a.console.warn})
 	follow := func(status core.Status) error {
 		opened, err := ports.Follow(ctx, status)
 		if len(opened) == 0 {
@@ -62,7 +60,7 @@ func (a *app) forward(ctx context.Context, at *place, services []string, autoPor
 	}
 	a.notef("Forwarding until Ctrl-C.")
 	a.keepTrying(ctx, "the stack's state", func() error {
-		return at.Watch(ctx, at.ref, func(status core.Status) error {
+		return a.client.Watch(ctx, at.Ref, func(status core.Status) error {
 			a.warnOf(follow(status))
 			return nil
 		})
@@ -71,11 +69,11 @@ func (a *app) forward(ctx context.Context, at *place, services []string, autoPor
 }
 
 // checkForwards refuses a selection with nothing to forward.
-func checkForwards(status core.Status, at *place, services []string) error {
+func checkForwards(status core.Status, at intent.Place, services []string) error {
 	const hint = "declare one under x-tutti.endpoints, as in {http: {port: 8080}}, or under `ports`"
 	for _, name := range services {
 		if i := slices.IndexFunc(status.Services, func(s core.ServiceStatus) bool { return s.Name == name }); i < 0 {
-			return fmt.Errorf("%s is not on the cluster; `tutti --target %s up -d %s` starts it", name, at.ref.Cluster.Target, name)
+			return fmt.Errorf("%s is not on the cluster; `tutti --target %s up -d %s` starts it", name, at.Ref.Cluster.Target, name)
 		} else if status.Services[i].Kind == stack.Resource && len(status.Services[i].Forwards) == 0 {
 			return stack.Invalidf("tutti knows no port of the resource %s; `kubectl port-forward` reaches the Services of a chart", name)
 		} else if len(status.Services[i].Forwards) == 0 {
@@ -84,7 +82,7 @@ func checkForwards(status core.Status, at *place, services []string) error {
 	}
 	switch {
 	case len(status.Services) == 0:
-		return fmt.Errorf("%s is not up in %s; `tutti --target %s up -d` starts it", status.Stack, at.ref.Cluster, at.ref.Cluster.Target)
+		return fmt.Errorf("%s is not up in %s; `tutti --target %s up -d` starts it", status.Stack, at.Ref.Cluster, at.Ref.Cluster.Target)
 	case !slices.ContainsFunc(status.Services, func(s core.ServiceStatus) bool { return len(s.Forwards) > 0 }):
 		return stack.Invalidf("no service of %s has a port to forward; %s", status.Stack, hint)
 	}
@@ -105,7 +103,5 @@ func (a *app) printForwards(report forwardReport) error {
 	for _, f := range report.Forwards {
 		rows = append(rows, []span{{plain, f.Service}, {plain, text.Escape(f.Endpoint)}, {cyan, f.URL}, {dim, "→ " + strconv.Itoa(f.ContainerPort)}})
 	}
-	var table strings.Builder
-	printTable(&table, a.console.out, rows)
-	return a.console.write(os.Stdout, []byte(table.String()))
+	return a.console.print(a.console.out.table(rows))
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,21 +10,18 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/core"
 	"tutti/internal/plan"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
 
-func parseRevisions(args []string) ([]int, error) {
-	numbers := make([]int, len(args))
-	for i, arg := range args {
-		var err error
-		if numbers[i], err = strconv.Atoi(arg); err != nil || numbers[i] < 1 {
-			return nil, stack.Invalidf("%q is no revision; `tutti history` lists their numbers", arg)
-		}
+func parseRevision(arg string) (int, error) {
+	number, err := strconv.Atoi(arg)
+	if err != nil || number < 1 {
+		return 0, stack.Invalidf("%q is no revision; `tutti history` lists their numbers", arg)
 	}
-	return numbers, nil
+	return number, nil
 }
 
 func (a *app) historyCommand() *cobra.Command {
@@ -38,26 +34,25 @@ func (a *app) historyCommand() *cobra.Command {
   tutti history 7     the steps of revision 7
   tutti history 5 7   what changed from 5 to 7`,
 		Args: cobra.MaximumNArgs(2), ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: a.run(func(ctx context.Context, args []string) error {
-			numbers, err := parseRevisions(args)
-			if err != nil {
-				return err
-			}
-			return a.onStack(ctx, func(at *place) error {
-				if len(numbers) == 2 {
-					return a.showDifference(ctx, at, numbers[0], numbers[1], showValues)
+		RunE: a.runOnStack(func(ctx context.Context, at intent.Place, args []string) (err error) {
+			numbers := make([]int, len(args))
+			for i, arg := range args {
+				if numbers[i], err = parseRevision(arg); err != nil {
+					return err
 				}
-				return a.showHistory(ctx, at, numbers)
-			})
+			}
+			if len(numbers) == 2 {
+				return a.showDifference(ctx, at, numbers[0], numbers[1], showValues)
+			}
+			return a.showHistory(ctx, at, numbers)
 		}),
 	}
 	command.Flags().BoolVar(&showValues, "show-values", false, "show the values of variables, commands and labels in a difference")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
-func (a *app) showDifference(ctx context.Context, at *place, from, to int, showValues bool) error {
-	steps, err := at.Difference(ctx, at.ref, from, to, showValues)
+func (a *app) showDifference(ctx context.Context, at intent.Place, from, to int, showValues bool) error {
+	steps, err := a.client.Difference(ctx, at.Ref, from, to, showValues)
 	if err != nil {
 		return err
 	}
@@ -77,27 +72,27 @@ func (a *app) showDifference(ctx context.Context, at *place, from, to int, showV
 	return nil
 }
 
-func (a *app) showHistory(ctx context.Context, at *place, only []int) error {
-	revisions, err := at.History(ctx, at.ref)
+func (a *app) showHistory(ctx context.Context, at intent.Place, only []int) error {
+	revisions, err := a.client.History(ctx, at.Ref)
 	if err != nil {
 		return err
 	}
 	if len(only) > 0 {
 		if revisions = slices.DeleteFunc(revisions, func(r stack.Revision) bool { return r.Number != only[0] }); len(revisions) == 0 {
-			return stack.Invalidf("the stack %s has no revision %d; `tutti history` lists what there is", at.ref.Name, only[0])
+			return stack.Invalidf("the stack %s has no revision %d; `tutti history` lists what there is", at.Ref.Name, only[0])
 		}
 	}
 	if a.json {
 		return printJSON(struct {
 			Stack     string           `json:"stack"`
 			Revisions []stack.Revision `json:"revisions"`
-		}{at.ref.Name, revisions})
+		}{at.Ref.Name, revisions})
 	}
 	p, rows := a.console.out, [][]span{cells(dim, "REVISION", "OUTCOME", "AT", "WHAT")}
 	for _, r := range revisions {
 		rows = append(rows, []span{{plain, strconv.Itoa(r.Number)}, outcomeSpan(r.Outcome), {plain, r.At.Local().Format(time.DateTime)}, {plain, summarize(r)}})
 	}
-	printTable(os.Stdout, p, rows)
+	fmt.Print(p.table(rows))
 	if len(only) == 0 {
 		return nil
 	}
@@ -158,26 +153,4 @@ func summarize(revision stack.Revision) string {
 		parts = append(parts, text.Printable(revision.Error))
 	}
 	return strings.Join(parts, "; ")
-}
-
-func (a *app) rollbackCommand() *cobra.Command {
-	request := &core.Request{Kind: core.Rollback}
-	command := a.startingCommand(&cobra.Command{
-		Use:   "rollback [REVISION]",
-		Short: "Go back to an earlier revision",
-		Long: `Apply an earlier revision as a new one: by default the last good one before this.
-It restores specs and images, not data or source files, and runs no job again.`,
-		Example: "  tutti rollback\n  tutti rollback 5 --dry-run",
-		Args:    cobra.MaximumNArgs(1),
-	}, request, func() error {
-		numbers, err := parseRevisions(request.Services)
-		if len(numbers) > 0 {
-			request.Revision = numbers[0]
-		}
-		request.Services = nil
-		return err
-	})
-	command.ValidArgsFunction = cobra.NoFileCompletions
-	graceFlag(command.Flags(), request)
-	return command
 }

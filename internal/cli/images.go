@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/spf13/cobra"
@@ -24,6 +23,38 @@ type imageFlags struct {
 	lenient bool
 }
 
+// openEngine connects to Docker for work on images, which touches no stack and so needs no daemon.
+func (a *app) openEngine(ctx context.Context, project string) (*images.Engine, error) {
+	if a.globals.target != "" { // the user's own file of targets may define it
+		if err := a.connect(); err != nil {
+			return nil, err
+		}
+	}
+	connection, err := a.caller.Engine(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return daemon.OpenEngine(ctx, *connection, project)
+}
+
+// imageCommand makes a command that does one kind of work on the images of some services. choose may change the project's stack.
+func (a *app) imageCommand(command *cobra.Command, f *imageFlags, choose func(*intent.Project, stack.Target) (images.Work, error)) *cobra.Command {
+	command.ValidArgsFunction = a.completeServices
+	command.RunE = a.run(func(ctx context.Context, services []string) error {
+		p, settings, err := a.caller.Images(ctx, composefile.Selection{Services: services, NoDeps: !f.withDependencies})
+		if err != nil {
+			return err
+		}
+		work, err := choose(p, settings)
+		if err != nil {
+			return err
+		}
+		return a.workOnImages(ctx, p.Stack, work, *f)
+	})
+	command.Flags().BoolVarP(&f.quiet, "quiet", "q", false, "do not show progress")
+	return a.withJSON(command)
+}
+
 func (a *app) workOnImages(ctx context.Context, wanted *stack.Stack, work images.Work, f imageFlags) error {
 	selected, err := work.Select(wanted)
 	if err != nil {
@@ -33,11 +64,7 @@ func (a *app) workOnImages(ctx context.Context, wanted *stack.Stack, work images
 		a.console.sayf("There is no such image among the selected services.")
 		return a.reportImages([]images.Result{}, f.lenient)
 	}
-	connection, err := a.targetsEngine(ctx)
-	if err != nil {
-		return err
-	}
-	engine, err := daemon.OpenEngine(ctx, *connection, wanted.Name)
+	engine, err := a.openEngine(ctx, wanted.Name)
 	if err != nil {
 		return err
 	}
@@ -69,7 +96,7 @@ func (a *app) reportImages(results []images.Result, lenient bool) error {
 	if len(diagnosis.Causes) == 0 || lenient {
 		return nil
 	}
-	a.console.sayf("\n%s", strings.TrimSuffix(describeDiagnosis(a.console.err, diagnosis, 0), "\n"))
+	a.console.say("\n" + describeDiagnosis(a.console.err, diagnosis, 0))
 	return exitCode(exitFailed)
 }
 
@@ -81,50 +108,42 @@ func (a *app) buildCommand() *cobra.Command {
 		buildArgs, ssh []string
 		passed         = map[string]*string{}
 	)
-	command := &cobra.Command{
-		Use:               "build [SERVICE...]",
-		Short:             "Build images",
-		Long:              "Build images with the current builder of buildx, or where that is not installed, with `docker build` or `podman build`.",
-		Example:           "  tutti build\n  tutti build --no-cache --build-arg VERSION=2 api",
-		ValidArgsFunction: a.completeServices,
-		RunE: a.run(func(ctx context.Context, services []string) error {
-			p, err := a.loadImages(ctx, composefile.Selection{Services: services, NoDeps: !f.withDependencies})
+	command := a.imageCommand(&cobra.Command{
+		Use:     "build [SERVICE...]",
+		Short:   "Build images",
+		Long:    "Build images with the current builder of buildx, or where that is not installed, with `docker build` or `podman build`.",
+		Example: "  tutti build\n  tutti build --no-cache --build-arg VERSION=2 api",
+	}, &f, func(p *intent.Project, settings stack.Target) (images.Work, error) {
+		var pushing *images.Work
+		if push {
+			work, err := images.Push(settings, os.Environ())
 			if err != nil {
-				return err
+				return work, err
 			}
-			settings, err := a.reader().Settings(p.Loaded)
-			var pushing *images.Work
-			if err == nil && push {
-				pushing = new(images.Work)
-				*pushing, err = images.Push(settings, os.Environ())
+			pushing = &work
+		}
+		options.Args = types.NewMappingWithEquals(buildArgs).Resolve(types.Mapping(p.Env).Resolve)
+		named := p.Stack.Names()
+		p.Stack = p.Builds(options.Args)
+		options.Env = proc.Env(os.Environ()).With(p.BuildSecrets()...)
+		for flag, value := range passed {
+			if *value != "" {
+				options.Flags = append(options.Flags, "--"+flag+"="+*value)
 			}
-			if err != nil {
-				return err
-			}
-			options.Args = types.NewMappingWithEquals(buildArgs).Resolve(types.Mapping(p.Env).Resolve)
-			named := p.Stack.Names()
-			p.Stack = p.Builds(options.Args)
-			options.Env = proc.Env(os.Environ()).With(p.BuildSecrets()...)
-			for flag, value := range passed {
-				if *value != "" {
-					options.Flags = append(options.Flags, "--"+flag+"="+*value)
-				}
-			}
-			for _, key := range ssh {
-				options.Flags = append(options.Flags, "--ssh="+key)
-			}
-			if check {
-				options.Flags = append(options.Flags, "--check")
-			}
-			return a.workOnImages(ctx, p.Stack, images.Build(p.Stack, named, options, pushing), f)
-		}),
-	}
+		}
+		for _, key := range ssh {
+			options.Flags = append(options.Flags, "--ssh="+key)
+		}
+		if check {
+			options.Flags = append(options.Flags, "--check")
+		}
+		return images.Build(p.Stack, named, options, pushing), nil
+	})
 	flags := command.Flags()
 	flags.BoolVar(&options.NoCache, "no-cache", false, "do not use the build cache")
 	flags.BoolVar(&options.Pull, "pull", false, "pull newer base images")
 	flags.BoolVar(&push, "push", false, "push each image that has a name, or with --target, each to its registry")
 	flags.BoolVar(&f.withDependencies, "with-dependencies", false, "build the dependencies of the named services too")
-	flags.BoolVarP(&f.quiet, "quiet", "q", false, "do not show progress")
 	flags.BoolVar(&check, "check", false, "only check the Dockerfile (BuildKit)")
 	flags.StringArrayVar(&buildArgs, "build-arg", nil, "set a build argument, as KEY=VALUE")
 	flags.StringArrayVar(&ssh, "ssh", nil, "give the build an SSH agent or key, such as default (BuildKit)")
@@ -133,23 +152,7 @@ func (a *app) buildCommand() *cobra.Command {
 	passed["sbom"] = flags.String("sbom", "", "add a bill of materials (BuildKit)")
 	passed["memory"] = flags.StringP("memory", "m", "", "limit the build's memory (classic builder)")
 	ignored(flags, "parallel", "compress", "force-rm", "no-rm")
-	a.jsonFlag(command)
 	return command
-}
-
-// loadImages loads the file for a command that needs no config or secret.
-func (a *app) loadImages(ctx context.Context, selection composefile.Selection) (*intent.Project, error) {
-	loaded, err := composefile.Load(ctx, a.fileOptions(), selection)
-	if err != nil {
-		return nil, err
-	}
-	if settings, err := a.reader().Settings(loaded); err == nil && settings.Type != stack.Local { // the caller reports a wrong target
-		delete(loaded.Env, "DOCKER_DEFAULT_PLATFORM") // as for `up`, only the file says what a cluster runs
-	}
-	for _, warning := range loaded.Warnings {
-		a.console.warn(warning)
-	}
-	return &intent.Project{Loaded: loaded, Stack: loaded.Images()}, nil
 }
 
 func (a *app) pullCommand() *cobra.Command {
@@ -158,66 +161,39 @@ func (a *app) pullCommand() *cobra.Command {
 		skipBuildable bool
 		policy        string
 	)
-	command := &cobra.Command{
-		Use:               "pull [SERVICE...]",
-		Short:             "Pull images",
-		Long:              "Pull images with your registry credentials. The next up updates the services whose image changed.",
-		Example:           "  tutti pull\n  tutti pull --policy missing db",
-		ValidArgsFunction: a.completeServices,
-		RunE: a.run(func(ctx context.Context, services []string) error {
-			if err := oneOf("policy", policy, "always", "missing"); err != nil {
-				return err
-			}
-			p, err := a.loadImages(ctx, composefile.Selection{Services: services, NoDeps: !f.withDependencies})
-			if err != nil {
-				return err
-			}
-			if settings, err := a.reader().Settings(p.Loaded); err != nil || settings.Type.OnCluster() {
-				return cmp.Or(err, stack.Invalidf("a cluster's nodes pull their own images; to pull to this machine, pass --target local"))
-			}
-			images.AddHooks(p.Stack)
-			return a.workOnImages(ctx, p.Stack, images.Pull(policy, skipBuildable, os.Environ()), f)
-		}),
-	}
+	command := a.imageCommand(&cobra.Command{
+		Use:     "pull [SERVICE...]",
+		Short:   "Pull images",
+		Long:    "Pull images with your registry credentials. The next up updates the services whose image changed.",
+		Example: "  tutti pull\n  tutti pull --policy missing db",
+	}, &f, func(p *intent.Project, settings stack.Target) (images.Work, error) {
+		if settings.Type.OnCluster() {
+			return images.Work{}, stack.Invalidf("a cluster's nodes pull their own images; to pull to this machine, pass --target local")
+		}
+		images.AddHooks(p.Stack)
+		return images.Pull(policy, skipBuildable, os.Environ()), oneOf("policy", policy, "always", "missing")
+	})
 	flags := command.Flags()
-	flags.BoolVarP(&f.quiet, "quiet", "q", false, "do not show progress")
 	flags.BoolVar(&f.withDependencies, "include-deps", false, "pull the images of dependencies too")
 	flags.BoolVar(&f.lenient, "ignore-pull-failures", false, "exit 0 even if an image cannot be pulled")
 	flags.BoolVar(&skipBuildable, "ignore-buildable", false, "leave out images that can be built")
 	flags.StringVar(&policy, "policy", "", "always or missing")
 	ignored(flags, "parallel", "no-parallel")
-	a.jsonFlag(command)
 	return command
 }
 
 func (a *app) pushCommand() *cobra.Command {
 	var f imageFlags
-	command := &cobra.Command{
-		Use:               "push [SERVICE...]",
-		Short:             "Push built images",
-		Long:              "Push the images of the services that have both `build` and `image`.\nWith --target, push every built image to that target's registry.",
-		Example:           "  tutti build && tutti push",
-		ValidArgsFunction: a.completeServices,
-		RunE: a.run(func(ctx context.Context, services []string) error {
-			p, err := a.loadImages(ctx, composefile.Selection{Services: services, NoDeps: !f.withDependencies})
-			if err != nil {
-				return err
-			}
-			settings, err := a.reader().Settings(p.Loaded)
-			if err != nil {
-				return err
-			}
-			work, err := images.Push(settings, os.Environ())
-			if err != nil {
-				return err
-			}
-			return a.workOnImages(ctx, p.Stack, work, f)
-		}),
-	}
+	command := a.imageCommand(&cobra.Command{
+		Use:     "push [SERVICE...]",
+		Short:   "Push built images",
+		Long:    "Push the images of the services that have both `build` and `image`.\nWith --target, push every built image to that target's registry.",
+		Example: "  tutti build && tutti push",
+	}, &f, func(_ *intent.Project, settings stack.Target) (images.Work, error) {
+		return images.Push(settings, os.Environ())
+	})
 	flags := command.Flags()
-	flags.BoolVarP(&f.quiet, "quiet", "q", false, "do not show progress")
 	flags.BoolVar(&f.withDependencies, "include-deps", false, "push the images of dependencies too")
 	flags.BoolVar(&f.lenient, "ignore-push-failures", false, "exit 0 even if an image cannot be pushed")
-	a.jsonFlag(command)
 	return command
 }

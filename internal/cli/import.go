@@ -11,45 +11,35 @@ import (
 
 	"tutti/internal/core"
 	"tutti/internal/source/composefile"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 )
 
 func (a *app) importCommand() *cobra.Command {
-	command := &cobra.Command{
+	return a.withJSON(&cobra.Command{
 		Use:   "import PROJECT",
 		Short: "Take in a Compose project whose file is not at hand",
 		Long: `Work out a project's definition from its containers, and manage it from now on. Nothing is restarted.
 With the file at hand there is no need: up adopts whatever matches it.`,
 		Example: "  tutti import wiki\n  tutti -p wiki config > compose.yaml",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: a.run(func(ctx context.Context, args []string) error {
-			at, err := a.named(ctx, args[0])
+		RunE: a.runConnected(func(ctx context.Context, args []string) error {
+			connection, err := a.caller.Engine(ctx)
 			if err != nil {
 				return err
 			}
-			if _, err := a.perform(ctx, at, core.Request{Kind: core.Import}); err != nil {
+			at := intent.Place{Ref: core.Ref{Name: args[0], Connection: connection}}
+			if err := a.change(ctx, at, core.Request{Kind: core.Import}, a.justPerform); err != nil {
 				return err
 			}
 			flags := "-p " + args[0]
-			if at.ref.Triton() != nil {
+			if connection.Triton != nil {
 				flags = "--target " + a.globals.target + " " + flags
 			}
 			a.console.sayf("%s Imported. `tutti %s config` prints a file for it.", a.console.err.paint(green, "✓"), flags)
 			return nil
 		}),
-	}
-	a.jsonFlag(command)
-	return command
-}
-
-// named is the place of a stack that is known by its name alone.
-func (a *app) named(ctx context.Context, name string) (*place, error) {
-	client, err := a.daemon()
-	if err != nil {
-		return nil, err
-	}
-	connection, err := a.targetsEngine(ctx)
-	return &place{Client: client, ref: core.Ref{Name: name, Connection: connection}}, err
+	})
 }
 
 // useImportedFile stands in for the file of an imported stack that the user has named, where there is no other.
@@ -58,12 +48,12 @@ func (a *app) useImportedFile(ctx context.Context) {
 		return
 	}
 	identity, err := composefile.Identify(a.fileOptions())
-	if err != nil || len(identity.Files) > 0 && !isOutput(identity.Files[0]) {
+	if err != nil || len(identity.Files) > 0 && !isOutput(identity.Files[0]) || a.connect() != nil {
 		return
 	}
 	// Any failure here leaves the command to say that it found no file.
-	if at, err := a.named(ctx, identity.Name); err == nil {
-		if imported, err := at.Imported(ctx, at.ref); err == nil {
+	if connection, err := a.caller.Engine(ctx); err == nil {
+		if imported, err := a.client.Imported(ctx, core.Ref{Name: identity.Name, Connection: connection}); err == nil {
 			a.globals.file.Files, a.stdin = []string{"-"}, fileFor(imported)
 		}
 	}

@@ -10,19 +10,21 @@ import (
 	"strconv"
 	"strings"
 
-	"tutti/internal/core"
-	"tutti/internal/host/proc"
-	"tutti/internal/stack"
-	"tutti/internal/target"
-
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/spf13/cobra"
+
+	"tutti/internal/core"
+	"tutti/internal/daemon"
+	"tutti/internal/host/proc"
+	"tutti/internal/source/intent"
+	"tutti/internal/stack"
+	"tutti/internal/target"
 )
 
 // interception is one run of `intercept`.
 type interception struct {
 	*app
-	at      *place
+	at      intent.Place
 	request core.Request
 	command []string
 	format  string
@@ -58,7 +60,7 @@ The service comes back when COMMAND or this command ends.`,
 				return stack.Invalidf("%v", err)
 			}
 		}
-		return a.onStack(ctx, func(at *place) error {
+		return a.onStack(ctx, func(at intent.Place) error {
 			i.at = at
 			return i.run(ctx)
 		})
@@ -68,8 +70,7 @@ The service comes back when COMMAND or this command ends.`,
 	flags.StringVar(&i.format, "format", "", "how to print the environment: dotenv (the default), shell or json")
 	flags.BoolVarP(&i.request.Yes, "yes", "y", false, "act on the stack even if another folder owns it")
 	graceFlag(flags, &i.request)
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 func parsePorts(entries []string) (map[string]int, error) {
@@ -91,8 +92,7 @@ func parsePorts(entries []string) (map[string]int, error) {
 func (i *interception) run(parent context.Context) error {
 	ctx, stop := i.interruptible(parent)
 	defer stop()
-	selection := core.Selection{Services: i.request.Services}
-	status, err := i.at.Status(ctx, i.at.ref, selection, false)
+	status, err := i.status(ctx, i.at.Ref, i.request.Services...)
 	if err != nil {
 		return interrupted(ctx, err)
 	}
@@ -102,12 +102,12 @@ func (i *interception) run(parent context.Context) error {
 
 	// The daemon gives the service back when this lease ends, however this command does.
 	i.request.Token = strings.ToLower(rand.Text())
-	end, err := i.home.Lease(status.ID, i.request.Token).Take()
+	end, err := i.caller.Home.Lease(status.ID, i.request.Token).Take()
 	if err != nil {
-		return i.home.Explain(err)
+		return i.caller.Home.Explain(err)
 	}
 	defer end()
-	op, err := i.submit(ctx, i.at, i.request)
+	op, err := i.send(ctx, i.request)
 	if err != nil {
 		return err
 	}
@@ -115,9 +115,9 @@ func (i *interception) run(parent context.Context) error {
 	if err != nil || final.Outcome != stack.OutcomeSucceeded {
 		return cmp.Or(err, i.conclude(final, nil))
 	}
-	environment, err := i.at.Environment(ctx, i.at.ref, core.EnvironmentQuery{Service: i.request.Services[0]})
+	environment, err := i.client.Environment(ctx, i.at.Ref, core.EnvironmentQuery{Service: i.request.Services[0]})
 	if err == nil {
-		status, err = i.at.Status(ctx, i.at.ref, selection, false)
+		status, err = i.status(ctx, i.at.Ref, i.request.Services...)
 	}
 	if err != nil || len(status.Services) == 0 {
 		return cmp.Or(interrupted(ctx, err), errTakenDown)
@@ -129,11 +129,19 @@ func (i *interception) run(parent context.Context) error {
 	} else {
 		stop()
 		err = i.serveCommand(parent, status, environment)
-		if after, statusErr := i.at.Status(parent, i.at.ref, selection, false); statusErr == nil && !isIntercepted(after, status.Services[0].Name) {
+		if after, statusErr := i.status(parent, i.at.Ref, i.request.Services...); statusErr == nil && !isIntercepted(after, status.Services[0].Name) {
 			return errTakenDown
 		}
 	}
 	return cmp.Or(err, i.release(parent))
+}
+
+func (i *interception) send(ctx context.Context, request core.Request) (*pending, error) {
+	wanted, err := i.caller.Change(ctx, i.at, request)
+	if err != nil {
+		return nil, err
+	}
+	return i.submit(ctx, wanted)
 }
 
 func isIntercepted(status core.Status, service string) bool {
@@ -185,7 +193,7 @@ func (i *interception) serveUser(ctx context.Context, service core.ServiceStatus
 	}
 	i.announce(service)
 	i.console.sayf("Start your program with this environment. Ctrl-C gives the service back.")
-	err = i.at.Watch(ctx, i.at.ref, func(status core.Status) error {
+	err = i.client.Watch(ctx, i.at.Ref, func(status core.Status) error {
 		if !isIntercepted(status, service.Name) {
 			return errTakenDown
 		}
@@ -206,7 +214,7 @@ func (i *interception) serveCommand(ctx context.Context, status core.Status, env
 	if err != nil {
 		return err
 	}
-	sessions, err := i.sessions(i.at, status, stack.Process)
+	sessions, err := daemon.OpenSessions(i.caller.Home, i.at.Ref, status, stack.Process)
 	if err != nil {
 		return err
 	}
@@ -222,7 +230,7 @@ func (i *interception) release(parent context.Context) error {
 	ctx, stop := i.interruptible(parent)
 	defer stop()
 	i.json = false // the one document has been printed
-	op, err := i.submit(ctx, i.at, core.Request{Kind: core.Release, Services: i.request.Services, Token: i.request.Token, Yes: true})
+	op, err := i.send(ctx, core.Request{Kind: core.Release, Services: i.request.Services, Token: i.request.Token})
 	if _, gone := errors.AsType[*stack.InputError](err); gone {
 		return nil
 	} else if err != nil {

@@ -2,64 +2,71 @@ package cli
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"tutti/internal/core"
+	"tutti/internal/source/intent"
 )
 
-// operationCommand makes a command that sends one request about the services that it is given.
-func (a *app) operationCommand(command *cobra.Command, request *core.Request, do func(context.Context, *place) error) *cobra.Command {
-	if do == nil {
-		do = func(ctx context.Context, at *place) error {
-			if a.globals.dryRun {
-				return a.showPlan(ctx, at, nil, *request, planFlags{})
-			}
-			_, err := a.perform(ctx, at, *request)
-			return err
-		}
+// changeCommand makes a command that sends one request about the stack at hand. do carries that out, unless it is a dry run.
+func (a *app) changeCommand(command *cobra.Command, request *core.Request, do func(context.Context, *intent.Wanted) error) *cobra.Command {
+	if command.ValidArgsFunction == nil {
+		command.ValidArgsFunction = a.completeServices
 	}
-	if command.ValidArgsFunction = a.completeServices; request.Kind != core.Kill {
+	if request.Kind != core.Kill {
 		command.Annotations = map[string]string{annotationDryRun: ""}
 	}
-	command.RunE = a.run(func(ctx context.Context, services []string) error {
-		request.Services = services
-		return a.onStack(ctx, func(at *place) error { return do(ctx, at) })
+	command.RunE = a.runOnStack(func(ctx context.Context, at intent.Place, args []string) error {
+		if err := readArgs(request, args); err != nil {
+			return err
+		}
+		return a.change(ctx, at, *request, do)
 	})
 	command.Flags().BoolVarP(&request.Yes, "yes", "y", false, "go ahead even if another folder owns the stack, or a pod or machine that goes holds data")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
-// startingCommand is operationCommand for one that waits for readiness, and ends with the addresses.
-func (a *app) startingCommand(command *cobra.Command, request *core.Request, prepare func() error) *cobra.Command {
-	var wait waitFlags
-	wait.register(command.Flags())
-	return a.operationCommand(command, request, func(ctx context.Context, at *place) error {
-		began := time.Now()
-		if prepare != nil {
-			if err := prepare(); err != nil {
-				return err
-			}
-		}
-		wait.apply(request)
-		request.Profiles = at.profiles
-		if a.globals.dryRun {
-			return a.showPlan(ctx, at, nil, *request, planFlags{})
-		}
-		op, err := a.submit(ctx, at, *request)
+// readArgs takes a command's arguments as what its kind of request names.
+func readArgs(request *core.Request, args []string) (err error) {
+	switch {
+	case request.Kind == core.Scale:
+		request.Replicas, err = parseReplicas(args)
+	case request.Kind == core.Rollback && len(args) > 0:
+		request.Revision, err = parseRevision(args[0])
+	default:
+		request.Services = args
+	}
+	return err
+}
+
+// change completes a request, and then shows its plan or hands it to do.
+func (a *app) change(ctx context.Context, at intent.Place, request core.Request, do func(context.Context, *intent.Wanted) error) error {
+	wanted, err := a.caller.Change(ctx, at, request)
+	if err != nil {
+		return err
+	} else if a.globals.dryRun {
+		return a.showPlan(ctx, wanted, planFlags{})
+	}
+	return do(ctx, wanted)
+}
+
+// justPerform is for a command that has nothing to add to its operation's own report.
+func (a *app) justPerform(ctx context.Context, wanted *intent.Wanted) error {
+	_, err := a.perform(ctx, wanted)
+	return err
+}
+
+// startingCommand is changeCommand for one that waits for readiness, and ends with the addresses.
+func (a *app) startingCommand(command *cobra.Command, request *core.Request) *cobra.Command {
+	var noWait bool
+	waitFlags(command.Flags(), request, &noWait)
+	return a.changeCommand(command, request, func(ctx context.Context, wanted *intent.Wanted) error {
+		op, err := a.submit(ctx, wanted)
 		if err != nil {
 			return err
 		}
-		if wait.noWait {
-			return a.leave(op)
-		}
-		final, err := op.wait(ctx)
-		if err != nil {
-			return err
-		}
-		return a.concludeUp(ctx, at, final, began, false)
+		return op.awaitReady(ctx, noWait)
 	})
 }
 
@@ -70,7 +77,7 @@ func (a *app) startCommand() *cobra.Command {
 		Short:   "Start existing instances",
 		Long:    "Start existing instances as they are, dependencies first, and return when they are ready.",
 		Example: "  tutti start\n  tutti start --index 2 worker",
-	}, request, nil)
+	}, request)
 	indexFlag(command.Flags(), &request.Index)
 	return command
 }
@@ -82,7 +89,7 @@ func (a *app) restartCommand() *cobra.Command {
 		Short:   "Stop and start instances",
 		Long:    "Stop and start instances, one replica at a time, and return when they are ready.\nIt does not read changes to the file; up does.",
 		Example: "  tutti restart api\n  tutti restart -t 1 --index 2 worker",
-	}, request, nil)
+	}, request)
 	command.Flags().BoolVar(&request.NoDeps, "no-deps", false, "leave out the dependents that ask to restart too")
 	graceFlag(command.Flags(), request)
 	indexFlag(command.Flags(), &request.Index)
@@ -97,13 +104,7 @@ func (a *app) scaleCommand() *cobra.Command {
 		Long:    "Add or remove replicas, touching no other. The number lasts until the next up.",
 		Example: "  tutti scale worker=5 api=2",
 		Args:    cobra.MinimumNArgs(1),
-	}, request, func() (err error) {
-		if request.Replicas == nil {
-			request.Replicas, err = parseReplicas(request.Services)
-		}
-		request.Services = nil
-		return err
-	})
+	}, request)
 	graceFlag(command.Flags(), request)
 	ignored(command.Flags(), "no-deps")
 	return command
@@ -111,12 +112,12 @@ func (a *app) scaleCommand() *cobra.Command {
 
 func (a *app) stopCommand() *cobra.Command {
 	request := &core.Request{Kind: core.Stop}
-	command := a.operationCommand(&cobra.Command{
+	command := a.changeCommand(&cobra.Command{
 		Use:     "stop [SERVICE...]",
 		Short:   "Stop instances and keep them",
 		Long:    "Stop instances, dependents first. They keep their logs and data, and start brings them back.",
 		Example: "  tutti stop\n  tutti stop -t 30 db",
-	}, request, nil)
+	}, request, a.justPerform)
 	graceFlag(command.Flags(), request)
 	indexFlag(command.Flags(), &request.Index)
 	return command
@@ -124,13 +125,27 @@ func (a *app) stopCommand() *cobra.Command {
 
 func (a *app) killCommand() *cobra.Command {
 	request := &core.Request{Kind: core.Kill}
-	command := a.operationCommand(&cobra.Command{
+	command := a.changeCommand(&cobra.Command{
 		Use:     "kill [SERVICE...]",
 		Short:   "Send a signal to instances",
 		Example: "  tutti kill worker\n  tutti kill -s HUP front",
-	}, request, nil)
-	command.Flags().StringVarP(&request.Signal, "signal", "s", "SIGKILL", "the signal to send")
+	}, request, a.justPerform)
+	command.Flags().StringVarP(&request.Signal, "signal", "s", "", "the signal to send (default: SIGKILL)")
 	indexFlag(command.Flags(), &request.Index)
 	ignored(command.Flags(), "remove-orphans")
+	return command
+}
+
+func (a *app) rollbackCommand() *cobra.Command {
+	request := &core.Request{Kind: core.Rollback}
+	command := a.startingCommand(&cobra.Command{
+		Use:   "rollback [REVISION]",
+		Short: "Go back to an earlier revision",
+		Long: `Apply an earlier revision as a new one: by default the last good one before this.
+It restores specs and images, not data or source files, and runs no job again.`,
+		Example: "  tutti rollback\n  tutti rollback 5 --dry-run",
+		Args:    cobra.MaximumNArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+	}, request)
+	graceFlag(command.Flags(), request)
 	return command
 }

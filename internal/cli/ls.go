@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -28,7 +27,7 @@ func (a *app) lsCommand() *cobra.Command {
 		Long:    "List the stacks that run or are in trouble, with the Compose projects that tutti does not manage.\nWith -a, those that are stopped too. With a --target on Triton, those in that account.",
 		Example: "  tutti ls\n  tutti ls -a --json",
 		Args:    cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: a.run(func(ctx context.Context, _ []string) error {
+		RunE: a.runConnected(func(ctx context.Context, _ []string) error {
 			pattern, ok := strings.CutPrefix(filter, "name=")
 			matcher, err := regexp.Compile(pattern)
 			if err != nil || !ok && filter != "" {
@@ -37,18 +36,14 @@ func (a *app) lsCommand() *cobra.Command {
 			if err := oneOf("format", format, "table", "json"); err != nil {
 				return err
 			}
-			client, err := a.daemon()
-			if err != nil {
-				return err
-			}
-			connection, err := a.targetsEngine(ctx)
-			if err != nil && connection == nil { // the fault is the target's
+			connection, err := a.caller.Engine(ctx)
+			if err != nil && connection == nil { // the target is to blame
 				return err
 			} else if err != nil {
 				a.console.warn("Compose projects are left out: " + err.Error())
 				connection = nil
 			}
-			stacks, err := client.List(ctx, connection)
+			stacks, err := a.client.List(ctx, connection)
 			if err != nil {
 				return err
 			}
@@ -78,8 +73,7 @@ func (a *app) lsCommand() *cobra.Command {
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print only names")
 	flags.StringVar(&format, "format", "table", "table, or json in Compose's shape")
 	flags.StringVar(&filter, "filter", "", "name=PATTERN")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 func atRest(s core.Summary) bool {
@@ -122,7 +116,7 @@ func (a *app) printStacks(stacks []core.Summary) {
 		}
 		rows = append(rows, row)
 	}
-	printTable(os.Stdout, a.console.out, rows)
+	fmt.Print(a.console.out.table(rows))
 }
 
 type composeProject struct{ Name, Status, ConfigFiles string }

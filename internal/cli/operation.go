@@ -2,8 +2,6 @@ package cli
 
 import (
 	"context"
-	"os"
-	"strings"
 	"time"
 
 	"tutti/internal/api"
@@ -17,41 +15,40 @@ import (
 // pending is an operation that the daemon has accepted.
 type pending struct {
 	app    *app
+	wanted *intent.Wanted
 	ticket *api.Ticket
 	id     string
-	// project, if there is one, gives notices their lines in the file.
-	project *intent.Project
-	hide    func(stack.Task) bool
+	began  time.Time
+	hide   func(stack.Task) bool
 }
 
-func (a *app) submit(ctx context.Context, at *place, request core.Request) (*pending, error) {
-	if err := a.consent(ctx, &intent.Wanted{Request: request}, request.Yes); err != nil {
+func (a *app) submit(ctx context.Context, wanted *intent.Wanted) (op *pending, err error) {
+	if err := a.consent(ctx, wanted, wanted.Request.Yes); err != nil {
 		return nil, err
 	}
-	a.notePlace(at.ref)
-	request.Dir = at.dir
-	request.Env, request.FileEnv = os.Environ(), at.fileEnv
-	submitted := func() {}
-	if request.Queues() {
-		submitted = a.tellOfQueue(ctx, at)
+	if where := intent.Where(wanted.Ref); where != "" {
+		a.noteOnce(where)
 	}
-	ticket, id, err := at.Submit(ctx, at.ref, request)
-	submitted()
+	if wanted.Request.Queues() {
+		defer a.tellOfQueue(ctx, wanted.Ref)()
+	}
+	op = &pending{app: a, wanted: wanted, began: time.Now()}
+	op.ticket, op.id, err = a.client.Submit(ctx, wanted.Ref, wanted.Request)
 	if err != nil && ctx.Err() != nil {
-		withdraw(ticket) // it may have been accepted just then
+		withdraw(op.ticket) // it may have been accepted just then
 	}
-	return &pending{app: a, ticket: ticket, id: id}, interrupted(ctx, err)
+	return op, interrupted(ctx, wanted.Explain(err))
 }
 
 // tellOfQueue says what a request is waiting for, if it is not accepted at once. The result ends that.
-func (a *app) tellOfQueue(ctx context.Context, at *place) (stop func()) {
+func (a *app) tellOfQueue(ctx context.Context, ref core.Ref) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		for background.Sleep(ctx, 500*time.Millisecond) == nil {
 			// The request itself reports a daemon that cannot be asked.
-			if status, err := at.Status(ctx, at.ref, core.Selection{}, false); err == nil && status.Operation != "" && ctx.Err() == nil {
+			if status, err := a.status(ctx, ref); err == nil && status.Operation != "" && ctx.Err() == nil {
 				a.console.sayf("Waiting for the operation %s, which is still starting services. Ctrl-C gives up, and leaves it running.", status.Operation)
 				return
 			}
@@ -75,7 +72,7 @@ func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
 			tasks, notices = nil, nil
 		}
 		for _, notice := range report.Notices {
-			p.app.console.warn(text.Escape(p.project.Describe(notice)))
+			p.app.console.warn(text.Escape(p.wanted.Project.Describe(notice)))
 		}
 		for _, task := range report.Tasks {
 			tasks = append(tasks, make([]stack.Task, max(0, task.ID-len(tasks)))...)
@@ -85,6 +82,7 @@ func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
 		final, notices = report, append(notices, report.Notices...)
 	})
 	final.Tasks, final.Notices = tasks, notices
+	p.wanted.Advise(final.Diagnosis)
 	return final, err
 }
 
@@ -112,8 +110,8 @@ func withdraw(ticket *api.Ticket) (cancelled bool) {
 }
 
 // perform carries out a request, and reports its failure.
-func (a *app) perform(ctx context.Context, at *place, request core.Request) (stack.Operation, error) {
-	op, err := a.submit(ctx, at, request)
+func (a *app) perform(ctx context.Context, wanted *intent.Wanted) (stack.Operation, error) {
+	op, err := a.submit(ctx, wanted)
 	if err != nil {
 		return stack.Operation{}, err
 	}
@@ -122,6 +120,21 @@ func (a *app) perform(ctx context.Context, at *place, request core.Request) (sta
 		return final, err
 	}
 	return final, a.conclude(final, nil)
+}
+
+// awaitReady ends a command that starts services: with their addresses, or under --no-wait at once.
+func (p *pending) awaitReady(ctx context.Context, noWait bool) error {
+	if noWait && p.app.json {
+		return printJSON(stack.Operation{ID: p.id, Outcome: stack.OutcomeRunning})
+	} else if noWait {
+		p.app.console.sayf("Under way. `tutti ps` shows how far it is.")
+		return nil
+	}
+	final, err := p.wait(ctx)
+	if err != nil {
+		return err
+	}
+	return p.app.concludeUp(ctx, p, final)
 }
 
 // result is what a command that runs an operation prints for --json.
@@ -145,8 +158,7 @@ func (a *app) conclude(final stack.Operation, services []core.ServiceStatus) err
 	case final.Invalid:
 		return stack.Invalidf("%s", final.Error)
 	case final.Diagnosis != nil && final.Outcome == stack.OutcomeFailed:
-		report := describeDiagnosis(a.console.err, *final.Diagnosis, final.RolledBackTo)
-		a.console.sayf("\n%s", strings.TrimSuffix(report, "\n"))
+		a.console.say("\n" + describeDiagnosis(a.console.err, *final.Diagnosis, final.RolledBackTo))
 	default:
 		a.console.errorf("%s", text.Escape(final.Error))
 	}

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/core"
 	"tutti/internal/plan"
 	"tutti/internal/source/intent"
 	"tutti/internal/text"
@@ -29,35 +27,31 @@ callers and data. It changes nothing, and pulls and builds nothing.`,
 		Example:           "  tutti plan\n  tutti plan --exit-code   exit 3 if there is anything to do",
 		Annotations:       map[string]string{annotationDryRun: ""},
 		ValidArgsFunction: a.completeServices,
-		RunE:              a.run(func(ctx context.Context, services []string) error { return a.plan(ctx, &want, services, flags) }),
+		RunE: a.run(func(ctx context.Context, services []string) error {
+			wanted, err := a.want(ctx, &want, services)
+			if err != nil {
+				return err
+			}
+			return a.showPlan(ctx, wanted, flags)
+		}),
 	}
 	want.register(command.Flags())
 	command.Flags().BoolVar(&flags.exitCode, "exit-code", false, "exit 3 if there are steps")
 	command.Flags().BoolVar(&flags.showValues, "show-values", false, "show the values of variables, commands and labels")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
-func (a *app) plan(ctx context.Context, want *wantFlags, services []string, flags planFlags) error {
-	wanted, at, err := a.want(ctx, want, services)
-	if err != nil {
-		return err
-	}
-	return wanted.Explain(a.showPlan(ctx, at, wanted.Project, wanted.Request, flags))
-}
-
-func (a *app) showPlan(ctx context.Context, at *place, p *intent.Project, request core.Request, flags planFlags) error {
-	request.Dir, request.Env = at.dir, os.Environ()
-	result, err := at.Plan(ctx, at.ref, request, flags.showValues)
+func (a *app) showPlan(ctx context.Context, wanted *intent.Wanted, flags planFlags) error {
+	shown, err := wanted.Plan(ctx, flags.showValues)
 	switch {
 	case err != nil:
 		return err
 	case a.json:
-		err = printJSON(result)
+		err = printJSON(shown.PlanResult)
 	default:
-		fmt.Print(describePlan(a.console.out, p, result))
+		fmt.Print(describePlan(a.console.out, wanted, shown))
 	}
-	if err == nil && flags.exitCode && !result.Empty() {
+	if err == nil && flags.exitCode && !shown.Empty() {
 		return exitCode(exitChanges)
 	}
 	return err
@@ -99,12 +93,10 @@ func describeStep(p palette, step plan.Step) string {
 	return out.String()
 }
 
-func describePlan(p palette, file *intent.Project, result core.PlanResult) string {
+func describePlan(p palette, wanted *intent.Wanted, result intent.ShownPlan) string {
 	var out strings.Builder
-	if result.Cluster != nil {
-		fmt.Fprintf(&out, "%s %s\n", p.paint(cyan, "→"), text.Escape(describePlace(result.Stack, result.Cluster)))
-	} else if result.Triton != nil {
-		fmt.Fprintf(&out, "%s %s\n", p.paint(cyan, "→"), text.Escape(result.Stack+" on Triton, in "+describeAccount(result.Triton)))
+	if where := intent.Where(wanted.Ref); where != "" {
+		fmt.Fprintf(&out, "%s %s\n", p.paint(cyan, "→"), text.Escape(where))
 	}
 	// What the services need comes before them, and what they leave behind after.
 	var before, after []plan.Step
@@ -133,7 +125,7 @@ func describePlan(p palette, file *intent.Project, result core.PlanResult) strin
 		fmt.Fprintf(&out, "%s orphans, which stay without --remove-orphans: %s\n", p.paint(yellow, "!"), text.List(result.Orphans))
 	}
 	for _, notice := range result.Notices {
-		fmt.Fprintf(&out, "%s %s\n", p.paint(yellow, "!"), text.Escape(file.Describe(notice)))
+		fmt.Fprintf(&out, "%s %s\n", p.paint(yellow, "!"), text.Escape(wanted.Project.Describe(notice)))
 	}
 	if result.Empty() {
 		fmt.Fprintf(&out, "%s has nothing to do.\n", result.Stack)

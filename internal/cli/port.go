@@ -14,6 +14,7 @@ import (
 
 	"tutti/internal/core"
 	"tutti/internal/source/composefile"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -29,27 +30,7 @@ func (a *app) portCommand() *cobra.Command {
   tutti port db 5432`,
 		Args: cobra.RangeArgs(1, 2), ValidArgsFunction: a.completeFirstService,
 		RunE: a.run(func(ctx context.Context, args []string) error {
-			service, which := args[0], strings.Join(args[1:], "")
-			var address stack.Address
-			number, suffix, _ := strings.Cut(which, "/")
-			protocol, onCluster := strings.ToLower(cmp.Or(suffix, protocol)), false
-			onTriton := false
-			err := a.onStack(ctx, func(at *place) (err error) {
-				onTriton = at.ref.Triton() != nil
-				if onCluster = at.ref.Cluster != nil; onCluster {
-					address, err = a.clusterAddress(ctx, at, service, number, protocol)
-				}
-				return err
-			})
-			switch port, notNumber := strconv.Atoi(number); {
-			case onTriton && notNumber != nil && err == nil:
-				address, err = a.endpointAddress(ctx, service, which, false)
-			case onCluster || err != nil && a.globals.target != "":
-			case notNumber == nil:
-				address, err = a.publishedPort(ctx, service, index, port, protocol)
-			default:
-				address, err = a.endpointAddress(ctx, service, which, true)
-			}
+			address, err := a.findAddress(ctx, args[0], strings.Join(args[1:], ""), protocol, index)
 			if err != nil {
 				return err
 			}
@@ -62,57 +43,72 @@ func (a *app) portCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&protocol, "protocol", "tcp", "tcp or udp")
 	indexFlag(command.Flags(), &index)
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
-func (a *app) publishedPort(ctx context.Context, service string, index, number int, protocol string) (address stack.Address, err error) {
-	err = a.onStack(ctx, func(at *place) error {
-		_, instances, err := at.running(ctx, service, index)
-		if err != nil {
+// findAddress asks the stack that is up, and otherwise reserves the addresses that the file asks for on this machine.
+func (a *app) findAddress(ctx context.Context, service, which, protocol string, index int) (address stack.Address, err error) {
+	number, suffix, _ := strings.Cut(which, "/")
+	protocol = strings.ToLower(cmp.Or(suffix, protocol))
+	port, notNumber := strconv.Atoi(number)
+	reservable := a.globals.target == "" && notNumber != nil
+	var endpoints map[string]stack.Address
+	err = a.onStack(ctx, func(at intent.Place) (err error) {
+		reservable = at.Ref.Cluster == nil && at.Ref.Triton() == nil && notNumber != nil
+		if at.Ref.Cluster != nil {
+			address, err = a.clusterAddress(ctx, at, service, number, protocol)
+			return err
+		} else if notNumber == nil {
+			address, err = a.publishedPort(ctx, at, service, index, port, protocol)
 			return err
 		}
-		var published []string
-		for _, port := range instances[0].Ports {
-			if port.Published == 0 {
-				continue
-			}
-			if port.Target == number && port.Protocol == protocol {
-				address = stack.Address{URL: protocol + "://" + port.Address(), Host: port.HostIP, Port: port.Published}
-				return nil
-			}
-			published = append(published, fmt.Sprintf("%d/%s", port.Target, port.Protocol))
-		}
-		return stack.Invalidf("%s does not publish port %d/%s; it publishes %s", service, number, protocol, cmp.Or(text.List(slices.Compact(published)), "none"))
-	})
-	return address, err
-}
-
-// endpointAddress asks the stack that is up, and otherwise reserves the addresses that the file asks for.
-func (a *app) endpointAddress(ctx context.Context, service, endpoint string, reservable bool) (stack.Address, error) {
-	var addresses map[string]stack.Address
-	err := a.onStack(ctx, func(at *place) error {
-		status, err := at.Status(ctx, at.ref, core.Selection{}, false)
+		status, err := a.status(ctx, at.Ref)
 		if i := slices.IndexFunc(status.Services, func(s core.ServiceStatus) bool { return s.Name == service }); i >= 0 {
-			addresses = status.Services[i].Endpoints
+			endpoints = status.Services[i].Endpoints
+		}
+		if len(endpoints) == 0 && !reservable {
+			return cmp.Or(err, fmt.Errorf("%s has no endpoint with a machine that runs; `tutti ps` shows its state and ports", service))
 		}
 		return err
 	})
-	if len(addresses) == 0 && !reservable {
-		return stack.Address{}, cmp.Or(err, fmt.Errorf("%s has no endpoint with a machine that runs; `tutti ps` shows its state and ports", service))
-	} else if len(addresses) == 0 {
-		p, loadErr := a.load(ctx, composefile.Selection{Services: []string{service}, NoDeps: true})
-		if loadErr != nil {
-			return stack.Address{}, cmp.Or(err, loadErr)
-		}
-		at, err := a.placeOf(ctx, p)
-		if err != nil {
-			return stack.Address{}, err
-		}
-		if addresses, err = at.Reserve(ctx, at.ref, p.Stack.Services[service]); err != nil {
-			return stack.Address{}, err
-		}
+	if len(endpoints) > 0 {
+		return pickEndpoint(endpoints, service, which)
+	} else if !reservable || a.client == nil {
+		return address, err
 	}
+	p, loadErr := a.caller.LoadLocal(ctx, composefile.Selection{Services: []string{service}, NoDeps: true})
+	if loadErr != nil {
+		return address, cmp.Or(err, loadErr)
+	}
+	ref, err := a.caller.RefOf(ctx, p)
+	if err != nil {
+		return address, err
+	}
+	if endpoints, err = a.client.Reserve(ctx, ref, p.Stack.Services[service]); err != nil {
+		return address, err
+	}
+	return pickEndpoint(endpoints, service, which)
+}
+
+func (a *app) publishedPort(ctx context.Context, at intent.Place, service string, index, number int, protocol string) (stack.Address, error) {
+	_, instances, err := a.runningInstances(ctx, at, service, index)
+	if err != nil {
+		return stack.Address{}, err
+	}
+	var published []string
+	for _, port := range instances[0].Ports {
+		if port.Published == 0 {
+			continue
+		}
+		if port.Target == number && port.Protocol == protocol {
+			return stack.Address{URL: protocol + "://" + port.Address(), Host: port.HostIP, Port: port.Published}, nil
+		}
+		published = append(published, fmt.Sprintf("%d/%s", port.Target, port.Protocol))
+	}
+	return stack.Address{}, stack.Invalidf("%s does not publish port %d/%s; it publishes %s", service, number, protocol, cmp.Or(text.List(slices.Compact(published)), "none"))
+}
+
+func pickEndpoint(addresses map[string]stack.Address, service, endpoint string) (stack.Address, error) {
 	names := slices.Sorted(maps.Keys(addresses))
 	if endpoint == "" && len(names) == 1 {
 		endpoint = names[0]

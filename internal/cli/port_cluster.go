@@ -13,14 +13,15 @@ import (
 	"tutti/internal/core"
 	"tutti/internal/host/proc"
 	"tutti/internal/source/composefile"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
 
 // clusterAddress is the way in that the target has opened to an endpoint or a port, and otherwise the address that
 // `forward` gives it.
-func (a *app) clusterAddress(ctx context.Context, at *place, service, which, protocol string) (address stack.Address, err error) {
-	status, err := at.Status(ctx, at.ref, core.Selection{Services: []string{service}}, false)
+func (a *app) clusterAddress(ctx context.Context, at intent.Place, service, which, protocol string) (address stack.Address, err error) {
+	status, err := a.status(ctx, at.Ref, service)
 	if err != nil {
 		return address, err
 	}
@@ -28,8 +29,8 @@ func (a *app) clusterAddress(ctx context.Context, at *place, service, which, pro
 	if len(status.Services) > 0 {
 		s = status.Services[0]
 	}
-	if s.Forwards == nil && len(s.Instances) == 0 && at.hasFile {
-		p, err := a.reader().Load(ctx, a.fileOptions(), composefile.Selection{Services: []string{service}, NoDeps: true})
+	if s.Forwards == nil && len(s.Instances) == 0 && at.File != nil {
+		p, err := a.caller.Load(ctx, a.fileOptions(), composefile.Selection{Services: []string{service}, NoDeps: true})
 		if err != nil {
 			return address, err
 		}
@@ -37,7 +38,7 @@ func (a *app) clusterAddress(ctx context.Context, at *place, service, which, pro
 	}
 	exposed := maps.Clone(s.Endpoints)
 	maps.DeleteFunc(exposed, func(_ string, inner stack.Address) bool {
-		return inner.Host == service+"."+at.ref.Cluster.Namespace+".svc"
+		return inner.Host == service+"."+at.Ref.Cluster.Namespace+".svc"
 	})
 
 	names := slices.Sorted(maps.Keys(exposed))
@@ -67,9 +68,9 @@ func (a *app) clusterAddress(ctx context.Context, at *place, service, which, pro
 	case i < 0:
 		return address, stack.Invalidf("%s has no endpoint or published port %q%s", service, which, text.Suggest(name, names))
 	}
-	address, err = forward.Reserve(a.home, status.ID, service, s.Forwards[i])
+	address, err = forward.Reserve(a.caller.Home, status.ID, service, s.Forwards[i])
 	if _, held := proc.PortHolder(address.Port, 0); err == nil && !held && isTerminal(os.Stderr) {
-		a.noteOnce("this address answers while `tutti --target " + at.ref.Cluster.Target + " forward` runs")
+		a.noteOnce("this address answers while `tutti --target " + at.Ref.Cluster.Target + " forward` runs")
 	}
 	return address, err
 }

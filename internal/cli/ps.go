@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/core"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -36,9 +36,9 @@ func (a *app) psCommand() *cobra.Command {
 			if err := f.check(); err != nil {
 				return err
 			}
-			return a.onStack(ctx, func(at *place) error {
+			return a.onStack(ctx, func(at intent.Place) error {
 				composeFormat := f.format != "table" && f.format != "pretty"
-				status, err := at.Status(ctx, at.ref, core.Selection{Services: services}, composeFormat)
+				status, err := a.client.Status(ctx, at.Ref, core.Selection{Services: services}, composeFormat)
 				switch {
 				case err != nil:
 					return err
@@ -61,8 +61,7 @@ func (a *app) psCommand() *cobra.Command {
 	flags.StringArrayVar(&f.filters, "filter", nil, "status=STATE, the same as --status")
 	flags.BoolVar(&f.orphans, "orphans", true, "include services that are no longer in the file")
 	flags.BoolVar(&f.noTrunc, "no-trunc", false, "do not shorten ids and commands")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 func (f *psFlags) check() error {
@@ -145,7 +144,7 @@ func (a *app) printStatus(status core.Status, f psFlags) {
 			}
 		}
 	}
-	printTable(os.Stdout, a.console.out, dropEmptyColumns(rows))
+	fmt.Print(a.console.out.table(dropEmptyColumns(rows)))
 	for _, host := range status.Elsewhere {
 		a.console.sayf("A stack named %s is up on another engine: %s", status.Stack, host)
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -185,7 +184,7 @@ func printFormatted[Row any](format string, rows []Row) error {
 		}
 	}
 	if table {
-		printTable(os.Stdout, false, lines)
+		fmt.Print(palette(false).table(lines))
 	}
 	return nil
 }

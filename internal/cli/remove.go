@@ -1,17 +1,14 @@
 package cli
 
 import (
-	"bufio"
 	"context"
-	"fmt"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"tutti/internal/core"
-	"tutti/internal/source/composefile"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -19,24 +16,18 @@ import (
 func (a *app) rmCommand() *cobra.Command {
 	request := &core.Request{Kind: core.Remove}
 	var force bool
-	command := a.operationCommand(&cobra.Command{
+	command := a.changeCommand(&cobra.Command{
 		Use:     "rm [SERVICE...]",
 		Short:   "Remove stopped instances",
 		Long:    "Remove stopped instances with their logs. Volumes stay, unless -v removes the anonymous ones.",
 		Example: "  tutti rm -f\n  tutti rm -fs worker",
-	}, request, func(ctx context.Context, at *place) error {
-		if err := a.attachFile(ctx, at, request); err != nil {
-			return err
-		}
-		if a.globals.dryRun {
-			return a.showPlan(ctx, at, nil, *request, planFlags{})
-		}
+	}, request, func(ctx context.Context, wanted *intent.Wanted) error {
 		if !force && !request.Yes {
-			if err := a.confirmRemoval(ctx, at, request); err != nil {
+			if err := a.confirmRemoval(ctx, wanted); err != nil {
 				return err
 			}
 		}
-		final, err := a.perform(ctx, at, *request)
+		final, err := a.perform(ctx, wanted)
 		if nothing := err == nil && len(final.Tasks) == 0; nothing && request.StopFirst {
 			a.console.sayf("There is no instance to remove.")
 		} else if nothing {
@@ -53,10 +44,8 @@ func (a *app) rmCommand() *cobra.Command {
 }
 
 // confirmRemoval asks about the plan of an `rm`, and binds the request to it.
-func (a *app) confirmRemoval(ctx context.Context, at *place, request *core.Request) error {
-	asked := *request
-	asked.Dir, asked.Env = at.dir, os.Environ()
-	shown, err := at.Plan(ctx, at.ref, asked, false)
+func (a *app) confirmRemoval(ctx context.Context, wanted *intent.Wanted) error {
+	shown, err := wanted.Plan(ctx, false)
 	if err != nil {
 		return err
 	}
@@ -69,61 +58,30 @@ func (a *app) confirmRemoval(ctx context.Context, at *place, request *core.Reque
 	for _, deletion := range shown.Deletes {
 		data = append(data, text.Escape(deletion.Name))
 	}
-	if request.Confirmed = shown.Confirm(); len(instances) == 0 {
-		return nil
+	if len(instances) == 0 {
+		return wanted.Confirm(ctx)
 	}
 	slices.Sort(instances)
 	question := "Remove " + text.List(instances) + "?"
 	if len(data) > 0 {
 		question = "This deletes the data in " + text.Count(len(data), "anonymous volume") + ":\n  " + strings.Join(data, "\n  ") + "\n" + question
 	}
-	request.Yes = at.ref.Cluster != nil // the question has the data that goes with pods
-	return a.confirm(ctx, question, "-f")
-}
-
-// confirm asks a question on standard input, which may be a pipe, as with Compose.
-func (a *app) confirm(ctx context.Context, question, flag string) error {
-	fmt.Fprintf(os.Stderr, "%s [y/N] ", question)
-	answer := start(func() string {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no answer is a no
-		return strings.ToLower(strings.TrimSpace(line))
-	})
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case word := <-answer:
-		if !isTerminal(os.Stdin) {
-			fmt.Fprintln(os.Stderr)
-		}
-		if word == "y" || word == "yes" {
-			return nil
-		}
-		return stack.Invalidf("nothing was changed; answer y, or pass %s", flag)
-	}
+	return a.confirm(ctx, wanted, question, "-f")
 }
 
 func (a *app) downCommand() *cobra.Command {
 	request := &core.Request{Kind: core.Down}
-	command := a.operationCommand(&cobra.Command{
+	command := a.changeCommand(&cobra.Command{
 		Use:   "down [SERVICE...]",
 		Short: "Remove the stack and keep its data",
 		Long: `Stop and remove the file's instances, whatever their profile, and its networks. A service that has
 left the file goes too, and the services of other files stay. Volumes stay unless -v is given, which deletes
 those that the file declares. With services, only they and their dependents go.`,
 		Example: "  tutti down\n  tutti down -v             drop the data too\n  tutti down -v --dry-run   see first what would go\n  tutti -p shop down        from any folder",
-	}, request, func(ctx context.Context, at *place) error {
-		if err := oneOf("rmi", request.Images, "local", "all"); err != nil {
-			return err
-		}
-		if err := a.attachFile(ctx, at, request); err != nil {
-			return err
-		}
-		if a.globals.dryRun {
-			return a.showPlan(ctx, at, nil, *request, planFlags{})
-		}
-		final, err := a.perform(ctx, at, *request)
+	}, request, func(ctx context.Context, wanted *intent.Wanted) error {
+		final, err := a.perform(ctx, wanted)
 		if err == nil && len(final.Tasks) == 0 && len(final.KeptVolumes)+len(final.KeptResources) == 0 {
-			a.console.sayf("%s has nothing to remove.", at.ref.Name)
+			a.console.sayf("%s has nothing to remove.", wanted.Ref.Name)
 		}
 		why := ""
 		if request.Volumes && err == nil {
@@ -145,33 +103,6 @@ those that the file declares. With services, only they and their dependents go.`
 	graceFlag(flags, request)
 	flags.BoolVar(&request.Plan.RemoveOrphans, "remove-orphans", false, "remove other files' services too, and with -v the data of those that have left this file")
 	return command
-}
-
-// attachFile tells the daemon of the file at hand, which decides what is the stack's to remove.
-func (a *app) attachFile(ctx context.Context, at *place, request *core.Request) error {
-	if !at.hasFile {
-		return nil
-	}
-	options := a.fileOptions()
-	// A file that gives the name or the target, or that the user names, is meant. Any other may be another project's.
-	meant := at.dir != "" || len(options.Files) > 0 || options.Dir != "" || at.ref.Cluster != nil && options.Target != ""
-	request.File, request.FileGuessed = &at.file, !meant
-	// The daemon reads it if it has to, but cannot read this command's input, and calls providers as the file has them.
-	piped := slices.Contains(at.file.Files, "-")
-	if !piped && (request.Kind != core.Down || !request.Volumes) {
-		return nil
-	}
-	loaded, err := composefile.Load(ctx, options, composefile.Selection{AllProfiles: true})
-	switch {
-	case err != nil && piped && request.Volumes:
-		return err
-	case err != nil: // which the daemon reports, if this is the stack's file
-	case at.ref.Cluster != nil:
-		request.Declared, request.Stack = new(loaded.Declared()), a.reader().ProvidersForCluster(ctx, options, loaded)
-	default:
-		request.Declared, request.Resources = new(loaded.Declared()), loaded.Resources()
-	}
-	return nil
 }
 
 func (a *app) tellKept(final stack.Operation, why string) {

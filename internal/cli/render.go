@@ -32,13 +32,11 @@ standard error.`,
 	}
 	command.Flags().StringVar(&a.globals.target, "target", "", "entry of x-tutti.targets to take the settings from (default: kubernetes)")
 	command.Flags().BoolVar(&showValues, "show-values", false, "include the values of variables and secrets")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 func (a *app) render(ctx context.Context, services []string, showValues bool) error {
-	reader := a.reader()
-	loaded, err := reader.Read(ctx, a.fileOptions(), composefile.Selection{Services: services})
+	loaded, err := a.caller.Read(ctx, a.fileOptions(), composefile.Selection{Services: services})
 	if err != nil {
 		return err
 	}
@@ -49,7 +47,7 @@ func (a *app) render(ctx context.Context, services []string, showValues bool) er
 	if !settings.Type.OnCluster() {
 		return stack.Invalidf("the target %s is of type %s, which has no objects; name one of type kubernetes, or use `tutti plan`", settings.Name, settings.Type)
 	}
-	p, in, err := reader.ForCluster(ctx, loaded, settings)
+	p, in, err := a.caller.ForCluster(ctx, loaded, settings)
 	if err != nil {
 		return err
 	}
@@ -58,7 +56,7 @@ func (a *app) render(ctx context.Context, services []string, showValues bool) er
 	}
 	in.Withhold, in.DigestKey = !showValues, []byte(loaded.Env[digestKeyVariable])
 	result := manifest.Translate(in)
-	if err := reader.Report(p, result.Notices); err != nil {
+	if err := a.caller.Report(p, result.Notices); err != nil {
 		return err
 	}
 	encode := manifest.YAML

@@ -3,33 +3,30 @@ package cli
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/core"
+	"tutti/internal/daemon"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/target"
-	"tutti/internal/text"
 )
 
 type runFlags struct {
-	streamFlags
-	want                            wantFlags
-	name, user, workdir             string
-	entrypoint                      *string
-	env, envFiles, labels           []string
-	volumes, ports, capAdd, capDrop []string
-	remove, aliases, servicePorts   bool
-	quiet, quietPull, quietBuild    bool
+	streams            streamFlags
+	want               wantFlags
+	oneOff             intent.RunOptions
+	quiet, quietImages bool
 }
 
 func (a *app) runCommand() *cobra.Command {
 	var f runFlags
 	var entrypoint string
+	o := &f.oneOff
 	command := &cobra.Command{
 		Use:   "run SERVICE [COMMAND [ARG...]]",
 		Short: "Run a one-off instance of a service",
@@ -40,111 +37,96 @@ func (a *app) runCommand() *cobra.Command {
 	}
 	command.RunE = a.runHandlingSignals(func(ctx context.Context, args []string) error {
 		if command.Flags().Changed("entrypoint") {
-			f.entrypoint = &entrypoint
+			o.Entrypoint = &entrypoint
 		}
-		return a.runOnce(ctx, &f, args[0], commandAfter(args))
+		o.Service, o.Args = args[0], commandAfter(args)
+		o.Detach, o.Terminal, o.Interactive = f.streams.detach, f.streams.wantsTerminal(), f.streams.interactive
+		return a.runOneOff(ctx, &f)
 	})
 	flags, request := command.Flags(), &f.want.Request
-	f.register(flags)
-	flags.BoolVar(&f.remove, "rm", false, "remove the container when it ends")
-	flags.StringVar(&f.name, "name", "", "name the instance")
+	f.streams.register(flags)
+	flags.BoolVar(&o.Remove, "rm", false, "remove the container when it ends")
+	flags.StringVar(&o.Name, "name", "", "name the instance")
 	flags.StringVar(&entrypoint, "entrypoint", "", "use another entrypoint")
-	flags.StringVarP(&f.user, "user", "u", "", "run it as this user")
-	flags.StringVarP(&f.workdir, "workdir", "w", "", "run it in this folder")
-	flags.StringArrayVarP(&f.env, "env", "e", nil, "set a variable, as KEY=VALUE")
-	flags.StringArrayVar(&f.envFiles, "env-from-file", nil, "set the variables of a file")
-	flags.StringArrayVarP(&f.labels, "label", "l", nil, "set a label, as KEY=VALUE")
-	flags.StringArrayVarP(&f.volumes, "volume", "v", nil, "mount a volume or a path")
-	flags.StringArrayVarP(&f.ports, "publish", "p", nil, "publish a port")
-	flags.StringArrayVar(&f.capAdd, "cap-add", nil, "add a capability")
-	flags.StringArrayVar(&f.capDrop, "cap-drop", nil, "drop a capability")
-	flags.BoolVarP(&f.servicePorts, "service-ports", "P", false, "publish the service's own ports")
-	flags.BoolVar(&f.aliases, "use-aliases", false, "let it answer to the service's names on its networks")
+	flags.StringVarP(&o.User, "user", "u", "", "run it as this user")
+	flags.StringVarP(&o.WorkingDir, "workdir", "w", "", "run it in this folder")
+	flags.StringArrayVarP(&o.Env, "env", "e", nil, "set a variable, as KEY=VALUE")
+	flags.StringArrayVar(&o.EnvFiles, "env-from-file", nil, "set the variables of a file")
+	flags.StringArrayVarP(&o.Labels, "label", "l", nil, "set a label, as KEY=VALUE")
+	flags.StringArrayVarP(&o.Volumes, "volume", "v", nil, "mount a volume or a path")
+	flags.StringArrayVarP(&o.Ports, "publish", "p", nil, "publish a port")
+	flags.StringArrayVar(&o.CapAdd, "cap-add", nil, "add a capability")
+	flags.StringArrayVar(&o.CapDrop, "cap-drop", nil, "drop a capability")
+	flags.BoolVarP(&o.ServicePorts, "service-ports", "P", false, "publish the service's own ports")
+	flags.BoolVar(&o.Aliases, "use-aliases", false, "let it answer to the service's names on its networks")
 	flags.BoolVar(&f.want.NoDeps, "no-deps", false, "do not start what it depends on")
 	flags.BoolVar(&request.Build, "build", false, "build images first")
 	flags.StringVar(&request.Pull, "pull", "", "when to pull images: always, missing or never")
 	flags.BoolVar(&request.Plan.RemoveOrphans, "remove-orphans", false, "remove services that are no longer in the file")
 	flags.BoolVarP(&request.Yes, "yes", "y", false, "take over a stack that another folder owns, and give up the data in any pod or machine that goes")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "do not show progress")
-	flags.BoolVar(&f.quietPull, "quiet-pull", false, "do not show the progress of images")
-	flags.BoolVar(&f.quietBuild, "quiet-build", false, "the same as --quiet-pull")
+	quietImagesFlags(flags, &f.quietImages)
 	return command
 }
 
-func (a *app) runOnce(parent context.Context, f *runFlags, name string, args []string) error {
+func (a *app) runOneOff(parent context.Context, f *runFlags) error {
 	ctx, stop := a.interruptible(parent)
 	defer stop()
-	wanted, at, err := a.want(ctx, &f.want, []string{name})
+	wanted, err := a.want(ctx, &f.want, []string{f.oneOff.Service})
 	if err != nil {
 		return interrupted(ctx, err)
 	}
-	p, request := wanted.Project, wanted.Request
-	spec := *p.Stack.Services[name]
-	if spec.Kind() == stack.Resource {
-		return stack.Invalidf("%s is a resource, which has no instance to run", name)
-	} else if p.Stack.Away != nil && spec.Provider.OwnServer() {
-		return stack.Invalidf("%s is a resource, and a second server on its data would damage that; `tutti exec %s` runs a command beside the first", name, name)
-	}
-	_, translatable, err := f.oneOff(p, spec, args)
+	query, err := wanted.PrepareRun(f.oneOff)
 	if err != nil {
 		return err
 	}
-	request.Plan.Prepare = name
-	op, err := a.submit(ctx, at, request)
+	op, err := a.submit(ctx, wanted)
 	if err != nil {
-		return p.Explain(err)
+		return err
 	}
-	op.project, op.hide = p, func(task stack.Task) bool {
-		return f.quiet || task.Service != "" && task.Step == "" || (f.quietPull || f.quietBuild) && isImageTask(task)
+	op.hide = func(task stack.Task) bool {
+		return f.quiet || task.Service != "" && task.Step == "" || f.quietImages && isImageTask(task)
 	}
 	final, err := op.wait(ctx)
 	if err != nil || final.Outcome != stack.OutcomeSucceeded {
 		return cmp.Or(err, a.conclude(final, nil))
 	}
-	status, err := at.Status(ctx, at.ref, core.Selection{}, false)
+	status, err := a.status(ctx, wanted.Ref)
 	if err != nil {
 		return interrupted(ctx, err)
 	}
-	supplied, err := at.Environment(ctx, at.ref, core.EnvironmentQuery{Service: name, Stack: cmp.Or(translatable, p.Stack), Inside: true})
+	supplied, err := a.client.Environment(ctx, wanted.Ref, query)
 	if err != nil {
 		return interrupted(ctx, err)
 	}
-	if len(supplied.Unknown) > 0 {
-		return fmt.Errorf("no value is known for %s, since what supplies it has not been started; leave out --no-deps", text.List(supplied.Unknown))
-	}
-	spec.ImageID, spec.Supplied = final.ImageID, supplied.Variables
-	service, translatable, err := f.oneOff(p, spec, args)
+	oneOff, err := wanted.OneOff(f.oneOff, final.ImageID, supplied, status)
 	if err != nil {
 		return err
 	}
-	slug := make([]byte, 6)
-	rand.Read(slug)
-	generated := p.Stack.Join(name, "run", hex.EncodeToString(slug))
-	if at.ref.Cluster != nil {
-		generated = name + "-run-" + hex.EncodeToString(slug)
-	}
-	oneOff := target.OneOff{
-		Project: p.Stack.Project, Service: service, Name: cmp.Or(f.name, generated), Stack: translatable,
-		Peers: map[string][]stack.Instance{}, Env: os.Environ(), Aliases: f.aliases, Remove: f.remove, Detach: f.detach,
-	}
-	oneOff.Recorded = func() { _, _ = at.Status(parent, at.ref, core.Selection{}, false) } // the next daemon lists it anyway
-	for _, peer := range status.Services {
-		for _, instance := range peer.Instances {
-			oneOff.Peers[peer.Name] = append(oneOff.Peers[peer.Name], instance.Instance)
-		}
-	}
-	sessions, err := a.sessions(at, status, service.Kind())
+	oneOff.Recorded = func() { _, _ = a.status(parent, wanted.Ref) } // the next daemon lists it anyway
+	sessions, err := daemon.OpenSessions(a.caller.Home, wanted.Ref, status, oneOff.Service.Kind())
 	if err != nil {
 		return err
 	}
 	defer sessions.Close()
 	stop()
-	if at.ref.Cluster != nil && !f.detach {
+	if wanted.Ref.Cluster != nil && !oneOff.Detach {
 		a.prepareOutputOfPod()
 	}
-	err = a.withStreams(f.streamFlags, func(streams target.Streams) (int, error) { return sessions.Run(parent, oneOff, streams) })
-	if err == nil && f.detach {
+	err = a.withStreams(f.streams, func(streams target.Streams) (int, error) { return sessions.Run(parent, oneOff, streams) })
+	if err == nil && oneOff.Detach {
 		fmt.Println(oneOff.Name)
 	}
 	return err
+}
+
+// prepareOutputOfPod allows for a one-off whose output comes through its node's log, and which only tutti can remove.
+func (a *app) prepareOutputOfPod() {
+	// A reader that leaves must not end tutti before it has removed the pod.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	out, outErr := os.Stdout.Stat()
+	errs, errsErr := os.Stderr.Stat()
+	if outErr == nil && errsErr == nil && out.Mode().IsRegular() && !os.SameFile(out, errs) {
+		a.console.warn("this output is the pod's log, which has standard error too and may lose bytes; for data, use `tutti exec -T`")
+	}
 }

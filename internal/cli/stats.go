@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"os"
 	"strconv"
-	"strings"
 
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
 	"tutti/internal/core"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 )
 
@@ -33,6 +33,7 @@ func statsRowOf(s core.InstanceStats) statsRow {
 	return row
 }
 
+// errEnough ends a stream from within.
 var errEnough = errors.New("enough")
 
 func (a *app) statsCommand() *cobra.Command {
@@ -48,21 +49,19 @@ func (a *app) statsCommand() *cobra.Command {
 counts with all that it started. On a terminal it goes on until Ctrl-C; elsewhere it prints once.`,
 		Example:           "  tutti stats\n  tutti stats --no-stream api\n  tutti stats --json",
 		ValidArgsFunction: a.completeServices,
-		RunE: a.run(func(ctx context.Context, services []string) error {
+		RunE: a.runOnStack(func(ctx context.Context, at intent.Place, services []string) error {
 			selection.Services, once = services, once || a.json || !isTerminal(os.Stdout)
 			drawn := 0
-			return a.onStack(ctx, func(at *place) error {
-				err := at.Stats(ctx, at.ref, selection, func(stats core.Stats) (err error) {
-					if drawn, err = a.printStats(stats, format, drawn); err == nil && once {
-						return errEnough
-					}
-					return err
-				})
-				if errors.Is(err, errEnough) {
-					return nil
+			err := a.client.Stats(ctx, at.Ref, selection, func(stats core.Stats) (err error) {
+				if drawn, err = a.printStats(stats, format, drawn); err == nil && once {
+					return errEnough
 				}
 				return err
 			})
+			if errors.Is(err, errEnough) {
+				return nil
+			}
+			return err
 		}),
 	}
 	flags := command.Flags()
@@ -70,8 +69,7 @@ counts with all that it started. On a terminal it goes on until Ctrl-C; elsewher
 	flags.StringVar(&format, "format", "table", "table, json (Compose's shape), or a Go template")
 	indexFlag(flags, &selection.Index)
 	ignored(flags, "no-trunc")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 // printStats draws over the lines of the last table, and returns how many this one has.
@@ -88,11 +86,9 @@ func (a *app) printStats(stats core.Stats, format string, drawn int) (int, error
 	if format != "table" {
 		return 0, printFormatted(format, rows)
 	}
-	var out strings.Builder
+	erase := ""
 	if drawn > 0 && a.console.live {
-		fmt.Fprintf(&out, "\x1b[%dA\x1b[J", drawn)
+		erase = fmt.Sprintf("\x1b[%dA\x1b[J", drawn)
 	}
-	printTable(&out, a.console.out, table)
-	_, err := os.Stdout.WriteString(out.String())
-	return len(table), err
+	return len(table), a.console.print(erase + a.console.out.table(table))
 }

@@ -80,10 +80,10 @@ func (a *app) connectStreams(f streamFlags, run func(target.Streams) (int, error
 		streams.Terminal = &target.Terminal{Size: windowSize(), Resized: resized}
 	}
 	code, err := run(streams)
-	if err != nil {
+	if err != nil || code == 0 {
 		return err
 	}
-	return exitWith(code)
+	return exitCode(code)
 }
 
 // stopEcho comes before a prompt, so that even an answer that is pasted at once is not shown.

@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"tutti/internal/core"
 	"tutti/internal/source/composefile"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -27,14 +27,12 @@ func (a *app) trafficCommand() *cobra.Command {
 			"Credentials are masked, and nothing is written to disk.",
 		Example: "  tutti traffic api\n  tutti traffic -f api\n  tutti traffic -n 1 --headers --bodies api",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.completeFirstService,
-		RunE: a.run(func(ctx context.Context, args []string) error {
+		RunE: a.run(func(ctx context.Context, args []string) (err error) {
 			query.Service = args[0]
-			if n, err := strconv.Atoi(tail); err == nil && n >= 0 {
-				query.Tail = &n
-			} else if err != nil && tail != "all" {
-				return stack.Invalidf("--tail cannot be %q; give a number of exchanges, or all", tail)
+			if query.Tail, err = parseTail(tail, "exchanges"); err != nil {
+				return err
 			}
-			return a.onStack(ctx, func(at *place) error { return a.showTraffic(ctx, at, query) })
+			return a.onStack(ctx, func(at intent.Place) error { return a.showTraffic(ctx, at, query) })
 		}),
 	}
 	flags := command.Flags()
@@ -42,8 +40,7 @@ func (a *app) trafficCommand() *cobra.Command {
 	flags.StringVarP(&tail, "tail", "n", "all", "show only the last exchanges")
 	flags.BoolVar(&query.Headers, "headers", false, "show the headers of requests and answers")
 	flags.BoolVar(&query.Bodies, "bodies", false, "show the first 16 KiB of their bodies")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 // trafficReport is the document of `traffic --json`.
@@ -53,11 +50,11 @@ type trafficReport struct {
 	Exchanges []stack.Exchange `json:"exchanges"`
 }
 
-func (a *app) showTraffic(ctx context.Context, at *place, query stack.TrafficQuery) error {
-	report := trafficReport{Stack: at.ref.Name, Service: query.Service, Exchanges: []stack.Exchange{}}
+func (a *app) showTraffic(ctx context.Context, at intent.Place, query stack.TrafficQuery) error {
+	report := trafficReport{Stack: at.Ref.Name, Service: query.Service, Exchanges: []stack.Exchange{}}
 	printer := &trafficPrinter{console: a.console, json: a.json}
 	var outlook *core.Traffic
-	err := at.Traffic(ctx, at.ref, query, func(part core.Traffic) error {
+	err := a.client.Traffic(ctx, at.Ref, query, func(part core.Traffic) error {
 		if outlook == nil {
 			outlook = &part
 			return a.introduceTraffic(ctx, at, query, part)
@@ -90,9 +87,9 @@ func (a *app) showTraffic(ctx context.Context, at *place, query stack.TrafficQue
 }
 
 // introduceTraffic says what will not be seen. Of a service that has not been started, only the file can tell.
-func (a *app) introduceTraffic(ctx context.Context, at *place, query stack.TrafficQuery, outlook core.Traffic) error {
-	if outlook.Unstarted && at.hasFile {
-		p, err := a.load(ctx, composefile.Selection{Services: []string{query.Service}, NoDeps: true})
+func (a *app) introduceTraffic(ctx context.Context, at intent.Place, query stack.TrafficQuery, outlook core.Traffic) error {
+	if outlook.Unstarted && at.File != nil {
+		p, err := a.caller.LoadLocal(ctx, composefile.Selection{Services: []string{query.Service}, NoDeps: true})
 		if err == nil {
 			outlook.Notes, err = p.Stack.Services[query.Service].UnrecordedTraffic()
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,7 +52,7 @@ func (p *trafficPrinter) print(exchanges []stack.Exchange) error {
 			out.WriteString(details + "\n")
 		}
 	}
-	return p.console.write(os.Stdout, []byte(out.String()))
+	return p.console.print(out.String())
 }
 
 // row has the request last, where its length disturbs no column.

@@ -36,24 +36,20 @@ They stay on, at the same address, until --stop. Whoever has the token can run p
   tutti ui --listen 7000   a port of your choice
   tutti ui --stop          close the port and forget the token`,
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: a.run(func(ctx context.Context, _ []string) error {
+		RunE: a.runConnected(func(ctx context.Context, _ []string) error {
 			address, err := listenAddress(listen)
 			if err := cmp.Or(err, checkHosts(hosts), conflict("--stop", stop, "--listen or --host", listen != "" || hosts != nil)); err != nil {
 				return err
 			}
-			client, err := a.daemon()
-			if err != nil {
-				return err
-			}
 			if stop {
-				return a.stopDashboard(ctx, client)
+				return a.stopDashboard(ctx)
 			}
-			wish := api.DashboardRequest{Shell: api.Shell{Env: os.Environ()}, Address: address, Hosts: hosts}
-			if wish.Connection, err = a.connection(); err != nil {
+			request := api.DashboardRequest{Shell: api.Shell{Env: os.Environ()}, Address: address, Hosts: hosts}
+			if request.Connection, err = a.caller.Connection(); err != nil {
 				a.console.warn("Compose projects are left out: " + err.Error())
-				wish.Connection = nil
+				request.Connection = nil
 			}
-			dashboard, err := client.OpenDashboard(ctx, wish)
+			dashboard, err := a.client.OpenDashboard(ctx, request)
 			if err != nil {
 				return err
 			}
@@ -65,8 +61,7 @@ They stay on, at the same address, until --stop. Whoever has the token can run p
 	flags.StringArrayVar(&hosts, "host", nil, "a host name to answer to, beside localhost and addresses")
 	flags.BoolVar(&noOpen, "no-open", false, "do not open a browser")
 	flags.BoolVar(&stop, "stop", false, "close the port, and sign out every browser and script")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 // listenAddress completes --listen. Only an address that is spelled out leaves loopback.
@@ -99,8 +94,8 @@ func checkHosts(hosts []string) error {
 	return nil
 }
 
-func (a *app) stopDashboard(ctx context.Context, client *api.Client) error {
-	stopped, err := client.CloseDashboard(ctx)
+func (a *app) stopDashboard(ctx context.Context) error {
+	stopped, err := a.client.CloseDashboard(ctx)
 	switch {
 	case err != nil:
 		return err

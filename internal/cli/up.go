@@ -3,17 +3,12 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"tutti/internal/core"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
@@ -43,86 +38,25 @@ func (f *wantFlags) register(flags *pflag.FlagSet) {
 }
 
 // want loads the file and makes the request.
-func (a *app) want(ctx context.Context, f *wantFlags, services []string) (wanted *intent.Wanted, at *place, err error) {
+func (a *app) want(ctx context.Context, f *wantFlags, services []string) (_ *intent.Wanted, err error) {
 	options := f.UpOptions
 	options.Services = services
 	if options.Scale, err = parseReplicas(f.scale); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	caller, err := a.caller()
-	if err != nil {
-		return nil, nil, err
+	if err := a.connect(); err != nil {
+		return nil, err
 	}
-	if wanted, err = caller.Up(ctx, a.fileOptions(), options); err != nil {
-		return nil, nil, err
-	}
-	return wanted, a.placeAt(wanted.Ref, wanted.Project), nil
-}
-
-func parseReplicas(entries []string) (map[string]int, error) {
-	replicas := map[string]int{}
-	for _, entry := range entries {
-		name, count, _ := strings.Cut(entry, "=")
-		n, err := strconv.Atoi(count)
-		if err != nil || n < 0 || name == "" {
-			return nil, stack.Invalidf("%q is not SERVICE=N with a number from 0 up, such as web=3", entry)
-		}
-		replicas[name] = n
-	}
-	return replicas, nil
-}
-
-// seconds is a flag that takes a number of seconds, as Compose's do, or a duration such as 2m.
-type seconds struct{ value **time.Duration }
-
-func (s seconds) Type() string { return "seconds" }
-
-func (s seconds) String() string {
-	if s.value == nil || *s.value == nil {
-		return ""
-	}
-	return (*s.value).String()
-}
-
-func (s seconds) Set(text string) error {
-	d, err := time.ParseDuration(text)
-	if err != nil {
-		d, err = time.ParseDuration(text + "s")
-	}
-	if err != nil || d < 0 {
-		return errors.New("give a number of seconds, or a duration such as 2m")
-	}
-	*s.value = &d
-	return nil
-}
-
-func graceFlag(flags *pflag.FlagSet, request *core.Request) {
-	flags.VarP(seconds{&request.Grace}, "timeout", "t", "how long an instance may take to stop (default: its stop_grace_period)")
-}
-
-// waitFlags say whether, and for how long, a command waits for its services to be ready.
-type waitFlags struct {
-	wait, noWait bool
-	timeout      *time.Duration
-}
-
-func (f *waitFlags) register(flags *pflag.FlagSet) {
-	flags.BoolVar(&f.wait, "wait", false, "return when all is ready, and has stayed so for one interval of its check (5 s at most)")
-	flags.BoolVar(&f.noWait, "no-wait", false, "return at once, and leave the work to the daemon")
-	flags.Var(seconds{&f.timeout}, "wait-timeout", "how long to wait for readiness (default: 120 s for each service)")
-}
-
-func (f *waitFlags) apply(request *core.Request) {
-	request.Wait, request.WaitTimeout = f.wait, stack.Value(f.timeout)
+	return a.caller.Up(ctx, options)
 }
 
 func (a *app) upCommand() *cobra.Command {
 	var (
-		want                  wantFlags
-		wait                  waitFlags
-		attach                attachFlags
-		detach, watch         bool
-		quietPull, quietBuild bool
+		want          wantFlags
+		noWait        bool
+		attach        attachFlags
+		detach, watch bool
+		quietImages   bool
 	)
 	command := &cobra.Command{
 		Use:   "up [SERVICE...]",
@@ -140,91 +74,68 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 		ValidArgsFunction: a.completeServices,
 		RunE: a.runHandlingSignals(func(parent context.Context, services []string) error {
 			began := time.Now()
-			detach = detach || wait.wait || wait.noWait || want.Request.Plan.NoStart
-			if err := cmp.Or(conflict("--wait", wait.wait, "--no-wait", wait.noWait), attach.check(detach, a.json && !a.globals.dryRun)); err != nil {
+			detach = detach || want.Request.Wait || noWait || want.Request.Plan.NoStart
+			if err := cmp.Or(conflict("--wait", want.Request.Wait, "--no-wait", noWait), attach.check(detach, a.json && !a.globals.dryRun)); err != nil {
 				return err
 			}
 			if watch && !a.globals.dryRun {
-				wait.apply(&want.Request)
-				return a.upWatch(parent, watchOptions{wanted: want, services: services, quiet: quietPull || quietBuild, attach: &attach}, detach)
+				return a.upWatch(parent, watchOptions{flags: want, services: services, quiet: quietImages, attach: &attach}, detach)
 			}
 			ctx, stop := a.interruptible(parent)
 			defer stop()
-			if a.globals.dryRun {
-				return interrupted(ctx, a.plan(ctx, &want, services, planFlags{}))
+			if !a.globals.dryRun && a.connect() == nil {
+				go a.client.Warm(ctx)
 			}
-			if client, err := a.daemon(); err == nil {
-				go client.Warm(ctx)
-			}
-			wanted, at, err := a.want(ctx, &want, services)
+			wanted, err := a.want(ctx, &want, services)
 			if err != nil {
 				return interrupted(ctx, err)
+			} else if a.globals.dryRun {
+				return interrupted(ctx, a.showPlan(ctx, wanted, planFlags{}))
 			}
-			p, request := wanted.Project, wanted.Request
-			if err := attach.resolve(p, services); err != nil {
+			if err := attach.resolve(wanted.Project, services); err != nil {
 				return err
 			}
-			wait.apply(&request)
-			var earlier earlierRuns
+			attached := &attachment{app: a, flags: attach, wanted: wanted}
 			if attach.aborts() {
-				earlier = runsAt(ctx, at)
+				attached.noteEarlierRuns(ctx)
 			}
-			op, err := a.submit(ctx, at, request)
+			op, err := a.submit(ctx, wanted)
 			if err != nil {
-				return p.Explain(err)
+				return err
 			}
-			op.project = p
-			if quietPull || quietBuild {
+			if op.began = began; quietImages {
 				op.hide = isImageTask
 			}
-			switch {
-			case wait.noWait:
-				return a.leave(op)
-			case !detach:
-				stop()
-				return (&attachment{app: a, flags: attach, at: at, project: p, request: request, began: began, earlier: earlier}).run(parent, op)
+			if detach {
+				return op.awaitReady(ctx, noWait)
 			}
-			final, err := op.wait(ctx)
-			if err != nil {
-				return err
-			}
-			return a.concludeUp(ctx, at, final, began, request.Plan.NoStart)
+			stop()
+			return attached.run(parent, op)
 		}),
 	}
 	flags := command.Flags()
 	flags.BoolVarP(&detach, "detach", "d", false, "return when all is ready, instead of following the logs")
 	flags.BoolVarP(&watch, "watch", "w", false, "also sync, restart or rebuild services as their files change")
 	want.register(flags)
-	wait.register(flags)
+	waitFlags(flags, &want.Request, &noWait)
 	attach.register(flags, &a.globals)
 	graceFlag(flags, &want.Request)
 	flags.BoolVar(&want.Request.RollbackOnFailure, "rollback-on-failure", false, "go back to the last good revision if this one fails")
-	flags.BoolVar(&quietPull, "quiet-pull", false, "do not show the progress of images")
-	flags.BoolVar(&quietBuild, "quiet-build", false, "the same as --quiet-pull")
+	quietImagesFlags(flags, &quietImages)
 	ignored(flags, "menu")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 func isImageTask(task stack.Task) bool { return task.Image != "" }
 
-// leave ends a command that does not wait for its operation.
-func (a *app) leave(op *pending) error {
-	if a.json {
-		return printJSON(stack.Operation{ID: op.id, Outcome: stack.OutcomeRunning})
-	}
-	a.console.sayf("Under way. `tutti ps` shows how far it is.")
-	return nil
-}
-
 // concludeUp ends an operation that starts services with where to reach them.
-func (a *app) concludeUp(ctx context.Context, at *place, final stack.Operation, began time.Time, noStart bool) error {
+func (a *app) concludeUp(ctx context.Context, op *pending, final stack.Operation) error {
 	if final.Outcome != stack.OutcomeSucceeded && !a.json {
 		return a.conclude(final, nil)
 	}
-	took, ref := time.Since(began), at.ref
+	took, ref := time.Since(op.began), op.wanted.Ref
 	ref.Watched = final.Outcome == stack.OutcomeSucceeded
-	status, err := at.Status(ctx, ref, core.Selection{}, false)
+	status, err := a.status(ctx, ref)
 	if err != nil || a.json {
 		return cmp.Or(interrupted(ctx, err), a.conclude(final, status.Services))
 	}
@@ -249,7 +160,7 @@ func (a *app) concludeUp(ctx context.Context, at *place, final stack.Operation, 
 		subject = text.List(names)
 	}
 	switch {
-	case noStart:
+	case op.wanted.Request.Plan.NoStart:
 		state, rows = "created, not started", nil
 	case !running:
 		state = "completed"
@@ -259,14 +170,12 @@ func (a *app) concludeUp(ctx context.Context, at *place, final stack.Operation, 
 		for _, cause := range optional.Causes {
 			failed = append(failed, cause.Service)
 		}
-		a.console.sayf("%s", strings.TrimSuffix(describeDiagnosis(a.console.err, optional, 0), "\n"))
+		a.console.say(describeDiagnosis(a.console.err, optional, 0))
 		state += " without " + text.List(failed) + ", which no service requires"
 	}
 	if !a.terse() {
 		a.console.sayf("%s %s: %s %s", a.console.err.paint(green, "✓"), a.console.err.paint(bold, subject), state,
 			a.console.err.paint(dim, fmt.Sprintf("(revision %d, %s)", status.Revision, text.Duration(took))))
 	}
-	var table strings.Builder
-	printTable(&table, a.console.out, rows)
-	return a.console.write(os.Stdout, []byte(table.String()))
+	return a.console.print(a.console.out.table(rows))
 }

@@ -50,6 +50,5 @@ func (a *app) versionCommand() *cobra.Command {
 	}
 	command.Flags().BoolVar(&short, "short", false, "print only the number")
 	command.Flags().StringVarP(&format, "format", "f", "", "pretty or json")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }

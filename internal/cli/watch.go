@@ -37,8 +37,8 @@ half-saved or invalid file is reported and changes nothing. Ctrl-C leaves the se
 	flags := command.Flags()
 	flags.BoolVar(&options.noUp, "no-up", false, "do not build and start the services first")
 	flags.BoolVar(&options.quiet, "quiet", false, "do not show the progress of images")
-	flags.BoolVar(&options.wanted.Request.Plan.RemoveOrphans, "remove-orphans", false, "remove services that are no longer in the file")
-	flags.BoolVarP(&options.wanted.Request.Yes, "yes", "y", false, "take over a stack that another folder owns, and give up the data in any pod or machine that goes")
+	flags.BoolVar(&options.flags.Request.Plan.RemoveOrphans, "remove-orphans", false, "remove services that are no longer in the file")
+	flags.BoolVarP(&options.flags.Request.Yes, "yes", "y", false, "take over a stack that another folder owns, and give up the data in any pod or machine that goes")
 	flags.Bool("prune", false, "changes nothing: a replaced image stays for rollback, and is deleted with its revision")
 	return command
 }
@@ -53,7 +53,7 @@ func (a *app) upWatch(ctx context.Context, options watchOptions, detach bool) er
 }
 
 type watchOptions struct {
-	wanted      wantFlags
+	flags       wantFlags
 	services    []string
 	noUp, quiet bool
 	// attach is set for `up --watch`, which shows logs and stops its services when it is interrupted.
@@ -71,12 +71,12 @@ type watching struct {
 	queue   workQueue
 	mirrors map[string]*mirror.Mirror
 
-	// status is the last that the daemon sent; disconnect is nil until it has been asked for.
-	status     core.Status
-	statuses   chan core.Status
-	disconnect func()
-	updates    chan mirror.Update
-	background sync.WaitGroup
+	// latest is the last status that the daemon sent; unsubscribe is nil until it has been asked for.
+	latest      core.Status
+	statuses    chan core.Status
+	unsubscribe func()
+	updates     chan mirror.Update
+	background  sync.WaitGroup
 
 	began     time.Time
 	announced bool
@@ -132,8 +132,8 @@ func (w *watching) begin(ctx context.Context) error {
 
 func (w *watching) loop(ctx, streaming context.Context) {
 	for ctx.Err() == nil {
-		if w.disconnect == nil {
-			w.connect(streaming)
+		if w.unsubscribe == nil {
+			w.subscribe(streaming)
 		}
 		if w.advance(ctx); w.queue.running == nil && !w.announced {
 			w.announce()
@@ -145,9 +145,9 @@ func (w *watching) loop(ctx, streaming context.Context) {
 			w.react(w.edits.withhold(changes))
 		case <-w.edits.settled:
 			w.reload(ctx)
-		case w.status = <-w.statuses:
+		case w.latest = <-w.statuses:
 			for _, m := range w.mirrors {
-				m.Observe(w.status)
+				m.Observe(w.latest)
 			}
 		case update := <-w.updates:
 			w.followUp(ctx, update)

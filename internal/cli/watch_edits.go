@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"reflect"
 	"slices"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"tutti/internal/cli/watch"
 	"tutti/internal/cli/watch/mirror"
 	"tutti/internal/core"
+	"tutti/internal/daemon"
 	"tutti/internal/source/composefile"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
@@ -24,10 +24,9 @@ import (
 // edition is the project as it was read at one moment. It never changes.
 type edition struct {
 	*intent.Project
-	at      *place
-	request core.Request
-	attach  attachFlags
-	rules   map[string]watch.Rules
+	wanted *intent.Wanted
+	attach attachFlags
+	rules  map[string]watch.Rules
 	// inputs are the files that it was read from, and ignoreFiles those that only its rules depend on.
 	inputs, ignoreFiles []string
 	snapshot            watch.Snapshot
@@ -68,12 +67,12 @@ func (e *editTracker) withhold(changes watch.Changes) (others watch.Changes) {
 func (w *watching) read(ctx context.Context) (_ *edition, inputs []string, err error) {
 	e, collected := &edition{rules: map[string]watch.Rules{}}, &composefile.Inputs{}
 	w.globals.file.Inputs = collected
-	wanted, at, err := w.want(ctx, &w.wanted, w.services)
+	e.wanted, err = w.want(ctx, &w.flags, w.services)
 	w.globals.file.Inputs, e.inputs = nil, collected.Paths()
 	if err != nil {
 		return nil, e.inputs, err
 	}
-	e.Project, e.at, e.request = wanted.Project, at, wanted.Request
+	e.Project = e.wanted.Project
 	if e.Stack.Away != nil { // a cluster has copies of these, so an edit of one is an edit of the project
 		e.inputs = append(e.inputs, manifest.Sources(e.Stack)...)
 	}
@@ -82,12 +81,12 @@ func (w *watching) read(ctx context.Context) (_ *edition, inputs []string, err e
 		e.ignoreFiles = append(e.ignoreFiles, watch.IgnoreFiles(e.Stack.Services[name])...)
 		e.rules[name], err = watch.RulesOf(e.Stack.Services[name])
 		if err == nil && e.Stack.Away != nil {
-			for _, notice := range e.rules[name].FitToCluster(e.Stack.Services[name], e.request.NoBuild) {
+			for _, notice := range e.rules[name].FitToCluster(e.Stack.Services[name], e.wanted.Request.NoBuild) {
 				w.noteOnce(e.Describe(notice))
 			}
 		}
 		if err == nil {
-			err = conflict("--no-build", e.request.NoBuild, "rebuild", slices.ContainsFunc(e.rules[name], (*watch.Rule).Rebuilds))
+			err = conflict("--no-build", e.wanted.Request.NoBuild, "rebuild", slices.ContainsFunc(e.rules[name], (*watch.Rule).Rebuilds))
 		}
 		if err != nil {
 			notice := stack.Notice{Service: name, Field: "develop.watch", Message: err.Error()}
@@ -103,9 +102,9 @@ func (w *watching) read(ctx context.Context) (_ *edition, inputs []string, err e
 
 // adopt makes an edition the one that rules and operations follow.
 func (w *watching) adopt(ctx context.Context, e *edition) error {
-	if w.disconnect != nil && e.at.ref.HostOnly != w.current.at.ref.HostOnly {
-		w.disconnect()
-		w.disconnect, w.began = nil, time.Now()
+	if w.unsubscribe != nil && e.wanted.Ref.HostOnly != w.current.wanted.Ref.HostOnly {
+		w.unsubscribe()
+		w.unsubscribe, w.began = nil, time.Now()
 	}
 	w.current, w.edits.doubts, w.edits.complaint = e, watch.Doubts{}, ""
 	w.shown.Store(&e.attach)
@@ -128,10 +127,10 @@ func (w *watching) updateMirrors(ctx context.Context, e *edition) {
 	mirrored := &mirror.Edition{
 		Stack: e.Stack, Rules: e.rules,
 		Status: func(ctx context.Context) (core.Status, error) {
-			return e.at.Status(ctx, e.at.ref, core.Selection{}, true)
+			return w.client.Status(ctx, e.wanted.Ref, core.Selection{}, true)
 		},
 		Sessions: func(status core.Status, kind stack.Kind) (target.Sessions, error) {
-			return w.sessions(e.at, status, kind)
+			return daemon.OpenSessions(w.caller.Home, e.wanted.Ref, status, kind)
 		},
 	}
 	for name, rules := range e.rules {
@@ -143,7 +142,7 @@ func (w *watching) updateMirrors(ctx context.Context, e *edition) {
 	}
 	for _, m := range w.mirrors {
 		m.Follow(mirrored)
-		m.Observe(w.status)
+		m.Observe(w.latest)
 	}
 }
 
@@ -178,7 +177,7 @@ func (w *watching) reload(ctx context.Context) {
 	if err == nil {
 		err = w.doubt(next)
 	} else {
-		clear(w.edits.doubts) // the save that fixes this fault confirms nothing else
+		clear(w.edits.doubts) // the save that fixes this error confirms nothing else
 	}
 	if err == nil {
 		err = w.accept(ctx, next, edited)
@@ -200,7 +199,7 @@ func (w *watching) doubt(next *edition) error {
 	if now.Name != was.Name || now.Dir != was.Dir {
 		return fmt.Errorf("the files now describe the project %s in %s; start again to watch that one", now.Name, now.Dir)
 	}
-	if before, after := w.current.at.ref.Cluster, next.at.ref.Cluster; stack.Value(before).Server != stack.Value(after).Server || stack.Value(before).Namespace != stack.Value(after).Namespace {
+	if before, after := w.current.wanted.Ref.Cluster, next.wanted.Ref.Cluster; stack.Value(before).Server != stack.Value(after).Server || stack.Value(before).Namespace != stack.Value(after).Namespace {
 		return errors.New("the target now leads to another place; start again to watch the stack there")
 	}
 	return w.edits.doubts.Raise(watch.Reading{Stack: was, Files: w.current.snapshot}, watch.Reading{Stack: now, Files: next.snapshot})
@@ -209,20 +208,20 @@ func (w *watching) doubt(next *edition) error {
 func (w *watching) accept(ctx context.Context, next *edition, edited []string) error {
 	earlier, subject := w.current, cmp.Or(watch.DescribePaths(next.Stack.Dir, edited...), "A file of the project")
 	if stack.DigestOf(next.Stack.Services) != stack.DigestOf(earlier.Stack.Services) || !reflect.DeepEqual(next.Stack.Away, earlier.Stack.Away) || w.queue.failed && len(edited) > 0 {
-		request := w.applyRequest(next)
-		request.Dir = next.at.dir
-		result, err := next.at.Plan(ctx, next.at.ref, request, false)
+		shown, err := w.applyRequest(next).Plan(ctx, false)
 		if err != nil {
-			return next.Explain(err)
+			return err
 		}
 		w.notef("%s changed:", subject)
-		_ = w.console.write(os.Stdout, []byte(describePlan(w.console.out, next.Project, result))) // the work matters more than its report
+		_ = w.console.print(describePlan(w.console.out, next.wanted, shown)) // the work matters more than its report
 		w.queue.hurry(work{kind: applyWork})
 		for name, service := range next.Stack.Services {
-			if was := earlier.Stack.Services[name]; was != nil && !request.NoBuild && service.IsBuilt() && stack.DigestOf(was.Compose.Build) != stack.DigestOf(service.Compose.Build) {
+			switch was := earlier.Stack.Services[name]; {
+			case was == nil || next.wanted.Request.NoBuild || !service.IsBuilt():
+			case stack.DigestOf(was.Compose.Build) != stack.DigestOf(service.Compose.Build):
 				w.notef("%s: rebuilding, since its build section changed", name)
 				w.queue.hurry(work{rebuildWork, []string{name}})
-			} else if was != nil && !request.NoBuild && service.IsBuilt() && stack.DigestOf(was.Builders) != stack.DigestOf(service.Builders) {
+			case stack.DigestOf(was.Builders) != stack.DigestOf(service.Builders):
 				w.notef("%s: rebuilding, since a build that it needs changed", name)
 				w.queue.hurry(work{rebuildWork, []string{name}})
 			}

@@ -3,20 +3,19 @@ package cli
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"tutti/internal/core"
 	"tutti/internal/stack"
 )
 
-// connect follows the stack's status, and for `up --watch` its logs.
-func (w *watching) connect(parent context.Context) {
+// subscribe follows the stack's status, and for `up --watch` its logs.
+func (w *watching) subscribe(parent context.Context) {
 	ctx, cancel := context.WithCancel(parent)
-	w.disconnect = cancel
-	at := w.current.at
+	w.unsubscribe = cancel
+	ref := w.current.wanted.Ref
 	w.keepOpen(ctx, "the stack's state", func() error {
-		return at.Watch(ctx, at.ref, func(status core.Status) error {
+		return w.client.Watch(ctx, ref, func(status core.Status) error {
 			select {
 			case <-w.statuses: // only the newest counts
 			default:
@@ -40,9 +39,8 @@ func (w *watching) connect(parent context.Context) {
 	w.keepOpen(ctx, "the logs", func() error {
 		defer printer.close()
 		defer func() { query.Since, query.Operation = time.Now(), "" }()
-		return at.Logs(ctx, at.ref, query, func(lines []stack.LogLine) error {
-			shown := w.shown.Load().shown
-			return printer.print(slices.DeleteFunc(lines, func(line stack.LogLine) bool { return !slices.Contains(shown, line.Service) }))
+		return w.client.Logs(ctx, ref, query, func(lines []stack.LogLine) error {
+			return printer.print(w.shown.Load().filter(lines))
 		})
 	})
 }
@@ -51,15 +49,15 @@ func (w *watching) keepOpen(ctx context.Context, what string, follow func() erro
 	w.background.Go(func() { w.keepTrying(ctx, what, follow) })
 }
 
-// lastWordsTime lets the lines through that services wrote as they stopped.
-const lastWordsTime = 200 * time.Millisecond
+// drainTime lets the lines through that services wrote as they stopped.
+const drainTime = 200 * time.Millisecond
 
 // stopServices ends `up --watch` as an interrupt ends any attached `up`.
 func (w *watching) stopServices(ctx context.Context) error {
 	w.console.sayf("\nStopping. Press Ctrl-C again to kill.")
-	attached := &attachment{app: w.app, flags: w.current.attach, at: w.current.at, project: w.current.Project, request: w.current.request}
+	attached := &attachment{app: w.app, flags: w.current.attach, wanted: w.current.wanted}
 	// An edit may have named a service that never came to exist, or dropped one that still runs.
-	if status, err := attached.at.Status(ctx, attached.at.ref, core.Selection{}, false); err == nil {
+	if status, err := attached.status(ctx, attached.wanted.Ref); err == nil {
 		attached.flags.services = nil
 		for _, service := range status.Services {
 			if w.edits.attached[service.Name] {
@@ -71,6 +69,6 @@ func (w *watching) stopServices(ctx context.Context) error {
 		}
 	}
 	err := attached.stopServices(ctx)
-	time.Sleep(lastWordsTime)
+	time.Sleep(drainTime)
 	return cmp.Or[error](err, errInterrupted)
 }

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"tutti/internal/cli/watch/mirror"
-	"tutti/internal/core"
-	"tutti/internal/plan"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -28,7 +26,7 @@ type work struct {
 }
 
 // workQueue orders the operations of `watch`. A stack runs one at a time, and the newest change may be the
-// hint for the one that is stuck. So new work goes first, and what it displaced is taken up again afterwards.
+// fix for the one that is stuck. So new work goes first, and what it displaced is taken up again afterwards.
 type workQueue struct {
 	waiting []work
 	// urgent is set when the first that waits must not wait for the one that runs.
@@ -36,7 +34,6 @@ type workQueue struct {
 
 	running       *pending
 	runningWork   work
-	runningSince  time.Time
 	ended         <-chan ending
 	stopFollowing func()
 
@@ -84,7 +81,7 @@ func (w *watching) advance(ctx context.Context) {
 		withdraw(displaced.ticket) // an equal request would join it, and miss the newer files
 		q.postpone(q.runningWork)
 	}
-	mayStart := q.urgent || w.status.Operation == "" // only a new change supersedes another command's operation
+	mayStart := q.urgent || w.latest.Operation == "" // only a new change supersedes another command's operation
 	for q.urgent = false; mayStart && q.running == nil && len(q.waiting) > 0 && ctx.Err() == nil; {
 		next := q.waiting[0]
 		q.waiting = q.waiting[1:]
@@ -97,7 +94,7 @@ func (w *watching) advance(ctx context.Context) {
 
 func (w *watching) launch(ctx context.Context, next work) error {
 	e := w.current
-	request := w.applyRequest(e)
+	wanted := w.applyRequest(e)
 	if next.kind != applyWork {
 		next.services = slices.DeleteFunc(next.services, func(name string) bool {
 			return e.Stack.Services[name] == nil || next.kind == rebuildWork && !e.Stack.Services[name].IsBuilt()
@@ -108,21 +105,20 @@ func (w *watching) launch(ctx context.Context, next work) error {
 	}
 	switch next.kind {
 	case rebuildWork:
-		request.Stack, request.Services, request.Build = e.Stack.Narrowed(next.services), next.services, true
-		request.Plan, request.Pull, request.IgnoreOrphans = plan.Options{}, "", true
+		wanted = wanted.Rebuild(next.services)
 	case restartWork:
-		request = core.Request{Kind: core.Restart, Services: next.services, Grace: request.Grace, WaitTimeout: request.WaitTimeout, Yes: request.Yes}
+		wanted = wanted.Restart(next.services)
 	}
-	op, err := w.submit(ctx, e.at, request)
+	op, err := w.submit(ctx, wanted)
 	if err != nil {
-		return e.Explain(err)
+		return err
 	}
-	if op.project = e.Project; w.quiet {
+	if w.quiet {
 		op.hide = isImageTask
 	}
 	following, stop := context.WithCancel(ctx)
 	q := &w.queue
-	q.running, q.runningWork, q.runningSince, q.stopFollowing = op, next, time.Now(), stop
+	q.running, q.runningWork, q.stopFollowing = op, next, stop
 	q.ended = start(func() ending {
 		defer stop()
 		final, err := op.follow(following)
@@ -131,26 +127,21 @@ func (w *watching) launch(ctx context.Context, next work) error {
 	return nil
 }
 
-// applyRequest asks for a whole edition. The flags that force something hold only for the first time.
-func (w *watching) applyRequest(e *edition) core.Request {
-	request := e.request
-	switch {
-	case !w.queue.starting:
-		request.Build, request.Plan = false, plan.Options{RemoveOrphans: request.Plan.RemoveOrphans}
-		if request.Pull != "never" {
-			request.Pull = ""
-		}
-	case w.attach == nil: // as in Compose, `watch` starts from images that have the present files
-		for name, rules := range e.rules {
-			request.Build = request.Build || len(rules) > 0 && e.Stack.Services[name].IsBuilt()
-		}
+// applyRequest asks for a whole edition.
+func (w *watching) applyRequest(e *edition) *intent.Wanted {
+	if !w.queue.starting {
+		return e.wanted.Again()
 	}
-	return request
+	first := *e.wanted
+	for name, rules := range e.rules { // as in Compose, `watch` starts from images that have the present files
+		first.Request.Build = first.Request.Build || w.attach == nil && len(rules) > 0 && e.Stack.Services[name].IsBuilt()
+	}
+	return &first
 }
 
 // finish reports an operation's end, and adds the work that follows from it.
 func (w *watching) finish(ctx context.Context, end ending) {
-	q, done := &w.queue, w.queue.runningWork
+	q, op, done := &w.queue, w.queue.running, w.queue.runningWork
 	q.running, q.ended = nil, nil
 	if ctx.Err() != nil {
 		return
@@ -162,7 +153,7 @@ func (w *watching) finish(ctx context.Context, end ending) {
 	switch {
 	case err != nil:
 	case done.kind == applyWork:
-		err = w.concludeUp(ctx, w.current.at, end.final, q.runningSince, false)
+		err = w.concludeUp(ctx, op, end.final)
 	case !succeeded:
 		err = w.conclude(end.final, nil)
 	case done.kind == rebuildWork:
@@ -190,7 +181,7 @@ func (w *watching) tendDependents(rebuilt []string) {
 			case slices.Contains(rebuilt, name):
 			case slices.Contains(service.Hosts(), other):
 				w.queue.postpone(work{kind: applyWork})
-			case service.Compose.DependsOn[other].Restart && len(w.status.InstancesOf(name)) > 0:
+			case service.Compose.DependsOn[other].Restart && len(w.latest.InstancesOf(name)) > 0:
 				w.queue.postpone(work{restartWork, []string{name}})
 			}
 		}
@@ -200,12 +191,12 @@ func (w *watching) tendDependents(rebuilt []string) {
 func (w *watching) followUp(ctx context.Context, update mirror.Update) {
 	idle, name := w.queue.running == nil, update.Service
 	if update.Next == mirror.RetryIfBroken {
-		if state := w.status.StateOf(name); idle && w.queue.failed && state != stack.IsReady && state != stack.Running {
+		if state := w.latest.StateOf(name); idle && w.queue.failed && state != stack.IsReady && state != stack.Running {
 			w.queue.postpone(work{kind: applyWork})
 		}
 		return
 	}
-	status, err := w.current.at.Status(ctx, w.current.at.ref, core.Selection{}, false)
+	status, err := w.status(ctx, w.current.wanted.Ref)
 	switch {
 	case ctx.Err() != nil:
 	case err != nil:

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/core"
+	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -22,22 +23,19 @@ func (a *app) whyCommand() *cobra.Command {
 		Long:              "Follow each wait down to its root cause, and show that with its evidence and the next step.",
 		Example:           "  tutti why\n  tutti why front --json\n  tutti why --exit-code",
 		ValidArgsFunction: a.completeServices,
-		RunE: a.run(func(ctx context.Context, services []string) error {
-			return a.onStack(ctx, func(at *place) error {
-				explanation, err := at.Why(ctx, at.ref, core.Selection{Services: services})
-				if err == nil {
-					err = a.printExplanation(explanation, services)
-				}
-				if err == nil && withCode && !explanation.OK {
-					return exitCode(exitChanges)
-				}
-				return err
-			})
+		RunE: a.runOnStack(func(ctx context.Context, at intent.Place, services []string) error {
+			explanation, err := a.client.Why(ctx, at.Ref, core.Selection{Services: services})
+			if err == nil {
+				err = a.printExplanation(explanation, services)
+			}
+			if err == nil && withCode && !explanation.OK {
+				return exitCode(exitChanges)
+			}
+			return err
 		}),
 	}
 	command.Flags().BoolVar(&withCode, "exit-code", false, "exit with 3 if anything is wrong")
-	a.jsonFlag(command)
-	return command
+	return a.withJSON(command)
 }
 
 func (a *app) printExplanation(explanation core.Explanation, services []string) error {

@@ -96,7 +96,7 @@ func TestDoctorFindsNothingWrongWithoutAClusterOrTools(t *testing.T) {
 
 	p.writeKubeconfig(fmt.Sprint("https://127.0.0.1:", freePort(t)))
 	bare.doctor().finds("cluster kubernetes warning", "refused").exits(0)
-	bare.try("doctor", "--timeout", timeout.String(), "--target", "kubernetes").exits(1).says("✗ kubernetes: cannot reach", "Cure: start the cluster", "1 problem")
+	bare.try("doctor", "--timeout", timeout.String(), "--target", "kubernetes").exits(1).says("✗ kubernetes: cannot reach", "Hint: start the cluster", "1 problem")
 }
 
 func TestDoctorOnAStacksCluster(t *testing.T) {
@@ -157,7 +157,7 @@ func TestDoctorReadsTheStateAndChangesNothing(t *testing.T) {
 	p.compose(`services: {api: {command: [sleep, "3600"], restart: always, x-tutti: {process: true}}}`)
 	p.run("up", "-d")
 	p.forDoctor().run("daemon", "install")
-	p.forDoctor().doctor().finds("state daemon ok", "pid").omits("no keeper", "daemon install")
+	p.forDoctor().doctor().finds("state daemon ok", "pid").omits("no supervisor", "daemon install")
 	p.forDoctor().run("daemon", "uninstall").says("Removed")
 
 	p.cutPower()
@@ -167,7 +167,7 @@ func TestDoctorReadsTheStateAndChangesNothing(t *testing.T) {
 		finds("state "+p.name+" problem", p.name+"-api-1", "tutti daemon start").finds("state reboot note", "tutti daemon install")
 	equal(t, "the state folder", p.stateDigest(), before)
 	p.run("daemon", "start")
-	p.forDoctor().doctor().finds("state folder ok").omits("no keeper")
+	p.forDoctor().doctor().finds("state folder ok").omits("no supervisor")
 	p.run("down")
 	p.run("daemon", "stop")
 

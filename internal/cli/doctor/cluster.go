@@ -15,33 +15,33 @@ import (
 const reachHint = "start the cluster or the VPN that leads to it, or choose another context with `kubectl config use-context`"
 
 // clusterChecks covers the current context, and the place of each stack that is up on a cluster.
-func (p Patient) clusterChecks(stacks []store.Stack) []check {
-	// A context left over from other work is no illness.
+func (user Checker) clusterChecks(stacks []store.Stack) []check {
+	// A context left over from other work is no problem.
 	level := Warning
-	if p.WantsCluster {
+	if user.WantsCluster {
 		level = Problem
 	}
 	checks := []check{{Cluster, "kubernetes", func(ctx context.Context) []verdict {
-		at, err := cluster.Resolve(target.Cluster{Files: cluster.Files(p.Env), Context: p.KubeContext}, p.Env)
-		if _, none := errors.AsType[*stack.UnreachableError](err); none && !p.WantsCluster {
+		at, err := cluster.Resolve(target.Cluster{Files: cluster.Files(user.Env), Context: user.KubeContext}, user.Env)
+		if _, none := errors.AsType[*stack.UnreachableError](err); none && !user.WantsCluster {
 			return explained(Note, err, "set KUBECONFIG")
 		} else if err != nil {
 			return explained(level, err, "correct the kubeconfig, or set KUBECONFIG to another")
 		}
-		return p.examineCluster(ctx, at, level)
-	}, verdict{level, "the cluster of the kubeconfig " + strings.Join(cluster.Files(p.Env), ", "), reachHint}}}
+		return user.examineCluster(ctx, at, level)
+	}, verdict{level, "the cluster of the kubeconfig " + strings.Join(cluster.Files(user.Env), ", "), reachHint}}}
 	for _, s := range stacks {
 		if s.Cluster != nil && s.Bound {
-			checks = append(checks, check{Cluster, s.Name, func(ctx context.Context) []verdict { return p.examineCluster(ctx, *s.Cluster, Problem) },
+			checks = append(checks, check{Cluster, s.Name, func(ctx context.Context) []verdict { return user.examineCluster(ctx, *s.Cluster, Problem) },
 				verdict{Problem, "the cluster at " + s.Cluster.Server, reachHint}})
 		}
 	}
 	return checks
 }
 
-// examineCluster gives a fault the level that it has for this cluster. With a namespace, it checks the rights there.
-func (p Patient) examineCluster(ctx context.Context, at target.Cluster, level Level) []verdict {
-	client := cluster.New(at, p.Env)
+// examineCluster gives an error the level that it has for this cluster. With a namespace, it checks the rights there.
+func (user Checker) examineCluster(ctx context.Context, at target.Cluster, level Level) []verdict {
+	client := cluster.New(at, user.Env)
 	defer client.Close()
 	release, err := client.Release(ctx)
 	if err != nil {

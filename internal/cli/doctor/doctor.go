@@ -57,8 +57,8 @@ type Report struct {
 	Findings []Finding `json:"findings"`
 }
 
-// Patient is the user's side of things.
-type Patient struct {
+// Checker holds what the checks know of the user.
+type Checker struct {
 	Env proc.Env
 	// Version is this binary's.
 	Version string
@@ -69,8 +69,8 @@ type Patient struct {
 	Timeout time.Duration
 }
 
-// Examine runs every check.
-func (p Patient) Examine(ctx context.Context) Report {
+// Check runs every check.
+func (user Checker) Check(ctx context.Context) Report {
 	dir, err := home.Locate()
 	var state []Finding
 	var stored store.Inspection
@@ -79,17 +79,17 @@ func (p Patient) Examine(ctx context.Context) Report {
 	} else {
 		// The stacks say which engines and clusters matter.
 		contents := make(chan store.Inspection, 1)
-		if state = p.run(ctx, folderCheck(dir), databaseCheck(dir, contents)); len(contents) > 0 {
+		if state = user.run(ctx, folderCheck(dir), databaseCheck(dir, contents)); len(contents) > 0 {
 			stored = <-contents
-			state = append(state, p.run(ctx, orphanCheck(dir, stored.Stacks))...)
+			state = append(state, user.run(ctx, orphanCheck(dir, stored.Stacks))...)
 		}
 	}
 	stacks := slices.DeleteFunc(slices.Clone(stored.Stacks), func(s store.Stack) bool { return s.Down })
-	checks := slices.Concat(p.engineChecks(dir, stacks), p.clusterChecks(stacks), p.toolChecks(stacks))
+	checks := slices.Concat(user.engineChecks(dir, stacks), user.clusterChecks(stacks), user.toolChecks(stacks))
 	if err == nil {
-		checks = append(append(checks, p.daemonCheck(dir), p.bootCheck(dir)), stackChecks(dir, stacks, stored.Notes)...)
+		checks = append(append(checks, user.daemonCheck(dir), user.bootCheck(dir)), stackChecks(dir, stacks, stored.Notes)...)
 	}
-	findings := slices.Concat(state, p.run(ctx, checks...))
+	findings := slices.Concat(state, user.run(ctx, checks...))
 	order := []Area{Engine, Cluster, Tools, State}
 	slices.SortStableFunc(findings, func(a, b Finding) int { return slices.Index(order, a.Area) - slices.Index(order, b.Area) })
 	return Report{OK: !slices.ContainsFunc(findings, func(f Finding) bool { return f.Level == Problem }), Findings: findings}
@@ -123,12 +123,12 @@ func explained(level Level, err error, otherwise string) []verdict {
 }
 
 // run makes checks side by side.
-func (p Patient) run(ctx context.Context, checks ...check) []Finding {
+func (user Checker) run(ctx context.Context, checks ...check) []Finding {
 	findings := make([][]Finding, len(checks))
 	var group sync.WaitGroup
 	for i, c := range checks {
 		group.Go(func() {
-			for _, v := range c.within(ctx, p.Timeout) {
+			for _, v := range c.within(ctx, user.Timeout) {
 				findings[i] = append(findings[i], Finding{c.area, c.subject, v.level, v.detail, v.hint})
 			}
 		})

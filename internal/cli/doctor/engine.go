@@ -16,21 +16,21 @@ import (
 )
 
 // engineChecks covers the engine that a command would use, and those of the stacks that are up.
-func (p Patient) engineChecks(dir home.Dir, stacks []store.Stack) (checks []check) {
+func (user Checker) engineChecks(dir home.Dir, stacks []store.Stack) (checks []check) {
 	others, users := map[string]target.Connection{}, map[string][]string{}
 	for _, s := range stacks {
 		if c := s.Connection; c != nil && c.Triton == nil && s.Cluster == nil {
 			others[c.Host], users[c.Host] = *c, append(users[c.Host], s.Name)
 		}
 	}
-	current, err := docker.Resolve(p.DockerContext, p.Env)
+	current, err := docker.Resolve(user.DockerContext, user.Env)
 	if err != nil {
 		checks = append(checks, check{area: Engine, subject: "docker", look: func(context.Context) []verdict {
 			return explained(Problem, err, "correct it, or choose another with `docker context use`")
 		}})
 	} else {
 		delete(others, current.Host)
-		checks = append(checks, engineCheck(dir, current, current.Context != "" || p.Env.Get("DOCKER_HOST") != "", users[current.Host]))
+		checks = append(checks, engineCheck(dir, current, current.Context != "" || user.Env.Get("DOCKER_HOST") != "", users[current.Host]))
 	}
 	for _, host := range slices.Sorted(maps.Keys(others)) {
 		checks = append(checks, engineCheck(dir, others[host], true, users[host]))

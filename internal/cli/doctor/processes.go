@@ -25,7 +25,7 @@ func killHint(dir, name, then string) string {
 	return background.Process{Dir: dir, Name: name}.KillHint() + "; " + then
 }
 
-func (p Patient) daemonCheck(dir home.Dir) check {
+func (user Checker) daemonCheck(dir home.Dir) check {
 	hint := killHint(string(dir), "daemon", "services go on running")
 	return check{State, "daemon", func(ctx context.Context) []verdict {
 		switch d, err := api.NewClient(dir, nil).Daemon(ctx); {
@@ -33,8 +33,8 @@ func (p Patient) daemonCheck(dir home.Dir) check {
 			return explained(Problem, err, hint)
 		case !d.Running:
 			return fine("not running; it starts on demand")
-		case d.Version != p.Version:
-			return []verdict{{Note, fmt.Sprintf("the daemon (pid %d) is version %s, and this is %s", d.PID, d.Version, p.Version),
+		case d.Version != user.Version:
+			return []verdict{{Note, fmt.Sprintf("the daemon (pid %d) is version %s, and this is %s", d.PID, d.Version, user.Version),
 				"`tutti daemon stop` makes way for this one; services go on running"}}
 		default:
 			return fine("running, pid %d", d.PID)
@@ -42,14 +42,14 @@ func (p Patient) daemonCheck(dir home.Dir) check {
 	}, verdict{Problem, "the daemon", hint}}
 }
 
-func (p Patient) bootCheck(dir home.Dir) check {
+func (user Checker) bootCheck(dir home.Dir) check {
 	const install = "run `tutti daemon install`"
 	return check{State, "reboot", func(context.Context) []verdict {
-		entry, err := autostart.For(dir, p.Env)
+		entry, err := autostart.For(dir, user.Env)
 		if err != nil || !entry.Installed() {
 			return []verdict{{Note, "after a reboot, host processes and endpoints wait for the first tutti command", install}}
 		}
-		if _, err := p.Env.LookPath(entry.Program(), "/"); err != nil {
+		if _, err := user.Env.LookPath(entry.Program(), "/"); err != nil {
 			return []verdict{{Problem, entry.Path() + " cannot run: " + err.Error(), install + " again"}}
 		}
 		if !entry.Enabled() {
@@ -62,14 +62,14 @@ func (p Patient) bootCheck(dir home.Dir) check {
 	}, verdict{Warning, "the disk of your home folder", "mount it again"}}
 }
 
-// stackChecks says nothing of a stack that is well.
+// stackChecks says nothing of a stack that is healthy.
 func stackChecks(dir home.Dir, stacks []store.Stack, notes map[string]map[string]json.RawMessage) (checks []check) {
 	for _, s := range stacks {
 		own := dir.Stack(s.ID)
 		supervisorHint, gatewayHint := killHint(own, "keeper", "the stack's host processes are then replaced"), killHint(own, "gateway", "the daemon starts another")
 		checks = append(checks,
 			check{State, s.Name, func(context.Context) []verdict { return examineProject(s) }, verdict{Warning, "the disk of " + s.Dir, "mount it again"}},
-			check{State, s.Name, func(ctx context.Context) []verdict { return examineSupervisor(ctx, own, supervisorHint) }, verdict{Problem, "its keeper", supervisorHint}},
+			check{State, s.Name, func(ctx context.Context) []verdict { return examineSupervisor(ctx, own, supervisorHint) }, verdict{Problem, "its supervisor", supervisorHint}},
 			check{State, s.Name, func(ctx context.Context) []verdict {
 				return examineGateway(ctx, own, daemon.NeedsGateway(notes[s.ID]), gatewayHint)
 			}, verdict{Problem, "its gateway", gatewayHint}})
@@ -123,7 +123,7 @@ func examineSupervisor(ctx context.Context, dir, hint string) []verdict {
 		return explained(Problem, err, hint)
 	}
 	if names := client.Unfinished(); len(names) > 0 && !client.Locked() {
-		return []verdict{{Problem, "no keeper looks after " + text.List(names) + ", as after a reboot or a kill", "run `tutti daemon start`"}}
+		return []verdict{{Problem, "no supervisor looks after " + text.List(names) + ", as after a reboot or a kill", "run `tutti daemon start`"}}
 	}
 	return nil
 }

@@ -25,12 +25,12 @@ type tool struct {
 	needed       bool
 }
 
-func (p Patient) toolChecks(stacks []store.Stack) (checks []check) {
-	connection, _ := docker.Resolve(p.DockerContext, p.Env) // the engine's check reports a fault
+func (user Checker) toolChecks(stacks []store.Stack) (checks []check) {
+	connection, _ := docker.Resolve(user.DockerContext, user.Env) // the engine's check reports an error
 	throughGit := slices.ContainsFunc(stacks, func(s store.Stack) bool { return s.Cluster != nil && s.Cluster.Type() == stack.GitOps })
 	builder := tool{name: "docker", purpose: "building images", source: "Docker's command line", askVersion: []string{"--version"}}
-	if _, err := p.Env.LookPath("docker", "/"); err != nil {
-		if _, err := p.Env.LookPath("podman", "/"); err == nil {
+	if _, err := user.Env.LookPath("docker", "/"); err != nil {
+		if _, err := user.Env.LookPath("podman", "/"); err == nil {
 			builder.name, builder.source = "podman", "Podman"
 		}
 	}
@@ -43,26 +43,26 @@ func (p Patient) toolChecks(stacks []store.Stack) (checks []check) {
 		tools = append(tools, tool{name: "ssh", purpose: "the engine at " + connection.Host, source: "OpenSSH's client", askVersion: []string{"-V"}, needed: true})
 	}
 	for _, t := range tools {
-		checks = append(checks, check{Tools, t.name, func(ctx context.Context) []verdict { return p.examineTool(ctx, t) },
+		checks = append(checks, check{Tools, t.name, func(ctx context.Context) []verdict { return user.examineTool(ctx, t) },
 			verdict{Warning, t.command(), "run it by hand to see why, or reinstall " + t.source}})
 	}
-	return append(checks, check{Tools, "credentials", func(context.Context) []verdict { return p.examineHelpers(connection.ConfigDir) },
+	return append(checks, check{Tools, "credentials", func(context.Context) []verdict { return user.examineHelpers(connection.ConfigDir) },
 		verdict{Warning, "the disk of " + connection.ConfigDir, "mount it again, or set DOCKER_CONFIG to another folder"}})
 }
 
 func (t tool) command() string { return "`" + t.name + " " + strings.Join(t.askVersion, " ") + "`" }
 
-func (p Patient) examineTool(ctx context.Context, t tool) []verdict {
+func (user Checker) examineTool(ctx context.Context, t tool) []verdict {
 	absent, broken := Note, Warning
 	if t.needed {
 		absent, broken = Problem, Problem
 	}
-	path, err := p.Env.LookPath(t.name, "/")
+	path, err := user.Env.LookPath(t.name, "/")
 	if err != nil {
 		return []verdict{{absent, t.name + " is not on the PATH; it is needed for " + t.purpose, "install " + t.source}}
 	}
 	command := exec.CommandContext(ctx, path, t.askVersion...)
-	command.Env, command.SysProcAttr, command.WaitDelay = p.Env, &syscall.SysProcAttr{Setpgid: true}, time.Second
+	command.Env, command.SysProcAttr, command.WaitDelay = user.Env, &syscall.SysProcAttr{Setpgid: true}, time.Second
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	var out, complaints strings.Builder
 	command.Stdout, command.Stderr = &out, &complaints
@@ -77,13 +77,13 @@ func (p Patient) examineTool(ctx context.Context, t tool) []verdict {
 }
 
 // examineHelpers finds what would fail a pull, such as a helper that left with Docker Desktop.
-func (p Patient) examineHelpers(configDir string) (verdicts []verdict) {
+func (user Checker) examineHelpers(configDir string) (verdicts []verdict) {
 	helpers, err := docker.CredentialHelpers(configDir)
 	if err != nil {
 		return []verdict{{Warning, "Docker's configuration cannot be read: " + err.Error(), "correct it, or move it away and run `docker login` again"}}
 	}
 	for _, helper := range helpers {
-		if _, err := p.Env.LookPath(helper, "/"); err != nil {
+		if _, err := user.Env.LookPath(helper, "/"); err != nil {
 			verdicts = append(verdicts, verdict{Warning, helper + " is not on the PATH, so pulls that use it fail", "install it, or take it out of " + configDir + "/config.json"})
 		}
 	}

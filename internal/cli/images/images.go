@@ -12,6 +12,9 @@ import (
 	"tutti/internal/target/local/docker"
 )
 
+// Engine is where the work is done.
+type Engine = docker.Driver
+
 // Work is what is done to each image.
 type Work struct {
 	wants func(*stack.Service) bool

@@ -20,15 +20,15 @@ type InstallOptions struct {
 	App, Name string
 	// Answers are laid over the instance's earlier ones.
 	Answers map[string]string
-	// Yes agrees to all that needs consent.
+	// Request holds the flags that the core takes as they are.
+	Request core.Request
+	// Yes gives the consent that Agree would ask for. The rest is the result's to Approve.
 	Yes bool
-	// Project is the file at hand, if there is one. It may define the target.
-	Project *composefile.Options
 
-	// Ask fixes some of the answers, and is called until none is at fault. Without it, the faults are the error.
-	Ask func(ctx context.Context, app *catalog.App, faults *catalog.InputsError, answers map[string]string) error
+	// Ask fixes some of the answers, and is called until all are valid. Without it, the invalid ones are the error.
+	Ask func(ctx context.Context, app *catalog.App, invalid *catalog.InputsError, answers map[string]string) error
 	// Agree asks for the consent that cannot wait for the result: to go to a target that the app itself defines.
-	// Without it, the error is a *ConsentError.
+	// Without it or Yes, the error is a *ConsentError.
 	Agree func(context.Context, Consent) error
 	// Then plans or submits the result. If it fails because another install has crossed this one, it is called
 	// once more, with a result that starts from that one's answers.
@@ -100,7 +100,7 @@ func (in *installation) locate(ctx context.Context) (core.Ref, catalog.Instance,
 		return ref, instance, err
 	}
 	name := cmp.Or(in.Target, stack.Value(bound).Target)
-	settings, err := in.library().Target(ctx, in.Project, name)
+	settings, err := in.library().Target(ctx, in.project(), name)
 	if settings == nil && err == nil {
 		settings, err = in.ownTarget(ctx, name)
 	}
@@ -114,7 +114,7 @@ func (in *installation) locate(ctx context.Context) (core.Ref, catalog.Instance,
 		return ref, instance, stack.Invalidf("%s is in %s, but here the target %s means another; go to the folder that defines it, or pass --target", in.Name, bound, name)
 	}
 	if instance.Target, in.Target = *settings, name; settings.Type != stack.Local {
-		err = in.GoToCluster(ctx, &ref, name, settings)
+		err = in.goToCluster(ctx, &ref, name, settings)
 	}
 	return ref, instance, err
 }
@@ -128,10 +128,10 @@ func (in *installation) ownTarget(ctx context.Context, name string) (*stack.Targ
 	switch consent := (Consent{app.FullName(), []stack.Privilege{privilege}}); {
 	case settings == nil:
 		return nil, cmp.Or(err, in.library().UnknownTarget(name))
-	case in.Yes:
-		return settings, nil
 	case in.Agree != nil:
 		return settings, in.Agree(ctx, consent)
+	case in.Yes:
+		return settings, nil
 	default:
 		return nil, &ConsentError{consent}
 	}
@@ -149,7 +149,7 @@ func (in *installation) prepare(ctx context.Context, instance catalog.Instance) 
 	if err != nil {
 		return nil, err
 	}
-	wanted, err := in.want(ctx, setup.Options, UpOptions{})
+	wanted, err := in.want(ctx, setup.Options, UpOptions{Request: in.Request})
 	if err != nil {
 		return nil, setup.Hide(err)
 	}
@@ -157,20 +157,20 @@ func (in *installation) prepare(ctx context.Context, instance catalog.Instance) 
 	// An install's ports give way, and it ends up as the app now is.
 	request := &wanted.Request
 	request.AutoPorts, request.Plan.RemoveOrphans, request.Build = true, true, setup.Rebuilds(request.Stack)
-	if in.Yes {
-		wanted.Approve()
-	}
+	// The passwords and ports are chosen anew at each reading, so they are no part of the essence.
+	made := request.Stack.App
+	wanted.essence = []any{made.FullName(), made.Digest, made.Basis, made.Answers, in.Answers}
 	return wanted, nil
 }
 
 func (in *installation) configure(ctx context.Context, app *catalog.App, instance catalog.Instance) (*catalog.Setup, error) {
 	for {
 		setup, err := app.Configure(instance, in.Answers)
-		faults, faulty := errors.AsType[*catalog.InputsError](err)
-		if !faulty || in.Ask == nil {
+		invalid, ok := errors.AsType[*catalog.InputsError](err)
+		if !ok || in.Ask == nil {
 			return setup, err
 		}
-		if err := in.Ask(ctx, app, faults, in.Answers); err != nil {
+		if err := in.Ask(ctx, app, invalid, in.Answers); err != nil {
 			return nil, err
 		}
 	}

@@ -21,18 +21,17 @@ func (c *Caller) Targets(ctx context.Context) ([]string, error) {
 	return slices.Concat(builtIn, slices.DeleteFunc(own, func(name string) bool { return slices.Contains(builtIn, name) })), err
 }
 
-// Installed finds an instance that exists, or has left its data. Its app holds the secrets. project is the file at
-// hand, or nil.
-func (c *Caller) Installed(ctx context.Context, name string, project *composefile.Options) (core.Ref, *stack.App, error) {
+// Installed finds an instance that exists, or has left its data. Its app holds the secrets.
+func (c *Caller) Installed(ctx context.Context, name string) (core.Ref, *stack.App, error) {
 	ref := c.refNamed(name)
 	if err := catalog.CheckName(name); err != nil {
 		return ref, nil, err
 	}
 	bound, err := c.boundCluster(ctx, ref)
 	if bound != nil {
-		err = c.GoToCluster(ctx, &ref, bound.Target, nil)
+		err = c.goToCluster(ctx, &ref, bound.Target, nil)
 	} else if err == nil {
-		err = c.goToNamedTarget(ctx, &ref, project)
+		err = c.goToNamedTarget(ctx, &ref)
 	}
 	if err != nil {
 		return ref, nil, err
@@ -70,13 +69,13 @@ func (c *Caller) boundCluster(ctx context.Context, ref core.Ref) (*target.Cluste
 	return nil, stack.Invalidf("%s is on the targets %s; choose one with --target", ref.Name, text.List(names))
 }
 
-func (c *Caller) goToNamedTarget(ctx context.Context, ref *core.Ref, project *composefile.Options) error {
-	settings, err := c.library().Target(ctx, project, c.Target)
+func (c *Caller) goToNamedTarget(ctx context.Context, ref *core.Ref) error {
+	settings, err := c.library().Target(ctx, c.project(), c.Target)
 	switch {
 	case err != nil || settings == nil:
 		return cmp.Or(err, c.library().UnknownTarget(c.Target))
 	case settings.Type == stack.Local:
 		return nil
 	}
-	return c.GoToCluster(ctx, ref, c.Target, settings)
+	return c.goToCluster(ctx, ref, c.Target, settings)
 }

@@ -1,5 +1,6 @@
-// Package intent turns what a user asks for, a file or an app with its answers, into a request for the core.
-// The command line and the daemon's API both go through it. It prints nothing, asks nothing, and knows the
+// Package intent turns what a user asks for into a request for the core: it finds the stack, reads the file or the app,
+// and fills in every default. The command line and the daemon's API both go through it.
+// It prints nothing, asks nothing, and knows the
 // user's environment only as it is told.
 package intent
 
@@ -14,14 +15,17 @@ import (
 	"tutti/internal/host/proc"
 	"tutti/internal/source/catalog"
 	"tutti/internal/source/catalog/appfiles"
+	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
 
-// Daemon knows where stacks are, and what is installed there.
+// Daemon answers what a request depends on. It is asked for no change.
 type Daemon interface {
+	List(ctx context.Context, connection *target.Connection) ([]core.Summary, error)
 	Places(ctx context.Context, name string) (core.Places, error)
 	Installation(ctx context.Context, ref core.Ref) (appfiles.Installation, error)
+	Plan(ctx context.Context, ref core.Ref, request core.Request, showValues bool) (core.PlanResult, error)
 }
 
 // Resolver turns a target's settings into an address, from the user's kubeconfig or Triton's variables.
@@ -41,12 +45,15 @@ type ClusterQuery struct {
 	Bound *target.Cluster
 }
 
-// Caller is a user with their surroundings. To read a file alone needs only Env.
+// Caller is a user with their surroundings. To read a file alone needs only Env and File.
 type Caller struct {
 	Daemon   Daemon
 	Resolver Resolver
 	Home     home.Dir
 	Env      proc.Env
+	// File says where the project at hand is looked for. It is called for each reading, since that may use up standard
+	// input. It is nil for a caller who is in no folder.
+	File func() composefile.Options
 	// Connection finds the user's Docker engine.
 	Connection func() (*target.Connection, error)
 	// Target and KubeContext are --target and --kube-context.
@@ -69,8 +76,16 @@ func (c *Caller) note(message string) {
 
 func (c *Caller) library() *catalog.Library { return catalog.Open(c.Home, c.Env) }
 
-// AddedVariables lists those of a project that are not the caller's own.
-func (c *Caller) AddedVariables(project map[string]string) (env proc.Env) {
+// project is File for a caller who may have none.
+func (c *Caller) project() *composefile.Options {
+	if c.File == nil {
+		return nil
+	}
+	return new(c.File())
+}
+
+// addedVariables lists those of a project that are not the caller's own.
+func (c *Caller) addedVariables(project map[string]string) (env proc.Env) {
 	added := maps.Clone(project)
 	for _, entry := range c.Env {
 		key, _, _ := strings.Cut(entry, "=")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -19,22 +20,40 @@ import (
 	"tutti/internal/target"
 )
 
-// What the command line makes of this package is tested in test/e2e. These tests stand where the daemon does:
-// in another folder than the user, with other variables, and with no one to ask.
+// These tests stand where the daemon does: in another folder than the user, with other variables, and with no one to ask.
 
-// oneInstance is a daemon whose every stack has the same app, or none.
-type oneInstance struct {
+// fakeDaemon has the same app, or none, in every stack. It also resolves every target, to a server named after its context.
+type fakeDaemon struct {
 	folder string
 	app    *stack.App
+	places core.Places
+	stacks []core.Summary
+	plan   func(core.Request) core.PlanResult
 }
 
-func (*oneInstance) Places(context.Context, string) (core.Places, error) {
-	return core.Places{}, nil
+func (d *fakeDaemon) List(context.Context, *target.Connection) ([]core.Summary, error) {
+	return slices.Clone(d.stacks), nil
 }
 
-func (d *oneInstance) Installation(context.Context, core.Ref) (appfiles.Installation, error) {
+func (d *fakeDaemon) Places(context.Context, string) (core.Places, error) { return d.places, nil }
+
+func (d *fakeDaemon) Installation(context.Context, core.Ref) (appfiles.Installation, error) {
 	return appfiles.Installation{App: d.app, Folder: appfiles.Folder(d.folder), Exists: d.app != nil, Down: true}, nil
 }
+
+func (d *fakeDaemon) Plan(_ context.Context, _ core.Ref, request core.Request, _ bool) (core.PlanResult, error) {
+	return d.plan(request), nil
+}
+
+func (*fakeDaemon) Cluster(q ClusterQuery, _ proc.Env) (target.Cluster, bool, error) {
+	return target.Cluster{Target: q.Target, Server: q.Context, Namespace: q.Namespace}, false, nil
+}
+
+func (*fakeDaemon) DataCentre(settings stack.Target, _ proc.Env) (*target.Connection, error) {
+	return &target.Connection{Triton: &target.DataCentre{Target: settings.Name}}, nil
+}
+
+func daemonOf(c *Caller) *fakeDaemon { return c.Daemon.(*fakeDaemon) }
 
 func write(t *testing.T, path, content string) {
 	t.Helper()
@@ -57,12 +76,42 @@ func newCaller(t *testing.T, app string, env ...string) *Caller {
 		t.Fatal(err)
 	}
 	elsewhere := t.TempDir()
-	write(t, filepath.Join(elsewhere, "compose.yaml"), "services: {stray: {image: stray}}\nx-tutti: {targets: {stray: {type: local}}}")
+	write(t, filepath.Join(elsewhere, "compose.yaml"), "services: {other: {image: other}}\nx-tutti: {targets: {other: {type: local}}}")
 	t.Chdir(elsewhere)
 	t.Setenv("WORD", "the daemon's")
+	daemon := &fakeDaemon{folder: t.TempDir()}
 	return &Caller{
-		Daemon: &oneInstance{folder: t.TempDir()}, Home: dir, Env: env,
+		Daemon: daemon, Resolver: daemon, Home: dir, Env: env,
 		Connection: func() (*target.Connection, error) { return &target.Connection{Host: "unix:///engine"}, nil },
+	}
+}
+
+// inShop returns a caller in the folder shop, which has a file unless that is empty.
+func inShop(t *testing.T, content string, file composefile.Options) (c *Caller, dir string) {
+	t.Helper()
+	c, dir = newCaller(t, "services: {app: {image: app}}", "SHELL=own"), filepath.Join(t.TempDir(), "shop")
+	write(t, filepath.Join(dir, ".env"), "WORD=the file's")
+	if content != "" {
+		write(t, filepath.Join(dir, "compose.yaml"), content)
+	}
+	c.File = func() composefile.Options {
+		file.Cwd, file.Environ, file.Stdin = dir, c.Env, strings.NewReader(content)
+		return file
+	}
+	return c, dir
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("%s: got %+v, want %+v", what, got, want)
 	}
 }
 
@@ -75,10 +124,11 @@ func TestUpKnowsOnlyTheCallersSurroundings(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "shop")
 	write(t, filepath.Join(dir, "compose.yaml"), `services: {api: {image: api, environment: {A: $OWN, B: $WORD, C: $UNSET}}}`)
 	write(t, filepath.Join(dir, ".env"), "OWN=overruled\nWORD=the file's")
+	c.File = func() composefile.Options { return composefile.Options{Cwd: dir} }
 	var warnings []string
 	c.Warn = func(message string) { warnings = append(warnings, message) }
 
-	w, err := c.Up(t.Context(), composefile.Options{Cwd: dir}, UpOptions{Scale: map[string]int{"api": 3}})
+	w, err := c.Up(t.Context(), UpOptions{Scale: map[string]int{"api": 3}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -95,7 +145,7 @@ func TestUpKnowsOnlyTheCallersSurroundings(t *testing.T) {
 		t.Errorf("the warnings are %q", warnings)
 	}
 	for _, bad := range []UpOptions{{Scale: map[string]int{"api": -1}}, {Scale: map[string]int{"apj": 1}}, {Request: core.Request{Pull: "often"}}} {
-		if _, err := c.Up(t.Context(), composefile.Options{Cwd: dir}, bad); !isInvalid(err) {
+		if _, err := c.Up(t.Context(), bad); !isInvalid(err) {
 			t.Errorf("%+v gives %v", bad, err)
 		}
 	}
@@ -112,7 +162,7 @@ services: {app: {image: app, privileged: true, environment: {WORD: "${WORD:?}", 
 x-tutti: {targets: {own: {type: local}}}`, "WORD=the user's")
 
 	_, err := c.Install(t.Context(), InstallOptions{App: "demo"})
-	if faulty, ok := errors.AsType[*catalog.InputsError](err); !ok || len(faulty.Errors) != 1 || faulty.Errors[0].Input != "WORD" {
+	if invalid, ok := errors.AsType[*catalog.InputsError](err); !ok || len(invalid.Errors) != 1 || invalid.Errors[0].Input != "WORD" {
 		t.Fatalf("with no answer: %v", err)
 	}
 	options := InstallOptions{App: "demo", Answers: map[string]string{"WORD": "given", "API_TOKEN": "hush-hush"}}
@@ -135,10 +185,10 @@ x-tutti: {targets: {own: {type: local}}}`, "WORD=the user's")
 		t.Errorf("on its own target: %v", err)
 	}
 	options.Yes = true
-	if w, err := c.Install(t.Context(), options); err != nil || w.Unapproved() != nil {
-		t.Errorf("with consent: %v", err)
+	if w, err := c.Install(t.Context(), options); err != nil || w.Unapproved() == nil {
+		t.Errorf("a yes must reach the target, and leave the privileges for the plan to show: %v", err)
 	}
-	c.Target = "stray"
+	c.Target = "other"
 	if _, err := c.Install(t.Context(), options); !isInvalid(err) {
 		t.Errorf("on a target of this process's folder: %v", err)
 	}
@@ -163,7 +213,7 @@ func TestCrossedInstallStartsAgain(t *testing.T) {
 	var passwords []string
 	_, err := c.Install(t.Context(), InstallOptions{App: "demo", Then: func(w *Wanted) error {
 		passwords = append(passwords, variable(w, "app", "A"))
-		c.Daemon.(*oneInstance).app = w.Request.Stack.App
+		daemonOf(c).app = w.Request.Stack.App
 		return errors.New("refused")
 	}})
 	if err == nil || len(passwords) != 2 || passwords[0] == "" || passwords[0] != passwords[1] {

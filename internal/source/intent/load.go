@@ -2,13 +2,10 @@ package intent
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/target/kube/manifest"
-	"tutti/internal/text"
 )
 
 // Read loads a file, and passes on its warnings.
@@ -29,12 +26,12 @@ func (c *Caller) Load(ctx context.Context, file composefile.Options, selection c
 	if err != nil {
 		return nil, err
 	}
-	settings, err := c.Settings(loaded)
+	settings, err := c.settings(loaded)
 	switch {
 	case err != nil:
 		return nil, err
 	case settings.Type == stack.Local:
-		return c.ForThisMachine(loaded)
+		return c.forThisMachine(loaded)
 	case settings.Type == stack.Triton:
 		return c.forTriton(loaded, settings)
 	}
@@ -48,8 +45,8 @@ func (c *Caller) Load(ctx context.Context, file composefile.Options, selection c
 // ErrKubeContext refuses a kubeconfig's context where there is no cluster.
 var ErrKubeContext = stack.Invalidf("--kube-context is for a cluster; choose one with --target, as in --target kubernetes")
 
-// Settings returns what a file says of the caller's target.
-func (c *Caller) Settings(loaded *composefile.Loaded) (settings stack.Target, err error) {
+// settings returns what a file says of the caller's target.
+func (c *Caller) settings(loaded *composefile.Loaded) (settings stack.Target, err error) {
 	if settings.Type = stack.Local; c.Target != "" {
 		settings, err = loaded.Target(c.Target)
 	}
@@ -59,8 +56,8 @@ func (c *Caller) Settings(loaded *composefile.Loaded) (settings stack.Target, er
 	return settings, err
 }
 
-// ForThisMachine makes the stack of the local target.
-func (c *Caller) ForThisMachine(loaded *composefile.Loaded) (p *Project, err error) {
+// forThisMachine makes the stack of the local target.
+func (c *Caller) forThisMachine(loaded *composefile.Loaded) (p *Project, err error) {
 	p = &Project{Loaded: loaded}
 	var notices []stack.Notice
 	p.Stack, notices, err = loaded.Stack()
@@ -83,41 +80,32 @@ func (c *Caller) ForCluster(ctx context.Context, loaded *composefile.Loaded, set
 
 // Report passes on the warnings among some notices, and returns the refusals as one error.
 func (c *Caller) Report(p *Project, notices []stack.Notice) error {
-	var refusals []string
 	for _, notice := range notices {
-		line := text.Escape(strings.TrimPrefix(p.Locate(notice)+": "+notice.String(), ": "))
-		if notice.Fatal {
-			refusals = append(refusals, line)
-		} else {
-			c.warn(line)
+		if !notice.Fatal {
+			c.warn(p.line(notice))
 		}
 	}
-	if len(refusals) > 0 {
-		return stack.Invalidf("%s", strings.Join(refusals, "\n"))
-	}
-	return nil
+	return p.refusal(notices)
 }
 
-// ProvidersForCluster returns the resources that `down -v` calls on, with what they depend on, or nil if the file has
-// none, or cannot be read for the target.
-func (c *Caller) ProvidersForCluster(ctx context.Context, file composefile.Options, whole *composefile.Loaded) *stack.Stack {
-	var names []string
-	for name, resource := range whole.Resources() {
-		if resource.Provider.Reports() {
-			names = append(names, name)
-		}
-	}
-	settings, err := c.Settings(whole)
-	if slices.Sort(names); err != nil || len(names) == 0 || !settings.Type.OnCluster() {
-		return nil
-	}
-	loaded, err := composefile.Load(ctx, file, composefile.Selection{Services: names})
+// Images reads a file for work on its images, which needs no config or secret, and returns the caller's target too.
+func (c *Caller) Images(ctx context.Context, selection composefile.Selection) (*Project, stack.Target, error) {
+	loaded, err := c.Read(ctx, c.File(), selection)
 	if err != nil {
-		return nil
+		return nil, stack.Target{}, err
 	}
-	deployable, _, err := loaded.Deployable(ctx, settings)
+	settings, err := c.settings(loaded)
+	if settings.Type != stack.Local {
+		delete(loaded.Env, "DOCKER_DEFAULT_PLATFORM") // as for `up`, only the file says what a cluster runs
+	}
+	return &Project{Loaded: loaded, Stack: loaded.Images()}, settings, err
+}
+
+// LoadLocal reads the file at hand for this machine, whatever the caller's target.
+func (c *Caller) LoadLocal(ctx context.Context, selection composefile.Selection) (*Project, error) {
+	loaded, err := c.Read(ctx, c.File(), selection)
 	if err != nil {
-		return nil
+		return nil, err
 	}
-	return deployable.Packed(composefile.ReadCopies(manifest.Sources(deployable.Stack), manifest.MaxData))
+	return c.forThisMachine(loaded)
 }

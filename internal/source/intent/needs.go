@@ -6,30 +6,44 @@ import (
 	"tutti/internal/core"
 	"tutti/internal/source/catalog/appfiles"
 	"tutti/internal/source/composefile"
+	"tutti/internal/stack"
 )
 
-// WithApps lets a file name the apps of the caller's catalogs. An app's generated secrets are the same in each load
+// withApps lets a file name the apps of the caller's catalogs. An app's generated secrets are the same in each load
 // with the options that it returns.
-func (c *Caller) WithApps(file composefile.Options) composefile.Options {
+func (c *Caller) withApps(file composefile.Options) composefile.Options {
 	file.Apps = c.library().Finder(func(ctx context.Context, name string) (appfiles.Installation, error) {
 		return c.Daemon.Installation(ctx, c.refNamed(name))
 	})
 	return file
 }
 
-// Needs loads the stacks that start on demand for a project, which was loaded WithApps.
-func (c *Caller) Needs(ctx context.Context, p *Project) (map[string]core.Need, error) {
-	loaded, err := p.Needs(ctx)
-	return c.forEngine(loaded), err
+// EnvironmentQuery asks for the variables that a service of the file at hand would have as a host process.
+func (c *Caller) EnvironmentQuery(ctx context.Context, service string) (ref core.Ref, query core.EnvironmentQuery, err error) {
+	p, err := c.Load(ctx, c.withApps(c.File()), composefile.Selection{Services: []string{service}, NoDeps: true})
+	const elsewhere = "env gives addresses on this machine; for a %s's variables, run `tutti --target %s exec %s env`"
+	switch {
+	case err != nil:
+		return ref, query, err
+	case p.Stack.Away != nil:
+		return ref, query, stack.Invalidf(elsewhere, "pod", c.Target, service)
+	case p.Triton != nil:
+		return ref, query, stack.Invalidf(elsewhere, "machine", c.Target, service)
+	}
+	needs, err := p.Needs(ctx)
+	if err == nil {
+		ref, err = c.RefOf(ctx, p)
+	}
+	return ref, core.EnvironmentQuery{Service: service, Stack: p.Stack, Dir: p.Stack.Dir, Needs: c.forCore(needs)}, err
 }
 
-// needsRecalling is Needs that also selects the project's services which those stacks use in turn.
+// needsRecalling loads the stacks that start on demand for a project, and selects its services that those use in turn.
 func (c *Caller) needsRecalling(ctx context.Context, file composefile.Options, p *Project) (map[string]core.Need, error) {
 	for {
 		loaded, err := p.Needs(ctx)
 		recalled := p.Recalled(loaded)
 		if len(recalled) == 0 {
-			return c.forEngine(loaded), err
+			return c.forCore(loaded), err
 		}
 		if p.Loaded, err = composefile.Load(ctx, file, composefile.Selection{Services: append(p.Stack.Names(), recalled...)}); err != nil {
 			return nil, err
@@ -40,12 +54,12 @@ func (c *Caller) needsRecalling(ctx context.Context, file composefile.Options, p
 	}
 }
 
-func (c *Caller) forEngine(loaded map[string]composefile.Need) (needs map[string]core.Need) {
+func (c *Caller) forCore(loaded map[string]composefile.Need) (needs map[string]core.Need) {
 	for name, need := range loaded {
 		if needs == nil {
 			needs = map[string]core.Need{}
 		}
-		needs[name] = core.Need{Stack: need.Stack, FileEnv: c.AddedVariables(need.Env)}
+		needs[name] = core.Need{Stack: need.Stack, FileEnv: c.addedVariables(need.Env)}
 	}
 	return needs
 }

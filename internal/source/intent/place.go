@@ -15,14 +15,14 @@ import (
 func (c *Caller) RefOf(ctx context.Context, p *Project) (ref core.Ref, err error) {
 	ref = core.Ref{Name: p.Stack.Name, HostOnly: !p.Stack.HasContainers()}
 	if p.Triton != nil {
-		err = c.GoToCluster(ctx, &ref, p.Triton.Name, p.Triton)
+		err = c.goToCluster(ctx, &ref, p.Triton.Name, p.Triton)
 		return ref, err
 	}
 	if ref.Connection, err = c.Connection(); err != nil && (ref.HostOnly || p.Stack.Away != nil) {
 		ref.Connection, err = nil, nil
 	}
 	if away := p.Stack.Away; away != nil {
-		err = c.GoToCluster(ctx, &ref, away.TargetName, &away.Target)
+		err = c.goToCluster(ctx, &ref, away.TargetName, &away.Target)
 	}
 	return ref, err
 }
@@ -36,9 +36,9 @@ func (c *Caller) refNamed(name string) core.Ref {
 	return ref
 }
 
-// GoToCluster points a reference at the cluster or data centre that a target means. settings is nil if no file
+// goToCluster points a reference at the cluster or data centre that a target means. settings is nil if no file
 // tells them.
-func (c *Caller) GoToCluster(ctx context.Context, ref *core.Ref, name string, settings *stack.Target) error {
+func (c *Caller) goToCluster(ctx context.Context, ref *core.Ref, name string, settings *stack.Target) error {
 	places, err := c.Daemon.Places(ctx, ref.Name)
 	if err != nil {
 		return err
@@ -71,4 +71,24 @@ func (c *Caller) GoToCluster(ctx context.Context, ref *core.Ref, name string, se
 		c.note(fmt.Sprintf("%s is also in %s, and is left there as it is", ref.Name, bound))
 	}
 	return nil
+}
+
+// Where says where a stack is, or returns "" for this machine.
+func Where(ref core.Ref) string {
+	switch {
+	case ref.Triton() != nil:
+		return ref.Name + " on Triton, in " + address(ref)
+	case ref.Cluster == nil:
+		return ""
+	case ref.Cluster.Type() == stack.GitOps:
+		return ref.Name + " through " + ref.Cluster.Route.Repo + " and Flux, in " + address(ref)
+	}
+	return ref.Name + " on Kubernetes, in " + address(ref)
+}
+
+func address(ref core.Ref) string {
+	if at := ref.Triton(); at != nil {
+		return "the account " + at.Account + " at " + at.URL
+	}
+	return ref.Cluster.String()
 }

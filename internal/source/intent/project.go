@@ -1,12 +1,10 @@
 package intent
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"strings"
 
-	"tutti/internal/core"
 	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/text"
@@ -30,17 +28,21 @@ func (p *Project) Describe(notice stack.Notice) string {
 	return notice.String()
 }
 
-// Explain gives the fields that a target refused their places in the file.
-func (p *Project) Explain(err error) error {
-	refused, ok := errors.AsType[*core.RefusedError](err)
-	if !ok {
-		return err
-	}
-	lines := make([]string, len(refused.Notices))
-	for i, notice := range refused.Notices {
-		if lines[i] = p.Describe(notice); notice.Field == "" {
-			lines[i] = strings.TrimPrefix(p.Locate(notice)+": "+lines[i], ": ")
+// line is Describe for any notice that has a place, even if it names no field.
+func (p *Project) line(notice stack.Notice) string {
+	return text.Escape(strings.TrimPrefix(p.Locate(notice)+": "+notice.String(), ": "))
+}
+
+// refusal makes one error of the notices that are fatal, or returns nil for none.
+func (p *Project) refusal(notices []stack.Notice) error {
+	var lines []string
+	for _, notice := range notices {
+		if notice.Fatal {
+			lines = append(lines, p.line(notice))
 		}
+	}
+	if lines == nil {
+		return nil
 	}
 	return stack.Invalidf("%s", strings.Join(lines, "\n"))
 }

@@ -21,27 +21,26 @@ func (c *Caller) forTriton(loaded *composefile.Loaded, settings stack.Target) (p
 	return p, c.Report(p, notices)
 }
 
-// DataCentre returns the one that the caller's target means, or nil if that is of another type or unknown. It
-// needs no stack, and of the project at hand, which may be nil, only the target's entry.
-func (c *Caller) DataCentre(ctx context.Context, project *composefile.Options) (*target.Connection, error) {
+// Engine returns the data centre that the caller's target means, and otherwise their Docker engine. It needs no stack,
+// and of the project at hand only the target's entry. With an error it returns no connection if the target is to blame.
+func (c *Caller) Engine(ctx context.Context) (*target.Connection, error) {
 	if c.Target == "" {
-		return nil, nil
+		return c.Connection()
 	}
-	settings, err := c.library().Target(ctx, project, c.Target)
+	settings, err := c.library().Target(ctx, c.project(), c.Target)
 	switch {
 	case err != nil && c.Target == string(stack.Triton):
 		return nil, err
 	case err != nil:
 		c.warn("the target " + c.Target + " is left aside: " + err.Error())
-		return nil, nil
-	case settings == nil || settings.Type != stack.Triton:
-		return nil, nil
+	case settings != nil && settings.Type == stack.Triton:
+		return c.Resolver.DataCentre(*settings, c.Env)
 	}
-	return c.Resolver.DataCentre(*settings, c.Env)
+	return c.Connection()
 }
 
-// GoBackToTriton points a reference at the data centre that a stack was last reached in, with the caller's agent.
-func (c *Caller) GoBackToTriton(ref *core.Ref, last target.Connection) {
+// goBackToTriton points a reference at the data centre that a stack was last reached in, with the caller's agent.
+func (c *Caller) goBackToTriton(ref *core.Ref, last target.Connection) {
 	if last.Triton.Agent != "" {
 		last.Triton = new(*last.Triton)
 		last.Triton.Agent = cmp.Or(c.Env.Get("SSH_AUTH_SOCK"), last.Triton.Agent)
@@ -69,7 +68,7 @@ func (c *Caller) goToTriton(ref *core.Ref, name string, settings *stack.Target, 
 	connection, err := c.Resolver.DataCentre(*settings, c.Env)
 	// The variables alone say what `triton` means, but nothing of a target with another name.
 	if !told && len(known) == 1 && (err != nil || name != string(stack.Triton)) {
-		c.GoBackToTriton(ref, known[0])
+		c.goBackToTriton(ref, known[0])
 		return true, nil
 	} else if !told && name != string(stack.Triton) {
 		return true, stack.Invalidf("%s is in several data centres under the target %s; go to its folder, or name its file with -f", ref.Name, name)

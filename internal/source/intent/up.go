@@ -15,7 +15,7 @@ import (
 // UpOptions are the arguments and flags of `up`.
 type UpOptions struct {
 	Services []string
-	// Request holds the flags that the engine takes as they are.
+	// Request holds the flags that the core takes as they are.
 	Request core.Request
 	// NoDeps, Recreate, RecreateDeps and Scale are --no-deps, --force-recreate, --always-recreate-deps and --scale.
 	NoDeps, Recreate, RecreateDeps bool
@@ -33,17 +33,13 @@ func (o UpOptions) check() error {
 	case r.Plan.NoRecreate && (o.Recreate || o.RecreateDeps || r.Plan.RenewVolumes):
 		return stack.Invalidf("--no-recreate and a flag that recreates cannot be used together")
 	}
-	for _, name := range slices.Sorted(maps.Keys(o.Scale)) {
-		if o.Scale[name] < 0 {
-			return stack.Invalidf("%q cannot have %d replicas; give a number from 0 up", name, o.Scale[name])
-		}
-	}
-	return nil
+	return checkReplicas(o.Scale)
 }
 
-// Up loads a file and makes the request that brings it up. The file's variables are the caller's unless it has its
-// own. A process that is not in the caller's working folder sets file.Cwd.
-func (c *Caller) Up(ctx context.Context, file composefile.Options, options UpOptions) (*Wanted, error) {
+// Up loads the file at hand and makes the request that brings it up. The file's variables are the caller's unless it
+// has its own. A process that is not in the caller's working folder sets its Cwd.
+func (c *Caller) Up(ctx context.Context, options UpOptions) (*Wanted, error) {
+	file := c.File()
 	if file.Environ == nil {
 		file.Environ = c.Env
 	}
@@ -60,7 +56,7 @@ func (c *Caller) want(ctx context.Context, file composefile.Options, options UpO
 	}
 	request, services := options.Request, options.Services
 	file.Target = c.Target
-	request.Kind, request.Services, file = core.Up, services, c.WithApps(file)
+	request.Kind, request.Services, file = core.Up, services, c.withApps(file)
 	p, err := c.Load(ctx, file, composefile.Selection{Services: services, NoDeps: options.NoDeps})
 	if err != nil {
 		return nil, err
@@ -88,14 +84,15 @@ func (c *Caller) want(ctx context.Context, file composefile.Options, options UpO
 		}
 	}
 	request.Stack, request.Dir = p.Stack, p.Stack.Dir
-	request.Env, request.FileEnv, request.BuildEnv = c.Env, c.AddedVariables(p.Env), p.BuildSecrets()
+	request.Env, request.FileEnv, request.BuildEnv = c.Env, c.addedVariables(p.Env), p.BuildSecrets()
 	request.Plan.RemoveOrphans = request.Plan.RemoveOrphans || isTrue(p.Env["COMPOSE_REMOVE_ORPHANS"])
 	request.IgnoreOrphans = isTrue(p.Env["COMPOSE_IGNORE_ORPHANS"])
 	ref, err := c.RefOf(ctx, p)
 	if err != nil {
 		return nil, err
 	}
-	return &Wanted{Ref: ref, Request: request, Project: p}, nil
+	at := Place{Ref: ref, File: &p.Stack.Project, dir: request.Dir, fileEnv: request.FileEnv}
+	return &Wanted{Place: at, Request: request, Project: p, caller: c, essence: p.Stack.Services}, nil
 }
 
 func isTrue(s string) bool {

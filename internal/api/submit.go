@@ -2,7 +2,6 @@ package api
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"regexp"
@@ -13,13 +12,11 @@ import (
 	"tutti/internal/stack"
 )
 
-// wish is a request on the port that can be planned, and then carried out.
-type wish interface {
-	// want makes the request and hands it on. An install that another has crossed does so once more.
+// changeBody is the body of a request on the port that can be planned, and then carried out.
+type changeBody interface {
+	// want makes the core's request and hands it on. An install that another has crossed does so once more.
 	want(c *call, then func(*intent.Wanted) error) error
 	terms() Terms
-	// essence is plain data that differs wherever the result would.
-	essence(*intent.Wanted) any
 }
 
 // Terms are what any request for a change may add.
@@ -33,84 +30,47 @@ type Terms struct {
 
 func (t Terms) terms() Terms { return t }
 
-// ShownPlan is a plan that a later request can insist on.
-type ShownPlan struct {
-	core.PlanResult
-	Digest  string           `json:"digest" doc:"Pass it as plan, to have this plan carried out or nothing."`
-	Consent []intent.Consent `json:"consent,omitempty" doc:"What apps may do only if the request says yes."`
-}
-
-// withWanted makes the wish's stack the call's own.
-func (c *call) withWanted(w wish, then func(*intent.Wanted) error) error {
-	return w.want(c, func(wanted *intent.Wanted) error {
+// withWanted makes the body's stack the call's own.
+func (c *call) withWanted(body changeBody, then func(*intent.Wanted) error) error {
+	return body.want(c, func(wanted *intent.Wanted) error {
 		c.ref, c.stackID = wanted.Ref, c.engine.IDOf(wanted.Ref)
+		wanted.Salt = stack.Value(c.port.Load()).Token + c.stackID
 		return then(wanted)
 	})
 }
 
-func planWish[W wish](c *call, _ none, w W) (shown ShownPlan, err error) {
-	err = c.withWanted(w, func(wanted *intent.Wanted) (err error) {
-		shown, err = c.plan(w, wanted)
+func planChange[Body changeBody](c *call, _ none, body Body) (shown intent.ShownPlan, err error) {
+	err = c.withWanted(body, func(wanted *intent.Wanted) (err error) {
+		shown, err = wanted.Plan(c.ctx, false)
 		return err
 	})
 	shown.Notices = append(c.warnings, shown.Notices...)
 	return shown, err
 }
 
-func (c *call) plan(w wish, wanted *intent.Wanted) (ShownPlan, error) {
-	result, err := c.engine.Plan(c.ctx, c.ref, wanted.Request, false)
-	if err != nil {
-		return ShownPlan{}, wanted.Explain(err)
-	}
-	// With the token in it, a digest is no help in guessing the secrets that it covers.
-	parts := []any{stack.Value(c.port.Load()).Token, c.stackID, result.Revision, result.Deletes, w.essence(wanted)}
-	for _, step := range result.Steps {
-		parts = append(parts, step.Service, step.Action, step.Instances, step.Data)
-		for _, change := range step.Changes {
-			parts = append(parts, change.Field)
-		}
-	}
-	for _, step := range result.Resources {
-		parts = append(parts, step.Kind, step.Name, step.Action)
-	}
-	for _, consent := range wanted.Unapproved() {
-		for _, privilege := range consent.Privileges {
-			parts = append(parts, consent.App, privilege.Service, privilege.What)
-		}
-	}
-	data, err := json.Marshal(parts)
-	return ShownPlan{result, stack.DigestOf(string(data)), wanted.Unapproved()}, err
-}
-
 var operationID = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
-func submitWish[W wish](c *call, _ none, w W) (accepted submitted, err error) {
-	terms := w.terms()
+func submitChange[Body changeBody](c *call, _ none, body Body) (accepted submitted, err error) {
+	terms := body.terms()
 	if terms.ID = cmp.Or(terms.ID, core.NewID()); len(terms.ID) > 64 || !operationID.MatchString(terms.ID) {
 		return accepted, stack.Invalidf("an id is up to 64 letters, digits, hyphens and underscores")
 	}
-	err = c.withWanted(w, func(wanted *intent.Wanted) (err error) {
-		accepted, err = c.submit(w, terms, wanted)
+	err = c.withWanted(body, func(wanted *intent.Wanted) (err error) {
+		accepted, err = c.submit(terms, wanted)
 		return err
 	})
 	return accepted, err
 }
 
 // submit begins the operation, unless its terms are not met.
-func (c *call) submit(w wish, terms Terms, wanted *intent.Wanted) (accepted submitted, err error) {
+func (c *call) submit(terms Terms, wanted *intent.Wanted) (accepted submitted, err error) {
 	if repeated, err := c.repeats(terms.ID, wanted.Request.Kind); repeated || err != nil {
 		return submitted{Operation: terms.ID, Stack: c.stackID}, err
 	}
 	if terms.Plan != "" {
-		now, err := c.plan(w, wanted)
-		if err != nil {
+		if err := wanted.Bind(c.ctx, terms.Plan); err != nil {
 			return accepted, err
 		}
-		if now.Digest != terms.Plan {
-			return accepted, typed(problemPlanChanged, http.StatusConflict, "the plan has changed since it was shown, so nothing was done; look at it again", nil)
-		}
-		// The stack may change again while the operation waits for its turn, or for a cluster's lock.
-		wanted.Request.Confirmed = now.Confirm()
 	}
 	if lacking := wanted.Unapproved(); len(lacking) > 0 && !terms.Yes {
 		return accepted, typed(problemConsent, http.StatusUnprocessableEntity, "the app "+lacking[0].App+" needs consent; to agree to what errors lists, set yes", lacking)

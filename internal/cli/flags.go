@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"tutti/internal/core"
+	"tutti/internal/stack"
+)
+
+// The flags, and the checks of flags, that several commands share.
+
+func oneOf(flag, value string, choices ...string) error {
+	if value == "" || slices.Contains(choices, value) {
+		return nil
+	}
+	return stack.Invalidf("--%s cannot be %q; the choices are %s", flag, value, strings.Join(choices, ", "))
+}
+
+// conflict refuses two flags that were both given.
+func conflict(a string, aSet bool, b string, bSet bool) error {
+	if aSet && bSet {
+		return stack.Invalidf("%s and %s cannot be used together", a, b)
+	}
+	return nil
+}
+
+// ignored accepts one of Compose's flags that has nothing to do here.
+func ignored(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flags.Bool(name, false, "")
+		flags.Lookup(name).Hidden = true
+	}
+}
+
+// index is a flag that takes a replica's number.
+type index struct{ value *int }
+
+func (i index) Type() string { return "int" }
+
+func (i index) String() string { return strings.TrimPrefix(strconv.Itoa(stack.Value(i.value)), "0") }
+
+func (i index) Set(s string) (err error) {
+	if *i.value, err = strconv.Atoi(s); err != nil || *i.value < 1 {
+		return stack.Invalidf("replicas are numbered from 1")
+	}
+	return nil
+}
+
+func indexFlag(flags *pflag.FlagSet, value *int) {
+	flags.Var(index{value}, "index", "pick one replica, by its number")
+}
+
+// parseMoment reads the forms that Docker does: an age, a date with or without a time, or Unix seconds.
+func parseMoment(flag, value string, moment *time.Time) error {
+	if value == "" {
+		return nil
+	}
+	if seconds, err := strconv.ParseFloat(value, 64); err == nil {
+		*moment = time.UnixMicro(int64(seconds * 1e6))
+		return nil
+	}
+	if age, err := time.ParseDuration(value); err == nil {
+		*moment = time.Now().Add(-age)
+		return nil
+	}
+	for _, layout := range []string{time.RFC3339Nano, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateTime, time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, value, time.Local); err == nil {
+			*moment = t
+			return nil
+		}
+	}
+	return stack.Invalidf("--%s cannot be %q; give a time such as 2026-01-02T15:04:05Z, or an age such as 42m", flag, value)
+}
+
+func parseReplicas(entries []string) (map[string]int, error) {
+	replicas := map[string]int{}
+	for _, entry := range entries {
+		name, count, _ := strings.Cut(entry, "=")
+		n, err := strconv.Atoi(count)
+		if err != nil || n < 0 || name == "" {
+			return nil, stack.Invalidf("%q is not SERVICE=N with a number from 0 up, such as web=3", entry)
+		}
+		replicas[name] = n
+	}
+	return replicas, nil
+}
+
+// parseTail reads --tail, which counts things of some kind. It returns nil for all.
+func parseTail(tail, things string) (*int, error) {
+	if n, err := strconv.Atoi(tail); err == nil && n >= 0 {
+		return &n, nil
+	} else if err != nil && tail != "all" {
+		return nil, stack.Invalidf("--tail cannot be %q; give a number of %s, or all", tail, things)
+	}
+	return nil, nil
+}
+
+// seconds is a flag that takes a number of seconds, as Compose's do, or a duration such as 2m.
+type seconds func(time.Duration)
+
+func (seconds) Type() string   { return "seconds" }
+func (seconds) String() string { return "" }
+
+func (set seconds) Set(text string) error {
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		d, err = time.ParseDuration(text + "s")
+	}
+	if err != nil || d < 0 {
+		return errors.New("give a number of seconds, or a duration such as 2m")
+	}
+	set(d)
+	return nil
+}
+
+func graceFlag(flags *pflag.FlagSet, request *core.Request) {
+	flags.VarP(seconds(func(d time.Duration) { request.Grace = &d }), "timeout", "t", "how long an instance may take to stop (default: its stop_grace_period)")
+}
+
+// waitFlags say whether, and for how long, a command waits for its services to be ready.
+func waitFlags(flags *pflag.FlagSet, request *core.Request, noWait *bool) {
+	flags.BoolVar(&request.Wait, "wait", false, "return when all is ready, and has stayed so for one interval of its check (5 s at most)")
+	flags.BoolVar(noWait, "no-wait", false, "return at once, and leave the work to the daemon")
+	flags.Var(seconds(func(d time.Duration) { request.WaitTimeout = d }), "wait-timeout", "how long to wait for readiness (default: 120 s for each service)")
+}
+
+func quietImagesFlags(flags *pflag.FlagSet, quiet *bool) {
+	flags.BoolVar(quiet, "quiet-pull", false, "do not show the progress of images")
+	flags.BoolVar(quiet, "quiet-build", false, "the same as --quiet-pull")
+}

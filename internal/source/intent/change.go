@@ -1,0 +1,107 @@
+package intent
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"tutti/internal/core"
+	"tutti/internal/source/composefile"
+	"tutti/internal/stack"
+	"tutti/internal/target/kube/manifest"
+	"tutti/internal/text"
+)
+
+// Change completes a request about a stack as it is, which is any kind but an `up`. request holds what the user has said.
+func (c *Caller) Change(ctx context.Context, at Place, request core.Request) (w *Wanted, err error) {
+	if err := checkChange(request); err != nil {
+		return nil, err
+	}
+	w = &Wanted{Place: at, caller: c}
+	said := request
+	said.Yes, w.essence = false, &said
+	switch request.Kind {
+	case core.Start, core.Restart, core.Scale, core.Rollback:
+		request.Profiles = at.profiles
+	case core.Down, core.Remove:
+		err = c.attachFile(ctx, at, &request)
+	case core.Import:
+		if at.Ref.Triton() == nil { // from this machine's engine, whatever else has its name
+			w.Ref = core.Ref{Name: at.Ref.Name, Env: at.Ref.Env}
+			w.Ref.Connection, err = c.Connection()
+		}
+	case core.Release: // whoever could take a service may give it back
+		request.Yes = true
+	}
+	return w.with(request), err
+}
+
+func checkChange(request core.Request) error {
+	switch {
+	case request.Revision < 0 || request.Index < 0:
+		return stack.Invalidf("revisions and instances are numbered from 1")
+	case !slices.Contains([]string{"", "local", "all"}, request.Images):
+		return stack.Invalidf("--rmi cannot be %q; the choices are local, all", request.Images)
+	}
+	return checkReplicas(request.Replicas)
+}
+
+func checkReplicas(replicas map[string]int) error {
+	for _, name := range slices.Sorted(maps.Keys(replicas)) {
+		if replicas[name] < 0 {
+			return stack.Invalidf("the replicas of %s must be a number from 0 up", text.Printable(name))
+		}
+	}
+	return nil
+}
+
+// attachFile tells the daemon of the file at hand, which decides what is the stack's to remove.
+func (c *Caller) attachFile(ctx context.Context, at Place, request *core.Request) error {
+	if at.File == nil {
+		return nil
+	}
+	file := c.File()
+	// A file that gives the name or the target, or that the user names, is meant. Any other may be another project's.
+	meant := at.dir != "" || len(file.Files) > 0 || file.Dir != "" || at.Ref.Cluster != nil && c.Target != ""
+	request.File, request.FileGuessed = at.File, !meant
+	// The daemon reads it if it has to, but cannot read the caller's input, and calls providers as the file has them.
+	piped := slices.Contains(at.File.Files, "-")
+	if !piped && (request.Kind != core.Down || !request.Volumes) {
+		return nil
+	}
+	loaded, err := composefile.Load(ctx, file, composefile.Selection{AllProfiles: true})
+	switch {
+	case err != nil && piped && request.Volumes:
+		return err
+	case err != nil: // which the daemon reports, if this is the stack's file
+	case at.Ref.Cluster != nil:
+		request.Declared, request.Stack = new(loaded.Declared()), c.providersForCluster(ctx, loaded)
+	default:
+		request.Declared, request.Resources = new(loaded.Declared()), loaded.Resources()
+	}
+	return nil
+}
+
+// providersForCluster returns the resources that `down -v` calls on, with what they depend on, or nil if the file has
+// none, or cannot be read for the target.
+func (c *Caller) providersForCluster(ctx context.Context, whole *composefile.Loaded) *stack.Stack {
+	var names []string
+	for name, resource := range whole.Resources() {
+		if resource.Provider.Reports() {
+			names = append(names, name)
+		}
+	}
+	settings, err := c.settings(whole)
+	if slices.Sort(names); err != nil || len(names) == 0 || !settings.Type.OnCluster() {
+		return nil
+	}
+	loaded, err := composefile.Load(ctx, c.File(), composefile.Selection{Services: names})
+	if err != nil {
+		return nil
+	}
+	deployable, _, err := loaded.Deployable(ctx, settings)
+	if err != nil {
+		return nil
+	}
+	return deployable.Packed(composefile.ReadCopies(manifest.Sources(deployable.Stack), manifest.MaxData))
+}
