@@ -6,7 +6,7 @@
 #   tutti intercept api -- go run ./api    run the API yourself; Ctrl-C gives it back
 #   tutti down                             the other stacks leave with it; -v drops the data
 #
-# docs/reference/laptop-to-cluster.md takes it to Kubernetes.
+# README.md takes it to Kubernetes.
 name: ${SHOP:-shop}
 services:
   # A database of its own, on a server that billing shares.

@@ -81,7 +81,7 @@ func TestS3Buckets(t *testing.T) {
 	}
 	t.Run("manual", func(t *testing.T) {
 		t.Parallel()
-		p, manual := newDockerProject(t).useAWS(amazonFront(t, seaweed)), readManual(t, "buckets.md", strings.NewReplacer())
+		p, manual := newDockerProject(t).useAWS(amazonFront(t, seaweed)), readManual(t, "docs/reference/buckets.md", strings.NewReplacer())
 		p.write("compose.yaml", manual.next("type: bucket"))
 		var printed string
 		for line := range strings.Lines(manual.next("--target real up")) {

@@ -17,7 +17,7 @@ type manual struct {
 
 func readManual(t *testing.T, page string, replacer *strings.Replacer) *manual {
 	t.Helper()
-	content, err := os.ReadFile("../../docs/reference/" + page)
+	content, err := os.ReadFile("../../" + page)
 	must(t, err)
 	return &manual{t, regexp.MustCompile("(?s)```\\w+\n(.*?)```").FindAllStringSubmatch(replacer.Replace(string(content)), -1)}
 }
@@ -50,7 +50,7 @@ func TestShopGoesToAClusterAsTheManualSays(t *testing.T) {
 		p.write(name, strings.Replace(p.read(name), "type: kubernetes\n", "type: kubernetes\n      storage: {class: "+class+"}\n", 1))
 	}
 	p = p.with("SHOP="+p.name, fmt.Sprint("SHOP_PORT=", port))
-	page := readManual(t, "laptop-to-cluster.md", strings.NewReplacer("registry.example.com/team", registry, "18450", fmt.Sprint(port), "-p shop", "-p "+p.name))
+	page := readManual(t, "examples/shop/README.md", strings.NewReplacer("registry.example.com/team", registry, "18450", fmt.Sprint(port), "-p shop", "-p "+p.name))
 	exports := page.next("export")
 	start := func(p *project, script string) *running {
 		return p.startCommand(p.with("PATH="+binDir+":"+os.Getenv("PATH")).command("sh", "-ec", exports+script))
