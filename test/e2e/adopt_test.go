@@ -82,7 +82,7 @@ func TestAdoptWhatComposeStarted(t *testing.T) {
 	p.run("daemon", "stop")
 	p.run("up", "-d")
 	equal(t, "containers after adoption", p.runsOfContainers(), before)
-	p.run("ls", "--filter", "name="+p.name).says(p.name).omits("not managed")
+	equal(t, "the managed stacks", p.stacks(), p.name)
 
 	cache := p.idsOf("cache")
 	p.run("exec", "web", "touch", "/scratch/kept")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -53,6 +54,15 @@ func (p *project) answers(name string) map[string]string {
 	return decode[struct{ Answers map[string]string }](p.run("catalog", "answers", name, "--show-values", "--json")).Answers
 }
 
+// reinstallsUnchanged runs an install whose plan must be empty.
+func (p *project) reinstallsUnchanged(args ...string) {
+	p.t.Helper()
+	install := append([]string{"install"}, args...)
+	plan := decode[shownPlan](p.run(slices.Concat(install, []string{"--dry-run", "--json"})...))
+	equal(p.t, "the plan of a second install", fmt.Sprint(plan.Steps, plan.Resources), "[] []")
+	p.run(install...)
+}
+
 func (p *project) commit(folder string) {
 	p.t.Helper()
 	git := p.with("GIT_CONFIG_GLOBAL=/dev/null")
@@ -71,7 +81,8 @@ func TestAnInstanceFromInstallToUninstall(t *testing.T) {
 	p.try("catalog", "add", "team", "file://"+p.path("absent")).exits(1).says("cannot fetch")
 	p.run("catalog", "add", "team", "file://"+p.path("apps")).says("with 1 app", "team/torn is broken")
 	p.run("catalog", "ls").says("Greeter", "broken: ", "builtin")
-	p.run("catalog", "search", "greet", "--json").says(`"name": "greeter"`).omits("hello")
+	found := decode[struct{ Apps []struct{ Name string } }](p.run("catalog", "search", "greet", "--json")).Apps
+	equal(t, "the apps that were found", fmt.Sprint(found), "[{greeter}]")
 	p.run("catalog", "show", "greeter").says("GREETING", "(required)", "(generated)", "host process")
 
 	p.try("install", "greeter", "--set", "WORKERS=many").exits(2).says("GREETING is required", "WORKERS must be a whole number")
@@ -96,7 +107,7 @@ func TestAnInstanceFromInstallToUninstall(t *testing.T) {
 	p.run("install", "greeter", "--set", "WORKERS=3").says("~ update web", "environment.WORKERS").omits(password, "consent")
 	equal(t, "after an update", one.served("VERSION", "WORKERS", "ADMIN_PASSWORD", "STARTS"), "hi 3 "+password+" 2")
 	p.run("-p", "greeter", "rollback")
-	p.run("install", "greeter").says("nothing to do")
+	p.reinstallsUnchanged("greeter")
 	equal(t, "after a rollback", one.served("WORKERS")+" "+one.endpointURL("web"), "1 "+address)
 	earlier := two.served("ADMIN_PASSWORD")
 	p.run("install", "greeter", "--name", "two", "--set", "ADMIN_PASSWORD=changed-by-hand").says("x-tutti.ready.http").omits(earlier, "changed-by-hand")
@@ -121,7 +132,7 @@ func TestAnInstanceFromInstallToUninstall(t *testing.T) {
 	p.run("uninstall", "greeter", "-v")
 	p.try("uninstall", "greeter").exits(2).says("nothing is installed")
 	p.run("catalog", "add", "team", "apps")
-	p.run("install", "greeter", "--set", "GREETING=anew", "--yes").says("revision 1")
+	equal(t, "the revision after -v", decode[status](p.run("install", "greeter", "--set", "GREETING=anew", "--yes", "--json")).Revision, 1)
 	equal(t, "data after -v", one.served("STARTS"), "1")
 	equal(t, "the password outlasts -v", one.served("ADMIN_PASSWORD") == password, false)
 
@@ -233,7 +244,7 @@ services:
 	first := lineOf(p.name)
 	equal(t, "the first page", pageOf(p.name), first)
 	equal(t, "the second page", pageOf(p.name+"-b"), lineOf(p.name+"-b"))
-	p.run("install", "site", "--name", p.name+"-b").says("nothing to do")
+	p.reinstallsUnchanged("site", "--name", p.name+"-b")
 	p.run("uninstall", p.name).says(p.name + "_site_data")
 	p.run("install", "site", "--name", p.name)
 	equal(t, "data, password and address after uninstall", pageOf(p.name), first+"\n"+first)
@@ -314,7 +325,7 @@ x-tutti: {targets: {mine: {type: kubernetes, namespace: kube-system}}}`)
 	password := p.answers("worker")["SERVICE_PASSWORD_ADMIN"]
 	mate.run("install", "worker", "--target", "prod", "--set", "SIZE=large").says("~ update web").omits(password)
 	p.awaitInPod("web", "echo $VALUES", "red large "+password)
-	p.run("install", "worker").says("nothing to do")
+	p.reinstallsUnchanged("worker")
 	p.run("-p", "worker", "history").says("update web")
 	newcomer := p.teammate()
 	must(t, os.Mkdir(newcomer.home, 0o700))

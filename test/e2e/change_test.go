@@ -9,7 +9,10 @@ import (
 )
 
 type (
-	shownPlan struct{ Steps []shownStep }
+	shownPlan struct {
+		Steps, Unchanged []shownStep
+		Resources        []struct{ Kind, Name, Action string }
+	}
 	shownStep struct {
 		Service, Action, Reason, Downtime, Outcome string
 		Changes                                    []struct{ Field, From, To string }
@@ -130,7 +133,7 @@ func TestPlanSeesDriftImagesAndFiles(t *testing.T) {
 			return nil
 		})
 		p.run("up", "-d")
-		equal(t, "the plan after mending "+drift.docker[0], p.planned(), "")
+		equal(t, "the plan after fixing "+drift.docker[0], p.planned(), "")
 	}
 
 	p.with("MOTD=goodbye").run("plan", "--show-values").says("~ update app", "configs.motd.content").omits("goodbye")

@@ -185,7 +185,7 @@ func TestChaosEngineMiscountsANetwork(t *testing.T) {
 
 	miscounts.Store(false)
 	p.run("up", "-d")
-	guest := p.other("docker", "run", "-d", "--network", p.name+"_default", "busybox", "sleep", "600")
-	defer p.other("docker", "rm", "-f", guest)
+	outsider := p.other("docker", "run", "-d", "--network", p.name+"_default", "busybox", "sleep", "600")
+	defer p.other("docker", "rm", "-f", outsider)
 	p.run("down").says("network " + p.name + "_default stays: a container outside this stack uses it")
 }

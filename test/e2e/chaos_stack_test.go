@@ -256,7 +256,7 @@ func (s *trialStack) checkNothingIsLeft(version string) {
 	equal(s.t, "the provider's ticket is left", s.exists("ticket"), false)
 	eventually(s.t, func() error {
 		if found := slices.Concat(s.playing(supervisorRole), s.playing(gatewayRole)); len(found) > 0 {
-			return fmt.Errorf("a keeper or gateway is left: %v", found)
+			return fmt.Errorf("a supervisor or gateway is left: %v", found)
 		}
 		return nil
 	})

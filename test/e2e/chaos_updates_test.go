@@ -31,7 +31,7 @@ func (p *project) residents() map[string]resident {
 		"gateway": {identify(p.t, p.gatewayPID()), filepath.Join(dir, "gateway.log")},
 	}
 	if !p.containers {
-		all["keeper"] = resident{identify(p.t, identify(p.t, p.instance("api").PID).Parent), filepath.Join(dir, "keeper.log")}
+		all["supervisor"] = resident{identify(p.t, identify(p.t, p.instance("api").PID).Parent), filepath.Join(dir, "keeper.log")}
 	}
 	return all
 }
@@ -61,7 +61,7 @@ func (p *project) footprint(residents map[string]resident) map[string]int {
 // show as descriptors, are left out with the runtime's.
 func (p *project) abort(residents map[string]resident) map[string]int {
 	counts := map[string]int{}
-	for _, name := range []string{"daemon", "gateway", "keeper"} {
+	for _, name := range []string{"daemon", "gateway", "supervisor"} {
 		r, runs := residents[name]
 		if !runs {
 			continue

@@ -163,7 +163,7 @@ func (w containerWorld) remains() []string {
 	return slices.Concat(w.list("container", "-a"), slices.DeleteFunc(w.list("network"), w.isMiscounted), w.list("volume"), pins)
 }
 
-// isMiscounted is true of an empty network that the engine lets no one remove, which is a rare fault of its own.
+// isMiscounted is true of an empty network that the engine lets no one remove, which is a rare bug of its own.
 func (w containerWorld) isMiscounted(network string) bool {
 	return w.p.other("docker", "network", "inspect", "--format", "{{len .Containers}}", network) == "0" &&
 		strings.Contains(w.p.startCommand(w.p.command("docker", "network", "rm", network)).wait().stderr, "has active endpoints")

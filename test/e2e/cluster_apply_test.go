@@ -141,7 +141,7 @@ func TestClusterDriftAndDailyCommands(t *testing.T) {
 	p.kubectl("annotate", "deployment/app", "someone/else=stays")
 	p.try("plan", "--exit-code").exits(3).says("altered by hand", "env.ADDED.value", "Service/app", "spec.paused", "replicas: 0 → 1").omits("by-hand", "someone/else")
 	p.run("up", "-d")
-	equal(t, "plan after mending", p.planned(), "")
+	equal(t, "plan after fixing", p.planned(), "")
 	p.awaitInPod("app", "echo $MODE$ADDED", "calm")
 	equal(t, "their annotation", p.kubectl("get", "deployment/app", `--output=jsonpath={.metadata.annotations.someone/else}`), "stays")
 

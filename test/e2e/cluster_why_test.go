@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestClusterNamesWhatMayFixAndWaitsForIt(t *testing.T) {
+func TestClusterNamesWhatMayRecoverAndWaitsForIt(t *testing.T) {
 	t.Parallel()
 	p := newDeployedProject(t)
 	p.compose(`
@@ -17,7 +17,7 @@ func TestClusterNamesWhatMayFixAndWaitsForIt(t *testing.T) {
 	  choosy: {<<: *idle}
 	  needy: {<<: *idle, secrets: [theirs]}
 	  unset: {<<: *idle, configs: [settings]}
-	  keeper: {<<: *idle, volumes: [data:/data]}
+	  stateful: {<<: *idle, volumes: [data:/data]}
 	  front: {<<: *idle, deploy: {replicas: 0}, depends_on: {sick: {condition: service_healthy}}}
 	secrets: {theirs: {external: true}}
 	configs: {settings: {external: true}}
@@ -28,17 +28,17 @@ func TestClusterNamesWhatMayFixAndWaitsForIt(t *testing.T) {
 	      storage: {class: ` + p.name + `}
 	      patches: {Deployment/choosy: {spec: {template: {spec: {nodeSelector: {` + p.name + `: here}}}}}}`)
 	causes := map[string]string{
-		"sick":   "its check fails: no database yet",
-		"choosy": "no node fits: 0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector",
-		"needy":  "the Secret theirs is missing",
-		"unset":  "the ConfigMap settings is missing",
-		"keeper": "the claim data is unbound",
+		"sick":     "its check fails: no database yet",
+		"choosy":   "no node fits: 0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector",
+		"needy":    "the Secret theirs is missing",
+		"unset":    "the ConfigMap settings is missing",
+		"stateful": "the claim data is unbound",
 	}
 	up := p.start("up", "-d")
 	for service, cause := range causes {
 		up.awaitOutput(service + ": " + cause)
 	}
-	p.teammate().run("why").says("no database yet", causes["choosy"]+"\n", causes["needy"], causes["unset"], causes["keeper"], "`storage.class`")
+	p.teammate().run("why").says("no database yet", causes["choosy"]+"\n", causes["needy"], causes["unset"], causes["stateful"], "`storage.class`")
 
 	p.kubectl("create", "secret", "generic", "theirs", "--from-literal=theirs=1")
 	p.kubectl("create", "configmap", "settings", "--from-literal=settings=1")
@@ -66,7 +66,7 @@ func TestClusterFailsEarlyOnACrashLoopButNotOnMemory(t *testing.T) {
 	p.run("why", "hungry").says("out of memory", "raise its memory limit")
 }
 
-func TestClusterFailsAtOnceOnWhatCannotFix(t *testing.T) {
+func TestClusterFailsAtOnceOnWhatCannotRecover(t *testing.T) {
 	t.Parallel()
 	p := newDeployedProject(t)
 	const file = "services: {app: {image: %s, command: [%s, '600'], stop_grace_period: 0s, healthcheck: {test: [CMD, 'true']}%s}}"

@@ -196,14 +196,14 @@ func TestDataUnderANameRefusesAnInstall(t *testing.T) {
 func TestAFileDoesNotTakeOverAnUninstalledApp(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
-	p.write("apps/keeper/compose.yaml", `services: {web: {command: [sleep, "600"], x-tutti: {process: true}}}`)
+	p.write("apps/notes/compose.yaml", `services: {web: {command: [sleep, "600"], x-tutti: {process: true}}}`)
 	p.run("catalog", "add", "team", p.path("apps"))
-	p.run("install", "keeper", "--name", p.name, "--yes")
+	p.run("install", "notes", "--name", p.name, "--yes")
 	p.run("uninstall", p.name)
 	p.compose("services:" + server("web", "1", ""))
 	p.try("up", "-d").exits(2).says("belongs to the folder")
 	p.run("down", "-v", "--yes")
-	p.run("uninstall", "-v", p.name, "--dry-run").says("- remove app keeper")
+	p.run("uninstall", "-v", p.name, "--dry-run").says("- remove app notes")
 }
 
 func TestDataThatNoQuestionListedStays(t *testing.T) {

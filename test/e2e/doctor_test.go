@@ -108,7 +108,7 @@ func TestDoctorOnAStacksCluster(t *testing.T) {
 	p.forDoctor().doctor().finds("cluster "+p.name+" ok", "Kubernetes v1.").omits("may not")
 }
 
-func TestDoctorNamesFaultyToolsAndCredentials(t *testing.T) {
+func TestDoctorNamesBrokenToolsAndCredentials(t *testing.T) {
 	t.Parallel()
 	p := newProject(t).forDoctor()
 	cluster := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -19,7 +19,9 @@ func TestAnIdleUpListsTheContainersOnce(t *testing.T) {
 	})
 	p.compose(`services: {box: {image: busybox, init: true, command: [sleep, "600"]}}`)
 	p.run("up", "-d")
+	before := p.instance("box")
 	listings.Store(0)
-	p.run("up", "-d").says("unchanged")
+	p.run("up", "-d")
 	equal(t, "listings", listings.Load(), 1)
+	equal(t, "the instance", p.instance("box"), before)
 }

@@ -135,7 +135,7 @@ func TestDockerContexts(t *testing.T) {
 	useEngineFully(p, "--context", "secure")
 	p.with("DOCKER_CONTEXT=secure").try("up", "-d").exits(1).says("no-docker.sock")
 	p = p.with("DOCKER_HOST=")
-	p.with("DOCKER_CONTEXT=secure").run("ps").says(p.name + "-app-1")
+	equal(t, "the instance", p.with("DOCKER_CONTEXT=secure").instance("app").Name, p.name+"-app-1")
 	p.try("up", "-d").exits(1).says("nowhere.sock")
 	p.try("--context", "absent", "up", "-d").exits(2).says(`"absent"`, "docker context ls")
 	p.write("docker/config.json", `{"currentContext": "secure"}`)

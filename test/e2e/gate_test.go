@@ -173,7 +173,7 @@ func TestSecretsStayHiddenAfterTheirDaemonHasLeft(t *testing.T) {
 	p.run("daemon", "stop")
 	eventually(t, func() error {
 		if supervisor.NewClient(filepath.Join(p.home, "stacks", p.name)).Locked() {
-			return errors.New("the keeper runs")
+			return errors.New("the supervisor runs")
 		}
 		return nil
 	})

@@ -60,7 +60,7 @@ func TestGitOpsFromFirstUpToDown(t *testing.T) {
 	p.asPlanned("stop", "-t", "0", "app")
 	equal(t, "replicas in Git", strings.Contains(f.served("show", "main:"+folder+"deployment-app.yaml"), "replicas: 0"), true)
 	p.run("up", "-d")
-	equal(t, "the plan after mending", mate.planned(), "")
+	equal(t, "the plan after fixing", mate.planned(), "")
 
 	p.run("down", "--dry-run").says("- remove folder ", "a commit takes it off the branch")
 	p.asPlanned("down", "-t", "0").says("Kept the data in 1 volume")
@@ -116,7 +116,7 @@ func TestGitOpsNamesWhatIsInTheWay(t *testing.T) {
 	p.run("ps").says("waiting", "is suspended")
 	p.with("MODE=b").run("plan").says("nothing to do", "is suspended", "the cluster does not have app as the repository says")
 
-	// Someone else's fault is no reason to give up, since they may fix it.
+	// Someone else's error is no reason to give up, since they may fix it.
 	f.push("apps/theirs.yaml", "kind: [")
 	f.reconcile()
 	suspend(false)

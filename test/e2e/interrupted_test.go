@@ -14,7 +14,7 @@ import (
 	"testing"
 )
 
-// These fix in place the moments at which the trials of `make chaos` have found faults.
+// These pin the moments at which the trials of `make chaos` have found bugs.
 
 // killWithDaemon leaves a command's operation half done.
 func (p *project) killWithDaemon(command *running) {

@@ -177,7 +177,7 @@ func TestHugeLinesLeaveMemoryFlat(t *testing.T) {
 	equal(t, "the bytes of the log", counter.bytes, lines*length)
 	for i, after := range peaks() {
 		if after-before[i] > 100<<10 {
-			t.Errorf("the %s grew from %d to %d KiB", []string{"daemon", "keeper"}[i], before[i], after)
+			t.Errorf("the %s grew from %d to %d KiB", []string{"daemon", "supervisor"}[i], before[i], after)
 		}
 	}
 }

@@ -109,7 +109,7 @@ func TestCrashLoopFailsUp(t *testing.T) {
 			services:
 			  api:
 			    <<: *base
-			    command: [sh, -c, "test -e mended && echo serving && exec sleep 600; echo no database >&2; exit 3"]
+			    command: [sh, -c, "test -e fixed && echo serving && exec sleep 600; echo no database >&2; exit 3"]
 			    restart: always
 			    x-tutti: {process: $HOST, ready: {log: serving}, ready_timeout: 1h}`)
 		up := p.start("up", "-d")
@@ -121,9 +121,9 @@ func TestCrashLoopFailsUp(t *testing.T) {
 		}
 		equal(t, "state", p.service("api").State, "failed")
 
-		p.write("mended", "")
+		p.write("fixed", "")
 		p.run("restart", "api")
-		equal(t, "state once mended", p.service("api").State, "ready")
+		equal(t, "state once fixed", p.service("api").State, "ready")
 	})
 }
 
@@ -211,7 +211,7 @@ func TestTurningUnhealthyShowsTheCheck(t *testing.T) {
 
 		must(t, os.Remove(p.path("trouble")))
 		p.awaitState("db", "ready")
-		p.run("why").says("nothing is wrong")
+		equal(t, "why's verdict", decode[struct{ OK bool }](p.run("why", "--json")).OK, true)
 	})
 }
 
@@ -346,10 +346,10 @@ func TestFailedJobRunsAgain(t *testing.T) {
 	p := newProject(t)
 	p.compose(`
 		services:
-		  seed: {command: test -e mended, x-tutti: {process: true, job: once}}
+		  seed: {command: test -e fixed, x-tutti: {process: true, job: once}}
 		  api: {command: sleep 600, depends_on: {seed: {condition: service_completed_successfully}}, x-tutti: {process: true}}`)
 	p.try("up", "-d").exits(1).says("✗ seed failed: exited with code 1", "api is waiting for seed")
-	p.write("mended", "")
+	p.write("fixed", "")
 	p.run("up", "-d")
 	equal(t, "api's state", p.service("api").State, "running")
 }

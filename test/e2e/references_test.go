@@ -86,7 +86,10 @@ func TestOnlyConsumersFollowAnAddress(t *testing.T) {
 	front, other := p.instance("front").PID, p.instance("other").PID
 
 	p = p.with(fmt.Sprint("PUBLISH=", freePort(t)))
-	p.run("plan").says("update front: environment.API changed", "left alone: other")
+	plan := decode[shownPlan](p.run("plan", "--json"))
+	equal(t, "the plan", p.planned(), "update api, update front")
+	equal(t, "what changes in front", plan.Steps[1].Changes[0].Field, "environment.API")
+	equal(t, "what is left alone", plan.Unchanged[0].Service, "other")
 	p.run("up", "-d", "api")
 	p.awaitNewRun("front", front)
 	equal(t, "the answer", p.calls("front", "API"), "api")

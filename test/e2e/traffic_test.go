@@ -50,7 +50,8 @@ func TestTrafficShowsPastExchangesMasked(t *testing.T) {
 		p.compose(rollingAPI)
 		p.run("up", "-d")
 		equal(t, "the output before any call", p.run("traffic", "api").says("no recent HTTP exchanges").stdout, "")
-		p.run("traffic", "api", "--json").says(`"exchanges": []`)
+		none := decode[trafficReport](p.run("traffic", "api", "--json")).Exchanges
+		equal(t, "the exchanges are an empty list", none != nil && len(none) == 0, true)
 
 		url := p.endpointURL("api")
 		mustAnswer(t, url+"/first")

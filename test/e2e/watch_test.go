@@ -242,7 +242,7 @@ func TestWatchSupersedesAStuckOperation(t *testing.T) {
 			  app:
 			    <<: *base
 			    command: [sh, -c, "cat state; exec sleep 600"]
-			    x-tutti: {process: $HOST, ready: {log: mended}, ready_timeout: 1h}
+			    x-tutti: {process: $HOST, ready: {log: fixed}, ready_timeout: 1h}
 			    develop: {watch: [{path: state, action: restart}]}
 			  front:
 			    <<: *base
@@ -251,7 +251,7 @@ func TestWatchSupersedesAStuckOperation(t *testing.T) {
 			    x-tutti: {process: $HOST}`)
 		up := p.start("up", "--watch")
 		up.awaitOutput("| broken")
-		p.write("state", "mended\n")
+		p.write("state", "fixed\n")
 		p.awaitState("front", "running")
 		up.interruptWatching()
 		equal(t, "app's state after Ctrl-C", p.service("app").State, "stopped")
