@@ -1,4 +1,4 @@
-.PHONY: build dist modules test test-engine chaos fuzz lint bench
+.PHONY: build dist modules test test-engine chaos simulate fuzz lint bench
 
 # The packages to test, and flags for the benchmark (`go run ./tools/bench -h` lists them).
 PACKAGES ?= ./...
@@ -47,6 +47,12 @@ test-engine:
 CHAOS ?= ^TestChaos
 chaos:
 	TUTTI_CHAOS=full go test ./test/e2e -count=1 -timeout=6h -parallel=4 -v -run '$(CHAOS)'
+
+# The core's simulation at its full count. SEED is the first one.
+RUNS ?= 10000
+SEED ?= 1
+simulate:
+	go test ./internal/core -count=1 -timeout=1h -run '^TestSimulation$$' -sim.runs=$(RUNS) -sim.seed=$(SEED)
 
 # Each fuzzer in turn, for FUZZTIME. FUZZ narrows them, as -run does; `make test` runs only their seeds.
 FUZZ ?= ^Fuzz
