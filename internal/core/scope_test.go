@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/compose-spec/compose-go/v2/types"
@@ -23,6 +24,7 @@ import (
 // volumeHolder is a target that has only named volumes.
 type volumeHolder struct {
 	target.Target
+	mu      sync.Mutex
 	volumes []string
 	// late appears once a plan has been made.
 	late string
@@ -30,21 +32,21 @@ type volumeHolder struct {
 
 func (*volumeHolder) Refresh(context.Context) error { return nil }
 
-func (h *volumeHolder) PlanRemoval(_ context.Context, _ []target.Removal, options *target.TeardownOptions) (steps []plan.ResourceStep, left target.Leftovers, _ error) {
+func (h *volumeHolder) Inventory(context.Context, target.InventoryQuery) (inventory plan.Inventory, _ error) {
 	for _, name := range h.volumes {
-		if options.Drop.Takes(target.NamedVolume(name)) {
-			steps = append(steps, plan.Deleting(plan.Volume, name, plan.DeletesData))
-		}
+		inventory.Volumes = append(inventory.Volumes, plan.Item{Data: target.NamedVolume(name)})
 	}
 	if h.late != "" {
-		h.volumes = append(h.volumes, h.late)
+		h.volumes, h.late = append(h.volumes, h.late), ""
 	}
-	return steps, left, nil
+	return inventory, nil
 }
 
-func (h *volumeHolder) Teardown(_ context.Context, options target.TeardownOptions) (target.Leftovers, error) {
-	h.volumes = slices.DeleteFunc(h.volumes, func(name string) bool { return options.Drop.Takes(target.NamedVolume(name)) })
-	return target.Leftovers{Volumes: h.volumes}, nil
+func (h *volumeHolder) Provision(_ context.Context, _ *stack.Stack, step plan.ResourceStep, _ target.Reporter) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.volumes = slices.DeleteFunc(h.volumes, func(name string) bool { return name == step.Name })
+	return nil
 }
 
 // storedStack returns a stack that is down, on a target, and whose own files declare what read says.

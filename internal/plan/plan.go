@@ -231,6 +231,8 @@ type ResourceStep struct {
 	// Key is its name in the file, and User a service whose spec defines it.
 	Key  string `json:"-"`
 	User string `json:"-"`
+	// ID is that of the Item that a teardown means.
+	ID string `json:"-"`
 	// Deletes is set on a removal that deletes data, and Held on one that stays only because an outsider uses it.
 	Deletes *Deletion `json:"-"`
 	Held    bool      `json:"-"`

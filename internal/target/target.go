@@ -24,24 +24,22 @@ type Target interface {
 	Observe(ctx context.Context, wanted *stack.Stack) (plan.Observation, error)
 	// ResolveImage returns the id of the service's image, pulling or building it as its policy says.
 	ResolveImage(ctx context.Context, project stack.Project, service *stack.Service, options ImageOptions) (string, error)
-	// Provision carries out one of a plan's steps for a network or volume.
+	// Provision carries out a step for something that is no instance, such as a volume. The steps of a teardown
+	// come with no wanted stack, and it returns a plan.Hold for an item that turns out to be in use.
 	Provision(ctx context.Context, wanted *stack.Stack, step plan.ResourceStep, reporter Reporter) error
 	// Apply carries out a step. It returns the ids of the service's instances once the last has been started.
 	Apply(ctx context.Context, change Change) ([]string, error)
 	// End stops, signals or removes instances, and returns when the view shows that.
 	End(ctx context.Context, removal Removal) error
-	// Teardown removes what the stack has besides instances. It describes the data that it leaves behind.
-	Teardown(ctx context.Context, options TeardownOptions) (Leftovers, error)
-	// PlanRemoval says what, besides instances, some calls of End would take and leave, and then one of Teardown
-	// unless that is nil. It changes nothing.
-	PlanRemoval(ctx context.Context, removals []Removal, teardown *TeardownOptions) ([]plan.ResourceStep, Leftovers, error)
+	// Inventory reports what the stack has besides instances, for plan.Teardown. What it cannot list is not absent.
+	Inventory(ctx context.Context, query InventoryQuery) (plan.Inventory, error)
 	// Addresses returns where a service's endpoints are reached from this machine.
 	Addresses(service string) map[string]stack.Address
 	// Logs emits an instance's output. If it follows, it returns when the present run has ended.
 	Logs(ctx context.Context, instance stack.Instance, lines stack.LogRange, emit func(stack.LogLine) error) error
 	// Exec runs a command beside an instance and returns its exit code.
 	Exec(ctx context.Context, instance stack.Instance, command Command, streams Streams) (int, error)
-	// Close stops watching. Workloads go on.
+	// Close ends all the goroutines and connections of the target. Workloads go on.
 	Close()
 }
 
@@ -184,39 +182,4 @@ type ImageOptions struct {
 	Sharers  []*stack.Service
 	Env      proc.Env
 	Progress Progress
-}
-
-// TeardownOptions bend Teardown.
-type TeardownOptions struct {
-	Drop Drop
-	// Spared names the services of other files, which stay. With any, so does all that services may share but
-	// the data that Drop takes and the networks that KeepNetworks lacks.
-	Spared []string
-	// Resources holds the built-in resources that have ever had a server of their own.
-	Resources []*stack.Service
-	// KeepNetworks names networks that are external, or that a spared service is on.
-	KeepNetworks []string
-	// Last holds the services as they last ran. What they take to be someone else's stays, even if the stack once made it.
-	Last []*stack.Service
-	// Images are removed, unless something else uses them.
-	Images   []string
-	Progress Progress
-}
-
-// WhyKept gives a plan the reason for a volume that Drop spares.
-func (o TeardownOptions) WhyKept() string {
-	if o.Drop == nil {
-		return plan.KeepsData
-	}
-	return "the file does not declare it as its own, so " + plan.KeepsData
-}
-
-// Leftovers is what a teardown left.
-type Leftovers struct {
-	Volumes []string
-	// Held are the volumes that were to go, but that someone else uses.
-	Held []string
-	// Resources are the services whose Helm releases are kept for their data.
-	Resources []string
-	Notices   []stack.Notice
 }

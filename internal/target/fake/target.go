@@ -229,6 +229,9 @@ func (t *Target) signal(ctx context.Context, removal target.Removal) error {
 
 // Provision implements target.Target. A network that is replaced gets a new id.
 func (t *Target) Provision(ctx context.Context, _ *stack.Stack, step plan.ResourceStep, _ target.Reporter) error {
+	if step.Action == plan.Remove {
+		return t.removeResource(ctx, step.Kind, step.Name)
+	}
 	return t.call(ctx, Effect{Verb: Create, Kind: step.Kind, Name: step.Name}, func(w *World) error {
 		if step.Kind == plan.Volume {
 			w.makeVolume(step.Name)
@@ -242,7 +245,7 @@ func (t *Target) Provision(ctx context.Context, _ *stack.Stack, step plan.Resour
 func (t *Target) removeResource(ctx context.Context, kind, name string) error {
 	return t.call(ctx, Effect{Verb: Remove, Kind: kind, Name: name}, func(w *World) error {
 		if user := w.user(name); user != "" {
-			return fmt.Errorf("the %s %s is in use by %s", kind, name, user)
+			return plan.Hold{Reason: fmt.Sprintf("the %s %s is in use by %s", kind, name, user)}
 		}
 		delete(w.Networks, name)
 		delete(w.Volumes, name)
@@ -250,44 +253,22 @@ func (t *Target) removeResource(ctx context.Context, kind, name string) error {
 	})
 }
 
-// PlanRemoval implements target.Target.
-func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, teardown *target.TeardownOptions) (steps []plan.ResourceStep, left target.Leftovers, err error) {
-	if teardown == nil {
-		return nil, left, nil
-	}
-	var leaving []string
-	for _, removal := range removals {
-		for _, instance := range removal.Instances {
-			leaving = append(leaving, instance.ID)
-		}
+// Inventory implements target.Target. A world has no outsiders, so only a removal meets a hold.
+func (t *Target) Inventory(ctx context.Context, query target.InventoryQuery) (inventory plan.Inventory, err error) {
+	if !query.All {
+		return inventory, nil
 	}
 	err = t.ask(ctx, func(w *World) error {
 		for _, name := range slices.Sorted(maps.Keys(w.Networks)) {
-			if !slices.Contains(teardown.KeepNetworks, name) && w.user(name, leaving...) == "" {
-				steps = append(steps, plan.ResourceStep{Kind: plan.Network, Name: name, Action: plan.Remove})
-			}
+			inventory.Networks = append(inventory.Networks, plan.Item{Data: plan.Data{Deletion: plan.Deletion{Kind: plan.Network, Name: name}}})
 		}
 		for _, name := range slices.Sorted(maps.Keys(w.Volumes)) {
-			switch {
-			case name[0] == '#':
-			case !teardown.Drop.Takes(target.NamedVolume(name)):
-				left.Volumes = append(left.Volumes, name)
-			case w.user(name, leaving...) != "":
-				left.Held = append(left.Held, name)
-			default:
-				steps = append(steps, plan.Deleting(plan.Volume, name, plan.DeletesData))
+			if name[0] != '#' {
+				inventory.Volumes = append(inventory.Volumes, plan.Item{Data: target.NamedVolume(name)})
 			}
 		}
 		return nil
 	})
-	return steps, left, err
+	return inventory, err
 }
 
-// Teardown implements target.Target.
-func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (target.Leftovers, error) {
-	steps, left, err := t.PlanRemoval(ctx, nil, &options)
-	if err != nil {
-		return left, err
-	}
-	return left, parallel.Each(steps, func(step plan.ResourceStep) error { return t.removeResource(ctx, step.Kind, step.Name) })
-}

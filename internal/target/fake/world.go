@@ -212,10 +212,10 @@ func (w *World) makeVolume(name string) {
 	}
 }
 
-// user names an instance that mounts a volume or runs on a network, other than those that are leaving.
-func (w *World) user(name string, leaving ...string) string {
-	for id, i := range w.Instances {
-		if !slices.Contains(leaving, id) && (i.Live() && i.Networks[name] != "" || slices.ContainsFunc(i.Mounts, func(m stack.Mount) bool { return m.Source == name })) {
+// user names an instance that mounts a volume or runs on a network.
+func (w *World) user(name string) string {
+	for _, i := range w.Instances {
+		if i.Live() && i.Networks[name] != "" || slices.ContainsFunc(i.Mounts, func(m stack.Mount) bool { return m.Source == name }) {
 			return i.Name
 		}
 	}

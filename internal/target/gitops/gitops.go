@@ -141,38 +141,24 @@ func (t *Target) Render(wanted *stack.Stack) error {
 // Apply replaces pods, which changes nothing that the repository says.
 func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, error) {
 	if change.Step.Action == plan.Remove {
-		return nil, t.Remove(ctx, target.Removal{Service: change.Service, Whole: true, Grace: change.Grace, Reporter: change.Reporter})
+		return nil, t.End(ctx, target.Removal{Action: plan.Remove, Service: change.Service, Whole: true, Grace: change.Grace, Reporter: change.Reporter})
 	}
 	change.Step.Order.Apply, change.Step.Order.Replicas = false, nil
 	return t.Target.Apply(ctx, change)
 }
 
-// End implements target.Target.
+// End does not stop a release, which Flux would start again. A removal also takes what a Kustomization that does not
+// prune has left.
 func (t *Target) End(ctx context.Context, removal target.Removal) error {
-	switch removal.Action {
-	case plan.Stop:
-		return t.Stop(ctx, removal)
-	case plan.Kill:
-		return t.Signal(ctx, removal, removal.Signal)
-	}
-	return t.Remove(ctx, removal)
-}
-
-// Stop refuses a release, which Flux would start again.
-func (t *Target) Stop(ctx context.Context, removal target.Removal) error {
-	if release := t.releases.get(removal.Service.Name); release != nil && !isKept(release) {
+	release := t.releases.get(removal.Service.Name)
+	switch running := release != nil && !isKept(release); {
+	case removal.Action == plan.Stop && running:
 		return errors.New("Flux keeps a release running; `tutti down " + release.Name + "` removes it")
-	}
-	return t.Target.Stop(ctx, removal)
-}
-
-// Remove also takes what a Kustomization that does not prune has left.
-func (t *Target) Remove(ctx context.Context, removal target.Removal) error {
-	if release := t.releases.get(removal.Service.Name); removal.Whole && (removal.Service.IsChart() || release != nil && !isKept(release)) {
+	case removal.Action == plan.Remove && removal.Whole && (running || removal.Service.IsChart()):
 		if err := t.retire(ctx, removal); err != nil {
 			return err
 		}
 		removal.Instances = slices.DeleteFunc(slices.Clone(removal.Instances), func(i stack.Instance) bool { return !i.Stopping })
 	}
-	return t.Target.Remove(ctx, removal)
+	return t.Target.End(ctx, removal)
 }

@@ -3,13 +3,10 @@ package gitops
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"tutti/internal/parallel"
-	"tutti/internal/plan"
-	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/gitops/flux"
 	"tutti/internal/target/kube"
@@ -111,53 +108,4 @@ func (t *Target) revive(ctx context.Context, release *flux.HelmRelease) error {
 		return err
 	}
 	return t.Explain(t.releases.resume(ctx, release))
-}
-
-// Teardown uninstalls the releases that have been kept, if their data is to go.
-func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (target.Leftovers, error) {
-	var kept []string
-	for _, release := range t.releases.all() {
-		if slices.Contains(options.Spared, release.Name) {
-			continue
-		}
-		ordered, err := t.OrderedRelease(ctx, release.Name)
-		if err != nil {
-			return target.Leftovers{}, err
-		}
-		if ordered.HoldsData() && !options.Drop.Takes(ordered.Data()) {
-			kept = append(kept, release.Name)
-			err = t.retire(ctx, target.Removal{Service: &stack.Service{Name: release.Name}, Reporter: target.Reporter{Progress: func(string) {}}})
-		} else if err = t.uninstall(ctx, release, ordered); err == nil {
-			options.Progress(plan.Release + " " + release.Name)
-		}
-		if err != nil {
-			return target.Leftovers{}, err
-		}
-	}
-	left, err := t.Target.Teardown(ctx, options)
-	left.Resources = append(left.Resources, kept...)
-	return left, err
-}
-
-// planReleases says what a removal does to each, and names those that it keeps.
-func (t *Target) planReleases(ctx context.Context, removals []target.Removal, teardown *target.TeardownOptions) (steps []plan.ResourceStep, kept []string, _ error) {
-	options := stack.Value(teardown)
-	for _, release := range t.releases.all() {
-		name := release.Name
-		removed := slices.ContainsFunc(removals, func(r target.Removal) bool { return r.Whole && r.Service.Name == name })
-		if !removed && teardown == nil || slices.Contains(options.Spared, name) {
-			continue
-		}
-		switch ordered, err := t.OrderedRelease(ctx, name); {
-		case err != nil:
-			return nil, nil, err
-		case !ordered.HoldsData():
-			steps = append(steps, plan.ResourceStep{Kind: plan.Release, Name: name, Action: plan.Remove, Reason: "helm-controller uninstalls it"})
-		case options.Drop.Takes(ordered.Data()):
-			steps = append(steps, ordered.Deleting()...)
-		default:
-			steps, kept = append(steps, plan.ResourceStep{Kind: plan.Release, Name: name, Action: plan.Keep, Reason: plan.KeepsData}), append(kept, name)
-		}
-	}
-	return steps, kept, nil
 }

@@ -2,7 +2,6 @@ package gitops
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -100,26 +99,12 @@ func (s *sending) begin(ctx context.Context) (head *repo.Snapshot, err error) {
 		head = nil
 	}
 	s.mu.Unlock()
-	if !s.All {
+	if s.All {
+		s.site, head, err = s.lookForRemoval(ctx, s.Warn)
+	} else {
 		s.site, head, err = s.look(ctx, head)
-		return head, err
 	}
-	return s.headForRemoval(ctx)
-}
-
-// headForRemoval lets nothing that has gone wrong with Flux since the stack came up keep it from going.
-func (s *sending) headForRemoval(ctx context.Context) (_ *repo.Snapshot, err error) {
-	s.site, err = s.locate()
-	switch _, gone := errors.AsType[*missingError](err); {
-	case gone && (s.site.Branch == "" || s.site.Parent == ""): // a guess could take another cluster's folder
-		s.Warn(stack.Reason(err) + ", so tutti removes the objects itself, and cannot tell where their folder is; to remove that, set the target's `branch` and `path`, and run `tutti down` again")
-		return nil, nil
-	case gone:
-		s.Warn(stack.Reason(err) + ", so tutti removes the objects itself")
-	case err != nil:
-		return nil, err
-	}
-	return s.clone.Fetch(ctx, s.site.Remote)
+	return head, err
 }
 
 // gather lists some of the handovers' objects, each once.

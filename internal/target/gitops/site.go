@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"tutti/internal/stack"
+	"tutti/internal/target"
 	"tutti/internal/target/gitops/flux"
 	"tutti/internal/target/gitops/layout"
 	"tutti/internal/target/gitops/repo"
@@ -80,6 +81,22 @@ func (t *Target) look(ctx context.Context, head *repo.Snapshot) (s site, _ *repo
 		s.mayDefineNamespace = namespace == nil || !s.isOthers(namespace)
 	}
 	return s, head, nil
+}
+
+// lookForRemoval lets nothing that has gone wrong with Flux since the stack came up keep it from going.
+func (t *Target) lookForRemoval(ctx context.Context, warn target.Progress) (site, *repo.Snapshot, error) {
+	s, err := t.locate()
+	switch _, gone := errors.AsType[*missingError](err); {
+	case gone && (s.Branch == "" || s.Parent == ""): // a guess could take another cluster's folder
+		warn(stack.Reason(err) + ", so tutti removes the objects itself, and cannot tell where their folder is; to remove that, set the target's `branch` and `path`, and run `tutti down` again")
+		return s, nil, nil
+	case gone:
+		warn(stack.Reason(err) + ", so tutti removes the objects itself")
+	case err != nil:
+		return s, nil, err
+	}
+	head, err := t.clone.Fetch(ctx, s.Remote)
+	return s, head, err
 }
 
 // isOthers reports whether Flux applies a namespace from a definition that is not tutti's in this Kustomization. The

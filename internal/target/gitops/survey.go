@@ -10,7 +10,6 @@ import (
 
 	"tutti/internal/plan"
 	"tutti/internal/stack"
-	"tutti/internal/target"
 	"tutti/internal/target/kube"
 	"tutti/internal/target/kube/manifest"
 	"tutti/internal/text"
@@ -117,27 +116,4 @@ func (s site) notices(behind map[string]bool) (notices []stack.Notice) {
 		notices = append(notices, stack.Notice{Message: "the cluster does not have " + text.List(names) + " as the repository says; `up` asks Flux to reconcile"})
 	}
 	return notices
-}
-
-// PlanRemoval adds the releases, and the stack's folder, to what the cluster loses.
-func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, teardown *target.TeardownOptions) ([]plan.ResourceStep, target.Leftovers, error) {
-	steps, kept, err := t.planReleases(ctx, removals, teardown)
-	if err != nil {
-		return nil, target.Leftovers{}, err
-	}
-	rest, left, err := t.Target.PlanRemoval(ctx, removals, teardown)
-	if steps, left.Resources = append(steps, rest...), append(left.Resources, kept...); err != nil || teardown == nil {
-		return steps, left, err
-	}
-	s := &sending{Target: t, Commit: target.Commit{All: true}}
-	s.Warn = func(message string) { left.Notices = append(left.Notices, stack.Notice{Message: message}) }
-	head, err := s.headForRemoval(ctx)
-	if head == nil {
-		return steps, left, advised(err)
-	}
-	f, err := s.site.read(head)
-	if err == nil && len(f.objects) > 0 {
-		steps = append(steps, plan.ResourceStep{Kind: plan.Folder, Name: s.site.Path(), Action: plan.Remove, Reason: "a commit takes it off the branch " + s.site.Branch})
-	}
-	return steps, left, err
 }

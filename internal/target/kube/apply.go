@@ -26,7 +26,7 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 	order, name := change.Step.Order, change.Service.Name
 	ctx = cluster.WithWarnings(cluster.Patient(ctx, outage, change.Progress), change.Warn)
 	if change.Step.Action == plan.Remove {
-		return nil, t.Remove(ctx, target.Removal{Service: change.Service, Whole: true, Grace: change.Grace, Reporter: change.Reporter})
+		return nil, t.remove(ctx, target.Removal{Service: change.Service, Whole: true, Grace: change.Grace, Reporter: change.Reporter})
 	}
 	if order.Empty() {
 		return nil, nil
@@ -134,13 +134,4 @@ func (t *Target) renew(ctx context.Context, service string) error {
 
 func renewal() string {
 	return fmt.Sprintf(`{"template":{"metadata":{"annotations":{%q:%q}}}}`, annotationRestarted, time.Now().UTC().Format(time.RFC3339Nano))
-}
-
-// Provision removes an object that the stack no longer needs.
-func (t *Target) Provision(ctx context.Context, _ *stack.Stack, step plan.ResourceStep, _ target.Reporter) error {
-	live := t.live(manifest.Ref{Kind: step.Kind, Name: step.Name})
-	if live == nil || !isOwned(live) {
-		return nil
-	}
-	return t.explain(t.delete(ctx, live))
 }

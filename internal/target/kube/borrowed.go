@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"tutti/internal/plan"
 	"tutti/internal/stack"
-	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
 	"tutti/internal/target/kube/manifest"
 )
@@ -88,31 +88,20 @@ func (t *Target) disown(ctx context.Context, o cluster.Object) error {
 	return refusal(refOf(o), err)
 }
 
-// spareMounted returns the claims that no one else's pod has mounted, and the pods of the others. A cluster would
-// take the removal of such a one, and carry it out whenever its pod ends.
-func (t *Target) spareMounted(ctx context.Context, claims []cluster.Object, left *target.Leftovers) ([]cluster.Object, map[string]string, error) {
-	if len(claims) == 0 {
-		return nil, nil, nil
-	}
+// claimHolds returns the claims that someone else's pods have mounted, by name.
+func (t *Target) claimHolds(ctx context.Context) (map[string]plan.Hold, error) {
 	pods, _, err := t.client.List(ctx, cluster.Pods, cluster.Selector{})
-	if err != nil {
-		return nil, nil, err
-	}
-	users := map[string]string{}
+	holds := map[string]plan.Hold{}
 	for _, o := range pods {
 		_, ours := t.view.Get(string(o.GetUID())) // a release's may not have been told to go yet
 		if pod := o.(*corev1.Pod); !ours && pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
 			for _, name := range claimsOf(pod.Spec) {
-				users[name] = pod.Name
+				holds[name] = plan.Hold{
+					Reason: "the pod " + pod.Name + ", outside this stack, has it mounted",
+					Notice: fmt.Sprintf("the claim %s stays, since the pod %s has it mounted; remove that, then run `tutti down -v`", name, pod.Name),
+				}
 			}
 		}
 	}
-	return slices.DeleteFunc(claims, func(claim cluster.Object) bool {
-		name := claim.GetName()
-		if users[name] != "" {
-			left.Volumes = append(left.Volumes, name)
-			left.Notices = append(left.Notices, stack.Notice{Message: fmt.Sprintf("the claim %s stays, since the pod %s has it mounted; remove that, then run `tutti down -v`", name, users[name])})
-		}
-		return users[name] != ""
-	}), users, nil
+	return holds, err
 }

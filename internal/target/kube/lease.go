@@ -91,6 +91,9 @@ func (t *Target) Lock(ctx context.Context, options target.LockOptions) (context.
 		defer cancel()
 		if t.client.DeleteUnchanged(last, l.held) == nil { // otherwise it runs out
 			t.mirror.Drop(l.held)
+			if t.head() == nil { // the stack has left nothing on the cluster
+				_ = t.notes.Delete(noteIdentity) // one that stays is used again
+			}
 		}
 	}, nil
 }

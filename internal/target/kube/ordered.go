@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"tutti/internal/plan"
-	"tutti/internal/target"
 	"tutti/internal/target/kube/helm"
 )
 
@@ -37,13 +36,8 @@ func (r OrderedRelease) content() helm.Content {
 // HoldsData is true unless it is plain that uninstalling loses nothing.
 func (r OrderedRelease) HoldsData() bool { return r.content().HoldsData }
 
-// Data is what a removal has to select for the release to go with its data.
-func (r OrderedRelease) Data() target.Data { return releaseData(r.name) }
-
-// Deleting plans to uninstall it with its data.
-func (r OrderedRelease) Deleting() []plan.ResourceStep {
-	return r.t.deletingRelease(r.name, r.content(), "helm-controller")
-}
+// Describe returns its entry for an inventory.
+func (r OrderedRelease) Describe() plan.HelmRelease { return r.t.describeRelease(r.name, r.content()) }
 
 // Halt takes its pods away, if Wake will know how many to give back.
 func (r OrderedRelease) Halt(ctx context.Context, grace *time.Duration) error {

@@ -29,15 +29,15 @@ const goneTime = 2 * time.Minute
 func (t *Target) End(ctx context.Context, removal target.Removal) error {
 	switch removal.Action {
 	case plan.Stop:
-		return t.Stop(ctx, removal)
+		return t.stop(ctx, removal)
 	case plan.Kill:
-		return t.Signal(ctx, removal, removal.Signal)
+		return t.signal(ctx, removal)
 	}
-	return t.Remove(ctx, removal)
+	return t.remove(ctx, removal)
 }
 
-// Stop scales a Deployment to 0, and ends a Job that is still running. A cluster keeps no stopped pod.
-func (t *Target) Stop(ctx context.Context, removal target.Removal) error {
+// stop scales a Deployment to 0, and ends a Job that is still running. A cluster keeps no stopped pod.
+func (t *Target) stop(ctx context.Context, removal target.Removal) error {
 	service := removal.Service.Name
 	if err := t.fence(ctx); err != nil {
 		return err
@@ -60,15 +60,15 @@ func (t *Target) Stop(ctx context.Context, removal target.Removal) error {
 	return t.explain(t.removeWorkloads(ctx, service, workloads, removal.Grace))
 }
 
-// Signal sends SIGKILL as a stop with no grace. Kubernetes has no call for other signals, so the pod's own `kill` sends them.
-func (t *Target) Signal(ctx context.Context, removal target.Removal, name string) error {
-	signal, err := proc.ParseSignal(name)
+// signal sends SIGKILL as a stop with no grace. Kubernetes has no call for other signals, so the pod's own `kill` sends them.
+func (t *Target) signal(ctx context.Context, removal target.Removal) error {
+	signal, err := proc.ParseSignal(removal.Signal)
 	if err != nil {
 		return err
 	}
 	if removal.Grace = new(time.Duration(0)); signal == syscall.SIGKILL {
 		if removal.Whole {
-			if err := t.Stop(ctx, removal); err != nil {
+			if err := t.stop(ctx, removal); err != nil {
 				return err
 			}
 		}
@@ -95,8 +95,8 @@ func idsOf(instances []stack.Instance) (ids []string) {
 	return ids
 }
 
-// Remove takes a whole service with all its objects but its data, or else only some pods.
-func (t *Target) Remove(ctx context.Context, removal target.Removal) error {
+// remove takes a whole service with all its objects but its data, or else only some pods.
+func (t *Target) remove(ctx context.Context, removal target.Removal) error {
 	service := removal.Service.Name
 	if removal.Whole {
 		removal.Progress("stopping")

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"tutti/internal/parallel"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -13,154 +12,97 @@ import (
 	"tutti/internal/target/kube/manifest"
 )
 
-// estate is the stack's objects, by what a teardown does with them.
-type estate struct {
-	// going and claims are removed. borrowed are no longer the stack's, and passwords last as long as any claim.
-	going, claims, borrowed, passwords []cluster.Object
-	left                               target.Leftovers
-	// mounted maps the claims that are left only because someone else uses them to the pods that do.
-	mounted map[string]string
-}
-
-// sortOut changes nothing. adopted are claims that the stack does not own yet, but will.
-func (t *Target) sortOut(ctx context.Context, options target.TeardownOptions, adopted []cluster.Object) (e estate, err error) {
-	borrowed := borrowedBy(options.Last)
-	for _, o := range t.owned() {
-		switch {
-		case len(options.Spared) > 0 && (cluster.KindOf(o) != cluster.Claims || slices.Contains(options.Spared, serviceOf(o))):
-		case isData(o) && cluster.KindOf(o) != cluster.Claims:
-			e.passwords = append(e.passwords, o)
-		case borrowed[refOf(o)]:
-			e.borrowed = append(e.borrowed, o)
-		case !isData(o):
-			e.going = append(e.going, o)
-		case options.Drop.Takes(dataOf(o, options)):
-			e.claims = append(e.claims, o)
-		default:
-			e.left.Volumes = append(e.left.Volumes, o.GetName())
-		}
-	}
-	e.claims, e.mounted, err = t.spareMounted(ctx, append(e.claims, adopted...), &e.left)
-	if len(options.Images) > 0 {
-		e.left.Notices = append(e.left.Notices, stack.Notice{Message: "--rmi has no effect on a cluster, whose nodes remove unused images by themselves"})
-	}
-	return e, err
-}
-
-// dataOf describes a claim or a password.
-func dataOf(o cluster.Object, options target.TeardownOptions) target.Data {
-	data := target.Data{Deletion: plan.Deletion{Kind: refOf(o).Kind, Name: o.GetName()}, Volume: o.GetAnnotations()[annotationVolume], Service: serviceOf(o)}
-	if cluster.KindOf(o) != cluster.Claims {
-		return data
-	}
-	data.Kind = plan.Claim
-	for _, resource := range options.Resources {
-		if manifest.ResourceClaim(resource) == data.Name {
-			data.Service = resource.Name
-		}
-	}
-	return data
-}
-
-func (e estate) dropsPassword(o cluster.Object, options target.TeardownOptions) bool {
-	return len(e.left.Volumes) == 0 && options.Drop.Takes(dataOf(o, options))
-}
-
-// Teardown leaves the namespace, which may hold what is not the stack's.
-func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (target.Leftovers, error) {
-	kept, err := t.dropReleases(ctx, options)
-	if err != nil {
-		return target.Leftovers{}, t.explain(err)
-	}
-	e, err := t.sortOut(ctx, options, nil)
-	if e.left.Resources = kept; err != nil {
-		return e.left, t.explain(err)
-	}
-	for _, o := range e.borrowed {
-		if err := t.disown(ctx, o); err != nil {
-			return e.left, t.explain(err)
-		}
-	}
-	if err := parallel.Each(e.going, func(o cluster.Object) error { return t.delete(ctx, o) }); err != nil {
-		return e.left, t.explain(err)
-	}
-	if err := parallel.Each(e.claims, func(claim cluster.Object) error {
-		if err := t.fence(ctx); err != nil {
-			return err
-		}
-		if err := t.client.Delete(ctx, claim, nil); err != nil {
-			return refusal(manifest.RefOf(claim), err)
-		}
-		if err := t.awaitGone(ctx, claim); err != nil {
-			return err
-		}
-		options.Progress(plan.Claim + " " + claim.GetName())
-		return nil
-	}); err != nil {
-		return e.left, t.explain(err)
-	}
-	passwords := slices.DeleteFunc(e.passwords, func(o cluster.Object) bool { return !e.dropsPassword(o, options) })
-	return e.left, t.explain(parallel.Each(passwords, func(o cluster.Object) error { return t.delete(ctx, o) }))
-}
-
-// PlanRemoval implements target.Target. A service's own objects go with it, and are not listed.
-func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, teardown *target.TeardownOptions) (steps []plan.ResourceStep, _ target.Leftovers, _ error) {
-	whole := map[string]bool{}
-	for _, removal := range removals {
-		whole[removal.Service.Name] = removal.Whole
-	}
-	add := func(kind, name string, action plan.Action, reason string) {
-		steps = append(steps, plan.ResourceStep{Kind: kind, Name: name, Action: action, Reason: reason})
-	}
-	var adopted []cluster.Object
-	var kept []string
-	releases, options := t.releases(), stack.Value(teardown)
+// Inventory leaves out the namespace, which may hold what is not the stack's.
+func (t *Target) Inventory(ctx context.Context, query target.InventoryQuery) (inventory plan.Inventory, _ error) {
+	releases := t.releases()
 	for _, name := range slices.Sorted(maps.Keys(releases)) {
-		switch holds, drops := holdsData(releases[name]), options.Drop.Takes(releaseData(name)); {
-		case slices.Contains(options.Spared, name):
-		case holds && drops:
-			content, _ := releases[name].Content() // helm names one that cannot be read
-			steps = append(steps, t.deletingRelease(name, content, "helm")...)
-			adopted = append(adopted, slices.DeleteFunc(t.claimsOfRelease(name), func(claim cluster.Object) bool {
-				return isOwned(claim) || content.TakesAlong(claim)
-			})...)
-		case !holds && (whole[name] || options.Drop != nil):
-			add(plan.Release, name, plan.Remove, "helm uninstalls it")
-		case whole[name] || teardown != nil:
-			add(plan.Release, name, plan.Keep, plan.KeepsData)
-			kept = append(kept, name)
+		content, _ := releases[name].Content() // one that cannot be read counts as holding data
+		release := t.describeRelease(name, content)
+		for _, claim := range t.claimsOfRelease(name) {
+			if !isOwned(claim) && !content.TakesAlong(claim) {
+				release.Left = append(release.Left, releaseClaim(name, claim))
+			}
 		}
+		inventory.Releases = append(inventory.Releases, release)
 	}
-	if teardown == nil {
-		return steps, target.Leftovers{}, nil
-	}
-	e, err := t.sortOut(ctx, *teardown, adopted)
-	for _, o := range slices.Concat(e.going, e.borrowed) {
-		switch ref := refOf(o); {
-		case whole[serviceOf(o)] && !isData(o):
-		case slices.Contains(e.borrowed, o):
-			add(ref.Kind, ref.Name, plan.Keep, "the file has come to call it external")
+	borrowed := borrowedBy(query.Last)
+	for _, o := range t.owned() {
+		switch isClaim := cluster.KindOf(o) == cluster.Claims; {
+		case isData(o) && !isClaim:
+			inventory.Passwords = append(inventory.Passwords, itemOf(o))
+		case borrowed[refOf(o)]:
+			inventory.Borrowed = append(inventory.Borrowed, itemOf(o))
+		case isData(o):
+			inventory.Claims = append(inventory.Claims, claimItem(o, query.Resources))
 		default:
-			add(ref.Kind, ref.Name, plan.Remove, "the stack goes down")
+			inventory.Objects = append(inventory.Objects, itemOf(o))
 		}
 	}
-	for _, claim := range e.claims {
-		steps = append(steps, plan.Deleting(plan.Claim, claim.GetName(), plan.DeletesData))
+	if len(query.Images) > 0 {
+		inventory.Notices = []stack.Notice{{Message: "--rmi has no effect on a cluster, whose nodes remove unused images by themselves"}}
 	}
-	for _, name := range e.left.Volumes {
-		if pod := e.mounted[name]; pod != "" {
-			steps = append(steps, plan.ResourceStep{Kind: plan.Claim, Name: name, Action: plan.Keep, Reason: "the pod " + pod + ", outside this stack, has it mounted", Held: true})
-		} else {
-			add(plan.Claim, name, plan.Keep, teardown.WhyKept())
+	if !query.Preview || !query.Deletes || len(inventory.Claims)+len(releases) == 0 {
+		return inventory, nil
+	}
+	holds, err := t.claimHolds(ctx)
+	for name, hold := range holds {
+		inventory.Hold(plan.Claim, name, hold)
+	}
+	return inventory, t.explain(err)
+}
+
+func itemOf(o cluster.Object) plan.Item {
+	data := plan.Data{Deletion: plan.Deletion{Kind: refOf(o).Kind, Name: o.GetName()}, Volume: o.GetAnnotations()[annotationVolume], Service: serviceOf(o)}
+	return plan.Item{Data: data, ID: string(o.GetUID())}
+}
+
+func claimItem(claim cluster.Object, resources []*stack.Service) plan.Item {
+	item := itemOf(claim)
+	item.Kind = plan.Claim
+	for _, resource := range resources {
+		if manifest.ResourceClaim(resource) == item.Name {
+			item.Service = resource.Name
 		}
 	}
-	for _, o := range e.passwords {
-		if ref := refOf(o); e.dropsPassword(o, options) {
-			steps = append(steps, plan.Deleting(ref.Kind, ref.Name, "it goes with the data that it is the key to"))
-		} else {
-			add(ref.Kind, ref.Name, plan.Keep, "it lasts as long as the data that it is the key to")
-		}
+	return item
+}
+
+// Provision removes or disowns something that the stack no longer needs. What has become someone else's stays.
+func (t *Target) Provision(ctx context.Context, _ *stack.Stack, step plan.ResourceStep, _ target.Reporter) error {
+	ref := manifest.Ref{Kind: step.Kind, Name: step.Name}
+	switch step.Kind {
+	case plan.Release:
+		return t.explain(t.removeRelease(ctx, step.Name))
+	case plan.Claim:
+		ref.Kind = manifest.KindClaim
 	}
-	e.left.Resources = kept
-	return steps, e.left, t.explain(err)
+	switch live := t.live(ref); {
+	case live == nil, !isOwned(live), step.ID != "" && step.ID != string(live.GetUID()):
+		return nil
+	case step.Action == plan.Disown:
+		return t.explain(t.disown(ctx, live))
+	case step.Kind == plan.Claim:
+		return t.explain(t.deleteClaim(ctx, live))
+	default:
+		return t.explain(t.delete(ctx, live))
+	}
+}
+
+// deleteClaim returns a plan.Hold if someone else's pod has it mounted. A cluster would take the removal, and carry
+// it out whenever that pod ends.
+func (t *Target) deleteClaim(ctx context.Context, claim cluster.Object) error {
+	holds, err := t.claimHolds(ctx)
+	if err != nil {
+		return err
+	}
+	if hold, held := holds[claim.GetName()]; held {
+		return hold
+	}
+	if err := t.fence(ctx); err != nil {
+		return err
+	}
+	if err := t.client.Delete(ctx, claim, nil); err != nil {
+		return refusal(refOf(claim), err)
+	}
+	return t.awaitGone(ctx, claim)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 
 	"tutti/internal/plan"
 	"tutti/internal/stack"
-	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
 	"tutti/internal/target/kube/helm"
 	"tutti/internal/target/kube/manifest"
@@ -86,41 +84,32 @@ func (t *Target) uninstall(ctx context.Context, revision helm.Revision, grace *t
 	})
 }
 
-func releaseData(name string) target.Data {
-	return target.Data{Deletion: plan.Deletion{Kind: plan.Release, Name: name}, Service: name}
-}
-
-// deletingRelease plans to uninstall a release with its data, and names the claims that go by that alone.
-func (t *Target) deletingRelease(name string, content helm.Content, uninstaller string) []plan.ResourceStep {
-	steps := []plan.ResourceStep{plan.Deleting(plan.Release, name, uninstaller+" uninstalls it, and "+plan.DeletesData)}
+// describeRelease lists the claims that go by uninstalling alone.
+func (t *Target) describeRelease(name string, content helm.Content) plan.HelmRelease {
+	release := plan.HelmRelease{HoldsData: content.HoldsData}
+	release.Data = plan.Data{Deletion: plan.Deletion{Kind: plan.Release, Name: name}, Service: name}
 	for _, claim := range cluster.All[*corev1.PersistentVolumeClaim](t.charts.mirror, cluster.Claims) {
 		if content.TakesAlong(claim) {
-			steps = append(steps, plan.Deleting(plan.Claim, claim.Name, "it goes with the release "+name+", and "+plan.DeletesData))
+			release.Deleted = append(release.Deleted, releaseClaim(name, claim))
 		}
 	}
-	return steps
+	return release
 }
 
-// dropReleases uninstalls those that are left if their data is to go, and returns the names of the others.
-func (t *Target) dropReleases(ctx context.Context, options target.TeardownOptions) (kept []string, err error) {
-	releases := t.releases()
-	for _, name := range slices.Sorted(maps.Keys(releases)) {
-		if slices.Contains(options.Spared, name) {
-			continue
-		}
-		if options.Drop == nil || holdsData(releases[name]) && !options.Drop.Takes(releaseData(name)) {
-			kept = append(kept, name)
-			continue
-		}
-		if err := t.adoptClaims(ctx, name); err != nil {
-			return nil, err
-		}
-		if err := t.uninstall(ctx, releases[name], nil); err != nil {
-			return nil, err
-		}
-		options.Progress(plan.Release + " " + name)
+func releaseClaim(release string, claim cluster.Object) plan.Item {
+	return plan.Item{Data: plan.Data{Deletion: plan.Deletion{Kind: plan.Claim, Name: claim.GetName()}, Service: release}, ID: string(claim.GetUID())}
+}
+
+// removeRelease uninstalls one whatever it holds.
+func (t *Target) removeRelease(ctx context.Context, name string) error {
+	revision, exists := t.releases()[name]
+	if !exists {
+		return nil
 	}
-	return kept, nil
+	if err := t.adoptClaims(ctx, name); err != nil {
+		return err
+	}
+	return t.uninstall(ctx, revision, nil)
 }
 
 // claimsOfRelease lists those of its StatefulSets, which helm leaves, unless the chart asks for them to be kept.

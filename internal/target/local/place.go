@@ -15,6 +15,7 @@ import (
 
 // Place implements target.Target. A taken port fails here, before anything has been stopped or started.
 func (t *Target) Place(ctx context.Context, wanted *stack.Stack, options target.PlaceOptions) ([]stack.Notice, error) {
+	t.routes.recount()
 	p := &placer{portCheck: portCheck{Target: t}, options: options, own: map[int]bool{}, claimed: map[int][]claim{}}
 	for _, port := range t.routes.held() {
 		p.own[port.Published] = true

@@ -11,7 +11,8 @@ import (
 
 const placementPrefix = "placement/"
 
-// placement is where one service is reached on this machine. It is stored, and outlives `down`.
+// placement is where one service is reached on this machine. It is stored, and outlives a `down` unless that
+// takes all the data.
 type placement struct {
 	Endpoints map[string]address `json:"endpoints,omitempty"`
 	// Former holds the endpoints of earlier revisions. They are served for as long as an instance has them, and

@@ -35,6 +35,9 @@ func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (survey plan.
 
 // Provision implements target.Target.
 func (t *Target) Provision(ctx context.Context, wanted *stack.Stack, step plan.ResourceStep, reporter target.Reporter) error {
+	if step.Action == plan.Remove || step.Action == plan.Disown {
+		return t.removeItem(ctx, step, reporter.Warn)
+	}
 	if step.Kind == plan.Supervisor {
 		return t.replaceSupervisor(ctx, wanted, reporter)
 	}

@@ -69,6 +69,21 @@ func (r *router) change(service string, change func(*placement)) error {
 	return nil
 }
 
+// forget drops the placements, whose routes have been closed.
+func (r *router) forget() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	clear(r.placements)
+	r.taken = nil
+}
+
+// recount has reserved look afresh, since other stacks come and go.
+func (r *router) recount() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.taken = nil
+}
+
 // reserved reports whether some stack remembers a port, even if it is down now.
 func (r *router) reserved(port int) bool {
 	r.mu.Lock()

@@ -19,51 +19,35 @@ import (
 const briefDrain = 2 * time.Second
 
 // End implements target.Target.
-func (t *Target) End(ctx context.Context, removal target.Removal) error {
+func (t *Target) End(ctx context.Context, removal target.Removal) (err error) {
 	switch removal.Action {
 	case plan.Stop:
-		return t.Stop(ctx, removal)
+		err = t.stopInstances(ctx, removal, t.othersServe(removal))
 	case plan.Kill:
-		return t.Signal(ctx, removal, removal.Signal)
+		err = t.signal(ctx, removal)
+	default:
+		err = t.removeInstances(ctx, removal, t.othersServe(removal))
 	}
-	return t.Remove(ctx, removal)
-}
-
-// Stop leaves the instances in place.
-func (t *Target) Stop(ctx context.Context, removal target.Removal) error {
-	if err := t.stopInstances(ctx, removal, t.othersServe(removal)); err != nil {
+	if err != nil {
 		return err
 	}
 	return t.closeUnserved(ctx, removal.Service.Name)
 }
 
-// Remove implements target.Target.
-func (t *Target) Remove(ctx context.Context, removal target.Removal) error {
-	if err := t.removeInstances(ctx, removal, t.othersServe(removal)); err != nil {
+func (t *Target) signal(ctx context.Context, removal target.Removal) error {
+	if _, err := proc.ParseSignal(removal.Signal); err != nil {
 		return err
 	}
-	return t.closeUnserved(ctx, removal.Service.Name)
-}
-
-// Signal implements target.Target.
-func (t *Target) Signal(ctx context.Context, removal target.Removal, name string) error {
-	if _, err := proc.ParseSignal(name); err != nil {
-		return err
-	}
-	stops := driver.IsStopSignal(name, removal.Service.Compose.StopSignal)
-	err := parallel.Each(removal.Instances, func(instance stack.Instance) error {
+	stops := driver.IsStopSignal(removal.Signal, removal.Service.Compose.StopSignal)
+	return parallel.Each(removal.Instances, func(instance stack.Instance) error {
 		if !instance.Live() {
 			return nil
 		}
 		if stops {
 			t.update(instance.ID, func(i *tracked) { i.memo.Stopped = true })
 		}
-		return t.driver(instance.Kind).Signal(ctx, instance.ID, name)
+		return t.driver(instance.Kind).Signal(ctx, instance.ID, removal.Signal)
 	})
-	if err != nil {
-		return err
-	}
-	return t.closeUnserved(ctx, removal.Service.Name)
 }
 
 func (t *Target) othersServe(removal target.Removal) bool {

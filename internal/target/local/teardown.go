@@ -8,28 +8,33 @@ import (
 	"slices"
 
 	"tutti/internal/plan"
-	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/docker"
 )
 
-// Teardown implements target.Target.
-func (t *Target) Teardown(ctx context.Context, options target.TeardownOptions) (target.Leftovers, error) {
-	if len(options.Spared) == 0 {
-		if err := t.closeShared(ctx); err != nil {
-			return target.Leftovers{}, err
+// Inventory implements target.Target.
+func (t *Target) Inventory(ctx context.Context, query target.InventoryQuery) (inventory plan.Inventory, err error) {
+	if engine := t.docker(); engine != nil {
+		if query.All {
+			inventory, err = engine.Inventory(ctx, query)
 		}
+		inventory.Anonymous = t.rememberedVolumes()
 	}
-	if t.docker() == nil {
-		return target.Leftovers{}, nil
+	inventory.Routes, inventory.Notes = true, true
+	return inventory, err
+}
+
+// removeItem carries out a step of a teardown.
+func (t *Target) removeItem(ctx context.Context, step plan.ResourceStep, warn target.Progress) error {
+	switch step.Kind {
+	case plan.Routes:
+		return t.closeShared(ctx)
+	case plan.Notes:
+		return t.forgetAddresses()
+	case plan.Remembered:
+		return t.releaseVolume(ctx, step.User, step.Name, step.Key, step.Action == plan.Remove, warn)
 	}
-	notices, err := t.releaseAllVolumes(ctx, options)
-	if err != nil {
-		return target.Leftovers{}, err
-	}
-	left, err := t.docker().Teardown(ctx, options)
-	left.Notices, left.Volumes = append(notices, left.Notices...), append(left.Volumes, t.lastingVolumes(options.Drop)...)
-	return left, err
+	return t.docker().RemoveItem(ctx, step)
 }
 
 // closeShared ends the gateway's routes and the relays.
@@ -40,58 +45,16 @@ func (t *Target) closeShared(ctx context.Context) error {
 	return errors.Join(t.docker().RemoveRelays(ctx, docker.AnyRelay, ""), os.RemoveAll(t.programDir()))
 }
 
-// PlanRemoval implements target.Target.
-func (t *Target) PlanRemoval(ctx context.Context, removals []target.Removal, teardown *target.TeardownOptions) ([]plan.ResourceStep, target.Leftovers, error) {
-	if t.docker() == nil {
-		return nil, target.Leftovers{}, nil
-	}
-	steps := t.planUnmounted(removals, teardown)
-	if teardown == nil {
-		return steps, target.Leftovers{}, nil
-	}
-	rest, left, err := t.docker().PlanTeardown(ctx, *teardown)
-	left.Volumes = append(left.Volumes, t.lastingVolumes(teardown.Drop)...)
-	return append(rest, steps...), left, err
-}
-
-// planUnmounted covers the anonymous volumes that are only remembered, since no instance mounts them now.
-func (t *Target) planUnmounted(removals []target.Removal, teardown *target.TeardownOptions) (steps []plan.ResourceStep) {
-	t.mu.Lock()
-	remembered := maps.Clone(t.volumes)
-	t.mu.Unlock()
-	drops, mounted := map[string]target.Drop{}, map[string]bool{}
-	if teardown != nil {
-		for key := range remembered {
-			if !slices.Contains(teardown.Spared, serviceOfKey(key)) {
-				drops[key] = teardown.Drop
-			}
+// forgetAddresses frees the stack's ports for others, and drops the notes on its containers' addresses.
+func (t *Target) forgetAddresses() error {
+	t.routes.forget()
+	var errs []error
+	for _, prefix := range []string{placementPrefix, leasesPrefix, reloadPrefix} {
+		stored, err := t.notes.Load(prefix)
+		errs = append(errs, err)
+		for _, key := range slices.Sorted(maps.Keys(stored)) {
+			errs = append(errs, t.notes.Delete(prefix+key))
 		}
 	}
-	for _, removal := range removals {
-		for _, instance := range removal.Instances {
-			if !instance.OneOff {
-				drops[volumesKey(instance.Service, instance.Index)] = removal.Drop
-			}
-			for _, mount := range instance.Mounts {
-				mounted[mount.Source] = true
-			}
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(drops)) {
-		for _, path := range slices.Sorted(maps.Keys(remembered[key])) {
-			mount := remembered[key][path]
-			step := plan.ResourceStep{Kind: plan.Volume, Name: stack.ShortID(mount.Source), Action: plan.Keep, Reason: "it was at " + path + " in an earlier instance, and "}
-			if data := target.AnonymousVolume(mount.Source, serviceOfKey(key)); drops[key].Takes(data) {
-				step.Action, step.Reason, step.Deletes = plan.Remove, step.Reason+"is deleted", &data.Deletion
-			} else if mount.Lasting {
-				step.Reason += "is kept for the next"
-			} else {
-				step.Reason += plan.LeftBehind
-			}
-			if !mounted[mount.Source] {
-				steps = append(steps, step)
-			}
-		}
-	}
-	return steps
+	return errors.Join(errs...)
 }

@@ -7,8 +7,10 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 
 	"tutti/internal/parallel"
+	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -41,11 +43,8 @@ func (t *Target) rememberVolumes(service string, index int, instances []stack.In
 			}
 		}
 	}
-	if !maps.Equal(known, t.volumes[key]) {
-		if err := t.notes.Save(volumesPrefix+key, known); err != nil {
-			return nil, err
-		}
-		t.volumes[key] = known
+	if err := t.storeVolumes(key, known); err != nil {
+		return nil, err
 	}
 	return slices.SortedFunc(maps.Values(known), func(a, b stack.Mount) int { return cmp.Compare(a.Target, b.Target) }), nil
 }
@@ -68,91 +67,92 @@ func (t *Target) dropMounted(ctx context.Context, removal target.Removal) error 
 // forgetVolumes ends the memory of replicas that have been removed. The volumes that their last instances did
 // not mount are removed too if they are selected, and otherwise named.
 func (t *Target) forgetVolumes(ctx context.Context, removal target.Removal) error {
-	replicas := t.view.Replicas(removal.Service.Name)
+	replicas, mounted := t.view.Replicas(removal.Service.Name), map[string]bool{}
+	for _, instance := range removal.Instances {
+		for _, mount := range instance.Mounts {
+			mounted[mount.Source] = true
+		}
+	}
 	for _, instance := range removal.Instances {
 		if instance.OneOff || slices.ContainsFunc(replicas, func(other stack.Instance) bool { return other.Index == instance.Index }) {
 			continue
 		}
-		mounted := func(m stack.Mount) bool {
-			return slices.ContainsFunc(removal.Instances, func(i stack.Instance) bool {
-				return slices.ContainsFunc(i.Mounts, func(own stack.Mount) bool { return own.Source == m.Source })
-			})
-		}
-		if err := t.markLasting(removal, instance); err != nil {
+		known, err := t.markLasting(removal, instance)
+		if err != nil {
 			return err
 		}
-		if err := t.releaseVolumes(ctx, volumesKey(instance.Service, instance.Index), mounted, removal.Drop, removal.Warn); err != nil {
-			return err
+		for _, mount := range known {
+			switch dropped := removal.Drop.Takes(target.AnonymousVolume(mount.Source, instance.Service)); {
+			case mount.Lasting && !dropped:
+			case mounted[mount.Source]:
+				err = t.forgetVolume(instance.Service, mount.Source)
+			default:
+				err = t.releaseVolume(ctx, instance.Service, mount.Source, mount.Target, dropped, removal.Warn)
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// markLasting notes which of a removed instance's volumes its service keeps.
-func (t *Target) markLasting(removal target.Removal, instance stack.Instance) error {
+// markLasting notes which of a removed instance's volumes its service keeps, and returns all of its replica's.
+func (t *Target) markLasting(removal target.Removal, instance stack.Instance) ([]stack.Mount, error) {
 	kept := slices.DeleteFunc(slices.Clone(instance.Mounts), func(m stack.Mount) bool {
 		return !removal.Service.KeepsVolume(m) || removal.Drop.Takes(target.AnonymousVolume(m.Source, instance.Service))
 	})
 	for i := range kept {
 		kept[i].Lasting = true
 	}
-	_, err := t.rememberVolumes(instance.Service, instance.Index, []stack.Instance{{Mounts: kept}}, false)
-	return err
+	return t.rememberVolumes(instance.Service, instance.Index, []stack.Instance{{Mounts: kept}}, false)
 }
 
-// lastingVolumes names those that a teardown keeps.
-func (t *Target) lastingVolumes(drop target.Drop) (names []string) {
+// rememberedVolumes lists them by replica and path.
+func (t *Target) rememberedVolumes() (volumes []plan.RememberedVolume) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, key := range slices.Sorted(maps.Keys(t.volumes)) {
+		index, _ := strconv.Atoi(path.Base(key)) // volumesKey wrote it
+		for _, at := range slices.Sorted(maps.Keys(t.volumes[key])) {
+			mount := t.volumes[key][at]
+			volumes = append(volumes, plan.RememberedVolume{Data: target.AnonymousVolume(mount.Source, serviceOfKey(key)), Index: index, Path: at, Lasting: mount.Lasting})
+		}
+	}
+	return volumes
+}
+
+// releaseVolume deletes a remembered volume, or else names it as left behind, and forgets it.
+func (t *Target) releaseVolume(ctx context.Context, service, name, at string, deletes bool, warn target.Progress) error {
+	if !deletes || t.docker() == nil {
+		warn(fmt.Sprintf("the anonymous volume %s, which was at %s, is left behind", name, at))
+	} else if err := t.docker().RemoveVolume(ctx, name); err != nil {
+		return err
+	}
+	return t.forgetVolume(service, name)
+}
+
+func (t *Target) forgetVolume(service, name string) (err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for key, known := range t.volumes {
-		for _, mount := range known {
-			if mount.Lasting && !drop.Takes(target.AnonymousVolume(mount.Source, serviceOfKey(key))) {
-				names = append(names, stack.ShortID(mount.Source))
-			}
-		}
+		rest := maps.Clone(known)
+		maps.DeleteFunc(rest, func(_ string, mount stack.Mount) bool { return serviceOfKey(key) == service && mount.Source == name })
+		err = cmp.Or(err, t.storeVolumes(key, rest))
 	}
-	slices.Sort(names)
-	return names
+	return err
 }
 
-func (t *Target) releaseVolumes(ctx context.Context, key string, settled func(stack.Mount) bool, drop target.Drop, warn target.Progress) error {
-	t.mu.Lock()
-	known, remembered := t.volumes[key]
-	t.mu.Unlock()
-	if !remembered {
+// storeVolumes replaces what a replica is known to have. The caller holds mu.
+func (t *Target) storeVolumes(key string, known map[string]stack.Mount) (err error) {
+	if maps.Equal(known, t.volumes[key]) {
 		return nil
+	} else if len(known) == 0 {
+		delete(t.volumes, key)
+		return t.notes.Delete(volumesPrefix + key)
 	}
-	lasting := map[string]stack.Mount{}
-	for _, mount := range known {
-		switch dropped := drop.Takes(target.AnonymousVolume(mount.Source, serviceOfKey(key))); {
-		case mount.Lasting && !dropped:
-			lasting[mount.Target] = mount
-		case settled(mount):
-		case dropped && t.docker() != nil:
-			if err := t.docker().RemoveVolume(ctx, mount.Source); err != nil {
-				return err
-			}
-		default:
-			warn(fmt.Sprintf("the anonymous volume %s, which was at %s, is left behind", mount.Source, mount.Target))
-		}
+	if err = t.notes.Save(volumesPrefix+key, known); err == nil {
+		t.volumes[key] = known
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.volumes[key] = lasting; len(lasting) > 0 {
-		return t.notes.Save(volumesPrefix+key, lasting)
-	}
-	delete(t.volumes, key)
-	return t.notes.Delete(volumesPrefix + key)
-}
-
-// releaseAllVolumes covers the replicas that something else removed.
-func (t *Target) releaseAllVolumes(ctx context.Context, options target.TeardownOptions) (notices []stack.Notice, err error) {
-	t.mu.Lock()
-	keys := slices.DeleteFunc(slices.Sorted(maps.Keys(t.volumes)), func(key string) bool { return slices.Contains(options.Spared, serviceOfKey(key)) })
-	t.mu.Unlock()
-	for _, key := range keys {
-		warn := func(message string) { notices = append(notices, stack.Notice{Message: message}) }
-		err = cmp.Or(err, t.releaseVolumes(ctx, key, func(stack.Mount) bool { return false }, options.Drop, warn))
-	}
-	return notices, err
+	return err
 }

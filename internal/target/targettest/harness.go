@@ -56,7 +56,7 @@ func newHarness(t *testing.T, subject Subject) *harness {
 		if h.service != nil {
 			h.must(h.end(plan.Remove, h.removal()))
 		}
-		_, err := h.Teardown(h.ctx, target.TeardownOptions{Progress: quiet.Progress})
+		_, err := target.TearDown(h.ctx, h.Target, target.TeardownOptions{Progress: quiet.Progress})
 		h.must(err)
 	})
 	return h

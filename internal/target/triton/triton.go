@@ -196,11 +196,14 @@ func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (survey plan.
 	return survey, nil
 }
 
-// Provision implements target.rollouts. After Place, a plan has only volumes to make.
+// Provision implements target.rollouts. After Place, a plan has only volumes to make, and volumes and images to remove.
 func (t *Target) Provision(ctx context.Context, wanted *stack.Stack, step plan.ResourceStep, _ target.Reporter) error {
 	a := t.machines.reach()
 	if a.engine == nil {
 		return a.noEngine
+	}
+	if step.Action == plan.Remove {
+		return a.engine.RemoveItem(ctx, step)
 	}
 	return a.engine.CreateVolume(ctx, step.Key, wanted.Services[step.User].Volumes[step.Key])
 }

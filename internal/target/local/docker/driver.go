@@ -33,6 +33,8 @@ type Driver struct {
 	calls chan struct{}
 	// portRanges serialises the starts that take a port from a range, which the engine does not do safely.
 	portRanges sync.Mutex
+	// pruning serialises the removals of images. The engine fails one whose layers another is pruning.
+	pruning sync.Mutex
 
 	// Names is held while it is worked out who holds an address that a name has lost, and while they are told.
 	Names sync.Mutex

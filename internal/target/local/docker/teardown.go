@@ -11,161 +11,135 @@ import (
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/api/types/volume"
 	"github.com/moby/moby/client"
-	"golang.org/x/sync/errgroup"
 
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
 
-// belonging is a network, a volume or an image that a teardown removes.
-type belonging struct {
-	kind, name string
-	remove     func() error
-	// stays is why the engine would not remove it.
-	stays string
-}
-
-func (b *belonging) String() string { return b.kind + " " + b.name }
-
-func (b *belonging) staying(why string) stack.Notice {
-	return stack.Notice{Message: "the " + b.String() + " stays: " + why}
-}
-
-func (d *Driver) ownResources(ctx context.Context) (networks client.NetworkListResult, volumes client.VolumeListResult, err error) {
-	if d.onTriton() { // where a stack has no network of its own, and volumes cannot be filtered by label
-		volumes, err = d.api().VolumeList(ctx, client.VolumeListOptions{})
-		volumes.Items = slices.DeleteFunc(volumes.Items, func(v volume.Volume) bool { return v.Labels[labelProject] != d.project })
-		return networks, volumes, err
-	}
-	networks, networksErr := d.api().NetworkList(ctx, client.NetworkListOptions{Filters: d.ownFilter()})
-	volumes, err = d.api().VolumeList(ctx, client.VolumeListOptions{Filters: d.ownFilter()})
-	return networks, volumes, cmp.Or(networksErr, err)
-}
-
-// sortOut lists what a teardown removes, and the volumes that it leaves. It goes by the project's label alone, so
-// it never touches what is someone else's.
-func (d *Driver) sortOut(ctx context.Context, options target.TeardownOptions) (going []*belonging, left target.Leftovers, err error) {
-	networks, volumes, err := d.ownResources(ctx)
-	if err != nil {
-		return nil, left, d.unreachable(ctx, err)
-	}
-	for _, n := range networks.Items {
-		if !slices.Contains(options.KeepNetworks, n.Name) {
-			going = append(going, &belonging{kind: plan.Network, name: n.Name, remove: func() error { return d.RemoveNetwork(ctx, n.ID) }})
-		}
-	}
-	for _, v := range volumes.Items {
-		if !options.Drop.Takes(target.NamedVolume(v.Name)) {
-			left.Volumes = append(left.Volumes, v.Name)
-			continue
-		}
-		going = append(going, &belonging{kind: plan.Volume, name: v.Name, remove: func() error {
-			_, err := d.api().VolumeRemove(ctx, v.Name, client.VolumeRemoveOptions{})
-			return err
-		}})
-	}
-	// The engine fails the removal of an image whose layers another removal is pruning.
-	var oneImage sync.Mutex
-	for _, image := range options.Images {
-		going = append(going, &belonging{kind: plan.Image, name: image, remove: func() error {
-			oneImage.Lock()
-			defer oneImage.Unlock()
-			_, err := d.api().ImageRemove(ctx, image, client.ImageRemoveOptions{PruneChildren: true})
-			return err
-		}})
-	}
-	slices.Sort(left.Volumes)
-	slices.SortFunc(going, func(a, b *belonging) int { return strings.Compare(a.String(), b.String()) })
-	return going, left, nil
-}
-
 const usedOutside = "a container outside this stack uses it"
 
-// Teardown removes the project's networks, and the volumes and images that options name.
-func (d *Driver) Teardown(ctx context.Context, options target.TeardownOptions) (target.Leftovers, error) {
-	going, left, err := d.sortOut(ctx, options)
-	if err != nil {
-		return left, err
-	}
-	var group errgroup.Group
-	for _, b := range going {
-		group.Go(func() error {
-			switch err := ignoreAbsent(b.remove()); {
-			case err == nil:
-				options.Progress(b.String())
-			case cerrdefs.IsConflict(err), cerrdefs.IsPermissionDenied(err), hasEndpoints(err):
-				b.stays = usedOutside
-			case errors.Is(err, errMiscounted):
-				b.stays = errMiscounted.Error()
-			default:
-				return fmt.Errorf("cannot remove the %s: %w", b, plain(err))
-			}
-			return nil
-		})
-	}
-	err = group.Wait()
-	for _, b := range going {
-		if b.stays != "" {
-			left.Notices = append(left.Notices, b.staying(b.stays))
-		}
-		if b.stays != "" && b.kind == plan.Volume {
-			left.Held = append(left.Held, b.name)
-		}
-	}
-	return left, err
+func staying(kind, name, why string) plan.Hold {
+	return plan.Hold{Reason: why, Notice: "the " + kind + " " + name + " stays: " + why}
 }
 
-// PlanTeardown says what Teardown would do once the project's containers are gone.
-func (d *Driver) PlanTeardown(ctx context.Context, options target.TeardownOptions) (steps []plan.ResourceStep, _ target.Leftovers, _ error) {
-	going, left, err := d.sortOut(ctx, options)
-	if err != nil {
-		return nil, left, err
+func item(kind, name, id string) plan.Item {
+	return plan.Item{Data: plan.Data{Deletion: plan.Deletion{Kind: kind, Name: name}}, ID: id}
+}
+
+// Inventory goes by the project's label alone, so it never lists what is someone else's.
+func (d *Driver) Inventory(ctx context.Context, query target.InventoryQuery) (inventory plan.Inventory, _ error) {
+	var networksErr, volumesErr, outsidersErr error
+	var outsiders []container.Summary
+	var calls sync.WaitGroup
+	calls.Go(func() { inventory.Networks, networksErr = d.ownNetworks(ctx) })
+	calls.Go(func() { inventory.Volumes, volumesErr = d.ownVolumes(ctx) })
+	if query.Preview {
+		calls.Go(func() { outsiders, outsidersErr = d.outsiders(ctx) })
 	}
-	var all client.ContainerListResult
-	if !d.onTriton() { // whose listing does not say what a container holds
-		all, err = d.api().ContainerList(ctx, client.ContainerListOptions{All: true})
+	images := d.listImages(ctx, query)
+	calls.Wait()
+	if !query.Deletes { // the engine itself refuses to take a network or an image that is in use
+		outsidersErr = nil
 	}
-	if err != nil {
-		return nil, left, d.unreachable(ctx, err)
+	if err := cmp.Or(networksErr, volumesErr, outsidersErr); err != nil {
+		return plan.Inventory{}, d.unreachable(ctx, err)
 	}
-	outsiders := slices.DeleteFunc(all.Items, func(c container.Summary) bool { return c.Labels[labelProject] == d.project })
-	for _, b := range going {
-		step := plan.ResourceStep{Kind: b.kind, Name: b.name, Action: plan.Remove}
-		var holds func(container.Summary) bool
-		switch b.kind {
-		case plan.Network:
-			step.Reason, holds = "the stack goes down", func(c container.Summary) bool {
-				// Podman keeps a network for a stopped container too.
-				attachment := stack.Value(c.NetworkSettings).Networks[b.name]
-				return attachment != nil && (attachment.EndpointID != "" || d.onPodman())
+	inventory.Images = images
+	for _, c := range outsiders {
+		for name, attachment := range stack.Value(c.NetworkSettings).Networks {
+			if attachment != nil && (attachment.EndpointID != "" || d.onPodman()) { // which keeps a network for a stopped container too
+				inventory.Hold(plan.Network, name, plan.Hold{Reason: usedOutside})
 			}
-		case plan.Volume:
-			step, holds = plan.Deleting(plan.Volume, b.name, plan.DeletesData), func(c container.Summary) bool {
-				return slices.ContainsFunc(c.Mounts, func(m container.MountPoint) bool { return m.Name == b.name })
+		}
+		for _, mount := range c.Mounts {
+			inventory.Hold(plan.Volume, mount.Name, staying(plan.Volume, mount.Name, usedOutside))
+		}
+		for _, image := range images {
+			if image.ID != "" && image.ID == c.ImageID {
+				inventory.Hold(plan.Image, image.Name, plan.Hold{Reason: usedOutside})
 			}
-		case plan.Image:
-			image, err := d.api().ImageInspect(ctx, b.name)
+		}
+	}
+	return inventory, nil
+}
+
+func byName(a, b plan.Item) int { return strings.Compare(a.Name, b.Name) }
+
+func (d *Driver) ownNetworks(ctx context.Context) (items []plan.Item, _ error) {
+	if d.onTriton() { // where a stack has no network of its own
+		return nil, nil
+	}
+	listed, err := d.api().NetworkList(ctx, client.NetworkListOptions{Filters: d.ownFilter()})
+	for _, network := range listed.Items {
+		items = append(items, item(plan.Network, network.Name, network.ID))
+	}
+	slices.SortFunc(items, byName)
+	return items, err
+}
+
+func (d *Driver) ownVolumes(ctx context.Context) (items []plan.Item, _ error) {
+	var options client.VolumeListOptions
+	if !d.onTriton() { // which cannot filter them by label
+		options.Filters = d.ownFilter()
+	}
+	listed, err := d.api().VolumeList(ctx, options)
+	for _, volume := range listed.Items {
+		if volume.Labels[labelProject] == d.project {
+			items = append(items, plan.Item{Data: target.NamedVolume(volume.Name)})
+		}
+	}
+	slices.SortFunc(items, byName)
+	return items, err
+}
+
+func (d *Driver) outsiders(ctx context.Context) ([]container.Summary, error) {
+	if d.onTriton() { // whose listing does not say what a container holds
+		return nil, nil
+	}
+	all, err := d.api().ContainerList(ctx, client.ContainerListOptions{All: true})
+	return slices.DeleteFunc(all.Items, func(c container.Summary) bool { return c.Labels[labelProject] == d.project }), err
+}
+
+// listImages leaves out of a preview those that are known to be gone. It gives an image its id only where that
+// would go with the name, since the engine refuses only to take the last name of an image that is in use.
+func (d *Driver) listImages(ctx context.Context, query target.InventoryQuery) (items []plan.Item) {
+	for _, name := range slices.Sorted(slices.Values(query.Images)) {
+		id := ""
+		if query.Preview {
+			image, err := d.api().ImageInspect(ctx, name)
 			if cerrdefs.IsNotFound(err) {
 				continue
-			} else if err != nil {
-				return nil, left, d.unreachable(ctx, err)
 			}
-			// The engine refuses only to take the last name of an image that is in use.
-			names := slices.DeleteFunc(image.RepoTags, func(tag string) bool { return strings.HasPrefix(tag, d.pinPrefix()) })
-			step.Reason, holds = "it is removed on request", func(c container.Summary) bool { return c.ImageID == image.ID && len(names) <= 1 }
-		}
-		if slices.ContainsFunc(outsiders, holds) {
-			if step.Action, step.Reason = plan.Keep, usedOutside; b.kind == plan.Volume {
-				step.Held, left.Held, left.Notices = true, append(left.Held, b.name), append(left.Notices, b.staying(usedOutside))
+			if names := slices.DeleteFunc(image.RepoTags, func(tag string) bool { return strings.HasPrefix(tag, d.pinPrefix()) }); len(names) <= 1 {
+				id = image.ID
 			}
 		}
-		steps = append(steps, step)
+		items = append(items, item(plan.Image, name, id))
 	}
-	for _, name := range left.Volumes {
-		steps = append(steps, plan.ResourceStep{Kind: plan.Volume, Name: name, Action: plan.Keep, Reason: options.WhyKept()})
+	return items
+}
+
+// RemoveItem removes a network, a volume or an image of the inventory. It returns a plan.Hold if that is in use.
+func (d *Driver) RemoveItem(ctx context.Context, step plan.ResourceStep) (err error) {
+	switch step.Kind {
+	case plan.Network:
+		err = d.RemoveNetwork(ctx, step.ID)
+	case plan.Volume:
+		_, err = d.api().VolumeRemove(ctx, step.Name, client.VolumeRemoveOptions{})
+	case plan.Image:
+		d.pruning.Lock()
+		defer d.pruning.Unlock()
+		_, err = d.api().ImageRemove(ctx, step.Name, client.ImageRemoveOptions{PruneChildren: true})
 	}
-	return steps, left, nil
+	switch err = ignoreAbsent(err); {
+	case err == nil:
+		return nil
+	case cerrdefs.IsConflict(err), cerrdefs.IsPermissionDenied(err), hasEndpoints(err):
+		return staying(step.Kind, step.Name, usedOutside)
+	case errors.Is(err, errMiscounted):
+		return staying(step.Kind, step.Name, errMiscounted.Error())
+	}
+	return fmt.Errorf("cannot remove the %s %s: %w", step.Kind, step.Name, plain(err))
 }
