@@ -18,7 +18,7 @@ func (x *executor) act(ctx context.Context, n *node) (err error) {
 		return nil
 	}
 	change := target.Change{
-		Project: x.project, Service: n.service, Step: n.step, Caller: x.op.caller, Grace: x.op.request.Grace, Reporter: n.task.reporter(),
+		Project: stack.Value(x.plan.Wanted).Project, Service: n.service, Step: n.step, Caller: x.op.caller, Grace: x.op.request.Grace, Reporter: n.task.reporter(),
 		Timeout: cmp.Or(x.op.request.WaitTimeout, n.service.Tutti.ReadyTimeout, stack.DefaultDeadline),
 		Await: func(_ context.Context, id string, stayFor time.Duration) error {
 			x.storeProgress(n, stack.OutcomePending)
@@ -32,11 +32,26 @@ func (x *executor) act(ctx context.Context, n *node) (err error) {
 	if change.Step, err = x.awaitTurn(ctx, n, change); err != nil {
 		return err
 	}
+	switch {
+	case n.step.End != nil:
+		return x.end(ctx, n)
+	case n.step.Action == plan.Import: // its intent is all there is to it
+		return nil
+	case n.step.Action == plan.Intercept:
+		return x.op.intercept(ctx, n.service, n.task)
+	case n.step.Action == plan.GiveBack:
+		return x.op.release(ctx, n.service, n.task)
+	}
+	return x.apply(ctx, n, change)
+}
+
+// apply carries out a step that brings a service to its definition.
+func (x *executor) apply(ctx context.Context, n *node, change target.Change) (err error) {
 	if n.late {
 		if change.Service, err = x.bind(ctx, n); err != nil {
 			return err
 		}
-		if change.Step = n.step; change.Service.Incomplete() && x.noStart {
+		if change.Step = n.step; change.Service.Incomplete() && x.plan.NoStart {
 			x.op.notice(stack.Notice{Service: n.service.Name, Message: "it is not created, since what it consumes has to start first"})
 			n.applied = true
 			return nil
@@ -82,15 +97,21 @@ func (x *executor) act(ctx context.Context, n *node) (err error) {
 	return err
 }
 
-// awaitTurn stages what it can of a step while that waits for its dependencies, and returns the rest.
+// awaitTurn waits for the steps that come before one. It does meanwhile what it can of that, and returns the rest.
 func (x *executor) awaitTurn(ctx context.Context, n *node, change target.Change) (step plan.Step, err error) {
 	step, dependencies := n.step, x.dependenciesOf(n)
-	if len(dependencies) > 0 {
-		x.showWait(n, dependencies)
-		if err := x.until(x.rootsStarted); err != nil {
-			return step, err
-		}
+	if x.showWait(n, dependencies); len(dependencies) > 0 {
 		change.Progress = func(string) {}
+	}
+	// The roots go first, but one that takes long holds up no step whose turn has come.
+	for i := 0; i < len(dependencies) && !isClosed(x.rootsStarted); i++ {
+		x.showWait(n, dependencies[i:])
+		_, met := x.condition(n, dependencies[i])
+		select {
+		case <-met:
+		case <-x.rootsStarted:
+		case <-x.halted.Done():
+		}
 	}
 	if x.halted.Err() != nil {
 		return step, errHalted

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -10,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -34,6 +32,10 @@ func (e *UnknownServiceError) Unwrap() error { return &e.InputError }
 
 // admit refuses a request that is wrong, before it can supersede anything or change anything.
 func (c *controller) admit(ctx context.Context, ref Ref, request *Request) error {
+	command, err := commandFor(request.Kind)
+	if err != nil {
+		return err
+	}
 	ref.Connection = c.ownEngine(ref.Connection)
 	c.noteEngine(ref)
 	switch {
@@ -80,71 +82,15 @@ func (c *controller) admit(ctx context.Context, ref Ref, request *Request) error
 		}
 	}
 
-	switch request.Kind {
-	case Up:
-		request.Plan.Asked = request.Cause == "" && request.Plan.Prepare == ""
-		for _, service := range request.Stack.Services {
-			if err := service.CheckReplicas(); err != nil {
-				return err
-			}
-		}
-		fatal := slices.DeleteFunc(c.target.Review(request.Stack), func(n stack.Notice) bool { return !n.Fatal })
-		if len(fatal) > 0 {
-			return &RefusedError{fatal}
-		}
-		for name, need := range request.Needs {
-			if need.Stack == nil || need.Stack.Name != name {
-				return stack.Invalidf("the need %q lacks the stack that it names", name)
-			}
-		}
-		if err := c.checkServers(ctx, request.Stack); err != nil {
+	if request.selectsExisting() {
+		if err := c.checkSelection(ref, request.Services, request.Index); err != nil {
 			return err
 		}
-		c.observeUsed(ctx, c.usesFor(*request))
-		if err := c.checkUses(*request); err != nil {
-			return err
-		}
-		if _, err := c.newWiring(ctx, request.Stack).supply(cloneStack(request.Stack), *request); err != nil {
-			return err
-		}
-		if orchestrator := c.orchestrator(); orchestrator != nil {
-			return orchestrator.Validate(ctx, request.Stack)
-		}
-		survey, err := c.target.Observe(ctx, c.observable(request.Stack, *request))
-		return cmp.Or(err, c.checkVacant(request.Stack, survey))
-	case Scale:
-		_, err := c.scaled(request.Replicas)
-		return err
-	case Rollback:
-		// A resumed rollback must go to the same revision, although by then it has added one itself.
-		earlier, err := c.rolledBack(request.Revision, nil)
-		request.Revision = earlier.number
-		return err
-	case Import:
-		return c.checkImport()
-	case Kill:
-		if _, err := proc.ParseSignal(request.Signal); err != nil {
-			return stack.Invalidf("%v", err)
-		}
-	case Intercept, Release:
-		return cmp.Or(c.checkSelection(ref, request.Services, 0), c.checkIntercept(*request))
-	case Start, Restart:
-		if err := c.checkNotIntercepted(request.Services); err != nil {
-			return err
-		}
-	case Down:
-		if request.Yes {
-			break
-		}
-		// One --yes overrules them all, so none may go unsaid.
-		if objections := c.objections(ctx, *request, c.inspectBuckets(ctx, *request)); len(objections) > 0 {
-			return stack.Invalidf("%s", strings.Join(objections, "\n"))
-		}
-	case Stop, Remove:
-	default:
-		return stack.Invalidf("%q is no kind of operation", request.Kind)
 	}
-	return c.checkSelection(ref, request.Services, request.Index)
+	if command.check == nil {
+		return nil
+	}
+	return command.check(c, ctx, request)
 }
 
 // checkApplies finds what a request would fail on before its first step. The operation that it is about to supersede
@@ -156,9 +102,9 @@ func (c *controller) checkApplies(request Request) (err error) {
 	case Rollback:
 		_, err = c.rolledBack(request.Revision, nil)
 	case Import:
-		err = c.checkImport()
+		err = c.checkImport(context.Background(), &request)
 	case Start, Restart:
-		_, _, err = c.planExisting(request, c.view.All())
+		_, err = c.selectExisting(request)
 	default:
 	}
 	return err

@@ -98,7 +98,7 @@ func (c *controller) checkAnswers(request Request) error {
 
 // fetchApp gives the instance its own copy of the app's files.
 func (op *operation) fetchApp(app *stack.App) error {
-	if app == nil {
+	if app == nil || op.dryRun {
 		return nil
 	}
 	t := op.addTask(stack.Task{Name: "app " + app.Name})

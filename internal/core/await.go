@@ -23,14 +23,14 @@ func (x *executor) rules(n *node) readiness.Rules {
 
 // deploys is false of the automatic way back from a failed `up`, which has nothing to fall back on and no time to lose.
 func (x *executor) deploys() bool {
-	return x.op.request.Kind == Up && !x.rollsBack && x.op.request.Plan.Prepare == "" || x.op.request.Kind == Rollback
+	return x.op.request.Kind == Up && !x.plan.Rollback && x.op.request.Plan.Prepare == "" || x.op.request.Kind == Rollback
 }
 
 func (x *executor) monitor(n *node) time.Duration {
 	if !x.deploys() {
 		return n.step.Rollout.Monitor
 	}
-	return n.service.Monitor(x.rollsBack, x.op.request.RollbackOnFailure)
+	return n.service.Monitor(x.plan.Rollback, x.op.request.RollbackOnFailure)
 }
 
 // hasStarted reports whether an instance's present run is this operation's, or that of the one that it finishes.

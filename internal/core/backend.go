@@ -68,9 +68,6 @@ type backendCopy struct {
 	revisions map[int]bool
 }
 
-// lockHolder is the key under which a context has the runner whose lock it holds.
-type lockHolder struct{}
-
 // pull makes the store follow the ledger, unless an operation has it.
 func (c *controller) pull(ctx context.Context) error {
 	if !c.can.SharedState || c.backend.holding.Load() {
@@ -212,7 +209,7 @@ func (c *controller) sharedState() (state sharedState, err error) {
 
 // persist returns when the ledger has all that has been stored so far. It does nothing without a ledger.
 func (op *operation) persist(ctx context.Context) error {
-	if !op.stack.backend.holding.Load() {
+	if !op.locked {
 		return nil
 	}
 	l := &op.stack.backend
@@ -271,12 +268,13 @@ func (op *operation) underLock(parent context.Context) error {
 	if err := op.takeOver(ctx); err != nil {
 		return err
 	}
+	op.locked = true
 	defer op.stack.backend.holding.Store(false)
 
 	sending, stop := context.WithCancel(ctx)
 	var sender sync.WaitGroup
 	sender.Go(func() { op.keepPersisting(sending, ctx) })
-	err = op.perform(context.WithValue(ctx, lockHolder{}, op.stack))
+	err = op.perform(ctx)
 	stop()
 	sender.Wait()
 	if ctx.Err() != nil && parent.Err() == nil {

@@ -174,13 +174,7 @@ func withAdvice(err error) error {
 // provideBucket makes a bucket where the plan has said.
 func (op *operation) provideBucket(ctx context.Context, spec *stack.Service, t *task) error {
 	before := op.stack.provisionOf(spec)
-	site, planned := op.sites[spec.Name]
-	if !planned { // as with `start`
-		answer, err := op.stack.observeBucket(ctx, op.request, spec)
-		if site = answer.Site; err != nil {
-			return err
-		}
-	}
+	site := op.sites[spec.Name]
 	t.progress("providing the " + site.String())
 	if err := op.stack.changeProvision(spec, func(p *provision) { p.Spec, p.Begun, p.Done, p.Site = spec, true, "", &site }); err != nil {
 		return err

@@ -45,7 +45,7 @@ func (c *controller) inspectBuckets(ctx context.Context, request Request) bucket
 	if request.Kind != Down {
 		return doomed
 	}
-	for _, p := range c.parted(c.toTakeDown(request)) {
+	for _, p := range c.deprovisioned(c.endingOf(request)) {
 		if p.Site != nil {
 			doomed[c.manager.provisionKey(p.Spec)] = &bucketDeletion{provision: p}
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 
 	"tutti/internal/readiness"
 	"tutti/internal/stack"
@@ -53,7 +52,11 @@ func (x *executor) showParts(n *node, workload *stack.Workload, over bool) {
 		case part.State == stack.Completed, part.State.OK() && over:
 			t.end(stack.OutcomeSucceeded, string(part.State))
 		case !t.snapshot().Outcome.Final():
-			t.progress(strings.TrimPrefix(part.Describe(), "starting: "))
+			detail := part.Describe()
+			if part.State == stack.Starting {
+				detail = cmp.Or(part.Reason, detail)
+			}
+			t.progress(detail)
 		}
 	}
 }
@@ -63,8 +66,8 @@ func (x *executor) endParts(n *node, err error) {
 	for name, t := range n.parts {
 		if err == nil {
 			t.end(stack.OutcomeSucceeded, string(stack.Completed))
-		} else if _, reason, blamed := strings.Cut(stack.Reason(err), name+": "); blamed {
-			t.end(stack.OutcomeFailed, reason)
+		} else if failure, ok := errors.AsType[*stack.Failure](err); ok && failure.Part == name {
+			t.end(stack.OutcomeFailed, failure.PartReason)
 		} else {
 			t.end(stack.OutcomeSkipped, "")
 		}

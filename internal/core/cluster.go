@@ -1,13 +1,11 @@
 package core
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 
 	"tutti/internal/host/proc"
-	"tutti/internal/parallel"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -115,20 +113,6 @@ func (c *controller) wholeServices(named []string) []string {
 	records := c.specs(c.view.All())
 	return slices.DeleteFunc(slices.Collect(maps.Keys(records)), func(name string) bool {
 		return len(named) > 0 && !slices.Contains(named, name) || records[name].Spec.IsProvided()
-	})
-}
-
-// prune removes what a plan has made loose, once nothing that runs can need it.
-func (op *operation) prune(ctx context.Context, wanted *stack.Stack, steps []plan.ResourceStep) error {
-	return parallel.Each(steps, func(step plan.ResourceStep) error {
-		if step.Action != plan.Remove {
-			return nil
-		}
-		t := op.addTask(stack.Task{Name: step.Kind + " " + step.Name})
-		if err := t.settle(op.stack.target.Provision(ctx, wanted, step, t.reporter()), "removed"); err != nil {
-			return fmt.Errorf("the %s %s: %s", step.Kind, step.Name, stack.Advice(err))
-		}
-		return nil
 	})
 }
 

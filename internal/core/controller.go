@@ -261,11 +261,6 @@ func (c *controller) look(ctx context.Context, connection *target.Connection, en
 }
 
 func (c *controller) refresh(ctx context.Context) error {
-	// An operation on a cluster has listed it on taking the lock, and its watches have kept up since.
-	if holder, _ := ctx.Value(lockHolder{}).(*controller); holder == c {
-		c.noteLateCrashes(ctx)
-		return c.noteOnceJobs()
-	}
 	err := c.target.Refresh(ctx)
 	if err == nil {
 		err = c.pull(ctx)
@@ -327,9 +322,9 @@ func (c *controller) loop() {
 		if observed, changed = c.view.Changed(), c.changed.Wait(); isClosed(lastObserved) || isClosed(lastChanged) {
 			c.manager.anyChange.Fire()
 		}
-		var stirred <-chan struct{}
+		var changedAny <-chan struct{}
 		if c.header().OnDemand || len(c.uses()) > 0 {
-			stirred = c.manager.anyChange.Wait()
+			changedAny = c.manager.anyChange.Wait()
 		}
 		var recheck, attendAgain, healAgain <-chan time.Time
 		if c.can.Workloads { // which heals by itself
@@ -345,7 +340,7 @@ func (c *controller) loop() {
 		case <-observed:
 		case <-changed:
 		case <-recheck:
-		case <-stirred:
+		case <-changedAny:
 		case <-attendAgain:
 		case <-healAgain:
 		case <-c.manager.lifetime.Done():

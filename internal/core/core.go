@@ -48,7 +48,7 @@ type Engine struct {
 	readFiles FileReader
 	// Changed fires when Busy may have changed.
 	Changed background.Signal
-	// stirred fires when any stack has changed, for those that use others or are used.
+	// changedAny fires when any stack has changed, for those that use others or are used.
 	anyChange background.Signal
 	tally     tally
 

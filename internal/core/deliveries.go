@@ -59,23 +59,21 @@ func (s *delivery) follow(ctx context.Context) error {
 	return nil
 }
 
-// commitEnd has a courier remove services, or scale them to 0, so that what is then ended does not come back.
-func (op *operation) commitEnd(ctx context.Context, services []string, action plan.Action, all bool) error {
-	if op.stack.applier() == nil || len(services) == 0 && !all {
+// commitEnd removes services from the repository, or scales them to 0 there, so that what is then ended does not come back.
+func (x *executor) commitEnd(ctx context.Context) error {
+	p := x.plan
+	commit := target.Commit{All: p.Goal == plan.GoalDown && p.Ending.EndsStack()}
+	for _, name := range slices.Sorted(slices.Values(p.Ending.Whole)) {
+		step := plan.Step{Service: name, Action: plan.Remove, Reason: "on request"}
+		if x.nodes[name].step.End.Action != plan.Remove {
+			step.Action, step.Reason, step.Order.Replicas = plan.Scale, "it is stopped on request", new(0)
+		}
+		commit.Changes = append(commit.Changes, target.Change{Service: x.nodes[name].service, Step: step})
+	}
+	if len(commit.Changes) == 0 && !commit.All {
 		return nil
 	}
-	if err := op.persist(ctx); err != nil {
-		op.warn(err.Error())
-	}
-	parcel, records := target.Commit{All: all}, op.stack.specs(op.stack.view.All())
-	for _, name := range slices.Sorted(slices.Values(services)) {
-		step := plan.Step{Service: name, Action: action, Reason: "on request"}
-		if action == plan.Scale {
-			step.Reason, step.Order.Replicas = "it is stopped on request", new(0)
-		}
-		parcel.Changes = append(parcel.Changes, target.Change{Service: records[name].Spec, Step: step})
-	}
-	s, err := op.commit(ctx, parcel)
+	s, err := x.op.commit(ctx, commit)
 	if err != nil {
 		return err
 	}
@@ -109,6 +107,8 @@ func (n *node) goesAtOnce() bool {
 func (x *executor) commitSteps(ctx context.Context) error {
 	if x.stack.applier() == nil {
 		return nil
+	} else if x.plan.Goal.Ends() {
+		return x.commitEnd(ctx)
 	}
 	if err := x.op.rescueData(ctx, x.rescues); err != nil {
 		return err

@@ -193,7 +193,7 @@ func (op *operation) dismiss(ctx context.Context, used []*controller) {
 			return nil
 		}
 		name := other.header().Name
-		t := op.addTask(stack.Task{Name: stackTask + name})
+		t := op.addTask(stack.Task{Name: "stack " + name, Stack: name})
 		t.progress("leaving with its last user")
 		err := other.awaitDeparture(ctx)
 		if t.settle(err, map[bool]string{true: "down", false: "stopped"}[other.header().Down]) != nil && ctx.Err() == nil {
@@ -215,7 +215,7 @@ func (c *controller) awaitDeparture(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, 5*stack.DefaultDeadline, errors.New("it is taking too long"))
 	defer cancel()
 	for {
-		stirred := c.manager.anyChange.Wait()
+		changedAny := c.manager.anyChange.Wait()
 		kind, turn := c.departure()
 		op := c.leaving()
 		if op == nil && turn {
@@ -225,10 +225,10 @@ func (c *controller) awaitDeparture(ctx context.Context) error {
 			return nil
 		}
 		if op != nil {
-			stirred = op.done
+			changedAny = op.done
 		}
 		select {
-		case <-stirred:
+		case <-changedAny:
 			if op != nil && op.ownError != nil {
 				return op.ownError
 			}
@@ -240,9 +240,9 @@ func (c *controller) awaitDeparture(ctx context.Context) error {
 
 // checkUsers keeps `down` from pulling a stack, or some of its services, from under those that use them.
 func (c *controller) checkUsers(request Request) error {
-	going := stack.Reach(request.Services, dependents(c.allRecords(), always))
-	if e := c.toTakeDown(request); len(e.spared) > 0 {
-		if going = set(slices.DeleteFunc(c.presentServices(), func(name string) bool { return !e.covers(name) })); len(going) == 0 {
+	going := stack.Reach(request.Services, stack.Dependents(c.allRecords(), false))
+	if e := c.endingOf(request); len(e.Spared) > 0 {
+		if going = set(slices.DeleteFunc(c.presentServices(), func(name string) bool { return !e.Covers(name) })); len(going) == 0 {
 			return nil
 		}
 	}

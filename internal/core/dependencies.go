@@ -11,37 +11,23 @@ import (
 	"tutti/internal/text"
 )
 
-func (n *node) dependencies() []string {
-	if n.step.Action == plan.Remove {
-		return nil
-	}
-	return n.service.Dependencies()
-}
-
-// dependenciesOf lists the steps that one comes after: those of its dependencies, and once the followers have been
-// added, those that it follows.
+// dependenciesOf lists the steps that one comes after.
 func (x *executor) dependenciesOf(n *node) []*node {
-	nodes := x.declaredDependencies(n)
-	for _, name := range n.step.Follows {
-		if leader := x.nodes[name]; leader != nil && x.wanted != nil && !x.unordered && !slices.Contains(nodes, leader) {
+	nodes := slices.Clone(x.declaredDependencies(n))
+	for _, leader := range n.leaders {
+		if !slices.Contains(nodes, leader) {
 			nodes = append(nodes, leader)
 		}
 	}
 	return nodes
 }
 
-// declaredDependencies leaves out the services that are not selected.
+// declaredDependencies is empty for a step that a commit has taken along with its dependencies.
 func (x *executor) declaredDependencies(n *node) []*node {
-	if x.deliveries != nil && n.goesAtOnce() || n.step.Bystander != nil {
+	if x.deliveries != nil && n.goesAtOnce() {
 		return nil
 	}
-	var nodes []*node
-	for _, name := range n.dependencies() {
-		if dependency := x.nodes[name]; dependency != nil && !x.unordered && (x.wanted == nil || x.wanted.Services[name] != nil) {
-			nodes = append(nodes, dependency)
-		}
-	}
-	return nodes
+	return n.after
 }
 
 func (x *executor) until(event <-chan struct{}) error {
@@ -67,9 +53,11 @@ func isClosed(event <-chan struct{}) bool {
 func (x *executor) condition(n, dependency *node) (condition string, met <-chan struct{}) {
 	condition = n.service.Compose.DependsOn[dependency.service.Name].Condition
 	switch {
+	case x.plan.Goal.Ends():
+		return "", dependency.settled
 	case x.stack.can.Workloads && slices.Contains(n.step.Follows, dependency.service.Name): // a name leads only to pods that are ready
 		return condition, dependency.settled
-	case x.noStart || condition == types.ServiceConditionStarted || condition == "":
+	case x.plan.NoStart || condition == types.ServiceConditionStarted || condition == "":
 		return types.ServiceConditionStarted, dependency.started
 	}
 	return condition, dependency.settled
@@ -89,7 +77,7 @@ func (x *executor) showWait(n *node, dependencies []*node) {
 
 func (x *executor) awaitDependency(n, dependency *node) error {
 	condition, met := x.condition(n, dependency)
-	if err := x.until(met); err != nil {
+	if err := x.until(met); err != nil || x.plan.Goal.Ends() {
 		return err
 	}
 	name, problem := dependency.service.Name, ""
@@ -116,5 +104,5 @@ func (x *executor) awaitDependency(n, dependency *node) error {
 	case problem == "failed":
 		return errHalted
 	}
-	return &stack.Failure{Reason: fmt.Sprintf("it waits for %s to be healthy, but %s %s", name, name, problem), Next: "mend the file, then run `tutti up`"}
+	return &stack.Failure{Reason: fmt.Sprintf("it waits for %s to be healthy, but %s %s", name, name, problem), Next: "fix the file, then run `tutti up`"}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 
 	"tutti/internal/core/store"
 	"tutti/internal/plan"
@@ -12,84 +13,61 @@ import (
 	"tutti/internal/target"
 )
 
-func (op *operation) down(ctx context.Context) error {
-	unreachable, err := op.stack.refreshPartly(ctx, op.request)
-	if err != nil {
-		return err
+func (c *controller) checkDown(ctx context.Context, request *Request) error {
+	if request.Yes {
+		return nil
 	}
-	if err := op.stack.checkEphemeral(ctx, op.request); err != nil { // it may have been admitted with no listing
-		return err
+	// One --yes overrules them all, so none may go unsaid.
+	if objections := c.objections(ctx, *request, c.inspectBuckets(ctx, *request)); len(objections) > 0 {
+		return stack.Invalidf("%s", strings.Join(objections, "\n"))
 	}
-	request, e := op.request, op.stack.toTakeDown(op.request)
-	if err := cmp.Or(op.planDeletions(ctx, e, unreachable == nil), op.checkConfirmed(op.deletions)); err != nil {
-		return err
-	}
-	if needy := op.stack.needyProviders(e); len(needy) > 0 && unreachable == nil {
-		if err := op.reviveForProviders(ctx, needy); err != nil {
-			return err
-		}
-		held := op.held.names
-		e = op.stack.toTakeDown(request) // what it has started goes too, with the volumes that it has made
-		if err := op.planDeletions(ctx, e, true); err != nil {
-			return err
-		}
-		// What was shown as kept stays, even if its outside user has gone meanwhile.
-		op.deletions = slices.DeleteFunc(op.deletions, func(d plan.Deletion) bool { return slices.Contains(held, d.Name) })
-	}
-	op.notice(e.noteSpared()...)
-	keeping := slices.DeleteFunc(slices.Clone(e.instances), func(i stack.Instance) bool { return e.scope.drops(i.Service) })
-	if err := op.rescueData(ctx, op.stack.toRescue(ctx, departure{instances: keeping, redefines: true})); err != nil {
-		return err
-	}
-	records, names := op.stack.specs(op.stack.view.All()), e.services
-	// A full disk must not stand in the way of what would free it.
-	if e.endsStack() {
-		_ = op.markIdle(nil)
-	} else if covered := slices.DeleteFunc(slices.Collect(maps.Keys(records)), func(name string) bool { return !e.covers(name) }); len(covered) > 0 {
-		_ = op.markIdle(covered)
-	}
-	before, undone := op.stack.allRecords(), op.stack.undoneJobs(e)
-	if request.Volumes && len(names) == 0 && unreachable == nil {
-		_ = op.forgetOnceJobs(undone)
-	}
-	for name, record := range records {
-		if record.Intercept != nil && e.covers(name) {
-			_ = op.stack.write(func(w *writer) { w.changeRecord(name, func(r *stack.Record) { r.Intercept = nil }) }) // the record goes at the end
-			if err := cmp.Or(op.stack.target.(target.Diverter).Undivert(ctx, name), op.stack.target.End(ctx, target.Removal{Action: plan.Stop, Service: record.Spec})); err != nil {
-				return err
-			}
-		}
-	}
-	partings := op.partings(ctx, e)
-	if err := op.commitEnd(ctx, e.whole, plan.Remove, e.endsStack()); err != nil {
-		return err
-	}
-	e.whole = op.stack.toTakeDown(request).whole // a courier has removed some
-	if err := cmp.Or(op.removeInstances(ctx, e, partings), unreachable); err != nil {
-		return err
-	}
-	for _, name := range slices.Sorted(maps.Keys(records)) {
-		if records[name].Spec.IsProvided() && partings[name] == nil && e.covers(name) {
-			op.addTask(stack.Task{Name: name, Service: name}).end(stack.OutcomeSucceeded, "released")
-		}
-	}
-	if err := op.removeLate(ctx, e); err != nil {
-		return err
-	}
+	return nil
+}
 
-	hasData := false
-	if len(names) == 0 {
-		if hasData, err = op.tearDown(ctx, e, records); err != nil {
+// objections says why a `down` or an `rm` needs --yes.
+func (c *controller) objections(ctx context.Context, request Request, buckets bucketDeletions) (reasons []string) {
+	var refusals []error
+	if request.Kind == Down {
+		refusals = []error{c.checkOwner(request), c.checkUsers(request), c.checkBuckets(ctx, request, buckets)}
+	}
+	for _, err := range append(refusals, c.checkEphemeral(ctx, request)) {
+		if err != nil {
+			reasons = append(reasons, err.Error())
+		}
+	}
+	return reasons
+}
+
+func (op *operation) runDown(ctx context.Context, p *planned) (err error) {
+	c := op.stack
+	if needy := c.needyProviders(p.ending); len(needy) > 0 && op.unreachable == nil {
+		if p, err = op.planAfterRevival(ctx, p, needy); err != nil {
 			return err
 		}
-	} else if request.Volumes || request.Images != "" {
-		op.notice(stack.Notice{Message: onlyWithTheStack})
 	}
-	err = op.stack.write(func(w *writer) {
-		for name, record := range op.stack.allRecords() {
+	e, before := p.ending, c.allRecords()
+	keeping := slices.DeleteFunc(slices.Clone(e.Instances), func(i stack.Instance) bool { return e.scope.drops(i.Service) })
+	if err := op.rescueData(ctx, c.toRescue(ctx, departure{instances: keeping, redefines: true})); err != nil {
+		return err
+	}
+	undone := c.undoneJobs(e)
+	if err := cmp.Or(op.execute(ctx, p), op.unreachable); err != nil {
+		return err
+	}
+	if err := op.sweep(ctx, e.scope, func(i stack.Instance) bool { return e.Covers(i.Service) }); err != nil {
+		return err
+	}
+	hasData := false
+	if len(e.Services) == 0 {
+		if hasData, err = op.tearDown(ctx, p); err != nil {
+			return err
+		}
+	}
+	err = c.write(func(w *writer) {
+		for name, record := range c.allRecords() {
 			// A `once` job has had its effect on the data, so it is remembered for as long as that is.
 			switch remembered := !op.dropsData() || !slices.Contains(undone, name); {
-			case !e.covers(name), remembered && record.DoneForGood():
+			case !e.Covers(name), remembered && record.DoneForGood():
 			case remembered && before[name].Spec != nil && before[name].DoneForGood():
 				w.putRecord(name, before[name])
 			default:
@@ -97,56 +75,75 @@ func (op *operation) down(ctx context.Context) error {
 			}
 		}
 		switch {
-		case !op.stack.isStored():
-		case e.endsStack():
+		case !c.isStored():
+		case e.EndsStack():
 			w.changeHeader(func(header *store.Stack) {
 				if header.Down, header.HasData, header.DownAt = true, hasData, latest(w.revisions).Number; !hasData {
 					header.Provenance = nil
 				}
 			})
-		case len(e.spared) > 0:
-			w.changeHeader(func(header *store.Stack) { revertToRemaining(header, e.spared) })
+		case len(e.Spared) > 0:
+			w.changeHeader(func(header *store.Stack) { revertToRemaining(header, e.Spared) })
 		}
 	})
-	if err := cmp.Or(err, op.stack.bridge(ctx, false, op.warn), op.partingError()); err != nil || !e.endsStack() {
+	if err := cmp.Or(err, c.bridge(ctx, false, op.warn), op.deprovisionError()); err != nil || !e.EndsStack() {
 		return err
 	}
 	return op.dropApp()
 }
 
-// removeLate takes the containers that a killed operation asked for, which can appear after the listing.
-func (op *operation) removeLate(ctx context.Context, e ending) error {
-	if err := op.stack.refresh(ctx); err != nil {
-		return err
+// planAfterRevival starts what some providers need, and plans again: that goes too, with the volumes that it has made.
+func (op *operation) planAfterRevival(ctx context.Context, first *planned, needy []string) (*planned, error) {
+	if err := op.reviveForProviders(ctx, needy); err != nil {
+		return nil, err
 	}
-	if e.instances, e.whole = e.among(op.stack.view.All()), nil; len(e.instances) > 0 && op.request.Confirmed == nil {
-		if err := op.planDeletions(ctx, e, true); err != nil {
-			return err
+	d, err := op.desireEnd(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, err := op.makePlan(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	// What was shown as kept stays, even if its outside user has gone meanwhile.
+	held := first.held()
+	op.deletions = slices.DeleteFunc(append(op.deletions, p.Deletes...), func(d plan.Deletion) bool { return slices.Contains(held, d.Name) })
+	return p, nil
+}
+
+// held names the data that a plan would delete if no outsider used it.
+func (p *planned) held() (names []string) {
+	for _, step := range p.Resources {
+		if step.Held {
+			names = append(names, step.Name)
 		}
 	}
-	return op.removeInstances(ctx, e, nil)
+	return names
 }
 
 // tearDown removes what the services have besides their instances, and reports whether any data is left.
-func (op *operation) tearDown(ctx context.Context, e ending, records map[string]stack.Record) (hasData bool, _ error) {
-	if e.endsStack() && (op.request.Volumes || op.request.Images != "") {
-		if err := op.stack.pinImages(ctx, nil); err != nil {
+func (op *operation) tearDown(ctx context.Context, p *planned) (hasData bool, _ error) {
+	c, e := op.stack, p.ending
+	if e.EndsStack() && (op.request.Volumes || op.request.Images != "") {
+		if err := c.pinImages(ctx, nil); err != nil {
 			return false, err
 		}
 	}
-	if e.endsStack() && op.request.Volumes {
-		if err := op.stack.fileStore().Prune(nil); err != nil {
+	if e.EndsStack() && op.request.Volumes {
+		if err := c.fileStore().Prune(nil); err != nil {
 			return false, err
 		}
 	}
-	teardown := op.stack.teardown(e, records, op.listedData())
+	teardown := c.teardownOf(e, p.observed.Records, op.listedData())
 	teardown.Progress = func(what string) { op.addTask(stack.Task{Name: what}).end(stack.OutcomeSucceeded, "removed") }
-	left, err := op.stack.tearDown(ctx, teardown)
+	left, err := c.tearDown(ctx, teardown)
 	if err != nil {
 		return false, err
 	}
-	left.Volumes = slices.DeleteFunc(left.Volumes, func(name string) bool { return slices.Contains(op.held.names, name) })
-	left.Held, left.Notices = append(left.Held, op.held.names...), append(left.Notices, op.held.notices...)
+	if held := p.held(); len(held) > 0 {
+		left.Volumes = slices.DeleteFunc(left.Volumes, func(name string) bool { return slices.Contains(held, name) })
+		left.Held, left.Notices = append(left.Held, held...), append(left.Notices, p.left.Notices...)
+	}
 	keptResources, err := op.settleProvisions(e, left)
 	op.notice(left.Notices...)
 	op.change(func(state *stack.Operation) {
@@ -155,56 +152,58 @@ func (op *operation) tearDown(ctx context.Context, e ending, records map[string]
 	return holdsData(left) || keptResources, err
 }
 
+// planMemory covers what is remembered of a stack for as long as it has data.
+func (c *controller) planMemory(e ending, forgets bool) []plan.ResourceStep {
+	header := c.header()
+	switch app := header.App; {
+	case app != nil && forgets && e.scope.ownsApp():
+		return []plan.ResourceStep{plan.Deleting(plan.App, app.Name, "the instance's files, answers, secrets and revisions are deleted")}
+	case app != nil:
+		return []plan.ResourceStep{{Kind: plan.App, Name: app.Name, Action: plan.Keep, Reason: "the instance's files, answers and secrets stay for the next install"}}
+	case forgets && c.can.SharedState && len(c.allRevisions()) > 0:
+		return []plan.ResourceStep{plan.Deleting(plan.History, header.Name, "the cluster forgets the revisions with the last of the data")}
+	}
+	return nil
+}
+
 // undoneJobs names the `once` jobs whose data goes: their own, or that of a service that they depend on.
 func (c *controller) undoneJobs(e ending) (jobs []string) {
 	for name, record := range c.allRecords() {
-		if record.Spec.Tutti.Job == stack.JobOnce && e.covers(name) && slices.ContainsFunc(append(record.Spec.Dependencies(), name), e.scope.drops) {
+		if record.Spec.Tutti.Job == stack.JobOnce && e.Covers(name) && slices.ContainsFunc(append(record.Spec.Dependencies(), name), e.scope.drops) {
 			jobs = append(jobs, name)
 		}
 	}
 	return jobs
 }
 
-// forgetOnceJobs comes before any data goes, or an `up` after a kill would take the empty place for one that they have
-// filled. Until a job's instance goes, which is before what it depends on, that still shows its success.
-func (op *operation) forgetOnceJobs(jobs []string) error {
-	return op.stack.write(func(w *writer) {
-		for _, name := range jobs {
-			w.changeRecord(name, func(r *stack.Record) { r.Completed, r.Digest = "", "" })
-		}
-	})
-}
-
-const onlyWithTheStack = "named volumes, resources' data and images go only with the whole stack"
-
 func holdsData(left target.Leftovers) bool {
 	return len(left.Volumes)+len(left.Held)+len(left.Resources) > 0
 }
 
-// teardown says what goes with all the services of a file.
-func (c *controller) teardown(e ending, records map[string]stack.Record, drop target.Drop) target.TeardownOptions {
+// teardownOf says what goes with all the services of a file.
+func (c *controller) teardownOf(e ending, records map[string]stack.Record, drop target.Drop) target.TeardownOptions {
 	request, images := e.request, map[string]bool{}
-	options := target.TeardownOptions{Drop: drop, Spared: e.spared, Resources: e.scope.servers(), Last: slices.Collect(maps.Values(e.scope.last))}
+	options := target.TeardownOptions{Drop: drop, Spared: e.Spared, Resources: e.scope.servers(), Last: slices.Collect(maps.Values(e.scope.last))}
 	for _, record := range records {
 		options.Last = append(options.Last, record.Spec)
 	}
 	for _, service := range options.Last {
 		for _, network := range service.Networks {
-			if bool(network.External) || !e.covers(service.Name) {
+			if bool(network.External) || !e.Covers(service.Name) {
 				options.KeepNetworks = append(options.KeepNetworks, network.Name)
 			}
 		}
-		if e.covers(service.Name) && service.Image != "" && (request.Images == "all" || request.Images == "local" && service.Compose.Image == "" && service.Provider == nil) {
+		if e.Covers(service.Name) && service.Image != "" && (request.Images == "all" || request.Images == "local" && service.Compose.Image == "" && service.Provider == nil) {
 			images[service.Image] = true
 		}
 	}
-	for _, instance := range e.instances {
+	for _, instance := range e.Instances {
 		if instance.Image != "" && request.Images == "all" && records[instance.Service].Spec != nil && records[instance.Service].Spec.Image == "" {
 			images[instance.Image] = true
 		}
 	}
 	for _, instance := range c.view.All() {
-		if !e.covers(instance.Service) {
+		if !e.Covers(instance.Service) {
 			options.KeepNetworks = slices.AppendSeq(options.KeepNetworks, maps.Keys(instance.Networks))
 		}
 	}

@@ -2,131 +2,196 @@ package core
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"maps"
 	"slices"
 
+	"tutti/internal/host/proc"
+	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
-	"tutti/internal/text"
 )
 
-// ending is what `stop`, `kill`, `rm` or `down` acts on. The operation and its plan both start from it.
+// ending is what `stop`, `kill`, `rm` or `down` acts on.
 type ending struct {
+	plan.Ending
 	request Request
 	// scope says whose data may go. It is nil unless something is removed.
 	scope *scope
-	// services are the ones that are meant; none means all.
-	services  []string
-	instances []stack.Instance
-	// whole names the services of a cluster that are meant themselves, whatever instances they have.
-	whole []string
-	// spared names the services of other files, which are left alone.
-	spared []string
 }
 
-func always(bool) bool { return true }
-
-func (e ending) covers(service string) bool {
-	return (len(e.services) == 0 || slices.Contains(e.services, service)) && !slices.Contains(e.spared, service)
-}
-
-// endsStack reports whether nothing is left of the stack but data.
-func (e ending) endsStack() bool { return len(e.services)+len(e.spared) == 0 }
-
-// noteSpared tells the user of the services that are left alone.
-func (e ending) noteSpared() []stack.Notice {
-	if len(e.spared) == 0 {
-		return nil
+func (*controller) checkKill(_ context.Context, request *Request) error {
+	if _, err := proc.ParseSignal(request.Signal); err != nil {
+		return stack.Invalidf("%v", err)
 	}
-	return []stack.Notice{{Message: "of another file, and left as they are: " + text.List(e.spared) + "; `tutti down --remove-orphans` removes them, and keeps their data"}}
+	return nil
 }
 
-// among picks the instances of the services that are meant.
-func (e ending) among(instances []stack.Instance) []stack.Instance {
-	return slices.DeleteFunc(slices.Clone(instances), func(i stack.Instance) bool { return !e.covers(i.Service) })
-}
-
-// removing begins the ending of an `rm` or a `down`.
-func (c *controller) removing(request Request, services []string) ending {
-	e := ending{request: request, scope: c.scopeOf(request), services: services}
-	e.spared = e.scope.spared()
-	e.whole = slices.DeleteFunc(c.wholeServices(services), func(name string) bool { return !e.covers(name) })
-	return e
-}
-
-// groups sorts the instances by service, without those whose runtime cannot be asked.
-func (e ending) groups() map[string][]stack.Instance {
-	groups := map[string][]stack.Instance{}
-	for _, name := range e.whole {
-		groups[name] = nil
-	}
-	for _, instance := range e.instances {
-		if instance.Unknown == "" {
-			groups[instance.Service] = append(groups[instance.Service], instance)
+// endingOf selects for any of them.
+func (c *controller) endingOf(request Request) ending {
+	all := c.view.All()
+	e := ending{Ending: plan.Ending{Services: request.Services, Signal: request.Signal}, request: request}
+	if !request.removes() {
+		e.Instances = slices.DeleteFunc(selected(all, request.Services, request.Index), func(i stack.Instance) bool {
+			return request.Kind == Kill && !i.Live() || request.Kind == Stop && i.OneOff
+		})
+		if e.Idles = request.Index == 0 && !request.onlySignals(); e.Idles {
+			e.Whole = c.wholeServices(e.Services)
 		}
+		return e
 	}
-	return groups
-}
-
-func (e ending) removal(service string, records map[string]stack.Record, instances []stack.Instance) target.Removal {
-	return target.Removal{Service: cmp.Or(records[service].Spec, &stack.Service{Name: service}), Instances: instances, Whole: slices.Contains(e.whole, service)}
-}
-
-// endsServices reports whether a `stop` or a `kill` is about services, and not only their present instances.
-func (q Request) endsServices() bool { return q.Index == 0 && (q.Kind == Stop || isKill(q.Signal)) }
-
-// toStop selects for `stop` and `kill`.
-func (c *controller) toStop(request Request) ending {
-	e := ending{request: request, services: request.Services}
-	e.instances = slices.DeleteFunc(selected(c.view.All(), request.Services, request.Index), func(i stack.Instance) bool {
-		return request.Kind == Kill && !i.Live() || request.Kind == Stop && i.OneOff
-	})
-	if request.endsServices() {
-		e.whole = c.wholeServices(request.Services)
+	if request.Kind == Down && len(e.Services) > 0 { // it takes their dependents too
+		e.Services = slices.Collect(maps.Keys(stack.Reach(e.Services, stack.Dependents(c.specs(all), false))))
 	}
-	return e
-}
-
-// toRemove selects for `rm`.
-func (c *controller) toRemove(request Request) ending {
-	e, instances := c.removing(request, request.Services), c.view.All()
-	e.instances = slices.DeleteFunc(e.among(selected(instances, request.Services, request.Index)), func(i stack.Instance) bool {
+	e.scope = c.scopeOf(request)
+	e.Spared = e.scope.spared()
+	e.Whole = slices.DeleteFunc(c.wholeServices(e.Services), func(name string) bool { return !e.Covers(name) })
+	if request.Kind == Down {
+		e.Instances, e.Idles = e.Among(all), true
+		return e
+	}
+	e.Instances = slices.DeleteFunc(e.Among(selected(all, request.Services, request.Index)), func(i stack.Instance) bool {
 		return i.Live() && !request.StopFirst || request.Confirmed != nil && !slices.Contains(request.Confirmed.Instances, i.ID)
 	})
-	all, removed := stack.Replicas(instances), stack.Replicas(e.instances)
-	e.whole = slices.DeleteFunc(e.whole, func(name string) bool {
+	replicas, removed := stack.Replicas(all), stack.Replicas(e.Instances)
+	e.Whole = slices.DeleteFunc(e.Whole, func(name string) bool {
 		ended := request.StopFirst || stack.Value(c.view.Workload(name)).State == stack.Completed || c.record(name).Spec != nil && c.record(name).Spec.IsJob()
-		return !ended || len(all[name]) == 0 || len(removed[name]) < len(all[name])
+		return !ended || len(replicas[name]) == 0 || len(removed[name]) < len(replicas[name])
 	})
 	return e
 }
 
-// replaces reports whether a cluster makes new instances for those that a service loses.
-func (c *controller) replaces(e ending, service string) bool {
-	return c.can.Workloads && !slices.Contains(e.whole, service)
+func (op *operation) desireEnd(ctx context.Context) (desired, error) {
+	c, request := op.stack, op.request
+	e := c.endingOf(request)
+	if i := slices.IndexFunc(e.Instances, func(i stack.Instance) bool { return i.Unknown != "" }); i >= 0 && request.onlyEnds() && !c.can.Workloads {
+		op.unreachable = cmp.Or(op.unreachable, error(&stack.UnreachableError{Message: e.Instances[i].Name + " is left as it is: " + e.Instances[i].Unknown}))
+	}
+	e.Called = map[string]*stack.Service{}
+	for _, p := range c.deprovisioned(e) {
+		e.Called[p.Spec.Name] = cmp.Or(e.Called[p.Spec.Name], p.Spec)
+	}
+	if request.Kind == Down && request.Volumes && len(e.Services) == 0 {
+		e.Undone = c.undoneJobs(e)
+	} else if request.Kind == Down && len(e.Services) > 0 && (request.Volumes || request.Images != "") && op.unreachable == nil {
+		op.warn("named volumes, resources' data and images go only with the whole stack")
+	}
+	// A plan that is shown looks into the buckets that it deletes, and may spare one. Its operation has to do the same.
+	if op.dryRun || request.Confirmed != nil {
+		op.buckets = c.inspectBuckets(ctx, request)
+	}
+	return e.desired(map[Kind]plan.Goal{Stop: plan.GoalStop, Kill: plan.GoalKill, Remove: plan.GoalRemove, Down: plan.GoalDown}[request.Kind]), nil
 }
 
-// toTakeDown selects for `down`, which takes the dependents of the named services too.
-func (c *controller) toTakeDown(request Request) ending {
-	all, names := c.view.All(), request.Services
-	if len(names) > 0 {
-		names = slices.Collect(maps.Keys(stack.Reach(names, dependents(c.specs(all), always))))
+func (e ending) desired(goal plan.Goal) desired {
+	e.Deleted = map[string]bool{}
+	rule := e.scope.rule()
+	for _, instance := range e.Instances {
+		for _, mount := range instance.Mounts {
+			e.Deleted[mount.Source] = e.Deleted[mount.Source] || mount.Anonymous && rule.Takes(target.AnonymousVolume(mount.Source, instance.Service))
+		}
 	}
-	e := c.removing(request, names)
-	e.instances = e.among(all)
-	return e
+	return desired{Desired: plan.Desired{Goal: goal, Ending: e.Ending, Named: e.request.Services}, ending: e}
 }
 
-// rest marks a service as one that the user wants not to run.
-func rest(r *stack.Record) { r.Idle, r.Pending, r.Failure = true, false, nil }
-
-// shrink makes what `rm` leaves of a service all that is wanted of it, until the next `up`.
-func shrink(r *stack.Record, all, removed []stack.Instance) {
-	switch left := len(all) - len(removed); {
-	case len(removed) == 0:
-	case left == 0:
-		rest(r)
-	case left < r.Spec.Replicas():
-		r.Spec = r.Spec.WithReplicas(left)
+// observeEnding finds what goes or stays besides the instances.
+func (op *operation) observeEnding(ctx context.Context, p *planned) (err error) {
+	c, e, observed := op.stack, p.ending, &p.observed
+	if observed.Partial, observed.States = op.unreachable != nil, map[string]stack.State{}; p.Goal == plan.GoalStop {
+		for name := range observed.Records {
+			observed.States[name] = c.verdict(name).State
+		}
 	}
+	keepsResources := false
+	if p.Goal == plan.GoalDown {
+		observed.Resources, keepsResources = c.planResourceData(e, op.buckets)
+	}
+	if e.scope == nil || observed.Partial {
+		return nil
+	}
+	var removals []target.Removal
+	groups := e.Groups()
+	for _, name := range slices.Sorted(maps.Keys(groups)) {
+		service := cmp.Or(observed.Records[name].Spec, &stack.Service{Name: name})
+		removals = append(removals, target.Removal{Action: plan.Remove, Service: service, Instances: groups[name], Whole: slices.Contains(e.Whole, name), Drop: e.scope.rule()})
+	}
+	var teardown *target.TeardownOptions
+	if p.Goal == plan.GoalDown && len(e.Services) == 0 {
+		teardown = new(c.teardownOf(e, observed.Records, e.scope.rule()))
+	}
+	var steps []plan.ResourceStep
+	steps, p.left, err = c.planTeardown(ctx, removals, teardown)
+	if observed.Resources = append(observed.Resources, steps...); teardown != nil && e.EndsStack() {
+		observed.Resources = append(observed.Resources, c.planMemory(e, op.request.Volumes && !holdsData(p.left) && !keepsResources)...)
+	}
+	return err
+}
+
+// runEnd carries out `stop`, `kill` and `rm`.
+func (op *operation) runEnd(ctx context.Context, p *planned) error {
+	return cmp.Or(op.execute(ctx, p), op.unreachable, op.stack.bridge(ctx, false, op.warn), op.deprovisionError())
+}
+
+// end carries out the step of an ending.
+func (x *executor) end(ctx context.Context, n *node) error {
+	op, end := x.op, n.step.End
+	if end.Action == plan.Keep {
+		return nil
+	}
+	if end.Undivert {
+		if err := x.stack.target.(target.Diverter).Undivert(ctx, end.Service.Name); err != nil {
+			return err
+		}
+	}
+	err := x.stack.target.End(ctx, target.Removal{
+		Action: end.Action, Signal: x.plan.Ending.Signal, Service: end.Service, Instances: end.Instances, Whole: end.Whole,
+		Grace: op.request.Grace, Drop: op.listedData(), Reporter: n.task.reporter(),
+	})
+	if x.plan.Ending.Called[end.Service.Name] != nil {
+		op.deprovision(ctx, x.deprovisioned, end.Service.Name, n.task)
+	}
+	return err
+}
+
+// noteKeptVolumes names the anonymous volumes that outlast the instances that a plan removes.
+func (op *operation) noteKeptVolumes(p *planned) {
+	if p.Goal == plan.GoalStop || p.Goal == plan.GoalKill {
+		return
+	}
+	op.change(func(state *stack.Operation) {
+		for _, instance := range p.Ending.Instances {
+			for _, mount := range instance.Mounts {
+				if mount.Anonymous && !op.lists(plan.Volume, mount.Source) {
+					state.KeptVolumes = append(state.KeptVolumes, fmt.Sprintf("%s (anonymous, from %s at %s)", mount.Source, instance.Name, mount.Target))
+				}
+			}
+		}
+	})
+}
+
+// sweep removes the containers that a killed daemon had asked for, and that the engine made only after this operation
+// had planned. scope says whose anonymous volumes may go with them, unless the user has confirmed a list without them.
+func (op *operation) sweep(ctx context.Context, scope *scope, isLate func(stack.Instance) bool) error {
+	if err := op.refresh(ctx); err != nil {
+		return op.stack.overlook(err, op.request)
+	}
+	e := ending{request: op.request, scope: scope}
+	if e.Instances = slices.DeleteFunc(op.stack.view.All(), func(i stack.Instance) bool { return !isLate(i) }); len(e.Instances) == 0 {
+		return nil
+	}
+	p, err := op.makePlan(ctx, e.desired(plan.GoalSweep))
+	if err != nil {
+		return err
+	}
+	if op.request.Confirmed == nil {
+		op.deletions = append(op.deletions, p.Deletes...)
+	}
+	return op.execute(ctx, p)
+}
+
+// isLatecomer is true of such a container after an `up`. It was never started, and so holds nothing.
+func (op *operation) isLatecomer(i stack.Instance) bool {
+	return i.Kind == stack.Container && i.Phase == stack.PhaseCreated && !i.OneOff && !op.preexisting[i.ID] &&
+		i.Digest != "" && i.Digest != op.stack.record(i.Service).Digest
 }

@@ -4,54 +4,47 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
-	"tutti/internal/readiness"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
 
-// executor carries out the steps of one plan, each as soon as its dependencies allow.
+// executor carries out one plan, each step as soon as those that it waits for allow.
 type executor struct {
-	op                 *operation
-	stack              *controller
-	project            stack.Project
-	noStart, rollsBack bool
+	op    *operation
+	stack *controller
+	plan  *planned
 	// waits is false where the steps are done once they are applied.
 	waits bool
 	// revision is the number that the steps are stored under, or 0.
-	revision  int
-	nodes     map[string]*node
-	order     []*node
-	unordered bool
-	deadline  deadline
+	revision int
+	nodes    map[string]*node
+	order    []*node
+	deadline deadline
 	// readyAt is when all was last seen to be up.
 	began, readyAt time.Time
 	// runsBefore holds when the instances that were there before had started.
 	runsBefore map[string]time.Time
-	// rootsStarted closes when the services that wait for nothing have started. The others are staged only
-	// then, so that they do not slow down what all of them wait for.
+	// rootsStarted closes when the services that wait for nothing have started. The others' instances are created
+	// ahead only then, so that they do not slow down what all of them wait for.
 	rootsStarted chan struct{}
 	// bridged closes when the relays are there, or bridgeErr says why not.
 	bridged   chan struct{}
 	bridgeErr error
-	// wanted, options and before are what the plan was made from, for the steps that are planned again.
-	wanted  *stack.Stack
-	options plan.Options
-	before  map[string]stack.Record
 	// rescues lists the pods whose data is copied to their claims just before they go.
 	rescues []stack.Instance
-	// post is set where a courier takes the steps, whose tasks then go beneath stepsParent.
+	// deprovisioned lists the resources whose providers an ending calls.
+	deprovisioned []provision
+	// deliveries is set where someone else applies the steps, whose tasks then go beneath stepsParent.
 	deliveries  *deliveries
 	stepsParent int
-
-	// halted ends with the first failure. What is under way then finishes, but nothing new begins.
+	// halted ends with the first failure of a service. What is under way then finishes, but nothing new begins.
 	halted context.Context
 	halt   func()
 
@@ -61,108 +54,109 @@ type executor struct {
 	waiting []*stack.Failure
 }
 
-// node is one service's step.
-type node struct {
-	step    plan.Step
-	service *stack.Service
-	task    *task
-	// optional is set when others depend on it, and all of them can do without.
-	optional bool
-	// late is set on a step that is planned again at its turn, and recorded if it had been stored with its
-	// revision by then. held is set on one that goes on by itself if this operation leaves it undone.
-	late, recorded, held bool
-	// bridged is set on containers, which may call a relay as soon as they start.
-	bridged bool
-
-	// shipment is the one that has taken its change, if a courier has.
-	delivery *delivery
-	wait     *readiness.Wait
-	// failed is set once its failure has been taken down.
-	failed atomic.Bool
-	// parts holds the tasks of a chart's workloads.
-	parts map[string]*task
-
-	// Each channel closes when the fields below it are final.
-	started chan struct{}
-	ids     []string
-	applied bool
-	settled chan struct{}
-	state   stack.State
-	upAt    time.Time
-}
-
-// watchable reports whether the step has brought up something that can go down again.
-func (n *node) watchable() bool { return n.state.Up() && !n.failed.Load() }
-
 var errHalted = errors.New("another service failed")
 
-func (op *operation) newExecutor(wanted *stack.Stack, p plan.Plan, options plan.Options) *executor {
-	c := &executor{op: op, stack: op.stack, project: wanted.Project, noStart: options.NoStart, waits: !options.NoStart && op.request.Heal == "", nodes: map[string]*node{}, rootsStarted: make(chan struct{})}
-	instances := op.stack.view.All()
-	c.rollsBack, c.runsBefore = options.Rollback, map[string]time.Time{}
-	for _, instance := range instances {
-		c.runsBefore[instance.ID] = instance.StartedAt
-	}
-	records := op.stack.specs(instances)
-	var names []string
-	for _, step := range p.All() {
-		if op.request.Kind == Release && step.Action == plan.Start {
-			step.Reason = "it is given back"
-		}
-		service := cmp.Or(wanted.Services[step.Service], records[step.Service].Spec, &stack.Service{Name: step.Service})
-		c.nodes[step.Service] = &node{step: step, service: service, bridged: !service.OnHost() && step.Action != plan.Remove, started: make(chan struct{}), settled: make(chan struct{})}
-		names = append(names, step.Service)
-	}
-	slices.Sort(names)
-	order, cycle := stack.Order(names, func(name string) []string { return c.nodes[name].dependencies() })
-	if cycle != nil { // only specs of different revisions can form one
-		order, c.unordered = names, true
-	}
-	required := map[string]bool{}
-	for _, name := range order {
-		n := c.nodes[name]
-		c.order = append(c.order, n)
-		for _, dependency := range c.dependenciesOf(n) {
-			name := dependency.service.Name
-			required[name] = required[name] || n.service.Compose.DependsOn[name].Required
-			dependency.optional = !required[name]
+// execute is the one way in which a plan is carried out: its intent is stored, its steps run, and their outcome is stored.
+func (op *operation) execute(ctx context.Context, p *planned) error {
+	op.announce(p)
+	if op.request.Kind == Up && p.Goal == plan.GoalUp {
+		if err := op.keepForeign(ctx, p.Wanted, p.Plan); err != nil {
+			return err
 		}
 	}
-	if prepared := wanted.Services[options.Prepare]; prepared != nil {
-		for name, how := range prepared.Compose.DependsOn {
-			if dependency := c.nodes[name]; dependency != nil {
-				dependency.optional = !required[name] && !how.Required
-			}
-		}
+	x := op.newExecutor(ctx, p)
+	if err := x.storeIntent(ctx); err != nil {
+		return err
 	}
-	return c
+	if op.planned.Store(true); x.revision != 0 {
+		op.pinImages(ctx)
+	}
+	if p.Goal != plan.GoalUp {
+		return x.runSteps(ctx)
+	}
+	return x.conclude(ctx, x.runUp(ctx))
 }
 
-// addTasks hangs each service under the dependency that is likely to hold it up longest: the last in order.
-func (x *executor) addTasks() {
-	for _, n := range x.order {
-		state := stack.Task{Name: n.service.Name, Service: n.service.Name, Parent: max(x.op.parentTask, x.stepsParent)}
-		describeStep(&state, n.step)
-		for _, dependency := range x.dependenciesOf(n) {
-			state.Parent = max(state.Parent, dependency.task.state.ID)
+// announce passes on what a plan has to say beside its steps.
+func (op *operation) announce(p *planned) {
+	if p.Goal != plan.GoalRemove { // which is asked about with its plan at hand
+		op.notice(p.Notices...)
+	}
+	for _, step := range p.Steps {
+		for _, note := range step.LeftBehind {
+			op.notice(stack.Notice{Service: step.Service, Message: note})
 		}
-		n.task = x.op.addTask(state)
 	}
+	if len(p.Orphans) > 0 && !op.request.IgnoreOrphans && op.request.Kind == Up {
+		op.warn("no longer in the file, and left as they are: " + text.List(p.Orphans) + "; --remove-orphans removes them")
+	}
+	op.noteKeptVolumes(p)
 }
 
-func describeStep(task *stack.Task, step plan.Step) {
-	task.Step, task.Action, task.Reason, task.Code = string(step.Action)+": "+step.Reason, string(step.Action), step.Reason, string(step.Code)
-	if step.Action == plan.Keep {
-		task.Step, task.Reason = "", ""
+func (op *operation) newExecutor(ctx context.Context, p *planned) *executor {
+	c := op.stack
+	x := &executor{
+		op: op, stack: c, plan: p, waits: p.Goal.Starts() && !p.NoStart && op.request.Heal == "",
+		nodes: map[string]*node{}, runsBefore: map[string]time.Time{}, rootsStarted: make(chan struct{}), bridged: make(chan struct{}),
 	}
+	for _, instance := range c.view.All() {
+		x.runsBefore[instance.ID] = instance.StartedAt
+	}
+	x.addNodes()
+	// Both go by the records, so they come before those change.
+	if p.Goal == plan.GoalUp {
+		x.rescues = c.toRescue(ctx, c.departureOf(p, p.Steps...))
+	} else if len(p.Ending.Called) > 0 {
+		x.deprovisioned = c.deprovisioned(p.ending)
+	}
+	return x
 }
 
-func (x *executor) run(ctx context.Context) error {
+// runUp puts the networks and volumes around the services' steps.
+func (x *executor) runUp(ctx context.Context) error {
+	if err := x.provision(ctx, false); err != nil {
+		return err
+	}
+	if err := x.runSteps(ctx); err != nil {
+		return err
+	}
+	if err := x.provision(ctx, true); err != nil || x.plan.NoStart {
+		return err
+	}
+	if x.stack.can.Workloads {
+		x.op.noticeUnserved(x.plan.Wanted)
+	} else if x.op.followsKill {
+		return x.op.sweep(ctx, nil, x.op.isLatecomer)
+	}
+	return nil
+}
+
+// provision carries out the plan's steps that make something, or those that remove what nothing needs any more.
+func (x *executor) provision(ctx context.Context, removals bool) error {
+	return parallel.Each(x.plan.Resources, func(step plan.ResourceStep) error {
+		if (step.Action == plan.Remove) != removals || step.Kind == plan.Folder {
+			return nil
+		}
+		t, outcome := x.op.addTask(stack.Task{Name: step.Kind + " " + step.Name}), "removed"
+		if !removals {
+			outcome = "created"
+			t.progress("creating")
+		}
+		err := t.settle(x.stack.target.Provision(ctx, x.plan.Wanted, step, t.reporter()), outcome)
+		if err != nil && removals {
+			err = errors.New(stack.Advice(err))
+		}
+		if err != nil {
+			return fmt.Errorf("the %s %s: %w", step.Kind, step.Name, err)
+		}
+		return nil
+	})
+}
+
+// runSteps is the scheduler: one goroutine for each service's step.
+func (x *executor) runSteps(ctx context.Context) error {
 	if x.began = time.Now(); x.op.request.WaitTimeout > 0 {
 		x.deadline.end = x.began.Add(x.op.request.WaitTimeout)
-	}
-	for _, n := range x.order {
-		n.wait = readiness.New(x.rules(n))
 	}
 	x.halted, x.halt = context.WithCancel(ctx)
 	defer x.halt()
@@ -170,10 +164,12 @@ func (x *executor) run(ctx context.Context) error {
 		return err
 	}
 	x.addTasks()
-	// What is being removed may hold a port or a name that a new service needs.
-	goesFirst := func(n *node) bool { return n.step.Action == plan.Remove && x.deliveries == nil }
+	// What has left the file may hold a port or a name that a new service needs.
+	goesFirst := func(n *node) bool {
+		return n.step.Action == plan.Remove && x.plan.Goal == plan.GoalUp && x.deliveries == nil
+	}
 	removals := slices.DeleteFunc(slices.Clone(x.order), func(n *node) bool { return !goesFirst(n) })
-	_ = parallel.Range(len(removals), func(i int) error { return x.carryOut(ctx, removals[i]) }) // failures holds the errors
+	_ = parallel.Each(removals, func(n *node) error { return x.carryOut(ctx, n) }) // failures holds the errors
 
 	guarding, stopGuarding := context.WithCancel(x.halted)
 	var steps, guards sync.WaitGroup
@@ -181,14 +177,10 @@ func (x *executor) run(ctx context.Context) error {
 	roots := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool {
 		return len(x.dependenciesOf(n)) > 0 || n.late || n.step.Provide || x.stack.can.Workloads
 	})
-	x.announce(ctx, nodes)
-	x.bridged = make(chan struct{})
-	steps.Go(func() {
-		defer close(x.bridged)
-		if x.bridgeErr = x.stack.bridge(ctx, true, x.op.warn); x.bridgeErr != nil && ctx.Err() == nil && !slices.ContainsFunc(nodes, func(n *node) bool { return n.bridged }) {
-			x.op.warn(x.bridgeErr.Error())
-		}
-	})
+	if x.plan.Goal.Starts() {
+		x.announce(ctx, nodes)
+		steps.Go(func() { x.openBridges(ctx, nodes) })
+	}
 	for _, n := range nodes {
 		steps.Go(func() {
 			if x.carryOut(ctx, n) == nil && x.waits && n.watchable() {
@@ -207,8 +199,23 @@ func (x *executor) run(ctx context.Context) error {
 	if x.waits {
 		x.confirm(nodes)
 	}
+	return x.outcome(ctx, nodes, undelivered)
+}
 
-	if err := context.Cause(ctx); err != nil || len(x.failures)+len(x.waiting) == 0 {
+func (x *executor) openBridges(ctx context.Context, nodes []*node) {
+	defer close(x.bridged)
+	if x.bridgeErr = x.stack.bridge(ctx, true, x.op.warn); x.bridgeErr != nil && ctx.Err() == nil && !slices.ContainsFunc(nodes, func(n *node) bool { return n.bridged }) {
+		x.op.warn(x.bridgeErr.Error())
+	}
+}
+
+// outcome says how the steps have gone as a whole.
+func (x *executor) outcome(ctx context.Context, nodes []*node, undelivered error) error {
+	err, request := context.Cause(ctx), x.op.request
+	for _, n := range nodes {
+		err = cmp.Or(err, n.err)
+	}
+	if err != nil || len(x.failures)+len(x.waiting) == 0 {
 		if err = cmp.Or(err, undelivered); err == nil && x.waits {
 			return x.rejoin(ctx)
 		}
@@ -223,116 +230,16 @@ func (x *executor) run(ctx context.Context) error {
 	failed.wantsRollback = slices.ContainsFunc(nodes, func(n *node) bool {
 		return n.step.Action != plan.Keep && n.step.Rollout.OnFailure == stack.RollBack && n.task.snapshot().Outcome != stack.OutcomeSucceeded
 	})
-	if slices.ContainsFunc(slices.Concat(x.failures, x.waiting), func(f *stack.Failure) bool { return !x.nodes[f.Service].optional }) {
-		return failed
-	}
 	switch {
-	case x.op.request.Plan.Prepare != "":
-		x.op.notice(stack.Notice{Service: x.op.request.Plan.Prepare, Message: "it goes ahead although " + failed.Error()})
-	case x.op.holds.Load(), x.op.request.RollbackOnFailure, failed.wantsRollback: // these ask for every service, as Compose's --wait does
+	case slices.ContainsFunc(slices.Concat(x.failures, x.waiting), func(f *stack.Failure) bool { return !x.nodes[f.Service].optional }):
+		return failed
+	case request.Plan.Prepare != "":
+		x.op.notice(stack.Notice{Service: request.Plan.Prepare, Message: "it goes ahead although " + failed.Error()})
+	case x.op.holds.Load(), request.RollbackOnFailure, failed.wantsRollback: // these ask for every service, as Compose's --wait does
 		return failed
 	}
 	if undelivered != nil {
 		return undelivered
 	}
 	return x.rejoin(ctx)
-}
-
-// carryOut takes one service through its step, and stores how that ended.
-func (x *executor) carryOut(ctx context.Context, n *node) error {
-	defer close(n.settled)
-	err := x.act(ctx, n)
-	close(n.started)
-	if err == nil && x.waits && n.step.Action != plan.Remove {
-		err = x.settle(n)
-	}
-	if err == nil && x.waits && n.step.Action != plan.Remove {
-		if err = x.initServer(ctx, n); err != nil {
-			n.state = ""
-		}
-	}
-	if x.endParts(n, err); err == nil {
-		err = x.store(n)
-	}
-	if err != nil {
-		x.fail(n, err)
-	}
-	return err
-}
-
-// store notes a step as done, with the instances that fulfilled it.
-func (x *executor) store(n *node) error {
-	var instances []stack.InstanceRef
-	for _, id := range n.ids {
-		instance, _ := x.stack.view.Get(id)
-		instances = append(instances, stack.InstanceRef{Name: instance.Name, ID: id})
-	}
-	err := x.stack.write(func(w *writer) {
-		if n.step.Action == plan.Remove {
-			w.putRecord(n.service.Name, stack.Record{})
-		}
-		if n.state == stack.Completed && len(n.ids) > 0 {
-			w.changeRecord(n.service.Name, func(r *stack.Record) { r.Completed = cmp.Or(r.Digest, "unknown") })
-		}
-		if x.revision != 0 && (n.step.Action != plan.Keep || n.recorded) {
-			w.PutStep(x.stack.id, x.revision, x.stack.applied(n.step, stack.OutcomeSucceeded, instances))
-		}
-	})
-	if err == nil {
-		n.task.end(stack.OutcomeSucceeded, x.describeEnd(n))
-	}
-	return err
-}
-
-func (x *executor) describeEnd(n *node) string {
-	words := []string{string(n.state)}
-	switch {
-	case n.step.Action == plan.Remove:
-		return "removed"
-	case n.step.Intercepted:
-		return "intercepted"
-	case x.noStart && n.step.Action != plan.Keep && (n.service.Kind() == stack.Resource || n.service.Incomplete()):
-		return "not started"
-	case x.op.request.Heal != "":
-		return "started"
-	case x.noStart && n.step.Action == plan.Keep:
-		return "unchanged"
-	case x.noStart:
-		return "created"
-	case len(n.ids) == 0 && n.service.Replicas() == 0:
-		return "scaled to 0"
-	case len(n.ids) > 1:
-		words = append(words, text.Count(len(n.ids), "instance"))
-	}
-	if n.step.Action == plan.Keep {
-		words = append(words, "unchanged")
-	}
-	return strings.Join(words, ", ")
-}
-
-func (x *executor) fail(n *node, err error) {
-	if errors.Is(err, errHalted) || x.op.ctx.Err() != nil {
-		if !isClosed(n.settled) {
-			n.task.end(stack.OutcomeSkipped, "")
-		}
-		return
-	}
-	n.failed.Store(true)
-	if held, ok := errors.AsType[*heldError](err); ok {
-		x.hold(n, held)
-		return
-	}
-	if !n.optional {
-		x.halt()
-	}
-	failure := failureOf(n.service.Name, x.stack.manager.home.Explain(err))
-	// A call whose answer was lost may have done its work, which is then seen.
-	failure.Transient = failure.Transient || isUnreachable(err)
-	n.task.say(stack.OutcomeFailed, failure.Reason)
-	x.failuresMu.Lock()
-	defer x.failuresMu.Unlock()
-	if !slices.ContainsFunc(x.failures, func(f *stack.Failure) bool { return f.Service == failure.Service }) {
-		x.failures = append(x.failures, failure)
-	}
-	x.storeProgress(n, stack.OutcomeFailed)
 }

@@ -12,31 +12,6 @@ import (
 	"tutti/internal/target"
 )
 
-// addFollowers adds the steps of the bystanders, and puts each step after those that it follows.
-func (x *executor) addFollowers(wanted *stack.Stack) {
-	if x.wanted = wanted; x.unordered {
-		return
-	}
-	for queue := slices.Clone(x.order); len(queue) > 0; queue = queue[1:] {
-		for _, step := range queue[0].step.Bystanders {
-			n := &node{step: step, service: step.Bystander, started: make(chan struct{}), settled: make(chan struct{})}
-			x.nodes[step.Service], queue = n, append(queue, n)
-		}
-	}
-	order, _ := stack.Order(slices.Sorted(maps.Keys(x.nodes)), func(name string) (names []string) { // the plan has ruled out a cycle
-		for _, dependency := range x.dependenciesOf(x.nodes[name]) {
-			names = append(names, dependency.service.Name)
-		}
-		return names
-	})
-	x.order = nil
-	for _, name := range order {
-		n := x.nodes[name]
-		x.order = append(x.order, n)
-		n.late = n.late || len(n.step.Follows) > 0 && slices.ContainsFunc(n.step.Slots, stays)
-	}
-}
-
 func stays(slot plan.Slot) bool { return slot.Keep != "" && !slot.Start }
 
 // follow restarts those of a service's instances that the steps before it have left with an old address or namespace.
@@ -129,7 +104,7 @@ func (x *executor) rejoin(ctx context.Context) error {
 	if x.op.rejoins++; x.op.rejoins > most {
 		err = x.op.blame([]*stack.Failure{{Service: wanted.Names()[0], Reason: "it keeps going down after coming up", Transient: true}})
 	} else {
-		err = x.op.apply(ctx, wanted, plan.Options{NoRecreate: true}, nil)
+		err = x.op.apply(ctx, towards(wanted, plan.Options{NoRecreate: true}))
 	}
 	if failed, ok := errors.AsType[*failedError](err); ok {
 		failed.revision, x.failures = x.revision, append(x.failures, failed.failures...)

@@ -111,10 +111,11 @@ func (op *operation) resolveImage(ctx context.Context, i *image, options target.
 }
 
 // peekImages fills in the ids of the images that are there, and says which would be fetched first.
-func (c *controller) peekImages(ctx context.Context, wanted *stack.Stack, request Request) ([]stack.Notice, error) {
+func (op *operation) peekImages(ctx context.Context, wanted *stack.Stack) error {
+	c, request := op.stack, op.request
 	images, err := imagesOf(wanted)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer forgetBuilders(wanted)
 	var notices []stack.Notice
@@ -124,9 +125,9 @@ func (c *controller) peekImages(ctx context.Context, wanted *stack.Stack, reques
 		}
 		id, err := c.target.ResolveImage(ctx, wanted.Project, i.source, target.ImageOptions{DryRun: true, Wanted: wanted})
 		if _, ok := errors.AsType[*stack.Failure](err); ok {
-			return nil, errors.New(i.source.Name + ": " + stack.Advice(err))
+			return errors.New(i.source.Name + ": " + stack.Advice(err))
 		} else if err != nil {
-			return nil, err
+			return err
 		}
 		for _, user := range i.users {
 			user.ImageID = cmp.Or(id, stack.UnknownImage)
@@ -142,12 +143,10 @@ func (c *controller) peekImages(ctx context.Context, wanted *stack.Stack, reques
 			notices = append(notices, stack.Notice{Message: "the image " + i.source.Image + " " + fate})
 		}
 	}
-	slices.Reverse(notices)       // bases come first
-	if request.Kind == Rollback { // whose images are those of its revision
-		return notices, nil
-	}
+	slices.Reverse(notices) // bases come first
 	lost, err := c.settleImages(ctx, wanted, request)
-	return append(notices, lost...), err
+	op.notice(append(notices, lost...)...)
+	return err
 }
 
 // fate says what an `up` does about an image that has some id now, or is "" if nothing.

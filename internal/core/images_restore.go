@@ -115,20 +115,7 @@ func sourcesOf(spec *stack.Service, name string, revisions []stack.Revision) []s
 	return []string{name + "@" + id} // on the containerd store, a pulled image's id is its digest
 }
 
-// planRestoring says what a rollback would do about its missing images.
-func (c *controller) planRestoring(ctx context.Context, earlier earlierStack, request Request) (notices []stack.Notice, _ error) {
-	missing, err := c.missingImages(ctx, earlier, request)
-	for _, m := range missing {
-		outcome := " and cannot be pulled, so this would fail"
-		if len(m.sources) > 0 {
-			outcome = ", and is pulled first as " + m.sources[0]
-		}
-		notices = append(notices, stack.Notice{Service: m.service, Message: m.describe(earlier.number) + outcome})
-	}
-	return notices, err
-}
-
-// restoreImages pulls the missing images of a rollback, or refuses it.
+// restoreImages pulls the missing images of a rollback, or refuses it. A dry run only says which.
 func (op *operation) restoreImages(ctx context.Context, earlier earlierStack) error {
 	missing, err := op.stack.missingImages(ctx, earlier, op.request)
 	if err != nil {
@@ -136,11 +123,19 @@ func (op *operation) restoreImages(ctx context.Context, earlier earlierStack) er
 	}
 	var lost []string
 	for _, m := range missing {
+		outcome := " and cannot be pulled, so this would fail"
 		if len(m.sources) == 0 {
 			lost = append(lost, m.service+": "+m.describe(earlier.number)+" and cannot be pulled")
+		} else {
+			outcome = ", and is pulled first as " + m.sources[0]
+		}
+		if op.dryRun {
+			op.notice(stack.Notice{Service: m.service, Message: m.describe(earlier.number) + outcome})
 		}
 	}
-	if len(lost) > 0 && op.request.Kind != Rollback { // an `up` has changed things by now
+	if op.dryRun {
+		return nil
+	} else if len(lost) > 0 && op.request.Kind != Rollback { // an `up` has changed things by now
 		return errors.New(strings.Join(lost, "; "))
 	} else if len(lost) > 0 {
 		return stack.Invalidf("%s\nNothing was rolled back. Choose another revision from `tutti history`, or run `tutti up --build` on the old sources", strings.Join(lost, "\n"))

@@ -6,11 +6,12 @@ import (
 	"os"
 
 	"tutti/internal/core/store"
+	"tutti/internal/plan"
 	"tutti/internal/stack"
 )
 
 // checkImport makes sure that there is a project to take in, and that it is not tutti's already.
-func (c *controller) checkImport() error {
+func (c *controller) checkImport(context.Context, *Request) error {
 	header := c.header()
 	if !header.Down && !header.Imported {
 		return stack.Invalidf("tutti already manages the stack %s", header.Name)
@@ -21,28 +22,29 @@ func (c *controller) checkImport() error {
 	return nil
 }
 
-// importProject stores, as a revision, what a project's containers say of themselves. It changes none of them.
-func (op *operation) importProject(ctx context.Context) error {
-	if err := op.stack.refresh(ctx); err != nil {
-		return err
-	}
-	if err := op.stack.checkImport(); err != nil {
-		return err
+// desireImport takes what a project's containers say of themselves. It changes none of them.
+func (op *operation) desireImport(ctx context.Context) (desired, error) {
+	if err := op.stack.checkImport(ctx, &op.request); err != nil {
+		return desired{}, err
 	}
 	// A folder that is gone owns nothing, so the stack may then be run from wherever its file is saved.
-	project := stack.Project{Name: op.state.Stack}
-	origin := op.stack.view.All()[0].Origin
+	project, origin := stack.Project{Name: op.state.Stack}, op.stack.view.All()[0].Origin
 	if _, err := os.Stat(origin.Dir); err == nil {
 		project.Dir, project.Files = origin.Dir, origin.Files
 	}
 	described, notices, err := op.stack.describe(ctx, project)
 	if err != nil {
-		return err
+		return desired{}, err
 	}
 	op.notice(notices...)
-	err = op.stack.write(func(w *writer) {
+	return desired{Desired: plan.Desired{Goal: plan.GoalImport, Wanted: &stack.Stack{Project: project, Services: described.Services}}}, nil
+}
+
+// storeImport stores the described stack as a revision.
+func (op *operation) storeImport(described *stack.Stack) error {
+	return op.writeIntent(func(w *writer) {
 		w.changeHeader(func(header *store.Stack) {
-			header.Project, header.Connection, header.Defined, header.Down, header.Imported = project, op.request.Connection, described.Names(), false, true
+			header.Project, header.Connection, header.Defined, header.Down, header.Imported = described.Project, op.request.Connection, described.Names(), false, true
 		})
 		for name := range op.stack.allRecords() {
 			w.putRecord(name, stack.Record{})
@@ -53,14 +55,14 @@ func (op *operation) importProject(ctx context.Context) error {
 		}
 		w.addImported(op.id, described.Services)
 	})
-	if err != nil {
+}
+
+func (op *operation) runImport(ctx context.Context, p *planned) error {
+	if err := op.execute(ctx, p); err != nil {
 		return err
 	}
 	number := latest(op.stack.allRevisions()).Number
 	op.change(func(state *stack.Operation) { state.Revision = number })
-	for _, name := range described.Names() {
-		op.addTask(stack.Task{Name: name, Service: name}).end(stack.OutcomeSucceeded, "imported")
-	}
 	op.pinImages(ctx)
 	return nil
 }

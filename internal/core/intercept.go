@@ -19,7 +19,7 @@ var tokenShape = regexp.MustCompile(`^[a-z0-9]{8,64}$`)
 // InterceptName is the name of the one-off instance in which `intercept` runs its command.
 func InterceptName(project, service string) string { return project + "-" + service + "-intercept" }
 
-func (c *controller) checkIntercept(request Request) error {
+func (c *controller) checkIntercept(_ context.Context, request *Request) error {
 	if len(request.Services) != 1 || !tokenShape.MatchString(request.Token) {
 		return stack.Invalidf("an interception takes one service and a token")
 	}
@@ -50,12 +50,26 @@ func (c *controller) checkNotIntercepted(services []string) error {
 
 func (c *controller) lease(token string) home.Lease { return c.manager.home.Lease(c.id, token) }
 
-func (op *operation) intercept(ctx context.Context) error {
-	if err := cmp.Or(op.stack.refresh(ctx), op.stack.checkIntercept(op.request)); err != nil {
-		return err
+func (op *operation) desireIntercept(ctx context.Context) (desired, error) {
+	return op.stack.desireOne(plan.GoalIntercept, op.request.Services[0]), op.stack.checkIntercept(ctx, &op.request)
+}
+
+func (op *operation) desireRelease(context.Context) (desired, error) {
+	name := op.request.Services[0]
+	if stack.Value(op.stack.record(name).Intercept).Token != op.request.Token {
+		return desired{}, errNothingToDo
 	}
-	name, token := op.request.Services[0], op.request.Token
-	spec, t := op.stack.record(name).Spec, op.addTask(stack.Task{Name: name, Service: name})
+	return op.stack.desireOne(plan.GoalRelease, name), nil
+}
+
+// desireOne takes a service as it is on record.
+func (c *controller) desireOne(goal plan.Goal, service string) desired {
+	return desired{Desired: plan.Desired{Goal: goal, Wanted: c.stackOf(map[string]*stack.Service{service: c.record(service).Spec})}}
+}
+
+// intercept carries out the step that hands a service to a program on this machine.
+func (op *operation) intercept(ctx context.Context, spec *stack.Service, t *task) error {
+	name, token := spec.Name, op.request.Token
 	note := func(detours []stack.Detour) error {
 		return op.stack.write(func(w *writer) {
 			w.changeRecord(name, func(r *stack.Record) {
@@ -64,12 +78,12 @@ func (op *operation) intercept(ctx context.Context) error {
 		})
 	}
 	if err := cmp.Or(op.endInterceptor(ctx, spec, t), note(nil)); err != nil {
-		return t.settle(err, "")
+		return err
 	}
 	removal := target.Removal{Service: spec, Instances: op.stack.view.Replicas(name), Grace: op.request.Grace, Reporter: t.reporter()}
 	detours, err := op.stack.target.(target.Diverter).Divert(ctx, target.Diversion{Project: op.stack.header().Project, Removal: removal, Ports: op.request.Ports})
 	if err != nil {
-		return t.settle(err, "")
+		return err
 	}
 	for i, detour := range detours {
 		// Most servers take PORT, and one that reads no variable loses nothing by it.
@@ -83,7 +97,7 @@ func (op *operation) intercept(ctx context.Context) error {
 		}
 	}
 	op.stack.events.add(stack.Instance{Service: name, Name: name, Kind: spec.Kind()}, time.Now(), "intercept")
-	return t.settle(cmp.Or(note(detours), op.stack.bridge(ctx, true, op.warn)), "intercepted")
+	return cmp.Or(note(detours), op.stack.bridge(ctx, true, op.warn))
 }
 
 // endInterceptor ends what is left of the command that a killed `intercept` had started.
@@ -96,30 +110,33 @@ func (op *operation) endInterceptor(ctx context.Context, spec *stack.Service, t 
 	return op.stack.target.End(ctx, target.Removal{Action: plan.Remove, Service: spec, Instances: left, Grace: new(min(spec.StopGrace(), 2*time.Second)), Reporter: t.reporter()})
 }
 
-// release gives an intercepted service back, with whatever has changed meanwhile.
-func (op *operation) release(ctx context.Context) error {
-	if err := op.stack.refresh(ctx); err != nil {
+// release carries out the step that ends an interception.
+func (op *operation) release(ctx context.Context, spec *stack.Service, t *task) error {
+	c, name := op.stack, spec.Name
+	if err := cmp.Or(op.endInterceptor(ctx, spec, t), c.target.(target.Diverter).Undivert(ctx, name)); err != nil {
 		return err
 	}
-	name, token := op.request.Services[0], op.request.Token
-	record := op.stack.record(name)
-	if stack.Value(record.Intercept).Token != token {
-		return nil
-	}
-	t := op.addTask(stack.Task{Name: "interception of " + name})
-	if err := t.settle(cmp.Or(op.endInterceptor(ctx, record.Spec, t), op.stack.target.(target.Diverter).Undivert(ctx, name)), "ended"); err != nil {
-		return err
-	}
-	if err := op.stack.write(func(w *writer) {
+	if err := c.write(func(w *writer) {
 		w.changeRecord(name, func(r *stack.Record) { r.Intercept, r.Pending, r.Held = nil, !r.Idle, !r.Idle })
 	}); err != nil {
 		return err
 	}
-	op.stack.events.add(stack.Instance{Service: name, Name: name, Kind: record.Spec.Kind()}, time.Now(), "release")
-	if record.Idle { // it was stopped, and stays so
-		return cmp.Or(op.stack.bridge(ctx, false, op.warn), op.stack.target.End(ctx, target.Removal{Action: plan.Stop, Service: record.Spec, Reporter: t.reporter()}))
+	c.events.add(stack.Instance{Service: name, Name: name, Kind: spec.Kind()}, time.Now(), "release")
+	if !c.record(name).Idle {
+		return nil
 	}
-	return op.apply(ctx, op.stack.stackOf(map[string]*stack.Service{name: record.Spec}), plan.Options{NoRecreate: record.Digest == ""}, nil)
+	return cmp.Or(c.bridge(ctx, false, op.warn), c.target.End(ctx, target.Removal{Action: plan.Stop, Service: spec, Reporter: t.reporter()}))
+}
+
+// runRelease then gives the service back, with whatever has changed meanwhile. One that was stopped stays so.
+func (op *operation) runRelease(ctx context.Context, p *planned) error {
+	name := op.request.Services[0]
+	if err := op.execute(ctx, p); err != nil || op.stack.record(name).Idle {
+		return err
+	}
+	d := op.stack.desireOne(plan.GoalUp, name)
+	d.NoRecreate = op.stack.record(name).Digest == ""
+	return op.apply(ctx, d)
 }
 
 // abandoned asks for the release of a service whose `intercept` has died, and watches the ones that live.

@@ -18,25 +18,21 @@ type heldError struct{ blocker }
 
 func (e *heldError) Error() string { return "waiting for " + e.String() }
 
-// markLate finds the steps that are planned again when their turn comes, because what is supplied to them may
-// differ by then. before holds the records from which the plan was made.
-func (x *executor) markLate(wanted *stack.Stack, options plan.Options, before map[string]stack.Record) {
-	x.options, x.before = options, before
-	defer x.addFollowers(wanted)
-	for _, n := range x.order {
-		if n.step.Action == plan.Remove || n.step.Intercepted || options.OnlyNew {
-			continue
-		}
-		_, hindered := x.stack.blockerOf(n.service)
-		n.late = x.awaitsValues(n.service)
-		for _, dependency := range x.dependenciesOf(n) {
-			follows := dependency.service.Kind() == stack.Resource || n.service.Compose.DependsOn[dependency.service.Name].Restart
-			n.late = n.late || dependency.step.Provide || dependency.late && follows
-			hindered = hindered || dependency.held
-		}
-		// What the engine has begun by itself, it also finishes if a command gets in between.
-		n.held = !options.NoStart && (hindered || x.op.request.Kind == Rewire || x.op.request.Kind == Release)
+// markLate says whether a step is planned again when its turn comes, because what is supplied to it may differ by then.
+func (x *executor) markLate(n *node) {
+	kind := x.op.request.Kind
+	if n.step.Action == plan.Remove || n.step.Intercepted || n.step.Bystander != nil || x.plan.OnlyNew || x.op.request.Heal != "" {
+		return
 	}
+	_, blocked := x.stack.blockerOf(n.service)
+	n.late = x.awaitsValues(n.service)
+	for _, dependency := range n.after {
+		follows := dependency.service.Kind() == stack.Resource || n.service.Compose.DependsOn[dependency.service.Name].Restart
+		n.late = n.late || dependency.step.Provide || dependency.late && follows
+		blocked = blocked || dependency.held
+	}
+	// What tutti has begun by itself, it also finishes if a command gets in between.
+	n.held = !x.plan.NoStart && (blocked || kind == Rewire || kind == Release)
 }
 
 func (x *executor) awaitsValues(service *stack.Service) bool {
@@ -45,7 +41,7 @@ func (x *executor) awaitsValues(service *stack.Service) bool {
 
 // consumesLate is false of a step that is late only because it follows another.
 func (x *executor) consumesLate(n *node) bool {
-	if n.step.Bystander != nil || x.options.OnlyNew || x.op.request.Heal != "" {
+	if n.step.Bystander != nil || x.plan.OnlyNew || x.op.request.Heal != "" {
 		return false
 	}
 	return len(n.step.Follows) == 0 || x.awaitsValues(n.service) || slices.ContainsFunc(x.declaredDependencies(n), func(dependency *node) bool {
@@ -54,7 +50,7 @@ func (x *executor) consumesLate(n *node) bool {
 }
 
 // asItIs is true of `start` and `restart`, which change a service only if what it consumes has changed.
-func (x *executor) asItIs() bool { return x.op.request.Kind == Start || x.op.request.Kind == Restart }
+func (x *executor) asItIs() bool { return x.plan.Goal != plan.GoalUp }
 
 // bind waits for what a late step consumes, and plans it again with the values and addresses that there are now.
 func (x *executor) bind(ctx context.Context, n *node) (*stack.Service, error) {
@@ -70,9 +66,9 @@ func (x *executor) bind(ctx context.Context, n *node) (*stack.Service, error) {
 
 func (x *executor) bindValues(ctx context.Context, n *node) (*stack.Service, error) {
 	name := n.service.Name
-	h, hindered := x.stack.blockerOf(n.service)
+	h, blocked := x.stack.blockerOf(n.service)
 	switch {
-	case !hindered, x.noStart:
+	case !blocked, x.plan.NoStart:
 	case x.op.stackStarts[h.Stack] == nil && n.step.Action == plan.Keep && (!h.absent || x.asItIs()): // it runs as it should
 	case x.op.stackStarts[h.Stack] == nil && x.asItIs() && !h.Wait: // its last values will do
 	default:
@@ -80,7 +76,7 @@ func (x *executor) bindValues(ctx context.Context, n *node) (*stack.Service, err
 			return nil, err
 		}
 	}
-	values, err := x.stack.newWiring(ctx, x.wanted).Supply(n.service, false)
+	values, err := x.stack.newWiring(ctx, x.plan.Wanted).Supply(n.service, false)
 	if err != nil {
 		return nil, errors.New(err.Error()) // too late to be a fault of the input that changed nothing
 	}
@@ -95,33 +91,33 @@ func (x *executor) bindValues(ctx context.Context, n *node) (*stack.Service, err
 		return service, x.bindResource(n, service)
 	}
 
-	input := plan.Input{Wanted: x.stack.stackOf(map[string]*stack.Service{name: service}), Records: x.before, Options: x.options}
-	input.RemoveOrphans, input.Prepare = false, ""
+	d, observed := towards(x.stack.stackOf(map[string]*stack.Service{name: service}), x.plan.Options), plan.Observed{Records: x.plan.observed.Records}
+	d.RemoveOrphans, d.Prepare, d.OneInstance = false, "", false
 	restarts := false
 	for _, dependency := range x.declaredDependencies(n) {
 		if restarts = restarts || dependency.late; dependency.step.Bounces {
-			input.Bounced = append(input.Bounced, dependency.service.Name)
+			observed.Bounced = append(observed.Bounced, dependency.service.Name)
 		}
 	}
 	if maps.Equal(values, n.service.Supplied) && !restarts {
 		return n.service, nil
 	}
-	p, err := x.stack.planUp(ctx, input, input.Wanted)
+	p, err := x.op.planFrom(ctx, d, observed)
 	if err != nil {
 		return nil, err
 	}
 	n.replan(p.All()[0])
-	record := intend(x.before[name], service, n.step, x.stack.view.Replicas(name), x.options)
+	record := p.intent(observed.Records)[name]
 	record.Held = record.Pending && n.held
 	return service, x.op.writeIntent(func(w *writer) { w.putRecord(name, record) })
 }
 
 // bindResource runs a provider for what it consumes only if that has really changed.
 func (x *executor) bindResource(n *node, service *stack.Service) error {
-	switch anew := x.stack.consumesAnew(service, x.op.request) && !x.noStart; {
+	switch anew := x.stack.consumesAnew(service, x.op.request) && !x.plan.NoStart; {
 	case anew && !n.step.Provide:
-		n.replan(plan.Step{Service: service.Name, Action: consumedChange.Action, Reason: consumedChange.Reason, Provide: true})
-	case !anew && n.step.Reason == consumedChange.Reason:
+		n.replan(plan.Step{Service: service.Name, Action: consumedChange.Action, Code: plan.Consumes, Reason: consumedChange.Reason, Provide: true})
+	case !anew && n.step.Code == plan.Consumes:
 		n.replan(plan.Step{Service: service.Name, Action: plan.Keep})
 	}
 	return x.stack.write(func(w *writer) { w.changeRecord(service.Name, func(r *stack.Record) { r.Spec = service }) })
@@ -156,9 +152,9 @@ func unprovided(service *stack.Service) error {
 func (op *operation) awaitUses(ctx context.Context, consumer *stack.Service, t *task) error {
 	began, limit := time.Now(), cmp.Or(op.request.WaitTimeout, consumer.Tutti.ReadyTimeout)
 	for {
-		stirred := op.stack.manager.anyChange.Wait()
-		h, hindered := op.stack.blockerOf(consumer)
-		if !hindered {
+		changedAny := op.stack.manager.anyChange.Wait()
+		h, blocked := op.stack.blockerOf(consumer)
+		if !blocked {
 			return nil
 		}
 		other, allowed := op.stack.other(h.Stack), cmp.Or(limit, stack.DefaultDeadline)
@@ -182,7 +178,7 @@ func (op *operation) awaitUses(ctx context.Context, consumer *stack.Service, t *
 			left = min(left, stack.SettleTime) // one with no check comes up by time alone
 		}
 		select {
-		case <-stirred:
+		case <-changedAny:
 		case <-summoned:
 		case <-time.After(left):
 		case <-ctx.Done():

@@ -230,8 +230,8 @@ func (c *controller) addWiring(s *ServiceStatus, wiring func() *wiring) {
 	if _, providing := c.providing.Load(s.Name); providing {
 		s.Verdict, s.WaitingFor = stack.Verdict{State: stack.Starting, Reason: "it is being provided"}, nil
 	}
-	switch h, hindered := c.blockerOf(spec); {
-	case !hindered:
+	switch h, blocked := c.blockerOf(spec); {
+	case !blocked:
 	case s.State == stack.Waiting && len(s.WaitingFor) == 0:
 		s.Reason, s.awaited = "waiting for "+h.String(), h
 	case s.State.Up() && s.State.OK():

@@ -125,8 +125,8 @@ func (c *controller) asAt(number int) (*stack.Stack, error) {
 	return earlier, err
 }
 
-// planStackStarts shows the stacks that a request would start, and what it would wait for.
-func (c *controller) planStackStarts(wanted *stack.Stack, needs map[string]Need) (steps []plan.ResourceStep, notices []stack.Notice) {
+// planStackStarts shows the stacks that a request would start.
+func (c *controller) planStackStarts(wanted *stack.Stack, needs map[string]Need) (steps []plan.ResourceStep) {
 	errands := c.requirements(wanted.Uses(), needs)
 	for _, name := range slices.Sorted(maps.Keys(needs)) {
 		step := plan.ResourceStep{Kind: plan.Stack, Name: name, Action: plan.Start, Reason: "it is needed, and is down"}
@@ -139,12 +139,7 @@ func (c *controller) planStackStarts(wanted *stack.Stack, needs map[string]Need)
 			steps = append(steps, step)
 		}
 	}
-	for _, name := range wanted.Names() {
-		if h, hindered := c.blockerOf(wanted.Services[name]); hindered && needs[h.Stack].Stack == nil {
-			notices = append(notices, stack.Notice{Service: name, Message: "it will wait for " + h.String()})
-		}
-	}
-	return steps, notices
+	return steps
 }
 
 // observable leaves out the external networks and volumes, which a required stack that is down may yet bring.

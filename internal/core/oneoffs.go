@@ -11,29 +11,30 @@ import (
 	"tutti/internal/stack"
 )
 
-// A guest is the service of a `run`. It has no record, yet needs other stacks and relays while its instance lives.
+// The service of a `run` has no record, yet needs other stacks and relays while its one-off instance lives.
 
 // oneOffTimeout is how long a command may take to start its instance once that has been prepared for.
 const oneOffTimeout = 30 * time.Second
 
-// expectOneOff counts a guest as there from now until shortly after prepared is called.
-func (op *operation) expectOneOff(guest *stack.Service) (prepared func(), err error) {
-	op.stack.expected.Store(guest.Name, time.Now().Add(24*time.Hour))
-	prepared = func() {
-		op.stack.expected.Store(guest.Name, time.Now().Add(oneOffTimeout))
-		time.AfterFunc(oneOffTimeout, op.stack.changed.Fire)
-	}
-	err = op.stack.write(func(w *writer) {
+// expectOneOff counts such an instance as there from now until shortly after the operation.
+func (op *operation) expectOneOff(service *stack.Service) error {
+	c := op.stack
+	c.expected.Store(service.Name, time.Now().Add(24*time.Hour))
+	if err := c.write(func(w *writer) {
 		w.changeHeader(func(header *store.Stack) {
-			guests := map[string]*stack.Service{}
-			maps.Copy(guests, header.OneOffs)
-			guests[guest.Name], header.OneOffs = guest, guests
+			oneOffs := map[string]*stack.Service{}
+			maps.Copy(oneOffs, header.OneOffs)
+			oneOffs[service.Name], header.OneOffs = service, oneOffs
 		})
-	})
-	if err != nil {
-		op.stack.expected.Delete(guest.Name)
+	}); err != nil {
+		c.expected.Delete(service.Name)
+		return err
 	}
-	return prepared, err
+	op.cleanUps = append(op.cleanUps, func() {
+		c.expected.Store(service.Name, time.Now().Add(oneOffTimeout))
+		time.AfterFunc(oneOffTimeout, c.changed.Fire)
+	})
+	return nil
 }
 
 // oneOffs lists the ones that are there, or expected. One that cannot be seen yet is not taken to be absent.
@@ -49,11 +50,11 @@ func (c *controller) oneOffs() (specs []*stack.Service) {
 }
 
 // prepareOneOff makes ready what the service of a `run` consumes.
-func (op *operation) prepareOneOff(ctx context.Context, guest *stack.Service) error {
-	if _, hindered := op.stack.blockerOf(guest); hindered {
-		t := op.addTask(stack.Task{Name: "what " + guest.Name + " uses"})
-		if err := t.settle(op.awaitUses(ctx, guest, t), "there"); err != nil {
-			return fmt.Errorf("%s: %w", guest.Name, err)
+func (op *operation) prepareOneOff(ctx context.Context, service *stack.Service) error {
+	if _, blocked := op.stack.blockerOf(service); blocked {
+		t := op.addTask(stack.Task{Name: "what " + service.Name + " uses"})
+		if err := t.settle(op.awaitUses(ctx, service, t), "there"); err != nil {
+			return fmt.Errorf("%s: %w", service.Name, err)
 		}
 	}
 	return op.stack.bridge(ctx, false, op.warn)

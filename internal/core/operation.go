@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -25,6 +24,7 @@ type operation struct {
 	id      string
 	kind    string
 	request Request
+	command command
 	key     [sha256.Size]byte
 	caller  target.Caller
 	ctx     context.Context
@@ -47,9 +47,20 @@ type operation struct {
 	cancelStackStarts func()
 	// keepsData is set when a provider's failure keeps the rest of a `down -v` from dropping anything.
 	keepsData atomic.Bool
-	// deletions is the data that its plan deletes, and held what that leaves only because outsiders use it.
+	// deletions is the data that its plans delete.
 	deletions []plan.Deletion
-	held      heldData
+	// dryRun is set where it ends with its plan, and changes nothing. foreseen then holds the addresses that it would give.
+	dryRun   bool
+	foreseen map[string]map[string]stack.Address
+	// wiring has resolved the values of its last plan, and buckets is what that has found in those that it deletes.
+	wiring  *wiring
+	buckets bucketDeletions
+	// unreachable says which runtime it goes on without.
+	unreachable error
+	// locked is set while it holds the lock of the stack's shared state.
+	locked bool
+	// cleanUps run, last first, when its own work is over.
+	cleanUps []func()
 	// holds is set once a request that it serves has asked with --wait.
 	holds atomic.Bool
 	// planned is set once its intent is stored.
@@ -84,12 +95,13 @@ type operation struct {
 
 var errCancelled = errors.New("cancelled")
 
-func newOperation(r *controller, request Request, key [sha256.Size]byte, fresh bool) *operation {
+func newOperation(r *controller, request Request, fresh bool) *operation {
 	op := &operation{
-		stack: r, id: request.ID, kind: string(request.Kind), request: request, key: key, done: make(chan struct{}), askers: map[string]bool{request.ID: true},
+		stack: r, id: request.ID, kind: string(request.Kind), request: request, done: make(chan struct{}), askers: map[string]bool{request.ID: true},
 		caller: target.Caller{Env: r.inheritable(request, request.Env), Fresh: fresh && request.Kind == Up, Absent: request.Inherit || request.Kind == Rewire || request.Kind == Release || request.Heal != ""},
 		state:  stack.Operation{ID: request.ID, Stack: r.header().Name, Kind: string(request.Kind), Outcome: stack.OutcomeRunning, Began: time.Now()},
 	}
+	op.command, _ = commandFor(request.Kind) // its admission has checked it
 	op.preexisting, op.converged, op.stackStarts = map[string]bool{}, make(chan struct{}), map[string]*stackStart{}
 	if op.unasked = !fresh; op.caller.Fresh {
 		op.env = new(request.Env)
@@ -165,7 +177,7 @@ func (op *operation) run() {
 	}
 	err := context.Cause(op.ctx)
 	used := op.stack.observeUsed(op.ctx, op.stack.uses())
-	if err == nil && op.stack.can.SharedState {
+	if err == nil && op.stack.can.SharedState && !op.request.onlySignals() {
 		err = op.underLock(op.ctx)
 	} else if err == nil {
 		err = op.perform(op.ctx)
@@ -179,40 +191,6 @@ func (op *operation) run() {
 	if stopStoring(); op.stack.manager.lifetime.Err() == nil {
 		op.finish(err)
 	}
-}
-
-func (op *operation) perform(ctx context.Context) error {
-	// A user that has come since then either is seen here, or sees this operation and waits for its end.
-	if op.departs {
-		if kind, _ := op.stack.departure(); kind != op.request.Kind {
-			return nil
-		}
-	}
-	switch op.request.Kind {
-	case Intercept:
-		return op.intercept(ctx)
-	case Release:
-		return op.release(ctx)
-	case Rewire:
-		return op.rewire(ctx)
-	case Up:
-		return op.up(ctx)
-	case Scale:
-		return op.scale(ctx)
-	case Rollback:
-		return op.rollBack(ctx, op.request.Revision, nil)
-	case Start, Restart:
-		return op.startExisting(ctx)
-	case Stop, Kill:
-		return op.stop(ctx)
-	case Remove:
-		return op.remove(ctx)
-	case Import:
-		return op.importProject(ctx)
-	case Down:
-		return op.down(ctx)
-	}
-	return fmt.Errorf("%q is no kind of operation", op.request.Kind)
 }
 
 // outcomeOf classifies what ended a piece of work.
@@ -270,7 +248,7 @@ func (op *operation) finish(err error) {
 	op.stack.changed.Fire()
 	op.cancel(nil)
 	// It is kept for its followers, who need none of these.
-	op.request, op.caller, op.unstored = Request{}, target.Caller{}, nil
+	op.request, op.caller, op.unstored, op.wiring, op.cleanUps = Request{}, target.Caller{}, nil, nil, nil
 }
 
 func (op *operation) follow(ctx context.Context, follow bool, send func(stack.Operation) error) error {

@@ -29,7 +29,7 @@ func (x *executor) conclude(ctx context.Context, err error) error {
 		w.changeRevision(x.revision, func(r *stack.Revision) {
 			if r.Outcome, r.Watched, r.Causes = outcomeOf(ctx, err), watched, causes; err != nil {
 				r.Error = cmp.Or(context.Cause(ctx), err).Error()
-			} else if x.noStart {
+			} else if x.plan.NoStart {
 				r.Outcome = stack.OutcomeCreated
 			} else {
 				r.ReadyAt = x.readyAt.UTC()

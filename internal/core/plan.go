@@ -2,157 +2,210 @@ package core
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
+	"tutti/internal/text"
 )
 
-// PlanResult is a plan with the stack that it is for.
-type PlanResult struct {
-	Stack string `json:"stack"`
-	target.Location
-	// Revision is the present one, and RollbackTo the one that a rollback would repeat.
-	Revision   int `json:"revision,omitempty"`
-	RollbackTo int `json:"rollback_to,omitempty"`
-	// NeedsYes is set if the operation is refused unless its request has Yes. A notice says why.
-	NeedsYes bool `json:"needs_yes,omitempty"`
+// desired is what a command wants, with what the core needs of it beside the plan.
+type desired struct {
+	plan.Desired
+	// revision describes the one to add if the stack changes; nil adds none.
+	revision *stack.Revision
+	// needs holds the stacks that it starts on demand.
+	needs map[string]Need
+	// ending is set for a goal that ends something.
+	ending ending
+}
+
+// towards desires that some services run as they are defined.
+func towards(wanted *stack.Stack, options plan.Options) desired {
+	return desired{Desired: plan.Desired{Wanted: wanted, Options: options}}
+}
+
+// planned is a plan with what it was made from.
+type planned struct {
 	plan.Plan
+	desired
+	observed plan.Observed
+	// losses is the data that goes with the instances that it ends.
+	losses []ephemeralVolume
+	// left is what a removal leaves of the stack.
+	left target.Leftovers
 }
 
-// Plan shows what a request would do, and changes nothing. It pulls and builds nothing either, so an image
-// that is not there yet counts as new.
-func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues bool) (PlanResult, error) {
-	r := e.controller(ref)
-	// What `down` would do is shown first, since that is what --yes agrees to.
-	request.Yes = request.Yes || request.Kind == Down
-	if err := r.admit(ctx, ref, &request); err != nil {
-		return PlanResult{}, err
+// makePlan gives the desired services their values, and plans the way there from how the stack stands now.
+func (op *operation) makePlan(ctx context.Context, d desired) (*planned, error) {
+	c := op.stack
+	records := c.allRecords()
+	if d.Goal != plan.GoalUp {
+		records = c.specs(c.view.All())
 	}
-	doomed := r.inspectBuckets(ctx, request)
-	p, err := r.planRequest(ctx, request, doomed)
+	if err := op.supply(ctx, &d); err != nil {
+		return nil, op.blameFor(err)
+	}
+	return op.planFrom(ctx, d, plan.Observed{Records: records})
+}
+
+// supply works out what the desired services consume, and which providers have work to do.
+func (op *operation) supply(ctx context.Context, d *desired) (err error) {
+	c, request := op.stack, op.request
+	switch d.Goal {
+	case plan.GoalUp:
+		if err := c.render(d.Wanted); err != nil || d.OnlyNew { // further replicas are made just as the others were
+			return err
+		}
+		if d.Rollback {
+			request.Kind = Rollback
+		}
+		op.wiring = c.newWiring(ctx, d.Wanted)
+		if op.wiring.foreseen = op.foreseen; !op.dryRun {
+			if err := c.reserve(ctx, op.wiring.concerned(d.Wanted)...); err != nil {
+				return err
+			}
+		}
+		if d.Due, err = op.wiring.supply(d.Wanted, request); err != nil {
+			return err
+		}
+		op.notice(c.recheckBuckets(ctx, request, d.Wanted, d.Due)...)
+	case plan.GoalStart, plan.GoalRestart:
+		op.wiring = c.newWiring(ctx, d.Wanted)
+		if d.Due = c.dueProviders(d.Wanted, request); request.Heal == "" {
+			d.Resupplied = op.wiring.resupply(d.Wanted)
+		}
+	default:
+		return nil
+	}
+	op.sites, err = c.observeBuckets(ctx, request, d.Wanted, d.Due)
+	return err
+}
+
+// planFrom observes what the goal needs beyond the given records, and calls the planner.
+func (op *operation) planFrom(ctx context.Context, d desired, observed plan.Observed) (_ *planned, err error) {
+	c, p := op.stack, &planned{desired: d, observed: observed}
+	p.observed.Cluster = c.observeWorkloads()
+	switch {
+	case d.Goal.Ends():
+		err = op.observeEnding(ctx, p)
+	case d.Goal == plan.GoalUp && op.dryRun:
+		err = c.observeFor(ctx, c.observable(d.Wanted, op.request), &p.observed)
+	case d.Goal == plan.GoalUp:
+		err = c.observeFor(ctx, d.Wanted, &p.observed)
+	case len(d.Resupplied) > 0:
+		err = c.observeFor(ctx, d.Wanted.Filter(func(name string) bool { return slices.Contains(d.Resupplied, name) }), &p.observed)
+	}
 	if err != nil {
-		return PlanResult{}, err
+		return nil, err
 	}
-	var objections []stack.Notice
-	request.Yes = false
-	for _, objection := range r.objections(ctx, request, doomed) {
-		objections = append(objections, stack.Notice{Message: objection})
+	p.observed.Instances = slices.DeleteFunc(c.view.All(), func(i stack.Instance) bool {
+		return d.OneInstance && i.Service == d.Named[0] && i.Index != op.request.Index && !slices.Contains(d.Resupplied, i.Service)
+	})
+	if p.Plan = plan.Make(d.Desired, p.observed); d.OnlyNew || d.Goal == plan.GoalStart || d.Goal == plan.GoalRestart {
+		p.Plan = p.NamingInstances(p.observed.Instances)
 	}
-	// Only what goes with an instance is deleted by a request that does not say so.
-	if len(objections) == 0 && len(p.Deletes) > 0 && !request.removes() && !request.Plan.RenewVolumes {
-		objections = append(objections, stack.Notice{Message: "this deletes data, and so needs --yes"})
-	}
-	if p.Notices = append(objections, p.Notices...); !showValues {
-		p = p.Masked(r.header().App, stack.Value(request.Stack).App)
-	}
-	return PlanResult{
-		Stack: ref.Name, Location: ref.location(),
-		Revision: latest(r.allRevisions()).Number, RollbackTo: request.Revision, NeedsYes: len(objections) > 0, Plan: p,
-	}, nil
+	c.listLosses(ctx, p)
+	return p, nil
 }
 
-// objections says why a `down` or an `rm` needs --yes.
-func (c *controller) objections(ctx context.Context, request Request, doomed bucketDeletions) (reasons []string) {
-	var refusals []error
-	if request.Kind == Down {
-		refusals = []error{c.checkOwner(request), c.checkUsers(request), c.checkBuckets(ctx, request, doomed)}
+// observeFor asks the target what it has of some services that are to be applied.
+func (c *controller) observeFor(ctx context.Context, wanted *stack.Stack, observed *plan.Observed) (err error) {
+	workloads := stack.Value(observed.Cluster).Services
+	if observed.Observation, err = c.target.Observe(ctx, wanted); err != nil {
+		return err
 	}
-	for _, err := range append(refusals, c.checkEphemeral(ctx, request)) {
+	made := c.view.All()
+	if c.can.Workloads {
+		made = nil
+		for name, state := range workloads {
+			made = append(made, stack.Instance{Service: name, Digest: state.Workload.Digest})
+			if slices.Contains(wanted.Unselected, name) && observed.Cluster.Services[name].Workload == nil {
+				observed.Cluster.Services[name] = state
+			}
+		}
+	}
+	observed.Earlier, err = c.earlierSpecs(observed.Records, made)
+	return err
+}
+
+// accept refuses a plan that does what its user has not agreed to. Otherwise its list of deletions becomes the
+// operation's, which deletes no data by a rule of its own.
+func (op *operation) accept(p *planned) error {
+	if i := slices.IndexFunc(p.Notices, func(n stack.Notice) bool { return n.Fatal }); i >= 0 {
+		return stack.Invalidf("%s", p.Notices[i])
+	}
+	if err := op.checkLosses(p); err != nil {
+		return err
+	}
+	if confirmed := op.request.Confirmed; confirmed != nil && !op.undoes(p) {
+		var names []string
+		for _, deletion := range p.Deletes {
+			if !slices.Contains(confirmed.Deletes, deletion) {
+				names = append(names, "the "+text.Escape(deletion.String()))
+			}
+		}
+		if len(names) > 0 {
+			return stack.Invalidf("the plan has changed since it was shown, and would now delete %s too, so nothing was done; look at it again", text.List(names))
+		}
+	}
+	op.deletions = append(op.deletions, p.Deletes...)
+	return nil
+}
+
+// undoes reports whether a plan takes back what the operation's failed `up` has done.
+func (op *operation) undoes(p *planned) bool { return p.Rollback && op.request.Kind == Up }
+
+// lists reports whether the operation's plan deletes something.
+func (op *operation) lists(kind, name string) bool {
+	return slices.Contains(op.deletions, plan.Deletion{Kind: kind, Name: name})
+}
+
+// listedData selects that data for a target. It selects nothing once a provider has failed, which may need the data.
+func (op *operation) listedData() target.Drop {
+	if !op.dropsData() {
+		return nil
+	}
+	return func(data target.Data) bool { return op.lists(data.Kind, data.Name) }
+}
+
+func (op *operation) dropsData() bool { return op.request.Volumes && !op.keepsData.Load() }
+
+// earlierSpecs finds the specs that instances were made from, going back through the revisions only as far as
+// it has to.
+func (c *controller) earlierSpecs(records map[string]stack.Record, instances []stack.Instance) (map[string]*stack.Service, error) {
+	specs, missing := map[string]*stack.Service{}, map[string]string{}
+	for _, instance := range instances {
+		if record := records[instance.Service]; instance.Digest == record.Digest {
+			specs[instance.Digest] = record.Spec
+		} else if instance.Digest != "" {
+			missing[instance.Digest] = instance.Service
+		}
+	}
+	delete(specs, "")
+	for _, revision := range c.allRevisions() {
+		if len(missing) == 0 {
+			break
+		}
+		earlier, err := c.manager.store.Specs(c.id, revision.Number)
 		if err != nil {
-			reasons = append(reasons, err.Error())
+			return nil, err
+		}
+		for digest, service := range missing {
+			if spec := suppliedAs(earlier[service], records[service].Spec); spec != nil && spec.Digest() == digest {
+				specs[digest] = spec
+				delete(missing, digest)
+			}
 		}
 	}
-	return reasons
+	return specs, nil
 }
 
-func (c *controller) planRequest(ctx context.Context, request Request, doomed bucketDeletions) (plan.Plan, error) {
-	switch request.Kind {
-	case Up:
-		return c.planWanted(ctx, request, cloneStack(request.Stack), nil)
-	case Rollback:
-		earlier, err := c.rolledBack(request.Revision, nil)
-		if err != nil {
-			return plan.Plan{}, err
-		}
-		missing, err := c.planRestoring(ctx, earlier, request)
-		if err != nil {
-			return plan.Plan{}, err
-		}
-		request.Plan, request.Needs = rollbackOptions, c.revivable(earlier.Uses())
-		return c.planWanted(ctx, request, earlier.Stack, append(missing, earlier.notices...))
-	case Scale:
-		return c.planScale(ctx, request)
-	case Start, Restart:
-		return c.planStart(ctx, request)
-	case Stop:
-		return c.planEnding(ctx, request, c.toStop, nil)
-	case Remove:
-		return c.planEnding(ctx, request, c.toRemove, nil)
-	case Down:
-		return c.planEnding(ctx, request, c.toTakeDown, doomed)
+// suppliedAs gives a revision's spec, which has no supplied values, those of the present one. Either may be nil.
+func suppliedAs(spec, present *stack.Service) *stack.Service {
+	if spec == nil || present == nil {
+		return spec
 	}
-	return plan.Plan{}, stack.Invalidf("`%s` has no plan to show", request.Kind)
-}
-
-// planWanted plans `up` and `rollback`.
-func (c *controller) planWanted(ctx context.Context, request Request, wanted *stack.Stack, notices []stack.Notice) (plan.Plan, error) {
-	var held heldImages
-	if request.Kind == Up {
-		var err error
-		if held, err = c.fitServers(ctx, wanted, request); err != nil {
-			return plan.Plan{}, err
-		}
-	}
-	notices = append(notices, c.target.Review(wanted)...)
-	w := c.newWiring(ctx, wanted)
-	w.foreseen = map[string]map[string]stack.Address{}
-	for name := range wanted.Services {
-		w.foreseen[name] = map[string]stack.Address{}
-	}
-	foreseen := func(service, endpoint string, address stack.Address) { w.foreseen[service][endpoint] = address }
-	placement, err := c.place(ctx, wanted, target.PlaceOptions{Move: request.AutoPorts, DryRun: true, Foreseen: foreseen})
-	if failure, ok := errors.AsType[*stack.Failure](err); ok {
-		notices = append(notices, stack.Notice{Service: failure.Service, Message: failure.Reason + ", so this would fail"})
-		placement, err = c.place(ctx, wanted, target.PlaceOptions{Lenient: true, DryRun: true, Foreseen: foreseen})
-	}
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	images, err := c.peekImages(ctx, wanted, request)
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	held.apply(wanted)
-	if err := c.render(wanted); err != nil {
-		return plan.Plan{}, err
-	}
-	input := plan.Input{Wanted: wanted, Records: c.allRecords(), Options: request.Plan}
-	if input.Due, err = w.supply(wanted, request); err != nil {
-		return plan.Plan{}, err
-	}
-	notices = append(notices, c.recheckBuckets(ctx, request, wanted, input.Due)...)
-	if _, err := c.observeBuckets(ctx, request, wanted, input.Due); err != nil {
-		return plan.Plan{}, withAdvice(err)
-	}
-	elsewhere, err := c.bucketsOfNeeds(ctx, request)
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	notices = append(notices, elsewhere...)
-	p, err := c.planUp(ctx, input, c.observable(wanted, request))
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	var stacks, relays []plan.ResourceStep
-	var waits []stack.Notice
-	if !request.Plan.NoStart {
-		stacks, waits = c.planStackStarts(wanted, request.Needs)
-		relays, err = w.planBridges(ctx, wanted)
-	}
-	p.Resources = slices.Insert(append(p.Resources, relays...), 0, stacks...)
-	p.Notices = slices.Concat(notices, placement, images, waits, c.strandedData(wanted), p.Notices)
-	return p, err
+	return spec.WithSupplied(present.Supplied)
 }

@@ -58,7 +58,7 @@ func (c *controller) consumesAnew(spec *stack.Service, request Request) bool {
 	return request.Kind == Up && stack.Value(spec.Provider).Kind == stack.Declared && last != nil && !maps.Equal(spec.Supplied, last.Supplied)
 }
 
-var consumedChange = plan.Step{Action: plan.Update, Reason: "what it consumes changes, so its provider runs again"}
+var consumedChange = plan.Step{Action: plan.Update, Code: plan.Consumes, Reason: "what it consumes changes, so its provider runs again"}
 
 // serving returns a service's instance that is up, or the zero value.
 func (c *controller) serving(service string) stack.Instance {
@@ -180,7 +180,7 @@ func (op *operation) callProvider(ctx context.Context, action resource.Action, s
 	stored := op.stack.changeProvision(spec, func(p *provision) { p.Log, p.At = log, time.Now() })
 	if err != nil && ctx.Err() == nil {
 		const shown = 12
-		err = &stack.Failure{Reason: err.Error(), Lines: log[max(0, len(log)-shown):], Next: "mend the provider, then run `tutti " + op.kind + "` again"}
+		err = &stack.Failure{Reason: err.Error(), Lines: log[max(0, len(log)-shown):], Next: "fix the provider, then run `tutti " + op.kind + "` again"}
 	}
 	return result, cmp.Or(err, stored)
 }

@@ -108,23 +108,24 @@ func (c *controller) rewiring() (due rewiring) {
 		if !record.Held && !changed {
 			continue
 		}
-		h, hindered := c.blockerOf(record.Spec)
+		h, blocked := c.blockerOf(record.Spec)
 		waits := record.Held && slices.ContainsFunc(status().Services, func(s ServiceStatus) bool { return s.Name == name && len(s.WaitingFor) > 0 })
 		if h.State == stack.Starting || waits && slices.ContainsFunc(status().Services, func(s ServiceStatus) bool { return s.State == stack.Starting }) {
 			due.again = time.After(stack.SettleTime) // one with no check comes up by time alone
 		}
-		if !hindered && !waits {
+		if !blocked && !waits {
 			due.values[name], due.outdated = supplied, due.outdated || changed && !record.Spec.Incomplete()
 		}
 	}
 	return due
 }
 
-// rewire applies services as they are on record, with the values that there are now. It adds no revision.
-func (op *operation) rewire(ctx context.Context) error {
-	if err := op.stack.refresh(ctx); err != nil {
-		return err
-	}
+func (*controller) checkRewire(context.Context, *Request) error {
+	return stack.Invalidf("only tutti itself asks for a %s", Rewire)
+}
+
+// desireRewire takes services as they are on record, with the values that there are now. It adds no revision.
+func (op *operation) desireRewire(context.Context) (desired, error) {
 	specs := map[string]*stack.Service{}
 	for _, name := range op.request.Services {
 		if record := op.stack.record(name); record.Spec != nil && !record.Idle {
@@ -132,5 +133,5 @@ func (op *operation) rewire(ctx context.Context) error {
 			op.stack.events.add(stack.Instance{Service: name, Name: name, Kind: record.Spec.Kind()}, time.Now(), "rewire", "operation", op.id)
 		}
 	}
-	return op.apply(ctx, op.stack.stackOf(specs), plan.Options{}, nil)
+	return towards(op.stack.stackOf(specs), plan.Options{}), nil
 }

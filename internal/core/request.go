@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"tutti/internal/host/proc"
@@ -146,6 +147,29 @@ func (q Request) storable() Request {
 // yields reports whether a request waits for the running operation, instead of superseding it.
 func (q Request) yields() bool {
 	return q.Plan.Prepare != "" || q.Heal != "" || q.Cause != "" || q.Kind == Intercept || q.Kind == Release
+}
+
+// selectsExisting reports whether Services and Index must name what the stack has.
+func (q Request) selectsExisting() bool {
+	return !slices.Contains([]Kind{Up, Scale, Rollback, Import}, q.Kind)
+}
+
+// onlyEnds reports whether a request starts nothing, so that doing a part of it is better than refusing it.
+func (q Request) onlyEnds() bool { return q.Kind == Stop || q.Kind == Kill || q.Kind == Down }
+
+// removes reports whether a request is one that may delete data.
+func (q Request) removes() bool { return q.Kind == Down || q.Kind == Remove }
+
+// onlySignals reports whether a request sends a signal that changes no intent, such as a cron job's SIGHUP. It goes
+// alongside any other, and takes no lock.
+func (q Request) onlySignals() bool {
+	signal, _ := proc.ParseSignal(q.Signal) // its admission has checked it
+	return q.Kind == Kill && signal != syscall.SIGKILL
+}
+
+// startsServices reports whether a `start` or a `restart` has to wait for an operation of some kind.
+func (k Kind) startsServices() bool {
+	return slices.Contains([]Kind{Up, Rollback, Scale, Start, Restart}, k)
 }
 
 // NewID makes one for a request.

@@ -11,17 +11,63 @@ import (
 	"tutti/internal/stack"
 )
 
-// storeIntent writes the wanted specs and their revision in one transaction, before anything is done. It returns
-// the number of the revision that the plan works on, or 0 if it only repeats one that has succeeded.
-func (x *executor) storeIntent(wanted *stack.Stack, p plan.Plan, options plan.Options, revision *stack.Revision) (number int, err error) {
-	op := x.op
+// intent returns some records as they are once the plan's intent is stored.
+func (p *planned) intent(records map[string]stack.Record) map[string]stack.Record {
+	observed := p.observed
+	observed.Records = records
+	return plan.Intent(p.Desired, observed, p.Plan)
+}
+
+// intent also marks the steps that go on by themselves.
+func (x *executor) intent() map[string]stack.Record {
+	records := x.plan.intent(x.stack.allRecords())
+	for name, n := range x.nodes {
+		if record := records[name]; record.Spec != nil && x.plan.Goal.Starts() && n.step.Bystander == nil && n.step.Action != plan.Remove {
+			record.Held = record.Pending && n.held
+			records[name] = record
+		}
+	}
+	return records
+}
+
+// storeIntent stores what the plan wants, before anything is done.
+func (x *executor) storeIntent(ctx context.Context) (err error) {
+	op, p := x.op, x.plan
+	switch p.Goal {
+	case plan.GoalUp:
+		x.revision, err = x.storeRevision()
+	case plan.GoalImport:
+		err = op.storeImport(p.Wanted)
+	default:
+		if p.Ending.Idles && p.Ending.EndsStack() {
+			x.stack.expected.Clear()
+		}
+		err = op.writeIntent(func(w *writer) {
+			for name, record := range x.intent() {
+				w.putRecord(name, record)
+			}
+		})
+	}
+	// A full disk or quota must not stand in the way of what would free it. The instances still show that they were stopped.
+	if err != nil && (!p.Goal.Ends() || !op.request.onlyEnds() || op.ctx.Err() != nil) {
+		return err
+	}
+	if err = op.persist(ctx); err != nil && p.Goal.Ends() {
+		op.warn(err.Error())
+		return nil
+	}
+	return err
+}
+
+// storeRevision writes the wanted specs and their revision in one transaction. It returns the number of the revision
+// that the plan works on, or 0 if it only repeats one that has succeeded.
+func (x *executor) storeRevision() (number int, err error) {
+	op, p, wanted, revision := x.op, x.plan, x.plan.Wanted, x.plan.revision
 	replicas, defined := stack.Replicas(op.stack.view.All()), set(slices.Concat(wanted.Names(), wanted.Unselected))
-	records, specs, bystanders := op.stack.allRecords(), map[string]*stack.Service{}, map[string]stack.Record{}
+	records, specs, bystanders := x.intent(), map[string]*stack.Service{}, map[string]stack.Record{}
 	for _, step := range p.All() {
 		if step.Action != plan.Remove {
-			record := intend(records[step.Service], wanted.Services[step.Service], step, replicas[step.Service], options)
-			record.Held = record.Pending && x.nodes[step.Service].held
-			records[step.Service], specs[step.Service] = record, record.Spec.WithSupplied(nil)
+			specs[step.Service] = records[step.Service].Spec.WithSupplied(nil)
 		}
 	}
 	for name, record := range records {
@@ -90,26 +136,6 @@ func (c *controller) servingRevision(before int) int {
 		return good
 	}
 	return 0
-}
-
-// intend returns a service's record as it is while its step is still to be done.
-func intend(record stack.Record, service *stack.Service, step plan.Step, replicas []stack.Instance, options plan.Options) stack.Record {
-	// Instances that stay as they were made keep the spec that they were made from.
-	if step.Digest == "" && record.Spec != nil && record.Digest != "" && options.NoRecreate {
-		service = record.Spec.WithReplicas(service.Replicas())
-	}
-	if record.Spec == nil || stack.DigestOf(record.Spec) != stack.DigestOf(service) {
-		record.Spec = service
-	}
-	if step.Order.Apply || step.Action != plan.Keep && slices.ContainsFunc(step.Slots, func(s plan.Slot) bool { return s.Start || s.Keep == "" }) {
-		record.Completed = ""
-	}
-	record.Digest, record.Failure, record.Pending = step.Digest, nil, step.Action != plan.Keep && (record.Pending || step.Starts())
-	record.Idle = options.NoStart && !slices.ContainsFunc(replicas, stack.Instance.Live) && (service.Kind() != stack.Resource || step.Action != plan.Keep)
-	if options.NoStart && step.Order.Replicas != nil {
-		record.Idle = *step.Order.Replicas == 0
-	}
-	return record
 }
 
 func (c *controller) applied(step plan.Step, outcome stack.Outcome, instances []stack.InstanceRef) stack.AppliedStep {

@@ -11,8 +11,6 @@ import (
 	"tutti/internal/text"
 )
 
-var rollbackOptions = plan.Options{Rollback: true, RemoveOrphans: true}
-
 // earlierStack is a stack as a revision had it.
 type earlierStack struct {
 	*stack.Stack
@@ -92,44 +90,60 @@ func (c *controller) revisionSpecs(number int) (map[string]*stack.Service, error
 	return nil, stack.Invalidf("the stack %s has no revision %d; it has %s", c.header().Name, number, text.List(known))
 }
 
-// rollBack applies an earlier revision as a new one.
-func (op *operation) rollBack(ctx context.Context, number int, only map[string]bool) error {
-	if err := op.stack.refresh(ctx); err != nil {
-		return err
-	}
-	earlier, err := op.stack.rolledBack(number, only)
+func (c *controller) checkRollback(_ context.Context, request *Request) error {
+	// A resumed rollback must go to the same revision, although by then it has added one itself.
+	earlier, err := c.rolledBack(request.Revision, nil)
+	request.Revision = earlier.number
+	return err
+}
+
+func (op *operation) desireRollback(ctx context.Context) (desired, error) {
+	d, err := op.desireRevision(ctx, op.request.Revision, nil)
 	if err != nil {
-		return err
+		return d, err
 	}
-	if err := op.restoreImages(ctx, earlier); err != nil {
-		return err
+	d.needs = op.stack.revivable(d.Wanted.Uses())
+	op.startStacks(ctx, d.Wanted.Uses(), d.needs)
+	return d, op.awaitSupport(ctx, d.Wanted.Name)
+}
+
+// desireRevision repeats an earlier revision as a new one.
+func (op *operation) desireRevision(ctx context.Context, number int, only map[string]bool) (desired, error) {
+	earlier, err := op.stack.rolledBack(number, only)
+	if err == nil {
+		err = op.restoreImages(ctx, earlier)
+	}
+	if err != nil {
+		return desired{}, err
 	}
 	op.notice(earlier.notices...)
-	if err := op.place(ctx, earlier.Stack, false); err != nil {
-		return err
+	d := towards(earlier.Stack, plan.Options{Rollback: true, RemoveOrphans: true, Resumed: op.request.Plan.Resumed})
+	d.revision = &stack.Revision{RollbackOf: number}
+	if err := op.place(ctx, earlier.Stack); err != nil || op.dryRun {
+		return d, err
 	}
-	// A job that was still waiting for its turn is not going to get one.
-	if err := op.stack.write(func(w *writer) {
+	op.cleanUps = append(op.cleanUps, op.pruneFiles)
+	return d, op.stack.write(func(w *writer) {
+		// A job that was still waiting for its turn is not going to get one.
 		for _, name := range earlier.Unselected {
 			w.changeRecord(name, func(r *stack.Record) { r.Idle, r.Pending = r.Idle || r.Pending, false })
 		}
 		w.changeHeader(func(header *store.Stack) {
 			header.Requires, header.Defined = earlier.Requires, earlier.redefine(header.Defined)
 		})
-	}); err != nil {
+	})
+}
+
+// rollBack starts no other stack, since what this one used before its failed `up` is still there.
+func (op *operation) rollBack(ctx context.Context, number int, only map[string]bool) error {
+	if err := op.refresh(ctx); err != nil {
 		return err
 	}
-	// After a failed `up`, what the stack used before is still there.
-	if op.request.Kind == Rollback {
-		op.startStacks(ctx, earlier.Uses(), op.stack.revivable(earlier.Uses()))
-		if err := op.awaitSupport(ctx, earlier.Name); err != nil {
-			return err
-		}
+	d, err := op.desireRevision(ctx, number, only)
+	if err != nil {
+		return err
 	}
-	defer op.pruneFiles()
-	options := rollbackOptions
-	options.Resumed = op.request.Plan.Resumed
-	return op.apply(ctx, earlier.Stack, options, &stack.Revision{RollbackOf: number})
+	return op.apply(ctx, d)
 }
 
 // undo takes the services of a failed `up` back to the revision that was up before it.

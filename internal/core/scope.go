@@ -220,7 +220,7 @@ func (s *scope) volumesOf(service string) map[string]string {
 
 // rule selects the data that the request's plan lists.
 func (s *scope) rule() target.Drop {
-	if !s.request.Volumes {
+	if s == nil || !s.request.Volumes {
 		return nil
 	}
 	return func(data target.Data) bool {

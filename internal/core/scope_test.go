@@ -75,8 +75,8 @@ func downWithVolumes(r *controller, confirmed *plan.Confirmed) error {
 		ID: NewID(), Kind: Down, Volumes: true, Confirmed: confirmed,
 		File: &stack.Project{Name: "shop"}, Declared: &stack.Declarations{Volumes: []string{"first", "second"}},
 	}
-	op := newOperation(r, request, request.key(), true)
-	return op.down(op.ctx)
+	op := newOperation(r, request, true)
+	return op.perform(op.ctx)
 }
 
 func TestAnOperationDeletesOnlyWhatItsPlanListed(t *testing.T) {

@@ -2,7 +2,6 @@ package core
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,7 +123,7 @@ func (x *executor) carryKeys(ctx context.Context, n *node) error {
 		return fmt.Errorf("its keys could not be copied from %s: %w", plain.Name, err)
 	}
 	var complaints strings.Builder
-	task := target.OneOff{Project: x.project, Service: writer, Name: x.project.Join(spec.Name, "keys")}
+	task := target.OneOff{Project: stack.Value(x.plan.Wanted).Project, Service: writer, Name: stack.Value(x.plan.Wanted).Project.Join(spec.Name, "keys")}
 	code, err := x.stack.runTask(ctx, task, target.Streams{In: &archive, Out: io.Discard, Err: &complaints}, x.op.warn)
 	if err == nil && code != 0 {
 		err = errors.New("its keys could not be copied to its volume: " + complaints.String())
@@ -215,23 +214,4 @@ func (op *operation) learnVersions(ctx context.Context, wanted *stack.Stack, err
 		}
 	}
 	return learnt
-}
-
-// applyUp applies the wanted stack, and once more if a server has told the version of its data by refusing it.
-func (op *operation) applyUp(ctx context.Context, wanted *stack.Stack) (*stack.Stack, error) {
-	err := op.apply(ctx, wanted, op.request.Plan, &stack.Revision{})
-	if !op.learnVersions(ctx, wanted, err) {
-		return wanted, err
-	}
-	op.change(func(state *stack.Operation) { state.Diagnosis = nil })
-	wanted = cloneStack(op.request.Stack)
-	held, err := op.stack.fitServers(ctx, wanted, op.request)
-	if err = cmp.Or(err, op.resolveImages(ctx, wanted)); err != nil {
-		return wanted, err
-	}
-	held.apply(wanted)
-	if err := op.place(ctx, wanted, false); err != nil {
-		return wanted, err
-	}
-	return wanted, op.apply(ctx, wanted, op.request.Plan, &stack.Revision{})
 }

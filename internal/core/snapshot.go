@@ -61,7 +61,7 @@ func (e *Engine) WatchAll(ctx context.Context, env proc.Env, show func(Snapshot)
 	var watchers, first sync.WaitGroup
 	defer watchers.Wait()
 	for watched, begin := map[*controller]bool{}, sync.OnceFunc(begun); ctx.Err() == nil; {
-		stirred := e.anyChange.Wait()
+		changedAny := e.anyChange.Wait()
 		for _, r := range e.all() {
 			if !watched[r] && r.isStored() {
 				watched[r] = true
@@ -73,7 +73,7 @@ func (e *Engine) WatchAll(ctx context.Context, env proc.Env, show func(Snapshot)
 		first.Wait()
 		begin()
 		select {
-		case <-stirred:
+		case <-changedAny:
 		case <-ctx.Done():
 		}
 	}
@@ -93,9 +93,9 @@ func (c *controller) keepShowing(ctx context.Context, env proc.Env, show func(Sn
 	defer asking.Wait()
 	for {
 		observed, changed := c.view.Changed(), c.changed.Wait()
-		var stirred <-chan struct{}
+		var changedAny <-chan struct{}
 		if len(c.uses()) > 0 {
-			stirred = c.manager.anyChange.Wait()
+			changedAny = c.manager.anyChange.Wait()
 		}
 		var again <-chan time.Time
 		if seen := c.isObserved(); seen {
@@ -125,7 +125,7 @@ func (c *controller) keepShowing(ctx context.Context, env proc.Env, show func(Sn
 			answer = nil
 		case <-observed:
 		case <-changed:
-		case <-stirred:
+		case <-changedAny:
 		case <-again:
 		case <-status.settled():
 		case <-ctx.Done():

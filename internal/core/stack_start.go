@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -34,6 +33,9 @@ func (e *stackStartError) Error() string {
 // startStacks starts, side by side, all the stacks that some uses need, however indirectly. They do not summon each
 // other, so that none waits for the end of another's operation in a ring.
 func (op *operation) startStacks(ctx context.Context, uses []stack.Use, needs map[string]Need) {
+	if op.dryRun {
+		return
+	}
 	ctx, op.cancelStackStarts = context.WithCancel(ctx)
 	errands := op.stack.requirements(uses, needs)
 	op.needGraph = map[string][]stack.Use{op.stack.header().Name: uses}
@@ -41,7 +43,7 @@ func (op *operation) startStacks(ctx context.Context, uses []stack.Use, needs ma
 		op.stackStarts[name], op.needGraph[name] = &stackStart{done: make(chan struct{})}, need.uses(op.stack)
 	}
 	for _, name := range slices.Sorted(maps.Keys(needs)) {
-		s, t := op.stackStarts[name], op.addTask(stack.Task{Name: stackTask + name})
+		s, t := op.stackStarts[name], op.addTask(stack.Task{Name: "stack " + name, Stack: name})
 		go func() {
 			defer close(s.done)
 			if s.err = op.awaitSupport(ctx, name); s.err != nil {
@@ -52,9 +54,6 @@ func (op *operation) startStacks(ctx context.Context, uses []stack.Use, needs ma
 		}()
 	}
 }
-
-// stackTask begins the name of a task about another stack.
-const stackTask = "stack "
 
 // awaitSupport waits for the stacks that one requires, which may hold its external networks, except for those
 // that need it in turn.
@@ -150,6 +149,7 @@ func (op *operation) startStack(ctx context.Context, other *controller, need Nee
 		var ahead *operation
 		err := other.admit(ctx, Ref{Name: name, Connection: op.stack.nearby.Load(), HostOnly: !need.Stack.HasContainers()}, &request)
 		if err == nil {
+			other.resumeAhead(request)
 			asked, ahead, err = other.begin(request, true)
 		}
 		switch {
@@ -226,7 +226,7 @@ func (op *operation) relay(ctx context.Context, t *task, enough func() bool) err
 		_ = op.follow(following, true, func(report stack.Operation) error { // it ends with stop
 			for _, state := range report.Tasks {
 				// In a ring, what it relays of other stacks would come back here.
-				if state.Outcome != stack.OutcomeSucceeded && state.Detail != "" && !strings.HasPrefix(state.Name, stackTask) {
+				if state.Outcome != stack.OutcomeSucceeded && state.Detail != "" && state.Stack == "" {
 					t.progress(state.Name + ": " + state.Detail)
 				}
 			}
@@ -235,12 +235,12 @@ func (op *operation) relay(ctx context.Context, t *task, enough func() bool) err
 	})
 	defer follower.Wait()
 	defer stop()
-	for stirred := op.stack.manager.anyChange.Wait(); !enough(); {
+	for changedAny := op.stack.manager.anyChange.Wait(); !enough(); {
 		select {
 		case <-op.converged:
 			return nil
-		case <-stirred:
-			stirred = op.stack.manager.anyChange.Wait()
+		case <-changedAny:
+			changedAny = op.stack.manager.anyChange.Wait()
 		case <-time.After(stack.SettleTime): // an instance with no check comes up by time alone
 		case <-ctx.Done():
 			return context.Cause(ctx)

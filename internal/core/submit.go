@@ -34,6 +34,7 @@ func (e *Engine) Submit(ctx context.Context, ref Ref, request Request) (string, 
 	if err := r.checkEphemeral(ctx, request); err != nil {
 		return "", err
 	}
+	r.resumeAhead(request)
 	for {
 		op, ahead, err := r.begin(request, true)
 		if ahead == nil {
@@ -58,10 +59,6 @@ func (e *Engine) Submit(ctx context.Context, ref Ref, request Request) (string, 
 // only some of them, so in its place it would leave the others half way, and start its own out of turn.
 func (q Request) Queues() bool { return (q.Kind == Start || q.Kind == Restart) && !q.yields() }
 
-func (op *operation) startsServices() bool {
-	return slices.Contains([]Kind{Up, Rollback, Scale, Start, Restart}, Kind(op.kind)) && op.ctx.Err() == nil
-}
-
 // begin starts or joins an operation. The preparation for `run` is no change that the user asked for, so it
 // supersedes nothing: it gets back the operation to wait for.
 func (c *controller) begin(request Request, fresh bool) (op, ahead *operation, err error) {
@@ -79,7 +76,7 @@ func (c *controller) begin(request Request, fresh bool) (op, ahead *operation, e
 		return previous, nil, nil
 	case request.yields():
 		return nil, previous, nil
-	case request.Queues() && previous.startsServices():
+	case request.Queues() && Kind(previous.kind).startsServices() && previous.ctx.Err() == nil:
 		// An instance that is missing is worth waiting for only if that operation is going to create it.
 		unplanned := func(name string) bool { return len(c.view.Replicas(name)) == 0 && !c.record(name).Pending }
 		if err := c.checkApplies(request); err != nil && slices.ContainsFunc(request.Services, unplanned) {
@@ -91,8 +88,7 @@ func (c *controller) begin(request Request, fresh bool) (op, ahead *operation, e
 		return nil, nil, err
 	}
 
-	// A signal that stops nothing, such as a cron job's SIGHUP, changes no intent: it goes alongside.
-	alongside := previous != nil && request.Kind == Kill && !isKill(request.Signal)
+	alongside := previous != nil && request.onlySignals()
 	if alongside {
 		previous = nil
 	}
@@ -101,11 +97,11 @@ func (c *controller) begin(request Request, fresh bool) (op, ahead *operation, e
 			return nil, nil, err
 		}
 	}
-	op = newOperation(c, request, key, fresh)
+	op = newOperation(c, request, fresh)
+	op.key = key
 	op.followsKill = interrupted != nil || previous != nil && previous.followsKill
 	if interrupted != nil {
-		var earlier Request
-		if json.Unmarshal(interrupted.Request, &earlier) == nil && earlier.key() == key && !c.clockWentBack(interrupted.Operation.Began) {
+		if requestOf(*interrupted).key() == key && !c.clockWentBack(interrupted.Operation.Began) {
 			op.request.Plan.Resumed, op.state.Began = interrupted.Operation.Began, interrupted.Operation.Began
 		}
 	}
@@ -181,12 +177,6 @@ func (c *controller) clockWentBack(began time.Time) bool {
 	return began.After(now) || slices.ContainsFunc(c.view.All(), func(i stack.Instance) bool { return i.CreatedAt.After(now) || i.StartedAt.After(now) })
 }
 
-// onlyEnds reports whether a request starts nothing, so that doing a part of it is better than refusing it.
-func (q Request) onlyEnds() bool { return q.Kind == Stop || q.Kind == Kill || q.Kind == Down }
-
-// removes reports whether a request is one that may delete data.
-func (q Request) removes() bool { return q.Kind == Down || q.Kind == Remove }
-
 // claim makes a stack the one that an `up` describes.
 func (c *controller) claim(header *store.Stack, request Request) {
 	noteProvenance(header, request.Stack)
@@ -228,12 +218,18 @@ func (c *controller) findInterrupted() error {
 	if len(unfinished) == 0 {
 		return err
 	}
+	// A signal has gone alongside the operation before it, and superseded nothing.
 	last := len(unfinished) - 1
+	for i, candidate := range unfinished {
+		if !requestOf(candidate).onlySignals() {
+			last = i
+		}
+	}
 	c.mu.Lock()
 	c.interrupted = &unfinished[last]
 	c.mu.Unlock()
 	return c.write(func(w *writer) {
-		for _, superseded := range unfinished[:last] {
+		for _, superseded := range slices.Concat(unfinished[:last], unfinished[last+1:]) {
 			endInterrupted(w, superseded.Operation)
 		}
 		if revision := latest(w.revisions); revision.Outcome == stack.OutcomeRunning {
@@ -247,6 +243,28 @@ func endInterrupted(w *writer, op stack.Operation) {
 	w.EndOperation(op)
 }
 
+// requestOf returns one of no kind if it cannot be read.
+func requestOf(unfinished store.Unfinished) (request Request) {
+	if json.Unmarshal(unfinished.Request, &request) != nil {
+		return Request{}
+	}
+	return request
+}
+
+// resumeAhead resumes the interrupted operation for a request that would not have superseded it while it ran.
+func (c *controller) resumeAhead(request Request) {
+	c.mu.Lock()
+	interrupted := c.interrupted
+	c.mu.Unlock()
+	if interrupted == nil {
+		return
+	}
+	earlier := requestOf(*interrupted)
+	if earlier.key() != request.key() && (request.yields() || request.onlySignals() || request.Queues() && earlier.Kind.startsServices()) {
+		c.resume()
+	}
+}
+
 // resume finishes the interrupted operation, if there is one and nothing has taken its place.
 func (c *controller) resume() {
 	c.mu.Lock()
@@ -255,8 +273,8 @@ func (c *controller) resume() {
 	if interrupted == nil {
 		return
 	}
-	var request Request
-	err := json.Unmarshal(interrupted.Request, &request)
+	request := requestOf(*interrupted)
+	_, err := commandFor(request.Kind)
 	if err == nil {
 		err = c.connect(c.manager.lifetime, request.Connection)
 	}

@@ -27,7 +27,7 @@ func midUp(t *testing.T) *operation {
 	r.hdr.Down, r.records = false, map[string]stack.Record{"api": {Spec: &stack.Service{Name: "api"}, Digest: "v1"}}
 	r.view.Put(stack.Instance{ID: "1", Service: "api", Index: 1, Digest: "v1", Phase: stack.PhaseRunning})
 	request := Request{ID: NewID(), Kind: Up}
-	up := newOperation(r, request, request.key(), true)
+	up := newOperation(r, request, true)
 	r.current = up
 	t.Cleanup(func() {
 		e.close() // so that a successor takes no step either

@@ -40,7 +40,7 @@ func (e *Engine) WatchUnmanaged(ctx context.Context, connection target.Connectio
 	})
 	var found []target.Found
 	for {
-		stirred, summaries := e.anyChange.Wait(), []Summary{}
+		changedAny, summaries := e.anyChange.Wait(), []Summary{}
 		found = slices.DeleteFunc(found, func(project target.Found) bool { return managed(project.Name) })
 		for _, project := range found {
 			summaries = append(summaries, e.unmanaged(project, connection))
@@ -53,7 +53,7 @@ func (e *Engine) WatchUnmanaged(ctx context.Context, connection target.Connectio
 		select {
 		case <-changed:
 			found, _ = e.typeFor(connection).Discover(ctx, connection) // as above
-		case <-stirred:
+		case <-changedAny:
 		case <-ctx.Done():
 		}
 	}

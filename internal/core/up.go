@@ -1,89 +1,147 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
-	"tutti/internal/parallel"
-	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
-	"tutti/internal/text"
 )
 
-func (op *operation) up(ctx context.Context) error {
-	request := op.request
-	wanted := cloneStack(request.Stack)
-	if !op.listed {
-		if err := op.stack.overlook(op.stack.refresh(ctx), request); err != nil {
+func (c *controller) checkUp(ctx context.Context, request *Request) error {
+	request.Plan.Asked = request.Cause == "" && request.Plan.Prepare == ""
+	for _, service := range request.Stack.Services {
+		if err := service.CheckReplicas(); err != nil {
 			return err
 		}
 	}
+	if fatal := slices.DeleteFunc(c.target.Review(request.Stack), func(n stack.Notice) bool { return !n.Fatal }); len(fatal) > 0 {
+		return &RefusedError{fatal}
+	}
+	for name, need := range request.Needs {
+		if need.Stack == nil || need.Stack.Name != name {
+			return stack.Invalidf("the need %q lacks the stack that it names", name)
+		}
+	}
+	if err := c.checkServers(ctx, request.Stack); err != nil {
+		return err
+	}
+	c.observeUsed(ctx, c.usesFor(*request))
+	if err := c.checkUses(*request); err != nil {
+		return err
+	}
+	if _, err := c.newWiring(ctx, request.Stack).supply(cloneStack(request.Stack), *request); err != nil {
+		return err
+	}
+	if orchestrator := c.orchestrator(); orchestrator != nil {
+		return orchestrator.Validate(ctx, request.Stack)
+	}
+	found, err := c.target.Observe(ctx, c.observable(request.Stack, *request))
+	return cmp.Or(err, c.checkVacant(request.Stack, found))
+}
+
+func (op *operation) desireUp(ctx context.Context) (desired, error) {
+	c, request, wanted := op.stack, op.request, cloneStack(op.request.Stack)
 	if err := op.fetchApp(wanted.App); err != nil {
-		return err
+		return desired{}, err
 	}
-	held, err := op.stack.fitServers(ctx, wanted, request)
+	held, err := c.fitServers(ctx, wanted, request)
 	if err != nil {
-		return err
+		return desired{}, err
 	}
-	op.notice(op.stack.target.Review(wanted)...)
-	before, copied := latest(op.stack.allRevisions()).Number, op.storeFiles(wanted)
-	defer func() {
-		if copied || latest(op.stack.allRevisions()).Number != before {
+	if op.notice(c.target.Review(wanted)...); !op.dryRun {
+		if err := op.beginUp(ctx, wanted); err != nil {
+			return desired{}, err
+		}
+	}
+	d, err := op.resolve(ctx, wanted, held)
+	if err != nil {
+		return d, err
+	}
+	op.notice(c.strandedData(wanted)...)
+	if prepared := wanted.Services[request.Plan.Prepare]; prepared != nil && !op.dryRun {
+		op.change(func(state *stack.Operation) { state.ImageID = prepared.ImageID })
+		err = op.expectOneOff(new(*prepared))
+	}
+	return d, err
+}
+
+// beginUp does what need not wait for the images.
+func (op *operation) beginUp(ctx context.Context, wanted *stack.Stack) error {
+	c, request := op.stack, op.request
+	before, copied := latest(c.allRevisions()).Number, op.storeFiles(wanted)
+	op.cleanUps = append(op.cleanUps, func() {
+		if copied || latest(c.allRevisions()).Number != before {
 			op.pruneFiles()
 		}
-	}()
+	})
 	// A new service shows in `ps` from now on, and has a record to hold its failure.
-	if err := op.stack.write(func(w *writer) {
-		for name, service := range wanted.Services {
+	if err := c.write(func(w *writer) {
+		for name := range wanted.Services {
 			if w.record(name).Spec == nil && name != request.Plan.Prepare {
-				w.putRecord(name, stack.Record{Spec: request.Stack.Services[service.Name], Pending: true})
+				w.putRecord(name, stack.Record{Spec: request.Stack.Services[name], Pending: true})
 			}
 		}
 	}); err != nil {
 		return err
 	}
 	// A taken port should not wait for a pull, but no address may move before the images are there.
-	if err := op.place(ctx, cloneStack(wanted), true); err != nil {
-		return err
+	if _, err := op.tryPlace(ctx, cloneStack(wanted), target.PlaceOptions{DryRun: true}); err != nil {
+		return op.blameFor(err)
 	}
 	if !request.Plan.NoStart {
 		op.startStacks(ctx, wanted.Uses(), request.Needs)
 	}
-	if err := op.resolveImages(ctx, wanted); err != nil {
-		return err
+	return nil
+}
+
+// resolve settles the images and the addresses of an `up`.
+func (op *operation) resolve(ctx context.Context, wanted *stack.Stack, held heldImages) (desired, error) {
+	d, resolveImages := towards(wanted, op.request.Plan), op.resolveImages
+	if d.revision, d.needs = new(stack.Revision), op.request.Needs; op.dryRun {
+		resolveImages = op.peekImages
+	}
+	if err := resolveImages(ctx, wanted); err != nil {
+		return d, err
 	}
 	held.apply(wanted)
 	if err := op.awaitSupport(ctx, wanted.Name); err != nil {
-		return err
+		return d, err
 	}
-	if err := op.place(ctx, wanted, false); err != nil {
-		return err
-	}
-	op.notice(op.stack.strandedData(wanted)...)
-	prepared := wanted.Services[request.Plan.Prepare]
-	if prepared != nil {
-		leave, err := op.expectOneOff(new(*prepared))
-		if err != nil {
-			return err
-		}
-		defer leave()
-		op.change(func(state *stack.Operation) { state.ImageID = prepared.ImageID })
-	}
+	return d, op.place(ctx, wanted)
+}
 
-	wanted, err = op.applyUp(ctx, wanted)
-	if err == nil && prepared != nil {
+func (op *operation) runUp(ctx context.Context, p *planned) error {
+	err := op.execute(ctx, p)
+	// A server may have told the version of its data by refusing it.
+	if op.learnVersions(ctx, p.Wanted, err) {
+		op.change(func(state *stack.Operation) { state.Diagnosis = nil })
+		err = op.upAgain(ctx)
+	}
+	if prepared := p.Wanted.Services[op.request.Plan.Prepare]; err == nil && prepared != nil {
 		return op.prepareOneOff(ctx, prepared)
 	}
 	failed, ok := errors.AsType[*failedError](err)
-	if !ok || ctx.Err() != nil || !request.RollbackOnFailure && !failed.wantsRollback {
+	if !ok || ctx.Err() != nil || !op.request.RollbackOnFailure && !failed.wantsRollback {
 		return err
 	}
-	return op.undo(ctx, wanted, failed)
+	return op.undo(ctx, p.Wanted, failed)
+}
+
+func (op *operation) upAgain(ctx context.Context) error {
+	wanted := cloneStack(op.request.Stack)
+	held, err := op.stack.fitServers(ctx, wanted, op.request)
+	if err != nil {
+		return err
+	}
+	d, err := op.resolve(ctx, wanted, held)
+	if err != nil {
+		return err
+	}
+	return op.apply(ctx, d)
 }
 
 // cloneStack copies what an operation fills in, since a request's specs are shared with the records.
@@ -96,175 +154,31 @@ func cloneStack(original *stack.Stack) *stack.Stack {
 	return &clone
 }
 
-func (op *operation) place(ctx context.Context, wanted *stack.Stack, dryRun bool) error {
+// place settles the addresses of the wanted services. A dry run remembers none, and only warns of a taken port.
+func (op *operation) place(ctx context.Context, wanted *stack.Stack) error {
+	var options target.PlaceOptions
+	if options.DryRun = op.dryRun; op.dryRun {
+		op.foreseen = map[string]map[string]stack.Address{}
+		for name := range wanted.Services {
+			op.foreseen[name] = map[string]stack.Address{}
+		}
+		options.Foreseen = func(service, endpoint string, address stack.Address) { op.foreseen[service][endpoint] = address }
+	}
+	notices, err := op.tryPlace(ctx, wanted, options)
+	if failure, ok := errors.AsType[*stack.Failure](err); ok && op.dryRun {
+		op.notice(stack.Notice{Service: failure.Service, Message: failure.Reason + ", so this would fail"})
+		options.Lenient = true
+		notices, err = op.tryPlace(ctx, wanted, options)
+	}
+	op.notice(notices...)
+	return op.blameFor(err)
+}
+
+// tryPlace leaves out the service of a `run`, which publishes no port.
+func (op *operation) tryPlace(ctx context.Context, wanted *stack.Stack, options target.PlaceOptions) ([]stack.Notice, error) {
 	placed := *wanted
 	placed.Services = maps.Clone(wanted.Services)
 	delete(placed.Services, op.request.Plan.Prepare)
-	notices, err := op.stack.place(ctx, &placed, target.PlaceOptions{Move: op.request.AutoPorts, Lenient: op.request.Plan.NoStart, DryRun: dryRun})
-	if !dryRun {
-		op.notice(notices...)
-	}
-	if failure, ok := errors.AsType[*stack.Failure](err); ok {
-		return op.blame([]*stack.Failure{failure})
-	}
-	return err
-}
-
-// planUp adds what is observed to the input for a stack whose images and ports are settled, and makes its plan.
-func (c *controller) planUp(ctx context.Context, input plan.Input, surveyed *stack.Stack) (_ plan.Plan, err error) {
-	if input.Survey, err = c.target.Observe(ctx, surveyed); err != nil {
-		return plan.Plan{}, err
-	}
-	input.Instances = c.view.All()
-	made := input.Instances
-	if c.can.Workloads {
-		made = nil
-		for name, workload := range c.view.Workloads() {
-			made = append(made, stack.Instance{Service: name, Digest: workload.Digest})
-		}
-	}
-	if input.Earlier, err = c.earlierSpecs(input.Records, made); err != nil {
-		return plan.Plan{}, err
-	}
-	p := plan.Up(input)
-	for i, step := range p.Steps {
-		d := c.departureOf(input.Wanted, step)
-		if p.Steps[i].Data = append(p.Steps[i].Data, c.listEphemeral(ctx, &p, d)...); len(c.toRescue(ctx, d)) > 0 {
-			p.Steps[i].Data = append(p.Steps[i].Data, "its data is in no claim, and is first copied to the one that it mounts")
-		}
-	}
-	return p, nil
-}
-
-// earlierSpecs finds the specs that instances were made from, going back through the revisions only as far as
-// it has to.
-func (c *controller) earlierSpecs(records map[string]stack.Record, instances []stack.Instance) (map[string]*stack.Service, error) {
-	specs, missing := map[string]*stack.Service{}, map[string]string{}
-	for _, instance := range instances {
-		if record := records[instance.Service]; instance.Digest == record.Digest {
-			specs[instance.Digest] = record.Spec
-		} else if instance.Digest != "" {
-			missing[instance.Digest] = instance.Service
-		}
-	}
-	delete(specs, "")
-	for _, revision := range c.allRevisions() {
-		if len(missing) == 0 {
-			break
-		}
-		earlier, err := c.manager.store.Specs(c.id, revision.Number)
-		if err != nil {
-			return nil, err
-		}
-		for digest, service := range missing {
-			if spec := suppliedAs(earlier[service], records[service].Spec); spec != nil && spec.Digest() == digest {
-				specs[digest] = spec
-				delete(missing, digest)
-			}
-		}
-	}
-	return specs, nil
-}
-
-// suppliedAs gives a revision's spec, which has no supplied values, those of the present one. Either may be nil.
-func suppliedAs(spec, present *stack.Service) *stack.Service {
-	if spec == nil || present == nil {
-		return spec
-	}
-	return spec.WithSupplied(present.Supplied)
-}
-
-// apply plans, stores the intent, and carries the plan out. revision describes the one to add if the stack
-// changes; nil adds none.
-func (op *operation) apply(ctx context.Context, wanted *stack.Stack, options plan.Options, revision *stack.Revision) error {
-	if err := op.stack.render(wanted); err != nil {
-		return err
-	}
-	input := plan.Input{Wanted: wanted, Records: op.stack.allRecords(), Options: options}
-	if !options.OnlyNew { // further replicas are made just as the others were
-		w, request := op.stack.newWiring(ctx, wanted), op.request
-		if options.Rollback {
-			request.Kind = Rollback
-		}
-		err := op.stack.reserve(ctx, w.concerned(wanted)...)
-		if err == nil {
-			input.Due, err = w.supply(wanted, request)
-		}
-		if err == nil {
-			op.notice(op.stack.recheckBuckets(ctx, request, wanted, input.Due)...)
-			op.sites, err = op.stack.observeBuckets(ctx, request, wanted, input.Due)
-			if failure, ok := errors.AsType[*stack.Failure](err); ok {
-				err = op.blame([]*stack.Failure{failure})
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	p, err := op.stack.planUp(ctx, input, wanted)
-	if err != nil {
-		return err
-	}
-	if i := slices.IndexFunc(p.Notices, func(n stack.Notice) bool { return n.Fatal }); i >= 0 {
-		return stack.Invalidf("%s", p.Notices[i])
-	}
-	if err := op.checkSurplus(ctx, wanted, p, options); err != nil {
-		return err
-	}
-	op.notice(p.Notices...)
-	for _, step := range p.Steps {
-		for _, note := range step.Data {
-			if strings.HasSuffix(note, plan.LeftBehind) {
-				op.notice(stack.Notice{Service: step.Service, Message: note})
-			}
-		}
-	}
-	if len(p.Orphans) > 0 && !op.request.IgnoreOrphans && op.request.Kind == Up {
-		op.notice(stack.Notice{Message: "no longer in the file, and left as they are: " + text.List(p.Orphans) + "; --remove-orphans removes them"})
-	}
-	if op.request.Kind == Up {
-		if err := op.keepForeign(ctx, wanted, p); err != nil {
-			return err
-		}
-	}
-	c := op.newExecutor(wanted, p, options)
-	c.markLate(wanted, options, input.Records)
-	c.rescues = op.stack.toRescue(ctx, op.stack.departureOf(wanted, p.Steps...))
-	if c.revision, err = c.storeIntent(wanted, p, options, revision); err != nil {
-		return err
-	}
-	if err := op.persist(ctx); err != nil {
-		return err
-	}
-	if op.planned.Store(true); c.revision != 0 {
-		op.pinImages(ctx)
-	}
-	if err = op.provision(ctx, wanted, p.Resources); err == nil {
-		err = c.run(ctx)
-	}
-	if err == nil {
-		err = op.prune(ctx, wanted, p.Resources)
-	}
-	if err == nil && op.followsKill && !options.NoStart && !op.stack.can.Workloads {
-		err = op.removeLatecomers(ctx)
-	}
-	if err == nil && !options.NoStart && op.stack.can.Workloads {
-		op.noticeUnserved(wanted)
-	}
-	return c.conclude(ctx, err)
-}
-
-func (op *operation) provision(ctx context.Context, wanted *stack.Stack, steps []plan.ResourceStep) error {
-	return parallel.Range(len(steps), func(i int) error {
-		step := steps[i]
-		if step.Action == plan.Remove || step.Kind == plan.Folder {
-			return nil
-		}
-		t := op.addTask(stack.Task{Name: step.Kind + " " + step.Name})
-		t.progress("creating")
-		if err := t.settle(op.stack.target.Provision(ctx, wanted, step, t.reporter()), "created"); err != nil {
-			return fmt.Errorf("the %s %s: %w", step.Kind, step.Name, err)
-		}
-		return nil
-	})
+	options.Move, options.Lenient = op.request.AutoPorts && !options.Lenient, options.Lenient || op.request.Plan.NoStart
+	return op.stack.place(ctx, &placed, options)
 }

@@ -115,7 +115,9 @@ func (c *controller) evidence(ctx context.Context, service ServiceStatus, withLo
 		switch service.State {
 		case stack.Degraded:
 		case stack.Unhealthy, stack.Starting:
-			failure.Reason, failure.Check = strings.TrimPrefix(strings.TrimPrefix(instance.Reason, instance.CheckOutput), "; "), instance.CheckOutput
+			if failure.Reason, failure.Check = instance.Reason, instance.CheckOutput; instance.Health == stack.HealthFailing || instance.Health == stack.HealthPending {
+				failure.Reason = instance.DescribeCrashes(time.Now()) // the rest is the check's output
+			}
 		case stack.Restarting:
 			failure.Reason = instance.Reason + ", " + text.Count(instance.Restarts, "time") + " so far"
 		default:
@@ -159,7 +161,7 @@ func (s ServiceStatus) worstInstance() (worst InstanceStatus, found bool) {
 	return worst, found
 }
 
-const fixAndRetry = "mend that, then run `tutti up`"
+const fixAndRetry = "fix that, then run `tutti up`"
 
 func failureOf(service string, err error) *stack.Failure {
 	failure := stack.Failure{Reason: text.OneLine(err.Error()), Next: fixAndRetry}
@@ -211,4 +213,12 @@ func (op *operation) blame(failures []*stack.Failure, waiting ...*stack.Failure)
 		state.Diagnosis = &diagnosis
 	})
 	return &failedError{failures: failures, waiting: waiting}
+}
+
+// blameFor blames the service of a failure that comes before any step, and passes other errors on.
+func (op *operation) blameFor(err error) error {
+	if failure, ok := errors.AsType[*stack.Failure](err); ok && !op.dryRun {
+		return op.blame([]*stack.Failure{failure})
+	}
+	return withAdvice(err)
 }

@@ -130,6 +130,21 @@ func (w *wiring) supply(wanted *stack.Stack, request Request) (map[string]plan.S
 	return due, nil
 }
 
+// resupply gives new values, in place, to the services for which those have changed since they were made, and names them.
+func (w *wiring) resupply(wanted *stack.Stack) (names []string) {
+	for _, name := range wanted.Names() {
+		service := wanted.Services[name]
+		if service.Kind() == stack.Resource || len(service.Supplied) == 0 || w.stack.record(name).Intercept != nil {
+			continue
+		}
+		// A provider that runs first may yet bring what is missing.
+		if values, err := w.Supply(service, false); err == nil && !maps.Equal(values, service.Supplied) && !service.WithSupplied(values).Incomplete() {
+			wanted.Services[name], names = service.WithSupplied(values), append(names, name)
+		}
+	}
+	return names
+}
+
 func (w *wiring) resolve(wanted *stack.Stack, due map[string]plan.Step) error {
 	for _, name := range wanted.Names() {
 		service := wanted.Services[name]

@@ -28,7 +28,7 @@ func (p *planner) newCallGraph(specs map[string]*stack.Service) *callGraph {
 			g.users[dependency] = append(g.users[dependency], name)
 		}
 	}
-	if !slices.ContainsFunc(p.Instances, func(i stack.Instance) bool { return len(i.Attached) > 0 }) && p.Survey.Cluster == nil {
+	if !slices.ContainsFunc(p.Instances, func(i stack.Instance) bool { return len(i.Attached) > 0 }) && p.Cluster == nil {
 		return g
 	}
 	for _, name := range names {
@@ -49,7 +49,7 @@ func (p *planner) newCallGraph(specs map[string]*stack.Service) *callGraph {
 	}
 	for _, name := range names {
 		if g.isProxy(specs[name]) { // whose configuration may be in its image
-			g.add(name, slices.DeleteFunc(slices.Clone(names), func(callee string) bool { return p.Survey.Cluster != nil && !hasCheck(specs[callee]) }))
+			g.add(name, slices.DeleteFunc(slices.Clone(names), func(callee string) bool { return p.Cluster != nil && !hasCheck(specs[callee]) }))
 		}
 	}
 	return g
@@ -60,11 +60,11 @@ func hasCheck(service *stack.Service) bool { return service != nil && service.Ch
 // mayListen asks for more than depends_on on a cluster. Only a service with no known port changes its address
 // there, and most of those are never called.
 func (g *callGraph) mayListen(caller, callee string) bool {
-	return g.Survey.Cluster == nil || hasCheck(g.specs[callee]) || g.specs[caller].IsBuilt() || g.isProxy(g.specs[caller])
+	return g.Cluster == nil || hasCheck(g.specs[callee]) || g.specs[caller].IsBuilt() || g.isProxy(g.specs[caller])
 }
 
 func (p *planner) isProxy(service *stack.Service) bool {
-	if p.Survey.Cluster != nil {
+	if p.Cluster != nil {
 		return service.LooksLikeProxy()
 	}
 	return slices.ContainsFunc(p.replicas[service.Name], stack.Instance.RunsProxy)
@@ -115,7 +115,7 @@ func (g *callGraph) canCall(caller, callee *stack.Service) bool {
 			return true
 		}
 	}
-	return g.Survey.Cluster != nil
+	return g.Cluster != nil
 }
 
 // leaders lists what a service has to come after.

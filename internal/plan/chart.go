@@ -7,15 +7,15 @@ import (
 )
 
 // planChart plans a Helm release. Order.Apply runs helm, and any order gives a stopped release its pods back.
-func (p *planner) planChart(service *stack.Service, standing WorkloadState, step *Step) cause {
-	why, w := p.misfit(service, standing), stack.Value(standing.Workload)
-	if why.action == Keep && w.Digest != step.Digest || p.NoStart && standing.Workload != nil {
+func (p *planner) planChart(service *stack.Service, state WorkloadState, step *Step) cause {
+	why, w := p.misfit(service, state), stack.Value(state.Workload)
+	if why.action == Keep && w.Digest != step.Digest || p.NoStart && state.Workload != nil {
 		why, step.Digest = cause{action: Keep, reason: "it is left as it is"}, ""
 	}
 	if p.NoStart {
 		return why
 	}
-	if standing.Workload != nil && slices.Contains(p.Recreate, service.Name) {
+	if state.Workload != nil && slices.Contains(p.Recreate, service.Name) {
 		why.consider(cause{action: Replace, reason: "it is recreated on request"})
 		step.Order.Renew = why.action == Replace && w.Replicas > 0
 	}

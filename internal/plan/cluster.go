@@ -63,8 +63,8 @@ type Order struct {
 // Empty reports whether the cluster is told nothing.
 func (o Order) Empty() bool { return !o.Apply && !o.Renew && o.Replicas == nil && len(o.Delete) == 0 }
 
-func (p *planner) upOnCluster() Plan {
-	found, removed := p.Survey.Cluster, map[string]bool{}
+func (p *planner) upOnCluster() {
+	found, removed := p.Cluster, map[string]bool{}
 	p.plan.Resources, p.plan.Notices = append(p.plan.Resources, found.Folder...), append(p.plan.Notices, found.Notices...)
 	for _, name := range slices.Sorted(maps.Keys(found.Services)) {
 		switch {
@@ -79,30 +79,29 @@ func (p *planner) upOnCluster() Plan {
 	p.each(p.planWorkload)
 	// A service that stays as it was may still need what its new spec does not.
 	if p.NoRecreate || p.Prepare != "" {
-		return p.plan
+		return
 	}
 	for _, loose := range found.Loose {
 		if !slices.ContainsFunc(loose.Users, func(name string) bool { return !removed[name] }) {
 			p.plan.Resources = append(p.plan.Resources, ResourceStep{Kind: loose.Kind, Name: loose.Name, Action: Remove, Reason: "no service needs it any more"})
 		}
 	}
-	return p.plan
 }
 
 func (p *planner) planWorkload(service *stack.Service) Step {
-	standing := p.Survey.Cluster.Services[service.Name]
+	state := p.Cluster.Services[service.Name]
 	step := Step{Service: service.Name, Digest: service.Digest(), Rollout: service.Rollout(p.Rollback)}
-	for _, warning := range standing.Warnings {
+	for _, warning := range state.Warnings {
 		p.plan.Notices = append(p.plan.Notices, stack.Notice{Service: service.Name, Message: warning})
 	}
 	var why cause
 	switch {
 	case service.IsChart():
-		why = p.planChart(service, standing, &step)
+		why = p.planChart(service, state, &step)
 	case service.IsJob():
-		why = p.planJob(service, standing, &step)
+		why = p.planJob(service, state, &step)
 	default:
-		why = p.planDeployment(service, standing, &step)
+		why = p.planDeployment(service, state, &step)
 	}
 	if record := p.Records[service.Name]; why.action == Keep && record.Spec != nil && record.Digest == step.Digest && step.Digest != "" && !p.NoRecreate {
 		if changes := stack.Diff(record.Spec, service.WithReplicas(record.Spec.Replicas())); len(changes) > 0 {
@@ -110,18 +109,18 @@ func (p *planner) planWorkload(service *stack.Service) Step {
 		}
 	}
 	if step.Action, step.Code, step.Reason, step.Changes = why.action, why.code, why.reason, why.changes; step.Order.Apply {
-		step.Data, step.Order.EndsPods = standing.Data, step.Order.EndsPods || service.IsChart() || service.IsJob() // it may have been a Deployment
+		step.Data, step.Order.EndsPods = state.Data, step.Order.EndsPods || service.IsChart() || service.IsJob() // it may have been a Deployment
 	}
 	return step
 }
 
 // misfit says why a service's objects have to be applied, or returns Keep.
-func (p *planner) misfit(service *stack.Service, standing WorkloadState) cause {
-	record, w := p.Records[service.Name], standing.Workload
+func (p *planner) misfit(service *stack.Service, state WorkloadState) cause {
+	record, w := p.Records[service.Name], state.Workload
 	switch {
-	case w == nil && standing.Adopts:
+	case w == nil && state.Adopts:
 		return cause{action: Update, reason: "another tool applied its objects, which tutti takes over"}
-	case w == nil && p.Survey.Cluster.InRepository:
+	case w == nil && p.Cluster.InRepository:
 		return cause{action: Create, reason: "it is not in the repository"}
 	case w == nil && record.Digest != "" && !record.Pending && !record.Idle:
 		return cause{action: Create, reason: "it went missing from the cluster"}
@@ -130,46 +129,46 @@ func (p *planner) misfit(service *stack.Service, standing WorkloadState) cause {
 	case p.NoRecreate:
 	case w.Digest != service.Digest():
 		why := p.specChange(service, stack.Instance{Digest: w.Digest})
-		if len(standing.Drift) > 0 {
-			why.reason, why.changes = why.reason+", and it was altered by hand", slices.Concat(why.changes, standing.Drift)
+		if len(state.Drift) > 0 {
+			why.reason, why.changes = why.reason+", and it was altered by hand", slices.Concat(why.changes, state.Drift)
 		}
 		return why
-	case len(standing.Drift) > 0 && !service.IsJob():
-		return cause{action: Update, reason: "it was altered by hand", changes: standing.Drift}
+	case len(state.Drift) > 0 && !service.IsJob():
+		return cause{action: Update, reason: "it was altered by hand", changes: state.Drift}
 	}
 	return cause{action: Keep, reason: "nothing changed"}
 }
 
-func (p *planner) planDeployment(service *stack.Service, standing WorkloadState, step *Step) cause {
-	why, order, w := p.misfit(service, standing), &step.Order, stack.Value(standing.Workload)
+func (p *planner) planDeployment(service *stack.Service, state WorkloadState, step *Step) cause {
+	why, order, w := p.misfit(service, state), &step.Order, stack.Value(state.Workload)
 	if order.Apply = why.action != Keep; !order.Apply && w.Digest != step.Digest {
 		step.Digest = ""
 	}
-	recreate := standing.Workload != nil && slices.Contains(p.Recreate, service.Name)
+	recreate := state.Workload != nil && slices.Contains(p.Recreate, service.Name)
 	if recreate {
 		why.consider(cause{action: Replace, reason: "it is recreated on request"})
 	}
-	rolls := order.Apply && standing.Rolls
-	order.Renew = w.Replicas > 0 && (rolls && standing.Misfed && !p.Survey.Cluster.InRepository || !rolls && (recreate || order.Apply && standing.Tainted))
+	rolls := order.Apply && state.Rolls
+	order.Renew = w.Replicas > 0 && (rolls && state.Misfed && !p.Cluster.InRepository || !rolls && (recreate || order.Apply && state.Tainted))
 
 	want := service.Replicas()
 	switch {
 	case p.NoStart && (w.Replicas == 0 || rolls || order.Renew):
 		want, order.Renew = 0, false
-	case standing.Autoscaled && w.Replicas == 0 && p.Records[service.Name].Idle:
+	case state.Autoscaled && w.Replicas == 0 && p.Records[service.Name].Idle:
 		want = max(1, want)
-	case standing.Autoscaled:
+	case state.Autoscaled:
 		if want != w.Replicas && (p.OnlyNew || service.HasReplicas()) {
 			p.plan.Notices = append(p.plan.Notices, stack.Notice{Service: service.Name, Fatal: p.OnlyNew,
 				Message: fmt.Sprintf("an autoscaler sets its replicas, now %d, so tutti does not set %d; change the autoscaler instead", w.Replicas, want)})
 		}
 		want = w.Replicas
 	}
-	if want != w.Replicas || order.Apply && !standing.Autoscaled {
+	if want != w.Replicas || order.Apply && !state.Autoscaled {
 		order.Replicas = &want
 	}
 	switch {
-	case standing.Workload == nil, want == w.Replicas:
+	case state.Workload == nil, want == w.Replicas:
 	case w.Replicas == 0 && p.Records[service.Name].Idle:
 		why.consider(cause{action: Start, reason: "it is stopped"})
 	default:
@@ -185,7 +184,7 @@ func (p *planner) planDeployment(service *stack.Service, standing WorkloadState,
 	case w.Ready == 0 || !rolls && !order.Renew:
 	case p.NoStart:
 		step.Downtime = "it is stopped and not started again"
-	case standing.Recreates:
+	case state.Recreates:
 		step.Downtime = downUntilReady
 	}
 	return why
@@ -204,10 +203,10 @@ func (p *planner) unstick(w stack.Workload, order *Order) cause {
 	return cause{action: Restart, reason: "it keeps failing, and tries again at once"}
 }
 
-func (p *planner) planJob(service *stack.Service, standing WorkloadState, step *Step) cause {
-	record, w := p.Records[service.Name], stack.Value(standing.Workload)
+func (p *planner) planJob(service *stack.Service, state WorkloadState, step *Step) cause {
+	record, w := p.Records[service.Name], stack.Value(state.Workload)
 	recreate := slices.Contains(p.Recreate, service.Name)
-	why := p.misfit(service, standing)
+	why := p.misfit(service, state)
 	switch {
 	case p.staysDone(service):
 		if record.Completed != step.Digest {
@@ -216,9 +215,9 @@ func (p *planner) planJob(service *stack.Service, standing WorkloadState, step *
 		return cause{action: Keep, reason: "it has had its one run"}
 	case service.Replicas() == 0:
 		return cause{action: Keep, reason: "it is scaled to 0"}
-	case standing.Workload == nil && p.NoStart && record.Idle && record.Digest == step.Digest:
+	case state.Workload == nil && p.NoStart && record.Idle && record.Digest == step.Digest:
 		return cause{action: Keep, reason: "nothing changed"}
-	case standing.Workload == nil && record.Completed == step.Digest: // a cluster may sweep up finished Jobs
+	case state.Workload == nil && record.Completed == step.Digest: // a cluster may sweep up finished Jobs
 		why, w.State = cause{action: Keep, reason: "nothing changed"}, stack.Completed
 	case why.action == Keep && w.Digest != step.Digest:
 		step.Digest = ""
@@ -251,46 +250,42 @@ func (p *planner) rerun(job *stack.Service, w stack.Workload) cause {
 	return cause{action: Keep}
 }
 
-// existingOnCluster plans `start`, or with restart `restart`. With an index, the input has only that instance.
-func (p *planner) existingOnCluster(restart bool, named []string) Plan {
-	p.each(func(service *stack.Service) Step {
-		record, standing := p.Records[service.Name], p.Survey.Cluster.Services[service.Name]
-		step, w := Step{Service: service.Name}, stack.Value(standing.Workload)
-		restart := restart && !slices.Contains(p.Supporting, service.Name)
-		why := cause{action: Keep, reason: "nothing to start"}
+// planExistingWorkload is planExisting on a cluster. With an index, the input has only that instance.
+func (p *planner) planExistingWorkload(service *stack.Service, restart bool) Step {
+	record, state := p.Records[service.Name], p.Cluster.Services[service.Name]
+	step, w := Step{Service: service.Name}, stack.Value(state.Workload)
+	why := cause{action: Keep, reason: "nothing to start"}
+	switch {
+	case service.IsChart() && state.Workload == nil:
+		why, step.Order.Apply = cause{action: Start, reason: "it has not been installed"}, true
+	case service.IsChart() && (!restart || w.Replicas == 0):
+		why.consider(p.reviveChart(w, &step.Order))
+	case service.Replicas() == 0 && w.Replicas == 0:
+	case service.IsJob() && service.Rendering != nil:
 		switch {
-		case service.IsChart() && standing.Workload == nil:
-			why, step.Order.Apply = cause{action: Start, reason: "it has not been installed"}, true
-		case service.IsChart() && (!restart || w.Replicas == 0):
-			why.consider(p.reviveChart(w, &step.Order))
-		case service.Replicas() == 0 && w.Replicas == 0:
-		case service.IsJob() && service.Rendering != nil:
-			switch {
-			case restart && slices.Contains(named, service.Name):
-				why = cause{action: Restart, reason: "it is restarted on request"}
-			case standing.Workload == nil && record.Completed == "":
-				why = cause{action: Start, reason: "it has not run to its end"}
-			case !record.DoneForGood():
-				w.State = cmp.Or(w.State, stack.Completed)
-				why.consider(p.rerun(service, w))
-			}
-			if why.action != Keep {
-				step.Order = runOrder(service)
-			}
-		case w.Replicas == 0:
-			why, step.Order.Replicas = cause{action: Start, reason: "it is stopped"}, new(service.Replicas())
-		case restart && p.OneInstance:
+		case restart && slices.Contains(p.Named, service.Name):
 			why = cause{action: Restart, reason: "it is restarted on request"}
-			for _, instance := range p.replicas[service.Name] {
-				step.Order.Delete = append(step.Order.Delete, instance.ID)
-			}
-		case restart:
-			why, step.Order = cause{action: Restart, reason: "it is restarted on request"}, Order{Renew: true, EndsPods: true}
-		default:
-			why.consider(p.unstick(w, &step.Order))
+		case state.Workload == nil && record.Completed == "":
+			why = cause{action: Start, reason: "it has not run to its end"}
+		case !record.DoneForGood():
+			w.State = cmp.Or(w.State, stack.Completed)
+			why.consider(p.rerun(service, w))
 		}
-		step.Action, step.Reason = why.action, why.reason
-		return step
-	})
-	return p.plan
+		if why.action != Keep {
+			step.Order = runOrder(service)
+		}
+	case w.Replicas == 0:
+		why, step.Order.Replicas = cause{action: Start, reason: "it is stopped"}, new(service.Replicas())
+	case restart && p.OneInstance:
+		why = cause{action: Restart, reason: "it is restarted on request"}
+		for _, instance := range p.replicas[service.Name] {
+			step.Order.Delete = append(step.Order.Delete, instance.ID)
+		}
+	case restart:
+		why, step.Order = cause{action: Restart, reason: "it is restarted on request"}, Order{Renew: true, EndsPods: true}
+	default:
+		why.consider(p.unstick(w, &step.Order))
+	}
+	step.Action, step.Reason = why.action, why.reason
+	return step
 }

@@ -19,9 +19,9 @@ func drawClusterService(t *rapid.T, name string) *stack.Service {
 	return s.WithReplicas(rapid.IntRange(0, 3).Draw(t, "replicas"))
 }
 
-func drawCluster(t *rapid.T) Input {
-	in := Input{Wanted: &stack.Stack{Services: map[string]*stack.Service{}}, Records: map[string]stack.Record{}}
-	in.Survey.Cluster = &ClusterObservation{Services: map[string]WorkloadState{}}
+func drawCluster(t *rapid.T) input {
+	in := input{Desired{Wanted: &stack.Stack{Services: map[string]*stack.Service{}}}, Observed{Records: map[string]stack.Record{}}}
+	in.Cluster = &ClusterObservation{Services: map[string]WorkloadState{}}
 	in.RemoveOrphans = rapid.Bool().Draw(t, "remove orphans")
 	for _, name := range clusterNames {
 		if rapid.Bool().Draw(t, "there") {
@@ -30,13 +30,13 @@ func drawCluster(t *rapid.T) Input {
 			if earlier.IsJob() {
 				w.State = rapid.SampledFrom([]stack.State{stack.Completed, stack.Failed, stack.Starting}).Draw(t, "state")
 			}
-			standing := WorkloadState{Workload: w, Autoscaled: !earlier.IsJob() && rapid.Bool().Draw(t, "autoscaled"), Rolls: rapid.Bool().Draw(t, "rolls")}
+			state := WorkloadState{Workload: w, Autoscaled: !earlier.IsJob() && rapid.Bool().Draw(t, "autoscaled"), Rolls: rapid.Bool().Draw(t, "rolls")}
 			if rapid.Bool().Draw(t, "drifted") {
-				standing.Drift, standing.Tainted = []stack.Change{{Field: "x"}}, rapid.Bool().Draw(t, "tainted")
+				state.Drift, state.Tainted = []stack.Change{{Field: "x"}}, rapid.Bool().Draw(t, "tainted")
 			}
-			in.Survey.Cluster.Services[name] = standing
+			in.Cluster.Services[name] = state
 			in.Records[name] = stack.Record{Spec: earlier, Digest: w.Digest, Idle: w.Replicas == 0 && rapid.Bool().Draw(t, "stopped")}
-			in.Survey.Cluster.Loose = append(in.Survey.Cluster.Loose, Loose{Kind: "ConfigMap", Name: name, Users: []string{name}})
+			in.Cluster.Loose = append(in.Cluster.Loose, Loose{Kind: "ConfigMap", Name: name, Users: []string{name}})
 		}
 		switch rapid.SampledFrom([]string{"wanted", "wanted", "unselected", "gone"}).Draw(t, "fate") {
 		case "wanted":
@@ -49,27 +49,27 @@ func drawCluster(t *rapid.T) Input {
 }
 
 // carryOutOnCluster does what a cluster that works, and the engine, would.
-func carryOutOnCluster(in Input, p Plan) {
-	found := in.Survey.Cluster
+func carryOutOnCluster(in input, p Plan) {
+	found := in.Cluster
 	for _, step := range p.All() {
-		standing, service := found.Services[step.Service], in.Wanted.Services[step.Service]
+		state, service := found.Services[step.Service], in.Wanted.Services[step.Service]
 		if step.Action == Remove {
 			delete(found.Services, step.Service)
 			continue
 		}
-		w, record := stack.Value(standing.Workload), stack.Record{Spec: service, Digest: step.Digest}
+		w, record := stack.Value(state.Workload), stack.Record{Spec: service, Digest: step.Digest}
 		if step.Order.Apply {
-			w.Digest, standing.Drift, standing.Tainted, standing.Rolls = service.Digest(), nil, false, false
+			w.Digest, state.Drift, state.Tainted, state.Rolls = service.Digest(), nil, false, false
 		}
 		if step.Order.Replicas != nil {
 			w.Replicas = *step.Order.Replicas
 		}
-		if standing.Workload != nil || step.Order.Apply {
-			if standing.Workload = &w; service.IsJob() {
+		if state.Workload != nil || step.Order.Apply {
+			if state.Workload = &w; service.IsJob() {
 				w.State, record.Completed = stack.Completed, step.Digest
 			}
 		}
-		found.Services[step.Service], in.Records[step.Service] = standing, record
+		found.Services[step.Service], in.Records[step.Service] = state, record
 	}
 	found.Loose = slices.DeleteFunc(found.Loose, func(loose Loose) bool {
 		return slices.ContainsFunc(p.Resources, func(step ResourceStep) bool { return step.Name == loose.Name })
@@ -79,15 +79,15 @@ func carryOutOnCluster(in Input, p Plan) {
 func TestClusterPlanConverges(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		in := drawCluster(t)
-		before, first := maps.Clone(in.Survey.Cluster.Services), Up(in)
+		before, first := maps.Clone(in.Cluster.Services), planned(in)
 		for _, step := range first.All() {
-			standing := before[step.Service]
+			state := before[step.Service]
 			switch service := in.Wanted.Services[step.Service]; {
 			case slices.Contains(in.Wanted.Unselected, step.Service), service == nil && !in.RemoveOrphans:
 				t.Fatalf("%+v touches what was not asked for", step)
 			case step.Action == Keep && !step.Order.Empty():
 				t.Fatalf("%+v does more than it shows", step)
-			case service != nil && !service.IsJob() && standing.Autoscaled && standing.Workload.Replicas > 0 && step.Order.Replicas != nil:
+			case service != nil && !service.IsJob() && state.Autoscaled && state.Workload.Replicas > 0 && step.Order.Replicas != nil:
 				t.Fatalf("%+v fights an autoscaler", step)
 			}
 		}
@@ -97,7 +97,7 @@ func TestClusterPlanConverges(t *testing.T) {
 			}
 		}
 		carryOutOnCluster(in, first)
-		second := Up(in)
+		second := planned(in)
 		for _, step := range second.Steps {
 			if in.Wanted.Services[step.Service].Tutti.Job != stack.JobAlways || step.Action != Run {
 				t.Fatalf("after %+v there is still %+v", first.Steps, step)
@@ -112,9 +112,9 @@ func TestClusterPlanConverges(t *testing.T) {
 func TestARollReplacesMisfedPodsToo(t *testing.T) {
 	service := &stack.Service{Name: "app"}
 	for _, misfed := range []bool{false, true} {
-		in := Input{Wanted: &stack.Stack{Services: map[string]*stack.Service{"app": service}}}
-		in.Survey.Cluster = &ClusterObservation{Services: map[string]WorkloadState{"app": {Workload: &stack.Workload{Digest: "later", Replicas: 1}, Rolls: true, Misfed: misfed}}}
-		if order := Up(in).Steps[0].Order; !order.Apply || order.Renew != misfed {
+		in := input{Desired: Desired{Wanted: &stack.Stack{Services: map[string]*stack.Service{"app": service}}}}
+		in.Cluster = &ClusterObservation{Services: map[string]WorkloadState{"app": {Workload: &stack.Workload{Digest: "later", Replicas: 1}, Rolls: true, Misfed: misfed}}}
+		if order := planned(in).Steps[0].Order; !order.Apply || order.Renew != misfed {
 			t.Errorf("misfed: %t, order: %+v", misfed, order)
 		}
 	}

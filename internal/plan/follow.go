@@ -53,7 +53,7 @@ func (p *planner) planBystander(service *stack.Service) Step {
 	for _, instance := range p.replicas[service.Name] {
 		slot := Slot{Index: instance.Index, Keep: instance.ID}
 		switch {
-		case p.Survey.Cluster != nil, !instance.Live():
+		case p.Cluster != nil, !instance.Live():
 			continue
 		case len(service.Hosts()) > 0 && slices.ContainsFunc(instance.Joined, func(host string) bool { return p.retired[host] || !p.exists(service.Hosts(), host) }):
 			slot.Keep, slot.Retire, slot.Start, p.retired[instance.ID] = "", []string{instance.ID}, !p.NoStart, true
@@ -93,7 +93,7 @@ func (p *planner) follow(step *Step, service *stack.Service, callees []string) {
 	staying := slices.DeleteFunc(slices.Clone(p.replicas[service.Name]), func(i stack.Instance) bool {
 		return !i.Live() || p.retired[i.ID] || p.started[i.ID]
 	})
-	if p.Survey.Cluster != nil {
+	if p.Cluster != nil {
 		p.followOnCluster(step, service, callees, len(staying) > 0)
 		return
 	}
@@ -108,7 +108,7 @@ func (p *planner) follow(step *Step, service *stack.Service, callees []string) {
 	}
 	for _, callee := range callees {
 		move := p.moves[callee]
-		stale := slices.ContainsFunc(staying, func(i stack.Instance) bool { return slices.Contains(p.Survey.Stale[i.ID], callee) })
+		stale := slices.ContainsFunc(staying, func(i stack.Instance) bool { return slices.Contains(p.Stale[i.ID], callee) })
 		sure := stale || move == moves || move == shrinks && p.isProxy(service)
 		switch {
 		case move == stays && !stale, len(staying) == 0 && !step.Starts():
@@ -154,7 +154,7 @@ func (p *planner) followOnCluster(step *Step, service *stack.Service, callees []
 		switch {
 		case move == stays, move == shrinks && !p.isProxy(service), !runs && step.Order.Empty():
 			continue
-		case p.Survey.Cluster.InRepository:
+		case p.Cluster.InRepository:
 			p.plan.Notices = append(p.plan.Notices, stack.Notice{Service: service.Name,
 				Message: HoldsAddress(callee) + "; list the ports of " + callee + " under `expose`, which gives it an address that lasts"})
 			continue
@@ -187,7 +187,7 @@ func (p *planner) noteMove(step Step, service *stack.Service) {
 	starts := func(slot Slot) bool { return slot.Start }
 	switch before := p.Records[name]; {
 	case service.Replicas() == 0 || p.NoStart:
-	case p.Survey.Cluster != nil:
+	case p.Cluster != nil:
 		resumes := !slices.ContainsFunc(replicas, stack.Instance.Live) && before.Digest != "" && stack.Value(step.Order.Replicas) > 0
 		switch {
 		case step.Order.Empty(), !service.Headless() && !before.Spec.Headless():
@@ -197,12 +197,12 @@ func (p *planner) noteMove(step Step, service *stack.Service) {
 			p.moves[name] = shrinks
 		}
 	case len(replicas) > 0 && !slices.ContainsFunc(replicas, func(i stack.Instance) bool { return !i.Completed() }):
-	case service.Relayed && stack.Value(before.Spec).Relayed && !p.Survey.Unrelayed[name] && slices.ContainsFunc(replicas, stack.Instance.Live):
+	case service.Relayed && stack.Value(before.Spec).Relayed && !p.Unrelayed[name] && slices.ContainsFunc(replicas, stack.Instance.Live):
 	case step.Rollout.StartFirst && slices.ContainsFunc(step.Slots, func(slot Slot) bool { return slot.Start && slices.ContainsFunc(slot.Retire, live) }):
 		p.moves[name] = moves
 	case slices.ContainsFunc(step.Surplus, live):
 		p.moves[name] = shrinks
-	case p.restless[name], p.Survey.Unrelayed[name], slices.ContainsFunc(step.Slots, starts) && (len(replicas) > 0 || before.Digest != "") && step.Action != Scale:
+	case p.restless[name], p.Unrelayed[name], slices.ContainsFunc(step.Slots, starts) && (len(replicas) > 0 || before.Digest != "") && step.Action != Scale:
 		p.moves[name] = mayMove
 	}
 }

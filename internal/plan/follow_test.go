@@ -68,7 +68,7 @@ func TestCallersFollowAnAddress(t *testing.T) {
 func TestACallerThatWasLeftWithAnOldAddressRestarts(t *testing.T) {
 	wanted := stackOf(service("api", network("")), service("c", network(""), after("api", false)), service("other", network("")))
 	w := newWorld().up(wanted, Options{})
-	w.survey.Stale = map[string][]string{w.first("c").ID: {"api"}, w.first("other").ID: {"api"}}
+	w.found.Stale = map[string][]string{w.first("c").ID: {"api"}, w.first("other").ID: {"api"}}
 	if p := w.plan(wanted, Options{}); len(p.Steps) != 1 || p.Steps[0].Service != "c" || !slices.Equal(p.Steps[0].Follows, []string{"api"}) {
 		t.Errorf("got %s", describe(p))
 	}
@@ -93,15 +93,15 @@ func TestCallersOfAHeadlessServiceRollAfterIt(t *testing.T) {
 		"after interruption": {api: rendered("None"), caller: mentions, interrupted: true, want: true},
 	} {
 		wanted, w := stackOf(service("api", test.api), service("c", test.caller)), newWorld()
-		w.survey.Cluster = &ClusterObservation{Services: map[string]WorkloadState{}}
+		w.found.Cluster = &ClusterObservation{Services: map[string]WorkloadState{}}
 		for _, s := range []*stack.Service{wanted.Services["c"], wanted.Services["api"]} {
 			pod := w.instances[w.create(s, Step{}, Slot{Index: 1})]
 			pod.Phase, pod.StartedAt = stack.PhaseRunning, w.now()
 			w.records[s.Name] = stack.Record{Spec: s, Digest: s.Digest(), Pending: test.interrupted && s.Name == "c"}
-			w.survey.Cluster.Services[s.Name] = WorkloadState{Workload: &stack.Workload{Service: s.Name, Digest: s.Digest(), Replicas: 1, Ready: 1}, Rolls: true}
+			w.found.Cluster.Services[s.Name] = WorkloadState{Workload: &stack.Workload{Service: s.Name, Digest: s.Digest(), Replicas: 1, Ready: 1}, Rolls: true}
 		}
 		if test.rolls {
-			w.survey.Cluster.Services["api"].Workload.Digest = "earlier"
+			w.found.Cluster.Services["api"].Workload.Digest = "earlier"
 		}
 		p := w.plan(wanted, Options{})
 		if slices.ContainsFunc(p.Steps, func(s Step) bool {

@@ -37,7 +37,7 @@ func (p *planner) assess(step *Step, service *stack.Service) {
 			if i := slices.IndexFunc(slot.Retire, func(id string) bool { return instances[id].Live() }); i >= 0 {
 				predecessor = slot.Retire[i]
 			}
-			step.Data = append(step.Data, fateOfVolumes(instances[predecessor], service, p.RenewVolumes)...)
+			step.handOnVolumes(instances[predecessor], service, p.RenewVolumes)
 		}
 	}
 	if disturbed == 0 {
@@ -67,33 +67,35 @@ func (p *planner) assess(step *Step, service *stack.Service) {
 	}
 }
 
-// AnonymousVolumes notes the fate of each that an instance has.
-func AnonymousVolumes(instance stack.Instance, fate string) []string {
-	var notes []string
-	for _, mount := range instance.Mounts {
-		if mount.Anonymous {
-			notes = append(notes, fmt.Sprintf("the anonymous volume %s at %s %s", stack.ShortID(mount.Source), mount.Target, fate))
-		}
+// note says what becomes of a mount, if that is an anonymous volume.
+func (s *Step) note(mount stack.Mount, fate string) {
+	if mount.Anonymous {
+		s.Data = append(s.Data, fmt.Sprintf("the anonymous volume %s at %s %s", stack.ShortID(mount.Source), mount.Target, fate))
 	}
-	return notes
 }
 
-func fateOfVolumes(predecessor stack.Instance, service *stack.Service, renew bool) []string {
-	var notes []string
+// leave notes the anonymous volumes that no instance will have any more.
+func (s *Step) leave(mounts ...stack.Mount) {
+	noted := len(s.Data)
+	for _, mount := range mounts {
+		s.note(mount, LeftBehind)
+	}
+	s.LeftBehind = append(s.LeftBehind, s.Data[noted:]...)
+}
+
+func (s *Step) handOnVolumes(predecessor stack.Instance, service *stack.Service, renew bool) {
 	for _, mount := range predecessor.Mounts {
-		one := stack.Instance{Mounts: []stack.Mount{mount}}
 		switch source := service.SourceAt(mount.Target); {
 		case mount.Anonymous && (renew || !service.Inherits(mount)):
-			notes = append(notes, AnonymousVolumes(one, LeftBehind)...)
+			s.leave(mount)
 		case mount.Anonymous && predecessor.ImageID != service.ImageID && !service.Inherits(stack.Mount{Target: mount.Target, Anonymous: true}):
-			notes = append(notes, AnonymousVolumes(one, "moves to the new instance, if the new image has a volume there")...)
+			s.note(mount, "moves to the new instance, if the new image has a volume there")
 		case mount.Anonymous:
-			notes = append(notes, AnonymousVolumes(one, "moves to the new instance")...)
+			s.note(mount, "moves to the new instance")
 		case mount.Volume && source != mount.Source && len(service.Compose.VolumesFrom) == 0:
-			notes = append(notes, fmt.Sprintf("the volume %s is no longer mounted at %s; its data is kept", mount.Source, mount.Target))
+			s.Data = append(s.Data, fmt.Sprintf("the volume %s is no longer mounted at %s; its data is kept", mount.Source, mount.Target))
 		}
 	}
-	return notes
 }
 
 // LeftBehind ends a note about data that no instance will have any more.

@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -10,21 +11,84 @@ import (
 	"tutti/internal/stack"
 )
 
-// Input is everything that a plan depends on.
-type Input struct {
-	Wanted    *stack.Stack
+// Goal is what a command wants of the services that it selects.
+type Goal int
+
+// The goals.
+const (
+	GoalUp      Goal = iota // they run as they are defined
+	GoalStart               // their instances run as they are, and none is created
+	GoalRestart             // the same, after a stop
+	GoalStop
+	GoalKill
+	GoalRemove
+	GoalDown
+	GoalSweep // some instances that no record accounts for are gone
+	GoalImport
+	GoalIntercept
+	GoalRelease
+)
+
+// Starts reports whether the goal is that services run.
+func (g Goal) Starts() bool { return g <= GoalRestart }
+
+// Ends reports whether the goal is told by an Ending.
+func (g Goal) Ends() bool { return g >= GoalStop && g <= GoalSweep }
+
+// Desired is what a command wants. Commands differ only in how they fill it in.
+type Desired struct {
+	Goal Goal
+	// Wanted holds the selected services, unless the goal is told by Ending.
+	Wanted *stack.Stack
+	Ending Ending
+	// Due holds the steps of the resources whose providers have work to do.
+	Due map[string]Step
+	// Named are the services that the command names. Supporting are those that a `restart` takes in for the sake of
+	// others, and treats as `start` would.
+	Named, Supporting []string
+	// Resupplied names the services that a `start` or a `restart` updates, because what they consume has changed.
+	Resupplied []string
+	Options
+}
+
+// Observed is how the stack stands.
+type Observed struct {
 	Records   map[string]stack.Record
 	Instances []stack.Instance
 	// Earlier holds, by digest, the specs that instances were made from, as far as they are remembered.
 	Earlier map[string]*stack.Service
-	Survey  Observation
-	// Due holds the steps of the resources whose providers have work to do.
-	Due map[string]Step
 	// Bounced names services whose instances an earlier part of the operation has stopped and started.
 	Bounced []string
-	// Supporting names the services that a `restart` takes in for the sake of others, and treats as `start` would.
-	Supporting []string
-	Options
+	Observation
+	// These are for a goal that ends something. States holds the services' states, Resources says what goes or stays
+	// besides instances, and Partial is set while a runtime cannot be asked.
+	States    map[string]stack.State
+	Resources []ResourceStep
+	Partial   bool
+}
+
+// input is everything that a plan depends on.
+type input struct {
+	Desired
+	Observed
+}
+
+// Make plans the way from what is observed to what is desired, for every command.
+func Make(desired Desired, observed Observed) Plan {
+	p := newPlanner(input{desired, observed})
+	switch goal := desired.Goal; {
+	case goal.Ends():
+		p.end()
+	case goal == GoalUp && p.Cluster != nil:
+		p.upOnCluster()
+	case goal == GoalUp:
+		p.up()
+	case goal == GoalStart, goal == GoalRestart:
+		p.each(p.planExisting)
+	default:
+		p.handOver()
+	}
+	return p.plan
 }
 
 // Observation is what a target found out for one plan, beyond its instances.
@@ -76,7 +140,7 @@ type Options struct {
 }
 
 // staysDone reports whether a service is a `once` job that has had its run, and is not asked for another.
-func (in Input) staysDone(service *stack.Service) bool {
+func (in input) staysDone(service *stack.Service) bool {
 	forced := slices.Contains(in.Recreate, service.Name) && !slices.Contains(in.KeepDone, service.Name)
 	return service.Tutti.Job == stack.JobOnce && in.Records[service.Name].Completed != "" && !forced
 }
@@ -97,6 +161,10 @@ const (
 	Kill    Action = "kill" // a signal is sent, which need not end anything
 	Remove  Action = "remove"
 	Keep    Action = "keep"
+	// These change who runs a service.
+	Import    Action = "import"
+	Intercept Action = "intercept"
+	GiveBack  Action = "release"
 )
 
 // Code stands for a step's reason, where a reader treats that reason differently from the others.
@@ -104,8 +172,9 @@ type Code string
 
 // The codes.
 const (
-	Absent  Code = "absent"  // it does not exist yet
-	Adopted Code = "adopted" // another tool made its instances, and they match
+	Absent   Code = "absent"   // it does not exist yet
+	Consumes Code = "consumes" // what a provider is given has changed
+	Adopted  Code = "adopted"  // another tool made its instances, and they match
 )
 
 // Plan is the steps for every selected service, each after its dependencies.
@@ -118,6 +187,8 @@ type Plan struct {
 	// Orphans are the services that have instances but are not in the file, and stay.
 	Orphans []string       `json:"orphans,omitempty"`
 	Notices []stack.Notice `json:"notices,omitempty"`
+	// Unlisted are the steps of resources that outlast their services. Resources shows them.
+	Unlisted []Step `json:"-"`
 }
 
 // New returns a plan with no steps, whose lists are empty and not null in JSON.
@@ -131,6 +202,26 @@ func (p Plan) Empty() bool {
 // All returns the steps together with the services that are left alone. A bystander's is beneath the one that it follows.
 func (p Plan) All() []Step {
 	return slices.DeleteFunc(slices.Concat(p.Steps, p.Unchanged), func(step Step) bool { return step.Bystander != nil })
+}
+
+// Graph returns every step that is carried out, the bystanders' too, each after those that it waits for.
+func (p Plan) Graph() []Step {
+	steps := map[string]Step{}
+	for queue := append(p.All(), p.Unlisted...); len(queue) > 0; queue = queue[1:] {
+		steps[queue[0].Service], queue = queue[0], append(queue, queue[0].Bystanders...)
+	}
+	names := slices.Sorted(maps.Keys(steps))
+	order, cycle := stack.Order(names, func(name string) []string { return slices.Concat(steps[name].After, steps[name].Follows) })
+	if cycle != nil { // only specs of different revisions can form one
+		order = names
+	}
+	graph := make([]Step, len(order))
+	for i, name := range order {
+		if graph[i] = steps[name]; cycle != nil {
+			graph[i].After, graph[i].Follows = nil, nil
+		}
+	}
+	return graph
 }
 
 // Masked returns the plan with the values hidden that may be secrets, or that hold one of an app's.
@@ -180,6 +271,13 @@ type Step struct {
 	Downtime string   `json:"downtime,omitempty"`
 	Data     []string `json:"data,omitempty"`
 
+	// LeftBehind repeats the notes of Data about what no instance will have any more.
+	LeftBehind []string `json:"-"`
+
+	// After names the services whose steps come first: its dependencies, or if it ends something its dependents.
+	After []string `json:"-"`
+	// End is what the step of a `stop`, `kill`, `rm` or `down` does, if anything.
+	End *End `json:"-"`
 	// Digest is the one that its instances have afterwards; empty if they are left as someone else made them.
 	Digest  string        `json:"-"`
 	Slots   []Slot        `json:"-"`

@@ -46,10 +46,10 @@ func TestReasonsDowntimeAndData(t *testing.T) {
 	foreign := func(differences ...stack.Change) func(*world) {
 		return func(w *world) {
 			clear(w.records)
-			w.first("a").Digest, w.survey.Foreign = "", map[string][]stack.Change{w.first("a").ID: differences}
+			w.first("a").Digest, w.found.Foreign = "", map[string][]stack.Change{w.first("a").ID: differences}
 		}
 	}
-	outdated := func(w *world) { w.survey.OutdatedSupervisor, w.first("a").Kind = true, stack.Process }
+	outdated := func(w *world) { w.found.OutdatedSupervisor, w.first("a").Kind = true, stack.Process }
 	edit := env("V", "2")
 	fixedPort := func(s *stack.Service) { s.Compose.Ports = []types.ServicePortConfig{{Published: "80"}} }
 	allAtOnce := func(s *stack.Service) {
@@ -143,11 +143,11 @@ func TestReasonsDowntimeAndData(t *testing.T) {
 			want: "update a: volume.data.name and 3 more fields changed" + down + " | the volume data is no longer mounted at /data; its data is kept"},
 		"volume redefined": {before: a(volume("data", "")), wanted: a(volume("data", "nfs")),
 			want: "update a: only settings that need no restart changed | the definition of the volume data changed, but it holds data and stays as it is; `tutti down -v` drops it"},
-		"someone else's volume": {before: a(volume("data", "")), meddle: func(w *world) { w.survey.Volumes["data"] = Resource{} },
+		"someone else's volume": {before: a(volume("data", "")), meddle: func(w *world) { w.found.Volumes["data"] = Resource{} },
 			want: "keep a: nothing changed | the volume data exists but was not made for this project; it is used as it is (say `external: true` if that is meant)"},
 		"network redefined": {before: a(network("bridge")), wanted: a(network("macvlan")),
 			want: "replace network net: its definition changed | update a: network.default.driver changed" + down},
-		"network removed by hand": {before: a(network("")), meddle: func(w *world) { clear(w.survey.Networks) },
+		"network removed by hand": {before: a(network("")), meddle: func(w *world) { clear(w.found.Networks) },
 			want: "create network net: it does not exist yet | replace a: its network net is new" + down},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -179,12 +179,12 @@ func TestStartAndRestartUseWhatExists(t *testing.T) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
-	check(StartExisting(w.input(wanted, Options{})))
-	check(RestartExisting(w.input(wanted, Options{}), nil), "restart a")
-	check(RestartExisting(w.input(wanted, Options{}), []string{"job"}), "restart a", "restart job")
-	check(RestartExisting(w.input(wanted, Options{Resumed: w.first("a").CreatedAt}), nil))
+	check(existing(GoalStart, w.input(wanted, Options{})))
+	check(existing(GoalRestart, w.input(wanted, Options{})), "restart a")
+	check(existing(GoalRestart, w.input(wanted, Options{}), "job"), "restart a", "restart job")
+	check(existing(GoalRestart, w.input(wanted, Options{Resumed: w.first("a").CreatedAt})))
 	stop(w.first("a"))
-	check(StartExisting(w.input(wanted, Options{})), "start a")
+	check(existing(GoalStart, w.input(wanted, Options{})), "start a")
 }
 
 func TestMaskedHidesValuesAndLeavesThePlanAlone(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 // planner holds what the steps so far mean for the ones to come.
 type planner struct {
-	Input
+	input
 	replicas map[string][]stack.Instance
 	// renewed holds the networks that will be new, and retired the instances that will be gone.
 	renewed, retired map[string]bool
@@ -28,14 +28,14 @@ type planner struct {
 	plan          Plan
 }
 
-func newPlanner(in Input) *planner {
+func newPlanner(in input) *planner {
 	in.Instances = slices.SortedFunc(slices.Values(in.Instances), stack.CompareInstances)
 	bounced := map[string]bool{}
 	for _, name := range in.Bounced {
 		bounced[name] = true
 	}
 	return &planner{
-		Input: in, replicas: stack.Replicas(in.Instances),
+		input: in, replicas: stack.Replicas(in.Instances),
 		renewed: map[string]bool{}, retired: map[string]bool{}, bounced: bounced,
 		started: map[string]bool{}, moves: map[string]move{}, mayRestart: map[string][]string{}, restless: map[string]bool{}, expected: map[string]bool{},
 		plan: New(),
@@ -70,6 +70,9 @@ func (p *planner) each(planWanted func(*stack.Service) Step) {
 			step = p.planProvided(service)
 		default:
 			step = planWanted(service)
+		}
+		if step.Bystander == nil {
+			step.After = slices.DeleteFunc(service.Dependencies(), func(name string) bool { return p.Wanted.Services[name] == nil })
 		}
 		for _, slot := range step.Slots {
 			p.started[slot.Keep] = slot.Start

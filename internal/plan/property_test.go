@@ -136,10 +136,10 @@ func TestThePlanDependsOnNothingButItsInput(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w, wanted := drawWorld(t)
 		in := w.input(wanted, Options{RemoveOrphans: rapid.Bool().Draw(t, "remove-orphans")})
-		first := Up(in)
+		first := planned(in)
 		in.Instances = rapid.Permutation(in.Instances).Draw(t, "order")
 		before := stack.DigestOf(in)
-		if diff := cmp.Diff(first, Up(in)); diff != "" {
+		if diff := cmp.Diff(first, planned(in)); diff != "" {
 			t.Fatalf("the plans differ:\n%s", diff)
 		}
 		if stack.DigestOf(in) != before {
@@ -243,11 +243,11 @@ func BenchmarkUp(b *testing.B) {
 		}
 		for _, test := range []struct {
 			name string
-			in   Input
-		}{{"new", Input{Wanted: running}}, {"unchanged", w.input(running, Options{})}, {"edited", w.input(chain("2"), Options{})}} {
+			in   input
+		}{{"new", input{Desired: Desired{Wanted: running}}}, {"unchanged", w.input(running, Options{})}, {"edited", w.input(chain("2"), Options{})}} {
 			b.Run(fmt.Sprint(size, "/", test.name), func(b *testing.B) {
 				for b.Loop() {
-					Up(test.in)
+					planned(test.in)
 				}
 			})
 		}

@@ -23,12 +23,12 @@ func (p *planner) planResources() {
 		}
 		for _, key := range slices.Sorted(maps.Keys(service.Networks)) {
 			if network := service.Networks[key]; !bool(network.External) && first(Network, network.Name) {
-				p.planResource(ResourceStep{Kind: Network, Name: network.Name, Key: key, User: user}, stack.DigestOf(network), p.Survey.Networks)
+				p.planResource(ResourceStep{Kind: Network, Name: network.Name, Key: key, User: user}, stack.DigestOf(network), p.Networks)
 			}
 		}
 		for _, key := range slices.Sorted(maps.Keys(service.Volumes)) {
 			if volume := service.Volumes[key]; !bool(volume.External) && first(Volume, volume.Name) {
-				p.planResource(ResourceStep{Kind: Volume, Name: volume.Name, Key: key, User: user}, stack.DigestOf(volume), p.Survey.Volumes)
+				p.planResource(ResourceStep{Kind: Volume, Name: volume.Name, Key: key, User: user}, stack.DigestOf(volume), p.Volumes)
 			}
 		}
 	}

@@ -9,7 +9,7 @@ import (
 // planSupervisor replaces a supervisor that speaks another protocol, which stops all the host processes. So it waits
 // for an `up` that starts each of them again.
 func (p *planner) planSupervisor() {
-	if !p.Survey.OutdatedSupervisor || !p.Asked || p.NoStart || p.NoRecreate || p.OnlyNew {
+	if !p.OutdatedSupervisor || !p.Asked || p.NoStart || p.NoRecreate || p.OnlyNew {
 		return
 	}
 	p.newSupervisor = !slices.ContainsFunc(p.Instances, func(i stack.Instance) bool {

@@ -10,17 +10,11 @@ import (
 	"tutti/internal/stack"
 )
 
-// Up plans the way to the wanted stack.
-func Up(in Input) Plan {
-	p := newPlanner(in)
-	if in.Survey.Cluster != nil {
-		return p.upOnCluster()
-	}
+func (p *planner) up() {
 	p.planResources()
 	p.planSupervisor()
 	p.planOrphans()
 	p.each(p.planService)
-	return p.plan
 }
 
 func (p *planner) planOrphans() {
@@ -51,7 +45,7 @@ func (p *planner) removal(service string) Step {
 func (p *planner) drop(step *Step, instances []stack.Instance) {
 	for _, instance := range instances {
 		step.Surplus, p.retired[instance.ID] = append(step.Surplus, instance.ID), true
-		step.Data = append(step.Data, AnonymousVolumes(instance, LeftBehind)...)
+		step.leave(instance.Mounts...)
 	}
 }
 
@@ -100,7 +94,7 @@ func (p *planner) planService(service *stack.Service) Step {
 			step.Slots = append(step.Slots, slot)
 		}
 	}
-	if p.Survey.Unrelayed[service.Name] && !p.NoStart && slices.ContainsFunc(replicas, stack.Instance.Live) {
+	if p.Unrelayed[service.Name] && !p.NoStart && slices.ContainsFunc(replicas, stack.Instance.Live) {
 		why.consider(cause{action: Start, reason: "the relay that carries its name is not running"})
 	}
 	// A service rests after a clean end only as a whole: once one replica starts, the next plan would wake the rest.
@@ -166,7 +160,7 @@ func (p *planner) planSlot(service *stack.Service, digest string, index int, can
 		return slot, kept
 	}
 
-	differences, foreign := p.Survey.Foreign[kept.ID]
+	differences, foreign := p.Foreign[kept.ID]
 	slot.Adopt = foreign && len(differences) == 0
 	switch {
 	case kept.ID == candidates[len(candidates)-1].ID && misfit.action != "":
@@ -186,7 +180,7 @@ const hostReplaced = "the container whose namespace or volumes it shares is repl
 
 // fit reports whether an instance can stay, and if not, why.
 func (p *planner) fit(service *stack.Service, digest string, instance stack.Instance) (cause, bool) {
-	differences, foreign := p.Survey.Foreign[instance.ID]
+	differences, foreign := p.Foreign[instance.ID]
 	switch {
 	case instance.Broken:
 		return cause{action: Replace, reason: instance.Name + ": " + cmp.Or(instance.Error, "it is half removed")}, false
@@ -216,7 +210,7 @@ func (p *planner) fit(service *stack.Service, digest string, instance stack.Inst
 	}
 	for _, key := range slices.Sorted(maps.Keys(service.Compose.Networks)) {
 		name := service.Networks[key].Name
-		network, listed := p.Survey.Networks[name]
+		network, listed := p.Networks[name]
 		switch id, attached := instance.Networks[name]; {
 		case name == "":
 		case p.renewed[name], listed && id != "" && id != network.ID:

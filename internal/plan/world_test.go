@@ -18,7 +18,7 @@ type world struct {
 	instances map[string]*stack.Instance
 	records   map[string]stack.Record
 	earlier   map[string]*stack.Service
-	survey    Observation
+	found     Observation
 	clock     int64
 	// fuel is how many more effects happen before the engine is killed.
 	fuel int
@@ -27,7 +27,7 @@ type world struct {
 func newWorld() *world {
 	return &world{
 		instances: map[string]*stack.Instance{}, records: map[string]stack.Record{}, earlier: map[string]*stack.Service{},
-		survey: Observation{Networks: map[string]Resource{}, Volumes: map[string]Resource{}},
+		found: Observation{Networks: map[string]Resource{}, Volumes: map[string]Resource{}},
 	}
 }
 
@@ -53,11 +53,13 @@ func (w *world) replicas(service string) []stack.Instance {
 // first is a service's first replica, to be tampered with.
 func (w *world) first(service string) *stack.Instance { return w.instances[w.replicas(service)[0].ID] }
 
-func (w *world) input(wanted *stack.Stack, options Options) Input {
-	return Input{Wanted: wanted, Records: w.records, Instances: w.observe(), Earlier: w.earlier, Survey: w.survey, Options: options}
+func (w *world) input(wanted *stack.Stack, options Options) input {
+	return input{Desired{Wanted: wanted, Options: options}, Observed{Records: w.records, Instances: w.observe(), Earlier: w.earlier, Observation: w.found}}
 }
 
-func (w *world) plan(wanted *stack.Stack, options Options) Plan { return Up(w.input(wanted, options)) }
+func (w *world) plan(wanted *stack.Stack, options Options) Plan {
+	return planned(w.input(wanted, options))
+}
 
 func (w *world) up(wanted *stack.Stack, options Options) *world {
 	w.upFor(math.MaxInt, wanted, options)
@@ -113,9 +115,9 @@ func (w *world) intend(service *stack.Service, step Step) {
 
 func (w *world) provision(user *stack.Service, step ResourceStep) {
 	if step.Kind == Volume {
-		w.survey.Volumes[step.Name] = Resource{Owned: true, Digest: stack.DigestOf(user.Volumes[step.Key])}
+		w.found.Volumes[step.Name] = Resource{Owned: true, Digest: stack.DigestOf(user.Volumes[step.Key])}
 	} else {
-		w.survey.Networks[step.Name] = Resource{ID: w.newID("net"), Owned: true, Digest: stack.DigestOf(user.Networks[step.Key])}
+		w.found.Networks[step.Name] = Resource{ID: w.newID("net"), Owned: true, Digest: stack.DigestOf(user.Networks[step.Key])}
 	}
 }
 
@@ -170,7 +172,7 @@ func (w *world) create(service *stack.Service, step Step, slot Slot) string {
 		Digest: service.Digest(), Phase: stack.PhaseCreated, CreatedAt: w.now(), Unfinished: len(slot.Retire) > 0, Networks: map[string]string{},
 	}
 	for network := range maps.Values(service.Networks) {
-		i.Networks[network.Name], i.Attached = w.survey.Networks[network.Name].ID, map[string]string{i.ID: network.Name}
+		i.Networks[network.Name], i.Attached = w.found.Networks[network.Name].ID, map[string]string{i.ID: network.Name}
 	}
 	for _, host := range service.Hosts() {
 		i.Hosts = append(i.Hosts, w.first(host).ID)
@@ -249,4 +251,11 @@ func volume(name, driver string) trait {
 			s.Volumes = map[string]types.VolumeConfig{name: {Name: name, Driver: driver}}
 		}
 	}
+}
+
+func planned(in input) Plan { return Make(in.Desired, in.Observed) }
+
+func existing(goal Goal, in input, named ...string) Plan {
+	in.Goal, in.Named = goal, named
+	return planned(in)
 }

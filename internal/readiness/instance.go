@@ -269,7 +269,7 @@ func (w *Wait) awaitCheck(s standing, t *track, now time.Time) standing {
 		return s.fail("its check failed %s in a row", text.Count(checks.Healthcheck.Retries, "time"))
 	case !patient && lacksProgram(s.CheckOutput):
 		s = s.fail("the program of its check is missing")
-		s.failure.Next = "add that program, or mend the healthcheck, then run `tutti up`"
+		s.failure.Next = "add that program, or fix the healthcheck, then run `tutti up`"
 		return s
 	case !patient && t.stalled() >= stack.StallTime:
 		return s.fail("its check keeps failing, and it has been idle for %s", stack.StallTime)

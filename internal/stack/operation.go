@@ -67,6 +67,8 @@ type Task struct {
 	Action string `json:"action,omitempty"`
 	Reason string `json:"reason,omitempty"`
 	Code   string `json:"code,omitempty"`
+	// Stack is set on a task about another stack.
+	Stack string `json:"stack,omitempty"`
 	// Image is set on the task that pulls or builds one.
 	Image   string  `json:"image,omitempty"`
 	Outcome Outcome `json:"outcome"`

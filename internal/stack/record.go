@@ -3,6 +3,7 @@ package stack
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -193,4 +194,17 @@ func (r Record) judgeResource(blockers []string) Verdict {
 		return Verdict{Waiting, "waiting for `tutti up` to provide it"}
 	}
 	return Verdict{State: IsReady}
+}
+
+// Dependents inverts the services' dependencies, or with restarting only those that ask for a restart.
+func Dependents(records map[string]Record, restarting bool) func(service string) []string {
+	edges := map[string][]string{}
+	for _, name := range slices.Sorted(maps.Keys(records)) {
+		for dependency, how := range records[name].Spec.Compose.DependsOn {
+			if how.Restart || !restarting {
+				edges[dependency] = append(edges[dependency], name)
+			}
+		}
+	}
+	return func(service string) []string { return edges[service] }
 }

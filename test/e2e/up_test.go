@@ -399,5 +399,5 @@ func TestProgramThatCannotStartPointsAtNoLog(t *testing.T) {
 	p.compose(`
 		services:
 		  api: {x-tutti: {process: {command: ls, working_dir: missing}}}`)
-	p.try("up", "-d").exits(1).says(p.path("missing"), "Next: mend that").omits("tutti logs")
+	p.try("up", "-d").exits(1).says(p.path("missing"), "Next: fix that").omits("tutti logs")
 }

@@ -137,7 +137,7 @@ func (h *harness) plan() target.Change {
 	}
 	survey, err := h.Observe(h.ctx, wanted)
 	h.must(err)
-	p := plan.Up(plan.Input{Wanted: wanted, Instances: h.instances(), Survey: survey})
+	p := plan.Make(plan.Desired{Wanted: wanted}, plan.Observed{Instances: h.instances(), Observation: survey})
 	for _, step := range p.Resources {
 		h.must(h.Provision(h.ctx, wanted, step, quiet))
 	}

@@ -120,7 +120,7 @@ func (r *release) judge(parts []part, judged map[string]*stack.Workload) *stack.
 		if w.Installing = r.Number(); !w.Hopeless {
 			w.Verdict = stack.Verdict{State: stack.Starting, Reason: strings.TrimSuffix("helm has not finished: "+w.Reason, ": ")}
 		}
-	case r.Status() == Failed && slices.ContainsFunc(parts, func(p part) bool { return p.hook && strings.HasPrefix(stack.Value(w.Cause).Reason, p.String()+":") }):
+	case r.Status() == Failed && slices.ContainsFunc(parts, func(p part) bool { return p.hook && stack.Value(w.Cause).Part == p.String() }):
 		w.State, w.Hopeless = stack.Failed, true
 	case r.Status() == Failed:
 		fail(w, "helm failed: "+r.Description)
@@ -154,6 +154,7 @@ func add(w *stack.Workload, p stack.Workload) {
 	graver := p.Cause != nil && (w.Cause == nil || cmp.Or(rank(p.Hopeless)-rank(w.Hopeless), p.Crashes-w.Crashes) > 0)
 	if graver {
 		w.Cause, w.Hopeless, w.Crashes = new(*p.Cause), p.Hopeless, p.Crashes
+		w.Cause.Part, w.Cause.PartReason = p.Service, p.Cause.Reason
 		if w.Cause.Reason = p.Service + ": " + p.Cause.Reason; namesOwnKeys.MatchString(p.Cause.Next) {
 			w.Cause.Next = fixChart
 		}

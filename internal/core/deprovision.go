@@ -14,58 +14,78 @@ import (
 	"tutti/internal/text"
 )
 
-// parting is what a resource's provider is asked to do when its stack stops or goes.
-type parting struct {
-	spec *stack.Service
-	do   func(t *task) error
-}
-
 // hasDataElsewhere is true of a resource whose data, if it has any, is in no volume of its stack.
 func (p provision) hasDataElsewhere() bool { return p.Begun && !p.Spec.Provider.OwnServer() }
 
-// partsAt reports whether an ending calls the provider. As in Compose, a plugin hears of every `stop`, and of every
+// isCalledAt reports whether an ending calls the provider. As in Compose, a plugin hears of every `stop`, and of every
 // `down` of its file; any other resource keeps its data until `down -v`.
-func (p provision) partsAt(e ending) bool {
-	if !p.hasDataElsewhere() || !e.covers(p.Spec.Name) {
+func (p provision) isCalledAt(e ending) bool {
+	if !p.hasDataElsewhere() || !e.Covers(p.Spec.Name) {
 		return false
 	}
 	request, plugin := e.request, p.Spec.Provider.Kind == stack.Plugin
-	return request.Kind == Stop && plugin || request.Kind == Down && e.scope.owns(p.Spec.Name) && (plugin || request.Volumes && len(e.services) == 0)
+	return request.Kind == Stop && plugin || request.Kind == Down && e.scope.owns(p.Spec.Name) && (plugin || request.Volumes && len(e.Services) == 0)
 }
 
-// parted lists the resources that an ending calls on. A renamed service leaves a second record of its bucket,
+// deprovisioned lists the resources that an ending calls on. A renamed service leaves a second record of its bucket,
 // which goes with the first.
-func (c *controller) parted(e ending) []provision {
+func (c *controller) deprovisioned(e ending) []provision {
 	all := c.allProvisions()
 	return slices.DeleteFunc(slices.Clone(all), func(p provision) bool {
 		sameBucket := func(other provision) bool {
-			return other.Site != nil && other.Site.String() == p.Site.String() && other.partsAt(e)
+			return other.Site != nil && other.Site.String() == p.Site.String() && other.isCalledAt(e)
 		}
-		return !p.partsAt(e) && (p.Site == nil || !e.covers(p.Spec.Name) || !slices.ContainsFunc(all, sameBucket))
+		return !p.isCalledAt(e) && (p.Site == nil || !e.Covers(p.Spec.Name) || !slices.ContainsFunc(all, sameBucket))
 	})
 }
 
-// partings lists them by service.
-func (op *operation) partings(ctx context.Context, e ending) map[string][]parting {
-	all := map[string][]parting{}
-	for _, p := range op.stack.parted(e) {
-		all[p.Spec.Name] = append(all[p.Spec.Name], parting{p.Spec, func(t *task) error {
-			if op.request.Kind == Down {
-				return op.drop(ctx, p, t)
-			}
-			_, err := op.callProvider(ctx, resource.Stop, p.Spec, t)
-			return err
-		}})
+// planResourceData covers the resources whose data is in no volume of the stack's, and reports whether any stays.
+func (c *controller) planResourceData(e ending, buckets bucketDeletions) (steps []plan.ResourceStep, keeps bool) {
+	called := c.deprovisioned(e)
+	for _, p := range c.allProvisions() {
+		if !p.hasDataElsewhere() || !e.Covers(p.Spec.Name) {
+			continue
+		}
+		key := c.manager.provisionKey(p.Spec)
+		step := plan.ResourceStep{Kind: plan.Provided, Name: p.Spec.Name, Action: plan.Remove, Reason: "its provider " + p.Spec.Provider.Type + " is told to remove it, with its data"}
+		step.Deletes = &plan.Deletion{Kind: plan.Provided, Name: key}
+		if !slices.ContainsFunc(called, func(other provision) bool { return other.Spec == p.Spec }) {
+			keeps, step.Action, step.Reason = true, plan.Keep, plan.KeepsData
+		} else if p.Spec.Provider.Shared {
+			step.Reason = "its data on the shared server " + p.Server + " is deleted"
+		} else if bucket, found := buckets[key]; found {
+			step.Action, step.Reason = bucket.fate()
+			keeps = keeps || bucket.err != nil
+		}
+		steps = append(steps, step)
 	}
-	return all
+	return steps, keeps
+}
+
+// deprovision calls the providers of one service. A failure is reported at the operation's end, so that it does not
+// keep the rest of the stack from going.
+func (op *operation) deprovision(ctx context.Context, called []provision, service string, t *task) {
+	for _, p := range called {
+		var err error
+		switch {
+		case p.Spec.Name != service:
+		case op.request.Kind == Down:
+			err = op.drop(ctx, p, t)
+		default:
+			_, err = op.callProvider(ctx, resource.Stop, p.Spec, t)
+		}
+		if err != nil {
+			op.deprovisionFailed(t, failureOf(service, err))
+		}
+	}
 }
 
 // needyProviders names the resources whose providers are about to hear `down -v`, and lack what they depend on.
 func (c *controller) needyProviders(e ending) (needy []string) {
-	for _, p := range c.parted(e) {
-		_, hindered := c.blockerOf(p.Spec)
+	for _, p := range c.deprovisioned(e) {
+		_, blocked := c.blockerOf(p.Spec)
 		lacks := slices.ContainsFunc(p.Spec.Dependencies(), func(name string) bool { return !c.verdict(name).State.OK() })
-		if p.Spec.Provider.Kind == stack.Declared && (lacks || hindered || len(p.Spec.Uses) > 0 && c.record(p.Spec.Name).Idle) {
+		if p.Spec.Provider.Kind == stack.Declared && (lacks || blocked || len(p.Spec.Uses) > 0 && c.record(p.Spec.Name).Idle) {
 			needy = append(needy, p.Spec.Name)
 		}
 	}
@@ -85,13 +105,13 @@ func (op *operation) reviveForProviders(ctx context.Context, needy []string) err
 	if err == nil {
 		needed := last.Only(needy)
 		last = needed.Filter(func(name string) bool { return !needed.Services[name].IsJob() })
-		err = cmp.Or(op.stack.write(func(w *writer) { w.changeHeader(func(header *store.Stack) { header.Down = false }) }), op.place(ctx, last, false))
+		err = cmp.Or(op.stack.write(func(w *writer) { w.changeHeader(func(header *store.Stack) { header.Down = false }) }), op.place(ctx, last))
 	}
 	if err == nil {
 		op.request.WaitTimeout = revivalTimeout
 		op.startStacks(ctx, last.Uses(), op.stack.revivable(last.Uses()))
 		if err = op.awaitSupport(ctx, last.Name); err == nil {
-			err = op.apply(ctx, last, plan.Options{NoRecreate: true}, nil)
+			err = op.apply(ctx, towards(last, plan.Options{NoRecreate: true}))
 		}
 		err, op.cancelStackStarts = op.awaitStacks(err), nil
 	}
@@ -186,7 +206,7 @@ func (c *controller) forget(spec *stack.Service) error {
 func (op *operation) settleProvisions(e ending, left target.Leftovers) (kept bool, err error) {
 	for _, p := range op.stack.allProvisions() {
 		switch own := p.Spec.Provider.OwnServer(); {
-		case slices.Contains(e.spared, p.Spec.Name):
+		case slices.Contains(e.Spared, p.Spec.Name):
 		case own && slices.Contains(slices.Concat(left.Volumes, left.Held), op.stack.volumeOf(p)):
 		case op.dropsData() && e.scope.owns(p.Spec.Name) && (own || !p.Begun):
 			err = cmp.Or(err, op.stack.forget(p.Spec))
@@ -202,18 +222,18 @@ func (c *controller) volumeOf(p provision) string {
 	return resource.VolumeName(c.header().Name, p.Spec.Name, p.Spec.Provider.Type)
 }
 
-func (op *operation) partingFailed(t *task, failure *stack.Failure) {
+func (op *operation) deprovisionFailed(t *task, failure *stack.Failure) {
 	t.say(stack.OutcomeFailed, failure.Reason)
 	if !slices.ContainsFunc(op.stack.allProvisions(), func(p provision) bool { return p.Site != nil && p.Spec.Name == failure.Service }) || failure.Next == "" {
-		failure.Next = "mend that, then run the same command again" // a cloud's fault has its own hint
+		failure.Next = "fix that, then run the same command again" // a cloud's fault has its own hint
 	}
 	op.change(func(state *stack.Operation) {
 		state.Diagnosis = &stack.Diagnosis{Causes: append(stack.Value(state.Diagnosis).Causes, stack.Cause{State: stack.Failed, Failure: *failure})}
 	})
 }
 
-// partingError reports the partings that have failed.
-func (op *operation) partingError() error {
+// deprovisionError reports the calls of providers that have failed.
+func (op *operation) deprovisionError() error {
 	op.stateMu.Lock()
 	defer op.stateMu.Unlock()
 	if op.state.Diagnosis == nil {
