@@ -112,19 +112,16 @@ func (c *controller) checkApplies(request Request) (err error) {
 
 // noteListedFor spares a request's operation a second listing, unless another operation comes between the two.
 func (c *controller) noteListedFor(id string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.current == nil && id != "" {
-		c.listedFor = id
-	}
+	c.set(func(s *state) {
+		if s.current == nil && id != "" {
+			s.listedFor = id
+		}
+	})
 }
 
 // takeListing reports whether the last operation to be admitted was this one, and none has run since.
-func (op *operation) takeListing() bool {
-	op.stack.mu.Lock()
-	defer op.stack.mu.Unlock()
-	own := op.stack.listedFor == op.id && op.stack.observedAll
-	op.stack.listedFor = ""
+func (op *operation) takeListing() (own bool) {
+	op.stack.set(func(s *state) { own, s.listedFor = s.listedFor == op.id && s.observed, "" })
 	return own
 }
 
@@ -180,6 +177,9 @@ func sameFolder(a, b string) bool {
 
 // checkSelection makes sure that the services that a command names, and the instance, exist.
 func (c *controller) checkSelection(ref Ref, services []string, index int) error {
+	if len(services) == 0 && index == 0 {
+		return nil
+	}
 	header, instances := c.header(), c.view.All()
 	known := map[string]bool{}
 	for _, name := range slices.AppendSeq(slices.Concat(header.Defined, ref.Defined), maps.Keys(c.specs(instances))) {

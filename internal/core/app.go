@@ -17,29 +17,30 @@ import (
 
 // Installation asks the stack's target, which on a cluster knows what others have installed.
 func (e *Engine) Installation(ctx context.Context, ref Ref) (appfiles.Installation, error) {
-	r := e.controller(ref)
-	if r.can.SharedState {
-		if err := r.observe(ctx, nil); err != nil {
+	c, release := e.acquire(ref)
+	defer release()
+	if c.can.SharedState {
+		if err := c.observe(ctx, nil); err != nil {
 			return appfiles.Installation{}, err
 		}
 	}
-	header := r.header()
-	if courier := r.applier(); courier != nil && header.App == nil { // the cluster may have been made anew
+	header := c.header()
+	if courier := c.applier(); courier != nil && header.App == nil { // the cluster may have been made anew
 		var err error
 		if header.App, err = courier.Installed(ctx); err != nil {
 			return appfiles.Installation{}, err
 		}
 	}
-	found := appfiles.Installation{App: header.App, Folder: r.appFolder(), Exists: !header.Down || header.HasData, Down: header.Down}
+	found := appfiles.Installation{App: header.App, Folder: c.appFolder(), Exists: !header.Down || header.HasData, Down: header.Down}
 	if found.App != nil || found.Exists {
 		return found, nil
 	}
 	// An app of host processes needs no engine, and its removal then asks none. Any other is refused later.
-	err := r.look(ctx, ref.Connection, nil)
+	err := c.look(ctx, ref.Connection, nil)
 	if err == nil {
-		found.Exists, err = r.isOccupied(ctx)
+		found.Exists, err = c.isOccupied(ctx)
 	}
-	if isUnreachable(err) && !r.can.SharedState {
+	if isUnreachable(err) && !c.can.SharedState {
 		err = nil
 	}
 	return found, err
@@ -114,7 +115,7 @@ func fetching(app *stack.App) string {
 }
 
 func (w *writer) noteAnswers(added stack.Revision) {
-	if app := w.stack.header().App; app != nil {
+	if app := w.header.App; app != nil {
 		w.changeHeader(func(header *store.Stack) { header.App = app.AtRevision(added, w.revisions) })
 	}
 }

@@ -23,13 +23,13 @@ import (
 	"tutti/internal/target"
 )
 
-// On a cluster, the target's ledger is the authority and the store holds a copy. An operation takes the ledger's
-// lock, works on the copy, and sends that back before each effect; at all other times the copy follows the ledger.
+// On a cluster, the target's state backend is the authority and the store holds a copy. An operation takes the backend's
+// lock, works on the copy, and sends that back before each effect; at all other times the copy follows the backend.
 
 // stateFormat is raised only for a change that an older release must not read past.
 const stateFormat = 1
 
-// sharedState is the ledger's entry for a stack. It only gains fields.
+// sharedState is the backend's entry for a stack. It only gains fields.
 type sharedState struct {
 	Format int `json:"format"`
 	// Operation is the last that changed anything.
@@ -46,12 +46,12 @@ type sharedState struct {
 	Route      stack.Route                 `json:"gitops,omitzero"`
 }
 
-// sharedRevision is the ledger's entry for a revision.
+// sharedRevision is the backend's entry for a revision.
 type sharedRevision struct {
 	Specs map[string]*stack.Service `json:"specs"`
 }
 
-// backendCopy says how the store stands to the ledger.
+// backendCopy says how the store stands to the backend.
 type backendCopy struct {
 	// holding is set while an operation has the lock, and the store is ahead.
 	holding atomic.Bool
@@ -68,7 +68,7 @@ type backendCopy struct {
 	revisions map[int]bool
 }
 
-// pull makes the store follow the ledger, unless an operation has it.
+// pull makes the store follow the backend, unless an operation has it.
 func (c *controller) pull(ctx context.Context) error {
 	if !c.can.SharedState || c.backend.holding.Load() {
 		return nil
@@ -159,7 +159,7 @@ func (c *controller) takeIn(state sharedState, specs map[int]map[string]*stack.S
 	// To look at a stack by another route does not make that one its own.
 	alike := state.Route.LeadsAlike(c.reached.Load().Route)
 	bind := c.header().Bound || !slices.ContainsFunc(c.namesakes(), func(other *controller) bool { return other.header().Bound })
-	err := c.write(func(w *writer) {
+	return c.write(func(w *writer) {
 		w.changeHeader(func(header *store.Stack) {
 			header.Defined, header.Down, header.HasData, header.DownAt = state.Defined, state.Down, state.HasData, state.DownAt
 			header.Provenance = state.Provenance
@@ -181,33 +181,27 @@ func (c *controller) takeIn(state sharedState, specs map[int]map[string]*stack.S
 		for key, p := range state.Provisions {
 			w.PutNote(c.id, provisionPrefix+key, p)
 		}
+		w.provisions = state.Provisions
 	})
-	if err == nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		clear(c.provisions)
-		maps.Copy(c.provisions, state.Provisions)
-	}
-	return err
 }
 
-func (c *controller) sharedState() (state sharedState, err error) {
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	c.mu.Lock()
-	state = sharedState{
-		Format: stateFormat, Defined: slices.Sorted(slices.Values(c.hdr.Defined)), Down: c.hdr.Down, HasData: c.hdr.HasData, DownAt: c.hdr.DownAt,
-		Records: maps.Clone(c.records), Revisions: slices.Clone(c.revisions), Provisions: maps.Clone(c.provisions), App: c.hdr.App.WithPrivileges(nil),
-		Provenance: c.hdr.Provenance, Route: stack.Value(c.backend.route.Load()),
-	}
-	c.mu.Unlock()
-	for i := 0; i < len(state.Revisions) && err == nil; i++ {
-		state.Revisions[i].Steps, err = c.manager.store.Steps(c.id, state.Revisions[i].Number)
-	}
-	return state, err
+// sharedState goes through the stack's goroutine, so that the steps in the store are those of the same moment.
+func (c *controller) sharedState() (shared sharedState, err error) {
+	err = c.update(func(s *state) (err error) {
+		shared = sharedState{
+			Format: stateFormat, Defined: slices.Sorted(slices.Values(s.header.Defined)), Down: s.header.Down, HasData: s.header.HasData, DownAt: s.header.DownAt,
+			Records: s.records, Revisions: slices.Clone(s.revisions), Provisions: s.provisions, App: s.header.App.WithPrivileges(nil),
+			Provenance: s.header.Provenance, Route: stack.Value(c.backend.route.Load()),
+		}
+		for i := 0; i < len(shared.Revisions) && err == nil; i++ {
+			shared.Revisions[i].Steps, err = c.manager.store.Steps(c.id, shared.Revisions[i].Number)
+		}
+		return err
+	})
+	return shared, err
 }
 
-// persist returns when the ledger has all that has been stored so far. It does nothing without a ledger.
+// persist returns when the backend has all that has been stored so far. It does nothing without one.
 func (op *operation) persist(ctx context.Context) error {
 	if !op.locked {
 		return nil
@@ -248,10 +242,10 @@ func (op *operation) persist(ctx context.Context) error {
 
 // underLock carries out an operation on a cluster.
 func (op *operation) underLock(parent context.Context) error {
-	ledger := op.stack.stateBackend()
+	backend := op.stack.stateBackend()
 	waiting := sync.OnceValue(func() *task { return op.addTask(stack.Task{Name: "lock"}) })
 	waited := false
-	ctx, unlock, err := ledger.Lock(parent, target.LockOptions{
+	ctx, unlock, err := backend.Lock(parent, target.LockOptions{
 		Holder: holderOf(op.request), Create: op.request.Kind == Up, Timeout: cmp.Or(op.request.WaitTimeout, stack.LongDeadline),
 		Waiting: func(line string) {
 			waited = true
@@ -311,7 +305,7 @@ func holderOf(request Request) string {
 	return fmt.Sprintf("`%s` by %s on %s", request.describe(), who, cmp.Or(host, "another machine"))
 }
 
-// takeOver starts an operation from the ledger as it is once the lock is held.
+// takeOver starts an operation from the backend as it is once the lock is held.
 func (op *operation) takeOver(ctx context.Context) error {
 	if err := op.stack.target.Refresh(ctx); err != nil {
 		return errors.New(stack.Advice(err))
@@ -344,7 +338,7 @@ func (op *operation) takeOver(ctx context.Context) error {
 	})
 	for _, other := range op.stack.namesakes() {
 		if err == nil && op.request.Kind == Up && other.header().Bound {
-			err = other.write(func(w *writer) { w.changeHeader(func(header *store.Stack) { header.Bound = false }) })
+			err = other.unbind()
 		}
 	}
 	op.stack.backend.holding.Store(err == nil)
@@ -383,4 +377,14 @@ func (op *operation) closeBackend(ctx context.Context, succeeded bool) error {
 		return err
 	}
 	return op.stack.pullLocked(ctx)
+}
+
+// unbind makes a stack no longer the one that its name and target mean.
+func (c *controller) unbind() error {
+	c, release := c.manager.acquire(Ref{ID: c.id})
+	defer release()
+	if err := c.open(nil); err != nil {
+		return err
+	}
+	return c.write(func(w *writer) { w.changeHeader(func(header *store.Stack) { header.Bound = false }) })
 }

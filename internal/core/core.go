@@ -129,11 +129,34 @@ func (e *Engine) all() []*controller {
 func (e *Engine) controller(ref Ref) *controller {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if r := e.controllers[ref.ID]; r != nil {
-		return r
+	id := e.idOf(ref)
+	if e.controllers[id] == nil {
+		at := ref.location()
+		header := store.Stack{ID: id, Project: stack.Project{Name: ref.Name}, Target: string(at.Type()), Cluster: ref.Cluster, Down: true}
+		if e.types[at.Type()].Capabilities(at).AlwaysConnected {
+			header.Connection = ref.Connection
+		}
+		e.controllers[id] = newController(e, header, false)
 	}
-	at := ref.location()
-	id := at.StackID(ref.Name)
+	c := e.controllers[id]
+	if c.use.last = time.Now(); ref.Cluster != nil && ref.ID != id {
+		c.reached.Store(&access{*ref.Cluster, ref.Env})
+	}
+	return c
+}
+
+// IDOf returns the id that a command's stack has, or will have.
+func (e *Engine) IDOf(ref Ref) string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.idOf(ref)
+}
+
+func (e *Engine) idOf(ref Ref) string {
+	if e.controllers[ref.ID] != nil {
+		return ref.ID
+	}
+	id := ref.location().StackID(ref.Name)
 	if first := e.controllers[id]; first != nil && first.can.Local && ref.Connection != nil {
 		elsewhere := id + "@" + stack.DigestOf(ref.Connection.Host)[2:10]
 		other, host, meant := e.controllers[elsewhere], first.engineHost(), first.ownEngine(ref.Connection).Host
@@ -141,38 +164,7 @@ func (e *Engine) controller(ref Ref) *controller {
 			id = elsewhere
 		}
 	}
-	if e.controllers[id] == nil {
-		header := store.Stack{ID: id, Project: stack.Project{Name: ref.Name}, Target: string(at.Type()), Cluster: ref.Cluster, Down: true}
-		if e.types[at.Type()].Capabilities(at).AlwaysConnected {
-			header.Connection = ref.Connection
-		}
-		e.controllers[id] = newController(e, header, false)
-	}
-	if ref.Cluster != nil {
-		e.controllers[id].reached.Store(&access{*ref.Cluster, ref.Env})
-	}
-	return e.controllers[id]
-}
-
-// observed returns a stack with a fresh listing, for a command that only reads. A runtime that cannot be asked
-// is an error only if nothing is known of the stack without it.
-func (e *Engine) observed(ctx context.Context, ref Ref) (*controller, error) {
-	r := e.controller(ref)
-	r.mu.Lock()
-	listed := r.observedAll
-	r.mu.Unlock()
-	if ref.Watched && listed && r.can.SharedState {
-		return r, nil
-	}
-	var err error
-	if !ref.Watched || !listed {
-		err = r.observe(ctx, r.engineFor(ref))
-	}
-	r.observeUsed(ctx, r.uses())
-	if isUnreachable(err) && !r.header().Down && !r.can.SharedState {
-		return r, nil
-	}
-	return r, err
+	return id
 }
 
 // Summary is a stack's line in `ls`.
@@ -198,16 +190,16 @@ type Summary struct {
 
 // List sums up the stacks that are not down, and the other projects on an engine, if one is given and answers.
 func (e *Engine) List(ctx context.Context, connection *target.Connection) ([]Summary, error) {
-	runners := slices.DeleteFunc(e.all(), func(r *controller) bool { return !r.present() })
+	runners := slices.DeleteFunc(e.all(), func(c *controller) bool { return !c.present() })
 	summaries, errs := make([]Summary, len(runners)), make([]error, len(runners))
 	var group sync.WaitGroup
-	for i, r := range runners {
+	for i, c := range runners {
 		group.Go(func() {
-			if err := r.observe(ctx, r.samePlace(connection)); !isUnreachable(err) && !r.can.SharedState {
+			if err := c.observe(ctx, c.samePlace(connection)); !isUnreachable(err) && !c.can.SharedState {
 				errs[i] = err
 			}
-			r.observeUsed(ctx, r.uses())
-			summaries[i] = r.status(false).summary()
+			c.observeUsed(ctx, c.uses())
+			summaries[i] = c.status(false).summary()
 		})
 	}
 	var found []target.Found

@@ -14,34 +14,25 @@ import (
 	"tutti/internal/target"
 )
 
-// applier returns nil unless someone else applies the stack's objects.
-func (c *controller) applier() target.Applier {
-	if !c.can.SharedState { // whose target may not be open yet
-		return nil
-	}
-	courier, _ := c.target.(target.Applier)
-	return courier
-}
-
-// delivery is a parcel that has been sent, with a task for each leg of its way.
+// delivery is a commit that has been sent, with a task for each stage of its way.
 type delivery struct {
 	target.Delivery
 	tasks []*task
-	// applied closes after the last leg, and never if one fails.
+	// applied closes after the last stage, and never if one fails.
 	applied chan struct{}
 }
 
-func (op *operation) commit(ctx context.Context, parcel target.Commit) (*delivery, error) {
+func (op *operation) commit(ctx context.Context, commit target.Commit) (*delivery, error) {
 	t := op.addTask(stack.Task{Name: "commit", Parent: op.parentTask})
-	parcel.Title = op.request.describe() + ": " + op.stack.header().Name + parcel.Title
-	parcel.App, parcel.Timeout, parcel.Reporter = op.stack.header().App, cmp.Or(op.request.WaitTimeout, stack.DefaultDeadline), t.reporter()
-	sent, err := op.stack.applier().Send(ctx, parcel)
+	commit.Title = op.request.describe() + ": " + op.stack.header().Name + commit.Title
+	commit.App, commit.Timeout, commit.Reporter = op.stack.header().App, cmp.Or(op.request.WaitTimeout, stack.DefaultDeadline), t.reporter()
+	sent, err := op.stack.applier().Send(ctx, commit)
 	if t.settle(err, sent.Summary) != nil {
 		return nil, errors.New(stack.Advice(err))
 	}
 	s := &delivery{Delivery: sent, tasks: []*task{t}, applied: make(chan struct{})}
-	for _, leg := range sent.Stages {
-		s.tasks = append(s.tasks, op.addTask(stack.Task{Name: leg.Name, Parent: s.lastTask()}))
+	for _, stage := range sent.Stages {
+		s.tasks = append(s.tasks, op.addTask(stack.Task{Name: stage.Name, Parent: s.lastTask()}))
 	}
 	return s, nil
 }
@@ -49,9 +40,9 @@ func (op *operation) commit(ctx context.Context, parcel target.Commit) (*deliver
 func (s *delivery) lastTask() int { return s.tasks[len(s.tasks)-1].snapshot().ID }
 
 func (s *delivery) follow(ctx context.Context) error {
-	for i, leg := range s.Stages {
+	for i, stage := range s.Stages {
 		t := s.tasks[i+1]
-		if outcome, err := leg.Await(ctx, t.progress); t.settle(err, outcome) != nil {
+		if outcome, err := stage.Await(ctx, t.progress); t.settle(err, outcome) != nil {
 			return errors.New(stack.Advice(err))
 		}
 	}
@@ -80,16 +71,16 @@ func (x *executor) commitEnd(ctx context.Context) error {
 	return s.follow(ctx)
 }
 
-// deliveries follows the shipments of one plan, beside its services. Most plans have one.
+// deliveries follows the deliveries of one plan, beside its services. Most plans have one.
 type deliveries struct {
-	// sending lets one parcel go at a time.
+	// sending lets one commit go at a time.
 	sending   sync.Mutex
 	following sync.WaitGroup
 	failing   sync.Once
 	err       error
 }
 
-// wait returns when no shipment is on its way. p may be nil.
+// wait returns when no delivery is on its way. p may be nil.
 func (p *deliveries) wait() error {
 	if p == nil {
 		return nil
@@ -103,7 +94,7 @@ func (n *node) goesAtOnce() bool {
 	return !n.late && (!n.service.IsProvided() || n.step.Action == plan.Remove)
 }
 
-// commitSteps sends all the steps that need not wait, if there is a courier.
+// commitSteps sends all the steps that need not wait, if there is an applier.
 func (x *executor) commitSteps(ctx context.Context) error {
 	if x.stack.applier() == nil {
 		return nil
@@ -133,11 +124,11 @@ func (x *executor) commitSteps(ctx context.Context) error {
 func (x *executor) send(ctx context.Context, changes []target.Change) (*delivery, error) {
 	x.deliveries.sending.Lock()
 	defer x.deliveries.sending.Unlock()
-	parcel := target.Commit{Changes: changes, Planned: !x.asItIs(), Deadline: x.deadline.at()}
+	commit := target.Commit{Changes: changes, Planned: !x.asItIs(), Deadline: x.deadline.at()}
 	if x.revision != 0 {
-		parcel.Title = fmt.Sprintf(", revision %d", x.revision)
+		commit.Title = fmt.Sprintf(", revision %d", x.revision)
 	}
-	s, err := x.op.commit(ctx, parcel)
+	s, err := x.op.commit(ctx, commit)
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +142,7 @@ func (x *executor) send(ctx context.Context, changes []target.Change) (*delivery
 }
 
 // awaitArrival returns when the cluster has a step's change, so that no earlier generation is taken for it. That may
-// be before the last leg, which can itself be waiting for these very pods.
+// be before the last stage, which can itself be waiting for these very pods.
 func (x *executor) awaitArrival(ctx context.Context, n *node, change target.Change) (err error) {
 	if x.deliveries == nil || n.service.IsProvided() {
 		return nil
@@ -161,7 +152,7 @@ func (x *executor) awaitArrival(ctx context.Context, n *node, change target.Chan
 			return err
 		}
 	}
-	// Some watches are not among those that the last leg has caught up.
+	// Some watches are not among those that the last stage has caught up.
 	var grace <-chan time.Time
 	for name, applied := n.service.Name, n.delivery.applied; ; {
 		changed := x.stack.view.ServiceChanged(name)

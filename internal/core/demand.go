@@ -103,9 +103,7 @@ func (c *controller) isVisited() bool {
 	if len(c.oneOffs()) > 0 {
 		return true
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, record := range c.records {
+	for _, record := range c.state().records {
 		if record.Intercept != nil {
 			return true
 		}
@@ -117,9 +115,7 @@ func (c *controller) hasActiveService() bool {
 	if len(c.oneOffs()) > 0 {
 		return true
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return anyActive(c.records)
+	return anyActive(c.state().records)
 }
 
 func anyActive(records map[string]stack.Record) bool {

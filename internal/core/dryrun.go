@@ -27,7 +27,8 @@ type PlanResult struct {
 // Plan returns the plan that a request's operation would run, and changes nothing. It pulls and builds nothing either,
 // so an image that is not there yet counts as new.
 func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues bool) (PlanResult, error) {
-	c := e.controller(ref)
+	c, release := e.acquire(ref)
+	defer release()
 	// What `down` would do is shown first, since that is what --yes agrees to.
 	request.Yes = request.Yes || request.Kind == Down
 	if err := c.admit(ctx, ref, &request); err != nil {

@@ -35,25 +35,26 @@ var innerVariables = []string{"HOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "
 // Environment resolves a service's variables. It starts nothing, but settles the addresses and credentials
 // that it hands out, so that they still hold after `up`.
 func (e *Engine) Environment(ctx context.Context, ref Ref, query EnvironmentQuery) (Environment, error) {
-	r := e.controller(ref)
-	r.noteEngine(ref)
-	if err := r.look(ctx, nil, nil); err != nil && !isUnreachable(err) {
+	c, release := e.acquire(ref)
+	defer release()
+	c.noteEngine(ref)
+	if err := c.look(ctx, nil, nil); err != nil && !isUnreachable(err) {
 		return Environment{}, err
 	}
-	if err := r.checkOwner(Request{Dir: query.Dir}); err != nil {
+	if err := c.checkOwner(Request{Dir: query.Dir}); err != nil {
 		return Environment{}, err
 	}
-	w := r.newWiring(ctx, query.Stack)
+	w := c.newWiring(ctx, query.Stack)
 	spec := w.Specs[query.Service]
 	if spec == nil {
 		return Environment{}, stack.Invalidf("the stack %s has no service %q%s", ref.Name, query.Service, text.Suggest(query.Service, slices.Collect(maps.Keys(w.Specs))))
 	}
 	if query.Stack != nil {
-		if err := cmp.Or(r.checkUses(Request{Stack: query.Stack, Needs: query.Needs}), w.reserveAhead(ctx, query)); err != nil {
+		if err := cmp.Or(c.checkUses(Request{Stack: query.Stack, Needs: query.Needs}), w.reserveAhead(ctx, query)); err != nil {
 			return Environment{}, err
 		}
 	}
-	r.observeUsed(ctx, e.usesOf(spec))
+	c.observeUsed(ctx, e.usesOf(spec))
 
 	values, err := w.Supply(spec, !query.Inside)
 	switch {
@@ -61,7 +62,7 @@ func (e *Engine) Environment(ctx context.Context, ref Ref, query EnvironmentQuer
 	case spec.Provider != nil:
 		values, err = w.Outputs(spec)
 	default:
-		values = r.hostView(spec.WithSupplied(values))
+		values = c.hostView(spec.WithSupplied(values))
 	}
 	answer := Environment{Variables: map[string]string{}}
 	for _, key := range slices.Sorted(maps.Keys(values)) {

@@ -106,13 +106,14 @@ type EventRange struct {
 
 // Events sends a stack's stored events, and then new ones as they happen.
 func (e *Engine) Events(ctx context.Context, ref Ref, selection Selection, span EventRange, send func(stack.Event) error) error {
-	r, err := e.observed(ctx, ref)
-	if err != nil {
+	c, release := e.acquire(ref)
+	defer release()
+	if err := c.observeAs(ctx, ref, Selection{}); err != nil {
 		return err
 	}
 	// Someone may watch for the events of a stack that has yet to start, whose services no one here knows.
-	if r.isStored() {
-		if err := r.checkSelection(ref, selection.Services, 0); err != nil {
+	if c.isStored() {
+		if err := c.checkSelection(ref, selection.Services, 0); err != nil {
 			return err
 		}
 	}
@@ -121,9 +122,9 @@ func (e *Engine) Events(ctx context.Context, ref Ref, selection Selection, span 
 		end = time.After(time.Until(span.Until))
 	}
 	for named, last := set(selection.Services), false; ; {
-		r.events.flush(e.store, r.id)
-		stored := r.events.stored.Wait()
-		events, err := e.store.Events(r.id, span.After)
+		c.events.flush(e.store, c.id)
+		stored := c.events.stored.Wait()
+		events, err := e.store.Events(c.id, span.After)
 		for _, event := range events {
 			span.After = event.Sequence
 			if len(named) > 0 && !named[event.Service] || event.Time.Before(span.Since) || !span.Until.IsZero() && event.Time.After(span.Until) {

@@ -11,7 +11,7 @@ import (
 )
 
 // A service is healed at once the first time, and then after pauses that double. healLimit attempts within
-// healWindow end it, since a restart is then not the hint.
+// healWindow end it, since a restart does then not help.
 const (
 	healLimit  = 5
 	healWindow = 10 * time.Minute
@@ -52,22 +52,21 @@ func isSick(i stack.Instance) bool {
 	return i.Phase == stack.PhaseRunning && i.Health == stack.HealthFailing && !i.Stopped
 }
 
-// heal starts at most one repair, and only while no operation runs. It returns when to look again, or nil.
-func (c *controller) heal() <-chan time.Time {
-	var records []stack.Record
-	c.mu.Lock()
-	if c.current == nil && c.interrupted == nil && c.observedAll && !c.hdr.Down {
-		for _, record := range c.records {
-			if _, dismissed := c.dismissed.Load(record.Spec.Name); (record.Spec.Tutti.Heal || dismissed) && record.Intercept == nil && record.Spec.Kind() != stack.Resource {
-				records = append(records, record)
-			}
+// heal starts at most one repair, and only while no operation runs. It returns when to look again.
+func (r *reconciler) heal() (soonest time.Time) {
+	c, known := r.stack, r.stack.state()
+	defer func() {
+		if due := !soonest.IsZero(); due != known.healDue {
+			c.set(func(s *state) { s.healDue = due })
 		}
+	}()
+	if !known.quiet() {
+		return soonest
 	}
-	c.mu.Unlock()
-
-	var soonest time.Time
-	defer func() { c.healDue.Store(!soonest.IsZero()) }()
-	for _, record := range records {
+	for _, record := range known.records {
+		if _, dismissed := c.dismissed.Load(record.Spec.Name); !record.Spec.Tutti.Heal && !dismissed || record.Intercept != nil || record.Spec.Kind() == stack.Resource {
+			continue
+		}
 		name, now := record.Spec.Name, time.Now()
 		// The mark is set just before the instance goes, so it is read on both sides of the view.
 		_, markedBefore := c.dismissed.LoadAndDelete(name)
@@ -77,33 +76,28 @@ func (c *controller) heal() <-chan time.Time {
 		if request.Heal == "" || c.manager.lifetime.Err() != nil {
 			continue
 		}
-		attempts, at, allowed := c.healings[name].next(now)
-		// A check that fails because someone is stopping the instance is no ailment.
+		attempts, at, allowed := r.healings[name].next(now)
+		// A check that fails because someone is stopping the instance needs no repair.
 		if stopped := instance.Signalled.Add(record.Spec.StopGrace() + healPause); stopped.After(at) {
 			at = stopped
 		}
-		switch c.healings[name] = attempts; {
+		switch r.healings[name] = attempts; {
 		case at.After(now):
-			if soonest.IsZero() || at.Before(soonest) {
-				soonest = at
-			}
+			soonest = earliest(soonest, at)
 		case !allowed:
-			c.giveUp(instance, request.Heal)
+			r.giveUp(instance, request.Heal)
 		default:
 			request.ID, request.Connection = NewID(), c.header().Connection
 			if op, _, err := c.begin(request, true); err != nil {
 				slog.Warn("cannot heal a service", "service", name, "error", err)
 			} else if op != nil {
-				c.healings[name] = append(attempts, now)
+				r.healings[name] = append(attempts, now)
 				c.events.add(instance, now, "heal", "reason", request.Heal, "attempt", strconv.Itoa(len(attempts)+1), "operation", op.id)
 			}
-			return nil
+			return soonest
 		}
 	}
-	if soonest.IsZero() {
-		return nil
-	}
-	return time.After(time.Until(soonest))
+	return soonest
 }
 
 // followUser stores a stop or a start that was made without tutti, so that a service that the user stopped is
@@ -127,10 +121,7 @@ func (c *controller) followUser(record stack.Record, replicas []stack.Instance, 
 	}
 	// An operation that has begun meanwhile knows better.
 	err := c.write(func(w *writer) {
-		c.mu.Lock()
-		quiet := c.current == nil
-		c.mu.Unlock()
-		if quiet && w.record(name) == record {
+		if w.current == nil && w.record(name) == record {
 			w.changeRecord(name, func(r *stack.Record) { r.Idle = idle })
 		}
 	})
@@ -141,7 +132,8 @@ func (c *controller) followUser(record stack.Record, replicas []stack.Instance, 
 	return record
 }
 
-func (c *controller) giveUp(instance stack.Instance, why string) {
+func (r *reconciler) giveUp(instance stack.Instance, why string) {
+	c := r.stack
 	failure := &stack.Failure{Service: instance.Service, Reason: fmt.Sprintf("heal gave up after %d attempts, and %s", healLimit, why), Transient: true}
 	if instance.ID != "" {
 		failure.Instance, failure.Lines = instance.Name, c.lastLines(c.manager.lifetime, instance, false)
@@ -150,6 +142,6 @@ func (c *controller) giveUp(instance stack.Instance, why string) {
 		slog.Warn("cannot store that healing has ended", "service", instance.Service, "error", err)
 		return
 	}
-	delete(c.healings, instance.Service)
+	delete(r.healings, instance.Service)
 	c.events.add(instance, time.Now(), "heal_gave_up", "reason", why)
 }

@@ -39,20 +39,18 @@ type hiddenValues struct {
 // Hider hides the secrets that the stack with an id is known to have now. It is cheap to ask for again.
 func (e *Engine) Hider(id string) *secret.Hider {
 	e.mu.Lock()
-	r := e.controllers[id]
+	c := e.controllers[id]
 	e.mu.Unlock()
-	if r == nil {
+	if c == nil {
 		return secret.Values{}.Hider()
 	}
-	h := &r.hidden
+	h := &c.hidden
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	r.mu.Lock()
-	opened := r.records != nil
-	r.mu.Unlock()
+	opened := c.state().open
 	if h.hider == nil || h.opened != opened || isClosed(h.changed) || isClosed(h.observed) {
-		h.changed, h.observed, h.opened = r.changed.Wait(), r.view.Changed(), opened
-		r.gatherSecrets()
+		h.changed, h.observed, h.opened = c.changed.Wait(), c.view.Changed(), opened
+		c.gatherSecrets()
 	}
 	return h.hider
 }
@@ -60,7 +58,7 @@ func (e *Engine) Hider(id string) *secret.Hider {
 func (c *controller) gatherSecrets() {
 	h, header, records := &c.hidden, c.header(), c.allRecords()
 	found, read := slices.Clone(h.values), map[*stack.Service]bool{}
-	if records == nil { // it has not been opened
+	if !h.opened {
 		records, _ = c.manager.store.Records(c.id) // nothing else of it can be read then
 	}
 	if !h.earlier {
@@ -101,9 +99,7 @@ func (c *controller) gatherSecrets() {
 
 // heldByTarget returns the secrets that only a cluster has. Each may come at any time, so all specs are asked about.
 func (c *controller) heldByTarget(records map[string]stack.Record) (values []string) {
-	c.opening.Lock()
-	holder, holds := c.target.(target.SecretHolder)
-	c.opening.Unlock()
+	holder, holds := c.openTarget().(target.SecretHolder)
 	if !holds {
 		return nil
 	}
@@ -136,18 +132,14 @@ func (c *controller) provisionsInReach(records map[string]stack.Record) []provis
 func (c *controller) newlyInherited() (all []map[string]string) {
 	h, seen := &c.hidden, map[string]bool{}
 	add := func(env proc.Env) { all = append(all, unseenVariables(env, seen)) }
-	c.mu.Lock()
-	current := c.current
-	c.mu.Unlock()
-	if env := c.lastEnv.Load(); env != h.lastEnv {
+	current := c.state().current
+	if env := c.state().lastEnv; env != h.lastEnv {
 		h.lastEnv = env
 		add(*env)
 	}
 	ctx, cancel := context.WithTimeout(c.manager.lifetime, 2*time.Second)
 	defer cancel()
-	c.opening.Lock()
-	inheritor, inherits := c.target.(target.Inheritor)
-	c.opening.Unlock()
+	inheritor, inherits := c.openTarget().(target.Inheritor)
 	asked := map[string]bool{}
 	for _, instance := range c.view.All() {
 		// What a running `up` makes has the environment that was just read.

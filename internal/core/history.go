@@ -21,25 +21,26 @@ func (c *controller) openHistory(ctx context.Context) error {
 
 // History lists a stack's revisions with their steps, oldest first.
 func (e *Engine) History(ctx context.Context, ref Ref) ([]stack.Revision, error) {
-	r := e.controller(ref)
-	if err := r.openHistory(ctx); err != nil {
+	c, release := e.acquire(ref)
+	defer release()
+	if err := c.openHistory(ctx); err != nil {
 		return nil, err
 	}
 	// Only its instances tell whether a revision has crashed since, and the past can be told without them.
-	if last := latest(r.allRevisions()); last.Outcome == stack.OutcomeSucceeded && len(last.Watched) > 0 && !r.header().Down && !r.isObserved() {
+	if last := latest(c.allRevisions()); last.Outcome == stack.OutcomeSucceeded && len(last.Watched) > 0 && !c.header().Down && !c.isObserved() {
 		bounded, cancel := context.WithTimeout(ctx, 10*time.Second)
-		_ = r.refresh(bounded)
+		_ = c.refresh(bounded)
 		cancel()
 	}
-	r.noteLateCrashes(ctx)
-	revisions := append([]stack.Revision{}, r.allRevisions()...)
+	c.noteLateCrashes(ctx)
+	revisions := append([]stack.Revision{}, c.allRevisions()...)
 	slices.Reverse(revisions)
 	for i := range revisions {
-		if revisions[i].Outcome == stack.OutcomeRunning && r.can.SharedState && !r.stateBackend().Locked() {
+		if revisions[i].Outcome == stack.OutcomeRunning && c.can.SharedState && !c.stateBackend().Locked() {
 			revisions[i].Outcome = stack.OutcomeInterrupted
 		}
 		var err error
-		if revisions[i].Steps, err = e.store.Steps(r.id, revisions[i].Number); err != nil {
+		if revisions[i].Steps, err = e.store.Steps(c.id, revisions[i].Number); err != nil {
 			return nil, err
 		}
 	}
@@ -48,15 +49,16 @@ func (e *Engine) History(ctx context.Context, ref Ref) ([]stack.Revision, error)
 
 // Difference compares two revisions, field by field.
 func (e *Engine) Difference(ctx context.Context, ref Ref, from, to int, showValues bool) ([]plan.Step, error) {
-	r := e.controller(ref)
-	if err := r.openHistory(ctx); err != nil {
+	c, release := e.acquire(ref)
+	defer release()
+	if err := c.openHistory(ctx); err != nil {
 		return nil, err
 	}
-	before, err := r.revisionSpecs(from)
+	before, err := c.revisionSpecs(from)
 	if err != nil {
 		return nil, err
 	}
-	after, err := r.revisionSpecs(to)
+	after, err := c.revisionSpecs(to)
 	if err != nil {
 		return nil, err
 	}
@@ -78,20 +80,21 @@ func (e *Engine) Difference(ctx context.Context, ref Ref, from, to int, showValu
 		}
 	}
 	if !showValues {
-		difference = difference.Masked(r.header().App)
+		difference = difference.Masked(c.header().App)
 	}
 	return difference.Steps, nil
 }
 
 // Reserve gives a service's endpoints their addresses without starting anything, and returns them.
 func (e *Engine) Reserve(ctx context.Context, ref Ref, service *stack.Service) (map[string]stack.Address, error) {
-	r := e.controller(ref)
-	if err := r.look(ctx, nil, nil); err != nil && !isUnreachable(err) {
+	c, release := e.acquire(ref)
+	defer release()
+	if err := c.look(ctx, nil, nil); err != nil && !isUnreachable(err) {
 		return nil, err
 	}
-	r.noteEngine(ref)
-	if err := cmp.Or(r.placeAhead(ctx, service), r.reserve(ctx, service)); err != nil {
+	c.noteEngine(ref)
+	if err := cmp.Or(c.placeAhead(ctx, service), c.reserve(ctx, service)); err != nil {
 		return nil, err
 	}
-	return r.offer(service).Addresses, nil
+	return c.offer(service).Addresses, nil
 }

@@ -69,14 +69,15 @@ func (op *operation) runImport(ctx context.Context, p *planned) error {
 
 // Imported returns the definition of a stack that was imported, and so has no file.
 func (e *Engine) Imported(ref Ref) (*stack.Stack, error) {
-	r := e.controller(ref)
-	header := r.header()
+	c, release := e.acquire(ref)
+	defer release()
+	header := c.header()
 	if !header.Imported {
 		return nil, stack.Invalidf("the stack %s was not imported", ref.Name)
 	}
-	if err := r.open(nil); err != nil {
+	if err := c.open(nil); err != nil {
 		return nil, err
 	}
-	specs, err := r.revisionSpecs(latest(r.allRevisions()).Number)
+	specs, err := c.revisionSpecs(latest(c.allRevisions()).Number)
 	return &stack.Stack{Project: header.Project, Services: maps.Clone(specs)}, err
 }

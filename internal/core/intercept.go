@@ -140,23 +140,25 @@ func (op *operation) runRelease(ctx context.Context, p *planned) error {
 }
 
 // abandoned asks for the release of a service whose `intercept` has died, and watches the ones that live.
-func (c *controller) abandoned() (request Request) {
+func (r *reconciler) abandoned() (request Request) {
+	c := r.stack
+	maps.DeleteFunc(r.interceptions, func(_ string, ended chan struct{}) bool { return isClosed(ended) })
 	intercepted := map[string]string{}
-	c.mu.Lock()
-	for name, record := range c.records {
+	for name, record := range c.state().records {
 		if record.Intercept != nil {
 			intercepted[name] = record.Intercept.Token
 		}
 	}
-	c.mu.Unlock()
 	for _, name := range slices.Sorted(maps.Keys(intercepted)) {
 		token := intercepted[name]
 		if lease := c.lease(token); !lease.Held() {
 			request = Request{Kind: Release, Services: []string{name}, Token: token, Cause: "`tutti intercept` has ended"}
-		} else if _, watched := c.watched.LoadOrStore(token, true); !watched {
+		} else if r.interceptions[token] == nil {
+			ended := make(chan struct{})
+			r.interceptions[token] = ended
 			go func() {
 				lease.AwaitEnd()
-				c.watched.Delete(token)
+				close(ended)
 				c.changed.Fire()
 			}()
 		}

@@ -94,14 +94,19 @@ func cutOff(stored stack.Operation) stack.Operation {
 
 // Operations lists those that a stack has kept, newest first, without their tasks.
 func (e *Engine) Operations(_ context.Context, ref Ref) ([]stack.Operation, error) {
-	return e.controller(ref).lastOperations(store.KeptOperations)
+	c, release := e.acquire(ref)
+	defer release()
+	if err := c.open(nil); err != nil {
+		return nil, err
+	}
+	return c.lastOperations(store.KeptOperations)
 }
 
 func (c *controller) lastOperations(most int) ([]stack.Operation, error) {
-	// One that is stored is in memory by the time that this lock is free.
-	c.submitting.Lock()
-	defer c.submitting.Unlock()
 	operations, err := c.manager.store.Operations(c.id, most)
+	if c.state().open {
+		c.set(func(*state) {}) // the update that has stored an operation also puts it in memory, and ends before this one
+	}
 	for i, stored := range operations {
 		if op := c.operation(stored.ID); op != nil {
 			operations[i] = op.header()
@@ -122,4 +127,56 @@ func (e *Engine) StackOf(operation string) (string, error) {
 		return "", cmp.Or(err, ErrNoOperation)
 	}
 	return id, nil
+}
+
+// operation finds an operation that a client knows by id, as long as it is in memory.
+func (c *controller) operation(id string) *operation {
+	s := c.state()
+	for _, op := range append(slices.Clone(s.recent), s.current) {
+		if op != nil && op.knownAs(id) {
+			return op
+		}
+	}
+	return nil
+}
+
+func (e *Engine) operation(id string) *operation {
+	for _, c := range e.all() {
+		if op := c.operation(id); op != nil {
+			return op
+		}
+	}
+	return nil
+}
+
+// ErrNoOperation means that no operation has the id.
+var ErrNoOperation = stack.Invalidf("there is no such operation")
+
+// Follow sends an operation, and with follow then each change to it until it has ended. After the first
+// report, Tasks and Notices hold only what is new.
+func (e *Engine) Follow(ctx context.Context, id string, follow bool, send func(stack.Operation) error) error {
+	if op := e.operation(id); op != nil {
+		return op.follow(ctx, follow, send)
+	}
+	stored, found, err := e.store.Operation(id)
+	if !found {
+		return cmp.Or(err, ErrNoOperation)
+	}
+	return send(cutOff(stored))
+}
+
+// Cancel withdraws the request that has the id. The operation ends unless another command has joined it.
+func (e *Engine) Cancel(id string) (cancelled bool) {
+	op := e.operation(id)
+	return op != nil && op.withdraw(id)
+}
+
+// Abort cancels an operation, whoever else has joined it.
+func (e *Engine) Abort(id string) (cancelled bool) {
+	op := e.operation(id)
+	if op == nil || op.header().Outcome.Final() {
+		return false
+	}
+	op.cancel(errCancelled)
+	return true
 }

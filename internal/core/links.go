@@ -73,14 +73,13 @@ func (c *controller) usesFor(request Request) []stack.Use {
 
 // recordedUses lists what the stack needs of others, whatever operation is running.
 func (c *controller) recordedUses() []stack.Use {
-	guests := c.oneOffs()
-	c.mu.Lock()
-	header, specs := c.hdr, dependingOnOthers(c.records)
-	c.mu.Unlock()
+	oneOffs := c.oneOffs()
+	s := c.state()
+	header, specs := s.header, dependingOnOthers(s.records)
 	if header.Down {
 		return nil
 	}
-	return append(c.manager.usesOf(append(guests, specs...)...), header.Requires...)
+	return append(c.manager.usesOf(append(oneOffs, specs...)...), header.Requires...)
 }
 
 // dependingOnOthers picks the services that may need another stack.
@@ -95,9 +94,7 @@ func dependingOnOthers(records map[string]stack.Record) (specs []*stack.Service)
 
 // uses lists all that the stack needs of others now.
 func (c *controller) uses() []stack.Use {
-	c.mu.Lock()
-	current := c.current
-	c.mu.Unlock()
+	current := c.state().current
 	// In this order, a need that passes from the operation to the records is seen in one of them.
 	var uses []stack.Use
 	switch {
@@ -124,12 +121,6 @@ func (c *controller) observeUsed(ctx context.Context, uses []stack.Use) []*contr
 		queue = append(queue, other.uses()...)
 	}
 	return found
-}
-
-func (c *controller) isObserved() bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.observedAll
 }
 
 // verdict judges one service by itself, without asking what it waits for, so that rings of stacks end.
@@ -227,7 +218,7 @@ func (c *controller) addWiring(s *ServiceStatus, wiring func() *wiring) {
 	if s.Kind == stack.Resource {
 		s.Verdict, s.Endpoints = c.withServer(spec, s.Verdict), c.offer(spec).Addresses
 	}
-	if _, providing := c.providing.Load(s.Name); providing {
+	if c.state().providing[s.Name] {
 		s.Verdict, s.WaitingFor = stack.Verdict{State: stack.Starting, Reason: "it is being provided"}, nil
 	}
 	switch h, blocked := c.blockerOf(spec); {

@@ -20,11 +20,11 @@ const OnThisMachine = "@local"
 // in for a command's, if no command has brought its own.
 func (e *Engine) Locate(nameOrID string, env proc.Env, forChange bool) (Ref, error) {
 	id := strings.TrimSuffix(nameOrID, OnThisMachine)
-	named := slices.DeleteFunc(e.all(), func(r *controller) bool { return !r.isStored() || r.id != id && r.header().Name != nameOrID })
+	named := slices.DeleteFunc(e.all(), func(c *controller) bool { return !c.isStored() || c.id != id && c.header().Name != nameOrID })
 	if len(named) == 0 {
 		return Ref{}, ErrNoStack
 	}
-	up := slices.DeleteFunc(slices.Clone(named), func(r *controller) bool { return !r.present() })
+	up := slices.DeleteFunc(slices.Clone(named), func(c *controller) bool { return !c.present() })
 	switch own := named[0].id == id; { // they are sorted by id
 	case len(named) == 1, own && (named[0].present() || len(up) == 0):
 		return named[0].ref(env), nil
@@ -32,8 +32,8 @@ func (e *Engine) Locate(nameOrID string, env proc.Env, forChange bool) (Ref, err
 		return up[0].ref(env), nil
 	}
 	var ids []string
-	for _, r := range named {
-		if ids = append(ids, r.id); r.id == id {
+	for _, c := range named {
+		if ids = append(ids, c.id); c.id == id {
 			ids[0] += OnThisMachine
 		}
 	}
@@ -42,9 +42,9 @@ func (e *Engine) Locate(nameOrID string, env proc.Env, forChange bool) (Ref, err
 
 // Present finds every stack that is up.
 func (e *Engine) Present(env proc.Env) (refs []Ref) {
-	for _, r := range e.all() {
-		if r.present() {
-			refs = append(refs, r.ref(env))
+	for _, c := range e.all() {
+		if c.present() {
+			refs = append(refs, c.ref(env))
 		}
 	}
 	return refs
@@ -68,6 +68,3 @@ func (c *controller) ref(env proc.Env) Ref {
 	}
 	return ref
 }
-
-// IDOf returns the id that a command's stack has, or will have.
-func (e *Engine) IDOf(ref Ref) string { return e.controller(ref).id }

@@ -24,15 +24,13 @@ type LogQuery struct {
 
 // Logs sends the selected lines in batches. What is already written comes first, merged by time.
 func (e *Engine) Logs(ctx context.Context, ref Ref, query LogQuery, send func([]stack.LogLine) error) error {
-	r, err := e.observed(ctx, ref)
-	if err == nil {
-		err = r.checkSelection(ref, query.Services, query.Index)
-	}
-	if mute, ok := r.target.(target.Mute); ok && err == nil {
-		err = mute.NoLogs()
-	}
-	if err != nil {
+	c, release := e.acquire(ref)
+	defer release()
+	if err := c.observeAs(ctx, ref, query.Selection); err != nil {
 		return err
+	}
+	if mute, ok := c.target.(target.Mute); ok && mute.NoLogs() != nil {
+		return mute.NoLogs()
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -40,7 +38,7 @@ func (e *Engine) Logs(ctx context.Context, ref Ref, query LogQuery, send func([]
 		time.AfterFunc(time.Until(query.Until), cancel)
 	}
 	// The small buffer is all that a reader who stalls can make the daemon hold.
-	f := &logFollower{stack: r, query: query, lines: make(chan stack.LogLine, 64), cursors: map[string]*cursor{}}
+	f := &logFollower{stack: c, query: query, lines: make(chan stack.LogLine, 64), cursors: map[string]*cursor{}}
 	done := make(chan error, 1)
 	go func() {
 		defer close(f.lines)
@@ -220,9 +218,7 @@ func (f *logFollower) follow(ctx context.Context) error {
 	told := map[string]reported{}
 	for {
 		observed, changed := f.stack.view.Changed(), f.stack.changed.Wait()
-		f.stack.mu.Lock()
-		quiet := f.stack.current == nil
-		f.stack.mu.Unlock()
+		quiet := f.stack.state().current == nil
 		present := map[string]bool{}
 		for _, instance := range f.instances() {
 			present[instance.ID], quiet = true, quiet && !instance.Live()

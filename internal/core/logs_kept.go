@@ -31,7 +31,7 @@ func (c *controller) keepFailedLogs(ctx context.Context, revision int, causes []
 	defer cancel()
 	for _, cause := range causes {
 		instance, ok := c.culprit(cause.Service, &cause)
-		if !ok {
+		if !ok || revision < c.obsoleteBefore() {
 			continue
 		}
 		kept, size := keptLog{Revision: revision, ID: instance.ID, Index: instance.Index}, 0
@@ -47,7 +47,6 @@ func (c *controller) keepFailedLogs(ctx context.Context, revision int, causes []
 			slog.Warn("cannot keep the log of an instance that failed", "instance", instance.Name, "error", err)
 		}
 	}
-	c.keptLogsFrom.Store(0)
 }
 
 // obsoleteBefore is the revision before which failures no longer matter: the stack has been down since, or has
@@ -77,15 +76,7 @@ func (c *controller) keptLogs() map[string]keptLog {
 			slog.Warn("cannot delete a kept log", "service", service, "error", err)
 		}
 	}
-	c.keptLogsFrom.Store(int64(from))
 	return logs
-}
-
-// dropObsoleteLogs reads the store only when the answer may have changed.
-func (c *controller) dropObsoleteLogs() {
-	if c.keptLogsFrom.Load() != int64(c.obsoleteBefore()) {
-		c.keptLogs()
-	}
 }
 
 // failedLogs selects from the logs of the failed instances that are gone, each between two notes.

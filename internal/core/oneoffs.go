@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -21,11 +20,7 @@ func (op *operation) expectOneOff(service *stack.Service) error {
 	c := op.stack
 	c.expected.Store(service.Name, time.Now().Add(24*time.Hour))
 	if err := c.write(func(w *writer) {
-		w.changeHeader(func(header *store.Stack) {
-			oneOffs := map[string]*stack.Service{}
-			maps.Copy(oneOffs, header.OneOffs)
-			oneOffs[service.Name], header.OneOffs = service, oneOffs
-		})
+		w.changeHeader(func(header *store.Stack) { header.OneOffs = with(header.OneOffs, service.Name, service) })
 	}); err != nil {
 		c.expected.Delete(service.Name)
 		return err

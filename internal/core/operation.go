@@ -239,11 +239,11 @@ func (op *operation) finish(err error) {
 	op.stack.events.flush(op.stack.manager.store, op.stack.id)
 	op.stack.manager.tally.count(final)
 
-	op.stack.mu.Lock()
-	if op.stack.current == op {
-		op.stack.current = nil
-	}
-	op.stack.mu.Unlock()
+	op.stack.set(func(s *state) {
+		if s.current == op {
+			s.current = nil
+		}
+	})
 	op.change(func(state *stack.Operation) { *state = final })
 	op.stack.changed.Fire()
 	op.cancel(nil)

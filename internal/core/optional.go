@@ -10,6 +10,20 @@ import (
 
 // These say what the core does where a target lacks an optional part.
 
+// openTarget returns nil while the stack is not open.
+func (c *controller) openTarget() target.Target {
+	if !c.state().open {
+		return nil
+	}
+	return c.target
+}
+
+// applier returns nil unless someone else applies the stack's objects.
+func (c *controller) applier() target.Applier {
+	applier, _ := c.openTarget().(target.Applier)
+	return applier
+}
+
 // orchestrator returns nil unless the target has workloads.
 func (c *controller) orchestrator() target.Orchestrator {
 	orchestrator, _ := c.target.(target.Orchestrator)

@@ -74,9 +74,7 @@ func (x *executor) newInstances() (ids []string) {
 // noteLateCrashes fails the revisions whose new instances have crashed soon after they were up. It goes by the times of
 // the crashes, so it comes to the same end when no daemon was there to see them.
 func (c *controller) noteLateCrashes(ctx context.Context) {
-	c.judging.Lock()
-	defer c.judging.Unlock()
-	for _, revision := range c.allRevisions() {
+	for _, revision := range c.state().revisions {
 		if revision.Outcome != stack.OutcomeSucceeded {
 			continue
 		}

@@ -4,12 +4,44 @@ import (
 	"slices"
 	"testing"
 
+	"tutti/internal/core/store"
+	"tutti/internal/host/home"
 	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
 
-// anyTarget has the types that these tests look stacks up by. None is ever opened.
+// inert is a target that is opened and closed, and asked nothing else.
+type inert struct{ target.Target }
+
+func (inert) Close() {}
+
+// opened returns an open stack called shop on a target, with a real store.
+func opened(t *testing.T, on target.Target, read FileReader) *controller {
+	t.Helper()
+	dir := home.Dir(t.TempDir())
+	db, err := store.Open(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	kind := anyTarget[0]
+	kind.Open = func(target.Options) (target.Target, error) { return on, nil }
+	e, err := New(db, dir, read, kind)
+	if err != nil {
+		t.Fatal(err)
+	}
+	c, _ := e.acquire(Ref{Name: "shop"})
+	t.Cleanup(func() {
+		e.Close()
+		db.Close()
+	})
+	if err := c.open(nil); err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+// anyTarget has the types that these tests look stacks up by.
 var anyTarget = []target.Type{
 	{Name: stack.Local, Capabilities: func(target.Location) target.Capabilities { return target.Capabilities{Local: true} }},
 	{Name: stack.Kubernetes, Capabilities: shared},
@@ -45,7 +77,7 @@ func TestWhoseABucketIs(t *testing.T) {
 	e, files := bareEngine(), &stack.Service{Name: "files"}
 	onEngine := func(host string) *controller {
 		r := e.controller(Ref{Name: "shop", Connection: &target.Connection{Host: host}})
-		r.host, r.hdr.Down = host, false
+		r.published.Store(&state{host: host, header: store.Stack{ID: r.id}})
 		return r
 	}
 	first, second := onEngine("unix:///one").bucketOwner(files), onEngine("unix:///two").bucketOwner(files)

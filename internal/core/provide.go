@@ -94,8 +94,8 @@ func (c *controller) strandedData(wanted *stack.Stack) []stack.Notice {
 
 // provide makes a resource that has no container of its own.
 func (op *operation) provide(ctx context.Context, spec *stack.Service, t *task) error {
-	op.stack.providing.Store(spec.Name, true)
-	defer op.stack.providing.Delete(spec.Name)
+	op.stack.set(func(s *state) { s.providing = with(s.providing, spec.Name, true) })
+	defer op.stack.set(func(s *state) { s.providing = with(s.providing, spec.Name, false) })
 	if spec.IsCloudBucket() {
 		return op.provideBucket(ctx, spec, t)
 	}

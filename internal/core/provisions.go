@@ -78,41 +78,28 @@ func (c *controller) loadProvisions() (map[string]provision, error) {
 }
 
 func (c *controller) provisionOf(spec *stack.Service) provision {
-	key := c.manager.provisionKey(spec)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.provisions[key]
+	return c.state().provisions[c.manager.provisionKey(spec)]
 }
 
-func (c *controller) allProvisions() []provision {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var all []provision
-	for _, key := range slices.Sorted(maps.Keys(c.provisions)) {
-		all = append(all, c.provisions[key])
+func (c *controller) allProvisions() (all []provision) {
+	provisions := c.state().provisions
+	for _, key := range slices.Sorted(maps.Keys(provisions)) {
+		all = append(all, provisions[key])
 	}
 	return all
 }
 
 // changeProvision stores a change. Leaving it with no spec forgets the resource.
-func (c *controller) changeProvision(spec *stack.Service, change func(*provision)) (err error) {
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	key, p, notes := c.manager.provisionKey(spec), c.provisionOf(spec), c.manager.store.Notes(c.id)
-	p.Spec, p.Server = cmp.Or(p.Spec, spec), c.manager.serverName(spec)
-	if change(&p); p.Spec == nil {
-		err = notes.Delete(provisionPrefix + key)
-	} else {
-		err = notes.Save(provisionPrefix+key, p)
-	}
-	if err != nil {
-		return err
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.provisions[key] = p; p.Spec == nil {
-		delete(c.provisions, key)
-	}
-	c.changed.Fire()
-	return nil
+func (c *controller) changeProvision(spec *stack.Service, change func(*provision)) error {
+	key, notes := c.manager.provisionKey(spec), c.manager.store.Notes(c.id)
+	return c.update(func(s *state) error {
+		p := s.provisions[key]
+		p.Spec, p.Server = cmp.Or(p.Spec, spec), c.manager.serverName(spec)
+		change(&p)
+		if s.provisions, s.version = with(s.provisions, key, p), s.version+1; p.Spec != nil {
+			return notes.Save(provisionPrefix+key, p)
+		}
+		delete(s.provisions, key)
+		return notes.Delete(provisionPrefix + key)
+	})
 }

@@ -1,47 +1,138 @@
 package core
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
-	"tutti/internal/plan"
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 )
 
-// reconcileUses starts what follows from changes that no command on this stack has made: the end of an interception, the
+// reconciler does what follows from an observation outside any operation. One pass runs at a time.
+type reconciler struct {
+	stack *controller
+	// observed and changed close at the first change since the last pass began.
+	observed, changed <-chan struct{}
+	// attempted tells the last operation that it has begun for other stacks' sake from the next.
+	attempted string
+	healings  map[string]healing
+	// interceptions holds, by token, what closes when each ends.
+	interceptions map[string]chan struct{}
+	// logsFrom is what obsoleteBefore said when the kept logs were last read.
+	logsFrom int
+}
+
+func newReconciler(c *controller) *reconciler {
+	return &reconciler{stack: c, observed: c.view.Changed(), changed: c.changed.Wait(), healings: map[string]healing{}, interceptions: map[string]chan struct{}{}}
+}
+
+// wakeUps is what calls for another pass. last is set after the one that the daemon's end has called for.
+type wakeUps struct {
+	observed, changed, others <-chan struct{}
+	timer                     <-chan time.Time
+	last                      bool
+}
+
+// burst is how long changes are gathered, since they are cheaper to store together.
+const burst = 20 * time.Millisecond
+
+func (r *reconciler) pass(rest time.Duration) (next wakeUps) {
+	c, lifetime := r.stack, r.stack.manager.lifetime
+	if rest > 0 {
+		_ = background.Sleep(lifetime, rest) // its end is seen below
+	}
+	if lifetime.Err() != nil {
+		if !c.can.Workloads {
+			r.heal() // which now only stores what the user has stopped
+		}
+		return wakeUps{last: true}
+	}
+	// Only its own changes concern others, or two stacks would wake each other for ever.
+	if next.observed, next.changed = c.view.Changed(), c.changed.Wait(); isClosed(r.observed) || isClosed(r.changed) {
+		c.manager.anyChange.Fire()
+	}
+	if r.observed, r.changed = next.observed, next.changed; c.header().OnDemand || len(c.uses()) > 0 {
+		next.others = c.manager.anyChange.Wait()
+	}
+	if c.can.Workloads { // which heals by itself
+		_ = c.pull(lifetime) // the next command reports it
+	} else {
+		next.timer = at(earliest(c.clearRecovered(), r.followUses(), r.heal()))
+	}
+	c.noteLateCrashes(lifetime)
+	if from := c.obsoleteBefore(); from != r.logsFrom {
+		r.logsFrom = from
+		c.keptLogs() // which deletes the others
+	}
+	c.flush()
+	c.manager.Changed.Fire()
+	return next
+}
+
+// earliest leaves out zero times, and is zero if all are.
+func earliest(times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if first.IsZero() || !t.IsZero() && t.Before(first) {
+			first = t
+		}
+	}
+	return first
+}
+
+// clearRecovered ends the failures of services that have recovered by themselves. It returns when to look again.
+func (c *controller) clearRecovered() (recheck time.Time) {
+	for name, record := range c.state().records {
+		if record.Failure == nil || !record.Failure.Transient {
+			continue
+		}
+		seen, now := c.observed(name, c.view.Replicas(name)), time.Now()
+		if !c.record(name).Recovered(seen, now) {
+			for _, instance := range seen.Replicas {
+				recheck = stack.Soonest(now, recheck, instance.NextChange(now))
+			}
+			continue
+		}
+		err := c.write(func(w *writer) {
+			if record := w.record(name); record.Recovered(seen, now) {
+				record.Failure = nil
+				w.putRecord(name, record)
+			}
+		})
+		if err != nil {
+			slog.Warn("cannot store a service's recovery", "service", name, "error", err)
+		}
+	}
+	return recheck
+}
+
+// followUses starts what follows from changes that no command on this stack has made: the end of an interception, the
 // loss of the last user, and new values. It starts at most one operation, and only while none runs. It returns
-// when to look again, or nil.
-func (c *controller) reconcileUses() <-chan time.Time {
-	c.mu.Lock()
-	quiet := c.current == nil && c.interrupted == nil && c.observedAll && !c.hdr.Down
-	current := c.current
-	c.mu.Unlock()
-	abandoned := c.abandoned()
+// when to look again.
+func (r *reconciler) followUses() (again time.Time) {
+	c := r.stack
+	quiet, current, abandoned := c.state().quiet(), c.state().current, r.abandoned()
 	// Waiting for instances whose values are out of date again would hold up the update that fixes them.
 	if current != nil && current.kind == string(Rewire) && current.planned.Load() && c.rewiring().outdated {
 		current.cancel(errors.New("what it consumes has changed again"))
 	}
 	if !quiet {
-		return nil
+		return again
 	}
-	var again <-chan time.Time
-	request, state := abandoned, ""
+	request, values := abandoned, ""
 	if kind, turn := c.departure(); turn && request.Kind == "" {
 		request = departureRequest(kind)
 	} else if request.Kind == "" && kind == "" {
 		due := c.rewiring()
-		if state, again = stack.DigestOf(due.values), due.again; len(due.values) > 0 {
+		if values, again = stack.DigestOf(due.values), due.again; len(due.values) > 0 {
 			request = Request{Kind: Rewire, Services: slices.Sorted(maps.Keys(due.values)), Cause: "what it consumes has changed"}
 		}
 	}
 	if request.Kind == "" {
-		c.attempted = ""
+		r.attempted = ""
 		if len(c.uses())+len(c.header().OneOffs) > 0 { // another stack's address may have moved behind a relay
 			if err := c.bridge(c.manager.lifetime, false, func(string) {}); err != nil && c.manager.lifetime.Err() == nil {
 				slog.Warn("cannot update the relays", "stack", c.id, "error", err)
@@ -50,9 +141,9 @@ func (c *controller) reconcileUses() <-chan time.Time {
 		return again
 	}
 	// What has been tried and has changed nothing is not tried again until something else has.
-	key := fmt.Sprint(request.key(), state, c.commands.Load())
-	if key != c.attempted && c.beginUnasked(request) != nil {
-		c.attempted = key
+	key := fmt.Sprint(request.key(), values, c.state().commands)
+	if key != r.attempted && c.beginUnasked(request) != nil {
+		r.attempted = key
 	}
 	return again
 }
@@ -60,11 +151,8 @@ func (c *controller) reconcileUses() <-chan time.Time {
 // beginUnasked begins an operation that no command has asked for, unless another is running.
 func (c *controller) beginUnasked(request Request) *operation {
 	header := c.header()
-	request.ID, request.Connection, request.Env = NewID(), header.Connection, fallbackEnv(stack.Value(c.lastEnv.Load()), header.Env)
-	c.mu.Lock()
-	interrupted := c.interrupted != nil
-	c.mu.Unlock()
-	if interrupted || c.manager.lifetime.Err() != nil {
+	request.ID, request.Connection, request.Env = NewID(), header.Connection, fallbackEnv(stack.Value(c.state().lastEnv), header.Env)
+	if c.state().interrupted != nil || c.manager.lifetime.Err() != nil {
 		return nil
 	}
 	op, _, err := c.begin(request, true)
@@ -72,66 +160,4 @@ func (c *controller) beginUnasked(request Request) *operation {
 		slog.Warn("cannot begin an operation", "stack", c.id, "kind", request.Kind, "error", err)
 	}
 	return op
-}
-
-// rewiring is the services that are due for an update, with their values.
-type rewiring struct {
-	values map[string]map[string]string
-	// outdated is set if one has been planned with other values.
-	outdated bool
-	again    <-chan time.Time
-}
-
-// rewiring finds the services whose supplied values have changed, and those that were held and can go on.
-// It ends, since an update changes no address and runs no provider again.
-func (c *controller) rewiring() (due rewiring) {
-	var candidates []stack.Record
-	c.mu.Lock()
-	for _, record := range c.records {
-		consumes := len(record.Spec.Supplied) > 0 || len(c.provisions) > 0 && len(record.Spec.Compose.DependsOn) > 0
-		if !record.Idle && record.Intercept == nil && (record.Held || consumes && !record.Pending && record.Spec.Kind() != stack.Resource) {
-			candidates = append(candidates, record)
-		}
-	}
-	c.mu.Unlock()
-	if len(candidates) == 0 {
-		return due
-	}
-
-	due.values = map[string]map[string]string{}
-	w := c.newWiring(c.manager.lifetime, nil)
-	status := sync.OnceValue(func() Status { return c.status(false) })
-	for _, record := range candidates {
-		name := record.Spec.Name
-		supplied, err := w.Supply(record.Spec, false)
-		changed := err == nil && !maps.Equal(supplied, record.Spec.Supplied) && !record.Spec.WithSupplied(supplied).Incomplete()
-		if !record.Held && !changed {
-			continue
-		}
-		h, blocked := c.blockerOf(record.Spec)
-		waits := record.Held && slices.ContainsFunc(status().Services, func(s ServiceStatus) bool { return s.Name == name && len(s.WaitingFor) > 0 })
-		if h.State == stack.Starting || waits && slices.ContainsFunc(status().Services, func(s ServiceStatus) bool { return s.State == stack.Starting }) {
-			due.again = time.After(stack.SettleTime) // one with no check comes up by time alone
-		}
-		if !blocked && !waits {
-			due.values[name], due.outdated = supplied, due.outdated || changed && !record.Spec.Incomplete()
-		}
-	}
-	return due
-}
-
-func (*controller) checkRewire(context.Context, *Request) error {
-	return stack.Invalidf("only tutti itself asks for a %s", Rewire)
-}
-
-// desireRewire takes services as they are on record, with the values that there are now. It adds no revision.
-func (op *operation) desireRewire(context.Context) (desired, error) {
-	specs := map[string]*stack.Service{}
-	for _, name := range op.request.Services {
-		if record := op.stack.record(name); record.Spec != nil && !record.Idle {
-			specs[name] = record.Spec
-			op.stack.events.add(stack.Instance{Service: name, Name: name, Kind: record.Spec.Kind()}, time.Now(), "rewire", "operation", op.id)
-		}
-	}
-	return towards(op.stack.stackOf(specs), plan.Options{}), nil
 }

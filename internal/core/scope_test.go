@@ -14,7 +14,6 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"tutti/internal/core/store"
-	"tutti/internal/host/home"
 	"tutti/internal/host/proc"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
@@ -23,7 +22,7 @@ import (
 
 // volumeHolder is a target that has only named volumes.
 type volumeHolder struct {
-	target.Target
+	inert
 	mu      sync.Mutex
 	volumes []string
 	// late appears once a plan has been made.
@@ -49,27 +48,6 @@ func (h *volumeHolder) Provision(_ context.Context, _ *stack.Stack, step plan.Re
 	return nil
 }
 
-// storedStack returns a stack that is down, on a target, and whose own files declare what read says.
-func storedStack(t *testing.T, on target.Target, read FileReader) *controller {
-	t.Helper()
-	dir := home.Dir(t.TempDir())
-	db, err := store.Open(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
-	e, err := New(db, dir, read, anyTarget...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		e.Close()
-		db.Close()
-	})
-	r := e.controller(Ref{Name: "shop"})
-	r.target, r.records = on, map[string]stack.Record{}
-	return r
-}
-
 func downWithVolumes(r *controller, confirmed *plan.Confirmed) error {
 	request := Request{
 		ID: NewID(), Kind: Down, Volumes: true, Confirmed: confirmed,
@@ -81,14 +59,14 @@ func downWithVolumes(r *controller, confirmed *plan.Confirmed) error {
 
 func TestAnOperationDeletesOnlyWhatItsPlanListed(t *testing.T) {
 	holder := &volumeHolder{volumes: []string{"first"}, late: "second"}
-	if err := downWithVolumes(storedStack(t, holder, nil), nil); err != nil || !slices.Equal(holder.volumes, []string{"second"}) {
+	if err := downWithVolumes(opened(t, holder, nil), nil); err != nil || !slices.Equal(holder.volumes, []string{"second"}) {
 		t.Errorf("it has left %q, with the error %v", holder.volumes, err)
 	}
 }
 
 func TestAnOperationThatExceedsItsConfirmedPlanDoesNothing(t *testing.T) {
 	holder := &volumeHolder{volumes: []string{"first", "second"}}
-	r, shown := storedStack(t, holder, nil), plan.New()
+	r, shown := opened(t, holder, nil), plan.New()
 	shown.AddResources(plan.Deleting(plan.Volume, "first", plan.DeletesData))
 	err := downWithVolumes(r, shown.Confirm())
 	if _, refused := errors.AsType[*stack.InputError](err); !refused || !strings.Contains(err.Error(), "the volume second") || len(holder.volumes) != 2 {
@@ -136,7 +114,7 @@ func TestWhoseDataARemovalMayDelete(t *testing.T) {
 		"another project's folder":       {file: &stack.Project{Dir: t.TempDir()}, guessed: true, now: declaring("db", "web", "old"), want: "[db web] [db web]"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := storedStack(t, nil, func(context.Context, stack.Project, proc.Env) (stack.Declarations, error) {
+			r := opened(t, inert{}, func(context.Context, stack.Project, proc.Env) (stack.Declarations, error) {
 				if c.now.Services == nil {
 					return c.now, errors.New("it is broken")
 				}
@@ -179,13 +157,15 @@ func TestWhoseDataARemovalMayDelete(t *testing.T) {
 }
 
 func TestAVolumeThatAnotherFilesServiceBorrowsIsNotListed(t *testing.T) {
-	r, other := storedStack(t, nil, nil), filepath.Join(t.TempDir(), "tests.yaml")
+	r, other := opened(t, inert{}, nil), filepath.Join(t.TempDir(), "tests.yaml")
 	if err := os.WriteFile(other, nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	borrower := &stack.Service{Name: "test", Volumes: map[string]types.VolumeConfig{"lent": {Name: "lent", External: true}}}
-	r.hdr.Down, r.hdr.Project = false, stack.Project{Dir: filepath.Dir(other), Files: []string{other}}
-	r.records["test"] = stack.Record{Spec: borrower}
+	r.set(func(s *state) {
+		s.header.Down, s.header.Project = false, stack.Project{Dir: filepath.Dir(other), Files: []string{other}}
+		s.records = map[string]stack.Record{"test": {Spec: borrower}}
+	})
 	r.view.Put(stack.Instance{ID: "1", Service: "test"})
 	rule := r.scopeOf(Request{Kind: Down, Volumes: true, File: &stack.Project{}, Declared: &stack.Declarations{Volumes: []string{"lent", "own"}}}).rule()
 	if lent, own := rule(target.NamedVolume("lent")), rule(target.NamedVolume("own")); lent || !own {

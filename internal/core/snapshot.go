@@ -56,18 +56,26 @@ type Link struct {
 }
 
 // WatchAll shows each stored stack now and after each of its changes, until ctx ends. It calls begun once every stack
-// that there is has been shown. Each stack has its own goroutine, so one whose target hangs holds up no other.
+// that there is has been shown. Each open stack has its own goroutine, so one whose target hangs holds up no other.
 func (e *Engine) WatchAll(ctx context.Context, env proc.Env, show func(Snapshot), begun func()) {
 	var watchers, first sync.WaitGroup
 	defer watchers.Wait()
-	for watched, begin := map[*controller]bool{}, sync.OnceFunc(begun); ctx.Err() == nil; {
+	for watched, begin := map[string]*controller{}, sync.OnceFunc(begun); ctx.Err() == nil; {
 		changedAny := e.anyChange.Wait()
-		for _, r := range e.all() {
-			if !watched[r] && r.isStored() {
-				watched[r] = true
+		for _, c := range e.all() {
+			switch last, shown := watched[c.id]; {
+			case last == c || !c.isStored():
+			case c.state().open || c.present():
+				watched[c.id] = c
 				first.Add(1)
-				shown := sync.OnceFunc(first.Done)
-				watchers.Go(func() { r.keepShowing(ctx, env, func(p Snapshot) { show(p); shown() }) })
+				once := sync.OnceFunc(first.Done)
+				watchers.Go(func() { c.keepShowing(ctx, env, func(s Snapshot) { show(s); once() }) })
+			case !shown: // one that is down stays so until it is opened
+				snapshot, _ := c.snapshot(nil, false)
+				show(snapshot)
+				fallthrough
+			default:
+				watched[c.id] = nil
 			}
 		}
 		first.Wait()
@@ -104,21 +112,21 @@ func (c *controller) keepShowing(ctx context.Context, env proc.Env, show func(Sn
 			result := make(chan error, 1)
 			answer, asked = result, time.Now()
 			asking.Go(func() {
-				_, err := c.manager.observed(ctx, c.ref(env))
-				result <- err
+				defer c.manager.hold(c)()
+				result <- c.observeAs(ctx, c.ref(env), Selection{})
 			})
 		} else if c.present() && answer == nil {
 			again = time.After(askAgain - time.Since(asked))
 		}
-		picture, status := c.snapshot(problem, answer != nil)
+		snapshot, status := c.snapshot(problem, answer != nil)
 		// A diagnosis reads logs, which a change of state does not wait for.
-		if picture.Why = why.Diagnosis; why.outdated(status) {
-			picture.Why.Causes = slices.DeleteFunc(slices.Clone(why.Causes), func(cause stack.Cause) bool { return !slices.Contains(why.troubled, cause.Service) })
-			show(picture)
+		if snapshot.Why = why.Diagnosis; why.outdated(status) {
+			snapshot.Why.Causes = slices.DeleteFunc(slices.Clone(why.Causes), func(cause stack.Cause) bool { return !slices.Contains(why.troubled, cause.Service) })
+			show(snapshot)
 			why.Diagnosis = c.diagnose(ctx, status, why.troubled, nil)
-			picture.Why = why.Diagnosis
+			snapshot.Why = why.Diagnosis
 		}
-		show(picture)
+		show(snapshot)
 		rested := time.After(min(20*time.Millisecond+time.Duration(len(status.Services))*time.Millisecond/2, 120*time.Millisecond))
 		select {
 		case problem = <-answer:
@@ -128,6 +136,8 @@ func (c *controller) keepShowing(ctx context.Context, env proc.Env, show func(Sn
 		case <-changedAny:
 		case <-again:
 		case <-status.settled():
+		case <-c.ended:
+			return
 		case <-ctx.Done():
 			return
 		}
@@ -139,9 +149,8 @@ func (c *controller) keepShowing(ctx context.Context, env proc.Env, show func(Sn
 func (c *controller) snapshot(problem error, asking bool) (Snapshot, Status) {
 	header := c.header()
 	status := Status{Stack: header.Name, ID: c.id, Target: header.Target, Engine: c.engineHost(), Location: c.location(), Dir: header.Dir, Files: header.Files}
-	c.mu.Lock()
-	unseen, unreachable := !c.observedAll && c.unreachable == nil, c.unreachable
-	c.mu.Unlock()
+	known := c.state()
+	unseen, unreachable := !known.observed && known.unreachable == nil, known.unreachable
 	if !unseen && c.present() {
 		status = c.status(false)
 	}

@@ -110,6 +110,7 @@ const restTimeout = 5 * time.Second
 
 // startStack returns when another stack serves an errand. It never supersedes what that stack is doing.
 func (op *operation) startStack(ctx context.Context, other *controller, need Need, e requirement, t *task) error {
+	defer op.stack.manager.hold(other)()
 	name, timeout := need.Stack.Name, ctx
 	if limit := op.request.WaitTimeout; limit > 0 {
 		var cancel func()
@@ -210,12 +211,10 @@ func (c *controller) explainAbsence(ctx context.Context, asked *operation) error
 
 // converging returns the operation that is still at work on the stack's own services, or nil.
 func (c *controller) converging() *operation {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.current == nil || isClosed(c.current.converged) {
-		return nil
+	if current := c.state().current; current != nil && !isClosed(current.converged) {
+		return current
 	}
-	return c.current
+	return nil
 }
 
 // relay shows an operation's progress on a task of another's, until its own services are done with, or enough holds.

@@ -31,13 +31,14 @@ const statsInterval = time.Second
 
 // Stats sends a measurement each second, until send returns an error. Nothing is measured unless someone asks.
 func (e *Engine) Stats(ctx context.Context, ref Ref, selection Selection, send func(Stats) error) error {
-	r, err := e.selectFrom(ctx, ref, selection)
-	if err != nil {
+	c, release := e.acquire(ref)
+	defer release()
+	if err := c.observeAs(ctx, ref, selection); err != nil {
 		return err
 	}
 	var previous map[string]stack.Usage
 	for {
-		stats, current, err := r.measure(ctx, selection, previous)
+		stats, current, err := c.measure(ctx, selection, previous)
 		if err != nil {
 			return err
 		}
@@ -75,13 +76,15 @@ func (c *controller) measure(ctx context.Context, selection Selection, previous 
 
 // Measure is one step of Stats, for a stack that is being watched. It lists nothing afresh.
 func (e *Engine) Measure(ctx context.Context, ref Ref, previous Stats) (Stats, error) {
-	r, before := e.controller(ref), map[string]stack.Usage{}
-	if err := r.open(nil); err != nil {
+	c, release := e.acquire(ref)
+	defer release()
+	before := map[string]stack.Usage{}
+	if err := c.open(nil); err != nil {
 		return Stats{}, err
 	}
 	for _, row := range previous.Instances {
 		before[row.ID] = row.Usage
 	}
-	stats, _, err := r.measure(ctx, Selection{}, before)
+	stats, _, err := c.measure(ctx, Selection{}, before)
 	return stats, err
 }

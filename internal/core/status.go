@@ -91,33 +91,28 @@ type Selection struct {
 
 // Status lists a stack afresh and judges it.
 func (e *Engine) Status(ctx context.Context, ref Ref, selection Selection, details bool) (Status, error) {
-	r, err := e.selectFrom(ctx, ref, selection)
-	if err != nil {
+	c, release := e.acquire(ref)
+	defer release()
+	if err := c.observeAs(ctx, ref, selection); err != nil {
 		return Status{}, err
 	}
-	status := r.status(details).narrowed(selection.Services)
+	status := c.status(details).narrowed(selection.Services)
 	for _, other := range e.all() {
-		if header := other.header(); other != r && header.Name == ref.Name && !header.Down && r.can.Local && other.can.Local {
+		if header := other.header(); other != c && header.Name == ref.Name && !header.Down && c.can.Local && other.can.Local {
 			status.Elsewhere = append(status.Elsewhere, other.engineHost())
 		}
 	}
 	return status, nil
 }
 
-func (e *Engine) selectFrom(ctx context.Context, ref Ref, selection Selection) (*controller, error) {
-	r, err := e.observed(ctx, ref)
-	if err != nil {
-		return nil, err
-	}
-	return r, r.checkSelection(ref, selection.Services, selection.Index)
-}
-
 // Watch sends a stack's status now and after each change.
 func (e *Engine) Watch(ctx context.Context, ref Ref, send func(Status) error) error {
-	r, err := e.observed(ctx, ref)
+	c, release := e.acquire(ref)
+	defer release()
+	err := c.observeAs(ctx, ref, Selection{})
 	for err == nil {
-		observed, changed := r.view.Changed(), r.changed.Wait()
-		status := r.status(false)
+		observed, changed := c.view.Changed(), c.changed.Wait()
+		status := c.status(false)
 		if err := send(status); err != nil {
 			return err
 		}
@@ -146,14 +141,12 @@ func (s Status) settled() <-chan time.Time {
 func (c *controller) status(details bool) Status {
 	now, header, instances := time.Now(), c.header(), c.view.All()
 	records, replicas, defined := c.specs(instances), stack.Replicas(instances), set(header.Defined)
-	at := c.location()
-	c.mu.Lock()
+	known := c.state()
 	status := Status{
-		Stack: header.Name, ID: c.id, Target: header.Target, Engine: c.host, Location: at, Dir: header.Dir, Files: header.Files,
-		Revision: latest(c.revisions).Number, OnDemand: header.OnDemand && !header.Down, Services: []ServiceStatus{}, at: now,
+		Stack: header.Name, ID: c.id, Target: header.Target, Engine: known.host, Location: c.location(), Dir: header.Dir, Files: header.Files,
+		Revision: latest(known.revisions).Number, OnDemand: header.OnDemand && !header.Down, Services: []ServiceStatus{}, at: now,
 	}
-	current, unreachable := c.current, c.unreachable
-	c.mu.Unlock()
+	current, unreachable := known.current, known.unreachable
 	if current != nil {
 		status.Operation = current.id
 	}

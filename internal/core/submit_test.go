@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"tutti/internal/core/store"
-	"tutti/internal/host/home"
 	"tutti/internal/stack"
 )
 
@@ -14,26 +12,15 @@ import (
 // its steps in any order with another request's.
 func midUp(t *testing.T) *operation {
 	t.Helper()
-	dir := home.Dir(t.TempDir())
-	db, err := store.Open(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
-	e, err := New(db, dir, nil, anyTarget...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	r := e.controller(Ref{Name: "shop"})
-	r.hdr.Down, r.records = false, map[string]stack.Record{"api": {Spec: &stack.Service{Name: "api"}, Digest: "v1"}}
+	r := opened(t, inert{}, nil)
 	r.view.Put(stack.Instance{ID: "1", Service: "api", Index: 1, Digest: "v1", Phase: stack.PhaseRunning})
-	request := Request{ID: NewID(), Kind: Up}
-	up := newOperation(r, request, true)
-	r.current = up
+	up := newOperation(r, Request{ID: NewID(), Kind: Up}, true)
+	r.set(func(s *state) {
+		s.header.Down, s.current, s.records = false, up, map[string]stack.Record{"api": {Spec: &stack.Service{Name: "api"}, Digest: "v1"}}
+	})
 	t.Cleanup(func() {
-		e.close() // so that a successor takes no step either
+		r.manager.close() // so that a successor takes no step either
 		close(up.done)
-		e.Close()
-		db.Close()
 	})
 	return up
 }

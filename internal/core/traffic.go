@@ -20,24 +20,25 @@ type Traffic struct {
 
 // Traffic sends a service's recent HTTP exchanges. A follow goes on until ctx ends, through `down` and `up`.
 func (e *Engine) Traffic(ctx context.Context, ref Ref, query stack.TrafficQuery, send func(Traffic) error) error {
-	r, err := e.selectFrom(ctx, ref, Selection{Services: []string{query.Service}})
-	if err != nil {
+	c, release := e.acquire(ref)
+	defer release()
+	if err := c.observeAs(ctx, ref, Selection{Services: []string{query.Service}}); err != nil {
 		return err
 	}
-	source, records := r.target.(target.TrafficSource)
+	source, records := c.target.(target.TrafficSource)
 	if !records {
-		return stack.Invalidf("the target %s records no traffic; the target local does", r.header().Target)
+		return stack.Invalidf("the target %s records no traffic; the target local does", c.header().Target)
 	}
 	for first := true; ; first = false {
-		observed, changed := r.view.Changed(), r.changed.Wait()
-		outlook, err := r.trafficOutlook(query.Service)
+		observed, changed := c.view.Changed(), c.changed.Wait()
+		outlook, err := c.trafficOutlook(query.Service)
 		if err == nil && first {
 			err = send(outlook)
 		}
 		if err == nil {
 			err = source.Traffic(ctx, query, func(batch stack.TrafficBatch) error {
 				query.Resume(batch)
-				r.nameParties(ctx, batch.Exchanges)
+				c.nameParties(ctx, batch.Exchanges)
 				return send(Traffic{TrafficBatch: batch})
 			})
 		}

@@ -15,8 +15,8 @@ import (
 // ctx ends. An engine that does not answer has none.
 func (e *Engine) WatchUnmanaged(ctx context.Context, connection target.Connection, show func([]Summary)) {
 	managed := func(name string) bool {
-		return slices.ContainsFunc(e.all(), func(r *controller) bool {
-			return r.present() && r.header().Name == name && r.engineHost() == connection.Host
+		return slices.ContainsFunc(e.all(), func(c *controller) bool {
+			return c.present() && c.header().Name == name && c.engineHost() == connection.Host
 		})
 	}
 	changed := make(chan struct{}, 1)

@@ -19,15 +19,15 @@ type Woken struct {
 // Wake lists afresh every stack that is up, which finishes interrupted operations and brings back what a reboot
 // has ended. A cluster needs none of that, and is asked only for a command.
 func (e *Engine) Wake(ctx context.Context) []Woken {
-	runners := slices.DeleteFunc(e.all(), func(r *controller) bool { return !r.isStored() || r.header().Down || r.can.SharedState })
+	runners := slices.DeleteFunc(e.all(), func(c *controller) bool { return !c.isStored() || c.header().Down || c.can.SharedState })
 	woken := make([]Woken, len(runners))
 	var group sync.WaitGroup
-	for i, r := range runners {
+	for i, c := range runners {
 		group.Go(func() {
-			woken[i].Name = r.header().Name
-			err := r.observe(ctx, nil)
+			woken[i].Name = c.header().Name
+			err := c.observe(ctx, nil)
 			if err == nil {
-				err = r.finishAutoStarts()
+				err = c.finishAutoStarts()
 			}
 			if err != nil && ctx.Err() == nil {
 				slog.Warn("cannot watch a stack", "stack", woken[i].Name, "error", err)

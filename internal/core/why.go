@@ -26,11 +26,12 @@ type Explanation struct {
 
 // Why finds the root causes of whatever is not ready among the selected services.
 func (e *Engine) Why(ctx context.Context, ref Ref, selection Selection) (Explanation, error) {
-	r, err := e.selectFrom(ctx, ref, selection)
-	if err != nil {
+	c, release := e.acquire(ref)
+	defer release()
+	if err := c.observeAs(ctx, ref, selection); err != nil {
 		return Explanation{}, err
 	}
-	status := r.status(false)
+	status := c.status(false)
 	asked := Status{Services: slices.Clone(status.Services)}.narrowed(selection.Services)
 	var troubled, crashed []string
 	for _, service := range asked.Services {
@@ -42,7 +43,7 @@ func (e *Engine) Why(ctx context.Context, ref Ref, selection Selection) (Explana
 	}
 	return Explanation{
 		Stack: ref.Name, OK: asked.OK, Services: len(asked.Services),
-		Diagnosis: r.diagnose(ctx, status, troubled, nil), Crashed: r.diagnose(ctx, status, crashed, nil).Causes,
+		Diagnosis: c.diagnose(ctx, status, troubled, nil), Crashed: c.diagnose(ctx, status, crashed, nil).Causes,
 	}, nil
 }
 

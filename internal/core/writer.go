@@ -1,68 +1,56 @@
 package core
 
 import (
-	"maps"
 	"slices"
 
 	"tutti/internal/core/store"
 	"tutti/internal/stack"
 )
 
-// writer changes a stack's state. The changes reach memory only once they are stored.
+// writer changes a copy of a stack's state, and stores each change in one transaction.
 type writer struct {
 	transaction
-	stack     *controller
-	header    *store.Stack
-	records   map[string]stack.Record
-	revisions []stack.Revision
+	state
+	// changed holds the records that it has put.
+	changed map[string]stack.Record
 }
 
-// write runs change in one transaction. change must not use the view or the target.
+// write changes the stored state. change must not use the view, the target or the store.
 func (c *controller) write(change func(*writer)) error {
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	c.mu.Lock()
-	w := &writer{stack: c, records: map[string]stack.Record{}, revisions: slices.Clone(c.revisions)}
-	c.mu.Unlock()
-	err := c.manager.store.transact(func(tx transaction) {
+	return c.update(func(s *state) error { return c.commit(s, change) })
+}
+
+// commit leaves s as it is unless the store has taken the change.
+func (c *controller) commit(s *state, change func(*writer)) error {
+	w := &writer{state: *s, changed: map[string]stack.Record{}}
+	w.revisions = slices.Clone(s.revisions)
+	if err := c.manager.store.transact(func(tx transaction) {
 		w.transaction = tx
 		change(w)
-	})
-	if err != nil {
+	}); err != nil {
 		return err
 	}
-	c.vitals.cast(c.view, w.records)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if w.header != nil {
-		c.hdr, c.stored = *w.header, true
-	}
-	maps.Copy(c.records, w.records)
-	for name, record := range w.records {
-		if record.Spec == nil {
-			delete(c.records, name)
-		}
-	}
-	c.revisions = w.revisions
-	c.changed.Fire()
+	c.vitals.cast(c.view, w.changed)
+	*s = w.state
+	s.version++
 	return nil
 }
 
-func (w *writer) record(service string) stack.Record {
-	if record, changed := w.records[service]; changed {
-		return record
-	}
-	return w.stack.record(service)
-}
+func (w *writer) record(service string) stack.Record { return w.records[service] }
 
 // putRecord stores a record if it differs; one with no spec is deleted. Specs are compared by identity, so an
 // unchanged one must be passed as it is.
 func (w *writer) putRecord(service string, record stack.Record) {
-	record.Held = record.Held && record.Pending && record.Failure == nil
-	if record != w.record(service) {
-		w.records[service] = record
-		w.PutRecord(w.stack.id, service, record)
+	if record.Held = record.Held && record.Pending && record.Failure == nil; record == w.record(service) {
+		return
 	}
+	if len(w.changed) == 0 {
+		w.records = with(w.records, service, record)
+	}
+	if w.records[service], w.changed[service] = record, record; record.Spec == nil {
+		delete(w.records, service)
+	}
+	w.PutRecord(w.header.ID, service, record)
 }
 
 // changeRecord changes a service's record, if it has one.
@@ -74,16 +62,15 @@ func (w *writer) changeRecord(service string, change func(*stack.Record)) {
 }
 
 func (w *writer) changeHeader(change func(*store.Stack)) {
-	header := w.stack.header()
-	change(&header)
-	w.header = &header
-	w.PutStack(header)
+	change(&w.header)
+	w.stored = true
+	w.PutStack(w.header)
 }
 
 func (w *writer) addRevision(revision stack.Revision, specs map[string]*stack.Service) {
 	// The last good revision stays, however many failed ones follow it.
 	good := lastGood(w.revisions, revision.Number)
-	w.AddRevision(w.stack.id, revision, specs, good)
+	w.AddRevision(w.header.ID, revision, specs, good)
 	w.revisions = slices.DeleteFunc(slices.Insert(w.revisions, 0, revision), func(old stack.Revision) bool {
 		return old.Number <= revision.Number-store.KeptRevisions && old.Number != good
 	})
@@ -92,7 +79,7 @@ func (w *writer) addRevision(revision stack.Revision, specs map[string]*stack.Se
 func (w *writer) changeRevision(number int, change func(*stack.Revision)) {
 	if i := slices.IndexFunc(w.revisions, func(r stack.Revision) bool { return r.Number == number }); i >= 0 {
 		change(&w.revisions[i])
-		w.UpdateRevision(w.stack.id, w.revisions[i])
+		w.UpdateRevision(w.header.ID, w.revisions[i])
 	}
 }
 
@@ -111,10 +98,4 @@ func latest(revisions []stack.Revision) stack.Revision {
 		return stack.Revision{}
 	}
 	return revisions[0]
-}
-
-func (c *controller) allRevisions() []stack.Revision {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return slices.Clone(c.revisions)
 }
