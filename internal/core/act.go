@@ -87,7 +87,7 @@ func (x *executor) apply(ctx context.Context, n *node, change target.Change) (er
 	if err != nil {
 		return err
 	}
-	if err := x.stack.write(func(w *writer) { w.changeRecord(n.service.Name, func(r *stack.Record) { r.Pending = false }) }); err != nil {
+	if err := x.stack.write(func(w *writer) { w.changeRecord(n.service.Name, (*stack.Record).Apply) }); err != nil {
 		return err
 	}
 	if x.rolls(n) && x.waits && n.step.Action != plan.Remove {

@@ -138,7 +138,10 @@ func (x *executor) provision(ctx context.Context, removals bool) error {
 			return nil
 		}
 		t, outcome := x.op.addTask(stack.Task{Name: step.Kind + " " + step.Name}), "removed"
-		if !removals {
+		if step.Kind == plan.Supervisor {
+			outcome = "replaced"
+			t.progress("replacing")
+		} else if !removals {
 			outcome = "created"
 			t.progress("creating")
 		}

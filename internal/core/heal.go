@@ -122,13 +122,13 @@ func (c *controller) followUser(record stack.Record, replicas []stack.Instance, 
 	// An operation that has begun meanwhile knows better.
 	err := c.write(func(w *writer) {
 		if w.current == nil && w.record(name) == record {
-			w.changeRecord(name, func(r *stack.Record) { r.Idle = idle })
+			w.changeRecord(name, func(r *stack.Record) { r.Follow(idle) })
 		}
 	})
 	if err != nil {
 		slog.Warn("cannot store that a service was stopped or started", "service", name, "error", err)
 	}
-	record.Idle = idle
+	record.Follow(idle)
 	return record
 }
 
@@ -138,7 +138,7 @@ func (r *reconciler) giveUp(instance stack.Instance, why string) {
 	if instance.ID != "" {
 		failure.Instance, failure.Lines = instance.Name, c.lastLines(c.manager.lifetime, instance, false)
 	}
-	if err := c.write(func(w *writer) { w.changeRecord(instance.Service, func(r *stack.Record) { r.Failure = failure }) }); err != nil {
+	if err := c.write(func(w *writer) { w.changeRecord(instance.Service, func(r *stack.Record) { r.Fail(failure) }) }); err != nil {
 		slog.Warn("cannot store that healing has ended", "service", instance.Service, "error", err)
 		return
 	}

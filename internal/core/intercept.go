@@ -72,9 +72,7 @@ func (op *operation) intercept(ctx context.Context, spec *stack.Service, t *task
 	name, token := spec.Name, op.request.Token
 	note := func(detours []stack.Detour) error {
 		return op.stack.write(func(w *writer) {
-			w.changeRecord(name, func(r *stack.Record) {
-				r.Intercept, r.Failure = &stack.Interception{Token: token, Detours: detours}, nil
-			})
+			w.changeRecord(name, func(r *stack.Record) { r.HandOver(stack.Interception{Token: token, Detours: detours}) })
 		})
 	}
 	if err := cmp.Or(op.endInterceptor(ctx, spec, t), note(nil)); err != nil {
@@ -116,9 +114,7 @@ func (op *operation) release(ctx context.Context, spec *stack.Service, t *task) 
 	if err := cmp.Or(op.endInterceptor(ctx, spec, t), c.target.(target.Diverter).Undivert(ctx, name)); err != nil {
 		return err
 	}
-	if err := c.write(func(w *writer) {
-		w.changeRecord(name, func(r *stack.Record) { r.Intercept, r.Pending, r.Held = nil, !r.Idle, !r.Idle })
-	}); err != nil {
+	if err := c.write(func(w *writer) { w.changeRecord(name, (*stack.Record).TakeBack) }); err != nil {
 		return err
 	}
 	c.events.add(stack.Instance{Service: name, Name: name, Kind: spec.Kind()}, time.Now(), "release")

@@ -108,7 +108,7 @@ func (x *executor) bindValues(ctx context.Context, n *node) (*stack.Service, err
 	}
 	n.replan(p.All()[0])
 	record := p.intent(observed.Records)[name]
-	record.Held = record.Pending && n.held
+	record.Hold(n.held)
 	return service, x.op.writeIntent(func(w *writer) { w.putRecord(name, record) })
 }
 

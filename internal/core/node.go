@@ -154,7 +154,7 @@ func (x *executor) store(n *node) error {
 			w.putRecord(n.service.Name, stack.Record{})
 		}
 		if n.state == stack.Completed && len(n.ids) > 0 {
-			w.changeRecord(n.service.Name, func(r *stack.Record) { r.Completed = cmp.Or(r.Digest, "unknown") })
+			w.changeRecord(n.service.Name, (*stack.Record).Complete)
 		}
 		if x.revision != 0 && (n.step.Action != plan.Keep || n.recorded) {
 			w.PutStep(x.stack.id, x.revision, x.stack.applied(n.step, stack.OutcomeSucceeded, instances))

@@ -101,12 +101,14 @@ func (c *controller) noteOnceJobs() error {
 		if record.Spec.Tutti.Job != stack.JobOnce || record.Completed != "" || record.Digest == "" || record.Pending {
 			continue
 		}
-		record.Failure = nil // a missed deadline
+		record.Recover() // from a missed deadline
 		if replicas := c.view.Replicas(name); len(replicas) == 0 || c.judge(record, replicas, nil, time.Now()).State != stack.Completed {
 			continue
 		}
 		if err := c.write(func(w *writer) {
-			w.changeRecord(name, func(r *stack.Record) { r.Completed, r.Failure = record.Digest, nil })
+			if w.record(name).Digest == record.Digest && !w.record(name).Pending { // no operation has planned another run since
+				w.changeRecord(name, (*stack.Record).Complete)
+			}
 		}); err != nil {
 			return err
 		}

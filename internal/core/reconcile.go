@@ -97,9 +97,8 @@ func (c *controller) clearRecovered() (recheck time.Time) {
 			continue
 		}
 		err := c.write(func(w *writer) {
-			if record := w.record(name); record.Recovered(seen, now) {
-				record.Failure = nil
-				w.putRecord(name, record)
+			if w.record(name).Recovered(seen, now) {
+				w.changeRecord(name, (*stack.Record).Recover)
 			}
 		})
 		if err != nil {

@@ -23,7 +23,7 @@ func (x *executor) intent() map[string]stack.Record {
 	records := x.plan.intent(x.stack.allRecords())
 	for name, n := range x.nodes {
 		if record := records[name]; record.Spec != nil && x.plan.Goal.Starts() && n.step.Bystander == nil && n.step.Action != plan.Remove {
-			record.Held = record.Pending && n.held
+			record.Hold(n.held)
 			records[name] = record
 		}
 	}

@@ -126,7 +126,7 @@ func (op *operation) desireRevision(ctx context.Context, number int, only map[st
 	return d, op.stack.write(func(w *writer) {
 		// A job that was still waiting for its turn is not going to get one.
 		for _, name := range earlier.Unselected {
-			w.changeRecord(name, func(r *stack.Record) { r.Idle, r.Pending = r.Idle || r.Pending, false })
+			w.changeRecord(name, (*stack.Record).Abandon)
 		}
 		w.changeHeader(func(header *store.Stack) {
 			header.Requires, header.Defined = earlier.Requires, earlier.redefine(header.Defined)

@@ -198,7 +198,7 @@ func (op *operation) blame(failures []*stack.Failure, waiting ...*stack.Failure)
 	if err := op.stack.write(func(w *writer) {
 		for i, failure := range failures {
 			names[i] = failure.Service
-			w.changeRecord(failure.Service, func(r *stack.Record) { r.Failure = failure })
+			w.changeRecord(failure.Service, func(r *stack.Record) { r.Fail(failure) })
 		}
 	}); err != nil {
 		op.notice(stack.Notice{Message: "the failure could not be stored: " + err.Error()})

@@ -41,7 +41,7 @@ func (w *writer) record(service string) stack.Record { return w.records[service]
 // putRecord stores a record if it differs; one with no spec is deleted. Specs are compared by identity, so an
 // unchanged one must be passed as it is.
 func (w *writer) putRecord(service string, record stack.Record) {
-	if record.Held = record.Held && record.Pending && record.Failure == nil; record == w.record(service) {
+	if record.Hold(record.Held); record == w.record(service) {
 		return
 	}
 	if len(w.changed) == 0 {

@@ -67,12 +67,7 @@ func (p *planner) ended(record stack.Record) stack.Record {
 	case !p.Ending.Idles:
 		return record
 	}
-	return idle(record)
-}
-
-// idle marks a service as one that the user wants not to run.
-func idle(record stack.Record) stack.Record {
-	record.Idle, record.Pending, record.Failure = true, false, nil
+	record.Stop()
 	return record
 }
 
@@ -85,7 +80,7 @@ func (p *planner) shrunk(record stack.Record) stack.Record {
 	switch {
 	case left == len(all):
 	case left == 0:
-		return idle(record)
+		record.Stop()
 	case left < record.Spec.Replicas():
 		record.Spec = record.Spec.WithReplicas(left)
 	}

@@ -238,7 +238,7 @@ func BenchmarkUp(b *testing.B) {
 		w, running := newWorld(), chain("1")
 		w.provision(running.Services["0"], ResourceStep{Kind: Network, Name: "net", Key: "default"})
 		for _, s := range running.Services {
-			w.intend(s, Step{Action: Keep, Digest: s.Digest()})
+			w.records[s.Name], w.earlier[s.Digest()] = stack.Record{Spec: s, Digest: s.Digest()}, s
 			w.instances[w.create(s, Step{}, Slot{Index: 1})].Phase = stack.PhaseRunning
 		}
 		for _, test := range []struct {

@@ -13,14 +13,14 @@ import (
 	"tutti/internal/stack"
 )
 
-// world is a model of a machine and of the engine that carries out plans on it, one effect at a time.
+// world is a model of a machine and of the core that carries out plans on it, one effect at a time.
 type world struct {
 	instances map[string]*stack.Instance
 	records   map[string]stack.Record
 	earlier   map[string]*stack.Service
 	found     Observation
 	clock     int64
-	// fuel is how many more effects happen before the engine is killed.
+	// fuel is how many more effects happen before the daemon is killed.
 	fuel int
 }
 
@@ -70,10 +70,11 @@ func (w *world) up(wanted *stack.Stack, options Options) *world {
 func (w *world) upFor(fuel int, wanted *stack.Stack, options Options) {
 	p := w.plan(wanted, options)
 	w.fuel = fuel
-	steps := map[string]Step{}
+	steps, in := map[string]Step{}, w.input(wanted, options)
+	w.records = Intent(in.Desired, in.Observed, p)
 	for _, step := range p.All() {
 		if steps[step.Service] = step; step.Action != Remove {
-			w.intend(wanted.Services[step.Service], step)
+			w.earlier[wanted.Services[step.Service].Digest()] = wanted.Services[step.Service]
 		}
 	}
 	for _, step := range p.Resources {
@@ -102,15 +103,6 @@ func (w *world) effect(do func()) {
 		w.fuel--
 		do()
 	}
-}
-
-func (w *world) intend(service *stack.Service, step Step) {
-	record := w.records[service.Name]
-	if step.Action != Keep && slices.ContainsFunc(step.Slots, func(s Slot) bool { return s.Start || s.Keep == "" }) {
-		record.Completed = ""
-	}
-	record.Spec, record.Digest, record.Pending = service, step.Digest, step.Action != Keep && (record.Pending || step.Starts())
-	w.records[service.Name], w.earlier[service.Digest()] = record, service
 }
 
 func (w *world) provision(user *stack.Service, step ResourceStep) {
