@@ -100,9 +100,10 @@ func (x *executor) nodesOf(services []string) (nodes []*node) {
 func (x *executor) addTasks() {
 	for _, n := range x.order {
 		state := stack.Task{Name: n.service.Name, Service: n.service.Name}
-		if x.plan.Goal.Starts() {
+		if describeStep(&state, n.step); !x.plan.Goal.Starts() {
+			state.Step = "" // the command itself has said what and why
+		} else {
 			state.Parent, n.wait = max(x.op.parentTask, x.stepsParent), readiness.New(x.rules(n))
-			describeStep(&state, n.step)
 			for _, dependency := range x.dependenciesOf(n) {
 				state.Parent = max(state.Parent, dependency.task.state.ID)
 			}
@@ -165,11 +166,11 @@ func (x *executor) store(n *node) error {
 func (x *executor) describeEnd(n *node) string {
 	words, end := []string{string(n.state)}, stack.Value(n.step.End)
 	switch {
-	case end.Action == plan.Stop:
+	case end.Action == plan.Stop, n.step.Action == plan.Stop:
 		return "stopped"
 	case end.Action == plan.Kill:
 		return "sent " + x.plan.Ending.Signal
-	case end.Action == plan.Keep:
+	case end.Action == plan.Keep && n.service.IsProvided():
 		return "released"
 	case end.Action == plan.Remove, n.step.Action == plan.Remove:
 		return "removed"

@@ -58,7 +58,7 @@ func (e Ending) Groups() map[string][]stack.Instance {
 // End is what a step does to one service. It is done even where the step says Keep, since a stop also frees the ports
 // of instances that have exited.
 type End struct {
-	// Action is Stop, Kill or Remove. It is Keep for a resource that is only forgotten.
+	// Action is Stop, Kill or Remove. It is Keep where only the service's record changes.
 	Action    Action
 	Service   *stack.Service
 	Instances []stack.Instance
@@ -121,7 +121,7 @@ func (p *planner) endService(name string, groups map[string][]stack.Instance, us
 	}
 	switch {
 	case acts, e.Called[name] != nil, end.Undivert:
-	case p.Goal == GoalDown && end.Service.IsProvided() && !p.Partial:
+	case step.Action != Keep:
 		end.Action = Keep
 	default:
 		step.End = nil
