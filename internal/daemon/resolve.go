@@ -21,7 +21,7 @@ func (Resolver) Engine(context string, env proc.Env) (*target.Connection, error)
 
 // Cluster implements intent.Resolver.
 func (Resolver) Cluster(q intent.ClusterQuery, env proc.Env) (target.Cluster, bool, error) {
-	return kube.Locate(q.Stack, kube.Wish{Target: q.Target, Context: q.Context, Namespace: q.Namespace, Insists: q.Explicit}, q.Bound, env)
+	return kube.Locate(q.Stack, kube.Request{Target: q.Target, Context: q.Context, Namespace: q.Namespace, Insists: q.Explicit}, q.Bound, env)
 }
 
 // DataCentre implements intent.Resolver.

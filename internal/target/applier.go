@@ -7,13 +7,13 @@ import (
 	"tutti/internal/stack"
 )
 
-// Applier is an Orchestrator whose objects someone else applies, all at once and in no order. Apply, Stop and Remove
+// Applier is an Orchestrator whose objects someone else applies, all at once and in no order. Apply and End
 // come after the delivery of their change, and do only what is left.
 type Applier interface {
 	Orchestrator
-	// Send hands over all of a parcel, or nothing.
-	Send(ctx context.Context, parcel Commit) (Delivery, error)
-	// Holdup says what, as of the last Refresh, keeps deliveries from the cluster, or "".
+	// Send hands over all of a commit, or nothing.
+	Send(ctx context.Context, commit Commit) (Delivery, error)
+	// Blocker says what, as of the last Refresh, keeps deliveries from the cluster, or "".
 	Blocker() string
 	// Installed returns the app that has been sent, without its secrets, or nil.
 	Installed(ctx context.Context) (*stack.App, error)
@@ -24,17 +24,17 @@ type Commit struct {
 	// Title says in one line who asks, and for what.
 	Title   string
 	Changes []Change
-	// Planned is set where the changes come from the last Survey, and All where the whole stack goes.
+	// Planned is set where the changes come from the last Observe, and All where the whole stack goes.
 	Planned, All bool
 	// App is what the stack is an instance of, if anything.
 	App *stack.App
-	// Timeout bounds each leg that stands still. Deadline, if set, bounds them all.
+	// Timeout bounds each stage that stands still. Deadline, if set, bounds them all.
 	Timeout  time.Duration
 	Deadline time.Time
 	Reporter
 }
 
-// Delivery is a parcel on its way.
+// Delivery is a commit on its way.
 type Delivery struct {
 	// Summary says what was handed over.
 	Summary string
@@ -43,7 +43,7 @@ type Delivery struct {
 	Mismatch stack.Failure
 	// Stages are to be awaited in order. After the last, the view shows all that has been applied.
 	Stages []Stage
-	// Arrived reports whether the view's workload is the one that was sent. applied is set after the last leg.
+	// Arrived reports whether the view's workload is the one that was sent. applied is set after the last stage.
 	Arrived func(service string, applied bool) bool
 }
 

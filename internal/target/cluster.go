@@ -34,12 +34,12 @@ func (c Cluster) String() string {
 }
 
 // Orchestrator is a Target that schedules and rolls instances by itself, and that other machines change too. It
-// puts a workload for each service into the view. Its Stop and Remove take whole services.
+// puts a workload for each service into the view. Its End takes whole services.
 type Orchestrator interface {
 	Target
 	// Reach takes up the credentials of the command at hand.
 	Reach(cluster Cluster, env proc.Env) error
-	// Vet refuses a stack that needs the name of someone else's object.
+	// Validate refuses a stack that needs the name of someone else's object.
 	Validate(ctx context.Context, wanted *stack.Stack) error
 	// Render gives the wanted services their objects, in place. It leaves those of a revision as they are.
 	Render(wanted *stack.Stack) error

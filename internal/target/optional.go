@@ -80,7 +80,7 @@ type Mute interface {
 
 // EphemeralStorage is a Target whose instances may take their unnamed volumes along when they go.
 type EphemeralStorage interface {
-	// Enclosed returns the paths of those that are known and may hold data, by the instances' ids.
+	// EphemeralVolumes returns the paths of those that are known and may hold data, by the instances' ids.
 	EphemeralVolumes(ctx context.Context, instances []stack.Instance) map[string][]string
 }
 

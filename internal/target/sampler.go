@@ -47,3 +47,11 @@ var hasEnded = sync.OnceValue(func() *regexp.Regexp {
 func ListensBeyondLoopback(listeners []proc.Listener, ports ...int) bool {
 	return slices.ContainsFunc(listeners, func(l proc.Listener) bool { return !l.Address.IsLoopback() && slices.Contains(ports, l.Port) })
 }
+
+// ListenersInside reads a container's listening TCP sockets with the cat in its image, and reports whether that worked.
+func ListenersInside(ctx context.Context, t Execer, instance stack.Instance) ([]proc.Listener, bool) {
+	var table strings.Builder
+	// cat fails on tcp6 where IPv6 is off, so its output counts and not its exit code.
+	_, err := t.Exec(ctx, instance, Command{Args: []string{"cat", "/proc/net/tcp", "/proc/net/tcp6"}}, Streams{Out: &table})
+	return proc.ParseListeners(table.String()), err == nil && strings.Contains(table.String(), "local_address")
+}

@@ -12,13 +12,17 @@ import (
 // Sessions is the part of a target that a command uses by itself, without the daemon, because it belongs to
 // the user's terminal or files and ends with the command.
 type Sessions interface {
-	// Exec runs a command beside an instance and returns its exit code.
-	Exec(ctx context.Context, instance stack.Instance, command Command, streams Streams) (int, error)
+	Execer
 	// Run runs a one-off instance of a service and returns its exit code.
 	Run(ctx context.Context, oneOff OneOff, streams Streams) (int, error)
 	// Copy moves files between this machine and an instance.
 	Copy(ctx context.Context, instance stack.Instance, transfer Transfer) error
 	Close()
+}
+
+// Execer runs a command beside an instance and returns its exit code.
+type Execer interface {
+	Exec(ctx context.Context, instance stack.Instance, command Command, streams Streams) (int, error)
 }
 
 // Command is something to run beside an instance.

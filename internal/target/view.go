@@ -157,7 +157,7 @@ func (v *View) Workloads() map[string]*stack.Workload {
 	return workloads
 }
 
-// PutVersion counts another version of the stack's ledger as a change.
+// PutVersion counts another version of the stack's shared state as a change.
 func (v *View) PutVersion(version string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()

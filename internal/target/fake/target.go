@@ -271,4 +271,3 @@ func (t *Target) Inventory(ctx context.Context, query target.InventoryQuery) (in
 	})
 	return inventory, err
 }
-

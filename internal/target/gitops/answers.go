@@ -22,7 +22,7 @@ func (f *folder) setAnswers(app *stack.App) {
 	}
 }
 
-// Installed implements target.Courier. A file that someone has broken counts as none.
+// Installed implements target.Applier. A file that someone has broken counts as none.
 func (t *Target) Installed(ctx context.Context) (*stack.App, error) {
 	s, head, err := t.look(ctx, nil)
 	if err != nil {

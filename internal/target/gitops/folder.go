@@ -138,7 +138,7 @@ func setReplicas(deployment *appsv1.Deployment, service *stack.Service, replicas
 func (s site) edit(head *repo.Snapshot, f *folder) (repo.Edit, error) {
 	files := maps.Clone(f.files)
 	if len(files) > 0 {
-		theirs, err := s.survey(head)
+		theirs, err := s.checkCoverage(head)
 		if err != nil {
 			return nil, err
 		}

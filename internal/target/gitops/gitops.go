@@ -35,12 +35,13 @@ type Target struct {
 	mu    sync.Mutex
 	route stack.Route
 	env   proc.Env
-	// surveyed is the head that the last plan was made from, until something is pushed.
-	surveyed *repo.Snapshot
+	// observed is the head that the last plan was made from, until something is pushed.
+	observed *repo.Snapshot
 	// behind holds the services that the cluster did not then have as the repository says.
 	behind map[string]bool
 }
 
+// It also has the optional interfaces of kube.Target.
 var _ target.Applier = (*Target)(nil)
 
 // Open calls nothing yet.
@@ -80,8 +81,8 @@ func (t *Target) Refresh(ctx context.Context) error {
 	return cmp.Or(t.Explain(t.releases.mirror.Refresh(ctx)), t.Target.Refresh(ctx))
 }
 
-// Blocker implements target.Courier.
-func (t *Target) Blocker() string { return t.pipeline.holdup() }
+// Blocker implements target.Applier.
+func (t *Target) Blocker() string { return t.pipeline.blocker() }
 
 // Review implements target.Target.
 func (t *Target) Review(wanted *stack.Stack) []stack.Notice {
@@ -98,7 +99,7 @@ func (t *Target) Review(wanted *stack.Stack) []stack.Notice {
 func (t *Target) Validate(ctx context.Context, wanted *stack.Stack) error {
 	err := parallel.Each([]func() error{
 		func() error { return t.Target.Validate(ctx, wanted) },
-		func() error { return t.vetReleases(ctx, wanted) },
+		func() error { return t.validateReleases(ctx, wanted) },
 		func() error {
 			_, _, err := t.look(ctx, nil)
 			return err

@@ -74,7 +74,7 @@ func (w *watched) missing(ctx context.Context) error {
 		names = append(names, other.GetName())
 	}
 	failure := stack.Failure{
-		Reason: fmt.Sprintf("the cluster at %s has no %s %s%s", w.client.Where().Server, w.kind.Name, w, text.Suggest(w.name, names)), Next: "create it, or mend the target's `kustomization`",
+		Reason: fmt.Sprintf("the cluster at %s has no %s %s%s", w.client.Where().Server, w.kind.Name, w, text.Suggest(w.name, names)), Next: "create it, or fix the target's `kustomization`",
 	}
 	return &missingError{failure}
 }
@@ -159,16 +159,16 @@ func (p *pipeline) ends() (e ends, err error) {
 	return e, nil
 }
 
-func (p *pipeline) holdup() string {
+func (p *pipeline) blocker() string {
 	e, err := p.ends()
 	if err != nil {
 		return "waiting for Flux: " + stack.Reason(err)
 	}
 	for _, o := range []judged{e.source, e.kustomization} {
-		if standing := o.Judge(); standing.Halt != nil {
-			return "waiting for Flux: " + standing.Detail
-		} else if !standing.Ready {
-			return "waiting for " + o.Title() + ": " + standing.Detail
+		if judgement := o.Judge(); judgement.Halt != nil {
+			return "waiting for Flux: " + judgement.Detail
+		} else if !judgement.Ready {
+			return "waiting for " + o.Title() + ": " + judgement.Detail
 		}
 	}
 	return ""
@@ -176,7 +176,7 @@ func (p *pipeline) holdup() string {
 
 // judged is any of Flux's objects that has a status.
 type judged interface {
-	Judge() flux.Standing
+	Judge() flux.Judgement
 	Title() string
 	Handled() bool
 }

@@ -49,14 +49,14 @@ func (r *releases) Changed() <-chan struct{} { return r.mirror.Changed() }
 func (r *releases) Releases() map[string]stack.Workload {
 	words := map[string]stack.Workload{}
 	for _, release := range slices.DeleteFunc(r.all(), isKept) {
-		standing := release.Judge()
-		w := stack.Workload{Service: release.Name, Digest: digestOf(release), Verdict: stack.Verdict{State: stack.Starting, Reason: standing.Detail}}
+		judgement := release.Judge()
+		w := stack.Workload{Service: release.Name, Digest: digestOf(release), Verdict: stack.Verdict{State: stack.Starting, Reason: judgement.Detail}}
 		switch {
 		case release.DeletionTimestamp != nil:
 			w.Verdict = stack.Verdict{State: stack.Stopping}
-		case standing.Halt != nil:
-			w.Cause, w.Hopeless, w.Unfinished = standing.Halt, true, !standing.Suspended
-		case standing.Ready:
+		case judgement.Halt != nil:
+			w.Cause, w.Hopeless, w.Unfinished = judgement.Halt, true, !judgement.Suspended
+		case judgement.Ready:
 			w.Verdict = stack.Verdict{State: stack.IsReady}
 		}
 		words[release.Name] = w
@@ -64,8 +64,8 @@ func (r *releases) Releases() map[string]stack.Workload {
 	return words
 }
 
-// vetReleases refuses a chart whose name others use. Flux would take over what they have, and remove it at `down`.
-func (t *Target) vetReleases(ctx context.Context, wanted *stack.Stack) error {
+// validateReleases refuses a chart whose name others use. Flux would take over what they have, and remove it at `down`.
+func (t *Target) validateReleases(ctx context.Context, wanted *stack.Stack) error {
 	return parallel.Each(wanted.Names(), func(name string) error {
 		if !wanted.Services[name].IsChart() || t.releases.get(name) != nil {
 			return nil
@@ -80,7 +80,7 @@ func (t *Target) vetReleases(ctx context.Context, wanted *stack.Stack) error {
 				return t.Foreign(manifest.Ref{Kind: kind.Name, Name: name})
 			}
 		}
-		err := t.VetRelease(ctx, name)
+		err := t.ValidateRelease(ctx, name)
 		if _, taken := errors.AsType[*stack.Failure](err); taken {
 			return stack.Invalidf("%s: %s", name, stack.Advice(err))
 		}

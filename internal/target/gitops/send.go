@@ -35,9 +35,9 @@ type sending struct {
 	before, after *folder
 }
 
-// Send implements target.Courier. Secrets go first, since Flux may start pods the moment that the commit is there.
-func (t *Target) Send(ctx context.Context, parcel target.Commit) (target.Delivery, error) {
-	s := &sending{Target: t, Commit: parcel, handovers: map[string]kube.Handover{}}
+// Send implements target.Applier. Secrets go first, since Flux may start pods the moment that the commit is there.
+func (t *Target) Send(ctx context.Context, commit target.Commit) (target.Delivery, error) {
+	s := &sending{Target: t, Commit: commit, handovers: map[string]kube.Handover{}}
 	head, err := s.begin(ctx)
 	if err != nil {
 		return target.Delivery{}, err
@@ -51,7 +51,7 @@ func (t *Target) Send(ctx context.Context, parcel target.Commit) (target.Deliver
 		return target.Delivery{}, err
 	}
 	var services []*stack.Service
-	for _, change := range parcel.Changes {
+	for _, change := range commit.Changes {
 		if change.Step.Order.Apply {
 			if s.handovers[change.Service.Name], err = t.HandOver(change.Service); err != nil {
 				return target.Delivery{}, err
@@ -62,11 +62,11 @@ func (t *Target) Send(ctx context.Context, parcel target.Commit) (target.Deliver
 	if err := s.rehearse(ctx); err != nil {
 		return target.Delivery{}, err
 	}
-	live, direct := t.view.Workloads(), target.Change{Timeout: parcel.Timeout, Reporter: parcel.Reporter}
+	live, direct := t.view.Workloads(), target.Change{Timeout: commit.Timeout, Reporter: commit.Reporter}
 	restore, err := t.PutSecrets(ctx, services, s.gather(func(h kube.Handover) []cluster.Object { return h.Secrets }), direct)
 	pushed := false
 	if err == nil {
-		parcel.Progress("pushing to " + s.site.Branch)
+		commit.Progress("pushing to " + s.site.Branch)
 		head, pushed, err = t.clone.Push(ctx, s.site.Remote, head, s.message(), func(head *repo.Snapshot) (repo.Edit, error) { return s.edit(ctx, head) })
 	}
 	if err != nil {
@@ -78,7 +78,7 @@ func (t *Target) Send(ctx context.Context, parcel target.Commit) (target.Deliver
 	if err := s.clearTheWay(ctx, direct); err != nil {
 		return target.Delivery{}, err
 	}
-	return s.delivery(ctx, head, pushed, live)
+	return s.follow(ctx, head, pushed, live)
 }
 
 // fillClaims comes before the commit, since Flux would start the pods on bare disks.
@@ -95,7 +95,7 @@ func (s *sending) fillClaims(ctx context.Context) error {
 // begin returns no head where a stack is to go whose folder is not known.
 func (s *sending) begin(ctx context.Context) (head *repo.Snapshot, err error) {
 	s.mu.Lock()
-	if head, s.surveyed = s.surveyed, nil; !s.Planned {
+	if head, s.observed = s.observed, nil; !s.Planned {
 		head = nil
 	}
 	s.mu.Unlock()
@@ -214,15 +214,15 @@ func (s *sending) settleRelease(ctx context.Context, change target.Change) error
 	return nil
 }
 
-// delivery takes the workloads as they were before the push.
-func (s *sending) delivery(ctx context.Context, head *repo.Snapshot, pushed bool, live map[string]*stack.Workload) (d target.Delivery, err error) {
+// follow takes the workloads as they were before the push.
+func (s *sending) follow(ctx context.Context, head *repo.Snapshot, pushed bool, live map[string]*stack.Workload) (d target.Delivery, err error) {
 	d.Applier, d.Mismatch = "Flux", mismatch
-	j := &journey{Target: s.Target, site: s.site, commit: head.Commit, timeout: s.Timeout, deadline: s.Deadline, warn: s.Warn}
+	way := &delivery{Target: s.Target, site: s.site, commit: head.Commit, timeout: s.Timeout, deadline: s.Deadline, warn: s.Warn}
 	d.Summary = fmt.Sprintf("pushed %.7s to %s", head.Commit, s.site.Branch)
 	if !pushed {
 		d.Summary = "nothing to commit"
-		if j.commit != "" { // others' later commits need not be waited for
-			j.commit, err = s.clone.LastChange(ctx, s.site.Remote, head.Commit, s.site.Path(), path.Join(s.site.Parent, "kustomization.yaml"))
+		if way.commit != "" { // others' later commits need not be waited for
+			way.commit, err = s.clone.LastChange(ctx, s.site.Remote, head.Commit, s.site.Path(), path.Join(s.site.Parent, "kustomization.yaml"))
 		}
 	}
 	// unseen holds the services whose change does not show in their digest.
@@ -233,11 +233,11 @@ func (s *sending) delivery(ctx context.Context, head *repo.Snapshot, pushed bool
 		digest, has := digestOf(s.after.workload(name)), stack.Value(live[name]).Digest
 		pending := s.behind[name] && s.Planned || order.Apply || order.Replicas != nil
 		unseen[name] = digest == "" || pending && has == digest
-		j.again = j.again || len(s.handovers[name].Spent) > 0 || !pushed && digest != "" && (pending || has != digest)
+		way.again = way.again || len(s.handovers[name].Spent) > 0 || !pushed && digest != "" && (pending || has != digest)
 	}
 	s.mu.Unlock()
-	if j.commit != "" && s.site.kustomization != nil {
-		d.Stages = j.legs()
+	if way.commit != "" && s.site.kustomization != nil {
+		d.Stages = way.stages()
 	}
 	d.Arrived = func(service string, applied bool) bool {
 		return (applied || !unseen[service]) && slices.Contains([]string{"", stack.Value(s.view.Workload(service)).Digest}, digestOf(s.after.workload(service)))

@@ -43,7 +43,7 @@ func (t *Target) locate() (s site, err error) {
 	case pinned != "":
 		return s, failf("have it follow a branch", "%s is held to %s, so it would never have a new commit", s.source.Title(), pinned)
 	case s.Branch != followed:
-		return s, failf("mend the target's `branch`", "%s follows the branch %s, and not %s", s.source.Title(), followed, s.Branch)
+		return s, failf("fix the target's `branch`", "%s follows the branch %s, and not %s", s.source.Title(), followed, s.Branch)
 	case k.Spec.TargetNamespace != "" && k.Spec.TargetNamespace != s.Namespace:
 		return s, failf("set the target's `namespace` to that", "%s puts all into the namespace %s", k.Title(), k.Spec.TargetNamespace)
 	case k.Spec.NamePrefix != "" || k.Spec.NameSuffix != "":
@@ -70,9 +70,9 @@ func (t *Target) look(ctx context.Context, head *repo.Snapshot) (s site, _ *repo
 	}
 	// One repository has many addresses, and a commit may have been forced away. Both signs together tell.
 	if theirs := flux.CommitOf(s.source.Status.Artifact.Revision); theirs != "" && theirs != head.Commit && nameOf(s.source.Spec.URL) != nameOf(s.URL) && !t.clone.Knows(ctx, s.Remote, theirs) {
-		return s, nil, failf("mend the target's `repo` or `kustomization`", "%s follows another repository than %s", s.source.Title(), s.URL)
+		return s, nil, failf("fix the target's `repo` or `kustomization`", "%s follows another repository than %s", s.source.Title(), s.URL)
 	}
-	if _, err := s.survey(head); err != nil {
+	if _, err := s.checkCoverage(head); err != nil {
 		return s, nil, err
 	}
 	// Flux applies every Kustomization as one field manager, so a second definition would wipe the first one's labels.
@@ -111,14 +111,14 @@ func nameOf(address string) string {
 	return strings.TrimSuffix(path.Base(strings.ReplaceAll(address, ":", "/")), ".git")
 }
 
-// survey fails unless Flux would apply the folder. It reports whether another file defines the stack's namespace.
-func (s site) survey(head *repo.Snapshot) (definesNamespace bool, err error) {
+// checkCoverage fails unless Flux would apply the folder. It reports whether another file defines the stack's namespace.
+func (s site) checkCoverage(head *repo.Snapshot) (definesNamespace bool, err error) {
 	root := layout.Clean(s.kustomization.Spec.Path)
-	definesNamespace, err = s.Survey(head.Files, root)
+	definesNamespace, err = s.Trace(head.Files, root)
 	sparse := s.source.Spec.SparseCheckout
 	switch {
 	case errors.Is(err, layout.ErrUncovered):
-		return false, failf("mend the target's `path`, or list that in a kustomization that it applies", "%s applies the path %s, which does not cover %s", s.kustomization.Title(), root, s.Parent)
+		return false, failf("fix the target's `path`, or list that in a kustomization that it applies", "%s applies the path %s, which does not cover %s", s.kustomization.Title(), root, s.Parent)
 	case len(sparse) > 0 && !slices.ContainsFunc(sparse, func(dir string) bool { return strings.HasPrefix(s.Path()+"/", layout.Clean(dir)+"/") }):
 		return false, failf("add it there", "the sparse checkout of %s does not cover %s", s.source.Title(), s.Path())
 	}

@@ -24,7 +24,7 @@ import (
 func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, error) {
 	defer t.observe()
 	order, name := change.Step.Order, change.Service.Name
-	ctx = cluster.WithWarnings(cluster.Patient(ctx, outage, change.Progress), change.Warn)
+	ctx = cluster.WithWarnings(cluster.WithRetries(ctx, outage, change.Progress), change.Warn)
 	if change.Step.Action == plan.Remove {
 		return nil, t.remove(ctx, target.Removal{Service: change.Service, Whole: true, Grace: change.Grace, Reporter: change.Reporter})
 	}
@@ -35,7 +35,7 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 		return nil, err
 	}
 	if change.Service.IsChart() {
-		return nil, t.explain(t.applyChart(ctx, change))
+		return nil, t.Explain(t.applyChart(ctx, change))
 	}
 	var err error
 	if order.Apply {
@@ -49,7 +49,7 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 	if err == nil {
 		err = t.deletePods(ctx, name, order.Delete, change.Grace)
 	}
-	return nil, t.explain(err)
+	return nil, t.Explain(err)
 }
 
 func (t *Target) applyService(ctx context.Context, change target.Change) error {
@@ -90,7 +90,7 @@ func (t *Target) applyService(ctx context.Context, change target.Change) error {
 }
 
 // Announce makes the Services that are missing, and leaves those that may lead to running pods as they are.
-func (t *Target) Announce(ctx context.Context, service *stack.Service) {
+func (t direct) Announce(ctx context.Context, service *stack.Service) {
 	_, others, _ := objectsOf(service)
 	_ = parallel.Each(others, func(o cluster.Object) error {
 		if s, ok := o.(*corev1.Service); !ok || cmp.Or(s.Spec.Type, corev1.ServiceTypeClusterIP) != corev1.ServiceTypeClusterIP || t.live(refOf(o)) != nil {

@@ -53,7 +53,7 @@ func pathOf(pod corev1.PodSpec, claim string) string {
 	return ""
 }
 
-func (s *survey) fateOfClaims(service string, pod corev1.PodSpec, objects []cluster.Object) (data, warnings []string) {
+func (s *observation) fateOfClaims(service string, pod corev1.PodSpec, objects []cluster.Object) (data, warnings []string) {
 	mounted := map[string]bool{}
 	for _, o := range objects {
 		claim, ok := o.(*corev1.PersistentVolumeClaim)

@@ -15,7 +15,7 @@ import (
 
 func TestContract(t *testing.T) {
 	// Only the lab's cluster will do, so that no test lands on whatever a developer's kubeconfig points at.
-	at, _, err := kube.Locate("contract", kube.Wish{Context: "lab"}, nil, os.Environ())
+	at, _, err := kube.Locate("contract", kube.Request{Context: "lab"}, nil, os.Environ())
 	if err != nil {
 		if os.Getenv("TUTTI_TEST_NO_SKIP") != "" {
 			t.Fatalf("needs the lab's Kubernetes cluster: %v", err)

@@ -84,17 +84,11 @@ func Differences(have, want cluster.Object) []stack.Change {
 // Has reports whether the cluster has an object of the stack's, of one of the kinds that tutti applies.
 func (t *Target) Has(ref manifest.Ref) bool { return t.live(ref) != nil }
 
-// VetRelease fails if someone else has a Helm release of a name.
-func (t *Target) VetRelease(ctx context.Context, name string) error { return t.claimRelease(ctx, name) }
-
 // Foreign says that an object which the stack needs is someone else's.
 func (t *Target) Foreign(ref manifest.Ref) error { return stack.Invalidf("%s", t.foreignError(ref)) }
 
 // Client calls the stack's namespace.
 func (t *Target) Client() *cluster.Client { return t.client }
-
-// Explain adds the cluster's name and the hint to a refusal.
-func (t *Target) Explain(err error) error { return t.explain(err) }
 
 // Fence fails if the stack's lock has been lost.
 func (t *Target) Fence(ctx context.Context) error {
@@ -135,14 +129,14 @@ func (t *Target) PutSecrets(ctx context.Context, services []*stack.Service, secr
 		})
 	}
 	if err := parallel.Each(services, func(service *stack.Service) error { return t.makePassword(ctx, service) }); err != nil {
-		return restore, t.explain(err)
+		return restore, t.Explain(err)
 	}
-	return restore, t.explain(parallel.Each(secrets, func(secret cluster.Object) error { return t.put(ctx, secret, change) }))
+	return restore, t.Explain(parallel.Each(secrets, func(secret cluster.Object) error { return t.put(ctx, secret, change) }))
 }
 
 // Discard removes spent objects. A claim that has been bound since it was seen stays.
 func (t *Target) Discard(ctx context.Context, spent []cluster.Object, change target.Change) error {
-	return t.explain(parallel.Each(spent, func(o cluster.Object) error {
+	return t.Explain(parallel.Each(spent, func(o cluster.Object) error {
 		if cluster.KindOf(o) != cluster.Jobs {
 			return t.replace(ctx, o, change)
 		}

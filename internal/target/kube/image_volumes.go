@@ -108,7 +108,7 @@ func unclaimed(volumes []string, container *corev1.Container) []string {
 	})
 }
 
-// EphemeralVolumes implements target.Enclosing.
+// EphemeralVolumes implements target.EphemeralStorage.
 func (t *Target) EphemeralVolumes(ctx context.Context, instances []stack.Instance) map[string][]string {
 	pods := stack.Replicas(slices.DeleteFunc(slices.Clone(instances), func(i stack.Instance) bool { return i.Phase != stack.PhaseRunning }))
 	services := slices.Collect(maps.Keys(pods))
@@ -134,35 +134,35 @@ func (t *Target) EphemeralVolumes(ctx context.Context, instances []stack.Instanc
 }
 
 // imageVolumes tells the plan what becomes of the data under the VOLUMEs of a service's image.
-func (s *survey) imageVolumes(ctx context.Context, service *stack.Service, workload cluster.Object, others []cluster.Object, standing *plan.WorkloadState) {
+func (s *observation) imageVolumes(ctx context.Context, service *stack.Service, workload cluster.Object, others []cluster.Object, state *plan.WorkloadState) {
 	wanted := mainContainer(templateOf(workload), service.Name)
 	if wanted == nil || service.Provider != nil {
 		return
 	}
 	warn := func(format string, args ...any) {
-		standing.Warnings = append(standing.Warnings, fmt.Sprintf(format, args...))
+		state.Warnings = append(state.Warnings, fmt.Sprintf(format, args...))
 	}
-	record, changes := s.recall().recordOf(service.Name, imageOf(service)), s.liveWorkload(service.Name) == nil || standing.Rolls
+	record, changes := s.recall().recordOf(service.Name, imageOf(service)), s.liveWorkload(service.Name) == nil || state.Rolls
 	if record.Unread != "" && record.Image == imageOf(service) && changes {
 		warn("tutti cannot read its image (%s), so a VOLUME that the file does not mount may get no claim; `docker login` or `docker pull` lets it", record.Unread)
 	}
 	switch paths := text.List(unclaimed(record.Volumes, wanted)); {
 	case paths == "":
-	case service.Replicas() > 1 || standing.Autoscaled:
+	case service.Replicas() > 1 || state.Autoscaled:
 		warn("replicas on a cluster cannot each have a claim, so the data in its image's VOLUME %s is lost with each pod; mount a named volume there to keep it, or a tmpfs", paths)
 	case !service.IsJob() && !changes:
 		warn("the data in its image's VOLUME %s is in no claim, and is lost with its pod; save it with `tutti cp`, since the next update starts it on a new claim", paths)
 	}
 	for _, o := range others {
 		if isAnonymous(o) {
-			s.anonymousClaim(ctx, service, o.(*corev1.PersistentVolumeClaim), standing)
+			s.anonymousClaim(ctx, service, o.(*corev1.PersistentVolumeClaim), state)
 		}
 	}
 }
 
 // anonymousClaim names what stands in the way of a claim that the user may not know of.
-func (s *survey) anonymousClaim(ctx context.Context, service *stack.Service, claim *corev1.PersistentVolumeClaim, standing *plan.WorkloadState) {
-	if n := service.Replicas(); s.wanted.Away == nil && n > max(1, stack.Value(standing.Workload).Replicas) {
+func (s *observation) anonymousClaim(ctx context.Context, service *stack.Service, claim *corev1.PersistentVolumeClaim, state *plan.WorkloadState) {
+	if n := service.Replicas(); s.wanted.Away == nil && n > max(1, stack.Value(state.Workload).Replicas) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.found.Notices = append(s.found.Notices, stack.Notice{Service: service.Name, Fatal: true, Message: fmt.Sprintf(
@@ -174,7 +174,7 @@ func (s *survey) anonymousClaim(ctx context.Context, service *stack.Service, cla
 	}
 	// Admission fills in the default class, which the Role may not list.
 	if admitted, err := s.client.Apply(ctx, cluster.Claims, claim.Name, bodyOf(claim), true); err == nil && admitted.(*corev1.PersistentVolumeClaim).Spec.StorageClassName == nil {
-		standing.Warnings = append(standing.Warnings, fmt.Sprintf(
+		state.Warnings = append(state.Warnings, fmt.Sprintf(
 			"the cluster has no default storage class, so the claim %s may never get a disk; set the target's `storage.class`, or mount a tmpfs if its data need not last", claim.Name))
 	}
 }

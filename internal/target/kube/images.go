@@ -33,7 +33,7 @@ func withImages(images, added []builtImage) []builtImage {
 	return images[max(0, len(images)-kept):]
 }
 
-// Unstored implements target.Ledger.
+// Unstored implements target.StateBackend.
 func (t *Target) Unstored() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()

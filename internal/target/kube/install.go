@@ -73,7 +73,7 @@ func (t *Target) install(ctx context.Context, change target.Change) error {
 // makeWayFor removes what would keep helm from making a revision, or that from coming up.
 func (t *Target) makeWayFor(ctx context.Context, change target.Change) error {
 	name := change.Service.Name
-	if err := cmp.Or(t.claimRelease(ctx, name), t.charts.refresh(ctx)); err != nil {
+	if err := cmp.Or(t.ValidateRelease(ctx, name), t.charts.refresh(ctx)); err != nil {
 		return err
 	}
 	if len(t.workloadsOf(name)) > 0 { // it used to be a container

@@ -63,10 +63,25 @@ type Target struct {
 	unstored memory
 }
 
-var _ target.Orchestrator = (*Target)(nil)
+var _ interface {
+	target.Orchestrator
+	target.AnonymousVolumes
+	target.Connector
+	target.EphemeralStorage
+	target.RunReader
+	target.Sampler
+	target.SecretHolder
+	target.StateBackend
+	target.TaskRunner
+} = (*Target)(nil)
+
+// direct is the Target of a stack that tutti applies by itself, service by service.
+type direct struct{ *Target }
+
+var _ target.Announcer = direct{}
 
 // Open calls nothing yet.
-func Open(options target.Options) (target.Target, error) { return OpenWith(options, nil), nil }
+func Open(options target.Options) (target.Target, error) { return direct{OpenWith(options, nil)}, nil }
 
 // OpenWith is Open for a stack whose releases someone else makes, unless releaser is nil.
 func OpenWith(options target.Options, releaser Releaser) *Target {
@@ -132,7 +147,7 @@ func (t *Target) Refresh(ctx context.Context) error {
 		err = t.refreshCharts(ctx)
 	}
 	t.observe()
-	return t.explain(err)
+	return t.Explain(err)
 }
 
 // Exec implements target.Target.

@@ -56,19 +56,19 @@ func (t *Target) identity() (string, error) {
 	return identity, t.notes.Save(noteIdentity, identity)
 }
 
-// Lock implements target.Ledger.
+// Lock implements target.StateBackend.
 func (t *Target) Lock(ctx context.Context, options target.LockOptions) (context.Context, func(), error) {
 	identity, err := t.identity()
 	if err != nil {
 		return nil, nil, err
 	}
-	ctx = cluster.Patient(ctx, outage, nil)
+	ctx = cluster.WithRetries(ctx, outage, nil)
 	if options.Create && t.head() == nil {
 		t.expectNamespace(ctx)
 	}
 	l, err := t.acquire(ctx, identity, options)
 	if err != nil || l == nil {
-		return ctx, func() {}, t.explain(err)
+		return ctx, func() {}, t.Explain(err)
 	}
 	ctx, l.lost = context.WithCancelCause(ctx)
 	t.setLease(l)
@@ -233,10 +233,10 @@ func (t *Target) fence(ctx context.Context) error {
 	if l == nil {
 		return errors.New("the stack is not locked")
 	}
-	return t.explain(l.renew(ctx, leaseTime/2))
+	return t.Explain(l.renew(ctx, leaseTime/2))
 }
 
-// Locked implements target.Ledger.
+// Locked implements target.StateBackend.
 func (t *Target) Locked() bool {
 	held, ok := t.mirror.Get(cluster.Leases, t.entryName("")).(*coordinationv1.Lease)
 	return ok && time.Since(stack.Value(held.Spec.RenewTime).Time) < leaseTime

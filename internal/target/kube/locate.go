@@ -8,8 +8,8 @@ import (
 	"tutti/internal/target/kube/cluster"
 )
 
-// Wish is what a command knows of where its stack is to be.
-type Wish struct {
+// Request is what a command knows of where its stack is to be.
+type Request struct {
 	Target string
 	// Context and Namespace are empty unless the file or a flag tells them.
 	Context, Namespace string
@@ -19,13 +19,13 @@ type Wish struct {
 
 // Locate says where a stack is. bound, if not nil, is where it was last seen: it stays there when the user's current
 // context moves, until the file or a flag names another place. stayed reports that the context has moved.
-func Locate(stackName string, wish Wish, bound *target.Cluster, env proc.Env) (at target.Cluster, stayed bool, err error) {
-	at, err = cluster.Resolve(target.Cluster{Target: wish.Target, Files: cluster.Files(env), Context: wish.Context}, env)
-	if at.Namespace = cmp.Or(wish.Namespace, stackName); bound == nil {
+func Locate(stackName string, request Request, bound *target.Cluster, env proc.Env) (at target.Cluster, stayed bool, err error) {
+	at, err = cluster.Resolve(target.Cluster{Target: request.Target, Files: cluster.Files(env), Context: request.Context}, env)
+	if at.Namespace = cmp.Or(request.Namespace, stackName); bound == nil {
 		return at, false, err
 	}
-	at.Namespace = cmp.Or(wish.Namespace, bound.Namespace)
-	if wish.Insists || wish.Context != "" && wish.Context != bound.Context || err == nil && at.Server == bound.Server {
+	at.Namespace = cmp.Or(request.Namespace, bound.Namespace)
+	if request.Insists || request.Context != "" && request.Context != bound.Context || err == nil && at.Server == bound.Server {
 		return at, false, err
 	}
 	at.Context = bound.Context

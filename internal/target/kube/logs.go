@@ -28,17 +28,17 @@ func (t *Target) Logs(ctx context.Context, instance stack.Instance, lines stack.
 	status := observe.ShownContainer(pod, instance.Service)
 	r := &logReader{client: t.client, instance: instance, container: status.Name, lines: lines, emit: emit}
 	if lines.Tail != nil {
-		return t.explain(r.tail(ctx, status))
+		return t.Explain(r.tail(ctx, status))
 	}
 	if hasEarlierRun(status) && !status.LastTerminationState.Terminated.FinishedAt.Add(time.Second).Before(lines.Since) {
 		if err := r.read(ctx, url.Values{"previous": {"true"}}); err != nil {
-			return t.explain(err)
+			return t.Explain(err)
 		}
 	}
 	for {
 		err := r.read(ctx, url.Values{"follow": {strconv.FormatBool(lines.Follow)}})
 		if _, away := errors.AsType[*stack.UnreachableError](err); !lines.Follow || err != nil && !away {
-			return t.explain(err)
+			return t.Explain(err)
 		}
 		// A stream also ends when the log is rotated, or the connection is cut.
 		ended, cancel := context.WithTimeout(ctx, 2*time.Second)
@@ -62,10 +62,10 @@ func (t *Target) RunLog(ctx context.Context, instance stack.Instance, crashed bo
 	r := &logReader{client: t.client, instance: instance, container: status.Name, emit: emit}
 	previous := crashed && status.State.Running != nil && hasEarlierRun(status)
 	if err := r.read(ctx, url.Values{"tailLines": {strconv.Itoa(tail)}, "previous": {strconv.FormatBool(previous)}}); err != nil || !crashed || !r.lines.Since.IsZero() {
-		return t.explain(err)
+		return t.Explain(err)
 	}
 	// It may have restarted or ended again since it was last seen.
-	return t.explain(r.read(ctx, url.Values{"tailLines": {strconv.Itoa(tail)}, "previous": {strconv.FormatBool(!previous)}}))
+	return t.Explain(r.read(ctx, url.Values{"tailLines": {strconv.Itoa(tail)}, "previous": {strconv.FormatBool(!previous)}}))
 }
 
 // hasEarlierRun is false of a container that waits to restart, whose last run is what the cluster gives anyway.

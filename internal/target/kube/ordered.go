@@ -22,7 +22,7 @@ func (t *Target) OrderedRelease(ctx context.Context, name string) (OrderedReleas
 	if err == nil && !t.charts.listed.Load() {
 		err = t.charts.refresh(ctx)
 	}
-	return OrderedRelease{t, name, revision}, t.explain(err)
+	return OrderedRelease{t, name, revision}, t.Explain(err)
 }
 
 func (r OrderedRelease) content() helm.Content {
@@ -44,12 +44,12 @@ func (r OrderedRelease) Halt(ctx context.Context, grace *time.Duration) error {
 	if r.revision.Secret == nil {
 		return nil
 	}
-	return r.t.explain(r.t.halt(ctx, r.name, grace))
+	return r.t.Explain(r.t.halt(ctx, r.name, grace))
 }
 
 // Wake undoes Halt.
 func (r OrderedRelease) Wake(ctx context.Context) error {
-	return r.t.explain(r.t.patchRelease(ctx, r.name, r.content().WakePatch))
+	return r.t.Explain(r.t.patchRelease(ctx, r.name, r.content().WakePatch))
 }
 
 // WakeForHooks is Wake for a release that is about to be uninstalled, whose hooks may call it.

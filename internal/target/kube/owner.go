@@ -78,8 +78,8 @@ func (t *Target) foreignError(ref manifest.Ref) string {
 		ref, t.client.Namespace)
 }
 
-// explain adds the cluster's name and the hint to a refusal.
-func (t *Target) explain(err error) error {
+// Explain adds the cluster's name and the hint to a refusal.
+func (t *Target) Explain(err error) error {
 	status, refused := errors.AsType[*apierrors.StatusError](err)
 	if !refused {
 		return err

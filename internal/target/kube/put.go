@@ -162,7 +162,7 @@ func refusal(ref manifest.Ref, err error) error {
 	case deniesRights(err):
 		return &stack.Failure{Reason: fmt.Sprintf("RBAC refuses %s: %s", ref, message), Next: "ask for the Role in tutti's manual, then run `tutti up`"}
 	case apierrors.IsInvalid(err) && !strings.Contains(message, "denied request"):
-		return &stack.Failure{Reason: fmt.Sprintf("the cluster finds %s invalid: %s", ref, message), Next: "mend that, then run `tutti up`"}
+		return &stack.Failure{Reason: fmt.Sprintf("the cluster finds %s invalid: %s", ref, message), Next: "fix that, then run `tutti up`"}
 	}
 	return &stack.Failure{Reason: fmt.Sprintf("admission refuses %s: %s", ref, message), Next: "change the service, or add a patch to the target, then run `tutti up`"}
 }

@@ -105,7 +105,7 @@ func (t *Target) observeCharts(seen *observe.Observation) {
 			seen.Workloads[name] = &told
 		}
 		for name, revision := range releases {
-			seen.Workloads[name] = &stack.Workload{Service: name, Digest: revision.Digest(), Verdict: stack.Verdict{State: stack.Unknown, Reason: t.explain(err).Error()}}
+			seen.Workloads[name] = &stack.Workload{Service: name, Digest: revision.Digest(), Verdict: stack.Verdict{State: stack.Unknown, Reason: t.Explain(err).Error()}}
 		}
 		return
 	}
@@ -132,20 +132,20 @@ func (t *Target) findHelm() (helm.Program, error) {
 	return helm.Find(*t.charts.env.Load(), t.client.Where())
 }
 
-// vetCharts refuses, before anything has changed, the charts that cannot be installed.
-func (t *Target) vetCharts(ctx context.Context, wanted *stack.Stack) error {
+// validateCharts refuses, before anything has changed, the charts that cannot be installed.
+func (t *Target) validateCharts(ctx context.Context, wanted *stack.Stack) error {
 	for _, name := range wanted.Names() {
 		if service := wanted.Services[name]; !service.IsChart() || t.charts.releaser != nil || t.releases()[name].Digest() == service.Digest() {
 			continue
 		}
 		_, err := t.findHelm()
 		if err == nil {
-			err = t.claimRelease(ctx, name)
+			err = t.ValidateRelease(ctx, name)
 		}
 		if _, ok := errors.AsType[*stack.Failure](err); ok {
 			return stack.Invalidf("%s: %s", name, stack.Advice(err))
 		} else if err != nil {
-			return t.explain(err)
+			return t.Explain(err)
 		}
 	}
 	return nil
@@ -161,8 +161,8 @@ func (t *Target) storedRevision(ctx context.Context, name string) (helm.Revision
 	return helm.Latest(secrets)[name], err
 }
 
-// claimRelease fails if someone else has a release of a name.
-func (t *Target) claimRelease(ctx context.Context, name string) error {
+// ValidateRelease fails if someone else has a release of a name.
+func (t *Target) ValidateRelease(ctx context.Context, name string) error {
 	theirs, err := t.storedRevision(ctx, name)
 	if theirs.Secret != nil && !t.isOurs(theirs.Secret) {
 		return &stack.Failure{
@@ -174,18 +174,18 @@ func (t *Target) claimRelease(ctx context.Context, name string) error {
 }
 
 // chart notes how a wanted release stands.
-func (s *survey) chart(name string) {
-	standing := plan.WorkloadState{Workload: s.view.Workload(name)}
+func (s *observation) chart(name string) {
+	state := plan.WorkloadState{Workload: s.view.Workload(name)}
 	if r, exists := s.releases()[name]; exists && !r.MadeByTutti() {
-		standing.Drift = []stack.Change{{Field: "release", From: fmt.Sprintf("revision %d, made with helm", r.Number()), To: "as the file has it"}}
+		state.Drift = []stack.Change{{Field: "release", From: fmt.Sprintf("revision %d, made with helm", r.Number()), To: "as the file has it"}}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.found.Services[name] = standing
+	s.found.Services[name] = state
 }
 
 // findOrphanedCharts passes over a release that is only kept for its data.
-func (s *survey) findOrphanedCharts() {
+func (s *observation) findOrphanedCharts() {
 	for name, revision := range s.releases() {
 		if s.wanted.Services[name] != nil {
 			continue

@@ -48,7 +48,7 @@ func (s sessions) run(ctx context.Context, run target.OneOff, streams target.Str
 	servers := slices.Concat(run.Service.Dependencies(), run.Service.Referred())
 	if len(run.Service.Volumes)+len(servers) > 0 { // the state says what the image needs of volumes, and has a copy of each password
 		if head, err := s.client.Get(ctx, cluster.Secrets, s.entryName(stateEntry)); err != nil {
-			return 0, s.explain(err)
+			return 0, s.Explain(err)
 		} else if head != nil {
 			s.mirror.Put(head)
 		}

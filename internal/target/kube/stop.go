@@ -45,19 +45,19 @@ func (t *Target) stop(ctx context.Context, removal target.Removal) error {
 	workloads := t.workloadsOf(service)
 	if _, isRelease := t.releases()[service]; isRelease && len(workloads) == 0 {
 		removal.Progress("stopping")
-		return t.explain(t.halt(ctx, service, removal.Grace))
+		return t.Explain(t.halt(ctx, service, removal.Grace))
 	}
 	if slices.ContainsFunc(workloads, func(o cluster.Object) bool { return cluster.KindOf(o) == cluster.Deployments }) {
 		removal.Progress("stopping")
 		if err := t.scale(ctx, service, 0); err != nil {
 			return err
 		}
-		return t.explain(t.awaitNoPods(ctx, service, removal.Grace))
+		return t.Explain(t.awaitNoPods(ctx, service, removal.Grace))
 	}
 	if workload := t.view.Workload(service); workload == nil || workload.State == stack.Completed || workload.State == stack.Failed && len(workload.Stuck) == 0 && !workload.Refused {
 		return nil
 	}
-	return t.explain(t.removeWorkloads(ctx, service, workloads, removal.Grace))
+	return t.Explain(t.removeWorkloads(ctx, service, workloads, removal.Grace))
 }
 
 // signal sends SIGKILL as a stop with no grace. Kubernetes has no call for other signals, so the pod's own `kill` sends them.
@@ -72,7 +72,7 @@ func (t *Target) signal(ctx context.Context, removal target.Removal) error {
 				return err
 			}
 		}
-		return t.explain(t.deletePods(ctx, removal.Service.Name, idsOf(removal.Instances), removal.Grace))
+		return t.Explain(t.deletePods(ctx, removal.Service.Name, idsOf(removal.Instances), removal.Grace))
 	}
 	return parallel.Each(removal.Instances, func(instance stack.Instance) error {
 		if pod := t.podOf(instance); pod != nil && (pod.Spec.HostPID || stack.Value(pod.Spec.ShareProcessNamespace)) {
@@ -101,11 +101,11 @@ func (t *Target) remove(ctx context.Context, removal target.Removal) error {
 	if removal.Whole {
 		removal.Progress("stopping")
 		if err := cmp.Or(t.retire(ctx, service, removal.Grace), t.removeOwn(ctx, service, removal.Grace)); err != nil {
-			return t.explain(err)
+			return t.Explain(err)
 		}
 	}
 	if err := t.deletePods(ctx, service, idsOf(removal.Instances), removal.Grace); err != nil {
-		return t.explain(err)
+		return t.Explain(err)
 	}
 	return t.awaitEnd(ctx, service, removal.Grace, func() []stack.Instance {
 		return slices.DeleteFunc(slices.Clone(removal.Instances), func(i stack.Instance) bool { return t.podOf(i) == nil })

@@ -36,7 +36,7 @@ func (t *Target) RunTask(ctx context.Context, task target.OneOff, streams target
 		return 0, err
 	}
 	run := &taskRun{Target: t, service: task.Service.Name, input: input, out: streams.Out, warn: warn, tell: func(line string) { fmt.Fprintln(streams.Err, line) }}
-	ctx = cluster.WithWarnings(cluster.Patient(ctx, outage, run.tell), warn)
+	ctx = cluster.WithWarnings(cluster.WithRetries(ctx, outage, run.tell), warn)
 	diverted := workload.DeepCopyObject().(cluster.Object)
 	if err = t.divertResult(ctx, templateOf(diverted), task.Service); err == nil {
 		code, err := run.runJob(ctx, diverted, others)
@@ -76,7 +76,7 @@ func (r *taskRun) runJob(ctx context.Context, workload cluster.Object, others []
 		return 0, errors.New(stack.Reason(err))
 	}
 	code, err := r.carryOut(ctx)
-	return code, r.explain(err)
+	return code, r.Explain(err)
 }
 
 const taskRemoval = 30 * time.Second
@@ -147,11 +147,11 @@ func (r *taskRun) stateIn(pod *corev1.Pod) corev1.ContainerState {
 // awaitStart gives up on the causes that fail a job of the file early, and tells the others.
 func (r *taskRun) awaitStart(ctx context.Context) error {
 	observer, told := observe.Observer{ServiceOf: func(string, metav1.Object) string { return r.service }}, ""
-	var fault error
+	var failure error
 	err := r.mirror.Await(ctx, func() bool {
 		job, ok := r.mirror.Get(cluster.Jobs, r.job).(*batchv1.Job)
 		if !ok {
-			fault = errors.New("something else removed its Job")
+			failure = errors.New("something else removed its Job")
 			return true
 		}
 		pods := slices.DeleteFunc(cluster.All[*corev1.Pod](r.mirror, cluster.Pods), func(pod *corev1.Pod) bool { return !metav1.IsControlledBy(pod, job) })
@@ -167,14 +167,14 @@ func (r *taskRun) awaitStart(ctx context.Context) error {
 		w := stack.Value(seen.Workloads[r.service])
 		switch cause := stack.Value(w.Cause).Reason; {
 		case w.Hopeless:
-			fault = errors.New(cmp.Or(cause, w.Reason))
+			failure = errors.New(cmp.Or(cause, w.Reason))
 		case cause != "" && cause != told:
 			r.tell("its pod cannot start yet: " + cause)
 			told = cause
 		}
-		return fault != nil
+		return failure != nil
 	})
-	return cmp.Or(fault, err)
+	return cmp.Or(failure, err)
 }
 
 // ended waits a while for the container to end or its pod to go. It returns the pod as it then is, or nil.
@@ -228,7 +228,7 @@ func (r *taskRun) follow(ctx context.Context) (int, error) {
 		if _, away := errors.AsType[*stack.UnreachableError](err); passErr != nil {
 			return 0, passErr
 		} else if err != nil && (over || !away) {
-			return 0, fmt.Errorf("its log cannot be read: %s", stack.Reason(r.explain(err)))
+			return 0, fmt.Errorf("its log cannot be read: %s", stack.Reason(r.Explain(err)))
 		}
 		if over {
 			return r.exitOf(pod)

@@ -48,7 +48,7 @@ func (t *Target) Inventory(ctx context.Context, query target.InventoryQuery) (in
 	for name, hold := range holds {
 		inventory.Hold(plan.Claim, name, hold)
 	}
-	return inventory, t.explain(err)
+	return inventory, t.Explain(err)
 }
 
 func itemOf(o cluster.Object) plan.Item {
@@ -72,7 +72,7 @@ func (t *Target) Provision(ctx context.Context, _ *stack.Stack, step plan.Resour
 	ref := manifest.Ref{Kind: step.Kind, Name: step.Name}
 	switch step.Kind {
 	case plan.Release:
-		return t.explain(t.removeRelease(ctx, step.Name))
+		return t.Explain(t.removeRelease(ctx, step.Name))
 	case plan.Claim:
 		ref.Kind = manifest.KindClaim
 	}
@@ -80,11 +80,11 @@ func (t *Target) Provision(ctx context.Context, _ *stack.Stack, step plan.Resour
 	case live == nil, !isOwned(live), step.ID != "" && step.ID != string(live.GetUID()):
 		return nil
 	case step.Action == plan.Disown:
-		return t.explain(t.disown(ctx, live))
+		return t.Explain(t.disown(ctx, live))
 	case step.Kind == plan.Claim:
-		return t.explain(t.deleteClaim(ctx, live))
+		return t.Explain(t.deleteClaim(ctx, live))
 	default:
-		return t.explain(t.delete(ctx, live))
+		return t.Explain(t.delete(ctx, live))
 	}
 }
 

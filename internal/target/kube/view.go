@@ -47,7 +47,7 @@ func (t *Target) observe() time.Time {
 	t.observing.Lock()
 	defer t.observing.Unlock()
 	if err := t.mirror.Err(); err != nil {
-		t.showUnknown(t.explain(err).Error())
+		t.showUnknown(t.Explain(err).Error())
 		return time.Time{}
 	}
 	seen := t.observer.Observe(t.objects(), time.Now())

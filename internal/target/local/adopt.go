@@ -51,7 +51,7 @@ func (t *Target) compareForeign(ctx context.Context, wanted *stack.Stack) (map[s
 	return differences, nil
 }
 
-// Describe implements target.Target.
+// Describe implements target.Describer.
 func (t *Target) Describe(ctx context.Context, project stack.Project) (*stack.Stack, []stack.Notice, error) {
 	instances := slices.DeleteFunc(t.view.All(), func(i stack.Instance) bool { return i.Kind != stack.Container })
 	services := map[string]string{}

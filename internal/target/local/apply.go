@@ -52,7 +52,7 @@ func (r *rollout) serves() bool {
 	return slices.ContainsFunc(r.Step.Slots, func(slot plan.Slot) bool { return slot.Start || r.live(slot.Keep) })
 }
 
-// Precreate implements target.Target. It opens the service's addresses and creates its new instances.
+// Precreate implements target.Precreator. It opens the service's addresses and creates its new instances.
 func (t *Target) Precreate(ctx context.Context, change target.Change) (plan.Step, error) {
 	r := t.newRollout(change)
 	if err := r.openEarly(ctx); err != nil {

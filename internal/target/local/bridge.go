@@ -15,7 +15,7 @@ import (
 // A bridge is a relay for something that is no container of the stack: a host process, an intercepting program,
 // or another stack's service. It reaches the gateway through a socket, so nothing is opened beyond loopback.
 
-// HostRoute implements target.Target.
+// HostRoute implements target.Relayer.
 func (t *Target) HostRoute(ctx context.Context) (target.HostRoute, error) {
 	engine := t.docker()
 	if engine == nil {
@@ -42,7 +42,7 @@ func bridgeService(bridge target.Bridge) *stack.Service {
 	return service
 }
 
-// Unbridged implements target.Target.
+// Unbridged implements target.Relayer.
 func (t *Target) Unbridged(ctx context.Context, bridges []target.Bridge) ([]string, error) {
 	var services []*stack.Service
 	for _, bridge := range bridges {
@@ -53,7 +53,7 @@ func (t *Target) Unbridged(ctx context.Context, bridges []target.Bridge) ([]stri
 	return t.docker().Unrelayed(ctx, docker.Bridge, services...)
 }
 
-// Bridge implements target.Target.
+// Bridge implements target.Relayer.
 func (t *Target) Bridge(ctx context.Context, project stack.Project, bridges []target.Bridge, warn target.Progress) error {
 	t.bridging.Lock()
 	defer t.bridging.Unlock()

@@ -14,7 +14,7 @@ import (
 	"tutti/internal/text"
 )
 
-// Divert implements target.Target. Callers are held from the moment that the instances stop.
+// Divert implements target.Diverter. Callers are held from the moment that the instances stop.
 func (t *Target) Divert(ctx context.Context, d target.Diversion) ([]stack.Detour, error) {
 	name, remembered := d.Service.Name, t.routes.placement(d.Service.Name).Detours
 	detours := detoursOf(d.Service, d.Instances)
@@ -150,7 +150,7 @@ func (r *router) listensOn(port int) bool {
 	})
 }
 
-// Undivert implements target.Target. The endpoints stay open, and hold their callers for the instances.
+// Undivert implements target.Diverter. The endpoints stay open, and hold their callers for the instances.
 func (t *Target) Undivert(ctx context.Context, service string) error {
 	return cmp.Or(t.routes.change(service, func(p *placement) { p.Diverted, p.Borrowed = false, nil }), t.routes.sync(ctx, service))
 }

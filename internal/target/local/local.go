@@ -19,7 +19,7 @@ import (
 	"tutti/internal/target/local/process"
 )
 
-// Type describes this target to the engine.
+// Type describes this target to the core.
 var Type = target.Type{Name: stack.Local, Open: Open, Capabilities: capabilities, Discover: Discover, WatchProjects: watchProjects}
 
 func capabilities(target.Location) target.Capabilities {
@@ -59,6 +59,27 @@ type Target struct {
 	// takingOver holds every Refresh back until the first has learnt what runs and what the gateway serves.
 	takingOver sync.Mutex
 }
+
+var _ interface {
+	target.Target
+	target.AnonymousVolumes
+	target.Connector
+	target.Copier
+	target.Describer
+	target.Diverter
+	target.Follower
+	target.HomeTeller
+	target.ImageHolder
+	target.Inheritor
+	target.Meter
+	target.Placer
+	target.Precreator
+	target.Relayer
+	target.Router
+	target.Sampler
+	target.TaskRunner
+	target.TrafficSource
+} = (*Target)(nil)
 
 // Open returns the target for one stack. It observes nothing before the first Refresh.
 func Open(options target.Options) (target.Target, error) {
@@ -106,7 +127,7 @@ func open(options target.Options) (*Target, error) {
 	return t, nil
 }
 
-// Connect implements target.Target.
+// Connect implements target.Connector.
 func (t *Target) Connect(ctx context.Context, connection target.Connection) error {
 	if t.driver(stack.Container) != nil {
 		return nil
@@ -184,7 +205,7 @@ func (t *Target) ResolveImage(ctx context.Context, project stack.Project, servic
 	return t.docker().ResolveImage(ctx, project, service, options)
 }
 
-// Usage implements target.Target.
+// Usage implements target.Meter.
 func (t *Target) Usage(ctx context.Context, instances []stack.Instance) (map[string]stack.Usage, error) {
 	all := map[string]stack.Usage{}
 	for _, kind := range []stack.Kind{stack.Process, stack.Container} {

@@ -13,7 +13,7 @@ import (
 	"tutti/internal/target/local/driver"
 )
 
-// Place implements target.Target. A taken port fails here, before anything has been stopped or started.
+// Place implements target.Placer. A taken port fails here, before anything has been stopped or started.
 func (t *Target) Place(ctx context.Context, wanted *stack.Stack, options target.PlaceOptions) ([]stack.Notice, error) {
 	t.routes.recount()
 	p := &placer{portCheck: portCheck{Target: t}, options: options, own: map[int]bool{}, claimed: map[int][]claim{}}

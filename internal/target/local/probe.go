@@ -82,7 +82,7 @@ func (p *prober) notYet(problem string) {
 
 func (p *prober) age() time.Duration { return time.Since(p.instance.UpSince) }
 
-// backoff is the pause between eager probes. Growing with the instance's age, it delays the news by at most
+// backoff is the pause between eager probes. Growing with the instance's age, it delays the result by at most
 // a tenth, and leaves a slow starter in peace.
 func (p *prober) backoff(least, most time.Duration) time.Duration {
 	return min(max(p.age()/10, least), max(most, least))

@@ -16,21 +16,21 @@ import (
 )
 
 // Observe implements target.Target.
-func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (survey plan.Observation, err error) {
-	if survey.OutdatedSupervisor, err = t.processes.OutdatedSupervisor(ctx); err != nil || !wanted.HasContainers() {
-		return survey, err
+func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (observation plan.Observation, err error) {
+	if observation.OutdatedSupervisor, err = t.processes.OutdatedSupervisor(ctx); err != nil || !wanted.HasContainers() {
+		return observation, err
 	}
-	if survey.Networks, survey.Volumes, err = t.docker().Resources(ctx, wanted); err != nil {
-		return survey, err
+	if observation.Networks, observation.Volumes, err = t.docker().Resources(ctx, wanted); err != nil {
+		return observation, err
 	}
-	if survey.Foreign, err = t.compareForeign(ctx, wanted); err != nil {
-		return survey, err
+	if observation.Foreign, err = t.compareForeign(ctx, wanted); err != nil {
+		return observation, err
 	}
-	if survey.Stale, err = t.staleCallers(); err != nil {
-		return survey, err
+	if observation.Stale, err = t.staleCallers(); err != nil {
+		return observation, err
 	}
-	survey.Unrelayed, err = t.unrelayed(ctx, slices.Collect(maps.Values(wanted.Services))...)
-	return survey, err
+	observation.Unrelayed, err = t.unrelayed(ctx, slices.Collect(maps.Values(wanted.Services))...)
+	return observation, err
 }
 
 // Provision implements target.Target.

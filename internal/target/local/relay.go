@@ -123,7 +123,7 @@ func (t *Target) refreshRelays(ctx context.Context) error {
 	return nil
 }
 
-// Impaired implements target.Target.
+// Impaired implements target.Router.
 func (t *Target) Impaired(service string) string {
 	for _, instance := range t.view.Replicas(service) {
 		if problem := t.cutOff(instance); problem != "" && instance.Phase == stack.PhaseRunning {

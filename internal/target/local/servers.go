@@ -24,7 +24,7 @@ func (t *Target) OtherHome(ctx context.Context, name string) (string, error) {
 	return filepath.Join(mounted, "../../.."), nil // it is HOME/stacks/ID/relay
 }
 
-// HasAnonymousVolume implements target.VolumeKeeper.
+// HasAnonymousVolume implements target.AnonymousVolumes.
 func (t *Target) HasAnonymousVolume(service, path string) bool {
 	t.mu.Lock()
 	_, remembered := t.volumes[volumesKey(service, 1)][path]

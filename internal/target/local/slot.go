@@ -106,10 +106,10 @@ func (r *rollout) kept(slot *plan.Slot) (stack.Instance, error) {
 
 func (r *rollout) finish(ctx context.Context, slot *plan.Slot) error {
 	instance, err := r.kept(slot)
-	if err != nil {
-		return err
+	if renamer, ok := r.Target.driver(instance.Kind).(driver.Renamer); ok && err == nil {
+		return renamer.Finish(ctx, instance)
 	}
-	return r.Target.driver(instance.Kind).Finish(ctx, instance)
+	return err
 }
 
 func (r *rollout) start(ctx context.Context, slot *plan.Slot) error {
@@ -152,13 +152,17 @@ func (r *rollout) prepareStart(ctx context.Context, slot *plan.Slot, instance st
 			}
 		}
 	}
+	hooks, ok := r.driver.(driver.PreStarter)
+	if !ok && len(r.Service.Compose.PreStart) > 0 {
+		return stack.Invalidf("this target has no pre_start hooks")
+	}
 	run := func(perReplica bool) error {
 		for n, hook := range r.Service.Compose.PreStart {
 			if hook.PerReplica != perReplica {
 				continue
 			}
 			err := driver.RunHook(ctx, "pre_start", n, r.Progress, func(ctx context.Context, streams target.Streams) (int, error) {
-				return r.driver.PreStart(ctx, instance, r.creation(slot), hook, streams)
+				return hooks.PreStart(ctx, instance, r.creation(slot), hook, streams)
 			})
 			if err != nil {
 				return err

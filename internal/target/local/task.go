@@ -10,7 +10,7 @@ import (
 	"tutti/internal/target/local/driver"
 )
 
-// RunTask implements target.Target.
+// RunTask implements target.TaskRunner.
 func (t *Target) RunTask(ctx context.Context, task target.OneOff, streams target.Streams, warn target.Progress) (int, error) {
 	runner := t.driver(task.Service.Kind())
 	if err := t.removeTask(ctx, runner, task.Name); err != nil {

@@ -25,7 +25,7 @@ func (t *Target) Traffic(ctx context.Context, query stack.TrafficQuery, send fun
 		if err != nil && !background.Gone(err) {
 			return err
 		}
-		// With no gateway there is no history, and all that the next one records is news.
+		// With no gateway there is no history, and all that the next one records is new.
 		if !answered && query.After == "" {
 			batch := stack.TrafficBatch{Cursor: stack.BeforeAllTraffic}
 			query.Resume(batch)

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/compose-spec/compose-go/v2/types"
+
 	"tutti/internal/core/store"
 	"tutti/internal/host/home"
 	"tutti/internal/plan"
@@ -22,7 +24,7 @@ const timeout = 3 * time.Minute
 
 var quiet = target.Reporter{Progress: func(string) {}, Warn: func(string) {}}
 
-// harness stands in for the engine, for a stack of one service.
+// harness stands in for the core, for a stack of one service.
 type harness struct {
 	target.Target
 	t       *testing.T
@@ -33,6 +35,8 @@ type harness struct {
 	service *stack.Service
 	// job makes the service one, so that a cluster does not restart it.
 	job bool
+	// volume gives the service a named volume.
+	volume bool
 	// orchestrator is nil for a target that is none.
 	orchestrator target.Orchestrator
 	unlock       func()
@@ -54,10 +58,8 @@ func newHarness(t *testing.T, subject Subject) *harness {
 		h.ctx, cancel = context.WithTimeout(context.Background(), timeout)
 		defer cancel()
 		if h.service != nil {
-			h.must(h.end(plan.Remove, h.removal()))
+			h.down(dropAll)
 		}
-		_, err := target.TearDown(h.ctx, h.Target, target.TeardownOptions{Progress: quiet.Progress})
-		h.must(err)
 	})
 	return h
 }
@@ -85,6 +87,7 @@ func (h *harness) open() {
 func (h *harness) Close() {
 	if h.unlock != nil {
 		h.unlock()
+		h.unlock = nil
 	}
 	h.Target.Close()
 }
@@ -116,6 +119,10 @@ func (h *harness) want(script string, replicas int) {
 	if h.job {
 		h.service.Tutti.Job = stack.JobOnChange
 	}
+	if h.volume && h.service.Kind() == stack.Container {
+		h.service.Compose.Volumes = []types.ServiceVolumeConfig{{Type: types.VolumeTypeVolume, Source: "data", Target: "/data"}}
+		h.service.Volumes = map[string]types.VolumeConfig{"data": {Name: h.project.Name + "_data"}}
+	}
 	if h.service.Image != "" {
 		var err error
 		h.service.ImageID, err = h.ResolveImage(h.ctx, h.project, h.service, target.ImageOptions{Env: os.Environ(), Progress: quiet.Progress})
@@ -135,11 +142,13 @@ func (h *harness) plan() target.Change {
 		_, err := placer.Place(h.ctx, wanted, target.PlaceOptions{})
 		h.must(err)
 	}
-	survey, err := h.Observe(h.ctx, wanted)
+	observation, err := h.Observe(h.ctx, wanted)
 	h.must(err)
-	p := plan.Make(plan.Desired{Wanted: wanted}, plan.Observed{Instances: h.instances(), Observation: survey})
+	p := plan.Make(plan.Desired{Wanted: wanted}, plan.Observed{Instances: h.instances(), Observation: observation})
 	for _, step := range p.Resources {
-		h.must(h.Provision(h.ctx, wanted, step, quiet))
+		if step.Kind != plan.Folder { // which comes with the commit
+			h.must(h.Provision(h.ctx, wanted, step, quiet))
+		}
 	}
 	return target.Change{
 		Project: h.project, Service: h.service, Step: p.All()[0], Caller: target.Caller{Env: os.Environ(), Fresh: true}, Reporter: quiet, Timeout: timeout,
@@ -154,6 +163,7 @@ func (h *harness) plan() target.Change {
 
 func (h *harness) apply(change target.Change) []string {
 	h.t.Helper()
+	h.deliver(target.Commit{Changes: []target.Change{change}, Planned: true})
 	ids, err := h.Apply(h.ctx, change)
 	if h.must(err); h.orchestrator == nil {
 		return ids
@@ -241,7 +251,53 @@ func (h *harness) awaitLine(line string) {
 
 func (h *harness) end(action plan.Action, removal target.Removal) error {
 	removal.Action, removal.Signal = action, "SIGUSR1"
+	switch change := (target.Change{Service: h.service, Step: plan.Step{Service: h.service.Name, Action: action}}); action {
+	case plan.Stop:
+		change.Step.Action, change.Step.Order.Replicas = plan.Scale, new(0)
+		h.deliver(target.Commit{Changes: []target.Change{change}})
+	case plan.Remove:
+		h.deliver(target.Commit{Changes: []target.Change{change}, All: true})
+	}
 	return h.End(h.ctx, removal)
+}
+
+// deliver has an applier bring a change to the cluster. Any other target needs none.
+func (h *harness) deliver(commit target.Commit) {
+	applier, ok := h.Target.(target.Applier)
+	if !ok {
+		return
+	}
+	commit.Title, commit.Timeout, commit.Reporter = h.t.Name(), timeout, quiet
+	delivery, err := applier.Send(h.ctx, commit)
+	h.must(err)
+	for _, stage := range delivery.Stages {
+		_, err := stage.Await(h.ctx, quiet.Progress)
+		h.must(err)
+	}
+}
+
+func dropAll(target.Data) bool { return true }
+
+func (h *harness) teardown(drop target.Drop) *target.TeardownOptions {
+	return &target.TeardownOptions{Drop: drop, Last: []*stack.Service{h.service}, Progress: quiet.Progress}
+}
+
+// preview returns the data that down would delete, and what it would leave.
+func (h *harness) preview(drop target.Drop) ([]plan.Deletion, target.Leftovers) {
+	h.t.Helper()
+	planned, err := target.PlanTeardown(h.ctx, h.Target, []target.Removal{h.removal()}, h.teardown(drop))
+	h.must(err)
+	shown := plan.New()
+	shown.AddResources(planned.Steps...)
+	return shown.Deletes, planned.Left
+}
+
+func (h *harness) down(drop target.Drop) target.Leftovers {
+	h.t.Helper()
+	h.must(h.end(plan.Remove, h.removal()))
+	left, err := target.TearDown(h.ctx, h.Target, *h.teardown(drop))
+	h.must(err)
+	return left
 }
 
 // precreate returns what is left of the step.

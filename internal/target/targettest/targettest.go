@@ -34,6 +34,8 @@ func Run(t *testing.T, subject Subject) {
 		"a signal arrives":                signalArrives,
 		"logs outlast the run":            logsOutlastTheRun,
 		"a reopened target sees the same": reopenedSeesTheSame,
+		"only listed data goes":           onlyListedDataGoes,
+		"nothing stays":                   nothingStays,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

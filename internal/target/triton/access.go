@@ -26,7 +26,7 @@ type access struct {
 var ErrNoEndpoint = stack.Invalidf("this needs Triton's Docker endpoint, and only CloudAPI is set up; run `triton profile docker-setup` and " +
 	"`eval \"$(triton env)\"`, or give the target a docker_host and a cert_path")
 
-// newAccess contacts no one. A fault in the Docker endpoint's files keeps no one from CloudAPI.
+// newAccess contacts no one. An error in the Docker endpoint's files keeps no one from CloudAPI.
 func newAccess(connection target.Connection, project string) *access {
 	a := &access{connection: connection, cloud: cloudapi.New(*connection.Triton), noEngine: ErrNoEndpoint}
 	if connection.Host != "" {

@@ -14,7 +14,7 @@ import (
 // wholeDisk stands for the volumes of a machine that nothing tells of.
 var wholeDisk = []string{"/"}
 
-// EphemeralVolumes implements target.Enclosing.
+// EphemeralVolumes implements target.EphemeralStorage.
 func (t *Target) EphemeralVolumes(ctx context.Context, instances []stack.Instance) map[string][]string {
 	found := make([][]string, len(instances))
 	group, ctx := errgroup.WithContext(ctx) // one failure stands for the rest

@@ -45,7 +45,7 @@ func Discover(ctx context.Context, connection target.Connection) ([]target.Found
 	return found, err
 }
 
-// Describe implements target.Target.
+// Describe implements target.Describer.
 func (t *Target) Describe(ctx context.Context, project stack.Project) (*stack.Stack, []stack.Notice, error) {
 	var bare []string
 	described, err := local.DescribeStack(project, t.view.All(), func(first stack.Instance) (*stack.Service, error) {

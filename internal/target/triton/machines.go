@@ -9,8 +9,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/compose-spec/compose-go/v2/types"
-
 	"tutti/internal/host/background"
 	"tutti/internal/host/proc"
 	"tutti/internal/stack"
@@ -47,6 +45,11 @@ type machines struct {
 	pace        pace
 	unreachable error
 }
+
+var _ interface {
+	driver.Driver
+	driver.Renamer
+} = (*machines)(nil)
 
 const dismissedPrefix = "dismissed/"
 
@@ -185,7 +188,7 @@ func (d *machines) mark(id string, change func(*run)) {
 	}
 }
 
-// Finish implements driver.Driver.
+// Finish implements driver.Renamer.
 func (d *machines) Finish(ctx context.Context, instance stack.Instance) error {
 	engine := d.reach().engine
 	if !instance.Unfinished || instance.Broken || engine == nil {
@@ -260,11 +263,6 @@ func (d *machines) dismiss(ctx context.Context, id string) error {
 	defer d.mu.Unlock()
 	d.dismissed[id] = true
 	return d.notes.Save(dismissedPrefix+id, true)
-}
-
-// PreStart implements driver.Driver. Review has refused such hooks.
-func (d *machines) PreStart(context.Context, stack.Instance, driver.Creation, types.PreStartHook, target.Streams) (int, error) {
-	return 0, errors.New("there are no pre_start hooks on Triton")
 }
 
 // Logs implements driver.Driver.

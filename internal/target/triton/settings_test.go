@@ -30,7 +30,7 @@ func TestResolve(t *testing.T) {
 	for name, c := range map[string]struct {
 		file stack.TritonAccess
 		env  []string
-		// want is the place, the key's file and the Docker endpoint, or a part of the fault.
+		// want is the place, the key's file and the Docker endpoint, or a part of the error.
 		want string
 	}{
 		"variables":                    {want: "https://dc.example/acme id "},

@@ -22,7 +22,7 @@ import (
 	"tutti/internal/target/triton/cloudapi"
 )
 
-// Type describes this target to the engine.
+// Type describes this target to the core.
 var Type = target.Type{Name: stack.Triton, Open: Open, Capabilities: capabilities, Discover: Discover}
 
 func capabilities(target.Location) target.Capabilities {
@@ -45,13 +45,24 @@ type rollouts interface {
 	target.TaskRunner
 }
 
-// Target implements target.Target, target.Poller and target.Enclosing.
+// Target is one stack in one account.
 type Target struct {
 	rollouts
 	stack    string
 	view     *target.View
 	machines *machines
 }
+
+var _ interface {
+	rollouts
+	target.Connector
+	target.Describer
+	target.EphemeralStorage
+	target.Mute
+	target.Placer
+	target.Poller
+	target.Router
+} = (*Target)(nil)
 
 // Open returns the target for one stack. It observes nothing before the first Refresh.
 func Open(options target.Options) (target.Target, error) {
@@ -107,7 +118,7 @@ func (t *Target) Connect(ctx context.Context, connection target.Connection) erro
 	return nil
 }
 
-// Place implements target.rollouts. Each machine has its own address, and there is no network to make.
+// Place implements target.Placer. Each machine has its own address, and there is no network to make.
 func (t *Target) Place(ctx context.Context, wanted *stack.Stack, options target.PlaceOptions) (notices []stack.Notice, err error) {
 	for _, name := range wanted.Names() {
 		service := wanted.Services[name]
@@ -146,7 +157,7 @@ func (t *Target) Addresses(service string) map[string]stack.Address {
 	return addresses
 }
 
-// Impaired implements target.rollouts.
+// Impaired implements target.Router.
 func (t *Target) Impaired(service string) string {
 	for _, replica := range t.view.Replicas(service) {
 		for _, id := range replica.Linked {
@@ -158,7 +169,7 @@ func (t *Target) Impaired(service string) string {
 	return ""
 }
 
-// ResolveImage implements target.rollouts.
+// ResolveImage implements target.Target.
 func (t *Target) ResolveImage(ctx context.Context, project stack.Project, service *stack.Service, options target.ImageOptions) (string, error) {
 	a := t.machines.reach()
 	if a.engine == nil {
@@ -167,19 +178,19 @@ func (t *Target) ResolveImage(ctx context.Context, project stack.Project, servic
 	return a.engine.ResolveImage(ctx, project, service, options)
 }
 
-// Observe implements target.rollouts.
-func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (survey plan.Observation, err error) {
+// Observe implements target.Target.
+func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (observation plan.Observation, err error) {
 	a := t.machines.reach()
 	if a.engine == nil {
-		return survey, a.noEngine
+		return observation, a.noEngine
 	}
 	if err := a.engine.Ping(ctx); err != nil {
-		return survey, err
+		return observation, err
 	}
-	if _, survey.Volumes, err = a.engine.Resources(ctx, wanted); err != nil {
-		return survey, err
+	if _, observation.Volumes, err = a.engine.Resources(ctx, wanted); err != nil {
+		return observation, err
 	}
-	survey.Foreign = map[string][]stack.Change{}
+	observation.Foreign = map[string][]stack.Change{}
 	for _, instance := range t.view.All() {
 		service := wanted.Services[instance.Service]
 		if instance.Digest != "" || instance.OneOff || instance.Broken || service == nil || service.ImageID == "" {
@@ -187,16 +198,16 @@ func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (survey plan.
 		}
 		c := driver.Creation{Project: wanted.Project, Service: service, Index: instance.Index, Peers: t.view.Replicas}
 		if _, err := a.engine.Inspect(ctx, cloudapi.ContainerID(instance.ID)); err != nil {
-			return survey, err
+			return observation, err
 		}
-		if survey.Foreign[instance.ID], err = a.engine.Compare(ctx, asContainer(instance), c); err != nil {
-			return survey, err
+		if observation.Foreign[instance.ID], err = a.engine.Compare(ctx, asContainer(instance), c); err != nil {
+			return observation, err
 		}
 	}
-	return survey, nil
+	return observation, nil
 }
 
-// Provision implements target.rollouts. After Place, a plan has only volumes to make, and volumes and images to remove.
+// Provision implements target.Target. After Place, a plan has only volumes to make, and volumes and images to remove.
 func (t *Target) Provision(ctx context.Context, wanted *stack.Stack, step plan.ResourceStep, _ target.Reporter) error {
 	a := t.machines.reach()
 	if a.engine == nil {
@@ -208,7 +219,7 @@ func (t *Target) Provision(ctx context.Context, wanted *stack.Stack, step plan.R
 	return a.engine.CreateVolume(ctx, step.Key, wanted.Services[step.User].Volumes[step.Key])
 }
 
-// Precreate implements target.rollouts. What is linked to other machines has to wait for them.
+// Precreate implements target.Precreator. What is linked to other machines has to wait for them.
 func (t *Target) Precreate(ctx context.Context, change target.Change) (plan.Step, error) {
 	if err := t.guardData(ctx, change.Step); err != nil || len(change.Service.Dependencies()) > 0 {
 		return change.Step, err
@@ -216,7 +227,7 @@ func (t *Target) Precreate(ctx context.Context, change target.Change) (plan.Step
 	return t.rollouts.Precreate(ctx, change)
 }
 
-// Apply implements target.rollouts.
+// Apply implements target.Target.
 func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, error) {
 	if err := t.guardData(ctx, change.Step); err != nil {
 		return nil, err
@@ -225,7 +236,7 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 	return t.rollouts.Apply(ctx, change)
 }
 
-// End implements target.rollouts. A machine does not keep its service's grace period, so each stop says it.
+// End implements target.Target. A machine does not keep its service's grace period, so each stop says it.
 func (t *Target) End(ctx context.Context, removal target.Removal) error {
 	removal.Grace = cmp.Or(removal.Grace, new(removal.Service.StopGrace()))
 	return t.rollouts.End(ctx, removal)

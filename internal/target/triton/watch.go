@@ -33,7 +33,7 @@ const (
 
 // pace decides when to list next.
 type pace struct {
-	// hurried counts those that wait for news, and failures the listings in a row that have failed.
+	// hurried counts those that wait for a change, and failures the listings in a row that have failed.
 	hurried, failures int
 	listed, active    time.Time
 }

@@ -12,8 +12,8 @@ import (
 	"tutti/internal/text"
 )
 
-// Standing is what an object's status says of its present generation.
-type Standing struct {
+// Judgement is what an object's status says of its present generation.
+type Judgement struct {
 	Ready bool
 	// Detail says what is going on, or what is in the way.
 	Detail string
@@ -27,7 +27,7 @@ type Standing struct {
 // Title names an object for people.
 func (b *Base) Title() string { return fmt.Sprintf("the %s %s/%s", b.Kind, b.Namespace, b.Name) }
 
-// condition returns one that is about the present generation. A controller leaves the others until it has news.
+// condition returns one that is about the present generation. A controller leaves the others until they change.
 func (b *Base) condition(kind string) metav1.Condition {
 	found := stack.Value(meta.FindStatusCondition(b.Status.Conditions, kind))
 	if cmp.Or(found.ObservedGeneration, b.Status.ObservedGeneration) != b.Generation {
@@ -43,9 +43,9 @@ func (b *Base) Handled() bool {
 }
 
 // judge takes the word that the flux program has for the kind.
-func (b *Base) judge(suspended bool, word, controller string) Standing {
+func (b *Base) judge(suspended bool, word, controller string) Judgement {
 	ready, stalled, reconciling := b.condition("Ready"), b.condition("Stalled"), b.condition("Reconciling")
-	s := Standing{
+	s := Judgement{
 		Ready:    ready.Status == metav1.ConditionTrue && b.Status.ObservedGeneration == b.Generation,
 		Checking: reconciling.Reason == "Progressing" && b.condition("Healthy").Status == metav1.ConditionUnknown,
 	}
@@ -53,7 +53,7 @@ func (b *Base) judge(suspended bool, word, controller string) Standing {
 	case suspended:
 		s.Suspended, s.Halt = true, &stack.Failure{Reason: b.Title() + " is suspended", Next: fmt.Sprintf("flux resume %s %s --namespace %s", word, b.Name, b.Namespace)}
 	case stalled.Status == metav1.ConditionTrue && b.Handled():
-		s.Ready, s.Halt = false, &stack.Failure{Reason: b.Title() + " has stalled: " + stalled.Message, Next: "mend that, then run `tutti up`"}
+		s.Ready, s.Halt = false, &stack.Failure{Reason: b.Title() + " has stalled: " + stalled.Message, Next: "fix that, then run `tutti up`"}
 		if ready.Status == metav1.ConditionFalse && ready.Message != stalled.Message {
 			s.Halt.Reason += ": " + ready.Message
 		}
@@ -71,17 +71,17 @@ func (b *Base) judge(suspended bool, word, controller string) Standing {
 }
 
 // Judge reads the status.
-func (o *GitRepository) Judge() Standing {
+func (o *GitRepository) Judge() Judgement {
 	return o.judge(o.Spec.Suspend, "source git", "source-controller")
 }
 
 // Judge reads the status.
-func (o *Kustomization) Judge() Standing {
+func (o *Kustomization) Judge() Judgement {
 	return o.judge(o.Spec.Suspend, "kustomization", "kustomize-controller")
 }
 
 // Judge reads the status.
-func (o *HelmRelease) Judge() Standing {
+func (o *HelmRelease) Judge() Judgement {
 	return o.judge(o.Spec.Suspend, "helmrelease", "helm-controller")
 }
 

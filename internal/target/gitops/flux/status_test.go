@@ -30,12 +30,12 @@ func TestOnlyThePresentGenerationCounts(t *testing.T) {
 		release := HelmReleases.New().(*HelmRelease)
 		release.ObjectMeta = metav1.ObjectMeta{Namespace: "ns", Name: "db", Generation: 2, Annotations: map[string]string{AnnotationRequested: c.requested}}
 		release.Status = Status{ObservedGeneration: c.observed, Conditions: c.conditions}
-		standing := release.Judge()
-		got := standing.Detail
-		if standing.Ready {
+		judgement := release.Judge()
+		got := judgement.Detail
+		if judgement.Ready {
 			got = "ready"
-		} else if standing.Halt != nil {
-			got = "halt: " + standing.Halt.Reason
+		} else if judgement.Halt != nil {
+			got = "halt: " + judgement.Halt.Reason
 		}
 		if !strings.HasPrefix(got, c.want) {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)

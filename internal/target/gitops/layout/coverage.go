@@ -21,9 +21,9 @@ func Clean(dir string) string {
 // ErrUncovered says that Flux would not apply a folder.
 var ErrUncovered = errors.New("not covered")
 
-// Survey follows a Kustomization's path, as Flux does, to the folder as it will be once it is written. It reports
+// Trace follows a Kustomization's path, as Flux does, to the folder as it will be once it is written. It reports
 // whether something else on the way defines the stack's namespace, which kustomize then refuses a second time.
-func (f Folder) Survey(files Files, root string) (definesNamespace bool, err error) {
+func (f Folder) Trace(files Files, root string) (definesNamespace bool, err error) {
 	changes, err := f.Write(files, Files{AnswersFile: {}})
 	if err != nil {
 		return false, err

@@ -43,7 +43,7 @@ func (f Files) readKustomization(file string) (k kustomization, err error) {
 		return k, fmt.Errorf("%s in the repository is no plain file of a readable size; replace it with one", file)
 	}
 	if err := yaml.Unmarshal(f[file], &k); err != nil {
-		return k, fmt.Errorf("%s in the repository cannot be read (%w); mend it there", file, err)
+		return k, fmt.Errorf("%s in the repository cannot be read (%w); fix it there", file, err)
 	}
 	return k, nil
 }

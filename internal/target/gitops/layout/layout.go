@@ -133,7 +133,7 @@ func (f Folder) list(files, changes Files, listed bool) error {
 	}
 	edited, err := relist(files[parent], f.Stack, listed)
 	if err != nil {
-		return fmt.Errorf("%s in the repository cannot be changed (%w); mend it there", parent, err)
+		return fmt.Errorf("%s in the repository cannot be changed (%w); fix it there", parent, err)
 	}
 	if !bytes.Equal(edited, files[parent]) {
 		changes[parent] = edited

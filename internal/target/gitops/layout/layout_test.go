@@ -75,7 +75,7 @@ func TestWritingIsRepeatableAndLeavesOthersAlone(t *testing.T) {
 			files = written(t, folder, files, wanted)
 			read, _ := folder.Read(files)
 			again, _ := folder.Write(files, wanted)
-			if _, err := folder.Survey(files, folder.Parent); err != nil || len(again) > 0 || !maps.EqualFunc(read, wanted, slices.Equal) {
+			if _, err := folder.Trace(files, folder.Parent); err != nil || len(again) > 0 || !maps.EqualFunc(read, wanted, slices.Equal) {
 				t.Fatalf("after writing %q: %q, %v", wanted, files, err)
 			}
 		}
@@ -105,7 +105,7 @@ func TestNoListHidesASubmodule(t *testing.T) {
 	}
 }
 
-func TestSurvey(t *testing.T) {
+func TestTrace(t *testing.T) {
 	const namespace = "kind: ConfigMap\n---\nkind: Namespace\nmetadata: {name: shop}\n"
 	elsewhere := shop
 	elsewhere.Namespace = "other"
@@ -130,7 +130,7 @@ func TestSurvey(t *testing.T) {
 		"someone else's folder":        {root: "apps", files: filesOf("apps/shop/web.yaml", "kind: Pod"), refusal: "is not that of this stack"},
 		"a namesake's folder":          {root: "apps", files: written(t, elsewhere, nil, filesOf("a.yaml", "")), refusal: "is not that of this stack"},
 	} {
-		defines, err := shop.Survey(c.files, c.root)
+		defines, err := shop.Trace(c.files, c.root)
 		if defines != c.defines || (err == nil) != (c.refusal == "") || !strings.Contains(errors.Join(err, errors.New("")).Error(), c.refusal) {
 			t.Errorf("%s: got %v, %v", name, defines, err)
 		}

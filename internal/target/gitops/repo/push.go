@@ -35,7 +35,7 @@ func (c *Copy) Push(ctx context.Context, remote Remote, head *Snapshot, message 
 		}
 		commit, err := g.commit(ctx, head, changes, message)
 		if err != nil {
-			return nil, false, &stack.Failure{Reason: "git cannot make the commit: " + err.Error(), Next: "mend that in your Git settings"}
+			return nil, false, &stack.Failure{Reason: "git cannot make the commit: " + err.Error(), Next: "fix that in your Git settings"}
 		}
 		_, refusal := g.Run(ctx, nil, "push", "--quiet", "--no-verify", "--no-follow-tags", "--", remote.URL, commit+":refs/heads/"+remote.Branch)
 		if refusal == nil {

@@ -119,7 +119,7 @@ const logIn = "give your own git access without a prompt, by an SSH agent or a c
 func explainFetch(remote Remote, err error) error {
 	switch {
 	case errors.Is(err, errNoBranch):
-		return &stack.Failure{Reason: fmt.Sprintf("the repository %s has no branch %s", remote.URL, remote.Branch), Next: "create it, or mend the target's `branch`"}
+		return &stack.Failure{Reason: fmt.Sprintf("the repository %s has no branch %s", remote.URL, remote.Branch), Next: "create it, or fix the target's `branch`"}
 	case isDenied(err):
 		return &stack.Failure{Reason: fmt.Sprintf("the repository %s refuses you: %v", remote.URL, err), Next: logIn}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -16,6 +17,7 @@ import (
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/connrotation"
 
 	"tutti/internal/host/background"
 	"tutti/internal/host/proc"
@@ -35,6 +37,7 @@ type Client struct {
 	Namespace string
 	// answers counts all that the server has said.
 	answers atomic.Int64
+	dialer  *connrotation.Dialer
 
 	mu      sync.Mutex
 	session *session
@@ -53,6 +56,7 @@ type session struct {
 // New returns a client that has not called anything yet. If the kubeconfig cannot be used, every call says so.
 func New(at target.Cluster, env proc.Env) *Client {
 	c := &Client{Namespace: at.Namespace, session: &session{}}
+	c.dialer = connrotation.NewDialer((&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext)
 	_ = c.Reload(at, env)
 	return c
 }
@@ -77,6 +81,7 @@ func (c *Client) Reload(at target.Cluster, env proc.Env) error {
 			return nil
 		}
 		config.UserAgent, next.config = "tutti", rest.CopyConfig(config)
+		config.Dial = c.dialer.DialContext
 		config.Wrap(func(inner http.RoundTripper) http.RoundTripper { return &listener{c, inner} })
 		if next.http, err = rest.HTTPClientFor(config); err != nil {
 			next.err, next.fingerprint = unreachablef("cannot use the cluster at %s with the context %s: %v", at.Server, at.Context, err), ""
@@ -116,12 +121,8 @@ func (c *Client) URL(path string, query url.Values) string {
 	return strings.TrimSuffix(server+path+"?"+query.Encode(), "?")
 }
 
-// Close ends the idle connections.
-func (c *Client) Close() {
-	if s := c.current(); s.http != nil {
-		utilnet.CloseIdleConnectionsFor(s.http.Transport)
-	}
-}
+// Close ends the connections, also those of earlier credentials, and with them the calls that are under way.
+func (c *Client) Close() { c.dialer.CloseAll() }
 
 type contextKey int
 
@@ -135,8 +136,8 @@ type timeout struct {
 	tell  target.Progress
 }
 
-// Patient makes the calls under a context outlast a server that is away for up to limit. tell hears of each wait.
-func Patient(ctx context.Context, limit time.Duration, tell target.Progress) context.Context {
+// WithRetries makes the calls under a context outlast a server that is away for up to limit. tell hears of each wait.
+func WithRetries(ctx context.Context, limit time.Duration, tell target.Progress) context.Context {
 	return context.WithValue(ctx, keyTimeout, timeout{limit, tell})
 }
 
@@ -152,8 +153,6 @@ type listener struct {
 	client *Client
 	inner  http.RoundTripper
 }
-
-func (l *listener) WrappedRoundTripper() http.RoundTripper { return l.inner }
 
 func (l *listener) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(request.Context())
@@ -225,7 +224,7 @@ func (c *Client) open(ctx context.Context, r request) (*http.Response, error) {
 	return response, nil
 }
 
-// retry waits out throttling, and under Patient a server that is away.
+// retry waits out throttling, and under WithRetries a server that is away.
 func retry(ctx context.Context, attempt func() error) error {
 	p, _ := ctx.Value(keyTimeout).(timeout)
 	for began, pause := time.Now(), 100*time.Millisecond; ; pause = min(2*pause, 2*time.Second) {

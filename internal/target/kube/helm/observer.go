@@ -143,7 +143,7 @@ func rank(first bool) int {
 // namesOwnKeys matches advice about keys of a Compose file, which do not reach a chart.
 var namesOwnKeys = regexp.MustCompile("target|deploy\\.|x-tutti|`command`")
 
-const fixChart = "mend the chart or its values, then run `tutti up`"
+const fixChart = "fix the chart or its values, then run `tutti up`"
 
 // add makes a release no better than one of its parts.
 func add(w *stack.Workload, p stack.Workload) {

@@ -33,8 +33,8 @@ func checkValid(t failer, m *Manifest, stackName string) {
 		if kind := RefOf(o).Kind; kind == KindService || kind == KindJob {
 			rule = apivalidation.NameIsDNS1035Label
 		}
-		faults := apivalidation.ValidateObjectMetaAccessor(o, true, rule, field.NewPath("metadata"))
-		check(len(faults) == 0, "%s: %v", RefOf(o), faults)
+		problems := apivalidation.ValidateObjectMetaAccessor(o, true, rule, field.NewPath("metadata"))
+		check(len(problems) == 0, "%s: %v", RefOf(o), problems)
 		for key, value := range Owner(stackName) {
 			check(o.GetLabels()[key] == value, "%s lacks the label %s", RefOf(o), key)
 		}
@@ -48,8 +48,8 @@ func checkValid(t failer, m *Manifest, stackName string) {
 	}
 	for _, s := range m.Services {
 		pod, volumes := templateOf(s.Workload), map[string]bool{}
-		faults := append(metavalidation.ValidateLabels(pod.Labels, nil), apivalidation.ValidateAnnotations(pod.Annotations, nil)...)
-		check(len(faults) == 0, "the pod of %s: %v", s.Name, faults)
+		problems := append(metavalidation.ValidateLabels(pod.Labels, nil), apivalidation.ValidateAnnotations(pod.Annotations, nil)...)
+		check(len(problems) == 0, "the pod of %s: %v", s.Name, problems)
 		for _, v := range pod.Spec.Volumes {
 			check(isLabel(v.Name) && !volumes[v.Name], "%s has the volume %q", s.Name, v.Name)
 			volumes[v.Name] = true

@@ -305,7 +305,7 @@ func TestAFileInsideACopiedFolderJoinsIt(t *testing.T) {
 
 func TestAModeThatShutsTheUserOutIsNamed(t *testing.T) {
 	m := translated(t, load(t, web("user: '5', secrets: [{source: s, mode: 0400}]", "secrets: {s: {file: s}}"), "s", "a"))
-	equal(t, "the cure", strings.Contains(noticeAt(m, "secrets.s").Message, "`uid` to 5"), true)
+	equal(t, "the hint", strings.Contains(noticeAt(m, "secrets.s").Message, "`uid` to 5"), true)
 }
 
 func TestACheckReachesItsOwnPodByName(t *testing.T) {
@@ -378,7 +378,7 @@ func TestGoldenDigests(t *testing.T) {
 func TestAStackNameThatIsNoNamespace(t *testing.T) {
 	in := load(t, web(""))
 	in.Name = "my_shop_"
-	equal(t, "the cure", strings.Contains(noticeAt(Translate(in), "name").Message, "-p my-shop"), true)
+	equal(t, "the hint", strings.Contains(noticeAt(Translate(in), "name").Message, "-p my-shop"), true)
 	in.Target = stack.Target{Namespace: "prod"}
 	checkValid(t, translated(t, in), in.Name)
 }

@@ -128,15 +128,15 @@ var lacksProgram = regexp.MustCompile(`exec: ".*?": .*?(not found in \$PATH|no s
 func unstarted(message string) trouble {
 	t := because("", "its container cannot start: %s", message)
 	if words := lacksProgram.FindString(message); words != "" {
-		t = because("mend its `command` or `entrypoint`, then run `tutti up`", "its program cannot be run: %s", words)
+		t = because("fix its `command` or `entrypoint`, then run `tutti up`", "its program cannot be run: %s", words)
 		t.hopeless = true
 	}
 	t.stuck = true
 	return t
 }
 
-// passingFault matches a pull that may well work the next time.
-var passingFault = regexp.MustCompile(`(?i)toomanyrequests|too many requests|rate limit|qps exceeded|timeout|timed out|deadline exceeded|context canceled|` +
+// transientError matches a pull that may well work the next time.
+var transientError = regexp.MustCompile(`(?i)toomanyrequests|too many requests|rate limit|qps exceeded|timeout|timed out|deadline exceeded|context canceled|` +
 	`connection reset|\bEOF\b|no space left|internal server error|bad gateway|service unavailable|registryunavailable`)
 
 func (l *look) unpulled(pod *corev1.Pod, status corev1.ContainerStatus, message string) trouble {
@@ -155,7 +155,7 @@ func (l *look) unpulled(pod *corev1.Pod, status corev1.ContainerStatus, message 
 	switch lost := l.events.message(pod.UID, "FailedToRetrieveImagePullSecret"); {
 	case lost != "" && mentions(words, "unauthorized", "denied", "authorization", "credentials"):
 		t = because("create it in the namespace", "a Secret for pulling its image %s is missing: %s", image, lost)
-	case message == "" || passingFault.MatchString(words):
+	case message == "" || transientError.MatchString(words):
 	case mentions(words, "not found", "manifest unknown", "does not exist", "name unknown"):
 		t.Reason, t.hopeless = fmt.Sprintf("no such image %s: %s", image, message), true
 	default:
@@ -295,7 +295,7 @@ func refused(message string) trouble {
 	case mentions(message, "failed quota"):
 		return because("set them in deploy.resources, then run `tutti up`", "a quota wants limits or reservations on its pod: %s", message)
 	// A new namespace gets its service account a moment later, and a webhook may be restarting.
-	case mentions(message, "error looking up service account", "failed calling webhook", "internal error", "etcdserver", "dial tcp") || passingFault.MatchString(message) && !mentions(message, "denied"):
+	case mentions(message, "error looking up service account", "failed calling webhook", "internal error", "etcdserver", "dial tcp") || transientError.MatchString(message) && !mentions(message, "denied"):
 		return because("", "its pod cannot be created yet: %s", message)
 	}
 	t := because("change the service, or add a patch to the target, then run `tutti up`", "admission refuses its pod: %s", message)

@@ -55,12 +55,12 @@ func TestCauses(t *testing.T) {
 		"a missing pull secret may be made": {
 			waits("ErrImagePull", "401 Unauthorized", "FailedToRetrieveImagePullSecret", "Unable to retrieve some image pull secrets (regcred)"), "a Secret for pulling", false,
 		},
-		"an image whose name sounds like a passing fault": {func(s *scene) {
+		"an image whose name sounds like a transient error": {func(s *scene) {
 			s.pod.Spec.Containers[0].Image = "timeout:1"
 			waits("ErrImagePull", "docker.io/library/timeout:1: not found")(s)
 		}, "no such image", true},
 		"a missing key": {waits("CreateContainerConfigError", "couldn't find key token in Secret shop/api"), "the key token is missing from the Secret api", false},
-		"a mount fault that the node has got past": {func(s *scene) {
+		"a mount error that the node has got past": {func(s *scene) {
 			waits("ContainerCreating", "", "FailedMount", `secret "api" not found`)(s)
 			s.Events[0].LastTimestamp = ago(time.Minute)
 			s.Events = append(s.Events, event(s.pod, "Pulling", ""))

@@ -42,7 +42,7 @@ func (o *OneOff) Run(ctx context.Context, client *cluster.Client, streams target
 	} else if err != nil {
 		return 0, err
 	}
-	ctx, cancel := context.WithCancel(cluster.Patient(ctx, outage, nil))
+	ctx, cancel := context.WithCancel(cluster.WithRetries(ctx, outage, nil))
 	defer cancel()
 	r.mirror = cluster.NewMirror(client,
 		cluster.Source{Kind: cluster.Pods, Selector: cluster.Selector{Fields: "metadata.name=" + r.pod}},

@@ -25,19 +25,19 @@ func (r *run) passSignals(ctx context.Context, stopped chan<- signalled, giveUp 
 		return
 	}
 	signal := signalled(first.(syscall.Signal))
-	patient, stop := untilSignal(ctx, r.streams.Signals)
+	waiting, stop := untilSignal(ctx, r.streams.Signals)
 	defer stop()
-	if r.deliver(patient, signal) && !r.endsWithin(patient, signalTime) && patient.Err() == nil {
+	if r.deliver(waiting, signal) && !r.endsWithin(waiting, signalTime) && waiting.Err() == nil {
 		r.say("%s has had the signal, and is still running. Press Ctrl-C again to kill it.", r.pod)
-		_ = r.mirror.Await(patient, r.hasEnded) // what follows tells which came first
+		_ = r.mirror.Await(waiting, r.hasEnded) // what follows tells which came first
 	}
 	if r.hasEnded() {
 		return
 	}
 	stopped <- signal
-	if patient.Err() == nil {
+	if waiting.Err() == nil {
 		r.say("Stopping the pod %s. Press Ctrl-C again to kill it.", r.pod)
-		if r.client.Delete(patient, r.created, nil) == nil && r.mirror.Await(patient, r.hasEnded) == nil {
+		if r.client.Delete(waiting, r.created, nil) == nil && r.mirror.Await(waiting, r.hasEnded) == nil {
 			return
 		}
 	}

@@ -52,6 +52,12 @@ type Driver struct {
 	close        func()
 }
 
+var _ interface {
+	driver.Driver
+	driver.PreStarter
+	driver.Renamer
+} = (*Driver)(nil)
+
 // New returns a driver without contacting the engine. Without a sink it reports nothing.
 func New(connection target.Connection, project string, sink driver.Sink) (*Driver, error) {
 	guard := &watchdog{hung: make(chan struct{})}
@@ -123,7 +129,7 @@ func (d *Driver) Start(ctx context.Context, instance stack.Instance, service *st
 	})
 }
 
-// Finish implements driver.Driver.
+// Finish implements driver.Renamer.
 func (d *Driver) Finish(ctx context.Context, instance stack.Instance) error {
 	if !instance.Unfinished {
 		return nil

@@ -21,10 +21,8 @@ func (d *Driver) Listeners(ctx context.Context, instance stack.Instance) (listen
 			return listeners, true, true
 		}
 	}
-	var table strings.Builder
-	_, err := d.Exec(ctx, instance, target.Command{Args: []string{"cat", "/proc/net/tcp", "/proc/net/tcp6"}}, target.Streams{Out: &table})
-	// cat fails on tcp6 where IPv6 is off, so its output counts and not its exit code.
-	return proc.ParseListeners(table.String()), false, err == nil && strings.Contains(table.String(), "local_address")
+	listeners, ok = target.ListenersInside(ctx, d, instance)
+	return listeners, false, ok
 }
 
 // Publisher is a running container that publishes a port.

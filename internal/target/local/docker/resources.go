@@ -150,7 +150,7 @@ func (d *Driver) NetworkUsers(ctx context.Context, name string) (map[string]stri
 	return users, plain(ignoreAbsent(err))
 }
 
-// errMiscounted is a fault of the engine, whose count of a network's endpoints can miss one that leaves.
+// errMiscounted is a bug of the engine, whose count of a network's endpoints can miss one that leaves.
 var errMiscounted = errors.New("no container uses it, but the Docker engine has lost count of its endpoints; restart the engine, and try again")
 
 func hasEndpoints(err error) bool {

@@ -170,7 +170,7 @@ func (r *review) checkTranslation(project stack.Project) {
 	}
 }
 
-// checkHook reports what a pre_start hook adds to its service's faults, which it inherits with the fields.
+// checkHook reports what a pre_start hook adds to its service's errors, which it inherits with the fields.
 func (r *review) checkHook(project stack.Project, prefix string, hook types.PreStartHook) {
 	own, s := review{service: hookService(r.service, "id", hook), olderThan: r.olderThan, api: r.api}, r.service.Compose
 	own.check(project)

@@ -143,7 +143,7 @@ func hookService(owner *stack.Service, container string, hook types.PreStartHook
 	return service
 }
 
-// PreStart implements driver.Driver.
+// PreStart implements driver.PreStarter.
 func (d *Driver) PreStart(ctx context.Context, instance stack.Instance, c driver.Creation, hook types.PreStartHook, streams target.Streams) (int, error) {
 	service := hookService(c.Service, instance.ID, hook)
 	oneOff := target.OneOff{

@@ -24,15 +24,23 @@ type Driver interface {
 	Create(ctx context.Context, creation Creation) (string, error)
 	// Start starts an instance unless it runs.
 	Start(ctx context.Context, instance stack.Instance, service *stack.Service, caller target.Caller) error
-	// Finish gives a replacement its own name, once its predecessors are gone.
-	Finish(ctx context.Context, instance stack.Instance) error
-	// PreStart runs one pre_start hook for an instance and returns its exit code.
-	PreStart(ctx context.Context, instance stack.Instance, creation Creation, hook types.PreStartHook, streams target.Streams) (int, error)
 	Stop(ctx context.Context, id string, grace *time.Duration) error
 	Signal(ctx context.Context, id, signal string) error
 	Remove(ctx context.Context, id string, volumes bool) error
 	Usage(ctx context.Context, instances []stack.Instance) (map[string]stack.Usage, error)
 	Logs(ctx context.Context, instance stack.Instance, lines stack.LogRange, emit func(stack.LogLine) error) error
+}
+
+// Renamer is a Driver whose instances cannot share a name, so that a replacement starts under another.
+type Renamer interface {
+	// Finish gives a replacement its own name, once its predecessors are gone.
+	Finish(ctx context.Context, instance stack.Instance) error
+}
+
+// PreStarter is a Driver that has pre_start hooks. With any other, a target's Review refuses them.
+type PreStarter interface {
+	// PreStart runs one for an instance and returns its exit code.
+	PreStart(ctx context.Context, instance stack.Instance, creation Creation, hook types.PreStartHook, streams target.Streams) (int, error)
 }
 
 // Sink takes what a driver observes.

@@ -33,7 +33,7 @@ func RunHook(ctx context.Context, kind string, index int, progress target.Progre
 	defer cancel()
 	output := text.NewTranscript(progress)
 	code, err := run(bounded, target.Streams{Out: output, Err: output})
-	failure := &stack.Failure{Lines: output.Lines(), Next: "mend the hook, then run `tutti up`"}
+	failure := &stack.Failure{Lines: output.Lines(), Next: "fix the hook, then run `tutti up`"}
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)

@@ -41,6 +41,11 @@ type Driver struct {
 	closed       bool
 }
 
+var _ interface {
+	driver.Driver
+	driver.PreStarter
+} = (*Driver)(nil)
+
 // New returns a driver for the stack whose state is in dir. Sessions need no sink. reserved names ports that
 // must not be given to an instance.
 func New(dir string, sink driver.Sink, env proc.Env, reserved func(port int) bool) *Driver {
@@ -165,9 +170,6 @@ func (d *Driver) Start(ctx context.Context, instance stack.Instance, _ *stack.Se
 	}
 	return d.change(ctx, run)
 }
-
-// Finish implements driver.Driver. Processes may share a name, so a replacement has its own from the start.
-func (*Driver) Finish(context.Context, stack.Instance) error { return nil }
 
 // Stop implements driver.Driver. It may take the whole grace period, so it can be abandoned.
 func (d *Driver) Stop(ctx context.Context, id string, grace *time.Duration) error {

@@ -47,7 +47,7 @@ func within(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// PreStart implements driver.Driver.
+// PreStart implements driver.PreStarter.
 func (d *Driver) PreStart(ctx context.Context, instance stack.Instance, c driver.Creation, hook types.PreStartHook, streams target.Streams) (int, error) {
 	command := target.Command{Args: hook.Command, Env: driver.Variables(hook.Environment)}
 	// A hook inherits the service's working_dir, which is a path in its container.

@@ -27,9 +27,9 @@ const (
 	throttleTimeout = time.Minute
 	firstPause      = 250 * time.Millisecond
 	longestPause    = 15 * time.Second
-	// faultAttempts is how often a request is sent that fails for no fault of its own.
-	faultAttempts = 3
-	maxAnswer     = 64 << 20
+	// attempts is how often a request is sent that fails for no fault of its own.
+	attempts  = 3
+	maxAnswer = 64 << 20
 )
 
 // Client talks to one account. All its callers back off together.
@@ -73,11 +73,11 @@ func (a answer) gone() bool { return a.status == http.StatusGone || a.status == 
 func (a answer) ok() bool { return a.status/100 == 2 }
 
 func (a answer) String() string {
-	var fault struct{ Code, Message string }
-	if json.Unmarshal(a.body, &fault) != nil || fault.Message == "" {
+	var refusal struct{ Code, Message string }
+	if json.Unmarshal(a.body, &refusal) != nil || refusal.Message == "" {
 		return fmt.Sprintf("%d %s", a.status, http.StatusText(a.status))
 	}
-	return text.OneLine(fmt.Sprintf("%s (%s)", fault.Message, cmp.Or(fault.Code, strconv.Itoa(a.status))))
+	return text.OneLine(fmt.Sprintf("%s (%s)", refusal.Message, cmp.Or(refusal.Code, strconv.Itoa(a.status))))
 }
 
 func (c *Client) unreachable(format string, args ...any) error {
@@ -92,7 +92,7 @@ func (c *Client) call(ctx context.Context, method, path string) (answer, error) 
 	case <-ctx.Done():
 		return answer{}, context.Cause(ctx)
 	}
-	for began, faults := time.Now(), 0; ; {
+	for began, failures := time.Now(), 0; ; {
 		c.mu.Lock()
 		wait := time.Until(c.notBefore)
 		c.mu.Unlock()
@@ -114,8 +114,8 @@ func (c *Client) call(ctx context.Context, method, path string) (answer, error) 
 		case err == nil && a.status < http.StatusInternalServerError:
 			return a, nil
 		}
-		if faults++; faults < faultAttempts {
-			_ = background.Sleep(ctx, time.Duration(faults)*firstPause) // the next round sees the end of ctx
+		if failures++; failures < attempts {
+			_ = background.Sleep(ctx, time.Duration(failures)*firstPause) // the next round sees the end of ctx
 		} else if err != nil {
 			return a, c.unreachable("cannot be reached: %v; check its URL", err)
 		} else {

@@ -143,8 +143,8 @@ func TestBackingOff(t *testing.T) {
 		"throttled":          {nil, []int{429, 429, 429, 200}, []time.Duration{250 * ms, 500 * ms, 1000 * ms}, false},
 		"told how long":      {http.Header{"Retry-After": {"7"}}, []int{429, 200}, []time.Duration{7000 * ms}, false},
 		"throttled for good": {http.Header{"Retry-After": {"25"}}, []int{429}, []time.Duration{25000 * ms, 25000 * ms}, true},
-		"a passing fault":    {nil, []int{503, 200}, []time.Duration{250 * ms}, false},
-		"a lasting fault":    {nil, []int{500}, []time.Duration{250 * ms, 500 * ms}, true},
+		"a transient error":  {nil, []int{503, 200}, []time.Duration{250 * ms}, false},
+		"a lasting error":    {nil, []int{500}, []time.Duration{250 * ms, 500 * ms}, true},
 		"denied":             {nil, []int{403}, nil, true},
 	} {
 		got, err := pauses(t, c.header, c.statuses...)

@@ -25,11 +25,11 @@ func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (plan.Observa
 	if err != nil {
 		return plan.Observation{}, err
 	}
-	survey, err := t.Target.Observe(ctx, wanted)
+	observation, err := t.Target.Observe(ctx, wanted)
 	if err != nil {
-		return survey, err
+		return observation, err
 	}
-	found, behind := survey.Cluster, map[string]bool{}
+	found, behind := observation.Cluster, map[string]bool{}
 	present := f.services()
 	for name := range t.releases.Releases() { // Flux prunes none
 		present = append(present, name)
@@ -39,70 +39,70 @@ func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (plan.Observa
 			found.Services[name] = plan.WorkloadState{Workload: t.view.Workload(name)}
 		}
 	}
-	for name, standing := range found.Services {
+	for name, state := range found.Services {
 		if service := wanted.Services[name]; service != nil {
-			if found.Services[name], behind[name], err = t.compare(service, standing, f); err != nil {
-				return survey, err
+			if found.Services[name], behind[name], err = t.compare(service, state, f); err != nil {
+				return observation, err
 			}
 		}
 	}
 	if found.Folder, err = s.folderSteps(head, f, wanted.App); err != nil {
-		return survey, advised(err)
+		return observation, advised(err)
 	}
 	found.InRepository, found.Notices = true, append(found.Notices, s.notices(behind)...)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.surveyed = head
+	t.observed = head
 	maps.Copy(t.behind, behind)
-	return survey, nil
+	return observation, nil
 }
 
 // compare turns how a service stands on the cluster into how it stands in the repository. behind is set if those differ.
-func (t *Target) compare(service *stack.Service, standing plan.WorkloadState, f *folder) (_ plan.WorkloadState, behind bool, err error) {
-	committed, live, drift := f.workload(service.Name), stack.Value(standing.Workload), standing.Drift
-	if standing.Adopts, standing.Workload, standing.Drift = false, nil, nil; committed == nil {
-		return standing, false, nil
+func (t *Target) compare(service *stack.Service, state plan.WorkloadState, f *folder) (_ plan.WorkloadState, behind bool, err error) {
+	committed, live, drift := f.workload(service.Name), stack.Value(state.Workload), state.Drift
+	if state.Adopts, state.Workload, state.Drift = false, nil, nil; committed == nil {
+		return state, false, nil
 	}
 	if behind = live.Digest != digestOf(committed); behind {
 		live = stack.Workload{Service: service.Name, Digest: digestOf(committed), Replicas: live.Replicas, Ready: live.Ready, Verdict: stack.Verdict{State: stack.Starting}}
 	}
 	if deployment, ok := committed.(*appsv1.Deployment); ok {
 		switch replicas := deployment.Spec.Replicas; {
-		case replicas != nil && standing.Autoscaled && *replicas != 0:
-			standing.Drift = []stack.Change{{Field: manifest.RefOf(committed).String() + ".spec.replicas", From: "(set)", To: "(left to the autoscaler)"}}
+		case replicas != nil && state.Autoscaled && *replicas != 0:
+			state.Drift = []stack.Change{{Field: manifest.RefOf(committed).String() + ".spec.replicas", From: "(set)", To: "(left to the autoscaler)"}}
 		case replicas != nil:
 			behind, live.Replicas = behind || live.Replicas != int(*replicas), int(*replicas)
-		case !standing.Autoscaled && live.Replicas != 1:
-			standing.Warnings = append(standing.Warnings, "Flux does not set its replicas, since the file does not; give it `scale: 1` to hold them")
+		case !state.Autoscaled && live.Replicas != 1:
+			state.Warnings = append(state.Warnings, "Flux does not set its replicas, since the file does not; give it `scale: 1` to hold them")
 			live.Replicas = 1
 		}
 	}
-	standing.Workload = &live
+	state.Workload = &live
 	for _, change := range drift {
 		if isOfSecret := strings.HasPrefix(change.Field, manifest.KindSecret+"/"); isOfSecret && change.From != kube.Missing {
-			standing.Drift = append(standing.Drift, change)
+			state.Drift = append(state.Drift, change)
 		} else {
 			behind = behind || !isOfSecret
 		}
 	}
 	if live.Digest != service.Digest() {
-		return standing, behind, nil
+		return state, behind, nil
 	}
 	h, err := t.HandOver(service)
 	for _, secret := range h.Secrets {
 		if !t.Has(manifest.RefOf(secret)) {
-			standing.Drift = append(standing.Drift, kube.Absent(manifest.RefOf(secret)))
+			state.Drift = append(state.Drift, kube.Absent(manifest.RefOf(secret)))
 		}
 	}
 	for _, want := range h.Objects {
 		if have := f.objects[manifest.RefOf(want)]; have == nil {
-			standing.Drift = append(standing.Drift, kube.Absent(manifest.RefOf(want)))
+			state.Drift = append(state.Drift, kube.Absent(manifest.RefOf(want)))
 		} else {
-			standing.Drift = append(standing.Drift, kube.Differences(have, want)...)
+			state.Drift = append(state.Drift, kube.Differences(have, want)...)
 		}
 	}
-	standing.Rolls = slices.ContainsFunc(standing.Drift, kube.Rolls)
-	return standing, behind, err
+	state.Rolls = slices.ContainsFunc(state.Drift, kube.Rolls)
+	return state, behind, err
 }
 
 // notices names what stands between the repository and the cluster.

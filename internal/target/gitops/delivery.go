@@ -17,8 +17,8 @@ import (
 	"tutti/internal/text"
 )
 
-// journey follows a commit through Flux.
-type journey struct {
+// delivery follows a commit through Flux.
+type delivery struct {
 	*Target
 	site   site
 	commit string
@@ -29,17 +29,17 @@ type journey struct {
 	warn     target.Progress
 }
 
-func (j *journey) legs() []target.Stage {
-	source, kustomization := j.site.sourceWatch, j.pipeline.kustomization
+func (d *delivery) stages() []target.Stage {
+	source, kustomization := d.site.sourceWatch, d.pipeline.kustomization
 	return []target.Stage{
 		{Name: "source " + source.String(), Await: func(ctx context.Context, progress target.Progress) (string, error) {
-			commit, err := j.await(ctx, source, "fetch", false, progress)
+			commit, err := d.await(ctx, source, "fetch", false, progress)
 			return fmt.Sprintf("has %.7s", commit), err
 		}},
 		{Name: "kustomization " + kustomization.String(), Await: func(ctx context.Context, progress target.Progress) (string, error) {
-			commit, err := j.await(ctx, kustomization, "apply", j.again, progress)
+			commit, err := d.await(ctx, kustomization, "apply", d.again, progress)
 			if err == nil {
-				err = j.Refresh(ctx)
+				err = d.Refresh(ctx)
 			}
 			return fmt.Sprintf("applied %.7s", commit), err
 		}},
@@ -58,9 +58,9 @@ func sight(w *watched) (judged, string) {
 }
 
 // await returns the commit, or its descendant, once an object has got that far. Until then it has asked it to reconcile.
-func (j *journey) await(ctx context.Context, w *watched, verb string, again bool, progress target.Progress) (string, error) {
+func (d *delivery) await(ctx context.Context, w *watched, verb string, again bool, progress target.Progress) (string, error) {
 	began, asked, compared, has := time.Now(), false, "", false
-	for deadline := began.Add(j.timeout); ; {
+	for deadline := began.Add(d.timeout); ; {
 		changed := w.mirror.Changed()
 		o, commit := sight(w)
 		if o == nil {
@@ -68,37 +68,37 @@ func (j *journey) await(ctx context.Context, w *watched, verb string, again bool
 		}
 		if commit != compared {
 			var err error
-			if has, err = j.clone.Contains(ctx, j.site.Remote, commit, j.commit); err != nil {
+			if has, err = d.clone.Contains(ctx, d.site.Remote, commit, d.commit); err != nil {
 				return "", err
 			}
 			compared = commit
 		}
-		standing := o.Judge()
+		judgement := o.Judge()
 		switch {
-		case has && (!again || asked && o.Handled() && standing.Ready):
+		case has && (!again || asked && o.Handled() && judgement.Ready):
 			return commit, nil
-		case standing.Suspended, standing.Halt != nil && asked:
-			return "", failf(standing.Halt.Next, "%s, so it does not %s the commit %.7s", standing.Halt.Reason, verb, j.commit)
+		case judgement.Suspended, judgement.Halt != nil && asked:
+			return "", failf(judgement.Halt.Next, "%s, so it does not %s the commit %.7s", judgement.Halt.Reason, verb, d.commit)
 		case !asked:
-			if err := j.ask(ctx, w, again); err != nil {
+			if err := d.ask(ctx, w, again); err != nil {
 				return "", err
 			}
 			asked = true
 			continue
 		case w.mirror.Err() != nil:
-			standing.Detail = w.mirror.Err().Error()
-		case standing.Ready && o.Handled():
-			standing.Detail = fmt.Sprintf("it is still at %.7s", commit)
-		case standing.Checking && time.Since(began) < stack.LongDeadline:
-			deadline = time.Now().Add(j.timeout)
+			judgement.Detail = w.mirror.Err().Error()
+		case judgement.Ready && o.Handled():
+			judgement.Detail = fmt.Sprintf("it is still at %.7s", commit)
+		case judgement.Checking && time.Since(began) < stack.LongDeadline:
+			deadline = time.Now().Add(d.timeout)
 		}
-		if !j.deadline.IsZero() && j.deadline.Before(deadline) {
-			deadline = j.deadline
+		if !d.deadline.IsZero() && d.deadline.Before(deadline) {
+			deadline = d.deadline
 		}
 		if !time.Now().Before(deadline) {
-			return "", failf("Flux goes on trying, and the same command follows it again", "%s did not %s the commit %.7s in %s: %s", o.Title(), verb, j.commit, text.Duration(time.Since(began)), standing.Detail)
+			return "", failf("Flux goes on trying, and the same command follows it again", "%s did not %s the commit %.7s in %s: %s", o.Title(), verb, d.commit, text.Duration(time.Since(began)), judgement.Detail)
 		}
-		progress(standing.Detail)
+		progress(judgement.Detail)
 		select {
 		case <-changed:
 		case <-time.After(time.Until(deadline)):
@@ -109,7 +109,7 @@ func (j *journey) await(ctx context.Context, w *watched, verb string, again bool
 }
 
 // ask does without the right to, unless nothing else would show that Flux has been through again.
-func (j *journey) ask(ctx context.Context, w *watched, needed bool) error {
+func (d *delivery) ask(ctx context.Context, w *watched, needed bool) error {
 	patched, err := annotate(ctx, w.client, w.kind, w.name, flux.AnnotationRequested)
 	switch {
 	case err == nil:
@@ -117,9 +117,9 @@ func (j *journey) ask(ctx context.Context, w *watched, needed bool) error {
 	case apierrors.IsForbidden(err) && needed:
 		return failf(askForRole, "RBAC refuses the request that the %s %s reconcile", w.kind.Name, w)
 	case apierrors.IsForbidden(err):
-		j.warn(fmt.Sprintf("you may not ask the %s %s to reconcile, so this waits for its interval; %s", w.kind.Name, w, askForRole))
+		d.warn(fmt.Sprintf("you may not ask the %s %s to reconcile, so this waits for its interval; %s", w.kind.Name, w, askForRole))
 	default:
-		return j.Explain(err)
+		return d.Explain(err)
 	}
 	return nil
 }

@@ -24,16 +24,16 @@ import (
 	"tutti/internal/target/kube/manifest"
 )
 
-// An entry of the ledger is a Secret with gzipped JSON, and with further Secrets for what does not fit into one.
+// An entry of the state backend is a Secret with gzipped JSON, and with further Secrets for what does not fit into one.
 const (
 	entryType corev1.SecretType = "tutti/ledger"
-	// labelLedger is on the entries that are read only on demand. The state has the stack's own labels, and is watched.
-	labelLedger = "tutti.ledger"
-	keyEntry    = "entry"
-	keyParts    = "parts"
-	keyMemory   = "memory"
-	partSize    = 900 << 10
-	stateEntry  = "state"
+	// labelBackend is on the entries that are read only on demand. The state has the stack's own labels, and is watched.
+	labelBackend = "tutti.ledger"
+	keyEntry     = "entry"
+	keyParts     = "parts"
+	keyMemory    = "memory"
+	partSize     = 900 << 10
+	stateEntry   = "state"
 )
 
 // memory is what the target itself keeps beside the stack's state.
@@ -60,8 +60,8 @@ func (t *Target) entryName(entry string) string {
 	return strings.TrimSuffix("tutti."+name+"."+entry, ".")
 }
 
-func (t *Target) ledgerLabels() map[string]string {
-	return map[string]string{manifest.LabelManager: manifest.Manager, labelLedger: manifest.Owner(t.stack)[manifest.LabelStack]}
+func (t *Target) backendLabels() map[string]string {
+	return map[string]string{manifest.LabelManager: manifest.Manager, labelBackend: manifest.Owner(t.stack)[manifest.LabelStack]}
 }
 
 func (t *Target) head() *corev1.Secret {
@@ -91,21 +91,21 @@ func (t *Target) recall() memory {
 	return m
 }
 
-// State implements target.Ledger.
+// State implements target.StateBackend.
 func (t *Target) State(ctx context.Context, unless string) ([]byte, string, error) {
 	head := t.head()
 	if err := t.mirror.Err(); err != nil || head == nil || versionOf(head) == unless {
-		return nil, versionOf(head), t.explain(err)
+		return nil, versionOf(head), t.Explain(err)
 	}
 	state, err := t.read(ctx, head)
 	return state, versionOf(head), err
 }
 
-// Revision implements target.Ledger.
+// Revision implements target.StateBackend.
 func (t *Target) Revision(ctx context.Context, number int) ([]byte, error) {
 	entry, err := t.client.Get(ctx, cluster.Secrets, t.entryName("v"+strconv.Itoa(number)))
 	if entry == nil {
-		return nil, t.explain(err)
+		return nil, t.Explain(err)
 	}
 	return t.read(ctx, entry.(*corev1.Secret))
 }
@@ -122,7 +122,7 @@ func (t *Target) read(ctx context.Context, entry *corev1.Secret) (content []byte
 	for _, name := range partsOf(entry) {
 		part, err := t.client.Get(ctx, cluster.Secrets, name)
 		if err != nil {
-			return nil, t.explain(err)
+			return nil, t.Explain(err)
 		}
 		if part != nil {
 			packed = append(packed, part.(*corev1.Secret).Data[keyEntry]...)
@@ -148,7 +148,7 @@ func (t *Target) pack(ctx context.Context, name string, content []byte) (*corev1
 	var entry *corev1.Secret
 	var parts []string
 	for piece := range slices.Chunk(packed.Bytes(), partSize) {
-		secret := t.newSecret(t.entryName(name), t.ledgerLabels())
+		secret := t.newSecret(t.entryName(name), t.backendLabels())
 		if secret.Type, secret.Data[keyEntry] = entryType, piece; entry == nil {
 			entry = secret
 			continue
@@ -186,7 +186,7 @@ func (t *Target) overwrite(ctx context.Context, entry *corev1.Secret) (cluster.O
 	}
 }
 
-// Store implements target.Ledger.
+// Store implements target.StateBackend.
 func (t *Target) Store(ctx context.Context, state []byte, added map[int][]byte, kept []int) (string, error) {
 	m, obsolete := t.recall(), partsOf(t.head())
 	m.Passwords = t.withPasswords(m.Passwords)
@@ -196,7 +196,7 @@ func (t *Target) Store(ctx context.Context, state []byte, added map[int][]byte, 
 			_, err = t.overwrite(ctx, entry)
 		}
 		if err != nil {
-			return "", t.explain(err)
+			return "", t.Explain(err)
 		}
 		m.Revisions[number] = append(partsOf(entry), entry.Name)
 	}
@@ -209,13 +209,13 @@ func (t *Target) Store(ctx context.Context, state []byte, added map[int][]byte, 
 	})
 	head, err := t.pack(ctx, stateEntry, state)
 	if err != nil {
-		return "", t.explain(err)
+		return "", t.Explain(err)
 	}
 	head.Labels = manifest.Owner(t.stack)
 	head.Data[keyMemory], _ = json.Marshal(m) // plain data always marshals
 	written, err := t.overwrite(ctx, head)
 	if err != nil {
-		return "", t.explain(err)
+		return "", t.Explain(err)
 	}
 	t.mirror.Put(written)
 	t.noteStored(m)
@@ -227,16 +227,16 @@ func (t *Target) Store(ctx context.Context, state []byte, added map[int][]byte, 
 	return versionOf(written.(*corev1.Secret)), nil
 }
 
-// Erase implements target.Ledger.
+// Erase implements target.StateBackend.
 func (t *Target) Erase(ctx context.Context) error {
 	if head := t.head(); head != nil {
 		if err := t.delete(ctx, head); err != nil {
-			return t.explain(err)
+			return t.Explain(err)
 		}
 	}
-	entries, _, err := t.client.List(ctx, cluster.Secrets, cluster.Selector{Labels: labelLedger + "=" + t.ledgerLabels()[labelLedger], Fields: "type=" + string(entryType)})
+	entries, _, err := t.client.List(ctx, cluster.Secrets, cluster.Selector{Labels: labelBackend + "=" + t.backendLabels()[labelBackend], Fields: "type=" + string(entryType)})
 	if err == nil {
 		err = parallel.Each(entries, func(entry cluster.Object) error { return t.delete(ctx, entry) })
 	}
-	return t.explain(err)
+	return t.Explain(err)
 }

@@ -29,26 +29,26 @@ func (t *Target) Validate(ctx context.Context, wanted *stack.Stack) error {
 		}
 		return err
 	}); err != nil {
-		return t.explain(err)
+		return t.Explain(err)
 	}
 	if taken = slices.DeleteFunc(taken, func(line string) bool { return line == "" }); len(taken) > 0 {
 		return stack.Invalidf("%s", strings.Join(taken, "\n"))
 	}
-	return t.vetCharts(ctx, wanted)
+	return t.validateCharts(ctx, wanted)
 }
 
 // Observe implements target.Target.
 func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (plan.Observation, error) {
-	s := &survey{Target: t, wanted: wanted, needed: map[manifest.Ref]bool{}, found: &plan.ClusterObservation{Services: map[string]plan.WorkloadState{}}}
+	s := &observation{Target: t, wanted: wanted, needed: map[manifest.Ref]bool{}, found: &plan.ClusterObservation{Services: map[string]plan.WorkloadState{}}}
 	if err := parallel.Each(wanted.Names(), func(name string) error { return s.service(ctx, wanted.Services[name]) }); err != nil {
-		return plan.Observation{}, t.explain(err)
+		return plan.Observation{}, t.Explain(err)
 	}
 	s.findLoose()
 	s.findOrphanedCharts()
 	return plan.Observation{Cluster: s.found}, nil
 }
 
-type survey struct {
+type observation struct {
 	*Target
 	wanted *stack.Stack
 
@@ -58,7 +58,7 @@ type survey struct {
 }
 
 // resource keeps what a provider's runs or a release need, such as a copy of a mounted file.
-func (s *survey) resource(service *stack.Service) error {
+func (s *observation) resource(service *stack.Service) error {
 	objects, err := decodeObjects(service)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -68,7 +68,7 @@ func (s *survey) resource(service *stack.Service) error {
 	return err
 }
 
-func (s *survey) service(ctx context.Context, service *stack.Service) error {
+func (s *observation) service(ctx context.Context, service *stack.Service) error {
 	if service.IsChart() {
 		s.chart(service.Name)
 	}
@@ -79,8 +79,8 @@ func (s *survey) service(ctx context.Context, service *stack.Service) error {
 	if err != nil {
 		return err
 	}
-	standing, live := plan.WorkloadState{Workload: s.view.Workload(service.Name)}, s.live(refOf(workload))
-	current := standing.Workload != nil && standing.Workload.Digest == service.Digest()
+	state, live := plan.WorkloadState{Workload: s.view.Workload(service.Name)}, s.live(refOf(workload))
+	current := state.Workload != nil && state.Workload.Digest == service.Digest()
 	objects := slices.Concat(others, []cluster.Object{workload})
 	drifts := make([][]stack.Change, len(objects))
 	if err := parallel.Range(len(objects), func(i int) (err error) {
@@ -91,25 +91,25 @@ func (s *survey) service(ctx context.Context, service *stack.Service) error {
 	}
 	for i, drift := range drifts {
 		kind := cluster.KindOf(objects[i])
-		standing.Drift = append(standing.Drift, drift...)
-		standing.Rolls = standing.Rolls || kind == cluster.Deployments && slices.ContainsFunc(drift, Rolls)
-		standing.Tainted = standing.Tainted || (kind == cluster.Secrets || kind == cluster.ConfigMaps) && len(drift) > 0 && s.live(refOf(objects[i])) != nil
+		state.Drift = append(state.Drift, drift...)
+		state.Rolls = state.Rolls || kind == cluster.Deployments && slices.ContainsFunc(drift, Rolls)
+		state.Tainted = state.Tainted || (kind == cluster.Secrets || kind == cluster.ConfigMaps) && len(drift) > 0 && s.live(refOf(objects[i])) != nil
 	}
 	if deployment, ok := live.(*appsv1.Deployment); ok {
 		strategy := workload.(*appsv1.Deployment).Spec.Strategy
-		standing.Adopts, standing.Autoscaled, standing.Recreates = !isOwned(live), s.isAutoscaled(deployment), strategy.Type == appsv1.RecreateDeploymentStrategyType
-		standing.Rolls = standing.Rolls || live.GetAnnotations()[annotationTemplate] != workload.GetAnnotations()[annotationTemplate]
-		standing.Misfed = standing.Rolls && observe.Misfed(deployment, templateOf(workload),
+		state.Adopts, state.Autoscaled, state.Recreates = !isOwned(live), s.isAutoscaled(deployment), strategy.Type == appsv1.RecreateDeploymentStrategyType
+		state.Rolls = state.Rolls || live.GetAnnotations()[annotationTemplate] != workload.GetAnnotations()[annotationTemplate]
+		state.Misfed = state.Rolls && observe.Misfed(deployment, templateOf(workload),
 			cluster.All[*appsv1.ReplicaSet](s.mirror, cluster.ReplicaSets), cluster.All[*corev1.Pod](s.mirror, cluster.Pods))
 	}
-	standing.Data, standing.Warnings = s.fateOfClaims(service.Name, templateOf(workload).Spec, others)
-	s.imageVolumes(ctx, service, workload, others, &standing)
+	state.Data, state.Warnings = s.fateOfClaims(service.Name, templateOf(workload).Spec, others)
+	s.imageVolumes(ctx, service, workload, others, &state)
 	if name := service.Rendering.Password; current && name != "" && s.mirror.Get(cluster.Secrets, name) == nil && !s.hasForeignSecret(ctx, name) {
-		standing.Drift = append(standing.Drift, Absent(manifest.Ref{Kind: manifest.KindSecret, Name: name}))
+		state.Drift = append(state.Drift, Absent(manifest.Ref{Kind: manifest.KindSecret, Name: name}))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.found.Services[service.Name] = standing
+	s.found.Services[service.Name] = state
 	for _, ref := range namedBy(templateOf(workload).Spec) {
 		s.needed[ref] = true // also one that the stack made, and that the file now calls external
 	}
@@ -117,13 +117,13 @@ func (s *survey) service(ctx context.Context, service *stack.Service) error {
 }
 
 // hasForeignSecret finds one that lacks the stack's labels, as a password that its user has supplied does.
-func (s *survey) hasForeignSecret(ctx context.Context, name string) bool {
+func (s *observation) hasForeignSecret(ctx context.Context, name string) bool {
 	secret, _ := s.client.Get(ctx, cluster.Secrets, name) // making it again reports what stands in the way
 	return secret != nil
 }
 
 // object returns how an object has drifted. Only where the service's spec is current does every difference count.
-func (s *survey) object(ctx context.Context, wanted cluster.Object, current bool) ([]stack.Change, error) {
+func (s *observation) object(ctx context.Context, wanted cluster.Object, current bool) ([]stack.Change, error) {
 	ref, kind := refOf(wanted), cluster.KindOf(wanted)
 	s.mu.Lock()
 	s.needed[ref] = true
@@ -166,7 +166,7 @@ func (t *Target) isAutoscaled(deployment *appsv1.Deployment) bool {
 }
 
 // findLoose lists the objects that no wanted service has, and the services that are there without being wanted.
-func (s *survey) findLoose() {
+func (s *observation) findLoose() {
 	owned, users := s.owned(), map[string][]string{}
 	use := func(service string, pod corev1.PodSpec) {
 		for _, ref := range namedBy(pod) {
