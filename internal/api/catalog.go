@@ -51,13 +51,13 @@ func (c *call) offer(_, _ none) (Offer, error) {
 		return Offer{}, err
 	}
 	offer := Offer{App: *app, Instance: composefile.InstanceName(app.Name)}
-	offer.Preview, _ = app.Preview(c.ctx) // a sample answer may be at fault; the plan of a real one says more
+	offer.Preview, _ = app.Preview(c.ctx) // a sample answer may be invalid; the plan of a real one says more
 	offer.Targets, err = c.intentCaller("").Targets(c.ctx)
 	return offer, err
 }
 
 func (c *call) installed(_, _ none) (Installed, error) {
-	found, err := c.engine.Installation(c.ctx, c.ref)
+	found, err := c.core.Installation(c.ctx, c.ref)
 	if err != nil {
 		return Installed{}, err
 	}

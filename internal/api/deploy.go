@@ -87,7 +87,7 @@ func (c *call) intentCaller(targetName string) *intent.Caller {
 		}
 	}
 	return &intent.Caller{
-		Daemon: ownDaemon{c.engine}, Resolver: c.options.Resolver, Home: c.home, Env: caller.Env, Target: targetName, Warn: warn, Note: warn,
+		Daemon: ownDaemon{c.core}, Resolver: c.options.Resolver, Home: c.home, Env: caller.Env, Target: targetName, Warn: warn, Note: warn,
 		Connection: func() (*target.Connection, error) {
 			if caller.Connection == nil {
 				return nil, errors.New("no Docker engine was found when `tutti ui` was run; check your Docker context, and run it again")

@@ -74,7 +74,7 @@ func (c *call) events(p eventParams) error {
 	})
 }
 
-// frameBuffers spares each reader a buffer of its own, which for a large stack would be most of a stream's cost.
+// frameBuffers saves each reader a buffer of its own, which for a large stack would be most of a stream's cost.
 var frameBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 func (p eventParams) send(batch live.Batch, first bool, write func([]byte) error) error {

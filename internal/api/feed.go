@@ -58,12 +58,12 @@ func (s *server) fillFeed(ctx context.Context, ready func()) {
 	defer unmanaged.Wait()
 	if caller.Connection != nil {
 		unmanaged.Go(func() {
-			s.engine.WatchUnmanaged(ctx, *caller.Connection, func(projects []core.Summary) {
-				s.feed.Publish("", live.Group{Type: eventProjects, Members: []live.Member{member("", ProjectsEvent{projects}, s.engine.Hider(""))}})
+			s.core.WatchUnmanaged(ctx, *caller.Connection, func(projects []core.Summary) {
+				s.feed.Publish("", live.Group{Type: eventProjects, Members: []live.Member{member("", ProjectsEvent{projects}, s.core.Hider(""))}})
 			})
 		})
 	}
-	s.engine.WatchAll(ctx, caller.Env, s.publish, ready)
+	s.core.WatchAll(ctx, caller.Env, s.publish, ready)
 }
 
 func member(name string, value any, hider *secret.Hider) live.Member {
@@ -71,18 +71,18 @@ func member(name string, value any, hider *secret.Hider) live.Member {
 	return live.Member{Name: name, Data: hideInJSON(data, hider)}
 }
 
-func (s *server) publish(picture core.Snapshot) {
-	id := picture.Outline.ID
-	hider := s.engine.Hider(id)
+func (s *server) publish(snapshot core.Snapshot) {
+	id := snapshot.Outline.ID
+	hider := s.core.Hider(id)
 	services, why, operations := live.Group{Type: eventService}, live.Group{Type: eventWhy}, live.Group{Type: eventOperation}
-	for _, service := range picture.Services {
+	for _, service := range snapshot.Services {
 		services.Members = append(services.Members, member(service.Name, ServiceEvent{id, service}, hider))
 	}
-	if len(picture.Why.Causes) > 0 {
-		why.Members = []live.Member{member("", WhyEvent{id, picture.Why}, hider)}
+	if len(snapshot.Why.Causes) > 0 {
+		why.Members = []live.Member{member("", WhyEvent{id, snapshot.Why}, hider)}
 	}
-	for _, operation := range slices.Backward(picture.Operations) {
+	for _, operation := range slices.Backward(snapshot.Operations) {
 		operations.Members = append(operations.Members, member(operation.ID, OperationEvent{id, operation}, hider))
 	}
-	s.feed.Publish(id, live.Group{Type: eventStack, Members: []live.Member{member("", picture.Outline, hider)}}, services, why, operations)
+	s.feed.Publish(id, live.Group{Type: eventStack, Members: []live.Member{member("", snapshot.Outline, hider)}}, services, why, operations)
 }

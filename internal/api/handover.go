@@ -86,7 +86,7 @@ func (c *call) holdHelpers(request core.Request) (release func(operation string)
 	return func(operation string) {
 		go func() {
 			defer cancel()
-			_ = c.engine.Follow(ctx, operation, true, func(stack.Operation) error { return nil }) // a refused request has none
+			_ = c.core.Follow(ctx, operation, true, func(stack.Operation) error { return nil }) // a refused request has none
 		}()
 	}
 }

@@ -68,13 +68,13 @@ type scraped struct {
 func (c *call) metrics() error {
 	ctx, cancel := context.WithTimeout(c.ctx, scrapeTimeout)
 	defer cancel()
-	refs := c.engine.Present(c.caller().Env)
+	refs := c.core.Present(c.caller().Env)
 	stacks := make([]scraped, len(refs))
 	_ = parallel.Range(len(refs), func(i int) error { // each keeps its own error
 		s := &stacks[i]
 		s.Ref, refs[i].Watched = refs[i], refs[i].Cluster != nil
-		if s.status, s.err = c.engine.Status(ctx, refs[i], core.Selection{}, false); s.err == nil {
-			s.stats, _ = c.engine.Measure(ctx, refs[i], core.Stats{}) // not every target can
+		if s.status, s.err = c.core.Status(ctx, refs[i], core.Selection{}, false); s.err == nil {
+			s.stats, _ = c.core.Measure(ctx, refs[i], core.Stats{}) // not every target can
 		}
 		return nil
 	})
@@ -86,7 +86,7 @@ func (c *call) metrics() error {
 	e.family("open_streams", "gauge", "Streams that are open on the dashboard's port.").add(float64(c.streams.Load()))
 	count := e.family("operations_total", "counter", "Operations that have ended since the daemon started.")
 	took := e.family("operation_seconds_total", "counter", "The time that those operations took.")
-	for _, tally := range c.engine.Tallies() {
+	for _, tally := range c.core.Tallies() {
 		count.add(float64(tally.Count), "kind", tally.Kind, "outcome", string(tally.Outcome))
 		took.add(tally.Took.Seconds(), "kind", tally.Kind, "outcome", string(tally.Outcome))
 	}

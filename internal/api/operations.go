@@ -80,8 +80,8 @@ func (change Change) want(c *call, then func(*intent.Wanted) error) error {
 func (c *call) begin(request core.Request) (accepted submitted, err error) {
 	release := c.holdHelpers(request)
 	defer func() { release(accepted.Operation) }()
-	if accepted.Operation, err = c.engine.Submit(c.ctx, c.ref, request); err == nil {
-		accepted.Stack, _ = c.engine.StackOf(accepted.Operation) // it has begun, whatever else is known of it
+	if accepted.Operation, err = c.core.Submit(c.ctx, c.ref, request); err == nil {
+		accepted.Stack, _ = c.core.StackOf(accepted.Operation) // it has begun, whatever else is known of it
 	}
 	return accepted, err
 }
@@ -99,23 +99,23 @@ func operationRoutes() []route {
 		answer(about{pattern: "POST /stacks/{stack}/plan", id: "planChange", summary: "What a change would do; kill and import have no plan", side: onPort}, planChange[Change]),
 		answer(about{pattern: "POST /stacks/{stack}/operations", id: "changeStack", summary: "Begin an operation", side: onPort}, submitChange[Change]),
 		answer(about{pattern: "GET /stacks/{stack}/operations", id: "listOperations", summary: "The last operations, newest first, without their tasks"},
-			func(c *call, _, _ none) ([]stack.Operation, error) { return c.engine.Operations(c.ctx, c.ref) }),
+			func(c *call, _, _ none) ([]stack.Operation, error) { return c.core.Operations(c.ctx, c.ref) }),
 		stream(about{pattern: "GET /operations/{id}", id: "followOperation", summary: "An operation with its tasks"},
 			func(c *call, p followParams, send func(stack.Operation) error) error {
-				return c.engine.Follow(c.ctx, c.r.PathValue("id"), p.Follow, send)
+				return c.core.Follow(c.ctx, c.r.PathValue("id"), p.Follow, send)
 			}),
 		answer(about{pattern: "POST /operations/{id}/cancel", id: "cancelOperation", summary: "Cancel an operation; what it has done stays"},
 			func(c *call, p cancelParams, _ none) (cancellation, error) {
 				if p.Force {
-					return cancellation{c.engine.Abort(c.r.PathValue("id"))}, nil
+					return cancellation{c.core.Abort(c.r.PathValue("id"))}, nil
 				}
-				return cancellation{c.engine.Cancel(c.r.PathValue("id"))}, nil
+				return cancellation{c.core.Cancel(c.r.PathValue("id"))}, nil
 			}),
 
 		// A command has read the file itself, and sends the whole request.
 		answer(about{pattern: "POST /stacks/{stack}/plan", side: onSocket},
 			func(c *call, _ none, request core.Request) (core.PlanResult, error) {
-				return c.engine.Plan(c.ctx, c.ref, request, c.unmasked().ShowValues)
+				return c.core.Plan(c.ctx, c.ref, request, c.unmasked().ShowValues)
 			}),
 		answer(about{pattern: "POST /stacks/{stack}/operations", side: onSocket},
 			func(c *call, _ none, request core.Request) (submitted, error) {

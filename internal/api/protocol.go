@@ -1,5 +1,8 @@
 // Package api is the daemon's HTTP API, with its server and its client. The command line calls it on a private
 // socket and the dashboard on a port, and neither has another way to a stack's state.
+//
+// A route is one entry, made by answer or stream, in a list such as stackRoutes. Its handler's types give the parameters,
+// the body and the OpenAPI document. A command reaches it through a method of Client.
 package api
 
 import (

@@ -156,7 +156,7 @@ func (c *call) decode(in any) error {
 	return nil
 }
 
-func (c *call) hider() *secret.Hider { return c.engine.Hider(cmp.Or(c.stackID, c.ref.Name)) }
+func (c *call) hider() *secret.Hider { return c.core.Hider(cmp.Or(c.stackID, c.ref.Name)) }
 
 func (c *call) encode(a about, out any) ([]byte, error) {
 	data, err := json.Marshal(out)

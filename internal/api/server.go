@@ -54,15 +54,15 @@ func Serve(ctx context.Context, dir home.Dir, options Options) error {
 		if err != nil {
 			return background.Service{}, err
 		}
-		s.feed, s.usage = live.NewFeed(), live.NewRecorder(ctx, s.engine)
+		s.feed, s.usage = live.NewFeed(), live.NewRecorder(ctx, s.core)
 		s.watching = live.NewDemand(ctx, feedLinger, s.fillFeed)
 		s.reopenDashboard()
-		service := background.Service{Handler: s.onSocket(), Changed: &s.engine.Changed, Linger: -1}
-		service.Busy = func() bool { return s.port.Load() != nil || s.engine.Busy() }
+		service := background.Service{Handler: s.onSocket(), Changed: &s.core.Changed, Linger: -1}
+		service.Busy = func() bool { return s.port.Load() != nil || s.core.Busy() }
 		service.Close = func() {
 			stop()
 			s.port.Load().close()
-			s.engine.Close()
+			s.core.Close()
 			s.db.Close()
 		}
 		if options.OnDemand {
@@ -82,7 +82,7 @@ func (s *server) open() (err error) {
 	if s.db, err = store.Open(s.home); err != nil {
 		return err
 	}
-	if s.engine, err = s.options.NewCore(s.db); err != nil {
+	if s.core, err = s.options.NewCore(s.db); err != nil {
 		s.db.Close()
 		return err
 	}
@@ -92,7 +92,7 @@ func (s *server) open() (err error) {
 
 type server struct {
 	options  Options
-	engine   *core.Engine
+	core     *core.Engine
 	db       *store.Store
 	home     home.Dir
 	self     Daemon
@@ -135,7 +135,7 @@ func daemonRoutes() []route {
 			if err := c.db.Verify(); err != nil {
 				return nil, err
 			}
-			return c.engine.Wake(c.lifetime), c.lifetime.Err()
+			return c.core.Wake(c.lifetime), c.lifetime.Err()
 		}),
 		answer(about{pattern: "POST /daemon/stop", side: onSocket}, func(c *call, _, _ none) (Daemon, error) {
 			c.stop()

@@ -36,28 +36,28 @@ func stackRoutes() []route {
 	return []route{
 		answer(about{pattern: "GET /stacks", id: "listStacks", summary: "List the stacks that are up, and the Compose projects that can be imported"},
 			func(c *call, _, _ none) ([]core.Summary, error) {
-				return c.engine.List(c.ctx, c.ref.Connection)
+				return c.core.List(c.ctx, c.ref.Connection)
 			}),
 		answer(about{pattern: "GET /stacks/{stack}", id: "getStack", summary: "A stack's services and instances, as `tutti ps --json` has them"},
 			func(c *call, p selectionParams, _ none) (core.Status, error) {
-				return c.engine.Status(c.ctx, c.ref, p.selection(), c.unmasked().Details)
+				return c.core.Status(c.ctx, c.ref, p.selection(), c.unmasked().Details)
 			}),
 		answer(about{pattern: "GET /stacks/{stack}/why", id: "explainStack", summary: "The root causes of what is not ready"},
 			func(c *call, p selectionParams, _ none) (core.Explanation, error) {
-				return c.engine.Why(c.ctx, c.ref, p.selection())
+				return c.core.Why(c.ctx, c.ref, p.selection())
 			}),
 		answer(about{pattern: "GET /stacks/{stack}/revisions", id: "listRevisions", summary: "The revisions with their steps, oldest first"},
-			func(c *call, _, _ none) ([]stack.Revision, error) { return c.engine.History(c.ctx, c.ref) }),
+			func(c *call, _, _ none) ([]stack.Revision, error) { return c.core.History(c.ctx, c.ref) }),
 		answer(about{pattern: "GET /stacks/{stack}/difference", id: "compareRevisions", summary: "The difference between two revisions, field by field"},
 			func(c *call, p differenceParams, _ none) ([]plan.Step, error) {
-				return c.engine.Difference(c.ctx, c.ref, p.From, p.To, c.unmasked().ShowValues)
+				return c.core.Difference(c.ctx, c.ref, p.From, p.To, c.unmasked().ShowValues)
 			}),
 
 		answer(about{pattern: "GET /stacks/{stack}/places", side: onSocket},
-			func(c *call, _, _ none) (core.Places, error) { return c.engine.Places(c.ref.Name), nil }),
+			func(c *call, _, _ none) (core.Places, error) { return c.core.Places(c.ref.Name), nil }),
 		answer(about{pattern: "GET /stacks/{stack}/installation", side: onSocket},
 			func(c *call, _, _ none) (appfiles.Installation, error) {
-				found, err := c.engine.Installation(c.ctx, c.ref)
+				found, err := c.core.Installation(c.ctx, c.ref)
 				if found.App != nil && !c.unmasked().ShowValues {
 					found.App = new(*found.App)
 					found.App.Secrets, found.App.Revisions = nil, nil
@@ -65,14 +65,14 @@ func stackRoutes() []route {
 				return found, err
 			}),
 		answer(about{pattern: "GET /stacks/{stack}/imported", side: onSocket},
-			func(c *call, _, _ none) (*stack.Stack, error) { return c.engine.Imported(c.ref) }),
+			func(c *call, _, _ none) (*stack.Stack, error) { return c.core.Imported(c.ref) }),
 		answer(about{pattern: "POST /stacks/{stack}/addresses", side: onSocket},
 			func(c *call, _ none, service stack.Service) (map[string]stack.Address, error) {
-				return c.engine.Reserve(c.ctx, c.ref, &service)
+				return c.core.Reserve(c.ctx, c.ref, &service)
 			}),
 		answer(about{pattern: "POST /stacks/{stack}/environment", side: onSocket},
 			func(c *call, _ none, query core.EnvironmentQuery) (core.Environment, error) {
-				return c.engine.Environment(c.ctx, c.ref, query)
+				return c.core.Environment(c.ctx, c.ref, query)
 			}),
 	}
 }

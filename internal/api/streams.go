@@ -52,21 +52,21 @@ func streamRoutes() []route {
 	return []route{
 		raw(about{pattern: "GET /events", id: "followEvents", summary: "Every stack as it is, and then each change", media: mediaEvents, lasts: true}, (*call).events),
 		stream(about{pattern: "GET /stacks/{stack}/watch", id: "watchStack", summary: "A stack's status, now and after each change"},
-			func(c *call, _ none, send func(core.Status) error) error { return c.engine.Watch(c.ctx, c.ref, send) }),
+			func(c *call, _ none, send func(core.Status) error) error { return c.core.Watch(c.ctx, c.ref, send) }),
 		stream(about{pattern: "GET /stacks/{stack}/logs", id: "readLogs", summary: "Batches of log lines, merged by time"}, (*call).logs),
 		raw(about{pattern: "GET /stacks/{stack}/logs.txt", id: "downloadLogs", summary: "The same lines as plain text", media: mediaText, lasts: true}, (*call).logsAsText),
 		stream(about{pattern: "GET /stacks/{stack}/events", id: "followInstanceEvents", summary: "What has happened to instances, as `tutti events` has it"},
 			func(c *call, p instanceEventParams, send func(stack.Event) error) error {
-				return c.engine.Events(c.ctx, c.ref, p.selection(), core.EventRange{After: p.After, Since: p.Since, Until: p.Until}, send)
+				return c.core.Events(c.ctx, c.ref, p.selection(), core.EventRange{After: p.After, Since: p.Since, Until: p.Until}, send)
 			}),
 		stream(about{pattern: "GET /stacks/{stack}/traffic", id: "readTraffic", summary: "A service's recent HTTP exchanges", masked: true},
 			func(c *call, p trafficParams, send func(core.Traffic) error) error {
 				p.Tail = notNegative(p.Tail)
-				return c.engine.Traffic(c.ctx, c.ref, stack.TrafficQuery(p), send)
+				return c.core.Traffic(c.ctx, c.ref, stack.TrafficQuery(p), send)
 			}),
 		stream(about{pattern: "GET /stacks/{stack}/stats", id: "measureStack", summary: "What each instance uses, once a second"},
 			func(c *call, p selectionParams, send func(core.Stats) error) error {
-				return c.engine.Stats(c.ctx, c.ref, p.selection(), send)
+				return c.core.Stats(c.ctx, c.ref, p.selection(), send)
 			}),
 		stream(about{pattern: "GET /stacks/{stack}/usage", id: "followUsage", summary: "CPU and memory over the last minutes, and then each new sample", side: onPort},
 			func(c *call, _ none, send func(live.Usage) error) error { return c.usage.Follow(c.ctx, c.ref.ID, send) }),
@@ -81,7 +81,7 @@ func (c *call) logs(p logParams, send func([]stack.LogLine) error) error {
 		stderr, note bool
 	}
 	streams := map[source]secret.Stream{}
-	return c.engine.Logs(c.ctx, c.ref, query, func(lines []stack.LogLine) error {
+	return c.core.Logs(c.ctx, c.ref, query, func(lines []stack.LogLine) error {
 		if c.public {
 			hider := c.hider()
 			for i, line := range lines {

@@ -27,7 +27,7 @@ type commandRef struct {
 // findSubject finds the stack or the operation in the path.
 func (c *call) findSubject() (err error) {
 	if id := c.r.PathValue("id"); id != "" && c.public {
-		c.stackID, err = c.engine.StackOf(id)
+		c.stackID, err = c.core.StackOf(id)
 		return err
 	}
 	name := c.r.PathValue("stack")
@@ -54,11 +54,11 @@ func (c *call) findSubject() (err error) {
 // locate finds a stack, or else a Compose project that could become one.
 func (c *call) locate(nameOrID string) (core.Ref, error) {
 	caller, name := c.caller(), strings.TrimSuffix(nameOrID, core.OnThisMachine)
-	ref, err := c.engine.Locate(nameOrID, caller.Env, c.r.Method == http.MethodPost)
+	ref, err := c.core.Locate(nameOrID, caller.Env, c.r.Method == http.MethodPost)
 	switch {
 	case !errors.Is(err, core.ErrNoStack):
 		return ref, err
-	case caller.Connection != nil && c.engine.Finds(c.ctx, *caller.Connection, name):
+	case caller.Connection != nil && c.core.Finds(c.ctx, *caller.Connection, name):
 		return core.Ref{Name: name, Connection: caller.Connection, Env: caller.Env}, nil
 	}
 	return ref, typed(problemInvalid, http.StatusNotFound, "there is no stack "+name+"; GET "+prefix+"/stacks lists them", nil)

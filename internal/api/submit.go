@@ -33,7 +33,7 @@ func (t Terms) terms() Terms { return t }
 // withWanted makes the body's stack the call's own.
 func (c *call) withWanted(body changeBody, then func(*intent.Wanted) error) error {
 	return body.want(c, func(wanted *intent.Wanted) error {
-		c.ref, c.stackID = wanted.Ref, c.engine.IDOf(wanted.Ref)
+		c.ref, c.stackID = wanted.Ref, c.core.IDOf(wanted.Ref)
 		wanted.Salt = stack.Value(c.port.Load()).Token + c.stackID
 		return then(wanted)
 	})
@@ -86,11 +86,11 @@ func (c *call) submit(terms Terms, wanted *intent.Wanted) (accepted submitted, e
 // repeats reports whether an id is that of an earlier request of this kind to this stack, and refuses any other's.
 func (c *call) repeats(id string, kind core.Kind) (bool, error) {
 	var earlier stack.Operation
-	of, err := c.engine.StackOf(id)
+	of, err := c.core.StackOf(id)
 	if errors.Is(err, core.ErrNoOperation) {
 		return false, nil
 	}
-	err = cmp.Or(err, c.engine.Follow(c.ctx, id, false, func(op stack.Operation) error {
+	err = cmp.Or(err, c.core.Follow(c.ctx, id, false, func(op stack.Operation) error {
 		earlier = op
 		return nil
 	}))

@@ -20,16 +20,16 @@ func canAsk() bool { return isTerminal(os.Stdin) && isTerminal(os.Stderr) }
 
 // askInput asks on a terminal for the first input that is missing or invalid.
 func (a *app) askInput(ctx context.Context, entry *catalog.App, invalid *catalog.InputsError, given map[string]string) (err error) {
-	find := func(wrong catalog.FieldError) int {
-		return slices.IndexFunc(entry.Inputs, func(input catalog.Input) bool { return input.Name == wrong.Input })
+	find := func(field catalog.FieldError) int {
+		return slices.IndexFunc(entry.Inputs, func(input catalog.Input) bool { return input.Name == field.Input })
 	}
-	if !canAsk() || slices.ContainsFunc(invalid.Errors, func(wrong catalog.FieldError) bool { return find(wrong) < 0 }) {
+	if !canAsk() || slices.ContainsFunc(invalid.Errors, func(field catalog.FieldError) bool { return find(field) < 0 }) {
 		return fmt.Errorf("%w\nGive each with --set KEY=VALUE or in --values FILE; `tutti catalog show %s` describes them", invalid, text.Escape(entry.Name))
 	}
-	wrong := invalid.Errors[0]
-	input := entry.Inputs[find(wrong)]
-	if _, asked := given[input.Name]; asked || !wrong.Missing {
-		a.console.sayf("%s %s", a.console.err.paint(red, "✗"), text.Escape(input.Name+" "+wrong.Message))
+	field := invalid.Errors[0]
+	input := entry.Inputs[find(field)]
+	if _, asked := given[input.Name]; asked || !field.Missing {
+		a.console.sayf("%s %s", a.console.err.paint(red, "✗"), text.Escape(input.Name+" "+field.Message))
 	} else if input.Description != "" {
 		a.console.sayf("%s", a.console.err.paint(dim, text.OneLine(input.Description)))
 	}

@@ -1,4 +1,8 @@
 // Package cli is tutti's command line. Results go to standard output; progress and errors to standard error.
+//
+// It holds flags and output, and leaves every choice to intent. A command is a method of app that returns a
+// *cobra.Command, listed in rootCommand. Its RunE is a.run, a.runConnected or a.runOnStack, by what its handler needs;
+// whyCommand is a short example. One that changes a stack is made by changeCommand, as stopCommand is.
 package cli
 
 import (

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"sync"
+	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/spf13/cobra"
@@ -69,11 +71,18 @@ func (a *app) workOnImages(ctx context.Context, wanted *stack.Stack, work images
 		return err
 	}
 	defer engine.Close()
-	shown, tasks := a.startProgress(func(stack.Task) bool { return f.quiet }), make([]*localTask, len(selected))
+	shown, tasks := a.startProgress(func(stack.Task) bool { return f.quiet }), make([]stack.Task, len(selected))
 	for i, service := range selected {
-		tasks[i] = shown.add(i+1, service.Name)
+		tasks[i] = stack.Task{ID: i + 1, Name: service.Name, Outcome: stack.OutcomePending}
 	}
-	results := work.Run(ctx, engine, selected, func(i int, outcome stack.Outcome, detail string) { tasks[i].say(outcome, detail) })
+	shown.update(tasks, true)
+	var mu sync.Mutex
+	results := work.Run(ctx, engine, selected, func(i int, outcome stack.Outcome, detail string) {
+		mu.Lock()
+		defer mu.Unlock()
+		tasks[i].Note(outcome, detail, time.Now())
+		shown.update(tasks[i:i+1], false)
+	})
 	shown.finish()
 	return cmp.Or(context.Cause(ctx), a.reportImages(results, f.lenient))
 }

@@ -184,23 +184,3 @@ func (b branch) draw(nameWidth int) []span {
 	}
 	return line
 }
-
-// localTask is work that a command does by itself, shown like an operation's.
-type localTask struct {
-	progress *progress
-	mu       sync.Mutex
-	state    stack.Task
-}
-
-func (p *progress) add(id int, name string) *localTask {
-	t := &localTask{progress: p, state: stack.Task{ID: id, Name: name, Outcome: stack.OutcomePending}}
-	p.update([]stack.Task{t.state}, false)
-	return t
-}
-
-func (t *localTask) say(outcome stack.Outcome, detail string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.state.Note(outcome, detail, time.Now())
-	t.progress.update([]stack.Task{t.state}, false)
-}

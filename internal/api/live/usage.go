@@ -42,7 +42,7 @@ const (
 // Recorder measures all stacks while anyone holds it, so that a stack has a past when someone turns to it.
 type Recorder struct {
 	*Demand
-	engine   *core.Engine
+	core     *core.Engine
 	recorded background.Signal
 
 	mu     sync.Mutex
@@ -51,7 +51,7 @@ type Recorder struct {
 
 // NewRecorder measures nothing yet.
 func NewRecorder(lifetime context.Context, e *core.Engine) *Recorder {
-	r := &Recorder{engine: e, stacks: map[string]Usage{}}
+	r := &Recorder{core: e, stacks: map[string]Usage{}}
 	r.Demand = NewDemand(lifetime, time.Minute, r.record)
 	return r
 }
@@ -62,7 +62,7 @@ func (r *Recorder) record(ctx context.Context, _ func()) {
 	var busy sync.Map
 	defer measuring.Wait()
 	for ctx.Err() == nil {
-		for _, ref := range r.engine.Present(nil) {
+		for _, ref := range r.core.Present(nil) {
 			if _, running := busy.LoadOrStore(ref.ID, true); !running {
 				measuring.Go(func() {
 					defer busy.Delete(ref.ID)
@@ -78,11 +78,11 @@ func (r *Recorder) recordStack(ctx context.Context, ref core.Ref) {
 	defer r.change(ref.ID, func(u *Usage) { *u = Usage{} })
 	var previous core.Stats
 	for first, failures := true, 0; ctx.Err() == nil; first = false {
-		if !slices.ContainsFunc(r.engine.Present(nil), func(present core.Ref) bool { return present.ID == ref.ID }) {
+		if !slices.ContainsFunc(r.core.Present(nil), func(present core.Ref) bool { return present.ID == ref.ID }) {
 			return
 		}
 		began := time.Now()
-		stats, err := r.engine.Measure(ctx, ref, previous)
+		stats, err := r.core.Measure(ctx, ref, previous)
 		rest := min(max(interval, restFactor*time.Since(began)), slowest)
 		if previous, failures = stats, failures+1; err == nil {
 			failures = 0
