@@ -151,6 +151,8 @@ type Failure struct {
 	Lines []string `json:"lines,omitempty"`
 	// Next is the step to take, where there is a better one than reading the log.
 	Next string `json:"next,omitempty"`
+	// NextInFile is set where that step is to change keys of the Compose file.
+	NextInFile bool `json:"-"`
 	// Transient is set when the service may yet recover by itself, which then ends the failure.
 	Transient bool `json:"mends,omitempty"`
 }

@@ -19,6 +19,7 @@ import (
 	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
 	"tutti/internal/target/kube/manifest"
+	"tutti/internal/target/kube/observe"
 	"tutti/internal/text"
 )
 
@@ -158,11 +159,11 @@ func refusal(ref manifest.Ref, err error) error {
 	message := text.OneLine(err.Error())
 	switch {
 	case isOverQuota(err):
-		return &stack.Failure{Reason: fmt.Sprintf("a quota leaves no room for %s: %s", ref, message), Next: "raise the quota or free some of it, then run `tutti up`"}
+		return &stack.Failure{Reason: fmt.Sprintf("a quota leaves no room for %s: %s", ref, message), Next: "raise the quota or free some of it" + observe.ThenUp}
 	case deniesRights(err):
-		return &stack.Failure{Reason: fmt.Sprintf("RBAC refuses %s: %s", ref, message), Next: "ask for the Role in tutti's manual, then run `tutti up`"}
+		return &stack.Failure{Reason: fmt.Sprintf("RBAC refuses %s: %s", ref, message), Next: "ask for the Role in tutti's manual" + observe.ThenUp}
 	case apierrors.IsInvalid(err) && !strings.Contains(message, "denied request"):
-		return &stack.Failure{Reason: fmt.Sprintf("the cluster finds %s invalid: %s", ref, message), Next: "fix that, then run `tutti up`"}
+		return &stack.Failure{Reason: fmt.Sprintf("the cluster finds %s invalid: %s", ref, message), Next: "fix that" + observe.ThenUp}
 	}
-	return &stack.Failure{Reason: fmt.Sprintf("admission refuses %s: %s", ref, message), Next: "change the service, or add a patch to the target, then run `tutti up`"}
+	return &stack.Failure{Reason: fmt.Sprintf("admission refuses %s: %s", ref, message), Next: "change the service, or add a patch to the target" + observe.ThenUp}
 }

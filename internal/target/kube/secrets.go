@@ -4,12 +4,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"tutti/internal/stack"
-	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
 	"tutti/internal/target/kube/manifest"
 )
-
-var _ target.SecretHolder = (*Target)(nil)
 
 // Secrets implements target.SecretHolder. It does not read `external` ones.
 func (t *Target) Secrets(service *stack.Service) (values []string) {

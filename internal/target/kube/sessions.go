@@ -17,6 +17,7 @@ import (
 	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
 	"tutti/internal/target/kube/manifest"
+	"tutti/internal/target/kube/observe"
 	"tutti/internal/target/kube/session"
 )
 
@@ -39,7 +40,7 @@ func (s sessions) Copy(ctx context.Context, instance stack.Instance, transfer ta
 func (s sessions) Run(ctx context.Context, run target.OneOff, streams target.Streams) (int, error) {
 	code, err := s.run(ctx, run, streams)
 	if failure, ok := errors.AsType[*stack.Failure](err); ok && failure.Next != "" {
-		err = fmt.Errorf("%w; %s", err, strings.TrimSuffix(failure.Next, ", then run `tutti up`"))
+		err = fmt.Errorf("%w; %s", err, strings.TrimSuffix(failure.Next, observe.ThenUp))
 	}
 	return code, err
 }

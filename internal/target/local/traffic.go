@@ -6,10 +6,7 @@ import (
 
 	"tutti/internal/host/background"
 	"tutti/internal/stack"
-	"tutti/internal/target"
 )
-
-var _ target.TrafficSource = (*Target)(nil)
 
 // Traffic implements target.TrafficSource.
 func (t *Target) Traffic(ctx context.Context, query stack.TrafficQuery, send func(stack.TrafficBatch) error) error {

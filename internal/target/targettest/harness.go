@@ -35,8 +35,8 @@ type harness struct {
 	service *stack.Service
 	// job makes the service one, so that a cluster does not restart it.
 	job bool
-	// volume gives the service a named volume.
-	volume bool
+	// volume gives a container a named volume, and endpoint gives a host process one, with a gateway and a port.
+	volume, endpoint bool
 	// orchestrator is nil for a target that is none.
 	orchestrator target.Orchestrator
 	unlock       func()
@@ -118,6 +118,9 @@ func (h *harness) want(script string, replicas int) {
 	h.service = h.subject.Service("app", script).WithReplicas(replicas)
 	if h.job {
 		h.service.Tutti.Job = stack.JobOnChange
+	}
+	if h.endpoint && h.service.Kind() == stack.Process {
+		h.service.Tutti.Endpoints = map[string]stack.Endpoint{"web": {PortEnv: "PORT", Protocol: stack.TCP}}
 	}
 	if h.volume && h.service.Kind() == stack.Container {
 		h.service.Compose.Volumes = []types.ServiceVolumeConfig{{Type: types.VolumeTypeVolume, Source: "data", Target: "/data"}}

@@ -49,6 +49,7 @@ func onlyListedDataGoes(t *testing.T, h *harness) {
 
 // nothingStays knows the target's goroutines by a label, which each inherits. A connection has goroutines too.
 func nothingStays(t *testing.T, h *harness) {
+	h.endpoint = true
 	h.Close()
 	pprof.Do(h.ctx, pprof.Labels("stack", h.project.Name), func(context.Context) {
 		h.open()

@@ -3,7 +3,6 @@ package helm
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -140,9 +139,6 @@ func rank(first bool) int {
 	return 0
 }
 
-// namesOwnKeys matches advice about keys of a Compose file, which do not reach a chart.
-var namesOwnKeys = regexp.MustCompile("target|deploy\\.|x-tutti|`command`")
-
 const fixChart = "fix the chart or its values, then run `tutti up`"
 
 // add makes a release no better than one of its parts.
@@ -155,7 +151,7 @@ func add(w *stack.Workload, p stack.Workload) {
 	if graver {
 		w.Cause, w.Hopeless, w.Crashes = new(*p.Cause), p.Hopeless, p.Crashes
 		w.Cause.Part, w.Cause.PartReason = p.Service, p.Cause.Reason
-		if w.Cause.Reason = p.Service + ": " + p.Cause.Reason; namesOwnKeys.MatchString(p.Cause.Next) {
+		if w.Cause.Reason = p.Service + ": " + p.Cause.Reason; p.Cause.NextInFile { // whose keys do not reach a chart
 			w.Cause.Next = fixChart
 		}
 	}

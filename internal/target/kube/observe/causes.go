@@ -26,6 +26,16 @@ func because(next, format string, args ...any) trouble {
 	return trouble{Failure: stack.Failure{Reason: fmt.Sprintf(format, args...), Next: next}}
 }
 
+// becauseOfFile is because with a hint about keys of the Compose file.
+func becauseOfFile(next, format string, args ...any) trouble {
+	t := because(next, format, args...)
+	t.NextInFile = true
+	return t
+}
+
+// ThenUp ends a hint. A command other than `up` leaves it off.
+const ThenUp = ", then run `tutti up`"
+
 func (t trouble) found() bool { return t.Reason != "" }
 
 // graver returns the one that says most about why a rollout will not end, and t among equals.
@@ -90,9 +100,9 @@ func (l *look) crashed(pod *corev1.Pod, status corev1.ContainerStatus, end *core
 	switch end.Reason {
 	case "OOMKilled":
 		if limit := specOf(pod, status.Name).Resources.Limits; !limit.Memory().IsZero() {
-			return because("raise its memory limit, then run `tutti up`", "out of memory: it was killed at its limit of %s", limit.Memory())
+			return because("raise its memory limit"+ThenUp, "out of memory: it was killed at its limit of %s", limit.Memory())
 		}
-		return because("reserve memory for it in deploy.resources.reservations, then run `tutti up`", "out of memory: its node had none left, and killed it")
+		return becauseOfFile("reserve memory for it in deploy.resources.reservations"+ThenUp, "out of memory: its node had none left, and killed it")
 	case "StartError", "ContainerCannotRun":
 		return unstarted(tidy(end.Message))
 	}
@@ -108,7 +118,7 @@ func (l *look) crashed(pod *corev1.Pod, status corev1.ContainerStatus, end *core
 		t.Reason = fmt.Sprintf("crash loop: %s, %d times", t.Reason, exits)
 	}
 	if end.ExitCode == 0 {
-		t.Next = "a cluster restarts whatever exits; if it is meant to end, set x-tutti.job"
+		t.Next, t.NextInFile = "a cluster restarts whatever exits; if it is meant to end, set x-tutti.job", true
 	}
 	return t
 }
@@ -128,7 +138,7 @@ var lacksProgram = regexp.MustCompile(`exec: ".*?": .*?(not found in \$PATH|no s
 func unstarted(message string) trouble {
 	t := because("", "its container cannot start: %s", message)
 	if words := lacksProgram.FindString(message); words != "" {
-		t = because("fix its `command` or `entrypoint`, then run `tutti up`", "its program cannot be run: %s", words)
+		t = becauseOfFile("fix its `command` or `entrypoint`"+ThenUp, "its program cannot be run: %s", words)
 		t.hopeless = true
 	}
 	t.stuck = true
@@ -150,7 +160,7 @@ func (l *look) unpulled(pod *corev1.Pod, status corev1.ContainerStatus, message 
 			message = strings.TrimPrefix(message, prefix)
 		}
 	}
-	t := because("check the image's name and the target's `pull_secrets`, then run `tutti up`", "its image %s cannot be pulled: %s", image, cmp.Or(message, "the cluster has not said why"))
+	t := becauseOfFile("check the image's name and the target's `pull_secrets`"+ThenUp, "its image %s cannot be pulled: %s", image, cmp.Or(message, "the cluster has not said why"))
 	words := strings.ReplaceAll(message, strings.Split(image, ":")[0], "")
 	switch lost := l.events.message(pod.UID, "FailedToRetrieveImagePullSecret"); {
 	case lost != "" && mentions(words, "unauthorized", "denied", "authorization", "credentials"):
@@ -218,7 +228,7 @@ func (l *look) unscheduled(pod *corev1.Pod) trouble {
 	case condition.Status != corev1.ConditionFalse, mentions(message, "unbound immediate") && l.ownsClaims(pod):
 		return trouble{}
 	}
-	return because("ask for less in deploy.resources, loosen its placement, or add a node", "no node fits: %s", message)
+	return becauseOfFile("ask for less in deploy.resources, loosen its placement, or add a node", "no node fits: %s", message)
 }
 
 var absentClaim = regexp.MustCompile(`persistentvolumeclaim "([^"]+)" not found`)
@@ -238,10 +248,10 @@ func (l *look) unboundClaim(pod *corev1.Pod) trouble {
 		name := volume.PersistentVolumeClaim.ClaimName
 		switch claim := l.claims[name]; {
 		case claim == nil && mentions(conditionOf(pod, corev1.PodScheduled).Message, "unbound") && !l.awaitsOwnClaim(pod):
-			return because(next, "the claim %s is unbound, or another that tutti did not make", name)
+			return becauseOfFile(next, "the claim %s is unbound, or another that tutti did not make", name)
 		case claim != nil && claim.Status.Phase != corev1.ClaimBound:
 			_, said := l.events.last(claim.UID, func(*corev1.Event) bool { return true })
-			return because(next, "the claim %s is unbound: %s", name, cmp.Or(said, "no volume of the class "+cmp.Or(stack.Value(claim.Spec.StorageClassName), "(none)")+" has been found for it"))
+			return becauseOfFile(next, "the claim %s is unbound: %s", name, cmp.Or(said, "no volume of the class "+cmp.Or(stack.Value(claim.Spec.StorageClassName), "(none)")+" has been found for it"))
 		}
 	}
 	return trouble{}
@@ -291,14 +301,14 @@ func refused(message string) trouble {
 	case message == "":
 		return trouble{}
 	case mentions(message, "exceeded quota", "status unknown for quota"):
-		return because("raise the quota or free some of it, then run `tutti up`", "a quota leaves no room for its pod: %s", message)
+		return because("raise the quota or free some of it"+ThenUp, "a quota leaves no room for its pod: %s", message)
 	case mentions(message, "failed quota"):
-		return because("set them in deploy.resources, then run `tutti up`", "a quota wants limits or reservations on its pod: %s", message)
+		return becauseOfFile("set them in deploy.resources"+ThenUp, "a quota wants limits or reservations on its pod: %s", message)
 	// A new namespace gets its service account a moment later, and a webhook may be restarting.
 	case mentions(message, "error looking up service account", "failed calling webhook", "internal error", "etcdserver", "dial tcp") || transientError.MatchString(message) && !mentions(message, "denied"):
 		return because("", "its pod cannot be created yet: %s", message)
 	}
-	t := because("change the service, or add a patch to the target, then run `tutti up`", "admission refuses its pod: %s", message)
+	t := becauseOfFile("change the service, or add a patch to the target"+ThenUp, "admission refuses its pod: %s", message)
 	t.hopeless = true
 	return t
 }

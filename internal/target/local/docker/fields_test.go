@@ -36,7 +36,7 @@ var elsewhere = map[string][2]string{
 	"attach":                {"cli/attach.go", ".Attach"},
 	"scale":                 {"stack/service.go", "GetScale()"},
 	"deploy.replicas":       {"stack/service.go", "GetScale()"},
-	"depends_on.required":   {"core/executor.go", ".Required"},
+	"depends_on.required":   {"core/dependencies.go", ".Required"},
 	"pull_policy":           {"target/local/docker/image.go", ".PullPolicy"},
 	"pull_refresh_after":    {"target/local/docker/image.go", ".PullRefreshAfter"},
 	"pre_start.per_replica": {"target/local/slot.go", ".PerReplica"},
