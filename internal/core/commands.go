@@ -115,7 +115,8 @@ func (op *operation) observe(ctx context.Context) error {
 func (op *operation) refresh(ctx context.Context) error {
 	if op.locked { // it has listed the stack on taking the lock, and the watches have kept up since
 		op.stack.noteLateCrashes(ctx)
-		return op.stack.noteOnceJobs()
+	} else if err := op.stack.refresh(ctx); err != nil {
+		return err
 	}
-	return op.stack.refresh(ctx)
+	return op.stack.noteOnceJobs(op)
 }
