@@ -85,12 +85,16 @@ func (p *planner) planService(service *stack.Service) Step {
 
 	digest := step.Digest
 	for _, index := range indexes {
-		slot, kept := p.planSlot(service, digest, index, byIndex[index], &why)
+		candidates := byIndex[index]
+		// Where `scale` starts nothing, a replacement that never took over is the next `up`'s to finish or remove.
+		if p.OnlyNew && len(candidates) > 1 && !slices.ContainsFunc(candidates, runsOn) {
+			candidates = candidates[:1]
+		}
+		slot, kept := p.planSlot(service, digest, index, candidates, &why)
 		if slot.Keep != "" && !slot.Adopt && kept.Digest != digest {
 			step.Digest = ""
 		}
-		// A stop that was superseded still ends its instance.
-		if !p.OnlyNew || slot.Keep == "" || kept.Live() && !kept.Stopped || len(slot.Retire) > 0 {
+		if !p.OnlyNew || slot.Keep == "" || runsOn(kept) || len(slot.Retire) > 0 {
 			step.Slots = append(step.Slots, slot)
 		}
 	}
@@ -117,6 +121,9 @@ func (p *planner) planService(service *stack.Service) Step {
 	p.assess(&step, service)
 	return step
 }
+
+// runsOn is false of an instance whose stop was superseded, since that still ends it.
+func runsOn(i stack.Instance) bool { return i.Live() && !i.Stopped }
 
 func countChange(service *stack.Service, record stack.Record, have int) cause {
 	want := service.Replicas()
