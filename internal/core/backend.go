@@ -214,7 +214,9 @@ func (op *operation) persist(ctx context.Context) error {
 		return err
 	}
 	content, err := json.Marshal(state)
-	if err != nil || bytes.Equal(content, l.content) && !op.stack.stateBackend().Unstored() {
+	// Only the operation that the entry names is finished after a kill, so one that acts is named even if no record changes.
+	unnamed := op.acts.Load() && l.version != "" && l.operation != op.id
+	if err != nil || bytes.Equal(content, l.content) && !unnamed && !op.stack.stateBackend().Unstored() {
 		return err
 	}
 	added, kept := map[int][]byte{}, []int{}
@@ -315,8 +317,9 @@ func (op *operation) takeOver(ctx context.Context) error {
 	if err := op.stack.pullLocked(ctx); err != nil {
 		return err
 	}
-	// What a kill has interrupted is not finished over someone's later work.
-	if op.unasked && op.stack.backend.operation != op.id {
+	// What a kill has interrupted is not finished over someone's later work. A `down` may have got as far as to erase all.
+	erased := op.request.Kind == Down && op.stack.backend.version == "" && len(op.stack.view.Workloads()) == 0
+	if op.unasked && op.stack.backend.operation != op.id && !erased {
 		return errors.New("it was interrupted before it had changed anything, or someone has changed the stack since")
 	}
 	if err := cmp.Or(op.stack.checkAnswers(op.request), op.stack.checkRoute()); err != nil {

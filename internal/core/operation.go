@@ -63,8 +63,8 @@ type operation struct {
 	cleanUps []func()
 	// holds is set once a request that it serves has asked with --wait.
 	holds atomic.Bool
-	// planned is set once its intent is stored.
-	planned atomic.Bool
+	// planned is set once its intent is stored, and acts once that of a plan which changes something is.
+	planned, acts atomic.Bool
 	// needGraph holds the uses of this stack and of those that it summons.
 	needGraph map[string][]stack.Use
 	// ends is set where it stops services, and departs where that is because the stack's last user has gone.

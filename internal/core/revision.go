@@ -52,6 +52,9 @@ func (x *executor) storeIntent(ctx context.Context) (err error) {
 	if err != nil && (!p.Goal.Ends() || !op.request.onlyEnds() || op.ctx.Err() != nil) {
 		return err
 	}
+	if !p.Empty() {
+		op.acts.Store(true)
+	}
 	if err = op.persist(ctx); err != nil && p.Goal.Ends() {
 		op.warn(err.Error())
 		return nil
