@@ -31,9 +31,10 @@ type simTurn struct {
 	confirm   bool
 	meanwhile func()
 	// killAfter is the number of steps that the daemon survives, if not 0. It is away for the time in gap.
-	killAfter int
-	gap       time.Duration
-	recovery  simRecovery
+	// killAgainAfter does the same to the next one.
+	killAfter, killAgainAfter int
+	gap                       time.Duration
+	recovery                  simRecovery
 	// next overlaps the command after a delay, or with simMovesOn follows the kill. cancel comes after that delay too.
 	next   *Request
 	cancel bool
@@ -78,10 +79,9 @@ func (s *simulation) play(turn simTurn) (killed bool) {
 		}
 	}
 	unlock := s.lock()
-	if s.previews[turn.ID] = preview; turn.killAfter > 0 {
-		s.killAt = s.steps + turn.killAfter
-	}
+	s.previews[turn.ID] = preview
 	unlock()
+	s.arm(turn.killAfter)
 
 	var outage <-chan struct{}
 	if turn.outage > 0 {
@@ -102,10 +102,9 @@ func (s *simulation) play(turn simTurn) (killed bool) {
 		<-call.done
 	}
 	s.settle()
-	unlock = s.lock()
-	s.killAt = 0
-	unlock()
-	if killed = s.dead(); killed {
+	for killAfter := turn.killAgainAfter; s.disarm(); killAfter = 0 {
+		s.arm(killAfter)
+		killed = true
 		s.recoverFrom(turn)
 	}
 	if outage != nil {
@@ -122,6 +121,18 @@ func (s *simulation) play(turn simTurn) (killed bool) {
 	return killed
 }
 
+// arm has the daemon killed after some steps, or with 0 never.
+func (s *simulation) arm(steps int) {
+	defer s.lock()()
+	s.killAt = s.steps + steps
+}
+
+// disarm reports whether that has happened.
+func (s *simulation) disarm() (killed bool) {
+	s.arm(0)
+	return s.dead()
+}
+
 func (s *simulation) recoverFrom(turn simTurn) {
 	time.Sleep(simSlowestCall + turn.gap)
 	unlock := s.lock()
@@ -134,14 +145,16 @@ func (s *simulation) recoverFrom(turn simTurn) {
 	// A stack on a cluster, or one that is not up, is left to the next command.
 	stored, _ := s.db.Stacks()
 	wakes := !s.cluster && len(stored) > 0 && !stored[0].Down
+	// The same request again would take the interrupted one's place.
+	earlier := stack.Value(interrupted)
 	switch {
 	case turn.recovery == simAsksAgain:
 		<-s.send(s.ref, turn.Request).done
 	case turn.recovery == simMovesOn && turn.next != nil:
 		<-s.send(s.ref, *turn.next).done
-	case turn.recovery == simSignals:
+	case turn.recovery == simSignals && !earlier.onlySignals():
 		<-s.send(s.ref, s.signal()).done
-	case turn.recovery == simRuns && turn.Kind == Up:
+	case turn.recovery == simRuns && turn.Kind == Up && earlier.Plan.Prepare == "":
 		<-s.send(s.ref, s.prepare(turn.Stack.Names()[0])).done
 	case turn.recovery != simWaits || !wakes:
 		s.checkStatus()
@@ -261,8 +274,8 @@ func (s *simulation) randomTurn(d simDice, request Request) simTurn {
 	if d.oneIn(3) {
 		turn.killAfter, turn.gap, turn.recovery = 1+d.IntN(simPick(d, 6, 12, 24)), d.upTo(2*time.Second), simRecovery(d.IntN(int(simRecoveries)))
 	}
-	if turn.recovery == simSignals || turn.recovery == simRuns { // the core does not yet finish what these follow
-		turn.recovery = simReads
+	if d.oneIn(4) {
+		turn.killAgainAfter = 1 + d.IntN(8)
 	}
 	if turn.cancel = d.oneIn(10); d.oneIn(5) && !turn.cancel || turn.recovery == simMovesOn {
 		turn.next = new(s.randomRequest(d))
@@ -285,8 +298,10 @@ func (s *simulation) randomScript(d simDice) {
 		s.play(s.randomTurn(d, s.randomUp(d)))
 	}
 	for turns := 1 + d.IntN(3); turns > 0 && !s.failed(); turns-- {
-		if time.Sleep(d.upTo(3 * time.Second)); d.oneIn(8) {
+		if time.Sleep(d.upTo(3 * time.Second)); d.oneIn(6) {
 			s.meddle(d.IntN(12), d.oneIn(2))
+			time.Sleep(simLatestEvent)
+			s.settle() // it may be healed
 		}
 		if d.oneIn(2) {
 			s.setFile(d.edit(s.file))
@@ -316,6 +331,11 @@ func (s *simulation) endWithDown() {
 	request := s.request(Down)
 	request.Volumes, request.File = true, &simProject
 	s.play(simTurn{Request: request})
+	time.Sleep(simForever)
+	defer s.lock()()
+	if len(s.world.Streams) > 0 {
+		s.violate("nothing stays of a stack that is down", "its events are still watched")
+	}
 }
 
 // simCommandLine shows a request in a report.

@@ -50,7 +50,7 @@ type simService struct {
 	job               stack.JobMode
 	// needs names earlier services.
 	needs                               []string
-	checked, restarts, follows          bool
+	checked, restarts, follows, heals   bool
 	named, external, anonymous, deleted bool
 	update                              *types.UpdateConfig
 }
@@ -64,7 +64,7 @@ func (e simService) String() string {
 	words := []string{fmt.Sprintf("%s: %d x %s v%d", e.name, e.replicas, e.program, e.version)}
 	for word, set := range map[string]bool{
 		"job=" + string(e.job): e.job != "", "needs=" + strings.Join(e.needs, ","): len(e.needs) > 0, "healthcheck": e.checked, "restart=always": e.restarts,
-		"restarts-with-needs": e.follows, "volume": e.named, "external": e.external, "anonymous-volume": e.anonymous, "DELETED": e.deleted,
+		"restarts-with-needs": e.follows, "heal": e.heals, "volume": e.named, "external": e.external, "anonymous-volume": e.anonymous, "DELETED": e.deleted,
 	} {
 		if set {
 			words = append(words, word)
@@ -108,7 +108,7 @@ func (f simFile) spec(e simService) *stack.Service {
 		}
 		c.DependsOn[name] = how
 	}
-	if e.checked {
+	if s.Tutti.Heal = e.heals; e.checked {
 		c.HealthCheck = &types.HealthCheckConfig{Test: []string{"CMD", "check"}, Interval: new(types.Duration(time.Second))}
 	}
 	if e.restarts {
@@ -176,10 +176,7 @@ func (d simDice) file(cluster bool) (f simFile) {
 		if e.job = simPick(d, "", "", "", "", "", "", stack.JobAlways, stack.JobOnChange, stack.JobOnce, stack.JobOnce); e.job == "" {
 			e.program, e.replicas, e.checked, e.restarts = simPick(d, simServes, simServes, simSlow), simPick(d, 1, 1, 1, 2, 2, 3), !d.oneIn(3), d.oneIn(3)
 		}
-		if cluster && e.job == stack.JobOnce { // the core runs one again whose start was never stored there
-			e.job = stack.JobOnChange
-		}
-		if e.job == "" && d.oneIn(3) {
+		if e.heals = e.job == "" && d.oneIn(4); e.job == "" && d.oneIn(3) {
 			e.update = &types.UpdateConfig{
 				Order: simPick(d, "start-first", "stop-first"), Parallelism: new(simPick[uint64](d, 0, 1, 2)), Delay: types.Duration(simPick(d, 0, time.Second)),
 			}
@@ -208,6 +205,8 @@ func (d simDice) edit(f simFile) simFile {
 	case choice <= 2 && e.job == "":
 		e.replicas = 1 + d.IntN(3)
 		return f
+	case choice == 3 && e.named && d.oneIn(2):
+		e.external = !e.external
 	case choice == 3:
 		e.named, e.external = !e.named, false
 	case choice <= 6 && e.job != "":

@@ -25,6 +25,8 @@ type simLedger struct {
 	operations map[string]*simOperation
 	previews   map[string]*simPreview
 	once       map[string]simOnce
+	// stopped holds the services that a command has ended, until one asks for anything to start.
+	stopped map[string]bool
 	// effects counts the calls.
 	effects     int
 	unreachable bool
@@ -34,7 +36,10 @@ type simLedger struct {
 }
 
 func newSimLedger() simLedger {
-	return simLedger{records: map[string]stack.Record{}, operations: map[string]*simOperation{}, previews: map[string]*simPreview{}, once: map[string]simOnce{}}
+	return simLedger{
+		records: map[string]stack.Record{}, operations: map[string]*simOperation{}, previews: map[string]*simPreview{},
+		once: map[string]simOnce{}, stopped: map[string]bool{},
+	}
 }
 
 // simOperation is a stored operation, with what it has done.
@@ -45,8 +50,12 @@ type simOperation struct {
 	began, storedAt time.Time
 	result          stack.Operation
 	effects         []fake.Effect
+	// markers holds those of the anonymous volumes that each replica had at first, by its name.
+	markers map[string][]int
 	// overlapped is set if another was open at any time that it was.
 	overlapped bool
+	// shared is set once it has stored anything on a cluster.
+	shared bool
 }
 
 // simPreview is a dry run. It is stale once anything but its own operation has changed the world.
@@ -57,14 +66,14 @@ type simPreview struct {
 }
 
 // simOnce is how far a `once` job has come since it was last asked to run again, or its data was dropped.
-type simOnce int
-
-const (
-	simOnceStarted simOnce = iota + 1
-	simOnceDone
-)
+type simOnce struct{ started, completed time.Time }
 
 func (op *simOperation) onlySignals() bool { return op.Kind == Kill && op.Signal != "SIGKILL" }
+
+// startsOnRequest reports whether a command has asked for anything to be made or started.
+func (op *simOperation) startsOnRequest() bool {
+	return op.Cause+op.Heal == "" && slices.Contains([]Kind{Up, Scale, Rollback, Start, Restart}, op.Kind)
+}
 
 func (op *simOperation) names(service string) bool {
 	return len(op.Services) == 0 || slices.Contains(op.Services, service)
@@ -122,7 +131,9 @@ func (s *simulation) committed(commit *simCommit) {
 		if preview := s.previews[op.ID]; preview != nil && (op.overlapped || s.operations[op.ID] != nil) {
 			preview.stale = true
 		}
-		s.open, s.operations[op.ID] = append(s.open, op), op
+		if s.open, s.operations[op.ID], op.markers = append(s.open, op), op, s.markers(); op.startsOnRequest() {
+			clear(s.stopped)
+		}
 		maps.DeleteFunc(s.once, func(job string, _ simOnce) bool { return op.reruns(job) })
 	}
 	s.changed.Fire()
@@ -136,10 +147,11 @@ func (s *simulation) checkEffect(effect fake.Effect) {
 		return
 	}
 	s.note("  %s %s %s", effect.Verb, effect.Kind, effect.Name)
-	if s.effects++; effect.Kind == fake.State {
+	op := s.acting(false)
+	if s.effects++; effect.Kind == fake.State && op != nil {
+		op.shared = true
 		return
 	}
-	op := s.acting(false)
 	if signaller := s.acting(true); effect.Verb == fake.Signal && signaller != nil {
 		op = signaller
 	}
@@ -155,8 +167,11 @@ func (s *simulation) checkEffect(effect fake.Effect) {
 	}
 	if effect.Spec != nil {
 		s.checkIntent(op, effect)
+		s.noteCutShort(op, effect)
 	}
 	switch {
+	case (effect.Verb == fake.Start || effect.Verb == fake.Create) && effect.Spec != nil && s.stopped[effect.Spec.Name]:
+		s.violate("what is stopped stays so", "%s brings back %s", op.ID, effect.Name)
 	case effect.Verb == fake.Start:
 		s.checkOnce(effect.Spec)
 		s.checkStartOrder(op, effect.Spec.Name)
@@ -176,8 +191,8 @@ func (s *simulation) noteExit(i *fake.Instance) {
 	}
 	if i.ExitCode != 0 {
 		s.crashedAt = time.Now()
-	} else if s.once[i.Service] == simOnceStarted {
-		s.once[i.Service] = simOnceDone
+	} else if run, started := s.once[i.Service]; started {
+		s.once[i.Service] = simOnce{run.started, time.Now()}
 	}
 	for _, preview := range s.previews {
 		if preview != nil && !i.StartedAt.After(preview.at) {
@@ -199,14 +214,24 @@ func (s *simulation) checkIntent(op *simOperation, effect fake.Effect) {
 	}
 }
 
+// noteCutShort discounts the run of a `once` job that was still under way when an operation set out to end or replace
+// it. It may yet win that race.
+func (s *simulation) noteCutShort(op *simOperation, effect fake.Effect) {
+	run, started := s.once[effect.Spec.Name]
+	own := slices.ContainsFunc(op.effects[:len(op.effects)-1], func(e fake.Effect) bool { return e.Verb == fake.Start && e.Spec.Name == effect.Spec.Name })
+	if started && !own && !op.onlySignals() && (run.completed.IsZero() || !run.completed.Before(op.storedAt)) {
+		delete(s.once, effect.Spec.Name)
+	}
+}
+
 func (s *simulation) checkOnce(spec *stack.Service) {
 	switch {
 	case spec.Tutti.Job != stack.JobOnce:
 	case slices.ContainsFunc(s.open, func(op *simOperation) bool { return op.reruns(spec.Name) }):
-	case s.once[spec.Name] == simOnceDone:
+	case !s.once[spec.Name].completed.IsZero():
 		s.violate("a `once` job runs once", "%s starts again", spec.Name)
 	case s.records[spec.Name].Digest != "": // another tool's container does not say that it is such a job
-		s.once[spec.Name] = simOnceStarted
+		s.once[spec.Name] = simOnce{started: time.Now()}
 	}
 }
 
@@ -266,8 +291,31 @@ func (s *simulation) checkDeletion(op *simOperation, volume string) {
 		s.violate(invariant, "%s deletes %s, which was not confirmed", op.ID, volume)
 	case preview != nil && !preview.stale && !s.killedAt.After(preview.at) && !slices.Contains(preview.Deletes, deletion):
 		s.violate(invariant, "%s deletes %s, which its dry run did not list", op.ID, volume)
+	case hasFile && slices.Contains(s.file.declarations().External, volume):
+		s.violate(invariant, "%s deletes %s, which is external", op.ID, volume)
 	case !anonymous && !op.Plan.RemoveOrphans && hasFile && !slices.Contains(s.file.declarations().Volumes, volume):
 		s.violate(invariant, "%s deletes %s, which the file does not declare", op.ID, volume)
+	}
+}
+
+func (s *simulation) markers() map[string][]int {
+	markers := map[string][]int{}
+	for _, i := range s.world.Instances {
+		for _, mount := range i.Mounts {
+			if mount.Anonymous {
+				markers[i.Name] = append(markers[i.Name], s.world.Volumes[mount.Source])
+			}
+		}
+	}
+	return markers
+}
+
+// checkDataFollows makes sure that each replica that is still there has the data that it had.
+func (s *simulation) checkDataFollows(op *simOperation) {
+	for name, markers := range s.markers() {
+		if had := op.markers[name]; len(had) > 0 && !op.Plan.RenewVolumes && !slices.ContainsFunc(markers, func(m int) bool { return slices.Contains(had, m) }) {
+			s.violate("data is never removed unasked", "%s gives %s an empty volume", op.ID, name)
+		}
 	}
 }
 
@@ -344,9 +392,17 @@ func (s *simulation) checkSuccess(op *simOperation) {
 		if len(op.Services) == 0 && len(s.world.Networks) > 0 && !s.killedAt.After(op.began.Add(-simQuiet)) {
 			s.violate(invariant, "%s leaves a network", op.ID)
 		}
+		for _, volume := range s.file.declarations().Volumes {
+			if len(op.Services) == 0 && op.Volumes && op.File != nil && s.world.Volumes[volume] != 0 && !s.killedAt.After(op.began.Add(-simQuiet)) {
+				s.violate(invariant, "%s leaves the volume %s", op.ID, volume)
+			}
+		}
 	default:
 	}
 	for _, e := range s.file {
+		if ends := op.Kind == Stop || op.Kind == Down || op.Kind == Kill && !op.onlySignals(); ends && op.Index == 0 && op.names(e.name) {
+			s.stopped[e.name] = !slices.ContainsFunc(s.open, (*simOperation).startsOnRequest)
+		}
 		replicas := s.instancesFor(op, e.name)
 		for n, i := range replicas {
 			if problem := s.leftUndone(op, i, n > 0 && replicas[n-1].Index == i.Index); problem != "" && op.selects(i) {
@@ -382,9 +438,9 @@ func (s *simulation) dryRun(request Request) *simPreview {
 	unlock()
 	result, err := s.daemon.Plan(s.daemon.alive, s.ref, request, true)
 	defer s.lock()()
-	// It may take note of what it finds, such as that a job has completed.
+	// It may take note that a job has completed.
 	sameIntent := func(a, b stack.Record) bool {
-		return a.Idle == b.Idle && a.Pending == b.Pending && a.Digest == b.Digest
+		return a.Idle == b.Idle && (a.Pending == b.Pending || b.DoneForGood()) && a.Digest == b.Digest
 	}
 	if effects != s.effects || operations != len(s.operations) || !maps.EqualFunc(records, s.records, sameIntent) {
 		s.violate("a dry run changes nothing", "that of %s does", request.ID)
@@ -407,12 +463,15 @@ func (s *simulation) checkUndisturbed(request Request, call *simCall) {
 	if _, invalid := errors.AsType[*stack.InputError](call.err); call.err != nil && (!invalid || request.Kind == Up) {
 		s.violate("a sound command succeeds", "%s is refused: %v", request.ID, call.err)
 	}
-	if op == nil {
+	if op == nil || op.overlapped { // by one that the core has begun
 		unlock()
 		return
 	}
 	if op.result.Outcome != call.outcome {
 		s.violate("a follower is told the outcome", "%s has %s, and not %s", op.ID, op.result.Outcome, call.outcome)
+	}
+	if call.outcome == stack.OutcomeSucceeded {
+		s.checkDataFollows(op)
 	}
 	healthy := s.isHealthy(op)
 	if call.outcome != stack.OutcomeSucceeded && healthy && (preview != nil && !preview.stale || request.Kind == Up) {
@@ -449,7 +508,7 @@ func (s *simulation) checkAgainstDryRun(op *simOperation, p plan.Plan) {
 		}
 	}
 	ends := op.Kind == Stop || op.Kind == Remove || op.Kind == Down
-	if !maps.Equal(shown, ran) && (!ends || len(ran) > 0) {
+	if !maps.Equal(shown, ran) {
 		s.violate(invariant, "%s showed %v, and ran %v", op.ID, shown, ran)
 	}
 	for _, step := range p.Steps {
@@ -496,8 +555,12 @@ func (s *simulation) checkSecondUp(request Request) {
 // checkFinished is for an operation that a kill has interrupted, and that nothing has had reason to replace.
 func (s *simulation) checkFinished(interrupted *simOperation) {
 	defer s.lock()()
-	if outcome := s.operations[interrupted.ID].result.Outcome; outcome != stack.OutcomeSucceeded && outcome != stack.OutcomeFailed {
-		s.violate("an interrupted operation is finished", "%s is left %s", interrupted.ID, outcome)
+	op := s.operations[interrupted.ID]
+	// On a cluster, one that has changed nothing yet is given up. `start` may find nothing to start.
+	mayFail := !s.isHealthy(op) || !s.isHealthy(interrupted) || s.cluster && !interrupted.shared && len(interrupted.effects) == 0 ||
+		s.previews[op.ID] == nil || op.result.Invalid && op.Confirmed != nil
+	if outcome := op.result.Outcome; !s.dead() && outcome != stack.OutcomeSucceeded && (outcome != stack.OutcomeFailed || !mayFail) {
+		s.violate("an interrupted operation is finished", "%s is left %s: %s", op.ID, outcome, op.result.Error)
 	}
 }
 
@@ -508,6 +571,9 @@ func (s *simulation) checkStatus() {
 	_, _ = s.daemon.History(s.daemon.alive, s.ref)
 	defer s.lock()()
 	s.note("$ tutti ps")
+	if s.dead() {
+		return
+	}
 	if err != nil && !s.unreachable && !s.upsetAt.Equal(time.Now()) {
 		s.violate("a sound command succeeds", "`ps` fails: %v", err)
 	}

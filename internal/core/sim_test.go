@@ -79,12 +79,13 @@ func TestKillAfterEveryStep(t *testing.T) {
 	silenceLog(t)
 	up := func(s *simulation) { s.play(simTurn{Request: s.request(Up)}) }
 	for name, prepare := range map[string]func(*simulation) Request{
-		"first up": func(s *simulation) Request { return s.request(Up) },
-		"update":   func(s *simulation) Request { up(s); s.setFile(s.file.edited()); return s.request(Up) },
-		"rollback": func(s *simulation) Request { up(s); s.setFile(s.file.edited()); up(s); return s.request(Rollback) },
-		"restart":  func(s *simulation) Request { up(s); return s.request(Restart) },
-		"stop":     func(s *simulation) Request { up(s); return s.request(Stop) },
-		"down":     func(s *simulation) Request { up(s); return s.request(Down) },
+		"first up":        func(s *simulation) Request { return s.request(Up) },
+		"update":          func(s *simulation) Request { up(s); s.setFile(s.file.edited()); return s.request(Up) },
+		"rollback":        func(s *simulation) Request { up(s); s.setFile(s.file.edited()); up(s); return s.request(Rollback) },
+		"restart":         func(s *simulation) Request { up(s); return s.request(Restart) },
+		"stop":            func(s *simulation) Request { up(s); return s.request(Stop) },
+		"down":            func(s *simulation) Request { up(s); return s.request(Down) },
+		"down after stop": func(s *simulation) Request { up(s); s.play(simTurn{Request: s.request(Stop)}); return s.request(Down) },
 		"down -v": func(s *simulation) Request {
 			up(s)
 			request := s.request(Down)
@@ -98,7 +99,7 @@ func TestKillAfterEveryStep(t *testing.T) {
 				for step, killed := 1, true; killed; step++ {
 					report := simulate(t, simSetup{seed: step, cluster: cluster}, func(s *simulation) {
 						s.setFile(simShop)
-						killed = s.play(simTurn{Request: prepare(s), killAfter: step, recovery: simRecovery(step % int(simSignals))})
+						killed = s.play(simTurn{Request: prepare(s), killAfter: step, recovery: simRecovery(step % int(simMovesOn))})
 						s.endWithUp()
 					})
 					if report != "" || !killed && step == 1 {

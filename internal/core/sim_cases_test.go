@@ -1,0 +1,171 @@
+package core
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"runtime"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/stack"
+	"tutti/internal/target/fake"
+)
+
+// simCase runs a fixed script, under the invariants too.
+func simCase(t *testing.T, setup simSetup, script func(*simulation)) {
+	t.Helper()
+	silenceLog(t)
+	if report := simulate(t, setup, script); report != "" {
+		t.Fatal(report)
+	}
+}
+
+func (s *simulation) expect(holds bool, format string, args ...any) {
+	defer s.lock()()
+	if !holds {
+		s.violate("the expected result", format, args...)
+	}
+}
+
+func (s *simulation) expectSuccess(calls ...*simCall) {
+	for _, call := range calls {
+		<-call.done
+		s.expect(call.outcome == stack.OutcomeSucceeded, "%s has the outcome %q, and the error %v", call.id, call.outcome, call.err)
+	}
+}
+
+// called reports whether an operation has done something to a service.
+func (s *simulation) called(id string, verb fake.Verb, service string) bool {
+	defer s.lock()()
+	return slices.ContainsFunc(stack.Value(s.operations[id]).effects, func(e fake.Effect) bool { return e.Verb == verb && e.Spec != nil && e.Spec.Name == service })
+}
+
+func TestSignalGoesAlongsideASlowUp(t *testing.T) {
+	for _, cluster := range []bool{false, true} {
+		t.Run(fmt.Sprint("cluster=", cluster), func(t *testing.T) {
+			simCase(t, simSetup{cluster: cluster}, func(s *simulation) {
+				web := simService{name: "web", program: simServes, replicas: 1, checked: true}
+				s.setFile(simFile{web})
+				s.play(simTurn{Request: s.request(Up)})
+				s.setFile(simFile{web, {name: "slow", program: simSlow, replicas: 1, checked: true}})
+				up := s.send(s.ref, s.request(Up))
+				time.Sleep(time.Second)
+				signal := s.send(s.ref, s.signal("web"))
+				s.expectSuccess(signal)
+				s.expect(s.called(signal.id, fake.Signal, "web"), "web got no signal")
+				select {
+				case <-up.done:
+					s.expect(false, "the signal has ended the `up`, or waited for it")
+				default:
+				}
+				s.expectSuccess(up)
+			})
+		})
+	}
+}
+
+func TestInterruptedUpIsFinishedByAnyCommand(t *testing.T) {
+	for name, recovery := range map[string]simRecovery{"run": simRuns, "kill -s HUP": simSignals} {
+		t.Run(name, func(t *testing.T) {
+			for step, killed := 1, true; killed; step++ {
+				simCase(t, simSetup{seed: step}, func(s *simulation) {
+					s.setFile(simShop)
+					up := s.request(Up)
+					killed = s.play(simTurn{Request: up, killAfter: step, recovery: recovery})
+					stored, _, _ := s.db.Operation(up.ID)
+					s.expect(stored.Outcome == stack.OutcomeSucceeded, "the `up` has the outcome %q", stored.Outcome)
+				})
+			}
+		})
+	}
+}
+
+func TestDependentWaitsOnlyForItsDependency(t *testing.T) {
+	simCase(t, simSetup{}, func(s *simulation) {
+		s.setFile(simFile{
+			{name: "a", program: simServes, replicas: 3, checked: true, update: &types.UpdateConfig{Delay: types.Duration(10 * time.Second)}},
+			{name: "b", program: simServes, replicas: 1, checked: true},
+			{name: "c", program: simServes, replicas: 1, checked: true, needs: []string{"b"}},
+		})
+		s.play(simTurn{Request: s.request(Up)})
+		s.setFile(s.file.edited())
+		began, up := time.Now(), s.send(s.ref, s.request(Up))
+		time.Sleep(time.Second)
+		s.expect(s.called(up.id, fake.Start, "c"), "c has not started, although b is ready")
+		s.expectSuccess(up)
+		s.expect(time.Since(began) > 20*time.Second, "a has not made its two pauses")
+	})
+}
+
+func TestOnceJobIsNotRunAgainAfterAKill(t *testing.T) {
+	for _, cluster := range []bool{false, true} {
+		t.Run(fmt.Sprint("cluster=", cluster), func(t *testing.T) {
+			for step, killed := 1, true; killed; step++ {
+				simCase(t, simSetup{seed: step, cluster: cluster}, func(s *simulation) {
+					first := simFile{{name: "seed", program: simCompletes, replicas: 1, job: stack.JobOnce}}
+					s.setFile(first.edited())
+					next := s.request(Up)
+					s.setFile(first)
+					killed = s.play(simTurn{Request: s.request(Up), killAfter: step, gap: time.Second, recovery: simMovesOn, next: &next})
+				})
+			}
+		})
+	}
+}
+
+func TestScaleLeavesAStoppedReplicaWithItsReplacement(t *testing.T) {
+	simCase(t, simSetup{}, func(s *simulation) {
+		s.setFile(simFile{
+			{name: "db", program: simSlow, replicas: 1, checked: true},
+			{name: "web", program: simServes, replicas: 1, checked: true, needs: []string{"db"}},
+		})
+		create, recreate, scale := s.request(Up), s.request(Up), s.request(Scale)
+		create.Plan.NoStart, recreate.Plan.Recreate, scale.Replicas = true, []string{"web"}, map[string]int{"web": 2}
+		s.play(simTurn{Request: create})
+		s.play(simTurn{Request: recreate, cancel: true, delay: time.Second})
+		s.expectSuccess(s.send(s.ref, scale))
+	})
+}
+
+// simGoroutines counts those of the caller's run.
+func simGoroutines() (count int, stacks []byte) {
+	synctest.Wait()
+	stacks = make([]byte, 4<<20)
+	stacks = stacks[:runtime.Stack(stacks, true)]
+	bubble := regexp.MustCompile(`synctest bubble \d+\]`).Find(stacks) // the caller's comes first
+	return len(regexp.MustCompile(regexp.QuoteMeta(string(bubble))).FindAll(stacks, -1)), stacks
+}
+
+func TestNothingStaysOfAStackThatIsDown(t *testing.T) {
+	simCase(t, simSetup{}, func(s *simulation) {
+		for n := range 20 {
+			s.others[fmt.Sprint("shop", n)] = fake.NewWorld(simBehaviour)
+		}
+		dashboard, stop := context.WithCancel(context.Background())
+		defer stop()
+		s.clients.Go(func() { s.daemon.WatchAll(dashboard, nil, func(Snapshot) {}, func() {}) })
+		before, _ := simGoroutines()
+
+		s.setFile(simShop)
+		for name := range s.others {
+			up, down := s.request(Up), s.request(Down)
+			up.Stack.Name, down.Volumes = name, true
+			s.expectSuccess(s.send(s.refTo(name), up))
+			s.expectSuccess(s.send(s.refTo(name), down))
+		}
+		time.Sleep(time.Minute)
+		after, stacks := simGoroutines()
+		s.expect(after == before, "there were %d goroutines, and there are %d:\n%s", before, after, stacks)
+		for name, world := range s.others {
+			world.Lock()
+			streams, rest := len(world.Streams), len(world.Instances)+len(world.Networks)+len(world.Volumes)
+			world.Unlock()
+			s.expect(streams+rest == 0, "%s has %d streams of events, and %d instances, networks and volumes", name, streams, rest)
+		}
+	})
+}
