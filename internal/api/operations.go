@@ -96,7 +96,7 @@ type cancelParams struct {
 
 func operationRoutes() []route {
 	return []route{
-		answer(about{pattern: "POST /stacks/{stack}/plan", id: "planChange", summary: "What a change would do; kill and import have no plan", side: onPort}, planChange[Change]),
+		answer(about{pattern: "POST /stacks/{stack}/plan", id: "planChange", summary: "What a change would do", side: onPort}, planChange[Change]),
 		answer(about{pattern: "POST /stacks/{stack}/operations", id: "changeStack", summary: "Begin an operation", side: onPort}, submitChange[Change]),
 		answer(about{pattern: "GET /stacks/{stack}/operations", id: "listOperations", summary: "The last operations, newest first, without their tasks"},
 			func(c *call, _, _ none) ([]stack.Operation, error) { return c.core.Operations(c.ctx, c.ref) }),

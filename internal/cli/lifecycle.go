@@ -14,9 +14,7 @@ func (a *app) changeCommand(command *cobra.Command, request *core.Request, do fu
 	if command.ValidArgsFunction == nil {
 		command.ValidArgsFunction = a.completeServices
 	}
-	if request.Kind != core.Kill {
-		command.Annotations = map[string]string{annotationDryRun: ""}
-	}
+	command.Annotations = map[string]string{annotationDryRun: ""}
 	command.RunE = a.runOnStack(func(ctx context.Context, at intent.Place, args []string) error {
 		if err := readArgs(request, args); err != nil {
 			return err

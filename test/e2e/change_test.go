@@ -88,8 +88,9 @@ func TestPlanShowsTheChangeAndMakesNone(t *testing.T) {
 		equal(t, "the plan after a stop", p.planned(), "start worker")
 		edited.run("up", "-d")
 		equal(t, "the plan after up", edited.planned(), "")
-		p.try("kill", "--dry-run").exits(2)
-		equal(t, "api after a refused dry run", p.service("api").State, "running")
+		p.run("kill", "--dry-run", "api").says("kill api")
+		p.try("exec", "--dry-run", "api", "true").exits(2)
+		equal(t, "api after a dry run", p.service("api").State, "running")
 	})
 }
 
