@@ -2,10 +2,12 @@ package target
 
 import "tutti/internal/plan"
 
-// The planner decides on these.
 type (
-	Data      = plan.Data
-	Drop      = plan.Drop
+	// Data is something that may hold data.
+	Data = plan.Data
+	// Drop selects the data that a removal deletes.
+	Drop = plan.Drop
+	// Leftovers is what a teardown leaves.
 	Leftovers = plan.Leftovers
 )
 
