@@ -65,7 +65,7 @@ func (c *controller) endingOf(request Request) ending {
 func (op *operation) desireEnd(ctx context.Context) (desired, error) {
 	c, request := op.stack, op.request
 	e := c.endingOf(request)
-	if i := slices.IndexFunc(e.Instances, func(i stack.Instance) bool { return i.Unknown != "" }); i >= 0 && request.onlyEnds() && !c.can.Workloads {
+	if i := slices.IndexFunc(e.Instances, func(i stack.Instance) bool { return i.Unknown != "" }); i >= 0 && !c.can.Workloads {
 		op.unreachable = cmp.Or(op.unreachable, error(&stack.UnreachableError{Message: e.Instances[i].Name + " is left as it is: " + e.Instances[i].Unknown}))
 	}
 	e.Called = map[string]*stack.Service{}
