@@ -132,6 +132,18 @@ func TestScaleLeavesAStoppedReplicaWithItsReplacement(t *testing.T) {
 	})
 }
 
+func TestRemoveFailsIfTheEngineGoesAwayAfterItsAdmission(t *testing.T) {
+	for delay := time.Duration(0); delay < simSlowestList; delay += time.Millisecond {
+		simCase(t, simSetup{}, func(s *simulation) {
+			s.setFile(simShop)
+			s.play(simTurn{Request: s.request(Up)})
+			remove := s.request(Remove)
+			remove.StopFirst = true
+			s.play(simTurn{Request: remove, delay: delay, outage: time.Second})
+		})
+	}
+}
+
 // simGoroutines counts those of the caller's run.
 func simGoroutines() (count int, stacks []byte) {
 	synctest.Wait()

@@ -31,6 +31,7 @@ type simSetup struct {
 // How long things take, by the simulated clock.
 const (
 	simSlowestCreate = 60 * time.Millisecond
+	simSlowestList   = 20 * time.Millisecond
 	simSlowestCall   = 4 * time.Millisecond
 	simLatestEvent   = 700 * time.Millisecond
 	// simQuiet outlasts the calls of a killed daemon, and the pause before the core acts by itself.
@@ -207,6 +208,9 @@ func (s *simulation) chance(name string, n int) int {
 }
 
 func (s *simulation) observe(effect fake.Effect) time.Duration {
+	if effect.Verb == fake.List {
+		return time.Duration(1 + s.chance("list", int(simSlowestList)))
+	}
 	if s.checkEffect(effect); effect.Verb == fake.Exit {
 		return 0
 	}
@@ -249,6 +253,7 @@ func (s *simulation) send(ref Ref, request Request) *simCall {
 	call, daemon := &simCall{id: request.ID, done: make(chan struct{})}, s.daemon
 	unlock := s.lock()
 	s.note("$ %s", simCommandLine(request))
+	ref.Defined = s.file.names()
 	unlock()
 	s.clients.Go(func() {
 		defer close(call.done)

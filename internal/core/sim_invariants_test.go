@@ -30,9 +30,9 @@ type simLedger struct {
 	// effects counts the calls.
 	effects     int
 	unreachable bool
-	// upsetAt is when the target last came or went, or someone removed an instance. crashedAt is when one last
-	// exited with an error, and killedAt when a daemon last started after a kill.
-	upsetAt, crashedAt, killedAt time.Time
+	// upsetAt is when the target last came or went, or someone removed an instance. exitedAt is when one last
+	// exited by itself, crashedAt when that was with an error, and killedAt when a daemon last started after a kill.
+	upsetAt, exitedAt, crashedAt, killedAt time.Time
 }
 
 func newSimLedger() simLedger {
@@ -189,7 +189,7 @@ func (s *simulation) noteExit(i *fake.Instance) {
 	if i.Stopped {
 		return
 	}
-	if i.ExitCode != 0 {
+	if s.exitedAt = time.Now(); i.ExitCode != 0 {
 		s.crashedAt = time.Now()
 	} else if run, started := s.once[i.Service]; started {
 		s.once[i.Service] = simOnce{run.started, time.Now()}
@@ -434,7 +434,7 @@ func (s *simulation) leftUndone(op *simOperation, i *fake.Instance, spare bool) 
 // dryRun returns nil for a request that is refused, or has no plan to show.
 func (s *simulation) dryRun(request Request) *simPreview {
 	unlock := s.lock()
-	effects, operations, records := s.effects, len(s.operations), maps.Clone(s.records)
+	began, effects, operations, records := time.Now(), s.effects, len(s.operations), maps.Clone(s.records)
 	unlock()
 	result, err := s.daemon.Plan(s.daemon.alive, s.ref, request, true)
 	defer s.lock()()
@@ -449,7 +449,7 @@ func (s *simulation) dryRun(request Request) *simPreview {
 		return nil
 	}
 	s.note("the dry run of %s has %v, and deletes %v", request.ID, simActions(result.Plan), result.Deletes)
-	preview := &simPreview{Plan: result.Plan, at: time.Now()}
+	preview := &simPreview{Plan: result.Plan, at: began, stale: s.exitedAt.After(began)}
 	for _, i := range s.world.Instances {
 		preview.stale = preview.stale || i.Phase == stack.PhaseRestarting || i.Stopping
 	}
@@ -566,15 +566,16 @@ func (s *simulation) checkFinished(interrupted *simOperation) {
 
 // checkStatus runs `ps` and the other commands that only read.
 func (s *simulation) checkStatus() {
+	began := time.Now()
 	status, err := s.daemon.Status(s.daemon.alive, s.ref, Selection{}, false)
 	_, _ = s.daemon.Why(s.daemon.alive, s.ref, Selection{}) // they fail as Status does
 	_, _ = s.daemon.History(s.daemon.alive, s.ref)
 	defer s.lock()()
 	s.note("$ tutti ps")
-	if s.dead() {
+	if s.dead() || !s.upsetAt.Before(began) {
 		return
 	}
-	if err != nil && !s.unreachable && !s.upsetAt.Equal(time.Now()) {
+	if err != nil && !s.unreachable {
 		s.violate("a sound command succeeds", "`ps` fails: %v", err)
 	}
 	if err != nil || !s.unreachable {

@@ -149,7 +149,10 @@ func (t *Target) until(ctx context.Context, service string, holds func(*World) b
 
 // Refresh implements target.Target.
 func (t *Target) Refresh(ctx context.Context) error {
-	return t.ask(ctx, func(*World) error { t.list(); return nil })
+	var takes time.Duration
+	err := t.ask(ctx, func(w *World) error { t.list(); takes = w.Observe(Effect{Verb: List}); return nil })
+	time.Sleep(takes) // in which the listing can go out of date
+	return err
 }
 
 // Review implements target.Target. Every field is honoured.

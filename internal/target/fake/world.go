@@ -38,7 +38,7 @@ type Instance struct {
 // Verb says what an Effect does.
 type Verb string
 
-// The verbs. Exit is a program's own doing; the others are calls.
+// The verbs. Exit is a program's own doing, and the others are calls, of which List changes nothing.
 const (
 	Create Verb = "create"
 	Start  Verb = "start"
@@ -46,6 +46,7 @@ const (
 	Signal Verb = "signal"
 	Rename Verb = "rename"
 	Remove Verb = "remove"
+	List   Verb = "list"
 	Exit   Verb = "exit"
 )
 
