@@ -1,11 +1,14 @@
 package main
 
 import (
-	"cmp"
 	"context"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -46,74 +49,69 @@ services:
 )
 
 // gatewayCase has the gateway and Caddy stand in front of the same nginx. Caddy does not relay plain TCP.
-func gatewayCase(_ context.Context, b bench) (benchCase, error) {
-	// through loads the ports that the settings name, once start has put something behind them.
-	through := func(start func(context.Context, *trial) error, ports ...string) contender {
-		return func(ctx context.Context, t *trial) ([]float64, error) {
-			settings, err := layOut(t)
-			if err == nil {
-				err = start(ctx, t)
-			}
-			var figures []float64
-			for i := 0; i < len(ports) && err == nil; i++ {
-				figures = append(figures, 0)
-				figures[i], err = load(ctx, "http://127.0.0.1:"+settings[ports[i]], i > 0)
-			}
-			return figures, err
-		}
-	}
-	backend := func(_ context.Context, t *trial) error {
-		return t.spawn(t.dir, "nginx", "-e", "stderr", "-p", t.dir, "-c", "backend.conf")
+func gatewayCase(*trial) benchCase {
+	needPrograms("nginx", "caddy", "wrk")
+	startBackend := func(t *trial) {
+		t.spawn(t.dir, t.tool("nginx").command("-e", "stderr", "-p", t.dir, "-c", "backend.conf"))
 	}
 	return benchCase{
 		rows: []row{
-			{"HTTP with keep-alive", requestRate, shareOfPeer(0.8, "80%")},
-			{"TCP in bulk", byteRate, shareOfFloor(0.5, "half of the floor")},
+			{"HTTP with keep-alive", requestRate, shareOfPeer.atLeast(0.8, "80%")},
+			{"TCP in bulk", byteRate, shareOfFloor.atLeast(0.5, "half of the floor")},
 		},
 		peerName: "Caddy",
-		tutti: through(func(ctx context.Context, t *trial) error {
-			_, err := t.tutti(b.tutti, filepath.Join(t.dir, "compose.yaml")).output(ctx, "up", "-d")
-			return err
-		}, "http", "tcp"),
-		peer: through(func(ctx context.Context, t *trial) error {
-			return cmp.Or(backend(ctx, t), t.spawn(t.dir, "env", "XDG_CONFIG_HOME="+t.dir, "XDG_DATA_HOME="+t.dir, "caddy", "run"))
-		}, "http"),
-		floor: through(backend, "backend", "backend"),
-	}, needPrograms("nginx", "caddy", "wrk")
+		tutti: func(t *trial) []float64 {
+			ports := layOut(t)
+			t.tutti(filepath.Join(t.dir, "compose.yaml")).run("up", "-d")
+			return []float64{t.wrk(ports["http"], "/", 64).requests, t.wrk(ports["tcp"], "/big", 4).bytes}
+		},
+		peer: func(t *trial) []float64 {
+			ports := layOut(t)
+			startBackend(t)
+			t.env = append(t.env, "XDG_CONFIG_HOME="+t.dir, "XDG_DATA_HOME="+t.dir)
+			t.spawn(t.dir, t.tool("caddy").command("run"))
+			return []float64{t.wrk(ports["http"], "/", 64).requests}
+		},
+		floor: func(t *trial) []float64 {
+			ports := layOut(t)
+			startBackend(t)
+			return []float64{t.wrk(ports["backend"], "/", 64).requests, t.wrk(ports["backend"], "/big", 4).bytes}
+		},
+	}
 }
 
-// layOut picks the trial's ports and writes its files, which nginx's worker may read as another user.
-func layOut(t *trial) (map[string]string, error) {
+// layOut picks the trial's ports and writes its files, of which nginx's worker may read one as another user.
+func layOut(t *trial) map[string]string {
 	settings := map[string]string{"dir": t.dir}
 	for _, name := range []string{"backend", "http", "tcp"} {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
+		listener := must(net.Listen("tcp", "127.0.0.1:0"))
 		defer listener.Close()
 		_, settings[name], _ = net.SplitHostPort(listener.Addr().String())
 	}
 	for name, template := range map[string]string{"backend.conf": backendConfig, "Caddyfile": caddyfile, "compose.yaml": gatewayStack} {
-		content := os.Expand(template, func(key string) string { return settings[key] })
-		if err := os.WriteFile(filepath.Join(t.dir, name), []byte(content), 0o644); err != nil {
-			return nil, err
-		}
+		t.write(name, os.Expand(template, func(key string) string { return settings[key] }))
 	}
-	big := filepath.Join(t.dir, "big")
-	return settings, cmp.Or(os.WriteFile(big, make([]byte, 64<<20), 0o644), os.Chmod(big, 0o644), os.Chmod(t.dir, 0o755))
+	check(os.Chmod(t.write("big", strings.Repeat("x", 64*mebibyte)), 0o644), os.Chmod(t.dir, 0o755))
+	return settings
 }
 
-// load returns the requests a second through an address, or in bulk the bytes a second.
-func load(ctx context.Context, url string, bulk bool) (float64, error) {
-	starting, cancel := context.WithTimeout(ctx, 10*time.Second)
+type perSecond struct{ requests, bytes float64 }
+
+// wrk loads a port for three seconds, once it answers.
+func (t *trial) wrk(port, path string, connections int) perSecond {
+	server := "http://127.0.0.1:" + port
+	starting, cancel := context.WithTimeout(t.ctx, 10*time.Second)
 	defer cancel()
-	if err := poll(starting, 10*time.Millisecond, func() error { return answers(starting, url) }); err != nil {
-		return 0, err
-	}
-	if bulk {
-		_, bytes, err := wrk(ctx, 4, url+"/big")
-		return bytes, err
-	}
-	requests, _, err := wrk(ctx, 64, url+"/")
-	return requests, err
+	poll(starting, 10*time.Millisecond, func() { expectAnswer(starting, server) })
+	return parseWrk(t.run("wrk", "-t1", "-c"+strconv.Itoa(connections), "-d3s", "--timeout", "10s", server+path))
+}
+
+var wrkRates = regexp.MustCompile(`Requests/sec:\s+([\d.]+)\s+Transfer/sec:\s+([\d.]+)([KMGT]?B)`)
+
+// parseWrk refuses a run with errors, since failing is faster than working.
+func parseWrk(report string) perSecond {
+	match := wrkRates.FindStringSubmatch(report)
+	expect(match != nil && !strings.Contains(report, "Non-2xx") && !strings.Contains(report, "Socket errors"), "wrk did not run cleanly:\n%s", report)
+	unit := math.Pow(1024, float64(strings.IndexByte("BKMGT", match[3][0])))
+	return perSecond{must(strconv.ParseFloat(match[1], 64)), unit * must(strconv.ParseFloat(match[2], 64))}
 }

@@ -7,76 +7,69 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log"
 	"os"
-	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 )
 
-// bench is what all runs share.
-type bench struct {
-	// tutti is the binary, and stacks the folder of the Compose files.
-	tutti, stacks string
-	rounds        int
+var (
+	binary = flag.String("tutti", "bin/tutti", "the binary to measure")
+	stacks = flag.String("stacks", "bench", "the folder that holds the stacks")
+	rounds = flag.Int("rounds", 5, "how often each contender runs")
+	chosen = flag.String("cases", "shop,wide,procs-chain,processes,planning,idle,flood,gateway,shared,cluster,gitops,start", "the cases to run")
+)
+
+// cases set themselves up in a trial that lasts until after their last round.
+var cases = map[string]func(*trial) benchCase{
+	"shop": shopCase, "wide": wideCase, "procs-chain": chainCase, "gateway": gatewayCase, "shared": sharedCase, "cluster": clusterCase,
+	"gitops": gitopsCase, "start": startCase, "processes": processesCase, "planning": planningCase, "idle": idleCase, "flood": floodCase,
 }
+
+// benchCase is one piece of work, done by each of its contenders. peer and floor may be nil.
+type benchCase struct {
+	rows               []row
+	peerName           string
+	tutti, peer, floor contender
+	// mostRounds, if set, bounds the rounds of a case that is slow and whose figures vary little.
+	mostRounds int
+}
+
+// contender does a case's work once, and returns a figure for each row, or for the first few.
+type contender func(*trial) []float64
 
 func main() {
-	if len(os.Args) == 3 && os.Args[1] == shoutMode {
-		if err := shout(os.Args[2], os.Stdout); err != nil {
-			fmt.Fprintln(os.Stderr, "bench:", err)
-			os.Exit(1)
-		}
-		return
-	}
-	var b bench
-	flag.StringVar(&b.tutti, "tutti", "bin/tutti", "the binary to measure")
-	flag.StringVar(&b.stacks, "stacks", "bench", "the folder that holds the stacks")
-	flag.IntVar(&b.rounds, "rounds", 5, "how often each contender runs")
-	names := flag.String("cases", "shop,wide,procs-chain,processes,planning,idle,flood,gateway,shared,cluster,gitops,start", "the cases to run")
+	log.SetFlags(0)
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := b.run(ctx, strings.Split(*names, ","))
-	if stop(); err != nil {
-		fmt.Fprintln(os.Stderr, "bench:", err)
-		os.Exit(1)
+	work := runCases
+	if flag.Arg(0) == shoutMode {
+		work = shout
+	}
+	if err := try(work); err != nil {
+		log.Fatal("bench: ", err)
 	}
 }
 
-func (b bench) run(ctx context.Context, names []string) (err error) {
-	if b.rounds < 1 {
-		return errors.New("-rounds must be 1 or more")
-	}
+func runCases() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	names := strings.Split(*chosen, ",")
 	for _, name := range names {
-		if cases[name] == nil {
-			return fmt.Errorf("there is no case %q; -h lists them", name)
-		}
+		expect(cases[name] != nil, "there is no case %q; -h lists them", name)
 	}
-	if b.tutti, err = filepath.Abs(b.tutti); err != nil {
-		return err
-	}
-	if _, err := exec.LookPath(b.tutti); err != nil {
-		return fmt.Errorf("%w; `make build` makes it", err)
-	}
-	var table, notes []string
+	*binary = must(filepath.Abs(*binary))
+	expect(isProgram(*binary), "there is no program %s; `make build` makes it", *binary)
+	expect(*rounds > 0, "-rounds must be 1 or more")
+
+	var table, notes strings.Builder
 	var failures []error
 	for _, name := range names {
-		c, err := cases[name](ctx, b)
-		if err == nil {
-			var lines []string
-			lines, err = b.measure(ctx, name, c)
-			table = append(table, lines...)
-			if c.end != nil {
-				cleaning, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
-				err = errors.Join(err, c.end(cleaning))
-				cancel()
-			}
-		}
+		err := attempt(ctx, func(t *trial) { table.WriteString(measure(ctx, name, cases[name](t))) })
 		if lack, ok := errors.AsType[lackError](err); ok {
-			notes = append(notes, fmt.Sprintf("Skipped %s: %v.", name, lack))
+			fmt.Fprintf(&notes, "Skipped %s: %v.\n", name, lack)
 		} else if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", name, err))
 		}
@@ -84,36 +77,33 @@ func (b bench) run(ctx context.Context, names []string) (err error) {
 			break
 		}
 	}
-	fmt.Printf("\nMedians of up to %d rounds on %s/%s with %d cores.\n\n", b.rounds, runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
-	fmt.Println(strings.Join(slices.Concat([]string{tableHead}, table, []string{""}, notes), "\n"))
-	return errors.Join(failures...)
+	fmt.Printf("\nMedians of up to %d rounds on %s/%s with %d cores.\n\n", *rounds, runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	fmt.Printf("%s\n%s\n%s", tableHead, &table, &notes)
+	check(failures...)
 }
 
 // measure runs a case's contenders in turn, and returns its lines of the table.
-func (b bench) measure(ctx context.Context, name string, c benchCase) ([]string, error) {
+func measure(ctx context.Context, name string, c benchCase) (lines string) {
 	contenders := [roles]contender{ours: c.tutti, peer: c.peer, floor: c.floor}
 	labels := [roles]string{ours: "tutti", peer: c.peerName, floor: "floor"}
 	results := make([]samples, len(c.rows))
-	for round := range min(b.rounds, cmp.Or(c.mostRounds, b.rounds)) {
+	for round := range min(*rounds, cmp.Or(c.mostRounds, *rounds)) {
 		for turn := range roles {
 			role := (round + turn) % roles
 			if contenders[role] == nil {
 				continue
 			}
-			figures, err := attempt(ctx, contenders[role])
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", labels[role], err)
-			}
+			figures, err := contenders[role].run(ctx)
+			expect(err == nil, "%s: %w", labels[role], err)
 			var shown []string
 			for i, figure := range figures {
 				results[i][role], shown = append(results[i][role], figure), append(shown, c.rows[i].unit(figure))
 			}
-			fmt.Fprintf(os.Stderr, "%s, round %d, %s: %s\n", name, round+1, labels[role], strings.Join(shown, ", "))
+			log.Printf("%s, round %d, %s: %s", name, round+1, labels[role], strings.Join(shown, ", "))
 		}
 	}
-	var lines []string
 	for i, r := range c.rows {
-		lines = append(lines, r.line(name, c.peerName, results[i]))
+		lines += r.line(name, c.peerName, results[i]) + "\n"
 	}
-	return lines, nil
+	return lines
 }

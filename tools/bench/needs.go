@@ -1,7 +1,7 @@
 package main
 
 import (
-	"context"
+	"os"
 	"os/exec"
 	"strings"
 
@@ -13,59 +13,50 @@ type lackError string
 
 func (e lackError) Error() string { return "it needs " + string(e) }
 
-func needPrograms(names ...string) error {
-	for _, name := range names {
-		if _, err := exec.LookPath(name); err != nil {
-			return lackError("`" + name + "` on the path")
-		}
-	}
-	return nil
+func need(present bool, what string) { expect(present, "%w", lackError(what)) }
+
+func isProgram(name string) bool {
+	_, err := exec.LookPath(name)
+	return err == nil
 }
 
-var dockerProgram = tool{args: []string{"docker"}}
+func needPrograms(names ...string) {
+	for _, name := range names {
+		need(isProgram(name), "`"+name+"` on the path")
+	}
+}
 
-// needContainers is needEngine that also returns Compose's command line and name.
-func needContainers(ctx context.Context, s *stack.Stack) (compose []string, name string, err error) {
-	if err := needEngine(ctx, s); err != nil {
-		return nil, "", err
-	}
-	for _, compose = range [][]string{{"docker-compose"}, {"docker", "compose"}} {
-		if version, err := (tool{args: compose}).output(ctx, "version", "--short"); err == nil && !strings.HasPrefix(version, "1.") {
-			return compose, "Compose " + strings.TrimSpace(version), nil
-		}
-	}
-	return nil, "", lackError("Docker Compose")
+func needProcFiles() {
+	_, err := os.Stat("/proc/self/schedstat")
+	need(err == nil, "Linux's /proc")
 }
 
 // needEngine makes sure of an engine with the stack's images.
-func needEngine(ctx context.Context, s *stack.Stack) error {
-	if _, err := dockerProgram.output(ctx, "info"); err != nil {
-		return lackError("a Docker engine")
-	}
+func (t *trial) needEngine(s *stack.Stack) {
+	docker := t.tool("docker")
+	need(docker.succeeds("info"), "a Docker engine")
 	for _, service := range s.Services {
-		if _, err := dockerProgram.output(ctx, "image", "inspect", service.Image); err != nil {
-			if _, err := dockerProgram.output(ctx, "pull", service.Image); err != nil {
-				return err
-			}
+		if !docker.succeeds("image", "inspect", service.Image) {
+			docker.run("pull", service.Image)
 		}
 	}
-	return nil
 }
 
-// needCluster returns Helm's name. It takes only the lab's cluster, so that no run lands on whatever a developer's
-// kubeconfig points at.
-func needCluster(ctx context.Context) (string, error) {
-	lack := lackError("the lab's Kubernetes cluster (`lab/lab up kube`)")
-	if current, _, err := kubectl.streams(ctx, "config", "current-context"); err != nil || strings.TrimSpace(current) != "lab" {
-		return "", lack
+// needCompose returns its command line and name. Where there are both, it takes the later.
+func (t *trial) needCompose() (program []string, name string) {
+	for _, candidate := range [][]string{{"docker", "compose"}, {"docker-compose"}} {
+		if version, err := t.tool(candidate...).command("version", "--short").Output(); err == nil && !strings.HasPrefix(string(version), "1.") {
+			program, name = candidate, "Compose "+strings.TrimSpace(string(version))
+		}
 	}
-	if _, err := kubectl.output(ctx, "get", "--raw", "/readyz", "--request-timeout=20s"); err != nil {
-		return "", lack
-	}
-	if err := needPrograms("helm"); err != nil {
-		return "", err
-	}
-	version, _, err := tool{args: []string{"helm"}}.streams(ctx, "version", "--template", "{{.Version}}")
-	version, _, _ = strings.Cut(strings.TrimPrefix(version, "v"), "+")
-	return "Helm " + version, err
+	need(program != nil, "Docker Compose")
+	return program, name
+}
+
+// needCluster takes only the lab's, so that no run lands on whatever a developer's kubeconfig points at.
+func (t *trial) needCluster() {
+	kubectl := t.tool("kubectl")
+	current, _ := kubectl.command("config", "current-context").Output() // an error prints no name
+	isLabs := strings.TrimSpace(string(current)) == "lab"
+	need(isLabs && kubectl.succeeds("get", "--raw", "/readyz", "--request-timeout=20s"), "the lab's Kubernetes cluster (`lab/lab up kube`)")
 }

@@ -15,7 +15,10 @@ const (
 )
 
 // samples holds one row's figures by role.
-type samples [roles][]float64
+type (
+	samples [roles][]float64
+	medians [roles]float64
+)
 
 // row is one figure that a case yields.
 type row struct {
@@ -27,97 +30,77 @@ type row struct {
 // target judges the medians.
 type target struct {
 	text  string
-	judge func(medians [roles]float64) (comparison string, met bool)
+	judge func(medians) (comparison string, met bool)
 }
 
-func timesAsFast(factor float64, text string) target {
-	return target{text, func(m [roles]float64) (string, bool) {
-		return fmt.Sprintf("%.2f× as fast", m[peer]/m[ours]), m[peer] >= factor*m[ours]
-	}}
+// comparison makes one number of the medians, for a target to bound.
+type comparison struct {
+	show func(float64) string
+	of   func(medians) float64
 }
 
-func timesFloor(factor float64) target {
-	return target{fmt.Sprintf("within %g× the floor", factor), func(m [roles]float64) (string, bool) {
-		return fmt.Sprintf("%.2f× the floor", m[ours]/m[floor]), m[ours] <= factor*m[floor]
-	}}
+var (
+	itself       = comparison{func(float64) string { return "" }, func(m medians) float64 { return m[ours] }}
+	timesAsFast  = comparison{format("%.2f× as fast", 1), func(m medians) float64 { return m[peer] / m[ours] }}
+	timesPeer    = comparison{format("%.1f×", 1), func(m medians) float64 { return m[ours] / m[peer] }}
+	timesFloor   = comparison{format("%.2f× the floor", 1), func(m medians) float64 { return m[ours] / m[floor] }}
+	shareOfPeer  = comparison{format("%.0f%%", 100), timesPeer.of}
+	shareOfFloor = comparison{format("%.0f%%", 100), timesFloor.of}
+	overPeer     = comparison{format("%+.2f ms", 1000), func(m medians) float64 { return m[ours] - m[peer] }}
+	overFloor    = comparison{format("%+.3f s", 1), func(m medians) float64 { return m[ours] - m[floor] }}
+
+	noSlower    = timesAsFast.atLeast(1, "no slower")
+	halfTheTime = timesAsFast.atLeast(2, "half the time")
+)
+
+func (c comparison) atLeast(limit float64, text string) target {
+	return target{text, func(m medians) (string, bool) { return c.show(c.of(m)), c.of(m) >= limit }}
 }
 
-func timesPeer(factor float64) target {
-	return target{fmt.Sprintf("at most %g×", factor), func(m [roles]float64) (string, bool) {
-		return fmt.Sprintf("%.1f×", m[ours]/m[peer]), m[ours] <= factor*m[peer]
-	}}
+func (c comparison) atMost(limit float64, text string) target {
+	return target{text, func(m medians) (string, bool) { return c.show(c.of(m)), c.of(m) <= limit }}
 }
 
-func atMost(limit float64, text string) target {
-	return target{text, func(m [roles]float64) (string, bool) { return "", m[ours] <= limit }}
+func (c comparison) under(limit float64, text string) target {
+	return target{text, func(m medians) (string, bool) { return c.show(c.of(m)), c.of(m) < limit }}
 }
 
 func both(a, b target) target {
-	return target{a.text + ", and " + b.text, func(m [roles]float64) (string, bool) {
+	return target{a.text + ", and " + b.text, func(m medians) (string, bool) {
 		first, firstMet := a.judge(m)
 		second, secondMet := b.judge(m)
 		return first + "; " + second, firstMet && secondMet
 	}}
 }
 
-func nearFloor(margin float64) target {
-	return target{fmt.Sprintf("within %g s of the floor", margin), func(m [roles]float64) (string, bool) {
-		return fmt.Sprintf("%+.3f s", m[ours]-m[floor]), m[ours]-m[floor] <= margin
-	}}
-}
-
-func nearPeer(margin float64) target {
-	return target{fmt.Sprintf("at most %g ms more", 1000*margin), func(m [roles]float64) (string, bool) {
-		return fmt.Sprintf("%+.2f ms", 1000*(m[ours]-m[peer])), m[ours]-m[peer] <= margin
-	}}
-}
-
-func within(limit float64) target { return under(limit, fmt.Sprintf("under %g s", limit)) }
-
-func under(limit float64, text string) target {
-	return target{text, func(m [roles]float64) (string, bool) { return "", m[ours] < limit }}
-}
-
-func shareOfPeer(share float64, text string) target {
-	return target{text, func(m [roles]float64) (string, bool) {
-		return fmt.Sprintf("%.0f%%", 100*m[ours]/m[peer]), m[ours] >= share*m[peer]
-	}}
-}
-
-func shareOfFloor(share float64, text string) target {
-	return target{text, func(m [roles]float64) (string, bool) {
-		return fmt.Sprintf("%.0f%%", 100*m[ours]/m[floor]), m[ours] >= share*m[floor]
-	}}
-}
-
-func underShareOfPeer(share float64, text string) target {
-	return target{text, func(m [roles]float64) (string, bool) {
-		return fmt.Sprintf("%.0f%%", 100*m[ours]/m[peer]), m[ours] < share*m[peer]
-	}}
-}
-
-func seconds(s float64) string      { return fmt.Sprintf("%.3f s", s) }
-func milliseconds(s float64) string { return fmt.Sprintf("%.2f ms", 1000*s) }
-func requestRate(n float64) string  { return fmt.Sprintf("%.0f req/s", n) }
-func byteRate(n float64) string     { return fmt.Sprintf("%.0f MiB/s", n/mebibyte) }
-func mebibytes(n float64) string    { return fmt.Sprintf("%.1f MiB", n/mebibyte) }
-func percentage(n float64) string   { return fmt.Sprintf("%.3f%%", 100*n) }
-func count(n float64) string        { return fmt.Sprint(n) }
-
 const mebibyte = 1 << 20
+
+var (
+	seconds      = format("%.3f s", 1)
+	milliseconds = format("%.2f ms", 1000)
+	requestRate  = format("%.0f req/s", 1)
+	byteRate     = format("%.0f MiB/s", 1.0/mebibyte)
+	mebibytes    = format("%.1f MiB", 1.0/mebibyte)
+	percentage   = format("%.3f%%", 100)
+	count        = format("%g", 1)
+)
+
+func format(layout string, scale float64) func(float64) string {
+	return func(figure float64) string { return fmt.Sprintf(layout, scale*figure) }
+}
 
 const tableHead = "| case | work | tutti | peer | floor | comparison | target | verdict |\n|---|---|--:|--:|--:|--:|---|---|"
 
 func (r row) line(name, peerName string, s samples) string {
-	var medians [roles]float64
+	var m medians
 	var cells [roles]string
 	for role, figures := range s {
-		if len(figures) > 0 {
-			medians[role] = median(figures)
-			cells[role] = r.unit(medians[role])
+		if slices.Sort(figures); len(figures) > 0 {
+			m[role] = (figures[(len(figures)-1)/2] + figures[len(figures)/2]) / 2
+			cells[role] = r.unit(m[role])
 		}
 	}
-	comparison, met := r.target.judge(medians)
+	comparison, met := r.target.judge(m)
 	verdict := "**missed**"
 	if met {
 		verdict = "met"
@@ -127,9 +110,4 @@ func (r row) line(name, peerName string, s samples) string {
 	}
 	columns := []string{name, r.work, cells[ours], cells[peer], cells[floor], comparison, r.target.text, verdict}
 	return "| " + strings.Join(columns, " | ") + " |"
-}
-
-func median(figures []float64) float64 {
-	sorted := slices.Sorted(slices.Values(figures))
-	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }

@@ -1,11 +1,8 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"os"
+	"math"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -24,128 +21,73 @@ func Serve(context.Context, io.Reader, io.Writer) error { return nil }
 `
 )
 
-var (
-	goProgram = tool{[]string{"go"}, []string{"CGO_ENABLED=0"}}
-	// cloudModules are paths that the binary's list of modules must have with those libraries, and lack without.
-	cloudModules = []string{"github.com/aws/", "cloud.google.com/"}
-	initTime     = regexp.MustCompile(`(?m)^init .* ([0-9.]+) ms clock`)
-)
-
 // startCase holds `tutti version` against the same source built without the clouds' libraries.
-func startCase(ctx context.Context, _ bench) (benchCase, error) {
-	if err := needPrograms("go"); err != nil {
-		return benchCase{}, err
+func startCase(setup *trial) benchCase {
+	needPrograms("go")
+	setup.env = append(setup.env, "CGO_ENABLED=0")
+	binaries := []string{ours: buildTutti(setup, true), peer: buildTutti(setup, false, "-overlay", overlayAgent(setup))}
+	// The two are run in turn, since the machine's load drifts by more than they differ. The first contender of a
+	// round does that work, and leaves the other its figures.
+	var waiting samples
+	contenderFor := func(role int) contender {
+		return func(t *trial) (figures []float64) {
+			if waiting[role] == nil {
+				waiting = fastestStarts(t, binaries)
+			}
+			figures, waiting[role] = waiting[role], nil
+			return figures
+		}
 	}
-	dir, err := os.MkdirTemp("", "tutti-bench")
-	if err != nil {
-		return benchCase{}, err
-	}
-	with, without := filepath.Join(dir, "with"), filepath.Join(dir, "without")
-	overlay, err := overlayAgent(ctx, dir)
-	if err == nil {
-		err = buildTutti(ctx, with, true)
-	}
-	if err == nil {
-		err = buildTutti(ctx, without, false, "-overlay", overlay)
-	}
-	if err != nil {
-		os.RemoveAll(dir)
-		return benchCase{}, err
-	}
-	const allowed = 0.003
-	linked, bare := starts(with, without)
+	near := overPeer.atMost(0.003, "at most 3 ms more")
 	return benchCase{
-		rows:     []row{{"`tutti version`", milliseconds, nearPeer(allowed)}, {"its packages' initialisation", milliseconds, nearPeer(allowed)}},
-		peerName: "without the clouds' libraries", tutti: linked, peer: bare,
-		end: func(context.Context) error { return os.RemoveAll(dir) },
-	}, nil
+		rows:     []row{{"`tutti version`", milliseconds, near}, {"its packages' initialisation", milliseconds, near}},
+		peerName: "without the clouds' libraries", tutti: contenderFor(ours), peer: contenderFor(peer),
+	}
 }
 
 // overlayAgent writes the file that has `go build` take emptyAgent for the real one.
-func overlayAgent(ctx context.Context, dir string) (path string, err error) {
-	listed, _, err := goProgram.streams(ctx, "list", "-f", `{{range .GoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}`, agentPackage)
-	if err != nil {
-		return "", err
-	}
-	files, stub := strings.Split(strings.TrimSpace(listed), "\n"), filepath.Join(dir, "agent.go")
-	overlay := struct{ Replace map[string]string }{map[string]string{files[0]: stub}}
+func overlayAgent(t *trial) string {
+	files := strings.Split(t.run("go", "list", "-f", `{{range .GoFiles}}{{$.Dir}}/{{.}}{{"\n"}}{{end}}`, agentPackage), "\n")
+	overlay := struct{ Replace map[string]string }{map[string]string{files[0]: t.write("agent.go", emptyAgent)}}
 	for _, file := range files[1:] {
 		overlay.Replace[file] = ""
 	}
-	encoded, err := json.Marshal(overlay)
-	if err != nil {
-		return "", err
-	}
-	path = filepath.Join(dir, "overlay.json")
-	return path, errors.Join(os.WriteFile(stub, []byte(emptyAgent), 0o600), os.WriteFile(path, encoded, 0o600))
+	return t.write("overlay.json", string(must(json.Marshal(overlay))))
 }
 
 // buildTutti builds as `make build` does, and makes sure that the libraries are in or out.
-func buildTutti(ctx context.Context, binary string, withClouds bool, flags ...string) error {
-	if _, err := goProgram.output(ctx, slices.Concat([]string{"build", "-trimpath", "-o", binary}, flags, []string{"tutti/cmd/tutti"})...); err != nil {
-		return err
+func buildTutti(t *trial, withClouds bool, flags ...string) string {
+	built := filepath.Join(t.dir, "clouds-"+strconv.FormatBool(withClouds))
+	t.run(slices.Concat([]string{"go", "build", "-trimpath", "-o", built}, flags, []string{"tutti/cmd/tutti"})...)
+	modules := t.run("go", "version", "-m", built)
+	for _, module := range []string{"github.com/aws/", "cloud.google.com/"} {
+		expect(strings.Contains(modules, module) == withClouds, "%s is no longer linked by %s alone", module, agentPackage)
 	}
-	modules, err := goProgram.output(ctx, "version", "-m", binary)
-	for _, module := range cloudModules {
-		if err == nil && strings.Contains(modules, module) != withClouds {
-			err = fmt.Errorf("%s is no longer linked by %s alone", module, agentPackage)
-		}
-	}
-	return err
-}
-
-// starts measures two binaries run by run in turn, since the machine's load drifts by more than they differ. The
-// first contender of a round does that work, and leaves the other its figures.
-func starts(binaries ...string) (first, second contender) {
-	waiting := map[string][]float64{}
-	contenderFor := func(binary string) contender {
-		return func(ctx context.Context, _ *trial) (figures []float64, err error) {
-			if waiting[binary] == nil {
-				if waiting, err = fastestStarts(ctx, binaries); err != nil {
-					return nil, err
-				}
-			}
-			figures = waiting[binary]
-			delete(waiting, binary)
-			return figures, nil
-		}
-	}
-	return contenderFor(binaries[0]), contenderFor(binaries[1])
+	return built
 }
 
 // fastestStarts gives each binary's best times, since a start is the same work each time and noise only adds to it.
-func fastestStarts(ctx context.Context, binaries []string) (map[string][]float64, error) {
-	const runs = 100
-	whole, initialising := map[string][]float64{}, map[string][]float64{}
+func fastestStarts(t *trial, binaries []string) samples {
+	const runs, none = 100, math.MaxFloat64
+	best := samples{ours: {none, none}, peer: {none, none}}
 	for range runs {
-		for _, binary := range binaries {
-			took, err := tool{args: []string{binary}}.time(ctx, "version")
-			if err != nil {
-				return nil, err
-			}
-			sum, err := initialisation(ctx, binary)
-			if err != nil {
-				return nil, err
-			}
-			whole[binary], initialising[binary] = append(whole[binary], took), append(initialising[binary], sum)
+		for role, built := range binaries {
+			version := t.tool(built, "version")
+			best[role] = []float64{min(best[role][0], version.time()), min(best[role][1], initialisation(version))}
 		}
 	}
-	best := map[string][]float64{}
-	for _, binary := range binaries {
-		best[binary] = []float64{slices.Min(whole[binary]), slices.Min(initialising[binary])}
-	}
-	return best, nil
+	return best
 }
 
-// initialisation sums the seconds that a binary's packages take before main.
-func initialisation(ctx context.Context, binary string) (sum float64, _ error) {
-	_, trace, err := tool{[]string{binary}, []string{"GODEBUG=inittrace=1"}}.streams(ctx, "version")
-	for _, match := range initTime.FindAllStringSubmatch(trace, -1) {
-		ms, _ := strconv.ParseFloat(match[1], 64) // the runtime has printed a number
-		sum += ms / 1000
+var initTime = regexp.MustCompile(`(?m)^init .* ([0-9.]+) ms clock`)
+
+// initialisation sums the seconds that a program's packages take before main.
+func initialisation(program tool) (sum float64) {
+	command := program.command()
+	command.Env = append(command.Environ(), "GODEBUG=inittrace=1")
+	for _, match := range initTime.FindAllStringSubmatch(string(must(command.CombinedOutput())), -1) {
+		sum += must(strconv.ParseFloat(match[1], 64)) / 1000
 	}
-	if err == nil && sum == 0 {
-		err = errors.New("GODEBUG=inittrace=1 has printed no times")
-	}
-	return sum, err
+	expect(sum > 0, "GODEBUG=inittrace=1 has printed no times")
+	return sum
 }

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -16,153 +14,124 @@ import (
 	"time"
 )
 
-// contender does a case's work once, and returns a figure for each row, or for the first few.
-type contender func(ctx context.Context, t *trial) ([]float64, error)
-
-// trial is one run of one contender, with a project name and a folder of its own.
+// trial is one run, with a project name and a folder of its own. Its commands have env, and end with ctx.
 type trial struct {
+	ctx       context.Context
 	name, dir string
-	cleanups  []func(context.Context) error
+	env       []string
+	cleanups  []func()
 }
 
-// timeout bounds a run, and its cleaning up.
+// timeout bounds a contender's run, and any cleaning up.
 const timeout = 5 * time.Minute
 
 // attempt cleans up even after an interrupt.
-func attempt(ctx context.Context, run contender) ([]float64, error) {
-	dir, err := os.MkdirTemp("", "tutti-bench")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	t := &trial{name: "bench" + strings.ToLower(rand.Text()[:8]), dir: dir}
-	running, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	figures, err := run(running, t)
+func attempt(ctx context.Context, work func(*trial)) error {
+	t := &trial{name: "bench" + strings.ToLower(rand.Text()[:8]), dir: must(os.MkdirTemp("", "tutti-bench"))}
+	defer os.RemoveAll(t.dir)
+	running, cancel := context.WithCancel(ctx)
+	t.ctx, t.env = running, append(os.Environ(), "TUTTI_HOME="+t.home())
+	err := try(func() { work(t) })
+	cancel()
 
-	cleaning, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+	t.ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	for _, cleanup := range slices.Backward(t.cleanups) {
-		err = errors.Join(err, cleanup(cleaning))
+		err = errors.Join(err, try(cleanup))
 	}
+	return err
+}
+
+func (c contender) run(ctx context.Context) (figures []float64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err = attempt(ctx, func(t *trial) { figures = c(t) })
 	return figures, err
 }
 
-// eachFromNothing joins the figures of some runs. Each is a trial of its own, and is cleaned up before the next.
-func eachFromNothing(runs ...contender) contender {
-	return func(ctx context.Context, _ *trial) (all []float64, _ error) {
-		for _, run := range runs {
-			figures, err := attempt(ctx, run)
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, figures...)
-		}
-		return all, nil
-	}
-}
-
-func (t *trial) onEnd(cleanup func(context.Context) error) { t.cleanups = append(t.cleanups, cleanup) }
+func (t *trial) onEnd(cleanup func()) { t.cleanups = append(t.cleanups, cleanup) }
 
 func (t *trial) home() string { return filepath.Join(t.dir, "home") }
 
-// writeStack makes the trial's own Compose file.
-func (t *trial) writeStack(content string) (file string, err error) {
-	file = filepath.Join(t.dir, "compose.yaml")
-	return file, os.WriteFile(file, []byte(content), 0o600)
-}
-
-// spawn starts a server that lasts as long as the trial.
-func (t *trial) spawn(dir string, args ...string) error {
-	command := exec.Command(args[0], args[1:]...)
-	command.Dir, command.Stderr = dir, os.Stderr
-	if err := command.Start(); err != nil {
-		return err
-	}
-	t.onEnd(func(context.Context) error {
-		err := command.Process.Signal(syscall.SIGTERM)
-		_ = command.Wait() // it was told to end
-		return err
-	})
-	return nil
+// write makes a file in the trial's folder, and returns its path.
+func (t *trial) write(name, content string) string {
+	path := filepath.Join(t.dir, name)
+	check(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(content), 0o600))
+	return path
 }
 
 // tool is a command line to which arguments are added.
-type tool struct{ args, env []string }
+type tool struct {
+	trial *trial
+	args  []string
+}
+
+func (t *trial) tool(args ...string) tool { return tool{t, args} }
+
+func (t *trial) run(args ...string) string { return t.tool(args...).run() }
+
+func (t *trial) stopDaemon() { t.run(*binary, "daemon", "stop") }
 
 // project points tutti or Compose at a file, under the trial's name.
-func (t *trial) project(program []string, file string) tool {
-	project := tool{slices.Concat(program, []string{"-p", t.name, "-f", file}), []string{"TUTTI_HOME=" + t.home()}}
-	t.onEnd(func(ctx context.Context) error {
-		_, err := project.output(ctx, "down", "-v", "-t", "0")
-		return err
-	})
+func (t *trial) project(file string, program ...string) tool {
+	project := t.tool(slices.Concat(program, []string{"-p", t.name, "-f", file})...)
+	t.onEnd(func() { project.run("down", "-v", "-t", "0") })
 	return project
 }
 
-func (t *trial) tutti(binary, file string) tool {
-	var project tool
-	t.onEnd(func(ctx context.Context) error { return stopDaemon(ctx, tool{[]string{binary}, project.env}) })
-	project = t.project([]string{binary}, file)
-	return project
+func (t *trial) tutti(file string) tool {
+	t.onEnd(t.stopDaemon)
+	return t.project(file, *binary)
 }
 
-func (t tool) output(ctx context.Context, args ...string) (string, error) {
-	stdout, stderr, err := t.streams(ctx, args...)
-	return stdout + stderr, err
-}
-
-func (t tool) streams(ctx context.Context, args ...string) (string, string, error) {
-	return capture(t.command(ctx, args...))
-}
-
-func (t tool) command(ctx context.Context, args ...string) *exec.Cmd {
+func (t tool) command(args ...string) *exec.Cmd {
 	args = slices.Concat(t.args, args)
-	command := exec.CommandContext(ctx, args[0], args[1:]...)
-	command.Env, command.WaitDelay = append(os.Environ(), t.env...), time.Second
+	command := exec.CommandContext(t.trial.ctx, args[0], args[1:]...)
+	command.Env, command.WaitDelay = t.trial.env, time.Second
+	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	return command
 }
 
-func capture(command *exec.Cmd) (string, string, error) {
-	var stderr bytes.Buffer
+func (t tool) run(args ...string) string { return output(t.command(args...)) }
+
+func (t tool) succeeds(args ...string) bool { return t.command(args...).Run() == nil }
+
+func (t tool) time(args ...string) float64 {
+	began := time.Now()
+	t.run(args...)
+	return time.Since(began).Seconds()
+}
+
+func output(command *exec.Cmd) string {
+	var stderr strings.Builder
 	command.Stderr = &stderr
 	out, err := command.Output()
-	if err != nil {
-		return "", "", fmt.Errorf("%s: %w\n%s", strings.Join(command.Args, " "), err, &stderr)
-	}
-	return string(out), stderr.String(), nil
+	expect(err == nil, "%s: %w\n%s", command, err, &stderr)
+	return strings.TrimSpace(string(out))
 }
 
-func (t tool) time(ctx context.Context, args ...string) (float64, error) {
-	began := time.Now()
-	_, err := t.output(ctx, args...)
-	return time.Since(began).Seconds(), err
+// spawn starts a command that lasts as long as the trial.
+func (t *trial) spawn(dir string, command *exec.Cmd) {
+	command.Dir, command.Stderr = dir, os.Stderr
+	check(command.Start())
+	t.onEnd(func() { _ = command.Wait() }) // it has been told to end
 }
 
-// poll asks until the answer is yes.
-func poll(ctx context.Context, every time.Duration, check func() error) error {
-	for {
-		err := check()
-		if err == nil || ctx.Err() != nil {
-			return err
+// poll repeats some work until it no longer fails.
+func poll(ctx context.Context, every time.Duration, work func()) {
+	for err := try(work); err != nil; err = try(work) {
+		if ctx.Err() != nil {
+			check(err)
 		}
 		time.Sleep(every)
 	}
 }
 
-func answers(ctx context.Context, url string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
+func expectAnswer(ctx context.Context, url string) {
+	request := must(http.NewRequestWithContext(ctx, http.MethodGet, url, nil))
 	request.Close = true
 	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
+	check(err)
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answers %s", url, response.Status)
-	}
-	return nil
+	expect(response.StatusCode == http.StatusOK, "%s answers %s", url, response.Status)
 }
