@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -44,11 +45,7 @@ func NewGate(token string, bound netip.AddrPort, hosts []string) *Gate {
 func (g *Gate) Ticket() string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for ticket, expiry := range g.tickets {
-		if time.Now().After(expiry) {
-			delete(g.tickets, ticket)
-		}
-	}
+	maps.DeleteFunc(g.tickets, func(_ string, expiry time.Time) bool { return time.Now().After(expiry) })
 	ticket := rand.Text()
 	g.tickets[ticket] = time.Now().Add(time.Minute)
 	return ticket

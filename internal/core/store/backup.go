@@ -108,15 +108,3 @@ func (s *Store) restoreBackups(tx *Tx) {
 		}
 	}
 }
-
-// beginBackups gives them to a database from before there were any.
-func (s *Store) beginBackups() error {
-	if _, err := os.Stat(s.home.Backups()); err == nil {
-		return nil
-	}
-	stacks, err := s.Stacks()
-	for _, stored := range stacks {
-		s.renewBackup(stored.ID)
-	}
-	return errors.Join(err, s.Damaged())
-}

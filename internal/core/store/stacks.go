@@ -24,7 +24,7 @@ type Stack struct {
 	Provenance map[string]stack.Provenance `json:"provenance,omitempty"`
 	// Referred holds the services that others take values from, as far as they have not been started.
 	Referred map[string]*stack.Service `json:"referred,omitempty"`
-	// Guests holds the services that `run` has been prepared for, whose one-off instances need what they do.
+	// OneOffs holds the services that `run` has been prepared for, whose one-off instances need what they do.
 	OneOffs map[string]*stack.Service `json:"guests,omitempty"`
 	// Requires is what it needs of other stacks as a whole, and Nearby the engine on which those are looked for.
 	Requires []stack.Use        `json:"requires,omitempty"`

@@ -79,10 +79,7 @@ func openOnce(dir home.Dir) (*Store, error) {
 	}
 	db.SetMaxOpenConns(1)
 	s.db = db
-	if err = s.migrate(); err == nil {
-		err = s.beginBackups()
-	}
-	if err != nil {
+	if err := s.migrate(); err != nil {
 		db.Close()
 		return nil, err
 	}

@@ -9,7 +9,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -120,7 +119,7 @@ func (e Entry) Install(program string) error {
 // replace puts a file in place in one step.
 func replace(path string, write func(draft string) error) error {
 	draft := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".new")
-	err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), remove(draft))
+	err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.RemoveAll(draft))
 	if err == nil {
 		err = write(draft)
 	}
@@ -128,7 +127,7 @@ func replace(path string, write func(draft string) error) error {
 		err = os.Rename(draft, path)
 	}
 	if err != nil {
-		_ = remove(draft) // the first error says why
+		_ = os.RemoveAll(draft) // the first error says why
 		return fmt.Errorf("cannot write %s (%w); make its folder writable", path, err)
 	}
 	return nil
@@ -140,16 +139,9 @@ func (e Entry) Uninstall() error {
 		return nil
 	}
 	if link := e.manager.link(e.name); link != "" {
-		if err := remove(link); err != nil {
+		if err := os.RemoveAll(link); err != nil {
 			return err
 		}
 	}
-	return remove(e.Path())
-}
-
-func remove(path string) error {
-	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return os.Remove(e.Path())
 }

@@ -53,8 +53,7 @@ func (c *Client) hangs() bool {
 func (c *Client) isSilent() bool {
 	ctx, cancel := context.WithTimeout(context.Background(), hangTimeout)
 	defer cancel()
-	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://tutti"+versionPath, nil) // the address is well formed
-	response, err := c.http.Do(request)
+	response, err := c.send(ctx, http.MethodGet, versionPath, nil)
 	if err == nil {
 		response.Body.Close()
 	}

@@ -38,7 +38,7 @@ func (p Process) Reclaim(ctx context.Context) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	signalEach(earlier, syscall.SIGKILL) // one that is only starting has lost the race for the lock anyway
+	proc.SignalEach(earlier, syscall.SIGKILL) // one that is only starting has lost the race for the lock anyway
 	var orphans []string
 	var recalls sync.WaitGroup
 	for _, r := range residents {
@@ -118,7 +118,7 @@ func (p Process) recall(ctx context.Context, claimants []proc.Process) {
 		if claimants = living(claimants); len(claimants) == 0 || len(claimants) == 1 && unheard == nil && p.Locked() {
 			return
 		}
-		if signalEach(claimants, recallSignal); Sleep(ctx, pause) != nil {
+		if proc.SignalEach(claimants, recallSignal); Sleep(ctx, pause) != nil {
 			return
 		}
 	}
@@ -136,10 +136,10 @@ func endFamilies(ctx context.Context, heads []proc.Process) {
 		return slices.DeleteFunc(proc.WithDescendants(table, isHead), isHead)
 	}
 	// A supervisor that ran on would restart them.
-	signalEach(heads, syscall.SIGSTOP)
-	defer signalEach(heads, syscall.SIGKILL)
+	proc.SignalEach(heads, syscall.SIGSTOP)
+	defer proc.SignalEach(heads, syscall.SIGKILL)
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
-		signalEach(descendants(), signal)
+		proc.SignalEach(descendants(), signal)
 		for began := time.Now(); len(descendants()) > 0 && time.Since(began) < orphanGrace; {
 			if Sleep(ctx, 50*time.Millisecond) != nil {
 				break
@@ -150,10 +150,4 @@ func endFamilies(ctx context.Context, heads []proc.Process) {
 
 func living(processes []proc.Process) []proc.Process {
 	return slices.DeleteFunc(slices.Clone(processes), func(p proc.Process) bool { return !p.Alive() })
-}
-
-func signalEach(processes []proc.Process, signal syscall.Signal) {
-	for _, p := range living(processes) {
-		_ = syscall.Kill(p.PID, signal) // it may have just ended
-	}
 }

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"syscall"
 	"time"
+
+	"tutti/internal/host/proc"
 )
 
 // versionPath is the handshake. No version of tutti may change it.
@@ -31,7 +33,7 @@ func (c *Client) Kill(ctx context.Context) error {
 		return err
 	}
 	defer c.Close()
-	for signalEach(running, syscall.SIGKILL); len(living(running)) > 0; {
+	for proc.SignalEach(running, syscall.SIGKILL); len(living(running)) > 0; {
 		if err := Sleep(ctx, time.Millisecond); err != nil {
 			return err
 		}

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"hash"
 	"io"
 	"io/fs"
 	"os"
@@ -26,42 +25,31 @@ func Digest(root string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	d := digester{sum: sha256.New(), bytesLeft: MaxDigestSize}
-	entries := 0
+	sum, entries, bytesLeft := sha256.New(), 0, int64(MaxDigestSize)
+	addContent := func(file string) error {
+		content, err := os.Open(file)
+		if err != nil {
+			return err
+		}
+		defer content.Close()
+		n, err := io.Copy(sum, io.LimitReader(content, bytesLeft))
+		bytesLeft -= n
+		return err
+	}
 	err = filepath.WalkDir(root, func(file string, _ fs.DirEntry, _ error) error {
 		if entries++; entries > MaxDigestFiles {
 			return fs.SkipAll
 		}
 		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
 			if file != root {
-				_, _ = fmt.Fprintf(d.sum, "%q %d\n", strings.TrimPrefix(file, root+"/"), info.Size())
+				fmt.Fprintf(sum, "%q %d\n", strings.TrimPrefix(file, root+"/"), info.Size())
 			}
-			d.add(file, info)
+			// The engine can mount what the user cannot open, so a file that cannot be read counts by its size and time.
+			if info.Size() > bytesLeft || addContent(file) != nil {
+				fmt.Fprintln(sum, info.Size(), info.ModTime().UnixNano())
+			}
 		}
 		return nil
 	})
-	return hex.EncodeToString(d.sum.Sum(nil)), err
-}
-
-type digester struct {
-	sum       hash.Hash
-	bytesLeft int64
-}
-
-// add falls back on a file's size and time where it cannot be read: the engine can mount what the user cannot open.
-func (d *digester) add(file string, info fs.FileInfo) {
-	if info.Size() > d.bytesLeft || d.addContent(file) != nil {
-		_, _ = fmt.Fprintln(d.sum, info.Size(), info.ModTime().UnixNano())
-	}
-}
-
-func (d *digester) addContent(file string) error {
-	content, err := os.Open(file)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = content.Close() }()
-	n, err := io.Copy(d.sum, io.LimitReader(content, d.bytesLeft))
-	d.bytesLeft -= n
-	return err
+	return hex.EncodeToString(sum.Sum(nil)), err
 }

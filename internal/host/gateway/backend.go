@@ -25,7 +25,6 @@ type backend struct {
 	unlist, retire context.CancelFunc
 
 	mu       sync.Mutex
-	dropped  bool
 	inFlight int
 }
 
@@ -51,10 +50,11 @@ func (b *backend) dial() (*net.TCPConn, error) {
 func (b *backend) acquire() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.dropped {
-		b.inFlight++
+	if b.listed.Err() != nil {
+		return false
 	}
-	return !b.dropped
+	b.inFlight++
+	return true
 }
 
 func (b *backend) release() {
@@ -67,14 +67,13 @@ func (b *backend) release() {
 func (b *backend) drop() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.dropped = true
 	b.unlist()
 	b.http1.CloseIdleConnections()
 	b.retireIfDrained()
 }
 
 func (b *backend) retireIfDrained() {
-	if b.dropped && b.inFlight == 0 {
+	if b.listed.Err() != nil && b.inFlight == 0 {
 		b.retire()
 	}
 }

@@ -39,7 +39,7 @@ func (l *load) add(records, bytes int) { l.records, l.bytes = l.records+records,
 type book struct {
 	journal *journal
 	service string
-	open    []*record
+	open    map[*record]bool
 	// ended is in the order of ending, and follows on from as many as forgotten counts. These never change again.
 	ended      []*record
 	endedBytes int
@@ -61,7 +61,7 @@ func (j *journal) book(service string) *book {
 			return b
 		}
 	}
-	b := &book{journal: j, service: service}
+	b := &book{journal: j, service: service, open: map[*record]bool{}}
 	j.books = append(j.books, b)
 	return b
 }
@@ -70,19 +70,19 @@ func (j *journal) book(service string) *book {
 // ends, without its headers and bodies. The caller holds the lock.
 func (j *journal) list(r *record) {
 	j.lastID++
-	r.id, r.place = j.lastID, unlisted
+	r.id = j.lastID
 	size := r.size()
 	if j.inUse.records == mostRecords/2 || j.inUse.bytes+size > mostRecordBytes/2 {
 		r.request.head = fields{cut: true}
 		return
 	}
-	r.place, r.book.open = len(r.book.open), append(r.book.open, r)
+	r.book.open[r] = true
 	j.charge(r, 1, size)
 }
 
 // grant reports whether an open record may grow, and counts that it has. The caller holds the lock.
 func (j *journal) grant(r *record, bytes int) bool {
-	if r.place == unlisted || j.inUse.bytes+bytes > mostRecordBytes/2 {
+	if !r.book.open[r] || j.inUse.bytes+bytes > mostRecordBytes/2 {
 		return false
 	}
 	j.charge(r, 0, bytes)
@@ -99,10 +99,8 @@ func (j *journal) charge(r *record, records, bytes int) {
 // file moves a record from the open ones to the ended. The caller holds the lock.
 func (j *journal) file(r *record) {
 	b := r.book
-	if r.place != unlisted {
-		last := len(b.open) - 1
-		b.open[r.place], b.open[last].place = b.open[last], r.place
-		b.open[last], b.open = nil, b.open[:last]
+	if b.open[r] {
+		delete(b.open, r)
 		j.charge(r, -1, -r.charged)
 	}
 	r.charged = r.size()

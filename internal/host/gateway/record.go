@@ -16,16 +16,13 @@ const (
 	recordOverhead = 768
 )
 
-// unlisted is the place of a record that is not among its book's open ones.
-const unlisted = -1
-
 // record is an exchange as it passed, credentials and all: masking is left to the rare reader. It keeps copies
 // and nothing of net/http's, whose size it could not tell. The journal's lock guards it until it has ended.
 type record struct {
 	book *book
 	id   uint64
-	// place is its index among the open records, and charged the bytes that the journal counts for it.
-	place, charged int
+	// charged is the bytes that the journal counts for it.
+	charged int
 
 	endpoint, backend string
 	caller            *caller

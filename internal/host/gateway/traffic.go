@@ -73,7 +73,7 @@ func (b *book) read(after cursor, most int, allOpen bool) page {
 	if skip+most < len(b.ended) {
 		p.next = p.end.clock
 	}
-	for _, r := range b.open {
+	for r := range b.open {
 		if due := r.due(); allOpen || due > after.clock && due <= p.end.clock {
 			p.open = append(p.open, new(*r))
 		} else if due > p.end.clock {

@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -310,7 +312,7 @@ func TestJournalKeepsWithinItsCaps(t *testing.T) {
 
 			var held load
 			for _, b := range j.books {
-				for _, list := range [][]*record{b.open, b.ended} {
+				for _, list := range [][]*record{slices.Collect(maps.Keys(b.open)), b.ended} {
 					for _, r := range list {
 						held.add(1, r.size())
 					}

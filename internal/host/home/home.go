@@ -2,6 +2,7 @@
 package home
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -44,14 +45,9 @@ func Locate() (Dir, error) {
 }
 
 func (d Dir) secure() error {
-	if err := os.MkdirAll(string(d), 0o700); err != nil {
-		return &unusableError{err}
-	}
-	if err := unix.Access(string(d), unix.W_OK|unix.X_OK); err != nil {
-		return &unusableError{err}
-	}
-	info, err := os.Stat(string(d))
-	if err != nil {
+	err := cmp.Or(os.MkdirAll(string(d), 0o700), unix.Access(string(d), unix.W_OK|unix.X_OK))
+	info, statErr := os.Stat(string(d))
+	if err := cmp.Or(err, statErr); err != nil {
 		return &unusableError{err}
 	}
 	if stat, ok := info.Sys().(*syscall.Stat_t); ok && int(stat.Uid) != os.Geteuid() || info.Mode()&fs.ModeSticky != 0 {

@@ -38,11 +38,11 @@ func ParseLoad(stat string) (load Load, ok bool) {
 // recentTable serves the many instances that start together with one reading of the table.
 var recentTable struct {
 	sync.Mutex
-	at       time.Time
-	children map[int][]int
+	at    time.Time
+	table []Process
 }
 
-func childrenByParent() (map[int][]int, error) {
+func readRecentTable() ([]Process, error) {
 	const fresh = 50 * time.Millisecond
 	recentTable.Lock()
 	defer recentTable.Unlock()
@@ -51,12 +51,9 @@ func childrenByParent() (map[int][]int, error) {
 		if err != nil {
 			return nil, err
 		}
-		recentTable.at, recentTable.children = time.Now(), map[int][]int{}
-		for _, p := range table {
-			recentTable.children[p.Parent] = append(recentTable.children[p.Parent], p.PID)
-		}
+		recentTable.at, recentTable.table = time.Now(), table
 	}
-	return recentTable.children, nil
+	return recentTable.table, nil
 }
 
 // ErrEnded says that there is no such process any more.
@@ -64,19 +61,14 @@ var ErrEnded = errors.New("the process has ended")
 
 // FamilyLoad sums up a process and its descendants.
 func FamilyLoad(pid int) (Load, error) {
-	children, err := childrenByParent()
+	table, err := readRecentTable()
 	if err != nil {
 		return Load{}, err
 	}
 	var sum Load
-	// The table is not read in one instant, so its parents could form a ring.
-	seen := map[int]bool{}
-	for queue := children[pid]; len(queue) > 0; queue = queue[1:] {
-		if member := queue[0]; !seen[member] && member != pid {
-			load, _ := loadOf(member)
-			sum.CPU, sum.Runnable, seen[member] = sum.CPU+load.CPU, sum.Runnable || load.Runnable, true
-			queue = append(queue[:len(queue):len(queue)], children[member]...)
-		}
+	for _, member := range WithDescendants(table, func(p Process) bool { return p.Parent == pid }) {
+		load, _ := loadOf(member.PID)
+		sum.CPU, sum.Runnable = sum.CPU+load.CPU, sum.Runnable || load.Runnable
 	}
 	own, ok := loadOf(pid)
 	if !ok {

@@ -66,16 +66,8 @@ func (f *finder) kill(claims claim) error {
 		if time.Since(began) > timeout {
 			return fmt.Errorf("process %d (%s) cannot be killed", found[0].PID, found[0].Name)
 		}
-		signalAll(found, syscall.SIGKILL)
+		proc.SignalEach(found, syscall.SIGKILL)
 		time.Sleep(pause)
-	}
-}
-
-func signalAll(processes []proc.Process, signal syscall.Signal) {
-	for _, p := range processes {
-		if !p.Ended() {
-			_ = syscall.Kill(p.PID, signal) // it may have just ended
-		}
 	}
 }
 
@@ -107,7 +99,7 @@ func (f *family) inGroup(p proc.Process) bool { return f.ownsGroup && p.Group ==
 func (f *family) signal(finder *finder, signal syscall.Signal) {
 	found, err := f.members(finder)
 	f.signalGroup(found, err, signal)
-	signalAll(slices.DeleteFunc(found, f.inGroup), signal)
+	proc.SignalEach(slices.DeleteFunc(found, f.inGroup), signal)
 }
 
 // signalGroup also reaches a child that is being forked, and needs no table of processes.

@@ -29,7 +29,6 @@ type supervisor struct {
 	instances map[string]*instance
 	// published holds the last report of each instance, so that listing never waits for one that is busy.
 	published map[string]Record
-	live      int
 	// watchers holds, for each one, the reports that it has not been sent yet.
 	watchers map[*map[string]Record]bool
 }
@@ -134,15 +133,8 @@ func (s *supervisor) remove(ctx context.Context, id string) error {
 }
 
 func (s *supervisor) publish(record Record) {
-	holdsSupervisor := func(r Record) int {
-		if r.Phase == stack.PhaseRunning || r.Phase == stack.PhaseRestarting && !r.Lost {
-			return 1
-		}
-		return 0
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.live += holdsSupervisor(record) - holdsSupervisor(s.published[record.ID])
 	s.published[record.ID] = record
 	if record.Removed {
 		delete(s.published, record.ID)
@@ -163,7 +155,12 @@ func (s *supervisor) list() []Record {
 func (s *supervisor) busy() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.live > 0 || !s.children.idle()
+	for _, r := range s.published {
+		if r.unfinished() && !r.Lost {
+			return true
+		}
+	}
+	return !s.children.idle()
 }
 
 func (s *supervisor) watch(ctx context.Context, send func([]Record) error) error {
