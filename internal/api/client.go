@@ -112,8 +112,8 @@ func (c *Client) List(ctx context.Context, connection *target.Connection) ([]cor
 }
 
 // Places says where a stack is known to be.
-func (c *Client) Places(ctx context.Context, name string) (core.Places, error) {
-	return ask[core.Places](ctx, c, http.MethodGet, stackPath(core.Ref{Name: name}, "/places"), nil)
+func (c *Client) Places(ctx context.Context, name string) (target.Places, error) {
+	return ask[target.Places](ctx, c, http.MethodGet, stackPath(core.Ref{Name: name}, "/places"), nil)
 }
 
 // Installation says what is installed under a stack's name, with its secrets.

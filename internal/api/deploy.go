@@ -98,8 +98,8 @@ func (c *call) intentCaller(targetName string) *intent.Caller {
 }
 
 // ownDaemon answers from within what a command would ask on the socket.
-type ownDaemon struct{ *core.Engine }
+type ownDaemon struct{ *core.Manager }
 
-func (d ownDaemon) Places(_ context.Context, name string) (core.Places, error) {
-	return d.Engine.Places(name), nil
+func (d ownDaemon) Places(_ context.Context, name string) (target.Places, error) {
+	return d.Manager.Places(name), nil
 }

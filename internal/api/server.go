@@ -27,7 +27,7 @@ type Options struct {
 	Version string
 	// OnDemand makes the daemon leave when it has nothing to do.
 	OnDemand bool
-	NewCore  func(*store.Store) (*core.Engine, error)
+	NewCore  func(*store.Store) (*core.Manager, error)
 	Resolver intent.Resolver
 }
 
@@ -92,7 +92,7 @@ func (s *server) open() (err error) {
 
 type server struct {
 	options  Options
-	core     *core.Engine
+	core     *core.Manager
 	db       *store.Store
 	home     home.Dir
 	self     Daemon

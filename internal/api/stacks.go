@@ -5,6 +5,7 @@ import (
 	"tutti/internal/plan"
 	"tutti/internal/source/catalog/appfiles"
 	"tutti/internal/stack"
+	"tutti/internal/target"
 )
 
 type selectionParams struct {
@@ -54,7 +55,7 @@ func stackRoutes() []route {
 			}),
 
 		answer(about{pattern: "GET /stacks/{stack}/places", side: onSocket},
-			func(c *call, _, _ none) (core.Places, error) { return c.core.Places(c.ref.Name), nil }),
+			func(c *call, _, _ none) (target.Places, error) { return c.core.Places(c.ref.Name), nil }),
 		answer(about{pattern: "GET /stacks/{stack}/installation", side: onSocket},
 			func(c *call, _, _ none) (appfiles.Installation, error) {
 				found, err := c.core.Installation(c.ctx, c.ref)

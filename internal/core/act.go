@@ -18,7 +18,7 @@ func (x *executor) act(ctx context.Context, n *node) (err error) {
 		return nil
 	}
 	change := target.Change{
-		Project: stack.Value(x.plan.Wanted).Project, Service: n.service, Step: n.step, Caller: x.op.caller, Grace: x.op.request.Grace, Reporter: n.task.reporter(),
+		Project: stack.Value(x.plan.Wanted).Project, Service: n.service, Step: n.step, Caller: x.op.caller, Grace: x.op.request.Grace, Reporter: n.task.Reporter(),
 		Timeout: cmp.Or(x.op.request.WaitTimeout, n.service.Tutti.ReadyTimeout, stack.DefaultDeadline),
 		Await: func(_ context.Context, id string, stayFor time.Duration) error {
 			x.storeProgress(n, stack.OutcomePending)
@@ -52,7 +52,7 @@ func (x *executor) apply(ctx context.Context, n *node, change target.Change) (er
 			return err
 		}
 		if change.Step = n.step; change.Service.Incomplete() && x.plan.NoStart {
-			x.op.notice(stack.Notice{Service: n.service.Name, Message: "it is not created, since what it consumes has to start first"})
+			x.op.journal.Notice(stack.Notice{Service: n.service.Name, Message: "it is not created, since what it consumes has to start first"})
 			n.applied = true
 			return nil
 		} else if change.Service.Incomplete() {
@@ -135,7 +135,7 @@ func (x *executor) bridgeLate(ctx context.Context, n *node) error {
 	if !n.late {
 		return nil
 	}
-	return x.stack.bridge(ctx, false, x.op.warn)
+	return x.stack.bridge(ctx, false, x.op.journal.Warn)
 }
 
 func (x *executor) applyResource(ctx context.Context, n *node, change target.Change) error {

@@ -70,10 +70,10 @@ func (op *operation) noticeUnserved(wanted *stack.Stack) {
 		for _, name := range slices.Sorted(maps.Keys(addresses)) {
 			switch address := addresses[name]; address.Pending {
 			case stack.Ingress:
-				op.notice(stack.Notice{Service: service, Message: "as far as the cluster tells, nothing serves " + address.URL +
+				op.journal.Notice(stack.Notice{Service: service, Message: "as far as the cluster tells, nothing serves " + address.URL +
 					" yet: no ingress controller has given its Ingress an address; if `tutti ps` still says so in a few minutes, check that the cluster has one for the Ingress's class"})
 			case stack.LoadBalancer:
-				op.notice(stack.Notice{Service: service, Message: "nothing serves its load balancer yet: no controller has given that an address; " +
+				op.journal.Notice(stack.Notice{Service: service, Message: "nothing serves its load balancer yet: no controller has given that an address; " +
 					"if `tutti ps` still says so in a few minutes, check that the cluster provides load balancers"})
 			}
 		}

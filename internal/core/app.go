@@ -16,8 +16,8 @@ import (
 )
 
 // Installation asks the stack's target, which on a cluster knows what others have installed.
-func (e *Engine) Installation(ctx context.Context, ref Ref) (appfiles.Installation, error) {
-	c, release := e.acquire(ref)
+func (m *Manager) Installation(ctx context.Context, ref Ref) (appfiles.Installation, error) {
+	c, release := m.acquire(ref)
 	defer release()
 	if c.can.SharedState {
 		if err := c.observe(ctx, nil); err != nil {
@@ -25,9 +25,9 @@ func (e *Engine) Installation(ctx context.Context, ref Ref) (appfiles.Installati
 		}
 	}
 	header := c.header()
-	if courier := c.applier(); courier != nil && header.App == nil { // the cluster may have been made anew
+	if applier := c.applier(); applier != nil && header.App == nil { // the cluster may have been made anew
 		var err error
-		if header.App, err = courier.Installed(ctx); err != nil {
+		if header.App, err = applier.Installed(ctx); err != nil {
 			return appfiles.Installation{}, err
 		}
 	}
@@ -51,18 +51,18 @@ func (c *controller) isOccupied(ctx context.Context) (bool, error) {
 	if len(c.presentServices()) > 0 || slices.ContainsFunc(c.allProvisions(), provision.hasDataElsewhere) {
 		return true, nil
 	}
-	_, left, err := c.planTeardown(ctx, nil, &target.TeardownOptions{})
-	return holdsData(left), err
+	rest, err := target.PlanTeardown(ctx, c.target, nil, &target.TeardownOptions{})
+	return rest.Left.HasData(), err
 }
 
 // checkVacant keeps a first install from writing into a volume that is there already, whatever its labels.
-func (c *controller) checkVacant(wanted *stack.Stack, survey plan.Observation) error {
+func (c *controller) checkVacant(wanted *stack.Stack, found plan.Observation) error {
 	if wanted.App == nil || c.header().App != nil {
 		return nil
 	}
 	for _, service := range wanted.Names() {
 		for _, name := range slices.Sorted(maps.Values(wanted.Services[service].OwnVolumes())) {
-			if _, exists := survey.Volumes[name]; exists {
+			if _, exists := found.Volumes[name]; exists {
 				return stack.Invalidf("the volume %s exists, and was not made for this app; give the instance another name", name)
 			}
 		}
@@ -102,9 +102,9 @@ func (op *operation) fetchApp(app *stack.App) error {
 	if app == nil || op.dryRun {
 		return nil
 	}
-	t := op.addTask(stack.Task{Name: "app " + app.Name})
-	t.progress(fetching(app))
-	if err := t.settle(op.stack.appFolder().Fetch(app.Source, app.Digest, !op.stack.can.SharedState, t.progress), "fetched"); err != nil {
+	t := op.journal.Add(stack.Task{Name: "app " + app.Name})
+	t.Progress(fetching(app))
+	if err := t.Settle(op.stack.appFolder().Fetch(app.Source, app.Digest, !op.stack.can.SharedState, t.Progress), "fetched"); err != nil {
 		return fmt.Errorf("the app %s cannot be fetched: %w", app.FullName(), op.stack.manager.home.Explain(err))
 	}
 	return nil
@@ -128,7 +128,7 @@ func (op *operation) dropApp() error {
 	if err := op.stack.appFolder().Remove(); err != nil {
 		return err
 	}
-	op.addTask(stack.Task{Name: "files and answers"}).end(stack.OutcomeSucceeded, "removed")
+	op.journal.Add(stack.Task{Name: "files and answers"}).End(stack.OutcomeSucceeded, "removed")
 	// Its revisions go too: they hold its secrets, and would not fit the data of the next instance of its name.
 	return op.stack.write(func(w *writer) {
 		w.changeHeader(func(header *store.Stack) { header.App, header.DownAt, header.Uninstalled = nil, 0, true })

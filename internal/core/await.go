@@ -115,14 +115,14 @@ func (x *executor) seen(n *node, w waiter) (seen stack.Observed, _ error) {
 
 // tell shows what a look has found. The last words of a crash are news at once, and not only when it has become a loop.
 func (x *executor) tell(n *node, f readiness.Finding) {
-	switch done := n.task.snapshot().Outcome; {
+	switch done := n.task.State().Outcome; {
 	case !f.Met:
-		n.task.progress(f.Detail)
+		n.task.Progress(f.Detail)
 	case done == stack.OutcomeRunning && isClosed(n.settled):
-		n.task.say(stack.OutcomeSucceeded, x.describeEnd(n))
+		n.task.Say(stack.OutcomeSucceeded, x.describeEnd(n))
 	}
 	if f.Warning != "" {
-		x.op.notice(stack.Notice{Service: n.service.Name, Message: f.Warning})
+		x.op.journal.Notice(stack.Notice{Service: n.service.Name, Message: f.Warning})
 	}
 	if instance := f.Crashed; instance != nil {
 		crashes := instance.Runs.Crashes
@@ -130,7 +130,7 @@ func (x *executor) tell(n *node, f readiness.Finding) {
 		if lines := x.stack.lastLines(x.op.ctx, *instance, true); len(lines) > 0 {
 			message += "; its last line: " + lines[len(lines)-1]
 		}
-		x.op.notice(stack.Notice{Service: n.service.Name, Message: message})
+		x.op.journal.Notice(stack.Notice{Service: n.service.Name, Message: message})
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tutti/internal/core/journal"
 	"tutti/internal/core/store"
 	"tutti/internal/host/background"
 	"tutti/internal/parallel"
@@ -245,17 +246,17 @@ func (op *operation) persist(ctx context.Context) error {
 // underLock carries out an operation on a cluster.
 func (op *operation) underLock(parent context.Context) error {
 	backend := op.stack.stateBackend()
-	waiting := sync.OnceValue(func() *task { return op.addTask(stack.Task{Name: "lock"}) })
+	waiting := sync.OnceValue(func() *journal.Task { return op.journal.Add(stack.Task{Name: "lock"}) })
 	waited := false
 	ctx, unlock, err := backend.Lock(parent, target.LockOptions{
 		Holder: holderOf(op.request), Create: op.request.Kind == Up, Timeout: cmp.Or(op.request.WaitTimeout, stack.LongDeadline),
 		Waiting: func(line string) {
 			waited = true
-			waiting().progress(line)
+			waiting().Progress(line)
 		},
 	})
 	if waited {
-		_ = waiting().settle(err, "taken")
+		_ = waiting().Settle(err, "taken")
 	}
 	if err != nil {
 		return errors.New(stack.Advice(err))

@@ -57,8 +57,6 @@ func (c *controller) bridge(ctx context.Context, check bool, warn target.Progres
 	return relayer.Bridge(ctx, c.header().Project, bridges, warn)
 }
 
-func (op *operation) warn(message string) { op.notice(stack.Notice{Message: message}) }
-
 // planBridges shows the relays that an `up` would make.
 func (w *wiring) planBridges(ctx context.Context, wanted *stack.Stack) ([]plan.ResourceStep, error) {
 	bridges, err := w.bridges(slices.Collect(maps.Values(wanted.Services))...)

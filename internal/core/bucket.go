@@ -11,21 +11,22 @@ import (
 	"strings"
 	"time"
 
+	"tutti/internal/core/journal"
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
 	"tutti/internal/resource/cloud"
 	"tutti/internal/stack"
 )
 
-// askCloud asks about a cloud's bucket with the credentials of a request's caller. A fault becomes a *stack.Failure.
+// askCloud asks about a cloud's bucket with the credentials of a request's caller. An error becomes a *stack.Failure.
 func (c *controller) askCloud(ctx context.Context, request Request, spec *stack.Service, question cloud.Question) (cloud.Answer, error) {
 	if request.Env.IsRemnant() { // it would lead to the default profile, which may be another account than the user meant
 		return cloud.Answer{}, &stack.Failure{Service: spec.Name, Reason: "its bucket needs your cloud credentials, which only a command brings", Next: "run the command again; for the dashboard, run `tutti ui` again"}
 	}
 	question.Bucket, question.Owner = *spec.Provider.Bucket, c.bucketOwner(spec)
 	answer, err := cloud.Ask(ctx, request.Env, question)
-	if fault, ok := errors.AsType[*cloud.Error](err); ok {
-		err = &stack.Failure{Service: spec.Name, Reason: fault.Reason, Next: fault.Next}
+	if refusal, ok := errors.AsType[*cloud.Error](err); ok {
+		err = &stack.Failure{Service: spec.Name, Reason: refusal.Reason, Next: refusal.Next}
 	}
 	return answer, err
 }
@@ -63,17 +64,17 @@ func (c *controller) recheckBuckets(ctx context.Context, request Request, wanted
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, recheckTimeout, fmt.Errorf("the cloud did not answer in %s", recheckTimeout))
 	defer cancel()
-	answers, faults := make([]cloud.Answer, len(names)), make([]error, len(names))
-	_ = parallel.Range(len(names), func(i int) error { // each has its own fault
+	answers, errs := make([]cloud.Answer, len(names)), make([]error, len(names))
+	_ = parallel.Range(len(names), func(i int) error { // each has its own error
 		spec := wanted.Services[names[i]]
-		answers[i], faults[i] = c.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Observe, Site: c.provisionOf(spec).Site})
+		answers[i], errs[i] = c.askCloud(ctx, request, spec, cloud.Question{Action: cloud.Observe, Site: c.provisionOf(spec).Site})
 		return nil
 	})
 	for i, name := range names {
 		switch answers[i].State {
 		case cloud.Owned:
 		case "":
-			notices = append(notices, stack.Notice{Service: name, Message: "its bucket is taken to be there still, but cannot be checked: " + stack.Advice(faults[i])})
+			notices = append(notices, stack.Notice{Service: name, Message: "its bucket is taken to be there still, but cannot be checked: " + stack.Advice(errs[i])})
 		default:
 			due[name] = plan.Step{Action: plan.Create}
 		}
@@ -172,10 +173,10 @@ func withAdvice(err error) error {
 }
 
 // provideBucket makes a bucket where the plan has said.
-func (op *operation) provideBucket(ctx context.Context, spec *stack.Service, t *task) error {
+func (op *operation) provideBucket(ctx context.Context, spec *stack.Service, t *journal.Task) error {
 	before := op.stack.provisionOf(spec)
 	site := op.sites[spec.Name]
-	t.progress("providing the " + site.String())
+	t.Progress("providing the " + site.String())
 	if err := op.stack.changeProvision(spec, func(p *provision) { p.Spec, p.Begun, p.Done, p.Site = spec, true, "", &site }); err != nil {
 		return err
 	}

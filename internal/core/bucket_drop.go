@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"tutti/internal/core/journal"
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
 	"tutti/internal/resource"
@@ -116,8 +117,8 @@ func (c *controller) fullServers(ctx context.Context, request Request) (full []s
 	return full
 }
 
-func (op *operation) dropBucket(ctx context.Context, p provision, t *task) error {
-	t.progress("deleting the " + p.Site.String())
+func (op *operation) dropBucket(ctx context.Context, p provision, t *journal.Task) error {
+	t.Progress("deleting the " + p.Site.String())
 	// What is half emptied has to be looked at again.
 	if err := op.stack.changeProvision(p.Spec, func(p *provision) { p.Done = "" }); err != nil {
 		return err
@@ -127,7 +128,7 @@ func (op *operation) dropBucket(ctx context.Context, p provision, t *task) error
 		return err
 	}
 	if answer.State == cloud.Foreign || answer.State == cloud.Hidden {
-		op.notice(stack.Notice{Service: p.Spec.Name, Message: notOurs(p.Site)})
+		op.journal.Notice(stack.Notice{Service: p.Spec.Name, Message: notOurs(p.Site)})
 	}
 	return op.stack.forget(p.Spec)
 }

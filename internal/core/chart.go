@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	"tutti/internal/core/journal"
 	"tutti/internal/readiness"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -43,20 +44,20 @@ func (x *executor) applyChart(ctx context.Context, n *node, change target.Change
 func (x *executor) showParts(n *node, workload *stack.Workload, over bool) {
 	for _, part := range stack.Value(workload).Parts {
 		if n.parts == nil {
-			n.parts = map[string]*task{}
+			n.parts = map[string]*journal.Task{}
 		}
 		if n.parts[part.Service] == nil {
-			n.parts[part.Service] = x.op.addTask(stack.Task{Name: part.Service, Parent: n.task.snapshot().ID})
+			n.parts[part.Service] = x.op.journal.Add(stack.Task{Name: part.Service, Parent: n.task.State().ID})
 		}
 		switch t := n.parts[part.Service]; {
 		case part.State == stack.Completed, part.State.OK() && over:
-			t.end(stack.OutcomeSucceeded, string(part.State))
-		case !t.snapshot().Outcome.Final():
+			t.End(stack.OutcomeSucceeded, string(part.State))
+		case !t.State().Outcome.Final():
 			detail := part.Describe()
 			if part.State == stack.Starting {
 				detail = cmp.Or(part.Reason, detail)
 			}
-			t.progress(detail)
+			t.Progress(detail)
 		}
 	}
 }
@@ -65,11 +66,11 @@ func (x *executor) showParts(n *node, workload *stack.Workload, over bool) {
 func (x *executor) endParts(n *node, err error) {
 	for name, t := range n.parts {
 		if err == nil {
-			t.end(stack.OutcomeSucceeded, string(stack.Completed))
+			t.End(stack.OutcomeSucceeded, string(stack.Completed))
 		} else if failure, ok := errors.AsType[*stack.Failure](err); ok && failure.Part == name {
-			t.end(stack.OutcomeFailed, failure.PartReason)
+			t.End(stack.OutcomeFailed, failure.PartReason)
 		} else {
-			t.end(stack.OutcomeSkipped, "")
+			t.End(stack.OutcomeSkipped, "")
 		}
 	}
 }

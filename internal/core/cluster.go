@@ -27,9 +27,9 @@ func (c *controller) namesakes() []*controller {
 }
 
 // Places asks no target.
-func (e *Engine) Places(name string) target.Places {
+func (m *Manager) Places(name string) target.Places {
 	places := target.Places{Clusters: []target.Cluster{}}
-	for _, c := range e.all() {
+	for _, c := range m.all() {
 		header := c.header()
 		there := !header.Down || header.HasData
 		if c.can.Local {
@@ -74,15 +74,15 @@ func (c *controller) checkSupported(request Request) error {
 
 // checkRoute keeps tutti and Flux, or two folders, from undoing each other's work.
 func (c *controller) checkRoute() error {
-	header, standing := c.header(), stack.Value(c.backend.route.Load())
+	header, route := c.header(), stack.Value(c.backend.route.Load())
 	switch {
-	case header.Down || standing.LeadsAlike(c.reached.Load().Route):
+	case header.Down || route.LeadsAlike(c.reached.Load().Route):
 		return nil
-	case standing == stack.Route{}:
+	case route == stack.Route{}:
 		return stack.Invalidf("%s is up without Git; to move it, run `tutti down` with a target of type kubernetes, which keeps its data", header.Name)
 	}
 	return stack.Invalidf("%s is run from Git, by a target with the repo %q, the path %q and the kustomization %q; use such a one, or run `tutti down` with it, which keeps its data",
-		header.Name, standing.Repo, standing.Path, standing.Kustomization)
+		header.Name, route.Repo, route.Path, route.Kustomization)
 }
 
 // render gives the wanted services their objects, if they run on a cluster.
@@ -98,11 +98,11 @@ func (c *controller) observeWorkloads() *plan.ClusterObservation {
 	if !c.can.Workloads {
 		return nil
 	}
-	survey := &plan.ClusterObservation{Services: map[string]plan.WorkloadState{}}
+	found := &plan.ClusterObservation{Services: map[string]plan.WorkloadState{}}
 	for name, workload := range c.view.Workloads() {
-		survey.Services[name] = plan.WorkloadState{Workload: workload}
+		found.Services[name] = plan.WorkloadState{Workload: workload}
 	}
-	return survey
+	return found
 }
 
 // wholeServices lists, on a cluster, the named services or all, since there one may have objects but no instance.
@@ -115,9 +115,6 @@ func (c *controller) wholeServices(named []string) []string {
 		return len(named) > 0 && !slices.Contains(named, name) || records[name].Spec.IsProvided()
 	})
 }
-
-// Places is target.Places.
-type Places = target.Places
 
 // Triton returns the stack's data centre, or nil.
 func (r Ref) Triton() *target.DataCentre { return r.location().Triton }

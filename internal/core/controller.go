@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"tutti/internal/core/store"
+	"tutti/internal/core/track"
 	"tutti/internal/host/background"
 	"tutti/internal/host/proc"
 	"tutti/internal/stack"
@@ -17,7 +18,7 @@ import (
 // controller is one stack in the daemon. While the stack is open, one goroutine owns its state: all others read a
 // snapshot with state, and ask for changes with update. It shares no lock with any other stack.
 type controller struct {
-	manager *Engine
+	manager *Manager
 	id      string
 	kind    target.Type
 	can     target.Capabilities
@@ -35,9 +36,9 @@ type controller struct {
 	target  target.Target
 	view    *target.View
 	// These follow the view.
-	events eventLog
-	leases leases
-	vitals *vitals
+	events track.Events
+	leases track.Leases
+	vitals *track.Vitals
 	// dismissed holds the services that have just lost an instance that someone had stopped, and expected until when
 	// a one-off instance of a service is about to appear.
 	dismissed, expected sync.Map
@@ -62,9 +63,9 @@ type update struct {
 
 var errClosed = errors.New("the daemon no longer has the stack open; run the command again")
 
-func newController(e *Engine, header store.Stack, stored bool) *controller {
+func newController(e *Manager, header store.Stack, stored bool) *controller {
 	at := target.LocationOf(header.Connection, header.Cluster)
-	c := &controller{manager: e, id: header.ID, kind: e.types[at.Type()], requests: make(chan update), ended: make(chan struct{}), vitals: newVitals()}
+	c := &controller{manager: e, id: header.ID, kind: e.types[at.Type()], requests: make(chan update), ended: make(chan struct{}), vitals: track.NewVitals()}
 	c.can, c.use.released = c.kind.Capabilities(at), make(chan struct{}, 1)
 	header.Confined = header.App != nil // which format 1 need not have stored
 	first := &state{header: header, stored: stored}
@@ -75,12 +76,12 @@ func newController(e *Engine, header store.Stack, stored bool) *controller {
 	}
 	c.published.Store(first)
 	c.view = target.NewView(func(before, after *stack.Instance) {
-		c.vitals.observe(before, after)
-		c.leases.observe(before, after)
+		c.vitals.Observe(before, after)
+		c.leases.Observe(before, after)
 		if seen := cmp.Or(after, before); seen.OneOff && seen.Phase != stack.PhaseCreated && (before == nil || before.Phase == stack.PhaseCreated) {
 			c.expected.Delete(seen.Service)
 		}
-		if c.events.observe(before, after); after == nil && before.Stopped && !before.OneOff {
+		if c.events.Observe(before, after); after == nil && before.Stopped && !before.OneOff {
 			c.dismissed.Store(before.Service, true)
 		}
 	})
@@ -99,7 +100,7 @@ func (c *controller) open(env proc.Env) error {
 	s.records, errs[0] = db.Records(c.id)
 	s.revisions, errs[1] = db.Revisions(c.id)
 	s.provisions, errs[2] = c.loadProvisions()
-	if err := cmp.Or(errors.Join(errs[:]...), c.vitals.load(db.Notes(c.id), s.records, c.can.Backoff)); err != nil {
+	if err := cmp.Or(errors.Join(errs[:]...), c.vitals.Load(db.Notes(c.id), s.records, c.can.Backoff)); err != nil {
 		return err
 	}
 	if err := c.findInterrupted(&s); err != nil {
@@ -112,7 +113,7 @@ func (c *controller) open(env proc.Env) error {
 	if at := c.reached.Load(); at != nil {
 		options.Cluster, options.Env = &at.Cluster, at.env
 	}
-	c.events.since = time.Now()
+	c.events.Since = time.Now()
 	opened, err := c.kind.Open(options)
 	if err != nil {
 		return err
@@ -195,6 +196,6 @@ func (c *controller) run() {
 }
 
 func (c *controller) flush() {
-	c.events.flush(c.manager.store, c.id)
-	c.vitals.flush(c.manager.store.Notes(c.id), c.isObserved())
+	c.flushEvents()
+	c.vitals.Flush(c.manager.store.Notes(c.id), c.isObserved())
 }

@@ -40,8 +40,8 @@ type Ref struct {
 
 func (r Ref) location() target.Location { return target.LocationOf(r.Connection, r.Cluster) }
 
-// Engine holds every stack that the daemon knows.
-type Engine struct {
+// Manager holds every stack that the daemon knows.
+type Manager struct {
 	store     database
 	home      home.Dir
 	types     map[stack.TargetType]target.Type
@@ -65,17 +65,17 @@ type Engine struct {
 // environment that an interrupted `up` was run with.
 const wakeDelay = time.Second
 
-// New returns an engine that soon watches the stored stacks again, and finishes their interrupted operations.
-func New(db *store.Store, dir home.Dir, readFiles FileReader, types ...target.Type) (*Engine, error) {
-	return newEngine(sqlite{db}, dir, readFiles, types...)
+// New returns a manager that soon watches the stored stacks again, and finishes their interrupted operations.
+func New(db *store.Store, dir home.Dir, readFiles FileReader, types ...target.Type) (*Manager, error) {
+	return newManager(sqlite{db}, dir, readFiles, types...)
 }
 
-func newEngine(db database, dir home.Dir, readFiles FileReader, types ...target.Type) (*Engine, error) {
+func newManager(db database, dir home.Dir, readFiles FileReader, types ...target.Type) (*Manager, error) {
 	stacks, err := db.Stacks()
 	if err != nil {
 		return nil, err
 	}
-	e := &Engine{store: db, home: dir, readFiles: readFiles, types: map[stack.TargetType]target.Type{}, controllers: map[string]*controller{}}
+	e := &Manager{store: db, home: dir, readFiles: readFiles, types: map[stack.TargetType]target.Type{}, controllers: map[string]*controller{}}
 	for _, kind := range types {
 		e.types[kind.Name] = kind
 	}
@@ -96,11 +96,11 @@ func newEngine(db database, dir home.Dir, readFiles FileReader, types ...target.
 }
 
 // Close stops watching and leaves running operations as a kill would, for the next daemon to finish.
-func (e *Engine) Close() {
-	e.close()
+func (m *Manager) Close() {
+	m.close()
 	done := make(chan struct{})
 	go func() {
-		e.work.Wait()
+		m.work.Wait()
 		close(done)
 	}()
 	select {
@@ -110,35 +110,35 @@ func (e *Engine) Close() {
 }
 
 // Busy reports whether there is anything to watch.
-func (e *Engine) Busy() bool {
-	return e.waking.Load() || slices.ContainsFunc(e.all(), (*controller).busy)
+func (m *Manager) Busy() bool {
+	return m.waking.Load() || slices.ContainsFunc(m.all(), (*controller).busy)
 }
 
-func (e *Engine) all() []*controller {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	runners := make([]*controller, 0, len(e.controllers))
-	for _, id := range slices.Sorted(maps.Keys(e.controllers)) {
-		runners = append(runners, e.controllers[id])
+func (m *Manager) all() []*controller {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	controllers := make([]*controller, 0, len(m.controllers))
+	for _, id := range slices.Sorted(maps.Keys(m.controllers)) {
+		controllers = append(controllers, m.controllers[id])
 	}
-	return runners
+	return controllers
 }
 
-// controller finds the stack that a command means. One that has never been up gets a runner too, since its engine
+// controller finds the stack that a command means. One that has never been up gets a controller too, since its engine
 // may hold containers of that name.
-func (e *Engine) controller(ref Ref) *controller {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	id := e.idOf(ref)
-	if e.controllers[id] == nil {
+func (m *Manager) controller(ref Ref) *controller {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	id := m.idOf(ref)
+	if m.controllers[id] == nil {
 		at := ref.location()
 		header := store.Stack{ID: id, Project: stack.Project{Name: ref.Name}, Target: string(at.Type()), Cluster: ref.Cluster, Down: true}
-		if e.types[at.Type()].Capabilities(at).AlwaysConnected {
+		if m.types[at.Type()].Capabilities(at).AlwaysConnected {
 			header.Connection = ref.Connection
 		}
-		e.controllers[id] = newController(e, header, false)
+		m.controllers[id] = newController(m, header, false)
 	}
-	c := e.controllers[id]
+	c := m.controllers[id]
 	if c.use.last = time.Now(); ref.Cluster != nil && ref.ID != id {
 		c.reached.Store(&access{*ref.Cluster, ref.Env})
 	}
@@ -146,20 +146,20 @@ func (e *Engine) controller(ref Ref) *controller {
 }
 
 // IDOf returns the id that a command's stack has, or will have.
-func (e *Engine) IDOf(ref Ref) string {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.idOf(ref)
+func (m *Manager) IDOf(ref Ref) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.idOf(ref)
 }
 
-func (e *Engine) idOf(ref Ref) string {
-	if e.controllers[ref.ID] != nil {
+func (m *Manager) idOf(ref Ref) string {
+	if m.controllers[ref.ID] != nil {
 		return ref.ID
 	}
 	id := ref.location().StackID(ref.Name)
-	if first := e.controllers[id]; first != nil && first.can.Local && ref.Connection != nil {
+	if first := m.controllers[id]; first != nil && first.can.Local && ref.Connection != nil {
 		elsewhere := id + "@" + stack.DigestOf(ref.Connection.Host)[2:10]
-		other, host, meant := e.controllers[elsewhere], first.engineHost(), first.ownEngine(ref.Connection).Host
+		other, host, meant := m.controllers[elsewhere], first.engineHost(), first.ownEngine(ref.Connection).Host
 		if other != nil && (other.isStored() || meant == ref.Connection.Host) || host != "" && host != meant {
 			id = elsewhere
 		}
@@ -189,11 +189,11 @@ type Summary struct {
 }
 
 // List sums up the stacks that are not down, and the other projects on an engine, if one is given and answers.
-func (e *Engine) List(ctx context.Context, connection *target.Connection) ([]Summary, error) {
-	runners := slices.DeleteFunc(e.all(), func(c *controller) bool { return !c.present() })
-	summaries, errs := make([]Summary, len(runners)), make([]error, len(runners))
+func (m *Manager) List(ctx context.Context, connection *target.Connection) ([]Summary, error) {
+	controllers := slices.DeleteFunc(m.all(), func(c *controller) bool { return !c.present() })
+	summaries, errs := make([]Summary, len(controllers)), make([]error, len(controllers))
 	var group sync.WaitGroup
-	for i, c := range runners {
+	for i, c := range controllers {
 		group.Go(func() {
 			if err := c.observe(ctx, c.samePlace(connection)); !isUnreachable(err) && !c.can.SharedState {
 				errs[i] = err
@@ -208,23 +208,23 @@ func (e *Engine) List(ctx context.Context, connection *target.Connection) ([]Sum
 		var err error
 		// A machine need not have an engine, but a data centre has been asked for.
 		at := target.LocationOf(connection, nil)
-		if found, err = e.typeFor(*connection).Discover(ctx, *connection); e.typeFor(*connection).Capabilities(at).AlwaysConnected {
+		if found, err = m.typeFor(*connection).Discover(ctx, *connection); m.typeFor(*connection).Capabilities(at).AlwaysConnected {
 			undiscovered = err
 		}
 	}
 	group.Wait()
 	for _, project := range found {
 		if !slices.ContainsFunc(summaries, func(s Summary) bool { return s.Name == project.Name && s.Engine == connection.Place() }) {
-			summaries = append(summaries, e.unmanaged(project, *connection))
+			summaries = append(summaries, m.unmanaged(project, *connection))
 		}
 	}
 	slices.SortStableFunc(summaries, func(a, b Summary) int { return strings.Compare(a.Name, b.Name) })
 	return summaries, cmp.Or(undiscovered, cmp.Or(errs...))
 }
 
-func (e *Engine) unmanaged(project target.Found, on target.Connection) Summary {
+func (m *Manager) unmanaged(project target.Found, on target.Connection) Summary {
 	return Summary{
-		Name: project.Name, Target: string(e.typeFor(on).Name), Engine: on.Place(), Location: target.LocationOf(&on, nil), Dir: project.Origin.Dir, Files: project.Origin.Files,
+		Name: project.Name, Target: string(m.typeFor(on).Name), Engine: on.Place(), Location: target.LocationOf(&on, nil), Dir: project.Origin.Dir, Files: project.Origin.Files,
 		Services: map[stack.State]int{}, Phases: project.Phases,
 	}
 }
@@ -237,8 +237,8 @@ func fallbackEnv(caller, stored proc.Env) proc.Env {
 	return stored
 }
 
-func (e *Engine) typeFor(connection target.Connection) target.Type {
-	return e.types[target.LocationOf(&connection, nil).Type()]
+func (m *Manager) typeFor(connection target.Connection) target.Type {
+	return m.types[target.LocationOf(&connection, nil).Type()]
 }
 
 // samePlace returns a command's connection if that is the stack's place, since its keys are the latest.

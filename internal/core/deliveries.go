@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"tutti/internal/core/journal"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -17,32 +18,32 @@ import (
 // delivery is a commit that has been sent, with a task for each stage of its way.
 type delivery struct {
 	target.Delivery
-	tasks []*task
+	tasks []*journal.Task
 	// applied closes after the last stage, and never if one fails.
 	applied chan struct{}
 }
 
 func (op *operation) commit(ctx context.Context, commit target.Commit) (*delivery, error) {
-	t := op.addTask(stack.Task{Name: "commit", Parent: op.parentTask})
+	t := op.journal.Add(stack.Task{Name: "commit", Parent: op.parentTask})
 	commit.Title = op.request.describe() + ": " + op.stack.header().Name + commit.Title
-	commit.App, commit.Timeout, commit.Reporter = op.stack.header().App, cmp.Or(op.request.WaitTimeout, stack.DefaultDeadline), t.reporter()
+	commit.App, commit.Timeout, commit.Reporter = op.stack.header().App, cmp.Or(op.request.WaitTimeout, stack.DefaultDeadline), t.Reporter()
 	sent, err := op.stack.applier().Send(ctx, commit)
-	if t.settle(err, sent.Summary) != nil {
+	if t.Settle(err, sent.Summary) != nil {
 		return nil, errors.New(stack.Advice(err))
 	}
-	s := &delivery{Delivery: sent, tasks: []*task{t}, applied: make(chan struct{})}
+	s := &delivery{Delivery: sent, tasks: []*journal.Task{t}, applied: make(chan struct{})}
 	for _, stage := range sent.Stages {
-		s.tasks = append(s.tasks, op.addTask(stack.Task{Name: stage.Name, Parent: s.lastTask()}))
+		s.tasks = append(s.tasks, op.journal.Add(stack.Task{Name: stage.Name, Parent: s.lastTask()}))
 	}
 	return s, nil
 }
 
-func (s *delivery) lastTask() int { return s.tasks[len(s.tasks)-1].snapshot().ID }
+func (s *delivery) lastTask() int { return s.tasks[len(s.tasks)-1].State().ID }
 
 func (s *delivery) follow(ctx context.Context) error {
 	for i, stage := range s.Stages {
 		t := s.tasks[i+1]
-		if outcome, err := stage.Await(ctx, t.progress); t.settle(err, outcome) != nil {
+		if outcome, err := stage.Await(ctx, t.Progress); t.Settle(err, outcome) != nil {
 			return errors.New(stack.Advice(err))
 		}
 	}
@@ -159,7 +160,7 @@ func (x *executor) awaitArrival(ctx context.Context, n *node, change target.Chan
 		if n.delivery.Arrived(name, isClosed(n.delivery.applied)) {
 			return nil
 		}
-		n.task.wait("waiting for " + n.delivery.Applier)
+		n.task.Wait("waiting for " + n.delivery.Applier)
 		select {
 		case <-changed:
 		case <-applied:

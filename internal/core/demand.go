@@ -51,9 +51,9 @@ func (o projection) isActive(r *controller) bool {
 
 // demandGraph spreads demand from the stacks that were started by hand, so that a ring keeps nothing alive by
 // itself. It takes one stack as it will be.
-func (e *Engine) demandGraph(then projection) demandGraph {
+func (m *Manager) demandGraph(then projection) demandGraph {
 	c := demandGraph{used: map[*controller][]*controller{}, demand: map[*controller]demand{}}
-	for _, r := range e.all() {
+	for _, r := range m.all() {
 		if r == then.of && then.down || r.header().Down && r.converging() == nil || r.open(nil) != nil {
 			continue
 		}
@@ -144,8 +144,8 @@ func (c demandGraph) fate(r *controller) Kind {
 }
 
 // planDepartures shows which of the stacks that one has used will follow it.
-func (e *Engine) planDepartures(used []*controller, then projection) (steps []plan.ResourceStep) {
-	c := e.demandGraph(then)
+func (m *Manager) planDepartures(used []*controller, then projection) (steps []plan.ResourceStep) {
+	c := m.demandGraph(then)
 	for _, other := range used {
 		step := plan.ResourceStep{Kind: plan.Stack, Name: other.header().Name}
 		switch fate := c.fate(other); {
@@ -189,11 +189,11 @@ func (op *operation) dismiss(ctx context.Context, used []*controller) {
 			return nil
 		}
 		name := other.header().Name
-		t := op.addTask(stack.Task{Name: "stack " + name, Stack: name})
-		t.progress("leaving with its last user")
+		t := op.journal.Add(stack.Task{Name: "stack " + name, Stack: name})
+		t.Progress("leaving with its last user")
 		err := other.awaitDeparture(ctx)
-		if t.settle(err, map[bool]string{true: "down", false: "stopped"}[other.header().Down]) != nil && ctx.Err() == nil {
-			op.warn(fmt.Sprintf("the stack %s could not leave (%v); `tutti -p %s down` tries again", name, err, name))
+		if t.Settle(err, map[bool]string{true: "down", false: "stopped"}[other.header().Down]) != nil && ctx.Err() == nil {
+			op.journal.Warn(fmt.Sprintf("the stack %s could not leave (%v); `tutti -p %s down` tries again", name, err, name))
 		}
 		return nil
 	})

@@ -71,7 +71,7 @@ func (x *executor) showWait(n *node, dependencies []*node) {
 		}
 	}
 	if len(names) > 0 && n.step.Action != plan.Keep {
-		n.task.wait("waiting for " + text.List(names))
+		n.task.Wait("waiting for " + text.List(names))
 	}
 }
 
@@ -99,7 +99,7 @@ func (x *executor) awaitDependency(n, dependency *node) error {
 	case n.service.Compose.DependsOn[name].Condition == "": // it only follows
 		return nil
 	case !n.service.Compose.DependsOn[name].Required:
-		x.op.notice(stack.Notice{Service: n.service.Name, Message: fmt.Sprintf("it goes ahead without %s, which %s", name, problem)})
+		x.op.journal.Notice(stack.Notice{Service: n.service.Name, Message: fmt.Sprintf("it goes ahead without %s, which %s", name, problem)})
 		return nil
 	case problem == "failed":
 		return errHalted

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"tutti/internal/core/journal"
 	"tutti/internal/core/store"
 	"tutti/internal/plan"
 	"tutti/internal/resource"
@@ -64,7 +65,7 @@ func (c *controller) planResourceData(e ending, buckets bucketDeletions) (steps 
 
 // deprovision calls the providers of one service. A failure is reported at the operation's end, so that it does not
 // keep the rest of the stack from going.
-func (op *operation) deprovision(ctx context.Context, called []provision, service string, t *task) {
+func (op *operation) deprovision(ctx context.Context, called []provision, service string, t *journal.Task) {
 	for _, p := range called {
 		var err error
 		switch {
@@ -98,9 +99,9 @@ const revivalTimeout = 20 * time.Second
 // reviveForProviders starts what the providers that are about to hear `down -v` depend on, as the last revision
 // had it, except for jobs. They are called even if that fails, since they may not need it.
 func (op *operation) reviveForProviders(ctx context.Context, needy []string) error {
-	t := op.addTask(stack.Task{Name: "what " + text.List(needy) + " may need"})
-	op.parentTask = t.state.ID
-	t.progress("starting")
+	t := op.journal.Add(stack.Task{Name: "what " + text.List(needy) + " may need"})
+	op.parentTask = t.State().ID
+	t.Progress("starting")
 	last, err := op.stack.asAt(latest(op.stack.allRevisions()).Number)
 	if err == nil {
 		needed := last.Only(needy)
@@ -115,30 +116,30 @@ func (op *operation) reviveForProviders(ctx context.Context, needy []string) err
 		}
 		err, op.cancelStackStarts = op.awaitStacks(err), nil
 	}
-	if op.parentTask = 0; t.settle(err, "started") != nil {
-		op.change(func(state *stack.Operation) { state.Diagnosis = nil })
+	if op.parentTask = 0; t.Settle(err, "started") != nil {
+		op.journal.Change(func(state *stack.Operation) { state.Diagnosis = nil })
 	}
 	return context.Cause(ctx)
 }
 
 // drop ends a resource for good. One that cannot be dropped is remembered, so that the next `down` tries again.
-func (op *operation) drop(ctx context.Context, p provision, t *task) (err error) {
+func (op *operation) drop(ctx context.Context, p provision, t *journal.Task) (err error) {
 	spec := new(*p.Spec)
 	if op.keepsData.Load() && spec.Provider.Kind != stack.Plugin {
-		t.end(stack.OutcomeSkipped, "kept")
+		t.End(stack.OutcomeSkipped, "kept")
 		return nil
 	}
 	if !op.lists(plan.Provided, op.stack.manager.provisionKey(spec)) {
 		if p.Site != nil { // the plan spares one that is someone else's by now
-			op.notice(stack.Notice{Service: spec.Name, Message: notOurs(p.Site)})
+			op.journal.Notice(stack.Notice{Service: spec.Name, Message: notOurs(p.Site)})
 			return op.stack.forget(spec)
 		}
-		t.end(stack.OutcomeSkipped, "kept")
+		t.End(stack.OutcomeSkipped, "kept")
 		return nil
 	}
 	defer func() {
 		if err != nil && op.request.Volumes && len(spec.Compose.DependsOn) > 0 && !op.keepsData.Swap(true) {
-			op.warn("the remaining data is kept, since the provider of " + spec.Name + " may need it to try again")
+			op.journal.Warn("the remaining data is kept, since the provider of " + spec.Name + " may need it to try again")
 		}
 	}()
 	if spec.IsCloudBucket() {
@@ -149,7 +150,7 @@ func (op *operation) drop(ctx context.Context, p provision, t *task) (err error)
 		if err != nil {
 			return err
 		}
-		t.progress("dropping its database")
+		t.Progress("dropping its database")
 		if err := server.administer(ctx, instance, *p.Account, p.Account.Evict(spec.Provider.Type)); err != nil {
 			return err
 		}
@@ -169,10 +170,10 @@ func (op *operation) drop(ctx context.Context, p provision, t *task) (err error)
 		return err
 	}
 	if err := op.persist(ctx); err != nil {
-		op.warn(err.Error()) // which must not stand in the way of what would free a quota
+		op.journal.Warn(err.Error()) // which must not stand in the way of what would free a quota
 	}
 	if spec.Image != "" {
-		if spec.ImageID, err = op.stack.target.ResolveImage(ctx, op.stack.header().Project, spec, target.ImageOptions{Env: op.request.Env, Progress: t.progress}); err != nil {
+		if spec.ImageID, err = op.stack.target.ResolveImage(ctx, op.stack.header().Project, spec, target.ImageOptions{Env: op.request.Env, Progress: t.Progress}); err != nil {
 			return err
 		}
 	}
@@ -212,7 +213,7 @@ func (op *operation) settleProvisions(e ending, left target.Leftovers) (kept boo
 			err = cmp.Or(err, op.stack.forget(p.Spec))
 		case p.hasDataElsewhere():
 			kept = true
-			op.change(func(state *stack.Operation) { state.KeptResources = append(state.KeptResources, p.Spec.Name) })
+			op.journal.Change(func(state *stack.Operation) { state.KeptResources = append(state.KeptResources, p.Spec.Name) })
 		}
 	}
 	return kept, err
@@ -222,25 +223,24 @@ func (c *controller) volumeOf(p provision) string {
 	return resource.VolumeName(c.header().Name, p.Spec.Name, p.Spec.Provider.Type)
 }
 
-func (op *operation) deprovisionFailed(t *task, failure *stack.Failure) {
-	t.say(stack.OutcomeFailed, failure.Reason)
+func (op *operation) deprovisionFailed(t *journal.Task, failure *stack.Failure) {
+	t.Say(stack.OutcomeFailed, failure.Reason)
 	if !slices.ContainsFunc(op.stack.allProvisions(), func(p provision) bool { return p.Site != nil && p.Spec.Name == failure.Service }) || failure.Next == "" {
-		failure.Next = "fix that, then run the same command again" // a cloud's fault has its own hint
+		failure.Next = "fix that, then run the same command again" // a cloud's error has its own hint
 	}
-	op.change(func(state *stack.Operation) {
+	op.journal.Change(func(state *stack.Operation) {
 		state.Diagnosis = &stack.Diagnosis{Causes: append(stack.Value(state.Diagnosis).Causes, stack.Cause{State: stack.Failed, Failure: *failure})}
 	})
 }
 
 // deprovisionError reports the calls of providers that have failed.
 func (op *operation) deprovisionError() error {
-	op.stateMu.Lock()
-	defer op.stateMu.Unlock()
-	if op.state.Diagnosis == nil {
+	diagnosis := op.journal.Diagnosis()
+	if diagnosis == nil {
 		return nil
 	}
 	failed := &failedError{}
-	for _, cause := range op.state.Diagnosis.Causes {
+	for _, cause := range diagnosis.Causes {
 		failed.failures = append(failed.failures, &cause.Failure)
 	}
 	return failed

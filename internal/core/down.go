@@ -86,7 +86,7 @@ func (op *operation) runDown(ctx context.Context, p *planned) (err error) {
 			w.changeHeader(func(header *store.Stack) { revertToRemaining(header, e.Spared) })
 		}
 	})
-	if err := cmp.Or(err, c.bridge(ctx, false, op.warn), op.deprovisionError()); err != nil || !e.EndsStack() {
+	if err := cmp.Or(err, c.bridge(ctx, false, op.journal.Warn), op.deprovisionError()); err != nil || !e.EndsStack() {
 		return err
 	}
 	return op.dropApp()
@@ -135,8 +135,8 @@ func (op *operation) tearDown(ctx context.Context, p *planned) (hasData bool, _ 
 		}
 	}
 	teardown := c.teardownOf(e, p.observed.Records, op.listedData())
-	teardown.Progress = func(what string) { op.addTask(stack.Task{Name: what}).end(stack.OutcomeSucceeded, "removed") }
-	left, err := c.tearDown(ctx, teardown)
+	teardown.Progress = func(what string) { op.journal.Add(stack.Task{Name: what}).End(stack.OutcomeSucceeded, "removed") }
+	left, err := target.TearDown(ctx, c.target, teardown)
 	if err != nil {
 		return false, err
 	}
@@ -145,11 +145,11 @@ func (op *operation) tearDown(ctx context.Context, p *planned) (hasData bool, _ 
 		left.Held, left.Notices = append(left.Held, held...), append(left.Notices, p.left.Notices...)
 	}
 	keptResources, err := op.settleProvisions(e, left)
-	op.notice(left.Notices...)
-	op.change(func(state *stack.Operation) {
+	op.journal.Notice(left.Notices...)
+	op.journal.Change(func(state *stack.Operation) {
 		state.KeptVolumes, state.KeptResources = append(left.Volumes, state.KeptVolumes...), append(state.KeptResources, left.Resources...)
 	})
-	return holdsData(left) || keptResources, err
+	return left.HasData() || keptResources, err
 }
 
 // planMemory covers what is remembered of a stack for as long as it has data.
@@ -174,10 +174,6 @@ func (c *controller) undoneJobs(e ending) (jobs []string) {
 		}
 	}
 	return jobs
-}
-
-func holdsData(left target.Leftovers) bool {
-	return len(left.Volumes)+len(left.Held)+len(left.Resources) > 0
 }
 
 // teardownOf says what goes with all the services of a file.

@@ -26,8 +26,8 @@ type PlanResult struct {
 
 // Plan returns the plan that a request's operation would run, and changes nothing. It pulls and builds nothing either,
 // so an image that is not there yet counts as new.
-func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues bool) (PlanResult, error) {
-	c, release := e.acquire(ref)
+func (m *Manager) Plan(ctx context.Context, ref Ref, request Request, showValues bool) (PlanResult, error) {
+	c, release := m.acquire(ref)
 	defer release()
 	// What `down` would do is shown first, since that is what --yes agrees to.
 	request.Yes = request.Yes || request.Kind == Down
@@ -61,7 +61,7 @@ func (e *Engine) Plan(ctx context.Context, ref Ref, request Request, showValues 
 		objections = append(objections, stack.Notice{Message: "this deletes data, and so needs --yes"})
 	}
 	shown := p.Plan
-	if shown.Notices = slices.Concat(objections, op.header().Notices, p.Notices); !showValues {
+	if shown.Notices = slices.Concat(objections, op.journal.Header().Notices, p.Notices); !showValues {
 		shown = shown.Masked(c.header().App, stack.Value(request.Stack).App)
 	}
 	return PlanResult{
@@ -76,7 +76,7 @@ func (op *operation) explainStart(ctx context.Context, p *planned) error {
 	request.Needs = p.needs
 	if p.Goal == plan.GoalUp {
 		buckets, err := c.bucketsOfNeeds(ctx, request)
-		if op.notice(buckets...); err != nil {
+		if op.journal.Notice(buckets...); err != nil {
 			return err
 		}
 	}
@@ -86,7 +86,7 @@ func (op *operation) explainStart(ctx context.Context, p *planned) error {
 		}
 		b, blocked := c.blockerOf(p.Wanted.Services[step.Service])
 		if blocked && p.needs[b.Stack].Stack == nil && (p.Goal == plan.GoalUp || b.Wait && step.Action != plan.Keep) {
-			op.notice(stack.Notice{Service: step.Service, Message: "it will wait for " + b.String()})
+			op.journal.Notice(stack.Notice{Service: step.Service, Message: "it will wait for " + b.String()})
 		}
 	}
 	relays, err := op.wiring.planBridges(ctx, p.Wanted)
@@ -98,18 +98,18 @@ func (op *operation) explainStart(ctx context.Context, p *planned) error {
 func (op *operation) explainEnding(p *planned, used []*controller) {
 	c, e := op.stack, p.ending
 	if op.unreachable != nil {
-		op.warn("this would end only the " + c.can.Reachable + ", and then fail: " + op.unreachable.Error())
+		op.journal.Warn("this would end only the " + c.can.Reachable + ", and then fail: " + op.unreachable.Error())
 	}
 	if p.Goal == plan.GoalStop && e.Idles && !p.Empty() {
 		if users := c.users(set(e.Services)); len(users) > 0 {
-			op.warn(c.usedBy(users) + ", and goes out of reach")
+			op.journal.Warn(c.usedBy(users) + ", and goes out of reach")
 		}
 	}
 	goesDown := p.Goal == plan.GoalDown && op.unreachable == nil
 	if needy := c.needyProviders(e); goesDown && len(needy) > 0 {
-		op.warn("what " + text.List(needy) + " may need is started first, for the call of the provider, and then goes too")
+		op.journal.Warn("what " + text.List(needy) + " may need is started first, for the call of the provider, and then goes too")
 	}
-	op.notice(p.left.Notices...)
+	op.journal.Notice(p.left.Notices...)
 	then := projection{of: c, down: goesDown && e.EndsStack(), records: p.intent(c.allRecords())}
 	maps.DeleteFunc(then.records, func(name string, _ stack.Record) bool { return goesDown && e.Covers(name) })
 	p.AddResources(c.manager.planDepartures(used, then)...)

@@ -75,7 +75,7 @@ func (op *operation) desireEnd(ctx context.Context) (desired, error) {
 	if request.Kind == Down && request.Volumes && len(e.Services) == 0 {
 		e.Undone = c.undoneJobs(e)
 	} else if request.Kind == Down && len(e.Services) > 0 && (request.Volumes || request.Images != "") && op.unreachable == nil {
-		op.warn("named volumes, resources' data and images go only with the whole stack")
+		op.journal.Warn("named volumes, resources' data and images go only with the whole stack")
 	}
 	// A plan that is shown looks into the buckets that it deletes, and may spare one. Its operation has to do the same.
 	if op.dryRun || request.Confirmed != nil {
@@ -96,7 +96,7 @@ func (e ending) desired(goal plan.Goal) desired {
 }
 
 // observeEnding finds what goes or stays besides the instances.
-func (op *operation) observeEnding(ctx context.Context, p *planned) (err error) {
+func (op *operation) observeEnding(ctx context.Context, p *planned) error {
 	c, e, observed := op.stack, p.ending, &p.observed
 	if observed.Partial, observed.States = op.unreachable != nil, map[string]stack.State{}; p.Goal == plan.GoalStop {
 		for name := range observed.Records {
@@ -120,17 +120,16 @@ func (op *operation) observeEnding(ctx context.Context, p *planned) (err error) 
 	if p.Goal == plan.GoalDown && len(e.Services) == 0 {
 		teardown = new(c.teardownOf(e, observed.Records, e.scope.rule()))
 	}
-	var steps []plan.ResourceStep
-	steps, p.left, err = c.planTeardown(ctx, removals, teardown)
-	if observed.Resources = append(observed.Resources, steps...); teardown != nil && e.EndsStack() {
-		observed.Resources = append(observed.Resources, c.planMemory(e, op.request.Volumes && !holdsData(p.left) && !keepsResources)...)
+	rest, err := target.PlanTeardown(ctx, c.target, removals, teardown)
+	if p.left, observed.Resources = rest.Left, append(observed.Resources, rest.Steps...); teardown != nil && e.EndsStack() {
+		observed.Resources = append(observed.Resources, c.planMemory(e, op.request.Volumes && !p.left.HasData() && !keepsResources)...)
 	}
 	return err
 }
 
 // runEnd carries out `stop`, `kill` and `rm`.
 func (op *operation) runEnd(ctx context.Context, p *planned) error {
-	return cmp.Or(op.execute(ctx, p), op.unreachable, op.stack.bridge(ctx, false, op.warn), op.deprovisionError())
+	return cmp.Or(op.execute(ctx, p), op.unreachable, op.stack.bridge(ctx, false, op.journal.Warn), op.deprovisionError())
 }
 
 // end carries out the step of an ending.
@@ -146,7 +145,7 @@ func (x *executor) end(ctx context.Context, n *node) error {
 	}
 	err := x.stack.target.End(ctx, target.Removal{
 		Action: end.Action, Signal: x.plan.Ending.Signal, Service: end.Service, Instances: end.Instances, Whole: end.Whole,
-		Grace: op.request.Grace, Drop: op.listedData(), Reporter: n.task.reporter(),
+		Grace: op.request.Grace, Drop: op.listedData(), Reporter: n.task.Reporter(),
 	})
 	if x.plan.Ending.Called[end.Service.Name] != nil {
 		op.deprovision(ctx, x.deprovisioned, end.Service.Name, n.task)
@@ -159,7 +158,7 @@ func (op *operation) noteKeptVolumes(p *planned) {
 	if p.Goal == plan.GoalStop || p.Goal == plan.GoalKill {
 		return
 	}
-	op.change(func(state *stack.Operation) {
+	op.journal.Change(func(state *stack.Operation) {
 		for _, instance := range p.Ending.Instances {
 			for _, mount := range instance.Mounts {
 				if mount.Anonymous && !op.lists(plan.Volume, mount.Source) {

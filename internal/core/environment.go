@@ -34,8 +34,8 @@ var innerVariables = []string{"HOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "
 
 // Environment resolves a service's variables. It starts nothing, but settles the addresses and credentials
 // that it hands out, so that they still hold after `up`.
-func (e *Engine) Environment(ctx context.Context, ref Ref, query EnvironmentQuery) (Environment, error) {
-	c, release := e.acquire(ref)
+func (m *Manager) Environment(ctx context.Context, ref Ref, query EnvironmentQuery) (Environment, error) {
+	c, release := m.acquire(ref)
 	defer release()
 	c.noteEngine(ref)
 	if err := c.look(ctx, nil, nil); err != nil && !isUnreachable(err) {
@@ -54,7 +54,7 @@ func (e *Engine) Environment(ctx context.Context, ref Ref, query EnvironmentQuer
 			return Environment{}, err
 		}
 	}
-	c.observeUsed(ctx, e.usesOf(spec))
+	c.observeUsed(ctx, m.usesOf(spec))
 
 	values, err := w.Supply(spec, !query.Inside)
 	switch {

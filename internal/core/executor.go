@@ -80,15 +80,15 @@ func (op *operation) execute(ctx context.Context, p *planned) error {
 // announce passes on what a plan has to say beside its steps.
 func (op *operation) announce(p *planned) {
 	if p.Goal != plan.GoalRemove { // which is asked about with its plan at hand
-		op.notice(p.Notices...)
+		op.journal.Notice(p.Notices...)
 	}
 	for _, step := range p.Steps {
 		for _, note := range step.LeftBehind {
-			op.notice(stack.Notice{Service: step.Service, Message: note})
+			op.journal.Notice(stack.Notice{Service: step.Service, Message: note})
 		}
 	}
 	if len(p.Orphans) > 0 && !op.request.IgnoreOrphans && op.request.Kind == Up {
-		op.warn("no longer in the file, and left as they are: " + text.List(p.Orphans) + "; --remove-orphans removes them")
+		op.journal.Warn("no longer in the file, and left as they are: " + text.List(p.Orphans) + "; --remove-orphans removes them")
 	}
 	op.noteKeptVolumes(p)
 }
@@ -137,15 +137,15 @@ func (x *executor) provision(ctx context.Context, removals bool) error {
 		if (step.Action == plan.Remove) != removals || step.Kind == plan.Folder {
 			return nil
 		}
-		t, outcome := x.op.addTask(stack.Task{Name: step.Kind + " " + step.Name}), "removed"
+		t, outcome := x.op.journal.Add(stack.Task{Name: step.Kind + " " + step.Name}), "removed"
 		if step.Kind == plan.Supervisor {
 			outcome = "replaced"
-			t.progress("replacing")
+			t.Progress("replacing")
 		} else if !removals {
 			outcome = "created"
-			t.progress("creating")
+			t.Progress("creating")
 		}
-		err := t.settle(x.stack.target.Provision(ctx, x.plan.Wanted, step, t.reporter()), outcome)
+		err := t.Settle(x.stack.target.Provision(ctx, x.plan.Wanted, step, t.Reporter()), outcome)
 		if err != nil && removals {
 			err = errors.New(stack.Advice(err))
 		}
@@ -207,8 +207,8 @@ func (x *executor) runSteps(ctx context.Context) error {
 
 func (x *executor) openBridges(ctx context.Context, nodes []*node) {
 	defer close(x.bridged)
-	if x.bridgeErr = x.stack.bridge(ctx, true, x.op.warn); x.bridgeErr != nil && ctx.Err() == nil && !slices.ContainsFunc(nodes, func(n *node) bool { return n.bridged }) {
-		x.op.warn(x.bridgeErr.Error())
+	if x.bridgeErr = x.stack.bridge(ctx, true, x.op.journal.Warn); x.bridgeErr != nil && ctx.Err() == nil && !slices.ContainsFunc(nodes, func(n *node) bool { return n.bridged }) {
+		x.op.journal.Warn(x.bridgeErr.Error())
 	}
 }
 
@@ -225,19 +225,19 @@ func (x *executor) outcome(ctx context.Context, nodes []*node, undelivered error
 		return err
 	}
 	if undelivered != nil {
-		x.op.warn(undelivered.Error())
+		x.op.journal.Warn(undelivered.Error())
 	}
 	failed := x.op.blame(x.failures, x.waiting...)
 	failed.revision = x.revision
 	// A service asks for it if it failed, or if its update was left half way by another that did.
 	failed.wantsRollback = slices.ContainsFunc(nodes, func(n *node) bool {
-		return n.step.Action != plan.Keep && n.step.Rollout.OnFailure == stack.RollBack && n.task.snapshot().Outcome != stack.OutcomeSucceeded
+		return n.step.Action != plan.Keep && n.step.Rollout.OnFailure == stack.RollBack && n.task.State().Outcome != stack.OutcomeSucceeded
 	})
 	switch {
 	case slices.ContainsFunc(slices.Concat(x.failures, x.waiting), func(f *stack.Failure) bool { return !x.nodes[f.Service].optional }):
 		return failed
 	case request.Plan.Prepare != "":
-		x.op.notice(stack.Notice{Service: request.Plan.Prepare, Message: "it goes ahead although " + failed.Error()})
+		x.op.journal.Notice(stack.Notice{Service: request.Plan.Prepare, Message: "it goes ahead although " + failed.Error()})
 	case x.op.holds.Load(), request.RollbackOnFailure, failed.wantsRollback: // these ask for every service, as Compose's --wait does
 		return failed
 	}

@@ -48,7 +48,7 @@ func (x *executor) follow(n *node, planned plan.Step) error {
 		step.Action = plan.Keep
 	}
 	if n.replan(step); step.Bystander != nil && step.Action == plan.Keep {
-		n.task.end(stack.OutcomeSucceeded, "unchanged")
+		n.task.End(stack.OutcomeSucceeded, "unchanged")
 	}
 	return nil
 }
@@ -92,11 +92,11 @@ func (x *executor) rejoin(ctx context.Context) error {
 		return nil
 	}
 	wanted := cloneStack(x.stack.stackOf(restarted))
-	survey, err := x.stack.target.Observe(ctx, wanted)
+	found, err := x.stack.target.Observe(ctx, wanted)
 	if err != nil {
 		return err
 	}
-	stale := slices.ContainsFunc(slices.Concat(slices.Collect(maps.Values(survey.Stale))...), func(callee string) bool { return restarted[callee] != nil })
+	stale := slices.ContainsFunc(slices.Concat(slices.Collect(maps.Values(found.Stale))...), func(callee string) bool { return restarted[callee] != nil })
 	if !stale && !slices.ContainsFunc(x.stack.view.All(), func(i stack.Instance) bool { return i.Live() && x.lostHost(i) != "" }) {
 		return nil
 	}

@@ -92,7 +92,7 @@ func (r *reconciler) heal() (soonest time.Time) {
 				slog.Warn("cannot heal a service", "service", name, "error", err)
 			} else if op != nil {
 				r.healings[name] = append(attempts, now)
-				c.events.add(instance, now, "heal", "reason", request.Heal, "attempt", strconv.Itoa(len(attempts)+1), "operation", op.id)
+				c.events.Add(instance, now, "heal", "reason", request.Heal, "attempt", strconv.Itoa(len(attempts)+1), "operation", op.id)
 			}
 			return soonest
 		}
@@ -143,5 +143,5 @@ func (r *reconciler) giveUp(instance stack.Instance, why string) {
 		return
 	}
 	delete(r.healings, instance.Service)
-	c.events.add(instance, time.Now(), "heal_gave_up", "reason", why)
+	c.events.Add(instance, time.Now(), "heal_gave_up", "reason", why)
 }

@@ -37,10 +37,10 @@ type hiddenValues struct {
 }
 
 // Hider hides the secrets that the stack with an id is known to have now. It is cheap to ask for again.
-func (e *Engine) Hider(id string) *secret.Hider {
-	e.mu.Lock()
-	c := e.controllers[id]
-	e.mu.Unlock()
+func (m *Manager) Hider(id string) *secret.Hider {
+	m.mu.Lock()
+	c := m.controllers[id]
+	m.mu.Unlock()
 	if c == nil {
 		return secret.Values{}.Hider()
 	}

@@ -20,8 +20,8 @@ func (c *controller) openHistory(ctx context.Context) error {
 }
 
 // History lists a stack's revisions with their steps, oldest first.
-func (e *Engine) History(ctx context.Context, ref Ref) ([]stack.Revision, error) {
-	c, release := e.acquire(ref)
+func (m *Manager) History(ctx context.Context, ref Ref) ([]stack.Revision, error) {
+	c, release := m.acquire(ref)
 	defer release()
 	if err := c.openHistory(ctx); err != nil {
 		return nil, err
@@ -40,7 +40,7 @@ func (e *Engine) History(ctx context.Context, ref Ref) ([]stack.Revision, error)
 			revisions[i].Outcome = stack.OutcomeInterrupted
 		}
 		var err error
-		if revisions[i].Steps, err = e.store.Steps(c.id, revisions[i].Number); err != nil {
+		if revisions[i].Steps, err = m.store.Steps(c.id, revisions[i].Number); err != nil {
 			return nil, err
 		}
 	}
@@ -48,8 +48,8 @@ func (e *Engine) History(ctx context.Context, ref Ref) ([]stack.Revision, error)
 }
 
 // Difference compares two revisions, field by field.
-func (e *Engine) Difference(ctx context.Context, ref Ref, from, to int, showValues bool) ([]plan.Step, error) {
-	c, release := e.acquire(ref)
+func (m *Manager) Difference(ctx context.Context, ref Ref, from, to int, showValues bool) ([]plan.Step, error) {
+	c, release := m.acquire(ref)
 	defer release()
 	if err := c.openHistory(ctx); err != nil {
 		return nil, err
@@ -86,8 +86,8 @@ func (e *Engine) Difference(ctx context.Context, ref Ref, from, to int, showValu
 }
 
 // Reserve gives a service's endpoints their addresses without starting anything, and returns them.
-func (e *Engine) Reserve(ctx context.Context, ref Ref, service *stack.Service) (map[string]stack.Address, error) {
-	c, release := e.acquire(ref)
+func (m *Manager) Reserve(ctx context.Context, ref Ref, service *stack.Service) (map[string]stack.Address, error) {
+	c, release := m.acquire(ref)
 	defer release()
 	if err := c.look(ctx, nil, nil); err != nil && !isUnreachable(err) {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 
+	"tutti/internal/core/journal"
 	"tutti/internal/parallel"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -59,7 +60,7 @@ func (op *operation) resolveImages(ctx context.Context, wanted *stack.Stack) err
 		return op.blame(failures)
 	}
 	notices, err := op.stack.settleImages(ctx, wanted, op.request)
-	op.notice(notices...)
+	op.journal.Notice(notices...)
 	return err
 }
 
@@ -67,16 +68,16 @@ func (op *operation) resolveImages(ctx context.Context, wanted *stack.Stack) err
 func (op *operation) resolveImage(ctx context.Context, i *image, options target.ImageOptions, slots chan struct{}) (id string, err error) {
 	// An image that is already there gets no line in the tree.
 	shown := false
-	t := sync.OnceValue(func() *task {
+	t := sync.OnceValue(func() *journal.Task {
 		shown = true
-		return op.addTask(stack.Task{Name: "image " + i.source.Image, Image: i.source.Image})
+		return op.journal.Add(stack.Task{Name: "image " + i.source.Image, Image: i.source.Image})
 	})
 	defer func() {
 		if shown {
-			_ = t().settle(err, "ready")
+			_ = t().Settle(err, "ready")
 		}
 	}()
-	options.Progress = func(line string) { t().progress(line) }
+	options.Progress = func(line string) { t().Progress(line) }
 	options.Sharers = slices.DeleteFunc(slices.Clone(i.users), func(user *stack.Service) bool { return user == i.source })
 	resolve := func(build, noBuild bool) (string, error) {
 		slots <- struct{}{}
@@ -145,7 +146,7 @@ func (op *operation) peekImages(ctx context.Context, wanted *stack.Stack) error 
 	}
 	slices.Reverse(notices) // bases come first
 	lost, err := c.settleImages(ctx, wanted, request)
-	op.notice(append(notices, lost...)...)
+	op.journal.Notice(append(notices, lost...)...)
 	return err
 }
 
@@ -200,6 +201,6 @@ func (op *operation) pinImages(ctx context.Context) {
 		ids = append(ids, revision.Images...)
 	}
 	if err := errors.Join(op.stack.pinImages(ctx, ids), op.noteRepoDigests(ctx)); err != nil && ctx.Err() == nil {
-		op.notice(stack.Notice{Message: "the images of its revisions could not be pinned, so a prune may prevent a rollback: " + err.Error()})
+		op.journal.Notice(stack.Notice{Message: "the images of its revisions could not be pinned, so a prune may prevent a rollback: " + err.Error()})
 	}
 }

@@ -130,7 +130,7 @@ func (op *operation) restoreImages(ctx context.Context, earlier earlierStack) er
 			outcome = ", and is pulled first as " + m.sources[0]
 		}
 		if op.dryRun {
-			op.notice(stack.Notice{Service: m.service, Message: m.describe(earlier.number) + outcome})
+			op.journal.Notice(stack.Notice{Service: m.service, Message: m.describe(earlier.number) + outcome})
 		}
 	}
 	if op.dryRun {
@@ -141,8 +141,8 @@ func (op *operation) restoreImages(ctx context.Context, earlier earlierStack) er
 		return stack.Invalidf("%s\nNothing was rolled back. Choose another revision from `tutti history`, or run `tutti up --build` on the old sources", strings.Join(lost, "\n"))
 	}
 	return parallel.Range(len(missing), func(i int) error {
-		m, t := missing[i], op.addTask(stack.Task{Name: "image " + missing[i].name, Image: missing[i].name})
-		if err := t.settle(m.pull(ctx, op.stack.imageStore(), op.request, t.progress), "ready"); err != nil {
+		m, t := missing[i], op.journal.Add(stack.Task{Name: "image " + missing[i].name, Image: missing[i].name})
+		if err := t.Settle(m.pull(ctx, op.stack.imageStore(), op.request, t.Progress), "ready"); err != nil {
 			return fmt.Errorf("%s: %s, and nothing was rolled back: %s", m.service, m.describe(earlier.number), stack.Advice(err))
 		}
 		return nil

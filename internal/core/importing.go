@@ -28,7 +28,7 @@ func (op *operation) desireImport(ctx context.Context) (desired, error) {
 		return desired{}, err
 	}
 	// A folder that is gone owns nothing, so the stack may then be run from wherever its file is saved.
-	project, origin := stack.Project{Name: op.state.Stack}, op.stack.view.All()[0].Origin
+	project, origin := stack.Project{Name: op.stack.header().Name}, op.stack.view.All()[0].Origin
 	if _, err := os.Stat(origin.Dir); err == nil {
 		project.Dir, project.Files = origin.Dir, origin.Files
 	}
@@ -36,7 +36,7 @@ func (op *operation) desireImport(ctx context.Context) (desired, error) {
 	if err != nil {
 		return desired{}, err
 	}
-	op.notice(notices...)
+	op.journal.Notice(notices...)
 	return desired{Desired: plan.Desired{Goal: plan.GoalImport, Wanted: &stack.Stack{Project: project, Services: described.Services}}}, nil
 }
 
@@ -62,14 +62,14 @@ func (op *operation) runImport(ctx context.Context, p *planned) error {
 		return err
 	}
 	number := latest(op.stack.allRevisions()).Number
-	op.change(func(state *stack.Operation) { state.Revision = number })
+	op.journal.Change(func(state *stack.Operation) { state.Revision = number })
 	op.pinImages(ctx)
 	return nil
 }
 
 // Imported returns the definition of a stack that was imported, and so has no file.
-func (e *Engine) Imported(ref Ref) (*stack.Stack, error) {
-	c, release := e.acquire(ref)
+func (m *Manager) Imported(ref Ref) (*stack.Stack, error) {
+	c, release := m.acquire(ref)
 	defer release()
 	header := c.header()
 	if !header.Imported {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"tutti/internal/core/journal"
 	"tutti/internal/host/home"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
@@ -68,7 +69,7 @@ func (c *controller) desireOne(goal plan.Goal, service string) desired {
 }
 
 // intercept carries out the step that hands a service to a program on this machine.
-func (op *operation) intercept(ctx context.Context, spec *stack.Service, t *task) error {
+func (op *operation) intercept(ctx context.Context, spec *stack.Service, t *journal.Task) error {
 	name, token := spec.Name, op.request.Token
 	note := func(detours []stack.Detour) error {
 		return op.stack.write(func(w *writer) {
@@ -78,7 +79,7 @@ func (op *operation) intercept(ctx context.Context, spec *stack.Service, t *task
 	if err := cmp.Or(op.endInterceptor(ctx, spec, t), note(nil)); err != nil {
 		return err
 	}
-	removal := target.Removal{Service: spec, Instances: op.stack.view.Replicas(name), Grace: op.request.Grace, Reporter: t.reporter()}
+	removal := target.Removal{Service: spec, Instances: op.stack.view.Replicas(name), Grace: op.request.Grace, Reporter: t.Reporter()}
 	detours, err := op.stack.target.(target.Diverter).Divert(ctx, target.Diversion{Project: op.stack.header().Project, Removal: removal, Ports: op.request.Ports})
 	if err != nil {
 		return err
@@ -91,25 +92,25 @@ func (op *operation) intercept(ctx context.Context, spec *stack.Service, t *task
 	}
 	if spec.Kind() == stack.Container && len(detours) > 0 {
 		if route, _ := op.stack.hostRoute(ctx); route != (target.HostRoute{}) { // an error comes again below
-			op.notice(stack.Notice{Service: name, Message: "the engine does not run directly on this Linux machine, so containers that call it by name do not reach your program"})
+			op.journal.Notice(stack.Notice{Service: name, Message: "the engine does not run directly on this Linux machine, so containers that call it by name do not reach your program"})
 		}
 	}
-	op.stack.events.add(stack.Instance{Service: name, Name: name, Kind: spec.Kind()}, time.Now(), "intercept")
-	return cmp.Or(note(detours), op.stack.bridge(ctx, true, op.warn))
+	op.stack.events.Add(stack.Instance{Service: name, Name: name, Kind: spec.Kind()}, time.Now(), "intercept")
+	return cmp.Or(note(detours), op.stack.bridge(ctx, true, op.journal.Warn))
 }
 
 // endInterceptor ends what is left of the command that a killed `intercept` had started.
-func (op *operation) endInterceptor(ctx context.Context, spec *stack.Service, t *task) error {
+func (op *operation) endInterceptor(ctx context.Context, spec *stack.Service, t *journal.Task) error {
 	name := InterceptName(op.stack.header().Name, spec.Name)
 	left := slices.DeleteFunc(op.stack.view.All(), func(i stack.Instance) bool { return !i.OneOff || i.Name != name })
 	if len(left) == 0 {
 		return nil
 	}
-	return op.stack.target.End(ctx, target.Removal{Action: plan.Remove, Service: spec, Instances: left, Grace: new(min(spec.StopGrace(), 2*time.Second)), Reporter: t.reporter()})
+	return op.stack.target.End(ctx, target.Removal{Action: plan.Remove, Service: spec, Instances: left, Grace: new(min(spec.StopGrace(), 2*time.Second)), Reporter: t.Reporter()})
 }
 
 // release carries out the step that ends an interception.
-func (op *operation) release(ctx context.Context, spec *stack.Service, t *task) error {
+func (op *operation) release(ctx context.Context, spec *stack.Service, t *journal.Task) error {
 	c, name := op.stack, spec.Name
 	if err := cmp.Or(op.endInterceptor(ctx, spec, t), c.target.(target.Diverter).Undivert(ctx, name)); err != nil {
 		return err
@@ -117,11 +118,11 @@ func (op *operation) release(ctx context.Context, spec *stack.Service, t *task) 
 	if err := c.write(func(w *writer) { w.changeRecord(name, (*stack.Record).TakeBack) }); err != nil {
 		return err
 	}
-	c.events.add(stack.Instance{Service: name, Name: name, Kind: spec.Kind()}, time.Now(), "release")
+	c.events.Add(stack.Instance{Service: name, Name: name, Kind: spec.Kind()}, time.Now(), "release")
 	if !c.record(name).Idle {
 		return nil
 	}
-	return cmp.Or(c.bridge(ctx, false, op.warn), c.target.End(ctx, target.Removal{Action: plan.Stop, Service: spec, Reporter: t.reporter()}))
+	return cmp.Or(c.bridge(ctx, false, op.journal.Warn), c.target.End(ctx, target.Removal{Action: plan.Stop, Service: spec, Reporter: t.Reporter()}))
 }
 
 // runRelease then gives the service back, with whatever has changed meanwhile. One that was stopped stays so.

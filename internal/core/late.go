@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"tutti/internal/core/journal"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/text"
@@ -78,7 +79,7 @@ func (x *executor) bindValues(ctx context.Context, n *node) (*stack.Service, err
 	}
 	values, err := x.stack.newWiring(ctx, x.plan.Wanted).Supply(n.service, false)
 	if err != nil {
-		return nil, errors.New(err.Error()) // too late to be a fault of the input that changed nothing
+		return nil, errors.New(err.Error()) // too late to be an error of the input that changed nothing
 	}
 	service := n.service.WithSupplied(values)
 	if x.asItIs() && (service.Incomplete() || maps.Equal(values, n.service.Supplied)) {
@@ -126,12 +127,12 @@ func (x *executor) bindResource(n *node, service *stack.Service) error {
 func (n *node) replan(step plan.Step) {
 	step.Follows, step.KeepsAddress, step.Alongside = n.step.Follows, n.step.KeepsAddress, n.step.Alongside
 	n.recorded, n.step = n.recorded || n.step.Action != plan.Keep, step
-	n.task.change(func(state *stack.Task) { describeStep(state, step) })
+	n.task.Change(func(state *stack.Task) { describeStep(state, step) })
 }
 
 // hold leaves a step for later. It is no failure of the service, and stops none but its dependents.
 func (x *executor) hold(n *node, held *heldError) {
-	n.task.say(stack.OutcomeFailed, held.Error())
+	n.task.Say(stack.OutcomeFailed, held.Error())
 	x.failuresMu.Lock()
 	defer x.failuresMu.Unlock()
 	x.waiting = append(x.waiting, &stack.Failure{Service: n.service.Name, Reason: held.Error()})
@@ -147,9 +148,9 @@ func unprovided(service *stack.Service) error {
 	return &stack.Failure{Reason: "no value is known for " + text.List(variables) + ", since what supplies it has not been started", Next: "tutti up"}
 }
 
-// awaitUses waits until nothing in another stack hinders a consumer. While that stack is at work on the very
+// awaitUses waits until nothing in another stack blocks a consumer. While that stack is at work on the very
 // service, its own deadlines stand in for the default one.
-func (op *operation) awaitUses(ctx context.Context, consumer *stack.Service, t *task) error {
+func (op *operation) awaitUses(ctx context.Context, consumer *stack.Service, t *journal.Task) error {
 	began, limit := time.Now(), cmp.Or(op.request.WaitTimeout, consumer.Tutti.ReadyTimeout)
 	for {
 		changedAny := op.stack.manager.anyChange.Wait()
@@ -159,9 +160,9 @@ func (op *operation) awaitUses(ctx context.Context, consumer *stack.Service, t *
 		}
 		other, allowed := op.stack.other(h.Stack), cmp.Or(limit, stack.DefaultDeadline)
 		atWork := other.converging() != nil && other.record(h.Service).Spec != nil
-		var summoned <-chan struct{}
+		var starting <-chan struct{}
 		if s := op.stackStarts[h.Stack]; s != nil && !isClosed(s.done) {
-			summoned, atWork = s.done, atWork || other.converging() == nil || other.header().Down
+			starting, atWork = s.done, atWork || other.converging() == nil || other.header().Down
 		} else if s != nil && s.err != nil && !atWork {
 			allowed = 0
 		}
@@ -174,12 +175,12 @@ func (op *operation) awaitUses(ctx context.Context, consumer *stack.Service, t *
 		if left <= 0 {
 			return &heldError{h}
 		}
-		if t.wait("waiting for " + h.String()); h.State == stack.Starting {
+		if t.Wait("waiting for " + h.String()); h.State == stack.Starting {
 			left = min(left, stack.SettleTime) // one with no check comes up by time alone
 		}
 		select {
 		case <-changedAny:
-		case <-summoned:
+		case <-starting:
 		case <-time.After(left):
 		case <-ctx.Done():
 			return errHalted

@@ -24,7 +24,7 @@ func (c *controller) other(name string) *controller {
 }
 
 // usesOf lists what some services need of other stacks, shared servers included.
-func (e *Engine) usesOf(specs ...*stack.Service) []stack.Use {
+func (m *Manager) usesOf(specs ...*stack.Service) []stack.Use {
 	var uses []stack.Use
 	for _, spec := range specs {
 		if spec == nil {
@@ -33,7 +33,7 @@ func (e *Engine) usesOf(specs ...*stack.Service) []stack.Use {
 		for _, alias := range slices.Sorted(maps.Keys(spec.Uses)) {
 			uses = append(uses, spec.Uses[alias])
 		}
-		if server := e.serverName(spec); server != "" {
+		if server := m.serverName(spec); server != "" {
 			uses = append(uses, stack.Use{Stack: server, Service: spec.Provider.Type})
 		}
 	}

@@ -18,9 +18,9 @@ const OnThisMachine = "@local"
 // Locate finds a stored stack for a caller who has no file. A name means the stack of that name that is up, this
 // machine's first. For a change it never passes over this machine's, since the name is also that one's id. env stands
 // in for a command's, if no command has brought its own.
-func (e *Engine) Locate(nameOrID string, env proc.Env, forChange bool) (Ref, error) {
+func (m *Manager) Locate(nameOrID string, env proc.Env, forChange bool) (Ref, error) {
 	id := strings.TrimSuffix(nameOrID, OnThisMachine)
-	named := slices.DeleteFunc(e.all(), func(c *controller) bool { return !c.isStored() || c.id != id && c.header().Name != nameOrID })
+	named := slices.DeleteFunc(m.all(), func(c *controller) bool { return !c.isStored() || c.id != id && c.header().Name != nameOrID })
 	if len(named) == 0 {
 		return Ref{}, ErrNoStack
 	}
@@ -41,8 +41,8 @@ func (e *Engine) Locate(nameOrID string, env proc.Env, forChange bool) (Ref, err
 }
 
 // Present finds every stack that is up.
-func (e *Engine) Present(env proc.Env) (refs []Ref) {
-	for _, c := range e.all() {
+func (m *Manager) Present(env proc.Env) (refs []Ref) {
+	for _, c := range m.all() {
 		if c.present() {
 			refs = append(refs, c.ref(env))
 		}

@@ -23,8 +23,8 @@ type LogQuery struct {
 }
 
 // Logs sends the selected lines in batches. What is already written comes first, merged by time.
-func (e *Engine) Logs(ctx context.Context, ref Ref, query LogQuery, send func([]stack.LogLine) error) error {
-	c, release := e.acquire(ref)
+func (m *Manager) Logs(ctx context.Context, ref Ref, query LogQuery, send func([]stack.LogLine) error) error {
+	c, release := m.acquire(ref)
 	defer release()
 	if err := c.observeAs(ctx, ref, query.Selection); err != nil {
 		return err

@@ -32,18 +32,18 @@ type requirement struct {
 
 // requirements says what a stack with some uses, and the stacks that it needs, want of each other.
 func (c *controller) requirements(own []stack.Use, needs map[string]Need) map[string]requirement {
-	errands := map[string]requirement{}
+	requirements := map[string]requirement{}
 	for _, need := range needs {
 		own = slices.Concat(own, need.uses(c))
 	}
 	for _, use := range own {
-		e := errands[use.Stack]
+		e := requirements[use.Stack]
 		if e.whole = e.whole || use.Service == ""; use.Service != "" && !slices.Contains(e.services, use.Service) {
 			e.services = append(e.services, use.Service)
 		}
-		errands[use.Stack] = e
+		requirements[use.Stack] = e
 	}
-	return errands
+	return requirements
 }
 
 // uses lists what a stack that is needed needs in turn: as it is, or as it will be if it is down.
@@ -54,7 +54,7 @@ func (n Need) uses(user *controller) []stack.Use {
 	return n.Stack.Uses()
 }
 
-// lacking lists the services of an errand that are not up.
+// lacking lists the services of a requirement that are not up.
 func (c *controller) lacking(e requirement) []string {
 	lacking := slices.DeleteFunc(slices.Clone(e.services), func(name string) bool { return c.verdict(name).State.OK() })
 	if e.whole {
@@ -69,7 +69,7 @@ func (c *controller) lacking(e requirement) []string {
 
 func (c *controller) serves(e requirement) bool { return !c.header().Down && len(c.lacking(e)) == 0 }
 
-// wayUp returns the request that makes a stack serve an errand. It changes no service that is up, and of a stack
+// wayUp returns the request that makes a stack serve a requirement. It changes no service that is up, and of a stack
 // that someone started by hand it starts no more than it must, as that is.
 func (c *controller) wayUp(need Need, e requirement) Request {
 	header, lacking := c.header(), c.lacking(e)
@@ -127,14 +127,14 @@ func (c *controller) asAt(number int) (*stack.Stack, error) {
 
 // planStackStarts shows the stacks that a request would start.
 func (c *controller) planStackStarts(wanted *stack.Stack, needs map[string]Need) (steps []plan.ResourceStep) {
-	errands := c.requirements(wanted.Uses(), needs)
+	requirements := c.requirements(wanted.Uses(), needs)
 	for _, name := range slices.Sorted(maps.Keys(needs)) {
 		step := plan.ResourceStep{Kind: plan.Stack, Name: name, Action: plan.Start, Reason: "it is needed, and is down"}
-		if other := c.other(name); !other.serves(errands[name]) {
+		if other := c.other(name); !other.serves(requirements[name]) {
 			if app := needs[name].Stack.App; app != nil && other.header().App == nil {
 				step.Reason = "it is needed, and will be installed from " + app.FullName()
 			} else if !other.header().Down {
-				step.Reason = "these are needed, and are not up: " + text.List(other.lacking(errands[name]))
+				step.Reason = "these are needed, and are not up: " + text.List(other.lacking(requirements[name]))
 			}
 			steps = append(steps, step)
 		}

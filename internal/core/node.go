@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"tutti/internal/core/journal"
 	"tutti/internal/plan"
 	"tutti/internal/readiness"
 	"tutti/internal/stack"
@@ -20,7 +21,7 @@ import (
 type node struct {
 	step    plan.Step
 	service *stack.Service
-	task    *task
+	task    *journal.Task
 	// after holds the steps that its own plan puts before it, and leaders those that it only follows.
 	after, leaders []*node
 	// optional is set when others depend on it, and all of them can do without.
@@ -37,7 +38,7 @@ type node struct {
 	failed atomic.Bool
 	err    error
 	// parts holds the tasks of a chart's workloads.
-	parts map[string]*task
+	parts map[string]*journal.Task
 
 	// Each channel closes when the fields below it are final.
 	started chan struct{}
@@ -105,10 +106,10 @@ func (x *executor) addTasks() {
 		} else {
 			state.Parent, n.wait = max(x.op.parentTask, x.stepsParent), readiness.New(x.rules(n))
 			for _, dependency := range x.dependenciesOf(n) {
-				state.Parent = max(state.Parent, dependency.task.state.ID)
+				state.Parent = max(state.Parent, dependency.task.State().ID)
 			}
 		}
-		n.task = x.op.addTask(state)
+		n.task = x.op.journal.Add(state)
 	}
 }
 
@@ -138,7 +139,7 @@ func (x *executor) carryOut(ctx context.Context, n *node) error {
 	if err != nil {
 		x.fail(n, err)
 	} else {
-		n.task.end(stack.OutcomeSucceeded, x.describeEnd(n))
+		n.task.End(stack.OutcomeSucceeded, x.describeEnd(n))
 	}
 	return err
 }
@@ -202,13 +203,13 @@ func (x *executor) describeEnd(n *node) string {
 func (x *executor) fail(n *node, err error) {
 	if errors.Is(err, errHalted) || x.op.ctx.Err() != nil {
 		if !isClosed(n.settled) {
-			n.task.end(stack.OutcomeSkipped, "")
+			n.task.End(stack.OutcomeSkipped, "")
 		}
 		return
 	}
 	// Only a service that was to come up is to blame. Any other step's error is the operation's, and holds up nothing.
 	if n.failed.Store(true); !x.plan.Goal.Starts() {
-		if n.err = n.task.settle(err, ""); x.plan.Goal.Ends() {
+		if n.err = n.task.Settle(err, ""); x.plan.Goal.Ends() {
 			n.err = fmt.Errorf("%s: %w", n.service.Name, err)
 		}
 		return
@@ -223,7 +224,7 @@ func (x *executor) fail(n *node, err error) {
 	failure := failureOf(n.service.Name, x.stack.manager.home.Explain(err))
 	// A call whose answer was lost may have done its work, which is then seen.
 	failure.Transient = failure.Transient || isUnreachable(err)
-	n.task.say(stack.OutcomeFailed, failure.Reason)
+	n.task.Say(stack.OutcomeFailed, failure.Reason)
 	x.failuresMu.Lock()
 	defer x.failuresMu.Unlock()
 	if !slices.ContainsFunc(x.failures, func(f *stack.Failure) bool { return f.Service == failure.Service }) {

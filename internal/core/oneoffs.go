@@ -47,10 +47,10 @@ func (c *controller) oneOffs() (specs []*stack.Service) {
 // prepareOneOff makes ready what the service of a `run` consumes.
 func (op *operation) prepareOneOff(ctx context.Context, service *stack.Service) error {
 	if _, blocked := op.stack.blockerOf(service); blocked {
-		t := op.addTask(stack.Task{Name: "what " + service.Name + " uses"})
-		if err := t.settle(op.awaitUses(ctx, service, t), "there"); err != nil {
+		t := op.journal.Add(stack.Task{Name: "what " + service.Name + " uses"})
+		if err := t.Settle(op.awaitUses(ctx, service, t), "there"); err != nil {
 			return fmt.Errorf("%s: %w", service.Name, err)
 		}
 	}
-	return op.stack.bridge(ctx, false, op.warn)
+	return op.stack.bridge(ctx, false, op.journal.Warn)
 }

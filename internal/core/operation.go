@@ -5,12 +5,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"log/slog"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
-	"tutti/internal/host/background"
+	"tutti/internal/core/journal"
 	"tutti/internal/host/proc"
 	"tutti/internal/plan"
 	"tutti/internal/resource/cloud"
@@ -30,7 +28,7 @@ type operation struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	done    chan struct{}
-	updated background.Signal
+	journal *journal.Journal
 	// env is set on an `up` that a command has asked for.
 	env *proc.Env
 	// preexisting holds the ids of the instances that were there before it.
@@ -39,8 +37,8 @@ type operation struct {
 	// wait for other stacks.
 	converged chan struct{}
 	ownError  error
-	// borrowed is what it needs of other stacks, and summonses its calls for them. former is what the stack needed
-	// before, and may again after a rollback.
+	// needed lists the services of other stacks that it needs, and former those that the stack needed before, and may
+	// again after a rollback. stackStarts holds the stacks that it starts for them.
 	former            []stack.Use
 	needed            []stack.Use
 	stackStarts       map[string]*stackStart
@@ -65,7 +63,7 @@ type operation struct {
 	holds atomic.Bool
 	// planned is set once its intent is stored, and acts once that of a plan which changes something is.
 	planned, acts atomic.Bool
-	// needGraph holds the uses of this stack and of those that it summons.
+	// needGraph holds the uses of this stack and of those that it starts.
 	needGraph map[string][]stack.Use
 	// ends is set where it stops services, and departs where that is because the stack's last user has gone.
 	ends, departs bool
@@ -83,23 +81,14 @@ type operation struct {
 	sites map[string]cloud.Site
 	// unstored is set if its beginning could not be stored, and stores that with its end.
 	unstored func(*writer)
-
-	stateMu sync.Mutex
-	state   stack.Operation
-	tasks   []*task
-	// version counts changes to tasks, so that a follower is sent only the new ones.
-	version int
-	// askers maps the ids of the requests that it serves to whether they still want it.
-	askers map[string]bool
 }
 
 var errCancelled = errors.New("cancelled")
 
-func newOperation(r *controller, request Request, fresh bool) *operation {
+func newOperation(c *controller, request Request, fresh bool) *operation {
 	op := &operation{
-		stack: r, id: request.ID, kind: string(request.Kind), request: request, done: make(chan struct{}), askers: map[string]bool{request.ID: true},
-		caller: target.Caller{Env: r.inheritable(request, request.Env), Fresh: fresh && request.Kind == Up, Absent: request.Inherit || request.Kind == Rewire || request.Kind == Release || request.Heal != ""},
-		state:  stack.Operation{ID: request.ID, Stack: r.header().Name, Kind: string(request.Kind), Outcome: stack.OutcomeRunning, Began: time.Now()},
+		stack: c, id: request.ID, kind: string(request.Kind), request: request, done: make(chan struct{}),
+		caller: target.Caller{Env: c.inheritable(request, request.Env), Fresh: fresh && request.Kind == Up, Absent: request.Inherit || request.Kind == Rewire || request.Kind == Release || request.Heal != ""},
 	}
 	op.command, _ = commandFor(request.Kind) // its admission has checked it
 	op.preexisting, op.converged, op.stackStarts = map[string]bool{}, make(chan struct{}), map[string]*stackStart{}
@@ -107,63 +96,38 @@ func newOperation(r *controller, request Request, fresh bool) *operation {
 		op.env = new(request.Env)
 	}
 	if op.ends = request.onlyEnds(); request.Kind == Up || request.Kind == Rollback {
-		op.former = r.recordedUses()
+		op.former = c.recordedUses()
 	}
-	op.state.Cause, op.needed, op.departs = request.Cause, r.usesFor(request), request.Cause != "" && request.onlyEnds()
-	for _, instance := range r.view.All() {
+	op.needed, op.departs = c.usesFor(request), request.Cause != "" && request.onlyEnds()
+	for _, instance := range c.view.All() {
 		op.preexisting[instance.ID] = true
 	}
 	op.holds.Store(request.Wait)
-	op.ctx, op.cancel = context.WithCancelCause(r.manager.lifetime)
+	op.ctx, op.cancel = context.WithCancelCause(c.manager.lifetime)
+	op.journal = journal.New(op.ctx, stack.Operation{ID: request.ID, Stack: c.header().Name, Kind: op.kind, Cause: request.Cause, Outcome: stack.OutcomeRunning, Began: time.Now()})
 	return op
 }
 
 func (op *operation) join(request Request) bool {
-	op.stateMu.Lock()
-	defer op.stateMu.Unlock()
-	if op.ctx.Err() != nil || op.state.Outcome.Final() {
-		return false
-	}
-	if op.askers[request.ID] = true; request.Wait {
+	joined := op.journal.Join(request.ID)
+	if joined && request.Wait {
 		op.holds.Store(true)
 	}
-	return true
-}
-
-func (op *operation) knownAs(id string) bool {
-	op.stateMu.Lock()
-	defer op.stateMu.Unlock()
-	_, known := op.askers[id]
-	return known
+	return joined
 }
 
 func (op *operation) withdraw(id string) (cancelled bool) {
-	op.stateMu.Lock()
-	defer op.stateMu.Unlock()
-	op.askers[id] = false
-	for _, wanted := range op.askers {
-		if wanted {
-			return false
-		}
-	}
-	op.cancel(errCancelled)
-	return true
+	return op.journal.Withdraw(id, func() { op.cancel(errCancelled) })
 }
 
-func (op *operation) change(change func(*stack.Operation)) {
-	op.stateMu.Lock()
-	defer op.stateMu.Unlock()
-	change(&op.state)
-	op.updated.Fire()
-}
+// taskStoreDelay is how much of a task tree a kill can lose. A short operation stores its tasks only at its end.
+const taskStoreDelay = 200 * time.Millisecond
 
-func (op *operation) notice(notices ...stack.Notice) {
-	const most = 1000
-	op.change(func(state *stack.Operation) {
-		for _, notice := range notices {
-			if len(state.Notices) < most && !slices.Contains(state.Notices, notice) {
-				state.Notices = append(state.Notices, notice)
-			}
+// storeTasks stores the tree as it grows, so that it is there to read if the daemon does not see its end.
+func (op *operation) storeTasks(tasks []stack.Task) {
+	_ = op.stack.manager.store.transact(func(tx transaction) { // its end stores them all again
+		for _, t := range tasks {
+			tx.PutTask(op.id, t)
 		}
 	})
 }
@@ -171,7 +135,7 @@ func (op *operation) notice(notices ...stack.Notice) {
 func (op *operation) run() {
 	defer close(op.done)
 	op.listed = op.takeListing() && !op.stack.can.SharedState
-	stopStoring := op.keepStoringTasks()
+	stopStoring := op.journal.FollowInBackground(op.stack.manager.lifetime, taskStoreDelay, op.storeTasks)
 	if poller, polls := op.stack.target.(target.Poller); polls {
 		defer poller.Hurry()()
 	}
@@ -208,69 +172,40 @@ func outcomeOf(ctx context.Context, err error) stack.Outcome {
 }
 
 func (op *operation) finish(err error) {
-	op.stateMu.Lock()
-	final, tasks := op.state, slices.Clone(op.tasks)
-	op.stateMu.Unlock()
-	final.Outcome, final.Ended = outcomeOf(op.ctx, err), time.Now()
-	if err != nil && op.ctx.Err() != nil {
-		err = context.Cause(op.ctx)
-	}
-	if err != nil {
-		final.Error = op.stack.manager.home.Explain(err).Error()
-		_, final.Invalid = errors.AsType[*stack.InputError](err)
-	}
-	if superseded, ok := errors.AsType[*supersededError](err); ok {
-		final.Successor = superseded.by
-	}
-	for _, t := range tasks {
-		t.end(stack.OutcomeSkipped, "")
-	}
-	if err := op.stack.write(func(w *writer) {
-		if op.unstored != nil {
-			op.unstored(w)
+	c := op.stack
+	op.journal.End(func(final *stack.Operation, tasks []stack.Task) {
+		final.Outcome, final.Ended = outcomeOf(op.ctx, err), time.Now()
+		if err != nil && op.ctx.Err() != nil {
+			err = context.Cause(op.ctx)
 		}
-		for _, t := range tasks {
-			w.PutTask(op.id, t.snapshot())
+		if err != nil {
+			final.Error = c.manager.home.Explain(err).Error()
+			_, final.Invalid = errors.AsType[*stack.InputError](err)
 		}
-		w.EndOperation(final)
-	}); err != nil {
-		slog.Error("cannot store the end of an operation", "operation", op.id, "error", err)
-	}
-	op.stack.events.flush(op.stack.manager.store, op.stack.id)
-	op.stack.manager.tally.count(final)
-
-	op.stack.set(func(s *state) {
-		if s.current == op {
-			s.current = nil
+		if superseded, ok := errors.AsType[*supersededError](err); ok {
+			final.Successor = superseded.by
 		}
+		if err := c.write(func(w *writer) {
+			if op.unstored != nil {
+				op.unstored(w)
+			}
+			for _, t := range tasks {
+				w.PutTask(op.id, t)
+			}
+			w.EndOperation(*final)
+		}); err != nil {
+			slog.Error("cannot store the end of an operation", "operation", op.id, "error", err)
+		}
+		c.flushEvents()
+		c.manager.tally.count(*final)
+		c.set(func(s *state) {
+			if s.current == op {
+				s.current = nil
+			}
+		})
 	})
-	op.change(func(state *stack.Operation) { *state = final })
-	op.stack.changed.Fire()
+	c.changed.Fire()
 	op.cancel(nil)
 	// It is kept for its followers, who need none of these.
 	op.request, op.caller, op.unstored, op.wiring, op.cleanUps = Request{}, target.Caller{}, nil, nil, nil
-}
-
-func (op *operation) follow(ctx context.Context, follow bool, send func(stack.Operation) error) error {
-	for seen, notices := 0, 0; ; {
-		updated := op.updated.Wait()
-		op.stateMu.Lock()
-		report := op.headerFrom(notices)
-		report.Tasks = op.tasksSince(seen)
-		seen, notices = op.version, len(op.state.Notices)
-		op.stateMu.Unlock()
-		if err := send(report); err != nil || !follow || report.Outcome.Final() {
-			return err
-		}
-		// A short rest gathers a burst of changes into one report, but the end is never held back.
-		select {
-		case <-time.After(15 * time.Millisecond):
-		case <-op.done:
-		}
-		select {
-		case <-updated:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
 }

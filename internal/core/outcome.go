@@ -95,7 +95,7 @@ func (c *controller) noteLateCrashes(ctx context.Context) {
 
 // lateCrashes has one failure for each service.
 func (c *controller) lateCrashes(ctx context.Context, revision stack.Revision) (causes []stack.Failure) {
-	if !c.vitals.crashed.Load() {
+	if !c.vitals.Crashed.Load() {
 		return nil
 	}
 	for _, id := range revision.Watched {

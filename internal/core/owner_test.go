@@ -52,8 +52,8 @@ func shared(target.Location) target.Capabilities {
 	return target.Capabilities{Workloads: true, SharedState: true}
 }
 
-func bareEngine() *Engine {
-	e := &Engine{controllers: map[string]*controller{}, types: map[stack.TargetType]target.Type{}}
+func bareManager() *Manager {
+	e := &Manager{controllers: map[string]*controller{}, types: map[stack.TargetType]target.Type{}}
 	for _, kind := range anyTarget {
 		e.types[kind.Name] = kind
 	}
@@ -63,7 +63,7 @@ func bareEngine() *Engine {
 func TestAShellTakesThePlaceOfAStoredEnvironment(t *testing.T) {
 	shell := proc.Env{"PATH=/bin", "HOME=/home/user", "LANG=C", "AWS_PROFILE=work", "KUBECONFIG=k"}
 	for _, stored := range []proc.Env{nil, shell.Storable(), shell.StorableForClusters()} {
-		r := bareEngine().controller(Ref{Name: "shop", Cluster: &target.Cluster{}, Env: stored})
+		r := bareManager().controller(Ref{Name: "shop", Cluster: &target.Cluster{}, Env: stored})
 		if got := r.ref(shell).Env; !stored.IsRemnant() || !slices.Equal(got, shell) {
 			t.Errorf("after %q, the cluster is reached with %q", stored, got)
 		}
@@ -74,7 +74,7 @@ func TestAShellTakesThePlaceOfAStoredEnvironment(t *testing.T) {
 }
 
 func TestWhoseABucketIs(t *testing.T) {
-	e, files := bareEngine(), &stack.Service{Name: "files"}
+	e, files := bareManager(), &stack.Service{Name: "files"}
 	onEngine := func(host string) *controller {
 		r := e.controller(Ref{Name: "shop", Connection: &target.Connection{Host: host}})
 		r.published.Store(&state{host: host, header: store.Stack{ID: r.id}})

@@ -70,7 +70,7 @@ func (op *operation) supply(ctx context.Context, d *desired) (err error) {
 		if d.Due, err = op.wiring.supply(d.Wanted, request); err != nil {
 			return err
 		}
-		op.notice(c.recheckBuckets(ctx, request, d.Wanted, d.Due)...)
+		op.journal.Notice(c.recheckBuckets(ctx, request, d.Wanted, d.Due)...)
 	case plan.GoalStart, plan.GoalRestart:
 		op.wiring = c.newWiring(ctx, d.Wanted)
 		if d.Due = c.dueProviders(d.Wanted, request); request.Heal == "" {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"tutti/internal/core/journal"
 	"tutti/internal/plan"
 	"tutti/internal/resource"
 	"tutti/internal/secret"
@@ -93,7 +94,7 @@ func (c *controller) strandedData(wanted *stack.Stack) []stack.Notice {
 }
 
 // provide makes a resource that has no container of its own.
-func (op *operation) provide(ctx context.Context, spec *stack.Service, t *task) error {
+func (op *operation) provide(ctx context.Context, spec *stack.Service, t *journal.Task) error {
 	op.stack.set(func(s *state) { s.providing = with(s.providing, spec.Name, true) })
 	defer op.stack.set(func(s *state) { s.providing = with(s.providing, spec.Name, false) })
 	if spec.IsCloudBucket() {
@@ -110,7 +111,7 @@ func (op *operation) provide(ctx context.Context, spec *stack.Service, t *task) 
 		if err != nil {
 			return err
 		}
-		t.progress("making its database")
+		t.Progress("making its database")
 		account := stack.Value(op.stack.provisionOf(spec).Account)
 		if err := server.administer(ctx, instance, account, account.Admit(spec.Provider.Type)); err != nil {
 			return err
@@ -124,7 +125,7 @@ func (op *operation) provide(ctx context.Context, spec *stack.Service, t *task) 
 	return op.stack.changeProvision(spec, func(p *provision) { p.Result, p.Done = &result, spec.Digest() })
 }
 
-func (op *operation) startSharedServer(ctx context.Context, spec *stack.Service, t *task) (*controller, stack.Instance, error) {
+func (op *operation) startSharedServer(ctx context.Context, spec *stack.Service, t *journal.Task) (*controller, stack.Instance, error) {
 	server, wanted := op.stack.sharedServer(spec)
 	err := op.startStack(ctx, server, Need{Stack: wanted, movable: true}, requirement{services: []string{spec.Provider.Type}}, t)
 	if failed, ok := errors.AsType[*stackStartError](err); ok && len(failed.causes) > 0 {
@@ -151,36 +152,36 @@ func (c *controller) administer(ctx context.Context, server stack.Instance, acco
 }
 
 // callProvider runs a provider once. Its log stays with the task, and with the resource for `logs`.
-func (op *operation) callProvider(ctx context.Context, action resource.Action, spec *stack.Service, t *task) (result resource.Result, err error) {
+func (op *operation) callProvider(ctx context.Context, action resource.Action, spec *stack.Service, t *journal.Task) (result resource.Result, err error) {
 	env := op.stack.inheritable(op.request, fallbackEnv(op.request.Env, op.stack.header().Env))
 	if spec.Provider.Kind == stack.Plugin {
 		env = op.request.FileEnv.With(env...)
 	}
-	journal := resource.NewJournal(spec, env, t.progress)
-	journal.Learn(spec.Provider, stack.Value(op.stack.provisionOf(spec).Result).Outputs)
-	call := resource.Call{Action: action, Project: op.stack.header().Project, Service: spec, Journal: journal, StateDir: op.stack.manager.home.Stack(op.stack.id)}
-	t.progress("running its provider " + spec.Provider.Type)
+	log := resource.NewJournal(spec, env, t.Progress)
+	log.Learn(spec.Provider, stack.Value(op.stack.provisionOf(spec).Result).Outputs)
+	call := resource.Call{Action: action, Project: op.stack.header().Project, Service: spec, Journal: log, StateDir: op.stack.manager.home.Stack(op.stack.id)}
+	t.Progress("running its provider " + spec.Provider.Type)
 	if spec.Provider.Kind == stack.Plugin {
 		result, err = call.Plugin(ctx, env.With(spec.Variables().ToMapping().Values()...))
 	} else {
 		result, err = call.Declared(ctx, func(ctx context.Context, in io.Reader, out, errOut io.Writer) (int, error) {
 			oneOff := target.OneOff{Project: call.Project, Service: op.providerTask(spec), Name: call.Project.Join(spec.Name, "provider"), Env: env}
-			return op.stack.runTask(ctx, oneOff, target.Streams{In: in, Out: out, Err: errOut}, t.reporter().Warn)
+			return op.stack.runTask(ctx, oneOff, target.Streams{In: in, Out: out, Err: errOut}, t.Reporter().Warn)
 		})
 	}
 
 	// A line may have been shown before the result revealed that it holds a credential.
-	log := journal.Close()
-	t.change(func(state *stack.Task) {
+	lines := log.Close()
+	t.Change(func(state *stack.Task) {
 		for i, line := range state.Log {
-			state.Log[i] = journal.Hide(line)
+			state.Log[i] = log.Hide(line)
 		}
-		state.Detail = journal.Hide(state.Detail)
+		state.Detail = log.Hide(state.Detail)
 	})
-	stored := op.stack.changeProvision(spec, func(p *provision) { p.Log, p.At = log, time.Now() })
+	stored := op.stack.changeProvision(spec, func(p *provision) { p.Log, p.At = lines, time.Now() })
 	if err != nil && ctx.Err() == nil {
 		const shown = 12
-		err = &stack.Failure{Reason: err.Error(), Lines: log[max(0, len(log)-shown):], Next: "fix the provider, then run `tutti " + op.kind + "` again"}
+		err = &stack.Failure{Reason: err.Error(), Lines: lines[max(0, len(lines)-shown):], Next: "fix the provider, then run `tutti " + op.kind + "` again"}
 	}
 	return result, cmp.Or(err, stored)
 }

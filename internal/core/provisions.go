@@ -45,19 +45,19 @@ type provision struct {
 }
 
 // serverName is empty for a service that is no shared resource.
-func (e *Engine) serverName(spec *stack.Service) string {
+func (m *Manager) serverName(spec *stack.Service) string {
 	if !stack.Value(spec.Provider).Shared {
 		return ""
 	}
-	return resource.ServerName(string(e.home), spec.Provider)
+	return resource.ServerName(string(m.home), spec.Provider)
 }
 
 // provisionKey differs wherever the data would be elsewhere, so that an edit never makes tutti forget any.
-func (e *Engine) provisionKey(spec *stack.Service) string {
+func (m *Manager) provisionKey(spec *stack.Service) string {
 	if spec.Provider == nil {
 		return ""
 	}
-	key := path.Join(spec.Name, string(spec.Provider.Kind), spec.Provider.Type, e.serverName(spec))
+	key := path.Join(spec.Name, string(spec.Provider.Kind), spec.Provider.Type, m.serverName(spec))
 	if spec.IsCloudBucket() {
 		return path.Join(key, string(spec.Provider.Bucket.Where.Cloud), spec.Provider.Bucket.Name)
 	}

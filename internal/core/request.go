@@ -103,10 +103,10 @@ type Request struct {
 
 	// Cause is set where no command on this stack has asked. Such a request yields to any other operation.
 	Cause string `json:"cause,omitempty"`
-	// Heal is the reason for a repair that the engine asks of itself. It yields to any other operation, and does
+	// Heal is the reason for a repair that tutti asks of itself. It yields to any other operation, and does
 	// not wait for readiness.
 	Heal string `json:"heal,omitempty"`
-	// Connection is filled in by the engine, for finishing the operation after a kill.
+	// Connection is filled in by the core, for finishing the operation after a kill.
 	Connection *target.Connection `json:"connection,omitempty"`
 }
 

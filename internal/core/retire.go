@@ -20,18 +20,18 @@ type usage struct {
 }
 
 // acquire finds the stack that a command means, and keeps it open until release is called.
-func (e *Engine) acquire(ref Ref) (c *controller, release func()) {
-	c = e.controller(ref)
-	return c, e.hold(c)
+func (m *Manager) acquire(ref Ref) (c *controller, release func()) {
+	c = m.controller(ref)
+	return c, m.hold(c)
 }
 
-func (e *Engine) hold(c *controller) (release func()) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
+func (m *Manager) hold(c *controller) (release func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	c.use.holders++
 	return func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
+		m.mu.Lock()
+		defer m.mu.Unlock()
 		c.use.holders, c.use.last = c.use.holders-1, time.Now()
 		select {
 		case c.use.released <- struct{}{}:
@@ -48,28 +48,28 @@ type idleWait struct {
 
 // retire puts a controller that is not open in the place of one whose stack is down and unused, just as a new daemon
 // would have it. Only the stack's goroutine calls it.
-func (e *Engine) retire(c *controller) (_ idleWait, retired bool) {
+func (m *Manager) retire(c *controller) (_ idleWait, retired bool) {
 	s := c.state()
 	if !s.header.Down {
 		return idleWait{}, false
 	}
-	others := e.anyChange.Wait()
-	if slices.ContainsFunc(e.all(), func(user *controller) bool {
+	others := m.anyChange.Wait()
+	if slices.ContainsFunc(m.all(), func(user *controller) bool {
 		return slices.ContainsFunc(user.uses(), func(use stack.Use) bool { return use.Stack == s.header.Name })
 	}) {
 		return idleWait{others: others}, false
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	switch left := idleTime - time.Since(c.use.last); {
 	case c.use.holders > 0:
 		return idleWait{}, false
 	case left > 0:
 		return idleWait{timer: time.After(left)}, false
 	case s.stored:
-		e.controllers[c.id] = newController(e, s.header, true)
+		m.controllers[c.id] = newController(m, s.header, true)
 	default:
-		delete(e.controllers, c.id)
+		delete(m.controllers, c.id)
 	}
 	return idleWait{}, true
 }

@@ -56,7 +56,7 @@ func (x *executor) storeIntent(ctx context.Context) (err error) {
 		op.acts.Store(true)
 	}
 	if err = op.persist(ctx); err != nil && p.Goal.Ends() {
-		op.warn(err.Error())
+		op.journal.Warn(err.Error())
 		return nil
 	}
 	return err
@@ -129,7 +129,7 @@ func (x *executor) storeRevision() (number int, err error) {
 		}
 	})
 	current := latest(op.stack.allRevisions()).Number
-	op.change(func(state *stack.Operation) { state.Revision = cmp.Or(state.Revision, current) })
+	op.journal.Change(func(state *stack.Operation) { state.Revision = cmp.Or(state.Revision, current) })
 	return number, err
 }
 
@@ -194,7 +194,7 @@ func (op *operation) keepForeign(ctx context.Context, wanted *stack.Stack, p pla
 	for _, notice := range notices {
 		if replaced[notice.Service] {
 			notice.Message = "for a rollback, " + notice.Message
-			op.notice(notice)
+			op.journal.Notice(notice)
 		}
 	}
 	return op.stack.write(func(w *writer) { w.addImported(op.id, described.Services) })

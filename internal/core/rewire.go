@@ -66,7 +66,7 @@ func (op *operation) desireRewire(context.Context) (desired, error) {
 	for _, name := range op.request.Services {
 		if record := op.stack.record(name); record.Spec != nil && !record.Idle {
 			specs[name] = record.Spec
-			op.stack.events.add(stack.Instance{Service: name, Name: name, Kind: record.Spec.Kind()}, time.Now(), "rewire", "operation", op.id)
+			op.stack.events.Add(stack.Instance{Service: name, Name: name, Kind: record.Spec.Kind()}, time.Now(), "rewire", "operation", op.id)
 		}
 	}
 	return towards(op.stack.stackOf(specs), plan.Options{}), nil

@@ -116,7 +116,7 @@ func (op *operation) desireRevision(ctx context.Context, number int, only map[st
 	if err != nil {
 		return desired{}, err
 	}
-	op.notice(earlier.notices...)
+	op.journal.Notice(earlier.notices...)
 	d := towards(earlier.Stack, plan.Options{Rollback: true, RemoveOrphans: true, Resumed: op.request.Plan.Resumed})
 	d.revision = &stack.Revision{RollbackOf: number}
 	if err := op.place(ctx, earlier.Stack); err != nil || op.dryRun {
@@ -150,25 +150,25 @@ func (op *operation) rollBack(ctx context.Context, number int, only map[string]b
 func (op *operation) undo(ctx context.Context, wanted *stack.Stack, failed *failedError) error {
 	good := op.stack.servingRevision(failed.revision)
 	if good == 0 {
-		op.notice(stack.Notice{Message: "no earlier revision was up, so nothing is rolled back"})
+		op.journal.Notice(stack.Notice{Message: "no earlier revision was up, so nothing is rolled back"})
 		return failed
 	}
 	touched, err := op.touchedBy(wanted, good)
 	if err != nil {
 		return fmt.Errorf("%w; nothing was rolled back: %w", failed, err)
 	}
-	t := op.addTask(stack.Task{Name: fmt.Sprintf("roll back to revision %d", good)})
-	op.parentTask = t.state.ID
-	t.progress("rolling back")
-	if err := t.settle(op.rollBack(ctx, good, touched), "done"); err != nil {
-		op.change(func(state *stack.Operation) {
+	t := op.journal.Add(stack.Task{Name: fmt.Sprintf("roll back to revision %d", good)})
+	op.parentTask = t.State().ID
+	t.Progress("rolling back")
+	if err := t.Settle(op.rollBack(ctx, good, touched), "done"); err != nil {
+		op.journal.Change(func(state *stack.Operation) {
 			for i := len(failed.failures); i < len(state.Diagnosis.Causes); i++ {
 				state.Diagnosis.Causes[i].Reason = fmt.Sprintf("in the rollback to revision %d too: %s", good, state.Diagnosis.Causes[i].Reason)
 			}
 		})
 		return fmt.Errorf("%w; the rollback to revision %d failed too: %w", failed, good, err)
 	}
-	op.change(func(state *stack.Operation) {
+	op.journal.Change(func(state *stack.Operation) {
 		state.RolledBackTo, state.Diagnosis.Serving = good, 0
 		for i := range state.Diagnosis.Causes {
 			state.Diagnosis.Causes[i].Blocked = nil

@@ -51,7 +51,7 @@ func (op *operation) storeFiles(wanted *stack.Stack) (added bool) {
 			seen[file.Path] = true
 			isNew, err := store.Put(file)
 			if added = added || isNew; err != nil && !slices.Contains(stack.Value(op.stack.record(name).Spec).Files, file) {
-				op.notice(stack.Notice{Service: name, Field: file.Field(), Message: fmt.Sprintf("no copy of %s is stored, so a rollback cannot restore it: %v", file.Path, err)})
+				op.journal.Notice(stack.Notice{Service: name, Field: file.Field(), Message: fmt.Sprintf("no copy of %s is stored, so a rollback cannot restore it: %v", file.Path, err)})
 			}
 		}
 	}
@@ -121,7 +121,7 @@ func (op *operation) pruneFiles() {
 		}
 	}
 	if err := store.Prune(keep); err != nil {
-		op.notice(stack.Notice{Message: "old copies of its configs and secrets could not be removed: " + err.Error()})
+		op.journal.Notice(stack.Notice{Message: "old copies of its configs and secrets could not be removed: " + err.Error()})
 	}
 }
 

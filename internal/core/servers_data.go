@@ -64,11 +64,11 @@ func (x *executor) moveSharedKeys(ctx context.Context, n *node, own stack.Instan
 		stale := slices.DeleteFunc(x.stack.view.Replicas(consumer.service.Name), func(i stack.Instance) bool {
 			return !slices.ContainsFunc(consumer.step.Slots, func(slot plan.Slot) bool { return slices.Contains(slot.Retire, i.ID) })
 		})
-		if err := x.stack.target.End(ctx, target.Removal{Action: plan.Stop, Service: consumer.service, Instances: stale, Grace: x.op.request.Grace, Reporter: consumer.task.reporter()}); err != nil {
+		if err := x.stack.target.End(ctx, target.Removal{Action: plan.Stop, Service: consumer.service, Instances: stale, Grace: x.op.request.Grace, Reporter: consumer.task.Reporter()}); err != nil {
 			return err
 		}
 	}
-	n.task.progress("copying its keys from " + old.Server)
+	n.task.Progress("copying its keys from " + old.Server)
 	for cursor, done := resource.FirstKeys, false; !done; done = cursor == resource.FirstKeys {
 		batch, err := server.ask(ctx, shared, old.Account.ExportKeys(cursor))
 		if err != nil {
@@ -108,10 +108,10 @@ func (x *executor) carryKeys(ctx context.Context, n *node) error {
 	if !exists || !x.stack.hasKeysInside(plain, spec) {
 		return nil
 	}
-	n.task.progress("copying its keys to its volume")
+	n.task.Progress("copying its keys to its volume")
 	if plain.Live() {
 		_ = x.stack.runScript(ctx, plain, resource.SaveKeys, nil) // for one that is set not to save by itself
-		if err := x.stack.target.End(ctx, target.Removal{Action: plan.Stop, Service: spec, Instances: []stack.Instance{plain}, Grace: new(stack.DefaultDeadline), Reporter: n.task.reporter()}); err != nil {
+		if err := x.stack.target.End(ctx, target.Removal{Action: plan.Stop, Service: spec, Instances: []stack.Instance{plain}, Grace: new(stack.DefaultDeadline), Reporter: n.task.Reporter()}); err != nil {
 			return err
 		}
 	}
@@ -124,7 +124,7 @@ func (x *executor) carryKeys(ctx context.Context, n *node) error {
 	}
 	var complaints strings.Builder
 	task := target.OneOff{Project: stack.Value(x.plan.Wanted).Project, Service: writer, Name: stack.Value(x.plan.Wanted).Project.Join(spec.Name, "keys")}
-	code, err := x.stack.runTask(ctx, task, target.Streams{In: &archive, Out: io.Discard, Err: &complaints}, x.op.warn)
+	code, err := x.stack.runTask(ctx, task, target.Streams{In: &archive, Out: io.Discard, Err: &complaints}, x.op.journal.Warn)
 	if err == nil && code != 0 {
 		err = errors.New("its keys could not be copied to its volume: " + complaints.String())
 	}
@@ -169,9 +169,9 @@ func (c *controller) toRescue(ctx context.Context, d departure) []stack.Instance
 // rescueData copies such data to each pod's claim. The pod takes no more connections then, so it has to go next.
 func (op *operation) rescueData(ctx context.Context, pods []stack.Instance) error {
 	for _, pod := range pods {
-		t := op.addTask(stack.Task{Name: "data of " + pod.Service})
-		t.progress("copying it to its claim")
-		if err := t.settle(op.stack.runScript(ctx, pod, resource.RescueData, nil), "copied to its claim; its old pod refuses connections from now on"); err != nil {
+		t := op.journal.Add(stack.Task{Name: "data of " + pod.Service})
+		t.Progress("copying it to its claim")
+		if err := t.Settle(op.stack.runScript(ctx, pod, resource.RescueData, nil), "copied to its claim; its old pod refuses connections from now on"); err != nil {
 			return fmt.Errorf("the data of %s would go with its pod, and cannot be copied to its claim: %s; `tutti stop --yes %s` gives it up", pod.Service, stack.Advice(err), pod.Service)
 		}
 	}
@@ -209,7 +209,7 @@ func (op *operation) learnVersions(ctx context.Context, wanted *stack.Stack, err
 		kept.Provider, kept.ImageID = server.Provider, ""
 		resource.SetImage(&kept, resource.AtMajor(server.Provider.Image, major))
 		if op.stack.changeProvision(server, func(p *provision) { p.Spec, p.Major = &kept, major }) == nil {
-			op.notice(stack.Notice{Service: spec.Name, Message: "its data is of version " + major + ", so it gets the image " + kept.Image})
+			op.journal.Notice(stack.Notice{Service: spec.Name, Message: "its data is of version " + major + ", so it gets the image " + kept.Image})
 			learnt = true
 		}
 	}

@@ -87,7 +87,7 @@ func (c *controller) hadOtherLogin(spec *stack.Service) bool {
 }
 
 // firstStartOnly pairs well-known servers' images with the variables that they read only when they make their data.
-// Postgres's password and database are not among them, since takeCharge applies those.
+// Postgres's password and database are not among them, since initServer applies those.
 var firstStartOnly = []struct{ image, variables *regexp.Regexp }{
 	{regexp.MustCompile(`(^|/)(postgres|postgis|pgvector|timescaledb)(:|@|$)`), regexp.MustCompile(`^POSTGRES_USER$`)},
 	{regexp.MustCompile(`(^|/)(mysql|mariadb|percona)(:|@|$)`), regexp.MustCompile(`^(MYSQL|MARIADB)_(ROOT_PASSWORD|USER|PASSWORD|DATABASE)$`)},

@@ -64,7 +64,7 @@ type simulation struct {
 }
 
 type simDaemon struct {
-	*Engine
+	*Manager
 	alive context.Context
 	kill  func()
 }
@@ -153,7 +153,7 @@ func (s *simulation) boot() {
 		defer s.lock()()
 		return s.file.declarations(), nil
 	}
-	engine, err := newEngine(mortalStore{s.db, alive, s.committed}, s.home, readFiles, kind)
+	engine, err := newManager(mortalStore{s.db, alive, s.committed}, s.home, readFiles, kind)
 	if err != nil {
 		panic(err)
 	}

@@ -57,12 +57,12 @@ type Link struct {
 
 // WatchAll shows each stored stack now and after each of its changes, until ctx ends. It calls begun once every stack
 // that there is has been shown. Each open stack has its own goroutine, so one whose target hangs holds up no other.
-func (e *Engine) WatchAll(ctx context.Context, env proc.Env, show func(Snapshot), begun func()) {
+func (m *Manager) WatchAll(ctx context.Context, env proc.Env, show func(Snapshot), begun func()) {
 	var watchers, first sync.WaitGroup
 	defer watchers.Wait()
 	for watched, begin := map[string]*controller{}, sync.OnceFunc(begun); ctx.Err() == nil; {
-		changedAny := e.anyChange.Wait()
-		for _, c := range e.all() {
+		changedAny := m.anyChange.Wait()
+		for _, c := range m.all() {
 			switch last, shown := watched[c.id]; {
 			case last == c || !c.isStored():
 			case c.state().open || c.present():

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
+	"tutti/internal/core/journal"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -30,27 +30,27 @@ func (e *stackStartError) Error() string {
 	return fmt.Sprintf("the stack %s, which it needs, is not up: %s", e.stack, e.reason)
 }
 
-// startStacks starts, side by side, all the stacks that some uses need, however indirectly. They do not summon each
+// startStacks starts, side by side, all the stacks that some uses need, however indirectly. They do not start each
 // other, so that none waits for the end of another's operation in a ring.
 func (op *operation) startStacks(ctx context.Context, uses []stack.Use, needs map[string]Need) {
 	if op.dryRun {
 		return
 	}
 	ctx, op.cancelStackStarts = context.WithCancel(ctx)
-	errands := op.stack.requirements(uses, needs)
+	requirements := op.stack.requirements(uses, needs)
 	op.needGraph = map[string][]stack.Use{op.stack.header().Name: uses}
 	for name, need := range needs {
 		op.stackStarts[name], op.needGraph[name] = &stackStart{done: make(chan struct{})}, need.uses(op.stack)
 	}
 	for _, name := range slices.Sorted(maps.Keys(needs)) {
-		s, t := op.stackStarts[name], op.addTask(stack.Task{Name: "stack " + name, Stack: name})
+		s, t := op.stackStarts[name], op.journal.Add(stack.Task{Name: "stack " + name, Stack: name})
 		go func() {
 			defer close(s.done)
 			if s.err = op.awaitSupport(ctx, name); s.err != nil {
-				t.end(stack.OutcomeSkipped, "")
+				t.End(stack.OutcomeSkipped, "")
 				return
 			}
-			s.err = t.settle(op.startStack(ctx, op.stack.other(name), needs[name], errands[name], t), "up")
+			s.err = t.Settle(op.startStack(ctx, op.stack.other(name), needs[name], requirements[name], t), "up")
 		}()
 	}
 }
@@ -94,7 +94,7 @@ func (op *operation) awaitStacks(own error) error {
 		s := op.stackStarts[name]
 		<-s.done
 		if failed, ok := errors.AsType[*stackStartError](s.err); ok && failed.stack == name && len(failed.causes) > 0 {
-			op.change(func(state *stack.Operation) {
+			op.journal.Change(func(state *stack.Operation) {
 				diagnosis := stack.Value(state.Diagnosis)
 				diagnosis.Causes = slices.Concat(failed.causes, diagnosis.Causes)
 				state.Diagnosis = &diagnosis
@@ -105,11 +105,11 @@ func (op *operation) awaitStacks(own error) error {
 	return own
 }
 
-// restTimeout is how long the services of a summoned stack that no one uses may hold up its summoner.
+// restTimeout is how long the services of a started stack that no one uses may hold up the operation that started it.
 const restTimeout = 5 * time.Second
 
-// startStack returns when another stack serves an errand. It never supersedes what that stack is doing.
-func (op *operation) startStack(ctx context.Context, other *controller, need Need, e requirement, t *task) error {
+// startStack returns when another stack serves a requirement. It never supersedes what that stack is doing.
+func (op *operation) startStack(ctx context.Context, other *controller, need Need, e requirement, t *journal.Task) error {
 	defer op.stack.manager.hold(other)()
 	name, timeout := need.Stack.Name, ctx
 	if limit := op.request.WaitTimeout; limit > 0 {
@@ -127,9 +127,9 @@ func (op *operation) startStack(ctx context.Context, other *controller, need Nee
 		current := other.converging()
 		if (current == nil || !current.ends) && other.serves(e) {
 			if asked != nil && !isClosed(asked.converged) {
-				op.warn(fmt.Sprintf("the rest of the stack %s is still starting; `tutti -p %s ps` shows it", name, name))
+				op.journal.Warn(fmt.Sprintf("the rest of the stack %s is still starting; `tutti -p %s ps` shows it", name, name))
 			} else if asked != nil && asked.ownError != nil {
-				op.warn(fmt.Sprintf("in the stack %s: %v", name, asked.ownError))
+				op.journal.Warn(fmt.Sprintf("in the stack %s: %v", name, asked.ownError))
 			}
 			return nil
 		}
@@ -158,7 +158,7 @@ func (op *operation) startStack(ctx context.Context, other *controller, need Nee
 			return &stackStartError{stack: name, reason: err.Error()}
 		case asked != nil:
 			if app := stack.Value(request.Stack).App; app != nil {
-				t.progress(fetching(app))
+				t.Progress(fetching(app))
 			}
 			var served time.Time
 			enough := func() bool {
@@ -218,22 +218,15 @@ func (c *controller) converging() *operation {
 }
 
 // relay shows an operation's progress on a task of another's, until its own services are done with, or enough holds.
-func (op *operation) relay(ctx context.Context, t *task, enough func() bool) error {
-	following, stop := context.WithCancel(ctx)
-	var follower sync.WaitGroup
-	follower.Go(func() {
-		_ = op.follow(following, true, func(report stack.Operation) error { // it ends with stop
-			for _, state := range report.Tasks {
-				// In a ring, what it relays of other stacks would come back here.
-				if state.Outcome != stack.OutcomeSucceeded && state.Detail != "" && state.Stack == "" {
-					t.progress(state.Name + ": " + state.Detail)
-				}
+func (op *operation) relay(ctx context.Context, t *journal.Task, enough func() bool) error {
+	defer op.journal.FollowInBackground(ctx, followRest, func(tasks []stack.Task) {
+		for _, state := range tasks {
+			// In a ring, what it relays of other stacks would come back here.
+			if state.Outcome != stack.OutcomeSucceeded && state.Detail != "" && state.Stack == "" {
+				t.Progress(state.Name + ": " + state.Detail)
 			}
-			return nil
-		})
-	})
-	defer follower.Wait()
-	defer stop()
+		}
+	})()
 	for changedAny := op.stack.manager.anyChange.Wait(); !enough(); {
 		select {
 		case <-op.converged:

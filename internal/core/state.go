@@ -82,5 +82,5 @@ func (c *controller) busy() bool {
 			return true
 		}
 	}
-	return s.current != nil || s.healDue || !s.header.Down && c.events.live.Load() > 0 && !c.can.Workloads
+	return s.current != nil || s.healDue || !s.header.Down && c.events.Live.Load() > 0 && !c.can.Workloads
 }

@@ -30,8 +30,8 @@ type InstanceStats struct {
 const statsInterval = time.Second
 
 // Stats sends a measurement each second, until send returns an error. Nothing is measured unless someone asks.
-func (e *Engine) Stats(ctx context.Context, ref Ref, selection Selection, send func(Stats) error) error {
-	c, release := e.acquire(ref)
+func (m *Manager) Stats(ctx context.Context, ref Ref, selection Selection, send func(Stats) error) error {
+	c, release := m.acquire(ref)
 	defer release()
 	if err := c.observeAs(ctx, ref, selection); err != nil {
 		return err
@@ -75,8 +75,8 @@ func (c *controller) measure(ctx context.Context, selection Selection, previous 
 }
 
 // Measure is one step of Stats, for a stack that is being watched. It lists nothing afresh.
-func (e *Engine) Measure(ctx context.Context, ref Ref, previous Stats) (Stats, error) {
-	c, release := e.acquire(ref)
+func (m *Manager) Measure(ctx context.Context, ref Ref, previous Stats) (Stats, error) {
+	c, release := m.acquire(ref)
 	defer release()
 	before := map[string]stack.Usage{}
 	if err := c.open(nil); err != nil {

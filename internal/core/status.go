@@ -90,14 +90,14 @@ type Selection struct {
 }
 
 // Status lists a stack afresh and judges it.
-func (e *Engine) Status(ctx context.Context, ref Ref, selection Selection, details bool) (Status, error) {
-	c, release := e.acquire(ref)
+func (m *Manager) Status(ctx context.Context, ref Ref, selection Selection, details bool) (Status, error) {
+	c, release := m.acquire(ref)
 	defer release()
 	if err := c.observeAs(ctx, ref, selection); err != nil {
 		return Status{}, err
 	}
 	status := c.status(details).narrowed(selection.Services)
-	for _, other := range e.all() {
+	for _, other := range m.all() {
 		if header := other.header(); other != c && header.Name == ref.Name && !header.Down && c.can.Local && other.can.Local {
 			status.Elsewhere = append(status.Elsewhere, other.engineHost())
 		}
@@ -106,8 +106,8 @@ func (e *Engine) Status(ctx context.Context, ref Ref, selection Selection, detai
 }
 
 // Watch sends a stack's status now and after each change.
-func (e *Engine) Watch(ctx context.Context, ref Ref, send func(Status) error) error {
-	c, release := e.acquire(ref)
+func (m *Manager) Watch(ctx context.Context, ref Ref, send func(Status) error) error {
+	c, release := m.acquire(ref)
 	defer release()
 	err := c.observeAs(ctx, ref, Selection{})
 	for err == nil {

@@ -15,13 +15,13 @@ import (
 
 // Submit checks a request and starts its operation, or joins an equal one that is running. Any other that is
 // running is superseded, or waited for. It returns the operation's id once its intent is stored.
-func (e *Engine) Submit(ctx context.Context, ref Ref, request Request) (string, error) {
-	c, release := e.acquire(ref)
+func (m *Manager) Submit(ctx context.Context, ref Ref, request Request) (string, error) {
+	c, release := m.acquire(ref)
 	defer release()
 	if op := c.operation(request.ID); op != nil {
 		return op.id, nil
 	}
-	if done, found, err := e.store.Operation(request.ID); err != nil || found && done.Outcome.Final() && done.Outcome != stack.OutcomeInterrupted {
+	if done, found, err := m.store.Operation(request.ID); err != nil || found && done.Outcome.Final() && done.Outcome != stack.OutcomeInterrupted {
 		return request.ID, err
 	}
 	if err := checkConsent(request); err != nil {
@@ -116,14 +116,15 @@ func (c *controller) enter(s *state, op *operation) (start func(), _ error) {
 	}
 	op.followsKill = interrupted != nil || previous != nil && previous.followsKill
 	if interrupted != nil && requestOf(*interrupted).key() == op.key && !c.clockWentBack(interrupted.Operation.Began) {
-		op.request.Plan.Resumed, op.state.Began = interrupted.Operation.Began, interrupted.Operation.Began
+		op.request.Plan.Resumed = interrupted.Operation.Began
+		op.journal.Change(func(state *stack.Operation) { state.Began = interrupted.Operation.Began })
 	}
 	startedByHand := request.Cause == "" && s.header.OnDemand && (request.Kind == Start || request.Kind == Restart && !c.hasActiveService())
 	beginning := func(w *writer) {
 		if interrupted != nil {
 			endInterrupted(w, interrupted.Operation)
 		}
-		w.BeginOperation(c.id, op.header(), request.storable())
+		w.BeginOperation(c.id, op.journal.Header(), request.storable())
 		if request.Kind == Up && !c.can.SharedState { // which is claimed under its lock
 			w.changeHeader(func(header *store.Stack) {
 				// What another tool has started was started by hand.
@@ -143,7 +144,7 @@ func (c *controller) enter(s *state, op *operation) (start func(), _ error) {
 		// A full disk must not stand in the way of what would free it.
 		op.unstored = func(w *writer) {
 			if beginning(w); previous != nil {
-				w.EndOperation(previous.header())
+				w.EndOperation(previous.journal.Header())
 			}
 		}
 	}

@@ -33,11 +33,11 @@ func (t *tally) count(ended stack.Operation) {
 }
 
 // Tallies are sorted by kind and outcome.
-func (e *Engine) Tallies() (rows []Tally) {
-	e.tally.mu.Lock()
-	defer e.tally.mu.Unlock()
-	for _, key := range slices.Sorted(maps.Keys(e.tally.rows)) {
-		rows = append(rows, e.tally.rows[key])
+func (m *Manager) Tallies() (rows []Tally) {
+	m.tally.mu.Lock()
+	defer m.tally.mu.Unlock()
+	for _, key := range slices.Sorted(maps.Keys(m.tally.rows)) {
+		rows = append(rows, m.tally.rows[key])
 	}
 	return rows
 }

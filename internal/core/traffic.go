@@ -19,8 +19,8 @@ type Traffic struct {
 }
 
 // Traffic sends a service's recent HTTP exchanges. A follow goes on until ctx ends, through `down` and `up`.
-func (e *Engine) Traffic(ctx context.Context, ref Ref, query stack.TrafficQuery, send func(Traffic) error) error {
-	c, release := e.acquire(ref)
+func (m *Manager) Traffic(ctx context.Context, ref Ref, query stack.TrafficQuery, send func(Traffic) error) error {
+	c, release := m.acquire(ref)
 	defer release()
 	if err := c.observeAs(ctx, ref, Selection{Services: []string{query.Service}}); err != nil {
 		return err
@@ -80,13 +80,13 @@ func (c *controller) nameParties(ctx context.Context, exchanges []stack.Exchange
 	// A container that calls as soon as it starts may be quicker than the news of its start.
 	const newsDelay = 500 * time.Millisecond
 	for {
-		observed, index := c.view.Changed(), c.leases.byAddress()
+		observed, index := c.view.Changed(), c.leases.ByAddress()
 		var wait time.Duration
 		for i := range exchanges {
 			x := &exchanges[i]
 			// A request may be held until its replica has started.
-			x.Instance = index.holder(x.Backend, x.Time, x.Time.Add(time.Duration(x.DurationMS*float64(time.Millisecond))))
-			x.Peer.Instance = cmp.Or(x.Peer.Instance, index.holder(x.Peer.Address, x.Time, x.Time))
+			x.Instance = index.Holder(x.Backend, x.Time, x.Time.Add(time.Duration(x.DurationMS*float64(time.Millisecond))))
+			x.Peer.Instance = cmp.Or(x.Peer.Instance, index.Holder(x.Peer.Address, x.Time, x.Time))
 			if x.Caller = x.Peer.String(); x.Peer.Address != "" && x.Peer.Instance == "" {
 				wait = max(wait, min(newsDelay, newsDelay-time.Since(x.Time)))
 			}

@@ -13,9 +13,9 @@ import (
 
 // WatchUnmanaged shows the Compose projects on an engine that are no stack of tutti's, now and after each change, until
 // ctx ends. An engine that does not answer has none.
-func (e *Engine) WatchUnmanaged(ctx context.Context, connection target.Connection, show func([]Summary)) {
+func (m *Manager) WatchUnmanaged(ctx context.Context, connection target.Connection, show func([]Summary)) {
 	managed := func(name string) bool {
-		return slices.ContainsFunc(e.all(), func(c *controller) bool {
+		return slices.ContainsFunc(m.all(), func(c *controller) bool {
 			return c.present() && c.header().Name == name && c.engineHost() == connection.Host
 		})
 	}
@@ -33,17 +33,17 @@ func (e *Engine) WatchUnmanaged(ctx context.Context, connection target.Connectio
 	defer listening.Wait()
 	listening.Go(func() {
 		for ctx.Err() == nil {
-			_ = e.typeFor(connection).WatchProjects(ctx, connection, note) // a machine need not have an engine
+			_ = m.typeFor(connection).WatchProjects(ctx, connection, note) // a machine need not have an engine
 			note("")
 			_ = background.Sleep(ctx, askAgain)
 		}
 	})
 	var found []target.Found
 	for {
-		changedAny, summaries := e.anyChange.Wait(), []Summary{}
+		changedAny, summaries := m.anyChange.Wait(), []Summary{}
 		found = slices.DeleteFunc(found, func(project target.Found) bool { return managed(project.Name) })
 		for _, project := range found {
-			summaries = append(summaries, e.unmanaged(project, connection))
+			summaries = append(summaries, m.unmanaged(project, connection))
 		}
 		slices.SortFunc(summaries, func(a, b Summary) int { return strings.Compare(a.Name, b.Name) })
 		show(summaries)
@@ -52,7 +52,7 @@ func (e *Engine) WatchUnmanaged(ctx context.Context, connection target.Connectio
 		}
 		select {
 		case <-changed:
-			found, _ = e.typeFor(connection).Discover(ctx, connection) // as above
+			found, _ = m.typeFor(connection).Discover(ctx, connection) // as above
 		case <-changedAny:
 		case <-ctx.Done():
 		}
@@ -60,7 +60,7 @@ func (e *Engine) WatchUnmanaged(ctx context.Context, connection target.Connectio
 }
 
 // Finds reports whether an engine has a Compose project of some name.
-func (e *Engine) Finds(ctx context.Context, connection target.Connection, name string) bool {
-	found, _ := e.typeFor(connection).Discover(ctx, connection) // a machine need not have an engine
+func (m *Manager) Finds(ctx context.Context, connection target.Connection, name string) bool {
+	found, _ := m.typeFor(connection).Discover(ctx, connection) // a machine need not have an engine
 	return slices.ContainsFunc(found, func(project target.Found) bool { return project.Name == name })
 }

@@ -52,7 +52,7 @@ func (op *operation) desireUp(ctx context.Context) (desired, error) {
 	if err != nil {
 		return desired{}, err
 	}
-	if op.notice(c.target.Review(wanted)...); !op.dryRun {
+	if op.journal.Notice(c.target.Review(wanted)...); !op.dryRun {
 		if err := op.beginUp(ctx, wanted); err != nil {
 			return desired{}, err
 		}
@@ -61,9 +61,9 @@ func (op *operation) desireUp(ctx context.Context) (desired, error) {
 	if err != nil {
 		return d, err
 	}
-	op.notice(c.strandedData(wanted)...)
+	op.journal.Notice(c.strandedData(wanted)...)
 	if prepared := wanted.Services[request.Plan.Prepare]; prepared != nil && !op.dryRun {
-		op.change(func(state *stack.Operation) { state.ImageID = prepared.ImageID })
+		op.journal.Change(func(state *stack.Operation) { state.ImageID = prepared.ImageID })
 		err = op.expectOneOff(new(*prepared))
 	}
 	return d, err
@@ -118,7 +118,7 @@ func (op *operation) runUp(ctx context.Context, p *planned) error {
 	err := op.execute(ctx, p)
 	// A server may have told the version of its data by refusing it.
 	if op.learnVersions(ctx, p.Wanted, err) {
-		op.change(func(state *stack.Operation) { state.Diagnosis = nil })
+		op.journal.Change(func(state *stack.Operation) { state.Diagnosis = nil })
 		err = op.upAgain(ctx)
 	}
 	if prepared := p.Wanted.Services[op.request.Plan.Prepare]; err == nil && prepared != nil {
@@ -166,11 +166,11 @@ func (op *operation) place(ctx context.Context, wanted *stack.Stack) error {
 	}
 	notices, err := op.tryPlace(ctx, wanted, options)
 	if failure, ok := errors.AsType[*stack.Failure](err); ok && op.dryRun {
-		op.notice(stack.Notice{Service: failure.Service, Message: failure.Reason + ", so this would fail"})
+		op.journal.Notice(stack.Notice{Service: failure.Service, Message: failure.Reason + ", so this would fail"})
 		options.Lenient = true
 		notices, err = op.tryPlace(ctx, wanted, options)
 	}
-	op.notice(notices...)
+	op.journal.Notice(notices...)
 	return op.blameFor(err)
 }
 

@@ -9,7 +9,7 @@ import (
 	"tutti/internal/stack"
 )
 
-// Woken is a stack that the engine has tried to watch again.
+// Woken is a stack that the daemon has tried to watch again.
 type Woken struct {
 	Name string `json:"name"`
 	// Error says why it cannot be watched yet.
@@ -18,11 +18,11 @@ type Woken struct {
 
 // Wake lists afresh every stack that is up, which finishes interrupted operations and brings back what a reboot
 // has ended. A cluster needs none of that, and is asked only for a command.
-func (e *Engine) Wake(ctx context.Context) []Woken {
-	runners := slices.DeleteFunc(e.all(), func(c *controller) bool { return !c.isStored() || c.header().Down || c.can.SharedState })
-	woken := make([]Woken, len(runners))
+func (m *Manager) Wake(ctx context.Context) []Woken {
+	controllers := slices.DeleteFunc(m.all(), func(c *controller) bool { return !c.isStored() || c.header().Down || c.can.SharedState })
+	woken := make([]Woken, len(controllers))
 	var group sync.WaitGroup
-	for i, c := range runners {
+	for i, c := range controllers {
 		group.Go(func() {
 			woken[i].Name = c.header().Name
 			err := c.observe(ctx, nil)

@@ -25,8 +25,8 @@ type Explanation struct {
 }
 
 // Why finds the root causes of whatever is not ready among the selected services.
-func (e *Engine) Why(ctx context.Context, ref Ref, selection Selection) (Explanation, error) {
-	c, release := e.acquire(ref)
+func (m *Manager) Why(ctx context.Context, ref Ref, selection Selection) (Explanation, error) {
+	c, release := m.acquire(ref)
 	defer release()
 	if err := c.observeAs(ctx, ref, selection); err != nil {
 		return Explanation{}, err
@@ -201,13 +201,13 @@ func (op *operation) blame(failures []*stack.Failure, waiting ...*stack.Failure)
 			w.changeRecord(failure.Service, func(r *stack.Record) { r.Fail(failure) })
 		}
 	}); err != nil {
-		op.notice(stack.Notice{Message: "the failure could not be stored: " + err.Error()})
+		op.journal.Notice(stack.Notice{Message: "the failure could not be stored: " + err.Error()})
 	}
 	for _, wait := range waiting {
 		names = append(names, wait.Service)
 	}
 	diagnosis := op.stack.diagnose(op.ctx, op.stack.status(false), names, failures)
-	op.change(func(state *stack.Operation) {
+	op.journal.Change(func(state *stack.Operation) {
 		if state.Diagnosis != nil { // a rollback failed too
 			diagnosis.Causes = append(state.Diagnosis.Causes, diagnosis.Causes...)
 		}

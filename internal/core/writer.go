@@ -30,7 +30,7 @@ func (c *controller) commit(s *state, change func(*writer)) error {
 	}); err != nil {
 		return err
 	}
-	c.vitals.cast(c.view, w.changed)
+	c.vitals.Cast(c.view, w.changed)
 	*s = w.state
 	s.version++
 	return nil

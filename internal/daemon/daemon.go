@@ -18,7 +18,7 @@ import (
 
 // Run is the daemon's main function. One that was started on demand leaves when it has nothing to do.
 func Run(ctx context.Context, dir home.Dir, version string, onDemand bool) error {
-	newCore := func(db *store.Store) (*core.Engine, error) {
+	newCore := func(db *store.Store) (*core.Manager, error) {
 		return core.New(db, dir, composefile.ReadDeclared, local.Type, kube.Type, gitops.Type, triton.Type)
 	}
 	return api.Serve(ctx, dir, api.Options{Version: version, OnDemand: onDemand, NewCore: newCore, Resolver: Resolver{}})

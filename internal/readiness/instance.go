@@ -33,8 +33,8 @@ type track struct {
 	gauge
 }
 
-// standing is one instance at one look.
-type standing struct {
+// status is one instance at one look.
+type status struct {
 	stack.Instance
 	verdict stack.Verdict
 	failure *stack.Failure
@@ -50,7 +50,7 @@ type standing struct {
 	again time.Time
 }
 
-func (s standing) fail(format string, args ...any) standing {
+func (s status) fail(format string, args ...any) status {
 	s.failure = &stack.Failure{Reason: fmt.Sprintf(format, args...), Instance: s.Name, Check: s.CheckOutput, Transient: true}
 	return s
 }
@@ -70,9 +70,9 @@ func (w *Wait) track(i stack.Instance, pod bool, now time.Time) *track {
 	return t
 }
 
-func (w *Wait) stand(i stack.Instance, pod bool, goal Goal, now time.Time) standing {
+func (w *Wait) statusOf(i stack.Instance, pod bool, goal Goal, now time.Time) status {
 	t, job := w.track(i, pod, now), w.Service.IsJob()
-	s := standing{Instance: i, verdict: i.Judge(now), allowed: w.Service.Deadline(i)}
+	s := status{Instance: i, verdict: i.Judge(now), allowed: w.Service.Deadline(i)}
 	if pod {
 		s.allowed = 0
 	}
@@ -116,7 +116,7 @@ func (w *Wait) stand(i stack.Instance, pod bool, goal Goal, now time.Time) stand
 func restarting(i stack.Instance) string { return fmt.Sprintf("%s; restart %d", i.Exit(), i.Restarts) }
 
 // lapse says how an instance has failed to stay up for its period, or returns "".
-func (t *track) lapse(s standing) string {
+func (t *track) lapse(s status) string {
 	if t.upAt.IsZero() || s.verdict.State == stack.Unknown {
 		return ""
 	}
@@ -135,7 +135,7 @@ func (t *track) lapse(s standing) string {
 }
 
 // hold is for an instance that serves.
-func (w *Wait) hold(s standing, t *track, goal Goal, now time.Time) standing {
+func (w *Wait) hold(s status, t *track, goal Goal, now time.Time) status {
 	if t.needsPorts = false; t.upAt.IsZero() {
 		t.upAt, t.upRun, t.period, t.hold, t.held = now, s.StartedAt, 0, 0, 0
 		if w.IsNew(s.Instance) {
@@ -200,7 +200,7 @@ func (w *Wait) checks(i stack.Instance, t *track) stack.Checks {
 }
 
 // settle is for a running instance with no check.
-func (w *Wait) settle(s standing, t *track, goal Goal, now time.Time) standing {
+func (w *Wait) settle(s status, t *track, goal Goal, now time.Time) status {
 	starting := s.Startup != stack.StartupOver && now.Sub(s.UpSince) < stack.LongestStartup
 	closed := goal.Endpoints && len(w.Service.Tutti.Endpoints) > 0 && !t.open
 	switch t.needsPorts = closed; {
@@ -236,7 +236,7 @@ func lacksProgram(output string) bool {
 }
 
 // awaitCheck is for a running instance whose checks do not pass.
-func (w *Wait) awaitCheck(s standing, t *track, now time.Time) standing {
+func (w *Wait) awaitCheck(s status, t *track, now time.Time) status {
 	checks, age := w.checks(s.Instance, t), now.Sub(s.UpSince)
 	if s.again = s.UpSince.Add(quietStart); s.verdict.State == stack.Starting && age < quietStart {
 		if s.detail = "starting"; s.crashes > 0 {
@@ -290,7 +290,7 @@ func (w *Wait) awaitCheck(s standing, t *track, now time.Time) standing {
 }
 
 // lag is for an instance that is not up.
-func (s standing) lag(now time.Time) lag {
+func (s status) lag(now time.Time) lag {
 	l := lag{cause: stack.Failure{Instance: s.Name, Check: s.CheckOutput}, crashes: s.exits, allowed: s.allowed}
 	if s.CheckOutput == "" && s.detail != "running" {
 		l.cause.Reason = s.verdict.Describe()

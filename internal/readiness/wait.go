@@ -100,10 +100,10 @@ func (w *Wait) Look(seen stack.Observed, goal Goal, now time.Time) Finding {
 		instances = seen.Current()
 	}
 	f := Finding{State: stack.Completed}
-	var behind, watched *standing
+	var behind, watched *status
 	ready, started := 0, false
 	for _, instance := range instances {
-		s := w.stand(instance, seen.OnCluster, goal, now)
+		s := w.statusOf(instance, seen.OnCluster, goal, now)
 		if s.failure != nil {
 			return Finding{Failure: s.failure}
 		}
@@ -120,7 +120,7 @@ func (w *Wait) Look(seen stack.Observed, goal Goal, now time.Time) Finding {
 		}
 	}
 
-	named := func(s *standing) string {
+	named := func(s *status) string {
 		if w.Service.Replicas() > 1 {
 			return s.Name + ": " + s.detail
 		}
@@ -158,7 +158,7 @@ func (w *Wait) Look(seen stack.Observed, goal Goal, now time.Time) Finding {
 }
 
 // gather adds one instance's part to a finding.
-func (w *Wait) gather(f *Finding, s standing, now time.Time) {
+func (w *Wait) gather(f *Finding, s status, now time.Time) {
 	f.Again, f.Warning = stack.Soonest(now, f.Again, s.again, s.NextChange(now)), cmp.Or(f.Warning, s.warning)
 	if s.verdict.State.Worse(f.State) {
 		f.State = s.verdict.State
@@ -190,7 +190,7 @@ func (l lag) failure() *stack.Failure {
 }
 
 // lagOf goes by the cluster's account, which also knows of pods that are not there and containers beside the service's.
-func lagOf(w *stack.Workload, behind *standing) lag {
+func lagOf(w *stack.Workload, behind *status) lag {
 	l := lag{cause: stack.Value(w.Cause), crashes: w.Crashes, pulling: w.Pulling, detail: w.Describe()}
 	if l.cause.Reason = cmp.Or(l.cause.Reason, l.detail); w.State == stack.Starting {
 		l.detail = cmp.Or(w.Reason, l.detail)

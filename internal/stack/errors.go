@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// InputError is a fault in the user's command or file. Nothing was changed, and the command exits 2.
+// InputError is an error in the user's command or file. Nothing was changed, and the command exits 2.
 type InputError struct{ Message string }
 
 func (e *InputError) Error() string { return e.Message }

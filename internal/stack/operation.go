@@ -42,7 +42,7 @@ type Operation struct {
 	// Error says why it did not succeed, and Diagnosis which services are to blame.
 	Error     string     `json:"error,omitempty"`
 	Diagnosis *Diagnosis `json:"diagnosis,omitempty"`
-	// Invalid is set when the fault was in the request, and nothing was changed.
+	// Invalid is set when the error was in the request, and nothing was changed.
 	Invalid   bool   `json:"invalid,omitempty"`
 	Successor string `json:"successor,omitempty"`
 

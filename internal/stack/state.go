@@ -40,7 +40,7 @@ func (s State) Up() bool { return s == Running || s == IsReady || s == Degraded 
 // OK reports whether nothing is wrong or under way.
 func (s State) OK() bool { return s == Running || s == IsReady || s == Completed || s == Intercepted }
 
-// Broken reports whether the state is a fault, and not a stage of starting or stopping.
+// Broken reports whether the state is a failure, and not a stage of starting or stopping.
 func (s State) Broken() bool { return !Degraded.Worse(s) }
 
 // Worse reports whether the state comes before another in States.

@@ -42,7 +42,7 @@ const (
 // Recorder measures all stacks while anyone holds it, so that a stack has a past when someone turns to it.
 type Recorder struct {
 	*Demand
-	core     *core.Engine
+	core     *core.Manager
 	recorded background.Signal
 
 	mu     sync.Mutex
@@ -50,7 +50,7 @@ type Recorder struct {
 }
 
 // NewRecorder measures nothing yet.
-func NewRecorder(lifetime context.Context, e *core.Engine) *Recorder {
+func NewRecorder(lifetime context.Context, e *core.Manager) *Recorder {
 	r := &Recorder{core: e, stacks: map[string]Usage{}}
 	r.Demand = NewDemand(lifetime, time.Minute, r.record)
 	return r

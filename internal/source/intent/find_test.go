@@ -32,20 +32,20 @@ func TestWithNoTargetAStackIsFollowedOnlyWhereThatIsSafe(t *testing.T) {
 	prod, test := target.Cluster{Target: "prod"}, target.Cluster{Target: "test"}
 	triton := []target.Connection{{Triton: &target.DataCentre{Target: "dc"}}}
 	for name, c := range map[string]struct {
-		places            core.Places
+		places            target.Places
 		hasFile, readOnly bool
 		want              string
 		notes             int
 	}{
-		"a look from its folder":        {core.Places{Clusters: []target.Cluster{prod}}, true, true, "prod", 1},
-		"a change from its folder":      {core.Places{Clusters: []target.Cluster{prod}}, true, false, "", 1},
-		"a change by its name":          {core.Places{Clusters: []target.Cluster{prod}}, false, false, "prod", 0},
-		"it has run here too":           {core.Places{Local: true, Clusters: []target.Cluster{prod}}, false, true, "", 0},
-		"it is on two clusters":         {core.Places{Clusters: []target.Cluster{prod, test}}, false, true, "", 2},
-		"a look at Triton":              {core.Places{Triton: triton}, true, true, "dc", 1},
-		"a change of Triton's":          {core.Places{Triton: triton}, true, false, "", 1},
-		"it is on a cluster and Triton": {core.Places{Clusters: []target.Cluster{prod}, Triton: triton}, false, true, "", 2},
-		"it is nowhere":                 {core.Places{}, true, false, "", 0},
+		"a look from its folder":        {target.Places{Clusters: []target.Cluster{prod}}, true, true, "prod", 1},
+		"a change from its folder":      {target.Places{Clusters: []target.Cluster{prod}}, true, false, "", 1},
+		"a change by its name":          {target.Places{Clusters: []target.Cluster{prod}}, false, false, "prod", 0},
+		"it has run here too":           {target.Places{Local: true, Clusters: []target.Cluster{prod}}, false, true, "", 0},
+		"it is on two clusters":         {target.Places{Clusters: []target.Cluster{prod, test}}, false, true, "", 2},
+		"a look at Triton":              {target.Places{Triton: triton}, true, true, "dc", 1},
+		"a change of Triton's":          {target.Places{Triton: triton}, true, false, "", 1},
+		"it is on a cluster and Triton": {target.Places{Clusters: []target.Cluster{prod}, Triton: triton}, false, true, "", 2},
+		"it is nowhere":                 {target.Places{}, true, false, "", 0},
 	} {
 		content, notes := "", 0
 		if c.hasFile {

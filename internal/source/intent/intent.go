@@ -23,7 +23,7 @@ import (
 // Daemon answers what a request depends on. It is asked for no change.
 type Daemon interface {
 	List(ctx context.Context, connection *target.Connection) ([]core.Summary, error)
-	Places(ctx context.Context, name string) (core.Places, error)
+	Places(ctx context.Context, name string) (target.Places, error)
 	Installation(ctx context.Context, ref core.Ref) (appfiles.Installation, error)
 	Plan(ctx context.Context, ref core.Ref, request core.Request, showValues bool) (core.PlanResult, error)
 }

@@ -26,7 +26,7 @@ import (
 type fakeDaemon struct {
 	folder string
 	app    *stack.App
-	places core.Places
+	places target.Places
 	stacks []core.Summary
 	plan   func(core.Request) core.PlanResult
 }
@@ -35,7 +35,7 @@ func (d *fakeDaemon) List(context.Context, *target.Connection) ([]core.Summary, 
 	return slices.Clone(d.stacks), nil
 }
 
-func (d *fakeDaemon) Places(context.Context, string) (core.Places, error) { return d.places, nil }
+func (d *fakeDaemon) Places(context.Context, string) (target.Places, error) { return d.places, nil }
 
 func (d *fakeDaemon) Installation(context.Context, core.Ref) (appfiles.Installation, error) {
 	return appfiles.Installation{App: d.app, Folder: appfiles.Folder(d.folder), Exists: d.app != nil, Down: true}, nil

@@ -50,7 +50,7 @@ func (c *Caller) goBackToTriton(ref *core.Ref, last target.Connection) {
 
 // goToTriton points a reference at a data centre if that is what a target means, and reports whether it is.
 // settings is nil if no file tells them.
-func (c *Caller) goToTriton(ref *core.Ref, name string, settings *stack.Target, places core.Places) (bool, error) {
+func (c *Caller) goToTriton(ref *core.Ref, name string, settings *stack.Target, places target.Places) (bool, error) {
 	known := slices.DeleteFunc(slices.Clone(places.Triton), func(at target.Connection) bool { return at.Triton.Target != name })
 	told := settings != nil
 	if !told {

@@ -1,4 +1,4 @@
-package core
+package track
 
 import (
 	"encoding/json"
@@ -14,11 +14,11 @@ import (
 
 const crashesPrefix = "crashes/"
 
-// vitals adds to each instance in the view its role and its crashes, whichever target has reported it. So all who
+// Vitals adds to each instance in the view its role and its crashes, whichever target has reported it. So all who
 // judge it judge the same thing.
-type vitals struct {
-	// crashed is set once any instance has been seen with a crash.
-	crashed atomic.Bool
+type Vitals struct {
+	// Crashed is set once any instance has been seen with a crash.
+	Crashed atomic.Bool
 
 	mu      sync.Mutex
 	backoff stack.Backoff
@@ -29,11 +29,13 @@ type vitals struct {
 	unstored map[string]*stack.Runs
 }
 
-func newVitals() *vitals {
-	return &vitals{roles: map[string]stack.Role{}, stored: map[string]stack.Runs{}, unstored: map[string]*stack.Runs{}}
+// NewVitals returns those of a stack that has not been loaded.
+func NewVitals() *Vitals {
+	return &Vitals{roles: map[string]stack.Role{}, stored: map[string]stack.Runs{}, unstored: map[string]*stack.Runs{}}
 }
 
-func (v *vitals) load(notes target.Notes, records map[string]stack.Record, backoff stack.Backoff) error {
+// Load takes up what an earlier daemon remembered.
+func (v *Vitals) Load(notes target.Notes, records map[string]stack.Record, backoff stack.Backoff) error {
 	stored, err := notes.Load(crashesPrefix)
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -52,8 +54,8 @@ func (v *vitals) load(notes target.Notes, records map[string]stack.Record, backo
 	return err
 }
 
-// observe takes a change to the view, and fills in after.
-func (v *vitals) observe(before, after *stack.Instance) {
+// Observe takes a change to the view, and fills in after.
+func (v *Vitals) Observe(before, after *stack.Instance) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	was := stack.Value(before)
@@ -75,15 +77,15 @@ func (v *vitals) observe(before, after *stack.Instance) {
 	}
 	after.Runs = was.Runs.Observe(*after, v.backoff, before != nil && was.Unknown == "", time.Now())
 	if len(after.Runs.Crashes) > 0 {
-		v.crashed.Store(true)
+		v.Crashed.Store(true)
 	}
 	if runs := after.Runs; len(runs.Crashes) > 0 && (runs.Ends != was.Runs.Ends || !runs.Started.Equal(was.Runs.Started) || !slices.Equal(runs.Crashes, was.Runs.Crashes)) {
 		v.unstored[after.ID] = &runs
 	}
 }
 
-// cast gives the instances of some services the roles that their new records have.
-func (v *vitals) cast(view *target.View, records map[string]stack.Record) {
+// Cast gives the instances of some services the roles that their new records have.
+func (v *Vitals) Cast(view *target.View, records map[string]stack.Record) {
 	for name, record := range records {
 		if record.Spec == nil {
 			continue
@@ -101,8 +103,8 @@ func (v *vitals) cast(view *target.View, records map[string]stack.Record) {
 	}
 }
 
-// flush stores the crashes. whole is set once the view lacks only what is really gone.
-func (v *vitals) flush(notes target.Notes, whole bool) {
+// Flush stores the crashes. whole is set once the view lacks only what is really gone.
+func (v *Vitals) Flush(notes target.Notes, whole bool) {
 	v.mu.Lock()
 	changes := v.unstored
 	if v.unstored = map[string]*stack.Runs{}; whole {

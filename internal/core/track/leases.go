@@ -1,4 +1,4 @@
-package core
+package track
 
 import (
 	"maps"
@@ -23,16 +23,16 @@ type lease struct {
 	since, until time.Time
 }
 
-// leases tell whose an address was at a given time. Addresses are used again, and the caller or replica of an
+// Leases tell whose an address was at a given time. Addresses are used again, and the caller or replica of an
 // exchange may be gone by the time that someone looks. The zero value is ready to use.
-type leases struct {
+type Leases struct {
 	mu      sync.Mutex
 	running map[string]lease
 	ended   []lease
 }
 
-// observe takes a change to the view.
-func (l *leases) observe(before, after *stack.Instance) {
+// Observe takes a change to the view.
+func (l *Leases) Observe(before, after *stack.Instance) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := stack.Value(after)
@@ -52,13 +52,13 @@ func (l *leases) observe(before, after *stack.Instance) {
 	}
 }
 
-// byAddress lists the leases of each address, the earliest first.
-func (l *leases) byAddress() leaseIndex {
+// ByAddress lists the leases of each address, the earliest first.
+func (l *Leases) ByAddress() LeaseIndex {
 	l.mu.Lock()
 	all := slices.AppendSeq(slices.Clone(l.ended), maps.Values(l.running))
 	l.mu.Unlock()
 	slices.SortFunc(all, func(a, b lease) int { return a.since.Compare(b.since) })
-	index := leaseIndex{}
+	index := LeaseIndex{}
 	for _, held := range all {
 		for _, address := range held.addresses {
 			index[address] = append(index[address], held)
@@ -67,10 +67,11 @@ func (l *leases) byAddress() leaseIndex {
 	return index
 }
 
-type leaseIndex map[string][]lease
+// LeaseIndex holds leases by address.
+type LeaseIndex map[string][]lease
 
-// holder names the instance that had an address at some time from one moment to another, or returns "".
-func (index leaseIndex) holder(address string, from, to time.Time) string {
+// Holder names the instance that had an address at some time from one moment to another, or returns "".
+func (index LeaseIndex) Holder(address string, from, to time.Time) string {
 	for _, held := range index[address] {
 		if !to.Before(held.since.Add(-leaseLead)) && (held.until.IsZero() || !from.After(held.until)) {
 			return held.instance
