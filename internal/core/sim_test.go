@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -18,12 +19,12 @@ var (
 	simFirst    = flag.Int("sim.seed", 1, "the first of them")
 )
 
-// simDefaultRuns keeps `go test` short. The race detector makes a run ten times as slow.
-func simDefaultRuns() int {
+// simThinning is by how much the runs are thinned out. The race detector makes each several times as slow.
+func simThinning() int {
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return 100
+		return 7
 	}
-	return 1000
+	return 1
 }
 
 // TestSimulation plays a random script for each seed. A seed fixes the script, and how long each call and event takes.
@@ -32,10 +33,7 @@ func TestSimulation(t *testing.T) {
 	silenceLog(t)
 	percent := debug.SetGCPercent(800) // the heap is so small that collecting it would take most of the time
 	t.Cleanup(func() { debug.SetGCPercent(percent) })
-	runs := *simRunCount
-	if runs == 0 {
-		runs = simDefaultRuns()
-	}
+	runs := cmp.Or(*simRunCount, 1000/simThinning())
 	var taken, failures atomic.Int64
 	for worker := range runtime.GOMAXPROCS(0) {
 		t.Run(fmt.Sprint("worker ", worker), func(t *testing.T) {
@@ -56,6 +54,7 @@ func TestSimulation(t *testing.T) {
 	}
 }
 
+// simMostReports ends the search early, since one error in the core fails many seeds.
 const simMostReports = 3
 
 // simShop has a database, a job that fills it, and two replicas that need both.
@@ -96,7 +95,7 @@ func TestKillAfterEveryStep(t *testing.T) {
 		for _, cluster := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, cluster=%t", name, cluster), func(t *testing.T) {
 				t.Parallel()
-				for step, killed := 1, true; killed; step++ {
+				for step, killed := 1, true; killed; step += simThinning() {
 					report := simulate(t, simSetup{seed: step, cluster: cluster}, func(s *simulation) {
 						s.setFile(simShop)
 						killed = s.play(simTurn{Request: prepare(s), killAfter: step, recovery: simRecovery(step % int(simMovesOn))})
