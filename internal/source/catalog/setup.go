@@ -90,7 +90,7 @@ func (a *App) projectFolder(instance Instance) string {
 	return instance.Folder.Source()
 }
 
-func (s *Setup) finish(made *stack.Stack) error {
+func (s *Setup) finish(made *stack.Stack) {
 	app, earlier := s.app, stack.Value(s.instance.App)
 	app.Privileges = privilegesOf(made, s.sandbox)
 	app.Unapproved = unapproved(app.Privileges, earlier.Privileges)
@@ -106,7 +106,6 @@ func (s *Setup) finish(made *stack.Stack) error {
 			service.AppFiles = s.files.Digest(func(name string) bool { return s.reads(made, service, filepath.Join(made.Dir, name)) })
 		}
 	}
-	return nil
 }
 
 // reads reports whether a service may depend on a file of the app in a way that its definition does not show.

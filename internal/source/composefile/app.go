@@ -188,11 +188,9 @@ func (d *describer) follow(dir, file string) {
 		return
 	}
 	d.seen[file] = true
-	if s, err := d.read(file); err == nil {
-		documents, _ := s.parse()
-		for _, document := range documents {
-			_, _ = d.add(dir, document)
-		}
+	documents, _ := d.documents(file, nil, nil)
+	for _, document := range documents {
+		_, _ = d.add(dir, document)
 	}
 }
 

@@ -48,7 +48,7 @@ func (o origins) blame(model tree, failing stage, err error) error {
 	// Down to a definition's keys, and in lists, the pieces stand alone. Elsewhere a piece may fail only for
 	// want of its siblings, so it is to blame if they pass without it.
 	const independentLevels = 3
-	try := func(at path, value any) error { return guard(func() error { return failing(nest(at, clone(value))) }) }
+	try := func(at path, value any) error { return guard(func() error { return failing(clone(nest(at, value))) }) }
 	var at path
 	var value any = model
 	for narrowed := true; narrowed; {

@@ -16,7 +16,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/compose-spec/compose-go/v2/paths"
 	"github.com/compose-spec/compose-go/v2/types"
 	helmyaml "sigs.k8s.io/yaml"
 
@@ -51,7 +50,7 @@ func (l *Loaded) settleChart(ctx context.Context, s *stack.Service) error {
 		}
 	}
 	provider := *s.Provider
-	source := absolute(l.identity.Dir, paths.ExpandUser(options.Chart))
+	source := userPath(l.identity.Dir, options.Chart)
 	if _, err := os.Stat(source); options.Repo == "" && (err == nil || strings.ContainsAny(options.Chart[:1], "./~")) {
 		if provider.Content, err = viaDisk(l.options.sandbox, source, func(folder string) (string, error) { return digestChart(ctx, folder) }); err != nil {
 			return l.origins.errorf(at.to("chart"), "%s: %v", shortPath(source), err)
@@ -105,7 +104,7 @@ func (l *Loaded) readValues(ctx context.Context, at path, written json.RawMessag
 		content, what := []byte(source), "the text"
 		if !strings.Contains(source, "\n") {
 			var err error
-			file := absolute(l.identity.Dir, paths.ExpandUser(source))
+			file := userPath(l.identity.Dir, source)
 			if content, err = viaDisk(l.options.sandbox, file, func(file string) ([]byte, error) { return readFile(ctx, file) }); err != nil {
 				return nil, l.origins.errorf(at, "%s: %v; give a mapping, or the path of a values file", shortPath(file), plainFileError(err))
 			}

@@ -43,36 +43,18 @@ func (l *Loaded) check(names []string, selection Selection) error {
 	return l.checkClaims()
 }
 
-func has[M ~map[string]V, V any](m M, key string) (bool, func() []string) {
-	_, ok := m[key]
-	return ok, func() []string { return sortedKeys(m) }
-}
-
-func (l *Loaded) defines(o owner) (ok bool, known func() []string) {
-	switch o.section {
-	case "networks":
-		return has(l.project.Networks, o.name)
-	case "volumes":
-		return has(l.project.Volumes, o.name)
-	case "configs":
-		return has(l.project.Configs, o.name)
-	case "secrets":
-		return has(l.project.Secrets, o.name)
-	}
-	return has(l.project.Models, o.name)
-}
-
 func (l *Loaded) checkReferences(service *types.ServiceConfig) error {
 	for _, ref := range references(service) {
 		if ref.name == consts.Extensions { // where compose-go, and so Compose, moves such keys
 			return l.origins.errorf(ref.at, "a name that starts with x- is read as an extension here; rename the %s", strings.TrimSuffix(ref.section, "s"))
 		}
-		if ok, known := l.defines(ref.owner); !ok {
+		known := treeAt(l.model, ref.section)
+		if _, defined := known[ref.name]; !defined {
 			hint := "declare it under the top-level `" + ref.section + "`"
 			if ref.section == "volumes" {
 				hint += ", or write ./" + ref.name + " for a folder"
 			}
-			return l.origins.errorf(ref.at, "no %s is named %q%s", strings.TrimSuffix(ref.section, "s"), ref.name, text.SuggestOr(ref.name, known(), hint))
+			return l.origins.errorf(ref.at, "no %s is named %q%s", strings.TrimSuffix(ref.section, "s"), ref.name, text.SuggestOr(ref.name, sortedKeys(known), hint))
 		}
 	}
 	for key, context := range sorted(stack.Value(service.Build).AdditionalContexts) {

@@ -54,20 +54,19 @@ type Loaded struct {
 	Warnings []string
 
 	identity stack.Project
-	// project holds the whole file, whatever is selected.
-	project     *types.Project
-	extensions  map[string]stack.Extension
-	profiles    []string
-	selected    []string
-	origins     origins
-	unmonitored map[string]bool
+	// project holds the whole file, whatever is selected. model is the same as a tree, with what compose-go's types lose.
+	model      tree
+	project    *types.Project
+	extensions map[string]stack.Extension
+	profiles   []string
+	selected   []string
+	origins    origins
 	// envErr is an error in an env_file. It is held back, since listing or removing a stack needs none of them.
 	envErr error
 
-	options         Options
-	top             writtenStack
-	providers       map[string]*stack.Provider
-	providerOptions map[string]tree
+	options   Options
+	top       writtenStack
+	providers map[string]*stack.Provider
 	// target is the one that buckets are placed for.
 	target stack.Target
 	// names are the ones that a reference may start with, and consumed those that one does.
@@ -113,6 +112,8 @@ func newReader(ctx context.Context, options Options) *reader {
 	return &reader{
 		ctx:      ctx,
 		options:  options,
+		budget:   budget{services: map[string]bool{}},
+		warnings: warnings{seen: map[string]bool{}},
 		origins:  origins{},
 		sources:  map[string]*source{},
 		included: map[includeKey]tree{},
@@ -127,7 +128,7 @@ func (r *reader) load(selection Selection) (*Loaded, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Loaded{Env: id.Env, identity: id.Project, origins: r.origins, substituted: r.substituted, profiles: r.profiles(id.Env, selection)}
+	l := &Loaded{Env: id.Env, identity: id.Project, model: model, origins: r.origins, substituted: r.substituted, profiles: r.profiles(id.Env, selection)}
 	if l.project, err = r.bind(id, model); err != nil {
 		return nil, err
 	}
@@ -137,8 +138,7 @@ func (r *reader) load(selection Selection) (*Loaded, error) {
 	if err := l.confine(); err != nil {
 		return nil, err
 	}
-	l.unmonitored = unmonitored(model, l.project)
-	if err := l.readWiring(model); err != nil {
+	if err := l.readWiring(); err != nil {
 		return nil, err
 	}
 	active, err := l.choose(selection)

@@ -174,12 +174,7 @@ func (p *pinner) pinTree(spec tree) {
 }
 
 // Variable is a variable that the files refer to.
-type Variable struct {
-	Name          string
-	DefaultValue  string
-	PresenceValue string
-	Required      bool
-}
+type Variable = template.Variable
 
 // Variables lists the variables of the project's files by name. They need not be set.
 func Variables(ctx context.Context, options Options) ([]Variable, error) {
@@ -193,7 +188,7 @@ func Variables(ctx context.Context, options Options) ([]Variable, error) {
 	var variables []Variable
 	err = r.origins.run(model, func(m tree) error {
 		for _, variable := range sorted(template.ExtractVariables(m, nil)) {
-			variables = append(variables, Variable(variable))
+			variables = append(variables, variable)
 		}
 		return nil
 	})

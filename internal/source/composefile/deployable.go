@@ -107,17 +107,10 @@ func (l *Loaded) awayFromHost(target stack.Target) (*Loaded, error) {
 
 // settleFiles adds to configs and secrets what means nothing where they are bind-mounted.
 func (l *Loaded) settleFiles(s *stack.Service) error {
-	for i := range s.Files {
+	for i, use := range l.fileUses(s) {
 		file := &s.Files[i]
-		var use types.FileReferenceConfig
-		var source types.FileObjectConfig
-		if file.Secret {
-			use, source = types.FileReferenceConfig(s.Compose.Secrets[i-len(s.Compose.Configs)]), types.FileObjectConfig(l.project.Secrets[file.Name])
-		} else {
-			use, source = types.FileReferenceConfig(s.Compose.Configs[i]), types.FileObjectConfig(l.project.Configs[file.Name])
-		}
-		if source.External {
-			file.External = cmp.Or(source.Name, file.Name)
+		if use.source.External {
+			file.External = cmp.Or(use.source.Name, file.Name)
 		}
 		if err := l.setAccess(file, s.Name, use); err != nil {
 			return err
@@ -128,11 +121,8 @@ func (l *Loaded) settleFiles(s *stack.Service) error {
 
 // reviewFiles names what the objects of a service's configs and secrets do not carry.
 func (l *Loaded) reviewFiles(s *stack.Service) (notices []stack.Notice) {
-	for _, file := range s.Files {
-		source := types.FileObjectConfig(l.project.Configs[file.Name])
-		if file.Secret {
-			source = types.FileObjectConfig(l.project.Secrets[file.Name])
-		}
+	for i, use := range l.fileUses(s) {
+		file, source := s.Files[i], use.source
 		note := func(key, message string) {
 			field := file.Field() + "." + key
 			notices = append(notices, stack.Notice{Field: field, Message: field + ": " + message})
@@ -161,10 +151,7 @@ func (l *Loaded) credentials() []string {
 			values = values.With(config.Environment, l.Env[config.Environment])
 		}
 	}
-	for _, value := range stack.Value(l.options.sandbox).Secrets {
-		values = values.Add(value)
-	}
-	return slices.Sorted(slices.Values(values))
+	return slices.Sorted(slices.Values(values.Add(stack.Value(l.options.sandbox).Secrets...)))
 }
 
 func (l *Loaded) whole(all builders) stack.Outline {

@@ -23,18 +23,18 @@ func ReadEnvFile(path string, env map[string]string) (map[string]string, error) 
 	defer r.collectWarnings()()
 	file, err := filepath.Abs(path)
 	if err != nil {
-		return nil, r.unreadable(path, err)
+		return nil, r.unreadable(nil, nil, path, err)
 	}
-	return r.readEnvFiles([]string{file}, env, r.unreadable)
+	return r.readEnvFiles([]string{file}, env, nil, nil)
 }
 
-// readEnvFiles merges the variables of files, of which later ones win. unreadable words the error for one of them.
-func (r *reader) readEnvFiles(files []string, env types.Mapping, unreadable func(file string, err error) error) (map[string]string, error) {
+// readEnvFiles merges the variables of files, of which later ones win. where and at say what named them.
+func (r *reader) readEnvFiles(files []string, env types.Mapping, where origins, at path) (map[string]string, error) {
 	vars := map[string]string{}
 	for _, file := range files {
 		s, err := r.read(file)
 		if err != nil {
-			return nil, unreadable(file, err)
+			return nil, r.unreadable(where, at, file, err)
 		}
 		if err := r.parseEnv(s, vars, env.Resolve); err != nil {
 			return nil, err

@@ -56,7 +56,7 @@ func (r *reader) resolveEnvironment(at path, spec *types.ContainerSpec, dir stri
 		}
 		switch {
 		case err != nil:
-			err = r.unreadableAt(r.origins, at, absolute(dir, file.Path), err)
+			err = r.unreadable(r.origins, at, absolute(dir, file.Path), err)
 		case file.Format == "raw":
 			err = r.parseRawEnv(s, vars, lookup)
 		case file.Format == "" || file.Format == ".env":
@@ -77,7 +77,7 @@ func (r *reader) resolveLabels(at path, spec *types.ContainerSpec, dir string) e
 	for _, file := range spec.LabelFiles {
 		s, err := r.read(absolute(dir, file))
 		if err != nil {
-			return r.unreadableAt(r.origins, at.to("label_file", entry(filepath.Base(file))), absolute(dir, file), err)
+			return r.unreadable(r.origins, at.to("label_file", entry(filepath.Base(file))), absolute(dir, file), err)
 		}
 		own := map[string]string{}
 		if err := r.parseEnv(s, own, labels.Resolve); err != nil {

@@ -65,10 +65,10 @@ func (r *reader) extend(sc *scope, l link, chain []link) error {
 		return tooLong()
 	}
 
-	inherited := clone(base.catalog.definitions[base.name])
-	c.dropped.apply(inherited, "services", l.name)
+	inherited := clone(nest(at, base.catalog.definitions[base.name]))
+	c.dropped.apply(treeAt(inherited, c.section, l.name), "services", l.name)
 	delete(service, "extends")
-	merged, err := r.overlay(nest(at, inherited), nest(at, service), c.origins)
+	merged, err := r.overlay(inherited, nest(at, service), c.origins)
 	if err != nil {
 		return err
 	}
@@ -143,9 +143,6 @@ func (r *reader) readCatalog(sc *scope, name string, where origins, at path) (*c
 		return nil, err
 	}
 	c.definitions = treeAt(model, "services")
-	if sc.extended == nil {
-		sc.extended = map[string]*catalog{}
-	}
 	sc.extended[file] = c
 	return c, nil
 }

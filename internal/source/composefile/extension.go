@@ -44,9 +44,9 @@ func (p *writtenProcess) UnmarshalJSON(data []byte) error {
 func (l *Loaded) readExtension(service *types.ServiceConfig) (stack.Extension, error) {
 	at := servicePath(service.Name, extensionKey)
 	var written writtenExtension
-	data, err := json.Marshal(service.Extensions[extensionKey])
-	if err != nil || json.Unmarshal(data, &written) != nil {
-		return stack.Extension{}, l.origins.errorf(at, "%v", errShape)
+	err := l.origins.decode(at, service.Extensions[extensionKey], &written)
+	if err != nil {
+		return stack.Extension{}, err
 	}
 	x := stack.Extension{
 		Process:   written.Process.command,
@@ -59,10 +59,8 @@ func (l *Loaded) readExtension(service *types.ServiceConfig) (stack.Extension, e
 	if x.Process != nil && (len(x.Process.Command) == 0 || x.Process.Command[0] == "") {
 		return x, l.origins.errorf(at.to("process"), "there is nothing to run; set `command` here or on the service")
 	}
-	if written.ReadyTimeout != "" {
-		if x.ReadyTimeout, err = time.ParseDuration(written.ReadyTimeout); err != nil || x.ReadyTimeout <= 0 {
-			return x, l.origins.errorf(at.to("ready_timeout"), "must be a duration above zero; write it as in 90s")
-		}
+	if x.ReadyTimeout, err = l.readTimeout(at.to("ready_timeout"), written.ReadyTimeout); err != nil {
+		return x, err
 	}
 	if err := l.settleEndpoints(&x, at.to("endpoints")); err != nil {
 		return x, err
@@ -74,6 +72,15 @@ func (l *Loaded) readExtension(service *types.ServiceConfig) (stack.Extension, e
 		return x, l.settleReady(&x, service, at.to("ready"))
 	}
 	return x, nil
+}
+
+// readTimeout returns 0 where none is written.
+func (l *Loaded) readTimeout(at path, written string) (time.Duration, error) {
+	timeout, _ := time.ParseDuration(written) // what is no duration gives 0
+	if written != "" && timeout <= 0 {
+		return 0, l.origins.errorf(at, "must be a duration above zero; write it as in 90s")
+	}
+	return timeout, nil
 }
 
 func (l *Loaded) settleEndpoints(x *stack.Extension, at path) error {

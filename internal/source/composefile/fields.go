@@ -15,12 +15,13 @@ import (
 
 // fieldChecks each return the place and the wording of a problem within a service, or "".
 var fieldChecks = []func(*stack.Service) (path, string){
-	imageProblem, networkProblem, healthcheckProblem, replicasProblem, scaleProblem, resourcesProblem,
+	settingsProblem, scaleProblem, resourcesProblem,
 	watchProblem, mountsProblem, restartProblem, signalProblem, providerProblem,
 }
 
-func imageProblem(s *stack.Service) (path, string) {
+func settingsProblem(s *stack.Service) (path, string) {
 	c, build := &s.Compose, stack.Value(s.Compose.Build)
+	test, replicas := stack.Value(c.HealthCheck).Test, stack.Value(c.Deploy).Replicas
 	switch {
 	case c.Image == "" && c.Build == nil && c.Provider == nil && s.Kind() != stack.Process:
 		return servicePath(s.Name), "there is nothing to run; set image or build, or x-tutti.process to run its command on the host"
@@ -28,31 +29,15 @@ func imageProblem(s *stack.Service) (path, string) {
 		return servicePath(s.Name, "build", "dockerfile_inline"), "cannot go with dockerfile; keep one"
 	case c.Platform != "" && len(build.Platforms) > 0 && !slices.Contains(build.Platforms, c.Platform):
 		return servicePath(s.Name, "build", "platforms"), fmt.Sprintf("lacks the service's platform; add %s", c.Platform)
-	}
-	return nil, ""
-}
-
-func networkProblem(s *stack.Service) (path, string) {
-	if s.Compose.NetworkMode != "" && len(s.Compose.Networks) > 0 {
+	case c.NetworkMode != "" && len(c.Networks) > 0:
 		return servicePath(s.Name, "network_mode"), "cannot go with networks; keep one"
-	}
-	return nil, ""
-}
-
-func healthcheckProblem(s *stack.Service) (path, string) {
-	if test := stack.Value(s.Compose.HealthCheck).Test; len(test) > 0 && !slices.Contains([]string{"CMD", "CMD-SHELL", "NONE"}, test[0]) {
+	case len(test) > 0 && !slices.Contains([]string{"CMD", "CMD-SHELL", "NONE"}, test[0]):
 		return servicePath(s.Name, "healthcheck", "test"), "a list must start with CMD, CMD-SHELL or NONE; put CMD first"
-	}
-	return nil, ""
-}
-
-func replicasProblem(s *stack.Service) (path, string) {
-	switch scale, replicas := s.Compose.Scale, stack.Value(s.Compose.Deploy).Replicas; {
-	case stack.Value(scale) < 0:
+	case stack.Value(c.Scale) < 0:
 		return servicePath(s.Name, "scale"), "must be 0 or more"
 	case stack.Value(replicas) < 0:
 		return servicePath(s.Name, "deploy", "replicas"), "must be 0 or more"
-	case scale != nil && replicas != nil && *scale != *replicas:
+	case c.Scale != nil && replicas != nil && *c.Scale != *replicas:
 		return servicePath(s.Name, "scale"), "differs from deploy.replicas; keep one"
 	}
 	return nil, ""

@@ -14,29 +14,29 @@ import (
 	"tutti/internal/stack"
 )
 
-func (b *builder) files(s *stack.Service) ([]stack.File, error) {
-	var files []stack.File
-	for _, use := range s.Compose.Configs {
-		file, err := b.file(s, "configs", "/", types.FileReferenceConfig(use), types.FileObjectConfig(b.project.Configs[use.Source]))
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, file)
-	}
-	for _, use := range s.Compose.Secrets {
-		file, err := b.file(s, "secrets", "/run/secrets/", types.FileReferenceConfig(use), types.FileObjectConfig(b.project.Secrets[use.Source]))
-		if err != nil {
-			return nil, err
-		}
-		files = append(files, file)
-	}
-	return files, nil
+// fileUse is a service's use of a config or a secret, with the definition that it names.
+type fileUse struct {
+	section, folder string
+	types.FileReferenceConfig
+	source types.FileObjectConfig
 }
 
-func (b *builder) file(s *stack.Service, section, folder string, use types.FileReferenceConfig, source types.FileObjectConfig) (_ stack.File, err error) {
+// fileUses lists them in the order of the service's Files.
+func (l *Loaded) fileUses(s *stack.Service) (uses []fileUse) {
+	for _, use := range s.Compose.Configs {
+		uses = append(uses, fileUse{"configs", "/", types.FileReferenceConfig(use), types.FileObjectConfig(l.project.Configs[use.Source])})
+	}
+	for _, use := range s.Compose.Secrets {
+		uses = append(uses, fileUse{"secrets", "/run/secrets/", types.FileReferenceConfig(use), types.FileObjectConfig(l.project.Secrets[use.Source])})
+	}
+	return uses
+}
+
+func (b *builder) file(s *stack.Service, use fileUse) (_ stack.File, err error) {
+	section, source := use.section, use.source
 	file := stack.File{Secret: section == "secrets", Name: use.Source, Target: cmp.Or(use.Target, use.Source), Path: source.File, Mode: 0o444}
 	if !strings.HasPrefix(file.Target, "/") && !paths.IsWindowsAbs(file.Target) {
-		file.Target = folder + file.Target
+		file.Target = use.folder + file.Target
 	}
 	at := path{section, use.Source}
 	if err := b.checkSource(at, source); err != nil {
@@ -70,12 +70,11 @@ func (b *builder) file(s *stack.Service, section, folder string, use types.FileR
 }
 
 // setAccess gives a file the owner and mode that its service asks for.
-func (l *Loaded) setAccess(file *stack.File, service string, use types.FileReferenceConfig) (err error) {
+func (l *Loaded) setAccess(file *stack.File, service string, use fileUse) (err error) {
 	if use.Mode != nil {
 		file.Mode = int64(*use.Mode)
 	}
-	section, _, _ := strings.Cut(file.Field(), ".")
-	at := servicePath(service, section, entry(file.Name))
+	at := servicePath(service, use.section, entry(file.Name))
 	if file.UID, err = l.numericID(at.to("uid"), use.UID); err == nil {
 		file.GID, err = l.numericID(at.to("gid"), use.GID)
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/compose-spec/compose-go/v2/cli"
 	"github.com/compose-spec/compose-go/v2/consts"
 	"github.com/compose-spec/compose-go/v2/loader"
-	"github.com/compose-spec/compose-go/v2/paths"
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/compose-spec/compose-go/v2/utils"
 	"go.yaml.in/yaml/v4"
@@ -75,7 +74,7 @@ func (r *reader) identify() (Identity, error) {
 // found may have another beside it.
 func (r *reader) discover() (Identity, error) {
 	id := Identity{Env: utils.GetAsEqualsMap(r.options.Environ)}
-	cwd, err := r.options.workingFolder()
+	cwd, err := filepath.Abs(r.options.Cwd)
 	if err != nil {
 		return id, stack.Invalidf("the current folder cannot be read (%v); go to one that exists", err)
 	}
@@ -87,7 +86,7 @@ func (r *reader) discover() (Identity, error) {
 		envFiles = strings.FieldsFunc(id.Env["COMPOSE_ENV_FILES"], func(c rune) bool { return c == ',' })
 	}
 	for _, file := range envFiles {
-		id.EnvFiles = append(id.EnvFiles, absolute(cwd, paths.ExpandUser(file)))
+		id.EnvFiles = append(id.EnvFiles, userPath(cwd, file))
 	}
 
 	firstDir := r.projectDir(cwd, r.options.Files)
@@ -102,13 +101,6 @@ func (r *reader) discover() (Identity, error) {
 		err = r.mergeDotEnv(id, id.Dir)
 	}
 	return id, err
-}
-
-func (o Options) workingFolder() (string, error) {
-	if o.Cwd != "" {
-		return o.Cwd, nil
-	}
-	return os.Getwd()
 }
 
 func (r *reader) projectDir(cwd string, files []string) string {
@@ -129,7 +121,7 @@ func (r *reader) mergeDotEnv(id Identity, dir string) error {
 	if disabled, _ := strconv.ParseBool(id.Env[consts.ComposeDisableDefaultEnvFile]); len(files) == 0 && !disabled {
 		files = r.defaultEnvFile(dir)
 	}
-	vars, err := r.readEnvFiles(files, id.Env, r.unreadable)
+	vars, err := r.readEnvFiles(files, id.Env, nil, nil)
 	types.Mapping(id.Env).Merge(vars)
 	return err
 }
@@ -244,14 +236,19 @@ func (r *reader) implicitName(id Identity) (string, error) {
 	return name, nil
 }
 
+// documents parses a file. where and at say what named it.
+func (r *reader) documents(file string, where origins, at path) ([]*document, error) {
+	s, err := r.read(file)
+	if err != nil {
+		return nil, r.unreadable(where, at, file, err)
+	}
+	return s.parse()
+}
+
 // topDocuments parses the files that the command line or discovery named.
 func (r *reader) topDocuments(files ...string) (all []*document, _ error) {
 	for _, file := range files {
-		s, err := r.read(file)
-		if err != nil {
-			return nil, r.unreadable(file, err)
-		}
-		documents, err := s.parse()
+		documents, err := r.documents(file, nil, nil)
 		if err != nil {
 			return nil, err
 		}

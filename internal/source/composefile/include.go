@@ -77,7 +77,7 @@ func (r *reader) readIncluded(parent *scope, d *document, config types.IncludeCo
 		files, documents = append(files, file), append(documents, more...)
 	}
 
-	sc := &scope{dir: filepath.Dir(files[0]), chain: chain}
+	sc := &scope{dir: filepath.Dir(files[0]), chain: chain, extended: map[string]*catalog{}}
 	if config.ProjectDirectory != "" {
 		sc.dir = absolute(parent.dir, config.ProjectDirectory)
 	}
@@ -110,12 +110,7 @@ func (r *reader) namedDocuments(dir, name string, where origins, at path) ([]*do
 	if isRemote(name) {
 		return nil, where.errorf(at, "%s: %v", name, errRemote)
 	}
-	file := absolute(dir, name)
-	s, err := r.read(file)
-	if err != nil {
-		return nil, r.unreadableAt(where, at, file, err)
-	}
-	return s.parse()
+	return r.documents(absolute(dir, name), where, at)
 }
 
 func relative(from, to string) string {
@@ -134,7 +129,7 @@ func (r *reader) readIncludedEnv(sc, parent *scope, config types.IncludeConfig, 
 	if files == nil {
 		files = r.defaultEnvFile(sc.dir)
 	}
-	added, err := r.readEnvFiles(files, parent.env, func(file string, err error) error { return r.unreadableAt(where, at.to(entry("env_file")), file, err) })
+	added, err := r.readEnvFiles(files, parent.env, where, at.to(entry("env_file")))
 	if err != nil {
 		return err
 	}

@@ -1,9 +1,9 @@
 package composefile
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -14,53 +14,35 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 )
 
-// casts is a trie of the places where text, which is all that a variable gives, stands for a number or a boolean.
-type casts struct {
-	cast  interpolation.Cast
-	below map[string]*casts
+// castRule names a place where text, which is all that a variable gives, stands for a number or a boolean.
+type castRule struct {
+	pattern []string
+	cast    interpolation.Cast
 }
 
-var allCasts = sync.OnceValue(func() *casts {
-	root := &casts{}
+var castRules = sync.OnceValue(func() (rules []castRule) {
+	add := func(cast interpolation.Cast, patterns ...string) {
+		for _, pattern := range patterns {
+			rules = append(rules, castRule{strings.Split(pattern, "."), cast})
+		}
+	}
 	library := loader.ToOptions(&types.ConfigDetails{}, nil).Interpolate.TypeCastMapping
 	for pattern, cast := range library {
-		root.add(string(pattern), cast)
+		add(cast, string(pattern))
 	}
-	toBoolean := library["services.*.privileged"]
-	toNumber := func(value string) (any, error) { return strconv.Atoi(value) }
-	root.add("services.*.x-tutti.process", toBoolean)
-	root.add("services.*.x-tutti.eager", toBoolean)
-	root.add("services.*.x-tutti.heal", toBoolean)
-	root.add("x-tutti.uses.*.wait", toBoolean)
-	root.add("services.*.x-tutti.ready.tcp", toBoolean)
-	root.add("services.*.x-tutti.endpoints.*.port", toNumber)
-	root.add("services.*.x-tutti.endpoints.*.publish", toNumber)
-	root.add("x-tutti.targets.*.expose.*.port", toNumber)
-	return root
+	toBoolean, toNumber := library["services.*.privileged"], func(value string) (any, error) { return strconv.Atoi(value) }
+	add(toBoolean, "services.*.x-tutti.process", "services.*.x-tutti.eager", "services.*.x-tutti.heal", "services.*.x-tutti.ready.tcp")
+	add(toBoolean, "x-tutti.uses.*.wait")
+	add(toNumber, "services.*.x-tutti.endpoints.*.port", "services.*.x-tutti.endpoints.*.publish", "x-tutti.targets.*.expose.*.port")
+	return rules
 })
 
-func (c *casts) add(pattern string, cast interpolation.Cast) {
-	for key := range strings.SplitSeq(pattern, ".") {
-		if c.below == nil {
-			c.below = map[string]*casts{}
-		}
-		c.below[key] = cmp.Or(c.below[key], &casts{})
-		c = c.below[key]
-	}
-	c.cast = cast
-}
-
-// follow returns the branches that match one more key.
-func follow(branches []*casts, key string) []*casts {
-	var next []*casts
-	for _, branch := range branches {
-		for _, pattern := range []string{key, "*"} {
-			if below := branch.below[pattern]; below != nil {
-				next = append(next, below)
-			}
-		}
-	}
-	return next
+// matches takes a pattern in compose-go's notation, where * is any step and [] any item of a list.
+func (p path) matches(pattern []string) bool {
+	return slices.EqualFunc(p, pattern, func(step any, wanted string) bool {
+		key, isKey := step.(string)
+		return wanted == "*" || isKey && wanted == key || !isKey && wanted == "[]"
+	})
 }
 
 type interpolator struct {
@@ -78,21 +60,21 @@ type interpolator struct {
 func (r *reader) interpolate(model tree, env map[string]string, where origins) error {
 	in := interpolator{reader: r, env: env, where: where}
 	defer r.warnings.at(func() string { return where.position(in.at) })()
-	_, err := in.value(model, []*casts{allCasts()})
+	_, err := in.value(model)
 	return err
 }
 
-func (in *interpolator) value(value any, branches []*casts) (_ any, err error) {
+func (in *interpolator) value(value any) (_ any, err error) {
 	switch v := value.(type) {
 	case string:
-		return in.text(v, branches)
+		return in.text(v)
 	case tree:
 		entrypoint := v["entrypoint"]
 		for key, inner := range sorted(v) {
 			if in.entrypoint = ""; key == "command" {
 				in.entrypoint = lineEnd(wordsOf(entrypoint))
 			}
-			if v[key], err = in.below(key, inner, follow(branches, key)); err != nil {
+			if v[key], err = in.below(key, inner); err != nil {
 				return nil, err
 			}
 		}
@@ -100,7 +82,7 @@ func (in *interpolator) value(value any, branches []*casts) (_ any, err error) {
 	case []any:
 		for i, inner := range v {
 			in.inScript = in.at.isCommand() && isScript(in.entrypoint, v, i)
-			if v[i], err = in.below(item(len(v)-i), inner, follow(branches, "[]")); err != nil {
+			if v[i], err = in.below(item(len(v)-i), inner); err != nil {
 				return nil, err
 			}
 		}
@@ -109,13 +91,13 @@ func (in *interpolator) value(value any, branches []*casts) (_ any, err error) {
 	return value, nil
 }
 
-func (in *interpolator) below(step, value any, branches []*casts) (any, error) {
+func (in *interpolator) below(step, value any) (any, error) {
 	in.at = append(in.at, step)
 	defer func() { in.at = in.at[:len(in.at)-1] }()
-	return in.value(value, branches)
+	return in.value(value)
 }
 
-func (in *interpolator) text(written string, branches []*casts) (any, error) {
+func (in *interpolator) text(written string) (any, error) {
 	lookup, confined := in.metered(types.Mapping(in.env).Resolve), in.options.sandbox != nil
 	isCommand := confined && (in.inScript || in.at.isCommand())
 	if isCommand || confined && in.at.isTemplate() {
@@ -131,11 +113,11 @@ func (in *interpolator) text(written string, branches []*casts) (any, error) {
 	if isCommand {
 		return unseal(value, &script{line: []byte(in.entrypoint)}), nil
 	}
-	for _, branch := range branches {
-		if branch.cast == nil {
+	for _, rule := range castRules() {
+		if !in.at.matches(rule.pattern) {
 			continue
 		}
-		cast, err := branch.cast(value)
+		cast, err := rule.cast(value)
 		var notNumber *strconv.NumError
 		switch {
 		case err == nil:

@@ -74,9 +74,6 @@ func (s size) check() error {
 }
 
 func (r *reader) countServices(d *document) error {
-	if r.budget.services == nil {
-		r.budget.services = map[string]bool{}
-	}
 	_, services := child(d.root, "services")
 	for key := range pairs(services) {
 		r.budget.services[key.Value] = true

@@ -45,7 +45,7 @@ func (r *reader) readModel() (Identity, tree, error) {
 	if err != nil {
 		return id, nil, err
 	}
-	top := &scope{dir: id.Dir, base: id.Dir, env: id.Env}
+	top := &scope{dir: id.Dir, base: id.Dir, env: id.Env, extended: map[string]*catalog{}}
 	if r.skip.NoResolvePaths {
 		top.base = ""
 	}

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/compose-spec/compose-go/v2/paths"
-
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -28,7 +26,7 @@ type stackLink struct {
 // locate finds the project at a path, which is its folder or its file. Compose's variables are about this
 // project, so they do not reach that one.
 func (l *Loaded) locate(at path, written, name string) (stackLink, error) {
-	where := absolute(l.identity.Dir, paths.ExpandUser(written))
+	where := userPath(l.identity.Dir, written)
 	options := Options{Name: name, Target: l.options.Target, Inputs: l.options.Inputs, Apps: l.options.Apps, Cwd: where}
 	options.Environ = slices.DeleteFunc(slices.Clone(l.options.Environ), func(entry string) bool { return strings.HasPrefix(entry, "COMPOSE_") })
 	info, err := os.Stat(where)
@@ -190,12 +188,12 @@ func (l *Loaded) Recalled(needs map[string]Need) (names []string) {
 func (r *reader) settleStackPaths(top tree, dir string) {
 	for _, use := range treeAt(top, "uses") {
 		if written, ok := treeAt(use)["path"].(string); ok {
-			treeAt(use)["path"] = absolute(dir, paths.ExpandUser(written))
+			treeAt(use)["path"] = userPath(dir, written)
 		}
 	}
 	for i, required := range listAt(top, "requires") {
 		if written, ok := required.(string); ok {
-			where := absolute(dir, paths.ExpandUser(written))
+			where := userPath(dir, written)
 			listAt(top, "requires")[i] = where
 			if _, err := r.options.sandbox.stat(where); err != nil && appName.MatchString(written) {
 				listAt(top, "requires")[i] = tree{"app": written}

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
-	"github.com/compose-spec/compose-go/v2/paths"
 	"github.com/compose-spec/compose-go/v2/types"
 )
 
@@ -44,7 +44,7 @@ func rebaseHostDirs(model tree, base string) {
 	for _, service := range treeAt(model, "services") {
 		process := treeAt(service, extensionKey, "process")
 		if dir, ok := process["working_dir"].(string); ok {
-			process["working_dir"] = absolute(base, paths.ExpandUser(dir))
+			process["working_dir"] = userPath(base, dir)
 		}
 	}
 }
@@ -76,7 +76,7 @@ func (r *reader) settleHostCommands(model tree, dir string) {
 			process["command"] = hostCommand(service["command"])
 		default:
 			process["command"] = hostCommand(service["entrypoint"], service["command"])
-			service["command"] = clone(process["command"])
+			service["command"] = slices.Clone(listAt(process, "command"))
 			delete(service, "entrypoint")
 		}
 		for _, key := range []string{"command", "entrypoint"} {

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -33,13 +32,18 @@ type writtenProvider struct {
 
 func (w writtenProvider) inContainer() bool { return w.Image != "" && w.Process == nil }
 
+// providerOptions returns a resource's as they are written, where compose-go makes a list of text of each.
+func (l *Loaded) providerOptions(service string) tree {
+	return treeAt(l.model, "services", service, "provider", "options")
+}
+
 // readProvider looks a resource's type up, and checks its options. A plugin's program is found later, since
 // only a command that runs it needs it.
 func (l *Loaded) readProvider(service *types.ServiceConfig) (*stack.Provider, error) {
 	if service.Provider == nil {
 		return nil, nil
 	}
-	kind, options := service.Provider.Type, clone(l.providerOptions[service.Name])
+	kind, options := service.Provider.Type, clone(l.providerOptions(service.Name))
 	provider, schema := &stack.Provider{Type: kind, Kind: stack.Plugin}, ""
 	if written, declared := l.top.Providers[kind]; declared {
 		if err := l.declare(provider, written); err != nil {
@@ -82,7 +86,7 @@ func (l *Loaded) readProvider(service *types.ServiceConfig) (*stack.Provider, er
 	return provider, nil
 }
 
-func (l *Loaded) declare(provider *stack.Provider, written writtenProvider) error {
+func (l *Loaded) declare(provider *stack.Provider, written writtenProvider) (err error) {
 	at := path{extensionKey, "providers", provider.Type}
 	provider.Kind, provider.Image, provider.Result = stack.Declared, written.Image, string(written.Result)
 	command := written.Command
@@ -99,11 +103,8 @@ func (l *Loaded) declare(provider *stack.Provider, written writtenProvider) erro
 		}
 		return l.origins.errorf(at, "there is nothing to run; set command or image")
 	}
-	if written.Timeout != "" {
-		var err error
-		if provider.Timeout, err = time.ParseDuration(written.Timeout); err != nil || provider.Timeout <= 0 {
-			return l.origins.errorf(at.to("timeout"), "must be a duration above zero; write it as in 90s")
-		}
+	if provider.Timeout, err = l.readTimeout(at.to("timeout"), written.Timeout); err != nil {
+		return err
 	}
 	if provider.Result != "" {
 		if _, err := resource.CompileSchema(provider.Result); err != nil {
@@ -131,11 +132,11 @@ func (l *Loaded) checkOptions(service string, schema *jsonschema.Schema, options
 		options[key] = cast
 	}
 	// The schema is set where the options are in the file, so that an error gets its line.
-	var instance any = options
-	for _, key := range slices.Backward([]string{"services", service, "provider", "options"}) {
-		schema, instance = &jsonschema.Schema{DraftVersion: schema.DraftVersion, Properties: map[string]*jsonschema.Schema{key: schema}}, tree{key: instance}
+	at := servicePath(service, "provider", "options")
+	for _, key := range slices.Backward(at) {
+		schema = &jsonschema.Schema{DraftVersion: schema.DraftVersion, Properties: map[string]*jsonschema.Schema{keyOf(key): schema}}
 	}
-	return l.origins.validate(schema, treeAt(instance))
+	return l.origins.validate(schema, nest(at, options))
 }
 
 func providerProblem(s *stack.Service) (path, string) {
@@ -268,7 +269,7 @@ const providerStandIn = "provider-as-written"
 // list of text of each.
 func (l *Loaded) keepOptionTypes(service *types.ServiceConfig) {
 	if provider := l.providers[service.Name]; provider != nil && provider.Kind != stack.Plugin && len(service.Provider.Options) > 0 {
-		extensions := types.Extensions{providerStandIn: tree{"type": provider.Type, "options": l.providerOptions[service.Name]}}
+		extensions := types.Extensions{providerStandIn: tree{"type": provider.Type, "options": l.providerOptions(service.Name)}}
 		maps.Copy(extensions, service.Extensions)
 		service.Provider, service.Extensions = nil, extensions
 	}

@@ -1,9 +1,7 @@
 package composefile
 
 import (
-	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -29,11 +27,11 @@ type writtenUse struct {
 	Inputs  map[string]writtenInput `json:"inputs"`
 }
 
-// readWiring takes from the model what compose-go's types lose, and adds the dependencies that references imply.
+// readWiring reads the top-level x-tutti, and adds the dependencies that references imply.
 // It comes before the selection, which follows those.
-func (l *Loaded) readWiring(model tree) error {
-	if data, err := json.Marshal(model[extensionKey]); err != nil || json.Unmarshal(data, &l.top) != nil {
-		return l.origins.errorf(path{extensionKey}, "%v", errShape)
+func (l *Loaded) readWiring() error {
+	if err := l.origins.decode(path{extensionKey}, l.model[extensionKey], &l.top); err != nil {
+		return err
 	}
 	for alias, use := range sorted(l.top.Uses) {
 		switch _, taken := l.project.Services[alias]; {
@@ -50,12 +48,8 @@ func (l *Loaded) readWiring(model tree) error {
 		}
 	}
 	l.names = append(sortedKeys(l.project.Services), sortedKeys(l.top.Uses)...)
-	l.providerOptions, l.consumed, l.implied = map[string]tree{}, map[string]bool{}, map[[2]string]bool{}
+	l.consumed, l.implied = map[string]bool{}, map[[2]string]bool{}
 	for name, service := range l.project.Services {
-		if service.Provider != nil {
-			l.providerOptions[name] = tree{}
-			maps.Copy(l.providerOptions[name], treeAt(model, "services", name, "provider", "options"))
-		}
 		for _, value := range treeAt(service.Extensions[extensionKey], "environment") {
 			template, _ := wire.Parse(fmt.Sprint(value), l.names) // an error is reported if the service is active
 			for _, part := range template {

@@ -31,7 +31,7 @@ type Sandbox struct {
 	Target *stack.Target
 	// Adapt, if set, rewrites the main file before its variables are replaced. Finish sees each stack that is made.
 	Adapt  func(model Model)
-	Finish func(*stack.Stack) error
+	Finish func(*stack.Stack)
 }
 
 // Model is a Compose file as it is written, with its aliases expanded.

@@ -57,6 +57,14 @@ func (o origins) validate(against *jsonschema.Schema, model tree) error {
 	return o.errorf(v.at, "%s", v.message())
 }
 
+// decode fills a struct from a value that its schema has passed.
+func (o origins) decode(at path, value, into any) error {
+	if data, err := json.Marshal(value); err != nil || json.Unmarshal(data, into) != nil {
+		return o.errorf(at, "%v", errShape)
+	}
+	return nil
+}
+
 func (r *reader) validateExtensions(model tree) error {
 	services := tree{}
 	for name, service := range treeAt(model, "services") {
@@ -76,25 +84,14 @@ func (r *reader) validateExtensions(model tree) error {
 
 // asJSON copies a value into the types that the validator knows. YAML has more, and compose-go adds its own.
 func asJSON(value any) any {
-	switch v := value.(type) {
-	case nil, string, bool, int:
-		return value
-	case tree:
-		mapping := make(tree, len(v))
-		for key, inner := range v {
-			mapping[key] = asJSON(inner)
+	return copyWith(value, func(leaf any) (plain any) {
+		switch leaf.(type) {
+		case nil, string, bool, int:
+			return leaf
 		}
-		return mapping
-	case []any:
-		list := make([]any, len(v))
-		for i, inner := range v {
-			list[i] = asJSON(inner)
+		if data, err := json.Marshal(leaf); err != nil || json.Unmarshal(data, &plain) != nil {
+			return fmt.Sprint(leaf)
 		}
-		return list
-	}
-	var plain any
-	if data, err := json.Marshal(value); err != nil || json.Unmarshal(data, &plain) != nil {
-		return fmt.Sprint(value)
-	}
-	return plain
+		return plain
+	})
 }

@@ -51,12 +51,8 @@ type narrowing struct {
 }
 
 func (n narrowing) noteKeys(value any) {
-	for key, inner := range treeAt(value) {
-		n.keys[key] = true
-		n.noteKeys(inner)
-	}
-	list, _ := value.([]any)
-	for _, inner := range list {
+	for step, inner := range pieces(value) {
+		n.keys[keyOf(step)] = true
 		n.noteKeys(inner)
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/compose-spec/compose-go/v2/paths"
+
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -122,16 +124,8 @@ func plainFileError(err error) error {
 	return err
 }
 
-// unreadable reports a file that the command line or discovery named.
-func (r *reader) unreadable(path string, err error) error {
-	if r.ctx.Err() != nil {
-		return r.ctx.Err()
-	}
-	return stack.Invalidf("%s: %v", r.options.sandbox.shown(path), err)
-}
-
-// unreadableAt reports a file that another file named.
-func (r *reader) unreadableAt(where origins, at path, file string, err error) error {
+// unreadable reports a file with the place that named it. One from the command line or discovery has none.
+func (r *reader) unreadable(where origins, at path, file string, err error) error {
 	if r.ctx.Err() != nil {
 		return r.ctx.Err()
 	}
@@ -157,6 +151,9 @@ func absolute(dir, path string) string {
 	}
 	return filepath.Join(dir, path)
 }
+
+// userPath is absolute for a path that may start with ~.
+func userPath(dir, written string) string { return absolute(dir, paths.ExpandUser(written)) }
 
 func (s *source) position(line int) string { return fmt.Sprintf("%s:%d", shortPath(s.file), line) }
 

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/compose-spec/compose-go/v2/paths"
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"tutti/internal/stack"
@@ -48,7 +47,7 @@ func (l *Loaded) Stack() (*stack.Stack, []stack.Notice, error) {
 		if toComplete[name] && s.Provider == nil {
 			s.Tutti.Job = cmp.Or(s.Tutti.Job, stack.JobAlways)
 		}
-		s.AwaitedHealthy, s.Unmonitored = healthy[name] && !s.IsServer(), l.unmonitored[name]
+		s.AwaitedHealthy, s.Unmonitored = healthy[name] && !s.IsServer(), l.isUnmonitored(name)
 		result.Services[name] = s
 	}
 	if err := cmp.Or(b.addReferred(result), l.addUses(result)); err != nil {
@@ -62,7 +61,7 @@ func (l *Loaded) Stack() (*stack.Stack, []stack.Notice, error) {
 		b.notices = append(b.notices, stack.Notice{Field: "models", Message: "the top-level `models` are not supported and will not be served; run a model server as a service"})
 	}
 	if sandbox := l.options.sandbox; sandbox != nil && sandbox.Finish != nil {
-		return result, b.notices, sandbox.Finish(result)
+		sandbox.Finish(result)
 	}
 	return result, b.notices, nil
 }
@@ -79,14 +78,10 @@ func (l *Loaded) awaited(condition string) map[string]bool {
 	return awaited
 }
 
-// unmonitored names the services whose `monitor` is written as 0, which compose-go does not tell from none.
-func unmonitored(model tree, project *types.Project) map[string]bool {
-	names := map[string]bool{}
-	for name, service := range project.Services {
-		_, written := treeAt(model, "services", name, "deploy", "update_config")["monitor"]
-		names[name] = written && stack.Value(stack.Value(service.Deploy).UpdateConfig).Monitor == 0
-	}
-	return names
+// isUnmonitored reports whether a service's `monitor` is written as 0, which compose-go does not tell from none.
+func (l *Loaded) isUnmonitored(name string) bool {
+	_, written := treeAt(l.model, "services", name, "deploy", "update_config")["monitor"]
+	return written && stack.Value(stack.Value(l.project.Services[name].Deploy).UpdateConfig).Monitor == 0
 }
 
 func (b *builder) service(name string) (_ *stack.Service, err error) {
@@ -105,8 +100,15 @@ func (b *builder) service(name string) (_ *stack.Service, err error) {
 	refs := references(&s.Compose)
 	s.Volumes = used(b.project.Volumes, "volumes", refs)
 	s.BuildSecrets = b.buildSecrets(s.Compose.Build)
-	if s.Files, err = b.files(s); err != nil || s.Kind() == stack.Process {
-		return s, err
+	for _, use := range b.fileUses(s) {
+		file, err := b.file(s, use)
+		if err != nil {
+			return nil, err
+		}
+		s.Files = append(s.Files, file)
+	}
+	if s.Kind() == stack.Process {
+		return s, nil
 	}
 
 	s.Networks, s.Image = used(b.project.Networks, "networks", refs), b.imageName(&s.Compose)
@@ -132,11 +134,12 @@ func (b *builder) service(name string) (_ *stack.Service, err error) {
 // further file, so it works before a stack's secrets are in place. A host process has an image if it names one.
 func (l *Loaded) Images() *stack.Stack {
 	result := &stack.Stack{Project: l.identity, Services: map[string]*stack.Service{}}
-	for name, service := range l.project.Services {
+	for _, name := range l.selected {
+		service := l.project.Services[name]
 		if provider := l.providers[name]; provider != nil {
 			service.Image, service.Build = provider.Image, nil
 		}
-		if l.isSelected(name) && (service.Image != "" || service.Build != nil) {
+		if service.Image != "" || service.Build != nil {
 			service.Platform = cmp.Or(service.Platform, l.Env["DOCKER_DEFAULT_PLATFORM"])
 			result.Services[name] = &stack.Service{Name: name, Compose: service, Image: l.imageName(&service), BuildSecrets: l.buildSecrets(service.Build)}
 		}
@@ -159,12 +162,9 @@ func (l *Loaded) Builds(args types.MappingWithEquals) *stack.Stack {
 
 // NeedsEngine reports whether a container runs for a selected service.
 func (l *Loaded) NeedsEngine() bool {
-	for name := range l.project.Services {
-		if s := (stack.Service{Tutti: l.extensions[name], Provider: l.providers[name]}); l.isSelected(name) && s.NeedsEngine() {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(l.selected, func(name string) bool {
+		return (&stack.Service{Tutti: l.extensions[name], Provider: l.providers[name]}).NeedsEngine()
+	})
 }
 
 func (l *Loaded) buildSecrets(build *types.BuildConfig) map[string]types.SecretConfig {
@@ -202,7 +202,7 @@ func (b *builder) inlineSeccomp(at path, options []string) ([]string, error) {
 		if match == nil || match[1] == "unconfined" || match[1] == "builtin" {
 			continue
 		}
-		file := absolute(b.identity.Dir, paths.ExpandUser(match[1]))
+		file := userPath(b.identity.Dir, match[1])
 		if b.seccomp[file] == "" {
 			profile, err := viaDisk(b.options.sandbox, file, compactJSON)
 			if err != nil {

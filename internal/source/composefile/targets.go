@@ -2,7 +2,6 @@ package composefile
 
 import (
 	"cmp"
-	"encoding/json"
 	"net"
 	"slices"
 	"strings"
@@ -30,8 +29,8 @@ func (l *Loaded) Target(name string) (stack.Target, error) {
 		return stack.Target{}, stack.Invalidf("%s", oneLinef("no target is named %q%s", name, text.Suggest(name, known)))
 	}
 	t := stack.Target{Name: name}
-	if data, err := json.Marshal(entries[name]); err != nil || json.Unmarshal(data, &t) != nil {
-		return t, l.origins.errorf(at, "%v", errShape)
+	if err := l.origins.decode(at, entries[name], &t); err != nil {
+		return t, err
 	}
 	if builtIn || name == string(stack.GitOps) || name == string(stack.Triton) {
 		t.Type = cmp.Or(t.Type, stack.TargetType(name))

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/compose-spec/compose-go/v2/paths"
-
 	"tutti/internal/secret"
 	"tutti/internal/stack"
 )
@@ -52,7 +50,7 @@ func (l *Loaded) settleRoute(t *stack.Target) error {
 		return l.origins.errorf(at.to("path"), "%q is no folder inside the repository; write it as in clusters/prod/apps", t.Path)
 	}
 	if !remoteRepo.MatchString(t.Repo) {
-		t.Repo = absolute(l.identity.Dir, paths.ExpandUser(t.Repo))
+		t.Repo = userPath(l.identity.Dir, t.Repo)
 	}
 	if t.Path != "" {
 		t.Path = slashed.Clean("./" + t.Path)

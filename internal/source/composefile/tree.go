@@ -52,25 +52,25 @@ func workloads(model tree) iter.Seq2[path, tree] {
 	}
 }
 
-func clone[T any](value T) T {
-	var copied any
-	switch v := any(value).(type) {
+func clone(model tree) tree { return treeAt(copyWith(model, func(leaf any) any { return leaf })) }
+
+// copyWith copies mappings and lists, and passes all other values through convert.
+func copyWith(value any, convert func(leaf any) any) any {
+	switch v := value.(type) {
 	case tree:
 		mapping := make(tree, len(v))
 		for key, item := range v {
-			mapping[key] = clone(item)
+			mapping[key] = copyWith(item, convert)
 		}
-		copied = mapping
+		return mapping
 	case []any:
 		list := make([]any, len(v))
 		for i, item := range v {
-			list[i] = clone(item)
+			list[i] = copyWith(item, convert)
 		}
-		copied = list
-	default:
-		return value
+		return list
 	}
-	return copied.(T)
+	return convert(value)
 }
 
 // overlap returns the definitions and top-level values of model that other also has. It shares them.

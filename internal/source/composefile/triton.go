@@ -4,8 +4,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/compose-spec/compose-go/v2/paths"
-
 	"tutti/internal/stack"
 )
 
@@ -23,7 +21,7 @@ func (l *Loaded) settleTriton(t *stack.Target, keys []string) error {
 	}
 	for _, path := range []*string{&t.KeyFile, &t.CertPath} {
 		if *path != "" {
-			*path = absolute(l.identity.Dir, paths.ExpandUser(*path))
+			*path = userPath(l.identity.Dir, *path)
 		}
 	}
 	return nil

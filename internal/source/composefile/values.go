@@ -18,10 +18,10 @@ func ReadValues(ctx context.Context, file string, stdin io.Reader) (map[string]s
 	r := newReader(ctx, Options{Stdin: stdin})
 	s, err := r.read(file)
 	if err != nil {
-		return nil, r.unreadable(file, err)
+		return nil, r.unreadable(nil, nil, file, err)
 	}
 	if !isText(s.text) {
-		return nil, r.unreadable(file, errNotUTF8)
+		return nil, r.unreadable(nil, nil, file, errNotUTF8)
 	}
 	if startsWithAssignment.MatchString(s.text) {
 		return s.assignedValues()

@@ -29,7 +29,7 @@ type violation struct {
 
 // firstViolation picks the one to report. An unknown key goes first, since a misspelling explains the rest.
 func (o origins) firstViolation(root *jsonschema.Schema, instance any, leaves []*jsonschema.ValidationError) violation {
-	var all []violation
+	var unknown, all []violation
 	// A value with the type of one alternative fails the others by its type alone, which says nothing.
 	rightType := map[string]bool{}
 	for _, leaf := range leaves {
@@ -47,9 +47,9 @@ func (o origins) firstViolation(root *jsonschema.Schema, instance any, leaves []
 		location := leaf.InstanceLocation
 		switch k := leaf.ErrorKind.(type) {
 		case *kind.AdditionalProperties:
-			all = append(all, unknownKeys(violationAt(root, instance, location, k), k.Properties...)...)
+			unknown = append(unknown, unknownKeys(violationAt(root, instance, location, k), k.Properties...)...)
 		case *kind.FalseSchema:
-			all = append(all, unknownKeys(violationAt(root, instance, location[:len(location)-1], k), location[len(location)-1])...)
+			unknown = append(unknown, unknownKeys(violationAt(root, instance, location[:len(location)-1], k), location[len(location)-1])...)
 		case *kind.Type:
 			if !rightType[strings.Join(location, "\x00")] {
 				all = append(all, violationAt(root, instance, location, k))
@@ -58,7 +58,9 @@ func (o origins) firstViolation(root *jsonschema.Schema, instance any, leaves []
 			all = append(all, violationAt(root, instance, location, k))
 		}
 	}
-	if len(all) == 0 {
+	if len(unknown) > 0 {
+		all = unknown
+	} else if len(all) == 0 {
 		leaf := leaves[0]
 		return violationAt(root, instance, leaf.InstanceLocation, leaf.ErrorKind)
 	}
@@ -66,15 +68,8 @@ func (o origins) firstViolation(root *jsonschema.Schema, instance any, leaves []
 		_, all[i].line = o.find(all[i].at)
 	}
 	return slices.MinFunc(all, func(a, b violation) int {
-		return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.line, b.line), cmp.Compare(fmt.Sprint(a.at...), fmt.Sprint(b.at...)))
+		return cmp.Or(cmp.Compare(a.line, b.line), cmp.Compare(fmt.Sprint(a.at...), fmt.Sprint(b.at...)))
 	})
-}
-
-func (v violation) rank() int {
-	if v.unknown != nil {
-		return 0
-	}
-	return 1
 }
 
 // unknownKeys keeps the keys that no schema has: when one part of an allOf fails, its own keys are refused too.

@@ -21,9 +21,6 @@ func (w *warnings) add(message string) {
 	if w.seen[message] {
 		return
 	}
-	if w.seen == nil {
-		w.seen = map[string]bool{}
-	}
 	w.seen[message] = true
 	message = text.Escape(message)
 	if w.place != nil {
