@@ -23,11 +23,9 @@ type Account struct {
 	Database string `json:"database"`
 }
 
-// Letters and digits need no escaping in a URL, in SQL or in a shell.
-func newPassword() string { return strings.ToLower(rand.Text()) }
-
-// NewOwner returns the account that owns a server of its own.
-func NewOwner(kind string) *Account { return new(Owner(kind, newPassword())) }
+// NewOwner returns the account that owns a server of its own. Its password has only letters and digits, which need no
+// escaping in a URL, in SQL or in a shell.
+func NewOwner(kind string) *Account { return new(Owner(kind, strings.ToLower(rand.Text()))) }
 
 // Owner returns the account that owns a server of its own, with a password that is kept elsewhere.
 func Owner(kind, password string) Account {
@@ -88,9 +86,9 @@ func literal(s string) string { return strings.ReplaceAll(s, "'", "''") }
 // unlogged keeps passwords out of the server's log, which by default shows a statement that fails.
 const unlogged = "SET log_min_error_statement = panic; SET log_statement = none; SET client_min_messages = warning;\n"
 
-func sql(superuser string, a Account, statements string) Script {
+func (a Account) sql(statements string) Script {
 	return Script{
-		Command: []string{"psql", "-X", "-q", "-v", "ON_ERROR_STOP=1", "-U", superuser, "-d", "postgres"},
+		Command: []string{"psql", "-X", "-q", "-v", "ON_ERROR_STOP=1", "-U", servers[Postgres].user, "-d", "postgres"},
 		Input:   unlogged + strings.NewReplacer("{name}", a.User, "{password}", literal(a.Password)).Replace(statements),
 	}
 }
@@ -118,7 +116,7 @@ func (a Account) Admit(kind string) Script {
 	if kind != Postgres {
 		return Script{}
 	}
-	return sql(servers[kind].user, a, `SELECT pg_advisory_lock(1);
+	return a.sql(`SELECT pg_advisory_lock(1);
 REVOKE CONNECT ON DATABASE postgres, template1 FROM PUBLIC;
 SELECT 'CREATE ROLE "{name}"' WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = '{name}') \gexec
 ALTER ROLE "{name}" LOGIN PASSWORD '{password}';
@@ -133,7 +131,7 @@ func (a Account) Evict(kind string) Script {
 	if kind != Postgres {
 		return Script{Command: []string{"sh", "-c", `redis-cli -n "$0" flushdb | grep -x OK`, a.Database}}
 	}
-	return sql(servers[kind].user, a, `SELECT pg_advisory_lock(1);
+	return a.sql(`SELECT pg_advisory_lock(1);
 SELECT 'ALTER DATABASE "{name}" ALLOW_CONNECTIONS false' FROM pg_database WHERE datname = '{name}' \gexec
 SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}';
 DROP DATABASE IF EXISTS "{name}";

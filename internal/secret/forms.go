@@ -51,17 +51,11 @@ type escaping struct {
 
 var escapings = []escaping{{'\\', readBackslash}, {'%', readPercent}, {'&', readEntity}, {'\'', readShellQuote}, {'\x1b', readColour}}
 
-// decoded is a text without its escapes. origins has the place that each byte, and the end, came from. It is nil where
-// there was no escape.
-type decoded struct {
-	text    string
-	origins []int
-}
-
-// decode leaves out an escape that the end of an open text has cut.
-func (e escaping) decode(s string, open bool) decoded {
+// decode returns a text without its escapes, and the place that each byte, and the end, came from. Those are nil where
+// there was no escape. It leaves out one that the end of an open text has cut.
+func (e escaping) decode(s string, open bool) (decoded string, origins []int) {
 	if strings.IndexByte(s, e.mark) < 0 {
-		return decoded{}
+		return "", nil
 	}
 	out, origins, escaped := make([]byte, 0, len(s)), make([]int, 0, len(s)+1), false
 	for i := 0; i < len(s); {
@@ -79,9 +73,9 @@ func (e escaping) decode(s string, open bool) decoded {
 		out, i = append(out, meant...), i+size
 	}
 	if !escaped {
-		return decoded{}
+		return "", nil
 	}
-	return decoded{string(out), append(origins, len(s))}
+	return string(out), append(origins, len(s))
 }
 
 // readBackslash reads the escapes of JSON, Go, Python and the shell.

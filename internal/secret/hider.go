@@ -107,12 +107,12 @@ func (h *Hider) findBeneath(s string, open bool, layers int) (found []span) {
 		return found
 	}
 	for _, e := range escapings {
-		decoded := e.decode(s, open)
-		if decoded.origins == nil {
+		decoded, origins := e.decode(s, open)
+		if origins == nil {
 			continue
 		}
-		for _, inner := range h.findBeneath(decoded.text, open, layers-1) {
-			found = append(found, span{decoded.origins[inner.from], decoded.origins[inner.to]})
+		for _, inner := range h.findBeneath(decoded, open, layers-1) {
+			found = append(found, span{origins[inner.from], origins[inner.to]})
 		}
 	}
 	return found

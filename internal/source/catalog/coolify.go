@@ -56,13 +56,6 @@ func readTemplate(app *composefile.App, header map[string]string) *template {
 	return t
 }
 
-func first[T any](items []T) *T {
-	if len(items) == 0 {
-		return nil
-	}
-	return &items[0]
-}
-
 var generatedName = regexp.MustCompile(`^SERVICE_(PASSWORD|PASSWORDWITHSYMBOLS|BASE64|REALBASE64|HEX|USER|LOWERCASEUSER|SUPABASEANON|SUPABASESERVICE)(?:_(32|64|128))?_.+$`)
 
 // generatorFor follows Coolify's generateEnvValue, in which BASE64 is plain text.

@@ -38,7 +38,7 @@ func (a adaptation) apply(model composefile.Model) {
 			conditions[[2]string{name, str(mapping(dependency)["condition"])}] = true
 		}
 	}
-	mounts := a.surveyMounts(services)
+	mounts := a.planMounts(services)
 	for name, definition := range services {
 		service := mapping(definition)
 		if service == nil {
@@ -115,7 +115,7 @@ func splitMount(mount any) (source, target string) {
 	return strings.TrimSpace(source), strings.TrimSpace(target)
 }
 
-func (a adaptation) surveyMounts(services composefile.Model) mountPlan {
+func (a adaptation) planMounts(services composefile.Model) mountPlan {
 	plan := mountPlan{map[string]string{}, map[string]bool{}, map[string]string{}}
 	var folders []string
 	for _, name := range slices.Sorted(maps.Keys(services)) {

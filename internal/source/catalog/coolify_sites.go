@@ -105,7 +105,10 @@ func (t *template) addSite(s *site, service composefile.Model, usualPort int) {
 	if len(t.sites) > 0 && t.sites[0].service != s.service {
 		usualPort = 0
 	}
-	exposed, _ := strconv.Atoi(fmt.Sprint(stack.Value(first(list(service["expose"])))))
+	exposed := 0
+	if ports := list(service["expose"]); len(ports) > 0 {
+		exposed, _ = strconv.Atoi(fmt.Sprint(ports[0])) // a range gives none
+	}
 	s.port, s.endpoint = cmp.Or(s.port, usualPort, exposed, 80), string(stack.HTTP)
 	if service["network_mode"] == "host" {
 		s.endpoint, s.publish = "", s.port

@@ -25,7 +25,7 @@ func (s *source) parse() ([]*document, error) {
 		return nil, err
 	}
 	var documents []*document
-	m := measurer{source: s, anchors: map[*yaml.Node]*extent{}}
+	m := measurer{source: s, anchors: map[*yaml.Node]extent{}}
 	for decoder := yaml.NewDecoder(strings.NewReader(s.text)); ; {
 		var node yaml.Node
 		if err := guard(func() error { return decoder.Decode(&node) }); errors.Is(err, io.EOF) {
@@ -71,18 +71,18 @@ type measurer struct {
 	source   *source
 	maxNodes int
 	// anchors lacks an anchor that is still being measured.
-	anchors map[*yaml.Node]*extent
+	anchors map[*yaml.Node]extent
 }
 
 func (m *measurer) measure(node *yaml.Node, level int) (extent, error) {
 	whole := extent{size: size{1, len(node.Value)}}
 	switch node.Kind {
 	case yaml.AliasNode:
-		target := m.anchors[node.Alias]
-		if target == nil {
+		target, measured := m.anchors[node.Alias]
+		if !measured {
 			return whole, m.source.errorf(node.Line, "*%s is inside its own anchor, so it has no end; move it out", node.Value)
 		}
-		whole = *target
+		whole = target
 	case yaml.MappingNode, yaml.SequenceNode:
 		whole.depth = 1
 	}
@@ -103,7 +103,7 @@ func (m *measurer) measure(node *yaml.Node, level int) (extent, error) {
 		}
 	}
 	if node.Anchor != "" {
-		m.anchors[node] = &extent{whole.size, whole.depth}
+		m.anchors[node] = whole
 	}
 	return whole, nil
 }

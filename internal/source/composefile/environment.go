@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 
 	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/stack"
 )
 
 // resolveEnvFiles folds the env files and label files of the selected services into their specs.
@@ -37,10 +39,7 @@ func (r *reader) resolveEnvironment(at path, spec *types.ContainerSpec, dir stri
 		if value, ok := env[name]; ok {
 			return value, true
 		}
-		if value := declared[name]; value != nil {
-			return *value, true
-		}
-		return "", false
+		return stack.Value(declared[name]), declared[name] != nil
 	}
 	vars := types.Mapping{}
 	for _, file := range spec.EnvFiles {
@@ -75,12 +74,8 @@ func (r *reader) resolveEnvironment(at path, spec *types.ContainerSpec, dir stri
 func (r *reader) resolveLabels(at path, spec *types.ContainerSpec, dir string) error {
 	labels := types.Mapping{}
 	for _, file := range spec.LabelFiles {
-		s, err := r.read(absolute(dir, file))
+		own, err := r.readEnvFiles([]string{absolute(dir, file)}, labels, r.origins, at.to("label_file", entry(filepath.Base(file))))
 		if err != nil {
-			return r.unreadable(r.origins, at.to("label_file", entry(filepath.Base(file))), absolute(dir, file), err)
-		}
-		own := map[string]string{}
-		if err := r.parseEnv(s, own, labels.Resolve); err != nil {
 			return err
 		}
 		maps.Copy(labels, own)

@@ -45,14 +45,12 @@ func (r *reader) extend(sc *scope, l link, chain []link) error {
 		return nil
 	}
 	at := path{c.section, l.name}
-	tooLong := func() error {
-		return c.origins.errorf(at.to("extends"), "this chain is more than %d long; extend a common base instead", MaxDepth)
-	}
+	const tooLong = "this chain is more than %d long; extend a common base instead"
 	if start := slices.Index(chain, l); start >= 0 {
 		return c.origins.errorf(at.to("extends"), "these services extend each other: %s; remove one of the links", describeLinks(append(chain[start:], l)))
 	}
 	if len(chain) >= MaxDepth {
-		return tooLong()
+		return c.origins.errorf(at.to("extends"), tooLong, MaxDepth)
 	}
 	base, err := r.findBase(sc, c, service["extends"], at.to("extends"))
 	if err != nil {
@@ -62,7 +60,7 @@ func (r *reader) extend(sc *scope, l link, chain []link) error {
 		return err
 	}
 	if c.depths[l.name] = base.catalog.depths[base.name] + 1; c.depths[l.name] > MaxDepth {
-		return tooLong()
+		return c.origins.errorf(at.to("extends"), tooLong, MaxDepth)
 	}
 
 	inherited := clone(nest(at, base.catalog.definitions[base.name]))

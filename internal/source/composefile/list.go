@@ -18,7 +18,6 @@ func (l *Loaded) List(kind string) []string {
 	switch kind {
 	case "services":
 		names, _ = stack.Order(l.selected, l.dependencies)
-		return names
 	case "volumes":
 		return sortedKeys(l.selectedProject(false).Volumes)
 	case "networks":

@@ -131,14 +131,11 @@ func references(service *types.ServiceConfig) []usage {
 	return all
 }
 
-// used picks from a section's definitions those that are referred to. It returns nil for none.
+// used picks from a section's definitions those that are referred to.
 func used[M ~map[string]V, V any](definitions M, section string, by []usage) M {
-	var picked M
+	picked := M{}
 	for _, ref := range by {
 		if definition, ok := definitions[ref.name]; ok && ref.section == section {
-			if picked == nil {
-				picked = M{}
-			}
 			picked[ref.name] = definition
 		}
 	}

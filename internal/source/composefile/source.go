@@ -45,7 +45,7 @@ func (r *reader) read(path string) (*source, error) {
 	case path != stdinPath:
 		data, err = readFile(r.ctx, file)
 	case r.options.Stdin != nil:
-		data, err = interruptible(r.ctx, func() ([]byte, error) { return readBounded(r.options.Stdin) })
+		data, err = readBounded(r.ctx, func() (io.ReadCloser, error) { return io.NopCloser(r.options.Stdin), nil })
 	}
 	if err != nil {
 		return nil, plainFileError(err)
@@ -69,39 +69,30 @@ func readFile(ctx context.Context, path string) ([]byte, error) {
 	if data, ok := drained.Load(path); ok {
 		return data.([]byte), nil
 	}
-	data, err := interruptible(ctx, func() ([]byte, error) {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer func() { _ = file.Close() }()
-		return readBounded(file)
-	})
+	data, err := readBounded(ctx, func() (io.ReadCloser, error) { return os.Open(path) })
 	if err == nil && info.Mode()&fs.ModeNamedPipe != 0 {
 		drained.Store(path, data)
 	}
 	return data, err
 }
 
-func readBounded(from io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(from, MaxFileSize+1))
-	if len(data) > MaxFileSize {
-		return nil, fmt.Errorf("the file is larger than %d MiB; split it", MaxFileSize>>20)
-	}
-	return data, err
-}
-
-// interruptible gives up on a read that waits for a terminal or a pipe's writer.
-func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
+// readBounded gives up, when ctx ends, on an open or a read that waits for a terminal or a pipe's writer.
+func readBounded(ctx context.Context, open func() (io.ReadCloser, error)) ([]byte, error) {
 	var data []byte
 	done := make(chan error, 1)
 	go func() {
-		var err error
-		data, err = read()
+		from, err := open()
+		if err == nil {
+			defer from.Close()
+			data, err = io.ReadAll(io.LimitReader(from, MaxFileSize+1))
+		}
 		done <- err
 	}()
 	select {
 	case err := <-done:
+		if len(data) > MaxFileSize {
+			return nil, fmt.Errorf("the file is larger than %d MiB; split it", MaxFileSize>>20)
+		}
 		return data, err
 	case <-ctx.Done():
 		return nil, ctx.Err()

@@ -48,7 +48,6 @@ func FileTarget(ctx context.Context, file string, environ []string, name string)
 // FileTargets lists the names that such a file defines.
 func FileTargets(ctx context.Context, file string) ([]string, error) {
 	r := newReader(ctx, Options{})
-	defer r.collectWarnings()()
 	documents, err := r.targetDocuments(file)
 	if err != nil {
 		return nil, err

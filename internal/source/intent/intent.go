@@ -1,7 +1,6 @@
 // Package intent turns what a user asks for into a request for the core: it finds the stack, reads the file or the app,
 // and fills in every default. The command line and the daemon's API both go through it.
-// It prints nothing, asks nothing, and knows the
-// user's environment only as it is told.
+// It prints nothing, asks nothing, and knows the user's environment only as it is told.
 package intent
 
 import (

@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 
+	"github.com/compose-spec/compose-go/v2/types"
+
 	"tutti/internal/resource/cloud"
 	"tutti/internal/secret"
 	"tutti/internal/text"
@@ -64,12 +66,9 @@ func aside(why string) string {
 // shown makes others' words fit to be printed and stored.
 func shown(s string) string {
 	const longest = 600
-	variables := map[string]*string{}
-	for _, entry := range os.Environ() {
-		if key, value, _ := strings.Cut(entry, "="); key != "PWD" && key != credentialsVariable {
-			variables[key] = &value
-		}
-	}
+	variables := types.NewMappingWithEquals(os.Environ())
+	delete(variables, "PWD")
+	delete(variables, credentialsVariable)
 	s = secret.Values{}.WithVariables(variables).Hide(strings.Join(strings.Fields(s), " "))
 	return text.Printable(strings.TrimSuffix(s[:min(len(s), longest)], "."))
 }

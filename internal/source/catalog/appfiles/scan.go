@@ -81,7 +81,7 @@ func (f *File) describe(root string, info fs.FileInfo) (err error) {
 		// A copy of a link must mean what the link does, so it is rewritten as the direct way to its target.
 		target, err := filepath.EvalSymlinks(f.path)
 		if err != nil || !Within(root, target) {
-			return errLink
+			return errors.New("is a link that leads outside the app's folder, or nowhere; put the file itself there")
 		}
 		f.Mode = fs.ModeSymlink
 		f.sum, err = filepath.Rel(filepath.Dir(f.path), target)
@@ -98,15 +98,10 @@ func (f *File) describe(root string, info fs.FileInfo) (err error) {
 		f.sum, err = sumOf(content)
 		return err
 	default:
-		return errSpecial
+		return errors.New("is neither a file, a folder nor a link; remove it")
 	}
 	return nil
 }
-
-var (
-	errLink    = errors.New("is a link that leads outside the app's folder, or nowhere; put the file itself there")
-	errSpecial = errors.New("is neither a file, a folder nor a link; remove it")
-)
 
 func sumOf(content io.Reader) (string, error) {
 	sum := sha256.New()
