@@ -132,7 +132,7 @@ func (d *describer) add(dir string, document *document) (tree, error) {
 	if err := d.countServices(document); err != nil {
 		return nil, err
 	}
-	model, _, err := document.decode()
+	model, err := document.decode()
 	if err != nil {
 		return nil, err
 	}

@@ -7,61 +7,38 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// resets lists the keys that a document tagged !reset or !override: what earlier files said there is dropped.
-type resets struct {
-	here  bool
-	below map[string]*resets
-}
-
-func (r *resets) add(at []string) {
-	for _, key := range at {
-		if r.below[key] == nil {
-			if r.below == nil {
-				r.below = map[string]*resets{}
-			}
-			r.below[key] = &resets{}
+// dropResets removes from what earlier files said the keys that a node tags !reset or !override.
+func dropResets(earlier tree, node *yaml.Node) {
+	for key, value := range pairs(node) {
+		name := key.Value
+		if _, said := earlier[name]; !said && name == oldDevelopKey { // which adoptOldNames has renamed
+			name = "develop"
 		}
-		r = r.below[key]
-	}
-	r.here = true
-}
-
-// apply drops the reset keys from a value that stands at the given keys.
-func (r *resets) apply(value any, at ...string) {
-	for _, key := range at {
-		if r = r.below[key]; r == nil {
-			return
-		}
-	}
-	mapping, _ := value.(tree)
-	for key, inner := range r.below {
-		if inner.here {
-			delete(mapping, key)
-		} else {
-			inner.apply(mapping[key])
+		if value.Tag == "!reset" || value.Tag == "!override" {
+			delete(earlier, name)
+		} else if inner := treeAt(earlier, name); inner != nil {
+			dropResets(inner, value)
 		}
 	}
 }
 
-// decoder turns a document into a tree. The YAML library's own takes quadratic time in a mapping's keys, and
+// dropResets does the same for one definition of a document.
+func (o origins) dropResets(earlier tree, of owner) {
+	for _, layer := range o[of] {
+		dropResets(earlier, layer.value)
+	}
+}
+
+// decode turns a document into a tree. The YAML library's own decoder takes quadratic time in a mapping's keys, and
 // compose-go's in the uses of an anchor.
-type decoder struct {
-	source *source
-	resets *resets
-}
+func (d *document) decode() (tree, error) { return d.mapping(d.root) }
 
-func (d *document) decode() (tree, *resets, error) {
-	dec := decoder{source: d.source, resets: &resets{}}
-	model, err := dec.mapping(d.root, make([]string, 0, MaxDepth))
-	return model, dec.resets, err
-}
-
-func (d decoder) value(node *yaml.Node, at []string) (any, error) {
+func (d *document) value(node *yaml.Node) (any, error) {
 	switch node = dealias(node); {
 	case node.Kind == yaml.MappingNode:
-		return d.mapping(node, at)
+		return d.mapping(node)
 	case node.Kind == yaml.SequenceNode:
-		return d.sequence(node, at)
+		return d.sequence(node)
 	case node.Tag == "!!str":
 		return node.Value, nil
 	}
@@ -72,13 +49,13 @@ func (d decoder) value(node *yaml.Node, at []string) (any, error) {
 	return scalar, nil
 }
 
-func (d decoder) sequence(node *yaml.Node, at []string) ([]any, error) {
+func (d *document) sequence(node *yaml.Node) ([]any, error) {
 	list := make([]any, 0, len(node.Content))
 	for _, item := range node.Content {
 		if dealias(item).Tag == "!reset" {
 			continue
 		}
-		value, err := d.value(item, append(at, "[]"))
+		value, err := d.value(item)
 		if err != nil {
 			return nil, err
 		}
@@ -87,7 +64,7 @@ func (d decoder) sequence(node *yaml.Node, at []string) ([]any, error) {
 	return list, nil
 }
 
-func (d decoder) mapping(node *yaml.Node, at []string) (tree, error) {
+func (d *document) mapping(node *yaml.Node) (tree, error) {
 	result := make(tree, len(node.Content)/2)
 	lines := make(map[string]int, len(node.Content)/2)
 	var merged []*yaml.Node
@@ -104,14 +81,9 @@ func (d decoder) mapping(node *yaml.Node, at []string) (tree, error) {
 			merged = mergedMappings(value)
 		case key.Tag != "!!str":
 			return nil, d.source.errorf(line, "a key must be text; write %q in quotes", key.Value)
-		case value.Tag == "!reset":
-			d.resets.add(append(at, key.Value))
-		default:
-			if value.Tag == "!override" {
-				d.resets.add(append(at, key.Value))
-			}
+		case value.Tag != "!reset":
 			var err error
-			if result[key.Value], err = d.value(value, append(at, key.Value)); err != nil {
+			if result[key.Value], err = d.value(value); err != nil {
 				return nil, err
 			}
 		}
@@ -121,7 +93,7 @@ func (d decoder) mapping(node *yaml.Node, at []string) (tree, error) {
 		if dealias(other).Kind != yaml.MappingNode {
 			return nil, d.source.errorf(lines["<<"], "<< merges only mappings; give it an alias of one, or a list of those")
 		}
-		inherited, err := d.mapping(dealias(other), at)
+		inherited, err := d.mapping(dealias(other))
 		if err != nil {
 			return nil, err
 		}

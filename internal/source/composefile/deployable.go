@@ -86,17 +86,11 @@ func (l *Loaded) awayFromHost(target stack.Target) (*Loaded, error) {
 		if provider == nil {
 			continue
 		}
-		provider = new(*provider)
-		if away.providers[name], provider.Shared = provider, false; provider.Kind == stack.Declared {
-			if err := away.declare(provider, away.top.Providers[provider.Type]); err != nil {
-				return nil, err
-			}
-		} else if provider.Bucket != nil {
-			var err error
-			if away.providers[name], err = away.readProvider(new(project.Services[name])); err != nil {
-				return nil, err
-			}
+		again, err := away.readProvider(new(project.Services[name]))
+		if err != nil {
+			return nil, err
 		}
+		away.providers[name], again.Shared = again, false
 	}
 	// A cluster can have an external config or secret, which Docker cannot.
 	project.Configs, project.Secrets = maps.Clone(project.Configs), maps.Clone(project.Secrets)

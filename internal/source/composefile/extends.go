@@ -13,8 +13,9 @@ type catalog struct {
 	file        string
 	section     string
 	definitions tree
-	dropped     *resets
 	origins     origins
+	// last has those of the last document alone, whose !reset and !override hold against a base.
+	last origins
 	// depths says how long a chain lies behind each definition that has been extended.
 	depths map[string]int
 }
@@ -25,9 +26,10 @@ type link struct {
 	name    string
 }
 
-func (r *reader) extendAll(sc *scope, d *document, own tree, dropped *resets) error {
+func (r *reader) extendAll(sc *scope, d *document, own tree) error {
+	last := d.origins()
 	for _, section := range sections[:2] {
-		c := &catalog{d.source.path, section, treeAt(own, section), dropped, r.origins, map[string]int{}}
+		c := &catalog{d.source.path, section, treeAt(own, section), r.origins, last, map[string]int{}}
 		for name := range sorted(c.definitions) {
 			if err := r.extend(sc, link{c, name}, nil); err != nil {
 				return err
@@ -64,7 +66,7 @@ func (r *reader) extend(sc *scope, l link, chain []link) error {
 	}
 
 	inherited := clone(nest(at, base.catalog.definitions[base.name]))
-	c.dropped.apply(treeAt(inherited, c.section, l.name), "services", l.name)
+	c.last.dropResets(treeAt(inherited, c.section, l.name), owner{"services", l.name})
 	delete(service, "extends")
 	merged, err := r.overlay(inherited, nest(at, service), c.origins)
 	if err != nil {
@@ -127,12 +129,13 @@ func (r *reader) readCatalog(sc *scope, name string, where origins, at path) (*c
 	c := &catalog{file: file, section: "services", origins: origins{}, depths: map[string]int{}}
 	model := tree{}
 	for _, d := range documents {
-		var own tree
-		if own, c.dropped, err = r.expand(sc, d); err != nil {
+		own, err := r.expand(sc, d)
+		if err != nil {
 			return nil, err
 		}
 		c.origins.add(d)
-		c.dropped.apply(model)
+		c.last = d.origins()
+		dropResets(model, d.root)
 		if err := r.merge(model, own, c.origins, false); err != nil {
 			return nil, err
 		}

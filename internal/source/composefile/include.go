@@ -17,7 +17,7 @@ import (
 type includeKey struct{ files, dir, base, envDigest string }
 
 // include brings into a document's tree the definitions of the projects that it includes.
-func (r *reader) include(sc *scope, d *document, own tree, dropped *resets) error {
+func (r *reader) include(sc *scope, d *document, own tree) error {
 	list := own["include"]
 	delete(own, "include")
 	if list == nil {
@@ -47,7 +47,7 @@ func (r *reader) include(sc *scope, d *document, own tree, dropped *resets) erro
 		if err := r.budget.spend(sizeOf(imported)); err != nil {
 			return where.errorf(at, "%v", err)
 		}
-		if err := r.importInto(own, clone(imported), dropped, where); err != nil {
+		if err := r.importInto(own, clone(imported), where); err != nil {
 			return err
 		}
 	}
@@ -146,7 +146,7 @@ func (r *reader) readIncludedEnv(sc, parent *scope, config types.IncludeConfig, 
 }
 
 // importInto adds definitions to own. Where both have one, own's is laid over the imported.
-func (r *reader) importInto(own, imported tree, dropped *resets, where origins) error {
+func (r *reader) importInto(own, imported tree, where origins) error {
 	for _, section := range sections {
 		if own[section] == nil && imported[section] != nil {
 			own[section] = tree{}
@@ -157,7 +157,7 @@ func (r *reader) importInto(own, imported tree, dropped *resets, where origins) 
 		}
 		for name, definition := range sorted(treeAt(imported, section)) {
 			if existing, ok := definitions[name]; ok && !reflect.DeepEqual(existing, definition) {
-				dropped.apply(definition, section, name)
+				where.dropResets(treeAt(definition), owner{section, name})
 				at := path{section, name}
 				merged, err := r.overlay(nest(at, definition), nest(at, existing), where)
 				if err != nil {

@@ -130,18 +130,18 @@ func (r *reader) addDocument(sc *scope, model tree, d *document) error {
 	if err := r.countServices(d); err != nil {
 		return err
 	}
-	own, dropped, err := r.expand(sc, d)
+	own, err := r.expand(sc, d)
 	if err != nil {
 		return err
 	}
-	if err := r.include(sc, d, own, dropped); err != nil {
+	if err := r.include(sc, d, own); err != nil {
 		return err
 	}
 	r.origins.add(d)
-	if err := r.extendAll(sc, d, own, dropped); err != nil {
+	if err := r.extendAll(sc, d, own); err != nil {
 		return err
 	}
-	dropped.apply(model)
+	dropResets(model, d.root)
 	if err := r.merge(model, own, r.origins, !r.skipValidation); err != nil {
 		return err
 	}
@@ -153,16 +153,16 @@ func (r *reader) addDocument(sc *scope, model tree, d *document) error {
 }
 
 // expand returns a document's own tree, with its aliases and variables replaced.
-func (r *reader) expand(sc *scope, d *document) (tree, *resets, error) {
+func (r *reader) expand(sc *scope, d *document) (tree, error) {
 	if err := r.ctx.Err(); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if err := r.budget.spend(d.size); err != nil {
-		return nil, nil, d.source.errorf(d.root.Line, "%v", err)
+		return nil, d.source.errorf(d.root.Line, "%v", err)
 	}
-	own, dropped, err := d.decode()
+	own, err := d.decode()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if sandbox := r.options.sandbox; sandbox != nil {
 		delete(treeAt(own, extensionKey), "app") // Describe has read it
@@ -173,11 +173,10 @@ func (r *reader) expand(sc *scope, d *document) (tree, *resets, error) {
 	where := d.origins()
 	if !r.skip.NoInterpolate {
 		if err := r.interpolate(own, sc.env, where); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
-	adoptOldResets(dropped)
-	return own, dropped, where.run(own, adoptOldNames)
+	return own, where.run(own, adoptOldNames)
 }
 
 // merge lays a document's tree over the model, and brings what it touched into canonical form.

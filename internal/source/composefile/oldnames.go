@@ -2,11 +2,13 @@ package composefile
 
 import "github.com/compose-spec/compose-go/v2/override"
 
+const oldDevelopKey = "x-develop"
+
 // adoptOldNames renames the keys that were extensions before the specification took them in.
 func adoptOldNames(model tree) error {
 	for _, definition := range treeAt(model, "services") {
 		service := treeAt(definition)
-		if err := adopt(service, "x-develop", "develop"); err != nil {
+		if err := adopt(service, oldDevelopKey, "develop"); err != nil {
 			return err
 		}
 		for _, rule := range listAt(treeAt(service, "develop"), "watch") {
@@ -29,14 +31,4 @@ func adopt(mapping tree, old, current string) error {
 		delete(mapping, old)
 	}
 	return err
-}
-
-func adoptOldResets(dropped *resets) {
-	if services := dropped.below["services"]; services != nil {
-		for _, service := range services.below {
-			if old := service.below["x-develop"]; old != nil && service.below["develop"] == nil {
-				service.below["develop"] = old
-			}
-		}
-	}
 }

@@ -93,7 +93,6 @@ func (l *Loaded) declare(provider *stack.Provider, written writtenProvider) (err
 	if written.Process != nil {
 		provider.Image, command = "", written.Process.Command
 	}
-	provider.Command = nil
 	for _, word := range hostCommand(command) {
 		provider.Command = append(provider.Command, fmt.Sprint(word))
 	}

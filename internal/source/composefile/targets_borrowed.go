@@ -54,11 +54,11 @@ func FileTargets(ctx context.Context, file string) ([]string, error) {
 	}
 	targets := tree{}
 	for _, d := range documents {
-		whole, dropped, err := d.decode()
+		whole, err := d.decode()
 		if err != nil {
 			return nil, err
 		}
-		dropped.apply(tree{extensionKey: tree{"targets": targets}})
+		dropResets(tree{extensionKey: tree{"targets": targets}}, d.root)
 		maps.Copy(targets, treeAt(whole, extensionKey, "targets"))
 	}
 	return sortedKeys(targets), nil
@@ -89,11 +89,11 @@ func under(key string, value *yaml.Node) *yaml.Node {
 func (r *reader) borrowTarget(id Identity, documents []*document, name string) (*stack.Target, error) {
 	model := tree{}
 	for _, d := range documents {
-		whole, dropped, err := d.decode()
+		whole, err := d.decode()
 		if err != nil {
 			return nil, err
 		}
-		dropped.apply(model)
+		dropResets(model, d.root)
 		written, defined := treeAt(whole, extensionKey, "targets")[name]
 		if !defined {
 			continue

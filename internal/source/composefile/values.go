@@ -79,7 +79,7 @@ func (s *source) mappedValues() (map[string]string, error) {
 				values[key.Value] = ""
 			}
 		}
-		if _, _, err := d.decode(); err != nil {
+		if _, err := d.decode(); err != nil {
 			return nil, err
 		}
 	}
