@@ -123,7 +123,7 @@ func (x *executor) carryKeys(ctx context.Context, n *node) error {
 		return fmt.Errorf("its keys could not be copied from %s: %w", plain.Name, err)
 	}
 	var complaints strings.Builder
-	task := target.OneOff{Project: stack.Value(x.plan.Wanted).Project, Service: writer, Name: stack.Value(x.plan.Wanted).Project.Join(spec.Name, "keys")}
+	task := target.OneOff{Project: x.plan.Wanted.Project, Service: writer, Name: x.plan.Wanted.Join(spec.Name, "keys")}
 	code, err := x.stack.runTask(ctx, task, target.Streams{In: &archive, Out: io.Discard, Err: &complaints}, x.op.journal.Warn)
 	if err == nil && code != 0 {
 		err = errors.New("its keys could not be copied to its volume: " + complaints.String())
