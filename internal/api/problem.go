@@ -68,6 +68,9 @@ func toProblem(err error) *background.Problem {
 	if refused, ok := errors.AsType[*core.RefusedError](err); ok {
 		return typed(problemRefused, http.StatusUnprocessableEntity, err.Error(), refused.Notices)
 	}
+	if invalid, ok := errors.AsType[*stack.InputError](err); ok && invalid.Refused != nil {
+		return typed(problemRefused, http.StatusUnprocessableEntity, err.Error(), invalid.Refused)
+	}
 	if invalid, ok := errors.AsType[*catalog.InputsError](err); ok {
 		return typed(problemInputs, http.StatusUnprocessableEntity, err.Error(), invalid.Errors)
 	}

@@ -6,7 +6,11 @@ import (
 )
 
 // InputError is an error in the user's command or file. Nothing was changed, and the command exits 2.
-type InputError struct{ Message string }
+type InputError struct {
+	Message string
+	// Refused is set where the input is a file, and lists the fields that its target cannot honour.
+	Refused []Notice
+}
 
 func (e *InputError) Error() string { return e.Message }
 

@@ -151,6 +151,11 @@ func TestAPIRefusesWhatItCannotBeSureOf(t *testing.T) {
 	at.post(stack+"/operations", `{"kind": "stop", "services": ["wbe"]}`).isProblem(http.StatusNotFound, "tutti:unknown-service", "web")
 	at.post(stack+"/operations", `{"kind": "stop", "id": "`+strings.Repeat("x", 1<<20)+`"}`).isProblem(http.StatusRequestEntityTooLarge)
 	at.post("/deployments", `{"dir": "here"}`).isProblem(http.StatusBadRequest, "absolute")
+	p.write("refused.yaml", p.read("compose.yaml")+"\n  chat: {command: [sleep, '9'], models: [small], x-tutti: {process: true}}\nmodels: {small: {model: small}}\n")
+	for _, route := range []string{"/deployments/plan", "/deployments"} {
+		at.post(route, `{"dir": "`+p.dir+`", "name": "`+p.name+`", "files": ["refused.yaml"]}`).
+			isProblem(http.StatusUnprocessableEntity, "tutti:refused", `"service":"chat","field":"models"`, "refused.yaml")
+	}
 	at.post("/installs", `{"app": "nothing"}`).isProblem(http.StatusNotFound)
 	at.post("/installs", `{"app": "hello", "name": "`+p.name+`"}`).isProblem(http.StatusUnprocessableEntity, "tutti:name")
 	at.get(stack+"/logs?tail=all").isProblem(http.StatusBadRequest, "tail", "a whole number")

@@ -127,8 +127,15 @@ func (s *Setup) Rebuilds(made *stack.Stack) bool {
 
 // Hide takes the secret answers out of an error in the app's file, which may quote what they were put into.
 func (s *Setup) Hide(err error) error {
-	if _, invalid := errors.AsType[*stack.InputError](err); invalid {
-		return &stack.InputError{Message: secret.Values{}.Add(s.sandbox.Secrets...).Hider().Hide(err.Error())}
+	invalid, ok := errors.AsType[*stack.InputError](err)
+	if !ok {
+		return err
 	}
-	return err
+	hider := secret.Values{}.Add(s.sandbox.Secrets...).Hider()
+	hidden := &stack.InputError{Message: hider.Hide(err.Error())}
+	for _, notice := range invalid.Refused {
+		notice.Message = hider.Hide(notice.Message)
+		hidden.Refused = append(hidden.Refused, notice)
+	}
+	return hidden
 }

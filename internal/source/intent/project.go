@@ -36,15 +36,16 @@ func (p *Project) line(notice stack.Notice) string {
 // refusal makes one error of the notices that are fatal, or returns nil for none.
 func (p *Project) refusal(notices []stack.Notice) error {
 	var lines []string
+	var refused []stack.Notice
 	for _, notice := range notices {
 		if notice.Fatal {
-			lines = append(lines, p.line(notice))
+			lines, refused = append(lines, p.line(notice)), append(refused, notice)
 		}
 	}
 	if lines == nil {
 		return nil
 	}
-	return stack.Invalidf("%s", strings.Join(lines, "\n"))
+	return &stack.InputError{Message: strings.Join(lines, "\n"), Refused: refused}
 }
 
 // CheckService refuses a name that is not selected.
