@@ -61,7 +61,7 @@ const (
 
 func (g *globals) check(command *cobra.Command) error {
 	if _, understood := command.Annotations[annotationDryRun]; g.dryRun && !understood {
-		return stack.Invalidf("%s has no dry run; only up, down, start, stop, restart, scale, rm, rollback, install and uninstall do", command.Name())
+		return stack.Invalidf("%s has no dry run; only up, down, start, stop, kill, restart, scale, rm, rollback, import, install and uninstall do", command.Name())
 	}
 	if g.target = cmp.Or(g.target, os.Getenv(targetVariable)); g.kubeContext != "" && (g.target == "" || g.target == string(stack.Local)) {
 		return intent.ErrKubeContext

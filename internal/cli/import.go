@@ -21,25 +21,30 @@ func (a *app) importCommand() *cobra.Command {
 		Short: "Take in a Compose project whose file is not at hand",
 		Long: `Work out a project's definition from its containers, and manage it from now on. Nothing is restarted.
 With the file at hand there is no need: up adopts whatever matches it.`,
-		Example: "  tutti import wiki\n  tutti -p wiki config > compose.yaml",
-		Args:    cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
+		Annotations: map[string]string{annotationDryRun: ""},
+		Example:     "  tutti import wiki\n  tutti -p wiki config > compose.yaml",
+		Args:        cobra.ExactArgs(1), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.runConnected(func(ctx context.Context, args []string) error {
 			connection, err := a.caller.Engine(ctx)
 			if err != nil {
 				return err
 			}
 			at := intent.Place{Ref: core.Ref{Name: args[0], Connection: connection}}
-			if err := a.change(ctx, at, core.Request{Kind: core.Import}, a.justPerform); err != nil {
-				return err
-			}
-			flags := "-p " + args[0]
-			if connection.Triton != nil {
-				flags = "--target " + a.globals.target + " " + flags
-			}
-			a.console.sayf("%s Imported. `tutti %s config` prints a file for it.", a.console.err.paint(green, "✓"), flags)
-			return nil
+			return a.change(ctx, at, core.Request{Kind: core.Import}, a.importProject)
 		}),
 	})
+}
+
+func (a *app) importProject(ctx context.Context, wanted *intent.Wanted) error {
+	if _, err := a.perform(ctx, wanted); err != nil {
+		return err
+	}
+	flags := "-p " + wanted.Ref.Name
+	if wanted.Ref.Triton() != nil {
+		flags = "--target " + a.globals.target + " " + flags
+	}
+	a.console.sayf("%s Imported. `tutti %s config` prints a file for it.", a.console.err.paint(green, "✓"), flags)
+	return nil
 }
 
 // useImportedFile stands in for the file of an imported stack that the user has named, where there is no other.

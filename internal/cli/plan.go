@@ -59,7 +59,7 @@ func (a *app) showPlan(ctx context.Context, wanted *intent.Wanted, flags planFla
 
 func actionMark(p palette, action plan.Action) string {
 	switch action {
-	case plan.Create:
+	case plan.Create, plan.Import:
 		return p.paint(green, "+")
 	case plan.Remove:
 		return p.paint(red, "-")

@@ -103,6 +103,7 @@ func TestAdoptByImportNeedsNoFile(t *testing.T) {
 	before := p.runsOfContainers()
 	must(t, os.Remove(p.path("compose.yaml")))
 	p.try("import", p.name+"x").exits(2).says("no Compose project named")
+	p.run("import", p.name, "--dry-run").says("+ import web").omits("Imported", "nothing to do")
 	p.run("import", p.name).omits("does not capture")
 	equal(t, "history", p.with("COMPOSE_PROJECT_NAME="+p.name).outcomes(), "1 succeeded")
 	p.run("-p", p.name, "ps").says(p.name+"-web-2", p.name+"-cache-1")

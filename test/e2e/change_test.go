@@ -88,7 +88,7 @@ func TestPlanShowsTheChangeAndMakesNone(t *testing.T) {
 		equal(t, "the plan after a stop", p.planned(), "start worker")
 		edited.run("up", "-d")
 		equal(t, "the plan after up", edited.planned(), "")
-		p.run("kill", "--dry-run", "api").says("kill api")
+		p.run("kill", "--dry-run", "api").says("> kill api: it is sent SIGKILL", "instances: "+p.name+"-api-1").omits("nothing to do")
 		p.try("exec", "--dry-run", "api", "true").exits(2)
 		equal(t, "api after a dry run", p.service("api").State, "running")
 	})
