@@ -75,6 +75,8 @@ type app struct {
 	globals globals
 	console *console
 	signals chan os.Signal
+	// stopInterrupting is nil once the handler has taken the signals.
+	stopInterrupting func()
 	// running is set once the command line has been understood.
 	running bool
 	json    bool

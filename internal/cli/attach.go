@@ -90,11 +90,6 @@ func (t *attachment) noteEarlierRuns(ctx context.Context) {
 	}
 }
 
-type ending struct {
-	final stack.Operation
-	err   error
-}
-
 func start[T any](work func() T) <-chan T {
 	result := make(chan T, 1)
 	go func() { result <- work() }()
@@ -104,12 +99,8 @@ func start[T any](work func() T) <-chan T {
 func (t *attachment) run(parent context.Context, op *pending) error {
 	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
-	following, stopFollowing := context.WithCancel(ctx)
+	up, stopFollowing := op.followAlongside(ctx)
 	defer stopFollowing()
-	up := start(func() ending {
-		final, err := op.follow(following)
-		return ending{final, err}
-	})
 	printer := t.newLogPrinter(t.flags.logFormat)
 	printer.expect(t.wanted.Project.Stack, t.flags.shown)
 	logs := start(func() error { return t.followLogs(ctx, op, printer) })
@@ -119,9 +110,7 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 	}
 	// shutDown stops the services, and lets their last lines through.
 	shutDown := func(result error) error {
-		if stopFollowing(); up != nil {
-			<-up
-		}
+		stopFollowing()
 		err := t.stopServices(ctx)
 		drainLogs(logs, 2*time.Second)
 		return cmp.Or(err, result)

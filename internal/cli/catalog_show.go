@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -106,8 +104,8 @@ func (a *app) answersCommand() *cobra.Command {
 				}{args[0], installed.Name, installed.Catalog, values})
 			}
 			a.console.sayf("%s is an instance of %s.", args[0], text.Escape(installed.FullName()))
-			for _, name := range slices.Sorted(maps.Keys(values)) {
-				fmt.Println(text.Escape(name + "=" + values[name]))
+			for _, answer := range assignments(values) {
+				fmt.Println(text.Escape(answer))
 			}
 			return nil
 		}),

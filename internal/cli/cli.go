@@ -11,11 +11,13 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"tutti/internal/daemon"
 	"tutti/internal/host/supervisor"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
@@ -27,6 +29,7 @@ const (
 	exitFailed      = 1
 	exitUsage       = 2
 	exitChanges     = 3
+	exitNoProgram   = 127 // as in a shell
 	exitInterrupted = 130
 )
 
@@ -57,16 +60,11 @@ func Main(args []string) int {
 	}
 	if _, invalid := errors.AsType[*stack.InputError](err); invalid || !a.running {
 		return exitUsage
+	} else if daemon.IsMissingProgram(err) {
+		return exitNoProgram
 	}
 	return exitFailed
 }
-
-const (
-	groupRun     = "run"
-	groupInspect = "inspect"
-	groupWork    = "work"
-	groupApps    = "apps"
-)
 
 func (a *app) rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
@@ -82,27 +80,27 @@ func (a *app) rootCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	root.SetVersionTemplate("tutti {{.Version}}\n")
-	root.AddGroup(&cobra.Group{ID: groupRun, Title: "Run a stack:"}, &cobra.Group{ID: groupInspect, Title: "Look at it:"}, &cobra.Group{ID: groupWork, Title: "Work with it:"},
-		&cobra.Group{ID: groupApps, Title: "Install apps:"})
-	for _, group := range []struct {
-		id       string
-		commands []*cobra.Command
-	}{
-		{groupRun, []*cobra.Command{a.upCommand(), a.watchCommand(), a.planCommand(), a.downCommand(), a.startCommand(), a.stopCommand(), a.restartCommand(), a.scaleCommand(), a.rollbackCommand(), a.killCommand(), a.rmCommand()}},
-		{groupInspect, readOnly(a.psCommand(), a.whyCommand(), a.logsCommand(), a.trafficCommand(), a.portCommand(), a.statsCommand(), a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.uiCommand(), a.configCommand(), a.renderCommand())},
-		{groupWork, []*cobra.Command{a.execCommand(), a.runCommand(), readOnly(a.forwardCommand())[0], a.envCommand(), a.interceptCommand(), a.cpCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand(), a.importCommand()}},
-		{groupApps, []*cobra.Command{a.catalogCommand(), a.installCommand(), a.uninstallCommand()}},
-		{"", []*cobra.Command{a.doctorCommand(), a.daemonCommand(), a.versionCommand(), completionCommand(), a.supervisorCommand(), a.gatewayCommand(), a.relayCommand(), a.agentCommand()}},
-	} {
-		for _, command := range group.commands {
-			command.GroupID = group.id
-			root.AddCommand(command)
-		}
-	}
+	addGroup(root, "Run a stack:", a.upCommand(), a.watchCommand(), a.planCommand(), a.downCommand(), a.startCommand(), a.stopCommand(),
+		a.restartCommand(), a.scaleCommand(), a.rollbackCommand(), a.killCommand(), a.rmCommand())
+	addGroup(root, "Look at it:", readOnly(a.psCommand(), a.whyCommand(), a.logsCommand(), a.trafficCommand(), a.portCommand(), a.statsCommand(),
+		a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.uiCommand(), a.configCommand(), a.renderCommand())...)
+	addGroup(root, "Work with it:", a.execCommand(), a.runCommand(), readOnly(a.forwardCommand())[0], a.envCommand(), a.interceptCommand(),
+		a.cpCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand(), a.importCommand())
+	addGroup(root, "Install apps:", a.catalogCommand(), a.installCommand(), a.uninstallCommand())
+	root.AddCommand(a.doctorCommand(), a.daemonCommand(), a.versionCommand(), completionCommand())
+	root.AddCommand(a.internalCommands()...)
 	root.SetHelpCommand(helpCommand())
 	a.globals.register(root.Flags())
 	shareFlags(root.Flags(), root.Commands())
 	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+	}
+	root.AddCommand(commands...)
 }
 
 func readOnly(commands ...*cobra.Command) []*cobra.Command {
@@ -162,16 +160,40 @@ func shareFlags(global *pflag.FlagSet, commands []*cobra.Command) {
 	}
 }
 
-// handler is a command's work. Its context ends at the first interrupt.
+// handler is a command's work. Its context ends at the first interrupt, unless it has called takeSignals.
 type handler func(ctx context.Context, args []string) error
 
-// run adapts a handler that an interrupt simply ends.
+// run adapts a handler.
 func (a *app) run(handle handler) func(*cobra.Command, []string) error {
-	return a.runHandlingSignals(func(ctx context.Context, args []string) error {
-		ctx, stop := a.interruptible(ctx)
+	return func(command *cobra.Command, args []string) error {
+		if err := a.globals.check(command); err != nil {
+			return err
+		}
+		a.console.configure(a.globals)
+		_, a.readOnly = command.Annotations[annotationReadOnly]
+		a.running, a.caller = true, a.newCaller()
+		ctx, stop := a.interruptible(context.Background())
 		defer stop()
-		return interrupted(ctx, handle(ctx, args))
-	})
+		a.stopInterrupting = stop
+		err := handle(ctx, args)
+		if a.client != nil {
+			a.client.ShowPendingWarnings()
+		}
+		if a.stopInterrupting == nil {
+			return err
+		}
+		return interrupted(ctx, err)
+	}
+}
+
+// takeSignals is for a handler that goes on to read a.signals itself. It ends the handler's context, and returns one
+// that no interrupt ends.
+func (a *app) takeSignals() context.Context {
+	if a.stopInterrupting != nil {
+		a.stopInterrupting()
+		a.stopInterrupting = nil
+	}
+	return context.Background()
 }
 
 // runConnected is run for a handler that calls a.client.
@@ -191,38 +213,27 @@ func (a *app) runOnStack(handle func(ctx context.Context, at intent.Place, args 
 	})
 }
 
-// runHandlingSignals adapts a handler that reads a.signals itself.
-func (a *app) runHandlingSignals(handle handler) func(*cobra.Command, []string) error {
-	return func(command *cobra.Command, args []string) error {
-		if err := a.globals.check(command); err != nil {
-			return err
-		}
-		a.console.configure(a.globals)
-		_, a.readOnly = command.Annotations[annotationReadOnly]
-		a.running, a.caller = true, a.newCaller()
-		err := handle(context.Background(), args)
-		if a.client != nil {
-			a.client.ShowPendingWarnings()
-		}
-		return err
-	}
-}
-
 // interruptible returns a context that the next interrupt ends, until stop is called.
 func (a *app) interruptible(parent context.Context) (ctx context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(parent)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	return ctx, alongside(ctx, func(watching context.Context) {
 		select {
 		case <-a.signals:
 			cancel(errInterrupted)
-		case <-ctx.Done():
+		case <-watching.Done():
+			cancel(nil)
 		}
-	}()
-	return ctx, func() {
-		cancel(nil)
-		<-done
+	})
+}
+
+// alongside runs work in the background. stop ends its context, and waits for it to return.
+func alongside(ctx context.Context, work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var working sync.WaitGroup
+	working.Go(func() { work(ctx) })
+	return func() {
+		cancel()
+		working.Wait()
 	}
 }
 

@@ -34,15 +34,12 @@ func (a *app) configCommand() *cobra.Command {
 			if a.json {
 				f.Format = "json"
 			}
-			if err := oneOf("format", f.Format, "yaml", "json"); err != nil {
-				return err
-			}
 			a.useImportedFile(ctx)
 			return a.config(ctx, f, composefile.Selection{Services: services})
 		}),
 	}
 	flags := command.Flags()
-	flags.StringVar(&f.Format, "format", "", "yaml or json")
+	flags.Var(choice(&f.Format, "yaml", "json"), "format", "yaml or json")
 	flags.StringVarP(&f.output, "output", "o", "", "write to a file")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "only check the file")
 	for _, kind := range []string{"services", "volumes", "networks", "profiles", "images"} {
@@ -82,11 +79,7 @@ func (a *app) config(ctx context.Context, f configFlags, selection composefile.S
 		if err != nil {
 			return err
 		}
-		var lines []string
-		for _, key := range slices.Sorted(maps.Keys(identity.Env)) {
-			lines = append(lines, key+"="+identity.Env[key])
-		}
-		return a.printList(lines)
+		return a.printList(assignments(identity.Env))
 	case f.hash != "":
 		return a.printHashes(ctx, f.hash)
 	}
@@ -118,6 +111,14 @@ func (a *app) printList(lines []string) error {
 	}
 	printLines(lines)
 	return nil
+}
+
+// assignments lists a map as KEY=VALUE, in the order of its keys.
+func assignments(values map[string]string) (list []string) {
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		list = append(list, key+"="+values[key])
+	}
+	return list
 }
 
 func (a *app) printVariables(ctx context.Context, format string) error {

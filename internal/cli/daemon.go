@@ -73,26 +73,16 @@ func (a *app) daemonQuestion(command *cobra.Command, ask func(*api.Client, conte
 	return a.withJSON(command)
 }
 
-func (a *app) supervisorCommand() *cobra.Command { return a.modeCommand("keeper", supervisor.Serve) }
-func (a *app) gatewayCommand() *cobra.Command    { return a.modeCommand("gateway", gateway.Serve) }
-
-// modeCommand is how the daemon starts one of a stack's own processes.
-func (a *app) modeCommand(name string, serve func(context.Context, string) error) *cobra.Command {
-	return &cobra.Command{
-		Use: name + " DIR", Hidden: true, Args: cobra.ExactArgs(1),
-		RunE: a.run(func(ctx context.Context, args []string) error { return serve(ctx, args[0]) }),
+// internalCommands are tutti's other programs: a stack's supervisor and gateway, what a relay container runs, and the
+// agent by which the daemon calls a cloud with a caller's environment.
+func (a *app) internalCommands() []*cobra.Command {
+	hidden := func(use string, args cobra.PositionalArgs, serve handler) *cobra.Command {
+		return &cobra.Command{Use: use, Hidden: true, Args: args, RunE: a.run(serve)}
 	}
-}
-
-// agentCommand is how the daemon calls a cloud with a caller's environment.
-func (a *app) agentCommand() *cobra.Command {
-	return &cobra.Command{
-		Use: cloud.AgentCommand, Hidden: true, Args: cobra.NoArgs,
-		RunE: a.run(func(ctx context.Context, _ []string) error { return agent.Serve(ctx, os.Stdin, os.Stdout) }),
+	return []*cobra.Command{
+		hidden("keeper DIR", cobra.ExactArgs(1), func(ctx context.Context, args []string) error { return supervisor.Serve(ctx, args[0]) }),
+		hidden("gateway DIR", cobra.ExactArgs(1), func(ctx context.Context, args []string) error { return gateway.Serve(ctx, args[0]) }),
+		hidden("relay PORT=SOCKET...", cobra.MinimumNArgs(1), gateway.Relay),
+		hidden(cloud.AgentCommand, cobra.NoArgs, func(ctx context.Context, _ []string) error { return agent.Serve(ctx, os.Stdin, os.Stdout) }),
 	}
-}
-
-// relayCommand is what a relay container runs.
-func (a *app) relayCommand() *cobra.Command {
-	return &cobra.Command{Use: "relay PORT=SOCKET...", Hidden: true, Args: cobra.MinimumNArgs(1), RunE: a.run(gateway.Relay)}
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -27,7 +26,7 @@ resource's outputs. It starts nothing, and what it prints still holds after up.`
   tutti env db --json`,
 		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeFirstService,
 		RunE: a.runConnected(func(ctx context.Context, args []string) error {
-			if err := cmp.Or(oneOf("format", format, "dotenv", "shell", "json"), conflict("--json", a.json, "--format "+format, format != "" && format != "json")); err != nil {
+			if err := conflict("--json", a.json, "--format "+format, format != "" && format != "json"); err != nil {
 				return err
 			}
 			ref, query, err := a.caller.EnvironmentQuery(ctx, args[0])
@@ -38,13 +37,10 @@ resource's outputs. It starts nothing, and what it prints still holds after up.`
 			if err != nil {
 				return err
 			}
-			if a.json {
-				format = "json"
-			}
 			return a.printEnvironment(environment, format)
 		}),
 	}
-	command.Flags().StringVar(&format, "format", "", "dotenv (the default), shell or json")
+	command.Flags().Var(choice(&format, "dotenv", "shell", "json"), "format", "dotenv (the default), shell or json")
 	return a.withJSON(command)
 }
 
@@ -58,7 +54,7 @@ func (a *app) warnOfLeftOut(environment core.Environment) {
 }
 
 func (a *app) printEnvironment(environment core.Environment, format string) error {
-	if a.warnOfLeftOut(environment); format == "json" {
+	if a.warnOfLeftOut(environment); a.json || format == "json" {
 		return printJSON(environment.Variables)
 	}
 	var out strings.Builder

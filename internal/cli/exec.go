@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/core"
-	"tutti/internal/daemon"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -77,23 +76,16 @@ func (a *app) execCommand() *cobra.Command {
   tutti exec -T db pg_dump -U postgres > dump.sql
   tutti exec --index 2 worker env`,
 		Args: cobra.MinimumNArgs(2), ValidArgsFunction: a.completeFirstService,
-		RunE: a.runHandlingSignals(func(parent context.Context, args []string) error {
+		RunE: a.runOnStack(func(ctx context.Context, at intent.Place, args []string) error {
 			inside.Args, inside.Env, inside.Detach = commandAfter(args), intent.Variables(env, os.LookupEnv), streams.detach
-			ctx, stop := a.interruptible(parent)
-			defer stop()
-			return interrupted(ctx, a.onStack(ctx, func(at intent.Place) error {
-				status, instances, err := a.runningInstances(ctx, at, args[0], index)
-				if err != nil {
-					return err
-				}
-				sessions, err := daemon.OpenSessions(a.caller.Home, at.Ref, status, instances[0].Kind)
-				if err != nil {
-					return err
-				}
-				defer sessions.Close()
-				stop()
-				return a.withStreams(streams, func(s target.Streams) (int, error) { return sessions.Exec(parent, instances[0].Instance, inside, s) })
-			}))
+			status, instances, err := a.runningInstances(ctx, at, args[0], index)
+			if err != nil {
+				return err
+			}
+			first := instances[0].Instance
+			return a.runSession(at.Ref, status, first.Kind, streams, func(ctx context.Context, in target.Sessions, s target.Streams) (int, error) {
+				return in.Exec(ctx, first, inside, s)
+			})
 		}),
 	}
 	flags := command.Flags()

@@ -38,44 +38,58 @@ func ignored(flags *pflag.FlagSet, names ...string) {
 	}
 }
 
-// index is a flag that takes a replica's number.
-type index struct{ value *int }
-
-func (i index) Type() string { return "int" }
-
-func (i index) String() string { return strings.TrimPrefix(strconv.Itoa(stack.Value(i.value)), "0") }
-
-func (i index) Set(s string) (err error) {
-	if *i.value, err = strconv.Atoi(s); err != nil || *i.value < 1 {
-		return stack.Invalidf("replicas are numbered from 1")
-	}
-	return nil
+// parsed is a flag whose value is checked as the command line is read. pflag names the flag and the value in an error.
+type parsed struct {
+	kind string
+	set  func(string) error
 }
 
-func indexFlag(flags *pflag.FlagSet, value *int) {
-	flags.Var(index{value}, "index", "pick one replica, by its number")
+func (p parsed) Type() string           { return p.kind }
+func (p parsed) String() string         { return "" }
+func (p parsed) Set(value string) error { return p.set(value) }
+
+// choice takes one of some words.
+func choice(chosen *string, choices ...string) parsed {
+	return parsed{"string", func(value string) error {
+		if value != "" && !slices.Contains(choices, value) {
+			return errors.New("the choices are " + strings.Join(choices, ", "))
+		}
+		*chosen = value
+		return nil
+	}}
 }
 
-// parseMoment reads the forms that Docker does: an age, a date with or without a time, or Unix seconds.
-func parseMoment(flag, value string, moment *time.Time) error {
-	if value == "" {
+func indexFlag(flags *pflag.FlagSet, index *int) {
+	flags.Var(parsed{"int", func(value string) (err error) {
+		if *index, err = strconv.Atoi(value); err != nil || *index < 1 {
+			return errors.New("replicas are numbered from 1")
+		}
 		return nil
-	}
-	if seconds, err := strconv.ParseFloat(value, 64); err == nil {
-		*moment = time.UnixMicro(int64(seconds * 1e6))
-		return nil
-	}
-	if age, err := time.ParseDuration(value); err == nil {
-		*moment = time.Now().Add(-age)
-		return nil
-	}
-	for _, layout := range []string{time.RFC3339Nano, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateTime, time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, value, time.Local); err == nil {
-			*moment = t
+	}}, "index", "pick one replica, by its number")
+}
+
+// moment takes the forms that Docker does: an age, a date with or without a time, or Unix seconds.
+func moment(at *time.Time) parsed {
+	return parsed{"string", func(value string) error {
+		if value == "" {
 			return nil
 		}
-	}
-	return stack.Invalidf("--%s cannot be %q; give a time such as 2026-01-02T15:04:05Z, or an age such as 42m", flag, value)
+		if seconds, err := strconv.ParseFloat(value, 64); err == nil {
+			*at = time.UnixMicro(int64(seconds * 1e6))
+			return nil
+		}
+		if age, err := time.ParseDuration(value); err == nil {
+			*at = time.Now().Add(-age)
+			return nil
+		}
+		for _, layout := range []string{time.RFC3339Nano, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateTime, time.DateOnly} {
+			if t, err := time.ParseInLocation(layout, value, time.Local); err == nil {
+				*at = t
+				return nil
+			}
+		}
+		return errors.New("give a time such as 2026-01-02T15:04:05Z, or an age such as 42m")
+	}}
 }
 
 func parseReplicas(entries []string) (map[string]int, error) {
@@ -91,32 +105,31 @@ func parseReplicas(entries []string) (map[string]int, error) {
 	return replicas, nil
 }
 
-// parseTail reads --tail, which counts things of some kind. It returns nil for all.
-func parseTail(tail, things string) (*int, error) {
-	if n, err := strconv.Atoi(tail); err == nil && n >= 0 {
-		return &n, nil
-	} else if err != nil && tail != "all" {
-		return nil, stack.Invalidf("--tail cannot be %q; give a number of %s, or all", tail, things)
-	}
-	return nil, nil
+// tailFlag sets a count, or nil for all.
+func tailFlag(flags *pflag.FlagSet, count **int, usage string) {
+	flags.VarP(parsed{"string", func(value string) error {
+		if n, err := strconv.Atoi(value); err == nil && n >= 0 {
+			*count = &n
+		} else if *count = nil; err != nil && value != "all" {
+			return errors.New("give a number, or all")
+		}
+		return nil
+	}}, "tail", "n", usage+" (default: all)")
 }
 
-// seconds is a flag that takes a number of seconds, as Compose's do, or a duration such as 2m.
-type seconds func(time.Duration)
-
-func (seconds) Type() string   { return "seconds" }
-func (seconds) String() string { return "" }
-
-func (set seconds) Set(text string) error {
-	d, err := time.ParseDuration(text)
-	if err != nil {
-		d, err = time.ParseDuration(text + "s")
-	}
-	if err != nil || d < 0 {
-		return errors.New("give a number of seconds, or a duration such as 2m")
-	}
-	set(d)
-	return nil
+// seconds takes a number of seconds, as Compose's flags do, or a duration such as 2m.
+func seconds(set func(time.Duration)) parsed {
+	return parsed{"seconds", func(value string) error {
+		d, err := time.ParseDuration(value)
+		if err != nil {
+			d, err = time.ParseDuration(value + "s")
+		}
+		if err != nil || d < 0 {
+			return errors.New("give a number of seconds, or a duration such as 2m")
+		}
+		set(d)
+		return nil
+	}}
 }
 
 func graceFlag(flags *pflag.FlagSet, request *core.Request) {

@@ -180,13 +180,13 @@ func (a *app) pullCommand() *cobra.Command {
 			return images.Work{}, stack.Invalidf("a cluster's nodes pull their own images; to pull to this machine, pass --target local")
 		}
 		images.AddHooks(p.Stack)
-		return images.Pull(policy, skipBuildable, os.Environ()), oneOf("policy", policy, "always", "missing")
+		return images.Pull(policy, skipBuildable, os.Environ()), nil
 	})
 	flags := command.Flags()
 	flags.BoolVar(&f.withDependencies, "include-deps", false, "pull the images of dependencies too")
 	flags.BoolVar(&f.lenient, "ignore-pull-failures", false, "exit 0 even if an image cannot be pulled")
 	flags.BoolVar(&skipBuildable, "ignore-buildable", false, "leave out images that can be built")
-	flags.StringVar(&policy, "policy", "", "always or missing")
+	flags.Var(choice(&policy, "always", "missing"), "policy", "always or missing")
 	ignored(flags, "parallel", "no-parallel")
 	return command
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"tutti/internal/core"
-	"tutti/internal/daemon"
 	"tutti/internal/host/proc"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
@@ -31,8 +30,7 @@ type interception struct {
 }
 
 func (a *app) interceptCommand() *cobra.Command {
-	var ports []string
-	i := &interception{app: a, request: core.Request{Kind: core.Intercept}}
+	i := &interception{app: a, request: core.Request{Kind: core.Intercept, Ports: map[string]int{}}}
 	command := &cobra.Command{
 		Use:   "intercept SERVICE [-- COMMAND [ARG...]]",
 		Short: "Hand a service's traffic to a program of your own",
@@ -44,15 +42,12 @@ The service comes back when COMMAND or this command ends.`,
   tutti intercept api --port 3000`,
 		Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.completeFirstService,
 	}
-	command.RunE = a.runHandlingSignals(func(ctx context.Context, args []string) (err error) {
+	command.RunE = a.run(func(ctx context.Context, args []string) error {
 		if len(args) > 1 && command.ArgsLenAtDash() != 1 {
 			return stack.Invalidf("intercept takes one service; put -- before a command, as in `tutti intercept %s -- %s`", args[0], args[1])
 		}
 		i.request.Services, i.command = args[:1], args[1:]
-		if i.request.Ports, err = parsePorts(ports); err != nil {
-			return err
-		}
-		if err := cmp.Or(oneOf("format", i.format, "dotenv", "shell", "json"), conflict("--json", a.json, "a command", len(i.command) > 0)); err != nil {
+		if err := conflict("--json", a.json, "a command", len(i.command) > 0); err != nil {
 			return err
 		}
 		if len(i.command) > 0 { // a typo should not cost the service its instances
@@ -66,35 +61,30 @@ The service comes back when COMMAND or this command ends.`,
 		})
 	})
 	flags := command.Flags()
-	flags.StringArrayVar(&ports, "port", nil, "where your program listens, as PORT or ENDPOINT=PORT (default: tutti says)")
-	flags.StringVar(&i.format, "format", "", "how to print the environment: dotenv (the default), shell or json")
+	flags.Var(parsed{"stringArray", i.addPort}, "port", "where your program listens, as PORT or ENDPOINT=PORT (default: tutti says)")
+	flags.Var(choice(&i.format, "dotenv", "shell", "json"), "format", "how to print the environment: dotenv (the default), shell or json")
 	flags.BoolVarP(&i.request.Yes, "yes", "y", false, "act on the stack even if another folder owns it")
 	graceFlag(flags, &i.request)
 	return a.withJSON(command)
 }
 
-func parsePorts(entries []string) (map[string]int, error) {
-	ports := map[string]int{}
-	for _, entry := range entries {
-		endpoint, number, named := strings.Cut(entry, "=")
-		if !named {
-			endpoint, number = "", entry
-		}
-		port, err := strconv.ParseUint(number, 10, 16)
-		if err != nil || port == 0 {
-			return nil, stack.Invalidf("--port cannot be %q; give a port, or ENDPOINT=PORT", entry)
-		}
-		ports[endpoint] = int(port)
+func (i *interception) addPort(entry string) error {
+	endpoint, number, named := strings.Cut(entry, "=")
+	if !named {
+		endpoint, number = "", entry
 	}
-	return ports, nil
+	port, err := strconv.ParseUint(number, 10, 16)
+	if err != nil || port == 0 {
+		return errors.New("give a port, or ENDPOINT=PORT")
+	}
+	i.request.Ports[endpoint] = int(port)
+	return nil
 }
 
-func (i *interception) run(parent context.Context) error {
-	ctx, stop := i.interruptible(parent)
-	defer stop()
+func (i *interception) run(ctx context.Context) error {
 	status, err := i.status(ctx, i.at.Ref, i.request.Services...)
 	if err != nil {
-		return interrupted(ctx, err)
+		return err
 	}
 	if status.Operation != "" {
 		i.console.sayf("Waiting for the stack's running operation to end.")
@@ -120,20 +110,18 @@ func (i *interception) run(parent context.Context) error {
 		status, err = i.status(ctx, i.at.Ref, i.request.Services...)
 	}
 	if err != nil || len(status.Services) == 0 {
-		return cmp.Or(interrupted(ctx, err), errTakenDown)
+		return cmp.Or(err, errTakenDown)
 	}
 
 	if len(i.command) == 0 {
 		err = i.serveUser(ctx, status.Services[0], environment)
-		stop()
 	} else {
-		stop()
-		err = i.serveCommand(parent, status, environment)
-		if after, statusErr := i.status(parent, i.at.Ref, i.request.Services...); statusErr == nil && !isIntercepted(after, status.Services[0].Name) {
+		err = i.serveCommand(status, environment)
+		if after, statusErr := i.status(context.WithoutCancel(ctx), i.at.Ref, i.request.Services...); statusErr == nil && !isIntercepted(after, status.Services[0].Name) {
 			return errTakenDown
 		}
 	}
-	return cmp.Or(err, i.release(parent))
+	return cmp.Or(err, i.release(i.takeSignals()))
 }
 
 func (i *interception) send(ctx context.Context, request core.Request) (*pending, error) {
@@ -206,7 +194,7 @@ func (i *interception) serveUser(ctx context.Context, service core.ServiceStatus
 }
 
 // serveCommand runs the command as a one-off host process, which the daemon can end if this command is killed.
-func (i *interception) serveCommand(ctx context.Context, status core.Status, environment core.Environment) error {
+func (i *interception) serveCommand(status core.Status, environment core.Environment) error {
 	service := status.Services[0]
 	i.warnOfLeftOut(environment)
 	i.announce(service)
@@ -214,15 +202,10 @@ func (i *interception) serveCommand(ctx context.Context, status core.Status, env
 	if err != nil {
 		return err
 	}
-	sessions, err := daemon.OpenSessions(i.caller.Home, i.at.Ref, status, stack.Process)
-	if err != nil {
-		return err
-	}
-	defer sessions.Close()
 	spec := &stack.Service{Name: service.Name, Tutti: stack.Extension{Process: &stack.HostCommand{Command: i.command, WorkingDir: dir}}}
 	spec.Compose.Environment = types.Mapping(environment.Variables).ToMappingWithEquals()
 	oneOff := target.OneOff{Service: spec, Name: core.InterceptName(status.Stack, service.Name), Env: os.Environ()}
-	return i.withStreams(streamFlags{tty: true, interactive: true}, func(streams target.Streams) (int, error) { return sessions.Run(ctx, oneOff, streams) })
+	return i.runSession(i.at.Ref, status, stack.Process, streamFlags{tty: true, interactive: true}, oneOffSession(oneOff))
 }
 
 // release gives the service back, and waits until it is ready. An interrupt leaves that to the daemon.

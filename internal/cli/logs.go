@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -15,9 +14,8 @@ import (
 
 func (a *app) logsCommand() *cobra.Command {
 	var (
-		query              core.LogQuery
-		format             logFormat
-		tail, since, until string
+		query  core.LogQuery
+		format logFormat
 	)
 	command := &cobra.Command{
 		Use:               "logs [SERVICE...]",
@@ -25,40 +23,34 @@ func (a *app) logsCommand() *cobra.Command {
 		Long:              "Show the output of services, merged by time. The bytes are passed on as they were written.",
 		Example:           "  tutti logs -f\n  tutti logs --tail 50 api\n  tutti logs --since 10m --index 2 worker",
 		ValidArgsFunction: a.completeServices,
-		RunE: a.run(func(ctx context.Context, services []string) (err error) {
+		RunE: a.runOnStack(func(ctx context.Context, at intent.Place, services []string) error {
 			query.Services, query.UntilQuiet = services, true
-			query.Tail, err = parseTail(tail, "lines")
-			if err := cmp.Or(err, parseMoment("since", since, &query.Since), parseMoment("until", until, &query.Until)); err != nil {
+			status, err := a.client.Status(ctx, at.Ref, query.Selection, false)
+			if err != nil {
 				return err
 			}
-			return a.onStack(ctx, func(at intent.Place) error {
-				status, err := a.client.Status(ctx, at.Ref, query.Selection, false)
-				if err != nil {
-					return err
+			printer := a.newLogPrinter(format)
+			defer printer.close()
+			printer.project = status.Stack
+			for _, service := range status.Services {
+				for _, instance := range service.Instances {
+					printer.label(instance.Name)
 				}
-				printer := a.newLogPrinter(format)
-				defer printer.close()
-				printer.project = status.Stack
-				for _, service := range status.Services {
-					for _, instance := range service.Instances {
-						printer.label(instance.Name)
-					}
-				}
-				if err := a.client.Logs(ctx, at.Ref, query, printer.print); err != nil || query.Follow {
-					return err
-				}
-				if i := slices.IndexFunc(status.Services, func(s core.ServiceStatus) bool { return s.State == stack.Unknown }); i >= 0 {
-					return errors.New(status.Services[i].Reason)
-				}
-				return nil
-			})
+			}
+			if err := a.client.Logs(ctx, at.Ref, query, printer.print); err != nil || query.Follow {
+				return err
+			}
+			if i := slices.IndexFunc(status.Services, func(s core.ServiceStatus) bool { return s.State == stack.Unknown }); i >= 0 {
+				return errors.New(status.Services[i].Reason)
+			}
+			return nil
 		}),
 	}
 	flags := command.Flags()
 	flags.BoolVarP(&query.Follow, "follow", "f", false, "go on with new lines, through restarts and updates, until nothing runs")
-	flags.StringVarP(&tail, "tail", "n", "all", "show only each instance's last lines")
-	flags.StringVar(&since, "since", "", "show lines from a time, such as 2026-01-02T15:04:05Z or 42m")
-	flags.StringVar(&until, "until", "", "show lines up to a time")
+	tailFlag(flags, &query.Tail, "show only each instance's last lines")
+	flags.Var(moment(&query.Since), "since", "show lines from a time, such as 2026-01-02T15:04:05Z or 42m")
+	flags.Var(moment(&query.Until), "until", "show lines up to a time")
 	indexFlag(flags, &query.Index)
 	format.register(flags, &a.globals, "t")
 	return a.withJSON(command)

@@ -33,9 +33,6 @@ func (a *app) lsCommand() *cobra.Command {
 			if err != nil || !ok && filter != "" {
 				return stack.Invalidf("--filter cannot be %q; only name=PATTERN is known", filter)
 			}
-			if err := oneOf("format", format, "table", "json"); err != nil {
-				return err
-			}
 			connection, err := a.caller.Engine(ctx)
 			if err != nil && connection == nil { // the target is to blame
 				return err
@@ -71,7 +68,7 @@ func (a *app) lsCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.BoolVarP(&all, "all", "a", false, "include stacks in which nothing runs")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print only names")
-	flags.StringVar(&format, "format", "table", "table, or json in Compose's shape")
+	flags.Var(choice(&format, "table", "json"), "format", "table (the default), or json in Compose's shape")
 	flags.StringVar(&filter, "filter", "", "name=PATTERN")
 	return a.withJSON(command)
 }

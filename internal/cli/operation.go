@@ -30,7 +30,7 @@ func (a *app) submit(ctx context.Context, wanted *intent.Wanted) (op *pending, e
 		a.noteOnce(where)
 	}
 	if wanted.Request.Queues() {
-		defer a.tellOfQueue(ctx, wanted.Ref)()
+		defer alongside(ctx, func(ctx context.Context) { a.tellOfQueue(ctx, wanted.Ref) })()
 	}
 	op = &pending{app: a, wanted: wanted, began: time.Now()}
 	op.ticket, op.id, err = a.client.Submit(ctx, wanted.Ref, wanted.Request)
@@ -40,23 +40,14 @@ func (a *app) submit(ctx context.Context, wanted *intent.Wanted) (op *pending, e
 	return op, interrupted(ctx, wanted.Explain(err))
 }
 
-// tellOfQueue says what a request is waiting for, if it is not accepted at once. The result ends that.
-func (a *app) tellOfQueue(ctx context.Context, ref core.Ref) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		for background.Sleep(ctx, 500*time.Millisecond) == nil {
-			// The request itself reports a daemon that cannot be asked.
-			if status, err := a.status(ctx, ref); err == nil && status.Operation != "" && ctx.Err() == nil {
-				a.console.sayf("Waiting for the operation %s, which is still starting services. Ctrl-C gives up, and leaves it running.", status.Operation)
-				return
-			}
+// tellOfQueue says what a request is waiting for, if it is not accepted at once.
+func (a *app) tellOfQueue(ctx context.Context, ref core.Ref) {
+	for background.Sleep(ctx, 500*time.Millisecond) == nil {
+		// The request itself reports a daemon that cannot be asked.
+		if status, err := a.status(ctx, ref); err == nil && status.Operation != "" && ctx.Err() == nil {
+			a.console.sayf("Waiting for the operation %s, which is still starting services. Ctrl-C gives up, and leaves it running.", status.Operation)
+			return
 		}
-	}()
-	return func() {
-		cancel()
-		<-done
 	}
 }
 
@@ -84,6 +75,20 @@ func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
 	final.Tasks, final.Notices = tasks, notices
 	p.wanted.Advise(final.Diagnosis)
 	return final, err
+}
+
+type ending struct {
+	final stack.Operation
+	err   error
+}
+
+// followAlongside is follow in the background. stop leaves the operation to the daemon.
+func (p *pending) followAlongside(ctx context.Context) (_ <-chan ending, stop func()) {
+	ended := make(chan ending, 1)
+	return ended, alongside(ctx, func(ctx context.Context) {
+		final, err := p.follow(ctx)
+		ended <- ending{final, err}
+	})
 }
 
 // wait is follow for a command that an interrupt cancels.

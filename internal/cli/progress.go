@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/mattn/go-runewidth"
 
+	"tutti/internal/host/background"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
 	"tutti/internal/text"
@@ -24,10 +26,9 @@ type progress struct {
 	// hide leaves tasks out.
 	hide func(stack.Task) bool
 
-	mu    sync.Mutex
-	tasks map[int]stack.Task
-	stop  chan struct{}
-	done  sync.WaitGroup
+	mu          sync.Mutex
+	tasks       map[int]stack.Task
+	stopDrawing func()
 }
 
 const spinner = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -35,20 +36,13 @@ const spinner = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 const frameTime = 80 * time.Millisecond
 
 func (a *app) startProgress(hide func(stack.Task) bool) *progress {
-	p := &progress{console: a.console, mode: a.globals.progress, hide: hide, tasks: map[int]stack.Task{}, stop: make(chan struct{})}
-	if p.console.live {
-		p.done.Go(func() {
-			for ticker := time.NewTicker(frameTime); ; {
-				select {
-				case <-ticker.C:
-					_, rows := p.console.size()
-					p.console.show(p.tree(rows - 2))
-				case <-p.stop:
-					return
-				}
-			}
-		})
-	}
+	p := &progress{console: a.console, mode: a.globals.progress, hide: hide, tasks: map[int]stack.Task{}}
+	p.stopDrawing = alongside(context.Background(), func(ctx context.Context) {
+		for p.console.live && background.Sleep(ctx, frameTime) == nil {
+			_, rows := p.console.size()
+			p.console.show(p.tree(rows - 2))
+		}
+	})
 	return p
 }
 
@@ -83,8 +77,7 @@ func (p *progress) update(tasks []stack.Task, fresh bool) {
 
 // finish leaves the whole tree on the screen.
 func (p *progress) finish() {
-	close(p.stop)
-	p.done.Wait()
+	p.stopDrawing()
 	if p.console.live {
 		p.console.settle(p.tree(1 << 30))
 	}

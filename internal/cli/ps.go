@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -20,7 +21,7 @@ import (
 type psFlags struct {
 	all, quiet, services, orphans, noTrunc bool
 	format                                 string
-	statuses, filters                      []string
+	statuses                               []string
 }
 
 func (a *app) psCommand() *cobra.Command {
@@ -32,24 +33,19 @@ func (a *app) psCommand() *cobra.Command {
 -q, --services and --format list instances as Compose does: only running ones, unless -a is given.`,
 		Example:           "  tutti ps\n  tutti ps --json\n  tutti ps -q db\n  tutti ps --format '{{.Name}} {{.Health}}'",
 		ValidArgsFunction: a.completeServices,
-		RunE: a.run(func(ctx context.Context, services []string) error {
-			if err := f.check(); err != nil {
+		RunE: a.runOnStack(func(ctx context.Context, at intent.Place, services []string) error {
+			composeFormat := f.format != "table" && f.format != "pretty"
+			status, err := a.client.Status(ctx, at.Ref, core.Selection{Services: services}, composeFormat)
+			switch {
+			case err != nil:
 				return err
+			case a.json:
+				return printJSON(status)
+			case f.quiet || f.services || composeFormat:
+				return f.printAsCompose(status)
 			}
-			return a.onStack(ctx, func(at intent.Place) error {
-				composeFormat := f.format != "table" && f.format != "pretty"
-				status, err := a.client.Status(ctx, at.Ref, core.Selection{Services: services}, composeFormat)
-				switch {
-				case err != nil:
-					return err
-				case a.json:
-					return printJSON(status)
-				case f.quiet || f.services || composeFormat:
-					return f.printAsCompose(status)
-				}
-				a.printStatus(status, f)
-				return nil
-			})
+			a.printStatus(status, f)
+			return nil
 		}),
 	}
 	flags := command.Flags()
@@ -57,31 +53,27 @@ func (a *app) psCommand() *cobra.Command {
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print only ids")
 	flags.BoolVar(&f.services, "services", false, "print only the names of services")
 	flags.StringVar(&f.format, "format", "table", "table, json (Compose's shape), or a Go template")
-	flags.StringArrayVar(&f.statuses, "status", nil, "keep instances in one of Docker's states or tutti's")
-	flags.StringArrayVar(&f.filters, "filter", nil, "status=STATE, the same as --status")
+	flags.Var(parsed{"stringArray", f.addStatus}, "status", "keep instances in one of Docker's states or tutti's")
+	flags.Var(parsed{"stringArray", f.addFilter}, "filter", "status=STATE, the same as --status")
 	flags.BoolVar(&f.orphans, "orphans", true, "include services that are no longer in the file")
 	flags.BoolVar(&f.noTrunc, "no-trunc", false, "do not shorten ids and commands")
 	return a.withJSON(command)
 }
 
-func (f *psFlags) check() error {
-	for _, filter := range f.filters {
-		status, ok := strings.CutPrefix(filter, "status=")
-		if !ok {
-			return stack.Invalidf("--filter cannot be %q; only status=STATE is known", filter)
-		}
-		f.statuses = append(f.statuses, status)
+func (f *psFlags) addFilter(filter string) error {
+	if status, ok := strings.CutPrefix(filter, "status="); ok {
+		return f.addStatus(status)
 	}
+	return errors.New("only status=STATE is known")
+}
+
+func (f *psFlags) addStatus(status string) error {
 	choices := []string{"created", "paused", "exited", "removing", "dead"}
 	for _, state := range stack.States {
 		choices = append(choices, string(state))
 	}
-	for _, status := range f.statuses {
-		if err := oneOf("status", status, choices...); err != nil {
-			return err
-		}
-	}
-	return nil
+	f.statuses = append(f.statuses, status)
+	return choice(&status, choices...).Set(status)
 }
 
 func (f *psFlags) matches(phase stack.Phase, state stack.State) bool {

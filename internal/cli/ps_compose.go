@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net"
 	"regexp"
 	"slices"
@@ -99,15 +98,12 @@ func (f *psFlags) composeRow(project string, instance core.InstanceStatus) compo
 	if !f.noTrunc && !f.quiet {
 		row.ID = stack.ShortID(row.ID)
 	}
-	var words, labels, mounts, ports []string
+	var words, mounts, ports []string
 	for _, word := range details.Command {
 		if strings.Contains(word, " ") {
 			word = "'" + word + "'"
 		}
 		words = append(words, word)
-	}
-	for _, key := range slices.Sorted(maps.Keys(details.Labels)) {
-		labels = append(labels, key+"="+details.Labels[key])
 	}
 	volumes := 0
 	for _, mount := range details.Mounts {
@@ -127,7 +123,7 @@ func (f *psFlags) composeRow(project string, instance core.InstanceStatus) compo
 		ports = append(ports, description)
 	}
 	row.Command, row.LocalVolumes = strconv.Quote(shorten(strings.Join(words, " "), 20)), strconv.Itoa(volumes)
-	row.Labels, row.Mounts, row.Ports = strings.Join(labels, ","), strings.Join(mounts, ","), strings.Join(ports, ", ")
+	row.Labels, row.Mounts, row.Ports = strings.Join(assignments(details.Labels), ","), strings.Join(mounts, ","), strings.Join(ports, ", ")
 	return row
 }
 

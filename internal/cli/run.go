@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"tutti/internal/daemon"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -35,7 +34,7 @@ func (a *app) runCommand() *cobra.Command {
   tutti run --rm --no-deps -e DEBUG=1 worker sh`,
 		Args: cobra.MinimumNArgs(1), ValidArgsFunction: a.completeFirstService,
 	}
-	command.RunE = a.runHandlingSignals(func(ctx context.Context, args []string) error {
+	command.RunE = a.run(func(ctx context.Context, args []string) error {
 		if command.Flags().Changed("entrypoint") {
 			o.Entrypoint = &entrypoint
 		}
@@ -69,12 +68,10 @@ func (a *app) runCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) runOneOff(parent context.Context, f *runFlags) error {
-	ctx, stop := a.interruptible(parent)
-	defer stop()
+func (a *app) runOneOff(ctx context.Context, f *runFlags) error {
 	wanted, err := a.want(ctx, &f.want, []string{f.oneOff.Service})
 	if err != nil {
-		return interrupted(ctx, err)
+		return err
 	}
 	query, err := wanted.PrepareRun(f.oneOff)
 	if err != nil {
@@ -93,31 +90,31 @@ func (a *app) runOneOff(parent context.Context, f *runFlags) error {
 	}
 	status, err := a.status(ctx, wanted.Ref)
 	if err != nil {
-		return interrupted(ctx, err)
+		return err
 	}
 	supplied, err := a.client.Environment(ctx, wanted.Ref, query)
 	if err != nil {
-		return interrupted(ctx, err)
+		return err
 	}
 	oneOff, err := wanted.OneOff(f.oneOff, final.ImageID, supplied, status)
 	if err != nil {
 		return err
 	}
-	oneOff.Recorded = func() { _, _ = a.status(parent, wanted.Ref) } // the next daemon lists it anyway
-	sessions, err := daemon.OpenSessions(a.caller.Home, wanted.Ref, status, oneOff.Service.Kind())
-	if err != nil {
-		return err
-	}
-	defer sessions.Close()
-	stop()
+	oneOff.Recorded = func() { _, _ = a.status(context.WithoutCancel(ctx), wanted.Ref) } // the next daemon lists it anyway
 	if wanted.Ref.Cluster != nil && !oneOff.Detach {
 		a.prepareOutputOfPod()
 	}
-	err = a.withStreams(f.streams, func(streams target.Streams) (int, error) { return sessions.Run(parent, oneOff, streams) })
+	err = a.runSession(wanted.Ref, status, oneOff.Service.Kind(), f.streams, oneOffSession(oneOff))
 	if err == nil && oneOff.Detach {
 		fmt.Println(oneOff.Name)
 	}
 	return err
+}
+
+func oneOffSession(oneOff target.OneOff) session {
+	return func(ctx context.Context, in target.Sessions, s target.Streams) (int, error) {
+		return in.Run(ctx, oneOff, s)
+	}
 }
 
 // prepareOutputOfPod allows for a one-off whose output comes through its node's log, and which only tutti can remove.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"os"
 	"os/signal"
 	"syscall"
@@ -9,7 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"tutti/internal/core"
 	"tutti/internal/daemon"
+	"tutti/internal/stack"
 	"tutti/internal/target"
 )
 
@@ -43,20 +46,17 @@ func windowSize() target.Size {
 	return target.Size{Rows: rows, Columns: columns}
 }
 
-// withStreams hands the user's terminal or pipes, and signals, to a command, and returns its code as an error.
-func (a *app) withStreams(f streamFlags, run func(target.Streams) (int, error)) error {
-	err := a.connectStreams(f, run)
-	if daemon.IsMissingProgram(err) {
-		a.console.errorf("%s", err)
-		return exitCode(exitNoProgram)
+// session is a command in an instance. It returns the command's exit code.
+type session func(context.Context, target.Sessions, target.Streams) (int, error)
+
+// runSession hands the user's terminal or pipes, and signals, to a session, and returns its code as an error.
+func (a *app) runSession(ref core.Ref, status core.Status, kind stack.Kind, f streamFlags, run session) error {
+	sessions, err := daemon.OpenSessions(a.caller.Home, ref, status, kind)
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-// exitNoProgram is a shell's code for a command that it cannot find.
-const exitNoProgram = 127
-
-func (a *app) connectStreams(f streamFlags, run func(target.Streams) (int, error)) error {
+	defer sessions.Close()
+	ctx := a.takeSignals()
 	signal.Notify(a.signals, syscall.SIGHUP, syscall.SIGQUIT)
 	streams := target.Streams{Out: os.Stdout, Err: os.Stderr, Signals: a.signals}
 	if f.interactive {
@@ -79,7 +79,7 @@ func (a *app) connectStreams(f streamFlags, run func(target.Streams) (int, error
 		}()
 		streams.Terminal = &target.Terminal{Size: windowSize(), Resized: resized}
 	}
-	code, err := run(streams)
+	code, err := run(ctx, sessions, streams)
 	if err != nil || code == 0 {
 		return err
 	}

@@ -16,10 +16,7 @@ import (
 )
 
 func (a *app) trafficCommand() *cobra.Command {
-	var (
-		query stack.TrafficQuery
-		tail  string
-	)
+	var query stack.TrafficQuery
 	command := &cobra.Command{
 		Use:   "traffic SERVICE",
 		Short: "Show the HTTP exchanges through a service's endpoints",
@@ -27,17 +24,14 @@ func (a *app) trafficCommand() *cobra.Command {
 			"Credentials are masked, and nothing is written to disk.",
 		Example: "  tutti traffic api\n  tutti traffic -f api\n  tutti traffic -n 1 --headers --bodies api",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.completeFirstService,
-		RunE: a.run(func(ctx context.Context, args []string) (err error) {
+		RunE: a.runOnStack(func(ctx context.Context, at intent.Place, args []string) error {
 			query.Service = args[0]
-			if query.Tail, err = parseTail(tail, "exchanges"); err != nil {
-				return err
-			}
-			return a.onStack(ctx, func(at intent.Place) error { return a.showTraffic(ctx, at, query) })
+			return a.showTraffic(ctx, at, query)
 		}),
 	}
 	flags := command.Flags()
 	flags.BoolVarP(&query.Follow, "follow", "f", false, "go on with new exchanges until interrupted")
-	flags.StringVarP(&tail, "tail", "n", "all", "show only the last exchanges")
+	tailFlag(flags, &query.Tail, "show only the last exchanges")
 	flags.BoolVar(&query.Headers, "headers", false, "show the headers of requests and answers")
 	flags.BoolVar(&query.Bodies, "bodies", false, "show the first 16 KiB of their bodies")
 	return a.withJSON(command)

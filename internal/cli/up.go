@@ -72,25 +72,23 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
   tutti up --exit-code-from tests  stop when tests ends, and exit with its code`,
 		Annotations:       map[string]string{annotationDryRun: ""},
 		ValidArgsFunction: a.completeServices,
-		RunE: a.runHandlingSignals(func(parent context.Context, services []string) error {
+		RunE: a.run(func(ctx context.Context, services []string) error {
 			began := time.Now()
 			detach = detach || want.Request.Wait || noWait || want.Request.Plan.NoStart
 			if err := cmp.Or(conflict("--wait", want.Request.Wait, "--no-wait", noWait), attach.check(detach, a.json && !a.globals.dryRun)); err != nil {
 				return err
 			}
 			if watch && !a.globals.dryRun {
-				return a.upWatch(parent, watchOptions{flags: want, services: services, quiet: quietImages, attach: &attach}, detach)
+				return a.upWatch(ctx, watchOptions{flags: want, services: services, quiet: quietImages, attach: &attach}, detach)
 			}
-			ctx, stop := a.interruptible(parent)
-			defer stop()
 			if !a.globals.dryRun && a.connect() == nil {
 				go a.client.Warm(ctx)
 			}
 			wanted, err := a.want(ctx, &want, services)
 			if err != nil {
-				return interrupted(ctx, err)
+				return err
 			} else if a.globals.dryRun {
-				return interrupted(ctx, a.showPlan(ctx, wanted, planFlags{}))
+				return a.showPlan(ctx, wanted, planFlags{})
 			}
 			if err := attach.resolve(wanted.Project, services); err != nil {
 				return err
@@ -109,8 +107,7 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 			if detach {
 				return op.awaitReady(ctx, noWait)
 			}
-			stop()
-			return attached.run(parent, op)
+			return attached.run(a.takeSignals(), op)
 		}),
 	}
 	flags := command.Flags()

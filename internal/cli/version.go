@@ -31,9 +31,7 @@ func (a *app) versionCommand() *cobra.Command {
 		Use: "version", Short: "Print the version", Example: "  tutti version --short", Args: cobra.NoArgs,
 		RunE: a.run(func(context.Context, []string) error {
 			platform := runtime.GOOS + "/" + runtime.GOARCH
-			switch err := oneOf("format", format, "pretty", "json"); {
-			case err != nil:
-				return err
+			switch {
 			case a.json || format == "json":
 				return printJSONLine(struct {
 					Version  string `json:"version"`
@@ -49,6 +47,6 @@ func (a *app) versionCommand() *cobra.Command {
 		}),
 	}
 	command.Flags().BoolVar(&short, "short", false, "print only the number")
-	command.Flags().StringVarP(&format, "format", "f", "", "pretty or json")
+	command.Flags().VarP(choice(&format, "pretty", "json"), "format", "f", "pretty or json")
 	return a.withJSON(command)
 }

@@ -29,7 +29,7 @@ half-saved or invalid file is reported and changes nothing. Ctrl-C leaves the se
   tutti watch --no-up api  watch one service that already runs
   tutti up --watch         show the logs too, and stop the services at Ctrl-C`,
 		ValidArgsFunction: a.completeServices,
-		RunE: a.runHandlingSignals(func(ctx context.Context, services []string) error {
+		RunE: a.run(func(ctx context.Context, services []string) error {
 			options.services = services
 			return a.watch(ctx, options)
 		}),
@@ -83,7 +83,7 @@ type watching struct {
 	shown     atomic.Pointer[attachFlags]
 }
 
-func (a *app) watch(parent context.Context, options watchOptions) error {
+func (a *app) watch(ctx context.Context, options watchOptions) error {
 	files, err := watch.NewWatcher()
 	if err != nil {
 		return err
@@ -93,25 +93,24 @@ func (a *app) watch(parent context.Context, options watchOptions) error {
 		app: a, watchOptions: options, files: files, began: time.Now(),
 		mirrors: map[string]*mirror.Mirror{}, statuses: make(chan core.Status, 1), updates: make(chan mirror.Update),
 	}
-	streaming, stopStreaming := context.WithCancel(parent)
+	streaming, stopStreaming := context.WithCancel(context.WithoutCancel(ctx)) // the logs go on while the services stop
 	defer w.background.Wait()
 	defer stopStreaming()
-	ctx, stop := a.interruptible(parent)
+	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 
 	err = w.begin(ctx)
 	if err == nil {
 		w.loop(ctx, streaming)
 	} else if ctx.Err() == nil || w.current == nil {
-		return interrupted(ctx, err)
+		return err
 	}
-	stop()
 	w.queue.unfollow()
 	if w.attach == nil {
 		w.console.sayf("\nNo longer watching. The services go on; `tutti down` ends them.")
 		return errInterrupted
 	}
-	return w.stopServices(parent)
+	return w.stopServices(a.takeSignals())
 }
 
 // begin watches before it builds, so that no save falls between the two.

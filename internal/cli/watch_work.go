@@ -68,7 +68,6 @@ func (q *workQueue) postpone(w work) {
 func (q *workQueue) unfollow() {
 	if q.running != nil {
 		q.stopFollowing()
-		<-q.ended
 		q.running, q.ended = nil, nil
 	}
 }
@@ -116,14 +115,8 @@ func (w *watching) launch(ctx context.Context, next work) error {
 	if w.quiet {
 		op.hide = isImageTask
 	}
-	following, stop := context.WithCancel(ctx)
-	q := &w.queue
-	q.running, q.runningWork, q.stopFollowing = op, next, stop
-	q.ended = start(func() ending {
-		defer stop()
-		final, err := op.follow(following)
-		return ending{final, err}
-	})
+	w.queue.running, w.queue.runningWork = op, next
+	w.queue.ended, w.queue.stopFollowing = op.followAlongside(ctx)
 	return nil
 }
 
@@ -142,7 +135,7 @@ func (w *watching) applyRequest(e *edition) *intent.Wanted {
 // finish reports an operation's end, and adds the work that follows from it.
 func (w *watching) finish(ctx context.Context, end ending) {
 	q, op, done := &w.queue, w.queue.running, w.queue.runningWork
-	q.running, q.ended = nil, nil
+	q.unfollow()
 	if ctx.Err() != nil {
 		return
 	}
