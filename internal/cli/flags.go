@@ -92,17 +92,14 @@ func moment(at *time.Time) parsed {
 	}}
 }
 
-func parseReplicas(entries []string) (map[string]int, error) {
-	replicas := map[string]int{}
-	for _, entry := range entries {
-		name, count, _ := strings.Cut(entry, "=")
-		n, err := strconv.Atoi(count)
-		if err != nil || n < 0 || name == "" {
-			return nil, stack.Invalidf("%q is not SERVICE=N with a number from 0 up, such as web=3", entry)
-		}
-		replicas[name] = n
+func addReplicas(replicas map[string]int, entry string) error {
+	name, count, _ := strings.Cut(entry, "=")
+	n, err := strconv.Atoi(count)
+	if err != nil || n < 0 || name == "" {
+		return stack.Invalidf("%q is not SERVICE=N with a number from 0 up, such as web=3", entry)
 	}
-	return replicas, nil
+	replicas[name] = n
+	return nil
 }
 
 // tailFlag sets a count, or nil for all.

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/spf13/cobra"
@@ -29,7 +30,10 @@ func (a *app) changeCommand(command *cobra.Command, request *core.Request, do fu
 func readArgs(request *core.Request, args []string) (err error) {
 	switch {
 	case request.Kind == core.Scale:
-		request.Replicas, err = parseReplicas(args)
+		request.Replicas = map[string]int{}
+		for _, entry := range args {
+			err = cmp.Or(err, addReplicas(request.Replicas, entry))
+		}
 	case request.Kind == core.Rollback && len(args) > 0:
 		request.Revision, err = parseRevision(args[0])
 	default:

@@ -17,7 +17,7 @@ import (
 type planFlags struct{ exitCode, showValues bool }
 
 func (a *app) planCommand() *cobra.Command {
-	var want wantFlags
+	var want intent.UpOptions
 	var flags planFlags
 	command := &cobra.Command{
 		Use:   "plan [SERVICE...]",
@@ -28,14 +28,14 @@ callers and data. It changes nothing, and pulls and builds nothing.`,
 		Annotations:       map[string]string{annotationDryRun: ""},
 		ValidArgsFunction: a.completeServices,
 		RunE: a.run(func(ctx context.Context, services []string) error {
-			wanted, err := a.want(ctx, &want, services)
+			wanted, err := a.want(ctx, want, services)
 			if err != nil {
 				return err
 			}
 			return a.showPlan(ctx, wanted, flags)
 		}),
 	}
-	want.register(command.Flags())
+	upFlags(command.Flags(), &want)
 	command.Flags().BoolVar(&flags.exitCode, "exit-code", false, "exit 3 if there are steps")
 	command.Flags().BoolVar(&flags.showValues, "show-values", false, "show the values of variables, commands and labels")
 	return a.withJSON(command)

@@ -17,7 +17,7 @@ import (
 
 type runFlags struct {
 	streams            streamFlags
-	want               wantFlags
+	want               intent.UpOptions
 	oneOff             intent.RunOptions
 	quiet, quietImages bool
 }
@@ -69,7 +69,7 @@ func (a *app) runCommand() *cobra.Command {
 }
 
 func (a *app) runOneOff(ctx context.Context, f *runFlags) error {
-	wanted, err := a.want(ctx, &f.want, []string{f.oneOff.Service})
+	wanted, err := a.want(ctx, f.want, []string{f.oneOff.Service})
 	if err != nil {
 		return err
 	}

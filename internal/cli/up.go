@@ -14,14 +14,10 @@ import (
 	"tutti/internal/text"
 )
 
-// wantFlags are the flags that shape what `up` wants, which `plan` shares.
-type wantFlags struct {
-	intent.UpOptions
-	scale []string
-}
-
-func (f *wantFlags) register(flags *pflag.FlagSet) {
+// upFlags are the flags that shape what `up` wants, which `plan` shares.
+func upFlags(flags *pflag.FlagSet, f *intent.UpOptions) {
 	r := &f.Request
+	f.Scale = map[string]int{}
 	flags.BoolVar(&r.Build, "build", false, "build images first")
 	flags.BoolVar(&r.NoBuild, "no-build", false, "do not build an image, even if it is missing")
 	flags.StringVar(&r.Pull, "pull", "", "when to pull images: always, missing or never (default: each service's pull_policy)")
@@ -32,18 +28,14 @@ func (f *wantFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&r.Plan.NoStart, "no-start", false, "create instances without starting them")
 	flags.BoolVarP(&r.Plan.RenewVolumes, "renew-anon-volumes", "V", false, "give new containers new anonymous volumes")
 	flags.BoolVar(&r.Plan.RemoveOrphans, "remove-orphans", false, "remove services that are no longer in the file")
-	flags.StringArrayVar(&f.scale, "scale", nil, "run SERVICE=N replicas, until the next up")
+	flags.Var(parsed{"stringArray", func(entry string) error { return addReplicas(f.Scale, entry) }}, "scale", "run SERVICE=N replicas, until the next up")
 	flags.BoolVar(&r.AutoPorts, "auto-ports", false, "move a port that is taken to a free one")
 	flags.BoolVarP(&r.Yes, "yes", "y", false, "take over a stack that another folder owns, agree to what a needed app asks, and give up the data in any pod or machine that goes")
 }
 
 // want loads the file and makes the request.
-func (a *app) want(ctx context.Context, f *wantFlags, services []string) (_ *intent.Wanted, err error) {
-	options := f.UpOptions
+func (a *app) want(ctx context.Context, options intent.UpOptions, services []string) (*intent.Wanted, error) {
 	options.Services = services
-	if options.Scale, err = parseReplicas(f.scale); err != nil {
-		return nil, err
-	}
 	if err := a.connect(); err != nil {
 		return nil, err
 	}
@@ -52,7 +44,7 @@ func (a *app) want(ctx context.Context, f *wantFlags, services []string) (_ *int
 
 func (a *app) upCommand() *cobra.Command {
 	var (
-		want          wantFlags
+		want          intent.UpOptions
 		noWait        bool
 		attach        attachFlags
 		detach, watch bool
@@ -84,7 +76,7 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 			if !a.globals.dryRun && a.connect() == nil {
 				go a.client.Warm(ctx)
 			}
-			wanted, err := a.want(ctx, &want, services)
+			wanted, err := a.want(ctx, want, services)
 			if err != nil {
 				return err
 			} else if a.globals.dryRun {
@@ -113,7 +105,7 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 	flags := command.Flags()
 	flags.BoolVarP(&detach, "detach", "d", false, "return when all is ready, instead of following the logs")
 	flags.BoolVarP(&watch, "watch", "w", false, "also sync, restart or rebuild services as their files change")
-	want.register(flags)
+	upFlags(flags, &want)
 	waitFlags(flags, &want.Request, &noWait)
 	attach.register(flags, &a.globals)
 	graceFlag(flags, &want.Request)

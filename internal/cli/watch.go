@@ -12,6 +12,7 @@ import (
 	"tutti/internal/cli/watch"
 	"tutti/internal/cli/watch/mirror"
 	"tutti/internal/core"
+	"tutti/internal/source/intent"
 	"tutti/internal/text"
 )
 
@@ -53,7 +54,7 @@ func (a *app) upWatch(ctx context.Context, options watchOptions, detach bool) er
 }
 
 type watchOptions struct {
-	flags       wantFlags
+	flags       intent.UpOptions
 	services    []string
 	noUp, quiet bool
 	// attach is set for `up --watch`, which shows logs and stops its services when it is interrupted.

@@ -67,7 +67,7 @@ func (e *editTracker) withhold(changes watch.Changes) (others watch.Changes) {
 func (w *watching) read(ctx context.Context) (_ *edition, inputs []string, err error) {
 	e, collected := &edition{rules: map[string]watch.Rules{}}, &composefile.Inputs{}
 	w.globals.file.Inputs = collected
-	e.wanted, err = w.want(ctx, &w.flags, w.services)
+	e.wanted, err = w.want(ctx, w.flags, w.services)
 	w.globals.file.Inputs, e.inputs = nil, collected.Paths()
 	if err != nil {
 		return nil, e.inputs, err

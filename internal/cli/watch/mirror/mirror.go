@@ -100,7 +100,7 @@ func (m *Mirror) post(change func()) {
 
 // Run returns when ctx has ended, and the commands with it.
 func (m *Mirror) Run(ctx context.Context) {
-	defer m.commands.wait()
+	defer m.commands.worker.Wait()
 	for {
 		select {
 		case <-m.wake:

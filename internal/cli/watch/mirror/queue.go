@@ -57,5 +57,3 @@ func (q *commandQueue) interrupt() {
 		q.cancel()
 	}
 }
-
-func (q *commandQueue) wait() { q.worker.Wait() }
