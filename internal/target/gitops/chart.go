@@ -83,7 +83,7 @@ func (t *Target) renderChart(service *stack.Service, credentials []string) error
 		labels := manifest.Owner(t.stack)
 		maps.Copy(labels, manifest.Selector(t.stack, service.Name))
 		o.SetLabels(labels)
-		o.SetNamespace(t.Client().Namespace)
+		o.SetNamespace(t.client.Namespace)
 	}
 	encoded, err := json.Marshal(objects)
 	service.Rendering.Objects = string(encoded)

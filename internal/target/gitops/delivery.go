@@ -8,25 +8,19 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/gitops/flux"
-	"tutti/internal/target/kube/cluster"
 	"tutti/internal/text"
 )
 
 // delivery follows a commit through Flux.
 type delivery struct {
-	*Target
-	site   site
+	*sending
 	commit string
 	// again is set where Flux has to apply anew even what it has applied.
-	again    bool
-	timeout  time.Duration
-	deadline time.Time
-	warn     target.Progress
+	again bool
 }
 
 func (d *delivery) stages() []target.Stage {
@@ -60,7 +54,7 @@ func sight(w *watched) (judged, string) {
 // await returns the commit, or its descendant, once an object has got that far. Until then it has asked it to reconcile.
 func (d *delivery) await(ctx context.Context, w *watched, verb string, again bool, progress target.Progress) (string, error) {
 	began, asked, compared, has := time.Now(), false, "", false
-	for deadline := began.Add(d.timeout); ; {
+	for deadline := began.Add(d.Timeout); ; {
 		changed := w.mirror.Changed()
 		o, commit := sight(w)
 		if o == nil {
@@ -90,10 +84,10 @@ func (d *delivery) await(ctx context.Context, w *watched, verb string, again boo
 		case judgement.Ready && o.Handled():
 			judgement.Detail = fmt.Sprintf("it is still at %.7s", commit)
 		case judgement.Checking && time.Since(began) < stack.LongDeadline:
-			deadline = time.Now().Add(d.timeout)
+			deadline = time.Now().Add(d.Timeout)
 		}
-		if !d.deadline.IsZero() && d.deadline.Before(deadline) {
-			deadline = d.deadline
+		if !d.Deadline.IsZero() && d.Deadline.Before(deadline) {
+			deadline = d.Deadline
 		}
 		if !time.Now().Before(deadline) {
 			return "", failf("Flux goes on trying, and the same command follows it again", "%s did not %s the commit %.7s in %s: %s", o.Title(), verb, d.commit, text.Duration(time.Since(began)), judgement.Detail)
@@ -110,27 +104,24 @@ func (d *delivery) await(ctx context.Context, w *watched, verb string, again boo
 
 // ask does without the right to, unless nothing else would show that Flux has been through again.
 func (d *delivery) ask(ctx context.Context, w *watched, needed bool) error {
-	patched, err := annotate(ctx, w.client, w.kind, w.name, flux.AnnotationRequested)
+	err := w.mirror.Merge(ctx, w.kind, w.name, stamp(flux.AnnotationRequested))
 	switch {
-	case err == nil:
-		w.mirror.Put(patched)
 	case apierrors.IsForbidden(err) && needed:
 		return failf(askForRole, "RBAC refuses the request that the %s %s reconcile", w.kind.Name, w)
 	case apierrors.IsForbidden(err):
-		d.warn(fmt.Sprintf("you may not ask the %s %s to reconcile, so this waits for its interval; %s", w.kind.Name, w, askForRole))
-	default:
-		return d.Explain(err)
+		d.Warn(fmt.Sprintf("you may not ask the %s %s to reconcile, so this waits for its interval; %s", w.kind.Name, w, askForRole))
+		return nil
 	}
-	return nil
+	return d.Explain(err)
 }
 
-// annotate gives some annotations one value that is new.
-func annotate(ctx context.Context, client *cluster.Client, kind *cluster.Kind, name string, keys ...string) (cluster.Object, error) {
+// stamp returns a patch that gives some annotations one value that is new.
+func stamp(keys ...string) string {
 	var meta metav1.PartialObjectMetadata
 	now := time.Now().UTC().Format(time.RFC3339Nano)
 	for _, key := range keys {
 		metav1.SetMetaDataAnnotation(&meta.ObjectMeta, key, now)
 	}
 	patch, _ := json.Marshal(meta) // the API's types always marshal
-	return client.Patch(ctx, kind, name, types.MergePatchType, patch)
+	return string(patch)
 }

@@ -18,6 +18,7 @@ import (
 	"tutti/internal/target/gitops/layout"
 	"tutti/internal/target/gitops/repo"
 	"tutti/internal/target/kube"
+	"tutti/internal/target/kube/cluster"
 )
 
 // Type is the target type gitops.
@@ -28,6 +29,7 @@ type Target struct {
 	*kube.Target
 	stack    string
 	view     *target.View
+	client   *cluster.Client
 	clone    *repo.Copy
 	pipeline *pipeline
 	releases *releases
@@ -46,25 +48,26 @@ var _ target.Applier = (*Target)(nil)
 
 // Open calls nothing yet.
 func Open(options target.Options) (target.Target, error) {
+	client := cluster.New(*options.Cluster, options.Env)
 	t := &Target{
 		stack: options.Stack, view: options.View, route: options.Cluster.Route, env: options.Env, behind: map[string]bool{},
-		clone: repo.NewCopy(filepath.Join(options.Dir, "repository"), layout.Reads), pipeline: newPipeline(*options.Cluster, options.Env),
+		clone:  repo.NewCopy(filepath.Join(options.Dir, "repository"), layout.Reads),
+		client: client, pipeline: newPipeline(client, options.Cluster.Route.Kustomization), releases: newReleases(client, options.Stack),
 	}
-	t.releases = newReleases(options)
-	t.Target = kube.OpenWith(options, t.releases)
+	t.Target = kube.OpenWith(options, client, t.releases)
 	return t, nil
 }
 
 // Close implements target.Target.
 func (t *Target) Close() {
-	t.Target.Close()
 	t.pipeline.close()
-	t.releases.close()
+	t.releases.mirror.Close()
+	t.Target.Close()
 }
 
 // Reach implements target.Orchestrator.
 func (t *Target) Reach(at target.Cluster, env proc.Env) error {
-	if err := cmp.Or(t.Target.Reach(at, env), t.releases.client.Reload(at, env), t.pipeline.reach(at, env)); err != nil {
+	if err := t.Target.Reach(at, env); err != nil {
 		return err
 	}
 	t.mu.Lock()

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"tutti/internal/parallel"
 	"tutti/internal/target"
 	"tutti/internal/target/gitops/flux"
@@ -27,12 +25,8 @@ func (r *releases) all() []*flux.HelmRelease {
 
 // patch changes the very HelmRelease that was seen. annotations and spec are the members of JSON objects.
 func (r *releases) patch(ctx context.Context, release *flux.HelmRelease, annotations, spec string) error {
-	body := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%s}},"spec":{%s}}`, release.UID, annotations, spec)
-	patched, err := r.client.Patch(ctx, flux.HelmReleases, release.Name, types.MergePatchType, body)
-	if err == nil {
-		r.mirror.Put(patched)
-	}
-	return err
+	body := fmt.Sprintf(`{"metadata":{"uid":%q,"annotations":{%s}},"spec":{%s}}`, release.UID, annotations, spec)
+	return r.mirror.Merge(ctx, flux.HelmReleases, release.Name, body)
 }
 
 // protect comes before each commit, for the HelmReleases that were committed without the annotation. Flux reads it

@@ -10,9 +10,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"tutti/internal/host/proc"
 	"tutti/internal/stack"
-	"tutti/internal/target"
 	"tutti/internal/target/gitops/flux"
 	"tutti/internal/target/kube/cluster"
 	"tutti/internal/text"
@@ -26,11 +24,8 @@ type watched struct {
 	mirror *cluster.Mirror
 }
 
-func watch(kind *cluster.Kind, namespace, name string, at target.Cluster, env proc.Env) *watched {
-	at.Namespace = namespace
-	w := &watched{kind: kind, name: name, client: cluster.New(at, env)}
-	w.mirror = cluster.NewMirror(w.client, cluster.Source{Kind: kind, Selector: cluster.Selector{Fields: "metadata.name=" + name}})
-	return w
+func watch(client *cluster.Client, kind *cluster.Kind, name string) *watched {
+	return &watched{kind, name, client, cluster.NewMirror(client, cluster.Source{Kind: kind, Selector: cluster.Selector{Fields: "metadata.name=" + name}})}
 }
 
 func (w *watched) String() string { return w.client.Namespace + "/" + w.name }
@@ -40,7 +35,6 @@ func (w *watched) get() cluster.Object { return w.mirror.Get(w.kind, w.name) }
 func (w *watched) close() {
 	if w != nil {
 		w.mirror.Close()
-		w.client.Close()
 	}
 }
 
@@ -84,16 +78,14 @@ type pipeline struct {
 	kustomization *watched
 
 	mu     sync.Mutex
-	at     target.Cluster
-	env    proc.Env
 	source *watched
 	// err says why the last refresh did not find both.
 	err error
 }
 
-func newPipeline(at target.Cluster, env proc.Env) *pipeline {
-	namespace, name, _ := strings.Cut(at.Route.Kustomization, "/")
-	return &pipeline{kustomization: watch(flux.Kustomizations, namespace, name, at, env), at: at, env: env, err: errors.New("the cluster has not been asked yet")}
+func newPipeline(client *cluster.Client, kustomization string) *pipeline {
+	namespace, name, _ := strings.Cut(kustomization, "/")
+	return &pipeline{kustomization: watch(client.In(namespace), flux.Kustomizations, name), err: errors.New("the cluster has not been asked yet")}
 }
 
 func (p *pipeline) close() {
@@ -101,15 +93,6 @@ func (p *pipeline) close() {
 	defer p.mu.Unlock()
 	p.kustomization.close()
 	p.source.close()
-}
-
-func (p *pipeline) reach(at target.Cluster, env proc.Env) error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.at, p.env = at, env; p.source != nil {
-		_ = p.source.client.Reload(at, env) // the next says the same
-	}
-	return p.kustomization.client.Reload(at, env)
 }
 
 func (p *pipeline) refresh(ctx context.Context) {
@@ -133,7 +116,7 @@ func (p *pipeline) watchSource(namespace, name string) *watched {
 	defer p.mu.Unlock()
 	if p.source == nil || p.source.String() != namespace+"/"+name {
 		p.source.close()
-		p.source = watch(flux.GitRepositories, namespace, name, p.at, p.env)
+		p.source = watch(p.kustomization.client.In(namespace), flux.GitRepositories, name)
 	}
 	return p.source
 }

@@ -11,7 +11,6 @@ import (
 
 	"tutti/internal/parallel"
 	"tutti/internal/stack"
-	"tutti/internal/target"
 	"tutti/internal/target/gitops/flux"
 	"tutti/internal/target/kube/cluster"
 	"tutti/internal/target/kube/manifest"
@@ -24,19 +23,12 @@ type releases struct {
 	mirror *cluster.Mirror
 }
 
-func newReleases(options target.Options) *releases {
-	r := &releases{client: cluster.New(*options.Cluster, options.Env)}
-	own := cluster.Selector{Labels: labels.Set(manifest.Owner(options.Stack)).String()}
-	r.mirror = cluster.NewMirror(r.client,
+func newReleases(client *cluster.Client, stackName string) *releases {
+	own := cluster.Selector{Labels: labels.Set(manifest.Owner(stackName)).String()}
+	return &releases{client, cluster.NewMirror(client,
 		cluster.Source{Kind: flux.HelmReleases, Selector: own, Optional: true},
 		cluster.Source{Kind: flux.HelmRepositories, Selector: own, Optional: true, Unwatched: true},
-	)
-	return r
-}
-
-func (r *releases) close() {
-	r.mirror.Close()
-	r.client.Close()
+	)}
 }
 
 func (r *releases) get(name string) *flux.HelmRelease {
@@ -72,7 +64,7 @@ func (t *Target) validateReleases(ctx context.Context, wanted *stack.Stack) erro
 		}
 		for _, kind := range []*cluster.Kind{flux.HelmReleases, flux.HelmRepositories} {
 			// The Role for Flux has no `get`. The dry run names a kind that the cluster lacks.
-			found, _, err := t.releases.client.List(ctx, kind, cluster.Selector{Fields: "metadata.name=" + name})
+			found, _, err := t.client.List(ctx, kind, cluster.Selector{Fields: "metadata.name=" + name})
 			if err != nil && !apierrors.IsNotFound(err) {
 				return t.Explain(err)
 			}
@@ -90,11 +82,7 @@ func (t *Target) validateReleases(ctx context.Context, wanted *stack.Stack) erro
 
 // retry has a release that has run out of tries begin again.
 func (r *releases) retry(ctx context.Context, release *flux.HelmRelease) error {
-	patched, err := annotate(ctx, r.client, flux.HelmReleases, release.Name, flux.AnnotationRequested, flux.AnnotationReset, flux.AnnotationForce)
-	if err == nil {
-		r.mirror.Put(patched)
-	}
-	return err
+	return r.mirror.Merge(ctx, flux.HelmReleases, release.Name, stamp(flux.AnnotationRequested, flux.AnnotationReset, flux.AnnotationForce))
 }
 
 func (r *releases) delete(ctx context.Context, kind *cluster.Kind, name string) error {

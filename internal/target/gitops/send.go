@@ -217,7 +217,7 @@ func (s *sending) settleRelease(ctx context.Context, change target.Change) error
 // follow takes the workloads as they were before the push.
 func (s *sending) follow(ctx context.Context, head *repo.Snapshot, pushed bool, live map[string]*stack.Workload) (d target.Delivery, err error) {
 	d.Applier, d.Mismatch = "Flux", mismatch
-	way := &delivery{Target: s.Target, site: s.site, commit: head.Commit, timeout: s.Timeout, deadline: s.Deadline, warn: s.Warn}
+	way := &delivery{sending: s, commit: head.Commit}
 	d.Summary = fmt.Sprintf("pushed %.7s to %s", head.Commit, s.site.Branch)
 	if !pushed {
 		d.Summary = "nothing to commit"

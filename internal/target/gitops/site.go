@@ -32,7 +32,7 @@ func (t *Target) locate() (s site, err error) {
 	t.mu.Lock()
 	route, env := t.route, t.env
 	t.mu.Unlock()
-	s.Remote, s.Folder = repo.Remote{URL: route.Repo, Branch: route.Branch, Env: env}, layout.Folder{Parent: route.Path, Stack: t.stack, Namespace: t.Client().Namespace}
+	s.Remote, s.Folder = repo.Remote{URL: route.Repo, Branch: route.Branch, Env: env}, layout.Folder{Parent: route.Path, Stack: t.stack, Namespace: t.client.Namespace}
 	if s.ends, err = t.pipeline.ends(); err != nil {
 		return s, err
 	}
@@ -76,7 +76,7 @@ func (t *Target) look(ctx context.Context, head *repo.Snapshot) (s site, _ *repo
 		return s, nil, err
 	}
 	// Flux applies every Kustomization as one field manager, so a second definition would wipe the first one's labels.
-	namespace, err := t.Client().Get(ctx, cluster.Namespaces, s.Namespace)
+	namespace, err := t.client.Get(ctx, cluster.Namespaces, s.Namespace)
 	if s.namespaceUnknown = err != nil; err == nil && s.kustomization.Spec.ServiceAccountName == "" {
 		s.mayDefineNamespace = namespace == nil || !s.isOthers(namespace)
 	}

@@ -10,7 +10,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"tutti/internal/parallel"
 	"tutti/internal/plan"
@@ -44,7 +43,7 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 		err = t.scale(ctx, name, *order.Replicas)
 	}
 	if err == nil && order.Renew && !change.Service.IsJob() {
-		err = t.renew(ctx, name)
+		err = t.patchDeployment(ctx, name, renewal())
 	}
 	if err == nil {
 		err = t.deletePods(ctx, name, order.Delete, change.Grace)
@@ -100,7 +99,7 @@ func (t direct) Announce(ctx context.Context, service *stack.Service) {
 	})
 }
 
-func (t *Target) newSecret(name string, labels map[string]string) *corev1.Secret {
+func newSecret(name string, labels map[string]string) *corev1.Secret {
 	secret := cluster.Secrets.New().(*corev1.Secret)
 	secret.Name, secret.Labels, secret.Data = name, labels, map[string][]byte{}
 	return secret
@@ -111,27 +110,19 @@ func (t *Target) patchDeployment(ctx context.Context, service, spec string) erro
 	if live == nil {
 		return &stack.Failure{Reason: "it is gone from the cluster", Next: "tutti up"}
 	}
-	return t.patchSpec(ctx, t.mirror, live, spec)
+	return patchSpec(ctx, t.mirror, live, spec)
 }
 
 // patchSpec changes an object that a mirror has, and never a namesake.
-func (t *Target) patchSpec(ctx context.Context, mirror *cluster.Mirror, o cluster.Object, spec string) error {
-	patched, err := t.client.Patch(ctx, cluster.KindOf(o), o.GetName(), types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":%s}`, o.GetUID(), spec))
-	if err == nil {
-		mirror.Put(patched)
-	}
-	return refusal(refOf(o), err)
+func patchSpec(ctx context.Context, mirror *cluster.Mirror, o cluster.Object, spec string) error {
+	return refusal(refOf(o), mirror.Merge(ctx, cluster.KindOf(o), o.GetName(), fmt.Sprintf(`{"metadata":{"uid":%q},"spec":%s}`, o.GetUID(), spec)))
 }
 
 func (t *Target) scale(ctx context.Context, service string, replicas int) error {
 	return t.patchDeployment(ctx, service, fmt.Sprintf(`{"replicas":%d}`, replicas))
 }
 
-// renew has the cluster replace a service's pods, by the strategy that it has.
-func (t *Target) renew(ctx context.Context, service string) error {
-	return t.patchDeployment(ctx, service, renewal())
-}
-
+// renewal is the patch that has the cluster replace a workload's pods, by the strategy that it has.
 func renewal() string {
 	return fmt.Sprintf(`{"template":{"metadata":{"annotations":{%q:%q}}}}`, annotationRestarted, time.Now().UTC().Format(time.RFC3339Nano))
 }

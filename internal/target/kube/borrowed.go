@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"tutti/internal/plan"
 	"tutti/internal/stack"
@@ -80,12 +79,8 @@ func (t *Target) disown(ctx context.Context, o cluster.Object) error {
 	if err := t.fence(ctx); err != nil {
 		return err
 	}
-	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:null}}}`, o.GetUID(), annotationObject)
-	patched, err := t.client.Patch(ctx, cluster.KindOf(o), o.GetName(), types.MergePatchType, patch)
-	if err == nil {
-		t.mirror.Put(patched)
-	}
-	return refusal(refOf(o), err)
+	patch := fmt.Sprintf(`{"metadata":{"uid":%q,"annotations":{%q:null}}}`, o.GetUID(), annotationObject)
+	return refusal(refOf(o), t.mirror.Merge(ctx, cluster.KindOf(o), o.GetName(), patch))
 }
 
 // claimHolds returns the claims that someone else's pods have mounted, by name.

@@ -40,7 +40,7 @@ func (t *Target) drift(ctx context.Context, live, wanted cluster.Object, current
 		if deployment, ok := wanted.(*appsv1.Deployment); ok {
 			deployment.Spec.Replicas = live.(*appsv1.Deployment).Spec.Replicas
 		}
-		if outcome, err := t.client.Apply(ctx, cluster.KindOf(wanted), wanted.GetName(), bodyOf(wanted), true); err == nil {
+		if outcome, err := t.client.DryRun(ctx, cluster.Manager, wanted); err == nil {
 			others = stack.DiffFields(have, fieldsOf(outcome))
 		} else if ctx.Err() != nil {
 			return nil, err

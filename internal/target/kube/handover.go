@@ -87,12 +87,9 @@ func (t *Target) Has(ref manifest.Ref) bool { return t.live(ref) != nil }
 // Foreign says that an object which the stack needs is someone else's.
 func (t *Target) Foreign(ref manifest.Ref) error { return stack.Invalidf("%s", t.foreignError(ref)) }
 
-// Client calls the stack's namespace.
-func (t *Target) Client() *cluster.Client { return t.client }
-
 // Fence fails if the stack's lock has been lost.
 func (t *Target) Fence(ctx context.Context) error {
-	if t.heldLease() == nil { // there is no namespace
+	if t.lease.Load() == nil { // there is no namespace
 		return nil
 	}
 	return t.fence(ctx)
@@ -104,7 +101,7 @@ func (t *Target) Rehearse(ctx context.Context, manager string, o cluster.Object)
 		deployment = deployment.DeepCopy()
 		deployment.Spec.Replicas, o = new(int32(1)), deployment
 	}
-	switch err := t.client.Rehearse(ctx, manager, cluster.KindOf(o), o.GetName(), bodyOf(o)); {
+	switch _, err := t.client.DryRun(ctx, manager, o); {
 	case apierrors.IsNotFound(err):
 		return &stack.Failure{Reason: "the cluster does not know the kind " + cluster.KindOf(o).Name, Next: "install its controller, then run `tutti up`"}
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsForbidden(err) && !deniesRights(err) && !isOverQuota(err):
@@ -123,7 +120,7 @@ func (t *Target) PutSecrets(ctx context.Context, services []*stack.Service, secr
 	}
 	restore = func(ctx context.Context) {
 		_ = parallel.Each(before, func(old *corev1.Secret) error { // the next `up` sets them anyway
-			secret := t.newSecret(old.Name, old.Labels)
+			secret := newSecret(old.Name, old.Labels)
 			secret.Annotations, secret.Type, secret.Data = old.Annotations, old.Type, old.Data
 			return t.put(ctx, secret, change)
 		})

@@ -110,11 +110,8 @@ func (t *Target) isUnstored(record imageRecord) bool {
 
 // readImage asks the engine first only for a digest, since its copy of a tag may be older than what the nodes pull.
 func (t *Target) readImage(ctx context.Context, image string, service *stack.Service, pullSecrets []string) (imageconfig.Config, error) {
-	t.mu.Lock()
-	connection := stack.Value(t.engine)
-	t.mu.Unlock()
 	var engine *docker.Driver
-	if connection.Host != "" {
+	if connection := stack.Value(t.engine.Load()); connection.Host != "" {
 		if engine, _ = docker.New(connection, t.stack, nil); engine != nil { // a cluster needs no engine
 			defer engine.Close()
 		}

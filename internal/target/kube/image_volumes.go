@@ -173,7 +173,7 @@ func (s *observation) anonymousClaim(ctx context.Context, service *stack.Service
 		return
 	}
 	// Admission fills in the default class, which the Role may not list.
-	if admitted, err := s.client.Apply(ctx, cluster.Claims, claim.Name, bodyOf(claim), true); err == nil && admitted.(*corev1.PersistentVolumeClaim).Spec.StorageClassName == nil {
+	if admitted, err := s.client.DryRun(ctx, cluster.Manager, claim); err == nil && admitted.(*corev1.PersistentVolumeClaim).Spec.StorageClassName == nil {
 		state.Warnings = append(state.Warnings, fmt.Sprintf(
 			"the cluster has no default storage class, so the claim %s may never get a disk; set the target's `storage.class`, or mount a tmpfs if its data need not last", claim.Name))
 	}

@@ -151,9 +151,7 @@ func (b *builds) publish(ctx context.Context, builder *stack.Service, name strin
 		}
 	}
 	options.Images = bases
-	b.mu.Lock()
-	engine := b.engine
-	b.mu.Unlock()
+	engine := b.engine.Load()
 	needs := "the image " + name + " has to be built and pushed, which needs Docker"
 	if engine == nil {
 		return "", &stack.Failure{Reason: needs, Next: "set DOCKER_HOST, or choose a Docker context"}

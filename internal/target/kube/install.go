@@ -169,6 +169,6 @@ func (t *Target) patchRelease(ctx context.Context, release string, patch func(cl
 		if spec == "" {
 			return nil
 		}
-		return t.patchSpec(ctx, t.charts.mirror, o, spec)
+		return patchSpec(ctx, t.charts.mirror, o, spec)
 	})
 }

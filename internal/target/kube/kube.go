@@ -4,7 +4,9 @@ package kube
 
 import (
 	"context"
+	"crypto/rand"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -54,11 +56,12 @@ type Target struct {
 	// fillLocks holds a *sync.Mutex for each claim that has been filled.
 	fillLocks sync.Map
 
-	mu sync.Mutex
 	// engine builds images.
-	engine *target.Connection
+	engine atomic.Pointer[target.Connection]
+	lease  atomic.Pointer[lease]
+
+	mu     sync.Mutex
 	builds *builds
-	lease  *lease
 	// unstored is what has been added to the stack's memory since that was last stored.
 	unstored memory
 }
@@ -81,11 +84,13 @@ type direct struct{ *Target }
 var _ target.Announcer = direct{}
 
 // Open calls nothing yet.
-func Open(options target.Options) (target.Target, error) { return direct{OpenWith(options, nil)}, nil }
+func Open(options target.Options) (target.Target, error) {
+	return direct{OpenWith(options, cluster.New(*options.Cluster, options.Env), nil)}, nil
+}
 
-// OpenWith is Open for a stack whose releases someone else makes, unless releaser is nil.
-func OpenWith(options target.Options, releaser Releaser) *Target {
-	t := newTarget(options)
+// OpenWith is Open for a stack whose releases someone else makes, unless releaser is nil. It takes over the client.
+func OpenWith(options target.Options, client *cluster.Client, releaser Releaser) *Target {
+	t := newTarget(options, client)
 	t.charts.releaser = releaser
 	var lifetime context.Context
 	lifetime, t.close = context.WithCancel(context.Background())
@@ -93,8 +98,8 @@ func OpenWith(options target.Options, releaser Releaser) *Target {
 	return t
 }
 
-func newTarget(options target.Options) *Target {
-	t := &Target{stack: options.Stack, view: options.View, notes: options.Notes, client: cluster.New(*options.Cluster, options.Env), unstored: newMemory()}
+func newTarget(options target.Options, client *cluster.Client) *Target {
+	t := &Target{stack: options.Stack, view: options.View, notes: options.Notes, client: client, unstored: memory{Key: rand.Text()}}
 	own := cluster.Selector{Labels: labels.Set(manifest.Owner(t.stack)).String()}
 	t.mirror = cluster.NewMirror(t.client,
 		cluster.Source{Kind: cluster.Deployments, Selector: own},
@@ -134,9 +139,7 @@ func (t *Target) Reach(at target.Cluster, env proc.Env) error {
 
 // Connect takes the engine that builds images, which is not asked until one has to be built.
 func (t *Target) Connect(_ context.Context, connection target.Connection) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.engine = &connection
+	t.engine.Store(&connection)
 	return nil
 }
 

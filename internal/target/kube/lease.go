@@ -63,15 +63,12 @@ func (t *Target) Lock(ctx context.Context, options target.LockOptions) (context.
 		return nil, nil, err
 	}
 	ctx = cluster.WithRetries(ctx, outage, nil)
-	if options.Create && t.head() == nil {
-		t.expectNamespace(ctx)
-	}
 	l, err := t.acquire(ctx, identity, options)
 	if err != nil || l == nil {
 		return ctx, func() {}, t.Explain(err)
 	}
 	ctx, l.lost = context.WithCancelCause(ctx)
-	t.setLease(l)
+	t.lease.Store(l)
 	// It is renewed past a cancellation, while the operation stores how far it has come.
 	renewing, stop := context.WithCancel(context.Background())
 	var renewer sync.WaitGroup
@@ -85,7 +82,7 @@ func (t *Target) Lock(ctx context.Context, options target.LockOptions) (context.
 	return ctx, func() {
 		stop()
 		renewer.Wait()
-		t.setLease(nil)
+		t.lease.Store(nil)
 		l.lost(nil)
 		last, cancel := context.WithTimeout(context.Background(), renewTime)
 		defer cancel()
@@ -96,12 +93,6 @@ func (t *Target) Lock(ctx context.Context, options target.LockOptions) (context.
 			}
 		}
 	}, nil
-}
-
-func (t *Target) setLease(l *lease) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.lease = l
 }
 
 // acquire returns nil where there is no namespace, and so nothing to lock.
@@ -135,13 +126,6 @@ func (t *Target) acquire(ctx context.Context, identity string, options target.Lo
 		if err != nil {
 			return nil, err
 		}
-	}
-}
-
-// expectNamespace only saves time: the server waits 50 ms before it refuses a write to a namespace that is not there.
-func (t *Target) expectNamespace(ctx context.Context) {
-	if found, err := t.client.Get(ctx, cluster.Namespaces, t.client.Namespace); found == nil && err == nil {
-		_ = t.makeNamespace(ctx) // acquire tries again, and reports it
 	}
 }
 
@@ -221,15 +205,9 @@ func (l *lease) renew(ctx context.Context, within time.Duration) error {
 	return nil
 }
 
-func (t *Target) heldLease() *lease {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.lease
-}
-
 // fence comes before each change, so that one who has lost the lock makes none.
 func (t *Target) fence(ctx context.Context) error {
-	l := t.heldLease()
+	l := t.lease.Load()
 	if l == nil {
 		return errors.New("the stack is not locked")
 	}

@@ -17,7 +17,7 @@ import (
 
 // observationOf takes the objects for the stack's own, and wants no service.
 func observationOf(objects map[string]cluster.Object) *observation {
-	t := newTarget(target.Options{Stack: "shop", Cluster: &target.Cluster{}})
+	t := newTarget(target.Options{Stack: "shop"}, cluster.New(target.Cluster{}, nil))
 	for name, o := range objects {
 		o.SetName(name)
 		o.SetResourceVersion("1")

@@ -21,7 +21,7 @@ func (t *Target) makePassword(ctx context.Context, service *stack.Service) error
 	if name == "" || t.mirror.Get(cluster.Secrets, name) != nil {
 		return nil
 	}
-	secret := t.newSecret(name, manifest.Owner(t.stack))
+	secret := newSecret(name, manifest.Owner(t.stack))
 	secret.Labels[manifest.LabelData], secret.Data[manifest.PasswordKey] = "true", []byte(t.passwordFor(ctx, service))
 	annotate(secret, annotationObject, refOf(secret).String())
 	made, err := t.client.Create(ctx, secret)

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,16 +21,6 @@ import (
 	"tutti/internal/target/kube/observe"
 	"tutti/internal/text"
 )
-
-// bodyOf leaves out the status, which the Go types always have.
-func bodyOf(o cluster.Object) []byte {
-	var fields map[string]json.RawMessage
-	data, _ := json.Marshal(o) // the API's types always marshal
-	_ = json.Unmarshal(data, &fields)
-	delete(fields, "status")
-	data, _ = json.Marshal(fields)
-	return data
-}
 
 // put applies one object. It waits out a quota, which may be raised or freed.
 func (t *Target) put(ctx context.Context, wanted cluster.Object, change target.Change) error {
@@ -80,7 +69,7 @@ func (t *Target) putOver(ctx context.Context, live, wanted cluster.Object, chang
 		wanted.SetUID(live.GetUID())
 		keepFixed(live, wanted)
 	}
-	applied, err := t.client.Apply(ctx, cluster.KindOf(wanted), wanted.GetName(), bodyOf(wanted), false)
+	applied, err := t.client.Apply(ctx, wanted)
 	if claim, grows := wanted.(*corev1.PersistentVolumeClaim); grows && live != nil && apierrors.IsForbidden(err) && strings.Contains(err.Error(), "resize") {
 		change.Warn(fmt.Sprintf("the claim %s stays as it is: %s", claim.Name, text.OneLine(err.Error())))
 		return nil

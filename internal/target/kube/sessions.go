@@ -27,7 +27,7 @@ type sessions struct{ *Target }
 // OpenSessions calls nothing yet.
 func OpenSessions(options target.Options) target.Sessions {
 	options.View = target.NewView(nil)
-	return sessions{newTarget(options)}
+	return sessions{newTarget(options, cluster.New(*options.Cluster, options.Env))}
 }
 
 func (s sessions) Close() { s.client.Close() }
@@ -104,7 +104,7 @@ func (t *Target) makeIfMissing(ctx context.Context, o cluster.Object) (made bool
 	live, err := t.client.Get(ctx, cluster.KindOf(o), o.GetName())
 	if err == nil && live == nil {
 		o.SetResourceVersion("1") // which no object has, and a creation ignores
-		if _, err = t.client.Apply(ctx, cluster.KindOf(o), o.GetName(), bodyOf(o), false); apierrors.IsConflict(err) {
+		if _, err = t.client.Apply(ctx, o); apierrors.IsConflict(err) {
 			live, err = t.client.Get(ctx, cluster.KindOf(o), o.GetName())
 		}
 	}

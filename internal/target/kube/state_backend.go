@@ -50,8 +50,6 @@ type memory struct {
 	Revisions map[int][]string `json:"revisions,omitempty"`
 }
 
-func newMemory() memory { return memory{Key: rand.Text()} }
-
 func (t *Target) entryName(entry string) string {
 	name := t.stack
 	if len(validation.IsDNS1123Label(name)) > 0 {
@@ -148,7 +146,7 @@ func (t *Target) pack(ctx context.Context, name string, content []byte) (*corev1
 	var entry *corev1.Secret
 	var parts []string
 	for piece := range slices.Chunk(packed.Bytes(), partSize) {
-		secret := t.newSecret(t.entryName(name), t.backendLabels())
+		secret := newSecret(t.entryName(name), t.backendLabels())
 		if secret.Type, secret.Data[keyEntry] = entryType, piece; entry == nil {
 			entry = secret
 			continue

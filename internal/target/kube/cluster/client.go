@@ -32,9 +32,14 @@ const (
 	callTime = time.Minute
 )
 
-// Client calls one API server. Its credentials can be replaced while it is in use.
+// Client calls one API server about one namespace.
 type Client struct {
 	Namespace string
+	*connection
+}
+
+// connection is the way to a server. Its credentials can be replaced while it is in use.
+type connection struct {
 	// answers counts all that the server has said.
 	answers atomic.Int64
 	dialer  *connrotation.Dialer
@@ -55,11 +60,14 @@ type session struct {
 
 // New returns a client that has not called anything yet. If the kubeconfig cannot be used, every call says so.
 func New(at target.Cluster, env proc.Env) *Client {
-	c := &Client{Namespace: at.Namespace, session: &session{}}
+	c := &Client{at.Namespace, &connection{session: &session{}}}
 	c.dialer = connrotation.NewDialer((&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext)
 	_ = c.Reload(at, env)
 	return c
 }
+
+// In returns a client for another namespace, which is reloaded and closed with this one.
+func (c *Client) In(namespace string) *Client { return &Client{namespace, c.connection} }
 
 // Reload reads the kubeconfig again, and keeps the open connections unless the credentials have changed.
 func (c *Client) Reload(at target.Cluster, env proc.Env) error {

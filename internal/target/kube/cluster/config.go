@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -75,10 +76,7 @@ func load(at target.Cluster, env proc.Env) (config *rest.Config, context string,
 
 func podConfig(host, port string) *rest.Config {
 	const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
-	if strings.Contains(host, ":") {
-		host = "[" + host + "]"
-	}
-	return &rest.Config{Host: "https://" + host + ":" + cmp.Or(port, "443"), BearerTokenFile: account + "token", TLSClientConfig: rest.TLSClientConfig{CAFile: account + "ca.crt"}}
+	return &rest.Config{Host: "https://" + net.JoinHostPort(host, cmp.Or(port, "443")), BearerTokenFile: account + "token", TLSClientConfig: rest.TLSClientConfig{CAFile: account + "ca.crt"}}
 }
 
 // volatile variables differ between two commands of one shell, and would make each log in anew.

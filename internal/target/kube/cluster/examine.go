@@ -6,14 +6,6 @@ import (
 	"net/http"
 )
 
-func (c *Client) decode(ctx context.Context, r request, answer any) error {
-	body, err := c.call(ctx, r)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(body, answer)
-}
-
 // Release returns the server's version, such as v1.34.1.
 func (c *Client) Release(ctx context.Context) (string, error) {
 	var answer struct{ GitVersion string }

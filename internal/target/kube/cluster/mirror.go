@@ -13,6 +13,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"tutti/internal/host/background"
@@ -181,6 +182,15 @@ func (m *Mirror) Put(o Object) {
 	defer m.mu.Unlock()
 	m.shelves[KindOf(o)].put(o, false)
 	m.changed.Fire()
+}
+
+// Merge sends a merge patch, and takes in the answer.
+func (m *Mirror) Merge(ctx context.Context, k *Kind, name, patch string) error {
+	patched, err := m.client.Patch(ctx, k, name, types.MergePatchType, []byte(patch))
+	if err == nil {
+		m.Put(patched)
+	}
+	return err
 }
 
 // Drop takes out an object that is known to be gone.

@@ -16,13 +16,20 @@ const Manager = "tutti"
 
 const jsonType = "application/json"
 
-func (c *Client) object(ctx context.Context, k *Kind, r request) (Object, error) {
+func (c *Client) decode(ctx context.Context, r request, answer any) error {
 	body, err := c.call(ctx, r)
 	if err != nil {
+		return err
+	}
+	return json.Unmarshal(body, answer)
+}
+
+func (c *Client) object(ctx context.Context, k *Kind, r request) (Object, error) {
+	o := k.New()
+	if err := c.decode(ctx, r, o); err != nil {
 		return nil, err
 	}
-	o := k.New()
-	return o, json.Unmarshal(body, o)
+	return o, nil
 }
 
 // Get returns nil for an object that is not there.
@@ -43,14 +50,11 @@ func (s Selector) query() url.Values {
 
 // List returns the objects with the resource version of the listing.
 func (c *Client) List(ctx context.Context, k *Kind, selector Selector) (objects []Object, resourceVersion string, err error) {
-	body, err := c.call(ctx, request{method: http.MethodGet, path: c.Path(k, ""), query: selector.query()})
 	var list struct {
 		Metadata metav1.ListMeta
 		Items    []json.RawMessage
 	}
-	if err == nil {
-		err = json.Unmarshal(body, &list)
-	}
+	err = c.decode(ctx, request{method: http.MethodGet, path: c.Path(k, ""), query: selector.query()}, &list)
 	for _, item := range list.Items {
 		o := k.New()
 		if err := json.Unmarshal(item, o); err != nil {
@@ -80,22 +84,24 @@ func (c *Client) Update(ctx context.Context, o Object) (Object, error) {
 }
 
 // Apply is server-side apply. It takes the fields that others have changed.
-func (c *Client) Apply(ctx context.Context, k *Kind, name string, body []byte, dryRun bool) (Object, error) {
-	return c.apply(ctx, Manager, k, name, body, dryRun)
+func (c *Client) Apply(ctx context.Context, o Object) (Object, error) {
+	return c.apply(ctx, o, url.Values{"fieldManager": {Manager}})
 }
 
-// Rehearse returns the error that another field manager would get for applying an object. It changes nothing.
-func (c *Client) Rehearse(ctx context.Context, manager string, k *Kind, name string, body []byte) error {
-	_, err := c.apply(ctx, manager, k, name, body, true)
-	return err
+// DryRun returns what a field manager would get for applying an object. It changes nothing.
+func (c *Client) DryRun(ctx context.Context, manager string, o Object) (Object, error) {
+	return c.apply(ctx, o, url.Values{"fieldManager": {manager}, "dryRun": {metav1.DryRunAll}})
 }
 
-func (c *Client) apply(ctx context.Context, manager string, k *Kind, name string, body []byte, dryRun bool) (Object, error) {
-	query := url.Values{"fieldManager": {manager}, "force": {"true"}}
-	if dryRun {
-		query.Set("dryRun", metav1.DryRunAll)
-	}
-	return c.object(ctx, k, request{http.MethodPatch, c.Path(k, name), string(types.ApplyPatchType), query, body})
+// apply leaves out the status, which the Go types always have.
+func (c *Client) apply(ctx context.Context, o Object, query url.Values) (Object, error) {
+	var fields map[string]json.RawMessage
+	body, _ := json.Marshal(o) // the API's types always marshal
+	_ = json.Unmarshal(body, &fields)
+	delete(fields, "status")
+	body, _ = json.Marshal(fields)
+	query.Set("force", "true")
+	return c.object(ctx, KindOf(o), request{http.MethodPatch, c.Path(KindOf(o), o.GetName()), string(types.ApplyPatchType), query, body})
 }
 
 // Patch changes a part of an object.
