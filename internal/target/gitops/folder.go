@@ -153,8 +153,7 @@ func (s site) edit(head *repo.Snapshot, f *folder) (repo.Edit, error) {
 			files[layout.AnswersFile] = f.answers
 		}
 	}
-	changes, err := s.Write(head.Files, files)
-	return repo.Edit(changes), err
+	return s.Write(head.Files, files)
 }
 
 // folderSteps plans the changes that belong to no service.

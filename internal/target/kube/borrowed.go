@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -22,19 +21,6 @@ func claimsOf(pod corev1.PodSpec) (names []string) {
 		}
 	}
 	return names
-}
-
-// mountsWhole reports whether a container sees the root of a claim.
-func mountsWhole(pod corev1.PodSpec, claim string) bool {
-	for _, volume := range pod.Volumes {
-		for _, container := range pod.Containers {
-			if stack.Value(volume.PersistentVolumeClaim).ClaimName == claim &&
-				slices.ContainsFunc(container.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume.Name && m.SubPath == "" }) {
-				return true
-			}
-		}
-	}
-	return false
 }
 
 // namedBy lists the claims, Secrets and ConfigMaps that a pod needs.
@@ -63,7 +49,7 @@ func borrowedBy(services []*stack.Service) map[manifest.Ref]bool {
 		if err != nil { // a chart has no pod of tutti's
 			continue
 		}
-		for _, ref := range namedBy(templateOf(workload).Spec) {
+		for _, ref := range namedBy(manifest.TemplateOf(workload).Spec) {
 			borrowed[ref] = true
 		}
 		made = append(made, others...)

@@ -39,18 +39,18 @@ func holdsNothing(claim *corev1.PersistentVolumeClaim) bool {
 	return claim.Status.Phase == corev1.ClaimPending && claim.Spec.VolumeName == ""
 }
 
-// pathOf returns the first place at which a pod mounts a claim.
-func pathOf(pod corev1.PodSpec, claim string) string {
+// mountsOf lists where a pod's containers mount a claim.
+func mountsOf(pod corev1.PodSpec, claim string) (mounts []corev1.VolumeMount) {
 	for _, volume := range pod.Volumes {
 		for _, container := range pod.Containers {
 			for _, mount := range container.VolumeMounts {
 				if mount.Name == volume.Name && stack.Value(volume.PersistentVolumeClaim).ClaimName == claim {
-					return mount.MountPath
+					mounts = append(mounts, mount)
 				}
 			}
 		}
 	}
-	return ""
+	return mounts
 }
 
 func (s *observation) fateOfClaims(service string, pod corev1.PodSpec, objects []cluster.Object) (data, warnings []string) {
@@ -61,11 +61,12 @@ func (s *observation) fateOfClaims(service string, pod corev1.PodSpec, objects [
 			continue
 		}
 		mounted[claim.Name] = true
+		first := append(mountsOf(pod, claim.Name), corev1.VolumeMount{})[0].MountPath // a patch may have taken the mount away
 		switch live, exists := s.live(refOf(o)).(*corev1.PersistentVolumeClaim); {
 		case !exists && isAnonymous(claim):
-			data = append(data, fmt.Sprintf("the claim %s (%s) is new, and keeps %s", claim.Name, describeClaim(claim), pathOf(pod, claim.Name)))
+			data = append(data, fmt.Sprintf("the claim %s (%s) is new, and keeps %s", claim.Name, describeClaim(claim), first))
 		case !exists && len(s.fillingOf(s.wanted.Services[service], &corev1.PodTemplateSpec{Spec: pod}, []cluster.Object{claim}).claims) > 0:
-			data = append(data, fmt.Sprintf("the claim %s (%s) is new, and starts with what the image has at %s", claim.Name, describeClaim(claim), pathOf(pod, claim.Name)))
+			data = append(data, fmt.Sprintf("the claim %s (%s) is new, and starts with what the image has at %s", claim.Name, describeClaim(claim), first))
 		case !exists:
 			data = append(data, fmt.Sprintf("the claim %s (%s) is new, and starts empty", claim.Name, describeClaim(claim)))
 		case live.DeletionTimestamp != nil:
@@ -78,13 +79,14 @@ func (s *observation) fateOfClaims(service string, pod corev1.PodSpec, objects [
 		}
 	}
 	for _, name := range claimsOf(pod) {
-		if live := s.live(manifest.Ref{Kind: manifest.KindClaim, Name: name}); live != nil && !mounted[name] && mountsWhole(pod, name) {
+		whole := slices.ContainsFunc(mountsOf(pod, name), func(m corev1.VolumeMount) bool { return m.SubPath == "" })
+		if live := s.live(manifest.Ref{Kind: manifest.KindClaim, Name: name}); live != nil && !mounted[name] && whole {
 			warnings = append(warnings, fmt.Sprintf("the claim %s is external and so mounted whole, but what the stack wrote to it is in its folder %s; give the mount `volume: {subpath: %[2]s}`", name, manifest.ClaimFolder))
 		}
 		mounted[name] = true
 	}
 	for _, workload := range s.workloadsOf(service) {
-		for _, name := range claimsOf(templateOf(workload).Spec) {
+		for _, name := range claimsOf(manifest.TemplateOf(workload).Spec) {
 			if !mounted[name] && s.live(manifest.Ref{Kind: manifest.KindClaim, Name: name}) != nil {
 				data = append(data, "the claim "+name+" is no longer mounted; its data is kept")
 			}

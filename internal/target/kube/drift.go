@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -96,14 +97,18 @@ func fieldsOf(o cluster.Object) map[string]string {
 			}
 		case []any:
 			if len(node) > 0 && isScalar(node[0]) {
-				fields[path] = fmt.Sprintf("%q", scalars(node))
+				var texts []string
+				for _, item := range node {
+					texts = append(texts, textOf(item))
+				}
+				fields[path] = fmt.Sprintf("%q", texts)
 				return
 			}
 			for i, item := range node {
 				walk(path+"."+itemKey(item, i), item)
 			}
 		default:
-			fields[path] = scalars([]any{node})[0]
+			fields[path] = textOf(node)
 		}
 	}
 	for _, key := range contentKeys {
@@ -118,21 +123,11 @@ func isScalar(node any) bool {
 	return !isObject
 }
 
-func scalars(list []any) (texts []string) {
-	for _, item := range list {
-		switch value := item.(type) {
-		case float64:
-			texts = append(texts, strconv.FormatFloat(value, 'f', -1, 64))
-		case string:
-			if value == "" {
-				value = `""`
-			}
-			texts = append(texts, value)
-		default:
-			texts = append(texts, fmt.Sprint(value))
-		}
+func textOf(scalar any) string {
+	if number, ok := scalar.(float64); ok {
+		return strconv.FormatFloat(number, 'f', -1, 64)
 	}
-	return texts
+	return cmp.Or(fmt.Sprint(scalar), `""`)
 }
 
 // itemKey names an item of a list by what server-side apply merges it on, so that an insertion moves no other.
@@ -141,9 +136,9 @@ func itemKey(item any, index int) string {
 	for _, key := range []string{"mountPath", "containerPort", "port", "name", "ip"} {
 		if value := fields[key]; value != nil && isScalar(value) {
 			if protocol, _ := fields["protocol"].(string); protocol != "" && protocol != "TCP" {
-				return scalars([]any{value})[0] + "/" + protocol
+				return textOf(value) + "/" + protocol
 			}
-			return scalars([]any{value})[0]
+			return textOf(value)
 		}
 	}
 	return strconv.Itoa(index)

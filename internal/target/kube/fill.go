@@ -22,6 +22,7 @@ import (
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/kube/cluster"
+	"tutti/internal/target/kube/manifest"
 	"tutti/internal/target/kube/session"
 	"tutti/internal/text"
 )
@@ -135,10 +136,10 @@ func (t *Target) FillClaims(ctx context.Context, change target.Change) error {
 	fresh := slices.DeleteFunc(slices.Clone(claims), func(claim cluster.Object) bool {
 		live, exists := t.live(refOf(claim)).(*corev1.PersistentVolumeClaim)
 		return exists && !holdsNothing(live) && slices.ContainsFunc(t.workloadsOf(change.Service.Name), func(w cluster.Object) bool {
-			return slices.Contains(claimsOf(templateOf(w).Spec), claim.GetName())
+			return slices.Contains(claimsOf(manifest.TemplateOf(w).Spec), claim.GetName())
 		})
 	})
-	f := t.fillingOf(change.Service, templateOf(workload), fresh)
+	f := t.fillingOf(change.Service, manifest.TemplateOf(workload), fresh)
 	if len(f.claims) == 0 {
 		return nil
 	}

@@ -40,7 +40,7 @@ func (t *Target) liveWorkload(service string) cluster.Object {
 }
 
 func (t *Target) liveContainer(service string) *corev1.Container {
-	return mainContainer(templateOf(t.liveWorkload(service)), service)
+	return mainContainer(manifest.TemplateOf(t.liveWorkload(service)), service)
 }
 
 // runsAsTranslated reports whether applying a service would leave its pods as they are.
@@ -49,9 +49,9 @@ func (t *Target) runsAsTranslated(made *manifest.Service) bool {
 	if live == nil || made.Workload == nil {
 		return false
 	}
-	template := templateOf(made.Workload).DeepCopy()
+	template := manifest.TemplateOf(made.Workload).DeepCopy()
 	if made.Outputs != nil { // they are supplied later
-		annotate(template, manifest.AnnotationOutputs, templateOf(live).Annotations[manifest.AnnotationOutputs])
+		annotate(template, manifest.AnnotationOutputs, manifest.TemplateOf(live).Annotations[manifest.AnnotationOutputs])
 	}
 	return live.GetAnnotations()[annotationTemplate] == digestOfTemplate(template)
 }
@@ -60,7 +60,7 @@ func (t *Target) runsAsTranslated(made *manifest.Service) bool {
 func (t *Target) imagesFor(wanted *stack.Stack, bare *manifest.Manifest, oneOff bool) map[string]manifest.Image {
 	images, remembered := map[string]manifest.Image{}, t.recall()
 	for _, made := range bare.Services {
-		spec, container := wanted.Services[made.Name], mainContainer(templateOf(made.Workload), made.Name)
+		spec, container := wanted.Services[made.Name], mainContainer(manifest.TemplateOf(made.Workload), made.Name)
 		if container == nil || spec.Provider != nil {
 			continue
 		}
@@ -135,7 +135,7 @@ func (t *Target) EphemeralVolumes(ctx context.Context, instances []stack.Instanc
 
 // imageVolumes tells the plan what becomes of the data under the VOLUMEs of a service's image.
 func (s *observation) imageVolumes(ctx context.Context, service *stack.Service, workload cluster.Object, others []cluster.Object, state *plan.WorkloadState) {
-	wanted := mainContainer(templateOf(workload), service.Name)
+	wanted := mainContainer(manifest.TemplateOf(workload), service.Name)
 	if wanted == nil || service.Provider != nil {
 		return
 	}
@@ -177,4 +177,9 @@ func (s *observation) anonymousClaim(ctx context.Context, service *stack.Service
 		state.Warnings = append(state.Warnings, fmt.Sprintf(
 			"the cluster has no default storage class, so the claim %s may never get a disk; set the target's `storage.class`, or mount a tmpfs if its data need not last", claim.Name))
 	}
+}
+
+// HasAnonymousVolume implements target.AnonymousVolumes.
+func (t *Target) HasAnonymousVolume(service, path string) bool {
+	return t.live(manifest.AnonymousClaim(service, path)) != nil
 }

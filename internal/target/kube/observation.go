@@ -99,10 +99,10 @@ func (s *observation) service(ctx context.Context, service *stack.Service) error
 		strategy := workload.(*appsv1.Deployment).Spec.Strategy
 		state.Adopts, state.Autoscaled, state.Recreates = !isOwned(live), s.isAutoscaled(deployment), strategy.Type == appsv1.RecreateDeploymentStrategyType
 		state.Rolls = state.Rolls || live.GetAnnotations()[annotationTemplate] != workload.GetAnnotations()[annotationTemplate]
-		state.Misfed = state.Rolls && observe.Misfed(deployment, templateOf(workload),
+		state.Misfed = state.Rolls && observe.Misfed(deployment, manifest.TemplateOf(workload),
 			cluster.All[*appsv1.ReplicaSet](s.mirror, cluster.ReplicaSets), cluster.All[*corev1.Pod](s.mirror, cluster.Pods))
 	}
-	state.Data, state.Warnings = s.fateOfClaims(service.Name, templateOf(workload).Spec, others)
+	state.Data, state.Warnings = s.fateOfClaims(service.Name, manifest.TemplateOf(workload).Spec, others)
 	s.imageVolumes(ctx, service, workload, others, &state)
 	if name := service.Rendering.Password; current && name != "" && s.mirror.Get(cluster.Secrets, name) == nil && !s.hasForeignSecret(ctx, name) {
 		state.Drift = append(state.Drift, Absent(manifest.Ref{Kind: manifest.KindSecret, Name: name}))
@@ -110,7 +110,10 @@ func (s *observation) service(ctx context.Context, service *stack.Service) error
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.found.Services[service.Name] = state
-	for _, ref := range namedBy(templateOf(workload).Spec) {
+	for _, o := range objects {
+		s.needed[refOf(o)] = true
+	}
+	for _, ref := range namedBy(manifest.TemplateOf(workload).Spec) {
 		s.needed[ref] = true // also one that the stack made, and that the file now calls external
 	}
 	return nil
@@ -125,9 +128,6 @@ func (s *observation) hasForeignSecret(ctx context.Context, name string) bool {
 // object returns how an object has drifted. Only where the service's spec is current does every difference count.
 func (s *observation) object(ctx context.Context, wanted cluster.Object, current bool) ([]stack.Change, error) {
 	ref, kind := refOf(wanted), cluster.KindOf(wanted)
-	s.mu.Lock()
-	s.needed[ref] = true
-	s.mu.Unlock()
 	live := s.live(ref)
 	if live == nil && current {
 		return []stack.Change{Absent(ref)}, nil
@@ -179,7 +179,7 @@ func (s *observation) findLoose() {
 			for _, ref := range Uses(o) {
 				users[ref] = append(users[ref], service)
 			}
-			use(service, stack.Value(templateOf(o)).Spec)
+			use(service, stack.Value(manifest.TemplateOf(o)).Spec)
 		}
 	}
 	// In a stuck rollout, the pods that still serve need what their workload no longer does.

@@ -12,7 +12,6 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -124,7 +123,7 @@ func portable(original *stack.Service, dir string) *stack.Service {
 
 // nameVolumes notes on each claim which volume of the file it is, for `down -v` to ask the file about.
 func nameVolumes(spec *stack.Service, workload manifest.Object, objects []manifest.Object) {
-	template := templateOf(workload)
+	template := manifest.TemplateOf(workload)
 	if template == nil {
 		return
 	}
@@ -153,11 +152,7 @@ func nameVolumes(spec *stack.Service, workload manifest.Object, objects []manife
 // inputsOf lists what a service's objects are made from besides its spec.
 func inputsOf(wanted *stack.Stack, made *manifest.Service, salt string) map[string]string {
 	settings, inputs := wanted.Unpacked().Target, map[string]string{}
-	set := func(key string, value any) {
-		if fields := stack.Flatten(settings.Field(key), value); len(fields) > 0 {
-			maps.Copy(inputs, fields)
-		}
-	}
+	set := func(key string, value any) { maps.Copy(inputs, stack.Flatten(settings.Field(key), value)) }
 	set("pull_secrets", settings.PullSecrets)
 	for key, exposure := range settings.Expose {
 		if service, _, _ := strings.Cut(key, "."); service == made.Name {
@@ -186,16 +181,6 @@ func inputsOf(wanted *stack.Stack, made *manifest.Service, salt string) map[stri
 		}
 	}
 	return inputs
-}
-
-func templateOf(o cluster.Object) *corev1.PodTemplateSpec {
-	switch workload := o.(type) {
-	case *appsv1.Deployment:
-		return &workload.Spec.Template
-	case *batchv1.Job:
-		return &workload.Spec.Template
-	}
-	return nil
 }
 
 func digestOfTemplate(template *corev1.PodTemplateSpec) string {
@@ -248,7 +233,7 @@ func objectsOf(service *stack.Service) (workload cluster.Object, others []cluste
 	if workload == nil {
 		return nil, nil, fmt.Errorf("the stored objects of %s have no workload", service.Name)
 	}
-	annotate(workload, annotationTemplate, digestOfTemplate(templateOf(workload)))
+	annotate(workload, annotationTemplate, digestOfTemplate(manifest.TemplateOf(workload)))
 	annotate(workload, manifest.AnnotationDigest, service.Digest())
 	if len(shared) > 0 {
 		annotate(workload, annotationUses, strings.Join(shared, ","))

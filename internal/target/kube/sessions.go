@@ -62,7 +62,7 @@ func (s sessions) run(ctx context.Context, run target.OneOff, streams target.Str
 	if err != nil {
 		return 0, err
 	}
-	oneOff := session.NewOneOff(run, templateOf(workload), others)
+	oneOff := session.NewOneOff(run, manifest.TemplateOf(workload), others)
 	// With --no-deps, the pod's variables hold the passwords of servers that may never have been started.
 	for _, name := range servers {
 		if server := stack.Value(run.Stack.Referred[name]); server.Provider.OwnServer() {

@@ -74,9 +74,6 @@ func versionOf(head *corev1.Secret) string {
 	return string(head.UID) + "/" + head.ResourceVersion
 }
 
-// showVersion wakes those who wait on the view when someone else has stored the state.
-func (t *Target) showVersion() { t.view.PutVersion(versionOf(t.head())) }
-
 // recall returns the memory as it is stored, with what has been added since.
 func (t *Target) recall() memory {
 	t.mu.Lock()

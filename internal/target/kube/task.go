@@ -38,7 +38,7 @@ func (t *Target) RunTask(ctx context.Context, task target.OneOff, streams target
 	run := &taskRun{Target: t, service: task.Service.Name, input: input, out: streams.Out, warn: warn, tell: func(line string) { fmt.Fprintln(streams.Err, line) }}
 	ctx = cluster.WithWarnings(cluster.WithRetries(ctx, outage, run.tell), warn)
 	diverted := workload.DeepCopyObject().(cluster.Object)
-	if err = t.divertResult(ctx, templateOf(diverted), task.Service); err == nil {
+	if err = t.divertResult(ctx, manifest.TemplateOf(diverted), task.Service); err == nil {
 		code, err := run.runJob(ctx, diverted, others)
 		if !errors.Is(err, errNoShell) {
 			return code, err

@@ -39,15 +39,10 @@ func (t *Target) retire(ctx context.Context, service string, grace *time.Duratio
 	if !exists {
 		return nil
 	}
-	if holdsData(revision) {
+	if content, _ := revision.Content(); content.HoldsData { // one that cannot be read counts as holding some
 		return t.halt(ctx, service, grace)
 	}
 	return t.uninstall(ctx, revision, grace)
-}
-
-func holdsData(revision helm.Revision) bool {
-	content, _ := revision.Content() // one that cannot be read counts as holding some
-	return content.HoldsData
 }
 
 func (t *Target) uninstall(ctx context.Context, revision helm.Revision, grace *time.Duration) error {

@@ -72,7 +72,7 @@ func (t *Target) observe() time.Time {
 	for service, workload := range seen.Workloads {
 		t.view.PutWorkload(service, workload)
 	}
-	t.showVersion()
+	t.view.PutVersion(versionOf(t.head())) // someone else may have stored the state
 	return seen.Again
 }
 

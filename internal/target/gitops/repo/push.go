@@ -17,7 +17,7 @@ import (
 )
 
 // Edit maps paths to their new content, or to nil for a file that goes.
-type Edit map[string][]byte
+type Edit = layout.Files
 
 // mostRaces is how often a push may lose to another before it is given up.
 const mostRaces = 20
@@ -27,19 +27,19 @@ const mostRaces = 20
 func (c *Copy) Push(ctx context.Context, remote Remote, head *Snapshot, message string, edit func(*Snapshot) (Edit, error)) (_ *Snapshot, pushed bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	g := newGit(c.dir, remote.Env)
+	g := c.git(remote)
 	for race := 1; ; race++ {
 		changes, err := edit(head)
 		if err != nil || len(changes) == 0 {
 			return head, false, err
 		}
-		commit, err := g.commit(ctx, head, changes, message)
+		commit, err := makeCommit(ctx, g, head, changes, message)
 		if err != nil {
 			return nil, false, &stack.Failure{Reason: "git cannot make the commit: " + err.Error(), Next: "fix that in your Git settings"}
 		}
 		_, refusal := g.Run(ctx, nil, "push", "--quiet", "--no-verify", "--no-follow-tags", "--", remote.URL, commit+":refs/heads/"+remote.Branch)
 		if refusal == nil {
-			return head.with(commit, changes), true, nil
+			return &Snapshot{commit, head.Files.With(changes), head.executable}, true, nil
 		}
 		// Servers word a lost race in many ways, and an answer may be lost. The branch itself tells.
 		if err := background.Sleep(ctx, rand.N(time.Duration(race)*30*time.Millisecond)); err != nil {
@@ -70,13 +70,9 @@ func explainPush(remote Remote, err error, raced bool) error {
 	return failure
 }
 
-func (s *Snapshot) with(commit string, changes Edit) *Snapshot {
-	return &Snapshot{Commit: commit, Files: layout.Files(s.Files).With(layout.Files(changes)), executable: s.executable}
-}
-
 // commit has fast-import build the tree, which takes one run for all files. The commit itself is made apart, since
 // only so does it get the user's name and signature.
-func (g plumbing) commit(ctx context.Context, parent *Snapshot, changes Edit, message string) (string, error) {
+func makeCommit(ctx context.Context, g git.Program, parent *Snapshot, changes Edit, message string) (string, error) {
 	const draft = "refs/tutti/draft"
 	var script bytes.Buffer
 	fmt.Fprintf(&script, "reset %[1]s\ncommit %[1]s\ncommitter tutti <> 0 +0000\ndata 0\n", draft)

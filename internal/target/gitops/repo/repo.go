@@ -1,3 +1,5 @@
+// Package repo reads and adds to one branch of a Git repository, with the user's own git. It has no work tree, so no
+// hook, filter or link of the repository ever acts on this machine.
 package repo
 
 import (
@@ -14,10 +16,12 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"tutti/internal/git"
 	"tutti/internal/host/proc"
 	"tutti/internal/stack"
+	"tutti/internal/target/gitops/layout"
 )
 
 // Remote is a branch of a repository, with the environment of the user who reaches it.
@@ -39,12 +43,17 @@ type Copy struct {
 // NewCopy fetches nothing yet.
 func NewCopy(dir string, reads func(path string) bool) *Copy { return &Copy{dir: dir, reads: reads} }
 
+// git is the program, aimed at the local copy.
+func (c *Copy) git(remote Remote) git.Program {
+	return git.Program{Env: remote.Env, Bare: c.dir, Timeout: 2 * time.Minute}
+}
+
 // Snapshot is a commit. It must not be changed.
 type Snapshot struct {
 	// Commit is empty in a repository that has none.
 	Commit string
 	// Files has every path. The content is nil for a link, a submodule, and a file that is not read.
-	Files map[string][]byte
+	Files layout.Files
 	// executable marks the files that keep that mode when they are rewritten.
 	executable map[string]bool
 }
@@ -63,12 +72,12 @@ func (c *Copy) Fetch(ctx context.Context, remote Remote) (*Snapshot, error) {
 }
 
 func (c *Copy) fetchLocked(ctx context.Context, remote Remote) (*Snapshot, error) {
-	g := newGit(c.dir, remote.Env)
-	commit, err := g.fetch(ctx, remote)
+	g := c.git(remote)
+	commit, err := fetch(ctx, g, remote)
 	// A git that was killed may have left a lock, or half an object.
 	if git.Says(err, ".lock", "corrupt", "not a git repository: '"+strings.ToLower(c.dir), "bad object", "is empty") {
 		if err = os.RemoveAll(c.dir); err == nil {
-			commit, err = g.fetch(ctx, remote)
+			commit, err = fetch(ctx, g, remote)
 		}
 	}
 	switch {
@@ -88,7 +97,7 @@ func (c *Copy) fetchLocked(ctx context.Context, remote Remote) (*Snapshot, error
 
 var errNoBranch = errors.New("no such branch")
 
-func (g plumbing) fetch(ctx context.Context, remote Remote) (commit string, err error) {
+func fetch(ctx context.Context, g git.Program, remote Remote) (commit string, err error) {
 	if _, err := os.Stat(filepath.Join(g.Bare, "objects")); err != nil {
 		if err := os.MkdirAll(g.Bare, 0o700); err != nil {
 			return "", err
@@ -126,12 +135,12 @@ func explainFetch(remote Remote, err error) error {
 	return &stack.Failure{Reason: fmt.Sprintf("cannot reach the repository %s: %v", remote.URL, err), Next: "check the target's `repo`"}
 }
 
-func (c *Copy) read(ctx context.Context, g plumbing, commit string) (*Snapshot, error) {
+func (c *Copy) read(ctx context.Context, g git.Program, commit string) (*Snapshot, error) {
 	listing, err := g.Run(ctx, nil, "ls-tree", "-r", "-z", "--long", "--full-tree", commit)
 	if err != nil {
 		return nil, err
 	}
-	s := &Snapshot{Commit: commit, Files: map[string][]byte{}, executable: map[string]bool{}}
+	s := &Snapshot{Commit: commit, Files: layout.Files{}, executable: map[string]bool{}}
 	var paths []string
 	var ids bytes.Buffer
 	for entry := range strings.SplitSeq(string(listing), "\x00") {
@@ -170,7 +179,7 @@ func (c *Copy) Knows(ctx context.Context, remote Remote, commit string) bool {
 	if !commitID.MatchString(commit) {
 		return false
 	}
-	_, err := newGit(c.dir, remote.Env).Run(ctx, nil, "cat-file", "-e", commit+"^{commit}")
+	_, err := c.git(remote).Run(ctx, nil, "cat-file", "-e", commit+"^{commit}")
 	return err == nil
 }
 
@@ -184,7 +193,7 @@ func (c *Copy) Contains(ctx context.Context, remote Remote, commit, ancestor str
 			return false, err
 		}
 	}
-	_, err := newGit(c.dir, remote.Env).Run(ctx, nil, "merge-base", "--is-ancestor", ancestor, commit)
+	_, err := c.git(remote).Run(ctx, nil, "merge-base", "--is-ancestor", ancestor, commit)
 	if failed, ok := errors.AsType[*git.Error](err); ok && failed.Code == 1 {
 		return false, nil
 	}
@@ -193,7 +202,7 @@ func (c *Copy) Contains(ctx context.Context, remote Remote, commit, ancestor str
 
 // LastChange returns the last commit up to head that has changed one of some paths, or head if none has.
 func (c *Copy) LastChange(ctx context.Context, remote Remote, head string, paths ...string) (string, error) {
-	commit, err := newGit(c.dir, remote.Env).Line(ctx, append([]string{"--literal-pathspecs", "rev-list", "--first-parent", "--max-count=1", head, "--"}, paths...)...)
+	commit, err := c.git(remote).Line(ctx, append([]string{"--literal-pathspecs", "rev-list", "--first-parent", "--max-count=1", head, "--"}, paths...)...)
 	if commit == "" {
 		return head, err
 	}

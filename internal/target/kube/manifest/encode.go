@@ -68,23 +68,27 @@ func plain(o Object) map[string]any {
 	decoder.UseNumber()
 	_ = decoder.Decode(&tree)
 	delete(tree, "status")
-	dropEmptyResources(tree["spec"])
+	// Other empty mappings stay, since in a selector or a volume they mean something.
+	walk(tree["spec"], func(node any) {
+		fields, _ := node.(map[string]any)
+		if resources, ok := fields["resources"].(map[string]any); ok && len(resources) == 0 {
+			delete(fields, "resources")
+		}
+	})
 	return tree
 }
 
-// dropEmptyResources leaves other empty mappings alone, since in a selector or a volume they mean something.
-func dropEmptyResources(tree any) {
+// walk visits a tree and each node beneath it.
+func walk(tree any, visit func(node any)) {
+	visit(tree)
 	switch node := tree.(type) {
 	case map[string]any:
-		if resources, ok := node["resources"].(map[string]any); ok && len(resources) == 0 {
-			delete(node, "resources")
-		}
 		for _, inner := range node {
-			dropEmptyResources(inner)
+			walk(inner, visit)
 		}
 	case []any:
 		for _, inner := range node {
-			dropEmptyResources(inner)
+			walk(inner, visit)
 		}
 	}
 }

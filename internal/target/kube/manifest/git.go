@@ -46,29 +46,14 @@ func (t *translation) isPublic(value string) bool {
 
 // textsOf lists each string in an object.
 func textsOf(o Object) (texts []string) {
-	var walk func(node any)
-	walk = func(node any) {
-		switch node := node.(type) {
-		case string:
-			texts = append(texts, node, strings.ReplaceAll(node, "$$", "$"))
-		case []any:
-			for _, item := range node {
-				walk(item)
-			}
-		case map[string]any:
-			for _, item := range node {
-				walk(item)
-			}
+	walk(plain(o), func(node any) {
+		if value, ok := node.(string); ok {
+			texts = append(texts, value, strings.ReplaceAll(value, "$$", "$"))
 		}
-	}
-	walk(plain(o))
-	for _, data := range stack.Value(asConfigMap(o)).BinaryData {
+	})
+	configMap, _ := o.(*corev1.ConfigMap)
+	for _, data := range stack.Value(configMap).BinaryData {
 		texts = append(texts, string(data))
 	}
 	return texts
-}
-
-func asConfigMap(o Object) *corev1.ConfigMap {
-	configMap, _ := o.(*corev1.ConfigMap)
-	return configMap
 }

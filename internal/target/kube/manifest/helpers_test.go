@@ -109,7 +109,7 @@ func podOf(t failer, m *Manifest, service string) *corev1.PodTemplateSpec {
 	if i < 0 {
 		t.Fatalf("no service %s", service)
 	}
-	return templateOf(m.Services[i].Workload)
+	return TemplateOf(m.Services[i].Workload)
 }
 
 // has checks that a value, as it is printed, holds all that some YAML does. A null stands for an absent key.

@@ -38,31 +38,24 @@ func (s *service) resolveImage(field, image string) string {
 		name := s.pushName(field, image)
 		return cmp.Or(s.Pushed[name], name)
 	}
-	s.parseImage(field, image)
+	s.checkImageName(field, image)
 	return image
 }
 
-func (s *service) parseImage(field, image string) reference.Named {
-	named, err := reference.ParseNormalizedNamed(image)
-	if err != nil {
+func (s *service) checkImageName(field, image string) {
+	if _, err := reference.ParseNormalizedNamed(image); err != nil {
 		s.refuse(field, "%q is no image name (%v); write `image` as NAME or NAME:TAG, in lower case", image, err)
-		return nil
 	}
-	return named
 }
 
 // pushName puts a built image under the target's registry, unless it is there already.
 func (s *service) pushName(field, image string) string {
-	registry := s.Target.Registry
-	if registry == "" {
+	if s.Target.Registry == "" {
 		s.refuse(field, "a cluster cannot pull an image that is built here; set %s to where it is to be pushed, as in registry.example.com/team", s.Target.Field("registry"))
 		return ""
 	}
-	named := s.parseImage(field, image)
-	if named == nil {
-		return ""
-	}
-	return underRegistry(registry, named)
+	s.checkImageName(field, image)
+	return PushName(s.Target, image)
 }
 
 // PushName returns the name that a built image is pushed under, or "" if it cannot be pushed.
@@ -71,11 +64,7 @@ func PushName(target stack.Target, image string) string {
 	if err != nil || target.Registry == "" {
 		return ""
 	}
-	return underRegistry(target.Registry, named)
-}
-
-func underRegistry(registry string, named reference.Named) string {
-	tag := "latest"
+	registry, tag := target.Registry, "latest"
 	if tagged, ok := named.(reference.Tagged); ok {
 		tag = tagged.Tag()
 	}

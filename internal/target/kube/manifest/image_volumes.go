@@ -56,12 +56,7 @@ func Unmounted(volumes []string, mounts []corev1.VolumeMount) []string {
 func (m *mounter) mountImageVolumes() {
 	image := m.knownImage()
 	for _, target := range Unmounted(image.Volumes, m.list) {
-		var outer corev1.VolumeMount
-		for _, mount := range m.list {
-			if strings.HasPrefix(target, mount.MountPath+"/") && len(mount.MountPath) > len(outer.MountPath) {
-				outer = mount
-			}
-		}
+		outer := enclosing(m.list, target)
 		isClaim := slices.ContainsFunc(m.pod.Volumes, func(v corev1.Volume) bool { return v.Name == outer.Name && v.PersistentVolumeClaim != nil })
 		switch {
 		case isClaim && !outer.ReadOnly:

@@ -46,8 +46,6 @@ func Selector(stackName, service string) map[string]string {
 	return map[string]string{LabelStack: asWord(stackName), LabelService: service}
 }
 
-func (t *translation) stackLabels() map[string]string { return Owner(t.Name) }
-
 func (s *service) serviceLabels() map[string]string {
 	return merged(Owner(s.Name), s.selector())
 }

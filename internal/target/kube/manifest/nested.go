@@ -16,12 +16,7 @@ func (m *mounter) joinNestedFiles() {
 	}
 	var kept []corev1.VolumeMount
 	for _, mount := range m.list {
-		var outer corev1.VolumeMount
-		for _, other := range kept {
-			if strings.HasPrefix(mount.MountPath, other.MountPath+"/") {
-				outer = other
-			}
-		}
+		outer := enclosing(kept, mount.MountPath)
 		if outer.Name == "" || outer.SubPath != "" || mount.SubPath == "" || !hasFiles(volumeOf(outer)) || !hasFiles(volumeOf(mount)) {
 			kept = append(kept, mount)
 			continue
@@ -41,6 +36,16 @@ func (m *mounter) joinNestedFiles() {
 		m.pod.Volumes = slices.DeleteFunc(m.pod.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })
 	}
 	m.list = kept
+}
+
+// enclosing returns the innermost mount that a path lies beneath, or an empty one.
+func enclosing(mounts []corev1.VolumeMount, path string) (outer corev1.VolumeMount) {
+	for _, mount := range mounts {
+		if strings.HasPrefix(path, mount.MountPath+"/") && len(mount.MountPath) > len(outer.MountPath) {
+			outer = mount
+		}
+	}
+	return outer
 }
 
 func hasFiles(v *corev1.Volume) bool {

@@ -53,7 +53,7 @@ func (s *service) markOutputs(variable string) stack.Template {
 // them, and changes the workload in place so that its pods, and a Job's name, follow the values.
 func WithOutputs(objects []Object, service *stack.Service) []Object {
 	rendering := stack.Value(service.Rendering)
-	at := slices.IndexFunc(objects, func(o Object) bool { return templateOf(o) != nil })
+	at := slices.IndexFunc(objects, func(o Object) bool { return TemplateOf(o) != nil })
 	if rendering.Outputs == nil || at < 0 {
 		return objects
 	}
@@ -65,7 +65,7 @@ func WithOutputs(objects []Object, service *stack.Service) []Object {
 	values, _ := json.Marshal(secret.Data) // bytes always marshal, and by their keys' order
 	mac := hmac.New(sha256.New, []byte(rendering.Salt))
 	mac.Write(append([]byte(secret.Name), values...))
-	digest, pod := hex.EncodeToString(mac.Sum(nil)[:digestBytes]), templateOf(workload)
+	digest, pod := hex.EncodeToString(mac.Sum(nil)[:digestBytes]), TemplateOf(workload)
 	pod.Annotations = merged(pod.Annotations, map[string]string{AnnotationOutputs: digest})
 	if job, ok := workload.(*batchv1.Job); ok && service.Kind() != stack.Resource {
 		sum := sha256.Sum256([]byte(job.Name + digest))

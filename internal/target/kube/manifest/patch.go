@@ -76,7 +76,7 @@ func applyPatch(o Object, patch []byte) error {
 	if !reflect.DeepEqual(identityOf(o), identityOf(patched)) {
 		return errors.New("it changes a name, a selector, or one of the labels by which tutti knows its own objects; leave those out")
 	}
-	if pod := templateOf(patched); pod != nil {
+	if pod := TemplateOf(patched); pod != nil {
 		for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 			if c.Image == "" {
 				return fmt.Errorf("it adds to %s a container %q with no image; to change the service's own, use the name %s", RefOf(o), c.Name, o.GetName())
@@ -111,7 +111,7 @@ func identityOf(o Object) identity {
 		return labels
 	}
 	id := identity{version: o.GetObjectKind().GroupVersionKind().GroupVersion().String(), namespace: o.GetNamespace(), ref: RefOf(o), labels: reserved(o.GetLabels())}
-	if pod := templateOf(o); pod != nil {
+	if pod := TemplateOf(o); pod != nil {
 		id.podLabels = reserved(pod.Labels)
 	}
 	switch o := o.(type) {

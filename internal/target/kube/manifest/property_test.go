@@ -47,7 +47,7 @@ func checkValid(t failer, m *Manifest, stackName string) {
 		}
 	}
 	for _, s := range m.Services {
-		pod, volumes := templateOf(s.Workload), map[string]bool{}
+		pod, volumes := TemplateOf(s.Workload), map[string]bool{}
 		problems := append(metavalidation.ValidateLabels(pod.Labels, nil), apivalidation.ValidateAnnotations(pod.Annotations, nil)...)
 		check(len(problems) == 0, "the pod of %s: %v", s.Name, problems)
 		for _, v := range pod.Spec.Volumes {

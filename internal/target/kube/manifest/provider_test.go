@@ -69,7 +69,7 @@ func TestPodsAndJobNamesFollowTheOutputs(t *testing.T) {
 	equal(t, "the same values", complete("salt", "a"), first)
 	for _, other := range [][]Object{complete("salt", "b"), complete("pepper", "a")} {
 		equal(t, "the same name", other[1].GetName() == first[1].GetName(), false)
-		equal(t, "the same pods", templateOf(other[1]).Annotations[AnnotationOutputs] == templateOf(first[1]).Annotations[AnnotationOutputs], false)
+		equal(t, "the same pods", TemplateOf(other[1]).Annotations[AnnotationOutputs] == TemplateOf(first[1]).Annotations[AnnotationOutputs], false)
 	}
 }
 

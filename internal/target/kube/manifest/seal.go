@@ -26,7 +26,7 @@ type secretKey struct{ secret, key string }
 // seal makes the pod template, and a Job's name, follow all that the pod is given. It comes after the patches.
 func (s *service) seal() {
 	if digest := s.inputsDigest(); digest != "" {
-		pod := templateOf(s.out.Workload)
+		pod := TemplateOf(s.out.Workload)
 		pod.Annotations = merged(pod.Annotations, map[string]string{AnnotationInputs: digest})
 	}
 	if job, ok := s.out.Workload.(*batchv1.Job); ok {

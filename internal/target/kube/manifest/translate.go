@@ -166,7 +166,7 @@ func (s *service) own(field string, o Object) {
 
 // share adds an object that stands for something which other services may use too.
 func (s *service) share(field, what string, o Object) {
-	o.SetLabels(merged(o.GetLabels(), s.stackLabels()))
+	o.SetLabels(merged(o.GetLabels(), Owner(s.Name)))
 	if earlier := s.made[RefOf(o)]; earlier.what == what {
 		o = earlier.object
 	} else if !s.register(field, what, o) {

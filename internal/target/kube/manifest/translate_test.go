@@ -243,7 +243,7 @@ x-tutti: {targets: {kubernetes: {patches: {Secret/patch-env: {stringData: {A: PA
 		edit := func(text string) string { return strings.Replace(text, strings.ToUpper(changed), "changed", 1) }
 		all := map[string]string{}
 		for _, s := range translated(t, load(t, edit(file), "secret", edit("SECRET"), "mount", edit("MOUNT"))).Services {
-			all[s.Name] = s.Workload.GetName() + templateOf(s.Workload).Annotations[AnnotationInputs]
+			all[s.Name] = s.Workload.GetName() + TemplateOf(s.Workload).Annotations[AnnotationInputs]
 			if s.Name == "job" {
 				all[s.Name] = s.Workload.GetName()
 			}

@@ -228,3 +228,11 @@ func (t *translation) claim(name string, storage stack.Storage, meta metav1.Obje
 	}
 	return claim
 }
+
+// AnonymousClaim names the claim that stands for a service's anonymous volume at a path.
+func AnonymousClaim(service, path string) Ref { return Ref{KindClaim, namedAfter(service, path)} }
+
+// ResourceClaim names the claim of a built-in resource, which has no label that tells whose it is.
+func ResourceClaim(resource *stack.Service) string {
+	return objectName(resource.Name + "-" + resource.Provider.Type)
+}

@@ -127,7 +127,8 @@ func (s *service) job(meta metav1.ObjectMeta, pod corev1.PodTemplateSpec) *batch
 	}}
 }
 
-func templateOf(workload Object) *corev1.PodTemplateSpec {
+// TemplateOf returns nil for what is no Deployment or Job.
+func TemplateOf(workload Object) *corev1.PodTemplateSpec {
 	switch w := workload.(type) {
 	case *appsv1.Deployment:
 		return &w.Spec.Template
