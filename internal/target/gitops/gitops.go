@@ -58,13 +58,6 @@ func Open(options target.Options) (target.Target, error) {
 	return t, nil
 }
 
-// Close implements target.Target.
-func (t *Target) Close() {
-	t.pipeline.close()
-	t.releases.mirror.Close()
-	t.Target.Close()
-}
-
 // Reach implements target.Orchestrator.
 func (t *Target) Reach(at target.Cluster, env proc.Env) error {
 	if err := t.Target.Reach(at, env); err != nil {

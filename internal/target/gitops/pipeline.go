@@ -32,12 +32,6 @@ func (w *watched) String() string { return w.client.Namespace + "/" + w.name }
 
 func (w *watched) get() cluster.Object { return w.mirror.Get(w.kind, w.name) }
 
-func (w *watched) close() {
-	if w != nil {
-		w.mirror.Close()
-	}
-}
-
 // missingError says that the cluster does not have an object.
 type missingError struct{ stack.Failure }
 
@@ -67,10 +61,9 @@ func (w *watched) missing(ctx context.Context) error {
 	for _, other := range others {
 		names = append(names, other.GetName())
 	}
-	failure := stack.Failure{
+	return &missingError{stack.Failure{
 		Reason: fmt.Sprintf("the cluster at %s has no %s %s%s", w.client.Where().Server, w.kind.Name, w, text.Suggest(w.name, names)), Next: "create it, or fix the target's `kustomization`",
-	}
-	return &missingError{failure}
+	}}
 }
 
 // pipeline is the target's Kustomization, and the source that it names.
@@ -86,13 +79,6 @@ type pipeline struct {
 func newPipeline(client *cluster.Client, kustomization string) *pipeline {
 	namespace, name, _ := strings.Cut(kustomization, "/")
 	return &pipeline{kustomization: watch(client.In(namespace), flux.Kustomizations, name), err: errors.New("the cluster has not been asked yet")}
-}
-
-func (p *pipeline) close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.kustomization.close()
-	p.source.close()
 }
 
 func (p *pipeline) refresh(ctx context.Context) {
@@ -114,10 +100,13 @@ func (p *pipeline) refresh(ctx context.Context) {
 func (p *pipeline) watchSource(namespace, name string) *watched {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.source == nil || p.source.String() != namespace+"/"+name {
-		p.source.close()
-		p.source = watch(p.kustomization.client.In(namespace), flux.GitRepositories, name)
+	if p.source != nil {
+		if p.source.String() == namespace+"/"+name {
+			return p.source
+		}
+		p.source.mirror.Close()
 	}
+	p.source = watch(p.kustomization.client.In(namespace), flux.GitRepositories, name)
 	return p.source
 }
 

@@ -47,7 +47,6 @@ type Target struct {
 	client *cluster.Client
 	mirror *cluster.Mirror
 	charts *charts
-	close  func()
 
 	// observing makes a look at the mirror and its showing in the view one step.
 	observing sync.Mutex
@@ -92,9 +91,7 @@ func Open(options target.Options) (target.Target, error) {
 func OpenWith(options target.Options, client *cluster.Client, releaser Releaser) *Target {
 	t := newTarget(options, client)
 	t.charts.releaser = releaser
-	var lifetime context.Context
-	lifetime, t.close = context.WithCancel(context.Background())
-	go t.keepObserving(lifetime)
+	go t.keepObserving(client.Lifetime())
 	return t
 }
 
@@ -121,12 +118,7 @@ func newTarget(options target.Options, client *cluster.Client) *Target {
 }
 
 // Close implements target.Target.
-func (t *Target) Close() {
-	t.close()
-	t.mirror.Close()
-	t.charts.mirror.Close()
-	t.client.Close()
-}
+func (t *Target) Close() { t.client.Close() }
 
 // Reach implements target.Orchestrator.
 func (t *Target) Reach(at target.Cluster, env proc.Env) error {

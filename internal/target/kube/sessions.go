@@ -30,8 +30,6 @@ func OpenSessions(options target.Options) target.Sessions {
 	return sessions{newTarget(options, cluster.New(*options.Cluster, options.Env))}
 }
 
-func (s sessions) Close() { s.client.Close() }
-
 func (s sessions) Copy(ctx context.Context, instance stack.Instance, transfer target.Transfer) error {
 	return session.Copy(ctx, s.client, instance, transfer)
 }

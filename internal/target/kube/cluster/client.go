@@ -43,6 +43,9 @@ type connection struct {
 	// answers counts all that the server has said.
 	answers atomic.Int64
 	dialer  *connrotation.Dialer
+	// lifetime ends at Close.
+	lifetime context.Context
+	end      context.CancelFunc
 
 	mu      sync.Mutex
 	session *session
@@ -61,6 +64,7 @@ type session struct {
 // New returns a client that has not called anything yet. If the kubeconfig cannot be used, every call says so.
 func New(at target.Cluster, env proc.Env) *Client {
 	c := &Client{at.Namespace, &connection{session: &session{}}}
+	c.lifetime, c.end = context.WithCancel(context.Background())
 	c.dialer = connrotation.NewDialer((&net.Dialer{Timeout: 30 * time.Second, KeepAlive: 30 * time.Second}).DialContext)
 	_ = c.Reload(at, env)
 	return c
@@ -129,8 +133,15 @@ func (c *Client) URL(path string, query url.Values) string {
 	return strings.TrimSuffix(server+path+"?"+query.Encode(), "?")
 }
 
-// Close ends the connections, also those of earlier credentials, and with them the calls that are under way.
-func (c *Client) Close() { c.dialer.CloseAll() }
+// Close ends the mirrors' watches and the connections, also those of earlier credentials, and with them the calls that
+// are under way.
+func (c *Client) Close() {
+	c.end()
+	c.dialer.CloseAll()
+}
+
+// Lifetime returns a context that ends at Close.
+func (c *Client) Lifetime() context.Context { return c.lifetime }
 
 type contextKey int
 
@@ -163,7 +174,7 @@ type listener struct {
 }
 
 func (l *listener) RoundTrip(request *http.Request) (*http.Response, error) {
-	ctx, cancel := context.WithCancelCause(request.Context())
+	ctx, cancel := context.WithCancelCause(request.Context()) // it has to outlive this call, for the body
 	answers := l.client.answers.Load()
 	// A write may wait for admission, and a followed log for its first line.
 	timer := time.AfterFunc(silence, func() {
@@ -181,18 +192,7 @@ func (l *listener) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	l.client.answers.Add(1)
-	response.Body = &closer{response.Body, func() { cancel(nil) }}
 	return response, nil
-}
-
-type closer struct {
-	io.ReadCloser
-	after func()
-}
-
-func (c *closer) Close() error {
-	defer c.after()
-	return c.ReadCloser.Close()
 }
 
 // request is one call.

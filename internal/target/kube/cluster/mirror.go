@@ -34,7 +34,7 @@ type Source struct {
 type Mirror struct {
 	client   *Client
 	lifetime context.Context
-	// Close ends the watches.
+	// Close ends the watches, as closing the client does.
 	Close   func()
 	changed background.Signal
 
@@ -63,7 +63,7 @@ var errUnlisted = errors.New("the cluster has not been asked yet")
 // NewMirror returns a mirror that is empty until its first Refresh.
 func NewMirror(client *Client, sources ...Source) *Mirror {
 	m := &Mirror{client: client, shelves: map[*Kind]*shelf{}}
-	m.lifetime, m.Close = context.WithCancel(context.Background())
+	m.lifetime, m.Close = context.WithCancel(client.lifetime)
 	for _, source := range sources {
 		m.shelves[source.Kind] = &shelf{Source: source, objects: map[string]Object{}, gone: map[string]uint64{}, err: errUnlisted}
 	}
