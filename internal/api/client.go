@@ -131,7 +131,8 @@ func (c *Client) Stats(ctx context.Context, ref core.Ref, selection core.Selecti
 	return receive(ctx, c, func() string { return stackPath(ref, "/stats", selectionParams(selection)) }, each)
 }
 
-// Status returns a stack as `ps` shows it.
+// Status returns a stack as `ps` shows it. An empty selection means all services. details adds what only Compose's own
+// format has, such as commands and labels.
 func (c *Client) Status(ctx context.Context, ref core.Ref, selection core.Selection, details bool) (core.Status, error) {
 	return ask[core.Status](ctx, c, http.MethodGet, stackPath(ref, "", selectionParams(selection), unmaskParams{Details: details}), nil)
 }

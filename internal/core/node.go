@@ -102,7 +102,7 @@ func (x *executor) addTasks() {
 	for _, n := range x.order {
 		state := stack.Task{Name: n.service.Name, Service: n.service.Name}
 		if describeStep(&state, n.step); !x.plan.Goal.Starts() {
-			state.Step = "" // the command itself has said what and why
+			state.Step, state.Reason = "", "" // the command itself has said what and why
 		} else {
 			state.Parent, n.wait = max(x.op.parentTask, x.stepsParent), readiness.New(x.rules(n))
 			for _, dependency := range x.dependenciesOf(n) {

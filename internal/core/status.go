@@ -18,7 +18,7 @@ import (
 type Status struct {
 	Stack    string `json:"stack"`
 	Revision int    `json:"revision"`
-	// OK is set when the stack has services, and every one is ready, running or completed.
+	// OK is set when the stack has services, and every one is ready, running, completed or intercepted.
 	OK       bool            `json:"ok"`
 	Services []ServiceStatus `json:"services"`
 
