@@ -41,7 +41,11 @@ func (c *controller) scaled(replicas map[string]int) (*stack.Stack, error) {
 		if record.Spec.Incomplete() {
 			return nil, stack.Invalidf("%s is still waiting for what it consumes; `tutti why %s` says more", name, name)
 		}
-		if record.Digest != "" && !c.can.Workloads && slices.ContainsFunc(c.view.Replicas(name), func(i stack.Instance) bool { return i.Digest != record.Digest }) {
+		// While the import is the last revision no update has begun, and an interrupted `scale` may have yet to adopt some.
+		outdated := func(i stack.Instance) bool {
+			return i.Digest != record.Digest && (i.Digest != "" || !latest(c.allRevisions()).Imported)
+		}
+		if record.Digest != "" && !c.can.Workloads && slices.ContainsFunc(c.view.Replicas(name), outdated) {
 			return nil, stack.Invalidf("%s is in the middle of an update; finish that with `tutti up`, or undo it with `tutti rollback`", name)
 		}
 		specs[name] = record.Spec.WithReplicas(replicas[name])
