@@ -144,6 +144,20 @@ func TestRemoveFailsIfTheEngineGoesAwayAfterItsAdmission(t *testing.T) {
 	}
 }
 
+func TestInterruptedScaleOfAnImportedStackIsFinished(t *testing.T) {
+	for step, killed := 1, true; killed; step++ {
+		simCase(t, simSetup{seed: step}, func(s *simulation) {
+			s.setFile(simShop[:1])
+			s.play(simTurn{Request: s.request(Up)})
+			s.handOver()
+			s.play(simTurn{Request: s.request(Import)})
+			scale := s.request(Scale)
+			scale.Replicas = map[string]int{"db": 2}
+			killed = s.play(simTurn{Request: scale, killAfter: step, recovery: simReads})
+		})
+	}
+}
+
 // simGoroutines counts those of the caller's run.
 func simGoroutines() (count int, stacks []byte) {
 	synctest.Wait()

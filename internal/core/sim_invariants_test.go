@@ -54,6 +54,8 @@ type simOperation struct {
 	markers map[string][]int
 	// overlapped is set if another was open at any time that it was.
 	overlapped bool
+	// metFaulty is set if it began with an instance of a faulty program.
+	metFaulty bool
 	// shared is set once it has stored anything on a cluster.
 	shared bool
 }
@@ -131,6 +133,7 @@ func (s *simulation) committed(commit *simCommit) {
 		if preview := s.previews[op.ID]; preview != nil && (op.overlapped || s.operations[op.ID] != nil) {
 			preview.stale = true
 		}
+		op.metFaulty = s.hasFaulty()
 		if s.open, s.operations[op.ID], op.markers = append(s.open, op), op, s.markers(); op.startsOnRequest() {
 			clear(s.stopped)
 		}
@@ -486,15 +489,19 @@ func (s *simulation) checkUndisturbed(request Request, call *simCall) {
 	}
 }
 
-// isHealthy reports whether no program has given an operation cause to fail.
-func (s *simulation) isHealthy(op *simOperation) bool {
+func (s *simulation) hasFaulty() bool {
 	for _, i := range s.world.Instances {
 		if simFaulty(i.Spec) {
-			return false
+			return true
 		}
 	}
+	return false
+}
+
+// isHealthy reports whether no program has given an operation cause to fail.
+func (s *simulation) isHealthy(op *simOperation) bool {
 	faulty := slices.ContainsFunc(op.effects, func(e fake.Effect) bool { return e.Verb == fake.Start && simFaulty(e.Spec) })
-	return !faulty && op.WaitTimeout == 0 && s.crashedAt.Before(op.began)
+	return !faulty && !s.hasFaulty() && op.WaitTimeout == 0 && s.crashedAt.Before(op.began)
 }
 
 func (s *simulation) checkAgainstDryRun(op *simOperation, p plan.Plan) {
@@ -557,7 +564,7 @@ func (s *simulation) checkFinished(interrupted *simOperation) {
 	defer s.lock()()
 	op := s.operations[interrupted.ID]
 	// On a cluster, one that has changed nothing yet is given up. `start` may find nothing to start.
-	mayFail := !s.isHealthy(op) || !s.isHealthy(interrupted) || s.cluster && !interrupted.shared && len(interrupted.effects) == 0 ||
+	mayFail := op.metFaulty || !s.isHealthy(op) || !s.isHealthy(interrupted) || s.cluster && !interrupted.shared && len(interrupted.effects) == 0 ||
 		s.previews[op.ID] == nil || op.result.Invalid && op.Confirmed != nil
 	if outcome := op.result.Outcome; !s.dead() && outcome != stack.OutcomeSucceeded && (outcome != stack.OutcomeFailed || !mayFail) {
 		s.violate("an interrupted operation is finished", "%s is left %s: %s", op.ID, outcome, op.result.Error)
