@@ -8,30 +8,9 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"tutti/internal/stack"
-	"tutti/internal/target"
-	"tutti/internal/target/local/docker"
 	"tutti/internal/target/local/driver"
 	"tutti/internal/text"
 )
-
-// Discover lists the Compose projects on an engine.
-func Discover(ctx context.Context, connection target.Connection) ([]target.Found, error) {
-	engine, err := docker.New(connection, "", nil)
-	if err != nil {
-		return nil, err
-	}
-	defer engine.Close()
-	return engine.Projects(ctx)
-}
-
-func watchProjects(ctx context.Context, connection target.Connection, changed func(project string)) error {
-	engine, err := docker.New(connection, "", nil)
-	if err != nil {
-		return err
-	}
-	defer engine.Close()
-	return engine.WatchProjects(ctx, changed)
-}
 
 // compareForeign says how each container that another tool made, and that has not been adopted, differs from
 // its service.

@@ -86,7 +86,7 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 		return nil, nil
 	}
 	r := t.newRollout(change)
-	if err := r.noteAddresses(ctx); err != nil {
+	if _, err := r.currentLeases(ctx); err != nil {
 		return nil, err
 	}
 	ids, err := r.apply(ctx)
@@ -97,7 +97,6 @@ func (t *Target) Apply(ctx context.Context, change target.Change) ([]string, err
 }
 
 func (r *rollout) apply(ctx context.Context) ([]string, error) {
-	t := r.Target
 	if err := r.openEarly(ctx); err != nil {
 		return nil, err
 	}
@@ -122,14 +121,14 @@ func (r *rollout) apply(ctx context.Context) ([]string, error) {
 		ids[i] = slot.Keep
 	}
 	if !r.serves() || !r.Service.Relayed {
-		if err := t.closeRelay(ctx, r.Service.Name); err != nil {
+		if err := r.closeRelay(ctx, r.Service.Name); err != nil {
 			return nil, err
 		}
 	}
 	if !r.serves() {
-		return ids, t.routes.close(ctx, r.Service.Name)
+		return ids, r.routes.close(ctx, r.Service.Name)
 	}
-	return ids, cmp.Or(t.routes.open(ctx, r.Service.Name), t.openRelay(ctx, r.Project, r.Service))
+	return ids, cmp.Or(r.routes.open(ctx, r.Service.Name), r.openRelay(ctx, r.Project, r.Service))
 }
 
 // serving counts a slot's instances that are up.

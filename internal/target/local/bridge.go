@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"tutti/internal/parallel"
@@ -21,10 +22,10 @@ func (t *Target) HostRoute(ctx context.Context) (target.HostRoute, error) {
 	if engine == nil {
 		return target.HostRoute{}, &stack.UnreachableError{Message: "the stack has no Docker engine"}
 	}
-	switch relays, err := engine.CanRelay(ctx, t.dir); {
-	case err != nil || relays:
+	switch facts, err := engine.Facts(ctx); {
+	case err != nil || facts.CanRelay(t.dir):
 		return target.HostRoute{}, err
-	case engine.Enclosed(ctx):
+	case facts.Enclosed:
 		return target.HostRoute{Refusal: "containers cannot reach that inside the one that tutti runs in; " + docker.ShareNetworkHint + " and with its state folder mounted at the same path"}, nil
 	case engine.Local():
 		return target.HostRoute{Name: "host.docker.internal"}, nil
@@ -50,14 +51,15 @@ func (t *Target) Unbridged(ctx context.Context, bridges []target.Bridge) ([]stri
 			services = append(services, bridgeService(bridge))
 		}
 	}
-	return t.docker().Unrelayed(ctx, docker.Bridge, services...)
+	lacking, err := t.docker().Unrelayed(ctx, docker.Bridge, services...)
+	return slices.Sorted(maps.Keys(lacking)), err
 }
 
 // Bridge implements target.Relayer.
 func (t *Target) Bridge(ctx context.Context, project stack.Project, bridges []target.Bridge, warn target.Progress) error {
 	t.bridging.Lock()
 	defer t.bridging.Unlock()
-	stale := slices.DeleteFunc(t.routes.services(), func(name string) bool {
+	stale := slices.DeleteFunc(slices.Collect(maps.Keys(t.routes.all())), func(name string) bool {
 		return len(t.routes.placement(name).Bridged) == 0 || slices.ContainsFunc(bridges, func(b target.Bridge) bool { return b.Name == name })
 	})
 	bridges = slices.DeleteFunc(slices.Clone(bridges), func(b target.Bridge) bool { return b.Dormant })

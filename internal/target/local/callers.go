@@ -74,12 +74,7 @@ func (r *rollout) named() bool {
 	return r.docker() != nil && r.Service.Kind() == stack.Container && !r.Service.IsJob() && len(r.Service.Compose.Networks) > 0
 }
 
-// noteAddresses stores where the service's name leads.
-func (r *rollout) noteAddresses(ctx context.Context) error {
-	_, err := r.currentLeases(ctx)
-	return err
-}
-
+// currentLeases stores where the service's name leads, and returns that.
 func (r *rollout) currentLeases(ctx context.Context) (leases, error) {
 	if !r.named() {
 		return nil, nil

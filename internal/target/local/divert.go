@@ -145,8 +145,8 @@ func bindable(port int) bool {
 
 // listensOn reports whether the gateway has a port, or will have when its service runs.
 func (r *router) listensOn(port int) bool {
-	return slices.ContainsFunc(r.services(), func(service string) bool {
-		return slices.ContainsFunc(slices.Collect(maps.Values(r.placement(service).Endpoints)), func(a address) bool { return a.Port == port && !a.Direct })
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.all())), func(p placement) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Values(p.Endpoints)), func(a address) bool { return a.Port == port && !a.Direct })
 	})
 }
 

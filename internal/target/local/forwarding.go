@@ -28,7 +28,7 @@ func (r *rollout) awaitForwarding(ctx context.Context, id string) error {
 		if port.Published == 0 || port.Protocol != "tcp" || !onLoopback || driver.PortTaken(port.HostIP, port.Published, "tcp") {
 			continue
 		}
-		if direct, err := engine.SharesMachine(ctx); err != nil || direct || engine.InOwnNetwork(ctx) {
+		if facts, err := engine.Facts(ctx); err != nil || facts.SharesMachine || facts.OwnNetwork {
 			return err
 		}
 		for !isOpen(ctx, port.Published) && r.live(id) {

@@ -3,7 +3,6 @@ package local
 import (
 	"context"
 	"errors"
-	"maps"
 	"os"
 	"strings"
 
@@ -14,23 +13,19 @@ import (
 
 // inheritPorts remembers the ports that the gateway serves for services that have no placement, so that they keep
 // their addresses. Their routes stay as they are until the next `up` or `down`. The caller holds syncing.
-func (r *router) inheritPorts() error {
-	found := map[string]map[string]address{}
+func (r *router) inheritPorts() (err error) {
+	before := r.all()
 	for name, route := range r.pushed {
 		service, endpoint, _ := strings.Cut(name, "/")
-		if p := r.placement(service); route.Port == 0 || p.served() || len(p.all()) > 0 {
+		if p := before[service]; route.Port == 0 || p.served() || len(p.all()) > 0 {
 			continue
 		}
-		if found[service] == nil {
-			found[service] = map[string]address{}
-		}
-		found[service][endpoint] = address{Port: route.Port, Protocol: route.Protocol}
+		err = errors.Join(err, r.change(service, func(p *placement) {
+			p.Endpoints = p.all()
+			p.Endpoints[endpoint] = address{Port: route.Port, Protocol: route.Protocol}
+		}))
 	}
-	var errs []error
-	for service, endpoints := range found {
-		errs = append(errs, r.change(service, func(p *placement) { p.Endpoints = maps.Clone(endpoints) }))
-	}
-	return errors.Join(errs...)
+	return err
 }
 
 // dropCutOffRelays removes the relays whose mounted folders have been deleted, for `up` to make them again.

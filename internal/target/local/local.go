@@ -20,7 +20,7 @@ import (
 )
 
 // Type describes this target to the core.
-var Type = target.Type{Name: stack.Local, Open: Open, Capabilities: capabilities, Discover: Discover, WatchProjects: watchProjects}
+var Type = target.Type{Name: stack.Local, Open: Open, Capabilities: capabilities, Discover: docker.Projects, WatchProjects: docker.WatchProjects}
 
 func capabilities(target.Location) target.Capabilities {
 	return target.Capabilities{Local: true, Backoff: stack.EngineBackoff, Reachable: "host processes"}
@@ -114,7 +114,8 @@ func open(options target.Options) (*Target, error) {
 	if t.volumes, err = load[map[string]stack.Mount](options.Notes, volumesPrefix); err != nil {
 		return nil, err
 	}
-	if t.routes, err = newRouter(gateway.NewClient(options.Dir), options.Notes, t.backends); err != nil {
+	t.routes = &router{gateway: gateway.NewClient(options.Dir), notes: options.Notes, backends: t.backends, stale: map[string]bool{}}
+	if t.routes.placements, err = load[placement](options.Notes, placementPrefix); err != nil {
 		return nil, err
 	}
 	if options.Connection != nil {
@@ -192,7 +193,7 @@ func (t *Target) Refresh(ctx context.Context) error {
 	defer cancel()
 	for _, instance := range instances {
 		select {
-		case <-instance.judged:
+		case <-instance.judged.Done():
 		case <-timeout.Done():
 		}
 	}

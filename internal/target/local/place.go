@@ -16,7 +16,7 @@ import (
 // Place implements target.Placer. A taken port fails here, before anything has been stopped or started.
 func (t *Target) Place(ctx context.Context, wanted *stack.Stack, options target.PlaceOptions) ([]stack.Notice, error) {
 	t.routes.recount()
-	p := &placer{portCheck: portCheck{Target: t}, options: options, own: map[int]bool{}, claimed: map[int][]claim{}}
+	p := &placer{portCheck: t.checkPorts(ctx), options: options, own: map[int]bool{}, claimed: map[int][]claim{}}
 	for _, port := range t.routes.held() {
 		p.own[port.Published] = true
 	}
@@ -28,7 +28,7 @@ func (t *Target) Place(ctx context.Context, wanted *stack.Stack, options target.
 	placements := map[string]placement{}
 	for _, name := range wanted.Names() {
 		var err error
-		if placements[name], err = p.place(ctx, wanted.Services[name]); err != nil {
+		if placements[name], err = p.place(wanted.Services[name]); err != nil {
 			return nil, err
 		}
 		if err := p.placeRelay(ctx, wanted.Services[name]); err != nil {
@@ -62,15 +62,16 @@ type claim struct {
 	service string
 }
 
-func (p *placer) place(ctx context.Context, service *stack.Service) (placement, error) {
+func (p *placer) place(service *stack.Service) (placement, error) {
 	before, next := p.routes.placement(service.Name), placement{}
+	next.Endpoints, next.Former, next.Moved = map[string]address{}, map[string]address{}, map[string]int{}
 	// A moved port stays where it is for as long as its service is there.
 	sticky := p.options.Move || len(p.view.Replicas(service.Name)) > 0
 	for _, name := range service.EndpointNames() {
 		endpoint, remembered := service.Tutti.Endpoints[name], before.all()[name]
 		a := address{Port: endpoint.Publish, Protocol: endpoint.Protocol, Asked: endpoint.Publish, Direct: service.Direct(endpoint)}
 		if fixed := endpoint.FixedHostPort(); service.Kind() == stack.Process && fixed != 0 {
-			if _, err := p.secure(ctx, service, loopbackPort(fixed), stack.Process, false); err != nil {
+			if _, err := p.secure(service, loopbackPort(fixed), stack.Process, false); err != nil {
 				return next, err
 			}
 		}
@@ -80,13 +81,10 @@ func (p *placer) place(ctx context.Context, service *stack.Service) (placement, 
 		var err error
 		if a.Direct {
 			a.Port = endpoint.Port
-		} else if a.Port, err = p.secure(ctx, service, loopbackPort(a.Port), stack.Process, true); err != nil {
+		} else if a.Port, err = p.secure(service, loopbackPort(a.Port), stack.Process, true); err != nil {
 			return next, err
 		}
 		p.noteMove(service, "x-tutti.endpoints."+name, a.Asked, a.Port)
-		if next.Endpoints == nil {
-			next.Endpoints = map[string]address{}
-		}
 		next.Endpoints[name] = a
 		if p.options.Foreseen != nil && (a.Direct || a.Port == a.Asked || a.Port == remembered.Port) {
 			p.options.Foreseen(service.Name, name, stack.LoopbackAddress(a.Protocol, a.Port))
@@ -96,9 +94,6 @@ func (p *placer) place(ctx context.Context, service *stack.Service) (placement, 
 	for name, a := range before.all() {
 		if _, stays := next.Endpoints[name]; stays {
 			continue
-		}
-		if next.Former == nil {
-			next.Former = map[string]address{}
 		}
 		next.Former[name] = a
 		if _, offered := p.backends(service.Name, name); offered && !slices.ContainsFunc(slices.Collect(maps.Values(next.Endpoints)), func(kept address) bool { return kept.Port == a.Port }) {
@@ -113,18 +108,18 @@ func (p *placer) place(ctx context.Context, service *stack.Service) (placement, 
 		// A stored revision holds the port that it was moved to.
 		for original, moved := range before.Moved {
 			if moved == asked {
-				next.move(original, moved)
+				next.Moved[original] = moved
 			}
 		}
 		if sticky {
 			port.Published = cmp.Or(before.Moved[key], asked)
 		}
-		got, err := p.secure(ctx, service, port, stack.Container, p.docker().Local())
+		got, err := p.secure(service, port, stack.Container, p.docker().Local())
 		if err != nil {
 			return next, err
 		}
 		if got != asked {
-			next.move(key, got)
+			next.Moved[key] = got
 			service.Compose.Ports[fixed.index].Published = strconv.Itoa(got)
 			p.noteMove(service, "ports", asked, got)
 		}
@@ -139,7 +134,7 @@ func (p *placer) noteMove(service *stack.Service, field string, from, to int) {
 }
 
 // secure returns the port if it can be had, and otherwise another or an error. Port 0 asks for any.
-func (p *placer) secure(ctx context.Context, service *stack.Service, port stack.Port, binder stack.Kind, movable bool) (int, error) {
+func (p *placer) secure(service *stack.Service, port stack.Port, binder stack.Kind, movable bool) (int, error) {
 	holder := ""
 	if port.Published != 0 && service.Replicas() > 0 && (!p.options.Lenient || p.options.Move) {
 		for _, c := range p.claimed[port.Published] {
@@ -148,7 +143,7 @@ func (p *placer) secure(ctx context.Context, service *stack.Service, port stack.
 			}
 		}
 		if holder == "" && !p.own[port.Published] {
-			holder = p.holder(ctx, port, binder)
+			holder = p.holder(port, binder)
 		}
 	}
 	if holder != "" && (!movable || !p.options.Move) {

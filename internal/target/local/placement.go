@@ -1,6 +1,7 @@
 package local
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -70,9 +71,9 @@ func (p placement) all() map[string]address {
 	return all
 }
 
-func (p *placement) move(entry string, to int) {
-	if p.Moved == nil {
-		p.Moved = map[string]int{}
-	}
-	p.Moved[entry] = to
+// equal goes by what is stored, where an empty map is the same as none.
+func (p placement) equal(other placement) bool {
+	a, _ := json.Marshal(p) // plain data always marshals
+	b, _ := json.Marshal(other)
+	return bytes.Equal(a, b)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"sync"
 
 	"tutti/internal/host/proc"
 	"tutti/internal/host/supervisor"
@@ -16,21 +17,21 @@ import (
 // portCheck finds who holds ports, asking the engine at most once.
 type portCheck struct {
 	*Target
-	publishers []docker.Publisher
-	listed     bool
+	publishers func() ([]docker.Publisher, error)
+}
+
+func (t *Target) checkPorts(ctx context.Context) portCheck {
+	return portCheck{t, sync.OnceValues(func() ([]docker.Publisher, error) { return t.docker().Publishers(ctx) })}
 }
 
 // holder describes what keeps an instance of some kind from binding a port, or returns "".
-func (c *portCheck) holder(ctx context.Context, port stack.Port, binder stack.Kind) string {
+func (c portCheck) holder(port stack.Port, binder stack.Kind) string {
 	engine := c.docker()
 	here := binder == stack.Process || engine.Local()
 	taken := here && driver.PortTaken(port.HostIP, port.Published, port.Protocol)
 	if engine != nil && (binder == stack.Container || taken && engine.Local()) {
-		if !c.listed {
-			c.publishers, _ = engine.Publishers(ctx) // without them the holder is only named less well
-			c.listed = true
-		}
-		for _, publisher := range c.publishers {
+		publishers, _ := c.publishers() // without them the holder is only named less well
+		for _, publisher := range publishers {
 			if publisher.Port.Collides(port) {
 				return publisher.Description
 			}

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -98,9 +97,6 @@ func describeNetworkError(err error) string {
 	}
 	if system, ok := errors.AsType[*os.SyscallError](err); ok {
 		return system.Err.Error()
-	}
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
 	}
 	return text.OneLine(err.Error())
 }

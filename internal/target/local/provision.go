@@ -29,7 +29,8 @@ func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (observation 
 	if observation.Stale, err = t.staleCallers(); err != nil {
 		return observation, err
 	}
-	observation.Unrelayed, err = t.unrelayed(ctx, slices.Collect(maps.Values(wanted.Services))...)
+	relayed := slices.DeleteFunc(slices.Collect(maps.Values(wanted.Services)), func(s *stack.Service) bool { return !s.Relayed })
+	observation.Unrelayed, err = t.docker().Unrelayed(ctx, docker.ServiceRelay, relayed...)
 	return observation, err
 }
 

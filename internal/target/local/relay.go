@@ -3,6 +3,7 @@ package local
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,14 +24,14 @@ func (p *placer) placeRelay(ctx context.Context, service *stack.Service) error {
 		!service.Rollout(false).StartFirst || service.Exclusive() != "" || service.IsJob() || p.docker() == nil {
 		return nil
 	}
-	var err error
-	if service.Relayed, err = p.docker().CanRelay(ctx, p.dir); err != nil {
+	facts, err := p.docker().Facts(ctx)
+	if err != nil {
 		return err
 	}
 	notice := func(message string) {
 		p.notices = append(p.notices, stack.Notice{Service: service.Name, Field: "deploy.update_config.order", Message: message})
 	}
-	if !service.Relayed {
+	if service.Relayed = facts.CanRelay(p.dir); !service.Relayed {
 		notice("the engine does not run directly on this Linux machine, so containers that call it by name may lose requests during an update")
 	} else if others := portsBesideEndpoints(service); len(others) > 0 {
 		notice("with start-first only its endpoints are reached by its name, which leaves out port " + strings.Join(others, ", ") + "; make that an endpoint too")
@@ -57,17 +58,6 @@ func (t *Target) programDir() string { return filepath.Join(t.dir, "relay") }
 
 func socketDir(dir, service string) string { return filepath.Join(dir, "sockets", service) }
 
-// unrelayed names the services whose relay is missing or not the one that they need.
-func (t *Target) unrelayed(ctx context.Context, services ...*stack.Service) (map[string]bool, error) {
-	services = slices.DeleteFunc(slices.Clone(services), func(s *stack.Service) bool { return !s.Relayed })
-	names, err := t.docker().Unrelayed(ctx, docker.ServiceRelay, services...)
-	lacking := map[string]bool{}
-	for _, name := range names {
-		lacking[name] = true
-	}
-	return lacking, err
-}
-
 // openRelay makes sure that a service that needs a relay has it.
 func (t *Target) openRelay(ctx context.Context, project stack.Project, service *stack.Service) error {
 	if !service.Relayed {
@@ -76,7 +66,7 @@ func (t *Target) openRelay(ctx context.Context, project stack.Project, service *
 	if err := t.routes.change(service.Name, func(p *placement) { p.Relayed = true }); err != nil {
 		return err
 	}
-	lacking, err := t.unrelayed(ctx, service)
+	lacking, err := t.docker().Unrelayed(ctx, docker.ServiceRelay, service)
 	if err != nil || !lacking[service.Name] {
 		return err
 	}
@@ -103,8 +93,8 @@ func (t *Target) startRelay(ctx context.Context, relay docker.Relay) (err error)
 // refreshRelays finds the services whose relay should run and does not.
 func (t *Target) refreshRelays(ctx context.Context) error {
 	down := map[string]bool{}
-	for _, service := range t.routes.services() {
-		if p := t.routes.placement(service); p.Relayed || len(p.Bridged) > 0 {
+	for service, p := range t.routes.all() {
+		if p.Relayed || len(p.Bridged) > 0 {
 			down[service] = true
 		}
 	}
@@ -113,9 +103,7 @@ func (t *Target) refreshRelays(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for _, service := range running {
-			delete(down, service)
-		}
+		maps.DeleteFunc(down, func(service string, _ bool) bool { return running[service] })
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

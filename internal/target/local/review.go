@@ -2,6 +2,7 @@ package local
 
 import (
 	"tutti/internal/stack"
+	"tutti/internal/target/local/driver"
 	"tutti/internal/target/local/process"
 )
 
@@ -10,25 +11,24 @@ func (t *Target) Review(wanted *stack.Stack) []stack.Notice {
 	var notices []stack.Notice
 	for _, name := range wanted.Names() {
 		service := wanted.Services[name]
-		refuse := func(field, message string) {
-			notices = append(notices, stack.Notice{Service: name, Field: field, Message: message, Fatal: true})
-		}
+		r := driver.Review{Service: service}
 		switch {
 		case service.IsChart():
-			refuse("provider.type", "a chart needs a cluster; pass --target kubernetes, or give the service a profile that is off on this machine")
+			r.Refuse("provider.type", "a chart needs a cluster; pass --target kubernetes, or give the service a profile that is off on this machine")
 		case service.Kind() == stack.Resource:
 		case len(service.Compose.Models) > 0:
-			refuse("models", "models are not supported; give the service its model's address in `environment`")
+			r.Refuse("models", "models are not supported; give the service its model's address in `environment`")
 		case service.Kind() == stack.Process:
-			notices = append(notices, process.Review(service)...)
+			r.Notices = process.Review(service)
 		default:
-			notices = append(notices, t.docker().Review(wanted.Project, service)...)
+			r.Notices = t.docker().Review(wanted.Project, service)
 		}
 		for _, host := range service.Hosts() {
 			if other := wanted.Services[host]; other != nil && other.Kind() == stack.Process {
-				refuse("", "it shares a namespace or volumes with "+host+", which is a host process and has none")
+				r.Refuse("", "it shares a namespace or volumes with "+host+", which is a host process and has none")
 			}
 		}
+		notices = append(notices, r.Notices...)
 	}
 	return notices
 }

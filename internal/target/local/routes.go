@@ -18,14 +18,11 @@ import (
 	"tutti/internal/target"
 )
 
-// backendsOf lists where an endpoint's traffic may go, and reports whether any live instance has the endpoint.
-type backendsOf func(service, endpoint string) (ready []string, offered bool)
-
 // router keeps the gateway's routes in step with the placements and the ready instances.
 type router struct {
 	gateway  gateway.Client
 	notes    target.Notes
-	backends backendsOf
+	backends func(service, endpoint string) (ready []string, offered bool)
 	wake     background.Signal
 
 	mu         sync.Mutex
@@ -41,11 +38,6 @@ type router struct {
 	lifetime context.Context
 }
 
-func newRouter(client gateway.Client, notes target.Notes, backends backendsOf) (*router, error) {
-	placements, err := load[placement](notes, placementPrefix)
-	return &router{gateway: client, notes: notes, backends: backends, placements: placements, stale: map[string]bool{}}, err
-}
-
 func (r *router) placement(service string) placement {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -59,7 +51,7 @@ func (r *router) change(service string, change func(*placement)) error {
 	if change(&p); len(p.Endpoints)+len(p.Former)+len(p.Moved)+len(p.Bridged)+len(p.Detours) == 0 && !p.Relayed && !p.Diverted {
 		p = placement{}
 	}
-	if reflect.DeepEqual(p, r.placements[service]) {
+	if p.equal(r.placements[service]) {
 		return nil
 	}
 	if err := r.notes.Save(placementPrefix+service, p); err != nil {
@@ -116,8 +108,8 @@ func (r *router) held() []stack.Port {
 	for _, route := range r.pushed {
 		ports = append(ports, loopbackPort(route.Port))
 	}
-	for _, service := range r.services() {
-		if p := r.placement(service); p.Diverted {
+	for _, p := range r.all() {
+		if p.Diverted {
 			for _, port := range p.Detours {
 				ports = append(ports, loopbackPort(port))
 			}
@@ -136,10 +128,11 @@ func (r *router) touch(service string) {
 	}
 }
 
-func (r *router) services() []string {
+// all returns the placements as they are now, by service.
+func (r *router) all() map[string]placement {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return slices.Collect(maps.Keys(r.placements))
+	return maps.Clone(r.placements)
 }
 
 // start begins following the instances. It waits for the first full listing, since before that a gateway that
@@ -177,7 +170,7 @@ func (r *router) start(ctx context.Context) {
 }
 
 func (r *router) touchAll() {
-	for _, service := range r.services() {
+	for service := range r.all() {
 		r.touch(service)
 	}
 }
@@ -270,7 +263,7 @@ func (r *router) set(ctx context.Context, service string, open bool) error {
 
 func (r *router) closeAll(ctx context.Context) error {
 	var errs []error
-	for _, service := range r.services() {
+	for service := range r.all() {
 		errs = append(errs, r.change(service, func(p *placement) { p.Bridged, p.Diverted, p.Borrowed = nil, false, nil }), r.close(ctx, service))
 	}
 	return errors.Join(errs...)

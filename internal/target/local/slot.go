@@ -147,7 +147,7 @@ func (r *rollout) prepareStart(ctx context.Context, slot *plan.Slot, instance st
 	}
 	if instance.Kind == stack.Process {
 		for _, port := range instance.Ports {
-			if holder := (&portCheck{Target: r.Target}).holder(ctx, port, stack.Process); holder != "" {
+			if holder := r.checkPorts(ctx).holder(port, stack.Process); holder != "" {
 				return portFailure(r.Service.Name, port, holder, false)
 			}
 		}
@@ -185,9 +185,9 @@ func (r *rollout) prepareStart(ctx context.Context, slot *plan.Slot, instance st
 func (r *rollout) explainStart(ctx context.Context, err error) error {
 	message := err.Error()
 	if r.docker() != nil && (strings.Contains(message, "address already in use") || strings.Contains(message, "port is already allocated")) {
-		check := &portCheck{Target: r.Target}
+		check := r.checkPorts(ctx)
 		for _, port := range fixedPorts(r.Service) {
-			if holder := check.holder(ctx, port.Port, stack.Container); holder != "" {
+			if holder := check.holder(port.Port, stack.Container); holder != "" {
 				return portFailure(r.Service.Name, port.Port, holder, true)
 			}
 		}

@@ -51,11 +51,9 @@ func (t *Target) signal(ctx context.Context, removal target.Removal) error {
 }
 
 func (t *Target) othersServe(removal target.Removal) bool {
-	leaving := map[string]bool{}
-	for _, instance := range removal.Instances {
-		leaving[instance.ID] = true
-	}
-	return slices.ContainsFunc(t.view.Replicas(removal.Service.Name), func(i stack.Instance) bool { return i.Live() && !leaving[i.ID] })
+	return slices.ContainsFunc(t.view.Replicas(removal.Service.Name), func(i stack.Instance) bool {
+		return i.Live() && !slices.ContainsFunc(removal.Instances, func(leaving stack.Instance) bool { return leaving.ID == i.ID })
+	})
 }
 
 // closeUnserved frees a stopped service's ports. They are remembered for its next start.

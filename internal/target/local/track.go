@@ -45,16 +45,9 @@ type tracked struct {
 
 	stopProbing func()
 	checkFails  bool
-	// judged closes when the first run that was seen has a verdict, or needs none.
-	judged chan struct{}
-}
-
-func (i *tracked) markJudged() {
-	select {
-	case <-i.judged:
-	default:
-		close(i.judged)
-	}
+	// judged ends when the first run that was seen has a verdict, or needs none.
+	judged     context.Context
+	markJudged func()
 }
 
 // sink takes the drivers' reports.
@@ -65,7 +58,8 @@ func (t sink) Put(raw stack.Instance) {
 	defer t.mu.Unlock()
 	i := t.instances[raw.ID]
 	if i == nil {
-		i = &tracked{memo: t.memos[raw.ID], stored: t.memos[raw.ID], judged: make(chan struct{})}
+		i = &tracked{memo: t.memos[raw.ID], stored: t.memos[raw.ID]}
+		i.judged, i.markJudged = context.WithCancel(context.Background())
 		t.instances[raw.ID] = i
 		delete(t.memos, raw.ID)
 	}

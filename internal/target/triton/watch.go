@@ -173,12 +173,18 @@ func (d *machines) enquire(ctx context.Context, present []member, next map[strin
 	inspecting, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	results := make([]run, len(present))
+	var dials sync.WaitGroup
 	var inspections errgroup.Group
 	inspections.SetLimit(sideBySide)
 	for n, m := range present {
 		r := &results[n]
 		if *r = next[m.ID]; engine == nil && r.due {
 			r.inspection = nil
+		}
+		if r.reach == nil && m.State == cloudapi.Running && m.address() != "" && len(m.tags.Unpublished) > 0 {
+			dials.Go(func() {
+				r.reach = new(answers(ctx, net.JoinHostPort(m.address(), strconv.Itoa(m.tags.Unpublished[0]))))
+			})
 		}
 		if engine == nil || !r.followed || !r.due || !runs(m.State) && m.State != cloudapi.Stopped {
 			continue
@@ -199,15 +205,6 @@ func (d *machines) enquire(ctx context.Context, present []member, next map[strin
 		})
 	}
 	_ = inspections.Wait() // each has kept its error
-
-	var dials sync.WaitGroup
-	for n, m := range present {
-		if r := &results[n]; r.reach == nil && m.State == cloudapi.Running && m.address() != "" && len(m.tags.Unpublished) > 0 {
-			dials.Go(func() {
-				r.reach = new(answers(ctx, net.JoinHostPort(m.address(), strconv.Itoa(m.tags.Unpublished[0]))))
-			})
-		}
-	}
 	dials.Wait()
 	for n, m := range present {
 		next[m.ID] = results[n]

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/compose-spec/compose-go/v2/types"
+	dockerconfig "github.com/docker/cli/cli/config"
 
 	"tutti/internal/host/proc"
 	"tutti/internal/secret"
@@ -44,7 +45,7 @@ type BuildOptions struct {
 
 // blankProxies returns the build arguments that keep the docker program from adding the proxies of its configuration.
 func (d *Driver) blankProxies(own types.MappingWithEquals) types.MappingWithEquals {
-	config, _ := loadConfig(d.connection.ConfigDir) // one that cannot be read sets no proxy
+	config, _ := dockerconfig.Load(d.connection.ConfigDir) // one that cannot be read sets no proxy
 	blank := types.MappingWithEquals{}
 	for name := range config.ParseProxyConfig(d.connection.Host, nil) {
 		if own[name] == nil {
@@ -74,12 +75,13 @@ func (d *Driver) Build(ctx context.Context, project stack.Project, service *stac
 		options.Args = d.blankProxies(service.Compose.Build.Args).OverrideBy(options.Args)
 	}
 	if b.kind != withBuildx {
+		var dropped []string
+		service, dropped = d.withoutBuildKit(service)
 		if pulls(service, options) && len(localBases(project, service, options)) > 0 {
 			options.Progress("without buildx, this build pulls no newer images: that would replace the base that was built here")
-			service, options.Pull = withoutPull(service), false
+			service.Compose.Build.Pull, options.Pull = false, false
 		}
-		var dropped []string
-		if service, dropped = d.withoutBuildKit(service); len(dropped) > 0 {
+		if len(dropped) > 0 {
 			options.Progress("without buildx, this build passes over " + text.List(dropped))
 		}
 	}
@@ -128,7 +130,7 @@ func needsBuildKit(build *types.BuildConfig, options BuildOptions) bool {
 		slices.ContainsFunc(options.Flags, func(flag string) bool { return !strings.HasPrefix(flag, "--memory=") })
 }
 
-// withoutBuildKit returns a service without the settings that only buildx takes and a build can do without, as Compose
+// withoutBuildKit returns a copy of a service without the settings that only buildx takes and a build can do without, as Compose
 // passes them over too. It also names them.
 func (d *Driver) withoutBuildKit(service *stack.Service) (_ *stack.Service, dropped []string) {
 	full := *service.Compose.Build
@@ -185,9 +187,7 @@ func buildArguments(project stack.Project, service *stack.Service, options Build
 	default:
 		add("file", build.Dockerfile)
 	}
-	labels := map[string]string{}
-	maps.Copy(labels, build.Labels)
-	maps.Copy(labels, map[string]string{labelProject: project.Name, labelService: service.Name, labelVersion: composeVersion})
+	labels := merged(build.Labels, types.Labels{labelProject: project.Name, labelService: service.Name, labelVersion: composeVersion})
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		add("label", key+"="+labels[key])
 	}

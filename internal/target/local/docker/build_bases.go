@@ -39,13 +39,6 @@ func pulls(service *stack.Service, options BuildOptions) bool {
 	return service.Compose.Build.Pull || options.Pull
 }
 
-func withoutPull(service *stack.Service) *stack.Service {
-	changed := *service
-	changed.Compose.Build = new(*service.Compose.Build)
-	changed.Compose.Build.Pull = false
-	return &changed
-}
-
 // namedContexts returns a build's additional contexts, given those of its bases. A base that the Dockerfile names
 // itself gets one only if the builder would not find it by that name, since the classic builder takes none.
 func namedContexts(service *stack.Service, bases map[string]string) map[string]string {

@@ -13,6 +13,8 @@ import (
 	"github.com/docker/cli/cli/connhelper"
 	"github.com/docker/go-connections/sockets"
 	"github.com/docker/go-connections/tlsconfig"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/events"
 	"github.com/moby/moby/client"
 	"github.com/moby/moby/client/pkg/versions"
 
@@ -33,7 +35,7 @@ type link struct {
 	// offered is the newest API version that the engine speaks.
 	offered atomic.Pointer[string]
 	podman  atomic.Bool
-	facts   atomic.Pointer[engineFacts]
+	facts   atomic.Pointer[Facts]
 }
 
 func newLink(connection target.Connection, more ...client.Opt) (*link, error) {
@@ -175,6 +177,26 @@ func (c *engineClient) ContainerAttach(ctx context.Context, id string, options c
 		return client.ContainerAttachResult{}, err
 	}
 	return streams.ContainerAttach(ctx, id, options)
+}
+
+// containers lists those that match, running or not.
+func (c *engineClient) containers(ctx context.Context, filters client.Filters) ([]container.Summary, error) {
+	ctx, cancel := context.WithTimeout(ctx, endurance)
+	defer cancel()
+	listed, err := c.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
+	return listed.Items, err
+}
+
+// eachEvent hands on a stream's events, and returns why it ended.
+func eachEvent(stream client.EventsResult, handle func(events.Message)) error {
+	for {
+		select {
+		case message := <-stream.Messages:
+			handle(message)
+		case err := <-stream.Err:
+			return err
+		}
+	}
 }
 
 // NetworkRemove leaves a network that is in use. Podman checks that only when it is given the name, not the id.

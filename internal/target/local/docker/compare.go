@@ -35,7 +35,7 @@ func (d *Driver) Compare(ctx context.Context, instance stack.Instance, c driver.
 	if d.onTriton() {
 		return compareOnTriton(actual, r, image, c.Service), nil
 	}
-	facts, err := d.facts(ctx)
+	facts, err := d.Facts(ctx)
 	if err != nil {
 		return nil, err
 	}

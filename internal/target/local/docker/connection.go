@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	dockerconfig "github.com/docker/cli/cli/config"
 	dockercontext "github.com/docker/cli/cli/context/docker"
 	"github.com/docker/cli/cli/context/store"
 	"github.com/moby/moby/client"
@@ -29,7 +30,7 @@ func Resolve(contextFlag string, env proc.Env) (target.Connection, error) {
 	name := contextFlag
 	if name == "" && env.Get("DOCKER_HOST") == "" {
 		// As for the docker program, a configuration that cannot be read selects no context.
-		config, _ := loadConfig(connection.ConfigDir)
+		config, _ := dockerconfig.Load(connection.ConfigDir)
 		name = cmp.Or(env.Get("DOCKER_CONTEXT"), config.CurrentContext)
 	}
 	switch {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	cerrdefs "github.com/containerd/errdefs"
+	dockerconfig "github.com/docker/cli/cli/config"
 	"github.com/moby/moby/api/types/network"
 	"github.com/moby/moby/client"
 
@@ -56,7 +57,7 @@ func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) 
 
 func (d *Driver) request(c driver.Creation, n naming) (*request, error) {
 	// As for the docker program, a configuration that cannot be read sets no proxy.
-	config, _ := loadConfig(d.connection.ConfigDir)
+	config, _ := dockerconfig.Load(d.connection.ConfigDir)
 	r, err := translate(c, n, config.ParseProxyConfig(d.connection.Host, nil))
 	if err == nil && d.onTriton() {
 		r.narrowToTriton(c)

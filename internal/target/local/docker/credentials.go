@@ -7,15 +7,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/distribution/reference"
+	dockerconfig "github.com/docker/cli/cli/config"
 	"github.com/docker/cli/cli/config/configfile"
 	"github.com/docker/cli/cli/config/credentials"
 	clitypes "github.com/docker/cli/cli/config/types"
@@ -25,22 +23,6 @@ import (
 	"tutti/internal/host/proc"
 	"tutti/internal/text"
 )
-
-// loadConfig reads the user's config.json. The result is usable, and empty, even with an error.
-func loadConfig(dir string) (*configfile.ConfigFile, error) {
-	config := configfile.New(filepath.Join(dir, "config.json"))
-	file, err := os.Open(config.Filename)
-	if errors.Is(err, fs.ErrNotExist) {
-		return config, nil
-	} else if err != nil {
-		return config, err
-	}
-	defer file.Close()
-	if err := config.LoadFromReader(file); err != nil {
-		return configfile.New(config.Filename), fmt.Errorf("%s: %w", config.Filename, err)
-	}
-	return config, nil
-}
 
 // hubKey is the name that `docker login` files Docker Hub's credentials under.
 const hubKey = "https://index.docker.io/v1/"
@@ -53,7 +35,7 @@ type keychain struct {
 }
 
 func (d *Driver) keychain(env proc.Env) (keychain, error) {
-	config, err := loadConfig(d.connection.ConfigDir)
+	config, err := dockerconfig.Load(d.connection.ConfigDir)
 	return keychain{config, env}, err
 }
 
@@ -151,7 +133,7 @@ func (k keychain) export(ctx context.Context) (string, error) {
 
 // CredentialHelpers lists the programs that the user's config.json names.
 func CredentialHelpers(configDir string) (programs []string, err error) {
-	config, err := loadConfig(configDir)
+	config, err := dockerconfig.Load(configDir)
 	for _, helper := range append(slices.Collect(maps.Values(config.CredentialHelpers)), config.CredentialsStore) {
 		if helper != "" {
 			programs = append(programs, "docker-credential-"+helper)

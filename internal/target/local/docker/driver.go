@@ -60,7 +60,8 @@ var _ interface {
 
 // New returns a driver without contacting the engine. Without a sink it reports nothing.
 func New(connection target.Connection, project string, sink driver.Sink) (*Driver, error) {
-	guard := &watchdog{hung: make(chan struct{})}
+	guard := new(watchdog)
+	guard.alive, guard.giveUp = context.WithCancel(context.Background())
 	var options []client.Opt
 	if sink != nil { // a command's own calls end with Ctrl-C
 		options = append(options, client.WithHTTPRequestHook(guard.guard))

@@ -14,9 +14,9 @@ import (
 // enclosure describes the container that tutti itself runs in, if that is one of the engine's own. This is how CI
 // jobs and development containers use an engine: with its socket mounted.
 type enclosure struct {
-	enclosed bool
-	// ownNetwork is set where its loopback is not the one that the engine publishes ports on.
-	ownNetwork bool
+	Enclosed bool
+	// OwnNetwork is set where its loopback is not the one that the engine publishes ports on.
+	OwnNetwork bool
 	// samePaths are the folders that the engine sees under the same path.
 	samePaths []string
 }
@@ -43,7 +43,7 @@ func (d *Driver) findEnclosure(ctx context.Context) (enclosure, error) {
 	if err != nil { // an engine inside the container does not know it
 		return enclosure{}, ignoreAbsent(err)
 	}
-	own := enclosure{enclosed: true, ownNetwork: !found.Container.HostConfig.NetworkMode.IsHost()}
+	own := enclosure{Enclosed: true, OwnNetwork: !found.Container.HostConfig.NetworkMode.IsHost()}
 	for _, m := range found.Container.Mounts {
 		if m.Source == m.Destination {
 			own.samePaths = append(own.samePaths, m.Source)
@@ -53,20 +53,14 @@ func (d *Driver) findEnclosure(ctx context.Context) (enclosure, error) {
 }
 
 func (e enclosure) sharesPath(path string) bool {
-	return !e.enclosed || slices.ContainsFunc(e.samePaths, func(dir string) bool { return strings.HasPrefix(path+"/", dir+"/") })
+	return !e.Enclosed || slices.ContainsFunc(e.samePaths, func(dir string) bool { return strings.HasPrefix(path+"/", dir+"/") })
 }
 
-// enclosure asks the engine nothing outside a container. One that cannot be asked fails the next call too.
-func (d *Driver) enclosure(ctx context.Context) enclosure {
+// inOwnNetwork asks the engine nothing outside a container. One that cannot be asked fails the next call too.
+func (d *Driver) inOwnNetwork(ctx context.Context) bool {
 	if ownContainer() == "" {
-		return enclosure{}
+		return false
 	}
-	facts, _ := d.facts(ctx)
-	return facts.enclosure
+	facts, _ := d.Facts(ctx)
+	return facts.OwnNetwork
 }
-
-// Enclosed reports whether tutti runs in one of the engine's containers.
-func (d *Driver) Enclosed(ctx context.Context) bool { return d.enclosure(ctx).enclosed }
-
-// InOwnNetwork reports whether that container is out of reach of the ports that the engine publishes.
-func (d *Driver) InOwnNetwork(ctx context.Context) bool { return d.enclosure(ctx).ownNetwork }

@@ -75,12 +75,6 @@ func (d *Driver) missedEvents(ctx context.Context, c *container.InspectResponse)
 		Since: engineTime(parseTime(c.State.FinishedAt), -longestStop), Until: engineTime(time.Now(), 0),
 		Filters: make(client.Filters).Add("type", "container").Add("container", c.ID),
 	})
-	for {
-		select {
-		case message := <-stream.Messages:
-			missed = append(missed, message)
-		case <-stream.Err:
-			return missed
-		}
-	}
+	_ = eachEvent(stream, func(message events.Message) { missed = append(missed, message) }) // it ends with the range
+	return missed
 }

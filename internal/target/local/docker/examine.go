@@ -34,11 +34,11 @@ func Examine(ctx context.Context, connection target.Connection, dir string) (Exa
 	if err := d.Ping(ctx); err != nil {
 		return Examination{}, err
 	}
-	facts, err := d.facts(ctx)
+	facts, err := d.Facts(ctx)
 	if err != nil {
 		return Examination{}, err
 	}
-	found := Examination{Product: "Docker", Version: facts.version, API: d.api().ClientVersion(), CanRelay: facts.canRelay(dir), Unreachable: facts.ownNetwork}
+	found := Examination{Product: "Docker", Version: facts.version, API: d.api().ClientVersion(), CanRelay: facts.CanRelay(dir), Unreachable: facts.OwnNetwork}
 	switch {
 	case d.onPodman():
 		if found.Product = "Podman"; versions.LessThan(facts.version, "5") {
@@ -55,14 +55,17 @@ func Examine(ctx context.Context, connection target.Connection, dir string) (Exa
 	return found, nil
 }
 
-// engineFacts are the things about an engine that do not change while it runs.
-type engineFacts struct {
-	sharesMachine, rootless    bool
+// Facts are the things about an engine that do not change while it runs.
+type Facts struct {
+	// SharesMachine is set where it runs directly on this machine, and not in a virtual one.
+	SharesMachine              bool
+	rootless                   bool
 	version, system, logDriver string
 	enclosure
 }
 
-func (d *Driver) facts(ctx context.Context) (engineFacts, error) {
+// Facts asks the engine once.
+func (d *Driver) Facts(ctx context.Context) (Facts, error) {
 	if known := d.link.facts.Load(); known != nil {
 		return *known, nil
 	}
@@ -70,34 +73,23 @@ func (d *Driver) facts(ctx context.Context) (engineFacts, error) {
 	defer cancel()
 	result, err := d.api().Info(ctx, client.InfoOptions{})
 	if err != nil {
-		return engineFacts{}, plain(err)
+		return Facts{}, plain(err)
 	}
 	// An engine in a virtual machine, or outside the container that tutti runs in, has another host name.
 	hostname, _ := os.Hostname()
 	info := result.Info
-	facts := engineFacts{
-		sharesMachine: runtime.GOOS == "linux" && d.Local() && info.Name == hostname,
+	facts := Facts{
+		SharesMachine: runtime.GOOS == "linux" && d.Local() && info.Name == hostname,
 		rootless:      slices.Contains(info.SecurityOptions, "name=rootless"),
 		version:       info.ServerVersion, system: info.OperatingSystem, logDriver: info.LoggingDriver,
 	}
 	if facts.enclosure, err = d.findEnclosure(ctx); err != nil {
-		return engineFacts{}, plain(err)
+		return Facts{}, plain(err)
 	}
 	d.link.facts.Store(&facts)
 	return facts, nil
 }
 
-func (f engineFacts) canRelay(dir string) bool { return f.sharesMachine && f.sharesPath(dir) }
-
 // CanRelay reports whether the engine's containers can run this binary and use this machine's sockets, both from
 // a folder.
-func (d *Driver) CanRelay(ctx context.Context, dir string) (bool, error) {
-	facts, err := d.facts(ctx)
-	return facts.canRelay(dir), err
-}
-
-// SharesMachine reports whether the engine runs directly on this machine, and not in a virtual one.
-func (d *Driver) SharesMachine(ctx context.Context) (bool, error) {
-	facts, err := d.facts(ctx)
-	return facts.sharesMachine, err
-}
+func (f Facts) CanRelay(dir string) bool { return f.SharesMachine && f.sharesPath(dir) }

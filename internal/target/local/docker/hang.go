@@ -19,8 +19,9 @@ type watchdog struct {
 	pinging sync.Mutex
 
 	mu sync.Mutex
-	// hung is closed from the verdict until the engine answers again.
-	hung chan struct{}
+	// alive has ended from the verdict until the engine answers again.
+	alive  context.Context
+	giveUp func()
 }
 
 func (w *watchdog) guard(request *http.Request) error {
@@ -29,7 +30,7 @@ func (w *watchdog) guard(request *http.Request) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.isHung() {
+	if w.alive.Err() != nil {
 		return errHung
 	}
 	var slow sync.Once
@@ -39,17 +40,8 @@ func (w *watchdog) guard(request *http.Request) error {
 		GotFirstResponseByte: func() { timer.Stop() },
 	}
 	*request = *request.WithContext(httptrace.WithClientTrace(request.Context(), trace))
-	request.Cancel = w.hung //nolint:staticcheck // a hook is not told of a call's end, so a context of its own would leak
+	request.Cancel = w.alive.Done() //nolint:staticcheck // a hook is not told of a call's end, so a context of its own would leak
 	return nil
-}
-
-func (w *watchdog) isHung() bool {
-	select {
-	case <-w.hung:
-		return true
-	default:
-		return false
-	}
 }
 
 func (w *watchdog) check() {
@@ -60,9 +52,7 @@ func (w *watchdog) check() {
 	if errors.Is(w.ping(), context.DeadlineExceeded) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if !w.isHung() {
-			close(w.hung)
-		}
+		w.giveUp()
 	}
 }
 
@@ -70,7 +60,7 @@ func (w *watchdog) check() {
 func (w *watchdog) answered() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.isHung() {
-		w.hung = make(chan struct{})
+	if w.alive.Err() != nil {
+		w.alive, w.giveUp = context.WithCancel(context.Background())
 	}
 }

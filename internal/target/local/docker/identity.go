@@ -203,14 +203,9 @@ func manifestOf(c container.Summary) string {
 }
 
 func (d *Driver) ownContainers(ctx context.Context) ([]container.Summary, error) {
-	ctx, cancel := context.WithTimeout(ctx, endurance)
-	defer cancel()
-	listed, err := d.api().ContainerList(ctx, client.ContainerListOptions{All: true, Filters: d.ownFilter()})
-	return slices.DeleteFunc(listed.Items, func(c container.Summary) bool { return !isInstance(c.Labels) }), plain(err)
+	listed, err := d.api().containers(ctx, d.ownFilter())
+	return slices.DeleteFunc(listed, func(c container.Summary) bool { return !isInstance(c.Labels) }), plain(err)
 }
 
 // madeFrom returns the id by which a revision knows a container's image.
-func madeFrom(c container.Summary) string {
-	_, m := labelled("", c.Labels)
-	return cmp.Or(m.Image, c.ImageID)
-}
+func madeFrom(c container.Summary) string { return cmp.Or(metaOf(c.Labels).Image, c.ImageID) }

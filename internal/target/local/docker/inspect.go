@@ -2,8 +2,6 @@ package docker
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"fmt"
 	"net"
 	"net/netip"
@@ -14,7 +12,6 @@ import (
 	"time"
 
 	"github.com/moby/moby/api/types/container"
-	"github.com/moby/moby/client"
 
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -26,8 +23,7 @@ var temporaryName = regexp.MustCompile(`^[0-9a-f]{12}_`)
 
 // labelled returns what a container's name and labels say of it.
 func labelled(name string, labels map[string]string) (stack.Instance, meta) {
-	var m meta
-	_ = json.Unmarshal([]byte(labels[labelMeta]), &m) // another tool's container has none
+	m := metaOf(labels)
 	instance := stack.Instance{
 		Name: name, Service: labels[labelService], Kind: stack.Container, Digest: labels[labelDigest], OneOff: labels[labelOneOff] == "True",
 		Checks: m.Checks, Labels: labels, Origin: originOf(labels), Hosts: m.Hosts,
@@ -111,23 +107,16 @@ func sharedWith(host *container.HostConfig) []string {
 	return ids
 }
 
-// statusOf works out the status where an engine gives only flags, as Triton does.
-func statusOf(state *container.State) container.ContainerState {
-	switch {
-	case state.Status != "":
-		return state.Status
-	case state.Running:
-		return container.StateRunning
-	case parseTime(state.StartedAt).IsZero() && parseTime(state.FinishedAt).IsZero():
-		return container.StateCreated
-	}
-	return container.StateExited
-}
-
 func phaseOf(state *container.State) stack.Phase {
-	switch status := statusOf(state); status {
+	switch state.Status {
 	case container.StateCreated, container.StateRunning, container.StatePaused, container.StateRestarting:
-		return stack.Phase(status)
+		return stack.Phase(state.Status)
+	case "": // Triton gives only flags
+		if state.Running {
+			return stack.PhaseRunning
+		} else if parseTime(state.StartedAt).IsZero() && parseTime(state.FinishedAt).IsZero() {
+			return stack.PhaseCreated
+		}
 	}
 	return stack.PhaseExited
 }
@@ -197,13 +186,4 @@ func settingsOf(host *container.HostConfig) map[string]string {
 		}
 	}
 	return settings
-}
-
-// InspectRelay returns the relay that carries a service's name as if it were an instance, which is empty if there is none.
-func (d *Driver) InspectRelay(ctx context.Context, project stack.Project, service string) (stack.Instance, error) {
-	found, err := d.api().ContainerInspect(ctx, project.Join(service, string(ServiceRelay)), client.ContainerInspectOptions{})
-	if err != nil {
-		return stack.Instance{}, plain(ignoreAbsent(err))
-	}
-	return instanceOf(&found.Container, nil), nil
 }

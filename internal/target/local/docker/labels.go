@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/netip"
 	"strconv"
 	"strings"
@@ -68,6 +67,11 @@ type meta struct {
 	Enclosed []string `json:"enclosed,omitempty"`
 }
 
+func metaOf(labels map[string]string) (m meta) {
+	_ = json.Unmarshal([]byte(labels[labelMeta]), &m) // another tool's container has none
+	return m
+}
+
 // isInstance leaves out relays, and containers that only inherit a project's label from an image that it built.
 func isInstance(labels map[string]string) bool {
 	return labels[labelOneOff] != "" && labels[labelRelay] == ""
@@ -89,9 +93,7 @@ func containerLabels(c driver.Creation, m meta) map[string]string {
 	}
 	m.Image = service.ImageID
 	encodedMeta, _ := json.Marshal(m) // plain data always marshals
-	labels := map[string]string{}
-	maps.Copy(labels, service.Compose.Labels)
-	maps.Copy(labels, map[string]string{
+	labels := merged(service.Compose.Labels, types.Labels{
 		labelProject: c.Project.Name, labelService: service.Name, labelOneOff: "False", labelNumber: strconv.Itoa(c.Index),
 		labelWorkingDir: c.Project.Dir, labelFiles: strings.Join(c.Project.Files, ","), labelVersion: composeVersion,
 		labelDependsOn: strings.Join(dependencies, ","), labelImage: service.ImageID, labelConfigHash: ConfigHash(service),
@@ -125,10 +127,7 @@ func ConfigHash(service *stack.Service) string {
 }
 
 func resourceLabels(project, kindLabel, key, digest string, own map[string]string) map[string]string {
-	labels := map[string]string{}
-	maps.Copy(labels, own)
-	maps.Copy(labels, map[string]string{labelProject: project, kindLabel: key, labelVersion: composeVersion, labelDigest: digest})
-	return labels
+	return merged(own, map[string]string{labelProject: project, kindLabel: key, labelVersion: composeVersion, labelDigest: digest})
 }
 
 // originOf reads where a container came from, whichever tool made it.

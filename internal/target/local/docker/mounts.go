@@ -71,7 +71,7 @@ func (d *Driver) mounts(ctx context.Context, c *container.InspectResponse) ([]st
 // generation passes anonymous ones on there too, and Podman lists every volume there. Only from Podman's API 1.44 on
 // does a leading "rw" show that the request had it.
 func (d *Driver) namedVolumes(c *container.InspectResponse) []string {
-	_, m := labelled("", c.Config.Labels)
+	m := metaOf(c.Config.Labels)
 	for _, bind := range c.HostConfig.Binds {
 		requested := !d.onPodman() || !d.olderThan("1.44") && strings.Contains(bind, ":rw,")
 		if source, _, _ := strings.Cut(bind, ":"); requested && !strings.HasPrefix(c.Config.Labels[labelVersion], "1.") {

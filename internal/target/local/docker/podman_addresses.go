@@ -3,7 +3,6 @@ package docker
 import (
 	"context"
 	"encoding/binary"
-	"encoding/json"
 	"net/netip"
 	"slices"
 
@@ -34,7 +33,7 @@ func (d *Driver) fixAddresses(ctx context.Context, r *request, c driver.Creation
 	var inherited map[string]netip.Addr
 	overlaps := (c.Service.Rollout(false).StartFirst || c.Service.Rollout(true).StartFirst) && c.Service.Exclusive() == ""
 	if c.Predecessor != nil && !overlaps {
-		inherited = fixedAddresses(*c.Predecessor)
+		inherited = metaOf(c.Predecessor.Labels).Addresses
 	}
 	r.meta.Addresses = map[string]netip.Addr{}
 	for _, config := range c.Service.Networks {
@@ -60,12 +59,6 @@ func (d *Driver) fixAddresses(ctx context.Context, r *request, c driver.Creation
 	return release, nil
 }
 
-func fixedAddresses(instance stack.Instance) map[string]netip.Addr {
-	var m meta
-	_ = json.Unmarshal([]byte(instance.Labels[labelMeta]), &m) // another tool's container has none
-	return m.Addresses
-}
-
 // reserve returns the inherited address if the network still has it, else the highest free one, or none.
 func (d *Driver) reserve(n network.Inspect, inherited netip.Addr) netip.Addr {
 	i := slices.IndexFunc(n.IPAM.Config, func(pool network.IPAMConfig) bool { return pool.Subnet.Addr().Is4() })
@@ -81,7 +74,7 @@ func (d *Driver) reserve(n network.Inspect, inherited netip.Addr) netip.Addr {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, e := range d.entries {
-		taken[fixedAddresses(e.instance)[n.Name]] = true
+		taken[metaOf(e.instance.Labels).Addresses[n.Name]] = true
 	}
 	address := highestFree(n.IPAM.Config[i].Subnet, func(a netip.Addr) bool { return taken[a] || d.reserved[a] })
 	d.reserved[address] = true

@@ -2,7 +2,6 @@ package docker
 
 import (
 	"context"
-	"net/netip"
 	"strings"
 
 	"github.com/moby/moby/client"
@@ -48,7 +47,7 @@ func (d *Driver) Publishers(ctx context.Context) ([]Publisher, error) {
 		for _, p := range c.Ports {
 			if p.PublicPort != 0 {
 				port := stack.Port{Published: int(p.PublicPort), Target: int(p.PrivatePort), Protocol: p.Type}
-				if p.IP != (netip.Addr{}) {
+				if p.IP.IsValid() {
 					port.HostIP = p.IP.String()
 				}
 				publishers = append(publishers, Publisher{Port: port, Description: describeContainer(name, c.Labels)})

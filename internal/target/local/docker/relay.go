@@ -88,50 +88,64 @@ func forwards(service *stack.Service) []string {
 
 // relays lists those of a kind, for one service or, given "", for all.
 func (d *Driver) relays(ctx context.Context, kind RelayKind, service string) ([]container.Summary, error) {
-	ctx, cancel := context.WithTimeout(ctx, endurance)
-	defer cancel()
-	listed, err := d.api().ContainerList(ctx, client.ContainerListOptions{All: true, Filters: d.ownFilter().Add("label", labelRelay)})
-	return slices.DeleteFunc(listed.Items, func(c container.Summary) bool {
-		return kind != AnyRelay && kind != kindOf(c) || service != "" && c.Labels[labelService] != service
+	listed, err := d.api().containers(ctx, d.ownFilter().Add("label", labelRelay))
+	return slices.DeleteFunc(listed, func(c container.Summary) bool {
+		return kind != AnyRelay && (kind == Bridge) != (c.Labels[labelBridge] != "") || service != "" && c.Labels[labelService] != service
 	}), plain(err)
 }
 
-func kindOf(relay container.Summary) RelayKind {
-	if relay.Labels[labelBridge] != "" {
-		return Bridge
-	}
-	return ServiceRelay
-}
-
-// RunningRelays names the services whose relay runs, of either kind.
-func (d *Driver) RunningRelays(ctx context.Context) ([]string, error) {
+// RunningRelays holds the services whose relay runs, of either kind.
+func (d *Driver) RunningRelays(ctx context.Context) (map[string]bool, error) {
 	relays, err := d.relays(ctx, AnyRelay, "")
-	var services []string
+	services := map[string]bool{}
 	for _, relay := range relays {
 		if relay.State == container.StateRunning {
-			services = append(services, relay.Labels[labelService])
+			services[relay.Labels[labelService]] = true
 		}
 	}
 	return services, err
 }
 
-// Unrelayed names the services whose relay of some kind does not run, or is not the one that they need.
-func (d *Driver) Unrelayed(ctx context.Context, kind RelayKind, services ...*stack.Service) (names []string, err error) {
+// Unrelayed holds the services whose relay of some kind does not run, or is not the one that they need.
+func (d *Driver) Unrelayed(ctx context.Context, kind RelayKind, services ...*stack.Service) (map[string]bool, error) {
 	if len(services) == 0 {
 		return nil, nil
 	}
 	relays, err := d.relays(ctx, kind, "")
+	lacking := map[string]bool{}
 	for _, service := range services {
 		if !slices.ContainsFunc(relays, func(relay container.Summary) bool { return serves(relay, service) }) {
-			names = append(names, service.Name)
+			lacking[service.Name] = true
 		}
 	}
-	return names, err
+	return lacking, err
 }
 
 func serves(relay container.Summary, service *stack.Service) bool {
 	return relay.Labels[labelService] == service.Name && relay.State == container.StateRunning && relay.Labels[labelRelay] == relayDigest(service) &&
 		len(stack.Value(relay.NetworkSettings).Networks) >= len(service.Compose.Networks)
+}
+
+// InspectRelay returns the relay that carries a service's name as if it were an instance, which is empty if there is none.
+func (d *Driver) InspectRelay(ctx context.Context, project stack.Project, service string) (stack.Instance, error) {
+	found, err := d.api().ContainerInspect(ctx, project.Join(service, string(ServiceRelay)), client.ContainerInspectOptions{})
+	if err != nil {
+		return stack.Instance{}, plain(ignoreAbsent(err))
+	}
+	return instanceOf(&found.Container, nil), nil
+}
+
+// BridgeProgramDir returns the folder on this machine that the bridge of a name runs its program from, or "".
+func (d *Driver) BridgeProgramDir(ctx context.Context, name string) (string, error) {
+	bridges, err := d.relays(ctx, Bridge, name)
+	for _, bridge := range bridges {
+		for _, mount := range bridge.Mounts {
+			if mount.Destination == RelayProgramDir {
+				return mount.Source, nil
+			}
+		}
+	}
+	return "", err
 }
 
 // RemoveRelays removes those of a kind, for one service or, given "", for all.
@@ -147,7 +161,7 @@ func (d *Driver) RemoveRelays(ctx context.Context, kind RelayKind, service strin
 
 // StartRelay replaces a service's relay, and returns when the new one listens.
 func (d *Driver) StartRelay(ctx context.Context, relay Relay) error {
-	facts, err := d.facts(ctx)
+	facts, err := d.Facts(ctx)
 	if err == nil {
 		err = d.RemoveRelays(ctx, relay.Kind, relay.Service.Name)
 	}
@@ -168,9 +182,8 @@ func (d *Driver) StartRelay(ctx context.Context, relay Relay) error {
 		if err := d.ensureEmptyImage(ctx, relayImage); err != nil {
 			return err
 		}
-		err := d.runRelay(ctx, r, c, relay)
-		if err == nil {
-			return err
+		if d.runRelay(ctx, r, c, relay) == nil {
+			return nil
 		}
 		// Under the AppArmor profile of Docker's snap, no program can start with this option. The relay can do
 		// without: it has no capabilities, and no file that could give it any.
@@ -195,7 +208,7 @@ func (d *Driver) runRelay(ctx context.Context, r *request, c driver.Creation, re
 	return nil
 }
 
-func relayService(relay Relay, facts engineFacts) *stack.Service {
+func relayService(relay Relay, facts Facts) *stack.Service {
 	service := &stack.Service{Name: relay.Service.Name, Image: relayImage, Networks: relay.Service.Networks}
 	c := &service.Compose
 	c.Entrypoint, c.Command = append(slices.Clone(relay.Command), "relay"), forwards(relay.Service)

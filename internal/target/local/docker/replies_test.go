@@ -80,7 +80,7 @@ func TestAnEngineIsUpgradedAndDowngraded(t *testing.T) {
 		if _, err := d.api().ContainerInspect(t.Context(), "c", client.ContainerInspectOptions{}); err != nil {
 			t.Fatalf("under %s: %v", version, err)
 		}
-		if facts, err := d.facts(t.Context()); err != nil || facts.version != version || d.api().ClientVersion() != version {
+		if facts, err := d.Facts(t.Context()); err != nil || facts.version != version || d.api().ClientVersion() != version {
 			t.Errorf("under %s it speaks %s, and knows %+v: %v", version, d.api().ClientVersion(), facts, err)
 		}
 	}

@@ -100,8 +100,7 @@ type fieldError struct {
 func (e *fieldError) Error() string { return e.field + ": " + e.err.Error() }
 
 func environment(service *stack.Service, proxies map[string]*string) []string {
-	variables := types.MappingWithEquals{}
-	maps.Copy(variables, proxies)
+	variables := types.MappingWithEquals{}.OverrideBy(proxies)
 	if service.Compose.UseAPISocket {
 		variables["DOCKER_CONFIG"] = new(credentialsDir)
 	}

@@ -111,9 +111,7 @@ func (r *request) addNetworks(c driver.Creation, n naming) error {
 func endpointSettings(config types.ServiceNetworkConfig, configured bool) (*network.EndpointSettings, error) {
 	settings := &network.EndpointSettings{DriverOpts: maps.Clone(config.DriverOpts), GwPriority: config.GatewayPriority}
 	if config.InterfaceName != "" {
-		settings.DriverOpts = map[string]string{}
-		maps.Copy(settings.DriverOpts, config.DriverOpts)
-		settings.DriverOpts["com.docker.network.endpoint.ifname"] = config.InterfaceName
+		settings.DriverOpts = merged(config.DriverOpts, types.Options{"com.docker.network.endpoint.ifname": config.InterfaceName})
 	}
 	if config.MacAddress != "" {
 		address, err := net.ParseMAC(config.MacAddress)

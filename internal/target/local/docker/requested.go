@@ -82,25 +82,18 @@ func bindSource(host *container.HostConfig, target string) string {
 	return ""
 }
 
-// inspections lists the project's containers as they were last seen.
-func (d *Driver) inspections() (all []*container.InspectResponse) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, e := range d.entries {
-		if e.inspected != nil {
-			all = append(all, e.inspected)
-		}
-	}
-	return all
-}
-
 // mayBeDefault reports whether a limit can be one of the engine's default ones, which it reports as if they had been
 // asked for, and gives to every container; Podman does so at the first start.
 func (d *Driver) mayBeDefault(limit *container.Ulimit) bool {
-	return !slices.ContainsFunc(d.inspections(), func(c *container.InspectResponse) bool {
-		return phaseOf(c.State) != stack.PhaseCreated &&
-			!slices.ContainsFunc(c.HostConfig.Ulimits, func(other *container.Ulimit) bool { return ulimitName(other) == limit.Name })
-	})
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, e := range d.entries {
+		if c := e.inspected; c != nil && phaseOf(c.State) != stack.PhaseCreated &&
+			!slices.ContainsFunc(c.HostConfig.Ulimits, func(other *container.Ulimit) bool { return ulimitName(other) == limit.Name }) {
+			return false
+		}
+	}
+	return true
 }
 
 // ulimitName is the file's name for a limit, which Podman calls RLIMIT_NOFILE.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/distribution/reference"
+	"github.com/moby/moby/client/pkg/versions"
 
 	"tutti/internal/host/proc"
 	"tutti/internal/stack"
@@ -28,99 +29,90 @@ var passedOver = map[string]string{
 
 // Review names what this engine will not honour of a service.
 func (d *Driver) Review(project stack.Project, service *stack.Service) []stack.Notice {
-	r := review{service: service, notices: driver.SwarmOnly(service), olderThan: d.olderThan, api: d.api().ClientVersion()}
+	r := review{driver.Review{Service: service}, d.api().ClientVersion()}
+	r.CheckSwarmOnly()
 	r.check(project)
 	r.checkImageName()
 	// The engine also knows real-time signals, and Linux's own where this machine is another system.
 	if name := service.Compose.StopSignal; name != "" && runtime.GOOS == "linux" && !strings.Contains(strings.ToUpper(name), "RTM") {
 		if _, err := proc.ParseSignal(name); err != nil {
-			r.refuse("stop_signal", err.Error())
+			r.Refuse("stop_signal", err.Error())
 		}
 	}
 	switch ready := service.Tutti.Ready; {
 	case len(service.Tutti.Endpoints) == 0 && (ready == nil || ready.Log != ""):
 	case !d.Local():
-		r.refuse("x-tutti", fmt.Sprintf("endpoints, ready.http and ready.tcp need an engine on this machine, and %s is not; use `ports` and a `healthcheck`", d.connection.Host))
-	case d.InOwnNetwork(d.lifetime):
-		r.refuse("x-tutti", "endpoints, ready.http and ready.tcp cannot reach a container from the one that tutti runs in; "+ShareNetworkHint+", or use `ports` and a `healthcheck`")
+		r.Refuse("x-tutti", fmt.Sprintf("endpoints, ready.http and ready.tcp need an engine on this machine, and %s is not; use `ports` and a `healthcheck`", d.connection.Host))
+	case d.inOwnNetwork(d.lifetime):
+		r.Refuse("x-tutti", "endpoints, ready.http and ready.tcp cannot reach a container from the one that tutti runs in; "+ShareNetworkHint+", or use `ports` and a `healthcheck`")
 	}
 	if d.onPodman() {
 		r.checkForPodman()
 	}
-	return r.notices
+	return r.Notices
 }
 
 // Malformed is the part of Review that holds for any engine: the values that no request can carry.
 func Malformed(project stack.Project, service *stack.Service) []stack.Notice {
-	r := review{service: service}
+	r := review{Review: driver.Review{Service: service}}
 	r.checkImageName()
 	r.checkTranslation(project)
-	return r.notices
+	return r.Notices
 }
 
 type review struct {
-	service   *stack.Service
-	notices   []stack.Notice
-	api       string
-	olderThan func(version string) bool
-}
-
-func (r *review) warn(field, message string) {
-	r.notices = append(r.notices, stack.Notice{Service: r.service.Name, Field: field, Message: message})
-}
-
-func (r *review) refuse(field, message string) {
-	r.warn(field, message)
-	r.notices[len(r.notices)-1].Fatal = true
+	driver.Review
+	// api is the version that the engine speaks.
+	api string
 }
 
 // needs reports a field that is used and that an older engine would drop without a word.
 func (r *review) needs(used bool, field, api string, report func(field, message string)) {
-	if used && r.olderThan(api) {
+	if used && versions.LessThan(r.api, api) {
 		report(field, fmt.Sprintf("needs Docker's API %s, and this engine speaks %s; upgrade Docker, or remove it", api, r.api))
 	}
 }
 
 func (r *review) check(project stack.Project) {
-	service, s := r.service, r.service.Compose
+	service, s := r.Service, r.Service.Compose
 	for _, key := range stack.SetFields(s) {
 		if message, ok := passedOver[key]; ok {
-			r.warn(key, message)
+			r.Warn(key, message)
 		}
 	}
-	r.needs(len(s.Annotations) > 0, "annotations", "1.43", r.warn)
-	r.needs(stack.Value(s.HealthCheck).StartInterval != nil, "healthcheck.start_interval", "1.44", r.warn)
-	r.needs(s.MacAddress != "", "mac_address", "1.44", r.warn)
+	r.needs(len(s.Annotations) > 0, "annotations", "1.43", r.Warn)
+	r.needs(stack.Value(s.HealthCheck).StartInterval != nil, "healthcheck.start_interval", "1.44", r.Warn)
+	r.needs(s.MacAddress != "", "mac_address", "1.44", r.Warn)
 	if s.MacAddress != "" && s.NetworkMode != "" && s.NetworkMode != "bridge" {
-		r.warn("mac_address", "has no effect with network_mode "+s.NetworkMode)
+		r.Warn("mac_address", "has no effect with network_mode "+s.NetworkMode)
 	}
-	r.needs(s.Umask != nil, "umask", "1.56", r.refuse)
+	r.needs(s.Umask != nil, "umask", "1.56", r.Refuse)
 	for _, key := range slices.Sorted(maps.Keys(s.Networks)) {
 		attachment, field := stack.Value(s.Networks[key]), "networks."+key
-		r.needs(attachment.MacAddress != "", field+".mac_address", "1.44", r.warn)
-		r.needs(attachment.GatewayPriority != 0, field+".gw_priority", "1.48", r.warn)
-		r.needs(attachment.InterfaceName != "", field+".interface_name", "1.49", r.refuse)
+		r.needs(attachment.MacAddress != "", field+".mac_address", "1.44", r.Warn)
+		r.needs(attachment.GatewayPriority != 0, field+".gw_priority", "1.48", r.Warn)
+		r.needs(attachment.InterfaceName != "", field+".interface_name", "1.49", r.Refuse)
 		_, sysctls := attachment.DriverOpts["com.docker.network.endpoint.sysctls"]
-		r.needs(sysctls, field+".driver_opts", "1.46", r.refuse)
+		r.needs(sysctls, field+".driver_opts", "1.46", r.Refuse)
 		ipv4 := service.Networks[key].EnableIPv4
-		r.needs(ipv4 != nil && !*ipv4, field+".enable_ipv4", "1.48", r.refuse)
+		r.needs(ipv4 != nil && !*ipv4, field+".enable_ipv4", "1.48", r.Refuse)
 		if _, err := networkOptions(service.Networks[key]); err != nil {
-			r.refuse(field, "the network's ipam: "+err.Error())
+			r.Refuse(field, "the network's ipam: "+err.Error())
 		}
 	}
 	for i, secret := range stack.Value(s.Build).Secrets {
 		if secret.UID != "" || secret.GID != "" || secret.Mode != nil {
-			r.warn(fmt.Sprintf("build.secrets.%d", i), "uid, gid and mode have no effect; set them on the Dockerfile's RUN --mount")
+			r.Warn(fmt.Sprintf("build.secrets.%d", i), "uid, gid and mode have no effect; set them on the Dockerfile's RUN --mount")
 		}
 	}
 	for i, volume := range s.Volumes {
 		r.checkMount(fmt.Sprintf("volumes.%d", i), volume)
 	}
 	if s.ReadOnly && (s.UseAPISocket || slices.ContainsFunc(service.Files, func(f stack.File) bool { return f.Path == "" })) {
-		r.refuse("read_only", "a config or secret cannot be copied into a read-only container; give it a `file`")
+		r.Refuse("read_only", "a config or secret cannot be copied into a read-only container; give it a `file`")
 	}
 	if len(service.Tutti.Endpoints) > 0 && (s.NetworkMode == "none" || strings.Contains(s.NetworkMode, ":")) {
-		r.refuse("x-tutti.endpoints", "with network_mode "+s.NetworkMode+" it has no port of its own; declare the endpoint on the service that owns the network")
+		r.Refuse("x-tutti.endpoints", "with network_mode "+s.NetworkMode+" it has no port of its own; declare the endpoint on the service that owns the network")
 	}
 
 	r.checkTranslation(project)
@@ -131,65 +123,65 @@ func (r *review) check(project stack.Project) {
 
 // checkForPodman names what Podman's Docker API refuses, or drops without a word.
 func (r *review) checkForPodman() {
-	s := r.service.Compose
+	s := r.Service.Compose
 	for field, links := range map[string][]string{"links": s.Links, "external_links": s.ExternalLinks} {
 		if len(links) > 0 {
-			r.refuse(field, "Podman has no links; call the service by its name, or give it `aliases` on the network")
+			r.Refuse(field, "Podman has no links; call the service by its name, or give it `aliases` on the network")
 		}
 	}
 	for i, port := range s.Ports {
 		if strings.Contains(port.Published, "-") {
-			r.refuse(fmt.Sprintf("ports.%d", i), "Podman cannot pick a port from a range; name one port, or none to get any")
+			r.Refuse(fmt.Sprintf("ports.%d", i), "Podman cannot pick a port from a range; name one port, or none to get any")
 		}
 	}
 	for i, volume := range s.Volumes {
 		if stack.Value(volume.Volume).NoCopy {
-			r.warn(fmt.Sprintf("volumes.%d.volume.nocopy", i), "has no effect on Podman")
+			r.Warn(fmt.Sprintf("volumes.%d.volume.nocopy", i), "has no effect on Podman")
 		}
 	}
 	if s.DomainName != "" {
-		r.warn("domainname", "has no effect on Podman")
+		r.Warn("domainname", "has no effect on Podman")
 	}
-	if stack.Value(s.HealthCheck).StartInterval != nil && !r.olderThan("1.44") {
-		r.warn("healthcheck.start_interval", "has no effect on Podman")
+	if stack.Value(s.HealthCheck).StartInterval != nil && !versions.LessThan(r.api, "1.44") {
+		r.Warn("healthcheck.start_interval", "has no effect on Podman")
 	}
 }
 
 func (r *review) checkImageName() {
-	service := r.service
+	service := r.Service
 	if _, err := reference.ParseAnyReference(service.Image); err != nil && service.Compose.Image != "" {
-		r.refuse("image", fmt.Sprintf("%q is no image name (%v); write it as NAME or NAME:TAG, in lower case", service.Image, err))
+		r.Refuse("image", fmt.Sprintf("%q is no image name (%v); write it as NAME or NAME:TAG, in lower case", service.Image, err))
 	}
 }
 
 func (r *review) checkTranslation(project stack.Project) {
 	peers := func(name string) []stack.Instance { return []stack.Instance{{ID: name, Name: name}} }
-	_, err := translate(driver.Creation{Project: project, Service: r.service, Index: 1, Peers: peers}, naming{}, nil)
+	_, err := translate(driver.Creation{Project: project, Service: r.Service, Index: 1, Peers: peers}, naming{}, nil)
 	if bad, ok := errors.AsType[*fieldError](err); ok {
-		r.refuse(bad.field, bad.err.Error())
+		r.Refuse(bad.field, bad.err.Error())
 	}
 }
 
 // checkHook reports what a pre_start hook adds to its service's errors, which it inherits with the fields.
 func (r *review) checkHook(project stack.Project, prefix string, hook types.PreStartHook) {
-	own, s := review{service: hookService(r.service, "id", hook), olderThan: r.olderThan, api: r.api}, r.service.Compose
+	own, s := review{driver.Review{Service: hookService(r.Service, "id", hook)}, r.api}, r.Service.Compose
 	own.check(project)
 	if !within(hook.Configs, s.Configs) {
-		own.refuse("configs", "a hook gets only its service's configs; list them on the service")
+		own.Refuse("configs", "a hook gets only its service's configs; list them on the service")
 	}
 	if !within(hook.Secrets, s.Secrets) {
-		own.refuse("secrets", "a hook gets only its service's secrets; list them on the service")
+		own.Refuse("secrets", "a hook gets only its service's secrets; list them on the service")
 	}
 	if len(hook.Models) > 0 {
-		own.refuse("models", "models are not supported; give the hook its model's address in `environment`")
+		own.Refuse("models", "models are not supported; give the hook its model's address in `environment`")
 	}
 	if hook.PullPolicy != s.PullPolicy || hook.PullRefreshAfter != s.PullRefreshAfter {
-		own.warn("pull_policy", "has no effect: a hook's image follows its service's pull_policy")
+		own.Warn("pull_policy", "has no effect: a hook's image follows its service's pull_policy")
 	}
-	for _, notice := range own.notices {
-		if !slices.Contains(r.notices, notice) {
+	for _, notice := range own.Notices {
+		if !slices.Contains(r.Notices, notice) {
 			notice.Field = prefix + notice.Field
-			r.notices = append(r.notices, notice)
+			r.Notices = append(r.Notices, notice)
 		}
 	}
 }
@@ -202,18 +194,18 @@ func within[T any](part, whole []T) bool {
 
 func (r *review) checkMount(field string, volume types.ServiceVolumeConfig) {
 	bind := stack.Value(volume.Bind)
-	r.needs(volume.Type == types.VolumeTypeImage, field, "1.48", r.refuse)
-	r.needs(stack.Value(volume.Volume).Subpath != "", field+".volume.subpath", "1.45", r.refuse)
-	r.needs(bind.Recursive == "readonly", field+".bind.recursive", "1.44", r.refuse)
+	r.needs(volume.Type == types.VolumeTypeImage, field, "1.48", r.Refuse)
+	r.needs(stack.Value(volume.Volume).Subpath != "", field+".volume.subpath", "1.45", r.Refuse)
+	r.needs(bind.Recursive == "readonly", field+".bind.recursive", "1.44", r.Refuse)
 	if bind.SELinux != "" && !fitsBind(volume) {
-		r.warn(field+".bind.selinux", "has no effect beside propagation, recursive or create_host_path: false")
+		r.Warn(field+".bind.selinux", "has no effect beside propagation, recursive or create_host_path: false")
 	}
 	if volume.Consistency != "" && volume.Consistency != "consistent" && fitsBind(volume) {
-		r.warn(field+".consistency", "has no effect: engines no longer use it, and Compose passes it over too")
+		r.Warn(field+".consistency", "has no effect: engines no longer use it, and Compose passes it over too")
 	}
 	for kind, set := range map[string]bool{"bind": volume.Bind != nil, "volume": volume.Volume != nil, "tmpfs": volume.Tmpfs != nil, "image": volume.Image != nil} {
 		if set && kind != volume.Type && !fitsBind(volume) {
-			r.warn(field+"."+kind, "has no effect on a mount of type "+volume.Type)
+			r.Warn(field+"."+kind, "has no effect on a mount of type "+volume.Type)
 		}
 	}
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
-	"golang.org/x/sync/errgroup"
 
+	"tutti/internal/parallel"
 	"tutti/internal/stack"
 )
 
@@ -19,26 +19,23 @@ func (d *Driver) Usage(ctx context.Context, instances []stack.Instance) (map[str
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var mu sync.Mutex
-	var group errgroup.Group
 	all := map[string]stack.Usage{}
-	for _, instance := range instances {
-		group.Go(func() error {
-			result, err := d.api().ContainerStats(ctx, instance.ID, client.ContainerStatsOptions{})
-			if err != nil {
-				return ignoreAbsent(err)
-			}
-			defer result.Body.Close()
-			var stats container.StatsResponse
-			if err := json.NewDecoder(result.Body).Decode(&stats); err != nil {
-				return err
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			all[instance.ID] = usageOf(stats)
-			return nil
-		})
-	}
-	return all, plain(group.Wait())
+	err := parallel.Each(instances, func(instance stack.Instance) error {
+		result, err := d.api().ContainerStats(ctx, instance.ID, client.ContainerStatsOptions{})
+		if err != nil {
+			return ignoreAbsent(err)
+		}
+		defer result.Body.Close()
+		var stats container.StatsResponse
+		if err := json.NewDecoder(result.Body).Decode(&stats); err != nil {
+			return err
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		all[instance.ID] = usageOf(stats)
+		return nil
+	})
+	return all, plain(err)
 }
 
 func usageOf(stats container.StatsResponse) stack.Usage {

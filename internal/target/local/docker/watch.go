@@ -186,15 +186,13 @@ func (d *Driver) refresh(ctx context.Context) error {
 		d.watch()
 	}
 
-	bounded, cancel := context.WithTimeout(ctx, endurance)
-	defer cancel()
-	listed, err := d.api().ContainerList(bounded, client.ContainerListOptions{All: true, Filters: d.ownFilter()})
+	listed, err := d.api().containers(ctx, d.ownFilter())
 	if err != nil {
 		return d.unreachable(ctx, err)
 	}
 	var looks errgroup.Group
 	looks.SetLimit(8)
-	for _, summary := range listed.Items {
+	for _, summary := range listed {
 		if !isInstance(summary.Labels) {
 			continue
 		}
@@ -227,18 +225,11 @@ func (d *Driver) watch() {
 	d.mu.Unlock()
 	go func() {
 		defer cancel()
-		for {
-			select {
-			case message := <-stream.Messages:
-				d.handle(message)
-			case <-stream.Err:
-				d.mu.Lock()
-				d.watching = false
-				d.mu.Unlock()
-				d.reconnect()
-				return
-			}
-		}
+		_ = eachEvent(stream, d.handle) // the next listing says what is wrong
+		d.mu.Lock()
+		d.watching = false
+		d.mu.Unlock()
+		d.reconnect()
 	}()
 }
 

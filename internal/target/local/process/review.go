@@ -30,10 +30,8 @@ var hints = map[string]string{
 func Review(service *stack.Service) []stack.Notice {
 	compose := service.Compose
 	hasImage := compose.Image != "" || compose.Build != nil
-	notices := driver.SwarmOnly(service)
-	notice := func(field, message string, fatal bool) {
-		notices = append(notices, stack.Notice{Service: service.Name, Field: field, Message: message, Fatal: fatal})
-	}
+	r := driver.Review{Service: service}
+	r.CheckSwarmOnly()
 
 	var unused []string
 	for _, key := range stack.SetFields(compose) {
@@ -54,32 +52,32 @@ func Review(service *stack.Service) []stack.Notice {
 		unused = append(unused, "logging.driver")
 	}
 	if hasImage && len(unused) > 0 {
-		notice("", "it runs as a host process here, so these do not apply: "+strings.Join(unused, ", "), false)
+		r.Warn("", "it runs as a host process here, so these do not apply: "+strings.Join(unused, ", "))
 		unused = nil
 	}
 	for _, key := range unused {
 		switch {
 		case slices.Contains(guarded, key):
-			notice(key, "a host process cannot honour this, and running without it would change data or security; remove it, or run the service in a container", true)
+			r.Refuse(key, "a host process cannot honour this, and running without it would change data or security; remove it, or run the service in a container")
 		case hints[key] != "":
-			notice(key, "has no effect on a host process; "+hints[key], false)
+			r.Warn(key, "has no effect on a host process; "+hints[key])
 		default:
-			notice(key, "has no effect on a host process", false)
+			r.Warn(key, "has no effect on a host process")
 		}
 	}
 
 	if _, err := logLimits(service); err != nil {
-		notice("logging.options", err.Error(), true)
+		r.Refuse("logging.options", err.Error())
 	}
 	for i, hook := range compose.PreStart {
 		if hook.Image != "" && hook.Image != compose.Image {
-			notice(fmt.Sprintf("pre_start.%d.image", i), "the hooks of a host process run on the host; make this a job that the service depends on", true)
+			r.Refuse(fmt.Sprintf("pre_start.%d.image", i), "the hooks of a host process run on the host; make this a job that the service depends on")
 		}
 	}
 	for _, hook := range slices.Concat(compose.PostStart, compose.PreStop) {
 		if hook.User != "" || hook.Privileged {
-			notice("", "the hooks of a host process run as you; remove their `user` and `privileged`", true)
+			r.Refuse("", "the hooks of a host process run as you; remove their `user` and `privileged`")
 		}
 	}
-	return notices
+	return r.Notices
 }

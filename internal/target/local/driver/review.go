@@ -4,11 +4,26 @@ import (
 	"tutti/internal/stack"
 )
 
-// SwarmOnly names the `deploy` settings that mean nothing on one machine.
-func SwarmOnly(service *stack.Service) []stack.Notice {
-	deploy := stack.Value(service.Compose.Deploy)
+// Review collects what a runtime will not honour of one service.
+type Review struct {
+	Service *stack.Service
+	Notices []stack.Notice
+}
+
+// Warn notes a field that the service can run without.
+func (r *Review) Warn(field, message string) {
+	r.Notices = append(r.Notices, stack.Notice{Service: r.Service.Name, Field: field, Message: message})
+}
+
+// Refuse notes a field that keeps the service from running.
+func (r *Review) Refuse(field, message string) {
+	r.Notices = append(r.Notices, stack.Notice{Service: r.Service.Name, Field: field, Message: message, Fatal: true})
+}
+
+// CheckSwarmOnly names the `deploy` settings that mean nothing on one machine.
+func (r *Review) CheckSwarmOnly() {
+	deploy := stack.Value(r.Service.Compose.Deploy)
 	restart, limits, reserved := stack.Value(deploy.RestartPolicy), stack.Value(deploy.Resources.Limits), stack.Value(deploy.Resources.Reservations)
-	var notices []stack.Notice
 	for _, field := range []struct {
 		key string
 		set bool
@@ -28,9 +43,7 @@ func SwarmOnly(service *stack.Service) []stack.Notice {
 		{"resources.reservations.generic_resources", len(reserved.GenericResources) > 0},
 	} {
 		if field.set {
-			notices = append(notices, stack.Notice{Service: service.Name, Field: "deploy." + field.key,
-				Message: "has no effect: it is for a cluster, and Compose passes it over too"})
+			r.Warn("deploy."+field.key, "has no effect: it is for a cluster, and Compose passes it over too")
 		}
 	}
-	return notices
 }
