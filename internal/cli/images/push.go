@@ -33,7 +33,7 @@ func Push(settings stack.Target, env proc.Env) (Work, error) {
 func push(ctx context.Context, engine *docker.Driver, service *stack.Service, settings stack.Target, options target.ImageOptions) (string, error) {
 	if !settings.Type.OnCluster() {
 		for _, name := range append([]string{service.Image}, service.Compose.Build.Tags...) {
-			if err := engine.Push(ctx, name, options.Env, options.Progress); err != nil {
+			if _, err := engine.Push(ctx, name, options.Env, options.Progress); err != nil {
 				return "", err
 			}
 		}

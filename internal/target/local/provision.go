@@ -82,18 +82,16 @@ func (t *Target) vacate(ctx context.Context, wanted *stack.Stack, network string
 	if err != nil {
 		return err
 	}
-	var stops []func() error
+	var removals []target.Removal
 	for id, name := range users {
 		instance, own := t.view.Get(id)
 		service := wanted.Services[instance.Service]
 		if !own || instance.OneOff || service == nil {
 			return errors.New("it cannot be replaced while " + name + " uses it, which this command would not start again; stop that container, or run `tutti up` for the whole stack")
 		}
-		stops = append(stops, func() error {
-			return t.stopInstances(ctx, target.Removal{Service: service, Instances: []stack.Instance{instance}, Reporter: reporter}, false)
-		})
+		removals = append(removals, target.Removal{Service: service, Instances: []stack.Instance{instance}, Reporter: reporter})
 	}
-	if err := parallel.Each(stops, func(stop func() error) error { return stop() }); err != nil {
+	if err := parallel.Each(removals, func(r target.Removal) error { return t.stopInstances(ctx, r, false) }); err != nil {
 		return err
 	}
 	if err := t.docker().DetachStopped(ctx, network, t.view.All()); err != nil {

@@ -66,12 +66,8 @@ func (f *fleet) expect(id string) {
 
 // unlisted names the machines that a listing has passed over. That is no sign of their end.
 func (f *fleet) unlisted(listing []cloudapi.Machine) []string {
-	absent := map[string]bool{}
-	for id, m := range f.members {
-		if m.State != "" && m.State != cloudapi.Deleted {
-			absent[id] = true
-		}
-	}
+	absent := maps.Clone(f.members)
+	maps.DeleteFunc(absent, func(_ string, m member) bool { return m.State == "" || m.State == cloudapi.Deleted })
 	for _, machine := range listing {
 		delete(absent, machine.ID)
 	}

@@ -34,11 +34,6 @@ type keychain struct {
 	env    proc.Env
 }
 
-func (d *Driver) keychain(env proc.Env) (keychain, error) {
-	config, err := dockerconfig.Load(d.connection.ConfigDir)
-	return keychain{config, env}, err
-}
-
 // registryAuth returns the encoded credentials for an image's registry, or "" if there are none.
 func (d *Driver) registryAuth(ctx context.Context, image string, env proc.Env) (string, error) {
 	named, err := reference.ParseNormalizedNamed(image)
@@ -49,11 +44,11 @@ func (d *Driver) registryAuth(ctx context.Context, image string, env proc.Env) (
 	if key == "docker.io" {
 		key = hubKey
 	}
-	chain, err := d.keychain(env)
+	config, err := dockerconfig.Load(d.connection.ConfigDir)
 	if err != nil {
 		return "", err
 	}
-	auth, err := chain.get(ctx, key)
+	auth, err := keychain{config, env}.get(ctx, key)
 	if err != nil {
 		return "", err
 	}
@@ -106,8 +101,13 @@ func (k keychain) ask(ctx context.Context, helper, verb, input string, answer an
 	return fmt.Errorf("%s failed (%w): %s", program, err, text.OneLine(string(out)))
 }
 
-// export writes a config.json that holds all the user's credentials, for `use_api_socket`.
-func (k keychain) export(ctx context.Context) (string, error) {
+// exportCredentials writes a config.json that holds all the user's credentials, for `use_api_socket`.
+func (d *Driver) exportCredentials(ctx context.Context, env proc.Env) (string, error) {
+	config, err := dockerconfig.Load(d.connection.ConfigDir)
+	if err != nil {
+		return "", err
+	}
+	k := keychain{config, env}
 	keys := map[string]string{}
 	if k.config.CredentialsStore != "" {
 		if err := k.ask(ctx, k.config.CredentialsStore, "list", "", &keys); err != nil {
@@ -127,7 +127,7 @@ func (k keychain) export(ctx context.Context) (string, error) {
 		exported.AuthConfigs[key] = auth
 	}
 	var out strings.Builder
-	err := exported.SaveToWriter(&out)
+	err = exported.SaveToWriter(&out)
 	return out.String(), err
 }
 

@@ -19,11 +19,7 @@ import (
 func (d *Driver) copyFiles(ctx context.Context, id string, service *stack.Service, env proc.Env) error {
 	files := slices.DeleteFunc(slices.Clone(service.Files), func(f stack.File) bool { return f.Path != "" })
 	if service.Compose.UseAPISocket {
-		chain, err := d.keychain(env)
-		if err != nil {
-			return err
-		}
-		config, err := chain.export(ctx)
+		config, err := d.exportCredentials(ctx, env)
 		if err != nil {
 			return err
 		}

@@ -15,13 +15,8 @@ import (
 	"tutti/internal/target"
 )
 
-// Push sends an image to its registry with the user's credentials.
-func (d *Driver) Push(ctx context.Context, image string, env proc.Env, progress target.Progress) error {
-	_, err := d.push(ctx, image, env, progress)
-	return err
-}
-
-func (d *Driver) push(ctx context.Context, image string, env proc.Env, progress target.Progress) (digest string, err error) {
+// Push sends an image to its registry with the user's credentials, and returns its digest there if the engine tells it.
+func (d *Driver) Push(ctx context.Context, image string, env proc.Env, progress target.Progress) (digest string, err error) {
 	auth, err := d.registryAuth(ctx, image, env)
 	if err != nil {
 		return "", err
@@ -83,7 +78,7 @@ func (d *Driver) PushAs(ctx context.Context, id, name string, env proc.Env, prog
 			}
 		}()
 	}
-	if digest, err = d.push(ctx, name, env, progress); err == nil && digest == "" {
+	if digest, err = d.Push(ctx, name, env, progress); err == nil && digest == "" {
 		err = errors.New("the Docker engine pushed " + name + " without telling its digest")
 	}
 	return digest, err
