@@ -35,7 +35,7 @@ to a pod that is ready then, so the addresses outlast updates, restarts and scal
 }
 
 func (a *app) forward(ctx context.Context, at intent.Place, services []string, autoPorts bool) error {
-	if at.Ref.Triton() != nil {
+	if at.Ref.Location().Triton != nil {
 		return stack.Invalidf("Triton forwards no ports; each machine has its own address, and `tutti ps` shows them")
 	} else if at.Ref.Cluster == nil {
 		return stack.Invalidf("on this machine the addresses of %s are there already, and `tutti ps` shows them; for a stack on a cluster, pass --target", at.Ref.Name)

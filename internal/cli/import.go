@@ -40,7 +40,7 @@ func (a *app) importProject(ctx context.Context, wanted *intent.Wanted) error {
 		return err
 	}
 	flags := "-p " + wanted.Ref.Name
-	if wanted.Ref.Triton() != nil {
+	if wanted.Ref.Location().Triton != nil {
 		flags = "--target " + a.globals.target + " " + flags
 	}
 	a.console.sayf("%s Imported. `tutti %s config` prints a file for it.", a.console.err.paint(green, "✓"), flags)

@@ -54,7 +54,7 @@ func (a *app) findAddress(ctx context.Context, service, which, protocol string, 
 	reservable := a.globals.target == "" && notNumber != nil
 	var endpoints map[string]stack.Address
 	err = a.onStack(ctx, func(at intent.Place) (err error) {
-		reservable = at.Ref.Cluster == nil && at.Ref.Triton() == nil && notNumber != nil
+		reservable = at.Ref.Cluster == nil && at.Ref.Location().Triton == nil && notNumber != nil
 		if at.Ref.Cluster != nil {
 			address, err = a.clusterAddress(ctx, at, service, number, protocol)
 			return err

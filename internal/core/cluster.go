@@ -115,6 +115,3 @@ func (c *controller) wholeServices(named []string) []string {
 		return len(named) > 0 && !slices.Contains(named, name) || records[name].Spec.IsProvided()
 	})
 }
-
-// Triton returns the stack's data centre, or nil.
-func (r Ref) Triton() *target.DataCentre { return r.location().Triton }

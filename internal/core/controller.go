@@ -61,7 +61,7 @@ type update struct {
 	done  chan error
 }
 
-var errClosed = errors.New("the daemon no longer has the stack open; run the command again")
+var errClosed = errors.New("the daemon does not have the stack open; run the command again")
 
 func newController(e *Manager, header store.Stack, stored bool) *controller {
 	at := target.LocationOf(header.Connection, header.Cluster)
@@ -124,9 +124,12 @@ func (c *controller) open(env proc.Env) error {
 	return nil
 }
 
-// update has the stack's goroutine change a copy of the state, which takes effect unless apply fails. apply must be
-// quick: it may read the view and the store, but calls no target and updates no stack.
+// update has the stack's goroutine change a copy of the state, which takes effect unless apply fails. apply may
+// read the view, the store and files, but waits for no target and updates no stack.
 func (c *controller) update(apply func(*state) error) error {
+	if !c.state().open {
+		return errClosed
+	}
 	request := update{apply, make(chan error, 1)}
 	select {
 	case c.requests <- request:

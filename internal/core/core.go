@@ -38,7 +38,8 @@ type Ref struct {
 	Watched bool
 }
 
-func (r Ref) location() target.Location { return target.LocationOf(r.Connection, r.Cluster) }
+// Location says on which cluster or data centre the stack is, if any.
+func (r Ref) Location() target.Location { return target.LocationOf(r.Connection, r.Cluster) }
 
 // Manager holds every stack that the daemon knows.
 type Manager struct {
@@ -131,7 +132,7 @@ func (m *Manager) controller(ref Ref) *controller {
 	defer m.mu.Unlock()
 	id := m.idOf(ref)
 	if m.controllers[id] == nil {
-		at := ref.location()
+		at := ref.Location()
 		header := store.Stack{ID: id, Project: stack.Project{Name: ref.Name}, Target: string(at.Type()), Cluster: ref.Cluster, Down: true}
 		if m.types[at.Type()].Capabilities(at).AlwaysConnected {
 			header.Connection = ref.Connection
@@ -156,13 +157,17 @@ func (m *Manager) idOf(ref Ref) string {
 	if m.controllers[ref.ID] != nil {
 		return ref.ID
 	}
-	id := ref.location().StackID(ref.Name)
-	if first := m.controllers[id]; first != nil && first.can.Local && ref.Connection != nil {
-		elsewhere := id + "@" + stack.DigestOf(ref.Connection.Host)[2:10]
-		other, host, meant := m.controllers[elsewhere], first.engineHost(), first.ownEngine(ref.Connection).Host
-		if other != nil && (other.isStored() || meant == ref.Connection.Host) || host != "" && host != meant {
-			id = elsewhere
-		}
+	id := ref.Location().StackID(ref.Name)
+	if id != ref.Name || ref.Connection == nil {
+		return id
+	}
+	// The first stack of a name has that as its id, and those on other engines have their hosts in theirs.
+	elsewhere, host, meant := id+"@"+stack.DigestOf(ref.Connection.Host)[2:10], "", ref.Connection.Host
+	if first := m.controllers[id]; first != nil {
+		host, meant = first.engineHost(), first.ownEngine(ref.Connection).Host
+	}
+	if other := m.controllers[elsewhere]; other != nil && (other.isStored() || meant == ref.Connection.Host) || host != "" && host != meant {
+		return elsewhere
 	}
 	return id
 }

@@ -165,7 +165,7 @@ func (m *Manager) planDepartures(used []*controller, then projection) (steps []p
 // departure says whether a stack that started on demand should now stop or go, and whether its turn has come:
 // its users go first, unless they are in a ring with it.
 func (c *controller) departure() (kind Kind, turn bool) {
-	if !c.isUpOnDemand() {
+	if !c.isUpOnDemand() || !c.state().open { // one that cannot be opened has not been counted
 		return "", false
 	}
 	graph := c.manager.demandGraph(projection{})

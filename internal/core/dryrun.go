@@ -65,7 +65,7 @@ func (m *Manager) Plan(ctx context.Context, ref Ref, request Request, showValues
 		shown = shown.Masked(c.header().App, stack.Value(request.Stack).App)
 	}
 	return PlanResult{
-		Stack: ref.Name, Location: ref.location(),
+		Stack: ref.Name, Location: ref.Location(),
 		Revision: latest(c.allRevisions()).Number, RollbackTo: request.Revision, NeedsYes: len(objections) > 0, Plan: shown,
 	}, nil
 }

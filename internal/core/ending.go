@@ -107,7 +107,8 @@ func (op *operation) observeEnding(ctx context.Context, p *planned) error {
 	if p.Goal == plan.GoalDown {
 		observed.Resources, keepsResources = c.planResourceData(e, op.buckets)
 	}
-	if e.scope == nil || observed.Partial {
+	// With no data at stake, what else goes is looked up only at its turn, so that it cannot keep instances from stopping.
+	if e.scope == nil || observed.Partial || !op.request.Volumes && !op.dryRun {
 		return nil
 	}
 	var removals []target.Removal
@@ -142,6 +143,8 @@ func (x *executor) end(ctx context.Context, n *node) error {
 		if err := x.stack.target.(target.Diverter).Undivert(ctx, end.Service.Name); err != nil {
 			return err
 		}
+		// Until now the record has had to tell of the diversion, in case this step was never reached.
+		_ = x.stack.write(func(w *writer) { w.changeRecord(end.Service.Name, (*stack.Record).TakeBack) }) // the record goes at the end
 	}
 	err := x.stack.target.End(ctx, target.Removal{
 		Action: end.Action, Signal: x.plan.Ending.Signal, Service: end.Service, Instances: end.Instances, Whole: end.Whole,

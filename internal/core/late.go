@@ -92,8 +92,11 @@ func (x *executor) bindValues(ctx context.Context, n *node) (*stack.Service, err
 		return service, x.bindResource(n, service)
 	}
 
-	d, observed := towards(x.stack.stackOf(map[string]*stack.Service{name: service}), x.plan.Options), plan.Observed{Records: x.plan.observed.Records}
-	d.RemoveOrphans, d.Prepare, d.OneInstance = false, "", false
+	d, observed := x.plan.desired, plan.Observed{Records: x.plan.observed.Records}
+	d.Wanted, d.Resupplied, d.RemoveOrphans, d.Prepare = x.stack.stackOf(map[string]*stack.Service{name: service}), nil, false, ""
+	if x.asItIs() && !maps.Equal(values, observed.Records[name].Spec.Supplied) {
+		d.Resupplied = []string{name}
+	}
 	restarts := false
 	for _, dependency := range x.declaredDependencies(n) {
 		if restarts = restarts || dependency.late; dependency.step.Bounces {
@@ -104,6 +107,9 @@ func (x *executor) bindValues(ctx context.Context, n *node) (*stack.Service, err
 		return n.service, nil
 	}
 	p, err := x.op.planFrom(ctx, d, observed)
+	if err == nil {
+		err = x.op.checkAgreed(p)
+	}
 	if err != nil {
 		return nil, err
 	}

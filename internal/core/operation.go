@@ -141,7 +141,7 @@ func (op *operation) run() {
 	}
 	err := context.Cause(op.ctx)
 	used := op.stack.observeUsed(op.ctx, op.stack.uses())
-	if err == nil && op.stack.can.SharedState && !op.request.onlySignals() {
+	if err == nil && op.stack.can.SharedState && (!op.request.onlySignals() || op.unasked) { // under the lock, a stale signal is refused
 		err = op.underLock(op.ctx)
 	} else if err == nil {
 		err = op.perform(op.ctx)

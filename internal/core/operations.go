@@ -23,9 +23,7 @@ func (m *Manager) Operations(_ context.Context, ref Ref) ([]stack.Operation, err
 
 func (c *controller) lastOperations(most int) ([]stack.Operation, error) {
 	operations, err := c.manager.store.Operations(c.id, most)
-	if c.state().open {
-		c.set(func(*state) {}) // the update that has stored an operation also puts it in memory, and ends before this one
-	}
+	c.set(func(*state) {}) // the update that has stored an operation also puts it in memory, and ends before this one
 	for i, stored := range operations {
 		if op := c.operation(stored.ID); op != nil {
 			operations[i] = op.journal.Header()

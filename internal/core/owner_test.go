@@ -1,6 +1,7 @@
 package core
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
@@ -90,5 +91,27 @@ func TestWhoseABucketIs(t *testing.T) {
 	direct, throughGit, other := onCluster("shop", stack.Route{}), onCluster("shop", stack.Route{Repo: "r", Path: "apps"}), onCluster("other", stack.Route{})
 	if direct != throughGit || direct == other || direct == first.Place {
 		t.Errorf("a namespace is %s, through Git %s, and another %s", direct, throughGit, other)
+	}
+}
+
+func TestAStackOnASecondEngineKeepsItsIDWithoutTheFirst(t *testing.T) {
+	m, ref := bareManager(), Ref{Name: "shop", Connection: &target.Connection{Host: "unix:///two"}}
+	m.controller(Ref{Name: "shop"}).published.Store(&state{host: "unix:///one"})
+	second := m.controller(ref)
+	second.published.Store(&state{stored: true})
+	delete(m.controllers, "shop") // it was only looked at, and has been retired
+	if got := m.IDOf(ref); got != second.id || got == "shop" {
+		t.Errorf("it was %s, and is now %s", second.id, got)
+	}
+}
+
+func TestAStackThatIsNotOpenRefusesUpdates(t *testing.T) {
+	c := bareManager().controller(Ref{Name: "shop"})
+	c.published.Store(&state{header: store.Stack{OnDemand: true}})
+	if _, _, err := c.begin(Request{ID: NewID(), Kind: Down}, true); !errors.Is(err, errClosed) {
+		t.Errorf("an operation got %v", err)
+	}
+	if kind, _ := c.departure(); kind != "" {
+		t.Errorf("it is due for a %s, although its users cannot be counted", kind)
 	}
 }

@@ -136,6 +136,15 @@ func (op *operation) accept(p *planned) error {
 	if i := slices.IndexFunc(p.Notices, func(n stack.Notice) bool { return n.Fatal }); i >= 0 {
 		return stack.Invalidf("%s", p.Notices[i])
 	}
+	if err := op.checkAgreed(p); err != nil {
+		return err
+	}
+	op.deletions = append(op.deletions, p.Deletes...)
+	return nil
+}
+
+// checkAgreed refuses a plan that deletes data unasked, or more than the one that was confirmed.
+func (op *operation) checkAgreed(p *planned) error {
 	if err := op.checkLosses(p); err != nil {
 		return err
 	}
@@ -150,7 +159,6 @@ func (op *operation) accept(p *planned) error {
 			return stack.Invalidf("the plan has changed since it was shown, and would now delete %s too, so nothing was done; look at it again", text.List(names))
 		}
 	}
-	op.deletions = append(op.deletions, p.Deletes...)
 	return nil
 }
 

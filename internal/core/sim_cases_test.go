@@ -195,3 +195,20 @@ func TestNothingStaysOfAStackThatIsDown(t *testing.T) {
 		}
 	})
 }
+
+func TestACancelledDownLeavesNoServiceDiverted(t *testing.T) {
+	simCase(t, simSetup{}, func(s *simulation) {
+		s.setFile(simFile{{name: "api", program: simServes, replicas: 1}, {name: "web", program: simServes, replicas: 1, needs: []string{"api"}}})
+		s.play(simTurn{Request: s.request(Up)})
+		intercept := s.request(Intercept)
+		intercept.Services, intercept.Token = []string{"api"}, "abcdefgh"
+		s.expectSuccess(s.send(s.ref, intercept))
+		down := s.send(s.ref, s.request(Down)) // before the core has noticed that the program is gone
+		time.Sleep(10 * time.Millisecond)      // on the simulation's clock: web is being stopped
+		s.daemon.Cancel(down.id)
+		<-down.done
+		s.expect(down.outcome == stack.OutcomeCancelled && s.called(down.id, fake.Stop, "web"), "the `down` has the outcome %q", down.outcome)
+		s.play(simTurn{Request: s.request(Up)})
+		s.expect(!s.world.Diverted["api"], "api is still diverted")
+	})
+}

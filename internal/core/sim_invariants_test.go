@@ -107,6 +107,9 @@ func (s *simulation) committed(commit *simCommit) {
 		return
 	}
 	for name, record := range commit.records {
+		if s.world.Diverted[name] && record.Intercept == nil {
+			s.violate("intent is stored before the effect", "%s is diverted, and its record no longer says so", name)
+		}
 		if s.records[name] = record; record.Spec != nil {
 			continue
 		}

@@ -22,7 +22,7 @@ func OpenSessions(dir home.Dir, ref core.Ref, status core.Status, kind stack.Kin
 	if ref.Cluster != nil {
 		return kube.OpenSessions(target.Options{Stack: status.Stack, Cluster: ref.Cluster, Env: ref.Env}), nil
 	}
-	if ref.Triton() != nil {
+	if ref.Location().Triton != nil {
 		return triton.OpenSessions(target.Options{Stack: status.Stack, Connection: ref.Connection})
 	}
 	connection := stack.Value(ref.Connection)

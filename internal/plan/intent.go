@@ -61,7 +61,7 @@ func (p *planner) ended(record stack.Record) stack.Record {
 	case p.Goal == GoalDown:
 		// A `once` job is forgotten before any data goes, or an `up` after a kill would take the empty place for one
 		// that it has filled. Until its instance goes, which is before what it depends on, that still shows its success.
-		if record.Intercept = nil; slices.Contains(p.Ending.Undone, name) && !p.Partial {
+		if slices.Contains(p.Ending.Undone, name) && !p.Partial {
 			record.Completed, record.Digest = "", ""
 		}
 	case !p.Ending.Idles:

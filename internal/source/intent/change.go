@@ -26,7 +26,7 @@ func (c *Caller) Change(ctx context.Context, at Place, request core.Request) (w 
 	case core.Down, core.Remove:
 		err = c.attachFile(ctx, at, &request)
 	case core.Import:
-		if at.Ref.Triton() == nil { // from this machine's engine, whatever else has its name
+		if at.Ref.Location().Triton == nil { // from this machine's engine, whatever else has its name
 			w.Ref = core.Ref{Name: at.Ref.Name, Env: at.Ref.Env}
 			w.Ref.Connection, err = c.Connection()
 		}

@@ -44,7 +44,7 @@ func (c *Caller) OnStack(ctx context.Context, readOnly bool, do func(Place) erro
 	}
 	if err != nil {
 		return err
-	} else if at.Ref.Cluster != nil || at.Ref.Triton() != nil {
+	} else if at.Ref.Cluster != nil || at.Ref.Location().Triton != nil {
 		return do(at)
 	}
 	if at.Ref.Connection, err = c.Connection(); err == nil {

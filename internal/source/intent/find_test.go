@@ -54,7 +54,7 @@ func TestWithNoTargetAStackIsFollowedOnlyWhereThatIsSafe(t *testing.T) {
 		caller, _ := inShop(t, content, composefile.Options{Name: "shop"})
 		daemonOf(caller).places, caller.Note = c.places, func(string) { notes++ }
 		ref := find(t, caller, c.readOnly).Ref
-		equal(t, name, stack.Value(ref.Cluster).Target+stack.Value(ref.Triton()).Target, c.want)
+		equal(t, name, stack.Value(ref.Cluster).Target+stack.Value(ref.Location().Triton).Target, c.want)
 		equal(t, name+": notes", notes, c.notes)
 	}
 }

@@ -76,7 +76,7 @@ func (c *Caller) goToCluster(ctx context.Context, ref *core.Ref, name string, se
 // Where says where a stack is, or returns "" for this machine.
 func Where(ref core.Ref) string {
 	switch {
-	case ref.Triton() != nil:
+	case ref.Location().Triton != nil:
 		return ref.Name + " on Triton, in " + address(ref)
 	case ref.Cluster == nil:
 		return ""
@@ -87,7 +87,7 @@ func Where(ref core.Ref) string {
 }
 
 func address(ref core.Ref) string {
-	if at := ref.Triton(); at != nil {
+	if at := ref.Location().Triton; at != nil {
 		return "the account " + at.Account + " at " + at.URL
 	}
 	return ref.Cluster.String()

@@ -259,9 +259,25 @@ func (e *Engine) End(ctx context.Context, removal target.Removal) error {
 
 // Divert implements target.Diverter. There is no traffic to send anywhere.
 func (e *Engine) Divert(ctx context.Context, diversion target.Diversion) ([]stack.Detour, error) {
+	if err := e.setDiverted(ctx, diversion.Service.Name, true); err != nil {
+		return nil, err
+	}
 	diversion.Action = plan.Stop
 	return nil, e.End(ctx, diversion.Removal)
 }
 
 // Undivert implements target.Diverter.
-func (e *Engine) Undivert(ctx context.Context, _ string) error { return ctx.Err() }
+func (e *Engine) Undivert(ctx context.Context, service string) error {
+	return e.setDiverted(ctx, service, false)
+}
+
+// setDiverted works through an outage, since the routes are on the host.
+func (e *Engine) setDiverted(ctx context.Context, service string, diverted bool) error {
+	e.world.Lock()
+	defer e.world.Unlock()
+	err := cmp.Or(ctx.Err(), e.alive.Err())
+	if err == nil {
+		e.world.Diverted[service] = diverted
+	}
+	return err
+}
