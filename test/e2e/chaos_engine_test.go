@@ -74,7 +74,7 @@ func TestChaosEngineHangs(t *testing.T) {
 	p.with("VERSION=2").try("up", "-d").exits(1).says("Docker engine", "answer")
 	equal(t, "the states", p.states(), "box=unknown host=running")
 	hung.Store(false)
-	p.awaitState("box", "failed")
+	p.awaitState("box", "degraded") // the update failed, and the old container was never stopped
 	p.endsAsWanted("2")
 	equal(t, "host", p.instance("host"), host)
 }
