@@ -101,6 +101,9 @@ func (x *executor) nodesOf(services []string) (nodes []*node) {
 func (x *executor) addTasks() {
 	for _, n := range x.order {
 		state := stack.Task{Name: n.service.Name, Service: n.service.Name}
+		if n.step.Action == plan.GiveBack {
+			state = stack.Task{Name: "interception of " + n.service.Name}
+		}
 		if describeStep(&state, n.step); !x.plan.Goal.Starts() {
 			state.Step, state.Reason = "", "" // the command itself has said what and why
 		} else {
@@ -178,7 +181,7 @@ func (x *executor) describeEnd(n *node) string {
 	case n.step.Action == plan.Import:
 		return "imported"
 	case n.step.Action == plan.GiveBack:
-		return "its interception has ended"
+		return "ended"
 	case n.step.Intercepted, n.step.Action == plan.Intercept:
 		return "intercepted"
 	case x.plan.NoStart && n.step.Action != plan.Keep && (n.service.Kind() == stack.Resource || n.service.Incomplete()):

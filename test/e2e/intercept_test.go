@@ -65,6 +65,7 @@ func TestInterceptForAnIDE(t *testing.T) {
 		begin := func() (*running, map[string]string) {
 			intercept := p.start("intercept", "api", "--json")
 			intercept.awaitOutput("Start your program")
+			intercept.awaitOutput("}\n") // stdout is read apart from stderr, and may lag behind it
 			answer := decode[struct {
 				Ports       map[string]int
 				Environment map[string]string
