@@ -566,8 +566,10 @@ func (s *simulation) checkSecondUp(request Request) {
 func (s *simulation) checkFinished(interrupted *simOperation) {
 	defer s.lock()()
 	op := s.operations[interrupted.ID]
-	// On a cluster, one that has changed nothing yet is given up. `start` may find nothing to start.
-	mayFail := op.metFaulty || !s.isHealthy(op) || !s.isHealthy(interrupted) || s.cluster && !interrupted.shared && len(interrupted.effects) == 0 ||
+	// On a cluster, one that has changed nothing yet is given up, as is a signal, which leaves no mark to show that the
+	// stack is still as it found it. `start` may find nothing to start.
+	givenUp := s.cluster && (!interrupted.shared && len(interrupted.effects) == 0 || interrupted.onlySignals())
+	mayFail := op.metFaulty || !s.isHealthy(op) || !s.isHealthy(interrupted) || givenUp ||
 		s.previews[op.ID] == nil || op.result.Invalid && op.Confirmed != nil
 	if outcome := op.result.Outcome; !s.dead() && outcome != stack.OutcomeSucceeded && (outcome != stack.OutcomeFailed || !mayFail) {
 		s.violate("an interrupted operation is finished", "%s is left %s: %s", op.ID, outcome, op.result.Error)
