@@ -91,7 +91,8 @@ func layOut(t *trial) map[string]string {
 	for name, template := range map[string]string{"backend.conf": backendConfig, "Caddyfile": caddyfile, "compose.yaml": gatewayStack} {
 		t.write(name, os.Expand(template, func(key string) string { return settings[key] }))
 	}
-	check(os.Chmod(t.write("big", strings.Repeat("x", 64*mebibyte)), 0o644), os.Chmod(t.dir, 0o755))
+	big := t.write("big", "") // not built in memory: a child's peak memory starts from its parent's, and later cases read that
+	check(os.Truncate(big, 64*mebibyte), os.Chmod(big, 0o644), os.Chmod(t.dir, 0o755))
 	return settings
 }
 
