@@ -43,6 +43,10 @@ func (v *View) service(name string) *serviceView {
 func (v *View) Put(instance stack.Instance) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	v.put(instance)
+}
+
+func (v *View) put(instance stack.Instance) {
 	if before, existed := v.instances[instance.ID]; existed {
 		v.observer(&before, &instance)
 	} else {
@@ -70,6 +74,10 @@ func (v *View) Amend(id string, change func(*stack.Instance)) {
 func (v *View) Drop(id string) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	v.drop(id)
+}
+
+func (v *View) drop(id string) {
 	instance, existed := v.instances[id]
 	if !existed {
 		return
@@ -130,10 +138,41 @@ func (v *View) ServiceChanged(service string) <-chan struct{} {
 func (v *View) PutWorkload(service string, workload *stack.Workload) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	v.putWorkload(service, workload)
+}
+
+func (v *View) putWorkload(service string, workload *stack.Workload) {
 	if s := v.service(service); !reflect.DeepEqual(s.workload, workload) {
 		s.workload = workload
 		s.changed.Fire()
 		v.changed.Fire()
+	}
+}
+
+// Replace shows exactly these instances and workloads, all at one moment, so that whoever has waited for a change of
+// the one finds the other changed too.
+func (v *View) Replace(instances []stack.Instance, workloads map[string]*stack.Workload) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	present := make(map[string]bool, len(instances))
+	for _, instance := range instances {
+		present[instance.ID] = true
+		shown, ok := v.instances[instance.ID]
+		shown.Vitals = stack.Vitals{CheckFails: shown.CheckFails} // the core has added the rest
+		if !ok || !reflect.DeepEqual(shown, instance) {
+			v.put(instance)
+		}
+	}
+	for id := range v.instances {
+		if !present[id] {
+			v.drop(id)
+		}
+	}
+	for service := range v.services {
+		v.putWorkload(service, workloads[service])
+	}
+	for service, workload := range workloads {
+		v.putWorkload(service, workload)
 	}
 }
 

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"reflect"
 	"slices"
 	"time"
 
@@ -52,26 +51,7 @@ func (t *Target) observe() time.Time {
 	}
 	seen := t.observer.Observe(t.objects(), time.Now())
 	t.observeCharts(&seen)
-	present := map[string]bool{}
-	for _, instance := range seen.Instances {
-		present[instance.ID] = true
-		shown, ok := t.view.Get(instance.ID)
-		shown.Vitals = stack.Vitals{CheckFails: shown.CheckFails} // the core has added the rest
-		if !ok || !reflect.DeepEqual(shown, instance) {
-			t.view.Put(instance)
-		}
-	}
-	for _, instance := range t.view.All() {
-		if !present[instance.ID] {
-			t.view.Drop(instance.ID)
-		}
-	}
-	for service := range t.view.Workloads() {
-		t.view.PutWorkload(service, seen.Workloads[service])
-	}
-	for service, workload := range seen.Workloads {
-		t.view.PutWorkload(service, workload)
-	}
+	t.view.Replace(seen.Instances, seen.Workloads)
 	t.view.PutVersion(versionOf(t.head())) // someone else may have stored the state
 	return seen.Again
 }
