@@ -58,7 +58,7 @@ func (c *Client) startHelpers(ctx context.Context, ref core.Ref, request core.Re
 	daemons, known := c.daemon.Attrs()
 	var starting sync.WaitGroup
 	for _, h := range helpers {
-		if present, runs := h.Attrs(); runs && !present.CanGive(own) || known && !daemons.CanGive(own) && !h.Locked() {
+		if present, runs := h.Attrs(); runs && !present.CanGive(own) || !runs && known && !daemons.CanGive(own) {
 			starting.Go(func() { _ = h.StartAsChild(ctx) }) // the daemon can still start it
 		}
 	}

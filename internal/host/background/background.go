@@ -75,9 +75,8 @@ func (p Process) Start(ctx context.Context) error {
 		if time.Since(began) > timeout {
 			return fmt.Errorf("the %s did not start in %s; see %s", p.Name, timeout, p.file(".log"))
 		}
-		// While the lock is held, another one is on its way in or out. The folder's is StartAsChild's.
-		if err = Sleep(ctx, pause); err == nil && !p.Locked() && !isLocked(p.Dir) {
-			err = RetryCrowded(p.spawn)
+		if err = Sleep(ctx, pause); err == nil {
+			err = RetryCrowded(p.spawnIfMissing)
 		}
 		if err != nil {
 			return err
@@ -85,11 +84,35 @@ func (p Process) Start(ctx context.Context) error {
 	}
 }
 
-// Locked reports whether a process holds the lock, which it does from before it listens until it has ended.
-func (p Process) Locked() bool { return isLocked(p.file(".lock")) }
+// spawnIfMissing does nothing while another one is on its way in or out, or while StartAsChild has the folder.
+func (p Process) spawnIfMissing() error {
+	dir, err := p.openDir()
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if syscall.Flock(int(dir.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil || p.Locked() {
+		return nil
+	}
+	return p.spawn()
+}
 
-func isLocked(path string) bool {
-	lock, err := os.Open(path)
+// openDir makes the folder if need be. Whoever spawns a process holds a lock on it until that listens.
+func (p Process) openDir() (*os.File, error) {
+	if p.Check != nil {
+		if err := p.Check(); err != nil {
+			return nil, err
+		}
+	}
+	if err := os.MkdirAll(p.Dir, 0o700); err != nil {
+		return nil, err
+	}
+	return os.Open(p.Dir)
+}
+
+// Locked reports whether a process holds the lock, which it does from before it listens until it has ended.
+func (p Process) Locked() bool {
+	lock, err := os.Open(p.file(".lock"))
 	if err != nil {
 		return false
 	}
@@ -97,18 +120,23 @@ func isLocked(path string) bool {
 	return syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil
 }
 
+// lockAlone takes a file's lock, and waits while it is taken unless giveUp says otherwise.
+func lockAlone(file *os.File, giveUp func() error) error {
+	for {
+		if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+			return err
+		}
+		if err := giveUp(); err != nil {
+			return err
+		}
+		time.Sleep(200 * time.Microsecond)
+	}
+}
+
 // reportVariable tells a spawned process that descriptor 3 takes the outcome of its start.
 const reportVariable = "TUTTI_REPORT_START"
 
 func (p Process) spawn() error {
-	if p.Check != nil {
-		if err := p.Check(); err != nil {
-			return err
-		}
-	}
-	if err := os.MkdirAll(p.Dir, 0o700); err != nil {
-		return err
-	}
 	log, err := p.openLog()
 	if err != nil {
 		return err

@@ -77,16 +77,13 @@ func (c *Client) Hold(ctx context.Context) {
 func (c *Client) StartAsChild(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	if !c.Locked() {
-		return c.Start(ctx)
-	}
-	// The daemon would start a successor as soon as it missed this one.
-	dir, err := os.Open(c.Dir)
+	// The daemon would start one as soon as it missed it.
+	dir, err := c.openDir()
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	if err := syscall.Flock(int(dir.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+	if err := lockAlone(dir, ctx.Err); err != nil {
 		return err
 	}
 	defer c.Close()

@@ -72,10 +72,16 @@ func (p Process) lock() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+	// Locked shares the lock for a moment, which is no sign of another process.
+	if err := lockAlone(lock, func() error {
+		if p.Locked() {
+			return ErrAlreadyRunning
+		}
+		return nil
+	}); err != nil {
 		lock.Close()
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, fmt.Errorf("the %s is %w", p.Name, ErrAlreadyRunning)
+		if errors.Is(err, ErrAlreadyRunning) {
+			return nil, fmt.Errorf("the %s is %w", p.Name, err)
 		}
 		return nil, fmt.Errorf("cannot lock %s: %w", lock.Name(), err)
 	}
