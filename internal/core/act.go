@@ -35,6 +35,8 @@ func (x *executor) act(ctx context.Context, n *node) (err error) {
 	switch {
 	case n.step.End != nil:
 		return x.end(ctx, n)
+	case x.cutsRunShort(n) && x.stack.hasRunToItsEnd(x.stack.record(n.service.Name)):
+		return x.keepFinishedRun(n)
 	case n.step.Action == plan.Import: // its intent is all there is to it
 		return nil
 	case n.step.Action == plan.Intercept:
@@ -116,7 +118,7 @@ func (x *executor) awaitTurn(ctx context.Context, n *node, change target.Change)
 	if x.halted.Err() != nil {
 		return step, errHalted
 	}
-	if precreator, ok := x.stack.target.(target.Precreator); ok && step.Starts() && !n.late && !step.Provide {
+	if precreator, ok := x.stack.target.(target.Precreator); ok && step.Starts() && !n.late && !step.Provide && !x.cutsRunShort(n) {
 		if step, err = precreator.Precreate(ctx, change); err != nil {
 			return step, err
 		}

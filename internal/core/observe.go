@@ -94,35 +94,6 @@ func (c *controller) refresh(ctx context.Context) error {
 	return cmp.Or(err, c.noteOnceJobs(nil))
 }
 
-// noteOnceJobs stores the success of a `once` job that ended with no operation watching, before anything can
-// remove its instance or change its spec. planner is the operation that is about to plan, if any.
-func (c *controller) noteOnceJobs(planner *operation) error {
-	// A kill can come between a job's start and the note of it. So only a running operation makes a pending one due.
-	due := func(record stack.Record) bool {
-		running := c.state().current
-		return record.Pending && running != nil && running != planner
-	}
-	for name, record := range c.state().records {
-		if record.Spec.Tutti.Job != stack.JobOnce || record.Completed != "" || record.Digest == "" || due(record) {
-			continue
-		}
-		record.Apply()
-		record.Recover() // from a missed deadline
-		if replicas := c.view.Replicas(name); len(replicas) == 0 || c.judge(record, replicas, nil, time.Now()).State != stack.Completed {
-			continue
-		}
-		if err := c.write(func(w *writer) {
-			if w.record(name).Digest == record.Digest && !due(w.record(name)) { // no operation has planned another run since
-				w.changeRecord(name, (*stack.Record).Apply)
-				w.changeRecord(name, (*stack.Record).Complete)
-			}
-		}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // observe is look for a command that changes nothing itself, but still finishes what a kill interrupted.
 func (c *controller) observe(ctx context.Context, connection *target.Connection) error {
 	err := c.look(ctx, connection, nil)

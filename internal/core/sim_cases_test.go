@@ -118,6 +118,48 @@ func TestOnceJobIsNotRunAgainAfterAKill(t *testing.T) {
 	}
 }
 
+// startSeed returns an `up` whose `once` job has just started.
+func (s *simulation) startSeed() *simCall {
+	s.setFile(simFile{
+		{name: "db", program: simSlow, replicas: 1, checked: true},
+		{name: "seed", program: simCompletes, replicas: 1, job: stack.JobOnce, needs: []string{"db"}},
+	})
+	up := s.send(s.ref, s.request(Up))
+	for !s.called(up.id, fake.Start, "seed") {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return up
+}
+
+func TestOnceJobThatEndsWhileItsReplacementWaitsIsNotRunAgain(t *testing.T) {
+	for _, cluster := range []bool{false, true} {
+		t.Run(fmt.Sprint("cluster=", cluster), func(t *testing.T) {
+			simCase(t, simSetup{cluster: cluster}, func(s *simulation) {
+				s.startSeed()
+				s.setFile(s.file.edited())
+				second := s.send(s.ref, s.request(Up))
+				s.expectSuccess(second)
+				s.expect(s.called(second.id, fake.Start, "db"), "db was not replaced")
+				s.expect(!s.called(second.id, fake.Create, "seed"), "seed has a second instance")
+				s.play(simTurn{Request: s.request(Up)})
+			})
+		})
+	}
+}
+
+func TestOnceJobThatEndsAfterItsReplacementWasCalledOffIsNotRunAgain(t *testing.T) {
+	simCase(t, simSetup{}, func(s *simulation) {
+		first := s.startSeed()
+		s.setFile(s.file.edited())
+		s.play(simTurn{Request: s.request(Up), cancel: true, delay: 100 * time.Millisecond})
+		<-first.done
+		time.Sleep(time.Second)
+		third := s.send(s.ref, s.request(Up))
+		s.expectSuccess(third)
+		s.expect(!s.called(third.id, fake.Start, "seed"), "seed has run again")
+	})
+}
+
 func TestScaleLeavesAStoppedReplicaWithItsReplacement(t *testing.T) {
 	simCase(t, simSetup{}, func(s *simulation) {
 		s.setFile(simFile{

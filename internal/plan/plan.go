@@ -141,8 +141,12 @@ type Options struct {
 
 // staysDone reports whether a service is a `once` job that has had its run, and is not asked for another.
 func (in input) staysDone(service *stack.Service) bool {
-	forced := slices.Contains(in.Recreate, service.Name) && !slices.Contains(in.KeepDone, service.Name)
-	return service.Tutti.Job == stack.JobOnce && in.Records[service.Name].Completed != "" && !forced
+	return service.Tutti.Job == stack.JobOnce && in.Records[service.Name].Completed != "" && !in.Reruns(service.Name)
+}
+
+// Reruns reports whether a `once` job is asked for another run.
+func (o Options) Reruns(job string) bool {
+	return slices.Contains(o.Recreate, job) && !slices.Contains(o.KeepDone, job)
 }
 
 // Action is what a step does to a service.
