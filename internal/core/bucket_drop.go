@@ -46,7 +46,7 @@ func (c *controller) inspectBuckets(ctx context.Context, request Request) bucket
 	if request.Kind != Down {
 		return doomed
 	}
-	for _, p := range c.deprovisioned(c.endingOf(request)) {
+	for _, p := range c.endingOf(request).deprovisioned {
 		if p.Site != nil {
 			doomed[c.manager.provisionKey(p.Spec)] = &bucketDeletion{provision: p}
 		}

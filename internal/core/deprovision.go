@@ -42,7 +42,6 @@ func (c *controller) deprovisioned(e ending) []provision {
 
 // planResourceData covers the resources whose data is in no volume of the stack's, and reports whether any stays.
 func (c *controller) planResourceData(e ending, buckets bucketDeletions) (steps []plan.ResourceStep, keeps bool) {
-	called := c.deprovisioned(e)
 	for _, p := range c.allProvisions() {
 		if !p.hasDataElsewhere() || !e.Covers(p.Spec.Name) {
 			continue
@@ -50,7 +49,7 @@ func (c *controller) planResourceData(e ending, buckets bucketDeletions) (steps 
 		key := c.manager.provisionKey(p.Spec)
 		step := plan.ResourceStep{Kind: plan.Provided, Name: p.Spec.Name, Action: plan.Remove, Reason: "its provider " + p.Spec.Provider.Type + " is told to remove it, with its data"}
 		step.Deletes = &plan.Deletion{Kind: plan.Provided, Name: key}
-		if !slices.ContainsFunc(called, func(other provision) bool { return other.Spec == p.Spec }) {
+		if !slices.ContainsFunc(e.deprovisioned, func(other provision) bool { return other.Spec == p.Spec }) {
 			keeps, step.Action, step.Reason = true, plan.Keep, plan.KeepsData
 		} else if p.Spec.Provider.Shared {
 			step.Reason = "its data on the shared server " + p.Server + " is deleted"
@@ -83,7 +82,7 @@ func (op *operation) deprovision(ctx context.Context, called []provision, servic
 
 // needyProviders names the resources whose providers are about to hear `down -v`, and lack what they depend on.
 func (c *controller) needyProviders(e ending) (needy []string) {
-	for _, p := range c.deprovisioned(e) {
+	for _, p := range e.deprovisioned {
 		_, blocked := c.blockerOf(p.Spec)
 		lacks := slices.ContainsFunc(p.Spec.Dependencies(), func(name string) bool { return !c.verdict(name).State.OK() })
 		if p.Spec.Provider.Kind == stack.Declared && (lacks || blocked || len(p.Spec.Uses) > 0 && c.record(p.Spec.Name).Idle) {

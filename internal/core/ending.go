@@ -19,6 +19,8 @@ type ending struct {
 	request Request
 	// scope says whose data may go. It is nil unless something is removed.
 	scope *scope
+	// deprovisioned lists the resources whose providers are called.
+	deprovisioned []provision
 }
 
 func (*controller) checkKill(_ context.Context, request *Request) error {
@@ -30,6 +32,15 @@ func (*controller) checkKill(_ context.Context, request *Request) error {
 
 // endingOf selects for any of them.
 func (c *controller) endingOf(request Request) ending {
+	e := c.selectToEnd(request)
+	e.Called, e.deprovisioned = map[string]*stack.Service{}, c.deprovisioned(e)
+	for _, p := range e.deprovisioned {
+		e.Called[p.Spec.Name] = cmp.Or(e.Called[p.Spec.Name], p.Spec)
+	}
+	return e
+}
+
+func (c *controller) selectToEnd(request Request) ending {
 	all := c.view.All()
 	e := ending{Ending: plan.Ending{Services: request.Services, Signal: request.Signal}, request: request}
 	if !request.removes() {
@@ -67,10 +78,6 @@ func (op *operation) desireEnd(ctx context.Context) (desired, error) {
 	e := c.endingOf(request)
 	if i := slices.IndexFunc(e.Instances, func(i stack.Instance) bool { return i.Unknown != "" }); i >= 0 && !c.can.Workloads {
 		op.unreachable = cmp.Or(op.unreachable, error(&stack.UnreachableError{Message: e.Instances[i].Name + " is left as it is: " + e.Instances[i].Unknown}))
-	}
-	e.Called = map[string]*stack.Service{}
-	for _, p := range c.deprovisioned(e) {
-		e.Called[p.Spec.Name] = cmp.Or(e.Called[p.Spec.Name], p.Spec)
 	}
 	if request.Kind == Down && request.Volumes && len(e.Services) == 0 {
 		e.Undone = c.undoneJobs(e)
@@ -151,7 +158,7 @@ func (x *executor) end(ctx context.Context, n *node) error {
 		Grace: op.request.Grace, Drop: op.listedData(), Reporter: n.task.Reporter(),
 	})
 	if x.plan.Ending.Called[end.Service.Name] != nil {
-		op.deprovision(ctx, x.deprovisioned, end.Service.Name, n.task)
+		op.deprovision(ctx, x.plan.ending.deprovisioned, end.Service.Name, n.task)
 	}
 	return err
 }

@@ -39,8 +39,6 @@ type executor struct {
 	bridgeErr error
 	// rescues lists the pods whose data is copied to their claims just before they go.
 	rescues []stack.Instance
-	// deprovisioned lists the resources whose providers an ending calls.
-	deprovisioned []provision
 	// deliveries is set where someone else applies the steps, whose tasks then go beneath stepsParent.
 	deliveries  *deliveries
 	stepsParent int
@@ -103,11 +101,8 @@ func (op *operation) newExecutor(ctx context.Context, p *planned) *executor {
 		x.runsBefore[instance.ID] = instance.StartedAt
 	}
 	x.addNodes()
-	// Both go by the records, so they come before those change.
-	if p.Goal == plan.GoalUp {
+	if p.Goal == plan.GoalUp { // it goes by the records, so it comes before those change
 		x.rescues = c.toRescue(ctx, c.departureOf(p, p.Steps...))
-	} else if len(p.Ending.Called) > 0 {
-		x.deprovisioned = c.deprovisioned(p.ending)
 	}
 	return x
 }

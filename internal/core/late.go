@@ -22,18 +22,28 @@ func (e *heldError) Error() string { return "waiting for " + e.String() }
 // markLate says whether a step is planned again when its turn comes, because what is supplied to it may differ by then.
 func (x *executor) markLate(n *node) {
 	kind := x.op.request.Kind
-	if n.step.Action == plan.Remove || n.step.Intercepted || n.step.Bystander != nil || x.plan.OnlyNew || x.op.request.Heal != "" {
+	if n.step.Action == plan.Remove || n.step.Intercepted || x.keepsValues(n) {
 		return
 	}
 	_, blocked := x.stack.blockerOf(n.service)
 	n.late = x.awaitsValues(n.service)
 	for _, dependency := range n.after {
-		follows := dependency.service.Kind() == stack.Resource || n.service.Compose.DependsOn[dependency.service.Name].Restart
-		n.late = n.late || dependency.step.Provide || dependency.late && follows
+		n.late = n.late || n.mayChangeWith(dependency)
 		blocked = blocked || dependency.held
 	}
 	// What tutti has begun by itself, it also finishes if a command gets in between.
 	n.held = !x.plan.NoStart && (blocked || kind == Rewire || kind == Release)
+}
+
+// keepsValues is true of a step that takes a service with the values that it has.
+func (x *executor) keepsValues(n *node) bool {
+	return n.step.Bystander != nil || x.plan.OnlyNew || x.op.request.Heal != ""
+}
+
+// mayChangeWith reports whether a dependency's step can still change what this one has to do.
+func (n *node) mayChangeWith(dependency *node) bool {
+	follows := dependency.service.Kind() == stack.Resource || n.service.Compose.DependsOn[dependency.service.Name].Restart
+	return dependency.step.Provide || dependency.late && follows
 }
 
 func (x *executor) awaitsValues(service *stack.Service) bool {
@@ -42,11 +52,11 @@ func (x *executor) awaitsValues(service *stack.Service) bool {
 
 // consumesLate is false of a step that is late only because it follows another.
 func (x *executor) consumesLate(n *node) bool {
-	if n.step.Bystander != nil || x.plan.OnlyNew || x.op.request.Heal != "" {
+	if x.keepsValues(n) {
 		return false
 	}
 	return len(n.step.Follows) == 0 || x.awaitsValues(n.service) || slices.ContainsFunc(x.declaredDependencies(n), func(dependency *node) bool {
-		return dependency.service.Kind() == stack.Resource || dependency.step.Provide || dependency.late && n.service.Compose.DependsOn[dependency.service.Name].Restart
+		return dependency.service.Kind() == stack.Resource || n.mayChangeWith(dependency)
 	})
 }
 
