@@ -49,7 +49,7 @@ Services and their endpoints do not depend on it: they go on while it is away.`,
 		})
 	stop := a.daemonQuestion(&cobra.Command{Use: "stop", Short: "Stop the daemon, and leave the services running", Example: "  tutti daemon stop"},
 		(*api.Client).StopDaemon, func(d api.Daemon) string {
-			return fmt.Sprintf("Stopped the daemon (pid %d). Services go on running.", d.PID)
+			return fmt.Sprintf("Stopped the daemon (pid %d). Services are left as they are.", d.PID)
 		})
 	command.AddCommand(run, a.daemonStartCommand(), status, stop, a.daemonInstallCommand(), a.daemonUninstallCommand())
 	return command

@@ -92,7 +92,7 @@ func (a *app) daemonUninstallCommand() *cobra.Command {
 		if !entry.Installed() {
 			return "Nothing is installed for this state folder.", nil
 		}
-		return "Removed " + entry.Path() + ". Services go on running.", entry.Uninstall()
+		return "Removed " + entry.Path() + ". Services are left as they are.", entry.Uninstall()
 	})
 }
 

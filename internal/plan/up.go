@@ -244,10 +244,13 @@ func (p *planner) specChange(service *stack.Service, instance stack.Instance) ca
 	if service.Incomplete() {
 		return cause{action: Update, reason: "values that it consumes are not known yet; it is left alone if nothing turns out to differ", changes: changes}
 	}
+	reason := describeChanges(changes)
 	if len(changes) == 1 && changes[0].Field == "image.id" {
-		return cause{action: Update, reason: "there is a new image behind " + service.Image, changes: changes}
+		if reason = "there is a new image behind " + service.Image; p.Rollback {
+			reason = "that revision had another image behind " + service.Image
+		}
 	}
-	return cause{action: Update, reason: describeChanges(changes), changes: changes}
+	return cause{action: Update, reason: reason, changes: changes}
 }
 
 func describeChanges(changes []stack.Change) string {
