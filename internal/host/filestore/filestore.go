@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"tutti/internal/host/home"
 	"tutti/internal/stack"
 )
 
@@ -81,7 +82,7 @@ func (s Store) Prune(keep map[string]bool) error {
 	}
 	for _, e := range entries {
 		if path := filepath.Join(string(s), e.Name()); !keep[path] {
-			err = errors.Join(err, os.RemoveAll(path))
+			err = errors.Join(err, home.RemoveWhole(path))
 		}
 	}
 	return err

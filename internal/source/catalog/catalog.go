@@ -161,7 +161,7 @@ func (l *Library) Add(ctx context.Context, a Addition) (Catalog, error) {
 	}
 	c, err := l.refresh(ctx, r)
 	if err != nil {
-		os.RemoveAll(l.checkout(a.Name, ""))
+		_ = home.RemoveWhole(l.checkout(a.Name, "")) // the first error says why
 	}
 	return c, err
 }
@@ -196,7 +196,7 @@ func (l *Library) refresh(ctx context.Context, r record) (_ Catalog, err error) 
 		return before, l.home.Explain(err)
 	}
 	if before.Commit != "" {
-		os.RemoveAll(l.checkout(r.Name, before.Commit))
+		_ = home.RemoveWhole(l.checkout(r.Name, before.Commit)) // one that stays is never read
 	}
 	return r.Catalog, nil
 }
@@ -212,5 +212,5 @@ func (l *Library) Remove(name string) error {
 	if err := os.Remove(l.recordFile(name)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return os.RemoveAll(l.checkout(name, ""))
+	return home.RemoveWhole(l.checkout(name, ""))
 }

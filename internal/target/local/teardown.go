@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"os"
 	"slices"
 
+	"tutti/internal/host/home"
 	"tutti/internal/plan"
 	"tutti/internal/target"
 	"tutti/internal/target/local/docker"
@@ -42,7 +42,10 @@ func (t *Target) closeShared(ctx context.Context) error {
 	if err := t.routes.closeAll(ctx); err != nil || t.docker() == nil {
 		return err
 	}
-	return errors.Join(t.docker().RemoveRelays(ctx, docker.AnyRelay, ""), os.RemoveAll(t.programDir()))
+	if err := t.docker().RemoveRelays(ctx, docker.AnyRelay, ""); err != nil {
+		return err
+	}
+	return home.RemoveWhole(t.programDir())
 }
 
 // forgetAddresses frees the stack's ports for others, and drops the notes on its containers' addresses.
