@@ -86,6 +86,9 @@ func (p Process) Start(ctx context.Context) error {
 
 // spawnIfMissing does nothing while another one is on its way in or out, or while StartAsChild has the folder.
 func (p Process) spawnIfMissing() error {
+	if p.Locked() { // Check must not meet one that is still setting up
+		return nil
+	}
 	dir, err := p.openDir()
 	if err != nil {
 		return err
@@ -117,7 +120,12 @@ func (p Process) Locked() bool {
 		return false
 	}
 	defer lock.Close()
-	return syscall.Flock(int(lock.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) != nil
+	return isHeld(lock)
+}
+
+// isHeld shares a file's lock for a moment, to see whether someone has it alone.
+func isHeld(file *os.File) bool {
+	return cmp.Or(syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.Flock(int(file.Fd()), syscall.LOCK_UN)) != nil
 }
 
 // lockAlone takes a file's lock, and waits while it is taken unless giveUp says otherwise.

@@ -72,9 +72,9 @@ func (p Process) lock() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Locked shares the lock for a moment, which is no sign of another process.
+	// It may be taken only by someone who looks whether it is.
 	if err := lockAlone(lock, func() error {
-		if p.Locked() {
+		if isHeld(lock) {
 			return ErrAlreadyRunning
 		}
 		return nil
