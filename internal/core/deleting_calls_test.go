@@ -18,7 +18,7 @@ import (
 // deletingCall matches the code that can delete data: a name as it is written, or a part of a string.
 var deletingCall = regexp.MustCompile(`\b(` + strings.Join([]string{
 	`VolumeRemove|VolumesPrune|VolumePrune|[rR]emoveVolumes?|AutoRemove|ContainerRemove`,
-	`(os|root)\.Remove(All)?|appFolder\(\)\.Remove`,
+	`(os|root)\.Remove(All)?|home\.RemoveWhole|appFolder\(\)\.Remove`,
 	`(client|cloud)\.Delete|DeleteUnchanged|[tg]\.delete|program\.Uninstall|releases\.remove|Erase`,
 	`DeleteBucket|DeleteObjects?|resource\.Down|Evict|stack\.forget`,
 	`DROP (DATABASE|ROLE|SCHEMA|TABLE)|FLUSH(DB|ALL)|rm -r|rm -fr`,
@@ -33,8 +33,9 @@ var holdsNoData = map[string][]string{
 		"api/dashboard.go", "host/autostart/autostart.go", "host/background/server.go", "host/background/socket.go", "host/gateway/listen.go", "host/home/lease.go", "host/home/warnings.go", "host/home/replace.go",
 		"core/store/inspect.go", "target/kube/helm/program.go", "target/kube/lease.go", "target/local/docker/build_bases.go", "target/local/pack.go", "target/local/teardown.go",
 	},
-	"copies of catalogs and repositories": {"source/catalog/builtin.go", "source/catalog/catalog.go", "source/catalog/git.go", "target/gitops/repo/repo.go"},
-	"routes, and logs":                    {"host/gateway/server.go", "host/supervisor/supervisor.go", "host/logfile/writer.go"},
+	"copies of catalogs and repositories":         {"source/catalog/builtin.go", "source/catalog/catalog.go", "source/catalog/git.go", "target/gitops/repo/repo.go"},
+	"what their callers name, and are listed for": {"host/home/remove.go"},
+	"routes, and logs":                            {"host/gateway/server.go", "host/supervisor/supervisor.go", "host/logfile/writer.go"},
 	"a cluster's objects other than claims and passwords": {
 		"target/kube/apply.go", "target/kube/handover.go", "target/kube/install.go", "target/kube/stop.go", "target/kube/task.go",
 		"target/kube/session/run.go", "target/kube/session/signal.go",
