@@ -56,6 +56,8 @@ func (c *Client) startHelpers(ctx context.Context, ref core.Ref, request core.Re
 		return
 	}
 	daemons, known := c.daemon.Attrs()
+	ctx, cancel := context.WithTimeout(ctx, background.StartTimeout)
+	defer cancel()
 	var starting sync.WaitGroup
 	for _, h := range helpers {
 		if present, runs := h.Attrs(); runs && !present.CanGive(own) || !runs && known && !daemons.CanGive(own) {

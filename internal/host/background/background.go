@@ -61,9 +61,11 @@ func (p Process) Dial(ctx context.Context) (conn net.Conn, err error) {
 	}
 }
 
+// StartTimeout is how long a start may take on a machine under load.
+const StartTimeout = 20 * time.Second
+
 // Start returns once the process listens, starting it if it does not.
 func (p Process) Start(ctx context.Context) error {
-	const timeout = 20 * time.Second
 	for began, pause := time.Now(), time.Duration(0); ; pause = min(2*pause+5*time.Millisecond, 200*time.Millisecond) {
 		conn, err := p.Dial(ctx)
 		if err == nil {
@@ -72,8 +74,8 @@ func (p Process) Start(ctx context.Context) error {
 		if !errors.Is(err, ErrNotRunning) {
 			return err
 		}
-		if time.Since(began) > timeout {
-			return fmt.Errorf("the %s did not start in %s; see %s", p.Name, timeout, p.file(".log"))
+		if time.Since(began) > StartTimeout {
+			return fmt.Errorf("the %s did not start in %s; see %s", p.Name, StartTimeout, p.file(".log"))
 		}
 		if err = Sleep(ctx, pause); err == nil {
 			err = RetryCrowded(p.spawnIfMissing)

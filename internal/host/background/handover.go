@@ -75,8 +75,6 @@ func (c *Client) Hold(ctx context.Context) {
 
 // StartAsChild starts the process from this one. One that runs already gives way, unless it has work.
 func (c *Client) StartAsChild(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
 	// The daemon would start one as soon as it missed it.
 	dir, err := c.openDir()
 	if err != nil {

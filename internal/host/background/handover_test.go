@@ -32,7 +32,9 @@ func TestAProcessStartedAsAChildIsTheOneThatRuns(t *testing.T) {
 		daemon.Go(func() {
 			c := startedBy("daemon", dir, name)
 			for ctx.Err() == nil {
-				_ = c.Start(ctx) // only the end of the test stops it
+				if c.Start(ctx) == nil { // only the end of the test stops it
+					c.Hold(ctx)
+				}
 			}
 			if err := c.Call(t.Context(), http.MethodPost, leavePath, nil, nil); err != nil && !Gone(err) {
 				t.Error(err)
