@@ -69,8 +69,9 @@ type Task struct {
 	Code   string `json:"code,omitempty"`
 	// Stack is set on a task about another stack.
 	Stack string `json:"stack,omitempty"`
-	// Image is set on the task that pulls or builds one.
+	// Image is set on the task that pulls or builds one, and Builds once its log is a builder's.
 	Image   string  `json:"image,omitempty"`
+	Builds  bool    `json:"builds,omitempty"`
 	Outcome Outcome `json:"outcome"`
 	// Detail says what it is doing or waiting for, or how it ended.
 	Detail string    `json:"detail,omitempty"`

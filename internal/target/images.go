@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"tutti/internal/host/proc"
+	"tutti/internal/stack"
 )
 
 // ImageHolder is a Target whose engine holds the images. A cluster's nodes fetch their own.
@@ -25,4 +26,25 @@ type ImageStore interface {
 	// CheckRemote fails if the engine finds that it could not pull an image.
 	CheckRemote(ctx context.Context, reference string, env proc.Env) error
 	Pull(ctx context.Context, reference, platform string, env proc.Env, progress Progress) error
+}
+
+// ImageOptions bend ResolveImage.
+type ImageOptions struct {
+	// Pull overrides the service's pull_policy.
+	Pull           string
+	Build, NoBuild bool
+	// BeforeBases returns "" in place of building, since the images that the build starts from are not made yet.
+	BeforeBases bool
+	// DryRun neither pulls nor builds, and returns "" for an image that is not there.
+	DryRun bool
+	// Images maps services to their images' names, for builds that start from another service's.
+	Images map[string]string
+	// Wanted is the service's stack, where there is one.
+	Wanted *stack.Stack
+	// Sharers are the other services that run this image. Their hooks and mounts may need further images.
+	Sharers  []*stack.Service
+	Env      proc.Env
+	Progress Progress
+	// Building, if set, is called before a builder's output goes to Progress.
+	Building func()
 }

@@ -166,20 +166,3 @@ type PlaceOptions struct {
 	// Foreseen, if set, is told the addresses that do not depend on chance.
 	Foreseen func(service, endpoint string, address stack.Address)
 }
-
-// ImageOptions bend ResolveImage.
-type ImageOptions struct {
-	// Pull overrides the service's pull_policy.
-	Pull           string
-	Build, NoBuild bool
-	// DryRun neither pulls nor builds, and returns "" for an image that is not there.
-	DryRun bool
-	// Images maps services to their images' names, for builds that start from another service's.
-	Images map[string]string
-	// Wanted is the service's stack, where there is one.
-	Wanted *stack.Stack
-	// Sharers are the other services that run this image. Their hooks and mounts may need further images.
-	Sharers  []*stack.Service
-	Env      proc.Env
-	Progress Progress
-}
