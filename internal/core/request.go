@@ -68,6 +68,8 @@ type Request struct {
 	AutoPorts         bool         `json:"auto_ports,omitempty"`
 	RollbackOnFailure bool         `json:"rollback_on_failure,omitempty"`
 	IgnoreOrphans     bool         `json:"ignore_orphans,omitempty"`
+	// Parallel bounds the images, and the instances, that are worked on at once. 0 leaves that to tutti.
+	Parallel int `json:"parallel,omitempty"`
 	// Wait also sees each new instance hold.
 	Wait        bool           `json:"wait,omitempty"`
 	WaitTimeout time.Duration  `json:"wait_timeout,omitempty"`
