@@ -30,6 +30,7 @@ type globals struct {
 	target, kubeContext     string
 	noColor                 bool
 	dryRun, allResources    bool
+	parallel                int
 }
 
 func (g *globals) register(flags *pflag.FlagSet) {
@@ -46,8 +47,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringVar(&g.progress, "progress", "", "how to show progress: auto, tty, plain, json or quiet")
 	flags.BoolVar(&g.dryRun, "dry-run", false, "show what a command would change, and change nothing")
 	flags.BoolVar(&g.allResources, "all-resources", false, "let config list networks and volumes that no service uses")
-	flags.Int("parallel", -1, "")
-	flags.Lookup("parallel").Hidden = true
+	flags.IntVar(&g.parallel, "parallel", 0, "work on at most so many images or instances at once")
 	ignored(flags, "verbose")
 }
 
@@ -114,7 +114,7 @@ func (a *app) newCaller() *intent.Caller {
 	return &intent.Caller{
 		Resolver: resolver, Env: os.Environ(), File: a.fileOptions, Target: a.globals.target, KubeContext: a.globals.kubeContext,
 		Connection: func() (*target.Connection, error) { return resolver.Engine(a.globals.context, os.Environ()) },
-		Warn:       a.console.warn, Note: a.noteOnce,
+		Warn:       a.console.warn, Note: a.noteOnce, Parallel: a.globals.parallel,
 	}
 }
 

@@ -55,6 +55,7 @@ func (a *app) tellOfQueue(ctx context.Context, ref core.Ref) {
 func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
 	shown := p.app.startProgress(p.hide)
 	defer shown.finish()
+	shown.printsBuilds = !p.app.json && p.wanted.Request.Plan.Prepare == "" // the output of `run` is its command's
 	var final stack.Operation
 	var tasks []stack.Task
 	var notices []stack.Notice

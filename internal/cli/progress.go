@@ -25,6 +25,8 @@ type progress struct {
 	mode    string
 	// hide leaves tasks out.
 	hide func(stack.Task) bool
+	// printsBuilds sends the plain lines of builders to standard output, where Compose's scripts look for them.
+	printsBuilds bool
 
 	mu          sync.Mutex
 	tasks       map[int]stack.Task
@@ -69,7 +71,11 @@ func (p *progress) update(tasks []stack.Task, fresh bool) {
 				p.console.sayf("%s: %s", task.Name, text.Escape(task.Step))
 			}
 			for _, line := range task.Log[max(0, len(task.Log)-(task.Logged-before.Logged)):] {
-				p.console.sayf("%s: %s", task.Name, text.Escape(line))
+				stream := os.Stderr
+				if task.Builds && p.printsBuilds {
+					stream = os.Stdout
+				}
+				_ = p.console.write(stream, []byte(task.Name+": "+text.Escape(line)+"\n")) // the work matters more than its log
 			}
 		}
 	}

@@ -8,6 +8,8 @@ type Declarations struct {
 	External []string `json:"external,omitempty"`
 	// Variable holds the keys of the own volumes whose names come from variables, and so can differ between shells.
 	Variable []string `json:"variable,omitempty"`
+	// Mounts holds the real names of the named volumes that each service mounts.
+	Mounts map[string][]string `json:"mounts,omitempty"`
 }
 
 // Provenance is what the last `up` of a service knew of it. It is kept for as long as the service may have data.
