@@ -188,8 +188,9 @@ func TestExternalNetworksAndVolumesAreNeverMadeOrRemoved(t *testing.T) {
 		  app: {<<: *idle, networks: [outer], volumes: ["outer:/outer", "own:/own"]}
 		networks: {outer: {external: true, name: ` + name + `}}
 		volumes: {outer: {external: true, name: ` + name + `}, own: }`)
+	refusal := p.try("up", "-d").exits(2)
 	for _, kind := range []string{"network", "volume"} {
-		p.try("up", "-d").exits(2).says("external "+kind+" "+name, "docker "+kind+" create "+name)
+		refusal.says("external "+kind+" "+name, "docker "+kind+" create "+name)
 		p.other("docker", kind, "create", label, name)
 		t.Cleanup(func() {
 			p.try("down", "-t", "0")

@@ -45,31 +45,38 @@ func (o origins) run(model tree, stages ...stage) error {
 }
 
 func (o origins) blame(model tree, failing stage, err error) error {
-	// Down to a definition's keys, and in lists, the pieces stand alone. Elsewhere a piece may fail only for
-	// want of its siblings, so it is to blame if they pass without it.
-	const independentLevels = 3
 	try := func(at path, value any) error { return guard(func() error { return failing(clone(nest(at, value))) }) }
-	var at path
-	var value any = model
-	for narrowed := true; narrowed; {
-		narrowed = false
+	var found faults
+	var narrow func(at path, value any, err error)
+	narrow = func(at path, value any, err error) {
+		narrowed := false
 		for step, piece := range pieces(value) {
 			again := try(at.to(step), piece)
 			if again == nil {
 				continue
 			}
-			if key, isKey := step.(string); isKey && len(at) >= independentLevels {
+			// Definitions, a service's keys and a list's items stand alone. Elsewhere a piece may fail only for want
+			// of its siblings, so it is to blame if they pass without it.
+			key, isKey := step.(string)
+			alone := !isKey || len(at) < 2 || len(at) == 2 && slices.Contains(sections[:2], keyOf(at[0]))
+			if !alone {
 				siblings := maps.Clone(treeAt(value))
 				delete(siblings, key)
 				if rest := try(at, siblings); !strings.Contains(err.Error(), cause(again)) || rest != nil && cause(rest) == cause(again) {
 					break
 				}
 			}
-			at, value, err, narrowed = at.to(step), piece, again, true
-			break
+			if narrow(at.to(step), piece, again); !alone || found.full() {
+				return
+			}
+			narrowed = true
+		}
+		if !narrowed {
+			found.add(o.errorf(at, "%s", explain(at, value, err)))
 		}
 	}
-	return o.errorf(at, "%s", explain(at, value, err))
+	narrow(nil, model, err)
+	return found.err()
 }
 
 func pieces(value any) iter.Seq2[any, any] {

@@ -1,7 +1,6 @@
 package composefile
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -15,46 +14,60 @@ import (
 // check does the work of compose-go's consistency check, in linear time and with places, and checks x-tutti.
 // This file has the checks between definitions; fields.go has those within one service.
 func (l *Loaded) check(names []string, selection Selection) error {
+	var found faults
 	for _, name := range names {
+		if found.full() {
+			break
+		}
 		s, err := l.outline(name)
-		if err != nil {
-			return err
+		if found.add(err) {
+			continue
 		}
 		for _, problem := range fieldChecks {
 			if at, message := problem(s); message != "" {
-				return l.origins.errorf(at, "%s", message)
+				// A service that is faulty as a whole is not cut, as it may have other faults.
+				found.add(each(l.origins.errorf(at, "%s", message), func(f *fault) {
+					if len(at) == 2 {
+						f.culprit = nil
+					}
+				}))
 			}
 		}
-		if err := l.checkReferences(&s.Compose); err != nil {
-			return err
-		}
+		l.checkReferences(&s.Compose, &found)
 	}
 	for _, name := range names {
-		if err := cmp.Or(l.checkTemplates(name, l.outline), l.checkDependencies(name, selection.NoDeps)); err != nil {
-			return err
+		if l.isSound(name) && !found.full() {
+			found.add(l.checkTemplates(name, l.outline))
+			l.checkDependencies(name, selection.NoDeps, &found)
 		}
 	}
-	if err := l.checkCycles(names); err != nil {
-		return err
+	found.add(l.checkCycles(names))
+	if !selection.AllProfiles { // profiles that never run together may share names and ports
+		l.checkClaims(&found)
 	}
-	if selection.AllProfiles {
-		return nil // profiles that never run together may share names and ports
-	}
-	return l.checkClaims()
+	return found.err()
 }
 
-func (l *Loaded) checkReferences(service *types.ServiceConfig) error {
+// isSound reports whether a service's x-tutti and provider have been read without an error.
+func (l *Loaded) isSound(name string) bool {
+	_, read := l.extensions[name]
+	return read
+}
+
+func (l *Loaded) checkReferences(service *types.ServiceConfig, found *faults) {
 	for _, ref := range references(service) {
 		if ref.name == consts.Extensions { // where compose-go, and so Compose, moves such keys
-			return l.origins.errorf(ref.at, "a name that starts with x- is read as an extension here; rename the %s", strings.TrimSuffix(ref.section, "s"))
+			found.add(l.origins.errorf(ref.at, "a name that starts with x- is read as an extension here; rename the %s", strings.TrimSuffix(ref.section, "s")))
+			continue
 		}
 		known := treeAt(l.model, ref.section)
-		if _, defined := known[ref.name]; !defined {
+		if _, defined := known[ref.name]; !defined && (ref.section != "networks" || service.NetworkMode == "") {
 			hint := "declare it under the top-level `" + ref.section + "`"
 			if ref.section == "volumes" {
 				hint += ", or write ./" + ref.name + " for a folder"
 			}
-			return l.origins.errorf(ref.at, "no %s is named %q%s", strings.TrimSuffix(ref.section, "s"), ref.name, text.SuggestOr(ref.name, sortedKeys(known), hint))
+			err := l.origins.errorf(ref.at, "no %s is named %q%s", strings.TrimSuffix(ref.section, "s"), ref.name, text.SuggestOr(ref.name, sortedKeys(known), hint))
+			found.add(l.origins.wanting(err, path{ref.section, ref.name}))
 		}
 	}
 	for key, context := range sorted(stack.Value(service.Build).AdditionalContexts) {
@@ -62,22 +75,21 @@ func (l *Loaded) checkReferences(service *types.ServiceConfig) error {
 		at := servicePath(service.Name, "build", "additional_contexts", entry(key))
 		switch other, ok := l.project.Services[name]; {
 		case isService && !ok:
-			return l.noSuchService(at, name)
+			found.add(l.noSuchService(at, name))
 		case isService && other.Build == nil:
-			return l.origins.errorf(at, "%s has no `build`; name its image as docker-image://IMAGE", name)
+			found.add(l.origins.wanting(l.origins.errorf(at, "%s has no `build`; name its image as docker-image://IMAGE", name), servicePath(name, "build")))
 		}
 	}
 	if _, isJob := l.project.Jobs[service.Name]; isJob {
-		return l.origins.errorf(path{"jobs", service.Name}, "a service has this name too; rename one of them")
+		found.add(l.origins.errorf(path{"jobs", service.Name}, "a service has this name too; rename one of them"))
 	}
-	return nil
 }
 
 func (l *Loaded) noSuchService(at path, name string) error {
-	return l.origins.errorf(at, "no service is named %q%s", name, text.Suggest(name, sortedKeys(l.project.Services)))
+	return l.origins.wanting(l.origins.errorf(at, "no service is named %q%s", name, text.Suggest(name, sortedKeys(l.project.Services))), servicePath(name))
 }
 
-func (l *Loaded) checkDependencies(name string, noDeps bool) error {
+func (l *Loaded) checkDependencies(name string, noDeps bool, found *faults) {
 	service := l.project.Services[name]
 	for needed, dependency := range sorted(service.DependsOn) {
 		other, ok := l.project.Services[needed]
@@ -86,21 +98,21 @@ func (l *Loaded) checkDependencies(name string, noDeps bool) error {
 		awaited := stack.Service{Compose: other, Tutti: l.extensions[needed]}
 		switch {
 		case isJob && !ok:
-			return l.origins.errorf(at, "%q is under `jobs`, which a service cannot depend on; make it a service", needed)
+			found.add(l.origins.errorf(at, "%q is under `jobs`, which a service cannot depend on; make it a service", needed))
 		case !ok && !dependency.Required:
 			// The output of `config` has these, where the other's profile was off.
 			l.Warnings = append(l.Warnings, oneLinef("%s: %s: the optional dependency %q is ignored, as no service has that name", l.origins.position(at), at, needed))
 		case !ok:
-			return l.noSuchService(at, needed)
+			found.add(l.noSuchService(at, needed))
 		case l.implied[[2]string{name, needed}] && !noDeps && !other.HasProfile(l.profiles):
-			return l.origins.errorf(servicePath(name, extensionKey, "environment"), "it refers to %s, which is in a profile that is off; pass --profile %s", needed, other.Profiles[0])
+			found.add(l.origins.errorf(servicePath(name, extensionKey, "environment"), "it refers to %s, which is in a profile that is off; pass --profile %s", needed, other.Profiles[0]))
 		case dependency.Required && !noDeps && !other.HasProfile(l.profiles):
-			return l.origins.errorf(at, "%s is in a profile that is off; pass --profile %s, or mark the dependency `required: false`", needed, other.Profiles[0])
+			found.add(l.origins.errorf(at, "%s is in a profile that is off; pass --profile %s, or mark the dependency `required: false`", needed, other.Profiles[0]))
 		case dependency.Condition == types.ServiceConditionHealthy && awaited.Kind() == stack.Process && awaited.Tutti.Ready == nil && awaited.Healthcheck() == nil:
-			return l.origins.errorf(at, "%s has no check, so it can never be healthy; give it x-tutti.ready or a healthcheck, or wait for service_started", needed)
+			err := l.origins.errorf(at, "%s has no check, so it can never be healthy; give it x-tutti.ready or a healthcheck, or wait for service_started", needed)
+			found.add(l.origins.wanting(err, servicePath(needed, "healthcheck"), servicePath(needed, extensionKey, "ready")))
 		}
 	}
-	return nil
 }
 
 // dependencyPath finds the key that made a dependency: several imply one.
@@ -136,21 +148,20 @@ func (l *Loaded) checkCycles(names []string) error {
 }
 
 // checkClaims finds two selected services that want one container name or one published port.
-func (l *Loaded) checkClaims() error {
+func (l *Loaded) checkClaims(found *faults) {
 	containers, ports := map[string]string{}, map[int]string{}
 	for _, name := range l.selected {
 		if container := l.project.Services[name].ContainerName; container != "" {
 			if other, taken := containers[container]; taken {
-				return l.origins.errorf(servicePath(name, "container_name"), "%s already has the name %q; choose another", other, container)
+				found.add(l.origins.errorf(servicePath(name, "container_name"), "%s already has the name %q; choose another", other, container))
 			}
 			containers[container] = name
 		}
 		for key, endpoint := range sorted(l.extensions[name].Endpoints) {
 			if other, taken := ports[endpoint.Publish]; taken && endpoint.Publish != 0 {
-				return l.origins.errorf(servicePath(name, extensionKey, "endpoints", key, "publish"), "%s already publishes port %d; choose another", other, endpoint.Publish)
+				found.add(l.origins.errorf(servicePath(name, extensionKey, "endpoints", key, "publish"), "%s already publishes port %d; choose another", other, endpoint.Publish))
 			}
 			ports[endpoint.Publish] = name + "." + key
 		}
 	}
-	return nil
 }

@@ -29,6 +29,8 @@ type Options struct {
 	// Environ is the caller's environment, as KEY=VALUE. Cwd, if set, stands in for this process's working folder.
 	Environ []string
 	Cwd     string
+	// ToRun says that Stack is going to be called, so that a load that fails can name what that would.
+	ToRun bool
 	// Inputs, if set, is told of every path that the load depends on.
 	Inputs *Inputs
 
@@ -97,6 +99,9 @@ type reader struct {
 	skip           ConfigOptions
 	skipValidation bool
 
+	// failed is set from the second pass of diagnose.
+	failed bool
+
 	budget   budget
 	warnings warnings
 	origins  origins
@@ -109,21 +114,29 @@ type reader struct {
 }
 
 func newReader(ctx context.Context, options Options) *reader {
-	return &reader{
-		ctx:      ctx,
-		options:  options,
-		budget:   budget{services: map[string]bool{}},
-		warnings: warnings{seen: map[string]bool{}},
-		origins:  origins{},
-		sources:  map[string]*source{},
-		included: map[includeKey]tree{},
-		homes:    map[string]string{},
-
-		substituted: map[[2]string]bool{},
-	}
+	r := &reader{ctx: ctx, options: options, warnings: warnings{seen: map[string]bool{}}, sources: map[string]*source{}}
+	r.startOver()
+	return r
 }
 
-func (r *reader) load(selection Selection) (*Loaded, error) {
+// startOver forgets all but the files.
+func (r *reader) startOver() {
+	r.budget, r.origins = budget{services: map[string]bool{}}, origins{}
+	r.included, r.homes, r.substituted = map[includeKey]tree{}, map[string]string{}, map[[2]string]bool{}
+}
+
+func (r *reader) load(selection Selection) (l *Loaded, _ error) {
+	err := r.diagnose(func() (err error) {
+		l, err = r.loadOnce(selection)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (r *reader) loadOnce(selection Selection) (*Loaded, error) {
 	id, model, err := r.readModel()
 	if err != nil {
 		return nil, err
@@ -145,13 +158,28 @@ func (r *reader) load(selection Selection) (*Loaded, error) {
 	if err != nil {
 		return nil, err
 	}
+	var found faults
 	if !r.skip.NoConsistency {
-		if err := l.check(active, selection); err != nil {
-			return nil, err
-		}
+		found.add(l.check(active, selection))
 	}
-	l.envErr = r.resolveEnvFiles(l)
+	if l.envErr = r.resolveEnvFiles(l); r.failed || found.err() != nil {
+		found.add(l.heldBack())
+		return nil, found.err()
+	}
 	r.warnings.list = append(r.warnings.list, l.Warnings...)
 	l.Warnings = slices.DeleteFunc(r.warnings.list, r.options.sandbox.excuses)
 	return l, r.ctx.Err()
+}
+
+// heldBack returns the errors that do not fail a load by themselves, but would be the next to be seen.
+func (l *Loaded) heldBack() error {
+	var found faults
+	found.add(l.envErr)
+	if l.envErr = nil; l.options.ToRun {
+		l.selected = slices.DeleteFunc(l.selected, func(name string) bool { return !l.isSound(name) })
+		_, _, err := l.Stack()
+		found.add(err)
+	}
+	found.fatal = nil
+	return found.err()
 }

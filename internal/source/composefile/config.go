@@ -88,7 +88,7 @@ func (r *reader) printModel(selection Selection, pins *pinner) ([]byte, error) {
 	if len(selection.Services) > 0 {
 		r.warnings.add("--no-interpolate prints every service, not only those named")
 	}
-	_, model, err := r.readModel()
+	model, err := r.readWritten()
 	if err != nil {
 		return nil, err
 	}
@@ -107,6 +107,15 @@ func (r *reader) printModel(selection Selection, pins *pinner) ([]byte, error) {
 	encoder.SetIndent(2)
 	err = encoder.Encode(model)
 	return output.Bytes(), unprintable(err)
+}
+
+// readWritten is readModel for a command that needs no more.
+func (r *reader) readWritten() (model tree, _ error) {
+	err := r.diagnose(func() (err error) {
+		_, model, err = r.readModel()
+		return err
+	})
+	return model, err
 }
 
 func unprintable(err error) error {
@@ -181,7 +190,7 @@ func Variables(ctx context.Context, options Options) ([]Variable, error) {
 	r := newReader(ctx, options)
 	defer r.collectWarnings()()
 	r.skip, r.skipValidation = ConfigOptions{NoInterpolate: true, NoNormalize: true, NoResolvePaths: true}, true
-	_, model, err := r.readModel()
+	model, err := r.readWritten()
 	if err != nil {
 		return nil, err
 	}

@@ -44,15 +44,17 @@ func (d *document) value(node *yaml.Node) (any, error) {
 	}
 	var scalar any
 	if err := guard(func() error { return node.Decode(&scalar) }); err != nil {
-		return nil, d.source.errorf(node.Line, "%q is not a %s; remove the tag", node.Value, node.Tag)
+		return nil, d.source.errorAt(node, "%q is not a %s; remove the tag", node.Value, node.Tag)
 	}
 	return scalar, nil
 }
 
+func isLeftOut(item *yaml.Node) bool { return dealias(item).Tag == "!reset" || isCut(item) }
+
 func (d *document) sequence(node *yaml.Node) ([]any, error) {
 	list := make([]any, 0, len(node.Content))
 	for _, item := range node.Content {
-		if dealias(item).Tag == "!reset" {
+		if isLeftOut(item) {
 			continue
 		}
 		value, err := d.value(item)
@@ -68,19 +70,23 @@ func (d *document) mapping(node *yaml.Node) (tree, error) {
 	result := make(tree, len(node.Content)/2)
 	lines := make(map[string]int, len(node.Content)/2)
 	var merged []*yaml.Node
+	var mergeKey *yaml.Node
 	for pair := range slices.Chunk(node.Content, 2) {
+		if isCut(pair[0]) || isCut(pair[1]) {
+			continue
+		}
 		key, value, line := dealias(pair[0]), dealias(pair[1]), pair[0].Line
 		switch first, repeated := lines[key.Value]; {
 		case key.Kind != yaml.ScalarNode:
-			return nil, d.source.errorf(line, "a key must be text; quote a value that starts with { or [")
+			return nil, d.source.errorAt(pair[0], "a key must be text; quote a value that starts with { or [")
 		case strings.HasPrefix(key.Value, "\u00a0") && key.Style == 0:
 			return nil, d.source.errorf(line, "this line is indented with no-break spaces, as web pages have; use plain ones")
 		case repeated:
-			return nil, d.source.errorf(line, "%q is already set on line %d; keep one of the two", key.Value, first)
+			return nil, d.source.errorAt(pair[0], "%q is already set on line %d; keep one of the two", key.Value, first)
 		case isMergeKey(key):
-			merged = mergedMappings(value)
+			merged, mergeKey = mergedMappings(value), key
 		case key.Tag != "!!str":
-			return nil, d.source.errorf(line, "a key must be text; write %q in quotes", key.Value)
+			return nil, d.source.errorAt(pair[0], "a key must be text; write %q in quotes", key.Value)
 		case value.Tag != "!reset":
 			var err error
 			if result[key.Value], err = d.value(value); err != nil {
@@ -91,7 +97,7 @@ func (d *document) mapping(node *yaml.Node) (tree, error) {
 	}
 	for _, other := range merged {
 		if dealias(other).Kind != yaml.MappingNode {
-			return nil, d.source.errorf(lines["<<"], "<< merges only mappings; give it an alias of one, or a list of those")
+			return nil, d.source.errorAt(mergeKey, "<< merges only mappings; give it an alias of one, or a list of those")
 		}
 		inherited, err := d.mapping(dealias(other))
 		if err != nil {

@@ -133,7 +133,9 @@ func pairs(node *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 		}
 		var merged []*yaml.Node
 		for i := 0; i < len(node.Content); i += 2 {
-			if key, value := node.Content[i], node.Content[i+1]; isMergeKey(key) {
+			if key, value := node.Content[i], node.Content[i+1]; isCut(key) || isCut(value) {
+				continue
+			} else if isMergeKey(key) {
 				merged = mergedMappings(value)
 			} else if !yield(dealias(key), dealias(value)) {
 				return

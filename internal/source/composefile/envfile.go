@@ -13,8 +13,6 @@ import (
 	"github.com/compose-spec/compose-go/v2/template"
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/docker/cli/pkg/kvfile"
-
-	"tutti/internal/stack"
 )
 
 // ReadEnvFile reads a file in the syntax of .env. References in it are looked up in env first.
@@ -84,8 +82,9 @@ func (r *reader) parseRawEnv(s *source, vars map[string]string, lookup lookupFun
 // eachStatement skips comments and blank lines. Its errors never quote the line, which may hold a secret.
 func (r *reader) eachStatement(s *source, length func(string) int, parse func(statement string) error) error {
 	line := 1
+	var found faults
 	defer r.warnings.at(func() string { return s.position(line) })()
-	for rest := s.text; rest != ""; {
+	for rest := s.text; rest != "" && !found.full(); {
 		n := len(rest) - len(strings.TrimLeftFunc(rest, unicode.IsSpace))
 		switch {
 		case n > 0:
@@ -94,13 +93,16 @@ func (r *reader) eachStatement(s *source, length func(string) int, parse func(st
 		default:
 			n = length(rest)
 			if err := r.parseStatement(rest[:n], parse); err != nil {
-				return stack.Invalidf("%s: %s", s.position(line), oneLinef("%v", err))
+				found.add(&fault{source: s, line: line, problem: oneLinef("%v", err), hidden: true})
+				if errors.Is(err, errNotUTF8) || r.budget.used.check() != nil { // which go for the whole file
+					return found.err()
+				}
 			}
 		}
 		line += strings.Count(rest[:n], "\n")
 		rest = rest[n:]
 	}
-	return nil
+	return found.err()
 }
 
 func (r *reader) parseStatement(statement string, parse func(string) error) error {

@@ -12,22 +12,19 @@ import (
 
 // resolveEnvFiles folds the env files and label files of the selected services into their specs.
 func (r *reader) resolveEnvFiles(l *Loaded) error {
+	var found faults
 	for _, name := range l.selected {
 		service := l.project.Services[name]
 		for at, spec := range containerSpecs(&service) {
-			if err := r.resolveLabels(at, spec, l.identity.Dir); err != nil {
-				return err
-			}
-			if r.skip.NoResolveEnv {
-				continue
-			}
-			if err := r.resolveEnvironment(at, spec, l.identity.Dir, l.Env); err != nil {
-				return err
+			if found.add(r.resolveLabels(at, spec, l.identity.Dir)); !r.skip.NoResolveEnv {
+				found.add(r.resolveEnvironment(at, spec, l.identity.Dir, l.Env))
 			}
 		}
-		l.project.Services[name] = service
+		if l.project.Services[name] = service; found.full() || r.budget.used.check() != nil {
+			break
+		}
 	}
-	return nil
+	return found.err()
 }
 
 func (r *reader) resolveEnvironment(at path, spec *types.ContainerSpec, dir string, env types.Mapping) error {
@@ -42,6 +39,7 @@ func (r *reader) resolveEnvironment(at path, spec *types.ContainerSpec, dir stri
 		return stack.Value(declared[name]), declared[name] != nil
 	}
 	vars := types.Mapping{}
+	var found faults
 	for _, file := range spec.EnvFiles {
 		at := at.to("env_file", entry(filepath.Base(file.Path)))
 		s, err := r.read(absolute(dir, file.Path))
@@ -63,12 +61,10 @@ func (r *reader) resolveEnvironment(at path, spec *types.ContainerSpec, dir stri
 		default:
 			err = r.origins.errorf(at.to("format"), "unknown format %q; write raw, or leave it out", file.Format)
 		}
-		if err != nil {
-			return err
-		}
+		found.add(err)
 	}
 	spec.Environment, spec.EnvFiles = vars.ToMappingWithEquals().OverrideBy(declared), nil
-	return nil
+	return found.err()
 }
 
 func (r *reader) resolveLabels(at path, spec *types.ContainerSpec, dir string) error {

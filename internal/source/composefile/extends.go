@@ -105,12 +105,12 @@ func (r *reader) findBase(sc *scope, c *catalog, extends any, at path) (link, er
 	if named {
 		var err error
 		if base.catalog, err = r.readCatalog(sc, file, c.origins, at.to("file")); err != nil {
-			return link{}, err
+			return link{}, c.origins.cutting(at, err)
 		}
 	}
 	if _, ok := base.catalog.definitions[name]; !ok {
-		return link{}, c.origins.errorf(at.to(entry("service")), "%s has no service %q%s",
-			shortPath(base.catalog.file), name, text.Suggest(name, sortedKeys(base.catalog.definitions)))
+		return link{}, base.catalog.origins.wanting(c.origins.errorf(at.to(entry("service")), "%s has no service %q%s",
+			shortPath(base.catalog.file), name, text.Suggest(name, sortedKeys(base.catalog.definitions))), path{base.catalog.section, name})
 	}
 	return base, nil
 }

@@ -57,7 +57,8 @@ func (l *Loaded) readExtension(service *types.ServiceConfig) (stack.Extension, e
 		Heal:      written.Heal,
 	}
 	if x.Process != nil && (len(x.Process.Command) == 0 || x.Process.Command[0] == "") {
-		return x, l.origins.errorf(at.to("process"), "there is nothing to run; set `command` here or on the service")
+		err := l.origins.errorf(at.to("process"), "there is nothing to run; set `command` here or on the service")
+		return x, l.origins.wanting(err, servicePath(service.Name, "command"), servicePath(service.Name, "entrypoint"))
 	}
 	if x.ReadyTimeout, err = l.readTimeout(at.to("ready_timeout"), written.ReadyTimeout); err != nil {
 		return x, err
@@ -107,6 +108,7 @@ func (l *Loaded) settleEndpoints(x *stack.Extension, at path) error {
 func (l *Loaded) settleReady(x *stack.Extension, service *types.ServiceConfig, at path) error {
 	ready, endpoints := x.Ready, sortedKeys(x.Endpoints)
 	set := slices.DeleteFunc([]bool{ready.HTTP != "", ready.TCP, ready.Log != ""}, func(set bool) bool { return !set })
+	declared := []path{servicePath(service.Name, extensionKey, "endpoints"), servicePath(service.Name, "ports"), servicePath(service.Name, "expose")}
 	switch ports := declaredTCPPorts(service); {
 	case len(set) != 1:
 		return l.origins.errorf(at, "needs exactly one of `http: PATH`, `tcp: true` and `log: REGEX`")
@@ -119,7 +121,8 @@ func (l *Loaded) settleReady(x *stack.Extension, service *types.ServiceConfig, a
 		}
 	case ready.Endpoint != "":
 		if !slices.Contains(endpoints, ready.Endpoint) {
-			return l.origins.errorf(at.to("endpoint"), "no endpoint is named %q%s", ready.Endpoint, text.SuggestOr(ready.Endpoint, endpoints, "declare it under x-tutti.endpoints"))
+			hint := text.SuggestOr(ready.Endpoint, endpoints, "declare it under x-tutti.endpoints")
+			return l.origins.wanting(l.origins.errorf(at.to("endpoint"), "no endpoint is named %q%s", ready.Endpoint, hint), declared[0].to(ready.Endpoint))
 		}
 	case len(endpoints) == 1:
 		ready.Endpoint = endpoints[0]
@@ -128,7 +131,7 @@ func (l *Loaded) settleReady(x *stack.Extension, service *types.ServiceConfig, a
 	case x.Process == nil && len(ports) == 1:
 		ready.Port = ports[0]
 	default:
-		return l.origins.errorf(at, "which port should it ask? Declare one under x-tutti.endpoints, as in {http: {port: 8080}}")
+		return l.origins.wanting(l.origins.errorf(at, "which port should it ask? Declare one under x-tutti.endpoints, as in {http: {port: 8080}}"), declared...)
 	}
 	return nil
 }

@@ -224,14 +224,14 @@ func (r *reader) implicitName(id Identity) (string, error) {
 	if !r.skip.NoInterpolate {
 		defer r.warnings.at(func() string { return named.position(node.Line) })()
 		if name, err = r.substitute(name, r.metered(types.Mapping(id.Env).Resolve)); err != nil {
-			return "", named.errorf(node.Line, "name: %v", err)
+			return "", named.errorAt(node, "name: %v", err)
 		}
 	}
 	if !r.skip.NoNormalize {
 		name = loader.NormalizeProjectName(name)
 	}
 	if name == "" {
-		return "", named.errorf(node.Line, "name: nothing is left of it; use lowercase letters, digits, - and _")
+		return "", named.errorAt(node, "name: nothing is left of it; use lowercase letters, digits, - and _")
 	}
 	return name, nil
 }
@@ -247,12 +247,14 @@ func (r *reader) documents(file string, where origins, at path) ([]*document, er
 
 // topDocuments parses the files that the command line or discovery named.
 func (r *reader) topDocuments(files ...string) (all []*document, _ error) {
+	var found faults
 	for _, file := range files {
 		documents, err := r.documents(file, nil, nil)
-		if err != nil {
-			return nil, err
-		}
+		found.add(err)
 		all = append(all, documents...)
+	}
+	if err := found.err(); err != nil {
+		return nil, err
 	}
 	return all, nil
 }

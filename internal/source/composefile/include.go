@@ -39,7 +39,7 @@ func (r *reader) include(sc *scope, d *document, own tree) error {
 		}
 		imported, err := r.readIncluded(sc, d, config, where, at)
 		if err != nil {
-			return err
+			return where.cutting(at, err)
 		}
 		if len(treeAt(imported, extensionKey)) > 0 {
 			r.warnings.add(where.position(at) + ": the top-level x-tutti of an included file is ignored; move it to this one")

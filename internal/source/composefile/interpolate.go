@@ -54,6 +54,7 @@ type interpolator struct {
 	inScript bool
 	// entrypoint holds, within a command, the words that come before it.
 	entrypoint string
+	found      faults
 }
 
 // interpolate replaces the variables in a document's values.
@@ -61,13 +62,18 @@ func (r *reader) interpolate(model tree, env map[string]string, where origins) e
 	in := interpolator{reader: r, env: env, where: where}
 	defer r.warnings.at(func() string { return where.position(in.at) })()
 	_, err := in.value(model)
-	return err
+	in.found.add(err)
+	return in.found.err()
 }
 
 func (in *interpolator) value(value any) (_ any, err error) {
 	switch v := value.(type) {
 	case string:
-		return in.text(v)
+		if value, err = in.text(v); err != nil && in.budget.used.check() == nil && !in.found.full() {
+			in.found.add(err)
+			return v, nil
+		}
+		return value, err
 	case tree:
 		entrypoint := v["entrypoint"]
 		for key, inner := range sorted(v) {

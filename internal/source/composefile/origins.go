@@ -46,7 +46,7 @@ func servicePath(name string, steps ...any) path { return path{"services", name}
 // override earlier ones.
 type origins map[owner][]layer
 
-// owner has no name for a top-level key.
+// owner has no name for a top-level key, and no section either for a whole document.
 type owner struct{ section, name string }
 
 type layer struct {
@@ -55,6 +55,7 @@ type layer struct {
 }
 
 func (o origins) add(d *document) {
+	o[owner{}] = append(o[owner{}], layer{d.source, d.root, d.root})
 	for section, definitions := range pairs(d.root) {
 		top := owner{section: section.Value}
 		o[top] = append(o[top], layer{d.source, section, definitions})
@@ -71,8 +72,19 @@ func (d *document) origins() origins {
 	return o
 }
 
+// spot is a place in a file: the key or the item to point at, and its value.
+type spot struct {
+	source     *source
+	mark, node *yaml.Node
+}
+
 // find returns the line of the longest known prefix of a path, or a nil source.
-func (o origins) find(at path) (found *source, line int) {
+func (o origins) find(at path) (*source, int) {
+	found := o.trace(at)
+	return found.source, stack.Value(found.mark).Line
+}
+
+func (o origins) trace(at path) (found spot) {
 	var layers []layer
 	if len(at) > 1 && keyOf(at[1]) != "" {
 		layers = o[owner{keyOf(at[0]), keyOf(at[1])}]
@@ -80,7 +92,7 @@ func (o origins) find(at path) (found *source, line int) {
 	switch {
 	case layers != nil:
 		at = at[2:]
-	case len(at) > 0:
+	case len(at) > 0 && keyOf(at[0]) != "":
 		layers, at = o[owner{section: keyOf(at[0])}], at[1:]
 	}
 	longest := -1
@@ -94,10 +106,10 @@ func (o origins) find(at path) (found *source, line int) {
 			mark, node, matched = nextMark, next, matched+1
 		}
 		if matched > longest {
-			found, line, longest = l.source, mark.Line, matched
+			found, longest = spot{l.source, mark, node}, matched
 		}
 	}
-	return found, line
+	return found
 }
 
 func keyOf(step any) string {
@@ -116,12 +128,12 @@ func descend(node *yaml.Node, step any) (mark, next *yaml.Node) {
 		return child(node, keyOf(step))
 	case node.Kind != yaml.SequenceNode:
 		return nil, nil
-	case isItem && back >= 1 && int(back) <= len(node.Content):
-		mark = node.Content[len(node.Content)-int(back)]
-	case !isItem:
-		if i := slices.IndexFunc(node.Content, func(n *yaml.Node) bool { return mentions(n, keyOf(step)) }); i >= 0 {
-			mark = node.Content[i]
-		}
+	}
+	items := slices.DeleteFunc(slices.Clone(node.Content), isLeftOut)
+	if isItem && back >= 1 && int(back) <= len(items) {
+		mark = items[len(items)-int(back)]
+	} else if i := slices.IndexFunc(items, func(n *yaml.Node) bool { return !isItem && mentions(n, keyOf(step)) }); i >= 0 {
+		mark = items[i]
 	}
 	return mark, dealias(mark)
 }
@@ -146,14 +158,18 @@ func (o origins) position(at path) string {
 }
 
 func (o origins) errorf(at path, format string, args ...any) error {
-	message := oneLinef(format, args...)
-	if shown := at.String(); shown != "" {
-		message = oneLinef("%s: %s", shown, message)
+	found := o.trace(at)
+	f := &fault{source: found.source, at: at.String(), problem: oneLinef(format, args...), culprit: found.mark, followOn: o.followsFromCut(at, found.node)}
+	if found.mark != nil {
+		f.line = found.mark.Line
 	}
-	if s, line := o.find(at); s != nil {
-		return s.errorf(line, "%s", message)
+	// What is left of such an entry would name another file, or read it with other variables.
+	if len(at) > 2 && at[0] == "include" {
+		f.culprit = o.trace(at[:2]).mark
+	} else if len(at) > 3 && at[2] == "extends" {
+		f.culprit = o.trace(at[:3]).mark
 	}
-	return &stack.InputError{Message: message}
+	return f
 }
 
 // Locate returns the file and line that a notice is about, as in "compose.yaml:12", or "".

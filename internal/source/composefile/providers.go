@@ -179,7 +179,8 @@ func (b *builder) resource(s *stack.Service) error {
 		program, found := resource.FindPlugin(provider.Type, env, b.identity.Dir)
 		if !found {
 			known := slices.Concat(resource.BuiltIns(), []string{resource.Helm}, sortedKeys(b.top.Providers))
-			return b.origins.errorf(servicePath(s.Name, "provider", "type"), "%q is not built in, not under x-tutti.providers, and no program on the PATH%s", provider.Type, text.Suggest(provider.Type, known))
+			err := b.origins.errorf(servicePath(s.Name, "provider", "type"), "%q is not built in, not under x-tutti.providers, and no program on the PATH%s", provider.Type, text.Suggest(provider.Type, known))
+			return b.origins.wanting(err, path{extensionKey, "providers", provider.Type})
 		}
 		s.Provider = new(*provider)
 		s.Provider.Command = []string{program}

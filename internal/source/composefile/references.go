@@ -73,12 +73,21 @@ func templatePath(service, variable string) path {
 	return servicePath(service, extensionKey, "environment", variable)
 }
 
+// referredTo lists where the first names of a template's references would be defined.
+func referredTo(template string) (fields []path) {
+	for _, reference := range strings.Split(template, "{{")[1:] {
+		name, _, _ := strings.Cut(strings.TrimSpace(reference), ".")
+		fields = append(fields, usePath(name), servicePath(name, "provider"))
+	}
+	return fields
+}
+
 func (l *Loaded) readTemplates(service *types.ServiceConfig, endpoints map[string]stack.Endpoint) (map[string]stack.Template, error) {
 	var templates map[string]stack.Template
 	for variable, value := range sorted(treeAt(service.Extensions[extensionKey], "environment")) {
 		template, err := wire.Parse(fmt.Sprint(value), l.names)
 		if err != nil {
-			return nil, l.origins.errorf(templatePath(service.Name, variable), "%v", err)
+			return nil, l.origins.wanting(l.origins.errorf(templatePath(service.Name, variable), "%v", err), referredTo(fmt.Sprint(value))...)
 		}
 		for i, part := range template {
 			if strings.Contains(part.Path, sealMark) {
@@ -111,7 +120,8 @@ func (l *Loaded) checkTemplates(service string, find func(name string) (*stack.S
 				continue
 			}
 			if err := wire.Check(part, spec); err != nil {
-				return l.origins.errorf(templatePath(service, variable), "%v", err)
+				return l.origins.wanting(l.origins.errorf(templatePath(service, variable), "%v", err),
+					servicePath(part.Name, extensionKey, "endpoints"), servicePath(part.Name, "provider"), path{extensionKey, "providers"})
 			}
 		}
 	}

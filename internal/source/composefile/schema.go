@@ -53,8 +53,14 @@ func (o origins) validate(against *jsonschema.Schema, model tree) error {
 	if leaves == nil {
 		return nil
 	}
-	v := o.firstViolation(against, instance, leaves)
-	return o.errorf(v.at, "%s", v.message())
+	var found faults
+	for _, v := range o.violations(against, instance, leaves) {
+		if found.full() {
+			break
+		}
+		found.add(o.errorf(v.at, "%s", v.message()))
+	}
+	return found.err()
 }
 
 // decode fills a struct from a value that its schema has passed.

@@ -12,8 +12,8 @@ import (
 	"sync"
 
 	"github.com/compose-spec/compose-go/v2/paths"
+	"go.yaml.in/yaml/v4"
 
-	"tutti/internal/stack"
 	"tutti/internal/text"
 )
 
@@ -28,6 +28,8 @@ type source struct {
 	answers bool
 	// documents is set once the text has been parsed as YAML.
 	documents []*document
+	// order counts the files as they are read, from 1.
+	order int
 }
 
 // read returns a file's text. The caller says which file it was, and why it was wanted.
@@ -50,7 +52,7 @@ func (r *reader) read(path string) (*source, error) {
 	if err != nil {
 		return nil, plainFileError(err)
 	}
-	r.sources[path] = &source{path: path, file: file, text: decodeText(data)}
+	r.sources[path] = &source{path: path, file: file, text: decodeText(data), order: len(r.sources) + 1}
 	return r.sources[path], nil
 }
 
@@ -157,13 +159,14 @@ func (s *source) line(number int) string {
 	return ""
 }
 
-// errorf reports an error as a compiler does: the place, what is wrong and its hint, then the line itself.
+// errorf reports an error that leaves nothing more of the file to check.
 func (s *source) errorf(line int, format string, args ...any) error {
-	message := s.position(line) + ": " + oneLinef(format, args...)
-	if quoted := text.Printable(s.line(line)); strings.TrimSpace(quoted) != "" && !s.answers {
-		message += fmt.Sprintf("\n  %d | %s", line, quoted)
-	}
-	return &stack.InputError{Message: message}
+	return &fault{source: s, line: line, problem: oneLinef(format, args...)}
+}
+
+// errorAt reports a node, without which the rest can still be checked.
+func (s *source) errorAt(node *yaml.Node, format string, args ...any) error {
+	return &fault{source: s, line: node.Line, problem: oneLinef(format, args...), culprit: node}
 }
 
 // oneLinef formats a message that quotes the user's text, which may be of any length and hold anything.

@@ -29,20 +29,21 @@ type builder struct {
 
 // Stack returns the selected services, each with all that it refers to. It reads the files of configs and secrets.
 func (l *Loaded) Stack() (*stack.Stack, []stack.Notice, error) {
-	if l.envErr != nil {
-		return nil, nil, l.envErr
-	}
 	b := builder{Loaded: l, digests: map[string]string{}, seccomp: map[string]string{}}
 	result := &stack.Stack{Project: l.identity, Services: make(map[string]*stack.Service, len(l.selected))}
 	toComplete, healthy := l.awaited(types.ServiceConditionCompletedSuccessfully), l.awaited(types.ServiceConditionHealthy)
+	var found faults
+	found.add(l.envErr)
 	for name := range sorted(l.project.Services) {
 		if !l.isSelected(name) {
 			result.Unselected = append(result.Unselected, name)
 			continue
 		}
 		s, err := b.service(name)
-		if err != nil {
-			return nil, nil, err
+		if found.add(err) && found.full() {
+			break
+		} else if err != nil {
+			continue
 		}
 		if toComplete[name] && s.Provider == nil {
 			s.Tutti.Job = cmp.Or(s.Tutti.Job, stack.JobAlways)
@@ -50,8 +51,9 @@ func (l *Loaded) Stack() (*stack.Stack, []stack.Notice, error) {
 		s.AwaitedHealthy, s.Unmonitored = healthy[name] && !s.IsServer(), l.isUnmonitored(name)
 		result.Services[name] = s
 	}
-	if err := cmp.Or(b.addReferred(result), l.addUses(result)); err != nil {
-		return nil, nil, err
+	found.add(b.addReferred(result))
+	if found.add(l.addUses(result)); found.err() != nil {
+		return nil, nil, found.err()
 	}
 	l.addBuilders(result.Services, nil)
 	if len(l.project.Jobs) > 0 {
@@ -100,12 +102,14 @@ func (b *builder) service(name string) (_ *stack.Service, err error) {
 	refs := references(&s.Compose)
 	s.Volumes = used(b.project.Volumes, "volumes", refs)
 	s.BuildSecrets = b.buildSecrets(s.Compose.Build)
+	var found faults
 	for _, use := range b.fileUses(s) {
 		file, err := b.file(s, use)
-		if err != nil {
-			return nil, err
-		}
+		found.add(err)
 		s.Files = append(s.Files, file)
+	}
+	if err := found.err(); err != nil {
+		return nil, err
 	}
 	if s.Kind() == stack.Process {
 		return s, nil

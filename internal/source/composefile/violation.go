@@ -27,8 +27,8 @@ type violation struct {
 	line    int
 }
 
-// firstViolation picks the one to report. An unknown key goes first, since a misspelling explains the rest.
-func (o origins) firstViolation(root *jsonschema.Schema, instance any, leaves []*jsonschema.ValidationError) violation {
+// violations picks those to report, one for a value. Unknown keys go alone, since a misspelling explains the rest.
+func (o origins) violations(root *jsonschema.Schema, instance any, leaves []*jsonschema.ValidationError) []violation {
 	var unknown, all []violation
 	// A value with the type of one alternative fails the others by its type alone, which says nothing.
 	rightType := map[string]bool{}
@@ -62,13 +62,30 @@ func (o origins) firstViolation(root *jsonschema.Schema, instance any, leaves []
 		all = unknown
 	} else if len(all) == 0 {
 		leaf := leaves[0]
-		return violationAt(root, instance, leaf.InstanceLocation, leaf.ErrorKind)
+		return []violation{violationAt(root, instance, leaf.InstanceLocation, leaf.ErrorKind)}
 	}
 	for i := range all {
 		_, all[i].line = o.find(all[i].at)
 	}
-	return slices.MinFunc(all, func(a, b violation) int {
+	slices.SortStableFunc(all, func(a, b violation) int {
 		return cmp.Or(cmp.Compare(a.line, b.line), cmp.Compare(fmt.Sprint(a.at...), fmt.Sprint(b.at...)))
+	})
+	// The alternatives of a schema may each refuse the same value, or a part of it.
+	reported, above := map[string]bool{}, map[string]bool{}
+	return slices.DeleteFunc(all, func(v violation) bool {
+		var prefixes []string
+		for i := range v.at {
+			prefixes = append(prefixes, fmt.Sprintf("%#v", v.at[:i+1]))
+		}
+		whole := fmt.Sprintf("%#v", v.at)
+		if above[whole] || slices.ContainsFunc(prefixes, func(prefix string) bool { return reported[prefix] }) {
+			return true
+		}
+		for _, prefix := range prefixes {
+			above[prefix] = true
+		}
+		reported[whole] = true
+		return false
 	})
 }
 

@@ -22,6 +22,7 @@ func (c *Caller) Read(ctx context.Context, file composefile.Options, selection c
 
 // Load reads a file for the target that the caller has chosen.
 func (c *Caller) Load(ctx context.Context, file composefile.Options, selection composefile.Selection) (*Project, error) {
+	file.ToRun = c.Target == "" || c.Target == string(stack.Local)
 	loaded, err := c.Read(ctx, file, selection)
 	if err != nil {
 		return nil, err

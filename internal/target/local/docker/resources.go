@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -30,8 +32,9 @@ func (d *Driver) Resources(ctx context.Context, wanted *stack.Stack) (networks, 
 	for _, n := range listed.Items {
 		networks[n.Name], ids[n.ID], ids[stack.ShortID(n.ID)] = d.resource(n.ID, n.Labels), true, true
 	}
-	absent := func(service *stack.Service, kind, name string) error {
-		return stack.Invalidf("%s uses the external %s %s, which does not exist; `docker %s create %s` makes it", service.Name, kind, name, kind, name)
+	var absent []string
+	note := func(service *stack.Service, kind, name string) {
+		absent = append(absent, fmt.Sprintf("%s uses the external %s %s, which does not exist; `docker %s create %s` makes it", service.Name, kind, name, kind, name))
 	}
 	asked := map[string]bool{}
 	for _, name := range wanted.Names() {
@@ -39,13 +42,16 @@ func (d *Driver) Resources(ctx context.Context, wanted *stack.Stack) (networks, 
 		if !service.NeedsEngine() {
 			continue
 		}
-		for _, n := range service.Networks {
+		for _, key := range slices.Sorted(maps.Keys(service.Networks)) {
+			n := service.Networks[key]
 			// A swarm's node lists an overlay network only while it uses it.
 			if _, exists := networks[n.Name]; bool(n.External) && !exists && !ids[n.Name] && !d.inSwarm(ctx) {
-				return nil, nil, absent(service, plan.Network, n.Name)
+				note(service, plan.Network, n.Name)
+				ids[n.Name] = true // so that it is named once
 			}
 		}
-		for _, v := range service.Volumes {
+		for _, key := range slices.Sorted(maps.Keys(service.Volumes)) {
+			v := service.Volumes[key]
 			if asked[v.Name] {
 				continue
 			}
@@ -56,9 +62,12 @@ func (d *Driver) Resources(ctx context.Context, wanted *stack.Stack) (networks, 
 			case !cerrdefs.IsNotFound(err):
 				return nil, nil, plain(err)
 			case bool(v.External):
-				return nil, nil, absent(service, plan.Volume, v.Name)
+				note(service, plan.Volume, v.Name)
 			}
 		}
+	}
+	if absent != nil {
+		return nil, nil, stack.Invalidf("%s", strings.Join(absent, "\n"))
 	}
 	return networks, volumes, nil
 }
