@@ -12,6 +12,7 @@ import (
 
 	"tutti/internal/core"
 	"tutti/internal/daemon"
+	"tutti/internal/host/terminal"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -64,20 +65,13 @@ func (a *app) runSession(ref core.Ref, status core.Status, kind stack.Kind, f st
 	}
 	if f.wantsTerminal() {
 		if f.interactive {
-			saved, err := term.MakeRaw(int(os.Stdin.Fd()))
+			restore, err := makeRaw()
 			if err != nil {
 				return err
 			}
-			defer func() { _ = term.Restore(int(os.Stdin.Fd()), saved) }() // it fails only if the terminal is gone
+			defer restore()
 		}
-		changes, resized := make(chan os.Signal, 1), make(chan target.Size)
-		signal.Notify(changes, syscall.SIGWINCH)
-		go func() {
-			for range changes {
-				resized <- windowSize()
-			}
-		}()
-		streams.Terminal = &target.Terminal{Size: windowSize(), Resized: resized}
+		streams.Terminal = followWindow()
 	}
 	code, err := run(ctx, sessions, streams)
 	if err != nil || code == 0 {
@@ -86,12 +80,26 @@ func (a *app) runSession(ref core.Ref, status core.Status, kind stack.Kind, f st
 	return exitCode(code)
 }
 
+func makeRaw() (restore func(), err error) {
+	saved, err := term.MakeRaw(syscall.Stdin)
+	return func() { _ = term.Restore(syscall.Stdin, saved) }, err // it fails only if the terminal is gone
+}
+
+func followWindow() *target.Terminal {
+	changes, resized := make(chan os.Signal, 1), make(chan target.Size)
+	signal.Notify(changes, syscall.SIGWINCH)
+	go func() {
+		for range changes {
+			if size := windowSize(); size != (target.Size{}) {
+				resized <- size
+			}
+		}
+	}()
+	return &target.Terminal{Size: windowSize(), Resized: resized}
+}
+
 // stopEcho comes before a prompt, so that even an answer that is pasted at once is not shown.
-func stopEcho(terminal int) error {
-	settings, err := unix.IoctlGetTermios(terminal, getTermios)
-	if err != nil {
-		return err
-	}
-	settings.Lflag &^= unix.ECHO
-	return unix.IoctlSetTermios(terminal, setTermios, settings)
+func stopEcho(keyboard int) error {
+	_, err := terminal.Change(keyboard, func(settings *unix.Termios) { settings.Lflag &^= unix.ECHO })
+	return err
 }

@@ -49,6 +49,7 @@ func (s *Service) essence() Service {
 		e.Compose.StopSignal, e.Compose.StopGracePeriod = c.StopSignal, c.StopGracePeriod
 		e.Compose.ContainerName, e.Compose.Restart = c.ContainerName, c.Restart
 		e.Compose.PreStart, e.Compose.PostStart = c.PreStart, c.PostStart
+		e.Compose.Tty, e.Compose.StdinOpen = c.Tty, c.StdinOpen
 		deploy.Resources = types.Resources{}
 	} else {
 		c.Build, c.Develop, c.DependsOn, c.Profiles, c.Scale, c.Attach = nil, nil, nil, nil, nil, nil

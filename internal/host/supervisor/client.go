@@ -92,3 +92,25 @@ func (c Client) Env(ctx context.Context, id string) (proc.Env, error) {
 func (c Client) AwaitOutput(ctx context.Context, id string, seen uint64) (Output, error) {
 	return call[Output](ctx, c, http.MethodGet, "/"+id+"/output?seen="+strconv.FormatUint(seen, 10), nil)
 }
+
+// Input returns when the running instance has room for data. Unlike the other calls, it must not be repeated.
+func (c Client) Input(ctx context.Context, id string, data []byte) error {
+	return c.Call(ctx, http.MethodPost, "/v1/instances/"+id+"/input", inputRequest{data}, nil)
+}
+
+// Resize sets the size of the instance's terminal.
+func (c Client) Resize(ctx context.Context, id string, size Size) error {
+	return c.Call(ctx, http.MethodPut, "/v1/instances/"+id+"/size", size, nil)
+}
+
+// Outdated reports whether a supervisor runs that cannot do what this binary asks. terminals says whether that includes
+// a spec's TTY or OpenStdin.
+func (c Client) Outdated(ctx context.Context, terminals bool) (bool, error) {
+	if outdated, err := c.Client.Outdated(ctx); !outdated || terminals {
+		return outdated, err
+	}
+	earlier := background.NewClient(c.Process)
+	earlier.Version = beforeTerminals
+	defer earlier.Close()
+	return earlier.Outdated(ctx)
+}

@@ -36,6 +36,8 @@ type instance struct {
 	run     *run
 	restart *time.Timer
 	delay   time.Duration
+	// size is the one that its terminal was last given, if any.
+	size Size
 }
 
 func (i *instance) snapshot() Record {
@@ -68,7 +70,11 @@ func (i *instance) inherit(inheritance Inheritance) {
 }
 
 func (i *instance) environment() proc.Env {
-	return i.record.Fallback.With(i.inherited...).With("PWD=" + i.record.Dir).With(i.record.Env...).With(i.record.MarkerVariable())
+	env := i.record.Fallback.With(i.inherited...)
+	if i.record.TTY && env.Get("TERM") == "" {
+		env = env.With("TERM=xterm") // as in a container
+	}
+	return env.With("PWD=" + i.record.Dir).With(i.record.Env...).With(i.record.MarkerVariable())
 }
 
 func (i *instance) start(ctx context.Context, inheritance Inheritance) error {
@@ -116,7 +122,7 @@ func (i *instance) begin() {
 // launch has no error: a program that cannot run is a state.
 func (i *instance) launch() {
 	r := &i.record
-	run, err := i.supervisor.budget.admit(i.spawn)
+	run, err := i.supervisor.budget.admit(r.Spec, i.spawn)
 	if err != nil {
 		r.Phase, r.FinishedAt, r.ExitCode, r.Error = stack.PhaseExited, time.Now(), 127, err.Error()
 	} else {
@@ -129,7 +135,7 @@ func (i *instance) launch() {
 func (i *instance) supervise(run *run) {
 	status, err := run.wait()
 	i.log.Release()
-	i.supervisor.budget.leave()
+	i.supervisor.budget.leave(run.spec)
 	i.supervisor.finishRun()
 
 	i.mu.Lock()

@@ -30,6 +30,9 @@ type Spec struct {
 	StopSignal syscall.Signal      `json:"stop_signal"`
 	StopGrace  time.Duration       `json:"stop_grace"`
 	Log        logfile.Limits      `json:"log"`
+	// TTY gives it a terminal, for all three streams. OpenStdin keeps its input open, and lets callers write to that.
+	TTY       bool `json:"tty,omitempty"`
+	OpenStdin bool `json:"open_stdin,omitempty"`
 	// Job marks a run that must not be repeated when its exit is lost.
 	Job bool `json:"job,omitempty"`
 	// Attached marks a run that is a command's own child. The supervisor never starts it, but can end it.
@@ -107,15 +110,29 @@ type signalRequest struct {
 	Signal syscall.Signal `json:"signal"`
 }
 
+type inputRequest struct {
+	Data []byte `json:"data"`
+}
+
+// Size is a terminal's, in characters.
+type Size struct {
+	Rows    uint16 `json:"rows"`
+	Columns uint16 `json:"columns"`
+}
+
 // Output counts an instance's writes to its log, and says whether more may come.
 type Output struct {
 	Writes  uint64 `json:"writes"`
 	Running bool   `json:"running"`
 }
 
-// protocol is raised with each change to what a supervisor is asked or does, and then the next `up` restarts everyone's
-// host processes. Until that `up`, the daemon lists, watches and stops them through the supervisor that runs.
-const protocol = "1"
+// protocol is raised with each change to what a supervisor is asked or does, and then the next `up` restarts the host
+// processes of each stack that needs the change. Until that `up`, the daemon lists, watches and stops them through the
+// supervisor that runs.
+const protocol = "2"
+
+// beforeTerminals is the protocol that lacks only a spec's TTY and OpenStdin, so it does for a stack that has neither.
+const beforeTerminals = "1"
 
 func process(dir string) background.Process {
 	return background.Process{Dir: dir, Name: "supervisor", File: "keeper", Args: []string{"keeper", dir}, Version: protocol}

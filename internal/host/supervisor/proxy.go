@@ -126,7 +126,7 @@ func (s *supervisor) exec(proxy *net.UnixConn, request execRequest) (int, error)
 		request.Env = request.Env.With(Marker + "=" + unowned)
 	}
 	if err == nil {
-		started, err = s.children.spawn(request.Path, request.Args, request.Dir, request.Env, streams)
+		started, err = s.children.spawn(request.Path, request.Args, request.Dir, request.Env, streams, false)
 	}
 	for _, stream := range streams {
 		syscall.Close(int(stream))

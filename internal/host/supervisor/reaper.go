@@ -56,10 +56,10 @@ type child struct {
 	exit <-chan syscall.WaitStatus
 }
 
-// spawn starts a program in a session of its own, with the attributes that env carries. The caller calls finished when
-// all of it has ended.
-func (r *reaper) spawn(path string, argv []string, dir string, env proc.Env, streams []uintptr) (started child, err error) {
-	attributes := &syscall.ProcAttr{Dir: dir, Env: env.WithoutAttrs(), Files: streams, Sys: &syscall.SysProcAttr{Setsid: true}}
+// spawn starts a program in a session of its own, with the attributes that env carries. With terminal, its input is its
+// controlling terminal. The caller calls finished when all of it has ended.
+func (r *reaper) spawn(path string, argv []string, dir string, env proc.Env, streams []uintptr, terminal bool) (started child, err error) {
+	attributes := &syscall.ProcAttr{Dir: dir, Env: env.WithoutAttrs(), Files: streams, Sys: &syscall.SysProcAttr{Setsid: true, Setctty: terminal}}
 	own := proc.OwnAttrs()
 	wanted, carried := env.Attrs()
 	if !carried {

@@ -20,7 +20,7 @@ type run struct {
 	exit   <-chan syscall.WaitStatus
 	// stops carries the moment at which a stop turns into a kill.
 	stops   chan time.Time
-	pipes   []*os.File
+	stdio   *stdio
 	drained chan struct{}
 	ended   chan struct{}
 }
@@ -38,29 +38,22 @@ func (i *instance) spawn() (*run, error) {
 	if err != nil {
 		return nil, err
 	}
-	stdin, err := os.Open(os.DevNull)
+	var leader child
+	streams, err := startWithStdio(spec, i.size, func(streams []uintptr) (err error) {
+		leader, err = i.supervisor.children.spawn(path, spec.Command, spec.Dir, env, streams, spec.TTY)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	defer stdin.Close()
-
-	r := &run{spec: spec, finder: &i.supervisor.finder, stops: make(chan time.Time, 16), drained: make(chan struct{}), ended: make(chan struct{})}
-	files := []uintptr{stdin.Fd()}
+	r := &run{
+		spec: spec, finder: &i.supervisor.finder, family: newFamily(spec, leader.Identity, true), exit: leader.exit, stdio: streams,
+		stops: make(chan time.Time, 16), drained: make(chan struct{}), ended: make(chan struct{}),
+	}
 	var copying sync.WaitGroup
-	for _, stderr := range []bool{false, true} {
-		reader, writer, err := os.Pipe()
-		if err != nil {
-			return nil, err
-		}
-		defer writer.Close() // which ends the copy, unless a child has taken the pipe by then
-		r.pipes, files = append(r.pipes, reader), append(files, writer.Fd())
-		copying.Go(func() { i.copyOutput(reader, stderr) })
+	for n, output := range streams.outputs {
+		copying.Go(func() { i.copyOutput(output, n == 1) })
 	}
-	leader, err := i.supervisor.children.spawn(path, spec.Command, spec.Dir, env, files)
-	if err != nil {
-		return nil, err
-	}
-	r.family, r.exit = newFamily(spec, leader.Identity, true), leader.exit
 	go func() {
 		copying.Wait()
 		close(r.drained)
@@ -69,7 +62,6 @@ func (i *instance) spawn() (*run, error) {
 }
 
 func (i *instance) copyOutput(pipe *os.File, stderr bool) {
-	defer pipe.Close()
 	overtime := 1 << 20 // the most that a pipe holds
 	// Most processes say little, so only one that fills the small buffer gets the large one.
 	for buffer := make([]byte, 2<<10); ; {
@@ -112,8 +104,10 @@ func (r *run) stop(grace time.Duration) {
 
 // wait returns the leader's status once the whole family has ended and its output is on disk.
 func (r *run) wait() (status syscall.WaitStatus, err error) {
+	defer r.stdio.close()
 	select {
 	case status = <-r.exit:
+		r.stdio.letEnd()
 		// What the leader leaves behind goes with it, as in a container, after a moment to flush its output.
 		select {
 		case <-r.drained:
@@ -122,6 +116,7 @@ func (r *run) wait() (status syscall.WaitStatus, err error) {
 		r.family.signal(r.finder, syscall.SIGTERM)
 		err = r.end(time.Now().Add(min(r.spec.StopGrace, time.Second)))
 	case deadline := <-r.stops:
+		r.stdio.letEnd()
 		if time.Now().Before(deadline) {
 			r.family.signal(r.finder, r.spec.StopSignal)
 		}
@@ -130,8 +125,8 @@ func (r *run) wait() (status syscall.WaitStatus, err error) {
 		}
 	}
 	// Something that is out of reach may still hold a pipe open.
-	for _, pipe := range r.pipes {
-		_ = pipe.SetReadDeadline(time.Now().Add(200 * time.Millisecond)) // it fails on one that is already closed
+	for _, pipe := range r.stdio.outputs {
+		_ = pipe.SetReadDeadline(time.Now().Add(200 * time.Millisecond)) // all of them take deadlines
 	}
 	<-r.drained
 	return status, err

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"strconv"
 	"time"
@@ -73,6 +74,14 @@ func (s *supervisor) routes() http.Handler {
 	mux.Handle("GET /v1/instances/{id}/output", onInstance(s, func(r *http.Request, i *instance, _ none) (Output, error) {
 		seen, _ := strconv.ParseUint(r.URL.Query().Get("seen"), 10, 64)
 		return i.awaitOutput(r.Context(), seen)
+	}))
+	mux.Handle("POST /v1/instances/{id}/input", onInstance(s, func(r *http.Request, i *instance, in inputRequest) (none, error) {
+		_, _ = io.Copy(io.Discard, r.Body) // the server notices that a caller has left only after the body's end
+		return none{}, i.input(r.Context(), in.Data)
+	}))
+	mux.Handle("PUT /v1/instances/{id}/size", onInstance(s, func(_ *http.Request, i *instance, size Size) (none, error) {
+		i.resize(size)
+		return none{}, nil
 	}))
 	mux.HandleFunc("POST /v1/exec", s.serveExec)
 	return mux

@@ -17,7 +17,7 @@ import (
 
 // Observe implements target.Target.
 func (t *Target) Observe(ctx context.Context, wanted *stack.Stack) (observation plan.Observation, err error) {
-	if observation.OutdatedSupervisor, err = t.processes.OutdatedSupervisor(ctx); err != nil || !wanted.HasContainers() {
+	if observation.OutdatedSupervisor, err = t.processes.OutdatedSupervisor(ctx, wanted); err != nil || !wanted.HasContainers() {
 		return observation, err
 	}
 	if observation.Networks, observation.Volumes, err = t.docker().Resources(ctx, wanted); err != nil {

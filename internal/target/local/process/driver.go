@@ -73,6 +73,9 @@ func (d *Driver) change(ctx context.Context, call func(context.Context) (supervi
 
 // Create implements driver.Driver.
 func (d *Driver) Create(ctx context.Context, c driver.Creation) (string, error) {
+	if err := d.checkSupervisor(ctx, c.Service); err != nil {
+		return "", err
+	}
 	spec, err := d.spec(c.Service, c.Project.InstanceName(c.Service, c.Index),
 		meta{Service: c.Service.Name, Index: c.Index, Digest: c.Digest, Checks: c.Service.Checks()})
 	if err != nil {
@@ -120,6 +123,7 @@ func (d *Driver) spec(service *stack.Service, name string, m meta) (supervisor.S
 		ID: hex.EncodeToString(id), Name: name, Command: service.Tutti.Process.Command, Dir: service.Tutti.Process.WorkingDir,
 		Env: driver.Variables(service.Variables()), Restart: service.RestartPolicy(),
 		StopSignal: signal, StopGrace: service.StopGrace(), Log: limits, Job: service.IsJob() || m.OneOff,
+		TTY: service.Compose.Tty, OpenStdin: service.Compose.StdinOpen,
 	}
 	m.Ports = map[string]int{}
 	for name, endpoint := range service.Tutti.Endpoints {

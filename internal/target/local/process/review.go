@@ -14,6 +14,7 @@ import (
 var honoured = []string{
 	"name", "command", "environment", "env_file", "depends_on", "healthcheck", "restart", "stop_signal", "stop_grace_period",
 	"scale", "deploy", "profiles", "attach", "container_name", "logging", "pre_start", "post_start", "pre_stop", "extends", "develop",
+	"tty", "stdin_open",
 }
 
 // guarded lists the keys whose loss would change data or security.
