@@ -32,6 +32,14 @@ func OpenSessions(dir home.Dir, ref core.Ref, status core.Status, kind stack.Kin
 	return local.OpenSessions(kind, target.Options{Stack: status.Stack, Dir: dir.Stack(status.ID), Connection: &connection})
 }
 
+// DetachKeys returns those that the user has set for the docker program, or "".
+func DetachKeys(find func() (*target.Connection, error)) string {
+	if connection, err := find(); err == nil {
+		return docker.DetachKeys(*connection)
+	}
+	return ""
+}
+
 // IsMissingProgram reports whether a session has failed because the image lacks its command's program.
 func IsMissingProgram(err error) bool {
 	_, missing := errors.AsType[*session.MissingError](err)

@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -27,7 +29,7 @@ func (r *run) passSignals(ctx context.Context, stopped chan<- signalled, giveUp 
 	signal := signalled(first.(syscall.Signal))
 	waiting, stop := untilSignal(ctx, r.streams.Signals)
 	defer stop()
-	if r.deliver(waiting, signal) && !r.endsWithin(waiting, signalTime) && waiting.Err() == nil {
+	if r.deliver(waiting, r.Pod.Spec, signal) && !r.endsWithin(waiting, signalTime) && waiting.Err() == nil {
 		r.say("%s has had the signal, and is still running. Press Ctrl-C again to kill it.", r.pod)
 		_ = r.mirror.Await(waiting, r.hasEnded) // what follows tells which came first
 	}
@@ -51,13 +53,13 @@ func (r *run) passSignals(ctx context.Context, stopped chan<- signalled, giveUp 
 const signalScript = `while read -r key mask; do if [ "$key" = SigCgt: ]; then echo "$mask"; fi; done </proc/1/status; kill -"$0" 1`
 
 // deliver reports whether the program has had a signal, and has a handler for it.
-func (r *run) deliver(ctx context.Context, signal signalled) bool {
+func (c container) deliver(ctx context.Context, spec corev1.PodSpec, signal signalled) bool {
 	// With `init` or `pid`, the first process is not the program.
-	if spec := r.Pod.Spec; spec.HostPID || stack.Value(spec.ShareProcessNamespace) {
+	if spec.HostPID || stack.Value(spec.ShareProcessNamespace) {
 		return false
 	}
 	var out strings.Builder
-	code, err := r.exec(ctx, target.Streams{Out: &out}, "sh", "-c", signalScript, strconv.Itoa(int(signal)))
+	code, err := c.exec(ctx, target.Streams{Out: &out}, "sh", "-c", signalScript, strconv.Itoa(int(signal)))
 	caught, _ := strconv.ParseUint(strings.TrimSpace(out.String()), 16, 64) // with no answer, none is
 	// The end of the container may kill the script too.
 	return err == nil && (code == 0 || code > 128) && caught>>(signal-1)&1 == 1
