@@ -142,6 +142,33 @@ func (c *Client) Why(ctx context.Context, ref core.Ref, selection core.Selection
 	return ask[core.Explanation](ctx, c, http.MethodGet, stackPath(ref, "/why", selectionParams(selection)), nil)
 }
 
+// Processes returns what runs in the selected instances.
+func (c *Client) Processes(ctx context.Context, ref core.Ref, selection core.Selection) ([]core.InstanceProcesses, error) {
+	return ask[[]core.InstanceProcesses](ctx, c, http.MethodGet, stackPath(ref, "/processes", selectionParams(selection)), nil)
+}
+
+// Images returns those of the selected instances.
+func (c *Client) Images(ctx context.Context, ref core.Ref, selection core.Selection) ([]core.InstanceImage, error) {
+	return ask[[]core.InstanceImage](ctx, c, http.MethodGet, stackPath(ref, "/images", selectionParams(selection)), nil)
+}
+
+// Volumes returns the stack's, or those that the selected services mount.
+func (c *Client) Volumes(ctx context.Context, ref core.Ref, selection core.Selection) ([]target.Volume, error) {
+	return ask[[]target.Volume](ctx, c, http.MethodGet, stackPath(ref, "/volumes", selectionParams(selection)), nil)
+}
+
+// Wait passes on one exit for each of some services' instances, although the next daemon would tell of it again.
+func (c *Client) Wait(ctx context.Context, ref core.Ref, services []string, each func(core.Exit) error) error {
+	told := map[string]bool{}
+	return receive(ctx, c, func() string { return stackPath(ref, "/exits", exitParams{services}) }, func(exit core.Exit) error {
+		if told[exit.ID] {
+			return nil
+		}
+		told[exit.ID] = true
+		return each(exit)
+	})
+}
+
 // Plan returns what a request would do.
 func (c *Client) Plan(ctx context.Context, ref core.Ref, request core.Request, showValues bool) (core.PlanResult, error) {
 	return ask[core.PlanResult](ctx, c, http.MethodPost, stackPath(ref, "/plan", unmaskParams{ShowValues: showValues}), request)

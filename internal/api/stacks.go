@@ -28,6 +28,10 @@ func (c *call) unmasked() (asked unmaskParams) {
 	return asked
 }
 
+type exitParams struct {
+	Services []string `query:"service" required:"true" doc:"A service to wait for; it may be repeated."`
+}
+
 type differenceParams struct {
 	From int `query:"from" required:"true" doc:"The earlier revision."`
 	To   int `query:"to" required:"true" doc:"The later revision."`
@@ -47,11 +51,29 @@ func stackRoutes() []route {
 			func(c *call, p selectionParams, _ none) (core.Explanation, error) {
 				return c.core.Why(c.ctx, c.ref, p.selection())
 			}),
+		answer(about{pattern: "GET /stacks/{stack}/images", id: "listImages", summary: "The image that each instance was made from"},
+			func(c *call, p selectionParams, _ none) ([]core.InstanceImage, error) {
+				return c.core.Images(c.ctx, c.ref, p.selection())
+			}),
+		stream(about{pattern: "GET /stacks/{stack}/exits", id: "awaitExits", summary: "The end of the present run of each instance of some services, as it comes"},
+			func(c *call, p exitParams, send func(core.Exit) error) error {
+				return c.core.Wait(c.ctx, c.ref, p.Services, send)
+			}),
 		answer(about{pattern: "GET /stacks/{stack}/revisions", id: "listRevisions", summary: "The revisions with their steps, oldest first"},
 			func(c *call, _, _ none) ([]stack.Revision, error) { return c.core.History(c.ctx, c.ref) }),
 		answer(about{pattern: "GET /stacks/{stack}/difference", id: "compareRevisions", summary: "The difference between two revisions, field by field"},
 			func(c *call, p differenceParams, _ none) ([]plan.Step, error) {
 				return c.core.Difference(c.ctx, c.ref, p.From, p.To, c.unmasked().ShowValues)
+			}),
+
+		// Command lines and labels can hold secrets.
+		answer(about{pattern: "GET /stacks/{stack}/processes", side: onSocket},
+			func(c *call, p selectionParams, _ none) ([]core.InstanceProcesses, error) {
+				return c.core.Processes(c.ctx, c.ref, p.selection())
+			}),
+		answer(about{pattern: "GET /stacks/{stack}/volumes", side: onSocket},
+			func(c *call, p selectionParams, _ none) ([]target.Volume, error) {
+				return c.core.Volumes(c.ctx, c.ref, p.selection())
 			}),
 
 		answer(about{pattern: "GET /stacks/{stack}/places", side: onSocket},

@@ -11,16 +11,19 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"tutti/internal/cli/shim"
 	"tutti/internal/daemon"
 	"tutti/internal/host/supervisor"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
+	"tutti/internal/target"
 	"tutti/internal/text"
 )
 
@@ -48,7 +51,10 @@ func Main(args []string) int {
 	a := &app{signals: make(chan os.Signal, 8), console: newConsole()}
 	signal.Notify(a.signals, os.Interrupt, syscall.SIGTERM)
 	root := a.rootCommand()
-	root.SetArgs(args)
+	if filepath.Base(os.Args[0]) == shim.Name {
+		args = a.standInForCompose(root, args)
+	}
+	root.SetArgs(append([]string{}, args...)) // with nil, cobra reads the process's own
 	command, err := root.ExecuteC()
 	a.console.close()
 	if code, ok := errors.AsType[exitCode](err); ok || err == nil {
@@ -58,7 +64,7 @@ func Main(args []string) int {
 	if !a.running {
 		fmt.Fprintf(os.Stderr, "`%s --help` shows how to use it.\n", command.CommandPath())
 	}
-	if _, invalid := errors.AsType[*stack.InputError](err); invalid || !a.running {
+	if _, invalid := errors.AsType[*stack.InputError](err); (invalid || !a.running) && !standsIn(root) { // Compose has no code for these
 		return exitUsage
 	} else if daemon.IsMissingProgram(err) {
 		return exitNoProgram
@@ -80,14 +86,14 @@ func (a *app) rootCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	root.SetVersionTemplate("tutti {{.Version}}\n")
-	addGroup(root, "Run a stack:", a.upCommand(), a.watchCommand(), a.planCommand(), a.downCommand(), a.startCommand(), a.stopCommand(),
-		a.restartCommand(), a.scaleCommand(), a.rollbackCommand(), a.killCommand(), a.rmCommand())
+	addGroup(root, "Run a stack:", a.upCommand(), a.watchCommand(), a.planCommand(), a.downCommand(), a.createCommand(), a.startCommand(), a.stopCommand(),
+		a.restartCommand(), a.waitCommand(), a.scaleCommand(), a.rollbackCommand(), a.killCommand(), a.rmCommand())
 	addGroup(root, "Look at it:", readOnly(a.psCommand(), a.whyCommand(), a.logsCommand(), a.trafficCommand(), a.portCommand(), a.statsCommand(),
-		a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.uiCommand(), a.configCommand(), a.renderCommand())...)
+		a.topCommand(), a.imagesCommand(), a.volumesCommand(), a.eventsCommand(), a.historyCommand(), a.lsCommand(), a.uiCommand(), a.configCommand(), a.renderCommand())...)
 	addGroup(root, "Work with it:", a.execCommand(), a.runCommand(), readOnly(a.forwardCommand())[0], a.envCommand(), a.interceptCommand(),
-		a.cpCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand(), a.importCommand())
+		a.cpCommand(), a.commitCommand(), a.exportCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand(), a.importCommand())
 	addGroup(root, "Install apps:", a.catalogCommand(), a.installCommand(), a.uninstallCommand())
-	root.AddCommand(a.doctorCommand(), a.daemonCommand(), a.versionCommand(), completionCommand())
+	root.AddCommand(a.doctorCommand(), a.daemonCommand(), a.shimCommand(), a.versionCommand(), completionCommand())
 	root.AddCommand(a.internalCommands()...)
 	root.SetHelpCommand(helpCommand())
 	a.globals.register(root.Flags())
@@ -116,21 +122,9 @@ func readOnly(commands ...*cobra.Command) []*cobra.Command {
 // Commands returns the tree of commands, for writing manual pages and completions from. They cannot be run.
 func Commands() *cobra.Command { return new(app).rootCommand() }
 
-const throughDocker = "the docker command of that name, with the ids from `tutti ps -q SERVICE`"
-
-// composeOnly says what takes the place of Compose's other commands.
-var composeOnly = map[string]string{
-	"create": "`tutti up --no-start`", "images": "`tutti config --images`", "volumes": "`tutti config --volumes`",
-	"wait":   "`tutti up --exit-code-from SERVICE`, or " + throughDocker,
-	"attach": throughDocker, "commit": throughDocker, "export": throughDocker, "pause": throughDocker, "unpause": throughDocker, "top": throughDocker,
-}
-
 func unknownCommand(command *cobra.Command, args []string) error {
 	if len(args) == 0 {
 		return nil
-	}
-	if instead, known := composeOnly[args[0]]; known && !command.HasParent() {
-		return fmt.Errorf("tutti has no %s; use %s", args[0], instead)
 	}
 	return fmt.Errorf("there is no command %q%s", args[0], text.Suggest(args[0], commandNames(command)))
 }
@@ -171,7 +165,9 @@ func (a *app) run(handle handler) func(*cobra.Command, []string) error {
 		}
 		a.console.configure(a.globals)
 		_, a.readOnly = command.Annotations[annotationReadOnly]
-		a.running, a.caller = true, a.newCaller()
+		if a.running, a.caller = true, a.newCaller(); standsIn(command) {
+			a.caller.Connection = func() (*target.Connection, error) { return dockerConnection(command.Root().Flags(), a.globals.context) }
+		}
 		ctx, stop := a.interruptible(context.Background())
 		defer stop()
 		a.stopInterrupting = stop

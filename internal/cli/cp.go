@@ -26,6 +26,7 @@ func splitPlace(arg string) (service, path string) {
 func (a *app) cpCommand() *cobra.Command {
 	transfer := target.Transfer{In: os.Stdin, Out: os.Stdout}
 	var index int
+	var all bool
 	command := &cobra.Command{
 		Use:   "cp SOURCE DESTINATION",
 		Short: "Copy files to or from a container",
@@ -43,7 +44,11 @@ all its replicas, and one from a service reads the first. - stands for a tar arc
 				service, transfer.ToInstance, transfer.Remote, transfer.Local = destinationService, true, destination, source
 			}
 			return a.onStack(ctx, func(at intent.Place) error {
-				status, instances, err := a.instances(ctx, at, service, index)
+				find := a.instances
+				if all {
+					find = a.instancesWithOneOffs
+				}
+				status, instances, err := find(ctx, at, service, index)
 				if err != nil {
 					return err
 				}
@@ -70,6 +75,6 @@ all its replicas, and one from a service reads the first. - stands for a tar arc
 	flags.BoolVarP(&transfer.FollowLink, "follow-link", "L", false, "copy what a link points to")
 	flags.BoolVarP(&transfer.KeepOwner, "archive", "a", false, "give the files to the container's user")
 	indexFlag(flags, &index)
-	ignored(flags, "all")
+	flags.BoolVar(&all, "all", false, "include the containers of run")
 	return command
 }

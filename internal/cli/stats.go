@@ -18,10 +18,13 @@ import (
 // statsRow is an instance in the shape of `docker compose stats --format json`.
 type statsRow struct{ CPUPerc, Container, ID, MemPerc, MemUsage, Name, NetIO, PIDs string }
 
-func statsRowOf(s core.InstanceStats) statsRow {
+func statsRowOf(s core.InstanceStats, wholeID bool) statsRow {
 	row := statsRow{
 		CPUPerc: fmt.Sprintf("%.2f%%", s.CPUPercent), Container: s.ID, ID: stack.ShortID(s.ID), Name: s.Name, PIDs: strconv.Itoa(s.Processes),
 		MemUsage: units.BytesSize(float64(s.Memory)), MemPerc: "--", NetIO: "--",
+	}
+	if wholeID {
+		row.ID = s.ID
 	}
 	if s.MemoryLimit > 0 {
 		row.MemUsage += " / " + units.BytesSize(float64(s.MemoryLimit))
@@ -40,6 +43,7 @@ func (a *app) statsCommand() *cobra.Command {
 	var (
 		selection core.Selection
 		once      bool
+		wholeIDs  bool
 		format    string
 	)
 	command := &cobra.Command{
@@ -53,7 +57,7 @@ counts with all that it started. On a terminal it goes on until Ctrl-C; elsewher
 			selection.Services, once = services, once || a.json || !isTerminal(os.Stdout)
 			drawn := 0
 			err := a.client.Stats(ctx, at.Ref, selection, func(stats core.Stats) (err error) {
-				if drawn, err = a.printStats(stats, format, drawn); err == nil && once {
+				if drawn, err = a.printStats(stats, format, wholeIDs, drawn); err == nil && once {
 					return errEnough
 				}
 				return err
@@ -68,23 +72,29 @@ counts with all that it started. On a terminal it goes on until Ctrl-C; elsewher
 	flags.BoolVar(&once, "no-stream", false, "print once")
 	flags.StringVar(&format, "format", "table", "table, json (Compose's shape), or a Go template")
 	indexFlag(flags, &selection.Index)
-	ignored(flags, "no-trunc")
+	flags.BoolVar(&wholeIDs, "no-trunc", false, "show each instance's whole id")
 	return a.withJSON(command)
 }
 
 // printStats draws over the lines of the last table, and returns how many this one has.
-func (a *app) printStats(stats core.Stats, format string, drawn int) (int, error) {
+func (a *app) printStats(stats core.Stats, format string, wholeIDs bool, drawn int) (int, error) {
 	if a.json {
 		return 0, printJSON(stats)
 	}
 	var rows []statsRow
 	table := [][]span{cells(dim, "INSTANCE", "CPU", "MEMORY", "NETWORK IN / OUT", "PIDS")}
 	for _, instance := range stats.Instances {
-		row := statsRowOf(instance)
+		row := statsRowOf(instance, wholeIDs)
 		rows, table = append(rows, row), append(table, cells(plain, row.Name, row.CPUPerc, row.MemUsage, row.NetIO, row.PIDs))
 	}
 	if format != "table" {
 		return 0, printFormatted(format, rows)
+	}
+	if wholeIDs {
+		table[0] = append(table[0], span{dim, "ID"})
+		for i, row := range rows {
+			table[i+1] = append(table[i+1], span{plain, row.ID})
+		}
 	}
 	erase := ""
 	if drawn > 0 && a.console.live {

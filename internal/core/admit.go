@@ -190,10 +190,10 @@ func (c *controller) checkSelection(ref Ref, services []string, index int) error
 	}
 	for _, name := range services {
 		if len(known) == 0 {
-			return &UnknownServiceError{stack.InputError{Message: fmt.Sprintf("the stack %s has no service %q: it has not been started; `tutti up` does that", header.Name, name)}}
+			return &UnknownServiceError{stack.InputError{Message: fmt.Sprintf("no such service: %s in the stack %s, which has not been started; `tutti up` does that", text.Escape(name), header.Name)}}
 		}
 		if !known[name] {
-			return &UnknownServiceError{stack.InputError{Message: fmt.Sprintf("the stack %s has no service %q%s", header.Name, name, text.Suggest(name, slices.Collect(maps.Keys(known))))}}
+			return &UnknownServiceError{stack.InputError{Message: fmt.Sprintf("no such service: %s in the stack %s%s", text.Escape(name), header.Name, text.Suggest(name, slices.Collect(maps.Keys(known))))}}
 		}
 	}
 	if index == 0 {

@@ -143,3 +143,6 @@ func originOf(labels map[string]string) stack.Origin {
 	}
 	return origin
 }
+
+// ComposeVersion is the release of Compose that tutti matches.
+const ComposeVersion = composeVersion
