@@ -23,6 +23,8 @@ type imageFlags struct {
 	quiet, withDependencies bool
 	// lenient turns failures into warnings.
 	lenient bool
+	// parallel and noParallel are the command's own flags of those names, which came before the global one.
+	parallel, noParallel bool
 }
 
 // openEngine connects to Docker for work on images, which touches no stack and so needs no daemon.
@@ -51,8 +53,14 @@ func (a *app) imageCommand(command *cobra.Command, f *imageFlags, choose func(*i
 		if err != nil {
 			return err
 		}
+		if work.Limit, err = a.caller.Limit(p.Variable); err != nil {
+			return err
+		} else if f.noParallel || !f.parallel {
+			work.Limit = 1
+		}
 		return a.workOnImages(ctx, p.Stack, work, *f)
 	})
+	f.parallel = true
 	command.Flags().BoolVarP(&f.quiet, "quiet", "q", false, "do not show progress")
 	return a.withJSON(command)
 }
@@ -73,7 +81,7 @@ func (a *app) workOnImages(ctx context.Context, wanted *stack.Stack, work images
 	defer engine.Close()
 	shown, tasks := a.startProgress(func(stack.Task) bool { return f.quiet }), make([]stack.Task, len(selected))
 	for i, service := range selected {
-		tasks[i] = stack.Task{ID: i + 1, Name: service.Name, Outcome: stack.OutcomePending}
+		tasks[i] = stack.Task{ID: i + 1, Name: service.Name, Builds: work.Builds, Outcome: stack.OutcomePending}
 	}
 	shown.update(tasks, true)
 	var mu sync.Mutex
@@ -114,6 +122,7 @@ func (a *app) buildCommand() *cobra.Command {
 		options        images.BuildOptions
 		f              imageFlags
 		push, check    bool
+		forceRemove    bool
 		buildArgs, ssh []string
 		passed         = map[string]*string{}
 	)
@@ -131,6 +140,7 @@ func (a *app) buildCommand() *cobra.Command {
 			}
 			pushing = &work
 		}
+		options.Classic.KeepFailed = !forceRemove
 		options.Args = types.NewMappingWithEquals(buildArgs).Resolve(types.Mapping(p.Env).Resolve)
 		named := p.Stack.Names()
 		p.Stack = p.Builds(options.Args)
@@ -141,7 +151,7 @@ func (a *app) buildCommand() *cobra.Command {
 			}
 		}
 		for _, key := range ssh {
-			options.Flags = append(options.Flags, "--ssh="+key)
+			options.Flags = append(options.Flags, "--ssh="+cmp.Or(key, "default"))
 		}
 		if check {
 			options.Flags = append(options.Flags, "--check")
@@ -160,7 +170,10 @@ func (a *app) buildCommand() *cobra.Command {
 	passed["provenance"] = flags.String("provenance", "", "add a provenance attestation (BuildKit)")
 	passed["sbom"] = flags.String("sbom", "", "add a bill of materials (BuildKit)")
 	passed["memory"] = flags.StringP("memory", "m", "", "limit the build's memory (classic builder)")
-	ignored(flags, "parallel", "compress", "force-rm", "no-rm")
+	flags.BoolVar(&options.Classic.Compress, "compress", false, "compress the context on its way to the engine (classic builder)")
+	flags.BoolVar(&forceRemove, "force-rm", true, "remove the container of a step that fails (classic builder)")
+	flags.BoolVar(&options.Classic.KeepAll, "no-rm", false, "keep the containers of all steps (classic builder)")
+	flags.BoolVar(&f.parallel, "parallel", true, "build side by side; for a number, put --parallel N before the command")
 	return command
 }
 
@@ -179,7 +192,8 @@ func (a *app) pullCommand() *cobra.Command {
 		if settings.Type.OnCluster() {
 			return images.Work{}, stack.Invalidf("a cluster's nodes pull their own images; to pull to this machine, pass --target local")
 		}
-		images.AddHooks(p.Stack)
+		p.Stack = p.Pulls()
+		images.ForPull(p.Stack)
 		return images.Pull(policy, skipBuildable, os.Environ()), nil
 	})
 	flags := command.Flags()
@@ -187,7 +201,8 @@ func (a *app) pullCommand() *cobra.Command {
 	flags.BoolVar(&f.lenient, "ignore-pull-failures", false, "exit 0 even if an image cannot be pulled")
 	flags.BoolVar(&skipBuildable, "ignore-buildable", false, "leave out images that can be built")
 	flags.Var(choice(&policy, "always", "missing"), "policy", "always or missing")
-	ignored(flags, "parallel", "no-parallel")
+	flags.BoolVar(&f.parallel, "parallel", true, "pull side by side; for a number, put --parallel N before the command")
+	flags.BoolVar(&f.noParallel, "no-parallel", false, "pull one image at a time")
 	return command
 }
 

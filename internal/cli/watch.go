@@ -183,7 +183,7 @@ func (w *watching) react(changes watch.Changes) {
 		}
 		if rules.Actions(matching).Rebuild {
 			w.notef("%s: rebuilding, since %s changed", name, matching.Describe(w.current.Stack.Dir))
-			w.queue.hurry(work{rebuildWork, append(w.current.Stack.BuiltFrom(name), name)})
+			w.queue.hurry(work{rebuildWork, append(w.current.Stack.Following(name), name)})
 		}
 		w.mirrors[name].Add(matching)
 	}

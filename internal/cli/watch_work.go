@@ -96,7 +96,8 @@ func (w *watching) launch(ctx context.Context, next work) error {
 	wanted := w.applyRequest(e)
 	if next.kind != applyWork {
 		next.services = slices.DeleteFunc(next.services, func(name string) bool {
-			return e.Stack.Services[name] == nil || next.kind == rebuildWork && !e.Stack.Services[name].IsBuilt()
+			service := e.Stack.Services[name]
+			return service == nil || next.kind == rebuildWork && !service.IsBuilt() && len(service.Builders) == 0
 		})
 		if len(next.services) == 0 {
 			return nil

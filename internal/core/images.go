@@ -38,7 +38,7 @@ func (op *operation) resolveImages(ctx context.Context, wanted *stack.Stack) err
 		mu       sync.Mutex
 		failures []*stack.Failure
 	)
-	slots := make(chan struct{}, 8)
+	slots := make(chan struct{}, cmp.Or(op.request.Parallel, target.ImagesAtOnce))
 	_ = parallel.Range(len(images), func(n int) error { // failures holds the errors
 		i := images[n]
 		defer close(i.done)
@@ -78,15 +78,19 @@ func (op *operation) resolveImage(ctx context.Context, i *image, options target.
 		}
 	}()
 	options.Progress = func(line string) { t().Progress(line) }
+	options.Building = func() { t().Change(func(state *stack.Task) { state.Builds = true }) }
 	options.Sharers = slices.DeleteFunc(slices.Clone(i.users), func(user *stack.Service) bool { return user == i.source })
-	resolve := func(build, noBuild bool) (string, error) {
+	resolve := func(build, beforeBases bool) (string, error) {
 		slots <- struct{}{}
 		defer func() { <-slots }()
-		options.Build, options.NoBuild = build, noBuild
+		if err := context.Cause(ctx); err != nil { // a base, or an image whose turn came first, may have failed
+			return "", err
+		}
+		options.Build, options.NoBuild, options.BeforeBases = build, op.request.NoBuild, beforeBases
 		return op.stack.target.ResolveImage(ctx, options.Wanted.Project, i.source, options)
 	}
 	if op.stack.can.BuildsBases { // whose target builds the bases itself
-		return resolve(op.request.Build, op.request.NoBuild)
+		return resolve(op.request.Build, false)
 	}
 
 	for _, derived := range i.derived {
@@ -94,21 +98,19 @@ func (op *operation) resolveImage(ctx context.Context, i *image, options target.
 	}
 	needed := i.required || i.builtInto() != nil
 	i.builds = needed && i.mustBuild(op.request)
-	// Its bases are built only if it is neither on the engine nor in a registry.
+	// Its bases are built only if it is neither on the engine nor pulled.
 	if needed && !i.builds && len(i.bases) > 0 && !op.request.NoBuild {
 		id, err = resolve(false, true)
-		needed, i.builds = err != nil, err != nil
+		needed = err == nil && id == ""
+		i.builds = needed
 	}
 	if close(i.decided); !needed {
-		return id, nil
+		return id, err
 	}
 	for _, base := range i.bases {
 		<-base.done
 	}
-	if err := context.Cause(ctx); err != nil { // a base may have failed
-		return "", err
-	}
-	return resolve(i.builds, op.request.NoBuild)
+	return resolve(i.builds, false)
 }
 
 // peekImages fills in the ids of the images that are there, and says which would be fetched first.
@@ -162,7 +164,7 @@ func (i *image) fate(request Request, id string) string {
 		return fate
 	case id == "":
 		return "is not there yet, and is pulled or built first"
-	case i.builds, cmp.Or(request.Pull, i.source.Compose.PullPolicy) == types.PullPolicyAlways:
+	case i.builds, cmp.Or(request.Pull, i.source.Compose.PullPolicy) == types.PullPolicyAlways && i.source.MayPull(true):
 		return "is pulled or built first" + mayUpdate
 	}
 	return ""

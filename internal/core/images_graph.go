@@ -41,20 +41,22 @@ func imagesOf(wanted *stack.Stack) ([]*image, error) {
 		}
 		return i
 	}
-	companionOf := map[string]string{}
+	companionOf := map[stack.ImageKey]string{}
 	for _, name := range wanted.Names() {
 		if service := wanted.Services[name]; service.Kind() == stack.Container || service.Image != "" {
 			i := add(service)
 			i.users, i.required = append(i.users, service), true
 			for _, companion := range service.Companions() {
-				companionOf[stack.ImageName(companion)] = name
+				if builder := wanted.BuilderOf(companion, ""); builder != nil {
+					companionOf[wanted.ImageKey(builder)] = name
+				}
 			}
 		}
 	}
 	if wanted.Away == nil { // a cluster's target finds its bases in the registry
 		builders := wanted.Builders()
 		for _, name := range slices.Sorted(maps.Keys(builders)) {
-			if i, owner := add(builders[name]), companionOf[stack.ImageName(builders[name].Image)]; owner != "" {
+			if i, owner := add(builders[name]), companionOf[wanted.ImageKey(builders[name])]; owner != "" {
 				i.required, i.neededBy = true, owner
 			}
 		}
@@ -113,7 +115,7 @@ func (i *image) builtInto() *image {
 // built from it: that would otherwise start from old code.
 func (i *image) mustBuild(request Request) bool {
 	policy := cmp.Or(request.Pull, i.source.Compose.PullPolicy)
-	pulled := policy == types.PullPolicyAlways && i.source.Compose.Image != ""
+	pulled := policy == types.PullPolicyAlways && i.source.MayPull(true)
 	return i.source.Compose.Build != nil && !request.NoBuild &&
 		(request.Build || policy == types.PullPolicyBuild || i.builtInto() != nil && !pulled)
 }

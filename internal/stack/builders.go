@@ -63,3 +63,18 @@ func (s *Stack) BuiltFrom(base string) []string {
 		return !service.IsBuilt() || !Reach(service.Bases(), func(other string) []string { return service.Builders[other].Service(other).Bases() })[base]
 	})
 }
+
+// Following lists the selected services that a new image of one reaches: those that are built from it, and those that
+// only run or mount such an image.
+func (s *Stack) Following(base string) []string {
+	built := s.BuiltFrom(base)
+	isNew := func(image string) bool {
+		return s.Services[base].Makes(image) || slices.ContainsFunc(built, func(name string) bool { return s.Services[name].Makes(image) })
+	}
+	return slices.DeleteFunc(s.Names(), func(name string) bool {
+		service := s.Services[name]
+		follows := slices.Contains(built, name) || slices.ContainsFunc(service.ImageMounts(), isNew) ||
+			service.Kind() == Container && !service.IsBuilt() && isNew(service.Image)
+		return name == base || !follows
+	})
+}

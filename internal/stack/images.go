@@ -2,6 +2,7 @@ package stack
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
@@ -31,8 +32,42 @@ func (s *Service) Companions() []string {
 	return images
 }
 
-// ImageName leaves out the tag that goes without saying.
-func ImageName(image string) string { return strings.TrimSuffix(image, ":latest") }
+// ImageName leaves out the registry, folder and tag that go without saying.
+func ImageName(image string) string {
+	for _, prefix := range []string{"index.docker.io/", "docker.io/"} {
+		image = strings.TrimPrefix(image, prefix)
+	}
+	if official, ok := strings.CutPrefix(image, "library/"); ok && !strings.Contains(official, "/") {
+		image = official
+	}
+	return strings.TrimSuffix(image, ":latest")
+}
+
+// BuiltNames lists the names that the service's build gives its image.
+func (s *Service) BuiltNames() []string {
+	if s.Compose.Build == nil {
+		return nil
+	}
+	return append([]string{s.Image}, s.Compose.Build.Tags...)
+}
+
+// Makes reports whether the service's build gives its image a name, however that is spelled.
+func (s *Service) Makes(image string) bool {
+	return slices.ContainsFunc(s.BuiltNames(), func(name string) bool { return ImageName(name) == ImageName(image) })
+}
+
+// MayPull reports whether the service's image may come from a registry. One that it builds does so only by its own
+// pull_policy, or when asked and under a name that its owner could have pushed. A bare name, such as shop-api or
+// nginx, stands for an official image of Docker's, which is never the file's build.
+func (s *Service) MayPull(asked bool) bool {
+	switch c := s.Compose; {
+	case c.Image == "":
+		return false
+	case c.Build == nil, !slices.Contains([]string{"", types.PullPolicyNever, types.PullPolicyBuild}, c.PullPolicy):
+		return true
+	}
+	return asked && strings.Contains(ImageName(s.Image), "/")
+}
 
 // ImageIDs maps the names of the images that the service runs or mounts to their ids, as far as they are resolved.
 func (s *Service) ImageIDs() map[string]string {
@@ -52,24 +87,33 @@ type ImageKey struct{ name, platform string }
 
 // ImageKey identifies a service's image. One that is not built keeps its spelling, which its pods carry.
 func (s *Stack) ImageKey(service *Service) ImageKey {
-	name := service.Image
-	if short, ok := strings.CutSuffix(name, ":latest"); ok && s.Builds(name) {
-		name = short
+	builder := service
+	if service.Compose.Build == nil {
+		builder = s.BuilderOf(service.Image, service.Compose.Platform)
 	}
-	return ImageKey{name, service.Compose.Platform}
+	if builder == nil {
+		return ImageKey{service.Image, service.Compose.Platform}
+	}
+	return ImageKey{ImageName(builder.Image), builder.Compose.Platform}
 }
 
-// Builds reports whether one of the stack's services, or a builder that it needs, builds an image. The stack may be nil.
-func (s *Stack) Builds(image string) bool {
+// BuilderOf returns the one of the stack's services, or of the builders that it needs, that builds an image: for that
+// platform if any does. It returns nil for none. The stack may be nil.
+func (s *Stack) BuilderOf(image, platform string) *Service {
+	var builders []*Service
 	for _, service := range Value(s).Services {
-		if service.IsBuilt() && ImageName(service.Image) == ImageName(image) {
-			return true
+		if service.IsBuilt() && service.Makes(image) {
+			builders = append(builders, service)
 		}
-		for _, b := range service.Builders {
-			if ImageName(b.Image) == ImageName(image) {
-				return true
+		for name, b := range service.Builders {
+			if builder := b.Service(name); builder.Makes(image) {
+				builders = append(builders, builder)
 			}
 		}
 	}
-	return false
+	slices.SortFunc(builders, func(a, b *Service) int { return strings.Compare(a.Name, b.Name) })
+	if i := slices.IndexFunc(builders, func(b *Service) bool { return b.Compose.Platform == platform }); len(builders) > 0 {
+		return builders[max(i, 0)]
+	}
+	return nil
 }

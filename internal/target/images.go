@@ -7,6 +7,9 @@ import (
 	"tutti/internal/stack"
 )
 
+// ImagesAtOnce is how many are pulled, built or pushed side by side, unless the user sets a limit.
+const ImagesAtOnce = 8
+
 // ImageHolder is a Target whose engine holds the images. A cluster's nodes fetch their own.
 type ImageHolder interface {
 	// ImageStore returns nil while there is no engine.

@@ -50,6 +50,21 @@ func (p *project) onPath(name, script string) *project {
 	return p.with("PATH=" + p.path("bin") + string(os.PathListSeparator) + os.Getenv("PATH"))
 }
 
+// aroundBuilder runs a script before and after each call of the docker program, and of its buildx plugin.
+func (p *project) aroundBuilder(before, after string) *project {
+	p.t.Helper()
+	docker, err := exec.LookPath("docker")
+	must(p.t, err)
+	around := func(program string) string {
+		return fmt.Sprintf("%s\n%q \"$@\"; code=$?\n%s\nexit $code", before, program, after)
+	}
+	p.write("docker/config.json", "{}")
+	if plugin := p.other("docker", "info", "-f", `{{range .ClientInfo.Plugins}}{{if eq .Name "buildx"}}{{.Path}}{{end}}{{end}}`); plugin != "" {
+		p.write("docker/cli-plugins/docker-buildx", "#!/bin/sh\n"+around(plugin))
+	}
+	return p.onPath("docker", around(docker)).with("DOCKER_CONFIG="+p.path("docker"), "DOCKER_HOST=unix://"+needEngineSocket(p.t))
+}
+
 // needEngineSocket returns the socket of an engine that shares this machine's loopback.
 func needEngineSocket(t *testing.T) string {
 	t.Helper()
@@ -159,9 +174,7 @@ func TestBuildKeepsArgumentsOffTheCommandLine(t *testing.T) {
 	t.Parallel()
 	p := newDockerProject(t)
 	p.forgetImages()
-	docker, err := exec.LookPath("docker")
-	must(t, err)
-	p = p.onPath("docker", fmt.Sprintf(`echo "$@" >>%q; exec %q "$@"`, p.path("calls"), docker)).with("FROM_SHELL=shell-secret")
+	p = p.aroundBuilder(fmt.Sprintf(`echo "$@" >>%q`, p.path("calls")), "").with("FROM_SHELL=shell-secret")
 	p.write("app/Other", "FROM busybox AS wanted\nARG IN_FILE\nARG FROM_SHELL\nARG ON_FLAG=unset\nRUN echo $IN_FILE $FROM_SHELL $ON_FLAG >/args\nFROM busybox\nRUN false\n")
 	p.compose(`
 		services:

@@ -19,7 +19,8 @@ func Build(wanted *stack.Stack, named []string, options BuildOptions, push *Work
 		options.Images[name] = service.Image
 	}
 	return Work{
-		wants: func(s *stack.Service) bool { return s.Compose.Build != nil },
+		Builds: true,
+		wants:  func(s *stack.Service) bool { return s.Compose.Build != nil },
 		basesOf: func(s *stack.Service) (images []string) {
 			for _, base := range s.Bases() {
 				images = append(images, stack.ImageName(options.Images[base]))
@@ -27,6 +28,9 @@ func Build(wanted *stack.Stack, named []string, options BuildOptions, push *Work
 			return images
 		},
 		do: func(ctx context.Context, engine *docker.Driver, service *stack.Service, progress func(string)) (string, error) {
+			if built, asked := service.Compose.Build.Platforms, service.Compose.Platform; asked != "" && len(built) > 0 && !slices.Contains(built, asked) {
+				return "", &stack.Failure{Reason: "build.platforms lacks " + asked + ", which DOCKER_DEFAULT_PLATFORM asks for", Next: "add it, or set platform"}
+			}
 			own := options
 			own.Progress, own.Hint = progress, "tutti --progress plain build "+service.Name
 			if err := engine.Build(ctx, wanted.Project, service, own); err != nil || push == nil || !push.wants(service) || !slices.Contains(named, service.Name) {

@@ -2,6 +2,7 @@
 package images
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"sync"
 
 	"tutti/internal/stack"
+	"tutti/internal/target"
 	"tutti/internal/target/local/docker"
 )
 
@@ -17,6 +19,11 @@ type Engine = docker.Driver
 
 // Work is what is done to each image.
 type Work struct {
+	// Limit bounds the images that are worked on at once. 0 leaves that to tutti.
+	Limit int
+	// Builds is set where the progress is a builder's output.
+	Builds bool
+
 	wants func(*stack.Service) bool
 	// do returns how it ended.
 	do func(ctx context.Context, engine *docker.Driver, service *stack.Service, progress func(string)) (string, error)
@@ -40,21 +47,20 @@ func (w Work) Select(wanted *stack.Stack) (selected []*stack.Service, err error)
 	if cycle != nil {
 		return nil, stack.Invalidf("these builds start from each other's images: %s", strings.Join(cycle, " → "))
 	}
-	seen := map[stack.ImageKey]bool{}
+	type image struct{ name, platform string }
+	seen := map[image]bool{}
 	for _, name := range order {
 		service := wanted.Services[name]
-		if key := wanted.ImageKey(service); service.Image != "" && w.wants(service) && !seen[key] {
+		if key := (image{stack.ImageName(service.Image), service.Compose.Platform}); service.Image != "" && w.wants(service) && !seen[key] {
 			seen[key], selected = true, append(selected, service)
 		}
 	}
 	return selected, nil
 }
 
-const mostAtOnce = 8
-
 // Run works on the selected images side by side, and tells say how each is getting on, by its index.
 func (w Work) Run(ctx context.Context, engine *docker.Driver, selected []*stack.Service, say func(i int, outcome stack.Outcome, detail string)) []Result {
-	results, done, slots := make([]Result, len(selected)), make([]chan struct{}, len(selected)), make(chan struct{}, mostAtOnce)
+	results, done, slots := make([]Result, len(selected)), make([]chan struct{}, len(selected)), make(chan struct{}, cmp.Or(w.Limit, target.ImagesAtOnce))
 	for i := range done {
 		done[i] = make(chan struct{})
 	}
@@ -69,6 +75,9 @@ func (w Work) Run(ctx context.Context, engine *docker.Driver, selected []*stack.
 		}
 		slots <- struct{}{}
 		defer func() { <-slots }()
+		if err := context.Cause(ctx); err != nil {
+			return "", err
+		}
 		return w.do(ctx, engine, selected[i], func(line string) { say(i, stack.OutcomeRunning, line) })
 	}
 	var group sync.WaitGroup

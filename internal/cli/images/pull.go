@@ -22,6 +22,9 @@ func Pull(policy string, skipBuildable bool, env proc.Env) Work {
 			return s.Compose.Image != "" && !never && (!skipBuildable || s.Compose.Build == nil)
 		},
 		do: func(ctx context.Context, engine *docker.Driver, s *stack.Service, progress func(string)) (string, error) {
+			if !s.MayPull(true) {
+				return s.Image + " is built by the file, and is not pulled", nil
+			}
 			if policy == types.PullPolicyMissing || policy == "" && s.Compose.PullPolicy == types.PullPolicyMissing && !floats(s.Image) {
 				if there, err := engine.HasImage(ctx, s.Image, s.Compose.Platform); there || err != nil {
 					return s.Image + " is already there", err
@@ -36,8 +39,23 @@ func Pull(policy string, skipBuildable bool, env proc.Env) Work {
 	}
 }
 
-// AddHooks lists each pre_start hook that has an image of its own as a service, so that it is pulled too.
-func AddHooks(wanted *stack.Stack) {
+// ForPull makes each service of a stack say all that decides whether its image is pulled. One that only runs what another
+// builds counts as building it.
+func ForPull(wanted *stack.Stack) {
+	addHooks(wanted)
+	builders := map[*stack.Service]*stack.Service{}
+	for _, s := range wanted.Services {
+		if builder := wanted.BuilderOf(s.Image, s.Compose.Platform); builder != nil && s.Compose.Build == nil {
+			builders[s] = builder
+		}
+	}
+	for s, builder := range builders {
+		s.Compose.Build, s.Compose.PullPolicy = new(types.BuildConfig), cmp.Or(s.Compose.PullPolicy, builder.Compose.PullPolicy)
+	}
+}
+
+// addHooks lists each pre_start hook that has an image of its own as a service, so that it is pulled too.
+func addHooks(wanted *stack.Stack) {
 	for _, name := range wanted.Names() {
 		owner := wanted.Services[name]
 		for i, hook := range owner.Compose.PreStart {

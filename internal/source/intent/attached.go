@@ -30,11 +30,11 @@ func (w *Wanted) Rebuild(services []string) *Wanted {
 // Restart restarts some services as they are.
 func (w *Wanted) Restart(services []string) *Wanted {
 	up := w.Request
-	return w.with(core.Request{Kind: core.Restart, Services: services, Grace: up.Grace, WaitTimeout: up.WaitTimeout, Yes: up.Yes})
+	return w.with(core.Request{Kind: core.Restart, Services: services, Grace: up.Grace, WaitTimeout: up.WaitTimeout, Yes: up.Yes, Parallel: up.Parallel})
 }
 
 // End stops or kills some services. The stack is the caller's own by now, so that needs no --yes; but on a cluster,
 // where no folder owns one, a yes would give up the data in pods.
 func (w *Wanted) End(kind core.Kind, services []string) *Wanted {
-	return w.with(core.Request{Kind: kind, Services: services, Grace: w.Request.Grace, Yes: w.Request.Yes || w.Ref.Cluster == nil})
+	return w.with(core.Request{Kind: kind, Services: services, Grace: w.Request.Grace, Parallel: w.Request.Parallel, Yes: w.Request.Yes || w.Ref.Cluster == nil})
 }

@@ -20,6 +20,9 @@ func (c *Caller) Change(ctx context.Context, at Place, request core.Request) (w 
 	w = &Wanted{Place: at, caller: c}
 	said := request
 	said.Yes, w.essence = false, &said
+	if request.Parallel, err = c.Limit(at.fileEnv.Get); err != nil {
+		return nil, err
+	}
 	switch request.Kind {
 	case core.Start, core.Restart, core.Scale, core.Rollback:
 		request.Profiles = at.profiles

@@ -86,6 +86,9 @@ func (c *Caller) want(ctx context.Context, file composefile.Options, options UpO
 	request.Stack, request.Dir = p.Stack, p.Stack.Dir
 	request.Env, request.FileEnv, request.BuildEnv = c.Env, c.addedVariables(p.Env), p.BuildSecrets()
 	request.Plan.RemoveOrphans = request.Plan.RemoveOrphans || isTrue(p.Env["COMPOSE_REMOVE_ORPHANS"])
+	if request.Parallel, err = c.Limit(p.Variable); err != nil {
+		return nil, err
+	}
 	request.IgnoreOrphans = isTrue(p.Env["COMPOSE_IGNORE_ORPHANS"])
 	ref, err := c.RefOf(ctx, p)
 	if err != nil {

@@ -101,7 +101,7 @@ func (t *Target) buildsOf(wanted *stack.Stack, dryRun bool) *builds {
 // builderOf returns the first service that builds an image, or nil.
 func (b *builds) builderOf(image string) *stack.Service {
 	for _, name := range b.names {
-		if strings.TrimSuffix(b.specs[name].Image, ":latest") == strings.TrimSuffix(image, ":latest") {
+		if b.specs[name].Makes(image) {
 			return b.specs[name]
 		}
 	}

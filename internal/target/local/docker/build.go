@@ -31,6 +31,7 @@ type BuildOptions struct {
 	Builder string
 	// Flags go to the building program as they are.
 	Flags []string
+	Classic ClassicOptions
 	// OnePlatform builds only what this engine is about to run.
 	OnePlatform bool
 	// Tag replaces all the names that the file gives the image.
@@ -41,6 +42,22 @@ type BuildOptions struct {
 	Progress target.Progress
 	// Hint says how to see the whole log of a build that fails.
 	Hint string
+}
+
+// ClassicOptions are for a builder that gets its context as one archive, and runs each step in a container. BuildKit
+// does neither.
+type ClassicOptions struct {
+	Compress bool
+	// KeepFailed keeps the container of a step that fails, and KeepAll those of all steps.
+	KeepFailed, KeepAll bool
+}
+
+func (o ClassicOptions) flags() []string {
+	flags := []string{"--rm=" + strconv.FormatBool(!o.KeepAll), "--force-rm=" + strconv.FormatBool(!o.KeepAll && !o.KeepFailed)}
+	if o.Compress {
+		flags = append(flags, "--compress")
+	}
+	return flags
 }
 
 // blankProxies returns the build arguments that keep the docker program from adding the proxies of its configuration.
@@ -74,7 +91,9 @@ func (d *Driver) Build(ctx context.Context, project stack.Project, service *stac
 	if project.Confined {
 		options.Args = d.blankProxies(service.Compose.Build.Args).OverrideBy(options.Args)
 	}
-	if b.kind != withBuildx {
+	if b.kind == withBuildx && options.Classic != (ClassicOptions{}) {
+		options.Progress("BuildKit archives no context and leaves no containers, so --compress, --no-rm and --force-rm need DOCKER_BUILDKIT=0")
+	} else if b.kind != withBuildx {
 		var dropped []string
 		service, dropped = d.withoutBuildKit(service)
 		if pulls(service, options) && len(localBases(project, service, options)) > 0 {
@@ -86,7 +105,7 @@ func (d *Driver) Build(ctx context.Context, project stack.Project, service *stac
 		}
 	}
 	args, variables := buildArguments(project, service, options, bases)
-	command := b.command(ctx, slices.Concat(b.verb(), args)...)
+	command := b.command(ctx, slices.Concat(b.verb(options.Classic), args)...)
 	command.Env, command.Stdin = b.env.With(variables...), strings.NewReader(service.Compose.Build.DockerfileInline)
 	kept := text.NewTranscript(nil)
 	output := text.NewTranscript(func(line string) {
@@ -158,7 +177,18 @@ func namesOf(service *stack.Service, options BuildOptions) []string {
 	if options.Tag != "" {
 		return []string{options.Tag}
 	}
-	return append([]string{service.Image}, service.Compose.Build.Tags...)
+	return service.BuiltNames()
+}
+
+// dockerfileOf returns a build's --file.
+func dockerfileOf(build *types.BuildConfig) string {
+	switch {
+	case build.DockerfileInline != "":
+		return "-"
+	case filepath.IsAbs(build.Context) && !filepath.IsAbs(build.Dockerfile):
+		return filepath.Join(build.Context, cmp.Or(build.Dockerfile, "Dockerfile"))
+	}
+	return build.Dockerfile
 }
 
 // buildArguments also returns the variables that carry the values of build arguments, which would be on
@@ -179,14 +209,7 @@ func buildArguments(project stack.Project, service *stack.Service, options Build
 	}
 
 	add("tag", namesOf(service, options)...)
-	switch {
-	case build.DockerfileInline != "":
-		add("file", "-")
-	case filepath.IsAbs(build.Context) && !filepath.IsAbs(build.Dockerfile):
-		add("file", filepath.Join(build.Context, cmp.Or(build.Dockerfile, "Dockerfile")))
-	default:
-		add("file", build.Dockerfile)
-	}
+	add("file", dockerfileOf(build))
 	labels := merged(build.Labels, types.Labels{labelProject: project.Name, labelService: service.Name, labelVersion: composeVersion})
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		add("label", key+"="+labels[key])

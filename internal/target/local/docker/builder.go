@@ -5,11 +5,14 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/docker/cli/cli-plugins/metadata"
+	dockerconfig "github.com/docker/cli/cli/config"
 	"github.com/moby/moby/client"
 
 	"tutti/internal/host/proc"
@@ -66,7 +69,12 @@ func (d *Driver) chooseBuilder(ctx context.Context, dir string, options BuildOpt
 	if err != nil {
 		return builder{}, stack.Invalidf("DOCKER_BUILDKIT is %q; set it to 1 or 0", env.Get("DOCKER_BUILDKIT"))
 	}
-	usable := enabled && buildx.command(ctx, "buildx", "version").Run() == nil
+	// Each call through the docker program starts the plugin twice, which takes longer than a cached build does.
+	plugin := findBuildx(d.connection.ConfigDir)
+	if plugin != "" {
+		buildx.path, buildx.env = plugin, env.With(metadata.ReexecEnvvar+"="+path)
+	}
+	usable := enabled && (plugin != "" || buildx.command(ctx, "buildx", "version").Run() == nil)
 	if usable && !d.onPodman() {
 		return buildx, nil
 	} else if usable {
@@ -83,6 +91,20 @@ func (d *Driver) chooseBuilder(ctx context.Context, dir string, options BuildOpt
 	return classic, nil
 }
 
+// systemPluginDirs are where the docker program looks last, in its order.
+var systemPluginDirs = []string{"/usr/local/lib/docker/cli-plugins", "/usr/local/libexec/docker/cli-plugins", "/usr/lib/docker/cli-plugins", "/usr/libexec/docker/cli-plugins"}
+
+// findBuildx returns the plugin that the docker program would run, or "" if it is in none of the usual places.
+func findBuildx(configDir string) string {
+	config, _ := dockerconfig.Load(configDir) // one that cannot be read names no folder
+	for _, dir := range slices.Concat(config.CLIPluginsExtraDirs, []string{filepath.Join(configDir, "cli-plugins")}, systemPluginDirs) {
+		if path, err := exec.LookPath(filepath.Join(dir, "docker-buildx")); err == nil && filepath.IsAbs(path) {
+			return path
+		}
+	}
+	return ""
+}
+
 func (b builder) command(ctx context.Context, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, b.path, slices.Concat(b.flags, args)...)
 	command.Dir, command.Env, command.WaitDelay = b.dir, b.env, 3*time.Second
@@ -91,14 +113,14 @@ func (b builder) command(ctx context.Context, args ...string) *exec.Cmd {
 }
 
 // verb starts the arguments of a build.
-func (b builder) verb() []string {
+func (b builder) verb(classic ClassicOptions) []string {
 	switch b.kind {
 	case withBuildx:
 		return []string{"buildx", "build", "--load"} // any builder but the engine's own would keep the image to itself
 	case withPodman:
-		return []string{"build", "--format=docker"} // its own format has no HEALTHCHECK
+		return append([]string{"build", "--format=docker"}, classic.flags()...) // its own format has no HEALTHCHECK
 	}
-	return []string{"build", "--force-rm"} // or the container of a failed step would stay
+	return append([]string{"build"}, classic.flags()...)
 }
 
 // current asks buildx which builder it would use. Both are "" if it cannot say, and then the build says why.

@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"iter"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -44,7 +47,8 @@ func (d *Driver) ResolveImage(ctx context.Context, project stack.Project, servic
 
 	buildable := config.Build != nil && !options.NoBuild
 	build := buildable && (options.Build || policy == types.PullPolicyBuild)
-	pull := !build && config.Image != "" && policy != types.PullPolicyNever && policy != types.PullPolicyBuild &&
+	asked := options.Pull != "" || !buildable || d.onTriton() || lacksDockerfile(config.Build)
+	pull := !build && service.MayPull(asked) && policy != types.PullPolicyNever && policy != types.PullPolicyBuild &&
 		(local.ID == "" || policy == types.PullPolicyAlways || policy == types.PullPolicyRefresh && time.Since(local.Metadata.LastTagTime) > maxAge)
 	if pull {
 		if err := d.Pull(ctx, service.Image, config.Platform, options.Env, options.Progress); err != nil && (config.Build == nil || ctx.Err() != nil) {
@@ -54,7 +58,12 @@ func (d *Driver) ResolveImage(ctx context.Context, project stack.Project, servic
 			pull = false
 		}
 	}
-	if build = build || buildable && !pull && local.ID == ""; build {
+	if build = build || buildable && !pull && local.ID == ""; build && options.BeforeBases {
+		return "", nil
+	} else if build {
+		if options.Building != nil {
+			options.Building()
+		}
 		err := d.Build(ctx, project, service, BuildOptions{Env: options.Env, Images: options.Images, Progress: options.Progress, OnePlatform: true})
 		if err != nil {
 			return "", err
@@ -72,6 +81,15 @@ func (d *Driver) ResolveImage(ctx context.Context, project stack.Project, servic
 	return local.ID, err
 }
 
+// lacksDockerfile reports whether a build's sources are not here, as on a server that has only the Compose file.
+func lacksDockerfile(build *types.BuildConfig) bool {
+	if build.DockerfileInline != "" || !filepath.IsAbs(build.Context) {
+		return false
+	}
+	_, err := os.Stat(dockerfileOf(build))
+	return errors.Is(err, fs.ErrNotExist)
+}
+
 // pullCompanions fetches the images that the hooks and image mounts of some services need.
 func (d *Driver) pullCompanions(ctx context.Context, services []*stack.Service, options target.ImageOptions) error {
 	type companion struct{ image, platform string }
@@ -86,7 +104,7 @@ func (d *Driver) pullCompanions(ctx context.Context, services []*stack.Service, 
 		}
 		policy := cmp.Or(options.Pull, service.Compose.PullPolicy)
 		for _, c := range companions {
-			if c.image == "" || c.image == service.Image || pulled[c] || policy == types.PullPolicyNever || options.Wanted.Builds(c.image) {
+			if c.image == "" || c.image == service.Image || pulled[c] || policy == types.PullPolicyNever || options.Wanted.BuilderOf(c.image, "") != nil {
 				continue
 			}
 			local, err := d.localImage(ctx, c.image, c.platform)
