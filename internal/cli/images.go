@@ -83,6 +83,7 @@ func (a *app) workOnImages(ctx context.Context, wanted *stack.Stack, work images
 	for i, service := range selected {
 		tasks[i] = stack.Task{ID: i + 1, Name: service.Name, Builds: work.Builds, Outcome: stack.OutcomePending}
 	}
+	shown.printsBuilds = !a.json
 	shown.update(tasks, true)
 	var mu sync.Mutex
 	results := work.Run(ctx, engine, selected, func(i int, outcome stack.Outcome, detail string) {
