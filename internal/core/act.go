@@ -29,6 +29,9 @@ func (x *executor) act(ctx context.Context, n *node) (err error) {
 			return err
 		},
 	}
+	if n.ahead {
+		return x.restartAhead(ctx, n, change)
+	}
 	if change.Step, err = x.awaitTurn(ctx, n, change); err != nil {
 		return err
 	}
@@ -89,10 +92,13 @@ func (x *executor) apply(ctx context.Context, n *node, change target.Change) (er
 	if err != nil {
 		return err
 	}
-	if err := x.stack.write(func(w *writer) { w.changeRecord(n.service.Name, (*stack.Record).Apply) }); err != nil {
-		return err
-	}
-	if x.rolls(n) && x.waits && n.step.Action != plan.Remove {
+	return x.noteApplied(n)
+}
+
+// noteApplied lets those go on that wait only for a service's start.
+func (x *executor) noteApplied(n *node) error {
+	err := x.stack.write(func(w *writer) { w.changeRecord(n.service.Name, (*stack.Record).Apply) })
+	if err == nil && x.rolls(n) && x.waits && n.step.Action != plan.Remove {
 		_, _, err = x.await(x.halted, n, waiter{Wait: n.wait, goal: readiness.Goal{Started: true}})
 	}
 	n.applied = err == nil

@@ -31,6 +31,10 @@ type node struct {
 	late, recorded, held bool
 	// bridged is set on containers, which may call a relay as soon as they start.
 	bridged bool
+	// ahead is set on a restart that stops before its turn, and turn closes when that has come. uncalled is set on one
+	// of those whose instances have no port.
+	ahead, uncalled bool
+	turn            chan struct{}
 	// delivery is the one that has taken its change, if someone else applies that.
 	delivery *delivery
 	wait     *readiness.Wait
@@ -85,6 +89,7 @@ func (x *executor) addNodes() {
 	}
 	for _, n := range x.order {
 		n.late = n.late || len(n.step.Follows) > 0 && slices.ContainsFunc(n.step.Slots, stays)
+		x.markAhead(n)
 	}
 }
 

@@ -47,8 +47,7 @@ func (p *planner) bystanders() map[string]*stack.Service {
 
 // planBystander changes nothing of an unselected service but the instances whose host is replaced.
 func (p *planner) planBystander(service *stack.Service) Step {
-	step := Step{Service: service.Name, Bystander: service, Rollout: service.Rollout(false)}
-	step.Rollout.StartFirst, step.Rollout.OnFailure = false, stack.Pause
+	step := Step{Service: service.Name, Bystander: service, Rollout: paceOf(service)}
 	why := cause{action: Keep, reason: "nothing changed"}
 	for _, instance := range p.replicas[service.Name] {
 		slot := Slot{Index: instance.Index, Keep: instance.ID}
@@ -196,7 +195,7 @@ func (p *planner) noteMove(step Step, service *stack.Service) {
 		case step.Order.EndsPods:
 			p.moves[name] = shrinks
 		}
-	case len(replicas) > 0 && !slices.ContainsFunc(replicas, func(i stack.Instance) bool { return !i.Completed() }):
+	case p.isDone(name):
 	case service.Relayed && stack.Value(before.Spec).Relayed && !p.Unrelayed[name] && slices.ContainsFunc(replicas, stack.Instance.Live):
 	case step.Rollout.StartFirst && slices.ContainsFunc(step.Slots, func(slot Slot) bool { return slot.Start && slices.ContainsFunc(slot.Retire, live) }):
 		p.moves[name] = moves

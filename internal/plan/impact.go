@@ -10,7 +10,7 @@ import (
 )
 
 func (p *planner) rollout(service *stack.Service) stack.Rollout {
-	rollout := service.Rollout(p.Rollback)
+	rollout := service.InstanceRollout(p.Rollback)
 	rollout.StartFirst = rollout.StartFirst && service.Exclusive() == "" && !service.IsJob()
 	return rollout
 }

@@ -128,7 +128,8 @@ func TestReasonsDowntimeAndData(t *testing.T) {
 		"shared namespace": {before: stackOf(service("a"), service("b", inside("a"))), wanted: stackOf(service("a", edit), service("b", inside("a"))),
 			want: "update a: environment.V changed" + down + " | replace b: the container whose namespace or volumes it shares is replaced" + down},
 
-		"in turns":    {before: a(replicas(2)), wanted: a(replicas(2), edit), want: "update a: environment.V changed"},
+		"in turns":    {before: a(replicas(2), endpoint), wanted: a(replicas(2), endpoint, edit), want: "update a: environment.V changed"},
+		"together":    {before: a(replicas(2)), wanted: a(replicas(2), edit), want: "update a: environment.V changed" + down},
 		"all at once": {before: a(replicas(2), allAtOnce), wanted: a(replicas(2), allAtOnce, edit), want: "update a: environment.V changed" + down},
 		"start-first": {before: a(startFirst), wanted: a(startFirst, edit), want: "update a: environment.V changed"},
 		"start-first ruled out": {before: a(startFirst, fixedPort), wanted: a(startFirst, fixedPort, edit),

@@ -96,6 +96,7 @@ func (p *planner) each(planWanted func(*stack.Service) Step) {
 			leaders[name].Bystanders = append(leaders[name].Bystanders, *steps[name])
 		}
 	}
+	p.stopAhead(order, steps)
 	for _, name := range order {
 		if step := *steps[name]; step.Bystander == nil || step.Action != Keep {
 			p.plan.Add(step)

@@ -17,9 +17,7 @@ func (p *planner) planExisting(service *stack.Service) Step {
 	case p.Cluster != nil:
 		return p.planExistingWorkload(service, restart)
 	}
-	// An instance cannot overlap with itself, and a restart is no update to give up on.
-	step := Step{Service: service.Name, Rollout: service.Rollout(false)}
-	step.Rollout.StartFirst, step.Rollout.OnFailure = false, stack.Pause
+	step := Step{Service: service.Name, Rollout: paceOf(service)}
 	why := cause{action: Keep, reason: "nothing to start"}
 	// A replacement that never took over is the next `up`'s to finish or remove.
 	sameIndex := func(a, b stack.Instance) bool { return a.Index == b.Index }

@@ -26,6 +26,10 @@ type Rollout struct {
 	// Monitor is how long a new instance must stay ready to count.
 	Monitor   time.Duration `json:"monitor,omitempty"`
 	OnFailure FailureAction `json:"on_failure"`
+	// Together is set where the file sets no pace, and no replica has to cover for another.
+	Together bool `json:"-"`
+	// StopsAhead is set on a restart that need not wait for its dependencies until it starts.
+	StopsAhead bool `json:"-"`
 }
 
 // Rollout reads `update_config`, or for a rollback `rollback_config` where there is one.
@@ -44,6 +48,20 @@ func (s *Service) Rollout(rollback bool) Rollout {
 	}
 	if config.Parallelism != nil {
 		rollout.Parallelism = int(*config.Parallelism)
+	}
+	return rollout
+}
+
+// InstanceRollout is Rollout where tutti itself replaces the instances. With no pace in the file they go together, as
+// in Compose, unless the gateway can spare their callers the gap.
+func (s *Service) InstanceRollout(rollback bool) Rollout {
+	rollout, deploy := s.Rollout(rollback), Value(s.Compose.Deploy)
+	paced := deploy.UpdateConfig != nil || rollback && deploy.RollbackConfig != nil
+	for _, endpoint := range s.Tutti.Endpoints {
+		paced = paced || !s.Direct(endpoint)
+	}
+	if !paced {
+		rollout.Parallelism, rollout.Together = 0, true
 	}
 	return rollout
 }

@@ -25,6 +25,8 @@ type rollout struct {
 	// preStarted runs the pre_start hooks that are for the whole service, once.
 	preStarted sync.Once
 	preStart   error
+	// hasTurn is set once the replicas have taken one turn for all.
+	hasTurn bool
 }
 
 func (t *Target) newRollout(change target.Change) *rollout {
@@ -103,17 +105,7 @@ func (r *rollout) apply(ctx context.Context) ([]string, error) {
 	if err := r.retire(ctx, r.Step.Surplus, r.serves()); err != nil {
 		return nil, err
 	}
-	disturbs := func(slot *plan.Slot) bool { return slot.Stop || slices.ContainsFunc(slot.Retire, r.live) }
-	calm, turns := r.slots(func(slot *plan.Slot) bool { return !disturbs(slot) }), r.slots(disturbs)
-	if err := parallel.Each(calm, func(slot *plan.Slot) error { return r.stopFirst(ctx, slot) }); err != nil {
-		return nil, err
-	}
-	if err := r.awaitCover(ctx, calm, turns); err != nil {
-		return nil, err
-	}
-	// What does not serve anyway is the cheapest place to find out that the update is bad.
-	slices.SortStableFunc(turns, func(a, b *plan.Slot) int { return r.serving(a) - r.serving(b) })
-	if err := r.inTurns(ctx, turns); err != nil {
+	if err := r.fill(ctx); err != nil {
 		return nil, err
 	}
 	ids := make([]string, len(r.Step.Slots))
@@ -129,6 +121,38 @@ func (r *rollout) apply(ctx context.Context) ([]string, error) {
 		return ids, r.routes.close(ctx, r.Service.Name)
 	}
 	return ids, cmp.Or(r.routes.open(ctx, r.Service.Name), r.openRelay(ctx, r.Project, r.Service))
+}
+
+// fill takes every slot through its moves.
+func (r *rollout) fill(ctx context.Context) error {
+	disturbs := func(slot *plan.Slot) bool { return slot.Stop || slices.ContainsFunc(slot.Retire, r.live) }
+	calm, turns := r.slots(func(slot *plan.Slot) bool { return !disturbs(slot) }), r.slots(disturbs)
+	if r.Step.Rollout.Together && len(turns) > 0 && len(r.Step.Slots) > 1 {
+		return r.together(ctx, slices.Concat(calm, turns))
+	}
+	if err := parallel.Each(calm, func(slot *plan.Slot) error { return r.stopFirst(ctx, slot) }); err != nil {
+		return err
+	}
+	if err := r.awaitCover(ctx, calm, turns); err != nil {
+		return err
+	}
+	// What does not serve anyway is the cheapest place to find out that the update is bad.
+	slices.SortStableFunc(turns, func(a, b *plan.Slot) int { return r.serving(a) - r.serving(b) })
+	return r.inTurns(ctx, turns)
+}
+
+// together creates all before it stops any, so that one that cannot even be created costs no replica.
+func (r *rollout) together(ctx context.Context, slots []*plan.Slot) error {
+	if err := parallel.Each(slots, func(slot *plan.Slot) error { return r.create(ctx, slot) }); err != nil {
+		return err
+	}
+	endTurn := r.takeTurnTogether(ctx)
+	err := parallel.Each(slots, func(slot *plan.Slot) error { return r.stopFirst(ctx, slot) })
+	if endTurn(); err != nil || r.Step.Rollout.Monitor == 0 {
+		return err
+	}
+	started := r.slots(func(slot *plan.Slot) bool { return slot.Start })
+	return parallel.Each(started, func(slot *plan.Slot) error { return r.Await(ctx, slot.Keep, r.Step.Rollout.Monitor) })
 }
 
 // serving counts a slot's instances that are up.

@@ -17,11 +17,23 @@ import (
 // takeTurn keeps containers that restart at the same time from swapping addresses, where that would restart a caller.
 // The result ends the turn.
 func (r *rollout) takeTurn(ctx context.Context, resumes bool) func() {
-	if r.docker() == nil || r.Service.Kind() != stack.Container {
+	if r.docker() == nil || r.Service.Kind() != stack.Container || r.hasTurn {
 		return func() {}
 	}
 	return r.docker().TakeTurn(ctx, resumes && r.Step.KeepsAddress && (len(r.Step.Slots) == 1 || r.Step.Rollout.Parallelism == 1))
 }
+
+// takeTurnTogether is one turn for all the replicas, which may swap addresses among themselves.
+func (r *rollout) takeTurnTogether(ctx context.Context) func() {
+	if r.docker() == nil || r.Service.Kind() != stack.Container || !r.Step.KeepsAddress {
+		return func() {}
+	}
+	r.hasTurn = true
+	return r.docker().TakeTurn(ctx, true)
+}
+
+// Uncalled implements target.PortWatcher.
+func (t *Target) Uncalled(instance stack.Instance) bool { return uncalled(instance) }
 
 // uncalled reports whether a container is up and is known to have no port, as a worker has none.
 func uncalled(instance stack.Instance) bool {
