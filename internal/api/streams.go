@@ -55,6 +55,7 @@ func streamRoutes() []route {
 			func(c *call, _ none, send func(core.Status) error) error { return c.core.Watch(c.ctx, c.ref, send) }),
 		stream(about{pattern: "GET /stacks/{stack}/logs", id: "readLogs", summary: "Batches of log lines, merged by time"}, (*call).logs),
 		raw(about{pattern: "GET /stacks/{stack}/logs.txt", id: "downloadLogs", summary: "The same lines as plain text", media: mediaText, lasts: true}, (*call).logsAsText),
+		raw(about{pattern: "GET /stacks/{stack}/logs.packed", side: onSocket, lasts: true}, (*call).packedLogs),
 		stream(about{pattern: "GET /stacks/{stack}/events", id: "followInstanceEvents", summary: "What has happened to instances, as `tutti events` has it"},
 			func(c *call, p instanceEventParams, send func(stack.Event) error) error {
 				return c.core.Events(c.ctx, c.ref, p.selection(), core.EventRange{After: p.After, Since: p.Since, Until: p.Until}, send)
@@ -73,15 +74,18 @@ func streamRoutes() []route {
 	}
 }
 
+func (p logParams) query() core.LogQuery {
+	lines := stack.LogRange{Since: p.Since, Until: p.Until, Tail: notNegative(p.Tail), Follow: p.Follow}
+	return core.LogQuery{Selection: p.selection(), LogRange: lines, Operation: p.Operation, UntilQuiet: p.UntilQuiet}
+}
+
 func (c *call) logs(p logParams, send func([]stack.LogLine) error) error {
-	query := core.LogQuery{Selection: p.selection(), Operation: p.Operation, UntilQuiet: p.UntilQuiet}
-	query.LogRange = stack.LogRange{Since: p.Since, Until: p.Until, Tail: notNegative(p.Tail), Follow: p.Follow}
 	type source struct {
 		instance     string
 		stderr, note bool
 	}
 	streams := map[source]secret.Stream{}
-	return c.core.Logs(c.ctx, c.ref, query, func(lines []stack.LogLine) error {
+	return c.core.Logs(c.ctx, c.ref, p.query(), func(lines []stack.LogLine) error {
 		if c.public {
 			hider := c.hider()
 			for i, line := range lines {

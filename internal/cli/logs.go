@@ -20,11 +20,11 @@ func (a *app) logsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:               "logs [SERVICE...]",
 		Short:             "Show the output of services",
-		Long:              "Show the output of services, merged by time. The bytes are passed on as they were written.",
+		Long:              "Show the output of services, merged by time. The bytes are passed on as they were written.\nServices with `attach: false` are shown only if they are named.",
 		Example:           "  tutti logs -f\n  tutti logs --tail 50 api\n  tutti logs --since 10m --index 2 worker",
 		ValidArgsFunction: a.completeServices,
 		RunE: a.runOnStack(func(ctx context.Context, at intent.Place, services []string) error {
-			query.Services, query.UntilQuiet = services, true
+			query.Services, query.UntilQuiet, query.AttachedOnly = services, true, len(services) == 0 && at.File != nil
 			status, err := a.client.Status(ctx, at.Ref, query.Selection, false)
 			if err != nil {
 				return err
@@ -34,9 +34,10 @@ func (a *app) logsCommand() *cobra.Command {
 			printer.project = status.Stack
 			for _, service := range status.Services {
 				for _, instance := range service.Instances {
-					printer.label(instance.Name)
+					printer.label(service.Name, instance.Name)
 				}
 			}
+			at.Ref.Watched = true // it has just been listed
 			if err := a.client.Logs(ctx, at.Ref, query, printer.print); err != nil || query.Follow {
 				return err
 			}

@@ -1,7 +1,6 @@
 package core
 
 import (
-	"container/heap"
 	"context"
 	"fmt"
 	"slices"
@@ -20,9 +19,12 @@ type LogQuery struct {
 	Operation string
 	// UntilQuiet ends a follow once no selected instance runs and no operation does.
 	UntilQuiet bool
+	// AttachedOnly leaves out the services with `attach: false`.
+	AttachedOnly bool
 }
 
-// Logs sends the selected lines in batches. What is already written comes first, merged by time.
+// Logs sends the selected lines in batches. What is already written comes first, merged by time. A batch is valid
+// until send returns.
 func (m *Manager) Logs(ctx context.Context, ref Ref, query LogQuery, send func([]stack.LogLine) error) error {
 	c, release := m.acquire(ref)
 	defer release()
@@ -37,27 +39,20 @@ func (m *Manager) Logs(ctx context.Context, ref Ref, query LogQuery, send func([
 	if query.Follow = query.Follow && (query.Until.IsZero() || time.Now().Before(query.Until)); query.Follow && !query.Until.IsZero() {
 		time.AfterFunc(time.Until(query.Until), cancel)
 	}
-	// The small buffer is all that a reader who stalls can make the daemon hold.
-	f := &logFollower{stack: c, query: query, lines: make(chan stack.LogLine, 64), cursors: map[string]*cursor{}}
-	done := make(chan error, 1)
-	go func() {
-		defer close(f.lines)
-		done <- f.run(ctx)
-	}()
-	for line := range f.lines {
-		batch := []stack.LogLine{line}
-		for size := len(line.Data); len(f.lines) > 0 && size < 256<<10; size += len(line.Data) + 100 {
-			line = <-f.lines
-			batch = append(batch, line)
-		}
-		if err := send(batch); err != nil {
-			return err
-		}
+	// Once the backlog is out, the small buffer is all that a reader who stalls can make the daemon hold.
+	f := &logFollower{stack: c, query: query, lines: make(chan stack.LogLine, 256), cursors: map[string]*cursor{}}
+	out := &batcher{full: batchSize, pass: func(lines []stack.LogLine) ([]stack.LogLine, error) { return lines[:0], send(lines) }}
+	err := f.sendKept(out)
+	if err == nil {
+		err = f.backlog(ctx, out)
 	}
-	if err := <-done; query.Until.IsZero() || time.Now().Before(query.Until) || !query.Follow {
-		return err
+	if err == nil && query.Follow {
+		err = f.sendNew(ctx, out)
 	}
-	return nil
+	if query.Follow && !query.Until.IsZero() && !time.Now().Before(query.Until) {
+		return nil
+	}
+	return err
 }
 
 type logFollower struct {
@@ -86,6 +81,11 @@ func (f *logFollower) emit(ctx context.Context, line stack.LogLine) error {
 func (f *logFollower) instances() []stack.Instance {
 	var instances []stack.Instance
 	for _, instance := range selected(f.stack.view.All(), f.query.Services, f.query.Index) {
+		if f.query.AttachedOnly {
+			if attach := stack.Value(f.stack.record(instance.Service).Spec).Compose.Attach; attach != nil && !*attach {
+				continue
+			}
+		}
 		if !instance.OneOff || instance.Kind == stack.Process && (instance.PID != 0 || !instance.Live()) {
 			instances = append(instances, instance)
 		}
@@ -114,99 +114,103 @@ func (f *logFollower) read(ctx context.Context, instance stack.Instance, c *curs
 	}
 }
 
-func (f *logFollower) run(ctx context.Context) error {
-	// An operation's own tree shows what its providers say.
-	if f.query.Operation == "" {
-		for _, line := range slices.Concat(f.stack.providerLogs(f.query), f.stack.failedLogs(f.query)) {
-			if err := f.emit(ctx, line); err != nil {
-				return err
-			}
-		}
+// sendKept sends the lines that no instance has. An operation's own tree shows what its providers say.
+func (f *logFollower) sendKept(out *batcher) error {
+	if f.query.Operation != "" {
+		return nil
 	}
-	if err := f.backlog(ctx); err != nil || !f.query.Follow {
-		return err
-	}
-	return f.follow(ctx)
-}
-
-// backlog merges what the instances have written so far.
-func (f *logFollower) backlog(ctx context.Context) error {
-	lines := f.query.LogRange
-	lines.Follow = false
-	// Even with nothing to show, the last line tells where to go on from.
-	silent := lines.Tail != nil && *lines.Tail == 0
-	if silent {
-		lines.Tail = new(1)
-	}
-	var readers sync.WaitGroup
-	defer readers.Wait()
-	var sources []chan stack.LogLine
-	for _, instance := range f.instances() {
-		c, source := &cursor{}, make(chan stack.LogLine, 8)
-		f.cursors[instance.ID], sources = c, append(sources, source)
-		readers.Go(func() {
-			defer close(source)
-			f.read(ctx, instance, c, lines, func(line stack.LogLine) error {
-				if silent && (!line.Note || !c.unreadable) {
-					return nil
-				}
-				select {
-				case source <- line:
-					return nil
-				case <-ctx.Done():
-					return context.Cause(ctx)
-				}
-			})
-		})
-	}
-	var heads lineHeap
-	for _, source := range sources {
-		if line, ok := <-source; ok {
-			heap.Push(&heads, &head{line, source})
-		}
-	}
-	for len(heads) > 0 {
-		first := heads[0]
-		if err := f.emit(ctx, first.line); err != nil {
+	for _, line := range slices.Concat(f.stack.providerLogs(f.query), f.stack.failedLogs(f.query)) {
+		if err := out.add(&line); err != nil {
 			return err
 		}
-		// The pieces of a long line stay together.
-		complete, ok := first.line.Complete(), false
-		if first.line, ok = <-first.source; !ok {
-			heap.Pop(&heads)
-		} else if complete {
-			heap.Fix(&heads, 0)
+	}
+	return out.flush()
+}
+
+// sendNew sends lines as they come, with those that are waiting by then.
+func (f *logFollower) sendNew(ctx context.Context, out *batcher) error {
+	done := make(chan error, 1)
+	go func() {
+		defer close(f.lines)
+		done <- f.follow(ctx)
+	}()
+	for line := range f.lines {
+		err := out.add(&line)
+		if err == nil && len(f.lines) == 0 {
+			err = out.flush()
+		}
+		if err != nil {
+			return err
 		}
 	}
-	return context.Cause(ctx)
+	return <-done
 }
 
 // reported is what a follower has been told of an instance.
 type reported struct {
 	finished time.Time
+	exits    int
 	health   stack.Health
 }
 
-// tell puts a note among the lines when an instance exits unasked, turns unhealthy or recovers.
-func (f *logFollower) tell(ctx context.Context, told *reported, instance stack.Instance, ended bool) error {
-	note := ""
+// exitsOf counts those since the instance was last started by hand.
+func exitsOf(instance stack.Instance) int {
+	if instance.Phase == stack.PhaseExited {
+		return instance.Restarts + 1
+	}
+	return instance.Restarts
+}
+
+// alreadyKnown is what is no news of an instance at first sight. One that came during the follow, or with its
+// operation, may have exited before it was seen.
+func (f *logFollower) alreadyKnown(instance stack.Instance) reported {
+	known := reported{instance.FinishedAt, exitsOf(instance), instance.Health}
+	switch op := f.stack.operation(f.query.Operation); {
+	case f.cursors[instance.ID] == nil, op != nil && !op.preexisting[instance.ID]:
+		known.finished, known.exits = time.Time{}, 0
+	case op != nil && instance.FinishedAt.After(f.query.Since) && known.exits > 0:
+		known.finished, known.exits = time.Time{}, known.exits-1
+	}
+	return known
+}
+
+// news words an instance's exits that no one asked for, and its turning unhealthy or recovering.
+func (told *reported) news(instance stack.Instance, ended bool) (notes []string) {
 	switch {
 	case ended && !instance.FinishedAt.Equal(told.finished):
-		if told.finished = instance.FinishedAt; !instance.Stopped {
-			note = instance.Exit()
+		// Several can fall between two looks. A runtime tells only how the last one went.
+		const restarting, most = " (restarting)", 10
+		exit, missed := instance.Exit(), min(exitsOf(instance)-told.exits-1, most)
+		if instance.ExitUnknown {
+			exit = "exited"
 		}
-		if note != "" && instance.Live() {
-			note += ", and restarts"
+		switch told.finished, told.exits = instance.FinishedAt, exitsOf(instance); {
+		case instance.Stopped:
+		case instance.Live():
+			notes = slices.Repeat([]string{exit + restarting}, max(0, missed)+1)
+		default:
+			notes = append(slices.Repeat([]string{exit + restarting}, max(0, missed)), exit)
 		}
 	case instance.Health == stack.HealthFailing && told.health != stack.HealthFailing:
-		note = "is unhealthy: " + instance.CheckOutput
+		notes = []string{"is unhealthy: " + instance.CheckOutput}
 	case instance.Health == stack.HealthPassing && told.health == stack.HealthFailing:
-		note = "is ready again"
+		notes = []string{"is ready again"}
+	case instance.FinishedAt.Equal(told.finished): // a start by hand begins the count anew
+		told.exits = exitsOf(instance)
 	}
-	if told.health = instance.Health; note == "" {
-		return nil
+	told.health = instance.Health
+	return notes
+}
+
+// tell puts the news of an instance among the lines.
+func (f *logFollower) tell(ctx context.Context, told *reported, instance stack.Instance, ended bool) error {
+	for _, note := range told.news(instance, ended) {
+		line := stack.LogLine{Service: instance.Service, Instance: instance.Name, Time: time.Now(), Note: true, Status: true, Data: []byte(note + "\n")}
+		if err := f.emit(ctx, line); err != nil {
+			return err
+		}
 	}
-	return f.emit(ctx, stack.LogLine{Service: instance.Service, Instance: instance.Name, Time: time.Now(), Note: true, Data: []byte(note + "\n")})
+	return nil
 }
 
 // follow keeps one reader on each instance that has a run not yet read to its end.
@@ -234,7 +238,7 @@ func (f *logFollower) follow(ctx context.Context) error {
 				}
 				told[instance.ID] = before
 			} else if !seen {
-				told[instance.ID] = reported{instance.FinishedAt, instance.Health}
+				told[instance.ID] = f.alreadyKnown(instance)
 			}
 			if reading[instance.ID] || read[instance.ID] == now || instance.Unknown != "" {
 				continue
@@ -271,23 +275,4 @@ func (f *logFollower) follow(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 	}
-}
-
-// head is the next line of one instance.
-type head struct {
-	line   stack.LogLine
-	source <-chan stack.LogLine
-}
-
-type lineHeap []*head
-
-func (h lineHeap) Len() int           { return len(h) }
-func (h lineHeap) Less(i, j int) bool { return h[i].line.Time.Before(h[j].line.Time) }
-func (h lineHeap) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *lineHeap) Push(x any)        { *h = append(*h, x.(*head)) }
-
-func (h *lineHeap) Pop() any {
-	last := (*h)[len(*h)-1]
-	*h = (*h)[:len(*h)-1]
-	return last
 }

@@ -207,6 +207,8 @@ type LogLine struct {
 	Data []byte `json:"data"`
 	// Note marks words of tutti's own, such as that output was lost here or that the instance exited.
 	Note bool `json:"note,omitempty"`
+	// Status marks a note that goes on from the instance's name, as in "api-1 exited with code 1".
+	Status bool `json:"status,omitempty"`
 }
 
 // Complete reports whether the line ends here.

@@ -183,7 +183,7 @@ func TestAttachedUpTellsOfACrash(t *testing.T) {
 		up := p.start("up")
 		up.awaitOutput(p.name + ": up")
 		p.write("go", "")
-		up.awaitOutput("| last words\nfrail-1   | [tutti] exited with code 3")
+		up.awaitOutput("| last words\nfrail-1 exited with code 3")
 		must(t, up.Process.Signal(os.Interrupt))
 		up.wait().exits(130)
 	})

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"time"
 
@@ -46,13 +47,13 @@ func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.
 	if d.onTriton() || d.onPodman() { // the first takes no account of times
 		emit = between(lines.Since, lines.Until, emit)
 	}
-	out := messageWriter{template: stack.LogLine{Service: instance.Service, Instance: instance.Name}, emit: emit}
+	out := &messageWriter{template: stack.LogLine{Service: instance.Service, Instance: instance.Name}, emit: emit}
 	if inspected.Config.Tty {
 		err = splitMessages(stream, out)
 	} else {
-		errOut := out
+		errOut := *out
 		errOut.template.Stderr = true
-		_, err = stdcopy.StdCopy(out, errOut, stream)
+		_, err = stdcopy.StdCopy(out, &errOut, stream)
 	}
 	if errors.Is(err, errPastUntil) {
 		return nil
@@ -86,18 +87,25 @@ func engineTime(t time.Time, shift time.Duration) string {
 type messageWriter struct {
 	template stack.LogLine
 	emit     func(stack.LogLine) error
+	// block is what the lines' data is cut from, which spares each an allocation.
+	block []byte
 }
 
-func (w messageWriter) Write(message []byte) (int, error) {
+func (w *messageWriter) Write(message []byte) (int, error) {
 	stamp, data, _ := bytes.Cut(message, []byte{' '})
-	line := w.template
-	line.Time, line.Data = parseTime(string(stamp)), bytes.Clone(data)
+	if len(data) > cap(w.block)-len(w.block) {
+		w.block = make([]byte, 0, max(len(data), min(2*cap(w.block)+256, 32<<10)))
+	}
+	line, from := w.template, len(w.block)
+	w.block = append(w.block, data...)
+	line.Data = slices.Clip(w.block[from:])
+	_ = line.Time.UnmarshalText(stamp) // a line with no time comes first
 	return len(message), w.emit(line)
 }
 
 // splitMessages finds the messages in a terminal's log, which has no frames. The engine cuts a long line every
 // 16 KiB, and gives each piece its time.
-func splitMessages(stream io.Reader, out messageWriter) error {
+func splitMessages(stream io.Reader, out io.Writer) error {
 	const stampAndPiece = len("2006-01-02T15:04:05.000000000Z ") + 16<<10
 	for reader := bufio.NewReaderSize(stream, stampAndPiece); ; {
 		message, err := reader.ReadSlice('\n')
