@@ -18,6 +18,8 @@ type Checks struct {
 	StartInterval time.Duration `json:"start_interval,omitempty"`
 	// FixedPort is where a host process's `ready` check asks, if the file chose that port.
 	FixedPort int `json:"fixed_port,omitempty"`
+	// Listens is set on a host process that is expected on its PORT, so that to be idle is no sign of having started.
+	Listens bool `json:"listens,omitempty"`
 	// Timeout is the service's ready_timeout, if it has one.
 	Timeout time.Duration `json:"timeout,omitempty"`
 }
@@ -115,6 +117,9 @@ func (s *Service) Checks() Checks {
 	checks.StartInterval = time.Duration(Value(Value(s.Compose.HealthCheck).StartInterval))
 	if s.Kind() == Process {
 		checks.FixedPort = s.Tutti.Endpoints[Value(s.Tutti.Ready).Endpoint].FixedHostPort()
+		for _, endpoint := range s.Tutti.Endpoints {
+			checks.Listens = checks.Listens || endpoint.Port != 0 && endpoint.Port == s.Tutti.Process.Port
+		}
 	}
 	return checks
 }

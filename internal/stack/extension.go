@@ -26,6 +26,25 @@ type Extension struct {
 type HostCommand struct {
 	Command    []string `json:"command"`
 	WorkingDir string   `json:"working_dir"`
+	// Port, if set, is the PORT of the first replica. Each further one gets the next number.
+	Port int `json:"port"`
+}
+
+// ReplicaPort is where a replica of a host process has what the first has at some port. One-offs have the index 0.
+func (s *Service) ReplicaPort(port, index int) int {
+	if port == 0 || port != Value(s.Tutti.Process).Port {
+		return port
+	}
+	return port + max(index, 1) - 1
+}
+
+// ReplicaVariables are those that foreman gives each process, for a service with a HostCommand.Port.
+func (s *Service) ReplicaVariables(index int) []string {
+	port := Value(s.Tutti.Process).Port
+	if port == 0 || index == 0 {
+		return nil
+	}
+	return []string{"PORT=" + strconv.Itoa(s.ReplicaPort(port, index)), "PS=" + s.Name + "." + strconv.Itoa(index)}
 }
 
 // JobMode says when a job runs.

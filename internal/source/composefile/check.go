@@ -153,7 +153,7 @@ func (l *Loaded) checkClaims(found *faults) {
 	for _, name := range l.selected {
 		if container := l.project.Services[name].ContainerName; container != "" {
 			if other, taken := containers[container]; taken {
-				found.add(l.origins.errorf(servicePath(name, "container_name"), "%s already has the name %q; choose another", other, container))
+				found.add(l.origins.errorf(servicePath(name, "container_name"), "the container name %q is already in use by %s; choose another", container, other))
 			}
 			containers[container] = name
 		}

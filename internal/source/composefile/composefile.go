@@ -99,6 +99,10 @@ type reader struct {
 	skip           ConfigOptions
 	skipValidation bool
 
+	// env is the top project's variables, and fileVariables those of them that its env files set.
+	env, fileVariables map[string]string
+	// plainDollars is set while the .env of a Procfile is read.
+	plainDollars bool
 	// failed is set from the second pass of diagnose.
 	failed bool
 

@@ -15,6 +15,8 @@ type document struct {
 	root   *yaml.Node
 	// size is that of the document with its aliases expanded.
 	size size
+	// literal is set where a $ is the shell's, and no variable of the file.
+	literal bool
 }
 
 func (s *source) parse() ([]*document, error) {

@@ -54,6 +54,9 @@ func (r *reader) parseEnv(s *source, vars map[string]string, lookup lookupFunc) 
 		return value, ok
 	})
 	return r.eachStatement(s, statementLength, func(statement string) error {
+		if r.plainDollars {
+			statement = r.withPlainDollars(statement)
+		}
 		if err := checkTemplateCost(statement); err != nil {
 			return err
 		}

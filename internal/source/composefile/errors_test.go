@@ -226,7 +226,7 @@ func TestErrorsInConsistency(t *testing.T) {
 			"compose.yaml:4: services.web.container_name: 2 replicas cannot share one name; remove container_name",
 			"4 |     container_name: www"},
 		{"shared name", only(web + "    container_name: www\n  api: {image: a, container_name: www}\n"),
-			`compose.yaml:4: services.web.container_name: api already has the name "www"; choose another`,
+			`compose.yaml:4: services.web.container_name: the container name "www" is already in use by api; choose another`,
 			"4 |     container_name: www"},
 		{"mounted twice", only(web + "    tmpfs: /a\n    volumes: [./a:/a]\n"),
 			"compose.yaml:5: services.web.volumes: /a is mounted twice; keep one",

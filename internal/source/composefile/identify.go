@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,7 +25,7 @@ import (
 
 // ErrNoFile says that no Compose file was named, and that none was found.
 var ErrNoFile error = &stack.InputError{
-	Message: "no compose.yaml in this folder or any above it; go to the project's folder, or name its file with -f",
+	Message: "no compose.yaml or Procfile in this folder or any above it; go to the project's folder, or name its file with -f",
 }
 
 // Identity is what a command needs in order to find a stack.
@@ -90,12 +91,19 @@ func (r *reader) discover() (Identity, error) {
 	}
 
 	firstDir := r.projectDir(cwd, r.options.Files)
-	if err := r.mergeDotEnv(id, firstDir); err != nil {
+	shell, warned := maps.Clone(id.Env), len(r.warnings.list)
+	envErr := r.mergeDotEnv(id, firstDir)
+	r.env = id.Env
+	files, err := r.findFiles(cwd, firstDir, id.Env)
+	if err == nil && len(files) > 0 && isProcfile(files[0]) {
+		id.Files, id.Dir, id.Env, r.env = files, r.projectDir(cwd, files), shell, shell
+		r.warnings.list = r.warnings.list[:warned] // they are about Compose's way to read .env
+		return id, r.overrideWithDotEnv(id)
+	}
+	if err = cmp.Or(envErr, err); err != nil || len(files) == 0 {
 		return id, err
 	}
-	if id.Files, err = r.findFiles(cwd, firstDir, id.Env); err != nil || len(id.Files) == 0 {
-		return id, err
-	}
+	id.Files = files
 	id.Dir = r.projectDir(cwd, id.Files)
 	if id.Dir != firstDir && len(id.EnvFiles) == 0 {
 		err = r.mergeDotEnv(id, id.Dir)
@@ -123,6 +131,17 @@ func (r *reader) mergeDotEnv(id Identity, dir string) error {
 	}
 	vars, err := r.readEnvFiles(files, id.Env, nil, nil)
 	types.Mapping(id.Env).Merge(vars)
+	r.fileVariables = types.Mapping(vars).Clone().Merge(r.fileVariables)
+	return err
+}
+
+// overrideWithDotEnv is mergeDotEnv for a Procfile, whose .env wins over the shell. Compose's own settings do not.
+func (r *reader) overrideWithDotEnv(id Identity) error {
+	r.plainDollars, r.fileVariables = true, nil
+	defer func() { r.plainDollars = false }()
+	err := r.mergeDotEnv(id, id.Dir)
+	maps.DeleteFunc(r.fileVariables, func(name, _ string) bool { return strings.HasPrefix(name, "COMPOSE_") })
+	maps.Copy(id.Env, r.fileVariables)
 	return err
 }
 
@@ -146,7 +165,11 @@ func (r *reader) findFiles(cwd, dir string, env map[string]string) ([]string, er
 		origin = " (from COMPOSE_FILE)"
 	}
 	if len(named) == 0 {
-		return r.searchUpwards(dir), nil
+		// A Compose file further up comes first, as Compose would take it.
+		if files := r.searchUpwards(dir, cli.DefaultFileNames, cli.DefaultOverrideFileNames); files != nil {
+			return files, nil
+		}
+		return r.searchUpwards(dir, []string{procfileName}, nil), nil
 	}
 	files := slices.Clone(named)
 	for i, file := range named {
@@ -170,10 +193,10 @@ func isRemote(file string) bool {
 	return strings.Contains(file, "://") || strings.HasPrefix(file, "git@")
 }
 
-func (r *reader) searchUpwards(dir string) []string {
+func (r *reader) searchUpwards(dir string, names, overrides []string) []string {
 	for {
-		if main := r.firstPresent(dir, cli.DefaultFileNames); main != nil {
-			return append(main, r.firstPresent(dir, cli.DefaultOverrideFileNames)...)
+		if main := r.firstPresent(dir, names); main != nil {
+			return append(main, r.firstPresent(dir, overrides)...)
 		}
 		if filepath.Dir(dir) == dir {
 			return nil
@@ -249,7 +272,11 @@ func (r *reader) documents(file string, where origins, at path) ([]*document, er
 func (r *reader) topDocuments(files ...string) (all []*document, _ error) {
 	var found faults
 	for _, file := range files {
-		documents, err := r.documents(file, nil, nil)
+		read := func(file string) ([]*document, error) { return r.documents(file, nil, nil) }
+		if isProcfile(file) {
+			read = r.procfileDocuments
+		}
+		documents, err := read(file)
 		found.add(err)
 		all = append(all, documents...)
 	}

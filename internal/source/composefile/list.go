@@ -55,7 +55,12 @@ func (l *Loaded) images(name string) []string {
 
 // Declared returns what the file defines, whatever is selected.
 func (l *Loaded) Declared() stack.Declarations {
-	declared := stack.Declarations{Services: sortedKeys(l.project.Services)}
+	declared := stack.Declarations{Services: sortedKeys(l.project.Services), Mounts: map[string][]string{}}
+	for name, service := range l.project.Services {
+		for _, volume := range sorted(used(l.project.Volumes, "volumes", references(&service))) {
+			declared.Mounts[name] = append(declared.Mounts[name], volume.Name)
+		}
+	}
 	for key, volume := range sorted(l.project.Volumes) {
 		if volume.External {
 			declared.External = append(declared.External, volume.Name)
@@ -67,7 +72,8 @@ func (l *Loaded) Declared() stack.Declarations {
 	}
 	for name, provider := range l.providers {
 		if provider.OwnServer() {
-			declared.Volumes = append(declared.Volumes, resource.VolumeName(l.identity.Name, name, provider.Type))
+			own := resource.VolumeName(l.identity.Name, name, provider.Type)
+			declared.Volumes, declared.Mounts[name] = append(declared.Volumes, own), append(declared.Mounts[name], own)
 		}
 	}
 	slices.Sort(declared.Volumes)

@@ -171,7 +171,9 @@ func (r *reader) expand(sc *scope, d *document) (tree, error) {
 		}
 	}
 	where := d.origins()
-	if !r.skip.NoInterpolate {
+	if d.literal && r.skip.NoInterpolate { // the output is still to be interpolated
+		own = treeAt(copyWith(own, escapeDollars))
+	} else if !d.literal && !r.skip.NoInterpolate {
 		if err := r.interpolate(own, sc.env, where); err != nil {
 			return nil, err
 		}

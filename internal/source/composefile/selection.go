@@ -44,7 +44,7 @@ func (l *Loaded) choose(selection Selection) ([]string, error) {
 	for _, name := range selection.Services {
 		service, ok := services[name]
 		if !ok {
-			return nil, stack.Invalidf("%s", oneLinef("no service is named %q%s", name, text.Suggest(name, sortedKeys(services))))
+			return nil, stack.Invalidf("%s", oneLinef("no such service: %s%s", name, text.Suggest(name, sortedKeys(services))))
 		}
 		if !sound[name] {
 			l.profiles = append(l.profiles, service.Profiles...)

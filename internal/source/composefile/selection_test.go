@@ -52,7 +52,7 @@ func TestSelection(t *testing.T) {
 		equal(t, c.name+": all", slices.Sorted(slices.Values(append(s.Names(), s.Unselected...))), []string{"db", "lint", "seed", "shell", "trace", "web"})
 	}
 	_, err := loadStack(t, Options{}, Selection{Services: []string{"wbe"}})
-	equal(t, "unknown service", inputMessage(t, err), `no service is named "wbe"; did you mean "web"?`)
+	equal(t, "unknown service", inputMessage(t, err), `no such service: wbe; did you mean "web"?`)
 }
 
 func TestList(t *testing.T) {

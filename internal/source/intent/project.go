@@ -51,7 +51,7 @@ func (p *Project) refusal(notices []stack.Notice) error {
 // CheckService refuses a name that is not selected.
 func (p *Project) CheckService(name string) error {
 	if p.Stack.Services[name] == nil {
-		return stack.Invalidf("%q is not among the selected services%s", name, text.Suggest(name, p.Stack.Names()))
+		return stack.Invalidf("no such service: %s is not among the selected ones%s", text.Escape(name), text.Suggest(name, p.Stack.Names()))
 	}
 	return nil
 }

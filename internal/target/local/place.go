@@ -71,8 +71,10 @@ func (p *placer) place(service *stack.Service) (placement, error) {
 		endpoint, remembered := service.Tutti.Endpoints[name], before.all()[name]
 		a := address{Port: endpoint.Publish, Protocol: endpoint.Protocol, Asked: endpoint.Publish, Direct: service.Direct(endpoint)}
 		if fixed := endpoint.FixedHostPort(); service.Kind() == stack.Process && fixed != 0 {
-			if _, err := p.secure(service, loopbackPort(fixed), stack.Process, false); err != nil {
-				return next, err
+			for port := fixed; port <= service.ReplicaPort(fixed, service.Replicas()); port++ {
+				if _, err := p.secure(service, loopbackPort(port), stack.Process, false); err != nil {
+					return next, err
+				}
 			}
 		}
 		if !remembered.Direct && (a.Asked == 0 || sticky && remembered.Asked == a.Asked) {

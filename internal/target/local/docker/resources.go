@@ -34,7 +34,11 @@ func (d *Driver) Resources(ctx context.Context, wanted *stack.Stack) (networks, 
 	}
 	var absent []string
 	note := func(service *stack.Service, kind, name string) {
-		absent = append(absent, fmt.Sprintf("%s uses the external %s %s, which does not exist; `docker %s create %s` makes it", service.Name, kind, name, kind, name))
+		problem := fmt.Sprintf("network %s declared as external, but could not be found", name) // scripts look for Compose's words
+		if kind == plan.Volume {
+			problem = fmt.Sprintf("external volume %q not found", name)
+		}
+		absent = append(absent, fmt.Sprintf("%s: %s; `docker %s create %s` makes it", service.Name, problem, kind, name))
 	}
 	asked := map[string]bool{}
 	for _, name := range wanted.Names() {
