@@ -54,6 +54,8 @@ func (c *controller) checkSupported(request Request) error {
 		refusal = refusals.Import
 	case request.Kind == Intercept:
 		refusal = refusals.Intercept
+	case request.pauses():
+		refusal = refusals.Pause
 	case request.Index > 0 && (request.Kind == Stop || request.Kind == Start) && refusals.Index != "":
 		refusal = fmt.Sprintf(refusals.Index, request.Kind)
 	case request.Plan.RenewVolumes:

@@ -35,6 +35,8 @@ func commandFor(kind Kind) (command, error) {
 		return command{nil, (*operation).desireEnd, (*operation).runEnd}, nil
 	case Kill:
 		return command{(*controller).checkKill, (*operation).desireEnd, (*operation).runEnd}, nil
+	case Pause, Unpause:
+		return command{(*controller).checkPause, (*operation).desirePause, execute}, nil
 	case Down:
 		return command{(*controller).checkDown, (*operation).desireEnd, (*operation).runDown}, nil
 	case Import:

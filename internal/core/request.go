@@ -28,6 +28,8 @@ const (
 	Restart   Kind = "restart"
 	Stop      Kind = "stop"
 	Kill      Kind = "kill"
+	Pause     Kind = "pause"
+	Unpause   Kind = "unpause"
 	Remove    Kind = "rm"
 	Down      Kind = "down"
 	Import    Kind = "import"
@@ -148,8 +150,11 @@ func (q Request) storable() Request {
 
 // yields reports whether a request waits for the running operation, instead of superseding it.
 func (q Request) yields() bool {
-	return q.Plan.Prepare != "" || q.Heal != "" || q.Cause != "" || q.Kind == Intercept || q.Kind == Release
+	return q.Plan.Prepare != "" || q.Heal != "" || q.Cause != "" || q.Kind == Intercept || q.Kind == Release || q.pauses()
 }
+
+// pauses reports whether a request is a `pause` or an `unpause`.
+func (q Request) pauses() bool { return q.Kind == Pause || q.Kind == Unpause }
 
 // selectsExisting reports whether Services and Index must name what the stack has.
 func (q Request) selectsExisting() bool {

@@ -26,7 +26,7 @@ func (c *controller) rewiring() (due rewiring) {
 	known := c.state()
 	for _, record := range known.records {
 		consumes := len(record.Spec.Supplied) > 0 || len(known.provisions) > 0 && len(record.Spec.Compose.DependsOn) > 0
-		if !record.Idle && record.Intercept == nil && (record.Held || consumes && !record.Pending && record.Spec.Kind() != stack.Resource) {
+		if !record.Idle && record.Intercept == nil && (record.Held || consumes && !record.Pending && record.Spec.Kind() != stack.Resource) && !c.hasPaused(record.Spec.Name) {
 			candidates = append(candidates, record)
 		}
 	}
@@ -64,7 +64,7 @@ func (*controller) checkRewire(context.Context, *Request) error {
 func (op *operation) desireRewire(context.Context) (desired, error) {
 	specs := map[string]*stack.Service{}
 	for _, name := range op.request.Services {
-		if record := op.stack.record(name); record.Spec != nil && !record.Idle {
+		if record := op.stack.record(name); record.Spec != nil && !record.Idle && !op.stack.hasPaused(name) {
 			specs[name] = record.Spec
 			op.stack.events.Add(stack.Instance{Service: name, Name: name, Kind: record.Spec.Kind()}, time.Now(), "rewire", "operation", op.id)
 		}

@@ -232,14 +232,14 @@ func (s *simulation) randomUp(d simDice) Request {
 
 func (s *simulation) randomRequest(d simDice) Request {
 	name := simPick(d, s.file.names()...)
-	kind := simPick(d, Up, Up, Up, Up, Up, Up, Scale, Rollback, Rollback, Start, Start, Restart, Restart, Stop, Stop, Kill, Kill, Remove, Remove, Down, Down, Down, Intercept, Release, Rewire)
-	if job := s.file.entry(name).job != ""; kind == Up && !d.oneIn(8) || kind == Scale && job || s.cluster && slices.Contains([]Kind{Intercept, Release, Rewire}, kind) {
+	kind := simPick(d, Up, Up, Up, Up, Up, Up, Scale, Rollback, Rollback, Start, Start, Restart, Restart, Stop, Stop, Kill, Kill, Remove, Remove, Down, Down, Down, Pause, Pause, Unpause, Intercept, Release, Rewire)
+	if job := s.file.entry(name).job != ""; kind == Up && !d.oneIn(8) || kind == Scale && job || s.cluster && slices.Contains([]Kind{Pause, Unpause, Intercept, Release, Rewire}, kind) {
 		return s.randomUp(d)
 	} else if kind == Up {
 		return s.prepare(name)
 	}
 	request := s.request(kind, d.some(s.file.names())...)
-	if len(request.Services) == 1 && slices.Contains([]Kind{Start, Restart, Stop, Kill, Remove}, kind) && !s.cluster && d.oneIn(4) {
+	if len(request.Services) == 1 && slices.Contains([]Kind{Start, Restart, Stop, Kill, Pause, Unpause, Remove}, kind) && !s.cluster && d.oneIn(4) {
 		request.Index = 1 + d.IntN(2)
 	}
 	switch kind {

@@ -175,7 +175,9 @@ func (s *simulation) checkEffect(effect fake.Effect) {
 		s.checkIntent(op, effect)
 		s.noteCutShort(op, effect)
 	}
-	switch {
+	switch i := s.world.Instances[effect.Name]; {
+	case i != nil && i.Phase == stack.PhasePaused && (op.Heal != "" || op.Kind == Rewire) && effect.Verb != fake.Rename:
+		s.violate("what is paused stays so", "%s, which no one asked for, does: %s %s", op.ID, effect.Verb, effect.Name)
 	case (effect.Verb == fake.Start || effect.Verb == fake.Create) && effect.Spec != nil && s.stopped[effect.Spec.Name]:
 		s.violate("what is stopped stays so", "%s brings back %s", op.ID, effect.Name)
 	case effect.Verb == fake.Start:
@@ -429,6 +431,10 @@ func (s *simulation) leftUndone(op *simOperation, i *fake.Instance, spare bool) 
 		return "in its old run"
 	case i.Live() && (op.Kind == Stop || op.Kind == Intercept || op.Kind == Kill && !op.onlySignals()):
 		return "running"
+	case op.Kind == Unpause && i.Phase == stack.PhasePaused:
+		return "paused"
+	case op.Kind == Pause && i.Phase == stack.PhaseRunning && !i.Stopping && i.StartedAt.Add(simLatestEvent).Before(op.began):
+		return "running"
 	case op.Kind == Down,
 		op.Kind == Remove && op.StopFirst && (op.Confirmed == nil || slices.Contains(op.Confirmed.Instances, i.ID)),
 		op.Kind == Up && op.Plan.RemoveOrphans && op.Stack.Services[i.Service] == nil && !slices.Contains(op.Stack.Unselected, i.Service):
@@ -466,7 +472,8 @@ func (s *simulation) dryRun(request Request) *simPreview {
 func (s *simulation) checkUndisturbed(request Request, call *simCall) {
 	unlock := s.lock()
 	op, preview := s.operations[request.ID], s.previews[request.ID]
-	if _, invalid := errors.AsType[*stack.InputError](call.err); call.err != nil && (!invalid || request.Kind == Up) {
+	_, settled := errors.AsType[NoInstanceError](call.err)
+	if _, invalid := errors.AsType[*stack.InputError](call.err); call.err != nil && (!invalid || request.Kind == Up) && (!settled || !request.pauses()) {
 		s.violate("a sound command succeeds", "%s is refused: %v", request.ID, call.err)
 	}
 	if op == nil || op.overlapped { // by one that the core has begun
@@ -517,7 +524,7 @@ func (s *simulation) checkAgainstDryRun(op *simOperation, p plan.Plan) {
 			ran[task.Service] = action
 		}
 	}
-	ends := op.Kind == Stop || op.Kind == Remove || op.Kind == Down
+	ends := op.Kind == Stop || op.Kind == Remove || op.Kind == Down || op.pauses()
 	if !maps.Equal(shown, ran) {
 		s.violate(invariant, "%s showed %v, and ran %v", op.ID, shown, ran)
 	}

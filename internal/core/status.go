@@ -224,7 +224,7 @@ func blockers(service *stack.Service, judged map[string]*ServiceStatus, runningW
 		if dependency.State == stack.Intercepted {
 			continue
 		}
-		met := dependency.State != stack.Waiting && !dependency.hasFailed() && dependency.State != stack.Stopped
+		met := dependency.State != stack.Waiting && !dependency.hasFailed() && dependency.State != stack.Stopped && dependency.State != stack.Paused
 		switch how.Condition {
 		case types.ServiceConditionHealthy:
 			met = dependency.State == stack.IsReady || dependency.State == stack.Running && runningWillDo || dependency.State == stack.Degraded && !dependency.hasFailed()

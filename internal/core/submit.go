@@ -56,7 +56,10 @@ func (m *Manager) Submit(ctx context.Context, ref Ref, request Request) (string,
 
 // Queues reports whether a request waits for an operation that is starting services. A `start` or a `restart` knows
 // only some of them, so in its place it would leave the others half way, and start its own out of turn.
-func (q Request) Queues() bool { return (q.Kind == Start || q.Kind == Restart) && !q.yields() }
+// A `pause` would make it fail.
+func (q Request) Queues() bool {
+	return (q.Kind == Start || q.Kind == Restart) && !q.yields() || q.pauses()
+}
 
 // begin starts or joins an operation. A request that may not supersede the running one gets that back, to wait for.
 func (c *controller) begin(request Request, fresh bool) (op, ahead *operation, err error) {

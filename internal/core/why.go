@@ -124,7 +124,7 @@ func (c *controller) evidence(ctx context.Context, service ServiceStatus, withLo
 		default:
 			failure.Reason = instance.Reason
 		}
-		if withLog && instance.State != stack.Stopped && instance.State != stack.Unknown {
+		if withLog && instance.State != stack.Stopped && instance.State != stack.Paused && instance.State != stack.Unknown {
 			failure.Lines = c.lastLines(ctx, instance.Instance, crashExplains(instance.Instance, time.Now()) || len(instance.Crashes) > 0 && instance.Serves(time.Now()))
 		}
 	}
@@ -140,6 +140,8 @@ func (c *controller) evidence(ctx context.Context, service ServiceStatus, withLo
 		if service.record.Held {
 			failure.Next += "; " + service.Name + " then goes on by itself"
 		}
+	case !service.hasFailed() && instance.State == stack.Paused:
+		failure.Next = "tutti unpause " + service.Name
 	case service.State == stack.Stopped && (len(service.Instances) > 0 || workload != nil), !service.hasFailed() && instance.State == stack.Stopped:
 		failure.Next = "tutti start " + service.Name
 	case failure.Instance == "":

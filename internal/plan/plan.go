@@ -21,6 +21,8 @@ const (
 	GoalRestart             // the same, after a stop
 	GoalStop
 	GoalKill
+	GoalPause
+	GoalUnpause
 	GoalRemove
 	GoalDown
 	GoalSweep // some instances that no record accounts for are gone
@@ -77,6 +79,8 @@ type input struct {
 func Make(desired Desired, observed Observed) Plan {
 	p := newPlanner(input{desired, observed})
 	switch goal := desired.Goal; {
+	case goal == GoalPause, goal == GoalUnpause:
+		p.pause()
 	case goal.Ends():
 		p.end()
 	case goal == GoalUp && p.Cluster != nil:
@@ -163,6 +167,8 @@ const (
 	Run     Action = "run" // a job runs again
 	Stop    Action = "stop"
 	Kill    Action = "kill" // a signal is sent, which need not end anything
+	Pause   Action = "pause"
+	Unpause Action = "unpause"
 	Remove  Action = "remove"
 	Keep    Action = "keep"
 	// These change who runs a service.

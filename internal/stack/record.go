@@ -70,9 +70,9 @@ func (r Record) Recovered(seen Observed, now time.Time) bool {
 	return r.Failure != nil && r.Judge(seen, nil, now).State.OK()
 }
 
-// owningUpToService keeps a service from being called failed or stopped while some instance of it serves.
+// owningUpToService keeps a service from being called failed, stopped or paused while some instance of it serves.
 func (r Record) owningUpToService(verdict Verdict, replicas []Instance, now time.Time) Verdict {
-	if verdict.State != Failed && verdict.State != Stopped || r.Spec.IsJob() {
+	if verdict.State != Failed && verdict.State != Stopped && verdict.State != Paused || r.Spec.IsJob() {
 		return verdict
 	}
 	serving, outdated := 0, 0

@@ -25,6 +25,7 @@ const (
 	Completed  State = "completed"
 	Failed     State = "failed"
 	Stopping   State = "stopping"
+	Paused     State = "paused"
 	Stopped    State = "stopped"
 	Unknown    State = "unknown"
 	// Intercepted means that someone else runs it.
@@ -32,7 +33,7 @@ const (
 )
 
 // States lists every state, worst first. A service is in the worst state of its replicas.
-var States = []State{Unknown, Failed, Restarting, Unhealthy, Degraded, Stopping, Waiting, Starting, Stopped, Intercepted, Running, IsReady, Completed}
+var States = []State{Unknown, Failed, Restarting, Unhealthy, Degraded, Stopping, Waiting, Starting, Paused, Stopped, Intercepted, Running, IsReady, Completed}
 
 // Up reports whether the state is one that serves.
 func (s State) Up() bool { return s == Running || s == IsReady || s == Degraded }
@@ -68,7 +69,7 @@ func (i Instance) Judge(now time.Time) Verdict {
 	case i.Phase == PhaseRestarting:
 		return Verdict{Restarting, i.Exit()}
 	case i.Phase == PhasePaused:
-		return Verdict{Stopped, "paused"}
+		return Verdict{State: Paused}
 	case i.Stopped:
 		return Verdict{State: Stopped}
 	case i.Error != "":

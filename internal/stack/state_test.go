@@ -22,7 +22,7 @@ func TestInstanceJudge(t *testing.T) {
 		{Instance{Phase: PhaseRunning, Health: HealthFailing, CheckOutput: "500"}, Verdict{Unhealthy, "500"}},
 		{Instance{Phase: PhaseRunning, Health: HealthPassing, Unknown: "no engine"}, Verdict{Unknown, "no engine"}},
 		{Instance{Phase: PhaseRunning, Health: HealthPassing, Stopping: true}, Verdict{Stopping, ""}},
-		{Instance{Phase: PhasePaused, Health: HealthPassing}, Verdict{Stopped, "paused"}},
+		{Instance{Phase: PhasePaused, Health: HealthPassing}, Verdict{State: Paused}},
 		{Instance{Phase: PhaseRestarting, ExitCode: 2}, Verdict{Restarting, "exited with code 2"}},
 		{Instance{Phase: PhaseCreated}, Verdict{Stopped, "created, not started"}},
 		{Instance{Phase: PhaseCreated, Error: "no such program"}, Verdict{Failed, "no such program"}},

@@ -31,7 +31,7 @@ type Capabilities struct {
 
 // Refusals holds the message for each thing that a target cannot do, and "" for what it can.
 type Refusals struct {
-	Import, Intercept, Stats, HostRoute string
+	Import, Intercept, Pause, Stats, HostRoute string
 	// These are for --index with `stop` or `start`, --renew-anon-volumes, --pull always, and the scaling of a job.
 	// Index and ScaleJob are formats, which take the command's name and the job's.
 	Index, RenewVolumes, PullAlways, ScaleJob string

@@ -29,7 +29,7 @@ type Target interface {
 	Provision(ctx context.Context, wanted *stack.Stack, step plan.ResourceStep, reporter Reporter) error
 	// Apply carries out a step. It returns the ids of the service's instances once the last has been started.
 	Apply(ctx context.Context, change Change) ([]string, error)
-	// End stops, signals or removes instances, and returns when the view shows that.
+	// End stops, signals, pauses or removes instances, and returns when the view shows that.
 	End(ctx context.Context, removal Removal) error
 	// Inventory reports what the stack has besides instances, for plan.Teardown. What it cannot list is not absent.
 	Inventory(ctx context.Context, query InventoryQuery) (plan.Inventory, error)
@@ -142,7 +142,7 @@ type Change struct {
 
 // Removal names instances of one service to stop, signal or remove.
 type Removal struct {
-	// Action is plan.Stop, plan.Kill or plan.Remove. Kill sends Signal.
+	// Action is plan.Stop, plan.Kill, plan.Remove, plan.Pause or plan.Unpause. Kill sends Signal.
 	Action    plan.Action
 	Signal    string
 	Service   *stack.Service

@@ -24,7 +24,7 @@ func (c *Caller) Change(ctx context.Context, at Place, request core.Request) (w 
 		return nil, err
 	}
 	switch request.Kind {
-	case core.Start, core.Restart, core.Scale, core.Rollback:
+	case core.Start, core.Restart, core.Scale, core.Rollback, core.Pause, core.Unpause:
 		request.Profiles = at.profiles
 	case core.Down, core.Remove:
 		err = c.attachFile(ctx, at, &request)

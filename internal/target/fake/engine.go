@@ -201,7 +201,7 @@ func (e *Engine) start(ctx context.Context, slot *plan.Slot) (err error) {
 					return fmt.Errorf("its network %s is gone", name)
 				}
 			}
-			if !i.Live() {
+			if w.setPaused(i, false); !i.Live() {
 				i.Restarts = 0
 				w.start(i)
 			}
@@ -242,6 +242,11 @@ func (e *Engine) remove(ctx context.Context, id string) error {
 func (e *Engine) End(ctx context.Context, removal target.Removal) error {
 	if removal.Action == plan.Kill {
 		return e.signal(ctx, removal)
+	}
+	if verb, pauses := map[plan.Action]Verb{plan.Pause: Pause, plan.Unpause: Unpause}[removal.Action]; pauses {
+		return parallel.Each(removal.Instances, func(seen stack.Instance) error {
+			return e.callOn(ctx, verb, seen.ID, func(w *World, i *Instance) error { w.setPaused(i, verb == Pause); return nil })
+		})
 	}
 	if removal.Action == plan.Stop {
 		return parallel.Each(removal.Instances, func(i stack.Instance) error { return e.stop(ctx, i.ID) })

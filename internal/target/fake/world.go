@@ -33,6 +33,8 @@ type Instance struct {
 	key        string
 	run        int
 	generation int
+	// overdue holds what would have happened while it was paused.
+	overdue []func()
 }
 
 // Verb says what an Effect does.
@@ -40,14 +42,16 @@ type Verb string
 
 // The verbs. Exit is a program's own doing, and the others are calls, of which List changes nothing.
 const (
-	Create Verb = "create"
-	Start  Verb = "start"
-	Stop   Verb = "stop"
-	Signal Verb = "signal"
-	Rename Verb = "rename"
-	Remove Verb = "remove"
-	List   Verb = "list"
-	Exit   Verb = "exit"
+	Create  Verb = "create"
+	Start   Verb = "start"
+	Stop    Verb = "stop"
+	Signal  Verb = "signal"
+	Pause   Verb = "pause"
+	Unpause Verb = "unpause"
+	Rename  Verb = "rename"
+	Remove  Verb = "remove"
+	List    Verb = "list"
+	Exit    Verb = "exit"
 )
 
 // Effect is one change to a world.
@@ -124,10 +128,29 @@ func (w *World) after(delay time.Duration, do func()) {
 func (w *World) inRun(i *Instance, delay time.Duration, do func()) {
 	run := i.run
 	w.after(delay, func() {
-		if i.run == run {
+		switch {
+		case i.run != run:
+		case i.Phase == stack.PhasePaused:
+			i.overdue = append(i.overdue, func() { w.inRun(i, time.Millisecond, do) })
+		default:
 			do()
 		}
 	})
+}
+
+func (w *World) setPaused(i *Instance, paused bool) {
+	switch {
+	case paused && i.Phase == stack.PhaseRunning && !i.Stopping:
+		i.Phase, i.overdue = stack.PhasePaused, nil
+	case !paused && i.Phase == stack.PhasePaused:
+		i.Phase = stack.PhaseRunning
+		for _, happen := range i.overdue {
+			happen()
+		}
+	default:
+		return
+	}
+	w.publish(i.Service)
 }
 
 // publish sends the event that a service has changed. It is only a hint to look again.
@@ -195,6 +218,7 @@ func (w *World) Exit(i *Instance, code int) {
 
 func (w *World) stop(i *Instance) {
 	if i.Live() && !i.Stopping {
+		w.setPaused(i, false)
 		i.Stopped, i.Stopping = true, true
 		i.run++
 		w.inRun(i, w.Behave(i.Spec).StopsIn, func() { w.Exit(i, 143) })

@@ -29,6 +29,7 @@ func capabilities(at target.Location) target.Capabilities {
 		Refusals: target.Refusals{
 			Import:       "only a Compose project on a Docker engine can be imported",
 			Intercept:    "a service on a cluster cannot be intercepted; `tutti forward` brings its peers to this machine",
+			Pause:        "a cluster cannot pause a pod; `tutti stop` ends a service's pods, and `tutti start` makes new ones",
 			Stats:        "tutti does not measure pods; `kubectl -n " + at.Cluster.Namespace + " top pods` does",
 			HostRoute:    "a pod cannot reach this machine",
 			Index:        "a cluster replaces a pod that is stopped, so --index cannot go with %s; use `tutti scale`, or `tutti restart --index`",

@@ -117,7 +117,10 @@ func (r *rollout) start(ctx context.Context, slot *plan.Slot) error {
 	if err != nil || !slot.Start && !slot.Hooks {
 		return err
 	}
-	runner, resumed := r.Target.driver(instance.Kind), instance.Phase == stack.PhasePaused
+	if instance.Phase == stack.PhasePaused { // its hooks have run
+		return r.setPaused(ctx, false, instance)
+	}
+	runner := r.Target.driver(instance.Kind)
 	if slot.Start {
 		if err := r.prepareStart(ctx, slot, instance); err != nil {
 			return err
@@ -130,7 +133,7 @@ func (r *rollout) start(ctx context.Context, slot *plan.Slot) error {
 			return err
 		}
 	}
-	if instance, _ = r.view.Get(slot.Keep); resumed || instance.Phase != stack.PhaseRunning {
+	if instance, _ = r.view.Get(slot.Keep); instance.Phase != stack.PhaseRunning {
 		return nil
 	}
 	// An instance whose hook failed is not as the file wants it, and must not pass for it.

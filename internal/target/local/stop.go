@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"syscall"
 	"time"
 
 	"tutti/internal/host/proc"
@@ -25,6 +26,8 @@ func (t *Target) End(ctx context.Context, removal target.Removal) (err error) {
 		err = t.stopInstances(ctx, removal, t.othersServe(removal))
 	case plan.Kill:
 		err = t.signal(ctx, removal)
+	case plan.Pause, plan.Unpause:
+		err = t.setPaused(ctx, removal.Action == plan.Pause, removal.Instances...)
 	default:
 		err = t.removeInstances(ctx, removal, t.othersServe(removal))
 	}
@@ -35,7 +38,8 @@ func (t *Target) End(ctx context.Context, removal target.Removal) (err error) {
 }
 
 func (t *Target) signal(ctx context.Context, removal target.Removal) error {
-	if _, err := proc.ParseSignal(removal.Signal); err != nil {
+	signal, err := proc.ParseSignal(removal.Signal)
+	if err != nil {
 		return err
 	}
 	stops := driver.IsStopSignal(removal.Signal, removal.Service.Compose.StopSignal)
@@ -46,7 +50,10 @@ func (t *Target) signal(ctx context.Context, removal target.Removal) error {
 		if stops {
 			t.update(instance.ID, func(i *tracked) { i.memo.Stopped = true })
 		}
-		return t.driver(instance.Kind).Signal(ctx, instance.ID, removal.Signal)
+		if err := t.driver(instance.Kind).Signal(ctx, instance.ID, removal.Signal); err != nil || !stops && signal != syscall.SIGCONT {
+			return err
+		}
+		return t.setPaused(ctx, false, instance) // or it could not act on the signal
 	})
 }
 
@@ -86,6 +93,10 @@ func (t *Target) stopInstances(ctx context.Context, removal target.Removal, othe
 		t.update(instance.ID, func(i *tracked) { i.stopping, i.memo.Stopped = i.stopping+1, true })
 		defer t.update(instance.ID, func(i *tracked) { i.stopping-- })
 	}
+	// A paused instance can neither finish its requests, nor run its hooks, nor end cleanly.
+	if err := t.setPaused(ctx, false, live...); err != nil {
+		return err
+	}
 	limit := removal.Service.StopGrace()
 	if removal.Grace != nil {
 		limit = *removal.Grace
@@ -98,7 +109,7 @@ func (t *Target) stopInstances(ctx context.Context, removal target.Removal, othe
 	}
 	return parallel.Each(live, func(instance stack.Instance) error {
 		runner := t.driver(instance.Kind)
-		if instance.Phase == stack.PhaseRunning && !instance.OneOff && instance.Kind == removal.Service.Kind() {
+		if instance.Phase != stack.PhaseRestarting && !instance.OneOff && instance.Kind == removal.Service.Kind() {
 			// A failing hook must not make a service impossible to stop.
 			if err := driver.RunHooks(ctx, runner, instance, "pre_stop", removal.Service.Compose.PreStop, removal.Progress); err != nil && ctx.Err() == nil {
 				removal.Warn(stack.Reason(err))

@@ -31,6 +31,7 @@ func capabilities(target.Location) target.Capabilities {
 		Ephemeral: "on Triton a volume with no name is part of its machine", Reachable: "machines whose state is known",
 		Refusals: target.Refusals{
 			Intercept: "a service on Triton cannot be intercepted, since its machines cannot reach this one",
+			Pause:     "Triton cannot pause a machine; `tutti stop` keeps its disk, and `tutti start` boots it again",
 			HostRoute: "machines on Triton cannot reach that; run both as services of this stack",
 		},
 	}

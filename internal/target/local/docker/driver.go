@@ -117,10 +117,6 @@ func (d *Driver) Start(ctx context.Context, instance stack.Instance, service *st
 	d.mu.Unlock()
 	return d.change(ctx, func(ctx context.Context) error {
 		return d.acting(ctx, instance.ID, func() error {
-			if instance.Phase == stack.PhasePaused {
-				_, err := d.api().ContainerUnpause(ctx, instance.ID, client.ContainerUnpauseOptions{})
-				return err
-			}
 			if err := d.copyFiles(ctx, instance.ID, service, caller.Env); err != nil {
 				return err
 			}

@@ -1,5 +1,5 @@
 /** Worst first, as the daemon has them. */
-export const STATES = ['unknown', 'failed', 'restarting', 'unhealthy', 'degraded', 'stopping', 'waiting', 'starting', 'stopped', 'intercepted', 'running', 'ready', 'completed'];
+export const STATES = ['unknown', 'failed', 'restarting', 'unhealthy', 'degraded', 'stopping', 'waiting', 'starting', 'paused', 'stopped', 'intercepted', 'running', 'ready', 'completed'];
 
 // Each state and outcome has a tone and a shape, so that colour is never all that tells two apart.
 const LOOKS = {
@@ -11,6 +11,7 @@ const LOOKS = {
   stopping: ['busy', 'spinner'],
   waiting: ['idle', 'dashed'],
   starting: ['busy', 'spinner'],
+  paused: ['warn', 'pause'],
   stopped: ['idle', 'square'],
   intercepted: ['busy', 'diamond'],
   running: ['good', 'dot'],

@@ -42,7 +42,7 @@ function controls({ stack, services }) {
   const button = (kind, shape, label) => html`<button type="button" onClick=${() => act(stack.id, kind)}>${icon(shape)}${label}</button>`;
   const runs = states.some((state) => !['stopped', 'completed', 'failed'].includes(state));
   return html`
-    ${states.some((state) => ['stopped', 'failed', 'degraded'].includes(state)) && button('start', 'play', 'Start')}
+    ${states.some((state) => ['stopped', 'paused', 'failed', 'degraded'].includes(state)) && button('start', 'play', 'Start')}
     ${runs && [button('restart', 'again', 'Restart…'), button('stop', 'square', 'Stop…')]}
     <button type="button" onClick=${() => remove(stack)}>${stack.app ? 'Uninstall…' : 'Take down…'}</button>
   `;
