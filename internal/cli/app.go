@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -28,7 +29,7 @@ type globals struct {
 	file                    composefile.Options
 	context, ansi, progress string
 	target, kubeContext     string
-	noColor                 bool
+	noColor, verbose        bool
 	dryRun, allResources    bool
 	parallel                int
 }
@@ -48,7 +49,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&g.dryRun, "dry-run", false, "show what a command would change, and change nothing")
 	flags.BoolVar(&g.allResources, "all-resources", false, "let config list networks and volumes that no service uses")
 	flags.IntVar(&g.parallel, "parallel", 0, "work on at most so many images or instances at once")
-	ignored(flags, "verbose")
+	flags.BoolVar(&g.verbose, "verbose", false, "also say which files, engine, state folder and operation a command uses")
 }
 
 const (
@@ -149,7 +150,18 @@ func (a *app) onStack(ctx context.Context, do func(intent.Place) error) error {
 	if err := a.connect(); err != nil {
 		return err
 	}
-	return a.caller.OnStack(ctx, a.readOnly, do)
+	return a.caller.OnStack(ctx, a.readOnly, func(at intent.Place) error {
+		a.tellPlace(at)
+		return do(at)
+	})
+}
+
+// tellPlace is for --verbose.
+func (a *app) tellPlace(at intent.Place) {
+	a.console.debugf("stack: %s", cmp.Or(intent.Where(at.Ref), at.Ref.Name))
+	a.console.debugf("files: %s", strings.Join(stack.Value(at.File).Files, ", "))
+	a.console.debugf("engine: %s", stack.Value(at.Ref.Connection).Host)
+	a.console.debugf("state folder: %s", a.caller.Home)
 }
 
 // status returns some services of a stack, or all.

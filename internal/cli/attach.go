@@ -22,6 +22,7 @@ type attachFlags struct {
 	exitCodeFrom                string
 	only, except                []string
 	withDependencies            bool
+	menu                        menuFlag
 
 	// services are the ones that the command stands for, and shown the ones whose logs it prints.
 	services, shown []string
@@ -29,11 +30,12 @@ type attachFlags struct {
 
 func (f *attachFlags) register(flags *pflag.FlagSet, g *globals) {
 	f.logFormat.register(flags, g, "")
-	flags.BoolVar(&f.abortOnExit, "abort-on-container-exit", false, "stop all services when one ends")
-	flags.BoolVar(&f.abortOnFailure, "abort-on-container-failure", false, "stop all services when one fails")
-	flags.StringVar(&f.exitCodeFrom, "exit-code-from", "", "stop all services when one ends, and exit with this one's code")
+	flags.BoolVar(&f.abortOnExit, "abort-on-container-exit", false, "stop the services when one ends")
+	flags.BoolVar(&f.abortOnFailure, "abort-on-container-failure", false, "stop the services when one fails")
+	flags.StringVar(&f.exitCodeFrom, "exit-code-from", "", "stop the services when one ends, and exit with this one's code")
 	flags.StringArrayVar(&f.only, "attach", nil, "show only this service's logs")
 	flags.StringArrayVar(&f.except, "no-attach", nil, "do not show this service's logs")
+	f.menu.register(flags)
 	flags.BoolVar(&f.withDependencies, "attach-dependencies", false, "show the logs of dependencies too")
 }
 
@@ -52,7 +54,7 @@ func (f *attachFlags) resolve(p *intent.Project, named []string) error {
 			return err
 		}
 	}
-	if f.services = named; len(named) == 0 || f.aborts() {
+	if f.services = slices.Concat(named, strings.Fields(f.exitCodeFrom)); len(named) == 0 {
 		f.services = p.Stack.Names()
 	}
 	for _, name := range p.Stack.Names() {
@@ -80,16 +82,6 @@ type attachment struct {
 	earlier map[string]core.InstanceStatus
 }
 
-func (t *attachment) noteEarlierRuns(ctx context.Context) {
-	t.earlier = map[string]core.InstanceStatus{}
-	status, _ := t.status(ctx, t.wanted.Ref) // the `up` meets the same error
-	for _, service := range status.Services {
-		for _, instance := range service.Instances {
-			t.earlier[instance.ID] = instance
-		}
-	}
-}
-
 func start[T any](work func() T) <-chan T {
 	result := make(chan T, 1)
 	go func() { result <- work() }()
@@ -108,6 +100,7 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 	if t.flags.aborts() {
 		ended = start(func() core.ServiceStatus { return t.awaitEnd(ctx) })
 	}
+	var menu <-chan byte
 	// shutDown stops the services, and lets their last lines through.
 	shutDown := func(result error) error {
 		stopFollowing()
@@ -130,19 +123,21 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 			if err := t.concludeUp(ctx, op, end.final); err != nil {
 				return err
 			}
+			var closeMenu func()
+			menu, closeMenu = t.openMenu()
+			defer closeMenu()
 		case err := <-logs:
 			if logs = nil; err != nil {
 				return err
 			}
-		case service := <-ended:
-			t.console.sayf("%s has ended, so the stack stops.", cmp.Or(service.Name, "A service"))
-			if name := t.flags.exitCodeFrom; name != "" && name != service.Name {
-				stopErr := shutDown(nil)
-				asked, err := t.service(ctx, name)
-				return cmp.Or(stopErr, err, t.exitCodeIn(asked))
+		case end := <-ended:
+			return t.endAll(ctx, end, shutDown)
+		case key := <-menu:
+			if key == keyWatch {
+				return errToWatch
 			}
-			// Its restart policy may run it again before the stop, so the code is taken from before that.
-			return shutDown(t.exitCodeIn(service))
+			t.console.sayf("Detached. The services go on; `tutti down` ends them.")
+			return nil
 		case <-t.signals:
 			t.console.sayf("\nStopping. Press Ctrl-C again to kill.")
 			return shutDown(errInterrupted)
@@ -183,89 +178,18 @@ func (t *attachment) fail(ctx context.Context, final stack.Operation, logs <-cha
 	return failure
 }
 
-// abort is fail for an `up` that stops at a service's end. Only a service that has ended by itself has a code of its
-// own to give, so that is read before the stop.
-func (t *attachment) abort(ctx context.Context, final stack.Operation, shutDown func(error) error) error {
-	causes, asked := stack.Value(final.Diagnosis).Causes, t.flags.exitCodeFrom
-	var code error
-	if len(causes) > 0 && (asked == "" || asked == causes[0].Service) {
-		blamed, err := t.service(ctx, causes[0].Service)
-		code = cmp.Or(err, t.exitCodeIn(blamed))
-		// The service whose code is asked for may end with 0, even if it has a port or a check.
-		if code == nil && asked != "" && len(causes) == 1 && !isLive(blamed) {
-			return shutDown(nil)
-		}
-	}
-	return cmp.Or(shutDown(nil), code, t.conclude(final, nil))
-}
-
 func isLive(service core.ServiceStatus) bool {
 	return slices.ContainsFunc(service.Instances, func(i core.InstanceStatus) bool { return i.Live() })
 }
 
-// awaitEnd returns the first service whose end the flags make the end of all. A job that others wait for is
-// meant to end, so it counts only if it fails or its code is asked for.
-func (t *attachment) awaitEnd(ctx context.Context) (ended core.ServiceStatus) {
-	// Whatever ends the watch early also ends the logs, which report it.
-	_ = t.client.Watch(ctx, t.wanted.Ref, func(status core.Status) error {
-		for _, service := range status.Services {
-			if !slices.Contains(t.flags.services, service.Name) || service.State == stack.Waiting {
-				continue
-			}
-			for _, instance := range service.Instances {
-				fresh := !instance.StartedAt.Equal(t.earlier[instance.ID].StartedAt) || status.Operation == ""
-				clean := instance.ExitCode == 0 || instance.State == stack.Stopped
-				expected := t.flags.abortOnFailure || service.Job != "" && service.Name != t.flags.exitCodeFrom
-				exited := instance.Phase == stack.PhaseExited || instance.Phase == stack.PhaseRestarting
-				if fresh && !instance.Outdated && exited && (!clean || !expected) {
-					ended = service
-					ended.Instances = []core.InstanceStatus{instance}
-					return errEnough
-				}
-			}
-		}
-		if status.Operation == "" && !slices.ContainsFunc(status.Services, isLive) {
-			return errEnough
-		}
-		return nil
-	})
-	return ended
-}
-
-// service returns one whose exit code is wanted, and so must have an instance.
-func (t *attachment) service(ctx context.Context, name string) (core.ServiceStatus, error) {
-	status, err := t.status(ctx, t.wanted.Ref, name)
-	if err != nil || len(status.Services) == 0 || len(status.Services[0].Instances) == 0 {
-		return core.ServiceStatus{}, cmp.Or(err, errNoExitCode(name))
-	}
-	return status.Services[0], nil
-}
-
-func errNoExitCode(service string) error {
-	return errors.New(service + " did not get to run, so it has no exit code")
-}
-
-// exitCodeIn never passes off an earlier command's run as this one's, except for a job that need not run again.
-func (t *attachment) exitCodeIn(service core.ServiceStatus) error {
-	for _, instance := range service.Instances {
-		lasts := service.State == stack.Completed && (service.Job == stack.JobOnce || service.Job == stack.JobOnChange)
-		if instance.Phase == stack.PhaseCreated || !lasts && instance.FinishedAt.Equal(t.earlier[instance.ID].FinishedAt) && service.Name == t.flags.exitCodeFrom {
-			return errNoExitCode(service.Name)
-		}
-		if instance.ExitCode != 0 {
-			return exitCode(instance.ExitCode)
-		}
-	}
-	return nil
-}
-
 // stopServices stops them, or kills them at another interrupt.
 func (t *attachment) stopServices(ctx context.Context) error {
-	if err := t.performUntilInterrupt(ctx, t.wanted.End(core.Stop, t.flags.services)); !errors.Is(err, errInterrupted) {
+	services := t.toStop()
+	if err := t.performUntilInterrupt(ctx, t.wanted.End(core.Stop, services)); !errors.Is(err, errInterrupted) {
 		return err
 	}
 	t.console.sayf("Killing.")
-	return t.performUntilInterrupt(ctx, t.wanted.End(core.Kill, t.flags.services))
+	return t.performUntilInterrupt(ctx, t.wanted.End(core.Kill, services))
 }
 
 // performUntilInterrupt leaves the operation running if it is interrupted.

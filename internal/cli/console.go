@@ -3,11 +3,14 @@ package cli
 import (
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/mattn/go-runewidth"
 	"golang.org/x/term"
+
+	"tutti/internal/text"
 )
 
 // colour is an SGR parameter.
@@ -58,7 +61,9 @@ func (p palette) line(spans []span, width int) string {
 type console struct {
 	out, err palette
 	// live is set when progress may be redrawn in place.
-	live bool
+	live, verbose bool
+	// status takes the lines of progress.
+	status *os.File
 
 	mu    sync.Mutex
 	block [][]span
@@ -83,6 +88,10 @@ func (c *console) configure(g globals) {
 	}
 	c.out, c.err = wanted(os.Stdout), wanted(os.Stderr)
 	c.live = g.progress == "tty" || (g.progress == "" || g.progress == "auto") && capable && isTerminal(os.Stderr)
+	c.verbose, c.status = g.verbose, os.Stderr
+	if moved, _ := strconv.ParseBool(os.Getenv("COMPOSE_STATUS_STDOUT")); moved { // anything else is no
+		c.status, c.live = os.Stdout, c.live && isTerminal(os.Stdout)
+	}
 }
 
 func (*console) size() (columns, rows int) {
@@ -171,6 +180,17 @@ func (c *console) say(lines string) {
 }
 
 func (c *console) sayf(format string, args ...any) { c.say(fmt.Sprintf(format+"\n", args...)) }
+
+// statusf writes a line of progress.
+func (c *console) statusf(format string, args ...any) {
+	_ = c.write(c.status, fmt.Appendf(nil, format+"\n", args...)) // the work matters more than its report
+}
+
+func (c *console) debugf(format string, args ...any) {
+	if c.verbose {
+		c.sayf("%s", c.err.paint(dim, "debug: "+text.Escape(fmt.Sprintf(format, args...))))
+	}
+}
 
 func (c *console) warn(message string) { c.sayf("%s %s", c.err.paint(yellow, "warning:"), message) }
 

@@ -26,6 +26,9 @@ func (a *app) eventsCommand() *cobra.Command {
 			if span.Since.IsZero() && span.Until.IsZero() {
 				span.Since = began
 			}
+			if len(services) > 0 {
+				at.Ref = a.caller.WithDefined(ctx, at)
+			}
 			return a.client.Events(ctx, at.Ref, core.Selection{Services: services}, span, a.printEvent)
 		}),
 	}

@@ -20,8 +20,13 @@ func (a *app) instances(ctx context.Context, at intent.Place, service string, in
 	if err != nil {
 		return status, nil, err
 	}
-	var running, others []core.InstanceStatus
+	var running, oneOffs, others []core.InstanceStatus
 	for _, s := range status.Services {
+		for _, instance := range s.OneOffs {
+			if index == 0 && instance.Phase == stack.PhaseRunning {
+				oneOffs = append(oneOffs, instance)
+			}
+		}
 		if s.Kind == stack.Resource && len(s.Instances) == 0 {
 			return status, nil, stack.Invalidf("%s is a resource with no instance of its own; `tutti env %s` prints how to reach it", service, service)
 		}
@@ -38,10 +43,13 @@ func (a *app) instances(ctx context.Context, at intent.Place, service string, in
 			}
 		}
 	}
+	if len(running) == 0 { // as in Compose, what `run` has started then stands in
+		running = oneOffs
+	}
 	if len(running)+len(others) == 0 {
 		return status, nil, fmt.Errorf("%s has no instance; `tutti up -d %s` starts one", service, service)
 	}
-	return status, append(running, others...), nil
+	return status, append(running, others...), at.CheckOwner(status)
 }
 
 // runningInstances is instances for a command that needs one that runs.

@@ -103,12 +103,12 @@ func (a *app) scaleCommand() *cobra.Command {
 	command := a.startingCommand(&cobra.Command{
 		Use:     "scale SERVICE=N...",
 		Short:   "Change the number of replicas",
-		Long:    "Add or remove replicas, touching no other. The number lasts until the next up.",
+		Long:    "Add or remove replicas, touching no other, and start what new ones lack. The number lasts until the next up.",
 		Example: "  tutti scale worker=5 api=2",
 		Args:    cobra.MinimumNArgs(1),
 	}, request)
 	graceFlag(command.Flags(), request)
-	ignored(command.Flags(), "no-deps")
+	command.Flags().BoolVar(&request.NoDeps, "no-deps", false, "do not start what the new replicas depend on")
 	return command
 }
 
@@ -134,7 +134,7 @@ func (a *app) killCommand() *cobra.Command {
 	}, request, a.justPerform)
 	command.Flags().StringVarP(&request.Signal, "signal", "s", "", "the signal to send (default: SIGKILL)")
 	indexFlag(command.Flags(), &request.Index)
-	ignored(command.Flags(), "remove-orphans")
+	command.Flags().BoolVar(&request.Plan.RemoveOrphans, "remove-orphans", false, "signal the services of other files with this project name too")
 	return command
 }
 

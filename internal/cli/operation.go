@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"os"
 	"time"
 
 	"tutti/internal/api"
@@ -34,7 +35,9 @@ func (a *app) submit(ctx context.Context, wanted *intent.Wanted) (op *pending, e
 	}
 	op = &pending{app: a, wanted: wanted, began: time.Now()}
 	op.ticket, op.id, err = a.client.Submit(ctx, wanted.Ref, wanted.Request)
-	if err != nil && ctx.Err() != nil {
+	if err == nil {
+		a.console.debugf("operation: %s %s", wanted.Request.Kind, op.id)
+	} else if ctx.Err() != nil {
 		withdraw(op.ticket) // it may have been accepted just then
 	}
 	return op, interrupted(ctx, wanted.Explain(err))
@@ -53,6 +56,9 @@ func (a *app) tellOfQueue(ctx context.Context, ref core.Ref) {
 
 // follow shows the operation until it ends, and returns it with all its tasks.
 func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
+	if p.app.json || p.wanted.Request.Plan.Prepare != "" { // standard output is the result's
+		p.app.console.status = os.Stderr
+	}
 	shown := p.app.startProgress(p.hide)
 	defer shown.finish()
 	shown.printsBuilds = !p.app.json && p.wanted.Request.Plan.Prepare == "" // the output of `run` is its command's

@@ -65,13 +65,13 @@ func (p *progress) update(tasks []stack.Task, fresh bool) {
 		case p.console.live, p.mode == "quiet":
 		case p.mode == "json":
 			line, _ := json.Marshal(task) // plain data always marshals
-			_ = p.console.write(os.Stderr, append(line, '\n'))
+			_ = p.console.write(p.console.status, append(line, '\n'))
 		default:
 			if !seen && task.Step != "" && task.Code != string(plan.Absent) {
-				p.console.sayf("%s: %s", task.Name, text.Escape(task.Step))
+				p.console.statusf("%s: %s", task.Name, text.Escape(task.Step))
 			}
 			for _, line := range task.Log[max(0, len(task.Log)-(task.Logged-before.Logged)):] {
-				stream := os.Stderr
+				stream := p.console.status
 				if task.Builds && p.printsBuilds {
 					stream = os.Stdout
 				}

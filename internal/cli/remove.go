@@ -76,7 +76,7 @@ func (a *app) downCommand() *cobra.Command {
 		Short: "Remove the stack and keep its data",
 		Long: `Stop and remove the file's instances, whatever their profile, and its networks. A service that has
 left the file goes too, and the services of other files stay. Volumes stay unless -v is given, which deletes
-those that the file declares. With services, only they and their dependents go.`,
+those that the file declares. With services, only those go, and with -v the volumes that only they mount.`,
 		Example: "  tutti down\n  tutti down -v             drop the data too\n  tutti down -v --dry-run   see first what would go\n  tutti -p shop down        from any folder",
 	}, request, func(ctx context.Context, wanted *intent.Wanted) error {
 		final, err := a.perform(ctx, wanted)
@@ -84,7 +84,9 @@ those that the file declares. With services, only they and their dependents go.`
 			a.console.sayf("%s has nothing to remove.", wanted.Ref.Name)
 		}
 		why := ""
-		if request.Volumes && err == nil {
+		if request.Volumes && err == nil && len(request.Services) > 0 {
+			why = " that another service mounts, or that the file does not declare as its own"
+		} else if request.Volumes && err == nil {
 			why = " that the file does not declare as its own"
 		}
 		if a.tellKept(final, why); len(final.KeptResources) > 0 && err == nil && a.globals.progress != "quiet" {
@@ -98,6 +100,7 @@ those that the file declares. With services, only they and their dependents go.`
 	})
 	flags := command.Flags()
 	flags.BoolVarP(&request.Volumes, "volumes", "v", false, "remove the file's named volumes, the anonymous ones and the resources' data too")
+	aliasFlags(flags, map[string]string{"volume": "volumes"})
 	flags.Lookup("yes").Usage = "go ahead even if other stacks use this one, another folder owns it, a cloud's bucket holds objects or is a colleague's, or a pod or machine holds data"
 	flags.StringVar(&request.Images, "rmi", "", "remove images too: local (those with no name of their own) or all")
 	graceFlag(flags, request)

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
@@ -65,6 +66,7 @@ func (a *app) runCommand() *cobra.Command {
 	flags.BoolVarP(&request.Yes, "yes", "y", false, "take over a stack that another folder owns, and give up the data in any pod or machine that goes")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "do not show progress")
 	quietImagesFlags(flags, &f.quietImages)
+	aliasFlags(flags, map[string]string{"volumes": "volume", "labels": "label"})
 	return command
 }
 
@@ -126,4 +128,12 @@ func (a *app) prepareOutputOfPod() {
 	if outErr == nil && errsErr == nil && out.Mode().IsRegular() && !os.SameFile(out, errs) {
 		a.console.warn("this output is the pod's log, which has standard error too and may lose bytes; for data, use `tutti exec -T`")
 	}
+}
+
+// aliasFlags takes other spellings that Compose does.
+func aliasFlags(flags *pflag.FlagSet, aliases map[string]string) {
+	normalize := flags.GetNormalizeFunc()
+	flags.SetNormalizeFunc(func(set *pflag.FlagSet, name string) pflag.NormalizedName {
+		return normalize(set, cmp.Or(aliases[name], name))
+	})
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -39,7 +40,11 @@ func (a *app) want(ctx context.Context, options intent.UpOptions, services []str
 	if err := a.connect(); err != nil {
 		return nil, err
 	}
-	return a.caller.Up(ctx, options)
+	wanted, err := a.caller.Up(ctx, options)
+	if err == nil {
+		a.tellPlace(wanted.Place)
+	}
+	return wanted, err
 }
 
 func (a *app) upCommand() *cobra.Command {
@@ -99,7 +104,12 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 			if detach {
 				return op.awaitReady(ctx, noWait)
 			}
-			return attached.run(a.takeSignals(), op)
+			if err := attached.run(a.takeSignals(), op); !errors.Is(err, errToWatch) {
+				return err
+			}
+			ctx, a.stopInterrupting = a.interruptible(context.Background())
+			attach.services, attach.shown = nil, nil
+			return a.upWatch(ctx, watchOptions{flags: want.Settled(), services: services, quiet: quietImages, attach: &attach}, false)
 		}),
 	}
 	flags := command.Flags()
@@ -111,7 +121,6 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 	graceFlag(flags, &want.Request)
 	flags.BoolVar(&want.Request.RollbackOnFailure, "rollback-on-failure", false, "go back to the last good revision if this one fails")
 	quietImagesFlags(flags, &quietImages)
-	ignored(flags, "menu")
 	return a.withJSON(command)
 }
 
@@ -163,7 +172,7 @@ func (a *app) concludeUp(ctx context.Context, op *pending, final stack.Operation
 		state += " without " + text.List(failed) + ", which no service requires"
 	}
 	if !a.terse() {
-		a.console.sayf("%s %s: %s %s", a.console.err.paint(green, "✓"), a.console.err.paint(bold, subject), state,
+		a.console.statusf("%s %s: %s %s", a.console.err.paint(green, "✓"), a.console.err.paint(bold, subject), state,
 			a.console.err.paint(dim, fmt.Sprintf("(revision %d, %s)", status.Revision, text.Duration(took))))
 	}
 	return a.console.print(a.console.out.table(rows))

@@ -95,7 +95,7 @@ func (c *controller) checkBuckets(ctx context.Context, request Request, doomed b
 
 // fullServers describes the local buckets whose objects a `down` would delete, as far as their servers run to be asked.
 func (c *controller) fullServers(ctx context.Context, request Request) (full []string) {
-	if !request.Volumes || len(request.Services) > 0 {
+	if !request.Volumes {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)

@@ -236,8 +236,10 @@ func (c *controller) awaitDeparture(ctx context.Context) error {
 
 // checkUsers keeps `down` from pulling a stack, or some of its services, from under those that use them.
 func (c *controller) checkUsers(request Request) error {
-	going := stack.Reach(request.Services, stack.Dependents(c.allRecords(), false))
-	if e := c.endingOf(request); len(e.Spared) > 0 {
+	var going map[string]bool
+	if e := c.endingOf(request); len(e.Services) > 0 {
+		going = set(e.Services)
+	} else if len(e.Spared) > 0 {
 		if going = set(slices.DeleteFunc(c.presentServices(), func(name string) bool { return !e.Covers(name) })); len(going) == 0 {
 			return nil
 		}

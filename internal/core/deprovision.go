@@ -25,7 +25,7 @@ func (p provision) isCalledAt(e ending) bool {
 		return false
 	}
 	request, plugin := e.request, p.Spec.Provider.Kind == stack.Plugin
-	return request.Kind == Stop && plugin || request.Kind == Down && e.scope.owns(p.Spec.Name) && (plugin || request.Volumes && len(e.Services) == 0)
+	return request.Kind == Stop && plugin || request.Kind == Down && e.scope.owns(p.Spec.Name) && (plugin || request.Volumes)
 }
 
 // deprovisioned lists the resources that an ending calls on. A renamed service leaves a second record of its bucket,
@@ -206,7 +206,7 @@ func (c *controller) forget(spec *stack.Service) error {
 func (op *operation) settleProvisions(e ending, left target.Leftovers) (kept bool, err error) {
 	for _, p := range op.stack.allProvisions() {
 		switch own := p.Spec.Provider.OwnServer(); {
-		case slices.Contains(e.Spared, p.Spec.Name):
+		case !e.Covers(p.Spec.Name):
 		case own && slices.Contains(slices.Concat(left.Volumes, left.Held), op.stack.volumeOf(p)):
 		case op.dropsData() && e.scope.owns(p.Spec.Name) && (own || !p.Begun):
 			err = cmp.Or(err, op.stack.forget(p.Spec))

@@ -58,7 +58,7 @@ func (op *operation) runDown(ctx context.Context, p *planned) (err error) {
 		return err
 	}
 	hasData := false
-	if len(e.Services) == 0 {
+	if e.tearsDown() {
 		if hasData, err = op.tearDown(ctx, p); err != nil {
 			return err
 		}
@@ -166,10 +166,12 @@ func (c *controller) planMemory(e ending, forgets bool) []plan.ResourceStep {
 	return nil
 }
 
-// undoneJobs names the `once` jobs whose data goes: their own, or that of a service that they depend on.
+// undoneJobs names the `once` jobs whose data goes: their own, or that of a service that they depend on, if through other jobs.
 func (c *controller) undoneJobs(e ending) (jobs []string) {
+	emptied := e.scope.emptiedJobs()
 	for name, record := range c.allRecords() {
-		if record.Spec.Tutti.Job == stack.JobOnce && e.Covers(name) && slices.ContainsFunc(append(record.Spec.Dependencies(), name), e.scope.drops) {
+		if record.Spec.Tutti.Job == stack.JobOnce && e.Covers(name) &&
+			(slices.ContainsFunc(append(record.Spec.Dependencies(), name), e.scope.drops) || emptied[name]) {
 			jobs = append(jobs, name)
 		}
 	}
@@ -179,7 +181,7 @@ func (c *controller) undoneJobs(e ending) (jobs []string) {
 // teardownOf says what goes with all the services of a file.
 func (c *controller) teardownOf(e ending, records map[string]stack.Record, drop target.Drop) target.TeardownOptions {
 	request, images := e.request, map[string]bool{}
-	options := target.TeardownOptions{Drop: drop, Spared: e.Spared, Resources: e.scope.servers(), Last: slices.Collect(maps.Values(e.scope.last))}
+	options := target.TeardownOptions{Drop: drop, Spared: e.others(), Only: e.scope.mounted, Resources: e.scope.servers(), Last: slices.Collect(maps.Values(e.scope.last))}
 	for _, record := range records {
 		options.Last = append(options.Last, record.Spec)
 	}
@@ -201,6 +203,11 @@ func (c *controller) teardownOf(e ending, records map[string]stack.Record, drop 
 	for _, instance := range c.view.All() {
 		if !e.Covers(instance.Service) {
 			options.KeepNetworks = slices.AppendSeq(options.KeepNetworks, maps.Keys(instance.Networks))
+		}
+	}
+	for _, service := range options.Last {
+		if !e.Covers(service.Name) {
+			delete(images, service.Image)
 		}
 	}
 	options.Images = slices.Sorted(maps.Keys(images))

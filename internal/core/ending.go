@@ -23,6 +23,21 @@ type ending struct {
 	deprovisioned []provision
 }
 
+// tearsDown reports whether a `down` removes more than instances.
+func (e ending) tearsDown() bool {
+	return len(e.Services) == 0 || e.request.Volumes || e.request.Images != ""
+}
+
+// others names the services whose instances, data and images a `down` leaves alone.
+func (e ending) others() []string {
+	if len(e.Services) == 0 {
+		return e.Spared
+	}
+	known := slices.Concat(e.scope.knownServices(), e.scope.stack.header().Defined, stack.Value(e.request.Declared).Services)
+	slices.Sort(known)
+	return slices.DeleteFunc(slices.Compact(known), e.Covers)
+}
+
 func (*controller) checkKill(_ context.Context, request *Request) error {
 	if _, err := proc.ParseSignal(request.Signal); err != nil {
 		return stack.Invalidf("%v", err)
@@ -44,19 +59,22 @@ func (c *controller) selectToEnd(request Request) ending {
 	all := c.view.All()
 	e := ending{Ending: plan.Ending{Services: request.Services, Signal: request.Signal}, request: request}
 	if !request.removes() {
-		e.Instances = slices.DeleteFunc(selected(all, request.Services, request.Index), func(i stack.Instance) bool {
+		e.Spared = c.scopeOf(request).spared()
+		e.Instances = slices.DeleteFunc(e.Among(selected(all, request.Services, request.Index)), func(i stack.Instance) bool {
 			return request.Kind == Kill && !i.Live() || request.Kind == Stop && i.OneOff
 		})
 		if e.Idles = request.Index == 0 && !request.onlySignals(); e.Idles {
-			e.Whole = c.wholeServices(e.Services)
+			e.Whole = slices.DeleteFunc(c.wholeServices(e.Services), func(name string) bool { return !e.Covers(name) })
 		}
 		return e
 	}
-	if request.Kind == Down && len(e.Services) > 0 { // it takes their dependents too
-		e.Services = slices.Collect(maps.Keys(stack.Reach(e.Services, stack.Dependents(c.specs(all), false))))
-	}
 	e.scope = c.scopeOf(request)
-	e.Spared = e.scope.spared()
+	if e.Spared = e.scope.spared(); request.Kind == Down && len(e.Services) > 0 {
+		e.Services = e.scope.goingWithNamed()
+		if e.tearsDown() && len(e.others()) == 0 {
+			e.Services = nil
+		}
+	}
 	e.Whole = slices.DeleteFunc(c.wholeServices(e.Services), func(name string) bool { return !e.Covers(name) })
 	if request.Kind == Down {
 		e.Instances, e.Idles = e.Among(all), true
@@ -79,10 +97,8 @@ func (op *operation) desireEnd(ctx context.Context) (desired, error) {
 	if i := slices.IndexFunc(e.Instances, func(i stack.Instance) bool { return i.Unknown != "" }); i >= 0 && !c.can.Workloads {
 		op.unreachable = cmp.Or(op.unreachable, error(&stack.UnreachableError{Message: e.Instances[i].Name + " is left as it is: " + e.Instances[i].Unknown}))
 	}
-	if request.Kind == Down && request.Volumes && len(e.Services) == 0 {
+	if request.Kind == Down && request.Volumes {
 		e.Undone = c.undoneJobs(e)
-	} else if request.Kind == Down && len(e.Services) > 0 && (request.Volumes || request.Images != "") && op.unreachable == nil {
-		op.journal.Warn("named volumes, resources' data and images go only with the whole stack")
 	}
 	// A plan that is shown looks into the buckets that it deletes, and may spare one. Its operation has to do the same.
 	if op.dryRun || request.Confirmed != nil {
@@ -125,7 +141,7 @@ func (op *operation) observeEnding(ctx context.Context, p *planned) error {
 		removals = append(removals, target.Removal{Action: plan.Remove, Service: service, Instances: groups[name], Whole: slices.Contains(e.Whole, name), Drop: e.scope.rule()})
 	}
 	var teardown *target.TeardownOptions
-	if p.Goal == plan.GoalDown && len(e.Services) == 0 {
+	if p.Goal == plan.GoalDown && e.tearsDown() {
 		teardown = new(c.teardownOf(e, observed.Records, e.scope.rule()))
 	}
 	rest, err := target.PlanTeardown(ctx, c.target, removals, teardown)

@@ -29,8 +29,8 @@ func (m *Manager) Events(ctx context.Context, ref Ref, selection Selection, span
 	if err := c.observeAs(ctx, ref, Selection{}); err != nil {
 		return err
 	}
-	// Someone may watch for the events of a stack that has yet to start, whose services no one here knows.
-	if c.isStored() {
+	// Someone may watch for the events of a stack that has yet to start, whose services only its file tells.
+	if c.isStored() || len(ref.Defined) > 0 {
 		if err := c.checkSelection(ref, selection.Services, 0); err != nil {
 			return err
 		}

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"tutti/internal/core/store"
+	"tutti/internal/plan"
 	"tutti/internal/stack"
+	"tutti/internal/text"
 )
 
 // The service of a `run` has no record, yet needs other stacks and relays while its one-off instance lives.
@@ -53,4 +55,20 @@ func (op *operation) prepareOneOff(ctx context.Context, service *stack.Service) 
 		}
 	}
 	return op.stack.bridge(ctx, false, op.journal.Warn)
+}
+
+// noteLeftOneOffs warns an `up` that leaves them of the ones that have ended.
+func (op *operation) noteLeftOneOffs() {
+	if request := op.request; request.IgnoreOrphans || request.Plan.RemoveOrphans || op.stack.can.Ephemeral != "" {
+		return
+	}
+	var names []string
+	for _, instance := range op.stack.view.All() {
+		if plan.IsLeftByRun(instance) {
+			names = append(names, instance.Name)
+		}
+	}
+	if slices.Sort(names); len(names) > 0 {
+		op.journal.Warn("orphans that `run` has left: " + text.List(names) + "; --remove-orphans removes them, and `run --rm` leaves none")
+	}
 }

@@ -101,7 +101,8 @@ func (op *operation) planFrom(ctx context.Context, d desired, observed plan.Obse
 		return nil, err
 	}
 	p.observed.Instances = slices.DeleteFunc(c.view.All(), func(i stack.Instance) bool {
-		return d.OneInstance && i.Service == d.Named[0] && i.Index != op.request.Index && !slices.Contains(d.Resupplied, i.Service)
+		return !d.Goal.Ends() && plan.IsLeftByRun(i) && c.can.Ephemeral != "" || // its data would go with it
+			d.OneInstance && i.Service == d.Named[0] && i.Index != op.request.Index && !slices.Contains(d.Resupplied, i.Service)
 	})
 	if p.Plan = plan.Make(d.Desired, p.observed); d.OnlyNew || d.Goal == plan.GoalStart || d.Goal == plan.GoalRestart {
 		p.Plan = p.NamingInstances(p.observed.Instances)

@@ -17,13 +17,14 @@ import (
 // FileReader reads what a project's files declare by now.
 type FileReader func(ctx context.Context, project stack.Project, env proc.Env) (stack.Declarations, error)
 
-// settleFile decides whether a removal has a file at hand, and reads that only if the outcome depends on it. With
+// settleFile decides whether a request has a file at hand, and reads that only if the outcome depends on it. With
 // none, the stack's own files are read if they can be, so that no way in deletes what their folder would keep.
 func (c *controller) settleFile(ctx context.Context, request *Request) error {
 	if request.File != nil && request.FileGuessed && !c.cameFrom(request.File.Dir) {
 		request.File, request.Declared, request.Resources, request.Stack = nil, nil, nil, nil
 	}
-	needed := request.Volumes || slices.ContainsFunc(c.allProvisions(), func(p provision) bool { return p.Spec.Provider.Kind == stack.Plugin })
+	needed := request.Volumes ||
+		request.removes() && slices.ContainsFunc(c.allProvisions(), func(p provision) bool { return p.Spec.Provider.Kind == stack.Plugin })
 	mixed := request.File != nil && len(request.Services) == 0 &&
 		slices.ContainsFunc(c.presentServices(), func(name string) bool { return hasOtherFile(c.projectOf(name), *request.File) })
 	if request.Declared != nil || !needed && !mixed {
@@ -84,6 +85,8 @@ type scope struct {
 	last map[string]*stack.Service
 	// volumes holds the named volumes that -v deletes, and external those that nothing may.
 	volumes, external map[string]bool
+	// mounted, where services are named, holds the named volumes that those mount, and shared those that the others do.
+	mounted, shared map[string]bool
 }
 
 func (c *controller) scopeOf(request Request) *scope {
@@ -94,6 +97,9 @@ func (c *controller) scopeOf(request Request) *scope {
 	if request.Volumes {
 		s.findExternal()
 		s.findVolumes()
+	}
+	if request.Kind == Down && len(request.Services) > 0 {
+		s.findMounted()
 	}
 	return s
 }
@@ -124,6 +130,11 @@ func (s *scope) spared() []string {
 
 // owns reports whether the request may delete a service's data.
 func (s *scope) owns(service string) bool {
+	return (len(s.request.Services) == 0 || slices.Contains(s.request.Services, service)) && s.fileOwns(service)
+}
+
+// fileOwns is owns for a request that names no service.
+func (s *scope) fileOwns(service string) bool {
 	m := s.membershipOf(service)
 	return m == declared || m == departed && s.request.Plan.RemoveOrphans
 }
@@ -163,7 +174,7 @@ func (s *scope) findVolumes() {
 	for _, service := range s.knownServices() {
 		for key, name := range s.volumesOf(service) {
 			switch m := s.membershipOf(service); {
-			case !s.owns(service):
+			case !s.fileOwns(service):
 				kept[name] = true
 			case m == departed:
 				orphaned = append(orphaned, name)
@@ -190,7 +201,7 @@ func (s *scope) findVolumes() {
 	}
 	// A resource's volume is its service's data, even one that an earlier type has left.
 	for _, p := range s.stack.allProvisions() {
-		if p.Spec.Provider.OwnServer() && s.owns(p.Spec.Name) {
+		if p.Spec.Provider.OwnServer() && s.fileOwns(p.Spec.Name) {
 			s.volumes[s.stack.volumeOf(p)] = true
 		}
 	}
@@ -228,7 +239,7 @@ func (s *scope) rule() target.Drop {
 		case s.external[data.Volume], data.Volume == "" && s.isNamed(data.Name):
 			return false
 		case data.Volume != "":
-			return s.volumes[data.Volume]
+			return s.deletes(data.Volume)
 		case data.Service != "":
 			return s.owns(data.Service)
 		}

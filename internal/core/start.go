@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -64,6 +65,9 @@ func supporters(request Request, names []string, records map[string]stack.Record
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name string) bool { return slices.Contains(names, name) }), nil
 }
 
+// errAllLeftOut is no failure, as in Compose.
+var errAllLeftOut = fmt.Errorf("%w: what runs is in a profile that is off, or of another file; name it, or pass its --profile", errNothingToDo)
+
 // NoInstanceError says that `start` or `restart` has nothing to act on.
 type NoInstanceError string
 
@@ -79,7 +83,10 @@ func (c *controller) selectExisting(request Request) (d desired, _ error) {
 	records, replicas := c.specs(instances), stack.Replicas(instances)
 	names := existingScope(request, records)
 	if len(names) == 0 {
-		names = slices.DeleteFunc(slices.Collect(maps.Keys(records)), func(name string) bool { return request.leavesOut(records[name]) })
+		spared := c.scopeOf(request).spared()
+		names = slices.DeleteFunc(slices.Collect(maps.Keys(records)), func(name string) bool {
+			return request.leavesOut(records[name]) || slices.Contains(spared, name)
+		})
 	}
 	supporting, err := supporters(request, names, records, replicas)
 	if err != nil {
@@ -94,7 +101,9 @@ func (c *controller) selectExisting(request Request) (d desired, _ error) {
 			return d, NoInstanceError(fmt.Sprintf("%s has no instance to %s; `tutti up %s` creates it", name, request.Kind, name))
 		}
 	}
-	if len(specs) == 0 {
+	if len(specs) == 0 && request.Kind == Restart && len(request.Services) == 0 && len(replicas) > 0 {
+		return d, errAllLeftOut
+	} else if len(specs) == 0 {
 		return d, NoInstanceError(fmt.Sprintf("the stack %s has no instance to %s; `tutti up` creates them", c.header().Name, request.Kind))
 	}
 
@@ -111,6 +120,9 @@ func (op *operation) desireStart(ctx context.Context) (desired, error) {
 		return desired{}, errNothingToDo // it has recovered, or someone has stopped it since
 	}
 	d, err := c.selectExisting(request)
+	if errors.Is(err, errAllLeftOut) {
+		op.journal.Warn(err.Error())
+	}
 	if err != nil || request.Cause != "" || request.Heal != "" {
 		return d, err
 	}

@@ -62,6 +62,7 @@ func (op *operation) desireUp(ctx context.Context) (desired, error) {
 		return d, err
 	}
 	op.journal.Notice(c.strandedData(wanted)...)
+	op.noteLeftOneOffs()
 	if prepared := wanted.Services[request.Plan.Prepare]; prepared != nil && !op.dryRun {
 		op.journal.Change(func(state *stack.Operation) { state.ImageID = prepared.ImageID })
 		err = op.expectOneOff(new(*prepared))

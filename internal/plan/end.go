@@ -172,8 +172,10 @@ func (p *planner) planDown(step *Step) {
 	case e.EndsStack():
 		step.Reason = "the stack goes down"
 	case len(e.Services) > 0 && !slices.Contains(p.Named, step.Service):
-		needed := slices.DeleteFunc(step.End.Service.Dependencies(), func(name string) bool { return !e.Covers(name) })
-		step.Reason = "it goes with " + text.List(needed) + ", which it depends on"
+		needed := slices.DeleteFunc(step.End.Service.NamespaceHosts(), func(name string) bool { return !e.Covers(name) })
+		if step.Reason = "it shares a namespace with " + text.List(needed); step.End.Service.IsJob() {
+			step.Reason = "its effect goes with the data that is deleted, so it has to run again"
+		}
 	}
 }
 

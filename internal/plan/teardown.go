@@ -20,7 +20,9 @@ type TeardownRules struct {
 	// All is set where what the services share goes too. The fields below count only then.
 	All  bool
 	Drop Drop
-	// Spared names the services of other files, which stay. With any, so does all that services may share but
+	// Only, unless it is nil, holds the named volumes that the teardown is about. It does not mention the others.
+	Only map[string]bool
+	// Spared names the services that stay. With any, so does all that services may share but
 	// the data that Drop takes and the networks that KeepNetworks lacks.
 	Spared       []string
 	KeepNetworks []string
@@ -253,9 +255,13 @@ func (t *teardown) shared() (work []ResourceStep) {
 	for _, image := range t.Images {
 		work = append(work, t.unlessHeld(image.step(Remove, "it is removed on request"))...)
 	}
+	reason := goesDown
+	if !t.endsStack() {
+		reason = "no service that stays is on it"
+	}
 	for _, network := range t.Networks {
 		if !slices.Contains(t.KeepNetworks, network.Name) {
-			work = append(work, t.unlessHeld(network.step(Remove, goesDown))...)
+			work = append(work, t.unlessHeld(network.step(Remove, reason))...)
 		}
 	}
 	return work
@@ -269,10 +275,15 @@ func (t *teardown) claims(claims []Item) []ResourceStep {
 func (t *teardown) data(items []Item) (work []ResourceStep) {
 	var kept []ResourceStep
 	reason := KeepsData
-	if t.Drop != nil {
+	if t.Drop != nil && t.Only != nil {
+		reason = "another service mounts it, or the file does not declare it as its own, so " + KeepsData
+	} else if t.Drop != nil {
 		reason = "the file does not declare it as its own, so " + KeepsData
 	}
 	for _, item := range items {
+		if t.Only != nil && item.Volume != "" && !t.Only[item.Volume] {
+			continue
+		}
 		if t.Drop.Takes(item.Data) {
 			work = append(work, t.unlessHeld(item.deleting(DeletesData))...)
 		} else {

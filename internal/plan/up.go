@@ -33,6 +33,19 @@ func (p *planner) planOrphans() {
 			p.plan.Orphans = append(p.plan.Orphans, name)
 		}
 	}
+	for _, instance := range p.Instances {
+		if p.RemoveOrphans && !p.Rollback && IsLeftByRun(instance) {
+			p.plan.AddResources(ResourceStep{Kind: OneOff, Name: instance.Name, ID: instance.ID, Action: Remove, Reason: "`run` has left it, and it has ended"})
+		}
+	}
+}
+
+// OneOff is the kind of the step that removes what IsLeftByRun. Its volumes stay.
+const OneOff = "one-off"
+
+// IsLeftByRun is true of a one-off instance that has ended, which counts as an orphan.
+func IsLeftByRun(i stack.Instance) bool {
+	return i.OneOff && i.Phase == stack.PhaseExited && i.Unknown == ""
 }
 
 func (p *planner) removal(service string) Step {
@@ -64,14 +77,17 @@ func (p *planner) planService(service *stack.Service) Step {
 	indexes := slices.Sorted(maps.Keys(byIndex))
 	why := cause{action: Keep, reason: "nothing changed"}
 	why.consider(countChange(service, record, len(indexes)))
-	// Where some must go, those that do not run go first.
-	idle := func(index int) int {
-		if slices.ContainsFunc(byIndex[index], stack.Instance.Live) {
-			return 0
+	// Where some must go, those that do not run go first, and then those of another definition.
+	rank := func(index int) (rank int) {
+		if !slices.ContainsFunc(byIndex[index], stack.Instance.Live) {
+			rank += 2
 		}
-		return 1
+		if !slices.ContainsFunc(byIndex[index], func(i stack.Instance) bool { return i.Digest == step.Digest }) {
+			rank++
+		}
+		return rank
 	}
-	slices.SortStableFunc(indexes, func(a, b int) int { return idle(a) - idle(b) })
+	slices.SortStableFunc(indexes, func(a, b int) int { return rank(a) - rank(b) })
 	for _, index := range indexes[min(len(indexes), service.Replicas()):] {
 		p.drop(&step, byIndex[index])
 	}

@@ -10,11 +10,12 @@ import (
 	"tutti/internal/stack"
 )
 
-// TeardownOptions say what goes with all the services of a file.
+// TeardownOptions say what goes with the services of a file.
 type TeardownOptions struct {
 	Drop Drop
-	// Spared names the services of other files, which stay.
+	// Spared and Only are as in plan.TeardownRules.
 	Spared []string
+	Only   map[string]bool
 	// Resources holds the built-in resources that have ever had a server of their own.
 	Resources []*stack.Service
 	// KeepNetworks names networks that are external, or that a spared service is on.
@@ -43,7 +44,7 @@ type InventoryQuery struct {
 
 func (o TeardownOptions) ask() (InventoryQuery, plan.TeardownRules) {
 	return InventoryQuery{All: true, Deletes: o.Drop != nil, Spared: o.Spared, Images: o.Images, Resources: o.Resources, Last: o.Last},
-		plan.TeardownRules{All: true, Drop: o.Drop, Spared: o.Spared, KeepNetworks: o.KeepNetworks}
+		plan.TeardownRules{All: true, Drop: o.Drop, Spared: o.Spared, Only: o.Only, KeepNetworks: o.KeepNetworks}
 }
 
 // PlanTeardown says what, besides instances, some calls of End take and leave, and then TearDown unless options is nil.

@@ -121,7 +121,7 @@ func TestDryRunsOfDailyCommands(t *testing.T) {
 		p.asPlanned("start", "api")
 		p.asPlanned("rm", "-fs", "other")
 		p.try("start", "other", "--dry-run").exits(1).says("no instance to start")
-		p.run("down", "db", "-v", "--dry-run").says("- remove api: it goes with db", "only with the whole stack")
+		p.run("down", "db", "-v", "--dry-run").says("- remove db").omits("- remove api")
 		p.asPlanned("down", "db")
 		p.asPlanned("down")
 		p.run("down", "--dry-run").says("nothing to do")
@@ -199,7 +199,7 @@ func TestDryRunsBetweenStacks(t *testing.T) {
 	a.run("start", "--dry-run").says("start stack " + billing.name)
 	a.asPlanned("start")
 	a.run("down", "front", "--dry-run").says("- remove stack " + billing.name)
-	a.asPlanned("down", "api")
+	a.asPlanned("down", "api", "front")
 	a.asPlanned("down")
 	equal(t, "stacks", a.stacks(), "")
 }

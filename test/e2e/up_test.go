@@ -95,7 +95,7 @@ func TestUpTouchesOnlyTheSelection(t *testing.T) {
 	p.with("V=2").run("up", "-d", "other")
 	equal(t, "api, which was changed but not selected", p.instance("api"), api)
 	p.run("down", "db")
-	equal(t, "after down of a dependency", p.states(), "other=ready")
+	equal(t, "after down of a dependency", p.states(), "api=ready other=ready")
 }
 
 func TestUpNoStartOnlyCreates(t *testing.T) {

@@ -28,6 +28,7 @@ type fakeDaemon struct {
 	app    *stack.App
 	places target.Places
 	stacks []core.Summary
+	status core.Status
 	plan   func(core.Request) core.PlanResult
 }
 
@@ -39,6 +40,10 @@ func (d *fakeDaemon) Places(context.Context, string) (target.Places, error) { re
 
 func (d *fakeDaemon) Installation(context.Context, core.Ref) (appfiles.Installation, error) {
 	return appfiles.Installation{App: d.app, Folder: appfiles.Folder(d.folder), Exists: d.app != nil, Down: true}, nil
+}
+
+func (d *fakeDaemon) Status(context.Context, core.Ref, core.Selection, bool) (core.Status, error) {
+	return d.status, nil
 }
 
 func (d *fakeDaemon) Plan(_ context.Context, _ core.Ref, request core.Request, _ bool) (core.PlanResult, error) {

@@ -31,6 +31,11 @@ func (t *Target) removeItem(ctx context.Context, step plan.ResourceStep, warn ta
 		return t.closeShared(ctx)
 	case plan.Notes:
 		return t.forgetAddresses()
+	case plan.OneOff:
+		if instance, present := t.view.Get(step.ID); present {
+			return t.driver(instance.Kind).Remove(ctx, instance.ID, false)
+		}
+		return nil
 	case plan.Remembered:
 		return t.releaseVolume(ctx, step.User, step.Name, step.Key, step.Action == plan.Remove, warn)
 	}

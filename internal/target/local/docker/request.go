@@ -135,13 +135,26 @@ func healthcheck(check *types.HealthCheckConfig) *container.HealthConfig {
 	return config
 }
 
+// takenFrom names what a service takes from another's container.
+func takenFrom(service types.ServiceConfig, host string) string {
+	switch types.ServicePrefix + host {
+	case service.NetworkMode:
+		return "network namespace"
+	case service.Ipc:
+		return "IPC namespace"
+	case service.Pid:
+		return "PID namespace"
+	}
+	return "volume"
+}
+
 // addShared turns references to other services' namespaces and volumes into their containers' ids.
 func (r *request) addShared(c driver.Creation) error {
 	ids := map[string]string{}
 	for _, host := range c.Service.Hosts() {
 		peers := c.Peers(host)
 		if len(peers) == 0 {
-			return fmt.Errorf("it shares a namespace or volumes with %s, which has no container", host)
+			return fmt.Errorf("cannot share %s with service %s: container missing", takenFrom(c.Service.Compose, host), host)
 		}
 		ids[host], r.meta.Hosts = peers[0].ID, append(r.meta.Hosts, peers[0].ID)
 	}

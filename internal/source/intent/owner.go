@@ -1,0 +1,37 @@
+package intent
+
+import (
+	"context"
+	"os"
+
+	"tutti/internal/core"
+	"tutti/internal/source/composefile"
+	"tutti/internal/stack"
+	"tutti/internal/text"
+)
+
+// isFolder reports whether the file at hand is in a stack's folder. A stack on a cluster has none.
+func (at Place) isFolder(dir string) bool {
+	own, ownErr := os.Stat(at.File.Dir)
+	its, itsErr := os.Stat(dir)
+	return dir == "" || at.Ref.Cluster != nil || ownErr == nil && itsErr == nil && os.SameFile(own, its)
+}
+
+// CheckOwner refuses to enter the instances of a stack that only shares its name with the folder at hand.
+func (at Place) CheckOwner(status core.Status) error {
+	if at.dir == "" || at.File == nil || at.isFolder(status.Dir) {
+		return nil
+	}
+	return stack.Invalidf("the stack %s belongs to the folder %s, and this is %s; pass `-p %[1]s` if that stack is meant",
+		status.Stack, text.Escape(status.Dir), text.Escape(at.dir))
+}
+
+// WithDefined tells the core which services the file at hand has, for a command about a stack that may have yet to start.
+func (c *Caller) WithDefined(ctx context.Context, at Place) core.Ref {
+	if at.File != nil && at.Ref.Defined == nil {
+		if loaded, err := composefile.Load(ctx, c.File(), composefile.Selection{AllProfiles: true}); err == nil { // or the stack's own do
+			at.Ref.Defined = loaded.List("services")
+		}
+	}
+	return at.Ref
+}

@@ -1,0 +1,45 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestCommandsChangeOnlyWhatTheyAreAskedTo(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.compose(`
+		services:
+		  db: {command: [sleep, "600"], x-tutti: {process: true}}
+		  web: {command: [sleep, "600"], depends_on: [db], x-tutti: {process: true}}
+		  test: {command: ["true"], depends_on: [db], profiles: [t], x-tutti: {process: true}}`)
+	p.write("other.yaml", `services: {other: {command: [sleep, "600"], x-tutti: {process: true}}}`)
+	p.try("events", "wbe").exits(2).says("no such service: wbe")
+	p.run("scale", "web=2")
+	equal(t, "after a first scale", p.states(), "db=running web=running")
+
+	db := p.instance("db")
+	p.run("up", "--exit-code-from", "test", "test")
+	p.run("up", "--abort-on-container-failure", "test")
+	equal(t, "db, which ran before", p.instance("db"), db)
+
+	p.run("-f", "other.yaml", "up", "-d")
+	p.run("stop")
+	p.run("kill")
+	equal(t, "another file's service", p.service("other").State, "running")
+	p.run("kill", "--remove-orphans")
+	equal(t, "as an orphan", p.service("other").State, "stopped")
+}
+
+func TestWhatRunLeavesCanBeEnteredAndIsThenAnOrphan(t *testing.T) {
+	p := newDockerProject(t)
+	p.sleepers(`
+		services:
+		  app: {<<: *idle, network_mode: none}`)
+	name := strings.TrimSpace(p.run("run", "-d", "app").stdout)
+	p.run("exec", "app", "true")
+	p.other("docker", "kill", name)
+	p.other("docker", "wait", name)
+	p.run("plan").says("orphans that `run` has left: " + name)
+	p.run("create", "--remove-orphans").says("one-off " + name + ": removed")
+}
