@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"strconv"
 	"sync"
 	"time"
 )
@@ -131,27 +130,8 @@ func (c *Client) Call(ctx context.Context, method, path string, in, out any) err
 
 // Stream calls each for every result of a streaming GET, until the stream ends or each returns an error.
 func Stream[Out any](ctx context.Context, c *Client, path string, each func(Out) error) error {
-	ctx, giveUp := context.WithCancelCause(ctx)
-	defer giveUp(nil)
-	answered := c.guard(ctx, giveUp)
-	response, err := c.send(ctx, http.MethodGet, path, nil)
-	if answered(); err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	for decoder := json.NewDecoder(response.Body); ; {
-		var out Out
-		switch err := decoder.Decode(&out); {
-		case errors.Is(err, io.EOF):
-			if message, err := strconv.Unquote(response.Trailer.Get(errorTrailer)); err == nil {
-				return errors.New(message)
-			}
-			return nil
-		case err != nil:
-			return c.broken(ctx, err)
-		}
-		if err := each(out); err != nil {
-			return err
-		}
-	}
+	return receive(ctx, c, path, each, func(body io.Reader) func(*Out) error {
+		decoder := json.NewDecoder(body)
+		return func(out *Out) error { return decoder.Decode(out) }
+	})
 }
