@@ -19,8 +19,8 @@ func (a *app) envCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "env SERVICE",
 		Short: "Print a service's environment as a host process needs it",
-		Long: `Print a service's variables with every reference resolved to an address on this machine, or a
-resource's outputs. It starts nothing, and what it prints still holds after up.`,
+		Long: `Print a service's variables with references and other services' names turned into addresses that work
+from this machine, or a resource's outputs. It starts nothing, and what it prints still holds after up.`,
 		Example: `  tutti env api > .env.local
   eval "$(tutti env api --format shell)"
   tutti env db --json`,
@@ -44,17 +44,25 @@ resource's outputs. It starts nothing, and what it prints still holds after up.`
 	return a.withJSON(command)
 }
 
-func (a *app) warnOfLeftOut(environment core.Environment) {
+func (a *app) warnOfGaps(environment core.Environment) {
 	if len(environment.Unknown) > 0 {
 		a.console.warn("left out, since no value is known before what supplies it has started: " + text.List(environment.Unknown))
 	}
 	if len(environment.Inner) > 0 {
 		a.console.warn("left out, since they describe the inside of the container: " + text.List(environment.Inner))
 	}
+	for _, key := range slices.Sorted(maps.Keys(environment.Transient)) {
+		a.console.warn(fmt.Sprintf("%s has the address of %s's container, which holds only until that restarts; publish the port under `ports` for one that lasts",
+			key, environment.Transient[key]))
+	}
+	for _, key := range slices.Sorted(maps.Keys(environment.Unreachable)) {
+		a.console.warn(fmt.Sprintf("%s names %s, which this machine cannot reach; publish the port that it calls under that service's `ports`",
+			key, environment.Unreachable[key]))
+	}
 }
 
 func (a *app) printEnvironment(environment core.Environment, format string) error {
-	if a.warnOfLeftOut(environment); a.json || format == "json" {
+	if a.warnOfGaps(environment); a.json || format == "json" {
 		return printJSON(environment.Variables)
 	}
 	var out strings.Builder

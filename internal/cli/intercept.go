@@ -163,6 +163,7 @@ func (i *interception) announce(service core.ServiceStatus) {
 // serveUser prints what a program needs, and waits for an interrupt.
 func (i *interception) serveUser(ctx context.Context, service core.ServiceStatus, environment core.Environment) (err error) {
 	if i.json {
+		i.warnOfGaps(environment)
 		ports := map[string]int{}
 		for _, detour := range service.Detours {
 			ports[detour.Endpoint] = detour.Port
@@ -196,7 +197,7 @@ func (i *interception) serveUser(ctx context.Context, service core.ServiceStatus
 // serveCommand runs the command as a one-off host process, which the daemon can end if this command is killed.
 func (i *interception) serveCommand(status core.Status, environment core.Environment) error {
 	service := status.Services[0]
-	i.warnOfLeftOut(environment)
+	i.warnOfGaps(environment)
 	i.announce(service)
 	dir, err := os.Getwd()
 	if err != nil {

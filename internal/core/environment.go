@@ -8,7 +8,9 @@ import (
 	"strconv"
 
 	"tutti/internal/stack"
+	"tutti/internal/target"
 	"tutti/internal/text"
+	"tutti/internal/wire"
 )
 
 // EnvironmentQuery asks for a service's variables.
@@ -28,6 +30,10 @@ type Environment struct {
 	Unknown   []string          `json:"unknown,omitempty"`
 	// Inner names a container's variables that describe its own file system, and are left out.
 	Inner []string `json:"inner,omitempty"`
+	// Transient names the variables that hold a container's own address, which lasts only while that runs, and Unreachable
+	// those that name a service with no way in from this machine. Each maps to the service.
+	Transient   map[string]string `json:"transient,omitempty"`
+	Unreachable map[string]string `json:"unreachable,omitempty"`
 }
 
 var innerVariables = []string{"HOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "SHELL", "TMPDIR"}
@@ -56,15 +62,16 @@ func (m *Manager) Environment(ctx context.Context, ref Ref, query EnvironmentQue
 	}
 	c.observeUsed(ctx, m.usesOf(spec))
 
+	answer := Environment{Variables: map[string]string{}}
 	values, err := w.Supply(spec, !query.Inside)
 	switch {
 	case query.Inside || err != nil:
 	case spec.Provider != nil:
 		values, err = w.Outputs(spec)
 	default:
-		values = c.hostView(spec.WithSupplied(values))
+		view := w.hostView(spec.WithSupplied(values))
+		values, answer.Transient, answer.Unreachable = view.Variables, view.Transient, view.Unreachable
 	}
-	answer := Environment{Variables: map[string]string{}}
 	for _, key := range slices.Sorted(maps.Keys(values)) {
 		switch {
 		case values[key] == stack.Later:
@@ -100,10 +107,14 @@ func (w *wiring) reserveAhead(ctx context.Context, query EnvironmentQuery) error
 	return r.reserve(ctx, specs...)
 }
 
-// hostView adds the ports on which a program gets the service's traffic: those of an interception, and otherwise
-// the endpoints' own, which are free while the service does not run.
-func (c *controller) hostView(spec *stack.Service) map[string]string {
-	values := map[string]string(spec.Variables().ToMapping())
+// hostView turns the names by which a container calls others into addresses. It adds the ports on which a program gets the
+// service's traffic: those of an interception, and otherwise the endpoints' own, which are free while the service does not run.
+func (w *wiring) hostView(spec *stack.Service) wire.HostView {
+	c, view := w.stack, wire.HostView{Variables: spec.Variables().ToMapping()}
+	if spec.Kind() == stack.Container && c.can.Local {
+		view = wire.ViewFromHost(spec.Name, view.Variables, w.Peers(spec, c.observePeer))
+	}
+	values := view.Variables
 	for name, endpoint := range spec.Tutti.Endpoints {
 		if port := c.target.Addresses(spec.Name)[name].Port; endpoint.PortEnv != "" && port != 0 {
 			values[endpoint.PortEnv] = strconv.Itoa(port)
@@ -114,5 +125,13 @@ func (c *controller) hostView(spec *stack.Service) map[string]string {
 			values[detour.Variable] = strconv.Itoa(detour.Port)
 		}
 	}
-	return values
+	return view
+}
+
+func (c *controller) observePeer(service string) (running []stack.Instance, direct string) {
+	running = slices.DeleteFunc(slices.Clone(c.view.Replicas(service)), func(i stack.Instance) bool { return i.Phase != stack.PhaseRunning })
+	if neighbour, ok := c.target.(target.Neighbour); ok && len(running) > 0 {
+		direct = neighbour.DirectHost(running[0])
+	}
+	return running, direct
 }

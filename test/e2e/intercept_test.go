@@ -103,8 +103,13 @@ func TestInterceptOfAPlainComposeService(t *testing.T) {
 	t.Parallel()
 	p, published, inside := newDockerProject(t), freePort(t), freePort(t)
 	p.compose("services:" + server("front", "front", "") + fmt.Sprintf(`
-		  api: {<<: *base, command: [$SERVER], environment: {VERSION: real, PORT: %d}, ports: ["%d:%[1]d"], networks: {default: {aliases: [backend]}}}`, inside, published))
+		  api: {<<: *base, command: [$SERVER], environment: {VERSION: real, PORT: %d}, ports: ["%d:%[1]d"], networks: {default: {aliases: [backend]}}}
+		  caller: {<<: *base, profiles: [never], environment: {API: "http://backend:%[1]d", FRONT: "http://front:8080", CLOSED: "http://api:1"}}`, inside, published))
 	p.run("up", "-d")
+	fromHost := p.run("env", "caller", "--json").says("warning: CLOSED ")
+	for key, want := range map[string]string{"API": "real", "FRONT": "front"} {
+		equal(t, "the answer at "+key, versionAt(t, decode[map[string]string](fromHost)[key]), want)
+	}
 	check := func(want string) {
 		t.Helper()
 		equal(t, "on its published port", versionAt(t, fmt.Sprint("http://127.0.0.1:", published)), want)
