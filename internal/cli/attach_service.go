@@ -205,6 +205,7 @@ func (t *serviceAttachment) takeKeyboard(detachKeys []byte) (restore func(), err
 	}
 	return terminal.Change(syscall.Stdin, func(settings *unix.Termios) {
 		settings.Iflag &^= unix.IXON
+		settings.Lflag &^= unix.ECHOCTL
 		settings.Cc[unix.VEOL] = detachKeys[len(detachKeys)-1]
 	})
 }

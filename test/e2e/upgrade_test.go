@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"testing"
 	"time"
 
@@ -29,8 +30,8 @@ func lastRelease(t *testing.T) string {
 	return binary
 }
 
-// poseAsAnotherVersion takes a helper's socket, answers the handshake itself, and passes all else on.
-func (p *project) poseAsAnotherVersion(role role) proc.Identity {
+// poseAsVersion takes a helper's socket, answers the handshake itself, and passes all else on.
+func (p *project) poseAsVersion(role role, version string) proc.Identity {
 	p.t.Helper()
 	dir, err := os.MkdirTemp("", "socket") // a socket's address is short
 	must(p.t, err)
@@ -43,7 +44,7 @@ func (p *project) poseAsAnotherVersion(role role) proc.Identity {
 
 	helper := p.playing(role)[0]
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /version", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, `"another"`) })
+	mux.HandleFunc("GET /version", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, strconv.Quote(version)) })
 	mux.Handle("/", &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: "tutti"}) },
 		Transport: &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -67,7 +68,7 @@ func TestUpgradeReplacesTheGatewayAndNoService(t *testing.T) {
 	p.run("up", "-d")
 	api, address := p.instance("api"), p.endpointURL("api")
 	p.run("daemon", "stop")
-	gateway := p.poseAsAnotherVersion(gatewayRole)
+	gateway := p.poseAsVersion(gatewayRole, "another")
 
 	equal(t, "api", p.instance("api"), api)
 	equal(t, "the earlier gateway runs", gateway.Alive(), false)
@@ -83,7 +84,7 @@ func TestUpgradeReplacesTheSupervisorAtTheNextWholeUp(t *testing.T) {
 	p.run("up", "-d")
 	api, address := p.instance("api"), p.endpointURL("api")
 	p.run("daemon", "stop")
-	supervisor := p.poseAsAnotherVersion(supervisorRole)
+	supervisor := p.poseAsVersion(supervisorRole, "another")
 
 	p.run("up", "-d", "db")
 	p.run("plan").says("replace supervisor", "restart api", "restart db").omits("run job")
@@ -97,4 +98,25 @@ func TestUpgradeReplacesTheSupervisorAtTheNextWholeUp(t *testing.T) {
 	equal(t, "the job's log", p.run("logs", "--no-log-prefix", "job").stdout, "ran\n")
 	p.run("why", "--exit-code")
 	p.run("plan", "--exit-code")
+}
+
+func TestASupervisorWithoutTerminalsStaysUntilOneIsNeeded(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	const services = `
+	services:
+	  db: {command: [sleep, "600"], x-tutti: {process: true}}
+	  api: {command: [sh, -c, 'tty; sleep 600'], x-tutti: {process: true}, tty: `
+	p.compose(services + "false}")
+	p.run("up", "-d")
+	p.run("daemon", "stop")
+	supervisor := p.poseAsVersion(supervisorRole, "1")
+	p.run("plan", "--exit-code")
+
+	p.compose(services + "true}")
+	p.try("up", "-d", "api").exits(1).says("need a new supervisor")
+	equal(t, "api and its supervisor run on", p.instance("api").PID != 0 && supervisor.Alive(), true)
+	p.run("up", "-d")
+	equal(t, "the earlier supervisor runs", supervisor.Alive(), false)
+	p.run("logs", "api").says("/dev/")
 }
