@@ -254,11 +254,7 @@ func (c *Client) Watch(ctx context.Context, ref core.Ref, each func(core.Status)
 
 // Logs passes on the selected lines in batches.
 func (c *Client) Logs(ctx context.Context, ref core.Ref, logs core.LogQuery, each func([]stack.LogLine) error) error {
-	p := logParams{selectionParams(logs.Selection), periodParams{logs.Since, logs.Until}, logs.Tail, logs.Follow, logs.UntilQuiet, logs.Operation}
-	return receive(ctx, c, func() string { return stackPath(ref, "/logs", p) }, func(lines []stack.LogLine) error {
-		p.Since, p.Tail, p.Operation = lines[len(lines)-1].Time.Add(time.Nanosecond), nil, ""
-		return each(lines)
-	})
+	return c.readLogs(ctx, ref, logs, each)
 }
 
 // Events passes on a stack's events.

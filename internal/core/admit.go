@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -76,7 +77,7 @@ func (c *controller) admit(ctx context.Context, ref Ref, request *Request) error
 		return err
 	}
 
-	if request.removes() {
+	if request.removes() || request.File != nil {
 		if err := c.settleFile(ctx, request); err != nil {
 			return err
 		}
@@ -104,7 +105,9 @@ func (c *controller) checkApplies(request Request) (err error) {
 	case Import:
 		err = c.checkImport(context.Background(), &request)
 	case Start, Restart:
-		_, err = c.selectExisting(request)
+		if _, err = c.selectExisting(request); errors.Is(err, errNothingToDo) {
+			return nil
+		}
 	default:
 	}
 	return err
@@ -210,7 +213,7 @@ func (c *controller) checkSelection(ref Ref, services []string, index int) error
 	if len(indexes) > 0 {
 		has = text.List(slices.Compact(indexes))
 	}
-	return &stack.InputError{Message: fmt.Sprintf("%s has no instance %d; it has %s", services[0], index, has)}
+	return &stack.InputError{Message: fmt.Sprintf("service %q is not running container #%d; it has %s", services[0], index, has)}
 }
 
 // selected keeps the instances of the named services, or of all, and with an index only that one.

@@ -150,6 +150,8 @@ type Failure struct {
 	// Check is the last output of a failing check, and Lines the last of the log, both made safe to print.
 	Check string   `json:"check,omitempty"`
 	Lines []string `json:"lines,omitempty"`
+	// HookExit is the exit code of the hook that has failed, if one has.
+	HookExit int `json:"hook_exit,omitempty"`
 	// Next is the step to take, where there is a better one than reading the log.
 	Next string `json:"next,omitempty"`
 	// NextInFile is set where that step is to change keys of the Compose file.

@@ -1,6 +1,7 @@
 package intent
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -24,9 +25,17 @@ func (c *Caller) Change(ctx context.Context, at Place, request core.Request) (w 
 		return nil, err
 	}
 	switch request.Kind {
-	case core.Start, core.Restart, core.Scale, core.Rollback, core.Pause, core.Unpause:
+	case core.Scale:
+		if up, err := c.scaleByUp(ctx, at, request); up != nil || err != nil {
+			return up, err
+		}
 		request.Profiles = at.profiles
-	case core.Down, core.Remove:
+	case core.Rollback, core.Pause, core.Unpause:
+		request.Profiles = at.profiles
+	case core.Start, core.Restart:
+		request.Profiles = at.profiles
+		err = c.attachFile(ctx, at, &request)
+	case core.Down, core.Remove, core.Stop, core.Kill:
 		err = c.attachFile(ctx, at, &request)
 	case core.Import:
 		if at.Ref.Location().Triton == nil { // from this machine's engine, whatever else has its name
@@ -58,7 +67,9 @@ func checkReplicas(replicas map[string]int) error {
 	return nil
 }
 
-// attachFile tells the daemon of the file at hand, which decides what is the stack's to remove.
+const removeOrphansVariable = "COMPOSE_REMOVE_ORPHANS"
+
+// attachFile tells the daemon of the file at hand, which decides which services are meant, and what is the stack's to remove.
 func (c *Caller) attachFile(ctx context.Context, at Place, request *core.Request) error {
 	if at.File == nil {
 		return nil
@@ -67,6 +78,10 @@ func (c *Caller) attachFile(ctx context.Context, at Place, request *core.Request
 	// A file that gives the name or the target, or that the user names, is meant. Any other may be another project's.
 	meant := at.dir != "" || len(file.Files) > 0 || file.Dir != "" || at.Ref.Cluster != nil && c.Target != ""
 	request.File, request.FileGuessed = at.File, !meant
+	// With -v it would delete data, which takes the flag.
+	if (request.Kind == core.Down || request.Kind == core.Kill) && !request.Volumes && isTrue(cmp.Or(c.Env.Get(removeOrphansVariable), at.fileEnv.Get(removeOrphansVariable))) {
+		request.Plan.RemoveOrphans = true
+	}
 	// The daemon reads it if it has to, but cannot read the caller's input, and calls providers as the file has them.
 	piped := slices.Contains(at.File.Files, "-")
 	if !piped && (request.Kind != core.Down || !request.Volumes) {
