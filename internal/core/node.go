@@ -177,6 +177,10 @@ func (x *executor) describeEnd(n *node) string {
 	switch {
 	case end.Action == plan.Stop, n.step.Action == plan.Stop:
 		return "stopped"
+	case end.Action == plan.Pause:
+		return "paused"
+	case end.Action == plan.Unpause:
+		return "unpaused"
 	case end.Action == plan.Kill:
 		return "sent " + x.plan.Ending.Signal
 	case end.Action == plan.Keep && n.service.IsProvided():

@@ -90,7 +90,7 @@ func (p *planner) follow(step *Step, service *stack.Service, callees []string) {
 		return
 	}
 	staying := slices.DeleteFunc(slices.Clone(p.replicas[service.Name]), func(i stack.Instance) bool {
-		return !i.Live() || p.retired[i.ID] || p.started[i.ID]
+		return !i.Live() || i.Phase == stack.PhasePaused || p.retired[i.ID] || p.started[i.ID] // a pause is not ended unasked
 	})
 	if p.Cluster != nil {
 		p.followOnCluster(step, service, callees, len(staying) > 0)

@@ -97,8 +97,11 @@ func (w *Wait) Measure(i stack.Instance, probe Probe) stack.Startup {
 	starting := i.Health == "" && startup != stack.StartupOver && probe.Now().Sub(i.UpSince) < stack.LongestStartup
 	switch {
 	case starting:
+		if startup = g.sample(probe, true, startup); checks.Listens && !g.ended {
+			startup = stack.StartupBusy // until its port opens
+		}
 		// What is merely busy is no reason to fail at --wait-timeout.
-		if startup = g.sample(probe, true, startup); !g.ended && !w.end().IsZero() && w.end().Sub(probe.Now()) < 2*startupStep {
+		if !g.ended && !w.end().IsZero() && w.end().Sub(probe.Now()) < 2*startupStep {
 			startup = stack.StartupOver
 		}
 	case g.confirming:

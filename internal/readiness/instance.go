@@ -92,6 +92,8 @@ func (w *Wait) statusOf(i stack.Instance, pod bool, goal Goal, now time.Time) st
 		return s.fail("%s", s.verdict.Reason)
 	case state == stack.Stopped:
 		return s.fail("something else stopped it")
+	case state == stack.Paused:
+		return s.fail("it is paused")
 	case state == stack.Restarting && i.Error == "" && (i.ExitCode == 126 || i.ExitCode == 127):
 		return s.fail("%s: its program was not found or cannot be run", i.Exit())
 	}

@@ -64,7 +64,10 @@ func instanceOf(c *container.InspectResponse, mounts []stack.Mount) stack.Instan
 		})
 	}
 	if health := state.Health; health != nil {
-		instance.Health = stack.Health(health.Status)
+		// Docker calls a container unhealthy from a pause until its next pass, with no check having failed.
+		if instance.Health = stack.Health(health.Status); instance.Health == stack.HealthFailing && health.FailingStreak < stack.Value(instance.Checks.Healthcheck).Retries {
+			instance.Health = stack.HealthPending
+		}
 		if len(health.Log) > 0 {
 			last := health.Log[len(health.Log)-1]
 			instance.CheckedAt = last.End
