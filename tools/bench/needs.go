@@ -33,12 +33,15 @@ func needProcFiles() {
 
 // needEngine makes sure of an engine with the stack's images.
 func (t *trial) needEngine(s *stack.Stack) {
-	docker := t.tool("docker")
-	need(docker.succeeds("info"), "a Docker engine")
 	for _, service := range s.Services {
-		if !docker.succeeds("image", "inspect", service.Image) {
-			docker.run("pull", service.Image)
-		}
+		t.needImage(service.Image)
+	}
+}
+
+func (t *trial) needImage(image string) {
+	if docker := t.tool("docker"); !docker.succeeds("image", "inspect", image) {
+		need(docker.succeeds("info"), "a Docker engine")
+		docker.run("pull", image)
 	}
 }
 

@@ -73,6 +73,19 @@ func both(a, b target) target {
 	}}
 }
 
+func either(a, b target) target {
+	return target{a.text + ", or " + b.text, func(m medians) (string, bool) {
+		first, firstMet := a.judge(m)
+		second, secondMet := b.judge(m)
+		return first + "; " + second, firstMet || secondMet
+	}}
+}
+
+func median(figures []float64) float64 {
+	slices.Sort(figures)
+	return (figures[(len(figures)-1)/2] + figures[len(figures)/2]) / 2
+}
+
 const mebibyte = 1 << 20
 
 var (
@@ -95,8 +108,8 @@ func (r row) line(name, peerName string, s samples) string {
 	var m medians
 	var cells [roles]string
 	for role, figures := range s {
-		if slices.Sort(figures); len(figures) > 0 {
-			m[role] = (figures[(len(figures)-1)/2] + figures[len(figures)/2]) / 2
+		if len(figures) > 0 {
+			m[role] = median(figures)
 			cells[role] = r.unit(m[role])
 		}
 	}
