@@ -116,7 +116,7 @@ func (i *instance) start(ctx context.Context, inheritance Inheritance) error {
 func (i *instance) begin() {
 	r := &i.record
 	r.Phase, r.Process, r.Boot, r.StartedAt = stack.PhaseRunning, proc.Identity{}, i.supervisor.boot, time.Now()
-	r.Error, r.Stopped, r.Lost = "", false, false
+	r.Error, r.Stopped, r.Lost, r.Paused = "", false, false, false
 }
 
 // launch has no error: a program that cannot run is a state.

@@ -78,6 +78,8 @@ type Record struct {
 	Error      string        `json:"error,omitempty"`
 	// Stopped is set once someone has asked for the run to end.
 	Stopped bool `json:"stopped,omitempty"`
+	// Paused is set while the present run is frozen.
+	Paused bool `json:"paused,omitempty"`
 	// Lost marks an instance that an earlier supervisor ran, and that waits to be started again.
 	Lost    bool `json:"lost,omitempty"`
 	Removed bool `json:"removed,omitempty"`
@@ -131,7 +133,7 @@ type Output struct {
 // supervisor that runs.
 const protocol = "2"
 
-// beforeTerminals is the protocol that lacks only a spec's TTY and OpenStdin, so it does for a stack that has neither.
+// beforeTerminals is the protocol that lacks only pausing, and a spec's TTY and OpenStdin. It does for a stack that has neither key.
 const beforeTerminals = "1"
 
 func process(dir string) background.Process {

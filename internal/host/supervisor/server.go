@@ -66,6 +66,10 @@ func (s *supervisor) routes() http.Handler {
 		err := i.signal(r.Context(), in.Signal)
 		return i.snapshot(), err
 	}))
+	mux.Handle("PUT /v1/instances/{id}/paused", onInstance(s, func(_ *http.Request, i *instance, paused bool) (Record, error) {
+		err := i.setPaused(paused)
+		return i.snapshot(), err
+	}))
 	mux.Handle("GET /v1/instances/{id}/env", onInstance(s, func(_ *http.Request, i *instance, _ none) (proc.Env, error) {
 		i.mu.Lock()
 		defer i.mu.Unlock()

@@ -125,9 +125,10 @@ func (d *Driver) spec(service *stack.Service, name string, m meta) (supervisor.S
 		StopSignal: signal, StopGrace: service.StopGrace(), Log: limits, Job: service.IsJob() || m.OneOff,
 		TTY: service.Compose.Tty, OpenStdin: service.Compose.StdinOpen,
 	}
-	m.Ports = map[string]int{}
+	m.Ports, spec.Env = map[string]int{}, spec.Env.With(service.ReplicaVariables(m.Index)...)
+	m.Checks.FixedPort = service.ReplicaPort(m.Checks.FixedPort, m.Index)
 	for name, endpoint := range service.Tutti.Endpoints {
-		if m.Ports[name] = endpoint.FixedHostPort(); endpoint.PortEnv != "" {
+		if m.Ports[name] = service.ReplicaPort(endpoint.FixedHostPort(), m.Index); endpoint.PortEnv != "" {
 			if m.Ports[name], err = driver.FreePort(d.reserved); err != nil {
 				return supervisor.Spec{}, err
 			}
@@ -212,7 +213,9 @@ func instanceOf(r supervisor.Record) stack.Instance {
 		instance.Phase, instance.StartedAt, instance.UpSince = stack.PhaseRunning, r.CreatedAt, r.CreatedAt
 	}
 	if r.Phase == stack.PhaseRunning {
-		instance.PID = r.Process.PID
+		if instance.PID = r.Process.PID; r.Paused {
+			instance.Phase = stack.PhasePaused
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Ports)) {
 		port := m.Ports[name]
