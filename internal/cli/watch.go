@@ -40,7 +40,7 @@ half-saved or invalid file is reported and changes nothing. Ctrl-C leaves the se
 	flags.BoolVar(&options.quiet, "quiet", false, "do not show the progress of images")
 	flags.BoolVar(&options.flags.Request.Plan.RemoveOrphans, "remove-orphans", false, "remove services that are no longer in the file")
 	flags.BoolVarP(&options.flags.Request.Yes, "yes", "y", false, "take over a stack that another folder owns, and give up the data in any pod or machine that goes")
-	flags.Bool("prune", false, "changes nothing: a replaced image stays for rollback, and is deleted with its revision")
+	flags.BoolVar(&options.prune, "prune", true, "after a rebuild, delete the project's images that have no name, container or revision")
 	return command
 }
 
@@ -54,9 +54,9 @@ func (a *app) upWatch(ctx context.Context, options watchOptions, detach bool) er
 }
 
 type watchOptions struct {
-	flags       intent.UpOptions
-	services    []string
-	noUp, quiet bool
+	flags              intent.UpOptions
+	services           []string
+	noUp, quiet, prune bool
 	// attach is set for `up --watch`, which shows logs and stops its services when it is interrupted.
 	attach *attachFlags
 }

@@ -80,6 +80,9 @@ func (w *watching) read(ctx context.Context) (_ *edition, inputs []string, err e
 	for _, name := range e.Stack.Names() {
 		e.ignoreFiles = append(e.ignoreFiles, watch.IgnoreFiles(e.Stack.Services[name])...)
 		e.rules[name], err = watch.RulesOf(e.Stack.Services[name])
+		if slices.ContainsFunc(e.rules[name], (*watch.Rule).HasOldInitialSync) {
+			w.noteOnce(e.Describe(stack.Notice{Service: name, Field: "develop.watch", Message: "x-initialSync is the old name of initial_sync; rename it"}))
+		}
 		if err == nil && e.Stack.Away != nil {
 			for _, notice := range e.rules[name].FitToCluster(e.Stack.Services[name], e.wanted.Request.NoBuild) {
 				w.noteOnce(e.Describe(notice))
@@ -135,7 +138,7 @@ func (w *watching) updateMirrors(ctx context.Context, e *edition) {
 	}
 	for name, rules := range e.rules {
 		if w.mirrors[name] == nil && len(rules) > 0 {
-			m := mirror.New(name, mirrored, mirror.Console{Notef: w.notef, Sayf: w.console.sayf, Errorf: w.console.errorf, Warn: w.warnOf}, w.updates)
+			m := mirror.New(name, mirrored, mirror.Console{Notef: w.notef, Printf: w.printf, Errorf: w.console.errorf, Warn: w.warnOf}, w.updates)
 			w.mirrors[name] = m
 			w.background.Go(func() { m.Run(ctx) })
 		}
@@ -144,6 +147,11 @@ func (w *watching) updateMirrors(ctx context.Context, e *edition) {
 		m.Follow(mirrored)
 		m.Observe(w.latest)
 	}
+}
+
+// printf shows a line of a sync+exec command's output.
+func (w *watching) printf(format string, args ...any) {
+	_ = w.console.print(fmt.Sprintf(format+"\n", args...)) // the work matters more than its report
 }
 
 // watchFiles watches what the current edition depends on, and more files that a rejected one did.

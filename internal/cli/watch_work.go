@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"tutti/internal/cli/watch/mirror"
+	"tutti/internal/daemon"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
@@ -153,6 +154,7 @@ func (w *watching) finish(ctx context.Context, end ending) {
 	case done.kind == rebuildWork:
 		w.notef("%s: rebuilt", text.List(done.services))
 		w.tendDependents(done.services)
+		w.pruneImages(ctx)
 	default:
 		w.notef("%s: restarted", text.List(done.services))
 	}
@@ -165,6 +167,28 @@ func (w *watching) finish(ctx context.Context, end ending) {
 	case !succeeded && end.err == nil && end.final.Outcome != stack.OutcomeFailed: // another command has taken over
 		q.waiting = nil
 	}
+}
+
+// pruneImages carries out --prune, away from the loop, since the engine can take long over it.
+func (w *watching) pruneImages(ctx context.Context) {
+	ref, project := w.current.wanted.Ref, w.current.Stack.Name
+	if !w.prune || ref.Location().Triton != nil {
+		return
+	}
+	w.background.Go(func() {
+		connection, err := w.caller.Connection()
+		if err != nil {
+			return // there was no engine to build on
+		}
+		engine, err := daemon.OpenEngine(ctx, *connection, project)
+		if err == nil {
+			defer engine.Close()
+			err = engine.PruneImages(ctx)
+		}
+		if err != nil && ctx.Err() == nil {
+			w.console.warn("the replaced images were not pruned: " + err.Error())
+		}
+	})
 }
 
 // tendDependents does for the services around rebuilt ones what a whole `up` would have.

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"archive/tar"
+	"bufio"
 	"cmp"
 	"errors"
 	"io"
@@ -29,7 +30,8 @@ func OwnerOf(user string) (owner Owner, numeric bool) {
 // Pack writes copies that share a Base as a tar archive to be unpacked there. A source that has gone
 // meanwhile is left out, and one that cannot be read is passed to skipped.
 func Pack(out io.Writer, copies []Copy, owner Owner, skipped func(error)) error {
-	archive := tar.NewWriter(out)
+	buffered := bufio.NewWriterSize(out, 256<<10) // each write becomes a chunk of a request, and a header is several
+	archive := tar.NewWriter(buffered)
 	for _, c := range copies {
 		header, content, err := open(c.Source)
 		if err != nil {
@@ -44,7 +46,7 @@ func Pack(out io.Writer, copies []Copy, owner Owner, skipped func(error)) error 
 			return err
 		}
 	}
-	return archive.Close()
+	return cmp.Or(archive.Close(), buffered.Flush())
 }
 
 // open returns content for a regular file only.

@@ -23,11 +23,15 @@ type Changes map[string]Change
 // Add merges changes that came later.
 func (c Changes) Add(later Changes) {
 	for path, change := range later {
-		if earlier, ok := c[path]; ok && !change.Removed {
-			change.Replaces = change.Replaces || earlier.Replaces || earlier.Removed && (earlier.Dir || change.Dir)
-		}
-		c[path] = change
+		c.add(path, change)
 	}
+}
+
+func (c Changes) add(path string, change Change) {
+	if earlier, ok := c[path]; ok && !change.Removed {
+		change.Replaces = change.Replaces || earlier.Replaces || earlier.Removed && (earlier.Dir || change.Dir)
+	}
+	c[path] = change
 }
 
 // Paths lists the paths, each folder before what it holds.
@@ -38,7 +42,10 @@ func within(root, path string) (rest string, ok bool) {
 	if path == root {
 		return "", true
 	}
-	return strings.CutPrefix(path, strings.TrimSuffix(root, "/")+"/")
+	if rest, ok = strings.CutPrefix(path, strings.TrimSuffix(root, "/")); !ok || !strings.HasPrefix(rest, "/") {
+		return path, false
+	}
+	return rest[1:], true
 }
 
 func contains(root, path string) bool {

@@ -101,10 +101,18 @@ var scratchNames = []string{
 func isScratch(relative string) bool {
 	for name := range strings.SplitSeq(relative, "/") {
 		for _, pattern := range scratchNames {
+			if name == "" || pattern[0] != name[0] && pattern[0] != '*' || !mayEndAlike(pattern, name) {
+				continue // nearly every name, at a fraction of the cost of a match
+			}
 			if matched, _ := filepath.Match(pattern, name); matched {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+func mayEndAlike(pattern, name string) bool {
+	last := pattern[len(pattern)-1]
+	return last == name[len(name)-1] || last == '*' || last == ']'
 }

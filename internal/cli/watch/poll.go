@@ -102,3 +102,7 @@ func (p *poller) changed() (paths []string) {
 	}
 	return paths
 }
+
+func differ(a, b fs.FileInfo) bool {
+	return !os.SameFile(a, b) || a.Size() != b.Size() || a.Mode() != b.Mode() || !a.ModTime().Equal(b.ModTime())
+}

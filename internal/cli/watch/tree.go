@@ -4,9 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
+	"time"
 )
 
 // notifier is the part of fsnotify that a tree needs.
@@ -20,14 +24,26 @@ type notifier interface {
 type tree struct {
 	notifier notifier
 	scope    Scope
-	entries  map[string]fs.FileInfo
+	folders  map[string]*folder
 	watched  map[string]bool
-	// problem is the first folder of a scan that could not be watched.
-	problem error
+}
+
+// folder also holds entries that the scope leaves out, since it is cheaper to keep a name than to match it.
+type folder struct {
+	entries map[string]entry
+	// listed is when it was first looked at.
+	listed time.Time
 }
 
 func newTree(n notifier) *tree {
-	return &tree{notifier: n, entries: map[string]fs.FileInfo{}, watched: map[string]bool{}}
+	return &tree{notifier: n, folders: map[string]*folder{}, watched: map[string]bool{}}
+}
+
+func (t *tree) folderAt(dir string, size int) *folder {
+	if t.folders[dir] == nil {
+		t.folders[dir] = &folder{make(map[string]entry, size), time.Now()}
+	}
+	return t.folders[dir]
 }
 
 // hints are the paths to look at again. True marks one that is known to have been written, which its size
@@ -44,115 +60,152 @@ func (h hints) cover(path string) bool {
 	}
 }
 
+// scan is one look at some of a tree.
+type scan struct {
+	*tree
+	hints hints
+	// earlier is the scope of the last look. What it did not cover has not changed.
+	earlier Scope
+	listed  map[string]bool
+	changes Changes
+	// problem is the first folder that could not be watched.
+	problem error
+}
+
 // rescan returns how the hinted paths, and all beneath them, differ from the last look.
 func (t *tree) rescan(h hints) (Changes, error) {
-	t.problem = nil
-	before, after := t.forget(h), map[string]fs.FileInfo{}
-	for _, root := range t.scope {
-		if h.cover(root.Path) {
-			t.watchAbove(root.Path)
-			t.scan(root.Path, after)
-		}
-	}
-	for path := range h {
-		t.scan(path, after)
-	}
-
-	changes := Changes{}
-	for path, now := range after {
-		t.entries[path] = now
-		switch was := before[path]; {
-		case was == nil:
-			changes[path] = Change{Dir: now.IsDir()}
-		case was.IsDir() != now.IsDir():
-			changes[path] = Change{Dir: now.IsDir(), Replaces: true}
-		case !now.IsDir() && (h[path] || differ(was, now)):
-			changes[path] = Change{}
-		}
-	}
-	for path, was := range before {
-		if after[path] == nil {
-			changes[path] = Change{Dir: was.IsDir(), Removed: true}
-		}
-	}
-	return changes, t.problem
+	s := t.scan(h, t.scope)
+	return s.changes, s.problem
 }
 
-func differ(a, b fs.FileInfo) bool {
-	return !os.SameFile(a, b) || a.Size() != b.Size() || a.Mode() != b.Mode() || !a.ModTime().Equal(b.ModTime())
+// setScope returns the changes that it comes across in what both scopes cover.
+func (t *tree) setScope(scope Scope) (Changes, error) {
+	earlier := t.scope
+	t.scope = scope
+	s := t.scan(hints{everything: false}, earlier)
+	maps.DeleteFunc(t.folders, func(dir string, _ *folder) bool { return !s.listed[dir] && !scope.leadsTo(dir) })
+	return s.changes, s.problem
 }
 
-// forget takes out all that the hints cover. Watches go too, since that of a moved folder keeps its old name.
-func (t *tree) forget(h hints) map[string]fs.FileInfo {
-	forgotten, deep := map[string]fs.FileInfo{}, false
-	for path := range h {
-		if info := t.entries[path]; info != nil && !info.IsDir() {
-			forgotten[path] = info
-			delete(t.entries, path)
-		} else if info != nil || t.scope.leadsTo(path) {
-			deep = true
-		}
-	}
-	if !deep {
-		return forgotten
-	}
-	for path, info := range t.entries {
-		if h.cover(path) {
-			forgotten[path] = info
-			delete(t.entries, path)
-		}
-	}
+func (t *tree) scan(h hints, earlier Scope) *scan {
+	s := &scan{tree: t, hints: h, earlier: earlier, listed: map[string]bool{}, changes: Changes{}}
+	// The watch of a moved folder keeps its old name, so all go before any is made.
 	for dir := range t.watched {
 		if h.cover(dir) {
 			_ = t.notifier.Remove(dir) // the watch of a removed folder is gone already
 			delete(t.watched, dir)
 		}
 	}
-	return forgotten
+	for _, root := range t.scope {
+		if h.cover(root.Path) {
+			s.watchAbove(root.Path)
+			s.look(root.Path, false)
+		}
+	}
+	for path := range h {
+		if t.scope.Covers(path, true) || t.scope.Covers(path, false) {
+			s.look(path, false)
+		}
+	}
+	return s
 }
 
-// scan watches a folder before it lists it, so that nothing falls between the two.
-func (t *tree) scan(path string, found map[string]fs.FileInfo) {
-	if found[path] != nil {
+// look compares one path, and all beneath it. swapped is set where another folder has taken the place of its own.
+func (s *scan) look(path string, swapped bool) {
+	if s.listed[path] {
 		return
 	}
-	info, err := os.Lstat(path)
-	if err != nil || !isCopyable(info) || !t.scope.Covers(path, info.IsDir()) {
+	now, touched, exists := examine(path)
+	if !exists {
+		s.remove(path)
 		return
 	}
-	if found[path] = info; !info.IsDir() {
-		return
+	parent, name := s.folderAt(filepath.Dir(path), 0), filepath.Base(path)
+	was, existed := parent.entries[name]
+	written := s.hints[path]
+	switch {
+	case !existed:
+		s.report(path, Change{Dir: now.dir})
+	case was.dir != now.dir:
+		s.remove(path)
+		s.report(path, Change{Dir: now.dir})
+	case now.dir:
+	case written, was.stamp == unstamped && (swapped || mayFollow(touched, parent.listed)), was.stamp != unstamped && was != now:
+		s.report(path, Change{})
 	}
-	t.watch(path)
-	children, _ := os.ReadDir(path) // what cannot be read cannot be copied or built either
+	if parent.entries[name] = now; now.dir && s.scope.Covers(path, true) {
+		s.list(path, existed && was != now)
+	}
+}
+
+// list watches a folder before it lists it, so that nothing falls between the two.
+func (s *scan) list(dir string, swapped bool) {
+	s.listed[dir] = true
+	s.watch(dir)
+	began := time.Now()
+	children, _ := os.ReadDir(dir) // what cannot be read cannot be copied or built either
+	// To examine each file of a large tree would take ten times as long as to list it, so one that enters the scope
+	// is known only by its name until there is a reason to look.
+	entering := s.folders[dir] == nil && !s.earlier.Covers(dir, true)
+	f := s.folderAt(dir, len(children))
+	if entering {
+		f.listed = began
+	}
+	for name := range f.entries {
+		if _, found := slices.BinarySearchFunc(children, name, func(c fs.DirEntry, name string) int { return strings.Compare(c.Name(), name) }); !found {
+			s.remove(filepath.Join(dir, name))
+		}
+	}
 	for _, child := range children {
-		t.scan(filepath.Join(path, child.Name()), found)
+		if !entering || child.IsDir() {
+			s.look(filepath.Join(dir, child.Name()), swapped)
+		} else if child.Type().IsRegular() || child.Type() == fs.ModeSymlink {
+			f.entries[child.Name()] = entry{stamp: unstamped}
+		}
 	}
 }
 
-func isCopyable(info fs.FileInfo) bool {
-	return info.IsDir() || info.Mode().IsRegular() || info.Mode()&fs.ModeSymlink != 0
+// remove forgets a path that has gone, and all beneath it.
+func (s *scan) remove(path string) {
+	if f := s.folders[path]; f != nil {
+		for name := range f.entries {
+			s.remove(filepath.Join(path, name))
+		}
+		delete(s.folders, path)
+	}
+	if parent, name := s.folders[filepath.Dir(path)], filepath.Base(path); parent != nil {
+		if was, existed := parent.entries[name]; existed {
+			delete(parent.entries, name)
+			s.report(path, Change{Dir: was.dir, Removed: true})
+		}
+	}
+}
+
+func (s *scan) report(path string, change Change) {
+	if s.earlier.Covers(path, change.Dir) && s.scope.Covers(path, change.Dir) {
+		s.changes.add(path, change)
+	}
 }
 
 // watchAbove watches the nearest folder above a root, which sees it come, go or be replaced.
-func (t *tree) watchAbove(root string) {
+func (s *scan) watchAbove(root string) {
 	dir := filepath.Dir(root)
 	if _, err := os.Stat(dir); err != nil && dir != everything {
-		t.watchAbove(dir)
+		s.watchAbove(dir)
 	}
-	t.watch(dir) // if it was missing, it may have come just now
+	s.watch(dir) // if it was missing, it may have come just now
 }
 
-func (t *tree) watch(dir string) {
-	if t.watched[dir] {
+func (s *scan) watch(dir string) {
+	if s.watched[dir] {
 		return
 	}
-	switch err := t.notifier.Add(dir); {
+	switch err := s.notifier.Add(dir); {
 	case err == nil:
-		t.watched[dir] = true
+		s.watched[dir] = true
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.ENOTDIR):
-	case t.problem == nil:
-		t.problem = fmt.Errorf("%s cannot be watched: %w", dir, withHint(err))
+	case s.problem == nil:
+		s.problem = fmt.Errorf("%s cannot be watched: %w", dir, withHint(err))
 	}
 }
 

@@ -3,7 +3,6 @@ package watch
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
 	"runtime"
 	"sync"
@@ -79,10 +78,7 @@ func (w *Watcher) Take() (Changes, error) {
 
 // SetScope changes what is watched. Coming into the scope, or leaving it, is no change.
 func (w *Watcher) SetScope(scope Scope) error {
-	earlier := w.tree.scope
-	w.tree.scope = scope
-	changes, err := w.tree.rescan(hints{everything: false})
-	maps.DeleteFunc(changes, func(path string, c Change) bool { return !earlier.Covers(path, c.Dir) || !scope.Covers(path, c.Dir) })
+	changes, err := w.tree.setScope(scope)
 	if w.found.Add(changes); len(w.found) > 0 {
 		w.signal()
 	}
@@ -107,7 +103,7 @@ func (w *Watcher) listen(polled *poller) {
 			if !open {
 				return
 			}
-			w.hint(filepath.Clean(event.Name), event.Has(fsnotify.Write))
+			w.hint(filepath.Clean(event.Name), event.Has(fsnotify.Write|fsnotify.Create))
 			if polled != nil {
 				polled.notice(filepath.Clean(event.Name))
 			}

@@ -97,6 +97,7 @@ func TestAFolderWithADanglingLinkIsPolled(t *testing.T) {
 	w := newWatcher(source, polled)
 	t.Cleanup(w.Close)
 	must(t, w.SetScope(ScopeOf(dir+"/src")))
+	w.tree.folders[dir+"/src/sound"].listed = time.Now().Add(time.Hour) // f is too young to be told from a change
 
 	write(t, dir, "src/new", "1")
 	await(t, w, dir, Changes{"src/new": {}})
@@ -124,22 +125,59 @@ func TestRescanMakesUpForLostEvents(t *testing.T) {
 		write(t, dir, name, "1")
 	}
 	tree := newTree(deaf{})
-	tree.scope = ScopeOf(dir)
-	_, err := tree.rescan(hints{everything: false})
+	_, err := tree.setScope(ScopeOf(dir))
 	must(t, err)
+	// A file that is known only by its name counts as changed by a write, but not by times from before the listing.
+	tree.folders[dir].listed = time.Now().Add(time.Hour)
+	changes, err := tree.rescan(hints{dir + "/absent": false, dir + "/same": true})
+	must(t, err)
+	same(t, changes, Changes{dir + "/same": {}})
+	changes, err = tree.rescan(hints{everything: false})
+	must(t, err)
+	same(t, changes, Changes{})
 
 	write(t, dir, "edited", "22")
 	write(t, dir, "new", "")
 	must(t, os.Remove(dir+"/deleted"))
-	changes, err := tree.rescan(hints{everything: false})
+	changes, err = tree.rescan(hints{everything: false})
 	must(t, err)
 	same(t, changes, Changes{dir + "/edited": {}, dir + "/new": {}, dir + "/deleted": {Removed: true}})
 }
 
+func TestFilesThatWereOnlyListedAreNotMissed(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(t *testing.T, dir string)
+		// age is how long after the change the listing seems to be, as with a file system whose clock lags.
+		age time.Duration
+	}{
+		"an edit that keeps the size and the time": {change: func(t *testing.T, dir string) {
+			write(t, dir, "src/a/f", "2")
+			must(t, os.Chtimes(dir+"/src/a/f", time.Unix(1, 0), time.Unix(1, 0)))
+		}},
+		"an older folder in its place": {age: time.Hour, change: func(t *testing.T, dir string) {
+			must(t, os.Rename(dir+"/src", dir+"/away"))
+			must(t, os.Rename(dir+"/other", dir+"/src"))
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := realPath(t.TempDir())
+			write(t, dir, "other/a/f", "2")
+			write(t, dir, "src/a/f", "1")
+			tree := newTree(deaf{})
+			_, err := tree.setScope(ScopeOf(dir + "/src"))
+			must(t, err)
+			tree.folders[dir+"/src/a"].listed = tree.folders[dir+"/src/a"].listed.Add(c.age)
+			c.change(t, dir)
+			changes, err := tree.rescan(hints{everything: false})
+			must(t, err)
+			same(t, changes, Changes{dir + "/src/a/f": {}})
+		})
+	}
+}
+
 func TestLimitOfWatchesNamesItsHint(t *testing.T) {
 	tree := newTree(deaf{syscall.ENOSPC})
-	tree.scope = ScopeOf(t.TempDir())
-	if _, err := tree.rescan(hints{everything: false}); err == nil || !strings.Contains(err.Error(), "max_user_watches") {
+	if _, err := tree.setScope(ScopeOf(t.TempDir())); err == nil || !strings.Contains(err.Error(), "max_user_watches") {
 		t.Fatalf("got %v", err)
 	}
 }

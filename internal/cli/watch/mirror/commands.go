@@ -48,7 +48,7 @@ func (m *Mirror) runCommand(ctx context.Context, in input, instance stack.Instan
 	defer sessions.Close()
 	m.console.Notef("%s: running %s", instance.Name, text.Escape(command.Args[0]))
 	output := text.NewTranscript(func(line string) {
-		m.console.Sayf("  %s | %s", instance.Name, text.Escape(strings.TrimSpace(line)))
+		m.console.Printf("  %s | %s", instance.Name, text.Escape(strings.TrimSpace(line)))
 	})
 	defer output.Lines() // which lets an unfinished last line out
 	return sessions.Exec(ctx, instance, command, target.Streams{Out: output, Err: output})

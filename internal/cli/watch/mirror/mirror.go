@@ -24,8 +24,8 @@ type Edition struct {
 
 // Console takes what a mirror has to say: its own doings, its commands' output, and what went wrong.
 type Console struct {
-	Notef, Sayf, Errorf func(format string, args ...any)
-	Warn                func(error)
+	Notef, Printf, Errorf func(format string, args ...any)
+	Warn                  func(error)
 }
 
 // Sequel is what a service needs once its files are in place.

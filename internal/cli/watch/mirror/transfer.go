@@ -50,7 +50,7 @@ func (m *Mirror) removeFrom(ctx context.Context, in input, sessions target.Sessi
 		m.console.Notef("%s: kept %s, which is on a volume and was not copied there by this watch", replica.Name, text.Escape(text.List(deletion.Kept)))
 	}
 	run := func(paths []string, program ...string) error {
-		return runOn(ctx, sessions, replica.Instance, program, paths, in.status.Cluster == nil)
+		return runOn(ctx, sessions, replica.Instance, program, paths, in.status.Cluster != nil)
 	}
 	if err := errors.Join(run(deletion.Trees, "rm", "-rf"), run(deletion.Files, "rm", "-f")); err != nil {
 		return err
@@ -81,13 +81,36 @@ func (m *Mirror) mountsOf(ctx context.Context, in input, id string) (mounts []st
 	return mounts, err
 }
 
+// Starting a command in a container costs far more than the paths that it is given, so each gets all that is safe.
+const (
+	// mostArgumentBytes leaves room for an environment within the 128 KiB that every Linux allows.
+	mostArgumentBytes = 100 << 10
+	// mostQueryBytes is for a cluster, whose commands travel in a URL, and often through a proxy.
+	mostQueryBytes = 8 << 10
+)
+
+// chunks splits arguments into lists of at most so many bytes, counting the end and the pointer of each.
+func chunks(arguments []string, limit int) (all [][]string) {
+	size := limit
+	for _, argument := range arguments {
+		if size += len(argument) + 9; size > limit {
+			all, size = append(all, nil), len(argument)+9
+		}
+		all[len(all)-1] = append(all[len(all)-1], argument)
+	}
+	return all
+}
+
 // runOn runs as root where it can, since the image's files seldom belong to the container's user.
-func runOn(ctx context.Context, sessions target.Sessions, instance stack.Instance, program, paths []string, asRoot bool) error {
-	const pathsPerCommand = 200
-	for some := range slices.Chunk(paths, pathsPerCommand) {
+func runOn(ctx context.Context, sessions target.Sessions, instance stack.Instance, program, paths []string, onCluster bool) error {
+	limit := mostArgumentBytes
+	if onCluster {
+		limit = mostQueryBytes
+	}
+	for _, some := range chunks(paths, limit) {
 		var output strings.Builder
 		command := target.Command{Args: slices.Concat(program, []string{"--"}, some)}
-		if asRoot {
+		if !onCluster {
 			command.User, command.WorkingDir = "0", "/"
 		}
 		code, err := sessions.Exec(ctx, instance, command, target.Streams{Out: &output, Err: &output})
@@ -111,13 +134,32 @@ func copyInto(ctx context.Context, sessions target.Sessions, instance stack.Inst
 		send := func(asUser bool) error {
 			reader, writer := io.Pipe()
 			defer reader.Close()
-			go func() { writer.CloseWithError(watch.Pack(writer, copies, owner, skipped)) }()
+			go func(copies []watch.Copy) { writer.CloseWithError(watch.Pack(writer, copies, owner, skipped)) }(copies)
 			return sessions.Copy(ctx, instance, target.Transfer{Local: "-", Remote: base, ToInstance: true, KeepOwner: asUser, In: reader})
 		}
+		err := send(!numeric)
+		for rest := withoutRefusedFolder(copies, err); len(rest) < len(copies); rest = withoutRefusedFolder(copies, err) {
+			copies = rest
+			err = send(!numeric)
+		}
 		// The engine finds the container's user, but some fail on one who is missing from its /etc/passwd.
-		if err := send(!numeric); err != nil && send(false) != nil {
+		if err != nil && send(false) != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// withoutRefusedFolder leaves out the folder that the engine would not put over a link of the image's. What it holds
+// then goes through that link.
+func withoutRefusedFolder(copies []watch.Copy, err error) []watch.Copy {
+	if err == nil {
+		return copies
+	}
+	return slices.DeleteFunc(slices.Clone(copies), func(c watch.Copy) bool {
+		inBase := path.Join("/", strings.TrimPrefix(c.Target, c.Base))
+		return c.Dir && slices.ContainsFunc([]string{c.Target, inBase}, func(name string) bool {
+			return strings.Contains(err.Error(), fmt.Sprintf("cannot overwrite non-directory %q", name))
+		})
+	})
 }
