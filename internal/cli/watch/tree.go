@@ -31,6 +31,8 @@ type tree struct {
 // folder also holds entries that the scope leaves out, since it is cheaper to keep a name than to match it.
 type folder struct {
 	entries map[string]entry
+	// unexamined names the files that have no entry yet, as readNames does.
+	unexamined string
 	// listed is when it was first looked at.
 	listed time.Time
 }
@@ -39,11 +41,11 @@ func newTree(n notifier) *tree {
 	return &tree{notifier: n, folders: map[string]*folder{}, watched: map[string]bool{}}
 }
 
-func (t *tree) folderAt(dir string, size int) *folder {
+func (t *tree) folderAt(dir string) *folder {
 	if t.folders[dir] == nil {
-		t.folders[dir] = &folder{make(map[string]entry, size), time.Now()}
+		t.folders[dir] = &folder{entries: map[string]entry{}, listed: time.Now()}
 	}
-	return t.folders[dir]
+	return t.folders[dir].unpack()
 }
 
 // hints are the paths to look at again. True marks one that is known to have been written, which its size
@@ -120,7 +122,7 @@ func (s *scan) look(path string, swapped bool) {
 		s.remove(path)
 		return
 	}
-	parent, name := s.folderAt(filepath.Dir(path), 0), filepath.Base(path)
+	parent, name := s.folderAt(filepath.Dir(path)), filepath.Base(path)
 	was, existed := parent.entries[name]
 	written := s.hints[path]
 	switch {
@@ -140,40 +142,33 @@ func (s *scan) look(path string, swapped bool) {
 
 // list watches a folder before it lists it, so that nothing falls between the two.
 func (s *scan) list(dir string, swapped bool) {
+	if s.isEntering(dir) {
+		s.enter(dir)
+		return
+	}
 	s.listed[dir] = true
 	s.watch(dir)
-	began := time.Now()
 	children, _ := os.ReadDir(dir) // what cannot be read cannot be copied or built either
-	// To examine each file of a large tree would take ten times as long as to list it, so one that enters the scope
-	// is known only by its name until there is a reason to look.
-	entering := s.folders[dir] == nil && !s.earlier.Covers(dir, true)
-	f := s.folderAt(dir, len(children))
-	if entering {
-		f.listed = began
-	}
+	f := s.folderAt(dir)
 	for name := range f.entries {
 		if _, found := slices.BinarySearchFunc(children, name, func(c fs.DirEntry, name string) int { return strings.Compare(c.Name(), name) }); !found {
 			s.remove(filepath.Join(dir, name))
 		}
 	}
 	for _, child := range children {
-		if !entering || child.IsDir() {
-			s.look(filepath.Join(dir, child.Name()), swapped)
-		} else if child.Type().IsRegular() || child.Type() == fs.ModeSymlink {
-			f.entries[child.Name()] = entry{stamp: unstamped}
-		}
+		s.look(filepath.Join(dir, child.Name()), swapped)
 	}
 }
 
 // remove forgets a path that has gone, and all beneath it.
 func (s *scan) remove(path string) {
-	if f := s.folders[path]; f != nil {
+	if f := s.folders[path].unpack(); f != nil {
 		for name := range f.entries {
 			s.remove(filepath.Join(path, name))
 		}
 		delete(s.folders, path)
 	}
-	if parent, name := s.folders[filepath.Dir(path)], filepath.Base(path); parent != nil {
+	if parent, name := s.folders[filepath.Dir(path)].unpack(), filepath.Base(path); parent != nil {
 		if was, existed := parent.entries[name]; existed {
 			delete(parent.entries, name)
 			s.report(path, Change{Dir: was.dir, Removed: true})

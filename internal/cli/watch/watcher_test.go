@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -84,6 +85,32 @@ func TestNewScopeLosesNoChangeAndInventsNone(t *testing.T) {
 	write(t, dir, "kept", "")
 	must(t, w.SetScope(ScopeOf(dir+"/kept", dir+"/entered")))
 	await(t, w, dir, Changes{"kept": {}})
+}
+
+func TestWiderAndNarrowerScopesKeepWhatTheyShare(t *testing.T) {
+	dir := realPath(t.TempDir())
+	for i := range 2000 { // more than one read of the folder gives
+		write(t, dir, fmt.Sprint("p/many/file-", i), "")
+	}
+	write(t, dir, "p/a/inner/gone", "")
+	tree := newTree(deaf{})
+	_, err := tree.setScope(ScopeOf(dir + "/p/a/inner"))
+	must(t, err)
+	must(t, os.Remove(dir+"/p/a/inner/gone"))
+	changes, err := tree.setScope(ScopeOf(dir + "/p"))
+	must(t, err)
+	same(t, changes, Changes{dir + "/p/a/inner/gone": {Removed: true}})
+
+	must(t, os.Rename(dir+"/p/many", dir+"/away"))
+	changes, err = tree.rescan(hints{dir + "/p/many": false})
+	must(t, err)
+	same(t, len(changes), 2001)
+
+	write(t, dir, "p/a/new", "")
+	write(t, dir, "p/outside", "")
+	changes, err = tree.setScope(ScopeOf(dir + "/p/a"))
+	must(t, err)
+	same(t, changes, Changes{dir + "/p/a/new": {}})
 }
 
 // The watcher's source watches nothing here, so that it is as silent as kqueue is in such a folder.
