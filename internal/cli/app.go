@@ -32,6 +32,8 @@ type globals struct {
 	noColor, verbose        bool
 	dryRun, allResources    bool
 	parallel                int
+	// asCompose is set where tutti was called by Compose's name.
+	asCompose bool
 }
 
 func (g *globals) register(flags *pflag.FlagSet) {
@@ -67,6 +69,7 @@ func (g *globals) check(command *cobra.Command) error {
 	if g.target = cmp.Or(g.target, os.Getenv(targetVariable)); g.kubeContext != "" && (g.target == "" || g.target == string(stack.Local)) {
 		return intent.ErrKubeContext
 	}
+	g.asCompose = standsIn(command)
 	g.ansi, g.progress = cmp.Or(g.ansi, os.Getenv("COMPOSE_ANSI")), cmp.Or(g.progress, os.Getenv("COMPOSE_PROGRESS"))
 	return cmp.Or(oneOf("ansi", g.ansi, "auto", "always", "never"), oneOf("progress", g.progress, "auto", "tty", "plain", "json", "quiet"))
 }

@@ -118,7 +118,7 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 			if failed := end.final.Outcome == stack.OutcomeFailed; failed && t.flags.aborts() {
 				return t.abort(ctx, end.final, shutDown)
 			} else if failed {
-				return t.fail(ctx, end.final, logs)
+				return t.fail(ctx, op, end.final, logs)
 			}
 			if err := t.concludeUp(ctx, op, end.final); err != nil {
 				return err
@@ -169,9 +169,9 @@ func (t *attachment) followLogs(ctx context.Context, op *pending, printer *logPr
 }
 
 // fail ends an attached `up` whose operation has failed, and leaves the other services running.
-func (t *attachment) fail(ctx context.Context, final stack.Operation, logs <-chan error) error {
+func (t *attachment) fail(ctx context.Context, op *pending, final stack.Operation, logs <-chan error) error {
 	drainLogs(logs, 200*time.Millisecond)
-	failure := t.conclude(final, nil)
+	failure := op.concludeFailure(ctx, final)
 	if status, err := t.status(ctx, t.wanted.Ref); err == nil && slices.ContainsFunc(status.Services, isLive) {
 		t.console.sayf("  Other instances are still running; `tutti down` ends them.")
 	}

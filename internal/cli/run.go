@@ -87,8 +87,10 @@ func (a *app) runOneOff(ctx context.Context, f *runFlags) error {
 		return f.quiet || task.Service != "" && task.Step == "" || f.quietImages && isImageTask(task)
 	}
 	final, err := op.wait(ctx)
-	if err != nil || final.Outcome != stack.OutcomeSucceeded {
-		return cmp.Or(err, a.conclude(final, nil))
+	if err != nil {
+		return err
+	} else if final.Outcome != stack.OutcomeSucceeded {
+		return op.concludeFailure(ctx, final)
 	}
 	status, err := a.status(ctx, wanted.Ref)
 	if err != nil {

@@ -129,7 +129,7 @@ func isImageTask(task stack.Task) bool { return task.Image != "" }
 // concludeUp ends an operation that starts services with where to reach them.
 func (a *app) concludeUp(ctx context.Context, op *pending, final stack.Operation) error {
 	if final.Outcome != stack.OutcomeSucceeded && !a.json {
-		return a.conclude(final, nil)
+		return op.concludeFailure(ctx, final)
 	}
 	took, ref := time.Since(op.began), op.wanted.Ref
 	ref.Watched = final.Outcome == stack.OutcomeSucceeded

@@ -10,6 +10,7 @@ import (
 
 	"tutti/internal/core/journal"
 	"tutti/internal/host/proc"
+	"tutti/internal/parallel"
 	"tutti/internal/plan"
 	"tutti/internal/resource/cloud"
 	"tutti/internal/stack"
@@ -103,7 +104,7 @@ func newOperation(c *controller, request Request, fresh bool) *operation {
 		op.preexisting[instance.ID] = true
 	}
 	op.holds.Store(request.Wait)
-	op.ctx, op.cancel = context.WithCancelCause(c.manager.lifetime)
+	op.ctx, op.cancel = context.WithCancelCause(parallel.WithLimit(c.manager.lifetime, request.Parallel))
 	op.journal = journal.New(op.ctx, stack.Operation{ID: request.ID, Stack: c.header().Name, Kind: op.kind, Cause: request.Cause, Outcome: stack.OutcomeRunning, Began: time.Now()})
 	return op
 }

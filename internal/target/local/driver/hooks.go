@@ -27,7 +27,7 @@ func RunHooks(ctx context.Context, sessions target.Sessions, instance stack.Inst
 
 // RunHook runs one hook under the long deadline, and words its failure with its output.
 func RunHook(ctx context.Context, kind string, index int, progress target.Progress, run func(context.Context, target.Streams) (int, error)) error {
-	name := fmt.Sprintf("%s hook %d", kind, index+1)
+	name := fmt.Sprintf("hook %s[%d]", kind, index)
 	progress("running its " + name)
 	bounded, cancel := context.WithTimeoutCause(ctx, stack.LongDeadline, fmt.Errorf("it did not end in %s", stack.LongDeadline))
 	defer cancel()
@@ -40,7 +40,7 @@ func RunHook(ctx context.Context, kind string, index int, progress target.Progre
 	case err != nil:
 		failure.Reason = fmt.Sprintf("its %s did not run: %v", name, err)
 	case code != 0:
-		failure.Reason = fmt.Sprintf("its %s exited with code %d", name, code)
+		failure.Reason, failure.HookExit = fmt.Sprintf("its %s exited with code %d", name, code), code
 	default:
 		return nil
 	}
