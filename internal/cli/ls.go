@@ -58,7 +58,9 @@ func (a *app) lsCommand() *cobra.Command {
 					fmt.Println(s.Name)
 				}
 			case format == "json":
-				return printJSONLine(composeProjects(stacks))
+				return printJSONLine(composeProjects(stacks, all))
+			case format == "table":
+				return printFormatted("table {{.Name}}\t{{.Status}}\t{{.ConfigFiles}}", composeProjects(stacks, all))
 			default:
 				a.printStacks(stacks)
 			}
@@ -68,7 +70,7 @@ func (a *app) lsCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.BoolVarP(&all, "all", "a", false, "include stacks in which nothing runs")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print only names")
-	flags.Var(choice(&format, "table", "json"), "format", "table (the default), or json in Compose's shape")
+	flags.Var(choice(&format, ownFormat, "table", "json"), "format", "pretty (the default), or as in Compose: table or json")
 	flags.StringVar(&filter, "filter", "", "name=PATTERN")
 	return a.withJSON(command)
 }
@@ -118,14 +120,19 @@ func (a *app) printStacks(stacks []core.Summary) {
 
 type composeProject struct{ Name, Status, ConfigFiles string }
 
-func composeProjects(stacks []core.Summary) []composeProject {
+// composeProjects counts the instances that do not run only with all.
+func composeProjects(stacks []core.Summary, all bool) []composeProject {
 	projects := []composeProject{}
 	for _, s := range stacks {
 		var counts []string
 		for _, phase := range slices.Sorted(maps.Keys(s.Phases)) {
-			counts = append(counts, fmt.Sprintf("%s(%d)", phase, s.Phases[phase]))
+			if all || (stack.Instance{Phase: phase}).Live() {
+				counts = append(counts, fmt.Sprintf("%s(%d)", phase, s.Phases[phase]))
+			}
 		}
-		projects = append(projects, composeProject{s.Name, strings.Join(counts, ", "), strings.Join(s.Files, ",")})
+		if all || len(counts) > 0 {
+			projects = append(projects, composeProject{s.Name, strings.Join(counts, ", "), strings.Join(s.Files, ",")})
+		}
 	}
 	return projects
 }

@@ -5,16 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	dockerconfig "github.com/docker/cli/cli/config"
 	"github.com/spf13/cobra"
 
 	"tutti/internal/core"
+	"tutti/internal/source/composefile"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
+	"tutti/internal/target"
 	"tutti/internal/text"
 )
 
@@ -30,34 +34,99 @@ func (a *app) psCommand() *cobra.Command {
 		Use:   "ps [SERVICE...]",
 		Short: "Show the state of each service",
 		Long: `Show every service with its instances, their states and reasons, and where to reach them.
--q, --services and --format list instances as Compose does: only running ones, unless -a is given.`,
+Into a pipe or a file, and with -q, --services or --format, it lists instances as Compose does: only running
+ones, unless -a is given. --format pretty always gives tutti's own table.`,
 		Example:           "  tutti ps\n  tutti ps --json\n  tutti ps -q db\n  tutti ps --format '{{.Name}} {{.Health}}'",
 		ValidArgsFunction: a.completeServices,
-		RunE: a.runOnStack(func(ctx context.Context, at intent.Place, services []string) error {
-			composeFormat := f.format != "table" && f.format != "pretty"
-			status, err := a.client.Status(ctx, at.Ref, core.Selection{Services: services}, composeFormat)
-			switch {
-			case err != nil:
-				return err
-			case a.json:
-				return printJSON(status)
-			case f.quiet || f.services || composeFormat:
-				return f.printAsCompose(status)
-			}
-			a.printStatus(status, f)
-			return nil
-		}),
+		RunE:              a.runOnStack(func(ctx context.Context, at intent.Place, services []string) error { return a.ps(ctx, at, services, f) }),
 	}
 	flags := command.Flags()
 	flags.BoolVarP(&f.all, "all", "a", false, "include stopped instances, and those of run")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print only ids")
 	flags.BoolVar(&f.services, "services", false, "print only the names of services")
-	flags.StringVar(&f.format, "format", "table", "table, json (Compose's shape), or a Go template")
+	flags.StringVar(&f.format, "format", "", "pretty (tutti's table), or as in Compose: table, json, raw or a Go template")
 	flags.Var(parsed{"stringArray", f.addStatus}, "status", "keep instances in one of Docker's states or tutti's")
 	flags.Var(parsed{"stringArray", f.addFilter}, "filter", "status=STATE, the same as --status")
 	flags.BoolVar(&f.orphans, "orphans", true, "include services that are no longer in the file")
 	flags.BoolVar(&f.noTrunc, "no-trunc", false, "do not shorten ids and commands")
 	return a.withJSON(command)
+}
+
+// ownFormat is tutti's table.
+const ownFormat = "pretty"
+
+func (a *app) ps(ctx context.Context, at intent.Place, services []string, f psFlags) error {
+	// No script that was written for Compose asks about a cluster or a data centre.
+	elsewhere, piped := at.Ref.Cluster != nil || at.Ref.Location().Triton != nil, false
+	if f.format == "" && !f.quiet && !f.services && !a.json {
+		if f.format = ownFormat; !elsewhere {
+			configured := configuredPsFormat(at.Ref.Connection)
+			if piped = configured == "" && !isTerminal(os.Stdout); piped || configured != "" {
+				f.format = cmp.Or(configured, "table")
+			}
+		}
+	}
+	asCompose := f.format != ownFormat && f.format != ""
+	status, err := a.client.Status(ctx, at.Ref, core.Selection{Services: services}, asCompose)
+	if err == nil && !f.orphans && len(services) == 0 && at.File != nil {
+		err = a.markOrphans(ctx, status.Services)
+	}
+	switch {
+	case err != nil:
+		return err
+	case a.json:
+		return printJSON(status)
+	case !asCompose && !f.quiet && !f.services:
+		a.printStatus(status, f)
+		return nil
+	}
+	out, err := f.asCompose(status)
+	if fmt.Print(out); err == nil && piped {
+		a.sayTroubles(status)
+	}
+	return err
+}
+
+// configuredPsFormat is the default that Docker's config.json has.
+func configuredPsFormat(connection *target.Connection) string {
+	if stack.Value(connection).ConfigDir == "" {
+		return ""
+	}
+	config, _ := dockerconfig.Load(connection.ConfigDir) // one that cannot be read sets nothing
+	return config.PsFormat
+}
+
+// markOrphans goes by the file as it is now, and not as it was at the last `up`.
+func (a *app) markOrphans(ctx context.Context, services []core.ServiceStatus) error {
+	loaded, err := composefile.Load(ctx, a.fileOptions(), composefile.Selection{})
+	if err != nil {
+		return err
+	}
+	defined := loaded.List("services")
+	for i := range services {
+		services[i].Orphan = !slices.Contains(defined, services[i].Name)
+	}
+	return nil
+}
+
+// sayTroubles tells on standard error what Compose's table has no column for.
+func (a *app) sayTroubles(status core.Status) {
+	for _, service := range status.Services {
+		crashed := slices.ContainsFunc(service.Instances, func(i core.InstanceStatus) bool { return len(i.Crashes) > 0 })
+		switch reason := text.Printable(service.Reason); {
+		case service.State == stack.Waiting:
+			a.console.sayf("%s is %s", service.Name, cmp.Or(reason, string(service.State)))
+		case service.State.Broken(), service.State == stack.Intercepted, reason != "" && (crashed || service.State.Up()):
+			a.console.sayf("%s: %s", service.Name, stack.Verdict{State: service.State, Reason: reason}.Describe())
+		}
+	}
+	a.sayElsewhere(status)
+}
+
+func (a *app) sayElsewhere(status core.Status) {
+	for _, host := range status.Elsewhere {
+		a.console.sayf("A stack named %s is up on another engine: %s", status.Stack, host)
+	}
 }
 
 func (f *psFlags) addFilter(filter string) error {
@@ -137,9 +206,7 @@ func (a *app) printStatus(status core.Status, f psFlags) {
 		}
 	}
 	fmt.Print(a.console.out.table(dropEmptyColumns(rows)))
-	for _, host := range status.Elsewhere {
-		a.console.sayf("A stack named %s is up on another engine: %s", status.Stack, host)
-	}
+	a.sayElsewhere(status)
 }
 
 // dropEmptyColumns leaves out the columns that hold nothing but their heading.

@@ -2,18 +2,16 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"net"
-	"regexp"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
-	"text/template"
 	"time"
 
+	"github.com/docker/cli/cli/command/formatter"
 	"github.com/docker/go-units"
-	"github.com/mattn/go-runewidth"
+	"github.com/moby/moby/api/types/container"
 
 	"tutti/internal/core"
 	"tutti/internal/stack"
@@ -40,12 +38,20 @@ type publisher struct {
 // Label is for templates.
 func (r composeRow) Label(name string) string { return r.labels[name] }
 
-func (f *psFlags) printAsCompose(status core.Status) error {
+// namedFormats are the templates that --format has a word for.
+var namedFormats = map[string]string{
+	"table": "table {{.Name}}\t{{.Image}}\t{{.Command}}\t{{.Service}}\t{{.RunningFor}}\t{{.Status}}\t{{.Ports}}",
+	"raw": "container_id: {{.ID}}\nimage: {{.Image}}\ncommand: {{.Command}}\ncreated_at: {{.CreatedAt}}\nstate: {{.State}}\nstatus: {{.Status}}\n" +
+		"names: {{.Names}}\nlabels:{{pad .Labels 1 0}}\nports:{{pad .Ports 1 0}}\n",
+}
+
+// asCompose returns what Compose would print.
+func (f *psFlags) asCompose(status core.Status) (string, error) {
 	var rows []composeRow
 	for _, service := range status.Services {
 		for _, instance := range slices.Concat(service.Instances, service.OneOffs) {
 			if instance.State == stack.Unknown {
-				return &stack.UnreachableError{Message: instance.Reason}
+				return "", &stack.UnreachableError{Message: instance.Reason}
 			}
 			shown := f.all || len(f.statuses) > 0 || instance.Live() && !instance.OneOff
 			if shown && f.matches(instance.Phase, instance.State) && (f.orphans || !service.Orphan) {
@@ -54,28 +60,17 @@ func (f *psFlags) printAsCompose(status core.Status) error {
 		}
 	}
 	slices.SortStableFunc(rows, func(a, b composeRow) int { return cmp.Compare(a.Name, b.Name) })
-	var lines []string
 	switch {
 	case f.quiet:
-		for _, row := range rows {
-			lines = append(lines, row.ID)
-		}
+		return formatRows("{{.ID}}", rows)
 	case f.services:
-		for _, row := range rows {
-			lines = append(lines, row.Service)
-		}
-		lines = slices.Compact(slices.Sorted(slices.Values(lines)))
-	default:
-		return printFormatted(f.format, rows)
+		listed := map[string]bool{}
+		return formatRows("{{.Service}}", slices.DeleteFunc(rows, func(row composeRow) (again bool) {
+			again, listed[row.Service] = listed[row.Service], true
+			return again
+		}))
 	}
-	printLines(lines)
-	return nil
-}
-
-func printLines(lines []string) {
-	for _, line := range lines {
-		fmt.Println(line)
-	}
+	return formatRows(cmp.Or(namedFormats[f.format], f.format), rows)
 }
 
 func (f *psFlags) composeRow(project string, instance core.InstanceStatus) composeRow {
@@ -83,22 +78,24 @@ func (f *psFlags) composeRow(project string, instance core.InstanceStatus) compo
 	row := composeRow{
 		ID: instance.ID, Name: instance.Name, Names: instance.Name, Project: project, Service: instance.Service, Image: instance.Image,
 		CreatedAt: instance.CreatedAt.Local().Truncate(time.Second).String(), RunningFor: units.HumanDuration(time.Since(instance.CreatedAt)) + " ago",
-		State: string(instance.Phase), Status: dockerStatus(instance.Instance), Health: string(instance.Health), Size: "0B",
+		State: string(instance.Phase), Status: dockerStatus(instance.Instance), Size: "0B",
 		Networks: strings.Join(details.Networks, ","), Publishers: []publisher{}, labels: details.Labels,
 	}
-	if !instance.Live() {
+	if instance.Phase == stack.PhaseRunning {
+		row.Health = string(instance.Health)
+	} else if !instance.Live() {
 		row.ExitCode = instance.ExitCode
 	}
 	shorten := func(s string, width int) string {
 		if f.noTrunc {
 			return s
 		}
-		return runewidth.Truncate(s, width, "…")
+		return formatter.Ellipsis(s, width)
 	}
 	if !f.noTrunc && !f.quiet {
 		row.ID = stack.ShortID(row.ID)
 	}
-	var words, mounts, ports []string
+	var words, mounts []string
 	for _, word := range details.Command {
 		if strings.Contains(word, " ") {
 			word = "'" + word + "'"
@@ -111,19 +108,17 @@ func (f *psFlags) composeRow(project string, instance core.InstanceStatus) compo
 			volumes++
 		}
 	}
+	var ports []container.PortSummary
 	for _, port := range instance.Ports {
-		if instance.Phase != stack.PhaseRunning {
+		if instance.Phase != stack.PhaseRunning && instance.Phase != stack.PhasePaused {
 			break
 		}
 		row.Publishers = append(row.Publishers, publisher{port.HostIP, port.Target, port.Published, port.Protocol})
-		description := fmt.Sprintf("%d/%s", port.Target, port.Protocol)
-		if port.Published != 0 {
-			description = net.JoinHostPort(port.HostIP, strconv.Itoa(port.Published)) + "->" + description
-		}
-		ports = append(ports, description)
+		address, _ := netip.ParseAddr(port.HostIP) // one that is not published has none
+		ports = append(ports, container.PortSummary{IP: address, PrivatePort: uint16(port.Target), PublicPort: uint16(port.Published), Type: port.Protocol})
 	}
 	row.Command, row.LocalVolumes = strconv.Quote(shorten(strings.Join(words, " "), 20)), strconv.Itoa(volumes)
-	row.Labels, row.Mounts, row.Ports = strings.Join(assignments(details.Labels), ","), strings.Join(mounts, ","), strings.Join(ports, ", ")
+	row.Labels, row.Mounts, row.Ports = strings.Join(assignments(details.Labels), ","), strings.Join(mounts, ","), formatter.DisplayablePorts(ports)
 	return row
 }
 
@@ -147,40 +142,4 @@ func dockerStatus(instance stack.Instance) string {
 		status += " (" + string(instance.Health) + ")"
 	}
 	return status
-}
-
-var templateField = regexp.MustCompile(`\{\{[^}]*?\.(\w+)[^}]*\}\}`)
-
-// printFormatted prints rows as Docker's --format does: as lines of JSON, through a template, or as a table of one.
-func printFormatted[Row any](format string, rows []Row) error {
-	if format == "json" {
-		format = "{{json .}}"
-	}
-	format, table := strings.CutPrefix(strings.NewReplacer(`\t`, "\t", `\n`, "\n").Replace(format), "table ")
-	parsed, err := template.New("").Funcs(template.FuncMap{
-		"json": func(value any) (string, error) {
-			data, err := json.Marshal(value)
-			return string(data), err
-		},
-		"join": strings.Join, "split": strings.Split, "lower": strings.ToLower, "upper": strings.ToUpper,
-	}).Parse(format)
-	if err != nil || !strings.Contains(format, "{{") {
-		return stack.Invalidf("--format cannot be %q; give table, json, or a Go template such as '{{.Name}}'", format)
-	}
-	lines := [][]span{cells(plain, strings.Split(strings.ToUpper(templateField.ReplaceAllString(format, "$1")), "\t")...)}
-	for _, row := range rows {
-		var line strings.Builder
-		if err := parsed.Execute(&line, row); err != nil {
-			return stack.Invalidf("--format: %v", err)
-		}
-		if table {
-			lines = append(lines, cells(plain, strings.Split(line.String(), "\t")...))
-		} else {
-			fmt.Println(line.String())
-		}
-	}
-	if table {
-		fmt.Print(palette(false).table(lines))
-	}
-	return nil
 }

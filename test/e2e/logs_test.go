@@ -24,7 +24,8 @@ func TestLogsSelectLines(t *testing.T) {
 			    <<: *base
 			    command: [echo, four]
 			    depends_on: {first: {condition: service_completed_successfully}}
-			    x-tutti: {process: $HOST, job: always}`)
+			    x-tutti: {process: $HOST, job: always}
+			  quiet: {<<: *base, command: [echo, hidden], attach: false, x-tutti: {process: $HOST}}`)
 		up := p.start("up", "-d")
 		// The two streams have no order between them, so each line waits until the one before is stored.
 		for _, line := range []string{"one", "two"} {
@@ -43,6 +44,7 @@ func TestLogsSelectLines(t *testing.T) {
 		}
 		equal(t, "all", p.run("logs").stdout, "first-1  | one\nfirst-1  | two\nfirst-1  | three\nafter-1  | four\n")
 		equal(t, "one service", lines("after"), "four")
+		equal(t, "a service that is not attached", lines("quiet"), "hidden")
 		equal(t, "the tail", lines("--tail", "2"), "two three four")
 		equal(t, "no tail", lines("--tail", "0"), "")
 		stamped := strings.Fields(lines("-t", "first"))
