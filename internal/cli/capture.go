@@ -10,7 +10,6 @@ import (
 	"github.com/distribution/reference"
 	"github.com/spf13/cobra"
 
-	"tutti/internal/core"
 	"tutti/internal/daemon"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
@@ -19,7 +18,7 @@ import (
 
 // capture calls do with the container that `commit` or `export` means: a replica, or with none a one-off.
 func (a *app) capture(ctx context.Context, at intent.Place, service string, index int, do func(target.Capturer, stack.Instance) error) error {
-	status, instances, err := a.instancesWithOneOffs(ctx, at, service, index)
+	status, instances, err := a.fileHolders(ctx, at, service, index, true)
 	if err != nil {
 		return err
 	}
@@ -37,19 +36,6 @@ func (a *app) capture(ctx context.Context, at intent.Place, service string, inde
 		return stack.Invalidf("only an engine such as Docker can save a container whole; `tutti cp %s:PATH .` copies files out of it", service)
 	}
 	return do(capturer, instance)
-}
-
-// instancesWithOneOffs is instances, followed by what `run` has started or left unless an index picks a replica.
-func (a *app) instancesWithOneOffs(ctx context.Context, at intent.Place, service string, index int) (core.Status, []core.InstanceStatus, error) {
-	status, instances, err := a.instances(ctx, at, service, index)
-	for _, s := range status.Services {
-		for _, oneOff := range s.OneOffs {
-			if index == 0 && s.Kind != stack.Resource && oneOff.State != stack.Unknown {
-				instances, err = append(instances, oneOff), nil // which was that it has no replica
-			}
-		}
-	}
-	return status, instances, err
 }
 
 func (a *app) commitCommand() *cobra.Command {

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"tutti/internal/core"
 	"tutti/internal/daemon"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
@@ -21,6 +23,24 @@ func splitPlace(arg string) (service, path string) {
 		return service, path
 	}
 	return "", arg
+}
+
+// fileHolders is instances for a command that needs only their files, so that no one-off stands in for a replica that is
+// stopped. With oneOffs, those follow the replicas, unless an index picks one.
+func (a *app) fileHolders(ctx context.Context, at intent.Place, service string, index int, oneOffs bool) (core.Status, []core.InstanceStatus, error) {
+	status, instances, err := a.instances(ctx, at, service, index)
+	instances = slices.DeleteFunc(instances, func(i core.InstanceStatus) bool { return i.OneOff })
+	for _, s := range status.Services {
+		for _, oneOff := range s.OneOffs {
+			if oneOffs && index == 0 && s.Kind != stack.Resource && oneOff.State != stack.Unknown {
+				instances, err = append(instances, oneOff), at.CheckOwner(status) // it needs no replica
+			}
+		}
+	}
+	if err == nil && len(instances) == 0 {
+		err = fmt.Errorf("%s has only what `run` has started; --all includes that", service)
+	}
+	return status, instances, err
 }
 
 func (a *app) cpCommand() *cobra.Command {
@@ -44,11 +64,7 @@ all its replicas, and one from a service reads the first. - stands for a tar arc
 				service, transfer.ToInstance, transfer.Remote, transfer.Local = destinationService, true, destination, source
 			}
 			return a.onStack(ctx, func(at intent.Place) error {
-				find := a.instances
-				if all {
-					find = a.instancesWithOneOffs
-				}
-				status, instances, err := find(ctx, at, service, index)
+				status, instances, err := a.fileHolders(ctx, at, service, index, all)
 				if err != nil {
 					return err
 				}

@@ -26,7 +26,7 @@ func (c *controller) pausing(request Request) desired {
 
 // checkPause refuses, as Compose does, a request whose instances are all as it wants them already.
 func (c *controller) checkPause(_ context.Context, request *Request) error {
-	if c.busy() || c.state().interrupted != nil { // that may change, or be this request's own doing
+	if s := c.state(); s.current != nil || s.interrupted != nil { // that may change, or be this request's own doing
 		return nil
 	}
 	d, settled := c.pausing(*request), []string{}

@@ -33,7 +33,7 @@ func (m *Manager) Wait(ctx context.Context, ref Ref, services []string, send fun
 	for undecided, found := slices.Compact(slices.Sorted(slices.Values(services))), false; ; {
 		observed, changed := c.view.Changed(), c.changed.Wait()
 		undecided = slices.DeleteFunc(undecided, func(service string) bool {
-			if c.busy() && c.record(service).Pending { // the run that is meant is the one that the operation is about to start
+			if c.state().current != nil && c.record(service).Pending { // the run that is meant is the one that the operation is about to start
 				return false
 			}
 			awaited = append(awaited, runsToAwait(selected(c.view.All(), []string{service}, 0))...)
