@@ -61,7 +61,8 @@ func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
 	}
 	shown := p.app.startProgress(p.hide)
 	defer shown.finish()
-	shown.printsBuilds = !p.app.json && p.wanted.Request.Plan.Prepare == "" // the output of `run` is its command's
+	// As in Compose, but the output of a `run` that did not ask for a build is its command's alone.
+	shown.printsBuilds = !p.app.json && (p.wanted.Request.Plan.Prepare == "" || p.wanted.Request.Build)
 	var final stack.Operation
 	var tasks []stack.Task
 	var notices []stack.Notice
