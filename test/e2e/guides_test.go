@@ -94,6 +94,8 @@ func (g *guide) follow() {
 			g.write(name, body)
 		case language == "console" && mark == "second-terminal":
 			g.inSecondTerminal(body)
+		case language == "console" && mark == "keyboard":
+			g.atKeyboard(body)
 		case language == "console":
 			return strings.Replace(block, match[3], g.toPage.Replace(g.session(body, mark)), 1)
 		default:
@@ -102,7 +104,7 @@ func (g *guide) follow() {
 		return block
 	})
 	if g.second != nil {
-		g.t.Errorf("the page never ends %v", g.second.Args)
+		equal(g.t, "the exit code of what the page leaves to end by itself", g.second.exitCode(), 0)
 	}
 	if *recordGuides {
 		must(g.t, os.WriteFile(g.file, []byte(recorded), 0o644))
@@ -180,6 +182,29 @@ func (g *guide) inSecondTerminal(block string) {
 	}
 }
 
+// atKeyboard runs a command that is attached to Python's debugger. It types each line once all before it has been shown.
+func (g *guide) atKeyboard(block string) {
+	const prompt, detach = "(Pdb) ", "^P^Q\n"
+	command, block, _ := strings.Cut(strings.TrimPrefix(block, "$ "), "\n")
+	s, shown := g.open("exec "+command, true), ""
+	press := func(after, keys string) {
+		eventually(g.t, func() error { return g.compare(command, s.text(), after) })
+		_, err := s.keyboard.WriteString(keys)
+		must(g.t, err)
+	}
+	for line := range strings.Lines(block) {
+		if typed, asked := strings.CutPrefix(line, prompt); asked {
+			press(shown+prompt, typed)
+		} else if line == detach {
+			press(shown, "\x10\x11")
+			continue
+		}
+		shown += line
+	}
+	equal(g.t, "the exit code of "+command, s.exitCode(), 0)
+	must(g.t, g.compare(command, s.text(), shown))
+}
+
 func (g *guide) compare(command, got, want string) error {
 	if slices.Equal(stableLines(got), stableLines(want)) {
 		return nil
@@ -195,6 +220,8 @@ var varying = regexp.MustCompile(strings.Join([]string{
 	`\b[0-9a-f]{12,64}\b`,
 	`-[0-9b-z]{6,10}-[0-9b-z]{5}\b`,
 	`127\.0\.0\.1:[23]\d{4}\b`,
+	`\(\d+\)\w+\(\)\n-> .*`,  // where pdb stops, which Python 3.13 has moved by a line
+	`\broot +\d+ +\d+ +\d+ `, // the ids and the load in a row of `top`
 }, "|"))
 
 // stableLines drops what may vary, with the padding that depends on it. It sorts each run of finished tasks, since
@@ -255,9 +282,12 @@ func (s *screen) exitCode() int {
 // eraseLines is how tutti takes back the last lines, to draw its progress again.
 var eraseLines = regexp.MustCompile(`\x1b\[(\d+)A\x1b\[J`)
 
+// unseen is a line that a debugger has erased to draw its prompt again, a switch of mode, or the end of all colour.
+var unseen = regexp.MustCompile(`.*\r\x1b\[K|\x1b\[\?\d+[hl]|\x1b\[m`)
+
 // text returns what a reader would now see.
 func (s *screen) text() (seen string) {
-	rest := strings.ReplaceAll(s.output.String(), "\r", "")
+	rest := strings.ReplaceAll(unseen.ReplaceAllString(s.output.String(), ""), "\r", "")
 	for {
 		at := eraseLines.FindStringSubmatchIndex(rest)
 		if at == nil {
