@@ -96,8 +96,10 @@ func (l *Loaded) addBuilders(services map[string]*stack.Service, args types.Mapp
 	all, byImage := l.builders(args), map[string]string{}
 	// A profile that is off may be another way to the same image, such as from its sources and not from a registry.
 	for name, b := range sorted(all) {
-		if image := stack.ImageName(b.Image); l.isActive(name) {
-			byImage[image] = cmp.Or(byImage[image], name)
+		for _, image := range b.Service(name).BuiltNames() {
+			if image = stack.ImageName(image); l.isActive(name) {
+				byImage[image] = cmp.Or(byImage[image], name)
+			}
 		}
 	}
 	for name, service := range services {
