@@ -84,7 +84,7 @@ func (a *app) config(ctx context.Context, f configFlags, selection composefile.S
 		return a.printHashes(ctx, f.hash)
 	}
 
-	if f.AllResources = a.globals.allResources; f.pin {
+	if f.pin {
 		engine, err := a.openEngine(ctx, "")
 		if err != nil {
 			return err

@@ -26,7 +26,7 @@ func (x *executor) markLate(n *node) {
 		return
 	}
 	_, blocked := x.stack.blockerOf(n.service)
-	n.late = x.awaitsValues(n.service)
+	n.late = x.awaitsValues(n.service) || x.awaitsFiles(n)
 	for _, dependency := range n.after {
 		n.late = n.late || n.mayChangeWith(dependency)
 		blocked = blocked || dependency.held
@@ -55,7 +55,7 @@ func (x *executor) consumesLate(n *node) bool {
 	if x.keepsValues(n) {
 		return false
 	}
-	return len(n.step.Follows) == 0 || x.awaitsValues(n.service) || slices.ContainsFunc(x.declaredDependencies(n), func(dependency *node) bool {
+	return len(n.step.Follows) == 0 || x.awaitsValues(n.service) || x.awaitsFiles(n) || slices.ContainsFunc(x.declaredDependencies(n), func(dependency *node) bool {
 		return dependency.service.Kind() == stack.Resource || n.mayChangeWith(dependency)
 	})
 }
@@ -91,7 +91,7 @@ func (x *executor) bindValues(ctx context.Context, n *node) (*stack.Service, err
 	if err != nil {
 		return nil, errors.New(err.Error()) // too late to be an error of the input that changed nothing
 	}
-	service := n.service.WithSupplied(values)
+	service := x.withCurrentFiles(n, n.service.WithSupplied(values))
 	if x.asItIs() && (service.Incomplete() || maps.Equal(values, n.service.Supplied)) {
 		return n.service, nil
 	}
@@ -113,7 +113,7 @@ func (x *executor) bindValues(ctx context.Context, n *node) (*stack.Service, err
 			observed.Bounced = append(observed.Bounced, dependency.service.Name)
 		}
 	}
-	if maps.Equal(values, n.service.Supplied) && !restarts {
+	if maps.Equal(values, n.service.Supplied) && slices.Equal(service.Files, n.service.Files) && !restarts {
 		return n.service, nil
 	}
 	p, err := x.op.planFrom(ctx, d, observed)
@@ -155,6 +155,9 @@ func (x *executor) hold(n *node, held *heldError) {
 }
 
 func unprovided(service *stack.Service) error {
+	if file, unmade := service.UnmadeFile(); unmade {
+		return &stack.Failure{Reason: file.Field() + ": " + text.Escape(file.Path) + " does not exist, and no job has made it", Next: "create it, or correct the path"}
+	}
 	var variables []string
 	for _, key := range slices.Sorted(maps.Keys(service.Supplied)) {
 		if service.Supplied[key] == stack.Later {

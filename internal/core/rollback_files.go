@@ -45,7 +45,7 @@ func (op *operation) storeFiles(wanted *stack.Stack) (added bool) {
 			if file.CopyOf != "" && !store.Has(file) {
 				service.Files[i] = file.Original()
 			}
-			if file.Path == "" || file.CopyOf != "" || seen[file.Path] {
+			if !isUsersFile(file) || file.Digest == stack.Later || seen[file.Path] {
 				continue
 			}
 			seen[file.Path] = true
@@ -87,7 +87,7 @@ func (c *controller) restoreFiles(spec *stack.Service, number int) (notices []st
 			spec.Files[i], message = file.Original(), message+notStored
 			spec.Files[i].Digest = now
 		}
-		if now != file.Digest {
+		if now != file.Digest && file.Digest != stack.Later {
 			notices = append(notices, stack.Notice{Service: spec.Name, Message: message})
 		}
 	}

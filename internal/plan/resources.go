@@ -16,11 +16,8 @@ func (p *planner) planResources() {
 		seen[[2]string{kind, name}] = true
 		return !was
 	}
-	for _, user := range p.Wanted.Names() {
-		service := p.Wanted.Services[user]
-		if !service.NeedsEngine() {
-			continue
-		}
+	for _, service := range p.Wanted.ResourceUsers() {
+		user := service.Name
 		for _, key := range slices.Sorted(maps.Keys(service.Networks)) {
 			if network := service.Networks[key]; !bool(network.External) && first(Network, network.Name) {
 				p.planResource(ResourceStep{Kind: Network, Name: network.Name, Key: key, User: user}, stack.DigestOf(network), p.Networks)

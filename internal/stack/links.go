@@ -62,7 +62,8 @@ func (s *Service) WithSupplied(values map[string]string) *Service {
 
 // Incomplete reports whether a supplied value is still to come.
 func (s *Service) Incomplete() bool {
-	return slices.Contains(slices.Collect(maps.Values(s.Supplied)), Later)
+	_, unmade := s.UnmadeFile()
+	return unmade || slices.Contains(slices.Collect(maps.Values(s.Supplied)), Later)
 }
 
 // Referred lists the names that the service's references start with, in alphabetical order.

@@ -127,7 +127,7 @@ func (s *Service) ScaleProblem() (field []string, problem string) {
 		return []string{"container_name"}, fmt.Sprintf("%d replicas cannot share one name; remove container_name", s.Replicas())
 	}
 	for _, name := range s.EndpointNames() {
-		if port := s.Tutti.Endpoints[name].FixedHostPort(); port != 0 && s.Kind() == Process {
+		if port := s.Tutti.Endpoints[name].FixedHostPort(); port != 0 && s.Kind() == Process && port != s.Tutti.Process.Port {
 			return []string{"x-tutti", "endpoints", name, "port"},
 				fmt.Sprintf("%d replicas cannot all listen on port %d; use port_env, which hands each a free one", s.Replicas(), port)
 		}

@@ -47,6 +47,8 @@ type Stack struct {
 	Referred map[string]*Service `json:"referred,omitempty"`
 	// Requires lists what the stack needs of others as a whole. Its services name their own needs.
 	Requires []Use `json:"requires,omitempty"`
+	// AllResources, for --all-resources, stands in for a user of every network and volume of the file. It has no name.
+	AllResources *Service `json:"all_resources,omitempty"`
 	// Away is set on a stack that has been read from its file for a cluster.
 	Away *Away `json:"away,omitempty"`
 	// App is set on an instance of a catalog's app.
@@ -63,7 +65,20 @@ func (s *Stack) HasContainers() bool {
 			return true
 		}
 	}
-	return false
+	return s.AllResources != nil
+}
+
+// ResourceUsers lists the services whose networks and volumes an engine has to have.
+func (s *Stack) ResourceUsers() (users []*Service) {
+	for _, name := range s.Names() {
+		if s.Services[name].NeedsEngine() {
+			users = append(users, s.Services[name])
+		}
+	}
+	if s.AllResources != nil {
+		users = append(users, s.AllResources)
+	}
+	return users
 }
 
 // MarkAwaitedJobs makes a job of each service that another waits for to complete, as Compose treats it.

@@ -22,6 +22,9 @@ type Options struct {
 	// Name and Dir are -p and --project-directory.
 	Name, Dir     string
 	Compatibility bool
+	// InsecureRegistries are --insecure-registry, and AllResources is --all-resources.
+	InsecureRegistries []string
+	AllResources       bool
 	// Target is --target, which may say where buckets go.
 	Target string
 	// Stdin is read for `-f -`.
@@ -29,7 +32,7 @@ type Options struct {
 	// Environ is the caller's environment, as KEY=VALUE. Cwd, if set, stands in for this process's working folder.
 	Environ []string
 	Cwd     string
-	// ToRun says that Stack is going to be called, so that a load that fails can name what that would.
+	// ToRun says that the stack is for this machine, so that a load that fails can name what Stack would.
 	ToRun bool
 	// Inputs, if set, is told of every path that the load depends on.
 	Inputs *Inputs
@@ -44,8 +47,9 @@ type Options struct {
 // Selection says which services a command is about. The zero value is every service of the active profiles.
 type Selection struct {
 	// Services turn on their profiles and, unless NoDeps is set, bring their dependencies.
-	Services    []string
-	NoDeps      bool
+	Services []string
+	NoDeps   bool
+	// AllProfiles is for a command about a stack that exists. It takes an address's last copy, so it needs no network.
 	AllProfiles bool
 }
 
@@ -80,6 +84,10 @@ type Loaded struct {
 	links []stackLink
 	// substituted is the reader's.
 	substituted map[[2]string]bool
+	// These two are the reader's, and fromAddress is set if -f has named one of those.
+	fetched          fetchedFiles
+	fetchedVariables map[string]string
+	fromAddress      bool
 	// lendsTarget is set where only a target has been read, for a stack whose services are not known here.
 	lendsTarget bool
 }
@@ -103,6 +111,11 @@ type reader struct {
 	env, fileVariables map[string]string
 	// plainDollars is set while the .env of a Procfile is read.
 	plainDollars bool
+	// cached lets an address stand for its last copy.
+	fetched fetchedFiles
+	cached  bool
+	// fetchedVariables are those that fetched files read.
+	fetchedVariables map[string]string
 	// failed is set from the second pass of diagnose.
 	failed bool
 
@@ -118,7 +131,7 @@ type reader struct {
 }
 
 func newReader(ctx context.Context, options Options) *reader {
-	r := &reader{ctx: ctx, options: options, warnings: warnings{seen: map[string]bool{}}, sources: map[string]*source{}}
+	r := &reader{ctx: ctx, options: options, warnings: warnings{seen: map[string]bool{}}, sources: map[string]*source{}, fetched: fetchedFiles{}, fetchedVariables: map[string]string{}}
 	r.startOver()
 	return r
 }
@@ -130,6 +143,7 @@ func (r *reader) startOver() {
 }
 
 func (r *reader) load(selection Selection) (l *Loaded, _ error) {
+	r.cached = selection.AllProfiles
 	err := r.diagnose(func() (err error) {
 		l, err = r.loadOnce(selection)
 		return err
@@ -151,7 +165,7 @@ func (r *reader) loadOnce(selection Selection) (*Loaded, error) {
 	}
 	r.options.Inputs.addMounted(l.project)
 	l.options, l.extensions, l.providers = r.options, map[string]stack.Extension{}, map[string]*stack.Provider{}
-	l.target = l.chosenTarget()
+	l.target, l.fetched, l.fetchedVariables, l.fromAddress = l.chosenTarget(), r.fetched, r.fetchedVariables, id.fromAddress
 	if err := l.confine(); err != nil {
 		return nil, err
 	}

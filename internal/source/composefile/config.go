@@ -21,7 +21,7 @@ type ConfigOptions struct {
 	// Format is yaml, the default, or json.
 	Format string
 
-	NoInterpolate, NoNormalize, NoResolvePaths, NoResolveEnv, NoConsistency, AllResources bool
+	NoInterpolate, NoNormalize, NoResolvePaths, NoResolveEnv, NoConsistency bool
 
 	// ResolveDigest, unless nil, returns the digest ("sha256:...") to pin an image to.
 	ResolveDigest func(image string) (string, error)
@@ -53,7 +53,7 @@ func (r *reader) printProject(selection Selection, pins *pinner) ([]byte, error)
 	if l.envErr != nil {
 		return nil, l.envErr
 	}
-	project := l.selectedProject(r.skip.AllResources)
+	project := l.selectedProject(r.options.AllResources)
 	for name, service := range sorted(project.Services) {
 		if len(selection.Services) == 0 {
 			// Compose drops an optional dependency that is off only when services are named.

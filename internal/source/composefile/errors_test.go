@@ -312,6 +312,7 @@ func TestErrorsInExtension(t *testing.T) {
 }
 
 func TestErrorsInOtherFiles(t *testing.T) {
+	t.Setenv("TUTTI_HOME", t.TempDir())
 	testErrors(t, []errorCase{
 		{"override", files{"compose.yaml": web + "    ports: [80, 81]\n", "compose.override.yaml": "services:\n  web:\n    ports:\n      - x\n      - 82\n"},
 			"compose.override.yaml:4: services.web.ports: invalid containerPort: x; write [[IP:]HOST_PORT:]PORT[/PROTOCOL], as in 8080:80",
@@ -331,9 +332,9 @@ func TestErrorsInOtherFiles(t *testing.T) {
 		{"missing include", only("include:\n  - no.yaml\n"),
 			"compose.yaml:2: include: no.yaml: no such file; create it, or correct the path",
 			"2 |   - no.yaml"},
-		{"remote include", only("include: [\"oci://example.test/a\"]\n"),
-			"compose.yaml:1: include: oci://example.test/a: tutti does not fetch Compose files; download it, and name the copy",
-			`1 | include: ["oci://example.test/a"]`},
+		{"remote include", only("include: [\"ftp://example.test/a\"]\n"),
+			"compose.yaml:1: include: ftp://example.test/a: this is neither a Git repository nor an artefact; write https://HOST/NAME.git#REF:PATH, git@HOST:NAME.git or oci://HOST/NAME:TAG",
+			`1 | include: ["ftp://example.test/a"]`},
 		{"include cycle", files{"compose.yaml": "include: [a.yaml]\n", "a.yaml": "include: [compose.yaml]\n"},
 			"a.yaml:1: include: these files include each other: compose.yaml -> a.yaml -> compose.yaml; remove one of the links",
 			"1 | include: [compose.yaml]"},

@@ -1,6 +1,7 @@
 package composefile
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -118,11 +119,14 @@ func (r *reader) findBase(sc *scope, c *catalog, extends any, at path) (link, er
 // readCatalog reads a file for its services. They need not be whole, so only the result of extending one
 // is validated.
 func (r *reader) readCatalog(sc *scope, name string, where origins, at path) (*catalog, error) {
-	file := absolute(sc.dir, name)
+	file, err := r.fileNamed(sc.dir, name, true)
+	if err != nil {
+		return nil, cmp.Or(r.ctx.Err(), where.errorf(at, "%v", err))
+	}
 	if c, ok := sc.extended[file]; ok {
 		return c, nil
 	}
-	documents, err := r.namedDocuments(sc.dir, name, where, at)
+	documents, err := r.documents(file, where, at)
 	if err != nil {
 		return nil, err
 	}

@@ -4,10 +4,11 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
+	"io/fs"
+	"slices"
 	"strconv"
-	"strings"
 
-	"github.com/compose-spec/compose-go/v2/paths"
 	"github.com/compose-spec/compose-go/v2/types"
 
 	"tutti/internal/host/filestore"
@@ -16,7 +17,7 @@ import (
 
 // fileUse is a service's use of a config or a secret, with the definition that it names.
 type fileUse struct {
-	section, folder string
+	section string
 	types.FileReferenceConfig
 	source types.FileObjectConfig
 }
@@ -24,30 +25,37 @@ type fileUse struct {
 // fileUses lists them in the order of the service's Files.
 func (l *Loaded) fileUses(s *stack.Service) (uses []fileUse) {
 	for _, use := range s.Compose.Configs {
-		uses = append(uses, fileUse{"configs", "/", types.FileReferenceConfig(use), types.FileObjectConfig(l.project.Configs[use.Source])})
+		uses = append(uses, fileUse{"configs", types.FileReferenceConfig(use), types.FileObjectConfig(l.project.Configs[use.Source])})
 	}
 	for _, use := range s.Compose.Secrets {
-		uses = append(uses, fileUse{"secrets", "/run/secrets/", types.FileReferenceConfig(use), types.FileObjectConfig(l.project.Secrets[use.Source])})
+		uses = append(uses, fileUse{"secrets", types.FileReferenceConfig(use), types.FileObjectConfig(l.project.Secrets[use.Source])})
 	}
 	return uses
 }
 
 func (b *builder) file(s *stack.Service, use fileUse) (_ stack.File, err error) {
 	section, source := use.section, use.source
-	file := stack.File{Secret: section == "secrets", Name: use.Source, Target: cmp.Or(use.Target, use.Source), Path: source.File, Mode: 0o444}
-	if !strings.HasPrefix(file.Target, "/") && !paths.IsWindowsAbs(file.Target) {
-		file.Target = use.folder + file.Target
-	}
+	file := stack.File{Secret: section == "secrets", Name: use.Source, Path: source.File, Mode: 0o444}
+	file.Target = stack.FileTarget(use.FileReferenceConfig, file.Secret)
 	at := path{section, use.Source}
 	if err := b.checkSource(at, source); err != nil {
 		return file, err
 	}
 	if file.Path != "" {
-		if (use.UID != "" || use.GID != "" || use.Mode != nil) && s.Kind() == stack.Container {
+		// The ids stay out of a File that has a Path, and so out of its digest. The service's own definition has them.
+		if err := b.setAccess(new(file), s.Name, use); err != nil {
+			return file, err
+		}
+		info, err := b.options.sandbox.stat(file.Path)
+		if errors.Is(err, fs.ErrNotExist) && b.options.ToRun && b.options.sandbox == nil && b.awaitsJob(s.Name) {
+			file.Digest = stack.Later
+			return file, nil
+		}
+		if (use.UID != "" || use.GID != "" || use.Mode != nil) && s.Kind() == stack.Container && err == nil && (s.Compose.ReadOnly || info.IsDir()) {
 			b.notices = append(b.notices, stack.Notice{
 				Service: s.Name,
 				Field:   section + "." + use.Source,
-				Message: "uid, gid and mode are ignored, since the file is bind-mounted; set them on " + shortPath(file.Path) + " itself",
+				Message: "uid, gid and mode are ignored, since a folder, and any file of a read_only service, is bind-mounted; set them on " + shortPath(file.Path) + " itself",
 			})
 		}
 		if b.digests[file.Path] == "" {
@@ -67,6 +75,15 @@ func (b *builder) file(s *stack.Service, use fileUse) (_ stack.File, err error) 
 	file.Content, file.Digest = source.Content, b.digests[key]
 	err = b.setAccess(&file, s.Name, use)
 	return file, err
+}
+
+// awaitsJob reports whether a selected job completes before a service starts, and so may write its files.
+func (l *Loaded) awaitsJob(service string) bool {
+	return slices.ContainsFunc(sortedKeys(stack.Reach([]string{service}, l.dependencies)), func(name string) bool {
+		return slices.ContainsFunc(l.dependencies(name), func(job string) bool {
+			return l.isSelected(job) && l.project.Services[name].DependsOn[job].Condition == types.ServiceConditionCompletedSuccessfully
+		})
+	})
 }
 
 // setAccess gives a file the owner and mode that its service asks for.

@@ -35,6 +35,10 @@ type Identity struct {
 	Explicit bool
 	// Env is the caller's environment merged with .env.
 	Env map[string]string
+
+	// fromAddress is set if one of Files has been fetched. localDir, the user's own folder, then names the project.
+	fromAddress bool
+	localDir    string
 }
 
 // Identify finds a project's files and name without loading it. With an explicit name it needs no file, and
@@ -42,6 +46,7 @@ type Identity struct {
 func Identify(options Options) (Identity, error) {
 	r := newReader(context.Background(), options)
 	defer r.collectWarnings()()
+	r.cached = true
 	return r.identify()
 }
 
@@ -95,7 +100,7 @@ func (r *reader) discover() (Identity, error) {
 	envErr := r.mergeDotEnv(id, firstDir)
 	r.env = id.Env
 	files, err := r.findFiles(cwd, firstDir, id.Env)
-	if err == nil && len(files) > 0 && isProcfile(files[0]) {
+	if err == nil && len(files) > 0 && isProcfile(files[0]) && !slices.ContainsFunc(files, r.fetched.hold) {
 		id.Files, id.Dir, id.Env, r.env = files, r.projectDir(cwd, files), shell, shell
 		r.warnings.list = r.warnings.list[:warned] // they are about Compose's way to read .env
 		return id, r.overrideWithDotEnv(id)
@@ -105,7 +110,15 @@ func (r *reader) discover() (Identity, error) {
 	}
 	id.Files = files
 	id.Dir = r.projectDir(cwd, id.Files)
-	if id.Dir != firstDir && len(id.EnvFiles) == 0 {
+	if i := slices.IndexFunc(files, r.fetched.hold); i >= 0 {
+		// As in Compose, .env is the user's and not the repository's.
+		if id.fromAddress, id.localDir = true, firstDir; r.options.Dir == "" {
+			id.Dir = filepath.Dir(files[i])
+		}
+		if len(id.EnvFiles) == 0 && len(r.fileVariables) > 0 {
+			id.EnvFiles = r.defaultEnvFile(firstDir) // for the daemon, which reads the files again from Dir
+		}
+	} else if id.Dir != firstDir && len(id.EnvFiles) == 0 {
 		err = r.mergeDotEnv(id, id.Dir)
 	}
 	return id, err
@@ -116,7 +129,9 @@ func (r *reader) projectDir(cwd string, files []string) string {
 		return absolute(cwd, r.options.Dir)
 	}
 	for _, file := range files {
-		if file != stdinPath {
+		if isAddress(cwd, file) {
+			break
+		} else if file != stdinPath {
 			return filepath.Dir(absolute(cwd, file))
 		}
 	}
@@ -176,21 +191,15 @@ func (r *reader) findFiles(cwd, dir string, env map[string]string) ([]string, er
 		if file == stdinPath {
 			continue
 		}
-		if isRemote(file) {
-			return nil, stack.Invalidf("%s", oneLinef("%s%s: %v", file, origin, errRemote))
+		var err error
+		if files[i], err = r.fileNamed(cwd, file, false); err != nil {
+			return nil, cmp.Or(r.ctx.Err(), stack.Invalidf("%s", oneLinef("%v%s", err, origin)))
 		}
-		files[i] = absolute(cwd, file)
 		if _, err := r.options.sandbox.stat(files[i]); err != nil {
 			return nil, stack.Invalidf("%s%s: %v", shortPath(files[i]), origin, plainFileError(err))
 		}
 	}
 	return files, nil
-}
-
-var errRemote = errors.New("tutti does not fetch Compose files; download it, and name the copy")
-
-func isRemote(file string) bool {
-	return strings.Contains(file, "://") || strings.HasPrefix(file, "git@")
 }
 
 func (r *reader) searchUpwards(dir string, names, overrides []string) []string {
@@ -236,9 +245,10 @@ func (r *reader) implicitName(id Identity) (string, error) {
 		}
 	}
 	if node == nil {
-		name := loader.NormalizeProjectName(filepath.Base(id.Dir))
+		folder := filepath.Base(cmp.Or(id.localDir, id.Dir))
+		name := loader.NormalizeProjectName(folder)
 		if name == "" {
-			return "", stack.Invalidf("the folder %q cannot name the project; set `name:` in the file, or pass -p", filepath.Base(id.Dir))
+			return "", stack.Invalidf("the folder %q cannot name the project; set `name:` in the file, or pass -p", folder)
 		}
 		return name, nil
 	}

@@ -1,6 +1,7 @@
 package composefile
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 	"reflect"
@@ -62,7 +63,10 @@ func (r *reader) readIncluded(parent *scope, d *document, config types.IncludeCo
 	var files []string
 	var documents []*document
 	for _, name := range config.Path {
-		file := absolute(parent.dir, name)
+		file, err := r.fileNamed(parent.dir, name, true)
+		if err != nil {
+			return nil, cmp.Or(r.ctx.Err(), where.errorf(at, "%v", err))
+		}
 		if start := slices.Index(chain, file); start >= 0 {
 			members := slices.Concat(chain[start:], []string{file})
 			for i, member := range members {
@@ -70,7 +74,7 @@ func (r *reader) readIncluded(parent *scope, d *document, config types.IncludeCo
 			}
 			return nil, where.errorf(at, "these files include each other: %s; remove one of the links", strings.Join(members, " -> "))
 		}
-		more, err := r.namedDocuments(parent.dir, name, where, at)
+		more, err := r.documents(file, where, at)
 		if err != nil {
 			return nil, err
 		}
@@ -103,14 +107,6 @@ func (r *reader) readIncluded(parent *scope, d *document, config types.IncludeCo
 	}
 	r.included[key] = model
 	return model, err
-}
-
-// namedDocuments parses a file that include or extends named.
-func (r *reader) namedDocuments(dir, name string, where origins, at path) ([]*document, error) {
-	if isRemote(name) {
-		return nil, where.errorf(at, "%s: %v", name, errRemote)
-	}
-	return r.documents(absolute(dir, name), where, at)
 }
 
 func relative(from, to string) string {

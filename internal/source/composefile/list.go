@@ -19,9 +19,9 @@ func (l *Loaded) List(kind string) []string {
 	case "services":
 		names, _ = stack.Order(l.selected, l.dependencies)
 	case "volumes":
-		return sortedKeys(l.selectedProject(false).Volumes)
+		return sortedKeys(l.selectedProject(l.options.AllResources).Volumes)
 	case "networks":
-		return sortedKeys(l.selectedProject(false).Networks)
+		return sortedKeys(l.selectedProject(l.options.AllResources).Networks)
 	case "profiles":
 		for _, service := range l.project.Services {
 			names = append(names, service.Profiles...)

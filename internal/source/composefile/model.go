@@ -8,6 +8,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/compose-spec/compose-go/v2/validation"
 
+	"tutti/internal/source/remote"
 	"tutti/internal/stack"
 )
 
@@ -122,7 +123,7 @@ func carryConfigValues(model tree, included bool) {
 
 func resolvePaths(base string) stage {
 	return func(model tree) error {
-		return paths.ResolveRelativePaths(model, base, []paths.RemoteResource{isRemote})
+		return paths.ResolveRelativePaths(model, base, []paths.RemoteResource{remote.IsAddress})
 	}
 }
 
@@ -169,6 +170,9 @@ func (r *reader) expand(sc *scope, d *document) (tree, error) {
 		if sandbox.Adapt != nil && d.source.path == absolute(sandbox.Dir, r.options.Files[0]) {
 			sandbox.Adapt(own)
 		}
+	}
+	if r.fetched.hold(d.source.path) {
+		r.noteFetchedVariables(own, sc.env)
 	}
 	where := d.origins()
 	if d.literal && r.skip.NoInterpolate { // the output is still to be interpolated

@@ -55,7 +55,9 @@ func (l *Loaded) Stack() (*stack.Stack, []stack.Notice, error) {
 	if found.add(l.addUses(result)); found.err() != nil {
 		return nil, nil, found.err()
 	}
-	l.addBuilders(result.Services, nil)
+	if l.addBuilders(result.Services, nil); l.options.AllResources && l.options.ToRun && len(l.project.Networks)+len(l.project.Volumes) > 0 {
+		result.AllResources = &stack.Service{Networks: l.project.Networks, Volumes: l.project.Volumes}
+	}
 	if len(l.project.Jobs) > 0 {
 		b.notices = append(b.notices, stack.Notice{Field: "jobs", Message: "the top-level `jobs` are not supported and will not run; make each a service with x-tutti.job"})
 	}
@@ -123,6 +125,7 @@ func (b *builder) service(name string) (_ *stack.Service, err error) {
 		}
 	}
 	b.noteMissingFiles(s)
+	b.noteFetchedData(s)
 	if err := b.defaultPlatform(&s.Compose); err != nil {
 		return nil, err
 	}

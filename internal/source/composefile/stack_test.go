@@ -92,7 +92,6 @@ models: {m: {model: ai/m}}
 	}
 	const folder = " does not exist, so Docker will make a folder of it; if it is meant to be a file, create it first"
 	equal(t, "notices", got, []string{
-		"compose.yaml:10: services.web.secrets.key: uid, gid and mode are ignored, since the file is bind-mounted; set them on key.txt itself",
 		"compose.yaml:5: services.web.volumes.0: app.conf" + folder,
 		"compose.override.yaml:4: services.web.volumes.4: app/.env" + folder,
 		"compose.yaml:13: the top-level `models` are not supported and will not be served; run a model server as a service",

@@ -23,6 +23,7 @@ import (
 func ProjectTarget(ctx context.Context, options Options, name string) (*stack.Target, error) {
 	r := newReader(ctx, options)
 	defer r.collectWarnings()()
+	r.cached = true
 	id, err := r.discover()
 	if err != nil {
 		return nil, err

@@ -66,7 +66,7 @@ func (c *Caller) want(ctx context.Context, file composefile.Options, options UpO
 			return nil, err
 		}
 	}
-	if len(p.Stack.Services) == 0 && !request.Plan.RemoveOrphans {
+	if len(p.Stack.Services) == 0 && p.Stack.AllResources == nil && !request.Plan.RemoveOrphans {
 		return nil, stack.Invalidf("no service is selected; name one, or turn on its profile with --profile")
 	}
 	for _, name := range slices.Sorted(maps.Keys(options.Scale)) {

@@ -14,6 +14,7 @@ import (
 	"github.com/docker/cli/cli/context/store"
 	"github.com/moby/moby/client"
 
+	"tutti/internal/dockerauth"
 	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -24,7 +25,7 @@ import (
 func Resolve(contextFlag string, env proc.Env) (target.Connection, error) {
 	connection := target.Connection{APIVersion: env.Get("DOCKER_API_VERSION")}
 	var err error
-	if connection.ConfigDir, err = filepath.Abs(cmp.Or(env.Get("DOCKER_CONFIG"), filepath.Join(env.Get("HOME"), ".docker"))); err != nil {
+	if connection.ConfigDir, err = filepath.Abs(dockerauth.ConfigDir(env)); err != nil {
 		return connection, err
 	}
 	name := contextFlag

@@ -5,19 +5,26 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"path"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
+	"github.com/moby/sys/user"
 
 	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 )
 
-// copyFiles puts in the configs and secrets that have no file to mount. It runs before every start, so a
+// copyFiles puts in the configs and secrets that are not mounted. It runs before every start, so a
 // container whose making was interrupted still gets them.
 func (d *Driver) copyFiles(ctx context.Context, id string, service *stack.Service, env proc.Env) error {
-	files := slices.DeleteFunc(slices.Clone(service.Files), func(f stack.File) bool { return f.Path != "" })
+	files, err := d.filesToCopy(ctx, id, service)
+	if err != nil {
+		return err
+	}
 	if service.Compose.UseAPISocket {
 		config, err := d.exportCredentials(ctx, env)
 		if err != nil {
@@ -35,6 +42,36 @@ func (d *Driver) copyFiles(ctx context.Context, id string, service *stack.Servic
 		}
 	}
 	return nil
+}
+
+// filesToCopy goes by the container's own mounts, since the host's files may have changed since it was made.
+func (d *Driver) filesToCopy(ctx context.Context, id string, service *stack.Service) (files []stack.File, _ error) {
+	inspect := sync.OnceValues(func() (client.ContainerInspectResult, error) {
+		return d.api().ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+	})
+	who := sync.OnceValues(func() (*user.ExecUser, error) {
+		found, err := inspect()
+		if err != nil {
+			return nil, err
+		}
+		return d.userOf(ctx, id, found.Container.Config.User)
+	})
+	for _, file := range service.Files {
+		if file.Path != "" {
+			found, err := inspect()
+			if err != nil {
+				return nil, err
+			} else if slices.ContainsFunc(found.Container.Mounts, func(m container.MountPoint) bool { return path.Clean(m.Destination) == path.Clean(file.Target) }) {
+				continue
+			}
+		}
+		file, err := withAccess(service, file, who)
+		if err != nil {
+			return nil, fmt.Errorf("cannot put %s at %s: %w", file.Name, file.Target, plain(err))
+		}
+		files = append(files, file)
+	}
+	return files, nil
 }
 
 func archiveOf(file stack.File) (*bytes.Buffer, error) {

@@ -55,7 +55,7 @@ func (r *request) addMounts(c driver.Creation) {
 		}
 	}
 	for _, file := range service.Files {
-		if file.Path == "" || taken[file.Target] {
+		if file.Path == "" || taken[file.Target] || needsCopy(service, file) {
 			continue
 		}
 		taken[file.Target] = true

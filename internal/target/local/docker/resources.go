@@ -38,14 +38,10 @@ func (d *Driver) Resources(ctx context.Context, wanted *stack.Stack) (networks, 
 		if kind == plan.Volume {
 			problem = fmt.Sprintf("external volume %q not found", name)
 		}
-		absent = append(absent, fmt.Sprintf("%s: %s; `docker %s create %s` makes it", service.Name, problem, kind, name))
+		absent = append(absent, fmt.Sprintf("%s: %s; `docker %s create %s` makes it", cmp.Or(service.Name, "--all-resources"), problem, kind, name))
 	}
 	asked := map[string]bool{}
-	for _, name := range wanted.Names() {
-		service := wanted.Services[name]
-		if !service.NeedsEngine() {
-			continue
-		}
+	for _, service := range wanted.ResourceUsers() {
 		for _, key := range slices.Sorted(maps.Keys(service.Networks)) {
 			n := service.Networks[key]
 			// A swarm's node lists an overlay network only while it uses it.

@@ -136,7 +136,8 @@ func hookService(owner *stack.Service, container string, hook types.PreStartHook
 	service := &stack.Service{Name: owner.Name, Networks: owner.Networks, Volumes: owner.Volumes, Image: cmp.Or(hook.Image, owner.Image)}
 	service.Compose.ContainerSpec, service.Supplied = hook.ContainerSpec, owner.Supplied
 	service.Compose.VolumesFrom = append(slices.Clone(hook.VolumesFrom), types.ContainerPrefix+container)
-	service.Files = slices.DeleteFunc(slices.Clone(owner.Files), func(f stack.File) bool { return f.Path != "" })
+	service.Compose.Configs, service.Compose.Secrets = owner.Compose.Configs, owner.Compose.Secrets
+	service.Files = slices.DeleteFunc(slices.Clone(owner.Files), func(f stack.File) bool { return f.Path != "" && !needsCopy(owner, f) })
 	if service.Image == owner.Image {
 		service.ImageID = owner.ImageID
 	}
