@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"tutti/internal/host/background"
+	"tutti/internal/parallel"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/driver"
@@ -95,15 +96,17 @@ func (d *Driver) change(ctx context.Context, call func(context.Context) error) e
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	select {
-	case d.calls <- struct{}{}:
-		defer func() { <-d.calls }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Minute)
-	defer cancel()
-	return plain(call(ctx))
+	return parallel.InTurn(ctx, func(ctx context.Context) error {
+		select {
+		case d.calls <- struct{}{}:
+			defer func() { <-d.calls }()
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Minute)
+		defer cancel()
+		return plain(call(ctx))
+	})
 }
 
 // Start implements driver.Driver.
@@ -148,10 +151,12 @@ func (d *Driver) Stop(ctx context.Context, id string, grace *time.Duration) erro
 	if grace != nil {
 		options.Timeout = new(int(math.Ceil(grace.Seconds())))
 	}
-	return plain(d.acting(ctx, id, func() error {
-		_, err := d.api().ContainerStop(ctx, id, options)
-		return ignoreAbsent(err)
-	}))
+	return parallel.InTurn(ctx, func(ctx context.Context) error {
+		return plain(d.acting(ctx, id, func() error {
+			_, err := d.api().ContainerStop(ctx, id, options)
+			return ignoreAbsent(err)
+		}))
+	})
 }
 
 // Signal implements driver.Driver.
