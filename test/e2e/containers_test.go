@@ -95,7 +95,7 @@ func TestFailingContainerHooks(t *testing.T) {
 				    <<: *idle
 				    network_mode: none
 				    ` + hook + `: [{command: [sh, -c, "echo out of luck | tr a-z A-Z; exit $${CODE}"], environment: {CODE: "${CODE:-5}"}}]`)
-			if failure := hook + " hook 1 exited with code 5"; hook == "pre_stop" {
+			if failure := hook + "[0] exited with code 5"; hook == "pre_stop" {
 				p.run("up", "-d")
 				p.run("stop").says(failure)
 			} else {

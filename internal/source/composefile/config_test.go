@@ -71,8 +71,7 @@ func sameAsLibrary(t *testing.T, paths []string, config ConfigOptions) {
 	project, libraryErr := options.LoadProject(t.Context())
 	restore()
 
-	config.AllResources = true
-	got, _, err := Config(t.Context(), Options{Files: paths, Environ: []string{"PWD=/"}}, Selection{}, config)
+	got, _, err := Config(t.Context(), Options{Files: paths, Environ: []string{"PWD=/"}, AllResources: true}, Selection{}, config)
 	if libraryErr != nil {
 		t.Logf("both must refuse: %v", libraryErr)
 		inputMessage(t, err)
