@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"tutti/internal/host/home"
 	"tutti/internal/stack"
 	"tutti/internal/text"
 )
@@ -175,7 +176,7 @@ func (c *controller) checkOwner(request Request) error {
 func sameFolder(a, b string) bool {
 	infoA, errA := os.Stat(a)
 	infoB, errB := os.Stat(b)
-	return a == b || errA == nil && errB == nil && os.SameFile(infoA, infoB)
+	return home.SameRemote(a, b) || errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 // checkSelection makes sure that the services that a command names, and the instance, exist.

@@ -33,7 +33,7 @@ var holdsNoData = map[string][]string{
 		"api/dashboard.go", "cli/capture.go", "cli/shim/shim.go", "host/autostart/autostart.go", "host/background/server.go", "host/background/socket.go", "host/gateway/listen.go", "host/home/lease.go", "host/home/warnings.go", "host/home/replace.go",
 		"core/store/inspect.go", "target/kube/helm/program.go", "target/kube/lease.go", "target/local/docker/build_bases.go", "target/local/pack.go", "target/local/teardown.go",
 	},
-	"copies of catalogs and repositories":         {"source/catalog/builtin.go", "source/catalog/catalog.go", "source/catalog/git.go", "target/gitops/repo/repo.go"},
+	"copies of catalogs and repositories":         {"source/catalog/builtin.go", "source/catalog/catalog.go", "source/catalog/git.go", "source/remote/git.go", "source/remote/remote.go", "target/gitops/repo/repo.go"},
 	"what their callers name, and are listed for": {"host/home/remove.go"},
 	"routes, and logs":                            {"host/gateway/server.go", "host/supervisor/supervisor.go", "host/logfile/writer.go"},
 	"a cluster's objects other than claims and passwords": {
