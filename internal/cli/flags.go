@@ -30,14 +30,6 @@ func conflict(a string, aSet bool, b string, bSet bool) error {
 	return nil
 }
 
-// ignored accepts one of Compose's flags that has nothing to do here.
-func ignored(flags *pflag.FlagSet, names ...string) {
-	for _, name := range names {
-		flags.Bool(name, false, "")
-		flags.Lookup(name).Hidden = true
-	}
-}
-
 // parsed is a flag whose value is checked as the command line is read. pflag names the flag and the value in an error.
 type parsed struct {
 	kind string
