@@ -30,7 +30,7 @@ type globals struct {
 	context, ansi, progress string
 	target, kubeContext     string
 	noColor, verbose        bool
-	dryRun, allResources    bool
+	dryRun                  bool
 	parallel                int
 	// asCompose is set where tutti was called by Compose's name.
 	asCompose bool
@@ -49,7 +49,8 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringVar(&g.ansi, "ansi", "", "when to use colour: auto, always or never")
 	flags.StringVar(&g.progress, "progress", "", "how to show progress: auto, tty, plain, json or quiet")
 	flags.BoolVar(&g.dryRun, "dry-run", false, "show what a command would change, and change nothing")
-	flags.BoolVar(&g.allResources, "all-resources", false, "let config list networks and volumes that no service uses")
+	flags.BoolVar(&g.file.AllResources, "all-resources", false, "also list and create the networks and volumes that no service uses")
+	flags.StringArrayVar(&g.file.InsecureRegistries, "insecure-registry", nil, "registry that oci:// files may come from by plain HTTP")
 	flags.IntVar(&g.parallel, "parallel", 0, "work on at most so many images or instances at once")
 	flags.BoolVar(&g.verbose, "verbose", false, "also say which files, engine, state folder and operation a command uses")
 }

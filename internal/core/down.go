@@ -195,6 +195,10 @@ func (c *controller) teardownOf(e ending, records map[string]stack.Record, drop 
 			images[service.Image] = true
 		}
 	}
+	declared := stack.Value(request.Declared).Images
+	for _, image := range declared {
+		images[image.Name] = images[image.Name] || request.Images == "all" || request.Images == "local" && image.Unnamed
+	}
 	for _, instance := range e.Instances {
 		if instance.Image != "" && request.Images == "all" && records[instance.Service].Spec != nil && records[instance.Service].Spec.Image == "" {
 			images[instance.Image] = true
@@ -208,6 +212,11 @@ func (c *controller) teardownOf(e ending, records map[string]stack.Record, drop 
 	for _, service := range options.Last {
 		if !e.Covers(service.Name) {
 			delete(images, service.Image)
+		}
+	}
+	for service, image := range declared {
+		if !e.Covers(service) || !images[image.Name] {
+			delete(images, image.Name)
 		}
 	}
 	options.Images = slices.Sorted(maps.Keys(images))

@@ -23,7 +23,7 @@ func (c *controller) settleFile(ctx context.Context, request *Request) error {
 	if request.File != nil && request.FileGuessed && !c.cameFrom(request.File.Dir) {
 		request.File, request.Declared, request.Resources, request.Stack = nil, nil, nil, nil
 	}
-	needed := request.Volumes ||
+	needed := request.Volumes || request.Images != "" ||
 		request.removes() && slices.ContainsFunc(c.allProvisions(), func(p provision) bool { return p.Spec.Provider.Kind == stack.Plugin })
 	mixed := request.File != nil && len(request.Services) == 0 &&
 		slices.ContainsFunc(c.presentServices(), func(name string) bool { return hasOtherFile(c.projectOf(name), *request.File) })

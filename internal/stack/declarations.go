@@ -10,6 +10,14 @@ type Declarations struct {
 	Variable []string `json:"variable,omitempty"`
 	// Mounts holds the real names of the named volumes that each service mounts.
 	Mounts map[string][]string `json:"mounts,omitempty"`
+	// Images holds those that a service may have on the engine without ever having run, from `build` or `pull`.
+	Images map[string]DeclaredImage `json:"images,omitempty"`
+}
+
+// DeclaredImage is a service's image. Unnamed is set where its name is made from the service's.
+type DeclaredImage struct {
+	Name    string `json:"name"`
+	Unnamed bool   `json:"unnamed,omitempty"`
 }
 
 // Provenance is what the last `up` of a service knew of it. It is kept for as long as the service may have data.
