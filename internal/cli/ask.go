@@ -118,6 +118,9 @@ func listConsents(consents ...intent.Consent) string {
 
 // consent asks once for all the apps of a request, and marks them as approved.
 func (a *app) consent(ctx context.Context, wanted *intent.Wanted, yes bool) error {
+	if err := a.trust(ctx, wanted, yes); err != nil {
+		return err
+	}
 	err := a.agree(ctx, wanted, listConsents(wanted.Unapproved()...), yes)
 	if err == nil {
 		wanted.Approve()

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -42,7 +43,7 @@ func (t *Target) Provision(ctx context.Context, wanted *stack.Stack, step plan.R
 	if step.Kind == plan.Supervisor {
 		return t.replaceSupervisor(ctx, wanted, reporter)
 	}
-	user := wanted.Services[step.User]
+	user := cmp.Or(wanted.Services[step.User], wanted.AllResources)
 	if step.Kind == plan.Volume {
 		return t.docker().CreateVolume(ctx, step.Key, user.Volumes[step.Key])
 	}
