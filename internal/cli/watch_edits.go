@@ -80,9 +80,6 @@ func (w *watching) read(ctx context.Context) (_ *edition, inputs []string, err e
 	for _, name := range e.Stack.Names() {
 		e.ignoreFiles = append(e.ignoreFiles, watch.IgnoreFiles(e.Stack.Services[name])...)
 		e.rules[name], err = watch.RulesOf(e.Stack.Services[name])
-		if slices.ContainsFunc(e.rules[name], (*watch.Rule).HasOldInitialSync) {
-			w.noteOnce(e.Describe(stack.Notice{Service: name, Field: "develop.watch", Message: "x-initialSync is the old name of initial_sync; rename it"}))
-		}
 		if err == nil && e.Stack.Away != nil {
 			for _, notice := range e.rules[name].FitToCluster(e.Stack.Services[name], e.wanted.Request.NoBuild) {
 				w.noteOnce(e.Describe(notice))

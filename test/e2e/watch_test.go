@@ -74,6 +74,12 @@ func TestWatchSyncsToEveryReplica(t *testing.T) {
 	for _, index := range []int{1, 2} {
 		p.awaitInside(index, list, "/app/first.txt\n/app/moved/deep/file")
 	}
+
+	// A folder that is a link in the container stays one.
+	p.run("exec", "-T", "--index", "1", "-u", "0", "app", "ln", "-s", "/tmp", "/app/linked")
+	p.write("staged/file", "through")
+	must(t, os.Rename(p.path("staged"), p.path("src/linked")))
+	p.awaitInside(1, "cat /tmp/file", "through")
 	watch.interruptWatching().omits("error:")
 	equal(t, "app's state after Ctrl-C", p.service("app").State, "running")
 }

@@ -86,7 +86,9 @@ func rebuildCase(setup *trial) benchCase {
 	return benchCase{
 		rows: []row{
 			{"edit one file, `up -d --build`, ready", seconds, faster}, {"the same with no edit", seconds, faster},
-			{"edit one file, with no health check", seconds, faster}, {"no edit, and no health check", seconds, faster},
+			// Both tools then wait 500 ms, and the engine takes most of the rest.
+			{"edit one file, with no health check", seconds, noSlower},
+			{"no edit, and no health check", seconds, faster},
 		},
 		peerName: name,
 		tutti:    func(t *trial) []float64 { return script(t, t.tutti, "up", "-d", "--build") },

@@ -57,7 +57,8 @@ func watchCase(setup *trial) benchCase {
 		t.onEnd(func() { check(os.RemoveAll(filepath.Join(setup.dir, own))) })
 		save("first")
 		one := save("second")
-		memory := 1024 * numberAfter("VmHWM:", fmt.Sprintf("/proc/%d/status", watch.Process.Pid))
+		status := fmt.Sprintf("/proc/%d/status", watch.Process.Pid)
+		private, resident := 1024*numberAfter("RssAnon:", status), 1024*numberAfter("VmHWM:", status)
 
 		nth := func(i int) string { return fmt.Sprintf("/many/d%d/file%d.js", i/filesInFolder, i) }
 		last, counted := "/app/"+t.name+nth(changedFiles-1), "$(find /app/"+t.name+"/many -type f | wc -l)"
@@ -71,12 +72,13 @@ func watchCase(setup *trial) benchCase {
 				check(os.Remove(filepath.Join(setup.dir, own+nth(i))))
 			}
 		})
-		return []float64{start, memory, one, written, deleted}
+		return []float64{start, private, resident, one, written, deleted}
 	}
 	return benchCase{
 		rows: []row{
 			{"`watch --no-up` on 50,000 files, until it watches", seconds, halfTheTime},
-			{"the most memory that the command has held by then", mebibytes, timesPeer.atMost(1, "no more")},
+			{"the command's own memory by then", mebibytes, timesPeer.atMost(1, "no more")},
+			{"its peak with the program's pages, which tutti shares with its daemon", mebibytes, timesPeer.atMost(1, "no more")},
 			{"one save, until the container has it", seconds, halfTheTime},
 			{"5,000 new files", seconds, halfTheTime},
 			{"5,000 deleted files", seconds, halfTheTime},

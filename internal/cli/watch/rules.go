@@ -64,7 +64,6 @@ func newRule(s *stack.Service, trigger types.Trigger) (*Rule, error) {
 	case r.Action == types.WatchActionSyncExec && len(r.Exec.Command) == 0:
 		return nil, errors.New("sync+exec needs something to run; set exec.command")
 	}
-	r.InitialSync = r.InitialSync || r.HasOldInitialSync()
 	r.Path, r.Target = realPath(filepath.Clean(r.Path)), path.Join("/", r.Target)
 	for _, volume := range s.Compose.Volumes {
 		m := mount{target: path.Clean(volume.Target)}
@@ -87,9 +86,6 @@ func newRule(s *stack.Service, trigger types.Trigger) (*Rule, error) {
 	r.dockerignore, errs[2] = readPatterns(realPath(stack.Value(s.Compose.Build).Context), IgnoreFiles(s))
 	return r, cmp.Or(errs[:]...)
 }
-
-// HasOldInitialSync reports whether the rule asks for `initial_sync` by the name that Compose first gave it.
-func (r *Rule) HasOldInitialSync() bool { return r.Extensions["x-initialSync"] == true }
 
 // Rebuilds reports whether the rule builds an image.
 func (r *Rule) Rebuilds() bool { return !r.host && r.Action == types.WatchActionRebuild }

@@ -157,8 +157,9 @@ func withoutRefusedFolder(copies []watch.Copy, err error) []watch.Copy {
 		return copies
 	}
 	return slices.DeleteFunc(slices.Clone(copies), func(c watch.Copy) bool {
-		inBase := path.Join("/", strings.TrimPrefix(c.Target, c.Base))
-		return c.Dir && slices.ContainsFunc([]string{c.Target, inBase}, func(name string) bool {
+		// Engines differ in what the path starts from.
+		inBase := strings.TrimPrefix(strings.TrimPrefix(c.Target, c.Base), "/")
+		return c.Dir && slices.ContainsFunc([]string{c.Target, "/" + inBase, inBase}, func(name string) bool {
 			return strings.Contains(err.Error(), fmt.Sprintf("cannot overwrite non-directory %q", name))
 		})
 	})

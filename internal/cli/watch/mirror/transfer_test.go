@@ -23,6 +23,7 @@ func TestOnlyTheRefusedFolderIsLeftOut(t *testing.T) {
 	for message, want := range map[string]int{
 		`cannot overwrite non-directory "/data/sub" with directory "/"`: 2,
 		`cannot overwrite non-directory "/sub" with directory "/"`:      2,
+		`cannot overwrite non-directory "sub" with directory "/data"`:   2,
 		`no space left on device at "/data/sub"`:                        3,
 	} {
 		if got := withoutRefusedFolder(copies, errors.New(message)); len(got) != want || got[len(got)-2] != copies[1] {
