@@ -390,4 +390,9 @@ func TestDownRemovesImagesOnRequest(t *testing.T) {
 		equal(t, fmt.Sprint("the built image after down ", c.flags), p.imageID(p.name+"-built") != "", c.built)
 		equal(t, fmt.Sprint("the named image after down ", c.flags), p.imageID(p.name+"-given") != "", c.given)
 	}
+
+	p.compose("services: {unused: {build: {dockerfile_inline: FROM busybox}}}")
+	p.run("build")
+	p.run("down", "--rmi", "local")
+	equal(t, "the image of a service that never ran", p.imageID(p.name+"-unused"), "")
 }
