@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -140,7 +141,10 @@ func (op *operation) restoreImages(ctx context.Context, earlier earlierStack) er
 	} else if len(lost) > 0 {
 		return stack.Invalidf("%s\nNothing was rolled back. Choose another revision from `tutti history`, or run `tutti up --build` on the old sources", strings.Join(lost, "\n"))
 	}
+	slots := make(chan struct{}, cmp.Or(op.request.Parallel, target.ImagesAtOnce))
 	return parallel.Range(len(missing), func(i int) error {
+		slots <- struct{}{}
+		defer func() { <-slots }()
 		m, t := missing[i], op.journal.Add(stack.Task{Name: "image " + missing[i].name, Image: missing[i].name})
 		if err := t.Settle(m.pull(ctx, op.stack.imageStore(), op.request, t.Progress), "ready"); err != nil {
 			return fmt.Errorf("%s: %s, and nothing was rolled back: %s", m.service, m.describe(earlier.number), stack.Advice(err))
