@@ -105,8 +105,9 @@ func TestInterceptOfAPlainComposeService(t *testing.T) {
 	p.compose("services:" + server("front", "front", "") + fmt.Sprintf(`
 		  api: {<<: *base, command: [$SERVER], environment: {VERSION: real, PORT: %d}, ports: ["%d:%[1]d"], networks: {default: {aliases: [backend]}}}
 		  caller: {<<: *base, profiles: [never], environment: {API: "http://backend:%[1]d", FRONT: "http://front:8080", CLOSED: "http://api:1"}}`, inside, published))
-	p.run("up", "-d")
 	fromHost := p.run("env", "caller", "--json").says("warning: CLOSED ")
+	p.run("up", "-d")
+	p.run("env", "caller").says("warning: CLOSED ")
 	for key, want := range map[string]string{"API": "real", "FRONT": "front"} {
 		equal(t, "the answer at "+key, versionAt(t, decode[map[string]string](fromHost)[key]), want)
 	}

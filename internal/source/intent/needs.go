@@ -30,6 +30,9 @@ func (c *Caller) EnvironmentQuery(ctx context.Context, service string) (ref core
 	case p.Triton != nil:
 		return ref, query, stack.Invalidf(elsewhere, "machine", c.Target, service)
 	}
+	if spec := p.Stack.Services[service]; spec != nil && spec.Kind() == stack.Container {
+		p.AddPeers(p.Stack, spec)
+	}
 	needs, err := p.Needs(ctx)
 	if err == nil {
 		ref, err = c.RefOf(ctx, p)
