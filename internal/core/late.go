@@ -98,6 +98,7 @@ func (x *executor) bindValues(ctx context.Context, n *node) (*stack.Service, err
 	if service.Incomplete() {
 		return service, nil
 	}
+	x.noteOverridden(n, service)
 	if service.Kind() == stack.Resource {
 		return service, x.bindResource(n, service)
 	}
@@ -127,6 +128,20 @@ func (x *executor) bindValues(ctx context.Context, n *node) (*stack.Service, err
 	record := p.intent(observed.Records)[name]
 	record.Hold(n.held)
 	return service, x.op.writeIntent(func(w *writer) { w.putRecord(name, record) })
+}
+
+// noteOverridden warns where a plugin's variable takes the place of the file's, which no other resource's does.
+func (x *executor) noteOverridden(n *node, service *stack.Service) {
+	isPlugin := func(d *node) bool { return d.service.Provider != nil && d.service.Provider.Kind == stack.Plugin }
+	if !slices.ContainsFunc(x.declaredDependencies(n), isPlugin) {
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(service.Supplied)) {
+		written, declared := service.Compose.Environment[key]
+		if _, meant := service.Tutti.Environment[key]; declared && !meant && stack.Value(written) != service.Supplied[key] {
+			x.op.journal.Notice(stack.Notice{Service: service.Name, Field: "environment." + key, Message: "a provider overrides environment variable " + key})
+		}
+	}
 }
 
 // bindResource runs a provider for what it consumes only if that has really changed.

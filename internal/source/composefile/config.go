@@ -45,6 +45,23 @@ func Config(ctx context.Context, options Options, selection Selection, config Co
 	return output, r.warnings.list, err
 }
 
+// Inspect is Load for the flags of `config` that list names.
+func Inspect(ctx context.Context, options Options, selection Selection, config ConfigOptions) (*Loaded, error) {
+	r := newReader(ctx, options)
+	defer r.collectWarnings()()
+	r.skip = ConfigOptions{NoConsistency: config.NoConsistency, NoResolveEnv: config.NoResolveEnv}
+	return r.load(selection)
+}
+
+// WrittenServices lists the services of all profiles. It needs no variable to be set.
+func WrittenServices(ctx context.Context, options Options) ([]string, error) {
+	r := newReader(ctx, options)
+	defer r.collectWarnings()()
+	r.skip.NoInterpolate = true
+	model, err := r.readWritten()
+	return sortedKeys(treeAt(model, "services")), err
+}
+
 func (r *reader) printProject(selection Selection, pins *pinner) ([]byte, error) {
 	l, err := r.load(selection)
 	if err != nil {
@@ -80,13 +97,16 @@ func (r *reader) printProject(selection Selection, pins *pinner) ([]byte, error)
 		return nil, unprintable(err)
 	}
 	output = bytes.ReplaceAll(output, []byte("\n    "+providerStandIn+":\n"), []byte("\n    provider:\n"))
+	if r.skip.Format != "json" {
+		output = inComposeOrder(output)
+	}
 	return bytes.ReplaceAll(output, []byte("$"), []byte("$$")), nil
 }
 
 // printModel prints the tree itself, since a value that still holds a variable fits no type.
 func (r *reader) printModel(selection Selection, pins *pinner) ([]byte, error) {
 	if len(selection.Services) > 0 {
-		r.warnings.add("--no-interpolate prints every service, not only those named")
+		r.warnings.add("service filtering is not applied when --no-interpolate is set, so every service is printed")
 	}
 	model, err := r.readWritten()
 	if err != nil {

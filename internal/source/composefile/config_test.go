@@ -80,7 +80,7 @@ func sameAsLibrary(t *testing.T, paths []string, config ConfigOptions) {
 	must(t, err)
 	want, err := project.MarshalYAML()
 	must(t, err)
-	equal(t, "config", string(got), strings.ReplaceAll(string(want), "$", "$$"))
+	equal(t, "config", string(got), strings.ReplaceAll(string(inComposeOrder(want)), "$", "$$"))
 }
 
 func TestConfigIsTheLibrarys(t *testing.T) {

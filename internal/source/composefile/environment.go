@@ -48,7 +48,8 @@ func (r *reader) resolveEnvironment(at path, spec *types.ContainerSpec, dir stri
 				continue
 			}
 			if !errors.Is(err, errLoneFile) {
-				err = errors.New("no such file; create it, or write it as {path: FILE, required: false}")
+				found.add(r.origins.errorf(at, "env file %s not found; create it, or write it as {path: FILE, required: false}", r.options.sandbox.shown(absolute(dir, file.Path))))
+				continue
 			}
 		}
 		switch {

@@ -348,7 +348,7 @@ func TestErrorsInOtherFiles(t *testing.T) {
 			"compose.yaml:2: services.a.extends: these services extend each other: a -> b -> a; remove one of the links",
 			"2 |   a: {extends: b}"},
 		{"missing env_file", only(web + "    env_file:\n      - no.env\n"),
-			"compose.yaml:5: services.web.env_file: no.env: no such file; create it, or write it as {path: FILE, required: false}",
+			"compose.yaml:5: services.web.env_file: env file no.env not found; create it, or write it as {path: FILE, required: false}",
 			"5 |       - no.env"},
 		{"env_file format", files{"compose.yaml": web + "    env_file: [{path: a.env, format: ini}]\n", "a.env": ""},
 			`compose.yaml:4: services.web.env_file.format: unknown format "ini"; write raw, or leave it out`,

@@ -144,7 +144,7 @@ func (r *reader) readCatalog(sc *scope, name string, where origins, at path) (*c
 			return nil, err
 		}
 	}
-	if err := c.origins.run(model, resolvePaths(relative(sc.dir, filepath.Dir(file)))); err != nil {
+	if err := c.origins.run(model, resolvePaths(relative(sc.dir, filepath.Dir(file))).run); err != nil {
 		return nil, err
 	}
 	c.definitions = treeAt(model, "services")

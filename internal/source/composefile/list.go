@@ -11,13 +11,20 @@ import (
 	"tutti/internal/stack"
 )
 
-// List returns what `config --services`, --volumes, --networks, --profiles or --images prints. Services come
+// List returns what `config --services`, --volumes, --networks, --models, --profiles or --images prints. Services come
 // after their dependencies.
 func (l *Loaded) List(kind string) []string {
 	var names []string
 	switch kind {
 	case "services":
-		names, _ = stack.Order(l.selected, l.dependencies)
+		var cycle []string
+		if names, cycle = stack.Order(l.selected, l.dependencies); cycle != nil { // which only --no-consistency lets by
+			return l.selected
+		}
+	case "models":
+		for _, model := range sorted(l.selectedProject(l.options.AllResources).Models) {
+			names = append(names, model.Model)
+		}
 	case "volumes":
 		return sortedKeys(l.selectedProject(l.options.AllResources).Volumes)
 	case "networks":

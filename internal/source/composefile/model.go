@@ -3,12 +3,8 @@ package composefile
 import (
 	"github.com/compose-spec/compose-go/v2/loader"
 	"github.com/compose-spec/compose-go/v2/override"
-	"github.com/compose-spec/compose-go/v2/paths"
-	"github.com/compose-spec/compose-go/v2/transform"
 	"github.com/compose-spec/compose-go/v2/types"
-	"github.com/compose-spec/compose-go/v2/validation"
 
-	"tutti/internal/source/remote"
 	"tutti/internal/stack"
 )
 
@@ -89,12 +85,12 @@ func (r *reader) readProject(sc *scope, documents []*document) (tree, error) {
 			return nil, err
 		}
 	}
-	stages := []stage{inPlace(transform.SetDefaultValues)}
+	stages := []stage{setDefaults.run}
 	if !r.skipValidation {
-		stages = append(stages, validation.Validate)
+		stages = append(stages, validate.run)
 	}
 	if sc.base != "" {
-		stages = append(stages, resolvePaths(sc.base))
+		stages = append(stages, resolvePaths(sc.base).run)
 		rebaseHostDirs(model, sc.base)
 	}
 	if err := r.origins.run(model, stages...); err != nil {
@@ -118,12 +114,6 @@ func carryConfigValues(model tree, included bool) {
 			config["content"] = value
 			delete(config, types.SecretConfigXValue)
 		}
-	}
-}
-
-func resolvePaths(base string) stage {
-	return func(model tree) error {
-		return paths.ResolveRelativePaths(model, base, []paths.RemoteResource{remote.IsAddress})
 	}
 }
 
@@ -186,14 +176,14 @@ func (r *reader) expand(sc *scope, d *document) (tree, error) {
 }
 
 // merge lays a document's tree over the model, and brings what it touched into canonical form.
-func (r *reader) merge(model, own tree, where origins, validate bool) error {
+func (r *reader) merge(model, own tree, where origins, bySchema bool) error {
 	part, err := r.overlay(overlap(model, own), own, where)
 	if err != nil {
 		return err
 	}
 	// Duplicates go first, as the schema forbids them; but where both fail, the schema says it better.
 	unicityErr := where.run(part, inPlace(override.EnforceUnicity))
-	if validate {
+	if bySchema {
 		if err := composeSchema.check(where, part); err != nil {
 			return err
 		}
@@ -204,10 +194,7 @@ func (r *reader) merge(model, own tree, where origins, validate bool) error {
 	if err := r.spendOnPortRanges(part, where); err != nil {
 		return err
 	}
-	err = where.run(part,
-		inPlace(func(m tree) (tree, error) { return transform.Canonical(m, r.skip.NoInterpolate) }),
-		inPlace(func(m tree) (tree, error) { return loader.OmitEmpty(m), nil }),
-		inPlace(override.EnforceUnicity))
+	err = where.run(part, canonical(r.skip.NoInterpolate).run, omitEmpty.run, inPlace(override.EnforceUnicity))
 	store(model, part)
 	return err
 }
