@@ -62,8 +62,12 @@ func (l *Loaded) images(name string) []string {
 
 // Declared returns what the file defines, whatever is selected.
 func (l *Loaded) Declared() stack.Declarations {
-	declared := stack.Declarations{Services: sortedKeys(l.project.Services), Mounts: map[string][]string{}}
+	declared := stack.Declarations{Services: sortedKeys(l.project.Services), Mounts: map[string][]string{}, Images: map[string]stack.DeclaredImage{}}
 	for name, service := range l.project.Services {
+		// What a profile only pulls may be on the engine for another reason.
+		if l.providers[name] == nil && (service.Build != nil || service.Image != "" && len(service.Profiles) == 0) {
+			declared.Images[name] = stack.DeclaredImage{Name: l.imageName(&service), Unnamed: service.Image == ""}
+		}
 		for _, volume := range sorted(used(l.project.Volumes, "volumes", references(&service))) {
 			declared.Mounts[name] = append(declared.Mounts[name], volume.Name)
 		}

@@ -172,7 +172,7 @@ func (r *reader) expand(sc *scope, d *document) (tree, error) {
 			return nil, err
 		}
 	}
-	return own, where.run(own, adoptOldNames)
+	return own, where.run(own, r.adoptOldNames)
 }
 
 // merge lays a document's tree over the model, and brings what it touched into canonical form.
