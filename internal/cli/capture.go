@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -126,7 +127,7 @@ func writeWhole(path string, write func(*os.File) error) error {
 	}
 	draft, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path))
 	if err != nil {
-		return err
+		return fmt.Errorf("no file can be made in %s: %w", filepath.Dir(path), errors.Unwrap(err))
 	}
 	if err = cmp.Or(write(draft), draft.Close()); err == nil {
 		err = os.Rename(draft.Name(), path)
