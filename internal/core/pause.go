@@ -56,6 +56,18 @@ func (op *operation) desirePause(context.Context) (desired, error) {
 	return op.stack.pausing(op.request), nil
 }
 
+// withoutPaused leaves out the instances that a step finds paused and leaves so, which it must not wait for. Any step
+// but a bystander's, or one of `scale`, lets them go on.
+func (x *executor) withoutPaused(n *node, ids []string) []string {
+	if !x.plan.OnlyNew && n.step.Bystander == nil {
+		return ids
+	}
+	return slices.DeleteFunc(ids, func(id string) bool {
+		instance, _ := x.stack.view.Get(id)
+		return instance.Phase == stack.PhasePaused
+	})
+}
+
 // hasPaused is true of a service that tutti must not update by itself, since that would end the pause.
 func (c *controller) hasPaused(service string) bool {
 	return slices.ContainsFunc(c.view.Replicas(service), func(i stack.Instance) bool { return i.Phase == stack.PhasePaused })

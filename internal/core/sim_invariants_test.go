@@ -463,7 +463,7 @@ func (s *simulation) dryRun(request Request) *simPreview {
 	s.note("the dry run of %s has %v, and deletes %v", request.ID, simActions(result.Plan), result.Deletes)
 	preview := &simPreview{Plan: result.Plan, at: began, stale: s.exitedAt.After(began)}
 	for _, i := range s.world.Instances {
-		preview.stale = preview.stale || i.Phase == stack.PhaseRestarting || i.Stopping
+		preview.stale = preview.stale || i.Phase == stack.PhaseRestarting || i.Stopping || i.FinishedAt.After(began)
 	}
 	return preview
 }

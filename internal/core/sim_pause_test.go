@@ -32,6 +32,13 @@ func TestPauseWaitsForAnUpAndOutlastsARewiring(t *testing.T) {
 		time.Sleep(time.Hour)
 		s.expect(s.stateOf("web") == stack.Paused, "it has not stayed paused")
 
+		for _, replicas := range []int{3, 2} {
+			scale := s.request(Scale)
+			scale.Replicas = map[string]int{"web": replicas}
+			s.expectSuccess(s.send(s.ref, scale))
+		}
+		s.expect(s.stateOf("web") == stack.Paused, "`scale` has ended the pause")
+
 		one := s.request(Unpause, "web")
 		one.Index = 2
 		s.play(simTurn{Request: one})
