@@ -65,7 +65,7 @@ const (
 
 func (g *globals) check(command *cobra.Command) error {
 	if _, understood := command.Annotations[annotationDryRun]; g.dryRun && !understood {
-		return stack.Invalidf("%s has no dry run; only up, down, start, stop, kill, restart, scale, rm, rollback, import, install and uninstall do", command.Name())
+		return stack.Invalidf("%s has no dry run; only commit, export and the commands that change a stack do", command.Name())
 	}
 	if g.target = cmp.Or(g.target, os.Getenv(targetVariable)); g.kubeContext != "" && (g.target == "" || g.target == string(stack.Local)) {
 		return intent.ErrKubeContext
