@@ -44,6 +44,10 @@ func (c *controller) listSelected(ctx context.Context, ref Ref, selection Select
 	return instances, nil
 }
 
+func hasNoProcesses(i stack.Instance) bool {
+	return i.Phase != stack.PhaseRunning && i.Phase != stack.PhasePaused
+}
+
 // Processes lists what runs in the selected instances.
 func (m *Manager) Processes(ctx context.Context, ref Ref, selection Selection) ([]InstanceProcesses, error) {
 	c, release := m.acquire(ref)
@@ -56,7 +60,7 @@ func (m *Manager) Processes(ctx context.Context, ref Ref, selection Selection) (
 	if !ok {
 		return nil, stack.Invalidf("this target does not list processes; `tutti exec SERVICE ps` may")
 	}
-	instances = slices.DeleteFunc(instances, func(i stack.Instance) bool { return i.Phase != stack.PhaseRunning && i.Phase != stack.PhasePaused })
+	instances = slices.DeleteFunc(instances, hasNoProcesses)
 	tables, all := lister.Processes(ctx, instances), []InstanceProcesses{}
 	for _, instance := range instances {
 		if instance.OneOff {

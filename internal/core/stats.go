@@ -60,7 +60,7 @@ func (c *controller) measure(ctx context.Context, selection Selection, previous 
 	if !ok {
 		return Stats{}, nil, stack.Invalidf("%s", c.can.Refusals.Stats)
 	}
-	instances := slices.DeleteFunc(selected(c.view.All(), selection.Services, selection.Index), func(i stack.Instance) bool { return i.Phase != stack.PhaseRunning })
+	instances := slices.DeleteFunc(selected(c.view.All(), selection.Services, selection.Index), hasNoProcesses)
 	current, err := meter.Usage(ctx, instances)
 	stats := Stats{Stack: c.header().Name, Instances: []InstanceStats{}}
 	for _, instance := range instances {

@@ -36,6 +36,7 @@ func TestPauseFreezesAWholeTreeUntilACommandEndsThat(t *testing.T) {
 		equal(t, "the states", p.states(), "app=paused")
 		p.run("why").says("app is paused", "tutti unpause app")
 		p.run("top").says("PPID", "/app", "echo >> ticks")
+		p.run("stats", "--no-trunc", "--format", "{{.ID}}").says(first.ID)
 		p.try("pause").exits(1).says("already paused")
 		equal(t, "the child's work during the pause", len(p.read("ticks"))-len(ticks), 0)
 
