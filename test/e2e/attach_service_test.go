@@ -45,7 +45,7 @@ func (p *project) useAttachment(service string, meanwhile func()) {
 	equal(p.t, "the terminal's mode after the exit", first.mode(), untouched)
 }
 
-func TestEngineAttachGivesTheKeyboard(t *testing.T) {
+func TestAttachGivesTheKeyboard(t *testing.T) {
 	underRace(t)
 	forBothKinds(t, func(t *testing.T, p *project) {
 		p.compose(`

@@ -17,7 +17,7 @@ func TestQueriesAreNotShownAgain(t *testing.T) {
 func TestScreenUndoesWhatIsLeftSwitchedHoweverTheOutputIsCut(t *testing.T) {
 	for output, want := range map[string]string{
 		"plain\r\n": "",
-		"(Pdb) ":    "\r\n",
+		"prompt>":   "\r\n",
 		"\x1b[?1049h\x1b[?25l\x1b[?1000;1006h\x1b[?9999hdrawn\n": "\x1b[?1000l\x1b[?1006l\x1b[?1049l\x1b[?25h\x1b[m",
 		"\x1b[?1049h\x1b[?25l\x1b[?25h\x1b[?1049l\n":             "\x1b[m",
 	} {
