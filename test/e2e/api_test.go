@@ -91,7 +91,7 @@ func TestAPIAnswersAsItsDocumentSays(t *testing.T) {
 
 	for route, path := range map[string]string{
 		"/daemon": "", "/stacks": "", "/stacks/{stack}": "", "/stacks/{stack}/why": "", "/stacks/{stack}/revisions": "", "/stacks/{stack}/operations": "",
-		"/stacks/{stack}/logs": "", "/stacks/{stack}/difference": stack + "/difference?from=1&to=2", "/stacks/{stack}/app": "/stacks/greeter/app",
+		"/stacks/{stack}/images": "", "/stacks/{stack}/logs": "", "/stacks/{stack}/difference": stack + "/difference?from=1&to=2", "/stacks/{stack}/app": "/stacks/greeter/app",
 		"/stacks/{stack}/traffic": stack + "/traffic?service=web", "/operations/{id}": "/operations/mine",
 		"/catalog": "/catalog?q=greet", "/catalog/{catalog}/{app}": "/catalog/team/greeter",
 	} {
@@ -120,6 +120,9 @@ func TestAPIAnswersAsItsDocumentSays(t *testing.T) {
 	d.post(stack+"/operations", rollback).isProblem(http.StatusConflict, "tutti:plan-changed")
 
 	d.get(stack+"/logs.txt").is(http.StatusOK, p.name+"-web-1 | ", "listening on")
+	equal(t, "a pause", d.outcome(d.post(stack+"/operations", `{"kind": "pause"}`)), "succeeded")
+	equal(t, "a stop", d.outcome(d.post(stack+"/operations", `{"kind": "stop"}`)), "succeeded")
+	d.fits("get /stacks/{stack}/exits", d.get(stack+"/exits?service=web")).is(http.StatusOK, `"exit_code"`)
 	equal(t, "the routes that were not checked", fmt.Sprint(d.unchecked), "map[get /openapi.json:true get /stacks/{stack}/logs.txt:true]")
 }
 
