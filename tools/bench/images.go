@@ -87,7 +87,7 @@ func rebuildCase(setup *trial) benchCase {
 		rows: []row{
 			{"edit one file, `up -d --build`, ready", seconds, faster}, {"the same with no edit", seconds, faster},
 			// Both tools then wait 500 ms, and the engine takes most of the rest.
-			{"edit one file, with no health check", seconds, noSlower},
+			{"edit one file, with no health check", seconds, faster},
 			{"no edit, and no health check", seconds, faster},
 		},
 		peerName: name,

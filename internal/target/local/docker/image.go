@@ -37,16 +37,18 @@ func (d *Driver) ResolveImage(ctx context.Context, project stack.Project, servic
 	if err != nil {
 		return "", err
 	}
-	local, err := d.localImage(ctx, service.Image, config.Platform)
-	if err != nil || options.DryRun {
-		return local.ID, err
+	buildable := config.Build != nil && !options.NoBuild
+	build := buildable && (options.Build || policy == types.PullPolicyBuild)
+	var local client.ImageInspectResult
+	if !build || options.DryRun {
+		if local, err = d.localImage(ctx, service.Image, config.Platform); err != nil || options.DryRun {
+			return local.ID, err
+		}
 	}
 	if err := d.pullCompanions(ctx, append([]*stack.Service{service}, options.Sharers...), options); err != nil {
 		return "", err
 	}
 
-	buildable := config.Build != nil && !options.NoBuild
-	build := buildable && (options.Build || policy == types.PullPolicyBuild)
 	asked := options.Pull != "" || !buildable || d.onTriton() || lacksDockerfile(config.Build)
 	pull := !build && service.MayPull(asked) && policy != types.PullPolicyNever && policy != types.PullPolicyBuild &&
 		(local.ID == "" || policy == types.PullPolicyAlways || policy == types.PullPolicyRefresh && time.Since(local.Metadata.LastTagTime) > maxAge)
