@@ -36,11 +36,15 @@ type link struct {
 	offered atomic.Pointer[string]
 	podman  atomic.Bool
 	facts   atomic.Pointer[Facts]
+
+	// sharesKernel is set once the engine is known to run on this machine's kernel. Only a refresh uses it.
+	sharesKernel bool
+	changes      changeLog
 }
 
 func newLink(connection target.Connection, more ...client.Opt) (*link, error) {
 	// With HTTP/2 on, the transport gives itself a TLS configuration, which the client's streams then dial with.
-	transport := &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second, Protocols: new(http.Protocols)}
+	transport := &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second, ReadBufferSize: 32 << 10, Protocols: new(http.Protocols)}
 	transport.Protocols.SetHTTP1(true)
 	scheme := "http"
 	if connection.TLS {

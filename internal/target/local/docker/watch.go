@@ -25,6 +25,8 @@ type entry struct {
 	looking   sync.Mutex
 	inspected *container.InspectResponse
 	instance  stack.Instance
+	// lookedAt is when the inspection began.
+	lookedAt time.Time
 	// acting counts the driver's own calls in flight. Each ends with a look, so events need none meanwhile.
 	acting int
 	queued bool
@@ -128,7 +130,7 @@ func (d *Driver) look(ctx context.Context, id string) error {
 	e.byUser = e.byUser || byUser
 	e.explain(&instance)
 	instance.Unconfirmed = instance.Settles() && began.Sub(instance.UpSince) < stack.SettleTime
-	e.inspected, e.instance = &result.Container, instance
+	e.inspected, e.instance, e.lookedAt = &result.Container, instance, began
 	d.confirm(id, e, time.Until(instance.UpSince.Add(stack.SettleTime)))
 	d.sink.Put(instance)
 	return nil
@@ -176,7 +178,7 @@ func (d *Driver) Refresh(ctx context.Context) error {
 
 func (d *Driver) refresh(ctx context.Context) error {
 	d.mu.Lock()
-	resumed, unlisted := !d.watching, maps.Clone(d.entries)
+	resumed := !d.watching
 	d.mu.Unlock()
 	if resumed {
 		// The stream opens before the listing, so that nothing falls between them.
@@ -184,20 +186,29 @@ func (d *Driver) refresh(ctx context.Context) error {
 			return err
 		}
 		d.watch()
+	} else if d.catchUp(ctx) {
+		return nil
 	}
+	return d.link.changes.relist(func() error { return d.list(ctx, resumed) })
+}
 
+// list looks at every container that is not as it was last seen, or with all at every one.
+func (d *Driver) list(ctx context.Context, all bool) error {
+	d.mu.Lock()
+	unlisted := maps.Clone(d.entries)
+	d.mu.Unlock()
 	listed, err := d.api().containers(ctx, d.ownFilter())
 	if err != nil {
 		return d.unreachable(ctx, err)
 	}
 	var looks errgroup.Group
-	looks.SetLimit(8)
+	looks.SetLimit(looksAtOnce)
 	for _, summary := range listed {
 		if !isInstance(summary.Labels) {
 			continue
 		}
 		delete(unlisted, summary.ID)
-		if _, inspected := d.known(summary.ID); resumed || outdated(inspected, summary) {
+		if _, inspected := d.known(summary.ID); all || outdated(inspected, summary) {
 			looks.Go(func() error { return d.look(ctx, summary.ID) })
 		}
 	}
@@ -214,18 +225,26 @@ func outdated(inspected *container.InspectResponse, summary container.Summary) b
 		return true
 	}
 	return summary.NetworkSettings != nil && inspected.NetworkSettings != nil &&
-		!slices.Equal(slices.Sorted(maps.Keys(summary.NetworkSettings.Networks)), slices.Sorted(maps.Keys(inspected.NetworkSettings.Networks)))
+		!slices.Equal(slices.Sorted(maps.Keys(summary.NetworkSettings.Networks)), networkNames(inspected))
 }
 
 func (d *Driver) watch() {
 	ctx, cancel := context.WithCancel(d.lifetime)
 	stream := d.api().Events(ctx, client.EventsListOptions{Filters: d.ownFilter().Add("type", "container")})
+	if d.mayReplay() { // a network's events have none of the container's labels
+		networks := d.api().Events(ctx, client.EventsListOptions{Filters: make(client.Filters).Add("type", "network").Add("event", "connect", "disconnect")})
+		go func() {
+			defer cancel()
+			_ = eachEvent(networks, d.link.changes.note) // its end ends the other
+		}()
+	}
 	d.mu.Lock()
 	d.watching = true
 	d.mu.Unlock()
 	go func() {
 		defer cancel()
 		_ = eachEvent(stream, d.handle) // the next listing says what is wrong
+		d.link.changes.invalidate()
 		d.mu.Lock()
 		d.watching = false
 		d.mu.Unlock()
@@ -259,6 +278,7 @@ func (d *Driver) handle(message events.Message) {
 	if !isInstance(message.Actor.Attributes) {
 		return
 	}
+	d.link.changes.note(message)
 	id := message.Actor.ID
 	d.mu.Lock()
 	defer d.mu.Unlock()
