@@ -120,7 +120,11 @@ func Listeners(pid int) ([]Listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	v6, _ := os.ReadFile(path(pid, "net/tcp6")) // absent where IPv6 is off
+	// Each table takes the kernel milliseconds, however few sockets it shows.
+	var v6 []byte
+	if counts, _ := os.ReadFile(path(pid, "net/sockstat6")); !bytes.HasPrefix(counts, []byte("TCP6: inuse 0\n")) {
+		v6, _ = os.ReadFile(path(pid, "net/tcp6")) // absent where IPv6 is off
+	}
 	return ParseListeners(string(v4) + string(v6)), nil
 }
 

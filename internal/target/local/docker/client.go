@@ -24,8 +24,9 @@ import (
 
 // link is the connection to one engine, with what the engine's replies have said about it.
 type link struct {
-	transport *http.Transport
-	options   []client.Opt
+	// bulk takes the calls that are marked with inBulk.
+	transport, bulk *http.Transport
+	options         []client.Opt
 	// base is where the calls go that the library does not know.
 	base url.URL
 	// pinned is set where the user chose the API version.
@@ -64,6 +65,7 @@ func newLink(connection target.Connection, more ...client.Opt) (*link, error) {
 			address, _ := client.ParseHostURL(host) // dialTo has parsed it
 			l.base.Host, l.base.Path = address.Host, address.Path
 		}
+		l.bulk = bulkTransport(transport, host)
 		l.options = append([]client.Opt{client.WithHost(host), client.WithScheme(scheme), client.WithUserAgent("tutti")}, more...)
 		err = l.speak(connection.APIVersion)
 	}
@@ -105,7 +107,11 @@ func (l *link) speak(version string) error {
 
 // RoundTrip makes every engine's replies look as the client library expects them.
 func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
-	reply, err := l.transport.RoundTrip(request)
+	transport := l.transport
+	if request.Context().Value(bulkKey{}) != nil {
+		transport = l.bulk
+	}
+	reply, err := transport.RoundTrip(request)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +120,7 @@ func (l *link) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	if again := l.inCurrentVersion(request, reply); again != nil {
 		reply.Body.Close()
-		if reply, err = l.transport.RoundTrip(again); err != nil {
+		if reply, err = transport.RoundTrip(again); err != nil {
 			return nil, err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"github.com/moby/moby/client"
 
 	"tutti/internal/stack"
+	"tutti/internal/text"
 )
 
 // Logs implements driver.Driver.
@@ -38,6 +40,9 @@ func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.
 	if inspected == nil {
 		return nil
 	}
+	if !lines.Follow && (lines.Tail == nil || *lines.Tail > 1000) {
+		ctx = inBulk(ctx)
+	}
 	stream, err := d.api().ContainerLogs(ctx, instance.ID, options)
 	if err != nil {
 		return plain(ignoreAbsent(err))
@@ -51,9 +56,7 @@ func (d *Driver) Logs(ctx context.Context, instance stack.Instance, lines stack.
 	if inspected.Config.Tty {
 		err = splitMessages(stream, out)
 	} else {
-		errOut := *out
-		errOut.template.Stderr = true
-		_, err = stdcopy.StdCopy(out, &errOut, stream)
+		err = splitFrames(stream, out)
 	}
 	if errors.Is(err, errPastUntil) {
 		return nil
@@ -101,6 +104,32 @@ func (w *messageWriter) Write(message []byte) (int, error) {
 	line.Data = slices.Clip(w.block[from:])
 	_ = line.Time.UnmarshalText(stamp) // a line with no time comes first
 	return len(message), w.emit(line)
+}
+
+// splitFrames is stdcopy.StdCopy, which moves the whole of its buffer after each message.
+func splitFrames(stream io.Reader, out *messageWriter) error {
+	const headerSize, longest = 8, 64 << 20
+	frames := bufio.NewScanner(stream)
+	frames.Buffer(make([]byte, 32<<10), longest)
+	frames.Split(func(data []byte, _ bool) (size int, frame []byte, _ error) {
+		if len(data) >= headerSize {
+			if size = headerSize + int(binary.BigEndian.Uint32(data[4:])); size <= len(data) {
+				return size, data[:size], nil
+			}
+		}
+		return 0, nil, nil
+	})
+	for frames.Scan() {
+		kind, message := stdcopy.StdType(frames.Bytes()[0]), frames.Bytes()[headerSize:]
+		if kind >= stdcopy.Systemerr {
+			return fmt.Errorf("the engine says: %s", text.OneLine(string(message)))
+		}
+		out.template.Stderr = kind == stdcopy.Stderr
+		if _, err := out.Write(message); err != nil {
+			return err
+		}
+	}
+	return frames.Err()
 }
 
 // splitMessages finds the messages in a terminal's log, which has no frames. The engine cuts a long line every
