@@ -48,8 +48,9 @@ func (a *app) newLogPrinter(format logFormat) *logPrinter {
 func (p *logPrinter) expect(wanted *stack.Stack, services []string) {
 	p.project, p.keepsStreams = wanted.Name, true
 	for _, name := range services {
-		service := wanted.Services[name]
-		p.label(name, wanted.InstanceName(service, service.Replicas()))
+		if service := wanted.Services[name]; service.Kind() != stack.Resource { // which has none
+			p.label(name, wanted.InstanceName(service, service.Replicas()))
+		}
 	}
 }
 

@@ -88,6 +88,7 @@ func (x *executor) apply(ctx context.Context, n *node, change target.Change) (er
 		err = x.applyChart(ctx, n, change)
 	default:
 		n.ids, err = x.stack.target.Apply(ctx, change)
+		n.ids = x.withoutPaused(n, n.ids)
 	}
 	if err != nil {
 		return err

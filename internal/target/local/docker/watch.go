@@ -153,6 +153,11 @@ func (d *Driver) drop(id string) {
 	if e == nil || d.sink == nil || d.lifetime.Err() != nil {
 		return
 	}
+	// One of `run --rm` can be gone before the look that its exit has called for, and `wait` needs its code.
+	if last := &e.instance; last.OneOff && last.Live() && e.died {
+		last.Phase, last.ExitCode, last.FinishedAt = stack.PhaseExited, *e.lastExit, time.Now()
+		d.sink.Put(*last)
+	}
 	// It may have been stopped and removed between two looks, which is not the same as being removed.
 	if last := e.instance; e.stopped && e.inspected != nil && !last.Stopped {
 		last.Phase, last.Stopped = stack.PhaseExited, true
