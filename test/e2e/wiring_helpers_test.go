@@ -131,18 +131,26 @@ func hostServer(name, version, more string) string {
 // behindProxy gives the project the engine through a proxy on a loopback port, which answers some requests by
 // itself. host is the name by which the project knows that port.
 func (p *project) behindProxy(host string, answer func(w http.ResponseWriter, r *http.Request) (answered bool)) *project {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(p.t, err)
+	return p.behindListener(listener, fmt.Sprintf("tcp://%s:%d", host, listener.Addr().(*net.TCPAddr).Port), answer)
+}
+
+// behindListener is behindProxy on any listener, which the project knows by an address.
+func (p *project) behindListener(on net.Listener, address string, answer func(w http.ResponseWriter, r *http.Request) (answered bool)) *project {
 	socket := needEngineSocket(p.t)
 	proxy := &httputil.ReverseProxy{
 		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "http", Host: "docker"}) },
 		Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", socket) }},
 		ErrorLog:  log.New(io.Discard, "", 0), FlushInterval: -1,
 	}
-	listener := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	listener := &httptest.Server{Listener: on, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !answer(w, r) {
 			proxy.ServeHTTP(w, r)
 		}
-	}))
-	behind := p.with(fmt.Sprintf("DOCKER_HOST=tcp://%s:%d", host, listener.Listener.Addr().(*net.TCPAddr).Port))
+	})}}
+	listener.Start()
+	behind := p.with("DOCKER_HOST=" + address)
 	p.t.Cleanup(func() {
 		behind.removeStack(p.name)
 		behind.try("daemon", "stop")
