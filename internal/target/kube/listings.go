@@ -49,9 +49,7 @@ func (t *Target) Processes(ctx context.Context, instances []stack.Instance) map[
 func (t *Target) Volumes(context.Context) (volumes []target.Volume, _ error) {
 	objects, claims := t.owned(), map[string]*corev1.PersistentVolumeClaim{}
 	for name := range t.releases() {
-		for _, claim := range t.claimsOfRelease(name) {
-			objects = append(objects, claim)
-		}
+		objects = append(objects, t.claimsOfRelease(name)...)
 	}
 	for _, o := range objects {
 		if cluster.KindOf(o) == cluster.Claims {
