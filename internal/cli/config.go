@@ -66,7 +66,7 @@ func (a *app) configCommand() *cobra.Command {
 // command ends before that matters.
 func collectLate() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(1600) // the first collection is then at 64 MB
+		debug.SetGCPercent(5000) // the first collection is then at 200 MB
 	}
 }
 

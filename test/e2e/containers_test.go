@@ -190,7 +190,7 @@ func TestExternalNetworksAndVolumesAreNeverMadeOrRemoved(t *testing.T) {
 		volumes: {outer: {external: true, name: ` + name + `}, own: }`)
 	refusal := p.try("up", "-d").exits(2)
 	for _, kind := range []string{"network", "volume"} {
-		refusal.says("docker "+kind+" create "+name)
+		refusal.says("docker " + kind + " create " + name)
 		p.other("docker", kind, "create", label, name)
 		t.Cleanup(func() {
 			p.try("down", "-t", "0")

@@ -194,7 +194,7 @@ func (r *reader) merge(model, own tree, where origins, bySchema bool) error {
 	if err := r.spendOnPortRanges(part, where); err != nil {
 		return err
 	}
-	err = where.run(part, canonical(r.skip.NoInterpolate).run, omitEmpty.run, inPlace(override.EnforceUnicity))
+	err = where.run(part, canonical(r.skip.NoInterpolate).run, omitEmpty.run, uniqueAgain.run)
 	store(model, part)
 	return err
 }

@@ -142,6 +142,7 @@ var (
 	// saysOnly matches the parts of a command that can name a port without listening on it.
 	saysOnly = regexp.MustCompile(`\b(echo|printf)\s[^;&|]*|\s#.*`)
 	usesPort = regexp.MustCompile(`\$\{?PORT\b`)
+	setsPort = regexp.MustCompile(`(^|\s)PORT=[^$"]`)
 	ownPort  = regexp.MustCompile(`(?:^|\s)(?:-p ?|--port[ =]|PORT=|(?:-b |--bind[ =]|runserver )(?:\S*:)?)(\d{2,5})(?:\s|$)`)
 )
 
@@ -153,7 +154,7 @@ func (p processType) listensOn(given int) (port int, certain bool) {
 			return port, true
 		}
 	}
-	return given, usesPort.MatchString(command) && !strings.Contains(" "+command, " PORT=")
+	return given, usesPort.MatchString(command) && !setsPort.MatchString(command)
 }
 
 // nodeOf writes a value as if it were on one line of a file.

@@ -64,6 +64,8 @@ func TestWhereAProcessIsAwaited(t *testing.T) {
 		"web: bin/rails server -p 3000":         "http 3000 checked",
 		"web: gunicorn -b 0.0.0.0:8000 app":     "http 8000 checked",
 		"web: PORT=3000 sh -c 'serve -p $PORT'": "http 3000 checked",
+		"web: PORT=$PORT serve":                 "http 5000 checked",
+		"api: PORT=81 serve $PORT":              "",
 		"web: node index.js":                    "http 5000",
 		"web: echo $PORT; serve # $PORT":        "http 5000",
 		"cache: redis-server --port $PORT":      "tcp 5000 checked",

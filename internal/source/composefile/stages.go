@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/compose-spec/compose-go/v2/loader"
+	"github.com/compose-spec/compose-go/v2/override"
 	"github.com/compose-spec/compose-go/v2/paths"
 	"github.com/compose-spec/compose-go/v2/transform"
 	"github.com/compose-spec/compose-go/v2/validation"
@@ -25,6 +26,8 @@ var (
 	setDefaults = fieldStage{inPlace(transform.SetDefaultValues), []string{"build", "deploy", "gpus", "ports", "secrets", "volumes"}}
 	validate    = fieldStage{validation.Validate, []string{"deploy", "develop", "gpus", "ports"}}
 	omitEmpty   = fieldStage{inPlace(func(m tree) (tree, error) { return loader.OmitEmpty(m), nil }), []string{"dns"}}
+	// uniqueAgain follows canonical, which may have made two forms alike.
+	uniqueAgain = fieldStage{inPlace(override.EnforceUnicity), canonical(false).fields}
 )
 
 func canonical(keepVariables bool) fieldStage {

@@ -3,13 +3,18 @@ package docker
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"io"
+	"io/fs"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 
+	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
 	"github.com/moby/sys/user"
 	"golang.org/x/sys/unix"
@@ -21,6 +26,10 @@ import (
 // needsCopy reports whether the `file` of a config or secret is copied into a container. A bind mount keeps the file's
 // own owner and mode, which will not do if the service asks for others, or if its user cannot read it so.
 func needsCopy(service *stack.Service, file stack.File) bool {
+	return needsCopyFor(service, file, func() string { return service.Compose.User })
+}
+
+func needsCopyFor(service *stack.Service, file stack.File, reader func() string) bool {
 	info, err := os.Stat(file.Path)
 	if err != nil || service.Compose.ReadOnly || !info.Mode().IsRegular() || info.Size() > filestore.MaxDigestSize || unix.Access(file.Path, unix.R_OK) != nil {
 		return false
@@ -28,11 +37,36 @@ func needsCopy(service *stack.Service, file stack.File) bool {
 	if use := service.UseOf(file); use.UID != "" || use.GID != "" || use.Mode != nil {
 		return true
 	}
-	// A name may well stand for the file's owner, and a group may be the file's. Only the image knows.
-	name, _, _ := strings.Cut(service.Compose.User, ":")
-	uid, err := strconv.ParseUint(name, 10, 32)
 	owner, known := info.Sys().(*syscall.Stat_t)
-	return err == nil && uid != 0 && known && uint32(uid) != owner.Uid && info.Mode()&0o044 == 0
+	return known && isPrivate(info.Mode()) && cannotRead(reader(), owner.Uid, info.Mode())
+}
+
+func isPrivate(mode fs.FileMode) bool { return mode&0o044 == 0 }
+
+// cannotRead is true only where that is certain: a name may well stand for the file's owner, and a group for the file's.
+func cannotRead(reader string, owner uint32, mode fs.FileMode) bool {
+	name, _, _ := strings.Cut(reader, ":")
+	if uid, err := strconv.ParseUint(name, 10, 32); err == nil {
+		return isPrivate(mode) && uid != 0 && uint32(uid) != owner
+	}
+	return isPrivate(mode) && owner == 0 && name != "" && name != "root"
+}
+
+// copyForImageUser does for an image's USER what needsCopy does for a service's. A pre_start hook, which takes over
+// its service's mounts, may have another user.
+func (d *Driver) copyForImageUser(ctx context.Context, r *request, service *stack.Service) {
+	if service.Compose.User != "" || len(service.Compose.PreStart) > 0 {
+		return
+	}
+	reader := sync.OnceValue(func() string {
+		image, _ := d.imageDefaults(ctx, cmp.Or(service.ImageID, service.Image)) // the creation reports one that is missing
+		return image.User
+	})
+	for _, file := range service.Files {
+		if file.Path != "" && needsCopyFor(service, file, reader) {
+			r.HostConfig.Mounts = slices.DeleteFunc(r.HostConfig.Mounts, func(m mount.Mount) bool { return m.Source == file.Path && m.Target == file.Target })
+		}
+	}
 }
 
 // withAccess gives a copy the owner and mode that its service asks for. One that not everyone may read is by default
