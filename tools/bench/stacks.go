@@ -63,7 +63,7 @@ func wideCase(setup *trial) benchCase {
 	return benchCase{
 		rows: []row{
 			{"from nothing to all running", seconds, timesFloor.atMost(1.2, "within 1.2× the floor")},
-			{"`up -d` with nothing to do", seconds, noSlower},
+			{"`up -d` with nothing to do", seconds, halfTheTime},
 			{"`ps`", seconds, halfTheTime},
 			{"`down`", seconds, noSlower},
 		},

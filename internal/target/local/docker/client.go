@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +42,8 @@ type link struct {
 	// sharesKernel is set once the engine is known to run on this machine's kernel. Only a refresh uses it.
 	sharesKernel bool
 	changes      changeLog
+	// names holds the recent results of sharedNameFor.
+	names sync.Map
 }
 
 func newLink(connection target.Connection, more ...client.Opt) (*link, error) {
