@@ -69,6 +69,7 @@ func (d *Driver) create(ctx context.Context, r *request, c driver.Creation) (str
 	if err := d.nameImages(ctx, r, c.Service); err != nil {
 		return "", err
 	}
+	d.copyForImageUser(ctx, r, c.Service)
 	if d.onPodman() {
 		if err := d.spellOutForPodman(ctx, r); err != nil {
 			return "", err
