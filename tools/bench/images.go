@@ -17,17 +17,9 @@ func (t *trial) forgetImages() {
 	})
 }
 
-func (t *trial) needBusybox() {
-	docker := t.tool("docker")
-	need(docker.succeeds("info"), "a Docker engine")
-	if !docker.succeeds("image", "inspect", "busybox") {
-		docker.run("pull", "busybox")
-	}
-}
-
 // imagesCase builds five images that are all in the cache, and sends them to a registry and back.
 func imagesCase(setup *trial) benchCase {
-	setup.needBusybox()
+	setup.needImage("busybox")
 	compose, name := setup.needCompose()
 	registry := os.Getenv("LAB_REGISTRY")
 	need(registry != "", "the lab's registry (`lab/lab up`)")
@@ -55,7 +47,7 @@ func imagesCase(setup *trial) benchCase {
 
 // rebuildCase is a developer's loop on a web server, first with a health check and then with only its port to go by.
 func rebuildCase(setup *trial) benchCase {
-	setup.needBusybox()
+	setup.needImage("busybox")
 	compose, name := setup.needCompose()
 	const file = `services:
   web:

@@ -19,7 +19,7 @@ const (
 // watchCase follows a large tree into a container that already runs.
 func watchCase(setup *trial) benchCase {
 	needProcFiles()
-	setup.needBusybox()
+	setup.needImage("busybox")
 	compose, name := setup.needCompose()
 	for i := range watchedFiles {
 		setup.write(fmt.Sprintf("src/p%d/d%d/file%d.js", i/1000, i/filesInFolder, i), "")

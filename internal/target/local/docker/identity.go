@@ -104,7 +104,7 @@ func (d *Driver) nameImages(ctx context.Context, r *request, service *stack.Serv
 		return nil
 	}
 	labels := r.Config.Labels
-	if r.Config.Image, labels[labelImage], err = d.nameFor(ctx, service.Image, service.ImageID, service.Compose.Platform); err != nil {
+	if r.Config.Image, labels[labelImage], err = d.sharedNameFor(ctx, service.Image, service.ImageID, service.Compose.Platform); err != nil {
 		return err
 	}
 	var mounted []string
