@@ -265,7 +265,7 @@ func TestEveryKeyOfAHostProcessIsHonouredOrReported(t *testing.T) {
 	// The keys that apply to a host process, and `image` and `build`, which x-tutti.process sets aside on purpose.
 	silent := strings.Fields(`name command entrypoint environment env_file depends_on healthcheck restart stop_signal
 		stop_grace_period scale deploy profiles attach container_name logging pre_start post_start pre_stop extends
-		develop platform image build`)
+		develop tty stdin_open platform image build`)
 	for _, field := range stack.Fields(reflect.TypeFor[types.ServiceConfig]()) {
 		service := &stack.Service{Name: "s", Tutti: stack.Extension{Process: new(stack.HostCommand)}}
 		l := leaf{field.Key, func(root reflect.Value) reflect.Value { return root.FieldByIndex(field.Index) }}
