@@ -80,6 +80,8 @@ type attachment struct {
 	// earlier holds the instances as they were before the `up`, by their ids. Its runs are told from theirs by that,
 	// since their times are by the engine's clock.
 	earlier map[string]core.InstanceStatus
+	// printed gets the times of some of the lines that are being printed.
+	printed chan time.Time
 }
 
 func start[T any](work func() T) <-chan T {
@@ -95,6 +97,7 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 	defer stopFollowing()
 	printer := t.newLogPrinter(t.flags.logFormat)
 	printer.expect(t.wanted.Project.Stack, t.flags.shown)
+	t.printed = make(chan time.Time, 1)
 	logs := start(func() error { return t.followLogs(ctx, op, printer) })
 	var ended <-chan core.ServiceStatus
 	if t.flags.aborts() {
@@ -105,7 +108,7 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 	shutDown := func(result error) error {
 		stopFollowing()
 		err := t.stopServices(ctx)
-		drainLogs(logs, 2*time.Second)
+		t.drainLogs(logs, 2*time.Second)
 		return cmp.Or(err, result)
 	}
 
@@ -146,12 +149,20 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 	return t.verdict(ctx)
 }
 
-// drainLogs lets the logs end, which they do not while a shown service goes on running.
-func drainLogs(logs <-chan error, timeout time.Duration) {
-	if logs != nil {
+// drainLogs lets the logs end, which they do not while a shown service goes on running. The timeout runs only once
+// the lines from before now have stopped coming, so that a long log is not cut off.
+func (t *attachment) drainLogs(logs <-chan error, timeout time.Duration) {
+	now, expired := time.Now(), time.NewTimer(timeout)
+	for logs != nil {
 		select {
+		case written := <-t.printed:
+			if written.Before(now) {
+				expired.Reset(timeout)
+			}
 		case <-logs:
-		case <-time.After(timeout):
+			return
+		case <-expired.C:
+			return
 		}
 	}
 }
@@ -164,13 +175,17 @@ func (t *attachment) followLogs(ctx context.Context, op *pending, printer *logPr
 	}
 	defer printer.close()
 	return t.client.Logs(ctx, t.wanted.Ref, query, func(lines []stack.LogLine) error {
+		select {
+		case t.printed <- lines[0].Time:
+		default:
+		}
 		return printer.print(t.flags.filter(lines))
 	})
 }
 
 // fail ends an attached `up` whose operation has failed, and leaves the other services running.
 func (t *attachment) fail(ctx context.Context, op *pending, final stack.Operation, logs <-chan error) error {
-	drainLogs(logs, 200*time.Millisecond)
+	t.drainLogs(logs, 200*time.Millisecond)
 	failure := op.concludeFailure(ctx, final)
 	if status, err := t.status(ctx, t.wanted.Ref); err == nil && slices.ContainsFunc(status.Services, isLive) {
 		t.console.sayf("  Other instances are still running; `tutti down` ends them.")
