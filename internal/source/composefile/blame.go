@@ -72,7 +72,7 @@ func (o origins) blame(model tree, failing stage, err error) error {
 			narrowed = true
 		}
 		if !narrowed {
-			found.add(o.errorf(at, "%s", explain(at, value, err)))
+			found.add(each(o.errorf(at, "%s", explain(at, value, err)), func(f *fault) { f.followOn = f.followOn || o.itemHoldsCut(at) }))
 		}
 	}
 	narrow(nil, model, err)

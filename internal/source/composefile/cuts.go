@@ -70,6 +70,16 @@ func (o origins) followsFromCut(at path, found *yaml.Node) bool {
 	return field != "" && found != nil && holdsCut(found) || slices.ContainsFunc(relied[field], lost)
 }
 
+// itemHoldsCut is for a key of a list's item, which the library takes as a whole: a mount's type may need its source.
+func (o origins) itemHoldsCut(at path) bool {
+	if len(at) < 2 {
+		return false
+	}
+	_, inItem := at[len(at)-2].(item)
+	whole := o.trace(at[:len(at)-1]).node
+	return inItem && whole != nil && holdsCut(whole)
+}
+
 // mayHaveLost reports whether a cut may have taken a field, or a part of it.
 func (o origins) mayHaveLost(at path) bool {
 	if len(at) > 1 && slices.ContainsFunc(o[owner{keyOf(at[0]), keyOf(at[1])}], func(l layer) bool { return lostUnder(l.value, at[2:]) }) {

@@ -85,16 +85,17 @@ func (fs *faults) err() error {
 // distinct lists each fault once, in the order of the files and their lines.
 func (fs *faults) distinct() []*fault {
 	type identity struct {
-		source  *source
-		line    int
-		culprit *yaml.Node
-		problem string
+		source      *source
+		line        int
+		culprit     *yaml.Node
+		at, problem string
 	}
 	seen := map[identity]bool{}
 	list := slices.DeleteFunc(slices.Clone(fs.list), func(f *fault) bool {
-		id := identity{f.source, f.line, f.culprit, f.problem}
-		repeated := seen[id]
-		seen[id] = true
+		// An anchor is one node in many fields, and two nodes on a line may read alike.
+		byNode, byField := identity{f.source, f.line, f.culprit, "", f.problem}, identity{f.source, f.line, nil, f.at, f.problem}
+		repeated := seen[byNode] && f.source != nil || seen[byField]
+		seen[byNode], seen[byField] = true, true
 		return repeated || f.followOn
 	})
 	slices.SortStableFunc(list, func(a, b *fault) int {

@@ -65,6 +65,8 @@ func TestAFaultHasNoFollowOn(t *testing.T) {
 		"endpoint":            {extension + "endpoints: {http: {prot: 1}}\n  b: {image: a, x-tutti: {environment: {A: '{{web.http.url}}'}}}\n", "5"},
 		"provider":            {"services:\n  db: {provider: {tpye: redis}}\n  b: {image: a, x-tutti: {environment: {A: '{{db.url}}'}}}\n", "2"},
 		"check of dependency": {process + "      ready: {lgo: a}\n  b: {image: a, depends_on: {web: {condition: service_healthy}}}\n", "6"},
+		"mount's source":      {web + "    volumes: [{type: bind, sorce: ./a, target: /a}]\n", "4"},
+		"two links":           {web + "    links: [a, 'a:b']\n", "4"},
 		"limit":               {web + "    cpus: 1\n    deploy: {resources: {limits: {cpsu: 1}}}\n", "5"},
 	} {
 		t.Run(name, func(t *testing.T) {
