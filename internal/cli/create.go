@@ -22,6 +22,9 @@ func (a *app) createCommand() *cobra.Command {
 		RunE: a.run(func(ctx context.Context, services []string) error {
 			began := time.Now()
 			want.Request.Plan.NoStart = true
+			if !a.globals.dryRun && a.connect() == nil {
+				go a.client.Warm(ctx)
+			}
 			wanted, err := a.want(ctx, want, services)
 			if err != nil {
 				return err
