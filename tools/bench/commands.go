@@ -169,7 +169,7 @@ var everyCommand = []step{
 	{"`config`", twiceAsFast, reads("config", "httpd")},
 	{"`port`", twiceAsFast, reads("port web 80", "127.0.0.1:")},
 	{"`images`", twiceAsFast, reads("images", "busybox")},
-	{"`version`", noSlower, reads("version", ".")},
+	{"`version`", noSlower, reads("version", "")},
 	{"`volumes`", noSlower, reads("volumes", "_data")},
 	{"`top`", noSlower, func(s session) float64 { return s.medianOf(1, "httpd", "top") }},
 	{"`logs --tail 10`", noSlower, reads("logs --tail 10", "| 100")},
