@@ -31,10 +31,10 @@ type node struct {
 	late, recorded, held bool
 	// bridged is set on containers, which may call a relay as soon as they start.
 	bridged bool
-	// ahead is set on a restart that stops before its turn, and turn closes when that has come. uncalled is set on one
-	// of those whose instances have no port.
-	ahead, uncalled bool
-	turn            chan struct{}
+	// ahead is set on a restart that stops before its turn, and turn closes when that has come. By then uncalled is
+	// set if it is awaited by another of those, and its instances have no port.
+	ahead, awaited, uncalled bool
+	turn                     chan struct{}
 	// delivery is the one that has taken its change, if someone else applies that.
 	delivery *delivery
 	wait     *readiness.Wait

@@ -9,15 +9,21 @@ import (
 	"tutti/internal/target"
 )
 
-// markAhead says whether a step stops its instances before its turn, and whether anyone can be calling them.
+// markAhead says whether a step stops its instances before its turn.
 func (x *executor) markAhead(n *node) {
 	if n.ahead = n.step.Rollout.StopsAhead && !n.late; !n.ahead {
 		return
 	}
 	n.turn = make(chan struct{})
-	if ports, tells := x.stack.target.(target.PortWatcher); tells {
-		n.uncalled = !slices.ContainsFunc(x.toStop(n), func(i stack.Instance) bool { return !ports.Uncalled(i) })
+	for _, dependency := range x.dependenciesOf(n) {
+		dependency.awaited = true
 	}
+}
+
+// isUncalled reports whether none of a step's instances has a port. That takes the kernel milliseconds for each.
+func (x *executor) isUncalled(n *node) bool {
+	ports, tells := x.stack.target.(target.PortWatcher)
+	return tells && !slices.ContainsFunc(x.toStop(n), func(i stack.Instance) bool { return !ports.Uncalled(i) })
 }
 
 func (x *executor) toStop(n *node) (instances []stack.Instance) {
@@ -33,6 +39,7 @@ func (x *executor) toStop(n *node) (instances []stack.Instance) {
 // on when another has failed, since it would otherwise leave down what was running.
 func (x *executor) restartAhead(ctx context.Context, n *node, change target.Change) (err error) {
 	dependencies := x.dependenciesOf(n)
+	n.uncalled = n.awaited && x.isUncalled(n)
 	if len(dependencies) > 0 {
 		err = x.stack.target.End(ctx, target.Removal{Action: plan.Stop, Service: n.service, Instances: x.toStop(n), Grace: change.Grace, Reporter: change.Reporter})
 		change.Step.Slots = slices.Clone(n.step.Slots)
@@ -41,16 +48,15 @@ func (x *executor) restartAhead(ctx context.Context, n *node, change target.Chan
 		}
 	}
 	for i, dependency := range dependencies {
-		met := dependency.started
-		if dependency.uncalled { // so only what it waits for can matter
-			met = dependency.turn
-		} else if err == nil {
+		if dependency.ahead {
+			if <-dependency.turn; dependency.uncalled { // so only what it has waited for can matter
+				continue
+			}
+		}
+		if err == nil {
 			x.showWait(n, dependencies[i:])
 		}
-		select {
-		case <-met:
-		case <-ctx.Done():
-		}
+		<-dependency.started
 	}
 	if close(n.turn); err != nil {
 		return err
