@@ -33,6 +33,8 @@ type Driver struct {
 
 	// calls bounds the changes that are asked of the engine at once; more would only queue inside it.
 	calls chan struct{}
+	// removals is a wider bound, since the containerd store clears up after many at once as quickly as after one.
+	removals chan struct{}
 	// portRanges serialises the starts that take a port from a range, which the engine does not do safely.
 	portRanges sync.Mutex
 	// pruning serialises the removals of images. The engine fails one whose layers another is pruning.
@@ -75,6 +77,7 @@ func New(connection target.Connection, project string, sink driver.Sink) (*Drive
 		return nil, err
 	}
 	d := &Driver{link: link, connection: connection, project: project, sink: sink, calls: make(chan struct{}, 12), entries: map[string]*entry{}}
+	d.removals = make(chan struct{}, 64)
 	d.turns, d.reserved = semaphore.NewWeighted(everyone), map[netip.Addr]bool{}
 	d.lifetime, d.close = context.WithCancel(context.Background())
 	d.watchdog, guard.ping = guard, func() error { return d.ping(d.lifetime) }
@@ -96,13 +99,17 @@ func (d *Driver) olderThan(version string) bool {
 // change makes a call that is seen through even if ctx ends meanwhile: the engine would finish it anyway, and
 // then behind the back of the next operation.
 func (d *Driver) change(ctx context.Context, call func(context.Context) error) error {
+	return changeWithin(ctx, d.calls, call)
+}
+
+func changeWithin(ctx context.Context, bound chan struct{}, call func(context.Context) error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	return parallel.InTurn(ctx, func(ctx context.Context) error {
 		select {
-		case d.calls <- struct{}{}:
-			defer func() { <-d.calls }()
+		case bound <- struct{}{}:
+			defer func() { <-bound }()
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
@@ -182,7 +189,7 @@ func (d *Driver) Signal(ctx context.Context, id, signal string) error {
 // Remove implements driver.Driver.
 func (d *Driver) Remove(ctx context.Context, id string, volumes bool) error {
 	instance, _ := d.known(id)
-	return d.change(ctx, func(ctx context.Context) error {
+	return changeWithin(ctx, d.removals, func(ctx context.Context) error {
 		// Podman would also take a volume that the file names, if that began as an anonymous one.
 		if err := d.remove(ctx, id, volumes && !d.onPodman()); err != nil {
 			return err
