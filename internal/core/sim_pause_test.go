@@ -28,7 +28,11 @@ func TestPauseWaitsForAnUpAndOutlastsARewiring(t *testing.T) {
 
 		rewire := s.request(Rewire, "web")
 		rewire.Cause = "what it consumes has changed"
-		s.play(simTurn{Request: rewire})
+		c, release := s.daemon.acquire(s.ref)
+		rewire.Connection = c.header().Connection
+		op, _, err := c.begin(rewire, true) // as the reconciler does, since no command may ask for one
+		release()
+		s.expect(op != nil, "the rewiring has not begun: %v", err)
 		time.Sleep(time.Hour)
 		s.expect(s.stateOf("web") == stack.Paused, "it has not stayed paused")
 
