@@ -15,7 +15,6 @@ import (
 	"github.com/moby/moby/client"
 	"github.com/moby/moby/client/pkg/versions"
 	"golang.org/x/sync/semaphore"
-	"golang.org/x/sync/singleflight"
 
 	"tutti/internal/host/background"
 	"tutti/internal/parallel"
@@ -39,8 +38,6 @@ type Driver struct {
 	portRanges sync.Mutex
 	// pruning serialises the removals of images. The engine fails one whose layers another is pruning.
 	pruning sync.Mutex
-	// lookUps joins the inspections of one image by containers that are created together. Each costs the engine about 10 ms.
-	lookUps singleflight.Group
 
 	// Names is held while it is worked out who holds an address that a name has lost, and while they are told.
 	Names sync.Mutex
