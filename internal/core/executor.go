@@ -66,10 +66,7 @@ func (op *operation) execute(ctx context.Context, p *planned) error {
 	if err := x.storeIntent(ctx); err != nil {
 		return err
 	}
-	if op.planned.Store(true); x.revision != 0 {
-		op.pinImages(ctx)
-	}
-	if p.Goal != plan.GoalUp {
+	if op.planned.Store(true); p.Goal != plan.GoalUp {
 		return x.runSteps(ctx)
 	}
 	return x.conclude(ctx, x.runUp(ctx))
@@ -109,7 +106,12 @@ func (op *operation) newExecutor(ctx context.Context, p *planned) *executor {
 
 // runUp puts the networks and volumes around the services' steps.
 func (x *executor) runUp(ctx context.Context) error {
-	if err := x.provision(ctx, false); err != nil {
+	var pinning sync.WaitGroup
+	if x.revision != 0 { // which only has to come before an instance lets go of its image
+		pinning.Go(func() { x.op.pinImages(ctx) })
+	}
+	err := x.provision(ctx, false)
+	if pinning.Wait(); err != nil {
 		return err
 	}
 	if err := x.runSteps(ctx); err != nil {
