@@ -59,7 +59,7 @@ func (a *app) lsCommand() *cobra.Command {
 				}
 			case format == "json":
 				return printJSONLine(composeProjects(stacks, all))
-			case format == "table":
+			case format == "table", format == "" && a.globals.asCompose:
 				return printFormatted("table {{.Name}}\t{{.Status}}\t{{.ConfigFiles}}", composeProjects(stacks, all))
 			default:
 				a.printStacks(stacks)
@@ -70,7 +70,7 @@ func (a *app) lsCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.BoolVarP(&all, "all", "a", false, "include stacks in which nothing runs")
 	flags.BoolVarP(&quiet, "quiet", "q", false, "print only names")
-	flags.Var(choice(&format, ownFormat, "table", "json"), "format", "pretty (the default), or as in Compose: table or json")
+	flags.Var(choice(&format, ownFormat, "table", "json"), "format", "pretty (tutti's table), or as in Compose: table or json")
 	flags.StringVar(&filter, "filter", "", "name=PATTERN")
 	return a.withJSON(command)
 }

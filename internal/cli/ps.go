@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -34,7 +33,7 @@ func (a *app) psCommand() *cobra.Command {
 		Use:   "ps [SERVICE...]",
 		Short: "Show the state of each service",
 		Long: `Show every service with its instances, their states and reasons, and where to reach them.
-Into a pipe or a file, and with -q, --services or --format, it lists instances as Compose does: only running
+With -q, --services or --format, and under Compose's name, it lists instances as Compose does: only running
 ones, unless -a is given. --format pretty always gives tutti's own table.`,
 		Example:           "  tutti ps\n  tutti ps --json\n  tutti ps -q db\n  tutti ps --format '{{.Name}} {{.Health}}'",
 		ValidArgsFunction: a.completeServices,
@@ -56,14 +55,10 @@ ones, unless -a is given. --format pretty always gives tutti's own table.`,
 const ownFormat = "pretty"
 
 func (a *app) ps(ctx context.Context, at intent.Place, services []string, f psFlags) error {
-	// No script that was written for Compose asks about a cluster or a data centre.
-	elsewhere, piped := at.Ref.Cluster != nil || at.Ref.Location().Triton != nil, false
+	unasked := false
 	if f.format == "" && !f.quiet && !f.services && !a.json {
-		if f.format = ownFormat; !elsewhere {
-			configured := configuredPsFormat(at.Ref.Connection)
-			if piped = configured == "" && !isTerminal(os.Stdout); piped || configured != "" {
-				f.format = cmp.Or(configured, "table")
-			}
+		if f.format = configuredPsFormat(at.Ref.Connection); f.format == "" && a.globals.asCompose {
+			f.format, unasked = "table", true
 		}
 	}
 	asCompose := f.format != ownFormat && f.format != ""
@@ -81,7 +76,7 @@ func (a *app) ps(ctx context.Context, at intent.Place, services []string, f psFl
 		return nil
 	}
 	out, err := f.asCompose(status)
-	if fmt.Print(out); err == nil && piped {
+	if fmt.Print(out); err == nil && unasked {
 		a.sayTroubles(status)
 	}
 	return err

@@ -31,7 +31,7 @@ func TestReplicasGoTogetherUnlessSomethingSetsAPace(t *testing.T) {
 		"rollback_config": {[]trait{pacedBack}, 0, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			traits := append(test.traits, replicas(3))
+			traits := slices.Concat(test.traits, []trait{replicas(3)})
 			before, edited := stackOf(service("a", traits...)), stackOf(service("a", append(traits, env("V", "2"))...))
 			w := newWorld().up(before, Options{})
 			var got []int

@@ -17,8 +17,12 @@ func TestPsAndLsReport(t *testing.T) {
 		status, api := p.status(), p.instance("api")
 		equal(t, "the stack", fmt.Sprint(status.Stack, " ", status.Revision, status.OK), p.name+" 1 true")
 		equal(t, "api's instance", api.Name, p.name+"-api-1")
-		p.startOnTerminal("ps").wait().exits(0).says("INSTANCE", api.Name, "ready")
-		p.run("ps").says("NAME", "IMAGE", api.Name, "(healthy)").omits("INSTANCE")
+		p.run("ps").says("INSTANCE", api.Name, "ready")
+		for command, heading := range map[string]string{"ps": "IMAGE", "ls": "CONFIG FILES"} {
+			asCompose := p.command("tutti", command)
+			asCompose.Args[0] = "docker-compose"
+			p.startCommand(asCompose).wait().exits(0).says(heading, p.name)
+		}
 		p.write("docker/config.json", `{"psFormat": "table {{.Service}}\\t{{.State}}"}`)
 		configured := p.with("DOCKER_CONFIG=" + p.path("docker")).run("ps")
 		equal(t, "ps with a psFormat", configured.stdout, "SERVICE   STATE\napi       running\ndb        running\n")

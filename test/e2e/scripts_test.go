@@ -68,7 +68,7 @@ func TestDownEndsARunWhoseCommandWasKilled(t *testing.T) {
 	command := p.command("tutti", "run", "api", "sh", "-c", "echo $$ > pid; exec sleep 600 >/dev/null 2>&1")
 	run := p.startCommand(command)
 	child := p.awaitProcess("pid")
-	p.run("ps", "--format", "pretty").says("started by run")
+	p.run("ps").says("started by run")
 	must(t, run.Process.Kill())
 	run.wait()
 	p.run("down")

@@ -79,7 +79,7 @@ func TestExecAndRunInAPipe(t *testing.T) {
 				t.Errorf("want exit code 126 or 127: %s", missing)
 			}
 		}
-		p.run("ps", "-a", "--format", "pretty").omits("started by run")
+		p.run("ps", "-a").omits("started by run")
 		p.run("stop", "-t", "0", "api")
 		p.try("exec", "api", "true").exits(1).says("is not running")
 	})
@@ -97,7 +97,7 @@ func TestRunStartsOnlyDependencies(t *testing.T) {
 		equal(t, "the states", p.states(), "db=ready")
 
 		name := strings.TrimSpace(p.run("run", "-d", "api").stdout)
-		p.run("ps", "--format", "pretty").says(name, "started by run")
+		p.run("ps").says(name, "started by run")
 		p.run("down")
 		p.run("ps", "-a").omits(name)
 	})
