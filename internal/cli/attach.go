@@ -93,6 +93,7 @@ func start[T any](work func() T) <-chan T {
 func (t *attachment) run(parent context.Context, op *pending) error {
 	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
+	op.printHook = t.printHook
 	up, stopFollowing := op.followAlongside(ctx)
 	defer stopFollowing()
 	printer := t.newLogPrinter(t.flags.logFormat)
@@ -175,12 +176,26 @@ func (t *attachment) followLogs(ctx context.Context, op *pending, printer *logPr
 	}
 	defer printer.close()
 	return t.client.Logs(ctx, t.wanted.Ref, query, func(lines []stack.LogLine) error {
+		if len(lines) == 0 {
+			return nil
+		}
 		select {
 		case t.printed <- lines[0].Time:
 		default:
 		}
 		return printer.print(t.flags.filter(lines))
 	})
+}
+
+// printHook puts a hook's output among the logs, as Compose does.
+func (t *attachment) printHook(service, line string) {
+	if !slices.Contains(t.flags.shown, service) {
+		return
+	}
+	if !t.flags.noPrefix {
+		line = service + " ->  | " + line
+	}
+	_ = t.console.print(line + "\n") // the logs report a broken output
 }
 
 // fail ends an attached `up` whose operation has failed, and leaves the other services running.
@@ -213,6 +228,7 @@ func (t *attachment) performUntilInterrupt(ctx context.Context, wanted *intent.W
 	if err != nil {
 		return err
 	}
+	op.printHook = t.printHook
 	ctx, stop := t.interruptible(ctx)
 	defer stop()
 	final, err := op.follow(ctx)

@@ -21,6 +21,8 @@ type pending struct {
 	id     string
 	began  time.Time
 	hide   func(stack.Task) bool
+	// printHook is as in progress.
+	printHook func(service, line string)
 }
 
 func (a *app) submit(ctx context.Context, wanted *intent.Wanted) (op *pending, err error) {
@@ -61,6 +63,7 @@ func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
 	}
 	shown := p.app.startProgress(p.hide)
 	defer shown.finish()
+	shown.printHook = p.printHook
 	// As in Compose, but the output of a `run` that did not ask for a build is its command's alone.
 	shown.printsBuilds = !p.app.json && (p.wanted.Request.Plan.Prepare == "" || p.wanted.Request.Build)
 	var final stack.Operation

@@ -27,6 +27,8 @@ type progress struct {
 	hide func(stack.Task) bool
 	// printsBuilds sends the plain lines of builders to standard output, where Compose's scripts look for them.
 	printsBuilds bool
+	// printHook, if set, takes the output of hooks in place of the plain lines.
+	printHook func(service, line string)
 
 	mu          sync.Mutex
 	tasks       map[int]stack.Task
@@ -61,6 +63,13 @@ func (p *progress) update(tasks []stack.Task, fresh bool) {
 			continue
 		}
 		p.tasks[task.ID] = task
+		var printed []string
+		if p.printHook != nil {
+			printed = lastOf(task.HookLog, task.HookLogged-before.HookLogged)
+		}
+		for _, line := range printed {
+			p.printHook(task.Service, line)
+		}
 		switch {
 		case p.console.live, p.mode == "quiet":
 		case p.mode == "json":
@@ -70,7 +79,10 @@ func (p *progress) update(tasks []stack.Task, fresh bool) {
 			if !seen && task.Step != "" && task.Code != string(plan.Absent) {
 				p.console.statusf("%s: %s", task.Name, text.Escape(task.Step))
 			}
-			for _, line := range task.Log[max(0, len(task.Log)-(task.Logged-before.Logged)):] {
+			for _, line := range lastOf(task.Log, task.Logged-before.Logged) {
+				if slices.Contains(printed, line) {
+					continue
+				}
 				stream := p.console.status
 				if task.Builds && p.printsBuilds {
 					stream = os.Stdout
@@ -80,6 +92,8 @@ func (p *progress) update(tasks []stack.Task, fresh bool) {
 		}
 	}
 }
+
+func lastOf(lines []string, n int) []string { return lines[max(0, len(lines)-n):] }
 
 // finish leaves the whole tree on the screen.
 func (p *progress) finish() {

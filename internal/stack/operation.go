@@ -80,11 +80,21 @@ type Task struct {
 	// Log holds the last of its details, and Logged counts all there have been.
 	Log    []string `json:"log,omitempty"`
 	Logged int      `json:"logged,omitempty"`
+	// HookLog holds the last lines that its service's hooks have written, and HookLogged counts all there have been.
+	HookLog    []string `json:"hook_log,omitempty"`
+	HookLogged int      `json:"hook_logged,omitempty"`
+}
+
+const keptLines = 200
+
+// NoteHook takes a line of a hook's output, which is also a detail.
+func (t *Task) NoteHook(line string, now time.Time) {
+	t.Note(OutcomeRunning, line, now)
+	t.HookLog, t.HookLogged = append(t.HookLog[max(0, len(t.HookLog)-keptLines+1):], line), t.HookLogged+1
 }
 
 // Note moves the task on. An empty detail keeps the last one.
 func (t *Task) Note(outcome Outcome, detail string, now time.Time) {
-	const keptLines = 200
 	if t.Outcome = outcome; outcome != OutcomePending && t.Began.IsZero() {
 		t.Began = now
 	}

@@ -122,6 +122,8 @@ type Progress func(line string)
 type Reporter struct {
 	// Progress is shown while it is current; Warn is shown for good.
 	Progress, Warn Progress
+	// Hook takes the output of hooks. It may be nil.
+	Hook Progress
 }
 
 // Change is a step with what is needed to carry it out.

@@ -12,14 +12,16 @@ func TestCommandsChangeOnlyWhatTheyAreAskedTo(t *testing.T) {
 		services:
 		  db: {command: [sleep, "600"], x-tutti: {process: true}}
 		  web: {command: [sleep, "600"], depends_on: [db], x-tutti: {process: true}}
-		  test: {command: ["true"], depends_on: [db], profiles: [t], x-tutti: {process: true}}`)
+		  test: {command: ["true"], pre_start: [{command: [echo, prepared]}], depends_on: [db], profiles: [t], x-tutti: {process: true}}`)
 	p.write("other.yaml", `services: {other: {command: [sleep, "600"], x-tutti: {process: true}}}`)
 	p.try("events", "wbe").exits(2).says("no such service: wbe")
 	p.run("scale", "web=2")
 	equal(t, "after a first scale", p.states(), "db=running web=running")
 
 	db := p.instance("db")
-	p.run("up", "--exit-code-from", "test", "test")
+	if run := p.run("up", "--exit-code-from", "test", "test"); !strings.Contains(run.stdout, "test ->  | prepared") {
+		t.Errorf("the hook's output is not among the logs: %s", run)
+	}
 	p.run("up", "--abort-on-container-failure", "test")
 	equal(t, "db, which ran before", p.instance("db"), db)
 

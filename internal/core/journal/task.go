@@ -39,7 +39,7 @@ func (t *Task) Change(change func(*stack.Task)) {
 
 func (t *Task) copy() stack.Task {
 	state := t.state
-	state.Log = slices.Clone(state.Log)
+	state.Log, state.HookLog = slices.Clone(state.Log), slices.Clone(state.HookLog)
 	return state
 }
 
@@ -83,5 +83,9 @@ func (t *Task) Settle(err error, success string) error {
 
 // Reporter lets a target speak through the task.
 func (t *Task) Reporter() target.Reporter {
-	return target.Reporter{Progress: t.Progress, Warn: func(line string) { t.journal.Notice(stack.Notice{Service: t.State().Service, Message: line}) }}
+	return target.Reporter{
+		Progress: t.Progress,
+		Warn:     func(line string) { t.journal.Notice(stack.Notice{Service: t.State().Service, Message: line}) },
+		Hook:     func(line string) { t.Change(func(state *stack.Task) { state.NoteHook(line, time.Now()) }) },
+	}
 }

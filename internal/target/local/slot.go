@@ -137,7 +137,7 @@ func (r *rollout) start(ctx context.Context, slot *plan.Slot) error {
 		return nil
 	}
 	// An instance whose hook failed is not as the file wants it, and must not pass for it.
-	err = driver.RunHooks(ctx, runner, instance, "post_start", r.Service.Compose.PostStart, r.Progress)
+	err = driver.RunHooks(ctx, runner, instance, "post_start", r.Service.Compose.PostStart, r.Reporter)
 	if err != nil && ctx.Err() == nil {
 		return errors.Join(err, r.abandon(ctx, slot.Keep))
 	}
@@ -164,7 +164,7 @@ func (r *rollout) prepareStart(ctx context.Context, slot *plan.Slot, instance st
 			if hook.PerReplica != perReplica {
 				continue
 			}
-			err := driver.RunHook(ctx, "pre_start", n, r.Progress, func(ctx context.Context, streams target.Streams) (int, error) {
+			err := driver.RunHook(ctx, "pre_start", n, r.Reporter, func(ctx context.Context, streams target.Streams) (int, error) {
 				return hooks.PreStart(ctx, instance, r.creation(slot), hook, streams)
 			})
 			if err != nil {

@@ -111,7 +111,7 @@ func (t *Target) stopInstances(ctx context.Context, removal target.Removal, othe
 		runner := t.driver(instance.Kind)
 		if instance.Phase != stack.PhaseRestarting && !instance.OneOff && instance.Kind == removal.Service.Kind() {
 			// A failing hook must not make a service impossible to stop.
-			if err := driver.RunHooks(ctx, runner, instance, "pre_stop", removal.Service.Compose.PreStop, removal.Progress); err != nil && ctx.Err() == nil {
+			if err := driver.RunHooks(ctx, runner, instance, "pre_stop", removal.Service.Compose.PreStop, removal.Reporter); err != nil && ctx.Err() == nil {
 				removal.Warn(stack.Reason(err))
 			}
 		}

@@ -185,7 +185,7 @@ func effectOf(t *testing.T, service *stack.Service) string {
 		effects = append(effects, args, variables)
 	}
 	var sessions recordedSessions
-	check(driver.RunHooks(t.Context(), &sessions, stack.Instance{}, "", slices.Concat(service.Compose.PostStart, service.Compose.PreStop), func(string) {}))
+	check(driver.RunHooks(t.Context(), &sessions, stack.Instance{}, "", slices.Concat(service.Compose.PostStart, service.Compose.PreStop), target.Reporter{Progress: func(string) {}}))
 	network, err := networkOptions(service.Networks["key"])
 	check(err)
 	text, err := json.Marshal(append(effects, sessions.commands, network, volumeOptions(service.Volumes["key"])))

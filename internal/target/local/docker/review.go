@@ -82,6 +82,9 @@ func (r *review) check(project stack.Project) {
 	}
 	r.needs(len(s.Annotations) > 0, "annotations", "1.43", r.Warn)
 	r.needs(stack.Value(s.HealthCheck).StartInterval != nil, "healthcheck.start_interval", "1.44", r.Warn)
+	if check := stack.Value(s.HealthCheck); check.StartInterval != nil && check.StartPeriod == nil {
+		r.Warn("healthcheck.start_interval", "counts only during a start_period, which the file does not set")
+	}
 	r.needs(s.MacAddress != "", "mac_address", "1.44", r.Warn)
 	if s.MacAddress != "" && s.NetworkMode != "" && s.NetworkMode != "bridge" {
 		r.Warn("mac_address", "has no effect with network_mode "+s.NetworkMode)

@@ -74,7 +74,7 @@ func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff
 		return err
 	}
 	postStart := func(ctx context.Context) error {
-		return driver.RunHooks(ctx, d, stack.Instance{ID: id}, "post_start", oneOff.Service.Compose.PostStart, func(string) {})
+		return driver.RunHooks(ctx, d, stack.Instance{ID: id}, "post_start", oneOff.Service.Compose.PostStart, target.Reporter{Progress: func(string) {}})
 	}
 	if oneOff.Detach {
 		if err := start(); err != nil {

@@ -75,7 +75,7 @@ func TestFieldsOfNewerEngines(t *testing.T) {
 		fatal                bool
 	}{
 		{43, "annotations", "annotations: {a: b}", "", `"Annotations":{"a":"b"}`, false},
-		{44, "healthcheck.start_interval", "healthcheck: {start_interval: 1s}", "", `"StartInterval":1000000000`, false},
+		{44, "healthcheck.start_interval", "healthcheck: {start_interval: 1s, start_period: 1s}", "", `"StartInterval":1000000000`, false},
 		{44, "mac_address", "mac_address: '02:00:00:00:00:01'", "", `"MacAddress":"02:00:00:00:00:01"`, false},
 		{44, "mac_address", "mac_address: '02:00:00:00:00:01', network_mode: bridge", "", `"MacAddress":"02:00:00:00:00:01"`, false},
 		{44, "networks.front.mac_address", "networks: {front: {mac_address: '02:00:00:00:00:02'}}", "", `"MacAddress":"02:00:00:00:00:02"`, false},

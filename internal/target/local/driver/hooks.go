@@ -12,10 +12,10 @@ import (
 )
 
 // RunHooks runs post_start or pre_stop hooks beside an instance, in order, until one fails.
-func RunHooks(ctx context.Context, sessions target.Sessions, instance stack.Instance, kind string, hooks []types.ServiceHook, progress target.Progress) error {
+func RunHooks(ctx context.Context, sessions target.Sessions, instance stack.Instance, kind string, hooks []types.ServiceHook, reporter target.Reporter) error {
 	for i, hook := range hooks {
 		command := target.Command{Args: hook.Command, Env: Variables(hook.Environment), User: hook.User, WorkingDir: hook.WorkingDir, Privileged: hook.Privileged}
-		err := RunHook(ctx, kind, i, progress, func(ctx context.Context, streams target.Streams) (int, error) {
+		err := RunHook(ctx, kind, i, reporter, func(ctx context.Context, streams target.Streams) (int, error) {
 			return sessions.Exec(ctx, instance, command, streams)
 		})
 		if err != nil {
@@ -26,12 +26,12 @@ func RunHooks(ctx context.Context, sessions target.Sessions, instance stack.Inst
 }
 
 // RunHook runs one hook under the long deadline, and words its failure with its output.
-func RunHook(ctx context.Context, kind string, index int, progress target.Progress, run func(context.Context, target.Streams) (int, error)) error {
+func RunHook(ctx context.Context, kind string, index int, reporter target.Reporter, run func(context.Context, target.Streams) (int, error)) error {
 	name := fmt.Sprintf("hook %s[%d]", kind, index)
-	progress("running its " + name)
+	reporter.Progress("running its " + name)
 	bounded, cancel := context.WithTimeoutCause(ctx, stack.LongDeadline, fmt.Errorf("it did not end in %s", stack.LongDeadline))
 	defer cancel()
-	output := text.NewTranscript(progress)
+	output := text.NewTranscript(reporter.Hook)
 	code, err := run(bounded, target.Streams{Out: output, Err: output})
 	failure := &stack.Failure{Lines: output.Lines(), Next: "fix the hook, then run `tutti up`"}
 	switch {
