@@ -64,7 +64,10 @@ const (
 )
 
 func (g *globals) check(command *cobra.Command) error {
-	if _, understood := command.Annotations[annotationDryRun]; g.dryRun && !understood {
+	_, understood := command.Annotations[annotationDryRun]
+	// One that only reads is its own dry run. One that opens a port or writes a file is not.
+	_, reads := command.Annotations[annotationReadOnly]
+	if g.dryRun && !understood && (!reads || command.Name() == "ui" || command.Name() == "forward" || command.Flags().Changed("output")) {
 		return stack.Invalidf("%s has no dry run; only commit, export and the commands that change a stack do", command.Name())
 	}
 	if g.target = cmp.Or(g.target, os.Getenv(targetVariable)); g.kubeContext != "" && (g.target == "" || g.target == string(stack.Local)) {
@@ -119,7 +122,7 @@ func (a *app) newCaller() *intent.Caller {
 	return &intent.Caller{
 		Resolver: resolver, Env: os.Environ(), File: a.fileOptions, Target: a.globals.target, KubeContext: a.globals.kubeContext,
 		Connection: func() (*target.Connection, error) { return resolver.Engine(a.globals.context, os.Environ()) },
-		Warn:       a.console.warn, Note: a.noteOnce, Parallel: a.globals.parallel,
+		Warn:       a.console.warn, Note: a.noteOnce, Parallel: a.globals.parallel, AsCompose: a.globals.asCompose,
 	}
 }
 

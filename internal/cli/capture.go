@@ -73,6 +73,7 @@ func (a *app) commitCommand() *cobra.Command {
 	flags.StringVarP(&commit.Message, "message", "m", "", "the image's comment")
 	flags.StringArrayVarP(&commit.Changes, "change", "c", nil, "a Dockerfile instruction to apply to the image")
 	flags.BoolVarP(&commit.Pause, "pause", "p", true, "pause the container meanwhile")
+	flags.BoolVar(&commit.WithSecrets, "with-secrets", false, "go ahead even if the image will hold secrets that were copied into the container")
 	indexFlag(flags, &index)
 	return command
 }
@@ -83,7 +84,7 @@ func (a *app) exportCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "export SERVICE",
 		Short:   "Write a container's file system as a tar archive",
-		Long:    "Write a container's file system, without its volumes, as a tar archive.",
+		Long:    "Write a container's file system, without its volumes and secrets, as a tar archive.",
 		Example: "  tutti export -o api.tar api\n  tutti export --index 2 worker | tar -t",
 		Args:    cobra.ExactArgs(1), ValidArgsFunction: a.completeFirstService,
 		Annotations: map[string]string{annotationDryRun: ""},

@@ -93,7 +93,7 @@ func configuredPsFormat(connection *target.Connection) string {
 
 // markOrphans goes by the file as it is now, and not as it was at the last `up`.
 func (a *app) markOrphans(ctx context.Context, services []core.ServiceStatus) error {
-	loaded, err := composefile.Load(ctx, a.fileOptions(), composefile.Selection{})
+	loaded, err := composefile.Load(ctx, a.fileOptions(), composefile.Selection{Cached: true})
 	if err != nil {
 		return err
 	}

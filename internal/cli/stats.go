@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/docker/go-units"
@@ -42,7 +43,7 @@ var errEnough = errors.New("enough")
 func (a *app) statsCommand() *cobra.Command {
 	var (
 		selection core.Selection
-		once      bool
+		once, all bool
 		wholeIDs  bool
 		format    string
 	)
@@ -57,6 +58,11 @@ counts with all that it started. On a terminal it goes on until Ctrl-C; elsewher
 			selection.Services, once = services, once || a.json || !isTerminal(os.Stdout)
 			drawn := 0
 			err := a.client.Stats(ctx, at.Ref, selection, func(stats core.Stats) (err error) {
+				if all {
+					if stats.Instances, err = a.withUnmeasured(ctx, at.Ref, selection, stats.Instances); err != nil {
+						return err
+					}
+				}
 				if drawn, err = a.printStats(stats, format, wholeIDs, drawn); err == nil && once {
 					return errEnough
 				}
@@ -69,11 +75,25 @@ counts with all that it started. On a terminal it goes on until Ctrl-C; elsewher
 		}),
 	}
 	flags := command.Flags()
+	flags.BoolVarP(&all, "all", "a", false, "list the instances that do not run too")
 	flags.BoolVar(&once, "no-stream", false, "print once")
 	flags.StringVar(&format, "format", "table", "table, json (Compose's shape), or a Go template")
 	indexFlag(flags, &selection.Index)
 	flags.BoolVar(&wholeIDs, "no-trunc", false, "show each instance's whole id")
 	return a.withJSON(command)
+}
+
+// withUnmeasured adds an empty row for each instance that has none.
+func (a *app) withUnmeasured(ctx context.Context, ref core.Ref, selection core.Selection, rows []core.InstanceStats) ([]core.InstanceStats, error) {
+	status, err := a.client.Status(ctx, ref, selection, false)
+	for _, service := range status.Services {
+		for _, i := range service.Instances {
+			if (selection.Index == 0 || i.Index == selection.Index) && !slices.ContainsFunc(rows, func(row core.InstanceStats) bool { return row.ID == i.ID }) {
+				rows = append(rows, core.InstanceStats{Service: i.Service, Name: i.Name, ID: i.ID})
+			}
+		}
+	}
+	return rows, err
 }
 
 // printStats draws over the lines of the last table, and returns how many this one has.

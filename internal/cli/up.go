@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"tutti/internal/core"
 	"tutti/internal/source/intent"
 	"tutti/internal/stack"
 	"tutti/internal/text"
@@ -141,7 +143,7 @@ func (a *app) concludeUp(ctx context.Context, op *pending, final stack.Operation
 	for _, task := range final.Tasks {
 		involved[task.Service] = true
 	}
-	var names []string
+	var names, caveats []string
 	var rows [][]span
 	running := false
 	for _, service := range status.Services {
@@ -149,6 +151,11 @@ func (a *app) concludeUp(ctx context.Context, op *pending, final stack.Operation
 			continue
 		}
 		names, running = append(names, service.Name), running || service.State != stack.Completed
+		if slices.ContainsFunc(service.Instances, func(i core.InstanceStatus) bool { return i.Phase == stack.PhasePaused }) {
+			caveats = append(caveats, service.Name+" has a paused replica")
+		} else if service.PortClosed {
+			caveats = append(caveats, service.Name+" does not listen on its PORT")
+		}
 		for _, address := range service.Reachable(status.Engine) {
 			rows = append(rows, []span{{plain, "  " + service.Name}, {cyan, address}})
 		}
@@ -162,6 +169,8 @@ func (a *app) concludeUp(ctx context.Context, op *pending, final stack.Operation
 		state, rows = "created, not started", nil
 	case !running:
 		state = "completed"
+	case len(caveats) > 0:
+		state = "running, but " + text.List(caveats)
 	}
 	if optional := stack.Value(final.Diagnosis); len(optional.Causes) > 0 {
 		var failed []string

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"tutti/internal/stack"
+	"tutti/internal/target"
 )
 
 // webPorts are the container ports that are shown as links.
@@ -25,7 +26,11 @@ func (s ServiceStatus) Reachable(engineHost string) []string {
 		return nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.Endpoints)) {
-		addresses = append(addresses, describeAddress(s.Endpoints[name])...)
+		if s.PortClosed {
+			addresses = append(addresses, "(nothing listens at "+s.Endpoints[name].URL+", its PORT)")
+		} else {
+			addresses = append(addresses, describeAddress(s.Endpoints[name])...)
+		}
 	}
 	for _, instance := range s.Instances {
 		for _, port := range instance.Ports {
@@ -78,4 +83,12 @@ func (op *operation) noticeUnserved(wanted *stack.Stack) {
 			}
 		}
 	}
+}
+
+// ignoresItsPort is for a process that counts as running once it has had its time to listen, as a Procfile's `web` may.
+func (c *controller) ignoresItsPort(replicas []stack.Instance) bool {
+	sampler, ok := c.target.(target.Sampler)
+	return ok && slices.ContainsFunc(replicas, func(i stack.Instance) bool {
+		return i.Checks.Listens && i.Checks.Ready == nil && i.Phase == stack.PhaseRunning && !sampler.Listening(c.manager.lifetime, i).Any
+	})
 }

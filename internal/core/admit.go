@@ -166,17 +166,11 @@ func (c *controller) checkOwner(request Request) error {
 	} else if len(instances) > 0 {
 		owner = instances[0].Origin.Dir
 	}
-	if request.Yes || c.can.Workloads || request.Dir == "" || owner == "" || sameFolder(owner, request.Dir) {
+	if request.Yes || c.can.Workloads || request.Dir == "" || owner == "" || home.SameFolder(owner, request.Dir) {
 		return nil
 	}
 	return stack.Invalidf("the stack %s belongs to the folder %s, and this is %s; give this one another name with -p, or pass --yes to use that stack and its data from here",
 		header.Name, text.Escape(owner), text.Escape(request.Dir))
-}
-
-func sameFolder(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	return home.SameRemote(a, b) || errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 // checkSelection makes sure that the services that a command names, and the instance, exist.

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"tutti/internal/core/store"
+	"tutti/internal/host/home"
 	"tutti/internal/host/proc"
 	"tutti/internal/plan"
 	"tutti/internal/source/catalog/appfiles"
@@ -75,7 +76,7 @@ func (c *controller) appFolder() appfiles.Folder { return appfiles.Folder(c.mana
 // runsApp is false once a file has taken over the name of an app, which on this machine needs --yes.
 func (c *controller) runsApp() bool {
 	header := c.header()
-	return header.App != nil && (c.can.SharedState || sameFolder(header.Dir, c.appFolder().Work()))
+	return header.App != nil && (c.can.SharedState || home.SameFolder(header.Dir, c.appFolder().Work()))
 }
 
 // checkConsent refuses a request with an app whose privileges have not been agreed to.

@@ -168,7 +168,7 @@ func (c *controller) planMemory(e ending, forgets bool) []plan.ResourceStep {
 
 // undoneJobs names the `once` jobs whose data goes: their own, or that of a service that they depend on, if through other jobs.
 func (c *controller) undoneJobs(e ending) (jobs []string) {
-	emptied := e.scope.emptiedJobs()
+	emptied, _ := e.scope.emptiedJobs()
 	for name, record := range c.allRecords() {
 		if record.Spec.Tutti.Job == stack.JobOnce && e.Covers(name) &&
 			(slices.ContainsFunc(append(record.Spec.Dependencies(), name), e.scope.drops) || emptied[name]) {
@@ -181,7 +181,10 @@ func (c *controller) undoneJobs(e ending) (jobs []string) {
 // teardownOf says what goes with all the services of a file.
 func (c *controller) teardownOf(e ending, records map[string]stack.Record, drop target.Drop) target.TeardownOptions {
 	request, images := e.request, map[string]bool{}
-	options := target.TeardownOptions{Drop: drop, Spared: e.others(), Only: e.scope.mounted, Resources: e.scope.servers(), Last: slices.Collect(maps.Values(e.scope.last))}
+	options := target.TeardownOptions{Drop: drop, Spared: e.others(), Resources: e.scope.servers(), Last: slices.Collect(maps.Values(e.scope.last))}
+	if !e.EndsStack() { // which has to know of all that is left
+		options.Only = e.scope.mounted
+	}
 	for _, record := range records {
 		options.Last = append(options.Last, record.Spec)
 	}

@@ -99,6 +99,10 @@ func (op *operation) desireEnd(ctx context.Context) (desired, error) {
 	}
 	if request.Kind == Down && request.Volumes {
 		e.Undone = c.undoneJobs(e)
+		_, doubtful := e.scope.emptiedJobs()
+		for _, job := range doubtful {
+			op.journal.Notice(stack.Notice{Service: job, Message: "it stays done, since only some of the data that it may have filled goes; `tutti up --force-recreate " + job + "` runs it again"})
+		}
 	}
 	// A plan that is shown looks into the buckets that it deletes, and may spare one. Its operation has to do the same.
 	if op.dryRun || request.Confirmed != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"tutti/internal/core/store"
+	"tutti/internal/host/home"
 	"tutti/internal/stack"
 )
 
@@ -90,7 +91,7 @@ func (c *controller) cameFrom(dir string) bool {
 		folders = append(folders, instance.Origin.Dir)
 	}
 	folders = slices.DeleteFunc(folders, func(folder string) bool { return folder == "" })
-	return len(folders) == 0 && len(c.allRevisions()) == 0 || slices.ContainsFunc(folders, func(folder string) bool { return sameFolder(folder, dir) })
+	return len(folders) == 0 && len(c.allRevisions()) == 0 || slices.ContainsFunc(folders, func(folder string) bool { return home.SameFolder(folder, dir) })
 }
 
 // hasOtherFile reports whether a service's project has a file that the one at hand lacks, and that still exists.
@@ -108,7 +109,7 @@ func hasOtherFile(of, atHand stack.Project) bool {
 			file = filepath.Join(of.Dir, file)
 		}
 		_, err := os.Stat(file)
-		return !os.IsNotExist(err) && !slices.ContainsFunc(atHand.Files, func(own string) bool { return sameFolder(own, file) })
+		return !os.IsNotExist(err) && !slices.ContainsFunc(atHand.Files, func(own string) bool { return home.SameFolder(own, file) })
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"tutti/internal/host/home"
 	"tutti/internal/host/proc"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
@@ -275,5 +276,5 @@ func (s *scope) isNamed(volume string) bool {
 
 // ownsApp is false where the file at hand only shares the name of an installed app.
 func (s *scope) ownsApp() bool {
-	return s.request.File == nil || sameFolder(s.request.File.Dir, s.stack.header().Dir)
+	return s.request.File == nil || home.SameFolder(s.request.File.Dir, s.stack.header().Dir)
 }

@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -56,24 +57,50 @@ func (s *scope) goingWithNamed() []string {
 		}
 	}
 	going := stack.Reach(s.request.Services, func(name string) []string { return sharers[name] })
-	maps.Copy(going, s.emptiedJobs())
+	jobs, _ := s.emptiedJobs()
+	maps.Copy(going, jobs)
 	return slices.Sorted(maps.Keys(going))
 }
 
-// emptiedJobs returns the jobs that do not run at every `up`, and whose effect goes with the named services' data.
-func (s *scope) emptiedJobs() map[string]bool {
-	emptied := slices.DeleteFunc(slices.Clone(s.request.Services), func(name string) bool {
-		mounts := slices.Collect(maps.Keys(s.mountsOf(name)))
-		return !s.drops(name) || len(mounts) > 0 && !slices.ContainsFunc(mounts, s.deletes)
-	})
+// emptiedJobs returns the jobs whose effect goes with the named services' data, and that the next `up` would not run again.
+// doubtful lists the `once` jobs that may have filled data that stays, too. To run one of those twice could do harm.
+func (s *scope) emptiedJobs() (jobs map[string]bool, doubtful []string) {
 	records := s.stack.allRecords()
+	spec := func(name string) *stack.Service { return cmp.Or(records[name].Spec, &stack.Service{}) }
+	emptied := slices.DeleteFunc(slices.Clone(s.request.Services), func(name string) bool { return !s.empties(name) })
 	users := stack.Dependents(records, false)
-	jobs := stack.Reach(emptied, func(name string) []string {
-		return slices.DeleteFunc(slices.Clone(users(name)), func(user string) bool { return !records[user].Spec.IsJob() })
+	jobs = stack.Reach(emptied, func(name string) []string {
+		return slices.DeleteFunc(slices.Clone(users(name)), func(user string) bool { return !spec(user).IsJob() })
 	})
-	maps.DeleteFunc(jobs, func(name string, _ bool) bool {
-		job := stack.Value(records[name].Spec).Tutti.Job
-		return job != stack.JobOnce && job != stack.JobOnChange
-	})
-	return jobs
+	for _, name := range slices.Sorted(maps.Keys(jobs)) {
+		job, reached := spec(name).Tutti.Job, stack.Reach([]string{name}, func(name string) []string { return spec(name).Dependencies() })
+		if job == stack.JobOnce && slices.ContainsFunc(slices.Collect(maps.Keys(reached)), s.keepsData) && !slices.Contains(s.request.Services, name) {
+			doubtful = append(doubtful, name)
+		} else if job == stack.JobOnce || job == stack.JobOnChange {
+			continue
+		}
+		delete(jobs, name)
+	}
+	return jobs, doubtful
+}
+
+// empties reports whether any of a service's data is deleted.
+func (s *scope) empties(service string) bool {
+	hasAnonymous := slices.ContainsFunc(s.stack.view.Replicas(service), hasAnonymousVolume)
+	mounts := slices.Collect(maps.Keys(s.mountsOf(service)))
+	return s.drops(service) && (slices.ContainsFunc(mounts, s.deletes) || len(mounts) == 0 && (hasAnonymous || s.isResource(service)))
+}
+
+// keepsData reports whether a service has data, none of which is deleted.
+func (s *scope) keepsData(service string) bool {
+	has := len(s.mountsOf(service)) > 0 || s.isResource(service) || slices.ContainsFunc(s.stack.view.Replicas(service), hasAnonymousVolume)
+	return has && !s.empties(service)
+}
+
+func (s *scope) isResource(service string) bool {
+	return stack.Value(s.stack.record(service).Spec).Provider != nil
+}
+
+func hasAnonymousVolume(i stack.Instance) bool {
+	return slices.ContainsFunc(i.Mounts, func(m stack.Mount) bool { return m.Anonymous })
 }

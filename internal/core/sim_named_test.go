@@ -34,11 +34,18 @@ func TestDownOfAServiceTakesOnlyWhatIsItsOwn(t *testing.T) {
 		name, left      string
 		volumes, reruns bool
 		mounts          map[string][]string
+		// seedNeeds is what seed depends on besides db.
+		seedNeeds []string
+		stateless bool
 	}{
 		{name: "its data stays", left: "seed web shop_db shop_web"},
 		{name: "-v takes its data, and the job that filled it", volumes: true, left: "web shop_web", reruns: true},
 		{name: "-v spares what another service mounts", volumes: true, mounts: map[string][]string{"backup": {"shop_db"}}, left: "seed web shop_db shop_web"},
+		{name: "-v leaves a job done if the service has no data", volumes: true, stateless: true, left: "seed web shop_web"},
+		{name: "-v leaves a job done if some of its data stays", volumes: true, seedNeeds: []string{"web"}, left: "seed web shop_web"},
 	} {
+		file := slices.Clone(file)
+		file[0].named, file[1].needs = !c.stateless, append(c.seedNeeds, "db")
 		for _, cluster := range []bool{false, true} {
 			t.Run(fmt.Sprint(c.name, ", cluster=", cluster), func(t *testing.T) {
 				simCase(t, simSetup{cluster: cluster}, func(s *simulation) {

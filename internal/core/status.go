@@ -49,6 +49,8 @@ type ServiceStatus struct {
 	Replicas  int                      `json:"replicas"`
 	Endpoints map[string]stack.Address `json:"endpoints"`
 	Instances []InstanceStatus         `json:"instances"`
+	// PortClosed is set on a host process that runs, and was expected on a port that it has not opened.
+	PortClosed bool `json:"port_closed,omitempty"`
 	// Forwards are set on a cluster.
 	Forwards []stack.Forward `json:"forwards,omitempty"`
 	// OneOffs are what `run` has started or left.
@@ -178,6 +180,8 @@ func (c *controller) status(details bool) Status {
 			s.Verdict = stack.Verdict{State: stack.Unknown, Reason: unreachable.Error()}
 		case s.State.Up() && c.impaired(name) != "":
 			s.Verdict = stack.Verdict{State: stack.Unhealthy, Reason: c.impaired(name)}
+		case s.State.Up() && c.ignoresItsPort(replicas[name]):
+			s.Verdict, s.PortClosed = stack.Verdict{State: stack.Degraded, Reason: "it runs, but does not listen on its PORT; have it use $PORT, or set that to the port that it takes"}, true
 		case s.State != stack.Waiting:
 		case len(waits) > 0:
 			s.WaitingFor = waits

@@ -11,7 +11,7 @@ import (
 type Capturer interface {
 	// Commit makes an image of it, and returns the image's id.
 	Commit(ctx context.Context, instance stack.Instance, commit CommitOptions) (string, error)
-	// Export writes it as a tar archive.
+	// Export writes it as a tar archive, without its secrets.
 	Export(ctx context.Context, instance stack.Instance, to io.Writer) error
 }
 
@@ -23,4 +23,6 @@ type CommitOptions struct {
 	Changes []string
 	// Pause keeps the instance still meanwhile.
 	Pause bool
+	// WithSecrets allows for secrets that were copied into it.
+	WithSecrets bool
 }

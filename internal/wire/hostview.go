@@ -51,6 +51,14 @@ func (w World) Peers(consumer *stack.Service, observe func(service string) ([]st
 			}
 		}
 	}
+	for name := range w.Specs {
+		instances, _ := observe(name)
+		for _, instance := range instances {
+			if _, taken := peers[instance.Name]; !taken && len(instances) == 1 { // the ports are those of a first replica
+				peers[instance.Name] = peers[name]
+			}
+		}
+	}
 	for alias := range consumer.Uses {
 		peers[alias] = peerOf(alias)
 	}

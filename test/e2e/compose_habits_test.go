@@ -34,6 +34,7 @@ func TestCommandsChangeOnlyWhatTheyAreAskedTo(t *testing.T) {
 }
 
 func TestWhatRunLeavesCanBeEnteredAndIsThenAnOrphan(t *testing.T) {
+	t.Parallel()
 	p := newDockerProject(t)
 	p.sleepers(`
 		services:
@@ -44,4 +45,20 @@ func TestWhatRunLeavesCanBeEnteredAndIsThenAnOrphan(t *testing.T) {
 	p.other("docker", "wait", name)
 	p.run("plan").says("orphans that `run` has left: " + name)
 	p.run("create", "--remove-orphans").says("one-off " + name + ": removed")
+}
+
+func TestACopiedSecretStaysOutOfImagesAndArchives(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.write("key", "open sesame")
+	p.sleepers(`
+		secrets: {key: {file: key}}
+		services:
+		  app: {<<: *idle, network_mode: none, secrets: [{source: key, mode: 0400}]}`)
+	p.run("up", "-d")
+	p.run("exec", "app", "cat", "/run/secrets/key").says("open sesame")
+	p.try("commit", "app").exits(2).says("/run/secrets/key")
+	if archive := p.run("export", "app").stdout; strings.Contains(archive, "open sesame") || !strings.Contains(archive, "run/secrets/") {
+		t.Errorf("the archive of %d bytes has the secret, or lacks its folder", len(archive))
+	}
 }

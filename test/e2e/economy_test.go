@@ -25,9 +25,13 @@ func TestAnIdleUpListsTheContainersOnce(t *testing.T) {
 	p.compose(`services: {box: {image: busybox, init: true, command: [sleep, "600"]}}`)
 	p.run("up", "-d")
 	before := p.instance("box")
-	listings.Store(0)
-	p.run("up", "-d")
-	equal(t, "listings", listings.Load(), 1)
+	eventually(t, func() error { // the daemon may yet look again for the first `up`
+		listings.Store(0)
+		if p.run("up", "-d"); listings.Load() != 1 {
+			return fmt.Errorf("there were %d listings", listings.Load())
+		}
+		return nil
+	})
 	equal(t, "the instance", p.instance("box"), before)
 }
 

@@ -1,6 +1,7 @@
 package home
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
 )
@@ -14,4 +15,11 @@ var remoteVersion = regexp.MustCompile(`(/remotes/[0-9a-f]{16}/)[0-9a-f]{40,}(/|
 // SameRemote reports whether two paths differ at most in the version of a fetched repository.
 func SameRemote(a, b string) bool {
 	return remoteVersion.ReplaceAllString(a, "$1$2") == remoteVersion.ReplaceAllString(b, "$1$2")
+}
+
+// SameFolder also takes two versions of a fetched repository for one.
+func SameFolder(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return SameRemote(a, b) || errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }

@@ -94,11 +94,12 @@ func readDockerfile(path string) (string, error) {
 // addBuilders gives each service the builds that its images come from, so that it has them whichever others are selected.
 func (l *Loaded) addBuilders(services map[string]*stack.Service, args types.MappingWithEquals) {
 	all, byImage := l.builders(args), map[string]string{}
-	// A profile that is off may be another way to the same image, such as from its sources and not from a registry.
-	for name, b := range sorted(all) {
-		for _, image := range b.Service(name).BuiltNames() {
-			if image = stack.ImageName(image); l.isActive(name) {
-				byImage[image] = cmp.Or(byImage[image], name)
+	for _, active := range []bool{true, false} { // of two that build an image, one whose profile is on counts
+		for name, b := range sorted(all) {
+			for _, image := range b.Service(name).BuiltNames() {
+				if image = stack.ImageName(image); l.isActive(name) == active {
+					byImage[image] = cmp.Or(byImage[image], name)
+				}
 			}
 		}
 	}

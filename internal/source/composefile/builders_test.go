@@ -38,13 +38,13 @@ services:
   shadow:  {build: {dockerfile_inline: FROM shop-root, additional_contexts: {shop-root: ./mid}}}
   worker:  {image: "app:latest"}
   mounter: {image: busybox, volumes: [{type: image, source: shop-given, target: /given}]}
-  pulled:  {image: shop-root}
+  user:    {image: shop-root}
   own:     {build: {dockerfile_inline: FROM redis}, image: redis}
   ping:    {build: {dockerfile_inline: FROM shop-pong}}
   pong:    {build: {dockerfile_inline: FROM shop-ping}}
 `})
 	for service, want := range map[string]string{
-		"app": "mid root", "given": "root", "shadow": "", "worker": "app mid root", "mounter": "given root", "pulled": "", "own": "", "ping": "pong", "pong": "",
+		"app": "mid root", "given": "root", "shadow": "", "worker": "app mid root", "mounter": "given root", "user": "root", "own": "", "ping": "pong", "pong": "",
 	} {
 		s, err := loadStack(t, Options{}, Selection{Services: []string{service}, NoDeps: true})
 		must(t, err)

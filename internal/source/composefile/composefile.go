@@ -51,6 +51,8 @@ type Selection struct {
 	NoDeps   bool
 	// AllProfiles is for a command about a stack that exists. It takes an address's last copy, so it needs no network.
 	AllProfiles bool
+	// Cached takes that copy too, for such a command that goes by the profiles.
+	Cached bool
 }
 
 // Loaded is a project that has been read and checked.
@@ -143,7 +145,7 @@ func (r *reader) startOver() {
 }
 
 func (r *reader) load(selection Selection) (l *Loaded, _ error) {
-	r.cached = selection.AllProfiles
+	r.cached = selection.AllProfiles || selection.Cached
 	err := r.diagnose(func() (err error) {
 		l, err = r.loadOnce(selection)
 		return err

@@ -51,11 +51,11 @@ func (b *builder) file(s *stack.Service, use fileUse) (_ stack.File, err error) 
 			file.Digest = stack.Later
 			return file, nil
 		}
-		if (use.UID != "" || use.GID != "" || use.Mode != nil) && s.Kind() == stack.Container && err == nil && (s.Compose.ReadOnly || info.IsDir()) {
+		if (use.UID != "" || use.GID != "" || use.Mode != nil) && s.Kind() == stack.Container && err == nil && (s.Compose.ReadOnly || info.IsDir() || s.MayMountAbove(file.Target)) {
 			b.notices = append(b.notices, stack.Notice{
 				Service: s.Name,
 				Field:   section + "." + use.Source,
-				Message: "uid, gid and mode are ignored, since a folder, and any file of a read_only service, is bind-mounted; set them on " + shortPath(file.Path) + " itself",
+				Message: "uid, gid and mode are ignored, since a folder, a file inside another mount, and any file of a read_only service is bind-mounted; set them on " + shortPath(file.Path) + " itself",
 			})
 		}
 		if b.digests[file.Path] == "" {

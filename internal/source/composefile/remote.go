@@ -1,6 +1,7 @@
 package composefile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -86,13 +87,13 @@ func (all fetchedFiles) hold(file string) bool {
 	return false
 }
 
-// noteFetchedData warns of a folder that a service is going to make in a copy, since the next version starts without it.
+// noteFetchedData warns of a folder in a copy that a service may write to, since the next version starts without that.
 func (b *builder) noteFetchedData(s *stack.Service) {
 	for i, mount := range s.Compose.Volumes {
-		if mount.Type == types.VolumeTypeBind && !mount.ReadOnly && b.fetched.hold(mount.Source) && !exists(mount.Source) {
+		if mount.Type == types.VolumeTypeBind && !mount.ReadOnly && b.fetched.hold(mount.Source) && (!exists(mount.Source) || exists(mount.Source+"/.")) {
 			b.notices = append(b.notices, stack.Notice{
 				Service: s.Name, Field: fmt.Sprintf("volumes.%d", i),
-				Message: mount.Target + " is kept in the fetched copy, and will be empty again with its next version; use a named volume for data",
+				Message: "what is written to " + mount.Target + " is kept in the fetched copy, and its next version starts without that; use a named volume for data, or :ro",
 			})
 		}
 	}
@@ -146,10 +147,24 @@ func (l *Loaded) RemoteTrust() (lines []string) {
 		}
 	}
 	for _, name := range l.selected {
-		process := l.extensions[name].Process
-		if process != nil && slices.ContainsFunc(l.origins[owner{"services", name}], func(by layer) bool { return l.fetched.hold(by.source.path) }) {
-			lines = append(lines, oneLinef("runs %s on this machine, in no container: %s", name, secret.InText(strings.Join(process.Command, " "))))
+		fetched := slices.ContainsFunc(l.origins[owner{"services", name}], func(by layer) bool { return l.fetched.hold(by.source.path) })
+		if command := l.hostCommand(name); fetched && command != "" {
+			lines = append(lines, oneLinef("runs %s on this machine, in no container: %s", name, secret.InText(command)))
 		}
 	}
 	return lines
+}
+
+// hostCommand returns what a service runs outside any container, or "".
+func (l *Loaded) hostCommand(service string) string {
+	if process := l.extensions[service].Process; process != nil {
+		return cmp.Or(strings.Join(process.Command, " "), strings.Join(l.project.Services[service].Command, " "), "its command")
+	}
+	provider := stack.Value(l.providers[service])
+	if provider.Kind == stack.Plugin {
+		return "the provider " + provider.Type
+	} else if provider.Image != "" {
+		return ""
+	}
+	return strings.Join(provider.Command, " ")
 }

@@ -13,7 +13,7 @@ func TestAProjectFromGit(t *testing.T) {
 	dir := enter(t, files{
 		".env": "TAG=mine\nAPI_TOKEN=hunter2\n", "outside.yaml": web,
 		"repo/.env": "TAG=theirs\n", "repo/lib/base.yaml": "services: {base: {build: image}}",
-		"repo/db/compose.yaml": "services: {db: {command: serve, x-tutti: {process: true}}}",
+		"repo/db/compose.yaml": "services: {db: {command: serve, x-tutti: {process: true}}, mail: {provider: {type: 'true'}}}",
 	})
 	at := "file://" + dir + "/repo#main"
 	write(t, files{
@@ -36,12 +36,13 @@ func TestAProjectFromGit(t *testing.T) {
 	equal(t, "folder", s.Services["db"].Tutti.Process.WorkingDir, filepath.Join(s.Dir, "db"))
 	equal(t, "data in the copy is noted", len(notices) == 1 && strings.Contains(notices[0].Message, "named volume"), true)
 	const process = "runs db on this machine, in no container: /bin/sh -c serve"
+	const provider = "runs mail on this machine, in no container: the provider true"
 	equal(t, "to agree to", l.RemoteTrust(), []string{
-		"also fetches " + at + ":db", "also fetches " + at + ":lib/base.yaml", "reads the variable API_TOKEN, which is set", "reads the variable TAG, which is mine", process,
+		"also fetches " + at + ":db", "also fetches " + at + ":lib/base.yaml", "reads the variable API_TOKEN, which is set", "reads the variable TAG, which is mine", process, provider,
 	})
 	l, err = Load(t.Context(), options("own.yaml"), Selection{})
 	must(t, err)
-	equal(t, "to agree to in an include", l.RemoteTrust(), []string{process})
+	equal(t, "to agree to in an include", l.RemoteTrust(), []string{process, provider})
 
 	for path, want := range map[string]string{":link.yaml": "a link leads out", ":lib": "there is no compose.yaml", ":none": "no such folder or file"} {
 		_, err := Load(t.Context(), options(at+path), Selection{})
@@ -55,5 +56,5 @@ func TestAProjectFromGit(t *testing.T) {
 	equal(t, "project", id.Project, s.Project)
 	declared, err := ReadDeclared(t.Context(), s.Project, nil)
 	must(t, err)
-	equal(t, "declared", declared.Services, []string{"api", "db", "web"})
+	equal(t, "declared", declared.Services, []string{"api", "db", "mail", "web"})
 }

@@ -97,6 +97,27 @@ func (c *Caller) attachFile(ctx context.Context, at Place, request *core.Request
 	default:
 		request.Declared, request.Resources = new(loaded.Declared()), loaded.Resources()
 	}
+	if err == nil && c.AsCompose && request.Volumes && !file.AllResources {
+		return c.spareUnmounted(ctx, request)
+	}
+	return nil
+}
+
+// spareUnmounted keeps the volumes that no service of an active profile mounts, which Compose does not know of.
+func (c *Caller) spareUnmounted(ctx context.Context, request *core.Request) error {
+	active, err := composefile.Load(ctx, c.File(), composefile.Selection{Services: request.Services, NoDeps: true, Cached: true})
+	if err != nil {
+		return err
+	}
+	declared, mounted := request.Declared, map[string]bool{}
+	for _, service := range active.List("services") {
+		for _, volume := range declared.Mounts[service] {
+			mounted[volume] = true
+		}
+	}
+	unmounted := slices.DeleteFunc(slices.Clone(declared.Volumes), func(volume string) bool { return mounted[volume] })
+	declared.Volumes = slices.DeleteFunc(declared.Volumes, func(volume string) bool { return !mounted[volume] })
+	declared.External = append(declared.External, unmounted...)
 	return nil
 }
 

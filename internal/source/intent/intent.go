@@ -58,6 +58,8 @@ type Caller struct {
 	Connection func() (*target.Connection, error)
 	// Target and KubeContext are --target and --kube-context.
 	Target, KubeContext string
+	// AsCompose is set where the user has typed Compose's name, and so expects it to delete no more than that would.
+	AsCompose bool
 	// Parallel is --parallel, or 0 if that was not given.
 	Parallel int
 	// Warn, if set, is told what is amiss in a file, and Note what is worth knowing of where a stack goes.

@@ -2,9 +2,9 @@ package intent
 
 import (
 	"context"
-	"os"
 
 	"tutti/internal/core"
+	"tutti/internal/host/home"
 	"tutti/internal/source/composefile"
 	"tutti/internal/stack"
 	"tutti/internal/text"
@@ -12,9 +12,7 @@ import (
 
 // isFolder reports whether the file at hand is in a stack's folder. A stack on a cluster has none.
 func (at Place) isFolder(dir string) bool {
-	own, ownErr := os.Stat(at.File.Dir)
-	its, itsErr := os.Stat(dir)
-	return dir == "" || at.Ref.Cluster != nil || ownErr == nil && itsErr == nil && os.SameFile(own, its)
+	return dir == "" || at.Ref.Cluster != nil || home.SameFolder(at.File.Dir, dir)
 }
 
 // CheckOwner refuses to enter the instances of a stack that only shares its name with the folder at hand.

@@ -30,7 +30,7 @@ func (c *Caller) scaleByUp(ctx context.Context, at Place, request core.Request) 
 	var lacking []string
 	if len(growing) > 0 && !request.NoDeps {
 		// A file that cannot be read does not keep a service that is there from being scaled.
-		if loaded, err := composefile.Load(ctx, c.File(), composefile.Selection{Services: growing}); err == nil {
+		if loaded, err := composefile.Load(ctx, c.File(), composefile.Selection{Services: growing, Cached: true}); err == nil {
 			lacking = slices.DeleteFunc(loaded.List("services"), func(name string) bool {
 				return slices.Contains(named, name) || !absent(name) && present[name].State != stack.Stopped
 			})

@@ -30,7 +30,7 @@ type BuildOptions struct {
 	// Builder names one of buildx's in place of the current one.
 	Builder string
 	// Flags go to the building program as they are.
-	Flags []string
+	Flags   []string
 	Classic ClassicOptions
 	// OnePlatform builds only what this engine is about to run.
 	OnePlatform bool

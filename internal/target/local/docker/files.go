@@ -30,7 +30,7 @@ func (d *Driver) copyFiles(ctx context.Context, id string, service *stack.Servic
 		if err != nil {
 			return err
 		}
-		files = append(files, stack.File{Name: "the registry credentials", Target: credentialsDir + "/config.json", Content: config, Mode: 0o444})
+		files = append(files, stack.File{Name: "the registry credentials", Target: credentialsFile, Content: config, Mode: 0o444})
 	}
 	for _, file := range files {
 		archive, err := archiveOf(file)
@@ -63,6 +63,12 @@ func (d *Driver) filesToCopy(ctx context.Context, id string, service *stack.Serv
 				return nil, err
 			} else if slices.ContainsFunc(found.Container.Mounts, func(m container.MountPoint) bool { return path.Clean(m.Destination) == path.Clean(file.Target) }) {
 				continue
+			}
+			// Only now are the mounts known that come from a container outside the stack.
+			for _, m := range found.Container.Mounts {
+				if stack.IsBelow(file.Target, m.Destination) && !generatedID.MatchString(m.Name) {
+					return nil, fmt.Errorf("cannot put %s at %s, since that would write into the mount at %s; give it another target", file.Name, file.Target, m.Destination)
+				}
 			}
 		}
 		file, err := withAccess(service, file, who)

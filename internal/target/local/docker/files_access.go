@@ -31,7 +31,8 @@ func needsCopy(service *stack.Service, file stack.File) bool {
 
 func needsCopyFor(service *stack.Service, file stack.File, reader func() string) bool {
 	info, err := os.Stat(file.Path)
-	if err != nil || service.Compose.ReadOnly || !info.Mode().IsRegular() || info.Size() > filestore.MaxDigestSize || unix.Access(file.Path, unix.R_OK) != nil {
+	if err != nil || service.Compose.ReadOnly || service.MayMountAbove(file.Target) ||
+		!info.Mode().IsRegular() || info.Size() > filestore.MaxDigestSize || unix.Access(file.Path, unix.R_OK) != nil {
 		return false
 	}
 	if use := service.UseOf(file); use.UID != "" || use.GID != "" || use.Mode != nil {
@@ -39,6 +40,16 @@ func needsCopyFor(service *stack.Service, file stack.File, reader func() string)
 	}
 	owner, known := info.Sys().(*syscall.Stat_t)
 	return known && isPrivate(info.Mode()) && cannotRead(reader(), owner.Uid, info.Mode())
+}
+
+// staysUnreadable is true of a file that the service's user cannot read, and that cannot be copied either.
+func staysUnreadable(service *stack.Service, file stack.File) bool {
+	info, err := os.Stat(file.Path)
+	if err != nil {
+		return false
+	}
+	owner, known := info.Sys().(*syscall.Stat_t)
+	return known && cannotRead(service.Compose.User, owner.Uid, info.Mode()) && !needsCopy(service, file)
 }
 
 func isPrivate(mode fs.FileMode) bool { return mode&0o044 == 0 }

@@ -60,6 +60,8 @@ type meta struct {
 	Addresses map[string]netip.Addr `json:"addresses,omitempty"`
 	// Named lists the volumes that the file names although they look anonymous, as one that was rescued does.
 	Named []string `json:"named,omitempty"`
+	// Secrets holds the paths of its secrets, mounted or copied.
+	Secrets []string `json:"secrets,omitempty"`
 	// On Triton, Linked holds the ids of the containers that it is linked to, and HTTP the endpoints that speak that.
 	Linked []string `json:"linked,omitempty"`
 	HTTP   []string `json:"http,omitempty"`

@@ -114,7 +114,7 @@ func (d *Driver) RepoDigests(ctx context.Context, id string) ([]string, error) {
 	}), err
 }
 
-// PruneImages deletes the images that were built for the project and have lost their last name. One that a revision
+// PruneImages deletes the images that were built for the project and have lost their last name, but none that `commit` made. One that a revision
 // needs has its pin, and the engine refuses to delete one that a container uses.
 func (d *Driver) PruneImages(ctx context.Context) error {
 	d.pruning.Lock()
@@ -122,7 +122,7 @@ func (d *Driver) PruneImages(ctx context.Context) error {
 	listed, err := d.api().ImageList(ctx, client.ImageListOptions{Filters: make(client.Filters).Add("dangling", "true").Add("label", labelProject+"="+d.project)})
 	for _, image := range listed.Items {
 		named := slices.ContainsFunc(image.RepoTags, func(tag string) bool { return tag != "<none>:<none>" })
-		if named || image.Labels[labelProject] != d.project { // an engine may pass over a filter
+		if committed := image.Labels[labelOneOff] != ""; named || committed || image.Labels[labelProject] != d.project { // an engine may pass over a filter
 			continue
 		}
 		if _, removeErr := d.api().ImageRemove(ctx, image.ID, client.ImageRemoveOptions{}); !cerrdefs.IsConflict(removeErr) {

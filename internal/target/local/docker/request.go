@@ -87,6 +87,14 @@ func translate(c driver.Creation, n naming, proxies map[string]*string) (*reques
 	if err := cmp.Or(r.addShared(c), r.addPorts(c.Service), r.addNetworks(c, n)); err != nil {
 		return nil, err
 	}
+	for _, file := range c.Service.Files {
+		if file.Secret {
+			r.meta.Secrets = append(r.meta.Secrets, stack.CleanTarget(file.Target))
+		}
+	}
+	if c.Service.Compose.UseAPISocket {
+		r.meta.Secrets = append(r.meta.Secrets, credentialsFile)
+	}
 	r.Config.Labels = containerLabels(c, r.meta)
 	return r, nil
 }

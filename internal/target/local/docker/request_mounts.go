@@ -14,8 +14,9 @@ import (
 
 // What `use_api_socket` puts into a container.
 const (
-	engineSocket   = "/var/run/docker.sock"
-	credentialsDir = "/run/secrets/docker"
+	engineSocket    = "/var/run/docker.sock"
+	credentialsDir  = "/run/secrets/docker"
+	credentialsFile = credentialsDir + "/config.json"
 )
 
 func (r *request) addMounts(c driver.Creation) {

@@ -85,6 +85,11 @@ func (r *review) check(project stack.Project) {
 	if check := stack.Value(s.HealthCheck); check.StartInterval != nil && check.StartPeriod == nil {
 		r.Warn("healthcheck.start_interval", "counts only during a start_period, which the file does not set")
 	}
+	for _, file := range r.Service.Files {
+		if staysUnreadable(r.Service, file) {
+			r.Warn("user", "cannot read "+file.Target+", which has to be mounted here, and so keeps its owner and mode; change those of "+file.Source())
+		}
+	}
 	r.needs(s.MacAddress != "", "mac_address", "1.44", r.Warn)
 	if s.MacAddress != "" && s.NetworkMode != "" && s.NetworkMode != "bridge" {
 		r.Warn("mac_address", "has no effect with network_mode "+s.NetworkMode)
