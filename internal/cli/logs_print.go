@@ -58,7 +58,7 @@ func (p *logPrinter) expect(wanted *stack.Stack, services []string) {
 func (p *logPrinter) label(service, instance string) string {
 	for _, separator := range []string{"-", "_"} {
 		rest, generated := strings.CutPrefix(instance, p.project+separator+service+separator)
-		if generated && (strings.Trim(rest, "0123456789") == "" || strings.HasPrefix(rest, "run"+separator)) {
+		if generated && (strings.Trim(rest, "0123456789") == "" || strings.HasPrefix(rest, "run"+separator) || rest == "provider") {
 			instance = service + separator + rest
 			break
 		}

@@ -97,7 +97,7 @@ func TestIndexPicksOneReplica(t *testing.T) {
 	equal(t, "the second replica has its old pid", after[1].PID == before[1].PID, false)
 	equal(t, "its log", p.run("logs", "--index", "2", "db").stdout, "db-2  | ok\ndb-2  | ok\n")
 	p.run("exec", "--index", "2", "db", "sh", "-c", "echo $TUTTI_INSTANCE").says(after[1].Name)
-	p.try("stop", "--index", "3", "db").exits(2).says("no instance 3")
+	p.try("stop", "--index", "3", "db").exits(2).says("#3; it has 1, 2")
 	p.try("cp", "db:/etc", ".").exits(2).says("host process")
 }
 

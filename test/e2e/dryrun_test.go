@@ -105,7 +105,7 @@ func TestDryRunsOfDailyCommands(t *testing.T) {
 		p.run("start", "--dry-run").says("nothing to do")
 		p.run("rm", "--dry-run").says("nothing to do")
 		p.try("stop", "apj", "--dry-run").exits(2).says("api")
-		p.try("restart", "api", "--index", "3", "--dry-run").exits(2).says("no instance 3")
+		p.try("restart", "api", "--index", "3", "--dry-run").exits(2).says("#3; it has 1, 2")
 
 		equal(t, "a restart", p.foreseen("restart", "db"), "restart db, restart api")
 		p.asPlanned("restart", "db")

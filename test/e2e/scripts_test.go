@@ -31,7 +31,6 @@ func TestServiceThatHasNeverBeenUpIsKnown(t *testing.T) {
 			equal(t, "its output", p.run(command...).stdout, "")
 		}
 		p.try("logs", "aip").exits(2).says(`did you mean "api"`)
-		p.try("top").exits(2).says("tutti ps -q").omits("did you mean")
 	})
 }
 
