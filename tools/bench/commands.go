@@ -149,7 +149,7 @@ func (s session) commit() float64 {
 }
 
 func (s session) events() float64 {
-	stamp := func(t time.Time) string { return t.Format(time.RFC3339) }
+	stamp := func(t time.Time) string { return t.Format(time.RFC3339Nano) }
 	began := time.Now()
 	out, _ := s.project.command("events", "--json", "--since", stamp(began.Add(-time.Minute)), "--until", stamp(began)).Output() // Compose fails at the range's end
 	took := time.Since(began).Seconds()
