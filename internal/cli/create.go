@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,23 +19,10 @@ func (a *app) createCommand() *cobra.Command {
 		Annotations:       map[string]string{annotationDryRun: ""},
 		ValidArgsFunction: a.completeServices,
 		RunE: a.run(func(ctx context.Context, services []string) error {
-			began := time.Now()
 			want.Request.Plan.NoStart = true
-			if !a.globals.dryRun && a.connect() == nil {
-				go a.client.Warm(ctx)
-			}
-			wanted, err := a.want(ctx, want, services)
-			if err != nil {
+			op, err := a.submitUp(ctx, want, services, quietImages, nil)
+			if op == nil {
 				return err
-			} else if a.globals.dryRun {
-				return a.showPlan(ctx, wanted, planFlags{})
-			}
-			op, err := a.submit(ctx, wanted)
-			if err != nil {
-				return err
-			}
-			if op.began = began; quietImages {
-				op.hide = isImageTask
 			}
 			return op.awaitReady(ctx, false)
 		}),

@@ -72,7 +72,6 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 		Annotations:       map[string]string{annotationDryRun: ""},
 		ValidArgsFunction: a.completeServices,
 		RunE: a.run(func(ctx context.Context, services []string) error {
-			began := time.Now()
 			detach = detach || want.Request.Wait || noWait || want.Request.Plan.NoStart
 			if err := cmp.Or(conflict("--wait", want.Request.Wait, "--no-wait", noWait), attach.check(detach, a.json && !a.globals.dryRun)); err != nil {
 				return err
@@ -80,28 +79,18 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 			if watch && !a.globals.dryRun {
 				return a.upWatch(ctx, watchOptions{flags: want, services: services, quiet: quietImages, attach: &attach}, detach)
 			}
-			if !a.globals.dryRun && a.connect() == nil {
-				go a.client.Warm(ctx)
-			}
-			wanted, err := a.want(ctx, want, services)
-			if err != nil {
+			attached := &attachment{app: a}
+			op, err := a.submitUp(ctx, want, services, quietImages, func(wanted *intent.Wanted) error {
+				if err := attach.resolve(wanted.Project, services); err != nil {
+					return err
+				}
+				if attached.flags, attached.wanted = attach, wanted; attach.aborts() {
+					attached.noteEarlierRuns(ctx)
+				}
+				return nil
+			})
+			if op == nil {
 				return err
-			} else if a.globals.dryRun {
-				return a.showPlan(ctx, wanted, planFlags{})
-			}
-			if err := attach.resolve(wanted.Project, services); err != nil {
-				return err
-			}
-			attached := &attachment{app: a, flags: attach, wanted: wanted}
-			if attach.aborts() {
-				attached.noteEarlierRuns(ctx)
-			}
-			op, err := a.submit(ctx, wanted)
-			if err != nil {
-				return err
-			}
-			if op.began = began; quietImages {
-				op.hide = isImageTask
 			}
 			if detach {
 				return op.awaitReady(ctx, noWait)
@@ -124,6 +113,34 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 	flags.BoolVar(&want.Request.RollbackOnFailure, "rollback-on-failure", false, "go back to the last good revision if this one fails")
 	quietImagesFlags(flags, &quietImages)
 	return a.withJSON(command)
+}
+
+// submitUp loads the file, calls before if that is set, and submits the request. It returns no operation for an error, or
+// for a dry run, whose plan it shows.
+func (a *app) submitUp(ctx context.Context, want intent.UpOptions, services []string, quietImages bool, before func(*intent.Wanted) error) (*pending, error) {
+	began := time.Now()
+	if !a.globals.dryRun && a.connect() == nil {
+		go a.client.Warm(ctx)
+	}
+	wanted, err := a.want(ctx, want, services)
+	if err != nil {
+		return nil, err
+	} else if a.globals.dryRun {
+		return nil, a.showPlan(ctx, wanted, planFlags{})
+	}
+	if before != nil {
+		if err := before(wanted); err != nil {
+			return nil, err
+		}
+	}
+	op, err := a.submit(ctx, wanted)
+	if err != nil {
+		return nil, err
+	}
+	if op.began = began; quietImages {
+		op.hide = isImageTask
+	}
+	return op, nil
 }
 
 func isImageTask(task stack.Task) bool { return task.Image != "" }

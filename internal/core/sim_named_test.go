@@ -45,7 +45,7 @@ func TestDownOfAServiceTakesOnlyWhatIsItsOwn(t *testing.T) {
 		{name: "-v leaves a job done if some of its data stays", volumes: true, seedNeeds: []string{"web"}, left: "seed web shop_web"},
 	} {
 		file := slices.Clone(file)
-		file[0].named, file[1].needs = !c.stateless, append(c.seedNeeds, "db")
+		file[0].named, file[1].needs = !c.stateless, slices.Concat(c.seedNeeds, []string{"db"})
 		for _, cluster := range []bool{false, true} {
 			t.Run(fmt.Sprint(c.name, ", cluster=", cluster), func(t *testing.T) {
 				simCase(t, simSetup{cluster: cluster}, func(s *simulation) {

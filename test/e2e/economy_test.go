@@ -39,7 +39,7 @@ func TestAnIdleUpListsTheContainersOnce(t *testing.T) {
 func TestReadsAreTrueWithoutAListing(t *testing.T) {
 	t.Parallel()
 	direct := newDockerProject(t)
-	dir, err := os.MkdirTemp("", "sock") // the test's own folder may be too long for a socket
+	dir, err := os.MkdirTemp("", "sock") //nolint:usetesting // the test's own folder may be too long for a socket
 	must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	listener, err := net.Listen("unix", dir+"/s")
