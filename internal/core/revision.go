@@ -52,7 +52,8 @@ func (x *executor) storeIntent(ctx context.Context) (err error) {
 	if err != nil && (!p.Goal.Ends() || !op.request.onlyEnds() || op.ctx.Err() != nil) {
 		return err
 	}
-	if !p.Empty() {
+	// A step that finds nothing running is still carried out, so a kill can interrupt it.
+	if !p.Empty() || slices.ContainsFunc(p.Graph(), func(step plan.Step) bool { return step.End != nil && step.End.Action != plan.Keep }) {
 		op.acts.Store(true)
 	}
 	if err = op.persist(ctx); err != nil && p.Goal.Ends() {
