@@ -8,12 +8,13 @@ import (
 // TargetType says what kind of place a target is.
 type TargetType string
 
-// The types of target. All but gitops are also the names of targets that need no entry in the file.
+// The types of target. All but gitops and ssh are also the names of targets that need no entry in the file.
 const (
 	Local      TargetType = "local"
 	Kubernetes TargetType = "kubernetes"
 	GitOps     TargetType = "gitops"
 	Triton     TargetType = "triton"
+	SSH        TargetType = "ssh"
 )
 
 // OnCluster reports whether a target of the type runs its stacks on Kubernetes.
@@ -26,6 +27,7 @@ type Target struct {
 	Route
 	CloudSettings
 	TritonAccess
+	ServerAccess
 
 	Context     string   `json:"context"`
 	Namespace   string   `json:"namespace"`
@@ -48,6 +50,15 @@ type TritonAccess struct {
 	KeyFile    string `json:"key_file,omitempty"`
 	DockerHost string `json:"docker_host,omitempty"`
 	CertPath   string `json:"cert_path,omitempty"`
+}
+
+// ServerAccess is what a file says of the way to a server. It is empty for other targets.
+type ServerAccess struct {
+	// Destination is anything that the user's ssh takes.
+	Destination string `json:"host,omitempty"`
+	// Binary is a tutti for the server's platform, and Home tutti's folder there.
+	Binary string `json:"binary,omitempty"`
+	Home   string `json:"home,omitempty"`
 }
 
 // Route is the way of a stack's objects through Git and Flux. It is empty for other targets.

@@ -38,16 +38,39 @@ func (l *Loaded) Target(name string) (stack.Target, error) {
 	settings := slices.DeleteFunc(sortedKeys(treeAt(entries, name)), func(key string) bool { return key == "type" || slices.Contains(cloudKeys, key) })
 	switch t.Registry = strings.TrimSuffix(t.Registry, "/"); {
 	case t.Type == "":
-		return t, l.origins.errorf(at, "what kind of target is it? Set type to kubernetes, gitops, triton or local")
+		return t, l.origins.errorf(at, "what kind of target is it? Set type to ssh, kubernetes, gitops, triton or local")
 	case builtIn && string(t.Type) != name:
 		return t, l.origins.errorf(at.to("type"), "the target named %s is always of that type; give this one another name", name)
-	case t.Type == stack.Local && len(settings) > 0 && !slices.Contains(tritonKeys, settings[0]):
-		return t, l.origins.errorf(at.to(settings[0]), "is for a target of type kubernetes; remove it")
 	case t.Registry != "" && !isRegistry(t.Registry):
 		return t, l.origins.errorf(at.to("registry"), "%q cannot start an image's name; write it as in registry.example.com/team, in lower case and with no scheme or tag", t.Registry)
 	}
-	err := cmp.Or(l.settleTriton(&t, settings), l.settleRoute(&t), l.checkTargetVolumes(t), l.settleExposures(t))
+	err := cmp.Or(l.checkTargetKeys(t, settings), l.settleServer(&t), l.settleRoute(&t), l.checkTargetVolumes(t), l.settleExposures(t))
+	for _, path := range []*string{&t.KeyFile, &t.CertPath, &t.Binary} {
+		if *path != "" {
+			*path = userPath(l.identity.Dir, *path)
+		}
+	}
 	return t, err
+}
+
+// typesWithKey says which targets take a key. Any other key is for a cluster.
+var typesWithKey = map[string][]stack.TargetType{
+	"account": {stack.Triton}, "cert_path": {stack.Triton}, "docker_host": {stack.Triton}, "key_file": {stack.Triton}, "key_id": {stack.Triton}, "url": {stack.Triton},
+	"host": {stack.SSH}, "binary": {stack.SSH}, "home": {stack.SSH},
+}
+
+func (l *Loaded) checkTargetKeys(t stack.Target, keys []string) error {
+	for _, key := range keys {
+		switch at, types := targetPath(t.Name).to(key), typesWithKey[key]; {
+		case types == nil && t.Type == stack.Triton:
+			return l.origins.errorf(at, "is for a target on a cluster, not on Triton; remove it")
+		case types == nil && !t.Type.OnCluster():
+			return l.origins.errorf(at, "is for a target of type kubernetes; remove it")
+		case types != nil && !slices.Contains(types, t.Type):
+			return l.origins.errorf(at, "is for a target of type %s; set that type, or remove it", types[0])
+		}
+	}
+	return nil
 }
 
 func isRegistry(prefix string) bool {

@@ -7,26 +7,6 @@ import (
 	"tutti/internal/stack"
 )
 
-var tritonKeys = []string{"account", "cert_path", "docker_host", "key_file", "key_id", "url"}
-
-// settleTriton keeps Triton's keys and a cluster's apart, and spells paths the same from any folder.
-func (l *Loaded) settleTriton(t *stack.Target, keys []string) error {
-	for _, key := range keys {
-		switch at, tritons := targetPath(t.Name).to(key), slices.Contains(tritonKeys, key); {
-		case tritons && t.Type != stack.Triton:
-			return l.origins.errorf(at, "is for a target of type triton; set that type, or remove it")
-		case !tritons && t.Type == stack.Triton:
-			return l.origins.errorf(at, "is for a target on a cluster, not on Triton; remove it")
-		}
-	}
-	for _, path := range []*string{&t.KeyFile, &t.CertPath} {
-		if *path != "" {
-			*path = userPath(l.identity.Dir, *path)
-		}
-	}
-	return nil
-}
-
 // OnTriton is Stack for a data centre, where every service is a machine with an address of its own.
 func (l *Loaded) OnTriton(target stack.Target) (*stack.Stack, []stack.Notice, error) {
 	for name, service := range sorted(l.project.Services) {
