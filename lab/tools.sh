@@ -42,6 +42,10 @@ install_tools() {
   for major in 17 18; do from_conda "$TOOLS/postgresql-$major" postgres "postgresql=$major"; done
   for major in 7 8; do from_conda "$TOOLS/redis-server-$major" redis-server "redis-server=$major"; done
 
+  # The authority that certificates are ordered from, and the gateway's peer in the benchmark.
+  from_suite forky "$TOOLS/pebble" pebble
+  from_conda "$TOOLS/caddy" caddy caddy
+
   # The servers that buckets are tested against.
   from_conda "$TOOLS/storage" weed seaweedfs=4.18
   [[ -x $TOOLS/storage/bin/fake-gcs-server ]] || GOBIN=$TOOLS/storage/bin CGO_ENABLED=0 go install github.com/fsouza/fake-gcs-server@v1.56.1
