@@ -1,4 +1,4 @@
-# Starts the registry and one container engine, inside the lab.
+# Starts the registry and one container engine, inside the lab. The server starts its own engine with the same functions.
 
 start_engine() {
   if ! docker info >/dev/null 2>&1; then
@@ -21,8 +21,8 @@ CONF
 overlay() { mkdir -p "$1"; mount -t tmpfs -o mode=755 tmpfs "$1"; }
 
 start_dockerd() {
-  spawn "$ENGINE" "$@" --data-root "$DIR/docker" --cgroup-parent "/$CGROUP" \
-    --insecure-registry "$REGISTRY" --registry-mirror "http://$REGISTRY" --default-address-pool base=10.214.0.0/16,size=24
+  spawn "$ENGINE" "$@" --data-root "$ENGINE_DATA/docker" --cgroup-parent "/$CGROUP" \
+    --insecure-registry "$REGISTRY" --registry-mirror "http://$REGISTRY" --default-address-pool "base=$ENGINE_NET.0.0/16,size=24"
 }
 
 # start_docker [WRAPPER...]
@@ -67,8 +67,9 @@ default_ulimits = ["nofile=$(ulimit -Hn):$(ulimit -Hn)", "nproc=$processes:$proc
 oom_score_adj = 0
 [network]
 firewall_driver = "iptables"
-network_config_dir = "$DIR/networks"
-default_subnet_pools = [{base = "10.214.0.0/16", size = 24}]
+network_config_dir = "$ENGINE_DATA/networks"
+default_subnet = "$ENGINE_NET.255.0/24"
+default_subnet_pools = [{base = "$ENGINE_NET.0.0/16", size = 24}]
 [engine]
 cgroup_manager = "cgroupfs"
 events_logger = "file"
@@ -81,7 +82,7 @@ CONF
   cat >/etc/containers/storage.conf <<CONF
 [storage]
 driver = "overlay"
-graphroot = "$DIR/podman"
+graphroot = "$ENGINE_DATA/podman"
 runroot = "/run/containers/storage"
 CONF
   cat >/etc/containers/registries.conf <<CONF

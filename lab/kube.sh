@@ -72,6 +72,10 @@ cluster.local:53 {
     kubeconfig $KUBECONFIG lab
   }
 }
+test:53 {
+  bind $DNS_IP
+  forward . $NODE_IP
+}
 .:53 {
   bind $DNS_IP
   template ANY ANY {

@@ -3,7 +3,7 @@
 # from_conda FOLDER PROGRAM PACKAGE...
 from_conda() { [[ -x $1/bin/$2 ]] || micromamba create -q -y -p "$1" -c conda-forge "${@:3}"; }
 
-# from_suite SUITE FOLDER PACKAGE...: unpacks packages of a later Debian, and leaves this machine's apt as it is.
+# from_suite SUITE FOLDER PACKAGE...: unpacks packages of a Debian suite, and leaves this machine's apt as it is.
 from_suite() {
   [[ ! -d $2 ]] || return 0
   local work mirror deb
@@ -50,6 +50,9 @@ install_tools() {
   from_conda "$TOOLS/storage" weed seaweedfs=4.18
   [[ -x $TOOLS/storage/bin/fake-gcs-server ]] || GOBIN=$TOOLS/storage/bin CGO_ENABLED=0 go install github.com/fsouza/fake-gcs-server@v1.56.1
 }
+
+# Only unpacked, since installing them would enable sshd and cron on this machine.
+install_server() { from_suite bookworm "$TOOLS/server" openssh-server openssh-sftp-server libwrap0 cron; }
 
 # Builds Flux's source and kustomize controllers from their Go modules: about ten minutes, once.
 install_flux() {
