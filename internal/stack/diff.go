@@ -130,6 +130,7 @@ func (s *Service) flatten() map[string]string {
 			fields[file.Field()+".file"] = "a stored copy of " + file.CopyOf
 		}
 	}
+	s.flattenSites(fields)
 	if s.Relayed {
 		fields["relay"] = "true"
 	}

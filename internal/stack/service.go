@@ -49,6 +49,9 @@ type Service struct {
 	Unmonitored    bool `json:"unmonitored"`
 	// Relayed is set by a target that gives the service's names to a relay instead of its instances.
 	Relayed bool `json:"relayed"`
+	// Sites holds what its target exposes of it, by the keys of `expose`. NamesPorts gives its `ports` local names.
+	Sites      map[string]Site `json:"sites"`
+	NamesPorts bool            `json:"names_ports"`
 
 	// Provider is set on a resource, and Uses holds the aliases that the service consumes.
 	Provider *Provider      `json:"provider"`

@@ -20,6 +20,9 @@ const (
 // OnCluster reports whether a target of the type runs its stacks on Kubernetes.
 func (t TargetType) OnCluster() bool { return t == Kubernetes || t == GitOps }
 
+// HasGateway reports whether tutti's own gateway serves what a target of the type exposes.
+func (t TargetType) HasGateway() bool { return t == Local || t == SSH }
+
 // Target is an entry of x-tutti.targets.
 type Target struct {
 	Name string     `json:"-"`
@@ -38,6 +41,8 @@ type Target struct {
 	Volumes map[string]Storage `json:"volumes"`
 	// Expose is keyed by SERVICE, SERVICE.ENDPOINT or SERVICE.PORT.
 	Expose map[string]Exposure `json:"expose"`
+	ACME   ACME                `json:"acme,omitzero"`
+	Listen Listen              `json:"listen,omitzero"`
 	// Patches are strategic merge patches, keyed by KIND or KIND/NAME.
 	Patches map[string]json.RawMessage `json:"patches"`
 }
@@ -96,16 +101,18 @@ const (
 	NodePort     ExposureType = "NodePort"
 )
 
-// Exposure opens a port to callers outside the cluster.
+// Exposure opens a port to callers outside the machine or cluster.
 type Exposure struct {
 	Type ExposureType `json:"type"`
 	// Port is the one that callers use, of a load balancer or of the nodes.
 	Port int `json:"port"`
 
-	Host      string `json:"host"`
-	Path      string `json:"path"`
-	Class     string `json:"class"`
-	TLSSecret string `json:"tls_secret"`
+	Host         string `json:"host"`
+	Path         string `json:"path"`
+	Class        string `json:"class"`
+	TLSSecret    string `json:"tls_secret"`
+	TLS          TLS    `json:"tls,omitzero"`
+	RecordBodies bool   `json:"record_bodies,omitempty"`
 }
 
 // Deployable is a stack as it runs away from this machine: every service is a container, and no server is shared.

@@ -4,6 +4,7 @@ package text
 import (
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -79,4 +80,13 @@ func Duration(d time.Duration) string {
 		return fmt.Sprintf("%gs", float64(d.Round(100*time.Millisecond).Milliseconds())/1000)
 	}
 	return d.Round(time.Second).String()
+}
+
+// Numbers is List for numbers.
+func Numbers(numbers []int) string {
+	words := make([]string, len(numbers))
+	for i, n := range numbers {
+		words[i] = strconv.Itoa(n)
+	}
+	return List(words)
 }

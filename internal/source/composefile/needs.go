@@ -142,7 +142,9 @@ func (l *Loaded) loadNeed(ctx context.Context, k stackLink, need Need) (_ Need, 
 		fresh = true
 	}
 	if fresh {
-		need.Stack, _, err = need.Loaded.Stack()
+		if need.Stack, _, err = need.Loaded.Stack(); err == nil {
+			err = need.AddSites(need.Stack, l.options.Target)
+		}
 	}
 	return need, fresh, err
 }

@@ -2,7 +2,6 @@ package composefile
 
 import (
 	"cmp"
-	"net"
 	"slices"
 	"strings"
 
@@ -44,7 +43,7 @@ func (l *Loaded) Target(name string) (stack.Target, error) {
 	case t.Registry != "" && !isRegistry(t.Registry):
 		return t, l.origins.errorf(at.to("registry"), "%q cannot start an image's name; write it as in registry.example.com/team, in lower case and with no scheme or tag", t.Registry)
 	}
-	err := cmp.Or(l.checkTargetKeys(t, settings), l.settleServer(&t), l.settleRoute(&t), l.checkTargetVolumes(t), l.settleExposures(t))
+	err := cmp.Or(l.checkTargetKeys(t, settings), l.settleServer(&t), l.settleRoute(&t), l.checkTargetVolumes(t), l.settleExposures(&t))
 	for _, path := range []*string{&t.KeyFile, &t.CertPath, &t.Binary} {
 		if *path != "" {
 			*path = userPath(l.identity.Dir, *path)
@@ -57,6 +56,7 @@ func (l *Loaded) Target(name string) (stack.Target, error) {
 var typesWithKey = map[string][]stack.TargetType{
 	"account": {stack.Triton}, "cert_path": {stack.Triton}, "docker_host": {stack.Triton}, "key_file": {stack.Triton}, "key_id": {stack.Triton}, "url": {stack.Triton},
 	"host": {stack.SSH}, "binary": {stack.SSH}, "home": {stack.SSH},
+	"expose": {stack.SSH, stack.Local, stack.Kubernetes, stack.GitOps}, "acme": {stack.SSH, stack.Local}, "listen": {stack.SSH, stack.Local},
 }
 
 func (l *Loaded) checkTargetKeys(t stack.Target, keys []string) error {
@@ -99,34 +99,6 @@ func (l *Loaded) checkTargetVolumes(t stack.Target) error {
 		case bool(l.project.Volumes[name].External):
 			return l.origins.errorf(at, "the volume is external, so its claim is not tutti's to make; remove this")
 		}
-	}
-	return nil
-}
-
-func (l *Loaded) settleExposures(t stack.Target) error {
-	for key, e := range sorted(t.Expose) {
-		at := targetPath(t.Name).to("expose", key)
-		service, _, _ := strings.Cut(key, ".")
-		if _, defined := l.project.Services[service]; !defined && !l.lendsTarget {
-			return l.noSuchService(at, service)
-		}
-		if e.Host != "" {
-			e.Type = cmp.Or(e.Type, stack.Ingress)
-		}
-		ingressKeys := slices.DeleteFunc(stack.SetFields(e), func(key string) bool { return key == "type" || key == "port" })
-		switch ingress := e.Type == stack.Ingress; {
-		case e.Type == "":
-			return l.origins.errorf(at, "how is it reached? Set host for an Ingress, or type to LoadBalancer or NodePort")
-		case ingress && e.Host == "":
-			return l.origins.errorf(at, "an Ingress needs a host name; set host")
-		case ingress && net.ParseIP(e.Host) != nil:
-			return l.origins.errorf(at.to("host"), "an Ingress takes a name, not an address; write it as in shop.example.com")
-		case ingress && e.Port != 0:
-			return l.origins.errorf(at.to("port"), "an Ingress listens where its controller does; to choose the service's port, name this entry %s.%d", service, e.Port)
-		case !ingress && len(ingressKeys) > 0:
-			return l.origins.errorf(at.to(ingressKeys[0]), "is for an Ingress, not a %s; remove it", e.Type)
-		}
-		t.Expose[key] = e
 	}
 	return nil
 }

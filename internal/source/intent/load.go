@@ -61,7 +61,9 @@ func (c *Caller) settings(loaded *composefile.Loaded) (settings stack.Target, er
 func (c *Caller) forThisMachine(loaded *composefile.Loaded) (p *Project, err error) {
 	p = &Project{Loaded: loaded}
 	var notices []stack.Notice
-	p.Stack, notices, err = loaded.Stack()
+	if p.Stack, notices, err = loaded.Stack(); err == nil {
+		err = loaded.AddSites(p.Stack, c.Target)
+	}
 	for _, notice := range notices {
 		c.warn(p.Describe(notice))
 	}

@@ -51,7 +51,10 @@ func (c *Caller) needsRecalling(ctx context.Context, file composefile.Options, p
 		if p.Loaded, err = composefile.Load(ctx, file, composefile.Selection{Services: append(p.Stack.Names(), recalled...)}); err != nil {
 			return nil, err
 		}
-		if p.Stack, _, err = p.Loaded.Stack(); err != nil {
+		if p.Stack, _, err = p.Loaded.Stack(); err == nil {
+			err = p.AddSites(p.Stack, c.Target)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

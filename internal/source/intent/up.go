@@ -20,6 +20,8 @@ type UpOptions struct {
 	// NoDeps, Recreate, RecreateDeps and Scale are --no-deps, --force-recreate, --always-recreate-deps and --scale.
 	NoDeps, Recreate, RecreateDeps bool
 	Scale                          map[string]int
+	// Names is --names.
+	Names bool
 }
 
 var pullPolicies = []string{"always", "missing", "never", "build"}
@@ -68,6 +70,12 @@ func (c *Caller) want(ctx context.Context, file composefile.Options, options UpO
 	}
 	if len(p.Stack.Services) == 0 && p.Stack.AllResources == nil && !request.Plan.RemoveOrphans {
 		return nil, stack.Invalidf("no service is selected; name one, or turn on its profile with --profile")
+	}
+	if options.Names {
+		if p.Stack.Away != nil || p.Triton != nil {
+			return nil, stack.Invalidf("--names gives names under localhost, which the target %s does not have; leave it out", c.Target)
+		}
+		p.Stack.NamePorts()
 	}
 	for _, name := range slices.Sorted(maps.Keys(options.Scale)) {
 		if err := p.CheckService(name); err != nil {
