@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 
@@ -15,7 +16,7 @@ import (
 )
 
 // The daemon may have been started under `nice` or a low `ulimit`, which it cannot undo for another stack. A command that
-// has more than the daemon therefore starts its stacks' supervisors and gateways itself.
+// has more than the daemon therefore starts its stacks' supervisors and the gateway itself.
 
 // helper is a supervisor or a gateway that a request may need.
 type helper struct {
@@ -32,8 +33,9 @@ func helpersOf(dir home.Dir, ref core.Ref, request core.Request) (helpers []help
 	for _, wanted := range request.Stacks() {
 		specs[wanted.Name] = wanted.Services
 	}
+	served := false
 	for name, services := range specs {
-		var onHost, served bool
+		onHost := false
 		for _, service := range services {
 			onHost = onHost || service.Kind() == stack.Process || len(stack.Value(service.Provider).Command) > 0
 			served = served || len(service.Tutti.Endpoints) > 0
@@ -41,11 +43,27 @@ func helpersOf(dir home.Dir, ref core.Ref, request core.Request) (helpers []help
 		if k := supervisor.NewClient(dir.Stack(name)); onHost || k.HasInstances() {
 			helpers = append(helpers, helper{k.Client, name, true})
 		}
-		if served {
-			helpers = append(helpers, helper{gateway.NewClient(dir.Stack(name)).Client, name, false})
-		}
+	}
+	if served {
+		helpers = append(helpers, helper{gateway.NewClient(dir, ref.Name).Client, ref.Name, false})
 	}
 	return helpers
+}
+
+// stacksOf returns the ids of the stacks that supervisors and the gateway work for.
+func stacksOf(ctx context.Context, dir home.Dir, residents []background.Resident) (ids []string) {
+	for _, r := range residents {
+		if id, has := r.Stack(); has {
+			ids = append(ids, id)
+			continue
+		}
+		shared := gateway.NewClient(dir, "")
+		routes, _ := shared.AllRoutes(ctx) // one that does not answer has been ended
+		shared.Close()
+		ids = slices.AppendSeq(ids, maps.Keys(routes))
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }
 
 // startHelpers costs a few reads of files where the daemon has all that this command has, as it mostly does.

@@ -41,11 +41,11 @@ func Serve(ctx context.Context, dir home.Dir, options Options) error {
 	}
 	err := process(dir).Serve(ctx, func() (_ background.Service, err error) {
 		process(dir).OnDeletion(ctx, stop)
-		recalled, err := process(dir).Reclaim(ctx)
+		orphans, err := process(dir).Reclaim(ctx)
 		if err != nil {
 			return background.Service{}, err
 		}
-		if len(recalled) > 0 {
+		if recalled := stacksOf(ctx, dir, orphans); len(recalled) > 0 {
 			_ = dir.AddPendingWarning("the state of " + text.List(recalled) + " was deleted while services ran; logs and history start anew, and `tutti up` takes each stack in again") // opening the store says what is wrong with the folder
 		}
 		if err = s.open(); errors.Is(err, store.ErrDamaged) {

@@ -73,7 +73,7 @@ func (a *app) daemonQuestion(command *cobra.Command, ask func(*api.Client, conte
 	return a.withJSON(command)
 }
 
-// internalCommands are tutti's other programs: a stack's supervisor and gateway, what a relay container runs, and the
+// internalCommands are tutti's other programs: a stack's supervisor, the gateway, what a relay container runs, and the
 // agent by which the daemon calls a cloud with a caller's environment.
 func (a *app) internalCommands() []*cobra.Command {
 	hidden := func(use string, args cobra.PositionalArgs, serve handler) *cobra.Command {

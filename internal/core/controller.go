@@ -106,7 +106,7 @@ func (c *controller) open(env proc.Env) error {
 	if err := c.findInterrupted(&s); err != nil {
 		return err
 	}
-	options := target.Options{Stack: s.header.Name, Dir: c.manager.home.Stack(c.id), View: c.view, Notes: db.Notes(c.id), Env: fallbackEnv(env, s.header.Env)}
+	options := target.Options{Stack: s.header.Name, Dir: c.manager.home.Stack(c.id), Home: c.manager.home, ID: c.id, View: c.view, Notes: db.Notes(c.id), Env: fallbackEnv(env, s.header.Env)}
 	if !s.header.Down || c.can.AlwaysConnected {
 		options.Connection = s.header.Connection
 	}

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"tutti/internal/host/home"
 	"tutti/internal/host/proc"
 	"tutti/internal/plan"
 	"tutti/internal/stack"
@@ -86,7 +87,10 @@ type Connection struct {
 type Options struct {
 	Stack string
 	// Dir is the stack's own folder in the state folder.
-	Dir        string
+	Dir string
+	// Home is that state folder, and ID the stack's id there.
+	Home       home.Dir
+	ID         string
 	Connection *Connection
 	// Cluster is set for a stack on one.
 	Cluster *Cluster

@@ -88,7 +88,7 @@ func (p *project) goesWithoutTrace() {
 func (p *project) stackProcessesGone() error {
 	table, err := proc.Table()
 	for _, process := range table {
-		if args := proc.Args(process.PID); slices.Contains(args, filepath.Join(p.home, "stacks", p.name)) {
+		if args := proc.Args(process.PID); slices.Contains(args, filepath.Join(p.home, "stacks", p.name)) || slices.Contains(args, filepath.Join(p.home, "gateway")) {
 			return fmt.Errorf("%v still runs", args)
 		}
 	}

@@ -28,7 +28,7 @@ func (p *project) residents() map[string]resident {
 	dir := filepath.Join(p.home, "stacks", p.name)
 	all := map[string]resident{
 		"daemon":  {identify(p.t, p.daemonPID()), filepath.Join(p.home, "daemon.log")},
-		"gateway": {identify(p.t, p.gatewayPID()), filepath.Join(dir, "gateway.log")},
+		"gateway": {identify(p.t, p.gatewayPID()), filepath.Join(p.home, "gateway", "gateway.log")},
 	}
 	if !p.containers {
 		all["supervisor"] = resident{identify(p.t, identify(p.t, p.instance("api").PID).Parent), filepath.Join(dir, "keeper.log")}

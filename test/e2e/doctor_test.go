@@ -220,7 +220,7 @@ func TestDoctorFindsLostAndOrphanProcesses(t *testing.T) {
 
 	p.run("daemon", "stop")
 	p.deleteHome()
-	p.forDoctor().doctor().finds("state strays problem", "supervisor of "+p.name, "lost its folder", "tutti daemon start").finds("state strays problem", "gateway of "+p.name)
+	p.forDoctor().doctor().finds("state strays problem", "supervisor of "+p.name, "lost its folder", "tutti daemon start").finds("state strays problem", "the gateway runs")
 	p.run("daemon", "start").says("warning: the state of " + p.name + " was deleted")
 	p.forDoctor().doctor().finds("state strays warning", "supervisor of "+p.name, "not on record", "tutti up").omits("lost its folder")
 	p.run("up", "-d")

@@ -81,9 +81,9 @@ func (p *project) gatewayPID() int {
 	table, err := proc.Table()
 	must(p.t, err)
 	i := slices.IndexFunc(table, func(process proc.Process) bool {
-		return slices.Equal(proc.Args(process.PID), []string{"tutti", "gateway", filepath.Join(p.home, "stacks", p.name)})
+		return slices.Equal(proc.Args(process.PID), []string{"tutti", "gateway", filepath.Join(p.home, "gateway")})
 	})
-	equal(p.t, "the stack has a gateway", i >= 0, true)
+	equal(p.t, "a gateway runs", i >= 0, true)
 	return table[i].PID
 }
 

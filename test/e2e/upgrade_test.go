@@ -37,6 +37,9 @@ func (p *project) poseAsVersion(role role, version string) proc.Identity {
 	must(p.t, err)
 	p.t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	socket, moved, own := filepath.Join(p.home, "stacks", p.name, string(role)+".sock"), filepath.Join(dir, "moved"), filepath.Join(dir, "own")
+	if role == gatewayRole {
+		socket = filepath.Join(p.home, "gateway", "gateway.sock")
+	}
 	listener, err := net.Listen("unix", own)
 	must(p.t, err)
 	must(p.t, os.Rename(socket, moved))

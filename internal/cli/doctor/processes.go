@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/http"
 	"os"
 	"slices"
@@ -66,19 +67,19 @@ func (user Checker) bootCheck(dir home.Dir) check {
 func stackChecks(dir home.Dir, stacks []store.Stack, notes map[string]map[string]json.RawMessage) (checks []check) {
 	for _, s := range stacks {
 		own := dir.Stack(s.ID)
-		supervisorHint, gatewayHint := killHint(own, "keeper", "the stack's host processes are then replaced"), killHint(own, "gateway", "the daemon starts another")
+		supervisorHint, gatewayHint := killHint(own, "keeper", "the stack's host processes are then replaced"), killHint(dir.Gateway(), "gateway", "the daemon starts another")
 		checks = append(checks,
 			check{State, s.Name, func(context.Context) []verdict { return examineProject(s) }, verdict{Warning, "the disk of " + s.Dir, "mount it again"}},
 			check{State, s.Name, func(ctx context.Context) []verdict { return examineSupervisor(ctx, own, supervisorHint) }, verdict{Problem, "its supervisor", supervisorHint}},
 			check{State, s.Name, func(ctx context.Context) []verdict {
-				return examineGateway(ctx, own, daemon.NeedsGateway(notes[s.ID]), gatewayHint)
+				return examineGateway(ctx, dir, s.ID, daemon.NeedsGateway(notes[s.ID]), gatewayHint)
 			}, verdict{Problem, "its gateway", gatewayHint}})
 	}
 	return checks
 }
 
-func examineGateway(ctx context.Context, dir string, needed bool, hint string) []verdict {
-	client := gateway.NewClient(dir)
+func examineGateway(ctx context.Context, dir home.Dir, stackID string, needed bool, hint string) []verdict {
+	client := gateway.NewClient(dir, stackID)
 	if _, err := client.Routes(ctx); err != nil {
 		return explained(Problem, err, hint)
 	}
@@ -90,17 +91,32 @@ func examineGateway(ctx context.Context, dir string, needed bool, hint string) [
 
 // orphanCheck finds what runs on although its state has been deleted.
 func orphanCheck(dir home.Dir, known []store.Stack) check {
-	return check{State, "strays", func(context.Context) (verdicts []verdict) {
+	return check{State, "strays", func(ctx context.Context) (verdicts []verdict) {
 		residents, err := background.Residents(string(dir))
 		if err != nil {
 			return explained(Warning, fmt.Errorf("cannot list this machine's processes: %w", err), "see that `ps` works")
 		}
+		unrecorded := func(who, id string) {
+			if !slices.ContainsFunc(known, func(s store.Stack) bool { return s.ID == id }) {
+				verdicts = append(verdicts, verdict{Warning, who + ", but that stack is not on record", "run `tutti up` or `tutti down` in its project"})
+			}
+		}
 		for _, r := range residents {
-			switch who := "the " + r.Name + " of " + r.Stack(); {
+			who := "the " + r.Name
+			id, ofStack := r.Stack()
+			if ofStack {
+				who += " of " + id
+			}
+			switch {
 			case r.Orphan():
 				verdicts = append(verdicts, verdict{Problem, who + " runs, but has lost its folder", "run `tutti daemon stop`, and then `tutti daemon start`"})
-			case !slices.ContainsFunc(known, func(s store.Stack) bool { return s.ID == r.Stack() }):
-				verdicts = append(verdicts, verdict{Warning, who + " runs, but that stack is not on record", "run `tutti up` or `tutti down` in its project"})
+			case ofStack:
+				unrecorded(who+" runs", id)
+			default:
+				routes, _ := gateway.NewClient(dir, "").AllRoutes(ctx) // each stack's own check tells of one that does not answer
+				for _, id := range slices.Sorted(maps.Keys(routes)) {
+					unrecorded(who+" serves "+id, id)
+				}
 			}
 		}
 		return verdicts

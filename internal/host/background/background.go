@@ -1,4 +1,4 @@
-// Package background runs tutti's own long-lived processes: the daemon, and each stack's supervisor and gateway.
+// Package background runs tutti's own long-lived processes: the daemon, the gateway, and each stack's supervisor.
 // Each is this binary in another mode, starts on demand, exists once, and speaks JSON over HTTP on a unix
 // socket that only its user can reach.
 package background

@@ -32,24 +32,23 @@ const (
 
 // Reclaim is for a daemon that has just taken its lock. It ends any earlier daemon of its folder, and returns
 // once every supervisor and gateway beneath that can be reached or has been ended with all that it started.
-// It names the stacks whose processes had lost their folders.
-func (p Process) Reclaim(ctx context.Context) ([]string, error) {
+// It returns those that had lost their folders.
+func (p Process) Reclaim(ctx context.Context) ([]Resident, error) {
 	earlier, residents, err := p.relatives()
 	if err != nil {
 		return nil, err
 	}
 	proc.SignalEach(earlier, syscall.SIGKILL) // one that is only starting has lost the race for the lock anyway
-	var orphans []string
+	var orphans []Resident
 	var recalls sync.WaitGroup
 	for _, r := range residents {
 		if r.Orphan() {
-			orphans = append(orphans, r.Stack())
+			orphans = append(orphans, r)
 		}
 		recalls.Go(func() { r.recall(ctx, r.claimants) })
 	}
 	recalls.Wait()
-	slices.Sort(orphans)
-	return slices.Compact(orphans), context.Cause(ctx)
+	return orphans, context.Cause(ctx)
 }
 
 // residentNames goes by the first argument of a command line.
@@ -61,8 +60,10 @@ type Resident struct {
 	claimants []proc.Process
 }
 
-// Stack is the id of its stack.
-func (r Resident) Stack() string { return filepath.Base(r.Dir) }
+// Stack is the id of its stack. It has none if all stacks share it.
+func (r Resident) Stack() (id string, has bool) {
+	return filepath.Base(r.Dir), filepath.Base(filepath.Dir(r.Dir)) == "stacks"
+}
 
 // Orphan reports whether its folder has been deleted under it. Its log is there from before it starts.
 func (r Resident) Orphan() bool {

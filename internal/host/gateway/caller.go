@@ -4,9 +4,7 @@ import (
 	"context"
 	"net"
 	"net/netip"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -39,12 +37,27 @@ type caller struct {
 	// peer may be read once settled is closed.
 	peer    stack.Peer
 	settled chan struct{}
+	// via is the name of the stack whose route has passed the connection on, or empty.
+	via func() string
+}
+
+// passedOn has the Owner of each proc.Connection that a tcp route has open. Its other end may be this gateway too,
+// as when a container calls an endpoint of another stack.
+var passedOn sync.Map
+
+func markPassedOn(upstream net.Conn, owner Owner) (unmark func()) {
+	connection := proc.Connection{From: unmapped(upstream.LocalAddr().(*net.TCPAddr)), To: unmapped(upstream.RemoteAddr().(*net.TCPAddr))}
+	passedOn.Store(connection, owner)
+	return func() { passedOn.CompareAndDelete(connection, owner) }
 }
 
 type callerKey struct{}
 
 func callerOf(ctx context.Context) *caller {
 	c, _ := ctx.Value(callerKey{}).(*caller)
+	if c != nil {
+		c.via() // the mark is there once a request has come through, and goes with the connection
+	}
 	return c
 }
 
@@ -52,6 +65,9 @@ func callerOf(ctx context.Context) *caller {
 func (c *caller) await(ctx context.Context) stack.Peer {
 	if c == nil {
 		return stack.Peer{}
+	}
+	if name := c.via(); name != "" {
+		return stack.Peer{Stack: text.Printable(name)}
 	}
 	select {
 	case <-c.settled:
@@ -80,6 +96,11 @@ type callerFinder struct {
 // attach gives a new connection's context its caller.
 func (f *callerFinder) attach(ctx context.Context, conn net.Conn) context.Context {
 	c := &caller{settled: make(chan struct{})}
+	c.via = sync.OnceValue(func() string {
+		marked, _ := passedOn.Load(c.connection)
+		owner, _ := marked.(Owner)
+		return owner.StackName()
+	})
 	switch remote := conn.RemoteAddr().(type) {
 	case *net.UnixAddr:
 		if address, ok := relayedFrom(remote); ok {
@@ -163,11 +184,6 @@ func describeProcess(pid int) stack.Peer {
 	peer := stack.Peer{PID: pid, Instance: text.Printable(supervisor.InstanceOf(pid))}
 	if p, err := proc.Find(pid); err == nil {
 		peer.Program = text.Printable(p.Name)
-	}
-	if args := proc.Args(pid); len(args) == 3 && args[0] == "tutti" && slices.Equal(args[1:], process(args[2]).Args) {
-		// Its folder has the stack's id, which is the name and perhaps "@" and an engine.
-		name, _, _ := strings.Cut(filepath.Base(args[2]), "@")
-		peer.Stack = text.Printable(name)
 	}
 	return peer
 }

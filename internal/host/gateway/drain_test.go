@@ -67,7 +67,7 @@ func TestDrainClosesIdleConnections(t *testing.T) {
 		go func() { _ = server.Serve(listener) }()
 		f := start(t, stack.HTTP, listener.Addr().String())
 		f.gateway.mu.Lock()
-		b := (*f.gateway.routes[f.route.Name].balancer.backends.Load())[0]
+		b := (*f.gateway.stacks[f.stack].routes[f.route.Name].balancer.backends.Load())[0]
 		f.gateway.mu.Unlock()
 		b.http1.IdleConnTimeout, b.http2.IdleConnTimeout = 0, 0
 		equal(t, post(client, f.url(), nil), "200 a")

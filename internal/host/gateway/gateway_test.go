@@ -34,13 +34,13 @@ func expectFree(t *testing.T, route Route) {
 }
 
 func TestOnlyPutStartsTheGateway(t *testing.T) {
-	c, ctx := NewClient(t.TempDir()), t.Context()
+	c, ctx := newTestClient(t), t.Context()
 	defer c.Close()
 	routes, err := c.Routes(ctx)
 	check(t, errors.Join(err, c.Delete(ctx, "api/main"), c.Drain(ctx, []string{"a:1"}, timeout)))
 	equal(t, len(routes), 0)
 	equal(t, background.Gone(c.Watch(ctx)), true)
-	files, err := os.ReadDir(c.Dir)
+	files, err := os.ReadDir(string(c.home))
 	check(t, err)
 	equal(t, len(files), 0)
 
@@ -53,7 +53,7 @@ func TestOnlyPutStartsTheGateway(t *testing.T) {
 }
 
 func TestOnlyAGatewayOfAnotherVersionIsReplaced(t *testing.T) {
-	c, ctx := NewClient(t.TempDir()), t.Context()
+	c, ctx := newTestClient(t), t.Context()
 	check(t, c.Upgrade(ctx))
 	equal(t, c.Locked(), false)
 	route := putOnFreePort(t, c, Route{Name: "api/main", Protocol: stack.TCP, Backends: []string{tcpBackend(t, greetAndEcho("a"))}})
@@ -72,7 +72,7 @@ func TestOnlyAGatewayOfAnotherVersionIsReplaced(t *testing.T) {
 func (f *fixture) watching() func() error {
 	begun := make(chan struct{})
 	ended := meanwhile(func() error {
-		return background.Stream(context.Background(), f.Client.Client, "/v1/watch", func(background.None) error {
+		return background.Stream(context.Background(), f.Client.Client, f.path("watch"), func(background.None) error {
 			close(begun)
 			return nil
 		})

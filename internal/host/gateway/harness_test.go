@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"tutti/internal/host/home"
 	"tutti/internal/stack"
 )
 
@@ -45,10 +46,12 @@ type fixture struct {
 func start(t testing.TB, protocol stack.Protocol, backends ...string) *fixture {
 	t.Helper()
 	ctx, stop := context.WithCancel(context.Background())
-	f := &fixture{Client: NewClient(t.TempDir()), t: t, gateway: newGateway(), stop: stop, ended: make(chan struct{})}
+	f := &fixture{Client: newTestClient(t), t: t, stop: stop, ended: make(chan struct{})}
+	f.gateway = newGateway(f.Dir)
+	check(t, os.MkdirAll(f.Dir, 0o700))
 	go func() {
 		defer close(f.ended)
-		if err := f.gateway.serve(ctx, f.Dir); err != nil {
+		if err := f.gateway.serve(ctx); err != nil {
 			t.Error(err)
 		}
 	}()
@@ -65,6 +68,11 @@ func start(t testing.TB, protocol stack.Protocol, backends ...string) *fixture {
 	f.route = putOnFreePort(t, f.Client, Route{Name: "api/main", Protocol: protocol, Backends: backends})
 	return f
 }
+
+func newTestClient(t testing.TB) Client { return NewClient(home.Dir(t.TempDir()), "shop") }
+
+// forStack is a client of the same gateway.
+func (c Client) forStack(id string) Client { return Client{c.Client, c.home, id} }
 
 func putOnFreePort(t testing.TB, c Client, route Route) Route {
 	t.Helper()
@@ -92,7 +100,7 @@ func (f *fixture) setBackends(backends ...string) {
 func (f *fixture) awaitHeld(n int64) {
 	f.t.Helper()
 	f.gateway.mu.Lock()
-	r := f.gateway.routes[f.route.Name]
+	r := f.gateway.stacks[f.stack].routes[f.route.Name]
 	f.gateway.mu.Unlock()
 	eventually(f.t, fmt.Sprintf("%d callers are held", n), func() bool { return r.balancer.held.Load() == n })
 }

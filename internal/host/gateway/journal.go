@@ -9,17 +9,17 @@ import (
 	"tutti/internal/host/background"
 )
 
-// The caps on what one gateway remembers. Open exchanges may take half of each, so that streams cannot crowd
+// The caps on what is remembered of one stack. Open exchanges may take half of each, so that streams cannot crowd
 // out all else.
 const (
 	mostRecords     = 2000
 	mostRecordBytes = 8 << 20
 )
 
-// journal remembers a gateway's recent exchanges. Traffic takes its lock, so nothing waits while holding that:
+// journal remembers a stack's recent exchanges. Traffic takes its lock, so nothing waits while holding that:
 // a reader takes pointers and copies, and masks and sends them afterwards.
 type journal struct {
-	// epoch tells this gateway's ids and cursors from those of its predecessors.
+	// epoch tells this journal's ids and cursors from those of its predecessors.
 	epoch   string
 	began   time.Time
 	changed background.Signal

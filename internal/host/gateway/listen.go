@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -24,10 +23,14 @@ func listenOnPort(port int) (net.Listener, error) {
 	config := net.ListenConfig{KeepAlive: -1}
 	config.SetMultipathTCP(false)
 	listener, err := config.Listen(context.Background(), "tcp4", net.JoinHostPort(loopback, strconv.Itoa(port)))
-	if errors.Is(err, syscall.EADDRINUSE) {
-		return nil, &background.Problem{Type: portTaken, Status: http.StatusConflict, Detail: fmt.Sprintf("port %d is taken", port)}
+	return listener, portError(err, port, ForEndpoint)
+}
+
+func portError(err error, port int, use PortUse) error {
+	if denied := errors.Is(err, fs.ErrPermission); denied || errors.Is(err, syscall.EADDRINUSE) {
+		return &PortError{Port: port, Use: use, Denied: denied}
 	}
-	return listener, err
+	return err
 }
 
 // acceptEach hands on connections until the listener is closed. It outlasts any other error, unless ctx ends.

@@ -1,6 +1,7 @@
-// Package gateway owns one stack's listening sockets. It balances each over the replicas that are ready, holds
+// Package gateway owns the listening sockets of a state folder's stacks: a port for each endpoint, and shared ports on
+// which sites are told apart by host name and path. It balances each route over the replicas that are ready, holds
 // callers briefly while there is none, tells when a replica has no traffic left, and remembers the recent HTTP
-// exchanges. It is a process of its own, so that traffic outlives the daemon, and it keeps nothing on disk.
+// exchanges. It is a process of its own, so that traffic outlives the daemon, and it keeps no traffic on disk.
 package gateway
 
 import (
@@ -19,27 +20,43 @@ import (
 
 // Route is an endpoint's stable address, and where its traffic goes.
 type Route struct {
-	// Name is "service/endpoint", and the key.
+	// Name is "service/endpoint", and the key within its stack.
 	Name string `json:"name"`
-	// Port is on 127.0.0.1 only. A route that has a Socket may go without.
+	// Port is on 127.0.0.1 only. A route that has a Socket or Sites may go without.
 	Port int `json:"port"`
 	// Socket is the optional path of a unix socket that serves the same route, for relay containers.
 	Socket   string         `json:"socket,omitempty"`
 	Protocol stack.Protocol `json:"protocol"`
 	// Backends holds the host:port of each ready replica.
 	Backends []string `json:"backends,omitempty"`
+	// Sites are the names under which an http route is served as well.
+	Sites []Site `json:"sites,omitempty"`
+	// LocalNames makes a route of a Socket alone, with no Port, Protocol, Backends or Sites. The socket serves all
+	// stacks' local sites as that one of the LocalPorts does, so that a relay can offer them to containers.
+	LocalNames Scheme `json:"local_names,omitempty"`
 }
 
 func (r Route) check() error {
 	switch {
 	case r.Name == "":
 		return errors.New("a route needs a name")
-	case r.Port < 0 || r.Port > 65535 || r.Port == 0 && r.Socket == "":
+	case r.Port < 0 || r.Port > 65535 || r.Port == 0 && r.Socket == "" && len(r.Sites) == 0:
 		return fmt.Errorf("%s: %d is not a port", r.Name, r.Port)
 	case r.Socket != "" && !filepath.IsAbs(r.Socket):
 		return fmt.Errorf("%s: the socket's path %s is not absolute", r.Name, r.Socket)
+	case r.LocalNames != "":
+		if r.LocalNames != HTTP && r.LocalNames != HTTPS || r.Port != 0 || len(r.Backends)+len(r.Sites) > 0 {
+			return fmt.Errorf("%s: local names are served as http or https, on a socket alone", r.Name)
+		}
+	case len(r.Sites) > 0 && r.Protocol != stack.HTTP:
+		return fmt.Errorf("%s: only an http route can have sites", r.Name)
 	case r.Protocol != stack.TCP && r.Protocol != stack.HTTP:
 		return fmt.Errorf("%s: the protocol %q is neither tcp nor http", r.Name, r.Protocol)
+	}
+	for _, site := range r.Sites {
+		if err := site.Validate(); err != nil {
+			return fmt.Errorf("%s: %w", r.Name, err)
+		}
 	}
 	for _, backend := range r.Backends {
 		host, port, err := net.SplitHostPort(backend)
@@ -58,17 +75,8 @@ type drainRequest struct {
 	Limit    time.Duration `json:"limit"`
 }
 
-// portTaken is the type of the problem that IsPortTaken looks for.
-const portTaken = "port-taken"
-
-// IsPortTaken reports whether err says that something else listens on a route's port.
-func IsPortTaken(err error) bool {
-	var problem *background.Problem
-	return errors.As(err, &problem) && problem.Type == portTaken
-}
-
 // protocol is raised with each change to what a gateway is asked. It tells apart builds that carry no version.
-const protocol = "1"
+const protocol = "2"
 
 // buildVersion differs for each commit, since a new gateway costs no workload a restart.
 var buildVersion = sync.OnceValue(func() string {

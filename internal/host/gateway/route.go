@@ -11,6 +11,7 @@ import (
 
 // route joins an endpoint's listeners to its backends. Its connections outlive every update.
 type route struct {
+	owner Owner
 	// life ends with the route, and takes its connections along.
 	life     context.Context
 	end      context.CancelFunc
@@ -25,11 +26,11 @@ type route struct {
 	socket *socketListener
 }
 
-func newRoute(name string, journal *journal, callers *callerFinder) *route {
-	r := &route{}
+func newRoute(owner Owner, journal *journal, callers *callerFinder) *route {
+	r := &route{owner: owner}
 	r.life, r.end = context.WithCancel(context.Background())
-	service, endpoint, _ := strings.Cut(name, "/")
-	proxy := &httpProxy{name: name, endpoint: endpoint, book: journal.book(service), life: r.life, balancer: &r.balancer}
+	service, endpoint, _ := strings.Cut(owner.Route, "/")
+	proxy := &httpProxy{name: owner.Route, endpoint: endpoint, book: journal.book(service), life: r.life, balancer: &r.balancer}
 	r.http = startHTTPServer(r.life, proxy, callers)
 	return r
 }
@@ -100,7 +101,7 @@ func (r *route) accept(listener net.Listener) {
 		if r.speaksHTTP.Load() {
 			r.http.serve(conn)
 		} else {
-			go proxyTCP(r.life, conn.(callerConn), &r.balancer)
+			go proxyTCP(r.life, conn.(callerConn), &r.balancer, r.owner)
 		}
 	})
 }

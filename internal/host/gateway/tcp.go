@@ -16,7 +16,7 @@ type callerConn interface {
 }
 
 // proxyTCP relays a connection to one backend until both sides are done or ctx ends.
-func proxyTCP(ctx context.Context, caller callerConn, balancer *balancer) {
+func proxyTCP(ctx context.Context, caller callerConn, balancer *balancer, owner Owner) {
 	defer func() { _ = caller.Close() }()
 	var upstream *net.TCPConn
 	dial := func(b *backend) (err error) {
@@ -33,6 +33,7 @@ func proxyTCP(ctx context.Context, caller callerConn, balancer *balancer) {
 		return
 	}
 	defer backend.release()
+	defer markPassedOn(upstream, owner)()
 	tunnel(ctx, caller, upstream)
 }
 

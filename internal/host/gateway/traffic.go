@@ -91,13 +91,16 @@ func (p *page) keepLast(n int) {
 	p.start.ended += uint64(skip)
 }
 
-// traffic sends the exchanges that a query selects. A follow ends once the gateway has no route, since it would
-// keep the gateway from leaving.
-func (g *gateway) traffic(ctx context.Context, query stack.TrafficQuery, send func(stack.TrafficBatch) error) error {
-	j := g.journal
+// traffic sends the exchanges that a query selects. A follow ends once the stack has no route, since its journal
+// ends there.
+func (g *gateway) traffic(ctx context.Context, stackID string, query stack.TrafficQuery, send func(stack.TrafficBatch) error) error {
+	j := g.journalOf(stackID)
+	if j == nil {
+		return nil
+	}
 	b, at := j.book(query.Service), j.parseCursor(query.After)
 	for first := true; ; first = false {
-		recorded, rerouted, last := j.changed.Wait(), g.changed.Wait(), !query.Follow || !g.busy()
+		recorded, rerouted, last := j.changed.Wait(), g.changed.Wait(), !query.Follow || g.journalOf(stackID) != j
 		most := batchSize
 		if first || last {
 			most = mostRecords

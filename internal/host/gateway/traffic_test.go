@@ -224,7 +224,7 @@ func TestTailAndCursor(t *testing.T) {
 		}
 		return all
 	}
-	b, query := f.gateway.journal.book("api"), stack.TrafficQuery{Service: "api", Tail: new(2)}
+	b, query := f.gateway.journalOf(f.stack).book("api"), stack.TrafficQuery{Service: "api", Tail: new(2)}
 	for _, path := range []string{"/a", "/b", "/c"} {
 		recordGET(b, path)
 	}
@@ -248,7 +248,7 @@ func TestStalledFollowerHoldsNothingUpAndLearnsWhatItMissed(t *testing.T) {
 	stalled, released, errDone := make(chan struct{}), make(chan struct{}), errors.New("done")
 	seen, missed := 0, 0
 	result := meanwhile(func() error {
-		return f.gateway.traffic(t.Context(), stack.TrafficQuery{Service: "api", Follow: true}, func(batch stack.TrafficBatch) error {
+		return f.gateway.traffic(t.Context(), f.stack, stack.TrafficQuery{Service: "api", Follow: true}, func(batch stack.TrafficBatch) error {
 			if seen, missed = seen+len(batch.Exchanges), missed+int(batch.Missed); seen == 0 {
 				close(stalled)
 				<-released
@@ -325,15 +325,15 @@ func TestJournalKeepsWithinItsCaps(t *testing.T) {
 	})
 }
 
-func TestAnotherStacksGatewayStandsForThatStack(t *testing.T) {
+func TestAnotherStacksRouteStandsForThatStack(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("needs Linux")
 	}
 	t.Parallel()
 	f := start(t, stack.HTTP, httpBackend(t, answerAs("a")))
-	other := NewClient(filepath.Join(t.TempDir(), "shop@1234"))
+	other := f.forStack("till@1234")
 	route := putOnFreePort(t, other, Route{Name: "billing/http", Protocol: stack.TCP, Backends: []string{addressOf(f.route)}})
 	t.Cleanup(func() { check(t, other.Delete(context.WithoutCancel(t.Context()), route.Name)) })
 	dial(t, "tcp", addressOf(route)).send("GET / HTTP/1.1\r\nHost: h\r\n\r\n").response()
-	eventually(t, "the caller is known", func() bool { return f.awaitEnd(1).Peer.String() == "stack shop" })
+	eventually(t, "the caller is known", func() bool { return f.awaitEnd(1).Peer.String() == "stack till" })
 }

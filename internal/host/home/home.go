@@ -81,8 +81,11 @@ func (d Dir) Database() string { return filepath.Join(string(d), "state.db") }
 // Backups is the folder of the copies of what a damaged database must not take with it.
 func (d Dir) Backups() string { return filepath.Join(string(d), "spares") }
 
-// Stack is the folder of one stack's supervisor, gateway and logs.
+// Stack is the folder of one stack's supervisor, sockets and logs.
 func (d Dir) Stack(id string) string { return filepath.Join(string(d), "stacks", id) }
+
+// Gateway is the folder of the gateway that all stacks share, with its ports and certificates.
+func (d Dir) Gateway() string { return filepath.Join(string(d), "gateway") }
 
 // App is the folder of the files of a stack that was installed from a catalog.
 func (d Dir) App(id string) string { return filepath.Join(string(d), "apps", id) }

@@ -2,6 +2,9 @@ package home
 
 import (
 	"cmp"
+	"crypto/rand"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 )
@@ -28,4 +31,18 @@ func ReplaceInFolder(path string, content []byte) error {
 		_ = os.Remove(draft.Name()) // the first error says why
 	}
 	return err
+}
+
+// CreateFile writes a private file whole unless it exists, and returns what it holds. Of several processes that do so
+// at once, all get the first one's content. It makes the folder.
+func CreateFile(path string, content []byte) ([]byte, error) {
+	draft := filepath.Join(filepath.Dir(path), ".draft"+rand.Text())
+	if err := ReplaceFile(draft, content); err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.Remove(draft) }() // one that stays does no harm
+	if err := os.Link(draft, path); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	return os.ReadFile(path)
 }

@@ -114,7 +114,7 @@ func open(options target.Options) (*Target, error) {
 	if t.volumes, err = load[map[string]stack.Mount](options.Notes, volumesPrefix); err != nil {
 		return nil, err
 	}
-	t.routes = &router{gateway: gateway.NewClient(options.Dir), notes: options.Notes, backends: t.backends, stale: map[string]bool{}}
+	t.routes = &router{gateway: gateway.NewClient(options.Home, options.ID), dir: options.Dir, notes: options.Notes, backends: t.backends, stale: map[string]bool{}}
 	if t.routes.placements, err = load[placement](options.Notes, placementPrefix); err != nil {
 		return nil, err
 	}

@@ -3,9 +3,9 @@ package local
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"sync"
 
+	"tutti/internal/host/gateway"
 	"tutti/internal/host/proc"
 	"tutti/internal/host/supervisor"
 	"tutti/internal/stack"
@@ -52,7 +52,7 @@ func hostHolder(port int) string {
 	args := proc.Args(holder.PID)
 	switch instance := supervisor.InstanceOf(holder.PID); {
 	case len(args) == 3 && args[0] == "tutti" && args[1] == "gateway":
-		return "an endpoint of the stack " + text.Printable(filepath.Base(args[2]))
+		return text.Printable(gateway.DescribePort(args[2], port))
 	case instance != "":
 		return text.Printable(instance) + ", " + description
 	}

@@ -21,6 +21,7 @@ import (
 // router keeps the gateway's routes in step with the placements and the ready instances.
 type router struct {
 	gateway  gateway.Client
+	dir      string
 	notes    target.Notes
 	backends func(service, endpoint string) (ready []string, offered bool)
 	wake     background.Signal

@@ -14,7 +14,7 @@ import (
 func (r *router) routesOf(service string) map[string]gateway.Route {
 	p, routes := r.placement(service), map[string]gateway.Route{}
 	socket := func(endpoint string) string {
-		return filepath.Join(socketDir(r.gateway.Dir, service), endpoint+".sock")
+		return filepath.Join(socketDir(r.dir, service), endpoint+".sock")
 	}
 	// pass adds a route that hands bytes on to one port of this machine.
 	pass := func(route gateway.Route, to int) {

@@ -18,7 +18,7 @@ func TestPortsAreRememberedUntilTheDataGoes(t *testing.T) {
 	}
 	defer db.Close()
 	notes := db.Notes("shop")
-	opened, err := local.Open(target.Options{Stack: "shop", Dir: dir.Stack("shop"), Notes: notes, View: target.NewView(func(_, _ *stack.Instance) {})})
+	opened, err := local.Open(target.Options{Stack: "shop", Dir: dir.Stack("shop"), Home: dir, ID: "shop", Notes: notes, View: target.NewView(func(_, _ *stack.Instance) {})})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -51,7 +51,7 @@ func newHarness(t *testing.T, subject Subject) *harness {
 	notes, err := store.Open(dir)
 	h.must(err)
 	t.Cleanup(func() { notes.Close() })
-	h.options = target.Options{Stack: h.project.Name, Dir: dir.Stack("s"), Notes: notes.Notes(h.project.Name), Env: os.Environ()}
+	h.options = target.Options{Stack: h.project.Name, Dir: dir.Stack("s"), Home: dir, ID: "s", Notes: notes.Notes(h.project.Name), Env: os.Environ()}
 	h.open()
 	t.Cleanup(func() {
 		defer h.Close()

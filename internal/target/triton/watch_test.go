@@ -115,7 +115,7 @@ func opened(t *testing.T, centre *tritontest.DataCentre) (target.Target, *target
 	connection, err := Resolve(stack.Target{}, centre.Env())
 	must(t, err)
 	view := target.NewView(func(_, _ *stack.Instance) {})
-	tt, err := Open(target.Options{Stack: "shop", Dir: dir.Stack("s"), Notes: db.Notes("shop"), View: view, Connection: connection})
+	tt, err := Open(target.Options{Stack: "shop", Dir: dir.Stack("s"), Home: dir, ID: "s", Notes: db.Notes("shop"), View: view, Connection: connection})
 	must(t, err)
 	t.Cleanup(tt.Close)
 	must(t, tt.Refresh(t.Context()))
