@@ -16,6 +16,7 @@ func (c *controller) pausing(request Request) desired {
 	if d.OneInstance = request.Index > 0; request.Kind == Unpause {
 		d.Goal = plan.GoalUnpause
 	}
+	d.Ending.Spared = c.scopeOf(request).spared()
 	for name, record := range c.specs(c.view.All()) {
 		if request.leavesOut(record) {
 			d.Ending.Spared = append(d.Ending.Spared, name)

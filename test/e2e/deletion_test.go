@@ -89,6 +89,8 @@ func TestDownLeavesTheProcessesOfAnotherFile(t *testing.T) {
 	p.run("up", "-d")
 	url := p.endpointURL("web")
 	p.run("-f", "tools.yaml", "up", "-d")
+	p.run("-f", "tools.yaml", "pause")
+	equal(t, "the first file's endpoint during a pause", versionAt(t, url), "1")
 	p.run("-f", "tools.yaml", "down")
 	equal(t, "the first file's endpoint", versionAt(t, url), "1")
 

@@ -30,9 +30,9 @@ func (c *Caller) Change(ctx context.Context, at Place, request core.Request) (w 
 			return up, err
 		}
 		request.Profiles = at.profiles
-	case core.Rollback, core.Pause, core.Unpause:
+	case core.Rollback:
 		request.Profiles = at.profiles
-	case core.Start, core.Restart:
+	case core.Start, core.Restart, core.Pause, core.Unpause:
 		request.Profiles = at.profiles
 		err = c.attachFile(ctx, at, &request)
 	case core.Down, core.Remove, core.Stop, core.Kill:
