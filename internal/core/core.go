@@ -5,6 +5,7 @@ package core
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -215,6 +216,8 @@ func (m *Manager) List(ctx context.Context, connection *target.Connection) ([]Su
 		at := target.LocationOf(connection, nil)
 		if found, err = m.typeFor(*connection).Discover(ctx, *connection); m.typeFor(*connection).Capabilities(at).AlwaysConnected {
 			undiscovered = err
+		} else if silent, ok := errors.AsType[*stack.UnreachableError](err); ok && silent.TimedOut {
+			_ = m.home.AddPendingWarning("Compose projects were left out of a listing: " + silent.Message) // the list is of use without it
 		}
 	}
 	group.Wait()

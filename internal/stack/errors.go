@@ -20,7 +20,11 @@ func Invalidf(format string, args ...any) error {
 }
 
 // UnreachableError says that a runtime cannot be asked, and what to do about it.
-type UnreachableError struct{ Message string }
+type UnreachableError struct {
+	Message string
+	// TimedOut is set where the runtime is there, but has not answered.
+	TimedOut bool
+}
 
 func (e *UnreachableError) Error() string { return e.Message }
 

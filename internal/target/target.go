@@ -6,6 +6,7 @@ package target
 import (
 	"context"
 	"encoding/json"
+	"net"
 	"time"
 
 	"tutti/internal/host/home"
@@ -81,6 +82,17 @@ type Connection struct {
 	Usual []string `json:"usual,omitempty"`
 	// Triton is set where the engine is a data centre's Docker endpoint. Host may then be empty.
 	Triton *DataCentre `json:"triton,omitempty"`
+	// Tunnel is set where the fields above are a server's, and this process is not on that server.
+	Tunnel *Tunnel `json:"-"`
+}
+
+// Tunnel leads to the engine of a server.
+type Tunnel struct {
+	// Host names the engine in messages.
+	Host string
+	// ConfigDir holds the config.json of this machine's user.
+	ConfigDir string
+	Dial      func(context.Context) (net.Conn, error)
 }
 
 // Options are what a target is opened with.

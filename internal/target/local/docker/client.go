@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -62,7 +63,7 @@ func newLink(connection target.Connection, more ...client.Opt) (*link, error) {
 		transport.TLSClientConfig, scheme = config, "https"
 	}
 	l := &link{transport: transport, pinned: connection.APIVersion != ""}
-	host, err := dialTo(transport, connection.Host)
+	host, err := dialTo(transport, connection)
 	if err == nil {
 		if l.base = (url.URL{Scheme: scheme, Host: client.DummyHost}); strings.HasPrefix(host, "tcp://") {
 			address, _ := client.ParseHostURL(host) // dialTo has parsed it
@@ -79,7 +80,12 @@ func newLink(connection target.Connection, more ...client.Opt) (*link, error) {
 }
 
 // dialTo points a transport at an engine, and returns the host that requests must name.
-func dialTo(transport *http.Transport, host string) (string, error) {
+func dialTo(transport *http.Transport, connection target.Connection) (string, error) {
+	if tunnel := connection.Tunnel; tunnel != nil {
+		transport.DialContext = func(ctx context.Context, _, _ string) (net.Conn, error) { return tunnel.Dial(ctx) }
+		return "http://" + client.DummyHost, nil
+	}
+	host := connection.Host
 	switch helper, err := connhelper.GetConnectionHelper(host); {
 	case err != nil:
 		return "", err

@@ -63,6 +63,9 @@ var _ interface {
 
 // New returns a driver without contacting the engine. Without a sink it reports nothing.
 func New(connection target.Connection, project string, sink driver.Sink) (*Driver, error) {
+	if tunnel := connection.Tunnel; tunnel != nil {
+		connection = target.Connection{Host: tunnel.Host, ConfigDir: tunnel.ConfigDir, Tunnel: tunnel}
+	}
 	guard := new(watchdog)
 	guard.alive, guard.giveUp = context.WithCancel(context.Background())
 	var options []client.Opt

@@ -58,7 +58,8 @@ func (d *Driver) unreachable(ctx context.Context, err error) error {
 	}
 	host := d.connection.Host
 	message := fmt.Sprintf("cannot reach the Docker engine at %s: %v", host, err)
-	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errHung) {
+	timedOut := errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errHung)
+	if timedOut {
 		message = fmt.Sprintf("the Docker engine at %s did not answer in time; it may need a restart", host)
 	} else if d.onTriton() && (cerrdefs.IsUnauthorized(err) || strings.Contains(message, "tls: ")) {
 		message += "; `triton profile docker-setup` makes new certificates for it, which count after `tutti daemon stop`"
@@ -78,5 +79,5 @@ func (d *Driver) unreachable(ctx context.Context, err error) error {
 			message = fmt.Sprintf("Docker is not running: nothing listens on %s; start Docker", path)
 		}
 	}
-	return &stack.UnreachableError{Message: message}
+	return &stack.UnreachableError{Message: message, TimedOut: timedOut}
 }

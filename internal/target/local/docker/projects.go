@@ -71,12 +71,18 @@ func (c *census) list(ctx context.Context, connection target.Connection) error {
 	if err != nil {
 		return err
 	}
-	bounded, cancel := context.WithTimeout(ctx, censusTimeout)
-	defer cancel()
 	err = d.link.changes.relist(func() error {
-		if err := d.ping(bounded); err != nil {
+		pinging, cancel := context.WithTimeout(ctx, censusTimeout)
+		defer cancel()
+		if err := d.ping(pinging); err != nil {
 			return err
 		}
+		limit := timeout
+		if d.onPodman() {
+			limit = endurance
+		}
+		bounded, cancel := context.WithTimeout(ctx, limit)
+		defer cancel()
 		if d.mayReplay() && !c.elsewhere {
 			c.driver = d
 			defer context.AfterFunc(bounded, d.Close)() // an engine that hangs does not open the stream either
@@ -97,7 +103,8 @@ func (c *census) list(ctx context.Context, connection target.Connection) error {
 	return d.unreachable(ctx, err)
 }
 
-// censusTimeout keeps an engine that hangs from holding up the list of tutti's own stacks.
+// censusTimeout keeps an engine that hangs from holding up the list of tutti's own stacks. One that answers a ping is
+// only busy, and gets its usual time.
 const censusTimeout = 3 * time.Second
 
 // followUntilStale closes the driver once so much has changed that the next census has to list anyway.
