@@ -15,6 +15,7 @@ server_env() {
 server_pid() { child_of "$SERVER/pid" server-init; }
 
 start_server() {
+  umask 022
   mkdir -p "$SERVER"
   start_names
   start_authority
@@ -23,9 +24,9 @@ start_server() {
   touch "$DIR/has-server"
 }
 
-reboot_server() {
+re# Ends what still runs of the server, and starts it.
+boot_server() {
   [[ -e $DIR/has-server ]] || die "there is no server: call 'lab up server' first"
-  halt_server
   boot_server
 }
 
@@ -119,7 +120,7 @@ make_disk() {
   fi
 }
 
-# Makes the keys and both sides' configuration. The client's is mounted over /etc/ssh, so it holds whatever HOME is.
+# Makes the keys and both sides' configuration. The client's is mounted under /etc/ssh, so it holds whatever HOME is.
 configure_ssh() {
   local root=$SERVER/root user id
   rm -f "$SERVER"/id_ed25519*
@@ -161,6 +162,7 @@ halt_server() {
   await server test ! -e /sys/class/net/server0
 }
 
+# Ends what still runs of the server, and starts it.
 boot_server() {
   halt_server
   rm -f "$SERVER/root/var/log/booted"
