@@ -24,8 +24,7 @@ start_server() {
   touch "$DIR/has-server"
 }
 
-re# Ends what still runs of the server, and starts it.
-boot_server() {
+reboot_server() {
   [[ -e $DIR/has-server ]] || die "there is no server: call 'lab up server' first"
   boot_server
 }
