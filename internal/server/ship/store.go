@@ -1,0 +1,106 @@
+package ship
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// store is the server's folder.
+type store string
+
+// What it holds. A KEY is a tree's digest, or the digest of an image's name.
+const (
+	// blobs/SUM has arrived whole, and is not used yet; blobs/SUM-SIZE is the start of one.
+	blobsDir = "blobs"
+	// objects/SUM is a hard link to a file of a tree or of a manifest, by which the next tree finds that content.
+	objectsDir = "objects"
+	// trees/KEY is what containers mount.
+	treesDir = "trees"
+	// manifests/KEY/N are the chunks of a tree's manifest. The tree counts only once they are there.
+	manifestsDir = "manifests"
+	// images/KEY has the name of an image that was loaded here.
+	imagesDir = "images"
+	// layers/ID describes an image of the engine, whoever put it there.
+	layersDir = "layers"
+	// unused/KEY marks what has arrived and what no stack has been seen to use.
+	unusedDir = "unused"
+	// leases/* list the keys that a running command has asked about.
+	leasesDir = "leases"
+	locksDir  = "locks"
+
+	// draftName is that of a tree or a manifest while it is made or removed.
+	draftName = ".draft"
+)
+
+const (
+	// pruneLock is shared by requests, and Prune's alone.
+	pruneLock = "prune"
+	// filesLock is held while trees and seeds are made.
+	filesLock = "files"
+)
+
+func (s store) path(parts ...string) string { return filepath.Join(string(s), filepath.Join(parts...)) }
+
+func (s store) create() error {
+	if err := makePrivate(string(s)); err != nil {
+		return err
+	}
+	for _, dir := range []string{blobsDir, objectsDir, treesDir, manifestsDir, imagesDir, layersDir, unusedDir, leasesDir, locksDir} {
+		if err := os.Mkdir(s.path(dir), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+// lock waits for a lock among all processes. No holder waits for the network.
+func (s store) lock(name string, how int) (unlock func(), _ error) {
+	file, err := os.OpenFile(s.path(locksDir, name), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := flock(file, how); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return func() { file.Close() }, nil
+}
+
+func flock(file *os.File, how int) error {
+	for {
+		if err := syscall.Flock(int(file.Fd()), how); !errors.Is(err, syscall.EINTR) {
+			return err
+		}
+	}
+}
+
+func (s store) hasTree(digest sum) bool {
+	return exists(s.path(manifestsDir, digest.String())) && exists(s.path(treesDir, digest.String()))
+}
+
+// markUnused gives a new tree or image time to find its stack, as when the link is cut before the request.
+func (s store) markUnused(key sum) error {
+	return os.WriteFile(s.path(unusedDir, key.String()), nil, 0o600)
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// removeTree is os.RemoveAll for a tree whose folders may be read-only.
+func removeTree(path string) error {
+	if os.RemoveAll(path) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(path, func(path string, found fs.DirEntry, err error) error {
+		if err == nil && found.IsDir() {
+			_ = os.Chmod(path, 0o700) // the removal says what is in its way
+		}
+		return nil
+	})
+	return os.RemoveAll(path)
+}
