@@ -41,7 +41,7 @@ endif
 
 # What differs between engines: the driver's contract, adoption, and the safety of data.
 test-engine:
-	@$(gotest) -run '^Test(ContractWithContainers|Adopt|Data|Engine)' ./internal/target/local/... ./test/e2e
+	@$(gotest) -run '^Test(ContractWithContainers|Adopt|Data|Engine)' ./internal/target/local/... ./internal/server/ship ./test/e2e
 
 # The full counts of the trials that `make test` runs a few of. CHAOS narrows them, as -run does.
 CHAOS ?= ^TestChaos
