@@ -113,7 +113,7 @@ make_disk() {
   # What cron's package does as it is installed.
   install -d -g 101 -m 1730 "$root/var/spool/cron/crontabs"
   install -g 101 -m 2755 "$TOOLS/server/usr/bin/crontab" "$SERVER/usr/bin/"
-  ln -s "$TOOLS/docker/usr/bin/docker" "$SERVER/usr/bin/"
+  ln -s "$TOOLS/client/bin/docker" "$SERVER/usr/bin/"
   if [[ $ENGINE == podman ]]; then # an ordinary user's podman would make a rootless engine of its own
     printf '#!/bin/sh\nexec %s --url unix://%s "$@"\n' "$TOOLS/podman/bin/podman" "$SOCKET" | install /dev/stdin "$SERVER/usr/bin/podman"
   fi
@@ -216,7 +216,7 @@ mount_server_root() {
   mount -t overlay -o "ro,lowerdir=$SERVER/usr:$TOOLS/server/usr:/usr" usr usr
   for name in usr/local run dev; do mount -t tmpfs -o mode=755 tmpfs "$name"; done
   mount -t tmpfs tmpfs tmp
-  for name in docker runc podman aardvark; do
+  for name in client docker runc podman aardvark; do
     [[ ! -d $TOOLS/$name ]] || mount --mkdir --bind -o ro "$TOOLS/$name" "$root$TOOLS/$name"
   done
   mount -t proc proc proc

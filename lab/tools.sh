@@ -31,7 +31,9 @@ install_tools() {
   fi
   from_conda "$TOOLS" coredns kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 kubernetes-helm docker-compose coredns
 
-  from_suite forky "$TOOLS/docker" docker.io docker-cli containerd docker-buildx
+  from_suite forky "$TOOLS/docker" docker.io containerd docker-buildx
+  # That suite's client spends 30 ms more on each start. conda-forge's buildx gives no version, so Compose refuses it.
+  from_conda "$TOOLS/client" docker docker-cli=28
   from_conda "$TOOLS/runc" runc runc=1.4 # that suite's needs a newer libc
   if [[ $ENGINE == podman ]]; then
     from_conda "$TOOLS/podman" podman podman=5
