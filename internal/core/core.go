@@ -50,6 +50,8 @@ type Manager struct {
 	readFiles FileReader
 	// Changed fires when Busy may have changed.
 	Changed background.Signal
+	// Finished fires when the end of an operation has been stored.
+	Finished background.Signal
 	// changedAny fires when any stack has changed, for those that use others or are used.
 	anyChange background.Signal
 	tally     tally

@@ -81,6 +81,9 @@ func (op *operation) runDown(ctx context.Context, p *planned) (err error) {
 				if header.Down, header.HasData, header.DownAt = true, hasData, latest(w.revisions).Number; !hasData {
 					header.Provenance = nil
 				}
+				if op.request.Volumes {
+					header.ReleasedAt = header.DownAt
+				}
 			})
 		case len(e.Spared) > 0:
 			w.changeHeader(func(header *store.Stack) { revertToRemaining(header, e.Spared) })

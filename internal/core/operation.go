@@ -206,6 +206,7 @@ func (op *operation) finish(err error) {
 		})
 	})
 	c.changed.Fire()
+	c.manager.Finished.Fire()
 	op.cancel(nil)
 	// It is kept for its followers, who need none of these.
 	op.request, op.caller, op.unstored, op.wiring, op.cleanUps = Request{}, target.Caller{}, nil, nil, nil

@@ -18,8 +18,14 @@ import (
 
 // Run is the daemon's main function. One that was started on demand leaves when it has nothing to do.
 func Run(ctx context.Context, dir home.Dir, version string, onDemand bool) error {
+	stopPruning := func() {}
+	defer func() { stopPruning() }()
 	newCore := func(db *store.Store) (*core.Manager, error) {
-		return core.New(db, dir, composefile.ReadDeclared, local.Type, kube.Type, gitops.Type, triton.Type)
+		manager, err := core.New(db, dir, composefile.ReadDeclared, local.Type, kube.Type, gitops.Type, triton.Type)
+		if err == nil {
+			stopPruning = pruneShipped(ctx, dir, db, manager)
+		}
+		return manager, err
 	}
 	return api.Serve(ctx, dir, api.Options{Version: version, OnDemand: onDemand, NewCore: newCore, Resolver: Resolver{}})
 }

@@ -44,6 +44,8 @@ type Stack struct {
 	HasData bool `json:"has_data,omitempty"`
 	// DownAt is the revision that the stack had at its last `down`.
 	DownAt int `json:"down_at,omitempty"`
+	// ReleasedAt is that of its last `down -v`, which let go of the images and files of the revisions so far.
+	ReleasedAt int `json:"released_at,omitempty"`
 }
 
 // Stacks lists every stack.

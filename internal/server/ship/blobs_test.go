@@ -47,7 +47,7 @@ func TestACutTransferChangesNothingAndIsResumed(t *testing.T) {
 				t.Fatalf("seed %d: %v", seed, err)
 			}
 			c.end()
-			server.prune(t, InUse{})
+			server.prune(t)
 		}
 		if left := names(t, filepath.Join(server.dir, blobsDir)); len(left) > 0 {
 			t.Errorf("seed %d left %v", seed, left)
@@ -82,7 +82,7 @@ func TestSendersAndPrunesAtOnceDamageNothing(t *testing.T) {
 		}
 		var pruning error
 		c.before = func(string) {
-			pruning = errors.Join(pruning, Prune(t.Context(), server.dir, server.engine, func() (InUse, error) { return InUse{}, nil }))
+			pruning = errors.Join(pruning, Prune(t.Context(), server.dir, func(func([]byte)) error { return nil }))
 		}
 		remotes[i] = TreePath(server.dir, tree.Digest)
 		err = c.Send(t.Context(), Payload{Trees: []*Tree{tree}})

@@ -346,16 +346,23 @@ func TestEngineLosesOnlyTheSentImagesThatNothingNeeds(t *testing.T) {
 	for _, tag := range []string{"old", "current", "running", "named"} {
 		sent = append(sent, e.send(t, overhead, e.load(t, made{tag: tag, files: [][]byte{uniqueNoise(100)}})).Name)
 	}
-	container := run(t, e.engine, "create", "--network=none", sent[2], "none")
+	// The server's engine does not see the tree, but need not while the container only exists.
+	c := e.command(t)
+	mounted := c.sendTree(t, write(t, filepath.Join(t.TempDir(), "config"), []byte(e.repository)))
+	c.end()
+	container := run(t, e.engine, "create", "--network=none", "--volume=/tmp/"+filepath.Base(mounted)+":/config:ro", sent[2], "none")
 	t.Cleanup(func() { run(t, e.engine, "rm", container) })
 	byHand := e.repository + ":" + tagPrefix + "by-hand"
 	run(t, e.engine, "tag", sent[3], byHand)
 
-	e.prune(t, InUse{Images: sent})
-	e.prune(t, InUse{Images: []string{"docker.io/library/" + sent[1]}})
+	e.prune(t, append(sent, mounted)...)
+	e.prune(t, "docker.io/library/"+sent[1])
 	for name, want := range map[string]bool{sent[0]: false, sent[1]: true, sent[2]: true, sent[3]: false, byHand: true} {
 		if got := e.onServer(t, name) != ""; got != want {
 			t.Errorf("whether the server has %s is %t", name, got)
 		}
+	}
+	if !exists(mounted) {
+		t.Error("a tree that a container mounts has gone")
 	}
 }

@@ -48,9 +48,12 @@ func tempDir(t *testing.T) string {
 	return dir
 }
 
-func (s testServer) prune(t *testing.T, inUse InUse) {
+func (s testServer) prune(t *testing.T, inUse ...string) {
 	t.Helper()
-	must(t, Prune(t.Context(), s.dir, s.engine, func() (InUse, error) { return inUse, nil }))
+	must(t, Prune(t.Context(), s.dir, func(visit func([]byte)) error {
+		visit(fmt.Appendf(nil, "%q", inUse))
+		return nil
+	}))
 }
 
 // command is one run of tutti: a sender, and the process that serves it.

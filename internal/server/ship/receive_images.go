@@ -1,6 +1,7 @@
 package ship
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,16 +48,7 @@ func (r *Receiver) missingImages(ctx context.Context, images []imageQuery) (posi
 	}
 	has := make([]bool, len(images))
 	err = parallel.Range(len(images), func(i int) (err error) {
-		if err := checkImageName(images[i].Name); err != nil {
-			return err
-		}
-		// The containerd store names an image before it has unpacked it.
-		unlock, err := r.store.lock(loadLock(images[i].Name), syscall.LOCK_SH)
-		if err != nil {
-			return err
-		}
-		defer unlock()
-		if has[i], err = engine.HasImage(ctx, images[i].Name, ""); err != nil || has[i] {
+		if has[i], err = r.hasImage(ctx, images[i].Name); err != nil || has[i] {
 			return err
 		}
 		return engine.CheckPlatform(ctx, images[i].Source, images[i].Platform)
@@ -67,6 +59,20 @@ func (r *Receiver) missingImages(ctx context.Context, images []imageQuery) (posi
 		}
 	}
 	return positions, err
+}
+
+func (r *Receiver) hasImage(ctx context.Context, name string) (bool, error) {
+	engine, err := r.engine.open(r.connection)
+	if err = cmp.Or(err, checkImageName(name)); err != nil {
+		return false, err
+	}
+	// The containerd store names an image before it has unpacked it.
+	unlock, err := r.store.lock(loadLock(name), syscall.LOCK_SH)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	return engine.HasImage(ctx, name, "")
 }
 
 // loadLock is held while an image is loaded. Names share 256 of them, so that the files stay few.

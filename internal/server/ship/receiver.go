@@ -49,10 +49,33 @@ func (r *Receiver) Close() {
 	r.engine.close()
 }
 
+// HasImage reports whether the server's engine has an image, and keeps one that it has from Prune as Missing does.
+func (r *Receiver) HasImage(ctx context.Context, name string) (bool, error) {
+	if err := r.prepare(); err != nil {
+		return false, err
+	}
+	unlock, err := r.store.lock(pruneLock, syscall.LOCK_SH)
+	if err != nil {
+		return false, err
+	}
+	defer unlock()
+	if err := r.lease.add(r.store, imageKey(name)); err != nil {
+		return false, err
+	}
+	return r.hasImage(ctx, name)
+}
+
+func (r *Receiver) prepare() error {
+	if err := r.store.create(); err != nil {
+		return err
+	}
+	return r.store.noteEngine(r.connection)
+}
+
 func serve[Message, Reply any](r *Receiver, route string, handle func(context.Context, Message) (Reply, error)) {
 	answer := func(request *http.Request) (any, error) {
 		var message Message
-		if err := r.store.create(); err != nil {
+		if err := r.prepare(); err != nil {
 			return nil, err
 		}
 		if err := r.readRequest(request.Body, &message); err != nil {

@@ -33,7 +33,7 @@ func TestASeedIsFilledOnceAndSharesNothing(t *testing.T) {
 	write(t, filepath.Join(local, "b"), []byte("second"))
 	must(t, c.SendMissing(t.Context(), Payload{Seeds: append(seeds, Seed{local, "shop/empty"})}))
 	c.end()
-	server.prune(t, InUse{})
+	server.prune(t)
 	for name, line := range describe(t, server.seeds) {
 		if want[name] != line {
 			t.Errorf("%s is now %s", name, line)

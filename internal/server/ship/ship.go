@@ -7,8 +7,13 @@
 //	image, err := sender.Image(ctx, "shop-web", "")      // run image.Name
 //	err = sender.Send(ctx, ship.Payload{Trees: []*ship.Tree{tree}, Images: []*ship.Image{image}})
 //
-// Whatever a [Receiver] has been asked about is safe from [Prune] until its process ends. So the request that uses
-// it must be submitted before that.
+// The daemon calls [Prune] by itself after each operation, on home.Dir.Shipped, with all that its stacks, revisions and
+// unfinished requests mention. For that to be safe, a caller has to:
+//   - give Handler that same folder;
+//   - keep the Receiver's process alive until the daemon has taken the request, since whatever a Receiver has been asked
+//     about is safe only for that long;
+//   - look for an image that it is going to use with [Sender.Missing] or [Receiver.HasImage], and in no other way;
+//   - mount trees without create_host_path, so that a rollback past a `down -v` fails, and mounts no empty folder.
 package ship
 
 import (

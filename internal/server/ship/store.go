@@ -1,11 +1,16 @@
 package ship
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"tutti/internal/host/home"
+	"tutti/internal/target"
 )
 
 // store is the server's folder.
@@ -30,6 +35,9 @@ const (
 	// leases/* list the keys that a running command has asked about.
 	leasesDir = "leases"
 	locksDir  = "locks"
+
+	// engineFile has the connection to the engine that was last sent to.
+	engineFile = "engine.json"
 
 	// draftName is that of a tree or a manifest while it is made or removed.
 	draftName = ".draft"
@@ -84,6 +92,21 @@ func (s store) hasTree(digest sum) bool {
 // markUnused gives a new tree or image time to find its stack, as when the link is cut before the request.
 func (s store) markUnused(key sum) error {
 	return os.WriteFile(s.path(unusedDir, key.String()), nil, 0o600)
+}
+
+// noteEngine tells Prune, which may run in another process and environment, where the images and containers are.
+func (s store) noteEngine(connection target.Connection) error {
+	encoded, err := json.Marshal(connection)
+	if noted, _ := os.ReadFile(s.path(engineFile)); err != nil || connection.Host == "" || bytes.Equal(noted, encoded) {
+		return err
+	}
+	return home.ReplaceInFolder(s.path(engineFile), encoded)
+}
+
+func (s store) engine() (connection target.Connection, known bool) {
+	encoded, _ := os.ReadFile(s.path(engineFile)) // a server with no engine has none
+	known = json.Unmarshal(encoded, &connection) == nil
+	return connection, known
 }
 
 func exists(path string) bool {

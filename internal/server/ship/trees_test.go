@@ -55,7 +55,7 @@ func TestAnyTreeArrivesAsItIsAndLeavesTheLastOneAlone(t *testing.T) {
 		must(rt, c.Send(t.Context(), Payload{Trees: []*Tree{tree, tree}}))
 		c.end()
 		remote := TreePath(server.dir, tree.Digest)
-		server.prune(t, InUse{Paths: append(last, remote)})
+		server.prune(t, append(last, remote)...)
 		if sameTree(rt, local, remote); last != nil {
 			sameTree(rt, last[0], last[1])
 		}

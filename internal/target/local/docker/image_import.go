@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	cerrdefs "github.com/containerd/errdefs"
 	"github.com/distribution/reference"
 	"github.com/moby/moby/client"
 	"github.com/moby/moby/client/pkg/jsonmessage"
@@ -69,16 +68,4 @@ func (d *Driver) writeImage(out io.Writer, name string, config []byte, layers []
 		archive.addLayout(name, config, layers)
 	}
 	return archive.close()
-}
-
-// RemoveUnused takes a name away, and the image with its last one. It reports false if a container needs that name.
-func (d *Driver) RemoveUnused(ctx context.Context, name string) (removed bool, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, endurance)
-	defer cancel()
-	_, err := d.api().ImageRemove(ctx, name, client.ImageRemoveOptions{})
-	if cerrdefs.IsConflict(err) {
-		return false, nil
-	}
-	err = plain(ignoreAbsent(err))
-	return err == nil, err
 }
