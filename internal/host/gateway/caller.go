@@ -187,3 +187,23 @@ func describeProcess(pid int) stack.Peer {
 	}
 	return peer
 }
+
+// attachAddress knows a caller from outside by its address alone.
+func attachAddress(ctx context.Context, conn net.Conn) context.Context {
+	c := settledCaller()
+	c.peer.Address = unmapped(conn.RemoteAddr().(*net.TCPAddr)).Addr().WithZone("").String()
+	return context.WithValue(ctx, callerKey{}, c)
+}
+
+// callerOfStack stands for any container of a stack.
+func callerOfStack(id string) *caller {
+	c := settledCaller()
+	c.peer.Stack = text.Printable(Owner{Stack: id}.StackName())
+	return c
+}
+
+func settledCaller() *caller {
+	c := &caller{settled: make(chan struct{}), via: func() string { return "" }}
+	close(c.settled)
+	return c
+}

@@ -6,19 +6,32 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tutti/internal/host/background"
+	"tutti/internal/host/gateway/guard"
 )
 
 // gateway is the table of all stacks' routes. Traffic never takes its lock.
 type gateway struct {
-	dir     string
+	dir string
+	// life ends when the gateway is closed.
+	life    context.Context
+	end     context.CancelFunc
 	changed background.Signal
 	callers callerFinder
+	probes  probes
+	load    workload
+	sites   atomic.Pointer[siteTable]
+	// Strangers cannot use up the share of callers on this machine.
+	localGuard, publicGuard *guard.Guard
 
-	mu     sync.Mutex
-	stacks map[string]*stackRoutes
+	mu        sync.Mutex
+	stacks    map[string]*stackRoutes
+	fronts    map[sharedPort]*front
+	binder    binder
+	lastClaim uint64
 }
 
 // stackRoutes is one stack's part of the table, from its first route to its last.
@@ -29,7 +42,15 @@ type stackRoutes struct {
 	dropped []*backend
 }
 
-func newGateway(dir string) *gateway { return &gateway{dir: dir, stacks: map[string]*stackRoutes{}} }
+func newGateway(dir string) *gateway {
+	g := &gateway{
+		dir: dir, stacks: map[string]*stackRoutes{}, fronts: map[sharedPort]*front{},
+		localGuard: guard.New(guard.DefaultLimits()), publicGuard: guard.New(guard.DefaultLimits()),
+	}
+	g.life, g.end = context.WithCancel(context.Background())
+	g.sites.Store(&siteTable{})
+	return g
+}
 
 // routes yields every stack's routes. The caller holds the lock.
 func (g *gateway) routes(yield func(*route) bool) {
@@ -55,8 +76,10 @@ func (g *gateway) put(ctx context.Context, stackID string, spec Route) error {
 			return fmt.Errorf("%s: the socket %s belongs to %s", spec.Name, spec.Socket, other.owner.Route)
 		}
 	}
-	if err := g.checkOwners(stackID, spec.Sites); err != nil {
-		return err
+	change, err := g.prepareSites(stackID, spec)
+	if err != nil {
+		change.abandon()
+		return fmt.Errorf("%s: %w", spec.Name, err)
 	}
 	s := g.stacks[stackID]
 	if s == nil {
@@ -64,36 +87,19 @@ func (g *gateway) put(ctx context.Context, stackID string, spec Route) error {
 	}
 	r, exists := s.routes[spec.Name]
 	if !exists {
-		r = newRoute(owner, s.journal, &g.callers)
+		r = g.newRoute(owner, s.journal)
 	}
 	dropped, err := r.update(spec)
 	if err != nil {
-		if !exists {
+		if change.abandon(); !exists {
 			r.close()
 		}
 		return fmt.Errorf("%s: %w", spec.Name, err)
 	}
 	g.stacks[stackID], s.routes[spec.Name] = s, r
+	g.publishSites(change)
 	s.keepUntilDrained(dropped)
 	g.changed.Fire()
-	return nil
-}
-
-func (g *gateway) checkSites(stackID string, sites []Site) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.checkOwners(stackID, sites)
-}
-
-// checkOwners refuses a site that another stack has. The caller holds the lock.
-func (g *gateway) checkOwners(stackID string, sites []Site) error {
-	for _, site := range sites {
-		for r := range g.routes {
-			if r.owner.Stack != stackID && slices.ContainsFunc(r.spec.Sites, func(s Site) bool { return s.String() == site.String() }) {
-				return &SiteTakenError{site, r.owner}
-			}
-		}
-	}
 	return nil
 }
 
@@ -104,10 +110,12 @@ func (g *gateway) delete(owner Owner) {
 	if s == nil || s.routes[owner.Route] == nil {
 		return
 	}
-	s.keepUntilDrained(s.routes[owner.Route].close())
+	r := s.routes[owner.Route]
 	if delete(s.routes, owner.Route); len(s.routes) == 0 {
 		delete(g.stacks, owner.Stack)
 	}
+	g.publishSites(siteChange{next: *g.sites.Load()}) // first, since another route may be waiting for its sites
+	s.keepUntilDrained(r.close())
 	g.changed.Fire()
 }
 
@@ -118,9 +126,11 @@ func (g *gateway) close() {
 		r.close()
 	}
 	clear(g.stacks)
+	g.publishSites(siteChange{})
+	g.end()
 }
 
-// restore makes the routes' sockets again after their folder was deleted.
+// restore makes the routes' sockets and the local names' files again after their folder was deleted.
 func (g *gateway) restore() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -129,7 +139,7 @@ func (g *gateway) restore() error {
 			return err
 		}
 	}
-	return nil
+	return g.sites.Load().restoreLocal(g.dir)
 }
 
 func (s *stackRoutes) keepUntilDrained(dropped []*backend) {

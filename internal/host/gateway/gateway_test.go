@@ -28,7 +28,7 @@ func (f *fixture) expectRoutes(want ...Route) {
 
 func expectFree(t *testing.T, route Route) {
 	t.Helper()
-	listener, err := listenOnPort(route.Port)
+	listener, err := net.Listen("tcp", addressOf(route))
 	check(t, err)
 	check(t, listener.Close())
 }

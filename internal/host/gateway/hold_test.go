@@ -75,7 +75,7 @@ func TestCallerThatLeftIsNotPassedOn(t *testing.T) {
 
 func TestHoldingIsBoundedInTimeAndNumber(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		proxy := &httpProxy{name: "api/main", book: newJournal().book("api"), life: context.Background(), balancer: new(balancer)}
+		proxy := &httpProxy{load: new(workload), name: "api/main", book: newJournal().book("api"), life: context.Background(), balancer: new(balancer)}
 		proxy.balancer.replace(nil)
 		ask := func() string {
 			recorder := httptest.NewRecorder()

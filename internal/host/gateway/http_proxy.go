@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log"
 	"net/http"
 	"net/http/httputil"
 	"time"
+
+	"tutti/internal/host/gateway/guard"
 )
 
 // flushDelay is how long a part of an answer waits for the next, so that a small answer takes one write.
@@ -19,15 +20,13 @@ var (
 	errClosed     = errors.New("the endpoint was closed")
 )
 
-// unlogged takes what httputil says of single requests, which their records tell.
-var unlogged = log.New(io.Discard, "", 0)
-
 // httpProxy relays each request to one backend, and records it.
 type httpProxy struct {
 	name, endpoint string
 	book           *book
 	life           context.Context
 	balancer       *balancer
+	load           *workload
 }
 
 // exchange is one request on its way to a backend, and the answer on its way back.
@@ -35,8 +34,10 @@ type exchange struct {
 	*httpProxy
 	writer  http.ResponseWriter
 	request *http.Request
-	record  *record
-	proxy   httputil.ReverseProxy
+	// visit is nil for a request to the endpoint's own port or socket.
+	visit  *visit
+	record *record
+	proxy  httputil.ReverseProxy
 	// upload is nil for a request without a body.
 	upload *upload
 	// These are set once a backend has answered. The proxy edits the response, so body and challenge keep what it drops.
@@ -48,13 +49,26 @@ type exchange struct {
 	failure error
 }
 
-func (p *httpProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (p *httpProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) { p.serve(w, r, nil) }
+
+func (p *httpProxy) serve(w http.ResponseWriter, r *http.Request, v *visit) {
+	p.load.open.Add(1)
+	defer p.load.open.Add(-1)
 	ctx, cancel := whileListening(r)
 	defer cancel()
 	defer context.AfterFunc(p.life, cancel)()
-	x := &exchange{httpProxy: p, writer: w, request: r, record: p.book.begin(p.endpoint, r)}
+	x := &exchange{httpProxy: p, writer: w, request: r, visit: v}
 	x.proxy = httputil.ReverseProxy{
 		Rewrite: keepAsSent, Transport: x, ModifyResponse: x.prepareAnswer, ErrorHandler: x.refuse, BufferPool: bufferPool{}, ErrorLog: unlogged,
+	}
+	if v == nil {
+		x.record = p.book.begin(p.endpoint, r, callerOf(r.Context()), false)
+	} else {
+		book := p.book
+		if v.probe.isProbe() {
+			book = newJournal().book("") // which nobody reads
+		}
+		x.record, x.proxy.Rewrite = book.begin(p.endpoint, r, v.caller, v.withoutBodies), v.rewrite
 	}
 	// The proxy tells the caller of an incomplete body by a panic, which breaks the connection or stream.
 	complete := false
@@ -67,10 +81,12 @@ func (p *httpProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (x *exchange) RoundTrip(out *http.Request) (_ *http.Response, err error) {
 	if out.Body != nil {
 		_ = http.NewResponseController(x.writer).EnableFullDuplex() // both of net/http's servers can
-		x.upload = newUpload(x.request, x.record)
+		x.upload = newUpload(x.request, x.record, x.visit != nil)
 	}
+	// A browser speaks HTTP/2 to any site, whatever its backend can. Only gRPC cannot do without.
+	http2 := out.ProtoMajor == 2 && (x.visit == nil || guard.IsGRPC(out))
 	send := func(b *backend) (err error) {
-		x.response, err = b.roundTrip(out, x.upload) //nolint:bodyclose // end closes it
+		x.response, err = b.roundTrip(out, x.upload, http2) //nolint:bodyclose // end closes it
 		return err
 	}
 	if x.backend, err = x.balancer.tryEach(send); unavailable(err) {
@@ -103,15 +119,18 @@ func (x *exchange) prepareAnswer(response *http.Response) error {
 	if x.request.ProtoMajor == 2 {
 		header["Content-Length"] = nil
 	}
-	x.closeIfStillUploading()
+	x.addOwnFields(ByBackend)
 	return nil
 }
 
-// closeIfStillUploading gives up an HTTP/1 connection whose answer begins before its request has ended, since
-// what is left of the body could be taken for the next request.
-func (x *exchange) closeIfStillUploading() {
-	if x.request.ProtoMajor == 1 && x.upload != nil && !x.upload.isComplete() {
+// addOwnFields gives up an HTTP/1 connection whose answer begins before its request has ended, since what is left
+// of the body could be taken for the next request. On HTTP/2, net/http makes a GOAWAY of the same field.
+func (x *exchange) addOwnFields(who Answerer) {
+	if x.request.ProtoMajor == 1 && x.upload != nil && !x.upload.isComplete() || x.load.leaving.Load() {
 		x.writer.Header().Set("Connection", "close")
+	}
+	if x.visit != nil {
+		x.visit.probe.answer(x.writer.Header(), who)
 	}
 }
 
@@ -122,13 +141,18 @@ func (x *exchange) refuse(_ http.ResponseWriter, out *http.Request, err error) {
 		panic(http.ErrAbortHandler) // there is no one left to answer
 	case unavailable(err):
 		status = http.StatusServiceUnavailable
+	case errors.Is(err, guard.ErrSlowBody):
+		status = http.StatusRequestTimeout
 	case x.upload != nil && x.upload.isBroken():
 		status, err = http.StatusBadRequest, fmt.Errorf("cannot read the request's body: %w", err)
 	default:
 		err = fmt.Errorf("the replica gave no valid answer: %w", err)
 	}
-	x.closeIfStillUploading()
+	x.addOwnFields(ByRoute)
 	message := fmt.Sprintf("tutti: %s: %v", x.name, err)
+	if x.visit != nil && x.visit.public {
+		message = http.StatusText(status) // the reason names services and addresses
+	}
 	http.Error(x.writer, message, status)
 	x.record.answer("", status, x.writer.Header())
 	x.record.passed(&x.record.response, []byte(message+"\n"))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"sync/atomic"
 )
 
 const (
@@ -12,18 +13,31 @@ const (
 	mostStreams = 1000
 )
 
+// workload is what a gateway has left to do once a successor has its listeners.
+type workload struct {
+	// open counts connections and requests. An upgraded connection counts as its request.
+	open atomic.Int64
+	// leaving has each answer close its connection, so that the caller's next goes to the successor.
+	leaving atomic.Bool
+}
+
 // httpServer speaks HTTP on the connections that it is handed.
 type httpServer struct {
 	server  *http.Server
 	handoff handoff
 }
 
-func startHTTPServer(ctx context.Context, handler http.Handler, callers *callerFinder) *httpServer {
-	// It sets no timeouts: how long a caller may take is for the backend to say.
+// newHTTPServer sets no timeouts: on an endpoint's own port, how long a caller may take is for the backend to say.
+func newHTTPServer(ctx context.Context, handler http.Handler, load *workload) *httpServer {
 	s := &httpServer{server: &http.Server{
 		Handler: handler,
-		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(callers.attach(ctx, conn), httpConnKey{}, conn)
+		ConnState: func(_ net.Conn, state http.ConnState) {
+			switch state {
+			case http.StateNew:
+				load.open.Add(1)
+			case http.StateHijacked, http.StateClosed:
+				load.open.Add(-1)
+			}
 		},
 		Protocols:                    new(http.Protocols),
 		HTTP2:                        &http.HTTP2Config{MaxConcurrentStreams: mostStreams},
@@ -35,15 +49,25 @@ func startHTTPServer(ctx context.Context, handler http.Handler, callers *callerF
 	s.server.Protocols.SetUnencryptedHTTP2(true)
 	s.handoff.conns = make(chan net.Conn)
 	s.handoff.open, s.handoff.shut = context.WithCancel(ctx)
-	go func() { _ = s.server.Serve(s.handoff) }() // it returns when it is closed
 	return s
+}
+
+func (s *httpServer) start() {
+	go func() { _ = s.server.Serve(s.handoff) }() // it returns when it is closed
 }
 
 func (s *httpServer) serve(conn net.Conn) {
 	select {
-	case s.handoff.conns <- &httpConn{duplex: conn.(duplex)}:
+	case s.handoff.conns <- conn:
 	case <-s.handoff.open.Done():
 		_ = conn.Close()
+	}
+}
+
+// shutDown closes each connection when it has no request, or when ctx ends.
+func (s *httpServer) shutDown(ctx context.Context) {
+	if s.server.Shutdown(ctx) != nil {
+		s.close()
 	}
 }
 

@@ -10,28 +10,10 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"syscall"
 	"time"
 
 	"tutti/internal/host/background"
 )
-
-const loopback = "127.0.0.1"
-
-func listenOnPort(port int) (net.Listener, error) {
-	// A caller on this machine cannot vanish unnoticed, so it needs no keep-alive probes.
-	config := net.ListenConfig{KeepAlive: -1}
-	config.SetMultipathTCP(false)
-	listener, err := config.Listen(context.Background(), "tcp4", net.JoinHostPort(loopback, strconv.Itoa(port)))
-	return listener, portError(err, port, ForEndpoint)
-}
-
-func portError(err error, port int, use PortUse) error {
-	if denied := errors.Is(err, fs.ErrPermission); denied || errors.Is(err, syscall.EADDRINUSE) {
-		return &PortError{Port: port, Use: use, Denied: denied}
-	}
-	return err
-}
 
 // acceptEach hands on connections until the listener is closed. It outlasts any other error, unless ctx ends.
 func acceptEach(ctx context.Context, listener net.Listener, handle func(net.Conn)) {

@@ -40,28 +40,62 @@ func LocalAuthority(dir home.Dir) (*localca.Authority, error) { return localca.O
 
 func localPortsFile(dir string) string { return filepath.Join(dir, "ports.json") }
 
-func localPorts(dir string) (ports Ports, _ error) {
-	path := localPortsFile(dir)
-	stored, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if stored, err = chooseLocalPorts(); err == nil {
-			stored, err = home.CreateFile(path, stored)
-		}
+func localPorts(dir string) (Ports, error) {
+	ports, err := storedLocalPorts(dir)
+	if !errors.Is(err, fs.ErrNotExist) {
+		return ports, err
+	}
+	chosen, err := chooseLocalPorts()
+	if err == nil {
+		_, err = home.CreateFile(localPortsFile(dir), chosen)
 	}
 	if err != nil {
 		return Ports{}, err
 	}
+	return storedLocalPorts(dir)
+}
+
+func storedLocalPorts(dir string) (ports Ports, _ error) {
+	stored, err := os.ReadFile(localPortsFile(dir))
+	if err != nil {
+		return Ports{}, err
+	}
 	if json.Unmarshal(stored, &ports) != nil || !isPort(ports.HTTP) || !isPort(ports.HTTPS) || ports.HTTP == ports.HTTPS {
-		return Ports{}, fmt.Errorf("%s does not hold two ports; delete it to have new ones chosen", path)
+		return Ports{}, fmt.Errorf("%s does not hold two ports; delete it to have new ones chosen", localPortsFile(dir))
 	}
 	return ports, nil
+}
+
+// loadLocal takes up the ports and the authority as the folder has them now.
+func (t *siteTable) loadLocal(dir string) (err error) {
+	if t.localPorts, err = localPorts(dir); err != nil {
+		return err
+	}
+	authority, err := localca.Open(dir)
+	if err == nil && (t.authority == nil || !t.authority.Certificate().Equal(authority.Certificate())) {
+		t.authority = authority
+	}
+	return err
+}
+
+// restoreLocal writes the ports again after their folder was deleted, so that the names keep their URLs.
+func (t *siteTable) restoreLocal(dir string) error {
+	if t.authority == nil {
+		return nil
+	}
+	ports, _ := json.Marshal(t.localPorts) // plain data always marshals
+	if _, err := home.CreateFile(localPortsFile(dir), ports); err != nil {
+		return err
+	}
+	return t.authority.Restore(dir)
 }
 
 // chooseLocalPorts picks at random, so that state folders and users on one machine seldom meet.
 func chooseLocalPorts() ([]byte, error) {
 	isFree := func(port int) bool {
-		listener, err := listenOnPort(port)
-		return err == nil && listener.Close() == nil
+		listeners, err := new(binder).listenShared(sharedPort{number: port})
+		closeAll(listeners)
+		return err == nil
 	}
 	for range 100 {
 		if port := firstLocalPort + rand.N(lastLocalPort-firstLocalPort); isFree(port) && isFree(port+1) {

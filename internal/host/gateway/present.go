@@ -71,6 +71,9 @@ var opaqueType = regexp.MustCompile(`(?i)grpc|proto|msgpack|cbor|thrift|avro`)
 // text returns the beginning of the body, and whether there was more. Its error says what the body is instead.
 func (m message) text() (body string, cut bool, err error) {
 	data, cut := m.body, m.size > int64(len(m.body))
+	if m.sizeOnly {
+		return "", false, errors.New("not recorded on a public site")
+	}
 	if len(data) == 0 {
 		return "", false, errors.New("not kept")
 	}

@@ -1,8 +1,11 @@
 package gateway
 
 import (
+	"crypto/rand"
 	"net/http"
 	"strings"
+	"sync"
+	"time"
 )
 
 // probeHeader carries a probe's question in a request, and the gateway's proof in the response.
@@ -40,4 +43,48 @@ func (p Probe) Answerer(response *http.Response) Answerer {
 		return Answerer(who)
 	}
 	return ByStranger
+}
+
+const probeLife = time.Minute
+
+// probes holds the askedProbe of each question that is still good.
+type probes struct{ byQuestion sync.Map }
+
+// askedProbe is the gateway's side of a probe. The zero value is that of an ordinary request.
+type askedProbe struct {
+	proof string
+	owner Owner
+	// astray is set if the request has reached another route.
+	astray bool
+}
+
+func (p *probes) issue(owner Owner) Probe {
+	probe := Probe{Question: rand.Text(), Proof: rand.Text()}
+	p.byQuestion.Store(probe.Question, askedProbe{proof: probe.Proof, owner: owner})
+	time.AfterFunc(probeLife, func() { p.byQuestion.Delete(probe.Question) })
+	return probe
+}
+
+func (p *probes) of(r *http.Request) (asked askedProbe) {
+	if question := r.Header[probeHeader]; question != nil {
+		found, _ := p.byQuestion.Load(question[0])
+		asked, _ = found.(askedProbe)
+	}
+	return asked
+}
+
+func (p askedProbe) isProbe() bool { return p.proof != "" }
+
+func (p askedProbe) reaching(owner Owner) askedProbe {
+	p.astray = owner != p.owner
+	return p
+}
+
+func (p askedProbe) answer(header http.Header, who Answerer) {
+	if p.astray {
+		who = ByGateway
+	}
+	if p.isProbe() {
+		header.Set(probeHeader, p.proof+" "+string(who))
+	}
 }

@@ -45,6 +45,8 @@ type message struct {
 	body []byte
 	// size counts the whole body.
 	size int64
+	// sizeOnly keeps nothing of the body.
+	sizeOnly bool
 }
 
 func (r *record) size() int {
@@ -53,12 +55,12 @@ func (r *record) size() int {
 }
 
 // begin records that a request has arrived.
-func (b *book) begin(endpoint string, in *http.Request) *record {
+func (b *book) begin(endpoint string, in *http.Request, from *caller, withoutBodies bool) *record {
 	j, now := b.journal, time.Now()
 	r := &record{
-		book: b, endpoint: endpoint, caller: callerOf(in.Context()), time: now, began: now.Sub(j.began),
+		book: b, endpoint: endpoint, caller: from, time: now, began: now.Sub(j.began),
 		method: shortCopy(in.Method, keptWord), target: shortCopy(in.RequestURI, keptValue), major: in.ProtoMajor, minor: in.ProtoMinor,
-		request: message{head: keepFields(in.Host, in.Header)},
+		request: message{head: keepFields(in.Host, in.Header), sizeOnly: withoutBodies}, response: message{sizeOnly: withoutBodies},
 	}
 	j.mu.Lock()
 	j.list(r)
@@ -93,7 +95,7 @@ func (r *record) passed(m *message, piece []byte) {
 	}
 	unbroken := m.size == int64(len(m.body))
 	m.size += int64(len(piece))
-	if !unbroken {
+	if !unbroken || m.sizeOnly {
 		return
 	}
 	piece = piece[:min(len(piece), keptBody-len(m.body))]

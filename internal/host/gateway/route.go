@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"strings"
@@ -11,12 +12,16 @@ import (
 
 // route joins an endpoint's listeners to its backends. Its connections outlive every update.
 type route struct {
-	owner Owner
+	gateway *gateway
+	owner   Owner
 	// life ends with the route, and takes its connections along.
 	life     context.Context
 	end      context.CancelFunc
 	balancer balancer
+	proxy    *httpProxy
 	http     *httpServer
+	// names takes the connections of a route for LocalNames.
+	names atomic.Pointer[front]
 	// speaksHTTP is asked for each new connection, so that a change of protocol needs no new listener.
 	speaksHTTP atomic.Bool
 
@@ -24,14 +29,20 @@ type route struct {
 	spec   Route
 	port   net.Listener
 	socket *socketListener
+	// claims tells when the route took each of its sites.
+	claims map[string]uint64
 }
 
-func newRoute(owner Owner, journal *journal, callers *callerFinder) *route {
-	r := &route{owner: owner}
-	r.life, r.end = context.WithCancel(context.Background())
+func (g *gateway) newRoute(owner Owner, journal *journal) *route {
+	r := &route{gateway: g, owner: owner}
+	r.life, r.end = context.WithCancel(g.life)
 	service, endpoint, _ := strings.Cut(owner.Route, "/")
-	proxy := &httpProxy{name: owner.Route, endpoint: endpoint, book: journal.book(service), life: r.life, balancer: &r.balancer}
-	r.http = startHTTPServer(r.life, proxy, callers)
+	r.proxy = &httpProxy{name: owner.Route, endpoint: endpoint, book: journal.book(service), life: r.life, balancer: &r.balancer, load: &g.load}
+	r.http = newHTTPServer(r.life, r.proxy, &g.load)
+	r.http.server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return context.WithValue(g.callers.attach(ctx, conn), httpConnKey{}, conn)
+	}
+	r.http.start()
 	return r
 }
 
@@ -44,7 +55,7 @@ func (r *route) update(spec Route) (dropped []*backend, err error) {
 		socket *socketListener
 	)
 	if newPort && spec.Port != 0 {
-		if port, err = listenOnPort(spec.Port); err != nil {
+		if port, err = r.gateway.binder.listen(loopback, spec.Port, ForEndpoint); err != nil {
 			return nil, err
 		}
 	}
@@ -57,6 +68,10 @@ func (r *route) update(spec Route) (dropped []*backend, err error) {
 		}
 	}
 
+	if spec.LocalNames != r.spec.LocalNames {
+		r.useNames(spec.LocalNames)
+	}
+	r.claim(spec.Sites)
 	r.spec = spec
 	r.speaksHTTP.Store(spec.Protocol == stack.HTTP)
 	dropped = r.balancer.replace(spec.Backends)
@@ -67,6 +82,25 @@ func (r *route) update(spec Route) (dropped []*backend, err error) {
 		r.useSocket(socket)
 	}
 	return dropped, nil
+}
+
+func (r *route) claim(sites []Site) {
+	r.gateway.lastClaim++
+	claims := map[string]uint64{}
+	for _, site := range sites {
+		claims[site.String()] = cmp.Or(r.claims[site.String()], r.gateway.lastClaim)
+	}
+	r.claims = claims
+}
+
+func (r *route) useNames(scheme Scheme) {
+	var names *front
+	if scheme != "" {
+		names = r.gateway.newFront(sharedPort{scheme: scheme}, r.owner.Stack)
+	}
+	if former := r.names.Swap(names); former != nil {
+		former.retire()
+	}
 }
 
 func (r *route) usePort(port net.Listener) {
@@ -91,6 +125,7 @@ func (r *route) useSocket(socket *socketListener) {
 func (r *route) close() []*backend {
 	r.usePort(nil)
 	r.useSocket(nil)
+	r.useNames("")
 	r.end()
 	r.http.close()
 	return r.balancer.replace(nil)
@@ -98,10 +133,17 @@ func (r *route) close() []*backend {
 
 func (r *route) accept(listener net.Listener) {
 	acceptEach(r.life, listener, func(conn net.Conn) {
-		if r.speaksHTTP.Load() {
-			r.http.serve(conn)
-		} else {
-			go proxyTCP(r.life, conn.(callerConn), &r.balancer, r.owner)
+		switch names, load := r.names.Load(), &r.gateway.load; {
+		case names != nil:
+			names.serve(conn)
+		case r.speaksHTTP.Load():
+			r.http.serve(&httpConn{duplex: conn.(duplex)})
+		default:
+			load.open.Add(1)
+			go func() {
+				defer load.open.Add(-1)
+				proxyTCP(r.life, conn.(callerConn), &r.balancer, r.owner)
+			}()
 		}
 	})
 }

@@ -11,11 +11,9 @@ import (
 	"time"
 
 	"tutti/internal/host/background"
+	"tutti/internal/host/gateway/certs"
 	"tutti/internal/stack"
 )
-
-// errorLog takes what goes wrong in the gateway itself, and nothing that it relays.
-var errorLog = log.New(os.Stderr, "", log.LstdFlags)
 
 // Serve is the gateway's main function. It returns when ctx ends, or shortly after the last route is deleted.
 func Serve(ctx context.Context, dir string) error {
@@ -56,6 +54,19 @@ func (g *gateway) api() http.Handler {
 	mux.Handle("DELETE /v1/routes", background.Handle(func(r *http.Request, _ none) (none, error) {
 		g.delete(ownerOf(r))
 		return none{}, nil
+	}))
+	mux.Handle("GET /v1/certificate", background.Handle(func(r *http.Request, _ none) (certs.Status, error) {
+		return g.certificateStatus(r.Context(), r.URL.Query().Get("host"), r.URL.Query().Has("await"))
+	}))
+	mux.Handle("POST /v1/certificate", background.Handle(func(r *http.Request, _ none) (certs.Status, error) {
+		host := r.URL.Query().Get("host")
+		if holder := g.certificateOf(host); holder != nil {
+			holder.Retry()
+		}
+		return g.certificateStatus(r.Context(), host, false)
+	}))
+	mux.Handle("GET /v1/probe", background.Handle(func(r *http.Request, _ none) (Probe, error) {
+		return g.probes.issue(ownerOf(r)), nil
 	}))
 	mux.Handle("POST /v1/drain", background.Handle(func(r *http.Request, in drainRequest) (none, error) {
 		return none{}, g.drain(r.Context(), stackOf(r), in.Backends, in.Limit)

@@ -47,6 +47,13 @@ const (
 	HTTPS Scheme = "https"
 )
 
+func (p Ports) of(scheme Scheme) int {
+	if scheme == HTTPS {
+		return p.HTTPS
+	}
+	return p.HTTP
+}
+
 func (s Site) String() string { return s.Host + s.Path }
 
 // Validate says what Put would refuse in the site itself.

@@ -212,7 +212,7 @@ func TestRelayNamesItsCaller(t *testing.T) {
 }
 
 func recordGET(b *book, path string) {
-	b.begin("http", httptest.NewRequest(http.MethodGet, path, nil)).end(nil, nil)
+	b.begin("http", httptest.NewRequest(http.MethodGet, path, nil), nil, false).end(nil, nil)
 }
 
 func TestTailAndCursor(t *testing.T) {
@@ -298,7 +298,7 @@ func TestJournalKeepsWithinItsCaps(t *testing.T) {
 			in, body := httptest.NewRequest(http.MethodPost, "/"+piece, nil), []byte(piece)
 			in.Header = http.Header{"A": {piece, piece, piece, piece, piece}}
 			for range count {
-				r := b.begin("http", in)
+				r := b.begin("http", in, nil, false)
 				r.passed(&r.request, body)
 				r.passed(&r.request, body)
 				r.answer("", http.StatusOK, in.Header)

@@ -9,8 +9,8 @@ import (
 	"strings"
 )
 
-// httputil.ReverseProxy is made for the edge of a network, where a caller is not trusted. The gateway stands between
-// a stack's own services, which must see each other's messages as they were sent.
+// httputil.ReverseProxy is made for the edge of a network, where a caller is not trusted. An endpoint's own port
+// stands between a stack's own services, which must see each other's messages as they were sent.
 
 func keepAsSent(r *httputil.ProxyRequest) {
 	r.Out.URL = targetOf(r.In)
@@ -23,7 +23,11 @@ func keepAsSent(r *httputil.ProxyRequest) {
 	if r.Out.Header.Get("Upgrade") != "" {
 		r.Out.Header = r.In.Header.Clone()
 	}
-	// This name, which is not sent without a value, lets the transport repeat a request that met a closed connection.
+	allowRepeat(r)
+}
+
+// allowRepeat lets the transport repeat a request that met a closed connection. The name is not sent without a value.
+func allowRepeat(r *httputil.ProxyRequest) {
 	if method := r.In.Method; (method == http.MethodPut || method == http.MethodDelete) && r.Out.Header["Idempotency-Key"] == nil {
 		r.Out.Header["Idempotency-Key"] = nil
 	}

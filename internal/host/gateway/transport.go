@@ -48,12 +48,12 @@ func (b *backend) newTransport(major int) *http.Transport {
 	return t
 }
 
-// roundTrip speaks to the backend as the caller speaks to the gateway. The transport repeats a request where that is safe.
-func (b *backend) roundTrip(request *http.Request, upload *upload) (_ *http.Response, err error) {
+// roundTrip speaks HTTP/2 or else HTTP/1.1. The transport repeats a request where that is safe.
+func (b *backend) roundTrip(request *http.Request, upload *upload, http2 bool) (_ *http.Response, err error) {
 	out, target := *request, *request.URL
 	out.URL, target.Host = &target, b.address
 	transport := b.http1
-	if out.ProtoMajor == 2 {
+	if http2 {
 		transport = b.http2
 	}
 	if upload == nil {

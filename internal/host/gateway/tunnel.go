@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
 	"sync"
+
+	"tutti/internal/host/gateway/guard"
 )
 
 const (
@@ -14,11 +15,7 @@ const (
 	spliceRun = 16 << 20
 )
 
-// duplex is a connection whose directions end separately.
-type duplex interface {
-	net.Conn
-	CloseWrite() error
-}
+type duplex = guard.Duplex
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 

@@ -23,7 +23,9 @@ type upload struct {
 	record  *record
 	// trailer has the announced names from the start, and their values once the body has been read from here.
 	trailer http.Header
-	changed background.Signal
+	// distrusted is set for a site's request, whose trailers may claim no more than its headers.
+	distrusted bool
+	changed    background.Signal
 
 	mu     sync.Mutex
 	reader *uploadReader
@@ -38,8 +40,8 @@ type upload struct {
 	trailerTaken bool
 }
 
-func newUpload(r *http.Request, record *record) *upload {
-	u := &upload{request: r, record: record}
+func newUpload(r *http.Request, record *record, distrusted bool) *upload {
+	u := &upload{request: r, record: record, distrusted: distrusted}
 	size := int64(bufferSize)
 	if r.ContentLength > 0 {
 		size = min(size, r.ContentLength+1) // with room for the read that finds the end
@@ -146,7 +148,9 @@ func (r *uploadReader) take(p []byte) (int, error) {
 	switch {
 	case errors.Is(u.end, io.EOF) && !u.trailerTaken:
 		u.trailerTaken = true
-		maps.Copy(u.trailer, u.request.Trailer)
+		if maps.Copy(u.trailer, u.request.Trailer); u.distrusted {
+			dropClaims(u.trailer)
+		}
 	case u.end == nil && !u.filling && n == 0:
 		u.start, u.window = r.offset, u.window[:0]
 		u.readAhead()

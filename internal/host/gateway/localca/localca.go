@@ -16,6 +16,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"tutti/internal/host/home"
@@ -29,11 +30,19 @@ const (
 )
 
 // Authority signs certificates for local names.
-type Authority struct{ root tls.Certificate }
+type Authority struct {
+	root   tls.Certificate
+	stored []byte
+
+	mu     sync.Mutex
+	issued map[string]*tls.Certificate
+}
+
+func pathIn(dir string) string { return filepath.Join(dir, "authority.pem") }
 
 // Open returns the authority whose certificate and key are in a folder, and makes it the first time.
 func Open(dir string) (*Authority, error) {
-	path := filepath.Join(dir, "authority.pem")
+	path := pathIn(dir)
 	stored, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		if stored, err = newRoot(); err == nil {
@@ -47,7 +56,13 @@ func Open(dir string) (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is damaged (%w); delete it, and run `tutti trust` again", path, err)
 	}
-	return &Authority{root}, nil
+	return &Authority{root: root, stored: stored, issued: map[string]*tls.Certificate{}}, nil
+}
+
+// Restore stores the authority again if its folder has been deleted.
+func (a *Authority) Restore(dir string) error {
+	_, err := home.CreateFile(pathIn(dir), a.stored)
+	return err
 }
 
 // newRoot returns the certificate and its key in one text, so that they are stored together or not at all.
@@ -91,8 +106,21 @@ func (a *Authority) Certificate() *x509.Certificate { return a.root.Leaf }
 // PEM is that root as text, without its key.
 func (a *Authority) PEM() []byte { return encode("CERTIFICATE", a.root.Leaf.Raw) }
 
-// Issue makes a short-lived certificate for one host.
-func (a *Authority) Issue(host string) (*tls.Certificate, error) {
+// For returns a certificate for one host. Its key is never stored.
+func (a *Authority) For(host string) (*tls.Certificate, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if c := a.issued[host]; c != nil && time.Until(c.Leaf.NotAfter) > leafLife/3 {
+		return c, nil
+	}
+	c, err := a.issue(host)
+	if err == nil {
+		a.issued[host] = c
+	}
+	return c, err
+}
+
+func (a *Authority) issue(host string) (*tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
