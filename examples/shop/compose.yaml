@@ -6,7 +6,7 @@
 #   tutti intercept api -- go run ./api    run the API yourself; Ctrl-C gives it back
 #   tutti down                             the other stacks leave with it; -v drops the data
 #
-# README.md takes it to Kubernetes.
+# README.md takes it to a server and to Kubernetes.
 name: ${SHOP:-shop}
 services:
   # A database of its own, on a server that billing shares.
@@ -27,13 +27,11 @@ services:
     depends_on: [db]
     x-tutti: {job: on-change}
 
-  # A host process on a laptop, and an image on a cluster.
+  # A host process on a laptop, and an image on a server or a cluster.
   api:
     build: {context: ./bin/api, dockerfile: ../../Dockerfile}
     volumes: [files:/data]
     stop_signal: SIGINT # `go run` tidies up after this one
-    environment:
-      MAIL_URL: http://127.0.0.1:${MAIL_PORT:-18452}
     depends_on:
       cache: {condition: service_started} # brings CACHE_HOST, CACHE_PORT and CACHE_PASSWORD
       migrate: {condition: service_completed_successfully}
@@ -45,6 +43,7 @@ services:
         DATABASE_URL: "{{db.url}}"
         RECEIPTS: "{{receipts.path}}"
         BILLING_URL: "{{billing.url}}"
+        MAIL_URL: "{{mail.url}}"
 
   # A container that calls a host process.
   front:
@@ -56,6 +55,7 @@ services:
         echo "server { listen 80; root /site; location /orders { proxy_pass $$API_URL; } }" >/etc/nginx/conf.d/default.conf
         exec nginx -g 'daemon off;'
     volumes: [./front:/site:ro]
+    depends_on: [api] # nginx looks the name up as it starts
     x-tutti:
       endpoints: {http: {port: 80, publish: "${SHOP_PORT:-18450}"}}
       ready: {http: /}
@@ -70,7 +70,7 @@ volumes:
 x-tutti:
   uses:
     billing: {path: ./billing, service: api, wait: true}
-  requires: [./mail]
+    mail: {path: ./mail, service: catcher}
   providers:
     folder:
       process: {command: [sh, folder.sh]}
@@ -83,6 +83,8 @@ x-tutti:
     kubernetes:
       type: kubernetes
       registry: ${REGISTRY:-}
-      patches: # a pod finds the mail by its name, not on 127.0.0.1
-        Secret/api-env:
-          stringData: {MAIL_URL: "http://catcher.${SHOP:-shop}-mail:${MAIL_PORT:-18452}"}
+    prod:
+      type: ssh
+      host: ${SHOP_SERVER:-}
+      expose:
+        front: {host: "${SHOP_HOST:-}"}

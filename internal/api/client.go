@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
@@ -23,6 +24,8 @@ import (
 type Client struct {
 	daemon *background.Client
 	home   home.Dir
+	// remote is set in place of home for the daemon of a server.
+	remote *Remote
 	// checkFormat keeps this binary from a newer release's daemon too, which it might otherwise replace.
 	checkFormat func() error
 	// Warn, if set, is given what the daemon has had to do unasked.
@@ -40,6 +43,9 @@ func NewClient(dir home.Dir, env proc.Env) *Client {
 
 // Warm starts the daemon, so that it does so while the caller is still loading the file.
 func (c *Client) Warm(ctx context.Context) {
+	if c.remote != nil {
+		return
+	}
 	go proc.OwnAttrs()
 	_ = c.daemon.Start(ctx) // the first real call reports the same error
 }
@@ -59,7 +65,7 @@ func ask[Out any](ctx context.Context, c *Client, method, path string, in any) (
 
 // ShowPendingWarnings gives Warn what is waiting for it. Calls that are not streams do so by themselves.
 func (c *Client) ShowPendingWarnings() {
-	if c.Warn != nil {
+	if c.Warn != nil && c.remote == nil {
 		for _, line := range c.home.TakePendingWarnings() {
 			c.Warn(line)
 		}
@@ -108,7 +114,11 @@ func (c *Client) Wake(ctx context.Context) ([]core.Woken, error) {
 
 // List sums up the stacks that are not down, and the other projects on an engine if one is given.
 func (c *Client) List(ctx context.Context, connection *target.Connection) ([]core.Summary, error) {
-	return ask[[]core.Summary](ctx, c, http.MethodGet, "/stacks?"+encodeParams(commandRef{Engine: connection}), nil)
+	stacks, err := ask[[]core.Summary](ctx, c, http.MethodGet, "/stacks?"+encodeParams(commandRef{Engine: connection}), nil)
+	for i := range stacks {
+		c.remote.locate(&stacks[i].Target, &stacks[i].Engine)
+	}
+	return stacks, err
 }
 
 // Places says where a stack is known to be.
@@ -134,7 +144,9 @@ func (c *Client) Stats(ctx context.Context, ref core.Ref, selection core.Selecti
 // Status returns a stack as `ps` shows it. An empty selection means all services. details adds what only Compose's own
 // format has, such as commands and labels.
 func (c *Client) Status(ctx context.Context, ref core.Ref, selection core.Selection, details bool) (core.Status, error) {
-	return ask[core.Status](ctx, c, http.MethodGet, stackPath(ref, "", selectionParams(selection), unmaskParams{Details: details}), nil)
+	status, err := ask[core.Status](ctx, c, http.MethodGet, stackPath(ref, "", selectionParams(selection), unmaskParams{Details: details}), nil)
+	c.remote.locate(&status.Target, &status.Engine)
+	return status, err
 }
 
 // Why returns the root causes of what is not ready.
@@ -203,7 +215,7 @@ type Ticket struct {
 
 // Submit asks for an operation, and returns once its intent is stored.
 func (c *Client) Submit(ctx context.Context, ref core.Ref, request core.Request) (*Ticket, string, error) {
-	if request.ID = core.NewID(); ref.Cluster == nil {
+	if request.ID = cmp.Or(request.ID, core.NewID()); ref.Cluster == nil && c.remote == nil {
 		request.Env = request.Env.WithAttrs(proc.OwnAttrs())
 		c.startHelpers(ctx, ref, request)
 	}

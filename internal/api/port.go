@@ -33,6 +33,11 @@ const maxConnections = 4 * maxStreams
 
 func (s *server) servePort(listener net.Listener, at settings) *port {
 	bound, _ := netip.ParseAddrPort(listener.Addr().String())
+	return s.serveOn(listener, bound, at)
+}
+
+// serveOn is for a listener that callers know by another address.
+func (s *server) serveOn(listener net.Listener, bound netip.AddrPort, at settings) *port {
 	p := &port{settings: at, listener: listener, gate: web.NewGate(at.Token, bound, at.Hosts)}
 	p.server = &http.Server{
 		Handler: p.gate.Guard(s.router(true)), BaseContext: func(net.Listener) context.Context { return s.lifetime },

@@ -135,7 +135,11 @@ func daemonRoutes() []route {
 			if err := c.db.Verify(); err != nil {
 				return nil, err
 			}
-			return c.core.Wake(c.lifetime), c.lifetime.Err()
+			woken := c.core.Wake(c.lifetime)
+			if c.home.IsServer() && c.lifetime.Err() == nil {
+				return woken, c.core.Revive()
+			}
+			return woken, c.lifetime.Err()
 		}),
 		answer(about{pattern: "POST /daemon/stop", side: onSocket}, func(c *call, _, _ none) (Daemon, error) {
 			c.stop()
@@ -143,6 +147,7 @@ func daemonRoutes() []route {
 		}),
 		answer(about{pattern: "POST /dashboard", side: onSocket},
 			func(c *call, _ none, request DashboardRequest) (Dashboard, error) { return c.openDashboard(request) }),
+		stream(about{pattern: "GET /dashboard/private", side: onSocket}, (*call).servePrivateDashboard),
 		answer(about{pattern: "POST /dashboard/stop", side: onSocket},
 			func(c *call, _, _ none) (closure, error) { return c.closeDashboard() }),
 	}

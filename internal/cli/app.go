@@ -44,7 +44,7 @@ func (g *globals) register(flags *pflag.FlagSet) {
 	flags.StringVar(&g.file.Dir, "project-directory", "", "folder that relative paths start from (default: that of the first file)")
 	flags.BoolVar(&g.file.Compatibility, "compatibility", false, "join generated names with _ as Compose v1 did")
 	flags.StringVar(&g.context, "context", "", "Docker context to use")
-	flags.StringVar(&g.target, "target", "", "where the stack runs: local, kubernetes, triton, or an entry of x-tutti.targets")
+	flags.StringVar(&g.target, "target", "", "where the stack runs: local, kubernetes, triton, or an entry of x-tutti.targets, such as a server")
 	flags.StringVar(&g.kubeContext, "kube-context", "", "kubeconfig context to use, even if the stack is bound to another")
 	flags.StringVar(&g.ansi, "ansi", "", "when to use colour: auto, always or never")
 	flags.StringVar(&g.progress, "progress", "", "how to show progress: auto, tty, plain, json or quiet")
@@ -96,6 +96,8 @@ type app struct {
 	// caller is the user, as intent knows them. They have a state folder, and a daemon behind client, after connect.
 	caller *intent.Caller
 	client *api.Client
+	// server is set where that daemon is a server's.
+	server *remote
 }
 
 // withJSON gives a command the flag --json.
@@ -126,8 +128,8 @@ func (a *app) newCaller() *intent.Caller {
 	}
 }
 
-// connect opens the state folder. The daemon starts at the client's first call.
-func (a *app) connect() (err error) {
+// connect opens the state folder, and logs in to the target if that is a server. The daemon starts at the client's first call.
+func (a *app) connect(ctx context.Context) (err error) {
 	if a.client != nil {
 		return nil
 	}
@@ -136,7 +138,10 @@ func (a *app) connect() (err error) {
 	}
 	a.client = api.NewClient(a.caller.Home, os.Environ())
 	a.client.Warn, a.caller.Daemon = a.console.warn, a.client
-	return nil
+	if err = a.reachServer(ctx); err != nil {
+		a.client, a.caller.Daemon = nil, nil // nothing may go on with this machine's in its place
+	}
+	return err
 }
 
 // fileOptions can be called again, even when the file comes from standard input.
@@ -154,7 +159,7 @@ func (a *app) fileOptions() composefile.Options {
 
 // onStack calls do with the stack at hand.
 func (a *app) onStack(ctx context.Context, do func(intent.Place) error) error {
-	if err := a.connect(); err != nil {
+	if err := a.connect(ctx); err != nil {
 		return err
 	}
 	return a.caller.OnStack(ctx, a.readOnly, func(at intent.Place) error {

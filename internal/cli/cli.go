@@ -93,7 +93,7 @@ func (a *app) rootCommand() *cobra.Command {
 	addGroup(root, "Work with it:", a.execCommand(), a.attachCommand(), a.runCommand(), readOnly(a.forwardCommand())[0], a.envCommand(), a.interceptCommand(),
 		a.cpCommand(), a.commitCommand(), a.exportCommand(), a.buildCommand(), a.pullCommand(), a.pushCommand(), a.importCommand())
 	addGroup(root, "Install apps:", a.catalogCommand(), a.installCommand(), a.uninstallCommand())
-	root.AddCommand(a.doctorCommand(), a.daemonCommand(), a.shimCommand(), a.versionCommand(), completionCommand())
+	root.AddCommand(a.orOnServer(readOnly(a.doctorCommand())[0]), a.daemonCommand(), a.shimCommand(), a.versionCommand(), completionCommand())
 	root.AddCommand(a.internalCommands()...)
 	root.SetHelpCommand(helpCommand())
 	a.globals.register(root.Flags())
@@ -171,7 +171,7 @@ func (a *app) run(handle handler) func(*cobra.Command, []string) error {
 		ctx, stop := a.interruptible(context.Background())
 		defer stop()
 		a.stopInterrupting = stop
-		err := handle(ctx, args)
+		err := a.leaveServer(handle(ctx, args))
 		if a.client != nil {
 			a.client.ShowPendingWarnings()
 		}
@@ -195,7 +195,7 @@ func (a *app) takeSignals() context.Context {
 // runConnected is run for a handler that calls a.client.
 func (a *app) runConnected(handle handler) func(*cobra.Command, []string) error {
 	return a.run(func(ctx context.Context, args []string) error {
-		if err := a.connect(); err != nil {
+		if err := a.connect(ctx); err != nil {
 			return err
 		}
 		return handle(ctx, args)

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"tutti/internal/host/supervisor"
 	"tutti/internal/resource/cloud"
 	"tutti/internal/resource/cloud/agent"
+	"tutti/internal/server"
 )
 
 func (a *app) daemonCommand() *cobra.Command {
@@ -51,7 +53,10 @@ Services and their endpoints do not depend on it: they go on while it is away.`,
 		(*api.Client).StopDaemon, func(d api.Daemon) string {
 			return fmt.Sprintf("Stopped the daemon (pid %d). Services are left as they are.", d.PID)
 		})
-	command.AddCommand(run, a.daemonStartCommand(), status, stop, a.daemonInstallCommand(), a.daemonUninstallCommand())
+	command.AddCommand(run)
+	for _, other := range []*cobra.Command{a.daemonStartCommand(), readOnly(status)[0], stop, a.daemonInstallCommand(), a.daemonUninstallCommand()} {
+		command.AddCommand(a.orOnServer(other))
+	}
 	return command
 }
 
@@ -73,8 +78,8 @@ func (a *app) daemonQuestion(command *cobra.Command, ask func(*api.Client, conte
 	return a.withJSON(command)
 }
 
-// internalCommands are tutti's other programs: a stack's supervisor, the gateway, what a relay container runs, and the
-// agent by which the daemon calls a cloud with a caller's environment.
+// internalCommands are tutti's other programs: a stack's supervisor, the gateway, what a relay container runs, a server's
+// end of a link, what deletes a folder of root's there, and the agent by which the daemon calls a cloud with a caller's environment.
 func (a *app) internalCommands() []*cobra.Command {
 	hidden := func(use string, args cobra.PositionalArgs, serve handler) *cobra.Command {
 		return &cobra.Command{Use: use, Hidden: true, Args: args, RunE: a.run(serve)}
@@ -83,6 +88,13 @@ func (a *app) internalCommands() []*cobra.Command {
 		hidden("keeper DIR", cobra.ExactArgs(1), func(ctx context.Context, args []string) error { return supervisor.Serve(ctx, args[0]) }),
 		hidden("gateway DIR", cobra.ExactArgs(1), func(ctx context.Context, args []string) error { return gateway.Serve(ctx, args[0]) }),
 		hidden("relay PORT=SOCKET...", cobra.MinimumNArgs(1), gateway.Relay),
+		hidden(server.AgentCommand, cobra.NoArgs, func(ctx context.Context, _ []string) error {
+			if err := daemon.RunAgent(ctx, version()); !errors.Is(err, server.ErrUpgrade) {
+				return err
+			}
+			return exitCode(server.ExitToUpgrade)
+		}),
+		hidden("empty DIR", cobra.ExactArgs(1), func(_ context.Context, args []string) error { return home.Empty(args[0]) }),
 		hidden(cloud.AgentCommand, cobra.NoArgs, func(ctx context.Context, _ []string) error { return agent.Serve(ctx, os.Stdin, os.Stdout) }),
 	}
 }

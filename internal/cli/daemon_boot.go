@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -73,8 +74,15 @@ func (a *app) daemonInstallCommand() *cobra.Command {
 	return a.autostartCommand(&cobra.Command{
 		Use: "install", Short: "Have host processes and endpoints come back after a reboot", Example: "  tutti daemon install",
 		Long: "Write a systemd user unit, or on macOS a launchd agent, that runs `tutti daemon start` for this state folder.\nIt starts and stops nothing now.",
-	}, func(entry autostart.Entry) (string, error) {
+	}, func(ctx context.Context, dir home.Dir, entry autostart.Entry) (string, error) {
 		program, err := autostart.Self(os.Environ())
+		if err == nil && dir.IsServer() {
+			written, caveat := entry.InstallForBoot(ctx, program, os.Environ())
+			if caveat != "" {
+				return "", errors.New("on this server, " + caveat)
+			}
+			return "Wrote " + written + ". The stacks come back after a reboot.", nil
+		}
 		if err == nil {
 			err = entry.Install(program)
 		}
@@ -88,7 +96,10 @@ func (a *app) daemonInstallCommand() *cobra.Command {
 func (a *app) daemonUninstallCommand() *cobra.Command {
 	return a.autostartCommand(&cobra.Command{
 		Use: "uninstall", Short: "Undo `daemon install`, and leave the services running", Example: "  tutti daemon uninstall",
-	}, func(entry autostart.Entry) (string, error) {
+	}, func(ctx context.Context, dir home.Dir, entry autostart.Entry) (string, error) {
+		if dir.IsServer() && entry.InCrontab(ctx, os.Environ()) {
+			return "Removed tutti's line from the crontab. Services are left as they are.", errors.Join(entry.LeaveCrontab(ctx, os.Environ()), entry.Uninstall())
+		}
 		if !entry.Installed() {
 			return "Nothing is installed for this state folder.", nil
 		}
@@ -96,9 +107,9 @@ func (a *app) daemonUninstallCommand() *cobra.Command {
 	})
 }
 
-func (a *app) autostartCommand(command *cobra.Command, change func(autostart.Entry) (report string, _ error)) *cobra.Command {
+func (a *app) autostartCommand(command *cobra.Command, change func(context.Context, home.Dir, autostart.Entry) (report string, _ error)) *cobra.Command {
 	command.Args = cobra.NoArgs
-	command.RunE = a.run(func(context.Context, []string) error {
+	command.RunE = a.run(func(ctx context.Context, _ []string) error {
 		dir, err := home.Locate()
 		if err != nil {
 			return err
@@ -107,7 +118,7 @@ func (a *app) autostartCommand(command *cobra.Command, change func(autostart.Ent
 		if err != nil {
 			return err
 		}
-		report, err := change(entry)
+		report, err := change(ctx, dir, entry)
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/spf13/cobra"
 
+	"tutti/internal/cli/deploy"
 	"tutti/internal/cli/images"
 	"tutti/internal/daemon"
 	"tutti/internal/host/proc"
@@ -25,12 +26,14 @@ type imageFlags struct {
 	lenient bool
 	// parallel and noParallel are the command's own flags of those names, which came before the global one.
 	parallel, noParallel bool
+	// send, which choose may set, is the work where the target is a server.
+	send *deploy.Sending
 }
 
 // openEngine connects to Docker for work on images, which touches no stack and so needs no daemon.
 func (a *app) openEngine(ctx context.Context, project string) (*images.Engine, error) {
 	if a.globals.target != "" { // the user's own file of targets may define it
-		if err := a.connect(); err != nil {
+		if err := a.connect(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -45,6 +48,9 @@ func (a *app) openEngine(ctx context.Context, project string) (*images.Engine, e
 func (a *app) imageCommand(command *cobra.Command, f *imageFlags, choose func(*intent.Project, stack.Target) (images.Work, error)) *cobra.Command {
 	command.ValidArgsFunction = a.completeServices
 	command.RunE = a.run(func(ctx context.Context, services []string) error {
+		if err := a.connectIfToServer(ctx); err != nil {
+			return err
+		}
 		p, settings, err := a.caller.Images(ctx, composefile.Selection{Services: services, NoDeps: !f.withDependencies})
 		if err != nil {
 			return err
@@ -57,6 +63,9 @@ func (a *app) imageCommand(command *cobra.Command, f *imageFlags, choose func(*i
 			return err
 		} else if f.noParallel || !f.parallel {
 			work.Limit = 1
+		}
+		if a.server != nil && f.send != nil {
+			return a.sendImages(ctx, p.Stack, f.send)
 		}
 		return a.workOnImages(ctx, p.Stack, work, *f)
 	})
@@ -94,6 +103,19 @@ func (a *app) workOnImages(ctx context.Context, wanted *stack.Stack, work images
 	})
 	shown.finish()
 	return cmp.Or(context.Cause(ctx), a.reportImages(results, f.lenient))
+}
+
+// sendImages builds images for the server, and sends them there for its next `up`.
+func (a *app) sendImages(ctx context.Context, wanted *stack.Stack, how *deploy.Sending) error {
+	results := []images.Result{}
+	err := a.showWork(func(report deploy.Reporter) (err error) {
+		results, err = a.server.SendImages(ctx, wanted, *how, report)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return a.reportImages(results, false)
 }
 
 func (a *app) reportImages(results []images.Result, lenient bool) error {
@@ -157,6 +179,9 @@ func (a *app) buildCommand() *cobra.Command {
 		if check {
 			options.Flags = append(options.Flags, "--check")
 		}
+		if !check {
+			f.send = &deploy.Sending{Options: options, Rebuild: true}
+		}
 		return images.Build(p.Stack, named, options, pushing), nil
 	})
 	flags := command.Flags()
@@ -212,9 +237,12 @@ func (a *app) pushCommand() *cobra.Command {
 	command := a.imageCommand(&cobra.Command{
 		Use:     "push [SERVICE...]",
 		Short:   "Push built images",
-		Long:    "Push the images of the services that have both `build` and `image`.\nWith --target, push every built image to that target's registry.",
+		Long:    "Push the images of the services that have both `build` and `image`.\nWith --target, push every built image to that target's registry, or to its server.",
 		Example: "  tutti build && tutti push",
-	}, &f, func(_ *intent.Project, settings stack.Target) (images.Work, error) {
+	}, &f, func(p *intent.Project, settings stack.Target) (images.Work, error) {
+		if settings.Type == stack.SSH {
+			p.Stack, f.send = p.Builds(nil), &deploy.Sending{Options: images.BuildOptions{Env: p.BuildSecrets()}}
+		}
 		return images.Push(settings, os.Environ())
 	})
 	flags := command.Flags()

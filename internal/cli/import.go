@@ -53,7 +53,7 @@ func (a *app) useImportedFile(ctx context.Context) {
 		return
 	}
 	identity, err := composefile.Identify(a.fileOptions())
-	if err != nil || len(identity.Files) > 0 && !isOutput(identity.Files[0]) || a.connect() != nil {
+	if err != nil || len(identity.Files) > 0 && !isOutput(identity.Files[0]) || a.connect(ctx) != nil {
 		return
 	}
 	// Any failure here leaves the command to say that it found no file.

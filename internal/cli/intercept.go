@@ -56,7 +56,9 @@ The service comes back when COMMAND or this command ends.`,
 			}
 		}
 		return a.onStack(ctx, func(at intent.Place) error {
-			i.at = at
+			if i.at = at; a.server != nil {
+				return stack.Invalidf("a server's traffic is not handed to this machine; `tutti --target %s forward` lets your program call its services", a.globals.target)
+			}
 			return i.run(ctx)
 		})
 	})

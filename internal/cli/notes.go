@@ -33,7 +33,7 @@ func (a *app) warnOf(err error) {
 
 // keepTrying opens a stream again whenever it ends, as it does while Docker restarts.
 func (a *app) keepTrying(ctx context.Context, what string, follow func() error) {
-	for reported := ""; ctx.Err() == nil; _ = background.Sleep(ctx, time.Second) {
+	for reported := ""; ctx.Err() == nil && a.lostServer() == nil; _ = background.Sleep(ctx, time.Second) {
 		if err := follow(); err != nil && ctx.Err() == nil && err.Error() != reported {
 			reported = err.Error()
 			a.console.warn(what + " cannot be followed for now: " + text.Escape(reported))

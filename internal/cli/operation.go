@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"time"
 
@@ -19,8 +20,10 @@ type pending struct {
 	wanted *intent.Wanted
 	ticket *api.Ticket
 	id     string
-	began  time.Time
-	hide   func(stack.Task) bool
+	// sent is the request as the daemon has it.
+	sent  core.Request
+	began time.Time
+	hide  func(stack.Task) bool
 	// printHook is as in progress.
 	printHook func(service, line string)
 }
@@ -36,11 +39,17 @@ func (a *app) submit(ctx context.Context, wanted *intent.Wanted) (op *pending, e
 		defer alongside(ctx, func(ctx context.Context) { a.tellOfQueue(ctx, wanted.Ref) })()
 	}
 	op = &pending{app: a, wanted: wanted, began: time.Now()}
-	op.ticket, op.id, err = a.client.Submit(ctx, wanted.Ref, wanted.Request)
+	if op.sent, err = a.sendAhead(ctx, wanted); err != nil {
+		return nil, interrupted(ctx, wanted.Explain(err))
+	}
+	op.ticket, op.id, err = a.client.Submit(ctx, wanted.Ref, op.sent)
 	if err == nil {
 		a.console.debugf("operation: %s %s", wanted.Request.Kind, op.id)
 	} else if ctx.Err() != nil {
 		withdraw(op.ticket) // it may have been accepted just then
+	}
+	if err != nil {
+		a.endTurn(op.sent.ID)
 	}
 	return op, interrupted(ctx, wanted.Explain(err))
 }
@@ -85,6 +94,9 @@ func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
 	})
 	final.Tasks, final.Notices = tasks, notices
 	p.wanted.Advise(final.Diagnosis)
+	if p.app.endTurn(p.sent.ID); err != nil && p.app.lostServer() != nil {
+		err = fmt.Errorf("%w\nThe `%s` goes on there, and the next command shows how it has ended.", p.app.lostServer(), p.sent.Kind) //nolint:revive,staticcheck // it ends in a sentence
+	}
 	return final, err
 }
 

@@ -92,6 +92,7 @@ func (a *app) runOneOff(ctx context.Context, f *runFlags) error {
 	} else if final.Outcome != stack.OutcomeSucceeded {
 		return op.concludeFailure(ctx, final)
 	}
+	wanted.RunsAs(op.sent.Stack)
 	status, err := a.status(ctx, wanted.Ref)
 	if err != nil {
 		return err

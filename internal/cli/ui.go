@@ -30,7 +30,8 @@ func (a *app) uiCommand() *cobra.Command {
 		Use:   "ui",
 		Short: "Open the dashboard",
 		Long: `Turn on the dashboard and the HTTP API, print their address, and return.
-They stay on, at the same address, until --stop. Whoever has the token can run programs as you.`,
+They stay on, at the same address, until --stop. Whoever has the token can run programs as you.
+With a server as the target, it brings that one's dashboard to this machine until Ctrl-C.`,
 		Example: `  tutti ui
   tutti ui --json          the address and the token, for a script
   tutti ui --listen 7000   a port of your choice
@@ -41,7 +42,9 @@ They stay on, at the same address, until --stop. Whoever has the token can run p
 			if err := cmp.Or(err, checkHosts(hosts), conflict("--stop", stop, "--listen or --host", listen != "" || hosts != nil)); err != nil {
 				return err
 			}
-			if stop {
+			if a.server != nil && !stop {
+				return a.serverDashboard(ctx, address, !noOpen)
+			} else if stop {
 				return a.stopDashboard(ctx)
 			}
 			request := api.DashboardRequest{Shell: api.Shell{Env: os.Environ()}, Address: address, Hosts: hosts}
@@ -53,7 +56,7 @@ They stay on, at the same address, until --stop. Whoever has the token can run p
 			if err != nil {
 				return err
 			}
-			return a.showDashboard(dashboard, !noOpen)
+			return a.showDashboard(dashboard, !noOpen, "`tutti ui --stop`")
 		}),
 	}
 	flags := command.Flags()
@@ -111,7 +114,7 @@ func (a *app) stopDashboard(ctx context.Context) error {
 	return nil
 }
 
-func (a *app) showDashboard(dashboard api.Dashboard, open bool) error {
+func (a *app) showDashboard(dashboard api.Dashboard, open bool, until string) error {
 	bound, err := netip.ParseAddrPort(dashboard.Address)
 	if err != nil {
 		return err
@@ -133,9 +136,9 @@ func (a *app) showDashboard(dashboard api.Dashboard, open bool) error {
 	}
 	fmt.Println(url)
 	if open && isTerminal(os.Stdout) && openBrowser(base+"/?token="+dashboard.Ticket) {
-		a.console.sayf("Opening it in your browser. It stays on until `tutti ui --stop`.")
+		a.console.sayf("Opening it in your browser. It stays on until %s.", until)
 	} else {
-		a.console.sayf("Open that address in a browser. It stays on until `tutti ui --stop`.")
+		a.console.sayf("Open that address in a browser. It stays on until %s.", until)
 	}
 	return nil
 }

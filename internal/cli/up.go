@@ -40,7 +40,7 @@ func upFlags(flags *pflag.FlagSet, f *intent.UpOptions) {
 // want loads the file and makes the request.
 func (a *app) want(ctx context.Context, options intent.UpOptions, services []string) (*intent.Wanted, error) {
 	options.Services = services
-	if err := a.connect(); err != nil {
+	if err := a.connect(ctx); err != nil {
 		return nil, err
 	}
 	wanted, err := a.caller.Up(ctx, options)
@@ -120,7 +120,9 @@ attached to the logs: Ctrl-C stops the services, and a second Ctrl-C kills them.
 // for a dry run, whose plan it shows.
 func (a *app) submitUp(ctx context.Context, want intent.UpOptions, services []string, quietImages bool, before func(*intent.Wanted) error) (*pending, error) {
 	began := time.Now()
-	if !a.globals.dryRun && a.connect() == nil {
+	if err := a.connect(ctx); err != nil {
+		return nil, err
+	} else if !a.globals.dryRun {
 		go a.client.Warm(ctx)
 	}
 	wanted, err := a.want(ctx, want, services)

@@ -30,8 +30,8 @@ var containerRemoval = regexp.MustCompile(`^[\w.()]+\.[rR]emove\([^,]+, [^,]+, [
 // holdsNoData lists the files whose deletions take nothing of a user's, by what they do take.
 var holdsNoData = map[string][]string{
 	"sockets, locks, drafts and other files that tutti makes again": {
-		"api/dashboard.go", "cli/capture.go", "cli/shim/shim.go", "host/autostart/autostart.go", "host/background/server.go", "host/background/socket.go", "host/gateway/listen.go", "host/home/lease.go", "host/home/warnings.go", "host/home/replace.go",
-		"core/store/inspect.go", "target/kube/helm/program.go", "target/kube/lease.go", "target/local/docker/build_bases.go", "target/local/pack.go", "target/local/teardown.go",
+		"api/dashboard.go", "api/remote.go", "server/built.go", "server/turn.go", "cli/capture.go", "cli/shim/shim.go", "host/autostart/autostart.go", "host/background/server.go", "host/background/socket.go", "host/gateway/listen.go", "host/home/lease.go", "host/home/warnings.go", "host/home/replace.go",
+		"core/store/inspect.go", "target/kube/helm/program.go", "target/kube/lease.go", "target/local/docker/build_bases.go", "target/local/pack.go",
 	},
 	"copies of catalogs and repositories":         {"source/catalog/builtin.go", "source/catalog/catalog.go", "source/catalog/git.go", "source/remote/git.go", "source/remote/remote.go", "target/gitops/repo/repo.go"},
 	"what their callers name, and are listed for": {"host/home/remove.go"},

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	dockerconfig "github.com/docker/cli/cli/config"
@@ -21,6 +22,9 @@ import (
 	"tutti/internal/host/proc"
 	"tutti/internal/text"
 )
+
+// Variable holds a config.json whose credentials come before the stored ones.
+const Variable = "DOCKER_AUTH_CONFIG"
 
 // ConfigDir is the folder of a user's config.json.
 func ConfigDir(env proc.Env) string {
@@ -50,7 +54,7 @@ func Open(configDir string, env proc.Env) (Keychain, error) {
 
 // Get returns the credentials under a key, which are empty if there are none.
 func (k Keychain) Get(ctx context.Context, key string) (clitypes.AuthConfig, error) {
-	if inline := k.env.Get("DOCKER_AUTH_CONFIG"); inline != "" {
+	if inline := k.env.Get(Variable); inline != "" {
 		config := configfile.New("")
 		if config.LoadFromReader(strings.NewReader(inline)) != nil {
 			return clitypes.AuthConfig{}, errors.New("DOCKER_AUTH_CONFIG is not a Docker configuration in JSON")
@@ -104,13 +108,24 @@ func (k Keychain) Export(ctx context.Context) (string, error) {
 	for key := range k.config.AuthConfigs {
 		keys[key] = ""
 	}
+	exported, err := k.ExportOnly(ctx, slices.Collect(maps.Keys(keys)))
+	return cmp.Or(exported, `{"auths": {}}`), err
+}
+
+// ExportOnly writes a config.json that holds the credentials under some keys, or returns "" if there are none.
+func (k Keychain) ExportOnly(ctx context.Context, keys []string) (string, error) {
 	exported := configfile.New("")
-	for key := range keys {
+	for _, key := range keys {
 		auth, err := k.Get(ctx, key)
 		if err != nil {
 			return "", err
 		}
-		exported.AuthConfigs[key] = auth
+		if auth.Username+auth.IdentityToken+auth.RegistryToken != "" {
+			exported.AuthConfigs[key] = auth
+		}
+	}
+	if len(exported.AuthConfigs) == 0 {
+		return "", nil
 	}
 	var out strings.Builder
 	err := exported.SaveToWriter(&out)

@@ -78,10 +78,15 @@ type File struct {
 	External string `json:"external"`
 	// CopyOf is the user's file, where a rollback has made Path a stored copy of it.
 	CopyOf string `json:"copy_of"`
+	// Local is a file with the same content, for a process that is not on the machine that has Path.
+	Local string `json:"-"`
 }
 
 // Source is the user's file, or "" for content that has none.
 func (f File) Source() string { return cmp.Or(f.CopyOf, f.Path) }
+
+// Readable is where this process finds the content of Path.
+func (f File) Readable() string { return cmp.Or(f.Local, f.Path) }
 
 // Original returns the file with the user's own mounted, in place of any copy.
 func (f File) Original() File {

@@ -53,6 +53,8 @@ type Stack struct {
 	Away *Away `json:"away,omitempty"`
 	// App is set on an instance of a catalog's app.
 	App *App `json:"app,omitempty"`
+	// Cargo is set on a stack that has been read from its file for a server, and has yet to be sent there.
+	Cargo *Cargo `json:"-"`
 }
 
 // Names lists the selected services in alphabetical order.

@@ -45,8 +45,11 @@ func (user Checker) daemonCheck(dir home.Dir) check {
 
 func (user Checker) bootCheck(dir home.Dir) check {
 	const install = "run `tutti daemon install`"
-	return check{State, "reboot", func(context.Context) []verdict {
+	return check{State, "reboot", func(ctx context.Context) []verdict {
 		entry, err := autostart.For(dir, user.Env)
+		if err == nil && dir.IsServer() && entry.InCrontab(ctx, user.Env) {
+			return fine("an @reboot line in the crontab brings services back")
+		}
 		if err != nil || !entry.Installed() {
 			return []verdict{{Note, "after a reboot, host processes and endpoints wait for the first tutti command", install}}
 		}

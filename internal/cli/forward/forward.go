@@ -1,5 +1,4 @@
-// Package forward brings the ports of a stack on a cluster to this machine. Each connection goes to a pod that is ready
-// then, so the addresses outlast updates.
+// Package forward brings the ports of a stack on a cluster or a server to this machine.
 package forward
 
 import (
@@ -19,8 +18,6 @@ import (
 	"tutti/internal/host/home"
 	"tutti/internal/host/proc"
 	"tutti/internal/stack"
-	"tutti/internal/target/kube/cluster"
-	"tutti/internal/target/kube/session"
 	"tutti/internal/text"
 )
 
@@ -37,8 +34,7 @@ type Options struct {
 // Ports are the listeners for one stack.
 type Ports struct {
 	Options
-	cluster    *cluster.Client
-	forwarders map[string]*session.Forwarder
+	routes Routes
 	// listeners stay when their service goes, for its return. One that could not be opened is nil.
 	listeners map[forwarded]net.Listener
 	// complaints holds the last of each listener, which is not repeated until a connection has gone well.
@@ -46,8 +42,8 @@ type Ports struct {
 }
 
 // New opens nothing yet.
-func New(ref core.Ref, options Options) *Ports {
-	return &Ports{Options: options, cluster: cluster.New(*ref.Cluster, ref.Env), forwarders: map[string]*session.Forwarder{}, listeners: map[forwarded]net.Listener{}}
+func New(routes Routes, options Options) *Ports {
+	return &Ports{Options: options, routes: routes, listeners: map[forwarded]net.Listener{}}
 }
 
 type forwarded struct {
@@ -65,26 +61,16 @@ type Opened struct {
 	ContainerPort int `json:"container_port"`
 }
 
-// Follow sends new connections to the pods that are ready now, and opens the ports that are new. It returns those even
-// if others have failed, except the first time.
+// Follow opens the ports that are new in a status that its routes have followed. It returns those even if others have
+// failed, except the first time.
 func (p *Ports) Follow(ctx context.Context, status core.Status) (opened []Opened, err error) {
-	ready := map[string][]string{}
 	var fresh []forwarded
 	for _, service := range status.Services {
-		for _, instance := range service.Instances {
-			if instance.State.Up() {
-				ready[service.Name] = append(ready[service.Name], instance.Name)
-			}
-		}
 		for _, forward := range service.Forwards {
 			if _, known := p.listeners[forwarded{service.Name, forward}]; !known && (len(p.Services) == 0 || slices.Contains(p.Services, service.Name)) {
 				fresh = append(fresh, forwarded{service.Name, forward})
-				p.forwarders[service.Name] = cmp.Or(p.forwarders[service.Name], session.NewForwarder(p.cluster))
 			}
 		}
-	}
-	for name, forwarder := range p.forwarders {
-		forwarder.Use(ready[name])
 	}
 	if len(fresh) == 0 {
 		return nil, nil
@@ -98,7 +84,7 @@ func (p *Ports) Follow(ctx context.Context, status core.Status) (opened []Opened
 			if p.listeners[forward], failures = listener, append(failures, err); err == nil {
 				address := stack.LoopbackAddress(forward.Protocol, listener.Addr().(*net.TCPAddr).Port)
 				opened = append(opened, Opened{forward.service, forward.Name, address, forward.Port})
-				go p.accept(ctx, listener, forward, p.forwarders[forward.service])
+				go p.accept(ctx, listener, forward)
 			}
 		}
 		return errors.Join(failures...)
@@ -172,7 +158,7 @@ func portHolder(port int) string {
 	return fmt.Sprintf("the process %s (pid %d)", text.Printable(holder.Name), holder.PID)
 }
 
-func (p *Ports) accept(ctx context.Context, listener net.Listener, forward forwarded, forwarder *session.Forwarder) {
+func (p *Ports) accept(ctx context.Context, listener net.Listener, forward forwarded) {
 	for {
 		conn, err := listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
@@ -182,7 +168,7 @@ func (p *Ports) accept(ctx context.Context, listener net.Listener, forward forwa
 			_ = background.Sleep(ctx, 100*time.Millisecond)
 			continue
 		}
-		go func() { p.complain(ctx, forward, forwarder.Serve(ctx, conn, forward.Port)) }()
+		go func() { p.complain(ctx, forward, p.routes.Serve(ctx, conn, forward.service, forward.Forward)) }()
 	}
 }
 

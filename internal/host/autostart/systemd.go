@@ -59,8 +59,11 @@ func (systemd) program(content string) string {
 	return strings.ReplaceAll(match[1], "%%", "%")
 }
 
+// systemdRuns exists on a machine that systemd has booted.
+const systemdRuns = "/run/systemd/system"
+
 func (systemd) caveat() (what, hint string) {
-	if _, err := os.Stat("/run/systemd/system"); err != nil {
+	if _, err := os.Stat(systemdRuns); err != nil {
 		return "systemd does not run this machine, so nothing reads the unit", "have your init system, or a crontab's @reboot line, run `tutti daemon start`"
 	}
 	if me, err := user.Current(); err == nil {

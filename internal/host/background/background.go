@@ -44,10 +44,8 @@ var ErrNotRunning = errors.New("not running")
 func (p Process) Dial(ctx context.Context) (conn net.Conn, err error) {
 	for {
 		err = Sparingly(ctx, func() error {
-			return atSocket(p.file(".sock"), func(address string) error {
-				conn, err = new(net.Dialer).DialContext(ctx, "unix", address)
-				return err
-			})
+			conn, err = DialSocket(ctx, p.file(".sock"))
+			return err
 		})
 		switch {
 		case errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.ECONNREFUSED):

@@ -24,6 +24,8 @@ type Client struct {
 	http     *http.Client
 	starting sync.Mutex
 	pulse    pulse
+	// startRemote is set for a process on another machine.
+	startRemote func(context.Context) error
 }
 
 // NewClient returns a client. It connects on first use.
@@ -40,6 +42,9 @@ func NewClient(p Process) *Client {
 func (c *Client) Start(ctx context.Context) error {
 	c.starting.Lock()
 	defer c.starting.Unlock()
+	if c.startRemote != nil {
+		return c.startRemote(ctx)
+	}
 	return c.Process.Start(ctx)
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 )
 
 // RemoveWhole is os.RemoveAll for a folder that counts as complete because it is there. A kill leaves all of it in its
@@ -17,4 +18,13 @@ func RemoveWhole(path string) error {
 		return err
 	}
 	return os.RemoveAll(aside)
+}
+
+// Empty deletes all that a folder holds.
+func Empty(folder string) error {
+	entries, err := os.ReadDir(folder)
+	for _, entry := range entries {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(folder, entry.Name())))
+	}
+	return err
 }

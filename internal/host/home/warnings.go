@@ -19,11 +19,17 @@ func (d Dir) AddPendingWarning(line string) error {
 	return errors.Join(err, file.Close())
 }
 
-// TakePendingWarnings returns the lines that no command has shown yet.
-func (d Dir) TakePendingWarnings() []string {
+// PendingWarnings returns the lines that no command has shown yet.
+func (d Dir) PendingWarnings() []string {
 	data, _ := os.ReadFile(d.pendingWarnings()) // there is seldom any
-	if len(data) == 0 || os.Remove(d.pendingWarnings()) != nil {
+	return strings.FieldsFunc(string(data), func(r rune) bool { return r == '\n' })
+}
+
+// TakePendingWarnings also forgets them.
+func (d Dir) TakePendingWarnings() []string {
+	lines := d.PendingWarnings()
+	if len(lines) == 0 || os.Remove(d.pendingWarnings()) != nil {
 		return nil
 	}
-	return strings.Split(strings.TrimSpace(string(data)), "\n")
+	return lines
 }

@@ -148,15 +148,17 @@ func (t *template) choosePorts(instance Instance) (map[string]int, error) {
 
 // address is where a site is reached if the user gives no URL.
 func (s *site) address(instance Instance, ports map[string]int) string {
-	if !instance.away() {
-		return "http://" + stack.Loopback(cmp.Or(s.publish, ports[s.key()]))
-	}
 	for _, key := range []string{s.key(), s.service + "." + strconv.Itoa(s.port), s.service} {
-		if e := instance.Target.Expose[key]; e.Host != "" && e.TLSSecret != "" {
+		if e := instance.Target.Expose[key]; e.Host != "" && !instance.away() {
+			return stack.Site{Host: e.Host, Path: "/", TLS: e.TLS, Listen: instance.Target.Listen}.URL()
+		} else if e.Host != "" && e.TLSSecret != "" {
 			return "https://" + e.Host
 		} else if e.Host != "" {
 			return "http://" + e.Host
 		}
+	}
+	if !instance.away() {
+		return "http://" + stack.Loopback(cmp.Or(s.publish, ports[s.key()]))
 	}
 	return fmt.Sprintf("http://%s:%d", s.service, s.port)
 }

@@ -18,7 +18,8 @@ type Instance struct {
 	appfiles.Installation
 }
 
-func (i Instance) away() bool { return i.Target.Type != "" && i.Target.Type != stack.Local }
+// away is false on a server too, whose own tutti keeps the instance's files.
+func (i Instance) away() bool { return i.Target.Type != "" && !i.Target.Type.HasGateway() }
 
 // nowhere stands in for an instance where an app is only looked at.
 func nowhere(source string) appfiles.Installation {

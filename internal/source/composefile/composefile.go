@@ -27,6 +27,8 @@ type Options struct {
 	AllResources       bool
 	// Target is --target, which may say where buckets go.
 	Target string
+	// Server is set where that is of type ssh.
+	Server *stack.Server
 	// Stdin is read for `-f -`.
 	Stdin io.Reader
 	// Environ is the caller's environment, as KEY=VALUE. Cwd, if set, stands in for this process's working folder.

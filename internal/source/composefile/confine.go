@@ -61,7 +61,7 @@ func (l *Loaded) confine() error {
 		}
 		l.project.Services[name] = withoutContainerName(service, stack.Value(s.Target).Type)
 	}
-	if cmp.Or(stack.Value(s.Target).Type, stack.Local) == stack.Local {
+	if cmp.Or(stack.Value(s.Target).Type, stack.Local).HasGateway() {
 		l.nameOwnImages()
 	}
 	for key, volume := range l.project.Volumes {
@@ -142,7 +142,7 @@ var dnsLabel = regexp.MustCompile(`^[a-z]([a-z0-9-]*[a-z0-9])?$`)
 // withoutContainerName frees the name for other instances, and keeps it for the service's peers where the target can.
 func withoutContainerName(service types.ServiceConfig, target stack.TargetType) types.ServiceConfig {
 	name := service.ContainerName
-	if cmp.Or(target, stack.Local) != stack.Local && !dnsLabel.MatchString(name) {
+	if !cmp.Or(target, stack.Local).HasGateway() && !dnsLabel.MatchString(name) {
 		name = ""
 	}
 	if service.ContainerName = ""; name == "" || name == service.Name || treeAt(service.Extensions[extensionKey], "process") != nil {

@@ -87,6 +87,9 @@ func (l *Loaded) Declared() stack.Declarations {
 			declared.Volumes, declared.Mounts[name] = append(declared.Volumes, own), append(declared.Mounts[name], own)
 		}
 	}
+	if l.options.Server != nil {
+		l.serverMounts().declare(&declared)
+	}
 	slices.Sort(declared.Volumes)
 	declared.Volumes = slices.Compact(declared.Volumes)
 	return declared

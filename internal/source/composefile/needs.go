@@ -27,7 +27,7 @@ type stackLink struct {
 // project, so they do not reach that one.
 func (l *Loaded) locate(at path, written, name string) (stackLink, error) {
 	where := userPath(l.identity.Dir, written)
-	options := Options{Name: name, Target: l.options.Target, Inputs: l.options.Inputs, Apps: l.options.Apps, Cwd: where}
+	options := Options{Name: name, Target: l.options.Target, Server: l.options.Server, Inputs: l.options.Inputs, Apps: l.options.Apps, Cwd: where}
 	options.Environ = slices.DeleteFunc(slices.Clone(l.options.Environ), func(entry string) bool { return strings.HasPrefix(entry, "COMPOSE_") })
 	info, err := os.Stat(where)
 	if err != nil {
@@ -142,9 +142,7 @@ func (l *Loaded) loadNeed(ctx context.Context, k stackLink, need Need) (_ Need, 
 		fresh = true
 	}
 	if fresh {
-		if need.Stack, _, err = need.Loaded.Stack(); err == nil {
-			err = need.AddSites(need.Stack, l.options.Target)
-		}
+		need.Stack, _, err = need.Runnable()
 	}
 	return need, fresh, err
 }

@@ -74,7 +74,7 @@ func (c *Caller) attachFile(ctx context.Context, at Place, request *core.Request
 	if at.File == nil {
 		return nil
 	}
-	file := c.File()
+	file := c.forServer(c.File())
 	// A file that gives the name or the target, or that the user names, is meant. Any other may be another project's.
 	meant := at.dir != "" || len(file.Files) > 0 || file.Dir != "" || at.Ref.Cluster != nil && c.Target != ""
 	request.File, request.FileGuessed = at.File, !meant
@@ -82,16 +82,19 @@ func (c *Caller) attachFile(ctx context.Context, at Place, request *core.Request
 	if (request.Kind == core.Down || request.Kind == core.Kill) && !request.Volumes && isTrue(cmp.Or(c.Env.Get(removeOrphansVariable), at.fileEnv.Get(removeOrphansVariable))) {
 		request.Plan.RemoveOrphans = true
 	}
-	// The daemon reads it if it has to, but cannot read the caller's input, and calls providers as the file has them.
-	piped := slices.Contains(at.File.Files, "-")
-	if !piped && (request.Kind != core.Down || !request.Volumes) {
+	// The daemon reads it if it has to, but cannot read the caller's input or another machine's files, and calls providers
+	// as the file has them.
+	unreadable := slices.Contains(at.File.Files, "-") || c.Server != nil
+	if !unreadable && (request.Kind != core.Down || !request.Volumes) {
 		return nil
 	}
 	loaded, err := composefile.Load(ctx, file, composefile.Selection{AllProfiles: true})
 	switch {
-	case err != nil && piped && request.Volumes:
+	case err != nil && unreadable && request.Volumes:
 		return err
 	case err != nil: // which the daemon reports, if this is the stack's file
+	case c.Server != nil: // whose daemon calls providers as they last ran
+		request.Declared = new(loaded.Declared())
 	case at.Ref.Cluster != nil:
 		request.Declared, request.Stack = new(loaded.Declared()), c.providersForCluster(ctx, loaded)
 	default:

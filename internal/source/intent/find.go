@@ -27,6 +27,8 @@ type Place struct {
 	profiles *[]string
 	// fileEnv holds the variables that .env adds.
 	fileEnv proc.Env
+	// server is set for a stack on one.
+	server *Server
 }
 
 // OnStack finds the stack at hand by its name alone, which is much cheaper than to load the file, and calls do with it.
@@ -39,7 +41,7 @@ func (c *Caller) OnStack(ctx context.Context, readOnly bool, do func(Place) erro
 	}
 	if c.Target == "" {
 		err = c.followStack(ctx, &at, readOnly)
-	} else if c.Target != string(stack.Local) {
+	} else if c.Target != string(stack.Local) && c.Server == nil {
 		err = c.findTarget(ctx, &at)
 	}
 	if err != nil {
@@ -70,7 +72,7 @@ func (c *Caller) OnStack(ctx context.Context, readOnly bool, do func(Place) erro
 func (c *Caller) identify(ctx context.Context) (Place, error) {
 	file := c.File()
 	identity, err := composefile.Identify(file)
-	at := Place{Ref: core.Ref{Name: identity.Name}, fileEnv: c.addedVariables(identity.Env)}
+	at := Place{Ref: core.Ref{Name: identity.Name}, fileEnv: c.addedVariables(identity.Env), server: c.Server}
 	// A name from a variable, as in the .env of two clones, says no more about the stack than a folder's does.
 	if file.Name == "" {
 		at.dir = identity.Dir

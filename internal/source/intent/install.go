@@ -108,7 +108,7 @@ func (in *installation) locate(ctx context.Context) (core.Ref, catalog.Instance,
 		return ref, instance, err
 	}
 	if settings.Type == stack.Triton {
-		return ref, instance, stack.Invalidf("an app cannot be installed on Triton; choose this machine or a cluster")
+		return ref, instance, stack.Invalidf("an app cannot be installed on Triton; choose this machine, a server or a cluster")
 	}
 	if in.Target == "" && bound != nil && cmp.Or(settings.Namespace, in.Name) != bound.Namespace {
 		return ref, instance, stack.Invalidf("%s is in %s, but here the target %s means another; go to the folder that defines it, or pass --target", in.Name, bound, name)

@@ -56,6 +56,8 @@ type Caller struct {
 	File func() composefile.Options
 	// Connection finds the user's Docker engine.
 	Connection func() (*target.Connection, error)
+	// Server is set once the caller has connected to the one that FindServer has found.
+	Server *Server
 	// Target and KubeContext are --target and --kube-context.
 	Target, KubeContext string
 	// AsCompose is set where the user has typed Compose's name, and so expects it to delete no more than that would.

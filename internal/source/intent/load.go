@@ -1,6 +1,7 @@
 package intent
 
 import (
+	"cmp"
 	"context"
 
 	"tutti/internal/source/composefile"
@@ -23,15 +24,15 @@ func (c *Caller) Read(ctx context.Context, file composefile.Options, selection c
 // Load reads a file for the target that the caller has chosen.
 func (c *Caller) Load(ctx context.Context, file composefile.Options, selection composefile.Selection) (*Project, error) {
 	file.ToRun = c.Target == "" || c.Target == string(stack.Local)
-	loaded, err := c.Read(ctx, file, selection)
+	loaded, err := c.Read(ctx, c.forServer(file), selection)
 	if err != nil {
 		return nil, err
 	}
 	settings, err := c.settings(loaded)
-	switch {
+	switch err = cmp.Or(err, c.checkServer(settings)); {
 	case err != nil:
 		return nil, err
-	case settings.Type == stack.Local:
+	case settings.Type.HasGateway():
 		return c.forThisMachine(loaded)
 	case settings.Type == stack.Triton:
 		return c.forTriton(loaded, settings)
@@ -48,6 +49,9 @@ var ErrKubeContext = stack.Invalidf("--kube-context is for a cluster; choose one
 
 // settings returns what a file says of the caller's target.
 func (c *Caller) settings(loaded *composefile.Loaded) (settings stack.Target, err error) {
+	if c.Server != nil { // which the user's own file may define
+		return c.Server.Target, nil
+	}
 	if settings.Type = stack.Local; c.Target != "" {
 		settings, err = loaded.Target(c.Target)
 	}
@@ -57,13 +61,11 @@ func (c *Caller) settings(loaded *composefile.Loaded) (settings stack.Target, er
 	return settings, err
 }
 
-// forThisMachine makes the stack of the local target.
+// forThisMachine makes the stack of the local target, which is also the one that a server runs.
 func (c *Caller) forThisMachine(loaded *composefile.Loaded) (p *Project, err error) {
-	p = &Project{Loaded: loaded}
+	p = &Project{Loaded: loaded, server: c.Server != nil}
 	var notices []stack.Notice
-	if p.Stack, notices, err = loaded.Stack(); err == nil {
-		err = loaded.AddSites(p.Stack, c.Target)
-	}
+	p.Stack, notices, err = loaded.Runnable()
 	for _, notice := range notices {
 		c.warn(p.Describe(notice))
 	}
@@ -104,9 +106,9 @@ func (c *Caller) Images(ctx context.Context, selection composefile.Selection) (*
 	return &Project{Loaded: loaded, Stack: loaded.Images()}, settings, err
 }
 
-// LoadLocal reads the file at hand for this machine, whatever the caller's target.
+// LoadLocal reads the file at hand for this machine or the caller's server, whatever other target they have.
 func (c *Caller) LoadLocal(ctx context.Context, selection composefile.Selection) (*Project, error) {
-	loaded, err := c.Read(ctx, c.File(), selection)
+	loaded, err := c.Read(ctx, c.forServer(c.File()), selection)
 	if err != nil {
 		return nil, err
 	}

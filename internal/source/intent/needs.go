@@ -37,7 +37,14 @@ func (c *Caller) EnvironmentQuery(ctx context.Context, service string) (ref core
 	if err == nil {
 		ref, err = c.RefOf(ctx, p)
 	}
-	return ref, core.EnvironmentQuery{Service: service, Stack: p.Stack, Dir: p.Stack.Dir, Needs: c.forCore(needs)}, err
+	query = core.EnvironmentQuery{Service: service, Stack: p.Stack, Dir: p.Stack.Dir, Needs: c.forCore(needs)}
+	if c.Server != nil {
+		query.Dir = c.Server.Folder(p.Stack.Name)
+		for name, need := range query.Needs {
+			query.Needs[name] = core.Need{Stack: need.Stack}
+		}
+	}
+	return ref, query, err
 }
 
 // needsRecalling loads the stacks that start on demand for a project, and selects its services that those use in turn.
@@ -51,10 +58,7 @@ func (c *Caller) needsRecalling(ctx context.Context, file composefile.Options, p
 		if p.Loaded, err = composefile.Load(ctx, file, composefile.Selection{Services: append(p.Stack.Names(), recalled...)}); err != nil {
 			return nil, err
 		}
-		if p.Stack, _, err = p.Loaded.Stack(); err == nil {
-			err = p.AddSites(p.Stack, c.Target)
-		}
-		if err != nil {
+		if p.Stack, _, err = p.Runnable(); err != nil {
 			return nil, err
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"encoding/hex"
 	"fmt"
+	"maps"
+	"slices"
 
 	"tutti/internal/core"
 	"tutti/internal/stack"
@@ -38,6 +40,21 @@ func (w *Wanted) PrepareRun(o RunOptions) (query core.EnvironmentQuery, err erro
 	w.Request.Plan.Prepare = o.Service
 	_, translatable, err := o.oneOff(p, *spec)
 	return core.EnvironmentQuery{Service: o.Service, Stack: cmp.Or(translatable, p.Stack), Inside: true}, err
+}
+
+// RunsAs takes the stack as its daemon was given it, which on a server has that machine's paths and images.
+func (w *Wanted) RunsAs(sent *stack.Stack) {
+	if w.server == nil {
+		return
+	}
+	name := w.Request.Plan.Prepare
+	there, service := *sent, new(*sent.Services[name])
+	service.Files = slices.Clone(service.Files)
+	for i, file := range w.Project.Stack.Services[name].Files {
+		service.Files[i].Local = file.Path
+	}
+	there.Services = maps.Clone(there.Services)
+	there.Services[name], w.Project.Stack = service, &there
 }
 
 // OneOff returns the instance to run, from the image and the variables that its preparation has given.

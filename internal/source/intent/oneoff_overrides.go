@@ -46,6 +46,11 @@ func (o RunOptions) override(p *Project, service stack.Service) (*stack.Service,
 	if len(o.Args) > 0 {
 		c.Command = o.Args
 	}
+	for _, entry := range o.Volumes {
+		if p.server && strings.HasPrefix(entry, ".") {
+			return nil, stack.Invalidf("--volume %s is a path of this machine; on a server give one of the server's, or use `tutti cp`", entry)
+		}
+	}
 	if service.Kind() == stack.Container {
 		return &service, o.overrideContainer(&service)
 	}

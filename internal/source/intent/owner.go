@@ -10,8 +10,12 @@ import (
 	"tutti/internal/text"
 )
 
-// isFolder reports whether the file at hand is in a stack's folder. A stack on a cluster has none.
+// isFolder reports whether the file at hand is in a stack's folder. A stack on a cluster has none, and on a server one
+// folder stands for every checkout.
 func (at Place) isFolder(dir string) bool {
+	if at.server != nil {
+		return dir == "" || dir == at.server.Folder(at.Ref.Name)
+	}
 	return dir == "" || at.Ref.Cluster != nil || home.SameFolder(at.File.Dir, dir)
 }
 

@@ -39,6 +39,9 @@ func (c *Caller) refNamed(name string) core.Ref {
 // goToCluster points a reference at the cluster or data centre that a target means. settings is nil if no file
 // tells them.
 func (c *Caller) goToCluster(ctx context.Context, ref *core.Ref, name string, settings *stack.Target) error {
+	if stack.Value(settings).Type == stack.SSH { // whose daemon has it as a local one
+		return c.checkServer(*settings)
+	}
 	places, err := c.Daemon.Places(ctx, ref.Name)
 	if err != nil {
 		return err
@@ -75,7 +78,9 @@ func (c *Caller) goToCluster(ctx context.Context, ref *core.Ref, name string, se
 
 // Where says where a stack is, or returns "" for this machine.
 func Where(ref core.Ref) string {
-	switch {
+	switch tunnel := stack.Value(ref.Connection).Tunnel; {
+	case tunnel != nil:
+		return ref.Name + " on " + tunnel.Host
 	case ref.Location().Triton != nil:
 		return ref.Name + " on Triton, in " + address(ref)
 	case ref.Cluster == nil:

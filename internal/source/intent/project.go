@@ -16,6 +16,9 @@ type Project struct {
 	Stack *stack.Stack
 	// Triton is the target, if it is of that type.
 	Triton *stack.Target
+
+	// server is set where the target is of type ssh.
+	server bool
 }
 
 // Describe puts the file and line before a notice about a field. p may be nil.

@@ -24,7 +24,7 @@ func (c *Caller) forTriton(loaded *composefile.Loaded, settings stack.Target) (p
 // Engine returns the data centre that the caller's target means, and otherwise their Docker engine. It needs no stack,
 // and of the project at hand only the target's entry. With an error it returns no connection if the target is to blame.
 func (c *Caller) Engine(ctx context.Context) (*target.Connection, error) {
-	if c.Target == "" {
+	if c.Target == "" || c.Server != nil {
 		return c.Connection()
 	}
 	settings, err := c.library().Target(ctx, c.project(), c.Target)

@@ -58,7 +58,7 @@ func (c *Caller) want(ctx context.Context, file composefile.Options, options UpO
 	}
 	request, services := options.Request, options.Services
 	file.Target = c.Target
-	request.Kind, request.Services, file = core.Up, services, c.withApps(file)
+	request.Kind, request.Services, file = core.Up, services, c.withApps(c.forServer(file))
 	p, err := c.Load(ctx, file, composefile.Selection{Services: services, NoDeps: options.NoDeps})
 	if err != nil {
 		return nil, err
@@ -93,7 +93,7 @@ func (c *Caller) want(ctx context.Context, file composefile.Options, options UpO
 	}
 	request.Stack, request.Dir = p.Stack, p.Stack.Dir
 	request.Env, request.FileEnv, request.BuildEnv = c.Env, c.addedVariables(p.Env), p.BuildSecrets()
-	request.Plan.RemoveOrphans = request.Plan.RemoveOrphans || isTrue(p.Env["COMPOSE_REMOVE_ORPHANS"])
+	request.Plan.RemoveOrphans = request.Plan.RemoveOrphans || isTrue(p.Env[removeOrphansVariable])
 	if request.Parallel, err = c.Limit(p.Variable); err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func (c *Caller) want(ctx context.Context, file composefile.Options, options UpO
 	if err != nil {
 		return nil, err
 	}
-	at := Place{Ref: ref, File: &p.Stack.Project, dir: request.Dir, fileEnv: request.FileEnv}
+	at := Place{Ref: ref, File: &p.Stack.Project, dir: request.Dir, fileEnv: request.FileEnv, server: c.Server}
 	return &Wanted{Place: at, Request: request, Project: p, caller: c, essence: p.Stack.Services}, nil
 }
 

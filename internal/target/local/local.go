@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tutti/internal/host/gateway"
+	"tutti/internal/host/home"
 	"tutti/internal/host/proc"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -29,6 +30,7 @@ func capabilities(target.Location) target.Capabilities {
 // Target implements target.Target.
 type Target struct {
 	stack     string
+	home      home.Dir
 	dir       string
 	view      *target.View
 	notes     target.Notes
@@ -104,7 +106,7 @@ func OpenOver(options target.Options, containers func(driver.Sink) driver.Driver
 
 func open(options target.Options) (*Target, error) {
 	t := &Target{
-		stack: options.Stack, dir: options.Dir, view: options.View, notes: options.Notes,
+		stack: options.Stack, home: options.Home, dir: options.Dir, view: options.View, notes: options.Notes,
 		instances: map[string]*tracked{}, unreachable: map[stack.Kind]string{},
 	}
 	var err error

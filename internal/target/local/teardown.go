@@ -36,6 +36,8 @@ func (t *Target) removeItem(ctx context.Context, step plan.ResourceStep, warn ta
 			return t.driver(instance.Kind).Remove(ctx, instance.ID, false)
 		}
 		return nil
+	case plan.Volume:
+		return t.removeVolume(ctx, step)
 	case plan.Remembered:
 		return t.releaseVolume(ctx, step.User, step.Name, step.Key, step.Action == plan.Remove, warn)
 	}

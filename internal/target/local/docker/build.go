@@ -37,7 +37,9 @@ type BuildOptions struct {
 	// Tag replaces all the names that the file gives the image.
 	Tag string
 	// Images maps services to their images' names.
-	Images   map[string]string
+	Images map[string]string
+	// Renamed is set where those are not the names that Dockerfiles know them by.
+	Renamed  bool
 	Env      proc.Env
 	Progress target.Progress
 	// Hint says how to see the whole log of a build that fails.
@@ -78,7 +80,7 @@ func (d *Driver) Build(ctx context.Context, project stack.Project, service *stac
 	if err != nil {
 		return err
 	}
-	if options.Tag == "" && !d.onTriton() {
+	if options.Tag == "" && !options.Renamed && !d.onTriton() {
 		if err := d.pinBeforeBuild(ctx, namesOf(service, options)); err != nil {
 			return err
 		}
@@ -222,7 +224,7 @@ func buildArguments(project stack.Project, service *stack.Service, options Build
 			variables = append(variables, entry)
 		}
 	}
-	contexts := namedContexts(service, bases)
+	contexts := namedContexts(service, bases, options.Renamed)
 	for _, name := range slices.Sorted(maps.Keys(contexts)) {
 		add("build-context", name+"="+contexts[name])
 	}

@@ -32,7 +32,7 @@ func localBases(project stack.Project, service *stack.Service, options BuildOpti
 
 // renamesBases reports whether the Dockerfile names a base that is to be had only under another name.
 func renamesBases(service *stack.Service, options BuildOptions) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(service.From)), func(base string) bool { return strings.Contains(options.Images[base], "@") })
+	return slices.ContainsFunc(slices.Collect(maps.Values(service.From)), func(base string) bool { return options.Renamed || strings.Contains(options.Images[base], "@") })
 }
 
 func pulls(service *stack.Service, options BuildOptions) bool {
@@ -41,7 +41,7 @@ func pulls(service *stack.Service, options BuildOptions) bool {
 
 // namedContexts returns a build's additional contexts, given those of its bases. A base that the Dockerfile names
 // itself gets one only if the builder would not find it by that name, since the classic builder takes none.
-func namedContexts(service *stack.Service, bases map[string]string) map[string]string {
+func namedContexts(service *stack.Service, bases map[string]string, renamed bool) map[string]string {
 	contexts := map[string]string{}
 	for name, source := range service.Compose.Build.AdditionalContexts {
 		if base, ok := strings.CutPrefix(source, types.ServicePrefix); ok {
@@ -50,7 +50,7 @@ func namedContexts(service *stack.Service, bases map[string]string) map[string]s
 		contexts[name] = source
 	}
 	for name, base := range service.From {
-		if strings.Contains(bases[base], "@") {
+		if renamed || strings.Contains(bases[base], "@") {
 			contexts[name] = bases[base]
 		}
 	}

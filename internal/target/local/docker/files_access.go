@@ -30,21 +30,22 @@ func needsCopy(service *stack.Service, file stack.File) bool {
 }
 
 func needsCopyFor(service *stack.Service, file stack.File, reader func() string) bool {
-	info, err := os.Stat(file.Path)
+	info, err := os.Stat(file.Readable())
 	if err != nil || service.Compose.ReadOnly || service.MayMountAbove(file.Target) ||
-		!info.Mode().IsRegular() || info.Size() > filestore.MaxDigestSize || unix.Access(file.Path, unix.R_OK) != nil {
+		!info.Mode().IsRegular() || info.Size() > filestore.MaxDigestSize || unix.Access(file.Readable(), unix.R_OK) != nil {
 		return false
 	}
 	if use := service.UseOf(file); use.UID != "" || use.GID != "" || use.Mode != nil {
 		return true
 	}
 	owner, known := info.Sys().(*syscall.Stat_t)
-	return known && isPrivate(info.Mode()) && cannotRead(reader(), owner.Uid, info.Mode())
+	// Who owns the file on another machine is not known here.
+	return known && isPrivate(info.Mode()) && (file.Local != "" || cannotRead(reader(), owner.Uid, info.Mode()))
 }
 
 // staysUnreadable is true of a file that the service's user cannot read, and that cannot be copied either.
 func staysUnreadable(service *stack.Service, file stack.File) bool {
-	info, err := os.Stat(file.Path)
+	info, err := os.Stat(file.Readable())
 	if err != nil {
 		return false
 	}
@@ -85,14 +86,14 @@ func (d *Driver) copyForImageUser(ctx context.Context, r *request, service *stac
 func withAccess(service *stack.Service, file stack.File, who func() (*user.ExecUser, error)) (stack.File, error) {
 	use := service.UseOf(file)
 	if file.Path != "" {
-		content, err := os.ReadFile(file.Path)
+		content, err := os.ReadFile(file.Readable())
 		if err != nil {
 			return file, err
 		}
 		file.Content = string(content)
 		file.UID, _ = strconv.Atoi(use.UID) // the loader has checked both
 		file.GID, _ = strconv.Atoi(use.GID)
-		if info, err := os.Stat(file.Path); use.Mode != nil {
+		if info, err := os.Stat(file.Readable()); use.Mode != nil {
 			file.Mode = int64(*use.Mode)
 		} else if err == nil {
 			file.Mode = int64(info.Mode().Perm() &^ 0o222)

@@ -1,0 +1,183 @@
+package server
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"tutti/internal/host/background"
+	"tutti/internal/host/home"
+	"tutti/internal/stack"
+)
+
+// Daemon is the server's own.
+type Daemon interface {
+	// Dial starts it if need be.
+	Dial(context.Context) (net.Conn, error)
+	// Operation returns one as it stands, or nil if the daemon knows of none with that id.
+	Operation(ctx context.Context, id string) (*stack.Operation, error)
+}
+
+// Agent is the server's end of one link.
+type Agent struct {
+	Hello
+	Daemon Daemon
+	// Transfers answers the calls that are not the agent's own.
+	Transfers http.Handler
+	// HasImage asks the server's engine.
+	HasImage func(ctx context.Context, name string) (bool, error)
+
+	// behind holds what each stream is joined to, by the stream's id.
+	behind sync.Map
+}
+
+// ErrUpgrade says that the laptop has a later tutti. The agent's process has to exit with ExitToUpgrade.
+var ErrUpgrade = errors.New("a later tutti is on its way")
+
+// serversPatience is longer than the laptop's, whose command may have been suspended.
+const serversPatience = 2 * time.Minute
+
+// Serve greets the laptop, and returns when that has gone.
+func (a *Agent) Serve(ctx context.Context, in io.Reader, out io.WriteCloser) error {
+	a.Unseen = a.unseen(ctx)
+	greeting, _ := json.Marshal(a.Hello) // plain data always marshals
+	if _, err := fmt.Fprintf(out, "\n%s%s\n", helloMark, greeting); err != nil {
+		return err
+	}
+	// No frame of a session starts as that line does.
+	lines := bufio.NewReaderSize(in, 64<<10)
+	if first, err := lines.Peek(1); err != nil {
+		return nil // the command needed no more than the greeting
+	} else if first[0] == upgradeLine[0] {
+		_, _ = lines.ReadString('\n') // the script notices a laptop that has gone
+		return ErrUpgrade
+	}
+	a.forgetShown()
+	s, err := newSession(yamux.Server, lines, out, serversPatience)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	calls := &handOver{conns: make(chan net.Conn), done: ctx.Done()}
+	own := &http.Server{Handler: a.routes(), BaseContext: func(net.Listener) context.Context { return ctx }, ReadHeaderTimeout: serversPatience}
+	go func() { _ = own.Serve(calls) }() // it returns with ctx
+	for {
+		opened, err := s.AcceptStreamWithContext(ctx)
+		if err != nil {
+			return nil // however the link has ended, no one is there to tell
+		}
+		go a.route(ctx, stream{opened}, calls)
+	}
+}
+
+// forgetShown drops the warnings that the greeting has carried.
+func (a *Agent) forgetShown() {
+	if len(a.Warnings) > 0 {
+		a.home().TakePendingWarnings()
+	}
+	for _, shown := range a.Unseen {
+		if shown.Outcome.Final() {
+			a.dropMark(shown.ID)
+		}
+	}
+}
+
+func (a *Agent) home() home.Dir { return home.Dir(a.Home) }
+
+func (a *Agent) route(ctx context.Context, s stream, calls *handOver) {
+	var line []byte
+	for next := make([]byte, 1); ; line = append(line, next[0]) { // a buffer would take more than the line
+		if _, err := io.ReadFull(s, next); err != nil || next[0] == '\n' {
+			break
+		}
+	}
+	var far net.Conn
+	err := errors.ErrUnsupported
+	switch kind, address, _ := strings.Cut(string(line), " "); kind {
+	case toAgent:
+		calls.give(s)
+		return
+	case toDaemon:
+		far, err = a.Daemon.Dial(ctx)
+	case toUnix:
+		far, err = background.DialSocket(ctx, address)
+	case toTCP:
+		far, err = new(net.Dialer).DialContext(ctx, kind, address)
+	case toAbort:
+		if other, open := a.behind.Load(address); open {
+			other.(func())()
+		}
+	}
+	if err != nil {
+		s.Close()
+		return
+	}
+	id := strconv.Itoa(int(s.StreamID()))
+	a.behind.Store(id, func() { _ = errors.Join(far.Close(), s.Close()) })
+	defer a.behind.Delete(id)
+	splice(s, far)
+}
+
+func (a *Agent) routes() http.Handler {
+	type none = background.None
+	mux := http.NewServeMux()
+	mux.Handle("/", a.Transfers)
+	mux.Handle("POST /daemon/start", background.Handle(func(r *http.Request, _ none) (none, error) {
+		conn, err := a.Daemon.Dial(r.Context())
+		if err != nil {
+			return none{}, err
+		}
+		return none{}, conn.Close()
+	}))
+	mux.Handle("POST /run", background.Handle(a.run))
+	a.addProjectRoutes(mux)
+	return mux
+}
+
+func (a *Agent) run(r *http.Request, args []string) (Output, error) {
+	var stdout, stderr strings.Builder
+	command := exec.CommandContext(r.Context(), background.Executable(), args...)
+	command.Env, command.Stdout, command.Stderr = a.Env, &stdout, &stderr
+	if err := command.Run(); command.ProcessState == nil {
+		return Output{}, err
+	}
+	return Output{stdout.String(), stderr.String(), command.ProcessState.ExitCode()}, nil
+}
+
+// handOver is a listener for streams that were accepted elsewhere.
+type handOver struct {
+	conns chan net.Conn
+	done  <-chan struct{}
+}
+
+func (h *handOver) give(conn net.Conn) {
+	select {
+	case h.conns <- conn:
+	case <-h.done:
+	}
+}
+
+func (h *handOver) Accept() (net.Conn, error) {
+	select {
+	case conn := <-h.conns:
+		return conn, nil
+	case <-h.done:
+		return nil, net.ErrClosed
+	}
+}
+
+func (h *handOver) Close() error   { return nil }
+func (h *handOver) Addr() net.Addr { return &net.UnixAddr{} }
