@@ -74,7 +74,7 @@ func (w *watching) read(ctx context.Context) (_ *edition, inputs []string, err e
 	}
 	e.Project = e.wanted.Project
 	if e.Stack.Away != nil { // a cluster has copies of these, so an edit of one is an edit of the project
-		e.inputs = append(e.inputs, manifest.Sources(e.Stack)...)
+		e.inputs = append(e.inputs, manifest.Sources(e.Stack.Unpacked())...)
 	}
 	e.snapshot = watch.TakeSnapshot(e.inputs)
 	for _, name := range e.Stack.Names() {

@@ -19,6 +19,9 @@ func (l *Loaded) Deployable(ctx context.Context, target stack.Target) (*stack.De
 		return nil, nil, err
 	}
 	s, notices, err := l.withoutBindMounts(away)
+	if err == nil {
+		err = l.checkKeyPairs(s, target)
+	}
 	if err != nil {
 		return nil, nil, err
 	}

@@ -22,9 +22,9 @@ func (l *Loaded) AddSites(s *stack.Stack, target string) error {
 		s.NamePorts()
 	}
 	target = cmp.Or(target, string(stack.Local))
+	entry := treeAt(l.project.Extensions[extensionKey], "targets", target)
 	// An app opens nothing by itself: only a target that its user has lent it counts.
-	if sandbox := l.options.sandbox; sandbox != nil && sandbox.Target == nil ||
-		sandbox == nil && treeAt(l.project.Extensions[extensionKey], "targets", target, "expose") == nil {
+	if sandbox := l.options.sandbox; sandbox != nil && sandbox.Target == nil || sandbox == nil && entry["expose"] == nil {
 		return nil
 	}
 	t, err := l.Target(target)
@@ -104,6 +104,17 @@ func (l *Loaded) chooseSitePort(at path, service *stack.Service, which string, s
 		return l.origins.errorf(at, "%s has the ports %s; name one, as in %s.%d", service.Name, text.Numbers(declared), service.Name, append(likely, declared...)[0])
 	}
 	return nil
+}
+
+// checkKeyPairs is checkKeyPair for all that a cluster exposes of a stack.
+func (l *Loaded) checkKeyPairs(s *stack.Stack, t stack.Target) error {
+	var found faults
+	for key, e := range sorted(t.Expose) {
+		if service, _, _ := strings.Cut(key, "."); s.Services[service] != nil {
+			found.add(l.checkKeyPair(targetPath(t.Name).to("expose", key), e))
+		}
+	}
+	return found.err()
 }
 
 // checkKeyPair finds, while the line is still known, what would keep the gateway from serving a pair of files.

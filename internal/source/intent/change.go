@@ -145,5 +145,5 @@ func (c *Caller) providersForCluster(ctx context.Context, whole *composefile.Loa
 	if err != nil {
 		return nil
 	}
-	return deployable.Packed(composefile.ReadCopies(manifest.Sources(deployable.Stack), manifest.MaxData))
+	return deployable.Packed(composefile.ReadCopies(manifest.Sources(deployable), manifest.MaxData))
 }

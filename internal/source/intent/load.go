@@ -78,7 +78,7 @@ func (c *Caller) ForCluster(ctx context.Context, loaded *composefile.Loaded, set
 	if in.Deployable, notices, err = loaded.Deployable(ctx, settings); err != nil {
 		return nil, in, err
 	}
-	in.Copies = composefile.ReadCopies(manifest.Sources(in.Stack), manifest.MaxData)
+	in.Copies = composefile.ReadCopies(manifest.Sources(in.Deployable), manifest.MaxData)
 	p := &Project{Loaded: loaded, Stack: in.Stack}
 	return p, in, c.Report(p, notices)
 }

@@ -40,7 +40,7 @@ func overrideReferences(service *stack.Service, given map[string]*string) {
 func withOneOff(p *Project, service *stack.Service) (*stack.Stack, error) {
 	changed := p.Stack.Narrowed([]string{service.Name})
 	changed.Services[service.Name], changed.Away = service, new(*p.Stack.Away)
-	mounted := slices.DeleteFunc(manifest.Sources(changed), func(path string) bool {
+	mounted := slices.DeleteFunc(manifest.Sources(changed.Unpacked()), func(path string) bool {
 		_, read := p.Stack.Away.Copies[path]
 		return read
 	})

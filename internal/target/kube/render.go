@@ -157,6 +157,9 @@ func inputsOf(wanted *stack.Stack, made *manifest.Service, salt string) map[stri
 	for key, exposure := range settings.Expose {
 		if service, _, _ := strings.Cut(key, "."); service == made.Name {
 			set("expose."+key, exposure)
+			if files := wanted.Away.Copies[exposure.TLS.Cert].Files; len(files) > 0 {
+				inputs[settings.Field("expose."+key+".tls.cert.content")] = stack.DigestOf(string(files[0].Content))
+			}
 		}
 	}
 	for _, o := range slices.Concat(made.Shared, made.Objects) {

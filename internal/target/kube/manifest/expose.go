@@ -35,6 +35,12 @@ func (s *service) addExposures(ports []port) (exposed []port) {
 			if e.TLSSecret != "" {
 				s.expect(Ref{KindSecret, e.TLSSecret}, "in "+field+".tls_secret")
 			}
+			if e.TLS.Mode == stack.TLSFromFile {
+				e.TLSSecret = s.addCertificate(field, fold(key), e.TLS)
+			}
+			if e.RecordBodies {
+				s.noteTop(false, field+".record_bodies", "has no effect on a cluster, where tutti records no traffic")
+			}
 			if badPath.MatchString(e.Path) {
 				s.noteTop(true, field+".path", "an Ingress takes no //, %%2F, . or .. in a path; write it as in /shop")
 			}
@@ -54,6 +60,25 @@ func (s *service) addExposures(ports []port) (exposed []port) {
 	s.warnOfUnexposed(exposed)
 	return exposed
 }
+
+// addCertificate makes the Secret of an Ingress from a pair of files, and returns its name.
+func (s *service) addCertificate(field, ingress string, files stack.TLS) string {
+	secret := newSecret(withSuffix(ingress, "tls"))
+	secret.Type = corev1.SecretTypeTLS
+	for _, part := range []struct{ field, key, path string }{{"cert", corev1.TLSCertKey, files.Cert}, {"key", corev1.TLSPrivateKeyKey, files.Key}} {
+		if copied := s.Copies[part.path]; copied.Folder || len(copied.Files) != 1 {
+			s.noteTop(true, field+".tls."+part.field, "cannot send a copy of %s; give the path of a PEM file", cmp.Or(copied.Problem, part.path))
+		} else {
+			secret.Data[part.key] = slices.Clone(copied.Files[0].Content)
+		}
+	}
+	s.own("", secret)
+	s.certificates = append(s.certificates, RefOf(secret))
+	return secret.Name
+}
+
+// isCertificate is true of the Secret of an Ingress, which no pod is given.
+func (s *service) isCertificate(o Object) bool { return slices.Contains(s.certificates, RefOf(o)) }
 
 // choosePorts returns the ports that an entry means: one number, though perhaps under several protocols.
 func (s *service) choosePorts(field, which string, e stack.Exposure, ports []port) []port {

@@ -24,9 +24,14 @@ const MaxData = corev1.MaxSecretSize
 const privateKeyMark = "PRIVATE KEY"
 
 // Sources lists the paths on this machine whose content the objects carry.
-func Sources(s *stack.Stack) []string {
+func Sources(d *stack.Deployable) []string {
 	var paths []string
-	for _, service := range s.Services {
+	for key, e := range d.Target.Expose {
+		if service, _, _ := strings.Cut(key, "."); d.Services[service] != nil && e.TLS.Mode == stack.TLSFromFile {
+			paths = append(paths, e.TLS.Cert, e.TLS.Key)
+		}
+	}
+	for _, service := range d.Services {
 		for _, file := range service.Files {
 			if file.Path != "" {
 				paths = append(paths, file.Path)

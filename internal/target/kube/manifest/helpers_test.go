@@ -70,7 +70,7 @@ func loadFor(t failer, targetName, dir, file string, services ...string) Input {
 	must(t, err)
 	deployable, _, err := loaded.Deployable(t.Context(), target)
 	must(t, err)
-	return Input{Deployable: deployable, Copies: composefile.ReadCopies(Sources(deployable.Stack), MaxData), DigestKey: []byte("key")}
+	return Input{Deployable: deployable, Copies: composefile.ReadCopies(Sources(deployable), MaxData), DigestKey: []byte("key")}
 }
 
 func translated(t failer, in Input) *Manifest {

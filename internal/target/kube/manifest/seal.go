@@ -43,7 +43,7 @@ func (s *service) inputsDigest() string {
 	add := func(o Object, key string, value []byte) {
 		entries = append(entries, fmt.Sprintf("%s %s %x", RefOf(o), key, sha256.Sum256(value)))
 	}
-	for _, o := range slices.Concat(s.out.Shared, s.out.Objects) {
+	for _, o := range slices.DeleteFunc(slices.Concat(s.out.Shared, s.out.Objects), s.isCertificate) {
 		switch holder := o.(type) {
 		case *corev1.ConfigMap:
 			for key, value := range holder.Data {

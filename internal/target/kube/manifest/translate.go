@@ -112,6 +112,8 @@ type service struct {
 	claimModes []string
 	// credentials are the values to keep out of its pod's spec.
 	credentials []string
+	// certificates are the Secrets of its Ingresses.
+	certificates []Ref
 }
 
 func (s *service) warn(field, format string, args ...any) {
