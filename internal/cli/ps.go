@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -150,7 +151,7 @@ func (a *app) printStatus(status core.Status, f psFlags) {
 		if service.Orphan && !f.orphans {
 			continue
 		}
-		addresses := strings.Join(service.Reachable(status.Engine), " ")
+		addresses := strings.Join(slices.Concat(service.Reachable(status.Engine), briefLinks(service.Links)), " ")
 		row := func(instance core.InstanceStatus, verdict stack.Verdict, note string) {
 			if !f.matches(instance.Phase, verdict.State) {
 				return
@@ -202,6 +203,14 @@ func (a *app) printStatus(status core.Status, f psFlags) {
 	}
 	fmt.Print(a.console.out.table(dropEmptyColumns(rows)))
 	a.sayElsewhere(status)
+}
+
+// briefLinks keeps a row short by showing each local name once, under the scheme that needs no trust.
+func briefLinks(links []string) []string {
+	return slices.DeleteFunc(slices.Clone(links), func(link string) bool {
+		u, err := url.Parse(link)
+		return err == nil && u.Scheme == "https" && strings.HasSuffix(u.Hostname(), stack.LocalDomain)
+	})
 }
 
 // dropEmptyColumns leaves out the columns that hold nothing but their heading.

@@ -176,7 +176,7 @@ func (a *app) concludeUp(ctx context.Context, op *pending, final stack.Operation
 		} else if service.PortClosed {
 			caveats = append(caveats, service.Name+" does not listen on its PORT")
 		}
-		for _, address := range service.Reachable(status.Engine) {
+		for _, address := range slices.Concat(service.Reachable(status.Engine), service.Links) {
 			rows = append(rows, []span{{plain, "  " + service.Name}, {cyan, address}})
 		}
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // bridges lists the relays that the stack's containers need, counting those that are about to start.
-func (w *wiring) bridges(starting ...*stack.Service) ([]target.Bridge, error) {
+func (w *wiring) bridges(project stack.Project, starting ...*stack.Service) ([]target.Bridge, error) {
 	r := w.stack
 	if _, relays := r.target.(target.Relayer); !relays {
 		return nil, nil
@@ -31,6 +31,9 @@ func (w *wiring) bridges(starting ...*stack.Service) ([]target.Bridge, error) {
 		}
 	}
 	bridges := append(w.Bridges(consumers), diversions...)
+	if names, needed := w.namesBridge(project, consumers); needed {
+		bridges = append(bridges, names)
+	}
 	if len(bridges) == 0 {
 		return nil, nil
 	}
@@ -48,7 +51,7 @@ func (c *controller) bridge(ctx context.Context, check bool, warn target.Progres
 	}
 	c.bridging.Lock()
 	defer c.bridging.Unlock()
-	bridges, err := c.newWiring(ctx, nil).bridges()
+	bridges, err := c.newWiring(ctx, nil).bridges(c.header().Project)
 	digest := stack.DigestOf(bridges)
 	if err != nil || !check && digest == c.bridged {
 		return err
@@ -59,14 +62,18 @@ func (c *controller) bridge(ctx context.Context, check bool, warn target.Progres
 
 // planBridges shows the relays that an `up` would make.
 func (w *wiring) planBridges(ctx context.Context, wanted *stack.Stack) ([]plan.ResourceStep, error) {
-	bridges, err := w.bridges(slices.Collect(maps.Values(wanted.Services))...)
+	bridges, err := w.bridges(wanted.Project, slices.Collect(maps.Values(wanted.Services))...)
 	if len(bridges) == 0 {
 		return nil, err
 	}
 	lacking, err := w.stack.target.(target.Relayer).Unbridged(ctx, bridges)
 	var steps []plan.ResourceStep
 	for _, name := range lacking {
-		steps = append(steps, plan.ResourceStep{Kind: plan.Relay, Name: name, Action: plan.Create, Reason: "containers reach it by name through this"})
+		reason := "containers reach it by name through this"
+		if name == target.NamesBridge {
+			reason = "containers reach the names under localhost through this"
+		}
+		steps = append(steps, plan.ResourceStep{Kind: plan.Relay, Name: name, Action: plan.Create, Reason: reason})
 	}
 	return steps, err
 }

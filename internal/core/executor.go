@@ -198,6 +198,7 @@ func (x *executor) runSteps(ctx context.Context) error {
 	undelivered := x.deliveries.wait()
 	if x.waits {
 		x.confirm(nodes)
+		x.awaitSites(nodes)
 	}
 	return x.outcome(ctx, nodes, undelivered)
 }

@@ -48,7 +48,10 @@ type ServiceStatus struct {
 	Orphan    bool                     `json:"orphan,omitempty"`
 	Replicas  int                      `json:"replicas"`
 	Endpoints map[string]stack.Address `json:"endpoints"`
-	Instances []InstanceStatus         `json:"instances"`
+	// Names are its URLs by host name, and Links those of them that its user's browser can open.
+	Names     []string         `json:"names"`
+	Links     []string         `json:"links,omitempty"`
+	Instances []InstanceStatus `json:"instances"`
 	// PortClosed is set on a host process that runs, and was expected on a port that it has not opened.
 	PortClosed bool `json:"port_closed,omitempty"`
 	// Forwards are set on a cluster.
@@ -61,9 +64,10 @@ type ServiceStatus struct {
 	Resource string         `json:"resource,omitempty"`
 	Detours  []stack.Detour `json:"detours,omitempty"`
 
-	record  stack.Record
-	awaited blocker
-	unwired bool
+	record      stack.Record
+	awaited     blocker
+	unwired     bool
+	siteFailure *stack.Failure
 }
 
 // InstanceStatus is one instance of a ServiceStatus.
@@ -166,7 +170,7 @@ func (c *controller) status(details bool) Status {
 		record := records[name]
 		s := &ServiceStatus{
 			Name: name, Kind: record.Spec.Kind(), Job: record.Spec.Tutti.Job, Replicas: record.Spec.Replicas(), record: record,
-			Orphan: !header.Down && !defined[name], Endpoints: c.target.Addresses(name), Instances: []InstanceStatus{},
+			Orphan: !header.Down && !defined[name], Endpoints: c.target.Addresses(name), Names: []string{}, Instances: []InstanceStatus{},
 		}
 		if workload := c.view.Workload(name); workload != nil && workload.Replicas > 0 { // an autoscaler may have chosen
 			s.Replicas = workload.Replicas
@@ -188,13 +192,14 @@ func (c *controller) status(details bool) Status {
 		case current != nil:
 			s.Reason = "waiting for its turn in the running `tutti " + current.kind + "`"
 		}
+		c.addNames(s, header.OnServer)
 		c.addWiring(s, wiring)
 		services[name] = s
 	}
 	for _, instance := range instances {
 		s := services[instance.Service]
 		if s == nil { // only `run` has started it
-			s = &ServiceStatus{Name: instance.Service, Kind: instance.Kind, Verdict: stack.Verdict{State: stack.Stopped}, Endpoints: map[string]stack.Address{}, Instances: []InstanceStatus{}}
+			s = &ServiceStatus{Name: instance.Service, Kind: instance.Kind, Verdict: stack.Verdict{State: stack.Stopped}, Endpoints: map[string]stack.Address{}, Names: []string{}, Instances: []InstanceStatus{}}
 			services[s.Name] = s
 		}
 		shown := InstanceStatus{Instance: instance, Verdict: instance.Judge(now)}

@@ -31,6 +31,7 @@ func (m *Manager) Why(ctx context.Context, ref Ref, selection Selection) (Explan
 	if err := c.observeAs(ctx, ref, selection); err != nil {
 		return Explanation{}, err
 	}
+	c.recheckSites(ctx, selection.Services)
 	status := c.status(false)
 	asked := Status{Services: slices.Clone(status.Services)}.narrowed(selection.Services)
 	var troubled, crashed []string
@@ -60,6 +61,7 @@ func (c *controller) diagnose(ctx context.Context, status Status, names []string
 	for _, failure := range known {
 		service := services[failure.Service]
 		service.Name, service.State, service.WaitingFor, service.record.Failure = failure.Service, stack.Failed, nil, failure
+		service.siteFailure = nil
 		services[failure.Service] = service
 	}
 	involved := stack.Reach(names, func(name string) []string { return services[name].WaitingFor })
@@ -89,7 +91,7 @@ func (c *controller) diagnose(ctx context.Context, status Status, names []string
 				}
 			}
 		}
-		if (service.hasFailed() || service.State == stack.Degraded) && slices.ContainsFunc(service.Instances, func(i InstanceStatus) bool {
+		if (service.hasFailed() || service.State == stack.Degraded) && cause.Code == "" && slices.ContainsFunc(service.Instances, func(i InstanceStatus) bool {
 			return i.State.Up() && (i.Outdated || cause.Instance == "" && settled && service.hasFailed())
 		}) {
 			diagnosis.Serving = c.servingRevision(status.Revision + 1)
@@ -104,6 +106,8 @@ func (c *controller) evidence(ctx context.Context, service ServiceStatus, withLo
 	workload := c.view.Workload(service.Name)
 	instance, blamed := service.worstInstance()
 	switch stored := service.record.Failure; {
+	case service.siteFailure != nil:
+		failure = *service.siteFailure
 	case stored != nil && service.hasFailed():
 		failure = *stored
 	case stack.Value(workload).Cause != nil && service.State != stack.Waiting && (!workload.TriesAgain() || len(instance.Crashes) == 0):

@@ -195,7 +195,7 @@ func (c *controller) placeAhead(ctx context.Context, spec *stack.Service) error 
 	}
 	service := *spec
 	service.Compose.Ports = nil
-	_, err := c.place(ctx, &stack.Stack{Services: map[string]*stack.Service{spec.Name: &service}}, target.PlaceOptions{Lenient: true})
+	_, err := c.place(ctx, &stack.Stack{Services: map[string]*stack.Service{spec.Name: &service}}, target.PlaceOptions{Lenient: true, Ahead: true})
 	return err
 }
 

@@ -38,7 +38,9 @@ func (p *planner) intend(record stack.Record, step Step) stack.Record {
 	service := p.Wanted.Services[step.Service]
 	// Instances that stay as they were made keep the spec that they were made from.
 	if step.Digest == "" && record.Spec != nil && record.Digest != "" && p.NoRecreate {
-		service = record.Spec.WithReplicas(service.Replicas())
+		kept := record.Spec.WithReplicas(service.Replicas())
+		kept.Sites, kept.NamesAsked, kept.Published = service.Sites, service.NamesAsked, service.Published
+		service = kept
 	}
 	if record.Spec == nil || stack.DigestOf(record.Spec) != stack.DigestOf(service) {
 		record.Spec = service

@@ -51,6 +51,7 @@ func TestReasonsDowntimeAndData(t *testing.T) {
 	}
 	outdated := func(w *world) { w.found.OutdatedSupervisor, w.first("a").Kind = true, stack.Process }
 	edit := env("V", "2")
+	exposed := func(s *stack.Service) { s.Sites = map[string]stack.Site{"a": {Host: "a.test", Path: "/"}} }
 	fixedPort := func(s *stack.Service) { s.Compose.Ports = []types.ServicePortConfig{{Published: "80"}} }
 	allAtOnce := func(s *stack.Service) {
 		s.Compose.Deploy = &types.DeployConfig{UpdateConfig: &types.UpdateConfig{Parallelism: new(uint64(0))}}
@@ -64,10 +65,13 @@ func TestReasonsDowntimeAndData(t *testing.T) {
 	}{
 		"new": {before: stackOf(), wanted: a(network("bridge"), volume("data", "")),
 			want: "create network net: it does not exist yet | create volume data: it does not exist yet | create a: it does not exist yet"},
-		"unchanged":   {before: a(), want: "keep a: nothing changed"},
-		"one field":   {before: a(), wanted: a(edit), want: "update a: environment.V changed" + down},
-		"two fields":  {before: a(), wanted: a(edit, env("W", "")), want: "update a: environment.V and environment.W changed" + down},
-		"many fields": {before: a(), wanted: a(edit, env("W", ""), env("X", "")), want: "update a: environment.V and 2 more fields changed" + down},
+		"exposed":                     {before: a(), wanted: a(exposed), want: "update a: only settings that need no restart changed"},
+		"exposed, with --no-recreate": {before: a(), wanted: a(exposed, edit), options: Options{NoRecreate: true}, want: "update a: only settings that need no restart changed"},
+		"exposed, and adopted":        {before: a(), wanted: a(exposed), meddle: foreign(), want: "update a: only settings that need no restart changed"},
+		"unchanged":                   {before: a(), want: "keep a: nothing changed"},
+		"one field":                   {before: a(), wanted: a(edit), want: "update a: environment.V changed" + down},
+		"two fields":                  {before: a(), wanted: a(edit, env("W", "")), want: "update a: environment.V and environment.W changed" + down},
+		"many fields":                 {before: a(), wanted: a(edit, env("W", ""), env("X", "")), want: "update a: environment.V and 2 more fields changed" + down},
 		"image of a rollback": {before: a(), wanted: a(func(s *stack.Service) { s.ImageID = "sha256:2" }), options: Options{Rollback: true},
 			want: "update a: that revision had another image behind img" + down},
 		"new image": {before: a(), wanted: a(func(s *stack.Service) { s.ImageID = "sha256:2" }), want: "update a: there is a new image behind img" + down},

@@ -127,15 +127,30 @@ func (p *planner) planService(service *stack.Service) Step {
 	}
 	if why.action == Keep && record.Spec != nil && record.Digest == digest {
 		if changes := stack.Diff(record.Spec, service); len(changes) > 0 && !p.NoRecreate {
-			why = cause{action: Update, reason: "only settings that need no restart changed", changes: changes}
+			why = cause{action: Update, reason: onlySettings, changes: changes}
 		}
 	}
+	why.addSites(record.Spec, service)
 	if why.action == Keep && slices.ContainsFunc(step.Slots, func(s Slot) bool { return s.Adopt }) {
 		why.code, why.reason = Adopted, "another tool started it, and it already matches"
 	}
 	step.Action, step.Code, step.Reason, step.Changes = why.action, why.code, why.reason, why.changes
 	p.assess(&step, service)
 	return step
+}
+
+const onlySettings = "only settings that need no restart changed"
+
+// addSites shows what is opened or closed to callers, whatever happens to the instances.
+func (c *cause) addSites(before, service *stack.Service) {
+	for _, change := range stack.DiffSites(before, service) {
+		if c.action == Keep {
+			c.action, c.reason = Update, onlySettings
+		}
+		if !slices.ContainsFunc(c.changes, func(shown stack.Change) bool { return shown.Field == change.Field }) {
+			c.changes = append(slices.Clip(c.changes), change)
+		}
+	}
 }
 
 // runsOn is false of an instance whose stop was superseded, since that still ends it.

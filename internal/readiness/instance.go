@@ -204,7 +204,7 @@ func (w *Wait) checks(i stack.Instance, t *track) stack.Checks {
 // settle is for a running instance with no check.
 func (w *Wait) settle(s status, t *track, goal Goal, now time.Time) status {
 	starting := s.Startup != stack.StartupOver && now.Sub(s.UpSince) < stack.LongestStartup
-	closed := goal.Endpoints && len(w.Service.Tutti.Endpoints) > 0 && !t.open
+	closed := goal.Endpoints && len(w.Service.Tutti.Endpoints)+len(w.Service.Sites) > 0 && !t.open
 	switch t.needsPorts = closed; {
 	case starting, t.ended:
 		s.again = t.next(s.UpSince.Add(startupStep), startupStep)

@@ -45,11 +45,23 @@ var addressPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCo
 // Mentions lists what a service's variables, command and configs have in the place of a host: the api of
 // http://api, of api:8080 and of API_HOST=api.
 func (s *Service) Mentions() (hosts []string) {
-	texts := slices.Concat(s.Compose.Entrypoint, s.Compose.Command)
 	for key, value := range s.Variables() {
 		if key = strings.ToUpper(key); strings.Contains(key, "HOST") || strings.Contains(key, "ADDR") {
 			hosts = append(hosts, Value(value))
 		}
+	}
+	for _, text := range s.mentioningTexts() {
+		for _, match := range addressPattern().FindAllStringSubmatch(text, -1) {
+			hosts = append(hosts, match[1]+match[2])
+		}
+	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
+}
+
+func (s *Service) mentioningTexts() []string {
+	texts := slices.Concat(s.Compose.Entrypoint, s.Compose.Command)
+	for _, value := range s.Variables() {
 		texts = append(texts, Value(value))
 	}
 	for _, file := range s.Files {
@@ -60,13 +72,7 @@ func (s *Service) Mentions() (hosts []string) {
 			texts = append(texts, content)
 		}
 	}
-	for _, text := range texts {
-		for _, match := range addressPattern().FindAllStringSubmatch(text, -1) {
-			hosts = append(hosts, match[1]+match[2])
-		}
-	}
-	slices.Sort(hosts)
-	return slices.Compact(hosts)
+	return texts
 }
 
 // HostNames lists the names that a service answers to.

@@ -55,6 +55,7 @@ func (s *Service) essence() Service {
 		c.Build, c.Develop, c.DependsOn, c.Profiles, c.Scale, c.Attach = nil, nil, nil, nil, nil, nil
 		c.PullPolicy, c.PullRefreshAfter, c.EnvFiles, c.LabelFiles = "", "", nil, nil
 		e.Compose, e.Networks, e.Image, e.ImageID, e.Relayed = c, s.Networks, s.Image, s.ImageID, s.Relayed
+		e.Published = s.Published
 		e.MountedImages, e.Volumes = s.MountedImages, make(map[string]types.VolumeConfig, len(s.Volumes))
 		for key, volume := range s.Volumes {
 			e.Volumes[key] = types.VolumeConfig{Name: volume.Name}

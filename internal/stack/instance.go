@@ -90,6 +90,8 @@ type Instance struct {
 	Ports   []Port   `json:"ports,omitempty"`
 	// Backends maps an endpoint's name to where this machine reaches this instance.
 	Backends map[string]string `json:"-"`
+	// DirectHost is a container's address at which this machine is known to reach any of its ports, or "".
+	DirectHost string `json:"-"`
 	// Networks maps the names of the attached networks to their ids, where those are known.
 	Networks map[string]string `json:"-"`
 	// Addresses are a container's own on those networks.

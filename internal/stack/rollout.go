@@ -57,6 +57,7 @@ func (s *Service) Rollout(rollback bool) Rollout {
 func (s *Service) InstanceRollout(rollback bool) Rollout {
 	rollout, deploy := s.Rollout(rollback), Value(s.Compose.Deploy)
 	paced := deploy.UpdateConfig != nil || rollback && deploy.RollbackConfig != nil
+	paced = paced || len(s.Sites) > 0 || s.NamesAsked
 	for _, endpoint := range s.Tutti.Endpoints {
 		paced = paced || !s.Direct(endpoint)
 	}

@@ -7,6 +7,10 @@ import (
 	"net"
 	"slices"
 	"strconv"
+
+	"github.com/compose-spec/compose-go/v2/types"
+
+	"tutti/internal/text"
 )
 
 // Site is an entry of a target's `expose` as the gateway serves it: a host name and a path that lead to one port of a
@@ -83,6 +87,12 @@ func (l Listen) HTTPSPort() int { return cmp.Or(l.HTTPS, 443) }
 // Secure reports whether the site is served over HTTPS.
 func (s Site) Secure() bool { return s.TLS.Mode != TLSOff }
 
+// Plain returns the site as it is asked for over plain HTTP.
+func (s Site) Plain() Site {
+	s.TLS = TLS{Mode: TLSOff}
+	return s
+}
+
 // URL is the site's address as a caller writes it.
 func (s Site) URL() string {
 	scheme, port, usual := "https://", s.Listen.HTTPSPort(), 443
@@ -138,8 +148,11 @@ func LikelyHTTP(ports []int) []int {
 
 // flattenSites adds the service's names and sites to its fields, under the keys that a target has for them.
 func (s *Service) flattenSites(fields map[string]string) {
-	if s.NamesPorts {
+	if s.NamesAsked {
 		fields["x-tutti.names"] = "true"
+	}
+	if len(s.Published) > 0 {
+		fields["ports on loopback for the gateway"] = text.Numbers(s.Published)
 	}
 	for key, site := range s.Sites {
 		maps.Copy(fields, Flatten("acme", site.ACME))
@@ -153,4 +166,20 @@ func (s *Service) flattenSites(fields map[string]string) {
 		site.ACME, site.Listen, site.TLS.Mode, site.Endpoint, site.Port = ACME{}, Listen{}, "", "", 0
 		maps.Copy(fields, Flatten("expose."+key, site))
 	}
+}
+
+// DiffSites is Diff for names and sites alone. from may be nil.
+func DiffSites(from, to *Service) []Change {
+	before, after := map[string]string{}, map[string]string{}
+	if to.flattenSites(after); from != nil {
+		from.flattenSites(before)
+	}
+	return DiffFields(before, after)
+}
+
+// Publishes reports whether the service's `ports` has a TCP port of the container.
+func (s *Service) Publishes(port int) bool {
+	return slices.ContainsFunc(s.Compose.Ports, func(p types.ServicePortConfig) bool {
+		return int(p.Target) == port && cmp.Or(p.Protocol, "tcp") == "tcp"
+	})
 }

@@ -22,6 +22,8 @@ type Project struct {
 	Separator string `json:"separator,omitempty"`
 	// Confined is set for a catalog's app, which gets none of the user's own settings: a proxy's URL can hold a password.
 	Confined bool `json:"confined,omitempty"`
+	// OnServer is set where the stack runs on another machine than its user's browser.
+	OnServer bool `json:"on_server,omitempty"`
 }
 
 // Join builds a generated name: the project's, followed by parts.

@@ -145,6 +145,8 @@ type Failure struct {
 	Service  string `json:"service"`
 	Reason   string `json:"reason"`
 	Instance string `json:"instance,omitempty"`
+	// Code is set where a site is to blame.
+	Code SiteCause `json:"code,omitempty"`
 	// Part names the workload of a Helm release that is to blame, and PartReason is Reason without that name.
 	Part, PartReason string `json:"-"`
 	// Check is the last output of a failing check, and Lines the last of the log, both made safe to print.

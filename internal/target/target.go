@@ -179,6 +179,8 @@ type PlaceOptions struct {
 	Move bool
 	// Lenient overlooks taken ports, for a command that starts nothing.
 	Lenient bool
+	// Ahead settles the endpoints of a service that is not about to start, and none of its names.
+	Ahead bool
 	// DryRun remembers nothing.
 	DryRun bool
 	// Foreseen, if set, is told the addresses that do not depend on chance.

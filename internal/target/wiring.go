@@ -45,12 +45,17 @@ type Bridge struct {
 	Dormant bool
 }
 
+// NamesBridge is the name of the bridge that carries the local names.
+const NamesBridge = "local-names"
+
 // Forward is one port of a bridge.
 type Forward struct {
 	// From is the port that containers call, and To the one on 127.0.0.1; 0 while that is not known.
 	From, To int
 	// Own sends callers to the stack's own endpoint instead.
 	Own bool
+	// LocalNames sends them to the gateway's local names, by the scheme that the port is keyed by.
+	LocalNames bool
 }
 
 // Diversion hands a service to a program on this machine.

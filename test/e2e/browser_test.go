@@ -25,11 +25,11 @@ type browser struct {
 // browsers lets few run at once, since each is a dozen processes.
 var browsers = make(chan struct{}, 2)
 
-// browse opens the address that `tutti ui` has printed. The test fails if a script throws or breaks the page's policy.
-func (at port) browse() *browser {
-	at.t.Helper()
+// openBrowser returns an empty tab.
+func openBrowser(t testing.TB) *browser {
+	t.Helper()
 	options := []chromedp.ExecAllocatorOption{
-		chromedp.ExecPath(needProgram(at.t, "chromium", "chromium-browser", "google-chrome")), chromedp.WindowSize(1360, 900),
+		chromedp.ExecPath(needProgram(t, "chromium", "chromium-browser", "google-chrome")), chromedp.WindowSize(1360, 900),
 		chromedp.WSURLReadTimeout(timeout), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 	}
 	for flag := range strings.FieldsSeq("headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync disable-dev-shm-usage") {
@@ -38,15 +38,23 @@ func (at port) browse() *browser {
 	browsers <- struct{}{}
 	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, closeTab := chromedp.NewContext(allocator)
-	b := &browser{at.t, ctx, at}
-	at.t.Cleanup(func() {
+	b := &browser{t: t, ctx: ctx}
+	t.Cleanup(func() {
 		closeTab()
 		release()
 		<-browsers
 	})
-	must(at.t, chromedp.Do(ctx))
+	must(t, chromedp.Do(ctx))
+	return b
+}
+
+// browse opens the address that `tutti ui` has printed. The test fails if a script throws or breaks the page's policy.
+func (at port) browse() *browser {
+	at.t.Helper()
+	b := openBrowser(at.t)
+	b.at = at
 	var complaints syncBuffer
-	messages := chromedp.Console(ctx)
+	messages := chromedp.Console(b.ctx)
 	go func() {
 		for message, err := range messages {
 			// A refused request is logged too, and the page shows those itself.

@@ -286,6 +286,7 @@ type (
 			URL, Host string
 			Port      int
 		}
+		Names     []string
 		Instances []instanceStatus
 	}
 	instanceStatus struct {

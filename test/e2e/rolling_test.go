@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -72,9 +73,14 @@ func startLoad(t *testing.T, url string) *steadyLoad {
 
 // startLoadWith has one sender for each choice of keep-alive.
 func startLoadWith(t *testing.T, url string, keepAlives ...bool) *steadyLoad {
+	return startLoadOver(t, url, nil, keepAlives...)
+}
+
+// startLoadOver connects in another way than the URL says, unless dial is nil.
+func startLoadOver(t *testing.T, url string, dial func(context.Context, string, string) (net.Conn, error), keepAlives ...bool) *steadyLoad {
 	l := &steadyLoad{stop: make(chan struct{}), answers: map[string]int{}}
 	for _, keepAlive := range keepAlives {
-		client := &http.Client{Timeout: timeout, Transport: postTransport{&http.Transport{DisableKeepAlives: !keepAlive}}}
+		client := &http.Client{Timeout: timeout, Transport: postTransport{&http.Transport{DisableKeepAlives: !keepAlive, DialContext: dial}}}
 		l.senders.Go(func() {
 			for deadline := time.Now().Add(3 * timeout); time.Now().Before(deadline); {
 				select {

@@ -32,7 +32,7 @@ func (l *Loaded) Runnable() (s *stack.Stack, notices []stack.Notice, err error) 
 		s, notices, err = l.Stack()
 	}
 	if err == nil {
-		err = l.AddSites(s, l.options.Target)
+		s.OnServer, err = l.options.Server != nil, l.AddSites(s, l.options.Target)
 	}
 	if err != nil || !toServer {
 		return s, notices, err

@@ -82,7 +82,7 @@ listen: {https: "${HTTPS}"}`, "HTTPS=8443")
 	moved := *api
 	moved.VisitGatewayFiles(func(_ string, path *string) { *path = "/srv" + strings.TrimPrefix(*path, dir) })
 	equal(t, "a change of paths", stack.Diff(api, &moved)[0], stack.Change{Field: "expose.api.82.tls.cert", From: dir + "/a.crt", To: "/srv/a.crt"})
-	moved.Sites, moved.NamesPorts = nil, true
+	moved.Sites, moved.NamesAsked = nil, true
 	equal(t, "the digest", moved.Digest(), api.Digest())
 }
 
@@ -90,7 +90,7 @@ func TestNamesGoToPortsThatMayBeHTTP(t *testing.T) {
 	s, _, err := loadSites(t, "{}", "NAMES=true")
 	must(t, err)
 	for name, service := range s.Services {
-		equal(t, name, service.NamesPorts, name == "web")
+		equal(t, name, service.NamesAsked, name == "web" || name == "api")
 	}
 }
 
@@ -102,8 +102,8 @@ func TestErrorsOfSitesHaveLines(t *testing.T) {
 		"expose: {web: {host: a, tls_secret: s}}":                       "cert: FILE",
 		"expose: {web: {host: a, port: 80}}":                            "name this entry web.80",
 		"expose: {web: {host: a, path: '/api/*'}}":                      "a plain prefix",
-		"expose: {web: {host: '*.a.test'}}":                             "DNS challenge",
-		"expose: {web: {host: a.localhost}}":                            "no authority",
+		"expose: {web: {host: '*.a.test'}}":                             "a wildcard is for a cluster",
+		"expose: {web: {host: a.localhost}}":                            "x-tutti.names",
 		"expose: {web: {host: a}, api: {host: a, path: /}}":             "api has a/ too",
 		"expose: {web: {host: a, tls: off}, api: {host: a, tls: acme}}": "differs from that of api",
 		"expose: {web: {host: a, tls: of}}":                             "off",

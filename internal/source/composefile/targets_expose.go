@@ -62,7 +62,7 @@ func (l *Loaded) checkClusterExposure(at path, service string, e stack.Exposure)
 	return nil
 }
 
-var badSitePath = regexp.MustCompile(`//|/\.\.?(?:/|$)|[%?#*\\\s[:cntrl:]]`)
+var badSitePath = regexp.MustCompile(`//|/\.\.?(?:/|$)|[%?#;*\\\s[:cntrl:]]`)
 
 func (l *Loaded) checkGatewayExposure(at path, service string, e stack.Exposure) error {
 	switch {
@@ -74,6 +74,10 @@ func (l *Loaded) checkGatewayExposure(at path, service string, e stack.Exposure)
 		return l.origins.errorf(at.to("host"), "must be a name, not an address; write it as in shop.example.com")
 	case len(e.Host) > 253 || slices.ContainsFunc(strings.Split(e.Host, "."), func(label string) bool { return len(label) > 63 }):
 		return l.origins.errorf(at.to("host"), "is too long for DNS; keep it within 253 characters, and 63 between dots")
+	case strings.HasPrefix(e.Host, "*."):
+		return l.origins.errorf(at.to("host"), "a wildcard is for a cluster; give each name an entry of its own")
+	case strings.HasSuffix("."+e.Host, stack.LocalDomain):
+		return l.origins.errorf(at.to("host"), "a name under localhost cannot be public; remove this, and set x-tutti.names to give each service one")
 	case e.Port != 0:
 		return l.origins.errorf(at.to("port"), "the target's `listen` sets the ports that callers use; to choose the service's port, name this entry %s.%d", service, e.Port)
 	case e.Class != "":
@@ -109,13 +113,8 @@ func (l *Loaded) checkSites(t stack.Target) error {
 	owners := map[string]string{}
 	for key, e := range sorted(t.Expose) {
 		at, place := targetPath(t.Name).to("expose", key), e.Host+sitePath(e.Path)
-		switch ordered := cmp.Or(e.TLS.Mode, stack.TLSByACME) == stack.TLSByACME; {
-		case owners[place] != "" && !l.lendsTarget:
+		if owners[place] != "" && !l.lendsTarget {
 			return l.origins.errorf(at, "%s has %s too; give one of them another host or path", owners[place], place)
-		case ordered && strings.HasPrefix(e.Host, "*."):
-			return l.origins.errorf(at.to("host"), "a wildcard's certificate needs a DNS challenge, which tutti does not do; give tls: {cert: FILE, key: FILE}")
-		case ordered && strings.HasSuffix("."+e.Host, ".localhost"):
-			return l.origins.errorf(at.to("host"), "no authority signs a name under localhost; set tls to off or to a pair of files, or use x-tutti.names")
 		}
 		owners[place] = key
 	}

@@ -117,6 +117,9 @@ func (r *rollout) apply(ctx context.Context) ([]string, error) {
 			return nil, err
 		}
 	}
+	if r.Step.Action == plan.Remove {
+		return ids, r.routes.release(ctx, r.Service.Name)
+	}
 	if !r.serves() {
 		return ids, r.routes.close(ctx, r.Service.Name)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tutti/internal/host/gateway"
+	"tutti/internal/host/gateway/certs"
 	"tutti/internal/host/home"
 	"tutti/internal/host/proc"
 	"tutti/internal/stack"
@@ -57,6 +58,8 @@ type Target struct {
 	volumes    map[string]map[string]stack.Mount
 	relaysDown map[string]bool
 	refreshed  bool
+	// certificates holds the last that the gateway has said of each public host.
+	certificates map[string]certs.Status
 
 	// takingOver holds every Refresh back until the first has learnt what runs and what the gateway serves.
 	takingOver sync.Mutex
@@ -74,6 +77,7 @@ var _ interface {
 	target.ImageHolder
 	target.Inheritor
 	target.Meter
+	target.Namer
 	target.Placer
 	target.Precreator
 	target.Relayer
@@ -107,7 +111,7 @@ func OpenOver(options target.Options, containers func(driver.Sink) driver.Driver
 func open(options target.Options) (*Target, error) {
 	t := &Target{
 		stack: options.Stack, home: options.Home, dir: options.Dir, view: options.View, notes: options.Notes,
-		instances: map[string]*tracked{}, unreachable: map[stack.Kind]string{},
+		instances: map[string]*tracked{}, unreachable: map[stack.Kind]string{}, certificates: map[string]certs.Status{},
 	}
 	var err error
 	if t.memos, err = load[memo](options.Notes, memoPrefix); err != nil {
@@ -116,7 +120,10 @@ func open(options target.Options) (*Target, error) {
 	if t.volumes, err = load[map[string]stack.Mount](options.Notes, volumesPrefix); err != nil {
 		return nil, err
 	}
-	t.routes = &router{gateway: gateway.NewClient(options.Home, options.ID), dir: options.Dir, notes: options.Notes, backends: t.backends, stale: map[string]bool{}}
+	t.routes = &router{
+		gateway: gateway.NewClient(options.Home, options.ID), home: options.Home, id: options.ID, dir: options.Dir, notes: options.Notes,
+		backends: t.backends, stale: map[string]bool{}, refusals: map[string]error{},
+	}
 	if t.routes.placements, err = load[placement](options.Notes, placementPrefix); err != nil {
 		return nil, err
 	}
@@ -174,9 +181,17 @@ func (t *Target) Refresh(ctx context.Context) error {
 	if err == nil {
 		err = t.refreshRelays(ctx)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = t.takeOver(ctx)
 	}
+	if err == nil {
+		t.refreshSites(ctx)
+	}
+	return err
+}
+
+// takeOver has the first Refresh learn what runs and what the gateway serves.
+func (t *Target) takeOver(ctx context.Context) error {
 	t.takingOver.Lock()
 	defer t.takingOver.Unlock()
 	t.mu.Lock()

@@ -35,6 +35,11 @@ func (t *Target) Place(ctx context.Context, wanted *stack.Stack, options target.
 			return nil, err
 		}
 	}
+	if !options.Ahead {
+		if err := p.placeNames(ctx, wanted, placements); err != nil {
+			return nil, err
+		}
+	}
 	if options.DryRun {
 		return p.notices, nil
 	}
@@ -45,7 +50,10 @@ func (t *Target) Place(ctx context.Context, wanted *stack.Stack, options target.
 			return nil, err
 		}
 	}
-	return p.notices, nil
+	if options.Ahead {
+		return p.notices, nil
+	}
+	return p.notices, t.storeNames(ctx, placements)
 }
 
 type placer struct {

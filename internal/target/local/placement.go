@@ -28,6 +28,14 @@ type placement struct {
 	// Bridged holds the ports of its bridge, likewise.
 	Bridged map[string]forward `json:"bridged,omitempty"`
 
+	// Named holds what is served by host name, by endpoint or by the number of a port, until the service is removed.
+	// Stack is then the id of its stack, by which others know the owner. Routable is set where this machine reaches
+	// the containers' own addresses. Broken holds what the last checks of its sites have found.
+	Named    map[string]named              `json:"named,omitempty"`
+	Stack    string                        `json:"stack,omitempty"`
+	Routable bool                          `json:"routable,omitempty"`
+	Broken   map[string]*stack.SiteProblem `json:"broken,omitempty"`
+
 	// Diverted is set while it is intercepted. Detours holds where its endpoints then go, and is remembered so
 	// that an IDE's settings hold the next time. Borrowed maps the host ports of its `ports` in the same way.
 	Diverted bool           `json:"diverted,omitempty"`
@@ -35,10 +43,11 @@ type placement struct {
 	Borrowed map[int]int    `json:"borrowed,omitempty"`
 }
 
-// forward leads to one of the service's own endpoints, or else to a port on 127.0.0.1.
+// forward leads to one of the service's own endpoints, to the local names, or else to a port on 127.0.0.1.
 type forward struct {
-	Own bool `json:"own,omitempty"`
-	To  int  `json:"to,omitempty"`
+	Own        bool `json:"own,omitempty"`
+	To         int  `json:"to,omitempty"`
+	LocalNames bool `json:"local_names,omitempty"`
 }
 
 type address struct {
@@ -52,12 +61,12 @@ type address struct {
 // served reports whether the gateway may have routes for it.
 func (p placement) served() bool { return p.Open || len(p.Bridged) > 0 }
 
-// NeedsGateway reports whether a stack's notes have an endpoint that only its gateway can serve.
+// NeedsGateway reports whether a stack's notes have an endpoint or a name that only its gateway can serve.
 func NeedsGateway(notes map[string]json.RawMessage) bool {
 	for key, note := range notes {
 		var p placement
 		if strings.HasPrefix(key, placementPrefix) && json.Unmarshal(note, &p) == nil && p.Open &&
-			slices.ContainsFunc(slices.Collect(maps.Values(p.Endpoints)), func(a address) bool { return !a.Direct }) {
+			(len(p.Named) > 0 || slices.ContainsFunc(slices.Collect(maps.Values(p.Endpoints)), func(a address) bool { return !a.Direct })) {
 			return true
 		}
 	}

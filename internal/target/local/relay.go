@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"tutti/internal/stack"
+	"tutti/internal/target"
 	"tutti/internal/target/local/docker"
 )
 
@@ -94,7 +95,7 @@ func (t *Target) startRelay(ctx context.Context, relay docker.Relay) (err error)
 func (t *Target) refreshRelays(ctx context.Context) error {
 	down := map[string]bool{}
 	for service, p := range t.routes.all() {
-		if p.Relayed || len(p.Bridged) > 0 {
+		if p.Relayed || len(p.Bridged) > 0 && service != target.NamesBridge { // which stands for no service
 			down[service] = true
 		}
 	}

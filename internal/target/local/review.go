@@ -21,7 +21,11 @@ func (t *Target) Review(wanted *stack.Stack) []stack.Notice {
 		case service.Kind() == stack.Process:
 			r.Notices = process.Review(service)
 		default:
-			r.Notices = t.docker().Review(wanted.Project, service)
+			if r.Notices = t.docker().Review(wanted.Project, service); len(service.Sites) > 0 && !t.docker().Local() {
+				r.Refuse("", "the gateway runs on this machine, so it cannot expose a container of a remote engine; use a target of type ssh")
+			} else if service.NamesAsked && !t.docker().Local() {
+				r.Notices = append(r.Notices, stack.Notice{Service: name, Message: "a container of a remote engine gets no name under localhost"})
+			}
 		}
 		for _, host := range service.Hosts() {
 			if other := wanted.Services[host]; other != nil && other.Kind() == stack.Process {

@@ -14,14 +14,17 @@ import (
 
 	"tutti/internal/host/background"
 	"tutti/internal/host/gateway"
+	"tutti/internal/host/home"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
 
 // router keeps the gateway's routes in step with the placements and the ready instances.
 type router struct {
-	gateway  gateway.Client
-	dir      string
+	gateway gateway.Client
+	home    home.Dir
+	// id and dir are the stack's.
+	id, dir  string
 	notes    target.Notes
 	backends func(service, endpoint string) (ready []string, offered bool)
 	wake     background.Signal
@@ -31,6 +34,8 @@ type router struct {
 	stale      map[string]bool
 	// taken caches the ports that any stack remembers.
 	taken map[int]bool
+	// refusals holds why the gateway does not serve some local names and sites.
+	refusals map[string]error
 
 	// syncing guards pushed and watching, and keeps an old list of backends from overtaking a new one.
 	syncing  sync.Mutex
@@ -49,7 +54,7 @@ func (r *router) change(service string, change func(*placement)) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.placements[service]
-	if change(&p); len(p.Endpoints)+len(p.Former)+len(p.Moved)+len(p.Bridged)+len(p.Detours) == 0 && !p.Relayed && !p.Diverted {
+	if change(&p); len(p.Endpoints)+len(p.Former)+len(p.Moved)+len(p.Bridged)+len(p.Detours)+len(p.Named) == 0 && !p.Relayed && !p.Diverted {
 		p = placement{}
 	}
 	if p.equal(r.placements[service]) {
@@ -224,32 +229,39 @@ func (r *router) sync(ctx context.Context, service string) error {
 	}
 	defer r.watch()
 	wanted := r.routesOf(service)
-	var errs []error
-	for name := range r.pushed {
-		if _, stays := wanted[name]; !stays && strings.HasPrefix(name, service+"/") {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			err := r.gateway.Delete(context.WithoutCancel(ctx), name)
-			if errs = append(errs, err); err == nil {
-				delete(r.pushed, name)
-			}
-		}
-	}
+	// A route that goes may hold the port of one that comes. One that only holds sites hands them over first.
+	errs := r.deleteOthers(ctx, service, wanted, func(route gateway.Route) bool { return route.Port != 0 || route.Socket != "" })
 	for name, route := range wanted {
 		if reflect.DeepEqual(r.pushed[name], route) {
 			continue
 		}
-		switch err := r.gateway.Put(context.WithoutCancel(ctx), route); {
+		switch served, err := r.put(context.WithoutCancel(ctx), route); {
 		case err == nil:
-			r.pushed[name] = route
+			r.pushed[name] = served
 		case gateway.IsPortTaken(err):
 			errs = append(errs, portFailure(service, loopbackPort(route.Port), hostHolder(route.Port), true))
 		default:
 			errs = append(errs, err)
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, r.deleteOthers(ctx, service, wanted, func(gateway.Route) bool { return true })...)...)
+}
+
+// deleteOthers deletes some of a service's routes that are not wanted. The caller holds syncing.
+func (r *router) deleteOthers(ctx context.Context, service string, wanted map[string]gateway.Route, picks func(gateway.Route) bool) (errs []error) {
+	for name, route := range r.pushed {
+		if _, stays := wanted[name]; stays || !strings.HasPrefix(name, service+"/") || !picks(route) {
+			continue
+		}
+		if ctx.Err() != nil {
+			return append(errs, context.Cause(ctx))
+		}
+		err := r.gateway.Delete(context.WithoutCancel(ctx), name)
+		if errs = append(errs, err); err == nil {
+			delete(r.pushed, name)
+		}
+	}
+	return errs
 }
 
 func (r *router) open(ctx context.Context, service string) error  { return r.set(ctx, service, true) }
@@ -262,10 +274,15 @@ func (r *router) set(ctx context.Context, service string, open bool) error {
 	return r.sync(ctx, service)
 }
 
+// release is close for a service that has been removed, whose names another may then have.
+func (r *router) release(ctx context.Context, service string) error {
+	return errors.Join(r.change(service, func(p *placement) { p.setNames("", nil, false) }), r.close(ctx, service))
+}
+
 func (r *router) closeAll(ctx context.Context) error {
 	var errs []error
 	for service := range r.all() {
-		errs = append(errs, r.change(service, func(p *placement) { p.Bridged, p.Diverted, p.Borrowed = nil, false, nil }), r.close(ctx, service))
+		errs = append(errs, r.change(service, func(p *placement) { p.Bridged, p.Diverted, p.Borrowed = nil, false, nil }), r.release(ctx, service))
 	}
 	return errors.Join(errs...)
 }

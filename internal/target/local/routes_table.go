@@ -53,12 +53,18 @@ func (r *router) routesOf(service string) map[string]gateway.Route {
 		routes[route.Name] = route
 	}
 	for endpoint, f := range p.Bridged {
-		if !f.Own {
+		if f.LocalNames {
+			name := service + "/" + endpoint
+			routes[name] = gateway.Route{Name: name, Socket: socket(endpoint), LocalNames: gateway.Scheme(endpoint)}
+		} else if !f.Own {
 			pass(gateway.Route{Name: service + "/" + endpoint, Socket: socket(endpoint)}, f.To)
 		}
 	}
 	for published, to := range p.Borrowed {
 		pass(gateway.Route{Name: fmt.Sprintf("%s/ports.%d", service, published), Port: published}, to)
+	}
+	if p.Open {
+		r.addNames(service, p, routes)
 	}
 	return routes
 }

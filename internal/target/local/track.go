@@ -171,11 +171,33 @@ func (t *Target) publish(i *tracked) {
 	shown.Stopping, shown.Stopped, shown.Unknown = i.stopping > 0 || shown.Stopping, i.memo.Stopped, cmp.Or(t.unreachable[shown.Kind], shown.Unknown)
 	shown.Drift = stack.DiffFields(shown.Settings, i.memo.Settings)
 	shown.Health, shown.CheckOutput = "", ""
+	shown.Backends = t.routes.placement(shown.Service).backendsOf(i.raw, t.networkOwner(i.raw))
 	if i.stopProbing != nil {
 		shown.Health, shown.CheckOutput, shown.CheckFails = cmp.Or(i.memo.Health, stack.HealthPending), i.memo.Output, i.checkFails
 	}
 	t.view.Put(shown)
 	t.routes.touch(shown.Service)
+}
+
+// networkOwner returns the instance that has the addresses and published ports of another. The caller holds mu.
+func (t *Target) networkOwner(instance stack.Instance) stack.Instance {
+	for _, id := range instance.Joined {
+		if host := t.instances[id]; host != nil && len(instance.Addresses) == 0 && instance.DirectHost == "" {
+			return host.raw
+		}
+	}
+	return instance
+}
+
+// republish shows a service's instances anew, after its names have changed.
+func (t *Target) republish(service string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, i := range t.instances {
+		if i.raw.Service == service {
+			t.publish(i)
+		}
+	}
 }
 
 // backends lists where an endpoint's traffic may go: to the replicas that run and are not known to be unfit.

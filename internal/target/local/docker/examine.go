@@ -93,3 +93,6 @@ func (d *Driver) Facts(ctx context.Context) (Facts, error) {
 // CanRelay reports whether the engine's containers can run this binary and use this machine's sockets, both from
 // a folder.
 func (f Facts) CanRelay(dir string) bool { return f.SharesMachine && f.sharesPath(dir) }
+
+// RoutesToContainers reports whether this machine reaches the addresses of the engine's containers.
+func (f Facts) RoutesToContainers() bool { return f.SharesMachine && !f.rootless }

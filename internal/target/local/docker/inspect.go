@@ -88,8 +88,9 @@ func instanceOf(c *container.InspectResponse, mounts []stack.Mount) stack.Instan
 		slices.Sort(instance.Addresses)
 	}
 	if instance.Phase == stack.PhaseRunning {
+		instance.DirectHost = directHost(c)
 		for name, port := range m.Endpoints {
-			instance.Backends[name] = backendOf(c, instance.Ports, port)
+			instance.Backends[name] = backendOf(instance, port)
 		}
 	}
 	return instance
@@ -150,22 +151,30 @@ func portsOf(c *container.InspectResponse, internal []int) []stack.Port {
 	return ports
 }
 
-// backendOf says where this machine reaches a container's port. Its own address is best, where its bridge is
-// on this machine: Docker's port proxy is slower, and accepts connections that nothing will answer.
-func backendOf(c *container.InspectResponse, ports []stack.Port, port int) string {
+// directHost returns a container's own address, where its bridge is on this machine.
+func directHost(c *container.InspectResponse) string {
 	if c.HostConfig.NetworkMode.IsHost() {
-		return stack.Loopback(port)
+		return loopback.String()
 	}
 	var direct []string
-	for _, settings := range c.NetworkSettings.Networks {
+	for _, settings := range stack.Value(c.NetworkSettings).Networks {
 		if _, err := net.InterfaceByName("br-" + stack.ShortID(settings.NetworkID)); err == nil && settings.IPAddress.IsValid() {
-			direct = append(direct, netip.AddrPortFrom(settings.IPAddress, uint16(port)).String())
+			direct = append(direct, settings.IPAddress.String())
 		}
 	}
-	if len(direct) > 0 {
-		return slices.Min(direct)
+	if len(direct) == 0 {
+		return ""
 	}
-	for _, p := range ports {
+	return slices.Min(direct)
+}
+
+// backendOf says where this machine reaches a container's port. Its own address is best: Docker's port proxy is
+// slower, and accepts connections that nothing will answer.
+func backendOf(instance stack.Instance, port int) string {
+	if instance.DirectHost != "" {
+		return net.JoinHostPort(instance.DirectHost, strconv.Itoa(port))
+	}
+	for _, p := range instance.Ports {
 		if p.Target == port && p.Protocol == "tcp" && p.Published != 0 {
 			return p.Address()
 		}

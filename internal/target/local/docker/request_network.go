@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -54,7 +55,7 @@ func (r *request) addPorts(service *stack.Service) error {
 	if ready := service.Tutti.Ready; ready != nil && ready.Port != 0 {
 		r.meta.Endpoints[ready.Endpoint] = ready.Port
 	}
-	for _, number := range r.meta.Endpoints {
+	for _, number := range slices.AppendSeq(slices.Clone(service.Published), maps.Values(r.meta.Endpoints)) {
 		port, _ := network.PortFrom(uint16(number), network.TCP)
 		if !service.SharesNetwork() && len(bindings[port]) == 0 {
 			exposed[port], bindings[port] = struct{}{}, []network.PortBinding{{HostIP: loopback}}
