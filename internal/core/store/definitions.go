@@ -9,7 +9,7 @@ func (s *Store) EachDefinition(visit func(json []byte)) error {
 		UNION ALL SELECT body FROM services
 		UNION ALL SELECT specs FROM revisions LEFT JOIN released ON released.id = stack WHERE revisions.number > coalesce(released.number, 0)
 		UNION ALL SELECT request FROM operations WHERE request IS NOT NULL
-		UNION ALL SELECT body FROM notes WHERE key LIKE 'provision/%'`)
+		UNION ALL SELECT body FROM notes WHERE key LIKE ? || '%'`, ProvisionPrefix)
 	if err != nil {
 		return s.explain(err)
 	}
