@@ -286,7 +286,12 @@ func TestEngineResumesALargeLayerAndReusesItAnywhere(t *testing.T) {
 		t.Errorf("the progress was %v", reports)
 	}
 	e.send(t, 7*megabyte+lostAtACut+overhead, source)
-	e.wantWhole(t, e.send(t, overhead, e.load(t, made{tag: "2", files: [][]byte{uniqueNoise(100), large}})))
+	moved := e.load(t, made{tag: "2", files: [][]byte{uniqueNoise(100), large}})
+	e.wantWhole(t, e.send(t, overhead, moved))
+
+	// The image that the server remembers for the lowest layer has gone.
+	run(t, e.engine, "rmi", image.Name)
+	e.wantWhole(t, e.send(t, overhead, source))
 	if left := names(t, filepath.Join(e.dir, blobsDir)); len(left) > 0 {
 		t.Errorf("the server still has the blobs %v", left)
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -32,66 +31,103 @@ func (s store) saveDonor(d *donor) {
 	}
 }
 
-// donors describes all of the engine's images, and forgets those that have gone.
-func (s store) donors(ctx context.Context, engine *docker.Driver) ([]*donor, error) {
+func (s store) forgetDonor(id string) {
+	_ = os.Remove(s.donorPath(id)) // one that stays is found to have gone when it is chosen
+}
+
+// knownDonors returns the images that have been seen before, of which some may have gone.
+func (s store) knownDonors() (donors []*donor) {
+	_ = s.each(layersDir, func(path, _ string) error { // what cannot be read is not known
+		var d donor
+		if cached, err := os.ReadFile(path); err == nil && json.Unmarshal(cached, &d) == nil && path == s.donorPath(d.Content.ID) {
+			donors = append(donors, &d)
+		}
+		return nil
+	})
+	return donors
+}
+
+// searchDonors describes all of the engine's images, and forgets those that have gone.
+func (s store) searchDonors(ctx context.Context, engine *docker.Driver) ([]*donor, error) {
+	known := s.knownDonors()
 	ids, err := engine.ImageIDs(ctx)
 	if err != nil {
 		return nil, err
 	}
-	slices.Sort(ids)
-	donors, current := make([]*donor, len(ids)), map[string]bool{}
+	byID := map[string]*donor{}
+	for _, d := range known {
+		if byID[d.Content.ID] = d; !slices.Contains(ids, d.Content.ID) {
+			s.forgetDonor(d.Content.ID)
+		}
+	}
+	donors := make([]*donor, len(ids))
 	var group errgroup.Group
 	group.SetLimit(4)
 	for i, id := range ids {
-		donors[i], current[s.donorPath(id)] = new(donor), true
-		if cached, err := os.ReadFile(s.donorPath(id)); err == nil && json.Unmarshal(cached, donors[i]) == nil {
+		if donors[i] = byID[id]; donors[i] != nil {
 			continue
 		}
 		group.Go(func() error {
 			// One that is being removed, or is damaged, gives nothing.
-			if content, err := engine.ImageContent(ctx, id, ""); err == nil && content.ID != "" {
-				*donors[i] = donor{Content: content, Anywhere: engine.ReusesLayersAnywhere(content)}
+			content, err := engine.ImageContent(ctx, id, "")
+			if donors[i] = (&donor{Content: content, Anywhere: engine.ReusesLayersAnywhere(content)}); err == nil && content.ID != "" {
 				s.saveDonor(donors[i])
 			}
 			return ctx.Err()
 		})
 	}
-	_ = s.each(layersDir, func(path, name string) error { // what stays goes the next time
-		if current[path] || strings.HasPrefix(name, ".") {
-			return nil
-		}
-		return os.Remove(path)
-	})
 	return donors, group.Wait()
 }
 
-func (r *Receiver) locateLayers(ctx context.Context, query layersQuery) ([][]layer, error) {
+func (r *Receiver) locateLayers(ctx context.Context, query layersQuery) ([]layer, error) {
 	engine, err := r.engine.open(r.connection)
 	if err != nil {
 		return nil, err
 	}
-	donors, err := r.store.donors(ctx, engine)
-	if err != nil {
+	var donors []*donor
+	if !query.Search {
+		donors = r.store.knownDonors()
+	} else if donors, err = r.store.searchDonors(ctx, engine); err != nil {
 		return nil, err
 	}
-	reply := make([][]layer, len(query))
-	asked := map[*donor]bool{}
-	for i, diffIDs := range query {
-		for n, diffID := range diffIDs {
-			found := layer{DiffID: diffID}
-			if d, at, sameBase := chooseDonor(donors, diffIDs[:n+1]); d != nil {
-				if !asked[d] && d.Blobs == nil && d.Content.Manifest != nil {
-					asked[d] = true
-					r.store.learnBlobs(ctx, engine, d)
-				}
-				if found.Donor, found.Copy = d.Content.ID, !sameBase && !d.Anywhere; at < len(d.Blobs) {
-					found.Blob = d.Blobs[at]
-				}
+	layers := make([]layer, len(query.DiffIDs))
+	// From the top down, so that one donor serves for as many layers as it can.
+	var chosen []*donor
+	for n := len(layers) - 1; n >= 0; {
+		layers[n].DiffID = query.DiffIDs[n]
+		d, at, sameBase := chooseDonor(slices.Concat(chosen, donors), query.DiffIDs[:n+1])
+		if d != nil && !slices.Contains(chosen, d) {
+			if there, err := r.store.confirm(ctx, engine, d); err != nil {
+				return nil, err
+			} else if !there {
+				donors = slices.DeleteFunc(donors, func(other *donor) bool { return other == d })
+				continue
 			}
-			reply[i] = append(reply[i], found)
+			chosen = append(chosen, d)
 		}
+		if d != nil {
+			if layers[n].Donor, layers[n].Copy = d.Content.ID, !sameBase && !d.Anywhere; at < len(d.Blobs) {
+				layers[n].Blob = d.Blobs[at]
+			}
+		}
+		n--
 	}
-	return reply, nil
+	return layers, nil
+}
+
+// confirm reports whether the engine still has a donor, and completes what is known of it.
+func (s store) confirm(ctx context.Context, engine *docker.Driver, d *donor) (bool, error) {
+	content, err := engine.ImageContent(ctx, d.Content.ID, "")
+	if err == nil && content.ID == "" {
+		s.forgetDonor(d.Content.ID)
+	}
+	if err != nil || content.ID == "" {
+		return false, ctx.Err()
+	}
+	if d.Blobs == nil && d.Content.Manifest != nil {
+		s.learnBlobs(ctx, engine, d)
+	}
+	return true, nil
 }
 
 // chooseDonor finds the last layer of a chain, and its position in the donor. It prefers a donor that has all of the

@@ -111,8 +111,12 @@ type seedOrder struct {
 	Manifest []blob  `json:"manifest"`
 }
 
-// layersQuery has each image's layers. Its reply has a layer for each of those.
-type layersQuery [][]digest.Digest
+// layersQuery is about one image. Its reply has a layer for each of these.
+type layersQuery struct {
+	DiffIDs []digest.Digest `json:"diff_ids"`
+	// Search has the server look at all of its engine's images, and not only at those that it has seen before.
+	Search bool `json:"search,omitempty"`
+}
 
 // layer says where the server finds one of an image's layers.
 type layer struct {

@@ -148,9 +148,11 @@ func (s store) pruneBlobs() error {
 
 func (s store) pruneImages(ctx context.Context, engine *docker.Driver, names map[string]string) (err error) {
 	for key, name := range names {
+		id, _ := engine.ImageID(ctx, name) // the removal reports an engine that fails
 		// One that a container still needs goes at a later call.
 		removed, failed := engine.RemoveUnused(ctx, name)
 		if removed {
+			s.forgetDonor(id)
 			failed = os.Remove(s.path(imagesDir, key))
 		}
 		err = errors.Join(err, failed)

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"sync"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+	"golang.org/x/sync/errgroup"
 
-	"tutti/internal/parallel"
 	"tutti/internal/target/local/docker"
 )
 
@@ -18,6 +18,8 @@ const (
 	imagesAtOnce = 4
 	// eagerBytes is how much of an image's lacking layers is sent without asking whether a cut transfer has left some.
 	eagerBytes = 256 << 10
+	// searchFrom is how much has to be lacking before the server lists its engine's images, which takes it a while.
+	searchFrom = 1 << 20
 )
 
 // outgoing is an image on its way.
@@ -37,30 +39,39 @@ func (o *outgoing) lacking() (diffIDs []digest.Digest) {
 	return diffIDs
 }
 
-// sendImages works in waves: an image that lacks the same layer as another waits, and then finds it on the server.
 func (s *Sender) sendImages(ctx context.Context, missing Payload) error {
-	var pending []*outgoing
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(imagesAtOnce)
 	for _, image := range missing.Images {
-		export, err := s.openExport(image)
-		if err != nil {
-			return err
-		}
-		defer export.Close()
-		defer export.Release(ctx)
-		pending = append(pending, &outgoing{Image: image, export: export})
-		s.report(Progress{Image: image.Source, Stage: Reading})
+		group.Go(func() error { return s.sendImage(ctx, image) })
 	}
-	for len(pending) > 0 {
-		if err := s.locateLayers(ctx, pending); err != nil {
-			return err
-		}
-		var wave []*outgoing
-		wave, pending = nextWave(pending)
-		if err := parallel.Each(wave, func(o *outgoing) error { return s.sendImage(ctx, o) }); err != nil {
-			return err
-		}
+	return group.Wait()
+}
+
+func (s *Sender) sendImage(ctx context.Context, image *Image) error {
+	export, err := s.openExport(image)
+	if err != nil {
+		return err
 	}
-	return nil
+	defer export.Close()
+	defer export.Release(ctx)
+	s.report(Progress{Image: image.Source, Stage: Reading})
+
+	o, claim := &outgoing{Image: image, export: export}, s.travelling.newClaim()
+	defer claim.release()
+	for taken := false; !taken; {
+		if err := s.locateLayers(ctx, o); err != nil {
+			return err
+		}
+		taken = claim.take(ctx, o.lacking())
+	}
+	if err = s.deliverImage(ctx, o); errors.Is(err, errStale) {
+		for i, l := range o.layers {
+			o.layers[i] = layer{DiffID: l.DiffID}
+		}
+		err = s.deliverImage(ctx, o)
+	}
+	return err
 }
 
 func (s *Sender) openExport(image *Image) (*docker.Export, error) {
@@ -74,52 +85,36 @@ func (s *Sender) openExport(image *Image) (*docker.Export, error) {
 	return engine.ExportImage(image.content, s.CacheDir)
 }
 
-// locateLayers asks the server which layers it has, while the laptop's engine does what it can beforehand.
-func (s *Sender) locateLayers(ctx context.Context, images []*outgoing) error {
-	var prefetching sync.WaitGroup
-	defer prefetching.Wait()
-	var query layersQuery
-	for i, o := range images {
-		if query = append(query, o.content.DiffIDs); i < imagesAtOnce {
-			prefetching.Go(func() { o.export.Prefetch(ctx) })
-		}
-	}
-	var reply [][]layer
-	if err := s.post(ctx, routeLayers, query, nil, &reply); err != nil {
-		return err
-	}
-	for i, o := range images {
-		if i >= len(reply) || len(reply[i]) != len(o.content.DiffIDs) {
+// locateLayers asks the server which layers it has, while the laptop's engine finds their sizes if it can.
+func (s *Sender) locateLayers(ctx context.Context, o *outgoing) error {
+	ask := func(search bool) error {
+		o.layers = nil
+		err := s.post(ctx, routeLayers, layersQuery{o.content.DiffIDs, search}, nil, &o.layers)
+		if err == nil && len(o.layers) != len(o.content.DiffIDs) {
 			return errors.New("the server answered for other layers than it was asked about")
 		}
-		o.layers = reply[i]
+		return err
+	}
+	if !o.export.Selective() {
+		return ask(true)
+	}
+	described := make(chan []ocispec.Descriptor, 1)
+	go func() { described <- o.export.Descriptors(ctx) }()
+	err := ask(false)
+	blobs := <-described
+	if err != nil {
+		return err
+	}
+	var lacking int64
+	for i, blob := range blobs {
+		if o.layers[i].Donor == "" {
+			lacking += blob.Size
+		}
+	}
+	if blobs == nil || lacking >= searchFrom {
+		return ask(true)
 	}
 	return nil
-}
-
-func nextWave(pending []*outgoing) (wave, rest []*outgoing) {
-	var taken []digest.Digest
-	for _, o := range pending {
-		lacking := o.lacking()
-		if len(wave) == imagesAtOnce || slices.ContainsFunc(lacking, func(id digest.Digest) bool { return slices.Contains(taken, id) }) {
-			rest = append(rest, o)
-		} else {
-			wave, taken = append(wave, o), append(taken, lacking...)
-		}
-	}
-	return wave, rest
-}
-
-func (s *Sender) sendImage(ctx context.Context, o *outgoing) error {
-	defer o.export.Close()
-	err := s.deliverImage(ctx, o)
-	if errors.Is(err, errStale) {
-		for i, l := range o.layers {
-			o.layers[i] = layer{DiffID: l.DiffID}
-		}
-		err = s.deliverImage(ctx, o)
-	}
-	return err
 }
 
 func (s *Sender) deliverImage(ctx context.Context, o *outgoing) error {

@@ -22,8 +22,9 @@ type Sender struct {
 	// Progress, if set, is called by one goroutine at a time.
 	Progress func(Progress)
 
-	engine    lazyEngine
-	reporting sync.Mutex
+	engine     lazyEngine
+	travelling travelling
+	reporting  sync.Mutex
 }
 
 // Close ends the connections to the laptop's engine.

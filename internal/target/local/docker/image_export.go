@@ -82,16 +82,12 @@ func (e *Export) Descriptors(ctx context.Context) []ocispec.Descriptor {
 	return e.manifest.Layers
 }
 
-// Prefetch does the part of Read that does not depend on which layers are wanted.
-func (e *Export) Prefetch(ctx context.Context) {
-	if e.image.Size >= excerptFrom {
-		e.Descriptors(ctx)
-	}
-}
+// Selective reports whether Read takes only the wanted layers from the engine, after a call to Descriptors.
+func (e *Export) Selective() bool { return e.image.Manifest != nil && e.image.Size >= excerptFrom }
 
 // Read returns the image's configuration, and its layers. Only the wanted ones are sure to have content.
 func (e *Export) Read(ctx context.Context, wanted []digest.Digest) (config []byte, layers []Blob, err error) {
-	if e.Prefetch(ctx); e.manifest != nil {
+	if e.Selective() && e.Descriptors(ctx) != nil {
 		blobs := []ocispec.Descriptor{e.manifest.Config}
 		for i, layer := range e.manifest.Layers {
 			if slices.Contains(wanted, e.image.DiffIDs[i]) {
