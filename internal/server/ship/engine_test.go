@@ -259,11 +259,16 @@ func TestEngineGetsOnlyTheLayersOfABuildThatItLacks(t *testing.T) {
 
 func TestEngineTellsAPulledImageFromOneThatWasNamedHere(t *testing.T) {
 	e := newEngines(t)
-	run(t, e.laptop, "pull", "busybox")
-	run(t, e.laptop, "tag", "busybox", e.repository)
+	if os.Getenv("LAB_REGISTRY") == "" {
+		lack(t, "the lab's registry")
+	}
+	loaded, pulled := e.load(t, made{tag: "1", files: [][]byte{uniqueNoise(100)}}), os.Getenv("LAB_REGISTRY")+"/"+e.repository
+	for _, args := range [][]string{{"tag", loaded, pulled}, {"push", pulled}, {"rmi", loaded, pulled}, {"pull", pulled}, {"tag", pulled, e.repository}} {
+		run(t, e.laptop, args...)
+	}
 	c := e.command(t)
 	for range 2 { // the second time from the cache
-		for name, want := range map[string]bool{"busybox": false, "docker.io/library/busybox:latest": false, e.repository: true} {
+		for name, want := range map[string]bool{pulled: false, pulled + ":latest": false, e.repository: true} {
 			if got, err := c.OnlyLocal(t.Context(), name); err != nil || got != want {
 				t.Errorf("whether only the laptop has %s is %t: %v", name, got, err)
 			}

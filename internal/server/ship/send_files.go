@@ -7,6 +7,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+
+	"tutti/internal/stack"
 )
 
 func (s *Sender) sendFiles(ctx context.Context, missing Payload) error {
@@ -41,7 +43,11 @@ func (s *Sender) seedTree(seed Seed) (*Tree, error) {
 	if _, err := os.Stat(seed.Local); errors.Is(err, fs.ErrNotExist) {
 		return &Tree{manifest: manifest{{Path: ".", Mode: fs.ModeDir | 0o755}}}, nil
 	}
-	return s.Tree(seed.Local)
+	tree, err := s.Tree(seed.Local)
+	if errors.Is(err, fs.ErrPermission) { // as when a database has run on it here
+		return nil, &stack.Failure{Reason: err.Error(), Next: "make it readable, or move it away to start with an empty folder on the server"}
+	}
+	return tree, err
 }
 
 // offer makes a tree's manifest and files available, and returns the chunks of the manifest.

@@ -31,7 +31,7 @@ type Sender struct {
 func (s *Sender) Close() { s.engine.close() }
 
 // Missing returns the part of a payload that the server lacks, in one round trip, or in none for an empty one. It fails
-// for an image of another platform than the server's. It changes nothing, and so serves a dry run.
+// for an image of another platform than the server's. It sends nothing, and so serves a dry run.
 func (s *Sender) Missing(ctx context.Context, payload Payload) (Payload, error) {
 	if payload.Empty() {
 		return Payload{}, nil
