@@ -74,7 +74,7 @@ func TestUpgradeReplacesTheGatewayAndNoService(t *testing.T) {
 	gateway := p.poseAsVersion(gatewayRole, "another")
 
 	equal(t, "api", p.instance("api"), api)
-	equal(t, "the earlier gateway runs", gateway.Alive(), false)
+	awaitGone(t, gateway)
 	equal(t, "the answer at its address", versionAt(t, address), "1")
 	p.run("plan", "--exit-code")
 }

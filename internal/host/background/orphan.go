@@ -21,8 +21,8 @@ import (
 // A process whose folder has been deleted runs on, out of everyone's reach. It never makes the folder again by
 // itself, since that would undo the deletion. The next daemon finds it by its command line, and recalls it.
 
-// recallSignal asks a process to take its place again.
-const recallSignal = syscall.SIGUSR1
+// RecallSignal asks a process to take its place again.
+const RecallSignal = syscall.SIGUSR1
 
 // How long an orphan has to answer a recall, and then to end.
 const (
@@ -85,7 +85,7 @@ func (p Process) relatives() (same []proc.Process, residents []Resident, _ error
 			continue
 		}
 		switch args := proc.Args(other.PID); {
-		case len(args) < 3 || args[0] != "tutti" || !sharesRoot(other.PID):
+		case len(args) < 3 || args[0] != "tutti" || !sharesRoot(other.PID) || hasRetired(other.PID, args[2]):
 		case slices.Equal(args[1:], p.Args):
 			same = append(same, other)
 		case len(args) == 3 && strings.HasPrefix(args[2], p.Dir+string(filepath.Separator)) && residentNames[args[1]] != "":
@@ -119,7 +119,7 @@ func (p Process) recall(ctx context.Context, claimants []proc.Process) {
 		if claimants = living(claimants); len(claimants) == 0 || len(claimants) == 1 && unheard == nil && p.Locked() {
 			return
 		}
-		if proc.SignalEach(claimants, recallSignal); Sleep(ctx, pause) != nil {
+		if proc.SignalEach(claimants, RecallSignal); Sleep(ctx, pause) != nil {
 			return
 		}
 	}

@@ -45,7 +45,7 @@ func (p Process) OnDeletion(ctx context.Context, deleted func()) {
 // lock again, has restore write what else it keeps there, and serves on.
 func (p Process) ServeRecallable(ctx context.Context, open func() (Service, error), restore func() error) error {
 	recalls := make(chan os.Signal, 1)
-	signal.Notify(recalls, recallSignal)
+	signal.Notify(recalls, RecallSignal)
 	var service Service
 	recalled, err := p.serveUntilRecalled(ctx, recalls, func() (_ Service, err error) {
 		service, err = open()

@@ -61,7 +61,7 @@ func (g *gateway) newFront(port sharedPort, stackID string) *front {
 func (f *front) listen(listeners []net.Listener) {
 	f.listeners = listeners
 	for _, listener := range listeners {
-		go acceptEach(f.gateway.life, listener, f.serve)
+		f.gateway.accept(listener, f.serve)
 	}
 }
 

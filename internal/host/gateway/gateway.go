@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,12 +27,17 @@ type gateway struct {
 	sites   atomic.Pointer[siteTable]
 	// Strangers cannot use up the share of callers on this machine.
 	localGuard, publicGuard *guard.Guard
+	// inherited is closed once all of a predecessor's routes are in the table, and predecessors is set.
+	inherited        chan struct{}
+	predecessors     []*background.Client
+	successorTimeout time.Duration
 
-	mu        sync.Mutex
-	stacks    map[string]*stackRoutes
-	fronts    map[sharedPort]*front
-	binder    binder
-	lastClaim uint64
+	mu         sync.Mutex
+	stacks     map[string]*stackRoutes
+	fronts     map[sharedPort]*front
+	binder     binder
+	lastClaim  uint64
+	retirement *retirement
 }
 
 // stackRoutes is one stack's part of the table, from its first route to its last.
@@ -45,6 +51,7 @@ type stackRoutes struct {
 func newGateway(dir string) *gateway {
 	g := &gateway{
 		dir: dir, stacks: map[string]*stackRoutes{}, fronts: map[sharedPort]*front{},
+		inherited: make(chan struct{}), successorTimeout: successorTimeout,
 		localGuard: guard.New(guard.DefaultLimits()), publicGuard: guard.New(guard.DefaultLimits()),
 	}
 	g.life, g.end = context.WithCancel(context.Background())
@@ -69,6 +76,12 @@ func (g *gateway) put(ctx context.Context, stackID string, spec Route) error {
 	// A gateway that is on its way out must leave the route to its successor.
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if g.load.leaving.Load() { // its ports and sites are the successor's
+		if s := g.stacks[stackID]; s != nil && s.routes[spec.Name] != nil {
+			s.keepUntilDrained(s.routes[spec.Name].balancer.replace(spec.Backends))
+		}
+		return nil
 	}
 	owner := Owner{stackID, spec.Name}
 	for other := range g.routes {
@@ -114,7 +127,9 @@ func (g *gateway) delete(owner Owner) {
 	if delete(s.routes, owner.Route); len(s.routes) == 0 {
 		delete(g.stacks, owner.Stack)
 	}
-	g.publishSites(siteChange{next: *g.sites.Load()}) // first, since another route may be waiting for its sites
+	if !g.load.leaving.Load() {
+		g.publishSites(siteChange{next: *g.sites.Load()}) // first, since another route may be waiting for its sites
+	}
 	s.keepUntilDrained(r.close())
 	g.changed.Fire()
 }
@@ -165,10 +180,14 @@ func (g *gateway) drain(ctx context.Context, stackID string, addresses []string,
 	return ctx.Err()
 }
 
-// list returns each stack's routes, ordered by name.
 func (g *gateway) list() map[string][]Route {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	return g.specs()
+}
+
+// specs returns each stack's routes, ordered by name. The caller holds the lock.
+func (g *gateway) specs() map[string][]Route {
 	specs := map[string][]Route{}
 	for id, s := range g.stacks {
 		for _, name := range slices.Sorted(maps.Keys(s.routes)) {
@@ -176,6 +195,16 @@ func (g *gateway) list() map[string][]Route {
 		}
 	}
 	return specs
+}
+
+// accept hands on a listener's connections until it is closed.
+func (g *gateway) accept(listener net.Listener, handle func(net.Conn)) {
+	g.load.open.Add(1)
+	go func() {
+		defer g.load.open.Add(-1)
+		<-g.inherited
+		acceptEach(g.life, listener, handle)
+	}()
 }
 
 func (g *gateway) busy() bool {

@@ -52,22 +52,6 @@ func TestOnlyPutStartsTheGateway(t *testing.T) {
 	dial(t, "tcp", addressOf(route)).expect("a")
 }
 
-func TestOnlyAGatewayOfAnotherVersionIsReplaced(t *testing.T) {
-	c, ctx := newTestClient(t), t.Context()
-	check(t, c.Upgrade(ctx))
-	equal(t, c.Locked(), false)
-	route := putOnFreePort(t, c, Route{Name: "api/main", Protocol: stack.TCP, Backends: []string{tcpBackend(t, greetAndEcho("a"))}})
-	defer func() { check(t, c.Kill(ctx)) }()
-	conn := dial(t, "tcp", addressOf(route)).expect("a")
-	check(t, c.Upgrade(ctx))
-	conn.send("still").expect("still")
-
-	c.Version = "another"
-	check(t, c.Upgrade(ctx))
-	equal(t, conn.rest(), "")
-	dial(t, "tcp", addressOf(route)).expect("a")
-}
-
 // watching returns once a watch has begun.
 func (f *fixture) watching() func() error {
 	begun := make(chan struct{})

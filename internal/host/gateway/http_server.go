@@ -15,7 +15,7 @@ const (
 
 // workload is what a gateway has left to do once a successor has its listeners.
 type workload struct {
-	// open counts connections and requests. An upgraded connection counts as its request.
+	// open counts listeners, connections and requests. An upgraded connection counts as its request.
 	open atomic.Int64
 	// leaving has each answer close its connection, so that the caller's next goes to the successor.
 	leaving atomic.Bool
@@ -25,17 +25,15 @@ type workload struct {
 type httpServer struct {
 	server  *http.Server
 	handoff handoff
+	load    *workload
 }
 
 // newHTTPServer sets no timeouts: on an endpoint's own port, how long a caller may take is for the backend to say.
 func newHTTPServer(ctx context.Context, handler http.Handler, load *workload) *httpServer {
-	s := &httpServer{server: &http.Server{
+	s := &httpServer{load: load, server: &http.Server{
 		Handler: handler,
 		ConnState: func(_ net.Conn, state http.ConnState) {
-			switch state {
-			case http.StateNew:
-				load.open.Add(1)
-			case http.StateHijacked, http.StateClosed:
+			if state == http.StateHijacked || state == http.StateClosed {
 				load.open.Add(-1)
 			}
 		},
@@ -57,9 +55,11 @@ func (s *httpServer) start() {
 }
 
 func (s *httpServer) serve(conn net.Conn) {
+	s.load.open.Add(1)
 	select {
 	case s.handoff.conns <- conn:
 	case <-s.handoff.open.Done():
+		s.load.open.Add(-1)
 		_ = conn.Close()
 	}
 }

@@ -74,7 +74,11 @@ func (s *socketListener) inPlace() bool {
 
 func (s *socketListener) Close() error {
 	if s.inPlace() {
-		_ = os.Remove(s.path) // one that stays only refuses connections
+		removeDeadSocket(s.path)
 	}
 	return s.UnixListener.Close()
+}
+
+func removeDeadSocket(path string) {
+	_ = os.Remove(path) // one that stays only refuses connections
 }

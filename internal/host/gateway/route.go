@@ -108,7 +108,7 @@ func (r *route) usePort(port net.Listener) {
 		_ = r.port.Close()
 	}
 	if r.port = port; port != nil {
-		go r.accept(port)
+		r.gateway.accept(port, r.serve)
 	}
 }
 
@@ -117,7 +117,7 @@ func (r *route) useSocket(socket *socketListener) {
 		_ = r.socket.Close()
 	}
 	if r.socket = socket; socket != nil {
-		go r.accept(socket)
+		r.gateway.accept(socket, r.serve)
 	}
 }
 
@@ -131,19 +131,17 @@ func (r *route) close() []*backend {
 	return r.balancer.replace(nil)
 }
 
-func (r *route) accept(listener net.Listener) {
-	acceptEach(r.life, listener, func(conn net.Conn) {
-		switch names, load := r.names.Load(), &r.gateway.load; {
-		case names != nil:
-			names.serve(conn)
-		case r.speaksHTTP.Load():
-			r.http.serve(&httpConn{duplex: conn.(duplex)})
-		default:
-			load.open.Add(1)
-			go func() {
-				defer load.open.Add(-1)
-				proxyTCP(r.life, conn.(callerConn), &r.balancer, r.owner)
-			}()
-		}
-	})
+func (r *route) serve(conn net.Conn) {
+	switch names, load := r.names.Load(), &r.gateway.load; {
+	case names != nil:
+		names.serve(conn)
+	case r.speaksHTTP.Load():
+		r.http.serve(&httpConn{duplex: conn.(duplex)})
+	default:
+		load.open.Add(1)
+		go func() {
+			defer load.open.Add(-1)
+			proxyTCP(r.life, conn.(callerConn), &r.balancer, r.owner)
+		}()
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
+	"sync"
 	"time"
 
 	"tutti/internal/host/background"
@@ -24,18 +25,76 @@ func Serve(ctx context.Context, dir string) error {
 }
 
 func (g *gateway) serve(ctx context.Context) error {
+	defer g.close()
+	err := g.serveInPlace(ctx, func() error {
+		g.inherit(ctx)
+		return nil
+	})
+	for err == nil && g.seeOutRetirement(ctx) {
+		errorLog.Print("no successor has come")
+		err = g.serveInPlace(ctx, g.restore) // one that failed may have taken the routes' sockets
+	}
+	return err
+}
+
+// serveInPlace holds the folder's lock and socket until the gateway has no route, or retires.
+func (g *gateway) serveInPlace(ctx context.Context, prepare func() error) error {
+	ctx, leave := context.WithCancel(ctx)
+	defer leave()
+	api := g.api()
+	api.Handle("POST "+retirePath, background.Handle(func(*http.Request, none) (_ none, err error) {
+		if err = g.retire(); err == nil {
+			leave()
+		}
+		return none{}, err
+	}))
+	// Once it has retired, a call that it answered would pass for its successor's.
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if ctx.Err() != nil {
+			panic(http.ErrAbortHandler)
+		}
+		api.ServeHTTP(w, r)
+	})
 	return process(g.dir).ServeRecallable(ctx, func() (background.Service, error) {
-		return background.Service{Handler: g.api(), Busy: g.busy, Changed: &g.changed, Linger: 100 * time.Millisecond, Close: g.close}, nil
+		return background.Service{Handler: handler, Busy: g.busy, Changed: &g.changed, Linger: 100 * time.Millisecond}, prepare()
 	}, g.restore)
 }
+
+type none = background.None
 
 func stackOf(r *http.Request) string { return r.URL.Query().Get("stack") }
 
 func ownerOf(r *http.Request) Owner { return Owner{stackOf(r), r.URL.Query().Get("name")} }
 
-func (g *gateway) api() http.Handler {
-	type none = background.None
+// routesAPI is the part that a retired gateway has too.
+func (g *gateway) routesAPI() *http.ServeMux {
 	mux := http.NewServeMux()
+	mux.Handle("PUT /v1/routes", background.Handle(func(r *http.Request, spec Route) (none, error) {
+		if err := spec.check(); err != nil {
+			return none{}, &background.Problem{Status: http.StatusBadRequest, Detail: err.Error()}
+		}
+		if err := g.put(r.Context(), stackOf(r), spec); err != nil {
+			return none{}, toProblem(err)
+		}
+		g.alsoOnPredecessors(r, spec, 0)
+		return none{}, nil
+	}))
+	mux.Handle("DELETE /v1/routes", background.Handle(func(r *http.Request, _ none) (none, error) {
+		g.delete(ownerOf(r))
+		g.alsoOnPredecessors(r, nil, 0)
+		return none{}, nil
+	}))
+	mux.Handle("POST /v1/drain", background.Handle(func(r *http.Request, in drainRequest) (none, error) {
+		var others sync.WaitGroup
+		defer others.Wait()
+		others.Go(func() { g.alsoOnPredecessors(r, in, in.Limit) })
+		return none{}, g.drain(r.Context(), stackOf(r), in.Backends, in.Limit)
+	}))
+	return mux
+}
+
+func (g *gateway) api() *http.ServeMux {
+	mux := g.routesAPI()
 	mux.Handle("GET /v1/routes", background.Handle(func(r *http.Request, _ none) ([]Route, error) {
 		return g.list()[stackOf(r)], nil
 	}))
@@ -44,16 +103,6 @@ func (g *gateway) api() http.Handler {
 	}))
 	mux.Handle("POST /v1/check", background.Handle(func(r *http.Request, sites []Site) (none, error) {
 		return none{}, toProblem(g.checkSites(stackOf(r), sites))
-	}))
-	mux.Handle("PUT /v1/routes", background.Handle(func(r *http.Request, spec Route) (none, error) {
-		if err := spec.check(); err != nil {
-			return none{}, &background.Problem{Status: http.StatusBadRequest, Detail: err.Error()}
-		}
-		return none{}, toProblem(g.put(r.Context(), stackOf(r), spec))
-	}))
-	mux.Handle("DELETE /v1/routes", background.Handle(func(r *http.Request, _ none) (none, error) {
-		g.delete(ownerOf(r))
-		return none{}, nil
 	}))
 	mux.Handle("GET /v1/certificate", background.Handle(func(r *http.Request, _ none) (certs.Status, error) {
 		return g.certificateStatus(r.Context(), r.URL.Query().Get("host"), r.URL.Query().Has("await"))
@@ -67,9 +116,6 @@ func (g *gateway) api() http.Handler {
 	}))
 	mux.Handle("GET /v1/probe", background.Handle(func(r *http.Request, _ none) (Probe, error) {
 		return g.probes.issue(ownerOf(r)), nil
-	}))
-	mux.Handle("POST /v1/drain", background.Handle(func(r *http.Request, in drainRequest) (none, error) {
-		return none{}, g.drain(r.Context(), stackOf(r), in.Backends, in.Limit)
 	}))
 	mux.Handle("GET /v1/watch", background.HandleStream(func(r *http.Request, send func(none) error) error {
 		// A client repeats a request that got no answer at all, and might so reach a successor unawares.
