@@ -341,6 +341,17 @@ func TestEngineGetsALayerThatItLosesDuringTheTransfer(t *testing.T) {
 	e.wantWhole(t, second)
 }
 
+// Only the containerd store has blobs to lose. The others load this at the first attempt.
+func TestEngineGetsALayerOfWhichItHasLostTheBlob(t *testing.T) {
+	e, base := newEngines(t), uniqueNoise(1000)
+	first := e.send(t, overhead, e.load(t, made{tag: "1", files: [][]byte{base}}))
+	known := store(e.dir).knownDonors()
+	i := slices.IndexFunc(known, func(d *donor) bool { return slices.Equal(d.Content.DiffIDs, first.content.DiffIDs) })
+	known[i].Blobs[0].Digest = digest.FromString("lost")
+	store(e.dir).saveDonor(known[i])
+	e.wantWhole(t, e.send(t, overhead, e.load(t, made{tag: "2", files: [][]byte{base, uniqueNoise(100)}})))
+}
+
 func TestEngineRefusesAnImageOfAnotherPlatform(t *testing.T) {
 	e := newEngines(t)
 	c := e.command(t)

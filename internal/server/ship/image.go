@@ -11,6 +11,7 @@ import (
 	"github.com/distribution/reference"
 
 	"tutti/internal/host/home"
+	"tutti/internal/stack"
 	"tutti/internal/target/local/docker"
 )
 
@@ -38,6 +39,9 @@ func (s *Sender) Image(ctx context.Context, source, platform string) (*Image, er
 	content, err := engine.ImageContent(ctx, source, platform)
 	if err != nil || content.ID == "" {
 		return nil, err
+	}
+	if len(content.DiffIDs) == 0 { // the containerd store says so of one with a blob missing, too
+		return nil, &stack.Failure{Reason: "this machine's engine lacks the layers of the image " + source, Next: "remove the image, and pull or build it again"}
 	}
 	repository := "tutti-image"
 	if named, err := reference.ParseNormalizedNamed(source); err == nil && !strings.HasPrefix(source, "sha256:") {

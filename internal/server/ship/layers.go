@@ -68,9 +68,9 @@ func (s store) searchDonors(ctx context.Context, engine *docker.Driver) ([]*dono
 			continue
 		}
 		group.Go(func() error {
-			// One that is being removed, or is damaged, gives nothing.
+			// One that is being pulled or removed, or is damaged, gives nothing.
 			content, err := engine.ImageContent(ctx, id, "")
-			if donors[i] = (&donor{Content: content, Anywhere: engine.ReusesLayersAnywhere(content)}); err == nil && content.ID != "" {
+			if donors[i] = (&donor{Content: content, Anywhere: engine.ReusesLayersAnywhere(content)}); err == nil && len(content.DiffIDs) > 0 {
 				s.saveDonor(donors[i])
 			}
 			return ctx.Err()

@@ -175,8 +175,10 @@ func (r *Receiver) load(ctx context.Context, engine *docker.Driver, order imageO
 	content, err := engine.ImageContent(ctx, order.Name, "")
 	if err != nil {
 		return err
-	} else if content.ID == "" {
-		return errors.New("it has no image of that name afterwards")
+	}
+	// The containerd store takes an image without a blob that it has lost, if it still has that layer unpacked.
+	if !slices.EqualFunc(content.DiffIDs, order.Layers, func(id digest.Digest, l layer) bool { return id == l.DiffID }) {
+		return errors.Join(errors.New("the image is not whole afterwards"), engine.Untag(ctx, order.Name))
 	}
 	loaded := &donor{Content: content, Anywhere: engine.ReusesLayersAnywhere(content)}
 	if !slices.ContainsFunc(layers, func(l docker.Blob) bool { return l.Digest == "" }) {
