@@ -76,7 +76,7 @@ func (s testServer) command(t *testing.T) *command {
 }
 
 func (c *command) end() {
-	c.Sender.Close()
+	c.Close()
 	c.receiver.Close()
 }
 

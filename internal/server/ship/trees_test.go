@@ -43,12 +43,10 @@ func drawEntry(t *rapid.T, path string, depth int) {
 }
 
 func TestAnyTreeArrivesAsItIsAndLeavesTheLastOneAlone(t *testing.T) {
-	server, laptop := newServer(t), tempDir(t)
+	server := newServer(t)
 	var last []string
 	rapid.Check(t, func(rt *rapid.T) {
-		dir, err := os.MkdirTemp(laptop, "")
-		must(rt, err)
-		local := filepath.Join(dir, "tree")
+		local := filepath.Join(tempDir(t), "tree")
 		drawEntry(rt, local, 0)
 		c := server.command(t)
 		tree := c.tree(rt, local)
