@@ -41,6 +41,8 @@ type Agent struct {
 
 	// behind holds what each stream is joined to, by the stream's id.
 	behind sync.Map
+	// turns holds how to end each turn, by its operation.
+	turns sync.Map
 }
 
 // ErrUpgrade says that the laptop has a later tutti. The agent's process has to exit with ExitToUpgrade.
@@ -65,7 +67,8 @@ func (a *Agent) Serve(ctx context.Context, in io.Reader, out io.WriteCloser) err
 		return ErrUpgrade
 	}
 	a.forgetShown()
-	s, err := newSession(yamux.Server, lines, out, serversPatience)
+	// A laptop whose lid has closed must not keep the next deploy waiting.
+	s, err := newSession(yamux.Server, lines, out, serversPatience, a.abandonTurns)
 	if err != nil {
 		return err
 	}

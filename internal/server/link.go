@@ -55,7 +55,7 @@ func Connect(ctx context.Context, o Options) (*Link, error) {
 	}
 	l := &Link{Hello: hello, Target: o.Target, env: o.Env, ssh: s}
 	l.lost = sync.OnceValue(func() error { return &LostError{Destination: o.Destination, said: s.kill()} })
-	if l.session, err = newSession(yamux.Client, s.lines, s, laptopsPatience); err != nil {
+	if l.session, err = newSession(yamux.Client, s.lines, s, laptopsPatience, nil); err != nil {
 		s.kill()
 		return nil, err
 	}

@@ -76,8 +76,11 @@ func (p *pipe) Read(buffer []byte) (int, error) {
 	return n, err
 }
 
-// newSession ends the session once the other side has said nothing for some of the ping's intervals.
-func newSession(side func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error), in io.Reader, out io.WriteCloser, silence time.Duration) (*session, error) {
+// doubt is how long the other side may be silent before it has probably gone.
+const doubt = 2 * pingInterval
+
+// newSession ends the session once the other side has been silent for a time. It calls doubted, if that is set, sooner.
+func newSession(side func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, error), in io.Reader, out io.WriteCloser, silence time.Duration, doubted func()) (*session, error) {
 	config := yamux.DefaultConfig()
 	// On a slow link an answer waits behind megabytes of an upload, so no single one has a deadline.
 	config.EnableKeepAlive, config.ConnectionWriteTimeout, config.StreamOpenTimeout, config.StreamCloseTimeout = false, 24*time.Hour, 0, 0
@@ -85,13 +88,13 @@ func newSession(side func(io.ReadWriteCloser, *yamux.Config) (*yamux.Session, er
 	s := &session{pipe: &pipe{Reader: in, WriteCloser: out}}
 	var err error
 	if s.Session, err = side(s.pipe, config); err == nil {
-		go s.watch(int(silence / pingInterval))
+		go s.watch(int(silence/pingInterval), doubted)
 	}
 	return s, err
 }
 
 // watch counts ticks and not time, so that a process that was suspended does not blame the other side.
-func (s *session) watch(limit int) {
+func (s *session) watch(limit int, doubted func()) {
 	ticker := time.NewTicker(pingInterval)
 	defer ticker.Stop()
 	for silent := 0; silent < limit; silent++ {
@@ -102,6 +105,8 @@ func (s *session) watch(limit int) {
 		}
 		if s.pipe.heard.Swap(false) {
 			silent = -1
+		} else if silent+1 == int(doubt/pingInterval) && doubted != nil {
+			doubted()
 		}
 		go func() { _, _ = s.Ping() }() // whatever comes back counts
 	}

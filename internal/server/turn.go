@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -57,18 +56,21 @@ type Unseen struct {
 	Who string `json:"who"`
 }
 
-// turns holds how to end each of one agent's turns, by its operation.
-type turns struct{ sync.Map }
+// abandonTurns leaves their marks, for the next command to tell of.
+func (a *Agent) abandonTurns() {
+	for _, end := range a.turns.Range {
+		end.(func())()
+	}
+}
 
 func (a *Agent) addProjectRoutes(mux *http.ServeMux) {
 	type none = background.None
-	open := new(turns)
 	mux.Handle("POST /turns", background.Handle(func(r *http.Request, turn Turn) (Admission, error) {
-		admission, err := a.begin(r.Context(), turn, open)
+		admission, err := a.begin(r.Context(), turn)
 		return admission, a.home().Explain(err)
 	}))
 	mux.Handle("POST /turns/end", background.Handle(func(_ *http.Request, operation string) (none, error) {
-		if end, found := open.LoadAndDelete(operation); found {
+		if end, found := a.turns.LoadAndDelete(operation); found {
 			a.dropMark(operation)
 			end.(func())()
 		}
@@ -81,7 +83,7 @@ func (a *Agent) addProjectRoutes(mux *http.ServeMux) {
 	mux.Handle("POST /setup", background.Handle(func(r *http.Request, _ none) (Boot, error) { return a.setUp(r.Context()) }))
 }
 
-func (a *Agent) begin(ctx context.Context, turn Turn, open *turns) (admission Admission, err error) {
+func (a *Agent) begin(ctx context.Context, turn Turn) (admission Admission, err error) {
 	var held []*os.File
 	end := func() {
 		for _, file := range held {
@@ -113,7 +115,7 @@ func (a *Agent) begin(ctx context.Context, turn Turn, open *turns) (admission Ad
 		}
 	}
 	if admission.Built, err = a.built(ctx, turn.Builds); err == nil {
-		open.Store(turn.Operation, end)
+		a.turns.Store(turn.Operation, end)
 	}
 	admission.SetUp = a.home().IsServer()
 	return admission, err
