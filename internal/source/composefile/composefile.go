@@ -199,6 +199,7 @@ func (l *Loaded) heldBack() error {
 	found.add(l.envErr)
 	if l.envErr = nil; l.options.ToRun {
 		l.selected = slices.DeleteFunc(l.selected, func(name string) bool { return !l.isSound(name) })
+		l.top.Uses, l.top.Requires = nil, nil // reading another stack's file would wait for this load's turn to end
 		_, _, err := l.Stack()
 		found.add(err)
 	}

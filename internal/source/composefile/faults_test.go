@@ -116,3 +116,9 @@ func TestAReportIsBounded(t *testing.T) {
 	equal(t, "faults", len(strings.Fields(faultPlaces(t, err))), maxFaults)
 	equal(t, "it says so", strings.HasSuffix(err.Error(), "there may be more errors; fix these to see them"), true)
 }
+
+func TestAnErrorIsReportedInAFileThatUsesAnotherStack(t *testing.T) {
+	enter(t, files{"compose.yaml": web + "    imgae: a\nx-tutti: {requires: [./other]}", "other/compose.yaml": web})
+	_, err := Load(t.Context(), Options{ToRun: true}, Selection{})
+	equal(t, "the error's place", strings.HasPrefix(inputMessage(t, err), "compose.yaml:4: "), true)
+}

@@ -137,3 +137,11 @@ func TestAnAppExposesNothingByItself(t *testing.T) {
 	must(t, l.AddSites(s, ""))
 	equal(t, "sites", s.Services["web"].Sites, nil)
 }
+
+func TestAHostThatIsNotSetFailsOnlyItsOwnTarget(t *testing.T) {
+	enter(t, only(web+"x-tutti: {targets: {prod: {type: local, expose: {web: {host: '${HOST:-}'}}}}}"))
+	l, err := Load(t.Context(), Options{}, Selection{})
+	must(t, err)
+	_, err = l.Target("prod")
+	equal(t, "the hint", strings.Contains(inputMessage(t, err), "Set host"), true)
+}
