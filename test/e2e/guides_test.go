@@ -220,6 +220,7 @@ var varying = regexp.MustCompile(strings.Join([]string{
 	`\b[0-9a-f]{12,64}\b`,
 	`-[0-9b-z]{6,10}-[0-9b-z]{5}\b`,
 	`127\.0\.0\.1:[23]\d{4}\b`,
+	`\.localhost:1\d{4}\b`,
 	`\(\d+\)\w+\(\)\n-> .*`,  // where pdb stops, which Python 3.13 has moved by a line
 	`\broot +\d+ +\d+ +\d+ `, // the ids and the load in a row of `top`
 }, "|"))
