@@ -82,18 +82,24 @@ func gatewayCase(*trial) benchCase {
 
 // layOut picks the trial's ports and writes its files, of which nginx's worker may read one as another user.
 func layOut(t *trial) map[string]string {
-	settings := map[string]string{"dir": t.dir}
-	for _, name := range []string{"backend", "http", "tcp"} {
-		listener := must(net.Listen("tcp", "127.0.0.1:0"))
-		defer listener.Close()
-		_, settings[name], _ = net.SplitHostPort(listener.Addr().String())
-	}
+	settings := freePorts("backend", "http", "tcp")
+	settings["dir"] = t.dir
 	for name, template := range map[string]string{"backend.conf": backendConfig, "Caddyfile": caddyfile, "compose.yaml": gatewayStack} {
 		t.write(name, os.Expand(template, func(key string) string { return settings[key] }))
 	}
 	big := t.write("big", "") // not built in memory: a child's peak memory starts from its parent's, and later cases read that
 	check(os.Truncate(big, 64*mebibyte), os.Chmod(big, 0o644), os.Chmod(t.dir, 0o755))
 	return settings
+}
+
+func freePorts(names ...string) map[string]string {
+	ports := map[string]string{}
+	for _, name := range names {
+		listener := must(net.Listen("tcp", "127.0.0.1:0"))
+		defer listener.Close()
+		_, ports[name], _ = net.SplitHostPort(listener.Addr().String())
+	}
+	return ports
 }
 
 type perSecond struct{ requests, bytes float64 }
