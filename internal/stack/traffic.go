@@ -54,9 +54,9 @@ type Message struct {
 // Peer is what is known of a caller.
 type Peer struct {
 	Instance string `json:"instance,omitempty"`
-	// Stack is set for a call from a container of another stack, which comes through that stack's gateway.
+	// Stack is set for a call from a container of another stack.
 	Stack string `json:"stack,omitempty"`
-	// Program and PID are those of a host process; Address is that of a container.
+	// Program and PID are those of a host process; Address is that of a container, or of a public site's caller.
 	Program string `json:"program,omitempty"`
 	PID     int    `json:"pid,omitempty"`
 	Address string `json:"address,omitempty"`

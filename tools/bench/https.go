@@ -50,8 +50,12 @@ https://` + publicName + `:${caddy} {
 	}
 }
 `
-	// resolveToLoopback has wrk send the site's name, which no DNS knows.
-	resolveToLoopback = `function wrk.resolve(_, port) wrk.addrs = wrk.lookup("127.0.0.1", port) end`
+	// wrkScript sends the site's name, which no DNS knows, to loopback. It holds each connection's first request for a
+	// second: wrk has one thread, so it would count its own work on the other handshakes as the server's latency.
+	wrkScript = `
+function wrk.resolve(_, port) wrk.addrs = wrk.lookup("127.0.0.1", port) end
+local unused = 64
+function delay() unused = unused - 1; return unused >= 0 and 1000 or 0 end`
 )
 
 // httpsCase has the gateway and Caddy serve one name with one certificate, in front of one container.
@@ -68,15 +72,15 @@ func httpsCase(site *trial) benchCase {
 	project.succeeds("up", "-d")
 	settings["container"] = site.run("docker", "inspect", "-f", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", site.name+"-web-1")
 	site.write("Caddyfile", expand(siteCaddyfile))
-	script := site.write("resolve.lua", resolveToLoopback)
+	script := site.write("wrk.lua", wrkScript)
 
 	load := func(t *trial, port string) []float64 {
 		wrk := t.tool("wrk", "-t1", "-c64", "--timeout", "10s", "--latency", "-s", script, "https://"+publicName+":"+port+"/")
 		starting, cancel := context.WithTimeout(t.ctx, 30*time.Second)
 		defer cancel()
-		poll(starting, 100*time.Millisecond, func() { parseWrk(wrk.run("-d1s")) }) // which also warms it up
-		report := wrk.run("-d5s")
-		return []float64{parseWrk(report).requests, parsePercentile99(report)}
+		poll(starting, 100*time.Millisecond, func() { expect(parseWrk(wrk.run("-d2s")).requests > 0, "nothing answers") }) // which also warms it up
+		report := wrk.run("-d6s") // of which the first has no requests
+		return []float64{parseWrk(report).requests * 6 / 5, parsePercentile99(report)}
 	}
 	return benchCase{
 		rows: []row{

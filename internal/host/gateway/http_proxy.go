@@ -52,6 +52,7 @@ type exchange struct {
 func (p *httpProxy) ServeHTTP(w http.ResponseWriter, r *http.Request) { p.serve(w, r, nil) }
 
 func (p *httpProxy) serve(w http.ResponseWriter, r *http.Request, v *visit) {
+	p.load.heap.count()
 	p.load.open.Add(1)
 	defer p.load.open.Add(-1)
 	ctx, cancel := whileListening(r)

@@ -11,14 +11,18 @@ const (
 	maxHeaderBytes = 1 << 20
 	// mostStreams bounds the requests on one HTTP/2 connection. gRPC puts all of a client's calls on one.
 	mostStreams = 1000
+	// handoffQueue lets a burst of connections be accepted in one go. Handed over one by one, each would wait for its
+	// turn behind all the requests that are ready to run.
+	handoffQueue = 128
 )
 
-// workload is what a gateway has left to do once a successor has its listeners.
+// workload is what a gateway has to do, which after its retirement is what it has left.
 type workload struct {
 	// open counts listeners, connections and requests. An upgraded connection counts as its request.
 	open atomic.Int64
 	// leaving has each answer close its connection, so that the caller's next goes to the successor.
 	leaving atomic.Bool
+	heap    heapTuner
 }
 
 // httpServer speaks HTTP on the connections that it is handed.
@@ -45,23 +49,44 @@ func newHTTPServer(ctx context.Context, handler http.Handler, load *workload) *h
 	}}
 	s.server.Protocols.SetHTTP1(true)
 	s.server.Protocols.SetUnencryptedHTTP2(true)
-	s.handoff.conns = make(chan net.Conn)
+	s.handoff.conns = make(chan net.Conn, handoffQueue)
 	s.handoff.open, s.handoff.shut = context.WithCancel(ctx)
 	return s
 }
 
 func (s *httpServer) start() {
-	go func() { _ = s.server.Serve(s.handoff) }() // it returns when it is closed
+	go func() {
+		_ = s.server.Serve(s.handoff) // it returns when it is closed
+		s.dropQueued()
+	}()
 }
 
 func (s *httpServer) serve(conn net.Conn) {
 	s.load.open.Add(1)
 	select {
 	case s.handoff.conns <- conn:
+		if s.handoff.open.Err() != nil {
+			s.dropQueued()
+		}
 	case <-s.handoff.open.Done():
-		s.load.open.Add(-1)
-		_ = conn.Close()
+		s.drop(conn)
 	}
+}
+
+func (s *httpServer) dropQueued() {
+	for {
+		select {
+		case conn := <-s.handoff.conns:
+			s.drop(conn)
+		default:
+			return
+		}
+	}
+}
+
+func (s *httpServer) drop(conn net.Conn) {
+	_ = conn.Close()
+	s.load.open.Add(-1)
 }
 
 // shutDown closes each connection when it has no request, or when ctx ends.

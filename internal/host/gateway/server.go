@@ -21,7 +21,9 @@ func Serve(ctx context.Context, dir string) error {
 	// http.Transport would log what a backend sends out of turn, and no traffic may reach the disk.
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	log.SetOutput(io.Discard)
-	return newGateway(dir).serve(ctx)
+	g := newGateway(dir)
+	go g.load.heap.run(ctx)
+	return g.serve(ctx)
 }
 
 func (g *gateway) serve(ctx context.Context) error {
