@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -145,16 +146,28 @@ func (g *gateway) close() {
 	g.end()
 }
 
-// restore makes the routes' sockets and the local names' files again after their folder was deleted.
+// restore makes the routes' sockets and the local names' files again after the state folder was deleted.
 func (g *gateway) restore() error {
+	var errs []error
+	for id := range g.list() {
+		errs = append(errs, g.restoreSockets(id))
+	}
+	return errors.Join(append(errs, g.sites.Load().restoreLocal(g.dir))...)
+}
+
+// restoreSockets is also for a stack whose own folder alone was deleted.
+func (g *gateway) restoreSockets(stackID string) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for r := range g.routes {
+		if r.owner.Stack != stackID {
+			continue
+		}
 		if _, err := r.update(r.spec); err != nil {
 			return err
 		}
 	}
-	return g.sites.Load().restoreLocal(g.dir)
+	return nil
 }
 
 func (s *stackRoutes) keepUntilDrained(dropped []*backend) {

@@ -103,6 +103,9 @@ func (g *gateway) api() *http.ServeMux {
 	mux.Handle("GET /v1/stacks", background.Handle(func(*http.Request, none) (map[string][]Route, error) {
 		return g.list(), nil
 	}))
+	mux.Handle("POST /v1/restore", background.Handle(func(r *http.Request, _ none) (none, error) {
+		return none{}, g.restoreSockets(stackOf(r))
+	}))
 	mux.Handle("POST /v1/check", background.Handle(func(r *http.Request, sites []Site) (none, error) {
 		return none{}, toProblem(g.checkSites(stackOf(r), sites))
 	}))

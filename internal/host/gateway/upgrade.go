@@ -13,7 +13,8 @@ import (
 var upgrading sync.Mutex
 
 // Upgrade replaces a gateway of another version with one that has the routes of every stack. No port closes
-// meanwhile, and open connections stay with the old one until they end. Call it before any other change.
+// meanwhile, and open connections stay with the old one until they end. It also makes the stack's sockets again if
+// they have been deleted. Call it before any other change.
 func (c Client) Upgrade(ctx context.Context) error {
 	upgrading.Lock()
 	defer upgrading.Unlock()
@@ -31,6 +32,7 @@ func (c Client) Upgrade(ctx context.Context) error {
 		_ = own.Call(ctx, http.MethodGet, "/v1/routes", nil, &routes) // the daemon puts whichever are missing
 		err = c.replace(context.WithoutCancel(ctx), own, map[string][]Route{c.stack: routes})
 	}
+	_ = c.Call(ctx, http.MethodPost, c.path("restore"), nil, nil) // if a socket cannot be made again, the next Put says why
 	return err
 }
 

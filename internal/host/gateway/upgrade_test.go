@@ -124,3 +124,12 @@ func TestARecalledGatewayKeepsItsLocalNames(t *testing.T) {
 	check(t, err)
 	equal(t, ports, f.local)
 }
+
+func TestAStacksDeletedSocketsComeBackWhenItIsOpened(t *testing.T) {
+	t.Parallel()
+	f := start(t, stack.TCP, tcpBackend(t, greetAndEcho("a")))
+	f.route.Socket = filepath.Join(f.home.Stack(f.stack), "s")
+	check(t, errors.Join(f.Put(t.Context(), f.route), os.RemoveAll(f.home.Stack(f.stack)), f.Upgrade(t.Context())))
+	_, err := os.Stat(f.route.Socket)
+	check(t, err)
+}

@@ -53,7 +53,7 @@ const (
 type Failure struct {
 	Cause Cause `json:"cause"`
 	// Problem is the type of RFC 8555 for Refused, without "urn:ietf:params:acme:error:": "dns", "connection",
-	// "unauthorized", "rateLimited" and so on.
+	// "rateLimited" and so on.
 	Problem string `json:"problem,omitempty"`
 	// Detail is in the words of the authority or the system. Escape it before it is printed.
 	Detail string    `json:"detail,omitempty"`
