@@ -17,7 +17,7 @@ func (x *executor) awaitSites(nodes []*node) {
 	namer, ok := x.stack.target.(target.Namer)
 	request := x.op.request
 	// What tutti does unasked, as after a reboot or a failed `up`, must not fail on a network that is not there yet.
-	if !ok || x.halted.Err() != nil || request.Cause != "" || request.Plan.Prepare != "" || x.op.undoes(x.plan) {
+	if !ok || x.halted.Err() != nil || request.Cause != "" || request.Kind == Down || request.Plan.Prepare != "" || x.op.undoes(x.plan) {
 		return
 	}
 	exposed := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool {
@@ -30,7 +30,13 @@ func (x *executor) awaitSites(nodes []*node) {
 			task := x.op.journal.Add(stack.Task{Name: url, Parent: n.task.State().ID})
 			reporter := task.Reporter()
 			reporter.Warn = n.task.Reporter().Warn
-			return reporter, func(err error) { _ = task.Settle(err, "checked") }
+			return reporter, func(err error) {
+				if _, failed := errors.AsType[*stack.Failure](err); failed {
+					task.End(stack.OutcomeFailed, "failed") // its service's task says why
+				} else {
+					_ = task.Settle(err, "checked")
+				}
+			}
 		})
 		return nil
 	})

@@ -181,5 +181,6 @@ func (op *operation) tryPlace(ctx context.Context, wanted *stack.Stack, options 
 	placed.Services = maps.Clone(wanted.Services)
 	delete(placed.Services, op.request.Plan.Prepare)
 	options.Move, options.Lenient = op.request.AutoPorts && !options.Lenient, options.Lenient || op.request.Plan.NoStart
+	options.Ahead = op.request.Kind == Down // what is started for a provider's sake opens no site
 	return op.stack.place(ctx, &placed, options)
 }

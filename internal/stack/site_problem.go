@@ -57,7 +57,7 @@ type SiteProblem struct {
 func (p SiteProblem) Failure(service string) *Failure {
 	reason, next := p.words(service)
 	if detail := text.OneLine(p.Detail); p.ByAuthority {
-		reason += "; the authority refused a certificate: " + detail
+		reason += "; the authority says: " + detail
 	} else if detail != "" {
 		reason += ": " + detail
 	}
@@ -78,7 +78,7 @@ const thenUp = ", then run `tutti up`"
 
 func (p SiteProblem) words(service string) (reason, next string) {
 	host, port := p.Site.Host, "port "+strconv.Itoa(p.Port)
-	pointHere := "point the DNS records (A and AAAA) of " + host + " at this machine's public address"
+	pointHere := "point the DNS records (A and AAAA) of " + host + " at this server's public address"
 	switch p.Cause {
 	case DNSNowhere:
 		return "DNS gives no address for " + host, pointHere + thenUp
@@ -87,14 +87,14 @@ func (p SiteProblem) words(service string) (reason, next string) {
 		if p.Answered || p.ByAuthority {
 			return reason + ", where another server answers", pointHere + thenUp
 		}
-		return reason + ", which is none of this machine's addresses and where " + port + " is closed",
+		return reason + ", which is none of this server's addresses and where " + port + " is closed",
 			pointHere + ", or if it is that already, open and forward " + port + " there" + thenUp
 	case PortClosed:
 		if p.ByAuthority {
-			return "the ports " + p.Site.Listen.String() + " are closed from outside",
-				"open the ports 80 and 443 in the firewall, and have them lead to the gateway's on this machine" + thenUp
+			return "its ports are closed from outside",
+				"open port 80 and port 443 in the firewall, and have them lead to the gateway's ports " + p.Site.Listen.String() + thenUp
 		}
-		return port + " is closed at " + p.Address + ", which is this machine", "open " + port + " in the firewall, and in any router before it" + thenUp
+		return port + " is closed at " + p.Address + ", which is this server", "open " + port + " in the firewall, and in any router before it" + thenUp
 	case PortTaken:
 		return port + " is taken by " + p.Holder, "free that port, or move the gateway's with the target's `listen`" + thenUp
 	case PortDenied:
@@ -103,21 +103,21 @@ func (p SiteProblem) words(service string) (reason, next string) {
 			return reason, move
 		}
 		const file = "/etc/sysctl.d/50-tutti.conf"
-		return reason, fmt.Sprintf("on that machine, run once: sudo sh -c 'echo net.ipv4.ip_unprivileged_port_start=%d > %s && sysctl -p %s' (or %s)",
+		return reason, fmt.Sprintf("on this server, run once: sudo sh -c 'echo net.ipv4.ip_unprivileged_port_start=%d > %s && sysctl -p %s' (or %s)",
 			min(p.Port, p.Site.Listen.HTTPPort()), file, file, move)
 	case SiteTaken:
 		return "its host name and path belong to " + p.Holder, "give one of them another host or path, or take that stack down"
 	case AuthorityRefused:
 		return "the authority refused a certificate for " + host, "fix what it names, or give `tls` a pair of files" + thenUp
 	case OrderFailed:
-		return "no certificate could be ordered from " + cmp.Or(p.Site.ACME.Directory, "Let's Encrypt"), "check the target's `acme`, and that this machine reaches the authority" + thenUp
+		return "no certificate could be ordered from " + cmp.Or(p.Site.ACME.Directory, "Let's Encrypt"), "check the target's `acme`, and that this server reaches the authority" + thenUp
 	case OrderPending:
 		return "the authority has not issued its certificate yet", "the order goes on; `tutti why` tells how it ends"
 	case BadCertificate:
 		if reason = "its certificate is not valid"; p.Site.TLS.Mode == TLSFromFile {
 			return reason, "put a valid certificate for " + host + " and its key in the files that `tls` names" + thenUp
 		}
-		return reason, "check this machine's clock and the target's `acme`" + thenUp
+		return reason, "check this server's clock and the target's `acme`" + thenUp
 	case NoAnswer:
 		return service + " gives no HTTP answer on " + p.Backend, "have it listen there on 0.0.0.0, or name its port in the key under `expose`; `tutti logs " + service + "` has its log"
 	}

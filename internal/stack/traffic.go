@@ -119,6 +119,8 @@ func (s *Service) UnrecordedTraffic() (notes []string, err error) {
 	switch {
 	case recorded:
 		return notes, nil
+	case len(s.Sites) > 0, s.NamesAsked:
+		return append(notes, "only the requests to the host names of "+s.Name+" are recorded, not those to its ports"), nil
 	case len(notes) > 0:
 		return nil, Invalidf("%s", notes[0])
 	case len(s.Tutti.Endpoints) > 0:

@@ -179,7 +179,7 @@ type PlaceOptions struct {
 	Move bool
 	// Lenient overlooks taken ports, for a command that starts nothing.
 	Lenient bool
-	// Ahead settles the endpoints of a service that is not about to start, and none of its names.
+	// Ahead settles only the ports, and no names, as for a service that is not about to start.
 	Ahead bool
 	// DryRun remembers nothing.
 	DryRun bool

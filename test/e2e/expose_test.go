@@ -134,12 +134,12 @@ func TestEngineUpdatesAnExposedContainerWithoutLoss(t *testing.T) {
 	load.finish(t)
 
 	// Where this machine reaches containers, one stands for another server on the gateway's port.
+	if engine := os.Getenv("LAB_ENGINE"); engine == "" || engine == "rootless" {
+		return
+	}
 	stranger := p.other("docker", "run", "-d", "--rm", "--init", "busybox", "httpd", "-f", "-p", strconv.Itoa(p.http))
 	t.Cleanup(func() { p.other("docker", "rm", "-f", stranger) })
 	address := p.other("docker", "inspect", "-f", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", stranger)
-	if os.Getenv("LAB_ENGINE") == "" || os.Getenv("LAB_ENGINE") == "rootless" {
-		return
-	}
 	p.setHosts(address + " shop.test")
 	eventually(t, func() error {
 		if why := moved.run("why").stdout; !strings.Contains(why, "DNS points shop.test elsewhere, at "+address+", where another server answers") {
@@ -149,4 +149,29 @@ func TestEngineUpdatesAnExposedContainerWithoutLoss(t *testing.T) {
 	})
 	moved.try("up", "-d").exits(1).says("DNS points shop.test elsewhere")
 	moved.blames("web", "dns-elsewhere")
+}
+
+func TestExposeTakesTheImagesPortEvenWhereAddressesAreHidden(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t).behindProxy("127.0.0.1", asDesktop).goPublic("127.0.0.1 shop.test")
+	p.compose(`
+	services:
+	  web: {image: nginx, x-tutti: {ready_timeout: 2m}}` + exposing("web: {host: shop.test, tls: off}"))
+	p.run("up", "-d")
+	published := p.other("docker", "port", p.instance("web").ID)
+	equal(t, published, strings.HasPrefix(published, "80/tcp -> 127.0.0.1:") && !strings.Contains(published, "\n"), true)
+	p.run("plan", "--exit-code")
+}
+
+func TestExposeFailsOnAServiceThatSpeaksNoHTTP(t *testing.T) {
+	t.Parallel()
+	p := newProject(t).goPublic("127.0.0.1 shop.test")
+	// Its check passes, but nothing listens on the port that is exposed.
+	p.compose(`
+	services:
+	  web:
+	    command: [$SERVER]
+	    x-tutti: {process: true, endpoints: {http: {port_env: PORT}, mute: {port_env: MUTE}}, ready: {http: /healthz, endpoint: http}, ready_timeout: 10s}` +
+		exposing("web.mute: {host: shop.test, tls: off}"))
+	p.try("up", "-d").exits(1).says("web gives no HTTP answer on its endpoint mute")
 }

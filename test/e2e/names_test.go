@@ -107,6 +107,8 @@ func TestEngineNamesPortsAndLetsContainersCallThem(t *testing.T) {
 	name := p.service("web").Names[0]
 	equal(t, "from this machine", strings.Fields(p.curl(name))[0], "web")
 	p.run("exec", "-T", "web", "wget", "-qO-", name).says("web ")
+	p.run("exec", "-T", "web", "wget", "-qO-", "--header", "Host: web."+p.name+".localhost", strings.Replace(name, "web."+p.name+".localhost", "local-names", 1)).says("web ")
+	p.run("traffic", "web").says("GET", "not those to its ports")
 	p.run("plan", "--names", "--exit-code")
 
 	p.run("down")

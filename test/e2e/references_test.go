@@ -129,25 +129,27 @@ func TestEnvFormats(t *testing.T) {
 }
 
 // Docker Desktop cannot run here. Its engine is a local one whose machine has another name.
+// asDesktop has an engine behind a proxy say that it runs in a virtual machine.
+func asDesktop(w http.ResponseWriter, r *http.Request) bool {
+	if !strings.HasSuffix(r.URL.Path, "/info") {
+		return false
+	}
+	w.Header().Set("Content-Type", "application/json")
+	fmt.Fprint(w, `{"Name": "docker-desktop", "OperatingSystem": "Docker Desktop", "LoggingDriver": "json-file"}`)
+	return true
+}
+
 func TestReferencesOnEnginesThatCannotRelay(t *testing.T) {
 	t.Parallel()
-	elsewhere := func(w http.ResponseWriter, r *http.Request) bool {
-		if !strings.HasSuffix(r.URL.Path, "/info") {
-			return false
-		}
-		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(w, `{"Name": "docker-desktop", "OperatingSystem": "Docker Desktop", "LoggingDriver": "json-file"}`)
-		return true
-	}
 	file := "services:" + hostServer("api", "api", "") + `
 		  box: {<<: *base, command: [sleep, "600"], x-tutti: {environment: {API: "{{api.url}}"}}}`
 
-	desktop := newDockerProject(t).behindProxy("127.0.0.1", elsewhere)
+	desktop := newDockerProject(t).behindProxy("127.0.0.1", asDesktop)
 	desktop.compose(file)
 	desktop.run("up", "-d")
 	equal(t, "the address", desktop.variable("box", "API"), fmt.Sprint("http://host.docker.internal:", desktop.service("api").Endpoints["http"].Port))
 
-	remote := newDockerProject(t).behindProxy("0.0.0.0", elsewhere)
+	remote := newDockerProject(t).behindProxy("0.0.0.0", asDesktop)
 	remote.compose(file)
 	remote.try("up", "-d").exits(2).says("box.x-tutti.environment.API", "remote engine", "use an engine on this machine")
 	equal(t, "stacks", remote.stacks(), "")

@@ -28,7 +28,7 @@ type placement struct {
 	// Bridged holds the ports of its bridge, likewise.
 	Bridged map[string]forward `json:"bridged,omitempty"`
 
-	// Named holds what is served by host name, by endpoint or by the number of a port, until the service is removed.
+	// Named holds what is served by host name, by endpoint or by the number of a port, until it is released.
 	// Stack is then the id of its stack, by which others know the owner. Routable is set where this machine reaches
 	// the containers' own addresses. Broken holds what the last checks of its sites have found.
 	Named    map[string]named              `json:"named,omitempty"`

@@ -274,7 +274,7 @@ func (r *router) set(ctx context.Context, service string, open bool) error {
 	return r.sync(ctx, service)
 }
 
-// release is close for a service that has been removed, whose names another may then have.
+// release is close for a service that has left the file or whose stack is down, whose names another may then have.
 func (r *router) release(ctx context.Context, service string) error {
 	return errors.Join(r.change(service, func(p *placement) { p.setNames("", nil, false) }), r.close(ctx, service))
 }

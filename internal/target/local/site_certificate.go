@@ -2,6 +2,7 @@ package local
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"tutti/internal/host/gateway/certs"
@@ -51,4 +52,29 @@ func certificateProblem(site stack.Site, status certs.Status, now time.Time) *st
 		}
 	}
 	return problem
+}
+
+// certificate asks the gateway for the state of a site's certificate, and remembers that for SiteFailure.
+func (t *Target) certificate(ctx context.Context, site servedSite, ask func(context.Context, string) (certs.Status, error)) certs.Status {
+	status, err := ask(ctx, site.Host)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err == nil {
+		t.certificates[site.Host] = status
+	}
+	return t.certificates[site.Host]
+}
+
+func (t *Target) knownCertificate(host string) certs.Status {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.certificates[host]
+}
+
+// leafOf returns the certificate that is served, in DER, or nil.
+func leafOf(status certs.Status) []byte {
+	if len(status.Chain) == 0 {
+		return nil
+	}
+	return status.Chain[0]
 }

@@ -69,11 +69,11 @@ func (t *Target) RecheckSites(ctx context.Context, service string) {
 
 // recheck keeps what was known of a site whose check runs out of time.
 func (t *Target) recheck(ctx context.Context, service string, sites []servedSite, limit time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	if backends, _ := t.backends(service, t.routes.placement(service).keyOf(append(sites, servedSite{})[0])); len(backends) == 0 {
+	if !slices.ContainsFunc(t.view.Replicas(service), func(i stack.Instance) bool { return i.Serves(time.Now()) }) {
 		return // the service's own state says more
 	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
 	if slices.ContainsFunc(sites, func(site servedSite) bool { return t.routes.refusal(site.place()) != nil }) {
 		_ = t.routes.sync(ctx, service) // it notes what is still refused
 	}
@@ -111,17 +111,6 @@ func (t *Target) refreshSites(ctx context.Context) {
 	})
 }
 
-// certificate asks the gateway for the state of a site's certificate, and remembers that for SiteFailure.
-func (t *Target) certificate(ctx context.Context, site servedSite, ask func(context.Context, string) (certs.Status, error)) certs.Status {
-	status, err := ask(ctx, site.Host)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if err == nil {
-		t.certificates[site.Host] = status
-	}
-	return t.certificates[site.Host]
-}
-
 // noteSite stores how a check has ended, so that a site which was broken is not taken for sound by the next daemon.
 func (t *Target) noteSite(service string, site servedSite, problem *stack.SiteProblem) {
 	err := t.routes.change(service, func(p *placement) {
@@ -149,10 +138,7 @@ func (t *Target) SiteFailure(service string) *stack.Failure {
 		if refusal := t.routes.refusal(site.place()); refusal != nil && problem == nil {
 			_, problem = refusedSite([]servedSite{site}, refusal)
 		}
-		t.mu.Lock()
-		status, known := t.certificates[site.Host]
-		t.mu.Unlock()
-		if problem == nil && known && site.Secure() && status.State != certs.None {
+		if status := t.knownCertificate(site.Host); problem == nil && site.Secure() && cmp.Or(status.State, certs.None) != certs.None {
 			problem = certificateProblem(site.Site, status, time.Now())
 		}
 		if problem != nil && p.Open {
@@ -228,7 +214,10 @@ func (c siteCheck) checkWay(ctx context.Context, addresses []string) *stack.Site
 		return nil // the state of the certificate says that there is no gateway
 	}
 	for i, visit := range visits {
-		if visit.By == readiness.Nobody && isOpenAt(ctx, visit.Address, c.site.Listen.HTTPSPort()) {
+		if visit.By != readiness.Nobody {
+			continue
+		}
+		if visits[i].Port = c.site.Listen.HTTPSPort(); isOpenAt(ctx, visit.Address, visits[i].Port) {
 			visits[i].By = readiness.Route
 		}
 	}
@@ -268,12 +257,9 @@ func (c siteCheck) verify(ctx context.Context, visit readiness.Visit) error {
 		return nil
 	}
 	against := func(status certs.Status) error {
-		return readiness.VerifyHandshake(c.site.Site, visit.Chain, append(status.Chain, nil)[0], nil, time.Now())
+		return readiness.VerifyHandshake(c.site.Site, visit.Chain, leafOf(status), nil, time.Now())
 	}
-	c.mu.Lock()
-	before := c.certificates[c.site.Host]
-	c.mu.Unlock()
-	if against(before) == nil {
+	if against(c.knownCertificate(c.site.Host)) == nil {
 		return nil
 	}
 	return against(c.certificate(ctx, c.site, c.routes.gateway.Certificate))

@@ -42,7 +42,7 @@ func describeLookUp(err error) string {
 	case dns.IsNotFound:
 		return ""
 	}
-	return "this machine's resolver failed: " + dns.Err
+	return "the resolver failed: " + dns.Err
 }
 
 // visitAll sends one request for the site to each address. It fails only if the gateway cannot be asked for a probe.
@@ -104,10 +104,7 @@ func (c siteCheck) visit(ctx context.Context, probe gateway.Probe, address strin
 }
 
 func (c siteCheck) isOwnCertificate(v readiness.Visit) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	held := c.certificates[c.site.Host].Chain
-	return len(v.Chain) > 0 && len(held) > 0 && slices.Equal(v.Chain[0].Raw, held[0])
+	return len(v.Chain) > 0 && slices.Equal(v.Chain[0].Raw, leafOf(c.knownCertificate(c.site.Host)))
 }
 
 func dial(ctx context.Context, address string, port int) (net.Conn, error) {

@@ -68,9 +68,6 @@ func (t *Target) closeUnserved(ctx context.Context, service string) error {
 	if slices.ContainsFunc(t.view.Replicas(service), stack.Instance.Live) || t.routes.placement(service).Diverted {
 		return nil
 	}
-	if len(t.view.Replicas(service)) == 0 {
-		return cmp.Or(t.closeRelay(ctx, service), t.routes.release(ctx, service))
-	}
 	return cmp.Or(t.closeRelay(ctx, service), t.routes.close(ctx, service))
 }
 
