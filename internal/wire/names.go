@@ -18,6 +18,9 @@ func (w World) NamesBridge(project stack.Project, consumers []*stack.Service, po
 		Name: target.NamesBridge, Optional: true, Ports: map[string]target.Forward{},
 		Networks: map[string]types.NetworkConfig{}, Attachments: map[string]*types.ServiceNetworkConfig{},
 	}
+	if project.Confined { // an app must not reach the user's other stacks, which are on loopback for that reason
+		return b, false
+	}
 	var hosts, named, claimed []string
 	wanted := false
 	for _, spec := range w.Specs {

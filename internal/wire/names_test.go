@@ -25,15 +25,16 @@ func TestOnlyStacksThatMayCallANameGetItsRelay(t *testing.T) {
 	sealed := container("client", func(s *stack.Service) { s.Networks["default"] = types.NetworkConfig{Internal: true} })
 	host := &stack.Service{Name: "web", Tutti: stack.Extension{Process: &stack.HostCommand{}, Endpoints: web.Tutti.Endpoints}}
 	for what, c := range map[string]struct {
-		services []*stack.Service
-		onServer bool
-		want     []string
+		services      []*stack.Service
+		onServer, app bool
+		want          []string
 	}{
 		"no names":                       {services: []*stack.Service{plain}},
 		"a lone service":                 {services: []*stack.Service{web}},
 		"a lone service that asks":       {services: []*stack.Service{asked}, want: own},
 		"another container":              {services: []*stack.Service{web, plain}, want: own},
 		"on a server":                    {services: []*stack.Service{web, plain}, onServer: true},
+		"a catalog's app":                {services: []*stack.Service{asked, plain}, app: true},
 		"an internal network":            {services: []*stack.Service{host, sealed}},
 		"another stack's name":           {services: []*stack.Service{calling("https://id.auth.localhost:12001/")}, want: []string{"id.auth.localhost"}},
 		"a name of the user's own proxy": {services: []*stack.Service{calling("http://id.auth.localhost:8080/")}},
@@ -43,7 +44,7 @@ func TestOnlyStacksThatMayCallANameGetItsRelay(t *testing.T) {
 			w.Specs[s.Name] = s
 		}
 		ports := func() map[string]int { return map[string]int{"http": 12000, "https": 12001} }
-		b, needed := w.NamesBridge(stack.Project{Name: "shop", OnServer: c.onServer}, c.services, ports)
+		b, needed := w.NamesBridge(stack.Project{Name: "shop", OnServer: c.onServer, Confined: c.app}, c.services, ports)
 		if got := stack.Value(b.Attachments["default"]).Aliases; needed != (c.want != nil) || !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v and %v, want %v", what, needed, got, c.want)
 		}

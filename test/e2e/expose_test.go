@@ -171,7 +171,7 @@ func TestExposeFailsOnAServiceThatSpeaksNoHTTP(t *testing.T) {
 	services:
 	  web:
 	    command: [$SERVER]
-	    x-tutti: {process: true, endpoints: {http: {port_env: PORT}, mute: {port_env: MUTE}}, ready: {http: /healthz, endpoint: http}, ready_timeout: 10s}` +
+	    x-tutti: {process: true, endpoints: {http: {port_env: PORT}, mute: {port_env: MUTE}}, ready: {http: /healthz, endpoint: http}}` +
 		exposing("web.mute: {host: shop.test, tls: off}"))
 	p.try("up", "-d").exits(1).says("web gives no HTTP answer on its endpoint mute")
 }
