@@ -145,7 +145,7 @@ func (c *Client) Stats(ctx context.Context, ref core.Ref, selection core.Selecti
 // format has, such as commands and labels.
 func (c *Client) Status(ctx context.Context, ref core.Ref, selection core.Selection, details bool) (core.Status, error) {
 	status, err := ask[core.Status](ctx, c, http.MethodGet, stackPath(ref, "", selectionParams(selection), unmaskParams{Details: details}), nil)
-	c.remote.locate(&status.Target, &status.Engine)
+	c.remote.locateStatus(&status)
 	return status, err
 }
 

@@ -9,7 +9,9 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 
 	"tutti/internal/core"
 	"tutti/internal/host/background"
@@ -44,6 +46,17 @@ func NewRemoteClient(remote Remote) *Client {
 func (r *Remote) locate(target, engine *string) {
 	if r != nil && *target == string(stack.Local) {
 		*target, *engine = string(stack.SSH), r.Engine
+	}
+}
+
+// locateStatus also drops the links that only a browser on the server could open.
+func (r *Remote) locateStatus(status *core.Status) {
+	if r == nil {
+		return
+	}
+	r.locate(&status.Target, &status.Engine)
+	for i, service := range status.Services {
+		status.Services[i].Links = slices.DeleteFunc(service.Links, func(link string) bool { return strings.Contains(link, ".localhost:") })
 	}
 }
 

@@ -248,6 +248,7 @@ func (t *attachment) verdict(ctx context.Context) error {
 	if len(explanation.Causes) == 0 {
 		return nil
 	}
+	t.aim(&explanation.Diagnosis)
 	t.console.say("\n" + describeDiagnosis(t.console.err, explanation.Diagnosis, 0))
 	return exitCode(exitFailed)
 }

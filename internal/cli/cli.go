@@ -76,8 +76,8 @@ func (a *app) rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := &cobra.Command{
 		Use:   "tutti",
-		Short: "Run a Compose file as containers, as host processes or on Kubernetes",
-		Long:  "tutti runs a Compose file as containers, as host processes or on Kubernetes.\nIt does not say \"up\" until that is true, and says why when it is not.",
+		Short: "Run a Compose file as containers, as host processes, on a server or on Kubernetes",
+		Long:  "tutti runs a Compose file as containers, as host processes, on a server or on Kubernetes.\nIt does not say \"up\" until that is true, and says why when it is not.",
 		Example: `  tutti up -d                  start the stack, and return when it is ready
   tutti why                    explain whatever is not ready
   tutti -f other.yaml logs -f  follow another file's logs`,

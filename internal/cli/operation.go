@@ -94,6 +94,7 @@ func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
 	})
 	final.Tasks, final.Notices = tasks, notices
 	p.wanted.Advise(final.Diagnosis)
+	p.app.aim(final.Diagnosis)
 	if p.app.endTurn(p.sent.ID); err != nil && p.app.lostServer() != nil {
 		err = fmt.Errorf("%w\nThe `%s` goes on there, and the next command shows how it has ended.", p.app.lostServer(), p.sent.Kind) //nolint:revive,staticcheck // it ends in a sentence
 	}

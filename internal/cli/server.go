@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -54,7 +55,7 @@ func (a *app) reachServer(ctx context.Context) error {
 		a.console.warn(text.Escape("on " + settings.Destination + ", " + line))
 	}
 	for _, unseen := range link.Unseen {
-		a.console.warn(text.Escape(describeUnseen(unseen)))
+		a.console.warn(text.Escape(a.aimed(describeUnseen(unseen))))
 	}
 	return nil
 }
@@ -62,7 +63,7 @@ func (a *app) reachServer(ctx context.Context) error {
 func describeUnseen(op server.Unseen) string {
 	subject := fmt.Sprintf("the `%s` of %s by %s, %s ago, was cut off from its command and", op.Kind, op.Stack, op.Who, age(time.Since(op.Began)))
 	switch {
-	case !op.Outcome.Final():
+	case !op.Over():
 		return subject + " is still running on the server; `tutti ps` shows how far it is"
 	case op.Outcome == stack.OutcomeSucceeded && op.Revision > 0:
 		return fmt.Sprintf("%s has succeeded, as revision %d", subject, op.Revision)
@@ -72,6 +73,27 @@ func describeUnseen(op server.Unseen) string {
 		return subject + " has failed: " + text.OneLine(op.Error)
 	}
 	return fmt.Sprintf("%s was %s: %s", subject, op.Outcome, text.OneLine(op.Error))
+}
+
+// aim makes the commands in a diagnosis go to the server too. Without the flag they would be about this machine's stack.
+func (a *app) aim(diagnosis *stack.Diagnosis) {
+	if a.server == nil || diagnosis == nil {
+		return
+	}
+	for i, cause := range diagnosis.Causes {
+		diagnosis.Causes[i].Next = a.aimed(cause.Next)
+	}
+}
+
+func (a *app) aimed(advice string) string {
+	if a.server == nil {
+		return advice
+	}
+	command := "tutti --target " + a.server.Link.Target.Name + " "
+	if rest, ok := strings.CutPrefix(advice, "tutti "); ok {
+		advice = command + rest
+	}
+	return strings.ReplaceAll(advice, "`tutti ", "`"+command)
 }
 
 // lostServer is nil unless the command has a server, and the link to it has ended.

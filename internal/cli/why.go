@@ -26,6 +26,8 @@ func (a *app) whyCommand() *cobra.Command {
 		RunE: a.runOnStack(func(ctx context.Context, at intent.Place, services []string) error {
 			explanation, err := a.client.Why(ctx, at.Ref, core.Selection{Services: services})
 			if err == nil {
+				a.aim(&explanation.Diagnosis)
+				a.aim(&stack.Diagnosis{Causes: explanation.Crashed})
 				err = a.printExplanation(explanation, services)
 			}
 			if err == nil && withCode && !explanation.OK {
@@ -44,9 +46,9 @@ func (a *app) printExplanation(explanation core.Explanation, services []string) 
 	case a.json:
 		return printJSON(explanation)
 	case explanation.Services == 0 && len(services) > 0:
-		fmt.Printf("%s has not been started. Next: tutti up %s\n", text.List(services), strings.Join(services, " "))
+		fmt.Printf("%s has not been started. Next: %s %s\n", text.List(services), a.aimed("tutti up"), strings.Join(services, " "))
 	case explanation.Services == 0:
-		fmt.Printf("%s is not up. Next: tutti up\n", explanation.Stack)
+		fmt.Printf("%s is not up. Next: %s\n", explanation.Stack, a.aimed("tutti up"))
 	case explanation.OK && len(explanation.Crashed) == 0:
 		fmt.Printf("%s nothing is wrong: %s ready, running or completed\n", out.paint(green, "✓"), count)
 	case explanation.OK:

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -18,9 +19,9 @@ var webPorts = []int{80, 3000, 4200, 5000, 5173, 8000, 8080, 8081, 8888, 9000, 9
 // is in brackets.
 func (s ServiceStatus) Reachable(engineHost string) []string {
 	var addresses []string
-	remote := ""
+	remote, onServer := "", false
 	if host, err := url.Parse(engineHost); err == nil {
-		remote = host.Hostname()
+		remote, onServer = host.Hostname(), host.Scheme == "ssh"
 	}
 	if s.State == stack.Completed {
 		return nil
@@ -52,6 +53,11 @@ func (s ServiceStatus) Reachable(engineHost string) []string {
 			if !slices.Contains(addresses, address) {
 				addresses = append(addresses, address)
 			}
+		}
+	}
+	for i, address := range addresses {
+		if onServer && strings.Contains(address, "127.0.0.1:") && address[0] != '(' {
+			addresses[i] = "(" + address + " on the server)"
 		}
 	}
 	return addresses

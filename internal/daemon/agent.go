@@ -32,7 +32,8 @@ func RunAgent(ctx context.Context, version string) error {
 		hello.Engine = &engine
 	}
 	open := sync.OnceValues(func() (*docker.Driver, error) { return OpenEngine(ctx, stack.Value(hello.Engine), "") })
-	agent := &server.Agent{Hello: hello, Daemon: api.NewClient(dir, hello.Env), Transfers: ship.Handler(dir.Shipped(), stack.Server{Home: hello.Home}.Projects(), engine)}
+	receiver := ship.Handler(dir.Shipped(), stack.Server{Home: hello.Home}.Projects(), engine)
+	agent := &server.Agent{Hello: hello, Daemon: api.NewClient(dir, hello.Env), Transfers: receiver, KeepImage: receiver.HasImage}
 	agent.HasImage = func(ctx context.Context, name string) (bool, error) {
 		driver, err := open()
 		if err != nil {

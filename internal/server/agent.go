@@ -36,14 +36,16 @@ type Agent struct {
 	Daemon Daemon
 	// Transfers answers the calls that are not the agent's own.
 	Transfers http.Handler
-	// HasImage asks the server's engine.
-	HasImage func(ctx context.Context, name string) (bool, error)
+	// HasImage asks the server's engine. KeepImage also keeps the image for as long as the agent lives.
+	HasImage, KeepImage imageQuestion
 
 	// behind holds what each stream is joined to, by the stream's id.
 	behind sync.Map
 	// turns holds how to end each turn, by its operation.
 	turns sync.Map
 }
+
+type imageQuestion func(ctx context.Context, name string) (there bool, _ error)
 
 // ErrUpgrade says that the laptop has a later tutti. The agent's process has to exit with ExitToUpgrade.
 var ErrUpgrade = errors.New("a later tutti is on its way")
@@ -92,7 +94,7 @@ func (a *Agent) forgetShown() {
 		a.home().TakePendingWarnings()
 	}
 	for _, shown := range a.Unseen {
-		if shown.Outcome.Final() {
+		if shown.Over() {
 			a.dropMark(shown.ID)
 		}
 	}

@@ -24,14 +24,14 @@ func (l *Link) NoteBuilt(ctx context.Context, built map[string]string) error {
 	return l.call(ctx, "/builds", built, nil)
 }
 
-func (a *Agent) built(ctx context.Context, keys []string) (map[string]string, error) {
+func (a *Agent) built(ctx context.Context, keys []string, has imageQuestion) (map[string]string, error) {
 	built := map[string]string{}
 	for _, key := range keys {
 		name, err := os.ReadFile(a.path("builds", key))
 		if err != nil {
 			continue
 		}
-		if there, err := a.HasImage(ctx, string(name)); err != nil {
+		if there, err := has(ctx, string(name)); err != nil {
 			return nil, err
 		} else if there {
 			built[key] = string(name)
@@ -51,7 +51,7 @@ func (a *Agent) noteBuilt(ctx context.Context, built map[string]string) error {
 			earlier = append(earlier, entry.Name())
 		}
 	}
-	if _, err := a.built(ctx, earlier); err != nil {
+	if _, err := a.built(ctx, earlier, a.HasImage); err != nil {
 		return err
 	}
 	for key, name := range built {

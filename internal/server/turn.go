@@ -56,6 +56,11 @@ type Unseen struct {
 	Who string `json:"who"`
 }
 
+// Over is false also for an operation that a daemon has left for the next to finish, which has no error yet.
+func (u Unseen) Over() bool {
+	return u.Outcome.Final() && (u.Outcome != stack.OutcomeInterrupted || u.Error != "")
+}
+
 // abandonTurns leaves their marks, for the next command to tell of.
 func (a *Agent) abandonTurns() {
 	for _, end := range a.turns.Range {
@@ -76,7 +81,9 @@ func (a *Agent) addProjectRoutes(mux *http.ServeMux) {
 		}
 		return none{}, nil
 	}))
-	mux.Handle("POST /builds/find", background.Handle(func(r *http.Request, keys []string) (map[string]string, error) { return a.built(r.Context(), keys) }))
+	mux.Handle("POST /builds/find", background.Handle(func(r *http.Request, keys []string) (map[string]string, error) {
+		return a.built(r.Context(), keys, a.KeepImage)
+	}))
 	mux.Handle("POST /builds", background.Handle(func(r *http.Request, built map[string]string) (none, error) {
 		return none{}, a.home().Explain(a.noteBuilt(r.Context(), built))
 	}))
@@ -114,7 +121,7 @@ func (a *Agent) begin(ctx context.Context, turn Turn) (admission Admission, err 
 			return admission, err
 		}
 	}
-	if admission.Built, err = a.built(ctx, turn.Builds); err == nil {
+	if admission.Built, err = a.built(ctx, turn.Builds, a.KeepImage); err == nil {
 		a.turns.Store(turn.Operation, end)
 	}
 	admission.SetUp = a.home().IsServer()

@@ -33,6 +33,16 @@ func (m *manual) next(holding string) string {
 	return example
 }
 
+// copyShop makes the project a copy of the example, whose programs can be compiled there.
+func (p *project) copyShop() {
+	must(p.t, os.CopyFS(p.dir, os.DirFS("../../examples/shop")))
+	for _, name := range []string{"go.mod", "go.sum"} {
+		content, err := os.ReadFile("../../" + name)
+		must(p.t, err)
+		p.write(name, string(content))
+	}
+}
+
 func TestShopGoesToAClusterAsTheManualSays(t *testing.T) {
 	t.Parallel()
 	p, registry := newBuildingProject(t)
@@ -40,12 +50,7 @@ func TestShopGoesToAClusterAsTheManualSays(t *testing.T) {
 	t.Cleanup(func() {
 		p.kubectl("delete", "namespace", p.name+"-billing", p.name+"-mail", "--ignore-not-found", "--wait=false")
 	})
-	must(t, os.CopyFS(p.dir, os.DirFS("../../examples/shop")))
-	for _, name := range []string{"go.mod", "go.sum"} {
-		content, err := os.ReadFile("../../" + name)
-		must(t, err)
-		p.write(name, string(content))
-	}
+	p.copyShop()
 	for _, name := range []string{"compose.yaml", "billing/compose.yaml"} {
 		p.write(name, strings.Replace(p.read(name), "type: kubernetes\n", "type: kubernetes\n      storage: {class: "+class+"}\n", 1))
 	}
@@ -99,5 +104,5 @@ func TestShopGoesToAClusterAsTheManualSays(t *testing.T) {
 	for _, namespace := range []string{p.name, p.name + "-billing", p.name + "-mail"} {
 		equal(t, "what is left in "+namespace, p.kubectl("get", "deployments,jobs,services,secrets,pvc,ingresses", "--output=name", "--namespace", namespace), "")
 	}
-	equal(t, "examples that were not run", len(page.examples), 0)
+	equal(t, "examples that were not run, but for the server's", len(page.examples), 1)
 }

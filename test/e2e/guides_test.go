@@ -64,6 +64,12 @@ func newGuide(t *testing.T, file string) *guide {
 			"class: standard", "class: " + class, "class standard", "class " + class,
 		}
 		t.Cleanup(func() { g.try("--target", "prod", "down", "-v", "--yes", "-t", "0") })
+	} else if strings.Contains(g.text, "type: ssh") {
+		g.project = newPublicProject(t).with("TUTTI_TARGET=")
+		swaps = []string{
+			"deploy@example.com", os.Getenv("LAB_SERVER"), "storefront.example.com", g.name + ".lab.test", "/home/deploy/.local/state/tutti", "/home/deploy/" + g.name,
+			"      acme: {email: ops@example.com}", "      home: " + g.name + "\n+      " + labACME(),
+		}
 	} else {
 		g.project = newDockerProject(t)
 	}
@@ -212,7 +218,7 @@ func (g *guide) compare(command, got, want string) error {
 	return errors.New(g.toPage.Replace(fmt.Sprintf("$ %s\n--- %s shows\n%s\n--- but it printed\n%s", command, g.file, want, got)))
 }
 
-// varying matches what differs from run to run: dates, times, durations, ids, the names of pods, and picked ports.
+// varying matches what differs from run to run: dates, times, durations, sizes, versions, ids, the names of pods, and picked ports.
 var varying = regexp.MustCompile(strings.Join([]string{
 	`\d{4}-\d\d-\d\d`,
 	`\d\d:\d\d(:\d\d(\.\d+)?)?`,
@@ -223,6 +229,8 @@ var varying = regexp.MustCompile(strings.Join([]string{
 	`\.localhost:1\d{4}\b`,
 	`\(\d+\)\w+\(\)\n-> .*`,  // where pdb stops, which Python 3.13 has moved by a line
 	`\broot +\d+ +\d+ +\d+ `, // the ids and the load in a row of `top`
+	`\b[\d.]+[kMG]?i?B\b`,
+	`Docker \S+, API \S+,`,
 }, "|"))
 
 // stableLines drops what may vary, with the padding that depends on it. It sorts each run of finished tasks, since

@@ -4,6 +4,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 )
 
@@ -16,6 +17,22 @@ func newServerProject(t *testing.T) *project {
 	p := newDockerProject(t).with("TUTTI_TARGET=prod")
 	t.Cleanup(p.leaveServer)
 	return p
+}
+
+// publicPorts are the server's 80 and 443, to which the authority sends its challenges.
+var publicPorts sync.Mutex
+
+// newPublicProject is newServerProject with those ports to itself, and a curl that trusts the lab's authority.
+func newPublicProject(t *testing.T) *project {
+	t.Helper()
+	publicPorts.Lock()
+	t.Cleanup(publicPorts.Unlock)
+	return newServerProject(t).with("CURL_CA_BUNDLE=" + os.Getenv("LAB_ACME_ROOT"))
+}
+
+// labACME is the key of a target that takes its certificates from the lab's authority.
+func labACME() string {
+	return "acme: {directory: '" + os.Getenv("LAB_ACME") + "', ca: '" + os.Getenv("LAB_ACME_CA") + "'}"
 }
 
 // composeForServer writes compose.yaml with the target prod, which also gets some more keys, as in "expose: {…}".

@@ -91,6 +91,11 @@ func eachPath(s *stack.Stack, service *stack.Service, visit func(path *string)) 
 		for i, mount := range spec.Volumes {
 			if mount.Type == types.VolumeTypeBind && s.Cargo.Travelling[mount.Source] {
 				visit(&spec.Volumes[i].Source)
+				// A copy that has gone must fail its container, and not turn into an empty folder. But Docker labels a mount for
+				// SELinux only in the form that makes one.
+				bind := stack.Value(mount.Bind)
+				bind.CreateHostPath = bind.SELinux != ""
+				spec.Volumes[i].Bind = &bind
 			}
 		}
 	}
