@@ -15,40 +15,46 @@ func freeMemoryWhenIdle(ctx context.Context, activity *Signal) {
 		quiet = time.Second
 		// worthwhile keeps a trickle of requests from paying for a collection each.
 		worthwhile = 2 << 20
-		// Traffic and checks are work that activity does not tell of. It is looked for now and then, and shows in what
-		// it allocates.
-		nowAndThen, busy = time.Minute, 256 << 10
+		// A burst has an aftermath, such as connections that are kept for a while. Traffic and checks are not activity
+		// at all, and show only in what they allocate.
+		aftermath, nowAndThen, busy = 15 * time.Second, time.Minute, 256 << 10
 	)
 	sample := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
 	allocated := func() uint64 {
 		metrics.Read(sample)
 		return sample[0].Value.Uint64()
 	}
-	for freedAt, overdue := uint64(0), false; ; {
+	// waited is how long there had been no activity, or 0 after some.
+	for freedAt, waited := uint64(0), time.Duration(0); ; {
 		active, before := activity.Wait(), allocated()
 		if Sleep(ctx, quiet) != nil {
 			return
 		}
 		select {
 		case <-active:
+			waited = 0
 			continue
 		default:
 		}
+		pause := nowAndThen
 		switch now := allocated(); {
-		case overdue && now-before >= busy:
-		case now-freedAt >= worthwhile:
+		case waited > 0 && now-before >= busy:
+		case now-freedAt >= worthwhile || waited == aftermath:
 			runtime.GC() // pools are emptied only by a second collection, and each halves the idle stacks
 			debug.FreeOSMemory()
 			releaseProgram()
 			freedAt = now
-		case overdue:
+		case waited > 0:
 			releaseProgram()
+		}
+		if waited == 0 {
+			pause = aftermath
 		}
 		select {
 		case <-active:
-			overdue = false
-		case <-time.After(nowAndThen):
-			overdue = true
+			waited = 0
+		case <-time.After(pause):
+			waited = pause
 		case <-ctx.Done():
 		}
 	}

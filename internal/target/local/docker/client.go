@@ -49,8 +49,11 @@ type link struct {
 
 func newLink(connection target.Connection, more ...client.Opt) (*link, error) {
 	// With HTTP/2 on, the transport gives itself a TLS configuration, which the client's streams then dial with.
-	transport := &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second, ReadBufferSize: 32 << 10, Protocols: new(http.Protocols)}
+	transport := &http.Transport{MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second, ReadBufferSize: 8 << 10, Protocols: new(http.Protocols)}
 	transport.Protocols.SetHTTP1(true)
+	if strings.HasPrefix(connection.Host, "unix://") && connection.Tunnel == nil {
+		transport.IdleConnTimeout = 10 * time.Second // each stack has its own, and a new one costs next to nothing
+	}
 	scheme := "http"
 	if connection.TLS {
 		config, err := tlsconfig.Client(tlsconfig.Options{
