@@ -67,7 +67,7 @@ func TestChaosServer(t *testing.T) {
 		case 1, 2: // the transfer
 			trial.from, trial.line = "-app: reading", random.IntN(4)
 		default: // the operation
-			trial.from, trial.line = "-app: sent", random.IntN(14)
+			trial.from, trial.line = "-app: sent", random.IntN(11)
 		}
 		trials.Add(1)
 		s := stacks.borrow(t)
@@ -109,10 +109,14 @@ func (k serverTrial) run(s *shippedStack, version string) (hit, updated bool) {
 	case <-victim.done:
 	case <-time.After(timeout):
 	}
-	select {
-	case <-time.After(k.delay):
-		hit = strike(victim)
-	case <-victim.done:
+	// It comes as soon after its moment as its victim exists.
+	for due, over := time.After(k.delay), false; !hit && !over; due = time.After(time.Millisecond) {
+		select {
+		case <-due:
+			hit = strike(victim)
+		case <-victim.done:
+			over = true
+		}
 	}
 	ended := victim.wait()
 	ended.stderr = progress.String()
@@ -121,7 +125,7 @@ func (k serverTrial) run(s *shippedStack, version string) (hit, updated bool) {
 	switch {
 	case !hit, k.mishap == daemonKilled:
 		ended.exits(0)
-	case ended.code == 0:
+	case sawEnd:
 		hit = false
 	case k.mishap != tuttiKilled:
 		ended.exits(1).says(os.Getenv("LAB_SERVER"))
@@ -168,17 +172,29 @@ func (k serverTrial) prepare(s *shippedStack, link *relay.Relay) func(*running) 
 	if k.mishap != agentKilled {
 		victims = append(victims, fmt.Sprintf("[ $p = %d ]", s.daemonPID()))
 	}
-	// The login comes first, or its time would pass for the trial's delay.
-	command := s.command("ssh", os.Getenv("LAB_SERVER"), "echo waiting; read now || exit; "+
-		s.eachProcess(strings.Join(victims, " || ")+` && victims="$victims $p"`)+"; kill -9 $victims && echo $victims")
+	// The login comes first, or its time would pass for the trial's delay. Each line that it reads is one try.
+	find := s.eachProcess(strings.Join(victims, " || ") + ` && set -- "$@" $p`)
+	command := s.command("ssh", os.Getenv("LAB_SERVER"),
+		fmt.Sprintf(`while echo waiting; read now; do set --; %s; [ $# = %d ] && kill -9 "$@" && echo killed && exit; done`, find, len(victims)))
 	now, err := command.StdinPipe()
 	must(s.t, err)
-	killer := s.startCommand(command)
-	killer.awaitOutput("waiting")
+	answers, out, err := os.Pipe()
+	must(s.t, err)
+	defer out.Close()
+	s.t.Cleanup(func() { answers.Close() })
+	command.Stdout = out
+	s.startCommand(command)
+	answer := func() (word string) {
+		must(s.t, answers.SetReadDeadline(time.Now().Add(timeout)))
+		_, err := fmt.Fscanln(answers, &word)
+		must(s.t, err)
+		return word
+	}
+	answer()
 	return func(*running) bool {
 		_, err := fmt.Fprintln(now)
 		must(s.t, err)
-		return len(strings.Fields(killer.wait().stdout)) == 1+len(victims)
+		return answer() == "killed"
 	}
 }
 
