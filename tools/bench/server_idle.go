@@ -10,21 +10,20 @@ import (
 )
 
 // memory sums up the server's processes that run the folder's tutti, or a copy that a container has mounted from it.
-func (s *server) memory() (f footprint) {
+func (s *server) memory() (f footprint, listed string) {
 	const script = `for p in /proc/[0-9]*; do
 		case $(readlink $p/exe) in */tutti) ;; *) continue;; esac
 		grep -qsF %s/ $p/maps $p/mountinfo || continue
 		echo $(awk '/^Pss(_Anon)?:/ {print $2}' $p/smaps_rollup) $(tr '\0' ' ' <$p/cmdline)
 	done`
-	listed := s.run(fmt.Sprintf(script, s.folder))
+	listed = s.run(fmt.Sprintf(script, s.folder))
 	for line := range strings.Lines(listed) {
 		var memory, anonymous float64
 		must(fmt.Sscan(line, &memory, &anonymous))
 		f.memory, f.anonymous = f.memory+1024*memory, f.anonymous+1024*anonymous
 	}
 	expect(strings.Contains(listed, "tutti daemon"), "the daemon is not among the server's processes:\n%s", listed)
-	log.Printf("PSS and its anonymous part, in KiB:\n%s", listed)
-	return f
+	return f, listed
 }
 
 // freePorts returns the first of two ports on which nothing listens, below those that tutti and the system pick.
@@ -39,7 +38,8 @@ func (s *server) freePorts() int {
 
 // idleServerCase leaves twenty stacks alone, each with a public name.
 func idleServerCase(setup *trial) benchCase {
-	const stacks, settling, window = 20, 15 * time.Second, 30 * time.Second
+	// The engine's first verdict on each container comes 30 s after its start, and is the last of the work.
+	const stacks, settling, window = 20, 50 * time.Second, 70 * time.Second
 	setup.needServer()
 	small := itself.atMost(40*mebibyte, "40 MiB")
 	return benchCase{
@@ -67,10 +67,17 @@ func idleServerCase(setup *trial) benchCase {
 				expectAnswer(t.ctx, fmt.Sprintf("http://%s:%d/hostname", host(i), port))
 			}
 			check(background.Sleep(t.ctx, settling))
-			before := s.memory()
-			check(background.Sleep(t.ctx, window))
-			after := s.memory()
-			return []float64{max(before.memory, after.memory), max(before.anonymous, after.anonymous)}
+			// The window holds a whole period of the checks, and of the processes' own tidying.
+			var most footprint
+			var listed string
+			for end := time.Now().Add(window); time.Now().Before(end); check(background.Sleep(t.ctx, 5*time.Second)) {
+				now, processes := s.memory()
+				if most.anonymous = max(most.anonymous, now.anonymous); now.memory > most.memory {
+					most.memory, listed = now.memory, processes
+				}
+			}
+			log.Printf("PSS and its anonymous part, in KiB:\n%s", listed)
+			return []float64{most.memory, most.anonymous}
 		},
 	}
 }
