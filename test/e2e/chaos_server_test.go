@@ -163,7 +163,10 @@ func (k serverTrial) prepare(s *shippedStack, link *relay.Relay) func(*running) 
 	case tuttiKilled:
 		return func(command *running) bool { return command.Process.Kill() == nil }
 	case sshKilled:
-		return func(*running) bool { pid := link.LastSSH(); return pid > 0 && syscall.Kill(pid, syscall.SIGKILL) == nil }
+		return func(*running) bool {
+			pid := link.LastSSH()
+			return pid > 0 && syscall.Kill(pid, syscall.SIGKILL) == nil
+		}
 	}
 	var victims []string
 	if k.mishap != daemonKilled {
