@@ -98,6 +98,8 @@ type app struct {
 	client *api.Client
 	// server is set where that daemon is a server's.
 	server *remote
+	// unknownTarget is set where nothing at hand defines the target, which may then be a server.
+	unknownTarget error
 }
 
 // withJSON gives a command the flag --json.

@@ -107,7 +107,7 @@ func (a *app) config(ctx context.Context, f configFlags, selection composefile.S
 	}
 
 	if f.pin {
-		engine, err := a.openEngine(ctx, "")
+		engine, err := a.openEngine(ctx, "", false)
 		if err != nil {
 			return err
 		}

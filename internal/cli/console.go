@@ -59,6 +59,8 @@ func (p palette) line(spans []span, width int) string {
 // console owns the terminal. It keeps a live block at the bottom of standard error while other output scrolls
 // past above it.
 type console struct {
+	// server names the command's target, if that is one.
+	server   string
 	out, err palette
 	// live is set when progress may be redrawn in place.
 	live, verbose bool
@@ -179,7 +181,20 @@ func (c *console) say(lines string) {
 	_ = c.write(os.Stderr, []byte(lines)) // there is nowhere left to report it
 }
 
-func (c *console) sayf(format string, args ...any) { c.say(fmt.Sprintf(format+"\n", args...)) }
+func (c *console) sayf(format string, args ...any) { c.say(c.aimed(fmt.Sprintf(format+"\n", args...))) }
+
+// aimed adds --target to the commands that a message advises, where that is a server. Pasted without it, they would act
+// on this machine's stack of the same name.
+func (c *console) aimed(message string) string {
+	if c.server == "" {
+		return message
+	}
+	command := "tutti --target " + c.server + " "
+	if rest, ok := strings.CutPrefix(message, "tutti "); ok && !strings.HasPrefix(rest, "--target ") {
+		message = command + rest
+	}
+	return strings.NewReplacer("`tutti --target ", "`tutti --target ", "`tutti ", "`"+command).Replace(message)
+}
 
 // statusf writes a line of progress.
 func (c *console) statusf(format string, args ...any) {

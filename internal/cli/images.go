@@ -30,14 +30,17 @@ type imageFlags struct {
 	send *deploy.Sending
 }
 
-// openEngine connects to Docker for work on images, which touches no stack and so needs no daemon.
-func (a *app) openEngine(ctx context.Context, project string) (*images.Engine, error) {
+// openEngine connects to Docker for work on images, which touches no stack and so needs no daemon. A server's engine builds nothing.
+func (a *app) openEngine(ctx context.Context, project string, builds bool) (*images.Engine, error) {
 	if a.globals.target != "" { // the user's own file of targets may define it
 		if err := a.connect(ctx); err != nil {
 			return nil, err
 		}
 	}
 	connection, err := a.caller.Engine(ctx)
+	if builds && a.server != nil {
+		connection, err = a.server.Engine()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +86,7 @@ func (a *app) workOnImages(ctx context.Context, wanted *stack.Stack, work images
 		a.console.sayf("There is no such image among the selected services.")
 		return a.reportImages([]images.Result{}, f.lenient)
 	}
-	engine, err := a.openEngine(ctx, wanted.Name)
+	engine, err := a.openEngine(ctx, wanted.Name, work.Builds)
 	if err != nil {
 		return err
 	}
@@ -115,6 +118,9 @@ func (a *app) sendImages(ctx context.Context, wanted *stack.Stack, how *deploy.S
 	if err != nil {
 		return err
 	}
+	for _, result := range results {
+		a.noteOnce(result.Image + " is " + result.Result)
+	}
 	return a.reportImages(results, false)
 }
 
@@ -136,6 +142,7 @@ func (a *app) reportImages(results []images.Result, lenient bool) error {
 	if len(diagnosis.Causes) == 0 || lenient {
 		return nil
 	}
+	a.aim(&diagnosis)
 	a.console.say("\n" + describeDiagnosis(a.console.err, diagnosis, 0))
 	return exitCode(exitFailed)
 }
@@ -187,7 +194,7 @@ func (a *app) buildCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.BoolVar(&options.NoCache, "no-cache", false, "do not use the build cache")
 	flags.BoolVar(&options.Pull, "pull", false, "pull newer base images")
-	flags.BoolVar(&push, "push", false, "push each image that has a name, or with --target, each to its registry")
+	flags.BoolVar(&push, "push", false, "push each image that has a name, or with a cluster as --target, each to its registry; a server is sent them anyway")
 	flags.BoolVar(&f.withDependencies, "with-dependencies", false, "build the dependencies of the named services too")
 	flags.BoolVar(&check, "check", false, "only check the Dockerfile (BuildKit)")
 	flags.StringArrayVar(&buildArgs, "build-arg", nil, "set a build argument, as KEY=VALUE")

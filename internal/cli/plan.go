@@ -49,7 +49,7 @@ func (a *app) showPlan(ctx context.Context, wanted *intent.Wanted, flags planFla
 	case a.json:
 		err = printJSON(shown.PlanResult)
 	default:
-		fmt.Print(describePlan(a.console.out, wanted, shown))
+		fmt.Print(a.console.aimed(describePlan(a.console.out, wanted, shown)))
 	}
 	if err == nil && flags.exitCode && !shown.Empty() {
 		return exitCode(exitChanges)

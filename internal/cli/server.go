@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -31,9 +30,11 @@ type remote struct {
 
 // reachServer makes the daemon and the engine of the caller's server the command's own, if their target is one.
 func (a *app) reachServer(ctx context.Context) error {
-	settings, err := a.caller.FindServer(ctx)
-	if settings == nil {
-		return err
+	settings, unknown := a.caller.FindServer(ctx)
+	if a.unknownTarget = unknown; settings == nil {
+		return nil
+	} else if a.globals.kubeContext != "" {
+		return intent.ErrKubeContext
 	}
 	link, err := server.Connect(ctx, server.Options{
 		Target: *settings, Own: server.OwnBuild(version()), Env: os.Environ(), ReadOnly: a.readOnly || a.globals.dryRun,
@@ -51,11 +52,12 @@ func (a *app) reachServer(ctx context.Context) error {
 	})
 	a.caller.Daemon, a.caller.Connection = serverDaemon{a.client, a.server}, link.Connection
 	a.caller.Server = &intent.Server{Server: paths, Target: *settings}
+	a.console.server = settings.Name
 	for _, line := range link.Warnings {
 		a.console.warn(text.Escape("on " + settings.Destination + ", " + line))
 	}
 	for _, unseen := range link.Unseen {
-		a.console.warn(text.Escape(a.aimed(describeUnseen(unseen))))
+		a.console.warn(text.Escape(describeUnseen(unseen)))
 	}
 	return nil
 }
@@ -75,25 +77,11 @@ func describeUnseen(op server.Unseen) string {
 	return fmt.Sprintf("%s was %s: %s", subject, op.Outcome, text.OneLine(op.Error))
 }
 
-// aim makes the commands in a diagnosis go to the server too. Without the flag they would be about this machine's stack.
+// aim makes the commands in a diagnosis go to the server too.
 func (a *app) aim(diagnosis *stack.Diagnosis) {
-	if a.server == nil || diagnosis == nil {
-		return
+	for i, cause := range stack.Value(diagnosis).Causes {
+		diagnosis.Causes[i].Next = a.console.aimed(cause.Next)
 	}
-	for i, cause := range diagnosis.Causes {
-		diagnosis.Causes[i].Next = a.aimed(cause.Next)
-	}
-}
-
-func (a *app) aimed(advice string) string {
-	if a.server == nil {
-		return advice
-	}
-	command := "tutti --target " + a.server.Link.Target.Name + " "
-	if rest, ok := strings.CutPrefix(advice, "tutti "); ok {
-		advice = command + rest
-	}
-	return strings.ReplaceAll(advice, "`tutti ", "`"+command)
 }
 
 // lostServer is nil unless the command has a server, and the link to it has ended.
@@ -140,6 +128,8 @@ func (d serverDaemon) Plan(ctx context.Context, ref core.Ref, request core.Reque
 func (a *app) sendAhead(ctx context.Context, wanted *intent.Wanted) (request core.Request, err error) {
 	if a.server == nil {
 		return wanted.Request, nil
+	} else if wanted.Request.Kind == core.Restart {
+		a.noteOnce("its files stay those of its revision; `tutti up` sends your edits")
 	}
 	err = a.showWork(func(report deploy.Reporter) error {
 		request, err = a.server.Begin(ctx, wanted.Ref.Name, wanted.Request, report)
@@ -192,10 +182,21 @@ func (a *app) connectIfToServer(ctx context.Context) error {
 	if a.caller.Home = dir; err != nil {
 		return nil // the user then has no file of targets, and the command says what else that means
 	}
-	if settings, err := a.caller.FindServer(ctx); settings == nil {
-		return err
+	settings, unknown := a.caller.FindServer(ctx)
+	if a.unknownTarget = unknown; settings == nil {
+		return nil
 	}
 	return a.connect(ctx)
+}
+
+// checkMachine keeps a command about a machine from taking this one for a server that it cannot find. TUTTI_TARGET may
+// be set for a project in another folder, so that only warns.
+func (a *app) checkMachine() error {
+	if a.unknownTarget != nil && os.Getenv(targetVariable) == a.globals.target {
+		a.console.warn("this is about this machine, since " + a.unknownTarget.Error())
+		return nil
+	}
+	return a.unknownTarget
 }
 
 // orOnServer has the server's own tutti run a command that is about a machine, where the target is a server.
@@ -203,8 +204,10 @@ func (a *app) orOnServer(command *cobra.Command) *cobra.Command {
 	here := command.RunE
 	command.RunE = func(command *cobra.Command, args []string) error {
 		err := a.run(func(ctx context.Context, _ []string) error {
-			if err := a.connectIfToServer(ctx); err != nil || a.server == nil {
+			if err := a.connectIfToServer(ctx); err != nil {
 				return err
+			} else if a.server == nil {
+				return a.checkMachine()
 			}
 			var words []string
 			for c := command; c.HasParent(); c = c.Parent() {

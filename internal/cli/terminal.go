@@ -28,12 +28,7 @@ func (f *streamFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVarP(&f.interactive, "interactive", "i", true, "pass standard input on")
 	flags.BoolVarP(&f.tty, "tty", "t", true, "")
 	flags.Lookup("tty").Hidden = true
-	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		if name == "no-TTY" {
-			name = "no-tty"
-		}
-		return pflag.NormalizedName(name)
-	})
+	aliasFlags(flags, map[string]string{"no-TTY": "no-tty"})
 	// Whatever follows the service's name belongs to the command.
 	flags.SetInterspersed(false)
 }

@@ -39,10 +39,12 @@ With a server as the target, it brings that one's dashboard to this machine unti
 		Args: cobra.NoArgs, ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.runConnected(func(ctx context.Context, _ []string) error {
 			address, err := listenAddress(listen)
-			if err := cmp.Or(err, checkHosts(hosts), conflict("--stop", stop, "--listen or --host", listen != "" || hosts != nil)); err != nil {
+			if err := cmp.Or(err, a.checkMachine(), checkHosts(hosts), conflict("--stop", stop, "--listen or --host", listen != "" || hosts != nil)); err != nil {
 				return err
 			}
-			if a.server != nil && !stop {
+			if a.server != nil && hosts != nil {
+				return stack.Invalidf("a server's dashboard answers only to localhost and addresses; leave out --host")
+			} else if a.server != nil && !stop {
 				return a.serverDashboard(ctx, address, !noOpen)
 			} else if stop {
 				return a.stopDashboard(ctx)

@@ -76,6 +76,7 @@ func (w *watching) read(ctx context.Context) (_ *edition, inputs []string, err e
 	if e.Stack.Away != nil { // a cluster has copies of these, so an edit of one is an edit of the project
 		e.inputs = append(e.inputs, manifest.Sources(e.Stack.Unpacked())...)
 	}
+	e.inputs = slices.AppendSeq(e.inputs, maps.Keys(stack.Value(e.Stack.Cargo).Travelling)) // and so has a server
 	e.snapshot = watch.TakeSnapshot(e.inputs)
 	for _, name := range e.Stack.Names() {
 		e.ignoreFiles = append(e.ignoreFiles, watch.IgnoreFiles(e.Stack.Services[name])...)
@@ -204,15 +205,22 @@ func (w *watching) doubt(next *edition) error {
 	if now.Name != was.Name || now.Dir != was.Dir {
 		return fmt.Errorf("the files now describe the project %s in %s; start again to watch that one", now.Name, now.Dir)
 	}
-	if before, after := w.current.wanted.Ref.Cluster, next.wanted.Ref.Cluster; stack.Value(before).Server != stack.Value(after).Server || stack.Value(before).Namespace != stack.Value(after).Namespace {
+	if before, after := w.current.wanted.Ref.Cluster, next.wanted.Ref.Cluster; stack.Value(before).Server != stack.Value(after).Server || stack.Value(before).Namespace != stack.Value(after).Namespace ||
+		w.server != nil && !next.GoesTo(w.server.Link.Target) {
 		return errors.New("the target now leads to another place; start again to watch the stack there")
 	}
 	return w.edits.doubts.Raise(watch.Reading{Stack: was, Files: w.current.snapshot}, watch.Reading{Stack: now, Files: next.snapshot})
 }
 
 func (w *watching) accept(ctx context.Context, next *edition, edited []string) error {
+	travels := watch.ScopeOf(slices.Collect(maps.Keys(stack.Value(next.Stack.Cargo).Travelling))...)
+	for path, change := range w.edits.withheld { // no snapshot holds a folder's files
+		if travels.Covers(path, change.Dir) && !slices.Contains(edited, path) {
+			edited = append(edited, path)
+		}
+	}
 	earlier, subject := w.current, cmp.Or(watch.DescribePaths(next.Stack.Dir, edited...), "A file of the project")
-	if stack.DigestOf(next.Stack.Services) != stack.DigestOf(earlier.Stack.Services) || !reflect.DeepEqual(next.Stack.Away, earlier.Stack.Away) || w.queue.failed && len(edited) > 0 {
+	if stack.DigestOf(next.Stack.Services) != stack.DigestOf(earlier.Stack.Services) || !reflect.DeepEqual(next.Stack.Away, earlier.Stack.Away) || (w.queue.failed || w.server != nil) && len(edited) > 0 {
 		shown, err := w.applyRequest(next).Plan(ctx, false)
 		if err != nil {
 			return err

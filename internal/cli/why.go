@@ -46,9 +46,9 @@ func (a *app) printExplanation(explanation core.Explanation, services []string) 
 	case a.json:
 		return printJSON(explanation)
 	case explanation.Services == 0 && len(services) > 0:
-		fmt.Printf("%s has not been started. Next: %s %s\n", text.List(services), a.aimed("tutti up"), strings.Join(services, " "))
+		fmt.Printf("%s has not been started. Next: %s %s\n", text.List(services), a.console.aimed("tutti up"), strings.Join(services, " "))
 	case explanation.Services == 0:
-		fmt.Printf("%s is not up. Next: %s\n", explanation.Stack, a.aimed("tutti up"))
+		fmt.Printf("%s is not up. Next: %s\n", explanation.Stack, a.console.aimed("tutti up"))
 	case explanation.OK && len(explanation.Crashed) == 0:
 		fmt.Printf("%s nothing is wrong: %s ready, running or completed\n", out.paint(green, "✓"), count)
 	case explanation.OK:

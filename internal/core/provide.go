@@ -71,9 +71,17 @@ func (c *controller) serving(service string) stack.Instance {
 	return stack.Instance{}
 }
 
-// strandedData names the resources whose data no service is going to have any more.
+// strandedData names the resources, and a server's folders, whose data a service is not going to have any more.
 func (c *controller) strandedData(wanted *stack.Stack) []stack.Notice {
 	var notices []stack.Notice
+	for _, name := range wanted.Names() {
+		before := stack.Value(c.record(name).Spec).Volumes
+		for _, key := range slices.Sorted(maps.Keys(before)) {
+			if folder := before[key].Labels[stack.FolderLabel]; folder != "" && wanted.Services[name].Volumes[key].Name == "" {
+				notices = append(notices, stack.Notice{Service: name, Message: "it no longer mounts " + folder + " as it did; what was written there is kept, and a rollback mounts it again"})
+			}
+		}
+	}
 	for _, p := range c.allProvisions() {
 		name, key := p.Spec.Name, c.manager.provisionKey(p.Spec)
 		what := fmt.Sprintf("what it has as a %s resource", p.Spec.Provider.Type)

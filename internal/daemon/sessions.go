@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"path/filepath"
 	"slices"
 
 	"tutti/internal/core"
@@ -26,6 +27,9 @@ func OpenSessions(dir home.Dir, ref core.Ref, status core.Status, kind stack.Kin
 		return triton.OpenSessions(target.Options{Stack: status.Stack, Connection: ref.Connection})
 	}
 	connection := stack.Value(ref.Connection)
+	if tunnel := connection.Tunnel; tunnel != nil { // this machine's proxies and logins must not get into a server's one-off
+		connection.Tunnel = &target.Tunnel{Host: tunnel.Host, Dial: tunnel.Dial, ConfigDir: filepath.Join(dir.ShipCache(), "no-config")}
+	}
 	if slices.Contains(connection.Usual, status.Engine) { // the stack has stayed with another of the usual engines
 		connection.Host = status.Engine
 	}

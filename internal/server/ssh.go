@@ -121,7 +121,7 @@ const exitOwnError = 255
 func (s *ssh) failure(o Options) error {
 	said := s.kill()
 	if s.command.ProcessState.ExitCode() == exitOwnError {
-		return &stack.UnreachableError{Message: fmt.Sprintf("ssh cannot reach or log in to %s:%s\nCheck %s; `ssh %[1]s` has to work first.", o.Destination, said, o.Field("host"))}
+		return &stack.UnreachableError{Message: fmt.Sprintf("ssh cannot reach or log in to %s:%s\nCheck the `host` of the target %s; `ssh %[1]s` has to work first.", o.Destination, cmp.Or(said, " see its message above."), o.Name)}
 	}
 	return &stack.UnreachableError{Message: fmt.Sprintf("tutti cannot run on %s:%s", o.Destination, cmp.Or(said, " its account has to be able to run `sh`"))}
 }

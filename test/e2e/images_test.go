@@ -396,3 +396,15 @@ func TestDownRemovesImagesOnRequest(t *testing.T) {
 	p.run("down", "--rmi", "local")
 	equal(t, "the image of a service that never ran", p.imageID(p.name+"-unused"), "")
 }
+
+func TestCheckingABuildLeavesItsImage(t *testing.T) {
+	t.Parallel()
+	p := newDockerProject(t)
+	p.compose(`services: {app: {build: {dockerfile_inline: "FROM busybox\nENV A=1"}}}`)
+	id := func() string { return p.other("docker", "image", "inspect", "-f", "{{.Id}}", p.name+"-app") }
+	p.run("build")
+	t.Cleanup(func() { p.other("docker", "rmi", p.name+"-app") })
+	before := id()
+	p.run("build", "--check")
+	equal(t, "the image", id(), before)
+}

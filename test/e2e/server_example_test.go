@@ -23,6 +23,6 @@ func TestShopGoesToAServerAsTheManualSays(t *testing.T) {
 	if orders := p.other("curl", "-sS", "https://"+host+"/orders"); !strings.Contains(orders, "oboe") {
 		t.Fatalf("with no daemon the shop answers %q", orders)
 	}
-	p.with("SHOP_HOST=" + p.name + ".elsewhere.test").try("up", "-d").exits(1).says("DNS")
+	p.with("SHOP_HOST="+p.name+".elsewhere.test").try("up", "-d").exits(1).says("DNS")
 	p.run("down", "-v", "-t", "0")
 }

@@ -63,7 +63,11 @@ func TestServerRunsAStackAndEveryCommandOnIt(t *testing.T) {
 	feeding.Stdin = strings.NewReader(strings.Repeat("a", 1<<20))
 	equal(t, "what exec has passed both ways", p.startCommand(feeding).wait().exits(7).stdout == strings.Repeat("b", 1<<20), true)
 	equal(t, "a one-off's files", p.run("run", "--rm", "-u", "1000", "web", "cat", "/version", "/run/secrets/key").stdout, "web/version 2\nkey 2\n")
-	p.try("run", "--rm", "-v", "./site:/x", "web", "true").exits(2).says("a path of this machine")
+	p.write("docker/config.json", `{"proxies": {"default": {"httpProxy": "http://me:secret@laptop"}}}`)
+	p.with("DOCKER_CONFIG="+p.path("docker")).run("run", "--rm", "web", "env").omits("secret@laptop")
+	for _, source := range []string{"./site", p.path("site")} {
+		p.try("run", "--rm", "-v", source+":/x", "web", "true").exits(2).says("a path of this machine")
+	}
 	p.run("cp", "motd", "web:/tmp/copied")
 	p.run("cp", "web:/tmp/copied", "back")
 	equal(t, "a file that was copied there and back", p.read("back"), "motd 2\n")
@@ -90,7 +94,18 @@ func TestServerRunsAStackAndEveryCommandOnIt(t *testing.T) {
 	equal(t, "the dashboard's own port on the server", p.onServer("ls "+p.name+" | grep dashboard; true"), "")
 	ui.signal(syscall.SIGINT).wait()
 
-	p.run("why").says("ready")
+	watching := p.start("watch")
+	watching.awaitOutput("Watching")
+	p.write("site/index.html", "site/index.html 3\n")
+	eventually(t, func() error {
+		if got := p.try("exec", "web", "cat", "/site/index.html"); !strings.Contains(got.stdout, "3") {
+			return fmt.Errorf("%s\n%s", got, watching.stderr.String())
+		}
+		return nil
+	})
+	watching.signal(syscall.SIGINT).wait().says("`tutti --target prod down`")
+
+	p.run("why")
 	p.run("env", "web")
 	p.run("doctor").says("@reboot", "0 problems")
 	p.run("down", "-v", "-t", "0")
@@ -104,6 +119,9 @@ func TestServerKeepsWritableMountsLikeVolumes(t *testing.T) {
 		services:
 		  app: {` + idleContainer + `, volumes: [./data:/data, ./app.conf:/app.conf, ./absent:/absent]}
 		  reader: {` + idleContainer + `, volumes: [./data/public:/public:ro, /etc/hostname:/server:ro]}`)
+	p.write("data/public/seed", "draft")
+	p.write("broken.yaml", "services: {broken: {build: {dockerfile_inline: NONSENSE}}}")
+	p.try("-f", "compose.yaml", "-f", "broken.yaml", "up", "-d").exits(1).says("tutti --target prod")
 	p.write("data/public/seed", "first")
 	p.write("app.conf", "first")
 	p.run("up", "-d").says("data is writable", "app.conf is writable").omits("absent is writable")
@@ -118,11 +136,18 @@ func TestServerKeepsWritableMountsLikeVolumes(t *testing.T) {
 	equal(t, "what the reader sees", p.run("exec", "reader", "cat", "/public/seed").stdout, "first written")
 	equal(t, "the writable file", p.run("exec", "app", "cat", "/app.conf").stdout, "first")
 
+	p.write("other.yaml", strings.Replace(p.read("compose.yaml"), "./data:/data", "./data:/data:ro", 1))
+	p.run("-f", "other.yaml", "plan").says("no longer mounts", "mounts/project/data")
+
 	mounts := "ls " + p.name + "/projects/" + p.name + "/mounts/project"
 	p.run("down", "-v", "--dry-run").says("mount-data", "mount-app-conf", "mount-absent")
 	equal(t, "the folders before down -v", p.onServer(mounts), "absent\napp.conf\ndata")
-	p.run("-p", p.name, "down", "-v", "-t", "0")
-	equal(t, "the folders after it", p.onServer(mounts), "")
+	p.write("compose.yaml", strings.Replace(p.read("compose.yaml"), "./absent:", "./absent/inner:", 1))
+	p.run("up", "-d", "-t", "0")
+	p.write("compose.yaml", strings.Replace(p.read("compose.yaml"), "./absent/inner:", "./absent:", 1))
+	p.run("up", "-d", "-t", "0")
+	p.run("-p", p.name, "down", "-v", "-t", "0").omits("Kept")
+	equal(t, "the folders and volumes after it", p.onServer(mounts+"; docker volume ls -q --filter name="+p.name), "")
 	equal(t, "the laptop's file", p.read("data/public/seed"), "second")
 }
 
@@ -162,13 +187,20 @@ func TestServerTakesTwoDeploysInTurn(t *testing.T) {
 	p.composeForServer(gatedJob)
 	first := p.start("up", "-d")
 	first.awaitOutput("job: running")
-	second := p.teammate().with("V=2").start("up", "-d")
+	mate := p.teammate().with("V=2")
+	mate.write("compose.override.yaml", `services: {built: {build: ./built, init: true, network_mode: none, healthcheck: {test: [CMD, "true"]}}}`)
+	mate.write("built/Dockerfile", "FROM busybox\nCOPY version /\nCMD sleep 600\n")
+	mate.write("built/version", "good")
+	second := mate.start("up", "-d")
 	second.awaitOutput("waiting for a deploy by")
+	mate.write("built/version", "half")
 	p.onServer("docker exec -d " + p.name + "-job-1 touch /go")
 	first.wait().exits(0)
 	second.wait().exits(0)
 	equal(t, "history", p.outcomes(), "1 succeeded, 2 succeeded")
 	equal(t, "the version", p.run("exec", "app", "sh", "-c", "echo $V").stdout, "2\n")
+	mate.write("built/version", "good")
+	equal(t, "the plan, with the sources as they were before that build", mate.planned(), "update built")
 
 	// The boot's command, after containers have ended as in a shutdown.
 	p.onServer("docker stop " + p.name + "-app-1 && crontab -l | grep " + p.name + " | cut -d' ' -f2- | sh")
@@ -187,6 +219,9 @@ func TestServerThatCannotBeUsedIsNamed(t *testing.T) {
 		p.with("HOST_OF_SERVER="+host).try("up", "-d").exits(1).says(host, want).omits("copying")
 	}
 	p.with("HOST_OF_SERVER=-oProxyCommand=true").try("ps").exits(2).says("compose.yaml:2", "not one destination")
+	for _, command := range [][]string{{"daemon", "stop"}, {"doctor"}, {"ui"}} {
+		p.try(append([]string{"--target", "prodd"}, command...)...).exits(2).says(`no target is named "prodd"`)
+	}
 	equal(t, "what has run on the laptop instead", p.other("docker", "ps", "-aq", "--filter", "name="+p.name), "")
 	equal(t, "what is on the server", p.onServer("ls | grep "+p.name+"; true"), "")
 }
@@ -194,12 +229,12 @@ func TestServerThatCannotBeUsedIsNamed(t *testing.T) {
 func TestServerInstallsAnApp(t *testing.T) {
 	t.Parallel()
 	p := newServerProject(t)
-	p.composeForServer("services: {unused: {image: busybox}}")
+	p.composeForServer("services: {app: {image: busybox}}", "expose: {app.80: {host: not-the-apps.lab.test, tls: off}}")
 	p.write("apps/note/compose.yaml", "services: {app: {"+idleContainer+`, volumes: [./text:/text:ro], environment: {WORD: "${WORD:?}"}}}`)
 	p.write("apps/note/text", "from the catalog")
 	p.run("catalog", "add", "team", p.path("apps"))
 	name := p.name + "-note"
-	p.run("install", "team/note", "--name", name, "--set", "WORD=oboe")
+	p.run("install", "team/note", "--name", name, "--set", "WORD=oboe").omits("not-the-apps")
 	equal(t, "the app's file and answer", p.run("-p", name, "exec", "app", "sh", "-c", `cat /text; echo " $WORD"`).stdout, "from the catalog oboe\n")
 	equal(t, "the server's stacks", p.stacks(), name)
 	p.run("uninstall", name, "-v", "-t", "0")

@@ -29,6 +29,8 @@ type build struct {
 	// key is the same for the same sources in any checkout. tag is the image's on this machine, where it leaves the file's
 	// own name to the local stack, and name the one on the server.
 	key, tag, name string
+	// fingerprint is that of its sources when the command began.
+	fingerprint string
 	// runs is set if a service needs the image itself, and not only as a base. forced is set if it is built whatever the
 	// server has.
 	runs, forced bool
@@ -93,7 +95,7 @@ func (c *cargo) addBuilds(s *stack.Stack, env proc.Env) error {
 		if err != nil {
 			return fmt.Errorf("%s: %s", name, stack.Advice(err))
 		}
-		fingerprints[name], b.key = fingerprint, stack.DigestOf([]string{s.Name, b.spec.Image, fingerprint})[2:]
+		fingerprints[name], b.fingerprint, b.key = fingerprint, fingerprint, stack.DigestOf([]string{s.Name, b.spec.Image, fingerprint})[2:]
 		b.tag = repositoryOf(b.spec.Image) + ":tutti-for-" + stack.DigestOf([]string{s.Dir, name, c.Link.Target.Destination, c.Server.Home})[2:10]
 		c.builds = append(c.builds, b)
 	}
@@ -133,9 +135,12 @@ func (c *cargo) buildAndSend(ctx context.Context, built map[string]string) error
 		}
 		return parallel.Each(wanted, func(b *build) error {
 			err := c.sendBuilt(ctx, b)
-			mu.Lock()
-			defer mu.Unlock()
-			sent[b.key] = b.name
+			// An image of sources that were edited meanwhile must not pass for that of the earlier ones.
+			if err == nil && c.fingerprintNow(b) == b.fingerprint {
+				mu.Lock()
+				defer mu.Unlock()
+				sent[b.key] = b.name
+			}
 			return err
 		})
 	})
@@ -143,6 +148,18 @@ func (c *cargo) buildAndSend(ctx context.Context, built map[string]string) error
 		return err
 	}
 	return c.Link.NoteBuilt(ctx, sent)
+}
+
+// fingerprintNow reads a build's sources again, with those of its bases. It returns "" if it cannot.
+func (c *cargo) fingerprintNow(b *build) string {
+	bases := map[string]string{}
+	for _, other := range c.builds {
+		if other.stack == b.stack && slices.Contains(b.spec.Bases(), other.spec.Name) {
+			bases[other.spec.Name] = c.fingerprintNow(other)
+		}
+	}
+	fingerprint, _ := image.Fingerprint(b.stack.Project, b.spec, bases)
+	return fingerprint
 }
 
 func (c *cargo) sendBuilt(ctx context.Context, b *build) error {

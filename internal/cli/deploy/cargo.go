@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/distribution/reference"
@@ -139,23 +140,31 @@ func (c *cargo) addFiles(s *stack.Stack) (err error) {
 	return err
 }
 
+// mayBeOurs is false of an image that its service takes from a registry, whatever this machine has under that name: a
+// development build may have taken it. A name with no slash is no registry's but Docker's own.
+func mayBeOurs(image, policy string) bool {
+	bare := !strings.Contains(strings.TrimPrefix(stack.ImageName(image), "localhost/"), "/")
+	return policy == types.PullPolicyNever || bare && slices.Contains([]string{"", types.PullPolicyMissing, types.PullPolicyIfNotPresent}, policy)
+}
+
 // addLocalImages finds the images that no service builds, and that only this machine has.
 func (c *cargo) addLocalImages(ctx context.Context) error {
-	var names []string
+	ours := map[string]bool{}
 	for _, s := range c.original.Stacks() {
 		for _, service := range s.Services {
 			for _, image := range append(service.Companions(), service.Image, stack.Value(service.Provider).Image) {
-				if image != "" && s.BuilderOf(image, "") == nil {
-					names = append(names, image)
+				if soFar, seen := ours[image]; image != "" && s.BuilderOf(image, "") == nil {
+					ours[image] = (soFar || !seen) && s.App == nil && mayBeOurs(image, cmp.Or(c.original.Pull, service.Compose.PullPolicy))
 				}
 			}
 		}
 	}
-	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	names := slices.Sorted(maps.Keys(ours))
 	found := make([]*ship.Image, len(names))
 	err := parallel.Range(len(names), func(i int) (err error) {
-		// This machine need not have an engine.
-		if local, _ := c.sender.OnlyLocal(ctx, names[i]); local && c.original.Pull != types.PullPolicyAlways {
+		if !ours[names[i]] {
+			return nil
+		} else if local, _ := c.sender.OnlyLocal(ctx, names[i]); local { // this machine need not have an engine
 			found[i], err = c.sender.Image(ctx, names[i], c.Link.Build.Platform)
 		}
 		return err
@@ -170,12 +179,15 @@ func (c *cargo) addLocalImages(ctx context.Context) error {
 	return err
 }
 
-// send builds what the server has no image of, while the rest is on its way.
+// send builds what the server has no image of, while the rest is on its way. The writable mounts come last, since
+// they are filled for good.
 func (c *cargo) send(ctx context.Context, missing ship.Payload, built map[string]string) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	_ = parallel.Each([]func() error{
-		func() error { return c.sender.SendMissing(ctx, missing) },
+		func() error {
+			return c.sender.SendMissing(ctx, ship.Payload{Trees: missing.Trees, Images: missing.Images})
+		},
 		func() error { return c.buildAndSend(ctx, built) },
 	}, func(work func() error) error {
 		if err := work(); err != nil {
@@ -183,7 +195,10 @@ func (c *cargo) send(ctx context.Context, missing ship.Payload, built map[string
 		}
 		return nil
 	})
-	return context.Cause(ctx)
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	return c.sender.SendMissing(ctx, ship.Payload{Seeds: missing.Seeds})
 }
 
 // Stack returns a copy of one of the request's stacks as the server is to run it.

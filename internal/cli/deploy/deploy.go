@@ -59,6 +59,9 @@ func (d *Deployer) Preview(ctx context.Context, name string, request core.Reques
 			notices = append(notices, stack.Notice{Message: "the image " + b.spec.Image + " is built here first, and the layers that the server lacks are sent"})
 		}
 	}
+	for _, image := range missing.Images {
+		notices = append(notices, stack.Notice{Message: "the image " + image.Source + " was made on this machine, and is sent from here as " + image.Name})
+	}
 	for _, seed := range missing.Seeds {
 		if _, err := os.Stat(seed.Local); err == nil {
 			notices = append(notices, stack.Notice{Message: seed.Local + " is copied to " + seed.Path + " on the server, which keeps it like a volume"})

@@ -92,6 +92,8 @@ type Loaded struct {
 	fetched          fetchedFiles
 	fetchedVariables map[string]string
 	fromAddress      bool
+	// relative is the reader's.
+	relative map[string]bool
 	// lendsTarget is set where only a target has been read, for a stack whose services are not known here.
 	lendsTarget bool
 }
@@ -132,6 +134,8 @@ type reader struct {
 	homes map[string]string
 	// substituted holds each variable that was interpolated, with its value.
 	substituted map[[2]string]bool
+	// relative holds, for a server, the sources of mounts that were written relative to a file.
+	relative map[string]bool
 }
 
 func newReader(ctx context.Context, options Options) *reader {
@@ -143,6 +147,7 @@ func newReader(ctx context.Context, options Options) *reader {
 // startOver forgets all but the files.
 func (r *reader) startOver() {
 	r.budget, r.origins = budget{services: map[string]bool{}}, origins{}
+	r.relative = map[string]bool{}
 	r.included, r.homes, r.substituted = map[includeKey]tree{}, map[string]string{}, map[[2]string]bool{}
 }
 
@@ -169,6 +174,7 @@ func (r *reader) loadOnce(selection Selection) (*Loaded, error) {
 	}
 	r.options.Inputs.addMounted(l.project)
 	l.options, l.extensions, l.providers = r.options, map[string]stack.Extension{}, map[string]*stack.Provider{}
+	l.relative = r.relative
 	l.target, l.fetched, l.fetchedVariables, l.fromAddress = l.chosenTarget(), r.fetched, r.fetchedVariables, id.fromAddress
 	if err := l.confine(); err != nil {
 		return nil, err

@@ -90,6 +90,7 @@ func (r *reader) readProject(sc *scope, documents []*document) (tree, error) {
 		stages = append(stages, validate.run)
 	}
 	if sc.base != "" {
+		r.noteRelative(model, sc.base)
 		stages = append(stages, resolvePaths(sc.base).run)
 		rebaseHostDirs(model, sc.base)
 	}

@@ -37,7 +37,8 @@ func (l *Loaded) Runnable() (s *stack.Stack, notices []stack.Notice, err error) 
 	if err != nil || !toServer {
 		return s, notices, err
 	}
-	return s, slices.Concat(notices, l.serverMounts().apply(s), openPorts(s)), nil
+	kept, err := l.serverMounts().apply(s)
+	return s, slices.Concat(notices, kept, openPorts(s)), err
 }
 
 // preferImages has each service and provider run from its image, since a server has none of the project's sources.

@@ -1,16 +1,13 @@
 package composefile
 
 import (
-	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/compose-spec/compose-go/v2/template"
 	"github.com/compose-spec/compose-go/v2/types"
-	"go.yaml.in/yaml/v4"
 
 	"tutti/internal/stack"
 )
@@ -29,9 +26,9 @@ type serverMounts struct {
 func (l *Loaded) serverMounts() *serverMounts {
 	m := &serverMounts{Loaded: l, server: *l.options.Server, projects: map[string]bool{}}
 	for _, service := range sorted(l.project.Services) {
-		for at, spec := range containerSpecs(&service) {
+		for _, spec := range containerSpecs(&service) {
 			for _, mount := range spec.Volumes {
-				if mount.Type == types.VolumeTypeBind && m.isProjects(mount.Source, at.to("volumes", entry(mount.Target))) {
+				if mount.Type == types.VolumeTypeBind && m.isProjects(mount.Source) {
 					if m.projects[mount.Source] = true; !mount.ReadOnly {
 						m.writable = append(m.writable, mount.Source)
 					}
@@ -39,8 +36,8 @@ func (l *Loaded) serverMounts() *serverMounts {
 			}
 		}
 	}
-	for key, volume := range l.project.Volumes {
-		if device := boundDevice(volume); device != "" && m.isProjects(device, path{"volumes", key, "driver_opts", "device"}) {
+	for _, volume := range l.project.Volumes {
+		if device := boundDevice(volume); device != "" && m.isProjects(device) {
 			m.projects[device], m.writable = true, append(m.writable, device)
 		}
 	}
@@ -61,12 +58,34 @@ func within(folder, file string) bool {
 	return strings.HasPrefix(file+"/", strings.TrimSuffix(folder, "/")+"/")
 }
 
-// isProjects is true of a path in the project's folder, and of one that the file gives relative to itself.
-func (m *serverMounts) isProjects(source string, at path) bool {
-	node := cmp.Or(m.origins.trace(at).node, new(yaml.Node))
-	_, long := child(node, "source")
-	written, _ := template.SubstituteWithOptions(cmp.Or(long, node).Value, types.Mapping(m.Env).Resolve, template.WithoutLogging) // it has loaded
-	return strings.HasPrefix(written, ".") || !strings.HasPrefix(written, "~") && m.identity.Dir != "/" && within(m.identity.Dir, source)
+// noteRelative runs before a model's paths are made absolute. A base that is not absolute leaves them for a later call.
+func (r *reader) noteRelative(model tree, base string) {
+	if r.options.Server == nil || !filepath.IsAbs(base) {
+		return
+	}
+	note := func(written any) {
+		if source, ok := written.(string); ok && !filepath.IsAbs(source) && !strings.HasPrefix(source, "~") {
+			r.relative[filepath.Join(base, source)] = true
+		}
+	}
+	for _, service := range treeAt(model, "services") {
+		for _, container := range append([]any{service}, listAt(treeAt(service), "pre_start")...) {
+			for _, mount := range listAt(treeAt(container), "volumes") {
+				if treeAt(mount)["type"] == types.VolumeTypeBind {
+					note(treeAt(mount)["source"])
+				}
+			}
+		}
+	}
+	for _, volume := range treeAt(model, "volumes") {
+		note(treeAt(volume, "driver_opts")["device"])
+	}
+}
+
+// isProjects is true of a path that a file gives relative to itself, and of one in the project's folder. A project in the
+// user's home folder itself does not own all of that.
+func (m *serverMounts) isProjects(source string) bool {
+	return m.relative[source] || within(m.identity.Dir, source) && m.identity.Dir != "/" && m.identity.Dir != m.Env["HOME"]
 }
 
 // keeper returns the outermost writable path that a source is part of on the server, or "" if the source travels.
@@ -102,7 +121,8 @@ func (m *serverMounts) volumeFor(root string) (string, types.VolumeConfig) {
 }
 
 // apply gives a stack the server's paths, but for those that travel, and its cargo.
-func (m *serverMounts) apply(s *stack.Stack) (notices []stack.Notice) {
+func (m *serverMounts) apply(s *stack.Stack) (notices []stack.Notice, _ error) {
+	var found faults
 	s.Cargo = &stack.Cargo{Travelling: map[string]bool{}, Seeds: map[string]string{}}
 	told := map[string]bool{}
 	for name, service := range sorted(s.Services) {
@@ -114,7 +134,7 @@ func (m *serverMounts) apply(s *stack.Stack) (notices []stack.Notice) {
 				service.Volumes[key] = volume
 			}
 		}
-		for _, spec := range containerSpecs(&service.Compose) {
+		for at, spec := range containerSpecs(&service.Compose) {
 			written := spec.Volumes
 			spec.Volumes = nil
 			for _, mount := range written {
@@ -123,26 +143,38 @@ func (m *serverMounts) apply(s *stack.Stack) (notices []stack.Notice) {
 					continue
 				}
 				spec.Volumes = append(spec.Volumes, m.place(s, service, mount, written)...)
-				if m.projects[mount.Source] && m.keeper(mount.Source) != "" && !told[mount.Source] && hasContent(mount.Source) {
+				at := at.to("volumes", entry(mount.Target))
+				if _, err := os.Stat(mount.Source); s.Cargo.Travelling[mount.Source] && err != nil { // it would replace the server's with nothing
+					found.add(m.origins.errorf(at, "%s: %v; a read-only mount travels with each revision, so this checkout has to have it", shortPath(mount.Source), plainFileError(err)))
+				} else if m.projects[mount.Source] && !mount.ReadOnly && !told[mount.Source] && !m.saysWritable(at) && hasContent(mount.Source) {
 					told[mount.Source] = true
 					notices = append(notices, stack.Notice{Service: name, Field: "volumes", Message: shortPath(mount.Source) +
-						" is writable, so the server has a copy of its own, which is filled once and never updated; mount it with :ro everywhere to have it travel with each revision"})
+						" is writable, so the server fills a copy of its own once, and your edits do not reach that; add :ro if the service only reads it, or :rw to say that it is the server's data"})
 				}
 			}
 		}
 	}
-	return notices
+	return notices, found.err()
+}
+
+// saysWritable reports whether a mount has `rw` or `read_only: false`, which the model does not tell from neither.
+func (m *serverMounts) saysWritable(at path) bool {
+	node := m.origins.trace(at).node
+	if node == nil {
+		return false
+	}
+	_, readOnly := child(node, "read_only")
+	return readOnly != nil || slices.Contains(strings.Split(node.Value[strings.LastIndex(node.Value, ":")+1:], ","), "rw")
 }
 
 // place returns what a bind mount becomes. beside holds all of its container's mounts.
 func (m *serverMounts) place(s *stack.Stack, service *stack.Service, mount types.ServiceVolumeConfig, beside []types.ServiceVolumeConfig) []types.ServiceVolumeConfig {
 	source := mount.Source
-	_, missing := os.Stat(source)
 	switch user := m.Env["HOME"]; {
 	case !m.projects[source] && len(user) > 1 && within(user, source): // the laptop's own keys and settings stay on it
 		mount.Source = filepath.Join(m.server.UserHome, strings.TrimPrefix(source, user))
 	case !m.projects[source]:
-	case m.keeper(source) != "" || missing != nil:
+	case m.keeper(source) != "":
 		mount.Source = m.keep(s, service, source)
 	default:
 		s.Cargo.Travelling[source] = true
@@ -165,14 +197,12 @@ func (m *serverMounts) place(s *stack.Stack, service *stack.Service, mount types
 
 // keep returns the server's own copy of a path, which the service then counts among its volumes.
 func (m *serverMounts) keep(s *stack.Stack, service *stack.Service, source string) string {
-	s.Cargo.Seeds[m.there(source)] = source
-	if root := m.keeper(source); root != "" {
-		if s.Cargo.Seeds[m.there(root)] = root; service.Volumes == nil {
-			service.Volumes = map[string]types.VolumeConfig{}
-		}
-		key, volume := m.volumeFor(root)
-		service.Volumes[key] = volume
+	root := m.keeper(source)
+	if s.Cargo.Seeds[m.there(source)], s.Cargo.Seeds[m.there(root)] = source, root; service.Volumes == nil {
+		service.Volumes = map[string]types.VolumeConfig{}
 	}
+	key, volume := m.volumeFor(root)
+	service.Volumes[key] = volume
 	return m.there(source)
 }
 

@@ -28,7 +28,8 @@ services:
       - ./nginx.conf:/conf:ro
       - ./site:/site:ro
       - ./data/public:/public:ro
-      - ./absent:/absent:ro
+      - ../shared/c:/slashed/:ro
+      - ./sub/../../shared/c:${TO:-/variable}:ro
       - {type: bind, source: "${UP}", target: /shared, read_only: true}
       - ${ROOTED}:/big
       - /var/run/docker.sock:/sock
@@ -50,8 +51,8 @@ volumes:
 		}
 	}
 	equal(t, "the sources", sources, map[string]string{
-		"/conf": "travels", "/site": "travels", "/shared": "travels", "/named": "named",
-		"/site/uploads": mounts + "project/site/uploads", "/public": mounts + "project/data/public", "/absent": mounts + "project/absent",
+		"/conf": "travels", "/site": "travels", "/shared": "travels", "/slashed": "travels", "/variable": "travels", "/named": "named",
+		"/site/uploads": mounts + "project/site/uploads", "/public": mounts + "project/data/public",
 		"/big": "/srv/big", "/sock": "/var/run/docker.sock", "/aws": "/home/deploy/.aws",
 	})
 	equal(t, "the device", s.Services["web"].Volumes["named"].DriverOpts["device"], mounts+"project/bound")
@@ -71,9 +72,33 @@ func TestAConfigurationInAMountedProjectStillTravels(t *testing.T) {
 	_, s, notices, err := forServer(t, Selection{})
 	must(t, err)
 	equal(t, "what travels", s.Cargo.Travelling, map[string]bool{dir + "/nginx.conf": true})
-	if len(notices) != 2 || !strings.Contains(notices[0].Message, "never updated") || !strings.Contains(notices[1].Message, "opens 5432 to") {
+	if len(notices) != 2 || !strings.Contains(notices[0].Message, "do not reach") || !strings.Contains(notices[1].Message, "opens 5432 to") {
 		t.Fatalf("got %v", notices)
 	}
+}
+
+func TestAReadOnlyMountThatThisCheckoutLacksIsRefused(t *testing.T) {
+	enter(t, files{"data/row": "", "compose.yaml": "services:\n  app:\n    image: i\n    volumes:\n      - ./data:/data:rw\n      - ./certs:/certs:ro\n"})
+	_, _, _, err := forServer(t, Selection{})
+	if message := inputMessage(t, err); !strings.Contains(message, "compose.yaml:6") || !strings.Contains(message, "certs") {
+		t.Fatal(message)
+	}
+	write(t, files{"certs/key": ""})
+	_, _, notices, err := forServer(t, Selection{})
+	must(t, err)
+	equal(t, "the notices on a mount that says rw", len(notices), 0)
+}
+
+func TestRelativeMountsOfOtherFilesAreTheProjects(t *testing.T) {
+	dir := enter(t, files{
+		"compose.yaml":         "include: [../part/compose.yaml]\nservices: {app: {extends: {file: ../base/base.yaml, service: base}}}",
+		"../part/compose.yaml": "services: {part: {image: i, volumes: [./conf:/conf:ro, /etc/hosts:/hosts:ro]}}", "../part/conf": "",
+		"../base/base.yaml": "services: {base: {image: i, volumes: [./conf:/conf:ro, /etc/hosts:/hosts:ro]}}", "../base/conf": "",
+	})
+	_, s, _, err := forServer(t, Selection{})
+	must(t, err)
+	above := strings.TrimSuffix(dir, "shop")
+	equal(t, "what travels", s.Cargo.Travelling, map[string]bool{above + "part/conf": true, above + "base/conf": true})
 }
 
 func TestOnlyImagesRunOnAServer(t *testing.T) {

@@ -107,6 +107,11 @@ func (in *installation) locate(ctx context.Context) (core.Ref, catalog.Instance,
 	if err != nil {
 		return ref, instance, err
 	}
+	if project := in.project(); settings.Type.HasGateway() && project != nil {
+		if own, _ := composefile.ProjectTarget(ctx, *project, name); own != nil { // its names are that project's own
+			settings.Expose = nil
+		}
+	}
 	if settings.Type == stack.Triton {
 		return ref, instance, stack.Invalidf("an app cannot be installed on Triton; choose this machine, a server or a cluster")
 	}

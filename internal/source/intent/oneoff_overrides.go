@@ -47,7 +47,7 @@ func (o RunOptions) override(p *Project, service stack.Service) (*stack.Service,
 		c.Command = o.Args
 	}
 	for _, entry := range o.Volumes {
-		if p.server && strings.HasPrefix(entry, ".") {
+		if p.server && p.isLaptops(entry) {
 			return nil, stack.Invalidf("--volume %s is a path of this machine; on a server give one of the server's, or use `tutti cp`", entry)
 		}
 	}
@@ -117,4 +117,12 @@ func Variables(entries []string, lookup func(string) (string, bool)) []string {
 		}
 	}
 	return env
+}
+
+// isLaptops reports whether a --volume names a path of the project's or the user's, as $PWD does.
+func (p *Project) isLaptops(volume string) bool {
+	source, _, _ := strings.Cut(volume, ":")
+	return strings.HasPrefix(source, ".") || slices.ContainsFunc([]string{p.Images().Dir, p.Env["PWD"], p.Env["HOME"]}, func(folder string) bool {
+		return len(folder) > 1 && source != volume && strings.HasPrefix(source+"/", folder+"/")
+	})
 }

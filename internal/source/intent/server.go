@@ -1,6 +1,7 @@
 package intent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -14,9 +15,9 @@ type Server struct {
 	Target stack.Target
 }
 
-// FindServer returns the caller's target if that is of type ssh, for the caller to connect to. A file that cannot be read
-// tells of none: the command then fails over that file, and goes nowhere else.
-func (c *Caller) FindServer(ctx context.Context) (*stack.Target, error) {
+// FindServer returns the caller's target if that is of type ssh, for the caller to connect to. unknown says why nothing
+// tells what the target is. A command about a stack then goes by where that is bound, or fails by itself.
+func (c *Caller) FindServer(ctx context.Context) (found *stack.Target, unknown error) {
 	if c.Target == "" {
 		return nil, nil
 	}
@@ -28,12 +29,19 @@ func (c *Caller) FindServer(ctx context.Context) (*stack.Target, error) {
 			}
 		}
 	}
-	if err != nil || stack.Value(settings).Type != stack.SSH {
+	switch {
+	case err != nil || settings == nil:
+		return nil, cmp.Or(err, c.library().UnknownTarget(c.Target))
+	case settings.Type != stack.SSH:
 		return nil, nil
-	} else if c.KubeContext != "" {
-		return nil, ErrKubeContext
 	}
 	return settings, nil
+}
+
+// GoesTo is false if the file has come to define a server's target as another place.
+func (p *Project) GoesTo(server stack.Target) bool {
+	now, err := p.Target(server.Name)
+	return err != nil || now.ServerAccess == server.ServerAccess // the user's own file may define it
 }
 
 var errNotConnected = errors.New("only the command line reaches a server; use `tutti --target`, or that server's own API")

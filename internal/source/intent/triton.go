@@ -33,7 +33,9 @@ func (c *Caller) Engine(ctx context.Context) (*target.Connection, error) {
 		return nil, err
 	case err != nil:
 		c.warn("the target " + c.Target + " is left aside: " + err.Error())
-	case settings != nil && settings.Type == stack.Triton:
+	case settings == nil:
+		c.warn("this is about this machine, since " + c.library().UnknownTarget(c.Target).Error())
+	case settings.Type == stack.Triton:
 		return c.Resolver.DataCentre(*settings, c.Env)
 	}
 	return c.Connection()

@@ -32,7 +32,11 @@ func (t *Target) removeVolume(ctx context.Context, step plan.ResourceStep) error
 	if err := t.removeFolder(context.WithoutCancel(ctx), mounts, folder); err != nil {
 		return fmt.Errorf("the data in %s cannot be deleted (%w); delete it as root", folder, err)
 	}
-	return nil
+	inner, err := t.docker().VolumesInside(ctx, folder)
+	for _, name := range inner {
+		err = errors.Join(err, t.docker().RemoveItem(ctx, plan.ResourceStep{Kind: plan.Volume, Name: name}))
+	}
+	return err
 }
 
 // removeFolder follows no link that a container has left on the way.

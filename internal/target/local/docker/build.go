@@ -107,7 +107,11 @@ func (d *Driver) Build(ctx context.Context, project stack.Project, service *stac
 		}
 	}
 	args, variables := buildArguments(project, service, options, bases)
-	command := b.command(ctx, slices.Concat(b.verb(options.Classic), args)...)
+	verb := b.verb(options.Classic)
+	if slices.Contains(options.Flags, "--check") { // loading its result would give the image's names to an empty one
+		verb = slices.DeleteFunc(verb, func(word string) bool { return word == "--load" })
+	}
+	command := b.command(ctx, slices.Concat(verb, args)...)
 	command.Env, command.Stdin = b.env.With(variables...), strings.NewReader(service.Compose.Build.DockerfileInline)
 	kept := text.NewTranscript(nil)
 	output := text.NewTranscript(func(line string) {

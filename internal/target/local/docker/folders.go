@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/compose-spec/compose-go/v2/types"
+	"github.com/moby/moby/api/types/volume"
 	"github.com/moby/moby/client"
 
 	"tutti/internal/plan"
@@ -18,8 +19,8 @@ import (
 
 // FolderOf returns the writable bind mount that a volume stands for, or "". It returns a plan.Hold if a container mounts
 // any part of that, which the engine does not count as a use of the volume.
-func (d *Driver) FolderOf(ctx context.Context, volume string) (string, error) {
-	found, err := d.api().VolumeInspect(ctx, volume, client.VolumeInspectOptions{})
+func (d *Driver) FolderOf(ctx context.Context, name string) (string, error) {
+	found, err := d.api().VolumeInspect(ctx, name, client.VolumeInspectOptions{})
 	folder := found.Volume.Labels[stack.FolderLabel]
 	if err != nil || folder == "" {
 		return "", plain(ignoreAbsent(err))
@@ -28,11 +29,28 @@ func (d *Driver) FolderOf(ctx context.Context, volume string) (string, error) {
 	for _, c := range all {
 		for _, mount := range c.Mounts {
 			if strings.HasPrefix(mount.Source+"/", folder+"/") {
-				return "", staying(plan.Volume, volume, "a container that stays mounts its folder")
+				return "", staying(plan.Volume, name, "a container that stays mounts its folder")
 			}
 		}
 	}
 	return folder, plain(err)
+}
+
+// holdsFolderOf is true where a mount has been widened. The inner volume's data is then the outer one's.
+func holdsFolderOf(outer, inner volume.Volume) bool {
+	folder := outer.Labels[stack.FolderLabel]
+	return folder != "" && strings.HasPrefix(inner.Labels[stack.FolderLabel], folder+"/")
+}
+
+// VolumesInside names those that stand for parts of a folder.
+func (d *Driver) VolumesInside(ctx context.Context, folder string) (names []string, _ error) {
+	listed, err := d.api().VolumeList(ctx, client.VolumeListOptions{Filters: d.ownFilter()})
+	for _, inner := range listed.Items {
+		if holdsFolderOf(volume.Volume{Labels: map[string]string{stack.FolderLabel: folder}}, inner) {
+			names = append(names, inner.Name)
+		}
+	}
+	return names, plain(err)
 }
 
 // EmptyAsRoot deletes what containers have written into a folder, which its owner on this machine may not. command

@@ -11,6 +11,7 @@ import (
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
+	volumes "github.com/moby/moby/api/types/volume"
 	"github.com/moby/moby/client"
 
 	"tutti/internal/plan"
@@ -86,7 +87,7 @@ func (d *Driver) ownVolumes(ctx context.Context) (items []plan.Item, _ error) {
 	}
 	listed, err := d.api().VolumeList(ctx, options)
 	for _, volume := range listed.Items {
-		if volume.Labels[labelProject] == d.project {
+		if volume.Labels[labelProject] == d.project && !slices.ContainsFunc(listed.Items, func(other volumes.Volume) bool { return holdsFolderOf(other, volume) }) {
 			items = append(items, plan.Item{Data: target.NamedVolume(volume.Name)})
 		}
 	}
