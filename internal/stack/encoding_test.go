@@ -22,8 +22,8 @@ func fill(t interface{ Fatalf(string, ...any) }, v reflect.Value, word func() st
 		fill(t, v.Elem(), word, keep)
 	case reflect.Struct:
 		for field, value := range v.Fields() {
-			// x- keys reach no instance, and Compose's labels are made anew for each.
-			if field.Name != "Extensions" && field.Name != "CustomLabels" && field.IsExported() && keep() {
+			// x- keys reach no instance, and Compose's labels are made anew for each. A file's Local stays in its process.
+			if field.Name != "Extensions" && field.Name != "CustomLabels" && field.Name != "Local" && field.IsExported() && keep() {
 				fill(t, value, word, keep)
 			}
 		}

@@ -186,7 +186,7 @@ func (s *trialStack) checkWhole(version string) {
 		want = append(want, "cache")
 	}
 	if s.containers {
-		want = append(want, "relay")
+		want = append(want, "relay", "names")
 	}
 	slices.Sort(want)
 	got := slices.Sorted(slices.Values(s.world.instances()))

@@ -133,6 +133,8 @@ func (w containerWorld) instances() (all []string) {
 		service := c.Config.Labels["com.docker.compose.service"]
 		if strings.HasSuffix(c.Name, "-relay") {
 			service = "relay"
+		} else if strings.HasSuffix(c.Name, "-local-names-bridge") {
+			service = "names"
 		} else if c.Name != fmt.Sprintf("/%s-%s-%s", w.p.name, service, c.Config.Labels["com.docker.compose.container-number"]) {
 			service = c.Name // it has kept a temporary name
 		}

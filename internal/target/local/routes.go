@@ -284,6 +284,14 @@ func (r *router) closeAll(ctx context.Context) error {
 	for service := range r.all() {
 		errs = append(errs, r.change(service, func(p *placement) { p.Bridged, p.Diverted, p.Borrowed = nil, false, nil }), r.release(ctx, service))
 	}
+	// After a loss of state the gateway has routes that no placement tells of.
+	r.syncing.Lock()
+	defer r.syncing.Unlock()
+	errs = append(errs, r.recall(ctx))
+	for name := range r.pushed {
+		service, _, _ := strings.Cut(name, "/")
+		errs = append(errs, r.deleteOthers(ctx, service, nil, func(gateway.Route) bool { return true })...)
+	}
 	return errors.Join(errs...)
 }
 
