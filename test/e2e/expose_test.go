@@ -175,3 +175,19 @@ func TestExposeFailsOnAServiceThatSpeaksNoHTTP(t *testing.T) {
 		exposing("web.mute: {host: shop.test, tls: off}"))
 	p.try("up", "-d").exits(1).says("web gives no HTTP answer on its endpoint mute")
 }
+
+func TestAStoppedServiceKeepsItsPath(t *testing.T) {
+	t.Parallel()
+	p := newProject(t).goPublic("127.0.0.1 shop.test")
+	p.compose("services:" + hostServer("front", "front", "") + hostServer("api", "api", "") +
+		exposing("front: {host: shop.test, tls: off}, api: {host: shop.test, path: /api, tls: off}"))
+	status := func() string {
+		return p.curl("--no-fail", "-o", "/dev/null", "-w", "%{http_code}", "--connect-to", "::127.0.0.1:", fmt.Sprintf("http://shop.test:%d/api/x", p.http))
+	}
+	p.run("up", "-d")
+	served := status()
+	p.run("stop", "api")
+	equal(t, "the answer for a stopped service", status(), "503")
+	p.run("start", "api")
+	equal(t, "the answer once it runs again", status(), served)
+}

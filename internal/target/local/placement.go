@@ -59,7 +59,7 @@ type address struct {
 }
 
 // served reports whether the gateway may have routes for it.
-func (p placement) served() bool { return p.Open || len(p.Bridged) > 0 }
+func (p placement) served() bool { return p.Open || len(p.Bridged) > 0 || len(p.heldPaths("")) > 0 }
 
 // NeedsGateway reports whether a stack's notes have an endpoint or a name that only its gateway can serve.
 func NeedsGateway(notes map[string]json.RawMessage) bool {

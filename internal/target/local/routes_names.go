@@ -31,6 +31,19 @@ func (r *router) addNames(service string, p placement, routes map[string]gateway
 	}
 }
 
+// heldPaths returns routes with no backend for the paths of a service that is stopped. Without them its requests, with
+// their credentials, would go to whoever has a shorter path of that host.
+func (p placement) heldPaths(service string) map[string]gateway.Route {
+	routes := map[string]gateway.Route{}
+	for key, n := range p.Named {
+		if sites := slices.DeleteFunc(n.forGateway(), func(site gateway.Site) bool { return site.Public == nil || site.Path == "" }); len(sites) > 0 {
+			name := p.routeName(service, key)
+			routes[name] = gateway.Route{Name: name, Protocol: stack.HTTP, Sites: sites}
+		}
+	}
+	return routes
+}
+
 // routeName names the route that has the sites of an endpoint or a port. An endpoint's own may only pass bytes on.
 func (p placement) routeName(service, key string) string {
 	key = cmp.Or(p.Named[key].Route, key)

@@ -65,6 +65,8 @@ func (r *router) routesOf(service string) map[string]gateway.Route {
 	}
 	if p.Open {
 		r.addNames(service, p, routes)
+	} else {
+		maps.Copy(routes, p.heldPaths(service))
 	}
 	return routes
 }
