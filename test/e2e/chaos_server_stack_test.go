@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/rand"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,8 +57,11 @@ func (all *shippedStacks) borrow(t *testing.T) (s *shippedStack) {
 	if len(all.idle) > 0 {
 		s, all.idle = all.idle[0], all.idle[1:]
 	} else {
+		// A record stays for as long as its image does, so this has to run after the project's own cleaning up.
+		var name string
+		all.owner.Cleanup(func() { forgetBuilds(name) })
 		s = &shippedStack{project: newServerProject(all.owner)}
-		all.owner.Cleanup(s.forgetBuilds)
+		name = s.name
 	}
 	all.mu.Unlock()
 	s = &shippedStack{s.with(), s.version, s.data}
@@ -78,9 +82,11 @@ func (all *shippedStacks) borrow(t *testing.T) (s *shippedStack) {
 	return s
 }
 
-// forgetBuilds removes the builder's records of the steps that name the project. The classic builder has none, and refuses.
-func (p *project) forgetBuilds() {
-	p.startCommand(p.command("docker", "buildx", "prune", "--force", "--filter", "description~="+p.name)).wait()
+// forgetBuilds removes the builder's records of the steps that name a project.
+func forgetBuilds(name string) {
+	if name != "" {
+		_ = exec.Command("docker", "buildx", "prune", "--force", "--filter", "description~="+name).Run() // the classic builder has none
+	}
 }
 
 func (s *shippedStack) edit(version string) {
