@@ -48,7 +48,7 @@ func (c *controller) rolledBack(number int, only map[string]bool) (earlierStack,
 	concerned := func(name string) bool { return only == nil || only[name] }
 	for _, name := range whole.Names() {
 		record := present[name]
-		spec := suppliedAs(specs[name], record.Spec)
+		spec := suppliedAs(specs[name], record.Spec).WithCertificatesOf(record.Spec)
 		if concerned(name) && !spec.IsJob() {
 			earlier.notices = append(earlier.notices, c.restoreFiles(spec, number)...)
 		}

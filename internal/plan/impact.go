@@ -11,8 +11,21 @@ import (
 
 func (p *planner) rollout(service *stack.Service) stack.Rollout {
 	rollout := service.InstanceRollout(p.Rollback)
-	rollout.StartFirst = rollout.StartFirst && service.Exclusive() == "" && !service.IsJob()
+	rollout.StartFirst = (rollout.StartFirst || p.overlapsUnasked(service)) && service.Exclusive() == "" && !service.IsJob()
 	return rollout
+}
+
+// overlapsUnasked is true of an exposed container whose file gives no order, and that has no data for two instances to
+// write at once. The public then does not have to wait for its start.
+func (p *planner) overlapsUnasked(service *stack.Service) bool {
+	deploy := stack.Value(service.Compose.Deploy)
+	if len(service.Sites) == 0 || service.Kind() != stack.Container || stack.Value(deploy.UpdateConfig).Order+stack.Value(deploy.RollbackConfig).Order != "" {
+		return false
+	}
+	writes := func(i stack.Instance) bool {
+		return slices.ContainsFunc(i.Mounts, func(m stack.Mount) bool { return !m.ReadOnly && m.Source != "" })
+	}
+	return len(service.Compose.Devices) == 0 && !slices.ContainsFunc(p.replicas[service.Name], writes)
 }
 
 const downUntilReady = "it is down from its stop until it is ready again"

@@ -129,6 +129,22 @@ func (s *Service) VisitGatewayFiles(visit func(field string, path *string)) {
 	}
 }
 
+// WithCertificatesOf returns the service with the pairs of files that a later definition has for the same hosts. On a
+// server a revision has its own copies, and a rollback must not bring back a certificate that has been renewed since.
+func (s *Service) WithCertificatesOf(later *Service) *Service {
+	renewed := s
+	for key, site := range s.Sites {
+		for _, now := range Value(later).Sites {
+			if now.Host == site.Host && now.TLS.Mode == TLSFromFile && site.TLS.Mode == TLSFromFile && now.TLS != site.TLS {
+				renewed, site.TLS = new(*renewed), now.TLS
+				renewed.Sites = maps.Clone(renewed.Sites)
+				renewed.Sites[key] = site
+			}
+		}
+	}
+	return renewed
+}
+
 // notHTTP holds the well-known ports of databases, queues, mail and the like.
 var notHTTP = []int{
 	21, 22, 23, 25, 53, 110, 143, 389, 443, 465, 587, 636, 993, 995, 1025, 1433, 1521, 1883, 2181, 2222, 3306, 4222, 4369, 5432, 5433,

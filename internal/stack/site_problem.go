@@ -108,6 +108,10 @@ func (p SiteProblem) words(service string) (reason, next string) {
 	case SiteTaken:
 		return "its host name and path belong to " + p.Holder, "give one of them another host or path, or take that stack down"
 	case AuthorityRefused:
+		if listen := p.Site.Listen; listen.HTTPPort() != 80 && listen.HTTPSPort() != 443 {
+			return "the authority refused a certificate for " + host,
+				"it calls on ports 80 and 443, so have those lead to the gateway's ports " + listen.String() + ", or fix what it names" + thenUp
+		}
 		return "the authority refused a certificate for " + host, "fix what it names, or give `tls` a pair of files" + thenUp
 	case OrderFailed:
 		return "no certificate could be ordered from " + cmp.Or(p.Site.ACME.Directory, "Let's Encrypt"), "check the target's `acme`, and that this server reaches the authority" + thenUp

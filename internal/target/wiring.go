@@ -56,6 +56,8 @@ type Forward struct {
 	Own bool
 	// LocalNames sends them to the gateway's local names, by the scheme that the port is keyed by.
 	LocalNames bool
+	// Hosts are the names that it may lead to.
+	Hosts []string
 }
 
 // Diversion hands a service to a program on this machine.

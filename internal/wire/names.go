@@ -50,12 +50,12 @@ func (w World) NamesBridge(project stack.Project, consumers []*stack.Service, po
 		b.Attachments[key] = attachment
 	}
 	for scheme, port := range ports() {
-		b.Ports[scheme] = target.Forward{From: port, LocalNames: true}
+		b.Ports[scheme] = target.Forward{From: port, LocalNames: true, Hosts: attachment.Aliases}
 	}
 	return b, len(b.Ports) > 0
 }
 
-// exits lists the networks of a service on which the relay may be. It leads to every stack's local names, so it stays
+// exits lists the networks of a service on which the relay may be. It can lead to other stacks, so it stays
 // off a network that the file seals, and off one that is not the stack's own.
 func exits(service *stack.Service) []string {
 	return slices.DeleteFunc(slices.Collect(maps.Keys(service.Compose.Networks)), func(key string) bool {

@@ -188,6 +188,8 @@ func TestAStoppedServiceKeepsItsPath(t *testing.T) {
 	served := status()
 	p.run("stop", "api")
 	equal(t, "the answer for a stopped service", status(), "503")
+	p.write("other.yaml", "services:"+hostServer("more", "more", "")+strings.ReplaceAll(exposing("more: {host: shop.test, path: /more}"), "\t", ""))
+	p.try("-f", "other.yaml", "-p", p.name+"b", "plan").says("with another `tls`")
 	p.run("start", "api")
 	equal(t, "the answer once it runs again", status(), served)
 }

@@ -79,7 +79,7 @@ func httpsCase(site *trial) benchCase {
 		starting, cancel := context.WithTimeout(t.ctx, 30*time.Second)
 		defer cancel()
 		poll(starting, 100*time.Millisecond, func() { expect(parseWrk(wrk.run("-d2s")).requests > 0, "nothing answers") }) // which also warms it up
-		report := wrk.run("-d6s") // of which the first has no requests
+		report := wrk.run("-d6s")                                                                                          // of which the first has no requests
 		return []float64{parseWrk(report).requests * 6 / 5, parsePercentile99(report)}
 	}
 	return benchCase{

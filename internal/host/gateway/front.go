@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"tutti/internal/host/gateway/certs"
 	"tutti/internal/host/gateway/guard"
@@ -25,7 +26,9 @@ type front struct {
 	sharedPort
 	gateway *gateway
 	// stack is the id of the stack whose socket it is, or empty.
-	stack     string
+	stack string
+	// hosts are the only ones that such a socket serves. The others are on loopback to keep containers from them.
+	hosts     atomic.Pointer[[]string]
 	guard     *guard.Guard
 	tls       *tls.Config
 	http      *httpServer
@@ -84,7 +87,9 @@ func (f *front) retire() {
 
 // serves reports whether a site is on this port.
 func (f *front) serves(site routedSite) bool {
-	switch p := site.Public; {
+	switch p, hosts := site.Public, f.hosts.Load(); {
+	case f.stack != "" && (hosts == nil || !slices.Contains(*hosts, site.Host)):
+		return false
 	case p == nil || !f.public:
 		return p == nil && !f.public
 	case f.scheme == HTTP:

@@ -31,9 +31,10 @@ type Route struct {
 	Backends []string `json:"backends,omitempty"`
 	// Sites are the names under which an http route is served as well.
 	Sites []Site `json:"sites,omitempty"`
-	// LocalNames makes a route of a Socket alone, with no Port, Protocol, Backends or Sites. The socket serves all
-	// stacks' local sites as that one of the LocalPorts does, so that a relay can offer them to containers.
-	LocalNames Scheme `json:"local_names,omitempty"`
+	// LocalNames makes a route of a Socket alone, with no Port, Protocol, Backends or Sites. The socket serves the
+	// local sites of Hosts as that one of the LocalPorts does, so that a relay can offer them to containers.
+	LocalNames Scheme   `json:"local_names,omitempty"`
+	Hosts      []string `json:"hosts,omitempty"`
 }
 
 func (r Route) check() error {

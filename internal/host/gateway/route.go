@@ -71,6 +71,9 @@ func (r *route) update(spec Route) (dropped []*backend, err error) {
 	if spec.LocalNames != r.spec.LocalNames {
 		r.useNames(spec.LocalNames)
 	}
+	if names := r.names.Load(); names != nil {
+		names.hosts.Store(&spec.Hosts)
+	}
 	r.claim(spec.Sites)
 	r.spec = spec
 	r.speaksHTTP.Store(spec.Protocol == stack.HTTP)

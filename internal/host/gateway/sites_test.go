@@ -397,18 +397,21 @@ func TestAProbeTellsWhoAnswered(t *testing.T) {
 	equal(t, len(f.exchanges(stack.TrafficQuery{Service: "api"})), 0)
 }
 
-func TestASocketServesEveryStacksLocalNames(t *testing.T) {
+func TestASocketServesOnlyTheLocalNamesThatItLists(t *testing.T) {
 	t.Parallel()
 	f, dir := startSites(t), t.TempDir()
 	f.serve(func(w http.ResponseWriter, r *http.Request) { say(w, r.Header.Get("X-Forwarded-Port")) }, Site{Host: localName}, f.exposed("shop.test", "", tlsOff))
 	for i, scheme := range []Scheme{HTTP, HTTPS} {
-		route := Route{Name: "names/" + string(scheme), Socket: filepath.Join(dir, string(scheme)), LocalNames: scheme}
+		route := Route{Name: "names/" + string(scheme), Socket: filepath.Join(dir, string(scheme)), LocalNames: scheme, Hosts: []string{localName, "shop.test"}}
 		check(t, f.forStack("till").Put(t.Context(), route))
 		client := browser(t, http1, f.roots)
 		client.Transport.(*http.Transport).DialContext = func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", route.Socket) }
 		equal(t, post(client, urlOf(scheme, localName, f.local), nil), "200 "+strconv.Itoa(f.local.of(scheme)))
 		equal(t, f.awaitEnd(i+1).Peer.String(), "stack till")
 		equal(t, strings.HasPrefix(post(client, urlOf(scheme, "shop.test", f.public), nil), "200"), false)
+		route.Hosts = nil
+		check(t, f.forStack("till").Put(t.Context(), route))
+		equal(t, strings.HasPrefix(post(client, urlOf(scheme, localName, f.local), nil), "200"), false)
 	}
 }
 

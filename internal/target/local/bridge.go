@@ -89,7 +89,7 @@ func (t *Target) Bridge(ctx context.Context, project stack.Project, bridges []ta
 func (t *Target) openBridge(ctx context.Context, project stack.Project, bridge target.Bridge, lacking bool) error {
 	forwards := map[string]forward{}
 	for endpoint, f := range bridge.Ports {
-		forwards[endpoint] = forward{Own: f.Own, To: f.To, LocalNames: f.LocalNames}
+		forwards[endpoint] = forward{Own: f.Own, To: f.To, LocalNames: f.LocalNames, Hosts: f.Hosts}
 	}
 	if err := t.routes.change(bridge.Name, func(p *placement) { p.Bridged = forwards }); err != nil {
 		return err

@@ -47,6 +47,14 @@ func (p *placer) placeNames(ctx context.Context, wanted *stack.Stack, placements
 			if holder := owners[site.place()]; holder != "" && !p.options.Lenient {
 				return stack.SiteProblem{Cause: stack.SiteTaken, Site: site.Site, Holder: holder}.Failure(name)
 			}
+			for _, mode := range []stack.TLSMode{stack.TLSByACME, stack.TLSOff, stack.TLSFromFile} {
+				if holder := owners[securedAs(site.Host, mode)]; holder != "" && mode != site.TLS.Mode && !p.options.Lenient {
+					return &stack.Failure{
+						Service: name, Code: stack.SiteTaken, Reason: fmt.Sprintf("%s serves %s with another `tls` (%s), and a host has only one", holder, site.Host, mode),
+						Next: "give both the same `tls`, or take that stack down",
+					}
+				}
+			}
 			if sites = append(sites, site); to != "" {
 				n := next.Named[to]
 				n.Sites = append(n.Sites, site)
@@ -64,6 +72,9 @@ func (p *placer) placeNames(ctx context.Context, wanted *stack.Stack, placements
 	return p.checkSites(ctx, sites)
 }
 
+// securedAs is the key among the owners of how a host is secured.
+func securedAs(host string, mode stack.TLSMode) string { return "tls " + string(mode) + " " + host }
+
 // ownersBeside describes who has each local name and site, of other stacks and of the services that are not wanted.
 // It goes by what is stored, so a stack keeps its names while it is stopped.
 func (p *placer) ownersBeside(wanted *stack.Stack) map[string]string {
@@ -75,7 +86,11 @@ func (p *placer) ownersBeside(wanted *stack.Stack) map[string]string {
 			continue
 		}
 		for _, n := range other.Named {
-			for _, place := range n.places() {
+			places := n.places()
+			for _, site := range n.Sites {
+				places = append(places, securedAs(site.Host, site.TLS.Mode))
+			}
+			for _, place := range places {
 				owners[place] = "the stack " + gateway.Owner{Stack: other.Stack}.StackName()
 			}
 		}

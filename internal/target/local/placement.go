@@ -45,9 +45,10 @@ type placement struct {
 
 // forward leads to one of the service's own endpoints, to the local names, or else to a port on 127.0.0.1.
 type forward struct {
-	Own        bool `json:"own,omitempty"`
-	To         int  `json:"to,omitempty"`
-	LocalNames bool `json:"local_names,omitempty"`
+	Own        bool     `json:"own,omitempty"`
+	To         int      `json:"to,omitempty"`
+	LocalNames bool     `json:"local_names,omitempty"`
+	Hosts      []string `json:"hosts,omitempty"`
 }
 
 type address struct {

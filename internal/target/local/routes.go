@@ -264,7 +264,18 @@ func (r *router) deleteOthers(ctx context.Context, service string, wanted map[st
 	return errs
 }
 
-func (r *router) open(ctx context.Context, service string) error  { return r.set(ctx, service, true) }
+// open also orders anew what had failed before the service was stopped, since its user may have fixed that.
+func (r *router) open(ctx context.Context, service string) error {
+	before := r.placement(service)
+	err := r.set(ctx, service, true)
+	for _, site := range before.sites() {
+		if err == nil && !before.Open && site.Secure() {
+			_, _ = r.gateway.RetryCertificate(ctx, site.Host) // the check of the site tells how it stands
+		}
+	}
+	return err
+}
+
 func (r *router) close(ctx context.Context, service string) error { return r.set(ctx, service, false) }
 
 func (r *router) set(ctx context.Context, service string, open bool) error {

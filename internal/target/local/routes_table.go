@@ -55,7 +55,7 @@ func (r *router) routesOf(service string) map[string]gateway.Route {
 	for endpoint, f := range p.Bridged {
 		if f.LocalNames {
 			name := service + "/" + endpoint
-			routes[name] = gateway.Route{Name: name, Socket: socket(endpoint), LocalNames: gateway.Scheme(endpoint)}
+			routes[name] = gateway.Route{Name: name, Socket: socket(endpoint), LocalNames: gateway.Scheme(endpoint), Hosts: f.Hosts}
 		} else if !f.Own {
 			pass(gateway.Route{Name: service + "/" + endpoint, Socket: socket(endpoint)}, f.To)
 		}
