@@ -101,7 +101,7 @@ func TestExposeServesAPairOfFilesWhileThatIsValid(t *testing.T) {
 	p.blames("web", "bad-certificate", "put a valid certificate")
 
 	p.writeKeyPair("shop", time.Hour, "shop.test")
-	p.run("up", "-d")
+	p.run("up", "-d").says("none of this system's roots")
 	equal(t, "the answer", strings.Fields(p.curl("--cacert", "shop.crt", "--connect-to", "::127.0.0.1:", p.service("web").Names[2]))[0], "web")
 	p.write("shop.crt", "no certificate")
 	equal(t, "the warning", strings.Contains(p.awaitState("web", "degraded").Reason, "is not renewed"), true)

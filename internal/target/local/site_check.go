@@ -245,6 +245,10 @@ func (c siteCheck) judge(ctx context.Context, visits []readiness.Visit) *stack.S
 			return &stack.SiteProblem{Cause: stack.BadCertificate, Site: c.site.Site, Detail: err.Error()}
 		}
 	}
+	if i := slices.IndexFunc(visits, func(v readiness.Visit) bool { return len(v.Chain) > 0 }); i >= 0 && c.site.TLS.Mode == stack.TLSFromFile &&
+		readiness.VerifyHandshake(c.site.Site, visits[i].Chain, nil, nil, time.Now()) != nil {
+		c.Warn("the certificate of " + c.site.Host + " leads to none of this system's roots, so only callers who trust its issuer accept it; if that is a public one, add its intermediate certificates to the file")
+	}
 	if i := slices.IndexFunc(visits, func(v readiness.Visit) bool { return v.Status >= http.StatusInternalServerError }); i >= 0 {
 		c.Warn(fmt.Sprintf("%s reaches it, but it answers %d %s", c.site.URL(), visits[i].Status, http.StatusText(visits[i].Status)))
 	}
