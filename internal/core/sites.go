@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 
@@ -10,6 +11,39 @@ import (
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
+
+// closeLeftSites is for the services that an `up` of a whole file leaves running, as orphans or with their profile off.
+// What the file no longer exposes must not stay public.
+func (op *operation) closeLeftSites(ctx context.Context, wanted *stack.Stack) error {
+	c, request := op.stack, op.request
+	namer, ok := c.target.(target.Namer)
+	if !ok || wanted.Exposed == nil || len(request.Services) > 0 {
+		return nil
+	}
+	records := c.allRecords()
+	for _, name := range slices.Sorted(maps.Keys(records)) {
+		spec := records[name].Spec
+		if len(spec.Sites) == 0 || wanted.Services[name] != nil || slices.Contains(*wanted.Exposed, name) || hasOtherFile(c.projectOf(name), wanted.Project) {
+			continue
+		}
+		op.journal.Notice(stack.Notice{Service: name, Message: "the file no longer exposes it, so it is not served at " + spec.Sites[spec.SiteKeys()[0]].URL() + " any more"})
+		if op.dryRun {
+			continue
+		}
+		if err := namer.CloseSites(ctx, name); err != nil {
+			return err
+		}
+		if err := op.writeIntent(func(w *writer) {
+			record := w.record(name)
+			record.Spec = new(*spec)
+			record.Spec.Sites = nil
+			w.putRecord(name, record)
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 // awaitSites is the last part of being up. It comes after all the steps, so that no dependent waits for an authority,
 // and a site is asked when the services behind its own are up too.

@@ -58,6 +58,9 @@ func (op *operation) desireUp(ctx context.Context) (desired, error) {
 		}
 	}
 	d, err := op.resolve(ctx, wanted, held)
+	if err == nil {
+		err = op.closeLeftSites(ctx, wanted)
+	}
 	if err != nil {
 		return d, err
 	}

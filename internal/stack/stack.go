@@ -55,6 +55,8 @@ type Stack struct {
 	Away *Away `json:"away,omitempty"`
 	// App is set on an instance of a catalog's app.
 	App *App `json:"app,omitempty"`
+	// Exposed names the services that the file exposes, selected or not. It is nil for a stack that no file has just given.
+	Exposed *[]string `json:"exposed,omitempty"`
 	// Cargo is set on a stack that has been read from its file for a server, and has yet to be sent there.
 	Cargo *Cargo `json:"-"`
 }

@@ -176,9 +176,9 @@ func TestExposeFailsOnAServiceThatSpeaksNoHTTP(t *testing.T) {
 	p.try("up", "-d").exits(1).says("web gives no HTTP answer on its endpoint mute")
 }
 
-func TestAStoppedServiceKeepsItsPath(t *testing.T) {
+func TestAPathStaysWithAStoppedServiceAndLeavesWithItsEntry(t *testing.T) {
 	t.Parallel()
-	p := newProject(t).goPublic("127.0.0.1 shop.test")
+	p := newProject(t).goPublic("127.0.0.1 shop.test www.shop.test")
 	p.compose("services:" + hostServer("front", "front", "") + hostServer("api", "api", "") +
 		exposing("front: {host: shop.test, tls: off}, api: {host: shop.test, path: /api, tls: off}"))
 	status := func() string {
@@ -192,4 +192,10 @@ func TestAStoppedServiceKeepsItsPath(t *testing.T) {
 	p.try("-f", "other.yaml", "-p", p.name+"b", "plan").says("with another `tls`")
 	p.run("start", "api")
 	equal(t, "the answer once it runs again", status(), served)
+
+	p.compose("services:" + hostServer("front", "front", "") + exposing("front: {host: www.shop.test, tls: off}"))
+	p.run("up", "-d").says("no longer exposes")
+	equal(t, "the answer for an orphan", status(), "404")
+	p.run("restart", "api")
+	equal(t, "the answer after its restart", status(), "404")
 }

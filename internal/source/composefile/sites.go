@@ -21,7 +21,7 @@ func (l *Loaded) AddSites(s *stack.Stack, target string) error {
 	if l.top.Names {
 		s.NamePorts()
 	}
-	target = cmp.Or(target, string(stack.Local))
+	target, s.Exposed = cmp.Or(target, string(stack.Local)), &[]string{}
 	entry := treeAt(l.project.Extensions[extensionKey], "targets", target)
 	// An app opens nothing by itself: only a target that its user has lent it counts.
 	if sandbox := l.options.sandbox; sandbox != nil && sandbox.Target == nil || sandbox == nil && entry["expose"] == nil {
@@ -34,6 +34,7 @@ func (l *Loaded) AddSites(s *stack.Stack, target string) error {
 	var found faults
 	for key, e := range sorted(t.Expose) {
 		name, which, _ := strings.Cut(key, ".")
+		*s.Exposed = append(*s.Exposed, name)
 		service, at := s.Services[name], targetPath(t.Name).to("expose", key)
 		if service == nil {
 			continue

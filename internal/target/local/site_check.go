@@ -62,6 +62,18 @@ func (t *Target) AwaitSites(ctx context.Context, service *stack.Service, report 
 	})
 }
 
+// CloseSites implements target.Namer.
+func (t *Target) CloseSites(ctx context.Context, service string) error {
+	var places []string
+	for _, site := range t.routes.placement(service).sites() {
+		places = append(places, site.place())
+	}
+	if err := t.routes.change(service, func(p *placement) { p.setNames(t.routes.id, p.without(places), p.Routable) }); err != nil {
+		return err
+	}
+	return t.routes.sync(ctx, service)
+}
+
 // RecheckSites implements target.Namer.
 func (t *Target) RecheckSites(ctx context.Context, service string) {
 	t.recheck(ctx, service, t.routes.placement(service).sites(), recheckTimeout)
