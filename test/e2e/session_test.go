@@ -144,8 +144,9 @@ func TestUpDrawsATreeOnlyOnATerminal(t *testing.T) {
 	p.write("open-1", "")
 	drawn, plain := up.wait().exits(0), piped.wait().exits(0).omits("\x1b", "\r", "└")
 
-	url := p.service("front").Endpoints["http"].URL
-	equal(t, "the result in a pipe", strings.Join(strings.Fields(plain.stdout), " "), "front "+url)
+	front := p.service("front")
+	url := front.Endpoints["http"].URL
+	equal(t, "the result in a pipe", strings.Join(strings.Fields(plain.stdout), " "), "front "+url+" front "+strings.Join(front.Names, " front "))
 	drawn.says("\x1b[J", "✓ └ front", url)
 	equal(t, "colour under NO_COLOR", colourCode.FindString(drawn.stdout), "")
 	for _, command := range [][]string{{"up", "-d"}, {"ps"}, {"logs"}, {"why"}} {

@@ -51,7 +51,7 @@ func newSharingProject(t *testing.T) *project {
 func (p *project) sharedServers() (names []string) {
 	for _, volume := range strings.Fields(p.other("docker", "volume", "ls", "-q", "--filter", "name=^tutti-")) {
 		name, _, _ := strings.Cut(volume, "_")
-		if _, err := os.Stat(filepath.Join(p.home, "stacks", name)); err == nil {
+		if _, err := os.Stat(filepath.Join(p.home, "spares", name+".json")); err == nil {
 			names = append(names, name)
 		}
 	}
