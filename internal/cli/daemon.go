@@ -17,6 +17,7 @@ import (
 	"tutti/internal/resource/cloud"
 	"tutti/internal/resource/cloud/agent"
 	"tutti/internal/server"
+	"tutti/internal/target/local/docker"
 )
 
 func (a *app) daemonCommand() *cobra.Command {
@@ -86,7 +87,7 @@ func (a *app) internalCommands() []*cobra.Command {
 	}
 	return []*cobra.Command{
 		hidden("keeper DIR", cobra.ExactArgs(1), func(ctx context.Context, args []string) error { return supervisor.Serve(ctx, args[0]) }),
-		hidden("gateway DIR", cobra.ExactArgs(1), func(ctx context.Context, args []string) error { return gateway.Serve(ctx, args[0]) }),
+		hidden("gateway DIR", cobra.ExactArgs(1), func(ctx context.Context, args []string) error { return gateway.Serve(ctx, args[0], docker.Locate) }),
 		hidden("relay PORT=SOCKET...", cobra.MinimumNArgs(1), gateway.Relay),
 		hidden(server.AgentCommand, cobra.NoArgs, func(ctx context.Context, _ []string) error {
 			if err := daemon.RunAgent(ctx, version()); !errors.Is(err, server.ErrUpgrade) {

@@ -56,6 +56,16 @@ func (i Instance) TCPPorts() (ports []int) {
 	return ports
 }
 
+// PublishedAddress says where the engine publishes one of those on this machine, or is empty.
+func (i Instance) PublishedAddress(port int) string {
+	for _, p := range i.Ports {
+		if p.Target == port && p.Protocol == "tcp" && p.Published != 0 {
+			return p.Address()
+		}
+	}
+	return ""
+}
+
 // missingProgram matches what runc and crun say of one.
 var missingProgram = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`executable file .*not found|exec: .*no such file or directory`)

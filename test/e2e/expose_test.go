@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"os"
@@ -120,9 +119,7 @@ func TestEngineUpdatesAnExposedContainerWithoutLoss(t *testing.T) {
 	    deploy: {update_config: {order: "${ORDER:-stop-first}", monitor: 0s}}` + exposing(`web: {host: shop.test, tls: off}`)
 	p.compose(fmt.Sprintf(file, `ports: ["127.0.0.1::8080"]`))
 	p.run("up", "-d")
-	load := startLoadOver(t, p.service("web").Names[0], func(ctx context.Context, network, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, network, "127.0.0.1:"+strconv.Itoa(p.http))
-	}, true, false)
+	load := startLoadOver(t, p.service("web").Names[0], p.dial, true, false)
 	load.awaitAnswers(t, "1", 1)
 	p.with("VERSION=2").run("up", "-d")
 	load.awaitAnswers(t, "2", 1)

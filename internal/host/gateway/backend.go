@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,6 +21,8 @@ var errUnreachable = errors.New("no replica accepts connections")
 type backend struct {
 	address      string
 	http1, http2 *http.Transport
+	// location is nil unless the address is a container's.
+	location atomic.Pointer[location]
 	// listed ends when the backend is dropped, and inUse once it has also drained.
 	listed, inUse  context.Context
 	unlist, retire context.CancelFunc
@@ -38,8 +41,13 @@ func newBackend(address string) *backend {
 
 // dial gives up when the backend is dropped, so that its caller moves on.
 func (b *backend) dial() (*net.TCPConn, error) {
-	dialer := net.Dialer{Timeout: dialLimit}
-	conn, err := dialer.DialContext(b.listed, "tcp", b.address)
+	ctx, cancel := context.WithTimeout(b.listed, dialLimit)
+	defer cancel()
+	var conn net.Conn
+	address, err := b.location.Load().find(ctx, b.address)
+	if err == nil {
+		conn, err = new(net.Dialer).DialContext(ctx, "tcp", address)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w (%w)", errUnreachable, err)
 	}
@@ -76,6 +84,12 @@ func (b *backend) retireIfDrained() {
 	if b.listed.Err() != nil && b.inFlight == 0 {
 		b.retire()
 	}
+}
+
+func (b *backend) open() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.inFlight
 }
 
 func (b *backend) isDrained() bool { return b.inUse.Err() != nil }

@@ -14,6 +14,8 @@ import (
 
 const (
 	holdLimit = 10 * time.Second
+	// updateHoldLimit is about as long as a browser or a proxy in front waits for an answer.
+	updateHoldLimit = time.Minute
 	// mostHeld bounds the callers that wait on one route.
 	mostHeld = 1024
 	// Nothing tells when a port that refused listens again, so a held caller asks, less and less often.
@@ -30,14 +32,16 @@ func unavailable(err error) bool {
 
 // balancer gives each caller the next backend that will have it.
 type balancer struct {
-	backends atomic.Pointer[[]*backend]
-	changed  background.Signal
-	turn     atomic.Uint64
-	held     atomic.Int64
+	supervision *supervision
+	backends    atomic.Pointer[[]*backend]
+	updating    atomic.Bool
+	changed     background.Signal
+	turn        atomic.Uint64
+	held        atomic.Int64
 }
 
-// replace lists the backends at addresses, and returns those that it dropped. Calls must not overlap.
-func (b *balancer) replace(addresses []string) []*backend {
+// replace lists a route's backends, and returns those that it dropped. Calls must not overlap.
+func (b *balancer) replace(spec Route) []*backend {
 	former := map[string]*backend{}
 	if listed := b.backends.Load(); listed != nil {
 		for _, backend := range *listed {
@@ -45,15 +49,21 @@ func (b *balancer) replace(addresses []string) []*backend {
 		}
 	}
 	var listed []*backend
-	for _, address := range slices.Compact(slices.Sorted(slices.Values(addresses))) {
+	for _, address := range slices.Compact(slices.Sorted(slices.Values(spec.Backends))) {
 		backend := former[address]
 		if backend == nil {
 			backend = newBackend(address)
 		}
+		var where *location
+		if container, ok := spec.Containers[address]; ok {
+			where = &location{Container: container, supervision: b.supervision, found: address}
+		}
+		backend.location.Store(where)
 		delete(former, address)
 		listed = append(listed, backend)
 	}
 	b.backends.Store(&listed)
+	b.updating.Store(spec.Updating)
 	for _, backend := range former {
 		backend.drop()
 	}
@@ -88,22 +98,26 @@ func (b *balancer) tryEach(attempt func(*backend) error) (*backend, error) {
 	}
 }
 
-// hold repeats tryEach until a backend is available, ctx ends or holdLimit has passed.
+// hold repeats tryEach until a backend is available, ctx ends or the limit has passed.
 func (b *balancer) hold(ctx context.Context, attempt func(*backend) error) (*backend, error) {
 	defer b.held.Add(-1)
 	if b.held.Add(1) > mostHeld {
 		return nil, fmt.Errorf("%w, and %d callers already wait for one", errNoBackend, mostHeld)
 	}
-	deadline := time.Now().Add(holdLimit)
+	began := time.Now()
 	for pause := firstRedial; ; pause = min(2*pause, longestRedial) {
 		changed := b.changed.Wait()
 		backend, err := b.tryEach(attempt)
 		if !unavailable(err) {
 			return backend, err
 		}
-		wait := time.Until(deadline)
+		limit := holdLimit
+		if b.updating.Load() {
+			limit = updateHoldLimit
+		}
+		wait := limit - time.Since(began)
 		if wait <= 0 {
-			return nil, fmt.Errorf("%w after %s", err, holdLimit)
+			return nil, fmt.Errorf("%w after %s", err, limit)
 		}
 		if errors.Is(err, errUnreachable) {
 			wait = min(wait, pause)

@@ -67,13 +67,15 @@ func (c Client) CheckSites(ctx context.Context, sites []Site) error {
 }
 
 // Drain returns once nothing is in flight to backends that Put has dropped, or limit has passed. It closes the
-// idle connections to them and cuts no others.
-func (c Client) Drain(ctx context.Context, backends []string, limit time.Duration) error {
-	return c.callIfRunning(ctx, http.MethodPost, c.path("drain"), drainRequest{backends, limit}, nil)
+// idle connections to them, cuts no others, and returns how many of those are left.
+func (c Client) Drain(ctx context.Context, backends []string, limit time.Duration) (open int, err error) {
+	err = c.callIfRunning(ctx, http.MethodPost, c.path("drain"), drainRequest{backends, limit}, &open)
+	return open, err
 }
 
 // Watch returns nil as soon as the stack has no route. If the gateway is lost, and its routes with it, or was
-// not running, Watch returns an error for which background.Gone holds.
+// not running, Watch returns an error for which background.Gone holds. While nobody watches, the gateway asks
+// the engine for the addresses of the routes' Containers.
 func (c Client) Watch(ctx context.Context) error {
 	return background.Stream(ctx, c.Client, c.path("watch"), func(background.None) error { return nil })
 }

@@ -17,7 +17,9 @@ func (f *fixture) expectDrained(backends ...string) {
 	f.t.Helper()
 	ctx, cancel := context.WithTimeout(f.t.Context(), timeout)
 	defer cancel()
-	check(f.t, f.Drain(ctx, backends, 2*timeout))
+	open, err := f.Drain(ctx, backends, 2*timeout)
+	check(f.t, err)
+	equal(f.t, open, 0)
 }
 
 // expectDraining shows that a drain does not end by itself, and that it ends well at its limit.
@@ -25,9 +27,13 @@ func (f *fixture) expectDraining(backend string) {
 	f.t.Helper()
 	ctx, cancel := context.WithTimeout(f.t.Context(), 20*time.Millisecond)
 	defer cancel()
-	equal(f.t, f.Drain(ctx, []string{backend}, timeout), context.DeadlineExceeded)
-	check(f.t, f.Drain(f.t.Context(), []string{backend}, time.Millisecond))
+	equal(f.t, errorOf(f.Drain(ctx, []string{backend}, timeout)), context.DeadlineExceeded)
+	open, err := f.Drain(f.t.Context(), []string{backend}, time.Millisecond)
+	check(f.t, err)
+	equal(f.t, open, 1)
 }
+
+func errorOf[T any](_ T, err error) error { return err }
 
 func TestDrainWaitsForARequest(t *testing.T) {
 	inBothVersions(t, func(t *testing.T, client *http.Client) {

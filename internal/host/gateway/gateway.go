@@ -17,7 +17,8 @@ import (
 
 // gateway is the table of all stacks' routes. Traffic never takes its lock.
 type gateway struct {
-	dir string
+	dir    string
+	locate Locator
 	// life ends when the gateway is closed.
 	life    context.Context
 	end     context.CancelFunc
@@ -43,8 +44,9 @@ type gateway struct {
 
 // stackRoutes is one stack's part of the table, from its first route to its last.
 type stackRoutes struct {
-	journal *journal
-	routes  map[string]*route
+	journal     *journal
+	supervision supervision
+	routes      map[string]*route
 	// dropped holds the backends that may still have something in flight.
 	dropped []*backend
 }
@@ -80,7 +82,7 @@ func (g *gateway) put(ctx context.Context, stackID string, spec Route) error {
 	}
 	if g.load.leaving.Load() { // its ports and sites are the successor's
 		if s := g.stacks[stackID]; s != nil && s.routes[spec.Name] != nil {
-			s.keepUntilDrained(s.routes[spec.Name].balancer.replace(spec.Backends))
+			s.keepUntilDrained(s.routes[spec.Name].balancer.replace(spec))
 		}
 		return nil
 	}
@@ -98,10 +100,11 @@ func (g *gateway) put(ctx context.Context, stackID string, spec Route) error {
 	s := g.stacks[stackID]
 	if s == nil {
 		s = &stackRoutes{journal: newJournal(), routes: map[string]*route{}}
+		s.supervision.locate = g.locate
 	}
 	r, exists := s.routes[spec.Name]
 	if !exists {
-		r = g.newRoute(owner, s.journal)
+		r = g.newRoute(owner, s)
 	}
 	dropped, err := r.update(spec)
 	if err != nil {
@@ -174,7 +177,8 @@ func (s *stackRoutes) keepUntilDrained(dropped []*backend) {
 	s.dropped = slices.DeleteFunc(append(s.dropped, dropped...), (*backend).isDrained)
 }
 
-func (g *gateway) drain(ctx context.Context, stackID string, addresses []string, limit time.Duration) error {
+// drain returns how many requests and connections have outlasted the limit.
+func (g *gateway) drain(ctx context.Context, stackID string, addresses []string, limit time.Duration) (open int, _ error) {
 	var draining []*backend
 	g.mu.Lock()
 	if s := g.stacks[stackID]; s != nil {
@@ -188,9 +192,10 @@ func (g *gateway) drain(ctx context.Context, stackID string, addresses []string,
 		case <-b.inUse.Done():
 		case <-timeout.Done():
 			b.http2.CloseIdleConnections()
+			open += b.open()
 		}
 	}
-	return ctx.Err()
+	return open, ctx.Err()
 }
 
 func (g *gateway) list() map[string][]Route {
@@ -226,20 +231,32 @@ func (g *gateway) busy() bool {
 	return len(g.stacks) > 0
 }
 
-// journalOf is nil for a stack that has no route.
-func (g *gateway) journalOf(stackID string) *journal {
+// routesOf is nil for a stack that has no route.
+func (g *gateway) routesOf(stackID string) *stackRoutes {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if s := g.stacks[stackID]; s != nil {
+	return g.stacks[stackID]
+}
+
+// journalOf is nil likewise.
+func (g *gateway) journalOf(stackID string) *journal {
+	if s := g.routesOf(stackID); s != nil {
 		return s.journal
 	}
 	return nil
 }
 
-func (g *gateway) awaitEmpty(ctx context.Context, stackID string) error {
+// watch returns when the stack's last route has gone. Until then, its caller is trusted to keep the routes in step.
+func (g *gateway) watch(ctx context.Context, stackID string) error {
+	s := g.routesOf(stackID)
+	if s == nil {
+		return nil
+	}
+	s.supervision.watchers.Add(1)
+	defer s.supervision.watchers.Add(-1)
 	for ctx.Err() == nil {
 		changed := g.changed.Wait()
-		if g.journalOf(stackID) == nil {
+		if g.routesOf(stackID) != s {
 			break
 		}
 		select {

@@ -37,7 +37,7 @@ func TestOnlyPutStartsTheGateway(t *testing.T) {
 	c, ctx := newTestClient(t), t.Context()
 	defer c.Close()
 	routes, err := c.Routes(ctx)
-	check(t, errors.Join(err, c.Delete(ctx, "api/main"), c.Drain(ctx, []string{"a:1"}, timeout)))
+	check(t, errors.Join(err, c.Delete(ctx, "api/main"), errorOf(c.Drain(ctx, []string{"a:1"}, timeout))))
 	equal(t, len(routes), 0)
 	equal(t, background.Gone(c.Watch(ctx)), true)
 	files, err := os.ReadDir(string(c.home))

@@ -22,7 +22,7 @@ import (
 // TestMain lets a client start this binary as its gateway.
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == "gateway" {
-		if Serve(context.Background(), os.Args[2]) != nil {
+		if Serve(context.Background(), os.Args[2], nil) != nil {
 			os.Exit(1)
 		}
 		return

@@ -76,7 +76,7 @@ func TestCallerThatLeftIsNotPassedOn(t *testing.T) {
 func TestHoldingIsBoundedInTimeAndNumber(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		proxy := &httpProxy{load: new(workload), name: "api/main", book: newJournal().book("api"), life: context.Background(), balancer: new(balancer)}
-		proxy.balancer.replace(nil)
+		proxy.balancer.replace(Route{})
 		ask := func() string {
 			recorder := httptest.NewRecorder()
 			proxy.ServeHTTP(recorder, httptest.NewRequest(http.MethodGet, "/", nil))
@@ -94,6 +94,17 @@ func TestHoldingIsBoundedInTimeAndNumber(t *testing.T) {
 			equal(t, answer(), "503 Service Unavailable: tutti: api/main: no replica is ready after 10s\n")
 		}
 		equal(t, time.Since(began), holdLimit)
+
+		proxy.balancer.replace(Route{Updating: true})
+		equal(t, ask(), "503 Service Unavailable: tutti: api/main: no replica is ready after 1m0s\n")
+		equal(t, time.Since(began), holdLimit+updateHoldLimit)
+
+		// A successor that has failed is not waited for.
+		answer, began := meanwhile(ask), time.Now()
+		time.Sleep(2 * holdLimit)
+		proxy.balancer.replace(Route{})
+		equal(t, answer(), "503 Service Unavailable: tutti: api/main: no replica is ready after 10s\n")
+		equal(t, time.Since(began), 2*holdLimit)
 	})
 }
 

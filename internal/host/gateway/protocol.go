@@ -29,6 +29,10 @@ type Route struct {
 	Protocol stack.Protocol `json:"protocol"`
 	// Backends holds the host:port of each ready replica.
 	Backends []string `json:"backends,omitempty"`
+	// Containers tells whose addresses those are, for the ones that an engine may move.
+	Containers map[string]Container `json:"containers,omitempty"`
+	// Updating is set while a successor is on its way, for which callers are held longer.
+	Updating bool `json:"updating,omitempty"`
 	// Sites are the names under which an http route is served as well.
 	Sites []Site `json:"sites,omitempty"`
 	// LocalNames makes a route of a Socket alone, with no Port, Protocol, Backends or Sites. The socket serves the
@@ -77,7 +81,7 @@ type drainRequest struct {
 }
 
 // protocol is raised with each change to what a gateway is asked. It tells apart builds that carry no version.
-const protocol = "2"
+const protocol = "3"
 
 // buildVersion differs for each commit, since a new gateway costs no workload a restart.
 var buildVersion = sync.OnceValue(func() string {

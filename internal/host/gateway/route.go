@@ -33,11 +33,12 @@ type route struct {
 	claims map[string]uint64
 }
 
-func (g *gateway) newRoute(owner Owner, journal *journal) *route {
+func (g *gateway) newRoute(owner Owner, s *stackRoutes) *route {
 	r := &route{gateway: g, owner: owner}
+	r.balancer.supervision = &s.supervision
 	r.life, r.end = context.WithCancel(g.life)
 	service, endpoint, _ := strings.Cut(owner.Route, "/")
-	r.proxy = &httpProxy{name: owner.Route, endpoint: endpoint, book: journal.book(service), life: r.life, balancer: &r.balancer, load: &g.load}
+	r.proxy = &httpProxy{name: owner.Route, endpoint: endpoint, book: s.journal.book(service), life: r.life, balancer: &r.balancer, load: &g.load}
 	r.http = newHTTPServer(r.life, r.proxy, &g.load)
 	r.http.server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		return context.WithValue(g.callers.attach(ctx, conn), httpConnKey{}, conn)
@@ -77,7 +78,7 @@ func (r *route) update(spec Route) (dropped []*backend, err error) {
 	r.claim(spec.Sites)
 	r.spec = spec
 	r.speaksHTTP.Store(spec.Protocol == stack.HTTP)
-	dropped = r.balancer.replace(spec.Backends)
+	dropped = r.balancer.replace(spec)
 	if newPort {
 		r.usePort(port)
 	}
@@ -131,7 +132,7 @@ func (r *route) close() []*backend {
 	r.useNames("")
 	r.end()
 	r.http.close()
-	return r.balancer.replace(nil)
+	return r.balancer.replace(Route{})
 }
 
 func (r *route) serve(conn net.Conn) {

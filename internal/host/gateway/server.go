@@ -17,11 +17,12 @@ import (
 )
 
 // Serve is the gateway's main function. It returns when ctx ends, or shortly after the last route is deleted.
-func Serve(ctx context.Context, dir string) error {
+func Serve(ctx context.Context, dir string, locate Locator) error {
 	// http.Transport would log what a backend sends out of turn, and no traffic may reach the disk.
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	log.SetOutput(io.Discard)
 	g := newGateway(dir)
+	g.locate = locate
 	go g.load.heap.run(ctx)
 	return g.serve(ctx)
 }
@@ -86,11 +87,11 @@ func (g *gateway) routesAPI() *http.ServeMux {
 		g.alsoOnPredecessors(r, nil, 0)
 		return none{}, nil
 	}))
-	mux.Handle("POST /v1/drain", background.Handle(func(r *http.Request, in drainRequest) (none, error) {
+	mux.Handle("POST /v1/drain", background.Handle(func(r *http.Request, in drainRequest) (int, error) {
 		var others sync.WaitGroup
 		defer others.Wait()
 		others.Go(func() { g.alsoOnPredecessors(r, in, in.Limit) })
-		return none{}, g.drain(r.Context(), stackOf(r), in.Backends, in.Limit)
+		return g.drain(r.Context(), stackOf(r), in.Backends, in.Limit)
 	}))
 	return mux
 }
@@ -127,7 +128,7 @@ func (g *gateway) api() *http.ServeMux {
 		if err := send(none{}); err != nil {
 			return err
 		}
-		return g.awaitEmpty(r.Context(), stackOf(r))
+		return g.watch(r.Context(), stackOf(r))
 	}))
 	mux.Handle("GET /v1/traffic", background.HandleStream(func(r *http.Request, send func(stack.TrafficBatch) error) error {
 		var query stack.TrafficQuery

@@ -335,7 +335,7 @@ func TestUpdatesAndNewCertificateFilesDropNoRequest(t *testing.T) {
 		change()
 		old := route.Backends
 		route.Backends = []string{httpBackend(t, answerAs("o"))}
-		check(t, errors.Join(f.Put(ctx, route), f.Drain(ctx, old, timeout)))
+		check(t, errors.Join(f.Put(ctx, route), errorOf(f.Drain(ctx, old, timeout))))
 	}
 	progress()
 	equal(t, stop(), "")

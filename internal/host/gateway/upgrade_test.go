@@ -68,8 +68,8 @@ func TestAnUpgradeDropsNoRequestAndEndsNoStream(t *testing.T) {
 	dial(t, "tcp", addressOf(db)).expect("b")
 	brief, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 	defer cancel()
-	equal(t, other.Drain(brief, []string{first}, timeout), context.DeadlineExceeded)
-	check(t, errors.Join(stream.Close(), other.Drain(ctx, []string{first}, timeout)))
+	equal(t, errorOf(other.Drain(brief, []string{first}, timeout)), context.DeadlineExceeded)
+	check(t, errors.Join(stream.Close(), errorOf(other.Drain(ctx, []string{first}, timeout))))
 	eventually(t, "the retired gateways have left", func() bool { return len(c.Predecessors()) == 0 })
 }
 

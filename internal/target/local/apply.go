@@ -102,7 +102,7 @@ func (r *rollout) apply(ctx context.Context) ([]string, error) {
 	if err := r.openEarly(ctx); err != nil {
 		return nil, err
 	}
-	if err := r.retire(ctx, r.Step.Surplus, r.serves()); err != nil {
+	if err := r.retire(ctx, r.Step.Surplus, servedIf(r.serves())); err != nil {
 		return nil, err
 	}
 	if err := r.fill(ctx); err != nil {
@@ -226,14 +226,23 @@ func (r *rollout) stopFirst(ctx context.Context, slot *plan.Slot) error {
 	if err := r.create(ctx, slot); err != nil {
 		return err
 	}
+	m, disturbs := nothingServes, slot.Stop || slices.ContainsFunc(slot.Retire, r.live)
 	if slot.Start {
-		defer r.takeTurn(ctx, slot.Stop || slices.ContainsFunc(slot.Retire, r.live))()
+		defer r.takeTurn(ctx, disturbs)()
 	}
-	if err := r.retire(ctx, slot.Retire, r.live(slot.Keep) || len(r.Step.Slots) > 1); err != nil {
+	if slot.Start && disturbs {
+		m = successorFollows
+		r.update(slot.Keep, func(i *tracked) { i.succeeding = true })
+		defer r.update(slot.Keep, func(i *tracked) { i.succeeding, i.succeeded = false, i.raw.StartedAt })
+	}
+	if len(r.Step.Slots) > 1 || r.live(slot.Keep) && !slot.Stop {
+		m = othersServe
+	}
+	if err := r.retire(ctx, slot.Retire, m); err != nil {
 		return err
 	}
 	if slot.Stop {
-		if err := r.stopInstances(ctx, r.removal(slot.Keep), len(r.Step.Slots) > 1); err != nil {
+		if err := r.stopInstances(ctx, r.removal(slot.Keep), m); err != nil {
 			return err
 		}
 	}
@@ -261,7 +270,7 @@ func (r *rollout) startFirst(ctx context.Context, slot *plan.Slot) error {
 	}
 	r.update(slot.Keep, func(i *tracked) { i.held = false })
 	r.introduce(ctx)
-	if err := r.retire(ctx, slot.Retire, true); err != nil {
+	if err := r.retire(ctx, slot.Retire, othersServe); err != nil {
 		return err
 	}
 	return r.finish(ctx, slot)
@@ -273,5 +282,5 @@ func (r *rollout) abandon(ctx context.Context, id string) error {
 	removal.Grace = new(min(r.Service.StopGrace(), time.Second))
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 	defer cancel()
-	return r.stopInstances(ctx, removal, false)
+	return r.stopInstances(ctx, removal, nothingServes)
 }

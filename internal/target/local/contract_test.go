@@ -18,7 +18,10 @@ import (
 
 // TestMain lets this binary stand in for tutti's, which the target runs again as its supervisor and gateway.
 func TestMain(m *testing.M) {
-	modes := map[string]func(context.Context, string) error{"keeper": supervisor.Serve, "gateway": gateway.Serve}
+	modes := map[string]func(context.Context, string) error{
+		"keeper":  supervisor.Serve,
+		"gateway": func(ctx context.Context, dir string) error { return gateway.Serve(ctx, dir, docker.Locate) },
+	}
 	if len(os.Args) != 3 || modes[os.Args[1]] == nil {
 		os.Exit(m.Run())
 	}

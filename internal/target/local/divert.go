@@ -35,7 +35,7 @@ func (t *Target) Divert(ctx context.Context, d target.Diversion) ([]stack.Detour
 		return nil, err
 	}
 	// The program may want a port that only the instances' end sets free.
-	if err := cmp.Or(t.stopInstances(ctx, d.Removal, false), t.routes.sync(ctx, name), t.openRelay(ctx, d.Project, d.Service)); err != nil {
+	if err := cmp.Or(t.stopInstances(ctx, d.Removal, nothingServes), t.routes.sync(ctx, name), t.openRelay(ctx, d.Project, d.Service)); err != nil {
 		return nil, err
 	}
 	ports, borrowed := map[string]int{}, map[int]int{}

@@ -202,12 +202,7 @@ func (p placement) addressOf(instance stack.Instance, port int) string {
 	if host != "" {
 		return net.JoinHostPort(host, strconv.Itoa(port))
 	}
-	for _, published := range instance.Ports {
-		if published.Target == port && published.Protocol == "tcp" && published.Published != 0 {
-			return published.Address()
-		}
-	}
-	return ""
+	return instance.PublishedAddress(port)
 }
 
 func isIPv4(address string) bool {

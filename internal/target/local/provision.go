@@ -59,7 +59,7 @@ func (t *Target) Provision(ctx context.Context, wanted *stack.Stack, step plan.R
 func (t *Target) replaceSupervisor(ctx context.Context, wanted *stack.Stack, reporter target.Reporter) error {
 	err := parallel.Each(wanted.Names(), func(name string) error {
 		processes := slices.DeleteFunc(slices.Clone(t.view.Replicas(name)), func(i stack.Instance) bool { return i.Kind != stack.Process })
-		return t.stopInstances(ctx, target.Removal{Service: wanted.Services[name], Instances: processes, Reporter: reporter}, false)
+		return t.stopInstances(ctx, target.Removal{Service: wanted.Services[name], Instances: processes, Reporter: reporter}, nothingServes)
 	})
 	if err != nil {
 		return err
@@ -92,7 +92,7 @@ func (t *Target) vacate(ctx context.Context, wanted *stack.Stack, network string
 		}
 		removals = append(removals, target.Removal{Service: service, Instances: []stack.Instance{instance}, Reporter: reporter})
 	}
-	if err := parallel.Each(removals, func(r target.Removal) error { return t.stopInstances(ctx, r, false) }); err != nil {
+	if err := parallel.Each(removals, func(r target.Removal) error { return t.stopInstances(ctx, r, nothingServes) }); err != nil {
 		return err
 	}
 	if err := t.docker().DetachStopped(ctx, network, t.view.All()); err != nil {

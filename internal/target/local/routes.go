@@ -27,6 +27,8 @@ type router struct {
 	id, dir  string
 	notes    target.Notes
 	backends func(service, endpoint string) (ready []string, offered bool)
+	// describe adds to a route what is known of the instances behind it.
+	describe func(service string, route *gateway.Route)
 	wake     background.Signal
 
 	mu         sync.Mutex
@@ -145,7 +147,6 @@ func (r *router) all() map[string]placement {
 // has outlived the daemon knows better than this router does.
 func (r *router) start(ctx context.Context) {
 	r.syncing.Lock()
-	r.lifetime = ctx
 	if err := r.recall(ctx); err != nil {
 		slog.Warn("cannot ask the gateway for its routes", "error", err)
 	} else if err := r.inheritPorts(); err != nil {
@@ -165,6 +166,11 @@ func (r *router) start(ctx context.Context) {
 					slog.Warn("cannot update an endpoint", "service", service, "error", err)
 				}
 			}
+			// The gateway trusts the addresses of a stack that is watched, so they have to be right first.
+			r.syncing.Lock()
+			r.lifetime = ctx
+			r.watch()
+			r.syncing.Unlock()
 			select {
 			case <-wake:
 			case <-ctx.Done():
@@ -307,11 +313,13 @@ func (r *router) closeAll(ctx context.Context) error {
 }
 
 // drain returns when backends that are no longer fit get no new traffic and have finished the old.
-func (r *router) drain(ctx context.Context, service string, backends []string, limit time.Duration) error {
+func (r *router) drain(ctx context.Context, service string, backends []string, limit time.Duration) (open int, _ error) {
 	if len(backends) == 0 || !r.placement(service).Open {
-		return nil
+		return 0, nil
 	}
-	return errors.Join(r.sync(ctx, service), r.gateway.Drain(ctx, backends, limit))
+	unsynced := r.sync(ctx, service)
+	open, err := r.gateway.Drain(ctx, backends, limit)
+	return open, errors.Join(unsynced, err)
 }
 
 // Addresses implements target.Target.

@@ -68,6 +68,10 @@ func (r *router) routesOf(service string) map[string]gateway.Route {
 	} else {
 		maps.Copy(routes, p.heldPaths(service))
 	}
+	for name, route := range routes {
+		r.describe(service, &route)
+		routes[name] = route
+	}
 	return routes
 }
 

@@ -57,14 +57,14 @@ func (r *rollout) removal(ids ...string) target.Removal {
 	return removal
 }
 
-func (r *rollout) retire(ctx context.Context, ids []string, othersServe bool) error {
+func (r *rollout) retire(ctx context.Context, ids []string, m meanwhile) error {
 	if len(ids) == 0 {
 		return nil
 	}
 	if err := r.retireDependents(ctx, ids); err != nil {
 		return err
 	}
-	return r.removeInstances(ctx, r.removal(ids...), othersServe)
+	return r.removeInstances(ctx, r.removal(ids...), m)
 }
 
 // retireDependents removes the containers that would keep the engine from removing some others. They would be cut
@@ -85,7 +85,7 @@ func (r *rollout) retireDependents(ctx context.Context, ids []string) error {
 			if err := r.retireDependents(ctx, []string{dependent.ID}); err != nil {
 				return err
 			}
-			if err := r.stopInstances(ctx, removal, false); err != nil {
+			if err := r.stopInstances(ctx, removal, nothingServes); err != nil {
 				return err
 			}
 			if err := r.docker().Remove(ctx, dependent.ID, false); err != nil {

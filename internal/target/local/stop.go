@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"syscall"
-	"time"
 
 	"tutti/internal/host/proc"
 	"tutti/internal/parallel"
@@ -16,20 +15,17 @@ import (
 	"tutti/internal/target/local/driver"
 )
 
-// briefDrain bounds the wait for open connections when nothing else serves meanwhile.
-const briefDrain = 2 * time.Second
-
 // End implements target.Target.
 func (t *Target) End(ctx context.Context, removal target.Removal) (err error) {
 	switch removal.Action {
 	case plan.Stop:
-		err = t.stopInstances(ctx, removal, t.othersServe(removal))
+		err = t.stopInstances(ctx, removal, t.meanwhile(removal))
 	case plan.Kill:
 		err = t.signal(ctx, removal)
 	case plan.Pause, plan.Unpause:
 		err = t.setPaused(ctx, removal.Action == plan.Pause, removal.Instances...)
 	default:
-		err = t.removeInstances(ctx, removal, t.othersServe(removal))
+		err = t.removeInstances(ctx, removal, t.meanwhile(removal))
 	}
 	if err != nil {
 		return err
@@ -57,10 +53,10 @@ func (t *Target) signal(ctx context.Context, removal target.Removal) error {
 	})
 }
 
-func (t *Target) othersServe(removal target.Removal) bool {
-	return slices.ContainsFunc(t.view.Replicas(removal.Service.Name), func(i stack.Instance) bool {
+func (t *Target) meanwhile(removal target.Removal) meanwhile {
+	return servedIf(slices.ContainsFunc(t.view.Replicas(removal.Service.Name), func(i stack.Instance) bool {
 		return i.Live() && !slices.ContainsFunc(removal.Instances, func(leaving stack.Instance) bool { return leaving.ID == i.ID })
-	})
+	}))
 }
 
 // closeUnserved frees a stopped service's ports. They are remembered for its next start.
@@ -71,14 +67,8 @@ func (t *Target) closeUnserved(ctx context.Context, service string) error {
 	return cmp.Or(t.closeRelay(ctx, service), t.routes.close(ctx, service))
 }
 
-// asksToFinishRequests is false where a grace period would be used up by a connection that merely stays open.
-func asksToFinishRequests(service *stack.Service) bool {
-	return service.Compose.StopGracePeriod != nil &&
-		!slices.ContainsFunc(slices.Collect(maps.Values(service.Tutti.Endpoints)), func(e stack.Endpoint) bool { return e.Protocol != stack.HTTP })
-}
-
 // stopInstances takes instances out of their endpoints, lets open requests finish, and stops them.
-func (t *Target) stopInstances(ctx context.Context, removal target.Removal, othersServe bool) error {
+func (t *Target) stopInstances(ctx context.Context, removal target.Removal, m meanwhile) error {
 	live := slices.DeleteFunc(slices.Clone(removal.Instances), func(i stack.Instance) bool { return !i.Live() })
 	if len(live) == 0 {
 		return nil
@@ -97,16 +87,7 @@ func (t *Target) stopInstances(ctx context.Context, removal target.Removal, othe
 	if err := t.setPaused(ctx, false, live...); err != nil {
 		return err
 	}
-	limit := removal.Service.StopGrace()
-	if removal.Grace != nil {
-		limit = *removal.Grace
-	}
-	if !othersServe && !asksToFinishRequests(removal.Service) {
-		limit = min(limit, briefDrain)
-	}
-	if err := t.routes.drain(ctx, removal.Service.Name, backends, limit); err != nil && ctx.Err() == nil {
-		removal.Progress("its connections could not be drained: " + err.Error())
-	}
+	t.drain(ctx, removal, backends, m)
 	return parallel.Each(live, func(instance stack.Instance) error {
 		runner := t.driver(instance.Kind)
 		if instance.Phase != stack.PhaseRestarting && !instance.OneOff && instance.Kind == removal.Service.Kind() {
@@ -119,8 +100,8 @@ func (t *Target) stopInstances(ctx context.Context, removal target.Removal, othe
 	})
 }
 
-func (t *Target) removeInstances(ctx context.Context, removal target.Removal, othersServe bool) error {
-	if err := t.stopInstances(ctx, removal, othersServe); err != nil {
+func (t *Target) removeInstances(ctx context.Context, removal target.Removal, m meanwhile) error {
+	if err := t.stopInstances(ctx, removal, m); err != nil {
 		return err
 	}
 	err := parallel.Each(removal.Instances, func(instance stack.Instance) error {

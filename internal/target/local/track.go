@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"tutti/internal/host/background"
+	"tutti/internal/host/gateway"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 )
@@ -42,6 +43,9 @@ type tracked struct {
 	// stopping counts the stops under way. held keeps a new instance from traffic until its rollout accepts it.
 	stopping int
 	held     bool
+	// succeeding is set while a rollout puts it in the place of one that served, and succeeded is the run that it began.
+	succeeding bool
+	succeeded  time.Time
 
 	stopProbing func()
 	checkFails  bool
@@ -216,6 +220,33 @@ func (t *Target) backends(service, endpoint string) (backends []string, offered 
 	}
 	slices.Sort(backends)
 	return backends, offered
+}
+
+// describe tells the gateway whose addresses a route has, and whether public callers have a successor to wait for.
+func (t *Target) describe(service string, route *gateway.Route) {
+	replicas, engine := t.view.Replicas(service), t.docker()
+	public := slices.ContainsFunc(route.Sites, func(site gateway.Site) bool { return site.Public != nil })
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, replica := range replicas {
+		i := t.instances[replica.ID]
+		if i == nil {
+			continue
+		}
+		starts := replica.Phase == stack.PhaseRunning && replica.StartedAt.Equal(i.succeeded) && !replica.Stopping && replica.Health != stack.HealthFailing
+		route.Updating = route.Updating || public && (i.succeeding || starts)
+		for _, address := range replica.Backends {
+			if engine == nil || replica.Kind != stack.Container || !slices.Contains(route.Backends, address) {
+				continue
+			}
+			if holder, moves := engine.Holder(t.networkOwner(i.raw), address); moves {
+				if route.Containers == nil {
+					route.Containers = map[string]gateway.Container{}
+				}
+				route.Containers[address] = holder
+			}
+		}
+	}
 }
 
 func load[T any](notes target.Notes, prefix string) (map[string]T, error) {

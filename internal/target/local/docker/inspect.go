@@ -174,12 +174,7 @@ func backendOf(instance stack.Instance, port int) string {
 	if instance.DirectHost != "" {
 		return net.JoinHostPort(instance.DirectHost, strconv.Itoa(port))
 	}
-	for _, p := range instance.Ports {
-		if p.Target == port && p.Protocol == "tcp" && p.Published != 0 {
-			return p.Address()
-		}
-	}
-	return ""
+	return instance.PublishedAddress(port)
 }
 
 // settingsOf lists what `docker update` can change, under the file's keys.
