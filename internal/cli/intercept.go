@@ -13,6 +13,7 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/spf13/cobra"
 
+	"tutti/internal/cli/forward"
 	"tutti/internal/core"
 	"tutti/internal/host/proc"
 	"tutti/internal/source/intent"
@@ -27,6 +28,8 @@ type interception struct {
 	request core.Request
 	command []string
 	format  string
+	// program is set where the stack is on a server.
+	program *forward.Program
 }
 
 func (a *app) interceptCommand() *cobra.Command {
@@ -36,7 +39,7 @@ func (a *app) interceptCommand() *cobra.Command {
 		Short: "Hand a service's traffic to a program of your own",
 		Long: `Stop a service's instances and send its traffic to a program on this machine: COMMAND, which gets the
 service's environment, or one that you start yourself, for which the environment and the port are printed.
-The service comes back when COMMAND or this command ends.`,
+The service comes back when COMMAND or this command ends. On a server its public names lead to your program too.`,
 		Example: `  tutti intercept api -- dlv debug ./api
   tutti intercept api > debug.env     then start it from an IDE with that file
   tutti intercept api --port 3000`,
@@ -56,10 +59,8 @@ The service comes back when COMMAND or this command ends.`,
 			}
 		}
 		return a.onStack(ctx, func(at intent.Place) error {
-			if i.at = at; a.server != nil {
-				return stack.Invalidf("a server's traffic is not handed to this machine; `tutti --target %s forward` lets your program call its services", a.globals.target)
-			}
-			return i.run(ctx)
+			i.at = at
+			return i.explainLoss(i.run(ctx))
 		})
 	})
 	flags := command.Flags()
@@ -92,11 +93,9 @@ func (i *interception) run(ctx context.Context) error {
 		i.console.sayf("Waiting for the stack's running operation to end.")
 	}
 
-	// The daemon gives the service back when this lease ends, however this command does.
-	i.request.Token = strings.ToLower(rand.Text())
-	end, err := i.caller.Home.Lease(status.ID, i.request.Token).Take()
+	end, err := i.takeLease(ctx, status)
 	if err != nil {
-		return i.caller.Home.Explain(err)
+		return err
 	}
 	defer end()
 	op, err := i.send(ctx, i.request)
@@ -107,12 +106,17 @@ func (i *interception) run(ctx context.Context) error {
 	if err != nil || final.Outcome != stack.OutcomeSucceeded {
 		return cmp.Or(err, i.conclude(final, nil))
 	}
-	environment, err := i.client.Environment(ctx, i.at.Ref, core.EnvironmentQuery{Service: i.request.Services[0]})
-	if err == nil {
-		status, err = i.status(ctx, i.at.Ref, i.request.Services...)
-	}
-	if err != nil || len(status.Services) == 0 {
+	if status, err = i.status(ctx, i.at.Ref, i.request.Services...); err != nil || len(status.Services) == 0 {
 		return cmp.Or(err, errTakenDown)
+	}
+	var environment core.Environment
+	if i.server != nil {
+		environment, err = i.joinServer(ctx, status.ID, status.Services[0].Detours)
+	} else {
+		environment, err = i.client.Environment(ctx, i.at.Ref, core.EnvironmentQuery{Service: i.request.Services[0]})
+	}
+	if err != nil {
+		return err
 	}
 
 	if len(i.command) == 0 {
@@ -124,6 +128,15 @@ func (i *interception) run(ctx context.Context) error {
 		}
 	}
 	return cmp.Or(err, i.release(i.takeSignals()))
+}
+
+// takeLease has the daemon give the service back when this command ends, however it does.
+func (i *interception) takeLease(ctx context.Context, status core.Status) (end func(), err error) {
+	if i.request.Token = strings.ToLower(rand.Text()); i.server != nil {
+		return func() {}, i.prepareServer(ctx, status) // that lease ends with the link
+	}
+	end, err = i.caller.Home.Lease(status.ID, i.request.Token).Take()
+	return end, i.caller.Home.Explain(err)
 }
 
 func (i *interception) send(ctx context.Context, request core.Request) (*pending, error) {
@@ -160,6 +173,9 @@ func (i *interception) announce(service core.ServiceStatus) {
 		return
 	}
 	i.console.sayf("%s is intercepted: %s", i.console.err.paint(bold, service.Name), i.console.err.paint(cyan, describeDetours(service.Detours)))
+	if i.server != nil {
+		i.announceNames(service)
+	}
 }
 
 // serveUser prints what a program needs, and waits for an interrupt.
@@ -184,16 +200,23 @@ func (i *interception) serveUser(ctx context.Context, service core.ServiceStatus
 	}
 	i.announce(service)
 	i.console.sayf("Start your program with this environment. Ctrl-C gives the service back.")
-	err = i.client.Watch(ctx, i.at.Ref, func(status core.Status) error {
-		if !isIntercepted(status, service.Name) {
-			return errTakenDown
-		}
-		return nil
-	})
-	if ctx.Err() != nil { // that is how it is meant to end
+	if err = i.watch(ctx, service); ctx.Err() != nil { // that is how it is meant to end
 		return nil
 	}
 	return err
+}
+
+// watch returns when the interception has ended by no doing of this command.
+func (i *interception) watch(ctx context.Context, service core.ServiceStatus) error {
+	follow := i.serverFollower(ctx, service)
+	return i.client.Watch(ctx, i.at.Ref, func(status core.Status) error {
+		if !isIntercepted(status, service.Name) {
+			return errTakenDown
+		} else if i.server != nil {
+			follow(status)
+		}
+		return nil
+	})
 }
 
 // serveCommand runs the command as a one-off host process, which the daemon can end if this command is killed.
@@ -208,7 +231,11 @@ func (i *interception) serveCommand(status core.Status, environment core.Environ
 	spec := &stack.Service{Name: service.Name, Tutti: stack.Extension{Process: &stack.HostCommand{Command: i.command, WorkingDir: dir}}}
 	spec.Compose.Environment = types.Mapping(environment.Variables).ToMappingWithEquals()
 	oneOff := target.OneOff{Service: spec, Name: core.InterceptName(status.Stack, service.Name), Env: os.Environ()}
-	return i.runSession(i.at.Ref, status, stack.Process, streamFlags{tty: true, interactive: true}, oneOffSession(oneOff))
+	run := oneOffSession(oneOff)
+	if i.server != nil {
+		run = i.tethered(service, oneOff)
+	}
+	return i.runSession(i.at.Ref, status, stack.Process, streamFlags{tty: true, interactive: true}, run)
 }
 
 // release gives the service back, and waits until it is ready. An interrupt leaves that to the daemon.

@@ -189,7 +189,9 @@ func (a *app) printStatus(status core.Status, f psFlags) {
 				row(instance, instance.Verdict, "")
 			}
 		}
-		if service.State == stack.Intercepted {
+		if service.InterceptedBy != "" { // its detours are only the agent's
+			row(core.InstanceStatus{}, service.Verdict, "")
+		} else if service.State == stack.Intercepted {
 			row(core.InstanceStatus{}, service.Verdict, describeDetours(service.Detours))
 		} else if !told && (len(service.Instances) > 0 || len(service.OneOffs) == 0 || service.Replicas > 0) {
 			row(core.InstanceStatus{}, service.Verdict, "")

@@ -22,6 +22,10 @@ type EnvironmentQuery struct {
 	Needs map[string]Need `json:"needs,omitempty"`
 	// Inside asks only for what is supplied to the service's own instances, instead of a host process's whole view.
 	Inside bool `json:"inside,omitempty"`
+	// Remote asks for a program on another machine, which reaches this one through tunnels. TunnelPorts holds the ports that
+	// those have there, by name. The variables are right only if it has all the tunnels of the answer.
+	Remote      bool           `json:"remote,omitempty"`
+	TunnelPorts map[string]int `json:"tunnel_ports,omitempty"`
 }
 
 // Environment is the answer. Unknown names the variables whose values only a start can tell.
@@ -34,6 +38,8 @@ type Environment struct {
 	// those that name a service with no way in from this machine. Each maps to the service.
 	Transient   map[string]string `json:"transient,omitempty"`
 	Unreachable map[string]string `json:"unreachable,omitempty"`
+	// Tunnels are those that the variables need, by name.
+	Tunnels map[string]wire.Tunnel `json:"tunnels,omitempty"`
 }
 
 var innerVariables = []string{"HOME", "LD_LIBRARY_PATH", "LD_PRELOAD", "PATH", "SHELL", "TMPDIR"}
@@ -63,6 +69,10 @@ func (m *Manager) Environment(ctx context.Context, ref Ref, query EnvironmentQue
 	c.observeUsed(ctx, m.usesOf(spec))
 
 	answer := Environment{Variables: map[string]string{}}
+	if query.Remote {
+		answer.Tunnels = map[string]wire.Tunnel{}
+		w.Tunnels = &wire.Tunnels{Ports: query.TunnelPorts, Needed: answer.Tunnels}
+	}
 	values, err := w.Supply(spec, !query.Inside)
 	switch {
 	case query.Inside || err != nil:
@@ -120,10 +130,8 @@ func (w *wiring) hostView(spec *stack.Service) wire.HostView {
 			values[endpoint.PortEnv] = strconv.Itoa(port)
 		}
 	}
-	for _, detour := range stack.Value(c.record(spec.Name).Intercept).Detours {
-		if detour.Variable != "" {
-			values[detour.Variable] = strconv.Itoa(detour.Port)
-		}
+	if interception := stack.Value(c.record(spec.Name).Intercept); interception.Remote == "" {
+		stack.PassPorts(interception.Detours, values)
 	}
 	return view
 }

@@ -34,6 +34,9 @@ func (c *controller) checkIntercept(_ context.Context, request *Request) error {
 	case record.Spec.IsJob():
 		return stack.Invalidf("%s is a job; `tutti env %s` prints the environment to run it with", name, name)
 	case record.Intercept != nil && record.Intercept.Token != request.Token && c.lease(record.Intercept.Token).Held():
+		if remote := record.Intercept.Remote; remote != "" {
+			return stack.Invalidf("%s is already intercepted by %s; that `tutti intercept` has to end first", name, remote)
+		}
 		return stack.Invalidf("%s is already intercepted; end that `tutti intercept` first", name)
 	}
 	return nil
@@ -70,25 +73,22 @@ func (c *controller) desireOne(goal plan.Goal, service string) desired {
 
 // intercept carries out the step that hands a service to a program on this machine.
 func (op *operation) intercept(ctx context.Context, spec *stack.Service, t *journal.Task) error {
-	name, token := spec.Name, op.request.Token
+	name, token, remote := spec.Name, op.request.Token, op.request.Remote
 	note := func(detours []stack.Detour) error {
 		return op.stack.write(func(w *writer) {
-			w.changeRecord(name, func(r *stack.Record) { r.HandOver(stack.Interception{Token: token, Detours: detours}) })
+			w.changeRecord(name, func(r *stack.Record) { r.HandOver(stack.Interception{Token: token, Remote: remote, Detours: detours}) })
 		})
 	}
 	if err := cmp.Or(op.endInterceptor(ctx, spec, t), note(nil)); err != nil {
 		return err
 	}
 	removal := target.Removal{Service: spec, Instances: op.stack.view.Replicas(name), Grace: op.request.Grace, Reporter: t.Reporter()}
-	detours, err := op.stack.target.(target.Diverter).Divert(ctx, target.Diversion{Project: op.stack.header().Project, Removal: removal, Ports: op.request.Ports})
+	detours, err := op.stack.target.(target.Diverter).Divert(ctx, target.Diversion{Project: op.stack.header().Project, Removal: removal, Ports: op.request.Ports, Remote: remote != ""})
 	if err != nil {
 		return err
 	}
-	for i, detour := range detours {
-		// Most servers take PORT, and one that reads no variable loses nothing by it.
-		if _, set := spec.Variables()["PORT"]; detour.Variable == "" && len(detours) == 1 && (!set || detour.Port != detour.Usual) {
-			detours[i].Variable = "PORT"
-		}
+	if remote == "" { // or only the command knows the program's ports
+		stack.OfferPort(detours, spec.Variables().ToMapping())
 	}
 	if spec.Kind() == stack.Container && len(detours) > 0 {
 		if route, _ := op.stack.hostRoute(ctx); route != (target.HostRoute{}) { // an error comes again below

@@ -215,6 +215,7 @@ func (c *controller) checkUses(request Request) error {
 func (c *controller) addWiring(s *ServiceStatus, wiring func() *wiring) {
 	spec := s.record.Spec
 	s.Resource, s.Detours = stack.Value(spec.Provider).Type, stack.Value(s.record.Intercept).Detours
+	s.InterceptedBy = stack.Value(s.record.Intercept).Remote
 	if s.Kind == stack.Resource {
 		s.Verdict, s.Endpoints = c.withServer(spec, s.Verdict), c.offer(spec).Addresses
 	}

@@ -104,6 +104,8 @@ type Request struct {
 	// Token names the lease of an interception, and Ports are the ones that its user has chosen.
 	Token string         `json:"token,omitempty"`
 	Ports map[string]int `json:"ports,omitempty"`
+	// Remote is that of a stack.Interception.
+	Remote string `json:"remote,omitempty"`
 
 	// Cause is set where no command on this stack has asked. Such a request yields to any other operation.
 	Cause string `json:"cause,omitempty"`

@@ -63,6 +63,8 @@ type ServiceStatus struct {
 	// Resource is the type of its provider, and Detours say where an intercepting program is to listen.
 	Resource string         `json:"resource,omitempty"`
 	Detours  []stack.Detour `json:"detours,omitempty"`
+	// InterceptedBy is set on a server, to the user and the machine that have its traffic. Detours then lead to their agent.
+	InterceptedBy string `json:"intercepted_by,omitempty"`
 
 	record      stack.Record
 	awaited     blocker

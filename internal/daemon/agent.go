@@ -33,7 +33,9 @@ func RunAgent(ctx context.Context, version string) error {
 	}
 	open := sync.OnceValues(func() (*docker.Driver, error) { return OpenEngine(ctx, stack.Value(hello.Engine), "") })
 	receiver := ship.Handler(dir.Shipped(), stack.Server{Home: hello.Home}.Projects(), engine)
-	agent := &server.Agent{Hello: hello, Daemon: api.NewClient(dir, hello.Env), Transfers: receiver, KeepImage: receiver.HasImage}
+	client := api.NewClient(dir, hello.Env)
+	agent := &server.Agent{Hello: hello, Daemon: client, Transfers: receiver, KeepImage: receiver.HasImage}
+	agent.Wake = func(ctx context.Context) { _, _ = client.Wake(ctx) } // no one is left to tell
 	agent.HasImage = func(ctx context.Context, name string) (bool, error) {
 		driver, err := open()
 		if err != nil {

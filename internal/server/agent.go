@@ -10,9 +10,9 @@ import (
 	"net"
 	"net/http"
 	"os/exec"
-	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -38,9 +38,12 @@ type Agent struct {
 	Transfers http.Handler
 	// HasImage asks the server's engine. KeepImage also keeps the image for as long as the agent lives.
 	HasImage, KeepImage imageQuestion
+	// Wake starts the daemon if need be, and has it look at its stacks.
+	Wake func(context.Context)
 
-	// behind holds what each stream is joined to, by the stream's id.
-	behind sync.Map
+	session *session
+	// endLease is set once it holds an interception's lease.
+	endLease atomic.Pointer[func()]
 	// turns holds how to end each turn, by its operation.
 	turns sync.Map
 }
@@ -69,18 +72,25 @@ func (a *Agent) Serve(ctx context.Context, in io.Reader, out io.WriteCloser) err
 		return ErrUpgrade
 	}
 	a.forgetShown()
-	// A laptop whose lid has closed must not keep the next deploy waiting.
-	s, err := newSession(yamux.Server, lines, out, serversPatience, a.abandonTurns)
+	defer a.endInterception(ctx)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var err error
+	// A laptop whose lid has closed must not keep the next deploy waiting, nor keep a service's traffic.
+	a.session, err = newSession(yamux.Server, lines, out, serversPatience, func() {
+		if a.abandonTurns(); a.endLease.Load() != nil {
+			out.Close() // one that comes back must find the link lost, and not the service taken from it
+			cancel()
+		}
+	})
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	calls := &handOver{conns: make(chan net.Conn), done: ctx.Done()}
-	own := &http.Server{Handler: a.routes(), BaseContext: func(net.Listener) context.Context { return ctx }, ReadHeaderTimeout: serversPatience}
+	own := &http.Server{Handler: a.routes(ctx), BaseContext: func(net.Listener) context.Context { return ctx }, ReadHeaderTimeout: serversPatience}
 	go func() { _ = own.Serve(calls) }() // it returns with ctx
 	for {
-		opened, err := s.AcceptStreamWithContext(ctx)
+		opened, err := a.session.AcceptStreamWithContext(ctx)
 		if err != nil {
 			return nil // however the link has ended, no one is there to tell
 		}
@@ -103,15 +113,9 @@ func (a *Agent) forgetShown() {
 func (a *Agent) home() home.Dir { return home.Dir(a.Home) }
 
 func (a *Agent) route(ctx context.Context, s stream, calls *handOver) {
-	var line []byte
-	for next := make([]byte, 1); ; line = append(line, next[0]) { // a buffer would take more than the line
-		if _, err := io.ReadFull(s, next); err != nil || next[0] == '\n' {
-			break
-		}
-	}
 	var far net.Conn
 	err := errors.ErrUnsupported
-	switch kind, address, _ := strings.Cut(string(line), " "); kind {
+	switch kind, address := s.destination(); kind {
 	case toAgent:
 		calls.give(s)
 		return
@@ -122,21 +126,16 @@ func (a *Agent) route(ctx context.Context, s stream, calls *handOver) {
 	case toTCP:
 		far, err = new(net.Dialer).DialContext(ctx, kind, address)
 	case toAbort:
-		if other, open := a.behind.Load(address); open {
-			other.(func())()
-		}
+		a.session.abort(address)
 	}
 	if err != nil {
 		s.Close()
 		return
 	}
-	id := strconv.Itoa(int(s.StreamID()))
-	a.behind.Store(id, func() { _ = errors.Join(far.Close(), s.Close()) })
-	defer a.behind.Delete(id)
-	splice(s, far)
+	a.session.join(s, far)
 }
 
-func (a *Agent) routes() http.Handler {
+func (a *Agent) routes(ctx context.Context) http.Handler {
 	type none = background.None
 	mux := http.NewServeMux()
 	mux.Handle("/", a.Transfers)
@@ -149,6 +148,7 @@ func (a *Agent) routes() http.Handler {
 	}))
 	mux.Handle("POST /run", background.Handle(a.run))
 	a.addProjectRoutes(mux)
+	a.addInterceptRoutes(ctx, mux)
 	return mux
 }
 

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -87,24 +85,11 @@ func (l *Link) Lost() <-chan struct{} { return l.session.CloseChan() }
 // Close does not wait for ssh, which delivers what it has been given and ends by itself.
 func (l *Link) Close() { l.session.Close() }
 
-// open does not wait for the server, so a request on a new stream takes one round trip.
-func (l *Link) open(destination ...string) (stream, error) {
-	opened, err := l.session.OpenStream()
-	if err == nil {
-		_, err = io.WriteString(opened, strings.Join(destination, " ")+"\n")
-	}
-	if err != nil {
-		l.session.Close()
-		return stream{}, l.Err()
-	}
-	return stream{opened}, nil
-}
-
 func (l *Link) dialer(destination ...string) func(context.Context) (net.Conn, error) {
 	return func(context.Context) (net.Conn, error) {
-		opened, err := l.open(destination...)
+		opened, err := l.session.open(destination...)
 		if err != nil {
-			return nil, err
+			return nil, l.Err()
 		}
 		return opened, nil
 	}
@@ -157,16 +142,7 @@ func (l *Link) Connection() (*target.Connection, error) {
 
 // Forward joins a caller to a unix socket or a TCP address of the server's, until either has left.
 func (l *Link) Forward(caller net.Conn, network, address string) error {
-	far, err := l.open(network, address)
-	if err != nil {
-		return errors.Join(err, caller.Close())
-	}
-	if !splice(caller, far) {
-		if abort, err := l.open(toAbort, strconv.Itoa(int(far.StreamID()))); err == nil {
-			abort.Close()
-		}
-	}
-	return nil
+	return l.Explain(l.session.forward(caller, network, address))
 }
 
 // Output is how a command of the server's tutti has ended.

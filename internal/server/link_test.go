@@ -94,7 +94,7 @@ func TestTuttiCopiesItselfOnceAndReplacesAnEarlierOne(t *testing.T) {
 				_, _ = conn.Write(append(asked, " answered"...))
 			}
 		}()
-		far, err := link.open(toUnix, listener.Addr().String())
+		far, err := link.session.open(toUnix, listener.Addr().String())
 		if err == nil {
 			_, err = far.Write([]byte("asked"))
 		}
@@ -142,8 +142,16 @@ func TestACutCopyLeavesNoProgram(t *testing.T) {
 	}
 }
 
+// inBubble is synctest.Test for yamux, whose pool of timers must not pass from one test to the next. Two collections empty it.
+func inBubble(t *testing.T, test func(*testing.T)) {
+	empty := func() { runtime.GC(); runtime.GC() }
+	empty()
+	defer empty()
+	synctest.Test(t, test)
+}
+
 func TestOnlyASilentLinkIsGivenUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
 		near, far := net.Pipe()
 		laptop, _ := newSession(yamux.Client, near, near, laptopsPatience, func() { t.Error("an idle link was doubted") })
 		server, _ := newSession(yamux.Server, far, far, serversPatience, nil)
@@ -159,6 +167,20 @@ func TestOnlyASilentLinkIsGivenUp(t *testing.T) {
 		deaf, _ := newSession(yamux.Client, near, near, laptopsPatience, func() { doubtedAfter = time.Since(began) })
 		if <-deaf.CloseChan(); time.Since(began) != laptopsPatience || doubtedAfter != doubt {
 			t.Fatalf("a silent link lasted %s, and was doubted after %s", time.Since(began), doubtedAfter)
+		}
+	})
+}
+
+func TestASilentLaptopLosesItsInterception(t *testing.T) {
+	inBubble(t, func(t *testing.T) {
+		_, lid, lease, woken := intercepting(t)
+		if time.Sleep(time.Hour); !lease.Held() {
+			t.Fatal("an idle link has lost its lease")
+		}
+		lid.shut.Store(true)
+		began := time.Now()
+		if <-woken; lease.Held() || time.Since(began) < doubt || time.Since(began) > doubt+pingInterval {
+			t.Fatalf("after %s the lease is held: %v", time.Since(began), lease.Held())
 		}
 	})
 }

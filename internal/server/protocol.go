@@ -2,12 +2,13 @@
 //
 // On the server a short shell script starts the agent, `tutti agent`, or first takes a copy of tutti. The agent greets the
 // laptop, and then carries streams to the server's daemon, engine and loopback ports, and answers the few calls that are
-// its own. It lives as long as the command, opens no port, and does none of a stack's work, so losing it loses nothing.
+// its own. It lives as long as the command, and does none of a stack's work, so losing it loses nothing. It opens ports
+// only for an interception, on loopback.
 package server
 
 import (
 	"io"
-	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -45,12 +46,14 @@ type Hello struct {
 	Unseen   []Unseen `json:"unseen,omitempty"`
 }
 
-// Each stream begins with a line that says where it goes: one of these words, and for the last three an address.
+// Each stream begins with a line that says where it goes: one of these words, and for all but the first two an address.
 const (
 	toAgent  = "agent"
 	toDaemon = "daemon"
 	toUnix   = "unix"
 	toTCP    = "tcp"
+	// toProgram goes the other way, to the program that has intercepted an endpoint.
+	toProgram = "program"
 	// toAbort closes what is behind another stream, whose reader has gone.
 	toAbort = "abort"
 )
@@ -61,6 +64,8 @@ const pingInterval = 5 * time.Second
 type session struct {
 	*yamux.Session
 	pipe *pipe
+	// behind holds how to close what each accepted stream is joined to, by the stream's id.
+	behind sync.Map
 }
 
 // pipe is ssh's standard streams, as either side has them.
@@ -111,35 +116,4 @@ func (s *session) watch(limit int, doubted func()) {
 		go func() { _, _ = s.Ping() }() // whatever comes back counts
 	}
 	s.Close()
-}
-
-// stream is a connection whose halves close as a socket's do.
-type stream struct{ *yamux.Stream }
-
-// CloseWrite is all that the library's Close does.
-func (s stream) CloseWrite() error { return s.Stream.Close() }
-
-func (s stream) Close() error {
-	_ = s.SetDeadline(time.Unix(1, 0)) // it cannot fail
-	return s.Stream.Close()
-}
-
-// splice copies both ways until both have ended, and closes both. It reports whether all that far sent has reached near.
-func splice(near, far net.Conn) (delivered bool) {
-	pass := func(to, from net.Conn) error {
-		_, err := io.Copy(to, from)
-		if half, ok := to.(interface{ CloseWrite() error }); ok {
-			_ = half.CloseWrite() // one that has gone needs no telling
-		}
-		return err
-	}
-	defer near.Close()
-	defer far.Close()
-	sent := make(chan error, 1)
-	go func() { sent <- pass(far, near) }()
-	if pass(near, far) != nil {
-		return false
-	}
-	<-sent
-	return true
 }

@@ -105,21 +105,3 @@ func (s *Stack) Uses() []Use {
 	}
 	return uses
 }
-
-// Interception says that someone else runs a service.
-type Interception struct {
-	// Token names the lock that the intercepting command holds for as long as it lives.
-	Token   string   `json:"token"`
-	Detours []Detour `json:"detours,omitempty"`
-}
-
-// Detour sends one port of an intercepted service to a program on this machine.
-type Detour struct {
-	// Endpoint is the endpoint's name, or the number of a port that is no endpoint.
-	Endpoint string `json:"endpoint"`
-	// Usual is where containers call it, and Port where the program is to listen.
-	Usual int `json:"usual"`
-	Port  int `json:"port"`
-	// Variable passes Port to the program, if it is set.
-	Variable string `json:"variable,omitempty"`
-}

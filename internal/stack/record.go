@@ -43,7 +43,9 @@ func (o Observed) Current() []Instance {
 
 // Judge gives the state of a service. blockers names the dependencies that are not yet as it needs them.
 func (r Record) Judge(seen Observed, blockers []string, now time.Time) Verdict {
-	if r.Intercept != nil {
+	if remote := Value(r.Intercept).Remote; remote != "" {
+		return Verdict{State: Intercepted, Reason: "its traffic goes to " + remote}
+	} else if r.Intercept != nil {
 		return Verdict{State: Intercepted}
 	}
 	if r.Spec.Kind() == Resource && !seen.OnCluster || r.Spec.IsProvided() {

@@ -68,6 +68,8 @@ type OneOff struct {
 	// Aliases lets it answer to the service's names.
 	Aliases        bool
 	Remove, Detach bool
+	// Tethered runs a host process whose stack is on another machine. It is on no record, and ends when its caller does.
+	Tethered bool
 	// Kept leaves the record of a host process for the caller to remove.
 	Kept bool
 	// Recorded, if set, is called once a host process is on record, which no event tells a daemon that is not watching.

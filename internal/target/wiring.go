@@ -66,4 +66,6 @@ type Diversion struct {
 	Removal
 	// Ports holds the ones that the user has chosen for the program, by endpoint; "" stands for the only one.
 	Ports map[string]int
+	// Remote is set where the program is on another machine, so that those ports are not this one's.
+	Remote bool
 }

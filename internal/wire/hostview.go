@@ -20,6 +20,8 @@ type Peer struct {
 	Ports map[int]string
 	// Direct is the address of its container, if one runs and this machine can reach that.
 	Direct string
+	// tunnel, if set, gives the address of a port in place of those two, or "".
+	tunnel func(port int, implied bool) string
 }
 
 // Peers returns what a container can call, by name. observe gives a service's instances, and a Peer's Direct.
@@ -66,6 +68,9 @@ func (w World) Peers(consumer *stack.Service, observe func(service string) ([]st
 		if name, alias, aliased := strings.Cut(link, ":"); aliased {
 			peers[alias] = peerOf(name)
 		}
+	}
+	if w.Tunnels != nil {
+		w.Tunnels.behindAll(peers)
 	}
 	return peers
 }
@@ -174,16 +179,24 @@ func (v *viewer) direct(key string, peer Peer) string {
 
 func (p Peer) published(port int) (host string, moved int, ok bool) {
 	if port != 0 {
-		host, number, err := net.SplitHostPort(p.Ports[port])
-		moved, _ = strconv.Atoi(number) // err tells
-		return host, moved, err == nil
+		return p.address(port, false)
 	}
 	for _, declared := range slices.Sorted(maps.Keys(p.Ports)) {
-		if host, moved, ok = p.published(declared); !ok || moved != declared {
+		if host, moved, ok = p.address(declared, true); !ok || moved != declared {
 			return host, moved, ok && len(p.Ports) == 1
 		}
 	}
 	return host, 0, ok
+}
+
+func (p Peer) address(port int, implied bool) (host string, moved int, ok bool) {
+	address := p.Ports[port]
+	if p.tunnel != nil {
+		address = p.tunnel(port, implied)
+	}
+	host, number, err := net.SplitHostPort(address)
+	moved, _ = strconv.Atoi(number) // err tells
+	return host, moved, err == nil
 }
 
 func (v *viewer) rewriteAddresses(key, value string) string {
@@ -197,10 +210,10 @@ func (v *viewer) rewriteAddresses(key, value string) string {
 		_, declared := peer.Ports[port]
 		address := ""
 		switch {
-		case name == dockerHost:
+		case name == dockerHost && !known:
 			address = "127.0.0.1" + value[at[5]:at[1]]
 		case !known, strings.HasPrefix(value[at[1]:], ":") && scheme == "": // the db of db:password, or of db://
-		case scheme != "" || port != 0 && peer.Service != v.self && (declared || addressKey().MatchString(key)):
+		case scheme != "" || port != 0 && peer.Service != v.self && (declared || name == dockerHost || addressKey().MatchString(key)):
 			protocol, _, _ := strings.Cut(scheme, "+")
 			if host, moved, ok := v.reach(key, peer, cmp.Or(port, usualPorts[protocol])); ok && moved != 0 {
 				address = net.JoinHostPort(host, strconv.Itoa(moved))

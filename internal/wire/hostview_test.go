@@ -95,7 +95,7 @@ func TestPeersHaveEveryNameAndEveryWayIn(t *testing.T) {
 		return []stack.Instance{{Name: "shop-db-1", Phase: stack.PhaseRunning, Ports: ports}}, "172.18.0.2"
 	})
 	want := Peer{Service: "db", Ports: map[int]string{1: "127.0.0.1:11", 2: "127.0.0.1:22", 3: "127.0.0.1:33", 4: "", 5: ""}, Direct: "172.18.0.2"}
-	if diff := cmp.Diff(map[string]Peer{"api": {Service: "api", Ports: map[int]string{}}, "db": want, "store": want, "linked": want, "shop-db-1": want}, peers); diff != "" {
+	if diff := cmp.Diff(map[string]Peer{"api": {Service: "api", Ports: map[int]string{}}, "db": want, "store": want, "linked": want, "shop-db-1": want}, peers, cmp.AllowUnexported(Peer{})); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

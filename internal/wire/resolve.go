@@ -45,6 +45,8 @@ type World struct {
 	Source func(consumer *stack.Service, name string) Source
 	// Host says how containers reach this machine. It is asked only where one has to.
 	Host func() (target.HostRoute, error)
+	// Tunnels is set where what is asked for a program on this machine is for one on another.
+	Tunnels *Tunnels
 }
 
 // owner returns the service whose network another lives in.
@@ -194,7 +196,9 @@ func (r resolver) address(name string, source Source, endpoint string) (stack.Ad
 	at := func(host string, port int) (stack.Address, error) {
 		return stack.Address{URL: string(declared.Protocol) + "://" + net.JoinHostPort(host, strconv.Itoa(port)), Host: host, Port: port}, nil
 	}
-	if r.onHost {
+	if r.onHost && r.Tunnels != nil && onMachine.Port != 0 {
+		return at("127.0.0.1", r.Tunnels.use(Tunnel{Service: name, Port: declared.ContainerPort(), Address: stack.Loopback(onMachine.Port)}))
+	} else if r.onHost {
 		return onMachine, nil
 	}
 	networks := r.owner(r.consumer).Compose.Networks

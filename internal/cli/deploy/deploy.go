@@ -79,7 +79,7 @@ func (d *Deployer) Begin(ctx context.Context, name string, request core.Request,
 		return request, err
 	}
 	defer c.sender.Close()
-	turn := server.Turn{Operation: request.ID, Stack: name, Who: who(), Builds: c.keys()}
+	turn := server.Turn{Operation: request.ID, Stack: name, Who: Who(), Builds: c.keys()}
 	turn.Exclusive = slices.Contains([]core.Kind{core.Up, core.Rollback, core.Scale}, request.Kind)
 	for _, s := range request.Stacks() {
 		if s.Cargo != nil {
@@ -141,8 +141,8 @@ func (d *Deployer) SendImages(ctx context.Context, s *stack.Stack, how Sending, 
 	return results, d.Link.Explain(err)
 }
 
-// who names the user to others who use the same account on the server.
-func who() string {
+// Who names the user to others who use the same account on the server.
+func Who() string {
 	host, _ := os.Hostname() // the user's name will do
 	name := os.Getenv("USER")
 	if me, err := user.Current(); err == nil {

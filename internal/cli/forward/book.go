@@ -13,7 +13,7 @@ import (
 	"tutti/internal/target/local/driver"
 )
 
-// portBook remembers, by service and name, the ports of this machine that `forward` uses for one stack.
+// portBook remembers, by service and name, the ports of this machine that `forward` and `intercept` use for one stack.
 type portBook map[string]bookedPort
 
 type bookedPort struct {
@@ -73,18 +73,20 @@ func (b portBook) port(service string, forward stack.Forward) (int, error) {
 }
 
 func (b portBook) pick(service string, forward stack.Forward) (int, error) {
-	port, err := driver.FreePort(func(port int) bool {
-		for _, booked := range b {
-			if booked.Port == port {
-				return true
-			}
-		}
-		return false
-	})
+	port, err := driver.FreePort(b.has)
 	if err == nil {
 		b.note(service, forward, port)
 	}
 	return port, err
+}
+
+func (b portBook) has(port int) bool {
+	for _, booked := range b {
+		if booked.Port == port {
+			return true
+		}
+	}
+	return false
 }
 
 func (b portBook) note(service string, forward stack.Forward, port int) {

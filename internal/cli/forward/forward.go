@@ -1,4 +1,4 @@
-// Package forward brings the ports of a stack on a cluster or a server to this machine.
+// Package forward brings the ports of a stack on a cluster or a server to this machine, for `forward` and `intercept`.
 package forward
 
 import (
@@ -34,7 +34,7 @@ type Options struct {
 // Ports are the listeners for one stack.
 type Ports struct {
 	Options
-	routes Routes
+	routes Carrier
 	// listeners stay when their service goes, for its return. One that could not be opened is nil.
 	listeners map[forwarded]net.Listener
 	// complaints holds the last of each listener, which is not repeated until a connection has gone well.
@@ -42,7 +42,7 @@ type Ports struct {
 }
 
 // New opens nothing yet.
-func New(routes Routes, options Options) *Ports {
+func New(routes Carrier, options Options) *Ports {
 	return &Ports{Options: options, routes: routes, listeners: map[forwarded]net.Listener{}}
 }
 
@@ -77,7 +77,14 @@ func (p *Ports) Follow(ctx context.Context, status core.Status) (opened []Opened
 	}
 	first := len(p.listeners) == 0
 	p.retire(status, fresh)
-	err = withPortBook(p.Home, status.ID, func(book portBook) error {
+	if opened, err = p.open(ctx, status.ID, fresh); err != nil && first {
+		return nil, err
+	}
+	return opened, err
+}
+
+func (p *Ports) open(ctx context.Context, bookID string, fresh []forwarded) (opened []Opened, err error) {
+	err = withPortBook(p.Home, bookID, func(book portBook) error {
 		var failures []error
 		for _, forward := range fresh {
 			listener, err := p.listen(book, forward)
@@ -89,9 +96,6 @@ func (p *Ports) Follow(ctx context.Context, status core.Status) (opened []Opened
 		}
 		return errors.Join(failures...)
 	})
-	if err != nil && first {
-		return nil, err
-	}
 	return opened, err
 }
 

@@ -18,6 +18,11 @@ import (
 type Routes interface {
 	// Follow learns where the services are now, and returns the status with the ports that can be forwarded.
 	Follow(core.Status) core.Status
+	Carrier
+}
+
+// Carrier takes one connection to a service.
+type Carrier interface {
 	Serve(ctx context.Context, caller net.Conn, service string, forward stack.Forward) error
 }
 
@@ -60,6 +65,11 @@ func (r *clusterRoutes) Serve(ctx context.Context, caller net.Conn, service stri
 // ToServer gives each endpoint and published port the number that it has on the server.
 func ToServer(link *server.Link) Routes { return &serverRoutes{link: link} }
 
+// bookOf keeps the ports of a server's stack apart from those of a local stack of that name.
+func bookOf(link *server.Link, stackID string) string {
+	return stackID + "@" + stack.DigestOf(link.Target.ServerAccess)[2:14]
+}
+
 type serverRoutes struct {
 	link *server.Link
 	// addresses holds where the server reaches each forwarded port.
@@ -67,8 +77,7 @@ type serverRoutes struct {
 }
 
 func (r *serverRoutes) Follow(status core.Status) core.Status {
-	// The ports are remembered apart from those of a local stack of that name.
-	status.ID += "@" + stack.DigestOf(r.link.Target.ServerAccess)[2:14]
+	status.ID = bookOf(r.link, status.ID)
 	status.Services = slices.Clone(status.Services)
 	for i := range status.Services {
 		service := &status.Services[i]

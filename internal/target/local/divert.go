@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
 
@@ -17,7 +16,7 @@ import (
 // Divert implements target.Diverter. Callers are held from the moment that the instances stop.
 func (t *Target) Divert(ctx context.Context, d target.Diversion) ([]stack.Detour, error) {
 	name, remembered := d.Service.Name, t.routes.placement(d.Service.Name).Detours
-	detours := detoursOf(d.Service, d.Instances)
+	detours := detoursOf(d.Service, d.Instances, t.routes.placement(name).Named)
 	// A container may be called on a port that nothing declares.
 	for endpoint, port := range d.Ports {
 		usual, err := strconv.ParseUint(endpoint, 10, 16)
@@ -38,18 +37,24 @@ func (t *Target) Divert(ctx context.Context, d target.Diversion) ([]stack.Detour
 	if err := cmp.Or(t.stopInstances(ctx, d.Removal, nothingServes), t.routes.sync(ctx, name), t.openRelay(ctx, d.Project, d.Service)); err != nil {
 		return nil, err
 	}
-	ports, borrowed := map[string]int{}, map[int]int{}
-	for i := range detours {
-		detour := &detours[i]
-		var err error
-		if detour.Port, err = t.detourPort(*detour, remembered[detour.Endpoint], ports); err != nil {
-			return nil, err
+	settling := detours
+	if d.Remote { // any port will do for the agent
+		settling = make([]stack.Detour, len(detours))
+		for i := range detours {
+			settling[i].Endpoint = detours[i].Endpoint
 		}
-		ports[detour.Endpoint] = detour.Port
 	}
+	ports, err := driver.DetourPorts(settling, remembered, t.routes.reserved)
+	if err != nil {
+		return nil, err
+	}
+	for i := range detours {
+		detours[i].Port = ports[detours[i].Endpoint]
+	}
+	borrowed := map[int]int{}
 	for _, port := range publishedPorts(d.Service, d.Instances) {
 		i := slices.IndexFunc(detours, func(detour stack.Detour) bool { return detour.Usual == port.Target })
-		if i >= 0 && !slices.Contains(slices.Collect(maps.Values(ports)), port.Published) && bindable(port.Published) {
+		if i >= 0 && !slices.Contains(slices.Collect(maps.Values(ports)), port.Published) && driver.Bindable(port.Published) {
 			borrowed[port.Published] = detours[i].Port
 		}
 	}
@@ -59,8 +64,8 @@ func (t *Target) Divert(ctx context.Context, d target.Diversion) ([]stack.Detour
 	return detours, t.routes.sync(ctx, name)
 }
 
-// detoursOf lists a service's endpoints, and the other TCP ports that its containers declare.
-func detoursOf(service *stack.Service, instances []stack.Instance) []stack.Detour {
+// detoursOf lists a service's endpoints, and the other TCP ports that its containers declare or its names lead to.
+func detoursOf(service *stack.Service, instances []stack.Instance, names map[string]named) []stack.Detour {
 	var detours []stack.Detour
 	for _, name := range service.EndpointNames() {
 		endpoint := service.Tutti.Endpoints[name]
@@ -77,6 +82,11 @@ func detoursOf(service *stack.Service, instances []stack.Instance) []stack.Detou
 	for _, instance := range instances {
 		for _, port := range instance.Ports {
 			add(port.Target, port.Protocol)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(names)) {
+		if port, isPort := portOf(key, service.Tutti.Endpoints); isPort {
+			add(port, "tcp")
 		}
 	}
 	return detours
@@ -114,33 +124,12 @@ func (t *Target) takeChosenPorts(detours []stack.Detour, d target.Diversion) err
 		case i < 0:
 			return stack.Invalidf("--port: %s has no endpoint %q%s", d.Service.Name, endpoint, text.Suggest(endpoint, names))
 		}
-		if t.routes.listensOn(port) {
+		if !d.Remote && t.routes.listensOn(port) {
 			return stack.Invalidf("--port: %d is the address of an endpoint, where callers arrive; choose another for the program", port)
 		}
-		detours[i].Port = port
+		detours[i].Chosen = port
 	}
 	return nil
-}
-
-// detourPort prefers the user's choice, then the port that the program is used to, and then the last time's.
-func (t *Target) detourPort(detour stack.Detour, remembered int, given map[string]int) (int, error) {
-	free := func(port int) bool {
-		return bindable(port) && !slices.Contains(slices.Collect(maps.Values(given)), port)
-	}
-	switch {
-	case detour.Port != 0:
-		return detour.Port, nil
-	case detour.Variable == "" && free(detour.Usual):
-		return detour.Usual, nil
-	case remembered != 0 && free(remembered):
-		return remembered, nil
-	}
-	return driver.FreePort(t.routes.reserved)
-}
-
-func bindable(port int) bool {
-	const firstUnprivileged = 1024
-	return (port >= firstUnprivileged || os.Geteuid() == 0) && !driver.PortTaken("127.0.0.1", port, "tcp")
 }
 
 // listensOn reports whether the gateway has a port, or will have when its service runs.

@@ -37,7 +37,7 @@ func (d *Driver) Exec(ctx context.Context, instance stack.Instance, command targ
 	if command.Detach {
 		streams = target.Streams{}
 	}
-	return d.run(ctx, command.Args, dir, env.With("PWD="+dir).With(command.Env...), streams, command.Detach)
+	return d.run(ctx, command.Args, dir, env.With("PWD="+dir).With(command.Env...), streams, command.Detach, nil)
 }
 
 func within(dir, path string) string {
@@ -63,6 +63,10 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 	if err != nil {
 		return 0, err
 	}
+	env := oneOff.Env.With("PWD=" + spec.Dir).With(spec.Env...)
+	if oneOff.Tethered {
+		return d.runTethered(ctx, spec.Command, spec.Dir, env, streams)
+	}
 	recorded := func() {
 		if oneOff.Recorded != nil {
 			oneOff.Recorded()
@@ -75,8 +79,7 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 			return 0, err
 		}
 		recorded()
-		env := oneOff.Env.With("PWD=" + spec.Dir).With(spec.Env...).With(spec.MarkerVariable())
-		code, err := d.run(ctx, spec.Command, spec.Dir, env, streams, false)
+		code, err := d.run(ctx, spec.Command, spec.Dir, env.With(spec.MarkerVariable()), streams, false, nil)
 		if oneOff.Kept {
 			return code, err
 		}
@@ -94,8 +97,8 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 	return 0, err
 }
 
-// run runs a program in a session of its own, so that all of it can be signalled.
-func (d *Driver) run(ctx context.Context, args []string, dir string, env proc.Env, streams target.Streams, detach bool) (int, error) {
+// run runs a program in a session of its own, so that all of it can be signalled. started may be nil.
+func (d *Driver) run(ctx context.Context, args []string, dir string, env proc.Env, streams target.Streams, detach bool, started func(pid int)) (int, error) {
 	if len(args) == 0 {
 		return 0, errors.New("there is no command to run")
 	}
@@ -125,6 +128,9 @@ func (d *Driver) run(ctx context.Context, args []string, dir string, env proc.En
 	})
 	if err != nil {
 		return 0, fmt.Errorf("cannot run %s in %s: %w", args[0], dir, err)
+	}
+	if started != nil {
+		started(command.Process.Pid)
 	}
 	if detach {
 		return 0, command.Process.Release()
