@@ -157,7 +157,7 @@ func (c *controller) overlook(err error, request Request) error {
 	return nil
 }
 
-// checkOwner keeps two folders of one name from taking each other's containers and data.
+// checkOwner keeps two projects of one name from taking each other's containers and data.
 func (c *controller) checkOwner(request Request) error {
 	header, instances := c.header(), c.view.All()
 	owner := ""
@@ -166,11 +166,13 @@ func (c *controller) checkOwner(request Request) error {
 	} else if len(instances) > 0 {
 		owner = instances[0].Origin.Dir
 	}
-	if request.Yes || c.can.Workloads || request.Dir == "" || owner == "" || home.SameFolder(owner, request.Dir) {
+	if request.Yes || c.can.Workloads || request.Dir == "" {
 		return nil
+	} else if owner == "" || home.SameFolder(owner, request.Dir) {
+		return request.Checkout.CheckOwner(header.Name, header.Owner, stack.TakeOver)
 	}
-	return stack.Invalidf("the stack %s belongs to the folder %s, and this is %s; give this one another name with -p, or pass --yes to use that stack and its data from here",
-		header.Name, text.Escape(owner), text.Escape(request.Dir))
+	return stack.Invalidf("the stack %s belongs to the folder %s, and this is %s; give this one another name with -p, or %s",
+		header.Name, text.Escape(owner), text.Escape(request.Dir), stack.TakeOver)
 }
 
 // checkSelection makes sure that the services that a command names, and the instance, exist.

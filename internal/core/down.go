@@ -79,7 +79,7 @@ func (op *operation) runDown(ctx context.Context, p *planned) (err error) {
 		case e.EndsStack():
 			w.changeHeader(func(header *store.Stack) {
 				if header.Down, header.HasData, header.DownAt = true, hasData, latest(w.revisions).Number; !hasData {
-					header.Provenance = nil
+					header.Provenance, header.Owner = nil, nil
 				}
 				if op.request.Volumes {
 					header.ReleasedAt = header.DownAt

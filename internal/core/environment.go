@@ -20,6 +20,8 @@ type EnvironmentQuery struct {
 	Stack *stack.Stack    `json:"stack,omitempty"`
 	Dir   string          `json:"dir,omitempty"`
 	Needs map[string]Need `json:"needs,omitempty"`
+	// Checkout is as in a Request.
+	Checkout *stack.Checkout `json:"checkout,omitempty"`
 	// Inside asks only for what is supplied to the service's own instances, instead of a host process's whole view.
 	Inside bool `json:"inside,omitempty"`
 	// Remote asks for a program on another machine, which reaches this one through tunnels. TunnelPorts holds the ports that
@@ -53,7 +55,7 @@ func (m *Manager) Environment(ctx context.Context, ref Ref, query EnvironmentQue
 	if err := c.look(ctx, nil, nil); err != nil && !isUnreachable(err) {
 		return Environment{}, err
 	}
-	if err := c.checkOwner(Request{Dir: query.Dir}); err != nil {
+	if err := c.checkOwner(Request{Dir: query.Dir, Checkout: query.Checkout}); err != nil {
 		return Environment{}, err
 	}
 	w := c.newWiring(ctx, query.Stack)

@@ -19,6 +19,8 @@ type Need struct {
 	Stack *stack.Stack `json:"stack"`
 	// FileEnv holds the variables of its .env. It is never stored.
 	FileEnv proc.Env `json:"file_env,omitempty"`
+	// Checkout is as in a Request.
+	Checkout *stack.Checkout `json:"checkout,omitempty"`
 
 	// movable is set where no one has chosen its ports, and remembered where it comes from a revision.
 	movable, remembered bool
@@ -74,6 +76,7 @@ func (c *controller) serves(e requirement) bool { return !c.header().Down && len
 func (c *controller) wayUp(need Need, e requirement) Request {
 	header, lacking := c.header(), c.lacking(e)
 	request := Request{Kind: Up, Stack: need.Stack, Dir: need.Stack.Dir, FileEnv: need.FileEnv, BuildEnv: need.buildEnv(), AutoPorts: need.movable || need.Stack.App != nil, IgnoreOrphans: true}
+	request.Checkout = need.Checkout
 	startable := !slices.ContainsFunc(lacking, func(name string) bool { return len(c.view.Replicas(name)) == 0 })
 	switch resting := !c.hasActiveService(); {
 	case header.Down:

@@ -54,6 +54,8 @@ type Request struct {
 	// Dir is the project folder that the stack's name was taken from. Unless Yes is set, it must be the stack's.
 	Dir string `json:"dir,omitempty"`
 	Yes bool   `json:"yes,omitempty"`
+	// Checkout does for a server what Dir does here, since one folder there stands for all projects of a name.
+	Checkout *stack.Checkout `json:"checkout,omitempty"`
 
 	// Stack is what `up` wants. The other kinds take Services, of which none means all, and Index.
 	Stack    *stack.Stack `json:"stack,omitempty"`
@@ -132,7 +134,7 @@ func (q Request) Stacks() (stacks []*stack.Stack) {
 // key is equal for requests that ask for the same thing.
 func (q Request) key() [sha256.Size]byte {
 	q = q.storable()
-	q.ID, q.Yes, q.Wait, q.Connection = "", false, false, nil
+	q.ID, q.Yes, q.Wait, q.Connection, q.Checkout = "", false, false, nil, nil
 	if app := stack.Value(q.Stack).App; app != nil {
 		q.Stack = new(*q.Stack)
 		q.Stack.App = app.Kept()

@@ -29,6 +29,8 @@ type Status struct {
 	target.Location
 	Dir   string   `json:"dir,omitempty"`
 	Files []string `json:"files,omitempty"`
+	// Owner is the project that a stack on a server belongs to.
+	Owner *stack.Checkout `json:"owner,omitempty"`
 	// Operation is the id of the one that is running.
 	Operation string `json:"operation,omitempty"`
 	// OnDemand is set on a stack that leaves with its last user.
@@ -152,7 +154,7 @@ func (c *controller) status(details bool) Status {
 	known := c.state()
 	status := Status{
 		Stack: header.Name, ID: c.id, Target: header.Target, Engine: known.host, Location: c.location(), Dir: header.Dir, Files: header.Files,
-		Revision: latest(known.revisions).Number, OnDemand: header.OnDemand && !header.Down, Services: []ServiceStatus{}, at: now,
+		Revision: latest(known.revisions).Number, OnDemand: header.OnDemand && !header.Down, Owner: header.Owner, Services: []ServiceStatus{}, at: now,
 	}
 	current, unreachable := known.current, known.unreachable
 	if current != nil {

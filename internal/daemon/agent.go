@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"tutti/internal/api"
+	"tutti/internal/core"
 	"tutti/internal/host/home"
 	"tutti/internal/server"
 	"tutti/internal/server/ship"
@@ -36,6 +37,10 @@ func RunAgent(ctx context.Context, version string) error {
 	client := api.NewClient(dir, hello.Env)
 	agent := &server.Agent{Hello: hello, Daemon: client, Transfers: receiver, KeepImage: receiver.HasImage}
 	agent.Wake = func(ctx context.Context) { _, _ = client.Wake(ctx) } // no one is left to tell
+	agent.OwnerOf = func(ctx context.Context, name string) *stack.Checkout {
+		status, _ := client.Status(ctx, core.Ref{Name: name, Connection: hello.Engine}, core.Selection{}, false) // the request itself is checked too
+		return status.Owner
+	}
 	agent.HasImage = func(ctx context.Context, name string) (bool, error) {
 		driver, err := open()
 		if err != nil {

@@ -1,4 +1,4 @@
-// Package git runs the user's own git program, for catalogs and for the gitops target.
+// Package git runs the user's own git program, for catalogs, for the gitops target, and to tell projects apart.
 package git
 
 import (

@@ -40,6 +40,8 @@ type Agent struct {
 	HasImage, KeepImage imageQuestion
 	// Wake starts the daemon if need be, and has it look at its stacks.
 	Wake func(context.Context)
+	// OwnerOf asks the daemon whose a stack is. It returns nil for no one's.
+	OwnerOf func(ctx context.Context, stack string) *stack.Checkout
 
 	session *session
 	// endLease is set once it holds an interception's lease.

@@ -38,6 +38,8 @@ type Admission struct {
 	// SetUp is false until the first `up` has prepared the server.
 	SetUp bool              `json:"set_up"`
 	Built map[string]string `json:"built,omitempty"`
+	// Owners holds those of the turn's Projects, so that another project's files need not be sent to be refused.
+	Owners map[string]*stack.Checkout `json:"owners,omitempty"`
 }
 
 // Begin takes a turn. It lasts until End, or the end of the link.
@@ -116,7 +118,11 @@ func (a *Agent) begin(ctx context.Context, turn Turn) (admission Admission, err 
 	if mark, err := a.hold(ctx, a.path("unseen", turn.Operation), turn.Who, true); err == nil {
 		held = append(held, mark)
 	}
+	admission.Owners = map[string]*stack.Checkout{}
 	for _, project := range turn.Projects {
+		if _, err := os.Stat(project.Dir); err == nil { // or it has never been deployed
+			admission.Owners[project.Name] = a.OwnerOf(ctx, project.Name)
+		}
 		if err := makeFolder(project); err != nil {
 			return admission, err
 		}

@@ -132,6 +132,11 @@ func TestServerKeepsWritableMountsLikeVolumes(t *testing.T) {
 	p.write("app.conf", "second")
 	equal(t, "the plan after an edit", p.planned(), "")
 	p.run("down", "-t", "0")
+	namesake := p.teammate()
+	namesake.composeForServer("services: {blog: {" + idleContainer + ", volumes: [./data:/data, ./posts:/posts]}}")
+	for _, command := range [][]string{{"up", "-d"}, {"plan"}, {"down", "-v"}} {
+		namesake.try(command...).exits(2).says("another project", "app, reader", "`name`", "--yes")
+	}
 	p.run("up", "-d")
 	equal(t, "what the reader sees", p.run("exec", "reader", "cat", "/public/seed").stdout, "first written")
 	equal(t, "the writable file", p.run("exec", "app", "cat", "/app.conf").stdout, "first")
@@ -148,6 +153,7 @@ func TestServerKeepsWritableMountsLikeVolumes(t *testing.T) {
 	p.run("up", "-d", "-t", "0")
 	p.run("-p", p.name, "down", "-v", "-t", "0").omits("Kept")
 	equal(t, "the folders and volumes after it", p.onServer(mounts+"; docker volume ls -q --filter name="+p.name), "")
+	equal(t, "the plan of a namesake, once the name is free", namesake.planned(), "create blog")
 	equal(t, "the laptop's file", p.read("data/public/seed"), "second")
 }
 

@@ -97,6 +97,9 @@ func (d *Deployer) Begin(ctx context.Context, name string, request core.Request,
 			turn.Wait = true
 			admission, err = d.Link.Begin(ctx, turn)
 		}
+		if err == nil {
+			err = checkOwners(name, request, admission.Owners)
+		}
 		if err == nil && !admission.SetUp && request.Kind == core.Up {
 			err = d.SetUp(ctx)
 		}
@@ -113,6 +116,19 @@ func (d *Deployer) Begin(ctx context.Context, name string, request core.Request,
 		return request, d.Link.Explain(err)
 	}
 	return c.request(ctx, true), nil
+}
+
+// checkOwners does not wait for the daemon to refuse, since by then this project's files would be in the other's mounts.
+func checkOwners(name string, request core.Request, owners map[string]*stack.Checkout) error {
+	for _, needed := range slices.Sorted(maps.Keys(request.Needs)) {
+		if err := request.Needs[needed].Checkout.CheckOwner(needed, owners[needed], "take that stack over with `up --yes` in its own folder"); err != nil {
+			return err
+		}
+	}
+	if request.Yes {
+		return nil
+	}
+	return request.Checkout.CheckOwner(name, owners[name], stack.TakeOver)
 }
 
 // Sending is how `build` or `push` wants its images made.

@@ -22,6 +22,8 @@ type Stack struct {
 	Defined []string `json:"defined,omitempty"`
 	// Provenance holds that of each service that the stack has had since it last had no data.
 	Provenance map[string]stack.Provenance `json:"provenance,omitempty"`
+	// Owner is set on a server, for as long as the stack is up or has data.
+	Owner *stack.Checkout `json:"owner,omitempty"`
 	// Referred holds the services that others take values from, as far as they have not been started.
 	Referred map[string]*stack.Service `json:"referred,omitempty"`
 	// OneOffs holds the services that `run` has been prepared for, whose one-off instances need what they do.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"tutti/internal/core"
 	"tutti/internal/host/proc"
@@ -29,6 +30,8 @@ type Place struct {
 	fileEnv proc.Env
 	// server is set for a stack on one.
 	server *Server
+	// findCheckout is called only by the commands that need its answer, since it runs git.
+	findCheckout func() *stack.Checkout
 }
 
 // OnStack finds the stack at hand by its name alone, which is much cheaper than to load the file, and calls do with it.
@@ -80,6 +83,9 @@ func (c *Caller) identify(ctx context.Context) (Place, error) {
 	if len(identity.Files) > 0 {
 		profiles := cmp.Or(strings.Join(file.Profiles, ","), identity.Env["COMPOSE_PROFILES"])
 		at.File, at.profiles = &identity.Project, new(strings.Fields(strings.ReplaceAll(profiles, ",", " ")))
+	}
+	if c.Server != nil && at.dir != "" && at.File != nil {
+		at.findCheckout = sync.OnceValue(func() *stack.Checkout { return c.checkoutAtHand(ctx, identity.Project) })
 	}
 	if err == nil || identity.Dir == "" {
 		return at, err

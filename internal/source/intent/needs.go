@@ -37,7 +37,7 @@ func (c *Caller) EnvironmentQuery(ctx context.Context, service string) (ref core
 	if err == nil {
 		ref, err = c.RefOf(ctx, p)
 	}
-	query = core.EnvironmentQuery{Service: service, Stack: p.Stack, Dir: p.Stack.Dir, Needs: c.forCore(needs)}
+	query = core.EnvironmentQuery{Service: service, Stack: p.Stack, Dir: p.Stack.Dir, Checkout: c.checkoutOf(ctx, p.Stack), Needs: c.forCore(ctx, needs)}
 	if c.Server != nil {
 		query.Dir = c.Server.Folder(p.Stack.Name)
 		for name, need := range query.Needs {
@@ -53,7 +53,7 @@ func (c *Caller) needsRecalling(ctx context.Context, file composefile.Options, p
 		loaded, err := p.Needs(ctx)
 		recalled := p.Recalled(loaded)
 		if len(recalled) == 0 {
-			return c.forCore(loaded), err
+			return c.forCore(ctx, loaded), err
 		}
 		if p.Loaded, err = composefile.Load(ctx, file, composefile.Selection{Services: append(p.Stack.Names(), recalled...)}); err != nil {
 			return nil, err
@@ -64,12 +64,12 @@ func (c *Caller) needsRecalling(ctx context.Context, file composefile.Options, p
 	}
 }
 
-func (c *Caller) forCore(loaded map[string]composefile.Need) (needs map[string]core.Need) {
+func (c *Caller) forCore(ctx context.Context, loaded map[string]composefile.Need) (needs map[string]core.Need) {
 	for name, need := range loaded {
 		if needs == nil {
 			needs = map[string]core.Need{}
 		}
-		needs[name] = core.Need{Stack: need.Stack, FileEnv: c.addedVariables(need.Env)}
+		needs[name] = core.Need{Stack: need.Stack, FileEnv: c.addedVariables(need.Env), Checkout: c.checkoutOf(ctx, need.Stack)}
 	}
 	return needs
 }

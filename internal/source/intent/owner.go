@@ -21,11 +21,11 @@ func (at Place) isFolder(dir string) bool {
 
 // CheckOwner refuses to enter the instances of a stack that only shares its name with the folder at hand.
 func (at Place) CheckOwner(status core.Status) error {
+	remedy := "pass `-p " + status.Stack + "` if that stack is meant"
 	if at.dir == "" || at.File == nil || at.isFolder(status.Dir) {
-		return nil
+		return at.checkout().CheckOwner(status.Stack, status.Owner, remedy)
 	}
-	return stack.Invalidf("the stack %s belongs to the folder %s, and this is %s; pass `-p %[1]s` if that stack is meant",
-		status.Stack, text.Escape(status.Dir), text.Escape(at.dir))
+	return stack.Invalidf("the stack %s belongs to the folder %s, and this is %s; %s", status.Stack, text.Escape(status.Dir), text.Escape(at.dir), remedy)
 }
 
 // WithDefined tells the core which services the file at hand has, for a command about a stack that may have yet to start.

@@ -91,7 +91,7 @@ func (c *Caller) want(ctx context.Context, file composefile.Options, options UpO
 			request.Plan.Recreate, request.Plan.KeepDone = append(request.Plan.Recreate, name), append(request.Plan.KeepDone, name)
 		}
 	}
-	request.Stack, request.Dir = p.Stack, p.Stack.Dir
+	request.Stack, request.Dir, request.Checkout = p.Stack, p.Stack.Dir, c.checkoutOf(ctx, p.Stack)
 	request.Env, request.FileEnv, request.BuildEnv = c.Env, c.addedVariables(p.Env), p.BuildSecrets()
 	request.Plan.RemoveOrphans = request.Plan.RemoveOrphans || isTrue(p.Env[removeOrphansVariable])
 	if request.Parallel, err = c.Limit(p.Variable); err != nil {
@@ -103,6 +103,7 @@ func (c *Caller) want(ctx context.Context, file composefile.Options, options UpO
 		return nil, err
 	}
 	at := Place{Ref: ref, File: &p.Stack.Project, dir: request.Dir, fileEnv: request.FileEnv, server: c.Server}
+	at.findCheckout = func() *stack.Checkout { return request.Checkout }
 	return &Wanted{Place: at, Request: request, Project: p, caller: c, essence: p.Stack.Services}, nil
 }
 
