@@ -166,7 +166,10 @@ func flattenInto(fields map[string]string, path string, v reflect.Value) {
 			flattenInto(fields, child(key.String()), value)
 		}
 	case reflect.Slice:
-		if v.Type().Elem().Kind() == reflect.String {
+		if v.Type() == reflect.TypeFor[Hosts]() && v.Len() == 1 {
+			flattenInto(fields, path, v.Index(0))
+			return
+		} else if v.Type().Elem().Kind() == reflect.String {
 			fields[path] = fmt.Sprintf("%q", v.Convert(reflect.TypeFor[[]string]()).Interface())
 			return
 		}

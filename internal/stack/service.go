@@ -49,7 +49,7 @@ type Service struct {
 	Unmonitored    bool `json:"unmonitored"`
 	// Relayed is set by a target that gives the service's names to a relay instead of its instances.
 	Relayed bool `json:"relayed"`
-	// Sites holds what its target exposes of it, by the keys of `expose`. NamesAsked is `x-tutti.names`.
+	// Sites holds what its target exposes of it, by SiteKey. NamesAsked is `x-tutti.names`.
 	Sites      map[string]Site `json:"sites"`
 	NamesAsked bool            `json:"names"`
 	// Published is set by a target whose gateway reaches these ports of a container only if they are on loopback.

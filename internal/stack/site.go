@@ -13,7 +13,7 @@ import (
 	"tutti/internal/text"
 )
 
-// Site is an entry of a target's `expose` as the gateway serves it: a host name and a path that lead to one port of a
+// Site is one host of an entry of a target's `expose` as the gateway serves it: a host name and a path that lead to one port of a
 // service. It holds all that the target says of it, and is no part of the service's digest.
 type Site struct {
 	Host string `json:"host"`
@@ -107,6 +107,14 @@ func (s Site) URL() string {
 		url += s.Path
 	}
 	return url
+}
+
+// SiteKey is the key, among a service's sites, of an entry's host. index counts from 0.
+func SiteKey(entry string, index int) string {
+	if index == 0 {
+		return entry
+	}
+	return entry + "[" + strconv.Itoa(index) + "]"
 }
 
 // SiteKeys lists the keys of the service's sites in alphabetical order.

@@ -107,7 +107,7 @@ type Exposure struct {
 	// Port is the one that callers use, of a load balancer or of the nodes.
 	Port int `json:"port"`
 
-	Host         string `json:"host"`
+	Hosts        Hosts  `json:"host"`
 	Path         string `json:"path"`
 	Class        string `json:"class"`
 	TLSSecret    string `json:"tls_secret"`

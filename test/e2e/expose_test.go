@@ -23,18 +23,18 @@ func exposing(entries string) string {
 
 func TestExposeOrdersACertificateAndChecksTheName(t *testing.T) {
 	t.Parallel()
-	p := newProject(t).goPublic("127.0.0.1 shop.test refused.test")
+	p := newProject(t).goPublic("127.0.0.1 shop.test www.shop.test refused.test")
 	p = p.withPebble(p.http, p.https)
 	services := "services:" + hostServer("front", "front", "") + hostServer("api", "api", "")
 	p.compose(services)
 	p.run("up", "-d")
 	pid := p.instance("front").PID
 
-	p.compose(services + exposing("front: {host: shop.test}, api: {host: shop.test, path: /api}"))
+	p.compose(services + exposing("front: {host: [shop.test, www.shop.test]}, api: {host: shop.test, path: /api}"))
 	site := fmt.Sprintf("https://shop.test:%d", p.https)
 	p.try("plan", "--exit-code").exits(3).says("expose.front.host: (none) → shop.test", "no restart")
-	p.run("up", "-d").says(site+"/api", "checked")
-	equal(t, "the last of its names", p.service("front").Names[2], site)
+	p.run("up", "-d").says(site+"/api", "https://www.shop.test", "checked")
+	equal(t, "its public names", strings.Join(p.service("front").Names[2:], " "), site+" "+strings.Replace(site, "//", "//www.", 1))
 	equal(t, "the process stays", p.instance("front").PID, pid)
 	ask := func(path string) string {
 		return strings.Fields(p.curl("--cacert", "issuer.crt", "--connect-to", "::127.0.0.1:", site+path))[0]

@@ -149,12 +149,13 @@ func (t *template) choosePorts(instance Instance) (map[string]int, error) {
 // address is where a site is reached if the user gives no URL.
 func (s *site) address(instance Instance, ports map[string]int) string {
 	for _, key := range []string{s.key(), s.service + "." + strconv.Itoa(s.port), s.service} {
-		if e := instance.Target.Expose[key]; e.Host != "" && !instance.away() {
-			return stack.Site{Host: e.Host, Path: "/", TLS: e.TLS, Listen: instance.Target.Listen}.URL()
-		} else if e.Host != "" && e.TLSSecret != "" {
-			return "https://" + e.Host
-		} else if e.Host != "" {
-			return "http://" + e.Host
+		e := instance.Target.Expose[key]
+		if host := e.Hosts.First(); host != "" && !instance.away() {
+			return stack.Site{Host: host, Path: "/", TLS: e.TLS, Listen: instance.Target.Listen}.URL()
+		} else if host != "" && e.TLSSecret != "" {
+			return "https://" + host
+		} else if host != "" {
+			return "http://" + host
 		}
 	}
 	if !instance.away() {

@@ -212,6 +212,7 @@ func (r *reader) overlay(lower, upper tree, where origins) (tree, error) {
 			yieldExtension(treeAt(base, "services", name, extensionKey), treeAt(service, extensionKey))
 		}
 		yieldProviders(treeAt(base, extensionKey, "providers"), treeAt(piece, extensionKey, "providers"))
+		yieldHosts(treeAt(base, extensionKey, "targets"), treeAt(piece, extensionKey, "targets"))
 		merged, err = override.Merge(base, piece)
 		return err
 	})

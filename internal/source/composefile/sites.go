@@ -39,7 +39,7 @@ func (l *Loaded) AddSites(s *stack.Stack, target string) error {
 		if service == nil {
 			continue
 		}
-		site := stack.Site{Host: e.Host, Path: sitePath(e.Path), TLS: e.TLS, Listen: t.Listen, RecordBodies: e.RecordBodies}
+		site := stack.Site{Path: sitePath(e.Path), TLS: e.TLS, Listen: t.Listen, RecordBodies: e.RecordBodies}
 		if site.TLS.Mode = cmp.Or(site.TLS.Mode, stack.TLSByACME); site.TLS.Mode == stack.TLSByACME {
 			site.ACME = t.ACME
 		}
@@ -48,7 +48,10 @@ func (l *Loaded) AddSites(s *stack.Stack, target string) error {
 			if service.Sites == nil {
 				service.Sites = map[string]stack.Site{}
 			}
-			service.Sites[key] = site
+			for i, host := range e.Hosts {
+				site.Host = host
+				service.Sites[stack.SiteKey(key, i)] = site
+			}
 		}
 	}
 	return found.err()
@@ -136,9 +139,9 @@ func (l *Loaded) checkKeyPair(at path, e stack.Exposure) error {
 		return l.origins.errorf(at.to("tls"), "%s and %s are no pair (%s); give a certificate and its private key, both in PEM",
 			shortPath(e.TLS.Cert), shortPath(e.TLS.Key), strings.TrimPrefix(err.Error(), "tls: "))
 	}
-	if pair.Leaf.VerifyHostname(e.Host) != nil {
+	if slices.ContainsFunc(e.Hosts, func(host string) bool { return pair.Leaf.VerifyHostname(host) != nil }) {
 		return l.origins.errorf(at.to("tls", "cert"), "%s is for %s; give a certificate that lists %s among its alternative names",
-			shortPath(e.TLS.Cert), cmp.Or(text.List(pair.Leaf.DNSNames), "no host name"), e.Host)
+			shortPath(e.TLS.Cert), cmp.Or(text.List(pair.Leaf.DNSNames), "no host name"), text.List(e.Hosts))
 	}
 	return nil
 }

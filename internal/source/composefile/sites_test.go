@@ -86,6 +86,28 @@ listen: {https: "${HTTPS}"}`, "HTTPS=8443")
 	equal(t, "the digest", moved.Digest(), api.Digest())
 }
 
+func TestEachHostOfAnEntryIsASite(t *testing.T) {
+	s, _, err := loadSites(t, `expose:
+  api: {host: www.shop.test, path: /api}
+  bare: {host: shop.test, path: /bare, tls: off}
+  web: {host: [shop.test, "${UNSET:-}", www.shop.test]}`)
+	must(t, err)
+	plain := stack.TLS{Mode: stack.TLSOff}
+	equal(t, "the sites", s.Services["web"].Sites, map[string]stack.Site{
+		"web": {Host: "shop.test", Path: "/", Port: 80, TLS: plain}, "web[1]": {Host: "www.shop.test", Path: "/", Port: 80, TLS: plain},
+	})
+	equal(t, "the tls that the entry has passed on", s.Services["api"].Sites["api"].TLS, plain)
+
+	for _, later := range []string{"test.test", "[test.test]"} {
+		write(t, files{"compose.override.yaml": "x-tutti: {targets: {local: {expose: {web: {host: " + later + "}}}}}"})
+		l, err := Load(t.Context(), Options{}, Selection{})
+		must(t, err)
+		target, err := l.Target("local")
+		must(t, err)
+		equal(t, "the hosts after an override", target.Expose["web"].Hosts, stack.Hosts{"test.test"})
+	}
+}
+
 func TestNamesGoToPortsThatMayBeHTTP(t *testing.T) {
 	s, _, err := loadSites(t, "{}", "NAMES=true")
 	must(t, err)
@@ -96,30 +118,37 @@ func TestNamesGoToPortsThatMayBeHTTP(t *testing.T) {
 
 func TestErrorsOfSitesHaveLines(t *testing.T) {
 	for setting, want := range map[string]string{
-		"expose: {web: {}}":                                             "Set host",
-		"expose: {web: {type: NodePort}}":                               "is for a cluster",
-		"expose: {web: {host: a, class: nginx}}":                        "on a cluster; remove it",
-		"expose: {web: {host: a, tls_secret: s}}":                       "cert: FILE",
-		"expose: {web: {host: a, port: 80}}":                            "name this entry web.80",
-		"expose: {web: {host: a, path: '/api/*'}}":                      "a plain prefix",
-		"expose: {web: {host: '*.a.test'}}":                             "a wildcard is for a cluster",
-		"expose: {web: {host: a.localhost}}":                            "x-tutti.names",
-		"expose: {web: {host: a}, api: {host: a, path: /}}":             "api has a/ too",
-		"expose: {web: {host: a, tls: off}, api: {host: a, tls: acme}}": "differs from that of api",
-		"expose: {web: {host: a, tls: of}}":                             "off",
-		"expose: {web: {host: a, tls: {cert: a.crt}}}":                  "key is missing",
-		"expose: {web: {host: a.test, tls: {cert: no, key: a.key}}}":    "give the path of a PEM file",
-		"expose: {web: {host: a.test, tls: {cert: a.crt, key: b.key}}}": "are no pair",
-		"expose: {web: {host: b.test, tls: {cert: a.crt, key: a.key}}}": "is for a.test",
-		"expose: {two: {host: a}}":                                      "as in two.1",
-		"expose: {two.70000: {host: a}}":                                "is no port",
-		"expose: {api.htp: {host: a}}":                                  `did you mean "http"?`,
-		"expose: {job: {host: a}}":                                      "is a job",
-		"expose: {host.80: {host: a}}":                                  "declare one",
-		"{expose: {web: {host: a}}, listen: {http: 443}}":               "both on port 443",
-		"{expose: {web: {host: a}}, acme: {email: ops}}":                "no e-mail address",
-		"{expose: {web: {host: a}}, acme: {directory: 'http://a'}}":     "no https:// URL",
-		"{expose: {web: {host: a}}, acme: {ca: a.crt}}":                 "set directory too",
+		"expose: {web: {}}":                                                  "Set host",
+		"expose: {web: {type: NodePort}}":                                    "is for a cluster",
+		"expose: {web: {host: a, class: nginx}}":                             "on a cluster; remove it",
+		"expose: {web: {host: a, tls_secret: s}}":                            "cert: FILE",
+		"expose: {web: {host: a, port: 80}}":                                 "name this entry web.80",
+		"expose: {web: {host: a, path: '/api/*'}}":                           "a plain prefix",
+		"expose: {web: {host: '*.a.test'}}":                                  "a wildcard is for a cluster",
+		"expose: {web: {host: a.localhost}}":                                 "x-tutti.names",
+		"expose: {web: {host: a}, api: {host: a, path: /}}":                  "api has a/ too",
+		"expose: {web: {host: a, tls: off}, api: {host: a, tls: acme}}":      "differs from that of api",
+		"expose: {web: {host: a, tls: of}}":                                  "off",
+		"expose: {web: {host: a, tls: {cert: a.crt}}}":                       "key is missing",
+		"expose: {web: {host: a.test, tls: {cert: no, key: a.key}}}":         "give the path of a PEM file",
+		"expose: {web: {host: a.test, tls: {cert: a.crt, key: b.key}}}":      "are no pair",
+		"expose: {web: {host: b.test, tls: {cert: a.crt, key: a.key}}}":      "is for a.test",
+		"expose: {web: {host: []}}":                                          "Set host",
+		"expose: {web: {host: [a, A_b]}}":                                    "write it as in shop.example.com",
+		"expose: {web: {host: A_b}}":                                         "write it as in shop.example.com",
+		"expose: {web: {host: {a: b}}}":                                      "must be text or a list",
+		"expose: {web: {host: [a, 10.0.0.1]}}":                               "not an address",
+		"expose: {web: {host: [a, b]}, api: {host: b}}":                      "api has b/ too",
+		"expose: {web: {host: [a.test, b], tls: {cert: a.crt, key: a.key}}}": "lists a.test, b",
+		"expose: {two: {host: a}}":                                           "as in two.1",
+		"expose: {two.70000: {host: a}}":                                     "is no port",
+		"expose: {api.htp: {host: a}}":                                       `did you mean "http"?`,
+		"expose: {job: {host: a}}":                                           "is a job",
+		"expose: {host.80: {host: a}}":                                       "declare one",
+		"{expose: {web: {host: a}}, listen: {http: 443}}":                    "both on port 443",
+		"{expose: {web: {host: a}}, acme: {email: ops}}":                     "no e-mail address",
+		"{expose: {web: {host: a}}, acme: {directory: 'http://a'}}":          "no https:// URL",
+		"{expose: {web: {host: a}}, acme: {ca: a.crt}}":                      "set directory too",
 	} {
 		_, _, err := loadSites(t, setting)
 		if message := inputMessage(t, err); !strings.HasPrefix(message, "compose.yaml:13: x-tutti.targets.local.") || !strings.Contains(message, want) {

@@ -20,7 +20,7 @@ func (l *Loaded) settleExposures(t *stack.Target) error {
 		if _, defined := l.project.Services[service]; !defined && !l.lendsTarget {
 			return l.noSuchService(at, service)
 		}
-		if e.Host != "" {
+		if len(e.Hosts) > 0 {
 			e.Type = cmp.Or(e.Type, stack.Ingress)
 		}
 		if e.TLS.Mode == stack.TLSFromFile {
@@ -43,13 +43,14 @@ func (l *Loaded) settleExposures(t *stack.Target) error {
 
 func (l *Loaded) checkClusterExposure(at path, service string, e stack.Exposure) error {
 	ingressKeys := slices.DeleteFunc(stack.SetFields(e), func(key string) bool { return key == "type" || key == "port" })
+	address := slices.IndexFunc(e.Hosts, func(host string) bool { return net.ParseIP(host) != nil })
 	switch ingress := e.Type == stack.Ingress; {
 	case e.Type == "":
 		return l.origins.errorf(at, "how is it reached? Set host for an Ingress, or type to LoadBalancer or NodePort")
-	case ingress && e.Host == "":
+	case ingress && len(e.Hosts) == 0:
 		return l.origins.errorf(at, "an Ingress needs a host name; set host")
-	case ingress && net.ParseIP(e.Host) != nil:
-		return l.origins.errorf(at.to("host"), "an Ingress takes a name, not an address; write it as in shop.example.com")
+	case ingress && address >= 0:
+		return l.origins.errorf(at.to("host", entry(e.Hosts[address])), "an Ingress takes a name, not an address; write it as in shop.example.com")
 	case ingress && e.Port != 0:
 		return l.origins.errorf(at.to("port"), "an Ingress listens where its controller does; to choose the service's port, name this entry %s.%d", service, e.Port)
 	case !ingress && len(ingressKeys) > 0:
@@ -68,16 +69,8 @@ func (l *Loaded) checkGatewayExposure(at path, service string, e stack.Exposure)
 	switch {
 	case e.Type != "" && e.Type != stack.Ingress:
 		return l.origins.errorf(at.to("type"), "a %s is for a cluster; set host to serve HTTP under a name, or publish the port with the service's `ports`", e.Type)
-	case e.Host == "":
+	case len(e.Hosts) == 0:
 		return l.origins.errorf(at, "under which name is it reached? Set host, as in shop.example.com")
-	case net.ParseIP(e.Host) != nil:
-		return l.origins.errorf(at.to("host"), "must be a name, not an address; write it as in shop.example.com")
-	case len(e.Host) > 253 || slices.ContainsFunc(strings.Split(e.Host, "."), func(label string) bool { return len(label) > 63 }):
-		return l.origins.errorf(at.to("host"), "is too long for DNS; keep it within 253 characters, and 63 between dots")
-	case strings.HasPrefix(e.Host, "*."):
-		return l.origins.errorf(at.to("host"), "a wildcard is for a cluster; give each name an entry of its own")
-	case strings.HasSuffix("."+e.Host, stack.LocalDomain):
-		return l.origins.errorf(at.to("host"), "a name under localhost cannot be public; remove this, and set x-tutti.names to give each service one")
 	case e.Port != 0:
 		return l.origins.errorf(at.to("port"), "the target's `listen` sets the ports that callers use; to choose the service's port, name this entry %s.%d", service, e.Port)
 	case e.Class != "":
@@ -87,36 +80,72 @@ func (l *Loaded) checkGatewayExposure(at path, service string, e stack.Exposure)
 	case badSitePath.MatchString(e.Path):
 		return l.origins.errorf(at.to("path"), "must be a plain prefix, with no //, . or .., pattern, escape or query; write it as in /api")
 	}
+	var found faults
+	for _, host := range e.Hosts {
+		found.add(l.checkPublicHost(at.to("host", entry(host)), host))
+	}
+	return found.err()
+}
+
+func (l *Loaded) checkPublicHost(at path, host string) error {
+	switch {
+	case net.ParseIP(host) != nil:
+		return l.origins.errorf(at, "must be a name, not an address; write it as in shop.example.com")
+	case len(host) > 253 || slices.ContainsFunc(strings.Split(host, "."), func(label string) bool { return len(label) > 63 }):
+		return l.origins.errorf(at, "is too long for DNS; keep it within 253 characters, and 63 between dots")
+	case strings.HasPrefix(host, "*."):
+		return l.origins.errorf(at, "a wildcard is for a cluster; list each name, as in [example.com, www.example.com]")
+	case strings.HasSuffix("."+host, stack.LocalDomain):
+		return l.origins.errorf(at, "a name under localhost cannot be public; remove this, and set x-tutti.names to give each service one")
+	}
 	return nil
 }
 
-// shareTLS gives the entries of one host the `tls` that any of them has, since a handshake knows no path.
+// shareTLS gives the entries of one host the `tls` that any of them has, since a handshake knows no path. An entry passes
+// that on to its other hosts.
 func (l *Loaded) shareTLS(t stack.Target) error {
 	stated := map[string]string{}
-	for key, e := range sorted(t.Expose) {
-		if first, ok := stated[e.Host]; ok && e.TLS.Mode != "" && e.TLS != t.Expose[first].TLS {
-			return l.origins.errorf(targetPath(t.Name).to("expose", key, "tls"), "differs from that of %s, which has the same host; keep one of the two", first)
-		} else if !ok && e.TLS.Mode != "" {
-			stated[e.Host] = key
-		}
-	}
-	for key, e := range t.Expose {
-		if first, ok := stated[e.Host]; ok && e.TLSSecret == "" {
-			e.TLS = t.Expose[first].TLS
-			t.Expose[key] = e
+	for passed := true; passed; {
+		passed = false
+		for _, key := range sortedKeys(t.Expose) {
+			e := t.Expose[key]
+			for _, host := range e.Hosts {
+				switch first, known := stated[host]; {
+				case !known && e.TLS.Mode != "":
+					stated[host], passed = key, true
+				case known && e.TLS.Mode == "" && e.TLSSecret == "":
+					e.TLS, passed = t.Expose[first].TLS, true
+					t.Expose[key] = e
+				case known && e.TLS.Mode != "" && e.TLS != t.Expose[first].TLS:
+					return l.origins.errorf(targetPath(t.Name).to("expose", key, "tls"), "differs from that of %s, which has the host %s too; give both the same", first, host)
+				}
+			}
 		}
 	}
 	return nil
+}
+
+// yieldHosts has a later file's `host` replace an earlier one's list, as it does a single name.
+func yieldHosts(base, upper tree) {
+	for target, settings := range upper {
+		for key, e := range treeAt(settings, "expose") {
+			if treeAt(e)["host"] != nil {
+				delete(treeAt(base, target, "expose", key), "host")
+			}
+		}
+	}
 }
 
 func (l *Loaded) checkSites(t stack.Target) error {
 	owners := map[string]string{}
 	for key, e := range sorted(t.Expose) {
-		at, place := targetPath(t.Name).to("expose", key), e.Host+sitePath(e.Path)
-		if owners[place] != "" && !l.lendsTarget {
-			return l.origins.errorf(at, "%s has %s too; give one of them another host or path", owners[place], place)
+		for _, host := range e.Hosts {
+			place := host + sitePath(e.Path)
+			if owners[place] != "" && !l.lendsTarget {
+				return l.origins.errorf(targetPath(t.Name).to("expose", key), "%s has %s too; give one of them another host or path", owners[place], place)
+			}
+			owners[place] = key
 		}
-		owners[place] = key
 	}
 	if t.Listen.HTTPPort() == t.Listen.HTTPSPort() {
 		return l.origins.errorf(targetPath(t.Name).to("listen"), "http and https are both on port %d; give each its own", t.Listen.HTTPPort())

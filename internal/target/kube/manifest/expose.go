@@ -135,14 +135,16 @@ func (s *service) openPort(field string, outer *corev1.Service, e stack.Exposure
 func (s *service) ingress(name string, e stack.Exposure, p port) *networkingv1.Ingress {
 	backend := &networkingv1.IngressServiceBackend{Name: s.spec.Name, Port: networkingv1.ServiceBackendPort{Number: p.number}}
 	route := networkingv1.HTTPIngressPath{Path: cmp.Or(e.Path, "/"), PathType: new(networkingv1.PathTypePrefix), Backend: networkingv1.IngressBackend{Service: backend}}
-	spec := networkingv1.IngressSpec{Rules: []networkingv1.IngressRule{{
-		Host: e.Host, IngressRuleValue: networkingv1.IngressRuleValue{HTTP: &networkingv1.HTTPIngressRuleValue{Paths: []networkingv1.HTTPIngressPath{route}}},
-	}}}
+	var spec networkingv1.IngressSpec
+	for _, host := range e.Hosts {
+		paths := &networkingv1.HTTPIngressRuleValue{Paths: []networkingv1.HTTPIngressPath{route}}
+		spec.Rules = append(spec.Rules, networkingv1.IngressRule{Host: host, IngressRuleValue: networkingv1.IngressRuleValue{HTTP: paths}})
+	}
 	if e.Class != "" {
 		spec.IngressClassName = &e.Class
 	}
 	if e.TLSSecret != "" {
-		spec.TLS = []networkingv1.IngressTLS{{Hosts: []string{e.Host}, SecretName: e.TLSSecret}}
+		spec.TLS = []networkingv1.IngressTLS{{Hosts: e.Hosts, SecretName: e.TLSSecret}}
 	}
 	return &networkingv1.Ingress{TypeMeta: typeMeta(KindIngress), ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}
 }

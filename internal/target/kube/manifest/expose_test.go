@@ -34,3 +34,9 @@ func TestAPairOfFilesBecomesTheSecretOfAnIngress(t *testing.T) {
 	in.Withhold = true
 	equal(t, "render shows no key", strings.Contains(yamlOf(t, translated(t, in)), "cHJpdmF0ZQ"), false)
 }
+
+func TestAnIngressHasARuleForEachHost(t *testing.T) {
+	in := load(t, web("expose: [80]", onTarget("expose: {web: {host: [a.test, www.a.test], path: /x, tls_secret: s}}")))
+	has(t, find(t, translated(t, in), "Ingress/web"),
+		"{spec: {rules: [{host: a.test, http: {paths: [{path: /x}]}}, {host: www.a.test, http: {paths: [{path: /x}]}}], tls: [{hosts: [a.test, www.a.test], secretName: s}]}}")
+}
