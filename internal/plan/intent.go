@@ -39,7 +39,7 @@ func (p *planner) intend(record stack.Record, step Step) stack.Record {
 	// Instances that stay as they were made keep the spec that they were made from.
 	if step.Digest == "" && record.Spec != nil && record.Digest != "" && p.NoRecreate {
 		kept := record.Spec.WithReplicas(service.Replicas())
-		kept.Sites, kept.NamesAsked, kept.Published = service.Sites, service.NamesAsked, service.Published
+		kept.Sites, kept.NamesAsked, kept.NamesOff, kept.Published = service.Sites, service.NamesAsked, service.NamesOff, service.Published
 		service = kept
 	}
 	if record.Spec == nil || stack.DigestOf(record.Spec) != stack.DigestOf(service) {

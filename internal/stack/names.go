@@ -13,10 +13,12 @@ import (
 // LocalDomain ends every local name.
 const LocalDomain = ".localhost"
 
-// NamePorts gives local names also to the containers that have `ports` and no `http` endpoint, as `x-tutti.names` asks.
-func (s *Stack) NamePorts() {
+// SetNames does as `x-tutti.names` says. On, it gives local names also to the containers that have `ports` and no `http`
+// endpoint. Off, no service has one or can call one.
+func (s *Stack) SetNames(on bool) {
 	for _, service := range s.Services {
-		service.NamesAsked = len(service.nameablePorts())+len(service.HTTPEndpoints()) > 0
+		service.NamesAsked = on && len(service.nameablePorts())+len(service.HTTPEndpoints()) > 0
+		service.NamesOff = !on && service.Provider == nil
 	}
 }
 
@@ -44,7 +46,7 @@ func (s *Service) nameablePorts() (ports []int) {
 // by the number of a port that is none.
 func (s *Service) LocalNames(stack string) map[string]string {
 	keys := s.HTTPEndpoints()
-	if s.Provider != nil || s.IsJob() {
+	if s.Provider != nil || s.IsJob() || s.NamesOff {
 		return nil
 	}
 	if s.NamesAsked {

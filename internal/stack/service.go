@@ -49,9 +49,10 @@ type Service struct {
 	Unmonitored    bool `json:"unmonitored"`
 	// Relayed is set by a target that gives the service's names to a relay instead of its instances.
 	Relayed bool `json:"relayed"`
-	// Sites holds what its target exposes of it, by SiteKey. NamesAsked is `x-tutti.names`.
+	// Sites holds what its target exposes of it, by SiteKey. NamesAsked and NamesOff are `x-tutti.names`, as true and as false.
 	Sites      map[string]Site `json:"sites"`
 	NamesAsked bool            `json:"names"`
+	NamesOff   bool            `json:"names_off"`
 	// Published is set by a target whose gateway reaches these ports of a container only if they are on loopback.
 	Published []int `json:"published"`
 

@@ -172,8 +172,8 @@ func LikelyHTTP(ports []int) []int {
 
 // flattenSites adds the service's names and sites to its fields, under the keys that a target has for them.
 func (s *Service) flattenSites(fields map[string]string) {
-	if s.NamesAsked {
-		fields["x-tutti.names"] = "true"
+	if s.NamesAsked || s.NamesOff {
+		fields["x-tutti.names"] = strconv.FormatBool(s.NamesAsked)
 	}
 	if len(s.Published) > 0 {
 		fields["ports on loopback for the gateway"] = text.Numbers(s.Published)

@@ -31,7 +31,7 @@ func (w World) NamesBridge(project stack.Project, consumers []*stack.Service, po
 	}
 	for _, consumer := range consumers {
 		owner := w.owner(consumer)
-		if owner.OnHost() || consumer.Provider != nil || len(owner.Compose.Networks) == 0 {
+		if owner.OnHost() || consumer.Provider != nil || consumer.NamesOff || len(owner.Compose.Networks) == 0 {
 			continue
 		}
 		mentioned := consumer.MentionedLocalNames(func() []int { return slices.Collect(maps.Values(ports())) })

@@ -24,6 +24,11 @@ func TestOnlyStacksThatMayCallANameGetItsRelay(t *testing.T) {
 	asked := container("web", func(s *stack.Service) { endpoint(s); s.NamesAsked = true })
 	sealed := container("client", func(s *stack.Service) { s.Networks["default"] = types.NetworkConfig{Internal: true} })
 	host := &stack.Service{Name: "web", Tutti: stack.Extension{Process: &stack.HostCommand{}, Endpoints: web.Tutti.Endpoints}}
+	off := func(s *stack.Service) *stack.Service {
+		s = new(*s)
+		s.NamesOff = true
+		return s
+	}
 	for what, c := range map[string]struct {
 		services      []*stack.Service
 		onServer, app bool
@@ -34,6 +39,7 @@ func TestOnlyStacksThatMayCallANameGetItsRelay(t *testing.T) {
 		"a lone service that asks":       {services: []*stack.Service{asked}, want: own},
 		"another container":              {services: []*stack.Service{web, plain}, want: own},
 		"on a server":                    {services: []*stack.Service{web, plain}, onServer: true},
+		"names: false":                   {services: []*stack.Service{off(web), off(calling("https://id.auth.localhost:12001/"))}},
 		"a catalog's app":                {services: []*stack.Service{asked, plain}, app: true},
 		"an internal network":            {services: []*stack.Service{host, sealed}},
 		"another stack's name":           {services: []*stack.Service{calling("https://id.auth.localhost:12001/")}, want: []string{"id.auth.localhost"}},

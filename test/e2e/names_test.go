@@ -111,6 +111,11 @@ func TestEngineNamesPortsAndLetsContainersCallThem(t *testing.T) {
 	p.run("traffic", "web").says("GET", "not those to its ports")
 	p.run("plan", "--names", "--exit-code")
 
+	p.write("compose.override.yaml", "x-tutti: {names: false}")
+	p.run("plan", "--names", "--exit-code")
+	p.run("up", "-d")
+	equal(t, "turned off", p.hostsOf("web")+p.other("docker", "ps", "-aq", "--filter", "name="+p.name+"-local-names"), "")
+	p.run("up", "-d", "--names")
 	p.run("down")
 	equal(t, "what is left", p.other("docker", "ps", "-aq", "--filter", "label=com.docker.compose.project="+p.name), "")
 }

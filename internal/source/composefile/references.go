@@ -13,7 +13,7 @@ import (
 
 // writtenStack is the top-level x-tutti once the schema has passed it.
 type writtenStack struct {
-	Names     bool                       `json:"names"`
+	Names     *bool                      `json:"names"`
 	Uses      map[string]writtenUse      `json:"uses"`
 	Requires  []writtenRequirement       `json:"requires"`
 	Providers map[string]writtenProvider `json:"providers"`

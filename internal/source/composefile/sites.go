@@ -18,8 +18,8 @@ import (
 // `acme` and `listen` say of them. The name "" stands for local. A file that lacks the target, as that of a needed
 // stack may, or has it on a cluster, exposes nothing.
 func (l *Loaded) AddSites(s *stack.Stack, target string) error {
-	if l.top.Names {
-		s.NamePorts()
+	if names := l.top.Names; names != nil {
+		s.SetNames(*names)
 	}
 	target, s.Exposed = cmp.Or(target, string(stack.Local)), &[]string{}
 	entry := treeAt(l.project.Extensions[extensionKey], "targets", target)

@@ -116,6 +116,18 @@ func TestNamesGoToPortsThatMayBeHTTP(t *testing.T) {
 	}
 }
 
+func TestNamesFalseTakesAwayEvenThoseOfEndpoints(t *testing.T) {
+	s, _, err := loadSites(t, "expose: {api: {host: a.test}}", "NAMES=false")
+	must(t, err)
+	api := s.Services["api"]
+	off := *api
+	equal(t, "local names and sites", []int{len(api.LocalNames("shop")), len(api.Sites)}, []int{0, 1})
+	s.SetNames(true)
+	equal(t, "with --names", api.LocalNames("shop"), map[string]string{"http": "api.shop.localhost"})
+	equal(t, "in a plan", stack.Diff(api, &off), []stack.Change{{Field: "x-tutti.names", From: "true", To: "false"}})
+	equal(t, "the digest", off.Digest(), api.Digest())
+}
+
 func TestErrorsOfSitesHaveLines(t *testing.T) {
 	for setting, want := range map[string]string{
 		"expose: {web: {}}":                                                  "Set host",

@@ -75,7 +75,7 @@ func (c *Caller) want(ctx context.Context, file composefile.Options, options UpO
 		if p.Stack.Away != nil || p.Triton != nil {
 			return nil, stack.Invalidf("--names gives names under localhost, which the target %s does not have; leave it out", c.Target)
 		}
-		p.Stack.NamePorts()
+		p.Stack.SetNames(true)
 	}
 	for _, name := range slices.Sorted(maps.Keys(options.Scale)) {
 		if err := p.CheckService(name); err != nil {
