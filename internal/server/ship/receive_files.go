@@ -14,6 +14,8 @@ import (
 type filesJob struct {
 	chunks []blob
 	make   func(manifest) error
+	// narrow, if set, leaves out what is not to be made.
+	narrow func(manifest) (manifest, error)
 
 	manifest manifest
 }
@@ -40,13 +42,19 @@ func (r *Receiver) receiveFiles(_ context.Context, order filesOrder) (receipt, e
 			return receipt{}, err
 		}
 		defer seeds.Close()
-		// A seed inside another comes second, or the outer one would exist before it was filled.
+		// A seed inside another comes second, since the outer one mostly fills it.
 		slices.SortFunc(order.Seeds, func(a, b seedOrder) int { return strings.Compare(seeds.relative(a.Path), seeds.relative(b.Path)) })
 		for _, seed := range order.Seeds {
-			if _, exists, err := seeds.find(seed.Path); err != nil {
+			name, state, err := seeds.find(seed.Path)
+			if err != nil {
 				return receipt{}, err
-			} else if !exists {
-				jobs = append(jobs, &filesJob{chunks: seed.Manifest, make: func(m manifest) error { return seeds.fill(seed.Path, m, r.store) }})
+			}
+			job := &filesJob{chunks: seed.Manifest, make: func(m manifest) error { return seeds.fill(seed.Path, m, r.store) }}
+			if state == unfilled {
+				job.narrow = func(m manifest) (manifest, error) { return seeds.neverHad(name, m) }
+			}
+			if state != filled {
+				jobs = append(jobs, job)
 			}
 		}
 	}
@@ -90,7 +98,11 @@ func (s store) readManifests(jobs []*filesJob) (needed []blob, _ error) {
 			}
 			job.manifest = append(job.manifest, entries...)
 		}
-		if err := job.manifest.validate(); err != nil {
+		err := job.manifest.validate()
+		if err == nil && job.narrow != nil {
+			job.manifest, err = job.narrow(job.manifest)
+		}
+		if err != nil {
 			return nil, err
 		}
 		for _, e := range job.manifest {

@@ -165,9 +165,9 @@ func (r *Receiver) missing(ctx context.Context, query missingQuery) (reply missi
 		}
 		defer seeds.Close()
 		for i, path := range query.Seeds {
-			if _, exists, err := seeds.find(path); err != nil {
+			if _, state, err := seeds.find(path); err != nil {
 				return reply, err
-			} else if !exists {
+			} else if state != filled {
 				reply.Seeds = append(reply.Seeds, i)
 			}
 		}

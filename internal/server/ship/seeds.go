@@ -31,20 +31,14 @@ func (r seedRoot) relative(path rawPath) string {
 	return filepath.Clean(string(path))
 }
 
-// find returns a seed's name in the root, and whether anything has that name.
-func (r seedRoot) find(path rawPath) (name string, exists bool, _ error) {
+// find returns a seed's name in the root, and what is there.
+func (r seedRoot) find(path rawPath) (name string, state seedState, err error) {
 	name = r.relative(path)
-	if first, _, _ := strings.Cut(name, "/"); !filepath.IsLocal(name) || first == "." || first == seedDraft {
-		return "", false, fmt.Errorf("%q is not beneath %s", path, r.Name())
+	if first, _, _ := strings.Cut(name, "/"); !filepath.IsLocal(name) || first == "." || strings.HasPrefix(first, seedDraft) {
+		return "", absent, fmt.Errorf("%q is not beneath %s", path, r.Name())
 	}
-	switch _, err := r.Lstat(name); {
-	case err == nil, errors.Is(err, fs.ErrPermission): // a container has taken over a folder above it
-		return name, true, nil
-	case errors.Is(err, fs.ErrNotExist):
-		return name, false, nil
-	default:
-		return "", false, err
-	}
+	state, err = r.stateOf(name)
+	return name, state, err
 }
 
 // fill needs the filesLock, and all the blobs. A seed is a copy, since containers write to it.
@@ -63,11 +57,13 @@ func (r seedRoot) fill(path rawPath, m manifest, from store) error {
 	if err := u.unpack(seedDraft, m); err != nil {
 		return err
 	}
-	name, exists, err := r.find(path)
-	if err != nil || exists {
+	name, state, err := r.find(path)
+	if err != nil || state == filled {
 		return err
+	} else if state == unfilled {
+		return r.widen(u, name, ".", m)
 	}
-	if err := r.MkdirAll(filepath.Dir(name), 0o755); err != nil {
+	if err := r.makeParents(name); err != nil {
 		return err
 	}
 	// Neither of these replaces content that has appeared since.

@@ -39,7 +39,8 @@ type Payload struct {
 // Empty reports whether there is nothing in it.
 func (p Payload) Empty() bool { return len(p.Trees)+len(p.Seeds)+len(p.Images) == 0 }
 
-// Seed is the first content of a writable bind mount. It is neither read nor sent if its Path exists.
+// Seed is the first content of a writable bind mount. It is neither read nor sent once its Path has been filled. If
+// only seeds beneath Path have been, it fills the rest.
 type Seed struct {
 	// Local is a file or a folder on the laptop. If it is missing, Path becomes an empty folder.
 	Local string
