@@ -29,6 +29,15 @@ type Options struct {
 	OnDemand bool
 	NewCore  func(*store.Store) (*core.Manager, error)
 	Resolver intent.Resolver
+	// StartChore starts what uses the store beside the core.
+	StartChore func(*store.Store, *core.Manager) Chore
+}
+
+// Chore keeps an idle daemon from leaving while it is busy.
+type Chore interface {
+	Busy() bool
+	// Close returns once it has no more use for the store.
+	Close()
 }
 
 // Serve runs the core and its API until the daemon is stopped.
@@ -57,12 +66,14 @@ func Serve(ctx context.Context, dir home.Dir, options Options) error {
 		s.feed, s.usage = live.NewFeed(), live.NewRecorder(ctx, s.core)
 		s.watching = live.NewDemand(ctx, feedLinger, s.fillFeed)
 		s.reopenDashboard()
+		chore := options.StartChore(s.db, s.core)
 		service := background.Service{Handler: s.onSocket(), Changed: &s.core.Changed, Linger: -1}
-		service.Busy = func() bool { return s.port.Load() != nil || s.core.Busy() }
+		service.Busy = func() bool { return s.port.Load() != nil || s.core.Busy() || chore.Busy() }
 		service.Close = func() {
 			stop()
 			s.port.Load().close()
 			s.core.Close()
+			chore.Close()
 			s.db.Close()
 		}
 		if options.OnDemand {

@@ -9,6 +9,7 @@ import (
 	"tutti/internal/core"
 	"tutti/internal/core/store"
 	"tutti/internal/host/home"
+	"tutti/internal/server/ship"
 	"tutti/internal/source/composefile"
 	"tutti/internal/target/gitops"
 	"tutti/internal/target/kube"
@@ -18,14 +19,12 @@ import (
 
 // Run is the daemon's main function. One that was started on demand leaves when it has nothing to do.
 func Run(ctx context.Context, dir home.Dir, version string, onDemand bool) error {
-	stopPruning := func() {}
-	defer func() { stopPruning() }()
 	newCore := func(db *store.Store) (*core.Manager, error) {
-		manager, err := core.New(db, dir, composefile.ReadDeclared, local.Type, kube.Type, gitops.Type, triton.Type)
-		if err == nil {
-			stopPruning = pruneShipped(ctx, dir, db, manager)
-		}
-		return manager, err
+		return core.New(db, dir, composefile.ReadDeclared, local.Type, kube.Type, gitops.Type, triton.Type)
 	}
-	return api.Serve(ctx, dir, api.Options{Version: version, OnDemand: onDemand, NewCore: newCore, Resolver: Resolver{}})
+	startChore := func(db *store.Store, manager *core.Manager) api.Chore {
+		prune := func(ctx context.Context) error { return ship.Prune(ctx, dir.Shipped(), db.EachDefinition) }
+		return startPruner(ctx, prune, &manager.Finished, &manager.Changed)
+	}
+	return api.Serve(ctx, dir, api.Options{Version: version, OnDemand: onDemand, NewCore: newCore, StartChore: startChore, Resolver: Resolver{}})
 }

@@ -26,7 +26,7 @@ const resumeWithin = 24 * time.Hour
 // then. If inUse fails, nothing is removed. Without a dir, nothing is called or made.
 func Prune(ctx context.Context, dir string, inUse func(visit func(text []byte)) error) error {
 	s := store(dir)
-	unlock, err := s.lock(pruneLock, syscall.LOCK_EX)
+	unlock, err := s.lockAlone(ctx, pruneLock)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {

@@ -1,9 +1,11 @@
 package ship
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -68,5 +70,18 @@ func TestPruneMakesNoFolder(t *testing.T) {
 	must(t, Prune(t.Context(), server.dir, func(func([]byte)) error { return errors.New("it was asked") }))
 	if exists(server.dir) {
 		t.Error("the folder exists")
+	}
+}
+
+func TestAPruneThatWaitsForATransferCanBeEnded(t *testing.T) {
+	s := store(t.TempDir())
+	must(t, s.create())
+	unlock, err := s.lock(pruneLock, syscall.LOCK_SH)
+	must(t, err)
+	defer unlock()
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := Prune(ctx, string(s), nil); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
 	}
 }

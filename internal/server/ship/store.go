@@ -2,13 +2,16 @@ package ship
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 
+	"tutti/internal/host/background"
 	"tutti/internal/host/home"
 	"tutti/internal/target"
 )
@@ -75,6 +78,17 @@ func (s store) lock(name string, how int) (unlock func(), _ error) {
 		return nil, err
 	}
 	return func() { file.Close() }, nil
+}
+
+// lockAlone is lock for a caller that has to be able to give up, as while another process loads a large image.
+func (s store) lockAlone(ctx context.Context, name string) (unlock func(), err error) {
+	for {
+		if unlock, err = s.lock(name, syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
+			return unlock, err
+		} else if err := background.Sleep(ctx, 50*time.Millisecond); err != nil {
+			return nil, err
+		}
+	}
 }
 
 func flock(file *os.File, how int) error {
