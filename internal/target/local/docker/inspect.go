@@ -158,7 +158,7 @@ func directHost(c *container.InspectResponse) string {
 	}
 	var direct []string
 	for _, settings := range stack.Value(c.NetworkSettings).Networks {
-		if _, err := net.InterfaceByName("br-" + stack.ShortID(settings.NetworkID)); err == nil && settings.IPAddress.IsValid() {
+		if settings.IPAddress.IsValid() && hasInterface("br-"+stack.ShortID(settings.NetworkID)) {
 			direct = append(direct, settings.IPAddress.String())
 		}
 	}
