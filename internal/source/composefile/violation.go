@@ -49,7 +49,9 @@ func (o origins) violations(root *jsonschema.Schema, instance any, leaves []*jso
 		case *kind.AdditionalProperties:
 			unknown = append(unknown, unknownKeys(violationAt(root, instance, location, k), k.Properties...)...)
 		case *kind.FalseSchema:
-			unknown = append(unknown, unknownKeys(violationAt(root, instance, location[:len(location)-1], k), location[len(location)-1])...)
+			if parent := violationAt(root, instance, location[:len(location)-1], k); treeAt(parent.value) != nil { // a list has no keys
+				unknown = append(unknown, unknownKeys(parent, location[len(location)-1])...)
+			}
 		case *kind.Type:
 			if !rightType[strings.Join(location, "\x00")] {
 				all = append(all, violationAt(root, instance, location, k))
