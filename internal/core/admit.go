@@ -166,9 +166,9 @@ func (c *controller) checkOwner(request Request) error {
 	} else if len(instances) > 0 {
 		owner = instances[0].Origin.Dir
 	}
-	if request.Yes || c.can.Workloads || request.Dir == "" {
+	if request.Yes || c.can.Workloads {
 		return nil
-	} else if owner == "" || home.SameFolder(owner, request.Dir) {
+	} else if request.Dir == "" || owner == "" || home.SameFolder(owner, request.Dir) {
 		return request.Checkout.CheckOwner(header.Name, header.Owner, stack.TakeOver)
 	}
 	return stack.Invalidf("the stack %s belongs to the folder %s, and this is %s; give this one another name with -p, or %s",

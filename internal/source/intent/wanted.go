@@ -32,7 +32,7 @@ type Wanted struct {
 
 // with returns another request to the same stack, for one that is as it is.
 func (w *Wanted) with(request core.Request) *Wanted {
-	request.Dir, request.Checkout, request.Env, request.FileEnv = w.dir, w.checkout(), w.caller.Env, w.fileEnv
+	request.Dir, request.Checkout, request.Env, request.FileEnv = w.dir, cmp.Or(request.Checkout, w.checkout()), w.caller.Env, w.fileEnv
 	if w.caller.File == nil { // a caller who is in no folder is not in the project's shell either
 		request.Env, request.Inherit = w.Ref.Env, true
 	}
