@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	cerrdefs "github.com/containerd/errdefs"
 	"github.com/docker/cli/cli/connhelper"
 	"github.com/docker/go-connections/sockets"
 	"github.com/docker/go-connections/tlsconfig"
@@ -207,6 +208,18 @@ func (c *engineClient) containers(ctx context.Context, filters client.Filters) (
 	defer cancel()
 	listed, err := c.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filters})
 	return listed.Items, err
+}
+
+// ImageList asks again after a refusal. An engine fails the whole listing if any image is deleted meanwhile: the
+// containerd store with "content digest not found", the classic one with "layer does not exist".
+func (c *engineClient) ImageList(ctx context.Context, options client.ImageListOptions) (client.ImageListResult, error) {
+	const attempts = 8
+	for attempt := 1; ; attempt++ {
+		listed, err := c.Client.ImageList(ctx, options)
+		if attempt == attempts || !cerrdefs.IsNotFound(err) && !cerrdefs.IsInternal(err) {
+			return listed, err
+		}
+	}
 }
 
 // eachEvent hands on a stream's events, and returns why it ended.

@@ -102,3 +102,25 @@ func TestPodmanIsAskedToRemoveOnlyAVolumeThatExists(t *testing.T) {
 		t.Errorf("shop_data_backup was deleted: %v, %v", deleted.Load(), err)
 	}
 }
+
+func TestImagesAreListedWhileOthersAreDeleted(t *testing.T) {
+	for _, status := range []int{http.StatusNotFound, http.StatusInternalServerError} {
+		var refusals atomic.Int32
+		d := driverOver(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Api-Version", "1.41")
+			if strings.HasSuffix(r.URL.Path, "/images/json") && refusals.Add(-1) >= 0 {
+				http.Error(w, "content digest sha256:f0b7: not found", status)
+				return
+			}
+			fmt.Fprint(w, `[{"Id": "stays"}]`)
+		})
+		refusals.Store(2)
+		if ids, err := d.ImageIDs(t.Context()); err != nil || len(ids) != 1 {
+			t.Errorf("after two refusals with %d: %v, %v", status, ids, err)
+		}
+		refusals.Store(100)
+		if _, err := d.ImageIDs(t.Context()); err == nil || !strings.Contains(err.Error(), "content digest") {
+			t.Errorf("a store that stays broken gave %v", err)
+		}
+	}
+}
