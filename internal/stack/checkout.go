@@ -3,7 +3,6 @@ package stack
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"tutti/internal/text"
 )
@@ -49,7 +48,7 @@ func (c *Checkout) difference(owner *Checkout) string {
 		return "their Git histories are unrelated"
 	case c.Folder == owner.Folder:
 		return ""
-	case disjoint(repositoryNames(c.Remotes), repositoryNames(owner.Remotes)): // a fork keeps the name
+	case disjoint(c.Remotes, owner.Remotes): // also a fork that shows no root: acme/api and other/api look the same
 		return "that one is from the repository " + text.List(owner.Remotes) + ", and this one from " + text.List(c.Remotes)
 	}
 	for file, services := range c.Services {
@@ -74,13 +73,6 @@ func (c *Checkout) Owning(before *Checkout) *Checkout {
 		sum.Services[file] = union(services, before.Services[file])
 	}
 	return sum
-}
-
-func repositoryNames(remotes []string) (names []string) {
-	for _, remote := range remotes {
-		names = append(names, remote[strings.LastIndex(remote, "/")+1:])
-	}
-	return names
 }
 
 func shareAny(a, b []string) bool {

@@ -134,7 +134,7 @@ func TestServerKeepsWritableMountsLikeVolumes(t *testing.T) {
 	p.run("down", "-t", "0")
 	namesake := p.teammate()
 	namesake.composeForServer("services: {blog: {" + idleContainer + ", volumes: [./data:/data, ./posts:/posts]}}")
-	for _, command := range [][]string{{"up", "-d"}, {"plan"}, {"down", "-v"}, {"-p", p.name, "-f", "compose.yaml", "down", "-v"}} {
+	for _, command := range [][]string{{"up", "-d"}, {"plan"}, {"down", "-v"}, {"-p", p.name, "down", "-v"}, {"-p", p.name, "-f", "compose.yaml", "down", "-v"}} {
 		namesake.try(command...).exits(2).says("another project", "app, reader", "`name`", "--yes")
 	}
 	p.run("up", "-d")

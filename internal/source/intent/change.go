@@ -78,7 +78,7 @@ func (c *Caller) attachFile(ctx context.Context, at Place, request *core.Request
 	// A file that gives the name or the target, or that the user names, is meant. Any other may be another project's.
 	meant := at.dir != "" || len(file.Files) > 0 || file.Dir != "" || at.Ref.Cluster != nil && c.Target != ""
 	request.File, request.FileGuessed = at.File, !meant
-	if c.Server != nil && meant && request.Volumes && at.dir == "" { // -p does not make another project's file the one to delete by
+	if c.Server != nil && request.Volumes && at.dir == "" { // -p does not make another project's file the one to delete by
 		request.Checkout = c.checkoutAtHand(ctx, *at.File)
 	}
 	// With -v it would delete data, which takes the flag.
