@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"path/filepath"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -55,18 +57,61 @@ func TestAStopFirstUpdateHoldsThePublicAndTellsOfACutStream(t *testing.T) {
 func TestEngineMovesAnAddressAndTheNameFollowsWithNoDaemon(t *testing.T) {
 	t.Parallel()
 	p := newDockerProject(t).goPublic("127.0.0.1 shop.test")
+	swap := p.upWithAPrivateNeighbour()
+	killOutright(t, p.daemonPID())
+	swap()
+	must(t, p.reachesThePublicOne())
+}
+
+func TestNameFollowsAnAddressWhileTheDaemonHasLostTheEngine(t *testing.T) {
+	t.Parallel()
+	socket := filepath.Join(shortDir(t), "engine.sock")
+	listener, err := net.Listen("unix", socket)
+	must(t, err)
+	connected, lose := context.WithCancel(t.Context())
+	defer lose()
+	var lost atomic.Bool
+	p := newDockerProject(t).behindListener(listener, "unix://"+socket, func(w http.ResponseWriter, r *http.Request) bool {
+		streams := strings.HasSuffix(r.URL.Path, "/events")
+		if lost.Load() && (streams || strings.HasSuffix(r.URL.Path, "/containers/json")) {
+			http.Error(w, "the engine is starting", http.StatusInternalServerError)
+			return true
+		}
+		if streams && connected.Err() == nil {
+			ctx, cancel := context.WithCancel(r.Context())
+			context.AfterFunc(connected, cancel)
+			*r = *r.WithContext(ctx)
+		}
+		return false
+	}).goPublic("127.0.0.1 shop.test")
+	swap := p.upWithAPrivateNeighbour()
+	lost.Store(true)
+	defer lost.Store(false)
+	lose()
+	swap()
+	eventually(t, p.reachesThePublicOne)
+}
+
+// upWithAPrivateNeighbour starts two services on one port. swap has the engine give the private one the other's address.
+func (p publicProject) upWithAPrivateNeighbour() (swap func()) {
 	p.compose(`
 	services:
 	  web: {<<: *base, command: [$SERVER], environment: {VERSION: public, PORT: 8080}, expose: [8080]}
 	  admin: {<<: *base, command: [$SERVER], environment: {VERSION: private, PORT: 8080}, depends_on: [web]}` + exposing("web: {host: shop.test, tls: off}"))
 	p.run("up", "-d")
 	web, admin := p.instance("web").ID, p.instance("admin").ID
-	killOutright(t, p.daemonPID())
-	// Docker gives out the lowest free address, which is the one that web had. Podman gives both new ones.
-	p.other("docker", "stop", web, admin)
-	p.other("docker", "start", admin)
-	p.other("docker", "start", web)
+	return func() {
+		// Docker gives out the lowest free address, which is the one that web had. Podman gives both new ones.
+		p.other("docker", "stop", web, admin)
+		p.other("docker", "start", admin)
+		p.other("docker", "start", web)
+	}
+}
+
+func (p publicProject) reachesThePublicOne() error {
 	answer, err := p.ask(fmt.Sprintf("http://shop.test:%d/", p.http))
-	must(t, err)
-	equal(t, "who answers", strings.Fields(answer)[0], "public")
+	if err == nil && !strings.HasPrefix(answer, "public ") {
+		return fmt.Errorf("the answer is %q", answer)
+	}
+	return err
 }

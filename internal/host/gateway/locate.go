@@ -22,6 +22,8 @@ type Container struct {
 	// Port is the container's own. It is reached on Network, or with none where the engine publishes it.
 	Port    int    `json:"port"`
 	Network string `json:"network,omitempty"`
+	// Unwatched is set while the daemon lives but has lost the engine's events, as when the engine restarts.
+	Unwatched bool `json:"unwatched,omitempty"`
 }
 
 // Locator returns the host:port at which a container is reached now.
@@ -50,7 +52,7 @@ type location struct {
 
 // find returns the address to dial in place of the listed one.
 func (l *location) find(ctx context.Context, listed string) (string, error) {
-	if l == nil || l.watchers.Load() > 0 {
+	if l == nil || l.watchers.Load() > 0 && !l.Unwatched {
 		return listed, nil
 	}
 	l.mu.Lock()

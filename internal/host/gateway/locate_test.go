@@ -31,6 +31,9 @@ func TestContainerIsLocatedOnlyWhileNoDaemonWatches(t *testing.T) {
 	watch := meanwhile(func() error { return f.Watch(ctx) })
 	eventually(t, "the stack is watched", func() bool { return supervision.watchers.Load() == 1 })
 	equal(t, ask(), "200 listed")
+	f.route.Containers = map[string]Container{listed: {ID: "web", Unwatched: true}}
+	equal(t, ask(), "200 moved")
+	f.route.Containers = map[string]Container{listed: {ID: "web"}}
 
 	die()
 	equal(t, watch(), context.Canceled)

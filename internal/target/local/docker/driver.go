@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
@@ -49,7 +50,7 @@ type Driver struct {
 	mu           sync.Mutex
 	entries      map[string]*entry
 	reserved     map[netip.Addr]bool
-	reconnecting bool
+	reconnecting atomic.Bool
 	watching     bool
 	lifetime     context.Context
 	close        func()

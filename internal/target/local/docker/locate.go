@@ -20,7 +20,7 @@ import (
 // Holder says which port of a container is reached at an address, unless the address is not the engine's to move.
 func (d *Driver) Holder(instance stack.Instance, address string) (gateway.Container, bool) {
 	engine, _ := json.Marshal(d.connection) // plain data always marshals
-	holder := gateway.Container{Engine: string(engine), ID: instance.ID}
+	holder := gateway.Container{Engine: string(engine), ID: instance.ID, Unwatched: d.reconnecting.Load()}
 	host, port, _ := net.SplitHostPort(address)
 	if holder.Network = instance.Attached[host]; holder.Network != "" {
 		holder.Port, _ = strconv.Atoi(port)

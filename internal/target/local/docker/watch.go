@@ -260,8 +260,7 @@ func (d *Driver) watch() {
 // reconnect lists afresh until the engine answers and its event stream holds.
 func (d *Driver) reconnect() {
 	d.mu.Lock()
-	already := d.reconnecting
-	d.reconnecting = true
+	already := d.noteReconnecting(true)
 	d.mu.Unlock()
 	if already {
 		return
@@ -270,12 +269,24 @@ func (d *Driver) reconnect() {
 		err := d.Refresh(d.lifetime)
 		d.mu.Lock()
 		fixed := err == nil && d.watching
-		d.reconnecting = !fixed
+		d.noteReconnecting(!fixed)
 		d.mu.Unlock()
 		if fixed {
 			return
 		}
 	}
+}
+
+// noteReconnecting reports the containers anew at a change, since Holder's answers change with it. The caller holds d.mu.
+func (d *Driver) noteReconnecting(now bool) (before bool) {
+	if before = d.reconnecting.Swap(now); before != now && d.lifetime.Err() == nil {
+		for _, e := range d.entries {
+			if e.inspected != nil {
+				d.sink.Put(e.instance)
+			}
+		}
+	}
+	return before
 }
 
 // handle takes an event as a hint to look again.
