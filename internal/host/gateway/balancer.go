@@ -14,8 +14,6 @@ import (
 
 const (
 	holdLimit = 10 * time.Second
-	// updateHoldLimit is about as long as a browser or a proxy in front waits for an answer.
-	updateHoldLimit = time.Minute
 	// mostHeld bounds the callers that wait on one route.
 	mostHeld = 1024
 	// Nothing tells when a port that refused listens again, so a held caller asks, less and less often.
@@ -34,7 +32,7 @@ func unavailable(err error) bool {
 type balancer struct {
 	supervision *supervision
 	backends    atomic.Pointer[[]*backend]
-	updating    atomic.Bool
+	longerHold  atomic.Int64
 	changed     background.Signal
 	turn        atomic.Uint64
 	held        atomic.Int64
@@ -63,7 +61,7 @@ func (b *balancer) replace(spec Route) []*backend {
 		listed = append(listed, backend)
 	}
 	b.backends.Store(&listed)
-	b.updating.Store(spec.Updating)
+	b.longerHold.Store(int64(spec.Hold))
 	for _, backend := range former {
 		backend.drop()
 	}
@@ -111,10 +109,7 @@ func (b *balancer) hold(ctx context.Context, attempt func(*backend) error) (*bac
 		if !unavailable(err) {
 			return backend, err
 		}
-		limit := holdLimit
-		if b.updating.Load() {
-			limit = updateHoldLimit
-		}
+		limit := max(holdLimit, time.Duration(b.longerHold.Load()))
 		wait := limit - time.Since(began)
 		if wait <= 0 {
 			return nil, fmt.Errorf("%w after %s", err, limit)

@@ -95,9 +95,9 @@ func TestHoldingIsBoundedInTimeAndNumber(t *testing.T) {
 		}
 		equal(t, time.Since(began), holdLimit)
 
-		proxy.balancer.replace(Route{Updating: true})
+		proxy.balancer.replace(Route{Hold: time.Minute})
 		equal(t, ask(), "503 Service Unavailable: tutti: api/main: no replica is ready after 1m0s\n")
-		equal(t, time.Since(began), holdLimit+updateHoldLimit)
+		equal(t, time.Since(began), holdLimit+time.Minute)
 
 		// A successor that has failed is not waited for.
 		answer, began := meanwhile(ask), time.Now()

@@ -31,8 +31,8 @@ type Route struct {
 	Backends []string `json:"backends,omitempty"`
 	// Containers tells whose addresses those are, for the ones that an engine may move.
 	Containers map[string]Container `json:"containers,omitempty"`
-	// Updating is set while a successor is on its way, for which callers are held longer.
-	Updating bool `json:"updating,omitempty"`
+	// Hold is how long callers wait for a backend, if that is longer than usual, as while a successor is on its way.
+	Hold time.Duration `json:"hold,omitempty"`
 	// Sites are the names under which an http route is served as well.
 	Sites []Site `json:"sites,omitempty"`
 	// LocalNames makes a route of a Socket alone, with no Port, Protocol, Backends or Sites. The socket serves the

@@ -133,7 +133,7 @@ func (r *rollout) fill(ctx context.Context) error {
 	if r.Step.Rollout.Together && len(turns) > 0 && len(r.Step.Slots) > 1 {
 		return r.together(ctx, slices.Concat(calm, turns))
 	}
-	if err := parallel.Each(calm, func(slot *plan.Slot) error { return r.stopFirst(ctx, slot) }); err != nil {
+	if err := parallel.Each(calm, func(slot *plan.Slot) error { return r.stopFirst(ctx, slot, 1) }); err != nil {
 		return err
 	}
 	if err := r.awaitCover(ctx, calm, turns); err != nil {
@@ -150,7 +150,7 @@ func (r *rollout) together(ctx context.Context, slots []*plan.Slot) error {
 		return err
 	}
 	endTurn := r.takeTurnTogether(ctx)
-	err := parallel.Each(slots, func(slot *plan.Slot) error { return r.stopFirst(ctx, slot) })
+	err := parallel.Each(slots, func(slot *plan.Slot) error { return r.stopFirst(ctx, slot, len(slots)) })
 	if endTurn(); err != nil || r.Step.Rollout.Monitor == 0 {
 		return err
 	}
@@ -198,7 +198,7 @@ func (r *rollout) inTurns(ctx context.Context, slots []*plan.Slot) error {
 				return r.startFirst(ctx, slot)
 			}
 			// After the last turn the engine does the waiting, and dependents need not wait for that.
-			if err := r.stopFirst(ctx, slot); err != nil || !slot.Start || len(slots) == 0 && policy.Monitor == 0 {
+			if err := r.stopFirst(ctx, slot, size); err != nil || !slot.Start || len(slots) == 0 && policy.Monitor == 0 {
 				return err
 			}
 			return r.Await(ctx, slot.Keep, policy.Monitor)
@@ -221,8 +221,9 @@ func (r *rollout) inTurns(ctx context.Context, slots []*plan.Slot) error {
 	return overlooked
 }
 
-// stopFirst creates before it stops, so that an instance that cannot even be created costs no downtime.
-func (r *rollout) stopFirst(ctx context.Context, slot *plan.Slot) error {
+// stopFirst creates before it stops, so that an instance that cannot even be created costs no downtime. atOnce
+// counts the slots that stop in this turn.
+func (r *rollout) stopFirst(ctx context.Context, slot *plan.Slot, atOnce int) error {
 	if err := r.create(ctx, slot); err != nil {
 		return err
 	}
@@ -232,11 +233,12 @@ func (r *rollout) stopFirst(ctx context.Context, slot *plan.Slot) error {
 	}
 	if slot.Start && disturbs {
 		m = successorFollows
-		r.update(slot.Keep, func(i *tracked) { i.succeeding = true })
-		defer r.update(slot.Keep, func(i *tracked) { i.succeeding, i.succeeded = false, i.raw.StartedAt })
 	}
-	if len(r.Step.Slots) > 1 || r.live(slot.Keep) && !slot.Stop {
+	if len(r.Step.Slots) > atOnce || r.live(slot.Keep) && !slot.Stop {
 		m = othersServe
+	}
+	if slot.Start && disturbs {
+		defer r.holdCallers(slot.Keep, m)()
 	}
 	if err := r.retire(ctx, slot.Retire, m); err != nil {
 		return err

@@ -17,6 +17,8 @@ const (
 	briefDrain = 2 * time.Second
 	// publicDrain is the default for an exposed service while other instances take its new callers.
 	publicDrain = 30 * time.Second
+	// publicHold is about as long as a browser or a proxy in front waits for an answer.
+	publicHold = time.Minute
 )
 
 // meanwhile says what becomes of a service's new callers while some of its instances stop.
@@ -48,6 +50,38 @@ func drainLimit(removal target.Removal, m meanwhile) time.Duration {
 		return limit
 	}
 	return min(limit, briefDrain)
+}
+
+// succession is an instance's taking the place of one that served an exposed service. All of the service's callers wait
+// for it, since the longer drain holds up all of them.
+type succession struct {
+	hold time.Duration
+	// tried is set once the rollout has started the successor or failed to, and run is the start that it left.
+	tried bool
+	run   time.Time
+}
+
+// holdFor is how long callers wait for the successor, which is not at all once it has been judged.
+func (s succession) holdFor(successor stack.Instance) time.Duration {
+	starts := successor.Phase == stack.PhaseRunning && successor.StartedAt.Equal(s.run) && !successor.Stopping
+	unjudged := successor.Health == stack.HealthPending || successor.Health == "" && time.Since(successor.UpSince) < s.hold
+	if !s.tried || starts && unjudged {
+		return s.hold
+	}
+	return 0
+}
+
+// holdCallers has an exposed service's callers wait for a successor. Call the result once its start has been tried.
+func (r *rollout) holdCallers(successor string, m meanwhile) (tried func()) {
+	if len(r.Service.Sites) == 0 {
+		return func() {}
+	}
+	hold, routes, service := drainLimit(r.removal(), m)+publicHold, r.routes, r.Service.Name
+	r.update(successor, func(i *tracked) { i.succession = succession{hold: hold} })
+	return func() {
+		r.update(successor, func(i *tracked) { i.succession.run, i.succession.tried = i.raw.StartedAt, true })
+		time.AfterFunc(hold, func() { routes.touch(service) }) // one with no check is never judged
+	}
 }
 
 // asksToFinishRequests is false where a grace period would be used up by a connection that merely stays open.

@@ -41,3 +41,30 @@ func TestDrainLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestCallersWaitForASuccessorUntilItIsJudged(t *testing.T) {
+	now := time.Now()
+	running := func(health stack.Health, age time.Duration) stack.Instance {
+		return stack.Instance{Phase: stack.PhaseRunning, StartedAt: now, UpSince: now.Add(-age), Health: health}
+	}
+	tried := succession{hold: time.Minute, tried: true, run: now}
+	for name, c := range map[string]struct {
+		succession succession
+		successor  stack.Instance
+		want       time.Duration
+	}{
+		"not started yet":       {succession{hold: time.Minute}, stack.Instance{}, time.Minute},
+		"slow to start":         {tried, running(stack.HealthPending, time.Hour), time.Minute},
+		"new, with no check":    {tried, running("", 0), time.Minute},
+		"old, with no check":    {tried, running("", time.Hour), 0},
+		"ready":                 {tried, running(stack.HealthPassing, 0), 0},
+		"failing":               {tried, running(stack.HealthFailing, 0), 0},
+		"exited":                {tried, stack.Instance{Phase: stack.PhaseExited, StartedAt: now}, 0},
+		"restarted since":       {succession{hold: time.Minute, tried: true, run: now.Add(-time.Hour)}, running(stack.HealthPending, 0), 0},
+		"that succeeds nothing": {succession{}, running(stack.HealthPending, 0), 0},
+	} {
+		if got := c.succession.holdFor(c.successor); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}

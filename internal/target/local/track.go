@@ -41,11 +41,9 @@ type tracked struct {
 	memo       memo
 	stored     memo
 	// stopping counts the stops under way. held keeps a new instance from traffic until its rollout accepts it.
-	stopping int
-	held     bool
-	// succeeding is set while a rollout puts it in the place of one that served, and succeeded is the run that it began.
-	succeeding bool
-	succeeded  time.Time
+	stopping   int
+	held       bool
+	succession succession
 
 	stopProbing func()
 	checkFails  bool
@@ -222,10 +220,9 @@ func (t *Target) backends(service, endpoint string) (backends []string, offered 
 	return backends, offered
 }
 
-// describe tells the gateway whose addresses a route has, and whether public callers have a successor to wait for.
+// describe tells the gateway whose addresses a route has, and how long callers wait for a successor.
 func (t *Target) describe(service string, route *gateway.Route) {
 	replicas, engine := t.view.Replicas(service), t.docker()
-	public := slices.ContainsFunc(route.Sites, func(site gateway.Site) bool { return site.Public != nil })
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, replica := range replicas {
@@ -233,8 +230,7 @@ func (t *Target) describe(service string, route *gateway.Route) {
 		if i == nil {
 			continue
 		}
-		starts := replica.Phase == stack.PhaseRunning && replica.StartedAt.Equal(i.succeeded) && !replica.Stopping && replica.Health != stack.HealthFailing
-		route.Updating = route.Updating || public && (i.succeeding || starts)
+		route.Hold = max(route.Hold, i.succession.holdFor(replica))
 		for _, address := range replica.Backends {
 			if engine == nil || replica.Kind != stack.Container || !slices.Contains(route.Backends, address) {
 				continue
