@@ -23,20 +23,28 @@ func (op *operation) closeLeftSites(ctx context.Context, wanted *stack.Stack) er
 	records := c.allRecords()
 	for _, name := range slices.Sorted(maps.Keys(records)) {
 		spec := records[name].Spec
-		if len(spec.Sites) == 0 || wanted.Services[name] != nil || slices.Contains(*wanted.Exposed, name) || hasOtherFile(c.projectOf(name), wanted.Project) {
+		if len(spec.Sites) == 0 || wanted.Services[name] != nil || hasOtherFile(c.projectOf(name), wanted.Project) {
 			continue
 		}
-		op.journal.Notice(stack.Notice{Service: name, Message: "the file no longer exposes it, so it is not served at " + spec.Sites[spec.SiteKeys()[0]].URL() + " any more"})
-		if op.dryRun {
+		kept := maps.Clone(spec.Sites)
+		var closed []string
+		for _, key := range spec.SiteKeys() {
+			if site := spec.Sites[key]; !slices.Contains(wanted.Exposed[name], site.Place()) {
+				op.journal.Notice(stack.Notice{Service: name, Message: "the file no longer exposes it at " + site.URL() + ", so it is not served there any more"})
+				closed = append(closed, site.Place())
+				delete(kept, key)
+			}
+		}
+		if len(closed) == 0 || op.dryRun {
 			continue
 		}
-		if err := namer.CloseSites(ctx, name); err != nil {
+		if err := namer.CloseSites(ctx, name, closed); err != nil {
 			return err
 		}
 		if err := op.writeIntent(func(w *writer) {
 			record := w.record(name)
 			record.Spec = new(*spec)
-			record.Spec.Sites = nil
+			record.Spec.Sites = kept
 			w.putRecord(name, record)
 		}); err != nil {
 			return err

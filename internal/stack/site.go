@@ -84,6 +84,9 @@ func (l Listen) HTTPPort() int { return cmp.Or(l.HTTP, 80) }
 // HTTPSPort is the port for HTTPS.
 func (l Listen) HTTPSPort() int { return cmp.Or(l.HTTPS, 443) }
 
+// Place is what has one owner. It ends in a slash for a whole host, so it is never a local name.
+func (s Site) Place() string { return s.Host + s.Path }
+
 // Secure reports whether the site is served over HTTPS.
 func (s Site) Secure() bool { return s.TLS.Mode != TLSOff }
 

@@ -55,8 +55,9 @@ type Stack struct {
 	Away *Away `json:"away,omitempty"`
 	// App is set on an instance of a catalog's app.
 	App *App `json:"app,omitempty"`
-	// Exposed names the services that the file exposes, selected or not. It is nil for a stack that no file has just given.
-	Exposed *[]string `json:"exposed,omitempty"`
+	// Exposed has the places at which the file exposes each service, selected or not. It is nil for a stack that no file has
+	// just given.
+	Exposed map[string][]string `json:"exposed,omitzero"`
 	// Cargo is set on a stack that has been read from its file for a server, and has yet to be sent there.
 	Cargo *Cargo `json:"-"`
 }

@@ -15,8 +15,8 @@ type Namer interface {
 	// AwaitSites returns nil once each site of a running service has answered through its name, after a verified
 	// handshake. Otherwise the error is a *stack.Failure that says why not. It gives each site a reporter of its own.
 	AwaitSites(ctx context.Context, service *stack.Service, report func(url string) (Reporter, func(error))) error
-	// CloseSites takes a service's sites from it, and leaves its instances as they are.
-	CloseSites(ctx context.Context, service string) error
+	// CloseSites takes the sites at some places from a service, and leaves its instances as they are.
+	CloseSites(ctx context.Context, service string, places []string) error
 	// RecheckSites asks through the names once more, and waits for nothing.
 	RecheckSites(ctx context.Context, service string)
 	// SiteFailure says what is wrong with one of a service's sites, as of the last Refresh or check, or returns nil.

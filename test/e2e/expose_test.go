@@ -190,6 +190,20 @@ func TestAPathStaysWithAStoppedServiceAndLeavesWithItsEntry(t *testing.T) {
 	p.run("start", "api")
 	equal(t, "the answer once it runs again", status(), served)
 
+	profiled := func(hosts string) {
+		p.compose("services:" + hostServer("front", "front", "") + strings.Replace(hostServer("api", "api", ""), "command:", "profiles: [extra], command:", 1) +
+			exposing("front: {host: www.shop.test, tls: off}, api: {host: "+hosts+", path: /api, tls: off}"))
+	}
+	profiled("[www.shop.test, shop.test]")
+	p.run("--profile", "extra", "up", "-d")
+	p.run("up", "-d").omits("no longer exposes")
+	equal(t, "the answer with its profile off", status(), served)
+	profiled("www.shop.test")
+	p.run("up", "-d").says("no longer exposes it at http://shop.test").omits("exposes it at http://www")
+	equal(t, "the answer at a name that has left its list", status(), "404")
+	profiled("shop.test")
+	p.run("--profile", "extra", "up", "-d")
+
 	p.compose("services:" + hostServer("front", "front", "") + exposing("front: {host: www.shop.test, tls: off}"))
 	p.run("up", "-d").says("no longer exposes")
 	equal(t, "the answer for an orphan", status(), "404")

@@ -21,7 +21,7 @@ func (l *Loaded) AddSites(s *stack.Stack, target string) error {
 	if names := l.top.Names; names != nil {
 		s.SetNames(*names)
 	}
-	target, s.Exposed = cmp.Or(target, string(stack.Local)), &[]string{}
+	target, s.Exposed = cmp.Or(target, string(stack.Local)), map[string][]string{}
 	entry := treeAt(l.project.Extensions[extensionKey], "targets", target)
 	// An app opens nothing by itself: only a target that its user has lent it counts.
 	if sandbox := l.options.sandbox; sandbox != nil && sandbox.Target == nil || sandbox == nil && entry["expose"] == nil {
@@ -34,7 +34,9 @@ func (l *Loaded) AddSites(s *stack.Stack, target string) error {
 	var found faults
 	for key, e := range sorted(t.Expose) {
 		name, which, _ := strings.Cut(key, ".")
-		*s.Exposed = append(*s.Exposed, name)
+		for _, host := range e.Hosts {
+			s.Exposed[name] = append(s.Exposed[name], stack.Site{Host: host, Path: sitePath(e.Path)}.Place())
+		}
 		service, at := s.Services[name], targetPath(t.Name).to("expose", key)
 		if service == nil {
 			continue

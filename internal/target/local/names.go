@@ -33,9 +33,6 @@ type servedSite struct {
 	service string
 }
 
-// place is what has one owner. It ends in a slash for a whole host, so it is never a local name.
-func (s servedSite) place() string { return s.Host + s.Path }
-
 // ports lists the public ones that the site needs.
 func (s servedSite) ports() []int {
 	if !s.Secure() {
@@ -61,7 +58,7 @@ func (n named) places() (places []string) {
 		places = append(places, n.Local)
 	}
 	for _, site := range n.Sites {
-		places = append(places, site.place())
+		places = append(places, site.Place())
 	}
 	return places
 }
@@ -102,14 +99,14 @@ func (p placement) sites() (sites []servedSite) {
 	for _, n := range p.Named {
 		sites = append(sites, n.Sites...)
 	}
-	slices.SortFunc(sites, func(a, b servedSite) int { return cmp.Compare(a.place(), b.place()) })
+	slices.SortFunc(sites, func(a, b servedSite) int { return cmp.Compare(a.Place(), b.Place()) })
 	return sites
 }
 
 // keyOf returns the endpoint or port that a site leads to.
 func (p placement) keyOf(site servedSite) string {
 	for key, n := range p.Named {
-		if slices.Contains(n.places(), site.place()) {
+		if slices.Contains(n.places(), site.Place()) {
 			return key
 		}
 	}
@@ -156,7 +153,7 @@ func (p placement) without(places []string) map[string]named {
 		if slices.Contains(places, n.Local) {
 			n.Local = ""
 		}
-		n.Sites = slices.DeleteFunc(slices.Clone(n.Sites), func(site servedSite) bool { return slices.Contains(places, site.place()) })
+		n.Sites = slices.DeleteFunc(slices.Clone(n.Sites), func(site servedSite) bool { return slices.Contains(places, site.Place()) })
 		if len(n.places()) > 0 {
 			left[key] = n
 		}

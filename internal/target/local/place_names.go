@@ -44,7 +44,7 @@ func (p *placer) placeNames(ctx context.Context, wanted *stack.Stack, placements
 			if err != nil {
 				return err
 			}
-			if holder := owners[site.place()]; holder != "" && !p.options.Lenient {
+			if holder := owners[site.Place()]; holder != "" && !p.options.Lenient {
 				return stack.SiteProblem{Cause: stack.SiteTaken, Site: site.Site, Holder: holder}.Failure(name)
 			}
 			for _, mode := range []stack.TLSMode{stack.TLSByACME, stack.TLSOff, stack.TLSFromFile} {

@@ -63,11 +63,7 @@ func (t *Target) AwaitSites(ctx context.Context, service *stack.Service, report 
 }
 
 // CloseSites implements target.Namer.
-func (t *Target) CloseSites(ctx context.Context, service string) error {
-	var places []string
-	for _, site := range t.routes.placement(service).sites() {
-		places = append(places, site.place())
-	}
+func (t *Target) CloseSites(ctx context.Context, service string, places []string) error {
 	if err := t.routes.change(service, func(p *placement) { p.setNames(t.routes.id, p.without(places), p.Routable) }); err != nil {
 		return err
 	}
@@ -86,7 +82,7 @@ func (t *Target) recheck(ctx context.Context, service string, sites []servedSite
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	if slices.ContainsFunc(sites, func(site servedSite) bool { return t.routes.refusal(site.place()) != nil }) {
+	if slices.ContainsFunc(sites, func(site servedSite) bool { return t.routes.refusal(site.Place()) != nil }) {
 		_ = t.routes.sync(ctx, service) // it notes what is still refused
 	}
 	silent := func(string) {}
@@ -109,7 +105,7 @@ func (t *Target) refreshSites(ctx context.Context) {
 	_ = parallel.Each(services, func(service string) error {
 		p := t.routes.placement(service)
 		broken := slices.DeleteFunc(p.sites(), func(site servedSite) bool {
-			return p.Broken[site.place()] == nil && t.routes.refusal(site.place()) == nil
+			return p.Broken[site.Place()] == nil && t.routes.refusal(site.Place()) == nil
 		})
 		if len(broken) > 0 {
 			t.recheck(ctx, service, broken, glanceTimeout)
@@ -128,11 +124,11 @@ func (t *Target) noteSite(service string, site servedSite, problem *stack.SitePr
 	err := t.routes.change(service, func(p *placement) {
 		broken := map[string]*stack.SiteProblem{}
 		for _, other := range p.sites() {
-			if broken[other.place()] = p.Broken[other.place()]; other.place() == site.place() {
-				broken[other.place()] = problem
+			if broken[other.Place()] = p.Broken[other.Place()]; other.Place() == site.Place() {
+				broken[other.Place()] = problem
 			}
-			if broken[other.place()] == nil {
-				delete(broken, other.place())
+			if broken[other.Place()] == nil {
+				delete(broken, other.Place())
 			}
 		}
 		p.Broken = broken
@@ -146,8 +142,8 @@ func (t *Target) noteSite(service string, site servedSite, problem *stack.SitePr
 func (t *Target) SiteFailure(service string) *stack.Failure {
 	p := t.routes.placement(service)
 	for _, site := range p.sites() {
-		problem := p.Broken[site.place()]
-		if refusal := t.routes.refusal(site.place()); refusal != nil && problem == nil {
+		problem := p.Broken[site.Place()]
+		if refusal := t.routes.refusal(site.Place()); refusal != nil && problem == nil {
 			_, problem = refusedSite([]servedSite{site}, refusal)
 		}
 		if status := t.knownCertificate(site.Host); problem == nil && site.Secure() && cmp.Or(status.State, certs.None) != certs.None {
@@ -162,7 +158,7 @@ func (t *Target) SiteFailure(service string) *stack.Failure {
 
 // run follows a caller's way, and returns the first thing that is wrong with it.
 func (c siteCheck) run(ctx context.Context) *stack.SiteProblem {
-	if _, problem := refusedSite([]servedSite{c.site}, c.routes.refusal(c.site.place())); problem != nil {
+	if _, problem := refusedSite([]servedSite{c.site}, c.routes.refusal(c.site.Place())); problem != nil {
 		return problem
 	}
 	c.Progress("looking up its name")
