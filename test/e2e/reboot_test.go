@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -165,6 +166,46 @@ func TestChaosRebootFollowsRestartPolicies(t *testing.T) {
 	equal(t, "the job's runs", p.read("runs"), "ran\n")
 	p.run("down")
 	checkStranger()
+}
+
+func TestEndpointsAnswerOnceTheFirstCommandHasReturned(t *testing.T) {
+	t.Parallel()
+	for _, first := range [][]string{{"daemon", "start"}, {"ps"}} {
+		t.Run(first[0], func(t *testing.T) {
+			t.Parallel()
+			p := newProject(t)
+			p.compose("services:" + server("api", "1", ""))
+			p.run("up", "-d")
+			url := p.service("api").Endpoints["http"].URL
+			before := answerAt(t, url)
+			p.run("daemon", "stop")
+			killOutright(t, p.playing(gatewayRole)[0].PID)
+			p.run(first...)
+			equal(t, "the answer", answerAt(t, url), before)
+		})
+	}
+}
+
+func TestAnEndpointWhosePortWasTakenMeanwhileIsReportedAndComesBack(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	address := fmt.Sprint("127.0.0.1:", freePort(t))
+	_, port, _ := strings.Cut(address, ":")
+	p.compose(`
+		services:
+		  api: {command: [$SERVER], x-tutti: {process: true, endpoints: {http: {port_env: PORT, publish: ` + port + `}}, ready: {http: /}}}`)
+	p.run("up", "-d")
+	p.run("daemon", "stop")
+	killOutright(t, p.playing(gatewayRole)[0].PID)
+	stranger, err := net.Listen("tcp", address)
+	must(t, err)
+	defer stranger.Close()
+
+	p.try("why", "--exit-code").exits(3).says("its endpoint is not served", "port "+port+" is taken")
+	equal(t, "the states", p.states(), "api=unhealthy")
+	must(t, stranger.Close())
+	p.awaitAnswer("http://" + address)
+	p.run("why", "--exit-code")
 }
 
 func TestChaosRebootWaitsForTheEngine(t *testing.T) {

@@ -122,7 +122,7 @@ func open(options target.Options) (*Target, error) {
 	}
 	t.routes = &router{
 		gateway: gateway.NewClient(options.Home, options.ID), home: options.Home, id: options.ID, dir: options.Dir, notes: options.Notes,
-		backends: t.backends, describe: t.describe, stale: map[string]bool{}, refusals: map[string]error{},
+		backends: t.backends, describe: t.describe, stale: map[string]bool{}, refusals: map[string]error{}, unserved: map[string]string{},
 	}
 	if t.routes.placements, err = load[placement](options.Notes, placementPrefix); err != nil {
 		return nil, err
@@ -185,6 +185,7 @@ func (t *Target) Refresh(ctx context.Context) error {
 		err = t.takeOver(ctx)
 	}
 	if err == nil {
+		t.routes.retry(ctx)
 		t.refreshSites(ctx)
 	}
 	return err

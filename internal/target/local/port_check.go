@@ -59,7 +59,7 @@ func hostHolder(port int) string {
 	return description
 }
 
-func portFailure(service string, port stack.Port, holder string, movable bool) error {
+func portFailure(service string, port stack.Port, holder string, movable bool) *stack.Failure {
 	failure := &stack.Failure{Service: service, Reason: fmt.Sprintf("port %d is taken by %s", port.Published, holder), Next: "stop that, or change the port"}
 	if movable {
 		failure.Next = "stop that, change the port, or run `tutti up --auto-ports`"

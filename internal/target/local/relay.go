@@ -1,6 +1,7 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -119,7 +120,7 @@ func (t *Target) Impaired(service string) string {
 			return "it is cut off: " + problem
 		}
 	}
-	return t.relayProblem(service)
+	return cmp.Or(t.routes.problem(service), t.relayProblem(service))
 }
 
 // cutOff says why an instance is alone in a namespace that it should share, or returns "".

@@ -17,6 +17,7 @@ import (
 	"tutti/internal/host/home"
 	"tutti/internal/stack"
 	"tutti/internal/target"
+	"tutti/internal/text"
 )
 
 // router keeps the gateway's routes in step with the placements and the ready instances.
@@ -38,6 +39,8 @@ type router struct {
 	taken map[int]bool
 	// refusals holds why the gateway does not serve some local names and sites.
 	refusals map[string]error
+	// unserved holds why the gateway lacks a route of some services.
+	unserved map[string]string
 
 	// syncing guards pushed and watching, and keeps an old list of backends from overtaking a new one.
 	syncing  sync.Mutex
@@ -143,29 +146,25 @@ func (r *router) all() map[string]placement {
 	return maps.Clone(r.placements)
 }
 
-// start begins following the instances. It waits for the first full listing, since before that a gateway that
-// has outlived the daemon knows better than this router does.
+// start brings the routes back, and then follows the instances. It comes after the first full listing, since before
+// that a gateway that has outlived the daemon knows better than this router does.
 func (r *router) start(ctx context.Context) {
 	r.syncing.Lock()
-	if err := r.recall(ctx); err != nil {
+	err := r.recall(ctx)
+	if err != nil {
 		slog.Warn("cannot ask the gateway for its routes", "error", err)
 	} else if err := r.inheritPorts(); err != nil {
 		slog.Warn("cannot store the gateway's ports", "error", err)
 	}
 	r.syncing.Unlock()
 	r.touchAll()
+	if err == nil { // one that hangs would hold the command up again for each service
+		r.syncStale(ctx)
+	}
 	go func() {
 		for {
 			wake := r.wake.Wait()
-			r.mu.Lock()
-			stale := slices.Collect(maps.Keys(r.stale))
-			clear(r.stale)
-			r.mu.Unlock()
-			for _, service := range stale {
-				if err := r.sync(ctx, service); err != nil && ctx.Err() == nil {
-					slog.Warn("cannot update an endpoint", "service", service, "error", err)
-				}
-			}
+			r.syncStale(ctx)
 			// The gateway trusts the addresses of a stack that is watched, so they have to be right first.
 			r.syncing.Lock()
 			r.lifetime = ctx
@@ -173,12 +172,26 @@ func (r *router) start(ctx context.Context) {
 			r.syncing.Unlock()
 			select {
 			case <-wake:
+			case <-r.retryTime():
+				r.retry(ctx)
 			case <-ctx.Done():
 				r.gateway.Close()
 				return
 			}
 		}
 	}()
+}
+
+func (r *router) syncStale(ctx context.Context) {
+	r.mu.Lock()
+	stale := slices.Collect(maps.Keys(r.stale))
+	clear(r.stale)
+	r.mu.Unlock()
+	for _, service := range stale {
+		if err := r.sync(ctx, service); err != nil && ctx.Err() == nil {
+			slog.Warn("cannot update an endpoint", "service", service, "error", err)
+		}
+	}
 }
 
 func (r *router) touchAll() {
@@ -237,7 +250,9 @@ func (r *router) sync(ctx context.Context, service string) error {
 	wanted := r.routesOf(service)
 	// A route that goes may hold the port of one that comes. One that only holds sites hands them over first.
 	errs := r.deleteOthers(ctx, service, wanted, func(route gateway.Route) bool { return route.Port != 0 || route.Socket != "" })
-	for name, route := range wanted {
+	unserved := ""
+	for _, name := range slices.Sorted(maps.Keys(wanted)) {
+		route := wanted[name]
 		if reflect.DeepEqual(r.pushed[name], route) {
 			continue
 		}
@@ -245,11 +260,13 @@ func (r *router) sync(ctx context.Context, service string) error {
 		case err == nil:
 			r.pushed[name] = served
 		case gateway.IsPortTaken(err):
-			errs = append(errs, portFailure(service, loopbackPort(route.Port), hostHolder(route.Port), true))
+			failure := portFailure(service, loopbackPort(route.Port), hostHolder(route.Port), true)
+			errs, unserved = append(errs, failure), failure.Reason
 		default:
-			errs = append(errs, err)
+			errs, unserved = append(errs, err), text.OneLine(err.Error())
 		}
 	}
+	r.noteUnserved(service, unserved)
 	return errors.Join(append(errs, r.deleteOthers(ctx, service, wanted, func(gateway.Route) bool { return true })...)...)
 }
 
