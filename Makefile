@@ -63,6 +63,8 @@ fuzz:
 		go test ./$${found%/*} -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 30x $(FUZZFLAGS) || failed="$$failed $$name"; \
 	done; test -z "$$failed" || { echo "failed:$$failed"; exit 1; }
 
+# golangci-lint caches findings with absolute paths, so those of another checkout would miss their nolint lines.
+lint: export GOLANGCI_LINT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/golangci-lint-$(firstword $(shell pwd | cksum))
 lint:
 	@files=$$(gofmt -l cmd examples internal test tools) && test -z "$$files" || { echo "gofmt would change: $$files"; exit 1; }
 	go mod tidy -diff
