@@ -4,7 +4,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 )
 
@@ -28,14 +27,11 @@ func (p *project) withEnginesBuilder() *project {
 	return p
 }
 
-// pruning is held since the engine refuses a second prune at once.
-var pruning sync.Mutex
-
-// pruneImages is `docker image prune -a` for the project's own images.
+// pruneImages is `docker image prune -a` for the project's own images. On the containerd store a prune breaks every pull
+// and load that is under way, whatever its filter, so its test must run alone.
 func (p *project) pruneImages() {
 	p.t.Helper()
-	pruning.Lock()
-	defer pruning.Unlock()
+	p.t.Setenv("TUTTI_TEST_ALONE", "1") // panics in a parallel test
 	p.other("docker", "image", "prune", "-af", "--filter", "label=com.docker.compose.project="+p.name)
 }
 
@@ -56,7 +52,6 @@ func needLabRegistry(t *testing.T) string {
 }
 
 func TestNewAttestationsChangeNothing(t *testing.T) {
-	t.Parallel()
 	p := newDockerProject(t)
 	p.forgetImages()
 	p.versioned("one")
@@ -163,7 +158,6 @@ func TestImageThatAnotherBuildDroppedIsNamed(t *testing.T) {
 }
 
 func TestEngineRollsBackAfterAPrune(t *testing.T) {
-	t.Parallel()
 	p := newDockerProject(t)
 	p.forgetImages()
 	pulled := needLabRegistry(t) + "/" + p.name + ":1"
