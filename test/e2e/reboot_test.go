@@ -189,8 +189,8 @@ func TestEndpointsAnswerOnceTheFirstCommandHasReturned(t *testing.T) {
 func TestAnEndpointWhosePortWasTakenMeanwhileIsReportedAndComesBack(t *testing.T) {
 	t.Parallel()
 	p := newProject(t)
-	address := fmt.Sprint("127.0.0.1:", freePort(t))
-	_, port, _ := strings.Cut(address, ":")
+	port := fmt.Sprint(freePort(t))
+	address := "127.0.0.1:" + port
 	p.compose(`
 		services:
 		  api: {command: [$SERVER], x-tutti: {process: true, endpoints: {http: {port_env: PORT, publish: ` + port + `}}, ready: {http: /}}}`)

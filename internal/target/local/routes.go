@@ -162,6 +162,7 @@ func (r *router) start(ctx context.Context) {
 		r.syncStale(ctx)
 	}
 	go func() {
+		var due <-chan time.Time // outlives a turn, or other services' changes would put a retry off
 		for {
 			wake := r.wake.Wait()
 			r.syncStale(ctx)
@@ -170,9 +171,13 @@ func (r *router) start(ctx context.Context) {
 			r.lifetime = ctx
 			r.watch()
 			r.syncing.Unlock()
+			if due == nil {
+				due = r.retryTime()
+			}
 			select {
 			case <-wake:
-			case <-r.retryTime():
+			case <-due:
+				due = nil
 				r.retry(ctx)
 			case <-ctx.Done():
 				r.gateway.Close()
