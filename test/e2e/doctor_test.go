@@ -138,13 +138,7 @@ func TestDoctorOutlastsWhatHangs(t *testing.T) {
 	p.writeKubeconfig("https://" + deaf.Addr().String())
 	p.write("bin/helm", "#!/bin/sh\nexec "+needProgram(t, "sleep")+" 3600")
 	p.start("daemon", "run")
-	var daemon int
-	eventually(t, func() error {
-		if daemon = p.daemonPID(); daemon == 0 {
-			return fmt.Errorf("no daemon runs")
-		}
-		return nil
-	})
+	daemon := p.awaitDaemon()
 	must(t, syscall.Kill(daemon, syscall.SIGSTOP))
 	const hung = "did not answer in 1s"
 	p.forDoctor().with("DOCKER_HOST=tcp://"+deaf.Addr().String()).doctor("--timeout", "1s").

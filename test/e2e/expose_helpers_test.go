@@ -33,7 +33,9 @@ func (p *project) goPublic(hosts ...string) publicProject {
 	public.project = p.with(fmt.Sprint("HTTP=", public.http), fmt.Sprint("HTTPS=", public.https))
 	p.write("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n")
 	public.setHosts(hosts...)
-	public.other("unshare", append(unshared[:len(unshared):len(unshared)], tuttiFor(p.t), "daemon", "start")...)
+	// One that was started on demand would leave when idle, and its successor would have this machine's hosts file.
+	public.startCommand(public.command("unshare", append(unshared[:len(unshared):len(unshared)], tuttiFor(p.t), "daemon", "run")...))
+	p.awaitDaemon()
 	return public
 }
 

@@ -349,6 +349,18 @@ func (p *project) daemonPID() int {
 	return decode[struct{ PID int }](p.run("daemon", "status", "--json")).PID
 }
 
+// awaitDaemon waits for one that the test has started itself, and returns its process id.
+func (p *project) awaitDaemon() (pid int) {
+	p.t.Helper()
+	eventually(p.t, func() error {
+		if pid = p.daemonPID(); pid == 0 {
+			return errors.New("no daemon runs")
+		}
+		return nil
+	})
+	return pid
+}
+
 // eventually waits until a condition holds. It asks ever less often, since most conditions start a program.
 func eventually(t testing.TB, condition func() error) {
 	t.Helper()
