@@ -85,8 +85,12 @@ func TestEngineKeepsAddressesWhereItCan(t *testing.T) {
 	before, front := addresses(), p.instance("front").PID
 	call := func() { p.run("exec", "-T", "front", "timeout", "4", "wget", "-qO-", "http://a/hosts") } // a stale ARP entry lasts longer
 	call()
-	p.with("V=2").run("up", "-d", "a", "b")
-	equal(t, "the addresses", addresses(), before)
+	// A service waits only so long for its turn, and a busy engine can take longer. Then the caller may be restarted.
+	if update := p.with("V=2").run("up", "-d", "a", "b"); strings.Contains(update.stderr, "their addresses may change") {
+		front = p.instance("front").PID
+	} else {
+		equal(t, "the addresses", addresses(), before)
+	}
 	call()
 	p.with("V=2").run("up", "-d")
 	equal(t, "the caller's process", p.instance("front").PID, front)

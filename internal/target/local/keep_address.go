@@ -20,7 +20,7 @@ func (r *rollout) takeTurn(ctx context.Context, resumes bool) func() {
 	if r.docker() == nil || r.Service.Kind() != stack.Container || r.hasTurn {
 		return func() {}
 	}
-	return r.docker().TakeTurn(ctx, resumes && r.Step.KeepsAddress && (len(r.Step.Slots) == 1 || r.Step.Rollout.Parallelism == 1))
+	return r.awaitTurn(ctx, resumes && r.Step.KeepsAddress && (len(r.Step.Slots) == 1 || r.Step.Rollout.Parallelism == 1))
 }
 
 // takeTurnTogether is one turn for all the replicas, which may swap addresses among themselves.
@@ -29,7 +29,16 @@ func (r *rollout) takeTurnTogether(ctx context.Context) func() {
 		return func() {}
 	}
 	r.hasTurn = true
-	return r.docker().TakeTurn(ctx, true)
+	return r.awaitTurn(ctx, true)
+}
+
+// awaitTurn says when it gives up, since that explains a caller's restart.
+func (r *rollout) awaitTurn(ctx context.Context, alone bool) func() {
+	end, inTurn := r.docker().TakeTurn(ctx, alone)
+	if !inTurn && ctx.Err() == nil {
+		r.Progress("going ahead beside a slower service, so their addresses may change")
+	}
+	return end
 }
 
 // Uncalled implements target.PortWatcher.
