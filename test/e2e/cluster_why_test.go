@@ -54,11 +54,12 @@ func TestClusterFailsEarlyOnACrashLoopButNotOnMemory(t *testing.T) {
 	p := newDeployedProject(t)
 	p.compose("services: {crash: {" + idlePod + "}}")
 	p.run("up", "-d")
-	// With no check, hungry would count as up if a busy machine took over a second to fill its memory.
+	// With no check, a pod counts as up, and displaces the old one, if a busy node is slow to report its exit.
 	p.compose(`
+	x-unwell: &unwell {image: busybox, stop_grace_period: 0s, healthcheck: {test: [CMD, 'false']}}
 	services:
-	  crash: {image: busybox, command: [sh, -c, 'exec >&2; echo starting; echo "KeyError: DATABASE_URL"; exit 3'], stop_grace_period: 0s}
-	  hungry: {image: busybox, command: [sh, -c, 'x=0123456789; while :; do x=$$x$$x; done'], mem_limit: 16m, stop_grace_period: 0s, healthcheck: {test: [CMD, 'false']}}
+	  crash: {<<: *unwell, command: [sh, -c, 'exec >&2; echo starting; echo "KeyError: DATABASE_URL"; exit 3']}
+	  hungry: {<<: *unwell, command: [sh, -c, 'x=0123456789; while :; do x=$$x$$x; done'], mem_limit: 16m}
 	  front: {` + idlePod + `, depends_on: {crash: {condition: service_healthy}}}`)
 	p.try("up", "-d", "--wait-timeout", "600").exits(1).
 		says("its last line: KeyError: DATABASE_URL", "✗ crash failed: crash loop: exited with code 3", "| starting", "Revision 1 is still serving").
