@@ -182,7 +182,7 @@ func TestClusterUpdateDropsNoRequest(t *testing.T) {
 	    command: [/bin-dir/server-linux]
 	    environment: {VERSION: "${VERSION:-0}", SICK: "${SICK:-}"}
 	    deploy: {replicas: 2, update_config: {failure_action: rollback}}
-	    x-tutti: {endpoints: {http: {port_env: PORT}}, ready: {http: /healthz}}
+	    x-tutti: {endpoints: {http: {port_env: PORT}}, ready: {http: /healthz}, ready_timeout: "${LIMIT:-2m}"}
 	x-tutti:
 	  targets:
 	    kubernetes:
@@ -194,7 +194,8 @@ func TestClusterUpdateDropsNoRequest(t *testing.T) {
 	load.awaitAnswers(t, "0", 2)
 	p.with("VERSION=1").run("up", "-d")
 	load.awaitAnswers(t, "1", 2)
-	p.with("VERSION=2", "SICK=1").try("up", "-d", "--wait-timeout", "10").exits(1).says("was not ready", "Rolled back: revision 2")
+	// The limit is the sick revision's own, since --wait-timeout would bound the rollback too.
+	p.with("VERSION=2", "SICK=1", "LIMIT=10s").try("up", "-d").exits(1).says("was not ready", "Rolled back: revision 2")
 	eventually(t, func() error {
 		if instances := p.service("api").Instances; len(instances) != 2 {
 			return fmt.Errorf("old pods are left: %+v", instances)

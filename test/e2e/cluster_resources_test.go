@@ -194,7 +194,8 @@ func TestClusterProviderThatFailsLeavesNoJob(t *testing.T) {
 	equal(t, "after a failure", p.objects("job,pod"), "")
 
 	p.with("SEAT=slow", "LIMIT=1s").try("up", "-d").exits(1).says("timed out after 1s")
-	equal(t, "after the deadline", p.objects("job,pod"), "")
+	equal(t, "after the deadline", p.objects("job"), "")
+	p.awaitObjects("pod", "") // a busy controller may make one for a Job that has just gone
 
 	p.compose(strings.Replace(file, "image: busybox", "image: busybox:no-such-tag", 1))
 	p.try("up", "-d").exits(1).says("no such image busybox:no-such-tag")

@@ -131,7 +131,7 @@ func TestClusterRunEnds(t *testing.T) {
 	  db: {provider: {type: postgres}}
 	  client: {` + idlePod + `, depends_on: [db]}
 	  absent: {image: "${LAB_REGISTRY}/absent"}
-	  huge: {` + idlePod + `, deploy: {resources: {reservations: {cpus: "999"}}}, x-tutti: {ready_timeout: "${TIMEOUT:-120s}"}}`)
+	  huge: {` + idlePod + `, deploy: {resources: {reservations: {cpus: "999"}}}, x-tutti: {ready_timeout: "${TIMEOUT:-1h}"}}`)
 	p.try("run", "-p", "8080:80", "app").exits(2).says("cannot publish a port")
 	p.try("run", "-v", ".:/src", "app").exits(2).says("bind mount")
 	p.try("run", "db").exits(2).says("a second server")

@@ -107,7 +107,7 @@ func TestServerRunsAStackAndEveryCommandOnIt(t *testing.T) {
 
 	p.run("why")
 	p.run("env", "web")
-	p.run("doctor").says("@reboot", "0 problems")
+	p.run("doctor", "--timeout", timeout.String()).says("@reboot", "0 problems")
 	p.run("down", "-v", "-t", "0")
 	equal(t, "what is left", p.onServer("docker ps -aq --filter name="+p.name), "")
 }

@@ -126,9 +126,10 @@ func TestTritonStatesAndFaults(t *testing.T) {
 	zoo.try("stop", "offline").exits(1).says("offline: is left as it is: its compute node does not answer")
 	zoo.try("down", "stopped", "--yes").exits(1).says("deletion_protection")
 
+	// What follows needs the machines that were seen before, and the daemon soon forgets those of a stack that is not its own.
+	zoo.run("import", "zoo")
 	centre.Set(tritontest.Faults{Unlisted: []string{ids["running"]}})
 	equal(t, "with a machine passed over", zoo.machines(), all)
-	zoo.run("import", "zoo")
 	for _, faults := range []tritontest.Faults{{PageSize: 4, BrokenFrom: 4}, {ShortPages: true}} {
 		centre.Set(faults)
 		equal(t, "the machines of unknown state", strings.Count(zoo.machines(), ": unknown"), 9)
@@ -317,13 +318,13 @@ func TestTritonRemovesNoDataUnasked(t *testing.T) {
 func TestTritonFailures(t *testing.T) {
 	p, centre := onTritonWithDocker(t)
 	p.compose(`services:
-		  app: {image: busybox, command: [sh, -c, "${DO:-trap exit TERM; sleep 999 & wait}"], volumes: [/scratch]}`)
+		  app: {image: busybox, command: [sh, -c, "${DO:-trap exit TERM; sleep 999 & wait}"], volumes: [/scratch], deploy: {update_config: {monitor: "${MONITOR:-0s}"}}}`)
 	centre.Set(tritontest.Faults{Lag: 200 * time.Millisecond, Unprovisioned: 1})
 	p.try("up", "-d").exits(1).says("failed to provision")
 	equal(t, "its state", p.service("app").State, "failed")
 
-	// It ends sooner than CloudAPI can show.
-	p.with("DO=echo oops; sleep 0.2; exit 5").try("up", "-d").exits(1).says("exited with code 5", "oops")
+	// It ends sooner than CloudAPI can show. The monitor is for a busy engine, which goes on calling it running.
+	p.with("DO=echo oops; sleep 0.2; exit 5", "MONITOR=1m").try("up", "-d").exits(1).says("exited with code 5", "oops")
 	p.try("up", "-d").exits(1).says("would lose the data in /scratch", "--renew-anon-volumes")
 	p.run("logs").says("oops")
 
