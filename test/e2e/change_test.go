@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 )
 
@@ -303,7 +302,7 @@ func TestAnonymousVolumeFollowsItsService(t *testing.T) {
 	daemon := p.daemonPID()
 	must(t, update.Process.Kill())
 	update.wait()
-	must(t, syscall.Kill(daemon, syscall.SIGKILL))
+	p.killForGood(daemon)
 	p.other("docker", "exec", "-d", old, "touch", "/data/go")
 	p.with("MODE=c").run("up", "-d")
 	intact()

@@ -107,6 +107,15 @@ func (p *project) alterDatabase(statement string) {
 	must(p.t, db.Close())
 }
 
+// killForGood kills the daemon, and leaves the next no way to finish its operations. That one would begin to after a
+// second, which on a slow machine is before the command that started it has had its say.
+func (p *project) killForGood(daemon int) {
+	p.t.Helper()
+	killOutright(p.t, daemon)
+	// Its last thread may still hold a lock.
+	p.alterDatabase(fmt.Sprintf("PRAGMA busy_timeout = %d; UPDATE operations SET request = '{}' WHERE request IS NOT NULL", timeout.Milliseconds()))
+}
+
 // spoilDatabase stops the daemon, and returns what it has made of the file.
 func (p *project) spoilDatabase(spoil func([]byte) []byte) []byte {
 	p.t.Helper()

@@ -239,7 +239,7 @@ func TestAnInterruptedOperationKeepsItsTasks(t *testing.T) {
 		}
 		return nil
 	})
-	killOutright(t, p.daemonPID())
+	p.killForGood(p.daemonPID())
 	p.run("down", "-t", "0")
 	p.ui().get("/operations/"+operation).is(http.StatusOK, `"kind":"up","outcome":"interrupted"`, `"name":"unready"`)
 }
