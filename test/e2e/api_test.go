@@ -244,9 +244,16 @@ func TestMetrics(t *testing.T) {
 		at := p.ui()
 		p.try("up", "-d").exits(1)
 		labels := fmt.Sprintf(`{stack=%q,service="web"`, p.name)
-		metrics := at.anonymous("GET /metrics", "", at.bearer()...).is(http.StatusOK,
+		var metrics reply
+		eventually(t, func() error { // a scrape leaves out what the engine is too slow to tell
+			if metrics = at.anonymous("GET /metrics", "", at.bearer()...).is(http.StatusOK); !strings.Contains(metrics.body, "tutti_instance_memory_bytes"+labels) {
+				return errors.New("web is not measured:\n" + metrics.body)
+			}
+			return nil
+		})
+		metrics.is(http.StatusOK,
 			fmt.Sprintf("tutti_stack_ok{stack=%q} 0\n", p.name), `service="broken",state="failed"} 1`, "tutti_service_replicas_up"+labels+"} 1\n",
-			`tutti_operations_total{kind="up",outcome="failed"} 1`, "tutti_instance_memory_bytes"+labels, "# TYPE tutti_instance_cpu_seconds_total counter")
+			`tutti_operations_total{kind="up",outcome="failed"} 1`, "# TYPE tutti_instance_cpu_seconds_total counter")
 		sample := regexp.MustCompile(`^(# (HELP|TYPE) \w+ .+|\w+(\{\w+="[^"]*"(,\w+="[^"]*")*\})? [0-9.]+)\n$`)
 		for line := range strings.Lines(metrics.body) {
 			equal(t, "a line of Prometheus's format: "+line, sample.MatchString(line), true)

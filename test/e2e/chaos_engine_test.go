@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -45,7 +46,12 @@ func TestChaosEngineCutsItsEvents(t *testing.T) {
 	seen := cuts.Load()
 	direct.other("docker", "kill", p.name+"-box-1")
 	events.awaitOutput(" die ")
-	equal(t, "it tried the stream again", cuts.Load() > seen, true)
+	eventually(t, func() error { // the listing that found the death may have followed an earlier try
+		if cuts.Load() == seen {
+			return errors.New("it has not tried the stream again")
+		}
+		return nil
+	})
 	p.endsAsWanted("2")
 }
 

@@ -77,9 +77,13 @@ func TestEngineLogsAreCutAtExactTimes(t *testing.T) {
 	p := newDockerProject(t)
 	p.compose(`services: {app: {image: busybox, network_mode: none, command: [sh, -c, "for n in 1 2 3 4; do echo $$n; sleep 0.02; done"], x-tutti: {job: always}}}`)
 	p.run("up", "-d")
+	written := map[string]string{} // Podman gives one time to all the lines that it reads at once
 	for line := range strings.Lines(p.run("logs", "--no-log-prefix", "-t").stdout) {
 		stamp, text, _ := strings.Cut(line, " ")
-		equal(t, "the line at "+stamp, p.run("logs", "--no-log-prefix", "--since", stamp, "--until", stamp).stdout, text)
+		written[stamp] += text
+	}
+	for stamp, text := range written {
+		equal(t, "the lines at "+stamp, p.run("logs", "--no-log-prefix", "--since", stamp, "--until", stamp).stdout, text)
 	}
 }
 
