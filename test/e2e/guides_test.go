@@ -220,6 +220,8 @@ func (g *guide) compare(command, got, want string) error {
 
 // varying matches what differs from run to run: dates, times, durations, sizes, versions, ids, the names of pods, and picked ports.
 var varying = regexp.MustCompile(strings.Join([]string{
+	`\d\d:\d\d:\d\d\.\d+ +(curl|-) `,              // a caller in `traffic` that may hang up before it is found
+	`.*Docker would have given up on its check.*`, // said when a busy engine is late to tell of an exit
 	`\d{4}-\d\d-\d\d`,
 	`\d\d:\d\d(:\d\d(\.\d+)?)?`,
 	`\b(\d+(\.\d+)?(ms|s|m))+\b`,

@@ -80,7 +80,7 @@ func TestHealPutsBackWhatTurnsUnhealthyAsItIsRemoved(t *testing.T) {
 	  api:
 	    image: busybox
 	    command: [sleep, "600"]
-	    stop_grace_period: 5s
+	    stop_grace_period: 10m
 	    healthcheck: {test: [CMD, sleep, "1"], interval: 5ms, retries: 1}
 	    x-tutti: {heal: true}`)
 	p.run("up", "-d")
@@ -93,7 +93,8 @@ func TestHealPutsBackWhatTurnsUnhealthyAsItIsRemoved(t *testing.T) {
 func TestHealLeavesAloneWhatTurnsUnhealthyAsItIsStopped(t *testing.T) {
 	t.Parallel()
 	p := newDockerProject(t)
-	p.compose(strings.Replace(healedAPI, "exec sleep 600", "trap 'touch sick' TERM; while [ ! -e done ]; do sleep 0.1; done", 1))
+	p.compose(strings.Replace(healedAPI, "exec sleep 600", "trap 'touch sick' TERM; while [ ! -e done ]; do sleep 0.1; done", 1) + `
+		    stop_grace_period: 10m`)
 	p.run("up", "-d")
 	stop := p.startCommand(p.command("docker", "stop", p.instance("api").ID))
 	eventually(t, func() error {
@@ -113,7 +114,11 @@ func TestHealGivesUp(t *testing.T) {
 	p := newProject(t)
 	p.compose(strings.Replace(healedAPI, "rm -f sick; ", "", 1))
 	p.write("well", "")
-	p.with("TIMEOUT=2s").run("up", "-d")
+	// The short limit is for the runs that heal starts. The first may miss it too, and a failed service is not healed.
+	p = p.with("TIMEOUT=2s")
+	p.try("up", "-d")
+	p.awaitState("api", "ready")
+	p.run("up", "-d")
 	p.write("sick", "the disk is gone")
 	reason := p.awaitState("api", "failed").Reason
 	if !strings.Contains(reason, "heal gave up after 5 attempts") || !strings.Contains(reason, "the disk is gone") {

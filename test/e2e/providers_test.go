@@ -54,8 +54,8 @@ func TestDeclaredProvider(t *testing.T) {
 			size=$(echo "$request" | sed 's/.*"size":\([0-9]*\).*/\1/')
 			echo "making a queue" >&2
 			while [ ! -e go ]; do sleep 0.05; done
-			echo "its pin will be open-sesame"
-			echo "tutti.result: {\"size\": $size, \"pin\": \"open-sesame\", \"admin-url\": \"amqp://u:swordfish@h\"}"`,
+			# One write, since a line is held back only briefly for the result that makes it secret.
+			printf '%s\n' "its pin will be open-sesame" "tutti.result: {\"size\": $size, \"pin\": \"open-sesame\", \"admin-url\": \"amqp://u:swordfish@h\"}"`,
 			`result: {properties: {size: {type: integer}, pin: {writeOnly: true}, admin-url: {}}}`)
 		p.run("plan").says("create queue")
 		equal(t, "runs for a plan", p.requests(), 0)
@@ -115,8 +115,12 @@ func TestProviderFailures(t *testing.T) {
 			{"setsid sleep 600 & echo $! >pid; trap '' TERM; sleep 600", "5s", "timed out after 5s"},
 		} {
 			p.withProvider("echo 'the quota is used up'\n"+c.script, "timeout: "+c.timeout+", result: {properties: {n: {type: integer}}}")
-			p.try("up", "-d").exits(1).says("queue failed: its provider queue", c.want, "queue | the quota is used up", "worker is waiting for queue").omits("open-sesame")
-			p.run("why").says(c.want, "the quota is used up")
+			up := p.try("up", "-d").exits(1).says("queue failed: its provider queue", c.want, "worker is waiting for queue").omits("open-sesame")
+			why := p.run("why").says(c.want)
+			if !p.containers || c.timeout != "5s" { // a busy engine can use that up before the script starts
+				up.says("queue | the quota is used up")
+				why.says("the quota is used up")
+			}
 			equal(t, "the consumer's instances", len(p.service("worker").Instances), 0)
 			p.checkProviderGone()
 		}

@@ -77,7 +77,8 @@ const sharedDB = `
 	  app:
 	    image: postgres
 	    init: true
-	    command: [sh, -c, 'psql "$$DB_URL" -c "create table if not exists t as select current_user" && exec sleep 600']
+	    command: [sh, -c, 'psql "$$DB_URL" -c "create table if not exists t as select current_user" && echo made && exec sleep 600']
+	    x-tutti: {ready: {log: made}}
 	    stop_signal: SIGTERM
 	    tmpfs: [/var/lib/postgresql/data]
 	    depends_on: [db]`

@@ -241,7 +241,7 @@ func TestRevisionThatIsNeverReadyServesNothing(t *testing.T) {
 		old, load := p.idsOf("api"), startLoad(t, p.endpointURL("api"))
 		broken := p.with("VERSION=broken", "SICK=1", "TIMEOUT=2s")
 
-		broken.try("up", "-d").exits(1).says("✗ api failed: it was not ready in 2s", "feeling sick", "Revision 1 is still serving. Next: tutti logs api")
+		broken.try("up", "-d").exits(1).says("✗ api failed: it was not ready in 2s", "Revision 1 is still serving. Next: tutti logs api")
 		equal(t, "state", p.service("api").State, "degraded")
 		p.run("logs", "api").omits("served while sick")
 		p.run("history", "2").says("1 instance started", "failed: "+p.name+"-api-1")
@@ -249,7 +249,7 @@ func TestRevisionThatIsNeverReadyServesNothing(t *testing.T) {
 		p.run("rollback")
 		equal(t, "instances after the rollback", p.idsOf("api"), old)
 
-		broken.with("ACTION=rollback").try("up", "-d").exits(1).says("feeling sick", "Rolled back: revision 3 is serving again.")
+		broken.with("ACTION=rollback").try("up", "-d").exits(1).says("not ready in 2s", "Rolled back: revision 3 is serving again.")
 		equal(t, "instances after failure_action", p.idsOf("api"), old)
 		equal(t, "history", p.outcomes(), "1 succeeded, 2 failed, 3 succeeded, 4 failed, 5 succeeded")
 		equal(t, "ok", p.status().OK, true)

@@ -33,6 +33,7 @@ func TestStackStartsOnDemandAndLeavesWithItsLastUser(t *testing.T) {
 		equal(t, "a's call", a.calls("front", "OTHER"), "billing")
 		equal(t, "b's call", b.calls("front", "OTHER"), "billing")
 		equal(t, "the address from before the start", before, billing.endpointURL("api"))
+		billing.awaitState("seed", "completed") // an `up` waits only briefly for what it does not use
 		a.run("up", "-d")
 		equal(t, "its starts", billing.read("runs"), "ran\n")
 		a.run("plan", "--exit-code")

@@ -134,10 +134,11 @@ func TestTrafficNamesTheCaller(t *testing.T) {
 		t.Skip("needs Linux")
 	}
 	forBothKinds(t, func(t *testing.T, p *project) {
-		// Each is slow enough to be seen running, and has ended by the time that anyone asks.
-		call := `[wget, -qO-, "http://api:8080/?wait=1s"]`
+		// Each is seen running, and has ended by the time that anyone asks. A process is sought while it is connected.
+		const gate = "until test -e seen; do sleep 0.05; done; "
+		call := `[sh, -c, '` + gate + `wget -qO- http://api:8080/']`
 		if !p.containers {
-			call = `[bash, -c, 'exec 3<>/dev/tcp/127.0.0.1/$API; printf "GET /?wait=1s HTTP/1.0\r\n\r\n" >&3; read -r <&3']`
+			call = `[bash, -c, '` + gate + `exec 3<>/dev/tcp/127.0.0.1/$API; printf "GET /?wait=1s HTTP/1.0\r\n\r\n" >&3; read -r <&3']`
 		}
 		p.compose(rollingAPI + `
 			  client:
@@ -146,7 +147,10 @@ func TestTrafficNamesTheCaller(t *testing.T) {
 			    depends_on: {api: {condition: service_healthy}}
 			    x-tutti: {process: $HOST, job: always}`)
 		url := p.endpointURL("api")
-		p.with("API="+url[strings.LastIndex(url, ":")+1:]).run("up", "-d")
+		up := p.with("API="+url[strings.LastIndex(url, ":")+1:]).start("up", "-d")
+		up.awaitOutput("client: running")
+		p.write("seen", "")
+		up.wait().exits(0)
 		p.awaitExchange(func(x exchange) bool { return x.Caller == p.name+"-client-1" })
 
 		go func() { _, _ = answerOf(http.DefaultClient, url+"/slow?wait=1h") }() // it ends with the stack

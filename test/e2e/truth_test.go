@@ -45,9 +45,9 @@ func TestACrashAfterTheCheckHasPassedFailsWait(t *testing.T) {
 			      - sh
 			      - -c
 			      - >-
-			        rm -f $$SCRATCH/asked; echo "starting $$V"; until test -e $$SCRATCH/asked; do sleep 0.1; done;
-			        test $$V != 2 && exec sleep 600; sleep 2; echo "panic: nil map"; exit 2
-			    healthcheck: {test: [CMD-SHELL, "sleep 0.2; touch $$SCRATCH/asked"], interval: 5s}
+			        echo "starting $$V"; until test -e $$SCRATCH/asked$$V; do sleep 0.1; done;
+			        test $$V != 2 && exec sleep 600; sleep 2; rm $$SCRATCH/asked$$V; echo "panic: nil map"; exit 2
+			    healthcheck: {test: [CMD-SHELL, "touch $$SCRATCH/asked$$V"], interval: 5s}
 			    restart: unless-stopped
 			    x-tutti: *kind`)
 		p.run("up", "-d")

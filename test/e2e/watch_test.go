@@ -204,14 +204,16 @@ func TestWatchLeavesTheStackAloneWhileAFileIsBad(t *testing.T) {
 	watch := p.startWatching("watch", "--remove-orphans")
 	before := p.instance("app").PID
 
-	rejections := 0
+	// Only what is new counts: a reading between two of the test's writes is rejected too.
+	heard := 0
 	rejected := func(reason string) {
 		t.Helper()
-		rejections++
 		eventually(t, func() error {
-			if said := watch.stderr.String(); strings.Count(said, "Nothing was changed") < rejections || !strings.Contains(said, reason) {
-				return fmt.Errorf("want rejection %d, for %q:\n%s", rejections, reason, said)
+			said := watch.stderr.String()[heard:]
+			if !strings.Contains(said, "Nothing was changed") || !strings.Contains(said, reason) {
+				return fmt.Errorf("want a rejection for %q:\n%s", reason, said)
 			}
+			heard += len(said)
 			return nil
 		})
 	}
