@@ -44,18 +44,23 @@ func (d *Driver) ReloadNginx(ctx context.Context, instance stack.Instance) (bool
 	if err := signal(); err != nil || unlisted {
 		return err == nil, err
 	}
-	for began := time.Now(); time.Since(began) < reloadTimeout; {
+	err = awaitSuccessors(ctx, old, func() ([]string, error) { return d.nginxWorkers(ctx, instance.ID) })
+	return err == nil, err
+}
+
+// awaitSuccessors gives up only on a listing that began after the deadline: a slow one may be out of date as it arrives.
+func awaitSuccessors(ctx context.Context, old []string, list func() ([]string, error)) error {
+	for began, last := time.Now(), false; !last; {
 		if err := background.Sleep(ctx, 50*time.Millisecond); err != nil {
-			return false, err
+			return err
 		}
-		workers, err := d.nginxWorkers(ctx, instance.ID)
-		if err != nil {
-			return false, err
-		} else if len(workers) > 0 && !slices.ContainsFunc(workers, func(pid string) bool { return slices.Contains(old, pid) }) {
-			return true, nil
+		last = time.Since(began) >= reloadTimeout
+		workers, err := list()
+		if err != nil || len(workers) > 0 && !slices.ContainsFunc(workers, func(pid string) bool { return slices.Contains(old, pid) }) {
+			return err
 		}
 	}
-	return false, errors.New("it has kept its old configuration")
+	return errors.New("it has kept its old configuration")
 }
 
 const reloadTimeout = 5 * time.Second
