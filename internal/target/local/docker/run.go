@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/compose-spec/compose-go/v2/types"
 	"github.com/moby/moby/api/types/container"
@@ -54,15 +55,31 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 	if oneOff.Kept { // the daemon's, whose name is the same at each run
 		create = d.createOverNamesake
 	}
-	id, err := create(ctx, r, c)
+	// The engine finishes a creation that is given up, and nothing would remove that container.
+	creation, cancel := outlast(ctx, creationGrace)
+	defer cancel()
+	id, err := create(creation, r, c)
 	if err != nil {
-		return 0, plain(err)
+		return 0, cmp.Or(context.Cause(ctx), plain(err))
 	}
 	code, err := d.runCreated(ctx, id, oneOff, r.HostConfig.AutoRemove, streams)
 	if oneOff.Remove && (err != nil || !r.HostConfig.AutoRemove) {
 		err = errors.Join(err, d.remove(context.WithoutCancel(ctx), id, !keepVolumes))
 	}
 	return code, plain(err)
+}
+
+// creationGrace is bounded, so that Ctrl-C still ends a command whose engine hangs.
+const creationGrace = 10 * time.Second
+
+// outlast returns a context that ends a while after another.
+func outlast(parent context.Context, by time.Duration) (context.Context, func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(by, cancel) })
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }
 
 func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff, autoRemove bool, streams target.Streams) (int, error) {
