@@ -93,7 +93,8 @@ func start[T any](work func() T) <-chan T {
 func (t *attachment) run(parent context.Context, op *pending) error {
 	ctx, cancel := context.WithCancel(parent)
 	defer cancel()
-	op.printHook = t.printHook
+	// The news of a service's end can overtake the output of its hooks.
+	op.printHook, op.catchesUp = t.printHook, t.flags.aborts()
 	up, stopFollowing := op.followAlongside(ctx)
 	defer stopFollowing()
 	printer := t.newLogPrinter(t.flags.logFormat)
@@ -109,7 +110,7 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 	shutDown := func(result error) error {
 		stopFollowing()
 		err := t.stopServices(ctx)
-		t.drainLogs(logs, 2*time.Second)
+		t.drainLogs(logs, 2*time.Second, func() bool { return t.isQuiet(ctx) })
 		return cmp.Or(err, result)
 	}
 
@@ -150,43 +151,6 @@ func (t *attachment) run(parent context.Context, op *pending) error {
 	return t.verdict(ctx)
 }
 
-// drainLogs lets the logs end, which they do not while a shown service goes on running. The timeout runs only once
-// the lines from before now have stopped coming, so that a long log is not cut off.
-func (t *attachment) drainLogs(logs <-chan error, timeout time.Duration) {
-	now, expired := time.Now(), time.NewTimer(timeout)
-	for logs != nil {
-		select {
-		case written := <-t.printed:
-			if written.Before(now) {
-				expired.Reset(timeout)
-			}
-		case <-logs:
-			return
-		case <-expired.C:
-			return
-		}
-	}
-}
-
-func (t *attachment) followLogs(ctx context.Context, op *pending, printer *logPrinter) error {
-	query := core.LogQuery{Operation: op.id, UntilQuiet: true, LogRange: stack.LogRange{Since: op.began, Follow: true}}
-	query.Services = slices.Concat(t.flags.services, t.flags.shown)
-	if len(t.wanted.Project.Stack.Unselected) == 0 && len(t.flags.services) == len(t.wanted.Project.Stack.Services) {
-		query.Services = nil
-	}
-	defer printer.close()
-	return t.client.Logs(ctx, t.wanted.Ref, query, func(lines []stack.LogLine) error {
-		if len(lines) == 0 {
-			return nil
-		}
-		select {
-		case t.printed <- lines[0].Time:
-		default:
-		}
-		return printer.print(t.flags.filter(lines))
-	})
-}
-
 // printHook puts a hook's output among the logs, as Compose does.
 func (t *attachment) printHook(service, line string) {
 	if !slices.Contains(t.flags.shown, service) {
@@ -200,7 +164,7 @@ func (t *attachment) printHook(service, line string) {
 
 // fail ends an attached `up` whose operation has failed, and leaves the other services running.
 func (t *attachment) fail(ctx context.Context, op *pending, final stack.Operation, logs <-chan error) error {
-	t.drainLogs(logs, 200*time.Millisecond)
+	t.drainLogs(logs, 200*time.Millisecond, func() bool { return t.isQuiet(ctx) })
 	failure := op.concludeFailure(ctx, final)
 	if status, err := t.status(ctx, t.wanted.Ref); err == nil && slices.ContainsFunc(status.Services, isLive) {
 		t.console.sayf("  Other instances are still running; `tutti down` ends them.")

@@ -26,6 +26,8 @@ type pending struct {
 	hide  func(stack.Task) bool
 	// printHook is as in progress.
 	printHook func(service, line string)
+	// catchesUp makes a follow that is cut short show what the operation has said by then.
+	catchesUp bool
 }
 
 func (a *app) submit(ctx context.Context, wanted *intent.Wanted) (op *pending, err error) {
@@ -92,6 +94,9 @@ func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
 		shown.update(report.Tasks, fresh)
 		final, notices = report, append(notices, report.Notices...)
 	})
+	if p.catchesUp && ctx.Err() != nil && !final.Outcome.Final() {
+		p.catchUp(ctx, shown)
+	}
 	final.Tasks, final.Notices = tasks, notices
 	p.wanted.Advise(final.Diagnosis)
 	p.app.aim(final.Diagnosis)
@@ -99,6 +104,14 @@ func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
 		err = fmt.Errorf("%w\nThe `%s` goes on there, and the next command shows how it has ended.", p.app.lostServer(), p.sent.Kind) //nolint:revive,staticcheck // it ends in a sentence
 	}
 	return final, err
+}
+
+func (p *pending) catchUp(ctx context.Context, shown *progress) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
+	defer cancel()
+	if report, _ := p.app.client.Operation(ctx, p.id); report != nil { // what comes next reports a daemon that is away
+		shown.update(report.Tasks, false)
+	}
 }
 
 type ending struct {
