@@ -66,9 +66,9 @@ func parseAbsence(line string) (a absence, ok bool) {
 func connect(ctx context.Context, o Options) (*ssh, Hello, error) {
 	began := time.Now()
 	s, hello, err := connectWith(ctx, o, "-o", fmt.Sprintf("ConnectTimeout=%.0f", connectTimeout.Seconds()))
-	// A slow proxy may be why the user allows more.
+	// A slow proxy may be why the user allows more. A busy machine adds its own lag to ssh's timeout.
 	if _, failed := errors.AsType[*stack.UnreachableError](err); failed && s.command.ProcessState.ExitCode() == exitOwnError &&
-		time.Since(began).Truncate(time.Second) == connectTimeout && usersTimeout(ctx, o) > connectTimeout {
+		time.Since(began).Truncate(connectTimeout) == connectTimeout && usersTimeout(ctx, o) > connectTimeout {
 		return connectWith(ctx, o)
 	}
 	return s, hello, err

@@ -68,6 +68,10 @@ func AttachInstance(parent context.Context, client *cluster.Client, instance sta
 	if err := flush(); err != nil {
 		return 0, err
 	}
+	limit := 2 * statusTime
+	if err == nil {
+		limit = endTime
+	}
 	select {
 	case <-ended:
 		if end == nil {
@@ -76,7 +80,7 @@ func AttachInstance(parent context.Context, client *cluster.Client, instance sta
 		return int(end.ExitCode), nil
 	case <-ctx.Done():
 		return 0, context.Cause(ctx)
-	case <-time.After(2 * statusTime):
+	case <-time.After(limit):
 		return 0, cmp.Or(err, errors.New("the connection to the pod broke"))
 	}
 }

@@ -16,6 +16,9 @@ import (
 // statusTime is how long a node may take to report that a container has ended.
 const statusTime = 5 * time.Second
 
+// endTime is longer, for an attachment that has closed with no error: the exit code is worth the wait.
+const endTime = 30 * time.Second
+
 // connect joins the streams to the running pod until its output ends. A container does not wait for anyone to attach,
 // so only its log has all that it prints.
 func (r *run) connect(parent context.Context) error {
@@ -119,7 +122,11 @@ func (r *run) connectTerminal(parent context.Context) error {
 		}
 	}()
 	err := r.attach(attachment, streams)
-	if cancel(); r.endsWithin(parent, statusTime) {
+	limit := statusTime
+	if err == nil {
+		limit = endTime
+	}
+	if cancel(); r.endsWithin(parent, limit) {
 		out.finish()
 		return nil
 	}
