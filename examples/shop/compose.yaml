@@ -76,7 +76,7 @@ x-tutti:
       process: {command: [sh, folder.sh]}
       image: busybox
       command: [sh, /folder.sh]
-      timeout: 30s
+      timeout: 3m # on a cluster this includes the wait for a volume and a pod
       options: {required: [purpose], properties: {purpose: {type: string, pattern: "^[a-z]+$$"}}}
       result: {required: [path], properties: {path: {type: string}}}
   targets:
