@@ -21,7 +21,8 @@ const behindProxy = `
 	    depends_on: [db]
 	  script:
 	    <<: *idle
-	    command: [sh, -c, "nslookup -type=a api. | awk '/^Name/ {getline; print $$2; exit}' > /tmp/api; exec sleep 600"]
+	    command: [sh, -c, "rm -f /tmp/api; until test -s /tmp/api; do nslookup -type=a api. | awk '/^Name/ {getline; print $$2; exit}' > /tmp/api; done; echo found; exec sleep 600"]
+	    x-tutti: {ready: {log: found}}
 	    depends_on: {api: {condition: service_healthy}}
 	  proxy:
 	    image: nginx
@@ -83,7 +84,7 @@ func TestEngineKeepsAddressesWhereItCan(t *testing.T) {
 	}
 	p.run("up", "-d")
 	before, front := addresses(), p.instance("front").PID
-	call := func() { p.run("exec", "-T", "front", "timeout", "4", "wget", "-qO-", "http://a/hosts") } // a stale ARP entry lasts longer
+	call := func() { p.run("exec", "-T", "front", "timeout", "10", "wget", "-qO-", "http://a/hosts") } // a stale ARP entry lasts longer
 	call()
 	// A service waits only so long for its turn, and a busy engine can take longer. Then the caller may be restarted.
 	if update := p.with("V=2").run("up", "-d", "a", "b"); strings.Contains(update.stderr, "their addresses may change") {

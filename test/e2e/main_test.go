@@ -38,6 +38,9 @@ func runTests(m *testing.M) int {
 	if err == nil {
 		err = buildPrograms()
 	}
+	if err == nil {
+		err = cacheShop()
+	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "cannot build the programs under test:", err)
 		return 1
@@ -64,6 +67,19 @@ func buildPrograms() error {
 		// -w leaves out the debugger's tables, which are slow to link. Stack traces do not need them.
 		command := exec.Command("go", "build", "-ldflags=-w", fmt.Sprint("-race=", b.race), "-o", filepath.Join(binDir, b.name), b.source)
 		command.Env, command.Stderr = append(os.Environ(), b.env...), os.Stderr
+		if err := command.Run(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// cacheShop compiles the example's libraries for this machine and for its images. Among the tests, with a cold cache,
+// that would take longer than a command may.
+func cacheShop() error {
+	for _, env := range [][]string{nil, {"CGO_ENABLED=0", "GOOS=linux"}} {
+		command := exec.Command("go", "build", "tutti/examples/shop/...")
+		command.Env, command.Stderr = append(os.Environ(), env...), os.Stderr
 		if err := command.Run(); err != nil {
 			return err
 		}

@@ -395,8 +395,9 @@ var lastPort atomic.Int32
 // freePort returns a port that no other test gets, outside the ranges that tutti and the system pick from.
 func freePort(t *testing.T) int {
 	t.Helper()
-	for range 8000 {
-		port := 10000 + (os.Getpid()*400+int(lastPort.Add(1)))%8000
+	const first, count = 10000, 2000 // the ports of local names begin right after
+	for range count {
+		port := first + (os.Getpid()*100+int(lastPort.Add(1)))%count
 		if listener, err := net.Listen("tcp", ":"+strconv.Itoa(port)); err == nil {
 			must(t, listener.Close())
 			return port

@@ -5,6 +5,7 @@ import (
 	"net"
 	"strings"
 	"testing"
+	"time"
 )
 
 // onEveryTarget runs a test with host processes, with containers and with pods. A service with `<<: *app` and
@@ -151,14 +152,20 @@ func TestEngineKeepsAStartInterval(t *testing.T) {
 			services:
 			  db:
 			    <<: *base
-			    command: [sh, -c, "date +%s > started; exec sleep 600"]
+			    command: [sleep, "600"]
 			    healthcheck: {test: "date +%s >> checked", interval: 1h, start_period: 1h, start_interval: 3s}
 			    x-tutti: {process: $HOST}`)
 		p.run("up", "-d")
-		var started, checked int
-		_, err := fmt.Sscan(p.read("started")+p.read("checked"), &started, &checked)
+		type instance struct {
+			StartedAt time.Time `json:"started_at"`
+		}
+		listed := decode[struct {
+			Services []struct{ Instances []instance }
+		}](p.run("ps", "--json"))
+		started, checked := listed.Services[0].Instances[0].StartedAt.Unix(), int64(0)
+		_, err := fmt.Sscan(p.read("checked"), &checked)
 		must(t, err)
-		if strings.Count(p.read("checked"), "\n") != 1 || checked-started < 1 {
+		if strings.Count(p.read("checked"), "\n") != 1 || started <= 0 || checked-started < 1 {
 			t.Fatalf("it started at %d, and was checked at %q", started, p.read("checked"))
 		}
 	})
