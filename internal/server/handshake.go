@@ -64,11 +64,10 @@ func parseAbsence(line string) (a absence, ok bool) {
 
 // connect returns once the server's agent has greeted, and can be worked with.
 func connect(ctx context.Context, o Options) (*ssh, Hello, error) {
-	began := time.Now()
 	s, hello, err := connectWith(ctx, o, "-o", fmt.Sprintf("ConnectTimeout=%.0f", connectTimeout.Seconds()))
-	// A slow proxy may be why the user allows more. A busy machine adds its own lag to ssh's timeout.
+	// A slow proxy may be why the user allows more.
 	if _, failed := errors.AsType[*stack.UnreachableError](err); failed && s.command.ProcessState.ExitCode() == exitOwnError &&
-		time.Since(began).Truncate(connectTimeout) == connectTimeout && usersTimeout(ctx, o) > connectTimeout {
+		s.timedOut.Load() && usersTimeout(ctx, o) > connectTimeout {
 		return connectWith(ctx, o)
 	}
 	return s, hello, err

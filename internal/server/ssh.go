@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tutti/internal/stack"
@@ -28,6 +29,8 @@ type ssh struct {
 	lines   *bufio.Reader
 	// ended is closed once it has ended, and all that it has said is in remarks.
 	ended chan struct{}
+	// timedOut is set once it has said so. It has one exit code for all its failures, and translates no message.
+	timedOut atomic.Bool
 
 	mu      sync.Mutex
 	remarks []string
@@ -70,6 +73,9 @@ func startSSH(o Options, options ...string) (*ssh, error) {
 }
 
 func (s *ssh) note(line string) {
+	if strings.Contains(strings.ToLower(line), "timed out") {
+		s.timedOut.Store(true)
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.say != nil {
