@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"tutti/internal/api"
@@ -26,7 +27,7 @@ type pending struct {
 	hide  func(stack.Task) bool
 	// printHook is as in progress.
 	printHook func(service, line string)
-	// catchesUp makes a follow that is cut short show what the operation has said by then.
+	// catchesUp makes a follow that is cut short show what hooks have printed by then.
 	catchesUp bool
 }
 
@@ -95,7 +96,7 @@ func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
 		final, notices = report, append(notices, report.Notices...)
 	})
 	if p.catchesUp && ctx.Err() != nil && !final.Outcome.Final() {
-		p.catchUp(ctx, shown)
+		shown.update(p.missedHooks(ctx, tasks), false)
 	}
 	final.Tasks, final.Notices = tasks, notices
 	p.wanted.Advise(final.Diagnosis)
@@ -106,12 +107,14 @@ func (p *pending) follow(ctx context.Context) (stack.Operation, error) {
 	return final, err
 }
 
-func (p *pending) catchUp(ctx context.Context, shown *progress) {
+// missedHooks returns the tasks whose hooks have printed more than is known.
+func (p *pending) missedHooks(ctx context.Context, known []stack.Task) []stack.Task {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawTimeout)
 	defer cancel()
-	if report, _ := p.app.client.Operation(ctx, p.id); report != nil { // what comes next reports a daemon that is away
-		shown.update(report.Tasks, false)
-	}
+	report, _ := p.app.client.Operation(ctx, p.id) // what comes next reports a daemon that is away
+	return slices.DeleteFunc(stack.Value(report).Tasks, func(task stack.Task) bool {
+		return task.HookLogged == 0 || task.ID <= len(known) && task.HookLogged <= known[task.ID-1].HookLogged
+	})
 }
 
 type ending struct {

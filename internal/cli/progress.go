@@ -93,7 +93,8 @@ func (p *progress) update(tasks []stack.Task, fresh bool) {
 	}
 }
 
-func lastOf(lines []string, n int) []string { return lines[max(0, len(lines)-n):] }
+// lastOf takes a negative n too: a new daemon may know of fewer lines than were shown.
+func lastOf(lines []string, n int) []string { return lines[len(lines)-min(max(n, 0), len(lines)):] }
 
 // finish leaves the whole tree on the screen.
 func (p *progress) finish() {
