@@ -17,7 +17,7 @@ import (
 const statusTime = 5 * time.Second
 
 // endTime is longer, for an attachment that has closed with no error: the exit code is worth the wait.
-const endTime = 30 * time.Second
+const endTime = 20 * time.Second
 
 // connect joins the streams to the running pod until its output ends. A container does not wait for anyone to attach,
 // so only its log has all that it prints.
@@ -122,11 +122,13 @@ func (r *run) connectTerminal(parent context.Context) error {
 		}
 	}()
 	err := r.attach(attachment, streams)
-	limit := statusTime
-	if err == nil {
-		limit = endTime
+	cancel()
+	ended := r.endsWithin(parent, statusTime)
+	if !ended && err == nil && parent.Err() == nil {
+		r.say("(The connection has closed. Waiting up to %s for the node to report an exit.)", endTime-statusTime)
+		ended = r.endsWithin(parent, endTime-statusTime)
 	}
-	if cancel(); r.endsWithin(parent, limit) {
+	if ended {
 		out.finish()
 		return nil
 	}
