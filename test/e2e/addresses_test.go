@@ -93,7 +93,7 @@ func TestEngineKeepsAddressesWhereItCan(t *testing.T) {
 		equal(t, "the addresses", addresses(), before)
 	}
 	call()
-	p.with("V=2").run("up", "-d")
+	p.with("V=2").run("up", "-d").omits("their addresses may change") // the worker alone waits for no one
 	equal(t, "the caller's process", p.instance("front").PID, front)
 }
 

@@ -69,7 +69,7 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 	return code, plain(err)
 }
 
-// creationGrace is bounded, so that Ctrl-C still ends a command whose engine hangs.
+// creationGrace is bounded, so that a cancelled operation ends even if its engine hangs.
 const creationGrace = 10 * time.Second
 
 // outlast returns a context that ends a while after another.
