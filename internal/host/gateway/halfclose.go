@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"tutti/internal/host/background"
@@ -13,7 +14,7 @@ import (
 // net/http cancels a request when the caller's stream ends. But a caller that has only half-closed, as `nc -N` does,
 // still waits for its answer, and the two look the same until something is written: one that has left resets the connection.
 
-// lateHalfClose is how long an answer goes on if the caller's stream ends after its first byte, which is too late to ask.
+// lateHalfClose is how long an answer may be silent if the caller's stream ends after its first byte, which is too late to ask.
 const lateHalfClose = 500 * time.Millisecond
 
 // httpConn is a caller's connection that can send the "H", with which every answer begins, ahead of the rest.
@@ -22,11 +23,16 @@ type httpConn struct {
 
 	mu              sync.Mutex
 	answering, sent bool
+
+	// begun and ended count the writes.
+	begun, ended atomic.Uint64
 }
 
 type httpConnKey struct{}
 
 func (c *httpConn) Write(p []byte) (int, error) {
+	c.begun.Add(1)
+	defer c.ended.Add(1)
 	c.mu.Lock()
 	skip := 0
 	if c.answering = true; c.sent && len(p) > 0 {
@@ -48,6 +54,18 @@ func (c *httpConn) sendAhead() bool {
 	return !c.answering
 }
 
+// writesAgain reports whether the answer goes on soon. That asks the caller as well as sendAhead does: one that has left resets.
+func (c *httpConn) writesAgain(ctx context.Context) bool {
+	for before := c.begun.Load(); background.Sleep(ctx, lateHalfClose) == nil; {
+		if c.begun.Load() != before {
+			return true
+		} else if c.ended.Load() == before {
+			break
+		}
+	}
+	return false
+}
+
 // whileListening returns the request's context, but one that outlasts a half-close.
 func whileListening(r *http.Request) (context.Context, context.CancelFunc) {
 	conn, _ := r.Context().Value(httpConnKey{}).(*httpConn)
@@ -60,10 +78,8 @@ func whileListening(r *http.Request) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 	stop := context.AfterFunc(r.Context(), func() {
 		defer cancel()
-		if conn.sendAhead() {
+		if conn.sendAhead() || conn.writesAgain(ctx) {
 			awaitHangUp(ctx, conn.duplex)
-		} else {
-			_ = background.Sleep(ctx, lateHalfClose) // the answer may end first
 		}
 	})
 	return ctx, func() {

@@ -1,10 +1,15 @@
 package gateway
 
 import (
+	"context"
 	"net"
 	"net/http"
 	"path/filepath"
+	"sync/atomic"
+	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"tutti/internal/stack"
 )
@@ -56,4 +61,52 @@ func TestBackendLearnsThatItsCallerLeft(t *testing.T) {
 		check(t, conn.Close())
 		equal(t, outline(f.awaitEnd(1)), "GET / 0 open=false the caller left")
 	})
+}
+
+// slowCaller takes a while to read each write. Once it has left, it resets the connection at the next.
+type slowCaller struct {
+	duplex
+	reading time.Duration
+	left    time.Time
+	reset   atomic.Bool
+}
+
+func (c *slowCaller) Write(p []byte) (int, error) {
+	if c.reset.Load() {
+		return 0, syscall.EPIPE
+	} else if len(p) > 0 {
+		c.reset.Store(time.Now().After(c.left))
+		time.Sleep(c.reading)
+	}
+	return len(p), nil
+}
+
+func TestAnswerOutlastsALateHalfCloseWhileItFlows(t *testing.T) {
+	const ends = 10 * time.Millisecond
+	for name, test := range map[string]struct {
+		reading, pause, leaves time.Duration
+		whole                  bool
+	}{
+		"a long answer":        {pause: 300 * time.Millisecond, leaves: time.Hour, whole: true},
+		"a slow reader":        {reading: 1200 * time.Millisecond, leaves: time.Hour, whole: true},
+		"a silent answer":      {pause: time.Second, leaves: ends},
+		"a caller that's gone": {pause: 300 * time.Millisecond, leaves: ends},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				conn := &httpConn{duplex: &slowCaller{reading: test.reading, left: time.Now().Add(test.leaves)}}
+				open, cancel := context.WithTimeout(context.WithValue(t.Context(), httpConnKey{}, conn), ends)
+				defer cancel()
+				ctx, done := whileListening((&http.Request{ProtoMajor: 1}).WithContext(open))
+				defer done()
+				for range 10 {
+					say(conn, "more")
+					if time.Sleep(test.pause); ctx.Err() != nil {
+						break
+					}
+				}
+				equal(t, ctx.Err() == nil, test.whole)
+			})
+		})
+	}
 }

@@ -18,8 +18,9 @@ const (
 	poolSize = 256
 	// continueLimit is how long a backend has to answer "Expect: 100-continue" before the body is sent anyway.
 	continueLimit = time.Second
-	// lastWordsLimit is how long a failed write waits for what the backend said before it closed.
-	lastWordsLimit = time.Second
+	// lastWordsLimit is how long a failed write waits for what the backend said before it closed. Only a busy
+	// machine comes near it: nothing more can arrive.
+	lastWordsLimit = 10 * time.Second
 )
 
 // newTransport speaks one major version of HTTP. Its connections end when the backend has drained.
