@@ -215,7 +215,8 @@ func TestEngineGetsOnlyTheLayersOfABuildThatItLacks(t *testing.T) {
 	build := func(line, interval string) {
 		write(t, filepath.Join(dir, "app"), []byte(line))
 		write(t, filepath.Join(dir, "Dockerfile"), []byte("FROM busybox\nCOPY large /\nCOPY app /\nHEALTHCHECK --interval="+interval+" CMD true\n"))
-		run(t, e.laptop, "build", "--tag", e.repository, dir)
+		// Each keeps a tag, or containerd may collect the last build's snapshots while it unpacks the next onto them.
+		run(t, e.laptop, "build", "--tag", e.repository, "--tag", e.repository+":"+rand.Text(), dir)
 	}
 	// Each lab makes a busybox of its own, so that of another kind of engine has to travel.
 	limit := int64(megabyte + overhead)
