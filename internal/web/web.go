@@ -4,6 +4,7 @@ package web
 import (
 	"crypto/sha256"
 	"embed"
+	"encoding/base64"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -18,10 +19,18 @@ var embedded embed.FS
 //go:embed page.html
 var pageHTML string
 
+// earlyScript is part of the document, since it has to run when no other file arrives.
+//
+//go:embed assets/early.js
+var earlyScript string
+
 const assetsPath = "/assets/"
 
-const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; " +
-	"form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+var policy = sync.OnceValue(func() string {
+	sum := sha256.Sum256([]byte(earlyScript))
+	return "default-src 'none'; script-src 'self' 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'; style-src 'self'; img-src 'self'; " +
+		"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+})
 
 // assetsURL has a digest of the files in it, so that browsers may keep them for good. It is worked out at the first
 // request, so that no command pays for it.
@@ -36,7 +45,7 @@ var assetsURL = sync.OnceValue(func() string {
 })
 
 func setPolicies(header http.Header) {
-	header.Set("Content-Security-Policy", policy)
+	header.Set("Content-Security-Policy", policy())
 	header.Set("Cache-Control", "no-store")
 	header.Set("Referrer-Policy", "same-origin")
 	header.Set("X-Content-Type-Options", "nosniff")
@@ -49,7 +58,7 @@ func servePage(w http.ResponseWriter, status int) {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	challenge(w, status)
 	w.WriteHeader(status)
-	fmt.Fprint(w, strings.ReplaceAll(pageHTML, "{assets}", assetsURL()))
+	fmt.Fprint(w, strings.NewReplacer("{assets}", assetsURL(), "{early}", earlyScript).Replace(pageHTML))
 }
 
 // mediaTypes does not depend on the machine's own table, as the mime package does.

@@ -11,6 +11,7 @@ import (
 
 	cdpbrowser "github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/input"
+	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 )
@@ -188,5 +189,13 @@ func (b *browser) lag() {
 func (b *browser) onEachPage(script string) {
 	b.t.Helper()
 	_, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: script})
+	must(b.t, err)
+}
+
+// blockAssets fails the requests for the page's files, or lets them through again.
+func (b *browser) blockAssets(block bool) {
+	b.t.Helper()
+	patterns := []*network.BlockPattern{{URLPattern: b.at.base() + "/assets/*", Block: block}}
+	_, err := chromedp.Call(b.ctx, network.SetBlockedURLs, network.SetBlockedURLsParams{URLPatterns: patterns})
 	must(b.t, err)
 }

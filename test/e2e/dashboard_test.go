@@ -336,6 +336,17 @@ func TestDashboardDrawsFiftyServicesInAnyWindow(t *testing.T) {
 	}
 }
 
+func TestDashboardLoadsAgainWhenAllItsFilesAreLost(t *testing.T) {
+	t.Parallel()
+	b := newProject(t).ui().browse()
+	b.onEachPage("sessionStorage.loads = Number(sessionStorage.loads ?? 0) + 1")
+	b.blockAssets(true)
+	_, _ = evaluate[bool](b, "() => { location.reload(); return true }") // the reload may come before the answer
+	b.await("() => sessionStorage.loads > 1 && !document.querySelector('main')")
+	b.blockAssets(false)
+	b.sees("main#main")
+}
+
 // layeredStack is a file of host processes in layers of ten, each of which depends on two of the layer below.
 func layeredStack(services int) string {
 	file := "services:"
