@@ -231,3 +231,13 @@ func Sleep(ctx context.Context, d time.Duration) error {
 		return nil
 	}
 }
+
+// Outlasting returns a context that ends a while after another.
+func Outlasting(parent context.Context, by time.Duration) (context.Context, func()) {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(by, func() { cancel(context.Cause(parent)) }) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"tutti/internal/host/background"
 	"tutti/internal/parallel"
 	"tutti/internal/resource"
 	"tutti/internal/stack"
@@ -58,7 +59,7 @@ func (t *Target) install(ctx context.Context, change target.Change) error {
 		ChartOptions: options, Release: name, Dir: change.Project.Dir, Labels: manifest.Owner(t.stack), Digest: change.Service.Digest(), Revision: number,
 	})
 	// A helm that has been ended leaves its release locked, for everyone.
-	afterwards, stop := outlasting(ctx, 5*time.Second)
+	afterwards, stop := background.Outlasting(ctx, 5*time.Second)
 	defer stop()
 	if err := t.Refresh(afterwards); err != nil {
 		return cmp.Or(failed, err)

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"tutti/internal/host/background"
 	"tutti/internal/parallel"
 	"tutti/internal/stack"
 	"tutti/internal/target"
@@ -67,7 +68,7 @@ func (r *taskRun) runJob(ctx context.Context, workload cluster.Object, others []
 
 	// A write that is broken off may still take effect, and leave what the removal has not seen.
 	change := target.Change{Timeout: stack.DefaultDeadline, Reporter: target.Reporter{Progress: r.tell, Warn: r.warn}}
-	putting, stop := outlasting(ctx, 5*time.Second)
+	putting, stop := background.Outlasting(ctx, 5*time.Second)
 	defer stop()
 	if err := parallel.Each(others, func(o cluster.Object) error { return r.put(putting, o, change) }); err != nil {
 		return 0, errors.New(stack.Reason(err))
@@ -80,16 +81,6 @@ func (r *taskRun) runJob(ctx context.Context, workload cluster.Object, others []
 }
 
 const taskRemoval = 30 * time.Second
-
-// outlasting returns a context that ends a while after another.
-func outlasting(parent context.Context, by time.Duration) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(context.WithoutCancel(parent))
-	stop := context.AfterFunc(parent, func() { time.AfterFunc(by, func() { cancel(context.Cause(parent)) }) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
-}
 
 // removeTask returns when the Job's pod is gone, and with it the log that holds the result.
 func (t *Target) removeTask(ctx context.Context, service, job string) error {

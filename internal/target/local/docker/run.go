@@ -16,6 +16,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/client"
 
+	"tutti/internal/host/background"
 	"tutti/internal/stack"
 	"tutti/internal/target"
 	"tutti/internal/target/local/driver"
@@ -56,7 +57,7 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 		create = d.createOverNamesake
 	}
 	// The engine finishes a creation that is given up, and nothing would remove that container.
-	creation, cancel := outlast(ctx, creationGrace)
+	creation, cancel := background.Outlasting(ctx, creationGrace)
 	defer cancel()
 	id, err := create(creation, r, c)
 	if err != nil {
@@ -71,16 +72,6 @@ func (d *Driver) Run(ctx context.Context, oneOff target.OneOff, streams target.S
 
 // creationGrace is bounded, so that a cancelled operation ends even if its engine hangs.
 const creationGrace = 10 * time.Second
-
-// outlast returns a context that ends a while after another.
-func outlast(parent context.Context, by time.Duration) (context.Context, func()) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
-	stop := context.AfterFunc(parent, func() { time.AfterFunc(by, cancel) })
-	return ctx, func() {
-		stop()
-		cancel()
-	}
-}
 
 func (d *Driver) runCreated(ctx context.Context, id string, oneOff target.OneOff, autoRemove bool, streams target.Streams) (int, error) {
 	if err := d.copyFiles(ctx, id, oneOff.Service, oneOff.Env); err != nil {
