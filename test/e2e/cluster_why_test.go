@@ -105,7 +105,7 @@ func TestClusterWaitsForAQuotaUntilTheDeadline(t *testing.T) {
 	p.try("up", "-d", "task").exits(1).says("task failed", "exited with code 4", "| no table")
 }
 
-// interruptUpAt leaves the cluster with a cause that it has already reported, so that no deadline can come first.
+// interruptUpAt leaves a stack with a cause that has already been reported, so that no deadline can come first.
 func (p *project) interruptUpAt(cause string) {
 	p.t.Helper()
 	up := p.start("up", "-d")

@@ -65,22 +65,24 @@ func buildPrograms() error {
 	}
 	for _, b := range builds {
 		// -w leaves out the debugger's tables, which are slow to link. Stack traces do not need them.
-		command := exec.Command("go", "build", "-ldflags=-w", fmt.Sprint("-race=", b.race), "-o", filepath.Join(binDir, b.name), b.source)
-		command.Env, command.Stderr = append(os.Environ(), b.env...), os.Stderr
-		if err := command.Run(); err != nil {
+		if err := goBuild(b.env, "-ldflags=-w", fmt.Sprint("-race=", b.race), "-o", filepath.Join(binDir, b.name), b.source); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+func goBuild(env []string, args ...string) error {
+	command := exec.Command("go", append([]string{"build"}, args...)...)
+	command.Env, command.Stderr = append(os.Environ(), env...), os.Stderr
+	return command.Run()
+}
+
 // cacheShop compiles the example's libraries for this machine and for its images. Among the tests, with a cold cache,
 // that would take longer than a command may.
 func cacheShop() error {
 	for _, env := range [][]string{nil, {"CGO_ENABLED=0", "GOOS=linux"}} {
-		command := exec.Command("go", "build", "tutti/examples/shop/...")
-		command.Env, command.Stderr = append(os.Environ(), env...), os.Stderr
-		if err := command.Run(); err != nil {
+		if err := goBuild(env, "tutti/examples/shop/..."); err != nil {
 			return err
 		}
 	}

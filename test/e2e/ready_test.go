@@ -264,15 +264,6 @@ func TestOnlyAnEagerCheckRunsBeforeItsInterval(t *testing.T) {
 	})
 }
 
-// upUntil interrupts an `up` once a check has given an answer, which the deadline of the next is then sure to find.
-func (p *project) upUntil(answer string) {
-	p.t.Helper()
-	up := p.start("up", "-d")
-	up.awaitOutput(answer)
-	must(p.t, up.Process.Signal(os.Interrupt))
-	up.wait().exits(130)
-}
-
 func TestDeadlinesNameTheirBlocker(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
@@ -292,7 +283,7 @@ func TestDeadlinesNameTheirBlocker(t *testing.T) {
 				    healthcheck: {test: "echo still recovering; test -e recovered", interval: 200ms}
 				    x-tutti: {process: true, ready_timeout: $TIMEOUT}
 				  api: {command: sleep 600, depends_on: {db: {condition: service_healthy}}, x-tutti: {process: true}}`)
-			p.with("TIMEOUT=1h").upUntil("still recovering")
+			p.with("TIMEOUT=1h").interruptUpAt("still recovering")
 			p.with("TIMEOUT="+c.timeout).try(append([]string{"up", "-d"}, c.flags...)...).exits(1).
 				says("✗ db failed: it was not ready in 2", "still recovering", "api is waiting for db")
 			equal(t, "db's state", p.service("db").State, "failed")

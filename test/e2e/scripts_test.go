@@ -58,7 +58,7 @@ func TestAnotherInstancesAnswerIsNotReadiness(t *testing.T) {
 		  mute: {command: [sleep, "600"], x-tutti: {process: true, endpoints: {http: {port: %[1]d}}, ready: {http: /}, ready_timeout: $TIMEOUT}}
 		  loud: {command: [$SERVER], environment: {PORT: %[1]d}, depends_on: [mute], x-tutti: {process: true}}`, freePort(t)))
 	taken := "is taken by " + p.name + "-loud-1"
-	p.with("TIMEOUT=1h").upUntil(taken)
+	p.with("TIMEOUT=1h").interruptUpAt(taken)
 	p.with("TIMEOUT=1s").try("up", "-d").exits(1).says("✗ mute failed", taken)
 }
 
